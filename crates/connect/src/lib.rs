@@ -1,0 +1,1 @@
+//! Crosstie's file formats.

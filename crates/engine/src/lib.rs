@@ -1,0 +1,1 @@
+//! Crosstie's rules, with no I/O.

@@ -1,0 +1,1 @@
+//! Crosstie's service layer.

@@ -1,0 +1,1 @@
+//! Crosstie's text comparisons for matching.

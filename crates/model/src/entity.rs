@@ -1,0 +1,103 @@
+//! An entity as its source sent it, before the model has been consulted.
+
+use minicbor::{Decode, Encode};
+use serde_json::Value as Json;
+
+use crate::Text;
+
+/// JSON's data model, with numbers kept as they were written.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Raw {
+    #[n(0)]
+    Null,
+    #[n(1)]
+    Bool(#[n(0)] bool),
+    #[n(2)]
+    Number(#[n(0)] Text),
+    #[n(3)]
+    Text(#[n(0)] Text),
+    #[n(4)]
+    List(#[n(0)] Vec<Raw>),
+    #[n(5)]
+    Object(#[n(0)] Vec<(Text, Raw)>),
+}
+
+impl Raw {
+    /// The trimmed text of a string or a number, unless it is blank.
+    pub fn as_id(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Number(text) => Some(text.trim()).filter(|id| !id.is_empty()),
+            _ => None,
+        }
+    }
+
+    /// Null, or text with nothing but spaces.
+    pub fn is_blank(&self) -> bool {
+        match self {
+            Self::Null => true,
+            Self::Text(text) => text.trim().is_empty(),
+            _ => false,
+        }
+    }
+
+    pub fn to_json(&self) -> Json {
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(value) => Json::Bool(*value),
+            Self::Number(digits) => digits.parse().map_or_else(|_| digits.as_str().into(), Json::Number),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Object(members) => members_to_json(members),
+        }
+    }
+}
+
+fn members_to_json(members: &[(Text, Raw)]) -> Json {
+    members.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect()
+}
+
+impl From<Json> for Raw {
+    fn from(json: Json) -> Self {
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(value) => Self::Bool(value),
+            Json::Number(number) => Self::Number(number.as_str().into()),
+            Json::String(text) => Self::Text(text.into()),
+            Json::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
+            Json::Object(members) => Self::Object(RawEntity::from(members).0),
+        }
+    }
+}
+
+/// One flat object: `id`, the fields, and perhaps `_op`, `_record` and `_at`. No name stands twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct RawEntity(pub Vec<(Text, Raw)>);
+
+impl RawEntity {
+    pub fn get(&self, name: &str) -> Option<&Raw> {
+        self.0.iter().find(|(known, _)| known.as_str() == name).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, name: &str, value: Raw) {
+        match self.0.iter_mut().find(|(known, _)| known.as_str() == name) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((name.into(), value)),
+        }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.get("id")?.as_id()
+    }
+
+    pub fn to_json(&self) -> Json {
+        members_to_json(&self.0)
+    }
+}
+
+impl From<serde_json::Map<String, Json>> for RawEntity {
+    fn from(members: serde_json::Map<String, Json>) -> Self {
+        Self(members.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}

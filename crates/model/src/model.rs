@@ -1,0 +1,231 @@
+//! A model that has been checked and numbered: what the engine works from.
+
+use std::time::Duration;
+
+use crate::{DomainId, Expression, ExpressionError, FieldId, Given, Invalid, Raw, SourceId, Text, Value};
+
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// In the order of the file.
+    pub domains: Vec<Domain>,
+    pub warnings: Vec<String>,
+}
+
+impl Model {
+    pub fn domain(&self, id: DomainId) -> Option<&Domain> {
+        self.domains.iter().find(|domain| domain.id == id)
+    }
+
+    pub fn domain_named(&self, name: &str) -> Option<&Domain> {
+        self.domains.iter().find(|domain| domain.name.as_str() == name)
+    }
+
+    /// The name of a source, even one that has since been removed: history still mentions it.
+    pub fn source_name(&self, _id: SourceId) -> &str {
+        todo!()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Domain {
+    pub id: DomainId,
+    pub name: Text,
+    /// In the order of the file.
+    pub fields: Vec<Field>,
+    pub rules: Vec<MatchRule>,
+    /// In the order of the file.
+    pub sources: Vec<Source>,
+    /// Always one of `sources`, and one that contributes.
+    pub default_source: Option<SourceId>,
+    /// The domains that have a reference to this one, itself perhaps among them.
+    pub referrers: Vec<DomainId>,
+    /// Every domain that references join to this one, in either direction, and itself; sorted.
+    pub group: Vec<DomainId>,
+    /// Whether following references can lead from this domain back to it.
+    pub in_cycle: bool,
+}
+
+impl Domain {
+    pub fn field(&self, id: FieldId) -> Option<&Field> {
+        self.fields.iter().find(|field| field.id == id)
+    }
+
+    pub fn field_named(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name.as_str() == name)
+    }
+
+    pub fn source(&self, id: SourceId) -> Option<&Source> {
+        self.sources.iter().find(|source| source.id == id)
+    }
+
+    pub fn source_named(&self, name: &str) -> Option<&Source> {
+        self.sources.iter().find(|source| source.name.as_str() == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// A group's members are found by name, and carry the number of the field that they are in.
+    pub id: FieldId,
+    pub name: Text,
+    pub kind: FieldType,
+    pub list: bool,
+    pub required: bool,
+    pub ranking: Option<Ranking>,
+}
+
+#[derive(Clone, Debug)]
+pub enum FieldType {
+    Text { max_length: Option<usize> },
+    Integer,
+    Decimal,
+    Boolean,
+    Date,
+    DateTime,
+    Time,
+    Enum { values: Vec<Text> },
+    Reference(ReferenceType),
+    Group { members: Vec<Field>, key: Vec<Text> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReferenceType {
+    pub to: Text,
+    /// None while the model has no such domain.
+    pub target: Option<DomainId>,
+    pub required: bool,
+    pub enforce_incoming: bool,
+    /// True too where the field is required.
+    pub enforce_outgoing: bool,
+}
+
+impl Field {
+    /// Whether the field is a reference, or has one among its members at any depth.
+    pub fn has_references(&self) -> bool {
+        match &self.kind {
+            FieldType::Reference(_) => true,
+            FieldType::Group { members, .. } => members.iter().any(Self::has_references),
+            _ => false,
+        }
+    }
+
+    /// Reads what a source sent for this field. References come out as `Reference::Foreign`.
+    pub fn parse(&self, _raw: &Raw, _spelling: &Spelling) -> Result<Given, Invalid> {
+        todo!()
+    }
+
+    /// What to keep when a source sends `newer` for this field while `older` waits in quarantine.
+    /// It is `newer`, unless that changes single items of a keyed list.
+    pub fn overlay(&self, _older: &Raw, _newer: &Raw, _spelling: &Spelling) -> Raw {
+        todo!()
+    }
+
+    /// A value that was stored under an earlier model, as this field would hold it, and whether
+    /// anything was lost on the way. What does not fit is dropped. References are kept as they are
+    /// where `earlier` refers to the same domain.
+    pub fn convert(&self, _earlier: &Field, _value: &Value) -> (Value, bool) {
+        todo!()
+    }
+}
+
+/// Sources, most trusted first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ranking(pub Vec<SourceId>);
+
+impl Ranking {
+    /// Lower is more trusted. Sources left out rank last, and equal.
+    pub fn rank(&self, source: SourceId) -> usize {
+        self.0.iter().position(|&ranked| ranked == source).unwrap_or(self.0.len())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MatchRule {
+    pub condition: Condition,
+    /// The rule in plain words, such as "last_name and account".
+    pub description: String,
+}
+
+/// A test of an arriving entity against a record. A path is a field, then the names of members within it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    /// The entity's `field` has an item equal to one of the record's `against`.
+    Same { field: FieldPath, against: FieldPath, case_sensitive: bool },
+    Similar { field: FieldPath, against: FieldPath, method: Similarity, at_least: f64 },
+    /// The entity and the record both hold this value.
+    Equals { field: FieldPath, value: Value },
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    Not(Box<Condition>),
+}
+
+/// A field, or a member of a group within it: `address.city`. It never ends at a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FieldPath {
+    pub field: FieldId,
+    pub members: Vec<Text>,
+    /// Whether there is a list on the way, so that the path may have several values.
+    pub many: bool,
+    /// Set where the path ends at a reference.
+    pub reference: Option<ReferenceType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Similarity {
+    JaroWinkler,
+    Levenshtein,
+    Bigram,
+    Trigram,
+    Soundex,
+}
+
+/// A source, as it is attached to one domain.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub id: SourceId,
+    pub name: Text,
+    pub contributes: bool,
+    pub multiple_links: bool,
+    pub on_delete: OnDelete,
+    /// Fields that are dropped from its entities.
+    pub ignore: Vec<FieldId>,
+    /// Names in `ignore` that the domain has no field for. They are dropped too.
+    pub ignore_unknown: Vec<Text>,
+    pub id_key: Option<Expression>,
+    pub spelling: Spelling,
+    pub channel: Option<Channel>,
+}
+
+impl Source {
+    /// The form in which this source's entity IDs are compared.
+    pub fn key_of(&self, _entity_id: &str) -> Result<Text, ExpressionError> {
+        todo!()
+    }
+}
+
+/// How a source writes dates and times.
+#[derive(Clone, Debug, Default)]
+pub struct Spelling {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDelete {
+    EndDate,
+    Unlink,
+}
+
+#[derive(Clone, Debug)]
+pub struct Channel {
+    pub format: ChannelFormat,
+    pub exclude: Vec<FieldId>,
+    pub when: Option<Expression>,
+    pub creates: bool,
+    pub deletes: bool,
+    /// How long a failed request waits the first time. Each further failure doubles it.
+    pub retry_after: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChannelFormat {
+    Changed,
+    Full,
+}

@@ -1,0 +1,266 @@
+//! Typed values. Each has one canonical form, so equal values are equal bytes.
+
+use minicbor::{Decode, Encode};
+use serde_json::Value as Json;
+
+use crate::{FieldId, Moment, RecordId, SourceId, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(flat)]
+pub enum Value {
+    #[default]
+    #[n(0)]
+    Empty,
+    /// Trimmed, and never blank. An enum's value is text too.
+    #[n(1)]
+    Text(#[n(0)] Text),
+    #[n(2)]
+    Integer(#[n(0)] i64),
+    /// Plain digits, with no exponent and no trailing zero after the point.
+    #[n(3)]
+    Decimal(#[n(0)] Text),
+    #[n(4)]
+    Boolean(#[n(0)] bool),
+    /// ISO 8601.
+    #[n(5)]
+    Date(#[n(0)] Text),
+    #[n(6)]
+    DateTime(#[n(0)] Moment),
+    /// ISO 8601.
+    #[n(7)]
+    Time(#[n(0)] Text),
+    #[n(8)]
+    Reference(#[n(0)] Reference),
+    /// The members that are not empty, at least one, sorted by name.
+    #[n(9)]
+    Group(#[n(0)] Vec<(Text, Value)>),
+    /// At least one item, and none of them empty.
+    #[n(10)]
+    List(#[n(0)] Vec<Value>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(flat)]
+pub enum Reference {
+    /// An ID in a source's own terms, as entities, views and requests have it.
+    #[n(0)]
+    Foreign(#[n(0)] Text),
+    #[n(1)]
+    Record(#[n(0)] RecordId),
+    /// The target has not arrived yet; its arrival resolves this reference.
+    #[n(2)]
+    Pending {
+        #[n(0)]
+        source: SourceId,
+        #[n(1)]
+        id: Text,
+    },
+}
+
+impl Value {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Empty)
+    }
+
+    /// A list of the items that are not empty, or empty if there are none.
+    pub fn list(mut items: Vec<Value>) -> Self {
+        items.retain(|item| !item.is_empty());
+        if items.is_empty() { Self::Empty } else { Self::List(items) }
+    }
+
+    /// A group of the members that are not empty, or empty if there are none.
+    pub fn group(mut members: Vec<(Text, Value)>) -> Self {
+        members.retain(|(_, member)| !member.is_empty());
+        members.sort_by(|a, b| a.0.cmp(&b.0));
+        if members.is_empty() { Self::Empty } else { Self::Group(members) }
+    }
+
+    /// A list's items; any other value is its own only item, and an empty one has none.
+    pub fn items(&self) -> &[Value] {
+        match self {
+            Self::Empty => &[],
+            Self::List(items) => items,
+            single => std::slice::from_ref(single),
+        }
+    }
+
+    pub fn member(&self, name: &str) -> &Value {
+        match self {
+            Self::Group(members) => {
+                members.iter().find(|(known, _)| known.as_str() == name).map_or(&Self::Empty, |(_, value)| value)
+            }
+            _ => &Self::Empty,
+        }
+    }
+
+    /// The value as users see it. How a reference is shown depends on who is looking.
+    pub fn to_json(&self, reference: &impl Fn(&Reference) -> Json) -> Json {
+        match self {
+            Self::Empty => Json::Null,
+            Self::Text(text) | Self::Decimal(text) | Self::Date(text) | Self::Time(text) => text.as_str().into(),
+            Self::Integer(number) => (*number).into(),
+            Self::Boolean(value) => (*value).into(),
+            Self::DateTime(moment) => moment.to_string().into(),
+            Self::Reference(target) => reference(target),
+            Self::Group(members) => {
+                members.iter().map(|(name, value)| (name.to_string(), value.to_json(reference))).collect()
+            }
+            Self::List(items) => items.iter().map(|item| item.to_json(reference)).collect(),
+        }
+    }
+
+    /// The value as a source would send it: a reference is its bare ID.
+    pub fn to_plain_json(&self) -> Json {
+        self.to_json(&|reference| match reference {
+            Reference::Foreign(id) | Reference::Pending { id, .. } => id.as_str().into(),
+            Reference::Record(id) => id.to_string().into(),
+        })
+    }
+}
+
+/// Something per field, for some of a domain's fields, in the order of their numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Fields<T = Value>(Vec<(FieldId, T)>);
+
+impl<T> Default for Fields<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Fields<T> {
+    fn position(&self, field: FieldId) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&field, |(known, _)| *known)
+    }
+
+    pub fn get(&self, field: FieldId) -> Option<&T> {
+        self.position(field).ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn get_mut(&mut self, field: FieldId) -> Option<&mut T> {
+        self.position(field).ok().map(|at| &mut self.0[at].1)
+    }
+
+    pub fn contains(&self, field: FieldId) -> bool {
+        self.position(field).is_ok()
+    }
+
+    pub fn set(&mut self, field: FieldId, value: T) {
+        match self.position(field) {
+            Ok(at) => self.0[at].1 = value,
+            Err(at) => self.0.insert(at, (field, value)),
+        }
+    }
+
+    pub fn or_default(&mut self, field: FieldId) -> &mut T
+    where
+        T: Default,
+    {
+        let at = self.position(field).unwrap_or_else(|at| {
+            self.0.insert(at, (field, T::default()));
+            at
+        });
+        &mut self.0[at].1
+    }
+
+    pub fn remove(&mut self, field: FieldId) -> Option<T> {
+        self.position(field).ok().map(|at| self.0.remove(at).1)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(FieldId, &mut T) -> bool) {
+        self.0.retain_mut(|(field, value)| keep(*field, value));
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (FieldId, &T)> {
+        self.0.iter().map(|(field, value)| (*field, value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Fields<Value> {
+    /// The field's value; one that is not here is empty.
+    pub fn value(&self, field: FieldId) -> &Value {
+        self.get(field).unwrap_or(&Value::Empty)
+    }
+}
+
+/// No field may come twice.
+impl<T> FromIterator<(FieldId, T)> for Fields<T> {
+    fn from_iter<I: IntoIterator<Item = (FieldId, T)>>(pairs: I) -> Self {
+        let mut pairs: Vec<_> = pairs.into_iter().collect();
+        pairs.sort_unstable_by_key(|(field, _)| *field);
+        Self(pairs)
+    }
+}
+
+/// What an entity says of one field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Given {
+    Whole(Value),
+    /// Changes to single items of a list of groups that has a `key`.
+    Patch(Patch),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Patch {
+    /// The members that identify an item.
+    pub key: Vec<Text>,
+    pub changes: Vec<ItemChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ItemChange {
+    /// Replaces the item that has this group's key, or adds it at the end.
+    Upsert(Value),
+    Delete(Value),
+}
+
+impl Given {
+    /// What the field holds once this is laid over `base`.
+    pub fn over(&self, base: &Value) -> Value {
+        match self {
+            Self::Whole(value) => value.clone(),
+            Self::Patch(patch) => patch.apply(base),
+        }
+    }
+}
+
+impl Patch {
+    pub fn apply(&self, list: &Value) -> Value {
+        let key_of = |item| self.key.iter().map(|name| Value::member(item, name)).collect::<Vec<_>>();
+        let mut items: Vec<&Value> = list.items().iter().collect();
+        let mut places: foldhash::HashMap<_, _> = items.iter().map(|item| key_of(item)).zip(0..).collect();
+        for change in &self.changes {
+            match change {
+                ItemChange::Upsert(item) => {
+                    let place = *places.entry(key_of(item)).or_insert(items.len());
+                    match items.get_mut(place) {
+                        Some(old) => *old = item,
+                        None => items.push(item),
+                    }
+                }
+                ItemChange::Delete(item) => {
+                    if let Some(place) = places.remove(&key_of(item)) {
+                        items[place] = &Value::Empty;
+                    }
+                }
+            }
+        }
+        Value::list(items.into_iter().cloned().collect())
+    }
+}
+
+/// Why a value does not fit its field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Invalid {
+    /// A group has a member that the model lacks. The message names it.
+    UnknownMember(String),
+    /// The message names the field, the value and the remedy.
+    Value(String),
+    /// A group lacks a required member. The message names it.
+    RequiredMember(String),
+}

@@ -1,0 +1,1 @@
+//! Crosstie's schema and its set-based reads and writes.
