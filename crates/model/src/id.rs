@@ -11,7 +11,9 @@ pub struct InvalidId;
 
 /// A domain's tag, unique in its database. It is drawn at random, so that a hub that is built again
 /// from nothing does not reuse the record IDs that destinations still hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize,
+)]
 #[cbor(transparent)]
 pub struct DomainId(pub u32);
 
@@ -48,12 +50,16 @@ impl FromStr for DomainId {
 }
 
 /// A source's number in its repository. It is never given to another name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize,
+)]
 #[cbor(transparent)]
 pub struct SourceId(pub u16);
 
 /// A field's number in its domain. It is never used again once the field is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize,
+)]
 #[cbor(transparent)]
 pub struct FieldId(pub u16);
 
@@ -177,7 +183,8 @@ impl FromStr for TransactionId {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
-        let (batch, position) = text.strip_prefix('t').and_then(|rest| rest.split_once('-')).ok_or(InvalidId)?;
+        let (batch, position) =
+            text.strip_prefix('t').and_then(|rest| rest.split_once('-')).ok_or(InvalidId)?;
         Ok(Self { batch: batch.parse()?, position: plain_number(position)? })
     }
 }
@@ -191,7 +198,9 @@ mod tests {
         let id = RecordId::new(DomainId(DomainId::COUNT - 1), 1042);
         assert_eq!(id.to_string(), "zzzzz-1042");
         assert_eq!("zzzzz-1042".parse(), Ok(id));
-        for other in ["zzzzz-01042", "zzzzz-+1042", "ZZZZZ-1042", "zzzz-1", "zzzzz-q1", "zzzzz-1099511627776", ""] {
+        for other in
+            ["zzzzz-01042", "zzzzz-+1042", "ZZZZZ-1042", "zzzz-1", "zzzzz-q1", "zzzzz-1099511627776", ""]
+        {
             assert_eq!(other.parse::<RecordId>(), Err(InvalidId), "{other}");
         }
     }

@@ -1,24 +1,40 @@
 //! Crosstie's model file, values, IDs and expressions. This crate knows no storage and does no I/O.
 
+mod convert;
 mod entity;
 mod expression;
+mod file;
+mod graph;
 mod id;
+mod input;
 mod limits;
 mod model;
+mod names;
+mod numbering;
+mod pattern;
+mod plan;
+mod problem;
+mod spelling;
 mod text;
 mod time;
 mod value;
 
 pub use entity::{Raw, RawEntity};
 pub use expression::{Expression, ExpressionError};
+pub use file::json_schema;
 pub use id::{
     BatchId, ConflictId, DeliveryId, DomainId, EntryId, FieldId, InvalidId, RecordId, SourceId, TransactionId,
 };
 pub use limits::Limits;
 pub use model::{
-    Channel, ChannelFormat, Condition, Domain, Field, FieldPath, FieldType, MatchRule, Model, OnDelete, Ranking,
-    ReferenceType, Similarity, Source, Spelling,
+    Channel, ChannelFormat, Condition, Domain, Field, FieldPath, FieldType, MatchRule, Model, OnDelete,
+    Ranking, ReferenceType, Similarity, Source,
 };
+pub use names::{is_valid_field_name, is_valid_name, nearest};
+pub use numbering::Numbering;
+pub use pattern::Pattern;
+pub use problem::{ModelErrors, ModelProblem};
+pub use spelling::Spelling;
 pub use text::Text;
 pub use time::Moment;
 pub use value::{Fields, Given, Invalid, ItemChange, Patch, Reference, Value};

@@ -2,16 +2,31 @@
 
 use std::time::Duration;
 
-use crate::{DomainId, Expression, ExpressionError, FieldId, Given, Invalid, Raw, SourceId, Text, Value};
+use serde_json::Value as Json;
+
+use crate::{
+    DomainId, Expression, ExpressionError, FieldId, Numbering, Pattern, SourceId, Spelling, Text, Value,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     /// In the order of the file.
     pub domains: Vec<Domain>,
     pub warnings: Vec<String>,
+    pub(crate) numbering: Numbering,
 }
 
 impl Model {
+    /// What a repository has before its first model is deployed.
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// What to parse the next version with, or this one again.
+    pub fn numbering(&self) -> &Numbering {
+        &self.numbering
+    }
+
     pub fn domain(&self, id: DomainId) -> Option<&Domain> {
         self.domains.iter().find(|domain| domain.id == id)
     }
@@ -21,8 +36,8 @@ impl Model {
     }
 
     /// The name of a source, even one that has since been removed: history still mentions it.
-    pub fn source_name(&self, _id: SourceId) -> &str {
-        todo!()
+    pub fn source_name(&self, id: SourceId) -> &str {
+        self.numbering.source_name(id).unwrap_or("(unknown source)")
     }
 }
 
@@ -76,7 +91,7 @@ pub struct Field {
 
 #[derive(Clone, Debug)]
 pub enum FieldType {
-    Text { max_length: Option<usize> },
+    Text { max_length: Option<usize>, pattern: Option<Pattern> },
     Integer,
     Decimal,
     Boolean,
@@ -86,6 +101,24 @@ pub enum FieldType {
     Enum { values: Vec<Text> },
     Reference(ReferenceType),
     Group { members: Vec<Field>, key: Vec<Text> },
+}
+
+impl FieldType {
+    /// What the model file calls it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Text { .. } => "text",
+            Self::Integer => "integer",
+            Self::Decimal => "decimal",
+            Self::Boolean => "boolean",
+            Self::Date => "date",
+            Self::DateTime => "datetime",
+            Self::Time => "time",
+            Self::Enum { .. } => "enum",
+            Self::Reference(_) => "reference",
+            Self::Group { .. } => "group",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,22 +142,36 @@ impl Field {
         }
     }
 
-    /// Reads what a source sent for this field. References come out as `Reference::Foreign`.
-    pub fn parse(&self, _raw: &Raw, _spelling: &Spelling) -> Result<Given, Invalid> {
-        todo!()
+    /// A group's members, in the order of the file. Other types have none.
+    pub fn members(&self) -> &[Field] {
+        match &self.kind {
+            FieldType::Group { members, .. } => members,
+            _ => &[],
+        }
     }
 
-    /// What to keep when a source sends `newer` for this field while `older` waits in quarantine.
-    /// It is `newer`, unless that changes single items of a keyed list.
-    pub fn overlay(&self, _older: &Raw, _newer: &Raw, _spelling: &Spelling) -> Raw {
-        todo!()
+    pub fn member(&self, name: &str) -> Option<&Field> {
+        self.members().iter().find(|member| member.name.as_str() == name)
     }
 
-    /// A value that was stored under an earlier model, as this field would hold it, and whether
-    /// anything was lost on the way. What does not fit is dropped. References are kept as they are
-    /// where `earlier` refers to the same domain.
-    pub fn convert(&self, _earlier: &Field, _value: &Value) -> (Value, bool) {
-        todo!()
+    /// The members that identify an item, if this is a keyed list.
+    pub fn key(&self) -> &[Text] {
+        match &self.kind {
+            FieldType::Group { key, .. } => key,
+            _ => &[],
+        }
+    }
+
+    /// Like `Value::to_plain_json`, but a group lists every member in model order, the empty ones as
+    /// null. A destination that merges objects would otherwise keep a member that was cleared.
+    pub fn to_request_json(&self, value: &Value) -> Json {
+        match value {
+            Value::List(items) => items.iter().map(|item| self.to_request_json(item)).collect(),
+            Value::Group(_) => (self.members().iter())
+                .map(|member| (member.name.to_string(), member.to_request_json(value.member(&member.name))))
+                .collect(),
+            other => other.to_plain_json(),
+        }
     }
 }
 
@@ -150,10 +197,22 @@ pub struct MatchRule {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     /// The entity's `field` has an item equal to one of the record's `against`.
-    Same { field: FieldPath, against: FieldPath, case_sensitive: bool },
-    Similar { field: FieldPath, against: FieldPath, method: Similarity, at_least: f64 },
+    Same {
+        field: FieldPath,
+        against: FieldPath,
+        case_sensitive: bool,
+    },
+    Similar {
+        field: FieldPath,
+        against: FieldPath,
+        method: Similarity,
+        at_least: f64,
+    },
     /// The entity and the record both hold this value.
-    Equals { field: FieldPath, value: Value },
+    Equals {
+        field: FieldPath,
+        value: Value,
+    },
     All(Vec<Condition>),
     Any(Vec<Condition>),
     Not(Box<Condition>),
@@ -198,14 +257,11 @@ pub struct Source {
 
 impl Source {
     /// The form in which this source's entity IDs are compared.
-    pub fn key_of(&self, _entity_id: &str) -> Result<Text, ExpressionError> {
-        todo!()
+    pub fn key_of(&self, entity_id: &str) -> Result<Text, ExpressionError> {
+        let id = entity_id.trim();
+        self.id_key.as_ref().map_or_else(|| Ok(id.into()), |expression| expression.key(id))
     }
 }
-
-/// How a source writes dates and times.
-#[derive(Clone, Debug, Default)]
-pub struct Spelling {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnDelete {

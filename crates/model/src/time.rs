@@ -1,6 +1,10 @@
 use std::{fmt, str::FromStr, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{
+    SignedDuration, Timestamp,
+    civil::{DateTime, datetime},
+    tz::Offset,
+};
 use minicbor::{Decode, Encode};
 
 /// A point in time, in microseconds since 1970 UTC.
@@ -8,7 +12,18 @@ use minicbor::{Decode, Encode};
 #[cbor(transparent)]
 pub struct Moment(pub i64);
 
+/// Moments are counted from here in civil time, because jiff's timestamps stop short of 9999-12-31,
+/// which many systems use for "never".
+const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
+
 impl Moment {
+    /// None if that is outside the years 0 to 9999, in UTC.
+    pub(crate) fn at(local: DateTime, offset: Offset) -> Option<Self> {
+        let utc = local.checked_sub(SignedDuration::from_secs(offset.seconds().into())).ok()?;
+        let microseconds = utc.duration_since(EPOCH).as_nanos().div_euclid(1000);
+        i64::try_from(microseconds).ok().filter(|_| utc.year() >= 0).map(Self)
+    }
+
     pub fn after(self, delay: Duration) -> Self {
         Self(self.0.saturating_add(i64::try_from(delay.as_micros()).unwrap_or(i64::MAX)))
     }
@@ -32,6 +47,6 @@ impl FromStr for Moment {
 /// Writes RFC 3339, in UTC.
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Timestamp::from_microsecond(self.0).unwrap_or(Timestamp::MAX).fmt(f)
+        write!(f, "{}Z", EPOCH.saturating_add(SignedDuration::from_micros(self.0)))
     }
 }

@@ -86,9 +86,10 @@ impl Value {
 
     pub fn member(&self, name: &str) -> &Value {
         match self {
-            Self::Group(members) => {
-                members.iter().find(|(known, _)| known.as_str() == name).map_or(&Self::Empty, |(_, value)| value)
-            }
+            Self::Group(members) => members
+                .iter()
+                .find(|(known, _)| known.as_str() == name)
+                .map_or(&Self::Empty, |(_, value)| value),
             _ => &Self::Empty,
         }
     }
@@ -97,7 +98,9 @@ impl Value {
     pub fn to_json(&self, reference: &impl Fn(&Reference) -> Json) -> Json {
         match self {
             Self::Empty => Json::Null,
-            Self::Text(text) | Self::Decimal(text) | Self::Date(text) | Self::Time(text) => text.as_str().into(),
+            Self::Text(text) | Self::Decimal(text) | Self::Date(text) | Self::Time(text) => {
+                text.as_str().into()
+            }
             Self::Integer(number) => (*number).into(),
             Self::Boolean(value) => (*value).into(),
             Self::DateTime(moment) => moment.to_string().into(),

@@ -1,0 +1,208 @@
+//! Parses an expression, and checks every name in it before any record depends on it.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use cel::{
+    ExecutionError, IdedExpr,
+    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue},
+    parser::PrattParser,
+};
+use regex::{Captures, Regex};
+
+use super::{Expression, context, without_panic};
+use crate::{Field, Text, names::shortened};
+
+// The interpreter recurses, and has no budget of its own.
+const MAX_BYTES: usize = 4096;
+const MAX_DEPTH: u16 = 32;
+const MAX_NESTED_LOOPS: usize = 3;
+
+/// Starts a name that has been spelled in ASCII. No field's name starts with `_`.
+const ESCAPE: &str = "_hex_";
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    Syntax(String),
+    UnknownVariable(String),
+    UnknownMember { name: String, known: Vec<Text> },
+    UnknownFunction(String),
+}
+
+impl Expression {
+    pub(crate) fn compile(text: &str, fields: &[Field]) -> Result<Self, Vec<Flaw>> {
+        let mut tree = parse(text).map_err(|reason| vec![Flaw::Syntax(reason)])?;
+        let mut names = Names { fields, used: Vec::new(), loops: Vec::new(), flaws: Vec::new() };
+        names.check(&mut tree, 0);
+        if !names.flaws.is_empty() {
+            return Err(names.flaws);
+        }
+        Ok(Self {
+            text: text.into(),
+            tree: tree.into(),
+            variables: names.used.into_iter().cloned().collect(),
+        })
+    }
+}
+
+fn parse(text: &str) -> Result<IdedExpr, String> {
+    if text.len() > MAX_BYTES {
+        return Err(format!("it is over {MAX_BYTES} bytes long"));
+    }
+    // The library's default parser is generated code that needs far more stack and time.
+    let parsed =
+        without_panic(|| PrattParser::new().max_recursion_depth(MAX_DEPTH).parse(&escape_names(text)));
+    let reason = |errors: cel::ParseErrors| errors.errors.first().map(|error| shortened(&error.msg, 200));
+    parsed
+        .ok_or(None)
+        .and_then(|parsed| parsed.map_err(reason))
+        .map_err(|reason| reason.unwrap_or("it cannot be read".into()))
+}
+
+/// CEL's names are ASCII, but a field's may be in any script. String literals are left as they are.
+fn escape_names(text: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?xs) //[^\n]*
+            | [bB]?[rR] (?: """.*?""" | '''.*?''' | "[^"]*" | '[^']*' )
+            | """(?:\\.|[^\\])*?""" | '''(?:\\.|[^\\])*?''' | "(?:\\.|[^\\"])*" | '(?:\\.|[^\\'])*'
+            | (?<name>\w+)"#;
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    TOKEN.replace_all(text, |token: &Captures| {
+        match token.name("name").filter(|name| !name.as_str().is_ascii()) {
+            Some(name) => {
+                let codes: Vec<_> =
+                    name.as_str().chars().map(|letter| format!("{:x}", u32::from(letter))).collect();
+                format!("{ESCAPE}{}", codes.join("_"))
+            }
+            None => token[0].to_owned(),
+        }
+    })
+}
+
+fn unescape(name: &mut String) {
+    let letter = |code| char::from_u32(u32::from_str_radix(code, 16).ok()?);
+    if let Some(original) = name.strip_prefix(ESCAPE).and_then(|codes| codes.split('_').map(letter).collect())
+    {
+        *name = original;
+    }
+}
+
+struct Names<'f> {
+    fields: &'f [Field],
+    used: Vec<&'f Field>,
+    /// The variables of each enclosing `all`, `exists`, `map` or `filter`.
+    loops: Vec<Vec<String>>,
+    flaws: Vec<Flaw>,
+}
+
+impl<'f> Names<'f> {
+    fn note(&mut self, flaw: Flaw) {
+        if !self.flaws.contains(&flaw) {
+            self.flaws.push(flaw);
+        }
+    }
+
+    /// Gives the field or member that the node stands for, if it is one.
+    fn check(&mut self, node: &mut IdedExpr, depth: u16) -> Option<&'f Field> {
+        if depth > MAX_DEPTH || self.loops.len() > MAX_NESTED_LOOPS {
+            self.note(Flaw::Syntax("it is nested too deeply".into()));
+            return None;
+        }
+        let children: Vec<&mut IdedExpr> = match &mut node.expr {
+            Expr::Ident(name) => {
+                unescape(name);
+                return self.variable(name);
+            }
+            Expr::Select(select) => {
+                unescape(&mut select.field);
+                let group = self.check(&mut select.operand, depth + 1)?;
+                return self.member(group, &select.field);
+            }
+            Expr::Comprehension(each) => {
+                self.check(&mut each.iter_range, depth + 1);
+                let bound = [&mut each.iter_var, &mut each.accu_var].into_iter().chain(&mut each.iter_var2);
+                self.loops.push(
+                    bound
+                        .map(|name| {
+                            unescape(name);
+                            name.clone()
+                        })
+                        .collect(),
+                );
+                for part in [&mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
+                {
+                    self.check(part, depth + 1);
+                }
+                self.loops.pop();
+                return None;
+            }
+            Expr::Call(call) => {
+                unescape(&mut call.func_name);
+                if !is_function(call) {
+                    self.note(Flaw::UnknownFunction(call.func_name.clone()));
+                }
+                call.target.as_deref_mut().into_iter().chain(&mut call.args).collect()
+            }
+            Expr::List(list) => list.elements.iter_mut().collect(),
+            Expr::Map(map) => (map.entries.iter_mut())
+                .flat_map(|entry| match &mut entry.expr {
+                    EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                    EntryExpr::StructField(field) => vec![&mut field.value],
+                })
+                .collect(),
+            Expr::Literal(_) => Vec::new(),
+            Expr::Struct(_) | Expr::Unspecified => {
+                self.note(Flaw::Syntax("there are no message types to build".into()));
+                Vec::new()
+            }
+        };
+        for child in children {
+            self.check(child, depth + 1);
+        }
+        None
+    }
+
+    fn variable(&mut self, name: &str) -> Option<&'f Field> {
+        if self.loops.iter().flatten().any(|bound| bound == name) {
+            return None;
+        }
+        let field = self.fields.iter().find(|field| field.name.as_str() == name);
+        match field {
+            Some(field) if self.used.iter().all(|used| used.name != field.name) => self.used.push(field),
+            None if !is_declared(Expr::Ident(name.into())) => self.note(Flaw::UnknownVariable(name.into())),
+            _ => {}
+        }
+        field
+    }
+
+    fn member(&mut self, group: &'f Field, name: &str) -> Option<&'f Field> {
+        let member = group.member(name);
+        if group.list || group.members().is_empty() {
+            let hint = if group.list {
+                "is a list: use exists or all to look at its items"
+            } else {
+                "has no members"
+            };
+            self.note(Flaw::Syntax(format!("{} {hint}", group.name)));
+        } else if member.is_none() {
+            let known = group.members().iter().map(|member| member.name.clone()).collect();
+            self.note(Flaw::UnknownMember { name: name.into(), known });
+        }
+        member
+    }
+}
+
+/// The library does not list its functions, so the call is tried on nulls.
+fn is_function(call: &CallExpr) -> bool {
+    let null = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
+    is_declared(Expr::Call(CallExpr {
+        func_name: call.func_name.clone(),
+        target: call.target.as_ref().map(|_| Box::new(null.clone())),
+        args: vec![null; call.args.len()],
+    }))
+}
+
+fn is_declared(expr: Expr) -> bool {
+    let tried = without_panic(|| context().resolve(&IdedExpr { id: 0, expr }));
+    !matches!(tried, Some(Err(ExecutionError::UndeclaredReference(_))))
+}

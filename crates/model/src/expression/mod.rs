@@ -1,0 +1,126 @@
+//! CEL expressions, with a domain's fields as variables.
+
+mod compile;
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, LazyLock},
+};
+
+use cel::{Context, Env, IdedExpr, Value as Cel};
+pub(crate) use compile::Flaw;
+
+use crate::{
+    Field, Reference, Text, Value,
+    names::{quoted, shortened},
+};
+
+#[derive(Clone, Debug)]
+pub struct Expression {
+    text: String,
+    tree: Arc<IdedExpr>,
+    /// Only the fields that it names.
+    variables: Vec<Field>,
+}
+
+/// The message names the expression and what went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ExpressionError(pub String);
+
+/// Spaces and comments make no difference.
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.tree == other.tree
+    }
+}
+
+impl Expression {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the expression holds. `variable` gives a field's value by its name; an empty one is null.
+    pub fn holds<'v>(&self, variable: impl Fn(&str) -> &'v Value) -> Result<bool, ExpressionError> {
+        match self.evaluate(variable)? {
+            Cel::Bool(holds) => Ok(holds),
+            other => Err(self.error(&format!("gives {}, not true or false", other.type_of()))),
+        }
+    }
+
+    /// What the expression makes of an entity's ID.
+    pub(crate) fn key(&self, entity_id: &str) -> Result<Text, ExpressionError> {
+        let id = Value::Text(entity_id.into());
+        let key = self.evaluate(|_| &id).and_then(|key| match key {
+            Cel::String(key) if key.trim().is_empty() => Err(self.error("gives blank text")),
+            Cel::String(key) => Ok(key.trim().into()),
+            Cel::Int(key) => Ok(key.to_string().into()),
+            Cel::UInt(key) => Ok(key.to_string().into()),
+            other => Err(self.error(&format!("gives {}, not text", other.type_of()))),
+        });
+        key.map_err(|error| ExpressionError(format!("for the ID {}, {error}", quoted(entity_id))))
+    }
+
+    fn evaluate<'v>(&self, variable: impl Fn(&str) -> &'v Value) -> Result<Cel, ExpressionError> {
+        let mut context = context();
+        let mut nulls = Vec::new();
+        for field in &self.variables {
+            let value = variable(&field.name);
+            if value.is_empty() {
+                nulls.push(field.name.as_str());
+            }
+            context.add_variable_from_value(field.name.as_str(), to_cel(field, value));
+        }
+        match without_panic(|| context.resolve(&self.tree)) {
+            Some(Ok(result)) => Ok(result),
+            Some(Err(error)) => {
+                let hint =
+                    nulls.first().map(|name| format!(". {name} is empty: test for {name} != null first"));
+                Err(self.error(&format!(
+                    "failed: {}{}",
+                    shortened(&error.to_string(), 200),
+                    hint.unwrap_or_default()
+                )))
+            }
+            None => Err(self.error("cannot be evaluated on these values")),
+        }
+    }
+
+    fn error(&self, what_happened: &str) -> ExpressionError {
+        ExpressionError(format!("the expression `{}` {what_happened}", shortened(&self.text, 200)))
+    }
+}
+
+fn context() -> Context<'static, 'static> {
+    static FUNCTIONS: LazyLock<Arc<Env>> = LazyLock::new(|| {
+        let mut functions = Env::stdlib();
+        functions.add_extension(cel::extensions::strings).expect("the extension is added once");
+        Arc::new(functions)
+    });
+    Context::with_env(Arc::clone(&FUNCTIONS))
+}
+
+/// One odd value must not take down the worker, which would meet it again on every restart.
+fn without_panic<T>(interpret: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(interpret)).ok()
+}
+
+fn to_cel(field: &Field, value: &Value) -> Cel {
+    match value {
+        Value::Empty => Cel::Null,
+        Value::Text(text) | Value::Date(text) | Value::Time(text) => text.as_str().into(),
+        Value::Integer(number) => Cel::Int(*number),
+        Value::Decimal(digits) => digits.parse().map_or(Cel::Null, Cel::Float),
+        Value::Boolean(value) => Cel::Bool(*value),
+        Value::DateTime(moment) => chrono::DateTime::from_timestamp_micros(moment.0)
+            .map_or(Cel::Null, |at| Cel::Timestamp(at.fixed_offset())),
+        Value::Reference(Reference::Foreign(id) | Reference::Pending { id, .. }) => id.as_str().into(),
+        Value::Reference(Reference::Record(id)) => id.to_string().into(),
+        Value::Group(_) => (field.members().iter())
+            .map(|member| (member.name.as_str(), to_cel(member, value.member(&member.name))))
+            .collect::<HashMap<_, _>>()
+            .into(),
+        Value::List(items) => items.iter().map(|item| to_cel(field, item)).collect::<Vec<_>>().into(),
+    }
+}

@@ -1,0 +1,136 @@
+//! Reads one domain.
+
+use super::{
+    check_name,
+    field::{self, Declared},
+    named,
+    reader::{Entry, Options, Reader, Spot},
+    rule, source, vocabulary,
+};
+use crate::{Domain, FieldId, Ranking, Source, SourceId, names::quoted, numbering::Renumbering};
+
+pub(super) fn read(reader: &mut Reader, numbers: &mut Renumbering, entry: &Entry) -> Option<Domain> {
+    let options = reader.options(&entry.value, vocabulary::DOMAIN)?;
+    let mut declared = fields(reader, numbers, entry.name, &options);
+    let rules = options.get("match").and_then(|spot| reader.list(spot)).unwrap_or_default();
+    let rules = rules.iter().filter_map(|spot| rule::read(reader, &declared, spot)).collect();
+    let sources = sources(reader, numbers, &declared, &options);
+    rank(reader, &mut declared, &sources, &options);
+    Some(Domain {
+        id: numbers.domain(entry.name)?,
+        name: entry.name.into(),
+        fields: declared.fields,
+        rules,
+        default_source: options.get("default_source").and_then(|spot| default_source(reader, &sources, spot)),
+        sources,
+        referrers: Vec::new(),
+        group: Vec::new(),
+        in_cycle: false,
+    })
+}
+
+fn fields(reader: &mut Reader, numbers: &mut Renumbering, domain: &str, options: &Options) -> Declared {
+    let mut declared = Declared::default();
+    if let Some(spot) = options.get("relationship") {
+        let ends = reader.options(spot, vocabulary::RELATIONSHIP);
+        for name in ["start", "end"] {
+            let field = ends.as_ref().and_then(|ends| {
+                let to = reader.need(spot, ends, name, "accounts")?;
+                let id = field_number(reader, numbers, domain, name, to)?;
+                field::end(reader, numbers, id, name, to)
+            });
+            declared.add(name, field);
+        }
+    }
+    for entry in named(reader, options.get("fields")) {
+        field::check_name(reader, &entry);
+        if options.get("relationship").is_some() && matches!(entry.name, "start" | "end") {
+            let message = format!("the relationship already gives the field {}", quoted(entry.name));
+            reader.error(&entry.key, message, "Rename this one.");
+            continue;
+        }
+        let id = field_number(reader, numbers, domain, entry.name, &entry.key);
+        declared.add(entry.name, id.and_then(|id| field::read(reader, numbers, id, &entry)));
+    }
+    declared
+}
+
+fn field_number(
+    reader: &mut Reader,
+    numbers: &mut Renumbering,
+    domain: &str,
+    name: &str,
+    spot: &Spot,
+) -> Option<FieldId> {
+    numbers.field(domain, name).or_else(|| {
+        reader.fail(
+            spot,
+            "the domain has had as many fields as it ever can",
+            "Move its data to a new domain.",
+        )
+    })
+}
+
+fn sources(
+    reader: &mut Reader,
+    numbers: &mut Renumbering,
+    declared: &Declared,
+    options: &Options,
+) -> Vec<Source> {
+    let sources = named(reader, options.get("sources")).into_iter().filter_map(|entry| {
+        check_name(reader, &entry, "source");
+        match numbers.source(entry.name) {
+            Some(id) => Some(source::read(reader, declared, id, &entry)),
+            None => reader.fail(
+                &entry.key,
+                "the repository has had as many sources as it ever can",
+                "Use an earlier name.",
+            ),
+        }
+    });
+    sources.collect()
+}
+
+fn find_source<'s>(
+    reader: &mut Reader,
+    sources: &'s [Source],
+    name: &str,
+    spot: &Spot,
+) -> Option<&'s Source> {
+    let found = sources.iter().find(|source| source.name.as_str() == name);
+    if found.is_none() {
+        reader.unknown(spot, "source", name, sources.iter().map(|source| source.name.as_str()));
+    }
+    found
+}
+
+fn default_source(reader: &mut Reader, sources: &[Source], spot: &Spot) -> Option<SourceId> {
+    let name = reader.text(spot)?;
+    let source = find_source(reader, sources, name, spot)?;
+    if !source.contributes {
+        let message = format!("{} does not contribute, so it has no IDs of its own", quoted(name));
+        return reader.fail(spot, message, "Name a source that contributes.");
+    }
+    Some(source.id)
+}
+
+fn rank(reader: &mut Reader, declared: &mut Declared, sources: &[Source], options: &Options) {
+    let mut by_field = Vec::new();
+    let mut for_the_rest = None;
+    for entry in named(reader, options.get("rankings")) {
+        let names = reader.texts(&entry.value);
+        let ranked =
+            names.iter().filter_map(|(name, spot)| Some(find_source(reader, sources, name, spot)?.id));
+        // An empty ranking is how a field stays out of "*".
+        let ranking = Some(Ranking(ranked.collect())).filter(|ranking| !ranking.0.is_empty());
+        if entry.name == "*" {
+            for_the_rest = ranking;
+        } else if let Some(field) = declared.find(reader, entry.name, &entry.key) {
+            by_field.push((field.id, ranking));
+        }
+    }
+    for field in &mut declared.fields {
+        let own = by_field.iter().find(|(id, _)| *id == field.id);
+        field.ranking = own.map_or(&for_the_rest, |(_, ranking)| ranking).clone();
+    }
+}

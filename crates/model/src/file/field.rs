@@ -1,0 +1,247 @@
+//! Reads the definitions of fields.
+
+use super::{
+    named,
+    reader::{Entry, Options, Reader, Spot, says_nothing},
+    vocabulary::{self, TypeName},
+};
+use crate::{
+    DomainId, Field, FieldId, FieldType, Pattern, ReferenceType, Text, is_valid_field_name, is_valid_name,
+    names::{nearest, quoted, shortened},
+    numbering::Renumbering,
+};
+
+/// The fields of a domain or a group, for looking up the names that the rest of the file uses.
+#[derive(Default)]
+pub(super) struct Declared {
+    pub fields: Vec<Field>,
+    /// Fields that could not be read. They have their error, and naming one adds no other.
+    broken: Vec<String>,
+}
+
+impl Declared {
+    pub fn add(&mut self, name: &str, field: Option<Field>) {
+        match field {
+            Some(field) => self.fields.push(field),
+            None => self.broken.push(name.into()),
+        }
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name.as_str() == name)
+    }
+
+    pub fn is_broken(&self, name: &str) -> bool {
+        self.broken.iter().any(|broken| broken == name)
+    }
+
+    pub fn find(&self, reader: &mut Reader, name: &str, spot: &Spot) -> Option<&Field> {
+        let found = self.named(name);
+        if found.is_some() || self.is_broken(name) {
+            return found;
+        }
+        match name.split_once('.').filter(|(group, _)| self.named(group).is_some()) {
+            Some((group, _)) => {
+                reader.error(spot, "only a whole field can be named here", format!("Use {}.", quoted(group)));
+            }
+            None => reader.unknown(spot, "field", name, self.fields.iter().map(|field| field.name.as_str())),
+        }
+        None
+    }
+}
+
+pub(super) fn check_name(reader: &mut Reader, entry: &Entry) {
+    let name = quoted(entry.name);
+    if entry.name == "id" {
+        let remedy = "Every entity has its id already: remove this field, or rename it.";
+        reader.error(&entry.key, format!("the name {name} is reserved"), remedy);
+    } else if entry.name.starts_with('_') {
+        reader.error(
+            &entry.key,
+            format!("the name {name} is reserved"),
+            "Start it with a letter or a digit.",
+        );
+    } else if !is_valid_field_name(entry.name) {
+        let remedy = "Use up to 128 letters, digits and _.";
+        reader.error(&entry.key, format!("{name} is not a valid name for a field"), remedy);
+    }
+}
+
+pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entry: &Entry) -> Option<Field> {
+    let spot = &entry.value;
+    let (type_spot, options) = if spot.node.scalar().is_some() && !spot.node.is_null() {
+        (spot.clone(), Options::default())
+    } else {
+        let options = reader.options(spot, vocabulary::FIELD)?;
+        (reader.need(&entry.key, &options, "type", "text")?.clone(), options)
+    };
+    let list = reader.flag(&options, "list").unwrap_or(false);
+    let required = reader.flag(&options, "required").unwrap_or(false);
+    let type_name = type_name(reader, &type_spot)?;
+    for (option, owner) in vocabulary::TYPE_OPTIONS {
+        if let Some(misplaced) = options.entry(option).filter(|_| type_spot.node.scalar() != Some(owner)) {
+            let message = format!("\"{option}\" only applies to the type {owner}");
+            reader.error(&misplaced.key, message, "Remove it, or change the type.");
+        }
+    }
+    let kind = match type_name {
+        TypeName::Text => FieldType::Text {
+            max_length: options.get("max_length").and_then(|spot| reader.count(spot)),
+            pattern: options.get("pattern").and_then(|spot| pattern(reader, spot)),
+        },
+        TypeName::Integer => FieldType::Integer,
+        TypeName::Decimal => FieldType::Decimal,
+        TypeName::Boolean => FieldType::Boolean,
+        TypeName::Date => FieldType::Date,
+        TypeName::DateTime => FieldType::DateTime,
+        TypeName::Time => FieldType::Time,
+        TypeName::Enum => {
+            let values = reader.need(&entry.key, &options, "values", "[gold, silver]")?;
+            FieldType::Enum { values: enum_values(reader, values) }
+        }
+        TypeName::Reference => {
+            let enforce_incoming = reader.flag(&options, "enforce_incoming").unwrap_or(false);
+            let enforce_outgoing = reader.flag(&options, "enforce_outgoing").unwrap_or(false) || required;
+            let to = reader.need(&entry.key, &options, "to", "accounts")?;
+            let (to, target) = target(reader, numbers, to, required || enforce_incoming)?;
+            FieldType::Reference(ReferenceType { to, target, required, enforce_incoming, enforce_outgoing })
+        }
+        TypeName::Group => {
+            let members = reader.need(&entry.key, &options, "fields", "{street: text}")?;
+            let members = group_members(reader, numbers, id, members);
+            let key =
+                options.get("key").map(|spot| item_key(reader, spot, &members, list)).unwrap_or_default();
+            if !members.broken.is_empty() {
+                return None;
+            }
+            FieldType::Group { members: members.fields, key }
+        }
+    };
+    Some(Field { id, name: entry.name.into(), kind, list, required, ranking: None })
+}
+
+/// One end of a relationship.
+pub(super) fn end(
+    reader: &mut Reader,
+    numbers: &Renumbering,
+    id: FieldId,
+    name: &str,
+    to: &Spot,
+) -> Option<Field> {
+    let (to, target) = target(reader, numbers, to, true)?;
+    let reference =
+        ReferenceType { to, target, required: true, enforce_incoming: false, enforce_outgoing: true };
+    Some(Field {
+        id,
+        name: name.into(),
+        kind: FieldType::Reference(reference),
+        list: false,
+        required: true,
+        ranking: None,
+    })
+}
+
+fn type_name(reader: &mut Reader, spot: &Spot) -> Option<TypeName> {
+    match vocabulary::TYPE_SYNONYMS.iter().find(|(theirs, _)| spot.node.scalar() == Some(theirs)) {
+        Some((theirs, ours)) => {
+            reader.fail(spot, format!("unknown type \"{theirs}\""), format!("Did you mean \"{ours}\"?"))
+        }
+        None => reader.word(spot, "type", vocabulary::TYPES),
+    }
+}
+
+fn pattern(reader: &mut Reader, spot: &Spot) -> Option<Pattern> {
+    match Pattern::new(reader.text(spot)?) {
+        Ok(pattern) => Some(pattern),
+        Err(error) => {
+            // The library draws the pattern over several lines, and gives its reason last.
+            let report = error.to_string();
+            let reason =
+                report.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
+            let message = format!("not a valid regular expression: {}", shortened(reason, 200));
+            reader.fail(spot, message, "Correct it. Look-around and backreferences are not available.")
+        }
+    }
+}
+
+fn enum_values(reader: &mut Reader, spot: &Spot) -> Vec<Text> {
+    if says_nothing(spot.node) {
+        reader.error(spot, "an enum needs a value", "List at least one.");
+        return Vec::new();
+    }
+    let values = reader.texts(spot).into_iter().filter_map(|(value, spot)| match value {
+        "" => reader.fail(
+            &spot,
+            "a value cannot be blank",
+            "Remove it: a field may be empty unless it is required.",
+        ),
+        value => Some(value.into()),
+    });
+    values.collect()
+}
+
+fn target(
+    reader: &mut Reader,
+    numbers: &Renumbering,
+    spot: &Spot,
+    must_exist: bool,
+) -> Option<(Text, Option<DomainId>)> {
+    let name = reader.text(spot)?;
+    let target = numbers.domain(name);
+    if target.is_none() {
+        let unknown = format!("unknown domain {}", quoted(name));
+        let near =
+            nearest(name, numbers.domain_names()).map(|near| format!("Did you mean {}?", quoted(near)));
+        let remedy = near.unwrap_or_else(|| "Add that domain.".into());
+        if must_exist {
+            reader.error(
+                spot,
+                format!("{unknown}, which a required or enforce_incoming reference needs"),
+                remedy,
+            );
+        } else if !is_valid_name(name) {
+            reader.error(
+                spot,
+                format!("{} is not a valid name for a domain", quoted(name)),
+                "Name the domain that it refers to.",
+            );
+        } else {
+            reader.warn(spot, format!("{unknown}, so references to it stay pending"), remedy);
+        }
+    }
+    Some((name.into(), target))
+}
+
+fn group_members(reader: &mut Reader, numbers: &Renumbering, id: FieldId, spot: &Spot) -> Declared {
+    let mut members = Declared::default();
+    if says_nothing(spot.node) {
+        reader.error(spot, "a group needs a member", "Add one, like {street: text}.");
+        return members;
+    }
+    for entry in named(reader, Some(spot)) {
+        // Only the entity itself has an ID to clash with, and items are often keyed by one.
+        if entry.name != "id" {
+            check_name(reader, &entry);
+        }
+        members.add(entry.name, read(reader, numbers, id, &entry));
+    }
+    members
+}
+
+fn item_key(reader: &mut Reader, spot: &Spot, members: &Declared, list: bool) -> Vec<Text> {
+    if !list {
+        reader.error(spot, "only a list has a key", "Add list: true, or remove the key.");
+    }
+    let names = reader.texts(spot).into_iter().filter_map(|(name, spot)| {
+        let member = members.find(reader, name, &spot)?;
+        if member.list || matches!(member.kind, FieldType::Group { .. }) {
+            return reader.fail(
+                &spot,
+                "a list or a group cannot be part of a key",
+                "Name a member that holds one value.",
+            );
+        }
+        Some(member.name.clone())
+    });
+    names.collect()
+}

@@ -1,0 +1,66 @@
+//! Reads and checks the model file.
+
+mod domain;
+mod field;
+mod reader;
+mod rule;
+mod schema;
+mod source;
+mod tree;
+mod vocabulary;
+
+pub use schema::json_schema;
+
+use self::reader::{Entry, Reader, Spot};
+use crate::{
+    DomainId, Model, ModelErrors, Numbering, graph, is_valid_name, names::quoted, numbering::Renumbering,
+    problem::without_byte_order_mark,
+};
+
+/// Names are looked up by scanning, so a map of them has to stay of a size that a person could write.
+const MAX_NAMES: usize = 2000;
+
+impl Model {
+    /// Reads YAML or JSON. Domains, fields and sources keep the numbers that they have in `previous`.
+    /// `fresh_domain` is called once for each new domain, and must give an ID that is not in use.
+    pub fn parse(
+        text: &str,
+        previous: &Numbering,
+        fresh_domain: &mut dyn FnMut() -> DomainId,
+    ) -> Result<Model, ModelErrors> {
+        let root =
+            tree::parse(without_byte_order_mark(text)).map_err(|problem| ModelErrors(vec![*problem]))?;
+        let mut reader = Reader::default();
+        let options = reader.options(&Spot { node: &root, path: String::new() }, vocabulary::MODEL);
+        let entries = named(&mut reader, options.as_ref().and_then(|options| options.get("domains")));
+
+        // Every domain is numbered first, since a reference may name one further down.
+        let mut numbers = Renumbering::after(previous);
+        for entry in &entries {
+            check_name(&mut reader, entry, "domain");
+            numbers.add_domain(entry.name, fresh_domain);
+        }
+        let mut domains: Vec<_> =
+            entries.iter().filter_map(|entry| domain::read(&mut reader, &mut numbers, entry)).collect();
+        let warnings = reader.finish()?;
+        graph::join(&mut domains);
+        Ok(Model { domains, warnings, numbering: numbers.finish() })
+    }
+}
+
+/// The entries of a map of domains, fields or sources, if there is one.
+fn named<'t>(reader: &mut Reader, spot: Option<&Spot<'t>>) -> Vec<Entry<'t>> {
+    let mut entries = spot.and_then(|spot| reader.entries(spot)).unwrap_or_default();
+    if let Some(extra) = entries.get(MAX_NAMES) {
+        reader.error(&extra.key, format!("there are over {MAX_NAMES} entries here"), "Split them up.");
+        entries.truncate(MAX_NAMES);
+    }
+    entries
+}
+
+fn check_name(reader: &mut Reader, entry: &Entry, what: &str) {
+    if !is_valid_name(entry.name) {
+        let remedy = "Use up to 64 ASCII letters, digits, _ and -, and do not start with _.";
+        reader.error(&entry.key, format!("{} is not a valid name for a {what}", quoted(entry.name)), remedy);
+    }
+}

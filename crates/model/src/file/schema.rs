@@ -1,0 +1,64 @@
+//! The JSON Schema that editors use to complete and check a model file.
+
+use serde_json::{Map, Value as Json, json};
+
+use super::vocabulary::{self, Key, Shape};
+use crate::names::NAME_PATTERN;
+
+/// It checks shapes only. Whether names refer to anything is left to `Model::parse`.
+pub fn json_schema() -> Json {
+    let mut field = object(vocabulary::FIELD);
+    field["required"] = json!(["type"]);
+    let mut relationship = object(vocabulary::RELATIONSHIP);
+    relationship["required"] = json!(["start", "end"]);
+    let mut domain = object(vocabulary::DOMAIN);
+    domain["properties"]["sources"]["propertyNames"] = json!({"pattern": NAME_PATTERN});
+    let mut source = object(vocabulary::SOURCE);
+    source["type"] = json!(["object", "null"]);
+    let mut model = object(vocabulary::MODEL);
+    model["properties"]["domains"]["propertyNames"] = json!({"pattern": NAME_PATTERN});
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Crosstie model",
+        "type": "object",
+        "properties": model["properties"],
+        "additionalProperties": false,
+        "definitions": {
+            "domain": domain,
+            "relationship": relationship,
+            "field": {"anyOf": [{"enum": vocabulary::words(vocabulary::TYPES)}, field]},
+            "rule": {"type": "array", "minItems": 1, "items": definition("condition")},
+            "condition": {"anyOf": [{"type": "string"}, object(vocabulary::CONDITION)]},
+            "ranking": {"type": "array", "uniqueItems": true, "items": {"type": "string"}},
+            "source": source,
+        },
+    })
+}
+
+fn definition(name: &str) -> Json {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
+fn object(keys: &[Key]) -> Json {
+    let properties: Map<_, _> = keys.iter().map(|key| (key.name.to_owned(), property(key))).collect();
+    json!({"type": "object", "properties": properties, "additionalProperties": false})
+}
+
+fn property(key: &Key) -> Json {
+    let scalar = || json!({"type": ["string", "number", "boolean"]});
+    let mut schema = match key.shape {
+        Shape::Flag => json!({"type": "boolean"}),
+        Shape::Text => json!({"type": "string"}),
+        Shape::Texts => json!({"type": "array", "items": scalar()}),
+        Shape::Scalar => scalar(),
+        Shape::Count => json!({"type": "integer", "minimum": 1}),
+        Shape::Fraction => json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1}),
+        Shape::Word(words) => json!({"enum": words()}),
+        Shape::One(name) => json!({"allOf": [definition(name)]}),
+        Shape::ListOf(name) => json!({"type": "array", "items": definition(name)}),
+        Shape::MapOf(name) => json!({"type": "object", "additionalProperties": definition(name)}),
+        Shape::Unsupported => json!({"enum": [{}, [], false, null]}),
+    };
+    schema["description"] = key.help.into();
+    schema
+}

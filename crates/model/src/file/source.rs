@@ -1,0 +1,181 @@
+//! Reads how a source is attached to a domain.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, tz::TimeZone};
+
+use super::{
+    field::Declared,
+    reader::{Entry, Options, Reader, Spot},
+    vocabulary,
+};
+use crate::{
+    Channel, Expression, Field, FieldId, FieldType, OnDelete, Source, SourceId, Spelling, Text,
+    expression::Flaw,
+    names::{nearest, quoted},
+    spelling,
+};
+
+const CHANNEL_OPTIONS: [&str; 5] = ["exclude", "when", "creates", "deletes", "retry_after"];
+const DEFAULT_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_hours(24);
+
+pub(super) fn read(reader: &mut Reader, declared: &Declared, id: SourceId, entry: &Entry) -> Source {
+    let options = reader.options(&entry.value, vocabulary::SOURCE).unwrap_or_default();
+    let contributes = reader.flag(&options, "contributes").unwrap_or(true);
+    if !contributes && options.get("channel").is_none() {
+        reader.warn(
+            &entry.key,
+            "this source neither contributes nor receives",
+            "Give it a channel, or remove it.",
+        );
+    }
+    let (ignore, ignore_unknown) =
+        options.get("ignore").map(|spot| ignored(reader, declared, spot)).unwrap_or_default();
+    let on_delete =
+        options.get("on_delete").and_then(|spot| reader.word(spot, "action", vocabulary::ON_DELETE));
+    Source {
+        id,
+        name: entry.name.into(),
+        contributes,
+        multiple_links: reader.flag(&options, "multiple_links").unwrap_or(false),
+        on_delete: on_delete.unwrap_or(OnDelete::EndDate),
+        ignore,
+        ignore_unknown,
+        id_key: options.get("id_key").and_then(|spot| expression(reader, &entity_id(), spot)),
+        spelling: Spelling {
+            timezone: options
+                .get("timezone")
+                .and_then(|spot| timezone(reader, spot))
+                .unwrap_or(TimeZone::UTC),
+            date_format: options.get("date_format").and_then(|spot| date_format(reader, spot)),
+            decimal_separator: options
+                .get("decimal_separator")
+                .and_then(|spot| reader.word(spot, "separator", vocabulary::SEPARATORS)),
+        },
+        channel: channel(reader, declared, &options),
+    }
+}
+
+fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Option<Channel> {
+    let excluded = options.get("exclude").map(|spot| reader.texts(spot)).unwrap_or_default();
+    let mut exclude: Vec<_> =
+        excluded.iter().filter_map(|(name, spot)| Some(declared.find(reader, name, spot)?.id)).collect();
+    exclude.sort();
+    let when = options.get("when").and_then(|spot| expression(reader, declared, spot));
+    let creates = reader.flag(options, "creates").unwrap_or(true);
+    let deletes = reader.flag(options, "deletes").unwrap_or(true);
+    let retry_after =
+        options.get("retry_after").and_then(|spot| delay(reader, spot)).unwrap_or(DEFAULT_RETRY);
+    let Some(format) = options.get("channel") else {
+        for idle in CHANNEL_OPTIONS.iter().filter_map(|name| options.entry(name)) {
+            reader.warn(
+                &idle.key,
+                "this has no effect without a channel",
+                "Add channel: changed, or remove it.",
+            );
+        }
+        return None;
+    };
+    let format = reader.word(format, "channel", vocabulary::CHANNELS)?;
+    Some(Channel { format, exclude, when, creates, deletes, retry_after })
+}
+
+/// The fields to drop, and the other names. Both are sorted, since their order means nothing.
+fn ignored(reader: &mut Reader, declared: &Declared, spot: &Spot) -> (Vec<FieldId>, Vec<Text>) {
+    let (mut fields, mut others) = (Vec::new(), Vec::new());
+    for (name, spot) in reader.texts(spot) {
+        let is_member = name.split_once('.').is_some_and(|(group, _)| declared.named(group).is_some());
+        if name == "id" {
+            reader.error(&spot, "an entity's id cannot be ignored", "Remove it from the list.");
+        } else if is_member || declared.named(name).is_some() {
+            fields.extend(declared.find(reader, name, &spot).map(|field| field.id));
+        } else {
+            others.push(name.into());
+        }
+    }
+    fields.sort();
+    others.sort();
+    (fields, others)
+}
+
+/// The one variable of an `id_key`.
+fn entity_id() -> Declared {
+    let kind = FieldType::Text { max_length: None, pattern: None };
+    let mut variables = Declared::default();
+    variables.add(
+        "id",
+        Some(Field { id: FieldId(0), name: "id".into(), kind, list: false, required: true, ranking: None }),
+    );
+    variables
+}
+
+fn expression(reader: &mut Reader, variables: &Declared, spot: &Spot) -> Option<Expression> {
+    let flaws = match Expression::compile(reader.text(spot)?, &variables.fields) {
+        Ok(expression) => return Some(expression),
+        Err(flaws) => flaws,
+    };
+    for flaw in flaws {
+        match flaw {
+            Flaw::Syntax(reason) => {
+                reader.error(
+                    spot,
+                    format!("not a valid expression: {reason}"),
+                    "Write CEL, like 'age != null && age >= 18'.",
+                );
+            }
+            Flaw::UnknownVariable(name) if variables.is_broken(&name) => {}
+            Flaw::UnknownVariable(name) => {
+                reader.unknown(
+                    spot,
+                    "variable",
+                    &name,
+                    variables.fields.iter().map(|field| field.name.as_str()),
+                );
+            }
+            Flaw::UnknownMember { name, known } => {
+                reader.unknown(spot, "member", &name, known.iter().map(Text::as_str))
+            }
+            Flaw::UnknownFunction(name) => {
+                let remedy =
+                    "Use one of CEL's standard or string functions, like size, startsWith or lowerAscii.";
+                reader.error(spot, format!("unknown function {}", quoted(&name)), remedy);
+            }
+        }
+    }
+    None
+}
+
+fn timezone(reader: &mut Reader, spot: &Spot) -> Option<TimeZone> {
+    let name = reader.text(spot)?;
+    let zones = spelling::timezones();
+    zones.get(name).ok().filter(|zone| !zone.is_unknown()).or_else(|| {
+        let known: Vec<String> = zones.available().map(|zone| zone.to_string()).collect();
+        let remedy = match nearest(name, known.iter().map(String::as_str)) {
+            Some(near) => format!("Did you mean {}?", quoted(near)),
+            None => "Use an IANA name, like Europe/Paris.".into(),
+        };
+        reader.fail(spot, format!("unknown time zone {}", quoted(name)), remedy)
+    })
+}
+
+fn date_format(reader: &mut Reader, spot: &Spot) -> Option<String> {
+    let text = reader.text(spot)?;
+    spelling::date_format(text).or_else(|| {
+        let remedy =
+            "Give a year, a month and a day, like DD/MM/YYYY or %d/%m/%Y. A time after it needs no format.";
+        reader.fail(spot, format!("{} is not a date format", quoted(text)), remedy)
+    })
+}
+
+fn delay(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
+    let text = reader.text(spot)?;
+    let delay = text.parse::<SignedDuration>().ok().and_then(|delay| Duration::try_from(delay).ok());
+    delay.filter(|delay| *delay <= LONGEST_RETRY).or_else(|| {
+        reader.fail(
+            spot,
+            format!("{} is not a duration of up to 24h", quoted(text)),
+            "Write it like 500ms, 5s or 2m.",
+        )
+    })
+}

@@ -1,0 +1,194 @@
+//! Every key and word of the model file. The reader and the JSON Schema both work from these tables.
+
+use crate::{ChannelFormat, OnDelete, Similarity, spelling::DecimalSeparator};
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub help: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Flag,
+    Text,
+    Texts,
+    Scalar,
+    Count,
+    Fraction,
+    Word(fn() -> Vec<&'static str>),
+    /// The rest name a definition in the schema.
+    One(&'static str),
+    ListOf(&'static str),
+    MapOf(&'static str),
+    /// Known, but refused in this version unless it is empty.
+    Unsupported,
+}
+
+const fn key(name: &'static str, shape: Shape, help: &'static str) -> Key {
+    Key { name, shape, help }
+}
+
+const fn unsupported(name: &'static str) -> Key {
+    key(name, Shape::Unsupported, "Not supported in this version.")
+}
+
+pub(super) fn words<T>(choices: &[(&'static str, T)]) -> Vec<&'static str> {
+    choices.iter().map(|(word, _)| *word).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TypeName {
+    Text,
+    Integer,
+    Decimal,
+    Boolean,
+    Date,
+    DateTime,
+    Time,
+    Enum,
+    Reference,
+    Group,
+}
+
+pub(super) const TYPES: &[(&str, TypeName)] = &[
+    ("text", TypeName::Text),
+    ("integer", TypeName::Integer),
+    ("decimal", TypeName::Decimal),
+    ("boolean", TypeName::Boolean),
+    ("date", TypeName::Date),
+    ("datetime", TypeName::DateTime),
+    ("time", TypeName::Time),
+    ("enum", TypeName::Enum),
+    ("reference", TypeName::Reference),
+    ("group", TypeName::Group),
+];
+
+/// What other tools call the types. These are only ever suggested.
+pub(super) const TYPE_SYNONYMS: &[(&str, &str)] = &[
+    ("string", "text"),
+    ("str", "text"),
+    ("varchar", "text"),
+    ("long", "integer"),
+    ("bigint", "integer"),
+    ("number", "decimal"),
+    ("numeric", "decimal"),
+    ("float", "decimal"),
+    ("double", "decimal"),
+    ("timestamp", "datetime"),
+    ("object", "group"),
+];
+
+/// The options that only one type takes.
+pub(super) const TYPE_OPTIONS: &[(&str, &str)] = &[
+    ("max_length", "text"),
+    ("pattern", "text"),
+    ("values", "enum"),
+    ("to", "reference"),
+    ("enforce_incoming", "reference"),
+    ("enforce_outgoing", "reference"),
+    ("fields", "group"),
+    ("key", "group"),
+];
+
+pub(super) const SIMILARITIES: &[(&str, Similarity)] = &[
+    ("jaro_winkler", Similarity::JaroWinkler),
+    ("levenshtein", Similarity::Levenshtein),
+    ("bigram", Similarity::Bigram),
+    ("trigram", Similarity::Trigram),
+    ("soundex", Similarity::Soundex),
+];
+
+pub(super) const CHANNELS: &[(&str, ChannelFormat)] =
+    &[("changed", ChannelFormat::Changed), ("full", ChannelFormat::Full)];
+
+pub(super) const ON_DELETE: &[(&str, OnDelete)] =
+    &[("end_date", OnDelete::EndDate), ("unlink", OnDelete::Unlink)];
+
+pub(super) const SEPARATORS: &[(&str, DecimalSeparator)] =
+    &[(".", DecimalSeparator::Point), (",", DecimalSeparator::Comma)];
+
+pub(super) const MODEL: &[Key] = &[
+    key("$schema", Shape::Text, "Where an editor finds this schema. The hub ignores it."),
+    key("domains", Shape::MapOf("domain"), "The kinds of thing that the hub keeps, by name."),
+    unsupported("connections"),
+    unsupported("flows"),
+    unsupported("subscriptions"),
+];
+
+pub(super) const DOMAIN: &[Key] = &[
+    key("fields", Shape::MapOf("field"), "The fields of a record, by name."),
+    key("match", Shape::ListOf("rule"), "Rules that find an entity's record. The first to find any decides."),
+    key(
+        "rankings",
+        Shape::MapOf("ranking"),
+        "Each field's sources, most trusted first. \"*\" ranks the rest.",
+    ),
+    key("sources", Shape::MapOf("source"), "The systems that contribute or receive, by name."),
+    key("default_source", Shape::Text, "Whose IDs a source that is not attached here uses in references."),
+    key("relationship", Shape::One("relationship"), "Gives the required reference fields start and end."),
+    unsupported("quality"),
+    unsupported("tags"),
+];
+
+pub(super) const RELATIONSHIP: &[Key] = &[
+    key("start", Shape::Text, "The domain that the field start refers to."),
+    key("end", Shape::Text, "The domain that the field end refers to."),
+];
+
+pub(super) const FIELD: &[Key] = &[
+    key("type", Shape::Word(|| words(TYPES)), "What the field holds."),
+    key("list", Shape::Flag, "Whether it holds several values, in order."),
+    key("required", Shape::Flag, "Whether a record, or a group that is not empty, must have a value here."),
+    key("max_length", Shape::Count, "For text: the most characters."),
+    key("pattern", Shape::Text, "For text: a regular expression that the whole value must match."),
+    key("values", Shape::Texts, "For an enum: the values that it allows."),
+    key("to", Shape::Text, "For a reference: the domain that it refers to."),
+    key("enforce_incoming", Shape::Flag, "For a reference: quarantine an entity until its target is known."),
+    key(
+        "enforce_outgoing",
+        Shape::Flag,
+        "For a reference: hold a request until the destination has the target.",
+    ),
+    key("fields", Shape::MapOf("field"), "For a group: its members, by name."),
+    key("key", Shape::Texts, "For a list of groups: the members that identify an item."),
+    unsupported("masked"),
+];
+
+pub(super) const CONDITION: &[Key] = &[
+    key("field", Shape::Text, "The entity's field, or a member such as address.city."),
+    key("against", Shape::Text, "The record's field to compare it with, if not the same one."),
+    key("case_sensitive", Shape::Flag, "Whether text must agree in case too."),
+    key("similar", Shape::Word(|| words(SIMILARITIES)), "How to compare text that need not be equal."),
+    key("at_least", Shape::Fraction, "The least similarity that counts."),
+    key("equals", Shape::Scalar, "A value that both the entity and the record must hold."),
+    key("all", Shape::ListOf("condition"), "Holds if all of these do."),
+    key("any", Shape::ListOf("condition"), "Holds if any of these does."),
+    key("not", Shape::One("condition"), "Holds if this does not."),
+];
+
+pub(super) const SOURCE: &[Key] = &[
+    key(
+        "channel",
+        Shape::Word(|| words(CHANNELS)),
+        "Send it the fields that changed, or all. Without this, nothing.",
+    ),
+    key("contributes", Shape::Flag, "Whether it sends entities. The default is true."),
+    key("multiple_links", Shape::Flag, "Whether several of its entities may link to one record."),
+    key("on_delete", Shape::Word(|| words(ON_DELETE)), "What its delete does. The default is end_date."),
+    key("ignore", Shape::Texts, "Names to drop from its entities, whether or not they are fields."),
+    key("id_key", Shape::Text, "A CEL expression of id: the form in which its IDs are compared."),
+    key("timezone", Shape::Text, "The IANA zone of its datetimes that have none. The default is UTC."),
+    key("date_format", Shape::Text, "How it writes dates, such as DD/MM/YYYY or %d/%m/%Y."),
+    key(
+        "decimal_separator",
+        Shape::Word(|| words(SEPARATORS)),
+        "What marks decimals in numbers that it sends as text.",
+    ),
+    key("exclude", Shape::Texts, "Fields to keep off its channel."),
+    key("when", Shape::Text, "A CEL expression of the fields: which records are created there."),
+    key("creates", Shape::Flag, "Whether it is sent creates. The default is true."),
+    key("deletes", Shape::Flag, "Whether it is sent deletes. The default is true."),
+    key("retry_after", Shape::Text, "How long a failed request first waits. The default is 5s."),
+    unsupported("approval"),
+];

@@ -1,0 +1,244 @@
+//! Reads what a source sent into typed values.
+
+mod calendar;
+mod number;
+mod overlay;
+pub(crate) mod scalar;
+
+use std::{borrow::Cow, fmt};
+
+use foldhash::HashSet;
+
+use crate::{
+    Field, FieldType, Given, Invalid, ItemChange, Patch, Raw, Spelling, Text, Value,
+    names::{quoted, shown, suggestion},
+};
+
+const OPERATION: &str = "_op";
+
+/// Where a value stands in its entity. It is only spelled out for a message.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Field(&'a str),
+    Member(&'a Place<'a>, &'a str),
+    Item(&'a Place<'a>, usize),
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(name) => f.write_str(name),
+            Self::Member(group, name) => write!(f, "{group}.{name}"),
+            Self::Item(list, index) => write!(f, "{list}[{index}]"),
+        }
+    }
+}
+
+impl Place<'_> {
+    fn refuse(&self, raw: &Raw, misfit: &str) -> Invalid {
+        let value = match raw {
+            Raw::Text(text) => quoted(text.trim()),
+            other => shown(&other.to_json().to_string()),
+        };
+        Invalid::Value(format!("{self}: {value} {misfit}"))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Upsert,
+    Delete,
+}
+
+impl Field {
+    /// Reads what a source sent for this field. References come out as `Reference::Foreign`.
+    /// Whether the field itself is `required` is a question about the record, and is not asked here.
+    pub fn parse(&self, raw: &Raw, spelling: &Spelling) -> Result<Given, Invalid> {
+        let place = Place::Field(&self.name);
+        if self.key().is_empty() {
+            return self.whole(raw, spelling, &place).map(Given::Whole);
+        }
+        let items = self.raw_items(raw, &place)?;
+        if items.iter().any(|item| operation_of(item).is_some()) {
+            self.patch(&items, spelling, &place).map(Given::Patch)
+        } else {
+            self.whole_list(&items, spelling, &place).map(Given::Whole)
+        }
+    }
+
+    fn whole(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        if self.list {
+            self.whole_list(&self.raw_items(raw, place)?, spelling, place)
+        } else {
+            self.item(raw, spelling, place)
+        }
+    }
+
+    /// A list's items, however it came: as a list, as JSON in a cell, or as its only item.
+    fn raw_items<'r>(&self, raw: &'r Raw, place: &Place) -> Result<Cow<'r, [Raw]>, Invalid> {
+        let holds_json = |text: &str| {
+            (text.starts_with('[') && text.ends_with(']'))
+                || (matches!(self.kind, FieldType::Group { .. }) && text.starts_with(['[', '{']))
+        };
+        Ok(match raw {
+            Raw::List(items) => items.into(),
+            Raw::Text(text) if holds_json(text.trim()) => match embedded_json(raw, text, place)? {
+                Raw::List(items) => items.into(),
+                only => vec![only].into(),
+            },
+            only => std::slice::from_ref(only).into(),
+        })
+    }
+
+    fn whole_list(&self, items: &[Raw], spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        let mut keys = HashSet::default();
+        let mut values = Vec::with_capacity(items.len());
+        for (index, raw) in items.iter().enumerate() {
+            let place = Place::Item(place, index);
+            let value = self.item(raw, spelling, &place)?;
+            if !self.key().is_empty() && !value.is_empty() {
+                self.claim_key(&value, &mut keys, raw, &place)?;
+            }
+            values.push(value);
+        }
+        Ok(Value::list(values))
+    }
+
+    fn patch(&self, items: &[Raw], spelling: &Spelling, place: &Place) -> Result<Patch, Invalid> {
+        let mut keys = HashSet::default();
+        let mut changes = Vec::with_capacity(items.len());
+        for (index, raw) in items.iter().enumerate().filter(|(_, raw)| !raw.is_blank()) {
+            let place = Place::Item(place, index);
+            let change = match operation(raw, &place)? {
+                Operation::Upsert => {
+                    ItemChange::Upsert(self.item(&without_operation(raw), spelling, &place)?)
+                }
+                Operation::Delete => ItemChange::Delete(self.key_members(raw, spelling, &place)?),
+            };
+            let (ItemChange::Upsert(item) | ItemChange::Delete(item)) = &change;
+            self.claim_key(item, &mut keys, raw, &place)?;
+            changes.push(change);
+        }
+        Ok(Patch { key: self.key().to_vec(), changes })
+    }
+
+    /// The item with nothing but its key: the rest of a delete is not looked at.
+    fn key_members(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        let members =
+            self.members().iter().filter(|member| self.key().contains(&member.name)).map(|member| {
+                let raw = member_of(raw, &member.name).unwrap_or(&Raw::Null);
+                Ok((member.name.clone(), member.item(raw, spelling, &Place::Member(place, &member.name))?))
+            });
+        members.collect::<Result<_, _>>().map(Value::group)
+    }
+
+    fn claim_key(
+        &self,
+        item: &Value,
+        taken: &mut HashSet<Vec<Value>>,
+        raw: &Raw,
+        place: &Place,
+    ) -> Result<(), Invalid> {
+        let names = || self.key().iter().map(Text::as_str).collect::<Vec<_>>().join(", ");
+        match self.key_of_item(item).map(|key| taken.insert(key)) {
+            Some(true) => Ok(()),
+            Some(false) => Err(place
+                .refuse(raw, &format!("has the key ({}) of an earlier item. Send each item once.", names()))),
+            None => Err(place.refuse(raw, &format!("lacks its key. Give every item its {}.", names()))),
+        }
+    }
+
+    /// None if any part of the key is empty.
+    pub(crate) fn key_of_item(&self, item: &Value) -> Option<Vec<Value>> {
+        self.key()
+            .iter()
+            .map(|name| Some(item.member(name)).filter(|part| !part.is_empty()).cloned())
+            .collect()
+    }
+
+    fn item(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        match (&self.kind, raw) {
+            (FieldType::Group { .. }, Raw::Object(sent)) => self.group(sent, spelling, place),
+            (FieldType::Group { .. }, Raw::Text(text)) if text.trim_start().starts_with(['{', '[']) => {
+                self.item(&embedded_json(raw, text, place)?, spelling, place)
+            }
+            (kind, _) => scalar::read(kind, raw, spelling).map_err(|misfit| place.refuse(raw, &misfit)),
+        }
+    }
+
+    fn group(&self, sent: &[(Text, Raw)], spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        let mut values = Vec::with_capacity(sent.len());
+        for (name, raw) in sent {
+            let within = Place::Member(place, name);
+            match self.member(name) {
+                Some(member) => values.push((member.name.clone(), member.whole(raw, spelling, &within)?)),
+                None if name.as_str() == OPERATION && raw.is_blank() => {}
+                None if name.as_str() == OPERATION => {
+                    let misfit = "only applies to a list that has a key and is not within a group. Send the whole value.";
+                    return Err(within.refuse(raw, misfit));
+                }
+                None => {
+                    let known = self.members().iter().map(|member| member.name.as_str());
+                    let remedy = suggestion(name, known).unwrap_or_default();
+                    return Err(Invalid::UnknownMember(format!(
+                        "{place}.{} is not in the model. {remedy}",
+                        shown(name)
+                    )));
+                }
+            }
+        }
+        let group = Value::group(values);
+        match self.missing_member(&group) {
+            Some(member) => Err(Invalid::RequiredMember(format!(
+                "{place}.{} is required. Give it a value, or leave all of {place} empty.",
+                member.name
+            ))),
+            None => Ok(group),
+        }
+    }
+
+    /// A required member that the group lacks. An empty group lacks none.
+    pub(crate) fn missing_member(&self, group: &Value) -> Option<&Field> {
+        self.members()
+            .iter()
+            .find(|member| member.required && !group.is_empty() && group.member(&member.name).is_empty())
+    }
+}
+
+/// serde_json stops at 128 levels, and reading goes no deeper than the model does.
+fn embedded_json(raw: &Raw, text: &str, place: &Place) -> Result<Raw, Invalid> {
+    serde_json::from_str::<serde_json::Value>(text.trim()).map(Raw::from).map_err(|error| {
+        place.refuse(
+            raw,
+            &format!("is not valid JSON ({error}). Write it like [\"a\", \"b\"] or {{\"a\": 1}}."),
+        )
+    })
+}
+
+fn member_of<'r>(item: &'r Raw, name: &str) -> Option<&'r Raw> {
+    let Raw::Object(members) = item else { return None };
+    members.iter().find(|(known, _)| known.as_str() == name).map(|(_, value)| value)
+}
+
+fn operation_of(item: &Raw) -> Option<&Raw> {
+    member_of(item, OPERATION).filter(|raw| !raw.is_blank())
+}
+
+fn operation(item: &Raw, place: &Place) -> Result<Operation, Invalid> {
+    let Some(raw) = operation_of(item) else { return Ok(Operation::Upsert) };
+    match raw.as_id() {
+        Some(word) if word.eq_ignore_ascii_case("upsert") => Ok(Operation::Upsert),
+        Some(word) if word.eq_ignore_ascii_case("delete") => Ok(Operation::Delete),
+        _ => Err(Place::Member(place, OPERATION)
+            .refuse(raw, "is not an operation on an item. Use upsert or delete.")),
+    }
+}
+
+fn without_operation(item: &Raw) -> Raw {
+    match item {
+        Raw::Object(members) => {
+            Raw::Object(members.iter().filter(|(name, _)| name.as_str() != OPERATION).cloned().collect())
+        }
+        other => other.clone(),
+    }
+}

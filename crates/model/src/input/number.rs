@@ -1,0 +1,123 @@
+//! Numbers as people write them. None ever passes through a float.
+
+use std::borrow::Cow;
+
+use crate::spelling::DecimalSeparator;
+
+/// The most digits that a number may have once it is written out.
+pub(super) const MAX_DIGITS: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BadNumber {
+    Unreadable,
+    /// It would be a number under some `decimal_separator`, but not under this source's.
+    Separator,
+    TooLong,
+}
+
+/// Plain digits, with no exponent and no zero that says nothing.
+pub(super) fn canonical(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str>, BadNumber> {
+    if separator != Some(DecimalSeparator::Comma) && is_canonical(text) {
+        return Ok(text.into());
+    }
+    let written = match separator {
+        Some(separator) => Written::read(text, separator),
+        // Without a declaration, 1,234 is a thousand to some and about one to others.
+        None => Written::read(text, DecimalSeparator::Point)
+            .filter(|_| Written::read(text, DecimalSeparator::Comma).is_none() || !text.contains(',')),
+    };
+    match written {
+        Some(written) => written.plain().map(Cow::Owned),
+        None if [DecimalSeparator::Point, DecimalSeparator::Comma]
+            .iter()
+            .any(|&other| Written::read(text, other).is_some()) =>
+        {
+            Err(BadNumber::Separator)
+        }
+        None => Err(BadNumber::Unreadable),
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_canonical(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let whole = match unsigned.split_once('.') {
+        Some((_, fraction)) if fraction.is_empty() || fraction.ends_with('0') || !is_digits(fraction) => {
+            return false;
+        }
+        Some((whole, _)) => whole,
+        None => unsigned,
+    };
+    let plain_whole = whole == "0" || (!whole.is_empty() && !whole.starts_with('0') && is_digits(whole));
+    plain_whole && text != "-0" && text.len() <= MAX_DIGITS
+}
+
+struct Written<'a> {
+    negative: bool,
+    /// Perhaps with a mark between its thousands.
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: &'a str,
+}
+
+impl<'a> Written<'a> {
+    fn read(text: &'a str, separator: DecimalSeparator) -> Option<Self> {
+        let (point, thousands) = match separator {
+            DecimalSeparator::Point => ('.', ','),
+            DecimalSeparator::Comma => (',', '.'),
+        };
+        let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once(point).unwrap_or((mantissa, ""));
+        let power = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+        let readable = !(whole.is_empty() && fraction.is_empty())
+            && (is_digits(whole) || is_grouped(whole, thousands))
+            && is_digits(fraction)
+            && !power.is_empty()
+            && is_digits(power);
+        readable.then_some(Self { negative: text.starts_with(['-', '−']), whole, fraction, exponent })
+    }
+
+    fn plain(&self) -> Result<String, BadNumber> {
+        let all: String =
+            self.whole.chars().filter(char::is_ascii_digit).chain(self.fraction.chars()).collect();
+        let from_first = all.trim_start_matches('0');
+        let digits = from_first.trim_end_matches('0');
+        if digits.is_empty() {
+            return Ok("0".into());
+        }
+        let exponent: i32 = self.exponent.parse().map_err(|_| BadNumber::TooLong)?;
+        let before_point = from_first.len() as i64 - self.fraction.len() as i64 + i64::from(exponent);
+        let after_point = digits.len() as i64 - before_point;
+        if before_point.max(1) + after_point.max(0) > MAX_DIGITS as i64 {
+            return Err(BadNumber::TooLong);
+        }
+        let sign = if self.negative { "-" } else { "" };
+        let zeros = |count: i64| "0".repeat(count as usize);
+        Ok(if after_point <= 0 {
+            format!("{sign}{digits}{}", zeros(-after_point))
+        } else if before_point <= 0 {
+            format!("{sign}0.{}{digits}", zeros(-before_point))
+        } else {
+            let (whole, fraction) = digits.split_at(before_point as usize);
+            format!("{sign}{whole}.{fraction}")
+        })
+    }
+}
+
+/// Whether digits stand in threes, with one kind of mark between them.
+fn is_grouped(whole: &str, thousands: char) -> bool {
+    let Some(mark) =
+        whole.chars().find(|&c| c == thousands || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’'))
+    else {
+        return false;
+    };
+    let mut groups = whole.split(mark);
+    groups
+        .next()
+        .is_some_and(|first| matches!(first.len(), 1..=3) && is_digits(first) && !first.starts_with('0'))
+        && groups.all(|group| group.len() == 3 && is_digits(group))
+}

@@ -1,0 +1,162 @@
+//! Reads one value of a type that has no parts.
+
+use std::borrow::Cow;
+
+use jiff::civil::{Date, Time};
+
+use super::{
+    calendar::{self, WrittenDate},
+    number::{self, BadNumber, MAX_DIGITS},
+};
+use crate::{
+    FieldType, Pattern, Raw, Reference, Spelling, Text, Value,
+    names::{shown, suggestion},
+    spelling::DecimalSeparator,
+};
+
+/// What is wrong and its remedy, as the end of a sentence that starts with the value.
+pub(crate) type Misfit = String;
+
+pub(crate) fn read(kind: &FieldType, raw: &Raw, spelling: &Spelling) -> Result<Value, Misfit> {
+    let text = match raw {
+        Raw::Null => return Ok(Value::Empty),
+        Raw::Text(text) | Raw::Number(text) => trimmed(text),
+        Raw::Bool(_) if matches!(kind, FieldType::Reference(_)) => {
+            return Err("is not an ID. Send a string or a number.".into());
+        }
+        Raw::Bool(value) => if *value { "true" } else { "false" }.into(),
+        Raw::List(items) if items.is_empty() => return Ok(Value::Empty),
+        Raw::List(_) => return Err("is a list. Send one value, or give the field list: true.".into()),
+        Raw::Object(_) => return Err("is an object. Send one value, or make the field a group.".into()),
+    };
+    if text.is_empty() {
+        return Ok(Value::Empty);
+    }
+    // JSON's numbers have a point, whatever the source writes in text.
+    let separator = if matches!(raw, Raw::Number(_)) { None } else { spelling.decimal_separator };
+    match kind {
+        FieldType::Text { max_length, pattern } => constrained(text, *max_length, pattern.as_ref()),
+        FieldType::Integer => integer(&text, separator),
+        FieldType::Decimal => Ok(Value::Decimal(match digits(&text, separator)? {
+            Cow::Borrowed(_) => text.clone(),
+            Cow::Owned(digits) => digits.into(),
+        })),
+        FieldType::Boolean => boolean(&text),
+        FieldType::Date => date(text, spelling),
+        FieldType::DateTime => written_date(&text, spelling, "a date and time", "2024-02-03T10:00:00Z")?
+            .moment(spelling)
+            .map(Value::DateTime)
+            .ok_or_else(|| "is out of range. Send a time in the years 0 to 9999, in UTC.".into()),
+        FieldType::Time => match calendar::clock(&text) {
+            Some((time, None)) => Ok(Value::Time(time.to_string().into())),
+            Some((_, Some(_))) => {
+                Err("has a time zone. Send the time alone, or make the field a datetime.".into())
+            }
+            None => Err("is not a time. Write it like 14:30 or 14:30:15.".into()),
+        },
+        FieldType::Enum { values } => choice(&text, values),
+        FieldType::Reference(_) => Ok(Value::Reference(Reference::Foreign(text))),
+        FieldType::Group { .. } => Err("is not a group. Send a JSON object of its members.".into()),
+    }
+}
+
+fn trimmed(text: &Text) -> Text {
+    let inner = text.trim();
+    if inner.len() == text.len() { text.clone() } else { inner.into() }
+}
+
+fn constrained(text: Text, max_length: Option<usize>, pattern: Option<&Pattern>) -> Result<Value, Misfit> {
+    if let Some(limit) = max_length.filter(|&limit| text.len() > limit && text.chars().count() > limit) {
+        let length = text.chars().count();
+        return Err(format!(
+            "has {length} characters. Shorten it to {limit}, or raise the field's max_length."
+        ));
+    }
+    match pattern.filter(|pattern| !pattern.matches(&text)) {
+        Some(pattern) => Err(format!(
+            "does not match the pattern {}. Correct it, or change the field's pattern.",
+            shown(pattern.as_str())
+        )),
+        None => Ok(Value::Text(text)),
+    }
+}
+
+fn digits(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str>, Misfit> {
+    number::canonical(text, separator).map_err(|bad| match (bad, separator) {
+        (BadNumber::Unreadable, _) => "is not a number. Send digits with no unit, like 41 or -0.5.".into(),
+        (BadNumber::Separator, None) => {
+            "has a comma that could mark decimals. Set the source's decimal_separator to \".\" or \",\"."
+                .into()
+        }
+        (BadNumber::Separator, Some(_)) => {
+            "does not follow the source's decimal_separator. Correct the number or the setting.".into()
+        }
+        (BadNumber::TooLong, _) => {
+            format!("has over {MAX_DIGITS} digits. Correct it, or make the field text.")
+        }
+    })
+}
+
+fn integer(text: &str, separator: Option<DecimalSeparator>) -> Result<Value, Misfit> {
+    if let Ok(number) = text.parse() {
+        return Ok(Value::Integer(number));
+    }
+    let digits = digits(text, separator)?;
+    digits.parse().map(Value::Integer).map_err(|_| {
+        let fault = if digits.contains('.') { "is not a whole number" } else { "does not fit in 64 bits" };
+        format!("{fault}. Correct it, or make the field a decimal.")
+    })
+}
+
+fn boolean(text: &str) -> Result<Value, Misfit> {
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_among(["true", "yes", "1", "t", "y"]) {
+        Ok(Value::Boolean(true))
+    } else if is_among(["false", "no", "0", "f", "n"]) {
+        Ok(Value::Boolean(false))
+    } else {
+        Err("is not a boolean. Send true or false, yes or no, 1 or 0.".into())
+    }
+}
+
+fn date(text: Text, spelling: &Spelling) -> Result<Value, Misfit> {
+    let looks_canonical = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _]);
+    if looks_canonical && spelling.date_format.is_none() && text.parse::<Date>().is_ok() {
+        return Ok(Value::Date(text));
+    }
+    let written = written_date(&text, spelling, "a date", "2024-02-03")?;
+    if written.time != Time::midnight() {
+        return Err("has a time of day. Send the date alone, or make the field a datetime.".into());
+    }
+    Ok(Value::Date(written.date.to_string().into()))
+}
+
+fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> Result<WrittenDate, Misfit> {
+    WrittenDate::read(text, spelling).ok_or_else(|| match &spelling.date_format {
+        Some(format) => {
+            format!("is not {what}. Follow the source's date_format, {format}, or write it like {example}.")
+        }
+        None if calendar::needs_date_format(text) => format!(
+            "does not say which is the day and which the month. \
+             Set the source's date_format, such as DD/MM/YYYY, or write it like {example}."
+        ),
+        None => {
+            format!("is not {what}. Write one that exists, like {example}, or set the source's date_format.")
+        }
+    })
+}
+
+fn choice(text: &Text, values: &[Text]) -> Result<Value, Misfit> {
+    if values.contains(text) {
+        return Ok(Value::Text(text.clone()));
+    }
+    let folded = || text.chars().flat_map(char::to_lowercase);
+    let mut alike = values.iter().filter(|value| value.chars().flat_map(char::to_lowercase).eq(folded()));
+    match (alike.next(), alike.next()) {
+        (Some(only), None) => Ok(Value::Text(only.clone())),
+        _ => {
+            let remedy = suggestion(text, values.iter().map(Text::as_str)).unwrap_or_default();
+            Err(format!("is not one of the field's values. {remedy}"))
+        }
+    }
+}

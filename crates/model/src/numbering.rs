@@ -1,0 +1,90 @@
+//! The numbers that stored data knows things by, carried from one version of a model to the next.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DomainId, FieldId, SourceId};
+
+/// Store it beside the model's text: the same text and numbering give the same model again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Numbering {
+    domains: BTreeMap<String, DomainNumbers>,
+    /// Every source there has ever been. Its place is its number.
+    sources: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct DomainNumbers {
+    id: DomainId,
+    fields: BTreeMap<String, FieldId>,
+    next_field: u16,
+}
+
+impl Numbering {
+    pub fn source_name(&self, id: SourceId) -> Option<&str> {
+        self.sources.get(usize::from(id.0)).map(String::as_str)
+    }
+
+    pub fn source_named(&self, name: &str) -> Option<SourceId> {
+        let place = self.sources.iter().position(|known| known == name)?;
+        u16::try_from(place).ok().map(SourceId)
+    }
+}
+
+/// Builds the next version's numbering. Domains and fields that it is not asked about are forgotten.
+pub(crate) struct Renumbering<'a> {
+    previous: &'a Numbering,
+    next: Numbering,
+}
+
+impl<'a> Renumbering<'a> {
+    pub fn after(previous: &'a Numbering) -> Self {
+        Self { previous, next: Numbering { domains: BTreeMap::new(), sources: previous.sources.clone() } }
+    }
+
+    pub fn add_domain(&mut self, name: &str, fresh: &mut dyn FnMut() -> DomainId) {
+        let (id, next_field) = self
+            .previous
+            .domains
+            .get(name)
+            .map_or_else(|| (fresh(), 0), |known| (known.id, known.next_field));
+        self.next.domains.insert(name.into(), DomainNumbers { id, fields: BTreeMap::new(), next_field });
+    }
+
+    pub fn domain(&self, name: &str) -> Option<DomainId> {
+        self.next.domains.get(name).map(|numbers| numbers.id)
+    }
+
+    pub fn domain_names(&self) -> impl Iterator<Item = &str> {
+        self.next.domains.keys().map(String::as_str)
+    }
+
+    /// None once the domain has used up its numbers.
+    pub fn field(&mut self, domain: &str, name: &str) -> Option<FieldId> {
+        let numbers = self.next.domains.get_mut(domain)?;
+        let id = match self.previous.domains.get(domain).and_then(|known| known.fields.get(name)) {
+            Some(&id) => id,
+            None => {
+                let id = FieldId(numbers.next_field);
+                numbers.next_field = id.0.checked_add(1)?;
+                id
+            }
+        };
+        numbers.fields.insert(name.into(), id);
+        Some(id)
+    }
+
+    /// None once the repository has used up its numbers.
+    pub fn source(&mut self, name: &str) -> Option<SourceId> {
+        self.next.source_named(name).or_else(|| {
+            let number = u16::try_from(self.next.sources.len()).ok().filter(|&number| number < u16::MAX)?;
+            self.next.sources.push(name.into());
+            Some(SourceId(number))
+        })
+    }
+
+    pub fn finish(self) -> Numbering {
+        self.next
+    }
+}

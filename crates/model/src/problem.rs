@@ -1,0 +1,73 @@
+//! What is wrong with a model file, and where.
+
+use std::{fmt, ops::Range};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ModelProblem {
+    /// Counted from one.
+    pub line: usize,
+    /// In characters, counted from one.
+    pub column: usize,
+    /// Such as `domains.people.match[0]`. It is empty for a problem with the file as a whole.
+    pub path: String,
+    pub message: String,
+    pub remedy: String,
+    #[serde(skip)]
+    pub(crate) bytes: Range<usize>,
+}
+
+impl ModelProblem {
+    fn headline(&self) -> String {
+        if self.path.is_empty() { self.message.clone() } else { format!("{}: {}", self.path, self.message) }
+    }
+
+    fn render(&self, file_name: &str, text: &str) -> String {
+        let Some(marked) = text.get(self.bytes.clone()) else {
+            return format!("error: {file_name}: {self}");
+        };
+        let first_line = marked.lines().next().unwrap_or_default();
+        let mark = AnnotationKind::Primary.span(self.bytes.start..self.bytes.start + first_line.len());
+        let report = Level::ERROR
+            .primary_title(self.headline())
+            .element(Snippet::source(text).path(file_name).annotation(mark))
+            .element(Level::HELP.message(&self.remedy));
+        Renderer::plain().render(&[report])
+    }
+}
+
+impl fmt::Display for ModelProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}, column {}: {}. {}", self.line, self.column, self.headline(), self.remedy)
+    }
+}
+
+/// Every problem of a model file, at least one, in the order of the file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelErrors(pub(crate) Vec<ModelProblem>);
+
+impl ModelErrors {
+    pub fn problems(&self) -> &[ModelProblem] {
+        &self.0
+    }
+
+    /// Each problem with the line of `text` that it is about, for a terminal.
+    pub fn render(&self, file_name: &str, text: &str) -> String {
+        let text = without_byte_order_mark(text);
+        self.0.iter().map(|problem| problem.render(file_name, text)).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl fmt::Display for ModelErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for ModelErrors {}
+
+pub(crate) fn without_byte_order_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

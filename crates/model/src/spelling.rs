@@ -1,0 +1,59 @@
+//! The conventions by which a source writes its values.
+
+use jiff::{
+    civil::date,
+    fmt::strtime,
+    tz::{TimeZone, TimeZoneDatabase},
+};
+
+/// How a source writes dates, times and numbers. The default is UTC, with nothing declared.
+#[derive(Clone, Debug)]
+pub struct Spelling {
+    pub(crate) timezone: TimeZone,
+    /// In strftime's notation.
+    pub(crate) date_format: Option<String>,
+    pub(crate) decimal_separator: Option<DecimalSeparator>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DecimalSeparator {
+    Point,
+    Comma,
+}
+
+impl Default for Spelling {
+    fn default() -> Self {
+        Self { timezone: TimeZone::UTC, date_format: None, decimal_separator: None }
+    }
+}
+
+/// The bundled zones rather than the system's, so that every node reads a time alike.
+pub(crate) fn timezones() -> TimeZoneDatabase {
+    TimeZoneDatabase::bundled()
+}
+
+/// Takes `%d/%m/%Y` or `DD/MM/YYYY`. None unless a whole date can be read by it.
+pub(crate) fn date_format(text: &str) -> Option<String> {
+    let format = if text.contains('%') { text.to_owned() } else { from_placeholders(text)? };
+    let sample = date(2024, 11, 23);
+    let written = strtime::format(&format, &sample.at(13, 14, 15, 0).in_tz("UTC").ok()?).ok()?;
+    (strtime::parse(&format, written).ok()?.to_date().ok()? == sample).then_some(format)
+}
+
+fn from_placeholders(text: &str) -> Option<String> {
+    let mut format = String::new();
+    let characters: Vec<char> = text.to_ascii_uppercase().chars().collect();
+    for run in characters.chunk_by(|a, b| a == b) {
+        match (run[0], run.len()) {
+            ('Y', 4) => format.push_str("%Y"),
+            ('Y', 2) => format.push_str("%y"),
+            ('M', 4) => format.push_str("%B"),
+            ('M', 3) => format.push_str("%b"),
+            ('M', 1 | 2) => format.push_str("%m"),
+            ('D', 1 | 2) => format.push_str("%d"),
+            ('A'..='Z', _) => return None,
+            _ => format.extend(run),
+        }
+    }
+    Some(format)
+}
