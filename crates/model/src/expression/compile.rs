@@ -31,7 +31,9 @@ pub(crate) enum Flaw {
 impl Expression {
     pub(crate) fn compile(text: &str, fields: &[Field]) -> Result<Self, Vec<Flaw>> {
         let mut tree = parse(text).map_err(|reason| vec![Flaw::Syntax(reason)])?;
-        let mut names = Names { fields, used: Vec::new(), loops: Vec::new(), flaws: Vec::new() };
+        let compares_types = text.contains("type(");
+        let mut names =
+            Names { fields, compares_types, used: Vec::new(), loops: Vec::new(), flaws: Vec::new() };
         names.check(&mut tree, 0);
         if !names.flaws.is_empty() {
             return Err(names.flaws);
@@ -89,6 +91,8 @@ fn unescape(name: &mut String) {
 
 struct Names<'f> {
     fields: &'f [Field],
+    /// Otherwise a word such as `type` or `list` is a mistaken field rather than one of CEL's types.
+    compares_types: bool,
     used: Vec<&'f Field>,
     /// The variables of each enclosing `all`, `exists`, `map` or `filter`.
     loops: Vec<Vec<String>>,
@@ -169,7 +173,9 @@ impl<'f> Names<'f> {
         let field = self.fields.iter().find(|field| field.name.as_str() == name);
         match field {
             Some(field) if self.used.iter().all(|used| used.name != field.name) => self.used.push(field),
-            None if !is_declared(Expr::Ident(name.into())) => self.note(Flaw::UnknownVariable(name.into())),
+            None if !(self.compares_types && is_declared(Expr::Ident(name.into()))) => {
+                self.note(Flaw::UnknownVariable(name.into()))
+            }
             _ => {}
         }
         field
