@@ -1,1 +1,3 @@
-//! Crosstie's file formats.
+//! How data gets into and out of Crosstie. This crate knows the model, and nothing of storage.
+
+pub mod files;

@@ -1,0 +1,89 @@
+//! Reading the body of a batch that was sent over HTTP.
+
+use crosstie_model::{Domain, Limits, RawEntity};
+use foldhash::HashSet;
+
+use super::{
+    Limit, ReadError, ReadErrorKind, ReadOptions,
+    columns::Targets,
+    decode::TextStream,
+    delimited::DelimitedRows,
+    json::Objects,
+    layout::{Layout, Strangers, check_id},
+    table::{HeaderPlace, Rows, Table},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyFormat {
+    Json,
+    JsonLines,
+    Csv,
+}
+
+/// Every entity in the body, or none. Unknown names and missing IDs are left for the hub to
+/// quarantine, so that one such entity does not cost the whole batch.
+pub fn read_body(
+    bytes: &[u8],
+    format: BodyFormat,
+    domain: &Domain,
+    limits: &Limits,
+) -> Result<Vec<RawEntity>, ReadError> {
+    if bytes.len() > limits.body_bytes {
+        return Err(ReadError::over(Limit::BodyBytes, "the body", limits.body_bytes, "Send smaller batches"));
+    }
+    let text = TextStream::new(Box::new(bytes), None);
+    let entities = match format {
+        BodyFormat::Json => Objects::array(text, *limits).and_then(|objects| read_objects(objects, limits)),
+        BodyFormat::JsonLines => read_objects(Objects::lines(text, *limits), limits),
+        BodyFormat::Csv => read_rows(text, domain, limits),
+    };
+    // The usual remedies name options of the command line.
+    entities.map_err(|error| match error.kind {
+        ReadErrorKind::Undecodable => ReadError { remedy: "Send the body as UTF-8".into(), ..error },
+        ReadErrorKind::Columns => {
+            ReadError { remedy: "Give each field one column, of its name".into(), ..error }
+        }
+        _ => error,
+    })
+}
+
+fn read_objects(mut objects: Objects, limits: &Limits) -> Result<Vec<RawEntity>, ReadError> {
+    let mut entities = Vec::new();
+    while let Some(object) = objects.read()? {
+        entities.push(check_id(RawEntity(object.members), limits).map_err(|error| error.at(object.line))?);
+    }
+    Ok(entities)
+}
+
+fn read_rows(text: TextStream, domain: &Domain, limits: &Limits) -> Result<Vec<RawEntity>, ReadError> {
+    let targets = Targets::new(domain, &ReadOptions::default())?;
+    let rows = DelimitedRows::open(text, None, *limits, &|name| targets.recognises(name))?;
+    let mut table = Table::open(Rows::Delimited(Box::new(rows)), HeaderPlace::FirstRow)?;
+    let layout = plan(&targets, &table, limits).map_err(|error| table.at_header(error))?;
+    let mut entities = Vec::new();
+    while table.advance()? {
+        if let Some(column) = table.unnamed_columns().next() {
+            let cause = format!("column {column} has a value but no name");
+            return Err(ReadError::unreadable(cause, "Name it in the header").at(table.line()));
+        }
+        let entity = layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep);
+        entities.push(entity.map_err(|error| error.at(table.line()))?);
+    }
+    Ok(entities)
+}
+
+fn plan(targets: &Targets, table: &Table, limits: &Limits) -> Result<Layout, ReadError> {
+    let pairs = targets.pair(table.names())?;
+    let mut layout = Layout::new(&pairs, *limits);
+    let mut kept = HashSet::default();
+    for (column, name) in table.names().iter().enumerate() {
+        if name.is_empty() || pairs.iter().any(|&(_, used)| used == column) {
+            continue;
+        }
+        if !kept.insert(name) {
+            return Err(ReadError::unreadable(format!("two columns are named `{name}`"), "Remove one"));
+        }
+        layout.keep(name.clone(), column);
+    }
+    Ok(layout)
+}

@@ -1,0 +1,41 @@
+//! Finding a table's header below the titles that people put above it.
+
+use std::cmp::Reverse;
+
+use super::row::Row;
+
+/// How many rows that are not blank are searched.
+pub(super) const SAMPLE_ROWS: usize = 50;
+
+/// Says whether a text is the name of a column that the reader expects.
+pub(super) type Recogniser<'a> = &'a dyn Fn(&str) -> bool;
+
+pub(super) fn recognised(row: &Row, recogniser: Recogniser) -> usize {
+    row.names().filter(|name| !name.is_empty() && recogniser(name)).count()
+}
+
+/// The header's index among `rows`, none of which is blank.
+pub(super) fn find(rows: &[Row], recogniser: Recogniser) -> usize {
+    by_names(rows, recogniser).or_else(|| by_shape(rows)).unwrap_or(0)
+}
+
+fn by_names(rows: &[Row], recogniser: Recogniser) -> Option<usize> {
+    let mut fullest_above = 0;
+    let candidates = rows.iter().enumerate().filter_map(|(index, row)| {
+        // One name alone may be data, as `ID` is for Indonesia, unless only titles stand above it.
+        let needed = if row.filled() > fullest_above { 1 } else { 2 };
+        fullest_above = fullest_above.max(row.filled());
+        let names = recognised(row, recogniser);
+        (names >= needed).then_some((Reverse(names), index))
+    });
+    candidates.min().map(|(_, index)| index)
+}
+
+/// The first row that reaches as far as most do, and is more than half as full as the fullest.
+fn by_shape(rows: &[Row]) -> Option<usize> {
+    let fullest = rows.iter().map(Row::filled).max()?;
+    let mut extents: Vec<_> = rows.iter().map(Row::extent).collect();
+    extents.sort_unstable();
+    let usual_extent = extents[(extents.len() - 1) / 2];
+    rows.iter().position(|row| row.filled() * 2 > fullest && row.extent() >= usual_extent)
+}

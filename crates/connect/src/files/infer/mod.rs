@@ -1,0 +1,86 @@
+//! Inferring a model from sample files. Each file is read once, to its end, in bounded memory.
+
+mod keys;
+mod naming;
+mod profile;
+mod sample;
+mod scalar;
+mod sketch;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+use super::{Mapping, ReadError, ReadOptions};
+use naming::UniqueNames;
+use sample::Sample;
+
+/// References are in a source's own terms, so files that refer to each other must share one.
+const SOURCE: &str = "files";
+
+#[derive(Clone, Debug)]
+pub struct Inferred {
+    /// The text of a `crosstie.yaml`.
+    pub model: String,
+    /// One for each file, in the order given.
+    pub loads: Vec<Load>,
+    pub warnings: Vec<String>,
+}
+
+/// What `crosstie load` needs to be told about a sample file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Load {
+    pub path: PathBuf,
+    pub domain: String,
+    pub source: String,
+    /// None if no column can serve; a warning says so.
+    pub id_column: Option<String>,
+    /// For the columns that would not find their fields by name.
+    pub mappings: Vec<Mapping>,
+}
+
+impl Load {
+    /// The command that loads the file, quoted for a shell.
+    pub fn command(&self) -> String {
+        let mut words = vec![self.domain.clone(), self.source.clone(), self.path.display().to_string()];
+        match &self.id_column {
+            Some(column) if column == "id" => {}
+            column => words.extend(["--id".into(), column.clone().unwrap_or_else(|| "COLUMN".into())]),
+        }
+        for Mapping { field, column } in &self.mappings {
+            words.extend(["--map".into(), format!("{field}={column}")]);
+        }
+        let words: Vec<_> = words.into_iter().map(shell_word).collect();
+        format!("crosstie load {}", words.join(" "))
+    }
+}
+
+fn shell_word(word: String) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "_-./=".contains(c));
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}: {error}", path.display())]
+pub struct SampleError {
+    pub path: PathBuf,
+    pub error: ReadError,
+}
+
+/// A model with one domain for each file, or a starter model if there are none.
+pub fn infer_model(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Inferred, SampleError> {
+    if paths.is_empty() {
+        return Ok(Inferred {
+            model: include_str!("starter.yaml").into(),
+            loads: Vec::new(),
+            warnings: Vec::new(),
+        });
+    }
+    let mut domains = UniqueNames::default();
+    let mut samples = Vec::new();
+    for path in paths.iter().map(AsRef::as_ref) {
+        let sample = Sample::read(path, domains.claim(naming::domain_name(path)), options);
+        samples.push(sample.map_err(|error| SampleError { path: path.into(), error })?);
+    }
+    let ids: Vec<_> = samples.iter().map(|sample| keys::choose_id(sample, &samples)).collect();
+    Ok(yaml::write(&samples, &ids))
+}

@@ -1,0 +1,174 @@
+//! Writing the inferred model as a person would.
+
+use std::ptr;
+
+use serde_json::Value as Json;
+
+use super::{
+    Inferred, Load, SOURCE,
+    keys::{self, Column},
+    naming::{self, UniqueNames},
+    profile::{MAX_COLUMNS, Profile, Shape},
+    sample::Sample,
+    scalar::Scalar,
+};
+use crate::files::{
+    Mapping,
+    names::{counted, loose},
+};
+
+const PREAMBLE: &str = "\
+# A Crosstie model, inferred from sample files. Check the types, references and match rules,
+# see what would change with `crosstie plan`, and deploy it with `crosstie apply`.
+domains:";
+
+pub(super) fn write(samples: &[Sample], ids: &[Option<Column>]) -> Inferred {
+    let (mut blocks, mut loads, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    for (sample, id) in samples.iter().zip(ids) {
+        let mut writer = DomainWriter { sample, ids, warnings: sample.warnings.clone() };
+        let (lines, load) = writer.domain(id.map(|id| id.profile));
+        blocks.push(indented(lines).collect::<Vec<_>>().join("\n"));
+        loads.push(load);
+        warnings
+            .extend(writer.warnings.iter().map(|warning| format!("{}: {warning}", sample.path.display())));
+    }
+    Inferred { model: format!("{PREAMBLE}\n{}\n", blocks.join("\n\n")), loads, warnings }
+}
+
+struct DomainWriter<'a> {
+    sample: &'a Sample,
+    ids: &'a [Option<Column<'a>>],
+    warnings: Vec<String>,
+}
+
+impl DomainWriter<'_> {
+    fn domain(&mut self, id: Option<&Profile>) -> (Vec<String>, Load) {
+        let sample = self.sample;
+        self.warn_of_gaps(id);
+        let (mut fields, mut rules, mut mappings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut names = UniqueNames::default();
+        for column in sample.columns() {
+            let is_id = id.is_some_and(|id| ptr::eq(id, column));
+            let spelling = loose(&column.name);
+            if is_id && spelling == "id" && sample.columns().len() > 1 {
+                continue;
+            }
+            let name = names.claim(naming::field_name(&column.name));
+            let Some(lines) = self.field(&name, column, is_id) else { continue };
+            fields.extend(lines);
+            if keys::is_match_key(column) {
+                rules.push(format!("- [{}]", yaml_name(&name)));
+            }
+            let namesakes = sample.columns().iter().filter(|other| loose(&other.name) == spelling).count();
+            if name != column.name.as_str() && (loose(&name) != spelling || namesakes > 1) {
+                mappings.push(Mapping { field: name, column: column.name.to_string() });
+            }
+        }
+        let load = Load {
+            path: sample.path.clone(),
+            domain: sample.domain.clone(),
+            source: SOURCE.into(),
+            id_column: id.map(|id| id.name.to_string()),
+            mappings,
+        };
+        let mut body = section("fields:", fields);
+        if rules.is_empty() {
+            body.push(
+                "# With a match rule, such as `match: [[name, postcode]]`, other sources find these records."
+                    .into(),
+            );
+        } else {
+            body.push(
+                "# Unique in the file, so an equal value from another source means the same thing.".into(),
+            );
+            body.extend(section("match:", rules));
+        }
+        body.extend(section("sources:", vec![format!("{SOURCE}: {{}}")]));
+        let mut lines =
+            vec![comment(&format!("{}: {}", counted(sample.rows as usize, "row"), load.command()))];
+        lines.extend(section(&format!("{}:", yaml_name(&sample.domain)), body));
+        (lines, load)
+    }
+
+    fn warn_of_gaps(&mut self, id: Option<&Profile>) {
+        match id {
+            None => self
+                .warnings
+                .push("No column has a different value in every row. Add one to serve as the ID.".into()),
+            Some(id) if id.values.has_repeats => self.warnings.push(format!(
+                "The ID column `{}` repeats values. A later row updates the earlier one with its ID.",
+                id.name
+            )),
+            Some(_) => {}
+        }
+        if self.sample.profiles.has_overflowed {
+            self.warnings.push(format!("Only the first {MAX_COLUMNS} columns and members became fields."));
+        }
+    }
+
+    /// None where no field could hold the column.
+    fn field(&mut self, name: &str, profile: &Profile, is_id: bool) -> Option<Vec<String>> {
+        let name = yaml_name(name);
+        let list = if profile.is_list { ", list: true" } else { "" };
+        let scalar = match profile.shape() {
+            Shape::Scalar(scalar) => scalar,
+            Shape::Group => return self.group(&name, profile),
+            Shape::Unfit(reason) => return self.leave_out(profile, reason),
+        };
+        if !is_id && let Some(domain) = keys::target(Column { sample: self.sample, profile }, self.ids) {
+            return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
+        }
+        let is_label = scalar == Scalar::Integer && (is_id || naming::is_label(&profile.name));
+        let kind = if is_label { Scalar::Text } else { scalar }.name();
+        let note = if profile.filled == 0 { "  # empty in every row" } else { "" };
+        let definition = if profile.is_list { format!("{{type: {kind}{list}}}") } else { kind.into() };
+        Some(vec![format!("{name}: {definition}{note}")])
+    }
+
+    fn group(&mut self, name: &str, profile: &Profile) -> Option<Vec<String>> {
+        if profile.members.has_overflowed {
+            return self.leave_out(profile, "it has too many different keys");
+        }
+        let mut fields = Vec::new();
+        for member in &profile.members.columns {
+            let lines = match naming::member_name(&member.name) {
+                Some(name) => self.field(&name, member, false),
+                None => self.leave_out(member, "no name can be made of it"),
+            };
+            fields.extend(lines.into_iter().flatten());
+        }
+        if fields.is_empty() {
+            return self.leave_out(profile, "it has no members");
+        }
+        let mut body = vec!["type: group".into()];
+        body.extend(profile.is_list.then(|| "list: true".into()));
+        body.extend(section("fields:", fields));
+        Some(section(&format!("{name}:"), body))
+    }
+
+    fn leave_out(&mut self, profile: &Profile, reason: &str) -> Option<Vec<String>> {
+        self.warnings.push(format!("`{}` is left out, because {reason}.", profile.name));
+        None
+    }
+}
+
+fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| format!("  {line}"))
+}
+
+fn section(heading: &str, lines: Vec<String>) -> Vec<String> {
+    let empty = if lines.is_empty() { " {}" } else { "" };
+    [format!("{heading}{empty}")].into_iter().chain(indented(lines)).collect()
+}
+
+/// A line break in a file's or a column's name must not end the comment.
+fn comment(text: &str) -> String {
+    let is_unprintable = |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+    format!("# {}", text.replace(is_unprintable, " "))
+}
+
+/// Quotes a name that YAML would take for a number, a boolean or nothing.
+fn yaml_name(name: &str) -> String {
+    let is_special = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&name);
+    if is_special || name.starts_with(char::is_numeric) { Json::from(name).to_string() } else { name.into() }
+}

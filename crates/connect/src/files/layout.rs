@@ -1,0 +1,181 @@
+//! Building entities from rows, by a plan that is made once for their columns.
+
+use std::collections::BTreeSet;
+
+use crosstie_model::{Field, FieldType, Limits, Raw, RawEntity, Text};
+
+use super::{
+    Limit, ReadError,
+    columns::Pair,
+    json,
+    names::{DIRECTIVES, loose},
+};
+
+/// What becomes of a group's members that the model lacks.
+pub(super) enum Strangers<'a> {
+    /// They stay, and members are found by their exact names only.
+    Keep,
+    Skip(&'a mut Skipped),
+}
+
+/// The names that fed no field.
+#[derive(Default)]
+pub(super) struct Skipped(pub BTreeSet<String>);
+
+impl Skipped {
+    /// JSON can have new keys in every object.
+    const MAX_NAMES: usize = 1000;
+
+    pub fn add(&mut self, name: &str) {
+        if self.0.len() < Self::MAX_NAMES && !name.is_empty() {
+            self.0.insert(format!("{name:.80}"));
+        }
+    }
+}
+
+pub(super) struct Layout {
+    slots: Vec<Slot>,
+    limits: Limits,
+}
+
+struct Slot {
+    name: Text,
+    feed: Feed,
+}
+
+enum Feed {
+    Plain(usize),
+    /// Left out where its cell is blank.
+    Directive(usize),
+    /// A list or a group in one column, as JSON.
+    Nested(usize, Box<Field>),
+    Members(Vec<Slot>),
+}
+
+impl Layout {
+    pub fn new(pairs: &[Pair], limits: Limits) -> Self {
+        let mut slots = Vec::new();
+        for &(target, column) in pairs {
+            let feed = match &target.field {
+                Some(field) if field.list || matches!(field.kind, FieldType::Group { .. }) => {
+                    Feed::Nested(column, Box::new(field.clone()))
+                }
+                None if DIRECTIVES.contains(&target.name.as_str()) => Feed::Directive(column),
+                _ => Feed::Plain(column),
+            };
+            place(&mut slots, &target.name, feed);
+        }
+        Self { slots, limits }
+    }
+
+    /// Passes a column through under its own name.
+    pub fn keep(&mut self, name: Text, column: usize) {
+        self.slots.push(Slot { name, feed: Feed::Plain(column) });
+    }
+
+    pub fn build(
+        &self,
+        value: &impl Fn(usize) -> Result<Raw, ReadError>,
+        strangers: &mut Strangers,
+    ) -> Result<RawEntity, ReadError> {
+        check_id(RawEntity(self.members(&self.slots, 1, value, strangers)?), &self.limits)
+    }
+
+    fn members(
+        &self,
+        slots: &[Slot],
+        depth: usize,
+        value: &impl Fn(usize) -> Result<Raw, ReadError>,
+        strangers: &mut Strangers,
+    ) -> Result<Vec<(Text, Raw)>, ReadError> {
+        let mut members = Vec::with_capacity(slots.len());
+        for slot in slots {
+            let raw = match &slot.feed {
+                Feed::Plain(column) => value(*column)?,
+                Feed::Directive(column) => match value(*column)? {
+                    blank if blank.is_blank() => continue,
+                    directive => directive,
+                },
+                Feed::Nested(column, field) => {
+                    let mut raw = value(*column)?;
+                    if let Raw::Text(text) = &raw
+                        && let Some(parsed) = json::parse_cell(text, depth, &self.limits)
+                    {
+                        raw = parsed?;
+                    }
+                    if let Strangers::Skip(skipped) = strangers {
+                        find_members(&mut raw, field, skipped)?;
+                    }
+                    raw
+                }
+                Feed::Members(slots) => match self.members(slots, depth + 1, value, strangers)? {
+                    group if group.iter().all(|(_, member)| member.is_blank()) => Raw::Null,
+                    group => Raw::Object(group),
+                },
+            };
+            members.push((slot.name.clone(), raw));
+        }
+        Ok(members)
+    }
+}
+
+/// A group's members arrive one after another, so its slot is the last, if it has one yet.
+fn place(slots: &mut Vec<Slot>, path: &str, feed: Feed) {
+    match (path.split_once('.'), slots.last_mut()) {
+        (None, _) => slots.push(Slot { name: path.into(), feed }),
+        (Some((group, rest)), Some(Slot { name, feed: Feed::Members(members) }))
+            if name.as_str() == group =>
+        {
+            place(members, rest, feed);
+        }
+        (Some((group, rest)), _) => {
+            let mut members = Vec::new();
+            place(&mut members, rest, feed);
+            slots.push(Slot { name: group.into(), feed: Feed::Members(members) });
+        }
+    }
+}
+
+/// Renames the keys within a group's value as the model spells them, and skips those that it lacks.
+fn find_members(raw: &mut Raw, group: &Field, skipped: &mut Skipped) -> Result<(), ReadError> {
+    let FieldType::Group { members, .. } = &group.kind else { return Ok(()) };
+    let given = match raw {
+        Raw::List(items) => return items.iter_mut().try_for_each(|item| find_members(item, group, skipped)),
+        Raw::Object(given) => given,
+        _ => return Ok(()),
+    };
+    let exact = |name: &Text| members.iter().find(|member| member.name == *name);
+    let mut claims: Vec<(&Text, Text)> =
+        given.iter().filter_map(|(name, _)| Some((&exact(name)?.name, name.clone()))).collect();
+    for (name, mut value) in std::mem::take(given) {
+        if name.as_str() == "_op" {
+            given.push((name, value));
+            continue;
+        }
+        let resembling = || members.iter().find(|member| loose(&member.name) == loose(&name));
+        let member = exact(&name).or_else(resembling);
+        let rival =
+            claims.iter().find(|(claimed, by)| member.is_some_and(|m| m.name == **claimed) && *by != name);
+        match (member, rival) {
+            (Some(member), None) => {
+                find_members(&mut value, member, skipped)?;
+                given.push((member.name.clone(), value));
+                claims.push((&member.name, name));
+            }
+            (_, Some((claimed, by))) if *claimed != by => {
+                let cause = format!("the keys `{by}` and `{name}` both feed `{}.{claimed}`", group.name);
+                return Err(ReadError::columns(cause, "Rename or remove one"));
+            }
+            _ => skipped.add(&format!("{}.{name}", group.name)),
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_id(entity: RawEntity, limits: &Limits) -> Result<RawEntity, ReadError> {
+    if entity.id().is_some_and(|id| id.len() > limits.id_bytes) {
+        let remedy = "Shorten it, or raise the limit";
+        return Err(ReadError::over(Limit::IdBytes, "the entity's ID", limits.id_bytes, remedy));
+    }
+    Ok(entity)
+}

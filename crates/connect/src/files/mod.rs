@@ -1,0 +1,31 @@
+//! File formats: reading entities, writing CSV, and inferring a model from samples.
+//!
+//! Bytes (`input`) become text (`decode`), then rows (`delimited`, `sheet`) under a header (`table`),
+//! or objects (`json`). `columns` decides which name feeds which field, and `layout` builds entities.
+
+mod body;
+mod columns;
+mod contents;
+mod decode;
+mod delimited;
+mod error;
+mod export;
+mod header;
+mod infer;
+mod input;
+mod json;
+mod layout;
+mod names;
+mod options;
+mod reader;
+mod row;
+mod sheet;
+mod table;
+
+pub use body::{BodyFormat, read_body};
+pub use error::{Limit, ReadError, ReadErrorKind};
+pub use export::{CsvColumn, CsvWriter, Formulas};
+pub use infer::{Inferred, Load, SampleError, infer_model};
+pub use input::{Input, Progress};
+pub use options::{Delimiter, Encoding, Format, InvalidOption, Mapping, ReadOptions};
+pub use reader::EntityReader;

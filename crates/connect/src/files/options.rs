@@ -1,0 +1,107 @@
+//! What a user can say about a file. Each type parses from its command-line spelling.
+
+use std::{path::Path, str::FromStr};
+
+use crosstie_model::Limits;
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Without it, the extension decides, and failing that the first character.
+    pub format: Option<Format>,
+    /// Without it, the column named `id`.
+    pub id_column: Option<String>,
+    pub mappings: Vec<Mapping>,
+    /// Texts that stand for an empty value.
+    pub nulls: Vec<String>,
+    /// A byte-order mark overrides it. With neither, text is UTF-8.
+    pub encoding: Option<Encoding>,
+    pub delimiter: Option<Delimiter>,
+    /// Without it, the first visible sheet.
+    pub sheet: Option<String>,
+    pub limits: Limits,
+}
+
+pub(super) fn is_null(text: &str, nulls: &[String]) -> bool {
+    nulls.iter().any(|null| null == text.trim())
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected {0}")]
+pub struct InvalidOption(&'static str);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    Tsv,
+    Json,
+    JsonLines,
+    Xlsx,
+}
+
+impl Format {
+    pub(super) fn of_path(path: &Path) -> Option<Self> {
+        path.extension()?.to_str()?.parse().ok()
+    }
+}
+
+impl FromStr for Format {
+    type Err = InvalidOption;
+
+    fn from_str(name: &str) -> Result<Self, InvalidOption> {
+        match name.to_ascii_lowercase().as_str() {
+            "csv" => Ok(Self::Csv),
+            "tsv" | "tab" => Ok(Self::Tsv),
+            "json" => Ok(Self::Json),
+            "jsonl" | "ndjson" => Ok(Self::JsonLines),
+            "xlsx" | "xlsm" => Ok(Self::Xlsx),
+            _ => Err(InvalidOption("csv, tsv, json, jsonl or xlsx")),
+        }
+    }
+}
+
+/// Feeds a field from a column of another name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub field: String,
+    pub column: String,
+}
+
+impl FromStr for Mapping {
+    type Err = InvalidOption;
+
+    fn from_str(text: &str) -> Result<Self, InvalidOption> {
+        text.split_once('=')
+            .map(|(field, column)| Self { field: field.trim().into(), column: column.trim().into() })
+            .filter(|mapping| !mapping.field.is_empty() && !mapping.column.is_empty())
+            .ok_or(InvalidOption("FIELD=COLUMN"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding(pub(super) &'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = InvalidOption;
+
+    fn from_str(label: &str) -> Result<Self, InvalidOption> {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            .map(Self)
+            .ok_or(InvalidOption("an encoding such as utf-8, utf-16le, windows-1252, latin1 or shift_jis"))
+    }
+}
+
+/// An ASCII character that is neither a quote nor a line break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delimiter(pub(super) u8);
+
+impl FromStr for Delimiter {
+    type Err = InvalidOption;
+
+    fn from_str(text: &str) -> Result<Self, InvalidOption> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(Self(b'\t')),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(Self(byte)),
+            _ => Err(InvalidOption("one ASCII character other than a quote, or `tab`")),
+        }
+    }
+}

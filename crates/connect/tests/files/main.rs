@@ -1,0 +1,9 @@
+mod bodies;
+mod columns;
+mod delimited;
+mod export;
+mod inference;
+mod json;
+mod properties;
+mod support;
+mod workbooks;
