@@ -1,1 +1,30 @@
-//! Crosstie's rules, with no I/O.
+//! Crosstie's rules, as functions from a working set to changes.
+//!
+//! An [`Engine`] lives for one chunk of work. It asks its [`Facts`] for whole sets of what it needs,
+//! decides, and hands back [`Changes`] for its caller to commit or to throw away. It knows no SQL,
+//! HTTP, clock or randomness, so the same facts and the same input always give the same changes.
+
+mod audit;
+mod cascade;
+mod cycles;
+mod engine;
+mod facts;
+mod inbound;
+mod index;
+mod matching;
+mod merge;
+mod migration;
+mod outbound;
+mod references;
+mod state;
+mod working_set;
+
+pub use audit::Derived;
+pub use engine::Engine;
+pub use facts::{Changes, Facts, Fault};
+pub use inbound::Entity;
+pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
+pub use migration::{Loss, convert_record, is_kept};
+pub use outbound::{Receipt, Refused, RequestAction, Written};
+pub use references::references_in;
+pub use state::*;

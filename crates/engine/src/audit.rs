@@ -1,0 +1,96 @@
+//! What must be true of stored records and entries, for `verify`.
+
+use crosstie_model::{Domain, EntryId, Model, RecordId, Reference};
+
+use crate::{
+    Engine, EntityKey, Entry, Fault, IndexKey, LinkRow, Record, RequestRow, Tally,
+    references::{references_in, targets_in},
+};
+
+/// The rows and counts that some records and entries call for.
+#[derive(Debug, Default)]
+pub struct Derived {
+    pub index: Vec<(IndexKey, i64)>,
+    pub links: Vec<(EntityKey, LinkRow)>,
+    pub requests: Vec<RequestRow>,
+    pub tallies: Vec<Tally>,
+}
+
+impl Derived {
+    pub fn of(model: &Model, records: &[Record], entries: &[Entry]) -> Self {
+        let mut derived = Self::default();
+        for record in records {
+            derived.index.extend(record.index_keys(model).into_iter().map(|key| (key, record.id.0)));
+            derived.links.extend(record.link_rows());
+            derived.requests.extend(record.request_rows());
+            derived.tallies.extend(record.tallies());
+        }
+        for entry in entries {
+            derived.index.extend(entry.index_keys().into_iter().map(|key| (key, entry.id.0)));
+            derived.tallies.extend(entry.tally());
+        }
+        derived.tallies.extend(derived.index.iter().map(|(key, _)| Tally::Indexed(key.space)));
+        derived
+    }
+}
+
+impl Engine<'_> {
+    /// The references of these records that name no record.
+    pub fn dangling(&mut self, domain: &Domain, records: &[Record]) -> Result<Vec<String>, Fault> {
+        let slots = || {
+            records
+                .iter()
+                .flat_map(|r| domain.fields.iter().filter_map(move |f| Some((r, f, r.slots.get(f.id)?))))
+        };
+        self.fetch_targets(
+            slots()
+                .flat_map(|(_, field, slot)| targets_in(self.model, field, slot.source, &slot.value))
+                .collect(),
+        )?;
+        let mut faults = Vec::new();
+        for (record, field, slot) in slots() {
+            for (kind, reference) in references_in(field, &slot.value) {
+                if let Reference::Record(id) = reference
+                    && (kind.target != Some(id.domain()) || self.set.survivor(*id)?.is_none())
+                {
+                    faults.push(format!(
+                        "`{}` of record {} refers to {id}, which does not exist",
+                        field.name, record.id
+                    ));
+                }
+            }
+        }
+        Ok(faults)
+    }
+
+    /// What looking at these again would change. With no wake-up left, that must be nothing: whatever
+    /// waits, waits for a true reason.
+    pub fn overlooked(mut self, records: &[RecordId], entries: &[EntryId]) -> Result<Vec<String>, Fault> {
+        self.revisit(records, entries)?;
+        let mut faults = Vec::new();
+        for version in &self.changes.versions {
+            faults.push(format!(
+                "record {} has a reference or an entity that should no longer wait",
+                version.record
+            ));
+        }
+        for &id in entries {
+            if !self.set.entry(id)?.is_open() {
+                faults.push(format!("quarantine entry {id} waits for something that has arrived"));
+            }
+        }
+        if faults.is_empty() {
+            self.fetch_for_standings(records)?;
+            for &id in records {
+                let record = self.set.record(id)?;
+                for (source, _, due) in self.misplaced(&record)? {
+                    let source = self.model.source_name(source);
+                    faults.push(format!(
+                        "the request for record {id} to {source} is listed wrongly: it should be {due:?}"
+                    ));
+                }
+            }
+        }
+        Ok(faults)
+    }
+}

@@ -1,0 +1,214 @@
+//! The state of one run, and the one way in which a record is written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crosstie_model::{
+    ConflictId, Domain, DomainId, EntryId, FieldId, Model, Moment, RecordId, SourceId, TransactionId,
+};
+
+use crate::{
+    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Presence, Record, Side,
+    SourceState, Space, Stamp, Tally, references::only_live, state::next, working_set::WorkingSet,
+};
+
+/// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
+const CASCADE_BUDGET: usize = 10_000;
+
+/// One chunk of work on one group of domains. Its caller holds the group's lock.
+pub struct Engine<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) now: Moment,
+    pub(crate) set: WorkingSet<'a>,
+    pub(crate) changes: Changes,
+    /// Index keys whose items are to be looked at again, each from above an item.
+    pub(crate) wakes: BTreeMap<IndexKey, i64>,
+    pub(crate) budget: usize,
+    /// Records whose requests are to be worked out again.
+    pub(crate) touched: Vec<RecordId>,
+    /// Entries that may have closed a cycle of entities that wait for each other.
+    pub(crate) cycle_suspects: BTreeSet<EntryId>,
+    /// While such a cycle is incorporated: its members, with the existing records that they will link to.
+    pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        model: &'a Model,
+        domain: &Domain,
+        facts: &'a mut dyn Facts,
+        now: Moment,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            model,
+            now,
+            set: WorkingSet::new(model, facts, &domain.group)?,
+            changes: Changes::default(),
+            wakes: BTreeMap::new(),
+            budget: CASCADE_BUDGET,
+            touched: Vec::new(),
+            cycle_suspects: BTreeSet::new(),
+            promised: BTreeMap::new(),
+        })
+    }
+
+    /// Bounds the cascade otherwise than by default.
+    pub fn with_cascade_budget(self, budget: usize) -> Self {
+        Self { budget: budget.max(1), ..self }
+    }
+
+    /// Follows the chunk's consequences as far as the budget allows, and says what has changed.
+    pub fn finish(mut self) -> Result<Changes, Fault> {
+        self.cascade()?;
+        self.restand_touched()?;
+        Ok(self.into_changes())
+    }
+
+    pub(crate) fn into_changes(mut self) -> Changes {
+        self.changes.wakes = self.wakes.iter().map(|(&key, &after)| crate::Probe { key, after }).collect();
+        self.set.report(&mut self.changes);
+        self.changes
+    }
+
+    pub fn source_state(&mut self, domain: &Domain, source: SourceId) -> SourceState {
+        self.set.ledger(domain.id).source(source).state
+    }
+
+    pub fn set_source_state(&mut self, domain: &Domain, source: SourceId, state: SourceState) {
+        self.set.ledger(domain.id).sources.entry(source).or_default().state = state;
+    }
+
+    pub(crate) fn domain(&self, id: DomainId) -> Result<&'a Domain, Fault> {
+        self.model
+            .domain(id)
+            .ok_or_else(|| Fault::Inconsistent(format!("the model has no domain with tag {id}")))
+    }
+
+    pub(crate) fn stamp(&self, source: Option<SourceId>, transaction: Option<TransactionId>) -> Stamp {
+        Stamp { at: self.now, source, transaction }
+    }
+
+    /// Writes a record, with all that follows from how it differs: a new version, and wake-ups
+    /// for whatever depends on it.
+    pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
+        let before = self.set.known_record(record.id);
+        if let Some(before) = &before {
+            let revised = before.life != record.life || !before.values().eq(record.values());
+            if revised {
+                self.changes.versions.push(before.present_version());
+                (record.version, record.stamp) = (before.version + 1, stamp);
+                self.overtake_waiting_edits(domain, before, &mut record)?;
+            }
+            let renamed = !outward_face(before).eq(outward_face(&record)) || before.life != record.life;
+            if renamed {
+                self.wake_referrers(domain, Space::Referrers, record.id.0);
+            }
+            if revised || renamed {
+                self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
+            }
+        }
+        record.end_settled_disputes();
+        for (key, _) in record.link_rows() {
+            if before.as_ref().is_none_or(|before| before.place_of(key.source, &key.key).is_none()) {
+                self.wake_referrers(domain, Space::Pending, key.hashed());
+                self.wake_referrers(domain, Space::EntryWatches, key.hashed());
+                self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+            }
+        }
+        self.touched.push(record.id);
+        self.set.put_record(record);
+        Ok(())
+    }
+
+    /// [`Self::save`] for a change to the hub's own bookkeeping, which makes no version.
+    pub(crate) fn save_quietly(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
+        let stamp = self.stamp(None, None);
+        self.save(domain, record, stamp)
+    }
+
+    /// Once a field has a newer value, an edit to it that waits in quarantine is no longer news.
+    /// It enters the view, so that the newer value is sent, and is listed so that it is not lost.
+    fn overtake_waiting_edits(
+        &mut self,
+        domain: &Domain,
+        before: &Record,
+        record: &mut Record,
+    ) -> Result<(), Fault> {
+        for place in 0..record.replicas.len() {
+            let replica = &record.replicas[place];
+            let Some(link) = replica.link() else { continue };
+            let Some(waiting) = &link.waiting else { continue };
+            let (source, news) = (replica.source, waiting.news.clone());
+            let key = EntityKey { domain: domain.id, source, key: link.identity.key.clone() };
+            for (field, theirs) in news.iter().filter_map(|(id, theirs)| Some((domain.field(id)?, theirs))) {
+                let Some(slot) = record.slots.get(field.id) else { continue };
+                let earlier = before.value(field.id);
+                // A reference that has merely resolved is the same edit as before.
+                if *earlier == slot.value || self.repoint(field, earlier)? == slot.value {
+                    continue;
+                }
+                let value = self.resolve(field, source, theirs, &only_live)?;
+                if value != slot.value {
+                    let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
+                    self.list_conflict(conflict);
+                }
+                let replica = &mut record.replicas[place];
+                replica.view.set(field.id, theirs.clone());
+                if let Some(waiting) = replica.link_mut().and_then(|link| link.waiting.as_mut()) {
+                    waiting.news.remove(field.id);
+                    waiting.overtaken.push(field.id);
+                }
+                self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn conflict(
+        &mut self,
+        record: RecordId,
+        field: FieldId,
+        kept: Side,
+        replaced: Side,
+    ) -> Conflict {
+        let domain = record.domain();
+        let id = ConflictId::new(domain, next(&mut self.set.ledger(domain).serials.conflicts));
+        Conflict { id, record, field, kept, replaced, at: self.now }
+    }
+
+    pub(crate) fn list_conflict(&mut self, conflict: Conflict) {
+        self.set.ledger(conflict.id.domain()).add(Tally::Conflicts, 1);
+        self.changes.conflicts.push(conflict);
+    }
+
+    pub(crate) fn withdraw_conflict(&mut self, id: ConflictId) {
+        self.set.ledger(id.domain()).add(Tally::Conflicts, -1);
+        self.changes.conflicts_withdrawn.push(id);
+    }
+
+    pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: Happening) {
+        let serial = next(&mut self.set.ledger(domain.id).serials.events);
+        self.changes.events.push(Event { transaction, serial, at: self.now, what });
+    }
+
+    pub(crate) fn wake(&mut self, key: IndexKey) {
+        if self.set.indexes_any(key.domain, key.space) {
+            self.wakes.insert(key, 0);
+        }
+    }
+
+    fn wake_referrers(&mut self, domain: &Domain, space: Space, key: i64) {
+        for &referrer in &domain.referrers {
+            self.wake(space.key(referrer, key));
+        }
+    }
+}
+
+/// The names by which sources know a record. What refers to it is sent in these terms.
+fn outward_face(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
+    let merged = matches!(record.life, Life::Merged(_));
+    record.replicas.iter().filter(move |_| !merged).filter_map(|replica| match &replica.presence {
+        Presence::Linked(link) => Some((replica.source, Some(link.identity.id.as_str()))),
+        Presence::Mirrored => Some((replica.source, None)),
+        _ => None,
+    })
+}

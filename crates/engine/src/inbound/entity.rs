@@ -1,0 +1,207 @@
+//! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
+
+use crosstie_model::{
+    Domain, Field, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
+};
+
+use crate::{Cause, Clock, Digest, Identity, Problem};
+
+#[derive(Clone, Debug)]
+pub struct Entity {
+    pub(crate) raw: RawEntity,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) intent: Intent,
+    /// The record that the source says this is.
+    pub(crate) record: Option<Text>,
+    /// The source's own time of change.
+    pub(crate) at: Option<Moment>,
+    /// The fields that are valid.
+    pub(crate) fields: Fields<Given>,
+    /// In the order of the entity, but that a problem with the ID comes first.
+    pub(crate) problems: Vec<Problem>,
+    pub(crate) digest: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Intent {
+    Upsert,
+    /// An upsert that skips the match rules.
+    Create,
+    Delete,
+}
+
+impl Entity {
+    pub fn read(domain: &Domain, source: &Source, raw: RawEntity) -> Self {
+        let mut entity = Self {
+            digest: Digest::of(&raw),
+            raw: RawEntity::default(),
+            identity: None,
+            intent: Intent::Upsert,
+            record: None,
+            at: None,
+            fields: Fields::default(),
+            problems: Vec::new(),
+        };
+        match identify(source, &raw) {
+            Ok(identity) => entity.identity = Some(identity),
+            Err(problem) => entity.problems.push(problem),
+        }
+        let (directives, fields): (Vec<_>, Vec<_>) =
+            raw.0.iter().filter(|(name, _)| name.as_str() != "id").partition(|(name, _)| is_directive(name));
+        for (name, value) in directives.into_iter().filter(|(_, value)| !value.is_blank()) {
+            if let Err(remedy) = entity.read_directive(name, value) {
+                let message = format!("`{name}` is {}. {remedy}", shown(value));
+                entity.problems.push(Problem::in_field(Cause::InvalidValue, name, message));
+            }
+        }
+        if entity.intent != Intent::Delete {
+            entity.read_fields(domain, source, &fields);
+        }
+        Self { raw, ..entity }
+    }
+
+    pub fn raw(&self) -> &RawEntity {
+        &self.raw
+    }
+
+    pub fn into_raw(self) -> RawEntity {
+        self.raw
+    }
+
+    fn read_directive(&mut self, name: &str, value: &Raw) -> Result<(), &'static str> {
+        let text = value.as_id().unwrap_or_default();
+        match name {
+            "_op" => {
+                self.intent = match text.to_ascii_lowercase().as_str() {
+                    "upsert" => Intent::Upsert,
+                    "create" => Intent::Create,
+                    "delete" => Intent::Delete,
+                    _ => return Err("Send upsert, create or delete."),
+                }
+            }
+            "_at" => {
+                let remedy = "Send an RFC 3339 time with its zone, such as 2024-05-01T10:00:00Z.";
+                self.at = Some(text.parse().map_err(|_| remedy)?);
+            }
+            "_record" => {
+                self.record = Some(value.as_id().ok_or("Send a record ID that the hub gave out.")?.into())
+            }
+            _ => return Err("This version cannot merge records for a source. Send a plain delete, or none."),
+        }
+        Ok(())
+    }
+
+    fn read_fields(&mut self, domain: &Domain, source: &Source, raw: &[&(Text, Raw)]) {
+        let mut fields = Vec::with_capacity(raw.len());
+        // Fields usually come in the model's order, so each search starts where the last one ended.
+        let mut from = 0;
+        for (name, value) in raw {
+            let mut places = (from..domain.fields.len()).chain(0..from);
+            let Some(place) = places.find(|&place| domain.fields[place].name == *name) else {
+                if !source.ignore_unknown.contains(name) {
+                    self.problems.push(unknown_field(domain, name, value));
+                }
+                continue;
+            };
+            from = place + 1;
+            let field = &domain.fields[place];
+            if source.ignore.contains(&field.id) {
+                continue;
+            }
+            match field.parse(value, &source.spelling) {
+                Ok(given) => fields.push((field.id, given)),
+                Err(invalid) => self.problems.push(invalid_field(field, invalid)),
+            }
+        }
+        self.fields = fields.into_iter().collect();
+    }
+
+    /// The domain's fields that the entity carries, valid or not.
+    pub(crate) fn carried<'m>(&self, domain: &'m Domain) -> impl Iterator<Item = &'m Field> {
+        domain
+            .fields
+            .iter()
+            .filter(|field| self.fields.contains(field.id) || self.has_problem_in(&field.name))
+    }
+
+    pub(crate) fn has_problem_in(&self, name: &str) -> bool {
+        self.problems.iter().any(|problem| problem.field.as_deref() == Some(name))
+    }
+
+    /// What the entity tells of its source's clock.
+    pub(crate) fn clock(&self, domain: &Domain) -> Clock {
+        match (self.at, self.intent) {
+            (None, _) => Clock::default(),
+            (deleted, Intent::Delete) => Clock { deleted, ..Clock::default() },
+            (Some(at), _) => Clock {
+                fields: self.carried(domain).map(|field| (field.id, at)).collect(),
+                upserted: Some(at),
+                deleted: None,
+            },
+        }
+    }
+}
+
+fn is_directive(name: &str) -> bool {
+    matches!(name, "_op" | "_at" | "_record" | "_merged_into")
+}
+
+fn identify(source: &Source, raw: &RawEntity) -> Result<Identity, Problem> {
+    let Some(id) = raw.id() else {
+        let message = match raw.get("id").filter(|id| !id.is_blank()) {
+            Some(other) => {
+                format!("`id` is {}. Send the source's own ID, as text or a number.", shown(other))
+            }
+            None => "The entity has no `id`. Send the source's own ID for it.".into(),
+        };
+        return Err(Problem::in_field(Cause::MissingId, "id", message));
+    };
+    let key = source.key_of(id).map_err(|error| {
+        let message = format!("The `id_key` of {} fails on the ID {id:?}: {error}", source.name);
+        Problem::in_field(Cause::InvalidValue, "id", message)
+    })?;
+    Ok(Identity { id: id.into(), key })
+}
+
+fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
+    let remedy = match nearest(name, domain.fields.iter().map(|field| field.name.as_str())) {
+        Some(known) => format!("Did you mean `{known}`?"),
+        None => "Add it to the model, or list it under the source's `ignore`.".into(),
+    };
+    let message = format!(
+        "{} has no field {}, which was sent as {}. {remedy}",
+        domain.name,
+        shown_text(name),
+        shown(value)
+    );
+    Problem::in_field(Cause::UnknownField, name, message)
+}
+
+fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
+    let (cause, message) = match invalid {
+        Invalid::UnknownMember(message) => (Cause::UnknownField, message),
+        Invalid::Value(message) => (Cause::InvalidValue, message),
+        Invalid::RequiredMember(message) => (Cause::RequiredField, message),
+    };
+    Problem::in_field(cause, &field.name, message)
+}
+
+/// What a source holds in a field, for its view. Where that is not even valid, its text will do:
+/// all that matters is that it differs from every value that the record can have.
+pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
+    match field.parse(raw, &source.spelling) {
+        Ok(given) => given.over(&Value::Empty),
+        Err(_) => Value::Text(raw.as_id().map_or_else(|| raw.to_json().to_string().into(), Text::from)),
+    }
+}
+
+/// A value for a message: as JSON, and no longer than a line.
+fn shown(value: &Raw) -> String {
+    const LONGEST: usize = 80;
+    let json = value.to_json().to_string();
+    json.char_indices().nth(LONGEST).map_or_else(|| json.clone(), |(end, _)| format!("{}…", &json[..end]))
+}
+
+pub(crate) fn shown_text(text: &str) -> String {
+    shown(&Raw::Text(text.into()))
+}

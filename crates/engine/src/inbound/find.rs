@@ -1,0 +1,232 @@
+//! Which record an entity is: by its link, by the record that it names, or by the match rules.
+
+use std::sync::Arc;
+
+use crosstie_model::{Domain, Fields, MatchRule, RecordId, SourceId, Value};
+
+use super::{Arrival, Entity, Intent, shown_text};
+use crate::{
+    Cause, Engine, EntityKey, Fault, IndexKey, LinkOrigin, Problem, Record, Space,
+    index::sorted_set,
+    matching::{Comparison, Search, Truth, Values, entity_keys, reference_paths},
+    references::{Target, is_pending, only_live, references_in},
+};
+
+/// A message lists no more candidates than this.
+const NAMED_IN_MESSAGE: usize = 5;
+
+pub(super) enum Found {
+    /// With the place of the entity's replica.
+    Linked(Arc<Record>, usize),
+    Matched(Arc<Record>, LinkOrigin),
+    Nothing,
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn find(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+    ) -> Result<Result<Found, Problem>, Fault> {
+        if let Some((record, place)) = self.linked(key)? {
+            return Ok(Ok(Found::Linked(record, place)));
+        }
+        if let Some(named) = &arrival.entity.record {
+            let id = named.parse().ok().filter(|id: &RecordId| id.domain() == arrival.domain.id);
+            return Ok(match id.map(|id| self.set.survivor(id)).transpose()?.flatten() {
+                Some(record) => choose(arrival, vec![record], LinkOrigin::Named),
+                None => {
+                    let (named, domain) = (shown_text(named), &arrival.domain.name);
+                    let message = format!(
+                        "`_record` is {named}, which is no record of {domain}. Correct it, or leave it out."
+                    );
+                    Err(Problem::in_field(Cause::InvalidValue, "_record", message))
+                }
+            });
+        }
+        if arrival.entity.intent == Intent::Create || arrival.domain.rules.is_empty() {
+            return Ok(Ok(Found::Nothing));
+        }
+        self.find_by_rules(arrival, key)
+    }
+
+    fn find_by_rules(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+    ) -> Result<Result<Found, Problem>, Fault> {
+        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+        let mut undecided: Option<(&MatchRule, Vec<RecordId>)> = None;
+        for (place, rule) in arrival.domain.rules.iter().enumerate() {
+            let mut ids = Vec::new();
+            for hash in entity_keys(self.model, (place, &rule.condition), key.source, &values, Search::AsItIs)
+            {
+                ids.extend(self.set.filed(Space::Match.key(key.domain, hash))?);
+            }
+            let candidates: Vec<_> = sorted_set(ids)
+                .into_iter()
+                .map(|id| self.set.record(RecordId(id)))
+                .collect::<Result<_, _>>()?;
+            let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || self.promised.contains_key(link));
+            let comparison =
+                Comparison { model: self.model, entity: &values, arrives_together: &arrives_together };
+            let (mut sure, mut unsure) = (Vec::new(), Vec::new());
+            for record in candidates {
+                match test_record(&comparison, rule, key.source, &record) {
+                    Truth::Yes => sure.push(record),
+                    Truth::No => {}
+                    truth => unsure.extend(record.is_open_to(arrival.source).then_some((record, truth))),
+                }
+            }
+            if let ([], [(only, Truth::Assumed)]) = (&sure[..], &unsure[..]) {
+                sure.push(only.clone());
+            }
+            if !sure.is_empty() {
+                return Ok(choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into())));
+            }
+            if !unsure.is_empty() {
+                undecided
+                    .get_or_insert((rule, Vec::new()))
+                    .1
+                    .extend(unsure.iter().map(|(record, _)| record.id));
+            }
+        }
+        Ok(match undecided {
+            Some((rule, candidates)) => {
+                Err(self.undecided(arrival, key, &values, rule, sorted_set(candidates)))
+            }
+            None => Ok(Found::Nothing),
+        })
+    }
+
+    /// An entity's valid fields in the record's terms. A reference to an entity that is being
+    /// incorporated together with it stays pending, so that all of them are matched alike.
+    pub(crate) fn values_to_match(
+        &mut self,
+        domain: &Domain,
+        source: SourceId,
+        entity: &Entity,
+    ) -> Result<Fields, Fault> {
+        let promised = std::mem::take(&mut self.promised);
+        let found = |target: &Target, located| match target {
+            Target::Link(key) if promised.contains_key(key) => None,
+            _ => only_live(target, located),
+        };
+        let carried = domain.fields.iter().filter_map(|field| Some((field, entity.fields.get(field.id)?)));
+        let values = carried
+            .map(|(field, given)| {
+                Ok((field.id, self.resolve_given(field, source, given, &Value::Empty, &found)?))
+            })
+            .collect();
+        self.promised = promised;
+        values
+    }
+
+    /// Where [`Self::find`] will look, for reading ahead.
+    pub(super) fn candidate_keys(&mut self, arrival: &Arrival<'a, '_>) -> Result<Vec<IndexKey>, Fault> {
+        let (domain, source) = (arrival.domain, arrival.source.id);
+        if arrival.entity.intent != Intent::Upsert || !self.set.indexes_any(domain.id, Space::Match) {
+            return Ok(Vec::new());
+        }
+        let values = self.values_to_match(domain, source, &arrival.entity)?;
+        Ok(self.match_keys(domain, source, &values, Search::AsItIs))
+    }
+
+    pub(super) fn match_keys(
+        &self,
+        domain: &Domain,
+        source: SourceId,
+        values: &Fields,
+        search: Search,
+    ) -> Vec<IndexKey> {
+        let rules = domain.rules.iter().map(|rule| &rule.condition).enumerate();
+        let hashes = rules.flat_map(|rule| entity_keys(self.model, rule, source, values, search));
+        hashes.map(|hash| Space::Match.key(domain.id, hash)).collect()
+    }
+
+    fn undecided(
+        &self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        values: &Fields,
+        rule: &MatchRule,
+        candidates: Vec<RecordId>,
+    ) -> Problem {
+        let domain = arrival.domain;
+        let compared: Vec<_> =
+            reference_paths(&rule.condition).into_iter().map(|(path, _)| path.field).collect();
+        let mut unresolved = None;
+        let mut awaits = Vec::new();
+        for field in &domain.fields {
+            for (kind, reference) in references_in(field, values.of(field.id)) {
+                if is_pending(reference) && (kind.enforce_incoming || compared.contains(&field.id)) {
+                    awaits.extend(Target::of_pending(self.model, kind, reference).into_link());
+                    unresolved = unresolved.or(compared.contains(&field.id).then_some(field));
+                }
+            }
+        }
+        awaits.retain(|awaited| awaited != key);
+        let whose = if unresolved.is_some() { "this entity's" } else { "that record's" };
+        let field =
+            unresolved.or_else(|| domain.field(*compared.first()?)).map_or("", |field| field.name.as_str());
+        let message = format!(
+            "By the rule \"{}\" this may be {}, but {whose} `{field}` has not resolved yet. \
+             The entity goes on by itself once it does.",
+            rule.description,
+            listed(&candidates),
+        );
+        Problem {
+            awaits,
+            ..Problem::in_field(Cause::MatchReferenceUnknown, field, message).naming(candidates)
+        }
+    }
+}
+
+/// A record is matched by its values and, until the source's copy is seen, by those that it was sent.
+fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, record: &Record) -> Truth {
+    let replicas = record.replicas.iter().filter(|replica| replica.source == source);
+    let mut sent = replicas.filter_map(|replica| replica.unclaimed_create());
+    if sent.any(|sent| comparison.test(&rule.condition, sent) == Truth::Yes) {
+        Truth::Yes
+    } else if record.is_live() {
+        comparison.test(&rule.condition, record)
+    } else {
+        Truth::No
+    }
+}
+
+fn choose(arrival: &Arrival, mut records: Vec<Arc<Record>>, origin: LinkOrigin) -> Result<Found, Problem> {
+    let source = arrival.source;
+    let how = match &origin {
+        LinkOrigin::Matched(rule) => format!("By the rule \"{rule}\""),
+        _ => "By its `_record`".into(),
+    };
+    let ids = || records.iter().map(|record| record.id).collect::<Vec<_>>();
+    let taken = records.iter().filter(|record| !record.is_open_to(source));
+    if let Some((record, link)) =
+        taken.filter_map(|record| Some((record, record.links_of(source.id).next()?))).next()
+    {
+        let message = format!(
+            "{how} this is record {}, which is already {} in {}. Remove one of the two there, \
+             or allow `multiple_links` for that source.",
+            record.id,
+            shown_text(&link.identity.id),
+            source.name,
+        );
+        return Err(Problem::new(Cause::PossibleDuplicate, message).naming(ids()));
+    }
+    if records.len() > 1 {
+        let message =
+            format!("{how} this may be {}. Resubmit it with `_record` set to the right one.", listed(&ids()));
+        return Err(Problem::new(Cause::MultipleMatches, message).naming(ids()));
+    }
+    Ok(records.pop().map_or(Found::Nothing, |record| Found::Matched(record, origin)))
+}
+
+fn listed(records: &[RecordId]) -> String {
+    let named: Vec<_> = records.iter().take(NAMED_IN_MESSAGE).map(RecordId::to_string).collect();
+    match records.len() - named.len() {
+        0 => format!("record {}", named.join(" or ")),
+        more => format!("record {} or one of {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,207 @@
+//! From an entity to a record: order, quarantine, matching, news and deletes.
+
+mod delete;
+mod entity;
+mod find;
+mod news;
+mod quarantine;
+mod resubmit;
+mod together;
+mod upsert;
+
+use std::{borrow::Cow, sync::Arc};
+
+use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
+pub use entity::Entity;
+use entity::Intent;
+pub(crate) use entity::{as_held, shown_text};
+
+use crate::{
+    Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, LinkRow, Outcome, Record, Resolution,
+    Space, Verdict, references::targets_in,
+};
+
+/// An entity on its way in.
+pub(crate) struct Arrival<'m, 'e> {
+    domain: &'m Domain,
+    source: &'m Source,
+    entity: Cow<'e, Entity>,
+    transaction: TransactionId,
+    /// The times of its fields, some of which may come from an entry that it was laid over.
+    clock: Clock,
+    corrections: Vec<Correction>,
+}
+
+impl<'m, 'e> Arrival<'m, 'e> {
+    fn new(
+        domain: &'m Domain,
+        source: &'m Source,
+        entity: Cow<'e, Entity>,
+        transaction: TransactionId,
+    ) -> Self {
+        Self { domain, source, clock: entity.clock(domain), entity, transaction, corrections: Vec::new() }
+    }
+
+    fn key(&self) -> Option<EntityKey> {
+        self.entity.identity.as_ref().map(|identity| self.key_of(identity))
+    }
+
+    fn key_of(&self, identity: &Identity) -> EntityKey {
+        EntityKey { domain: self.domain.id, source: self.source.id, key: identity.key.clone() }
+    }
+
+    fn verdict(&self, outcome: Outcome, record: Option<RecordId>) -> Verdict {
+        Verdict::new(outcome, self.entity.identity.as_ref().map(|identity| identity.id.clone()), record)
+    }
+
+    fn reread(&mut self, raw: RawEntity) {
+        self.entity = Cow::Owned(Entity::read(self.domain, self.source, raw));
+    }
+
+    fn is_repeat_of(&self, link: LinkRow) -> bool {
+        link.live && link.digest == Some(self.entity.digest)
+    }
+}
+
+impl<'a> Engine<'a> {
+    /// Takes in entities, in order. They are numbered on from `first`.
+    pub fn ingest(
+        &mut self,
+        domain: &'a Domain,
+        source: &'a Source,
+        first: TransactionId,
+        entities: &[Entity],
+    ) -> Result<Vec<Verdict>, Fault> {
+        let numbered = entities.iter().zip(first.position..).map(|(entity, position)| {
+            Arrival::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
+        });
+        let arrivals: Vec<_> = numbered.collect();
+        self.fetch_for(&arrivals)?;
+        let mut verdicts = Vec::with_capacity(arrivals.len());
+        for arrival in arrivals {
+            verdicts.push(self.admit(arrival)?);
+            if domain.in_cycle {
+                self.release_entries(domain.id)?;
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// Reads, set by set, what these entities are likely to need.
+    fn fetch_for(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<(), Fault> {
+        self.set.fetch_links(arrivals.iter().filter_map(Arrival::key))?;
+        let (mut records, mut unlinked, mut filed, mut targets) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for arrival in arrivals {
+            let Some(key) = arrival.key() else { continue };
+            let link = self.set.known_link(&key);
+            if link.is_some_and(|link| arrival.is_repeat_of(link)) {
+                continue;
+            }
+            filed.push(Space::EntryOf.key(key.domain, key.hashed()));
+            for field in arrival.domain.fields.iter().filter(|field| field.has_references()) {
+                if let Some(given) = arrival.entity.fields.get(field.id) {
+                    targets.extend(targets_in(self.model, field, key.source, &given.over(&Value::Empty)));
+                }
+            }
+            match link {
+                Some(link) => records.push(link.record),
+                None => unlinked.push((arrival, key)),
+            }
+        }
+        self.fetch_targets(targets)?;
+        self.set.fetch_tombstones(unlinked.iter().map(|(_, key)| key.clone()))?;
+        let mut watched = Vec::new();
+        for (arrival, key) in unlinked {
+            records.extend(arrival.entity.record.as_ref().and_then(|id| id.parse::<RecordId>().ok()));
+            filed.extend(self.candidate_keys(arrival)?);
+            watched
+                .extend(arrival.domain.in_cycle.then(|| Space::EntryWatches.key(key.domain, key.hashed())));
+        }
+        self.set.fetch_records(records)?;
+        self.set.fetch_filed(filed)?;
+        self.set.fetch_few(watched)
+    }
+
+    /// Puts a newly sent entity in order with what its source sent before, then incorporates it.
+    fn admit(&mut self, mut arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
+        let Some(key) = arrival.key() else { return self.incorporate(&arrival) };
+        let link = self.set.link(&key)?;
+        // An open entry drops its link's digest, so there is none to supersede here.
+        if let Some(link) = link.filter(|&link| arrival.is_repeat_of(link)) {
+            return Ok(arrival.verdict(Outcome::Unchanged, Some(link.record)));
+        }
+        let waiting = self.open_entry(&key)?;
+        if arrival.entity.at.is_some() {
+            let clock = self.latest_times(&key, waiting.as_deref())?;
+            if !drop_stale_fields(&mut arrival, &clock) {
+                return Ok(arrival.verdict(Outcome::Stale, link.map(|link| link.record)));
+            }
+        }
+        if let Some(entry) = waiting {
+            if arrival.entity.intent != Intent::Delete {
+                self.lay_over(&mut arrival, &entry)?;
+            }
+            self.close_entry(&entry, Resolution::Superseded)?;
+        }
+        self.incorporate(&arrival)
+    }
+
+    fn latest_times(&mut self, key: &EntityKey, waiting: Option<&Entry>) -> Result<Clock, Fault> {
+        let mut clock = waiting.map(|entry| entry.clock.clone()).unwrap_or_default();
+        match self.linked(key)? {
+            Some((record, place)) => {
+                record.replicas[place].link().into_iter().for_each(|l| clock.absorb(&l.clock))
+            }
+            None => {
+                clock.deleted = clock.deleted.max(self.set.tombstone(key)?.and_then(|tombstone| tombstone.at))
+            }
+        }
+        Ok(clock)
+    }
+
+    /// The entity's record, and the place of its replica there.
+    pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, Fault> {
+        let Some(link) = self.set.link(key)? else { return Ok(None) };
+        let record = self.set.record(link.record)?;
+        match record.place_of(key.source, &key.key) {
+            Some(place) => Ok(Some((record, place))),
+            None => Err(Fault::Inconsistent(format!("record {} lacks its link to {:?}", record.id, key.key))),
+        }
+    }
+
+    fn incorporate(&mut self, arrival: &Arrival<'a, '_>) -> Result<Verdict, Fault> {
+        if let (Intent::Delete, Some(key), []) =
+            (arrival.entity.intent, arrival.key(), &arrival.entity.problems[..])
+        {
+            let (outcome, record) =
+                self.delete(arrival.domain, arrival.source, &key, arrival.transaction, arrival.entity.at)?;
+            return Ok(arrival.verdict(outcome, record));
+        }
+        match self.decide(arrival)? {
+            Ok(draft) => self.carry_out(arrival, draft),
+            Err(problem) => self.quarantine(arrival, problem),
+        }
+    }
+}
+
+/// Drops the fields that the source has changed since, and says whether the entity is still worth reading.
+fn drop_stale_fields(arrival: &mut Arrival, latest: &Clock) -> bool {
+    let (entity, domain) = (&arrival.entity, arrival.domain);
+    let Some(at) = entity.at else { return true };
+    if entity.intent == Intent::Delete {
+        return latest.upserted <= Some(at);
+    }
+    if latest.deleted > Some(at) {
+        return false;
+    }
+    let (stale, fresh): (Vec<_>, Vec<_>) =
+        entity.carried(domain).partition(|field| latest.has_later(field.id, at));
+    if stale.is_empty() {
+        return true;
+    }
+    let mut raw = entity.raw.clone();
+    raw.0.retain(|(name, _)| stale.iter().all(|field| field.name != *name));
+    arrival.reread(raw);
+    !fresh.is_empty()
+}

@@ -1,0 +1,120 @@
+//! News is what an entity says, less what its source was already known to hold. Only news can
+//! change a record, so an echo goes no further and a source that is behind undoes nothing.
+
+use crosstie_model::{Field, Given, Reference, SourceId, Value};
+
+use super::Arrival;
+use crate::{
+    Engine, EntityKey, Fault, Record, Replica,
+    references::{Target, references_in, same_value, targets_in},
+};
+
+/// One field of an entity, held against its link's view.
+pub(super) struct Reading<'m> {
+    pub field: &'m Field,
+    /// What the source now holds, in its own terms.
+    pub theirs: Value,
+    pub meaning: Meaning,
+}
+
+pub(super) enum Meaning {
+    Known,
+    /// The field is empty at a source that never held a value, which cannot erase one.
+    NeverHeld,
+    /// The value that the source asks for, in the record's terms.
+    News(Value),
+}
+
+impl Reading<'_> {
+    pub fn news(&self) -> Option<&Value> {
+        match &self.meaning {
+            Meaning::News(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// How far an entity's empty values are to be believed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Blanks {
+    Clear,
+    /// The view is only what a create delivered. The source may never have stored all of it.
+    ClearNothing,
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn read_news(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        record: &Record,
+        replica: &Replica,
+        blanks: Blanks,
+    ) -> Result<Vec<Reading<'a>>, Fault> {
+        let mut readings = Vec::with_capacity(arrival.entity.fields.iter().len());
+        for field in &arrival.domain.fields {
+            let Some(given) = arrival.entity.fields.get(field.id) else { continue };
+            let held = replica.view.get(field.id);
+            let theirs = given.over(held.unwrap_or(&Value::Empty));
+            let in_flight = replica.outbox.flight.as_ref().and_then(|flight| flight.values.get(field.id));
+            let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
+            let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
+                Meaning::Known
+            } else if theirs.is_empty() && (held.is_none() || blanks == Blanks::ClearNothing) {
+                Meaning::NeverHeld
+            } else if field.has_references() {
+                self.read_references(field, given, key, record, held)?
+            } else {
+                Meaning::News(given.over(record.value(field.id)))
+            };
+            readings.push(Reading { field, theirs, meaning });
+        }
+        Ok(readings)
+    }
+
+    fn read_references(
+        &mut self,
+        field: &Field,
+        given: &Given,
+        key: &EntityKey,
+        record: &Record,
+        held: Option<&Value>,
+    ) -> Result<Meaning, Fault> {
+        let current = record.value(field.id);
+        let held_before =
+            held.map(|held| targets_in(self.model, field, key.source, held)).unwrap_or_default();
+        let refers_to =
+            |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
+        let promised = std::mem::take(&mut self.promised);
+        let found = |target: &Target, located| match (target, located) {
+            (Target::Link(link), _) if link == key => Some(record.id),
+            (_, Some((id, true))) => Some(id),
+            // An item that the source held before is not news, and stays what it was.
+            (_, Some((id, false))) => (held_before.contains(target) && refers_to(id)).then_some(id),
+            (Target::Link(link), None) => promised.get(link).copied().flatten(),
+            _ => None,
+        };
+        let value = self.resolve_given(field, key.source, given, current, &found);
+        self.promised = promised;
+        let value = value?;
+        // A source that drops its reference to an end-dated record is only following the delete.
+        let follows_delete =
+            held.is_some() && value != *current && value == self.without_end_dated(field, current)?;
+        Ok(if follows_delete { Meaning::Known } else { Meaning::News(value) })
+    }
+
+    /// Whether a source's value means the same as the record's.
+    pub(crate) fn stands_for(
+        &mut self,
+        field: &Field,
+        source: SourceId,
+        theirs: &Value,
+        golden: &Value,
+    ) -> Result<bool, Fault> {
+        if !field.has_references() {
+            return Ok(theirs == golden);
+        }
+        let theirs = self.resolve(field, source, theirs, &|_, located| located.map(|(record, _)| record))?;
+        Ok(theirs == *golden || theirs == self.repoint(field, golden)?)
+    }
+}

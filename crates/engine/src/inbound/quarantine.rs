@@ -1,0 +1,212 @@
+//! Opens and closes entries, and keeps what waits in them from being duplicated or overwritten.
+
+use std::{borrow::Cow, sync::Arc};
+
+use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source, Value};
+
+use super::{Arrival, Entity, Intent, as_held, news::Blanks};
+use crate::{
+    Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Resolution, Resolved, Space,
+    Verdict, Waiting,
+    matching::{Search, entry_keys},
+    references::{Target, is_pending, references_in},
+    state::next,
+};
+
+impl<'a> Engine<'a> {
+    pub(crate) fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
+        for id in self.set.filed(Space::EntryOf.key(key.domain, key.hashed()))? {
+            let entry = self.set.entry(EntryId(id))?;
+            if entry.entity_key().as_ref() == Some(key) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn new_entry(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        entity: RawEntity,
+        problem: Problem,
+    ) -> Entry {
+        Entry {
+            id: EntryId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.entries)),
+            transaction: None,
+            source: source.id,
+            identity: None,
+            entity,
+            problem,
+            opened_at: self.now,
+            clock: Default::default(),
+            linked: None,
+            watches: Vec::new(),
+            match_keys: Vec::new(),
+            resolved: None,
+            corrections: Vec::new(),
+        }
+    }
+
+    pub(super) fn quarantine(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        problem: Problem,
+    ) -> Result<Verdict, Fault> {
+        let entry = Entry {
+            transaction: Some(arrival.transaction),
+            identity: arrival.entity.identity.clone(),
+            clock: arrival.clock.clone(),
+            corrections: arrival.corrections.clone(),
+            ..self.new_entry(arrival.domain, arrival.source, arrival.entity.raw.clone(), problem)
+        };
+        let (id, cause) = (entry.id, entry.problem.cause);
+        let record = self.file_entry(arrival, entry)?;
+        Ok(Verdict { entry: Some(id), cause: Some(cause), ..arrival.verdict(Outcome::Quarantined, record) })
+    }
+
+    /// Stores an open entry with all that it now waits for and protects. Returns the entity's record.
+    pub(super) fn file_entry(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        mut entry: Entry,
+    ) -> Result<Option<RecordId>, Fault> {
+        (entry.watches, entry.match_keys, entry.linked) = (Vec::new(), Vec::new(), None);
+        if let Some(key) = entry.entity_key() {
+            let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+            for field in arrival.domain.fields.iter().filter(|field| field.has_references()) {
+                let unresolved =
+                    references_in(field, values.value(field.id)).into_iter().filter(|(_, r)| is_pending(r));
+                entry
+                    .watches
+                    .extend(unresolved.map(|(kind, r)| Target::of_pending(self.model, kind, r).hashed()));
+            }
+            entry.linked = self.protect_edits(arrival, &key)?;
+            if entry.linked.is_none()
+                && arrival.entity.intent == Intent::Upsert
+                && arrival.source.channel.is_some()
+            {
+                entry.match_keys = entry_keys(self.model, arrival.domain, key.source, &values);
+            }
+        }
+        if !entry.problem.awaits.is_empty() && arrival.domain.in_cycle {
+            self.cycle_suspects.insert(entry.id);
+        }
+        self.touch_possible_matches(&entry)?;
+        let linked = entry.linked;
+        self.set.put_entry(entry);
+        Ok(linked)
+    }
+
+    /// Marks the fields in which a linked entity's entry holds news, so that updates leave them out.
+    fn protect_edits(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+    ) -> Result<Option<RecordId>, Fault> {
+        let Some((record, place)) = self.linked(key)? else { return Ok(None) };
+        let replica = &record.replicas[place];
+        let readings = self.read_news(arrival, key, &record, replica, Blanks::Clear)?;
+        let valid = readings.into_iter().filter(|r| r.news().is_some()).map(|r| (r.field.id, r.theirs));
+        let invalid = arrival.domain.fields.iter().filter(|field| arrival.entity.has_problem_in(&field.name));
+        let invalid = invalid
+            .filter_map(|field| {
+                Some((field.id, as_held(field, arrival.source, arrival.entity.raw.get(&field.name)?)))
+            })
+            .filter(|(field, held): &(_, Value)| replica.view.get(*field) != Some(held));
+        let news = valid.chain(invalid).collect();
+        let mut record = Record::clone(&record);
+        if let Some(link) = record.replicas[place].link_mut() {
+            let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
+            (link.waiting, link.digest) = (Some(Box::new(Waiting { news, overtaken })), None);
+        }
+        let id = record.id;
+        self.save_quietly(arrival.domain, record)?;
+        Ok(Some(id))
+    }
+
+    /// Has the creates that this entry may hold, or may have held, looked at again.
+    pub(super) fn touch_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
+        self.touched.extend(&entry.problem.candidates);
+        if entry.match_keys.is_empty() {
+            return Ok(());
+        }
+        let (domain, source) = self.sender_of(entry)?;
+        let values =
+            self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))?;
+        for key in self.match_keys(domain, source.id, &values, Search::WhateverItRefersTo) {
+            self.touched.extend(self.set.filed(key)?.into_iter().map(RecordId));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sender_of(&self, entry: &Entry) -> Result<(&'a Domain, &'a Source), Fault> {
+        let domain = self.domain(entry.id.domain())?;
+        let gone =
+            || Fault::Inconsistent(format!("quarantine entry {} is open, but its source is gone", entry.id));
+        Ok((domain, domain.source(entry.source).ok_or_else(gone)?))
+    }
+
+    pub(crate) fn close_entry(&mut self, entry: &Entry, how: Resolution) -> Result<(), Fault> {
+        let domain = self.domain(entry.id.domain())?;
+        self.set.put_entry(Entry { resolved: Some(Resolved { how, at: self.now }), ..entry.clone() });
+        if let (Some(transaction), false) = (entry.transaction, how == Resolution::Resubmitted) {
+            self.log(domain, transaction, Happening::Closed(how));
+        }
+        self.touch_possible_matches(entry)?;
+        if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
+        {
+            let mut record = Record::clone(&record);
+            record.replicas[place].link_mut().into_iter().for_each(|link| link.waiting = None);
+            self.save_quietly(domain, record)?;
+        }
+        Ok(())
+    }
+
+    /// An entry's entity, less the fields that the record has had newer values for since.
+    pub(super) fn still_waiting(&mut self, entry: &Entry) -> Result<RawEntity, Fault> {
+        let domain = self.domain(entry.id.domain())?;
+        let mut raw = entry.entity.clone();
+        if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
+            && let Some(waiting) = record.replicas[place].link().and_then(|link| link.waiting.as_ref())
+        {
+            raw.0.retain(|(name, _)| {
+                domain.field_named(name).is_none_or(|field| !waiting.overtaken.contains(&field.id))
+            });
+        }
+        Ok(raw)
+    }
+
+    /// Lays a newer entity over the one that waits, so that a partial update loses nothing.
+    pub(super) fn lay_over(&mut self, arrival: &mut Arrival<'a, '_>, entry: &Entry) -> Result<(), Fault> {
+        let (domain, source) = (arrival.domain, arrival.source);
+        let older = Entity::read(domain, source, self.still_waiting(entry)?);
+        if older.intent == Intent::Delete {
+            return Ok(());
+        }
+        // Without a link, the invalid field may be the very one that the entity would match by.
+        let keeps_invalid = entry.linked.is_none();
+        let is_kept = |name: &str| match domain.field_named(name) {
+            Some(_) => keeps_invalid || !older.has_problem_in(name),
+            None if name == "_record" => {
+                entry.problem.field.as_deref() != Some(name) && entry.problem.cause != Cause::RecordEndDated
+            }
+            None => name == "_op" && !older.has_problem_in(name),
+        };
+        let mut raw = arrival.entity.raw.clone();
+        for (name, old) in older.raw.0.iter().filter(|(name, _)| is_kept(name)) {
+            let value = match (raw.get(name), domain.field_named(name)) {
+                (Some(new), Some(field)) => field.overlay(old, new, &source.spelling),
+                (Some(_), None) => continue,
+                (None, _) => old.clone(),
+            };
+            raw.set(name, value);
+        }
+        let still_corrected =
+            entry.corrections.iter().filter(|edit| arrival.entity.raw.get(&edit.field).is_none());
+        arrival.corrections = still_corrected.cloned().collect();
+        arrival.clock.absorb(&entry.clock);
+        arrival.entity = Cow::Owned(Entity::read(domain, source, raw));
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! Takes quarantined entities up again: by itself when what they waited for has come, or for a steward.
+
+use std::borrow::Cow;
+
+use crosstie_model::{EntryId, RawEntity};
+
+use super::{Arrival, Entity};
+use crate::{Cause, Correction, Engine, Entry, Fault, Happening, Resolution, Verdict};
+
+impl<'a> Engine<'a> {
+    /// Resubmits an open entry with these edits laid over it. Null removes a field that the model lacks.
+    pub fn resubmit(&mut self, id: EntryId, edits: &RawEntity) -> Result<Verdict, Fault> {
+        let entry = self.set.entry(id)?;
+        let Some(mut arrival) = self.arrival_of(&entry)? else { return self.retry_link(&entry, edits) };
+        let mut raw = arrival.entity.raw.clone();
+        for (name, value) in &edits.0 {
+            let is_field = arrival.domain.field_named(name).is_some();
+            if is_field && arrival.corrections.iter().all(|known| known.field != *name) {
+                arrival.corrections.push(Correction { field: name.clone(), sent: raw.get(name).cloned() });
+            }
+            raw.set(name, value.clone());
+            raw.0.retain(|(known, value)| known != name || is_field || !value.is_blank());
+        }
+        arrival.reread(raw);
+        self.take_up(&entry, arrival)
+    }
+
+    /// Closes an open entry without incorporating its entity.
+    pub fn discard(&mut self, id: EntryId) -> Result<(), Fault> {
+        let entry = self.set.entry(id)?;
+        self.close_entry(&entry, Resolution::Deleted)
+    }
+
+    /// The entry's entity, ready to be tried again. A link conflict has none.
+    pub(super) fn arrival_of(&mut self, entry: &Entry) -> Result<Option<Arrival<'a, 'static>>, Fault> {
+        let Some(transaction) = entry.transaction.filter(|_| entry.problem.cause != Cause::LinkConflict)
+        else {
+            return Ok(None);
+        };
+        let (domain, source) = self.sender_of(entry)?;
+        let entity = Cow::Owned(Entity::read(domain, source, self.still_waiting(entry)?));
+        let (clock, corrections) = (entry.clock.clone(), entry.corrections.clone());
+        Ok(Some(Arrival { domain, source, entity, transaction, clock, corrections }))
+    }
+
+    pub(super) fn take_up(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
+        let (domain, transaction) = (arrival.domain, arrival.transaction);
+        self.close_entry(entry, Resolution::Resubmitted)?;
+        // An entity that has only now been given an ID has yet to meet the others of that ID.
+        let verdict =
+            if entry.identity.is_some() { self.incorporate(&arrival)? } else { self.admit(arrival)? };
+        self.log(domain, transaction, Happening::Decided(verdict.clone()));
+        Ok(verdict)
+    }
+
+    pub(crate) fn revisit_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+        self.fetch_for_entries(ids)?;
+        for &id in ids {
+            let entry = self.set.entry(id)?;
+            if entry.is_open()
+                && let Some(arrival) = self.arrival_of(&entry)?
+            {
+                self.revisit_entry(&entry, arrival)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+        self.set.fetch_entries(ids.iter().copied())?;
+        let mut arrivals = Vec::new();
+        for &id in ids {
+            let entry = self.set.entry(id)?;
+            if let (true, Some(transaction)) = (entry.is_open(), entry.transaction) {
+                let (domain, source) = self.sender_of(&entry)?;
+                let entity = Entity::read(domain, source, entry.entity.clone());
+                arrivals.push(Arrival::new(domain, source, Cow::Owned(entity), transaction));
+            }
+        }
+        self.fetch_for(&arrivals)
+    }
+
+    /// An entry that would only fail in the same way stays, brought up to date, and keeps its place in line.
+    fn revisit_entry(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<(), Fault> {
+        let cause = entry.problem.cause;
+        let has_link = arrival.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();
+        let gained_link = has_link && entry.linked.is_none();
+        let mut refreshed = entry.clone();
+        if cause.ends_by_itself() || gained_link && cause.ends_with_a_link() {
+            match self.decide(&arrival)? {
+                Err(problem) if (problem.cause, &problem.field) == (cause, &entry.problem.field) => {
+                    refreshed.problem = problem;
+                }
+                _ => return self.take_up(entry, arrival).map(drop),
+            }
+        }
+        self.touch_possible_matches(entry)?;
+        self.file_entry(&arrival, refreshed).map(drop)
+    }
+}

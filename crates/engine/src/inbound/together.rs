@@ -1,0 +1,78 @@
+//! Entities that are quarantined only because they wait for each other are incorporated together.
+
+use crosstie_model::EntryId;
+
+use super::Arrival;
+use crate::{
+    Engine, Entry, Fault, Outcome, Space,
+    cycles::{WaitGraph, deadlocks},
+};
+
+impl WaitGraph<EntryId> for Engine<'_> {
+    fn awaited_by(&mut self, id: EntryId) -> Result<Option<Vec<EntryId>>, Fault> {
+        let entry = self.set.entry(id)?;
+        if !entry.is_open() {
+            return Ok(None);
+        }
+        let mut awaited = Vec::new();
+        for key in &entry.problem.awaits {
+            if self.set.link(key)?.is_some_and(|link| link.live) {
+                continue;
+            }
+            let Some(other) = self.open_entry(key)? else { return Ok(None) };
+            awaited.push(other.id);
+        }
+        Ok(Some(awaited).filter(|awaited| !awaited.is_empty()))
+    }
+
+    fn waiting_for(&mut self, id: EntryId) -> Result<Vec<EntryId>, Fault> {
+        let Some(key) = self.set.entry(id)?.entity_key() else { return Ok(Vec::new()) };
+        let mut waiting = Vec::new();
+        for &referrer in &self.domain(key.domain)?.referrers {
+            waiting.extend(
+                self.set.filed(Space::EntryWatches.key(referrer, key.hashed()))?.into_iter().map(EntryId),
+            );
+        }
+        Ok(waiting)
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(crate) fn incorporate_cycles(&mut self) -> Result<(), Fault> {
+        let suspects = std::mem::take(&mut self.cycle_suspects);
+        for members in deadlocks(self, suspects)? {
+            let mut cycle = Vec::new();
+            for id in members {
+                let entry = self.set.entry(id)?;
+                cycle.extend(self.arrival_of(&entry)?.map(|arrival| (entry, arrival)));
+            }
+            self.promised = cycle.iter().filter_map(|(entry, _)| Some((entry.entity_key()?, None))).collect();
+            let outcome = self.incorporate_cycle(cycle);
+            self.promised.clear();
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Tries every member out first, so that none goes in with a reference to one that cannot follow.
+    fn incorporate_cycle(
+        &mut self,
+        cycle: Vec<(std::sync::Arc<Entry>, Arrival<'a, 'static>)>,
+    ) -> Result<(), Fault> {
+        let mut existing = Vec::new();
+        for (entry, arrival) in &cycle {
+            match self.decide(arrival)? {
+                Ok(draft) if draft.outcome == Outcome::Created => {}
+                Ok(draft) => existing.extend(arrival.key().map(|key| (key, Some(draft.record.id)))),
+                Err(problem) if problem.cause.ends_by_itself() => return Ok(()),
+                // Waiting is not this one's only trouble, and its entry should say so.
+                Err(_) => {
+                    let arrival = self.arrival_of(entry)?;
+                    return arrival.map_or(Ok(()), |arrival| self.take_up(entry, arrival).map(drop));
+                }
+            }
+        }
+        self.promised.extend(existing);
+        cycle.into_iter().try_for_each(|(entry, arrival)| self.take_up(&entry, arrival).map(drop))
+    }
+}

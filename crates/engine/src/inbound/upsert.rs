@@ -1,0 +1,386 @@
+//! Decides what an upsert does to its record. Nothing is written until the decision stands, so a
+//! quarantined entity leaves no trace, and a decision can be tried out.
+
+use crosstie_model::{Field, RawEntity, RecordId, Reference, SourceId, Text, Value};
+
+use super::{
+    Arrival, as_held,
+    find::Found,
+    news::{Blanks, Meaning, Reading},
+    shown_text,
+};
+use crate::{
+    Cause, Conflict, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Outcome, Presence,
+    Problem, Record, Side, Slot, Verdict,
+    references::{Naming, Target, has_pending, references_in},
+};
+
+/// A record as an entity would leave it.
+pub(super) struct Draft {
+    pub record: Record,
+    /// Of the entity's replica in the record.
+    place: usize,
+    pub outcome: Outcome,
+    rejected_fields: Vec<Text>,
+    conflicts: Vec<Conflict>,
+    /// News that is to wait in quarantine although the entity itself does not.
+    set_aside: Option<(Problem, RawEntity)>,
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn decide(&mut self, arrival: &Arrival<'a, '_>) -> Result<Result<Draft, Problem>, Fault> {
+        let identity = match (&arrival.entity.identity, arrival.entity.problems.first()) {
+            (Some(identity), None) => identity,
+            (_, Some(problem)) => return Ok(Err(problem.clone())),
+            (None, None) => unreachable!("an entity without an ID has a problem"),
+        };
+        let key = arrival.key_of(identity);
+        let (mut draft, blanks) = match self.find(arrival, &key)? {
+            Ok(found) => self.start_draft(arrival, identity, found),
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let readings =
+            self.read_news(arrival, &key, &draft.record, &draft.record.replicas[draft.place], blanks)?;
+        if !draft.record.is_live() {
+            return Ok(draft.meet_end_dated(arrival, &readings, blanks));
+        }
+        if let Some(outranked) =
+            readings.iter().find(|reading| draft.is_outranked_by_empty(key.source, reading))
+        {
+            draft.reject_whole(arrival, outranked, &readings);
+            return Ok(Ok(draft));
+        }
+        let mut changed = false;
+        for reading in &readings {
+            changed |= self.weigh(arrival, &mut draft, reading)?;
+        }
+        if draft.outcome == Outcome::Unchanged && changed {
+            draft.outcome = Outcome::Updated;
+        } else if draft.outcome == Outcome::Unchanged && !draft.rejected_fields.is_empty() {
+            draft.outcome = Outcome::Rejected;
+        }
+        draft.remember(arrival, &readings);
+        Ok(match lacks_required(arrival, &draft.record).or_else(|| self.unknown_reference(&readings)) {
+            Some(problem) => Err(problem),
+            None => Ok(draft),
+        })
+    }
+
+    fn start_draft(&mut self, arrival: &Arrival, identity: &Identity, found: Found) -> (Draft, Blanks) {
+        let (domain, source) = (arrival.domain.id, arrival.source.id);
+        let (mut record, origin, outcome) = match found {
+            Found::Linked(record, place) => {
+                return (Draft::new(Record::clone(&record), place, Outcome::Unchanged), Blanks::Clear);
+            }
+            Found::Matched(record, origin) => (Record::clone(&record), origin, Outcome::Linked),
+            Found::Nothing => {
+                let stamp = self.stamp(Some(source), Some(arrival.transaction));
+                let ledger = self.set.ledger(domain);
+                let mut record = Record::new(RecordId::new(domain, ledger.serials.records + 1), stamp);
+                record.possible_echo = ledger.creates_in_flight(source);
+                (record, LinkOrigin::Created, Outcome::Created)
+            }
+        };
+        let (place, blanks) = record.link_to(source, Link::new(identity.clone(), origin, self.now));
+        (Draft::new(record, place, outcome), blanks)
+    }
+
+    /// Lets one field's news stand against the record's value, and says whether that changed.
+    fn weigh(&mut self, arrival: &Arrival, draft: &mut Draft, reading: &Reading) -> Result<bool, Fault> {
+        let (field, source) = (reading.field, arrival.source.id);
+        let current = draft.record.value(field.id);
+        let value = match &reading.meaning {
+            Meaning::News(value) => value,
+            Meaning::NeverHeld if current.is_empty() => &Value::Empty,
+            Meaning::NeverHeld | Meaning::Known => return Ok(false),
+        };
+        // A blank is no opinion, unless it says that the entity refers to nothing.
+        let is_opinion = field.ranking.is_some() && !has_pending(field, value);
+        let slot =
+            |agreement| Slot { value: value.clone(), source, transaction: arrival.transaction, agreement };
+        if value == current {
+            if is_opinion && (!value.is_empty() || field.has_references()) {
+                let mut agreed = draft.record.slots.remove(field.id).unwrap_or_else(|| slot(Vec::new()));
+                agreed.agreement.extend((!agreed.agreement.contains(&source)).then_some(source));
+                draft.record.slots.set(field.id, agreed);
+            }
+            return Ok(false);
+        }
+        if let Some(slot) = draft.record.slots.get_mut(field.id) {
+            slot.agreement.retain(|&agreeing| agreeing != source);
+            if slot.outranks(field, source) {
+                draft.refuse(reading);
+                return Ok(false);
+            }
+        }
+        let replaced = draft.record.slots.get(field.id).cloned();
+        let mut conflict = None;
+        if let Some(replaced) = &replaced
+            && self.is_unseen_edit(arrival, draft, field, replaced)?
+        {
+            let listed = self.conflict(
+                draft.record.id,
+                field.id,
+                Side { source, value: value.clone() },
+                replaced.side(),
+            );
+            conflict = Some(listed.id);
+            draft.conflicts.push(listed);
+        }
+        if let Some(flight) = &mut draft.record.replicas[draft.place].outbox.flight {
+            let displaced =
+                Displaced { slot: replaced, theirs: reading.theirs.clone(), golden: value.clone(), conflict };
+            flight.displaced.set(field.id, displaced);
+        }
+        draft.record.slots.set(field.id, slot(is_opinion.then_some(source).into_iter().collect()));
+        Ok(true)
+    }
+
+    /// Whether the value that is being replaced had yet to reach this entity, and no ranking settles the matter.
+    fn is_unseen_edit(
+        &mut self,
+        arrival: &Arrival,
+        draft: &Draft,
+        field: &Field,
+        replaced: &Slot,
+    ) -> Result<bool, Fault> {
+        let (source, replica) = (arrival.source, &draft.record.replicas[draft.place]);
+        let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
+        let is_own = replaced.source == source.id
+            && replica.link().is_some_and(|link| {
+                link.given.get(field.id).is_some() && draft.record.links_of(source.id).count() == 1
+            });
+        let is_outranked =
+            field.ranking.as_ref().is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));
+        if !is_sent
+            || is_own
+            || is_outranked
+            || replica.dispute(field.id).is_some_and(|d| d.sent == replaced.value)
+        {
+            return Ok(false);
+        }
+        Ok(!self.stands_for(field, source.id, replica.view.value(field.id), &replaced.value)?)
+    }
+
+    fn unknown_reference(&self, readings: &[Reading]) -> Option<Problem> {
+        let mut first = None;
+        let mut awaits = Vec::new();
+        for (field, news) in readings.iter().filter_map(|reading| Some((reading.field, reading.news()?))) {
+            for (kind, reference) in
+                references_in(field, news).into_iter().filter(|(kind, _)| kind.enforce_incoming)
+            {
+                let Reference::Pending { source, id } = reference else { continue };
+                let naming = Naming::of(self.model, kind, *source);
+                let target = naming.target(id);
+                if matches!(&target, Target::Link(key) if self.promised.contains_key(key)) {
+                    continue;
+                }
+                awaits.extend(target.into_link());
+                first.get_or_insert_with(|| {
+                    let (name, id, to) = (&field.name, shown_text(id), &kind.to);
+                    let message = match naming {
+                        Naming::LinksOf(_, namer) => format!(
+                            "`{name}` is {id}, and {} has no live entity of {to} with that ID. \
+                             This one goes on by itself once that has arrived.",
+                            namer.name
+                        ),
+                        _ => format!(
+                            "`{name}` is {id}, which is not the ID of a live record of {to}. Correct it."
+                        ),
+                    };
+                    Problem::in_field(Cause::ReferenceUnknown, name, message)
+                });
+            }
+        }
+        first.map(|problem| Problem { awaits, ..problem })
+    }
+
+    pub(super) fn carry_out(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        mut draft: Draft,
+    ) -> Result<Verdict, Fault> {
+        let mut verdict = arrival.verdict(draft.outcome, Some(draft.record.id));
+        verdict.rejected_fields = draft.rejected_fields;
+        if draft.outcome == Outcome::Created {
+            self.set.ledger(arrival.domain.id).serials.records = draft.record.id.serial();
+        }
+        if let Some(link) =
+            draft.record.replicas[draft.place].link_mut().filter(|link| link.since == self.now)
+        {
+            let key = arrival.key_of(&link.identity);
+            self.take_tombstone(&key, link)?;
+        }
+        draft.conflicts.into_iter().for_each(|conflict| self.list_conflict(conflict));
+        let stamp = self.stamp(Some(arrival.source.id), Some(arrival.transaction));
+        self.save(arrival.domain, draft.record, stamp)?;
+        if let Some((problem, raw)) = draft.set_aside {
+            let entity = std::borrow::Cow::Owned(super::Entity::read(arrival.domain, arrival.source, raw));
+            let rest = self.quarantine(
+                &Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction),
+                problem,
+            )?;
+            (verdict.entry, verdict.cause) = (rest.entry, rest.cause);
+        }
+        Ok(verdict)
+    }
+
+    /// A new link takes over from the entity's tombstone, which it returns.
+    pub(crate) fn take_tombstone(
+        &mut self,
+        key: &EntityKey,
+        link: &mut Link,
+    ) -> Result<Option<crate::Tombstone>, Fault> {
+        let tombstone = self.set.tombstone(key)?;
+        if let Some(tombstone) = &tombstone {
+            link.clock.deleted = link.clock.deleted.max(tombstone.at);
+            self.set.put_tombstone(key, None)?;
+        }
+        Ok(tombstone)
+    }
+}
+
+impl Slot {
+    /// Whether a source that ranks above `challenger` stands behind this value. A pending value has
+    /// no agreement, and ranks as the source that gave it.
+    pub(crate) fn outranks(&self, field: &Field, challenger: SourceId) -> bool {
+        let Some(ranking) = &field.ranking else { return false };
+        let giver = has_pending(field, &self.value).then_some(&self.source);
+        self.agreement.iter().chain(giver).any(|&backer| ranking.rank(backer) < ranking.rank(challenger))
+    }
+}
+
+impl Record {
+    /// Gives an entity its replica. The echo of a create takes over that create's, and what was
+    /// delivered is then its view.
+    fn link_to(&mut self, source: SourceId, link: Link) -> (usize, Blanks) {
+        let presence = Presence::Linked(Box::new(link));
+        let echoed = self.replicas.iter().position(|r| r.source == source && r.unclaimed_create().is_some());
+        if let Some(place) = echoed {
+            let replica = &mut self.replicas[place];
+            if let (Presence::Absent, Some(flight)) = (&replica.presence, &replica.outbox.flight) {
+                replica.view = flight.values.clone();
+            }
+            replica.presence = presence;
+            return (place, Blanks::ClearNothing);
+        }
+        self.replicas.retain(|r| r.source != source || r.link().is_some() || r.outbox.flight.is_some());
+        (self.add_replica(source, presence), Blanks::Clear)
+    }
+}
+
+impl Draft {
+    fn new(record: Record, place: usize, outcome: Outcome) -> Self {
+        Self { record, place, outcome, rejected_fields: Vec::new(), conflicts: Vec::new(), set_aside: None }
+    }
+
+    fn meet_end_dated(
+        mut self,
+        arrival: &Arrival,
+        readings: &[Reading],
+        blanks: Blanks,
+    ) -> Result<Self, Problem> {
+        let is_echo_of_create = blanks == Blanks::ClearNothing;
+        let is_merely_behind = self.outcome == Outcome::Unchanged
+            && !self.record.replicas[self.place].took_delete
+            && readings.iter().all(|reading| reading.news().is_none());
+        if is_echo_of_create || is_merely_behind {
+            self.remember(arrival, readings);
+            return Ok(self);
+        }
+        let message = format!(
+            "This entity's record, {}, has been end-dated, and an update does not bring it back. \
+             Delete the entity in {}, or send it under a new ID.",
+            self.record.id, arrival.source.name
+        );
+        Err(Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]))
+    }
+
+    fn is_outranked_by_empty(&self, source: SourceId, reading: &Reading) -> bool {
+        let field = reading.field;
+        reading.news().is_some_and(|news| has_pending(field, news))
+            && self
+                .record
+                .slots
+                .get(field.id)
+                .is_some_and(|slot| slot.value.is_empty() && slot.outranks(field, source))
+    }
+
+    /// Only the reference enters the view, so that the empty value is posted back. The entity's other
+    /// news waits for its next version.
+    fn reject_whole(&mut self, arrival: &Arrival, outranked: &Reading, readings: &[Reading]) {
+        let waits = |name: &Text| {
+            let differs = |reading: &Reading| {
+                reading.news().is_some_and(|news| news != self.record.value(reading.field.id))
+            };
+            *name != outranked.field.name
+                && readings.iter().any(|reading| reading.field.name == *name && differs(reading))
+        };
+        let mut rest = arrival.entity.raw.clone();
+        if rest.0.iter().any(|(name, _)| waits(name)) {
+            rest.0.retain(|(name, _)| matches!(name.as_str(), "id" | "_at") || waits(name));
+            let name = &outranked.field.name;
+            let message = format!(
+                "`{name}` is {}, which has not resolved, and a more trusted source says that it is empty. \
+                 The entity's other changes wait here for its next version. Resubmit to take them now.",
+                outranked.theirs.to_plain_json()
+            );
+            self.set_aside = Some((Problem::in_field(Cause::OutrankedReference, name, message), rest));
+        }
+        self.outcome = Outcome::Rejected;
+        self.refuse(outranked);
+        self.remember(arrival, std::slice::from_ref(outranked));
+        self.record.replicas[self.place].forget_digest();
+    }
+
+    fn refuse(&mut self, reading: &Reading) {
+        let golden = self.record.value(reading.field.id).clone();
+        self.record.replicas[self.place].note_refusal(reading.field.id, golden, &reading.theirs);
+        self.rejected_fields.push(reading.field.name.clone());
+    }
+
+    /// Enters what the source holds in its view.
+    fn remember(&mut self, arrival: &Arrival, readings: &[Reading]) {
+        let replica = &mut self.record.replicas[self.place];
+        let mut corrected = Vec::new();
+        for correction in &arrival.corrections {
+            if let Some(field) = arrival.domain.field_named(&correction.field) {
+                let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
+                corrected.push((field.id, sent.or_else(|| replica.view.get(field.id).cloned())));
+            }
+        }
+        for reading in readings {
+            let field = reading.field.id;
+            replica.note_answer(field, &reading.theirs, reading.news().is_some());
+            replica.view.set(field, reading.theirs.clone());
+            if let Some(flight) = &mut replica.outbox.flight {
+                flight.reported.set(field, ());
+            }
+            if let (Some(link), Some(_)) = (replica.link_mut(), reading.news()) {
+                link.given.set(field, reading.theirs.clone());
+            }
+        }
+        // A steward's edit has not reached the source. Its view says so, and the edit is posted back.
+        for (field, held) in corrected {
+            match held {
+                Some(held) => replica.view.set(field, held),
+                None => drop(replica.view.remove(field)),
+            }
+        }
+        if let Some(link) = replica.link_mut() {
+            link.clock.absorb(&arrival.clock);
+            link.last = Some(arrival.transaction);
+            link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
+        }
+    }
+}
+
+fn lacks_required(arrival: &Arrival, record: &Record) -> Option<Problem> {
+    let field =
+        arrival.domain.fields.iter().find(|field| field.required && record.value(field.id).is_empty())?;
+    let message = format!(
+        "`{}` is required, and the record would be left without it. Send a value for it.",
+        field.name
+    );
+    Some(Problem::in_field(Cause::RequiredField, &field.name, message))
+}

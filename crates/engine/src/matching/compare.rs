@@ -1,0 +1,115 @@
+use crosstie_match::{fold, fold_keeping_case, jaro_winkler, levenshtein, shared_grams, soundex};
+use crosstie_model::{Condition, FieldPath, Model, Reference, ReferenceType, Similarity, Value};
+
+use super::{Values, text_of};
+use crate::references::Target;
+
+/// Whether a condition holds, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Truth {
+    No,
+    /// It depends on a reference that has not resolved.
+    Unknown,
+    /// It depends on a reference to an entity that is being incorporated together with this one.
+    Assumed,
+    Yes,
+}
+
+impl From<bool> for Truth {
+    fn from(holds: bool) -> Self {
+        if holds { Self::Yes } else { Self::No }
+    }
+}
+
+/// One entity, to be held against records.
+pub(crate) struct Comparison<'c> {
+    pub model: &'c Model,
+    pub entity: &'c dyn Values,
+    pub arrives_together: &'c dyn Fn(&Target) -> bool,
+}
+
+impl Comparison<'_> {
+    pub fn test(&self, condition: &Condition, record: &dyn Values) -> Truth {
+        let any_pair = |field: &FieldPath, against: &FieldPath, test: &dyn Fn(&Value, &Value) -> Truth| {
+            let (ours, theirs) = (self.entity.at(field), record.at(against));
+            best(ours.iter().flat_map(|a| theirs.iter().map(|b| test(a, b))))
+        };
+        match condition {
+            Condition::Same { field, against, case_sensitive } => {
+                any_pair(field, against, &|a, b| match (a, b, &field.reference) {
+                    (Value::Reference(a), Value::Reference(b), Some(kind)) => self.same_target(kind, a, b),
+                    _ if *case_sensitive => {
+                        (fold_keeping_case(&text_of(a)) == fold_keeping_case(&text_of(b))).into()
+                    }
+                    _ => same_text(a, b).into(),
+                })
+            }
+            Condition::Similar { field, against, method, at_least } => any_pair(field, against, &|a, b| {
+                is_similar(*method, *at_least, &text_of(a), &text_of(b)).into()
+            }),
+            Condition::Equals { field, value } => {
+                (holds_value(self.entity, field, value) && holds_value(record, field, value)).into()
+            }
+            Condition::All(conditions) => {
+                let mut least = Truth::Yes;
+                for condition in conditions {
+                    least = least.min(self.test(condition, record));
+                    if least == Truth::No {
+                        break;
+                    }
+                }
+                least
+            }
+            Condition::Any(conditions) => best(conditions.iter().map(|each| self.test(each, record))),
+            Condition::Not(condition) => match self.test(condition, record) {
+                Truth::No => Truth::Yes,
+                Truth::Unknown => Truth::Unknown,
+                Truth::Assumed | Truth::Yes => Truth::No,
+            },
+        }
+    }
+
+    fn same_target(&self, kind: &ReferenceType, ours: &Reference, theirs: &Reference) -> Truth {
+        let target = |reference| Target::of_pending(self.model, kind, reference);
+        match (ours, theirs) {
+            (Reference::Record(a), Reference::Record(b)) => (a == b).into(),
+            (Reference::Pending { source: a, .. }, Reference::Pending { source: b, .. }) if a == b => {
+                (ours == theirs || target(ours) != Target::Nothing && target(ours) == target(theirs)).into()
+            }
+            _ if (self.arrives_together)(&target(ours)) => Truth::Assumed,
+            _ => Truth::Unknown,
+        }
+    }
+}
+
+fn best(truths: impl Iterator<Item = Truth>) -> Truth {
+    let mut most = Truth::No;
+    for truth in truths {
+        most = most.max(truth);
+        if most == Truth::Yes {
+            break;
+        }
+    }
+    most
+}
+
+fn same_text(a: &Value, b: &Value) -> bool {
+    a == b || fold(&text_of(a)) == fold(&text_of(b))
+}
+
+pub(super) fn holds_value(side: &dyn Values, path: &FieldPath, value: &Value) -> bool {
+    side.at(path).into_iter().any(|held| same_text(held, value))
+}
+
+fn is_similar(method: Similarity, at_least: f64, a: &str, b: &str) -> bool {
+    let (a, b) = (fold(a), fold(b));
+    let score = match method {
+        Similarity::Soundex => return soundex(&a) == soundex(&b),
+        Similarity::JaroWinkler => jaro_winkler(&a, &b),
+        Similarity::Levenshtein => levenshtein(&a, &b),
+        Similarity::Bigram => shared_grams(&a, &b, 2),
+        Similarity::Trigram => shared_grams(&a, &b, 3),
+    };
+    // One edit in five letters is 0.8 to a user, and a hair less to a float.
+    score + 1e-9 >= at_least
+}

@@ -1,0 +1,227 @@
+//! Whenever a rule could hold between an entity and a record, they share a key. The converse need not
+//! be true, because every candidate is compared in full.
+
+use crosstie_match::{fold, soundex};
+use crosstie_model::{Condition, Domain, FieldPath, Model, Reference, Similarity, SourceId, Value};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{Values, compare::holds_value, text_of};
+use crate::{
+    Record,
+    references::{Target, is_pending},
+};
+
+/// The hash of a condition that narrows nothing down.
+const ANYTHING: u64 = 0;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Party {
+    Entity,
+    Record,
+}
+
+/// The families of keys that one rule has.
+#[derive(Clone, Copy)]
+enum Family {
+    /// Over all its conditions.
+    Exact,
+    /// Over all but its references, for records that the source could still link to. A reference that
+    /// has not resolved, on either side, finds its candidates here.
+    Linkable { by: SourceId, pending: bool },
+    /// Likewise, for the source's entities in quarantine.
+    Quarantined(SourceId),
+}
+
+fn mix(a: u64, b: u64) -> u64 {
+    xxh3_64_with_seed(&b.to_le_bytes(), a)
+}
+
+struct Keying<'k> {
+    model: &'k Model,
+    values: &'k dyn Values,
+    party: Party,
+}
+
+impl Keying<'_> {
+    fn emit(&self, rule: usize, condition: &Condition, family: Family, each: &mut dyn FnMut(i64)) {
+        let (tag, with_references) = match family {
+            Family::Exact => (0, true),
+            Family::Linkable { by, pending } => ((1 + u64::from(pending)) << 16 | u64::from(by.0), false),
+            Family::Quarantined(source) => (3 << 16 | u64::from(source.0), false),
+        };
+        for hash in self.hashes(condition, with_references) {
+            each(mix((rule as u64) << 32 | tag, hash) as i64);
+        }
+    }
+
+    fn path<'p>(&self, field: &'p FieldPath, against: &'p FieldPath) -> &'p FieldPath {
+        if self.party == Party::Entity { field } else { against }
+    }
+
+    /// One hash for each way in which the condition might hold; none if it cannot.
+    fn hashes(&self, condition: &Condition, with_references: bool) -> Vec<u64> {
+        let mut hashes: Vec<u64> = match condition {
+            Condition::Same { field, against, .. } => {
+                let path = self.path(field, against);
+                self.values
+                    .at(path)
+                    .into_iter()
+                    .map(|value| self.hash(path, value, with_references))
+                    .collect()
+            }
+            Condition::Similar { field, against, method, .. } => {
+                let hash = |value| match method {
+                    Similarity::Soundex => xxh3_64(soundex(&text_of(value)).as_bytes()),
+                    _ => ANYTHING,
+                };
+                self.values.at(self.path(field, against)).into_iter().map(hash).collect()
+            }
+            Condition::Equals { field, value } => {
+                holds_value(self.values, field, value).then_some(ANYTHING).into_iter().collect()
+            }
+            Condition::Not(_) => vec![ANYTHING],
+            Condition::Any(conditions) => (conditions.iter().zip(1..))
+                .flat_map(|(each, place)| {
+                    self.hashes(each, with_references).into_iter().map(move |hash| mix(place, hash))
+                })
+                .collect(),
+            Condition::All(conditions) => self.product(conditions, with_references),
+        };
+        hashes.sort_unstable();
+        hashes.dedup();
+        hashes
+    }
+
+    /// Only the first condition with several hashes counts, or two long lists would multiply.
+    fn product(&self, conditions: &[Condition], with_references: bool) -> Vec<u64> {
+        let mut product = vec![ANYTHING];
+        let mut branched = false;
+        for condition in conditions {
+            let hashes = self.hashes(condition, with_references);
+            let branches = branches(condition);
+            if hashes.is_empty() || !(branches && branched) {
+                product = product.iter().flat_map(|&a| hashes.iter().map(move |&b| mix(a, b))).collect();
+            }
+            branched |= branches;
+        }
+        product
+    }
+
+    fn hash(&self, path: &FieldPath, value: &Value, with_references: bool) -> u64 {
+        match (value, &path.reference) {
+            (Value::Reference(_), _) if !with_references => ANYTHING,
+            (Value::Reference(Reference::Record(id)), _) => id.0 as u64,
+            (Value::Reference(pending), Some(kind)) => match Target::of_pending(self.model, kind, pending) {
+                Target::Nothing => xxh3_64(text_of(value).as_bytes()),
+                target => target.hashed() as u64,
+            },
+            _ => xxh3_64(fold(&text_of(value)).as_bytes()),
+        }
+    }
+
+    fn has_pending(&self, paths: &[(&FieldPath, &FieldPath)]) -> bool {
+        let mut values = paths.iter().flat_map(|(field, against)| self.values.at(self.path(field, against)));
+        values.any(|value| matches!(value, Value::Reference(reference) if is_pending(reference)))
+    }
+}
+
+/// Whether the condition can have several hashes, on either side.
+fn branches(condition: &Condition) -> bool {
+    match condition {
+        Condition::Same { field, against, .. }
+        | Condition::Similar { field, against, method: Similarity::Soundex, .. } => {
+            field.many || against.many
+        }
+        Condition::Any(_) => true,
+        Condition::All(conditions) => conditions.iter().any(branches),
+        Condition::Similar { .. } | Condition::Equals { .. } | Condition::Not(_) => false,
+    }
+}
+
+/// The references that a condition compares: the entity's, and the record's.
+pub(crate) fn reference_paths(condition: &Condition) -> Vec<(&FieldPath, &FieldPath)> {
+    match condition {
+        Condition::Same { field, against, .. } if field.reference.is_some() => vec![(field, against)],
+        Condition::All(conditions) | Condition::Any(conditions) => {
+            conditions.iter().flat_map(reference_paths).collect()
+        }
+        Condition::Not(condition) => reference_paths(condition),
+        _ => Vec::new(),
+    }
+}
+
+/// The keys under which a record is filed: by its values, and by those of a create whose echo is due.
+pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
+    for (place, rule) in domain.rules.iter().enumerate() {
+        for sent in record.replicas.iter().filter_map(|replica| replica.unclaimed_create()) {
+            Keying { model, values: sent, party: Party::Record }.emit(
+                place,
+                &rule.condition,
+                Family::Exact,
+                each,
+            );
+        }
+        if !record.is_live() {
+            continue;
+        }
+        let keying = Keying { model, values: record, party: Party::Record };
+        keying.emit(place, &rule.condition, Family::Exact, each);
+        let references = reference_paths(&rule.condition);
+        if !references.is_empty() {
+            let pending = keying.has_pending(&references);
+            for source in
+                domain.sources.iter().filter(|source| source.contributes && record.is_open_to(source))
+            {
+                keying.emit(place, &rule.condition, Family::Linkable { by: source.id, pending }, each);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Search {
+    /// For the records that the entity matches, or may once a reference resolves.
+    AsItIs,
+    /// For those that it could have matched, whatever its references resolved to.
+    WhateverItRefersTo,
+}
+
+/// The keys under which an entity looks for the candidates of one rule.
+pub(crate) fn entity_keys(
+    model: &Model,
+    (place, condition): (usize, &Condition),
+    source: SourceId,
+    values: &dyn Values,
+    search: Search,
+) -> Vec<i64> {
+    let keying = Keying { model, values, party: Party::Entity };
+    let mut keys = Vec::new();
+    let mut emit = |family| keying.emit(place, condition, family, &mut |key| keys.push(key));
+    emit(Family::Exact);
+    let references = reference_paths(condition);
+    if !references.is_empty() {
+        emit(Family::Linkable { by: source, pending: true });
+        if search == Search::WhateverItRefersTo || keying.has_pending(&references) {
+            emit(Family::Linkable { by: source, pending: false });
+        }
+    }
+    keys
+}
+
+/// The keys under which a quarantined entity with no link is filed.
+pub(crate) fn entry_keys(model: &Model, domain: &Domain, source: SourceId, values: &dyn Values) -> Vec<i64> {
+    quarantine_keys(&Keying { model, values, party: Party::Entity }, domain, source)
+}
+
+/// The keys under which a record looks for a source's quarantined entities that would match it.
+pub(crate) fn entry_probes(model: &Model, domain: &Domain, source: SourceId, record: &Record) -> Vec<i64> {
+    quarantine_keys(&Keying { model, values: record, party: Party::Record }, domain, source)
+}
+
+fn quarantine_keys(keying: &Keying, domain: &Domain, source: SourceId) -> Vec<i64> {
+    let mut keys = Vec::new();
+    for (place, rule) in domain.rules.iter().enumerate() {
+        keying.emit(place, &rule.condition, Family::Quarantined(source), &mut |key| keys.push(key));
+    }
+    keys
+}

@@ -1,0 +1,48 @@
+//! Match rules: the keys that find candidates, and the comparison that decides.
+
+mod compare;
+mod keys;
+
+use crosstie_model::{FieldId, FieldPath, Fields, Value};
+
+pub(crate) use compare::{Comparison, Truth};
+pub(crate) use keys::{Search, entity_keys, entry_keys, entry_probes, record_keys, reference_paths};
+
+use crate::Record;
+
+/// Either side of a comparison, with references in the record's terms.
+pub(crate) trait Values {
+    fn of(&self, field: FieldId) -> &Value;
+
+    /// The values at the end of a path, none of them empty.
+    fn at(&self, path: &FieldPath) -> Vec<&Value> {
+        let mut found: Vec<&Value> = self.of(path.field).items().iter().collect();
+        for name in &path.members {
+            found = found.into_iter().flat_map(|group| group.member(name).items()).collect();
+        }
+        found
+    }
+}
+
+impl Values for Fields {
+    fn of(&self, field: FieldId) -> &Value {
+        self.value(field)
+    }
+}
+
+impl Values for Record {
+    fn of(&self, field: FieldId) -> &Value {
+        self.value(field)
+    }
+}
+
+/// A value as text, so that `against` can compare fields of different types.
+fn text_of(value: &Value) -> std::borrow::Cow<'_, str> {
+    match value {
+        Value::Text(text) | Value::Decimal(text) | Value::Date(text) | Value::Time(text) => {
+            text.as_str().into()
+        }
+        Value::DateTime(moment) => moment.to_string().into(),
+        other => other.to_plain_json().to_string().into(),
+    }
+}

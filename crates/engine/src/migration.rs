@@ -1,0 +1,146 @@
+//! Carries records and entries over to a new model.
+
+use std::collections::BTreeSet;
+
+use crosstie_model::{Domain, Field, FieldId, Fields, Reference, SourceId, Text, Value};
+
+use crate::{
+    Changes, Engine, Entity, Entry, Life, Presence, Record, Resolution, Resolved,
+    references::{has_pending, rewrite_references},
+};
+
+/// What a new model would cost one record.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// The field is gone, and had a value.
+    FieldRemoved(Text),
+    /// Its value no longer fits.
+    ValueInvalid(Text),
+    /// It is now required, and is empty.
+    RequiredEmpty(Text),
+    /// The source is gone, or has changed between contributing and only receiving.
+    LinkDropped(Text),
+}
+
+/// A record as the later model would hold it, under its old version number, and what that loses.
+pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Record, BTreeSet<Loss>) {
+    let (mut record, mut losses) = (record.clone(), BTreeSet::new());
+    let is_kept = |id| is_kept(earlier, later, id);
+    record.slots.retain(|id, slot| {
+        let Some(old) = earlier.field(id) else { return false };
+        let Some(new) = later.field(id) else {
+            losses.extend((!slot.value.is_empty()).then(|| Loss::FieldRemoved(old.name.clone())));
+            return false;
+        };
+        let (value, lost) = convert(old, new, &slot.value);
+        losses.extend(lost.then(|| Loss::ValueInvalid(new.name.clone())));
+        slot.value = value;
+        // The source that gave a value stands behind it once the field is ranked.
+        if old.ranking.is_none() && record.life == Life::Live && !has_pending(new, &slot.value) {
+            slot.agreement = vec![slot.source];
+        }
+        slot.agreement.retain(|&source| new.ranking.is_some() && is_kept(source));
+        !(lost && slot.value.is_empty())
+    });
+    for field in later.fields.iter().filter(|field| field.required && record.is_live()) {
+        let is_newly_required = earlier.field(field.id).is_none_or(|old| !old.required);
+        if is_newly_required && record.value(field.id).is_empty() {
+            losses.insert(Loss::RequiredEmpty(field.name.clone()));
+        }
+    }
+    record.replicas.retain(|replica| {
+        if let Some(old) = earlier.source(replica.source).filter(|_| !is_kept(replica.source)) {
+            losses
+                .extend((replica.presence != Presence::Absent).then(|| Loss::LinkDropped(old.name.clone())));
+        }
+        is_kept(replica.source)
+    });
+    let convert_all =
+        |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
+    for replica in &mut record.replicas {
+        convert_all(&mut replica.view);
+        replica.friction.retain(|id, _| later.field(id).is_some());
+        if let Some(flight) = &mut replica.outbox.flight {
+            convert_all(&mut flight.values);
+            convert_all(&mut flight.golden);
+            flight.displaced.retain(|id, displaced| {
+                displaced.slot.as_mut().is_none_or(|slot| convert_held(earlier, later, id, &mut slot.value))
+            });
+        }
+        match &mut replica.presence {
+            Presence::AwaitingLink(golden) => convert_all(golden),
+            Presence::Linked(link) => {
+                convert_all(&mut link.given);
+                link.digest = None;
+                link.identity.key = key_under(later, replica.source, &link.identity.id);
+            }
+            _ => {}
+        }
+    }
+    record.end_settled_disputes();
+    (record, losses)
+}
+
+/// Whether a source's links mean under the later model what they meant under the earlier.
+pub fn is_kept(earlier: &Domain, later: &Domain, source: SourceId) -> bool {
+    earlier
+        .source(source)
+        .zip(later.source(source))
+        .is_some_and(|(old, new)| old.contributes == new.contributes)
+}
+
+/// An ID that the new `id_key` cannot read keeps its link, under its own spelling.
+fn key_under(domain: &Domain, source: SourceId, id: &Text) -> Text {
+    domain.source(source).and_then(|source| source.key_of(id).ok()).unwrap_or_else(|| id.clone())
+}
+
+fn convert(old: &Field, new: &Field, value: &Value) -> (Value, bool) {
+    let (converted, lost) = new.convert(old, value);
+    let kept = rewrite_references(new, &converted, |kind, reference| match reference {
+        Reference::Record(id) if kind.target != Some(id.domain()) => None,
+        other => Some(other.clone()),
+    });
+    let lost = lost || kept != converted;
+    (kept, lost)
+}
+
+/// A source's value that no longer fits becomes unknown, so that it is not cleared at the source.
+fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value) -> bool {
+    let Some((old, new)) = earlier.field(id).zip(later.field(id)) else { return false };
+    let (converted, lost) = convert(old, new, value);
+    *value = converted;
+    !(lost && value.is_empty())
+}
+
+impl Engine<'_> {
+    /// Stores records and open entries under the new model. Their index, link and request rows have
+    /// been cleared, and are written anew. Once all are in, each is to be revisited.
+    pub fn carry_over(
+        mut self,
+        earlier: &Domain,
+        later: &Domain,
+        records: &[Record],
+        entries: &[Entry],
+    ) -> Changes {
+        for before in records {
+            let (mut record, _) = convert_record(earlier, later, before);
+            if !before.values().eq(record.values()) {
+                self.changes.versions.push(before.present_version());
+                (record.version, record.stamp) = (before.version + 1, self.stamp(None, None));
+            }
+            self.set.put_record(record);
+        }
+        for entry in entries {
+            let mut entry = entry.clone();
+            match later.source(entry.source).filter(|_| is_kept(earlier, later, entry.source)) {
+                Some(source) if entry.identity.is_some() => {
+                    entry.identity = Entity::read(later, source, entry.entity.clone()).identity;
+                }
+                Some(_) => {}
+                None => entry.resolved = Some(Resolved { how: Resolution::Deleted, at: self.now }),
+            }
+            self.set.put_entry(entry);
+        }
+        self.into_changes()
+    }
+}

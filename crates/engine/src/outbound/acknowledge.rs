@@ -1,0 +1,231 @@
+//! An acknowledgement is a fact about a destination. It is never refused for a conflict.
+
+use std::time::Duration;
+
+use crosstie_model::{DeliveryId, Domain, Field, Fields, Moment, RawEntity, Source, Text, Value};
+
+use crate::{
+    Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Life, Op, Outbox, Presence, Record,
+    Replica, Request, Space, WaiverTerm, inbound::as_held, references::same_value,
+};
+
+/// After this many failures a request waits for a steward, or for a change to its record.
+const ATTEMPTS: u32 = 10;
+const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+
+/// What a destination says of one request.
+#[derive(Clone, Debug)]
+pub enum Receipt {
+    Written(Written),
+    /// Nothing was written, for this reason.
+    Failed(Text),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Written {
+    /// For a create, the ID that the destination gave it.
+    pub identity: Option<Identity>,
+    /// The time of the write, by the destination's clock.
+    pub at: Option<Moment>,
+    /// The fields as the destination kept them.
+    pub stored: RawEntity,
+}
+
+/// A request that was written, with all that is known of the write.
+pub(crate) struct Landing<'l> {
+    pub domain: &'l Domain,
+    pub source: &'l Source,
+    pub delivery: DeliveryId,
+    pub flight: Flight,
+    pub at: Option<Moment>,
+    /// Only for the fields that the request carried.
+    pub stored: Fields,
+}
+
+impl Engine<'_> {
+    /// Closes a delivery. There is one receipt for each of its requests, in their order.
+    pub fn acknowledge(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        delivery: Delivery,
+        receipts: &[Receipt],
+    ) -> Result<(), Fault> {
+        self.fetch_for_receipts(domain, source, &delivery, receipts)?;
+        self.set.ledger(domain.id).sources.entry(source.id).or_default().in_flight = None;
+        for (request, receipt) in delivery.requests.iter().zip(receipts) {
+            let Some((mut record, place)) = self.sender(request)? else { continue };
+            let Some(flight) = record.replicas[place].outbox.flight.take() else { continue };
+            match receipt {
+                Receipt::Failed(error) => {
+                    record.replicas[place].fail(source, &flight, error, self.now);
+                    self.save_quietly(domain, record)?;
+                }
+                Receipt::Written(written) => {
+                    let carried = domain.fields.iter().filter(|field| request.fields.contains(field.id));
+                    let stored = carried
+                        .filter_map(|field| {
+                            Some((field.id, as_held(field, source, written.stored.get(&field.name)?)))
+                        })
+                        .collect();
+                    let landing = Landing {
+                        domain,
+                        source,
+                        delivery: delivery.id,
+                        flight: *flight,
+                        at: written.at,
+                        stored,
+                    };
+                    self.land(&landing, record, place, written.identity.as_ref())?;
+                }
+            }
+        }
+        self.wake(Space::Echoes.key(domain.id, delivery.id.0));
+        self.changes.deliveries.push(Delivery {
+            requests: Vec::new(),
+            acknowledged_at: Some(self.now),
+            ..delivery
+        });
+        Ok(())
+    }
+
+    fn fetch_for_receipts(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        delivery: &Delivery,
+        receipts: &[Receipt],
+    ) -> Result<(), Fault> {
+        let named = receipts.iter().filter_map(|receipt| match receipt {
+            Receipt::Written(Written { identity: Some(identity), .. }) => {
+                Some(EntityKey { domain: domain.id, source: source.id, key: identity.key.clone() })
+            }
+            _ => None,
+        });
+        self.set.fetch_links(named.clone())?;
+        self.set.fetch_tombstones(named.clone())?;
+        let twins: Vec<_> =
+            named.filter_map(|key| self.set.known_link(&key)).map(|link| link.record).collect();
+        self.set.fetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
+    }
+
+    /// The replica that a request went out from. A merge may have moved it, and a delete may have removed it.
+    fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
+        let mut record = self.set.record(request.record)?;
+        loop {
+            let sent = |replica: &Replica| {
+                replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
+            };
+            match (record.replicas.iter().position(sent), record.life) {
+                (Some(place), _) => return Ok(Some((Record::clone(&record), place))),
+                (None, Life::Merged(into)) => record = self.set.record(into)?,
+                (None, _) => return Ok(None),
+            }
+        }
+    }
+
+    fn land(
+        &mut self,
+        landing: &Landing,
+        mut record: Record,
+        place: usize,
+        identity: Option<&Identity>,
+    ) -> Result<(), Fault> {
+        record.replicas[place].outbox.succeed();
+        match landing.flight.op {
+            Op::Delete => record.replicas[place].took_delete = true,
+            Op::Create if landing.source.contributes => {
+                return self.land_create(landing, record, place, identity);
+            }
+            Op::Create => {
+                record.replicas[place].presence = Presence::Mirrored;
+                self.write_view(landing, &mut record, place);
+            }
+            Op::Update => self.write_view(landing, &mut record, place),
+        }
+        self.save_landed(landing, record)
+    }
+
+    pub(super) fn save_landed(&mut self, landing: &Landing, record: Record) -> Result<(), Fault> {
+        let stamp = self.stamp(Some(landing.source.id), None);
+        self.save(landing.domain, record, stamp)
+    }
+
+    /// Enters the delivered values in the view, or what the destination made of them.
+    pub(super) fn write_view(&mut self, landing: &Landing, record: &mut Record, place: usize) {
+        let (flight, source) = (&landing.flight, landing.source.id);
+        for field in &landing.domain.fields {
+            let Some(sent) = flight.values.get(field.id) else { continue };
+            let stored = landing.stored.get(field.id);
+            let altered = stored.filter(|stored| !same_value(self.model, field, source, stored, sent));
+            if let Some(stored) = altered {
+                self.undo_early_echo(flight, record, field, stored);
+            }
+            let replica = &mut record.replicas[place];
+            let is_echoed = flight.reported.contains(field.id);
+            if flight.op == Op::Update && landing.source.contributes {
+                let confirmed = stored.is_some() || is_echoed && replica.view.get(field.id) == Some(sent);
+                replica.note_delivery(field.id, confirmed);
+            }
+            // An entity exists only after its create, so what it reported is later than that write.
+            let is_outdated = is_echoed && flight.op == Op::Create
+                || landing
+                    .at
+                    .zip(replica.link())
+                    .is_some_and(|(at, link)| link.clock.has_later(field.id, at));
+            if !is_outdated {
+                replica.view.set(field.id, altered.unwrap_or(sent).clone());
+            }
+            if let Some(stored) = altered {
+                replica.note_alteration(field.id, flight.golden.value(field.id).clone(), stored.clone());
+            }
+            if let (Some(at), Some(link)) = (landing.at, replica.link_mut()) {
+                link.clock.note(field.id, at);
+            }
+        }
+        record.replicas[place].forget_digest();
+    }
+
+    /// The altered value came back as an entity before the acknowledgement could say that it was no edit.
+    fn undo_early_echo(&mut self, flight: &Flight, record: &mut Record, field: &Field, stored: &Value) {
+        let Some(displaced) = flight.displaced.get(field.id) else { return };
+        if displaced.theirs != *stored || displaced.golden != *record.value(field.id) {
+            return;
+        }
+        match &displaced.slot {
+            Some(slot) => record.slots.set(field.id, slot.clone()),
+            None => drop(record.slots.remove(field.id)),
+        }
+        displaced.conflict.into_iter().for_each(|conflict| self.withdraw_conflict(conflict));
+    }
+}
+
+impl Outbox {
+    fn succeed(&mut self) {
+        self.round += 1;
+        (self.standing, self.failure, self.instruction) = (None, None, None);
+        self.waivers.retain(|waiver| waiver.term == WaiverTerm::Lasting);
+    }
+}
+
+impl Replica {
+    fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {
+        if flight.op == Op::Create && self.link().is_some() {
+            return self.forget_create(flight);
+        }
+        let before = self.outbox.failure.take().filter(|failure| failure.key == flight.key);
+        let attempts = before.map_or(0, |failure| failure.attempts) + 1;
+        let first = source.channel.as_ref().map(|channel| channel.retry_after).unwrap_or_default();
+        let retry_at = (attempts < ATTEMPTS)
+            .then(|| now.after(first.saturating_mul(1 << (attempts - 1)).min(LONGEST_DELAY.max(first))));
+        let (key, op, version) = (flight.key, flight.op, flight.version);
+        self.outbox.failure =
+            Some(Box::new(Failure { key, op, version, attempts, retry_at, error: error.clone() }));
+    }
+
+    /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself.
+    pub(super) fn forget_create(&mut self, flight: &Flight) {
+        self.view.retain(|field, _| flight.reported.contains(field));
+        self.forget_digest();
+    }
+}

@@ -1,0 +1,155 @@
+//! An acknowledged create claims its entity ID, whatever that entity did while the create was in flight.
+
+use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, SourceId};
+
+use super::acknowledge::Landing;
+use crate::{
+    Cause, Engine, EntityKey, Entry, Fault, Identity, Link, LinkOrigin, Outbox, Outcome, Presence, Problem,
+    Record, Resolution, Verdict, inbound::shown_text,
+};
+
+impl Record {
+    /// Gives a create that is in flight a replica of its own.
+    pub(crate) fn detach_create(&mut self, source: SourceId, outbox: Outbox) {
+        let place = self.add_replica(source, Presence::Absent);
+        self.replicas[place].outbox = outbox;
+        if let Some(flight) = &mut self.replicas[place].outbox.flight {
+            (flight.reported, flight.displaced) = (Fields::default(), Fields::default());
+        }
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn land_create(
+        &mut self,
+        landing: &Landing,
+        mut record: Record,
+        mut place: usize,
+        identity: Option<&Identity>,
+    ) -> Result<(), Fault> {
+        if let Some(link) = record.replicas[place].link() {
+            if identity.is_none_or(|named| named.key == link.identity.key) {
+                self.write_view(landing, &mut record, place);
+                return self.save_landed(landing, record);
+            }
+            record.replicas[place].forget_create(&landing.flight);
+            place = record.add_replica(landing.source.id, Presence::Absent);
+        }
+        let mut flight = landing.flight.clone();
+        (flight.reported, flight.displaced) = (Fields::default(), Fields::default());
+        let landing = Landing { flight, stored: landing.stored.clone(), ..*landing };
+        record.replicas[place].presence = Presence::AwaitingLink(landing.flight.golden.clone());
+        let Some(identity) = identity else {
+            self.write_view(&landing, &mut record, place);
+            return self.save_landed(&landing, record);
+        };
+        let key =
+            EntityKey { domain: landing.domain.id, source: landing.source.id, key: identity.key.clone() };
+        if self.set.link(&key)?.is_some() {
+            self.write_view(&landing, &mut record, place);
+            let echo_of = Some(landing.delivery);
+            return self
+                .claim_linked(landing.domain, landing.source, record, place, identity, echo_of)
+                .map(drop);
+        }
+        let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
+        let tombstone = self.take_tombstone(&key, &mut link)?;
+        record.replicas[place].presence = Presence::Linked(Box::new(link));
+        self.write_view(&landing, &mut record, place);
+        self.save_landed(&landing, record)?;
+        if let Some(deleted) = tombstone.filter(|tombstone| tombstone.delivery == Some(landing.delivery))
+            && self.open_entry(&key)?.is_none()
+        {
+            let (outcome, record) =
+                self.delete(landing.domain, landing.source, &key, deleted.transaction, deleted.at)?;
+            let verdict = Verdict::new(outcome, Some(identity.id.clone()), record);
+            self.log(landing.domain, deleted.transaction, crate::Happening::Decided(verdict));
+        }
+        Ok(())
+    }
+
+    /// Settles a create, which awaits its link at `place`, whose entity is linked already.
+    fn claim_linked(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        mut record: Record,
+        place: usize,
+        identity: &Identity,
+        delivery: Option<crosstie_model::DeliveryId>,
+    ) -> Result<Verdict, Fault> {
+        let key = EntityKey { domain: domain.id, source: source.id, key: identity.key.clone() };
+        let linked = Verdict::new(Outcome::Linked, Some(identity.id.clone()), Some(record.id));
+        match self.linked(&key)?.map(|(other, _)| other) {
+            Some(other) if other.id == record.id => {
+                record.replicas.remove(place);
+                self.save_quietly(domain, record)?;
+            }
+            // An echo that has since been deleted is still that create's echo.
+            Some(twin)
+                if twin.links().count() == 1
+                    && (twin.is_live() || delivery.is_some() && twin.possible_echo == delivery) =>
+            {
+                self.absorb_echo(domain, source, record, place, &twin)?;
+            }
+            Some(other) => return self.link_conflict(domain, source, record, identity, other.id),
+            None => {
+                let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
+                self.take_tombstone(&key, &mut link)?;
+                record.replicas[place].presence = Presence::Linked(Box::new(link));
+                self.save_quietly(domain, record)?;
+            }
+        }
+        Ok(linked)
+    }
+
+    fn link_conflict(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        record: Record,
+        identity: &Identity,
+        other: RecordId,
+    ) -> Result<Verdict, Fault> {
+        let message = format!(
+            "{} says that it created record {} as {}, but that entity is linked to record {other}. \
+             Correct this in {0}, then resubmit with the right `id`, or delete this entry.",
+            source.name,
+            record.id,
+            shown_text(&identity.id),
+        );
+        let problem = Problem::new(Cause::LinkConflict, message).naming(vec![record.id, other]);
+        let entity = RawEntity(vec![("id".into(), Raw::Text(identity.id.clone()))]);
+        let entry = Entry {
+            identity: Some(identity.clone()),
+            linked: Some(other),
+            ..self.new_entry(domain, source, entity, problem)
+        };
+        let verdict = Verdict::new(Outcome::Quarantined, Some(identity.id.clone()), None);
+        let verdict = Verdict { entry: Some(entry.id), cause: Some(Cause::LinkConflict), ..verdict };
+        self.set.put_entry(entry);
+        self.save_quietly(domain, record)?;
+        Ok(verdict)
+    }
+
+    /// Tries again to link the create that a link conflict is about, perhaps under a corrected ID.
+    pub(crate) fn retry_link(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
+        let (domain, source) = self.sender_of(entry)?;
+        self.close_entry(entry, Resolution::Resubmitted)?;
+        let identity =
+            crate::Entity::read(domain, source, edits.clone()).identity.or_else(|| entry.identity.clone());
+        let record = entry.problem.candidates.first().map(|&id| self.set.survivor(id)).transpose()?.flatten();
+        if let (Some(identity), Some(record)) = (&identity, &record) {
+            let awaiting =
+                |r: &crate::Replica| r.source == source.id && matches!(r.presence, Presence::AwaitingLink(_));
+            if let Some(place) = record.replicas.iter().position(awaiting) {
+                return self.claim_linked(domain, source, Record::clone(record), place, identity, None);
+            }
+        }
+        Ok(Verdict::new(
+            Outcome::Ignored,
+            identity.map(|identity| identity.id),
+            record.map(|record| record.id),
+        ))
+    }
+}

@@ -1,0 +1,250 @@
+//! What a request says: the record's values in the destination's terms, against its view.
+
+use crosstie_model::{
+    Channel, ChannelFormat, Domain, Field, FieldId, FieldType, Fields, Reference, ReferenceType, SourceId,
+    Text, Value,
+};
+
+use crate::{
+    Engine, Fault, Instruction, Op, Presence, Record, Replica,
+    references::{Naming, Target, map_references, references_in, rewrite_references, same_value},
+};
+
+/// One replica of one record, on its channel.
+#[derive(Clone, Copy)]
+pub(super) struct Destination<'d> {
+    pub domain: &'d Domain,
+    pub channel: &'d Channel,
+    pub record: &'d Record,
+    pub replica: &'d Replica,
+}
+
+/// An enforced reference that the destination has no ID for.
+pub(super) struct Blocker {
+    pub field: FieldId,
+    pub required: bool,
+    pub reference: Reference,
+}
+
+#[derive(Default)]
+pub(super) struct Comparison {
+    /// Whether the destination lacks something that it could be sent.
+    pub differs: bool,
+    pub blockers: Vec<Blocker>,
+}
+
+/// One field's value as a destination would hold it.
+struct Translation {
+    /// None where the field is left out.
+    value: Option<Value>,
+    differs: bool,
+    blockers: Vec<Blocker>,
+}
+
+impl<'d> Destination<'d> {
+    /// The fields that the channel carries, less those in which a write would now do harm or no good.
+    fn fields(self) -> impl Iterator<Item = &'d Field> {
+        let waiting = self.replica.link().and_then(|link| link.waiting.as_ref());
+        self.domain.fields.iter().filter(move |field| {
+            !self.channel.exclude.contains(&field.id)
+                && waiting.is_none_or(|waiting| !waiting.news.contains(field.id))
+                && self.replica.dispute(field.id).is_none()
+        })
+    }
+
+    fn is_waived(self, field: FieldId) -> bool {
+        self.replica
+            .outbox
+            .waivers
+            .iter()
+            .any(|waiver| waiver.field == field && waiver.value == *self.record.value(field))
+    }
+}
+
+pub(super) fn is_enforced(field: &Field) -> bool {
+    match &field.kind {
+        FieldType::Reference(kind) => kind.enforce_outgoing,
+        FieldType::Group { members, .. } => members.iter().any(is_enforced),
+        _ => false,
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn compare(&mut self, to: Destination, op: Op) -> Result<Comparison, Fault> {
+        let mut comparison = Comparison::default();
+        for field in to.fields() {
+            if !field.has_references() {
+                comparison.differs |=
+                    op == Op::Update && to.replica.view.value(field.id) != to.record.value(field.id);
+            } else if op == Op::Update || is_enforced(field) {
+                let translation = self.translate(to, field, op)?;
+                comparison.differs |= translation.differs;
+                comparison.blockers.extend(translation.blockers);
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// The fields of a create or update, an empty one as empty.
+    pub(super) fn compose(&mut self, to: Destination, op: Op) -> Result<Fields, Fault> {
+        let resend = to.replica.outbox.instruction == Some(Instruction::Resend);
+        let whole = op == Op::Create || to.channel.format == ChannelFormat::Full;
+        let mut fields = Vec::new();
+        for field in to.fields().filter(|_| op != Op::Delete) {
+            let Translation { value, differs, .. } = self.translate(to, field, op)?;
+            fields.extend(
+                value
+                    .filter(|value| whole || differs || resend && !value.is_empty())
+                    .map(|value| (field.id, value)),
+            );
+        }
+        Ok(fields.into_iter().collect())
+    }
+
+    /// Whether the links at hand already show that the view names just what the record refers to.
+    /// This spares reading the records referred to, which a bulk load would otherwise do for each row.
+    pub(super) fn evidently_holds(
+        &self,
+        field: &Field,
+        source: SourceId,
+        held: &Value,
+        golden: &Value,
+    ) -> bool {
+        let mut evident = true;
+        let resolved = rewrite_references(field, held, |kind, reference| {
+            let link = match reference {
+                Reference::Foreign(id) => Naming::of(self.model, kind, source).target(id).into_link(),
+                _ => None,
+            };
+            let link = link.and_then(|key| self.set.known_link(&key)).filter(|link| link.live);
+            evident &= link.is_some();
+            link.map(|link| Reference::Record(link.record))
+        });
+        evident && resolved == *golden
+    }
+
+    fn translate(&mut self, to: Destination, field: &Field, op: Op) -> Result<Translation, Fault> {
+        let (source, golden, held) =
+            (to.replica.source, to.record.value(field.id), to.replica.view.value(field.id));
+        if !field.has_references() {
+            return Ok(Translation {
+                value: Some(golden.clone()),
+                differs: golden != held,
+                blockers: Vec::new(),
+            });
+        }
+        if self.evidently_holds(field, source, held, golden) {
+            return Ok(Translation { value: Some(held.clone()), differs: false, blockers: Vec::new() });
+        }
+        let held_ids = held_ids(self, field, source, held);
+        let (mut complete, mut blockers, mut ended) = (true, Vec::new(), None::<Vec<Target>>);
+        let value = map_references(field, golden, &mut |kind, reference| {
+            let blocks = match self.name_for(source, kind, reference, &held_ids)? {
+                Name::Known(id) => return Ok(Some(Reference::Foreign(id))),
+                Name::Unknown => {
+                    complete = false;
+                    kind.enforce_outgoing
+                }
+                Name::EndDated(names) => {
+                    ended.get_or_insert_default().extend(names);
+                    kind.required && op == Op::Create
+                }
+            };
+            if blocks && !to.is_waived(field.id) {
+                blockers.push(Blocker {
+                    field: field.id,
+                    required: kind.required,
+                    reference: reference.clone(),
+                });
+            }
+            Ok::<_, Fault>(None)
+        })?;
+        let Some(ended) = ended.filter(|_| complete) else {
+            let differs = complete && !same_value(self.model, field, source, &value, held);
+            return Ok(Translation { value: complete.then_some(value), differs, blockers });
+        };
+        // Whether or not the destination still names an end-dated record, it need not be told.
+        let held = rewrite_references(field, held, |kind, reference| match reference {
+            Reference::Foreign(id) if ended.contains(&Naming::of(self.model, kind, source).target(id)) => {
+                None
+            }
+            other => Some(other.clone()),
+        });
+        let is_single = !field.list && matches!(field.kind, FieldType::Reference(_));
+        let differs = !is_single && !same_value(self.model, field, source, &value, &held);
+        Ok(Translation { value: (differs || !value.is_empty()).then_some(value), differs, blockers })
+    }
+
+    /// The ID by which a destination knows what a reference points to.
+    fn name_for(
+        &mut self,
+        destination: SourceId,
+        kind: &ReferenceType,
+        reference: &Reference,
+        held: &[(Target, Text)],
+    ) -> Result<Name, Fault> {
+        let naming = Naming::of(self.model, kind, destination);
+        let held_as =
+            |target: &Target| held.iter().find(|(known, _)| known == target).map(|(_, id)| id.clone());
+        let id = match reference {
+            Reference::Record(id) => *id,
+            Reference::Pending { source, id } => {
+                let own = match Target::of_pending(self.model, kind, reference) {
+                    Target::Nothing => {
+                        held.iter().find(|(_, held)| held == id && *source == destination).map(|_| id.clone())
+                    }
+                    target => held_as(&target),
+                };
+                return Ok(own.map_or(Name::Unknown, Name::Known));
+            }
+            Reference::Foreign(_) => return Ok(Name::Unknown),
+        };
+        let Some(target) = self.set.survivor(id)? else { return Ok(Name::Unknown) };
+        Ok(match naming {
+            Naming::LinksOf(_, namer) => {
+                let names = || target.links_of(namer.id).map(|link| naming.target(&link.identity.id));
+                let oldest = || {
+                    target
+                        .links_of(namer.id)
+                        .min_by_key(|link| link.since)
+                        .map(|link| link.identity.id.clone())
+                };
+                if target.is_live() {
+                    names().find_map(|name| held_as(&name)).or_else(oldest).map_or(Name::Unknown, Name::Known)
+                } else {
+                    Name::EndDated(names().collect())
+                }
+            }
+            _ if !target.is_live() => Name::EndDated(vec![Target::Record(target.id)]),
+            Naming::RecordIds(domain) => {
+                let is_sent_creates =
+                    domain.source(destination).and_then(|s| s.channel.as_ref()).is_some_and(|c| c.creates);
+                let has_copy = target
+                    .replicas
+                    .iter()
+                    .any(|r| r.source == destination && r.presence == Presence::Mirrored);
+                if has_copy || !is_sent_creates {
+                    Name::Known(target.id.to_string().into())
+                } else {
+                    Name::Unknown
+                }
+            }
+            Naming::Undefined => Name::Unknown,
+        })
+    }
+}
+
+enum Name {
+    Known(Text),
+    Unknown,
+    /// With the names that the destination may still hold.
+    EndDated(Vec<Target>),
+}
+
+fn held_ids(engine: &Engine, field: &Field, source: SourceId, held: &Value) -> Vec<(Target, Text)> {
+    let named = |(kind, reference): (&ReferenceType, &Reference)| match reference {
+        Reference::Foreign(id) => Some((Naming::of(engine.model, kind, source).target(id), id.clone())),
+        _ => None,
+    };
+    references_in(field, held).into_iter().filter_map(named).collect()
+}

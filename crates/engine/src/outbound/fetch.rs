@@ -1,0 +1,91 @@
+use crosstie_model::{ChannelFormat, DeliveryId, Domain, Fields, Source};
+
+use super::{content::Destination, standing::records_in};
+use crate::{
+    Delivery, Digest, Engine, Fault, Flight, InFlight, Op, Progress, Record, Request, RequestKey, RequestRow,
+    state::next,
+};
+
+impl Engine<'_> {
+    /// The delivery that the source has fetched and not acknowledged.
+    pub fn delivery_in_flight(&mut self, domain: &Domain, source: &Source) -> Option<DeliveryId> {
+        self.set.ledger(domain.id).source(source.id).in_flight.map(|flight| flight.delivery)
+    }
+
+    /// Makes a delivery of the oldest `limit` among these requests. Any that a cascade has yet to reach
+    /// is looked at first, so there may be none left.
+    pub fn fetch(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        rows: &[RequestRow],
+        limit: usize,
+    ) -> Result<Option<Delivery>, Fault> {
+        self.set.fetch_records(rows.iter().map(|row| row.record))?;
+        let (mut in_line, mut targets) = (Vec::new(), Vec::new());
+        for row in rows {
+            let record = self.set.record(row.record)?;
+            let replica = record.replicas.iter().find(|replica| replica.number == row.replica);
+            in_line.extend(
+                replica.and_then(|replica| replica.outbox.standing.as_ref()).map(|s| (s.ticket, row)),
+            );
+            targets.extend(domain.fields.iter().flat_map(|field| records_in(field, record.value(field.id))));
+        }
+        in_line.sort_unstable();
+        in_line.truncate(limit);
+        self.set.fetch_records(targets)?;
+        self.fetch_for_standings(&in_line.iter().map(|(_, row)| row.record).collect::<Vec<_>>())?;
+        let mut requests = Vec::new();
+        for (_, row) in in_line {
+            requests.extend(self.send(domain, source, row)?);
+        }
+        if requests.is_empty() {
+            return Ok(None);
+        }
+        let ledger = self.set.ledger(domain.id);
+        let id = DeliveryId::new(domain.id, next(&mut ledger.serials.deliveries));
+        let has_creates = source.contributes && requests.iter().any(|request| request.op == Op::Create);
+        ledger.sources.entry(source.id).or_default().in_flight = Some(InFlight { delivery: id, has_creates });
+        let delivery =
+            Delivery { id, source: source.id, fetched_at: self.now, requests, acknowledged_at: None };
+        self.changes.deliveries.push(delivery.clone());
+        Ok(Some(delivery))
+    }
+
+    fn send(&mut self, domain: &Domain, source: &Source, row: &RequestRow) -> Result<Option<Request>, Fault> {
+        self.touched.push(row.record);
+        let record = self.set.record(row.record)?;
+        let place = record.replicas.iter().position(|replica| replica.number == row.replica);
+        let (Some(place), Some(channel)) = (place, &source.channel) else { return Ok(None) };
+        let replica = &record.replicas[place];
+        let op = match self.due(domain, source, &record, replica)? {
+            Some((op, Progress::Ready)) => op,
+            Some((op, Progress::Failed(Some(retry_at)))) if retry_at <= self.now => op,
+            _ => return Ok(None),
+        };
+        let values = self.compose(Destination { domain, channel, record: &record, replica }, op)?;
+        let mut fields = values.clone();
+        fields.retain(|_, value| {
+            !value.is_empty() || op != Op::Create || channel.format == ChannelFormat::Full
+        });
+        let entity_id = match replica.link() {
+            Some(link) => Some(link.identity.id.clone()),
+            None => (!source.contributes).then(|| record.id.to_string().into()),
+        };
+        let key = RequestKey(Digest::of(&(
+            record.id,
+            replica.number,
+            replica.outbox.round,
+            op,
+            &entity_id,
+            &fields,
+        )));
+        let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
+        let (version, reported, displaced) = (record.version, Fields::default(), Fields::default());
+        let mut record = Record::clone(&record);
+        record.replicas[place].outbox.flight =
+            Some(Box::new(Flight { key, op, version, values, golden, reported, displaced }));
+        self.save_quietly(domain, record)?;
+        Ok(Some(Request { key, op, record: row.record, entity_id, fields }))
+    }
+}

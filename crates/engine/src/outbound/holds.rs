@@ -1,0 +1,166 @@
+//! Why a request that is due must wait, and the way out where creates wait for each other.
+
+use crosstie_model::{DeliveryId, Domain, EntryId, RecordId, Reference, Source, SourceId};
+
+use super::content::{Blocker, Destination};
+use crate::{
+    Engine, Entity, Fault, Hold, IndexKey, Op, Presence, Record, Replica, Space, Waiver, WaiverTerm,
+    cycles::{WaitGraph, deadlocks},
+    matching::{Comparison, Truth, entry_probes},
+};
+
+/// A record's create on one channel.
+type Create = (RecordId, SourceId);
+
+impl Replica {
+    pub(super) fn is_held_create(&self) -> bool {
+        self.presence == Presence::Absent && matches!(self.outbox.hold(), Some(Hold::ReferenceUnlinked(..)))
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn hold(
+        &mut self,
+        to: Destination,
+        source: &Source,
+        op: Op,
+        blockers: Vec<Blocker>,
+    ) -> Result<Option<Hold>, Fault> {
+        if matches!(to.replica.presence, Presence::AwaitingLink(_)) {
+            return Ok(Some(Hold::AwaitingLink));
+        }
+        if let Some((_, delivery)) = self.echo_suspicion(to.record).filter(|(maker, _)| *maker != source.id) {
+            return Ok(Some(Hold::PossibleEcho(delivery)));
+        }
+        if op == Op::Create
+            && let Some(entry) = self.quarantined_match(to.domain, source, to.record)?
+        {
+            return Ok(Some(Hold::QuarantinedMatch(entry)));
+        }
+        Ok(blockers
+            .into_iter()
+            .next()
+            .map(|blocker| Hold::ReferenceUnlinked(blocker.field, blocker.reference)))
+    }
+
+    /// The delivery that the record may be an echo of, with its source, while that is in flight.
+    pub(crate) fn echo_suspicion(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
+        let delivery = record.possible_echo?;
+        let mut sources = self.set.ledger(record.id.domain()).sources.iter();
+        let (source, _) =
+            sources.find(|(_, source)| source.in_flight.is_some_and(|flight| flight.delivery == delivery))?;
+        Some((*source, delivery))
+    }
+
+    /// Where to look for the source's entries that may be its own copy of the record.
+    pub(super) fn quarantine_probes(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        record: &Record,
+    ) -> Vec<IndexKey> {
+        let mut keys = Vec::new();
+        if source.channel.is_some() && record.is_live() && record.links_of(source.id).next().is_none() {
+            if self.set.indexes_any(domain.id, Space::EntryCandidates) {
+                keys.push(Space::EntryCandidates.key(domain.id, record.id.0));
+            }
+            if self.set.indexes_any(domain.id, Space::EntryMatch) {
+                let hashes = entry_probes(self.model, domain, source.id, record).into_iter();
+                keys.extend(hashes.map(|hash| Space::EntryMatch.key(domain.id, hash)));
+            }
+        }
+        keys
+    }
+
+    fn quarantined_match(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        record: &Record,
+    ) -> Result<Option<EntryId>, Fault> {
+        for key in self.quarantine_probes(domain, source, record) {
+            for id in self.set.filed(key)? {
+                let entry = self.set.entry(EntryId(id))?;
+                if entry.source != source.id || entry.linked.is_some() {
+                    continue;
+                }
+                if key.space == Space::EntryCandidates {
+                    return Ok(Some(entry.id));
+                }
+                let values = self.values_to_match(
+                    domain,
+                    source.id,
+                    &Entity::read(domain, source, entry.entity.clone()),
+                )?;
+                let comparison =
+                    Comparison { model: self.model, entity: &values, arrives_together: &|_| false };
+                if domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No) {
+                    return Ok(Some(entry.id));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// In each group of creates that wait only for each other, lets one go without its references.
+    pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), Fault> {
+        for members in deadlocks(self, held)? {
+            for (id, source) in members {
+                let record = self.set.record(id)?;
+                let Some((place, blockers)) = self.blockers_of(&record, source)? else { continue };
+                if blockers.iter().any(|blocker| blocker.required) {
+                    continue;
+                }
+                let waivers = blockers.iter().map(|blocker| Waiver {
+                    field: blocker.field,
+                    value: record.value(blocker.field).clone(),
+                    term: WaiverTerm::OneRequest,
+                });
+                self.set.restand(id, |record| record.replicas[place].outbox.waivers.extend(waivers));
+                self.restand(id)?;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn blockers_of(
+        &mut self,
+        record: &Record,
+        source: SourceId,
+    ) -> Result<Option<(usize, Vec<Blocker>)>, Fault> {
+        let domain = self.domain(record.id.domain())?;
+        let place =
+            record.replicas.iter().position(|replica| replica.source == source && replica.is_held_create());
+        let (Some(place), Some(channel)) = (place, domain.source(source).and_then(|s| s.channel.as_ref()))
+        else {
+            return Ok(None);
+        };
+        let to = Destination { domain, channel, record, replica: &record.replicas[place] };
+        Ok(Some((place, self.compare(to, Op::Create)?.blockers)))
+    }
+}
+
+impl WaitGraph<Create> for Engine<'_> {
+    fn awaited_by(&mut self, (id, source): Create) -> Result<Option<Vec<Create>>, Fault> {
+        let record = self.set.record(id)?;
+        let blockers =
+            self.blockers_of(&record, source)?.map(|(_, blockers)| blockers).filter(|all| !all.is_empty());
+        let awaited = |blocker: Blocker| match blocker.reference {
+            Reference::Record(target) => Some((target, source)),
+            _ => None,
+        };
+        Ok(blockers.and_then(|blockers| blockers.into_iter().map(awaited).collect()))
+    }
+
+    fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, Fault> {
+        let mut waiting = Vec::new();
+        for &referrer in &self.domain(id.domain())?.referrers {
+            if self.domain(referrer)?.in_cycle {
+                let referrers = self.set.filed(Space::Referrers.key(referrer, id.0))?;
+                waiting.extend(referrers.into_iter().map(|referrer| (RecordId(referrer), source)));
+            }
+        }
+        Ok(waiting)
+    }
+}

@@ -1,0 +1,16 @@
+//! From a record to its destinations. A request is the record less the view.
+//!
+//! Whether a request is due, and whether it is held, is settled whenever something that it depends on
+//! changes. What it says is worked out only when it is fetched.
+
+mod acknowledge;
+mod claim;
+mod content;
+mod fetch;
+mod friction;
+mod holds;
+mod standing;
+mod steward;
+
+pub use acknowledge::{Receipt, Written};
+pub use steward::{Refused, RequestAction};

@@ -1,0 +1,185 @@
+//! Which request each replica is due, and what keeps it from going.
+
+use crosstie_model::{Domain, Field, RecordId, Reference, Source, SourceId, Value};
+
+use super::content::{Destination, is_enforced};
+use crate::{
+    Engine, Fault, Hold, Instruction, Op, Outbox, Presence, Progress, Record, Replica, Standing,
+    index::sorted_set, references::references_in, state::next,
+};
+
+/// A request, before it has a place in line.
+pub(crate) type Due = Option<(Op, Progress)>;
+
+impl Engine<'_> {
+    pub(crate) fn restand_touched(&mut self) -> Result<(), Fault> {
+        let touched = sorted_set(std::mem::take(&mut self.touched));
+        self.fetch_for_standings(&touched)?;
+        let mut held = Vec::new();
+        for &id in &touched {
+            self.restand(id)?;
+            if self.domain(id.domain())?.in_cycle {
+                let record = self.set.record(id)?;
+                held.extend(
+                    record.replicas.iter().filter(|replica| replica.is_held_create()).map(|r| (id, r.source)),
+                );
+            }
+        }
+        self.break_cycles_of_creates(held)
+    }
+
+    /// Reads the records that these refer to, where a standing may depend on them, and the entries
+    /// that may hold their creates.
+    pub(crate) fn fetch_for_standings(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
+        self.set.fetch_records(ids.iter().copied())?;
+        let (mut targets, mut filed) = (Vec::new(), Vec::new());
+        for &id in ids {
+            let (domain, record) = (self.domain(id.domain())?, self.set.record(id)?);
+            for field in domain.fields.iter().filter(|field| field.has_references()) {
+                let golden = record.value(field.id);
+                let is_behind = |replica: &Replica| {
+                    replica.presence != Presence::Absent
+                        && domain.source(replica.source).is_some_and(|source| source.channel.is_some())
+                        && !self.evidently_holds(field, replica.source, replica.view.value(field.id), golden)
+                };
+                if is_enforced(field) || record.replicas.iter().any(is_behind) {
+                    targets.extend(records_in(field, golden));
+                }
+            }
+            for source in &domain.sources {
+                filed.extend(self.quarantine_probes(domain, source, &record));
+            }
+        }
+        self.set.fetch_records(targets)?;
+        self.set.fetch_filed(filed)
+    }
+
+    pub(super) fn restand(&mut self, id: RecordId) -> Result<(), Fault> {
+        let record = self.set.record(id)?;
+        let moves = self.misplaced(&record)?;
+        if moves.is_empty() {
+            return Ok(());
+        }
+        let tickets = &mut self.set.ledger(id.domain()).serials.tickets;
+        let moves: Vec<_> = (moves.into_iter())
+            .map(|(source, place, due)| {
+                let kept =
+                    place.and_then(|place| record.replicas[place].outbox.standing.as_ref()).map(|s| s.ticket);
+                let standing = due.map(|(op, progress)| Standing {
+                    ticket: kept.unwrap_or_else(|| next(tickets)),
+                    op,
+                    progress,
+                });
+                (source, place, standing)
+            })
+            .collect();
+        drop(record);
+        self.set.restand(id, |record| {
+            for (source, place, standing) in moves {
+                let place = place.unwrap_or_else(|| record.add_replica(source, Presence::Absent));
+                let outbox = &mut record.replicas[place].outbox;
+                outbox.failure = outbox.failure.take().filter(|_| standing.is_some());
+                outbox.standing = standing;
+            }
+            record.replicas.retain(|replica| {
+                replica.presence != Presence::Absent || replica.outbox != Outbox::default()
+            });
+        });
+        Ok(())
+    }
+
+    /// The replicas whose stored standing is not what they are due. One without a place does not exist yet.
+    pub(crate) fn misplaced(
+        &mut self,
+        record: &Record,
+    ) -> Result<Vec<(SourceId, Option<usize>, Due)>, Fault> {
+        let domain = self.domain(record.id.domain())?;
+        let mut moves = Vec::new();
+        for source in &domain.sources {
+            let mut has_replica = false;
+            for (place, replica) in record.replicas.iter().enumerate().filter(|(_, r)| r.source == source.id)
+            {
+                has_replica = true;
+                let due = self.due(domain, source, record, replica)?;
+                let stored =
+                    replica.outbox.standing.as_ref().map(|standing| (&standing.op, &standing.progress));
+                if stored != due.as_ref().map(|(op, progress)| (op, progress)) {
+                    moves.push((source.id, Some(place), due));
+                }
+            }
+            if !has_replica
+                && let Some(due) =
+                    self.due(domain, source, record, &Replica::new(source.id, Presence::Absent))?
+            {
+                moves.push((source.id, None, Some(due)));
+            }
+        }
+        Ok(moves)
+    }
+
+    pub(super) fn due(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        record: &Record,
+        replica: &Replica,
+    ) -> Result<Due, Fault> {
+        let outbox = &replica.outbox;
+        if let Some(flight) = &outbox.flight {
+            return Ok(Some((flight.op, Progress::InFlight)));
+        }
+        let Some(channel) = &source.channel else { return Ok(None) };
+        let to = Destination { domain, channel, record, replica };
+        let Some(op) = op_for(to).filter(|_| outbox.instruction != Some(Instruction::Drop(record.version)))
+        else {
+            return Ok(None);
+        };
+        let held = |hold| Ok(Some((op, Progress::Held(Box::new(hold)))));
+        if let (Op::Create, Some(when)) = (op, &channel.when) {
+            match when
+                .holds(|name| domain.field_named(name).map_or(&Value::Empty, |field| record.value(field.id)))
+            {
+                Ok(true) => {}
+                Ok(false) => return Ok(None),
+                Err(error) => return held(Hold::ConditionFailed(error.0.into())),
+            }
+        }
+        let comparison = self.compare(to, op)?;
+        let resend = outbox.instruction == Some(Instruction::Resend);
+        if op == Op::Update && !comparison.differs && comparison.blockers.is_empty() && !resend {
+            return Ok(None);
+        }
+        if let Some(hold) = self.hold(to, source, op, comparison.blockers)? {
+            return held(hold);
+        }
+        let failure =
+            outbox.failure.as_ref().filter(|failure| (failure.op, failure.version) == (op, record.version));
+        Ok(Some((op, failure.map_or(Progress::Ready, |failure| Progress::Failed(failure.retry_at)))))
+    }
+}
+
+fn op_for(to: Destination) -> Option<Op> {
+    let live = to.record.is_live();
+    match to.replica.presence {
+        Presence::Absent => {
+            let has_other = to
+                .record
+                .replicas
+                .iter()
+                .any(|r| r.source == to.replica.source && r.presence != Presence::Absent);
+            (live && to.channel.creates && !has_other).then_some(Op::Create)
+        }
+        Presence::Declined => None,
+        _ if to.replica.took_delete => None,
+        _ if live => Some(Op::Update),
+        _ => to.channel.deletes.then_some(Op::Delete),
+    }
+}
+
+pub(super) fn records_in(field: &Field, value: &Value) -> Vec<RecordId> {
+    let resolved = |(_, reference): (_, &Reference)| match reference {
+        Reference::Record(id) => Some(*id),
+        _ => None,
+    };
+    references_in(field, value).into_iter().filter_map(resolved).collect()
+}

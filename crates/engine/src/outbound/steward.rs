@@ -1,0 +1,91 @@
+//! What a steward can do about a request.
+
+use crosstie_model::{Domain, Fields, RecordId, Source};
+
+use super::content::Destination;
+use crate::{
+    Engine, Fault, Hold, Instruction, Presence, Progress, Record, Replica, Waiver, WaiverTerm, state::coded,
+};
+
+coded! {
+    RequestAction {
+        /// Lets a held request go without the references that it waits for.
+        Release = 0 "release",
+        /// Makes a failed request ready at once.
+        Retry = 1 "retry",
+        /// Sends nothing until the record changes again.
+        Drop = 2 "drop",
+        /// Sends the whole record again, whatever the destination is thought to hold.
+        Resend = 3 "resend",
+    }
+}
+
+/// The action does not fit the request's state. This is the state that it needs.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Refused(pub &'static str);
+
+impl Engine<'_> {
+    /// Acts on each of the record's requests to this source that the action fits.
+    pub fn act_on_request(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        id: RecordId,
+        action: RequestAction,
+    ) -> Result<Result<(), Refused>, Fault> {
+        let before = self.set.record(id)?;
+        let mut record = Record::clone(&before);
+        let mut acted = false;
+        for (replica, was) in
+            record.replicas.iter_mut().zip(&before.replicas).filter(|(r, _)| r.source == source.id)
+        {
+            let (Some(channel), None) = (&source.channel, &was.outbox.flight) else { continue };
+            let standing = was.outbox.standing.as_ref();
+            match (action, standing.map(|standing| (standing.op, &standing.progress))) {
+                (RequestAction::Release, Some((op, Progress::Held(hold))))
+                    if matches!(**hold, Hold::ReferenceUnlinked(..)) =>
+                {
+                    let blockers = self
+                        .compare(Destination { domain, channel, record: &before, replica: was }, op)?
+                        .blockers;
+                    replica.outbox.waivers.retain(|waiver| waiver.value == *before.value(waiver.field));
+                    replica.outbox.waivers.extend(blockers.iter().map(|blocker| Waiver {
+                        field: blocker.field,
+                        value: before.value(blocker.field).clone(),
+                        term: WaiverTerm::Lasting,
+                    }));
+                }
+                (RequestAction::Retry, Some((_, Progress::Failed(_)))) => replica.outbox.failure = None,
+                (RequestAction::Drop, Some((_, Progress::Held(_) | Progress::Failed(_)))) => {
+                    replica.outbox.instruction = Some(Instruction::Drop(before.version));
+                }
+                (RequestAction::Resend, _) => replica.start_over(),
+                _ => continue,
+            }
+            acted = true;
+        }
+        if !acted {
+            return Ok(Err(Refused(match action {
+                RequestAction::Release => "held for a reference",
+                RequestAction::Retry => "that has failed",
+                RequestAction::Drop => "that is held or has failed",
+                RequestAction::Resend => {
+                    "to send again: one is in flight, or the channel does not take this record"
+                }
+            })));
+        }
+        self.save_quietly(domain, record).map(Ok)
+    }
+}
+
+impl Replica {
+    fn start_over(&mut self) {
+        if matches!(self.presence, Presence::AwaitingLink(_) | Presence::Declined) {
+            (self.presence, self.view) = (Presence::Absent, Fields::default());
+        }
+        self.took_delete = false;
+        self.friction = Fields::default();
+        self.outbox.failure = None;
+        self.outbox.instruction = Some(Instruction::Resend);
+    }
+}

@@ -1,0 +1,256 @@
+//! What an ID in a reference field stands for.
+
+use crosstie_model::{
+    Domain, Field, FieldType, Given, ItemChange, Model, Patch, RecordId, Reference, ReferenceType, Source,
+    SourceId, Text, Value,
+};
+
+use crate::{Engine, EntityKey, Fault};
+
+/// Whose IDs a source uses when it speaks of another domain's records.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming<'m> {
+    /// Its own, or those of the domain's default source.
+    LinksOf(&'m Domain, &'m Source),
+    RecordIds(&'m Domain),
+    /// The model has no such domain yet.
+    Undefined,
+}
+
+impl<'m> Naming<'m> {
+    pub fn of(model: &'m Model, kind: &ReferenceType, speaker: SourceId) -> Self {
+        let Some(domain) = kind.target.and_then(|id| model.domain(id)) else { return Self::Undefined };
+        let namer = domain.source(speaker).or_else(|| domain.source(domain.default_source?));
+        match namer {
+            Some(source) if source.contributes => Self::LinksOf(domain, source),
+            _ => Self::RecordIds(domain),
+        }
+    }
+
+    pub fn target(self, id: &Text) -> Target {
+        match self {
+            // An ID that `id_key` cannot read names no entity: that entity would have been quarantined.
+            Self::LinksOf(domain, source) => source.key_of(id).map_or(Target::Nothing, |key| {
+                Target::Link(EntityKey { domain: domain.id, source: source.id, key })
+            }),
+            Self::RecordIds(domain) => id
+                .parse()
+                .ok()
+                .filter(|id: &RecordId| id.domain() == domain.id)
+                .map_or(Target::Nothing, Target::Record),
+            Self::Undefined => Target::Nothing,
+        }
+    }
+}
+
+/// What an ID names, whether or not that exists yet.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    Link(EntityKey),
+    Record(RecordId),
+    Nothing,
+}
+
+impl Target {
+    pub fn of_pending(model: &Model, kind: &ReferenceType, reference: &Reference) -> Self {
+        match reference {
+            Reference::Pending { source, id } => Naming::of(model, kind, *source).target(id),
+            _ => Self::Nothing,
+        }
+    }
+
+    /// The index key of those who wait for it.
+    pub fn hashed(&self) -> i64 {
+        match self {
+            Self::Link(key) => key.hashed(),
+            Self::Record(id) => id.0,
+            Self::Nothing => 0,
+        }
+    }
+
+    pub fn into_link(self) -> Option<EntityKey> {
+        match self {
+            Self::Link(key) => Some(key),
+            _ => None,
+        }
+    }
+}
+
+/// Every reference within a field's value, with its options.
+pub fn references_in<'f, 'v>(field: &'f Field, value: &'v Value) -> Vec<(&'f ReferenceType, &'v Reference)> {
+    let mut found = Vec::new();
+    for item in value.items() {
+        match (&field.kind, item) {
+            (FieldType::Reference(kind), Value::Reference(reference)) => found.push((kind, reference)),
+            (FieldType::Group { members, .. }, _) => {
+                found.extend(
+                    members.iter().flat_map(|member| references_in(member, item.member(&member.name))),
+                );
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The value with each reference replaced, or dropped where `replace` gives none.
+pub(crate) fn map_references<'f, E>(
+    field: &'f Field,
+    value: &Value,
+    replace: &mut impl FnMut(&'f ReferenceType, &Reference) -> Result<Option<Reference>, E>,
+) -> Result<Value, E> {
+    Ok(match (&field.kind, value) {
+        _ if !field.has_references() => value.clone(),
+        (_, Value::List(items)) => Value::list(
+            items.iter().map(|item| map_references(field, item, replace)).collect::<Result<_, E>>()?,
+        ),
+        (FieldType::Reference(kind), Value::Reference(reference)) => {
+            replace(kind, reference)?.map_or(Value::Empty, Value::Reference)
+        }
+        (FieldType::Group { members, .. }, Value::Group(_)) => {
+            let mapped = members.iter().map(|member| {
+                Ok((member.name.clone(), map_references(member, value.member(&member.name), replace)?))
+            });
+            Value::group(mapped.collect::<Result<_, E>>()?)
+        }
+        _ => value.clone(),
+    })
+}
+
+/// [`map_references`] for a replacement that reads nothing.
+pub(crate) fn rewrite_references(
+    field: &Field,
+    value: &Value,
+    mut replace: impl FnMut(&ReferenceType, &Reference) -> Option<Reference>,
+) -> Value {
+    let Ok(value) = map_references::<std::convert::Infallible>(field, value, &mut |kind, reference| {
+        Ok(replace(kind, reference))
+    });
+    value
+}
+
+pub(crate) fn is_pending(reference: &Reference) -> bool {
+    matches!(reference, Reference::Pending { .. })
+}
+
+pub(crate) fn has_pending(field: &Field, value: &Value) -> bool {
+    field.has_references() && references_in(field, value).iter().any(|(_, reference)| is_pending(reference))
+}
+
+/// What each ID in a source's value names.
+pub(crate) fn targets_in(model: &Model, field: &Field, speaker: SourceId, value: &Value) -> Vec<Target> {
+    let target = |(kind, reference): (&ReferenceType, &Reference)| match reference {
+        Reference::Foreign(id) => Naming::of(model, kind, speaker).target(id),
+        Reference::Record(id) => Target::Record(*id),
+        pending => Target::of_pending(model, kind, pending),
+    };
+    references_in(field, value).into_iter().map(target).collect()
+}
+
+/// Whether two of one source's values are the same, allowing for two spellings of one ID.
+pub(crate) fn same_value(model: &Model, field: &Field, speaker: SourceId, a: &Value, b: &Value) -> bool {
+    let by_key = |value| {
+        rewrite_references(field, value, |kind, reference| match reference {
+            Reference::Foreign(id)
+                if let Target::Link(link) = Naming::of(model, kind, speaker).target(id) =>
+            {
+                Some(Reference::Foreign(link.key))
+            }
+            other => Some(other.clone()),
+        })
+    };
+    a == b || field.has_references() && by_key(a) == by_key(b)
+}
+
+impl Engine<'_> {
+    /// The record that a target names, and whether it is live.
+    pub(crate) fn locate(&mut self, target: &Target) -> Result<Option<(RecordId, bool)>, Fault> {
+        Ok(match target {
+            Target::Link(key) => self.set.link(key)?.map(|link| (link.record, link.live)),
+            Target::Record(id) => self.set.survivor(*id)?.map(|record| (record.id, record.is_live())),
+            Target::Nothing => None,
+        })
+    }
+
+    pub(crate) fn fetch_targets(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+        self.set.fetch_records(targets.iter().filter_map(|target| match target {
+            Target::Record(id) => Some(*id),
+            _ => None,
+        }))?;
+        self.set.fetch_links(targets.into_iter().filter_map(Target::into_link))
+    }
+
+    /// A source's value in the record's terms. `found` decides what each target stands for, given the
+    /// record that it names and whether that is live; where it gives none, the reference is pending.
+    pub(crate) fn resolve(
+        &mut self,
+        field: &Field,
+        speaker: SourceId,
+        value: &Value,
+        found: &impl Fn(&Target, Option<(RecordId, bool)>) -> Option<RecordId>,
+    ) -> Result<Value, Fault> {
+        map_references(field, value, &mut |kind, reference| {
+            let Reference::Foreign(id) = reference else { return Ok(Some(reference.clone())) };
+            let naming = Naming::of(self.model, kind, speaker);
+            let target = naming.target(id);
+            let source = if let Naming::LinksOf(_, namer) = naming { namer.id } else { speaker };
+            let record = found(&target, self.locate(&target)?);
+            Ok(Some(record.map_or_else(|| Reference::Pending { source, id: id.clone() }, Reference::Record)))
+        })
+    }
+
+    /// [`Self::resolve`] for all that an entity says of a field, laid over `base`.
+    pub(crate) fn resolve_given(
+        &mut self,
+        field: &Field,
+        speaker: SourceId,
+        given: &Given,
+        base: &Value,
+        found: &impl Fn(&Target, Option<(RecordId, bool)>) -> Option<RecordId>,
+    ) -> Result<Value, Fault> {
+        match given {
+            Given::Whole(value) => self.resolve(field, speaker, value, found),
+            Given::Patch(patch) => {
+                let changes = patch.changes.iter().map(|change| match change {
+                    ItemChange::Upsert(item) => {
+                        self.resolve(field, speaker, item, found).map(ItemChange::Upsert)
+                    }
+                    ItemChange::Delete(item) => {
+                        self.resolve(field, speaker, item, found).map(ItemChange::Delete)
+                    }
+                });
+                Ok(Patch { key: patch.key.clone(), changes: changes.collect::<Result<_, _>>()? }.apply(base))
+            }
+        }
+    }
+
+    /// A record's value with each pending reference resolved where it now can be, and each
+    /// reference to a merged record pointed at the survivor.
+    pub(crate) fn repoint(&mut self, field: &Field, value: &Value) -> Result<Value, Fault> {
+        map_references(field, value, &mut |kind, reference| {
+            let found = match reference {
+                Reference::Record(id) => self.set.survivor(*id)?.map(|record| record.id),
+                pending => {
+                    only_live(&Target::Nothing, self.locate(&Target::of_pending(self.model, kind, pending))?)
+                }
+            };
+            Ok(Some(found.map_or_else(|| reference.clone(), Reference::Record)))
+        })
+    }
+
+    /// A record's value without its references to end-dated records.
+    pub(crate) fn without_end_dated(&mut self, field: &Field, value: &Value) -> Result<Value, Fault> {
+        map_references(field, value, &mut |_, reference| {
+            let ended = match reference {
+                Reference::Record(id) => self.set.survivor(*id)?.is_some_and(|record| !record.is_live()),
+                _ => false,
+            };
+            Ok((!ended).then(|| reference.clone()))
+        })
+    }
+}
+
+/// The usual rule of resolving: an end-dated record is not found.
+pub(crate) fn only_live(_: &Target, located: Option<(RecordId, bool)>) -> Option<RecordId> {
+    located.and_then(|(record, live)| live.then_some(record))
+}

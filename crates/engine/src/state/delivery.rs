@@ -1,0 +1,54 @@
+use std::fmt;
+
+use crosstie_model::{DeliveryId, Fields, Moment, RecordId, SourceId, Text};
+use minicbor::{Decode, Encode};
+
+use super::{Digest, coded};
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Delivery {
+    #[n(0)]
+    pub id: DeliveryId,
+    #[n(1)]
+    pub source: SourceId,
+    #[n(2)]
+    pub fetched_at: Moment,
+    /// Emptied by the acknowledgement.
+    #[n(3)]
+    pub requests: Vec<Request>,
+    #[n(4)]
+    pub acknowledged_at: Option<Moment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Request {
+    #[n(0)]
+    pub key: RequestKey,
+    #[n(1)]
+    pub op: Op,
+    #[n(2)]
+    pub record: RecordId,
+    #[n(3)]
+    pub entity_id: Option<Text>,
+    #[n(4)]
+    pub fields: Fields,
+}
+
+/// The same while a request's content is, and never used again once the request has succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct RequestKey(pub Digest);
+
+impl fmt::Display for RequestKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0.0))
+    }
+}
+
+coded! {
+    Op {
+        Create = 0 "create",
+        Update = 1 "update",
+        Delete = 2 "delete",
+    }
+}

@@ -1,0 +1,135 @@
+use crosstie_model::{EntryId, Moment, Raw, RawEntity, RecordId, SourceId, Text, TransactionId};
+use minicbor::{Decode, Encode};
+
+use super::{Clock, Identity, coded};
+use crate::EntityKey;
+
+/// An entity in quarantine.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Entry {
+    #[n(0)]
+    pub id: EntryId,
+    /// None where the entry comes from an acknowledgement.
+    #[n(1)]
+    pub transaction: Option<TransactionId>,
+    #[n(2)]
+    pub source: SourceId,
+    #[n(3)]
+    pub identity: Option<Identity>,
+    #[n(4)]
+    pub entity: RawEntity,
+    #[n(5)]
+    pub problem: Problem,
+    #[n(6)]
+    pub opened_at: Moment,
+    #[n(7)]
+    pub clock: Clock,
+    /// The record that the entity is linked to.
+    #[n(8)]
+    pub linked: Option<RecordId>,
+    /// Index keys of the links that the entity's unresolved references name.
+    #[n(9)]
+    pub(crate) watches: Vec<i64>,
+    /// Index keys under which the records that it would match can find it.
+    #[n(10)]
+    pub(crate) match_keys: Vec<i64>,
+    #[n(11)]
+    pub resolved: Option<Resolved>,
+    #[n(12)]
+    pub corrections: Vec<Correction>,
+}
+
+/// A field that a steward has edited, with what the source had sent for it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Correction {
+    #[n(0)]
+    pub field: Text,
+    #[n(1)]
+    pub sent: Option<Raw>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Resolved {
+    #[n(0)]
+    pub how: Resolution,
+    #[n(1)]
+    pub at: Moment,
+}
+
+/// Why an entity cannot be incorporated.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Problem {
+    #[n(0)]
+    pub cause: Cause,
+    #[n(1)]
+    pub field: Option<Text>,
+    #[n(2)]
+    pub message: Text,
+    #[n(3)]
+    pub candidates: Vec<RecordId>,
+    /// The links without which it cannot go on.
+    #[n(4)]
+    pub awaits: Vec<EntityKey>,
+}
+
+coded! {
+    Cause {
+        MissingId = 0 "missing_id",
+        UnknownField = 1 "unknown_field",
+        InvalidValue = 2 "invalid_value",
+        RequiredField = 3 "required_field",
+        PossibleDuplicate = 4 "possible_duplicate",
+        MultipleMatches = 5 "multiple_matches",
+        MatchReferenceUnknown = 6 "match_reference_unknown",
+        ReferenceUnknown = 7 "reference_unknown",
+        OutrankedReference = 8 "outranked_reference",
+        RecordEndDated = 9 "record_end_dated",
+        LinkConflict = 10 "link_conflict",
+    }
+}
+
+coded! {
+    Resolution {
+        Resubmitted = 0 "resubmitted",
+        Superseded = 1 "superseded",
+        Deleted = 2 "deleted",
+    }
+}
+
+impl Cause {
+    /// Whether the hub resubmits such an entity by itself, once what it waits for has arrived.
+    pub fn ends_by_itself(self) -> bool {
+        matches!(self, Self::ReferenceUnknown | Self::MatchReferenceUnknown)
+    }
+
+    /// Whether the trouble may have been only that the hub did not know the entity's record.
+    pub(crate) fn ends_with_a_link(self) -> bool {
+        matches!(self, Self::PossibleDuplicate | Self::MultipleMatches | Self::RequiredField)
+    }
+}
+
+impl Problem {
+    pub(crate) fn new(cause: Cause, message: String) -> Self {
+        Self { cause, field: None, message: message.into(), candidates: Vec::new(), awaits: Vec::new() }
+    }
+
+    pub(crate) fn in_field(cause: Cause, field: &str, message: String) -> Self {
+        Self { field: Some(field.into()), ..Self::new(cause, message) }
+    }
+
+    pub(crate) fn naming(self, candidates: Vec<RecordId>) -> Self {
+        Self { candidates, ..self }
+    }
+}
+
+impl Entry {
+    pub fn is_open(&self) -> bool {
+        self.resolved.is_none()
+    }
+
+    /// The entity whose next version supersedes this entry. A link conflict is for a steward alone.
+    pub(crate) fn entity_key(&self) -> Option<EntityKey> {
+        let identity = self.identity.as_ref().filter(|_| self.problem.cause != Cause::LinkConflict)?;
+        Some(EntityKey { domain: self.id.domain(), source: self.source, key: identity.key.clone() })
+    }
+}

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+
+use crosstie_model::{DeliveryId, SourceId};
+use minicbor::{Decode, Encode};
+
+use super::{Cause, coded};
+use crate::{Queue, Space};
+
+/// A domain's counters and its sources' states. It is read with every chunk, so that status never
+/// counts rows and an empty index is never searched.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Ledger {
+    #[n(0)]
+    pub serials: Serials,
+    #[n(1)]
+    pub sources: BTreeMap<SourceId, SourceLedger>,
+    #[n(2)]
+    pub counts: BTreeMap<Tally, u64>,
+}
+
+/// The last number given to each kind of thing.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Serials {
+    #[n(0)]
+    pub records: u64,
+    #[n(1)]
+    pub entries: u64,
+    #[n(2)]
+    pub deliveries: u64,
+    #[n(3)]
+    pub conflicts: u64,
+    #[n(4)]
+    pub tickets: u64,
+    #[n(5)]
+    pub events: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct SourceLedger {
+    #[n(0)]
+    pub state: SourceState,
+    #[n(1)]
+    pub in_flight: Option<InFlight>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct InFlight {
+    #[n(0)]
+    pub delivery: DeliveryId,
+    #[n(1)]
+    pub has_creates: bool,
+}
+
+coded! {
+    SourceState {
+        Active = 0 "active",
+        /// Its entities are processed, and its channel hands out nothing.
+        Loading = 1 "loading",
+        /// Its batches wait, and its channel hands out nothing.
+        Paused = 2 "paused",
+    }
+}
+
+/// A kind of thing that a ledger counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(flat)]
+pub enum Tally {
+    #[n(0)]
+    Live,
+    #[n(1)]
+    EndDated,
+    #[n(2)]
+    Links(#[n(0)] SourceId),
+    #[n(3)]
+    Indexed(#[n(0)] Space),
+    #[n(4)]
+    Requests(#[n(0)] SourceId, #[n(1)] Queue),
+    #[n(5)]
+    Quarantined(#[n(0)] SourceId, #[n(1)] Cause),
+    #[n(6)]
+    Conflicts,
+    #[n(7)]
+    Tombstones,
+}
+
+impl Tally {
+    /// Whether the count follows from the domain's records and entries.
+    pub fn is_derived(self) -> bool {
+        !matches!(self, Self::Conflicts | Self::Tombstones)
+    }
+}
+
+impl Default for SourceLedger {
+    fn default() -> Self {
+        Self { state: SourceState::Active, in_flight: None }
+    }
+}
+
+impl Ledger {
+    pub fn source(&self, source: SourceId) -> SourceLedger {
+        self.sources.get(&source).copied().unwrap_or_default()
+    }
+
+    pub fn count(&self, tally: Tally) -> u64 {
+        self.counts.get(&tally).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, tally: Tally, change: i64) {
+        let count = self.counts.entry(tally).or_default();
+        *count = count.saturating_add_signed(change);
+        if *count == 0 {
+            self.counts.remove(&tally);
+        }
+    }
+
+    /// The delivery in flight to the source, if it holds creates.
+    pub(crate) fn creates_in_flight(&self, source: SourceId) -> Option<DeliveryId> {
+        self.source(source).in_flight.filter(|flight| flight.has_creates).map(|flight| flight.delivery)
+    }
+}
+
+/// Takes the next number.
+pub(crate) fn next(serial: &mut u64) -> u64 {
+    *serial += 1;
+    *serial
+}

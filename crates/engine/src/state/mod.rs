@@ -1,0 +1,53 @@
+//! What the hub remembers. The numbers on the fields are the stored format: never reuse one.
+
+mod delivery;
+mod entry;
+mod ledger;
+mod outbox;
+mod record;
+mod replica;
+mod verdict;
+
+pub use delivery::{Delivery, Op, Request, RequestKey};
+pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
+pub(crate) use ledger::next;
+pub use ledger::{InFlight, Ledger, Serials, SourceLedger, SourceState, Tally};
+pub use outbox::{
+    Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Waiver, WaiverTerm,
+};
+pub use record::{Conflict, Life, Record, Side, Slot, Stamp, Version};
+pub use replica::{
+    Clock, Digest, Dispute, DisputeKind, Friction, Identity, Link, LinkOrigin, Presence, Replica,
+    ReplicaNumber, Tombstone, Waiting,
+};
+pub use verdict::{Event, Happening, Outcome, Verdict};
+
+/// An enum whose variants have names that scripts depend on, written out so that they survive a rename.
+macro_rules! coded {
+    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $number:literal $code:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(minicbor::Encode, minicbor::Decode, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[cbor(index_only)]
+        pub enum $name {
+            $($(#[$each])* #[n($number)] #[serde(rename = $code)] $variant = $number,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $code,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.code().fmt(f)
+            }
+        }
+    };
+}
+pub(crate) use coded;

@@ -1,0 +1,174 @@
+use crosstie_model::{ConflictId, DeliveryId, EntryId, FieldId, Fields, Moment, Reference, Text, Value};
+use minicbor::{Decode, Encode};
+
+use super::{Op, RequestKey, Slot};
+
+/// Where one replica's request stands. Its content is not kept: that is worked out when it is fetched.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Outbox {
+    /// Part of each request's key, so that a key is not used again when a value comes back.
+    #[n(0)]
+    pub round: u32,
+    #[n(1)]
+    pub standing: Option<Standing>,
+    #[n(2)]
+    pub flight: Option<Box<Flight>>,
+    #[n(3)]
+    pub failure: Option<Box<Failure>>,
+    #[n(4)]
+    pub instruction: Option<Instruction>,
+    #[n(5)]
+    pub waivers: Vec<Waiver>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Standing {
+    /// The request's place in line, taken when it first fell due.
+    #[n(0)]
+    pub ticket: u64,
+    #[n(1)]
+    pub op: Op,
+    #[n(2)]
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Progress {
+    #[n(0)]
+    Ready,
+    #[n(1)]
+    Held(#[n(0)] Box<Hold>),
+    #[n(2)]
+    InFlight,
+    /// It returns at this time, or, with none, waits for a steward or a change.
+    #[n(3)]
+    Failed(#[n(0)] Option<Moment>),
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Hold {
+    /// The destination has no ID for what this field refers to.
+    #[n(0)]
+    ReferenceUnlinked(#[n(0)] FieldId, #[n(1)] Reference),
+    #[n(1)]
+    AwaitingLink,
+    /// The destination's own copy may be what waits in this entry.
+    #[n(2)]
+    QuarantinedMatch(#[n(0)] EntryId),
+    #[n(3)]
+    PossibleEcho(#[n(0)] DeliveryId),
+    /// The channel's `when` could not be evaluated, for this reason.
+    #[n(4)]
+    ConditionFailed(#[n(0)] Text),
+}
+
+impl Hold {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::ReferenceUnlinked(..) => "reference_unlinked",
+            Self::AwaitingLink => "awaiting_link",
+            Self::QuarantinedMatch(_) => "quarantined_match",
+            Self::PossibleEcho(_) => "possible_echo",
+            Self::ConditionFailed(_) => "condition_failed",
+        }
+    }
+}
+
+/// A request that has been fetched and not yet acknowledged.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Flight {
+    #[n(0)]
+    pub key: RequestKey,
+    #[n(1)]
+    pub op: Op,
+    /// The record's version at the fetch.
+    #[n(2)]
+    pub version: u32,
+    /// What the source will hold once it has written the request.
+    #[n(3)]
+    pub values: Fields,
+    /// The same fields as the record had them.
+    #[n(4)]
+    pub golden: Fields,
+    /// The fields that the source's entities have carried since the fetch.
+    #[n(5)]
+    pub reported: Fields<()>,
+    /// What their news replaced, in case it proves to be the echo of an altered write.
+    #[n(6)]
+    pub displaced: Fields<Displaced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Displaced {
+    #[n(0)]
+    pub slot: Option<Slot>,
+    /// The value that replaced it, in the source's terms and in the record's.
+    #[n(1)]
+    pub theirs: Value,
+    #[n(2)]
+    pub golden: Value,
+    #[n(3)]
+    pub conflict: Option<ConflictId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Failure {
+    #[n(0)]
+    pub key: RequestKey,
+    #[n(1)]
+    pub op: Op,
+    /// The version of the record that failed. A later one is tried at once.
+    #[n(2)]
+    pub version: u32,
+    #[n(3)]
+    pub attempts: u32,
+    #[n(4)]
+    pub retry_at: Option<Moment>,
+    #[n(5)]
+    pub error: Text,
+}
+
+/// What a steward has said of the request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Instruction {
+    /// Send nothing while the record is at this version.
+    #[n(0)]
+    Drop(#[n(0)] u32),
+    /// Send every field, whatever the view says.
+    #[n(1)]
+    Resend,
+}
+
+/// Leave for a request to go without an enforced reference, while the field keeps this value.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Waiver {
+    #[n(0)]
+    pub field: FieldId,
+    #[n(1)]
+    pub value: Value,
+    #[n(2)]
+    pub term: WaiverTerm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum WaiverTerm {
+    /// The hub's own, to break a cycle of creates.
+    #[n(0)]
+    OneRequest,
+    /// A steward's.
+    #[n(1)]
+    Lasting,
+}
+
+impl Outbox {
+    pub fn hold(&self) -> Option<&Hold> {
+        match &self.standing.as_ref()?.progress {
+            Progress::Held(hold) => Some(hold),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,190 @@
+use crosstie_model::{
+    ConflictId, DeliveryId, FieldId, Fields, Moment, RecordId, Source, SourceId, Text, TransactionId, Value,
+};
+use minicbor::{Decode, Encode};
+
+use super::{Link, Presence, Replica, ReplicaNumber};
+
+/// The golden record, with all that the hub knows of each source's copy of it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Record {
+    #[n(0)]
+    pub id: RecordId,
+    #[n(1)]
+    pub version: u32,
+    #[n(2)]
+    pub life: Life,
+    /// What made the present version.
+    #[n(3)]
+    pub stamp: Stamp,
+    #[n(4)]
+    pub slots: Fields<Slot>,
+    #[n(5)]
+    pub replicas: Vec<Replica>,
+    #[n(6)]
+    pub(crate) replicas_made: u32,
+    /// The delivery of creates that was in flight to the source that made this record. Until it is
+    /// acknowledged, this record may turn out to be the echo of one of them.
+    #[n(7)]
+    pub possible_echo: Option<DeliveryId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Life {
+    #[n(0)]
+    Live,
+    #[n(1)]
+    EndDated,
+    /// Its ID now stands for the survivor.
+    #[n(2)]
+    Merged(#[n(0)] RecordId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Stamp {
+    #[n(0)]
+    pub at: Moment,
+    /// None where the hub made the change itself, as for a new model.
+    #[n(1)]
+    pub source: Option<SourceId>,
+    #[n(2)]
+    pub transaction: Option<TransactionId>,
+}
+
+/// One field of a record: its value, and who stands behind it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Slot {
+    #[n(0)]
+    pub value: Value,
+    #[n(1)]
+    pub source: SourceId,
+    #[n(2)]
+    pub transaction: TransactionId,
+    /// The sources that gave this value as news. Kept for ranked fields only.
+    #[n(3)]
+    pub agreement: Vec<SourceId>,
+}
+
+/// A version that a later one has replaced. The present version stands only in the record.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Version {
+    #[n(0)]
+    pub record: RecordId,
+    #[n(1)]
+    pub number: u32,
+    #[n(2)]
+    pub life: Life,
+    #[n(3)]
+    pub stamp: Stamp,
+    #[n(4)]
+    pub fields: Fields,
+}
+
+/// Two sources edited one field, neither having seen the other's edit.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Conflict {
+    #[n(0)]
+    pub id: ConflictId,
+    #[n(1)]
+    pub record: RecordId,
+    #[n(2)]
+    pub field: FieldId,
+    #[n(3)]
+    pub kept: Side,
+    #[n(4)]
+    pub replaced: Side,
+    #[n(5)]
+    pub at: Moment,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Side {
+    #[n(0)]
+    pub source: SourceId,
+    #[n(1)]
+    pub value: Value,
+}
+
+impl Slot {
+    pub(crate) fn side(&self) -> Side {
+        Side { source: self.source, value: self.value.clone() }
+    }
+}
+
+impl Record {
+    pub(crate) fn new(id: RecordId, stamp: Stamp) -> Self {
+        Self {
+            id,
+            version: 1,
+            life: Life::Live,
+            stamp,
+            slots: Fields::default(),
+            replicas: Vec::new(),
+            replicas_made: 0,
+            possible_echo: None,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.life == Life::Live
+    }
+
+    pub fn value(&self, field: FieldId) -> &Value {
+        self.slots.get(field).map_or(&Value::Empty, |slot| &slot.value)
+    }
+
+    /// The fields that are not empty.
+    pub fn values(&self) -> impl Iterator<Item = (FieldId, &Value)> {
+        self.slots.iter().map(|(field, slot)| (field, &slot.value)).filter(|(_, value)| !value.is_empty())
+    }
+
+    pub fn present_version(&self) -> Version {
+        Version {
+            record: self.id,
+            number: self.version,
+            life: self.life,
+            stamp: self.stamp,
+            fields: self.values().map(|(field, value)| (field, value.clone())).collect(),
+        }
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = (SourceId, &Link)> {
+        self.replicas.iter().filter_map(|replica| Some((replica.source, replica.link()?)))
+    }
+
+    pub fn links_of(&self, source: SourceId) -> impl Iterator<Item = &Link> {
+        self.links().filter(move |(of, _)| *of == source).map(|(_, link)| link)
+    }
+
+    /// Whether another of the source's entities may link to this record.
+    pub(crate) fn is_open_to(&self, source: &Source) -> bool {
+        source.multiple_links || self.links_of(source.id).next().is_none()
+    }
+
+    /// Where in `replicas` this entity's is.
+    pub fn place_of(&self, source: SourceId, key: &Text) -> Option<usize> {
+        self.replicas.iter().position(|replica| {
+            replica.source == source && replica.link().is_some_and(|link| link.identity.key == *key)
+        })
+    }
+
+    /// Adds a replica under a number of this record's, and says where it is.
+    pub(crate) fn adopt(&mut self, mut replica: Replica) -> usize {
+        replica.number = ReplicaNumber(self.replicas_made);
+        self.replicas_made += 1;
+        self.replicas.push(replica);
+        self.replicas.len() - 1
+    }
+
+    pub(crate) fn add_replica(&mut self, source: SourceId, presence: Presence) -> usize {
+        self.adopt(Replica::new(source, presence))
+    }
+
+    pub(crate) fn leave_agreement(&mut self, source: SourceId) {
+        self.slots.retain(|_, slot| {
+            slot.agreement.retain(|&agreeing| agreeing != source);
+            true
+        });
+    }
+}

@@ -1,0 +1,270 @@
+use crosstie_model::{DeliveryId, FieldId, Fields, Moment, SourceId, Text, TransactionId, Value};
+use minicbor::{Decode, Encode};
+
+use super::{Op, Outbox, coded};
+
+/// One source's copy of a record: whether there is one, what it holds, and what it is due.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Replica {
+    #[n(0)]
+    pub number: ReplicaNumber,
+    #[n(1)]
+    pub source: SourceId,
+    #[n(2)]
+    pub presence: Presence,
+    /// What the source is known to hold, with references in its own IDs. A field that is not here is unknown.
+    #[n(3)]
+    pub view: Fields,
+    /// Whether the source has sent or acknowledged the record's delete.
+    #[n(4)]
+    pub took_delete: bool,
+    #[n(5)]
+    pub outbox: Outbox,
+    #[n(6)]
+    pub friction: Fields<Friction>,
+}
+
+/// Tells a record's replicas apart. It is never used twice in one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct ReplicaNumber(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Presence {
+    /// The source has no copy that the hub knows of.
+    #[n(0)]
+    Absent,
+    /// It took the create and has not said under which ID. These are the record's values as they were sent.
+    #[n(1)]
+    AwaitingLink(#[n(0)] Fields),
+    #[n(2)]
+    Linked(#[n(0)] Box<Link>),
+    /// It only receives, and keeps its copy under the record's ID.
+    #[n(3)]
+    Mirrored,
+    /// It deleted its copy, and wants no other.
+    #[n(4)]
+    Declined,
+}
+
+/// An entity's ID as its source spells it, and in the form in which it is compared.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Identity {
+    #[n(0)]
+    pub id: Text,
+    #[n(1)]
+    pub key: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Link {
+    #[n(0)]
+    pub identity: Identity,
+    #[n(1)]
+    pub origin: LinkOrigin,
+    #[n(2)]
+    pub since: Moment,
+    /// The news that this entity has brought, apart from what it was sent.
+    #[n(3)]
+    pub given: Fields,
+    #[n(4)]
+    pub clock: Clock,
+    /// The last entity that was read against this link.
+    #[n(5)]
+    pub last: Option<TransactionId>,
+    /// That entity's digest, for as long as reading it again could change nothing.
+    #[n(6)]
+    pub digest: Option<Digest>,
+    #[n(7)]
+    pub waiting: Option<Box<Waiting>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum LinkOrigin {
+    #[n(0)]
+    Created,
+    /// By the match rule with this description.
+    #[n(1)]
+    Matched(#[n(0)] Text),
+    /// The entity named the record.
+    #[n(2)]
+    Named,
+    #[n(3)]
+    Acknowledged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Digest(#[cbor(with = "minicbor::bytes")] pub [u8; 16]);
+
+impl Digest {
+    pub(crate) fn of(content: &impl Encode<()>) -> Self {
+        let mut bytes = Vec::with_capacity(512);
+        minicbor::encode(content, &mut bytes).expect("writing to memory cannot fail");
+        let mut digest = [0; 16];
+        digest.copy_from_slice(&blake3::hash(&bytes).as_bytes()[..16]);
+        Self(digest)
+    }
+}
+
+/// The edits of a linked entity that sit in quarantine.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Waiting {
+    /// Sending these fields would overwrite the edits at their source.
+    #[n(0)]
+    pub news: Fields,
+    /// The record has had newer values for these since.
+    #[n(1)]
+    pub overtaken: Vec<FieldId>,
+}
+
+/// The latest times, by one source's own clock, at which one entity changed.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Clock {
+    #[n(0)]
+    pub fields: Fields<Moment>,
+    #[n(1)]
+    pub upserted: Option<Moment>,
+    #[n(2)]
+    pub deleted: Option<Moment>,
+}
+
+impl Clock {
+    pub(crate) fn note(&mut self, field: FieldId, at: Moment) {
+        self.fields.set(field, self.fields.get(field).map_or(at, |&known| known.max(at)));
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Clock) {
+        for (field, &at) in other.fields.iter() {
+            self.note(field, at);
+        }
+        self.upserted = self.upserted.max(other.upserted);
+        self.deleted = self.deleted.max(other.deleted);
+    }
+
+    pub(crate) fn has_later(&self, field: FieldId, at: Moment) -> bool {
+        self.fields.get(field).is_some_and(|&known| known > at)
+    }
+}
+
+/// The delete of an entity that has no link.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Tombstone {
+    #[n(0)]
+    pub transaction: TransactionId,
+    #[n(1)]
+    pub at: Option<Moment>,
+    /// The delivery then in flight, whose acknowledgement may yet name this entity.
+    #[n(2)]
+    pub delivery: Option<DeliveryId>,
+}
+
+/// The signs that a source will not hold what it is sent in one field.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Friction {
+    /// An update was delivered, and the source has said nothing of the field since.
+    #[n(0)]
+    pub unanswered: bool,
+    /// Deliveries running that were each followed by news.
+    #[n(1)]
+    pub bounces: u8,
+    /// Times running that rankings refused the value in `last_refused`.
+    #[n(2)]
+    pub refusals: u8,
+    #[n(3)]
+    pub last_refused: Value,
+    #[n(4)]
+    pub dispute: Option<Box<Dispute>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Dispute {
+    #[n(0)]
+    pub kind: DisputeKind,
+    /// The record's value.
+    #[n(1)]
+    pub sent: Value,
+    /// The source's.
+    #[n(2)]
+    pub kept: Value,
+}
+
+coded! {
+    DisputeKind {
+        /// The source stored another value than it was sent.
+        Altered = 0 "altered",
+        /// It keeps going back to a value that rankings refuse.
+        Refused = 1 "refused",
+        /// It answers every delivery with a new value.
+        Unsettled = 2 "unsettled",
+    }
+}
+
+impl Link {
+    pub(crate) fn new(identity: Identity, origin: LinkOrigin, since: Moment) -> Self {
+        Self {
+            identity,
+            origin,
+            since,
+            given: Fields::default(),
+            clock: Clock::default(),
+            last: None,
+            digest: None,
+            waiting: None,
+        }
+    }
+}
+
+impl Replica {
+    pub(crate) fn new(source: SourceId, presence: Presence) -> Self {
+        Self {
+            number: ReplicaNumber(0),
+            source,
+            presence,
+            view: Fields::default(),
+            took_delete: false,
+            outbox: Outbox::default(),
+            friction: Fields::default(),
+        }
+    }
+
+    pub fn link(&self) -> Option<&Link> {
+        match &self.presence {
+            Presence::Linked(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn link_mut(&mut self) -> Option<&mut Link> {
+        match &mut self.presence {
+            Presence::Linked(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    /// The record's values as they went out in a create whose entity has not been seen yet.
+    pub(crate) fn unclaimed_create(&self) -> Option<&Fields> {
+        match (&self.presence, &self.outbox.flight) {
+            (Presence::AwaitingLink(golden), _) => Some(golden),
+            (Presence::Absent, Some(flight)) if flight.op == Op::Create => Some(&flight.golden),
+            _ => None,
+        }
+    }
+
+    pub fn dispute(&self, field: FieldId) -> Option<&Dispute> {
+        self.friction.get(field)?.dispute.as_deref()
+    }
+
+    pub fn disputes(&self) -> impl Iterator<Item = (FieldId, &Dispute)> {
+        self.friction.iter().filter_map(|(field, friction)| Some((field, friction.dispute.as_deref()?)))
+    }
+
+    /// The view has changed by another path than an entity, so the next entity must be read in full.
+    pub(crate) fn forget_digest(&mut self) {
+        if let Some(link) = self.link_mut() {
+            link.digest = None;
+        }
+    }
+}

@@ -1,0 +1,70 @@
+use crosstie_model::{EntryId, Moment, RecordId, Text, TransactionId};
+use minicbor::{Decode, Encode};
+
+use super::{Cause, Resolution, coded};
+
+/// What became of one entity. Quarantine is a verdict too, not an error: the hub did its job.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Verdict {
+    #[n(0)]
+    pub outcome: Outcome,
+    #[n(1)]
+    pub entity_id: Option<Text>,
+    #[n(2)]
+    pub record: Option<RecordId>,
+    /// The fields whose news rankings refused.
+    #[n(3)]
+    pub rejected_fields: Vec<Text>,
+    #[n(4)]
+    pub entry: Option<EntryId>,
+    #[n(5)]
+    pub cause: Option<Cause>,
+}
+
+coded! {
+    Outcome {
+        Created = 0 "created",
+        /// A new link to an existing record, whether or not values changed.
+        Linked = 1 "linked",
+        Updated = 2 "updated",
+        Unchanged = 3 "unchanged",
+        /// There was news, and rankings refused it.
+        Rejected = 4 "rejected",
+        EndDated = 5 "end_dated",
+        Unlinked = 6 "unlinked",
+        Ignored = 7 "ignored",
+        Stale = 8 "stale",
+        Quarantined = 9 "quarantined",
+    }
+}
+
+impl Verdict {
+    pub(crate) fn new(outcome: Outcome, entity_id: Option<Text>, record: Option<RecordId>) -> Self {
+        Self { outcome, entity_id, record, rejected_fields: Vec::new(), entry: None, cause: None }
+    }
+}
+
+/// Something that happened to a transaction after its first verdict.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Event {
+    #[n(0)]
+    pub transaction: TransactionId,
+    /// Orders a transaction's events.
+    #[n(1)]
+    pub serial: u64,
+    #[n(2)]
+    pub at: Moment,
+    #[n(3)]
+    pub what: Happening,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Happening {
+    /// The entity was taken up again.
+    #[n(0)]
+    Decided(#[n(0)] Verdict),
+    /// Its entry was closed without that.
+    #[n(1)]
+    Closed(#[n(0)] Resolution),
+}
