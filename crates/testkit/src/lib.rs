@@ -1,0 +1,31 @@
+//! Scratch PostgreSQL and MariaDB servers on loopback, for tests.
+//!
+//! ```text
+//! let Some(server) = crosstie_testkit::postgres() else { return };
+//! let url = server.create_database();
+//! ```
+//!
+//! No server outlives the test process, even one that is killed. Where the programs are not installed a test is told to
+//! skip, unless `CROSSTIE_TEST_REQUIRE_SERVERS` is set, which makes that a failure.
+#![cfg(unix)]
+
+mod product;
+mod server;
+mod supervisor;
+
+use std::sync::OnceLock;
+
+pub use product::Product;
+pub use server::Server;
+
+/// The PostgreSQL server that the tests of this process share. A test that stops a server starts its own.
+pub fn postgres() -> Option<&'static Server> {
+    static SHARED: OnceLock<Option<Server>> = OnceLock::new();
+    SHARED.get_or_init(|| Server::launch(Product::Postgres)).as_ref()
+}
+
+/// The MariaDB server that the tests of this process share.
+pub fn mariadb() -> Option<&'static Server> {
+    static SHARED: OnceLock<Option<Server>> = OnceLock::new();
+    SHARED.get_or_init(|| Server::launch(Product::MariaDb)).as_ref()
+}

@@ -1,0 +1,125 @@
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use crate::product::{Product, Programs};
+use crate::supervisor::Supervisor;
+
+/// Neither server runs as root, so root runs them as `nobody`.
+const NOBODY: u32 = 65534;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A server with its own folder and port. Every method panics on a fault, as a test should.
+pub struct Server {
+    programs: Programs,
+    folder: PathBuf,
+    port: u16,
+    databases: AtomicU32,
+    supervisor: Mutex<Supervisor>,
+}
+
+impl Server {
+    /// Starts a new, empty server. `None`, after saying so, if the product is not installed.
+    pub fn launch(product: Product) -> Option<Self> {
+        let Some(programs) = Programs::find(product) else {
+            assert!(env::var_os("CROSSTIE_TEST_REQUIRE_SERVERS").is_none(), "{product:?} is not installed");
+            // Unlike `eprintln!`, this is not captured by the test harness.
+            let _ =
+                writeln!(io::stderr(), "skipping the tests that need {product:?}, which is not installed");
+            return None;
+        };
+        let folder =
+            tempfile::Builder::new().prefix("crosstie-test-").tempdir().expect("a scratch folder").keep();
+        let as_root = fs::metadata(&folder).expect("the folder exists").uid() == 0;
+        if as_root {
+            chown(&folder, Some(NOBODY), Some(NOBODY)).expect("root gives the folder away");
+        }
+        let unprivileged = |mut command: Command| {
+            if as_root {
+                command.uid(NOBODY).gid(NOBODY);
+            }
+            command.current_dir(&folder);
+            command
+        };
+        let port =
+            TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).expect("a free port").port();
+        let shell = Supervisor::command(&folder, programs.stop_signal(), &programs.serve(&folder, port));
+        let supervisor = Mutex::new(Supervisor::spawn(&mut unprivileged(shell)));
+        run(unprivileged(programs.install(&folder)))
+            .unwrap_or_else(|fault| panic!("{product:?} set-up failed: {fault}"));
+        let server = Self { programs, folder, port, databases: AtomicU32::new(0), supervisor };
+        server.start();
+        Some(server)
+    }
+
+    /// Starts a stopped server again, on the same port and with its data, and waits until it answers.
+    pub fn start(&self) {
+        self.order("start");
+        let deadline = Instant::now() + PATIENCE;
+        while let Err(fault) = self.execute("select 1") {
+            let log = || fs::read_to_string(self.folder.join("log")).unwrap_or_default();
+            assert!(
+                Instant::now() < deadline,
+                "{:?} did not start: {fault}\n{}",
+                self.programs.product,
+                log()
+            );
+            thread::sleep(Duration::from_millis(30));
+        }
+    }
+
+    /// Cuts every connection, and returns once the server has ended.
+    pub fn stop(&self) {
+        self.order("stop");
+    }
+
+    pub fn restart(&self) {
+        self.stop();
+        self.start();
+    }
+
+    /// Makes an empty database and returns its URL.
+    pub fn create_database(&self) -> String {
+        let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        self.execute(&format!("create database {name}"))
+            .unwrap_or_else(|fault| panic!("no database {name}: {fault}"));
+        self.url(&name)
+    }
+
+    /// The URL of a database on this server, for the superuser, who needs no password.
+    pub fn url(&self, database: &str) -> String {
+        match self.programs.product {
+            Product::Postgres => format!("postgres://postgres@127.0.0.1:{}/{database}", self.port),
+            Product::MariaDb => format!("mysql://root@127.0.0.1:{}/{database}", self.port),
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Holds the server's `log` and its `data` folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn execute(&self, sql: &str) -> Result<(), String> {
+        run(self.programs.execute(&self.folder, self.port, sql))
+    }
+
+    fn order(&self, order: &str) {
+        self.supervisor.lock().expect("no earlier order failed").order(order);
+    }
+}
+
+fn run(mut command: Command) -> Result<(), String> {
+    let output = command.output().map_err(|fault| fault.to_string())?;
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
+}
