@@ -1,1 +1,41 @@
-//! Crosstie's service layer.
+//! The service layer: every way into Crosstie is a thin client of this crate.
+//!
+//! A [`Hub`] is an open database, and a [`Repo`] one tenant of it. Each call takes names as users write
+//! them, runs the engine inside one transaction, and answers with a [`view`]. Calls block.
+
+mod access;
+mod channel;
+mod deploy;
+mod error;
+mod explain;
+mod hub;
+mod intake;
+mod load;
+mod options;
+mod paging;
+mod quarantine;
+mod records;
+mod repo;
+mod status;
+mod verify;
+pub mod view;
+mod walk;
+mod work;
+mod workers;
+
+pub use access::FixedToken;
+pub use channel::{Acknowledgement, RequestResult};
+pub use crosstie_engine::{Cause, Op, Outcome, Queue, RequestAction, Resolution, SourceState};
+pub use deploy::Deploy;
+pub use error::{Error, ErrorKind};
+pub use hub::Hub;
+pub use intake::Submission;
+pub use load::{LoadMode, Loaded};
+pub use options::{Chunking, CommitPoint, Options, Surroundings};
+pub use paging::{Page, Paging};
+pub use quarantine::{EntryQuery, EntryState};
+pub use records::RecordQuery;
+pub use repo::{Deployed, Repo};
+pub use workers::Workers;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,1 +1,25 @@
-//! Crosstie's schema and its set-based reads and writes.
+//! Crosstie's schema, and its reads and writes, on SQLite or PostgreSQL.
+//!
+//! All access is through a [`Transaction`], which takes and gives whole sets. The SQL in `tables` is
+//! written once. A backend supplies only what the two databases do differently: set operations,
+//! locks and news of other processes' commits.
+
+mod backend;
+mod backup;
+mod cell;
+mod codec;
+mod error;
+mod pool;
+mod schema;
+mod store;
+mod tables;
+mod transaction;
+
+pub use backend::{Lock, Patience, Watcher};
+pub use error::StoreError;
+pub use schema::SCHEMA_VERSION;
+pub use store::Store;
+pub use tables::{Batch, Deployment, EntryFilter, Part, RepoId, Repository, RowCounts, TokenDigest};
+pub use transaction::Transaction;
+
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl<'a> Engine<'a> {
-    pub(crate) fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
+    pub fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
         for id in self.set.filed(Space::EntryOf.key(key.domain, key.hashed()))? {
             let entry = self.set.entry(EntryId(id))?;
             if entry.entity_key().as_ref() == Some(key) {

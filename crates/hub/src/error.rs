@@ -1,0 +1,104 @@
+//! The one catalogue of errors. Scripts depend on the codes; the wording is free to improve.
+
+use crosstie_engine::Fault;
+use crosstie_model::{ModelErrors, nearest};
+use crosstie_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no repository `{0}`. Deploy a model to make it, with `crosstie apply`")]
+    NoRepository(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    InvalidModel(ModelErrors),
+    #[error("`{0}` only receives from this domain. Remove its `contributes: false` if it is to send entities")]
+    NotContributing(String),
+    #[error("`{0}` has no channel in this domain. Give it `channel: changed` or `channel: full` in the model")]
+    NoChannel(String),
+    #[error("this model would lose data: {}. Confirm it with allow_data_loss if that is meant", .0.join("; "))]
+    DataLoss(Vec<String>),
+    #[error("this Idempotency-Key was used for batch {0}, which had other entities. Use a new key for a new batch")]
+    KeyReused(String),
+    /// The thing is not in a state that allows the action.
+    #[error("{0}")]
+    WrongState(String),
+    #[error("the work is on disk, but cannot be processed: {0}")]
+    Stuck(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{0}")]
+    Internal(String),
+}
+
+/// Whose move it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    NotFound,
+    Invalid,
+    Conflict,
+    /// The same call may work later.
+    Unavailable,
+    Internal,
+}
+
+impl Error {
+    pub fn code(&self) -> &'static str {
+        self.entry().0
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.entry().1
+    }
+
+    fn entry(&self) -> (&'static str, ErrorKind) {
+        match self {
+            Self::NoRepository(_) => ("no_repository", ErrorKind::NotFound),
+            Self::NotFound(_) => ("not_found", ErrorKind::NotFound),
+            Self::Invalid(_) | Self::Store(StoreError::Backup(_)) => ("invalid", ErrorKind::Invalid),
+            Self::InvalidModel(_) => ("invalid_model", ErrorKind::Invalid),
+            Self::NotContributing(_) => ("not_contributing", ErrorKind::Invalid),
+            Self::NoChannel(_) => ("no_channel", ErrorKind::NotFound),
+            Self::DataLoss(_) => ("data_loss", ErrorKind::Conflict),
+            Self::KeyReused(_) => ("idempotency_key_reused", ErrorKind::Conflict),
+            Self::WrongState(_) => ("wrong_state", ErrorKind::Conflict),
+            Self::Stuck(_) => ("processing_stuck", ErrorKind::Unavailable),
+            Self::Store(StoreError::Unavailable(_) | StoreError::Unopenable { .. }) => {
+                ("database_unavailable", ErrorKind::Unavailable)
+            }
+            Self::Store(StoreError::Full(_)) => ("disk_full", ErrorKind::Unavailable),
+            Self::Store(_) | Self::Internal(_) => ("internal", ErrorKind::Internal),
+        }
+    }
+
+    /// For a name that is not among the known ones.
+    pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let remedy = match nearest(name, known.clone()) {
+            Some(meant) => format!("Did you mean `{meant}`?"),
+            None => format!("There are: {}", known.collect::<Vec<_>>().join(", ")),
+        };
+        Self::NotFound(format!("{what} `{}`. {remedy}", quoted(name)))
+    }
+
+    pub(crate) fn missing(what: &str, id: &str) -> Self {
+        Self::NotFound(format!("there is no {what} `{}` here. Check the ID, and its repository and domain", quoted(id)))
+    }
+}
+
+/// A user's text, made fit for a line of a message or a log.
+pub(crate) fn quoted(text: &str) -> String {
+    text.chars().take(100).flat_map(char::escape_debug).collect()
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unreadable(cause) => {
+                cause.downcast().map_or_else(|other| Self::Internal(other.to_string()), |store| Self::Store(*store))
+            }
+            inconsistent => Self::Internal(inconsistent.to_string()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use crosstie_model::{Limits, Moment};
+use crosstie_store::{Store, StoreError, Transaction};
+use event_listener::{Event, EventListener};
+
+use crate::{CommitPoint, Deployed, Options, Repo, Result, work::Rota};
+
+/// One node. It keeps nothing that matters outside its database, so any number may share one.
+#[derive(Clone)]
+pub struct Hub(pub(crate) Arc<Node>);
+
+pub(crate) struct Node {
+    pub store: Arc<Store>,
+    pub options: Options,
+    /// Checked against the database in every transaction.
+    pub models: Mutex<HashMap<String, Arc<Deployed>>>,
+    pub rota: Mutex<Rota>,
+    pub changed: Event,
+}
+
+impl Hub {
+    /// Opens a SQLite file or a `postgres://` URL.
+    pub fn open(location: &str, options: Options) -> Result<Self> {
+        Ok(Self::over(Arc::new(Store::open(location)?), options))
+    }
+
+    pub fn over(store: Arc<Store>, options: Options) -> Self {
+        let (models, rota) = Default::default();
+        Self(Arc::new(Node { store, options, models, rota, changed: Event::new() }))
+    }
+
+    /// The repository need not exist yet.
+    pub fn repo(&self, name: &str) -> Repo {
+        Repo { hub: self.clone(), name: name.into() }
+    }
+
+    pub fn repositories(&self) -> Result<Vec<String>> {
+        Ok(self.0.store.read()?.repository_names()?)
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.0.options.limits
+    }
+
+    pub fn check_health(&self) -> Result<()> {
+        Ok(self.0.store.read()?.has_tokens().map(drop)?)
+    }
+
+    /// Completes at the next commit: this node's own, or any node's while [`crate::Workers`] run.
+    /// Take it before looking, or a commit in between is missed.
+    pub fn changed(&self) -> EventListener {
+        self.0.changed.listen()
+    }
+
+    /// Returns the number of rows copied.
+    pub fn back_up(&self, file: &Path) -> Result<u64> {
+        Ok(self.0.store.back_up(file)?)
+    }
+
+    /// Returns the number of rows copied.
+    pub fn restore(&self, file: &Path) -> Result<u64> {
+        Ok(self.0.store.restore(file)?)
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.0.options.surroundings.now()
+    }
+
+    pub(crate) fn commit(&self, tx: Transaction<'_>) -> Result<()> {
+        let survive = |point| match self.0.options.surroundings.crashes_at(point) {
+            true => Err(StoreError::Unavailable("the node has crashed".into())),
+            false => Ok(()),
+        };
+        survive(CommitPoint::Before)?;
+        tx.commit()?;
+        self.announce();
+        Ok(survive(CommitPoint::After)?)
+    }
+
+    pub(crate) fn announce(&self) {
+        self.0.changed.notify(usize::MAX);
+    }
+}
+
+/// What these locks guard is valid between any two statements, so a panic elsewhere spoils nothing.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,166 @@
+//! Streams any number of entities in. One thread reads them against the model while another decides and writes.
+
+use std::{
+    collections::BTreeMap,
+    sync::mpsc::{Receiver, sync_channel},
+    thread,
+    time::{Duration, Instant},
+};
+
+use crosstie_engine::{Entity, Facts, SourceState};
+use crosstie_model::{Domain, EntryId, Model, RawEntity, Source};
+use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
+
+use crate::{
+    Chunking, Deployed, Repo, Result,
+    intake::{in_parts, is_clear},
+    repo::lock_group,
+    view::{LoadReport, QuarantineGroup},
+    walk::walk_entries,
+};
+
+/// A chunk holds a lock, so it waits only this long for a slow reader's next part.
+const LINGER: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoadMode {
+    Commit,
+    /// Decides everything in one transaction, and rolls it back.
+    DryRun,
+}
+
+/// What was taken, and what ended the load early if anything did.
+pub struct Loaded<E> {
+    pub report: LoadReport,
+    pub unreadable: Option<E>,
+}
+
+struct Load<'a> {
+    repo: &'a Repo,
+    /// The model that the entities were read against.
+    read_under: &'a Deployed,
+    domain: &'a Domain,
+    source: &'a Source,
+    parts: Receiver<Vec<Entity>>,
+    report: &'a mut LoadReport,
+    progress: &'a mut dyn FnMut(&LoadReport),
+}
+
+impl Repo {
+    /// Takes entities up to the first that cannot be read, and waits for them and for all that they release.
+    /// `progress` hears of each commit, so its last report stands if the load fails.
+    pub fn load<E: Send>(
+        &self,
+        (domain, source): (&str, &str),
+        entities: impl Iterator<Item = Result<RawEntity, E>> + Send,
+        mode: LoadMode,
+        progress: &mut dyn FnMut(&LoadReport),
+    ) -> Result<Loaded<E>> {
+        let (mut tx, deployed) = self.reading()?;
+        let (domain, source) = deployed.contributor(domain, source)?;
+        let last_entry = EntryId::new(domain.id, tx.ledger(domain.id)?.serials.entries);
+        drop(tx);
+        let chunking = self.hub.0.options.chunking;
+        let (sender, parts) = sync_channel(chunking.chunk_parts);
+        let (mut report, mut unreadable) = (LoadReport::default(), None);
+        let readable = entities.map_while(|entity| entity.map_err(|error| unreadable = Some(error)).ok());
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let read = |part: Vec<_>| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
+                // Sending fails once the writer has given up.
+                in_parts(chunking, readable).try_for_each(|part| sender.send(read(part))).ok();
+            });
+            let load = Load { repo: self, read_under: &deployed, domain, source, parts, report: &mut report, progress };
+            match mode {
+                LoadMode::Commit => load.commit(last_entry),
+                LoadMode::DryRun => load.rehearse(last_entry),
+            }
+        })?;
+        Ok(Loaded { report, unreadable })
+    }
+}
+
+impl Load<'_> {
+    fn commit(mut self, last_entry: EntryId) -> Result<()> {
+        while let Ok(first) = self.parts.recv() {
+            let (mut tx, deployed) = self.repo.writing()?;
+            let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
+            lock_group(&mut tx, domain, Patience::Wait)?;
+            let is_current = deployed.deployment == self.read_under.deployment;
+            let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
+            let parts = self.chunk(first).map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
+            let batch = if is_clear(&mut tx, domain, source)? {
+                self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), parts)?.0
+            } else {
+                let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
+                self.repo.enqueue(&mut tx, domain, source, raw)?
+            };
+            self.repo.hub.commit(tx)?;
+            let batch = self.see_through(batch)?;
+            self.count(&batch);
+        }
+        self.repo.settle_group(self.domain)?;
+        self.list_quarantined(&mut self.repo.reading()?.0, last_entry)
+    }
+
+    fn rehearse(mut self, last_entry: EntryId) -> Result<()> {
+        let (mut tx, deployed) = self.repo.writing()?;
+        let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
+        lock_group(&mut tx, domain, Patience::Wait)?;
+        while let Ok(first) = self.parts.recv() {
+            let (batch, _) = self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
+            self.count(&batch);
+        }
+        while self.resume_cascades(&mut tx, &deployed.model, domain)? {}
+        self.list_quarantined(&mut tx, last_entry)
+    }
+
+    fn resume_cascades(&self, tx: &mut Transaction<'_>, model: &Model, domain: &Domain) -> Result<bool> {
+        let mut group = domain.group.iter().filter_map(|&id| model.domain(id));
+        group.try_fold(false, |any, domain| Ok(self.repo.resume_cascade(tx, model, domain)? || any))
+    }
+
+    /// This part, and as many more as one chunk has room and time for.
+    fn chunk(&self, first: Vec<Entity>) -> impl Iterator<Item = Vec<Entity>> {
+        let (Chunking { chunk_parts, chunk_time, .. }, start) = (self.repo.hub.0.options.chunking, Instant::now());
+        let more = move || (start.elapsed() < chunk_time).then(|| self.parts.recv_timeout(LINGER).ok()).flatten();
+        std::iter::once(first).chain(std::iter::from_fn(more)).take(chunk_parts)
+    }
+
+    /// Works until a batch that had to queue is done, unless its source is paused.
+    fn see_through(&self, mut batch: Batch) -> Result<Batch> {
+        while !batch.is_done() {
+            self.repo.help(&self.domain.group)?;
+            let mut tx = self.repo.hub.0.store.read()?;
+            batch = tx.batch(batch.id)?.unwrap_or(batch);
+            if tx.ledger(batch.domain)?.source(batch.source).state == SourceState::Paused {
+                break;
+            }
+        }
+        Ok(batch)
+    }
+
+    fn count(&mut self, batch: &Batch) {
+        self.report.entities += u64::from(batch.size);
+        self.report.queued += u64::from(batch.size - batch.done);
+        for (&outcome, &count) in &batch.outcomes {
+            *self.report.outcomes.entry(outcome).or_default() += u64::from(count);
+        }
+        (self.progress)(self.report);
+    }
+
+    /// What the load put in quarantine and has not released again.
+    fn list_quarantined(&mut self, tx: &mut Transaction<'_>, after: EntryId) -> Result<()> {
+        let mut groups = BTreeMap::new();
+        walk_entries(tx, after, EntryFilter { source: Some(self.source.id), ..EntryFilter::OPEN }, |_, entries| {
+            for entry in entries {
+                // Every entity might bring an unknown field of its own.
+                let field = entry.problem.field.clone().filter(|name| self.domain.field_named(name).is_some());
+                groups.entry((entry.problem.cause, field)).or_insert_with(|| QuarantineGroup::like(entry)).count += 1;
+            }
+            Ok(())
+        })?;
+        self.report.quarantined = groups.into_values().collect();
+        Ok(())
+    }
+}

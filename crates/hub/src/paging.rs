@@ -1,0 +1,66 @@
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Error, Result, error::quoted};
+
+const DEFAULT_LIMIT: usize = 100;
+const MOST: usize = 1000;
+
+/// How many rows a walk over a whole domain holds at once.
+pub(crate) const STRIDE: usize = 2000;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// From 1 to 1,000. The default is 100.
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Null on the last page.
+    pub next: Option<String>,
+}
+
+impl Paging {
+    pub fn all() -> Self {
+        Self { limit: Some(MOST), cursor: None }
+    }
+
+    /// One more than the page holds, which shows whether there is another page.
+    pub(crate) fn wanted(&self) -> Result<usize> {
+        match self.limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MOST => Ok(limit + 1),
+            limit => Err(Error::Invalid(format!("`limit` is {limit}. Ask for 1 to {MOST}, and follow `next`"))),
+        }
+    }
+
+    /// The cursor, if there is one. It must belong to this list.
+    pub(crate) fn after<C: FromStr>(&self, belongs: impl Fn(&C) -> bool) -> Result<Option<C>> {
+        let read = |cursor: &str| {
+            cursor.parse().ok().filter(&belongs).ok_or_else(|| {
+                Error::Invalid(format!("`{}` is no cursor of this list. Pass the `next` of the page before", quoted(cursor)))
+            })
+        };
+        self.cursor.as_deref().map(read).transpose()
+    }
+
+    /// Cuts what was found down to a page.
+    pub(crate) fn page<T, C: ToString>(&self, mut found: Vec<T>, cursor: impl Fn(&T) -> C) -> Page<T> {
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        let next = (found.len() > limit).then(|| cursor(&found[limit - 1]).to_string());
+        found.truncate(limit);
+        Page { items: found, next }
+    }
+}
+
+impl<T> Page<T> {
+    pub(crate) fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(show).collect(), next: self.next }
+    }
+}

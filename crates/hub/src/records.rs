@@ -1,0 +1,154 @@
+//! Reads records, their history, and what is contested in them.
+
+use crosstie_engine::{EntityKey, Facts, Life, Probe, Record, Space, Version};
+use crosstie_model::{ConflictId, Domain, Moment, RecordId, Source, Value};
+use crosstie_store::Transaction;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    Error, Page, Paging, Repo, Result,
+    error::quoted,
+    paging::STRIDE,
+    repo::record_named,
+    view::{ConflictView, DisputeView, RecordView, VersionView},
+};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RecordQuery {
+    /// Lists the end-dated records instead of the live ones.
+    #[serde(default)]
+    #[param(required = false)]
+    pub end_dated: bool,
+    /// Text that a value or an entity ID must contain, in any case. It reads the domain from the start.
+    pub q: Option<String>,
+}
+
+impl Repo {
+    /// Oldest first.
+    pub fn records(&self, domain: &str, query: &RecordQuery, paging: &Paging) -> Result<Page<RecordView>> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let mut after = paging.after(|id: &RecordId| id.domain() == domain.id)?.unwrap_or(RecordId::floor(domain.id));
+        let life = if query.end_dated { Life::EndDated } else { Life::Live };
+        let sought = query.q.as_ref().map(|text| text.trim().to_lowercase());
+        let is_wanted = |record: &Record| record.life == life && sought.as_ref().is_none_or(|text| mentions(record, text));
+        let (wanted, mut found) = (paging.wanted()?, Vec::new());
+        while found.len() < wanted {
+            let records = tx.records_after(after, wanted.max(200))?;
+            let Some(last) = records.last() else { break };
+            after = last.id;
+            found.extend(records.into_iter().filter(is_wanted));
+        }
+        Ok(paging.page(found, |record| record.id).map(|record| RecordView::of(&deployed.model, domain, &record)))
+    }
+
+    /// Gives every live record of one snapshot, until `take` fails.
+    pub fn export<E>(&self, domain: &str, mut take: impl FnMut(RecordView) -> Result<(), E>) -> Result<Result<(), E>> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let mut records = tx.records_after(RecordId::floor(domain.id), STRIDE)?;
+        while let Some(last) = records.last() {
+            let mut live = records.iter().filter(|record| record.is_live());
+            if let Err(refused) = live.try_for_each(|record| take(RecordView::of(&deployed.model, domain, record))) {
+                return Ok(Err(refused));
+            }
+            records = tx.records_after(last.id, STRIDE)?;
+        }
+        Ok(Ok(()))
+    }
+
+    /// With `as_of`, the fields are those of that time, and the links today's.
+    pub fn record(&self, domain: &str, id: &str, as_of: Option<&str>) -> Result<RecordView> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let record = record_named(&mut tx, domain, id)?;
+        let view = RecordView::of(&deployed.model, domain, &record);
+        let Some(as_of) = as_of else { return Ok(view) };
+        let time: Moment = as_of.parse().map_err(|_| {
+            Error::Invalid(format!("`as_of` is `{}`. Give an RFC 3339 time, such as 2024-05-01T10:00:00Z", quoted(as_of)))
+        })?;
+        let mut versions = versions(&mut tx, &record, 0, usize::MAX)?;
+        versions.retain(|version| version.stamp.at <= time);
+        let then = versions.last().ok_or_else(|| Error::NotFound(format!("record {id} was made after {time}")))?;
+        Ok(view.as_of(&deployed.model, domain, then))
+    }
+
+    pub fn linked_record(&self, domain: &str, source: &str, entity_id: &str) -> Result<RecordView> {
+        let (mut tx, deployed) = self.reading()?;
+        let (domain, source) = deployed.source(domain, source)?;
+        let record = linked(&mut tx, domain, source, entity_id)?.ok_or_else(|| {
+            let (source, id) = (&source.name, quoted(entity_id));
+            Error::NotFound(format!("`{source}` has no entity `{id}` with a record. It may be waiting in quarantine"))
+        })?;
+        Ok(RecordView::of(&deployed.model, domain, &record))
+    }
+
+    /// Oldest first.
+    pub fn history(&self, domain: &str, id: &str, paging: &Paging) -> Result<Page<VersionView>> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let record = record_named(&mut tx, domain, id)?;
+        let versions = versions(&mut tx, &record, paging.after(|_| true)?.unwrap_or(0), paging.wanted()?)?;
+        Ok(paging.page(versions, |version| version.number).map(|old| VersionView::of(&deployed.model, domain, &old)))
+    }
+
+    pub fn conflicts(&self, domain: &str, paging: &Paging) -> Result<Page<ConflictView>> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let after = paging.after(|id: &ConflictId| id.domain() == domain.id)?.unwrap_or(ConflictId::floor(domain.id));
+        let page = paging.page(tx.conflicts_after(after, paging.wanted()?)?, |conflict| conflict.id);
+        Ok(page.map(|conflict| ConflictView::of(&deployed.model, domain, &conflict)))
+    }
+
+    /// A page holds all the disputes of up to `limit` records.
+    pub fn disputes(&self, domain: &str, paging: &Paging) -> Result<Page<DisputeView>> {
+        let (mut tx, deployed) = self.reading()?;
+        let domain = deployed.domain(domain)?;
+        let after = paging.after(|id: &RecordId| id.domain() == domain.id)?.map_or(0, |id| id.0);
+        let found = tx.index(&[Probe { key: Space::Disputed.key(domain.id, 0), after }], paging.wanted()?)?;
+        let Page { items, next } = paging.page(found.concat().into_iter().map(RecordId).collect(), |&id| id);
+        let records = tx.records(&items)?;
+        let items = records.iter().flatten().flat_map(|record| DisputeView::all(&deployed.model, domain, record));
+        Ok(Page { items: items.collect(), next })
+    }
+}
+
+pub(crate) fn entity_key(domain: &Domain, source: &Source, entity_id: &str) -> EntityKey {
+    let key = source.key_of(entity_id).unwrap_or_else(|_| entity_id.trim().into());
+    EntityKey { domain: domain.id, source: source.id, key }
+}
+
+/// A source that only receives knows each record by the record's own ID.
+pub(crate) fn linked(tx: &mut Transaction<'_>, domain: &Domain, source: &Source, id: &str) -> Result<Option<Record>> {
+    let name = match source.contributes {
+        true => tx.links(&[entity_key(domain, source, id)])?.pop().flatten().map(|link| link.record.to_string()),
+        false => Some(id.into()),
+    };
+    match name.map(|name| record_named(tx, domain, &name)) {
+        Some(Err(Error::NotFound(_))) => Ok(None),
+        found => found.transpose(),
+    }
+}
+
+fn versions(tx: &mut Transaction<'_>, record: &Record, after: u32, limit: usize) -> Result<Vec<Version>> {
+    let mut versions = tx.versions_after(record.id, after, limit)?;
+    versions.extend((versions.len() < limit && record.version > after).then(|| record.present_version()));
+    Ok(versions)
+}
+
+fn mentions(record: &Record, sought: &str) -> bool {
+    fn holds(value: &Value, sought: &str) -> bool {
+        match value {
+            Value::List(items) => items.iter().any(|item| holds(item, sought)),
+            Value::Group(members) => members.iter().any(|(_, member)| holds(member, sought)),
+            single => match single.to_plain_json() {
+                serde_json::Value::String(text) => text.to_lowercase().contains(sought),
+                other => other.to_string().contains(sought),
+            },
+        }
+    }
+    record.values().any(|(_, value)| holds(value, sought))
+        || record.links().any(|(_, link)| link.identity.id.to_lowercase().contains(sought))
+}

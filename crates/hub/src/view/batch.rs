@@ -1,0 +1,128 @@
+use std::collections::BTreeMap;
+
+use crosstie_engine::{Cause, Event, Happening, Outcome, Resolution, Verdict};
+use crosstie_model::{Model, Moment, TransactionId};
+use crosstie_store::Batch;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::shown;
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct BatchView {
+    pub id: String,
+    pub domain: String,
+    pub source: String,
+    pub state: BatchState,
+    pub entities: u32,
+    pub received_at: String,
+    pub finished_at: Option<String>,
+    pub outcomes: BTreeMap<Outcome, u32>,
+    /// Each entity's first outcome, in batch order, as far as the batch has been processed.
+    pub results: Vec<ResultView>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchState {
+    Queued,
+    Processing,
+    Done,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ResultView {
+    pub entity_id: Option<String>,
+    pub transaction: Option<String>,
+    pub outcome: Outcome,
+    pub record: Option<String>,
+    pub cause: Option<Cause>,
+    /// The quarantine entry, if it was quarantined.
+    pub entry: Option<String>,
+    /// The fields whose news rankings refused.
+    pub rejected_fields: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct TransactionView {
+    pub id: String,
+    pub batch: String,
+    pub domain: String,
+    pub source: String,
+    /// The latest.
+    #[serde(flatten)]
+    pub result: ResultView,
+    /// Oldest first.
+    pub events: Vec<EventView>,
+}
+
+/// An outcome, or the closing of the transaction's quarantine entry without one.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct EventView {
+    pub at: String,
+    pub outcome: Option<Outcome>,
+    pub cause: Option<Cause>,
+    pub resolution: Option<Resolution>,
+}
+
+impl BatchView {
+    pub(crate) fn of(model: &Model, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        let result = |(verdict, position)| ResultView::of(Some(TransactionId { batch: batch.id, position }), verdict);
+        Self {
+            id: batch.id.to_string(),
+            domain: domain_name(model, batch),
+            source: model.source_name(batch.source).into(),
+            state: match batch.done {
+                _ if batch.is_done() => BatchState::Done,
+                0 => BatchState::Queued,
+                _ => BatchState::Processing,
+            },
+            entities: batch.size,
+            received_at: batch.received_at.to_string(),
+            finished_at: shown(batch.finished_at),
+            outcomes: batch.outcomes.clone(),
+            results: verdicts.into_iter().zip(0..).map(result).collect(),
+        }
+    }
+}
+
+fn domain_name(model: &Model, batch: &Batch) -> String {
+    model.domain(batch.domain).map(|domain| domain.name.to_string()).unwrap_or_default()
+}
+
+impl ResultView {
+    pub(crate) fn of(transaction: Option<TransactionId>, verdict: Verdict) -> Self {
+        Self {
+            entity_id: shown(verdict.entity_id),
+            transaction: shown(transaction),
+            outcome: verdict.outcome,
+            record: shown(verdict.record),
+            cause: verdict.cause,
+            entry: shown(verdict.entry),
+            rejected_fields: verdict.rejected_fields.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl TransactionView {
+    pub(crate) fn of(model: &Model, batch: &Batch, id: TransactionId, first: Verdict, later: Vec<Event>) -> Self {
+        let mut latest = first.clone();
+        let mut show = |(at, what): (Moment, _)| match what {
+            Happening::Decided(verdict) => {
+                latest = verdict;
+                EventView { at: at.to_string(), outcome: Some(latest.outcome), cause: latest.cause, resolution: None }
+            }
+            Happening::Closed(how) => EventView { at: at.to_string(), outcome: None, cause: None, resolution: Some(how) },
+        };
+        let mut events = vec![show((batch.received_at, Happening::Decided(first)))];
+        events.extend(later.into_iter().map(|event| show((event.at, event.what))));
+        Self {
+            id: id.to_string(),
+            batch: batch.id.to_string(),
+            domain: domain_name(model, batch),
+            source: model.source_name(batch.source).into(),
+            result: ResultView::of(Some(id), latest),
+            events,
+        }
+    }
+}

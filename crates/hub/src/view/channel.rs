@@ -1,0 +1,116 @@
+use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
+use crosstie_model::{Domain, Model, Reference};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{JsonFields, plain_fields, shown};
+use crate::error::quoted;
+
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct DeliveryView {
+    /// Null when there are no requests.
+    pub delivery: Option<String>,
+    pub requests: Vec<RequestView>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct RequestView {
+    /// For use as an idempotency key: the same while the request is, and never used again once it has succeeded.
+    pub key: String,
+    pub op: Op,
+    pub record: String,
+    /// Null for a create, but for a source that only receives.
+    pub entity_id: Option<String>,
+    /// References are the destination's own IDs.
+    #[schema(value_type = Object)]
+    pub fields: JsonFields,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct WaitingRequest {
+    pub op: Op,
+    pub record: String,
+    pub entity_id: Option<String>,
+    pub state: Queue,
+    /// For a held request, the kind of hold. For a failed one, the destination's error.
+    pub reason: Option<String>,
+    /// The reference that holds it.
+    pub field: Option<String>,
+    /// What it waits for, in plain words.
+    pub message: String,
+    pub failures: u32,
+    pub retry_at: Option<String>,
+}
+
+impl DeliveryView {
+    pub(crate) fn of(domain: &Domain, delivery: &Delivery) -> Self {
+        let show = |request: &Request| RequestView {
+            key: request.key.to_string(),
+            op: request.op,
+            record: request.record.to_string(),
+            entity_id: shown(request.entity_id.as_ref()),
+            fields: plain_fields(domain, &request.fields),
+        };
+        Self { delivery: Some(delivery.id.to_string()), requests: delivery.requests.iter().map(show).collect() }
+    }
+}
+
+impl WaitingRequest {
+    pub(crate) fn of(model: &Model, domain: &Domain, row: &RequestRow, record: &Record) -> Option<Self> {
+        let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
+        let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
+        let hold = standing.and(replica.outbox.hold());
+        let failure = replica.outbox.failure.as_ref().filter(|_| row.queue == Queue::Failed);
+        Some(Self {
+            op: standing.map_or(Op::Create, |standing| standing.op),
+            record: record.id.to_string(),
+            entity_id: shown(replica.link().map(|link| &link.identity.id)),
+            state: row.queue,
+            reason: shown(hold.map(Hold::code).or(failure.map(|failure| failure.error.as_str()))),
+            field: match hold {
+                Some(Hold::ReferenceUnlinked(field, _)) => shown(domain.field(*field).map(|field| &field.name)),
+                _ => None,
+            },
+            message: standing.map_or_else(
+                || "The create was acknowledged without an ID. It links when the source sends the entity.".into(),
+                |standing| describe_progress(model, domain, replica, standing),
+            ),
+            failures: replica.outbox.failure.as_ref().map_or(0, |failure| failure.attempts),
+            retry_at: shown(failure.and_then(|failure| failure.retry_at)),
+        })
+    }
+}
+
+pub(crate) fn describe_progress(model: &Model, domain: &Domain, replica: &Replica, standing: &Standing) -> String {
+    let op = standing.op;
+    match &standing.progress {
+        Progress::Ready => format!("Its {op} is ready to be fetched."),
+        Progress::InFlight => format!("Its {op} has been fetched, and is not yet acknowledged."),
+        Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(model, domain, replica, hold)),
+        Progress::Failed(retry_at) => {
+            let error = replica.outbox.failure.as_ref().map(|failure| quoted(&failure.error)).unwrap_or_default();
+            let next = retry_at.map_or("when a steward retries it or the record changes".into(), |at| format!("at {at}"));
+            format!("Its {op} failed ({error}), and goes again {next}.")
+        }
+    }
+}
+
+fn describe_hold(model: &Model, domain: &Domain, replica: &Replica, hold: &Hold) -> String {
+    let to = model.source_name(replica.source);
+    match hold {
+        Hold::ReferenceUnlinked(field, reference) => {
+            let field = domain.field(*field).map_or("", |field| &field.name);
+            match reference {
+                Reference::Record(id) => format!("until {to} has an ID for record {id}, which `{field}` refers to"),
+                Reference::Pending { source, id } => {
+                    format!("until {} sends `{}`, which `{field}` refers to", model.source_name(*source), quoted(id))
+                }
+                Reference::Foreign(id) => format!("until `{}` is known, which `{field}` refers to", quoted(id)),
+            }
+        }
+        Hold::AwaitingLink => format!("until {to} sends the entity that it made of the create"),
+        Hold::QuarantinedMatch(entry) => format!("because {to} may have it already, in quarantine entry {entry}"),
+        Hold::PossibleEcho(delivery) => format!("until delivery {delivery} is acknowledged, of which it may be an echo"),
+        Hold::ConditionFailed(cause) => format!("because the channel's `when` cannot be evaluated: {cause}"),
+    }
+}

@@ -1,0 +1,27 @@
+//! What the hub tells its clients. These are the shapes of the API and of `--json`, kept apart from the
+//! stored types so that either can change alone. IDs are strings, and names stand for numbers.
+
+mod batch;
+mod channel;
+mod entry;
+mod record;
+mod report;
+mod status;
+mod story;
+
+pub use batch::{BatchState, BatchView, EventView, ResultView, TransactionView};
+pub(crate) use channel::describe_progress;
+pub use channel::{DeliveryView, RequestView, WaitingRequest};
+pub use entry::EntryView;
+pub use record::{ConflictView, DisputeView, LinkView, RecordView, SideView, VersionView};
+pub(crate) use record::{golden_json, plain_fields};
+pub use report::{LoadReport, Plan, QuarantineGroup, Verification};
+pub use status::{DomainStatus, SourceStatus, Status};
+pub use story::{DestinationStory, FieldStory, Story};
+
+/// Field names and their values, in the order of the model.
+pub type JsonFields = serde_json::Map<String, serde_json::Value>;
+
+fn shown(id: Option<impl ToString>) -> Option<String> {
+    id.map(|id| id.to_string())
+}

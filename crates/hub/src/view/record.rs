@@ -1,0 +1,165 @@
+use std::collections::BTreeMap;
+
+use crosstie_engine::{Conflict, DisputeKind, Life, Record, Side, Version};
+use crosstie_model::{Domain, FieldId, Fields, Model, Reference, Value};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use utoipa::ToSchema;
+
+use super::{JsonFields, shown};
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct RecordView {
+    pub id: String,
+    pub version: u32,
+    pub end_dated: bool,
+    pub updated_at: String,
+    /// Empty fields are left out. A reference is `{"record": ID}` or `{"pending": {"source", "id"}}`.
+    #[schema(value_type = Object)]
+    pub fields: JsonFields,
+    pub links: Vec<LinkView>,
+    /// For each ranked field that has any, the sources that gave its value.
+    pub agreement: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct LinkView {
+    pub source: String,
+    pub entity_id: String,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct VersionView {
+    pub version: u32,
+    pub transaction: Option<String>,
+    /// Null where the hub made the change, as for a new model.
+    pub source: Option<String>,
+    pub at: String,
+    pub end_dated: bool,
+    #[schema(value_type = Object)]
+    pub fields: JsonFields,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ConflictView {
+    pub id: String,
+    pub record: String,
+    /// Null once the field has been removed from the model.
+    pub field: Option<String>,
+    pub at: String,
+    pub kept: SideView,
+    pub replaced: SideView,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct SideView {
+    pub source: String,
+    pub value: Json,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct DisputeView {
+    pub record: String,
+    pub source: String,
+    pub entity_id: Option<String>,
+    pub field: String,
+    pub kind: DisputeKind,
+    pub sent: Json,
+    pub kept: Json,
+}
+
+pub(crate) fn golden_json(model: &Model, value: &Value) -> Json {
+    value.to_json(&|reference| match reference {
+        Reference::Record(id) => json!({"record": id.to_string()}),
+        Reference::Pending { source, id } => json!({"pending": {"source": model.source_name(*source), "id": id.as_str()}}),
+        Reference::Foreign(id) => id.as_str().into(),
+    })
+}
+
+fn golden_fields<'v>(model: &Model, domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> JsonFields {
+    let values = domain.fields.iter().map(|field| (field, value_of(field.id))).filter(|(_, value)| !value.is_empty());
+    values.map(|(field, value)| (field.name.to_string(), golden_json(model, value))).collect()
+}
+
+/// Fields in a source's own terms, the empty ones as null.
+pub(crate) fn plain_fields(domain: &Domain, fields: &Fields) -> JsonFields {
+    let carried = domain.fields.iter().filter_map(|field| Some((field, fields.get(field.id)?)));
+    carried.map(|(field, value)| (field.name.to_string(), field.to_request_json(value))).collect()
+}
+
+impl RecordView {
+    pub(crate) fn of(model: &Model, domain: &Domain, record: &Record) -> Self {
+        let name = |source| model.source_name(source).to_string();
+        let links = record.links().map(|(source, link)| (source, link.identity.id.to_string()));
+        let receivers = domain.sources.iter().filter(|source| !source.contributes);
+        let links = links.chain(receivers.map(|source| (source.id, record.id.to_string())));
+        let agreement = domain.fields.iter().filter_map(|field| {
+            let slot = record.slots.get(field.id).filter(|slot| !slot.agreement.is_empty())?;
+            Some((field.name.to_string(), slot.agreement.iter().copied().map(name).collect()))
+        });
+        Self {
+            id: record.id.to_string(),
+            version: record.version,
+            end_dated: !record.is_live(),
+            updated_at: record.stamp.at.to_string(),
+            fields: golden_fields(model, domain, |field| record.value(field)),
+            links: links.map(|(source, entity_id)| LinkView { source: name(source), entity_id }).collect(),
+            agreement: agreement.collect(),
+        }
+    }
+
+    /// Agreement is known only for the present version.
+    pub(crate) fn as_of(self, model: &Model, domain: &Domain, then: &Version) -> Self {
+        let VersionView { version, at, end_dated, fields, .. } = VersionView::of(model, domain, then);
+        let agreement = if version == self.version { self.agreement } else { BTreeMap::new() };
+        Self { version, end_dated, updated_at: at, fields, agreement, ..self }
+    }
+}
+
+impl VersionView {
+    pub(crate) fn of(model: &Model, domain: &Domain, version: &Version) -> Self {
+        Self {
+            version: version.number,
+            transaction: shown(version.stamp.transaction),
+            source: version.stamp.source.map(|source| model.source_name(source).into()),
+            at: version.stamp.at.to_string(),
+            end_dated: version.life != Life::Live,
+            fields: golden_fields(model, domain, |field| version.fields.value(field)),
+        }
+    }
+}
+
+impl ConflictView {
+    pub(crate) fn of(model: &Model, domain: &Domain, conflict: &Conflict) -> Self {
+        let side = |side: &Side| SideView {
+            source: model.source_name(side.source).into(),
+            value: golden_json(model, &side.value),
+        };
+        Self {
+            id: conflict.id.to_string(),
+            record: conflict.record.to_string(),
+            field: domain.field(conflict.field).map(|field| field.name.to_string()),
+            at: conflict.at.to_string(),
+            kept: side(&conflict.kept),
+            replaced: side(&conflict.replaced),
+        }
+    }
+}
+
+impl DisputeView {
+    pub(crate) fn all(model: &Model, domain: &Domain, record: &Record) -> Vec<Self> {
+        let disputes = record.replicas.iter().flat_map(|replica| replica.disputes().map(move |found| (replica, found)));
+        let views = disputes.filter_map(|(replica, (field, dispute))| {
+            Some(Self {
+                record: record.id.to_string(),
+                source: model.source_name(replica.source).into(),
+                entity_id: shown(replica.link().map(|link| &link.identity.id)),
+                field: domain.field(field)?.name.to_string(),
+                kind: dispute.kind,
+                sent: golden_json(model, &dispute.sent),
+                kept: golden_json(model, &dispute.kept),
+            })
+        });
+        views.collect()
+    }
+}

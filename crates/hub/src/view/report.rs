@@ -1,0 +1,59 @@
+use std::collections::BTreeMap;
+
+use crosstie_engine::{Cause, Entry, Outcome};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::shown;
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Plan {
+    /// The version that the model has, or would have.
+    pub version: u32,
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What deploying it drops, each with a count. Unless this is empty, it needs `allow_data_loss`.
+    pub losses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct LoadReport {
+    pub entities: u64,
+    /// Each entity's first outcome.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// Entities that are on disk, and wait because their source is paused.
+    pub queued: u64,
+    /// What was still in quarantine when the load ended.
+    pub quarantined: Vec<QuarantineGroup>,
+}
+
+/// Entries with one cause and field. The ID and the message are those of the first.
+#[derive(Clone, Debug, Serialize)]
+pub struct QuarantineGroup {
+    pub cause: Cause,
+    pub field: Option<String>,
+    pub count: u64,
+    pub entity_id: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Verification {
+    pub records: u64,
+    pub entries: u64,
+    pub fault_count: u64,
+    /// The first hundred.
+    pub faults: Vec<String>,
+}
+
+impl QuarantineGroup {
+    pub(crate) fn like(entry: &Entry) -> Self {
+        Self {
+            cause: entry.problem.cause,
+            field: shown(entry.problem.field.as_ref()),
+            count: 0,
+            entity_id: shown(entry.identity.as_ref().map(|identity| &identity.id)),
+            message: entry.problem.message.to_string(),
+        }
+    }
+}

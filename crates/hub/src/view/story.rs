@@ -1,0 +1,42 @@
+use serde::Serialize;
+use serde_json::Value as Json;
+use utoipa::ToSchema;
+
+use super::{EntryView, JsonFields, RecordView, TransactionView};
+
+/// All that the hub knows of one entity.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Story {
+    pub source: String,
+    pub entity_id: String,
+    /// The last time that it arrived and was not a mere repeat.
+    pub last_transaction: Option<TransactionView>,
+    /// The values that it has brought as news.
+    #[schema(value_type = Object)]
+    pub given: JsonFields,
+    /// How it found its record.
+    pub linked: Option<String>,
+    pub quarantine: Option<EntryView>,
+    pub record: Option<RecordView>,
+    pub fields: Vec<FieldStory>,
+    pub destinations: Vec<DestinationStory>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct FieldStory {
+    pub field: String,
+    pub value: Json,
+    /// The source that won it.
+    pub source: String,
+    pub transaction: String,
+    /// Empty where the latest news wins.
+    pub ranking: Vec<String>,
+    pub agreement: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct DestinationStory {
+    pub source: String,
+    pub entity_id: Option<String>,
+    pub waiting: String,
+}

@@ -1,0 +1,96 @@
+//! The threads of a running node.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use event_listener::Listener;
+
+use crate::{Hub, Result};
+
+/// A node that dies announces nothing, so idle workers look for its work this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const WATCH_SLICE: Duration = Duration::from_millis(200);
+
+/// Processes the queue and passes on news of other nodes' commits. Dropping it waits for the chunks in hand.
+pub struct Workers {
+    hub: Hub,
+    stopping: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    pub fn start(hub: &Hub) -> Self {
+        let stopping = Arc::new(AtomicBool::new(false));
+        let spawn = |run: fn(&Hub, &AtomicBool)| {
+            let (hub, stopping) = (hub.clone(), stopping.clone());
+            thread::spawn(move || run(&hub, &stopping))
+        };
+        let threads = (0..hub.0.store.writers()).map(|_| spawn(work)).chain([spawn(watch)]).collect();
+        Self { hub: hub.clone(), stopping, threads }
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.stopping.store(true, Ordering::SeqCst);
+        self.hub.announce();
+        for thread in self.threads.drain(..) {
+            // A thread that panicked has already said so.
+            thread.join().ok();
+        }
+    }
+}
+
+fn work(hub: &Hub, stopping: &AtomicBool) {
+    let mut outage = Outage::default();
+    loop {
+        let changed = hub.changed();
+        if stopping.load(Ordering::SeqCst) {
+            return;
+        }
+        if outage.note(hub.work()) != Some(true) {
+            changed.wait_timeout(LOOK_AGAIN);
+        }
+    }
+}
+
+fn watch(hub: &Hub, stopping: &AtomicBool) {
+    let relay = || -> Result<()> {
+        let mut watcher = hub.0.store.watch()?;
+        // Whatever was committed while nobody was watching.
+        hub.announce();
+        while !stopping.load(Ordering::SeqCst) {
+            if watcher.wait(WATCH_SLICE)? {
+                hub.announce();
+            }
+        }
+        Ok(())
+    };
+    // The workers report the outage.
+    while relay().is_err() && !stopping.load(Ordering::SeqCst) {
+        thread::sleep(WATCH_SLICE);
+    }
+}
+
+/// Logs when the database goes and when it comes back, rather than at every try.
+#[derive(Default)]
+struct Outage {
+    is_on: bool,
+}
+
+impl Outage {
+    fn note<T>(&mut self, attempt: Result<T>) -> Option<T> {
+        match (&attempt, std::mem::replace(&mut self.is_on, attempt.is_err())) {
+            (Err(error), false) => tracing::warn!("a worker is waiting: {error}"),
+            (Ok(_), true) => tracing::info!("a worker has the database again"),
+            _ => {}
+        }
+        attempt.ok()
+    }
+}

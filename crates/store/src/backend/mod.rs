@@ -1,0 +1,98 @@
+//! What SQLite and PostgreSQL do differently.
+
+mod postgres;
+mod sqlite;
+mod tls;
+
+use std::time::Duration;
+
+use crosstie_model::{BatchId, DomainId};
+pub(crate) use postgres::Postgres;
+pub(crate) use sqlite::Sqlite;
+
+use crate::{
+    Result,
+    cell::{Cell, Row},
+    schema::Table,
+};
+
+pub(crate) trait Backend: Send + Sync {
+    fn connect(&self) -> Result<Box<dyn Session>>;
+    fn watch(&self) -> Result<Box<dyn Watcher>>;
+    /// How many sessions may be open at once.
+    fn sessions(&self) -> usize;
+    /// How many of them can write at once.
+    fn writers(&self) -> usize;
+}
+
+/// Notices commits, those of other processes included.
+pub trait Watcher: Send {
+    /// Returns true soon after a commit, or false once the time is up.
+    fn wait(&mut self, timeout: Duration) -> Result<bool>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Sees one snapshot.
+    Read,
+    /// Sees, once it holds a lock, all that the lock's earlier holders committed.
+    Write,
+}
+
+/// Held until the transaction ends. They are taken in the order of this list, which rules out deadlock.
+/// SQLite has one writer in all, who thereby holds them all.
+#[derive(Clone, Copy, Debug)]
+pub enum Lock<'a> {
+    Schema,
+    /// Keeps every writer out of a repository.
+    Deploy(&'a str),
+    /// Keeps a repository's model as it is.
+    Model(&'a str),
+    /// The one writer of a group of domains, named by its first.
+    Group(DomainId),
+    /// Settles a race between two uses of one name, such as an idempotency key.
+    Name(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Wait,
+    GiveUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Existing {
+    /// The rows are new. One that is not fails the transaction.
+    Refuse,
+    Replace,
+}
+
+/// One connection. SQL numbers its parameters `?1`, `?2` and so on.
+pub(crate) trait Session: Send {
+    fn begin(&mut self, access: Access) -> Result<()>;
+    fn commit(&mut self) -> Result<()>;
+    fn rollback(&mut self) -> Result<()>;
+    /// Says whether the lock was taken.
+    fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool>;
+
+    fn has_schema(&mut self) -> Result<bool>;
+    fn migrate(&mut self, script: &str) -> Result<()>;
+    /// What the database's own check of its pages finds.
+    fn physical_faults(&mut self) -> Result<Vec<String>>;
+
+    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>>;
+    fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()>;
+
+    /// For each key, its row without the key.
+    fn get(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Option<Row>>>;
+    /// No key may come twice.
+    fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()>;
+    fn remove(&mut self, table: &Table, keys: &[Row]) -> Result<()>;
+    /// For each space, term and item, the next items of the lookup table.
+    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>>;
+
+    /// Higher than that of any batch that has been committed.
+    fn next_batch(&mut self) -> Result<BatchId>;
+    /// Keeps `next_batch` above the batches that a restore has just put in.
+    fn note_restored_batches(&mut self) -> Result<()>;
+}

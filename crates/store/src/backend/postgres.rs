@@ -1,0 +1,321 @@
+use std::{error::Error, time::Duration};
+
+use crosstie_model::BatchId;
+use postgres::{
+    Client, Config,
+    fallible_iterator::FallibleIterator,
+    types::{ToSql, Type},
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{Access, Backend, Existing, Lock, Patience, Session, Watcher, tls};
+use crate::{
+    Result, StoreError,
+    cell::{Cell, Cells, Row, row},
+    schema::{Column, Kind, LOOKUP, Table, list, names},
+};
+
+/// Every query here is meant to walk an index. Left to itself the planner scans a table that was empty when
+/// it last looked, which is the state of every table during a first load.
+///
+/// The keepalives free a dead node's locks within seconds, and the timeout those of a frozen one.
+const SETTINGS: &str = "
+    SET search_path = crosstie; SET client_min_messages = error; SET jit = off;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 4;
+    SET tcp_user_timeout = 7000; SET idle_in_transaction_session_timeout = '60s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Postgres {
+    config: Config,
+    tls: MakeRustlsConnect,
+    /// The URL without its secrets.
+    place: String,
+}
+
+impl Postgres {
+    pub fn new(url: &str) -> Result<Self> {
+        let unreadable = |cause: String| StoreError::Unopenable {
+            place: "URL".into(),
+            cause,
+            remedy: "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full, \
+                     with any special character in the password percent-encoded",
+        };
+        let (url, tls) = tls::configure(url).map_err(unreadable)?;
+        let mut config: Config = url.as_str().parse().map_err(|error| unreadable(causes(&error)))?;
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(NETWORK_PATIENCE);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("crosstie");
+        }
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        config.keepalives_idle(NETWORK_PATIENCE).keepalives_interval(NETWORK_PATIENCE).keepalives_retries(2);
+        config.tcp_user_timeout(NETWORK_PATIENCE * 3);
+        Ok(Self { config, tls, place: format!("{}{}", url.host_str().unwrap_or_default(), url.path()) })
+    }
+
+    fn open(&self) -> Result<Client> {
+        let mut client = self.config.connect(self.tls.clone()).map_err(|error| match error.into() {
+            StoreError::Failed(cause) => StoreError::Unopenable {
+                place: self.place.clone(),
+                cause,
+                remedy: "Check the user, the password and the database's name in the URL",
+            },
+            other => other,
+        })?;
+        client.batch_execute(SETTINGS)?;
+        Ok(client)
+    }
+}
+
+impl Backend for Postgres {
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(PostgresSession { client: self.open()?, access: Access::Read }))
+    }
+
+    fn watch(&self) -> Result<Box<dyn Watcher>> {
+        let mut client = self.open()?;
+        client.batch_execute("LISTEN crosstie")?;
+        Ok(Box::new(Listener(client)))
+    }
+
+    fn sessions(&self) -> usize {
+        16
+    }
+
+    fn writers(&self) -> usize {
+        4
+    }
+}
+
+struct PostgresSession {
+    client: Client,
+    access: Access,
+}
+
+type Parameter<'a> = (Box<dyn ToSql + Sync + 'a>, Type);
+
+impl PostgresSession {
+    /// One round trip: the statement is parsed, bound and run in a single message.
+    fn run(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+        let typed: Vec<_> = parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        let cell = |row: &postgres::Row, at: usize| match *row.columns()[at].type_() {
+            Type::BYTEA => row.try_get(at).map(Cell::Blob),
+            Type::TEXT => row.try_get(at).map(Cell::Text),
+            Type::BOOL => row.try_get::<_, bool>(at).map(|yes| Cell::Int(yes.into())),
+            _ => row.try_get(at).map(Cell::Int),
+        };
+        let rows = self.client.query_typed(sql, &typed)?;
+        rows.iter().map(|row| (0..row.len()).map(|at| Ok(cell(row, at)?)).collect()).collect()
+    }
+
+    fn number(&mut self, sql: &str, parameters: &[Cell]) -> Result<i64> {
+        Cells::of(self.query(sql, parameters)?.pop().unwrap_or_default()).int()
+    }
+
+    /// Runs `each` once for every key, which it knows as `wanted`. Its rows come with that key's place.
+    fn lateral(&mut self, columns: &[Column], keys: &[Row], each: &str) -> Result<Vec<(usize, Row)>> {
+        let sql = format!(
+            "SELECT found.*, wanted.ordinal - 1 FROM {} WITH ORDINALITY AS wanted({}, ordinal), LATERAL ({each}) found",
+            unnest(columns),
+            names(columns),
+        );
+        let found = self.run(&sql, &arrays(columns, keys))?;
+        found.into_iter().map(|mut row| Ok((Cells::of(Vec::from_iter(row.pop())).int()?, row))).collect()
+    }
+}
+
+fn unnest<'c>(columns: impl IntoIterator<Item = &'c Column>) -> String {
+    format!("unnest({})", list(columns, |number, _| format!("${number}"), ", "))
+}
+
+/// Rows, turned into one array for each column.
+fn arrays<'c, 'r>(columns: impl IntoIterator<Item = &'c Column>, rows: &'r [Row]) -> Vec<Parameter<'r>> {
+    macro_rules! array {
+        ($at:expr, $variant:ident) => {{
+            let cells = rows.iter().map(|row| if let Cell::$variant(value) = &row[$at] { Some(value) } else { None });
+            Box::new(cells.collect::<Vec<_>>())
+        }};
+    }
+    let array = |(at, (_, kind)): (usize, &Column)| -> Parameter<'r> {
+        match kind {
+            Kind::Int => (array!(at, Int), Type::INT8_ARRAY),
+            Kind::Text => (array!(at, Text), Type::TEXT_ARRAY),
+            Kind::Blob => (array!(at, Blob), Type::BYTEA_ARRAY),
+        }
+    };
+    columns.into_iter().enumerate().map(array).collect()
+}
+
+fn key_matches(table: &Table) -> String {
+    list(table.key, |_, name| format!("stored.{name} = wanted.{name}"), " AND ")
+}
+
+fn advisory_key(kind: &str, name: &str) -> i64 {
+    let hash = blake3::Hasher::new().update(kind.as_bytes()).update(name.as_bytes()).finalize();
+    i64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+}
+
+impl Session for PostgresSession {
+    fn begin(&mut self, access: Access) -> Result<()> {
+        self.access = access;
+        Ok(self.client.batch_execute(match access {
+            // A reader may be feeding a slow pipe, and keeps nobody waiting.
+            Access::Read => {
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
+            }
+            Access::Write => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        })?)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        Ok(self.client.batch_execute(match self.access {
+            Access::Read => "COMMIT",
+            Access::Write => "NOTIFY crosstie; COMMIT",
+        })?)
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        Ok(self.client.batch_execute("ROLLBACK")?)
+    }
+
+    fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool> {
+        let (key, mode) = match lock {
+            Lock::Schema => (advisory_key("schema", ""), ""),
+            Lock::Deploy(repo) => (advisory_key("model", repo), ""),
+            Lock::Model(repo) => (advisory_key("model", repo), "_shared"),
+            Lock::Group(first) => (advisory_key("group", &first.to_string()), ""),
+            Lock::Name(name) => (advisory_key("name", name), ""),
+        };
+        let sql = match patience {
+            Patience::Wait => format!("SELECT true FROM pg_advisory_xact_lock{mode}(?1)"),
+            Patience::GiveUp => format!("SELECT pg_try_advisory_xact_lock{mode}(?1)"),
+        };
+        Ok(self.number(&sql, &row![key])? == 1)
+    }
+
+    fn has_schema(&mut self) -> Result<bool> {
+        // The catalogue is read as a table, because a lookup by name may come from a cache.
+        let sql = "SELECT count(*) FROM pg_tables WHERE schemaname = 'crosstie' AND tablename = 'schema_version'";
+        Ok(self.number(sql, &[])? > 0)
+    }
+
+    fn migrate(&mut self, script: &str) -> Result<()> {
+        // An administrator may have made the schema for a user who is not allowed to.
+        if self.number("SELECT count(*) FROM pg_namespace WHERE nspname = 'crosstie'", &[])? == 0 {
+            self.client.batch_execute("CREATE SCHEMA crosstie")?;
+        }
+        self.client.batch_execute("CREATE SEQUENCE IF NOT EXISTS crosstie.batch_id")?;
+        let script = script.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", "");
+        Ok(self.client.batch_execute(&script)?)
+    }
+
+    fn physical_faults(&mut self) -> Result<Vec<String>> {
+        // The server's checks of its pages are an extension, and an administrator's to run.
+        Ok(Vec::new())
+    }
+
+    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
+        let parameters = parameters.iter().map(|cell| -> Parameter<'_> {
+            match cell {
+                Cell::Int(number) => (Box::new(number), Type::INT8),
+                Cell::Text(text) => (Box::new(text), Type::TEXT),
+                Cell::Blob(bytes) => (Box::new(bytes), Type::BYTEA),
+            }
+        });
+        self.run(&sql.replace('?', "$"), &parameters.collect::<Vec<_>>())
+    }
+
+    fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {
+        self.query(sql, parameters).map(drop)
+    }
+
+    fn get(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Option<Row>>> {
+        let each = format!("SELECT {} FROM {} stored WHERE {}", names(table.rest), table.name, key_matches(table));
+        let mut rows = vec![None; keys.len()];
+        for (place, row) in self.lateral(table.key, keys, &each)? {
+            rows[place] = Some(row);
+        }
+        Ok(rows)
+    }
+
+    fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()> {
+        let upsert = if existing == Existing::Replace { table.on_conflict() } else { String::new() };
+        let values = list(table.columns(), |number, _| format!("unnest(${number})"), ", ");
+        let sql = format!("INSERT INTO {} SELECT {values}{upsert}", table.name);
+        self.run(&sql, &arrays(table.columns(), rows)).map(drop)
+    }
+
+    fn remove(&mut self, table: &Table, keys: &[Row]) -> Result<()> {
+        // The inner limit keeps the planner from walking the table and looking for each row among the keys.
+        let sql = format!(
+            "DELETE FROM {name} WHERE ctid = ANY (ARRAY(
+                SELECT found.ctid FROM {} AS wanted({}), LATERAL (SELECT ctid FROM {name} stored WHERE {} LIMIT 1) found))",
+            unnest(table.key),
+            names(table.key),
+            key_matches(table),
+            name = table.name,
+        );
+        self.run(&sql, &arrays(table.key, keys)).map(drop)
+    }
+
+    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
+        let each = format!(
+            "SELECT item FROM lookup stored
+             WHERE stored.space = wanted.space AND stored.term = wanted.term AND stored.item > wanted.item
+             ORDER BY item LIMIT {}",
+            i64::try_from(limit).unwrap_or(i64::MAX)
+        );
+        let mut items = vec![Vec::new(); probes.len()];
+        for (place, row) in self.lateral(LOOKUP.key, probes, &each)? {
+            items[place].push(Cells::of(row).int()?);
+        }
+        items.iter_mut().for_each(|items| items.sort_unstable());
+        Ok(items)
+    }
+
+    fn next_batch(&mut self) -> Result<BatchId> {
+        self.number("SELECT nextval('batch_id')", &[]).map(BatchId)
+    }
+
+    fn note_restored_batches(&mut self) -> Result<()> {
+        self.execute("SELECT setval('batch_id', coalesce(max(id), 0) + 1, false) FROM batch", &[])
+    }
+}
+
+struct Listener(Client);
+
+impl Watcher for Listener {
+    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        if self.0.notifications().timeout_iter(timeout).next()?.is_some() {
+            self.0.notifications().iter().count()?;
+            return Ok(true);
+        }
+        if self.0.is_closed() { Err(StoreError::Unavailable("it closed the connection".into())) } else { Ok(false) }
+    }
+}
+
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// The classes are those of the manual's appendix "PostgreSQL Error Codes".
+impl From<postgres::Error> for StoreError {
+    fn from(error: postgres::Error) -> Self {
+        let Some(refusal) = error.as_db_error() else { return Self::Unavailable(causes(&error)) };
+        let (code, cause) = (refusal.code().code(), refusal.message().to_string());
+        match (code.get(..2).unwrap_or_default(), code) {
+            (_, "53100") => Self::Full(cause),
+            (_, "XX001" | "XX002") => Self::Damaged(cause),
+            // A lost connection, a rollback, a lack of resources, a shutdown, a standby or a timeout.
+            ("08" | "40" | "53" | "57", _) | (_, "25006" | "25P03") => Self::Unavailable(cause),
+            _ => Self::Failed(cause),
+        }
+    }
+}

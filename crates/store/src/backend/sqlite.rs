@@ -1,0 +1,280 @@
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use crosstie_model::BatchId;
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Statement, ToSql, params_from_iter,
+    types::{Assign, ValueRef},
+};
+
+use super::{Access, Backend, Existing, Lock, Patience, Session, Watcher};
+use crate::{
+    Result, StoreError,
+    cell::{Cell, Cells, Row, misfit},
+    schema::{Table, list, names},
+};
+
+/// How long a writer waits for another. Deploying a model over millions of records is the longest write.
+const PATIENCE: Duration = Duration::from_secs(600);
+const RETRY_EVERY: Duration = Duration::from_micros(500);
+const WATCH_EVERY: Duration = Duration::from_millis(20);
+
+/// A checkpoint every 64 MiB of log, so that an index page that every chunk touches is copied less often.
+const SETTINGS: &str = "
+    PRAGMA synchronous = FULL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4096;
+    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;";
+
+pub(crate) enum Sqlite {
+    /// A hub's own file, which other processes may have open too.
+    Shared(PathBuf),
+    /// A backup that is being written: one plain file, with nothing beside it.
+    NewBackup(PathBuf),
+    Backup(PathBuf),
+    Memory,
+}
+
+impl Backend for Sqlite {
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.open()?))
+    }
+
+    fn watch(&self) -> Result<Box<dyn Watcher>> {
+        let session = self.open()?;
+        Ok(Box::new(DataVersion { seen: session.number("PRAGMA data_version")?, session }))
+    }
+
+    fn sessions(&self) -> usize {
+        if matches!(self, Self::Shared(_)) { 8 } else { 1 }
+    }
+
+    fn writers(&self) -> usize {
+        1
+    }
+}
+
+impl Sqlite {
+    fn open(&self) -> Result<SqliteSession> {
+        let writable = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let (path, flags) = match self {
+            Self::Shared(path) | Self::NewBackup(path) => (path.as_path(), writable),
+            Self::Backup(path) => (path.as_path(), OpenFlags::SQLITE_OPEN_READ_ONLY),
+            Self::Memory => (Path::new(":memory:"), writable),
+        };
+        let unopenable = |cause: String, remedy| StoreError::Unopenable {
+            place: path.display().to_string(),
+            cause,
+            remedy,
+        };
+        let inaccessible =
+            |cause: String| unopenable(cause, "Check that its folder exists and that you may write there");
+        let foreign = |cause: &str| unopenable(cause.into(), "Name a file that Crosstie made, or a new one");
+        let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+            .map_err(|error| inaccessible(error.to_string()))?;
+        connection.set_prepared_statement_cache_capacity(128);
+        connection.busy_handler(Some(|attempts: i32| {
+            sleep(RETRY_EVERY);
+            RETRY_EVERY * attempts.unsigned_abs() < PATIENCE
+        }))?;
+        let census = "SELECT count(*), count(*) FILTER (WHERE name = 'ledger') FROM sqlite_schema";
+        match connection.query_row(census, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))) {
+            Ok((1.., 0)) => return Err(foreign("it holds another program's tables")),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
+                return Err(foreign("it is not a SQLite database"));
+            }
+            census => census?,
+        };
+        connection.execute_batch("PRAGMA page_size = 16384")?;
+        let mut session = SqliteSession { connection, turnstile: None };
+        if let Self::Shared(path) = self {
+            session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
+            // SQLite does not wait for the lock that the change to a log needs, so only one process may try.
+            if session.connection.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? != "wal" {
+                session.in_turn("PRAGMA journal_mode = WAL")?;
+            }
+        }
+        session.connection.execute_batch(SETTINGS)?;
+        Ok(session)
+    }
+}
+
+fn turnstile_of(database: &Path) -> std::io::Result<File> {
+    let mut name = database.as_os_str().to_owned();
+    name.push("-turn");
+    File::options().create(true).append(true).open(name)
+}
+
+struct SqliteSession {
+    connection: Connection,
+    /// SQLite's write lock has no queue, so a bulk load would take it back before anyone else woke up.
+    /// Whoever is next holds this file's lock while it waits.
+    turnstile: Option<File>,
+}
+
+impl SqliteSession {
+    fn in_turn(&self, sql: &str) -> Result<()> {
+        let unlockable = |error| StoreError::Unavailable(format!("its file cannot be locked ({error})"));
+        self.turnstile.iter().try_for_each(File::lock).map_err(unlockable)?;
+        let done = self.connection.execute_batch(sql);
+        self.turnstile.iter().try_for_each(File::unlock).map_err(unlockable)?;
+        Ok(done?)
+    }
+
+    fn number(&self, sql: &str) -> Result<i64> {
+        Ok(self.connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?)
+    }
+
+    fn for_each(&self, sql: &str, rows: &[Row]) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        for row in rows {
+            statement.execute(params_from_iter(row))?;
+        }
+        Ok(())
+    }
+}
+
+fn key_matches(table: &Table) -> String {
+    list(table.key, |number, name| format!("{name} = ?{number}"), " AND ")
+}
+
+fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell]) -> Result<Vec<Row>> {
+    let width = statement.column_count();
+    let cell = |value: ValueRef<'_>| match value {
+        ValueRef::Integer(number) => Ok(Cell::Int(number)),
+        ValueRef::Text(_) => value.as_str().map(Cell::from).map_err(|_| misfit("UTF-8")),
+        ValueRef::Blob(bytes) => Ok(Cell::Blob(bytes.into())),
+        ValueRef::Null | ValueRef::Real(_) => Err(misfit("a number, text or bytes")),
+    };
+    statement
+        .query_and_then(params_from_iter(parameters), |row| (0..width).map(|at| cell(row.get_ref(at)?)).collect())?
+        .collect()
+}
+
+/// The database is in this process, so a loop over one prepared statement is as good as a set.
+impl Session for SqliteSession {
+    fn begin(&mut self, access: Access) -> Result<()> {
+        match access {
+            Access::Read => Ok(self.connection.execute_batch("BEGIN")?),
+            Access::Write => self.in_turn("BEGIN IMMEDIATE"),
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        Ok(self.connection.execute_batch("COMMIT")?)
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        // A full disk ends the transaction by itself.
+        if self.connection.is_autocommit() { Ok(()) } else { Ok(self.connection.execute_batch("ROLLBACK")?) }
+    }
+
+    fn lock(&mut self, _: Lock<'_>, _: Patience) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn has_schema(&mut self) -> Result<bool> {
+        Ok(self.number("SELECT count(*) FROM sqlite_schema WHERE name = 'schema_version'")? > 0)
+    }
+
+    fn migrate(&mut self, script: &str) -> Result<()> {
+        Ok(self.connection.execute_batch(script)?)
+    }
+
+    fn physical_faults(&mut self) -> Result<Vec<String>> {
+        let report = self.query("SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'", &[])?;
+        report.into_iter().map(|row| Cells::of(row).text()).collect()
+    }
+
+    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
+        rows_of(&mut *self.connection.prepare_cached(sql)?, parameters)
+    }
+
+    fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute(params_from_iter(parameters))?;
+        Ok(())
+    }
+
+    fn get(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Option<Row>>> {
+        let wanted = if table.rest.is_empty() { "1".into() } else { names(table.rest) };
+        let sql = format!("SELECT {wanted} FROM {} WHERE {}", table.name, key_matches(table));
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        keys.iter().map(|key| Ok(rows_of(&mut statement, key)?.pop())).collect()
+    }
+
+    fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()> {
+        let values = list(table.columns(), |number, _| format!("?{number}"), ", ");
+        let upsert = if existing == Existing::Replace { table.on_conflict() } else { String::new() };
+        self.for_each(&format!("INSERT INTO {} VALUES ({values}){upsert}", table.name), rows)
+    }
+
+    fn remove(&mut self, table: &Table, keys: &[Row]) -> Result<()> {
+        self.for_each(&format!("DELETE FROM {} WHERE {}", table.name, key_matches(table)), keys)
+    }
+
+    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
+        let sql = "SELECT item FROM lookup WHERE space = ?1 AND term = ?2 AND item > ?3 ORDER BY item";
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut items = |probe| -> rusqlite::Result<_> {
+            statement.query_map(params_from_iter(probe), |row| row.get(0))?.take(limit).collect()
+        };
+        probes.iter().map(|probe| Ok(items(probe)?)).collect()
+    }
+
+    fn next_batch(&mut self) -> Result<BatchId> {
+        self.number("SELECT coalesce(max(id), 0) + 1 FROM batch").map(BatchId)
+    }
+
+    fn note_restored_batches(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// SQLite tells of other connections' commits only by a number that can be polled.
+struct DataVersion {
+    session: SqliteSession,
+    seen: i64,
+}
+
+impl Watcher for DataVersion {
+    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        let start = Instant::now();
+        while start.elapsed() < timeout {
+            sleep(WATCH_EVERY);
+            let version = self.session.number("PRAGMA data_version")?;
+            if std::mem::replace(&mut self.seen, version) != version {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl ToSql for Cell {
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Self::Int(number) => number.to_sql(assign),
+            Self::Text(text) => text.to_sql(assign),
+            Self::Blob(bytes) => bytes.to_sql(assign),
+        }
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        let cause = error.to_string();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full(cause),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                Self::Unavailable("another process has kept it locked for too long".into())
+            }
+            Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => {
+                Self::Unavailable(format!("{cause}; its disk may be full or failing"))
+            }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(cause),
+            _ => Self::Failed(cause),
+        }
+    }
+}

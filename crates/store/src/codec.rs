@@ -1,0 +1,25 @@
+//! A stored body is CBOR inside an LZ4 block. A record repeats its values in each source's view,
+//! and compression takes the repeats out again.
+
+use minicbor::{Decode, Encode};
+
+use crate::{Result, StoreError};
+
+/// LZ4 cannot shrink anything by more than this, so a longer stated length is damage, not an allocation to make.
+const BEST_RATIO: usize = 256;
+
+pub(crate) fn pack(body: &impl Encode<()>) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(1024);
+    minicbor::encode(body, &mut plain).expect("writing to memory cannot fail");
+    lz4_flex::compress_prepend_size(&plain)
+}
+
+pub(crate) fn unpack<T: for<'b> Decode<'b, ()>>(packed: &[u8]) -> Result<T> {
+    let (length, block) = lz4_flex::block::uncompressed_size(packed).map_err(unreadable)?;
+    let plain = lz4_flex::decompress(block, length.min(block.len() * BEST_RATIO)).map_err(unreadable)?;
+    minicbor::decode(&plain).map_err(unreadable)
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("a stored value cannot be read ({cause})"))
+}

@@ -1,0 +1,70 @@
+-- Written for SQLite. For PostgreSQL, INTEGER becomes BIGINT, BLOB becomes BYTEA and WITHOUT ROWID goes.
+--
+-- The ID of a record, entry, delivery or conflict has its domain in the high bits, and so do `scope`
+-- (domain, source), `space` (domain, kind of lookup) and `line` (domain, source, queue). A domain's
+-- rows are therefore one range of each table.
+
+CREATE TABLE schema_version (version INTEGER NOT NULL);
+INSERT INTO schema_version VALUES (1);
+
+CREATE TABLE repo (
+    name TEXT NOT NULL PRIMARY KEY, id INTEGER NOT NULL, version INTEGER NOT NULL,
+    model TEXT NOT NULL, numbering TEXT NOT NULL
+);
+-- A removed domain keeps its row, so that its tag is never given out again.
+CREATE TABLE domain (id INTEGER PRIMARY KEY, repo TEXT NOT NULL);
+CREATE TABLE ledger (domain INTEGER PRIMARY KEY, body BLOB NOT NULL);
+
+CREATE TABLE record (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE version (
+    record INTEGER NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (record, number)
+) WITHOUT ROWID;
+CREATE TABLE entry (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL, cause INTEGER NOT NULL, is_open INTEGER NOT NULL,
+    body BLOB NOT NULL
+);
+CREATE INDEX entry_by_state ON entry (is_open, id);
+CREATE TABLE tombstone (
+    scope INTEGER NOT NULL, entity BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (scope, entity)
+) WITHOUT ROWID;
+CREATE TABLE delivery (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE conflict (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+
+-- These three follow from the records, the entries and the model.
+CREATE TABLE link (
+    scope INTEGER NOT NULL, entity BLOB NOT NULL, record INTEGER NOT NULL, is_live INTEGER NOT NULL,
+    digest BLOB NOT NULL, PRIMARY KEY (scope, entity)
+) WITHOUT ROWID;
+CREATE TABLE lookup (
+    space INTEGER NOT NULL, term INTEGER NOT NULL, item INTEGER NOT NULL, PRIMARY KEY (space, term, item)
+) WITHOUT ROWID;
+CREATE TABLE request (
+    line INTEGER NOT NULL, place INTEGER NOT NULL, record INTEGER NOT NULL, replica INTEGER NOT NULL,
+    PRIMARY KEY (line, place, record, replica)
+) WITHOUT ROWID;
+
+-- What is left of a cascade: the items of a lookup that have yet to be looked at again.
+CREATE TABLE wake (
+    space INTEGER NOT NULL, term INTEGER NOT NULL, after_item INTEGER NOT NULL, PRIMARY KEY (space, term)
+) WITHOUT ROWID;
+
+CREATE TABLE batch (id INTEGER PRIMARY KEY, domain INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE queue (
+    scope INTEGER NOT NULL, place INTEGER NOT NULL, batch INTEGER NOT NULL, PRIMARY KEY (scope, place, batch)
+) WITHOUT ROWID;
+CREATE TABLE batch_input (
+    batch INTEGER NOT NULL, start INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (batch, start)
+);
+CREATE TABLE batch_result (
+    batch INTEGER NOT NULL, start INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (batch, start)
+);
+CREATE TABLE event (
+    batch INTEGER NOT NULL, entity INTEGER NOT NULL, serial INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (batch, entity, serial)
+) WITHOUT ROWID;
+CREATE TABLE idempotency (
+    scope INTEGER NOT NULL, name BLOB NOT NULL, digest BLOB NOT NULL, batch INTEGER NOT NULL,
+    PRIMARY KEY (scope, name)
+) WITHOUT ROWID;
+
+CREATE TABLE token (digest BLOB NOT NULL PRIMARY KEY, name TEXT NOT NULL);

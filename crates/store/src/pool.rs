@@ -1,0 +1,90 @@
+//! Sessions that are kept for reuse. Unlike a general pool it reports at once that the database is down,
+//! rather than at the end of a timeout, and it keeps no thread of its own.
+
+use std::{
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use crate::{
+    Result, StoreError,
+    backend::{Access, Backend, Session},
+};
+
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(crate) struct Pool {
+    pub backend: Box<dyn Backend>,
+    state: Mutex<State>,
+    returned: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last one in is the first out: its cache is the warmest.
+    idle: Vec<Box<dyn Session>>,
+    lent: usize,
+    writing: usize,
+}
+
+/// A place in the pool, which is given up when this is dropped.
+pub(crate) struct Seat<'p> {
+    pool: &'p Pool,
+    access: Access,
+}
+
+impl Pool {
+    pub fn new(backend: Box<dyn Backend>, first: Box<dyn Session>) -> Self {
+        Self { backend, state: Mutex::new(State { idle: vec![first], ..State::default() }), returned: Condvar::new() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A session on which a transaction has begun.
+    pub fn begin(&self, access: Access) -> Result<(Box<dyn Session>, Seat<'_>)> {
+        let (idle, seat) = self.take_seat(access)?;
+        if let Some(mut session) = idle {
+            match session.begin(access) {
+                // The server may have restarted since this one was last used.
+                Err(StoreError::Unavailable(_)) => {}
+                begun => return begun.map(|()| (session, seat)),
+            }
+        }
+        let mut session = self.backend.connect()?;
+        session.begin(access)?;
+        Ok((session, seat))
+    }
+
+    fn take_seat(&self, access: Access) -> Result<(Option<Box<dyn Session>>, Seat<'_>)> {
+        let seats = self.backend.sessions();
+        // Writers that wait for a lock must leave room for readers.
+        let is_full = |state: &mut State| {
+            state.lent >= seats || access == Access::Write && state.writing >= (seats * 3).div_ceil(4)
+        };
+        let (mut state, waited) =
+            self.returned.wait_timeout_while(self.state(), PATIENCE, is_full).unwrap_or_else(PoisonError::into_inner);
+        if waited.timed_out() {
+            return Err(StoreError::Unavailable("every connection to it is busy".into()));
+        }
+        state.lent += 1;
+        state.writing += usize::from(access == Access::Write);
+        Ok((state.idle.pop(), Seat { pool: self, access }))
+    }
+}
+
+impl Seat<'_> {
+    pub fn keep(&self, session: Box<dyn Session>) {
+        self.pool.state().idle.push(session);
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut state = self.pool.state();
+        state.lent -= 1;
+        state.writing -= usize::from(self.access == Access::Write);
+        self.pool.returned.notify_all();
+    }
+}

@@ -1,0 +1,63 @@
+use std::path::{Path, PathBuf};
+
+use crate::{
+    Result, StoreError, Transaction,
+    backend::{Access, Backend, Postgres, Sqlite, Watcher},
+    pool::Pool,
+    schema,
+};
+
+/// An open database. Its calls block, so none of them, dropping it included, may run on an async thread.
+pub struct Store {
+    pool: Pool,
+}
+
+impl Store {
+    /// Opens a SQLite file, which is made if it is missing, or a `postgres://` URL, and brings its schema up to date.
+    pub fn open(location: &str) -> Result<Self> {
+        match location.split_once("://") {
+            None => Self::migrated(Box::new(Sqlite::Shared(file_named(location)))),
+            Some(("postgres" | "postgresql", _)) => Self::migrated(Box::new(Postgres::new(location)?)),
+            Some((scheme, _)) => Err(StoreError::Unopenable {
+                place: format!("{scheme}://…"),
+                cause: "Crosstie keeps its data in SQLite or PostgreSQL".into(),
+                remedy: "Give a file's path, or a postgres:// URL",
+            }),
+        }
+    }
+
+    /// A database that lasts as long as this value.
+    pub fn in_memory() -> Result<Self> {
+        Self::migrated(Box::new(Sqlite::Memory))
+    }
+
+    pub(crate) fn migrated(backend: Box<dyn Backend>) -> Result<Self> {
+        let mut session = backend.connect()?;
+        schema::migrate(&mut *session)?;
+        Ok(Self { pool: Pool::new(backend, session) })
+    }
+
+    pub fn read(&self) -> Result<Transaction<'_>> {
+        Transaction::begin(&self.pool, Access::Read)
+    }
+
+    /// The commit is on disk when it returns.
+    pub fn write(&self) -> Result<Transaction<'_>> {
+        Transaction::begin(&self.pool, Access::Write)
+    }
+
+    pub fn watch(&self) -> Result<Box<dyn Watcher>> {
+        self.pool.backend.watch()
+    }
+
+    /// How many workers are worth running.
+    pub fn writers(&self) -> usize {
+        self.pool.backend.writers()
+    }
+}
+
+/// SQLite takes a few names for a database in memory, which would lose all that it was given.
+fn file_named(location: &str) -> PathBuf {
+    let is_special = location.is_empty() || location.starts_with(':') || location.starts_with("file:");
+    if is_special { Path::new(".").join(location) } else { location.into() }
+}

@@ -1,0 +1,176 @@
+//! Batches: their queue, their entities until they are processed, and what became of each.
+
+use std::collections::BTreeMap;
+
+use crosstie_engine::{Event, Outcome, Verdict};
+use crosstie_model::{BatchId, DomainId, Moment, RawEntity, SourceId, TransactionId};
+use minicbor::{Decode, Encode};
+
+use super::keys;
+use crate::{
+    Result, Transaction,
+    cell::{Cells, Row, row},
+    codec::pack,
+    schema::{BATCH, IDEMPOTENCY, INPUT, QUEUE, RESULT},
+    transaction::body,
+};
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Batch {
+    #[n(0)]
+    pub id: BatchId,
+    #[n(1)]
+    pub domain: DomainId,
+    #[n(2)]
+    pub source: SourceId,
+    #[n(3)]
+    pub size: u32,
+    /// How many of its entities have been processed.
+    #[n(4)]
+    pub done: u32,
+    #[n(5)]
+    pub outcomes: BTreeMap<Outcome, u32>,
+    #[n(6)]
+    pub received_at: Moment,
+    #[n(7)]
+    pub finished_at: Option<Moment>,
+    /// About what its entities take in memory.
+    #[n(8)]
+    pub bytes: u64,
+}
+
+/// A run of a batch's entities, or of their verdicts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part<T> {
+    /// The transaction of its first item.
+    pub first: TransactionId,
+    pub items: Vec<T>,
+}
+
+impl Batch {
+    pub fn is_done(&self) -> bool {
+        self.done == self.size
+    }
+
+    /// The transaction of the next entity to be processed.
+    pub fn next(&self) -> TransactionId {
+        TransactionId { batch: self.id, position: self.done }
+    }
+
+    /// One that has been started keeps the front, even from a lower number that another node commits late.
+    fn queue_row(&self) -> Option<Row> {
+        let place = if self.done > 0 { 0 } else { self.id.0 };
+        (!self.is_done()).then(|| row![keys::scope(self.domain, self.source), place, self.id.0])
+    }
+}
+
+impl<T: Encode<()>> Part<T> {
+    fn row(&self) -> Row {
+        row![self.first.batch.0, self.first.position, pack(&self.items)]
+    }
+}
+
+fn batch_in(cells: &mut Cells) -> Result<Batch> {
+    cells.int::<i64>()?;
+    body(cells)
+}
+
+impl Transaction<'_> {
+    pub fn next_batch_id(&mut self) -> Result<BatchId> {
+        self.session()?.next_batch()
+    }
+
+    pub fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
+        self.get_one(BATCH, row![id.0], batch_in)
+    }
+
+    /// Writes batches as they are now, and moves them in the queue from where they were.
+    pub fn put_batches(&mut self, before: &[Batch], now: &[Batch]) -> Result<()> {
+        self.remove(QUEUE, before.iter().filter_map(Batch::queue_row))?;
+        self.add(QUEUE, now.iter().filter_map(Batch::queue_row))?;
+        self.put(BATCH, now.iter().map(|batch| row![batch.id.0, batch.domain.0, pack(batch)]))
+    }
+
+    /// A source's unfinished batches, in the order in which they are to be processed.
+    pub fn queued(&mut self, domain: DomainId, source: SourceId, limit: usize) -> Result<Vec<Batch>> {
+        let sql = "SELECT (SELECT body FROM batch WHERE id = queue.batch) FROM queue
+                   WHERE scope = ?1 ORDER BY place, batch LIMIT ?2";
+        self.select_bodies(sql, &row![keys::scope(domain, source), limit])
+    }
+
+    pub fn queue_length(&mut self, domain: DomainId, source: SourceId) -> Result<u64> {
+        self.count("queue WHERE scope = ?1", &row![keys::scope(domain, source)])
+    }
+
+    /// The first unfinished batch of each source that has one, in every repository.
+    pub fn queue_heads(&mut self) -> Result<Vec<Batch>> {
+        let sql = "SELECT scope FROM queue WHERE scope > ?1 ORDER BY scope LIMIT 1";
+        let (mut heads, mut after) = (Vec::new(), -1_i64);
+        while let Some(scope) = self.select(sql, &row![after], |cells| cells.int())?.pop() {
+            let (domain, source) = keys::split_scope(scope);
+            heads.extend(self.queued(domain, source, 1)?);
+            after = scope;
+        }
+        Ok(heads)
+    }
+
+    pub fn add_input(&mut self, parts: &[Part<RawEntity>]) -> Result<()> {
+        self.add(INPUT, parts.iter().map(Part::row))
+    }
+
+    /// The next part of each of several batches, or up to `limit` parts of a single one.
+    pub fn input(&mut self, batches: &[Batch], limit: usize) -> Result<Vec<Part<RawEntity>>> {
+        let firsts: Vec<_> = batches.iter().map(Batch::next).collect();
+        if let [first] = firsts[..] {
+            let sql = "SELECT start, body FROM batch_input WHERE batch = ?1 AND start >= ?2 ORDER BY start LIMIT ?3";
+            return self.select(sql, &row![first.batch.0, first.position, limit], |cells| {
+                Ok(Part { first: TransactionId { position: cells.int()?, ..first }, items: body(cells)? })
+            });
+        }
+        let found = self.get(INPUT, firsts.iter().map(|first| row![first.batch.0, first.position]), body)?;
+        Ok(firsts.into_iter().zip(found).map_while(|(first, items)| Some(Part { first, items: items? })).collect())
+    }
+
+    pub fn remove_input(&mut self, batch: BatchId) -> Result<()> {
+        self.execute("DELETE FROM batch_input WHERE batch = ?1", &row![batch.0])
+    }
+
+    /// Keeps the verdicts of these parts in place of their entities.
+    pub fn add_verdicts(&mut self, parts: &[Part<Verdict>]) -> Result<()> {
+        self.remove(INPUT, parts.iter().map(|part| row![part.first.batch.0, part.first.position]))?;
+        self.add(RESULT, parts.iter().map(Part::row))
+    }
+
+    /// The first verdict of each entity that has been processed, in batch order.
+    pub fn verdicts(&mut self, batch: BatchId) -> Result<Vec<Verdict>> {
+        let sql = "SELECT body FROM batch_result WHERE batch = ?1 ORDER BY start";
+        Ok(self.select_bodies::<Vec<Verdict>>(sql, &row![batch.0])?.into_iter().flatten().collect())
+    }
+
+    pub fn first_verdict(&mut self, id: TransactionId) -> Result<Option<Verdict>> {
+        let sql = "SELECT start, body FROM batch_result WHERE batch = ?1 AND start <= ?2 ORDER BY start DESC LIMIT 1";
+        let found = self.select(sql, &row![id.batch.0, id.position], |cells| {
+            let (start, verdicts): (u32, Vec<Verdict>) = (cells.int()?, body(cells)?);
+            Ok(verdicts.into_iter().nth((id.position - start) as usize))
+        });
+        Ok(found?.pop().flatten())
+    }
+
+    /// What has happened to a transaction since its first verdict, oldest first.
+    pub fn events(&mut self, id: TransactionId) -> Result<Vec<Event>> {
+        let sql = "SELECT body FROM event WHERE batch = ?1 AND entity = ?2 ORDER BY serial";
+        self.select_bodies(sql, &row![id.batch.0, id.position])
+    }
+
+    /// The batch that was sent under an idempotency key, and the digest of its entities.
+    pub fn batch_under(&mut self, domain: DomainId, source: SourceId, key: &str) -> Result<Option<(Vec<u8>, BatchId)>> {
+        self.get_one(IDEMPOTENCY, row![keys::scope(domain, source), keys::name(key)], |cells| {
+            Ok((cells.blob()?, BatchId(cells.int()?)))
+        })
+    }
+
+    pub fn file_batch_under(&mut self, batch: &Batch, key: &str, digest: &[u8]) -> Result<()> {
+        let scope = keys::scope(batch.domain, batch.source);
+        self.add(IDEMPOTENCY, [row![scope, keys::name(key), digest.to_vec(), batch.id.0]])
+    }
+}

@@ -1,0 +1,53 @@
+//! Answers the engine's questions.
+
+use crosstie_engine::{Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Tombstone};
+use crosstie_model::{DomainId, EntryId, RecordId};
+
+use super::keys;
+use crate::{
+    StoreError, Transaction,
+    cell::{Cells, row},
+    schema::{ENTRY, LEDGER, LINK, RECORD, TOMBSTONE},
+    transaction::body,
+};
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Unreadable(Box::new(error))
+    }
+}
+
+impl Facts for Transaction<'_> {
+    fn ledger(&mut self, domain: DomainId) -> Result<Ledger, Fault> {
+        Ok(self.get_one(LEDGER, row![domain.0], body)?.unwrap_or_default())
+    }
+
+    fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault> {
+        Ok(self.get(RECORD, ids.iter().map(|id| row![id.0]), body)?)
+    }
+
+    fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault> {
+        let read = |cells: &mut Cells| {
+            let _filters: [i64; 3] = [cells.int()?, cells.int()?, cells.int()?];
+            body(cells)
+        };
+        Ok(self.get(ENTRY, ids.iter().map(|id| row![id.0]), read)?)
+    }
+
+    fn links(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault> {
+        let read = |cells: &mut Cells| {
+            let (record, live) = (RecordId(cells.int()?), cells.int::<i64>()? != 0);
+            Ok(LinkRow { record, live, digest: cells.blob()?.try_into().ok().map(Digest) })
+        };
+        Ok(self.get(LINK, entities.iter().map(keys::entity), read)?)
+    }
+
+    fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault> {
+        Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
+    }
+
+    fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {
+        let probes = probes.iter().map(|probe| keys::lookup(&(probe.key, probe.after)));
+        Ok(self.unless_empty(probes, |session, probes| session.probe(probes, limit))?)
+    }
+}

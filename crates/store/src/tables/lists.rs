@@ -1,0 +1,81 @@
+//! Pages of a domain's rows. Each is one walk along an index, from just above the last row of the page before.
+
+use crosstie_engine::{Cause, Conflict, Delivery, Entry, Queue, Record, ReplicaNumber, RequestRow, Version};
+use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId, SourceId};
+
+use super::keys;
+use crate::{Result, Transaction, cell::row, schema::DELIVERY, transaction::body};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EntryFilter {
+    pub is_open: Option<bool>,
+    pub source: Option<SourceId>,
+    pub cause: Option<Cause>,
+}
+
+impl EntryFilter {
+    pub const OPEN: Self = Self { is_open: Some(true), source: None, cause: None };
+}
+
+impl Transaction<'_> {
+    pub fn records_after(&mut self, after: RecordId, limit: usize) -> Result<Vec<Record>> {
+        let sql = "SELECT body FROM record WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
+        self.select_bodies(sql, &row![after.0, RecordId::ceiling(after.domain()).0, limit])
+    }
+
+    /// The versions that later ones have replaced.
+    pub fn versions_after(&mut self, record: RecordId, after: u32, limit: usize) -> Result<Vec<Version>> {
+        let sql = "SELECT body FROM version WHERE record = ?1 AND number > ?2 ORDER BY number LIMIT ?3";
+        self.select_bodies(sql, &row![record.0, after, limit])
+    }
+
+    pub fn entries_after(&mut self, after: EntryId, filter: EntryFilter, limit: usize) -> Result<Vec<Entry>> {
+        let mut sql = String::from("SELECT body FROM entry WHERE id > ?1 AND id < ?2");
+        let mut parameters = row![after.0, EntryId::ceiling(after.domain()).0, limit];
+        for (column, wanted) in [
+            ("is_open", filter.is_open.map(i64::from)),
+            ("source", filter.source.map(|source| source.0.into())),
+            ("cause", filter.cause.map(|cause| cause as i64)),
+        ] {
+            if let Some(wanted) = wanted {
+                parameters.push(wanted.into());
+                sql += &format!(" AND {column} = ?{}", parameters.len());
+            }
+        }
+        self.select_bodies(&(sql + " ORDER BY id LIMIT ?3"), &parameters)
+    }
+
+    pub fn conflicts_after(&mut self, after: ConflictId, limit: usize) -> Result<Vec<Conflict>> {
+        let sql = "SELECT body FROM conflict WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
+        self.select_bodies(sql, &row![after.0, ConflictId::ceiling(after.domain()).0, limit])
+    }
+
+    pub fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>> {
+        self.get_one(DELIVERY, row![id.0], body)
+    }
+
+    /// The front of one of a channel's queues.
+    pub fn requests(
+        &mut self,
+        domain: DomainId,
+        source: SourceId,
+        queue: Queue,
+        limit: usize,
+    ) -> Result<Vec<RequestRow>> {
+        let record = RecordId::floor(domain);
+        self.requests_after(RequestRow { source, queue, rank: i64::MIN, record, replica: ReplicaNumber(0) }, limit)
+    }
+
+    /// Those behind this one in its queue.
+    pub fn requests_after(&mut self, after: RequestRow, limit: usize) -> Result<Vec<RequestRow>> {
+        let sql = "SELECT place, record, replica FROM request
+                   WHERE line = ?1 AND (place, record, replica) > (?2, ?3, ?4)
+                   ORDER BY place, record, replica LIMIT ?5";
+        let mut parameters = keys::request(&after);
+        parameters.push(limit.into());
+        self.select(sql, &parameters, |cells| {
+            let (rank, record, replica) = (cells.int()?, RecordId(cells.int()?), ReplicaNumber(cells.int()?));
+            Ok(RequestRow { rank, record, replica, ..after })
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Work on a whole domain: clearing its rows for a new model, and counting them for `verify`.
+
+use std::ops::Range;
+
+use crosstie_engine::{IndexKey, RequestRow};
+use crosstie_model::{DomainId, RecordId, SourceId};
+
+use super::keys;
+use crate::{
+    Result, Transaction,
+    cell::{Cell, row},
+    schema::*,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowCounts {
+    pub links: u64,
+    pub lookups: u64,
+    pub requests: u64,
+    pub versions: u64,
+    pub conflicts: u64,
+    pub tombstones: u64,
+}
+
+/// Entries, deliveries and conflicts are numbered as records are.
+fn ids(domain: DomainId) -> Range<i64> {
+    RecordId::floor(domain).0..RecordId::ceiling(domain).0
+}
+
+/// The rows whose first column is between two parameters.
+fn within(table: &Table) -> String {
+    format!("{} WHERE {first} >= ?1 AND {first} < ?2", table.name, first = table.key[0].0)
+}
+
+impl Transaction<'_> {
+    pub(super) fn count(&mut self, rows: &str, parameters: &[Cell]) -> Result<u64> {
+        Ok(self.select(&format!("SELECT count(*) FROM {rows}"), parameters, |cells| cells.int())?.pop().unwrap_or(0))
+    }
+
+    fn clear(&mut self, table: &Table, range: Range<i64>) -> Result<()> {
+        self.execute(&format!("DELETE FROM {}", within(table)), &row![range.start, range.end])
+    }
+
+    /// Removes the rows that follow from the domain's records and entries.
+    pub fn clear_derived(&mut self, domain: DomainId) -> Result<()> {
+        self.clear(LINK, keys::scopes(domain))?;
+        self.clear(LOOKUP, keys::spaces(domain))?;
+        self.clear(WAKE, keys::spaces(domain))?;
+        self.clear(REQUEST, keys::lines(domain))
+    }
+
+    /// Forgets the deletes that a removed source sent.
+    pub fn clear_source(&mut self, domain: DomainId, source: SourceId) -> Result<()> {
+        let scope = keys::scope(domain, source);
+        self.clear(TOMBSTONE, scope..scope + 1)
+    }
+
+    /// Removes all that the domain holds. Its batches keep their counts, so that no number is used twice.
+    pub fn clear_domain(&mut self, domain: DomainId) -> Result<()> {
+        self.clear_derived(domain)?;
+        for table in [RECORD, VERSION, ENTRY, DELIVERY, CONFLICT] {
+            self.clear(table, ids(domain))?;
+        }
+        for table in [TOMBSTONE, IDEMPOTENCY] {
+            self.clear(table, keys::scopes(domain))?;
+        }
+        for table in [RESULT, EVENT] {
+            let sql = format!("DELETE FROM {} WHERE batch IN (SELECT id FROM batch WHERE domain = ?1)", table.name);
+            self.execute(&sql, &row![domain.0])?;
+        }
+        self.remove(LEDGER, [row![domain.0]])
+    }
+
+    pub fn row_counts(&mut self, domain: DomainId) -> Result<RowCounts> {
+        let mut count = |table, range: Range<i64>| self.count(&within(table), &row![range.start, range.end]);
+        Ok(RowCounts {
+            links: count(LINK, keys::scopes(domain))?,
+            lookups: count(LOOKUP, keys::spaces(domain))?,
+            requests: count(REQUEST, keys::lines(domain))?,
+            versions: count(VERSION, ids(domain))?,
+            conflicts: count(CONFLICT, ids(domain))?,
+            tombstones: count(TOMBSTONE, keys::scopes(domain))?,
+        })
+    }
+
+    pub fn has_lookups(&mut self, rows: &[(IndexKey, i64)]) -> Result<Vec<bool>> {
+        Ok(self.get(LOOKUP, rows.iter().map(keys::lookup), |_| Ok(()))?.iter().map(Option::is_some).collect())
+    }
+
+    pub fn has_requests(&mut self, rows: &[RequestRow]) -> Result<Vec<bool>> {
+        Ok(self.get(REQUEST, rows.iter().map(keys::request), |_| Ok(()))?.iter().map(Option::is_some).collect())
+    }
+}

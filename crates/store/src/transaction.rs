@@ -1,0 +1,119 @@
+use minicbor::Decode;
+
+use crate::{
+    Lock, Patience, Result, StoreError,
+    backend::{Access, Existing, Session},
+    cell::{Cell, Cells, Row},
+    codec::unpack,
+    pool::{Pool, Seat},
+    schema::Table,
+};
+
+/// Rolled back if it is dropped. What can be read and written is in `tables`.
+pub struct Transaction<'s> {
+    /// None once it has ended.
+    session: Option<Box<dyn Session>>,
+    seat: Seat<'s>,
+}
+
+impl<'s> Transaction<'s> {
+    pub(crate) fn begin(pool: &'s Pool, access: Access) -> Result<Self> {
+        pool.begin(access).map(|(session, seat)| Self { session: Some(session), seat })
+    }
+
+    /// If this fails as unavailable, the commit may or may not have happened.
+    pub fn commit(mut self) -> Result<()> {
+        self.session()?.commit()?;
+        self.session.take().into_iter().for_each(|session| self.seat.keep(session));
+        Ok(())
+    }
+
+    /// Says whether the lock was taken.
+    pub fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool> {
+        self.session()?.lock(lock, patience)
+    }
+
+    /// What the database's own check of its pages finds.
+    pub fn physical_faults(&mut self) -> Result<Vec<String>> {
+        self.session()?.physical_faults()
+    }
+
+    pub(crate) fn session(&mut self) -> Result<&mut (dyn Session + 'static)> {
+        self.session.as_deref_mut().ok_or_else(|| StoreError::Failed("the transaction has ended".into()))
+    }
+
+    pub(crate) fn select<T>(
+        &mut self,
+        sql: &str,
+        parameters: &[Cell],
+        read: impl Fn(&mut Cells) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.session()?.query(sql, parameters)?.into_iter().map(|row| read(&mut Cells::of(row))).collect()
+    }
+
+    /// For a query whose one column is a body.
+    pub(crate) fn select_bodies<T: for<'b> Decode<'b, ()>>(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<T>> {
+        self.select(sql, parameters, body)
+    }
+
+    pub(crate) fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {
+        self.session()?.execute(sql, parameters)
+    }
+
+    pub(crate) fn get<T>(
+        &mut self,
+        table: &Table,
+        keys: impl IntoIterator<Item = Row>,
+        read: impl Fn(&mut Cells) -> Result<T>,
+    ) -> Result<Vec<Option<T>>> {
+        let rows = self.unless_empty(keys, |session, keys| session.get(table, keys))?;
+        rows.into_iter().map(|row| row.map(|row| read(&mut Cells::of(row))).transpose()).collect()
+    }
+
+    pub(crate) fn get_one<T>(
+        &mut self,
+        table: &Table,
+        key: Row,
+        read: impl Fn(&mut Cells) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.get(table, [key], read)?.pop().flatten())
+    }
+
+    pub(crate) fn add(&mut self, table: &Table, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        self.unless_empty(rows, |session, rows| session.put(table, rows, Existing::Refuse))
+    }
+
+    pub(crate) fn put(&mut self, table: &Table, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        self.unless_empty(rows, |session, rows| session.put(table, rows, Existing::Replace))
+    }
+
+    pub(crate) fn remove(&mut self, table: &Table, keys: impl IntoIterator<Item = Row>) -> Result<()> {
+        self.unless_empty(keys, |session, keys| session.remove(table, keys))
+    }
+
+    /// An empty set costs no round trip.
+    pub(crate) fn unless_empty<T: Default>(
+        &mut self,
+        rows: impl IntoIterator<Item = Row>,
+        act: impl FnOnce(&mut dyn Session, &[Row]) -> Result<T>,
+    ) -> Result<T> {
+        let rows: Vec<Row> = rows.into_iter().collect();
+        if rows.is_empty() { Ok(T::default()) } else { act(self.session()?, &rows) }
+    }
+}
+
+/// Reads a row's next cell as a body.
+pub(crate) fn body<T: for<'b> Decode<'b, ()>>(cells: &mut Cells) -> Result<T> {
+    unpack(&cells.blob()?)
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        // A session that cannot roll back is closed, which comes to the same.
+        if let Some(mut session) = self.session.take()
+            && session.rollback().is_ok()
+        {
+            self.seat.keep(session);
+        }
+    }
+}
