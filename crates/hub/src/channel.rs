@@ -3,8 +3,8 @@
 use std::{collections::HashMap, fmt, str::FromStr};
 
 use crosstie_engine::{
-    Delivery, Facts, Identity, Op, Queue, Receipt, ReplicaNumber, Request, RequestAction, RequestRow, SourceState,
-    Written,
+    Delivery, Facts, Identity, Op, Queue, Receipt, ReplicaNumber, Request, RequestAction, RequestRow,
+    SourceState, Written,
 };
 use crosstie_model::{DeliveryId, Domain, Raw, RecordId, Source};
 use crosstie_store::{Patience, Transaction};
@@ -61,7 +61,9 @@ impl Repo {
     /// The delivery in flight, or else a new one of the oldest requests that are due.
     pub fn fetch(&self, domain: &str, source: &str, limit: usize) -> Result<DeliveryView> {
         if !(1..=LARGEST_DELIVERY).contains(&limit) {
-            return Err(Error::Invalid(format!("`limit` is {limit}. Ask for 1 to {LARGEST_DELIVERY} requests")));
+            return Err(Error::Invalid(format!(
+                "`limit` is {limit}. Ask for 1 to {LARGEST_DELIVERY} requests"
+            )));
         }
         loop {
             // Most polls find nothing, and should not queue behind a writer to learn that.
@@ -93,7 +95,9 @@ impl Repo {
         if ledger.state != SourceState::Active {
             return Ok(Due::Nothing);
         }
-        if let Some(delivery) = ledger.in_flight.map(|flight| tx.delivery(flight.delivery)).transpose()?.flatten() {
+        if let Some(delivery) =
+            ledger.in_flight.map(|flight| tx.delivery(flight.delivery)).transpose()?.flatten()
+        {
             return Ok(Due::Again(delivery));
         }
         let now = self.hub.now();
@@ -112,7 +116,12 @@ impl Repo {
         let delivery = (id.map(|id| tx.delivery(id)).transpose()?.flatten())
             .filter(|delivery| delivery.source == source.id)
             .ok_or_else(|| Error::missing("delivery", &acknowledgement.delivery))?;
-        if tx.ledger(domain.id)?.source(source.id).in_flight.is_none_or(|flight| flight.delivery != delivery.id) {
+        if tx
+            .ledger(domain.id)?
+            .source(source.id)
+            .in_flight
+            .is_none_or(|flight| flight.delivery != delivery.id)
+        {
             return Ok(());
         }
         let receipts = self.receipts(source, &delivery, acknowledgement.results)?;
@@ -122,13 +131,24 @@ impl Repo {
         self.hub.commit(tx)
     }
 
-    fn receipts(&self, source: &Source, delivery: &Delivery, results: Vec<RequestResult>) -> Result<Vec<Receipt>> {
-        let mut unnamed: HashMap<_, _> = delivery.requests.iter().map(|request| request.key.to_string()).zip(0..).collect();
+    fn receipts(
+        &self,
+        source: &Source,
+        delivery: &Delivery,
+        results: Vec<RequestResult>,
+    ) -> Result<Vec<Receipt>> {
+        let mut unnamed: HashMap<_, _> =
+            delivery.requests.iter().map(|request| request.key.to_string()).zip(0..).collect();
         let mut receipts = vec![Receipt::Written(Written::default()); delivery.requests.len()];
         for (number, result) in results.into_iter().enumerate() {
-            let invalid = |cause: String| Error::Invalid(format!("results[{number}]: {cause}. Nothing was acknowledged"));
+            let invalid = |cause: String| {
+                Error::Invalid(format!("results[{number}]: {cause}. Nothing was acknowledged"))
+            };
             let place: usize = unnamed.remove(&result.key).ok_or_else(|| {
-                invalid(format!("the key `{}` is not in this delivery, or is named twice", quoted(&result.key)))
+                invalid(format!(
+                    "the key `{}` is not in this delivery, or is named twice",
+                    quoted(&result.key)
+                ))
             })?;
             receipts[place] = self.receipt(source, &delivery.requests[place], result).map_err(invalid)?;
         }
@@ -138,7 +158,9 @@ impl Repo {
     fn receipt(&self, source: &Source, request: &Request, result: RequestResult) -> Result<Receipt, String> {
         if let Some(error) = result.error {
             return match result.entity_id.filter(|_| request.entity_id.is_none()) {
-                Some(_) => Err("a create that failed made no entity. Send `entity_id` or `error`, not both".into()),
+                Some(_) => {
+                    Err("a create that failed made no entity. Send `entity_id` or `error`, not both".into())
+                }
                 None => Ok(Receipt::Failed(error.chars().take(2000).collect::<String>().into())),
             };
         }
@@ -148,9 +170,13 @@ impl Repo {
             && source.key_of(known).is_ok_and(|key| key != named.key)
         {
             let (named, known) = (quoted(&named.id), quoted(known));
-            return Err(format!("the request was for `{known}`, not `{named}`. Only a create takes a new `entity_id`"));
+            return Err(format!(
+                "the request was for `{known}`, not `{named}`. Only a create takes a new `entity_id`"
+            ));
         }
-        let time = |at: String| at.parse().map_err(|_| format!("`at` is `{}`. Send an RFC 3339 time with its zone", quoted(&at)));
+        let time = |at: String| {
+            at.parse().map_err(|_| format!("`at` is `{}`. Send an RFC 3339 time with its zone", quoted(&at)))
+        };
         Ok(Receipt::Written(Written {
             identity: identity.filter(|_| request.op == Op::Create && source.contributes),
             at: result.at.map(time).transpose()?,
@@ -165,12 +191,20 @@ impl Repo {
         if id.len() > limit {
             return Err(format!("`entity_id` is past the limit of {limit} bytes per entity ID"));
         }
-        let key = source.key_of(id).map_err(|error| format!("the source's `id_key` cannot read `entity_id` ({error})"))?;
+        let key = source
+            .key_of(id)
+            .map_err(|error| format!("the source's `id_key` cannot read `entity_id` ({error})"))?;
         Ok(Identity { id: id.into(), key })
     }
 
     /// The requests in one state, or in each state in turn.
-    pub fn requests(&self, domain: &str, source: &str, state: Option<Queue>, paging: &Paging) -> Result<Page<WaitingRequest>> {
+    pub fn requests(
+        &self,
+        domain: &str,
+        source: &str,
+        state: Option<Queue>,
+        paging: &Paging,
+    ) -> Result<Page<WaitingRequest>> {
         let (mut tx, deployed) = self.reading()?;
         let (domain, source) = channel_of(&deployed, domain, source)?;
         let after = paging.after(|place: &Place| place.record.domain() == domain.id)?;
@@ -178,17 +212,27 @@ impl Repo {
         for &queue in Queue::ALL.iter().filter(|&&queue| state.is_none_or(|state| state == queue)) {
             rows.extend(match &after {
                 Some(place) if queue < place.queue => continue,
-                Some(place) if queue == place.queue => tx.requests_after(place.row(source), wanted - rows.len())?,
+                Some(place) if queue == place.queue => {
+                    tx.requests_after(place.row(source), wanted - rows.len())?
+                }
                 _ => tx.requests(domain.id, source.id, queue, wanted - rows.len())?,
             });
         }
         let Page { items, next } = paging.page(rows, Place::of);
         let records = tx.records(&items.iter().map(|row| row.record).collect::<Vec<_>>())?;
-        let show = |(row, record): (&RequestRow, Option<_>)| WaitingRequest::of(&deployed.model, domain, row, &record?);
+        let show = |(row, record): (&RequestRow, Option<_>)| {
+            WaitingRequest::of(&deployed.model, domain, row, &record?)
+        };
         Ok(Page { items: items.iter().zip(records).filter_map(show).collect(), next })
     }
 
-    pub fn act_on_request(&self, domain: &str, source: &str, record: &str, action: RequestAction) -> Result<()> {
+    pub fn act_on_request(
+        &self,
+        domain: &str,
+        source: &str,
+        record: &str,
+        action: RequestAction,
+    ) -> Result<()> {
         let (mut tx, deployed) = self.writing()?;
         let (domain, source) = channel_of(&deployed, domain, source)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
@@ -216,7 +260,13 @@ impl Place {
     }
 
     fn row(&self, source: &Source) -> RequestRow {
-        RequestRow { source: source.id, queue: self.queue, rank: self.rank, record: self.record, replica: self.replica }
+        RequestRow {
+            source: source.id,
+            queue: self.queue,
+            rank: self.rank,
+            record: self.record,
+            replica: self.replica,
+        }
     }
 }
 
@@ -234,6 +284,11 @@ impl FromStr for Place {
             return Err("too few parts".into());
         };
         let queue = *Queue::ALL.iter().find(|known| known.code() == queue).ok_or("no such queue")?;
-        Ok(Self { queue, rank: rank.parse()?, record: record.parse()?, replica: ReplicaNumber(replica.parse()?) })
+        Ok(Self {
+            queue,
+            rank: rank.parse()?,
+            record: record.parse()?,
+            replica: ReplicaNumber(replica.parse()?),
+        })
     }
 }

@@ -24,7 +24,9 @@ impl Repo {
     pub fn deploy(&self, text: &str, how: Deploy) -> Result<Plan> {
         if !is_valid_name(&self.name) {
             let name = quoted(&self.name);
-            return Err(Error::Invalid(format!("`{name}` cannot name a repository. Use up to 64 letters, digits, _ and -")));
+            return Err(Error::Invalid(format!(
+                "`{name}` cannot name a repository. Use up to 64 letters, digits, _ and -"
+            )));
         }
         let mut tx = if how.dry_run { self.hub.0.store.read()? } else { self.hub.0.store.write()? };
         if !how.dry_run {
@@ -37,7 +39,9 @@ impl Repo {
         let losses = losses(&mut tx, earlier, &later)?;
         let is_new = deployed.as_ref().is_none_or(|deployed| deployed.text != text);
         let deployment = match &deployed {
-            Some(deployed) => Deployment { version: deployed.version() + u32::from(is_new), ..deployed.deployment },
+            Some(deployed) => {
+                Deployment { version: deployed.version() + u32::from(is_new), ..deployed.deployment }
+            }
             None => Deployment { repo: RepoId(self.hub.0.options.surroundings.random() as i64), version: 1 },
         };
         if is_new && !how.dry_run {
@@ -49,13 +53,19 @@ impl Repo {
             tx.put_repository(&self.name, &Repository { deployment, model: text.into(), numbering })?;
             self.hub.commit(tx)?;
         }
-        Ok(Plan { version: deployment.version, changes: later.changes(earlier), warnings: later.warnings, losses })
+        Ok(Plan {
+            version: deployment.version,
+            changes: later.changes(earlier),
+            warnings: later.warnings,
+            losses,
+        })
     }
 
     fn parse(&self, tx: &mut Transaction<'_>, text: &str, earlier: &Model) -> Result<Model> {
         let mut taken = tx.domain_tags()?;
         let mut fresh = || loop {
-            let tag = DomainId((self.hub.0.options.surroundings.random() % u64::from(DomainId::COUNT)) as u32);
+            let tag =
+                DomainId((self.hub.0.options.surroundings.random() % u64::from(DomainId::COUNT)) as u32);
             if !taken.contains(&tag) {
                 taken.push(tag);
                 return tag;
@@ -92,7 +102,8 @@ impl Repo {
 
 /// The domains that have changed, and those whose references lead into one. Each as it was and as it will be.
 fn affected<'m>(earlier: &'m Model, later: &'m Model) -> Vec<(&'m Domain, &'m Domain)> {
-    let changed = later.domains.iter().filter(|new| earlier.domain(new.id).is_none_or(|old| !old.same_as(new)));
+    let changed =
+        later.domains.iter().filter(|new| earlier.domain(new.id).is_none_or(|old| !old.same_as(new)));
     let touched: Vec<_> = changed.flat_map(|domain| domain.referrers.iter().chain([&domain.id])).collect();
     let pairs = later.domains.iter().filter_map(|new| Some((earlier.domain(new.id)?, new)));
     pairs.filter(|(_, new)| touched.contains(&&new.id)).collect()
@@ -116,15 +127,25 @@ fn losses(tx: &mut Transaction<'_>, earlier: &Model, later: &Model) -> Result<Ve
     let mut losses = Vec::new();
     for old in &earlier.domains {
         let (ledger, new) = (tx.ledger(old.id)?, later.domain(old.id));
-        let mut lose = |count: u64, what: String| losses.extend((count > 0).then(|| format!("{}: {what} ({count})", old.name)));
-        for source in old.sources.iter().filter(|source| new.is_none_or(|new| !is_kept(old, new, source.id))) {
+        let mut lose = |count: u64, what: String| {
+            losses.extend((count > 0).then(|| format!("{}: {what} ({count})", old.name)))
+        };
+        for source in old.sources.iter().filter(|source| new.is_none_or(|new| !is_kept(old, new, source.id)))
+        {
             let is_its_entry = |tally: &Tally| matches!(*tally, Tally::Quarantined(of, _) if of == source.id);
-            let entries = ledger.counts.iter().filter(|(tally, _)| is_its_entry(tally)).map(|(_, count)| count).sum();
+            let entries =
+                ledger.counts.iter().filter(|(tally, _)| is_its_entry(tally)).map(|(_, count)| count).sum();
             lose(entries, format!("the quarantined entities of `{}` would be deleted", source.name));
-            lose(tx.queue_length(old.id, source.id)?, format!("the queued batches of `{}` would be dropped", source.name));
+            lose(
+                tx.queue_length(old.id, source.id)?,
+                format!("the queued batches of `{}` would be dropped", source.name),
+            );
         }
         let Some(new) = new else {
-            lose(ledger.count(Tally::Live) + ledger.count(Tally::EndDated), "its records would be deleted".into());
+            lose(
+                ledger.count(Tally::Live) + ledger.count(Tally::EndDated),
+                "its records would be deleted".into(),
+            );
             continue;
         };
         if !old.same_as(new) {
@@ -150,7 +171,11 @@ fn record_losses(tx: &mut Transaction<'_>, old: &Domain, new: &Domain) -> Result
 }
 
 /// A new `id_key` must not make one entity of two that have a link each.
-fn check_ids_stay_apart(domain: &Domain, record: &Record, seen: &mut HashMap<(SourceId, Text), Text>) -> Result<()> {
+fn check_ids_stay_apart(
+    domain: &Domain,
+    record: &Record,
+    seen: &mut HashMap<(SourceId, Text), Text>,
+) -> Result<()> {
     for source in domain.sources.iter().filter(|source| source.id_key.is_some()) {
         for identity in record.links_of(source.id).map(|link| &link.identity) {
             if let Some(other) = seen.insert((source.id, identity.key.clone()), identity.id.clone()) {
@@ -170,8 +195,12 @@ fn check_ids_stay_apart(domain: &Domain, record: &Record, seen: &mut HashMap<(So
 fn describe(loss: &Loss) -> String {
     match loss {
         Loss::FieldRemoved(field) => format!("records would lose their value of `{field}`, which is removed"),
-        Loss::ValueInvalid(field) => format!("records would lose their value of `{field}`, which no longer fits"),
-        Loss::RequiredEmpty(field) => format!("records would be left without `{field}`, which becomes required"),
+        Loss::ValueInvalid(field) => {
+            format!("records would lose their value of `{field}`, which no longer fits")
+        }
+        Loss::RequiredEmpty(field) => {
+            format!("records would be left without `{field}`, which becomes required")
+        }
         Loss::LinkDropped(source) => format!("records would lose their link to `{source}`"),
     }
 }

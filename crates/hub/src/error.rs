@@ -14,13 +14,19 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     InvalidModel(ModelErrors),
-    #[error("`{0}` only receives from this domain. Remove its `contributes: false` if it is to send entities")]
+    #[error(
+        "`{0}` only receives from this domain. Remove its `contributes: false` if it is to send entities"
+    )]
     NotContributing(String),
-    #[error("`{0}` has no channel in this domain. Give it `channel: changed` or `channel: full` in the model")]
+    #[error(
+        "`{0}` has no channel in this domain. Give it `channel: changed` or `channel: full` in the model"
+    )]
     NoChannel(String),
     #[error("this model would lose data: {}. Confirm it with allow_data_loss if that is meant", .0.join("; "))]
     DataLoss(Vec<String>),
-    #[error("this Idempotency-Key was used for batch {0}, which had other entities. Use a new key for a new batch")]
+    #[error(
+        "this Idempotency-Key was used for batch {0}, which had other entities. Use a new key for a new batch"
+    )]
     KeyReused(String),
     /// The thing is not in a state that allows the action.
     #[error("{0}")]
@@ -83,7 +89,10 @@ impl Error {
     }
 
     pub(crate) fn missing(what: &str, id: &str) -> Self {
-        Self::NotFound(format!("there is no {what} `{}` here. Check the ID, and its repository and domain", quoted(id)))
+        Self::NotFound(format!(
+            "there is no {what} `{}` here. Check the ID, and its repository and domain",
+            quoted(id)
+        ))
     }
 }
 
@@ -95,9 +104,9 @@ pub(crate) fn quoted(text: &str) -> String {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Unreadable(cause) => {
-                cause.downcast().map_or_else(|other| Self::Internal(other.to_string()), |store| Self::Store(*store))
-            }
+            Fault::Unreadable(cause) => cause
+                .downcast()
+                .map_or_else(|other| Self::Internal(other.to_string()), |store| Self::Store(*store)),
             inconsistent => Self::Internal(inconsistent.to_string()),
         }
     }

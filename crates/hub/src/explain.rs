@@ -8,7 +8,10 @@ use crate::{
     error::quoted,
     intake::transaction_view,
     records::{entity_key, linked},
-    view::{DestinationStory, EntryView, FieldStory, RecordView, Story, describe_progress, golden_json, plain_fields},
+    view::{
+        DestinationStory, EntryView, FieldStory, RecordView, Story, describe_progress, golden_json,
+        plain_fields,
+    },
 };
 
 impl Repo {
@@ -25,7 +28,8 @@ impl Repo {
                 "`{domain}` has no entity `{id}` of `{source}`. IDs are compared exactly; if it was just sent, its batch may be queued"
             )));
         }
-        let replica = record.as_ref().and_then(|record| record.replicas.get(record.place_of(source.id, &key.key)?));
+        let replica =
+            record.as_ref().and_then(|record| record.replicas.get(record.place_of(source.id, &key.key)?));
         let link = replica.and_then(Replica::link);
         let last = (entry.as_ref().and_then(|entry| entry.transaction))
             .or(link.and_then(|link| link.last))
@@ -54,7 +58,9 @@ fn origin(origin: &LinkOrigin) -> String {
         LinkOrigin::Created => "It matched no record, so it made a new one".into(),
         LinkOrigin::Matched(rule) => format!("It matched the record on {rule}"),
         LinkOrigin::Named => "It named the record in `_record`".into(),
-        LinkOrigin::Acknowledged => "The hub sent its source a create, which was acknowledged with this ID".into(),
+        LinkOrigin::Acknowledged => {
+            "The hub sent its source a create, which was acknowledged with this ID".into()
+        }
     }
 }
 
@@ -75,7 +81,13 @@ fn fields(model: &Model, domain: &Domain, record: &Record) -> Vec<FieldStory> {
 }
 
 /// One for each of the source's copies of the record, or one that says why there is none.
-fn destination(model: &Model, domain: &Domain, record: &Record, to: &Source, state: SourceState) -> Vec<DestinationStory> {
+fn destination(
+    model: &Model,
+    domain: &Domain,
+    record: &Record,
+    to: &Source,
+    state: SourceState,
+) -> Vec<DestinationStory> {
     let Some(channel) = &to.channel else { return Vec::new() };
     let story = |entity_id, waiting| DestinationStory { source: to.name.to_string(), entity_id, waiting };
     let absence = || match (record.is_live(), channel.creates, &channel.when) {
@@ -91,7 +103,9 @@ fn destination(model: &Model, domain: &Domain, record: &Record, to: &Source, sta
             }
             (Some(standing), _) => describe_progress(model, domain, replica, standing),
             (None, Presence::Absent) => absence().into(),
-            (None, Presence::AwaitingLink(_)) => "It took the create, and has not said under which ID.".into(),
+            (None, Presence::AwaitingLink(_)) => {
+                "It took the create, and has not said under which ID.".into()
+            }
             (None, Presence::Declined) => "It deleted its copy, and is sent no other.".into(),
             (None, _) if replica.took_delete => "It has taken the delete.".into(),
             (None, _) => "It is due nothing.".into(),
@@ -101,6 +115,7 @@ fn destination(model: &Model, domain: &Domain, record: &Record, to: &Source, sta
         }
         story(replica.link().map(|link| link.identity.id.to_string()), waiting)
     };
-    let stories: Vec<_> = record.replicas.iter().filter(|replica| replica.source == to.id).map(of_replica).collect();
+    let stories: Vec<_> =
+        record.replicas.iter().filter(|replica| replica.source == to.id).map(of_replica).collect();
     if stories.is_empty() { vec![story(None, absence().into())] } else { stories }
 }

@@ -29,6 +29,11 @@ impl Hub {
         Ok(Self::over(Arc::new(Store::open(location)?), options))
     }
 
+    /// A hub that lasts as long as this value.
+    pub fn in_memory(options: Options) -> Result<Self> {
+        Ok(Self::over(Arc::new(Store::in_memory()?), options))
+    }
+
     pub fn over(store: Arc<Store>, options: Options) -> Self {
         let (models, rota) = Default::default();
         Self(Arc::new(Node { store, options, models, rota, changed: Event::new() }))

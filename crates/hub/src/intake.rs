@@ -39,7 +39,8 @@ impl Repo {
             (tx, deployed)
         };
         let (domain, source) = deployed.contributor(domain, source)?;
-        let at_once = at_once && lock_group(&mut tx, domain, Patience::Wait)? && is_clear(&mut tx, domain, source)?;
+        let at_once =
+            at_once && lock_group(&mut tx, domain, Patience::Wait)? && is_clear(&mut tx, domain, source)?;
         if let Some((key, digest)) = &keyed {
             tx.lock(Lock::Name(key), Patience::Wait)?;
             match tx.batch_under(domain.id, source.id, key)? {
@@ -66,14 +67,16 @@ impl Repo {
 
     pub fn batch(&self, id: &str) -> Result<BatchView> {
         let (mut tx, deployed) = self.reading()?;
-        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?.ok_or_else(|| Error::missing("batch", id))?;
+        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?
+            .ok_or_else(|| Error::missing("batch", id))?;
         Ok(BatchView::of(&deployed.model, &batch, tx.verdicts(batch.id)?))
     }
 
     /// A cheap question for those who wait. It fails rather than let them wait for work that is stuck.
     pub fn is_batch_done(&self, id: &str) -> Result<bool> {
         let (mut tx, deployed) = self.reading()?;
-        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?.ok_or_else(|| Error::missing("batch", id))?;
+        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?
+            .ok_or_else(|| Error::missing("batch", id))?;
         if !batch.is_done() {
             self.hub.check_not_stuck(batch.domain)?;
         }

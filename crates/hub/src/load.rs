@@ -66,11 +66,20 @@ impl Repo {
         let readable = entities.map_while(|entity| entity.map_err(|error| unreadable = Some(error)).ok());
         thread::scope(|scope| {
             scope.spawn(move || {
-                let read = |part: Vec<_>| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
+                let read =
+                    |part: Vec<_>| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
                 // Sending fails once the writer has given up.
                 in_parts(chunking, readable).try_for_each(|part| sender.send(read(part))).ok();
             });
-            let load = Load { repo: self, read_under: &deployed, domain, source, parts, report: &mut report, progress };
+            let load = Load {
+                repo: self,
+                read_under: &deployed,
+                domain,
+                source,
+                parts,
+                report: &mut report,
+                progress,
+            };
             match mode {
                 LoadMode::Commit => load.commit(last_entry),
                 LoadMode::DryRun => load.rehearse(last_entry),
@@ -88,7 +97,9 @@ impl Load<'_> {
             lock_group(&mut tx, domain, Patience::Wait)?;
             let is_current = deployed.deployment == self.read_under.deployment;
             let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
-            let parts = self.chunk(first).map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
+            let parts = self
+                .chunk(first)
+                .map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
             let batch = if is_clear(&mut tx, domain, source)? {
                 self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), parts)?.0
             } else {
@@ -108,7 +119,8 @@ impl Load<'_> {
         let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         while let Ok(first) = self.parts.recv() {
-            let (batch, _) = self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
+            let (batch, _) =
+                self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
             self.count(&batch);
         }
         while self.resume_cascades(&mut tx, &deployed.model, domain)? {}
@@ -122,8 +134,10 @@ impl Load<'_> {
 
     /// This part, and as many more as one chunk has room and time for.
     fn chunk(&self, first: Vec<Entity>) -> impl Iterator<Item = Vec<Entity>> {
-        let (Chunking { chunk_parts, chunk_time, .. }, start) = (self.repo.hub.0.options.chunking, Instant::now());
-        let more = move || (start.elapsed() < chunk_time).then(|| self.parts.recv_timeout(LINGER).ok()).flatten();
+        let (Chunking { chunk_parts, chunk_time, .. }, start) =
+            (self.repo.hub.0.options.chunking, Instant::now());
+        let more =
+            move || (start.elapsed() < chunk_time).then(|| self.parts.recv_timeout(LINGER).ok()).flatten();
         std::iter::once(first).chain(std::iter::from_fn(more)).take(chunk_parts)
     }
 
@@ -152,14 +166,23 @@ impl Load<'_> {
     /// What the load put in quarantine and has not released again.
     fn list_quarantined(&mut self, tx: &mut Transaction<'_>, after: EntryId) -> Result<()> {
         let mut groups = BTreeMap::new();
-        walk_entries(tx, after, EntryFilter { source: Some(self.source.id), ..EntryFilter::OPEN }, |_, entries| {
-            for entry in entries {
-                // Every entity might bring an unknown field of its own.
-                let field = entry.problem.field.clone().filter(|name| self.domain.field_named(name).is_some());
-                groups.entry((entry.problem.cause, field)).or_insert_with(|| QuarantineGroup::like(entry)).count += 1;
-            }
-            Ok(())
-        })?;
+        walk_entries(
+            tx,
+            after,
+            EntryFilter { source: Some(self.source.id), ..EntryFilter::OPEN },
+            |_, entries| {
+                for entry in entries {
+                    // Every entity might bring an unknown field of its own.
+                    let field =
+                        entry.problem.field.clone().filter(|name| self.domain.field_named(name).is_some());
+                    groups
+                        .entry((entry.problem.cause, field))
+                        .or_insert_with(|| QuarantineGroup::like(entry))
+                        .count += 1;
+                }
+                Ok(())
+            },
+        )?;
         self.report.quarantined = groups.into_values().collect();
         Ok(())
     }

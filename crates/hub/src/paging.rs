@@ -36,7 +36,9 @@ impl Paging {
     pub(crate) fn wanted(&self) -> Result<usize> {
         match self.limit.unwrap_or(DEFAULT_LIMIT) {
             limit @ 1..=MOST => Ok(limit + 1),
-            limit => Err(Error::Invalid(format!("`limit` is {limit}. Ask for 1 to {MOST}, and follow `next`"))),
+            limit => {
+                Err(Error::Invalid(format!("`limit` is {limit}. Ask for 1 to {MOST}, and follow `next`")))
+            }
         }
     }
 
@@ -44,7 +46,10 @@ impl Paging {
     pub(crate) fn after<C: FromStr>(&self, belongs: impl Fn(&C) -> bool) -> Result<Option<C>> {
         let read = |cursor: &str| {
             cursor.parse().ok().filter(&belongs).ok_or_else(|| {
-                Error::Invalid(format!("`{}` is no cursor of this list. Pass the `next` of the page before", quoted(cursor)))
+                Error::Invalid(format!(
+                    "`{}` is no cursor of this list. Pass the `next` of the page before",
+                    quoted(cursor)
+                ))
             })
         };
         self.cursor.as_deref().map(read).transpose()

@@ -58,7 +58,9 @@ impl Repo {
             if let (Some(known), Some(_)) = (&entry.identity, edits.get("id"))
                 && edits.id() != Some(&known.id)
             {
-                return Err(Error::Invalid("an entity's `id` cannot be edited. Have its source send it again".into()));
+                return Err(Error::Invalid(
+                    "an entity's `id` cannot be edited. Have its source send it again".into(),
+                ));
             }
             Ok(ResultView::of(entry.transaction, engine.resubmit(entry.id, edits)?))
         })
@@ -69,7 +71,11 @@ impl Repo {
         self.act_on_entry(entry, |engine, entry| Ok(engine.discard(entry.id)?))
     }
 
-    fn act_on_entry<T>(&self, name: &str, act: impl FnOnce(&mut Engine<'_>, &Entry) -> Result<T>) -> Result<T> {
+    fn act_on_entry<T>(
+        &self,
+        name: &str,
+        act: impl FnOnce(&mut Engine<'_>, &Entry) -> Result<T>,
+    ) -> Result<T> {
         let (mut tx, deployed) = self.writing()?;
         let missing = || Error::missing("quarantine entry", name);
         let id: EntryId = name.parse().map_err(|_| missing())?;

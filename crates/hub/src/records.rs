@@ -30,10 +30,13 @@ impl Repo {
     pub fn records(&self, domain: &str, query: &RecordQuery, paging: &Paging) -> Result<Page<RecordView>> {
         let (mut tx, deployed) = self.reading()?;
         let domain = deployed.domain(domain)?;
-        let mut after = paging.after(|id: &RecordId| id.domain() == domain.id)?.unwrap_or(RecordId::floor(domain.id));
+        let mut after =
+            paging.after(|id: &RecordId| id.domain() == domain.id)?.unwrap_or(RecordId::floor(domain.id));
         let life = if query.end_dated { Life::EndDated } else { Life::Live };
         let sought = query.q.as_ref().map(|text| text.trim().to_lowercase());
-        let is_wanted = |record: &Record| record.life == life && sought.as_ref().is_none_or(|text| mentions(record, text));
+        let is_wanted = |record: &Record| {
+            record.life == life && sought.as_ref().is_none_or(|text| mentions(record, text))
+        };
         let (wanted, mut found) = (paging.wanted()?, Vec::new());
         while found.len() < wanted {
             let records = tx.records_after(after, wanted.max(200))?;
@@ -41,17 +44,25 @@ impl Repo {
             after = last.id;
             found.extend(records.into_iter().filter(is_wanted));
         }
-        Ok(paging.page(found, |record| record.id).map(|record| RecordView::of(&deployed.model, domain, &record)))
+        Ok(paging
+            .page(found, |record| record.id)
+            .map(|record| RecordView::of(&deployed.model, domain, &record)))
     }
 
     /// Gives every live record of one snapshot, until `take` fails.
-    pub fn export<E>(&self, domain: &str, mut take: impl FnMut(RecordView) -> Result<(), E>) -> Result<Result<(), E>> {
+    pub fn export<E>(
+        &self,
+        domain: &str,
+        mut take: impl FnMut(RecordView) -> Result<(), E>,
+    ) -> Result<Result<(), E>> {
         let (mut tx, deployed) = self.reading()?;
         let domain = deployed.domain(domain)?;
         let mut records = tx.records_after(RecordId::floor(domain.id), STRIDE)?;
         while let Some(last) = records.last() {
             let mut live = records.iter().filter(|record| record.is_live());
-            if let Err(refused) = live.try_for_each(|record| take(RecordView::of(&deployed.model, domain, record))) {
+            if let Err(refused) =
+                live.try_for_each(|record| take(RecordView::of(&deployed.model, domain, record)))
+            {
                 return Ok(Err(refused));
             }
             records = tx.records_after(last.id, STRIDE)?;
@@ -67,11 +78,15 @@ impl Repo {
         let view = RecordView::of(&deployed.model, domain, &record);
         let Some(as_of) = as_of else { return Ok(view) };
         let time: Moment = as_of.parse().map_err(|_| {
-            Error::Invalid(format!("`as_of` is `{}`. Give an RFC 3339 time, such as 2024-05-01T10:00:00Z", quoted(as_of)))
+            Error::Invalid(format!(
+                "`as_of` is `{}`. Give an RFC 3339 time, such as 2024-05-01T10:00:00Z",
+                quoted(as_of)
+            ))
         })?;
         let mut versions = versions(&mut tx, &record, 0, usize::MAX)?;
         versions.retain(|version| version.stamp.at <= time);
-        let then = versions.last().ok_or_else(|| Error::NotFound(format!("record {id} was made after {time}")))?;
+        let then =
+            versions.last().ok_or_else(|| Error::NotFound(format!("record {id} was made after {time}")))?;
         Ok(view.as_of(&deployed.model, domain, then))
     }
 
@@ -80,7 +95,9 @@ impl Repo {
         let (domain, source) = deployed.source(domain, source)?;
         let record = linked(&mut tx, domain, source, entity_id)?.ok_or_else(|| {
             let (source, id) = (&source.name, quoted(entity_id));
-            Error::NotFound(format!("`{source}` has no entity `{id}` with a record. It may be waiting in quarantine"))
+            Error::NotFound(format!(
+                "`{source}` has no entity `{id}` with a record. It may be waiting in quarantine"
+            ))
         })?;
         Ok(RecordView::of(&deployed.model, domain, &record))
     }
@@ -91,13 +108,16 @@ impl Repo {
         let domain = deployed.domain(domain)?;
         let record = record_named(&mut tx, domain, id)?;
         let versions = versions(&mut tx, &record, paging.after(|_| true)?.unwrap_or(0), paging.wanted()?)?;
-        Ok(paging.page(versions, |version| version.number).map(|old| VersionView::of(&deployed.model, domain, &old)))
+        Ok(paging
+            .page(versions, |version| version.number)
+            .map(|old| VersionView::of(&deployed.model, domain, &old)))
     }
 
     pub fn conflicts(&self, domain: &str, paging: &Paging) -> Result<Page<ConflictView>> {
         let (mut tx, deployed) = self.reading()?;
         let domain = deployed.domain(domain)?;
-        let after = paging.after(|id: &ConflictId| id.domain() == domain.id)?.unwrap_or(ConflictId::floor(domain.id));
+        let after =
+            paging.after(|id: &ConflictId| id.domain() == domain.id)?.unwrap_or(ConflictId::floor(domain.id));
         let page = paging.page(tx.conflicts_after(after, paging.wanted()?)?, |conflict| conflict.id);
         Ok(page.map(|conflict| ConflictView::of(&deployed.model, domain, &conflict)))
     }
@@ -110,7 +130,8 @@ impl Repo {
         let found = tx.index(&[Probe { key: Space::Disputed.key(domain.id, 0), after }], paging.wanted()?)?;
         let Page { items, next } = paging.page(found.concat().into_iter().map(RecordId).collect(), |&id| id);
         let records = tx.records(&items)?;
-        let items = records.iter().flatten().flat_map(|record| DisputeView::all(&deployed.model, domain, record));
+        let items =
+            records.iter().flatten().flat_map(|record| DisputeView::all(&deployed.model, domain, record));
         Ok(Page { items: items.collect(), next })
     }
 }
@@ -121,9 +142,16 @@ pub(crate) fn entity_key(domain: &Domain, source: &Source, entity_id: &str) -> E
 }
 
 /// A source that only receives knows each record by the record's own ID.
-pub(crate) fn linked(tx: &mut Transaction<'_>, domain: &Domain, source: &Source, id: &str) -> Result<Option<Record>> {
+pub(crate) fn linked(
+    tx: &mut Transaction<'_>,
+    domain: &Domain,
+    source: &Source,
+    id: &str,
+) -> Result<Option<Record>> {
     let name = match source.contributes {
-        true => tx.links(&[entity_key(domain, source, id)])?.pop().flatten().map(|link| link.record.to_string()),
+        true => {
+            tx.links(&[entity_key(domain, source, id)])?.pop().flatten().map(|link| link.record.to_string())
+        }
         false => Some(id.into()),
     };
     match name.map(|name| record_named(tx, domain, &name)) {

@@ -24,7 +24,8 @@ pub struct Deployed {
 impl Deployed {
     fn parse(stored: Repository) -> Result<Self> {
         let unreadable = |cause: String| Error::Internal(format!("the stored model cannot be read: {cause}"));
-        let numbering = serde_json::from_str(&stored.numbering).map_err(|error| unreadable(error.to_string()))?;
+        let numbering =
+            serde_json::from_str(&stored.numbering).map_err(|error| unreadable(error.to_string()))?;
         let model = Model::parse(&stored.model, &numbering, &mut || DomainId(0))
             .map_err(|errors| unreadable(errors.to_string()))?;
         Ok(Self { deployment: stored.deployment, text: stored.model, model })
@@ -77,7 +78,9 @@ impl Repo {
     }
 
     fn valid_name(&self) -> Result<&str> {
-        Some(self.name()).filter(|name| is_valid_name(name)).ok_or_else(|| Error::NoRepository(quoted(&self.name)))
+        Some(self.name())
+            .filter(|name| is_valid_name(name))
+            .ok_or_else(|| Error::NoRepository(quoted(&self.name)))
     }
 
     pub(crate) fn deployed(&self, tx: &mut Transaction<'_>) -> Result<Arc<Deployed>> {
@@ -107,7 +110,12 @@ impl Repo {
         Ok(answer)
     }
 
-    pub(crate) fn engine<'e>(&self, facts: &'e mut dyn Facts, model: &'e Model, domain: &Domain) -> Result<Engine<'e>> {
+    pub(crate) fn engine<'e>(
+        &self,
+        facts: &'e mut dyn Facts,
+        model: &'e Model,
+        domain: &Domain,
+    ) -> Result<Engine<'e>> {
         let budget = self.hub.0.options.chunking.cascade;
         Ok(Engine::new(model, domain, facts, self.hub.now())?.with_cascade_budget(budget))
     }

@@ -23,7 +23,8 @@ impl Repo {
         for domain in &deployed.model.domains {
             let queued = domain.sources.iter().map(|source| tx.queue_length(domain.id, source.id));
             let queued = queued.collect::<Result<Vec<_>, _>>()?;
-            domains.push((domain.name.to_string(), DomainStatus::of(domain, &tx.ledger(domain.id)?, &queued)));
+            domains
+                .push((domain.name.to_string(), DomainStatus::of(domain, &tx.ledger(domain.id)?, &queued)));
         }
         let idle = jobs(&mut tx)?.iter().all(|job| deployed.model.domain(job.domain).is_none());
         Ok(Status { version: deployed.version(), idle, domains: domains.into_iter().collect() })

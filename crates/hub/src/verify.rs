@@ -71,18 +71,24 @@ impl Verification {
 fn missing_rows(tx: &mut Transaction<'_>, model: &Model, derived: &Derived) -> Result<Vec<String>> {
     let mut faults = Vec::new();
     let keys: Vec<_> = derived.links.iter().map(|(key, _)| key.clone()).collect();
-    for ((key, link), _) in derived.links.iter().zip(tx.links(&keys)?).filter(|((_, link), stored)| *stored != Some(*link)) {
+    for ((key, link), _) in
+        derived.links.iter().zip(tx.links(&keys)?).filter(|((_, link), stored)| *stored != Some(*link))
+    {
         let (source, id) = (model.source_name(key.source), quoted(&key.key));
         faults.push(format!("the link of {source} `{id}` to record {} is missing or wrong", link.record));
     }
-    for ((key, item), _) in derived.index.iter().zip(tx.has_lookups(&derived.index)?).filter(|(_, stored)| !stored) {
+    for ((key, item), _) in
+        derived.index.iter().zip(tx.has_lookups(&derived.index)?).filter(|(_, stored)| !stored)
+    {
         let item = match key.space.holds_entries() {
             true => EntryId(*item).to_string(),
             false => RecordId(*item).to_string(),
         };
         faults.push(format!("{item} is missing from the {:?} index", key.space));
     }
-    for (row, _) in derived.requests.iter().zip(tx.has_requests(&derived.requests)?).filter(|(_, stored)| !stored) {
+    for (row, _) in
+        derived.requests.iter().zip(tx.has_requests(&derived.requests)?).filter(|(_, stored)| !stored)
+    {
         let source = model.source_name(row.source);
         faults.push(format!("record {} is missing from the {} requests of {source}", row.record, row.queue));
     }
@@ -90,11 +96,18 @@ fn missing_rows(tx: &mut Transaction<'_>, model: &Model, derived: &Derived) -> R
 }
 
 /// Every row that should exist has been found, so equal counts mean that there is no other.
-fn miscounts(tx: &mut Transaction<'_>, domain: &Domain, mut expected: Ledger, versions: u64) -> Result<Vec<String>> {
+fn miscounts(
+    tx: &mut Transaction<'_>,
+    domain: &Domain,
+    mut expected: Ledger,
+    versions: u64,
+) -> Result<Vec<String>> {
     let (ledger, rows) = (tx.ledger(domain.id)?, tx.row_counts(domain.id)?);
     expected.add(Tally::Conflicts, rows.conflicts as i64);
     expected.add(Tally::Tombstones, rows.tombstones as i64);
-    let sum = |kind: fn(&Tally) -> bool| expected.counts.iter().filter(|(tally, _)| kind(tally)).map(|(_, n)| n).sum();
+    let sum = |kind: fn(&Tally) -> bool| {
+        expected.counts.iter().filter(|(tally, _)| kind(tally)).map(|(_, n)| n).sum()
+    };
     let mut counts = vec![
         ("link rows".to_string(), rows.links, sum(|tally| matches!(tally, Tally::Links(_)))),
         ("index rows".into(), rows.lookups, sum(|tally| matches!(tally, Tally::Indexed(_)))),
@@ -102,7 +115,11 @@ fn miscounts(tx: &mut Transaction<'_>, domain: &Domain, mut expected: Ledger, ve
         ("earlier versions".into(), rows.versions, versions),
     ];
     let tallies: BTreeSet<_> = ledger.counts.keys().chain(expected.counts.keys()).collect();
-    counts.extend(tallies.into_iter().map(|&tally| (format!("counted as {tally:?}"), ledger.count(tally), expected.count(tally))));
+    counts.extend(
+        tallies
+            .into_iter()
+            .map(|&tally| (format!("counted as {tally:?}"), ledger.count(tally), expected.count(tally))),
+    );
     let wrong = counts.into_iter().filter(|(_, stored, due)| stored != due);
     Ok(wrong.map(|(what, stored, due)| format!("there are {stored} {what}, and should be {due}")).collect())
 }

@@ -78,8 +78,9 @@ impl Hub {
     /// A job that fails is noted and passed over, so that it stops no other.
     fn attempt(&self, job: Job, patience: Patience) -> Result<bool> {
         let run = std::panic::AssertUnwindSafe(|| self.run(job, patience));
-        let done = std::panic::catch_unwind(run)
-            .unwrap_or_else(|_| Err(Error::Internal("Crosstie has a bug. Please report it, with the log".into())));
+        let done = std::panic::catch_unwind(run).unwrap_or_else(|_| {
+            Err(Error::Internal("Crosstie has a bug. Please report it, with the log".into()))
+        });
         let stuck = &mut locked(&self.0.rota).stuck;
         match done {
             Ok(progressed) => {
@@ -121,7 +122,8 @@ impl Hub {
                 (Task::SmallBatches(source) | Task::Batches(source), _) => {
                     let mut batches = tx.queued(job.domain, source, BATCHES_PER_CHUNK)?;
                     if matches!(job.task, Task::SmallBatches(_)) {
-                        batches.truncate(batches.iter().take_while(|batch| batch.size <= SMALL_BATCH).count());
+                        batches
+                            .truncate(batches.iter().take_while(|batch| batch.size <= SMALL_BATCH).count());
                     }
                     let sender = domain.and_then(|domain| Some((domain, domain.source(source)?)));
                     match sender.filter(|(_, source)| source.contributes) {
@@ -138,7 +140,12 @@ impl Hub {
 }
 
 impl Repo {
-    pub(crate) fn resume_cascade(&self, tx: &mut Transaction<'_>, model: &Model, domain: &Domain) -> Result<bool> {
+    pub(crate) fn resume_cascade(
+        &self,
+        tx: &mut Transaction<'_>,
+        model: &Model,
+        domain: &Domain,
+    ) -> Result<bool> {
         let wakes = tx.wakes(domain.id, WAKES_PER_CHUNK)?;
         self.decide(tx, model, domain, |engine| {
             engine.resume(&wakes);
@@ -167,7 +174,8 @@ impl Repo {
             if batches[place].next() != part.first {
                 break;
             }
-            let entities: Vec<_> = part.items.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
+            let entities: Vec<_> =
+                part.items.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
             let items = engine.ingest(domain, source, part.first, &entities)?;
             verdicts.push(self.advance(&mut batches[place], items));
             if start.elapsed() > chunking.chunk_time {
@@ -175,7 +183,9 @@ impl Repo {
             }
         }
         if verdicts.is_empty() {
-            return Err(StoreError::Damaged(format!("the entities of batch {} are missing", queued[0].id)).into());
+            return Err(
+                StoreError::Damaged(format!("the entities of batch {} are missing", queued[0].id)).into()
+            );
         }
         let changes = engine.finish()?;
         tx.apply(&changes)?;

@@ -1,1 +1,10 @@
-//! The HTTP API.
+//! The JSON API. It turns requests into calls of the service layer, and has no rule of its own.
+
+mod app;
+mod extract;
+mod guard;
+mod problem;
+mod routes;
+mod serve;
+
+pub use serve::serve;

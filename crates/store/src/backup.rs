@@ -4,25 +4,28 @@
 use std::path::Path;
 
 use crate::{
-    Lock, Patience, Result, Store, StoreError,
+    Lock, Patience, Result, Store, StoreError, Transaction,
     backend::{Access, Backend, Session, Sqlite},
     cell::Row,
     schema::{self, SCHEMA_VERSION, TABLES, Table, list, names},
-    Transaction,
 };
 
 impl Store {
     /// Writes one snapshot to a new file, while others go on writing. Returns the number of rows.
     pub fn back_up(&self, file: &Path) -> Result<u64> {
         let refused = |cause: &dyn std::fmt::Display| {
-            StoreError::Backup(format!("cannot write the backup {}: {cause}. Choose another name", file.display()))
+            StoreError::Backup(format!(
+                "cannot write the backup {}: {cause}. Choose another name",
+                file.display()
+            ))
         };
         if file.exists() {
             return Err(refused(&"it already exists"));
         }
         // Under its own name only once it is whole.
         let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let draft = tempfile::NamedTempFile::with_prefix_in(".backup", folder).map_err(|error| refused(&error))?;
+        let draft =
+            tempfile::NamedTempFile::with_prefix_in(".backup", folder).map_err(|error| refused(&error))?;
         let backup = Self::migrated(Box::new(Sqlite::NewBackup(draft.path().into())))?;
         let mut target = backup.write()?;
         let rows = copy(self.read()?.session()?, &mut target)?;
@@ -75,6 +78,7 @@ fn page_of(table: &Table, last_key: &Row) -> String {
     let marks = list(table.key, |number, _| format!("?{number}"), ", ");
     let after = if last_key.is_empty() { String::new() } else { format!("WHERE ({key}) > ({marks})") };
     // One row of these holds hundreds of entities.
-    let is_bulky = [schema::INPUT, schema::RESULT, schema::DELIVERY].iter().any(|bulky| bulky.name == table.name);
+    let is_bulky =
+        [schema::INPUT, schema::RESULT, schema::DELIVERY].iter().any(|bulky| bulky.name == table.name);
     format!("SELECT * FROM {} {after} ORDER BY {key} LIMIT {}", table.name, if is_bulky { 16 } else { 2000 })
 }

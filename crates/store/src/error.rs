@@ -1,7 +1,9 @@
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// Trying again later may well work.
-    #[error("the database is not available: {0}. Check that it is running and can be reached, then try again")]
+    #[error(
+        "the database is not available: {0}. Check that it is running and can be reached, then try again"
+    )]
     Unavailable(String),
     #[error("the database has no room left: {0}. Nothing was half written. Free some space, then try again")]
     Full(String),

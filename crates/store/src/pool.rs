@@ -35,7 +35,11 @@ pub(crate) struct Seat<'p> {
 
 impl Pool {
     pub fn new(backend: Box<dyn Backend>, first: Box<dyn Session>) -> Self {
-        Self { backend, state: Mutex::new(State { idle: vec![first], ..State::default() }), returned: Condvar::new() }
+        Self {
+            backend,
+            state: Mutex::new(State { idle: vec![first], ..State::default() }),
+            returned: Condvar::new(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -63,8 +67,10 @@ impl Pool {
         let is_full = |state: &mut State| {
             state.lent >= seats || access == Access::Write && state.writing >= (seats * 3).div_ceil(4)
         };
-        let (mut state, waited) =
-            self.returned.wait_timeout_while(self.state(), PATIENCE, is_full).unwrap_or_else(PoisonError::into_inner);
+        let (mut state, waited) = self
+            .returned
+            .wait_timeout_while(self.state(), PATIENCE, is_full)
+            .unwrap_or_else(PoisonError::into_inner);
         if waited.timed_out() {
             return Err(StoreError::Unavailable("every connection to it is busy".into()));
         }

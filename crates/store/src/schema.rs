@@ -81,7 +81,12 @@ pub(crate) fn list<'c>(
     each: impl Fn(usize, &str) -> String,
     separator: &str,
 ) -> String {
-    columns.into_iter().zip(1..).map(|((name, _), number)| each(number, name)).collect::<Vec<_>>().join(separator)
+    columns
+        .into_iter()
+        .zip(1..)
+        .map(|((name, _), number)| each(number, name))
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 pub(crate) fn names<'c>(columns: impl IntoIterator<Item = &'c Column>) -> String {

@@ -52,7 +52,11 @@ impl<'s> Transaction<'s> {
     }
 
     /// For a query whose one column is a body.
-    pub(crate) fn select_bodies<T: for<'b> Decode<'b, ()>>(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<T>> {
+    pub(crate) fn select_bodies<T: for<'b> Decode<'b, ()>>(
+        &mut self,
+        sql: &str,
+        parameters: &[Cell],
+    ) -> Result<Vec<T>> {
         self.select(sql, parameters, body)
     }
 

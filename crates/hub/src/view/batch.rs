@@ -67,7 +67,8 @@ pub struct EventView {
 
 impl BatchView {
     pub(crate) fn of(model: &Model, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
-        let result = |(verdict, position)| ResultView::of(Some(TransactionId { batch: batch.id, position }), verdict);
+        let result =
+            |(verdict, position)| ResultView::of(Some(TransactionId { batch: batch.id, position }), verdict);
         Self {
             id: batch.id.to_string(),
             domain: domain_name(model, batch),
@@ -105,14 +106,27 @@ impl ResultView {
 }
 
 impl TransactionView {
-    pub(crate) fn of(model: &Model, batch: &Batch, id: TransactionId, first: Verdict, later: Vec<Event>) -> Self {
+    pub(crate) fn of(
+        model: &Model,
+        batch: &Batch,
+        id: TransactionId,
+        first: Verdict,
+        later: Vec<Event>,
+    ) -> Self {
         let mut latest = first.clone();
         let mut show = |(at, what): (Moment, _)| match what {
             Happening::Decided(verdict) => {
                 latest = verdict;
-                EventView { at: at.to_string(), outcome: Some(latest.outcome), cause: latest.cause, resolution: None }
+                EventView {
+                    at: at.to_string(),
+                    outcome: Some(latest.outcome),
+                    cause: latest.cause,
+                    resolution: None,
+                }
             }
-            Happening::Closed(how) => EventView { at: at.to_string(), outcome: None, cause: None, resolution: Some(how) },
+            Happening::Closed(how) => {
+                EventView { at: at.to_string(), outcome: None, cause: None, resolution: Some(how) }
+            }
         };
         let mut events = vec![show((batch.received_at, Happening::Decided(first)))];
         events.extend(later.into_iter().map(|event| show((event.at, event.what))));

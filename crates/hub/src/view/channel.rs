@@ -51,7 +51,10 @@ impl DeliveryView {
             entity_id: shown(request.entity_id.as_ref()),
             fields: plain_fields(domain, &request.fields),
         };
-        Self { delivery: Some(delivery.id.to_string()), requests: delivery.requests.iter().map(show).collect() }
+        Self {
+            delivery: Some(delivery.id.to_string()),
+            requests: delivery.requests.iter().map(show).collect(),
+        }
     }
 }
 
@@ -68,11 +71,16 @@ impl WaitingRequest {
             state: row.queue,
             reason: shown(hold.map(Hold::code).or(failure.map(|failure| failure.error.as_str()))),
             field: match hold {
-                Some(Hold::ReferenceUnlinked(field, _)) => shown(domain.field(*field).map(|field| &field.name)),
+                Some(Hold::ReferenceUnlinked(field, _)) => {
+                    shown(domain.field(*field).map(|field| &field.name))
+                }
                 _ => None,
             },
             message: standing.map_or_else(
-                || "The create was acknowledged without an ID. It links when the source sends the entity.".into(),
+                || {
+                    "The create was acknowledged without an ID. It links when the source sends the entity."
+                        .into()
+                },
                 |standing| describe_progress(model, domain, replica, standing),
             ),
             failures: replica.outbox.failure.as_ref().map_or(0, |failure| failure.attempts),
@@ -81,15 +89,22 @@ impl WaitingRequest {
     }
 }
 
-pub(crate) fn describe_progress(model: &Model, domain: &Domain, replica: &Replica, standing: &Standing) -> String {
+pub(crate) fn describe_progress(
+    model: &Model,
+    domain: &Domain,
+    replica: &Replica,
+    standing: &Standing,
+) -> String {
     let op = standing.op;
     match &standing.progress {
         Progress::Ready => format!("Its {op} is ready to be fetched."),
         Progress::InFlight => format!("Its {op} has been fetched, and is not yet acknowledged."),
         Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(model, domain, replica, hold)),
         Progress::Failed(retry_at) => {
-            let error = replica.outbox.failure.as_ref().map(|failure| quoted(&failure.error)).unwrap_or_default();
-            let next = retry_at.map_or("when a steward retries it or the record changes".into(), |at| format!("at {at}"));
+            let error =
+                replica.outbox.failure.as_ref().map(|failure| quoted(&failure.error)).unwrap_or_default();
+            let next = retry_at
+                .map_or("when a steward retries it or the record changes".into(), |at| format!("at {at}"));
             format!("Its {op} failed ({error}), and goes again {next}.")
         }
     }
@@ -101,16 +116,28 @@ fn describe_hold(model: &Model, domain: &Domain, replica: &Replica, hold: &Hold)
         Hold::ReferenceUnlinked(field, reference) => {
             let field = domain.field(*field).map_or("", |field| &field.name);
             match reference {
-                Reference::Record(id) => format!("until {to} has an ID for record {id}, which `{field}` refers to"),
-                Reference::Pending { source, id } => {
-                    format!("until {} sends `{}`, which `{field}` refers to", model.source_name(*source), quoted(id))
+                Reference::Record(id) => {
+                    format!("until {to} has an ID for record {id}, which `{field}` refers to")
                 }
-                Reference::Foreign(id) => format!("until `{}` is known, which `{field}` refers to", quoted(id)),
+                Reference::Pending { source, id } => {
+                    format!(
+                        "until {} sends `{}`, which `{field}` refers to",
+                        model.source_name(*source),
+                        quoted(id)
+                    )
+                }
+                Reference::Foreign(id) => {
+                    format!("until `{}` is known, which `{field}` refers to", quoted(id))
+                }
             }
         }
         Hold::AwaitingLink => format!("until {to} sends the entity that it made of the create"),
-        Hold::QuarantinedMatch(entry) => format!("because {to} may have it already, in quarantine entry {entry}"),
-        Hold::PossibleEcho(delivery) => format!("until delivery {delivery} is acknowledged, of which it may be an echo"),
+        Hold::QuarantinedMatch(entry) => {
+            format!("because {to} may have it already, in quarantine entry {entry}")
+        }
+        Hold::PossibleEcho(delivery) => {
+            format!("until delivery {delivery} is acknowledged, of which it may be an echo")
+        }
         Hold::ConditionFailed(cause) => format!("because the channel's `when` cannot be evaluated: {cause}"),
     }
 }

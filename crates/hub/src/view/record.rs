@@ -71,13 +71,16 @@ pub struct DisputeView {
 pub(crate) fn golden_json(model: &Model, value: &Value) -> Json {
     value.to_json(&|reference| match reference {
         Reference::Record(id) => json!({"record": id.to_string()}),
-        Reference::Pending { source, id } => json!({"pending": {"source": model.source_name(*source), "id": id.as_str()}}),
+        Reference::Pending { source, id } => {
+            json!({"pending": {"source": model.source_name(*source), "id": id.as_str()}})
+        }
         Reference::Foreign(id) => id.as_str().into(),
     })
 }
 
 fn golden_fields<'v>(model: &Model, domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> JsonFields {
-    let values = domain.fields.iter().map(|field| (field, value_of(field.id))).filter(|(_, value)| !value.is_empty());
+    let values =
+        domain.fields.iter().map(|field| (field, value_of(field.id))).filter(|(_, value)| !value.is_empty());
     values.map(|(field, value)| (field.name.to_string(), golden_json(model, value))).collect()
 }
 
@@ -148,7 +151,8 @@ impl ConflictView {
 
 impl DisputeView {
     pub(crate) fn all(model: &Model, domain: &Domain, record: &Record) -> Vec<Self> {
-        let disputes = record.replicas.iter().flat_map(|replica| replica.disputes().map(move |found| (replica, found)));
+        let disputes =
+            record.replicas.iter().flat_map(|replica| replica.disputes().map(move |found| (replica, found)));
         let views = disputes.filter_map(|(replica, (field, dispute))| {
             Some(Self {
                 record: record.id.to_string(),

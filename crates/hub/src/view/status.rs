@@ -42,8 +42,9 @@ impl DomainStatus {
     /// `queued` has the number of batches of each source, in the order of the model.
     pub(crate) fn of(domain: &Domain, ledger: &Ledger, queued: &[u64]) -> Self {
         let sources = domain.sources.iter().zip(queued);
-        let sources: BTreeMap<_, _> =
-            sources.map(|(source, &queued)| (source.name.to_string(), SourceStatus::of(source, ledger, queued))).collect();
+        let sources: BTreeMap<_, _> = sources
+            .map(|(source, &queued)| (source.name.to_string(), SourceStatus::of(source, ledger, queued)))
+            .collect();
         Self {
             records: ledger.count(Tally::Live),
             end_dated: ledger.count(Tally::EndDated),
@@ -58,7 +59,8 @@ impl DomainStatus {
 
 impl SourceStatus {
     fn of(source: &Source, ledger: &Ledger, queued_batches: u64) -> Self {
-        let causes = Cause::ALL.iter().map(|&cause| (cause, ledger.count(Tally::Quarantined(source.id, cause))));
+        let causes =
+            Cause::ALL.iter().map(|&cause| (cause, ledger.count(Tally::Quarantined(source.id, cause))));
         let queues = Queue::ALL.iter().map(|&queue| (queue, ledger.count(Tally::Requests(source.id, queue))));
         Self {
             state: ledger.source(source.id).state,

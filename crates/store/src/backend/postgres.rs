@@ -138,7 +138,8 @@ fn unnest<'c>(columns: impl IntoIterator<Item = &'c Column>) -> String {
 fn arrays<'c, 'r>(columns: impl IntoIterator<Item = &'c Column>, rows: &'r [Row]) -> Vec<Parameter<'r>> {
     macro_rules! array {
         ($at:expr, $variant:ident) => {{
-            let cells = rows.iter().map(|row| if let Cell::$variant(value) = &row[$at] { Some(value) } else { None });
+            let cells =
+                rows.iter().map(|row| if let Cell::$variant(value) = &row[$at] { Some(value) } else { None });
             Box::new(cells.collect::<Vec<_>>())
         }};
     }
@@ -201,7 +202,8 @@ impl Session for PostgresSession {
 
     fn has_schema(&mut self) -> Result<bool> {
         // The catalogue is read as a table, because a lookup by name may come from a cache.
-        let sql = "SELECT count(*) FROM pg_tables WHERE schemaname = 'crosstie' AND tablename = 'schema_version'";
+        let sql =
+            "SELECT count(*) FROM pg_tables WHERE schemaname = 'crosstie' AND tablename = 'schema_version'";
         Ok(self.number(sql, &[])? > 0)
     }
 
@@ -211,7 +213,8 @@ impl Session for PostgresSession {
             self.client.batch_execute("CREATE SCHEMA crosstie")?;
         }
         self.client.batch_execute("CREATE SEQUENCE IF NOT EXISTS crosstie.batch_id")?;
-        let script = script.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", "");
+        let script =
+            script.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", "");
         Ok(self.client.batch_execute(&script)?)
     }
 
@@ -236,7 +239,8 @@ impl Session for PostgresSession {
     }
 
     fn get(&mut self, table: &Table, keys: &[Row]) -> Result<Vec<Option<Row>>> {
-        let each = format!("SELECT {} FROM {} stored WHERE {}", names(table.rest), table.name, key_matches(table));
+        let each =
+            format!("SELECT {} FROM {} stored WHERE {}", names(table.rest), table.name, key_matches(table));
         let mut rows = vec![None; keys.len()];
         for (place, row) in self.lateral(table.key, keys, &each)? {
             rows[place] = Some(row);
@@ -296,7 +300,11 @@ impl Watcher for Listener {
             self.0.notifications().iter().count()?;
             return Ok(true);
         }
-        if self.0.is_closed() { Err(StoreError::Unavailable("it closed the connection".into())) } else { Ok(false) }
+        if self.0.is_closed() {
+            Err(StoreError::Unavailable("it closed the connection".into()))
+        } else {
+            Ok(false)
+        }
     }
 }
 

@@ -92,7 +92,9 @@ impl Sqlite {
         if let Self::Shared(path) = self {
             session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
             // SQLite does not wait for the lock that the change to a log needs, so only one process may try.
-            if session.connection.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))? != "wal" {
+            if session.connection.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))?
+                != "wal"
+            {
                 session.in_turn("PRAGMA journal_mode = WAL")?;
             }
         }
@@ -149,7 +151,9 @@ fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell]) -> Result<Vec<Row
         ValueRef::Null | ValueRef::Real(_) => Err(misfit("a number, text or bytes")),
     };
     statement
-        .query_and_then(params_from_iter(parameters), |row| (0..width).map(|at| cell(row.get_ref(at)?)).collect())?
+        .query_and_then(params_from_iter(parameters), |row| {
+            (0..width).map(|at| cell(row.get_ref(at)?)).collect()
+        })?
         .collect()
 }
 
@@ -168,7 +172,11 @@ impl Session for SqliteSession {
 
     fn rollback(&mut self) -> Result<()> {
         // A full disk ends the transaction by itself.
-        if self.connection.is_autocommit() { Ok(()) } else { Ok(self.connection.execute_batch("ROLLBACK")?) }
+        if self.connection.is_autocommit() {
+            Ok(())
+        } else {
+            Ok(self.connection.execute_batch("ROLLBACK")?)
+        }
     }
 
     fn lock(&mut self, _: Lock<'_>, _: Patience) -> Result<bool> {

@@ -39,7 +39,10 @@ pub(super) fn configure(url: &str) -> Result<(Url, MakeRustlsConnect), String> {
     options.push(driver_mode);
     url.set_query(Some(&options.join("&")));
 
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and its successor takes minutes to build")]
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, and its successor takes minutes to build"
+    )]
     let provider = Arc::new(crypto::ring::default_provider());
     let verifier = Verifier { check, algorithms: provider.signature_verification_algorithms };
     let config = ClientConfig::builder_with_provider(provider)
@@ -90,7 +93,13 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if let Check::Issuer(roots) | Check::IssuerAndName(roots) = &self.check {
             let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
             if let Check::IssuerAndName(_) = self.check {
                 verify_server_name(&parsed, name)?;
             }

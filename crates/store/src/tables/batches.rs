@@ -128,7 +128,11 @@ impl Transaction<'_> {
             });
         }
         let found = self.get(INPUT, firsts.iter().map(|first| row![first.batch.0, first.position]), body)?;
-        Ok(firsts.into_iter().zip(found).map_while(|(first, items)| Some(Part { first, items: items? })).collect())
+        Ok(firsts
+            .into_iter()
+            .zip(found)
+            .map_while(|(first, items)| Some(Part { first, items: items? }))
+            .collect())
     }
 
     pub fn remove_input(&mut self, batch: BatchId) -> Result<()> {
@@ -163,7 +167,12 @@ impl Transaction<'_> {
     }
 
     /// The batch that was sent under an idempotency key, and the digest of its entities.
-    pub fn batch_under(&mut self, domain: DomainId, source: SourceId, key: &str) -> Result<Option<(Vec<u8>, BatchId)>> {
+    pub fn batch_under(
+        &mut self,
+        domain: DomainId,
+        source: SourceId,
+        key: &str,
+    ) -> Result<Option<(Vec<u8>, BatchId)>> {
         self.get_one(IDEMPOTENCY, row![keys::scope(domain, source), keys::name(key)], |cells| {
             Ok((cells.blob()?, BatchId(cells.int()?)))
         })

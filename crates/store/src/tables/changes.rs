@@ -23,7 +23,11 @@ impl Transaction<'_> {
             }),
         )?;
         self.put_by_entity(LINK, &changes.links, |link| {
-            row![link.record.0, i64::from(link.live), link.digest.map_or(Vec::new(), |digest| digest.0.into())]
+            row![
+                link.record.0,
+                i64::from(link.live),
+                link.digest.map_or(Vec::new(), |digest| digest.0.into())
+            ]
         })?;
         self.put_by_entity(TOMBSTONE, &changes.tombstones, |tombstone| row![pack(tombstone)])?;
         self.remove(LOOKUP, changes.index_removed.iter().map(keys::lookup))?;
@@ -50,7 +54,10 @@ impl Transaction<'_> {
         changes: &[(EntityKey, Option<T>)],
         cells: impl Fn(&T) -> Row,
     ) -> Result<()> {
-        self.remove(table, changes.iter().filter(|(_, now)| now.is_none()).map(|(key, _)| keys::entity(key)))?;
+        self.remove(
+            table,
+            changes.iter().filter(|(_, now)| now.is_none()).map(|(key, _)| keys::entity(key)),
+        )?;
         let whole = |(key, now): &(EntityKey, Option<T>)| {
             let (mut row, rest) = (keys::entity(key), cells(now.as_ref()?));
             row.extend(rest);

@@ -63,7 +63,10 @@ impl Transaction<'_> {
         limit: usize,
     ) -> Result<Vec<RequestRow>> {
         let record = RecordId::floor(domain);
-        self.requests_after(RequestRow { source, queue, rank: i64::MIN, record, replica: ReplicaNumber(0) }, limit)
+        self.requests_after(
+            RequestRow { source, queue, rank: i64::MIN, record, replica: ReplicaNumber(0) },
+            limit,
+        )
     }
 
     /// Those behind this one in its queue.

@@ -34,7 +34,10 @@ fn within(table: &Table) -> String {
 
 impl Transaction<'_> {
     pub(super) fn count(&mut self, rows: &str, parameters: &[Cell]) -> Result<u64> {
-        Ok(self.select(&format!("SELECT count(*) FROM {rows}"), parameters, |cells| cells.int())?.pop().unwrap_or(0))
+        Ok(self
+            .select(&format!("SELECT count(*) FROM {rows}"), parameters, |cells| cells.int())?
+            .pop()
+            .unwrap_or(0))
     }
 
     fn clear(&mut self, table: &Table, range: Range<i64>) -> Result<()> {
@@ -65,7 +68,8 @@ impl Transaction<'_> {
             self.clear(table, keys::scopes(domain))?;
         }
         for table in [RESULT, EVENT] {
-            let sql = format!("DELETE FROM {} WHERE batch IN (SELECT id FROM batch WHERE domain = ?1)", table.name);
+            let sql =
+                format!("DELETE FROM {} WHERE batch IN (SELECT id FROM batch WHERE domain = ?1)", table.name);
             self.execute(&sql, &row![domain.0])?;
         }
         self.remove(LEDGER, [row![domain.0]])
@@ -88,6 +92,10 @@ impl Transaction<'_> {
     }
 
     pub fn has_requests(&mut self, rows: &[RequestRow]) -> Result<Vec<bool>> {
-        Ok(self.get(REQUEST, rows.iter().map(keys::request), |_| Ok(()))?.iter().map(Option::is_some).collect())
+        Ok(self
+            .get(REQUEST, rows.iter().map(keys::request), |_| Ok(()))?
+            .iter()
+            .map(Option::is_some)
+            .collect())
     }
 }

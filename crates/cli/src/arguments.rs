@@ -1,0 +1,190 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use crosstie_connect::files::{Delimiter, Encoding, Format, ReadOptions};
+use crosstie_hub::{Hub, Options, Repo};
+use crosstie_model::Limits;
+
+use crate::commands::{export::Export, load::Load};
+
+/// A master-data hub: keeps systems in step, with no duplicate, no dangling reference and no lost edit.
+#[derive(Parser)]
+#[command(name = "crosstie", version, after_help = "New here? Run `crosstie demo`.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// A SQLite file, or a postgres:// URL
+    #[arg(long, global = true, env = "CROSSTIE_DB", hide_env_values = true, default_value = "crosstie.db")]
+    pub db: String,
+    /// The repository: one tenant's model and data
+    #[arg(long, global = true, env = "CROSSTIE_REPO", default_value = "main")]
+    pub repo: String,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sync a sample CRM and ERP in a scratch folder, and say what happened
+    Demo,
+    /// Write a crosstie.yaml, inferred from sample files if any are given
+    Init {
+        files: Vec<PathBuf>,
+        /// Replace the crosstie.yaml that is there
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        reading: Reading,
+    },
+    /// Show what deploying a model would change
+    Plan {
+        #[arg(default_value = "crosstie.yaml")]
+        file: PathBuf,
+    },
+    /// Deploy a model
+    Apply {
+        #[arg(default_value = "crosstie.yaml")]
+        file: PathBuf,
+        /// Confirm the losses that `plan` lists
+        #[arg(long)]
+        allow_data_loss: bool,
+    },
+    /// Stream a file of entities in, and wait for all that they release
+    Load(Load),
+    /// Write a domain's live records to standard output
+    Export(Export),
+    /// Run the API and the workers
+    Serve {
+        #[arg(long, value_name = "ADDRESS", env = "CROSSTIE_LISTEN", default_value = "127.0.0.1:7070")]
+        listen: String,
+        /// The limit on a request's body
+        #[arg(long, env = "CROSSTIE_BODY_BYTES", default_value_t = Limits::default().body_bytes)]
+        body_bytes: usize,
+        #[command(flatten)]
+        limits: EntityLimits,
+    },
+    /// Show what each domain holds, what is waiting and why
+    Status,
+    /// Tell one entity's story
+    Explain {
+        domain: String,
+        source: String,
+        /// The source's own ID for it
+        #[arg(allow_negative_numbers = true)]
+        id: String,
+    },
+    /// Check every link, index and count against the records
+    Verify,
+    /// Copy the whole database to a new file, while the hub runs
+    Backup { file: PathBuf },
+    /// Load a backup into an empty database of either kind
+    Restore { file: PathBuf },
+    /// Manage tokens for the API
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token, and show it this once
+    Create {
+        /// Who or what it is for
+        #[arg(default_value = "admin")]
+        name: String,
+    },
+}
+
+/// How to read a file.
+#[derive(Args)]
+pub struct Reading {
+    /// The column that holds the source's IDs [default: id]
+    #[arg(long, value_name = "COLUMN")]
+    id: Option<String>,
+    /// Read this text as an empty value
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
+    nulls: Vec<String>,
+    /// Such as windows-1252 [default: UTF-8, or as a byte-order mark says]
+    #[arg(long)]
+    encoding: Option<Encoding>,
+    /// One character, or `tab` [default: whichever fits]
+    #[arg(long)]
+    delimiter: Option<Delimiter>,
+    /// A workbook's sheet [default: the first]
+    #[arg(long)]
+    sheet: Option<String>,
+    /// csv, tsv, json, jsonl or xlsx [default: by the extension]
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    limits: EntityLimits,
+}
+
+#[derive(Args)]
+pub struct EntityLimits {
+    /// The limit on one entity
+    #[arg(long, env = "CROSSTIE_ENTITY_BYTES", default_value_t = Limits::default().entity_bytes)]
+    entity_bytes: usize,
+    /// The limit on nesting within an entity
+    #[arg(long, env = "CROSSTIE_DEPTH", default_value_t = Limits::default().depth as u8)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=100))]
+    depth: u8,
+    /// The limit on an entity's ID
+    #[arg(long, env = "CROSSTIE_ID_BYTES", default_value_t = Limits::default().id_bytes)]
+    id_bytes: usize,
+}
+
+impl From<EntityLimits> for Limits {
+    fn from(EntityLimits { entity_bytes, depth, id_bytes }: EntityLimits) -> Self {
+        Self { entity_bytes, depth: depth.into(), id_bytes, ..Self::default() }
+    }
+}
+
+impl From<Reading> for ReadOptions {
+    fn from(Reading { id, nulls, encoding, delimiter, sheet, format, limits }: Reading) -> Self {
+        Self {
+            format,
+            id_column: id,
+            mappings: Vec::new(),
+            nulls,
+            encoding,
+            delimiter,
+            sheet,
+            limits: limits.into(),
+        }
+    }
+}
+
+impl Global {
+    pub fn has_database(&self) -> bool {
+        self.db.contains("://") || Path::new(&self.db).exists()
+    }
+
+    pub fn create_or_open(&self) -> Result<Hub> {
+        Ok(Hub::open(&self.db, Options::default())?)
+    }
+
+    /// A mistyped path leaves no empty database behind.
+    pub fn open(&self) -> Result<Hub> {
+        ensure!(
+            self.has_database(),
+            "there is no database {}. Make it with `crosstie apply`, or name one with --db",
+            self.db
+        );
+        self.create_or_open()
+    }
+
+    pub fn open_repo(&self) -> Result<Repo> {
+        Ok(self.open()?.repo(&self.repo))
+    }
+}

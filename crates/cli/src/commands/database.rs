@@ -1,0 +1,32 @@
+//! `verify`, `backup` and `restore`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::{arguments::Global, output::counted};
+
+pub fn verify(global: &Global) -> Result<()> {
+    let found = global.open_repo()?.verify()?;
+    let faults = counted(found.fault_count, "fault", "faults");
+    global.print(&found, |found| {
+        let records = counted(found.records, "record", "records");
+        let entries = counted(found.entries, "open quarantine entry", "open quarantine entries");
+        found.faults.iter().cloned().chain([format!("Checked {records} and {entries}: {faults}.")]).collect()
+    })?;
+    ensure!(found.fault_count == 0, "the database has {faults}. Keep a copy of it, and restore a backup");
+    Ok(())
+}
+
+pub fn back_up(global: &Global, file: &Path) -> Result<()> {
+    let rows = global.open()?.back_up(file)?;
+    global.print(&json!({"rows": rows}), |_| {
+        vec![format!("Wrote {} to {}.", counted(rows, "row", "rows"), file.display())]
+    })
+}
+
+pub fn restore(global: &Global, file: &Path) -> Result<()> {
+    let rows = global.create_or_open()?.restore(file)?;
+    global.print(&json!({"rows": rows}), |_| vec![format!("Restored {}.", counted(rows, "row", "rows"))])
+}

@@ -1,0 +1,75 @@
+//! Puts an entity's story into words.
+
+use crosstie_hub::view::{EventView, FieldStory, JsonFields, Story};
+use serde_json::Value as Json;
+
+pub fn lines(story: &Story) -> Vec<String> {
+    let mut lines = vec![match &story.record {
+        Some(record) => {
+            let ended = if record.end_dated { ", end-dated" } else { "" };
+            format!(
+                "{} `{}` is record {} (version {}{ended}).",
+                story.source, story.entity_id, record.id, record.version
+            )
+        }
+        None => format!("{} `{}` has no record.", story.source, story.entity_id),
+    }];
+    let mut section = |title: &str, body: Vec<String>| {
+        if !body.is_empty() {
+            lines.extend([String::new(), title.into()]);
+            lines.extend(body.into_iter().map(|line| format!("  {line}")));
+        }
+    };
+    let arrivals = story
+        .last_transaction
+        .iter()
+        .flat_map(|last| last.events.iter().map(|event| happened(&last.id, event)));
+    section("What arrived", values(&story.given).chain(arrivals).collect());
+    if let Some(entry) = &story.quarantine {
+        let why = format!("Entry {} ({}): {}", entry.id, entry.cause, entry.message);
+        section(
+            "What waits in quarantine",
+            entry.entity.as_object().into_iter().flat_map(values).chain([why]).collect(),
+        );
+    }
+    let links = story.record.iter().flat_map(|record| &record.links);
+    let others = links.filter(|link| (&link.source, &link.entity_id) != (&story.source, &story.entity_id));
+    let others = others.map(|link| format!("{} knows it as `{}`.", link.source, link.entity_id));
+    section("How it was linked", story.linked.iter().map(|how| format!("{how}.")).chain(others).collect());
+    section("Who won each field", story.fields.iter().map(won).collect());
+    let destinations = story.destinations.iter().map(|to| format!("{}: {}", to.source, to.waiting));
+    section("What each destination is waiting for", destinations.collect());
+    lines
+}
+
+fn values(fields: &JsonFields) -> impl Iterator<Item = String> {
+    fields.iter().map(|(name, value)| format!("{name} = {value}"))
+}
+
+fn happened(transaction: &str, event: &EventView) -> String {
+    let what = match (event.outcome, event.cause, event.resolution) {
+        (Some(outcome), Some(cause), _) => format!("{outcome} as {cause}"),
+        (Some(outcome), None, _) => outcome.to_string(),
+        (None, _, resolution) => format!("its entry was {}", resolution.map_or("closed", |how| how.code())),
+    };
+    format!("Transaction {transaction}, {}: {what}.", event.at)
+}
+
+fn won(field: &FieldStory) -> String {
+    let value = match (&field.value, &field.value["record"], &field.value["pending"]["id"]) {
+        (Json::Null, ..) => "is empty".into(),
+        (_, Json::String(record), _) => format!("refers to {record}"),
+        (_, _, Json::String(id)) => format!("is pending until `{id}` arrives"),
+        (value, ..) => format!("= {value}"),
+    };
+    let rule = match field.ranking.is_empty() {
+        true => "the latest news".into(),
+        false => format!("by the ranking {}", field.ranking.join(" > ")),
+    };
+    let agreement = if field.agreement.len() > 1 {
+        format!("; {} agree", field.agreement.join(" and "))
+    } else {
+        String::new()
+    };
+    format!("{} {value}: from {}, {rule}{agreement}", field.field, field.source)
+}

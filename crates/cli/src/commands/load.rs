@@ -1,0 +1,97 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
+use crosstie_hub::{LoadMode, view::LoadReport};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{
+    arguments::{Global, Reading},
+    output::{counted, tallied, warn},
+};
+
+#[derive(Args)]
+pub struct Load {
+    domain: String,
+    source: String,
+    /// CSV, TSV, JSON, JSON Lines or xlsx; - is standard input
+    file: PathBuf,
+    /// Feed a field from a column of another name
+    #[arg(long = "map", value_name = "FIELD=COLUMN")]
+    mappings: Vec<Mapping>,
+    /// Report what would happen, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Load {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let (repo, name) = (global.open_repo()?, self.file.display().to_string());
+        let deployed = repo.model()?;
+        let (domain, _) = deployed.contributor(&self.domain, &self.source)?;
+        let options = ReadOptions { mappings: self.mappings, ..self.reading.into() };
+        let mut reader = Input::open(&self.file)
+            .and_then(|input| EntityReader::open(input, domain, &options))
+            .context(name.clone())?;
+
+        let (read, bar) = (reader.progress(), ProgressBar::no_length());
+        let template = if read.total_bytes().is_some() {
+            "{wide_bar} {percent}% {msg}, {eta} left"
+        } else {
+            "{spinner} {msg}"
+        };
+        bar.set_style(ProgressStyle::with_template(template)?);
+        bar.set_length(read.total_bytes().unwrap_or(0));
+        let (mode, mut taken) = (if self.dry_run { LoadMode::DryRun } else { LoadMode::Commit }, 0);
+        let loaded = repo.load((&self.domain, &self.source), &mut reader, mode, &mut |report| {
+            taken = if self.dry_run { 0 } else { report.entities };
+            bar.set_message(counted(report.entities, "entity", "entities"));
+            bar.set_position(read.bytes_read());
+        });
+        bar.finish_and_clear();
+        reader.warnings().iter().for_each(warn);
+
+        let stopped = |cause: String| {
+            anyhow!(
+                "{cause}\nTaken before that: {}. Loading the whole file again is safe",
+                counted(taken, "entity", "entities")
+            )
+        };
+        let loaded = loaded.map_err(|error| stopped(error.to_string()))?;
+        global.print(&loaded.report, |report| summary(report, mode))?;
+        let quarantined = loaded.report.quarantined.iter().map(|group| group.count).sum();
+        if quarantined > 0 && !self.dry_run {
+            let (entities, domain, source) =
+                (counted(quarantined, "entity waits", "entities wait"), self.domain, self.source);
+            warn(format_args!(
+                "{entities} in quarantine. `crosstie explain {domain} {source} ID` tells of one"
+            ));
+        }
+        loaded.unreadable.map_or(Ok(()), |error| Err(stopped(format!("{name}: {error}"))))
+    }
+}
+
+pub fn summary(report: &LoadReport, mode: LoadMode) -> Vec<String> {
+    let verb = if mode == LoadMode::DryRun { "Would load" } else { "Loaded" };
+    let outcomes =
+        if report.outcomes.is_empty() { String::new() } else { format!(": {}", tallied(&report.outcomes)) };
+    let mut lines = vec![format!("{verb} {}{outcomes}.", counted(report.entities, "entity", "entities"))];
+    if report.queued > 0 {
+        lines.push(format!(
+            "{} until the source is no longer paused.",
+            counted(report.queued, "is queued", "are queued")
+        ));
+    }
+    for group in &report.quarantined {
+        let field = group.field.as_ref().map(|field| format!(" in `{field}`")).unwrap_or_default();
+        let example = group.entity_id.as_ref().map(|id| format!(", such as `{id}`")).unwrap_or_default();
+        lines.push(format!(
+            "  {} quarantined as {}{field}{example}: {}",
+            group.count, group.cause, group.message
+        ));
+    }
+    lines
+}

@@ -1,0 +1,83 @@
+//! `init`, `plan` and `apply`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use crosstie_connect::files::{ReadOptions, infer_model};
+use crosstie_hub::{Deploy, Error, Hub, Options, view::Plan};
+use serde_json::json;
+
+use crate::{
+    arguments::Global,
+    output::{counted, note, warn},
+};
+
+const MODEL_FILE: &str = "crosstie.yaml";
+
+pub fn init(global: &Global, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
+    ensure!(
+        force || !Path::new(MODEL_FILE).exists(),
+        "{MODEL_FILE} already exists. Pass --force to replace it"
+    );
+    let inferred = infer_model(files, options)?;
+    fs::write(MODEL_FILE, &inferred.model).with_context(|| format!("cannot write {MODEL_FILE}"))?;
+    inferred.warnings.iter().for_each(warn);
+    let loads: Vec<_> = inferred.loads.iter().map(|load| load.command()).collect();
+    global.print(&json!({"file": MODEL_FILE, "loads": loads, "warnings": inferred.warnings}), |_| {
+        let start = [format!("Wrote {MODEL_FILE}. Read it over, then run:"), "  crosstie apply".into()];
+        start.into_iter().chain(loads.iter().map(|load| format!("  {load}"))).collect()
+    })
+}
+
+pub fn deploy(global: &Global, file: &Path, how: Deploy) -> Result<()> {
+    let name = file.display().to_string();
+    let text = fs::read_to_string(file).map_err(|error| {
+        anyhow!("cannot read {name}: {error}. Name a UTF-8 model file, or write one with `crosstie init`")
+    })?;
+    let worded = |error| match error {
+        Error::InvalidModel(errors) => {
+            note(errors.render(&name, &text) + "\n");
+            anyhow!(
+                "{name} has {}. Nothing was changed",
+                counted(errors.problems().len() as u64, "problem", "problems")
+            )
+        }
+        Error::DataLoss(losses) => anyhow!(
+            "this model would lose data:\n  {}\nNothing was changed. If that is meant, pass --allow-data-loss",
+            losses.join("\n  ")
+        ),
+        other => other.into(),
+    };
+    // Neither a plan nor an invalid model leaves a new database behind.
+    if !global.has_database() {
+        let plan =
+            Hub::in_memory(Options::default())?.repo(&global.repo).deploy(&text, how).map_err(worded)?;
+        if how.dry_run {
+            return report(global, &plan, how);
+        }
+    }
+    let repo = global.create_or_open()?.repo(&global.repo);
+    let plan = repo.deploy(&text, how).map_err(worded)?;
+    if !how.dry_run {
+        repo.settle().context("the model was deployed, but the work that waits has not caught up")?;
+    }
+    report(global, &plan, how)
+}
+
+fn report(global: &Global, plan: &Plan, how: Deploy) -> Result<()> {
+    plan.warnings.iter().for_each(warn);
+    global.print(plan, |plan| {
+        let mut lines: Vec<_> = plan.changes.iter().map(|change| format!("  {change}")).collect();
+        lines.extend(plan.losses.iter().map(|loss| format!("  loses data: {loss}")));
+        lines.push(match (plan.changes.is_empty(), how.dry_run, plan.losses.is_empty()) {
+            (true, ..) => "No changes.".into(),
+            (_, false, _) => format!("Deployed version {} of `{}`.", plan.version, global.repo),
+            (_, true, true) => "Run `crosstie apply` to deploy this.".into(),
+            (_, true, false) => "Run `crosstie apply --allow-data-loss` to deploy this.".into(),
+        });
+        lines
+    })
+}

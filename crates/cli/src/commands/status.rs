@@ -1,0 +1,73 @@
+use anyhow::Result;
+use crosstie_hub::{
+    EntryQuery, Paging, Queue, Repo, SourceState,
+    view::{DomainStatus, SourceStatus},
+};
+
+use crate::{
+    arguments::Global,
+    output::{counted, tallied},
+};
+
+pub fn run(global: &Global) -> Result<()> {
+    let repo = global.open_repo()?;
+    let status = repo.status()?;
+    let mut lines = Vec::new();
+    for (domain, counts) in &status.domains {
+        lines.push(format!("{domain}: {}", domain_line(counts)));
+        for (source, counts) in &counts.sources {
+            lines.push(format!("  {source}: {}", source_line(counts)));
+            lines.extend(
+                reasons(&repo, domain, source, counts)?.into_iter().map(|reason| format!("    {reason}")),
+            );
+        }
+    }
+    if !status.idle {
+        lines.push("Some work has yet to be processed. A running `crosstie serve` does it.".into());
+    }
+    global.print(&status, |_| lines)
+}
+
+fn domain_line(counts: &DomainStatus) -> String {
+    let others = tallied([
+        ("end-dated", &counts.end_dated),
+        ("pending on a reference", &counts.pending_references),
+        ("quarantined", &counts.quarantined),
+        ("in conflict", &counts.conflicts),
+        ("disputed", &counts.disputed),
+    ]);
+    let records = counted(counts.records, "record", "records");
+    if others.is_empty() { records } else { format!("{records}, {others}") }
+}
+
+fn source_line(counts: &SourceStatus) -> String {
+    let mut parts = vec![counted(counts.links, "link", "links")];
+    parts.extend((counts.state != SourceState::Active).then(|| counts.state.to_string()));
+    parts.extend(
+        (counts.queued_batches > 0).then(|| counted(counts.queued_batches, "batch queued", "batches queued")),
+    );
+    parts.extend(
+        Some(tallied(&counts.requests)).filter(|due| !due.is_empty()).map(|due| format!("requests: {due}")),
+    );
+    parts.join("; ")
+}
+
+/// Each kind of wait, with its oldest case.
+fn reasons(repo: &Repo, domain: &str, source: &str, counts: &SourceStatus) -> Result<Vec<String>> {
+    let (first, mut reasons) = (Paging { limit: Some(1), cursor: None }, Vec::new());
+    for (&cause, count) in &counts.quarantined {
+        let query = EntryQuery { cause: Some(cause), source: Some(source.into()), ..EntryQuery::default() };
+        for entry in repo.quarantine(domain, &query, &first)?.items {
+            let example = entry.entity_id.unwrap_or(entry.id);
+            reasons.push(format!("{count} quarantined as {cause}, such as `{example}`: {}", entry.message));
+        }
+    }
+    for (&state, count) in
+        counts.requests.iter().filter(|(state, _)| matches!(state, Queue::Held | Queue::Failed))
+    {
+        for request in repo.requests(domain, source, Some(state), &first)?.items {
+            reasons.push(format!("{count} {state}, such as record {}: {}", request.record, request.message));
+        }
+    }
+    Ok(reasons)
+}

@@ -1,0 +1,74 @@
+//! The bridge from async handlers to the blocking service layer.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Json;
+use crosstie_hub::{FixedToken, Hub, Repo};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use crate::problem::Problem;
+
+/// Time alone makes a failed request due again, and no commit announces that.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+pub(crate) type Answer<T> = Result<Json<T>, Problem>;
+
+#[derive(Clone)]
+pub(crate) struct App {
+    pub hub: Hub,
+    pub token: Option<FixedToken>,
+    pub stopping: watch::Receiver<bool>,
+}
+
+pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(
+    call: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Problem> {
+    let finished = tokio::task::spawn_blocking(move || call().map_err(Into::into)).await;
+    finished.unwrap_or_else(|_| Err(Problem::bug()))
+}
+
+impl App {
+    pub async fn call<T: Send + 'static>(
+        &self,
+        repo: &str,
+        call: impl FnOnce(&Repo) -> crosstie_hub::Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        let repo = self.hub.repo(repo);
+        blocking(move || call(&repo)).await.map(Json)
+    }
+
+    /// Asks again after each commit, until the answer will do, the time is up or the server stops.
+    /// No thread or connection is held in between.
+    pub async fn poll<T: Send + 'static>(
+        &self,
+        repo: &str,
+        patience: Duration,
+        ask: impl Fn(&Repo) -> crosstie_hub::Result<T> + Send + Sync + 'static,
+        will_do: impl Fn(&T) -> bool,
+    ) -> Result<T, Problem> {
+        let (ask, start) = (Arc::new(ask), Instant::now());
+        loop {
+            let (changed, ask) = (self.hub.changed(), ask.clone());
+            let Json(answer) = self.call(repo, move |repo| ask(repo)).await?;
+            let left = patience.saturating_sub(start.elapsed());
+            if will_do(&answer) || left.is_zero() {
+                return Ok(answer);
+            }
+            tokio::select! {
+                () = changed => {}
+                () = sleep(left.min(LOOK_AGAIN)) => {}
+                () = self.stopped() => return Ok(answer),
+            }
+        }
+    }
+
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let mut stopping = self.stopping.clone();
+        async move {
+            stopping.wait_for(|&stopping| stopping).await.ok();
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Errors as RFC 9457 problems.
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use crosstie_connect::files::{ReadError, ReadErrorKind};
+use crosstie_hub::{Error, ErrorKind};
+use crosstie_model::ModelProblem;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Problem {
+    title: &'static str,
+    status: u16,
+    /// Stable, for scripts.
+    code: &'static str,
+    /// The cause, the place and the remedy.
+    detail: String,
+    /// For an invalid model, each `line`, `column`, `path`, `message` and `remedy`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    problems: Vec<ModelProblem>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
+        let title = status.canonical_reason().unwrap_or_default();
+        Self { title, status: status.as_u16(), code, detail: detail.into(), problems: Vec::new() }
+    }
+
+    pub fn unreadable(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "unreadable", detail)
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Error::Invalid(detail.into()).into()
+    }
+
+    pub fn over_limit(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "over_limit", detail)
+    }
+
+    pub fn bug() -> Self {
+        Error::Internal("Crosstie has a bug. Please report it, with the server's log".into()).into()
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal => {
+                tracing::error!("a request failed: {error}");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        let problems =
+            if let Error::InvalidModel(errors) = &error { errors.problems().into() } else { Vec::new() };
+        Self { problems, ..Self::new(status, error.code(), error.to_string()) }
+    }
+}
+
+impl From<ReadError> for Problem {
+    fn from(error: ReadError) -> Self {
+        match error.kind {
+            ReadErrorKind::OverLimit(_) => Self::over_limit(error.to_string()),
+            _ => Self::unreadable(error.to_string()),
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response =
+            (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        };
+        response.headers_mut().extend(hint);
+        response
+    }
+}

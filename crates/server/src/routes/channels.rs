@@ -1,0 +1,106 @@
+use std::time::Duration;
+
+use axum::{Json, extract::State};
+use crosstie_hub::{
+    Acknowledgement, Page, Paging, Queue, Repo, RequestAction,
+    view::{DeliveryView, WaitingRequest},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Done, InSource};
+use crate::{
+    app::{Answer, App},
+    extract::{Body, Path, Query},
+    problem::Problem,
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct FetchQuery {
+    /// From 1 to 10,000. The default is 200.
+    limit: Option<usize>,
+    /// How many seconds to wait if there is no request.
+    wait: Option<f64>,
+}
+
+/// Fetch the oldest requests that are due
+///
+/// Until it is acknowledged, fetching again returns the same delivery.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/fetch", tag = "channels",
+    params(InSource, FetchQuery), responses((status = OK, body = DeliveryView)),
+)]
+pub(super) async fn fetch(
+    State(app): State<App>,
+    Path(at): Path<InSource>,
+    Query(query): Query<FetchQuery>,
+) -> Answer<DeliveryView> {
+    let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0))
+        .map_err(|_| Problem::invalid("`wait` is not a number of seconds. Give one such as 30"))?;
+    let fetch = move |repo: &Repo| repo.fetch(&at.domain, &at.source, query.limit.unwrap_or(200));
+    app.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
+}
+
+/// Acknowledge a delivery
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/ack", tag = "channels",
+    params(InSource), request_body = Acknowledgement, responses((status = OK, body = Done)),
+)]
+pub(super) async fn acknowledge(
+    State(app): State<App>,
+    Path(at): Path<InSource>,
+    body: Body,
+) -> Answer<Done> {
+    let acknowledgement = body.json()?;
+    app.call(&at.repo, move |repo| {
+        repo.acknowledge(&at.domain, &at.source, acknowledgement).map(|()| Done {})
+    })
+    .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct InState {
+    /// Without it, each state in turn.
+    #[param(inline)]
+    state: Option<Queue>,
+}
+
+/// List requests, with what each waits for
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/requests", tag = "channels",
+    params(InSource, InState, Paging), responses((status = OK, body = Page<WaitingRequest>)),
+)]
+pub(super) async fn requests(
+    State(app): State<App>,
+    Path(at): Path<InSource>,
+    Query(InState { state }): Query<InState>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<WaitingRequest>> {
+    app.call(&at.repo, move |repo| repo.requests(&at.domain, &at.source, state, &paging)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct Action {
+    record: String,
+    #[param(inline)]
+    action: RequestAction,
+}
+
+/// Release, retry, drop or resend a record's request
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/requests/{record}/{action}",
+    tag = "channels", params(InSource, Action), responses((status = OK, body = Done)),
+)]
+pub(super) async fn act_on_request(
+    State(app): State<App>,
+    Path(at): Path<InSource>,
+    Path(Action { record, action }): Path<Action>,
+) -> Answer<Done> {
+    app.call(&at.repo, move |repo| {
+        repo.act_on_request(&at.domain, &at.source, &record, action).map(|()| Done {})
+    })
+    .await
+}

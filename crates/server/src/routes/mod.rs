@@ -1,0 +1,151 @@
+//! The routes. Each handler's attribute is both its path and its entry in the OpenAPI document.
+
+mod batches;
+mod channels;
+mod quarantine;
+mod records;
+mod repos;
+
+use std::sync::Arc;
+
+use axum::{Json, Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
+use serde::{Deserialize, Serialize};
+use utoipa::{
+    IntoParams, OpenApi, ToSchema,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use crate::{
+    app::{Answer, App, blocking},
+    guard,
+    problem::Problem,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Crosstie", description = "Entities in, golden records kept, requests out."),
+    paths(health),
+    components(schemas(Problem)),
+    security(("token" = [])),
+)]
+struct Description;
+
+pub(crate) fn router(app: &App) -> Router {
+    let (routes, mut description) = OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(repos::list))
+        .routes(routes!(repos::model, repos::deploy))
+        .routes(routes!(repos::status))
+        .routes(routes!(repos::set_state))
+        .routes(routes!(batches::submit))
+        .routes(routes!(batches::batch))
+        .routes(routes!(batches::transaction))
+        .routes(routes!(records::records))
+        .routes(routes!(records::record))
+        .routes(routes!(records::history))
+        .routes(routes!(records::entity))
+        .routes(routes!(records::story))
+        .routes(routes!(records::conflicts))
+        .routes(routes!(records::disputes))
+        .routes(routes!(channels::fetch))
+        .routes(routes!(channels::acknowledge))
+        .routes(routes!(channels::requests))
+        .routes(routes!(channels::act_on_request))
+        .routes(routes!(quarantine::entries))
+        .routes(routes!(quarantine::resubmit))
+        .routes(routes!(quarantine::discard))
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let description = with_problems(serde_json::json!(description));
+    // The page is the same for every hub and holds no data, and a browser cannot send a token for it.
+    let docs = SwaggerUi::new("/docs")
+        .external_url_unchecked("/docs/openapi.json", description.clone())
+        .config(Config::default().validator_url("none"));
+    routes
+        .route_layer(from_fn_with_state(Arc::new(description.clone()), guard::check_parameters))
+        .route("/openapi.json", get(async move || Json(description)))
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route. /docs lists them")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "wrong_method",
+                "the route takes another method. See /docs",
+            )
+        })
+        .layer(from_fn_with_state(app.clone(), guard::authenticate))
+        .route("/health", get(health))
+        .merge(docs)
+        .with_state(app.clone())
+}
+
+/// Any route can answer with a problem.
+fn with_problems(mut description: serde_json::Value) -> serde_json::Value {
+    let paths = description["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
+    for operation in paths.filter_map(|path| path.as_object_mut()).flat_map(|methods| methods.values_mut()) {
+        operation["responses"]["default"] = serde_json::json!({
+            "description": "A problem",
+            "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+        });
+    }
+    description
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+/// Whether this node can reach its database
+#[utoipa::path(get, path = "/health", tag = "node", security(()), responses((status = OK, body = Health)))]
+async fn health(State(app): State<App>) -> Answer<Health> {
+    // The cause may name hosts and users, and this route has no token.
+    let down = |_| {
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", "the database is not available")
+    };
+    blocking(move || app.hub.check_health()).await.map_err(down)?;
+    Ok(Json(Health { status: "ok" }))
+}
+
+/// The answer of a route that has nothing to tell.
+#[derive(Serialize, ToSchema)]
+struct Done {}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct InRepo {
+    repo: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct InDomain {
+    repo: String,
+    domain: String,
+}
+
+#[derive(Clone, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct InSource {
+    repo: String,
+    domain: String,
+    source: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Id {
+    id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wait {
+    /// Answers only once the work is done.
+    #[serde(default)]
+    #[param(required = false)]
+    wait: bool,
+}

@@ -1,0 +1,54 @@
+use std::{io, net::TcpListener, time::Duration};
+
+use axum::serve::ListenerExt;
+use crosstie_hub::{FixedToken, Hub, Workers};
+use tokio::sync::watch;
+
+use crate::{app::App, routes};
+
+/// How long a stopping server waits for the requests in hand.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Serves until SIGTERM or Ctrl-C, then finishes the requests and the chunks in hand.
+pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io::Result<()> {
+    let _workers = Workers::start(hub);
+    let (stop, stopping) = watch::channel(false);
+    let app = App { hub: hub.clone(), token, stopping };
+    listener.set_nonblocking(true)?;
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let signal = stop_signal()?;
+        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+            stream.set_nodelay(true).ok();
+        });
+        let server = axum::serve(listener, routes::router(&app)).with_graceful_shutdown(app.stopped());
+        let deadline = async {
+            signal.await;
+            tracing::info!("stopping");
+            stop.send_replace(true);
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            _ = server.into_future() => {}
+            () = deadline => tracing::warn!("some requests did not finish in time"),
+        }
+        Ok(())
+    })
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}
