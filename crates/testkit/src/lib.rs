@@ -1,4 +1,4 @@
-//! Scratch PostgreSQL and MariaDB servers on loopback, for tests.
+//! Scratch PostgreSQL servers on loopback, for tests.
 //!
 //! ```text
 //! let Some(server) = crosstie_testkit::postgres() else { return };
@@ -9,23 +9,16 @@
 //! skip, unless `CROSSTIE_TEST_REQUIRE_SERVERS` is set, which makes that a failure.
 #![cfg(unix)]
 
-mod product;
+mod programs;
 mod server;
 mod supervisor;
 
 use std::sync::OnceLock;
 
-pub use product::Product;
 pub use server::Server;
 
 /// The PostgreSQL server that the tests of this process share. A test that stops a server starts its own.
 pub fn postgres() -> Option<&'static Server> {
     static SHARED: OnceLock<Option<Server>> = OnceLock::new();
-    SHARED.get_or_init(|| Server::launch(Product::Postgres)).as_ref()
-}
-
-/// The MariaDB server that the tests of this process share.
-pub fn mariadb() -> Option<&'static Server> {
-    static SHARED: OnceLock<Option<Server>> = OnceLock::new();
-    SHARED.get_or_init(|| Server::launch(Product::MariaDb)).as_ref()
+    SHARED.get_or_init(Server::launch).as_ref()
 }

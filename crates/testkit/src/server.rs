@@ -9,11 +9,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use crate::product::{Product, Programs};
+use crate::programs::Programs;
 use crate::supervisor::Supervisor;
 
-/// Neither server runs as root, so root runs them as `nobody`.
+/// PostgreSQL does not run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;
+/// Stops the server without waiting for its clients.
+const STOP_SIGNAL: &str = "INT";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A server with its own folder and port. Every method panics on a fault, as a test should.
@@ -26,13 +28,12 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts a new, empty server. `None`, after saying so, if the product is not installed.
-    pub fn launch(product: Product) -> Option<Self> {
-        let Some(programs) = Programs::find(product) else {
-            assert!(env::var_os("CROSSTIE_TEST_REQUIRE_SERVERS").is_none(), "{product:?} is not installed");
+    /// Starts a new, empty server. `None`, after saying so, if PostgreSQL is not installed.
+    pub fn launch() -> Option<Self> {
+        let Some(programs) = Programs::find() else {
+            assert!(env::var_os("CROSSTIE_TEST_REQUIRE_SERVERS").is_none(), "PostgreSQL is not installed");
             // Unlike `eprintln!`, this is not captured by the test harness.
-            let _ =
-                writeln!(io::stderr(), "skipping the tests that need {product:?}, which is not installed");
+            let _ = writeln!(io::stderr(), "skipping the tests that need PostgreSQL, which is not installed");
             return None;
         };
         let folder =
@@ -50,10 +51,10 @@ impl Server {
         };
         let port =
             TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).expect("a free port").port();
-        let shell = Supervisor::command(&folder, programs.stop_signal(), &programs.serve(&folder, port));
+        let shell = Supervisor::command(&folder, STOP_SIGNAL, &programs.serve(&folder, port));
         let supervisor = Mutex::new(Supervisor::spawn(&mut unprivileged(shell)));
         run(unprivileged(programs.install(&folder)))
-            .unwrap_or_else(|fault| panic!("{product:?} set-up failed: {fault}"));
+            .unwrap_or_else(|fault| panic!("PostgreSQL set-up failed: {fault}"));
         let server = Self { programs, folder, port, databases: AtomicU32::new(0), supervisor };
         server.start();
         Some(server)
@@ -65,12 +66,7 @@ impl Server {
         let deadline = Instant::now() + PATIENCE;
         while let Err(fault) = self.execute("select 1") {
             let log = || fs::read_to_string(self.folder.join("log")).unwrap_or_default();
-            assert!(
-                Instant::now() < deadline,
-                "{:?} did not start: {fault}\n{}",
-                self.programs.product,
-                log()
-            );
+            assert!(Instant::now() < deadline, "PostgreSQL did not start: {fault}\n{}", log());
             thread::sleep(Duration::from_millis(30));
         }
     }
@@ -95,10 +91,7 @@ impl Server {
 
     /// The URL of a database on this server, for the superuser, who needs no password.
     pub fn url(&self, database: &str) -> String {
-        match self.programs.product {
-            Product::Postgres => format!("postgres://postgres@127.0.0.1:{}/{database}", self.port),
-            Product::MariaDb => format!("mysql://root@127.0.0.1:{}/{database}", self.port),
-        }
+        format!("postgres://postgres@127.0.0.1:{}/{database}", self.port)
     }
 
     pub fn port(&self) -> u16 {

@@ -2,10 +2,11 @@
 
 use std::net::TcpStream;
 
-use crosstie_testkit::{Product, Server};
+use crosstie_testkit::Server;
 
-fn stops_starts_and_leaves_nothing_behind(product: Product) {
-    let Some(server) = Server::launch(product) else { return };
+#[test]
+fn a_server_stops_starts_and_leaves_nothing_behind() {
+    let Some(server) = Server::launch() else { return };
     let (port, folder) = (server.port(), server.folder().to_owned());
     let listens = || TcpStream::connect(("127.0.0.1", port)).is_ok();
     let first = server.create_database();
@@ -16,14 +17,4 @@ fn stops_starts_and_leaves_nothing_behind(product: Product) {
     assert_ne!(server.create_database(), first);
     drop(server);
     assert!(!listens() && !folder.exists());
-}
-
-#[test]
-fn postgres_stops_starts_and_leaves_nothing_behind() {
-    stops_starts_and_leaves_nothing_behind(Product::Postgres);
-}
-
-#[test]
-fn mariadb_stops_starts_and_leaves_nothing_behind() {
-    stops_starts_and_leaves_nothing_behind(Product::MariaDb);
 }

@@ -1,0 +1,83 @@
+use crosstie_hub::{Cause, LoadMode, Outcome, Queue, SourceState};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_load_waits_for_a_cascade_of_many_chunks() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        load(&repo, "contacts", "crm", numbered(100, json!({"account": "N0"})));
+        load(&repo, "accounts", "erp", numbered(1, json!({})));
+        assert_eq!(counts(&repo, "contacts").sources["erp"].requests[&Queue::Held], 100);
+        load(&repo, "accounts", "crm", numbered(1, json!({})));
+        let contacts = counts(&repo, "contacts");
+        assert_eq!((contacts.pending_references, contacts.sources["erp"].requests[&Queue::Ready]), (0, 100));
+        assert_sound(&repo);
+    });
+}
+
+#[test]
+fn a_load_takes_what_comes_before_an_unreadable_entity_and_can_be_run_again() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        let mut entities: Vec<_> = numbered(30, json!({})).into_iter().map(Ok).collect();
+        entities[17] = Err("line 19");
+        let loaded =
+            repo.load(("notes", "crm"), entities.into_iter(), LoadMode::Commit, &mut |_| ()).unwrap();
+        assert_eq!((loaded.report.entities, loaded.unreadable), (17, Some("line 19")));
+        let again = load(&repo, "notes", "crm", numbered(30, json!({})));
+        assert_eq!(again.outcomes, [(Outcome::Created, 13), (Outcome::Unchanged, 17)].into());
+    });
+}
+
+#[test]
+fn a_dry_run_reports_what_the_load_then_does_and_stores_nothing() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        let entities =
+            [numbered(20, json!({})), numbered(3, json!({"age": "old"})), numbered(1, json!({"age": 3}))]
+                .concat();
+        let rehearsed = entities.iter().cloned().map(Ok::<_, ()>);
+        let rehearsal =
+            repo.load(("contacts", "crm"), rehearsed, LoadMode::DryRun, &mut |_| ()).unwrap().report;
+        assert_eq!(counts(&repo, "contacts").records, 0);
+        assert_eq!(json!(rehearsal), json!(load(&repo, "contacts", "crm", entities)));
+        let [still_open] = &rehearsal.quarantined[..] else { panic!("{rehearsal:?}") };
+        assert_eq!((still_open.cause, still_open.count), (Cause::InvalidValue, 2));
+    });
+}
+
+#[test]
+fn a_load_goes_behind_queued_batches_and_does_not_wait_for_a_paused_source() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        repo.set_source_state("contacts", "crm", SourceState::Paused).unwrap();
+        assert_eq!(load(&repo, "contacts", "crm", numbered(30, json!({"age": 1}))).queued, 30);
+        repo.set_source_state("contacts", "crm", SourceState::Active).unwrap();
+        assert_eq!(
+            load(&repo, "contacts", "crm", numbered(30, json!({"age": 2}))).outcomes,
+            [(Outcome::Updated, 30)].into()
+        );
+        assert_eq!(repo.linked_record("contacts", "crm", "N29").unwrap().fields["age"], 2);
+    });
+}
+
+#[test]
+fn ids_that_a_database_cannot_index_as_text_stay_apart() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        let long = "é".repeat(500);
+        let ids = [
+            format!("{long}a"),
+            format!("{long}b"),
+            "a\0b".into(),
+            "a\0c".into(),
+            "'; drop table link; --".into(),
+        ];
+        load(&repo, "notes", "crm", ids.iter().map(|id| entity(json!({"id": id, "name": id}))).collect());
+        for id in ids {
+            assert_eq!(repo.linked_record("notes", "crm", &id).unwrap().fields["name"], id);
+        }
+    });
+}

@@ -1,0 +1,9 @@
+mod backups;
+mod crashes;
+mod lists;
+mod loading;
+mod nodes;
+mod scenarios;
+mod stage;
+mod support;
+mod verifying;

@@ -1,0 +1,136 @@
+//! Several hubs on one database.
+
+use std::thread;
+
+use crosstie_hub::{Deploy, Error, Hub, Options, Submission, Workers, view::BatchState};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn nodes_that_start_at_once_make_one_schema_and_one_first_token() {
+    on_each_database(|location| {
+        let start = || Hub::open(location, Options::default()).unwrap().create_first_token().unwrap();
+        let tokens: Vec<_> = thread::scope(|scope| {
+            let nodes: Vec<_> = (0..6).map(|_| scope.spawn(start)).collect();
+            nodes.into_iter().filter_map(|node| node.join().unwrap()).collect()
+        });
+        assert_eq!(tokens.len(), 1);
+    });
+}
+
+#[test]
+fn sources_that_race_on_two_nodes_make_no_twins_and_leave_no_reference_pending() {
+    on_each_database(|location| {
+        let nodes = [open(location, small_chunks()).1, open(location, small_chunks()).1];
+        thread::scope(|scope| {
+            for (repo, source) in nodes.iter().zip(["crm", "erp"]) {
+                scope.spawn(move || load(repo, "contacts", source, numbered(100, json!({"account": "N49"}))));
+                scope.spawn(move || load(repo, "accounts", source, numbered(50, json!({}))));
+            }
+        });
+        let (accounts, contacts) = (counts(&nodes[0], "accounts"), counts(&nodes[1], "contacts"));
+        assert_eq!((accounts.records, contacts.records, contacts.pending_references), (50, 100, 0));
+        assert_sound(&nodes[0]);
+    });
+}
+
+#[test]
+fn batches_keep_their_order_whichever_node_takes_or_processes_them() {
+    on_each_database(|location| {
+        let nodes = [open(location, small_chunks()), open(location, small_chunks())];
+        let _workers = nodes.each_ref().map(|(hub, _)| Workers::start(hub));
+        for age in 0..60 {
+            let mut entities = numbered(if age % 7 == 0 { 23 } else { 0 }, json!({}));
+            entities.push(entity(json!({"id": "C1", "age": age})));
+            let submission = Submission { entities, idempotency_key: None, is_awaited: age % 3 == 0 };
+            nodes[age % 2].1.submit("contacts", "crm", submission).unwrap();
+        }
+        let repo = &nodes[0].1;
+        repo.settle().unwrap();
+        let record = repo.linked_record("contacts", "crm", "C1").unwrap().id;
+        let history = repo.history("contacts", &record, &crosstie_hub::Paging::all()).unwrap().items;
+        assert_eq!(
+            Vec::from_iter(history.iter().map(|old| old.fields["age"].as_u64().unwrap())),
+            Vec::from_iter(0..60)
+        );
+    });
+}
+
+#[test]
+fn one_idempotency_key_on_several_nodes_at_once_is_one_batch() {
+    on_each_database(|location| {
+        let repo = open(location, Options::default()).1;
+        let send = |count| {
+            let entities = numbered(count, json!({}));
+            repo.submit(
+                "notes",
+                "crm",
+                Submission { entities, idempotency_key: Some("k".into()), is_awaited: false },
+            )
+        };
+        let ids = thread::scope(|scope| {
+            [(); 6].map(|()| scope.spawn(|| send(3).unwrap().id)).map(|sent| sent.join().unwrap())
+        });
+        assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");
+        assert!(matches!(send(4), Err(Error::KeyReused(_))));
+    });
+}
+
+#[test]
+fn a_small_batch_waits_for_no_more_than_one_chunk_of_a_load() {
+    on_each_database(|location| {
+        let (hub, repo) = open(location, small_chunks());
+        let bulk = enqueue(&repo, "contacts", "crm", numbered(100, json!({})));
+        hub.work().unwrap();
+        let small = [("contacts", "erp"), ("notes", "crm")]
+            .map(|(domain, source)| enqueue(&repo, domain, source, numbered(2, json!({}))));
+        hub.work().unwrap();
+        assert_eq!(small.map(|id| repo.batch(&id).unwrap().state), [BatchState::Done; 2]);
+        assert_eq!(repo.batch(&bulk).unwrap().state, BatchState::Processing);
+    });
+}
+
+#[test]
+fn a_model_deployed_on_one_node_during_a_load_on_another_covers_every_record() {
+    on_each_database(|location| {
+        let (loader, deployer) = (open(location, small_chunks()).1, open(location, small_chunks()).1);
+        let matching =
+            MODEL.replace("sources: {crm: {}}", "match: [[name]]\n    sources: {crm: {}, erp: {}}");
+        let entities = numbered(100, json!({})).into_iter().map(Ok::<_, ()>);
+        let mut deploy_midway = |report: &crosstie_hub::view::LoadReport| {
+            if report.entities >= 30 {
+                deployer.deploy(&matching, Deploy::default()).unwrap();
+            }
+        };
+        loader.load(("notes", "crm"), entities, crosstie_hub::LoadMode::Commit, &mut deploy_midway).unwrap();
+        load(&loader, "notes", "erp", numbered(100, json!({})));
+        assert_eq!(counts(&loader, "notes").records, 100);
+        assert_sound(&loader);
+    });
+}
+
+#[test]
+fn repositories_see_nothing_of_each_other() {
+    on_each_database(|location| {
+        let (hub, ours) = open(location, Options::default());
+        let theirs = hub.repo("theirs");
+        theirs.deploy(MODEL, Deploy::default()).unwrap();
+        let batch =
+            enqueue(&ours, "contacts", "crm", vec![entity(json!({"id": "C1"})), entity(json!({"age": 1}))]);
+        ours.settle().unwrap();
+        let results = ours.batch(&batch).unwrap().results;
+        let delivery = ours.fetch("contacts", "erp", 1).unwrap().delivery.unwrap();
+        for refused in [
+            theirs.batch(&batch).err(),
+            theirs.transaction(results[0].transaction.as_ref().unwrap()).err(),
+            theirs.record("contacts", results[0].record.as_ref().unwrap(), None).err(),
+            theirs.discard(results[1].entry.as_ref().unwrap()).err(),
+            theirs
+                .acknowledge("contacts", "erp", crosstie_hub::Acknowledgement { delivery, results: vec![] })
+                .err(),
+        ] {
+            assert!(matches!(refused, Some(Error::NotFound(_))), "{refused:?}");
+        }
+    });
+}

@@ -1,0 +1,77 @@
+use std::convert::Infallible;
+
+use crosstie_hub::{view::*, *};
+use crosstie_model::RawEntity;
+use serde_json::{Value as Json, json};
+
+pub const MODEL: &str = "
+domains:
+  accounts:
+    fields: {name: text}
+    match: [[name]]
+    sources: {crm: {channel: changed}, erp: {channel: changed}}
+  contacts:
+    fields: {name: text, age: integer, account: {type: reference, to: accounts, enforce_outgoing: true}}
+    match: [[name]]
+    sources: {crm: {channel: changed}, erp: {channel: changed}}
+  notes:
+    fields: {name: text}
+    sources: {crm: {}}
+";
+
+/// Runs a test on an empty database of each kind.
+pub fn on_each_database(test: impl Fn(&str)) {
+    let folder = tempfile::tempdir().unwrap();
+    test(folder.path().join("hub.db").to_str().unwrap());
+    if let Some(server) = crosstie_testkit::postgres() {
+        test(&server.create_database());
+    }
+}
+
+/// Chunks so small that a test of a hundred entities crosses many of them.
+pub fn small_chunks() -> Options {
+    let default = Options::default();
+    Options {
+        chunking: Chunking { part_entities: 5, chunk_parts: 2, cascade: 7, ..default.chunking },
+        ..default
+    }
+}
+
+pub fn open(location: &str, options: Options) -> (Hub, Repo) {
+    let hub = Hub::open(location, options).unwrap();
+    let repo = hub.repo("main");
+    repo.deploy(MODEL, Deploy::default()).unwrap();
+    (hub, repo)
+}
+
+pub fn entity(json: Json) -> RawEntity {
+    json.as_object().unwrap().clone().into()
+}
+
+/// Each with an ID and a name of its own, and these fields.
+pub fn numbered(count: usize, fields: Json) -> Vec<RawEntity> {
+    let one = |number| {
+        let mut json = fields.clone();
+        (json["id"], json["name"]) = (json!(format!("N{number}")), json!(format!("name {number}")));
+        entity(json)
+    };
+    (0..count).map(one).collect()
+}
+
+pub fn enqueue(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> String {
+    repo.submit(domain, source, Submission { entities, ..Submission::default() }).unwrap().id
+}
+
+pub fn load(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> LoadReport {
+    let entities = entities.into_iter().map(Ok::<_, Infallible>);
+    repo.load((domain, source), entities, LoadMode::Commit, &mut |_| ()).unwrap().report
+}
+
+pub fn counts(repo: &Repo, domain: &str) -> DomainStatus {
+    repo.status().unwrap().domains[domain].clone()
+}
+
+#[track_caller]
+pub fn assert_sound(repo: &Repo) {
+    assert_eq!(repo.verify().unwrap().faults, [""; 0]);
+}
