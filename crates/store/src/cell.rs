@@ -43,7 +43,7 @@ impl From<Vec<u8>> for Cell {
 }
 
 macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($crate::cell::Cell::from($cell)),*] };
+    ($($cell:expr),* $(,)?) => { Vec::from([$($crate::cell::Cell::from($cell)),*]) };
 }
 pub(crate) use row;
 

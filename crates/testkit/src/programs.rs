@@ -25,7 +25,7 @@ impl Programs {
     pub fn serve(&self, folder: &Path, port: u16) -> Command {
         let mut command = Command::new(&self.server);
         command.arg("-D").arg(folder.join("data")).arg("-k").arg(folder).arg(format!("--port={port}"));
-        command.args(["--listen_addresses=127.0.0.1", "--fsync=off", "--max_connections=300"]);
+        command.args(["--listen_addresses=127.0.0.1", "--max_connections=300"]);
         command
     }
 

@@ -55,6 +55,8 @@ impl Server {
         let supervisor = Mutex::new(Supervisor::spawn(&mut unprivileged(shell)));
         run(unprivileged(programs.install(&folder)))
             .unwrap_or_else(|fault| panic!("PostgreSQL set-up failed: {fault}"));
+        fs::write(folder.join("data/postgresql.auto.conf"), "fsync = off\n")
+            .expect("the settings are writable");
         let server = Self { programs, folder, port, databases: AtomicU32::new(0), supervisor };
         server.start();
         Some(server)
@@ -79,6 +81,12 @@ impl Server {
     pub fn restart(&self) {
         self.stop();
         self.start();
+    }
+
+    /// Tests do without `fsync`. A benchmark must not.
+    pub fn make_durable(&self) {
+        self.execute("alter system set fsync = on").expect("the setting is accepted");
+        self.restart();
     }
 
     /// Makes an empty database and returns its URL.
