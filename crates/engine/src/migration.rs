@@ -63,6 +63,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         if let Some(flight) = &mut replica.outbox.flight {
             convert_all(&mut flight.values);
             convert_all(&mut flight.golden);
+            flight.presumed_seen.retain(|id, side| convert_held(earlier, later, id, &mut side.value));
             flight.displaced.retain(|id, displaced| {
                 displaced.slot.as_mut().is_none_or(|slot| convert_held(earlier, later, id, &mut slot.value))
             });

@@ -87,7 +87,7 @@ impl Repo {
         versions.retain(|version| version.stamp.at <= time);
         let then =
             versions.last().ok_or_else(|| Error::NotFound(format!("record {id} was made after {time}")))?;
-        Ok(view.as_of(&deployed.model, domain, then))
+        Ok(view.rewound_to(&deployed.model, domain, then))
     }
 
     pub fn linked_record(&self, domain: &str, source: &str, entity_id: &str) -> Result<RecordView> {

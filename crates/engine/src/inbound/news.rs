@@ -5,7 +5,7 @@ use crosstie_model::{Field, Given, Reference, SourceId, Value};
 
 use super::Arrival;
 use crate::{
-    Engine, EntityKey, Fault, Record, Replica,
+    Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
     references::{Target, references_in, same_value, targets_in},
 };
 
@@ -52,15 +52,22 @@ impl<'a> Engine<'a> {
         blanks: Blanks,
     ) -> Result<Vec<Reading<'a>>, Fault> {
         let mut readings = Vec::with_capacity(arrival.entity.fields.iter().len());
+        let is_hub_made = replica.link().is_some_and(|link| link.origin == LinkOrigin::Acknowledged);
         for field in &arrival.domain.fields {
             let Some(given) = arrival.entity.fields.get(field.id) else { continue };
             let held = replica.view.get(field.id);
             let theirs = given.over(held.unwrap_or(&Value::Empty));
-            let in_flight = replica.outbox.flight.as_ref().and_then(|flight| flight.values.get(field.id));
+            // An entity exists only after its create, so once it has spoken of a field, that create is behind it.
+            let in_flight = (replica.outbox.flight.as_ref())
+                .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
+                .and_then(|flight| flight.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
                 Meaning::Known
-            } else if theirs.is_empty() && (held.is_none() || blanks == Blanks::ClearNothing) {
+            } else if theirs.is_empty() && (blanks == Blanks::ClearNothing || held.is_none() && is_hub_made) {
+                // The echo of a field that a create left out is no opinion, or it would lock a ranked reference.
+                Meaning::Known
+            } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
             } else if field.has_references() {
                 self.read_references(field, given, key, record, held)?

@@ -10,8 +10,8 @@ use super::{
     shown_text,
 };
 use crate::{
-    Cause, Conflict, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Outcome, Presence,
-    Problem, Record, Side, Slot, Verdict,
+    Cause, Conflict, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Op, Outcome, Presence,
+    Problem, Record, Replica, Side, Slot, Verdict,
     references::{Naming, Target, has_pending, references_in},
 };
 
@@ -115,17 +115,20 @@ impl<'a> Engine<'a> {
         }
         let replaced = draft.record.slots.get(field.id).cloned();
         let mut conflict = None;
-        if let Some(replaced) = &replaced
-            && self.is_unseen_edit(arrival, draft, field, replaced)?
+        if let Some(replaced) = replaced.as_ref().filter(|replaced| draft.is_rival(arrival, field, replaced))
         {
-            let listed = self.conflict(
-                draft.record.id,
-                field.id,
-                Side { source, value: value.clone() },
-                replaced.side(),
-            );
-            conflict = Some(listed.id);
-            draft.conflicts.push(listed);
+            let replica = &mut draft.record.replicas[draft.place];
+            if !self.has_seen(field, replica, &replaced.value)? {
+                let kept = Side { source, value: value.clone() };
+                let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
+                conflict = Some(listed.id);
+                draft.conflicts.push(listed);
+            } else if let Some(create) =
+                replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Create)
+                && !replaced.value.is_empty()
+            {
+                create.presumed_seen.set(field.id, replaced.side());
+            }
         }
         if let Some(flight) = &mut draft.record.replicas[draft.place].outbox.flight {
             let displaced =
@@ -136,30 +139,13 @@ impl<'a> Engine<'a> {
         Ok(true)
     }
 
-    /// Whether the value that is being replaced had yet to reach this entity, and no ranking settles the matter.
-    fn is_unseen_edit(
-        &mut self,
-        arrival: &Arrival,
-        draft: &Draft,
-        field: &Field,
-        replaced: &Slot,
-    ) -> Result<bool, Fault> {
-        let (source, replica) = (arrival.source, &draft.record.replicas[draft.place]);
-        let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
-        let is_own = replaced.source == source.id
-            && replica.link().is_some_and(|link| {
-                link.given.get(field.id).is_some() && draft.record.links_of(source.id).count() == 1
-            });
-        let is_outranked =
-            field.ranking.as_ref().is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));
-        if !is_sent
-            || is_own
-            || is_outranked
-            || replica.dispute(field.id).is_some_and(|d| d.sent == replaced.value)
-        {
-            return Ok(false);
-        }
-        Ok(!self.stands_for(field, source.id, replica.view.value(field.id), &replaced.value)?)
+    /// Whether the source holds this value, be the write in flight to it done or not.
+    fn has_seen(&mut self, field: &Field, replica: &Replica, value: &Value) -> Result<bool, Fault> {
+        let update = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Update);
+        let held = replica.view.value(field.id);
+        let written = update.and_then(|flight| flight.values.get(field.id)).unwrap_or(held);
+        Ok(self.stands_for(field, replica.source, held, value)?
+            && self.stands_for(field, replica.source, written, value)?)
     }
 
     fn unknown_reference(&self, readings: &[Reading]) -> Option<Problem> {
@@ -294,6 +280,22 @@ impl Draft {
             self.record.id, arrival.source.name
         );
         Err(Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]))
+    }
+
+    /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
+    /// no ranking settles the matter.
+    fn is_rival(&self, arrival: &Arrival, field: &Field, replaced: &Slot) -> bool {
+        let (source, replica) = (arrival.source, &self.record.replicas[self.place]);
+        let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
+        // A write that crossed the source's own edit has hidden that from it as well as any other's.
+        let still_holds = |given| replica.view.get(field.id) == Some(given);
+        let is_own = replaced.source == source.id
+            && replica.link().and_then(|link| link.given.get(field.id)).is_some_and(still_holds)
+            && self.record.links_of(source.id).count() == 1;
+        let is_outranked =
+            field.ranking.as_ref().is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));
+        let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value);
+        is_sent && !is_own && !is_outranked && !is_disputed
     }
 
     fn is_outranked_by_empty(&self, source: SourceId, reading: &Reading) -> bool {

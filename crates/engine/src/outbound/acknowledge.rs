@@ -58,7 +58,11 @@ impl Engine<'_> {
             let Some(flight) = record.replicas[place].outbox.flight.take() else { continue };
             match receipt {
                 Receipt::Failed(error) => {
-                    record.replicas[place].fail(source, &flight, error, self.now);
+                    if flight.op == Op::Create && record.replicas[place].link().is_some() {
+                        self.forget_create(&mut record, place, &flight);
+                    } else {
+                        record.replicas[place].fail(source, &flight, error, self.now);
+                    }
                     self.save_quietly(domain, record)?;
                 }
                 Receipt::Written(written) => {
@@ -186,6 +190,20 @@ impl Engine<'_> {
         record.replicas[place].forget_digest();
     }
 
+    /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself,
+    /// and what it replaced it had never seen.
+    pub(super) fn forget_create(&mut self, record: &mut Record, place: usize, flight: &Flight) {
+        let replica = &mut record.replicas[place];
+        replica.view.retain(|field, _| flight.reported.contains(field));
+        replica.forget_digest();
+        for (field, replaced) in flight.presumed_seen.iter() {
+            if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
+                let conflict = self.conflict(record.id, field, kept.side(), replaced.clone());
+                self.list_conflict(conflict);
+            }
+        }
+    }
+
     /// The altered value came back as an entity before the acknowledgement could say that it was no edit.
     fn undo_early_echo(&mut self, flight: &Flight, record: &mut Record, field: &Field, stored: &Value) {
         let Some(displaced) = flight.displaced.get(field.id) else { return };
@@ -210,9 +228,6 @@ impl Outbox {
 
 impl Replica {
     fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {
-        if flight.op == Op::Create && self.link().is_some() {
-            return self.forget_create(flight);
-        }
         let before = self.outbox.failure.take().filter(|failure| failure.key == flight.key);
         let attempts = before.map_or(0, |failure| failure.attempts) + 1;
         let first = source.channel.as_ref().map(|channel| channel.retry_after).unwrap_or_default();
@@ -221,11 +236,5 @@ impl Replica {
         let (key, op, version) = (flight.key, flight.op, flight.version);
         self.outbox.failure =
             Some(Box::new(Failure { key, op, version, attempts, retry_at, error: error.clone() }));
-    }
-
-    /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself.
-    pub(super) fn forget_create(&mut self, flight: &Flight) {
-        self.view.retain(|field, _| flight.reported.contains(field));
-        self.forget_digest();
     }
 }

@@ -32,7 +32,7 @@ impl Engine<'_> {
                 self.write_view(landing, &mut record, place);
                 return self.save_landed(landing, record);
             }
-            record.replicas[place].forget_create(&landing.flight);
+            self.forget_create(&mut record, place, &landing.flight);
             place = record.add_replica(landing.source.id, Presence::Absent);
         }
         let mut flight = landing.flight.clone();

@@ -1,4 +1,4 @@
-use crosstie_model::{ChannelFormat, DeliveryId, Domain, Fields, Source};
+use crosstie_model::{ChannelFormat, DeliveryId, Domain, Source};
 
 use super::{content::Destination, standing::records_in};
 use crate::{
@@ -81,10 +81,10 @@ impl Engine<'_> {
             &fields,
         )));
         let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
-        let (version, reported, displaced) = (record.version, Fields::default(), Fields::default());
+        let (version, (reported, displaced, presumed_seen)) = (record.version, Default::default());
         let mut record = Record::clone(&record);
         record.replicas[place].outbox.flight =
-            Some(Box::new(Flight { key, op, version, values, golden, reported, displaced }));
+            Some(Box::new(Flight { key, op, version, values, golden, reported, displaced, presumed_seen }));
         self.save_quietly(domain, record)?;
         Ok(Some(Request { key, op, record: row.record, entity_id, fields }))
     }

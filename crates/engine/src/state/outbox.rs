@@ -1,7 +1,7 @@
 use crosstie_model::{ConflictId, DeliveryId, EntryId, FieldId, Fields, Moment, Reference, Text, Value};
 use minicbor::{Decode, Encode};
 
-use super::{Op, RequestKey, Slot};
+use super::{Op, RequestKey, Side, Slot};
 
 /// Where one replica's request stands. Its content is not kept: that is worked out when it is fetched.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -98,6 +98,10 @@ pub struct Flight {
     /// What their news replaced, in case it proves to be the echo of an altered write.
     #[n(6)]
     pub displaced: Fields<Displaced>,
+    /// For a create, the values that an entity replaced because it was taken for that create's echo.
+    /// Should it prove not to be, its source never saw them.
+    #[n(7)]
+    pub presumed_seen: Fields<Side>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -121,7 +121,7 @@ fn describe_hold(model: &Model, domain: &Domain, replica: &Replica, hold: &Hold)
                 }
                 Reference::Pending { source, id } => {
                     format!(
-                        "until {} sends `{}`, which `{field}` refers to",
+                        "until {} has a live entity `{}`, which `{field}` refers to",
                         model.source_name(*source),
                         quoted(id)
                     )

@@ -112,7 +112,7 @@ impl RecordView {
     }
 
     /// Agreement is known only for the present version.
-    pub(crate) fn as_of(self, model: &Model, domain: &Domain, then: &Version) -> Self {
+    pub(crate) fn rewound_to(self, model: &Model, domain: &Domain, then: &Version) -> Self {
         let VersionView { version, at, end_dated, fields, .. } = VersionView::of(model, domain, then);
         let agreement = if version == self.version { self.agreement } else { BTreeMap::new() };
         Self { version, end_dated, updated_at: at, fields, agreement, ..self }

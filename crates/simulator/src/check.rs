@@ -1,0 +1,187 @@
+//! The promise, checked against what really happened. It reads the hub only as any client can.
+
+use std::collections::BTreeMap;
+
+use crosstie_hub::{Cause, EntryQuery, Paging, Queue, RecordQuery, view::RecordView};
+use serde_json::{Value as Json, json};
+
+use crate::{
+    Checked,
+    setup::{Field, Kind},
+    truth::{Edit, Standing, Thing, Value},
+    world::World,
+};
+
+/// The hub's records by their IDs, the end-dated ones too.
+type Records = BTreeMap<String, (Thing, RecordView)>;
+
+impl World<'_> {
+    pub fn check(&mut self) -> Checked {
+        if let Some(fault) = self.node.insist(|repo| repo.verify())?.faults.pop() {
+            return Err(format!("verify says: {fault}"));
+        }
+        let records = self.records()?;
+        let held_deletes = self.check_waits(&records)?;
+        for &thing in &self.truth.things {
+            self.check_rows(thing, &records, &held_deletes)?;
+        }
+        self.check_edits(&records)
+    }
+
+    fn records(&self) -> Checked<Records> {
+        let mut records = Records::new();
+        for (kind, end_dated) in Kind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+            let query = RecordQuery { end_dated, q: None };
+            for record in self.node.insist(|repo| repo.records(kind.name(), &query, &Paging::all()))?.items {
+                let name = record.fields.get("name").and_then(Json::as_str).unwrap_or_default();
+                let thing =
+                    self.truth.thing_named(name).ok_or_else(|| format!("nobody made {}", json!(record)))?;
+                records.insert(record.id.clone(), (thing, record));
+            }
+        }
+        Ok(records)
+    }
+
+    /// A value as the hub shows it, whether resolved or pending.
+    fn meaning(&self, shown: &Json, records: &Records) -> Checked<Value> {
+        let pending = |pending: &Json| {
+            let system = self.systems.iter().find(|system| pending["source"] == system.habits.name)?;
+            Some(system.rows[system.place_of(pending["id"].as_str()?)?].thing)
+        };
+        let value = match (shown, shown["record"].as_str()) {
+            (Json::Null, _) => Some(Value::Empty),
+            (Json::String(text), _) => Value::of_text(text),
+            (_, Some(id)) => records.get(id).map(|(thing, _)| Value::Reference(*thing)),
+            _ => pending(&shown["pending"]).map(Value::Reference),
+        };
+        value.ok_or_else(|| format!("the hub holds {shown}, which means nothing"))
+    }
+
+    fn golden(&self, record: &RecordView, field: &str, records: &Records) -> Checked<Value> {
+        self.meaning(record.fields.get(field).unwrap_or(&Json::Null), records)
+    }
+
+    fn is_gone(&self, value: Value) -> bool {
+        matches!(value, Value::Reference(thing) if self.truth.deleted.contains(&thing))
+    }
+
+    /// Only a delete can leave anything waiting for good. Returns the deletes that are held, each with its system.
+    fn check_waits(&mut self, records: &Records) -> Checked<Vec<(Thing, usize)>> {
+        let (all, mut held) = (Paging::all(), Vec::new());
+        for kind in Kind::ALL {
+            for entry in
+                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
+            {
+                let system = self.systems.iter().find(|system| system.habits.name == entry.source);
+                let row =
+                    system.and_then(|system| system.rows.get(system.place_of(entry.entity_id.as_ref()?)?));
+                if entry.cause != Cause::RecordEndDated
+                    || row.is_none_or(|row| !self.truth.deleted.contains(&row.thing))
+                {
+                    return Err(format!("an entity waits for no true reason: {}", json!(entry)));
+                }
+                self.tally.count("left waiting: an edit to a deleted thing", 1);
+            }
+            for (system, habits) in self.setup.systems.iter().enumerate() {
+                for request in
+                    self.node.insist(|repo| repo.requests(kind.name(), habits.name, None, &all))?.items
+                {
+                    let (thing, record) = records.get(&request.record).ok_or("a request has no record")?;
+                    let awaited =
+                        self.golden(record, request.field.as_deref().unwrap_or_default(), records)?;
+                    if request.state != Queue::Held || !record.end_dated || !self.is_gone(awaited) {
+                        return Err(format!(
+                            "{}'s request for {thing} waits for no true reason: {}",
+                            habits.name,
+                            json!(request)
+                        ));
+                    }
+                    self.tally.count("left waiting: a delete that refers to a deleted thing", 1);
+                    held.push((*thing, system));
+                }
+            }
+        }
+        Ok(held)
+    }
+
+    /// The hub and every system have the thing once and agree on it, or none has it.
+    fn check_rows(&self, thing: Thing, records: &Records, held_deletes: &[(Thing, usize)]) -> Checked {
+        let live: Vec<_> =
+            records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();
+        let expected = usize::from(!self.truth.deleted.contains(&thing));
+        if live.len() != expected {
+            return Err(format!(
+                "the hub has {} live records of {thing}: {}",
+                live.len(),
+                json!(Vec::from_iter(live.iter().map(|(_, record)| record)))
+            ));
+        }
+        for (number, system) in self.systems.iter().enumerate() {
+            let name = system.habits.name;
+            let rows: Vec<_> = system.live_rows().filter(|(_, row)| row.thing == thing).collect();
+            if rows.len() != expected && !held_deletes.contains(&(thing, number)) {
+                return Err(format!("{name} has {} rows of {thing}", rows.len()));
+            }
+            let (Some((_, row)), Some((_, record))) = (rows.first(), live.first()) else { continue };
+            for field in Field::ALL {
+                let (theirs, golden) = (row.value(field), self.golden(record, field.name(), records)?);
+                // A reference to a deleted thing is not sent, so each system keeps what it had.
+                if theirs != golden && !self.is_gone(golden) {
+                    return Err(format!(
+                        "{} of {thing} is {theirs} in {name}, and {golden} in the hub",
+                        field.name()
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_edits(&mut self, records: &Records) -> Checked {
+        let mut listed = Vec::new();
+        for kind in Kind::ALL {
+            for conflict in self.node.insist(|repo| repo.conflicts(kind.name(), &Paging::all()))?.items {
+                let record = self.node.insist(|repo| repo.record(kind.name(), &conflict.record, None))?;
+                // What it names may since have been merged into another record.
+                let mut replaced = conflict.replaced.value;
+                if let Some(id) = replaced["record"].as_str() {
+                    let found =
+                        Kind::ALL.iter().find_map(|kind| self.node.repo.record(kind.name(), id, None).ok());
+                    replaced["record"] = json!(found.map(|record| record.id));
+                }
+                listed.push((
+                    records[&record.id].0,
+                    conflict.field.unwrap_or_default(),
+                    self.meaning(&replaced, records)?,
+                ));
+            }
+        }
+        for edit @ &Edit { thing, field, value, system, standing } in &self.truth.edits {
+            let record = records.values().find(|(of, record)| *of == thing && !record.end_dated);
+            let golden = record.map(|(_, record)| self.golden(record, field.name(), records)).transpose()?;
+            let fate = match standing {
+                Standing::Blank => continue,
+                _ if golden == Some(value) => "kept",
+                Standing::Replaced => "replaced by a user who saw it",
+                _ if golden.is_none() || self.is_gone(value) => "of or to a deleted thing",
+                _ if listed.contains(&(thing, field.name().into(), value)) => "listed as a conflict",
+                _ if self.is_outranked(edit) => "outranked",
+                Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
+                Standing::Owed => {
+                    let (name, field) = (self.systems[system].habits.name, field.name());
+                    return Err(format!("{name}'s edit of {field} of {thing} to {value} was lost"));
+                }
+            };
+            self.tally.count(&format!("edits: {fate}"), 1);
+        }
+        Ok(())
+    }
+
+    fn is_outranked(&self, edit: &Edit) -> bool {
+        let rank = |edit: &Edit| self.setup.rank(edit.thing.kind, edit.field, edit.system);
+        self.truth
+            .edits
+            .iter()
+            .any(|other| (other.thing, other.field) == (edit.thing, edit.field) && rank(other) < rank(edit))
+    }
+}

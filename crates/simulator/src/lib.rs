@@ -1,0 +1,19 @@
+//! Tries to break the promise. One seed drives several pretend systems, over a network that delays, repeats,
+//! reorders and loses, against the real hub, which crashes around its commits. Then the faults stop, and a
+//! checker that knows nothing of the engine looks at what is left.
+
+mod check;
+mod history;
+mod node;
+mod setup;
+mod system;
+mod truth;
+mod users;
+mod world;
+mod writes;
+
+pub use history::{Failure, simulate};
+pub use truth::Tally;
+
+/// A broken promise, in words.
+type Checked<T = ()> = Result<T, String>;

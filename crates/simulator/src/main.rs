@@ -1,0 +1,55 @@
+use std::{
+    process::ExitCode,
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+    time::Instant,
+};
+
+use clap::Parser;
+use crosstie_simulator::{Tally, simulate};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs seeded histories until one breaks the promise.
+#[derive(Parser)]
+struct Arguments {
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    #[arg(long, default_value_t = 1000)]
+    histories: u64,
+    /// A scratch database to run in, a repository for each history [default: SQLite, in memory]
+    #[arg(long)]
+    db: Option<String>,
+}
+
+fn main() -> ExitCode {
+    let Arguments { seed, histories, db } = Arguments::parse();
+    let (next, end, start) = (AtomicU64::new(seed), seed.saturating_add(histories), Instant::now());
+    let run = || {
+        let mut tally = Tally::default();
+        for seed in
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < end)
+        {
+            tally.add(&simulate(seed, db.as_deref()).inspect_err(|_| next.store(end, Ordering::Relaxed))?);
+        }
+        Ok(tally)
+    };
+    // Hubs that share a database would do each other's work, and no seed would repeat.
+    let threads = if db.is_some() { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
+    let results: Vec<Result<Tally, crosstie_simulator::Failure>> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a history catches its panics")).collect()
+    });
+    if let Some(failure) =
+        results.iter().filter_map(|result| result.as_ref().err()).min_by_key(|failure| failure.seed)
+    {
+        println!("{failure}");
+        return ExitCode::FAILURE;
+    }
+    let mut total = Tally::default();
+    results.iter().flatten().for_each(|tally| total.add(tally));
+    println!("{histories} histories kept the promise, in {:.0?}.\n{total}", start.elapsed());
+    ExitCode::SUCCESS
+}

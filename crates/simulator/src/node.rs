@@ -1,0 +1,91 @@
+//! The real hub, with a clock, dice and crashes that the simulation controls.
+
+use std::sync::{
+    Arc, Mutex, MutexGuard,
+    atomic::{AtomicU64, Ordering},
+};
+
+use crosstie_hub::{CommitPoint, Deploy, Hub, Options, Repo, Surroundings};
+use crosstie_model::Moment;
+use fastrand::Rng;
+
+use crate::{Checked, setup::Setup};
+
+pub struct Node {
+    pub hub: Hub,
+    pub repo: Repo,
+    fate: Arc<SharedFate>,
+}
+
+pub struct Fate {
+    pub seconds: i64,
+    pub crash_chance: u8,
+    pub dice: Rng,
+    pub crashes: u64,
+}
+
+struct SharedFate(Mutex<Fate>);
+
+impl SharedFate {
+    fn get(&self) -> MutexGuard<'_, Fate> {
+        self.0.lock().expect("nothing panics while it holds the fate")
+    }
+}
+
+impl Surroundings for SharedFate {
+    fn now(&self) -> Moment {
+        Moment(self.get().seconds * 1_000_000)
+    }
+
+    fn random(&self) -> u64 {
+        self.get().dice.u64(..)
+    }
+
+    fn crashes_at(&self, _: CommitPoint) -> bool {
+        let mut fate = self.get();
+        let crashes = fate.dice.u8(..100) < fate.crash_chance;
+        fate.crashes += u64::from(crashes);
+        crashes
+    }
+}
+
+impl Node {
+    pub fn start(setup: &Setup, database: Option<&str>) -> Checked<Self> {
+        static REPOSITORIES: AtomicU64 = AtomicU64::new(0);
+        let fate = Fate { seconds: 0, crash_chance: 0, dice: Rng::with_seed(setup.seed), crashes: 0 };
+        let fate = Arc::new(SharedFate(Mutex::new(fate)));
+        let options = Options { chunking: setup.chunking, surroundings: fate.clone(), ..Options::default() };
+        let hub = database
+            .map_or_else(|| Hub::in_memory(options.clone()), |database| Hub::open(database, options.clone()));
+        let hub = hub.map_err(|error| error.to_string())?;
+        let repo = hub.repo(&format!(
+            "history-{}-{}",
+            std::process::id(),
+            REPOSITORIES.fetch_add(1, Ordering::Relaxed)
+        ));
+        repo.deploy(&setup.model.to_string(), Deploy::default()).map_err(|error| error.to_string())?;
+        Ok(Self { hub, repo, fate })
+    }
+
+    pub fn fate(&self) -> MutexGuard<'_, Fate> {
+        self.fate.get()
+    }
+
+    /// None if the hub crashed during the call, which may or may not have taken effect. Any other error is a failure.
+    pub fn call<T>(&self, call: impl FnOnce(&Repo) -> crosstie_hub::Result<T>) -> Checked<Option<T>> {
+        let before = self.fate().crashes;
+        match call(&self.repo) {
+            Err(_) if self.fate().crashes > before => Ok(None),
+            answer => answer.map(Some).map_err(|error| format!("the hub answered: {error}")),
+        }
+    }
+
+    /// Tries again until the hub lives through the call.
+    pub fn insist<T>(&self, call: impl Fn(&Repo) -> crosstie_hub::Result<T>) -> Checked<T> {
+        loop {
+            if let Some(answer) = self.call(&call)? {
+                return Ok(answer);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a seed decides before anything happens: the model's options, and each system's habits.
+
+use std::time::Duration;
+
+use crosstie_hub::Chunking;
+use fastrand::Rng;
+use serde_json::{Value as Json, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Accounts,
+    Contacts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    City,
+    Note,
+    /// Refers to its own kind.
+    Parent,
+    /// Refers to the other kind, so that cycles cross domains too.
+    Partner,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Accounts, Self::Contacts];
+
+    pub fn name(self) -> &'static str {
+        ["accounts", "contacts"][self as usize]
+    }
+}
+
+impl Field {
+    pub const ALL: [Self; 4] = [Self::City, Self::Note, Self::Parent, Self::Partner];
+
+    pub fn name(self) -> &'static str {
+        ["city", "note", "parent", "partner"][self as usize]
+    }
+
+    pub fn target(self, of: Kind) -> Option<Kind> {
+        match self {
+            Self::City | Self::Note => None,
+            Self::Parent => Some(of),
+            Self::Partner => Some(Kind::ALL[1 - of as usize]),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Habits {
+    pub name: &'static str,
+    /// It sends `_at` and `at`. One that does not has to send each export at once.
+    pub keeps_time: bool,
+    /// It says under which ID it made a create.
+    pub names_creates: bool,
+    /// It refuses a write that would overwrite an edit which the hub has not heard of.
+    pub guards_edits: bool,
+}
+
+pub struct Setup {
+    pub seed: u64,
+    pub model: Json,
+    pub systems: Vec<Habits>,
+    /// Whether the hub can tell that two systems' rows are one thing.
+    pub matches: bool,
+    pub chunking: Chunking,
+    /// Out of a hundred.
+    pub crash_chance: u8,
+}
+
+impl Setup {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let matches = rng.u8(..4) > 0;
+        let names = &["crm", "erp", "shop", "desk"][..if rng.u8(..5) == 0 { 4 } else { 3 }];
+        let habits = |&name| Habits {
+            name,
+            keeps_time: rng.u8(..4) > 0,
+            names_creates: !matches || rng.u8(..4) > 0,
+            guards_edits: rng.bool(),
+        };
+        let systems = names.iter().map(habits).collect();
+        let mut model = json!({});
+        for kind in Kind::ALL {
+            let domain = &mut model["domains"][kind.name()];
+            domain["fields"]["name"] = json!("text");
+            for field in Field::ALL {
+                domain["fields"][field.name()] = field.target(kind).map_or(json!("text"), |to| {
+                    let (incoming, outgoing) = (rng.u8(..3) == 0, rng.u8(..3) == 0);
+                    json!({"type": "reference", "to": to.name(), "enforce_incoming": incoming, "enforce_outgoing": outgoing})
+                });
+                if rng.u8(..4) == 0 {
+                    let mut ranking = names.to_vec();
+                    rng.shuffle(&mut ranking);
+                    domain["rankings"][field.name()] = json!(ranking[..rng.usize(1..=names.len())]);
+                }
+            }
+            if matches {
+                domain["match"] = json!([["name"]]);
+            }
+            for name in names {
+                domain["sources"][name] =
+                    json!({"channel": if rng.u8(..3) == 0 { "full" } else { "changed" }});
+            }
+        }
+        let chunking = Chunking {
+            part_entities: rng.usize(1..6),
+            part_bytes: 1 << 20,
+            chunk_parts: rng.usize(1..4),
+            chunk_time: Duration::MAX,
+            cascade: [1, 3, 1000][rng.usize(..3)],
+        };
+        Self {
+            seed: rng.u64(..),
+            model,
+            systems,
+            matches,
+            chunking,
+            crash_chance: [0, 5, 20][rng.usize(..3)],
+        }
+    }
+
+    /// Lower is more trusted. Without a ranking, all are equal.
+    pub fn rank(&self, kind: Kind, field: Field, system: usize) -> usize {
+        let ranking = self.model["domains"][kind.name()]["rankings"][field.name()].as_array();
+        ranking.into_iter().flatten().position(|name| name == self.systems[system].name).unwrap_or(usize::MAX)
+    }
+}

@@ -1,0 +1,142 @@
+//! A pretend CRM, ERP or shop: rows under its own IDs, with foreign keys that are set to null on a delete.
+
+use std::collections::BTreeMap;
+
+use crosstie_hub::{Acknowledgement, RequestResult};
+use crosstie_model::Moment;
+use serde_json::{Value as Json, json};
+
+use crate::{
+    setup::{Field, Habits, Kind},
+    truth::{Thing, Value},
+};
+
+/// The simulation's clock. Nothing happens at the same tick as anything else.
+pub type Tick = i64;
+
+pub struct System {
+    pub habits: Habits,
+    /// A row's place is its ID. A deleted row keeps its place.
+    pub rows: Vec<Row>,
+    /// The results of the requests that it has written, by their keys.
+    pub written: BTreeMap<String, RequestResult>,
+    /// Its answer to each delivery.
+    pub answered: BTreeMap<String, Acknowledgement>,
+    /// For each channel, when it began to ask for a delivery that it has not seen yet.
+    pub asking_since: BTreeMap<Kind, Tick>,
+}
+
+pub struct Row {
+    pub thing: Thing,
+    pub cells: BTreeMap<Field, Cell>,
+    pub is_deleted: bool,
+    pub is_made_by_hub: bool,
+    pub changed_at: Tick,
+    /// Each state that the hub is known to have processed: when the row changed to it, and when that was known.
+    pub heard: Vec<(Tick, Tick)>,
+}
+
+pub struct Cell {
+    /// All that it has held, the present value last.
+    pub values: Vec<Value>,
+    /// When a user gave it the present value, if one did.
+    pub edited_at: Option<Tick>,
+}
+
+pub fn timestamp(tick: Tick) -> String {
+    Moment(tick * 1_000_000).to_string()
+}
+
+impl Row {
+    pub fn new(
+        thing: Thing,
+        values: impl IntoIterator<Item = (Field, Value)>,
+        is_made_by_hub: bool,
+        now: Tick,
+    ) -> Self {
+        let cell = |value| Cell { values: vec![value], edited_at: (!is_made_by_hub).then_some(now) };
+        let mut cells: BTreeMap<_, _> = Field::ALL.map(|field| (field, cell(Value::Empty))).into();
+        cells.extend(values.into_iter().map(|(field, value)| (field, cell(value))));
+        Self { thing, cells, is_deleted: false, is_made_by_hub, changed_at: now, heard: Vec::new() }
+    }
+
+    pub fn value(&self, field: Field) -> Value {
+        self.cells[&field].values.last().copied().unwrap_or(Value::Empty)
+    }
+
+    pub fn set(&mut self, field: Field, value: Value, edited_at: Option<Tick>) {
+        self.cells.entry(field).and_modify(|cell| {
+            cell.values.push(value);
+            cell.edited_at = edited_at;
+        });
+    }
+
+    /// Whether, by `when`, the hub had processed the row as it was at `change` or later.
+    pub fn was_heard(&self, change: Tick, when: Tick) -> bool {
+        self.heard.iter().any(|&(state, known)| state >= change && known <= when)
+    }
+
+    pub fn has_unheard_change(&self) -> bool {
+        !self.was_heard(self.changed_at, Tick::MAX)
+    }
+}
+
+impl System {
+    pub fn new(habits: Habits) -> Self {
+        let (written, answered, asking_since) = Default::default();
+        Self { habits, rows: Vec::new(), written, answered, asking_since }
+    }
+
+    pub fn id(&self, place: usize) -> String {
+        format!("{}{place}", self.habits.name)
+    }
+
+    pub fn place_of(&self, id: &str) -> Option<usize> {
+        id.strip_prefix(self.habits.name)?.parse().ok().filter(|&place| place < self.rows.len())
+    }
+
+    pub fn row_for(&self, thing: Thing) -> Option<usize> {
+        self.rows.iter().position(|row| row.thing == thing)
+    }
+
+    pub fn live_rows(&self) -> impl Iterator<Item = (usize, &Row)> {
+        self.rows.iter().enumerate().filter(|(_, row)| !row.is_deleted)
+    }
+
+    /// Returns the cells that referred to the row, and are now empty.
+    pub fn delete(&mut self, place: usize, now: Tick) -> Vec<(Thing, Field)> {
+        let gone = Value::Reference(self.rows[place].thing);
+        (self.rows[place].is_deleted, self.rows[place].changed_at) = (true, now);
+        let mut emptied = Vec::new();
+        for row in self.rows.iter_mut().filter(|row| !row.is_deleted) {
+            for field in Field::ALL {
+                if row.value(field) == gone {
+                    row.set(field, Value::Empty, None);
+                    row.changed_at = now;
+                    emptied.push((row.thing, field));
+                }
+            }
+        }
+        emptied
+    }
+
+    pub fn entity(&self, place: usize) -> Json {
+        let (row, mut entity) = (&self.rows[place], json!({"id": self.id(place)}));
+        if row.is_deleted {
+            entity["_op"] = json!("delete");
+        } else {
+            entity["name"] = json!(row.thing.to_string());
+            for field in Field::ALL {
+                entity[field.name()] = match row.value(field) {
+                    Value::Empty => Json::Null,
+                    Value::Reference(thing) => json!(self.row_for(thing).map(|place| self.id(place))),
+                    text => json!(text.to_string()),
+                };
+            }
+        }
+        if self.habits.keeps_time {
+            entity["_at"] = json!(timestamp(row.changed_at));
+        }
+        entity
+    }
+}

@@ -1,0 +1,328 @@
+//! The systems, the hub, and the network between them.
+
+use std::{collections::BTreeMap, fmt, rc::Rc};
+
+use crosstie_hub::{Acknowledgement, Cause, EntryQuery, Paging, Queue, RequestAction, Submission};
+use crosstie_model::RawEntity;
+use fastrand::Rng;
+use serde_json::Value as Json;
+
+use crate::{
+    Checked, Tally,
+    node::Node,
+    setup::{Kind, Setup},
+    system::{System, Tick},
+    truth::Truth,
+    writes::Delivery,
+};
+
+/// Healing takes a round for each link in a chain of references, so this is ample.
+const HEALING_ROUNDS: usize = 100;
+
+/// One system's side of one domain.
+type Channel = (usize, Kind);
+
+#[derive(Clone)]
+enum Message {
+    Export(Export),
+    Delivery(Rc<Delivery>),
+    Acknowledgement(Acknowledgement),
+}
+
+#[derive(Clone)]
+struct Export {
+    entities: Vec<Json>,
+    /// Each row's place, and the time of the change that was exported.
+    states: Vec<(usize, Tick)>,
+    key: Option<String>,
+}
+
+pub struct World<'s> {
+    pub setup: &'s Setup,
+    pub node: Node,
+    pub systems: Vec<System>,
+    pub truth: Truth,
+    pub tally: Tally,
+    pub story: Vec<String>,
+    network: Vec<(Channel, Message)>,
+    /// Batches that the hub has accepted and is not known to have finished.
+    accepted: Vec<(String, usize, Export)>,
+    seen: BTreeMap<String, Rc<Delivery>>,
+}
+
+impl<'s> World<'s> {
+    pub fn new(setup: &'s Setup, database: Option<&str>) -> Checked<Self> {
+        let mut story = vec![setup.model.to_string(), format!("{:?}", setup.chunking)];
+        story.extend(setup.systems.iter().map(|habits| format!("{habits:?}")));
+        let (node, systems) =
+            (Node::start(setup, database)?, setup.systems.iter().copied().map(System::new).collect());
+        let (truth, tally, network, accepted, seen) = Default::default();
+        Ok(Self { setup, node, systems, truth, tally, story, network, accepted, seen })
+    }
+
+    pub fn tick(&self) -> Tick {
+        let mut fate = self.node.fate();
+        fate.seconds += 1;
+        fate.seconds
+    }
+
+    pub fn tell(&mut self, system: usize, what: fmt::Arguments<'_>) {
+        self.story.push(format!("{:>5} {what}", self.setup.systems[system].name));
+    }
+
+    pub fn step(&mut self, rng: &mut Rng) -> Checked {
+        {
+            let mut fate = self.node.fate();
+            (fate.dice, fate.crash_chance) = (rng.fork(), self.setup.crash_chance);
+        }
+        let channel @ (system, _) = (rng.usize(..self.systems.len()), Kind::ALL[rng.usize(..2)]);
+        match rng.u8(..100) {
+            0..8 => self.create(system, rng),
+            8..28 => self.edit(system, rng),
+            28..30 => self.delete(system, rng),
+            30..45 => self.export(channel, rng)?,
+            45..57 => self.fetch(channel, rng.usize(1..5))?,
+            57..85 => self.carry_one(rng)?,
+            85..95 => self.work()?,
+            95..97 => self.node.fate().seconds += 60,
+            // A calm spell, so that there are shared rows to quarrel over.
+            _ => drop(self.calm_round()?),
+        }
+        Ok(())
+    }
+
+    /// Stops the faults, and lets everyone talk until nobody has anything to say.
+    pub fn heal(&mut self) -> Checked {
+        self.story.push("The faults stop.".into());
+        self.node.fate().crash_chance = 0;
+        for _ in 0..HEALING_ROUNDS {
+            self.node.fate().seconds += 7200;
+            if !self.calm_round()? && !self.call_steward()? && !self.export_everything()? {
+                let crashes = self.node.fate().crashes;
+                self.tally.count("crashes", crashes);
+                return Ok(());
+            }
+        }
+        Err("traffic never ends".into())
+    }
+
+    fn channels(&self) -> impl Iterator<Item = Channel> + use<> {
+        (0..self.systems.len()).flat_map(|system| Kind::ALL.map(|kind| (system, kind)))
+    }
+
+    /// Says whether anything was said.
+    fn calm_round(&mut self) -> Checked<bool> {
+        let mut busy = self.flush()?;
+        for channel in self.channels() {
+            busy |= self.send(channel, self.snapshot(channel, false), true)?;
+        }
+        self.settle()?;
+        for channel in self.channels() {
+            self.fetch(channel, 100)?;
+            busy |= self.flush()?;
+        }
+        Ok(busy)
+    }
+
+    /// Once all is quiet, a full export of every system must stir nothing up.
+    fn export_everything(&mut self) -> Checked<bool> {
+        for channel in self.channels() {
+            self.send(channel, self.snapshot(channel, true), true)?;
+        }
+        self.calm_round()
+    }
+
+    /// Does the two things that the hub leaves to a steward here: requests that failed ten times, and outranked entities.
+    fn call_steward(&mut self) -> Checked<bool> {
+        let (status, all, mut acted) = (self.node.insist(|repo| repo.status())?, Paging::all(), false);
+        for (system, kind) in self.channels() {
+            let (domain, source) = (kind.name(), self.setup.systems[system].name);
+            let counts = &status.domains[domain].sources[source];
+            if counts.requests[&Queue::Failed] > 0 {
+                for failed in
+                    self.node.insist(|repo| repo.requests(domain, source, Some(Queue::Failed), &all))?.items
+                {
+                    self.node.insist(|repo| {
+                        repo.act_on_request(domain, source, &failed.record, RequestAction::Retry)
+                    })?;
+                }
+                acted = true;
+            }
+            if counts.quarantined.contains_key(&Cause::OutrankedReference) {
+                let query = EntryQuery {
+                    cause: Some(Cause::OutrankedReference),
+                    source: Some(source.into()),
+                    ..Default::default()
+                };
+                for entry in self.node.insist(|repo| repo.quarantine(domain, &query, &all))?.items {
+                    self.node.insist(|repo| repo.resubmit(&entry.id, &RawEntity::default()))?;
+                    self.tell(system, format_args!("steward resubmits {}", entry.entity));
+                }
+                acted = true;
+            }
+        }
+        Ok(acted)
+    }
+
+    fn snapshot(&self, (system, kind): Channel, is_full: bool) -> Export {
+        let system = &self.systems[system];
+        let rows = system
+            .rows
+            .iter()
+            .enumerate()
+            .filter(|(_, row)| row.thing.kind == kind && (is_full || row.has_unheard_change()));
+        let states: Vec<_> = rows.map(|(place, row)| (place, row.changed_at)).collect();
+        Export {
+            entities: states.iter().map(|&(place, _)| system.entity(place)).collect(),
+            states,
+            key: None,
+        }
+    }
+
+    fn export(&mut self, channel @ (system, _): Channel, rng: &mut Rng) -> Checked {
+        let mut export = self.snapshot(channel, rng.u8(..5) == 0);
+        for _ in 0..export.entities.len() {
+            let (one, other) = (rng.usize(..export.entities.len()), rng.usize(..export.entities.len()));
+            export.entities.swap(one, other);
+            export.states.swap(one, other);
+        }
+        let kept = if rng.bool() { usize::MAX } else { rng.usize(1..3) };
+        export.entities.truncate(kept);
+        export.states.truncate(kept);
+        export.key = rng.bool().then(|| self.tick().to_string());
+        if !self.systems[system].habits.keeps_time {
+            self.send(channel, export, rng.bool())?;
+        } else if !export.entities.is_empty() {
+            self.network.push((channel, Message::Export(export)));
+        }
+        Ok(())
+    }
+
+    /// Says whether there was anything to send.
+    fn send(&mut self, (system, kind): Channel, export: Export, is_awaited: bool) -> Checked<bool> {
+        if export.entities.is_empty() {
+            return Ok(false);
+        }
+        let entities =
+            export.entities.iter().filter_map(Json::as_object).map(|entity| entity.clone().into()).collect();
+        let submission = Submission { entities, idempotency_key: export.key.clone(), is_awaited };
+        let habits = self.systems[system].habits;
+        let batch = self.node.insist(|repo| repo.submit(kind.name(), habits.name, submission.clone()))?;
+        self.tell(system, format_args!("sends batch {} {}", batch.id, Json::from(export.entities.clone())));
+        self.accepted.push((batch.id, system, export));
+        if habits.keeps_time {
+            self.note_finished()?
+        } else {
+            self.settle()?
+        }
+        Ok(true)
+    }
+
+    fn work(&mut self) -> Checked {
+        self.node.call(|_| self.node.hub.work())?;
+        self.note_finished()
+    }
+
+    fn settle(&mut self) -> Checked {
+        while self.node.insist(|_| self.node.hub.work())? {}
+        self.note_finished()
+    }
+
+    fn note_finished(&mut self) -> Checked {
+        for (id, system, export) in std::mem::take(&mut self.accepted) {
+            let batch = self.node.insist(|repo| repo.batch(&id))?;
+            if batch.finished_at.is_none() {
+                self.accepted.push((id, system, export));
+                continue;
+            }
+            let outcomes: Vec<_> = batch
+                .results
+                .iter()
+                .map(|result| result.cause.map_or(result.outcome.code(), Cause::code))
+                .collect();
+            if outcomes.len() != export.entities.len() {
+                return Err(format!(
+                    "batch {id} has {} results for {} entities",
+                    outcomes.len(),
+                    export.entities.len()
+                ));
+            }
+            outcomes.iter().for_each(|outcome| self.tally.count(&format!("entities: {outcome}"), 1));
+            self.story.push(format!("  hub batch {id}: {}", outcomes.join(", ")));
+            let now = self.tick();
+            export
+                .states
+                .iter()
+                .for_each(|&(place, state)| self.systems[system].rows[place].heard.push((state, now)));
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, channel @ (system, kind): Channel, limit: usize) -> Checked {
+        let (now, name) = (self.tick(), self.systems[system].habits.name);
+        let asked_at = *self.systems[system].asking_since.entry(kind).or_insert(now);
+        let Some(fetched) = self.node.call(|repo| repo.fetch(kind.name(), name, limit))? else {
+            return Ok(());
+        };
+        self.systems[system].asking_since.remove(&kind);
+        if let Some(id) = fetched.delivery {
+            self.tell(system, format_args!("fetches {id}"));
+            let delivery = Delivery { id: id.clone(), requests: fetched.requests, asked_at };
+            let requests = serde_json::json!(delivery.requests);
+            let first = self.seen.entry(id).or_insert_with(|| Rc::new(delivery)).clone();
+            if serde_json::json!(first.requests) != requests {
+                return Err(format!("delivery {} changed while it was in flight", first.id));
+            }
+            self.network.push((channel, Message::Delivery(first)));
+        }
+        Ok(())
+    }
+
+    /// Any message may be next. It may be lost, or arrive and stay to arrive again.
+    fn carry_one(&mut self, rng: &mut Rng) -> Checked {
+        let Some(place) = rng.choice(0..self.network.len()) else { return Ok(()) };
+        let (channel, message) = match rng.u8(..10) {
+            0 => self.network[place].clone(),
+            1 => {
+                self.network.remove(place);
+                return Ok(());
+            }
+            _ => self.network.remove(place),
+        };
+        self.arrive(channel, message, Some(rng))
+    }
+
+    fn flush(&mut self) -> Checked<bool> {
+        let busy = !self.network.is_empty();
+        while !self.network.is_empty() {
+            let (channel, message) = self.network.remove(0);
+            self.arrive(channel, message, None)?;
+        }
+        Ok(busy)
+    }
+
+    fn arrive(
+        &mut self,
+        channel @ (system, kind): Channel,
+        message: Message,
+        mut faults: Option<&mut Rng>,
+    ) -> Checked {
+        let mut one_in = |odds| faults.as_mut().is_some_and(|rng| rng.u8(..odds) == 0);
+        match message {
+            Message::Export(export) => drop(self.send(channel, export, !one_in(2))?),
+            Message::Delivery(delivery) => {
+                let answer = self.answer(channel, &delivery, || one_in(10))?;
+                self.network.push((channel, Message::Acknowledgement(answer)));
+            }
+            Message::Acknowledgement(answer) => {
+                let (name, id) = (self.systems[system].habits.name, answer.delivery.clone());
+                let survived = self.node.call(|repo| repo.acknowledge(kind.name(), name, answer))?.is_some();
+                self.tell(
+                    system,
+                    format_args!("acknowledges {id}{}", if survived { "" } else { ", and the hub crashes" }),
+                );
+            }
+        }
+        Ok(())
+    }
+}
