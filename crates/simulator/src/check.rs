@@ -21,9 +21,9 @@ impl World<'_> {
             return Err(format!("verify says: {fault}"));
         }
         let records = self.records()?;
-        let held_deletes = self.check_waits(&records)?;
+        let held = self.check_waits(&records)?;
         for &thing in &self.truth.things {
-            self.check_rows(thing, &records, &held_deletes)?;
+            self.check_rows(thing, &records, &held)?;
         }
         self.check_edits(&records)
     }
@@ -65,9 +65,9 @@ impl World<'_> {
         matches!(value, Value::Reference(thing) if self.truth.deleted.contains(&thing))
     }
 
-    /// Only a delete can leave anything waiting for good. Returns the deletes that are held, each with its system.
+    /// Only a delete can leave anything waiting for good. Returns the things that are held, each with its system.
     fn check_waits(&mut self, records: &Records) -> Checked<Vec<(Thing, usize)>> {
-        let (all, mut held) = (Paging::all(), Vec::new());
+        let (all, mut unexplained, mut held) = (Paging::all(), Vec::new(), Vec::new());
         for kind in Kind::ALL {
             for entry in
                 self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
@@ -87,25 +87,37 @@ impl World<'_> {
                     self.node.insist(|repo| repo.requests(kind.name(), habits.name, None, &all))?.items
                 {
                     let (thing, record) = records.get(&request.record).ok_or("a request has no record")?;
-                    let awaited =
-                        self.golden(record, request.field.as_deref().unwrap_or_default(), records)?;
-                    if request.state != Queue::Held || !record.end_dated || !self.is_gone(awaited) {
-                        return Err(format!(
-                            "{}'s request for {thing} waits for no true reason: {}",
-                            habits.name,
-                            json!(request)
-                        ));
-                    }
-                    self.tally.count("left waiting: a delete that refers to a deleted thing", 1);
-                    held.push((*thing, system));
+                    let field = request.field.as_deref().filter(|_| request.state == Queue::Held);
+                    let awaited = self.golden(record, field.unwrap_or_default(), records)?;
+                    unexplained.push((*thing, system, awaited, json!(request)));
                 }
             }
+        }
+        // A wait is true if it leads back to a deleted thing. One that leads round in a circle is not.
+        while let Some((thing, system, _, request)) = unexplained.first().cloned() {
+            let is_true = |&(_, system, awaited, _): &(_, usize, Value, _)| {
+                self.is_gone(awaited) || self.is_held_back(awaited, system, &held)
+            };
+            let place = unexplained.iter().position(is_true).ok_or_else(|| {
+                format!(
+                    "{}'s request for {thing} waits for no true reason: {request}",
+                    self.systems[system].habits.name
+                )
+            })?;
+            let (thing, system, ..) = unexplained.remove(place);
+            held.push((thing, system));
+            self.tally.count("left waiting: a request that refers to a deleted thing", 1);
         }
         Ok(held)
     }
 
+    /// Whether the value refers to a thing whose create is held at this system.
+    fn is_held_back(&self, value: Value, system: usize, held: &[(Thing, usize)]) -> bool {
+        matches!(value, Value::Reference(thing) if held.contains(&(thing, system)) && self.systems[system].row_for(thing).is_none())
+    }
+
     /// The hub and every system have the thing once and agree on it, or none has it.
-    fn check_rows(&self, thing: Thing, records: &Records, held_deletes: &[(Thing, usize)]) -> Checked {
+    fn check_rows(&self, thing: Thing, records: &Records, held: &[(Thing, usize)]) -> Checked {
         let live: Vec<_> =
             records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();
         let expected = usize::from(!self.truth.deleted.contains(&thing));
@@ -116,17 +128,19 @@ impl World<'_> {
                 json!(Vec::from_iter(live.iter().map(|(_, record)| record)))
             ));
         }
-        for (number, system) in self.systems.iter().enumerate() {
+        for (number, system) in
+            self.systems.iter().enumerate().filter(|&(number, _)| !held.contains(&(thing, number)))
+        {
             let name = system.habits.name;
             let rows: Vec<_> = system.live_rows().filter(|(_, row)| row.thing == thing).collect();
-            if rows.len() != expected && !held_deletes.contains(&(thing, number)) {
+            if rows.len() != expected {
                 return Err(format!("{name} has {} rows of {thing}", rows.len()));
             }
             let (Some((_, row)), Some((_, record))) = (rows.first(), live.first()) else { continue };
             for field in Field::ALL {
                 let (theirs, golden) = (row.value(field), self.golden(record, field.name(), records)?);
                 // A reference to a deleted thing is not sent, so each system keeps what it had.
-                if theirs != golden && !self.is_gone(golden) {
+                if theirs != golden && !self.is_gone(golden) && !self.is_held_back(golden, number, held) {
                     return Err(format!(
                         "{} of {thing} is {theirs} in {name}, and {golden} in the hub",
                         field.name()
@@ -156,14 +170,20 @@ impl World<'_> {
                 ));
             }
         }
-        for edit @ &Edit { thing, field, value, system, standing } in &self.truth.edits {
+        for edit @ &Edit { thing, field, value, system, standing, .. } in &self.truth.edits {
             let record = records.values().find(|(of, record)| *of == thing && !record.end_dated);
             let golden = record.map(|(_, record)| self.golden(record, field.name(), records)).transpose()?;
             let fate = match standing {
                 Standing::Blank => continue,
                 _ if golden == Some(value) => "kept",
-                Standing::Replaced => "replaced by a user who saw it",
-                _ if golden.is_none() || self.is_gone(value) => "of or to a deleted thing",
+                _ if self.is_replaced(edit) => "replaced by a user who saw it",
+
+                _ if golden.is_none()
+                    || self.is_gone(value)
+                    || value == Value::Empty && self.is_gone(edit.over) =>
+                {
+                    "of or to a deleted thing"
+                }
                 _ if listed.contains(&(thing, field.name().into(), value)) => "listed as a conflict",
                 _ if self.is_outranked(edit) => "outranked",
                 Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
@@ -177,11 +197,18 @@ impl World<'_> {
         Ok(())
     }
 
+    fn is_replaced(&self, edit: &Edit) -> bool {
+        let replacements =
+            self.truth.beside(edit).filter(|other| other.over == edit.value && other.value != edit.value);
+        // The value that an edit emptied may itself have filled an empty field. That was earlier, and replaces nothing.
+        let is_origin = |other: &Edit| edit.value == Value::Empty && other.value == edit.over;
+        let (origins, others): (Vec<_>, Vec<_>) = replacements.partition(|other| is_origin(other));
+        let givers = self.truth.beside(edit).filter(|other| is_origin(other)).count();
+        !others.is_empty() || !origins.is_empty() && givers > 1
+    }
+
     fn is_outranked(&self, edit: &Edit) -> bool {
         let rank = |edit: &Edit| self.setup.rank(edit.thing.kind, edit.field, edit.system);
-        self.truth
-            .edits
-            .iter()
-            .any(|other| (other.thing, other.field) == (edit.thing, edit.field) && rank(other) < rank(edit))
+        self.truth.beside(edit).any(|other| rank(other) < rank(edit))
     }
 }

@@ -12,9 +12,15 @@ pub struct Failure {
     story: Vec<String>,
 }
 
+impl Failure {
+    pub fn headline(&self) -> String {
+        format!("Seed {} breaks the promise after {} events: {}", self.seed, self.story.len(), self.broken)
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n\nSeed {} breaks the promise: {}", self.story.join("\n"), self.seed, self.broken)
+        write!(f, "{}\n\n{}", self.story.join("\n"), self.headline())
     }
 }
 

@@ -22,17 +22,31 @@ struct Arguments {
     /// A scratch database to run in, a repository for each history [default: SQLite, in memory]
     #[arg(long)]
     db: Option<String>,
+    /// Go on past a failure, and list each in one line
+    #[arg(long)]
+    keep_going: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { seed, histories, db } = Arguments::parse();
+    let Arguments { seed, histories, db, keep_going } = Arguments::parse();
     let (next, end, start) = (AtomicU64::new(seed), seed.saturating_add(histories), Instant::now());
+    let failures = AtomicU64::new(0);
     let run = || {
         let mut tally = Tally::default();
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < end)
         {
-            tally.add(&simulate(seed, db.as_deref()).inspect_err(|_| next.store(end, Ordering::Relaxed))?);
+            match simulate(seed, db.as_deref()) {
+                Ok(more) => tally.add(&more),
+                Err(failure) if keep_going => {
+                    failures.fetch_add(1, Ordering::Relaxed);
+                    println!("{}", failure.headline());
+                }
+                Err(failure) => {
+                    next.store(end, Ordering::Relaxed);
+                    return Err(failure);
+                }
+            }
         }
         Ok(tally)
     };
@@ -50,6 +64,11 @@ fn main() -> ExitCode {
     }
     let mut total = Tally::default();
     results.iter().flatten().for_each(|tally| total.add(tally));
-    println!("{histories} histories kept the promise, in {:.0?}.\n{total}", start.elapsed());
-    ExitCode::SUCCESS
+    let failures = failures.into_inner();
+    println!(
+        "{} of {histories} histories kept the promise, in {:.0?}.\n{total}",
+        histories - failures,
+        start.elapsed()
+    );
+    if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -25,6 +25,8 @@ pub enum Value {
 pub struct Edit {
     pub thing: Thing,
     pub field: Field,
+    /// What the user saw there.
+    pub over: Value,
     pub value: Value,
     pub system: usize,
     pub standing: Standing,
@@ -34,8 +36,7 @@ pub struct Edit {
 pub enum Standing {
     /// It must survive, or be accounted for.
     Owed,
-    /// A user who could see it replaced it.
-    Replaced,
+
     /// Its own system let a write overwrite it before the hub had heard of it.
     OverwrittenUnheard,
     /// An empty value that clears nothing. It may still count in a ranking.
@@ -56,11 +57,16 @@ impl Truth {
         self.things.get(name.rsplit_once('#')?.1.parse::<usize>().ok()?).copied()
     }
 
-    pub fn settle(&mut self, thing: Thing, field: Field, value: Value, standing: Standing) {
+    /// Every edit of the same field of the same thing.
+    pub fn beside(&self, edit: &Edit) -> impl Iterator<Item = &Edit> {
+        self.edits.iter().filter(|other| (other.thing, other.field) == (edit.thing, edit.field))
+    }
+
+    pub fn note_overwritten(&mut self, thing: Thing, field: Field, value: Value) {
         let same = |edit: &&mut Edit| {
             (edit.thing, edit.field, edit.value, edit.standing) == (thing, field, value, Standing::Owed)
         };
-        self.edits.iter_mut().filter(same).for_each(|edit| edit.standing = standing);
+        self.edits.iter_mut().filter(same).for_each(|edit| edit.standing = Standing::OverwrittenUnheard);
     }
 }
 

@@ -30,7 +30,7 @@ impl World<'_> {
         let values = Field::ALL.map(|field| (field, self.draw_value(system, thing, field, rng)));
         for (field, value) in values {
             let standing = if value == Value::Empty { Standing::Blank } else { Standing::Owed };
-            self.truth.edits.push(Edit { thing, field, value, system, standing });
+            self.truth.edits.push(Edit { thing, field, over: Value::Empty, value, system, standing });
         }
         let now = self.tick();
         self.systems[system].rows.push(Row::new(thing, values, false, now));
@@ -51,8 +51,8 @@ impl World<'_> {
         let standing = if is_blank { Standing::Blank } else { Standing::Owed };
         let now = self.tick();
         let row = &mut self.systems[system].rows[place];
-        self.truth.settle(thing, field, row.value(field), Standing::Replaced);
-        self.truth.edits.push(Edit { thing, field, value, system, standing });
+
+        self.truth.edits.push(Edit { thing, field, over: row.value(field), value, system, standing });
         row.set(field, value, Some(now));
         row.changed_at = now;
         self.tell(system, format_args!("user sets {} of {thing} to {value}", field.name()));
@@ -77,6 +77,7 @@ impl World<'_> {
             self.truth.edits.push(Edit {
                 thing,
                 field,
+                over: Value::Empty,
                 value: Value::Empty,
                 system,
                 standing: Standing::Blank,

@@ -77,9 +77,10 @@ impl<'s> World<'s> {
         }
         let channel @ (system, _) = (rng.usize(..self.systems.len()), Kind::ALL[rng.usize(..2)]);
         match rng.u8(..100) {
-            0..8 => self.create(system, rng),
-            8..28 => self.edit(system, rng),
-            28..30 => self.delete(system, rng),
+            // Few things, so that edits meet.
+            0..8 if self.truth.things.len() < 3 || rng.u8(..3) == 0 => self.create(system, rng),
+            0..29 => self.edit(system, rng),
+            29 => self.delete(system, rng),
             30..45 => self.export(channel, rng)?,
             45..57 => self.fetch(channel, rng.usize(1..5))?,
             57..85 => self.carry_one(rng)?,

@@ -7,7 +7,7 @@ use crate::{
     Checked,
     setup::{Field, Kind},
     system::{Row, Tick, timestamp},
-    truth::{Standing, Value},
+    truth::Value,
     world::World,
 };
 
@@ -111,7 +111,7 @@ impl World<'_> {
             _ => {
                 for (field, value) in changes {
                     if is_unheard(row, field) {
-                        self.truth.settle(row.thing, field, row.value(field), Standing::OverwrittenUnheard);
+                        self.truth.note_overwritten(row.thing, field, row.value(field));
                     }
                     row.set(field, value, None);
                 }
