@@ -105,7 +105,7 @@ fn convert(old: &Field, new: &Field, value: &Value) -> (Value, bool) {
     (kept, lost)
 }
 
-/// A source's value that no longer fits becomes unknown, so that it is not cleared at the source.
+/// A source's value that no longer fits becomes unknown, so that no request is made just to clear it.
 fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value) -> bool {
     let Some((old, new)) = earlier.field(id).zip(later.field(id)) else { return false };
     let (converted, lost) = convert(old, new, value);

@@ -1,9 +1,10 @@
 //! Tokens. The secret is shown once, and only its digest is stored.
 
+use crosstie_model::is_valid_name;
 use crosstie_store::{Lock, Patience, TokenDigest, Transaction};
 use rand::distr::{Alphanumeric, SampleString};
 
-use crate::{Hub, Result};
+use crate::{Error, Hub, Result};
 
 /// A token that the operator chose, which lives only in this process.
 #[derive(Clone, Copy)]
@@ -21,6 +22,9 @@ impl FixedToken {
 
 impl Hub {
     pub fn create_token(&self, name: &str) -> Result<String> {
+        if !is_valid_name(name) {
+            return Err(Error::Invalid("a token's name is 1 to 64 letters, digits, _ and -".into()));
+        }
         self.issue(self.0.store.write()?, name)
     }
 

@@ -1,14 +1,13 @@
 //! Plans and deploys a model. A deployment is one transaction, with every writer of the repository kept out.
 
-use std::collections::{BTreeMap, HashMap};
-
-use crosstie_engine::{Facts, Loss, Record, Tally, convert_record, is_kept};
-use crosstie_model::{Domain, DomainId, Model, SourceId, Text, is_valid_name};
+use crosstie_engine::{Facts, Tally, is_kept};
+use crosstie_model::{Domain, DomainId, Model, is_valid_name};
 use crosstie_store::{Deployment, Lock, Patience, RepoId, Repository, Transaction};
 
 use crate::{
     Error, Repo, Result,
     error::quoted,
+    losses::{queue_losses, stored_losses},
     view::Plan,
     walk::{ids_of, walk},
 };
@@ -28,7 +27,8 @@ impl Repo {
                 "`{name}` cannot name a repository. Use up to 64 letters, digits, _ and -"
             )));
         }
-        let mut tx = if how.dry_run { self.hub.0.store.read()? } else { self.hub.0.store.write()? };
+        let mut tx =
+            if how.dry_run { self.hub.0.store.read()? } else { self.hub.0.store.write_in(&self.name)? };
         if !how.dry_run {
             tx.lock(Lock::Deploy(&self.name), Patience::Wait)?;
         }
@@ -36,7 +36,9 @@ impl Repo {
         let empty = Model::empty();
         let earlier = deployed.as_ref().map_or(&empty, |deployed| &deployed.model);
         let later = self.parse(&mut tx, text, earlier)?;
-        let losses = losses(&mut tx, earlier, &later)?;
+        let mut losses = stored_losses(&mut tx, earlier, &later)?;
+        let queued = queue_losses(&mut tx, earlier, &later)?;
+        losses.extend(queued);
         let is_new = deployed.as_ref().is_none_or(|deployed| deployed.text != text);
         let deployment = match &deployed {
             Some(deployed) => {
@@ -49,6 +51,12 @@ impl Repo {
                 return Err(Error::DataLoss(losses));
             }
             self.migrate(&mut tx, earlier, &later)?;
+            // Batches have been accepted meanwhile, perhaps from a source that is about to go.
+            tx.lock(Lock::CloseIntake(&self.name), Patience::Wait)?;
+            let queued = queue_losses(&mut tx, earlier, &later)?;
+            if !queued.is_empty() && !how.allow_data_loss {
+                return Err(Error::DataLoss(queued));
+            }
             let numbering = serde_json::json!(later.numbering()).to_string();
             tx.put_repository(&self.name, &Repository { deployment, model: text.into(), numbering })?;
             self.hub.commit(tx)?;
@@ -120,87 +128,4 @@ fn reset(tx: &mut Transaction<'_>, old: &Domain, new: &Domain) -> Result<()> {
     ledger.counts.retain(|&tally, _| !tally.is_derived() && tally != Tally::Tombstones);
     ledger.add(Tally::Tombstones, tx.row_counts(new.id)?.tombstones as i64);
     Ok(tx.put_ledger(new.id, &ledger)?)
-}
-
-/// What the later model would cost, in plain words.
-fn losses(tx: &mut Transaction<'_>, earlier: &Model, later: &Model) -> Result<Vec<String>> {
-    let mut losses = Vec::new();
-    for old in &earlier.domains {
-        let (ledger, new) = (tx.ledger(old.id)?, later.domain(old.id));
-        let mut lose = |count: u64, what: String| {
-            losses.extend((count > 0).then(|| format!("{}: {what} ({count})", old.name)))
-        };
-        for source in old.sources.iter().filter(|source| new.is_none_or(|new| !is_kept(old, new, source.id)))
-        {
-            let is_its_entry = |tally: &Tally| matches!(*tally, Tally::Quarantined(of, _) if of == source.id);
-            let entries =
-                ledger.counts.iter().filter(|(tally, _)| is_its_entry(tally)).map(|(_, count)| count).sum();
-            lose(entries, format!("the quarantined entities of `{}` would be deleted", source.name));
-            lose(
-                tx.queue_length(old.id, source.id)?,
-                format!("the queued batches of `{}` would be dropped", source.name),
-            );
-        }
-        let Some(new) = new else {
-            lose(
-                ledger.count(Tally::Live) + ledger.count(Tally::EndDated),
-                "its records would be deleted".into(),
-            );
-            continue;
-        };
-        if !old.same_as(new) {
-            for (loss, count) in record_losses(tx, old, new)? {
-                lose(count, describe(&loss));
-            }
-        }
-    }
-    Ok(losses)
-}
-
-fn record_losses(tx: &mut Transaction<'_>, old: &Domain, new: &Domain) -> Result<BTreeMap<Loss, u64>> {
-    let (mut counts, mut ids) = (BTreeMap::new(), HashMap::new());
-    walk(tx, old.id, |_, records, _| {
-        for record in records {
-            let (converted, losses) = convert_record(old, new, record);
-            losses.into_iter().for_each(|loss| *counts.entry(loss).or_default() += 1);
-            check_ids_stay_apart(new, &converted, &mut ids)?;
-        }
-        Ok(())
-    })?;
-    Ok(counts)
-}
-
-/// A new `id_key` must not make one entity of two that have a link each.
-fn check_ids_stay_apart(
-    domain: &Domain,
-    record: &Record,
-    seen: &mut HashMap<(SourceId, Text), Text>,
-) -> Result<()> {
-    for source in domain.sources.iter().filter(|source| source.id_key.is_some()) {
-        for identity in record.links_of(source.id).map(|link| &link.identity) {
-            if let Some(other) = seen.insert((source.id, identity.key.clone()), identity.id.clone()) {
-                return Err(Error::Invalid(format!(
-                    "the `id_key` of `{}` in `{}` gives the entities `{}` and `{}` the same key. Change it to keep them apart",
-                    source.name,
-                    domain.name,
-                    quoted(&other),
-                    quoted(&identity.id),
-                )));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn describe(loss: &Loss) -> String {
-    match loss {
-        Loss::FieldRemoved(field) => format!("records would lose their value of `{field}`, which is removed"),
-        Loss::ValueInvalid(field) => {
-            format!("records would lose their value of `{field}`, which no longer fits")
-        }
-        Loss::RequiredEmpty(field) => {
-            format!("records would be left without `{field}`, which becomes required")
-        }
-        Loss::LinkDropped(source) => format!("records would lose their link to `{source}`"),
-    }
 }

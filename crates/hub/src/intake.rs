@@ -29,18 +29,14 @@ impl Repo {
         let Submission { entities, idempotency_key, is_awaited } = submission;
         let keyed = idempotency_key.map(|key| (key, digest_of(&entities)));
         let parts: Vec<_> = in_parts(self.hub.0.options.chunking, entities).collect();
-        let at_once = is_awaited && parts.len() == 1;
-        // A batch that only joins the queue needs no lock, so it is accepted during a deployment too.
-        let (mut tx, deployed) = if at_once {
-            self.writing()?
-        } else {
-            let mut tx = self.hub.0.store.write()?;
-            let deployed = self.deployed(&mut tx)?;
-            (tx, deployed)
-        };
+        // A batch that finds its group busy, or a model being deployed, joins the queue and waits there.
+        let mut tx = self.hub.0.store.write()?;
+        let at_once = is_awaited && parts.len() == 1 && tx.lock(Lock::Model(&self.name), Patience::GiveUp)?;
+        tx.lock(Lock::Intake(&self.name), Patience::Wait)?;
+        let deployed = self.deployed(&mut tx)?;
         let (domain, source) = deployed.contributor(domain, source)?;
         let at_once =
-            at_once && lock_group(&mut tx, domain, Patience::Wait)? && is_clear(&mut tx, domain, source)?;
+            at_once && lock_group(&mut tx, domain, Patience::GiveUp)? && is_clear(&mut tx, domain, source)?;
         if let Some((key, digest)) = &keyed {
             tx.lock(Lock::Name(key), Patience::Wait)?;
             match tx.batch_under(domain.id, source.id, key)? {

@@ -11,6 +11,7 @@ mod explain;
 mod hub;
 mod intake;
 mod load;
+mod losses;
 mod options;
 mod paging;
 mod quarantine;

@@ -71,7 +71,7 @@ impl Repo {
 
     /// A transaction during which the model cannot change. Lock a group before running the engine in it.
     pub(crate) fn writing(&self) -> Result<(Transaction<'_>, Arc<Deployed>)> {
-        let mut tx = self.hub.0.store.write()?;
+        let mut tx = self.hub.0.store.write_in(&self.name)?;
         tx.lock(Lock::Model(self.valid_name()?), Patience::Wait)?;
         let deployed = self.deployed(&mut tx)?;
         Ok((tx, deployed))

@@ -1,6 +1,9 @@
 //! Background work, a chunk at a time: queued batches, and what is left of cascades.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use crosstie_engine::{Entity, Facts, Outcome, SourceState};
 use crosstie_model::{Domain, DomainId, Model, Source, SourceId};
@@ -30,6 +33,8 @@ enum Task {
 #[derive(Default)]
 pub(crate) struct Rota {
     last_bulk_job: Option<Job>,
+    /// The domains that a thread of this node is working on, or waiting for.
+    in_hand: BTreeSet<DomainId>,
     /// Why the last attempt on a domain failed.
     stuck: BTreeMap<DomainId, String>,
 }
@@ -64,7 +69,7 @@ impl Hub {
         bulk.rotate_left(served);
         let mut progressed = false;
         for job in small {
-            progressed |= self.attempt(job, Patience::Wait)?;
+            progressed |= self.attempt(job, Patience::Briefly)?;
         }
         for job in bulk {
             locked(&self.0.rota).last_bulk_job = Some(job);
@@ -77,11 +82,15 @@ impl Hub {
 
     /// A job that fails is noted and passed over, so that it stops no other.
     fn attempt(&self, job: Job, patience: Patience) -> Result<bool> {
+        if !locked(&self.0.rota).in_hand.insert(job.domain) {
+            return Ok(false);
+        }
         let run = std::panic::AssertUnwindSafe(|| self.run(job, patience));
         let done = std::panic::catch_unwind(run).unwrap_or_else(|_| {
             Err(Error::Internal("Crosstie has a bug. Please report it, with the log".into()))
         });
-        let stuck = &mut locked(&self.0.rota).stuck;
+        let Rota { in_hand, stuck, .. } = &mut *locked(&self.0.rota);
+        in_hand.remove(&job.domain);
         match done {
             Ok(progressed) => {
                 stuck.remove(&job.domain);

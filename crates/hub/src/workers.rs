@@ -6,7 +6,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use event_listener::Listener;
@@ -15,9 +15,11 @@ use crate::{Hub, Result};
 
 /// A node that dies announces nothing, so idle workers look for its work this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// A worker that takes longer than this to stop is waiting for another process's lock, and has nothing to lose.
+const PARTING: Duration = Duration::from_secs(5);
 const WATCH_SLICE: Duration = Duration::from_millis(200);
 
-/// Processes the queue and passes on news of other nodes' commits. Dropping it waits for the chunks in hand.
+/// Processes the queue and passes on news of other nodes' commits. Dropping it waits a while for the chunks in hand.
 pub struct Workers {
     hub: Hub,
     stopping: Arc<AtomicBool>,
@@ -40,9 +42,9 @@ impl Drop for Workers {
     fn drop(&mut self) {
         self.stopping.store(true, Ordering::SeqCst);
         self.hub.announce();
-        for thread in self.threads.drain(..) {
-            // A thread that panicked has already said so.
-            thread.join().ok();
+        let start = Instant::now();
+        while self.threads.iter().any(|thread| !thread.is_finished()) && start.elapsed() < PARTING {
+            thread::sleep(Duration::from_millis(5));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::Json;
 use crosstie_hub::{FixedToken, Hub, Repo};
 use tokio::{
-    sync::watch,
+    sync::{Semaphore, watch},
     time::{Instant, sleep},
 };
 
@@ -21,6 +21,8 @@ pub(crate) struct App {
     pub hub: Hub,
     pub token: Option<FixedToken>,
     pub stopping: watch::Receiver<bool>,
+    /// Entities take many times their text's size in memory, so few large bodies are read at once.
+    pub large_bodies: Arc<Semaphore>,
 }
 
 pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(

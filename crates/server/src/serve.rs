@@ -1,8 +1,8 @@
-use std::{io, net::TcpListener, time::Duration};
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
 use axum::serve::ListenerExt;
 use crosstie_hub::{FixedToken, Hub, Workers};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{app::App, routes};
 
@@ -13,9 +13,10 @@ const GRACE: Duration = Duration::from_secs(10);
 pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io::Result<()> {
     let _workers = Workers::start(hub);
     let (stop, stopping) = watch::channel(false);
-    let app = App { hub: hub.clone(), token, stopping };
+    let app = App { hub: hub.clone(), token, stopping, large_bodies: Arc::new(Semaphore::new(2)) };
     listener.set_nonblocking(true)?;
-    tokio::runtime::Runtime::new()?.block_on(async {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(async {
         let signal = stop_signal()?;
         let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
             stream.set_nodelay(true).ok();
@@ -32,7 +33,10 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
             () = deadline => tracing::warn!("some requests did not finish in time"),
         }
         Ok(())
-    })
+    });
+    // What is left is waiting for a lock, and has answered nobody.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    served
 }
 
 #[cfg(unix)]

@@ -41,11 +41,13 @@ impl Store {
         if !file.is_file() {
             return Err(refused("there is no such file"));
         }
-        let mut backup = Sqlite::Backup(file.into()).connect()?;
-        backup.begin(Access::Read)?;
-        if schema::stored_version(&mut *backup)? != SCHEMA_VERSION || !backup.physical_faults()?.is_empty() {
-            return Err(refused("it is not a whole backup. Use a file that `crosstie backup` wrote"));
-        }
+        let mut backup = match open_backup(file) {
+            Ok(Some(backup)) => backup,
+            Ok(None) | Err(StoreError::Damaged(_)) => {
+                return Err(refused("it is not a whole backup. Use a file that `crosstie backup` wrote"));
+            }
+            Err(other) => return Err(other),
+        };
         let mut target = self.write()?;
         target.lock(Lock::Schema, Patience::Wait)?;
         if !target.repository_names()?.is_empty() {
@@ -56,6 +58,15 @@ impl Store {
         target.commit()?;
         Ok(rows)
     }
+}
+
+/// None if it is not whole.
+fn open_backup(file: &Path) -> Result<Option<Box<dyn Session>>> {
+    let mut backup = Sqlite::Backup(file.into()).connect()?;
+    backup.begin(Access::Read)?;
+    let is_whole =
+        schema::stored_version(&mut *backup)? == SCHEMA_VERSION && backup.physical_faults()?.is_empty();
+    Ok(is_whole.then_some(backup))
 }
 
 fn copy(source: &mut dyn Session, target: &mut Transaction<'_>) -> Result<u64> {

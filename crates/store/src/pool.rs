@@ -12,6 +12,8 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(600);
+/// Writers that wait for one repository's locks must leave room for those of the others.
+const SEATS_PER_LANE: usize = 4;
 
 pub(crate) struct Pool {
     pub backend: Box<dyn Backend>,
@@ -25,12 +27,15 @@ struct State {
     idle: Vec<Box<dyn Session>>,
     lent: usize,
     writing: usize,
+    /// The lane of each seat that has one.
+    lanes: Vec<String>,
 }
 
 /// A place in the pool, which is given up when this is dropped.
 pub(crate) struct Seat<'p> {
     pool: &'p Pool,
     access: Access,
+    lane: Option<String>,
 }
 
 impl Pool {
@@ -47,8 +52,8 @@ impl Pool {
     }
 
     /// A session on which a transaction has begun.
-    pub fn begin(&self, access: Access) -> Result<(Box<dyn Session>, Seat<'_>)> {
-        let (idle, seat) = self.take_seat(access)?;
+    pub fn begin(&self, access: Access, lane: Option<&str>) -> Result<(Box<dyn Session>, Seat<'_>)> {
+        let (idle, seat) = self.take_seat(access, lane)?;
         if let Some(mut session) = idle {
             match session.begin(access) {
                 // The server may have restarted since this one was last used.
@@ -61,11 +66,13 @@ impl Pool {
         Ok((session, seat))
     }
 
-    fn take_seat(&self, access: Access) -> Result<(Option<Box<dyn Session>>, Seat<'_>)> {
+    fn take_seat(&self, access: Access, lane: Option<&str>) -> Result<(Option<Box<dyn Session>>, Seat<'_>)> {
         let seats = self.backend.sessions();
         // Writers that wait for a lock must leave room for readers.
         let is_full = |state: &mut State| {
-            state.lent >= seats || access == Access::Write && state.writing >= (seats * 3).div_ceil(4)
+            state.lent >= seats
+                || state.lanes.iter().filter(|taken| Some(taken.as_str()) == lane).count() >= SEATS_PER_LANE
+                || access == Access::Write && state.writing >= (seats * 3).div_ceil(4)
         };
         let (mut state, waited) = self
             .returned
@@ -76,7 +83,8 @@ impl Pool {
         }
         state.lent += 1;
         state.writing += usize::from(access == Access::Write);
-        Ok((state.idle.pop(), Seat { pool: self, access }))
+        state.lanes.extend(lane.map(String::from));
+        Ok((state.idle.pop(), Seat { pool: self, access, lane: lane.map(String::from) }))
     }
 }
 
@@ -90,6 +98,9 @@ impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state();
         state.lent -= 1;
+        if let Some(place) = state.lanes.iter().position(|taken| Some(taken) == self.lane.as_ref()) {
+            state.lanes.swap_remove(place);
+        }
         state.writing -= usize::from(self.access == Access::Write);
         self.pool.returned.notify_all();
     }

@@ -38,12 +38,17 @@ impl Store {
     }
 
     pub fn read(&self) -> Result<Transaction<'_>> {
-        Transaction::begin(&self.pool, Access::Read)
+        Transaction::begin(&self.pool, Access::Read, None)
     }
 
     /// The commit is on disk when it returns.
     pub fn write(&self) -> Result<Transaction<'_>> {
-        Transaction::begin(&self.pool, Access::Write)
+        Transaction::begin(&self.pool, Access::Write, None)
+    }
+
+    /// For a writer that may wait long for a repository's locks. Only a few such are given a connection at once.
+    pub fn write_in(&self, repo: &str) -> Result<Transaction<'_>> {
+        Transaction::begin(&self.pool, Access::Write, Some(repo))
     }
 
     pub fn watch(&self) -> Result<Box<dyn Watcher>> {

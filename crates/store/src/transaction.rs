@@ -17,8 +17,8 @@ pub struct Transaction<'s> {
 }
 
 impl<'s> Transaction<'s> {
-    pub(crate) fn begin(pool: &'s Pool, access: Access) -> Result<Self> {
-        pool.begin(access).map(|(session, seat)| Self { session: Some(session), seat })
+    pub(crate) fn begin(pool: &'s Pool, access: Access, lane: Option<&str>) -> Result<Self> {
+        pool.begin(access, lane).map(|(session, seat)| Self { session: Some(session), seat })
     }
 
     /// If this fails as unavailable, the commit may or may not have happened.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
-use crosstie_hub::{LoadMode, view::LoadReport};
+use crosstie_hub::{LoadMode, Outcome, view::LoadReport};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
@@ -56,7 +56,8 @@ impl Load {
 
         let stopped = |cause: String| {
             anyhow!(
-                "{cause}\nTaken before that: {}. Loading the whole file again is safe",
+                "{}. Taken before that: {}. Loading the whole file again is safe",
+                cause.trim_end_matches('.'),
                 counted(taken, "entity", "entities")
             )
         };
@@ -83,6 +84,14 @@ pub fn summary(report: &LoadReport, mode: LoadMode) -> Vec<String> {
         lines.push(format!(
             "{} until the source is no longer paused.",
             counted(report.queued, "is queued", "are queued")
+        ));
+    }
+    let still_waiting = report.quarantined.iter().map(|group| group.count).sum();
+    let released = report.outcomes.get(&Outcome::Quarantined).unwrap_or(&0).saturating_sub(still_waiting);
+    if released > 0 {
+        lines.push(format!(
+            "  {} quarantine again during the load.",
+            counted(released, "entity left", "entities left")
         ));
     }
     for group in &report.quarantined {

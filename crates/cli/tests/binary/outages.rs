@@ -1,11 +1,14 @@
 //! Real processes are killed, and real databases go away.
 
 use std::{
+    io::Write,
+    process::Stdio,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use crosstie_testkit::Server;
@@ -144,4 +147,27 @@ fn a_load_that_runs_out_of_room_says_so_and_can_be_run_again() {
     project.run("verify");
     project.run("load people crm people.csv");
     assert_eq!(project.json("status")["domains"]["people"]["records"], 20_000);
+}
+
+#[test]
+fn a_node_that_is_only_slow_keeps_its_lock_and_one_that_freezes_loses_it() {
+    let Some(server) = crosstie_testkit::postgres() else { return };
+    let project = Project::on(&server.create_database());
+    let node = project.serve();
+    // A dry run holds its group for as long as its input stays open.
+    let mut command = project.command("load people erp - --format jsonl --dry-run");
+    let mut holder = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let rows: String = (0..20_000).map(|n| format!("{{\"id\": {n}}}\n")).collect();
+    holder.stdin.as_ref().unwrap().write_all(rows.as_bytes()).unwrap();
+    let batch = format!(
+        "GET R/batches/{}",
+        node.client.ok("POST S/crm/batches", json!([{"id": "C1"}]))["id"].as_str().unwrap()
+    );
+    thread::sleep(Duration::from_secs(13));
+    let while_slow = node.client.ok(&batch, "")["state"].clone();
+    project.program("/bin/sh", ["-c", &format!("kill -STOP {}", holder.id())]).status().unwrap();
+    let once_frozen = node.client.try_call(&format!("{batch}?wait=true"), &[], "");
+    holder.kill().unwrap();
+    holder.wait().unwrap();
+    assert_eq!((while_slow, &once_frozen.unwrap().1["state"]), (json!("queued"), &json!("done")));
 }

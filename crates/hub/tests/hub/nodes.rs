@@ -134,3 +134,51 @@ fn repositories_see_nothing_of_each_other() {
         }
     });
 }
+
+#[test]
+fn a_repository_that_is_held_for_long_stalls_no_other_and_still_takes_batches() {
+    let Some(server) = crosstie_testkit::postgres() else { return };
+    let (hub, held) = open(&server.create_database(), Options::default());
+    let (other, _workers) = (hub.repo("other"), Workers::start(&hub));
+    other.deploy(MODEL, Deploy::default()).unwrap();
+    load(&held, "contacts", "crm", numbered(1, json!({})));
+    thread::scope(|scope| {
+        // A dry run holds its group until it ends.
+        let mut meanwhile = |_: &_| {
+            for _ in 0..20 {
+                scope.spawn(|| held.fetch("contacts", "erp", 1).unwrap());
+                let submission =
+                    Submission { entities: numbered(1, json!({})), idempotency_key: None, is_awaited: true };
+                assert_eq!(held.submit("contacts", "crm", submission).unwrap().state, BatchState::Queued);
+            }
+            let batch = enqueue(&other, "notes", "crm", numbered(1, json!({})));
+            while !other.is_batch_done(&batch).unwrap() {
+                thread::yield_now();
+            }
+        };
+        let entities = numbered(1, json!({})).into_iter().map(Ok::<_, ()>);
+        held.load(("contacts", "erp"), entities, crosstie_hub::LoadMode::DryRun, &mut meanwhile).unwrap();
+    });
+    held.settle().unwrap();
+    assert_sound(&held);
+}
+
+#[test]
+fn a_batch_that_races_the_removal_of_its_source_is_refused_or_kept() {
+    on_each_database(|location| {
+        let repo = open(location, Options::default()).1;
+        load(&repo, "notes", "crm", numbered(3000, json!({})));
+        let with_shop = MODEL.replace("sources: {crm: {}}", "sources: {crm: {}, shop: {}}");
+        repo.deploy(&with_shop, Deploy::default()).unwrap();
+        thread::scope(|scope| {
+            let removal = scope.spawn(|| repo.deploy(MODEL, Deploy::default()));
+            thread::sleep(std::time::Duration::from_millis(100));
+            let sent = repo.submit(
+                "notes",
+                "shop",
+                Submission { entities: numbered(1, json!({})), ..Submission::default() },
+            );
+            assert_ne!(sent.is_ok(), removal.join().unwrap().is_ok());
+        });
+    });
+}

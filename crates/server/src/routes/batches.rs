@@ -18,6 +18,8 @@ use crate::{
     problem::Problem,
 };
 
+const LARGE_BODY: usize = 1 << 20;
+
 /// Send a batch of entities
 ///
 /// It is on disk before it is answered. Each entity is `id`, its fields, and perhaps `_op`, `_record` and `_at`.
@@ -38,7 +40,10 @@ pub(super) async fn submit(
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(String::from)).transpose();
     let key =
         key.map_err(|_| Problem::unreadable("the Idempotency-Key is not printable ASCII. A UUID will do"))?;
+    let turn =
+        if body.len() > LARGE_BODY { app.large_bodies.clone().acquire_owned().await.ok() } else { None };
     let mut batch = blocking(move || -> Result<_, Problem> {
+        let _turn = turn;
         let entities =
             read_body(&body, format, repo.model()?.contributor(&at.domain, &at.source)?.0, &limits)?;
         drop(body);

@@ -1,5 +1,6 @@
 //! What SQLite and PostgreSQL do differently.
 
+mod heartbeat;
 mod postgres;
 mod sqlite;
 mod tls;
@@ -39,7 +40,7 @@ pub(crate) enum Access {
     Write,
 }
 
-/// Held until the transaction ends. They are taken in the order of this list, which rules out deadlock.
+/// Held until the transaction ends. They are waited for in the order of this list, which rules out deadlock.
 /// SQLite has one writer in all, who thereby holds them all.
 #[derive(Clone, Copy, Debug)]
 pub enum Lock<'a> {
@@ -48,6 +49,10 @@ pub enum Lock<'a> {
     Deploy(&'a str),
     /// Keeps a repository's model as it is.
     Model(&'a str),
+    /// Keeps new batches out of a repository, for the last moment of a deployment.
+    CloseIntake(&'a str),
+    /// Lets a batch join the queue.
+    Intake(&'a str),
     /// The one writer of a group of domains, named by its first.
     Group(DomainId),
     /// Settles a race between two uses of one name, such as an idempotency key.
@@ -57,6 +62,8 @@ pub enum Lock<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patience {
     Wait,
+    /// Long enough for a chunk to end. If the lock is not had, the transaction can only be dropped.
+    Briefly,
     GiveUp,
 }
 

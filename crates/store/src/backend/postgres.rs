@@ -3,12 +3,13 @@ use std::{error::Error, time::Duration};
 use crosstie_model::BatchId;
 use postgres::{
     Client, Config,
+    error::SqlState,
     fallible_iterator::FallibleIterator,
     types::{ToSql, Type},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Access, Backend, Existing, Lock, Patience, Session, Watcher, tls};
+use super::{Access, Backend, Existing, Lock, Patience, Session, Watcher, heartbeat::Beating, tls};
 use crate::{
     Result, StoreError,
     cell::{Cell, Cells, Row, row},
@@ -23,7 +24,7 @@ const SETTINGS: &str = "
     SET search_path = crosstie; SET client_min_messages = error; SET jit = off;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 4;
-    SET tcp_user_timeout = 7000; SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_user_timeout = 7000; SET idle_in_transaction_session_timeout = '10s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
@@ -75,7 +76,7 @@ impl Postgres {
 
 impl Backend for Postgres {
     fn connect(&self) -> Result<Box<dyn Session>> {
-        Ok(Box::new(PostgresSession { client: self.open()?, access: Access::Read }))
+        Ok(Box::new(PostgresSession(Beating::new(self.open()?))))
     }
 
     fn watch(&self) -> Result<Box<dyn Watcher>> {
@@ -93,10 +94,7 @@ impl Backend for Postgres {
     }
 }
 
-struct PostgresSession {
-    client: Client,
-    access: Access,
-}
+struct PostgresSession(Beating);
 
 type Parameter<'a> = (Box<dyn ToSql + Sync + 'a>, Type);
 
@@ -110,7 +108,7 @@ impl PostgresSession {
             Type::BOOL => row.try_get::<_, bool>(at).map(|yes| Cell::Int(yes.into())),
             _ => row.try_get(at).map(Cell::Int),
         };
-        let rows = self.client.query_typed(sql, &typed)?;
+        let rows = self.0.get().client.query_typed(sql, &typed)?;
         rows.iter().map(|row| (0..row.len()).map(|at| Ok(cell(row, at)?)).collect()).collect()
     }
 
@@ -164,8 +162,8 @@ fn advisory_key(kind: &str, name: &str) -> i64 {
 
 impl Session for PostgresSession {
     fn begin(&mut self, access: Access) -> Result<()> {
-        self.access = access;
-        Ok(self.client.batch_execute(match access {
+        self.0.get().is_writing = access == Access::Write;
+        Ok(self.0.get().client.batch_execute(match access {
             // A reader may be feeding a slow pipe, and keeps nobody waiting.
             Access::Read => {
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
@@ -175,14 +173,18 @@ impl Session for PostgresSession {
     }
 
     fn commit(&mut self) -> Result<()> {
-        Ok(self.client.batch_execute(match self.access {
-            Access::Read => "COMMIT",
-            Access::Write => "NOTIFY crosstie; COMMIT",
+        let was_writing = std::mem::take(&mut self.0.get().is_writing);
+        // A bare COMMIT of a failed transaction would roll back and report success. NOTIFY refuses it.
+        Ok(self.0.get().client.batch_execute(if was_writing {
+            "NOTIFY crosstie; COMMIT"
+        } else {
+            "COMMIT"
         })?)
     }
 
     fn rollback(&mut self) -> Result<()> {
-        Ok(self.client.batch_execute("ROLLBACK")?)
+        self.0.get().is_writing = false;
+        Ok(self.0.get().client.batch_execute("ROLLBACK")?)
     }
 
     fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool> {
@@ -190,10 +192,21 @@ impl Session for PostgresSession {
             Lock::Schema => (advisory_key("schema", ""), ""),
             Lock::Deploy(repo) => (advisory_key("model", repo), ""),
             Lock::Model(repo) => (advisory_key("model", repo), "_shared"),
+            Lock::CloseIntake(repo) => (advisory_key("intake", repo), ""),
+            Lock::Intake(repo) => (advisory_key("intake", repo), "_shared"),
             Lock::Group(first) => (advisory_key("group", &first.to_string()), ""),
             Lock::Name(name) => (advisory_key("name", name), ""),
         };
         let sql = match patience {
+            Patience::Briefly => {
+                let sql = format!(
+                    "SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock{mode}({key}); SET LOCAL lock_timeout = 0"
+                );
+                return match self.0.get().client.batch_execute(&sql) {
+                    Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Ok(false),
+                    taken => Ok(taken.map(|()| true)?),
+                };
+            }
             Patience::Wait => format!("SELECT true FROM pg_advisory_xact_lock{mode}(?1)"),
             Patience::GiveUp => format!("SELECT pg_try_advisory_xact_lock{mode}(?1)"),
         };
@@ -210,12 +223,12 @@ impl Session for PostgresSession {
     fn migrate(&mut self, script: &str) -> Result<()> {
         // An administrator may have made the schema for a user who is not allowed to.
         if self.number("SELECT count(*) FROM pg_namespace WHERE nspname = 'crosstie'", &[])? == 0 {
-            self.client.batch_execute("CREATE SCHEMA crosstie")?;
+            self.0.get().client.batch_execute("CREATE SCHEMA crosstie")?;
         }
-        self.client.batch_execute("CREATE SEQUENCE IF NOT EXISTS crosstie.batch_id")?;
+        self.0.get().client.batch_execute("CREATE SEQUENCE IF NOT EXISTS crosstie.batch_id")?;
         let script =
             script.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", "");
-        Ok(self.client.batch_execute(&script)?)
+        Ok(self.0.get().client.batch_execute(&script)?)
     }
 
     fn physical_faults(&mut self) -> Result<Vec<String>> {

@@ -52,6 +52,10 @@ impl Transaction<'_> {
         self.clear(REQUEST, keys::lines(domain))
     }
 
+    pub fn tombstone_count(&mut self, domain: DomainId, source: SourceId) -> Result<u64> {
+        self.count("tombstone WHERE scope = ?1", &row![keys::scope(domain, source)])
+    }
+
     /// Forgets the deletes that a removed source sent.
     pub fn clear_source(&mut self, domain: DomainId, source: SourceId) -> Result<()> {
         let scope = keys::scope(domain, source);
