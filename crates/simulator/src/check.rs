@@ -180,7 +180,8 @@ impl World<'_> {
 
                 _ if golden.is_none()
                     || self.is_gone(value)
-                    || value == Value::Empty && self.is_gone(edit.over) =>
+                    || value == Value::Empty
+                        && golden.into_iter().chain([edit.over]).any(|target| self.is_gone(target)) =>
                 {
                     "of or to a deleted thing"
                 }

@@ -45,6 +45,8 @@ pub struct World<'s> {
     pub tally: Tally,
     pub story: Vec<String>,
     network: Vec<(Channel, Message)>,
+    /// Copies of exports that are delayed for so long that even a calm spell passes them by.
+    stragglers: Vec<(Channel, Message)>,
     /// Batches that the hub has accepted and is not known to have finished.
     accepted: Vec<(String, usize, Export)>,
     seen: BTreeMap<String, Rc<Delivery>>,
@@ -56,8 +58,8 @@ impl<'s> World<'s> {
         story.extend(setup.systems.iter().map(|habits| format!("{habits:?}")));
         let (node, systems) =
             (Node::start(setup, database)?, setup.systems.iter().copied().map(System::new).collect());
-        let (truth, tally, network, accepted, seen) = Default::default();
-        Ok(Self { setup, node, systems, truth, tally, story, network, accepted, seen })
+        let (truth, tally, network, stragglers, accepted, seen) = Default::default();
+        Ok(Self { setup, node, systems, truth, tally, story, network, stragglers, accepted, seen })
     }
 
     pub fn tick(&self) -> Tick {
@@ -83,7 +85,10 @@ impl<'s> World<'s> {
             29 => self.delete(system, rng),
             30..45 => self.export(channel, rng)?,
             45..57 => self.fetch(channel, rng.usize(1..5))?,
-            57..85 => self.carry_one(rng)?,
+            57..82 => self.carry_one(rng)?,
+            82..85 => self
+                .network
+                .extend(rng.choice(0..self.stragglers.len()).map(|place| self.stragglers.remove(place))),
             85..95 => self.work()?,
             95..97 => self.node.fate().seconds += 60,
             // A calm spell, so that there are shared rows to quarrel over.
@@ -96,6 +101,7 @@ impl<'s> World<'s> {
     pub fn heal(&mut self) -> Checked {
         self.story.push("The faults stop.".into());
         self.node.fate().crash_chance = 0;
+        self.network.append(&mut self.stragglers);
         for _ in 0..HEALING_ROUNDS {
             self.node.fate().seconds += 7200;
             if !self.calm_round()? && !self.call_steward()? && !self.export_everything()? {
@@ -194,6 +200,9 @@ impl<'s> World<'s> {
         if !self.systems[system].habits.keeps_time {
             self.send(channel, export, rng.bool())?;
         } else if !export.entities.is_empty() {
+            self.stragglers.extend(
+                rng.bool().then(|| (channel, Message::Export(Export { key: None, ..export.clone() }))),
+            );
             self.network.push((channel, Message::Export(export)));
         }
         Ok(())

@@ -140,6 +140,7 @@ impl<'a> Engine<'a> {
         }
         if let Some(entry) = waiting {
             if arrival.entity.intent != Intent::Delete {
+                self.list_edits_under_echo(&arrival, &key)?;
                 self.lay_over(&mut arrival, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;

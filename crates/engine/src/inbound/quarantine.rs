@@ -2,13 +2,14 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source, Value};
+use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId, Source, Value};
 
 use super::{Arrival, Entity, Intent, as_held, news::Blanks};
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Resolution, Resolved, Space,
-    Verdict, Waiting,
+    Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica, Resolution,
+    Resolved, Side, Slot, Space, Verdict, Waiting,
     matching::{Search, entry_keys},
+    references::only_live,
     references::{Target, is_pending, references_in},
     state::next,
 };
@@ -123,6 +124,42 @@ impl<'a> Engine<'a> {
         let id = record.id;
         self.save_quietly(arrival.domain, record)?;
         Ok(Some(id))
+    }
+
+    /// An update that was fetched before an edit was quarantined has overwritten that edit at its source.
+    /// The write's echo will replace it here too, so it is listed.
+    pub(crate) fn list_overwritten_edits(
+        &mut self,
+        domain: &Domain,
+        record: &Record,
+        replica: &Replica,
+        written: &Fields,
+    ) -> Result<(), Fault> {
+        let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        for field in &domain.fields {
+            if let (Some(edit), Some(written)) = (waiting.news.get(field.id), written.get(field.id))
+                && edit != written
+            {
+                let source = replica.source;
+                let kept =
+                    record.slots.get(field.id).map_or(Side { source, value: Value::Empty }, Slot::side);
+                let replaced = Side { source, value: self.resolve(field, source, edit, &only_live)? };
+                let conflict = self.conflict(record.id, field.id, kept, replaced);
+                self.list_conflict(conflict);
+            }
+        }
+        Ok(())
+    }
+
+    /// The same, where the echo comes before the acknowledgement.
+    pub(super) fn list_edits_under_echo(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
+        let Some((record, place)) = self.linked(key)? else { return Ok(()) };
+        let replica = &record.replicas[place];
+        let echoed = arrival.entity.fields.iter().filter_map(|(field, given)| {
+            let written = replica.being_written(field)?;
+            (given.over(written) == *written).then(|| (field, written.clone()))
+        });
+        self.list_overwritten_edits(arrival.domain, &record, replica, &echoed.collect())
     }
 
     /// Has the creates that this entry may hold, or may have held, looked at again.

@@ -94,12 +94,12 @@ impl<'a> Engine<'a> {
             Meaning::NeverHeld if current.is_empty() => &Value::Empty,
             Meaning::NeverHeld | Meaning::Known => return Ok(false),
         };
-        // A blank is no opinion, unless it says that the entity refers to nothing.
+        // A blank is no opinion, unless it clears what the source held or says that the entity refers to nothing.
         let is_opinion = field.ranking.is_some() && !has_pending(field, value);
         let slot =
             |agreement| Slot { value: value.clone(), source, transaction: arrival.transaction, agreement };
         if value == current {
-            if is_opinion && (!value.is_empty() || field.has_references()) {
+            if is_opinion && (reading.news().is_some() || field.has_references()) {
                 let mut agreed = draft.record.slots.remove(field.id).unwrap_or_else(|| slot(Vec::new()));
                 agreed.agreement.extend((!agreed.agreement.contains(&source)).then_some(source));
                 draft.record.slots.set(field.id, agreed);
@@ -141,9 +141,8 @@ impl<'a> Engine<'a> {
 
     /// Whether the source holds this value, be the write in flight to it done or not.
     fn has_seen(&mut self, field: &Field, replica: &Replica, value: &Value) -> Result<bool, Fault> {
-        let update = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Update);
         let held = replica.view.value(field.id);
-        let written = update.and_then(|flight| flight.values.get(field.id)).unwrap_or(held);
+        let written = replica.being_written(field.id).unwrap_or(held);
         Ok(self.stands_for(field, replica.source, held, value)?
             && self.stands_for(field, replica.source, written, value)?)
     }
@@ -288,7 +287,10 @@ impl Draft {
         let (source, replica) = (arrival.source, &self.record.replicas[self.place]);
         let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
         // A write that crossed the source's own edit has hidden that from it as well as any other's.
-        let still_holds = |given| replica.view.get(field.id) == Some(given);
+        let still_holds = |given| {
+            replica.view.get(field.id) == Some(given)
+                && replica.being_written(field.id).is_none_or(|sent| sent == given)
+        };
         let is_own = replaced.source == source.id
             && replica.link().and_then(|link| link.given.get(field.id)).is_some_and(still_holds)
             && self.record.links_of(source.id).count() == 1;

@@ -145,7 +145,15 @@ impl Engine<'_> {
                 record.replicas[place].presence = Presence::Mirrored;
                 self.write_view(landing, &mut record, place);
             }
-            Op::Update => self.write_view(landing, &mut record, place),
+            Op::Update => {
+                self.list_overwritten_edits(
+                    landing.domain,
+                    &record,
+                    &record.replicas[place],
+                    &landing.flight.values,
+                )?;
+                self.write_view(landing, &mut record, place);
+            }
         }
         self.save_landed(landing, record)
     }

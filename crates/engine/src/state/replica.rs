@@ -253,6 +253,11 @@ impl Replica {
         }
     }
 
+    /// What the update in flight writes to this field.
+    pub(crate) fn being_written(&self, field: FieldId) -> Option<&Value> {
+        self.outbox.flight.as_ref().filter(|flight| flight.op == Op::Update)?.values.get(field)
+    }
+
     pub fn dispute(&self, field: FieldId) -> Option<&Dispute> {
         self.friction.get(field)?.dispute.as_deref()
     }
