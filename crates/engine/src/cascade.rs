@@ -8,7 +8,7 @@ use crosstie_model::{DomainId, EntryId, RecordId};
 use crate::{
     Engine, Fault, IndexKey, Probe, Record, Space,
     index::sorted_set,
-    references::{has_pending, targets_in},
+    references::{has_pending, targets_of},
 };
 
 impl Engine<'_> {
@@ -74,11 +74,8 @@ impl Engine<'_> {
         let mut targets = Vec::new();
         for &id in records {
             let record = self.set.record(id)?;
-            for field in self.domain(id.domain())?.fields.iter().filter(|field| field.has_references()) {
-                if let Some(slot) = record.slots.get(field.id) {
-                    targets.extend(targets_in(self.model, field, slot.source, &slot.value));
-                }
-            }
+            let fields = &self.domain(id.domain())?.fields;
+            targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
         self.fetch_targets(targets)?;
         for &id in records {

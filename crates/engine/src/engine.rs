@@ -196,7 +196,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn wake_referrers(&mut self, domain: &Domain, space: Space, key: i64) {
+    pub(crate) fn wake_referrers(&mut self, domain: &Domain, space: Space, key: i64) {
         for &referrer in &domain.referrers {
             self.wake(space.key(referrer, key));
         }

@@ -5,7 +5,7 @@ use crosstie_model::{
     SourceId, Text, Value,
 };
 
-use crate::{Engine, EntityKey, Fault};
+use crate::{Engine, EntityKey, Fault, Record};
 
 /// Whose IDs a source uses when it speaks of another domain's records.
 #[derive(Clone, Copy)]
@@ -145,6 +145,12 @@ pub(crate) fn targets_in(model: &Model, field: &Field, speaker: SourceId, value:
         pending => Target::of_pending(model, kind, pending),
     };
     references_in(field, value).into_iter().map(target).collect()
+}
+
+/// What each reference in a record's field names.
+pub(crate) fn targets_of(model: &Model, field: &Field, record: &Record) -> Vec<Target> {
+    let slot = record.slots.get(field.id).filter(|_| field.has_references());
+    slot.map(|slot| targets_in(model, field, slot.source, &slot.value)).unwrap_or_default()
 }
 
 /// Whether two of one source's values are the same, allowing for two spellings of one ID.

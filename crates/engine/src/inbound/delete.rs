@@ -1,6 +1,6 @@
 use crosstie_model::{Domain, Moment, RecordId, Source, TransactionId};
 
-use crate::{Engine, EntityKey, Fault, Life, Op, Outcome, Presence, Record, Tombstone};
+use crate::{Engine, EntityKey, Fault, Life, Op, Outcome, Presence, Record, Space, Tombstone};
 
 impl Engine<'_> {
     pub(crate) fn delete(
@@ -12,7 +12,7 @@ impl Engine<'_> {
         at: Option<Moment>,
     ) -> Result<(Outcome, Option<RecordId>), Fault> {
         let Some((record, place)) = self.linked(key)? else {
-            self.bury(key, transaction, at)?;
+            self.bury(domain, key, transaction, at)?;
             return Ok((Outcome::Ignored, None));
         };
         let mut record = Record::clone(&record);
@@ -27,7 +27,7 @@ impl Engine<'_> {
         };
         if outcome == Outcome::Unlinked {
             record.drop_link(place);
-            self.bury(key, transaction, at)?;
+            self.bury(domain, key, transaction, at)?;
         } else {
             let replica = &mut record.replicas[place];
             replica.took_delete = true;
@@ -48,12 +48,20 @@ impl Engine<'_> {
         Ok((outcome, Some(id)))
     }
 
-    /// Remembers a delete for which there is no link, if an older upsert or an acknowledgement may follow it.
-    fn bury(&mut self, key: &EntityKey, transaction: TransactionId, at: Option<Moment>) -> Result<(), Fault> {
+    /// Remembers a delete for which there is no link, if an older upsert, an acknowledgement or a reference
+    /// may yet name that entity.
+    fn bury(
+        &mut self,
+        domain: &Domain,
+        key: &EntityKey,
+        transaction: TransactionId,
+        at: Option<Moment>,
+    ) -> Result<(), Fault> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
         let at = at.max(self.set.tombstone(key)?.and_then(|earlier| earlier.at));
-        if at.is_some() || delivery.is_some() {
+        if at.is_some() || delivery.is_some() || !domain.referrers.is_empty() {
             self.set.put_tombstone(key, Some(Tombstone { transaction, at, delivery }))?;
+            self.wake_referrers(domain, Space::Pending, key.hashed());
         }
         Ok(())
     }

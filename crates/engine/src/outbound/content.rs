@@ -188,14 +188,20 @@ impl Engine<'_> {
             |target: &Target| held.iter().find(|(known, _)| known == target).map(|(_, id)| id.clone());
         let id = match reference {
             Reference::Record(id) => *id,
+            // One that came after its target's delete is sent as if it had come before.
             Reference::Pending { source, id } => {
-                let own = match Target::of_pending(self.model, kind, reference) {
-                    Target::Nothing => {
-                        held.iter().find(|(_, held)| held == id && *source == destination).map(|_| id.clone())
+                let target = Target::of_pending(self.model, kind, reference);
+                match (self.locate(&target)?, &target) {
+                    (Some((ended, false)), _) => ended,
+                    (None, Target::Link(key)) if self.set.tombstone(key)?.is_some() => {
+                        return Ok(Name::EndDated(vec![target]));
                     }
-                    target => held_as(&target),
-                };
-                return Ok(own.map_or(Name::Unknown, Name::Known));
+                    (_, Target::Nothing) => {
+                        let is_own = *source == destination && held.iter().any(|(_, held)| held == id);
+                        return Ok(if is_own { Name::Known(id.clone()) } else { Name::Unknown });
+                    }
+                    _ => return Ok(held_as(&target).map_or(Name::Unknown, Name::Known)),
+                }
             }
             Reference::Foreign(_) => return Ok(Name::Unknown),
         };

@@ -1,9 +1,9 @@
 use crosstie_model::{ChannelFormat, DeliveryId, Domain, Source};
 
-use super::{content::Destination, standing::records_in};
+use super::content::Destination;
 use crate::{
     Delivery, Digest, Engine, Fault, Flight, InFlight, Op, Progress, Record, Request, RequestKey, RequestRow,
-    state::next,
+    references::targets_of, state::next,
 };
 
 impl Engine<'_> {
@@ -29,11 +29,11 @@ impl Engine<'_> {
             in_line.extend(
                 replica.and_then(|replica| replica.outbox.standing.as_ref()).map(|s| (s.ticket, row)),
             );
-            targets.extend(domain.fields.iter().flat_map(|field| records_in(field, record.value(field.id))));
+            targets.extend(domain.fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
         in_line.sort_unstable();
         in_line.truncate(limit);
-        self.set.fetch_records(targets)?;
+        self.fetch_to_name(targets)?;
         self.fetch_for_standings(&in_line.iter().map(|(_, row)| row.record).collect::<Vec<_>>())?;
         let mut requests = Vec::new();
         for (_, row) in in_line {

@@ -1,11 +1,13 @@
 //! Which request each replica is due, and what keeps it from going.
 
-use crosstie_model::{Domain, Field, RecordId, Reference, Source, SourceId, Value};
+use crosstie_model::{Domain, RecordId, Source, SourceId, Value};
 
 use super::content::{Destination, is_enforced};
 use crate::{
     Engine, Fault, Hold, Instruction, Op, Outbox, Presence, Progress, Record, Replica, Standing,
-    index::sorted_set, references::references_in, state::next,
+    index::sorted_set,
+    references::{Target, targets_of},
+    state::next,
 };
 
 /// A request, before it has a place in line.
@@ -43,15 +45,25 @@ impl Engine<'_> {
                         && !self.evidently_holds(field, replica.source, replica.view.value(field.id), golden)
                 };
                 if is_enforced(field) || record.replicas.iter().any(is_behind) {
-                    targets.extend(records_in(field, golden));
+                    targets.extend(targets_of(self.model, field, &record));
                 }
             }
             for source in &domain.sources {
                 filed.extend(self.quarantine_probes(domain, source, &record));
             }
         }
-        self.set.fetch_records(targets)?;
+        self.fetch_to_name(targets)?;
         self.set.fetch_filed(filed)
+    }
+
+    /// Reads what it takes to give these targets a destination's IDs, or to know that they are deleted.
+    pub(super) fn fetch_to_name(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+        let awaited: Vec<_> = targets.iter().cloned().filter_map(Target::into_link).collect();
+        self.fetch_targets(targets)?;
+        let linked: Vec<_> =
+            awaited.iter().filter_map(|key| self.set.known_link(key)).map(|link| link.record).collect();
+        self.set.fetch_records(linked)?;
+        self.set.fetch_tombstones(awaited)
     }
 
     pub(super) fn restand(&mut self, id: RecordId) -> Result<(), Fault> {
@@ -174,12 +186,4 @@ fn op_for(to: Destination) -> Option<Op> {
         _ if live => Some(Op::Update),
         _ => to.channel.deletes.then_some(Op::Delete),
     }
-}
-
-pub(super) fn records_in(field: &Field, value: &Value) -> Vec<RecordId> {
-    let resolved = |(_, reference): (_, &Reference)| match reference {
-        Reference::Record(id) => Some(*id),
-        _ => None,
-    };
-    references_in(field, value).into_iter().filter_map(resolved).collect()
 }
