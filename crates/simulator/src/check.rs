@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_hub::{Cause, EntryQuery, Paging, Queue, RecordQuery, view::RecordView};
+use crosstie_hub::{Cause, EntryQuery, Paging, RecordQuery, view::RecordView};
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -21,9 +21,9 @@ impl World<'_> {
             return Err(format!("verify says: {fault}"));
         }
         let records = self.records()?;
-        let held = self.check_waits(&records)?;
+        self.check_waits()?;
         for &thing in &self.truth.things {
-            self.check_rows(thing, &records, &held)?;
+            self.check_rows(thing, &records)?;
         }
         self.check_edits(&records)
     }
@@ -65,9 +65,9 @@ impl World<'_> {
         matches!(value, Value::Reference(thing) if self.truth.deleted.contains(&thing))
     }
 
-    /// Only a delete can leave anything waiting for good. Returns the things that are held, each with its system.
-    fn check_waits(&mut self, records: &Records) -> Checked<Vec<(Thing, usize)>> {
-        let (all, mut unexplained, mut held) = (Paging::all(), Vec::new(), Vec::new());
+    /// These systems export all that they do, so nothing may wait for good but an edit to a deleted thing.
+    fn check_waits(&mut self) -> Checked {
+        let all = Paging::all();
         for kind in Kind::ALL {
             for entry in
                 self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
@@ -82,42 +82,19 @@ impl World<'_> {
                 }
                 self.tally.count("left waiting: an edit to a deleted thing", 1);
             }
-            for (system, habits) in self.setup.systems.iter().enumerate() {
-                for request in
-                    self.node.insist(|repo| repo.requests(kind.name(), habits.name, None, &all))?.items
-                {
-                    let (thing, record) = records.get(&request.record).ok_or("a request has no record")?;
-                    let field = request.field.as_deref().filter(|_| request.state == Queue::Held);
-                    let awaited = self.golden(record, field.unwrap_or_default(), records)?;
-                    unexplained.push((*thing, system, awaited, json!(request)));
+            for habits in &self.setup.systems {
+                let waiting = self.node.insist(|repo| repo.requests(kind.name(), habits.name, None, &all))?;
+                if let Some(request) = waiting.items.first() {
+                    let (name, request) = (habits.name, json!(request));
+                    return Err(format!("a request to {name} waits for no true reason: {request}"));
                 }
             }
         }
-        // A wait is true if it leads back to a deleted thing. One that leads round in a circle is not.
-        while let Some((thing, system, _, request)) = unexplained.first().cloned() {
-            let is_true = |&(_, system, awaited, _): &(_, usize, Value, _)| {
-                self.is_gone(awaited) || self.is_held_back(awaited, system, &held)
-            };
-            let place = unexplained.iter().position(is_true).ok_or_else(|| {
-                format!(
-                    "{}'s request for {thing} waits for no true reason: {request}",
-                    self.systems[system].habits.name
-                )
-            })?;
-            let (thing, system, ..) = unexplained.remove(place);
-            held.push((thing, system));
-            self.tally.count("left waiting: a request that refers to a deleted thing", 1);
-        }
-        Ok(held)
-    }
-
-    /// Whether the value refers to a thing whose create is held at this system.
-    fn is_held_back(&self, value: Value, system: usize, held: &[(Thing, usize)]) -> bool {
-        matches!(value, Value::Reference(thing) if held.contains(&(thing, system)) && self.systems[system].row_for(thing).is_none())
+        Ok(())
     }
 
     /// The hub and every system have the thing once and agree on it, or none has it.
-    fn check_rows(&self, thing: Thing, records: &Records, held: &[(Thing, usize)]) -> Checked {
+    fn check_rows(&self, thing: Thing, records: &Records) -> Checked {
         let live: Vec<_> =
             records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();
         let expected = usize::from(!self.truth.deleted.contains(&thing));
@@ -128,9 +105,7 @@ impl World<'_> {
                 json!(Vec::from_iter(live.iter().map(|(_, record)| record)))
             ));
         }
-        for (number, system) in
-            self.systems.iter().enumerate().filter(|&(number, _)| !held.contains(&(thing, number)))
-        {
+        for system in &self.systems {
             let name = system.habits.name;
             let rows: Vec<_> = system.live_rows().filter(|(_, row)| row.thing == thing).collect();
             if rows.len() != expected {
@@ -140,7 +115,7 @@ impl World<'_> {
             for field in Field::ALL {
                 let (theirs, golden) = (row.value(field), self.golden(record, field.name(), records)?);
                 // A reference to a deleted thing is not sent, so each system keeps what it had.
-                if theirs != golden && !self.is_gone(golden) && !self.is_held_back(golden, number, held) {
+                if theirs != golden && !self.is_gone(golden) {
                     return Err(format!(
                         "{} of {thing} is {theirs} in {name}, and {golden} in the hub",
                         field.name()
