@@ -152,7 +152,6 @@ impl World<'_> {
                 Standing::Blank => continue,
                 _ if golden == Some(value) => "kept",
                 _ if self.is_replaced(edit) => "replaced by a user who saw it",
-
                 _ if golden.is_none()
                     || self.is_gone(value)
                     || value == Value::Empty
@@ -163,6 +162,7 @@ impl World<'_> {
                 _ if listed.contains(&(thing, field.name().into(), value)) => "listed as a conflict",
                 _ if self.is_outranked(edit) => "outranked",
                 Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
+                Standing::SameAsCrossingWrite => "taken for the echo of a write of the same value",
                 Standing::Owed => {
                     let (name, field) = (self.systems[system].habits.name, field.name());
                     return Err(format!("{name}'s edit of {field} of {thing} to {value} was lost"));

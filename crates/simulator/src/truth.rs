@@ -36,9 +36,10 @@ pub struct Edit {
 pub enum Standing {
     /// It must survive, or be accounted for.
     Owed,
-
     /// Its own system let a write overwrite it before the hub had heard of it.
     OverwrittenUnheard,
+    /// A write of the same value crossed it, and the hub cannot tell it from that write's echo.
+    SameAsCrossingWrite,
     /// An empty value that clears nothing. It may still count in a ranking.
     Blank,
 }
@@ -62,11 +63,11 @@ impl Truth {
         self.edits.iter().filter(|other| (other.thing, other.field) == (edit.thing, edit.field))
     }
 
-    pub fn note_overwritten(&mut self, thing: Thing, field: Field, value: Value) {
+    pub fn excuse(&mut self, thing: Thing, field: Field, value: Value, standing: Standing) {
         let same = |edit: &&mut Edit| {
             (edit.thing, edit.field, edit.value, edit.standing) == (thing, field, value, Standing::Owed)
         };
-        self.edits.iter_mut().filter(same).for_each(|edit| edit.standing = Standing::OverwrittenUnheard);
+        self.edits.iter_mut().filter(same).for_each(|edit| edit.standing = standing);
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     Checked,
     setup::{Field, Kind},
     system::{Row, Tick, timestamp},
-    truth::Value,
+    truth::{Standing, Value},
     world::World,
 };
 
@@ -94,8 +94,8 @@ impl World<'_> {
             .place_of(id)
             .ok_or_else(|| format!("{name} was sent a request for {id}, which it never had"))?;
         let row = &mut target.rows[place];
-        let changes: Vec<_> =
-            values.into_iter().filter(|&(field, value)| row.value(field) != value).collect();
+        let (changes, repeats): (Vec<_>, Vec<_>) =
+            values.into_iter().partition(|&(field, value)| row.value(field) != value);
         let is_unheard =
             |row: &Row, field| row.cells[&field].edited_at.is_some_and(|edit| !row.was_heard(edit, now));
         match request.op {
@@ -109,9 +109,14 @@ impl World<'_> {
                 return Ok(Err("it has an edit that the hub has not heard of"));
             }
             _ => {
+                for (field, value) in repeats {
+                    if row.cells[&field].edited_at.is_some_and(|edit| !row.was_heard(edit, asked_at)) {
+                        self.truth.excuse(row.thing, field, value, Standing::SameAsCrossingWrite);
+                    }
+                }
                 for (field, value) in changes {
                     if is_unheard(row, field) {
-                        self.truth.note_overwritten(row.thing, field, row.value(field));
+                        self.truth.excuse(row.thing, field, row.value(field), Standing::OverwrittenUnheard);
                     }
                     row.set(field, value, None);
                 }
