@@ -4,7 +4,7 @@ use crosstie_model::{Domain, EntryId, Model, RecordId, Reference};
 
 use crate::{
     Engine, EntityKey, Entry, Fault, IndexKey, LinkRow, Record, RequestRow, Tally,
-    references::{references_in, targets_in},
+    references::{references_in, targets_of},
 };
 
 /// The rows and counts that some records and entries call for.
@@ -43,9 +43,7 @@ impl Engine<'_> {
                 .flat_map(|r| domain.fields.iter().filter_map(move |f| Some((r, f, r.slots.get(f.id)?))))
         };
         self.fetch_targets(
-            slots()
-                .flat_map(|(_, field, slot)| targets_in(self.model, field, slot.source, &slot.value))
-                .collect(),
+            slots().flat_map(|(record, field, _)| targets_of(self.model, field, record)).collect(),
         )?;
         let mut faults = Vec::new();
         for (record, field, slot) in slots() {

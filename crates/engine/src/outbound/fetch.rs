@@ -22,19 +22,24 @@ impl Engine<'_> {
         limit: usize,
     ) -> Result<Option<Delivery>, Fault> {
         self.set.fetch_records(rows.iter().map(|row| row.record))?;
-        let (mut in_line, mut targets) = (Vec::new(), Vec::new());
+        let mut in_line = Vec::new();
         for row in rows {
             let record = self.set.record(row.record)?;
             let replica = record.replicas.iter().find(|replica| replica.number == row.replica);
             in_line.extend(
                 replica.and_then(|replica| replica.outbox.standing.as_ref()).map(|s| (s.ticket, row)),
             );
-            targets.extend(domain.fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
         in_line.sort_unstable();
         in_line.truncate(limit);
+        let chosen: Vec<_> = in_line.iter().map(|(_, row)| row.record).collect();
+        let mut targets = Vec::new();
+        for &id in &chosen {
+            let record = self.set.record(id)?;
+            targets.extend(domain.fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
+        }
         self.fetch_to_name(targets)?;
-        self.fetch_for_standings(&in_line.iter().map(|(_, row)| row.record).collect::<Vec<_>>())?;
+        self.fetch_for_standings(&chosen)?;
         let mut requests = Vec::new();
         for (_, row) in in_line {
             requests.extend(self.send(domain, source, row)?);
