@@ -3,11 +3,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use crosstie_connect::files::{Delimiter, Encoding, Format, ReadOptions};
-use crosstie_hub::{Hub, Options, Repo};
-use crosstie_model::Limits;
+use crosstie_hub::{Caller, Hub, Options, Page, Paging, Repo};
+use crosstie_model::{Limits, Raw, RawEntity};
+use serde::de::DeserializeOwned;
 
 use crate::commands::{
-    cross_references::CrossReferences, export::Export, flows::Flows, load::Load, sync::Sync,
+    access::{Audit, Tokens},
+    conflicts::Conflicts,
+    cross_references::CrossReferences,
+    export::Export,
+    flows::Flows,
+    journal::Journal,
+    load::Load,
+    quarantine::Quarantine,
+    records::Records,
+    serve::Logging,
+    staging::Staging,
+    sync::Sync,
 };
 
 /// A master-data hub: keeps systems in step, with no duplicate, no dangling reference and no lost edit.
@@ -83,6 +95,8 @@ pub enum Command {
         body_bytes: usize,
         #[command(flatten)]
         limits: EntityLimits,
+        #[command(flatten)]
+        logging: Logging,
     },
     /// Show what each domain holds, what is waiting and why
     Status,
@@ -94,6 +108,33 @@ pub enum Command {
         #[arg(allow_negative_numbers = true)]
         id: String,
     },
+    /// Find, read, edit, merge, split, end-date, restore and purge records
+    #[command(subcommand)]
+    Records(Records),
+    /// List what waits in quarantine, and resolve it singly or by filter
+    #[command(subcommand)]
+    Quarantine(Quarantine),
+    /// List crossed edits, and put back the value that lost
+    #[command(subcommand)]
+    Conflicts(Conflicts),
+    /// Preview, commit or delete what `load --staging` has staged
+    #[command(subcommand)]
+    Staging(Staging),
+    /// List batches, newest first, or show one with its results
+    Batches(Journal),
+    /// List what became of entities, newest first, or show one transaction
+    Transactions(Journal),
+    /// Purge all of a domain, and send nothing
+    Clear {
+        domain: String,
+        /// Confirm it. It cannot be undone
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+    /// List who did what, newest first
+    Audit(Audit),
+    /// Remove what the model's `retention` no longer keeps
+    Prune,
     /// Check every link, index and count against the records
     Verify,
     /// Copy the whole database to a new file, while the hub runs
@@ -102,19 +143,64 @@ pub enum Command {
     Restore { file: PathBuf },
     /// Manage tokens for the API
     #[command(subcommand)]
-    Token(TokenCommand),
+    Token(Tokens),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Subcommand)]
-pub enum TokenCommand {
-    /// Make a token, and show it this once
-    Create {
-        /// Who or what it is for
-        #[arg(default_value = "admin")]
-        name: String,
-    },
+/// How much of a list to show.
+#[derive(Args)]
+pub struct Listing {
+    /// Show no more than this many
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+    /// Go on from where an earlier call stopped
+    #[arg(long)]
+    cursor: Option<String>,
+}
+
+impl Listing {
+    /// Follows `next` until it has enough, since a search's pages may be short.
+    pub fn gather<T>(
+        self,
+        mut list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
+    ) -> Result<Page<T>> {
+        let mut found = Page { items: Vec::new(), next: self.cursor };
+        loop {
+            let limit = Paging::all().limit.min(Some(self.limit - found.items.len()));
+            let page = list(&Paging { limit, cursor: found.next })?;
+            found.items.extend(page.items);
+            found.next = page.next;
+            if found.next.is_none() || found.items.len() >= self.limit {
+                return Ok(found);
+            }
+        }
+    }
+}
+
+/// Reads one of the hub's own words, such as a cause or a role. Its error lists them all.
+pub fn code<T: DeserializeOwned>(word: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(word.into())
+}
+
+/// Values for fields.
+#[derive(Args)]
+pub struct Edits {
+    /// Nothing after the = clears the field. A list or a group is JSON
+    #[arg(long = "set", value_name = "FIELD=VALUE", value_parser = assignment)]
+    values: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(field, value)| (field.into(), value.into())).ok_or("write it as FIELD=VALUE")
+}
+
+impl From<Edits> for RawEntity {
+    fn from(edits: Edits) -> Self {
+        let mut fields = Self::default();
+        edits.values.into_iter().for_each(|(field, value)| fields.set(&field, Raw::Text(value.into())));
+        fields
+    }
 }
 
 /// How to read a file.
@@ -197,6 +283,16 @@ impl Global {
     }
 
     pub fn open_repo(&self) -> Result<Repo> {
-        Ok(self.open()?.repo(&self.repo))
+        Ok(self.repo_in(&self.open()?))
     }
+
+    pub fn repo_in(&self, hub: &Hub) -> Repo {
+        hub.repo(&self.repo).acting_as(local_user().into())
+    }
+}
+
+/// Whoever can open the database needs no token. Their name is only what the environment says.
+pub fn local_user() -> Caller {
+    let user = std::env::var("USER").or_else(|_| std::env::var("USERNAME"));
+    Caller::operator(&format!("local:{}", user.as_deref().unwrap_or("unknown")))
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use crosstie_hub::Page;
 use serde::Serialize;
 
 use crate::arguments::Global;
@@ -15,6 +16,23 @@ impl Global {
     pub fn print<T: Serialize>(&self, result: &T, lines: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         let text = if self.json { serde_json::to_string_pretty(result)? } else { harmless(&lines(result)) };
         Ok(writeln!(io::stdout().lock(), "{text}")?)
+    }
+
+    /// Prints a list, and says how to go on if there is more.
+    pub fn print_page<T: Serialize, L: IntoIterator<Item = String>>(
+        &self,
+        page: &Page<T>,
+        lines: impl Fn(&T) -> L,
+    ) -> Result<()> {
+        self.print(page, |page| match page.items.is_empty() {
+            true => vec!["There are none.".into()],
+            false => page.items.iter().flat_map(lines).collect(),
+        })?;
+        page.next
+            .iter()
+            .filter(|_| !self.json)
+            .for_each(|next| note(format_args!("There is more: pass --cursor {next}")));
+        Ok(())
     }
 }
 
@@ -37,6 +55,16 @@ pub fn note(message: impl Display) {
 
 pub fn warn(message: impl Display) {
     note(format_args!("warning: {message}"));
+}
+
+/// Such as `name="Ana" age=41`.
+pub fn pairs<'f>(fields: impl IntoIterator<Item = (&'f String, &'f serde_json::Value)>) -> String {
+    fields.into_iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// A time, to the second.
+pub fn seconds(time: &str) -> String {
+    format!("{:.19}Z", time.trim_end_matches('Z'))
 }
 
 /// Such as "1 entity" or "85,253 entities".

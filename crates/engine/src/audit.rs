@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, EntryId, Model, RecordId, Reference};
 
 use crate::{
-    Engine, EntityKey, Entry, Fault, IndexKey, LinkRow, Record, RequestRow, Tally,
+    Engine, EntityKey, Entry, Fault, IndexKey, LinkRow, Posting, Record, RequestRow, Tally,
     references::{references_in, targets_of},
 };
 
@@ -13,6 +13,7 @@ pub struct Derived {
     pub index: Vec<(IndexKey, i64)>,
     pub links: Vec<(EntityKey, LinkRow)>,
     pub requests: Vec<RequestRow>,
+    pub words: Vec<Posting>,
     pub tallies: Vec<Tally>,
 }
 
@@ -23,6 +24,7 @@ impl Derived {
             derived.index.extend(record.index_keys(model).into_iter().map(|key| (key, record.id.0)));
             derived.links.extend(record.link_rows());
             derived.requests.extend(record.request_rows());
+            derived.words.extend(record.postings());
             derived.tallies.extend(record.tallies());
         }
         for entry in entries {

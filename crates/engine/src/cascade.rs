@@ -97,7 +97,7 @@ impl Engine<'_> {
             }
             let mut slot = slot.clone();
             if has_pending(field, &slot.value) {
-                stamp = self.stamp(Some(slot.source), Some(slot.transaction));
+                stamp = self.stamp(Some(slot.source), slot.transaction);
                 if field.ranking.is_some() && !has_pending(field, &value) {
                     slot.agreement = vec![slot.source];
                 }

@@ -7,8 +7,8 @@ use crosstie_model::{
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Presence, Record, Side,
-    SourceState, Space, Stamp, Tally, references::only_live, state::next, working_set::WorkingSet,
+    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Presence, Record, Replica,
+    Side, SourceState, Space, Stamp, Tally, references::only_live, state::next, working_set::WorkingSet,
 };
 
 /// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
@@ -91,6 +91,7 @@ impl<'a> Engine<'a> {
     /// for whatever depends on it.
     pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
         let before = self.set.known_record(record.id);
+        record.shed_deleted_copies(domain);
         if let Some(before) = &before {
             let revised = before.life != record.life || !before.values().eq(record.values());
             if revised {
@@ -105,12 +106,22 @@ impl<'a> Engine<'a> {
             if revised || renamed {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
+            for (lost, _) in
+                before.link_rows().filter(|(key, _)| record.place_of(key.source, &key.key).is_none())
+            {
+                self.wake(Space::EntryOf.key(domain.id, lost.hashed()));
+            }
         }
         record.end_settled_disputes();
+        let is_restored = record.is_live() && before.as_ref().is_some_and(|before| !before.is_live());
+        if is_restored {
+            self.wake_awaiting(domain, record.id.0);
+        }
         for (key, _) in record.link_rows() {
-            if before.as_ref().is_none_or(|before| before.place_of(key.source, &key.key).is_none()) {
-                self.wake_referrers(domain, Space::Pending, key.hashed());
-                self.wake_referrers(domain, Space::EntryWatches, key.hashed());
+            if is_restored
+                || before.as_ref().is_none_or(|before| before.place_of(key.source, &key.key).is_none())
+            {
+                self.wake_awaiting(domain, key.hashed());
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             }
         }
@@ -196,6 +207,12 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Wakes the records and entries whose references wait under this key.
+    pub(crate) fn wake_awaiting(&mut self, domain: &Domain, key: i64) {
+        self.wake_referrers(domain, Space::Pending, key);
+        self.wake_referrers(domain, Space::EntryWatches, key);
+    }
+
     pub(crate) fn wake_referrers(&mut self, domain: &Domain, space: Space, key: i64) {
         for &referrer in &domain.referrers {
             self.wake(space.key(referrer, key));
@@ -205,8 +222,12 @@ impl<'a> Engine<'a> {
 
 /// The names by which sources know a record. What refers to it is sent in these terms.
 fn outward_face(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
-    let merged = matches!(record.life, Life::Merged(_));
-    record.replicas.iter().filter(move |_| !merged).filter_map(|replica| match &replica.presence {
+    let is_known = |replica: &&Replica| match record.life {
+        Life::Live => !replica.may_lack_copy(),
+        Life::EndDated | Life::Purged => true,
+        Life::Merged(_) => false,
+    };
+    record.replicas.iter().filter(is_known).filter_map(|replica| match &replica.presence {
         Presence::Linked(link) => Some((replica.source, Some(link.identity.id.as_str()))),
         Presence::Mirrored => Some((replica.source, None)),
         _ => None,

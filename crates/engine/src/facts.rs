@@ -2,11 +2,11 @@
 
 use std::{error::Error, sync::Arc};
 
-use crosstie_model::{ConflictId, DomainId, EntryId, RecordId};
+use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
 
 use crate::{
-    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Probe, Record, RequestRow,
-    Tombstone, Version,
+    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Posting, Probe, Record,
+    RequestRow, Tombstone, Version,
 };
 
 /// The hub's state as it was when the chunk began. Every question is about a set, and an answer
@@ -17,6 +17,9 @@ pub trait Facts {
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault>;
     fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault>;
     fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault>;
+    /// The versions that later ones have replaced, oldest first.
+    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
+    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
     /// For each probe, its first `limit` items, ascending.
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
 }
@@ -35,11 +38,17 @@ pub enum Fault {
 pub struct Changes {
     pub records: Vec<Arc<Record>>,
     pub versions: Vec<Version>,
+    pub versions_scrubbed: Vec<Version>,
+    /// These go after `versions` are written, as `entries_erased` do after `entries`.
+    pub histories_erased: Vec<RecordId>,
     pub entries: Vec<Arc<Entry>>,
+    pub entries_erased: Vec<EntryId>,
     pub links: Vec<(EntityKey, Option<LinkRow>)>,
     pub tombstones: Vec<(EntityKey, Option<Tombstone>)>,
     pub index_removed: Vec<(IndexKey, i64)>,
     pub index_added: Vec<(IndexKey, i64)>,
+    pub words_removed: Vec<Posting>,
+    pub words_added: Vec<Posting>,
     pub requests_removed: Vec<RequestRow>,
     pub requests_added: Vec<RequestRow>,
     pub conflicts: Vec<Conflict>,

@@ -189,7 +189,7 @@ impl Record {
         let life = match self.life {
             Life::Live => Some(Tally::Live),
             Life::EndDated => Some(Tally::EndDated),
-            Life::Merged(_) => None,
+            Life::Merged(_) | Life::Purged => None,
         };
         life.into_iter()
             .chain(self.links().map(|(source, _)| Tally::Links(source)))

@@ -4,6 +4,7 @@
 //! decides, and hands back [`Changes`] for its caller to commit or to throw away. It knows no SQL,
 //! HTTP, clock or randomness, so the same facts and the same input always give the same changes.
 
+mod access;
 mod audit;
 mod cascade;
 mod cycles;
@@ -17,10 +18,14 @@ mod merge;
 mod migration;
 mod outbound;
 mod pairing;
+mod quality;
 mod references;
 mod state;
+mod steward;
+mod words;
 mod working_set;
 
+pub use access::{Grant, Need, Role, Token, TokenState};
 pub use audit::Derived;
 pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
@@ -29,5 +34,8 @@ pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use migration::{Loss, convert_record, is_kept};
 pub use outbound::{Choice, Receipt, Refused, RequestAction, Written};
 pub use pairing::Party;
+pub use quality::by_name;
 pub use references::references_in;
 pub use state::*;
+pub use steward::{ActionError, EntryAction, Erasure};
+pub use words::{Posting, Stem, WordPage, Words};

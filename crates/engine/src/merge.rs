@@ -1,91 +1,80 @@
-//! Folds a twin, which the echo of a create made before its acknowledgement, into the record that was sent.
+//! Makes one record of two, for a steward or because a source has merged its own entities.
 
-use crosstie_model::{Domain, Field, Fields, Source};
+use crosstie_model::{Domain, Field, Fields, Moment};
 
-use crate::{Engine, EntityKey, Fault, Life, Record, Replica, Slot};
+use crate::{Engine, Fault, Joined, Life, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set};
+
+impl Record {
+    /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
+    pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
+        let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
+        self.past = sorted_set([&self.past[..], &loser.past, &[stay]].concat());
+        let linked: Vec<_> = self.link_keys().chain(loser.link_keys()).collect();
+        self.apart = sorted_set([&self.apart[..], &loser.apart].concat());
+        self.apart.retain(|key| !linked.contains(key));
+        let (slots, apart) = (Fields::default(), Vec::new());
+        Record { life: Life::Merged(self.id), slots, apart, possible_echo: None, ..loser.clone() }
+    }
+}
+
+impl Replica {
+    /// Forgets what made sense only against the versions of the record that it is leaving.
+    pub(crate) fn uprooted(mut self, joined: Joined) -> Self {
+        (self.outbox.failure, self.outbox.instruction) = (None, None);
+        if let Some(flight) = &mut self.outbox.flight {
+            (flight.version, flight.displaced, flight.presumed_seen) = Default::default();
+        }
+        if let Some(link) = self.link_mut() {
+            (link.joined, link.digest) = (Some(joined), None);
+        }
+        self
+    }
+}
 
 impl Engine<'_> {
-    /// The create awaits its link at `place` in the survivor, and the twin has one link: the echo's.
-    pub(crate) fn absorb_echo(
+    /// Both are live. What refers to the loser follows in the cascade.
+    pub(crate) fn merge_records(
         &mut self,
         domain: &Domain,
-        source: &Source,
-        mut survivor: Record,
-        place: usize,
-        twin: &Record,
+        survivor: &Record,
+        loser: &Record,
+        stamp: Stamp,
     ) -> Result<(), Fault> {
-        let create = survivor.replicas.remove(place);
-        let mut loser = Record {
-            life: Life::Merged(survivor.id),
-            slots: Fields::default(),
-            possible_echo: None,
-            ..twin.clone()
-        };
-        let (is_live, mut deleted_by) = (survivor.is_live(), None);
-        for mut replica in std::mem::take(&mut loser.replicas) {
-            if let Some(link) = replica.link() {
-                deleted_by = link
-                    .last
-                    .filter(|_| !twin.is_live())
-                    .map(|last| (link.identity.key.clone(), last, link.clock.deleted));
-                for field in domain.fields.iter().filter(|_| is_live) {
-                    self.fill(&mut survivor, field, twin, &create, &replica)?;
-                }
-                replica.inherit(&create);
-                survivor.adopt(replica);
-            } else if domain.source(replica.source).is_some_and(|other| !other.contributes) {
-                // Its copy is kept under the twin's ID, so that is the one to delete.
-                loser.replicas.push(replica);
-            } else if replica.unclaimed_create().is_some() {
-                survivor.adopt(replica);
+        let mut merged = survivor.clone();
+        for field in &domain.fields {
+            self.blend(&mut merged, field, loser)?;
+        }
+        let mut stub = merged.take_in(loser, self.now);
+        for replica in std::mem::take(&mut stub.replicas) {
+            if domain.source(replica.source).is_some_and(|source| !source.contributes) {
+                // Its copy is kept under the loser's ID, so that is the one to delete.
+                stub.replicas.push(replica);
+            } else if replica.presence != Presence::Absent || replica.outbox.flight.is_some() {
+                merged.adopt(replica.uprooted(Joined { from: loser.id, at: self.now }));
             }
         }
-        let stamp = self.stamp(Some(source.id), None);
-        self.save(domain, loser, stamp)?;
-        self.save(domain, survivor, stamp)?;
-        if let Some((key, transaction, at)) = deleted_by {
-            self.delete(
-                domain,
-                source,
-                &EntityKey { domain: domain.id, source: source.id, key },
-                transaction,
-                at,
-            )?;
-        }
-        Ok(())
+        let linked: Vec<_> = merged.links().map(|(source, _)| source).collect();
+        merged
+            .replicas
+            .retain(|replica| replica.presence != Presence::Declined || !linked.contains(&replica.source));
+        self.save(domain, stub, stamp)?;
+        self.save(domain, merged, stamp)
     }
 
-    /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost.
-    fn fill(
-        &mut self,
-        survivor: &mut Record,
-        field: &Field,
-        twin: &Record,
-        create: &Replica,
-        echo: &Replica,
-    ) -> Result<(), Fault> {
-        let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
-        let was_given = echo.link().is_some_and(|link| link.given.contains(field.id));
-        if !was_given || echo.view.get(field.id) == create.view.get(field.id) {
-            return Ok(());
-        }
+    /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.
+    fn blend(&mut self, survivor: &mut Record, field: &Field, loser: &Record) -> Result<(), Fault> {
+        let Some(offered) = loser.slots.get(field.id) else { return Ok(()) };
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
-        let Some(own) = survivor.slots.get(field.id).filter(|own| own.value != offered.value) else {
-            if !survivor.slots.contains(field.id) {
-                survivor.slots.set(field.id, offered);
-            }
+        let Some(own) = survivor.slots.get_mut(field.id) else {
+            survivor.slots.set(field.id, offered);
             return Ok(());
         };
-        let rank = |source| field.ranking.as_ref().map(|ranking| ranking.rank(source));
-        let own_rank = own.agreement.iter().chain([&own.source]).map(|&source| rank(source)).min().flatten();
-        let was_delivered_empty =
-            own.value.is_empty() && create.view.get(field.id).is_some_and(|sent| sent.is_empty());
-        if own.outranks(field, offered.source) {
-            return Ok(());
-        }
-        if rank(offered.source) < own_rank || was_delivered_empty {
-            survivor.slots.set(field.id, offered);
-        } else {
+        let (own_rank, offered_rank) = (own.best_rank(field), offered.best_rank(field));
+        if self.repoint(field, &own.value)? == offered.value {
+            own.agreement = sorted_set([&own.agreement[..], &offered.agreement].concat());
+        } else if offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty() {
+            *own = offered;
+        } else if offered_rank == own_rank && !offered.value.is_empty() {
             let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
             self.list_conflict(conflict);
         }
@@ -93,16 +82,12 @@ impl Engine<'_> {
     }
 }
 
-impl Replica {
-    /// What the echo did not mention, it holds as the create delivered it.
-    fn inherit(&mut self, create: &Replica) {
-        for (field, delivered) in create.view.iter() {
-            if !self.view.contains(field) {
-                self.view.set(field, delivered.clone());
-            }
-        }
-        self.friction = create.friction.clone();
-        self.took_delete = false;
-        self.forget_digest();
+impl Slot {
+    /// That of its most trusted backer. An empty value counts only where a source agrees with it.
+    fn best_rank(&self, field: &Field) -> usize {
+        let backers = self.agreement.iter().chain((!self.value.is_empty()).then_some(&self.source));
+        let ranks =
+            field.ranking.iter().flat_map(|ranking| backers.clone().map(|&backer| ranking.rank(backer)));
+        ranks.min().unwrap_or(usize::MAX)
     }
 }

@@ -39,7 +39,8 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         if old.ranking.is_none() && record.life == Life::Live && !has_pending(new, &slot.value) {
             slot.agreement = vec![slot.source];
         }
-        slot.agreement.retain(|&source| new.ranking.is_some() && is_kept(source));
+        slot.agreement
+            .retain(|&source| new.ranking.is_some() && (source == SourceId::STEWARD || is_kept(source)));
         !(lost && slot.value.is_empty())
     });
     for field in later.fields.iter().filter(|field| field.required && record.is_live()) {
@@ -79,6 +80,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         }
     }
     record.end_settled_disputes();
+    record.shed_deleted_copies(later);
     (record, losses)
 }
 

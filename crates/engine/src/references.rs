@@ -5,7 +5,7 @@ use crosstie_model::{
     SourceId, Text, Value,
 };
 
-use crate::{Engine, EntityKey, Fault, Record};
+use crate::{Engine, EntityKey, Fault, Identity, Record};
 
 /// Whose IDs a source uses when it speaks of another domain's records.
 #[derive(Clone, Copy)]
@@ -20,7 +20,8 @@ pub(crate) enum Naming<'m> {
 impl<'m> Naming<'m> {
     pub fn of(model: &'m Model, kind: &ReferenceType, speaker: SourceId) -> Self {
         let Some(domain) = kind.target.and_then(|id| model.domain(id)) else { return Self::Undefined };
-        let namer = domain.source(speaker).or_else(|| domain.source(domain.default_source?));
+        let default = domain.default_source.filter(|_| speaker != SourceId::STEWARD);
+        let namer = domain.source(speaker).or_else(|| domain.source(default?));
         match namer {
             Some(source) if source.contributes => Self::LinksOf(domain, source),
             _ => Self::RecordIds(domain),
@@ -172,10 +173,33 @@ impl Engine<'_> {
     /// The record that a target names, and whether it is live.
     pub(crate) fn locate(&mut self, target: &Target) -> Result<Option<(RecordId, bool)>, Fault> {
         Ok(match target {
-            Target::Link(key) => self.set.link(key)?.map(|link| (link.record, link.live)),
+            Target::Link(key) => {
+                let link = match self.heir_of(key)? {
+                    Some(heir) => self.set.link(&EntityKey { key: heir.key, ..*key })?,
+                    None => self.set.link(key)?,
+                };
+                link.map(|link| (link.record, link.live))
+            }
             Target::Record(id) => self.set.survivor(*id)?.map(|record| (record.id, record.is_live())),
             Target::Nothing => None,
         })
+    }
+
+    /// The entity for which this one's ID stands, if its source has merged it away.
+    pub(crate) fn heir_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, Fault> {
+        let (mut key, mut heir) = (key.clone(), None);
+        while self.set.link(&key)?.is_none()
+            && let Some(next) = self.set.tombstone(&key)?.and_then(|tombstone| tombstone.merged_into)
+        {
+            key.key = heir.insert(next).key.clone();
+        }
+        Ok(heir)
+    }
+
+    /// A reference that waits for this ID, or for the entity that it has been merged into.
+    fn pending_on(&mut self, target: &Target, source: SourceId, id: &Text) -> Result<Reference, Fault> {
+        let heir = if let Target::Link(key) = target { self.heir_of(key)? } else { None };
+        Ok(Reference::Pending { source, id: heir.map_or_else(|| id.clone(), |heir| heir.id) })
     }
 
     pub(crate) fn fetch_targets(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
@@ -183,7 +207,10 @@ impl Engine<'_> {
             Target::Record(id) => Some(*id),
             _ => None,
         }))?;
-        self.set.fetch_links(targets.into_iter().filter_map(Target::into_link))
+        let mut keys: Vec<_> = targets.into_iter().filter_map(Target::into_link).collect();
+        self.set.fetch_links(keys.iter().cloned())?;
+        keys.retain(|key| self.set.known_link(key).is_none());
+        self.set.fetch_tombstones(keys)
     }
 
     /// A source's value in the record's terms. `found` decides what each target stands for, given the
@@ -200,8 +227,10 @@ impl Engine<'_> {
             let naming = Naming::of(self.model, kind, speaker);
             let target = naming.target(id);
             let source = if let Naming::LinksOf(_, namer) = naming { namer.id } else { speaker };
-            let record = found(&target, self.locate(&target)?);
-            Ok(Some(record.map_or_else(|| Reference::Pending { source, id: id.clone() }, Reference::Record)))
+            Ok(Some(match found(&target, self.locate(&target)?) {
+                Some(record) => Reference::Record(record),
+                None => self.pending_on(&target, source, id)?,
+            }))
         })
     }
 
@@ -234,13 +263,19 @@ impl Engine<'_> {
     /// reference to a merged record pointed at the survivor.
     pub(crate) fn repoint(&mut self, field: &Field, value: &Value) -> Result<Value, Fault> {
         map_references(field, value, &mut |kind, reference| {
-            let found = match reference {
-                Reference::Record(id) => self.set.survivor(*id)?.map(|record| record.id),
-                pending => {
-                    only_live(&Target::Nothing, self.locate(&Target::of_pending(self.model, kind, pending))?)
+            Ok(Some(match reference {
+                Reference::Record(id) => {
+                    Reference::Record(self.set.survivor(*id)?.map_or(*id, |record| record.id))
                 }
-            };
-            Ok(Some(found.map_or_else(|| reference.clone(), Reference::Record)))
+                Reference::Pending { source, id } => {
+                    let target = Target::of_pending(self.model, kind, reference);
+                    match only_live(&target, self.locate(&target)?) {
+                        Some(record) => Reference::Record(record),
+                        None => self.pending_on(&target, *source, id)?,
+                    }
+                }
+                Reference::Foreign(_) => reference.clone(),
+            }))
         })
     }
 
@@ -259,4 +294,9 @@ impl Engine<'_> {
 /// The usual rule of resolving: an end-dated record is not found.
 pub(crate) fn only_live(_: &Target, located: Option<(RecordId, bool)>) -> Option<RecordId> {
     located.and_then(|(record, live)| live.then_some(record))
+}
+
+/// The rule for asking what a source's value stands for, where an end-dated record will do.
+pub(crate) fn live_or_not(_: &Target, located: Option<(RecordId, bool)>) -> Option<RecordId> {
+    located.map(|(record, _)| record)
 }

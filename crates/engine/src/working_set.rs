@@ -18,7 +18,8 @@ const FEW: usize = 16;
 
 pub(crate) struct WorkingSet<'a> {
     model: &'a Model,
-    facts: &'a mut dyn Facts,
+    /// For what is never changed twice in one chunk, and so needs no tracking.
+    pub facts: &'a mut dyn Facts,
     ledgers: BTreeMap<DomainId, Row<Ledger>>,
     records: HashMap<RecordId, Option<Tracked<Record>>>,
     entries: HashMap<EntryId, Option<Tracked<Entry>>>,
@@ -127,6 +128,14 @@ fn changed_rows<T: Clone + PartialEq>(rows: HashMap<EntityKey, Row<T>>) -> Vec<(
         rows.into_iter().filter(|(_, row)| row.is_changed()).map(|(key, row)| (key, row.now)).collect();
     changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     changed
+}
+
+fn report_words(stored: Option<&Record>, now: &Record, changes: &mut Changes) {
+    if stored.is_none_or(|stored| !stored.values().eq(now.values())) {
+        let (before, after) = (stored.map(Record::postings).unwrap_or_default(), now.postings());
+        changes.words_removed.extend(missing_from(&before, &after));
+        changes.words_added.extend(missing_from(&after, &before));
+    }
 }
 
 impl<'a> WorkingSet<'a> {
@@ -361,6 +370,7 @@ impl<'a> WorkingSet<'a> {
         for tracked in std::mem::take(&mut self.records).into_values().flatten().filter(Tracked::is_changed) {
             tracked.report_keys(tracked.now.id.0, changes);
             self.report_requests(tracked.stored.as_deref(), &tracked.now, changes);
+            report_words(tracked.stored.as_deref(), &tracked.now, changes);
             changes.records.push(tracked.now);
         }
         for tracked in std::mem::take(&mut self.entries).into_values().flatten().filter(Tracked::is_changed) {
@@ -373,6 +383,8 @@ impl<'a> WorkingSet<'a> {
         changes.entries.sort_unstable_by_key(|entry| entry.id);
         changes.index_removed.sort_unstable();
         changes.index_added.sort_unstable();
+        changes.words_removed.sort_unstable();
+        changes.words_added.sort_unstable();
         changes.requests_removed.sort_unstable();
         changes.requests_added.sort_unstable();
         changes.links = changed_rows(self.links);

@@ -192,7 +192,10 @@ fn log(repo: &str, report: Result<Report>) -> bool {
     for (flow, run) in &report.0 {
         let counts = run.counts;
         match &run.error {
-            Some(error) => tracing::warn!(repo, flow, error, "a flow stopped"),
+            // The cause may quote what another system said, and so any value.
+            Some(_) => {
+                tracing::warn!(repo, flow, run = run.id, "a flow stopped. `crosstie flows runs` says why")
+            }
             None if counts.created + counts.updated + counts.deleted + counts.failed > 0 => {
                 tracing::info!(
                     repo,

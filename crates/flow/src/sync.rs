@@ -87,7 +87,7 @@ impl Round<'_> {
             }
         };
         loop {
-            while each(jobs, flows.iter_mut(), deliver(&[Op::Create, Op::Update])) {}
+            while each(jobs, flows.iter_mut(), deliver(&[Op::Restore, Op::Create, Op::Update])) {}
             let has_deleted = each(jobs, flows.iter_mut().rev(), |flow, job| {
                 let has_deleted = deliver(&[Op::Delete])(flow, job)?;
                 // Where rows refer to their own kind, a parent's delete may have been refused for a child that is gone now.

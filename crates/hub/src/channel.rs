@@ -3,11 +3,11 @@
 use std::{collections::HashMap, fmt, str::FromStr};
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, Identity, Op, Queue, Receipt, ReplicaNumber, Request, RequestAction, RequestRow,
-    SourceState, Written,
+    Choice, Delivery, Facts, Identity, Need, Op, Queue, Receipt, ReplicaNumber, Request, RequestAction,
+    RequestRow, SourceState, Written,
 };
 use crosstie_model::{DeliveryId, Domain, Raw, RecordId, Source};
-use crosstie_store::{Patience, Transaction};
+use crosstie_store::{Deed, Patience, Transaction};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use utoipa::ToSchema;
@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use crate::{
     Deployed, Error, Page, Paging, Repo, Result,
     error::quoted,
-    repo::{lock_group, record_named},
+    repo::{exact_record, lock_group, record_named},
     view::{DeliveryView, WaitingRequest},
 };
 
@@ -67,14 +67,14 @@ impl Repo {
         }
         loop {
             // Most polls find nothing, and should not queue behind a writer to learn that.
-            let (mut tx, deployed) = self.reading()?;
+            let (mut tx, deployed) = self.reading(Need::Receive { source })?;
             let (of, to) = channel_of(&deployed, domain, source)?;
             match self.due(&mut tx, of, to, 1)? {
                 Due::Nothing => return Ok(DeliveryView::default()),
                 Due::Again(delivery) => return Ok(DeliveryView::of(of, &delivery)),
                 Due::Requests(_) => drop(tx),
             }
-            let (mut tx, deployed) = self.writing()?;
+            let (mut tx, deployed) = self.writing(Need::Receive { source })?;
             let (of, to) = channel_of(&deployed, domain, source)?;
             lock_group(&mut tx, of, Patience::Wait)?;
             let Due::Requests(rows) = self.due(&mut tx, of, to, limit)? else { continue };
@@ -109,7 +109,7 @@ impl Repo {
 
     /// Doing so a second time changes nothing.
     pub fn acknowledge(&self, domain: &str, source: &str, acknowledgement: Acknowledgement) -> Result<()> {
-        let (mut tx, deployed) = self.writing()?;
+        let (mut tx, deployed) = self.writing(Need::Receive { source })?;
         let (domain, source) = deployed.source(domain, source)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         let id = acknowledgement.delivery.parse().ok().filter(|id: &DeliveryId| id.domain() == domain.id);
@@ -167,18 +167,20 @@ impl Repo {
         let identity = result.entity_id.map(|id| self.identity(source, id)).transpose()?;
         if let (Some(named), Some(known)) = (&identity, &request.entity_id)
             && source.contributes
+            && request.op != Op::Restore
             && source.key_of(known).is_ok_and(|key| key != named.key)
         {
             let (named, known) = (quoted(&named.id), quoted(known));
             return Err(format!(
-                "the request was for `{known}`, not `{named}`. Only a create takes a new `entity_id`"
+                "the request was for `{known}`, not `{named}`. Only a create or a restore takes a new `entity_id`"
             ));
         }
         let time = |at: String| {
             at.parse().map_err(|_| format!("`at` is `{}`. Send an RFC 3339 time with its zone", quoted(&at)))
         };
         Ok(Receipt::Written(Written {
-            identity: identity.filter(|_| request.op == Op::Create && source.contributes),
+            identity: identity
+                .filter(|_| matches!(request.op, Op::Create | Op::Restore) && source.contributes),
             at: result.at.map(time).transpose()?,
             stored: result.stored.unwrap_or_default().into(),
         }))
@@ -205,7 +207,7 @@ impl Repo {
         state: Option<Queue>,
         paging: &Paging,
     ) -> Result<Page<WaitingRequest>> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Follow { domain, source })?;
         let (domain, source) = channel_of(&deployed, domain, source)?;
         let after = paging.after(|place: &Place| place.record.domain() == domain.id)?;
         let (wanted, mut rows) = (paging.wanted()?, Vec::new());
@@ -221,7 +223,7 @@ impl Repo {
         let Page { items, next } = paging.page(rows, Place::of);
         let records = tx.records(&items.iter().map(|row| row.record).collect::<Vec<_>>())?;
         let show = |(row, record): (&RequestRow, Option<_>)| {
-            WaitingRequest::of(&deployed.model, domain, row, &record?)
+            WaitingRequest::of(self.lens(&deployed.model, domain), row, &record?)
         };
         Ok(Page { items: items.iter().zip(records).filter_map(show).collect(), next })
     }
@@ -233,16 +235,23 @@ impl Repo {
         record: &str,
         action: RequestAction,
     ) -> Result<()> {
-        let (mut tx, deployed) = self.writing()?;
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
         let (domain, source) = channel_of(&deployed, domain, source)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
-        let id = record_named(&mut tx, domain, record)?.id;
+        // A merged or purged record may still be due a delete of its own.
+        let exact = exact_record(&mut tx, domain, record)?;
+        let is_due =
+            exact.replicas.iter().any(|one| one.source == source.id && one.outbox.standing.is_some());
+        let id = if is_due { exact.id } else { record_named(&mut tx, domain, record)?.id };
         self.decide(&mut tx, &deployed.model, domain, |engine| {
             engine.act_on_request(domain, source, id, action)?.map_err(|refused| {
                 Error::WrongState(format!("`{}` has no request for record {id} {}", source.name, refused.0))
             })
         })?;
-        self.hub.commit(tx)
+        self.commit_deed(
+            tx,
+            Deed::new(&format!("{action}_request")).within(domain).to([id]).to([&source.name]),
+        )
     }
 }
 

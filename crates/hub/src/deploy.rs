@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crosstie_engine::{Facts, Tally, is_kept};
+use crosstie_engine::{Facts, Need, Tally, is_kept};
 use crosstie_model::{Domain, DomainId, Model, is_valid_name};
-use crosstie_store::{Deployment, FlowId, Lock, Patience, RepoId, Repository, Transaction};
+use crosstie_store::{Batch, Deed, Deployment, FlowId, Lock, Patience, RepoId, Repository, Transaction};
 
 use crate::{
     Error, Repo, Result,
@@ -29,6 +29,8 @@ impl Repo {
 
     /// The model's paths are relative to `folder`, which is absolute. Without one, the last that was given stands.
     pub fn deploy_from(&self, folder: Option<&Path>, text: &str, how: Deploy) -> Result<Plan> {
+        // Even a plan: a model can name files, URLs and environment variables.
+        self.check(Need::Admin)?;
         if !is_valid_name(&self.name) {
             let name = quoted(&self.name);
             return Err(Error::Invalid(format!(
@@ -78,7 +80,14 @@ impl Repo {
             folder
                 .into_iter()
                 .try_for_each(|folder| note_folder(&self.hub.0.store, &mut tx, deployment.repo, folder))?;
-            self.hub.commit(tx)?;
+            let lost = if losses.is_empty() { "" } else { ", with data loss" };
+            match is_new {
+                true => self.commit_deed(
+                    tx,
+                    Deed::new("deploy").with(format!("version {}{lost}", deployment.version)),
+                )?,
+                false => self.hub.commit(tx)?,
+            }
         }
         Ok(Plan {
             version: deployment.version,
@@ -102,6 +111,14 @@ impl Repo {
     }
 
     fn migrate(&self, tx: &mut Transaction<'_>, earlier: &Model, later: &Model) -> Result<()> {
+        for old in &earlier.domains {
+            let is_orphaned =
+                |batch: &Batch| later.domain(old.id).is_none_or(|new| !is_kept(old, new, batch.source));
+            tx.staged(old.id)?
+                .iter()
+                .filter(|batch| is_orphaned(batch))
+                .try_for_each(|batch| tx.withdraw(batch))?;
+        }
         for removed in earlier.domains.iter().filter(|domain| later.domain(domain.id).is_none()) {
             tx.clear_domain(removed.id)?;
         }

@@ -1,7 +1,7 @@
 //! The one catalogue of errors. Scripts depend on the codes; the wording is free to improve.
 
-use crosstie_engine::Fault;
-use crosstie_model::{ModelErrors, nearest};
+use crosstie_engine::{ActionError, Fault};
+use crosstie_model::{ModelErrors, Moment, nearest};
 use crosstie_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +31,13 @@ pub enum Error {
     /// The thing is not in a state that allows the action.
     #[error("{0}")]
     WrongState(String),
+    /// The caller named a version that is no longer the record's.
+    #[error("{0}")]
+    Outdated(String),
+    #[error("{0}")]
+    Unauthorized(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("the work is on disk, but cannot be processed: {0}")]
     Stuck(String),
     #[error(transparent)]
@@ -45,6 +52,9 @@ pub enum ErrorKind {
     NotFound,
     Invalid,
     Conflict,
+    Outdated,
+    Unauthorized,
+    Forbidden,
     /// The same call may work later.
     Unavailable,
     Internal,
@@ -70,6 +80,9 @@ impl Error {
             Self::DataLoss(_) => ("data_loss", ErrorKind::Conflict),
             Self::KeyReused(_) => ("idempotency_key_reused", ErrorKind::Conflict),
             Self::WrongState(_) => ("wrong_state", ErrorKind::Conflict),
+            Self::Outdated(_) => ("outdated", ErrorKind::Outdated),
+            Self::Unauthorized(_) => ("unauthorized", ErrorKind::Unauthorized),
+            Self::Forbidden(_) => ("forbidden", ErrorKind::Forbidden),
             Self::Stuck(_) => ("processing_stuck", ErrorKind::Unavailable),
             Self::Store(StoreError::Unavailable(_) | StoreError::Unopenable { .. }) => {
                 ("database_unavailable", ErrorKind::Unavailable)
@@ -100,6 +113,25 @@ impl Error {
 /// A user's text, made fit for a line of a message or a log.
 pub(crate) fn quoted(text: &str) -> String {
     text.chars().take(100).flat_map(char::escape_debug).collect()
+}
+
+pub(crate) fn time_in(parameter: &str, text: &str) -> Result<Moment, Error> {
+    text.parse().map_err(|_| {
+        let text = quoted(text);
+        Error::Invalid(format!(
+            "`{parameter}` is `{text}`. Give an RFC 3339 time, such as 2024-05-01T10:00:00Z"
+        ))
+    })
+}
+
+impl From<ActionError> for Error {
+    fn from(error: ActionError) -> Self {
+        match error {
+            ActionError::Invalid(cause) => Self::Invalid(cause),
+            ActionError::Changed(cause) => Self::WrongState(cause),
+            ActionError::Fault(fault) => fault.into(),
+        }
+    }
 }
 
 impl From<Fault> for Error {

@@ -1,26 +1,30 @@
-//! Gathers one entity's story.
+//! Gathers the story of one entity, or of one record.
 
-use crosstie_engine::{Facts, LinkOrigin, Presence, Progress, Record, Replica, SourceState};
-use crosstie_model::{Domain, Field, Model, Source};
+use crosstie_engine::{
+    Facts, Life, Link, LinkOrigin, Need, Presence, Progress, Record, Replica, SourceState,
+};
+use crosstie_model::{Field, Source};
+use crosstie_store::Transaction;
 
 use crate::{
     Error, Repo, Result,
     error::quoted,
-    intake::transaction_view,
+    journal::transaction_view,
     records::{entity_key, linked},
+    repo::record_named,
     view::{
-        DestinationStory, EntryView, FieldStory, RecordView, Story, describe_progress, golden_json,
-        plain_fields,
+        CopyStory, DestinationStory, EntryView, FieldStory, Lens, Origins, RecordView, Story,
+        describe_progress,
     },
 };
 
 impl Repo {
     pub fn explain(&self, domain: &str, source: &str, entity_id: &str) -> Result<Story> {
-        let (mut tx, deployed) = self.reading()?;
-        let (model, (domain, source)) = (&deployed.model, deployed.source(domain, source)?);
-        let key = entity_key(domain, source, entity_id);
-        let record = linked(&mut tx, domain, source, entity_id)?;
-        let entry = self.engine(&mut tx, model, domain)?.open_entry(&key)?;
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
+        let (domain, source) = deployed.source(domain, source)?;
+        let (lens, key) = (self.lens(&deployed.model, domain), entity_key(domain, source, entity_id));
+        let record = linked(&mut tx, domain, source, entity_id)?.filter(|record| record.life != Life::Purged);
+        let entry = self.engine(&mut tx, lens.model, domain)?.open_entry(&key)?;
         let tombstone = tx.tombstones(std::slice::from_ref(&key))?.pop().flatten();
         if record.is_none() && entry.is_none() && tombstone.is_none() {
             let (source, id, domain) = (&source.name, quoted(entity_id), &domain.name);
@@ -33,24 +37,67 @@ impl Repo {
         let link = replica.and_then(Replica::link);
         let last = (entry.as_ref().and_then(|entry| entry.transaction))
             .or(link.and_then(|link| link.last))
-            .or(tombstone.map(|tombstone| tombstone.transaction));
-        let ledger = tx.ledger(domain.id)?;
-        let destinations = record.iter().flat_map(|record| {
-            let stories = |to: &Source| destination(model, domain, record, to, ledger.source(to.id).state);
-            domain.sources.iter().flat_map(stories).collect::<Vec<_>>()
+            .or(tombstone.as_ref().and_then(|tombstone| tombstone.transaction));
+        let fate = tombstone.and_then(|tombstone| match (tombstone.merged_into, tombstone.transaction) {
+            (Some(heir), _) => Some(format!("Its source merged it into `{}`", quoted(&heir.id))),
+            (None, None) => Some("Its record was purged".into()),
+            (None, Some(_)) => None,
         });
         Ok(Story {
             source: source.name.to_string(),
             entity_id: entity_id.trim().into(),
-            last_transaction: last.map(|id| transaction_view(&mut tx, model, id)).transpose()?.flatten(),
-            given: link.map(|link| plain_fields(domain, &link.given)).unwrap_or_default(),
-            linked: link.map(|link| format!("{}, at {}", origin(&link.origin), link.since)),
-            quarantine: entry.map(|entry| EntryView::of(model, &entry)),
-            fields: record.iter().flat_map(|record| fields(model, domain, record)).collect(),
-            destinations: destinations.collect(),
-            record: record.as_ref().map(|record| RecordView::of(model, domain, record)),
+            last_transaction: last.map(|id| transaction_view(&mut tx, lens, id)).transpose()?.flatten(),
+            given: link.map(|link| lens.theirs(&link.given)).unwrap_or_default(),
+            linked: link.map(how_linked).or(fate),
+            quarantine: entry.map(|entry| EntryView::of(lens, &entry)),
+            fields: record.iter().flat_map(|record| fields(lens, record)).collect(),
+            destinations: record
+                .as_ref()
+                .map(|record| destinations(&mut tx, lens, record))
+                .transpose()?
+                .unwrap_or_default(),
+            record: record.as_ref().map(|record| RecordView::of(lens, record)),
         })
     }
+
+    pub fn origins(&self, domain: &str, id: &str) -> Result<Origins> {
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
+        let lens = self.lens(&deployed.model, deployed.domain(domain)?);
+        let record = record_named(&mut tx, lens.domain, id)?;
+        let copy = |replica: &Replica| {
+            let link = replica.link()?;
+            Some(CopyStory {
+                source: lens.model.source_name(replica.source).into(),
+                entity_id: link.identity.id.to_string(),
+                linked: how_linked(link),
+                given: lens.theirs(&link.given),
+                holds: lens.theirs(&replica.view),
+            })
+        };
+        Ok(Origins {
+            record: record.id.to_string(),
+            fields: fields(lens, &record),
+            copies: record.replicas.iter().filter_map(copy).collect(),
+            destinations: destinations(&mut tx, lens, &record)?,
+        })
+    }
+}
+
+fn how_linked(link: &Link) -> String {
+    let moved = link
+        .joined
+        .map(|joined| format!(". A merge or split brought it from {}, at {}", joined.from, joined.at));
+    format!("{}, at {}{}", origin(&link.origin), link.since, moved.unwrap_or_default())
+}
+
+fn destinations(tx: &mut Transaction<'_>, lens: Lens, record: &Record) -> Result<Vec<DestinationStory>> {
+    let ledger = tx.ledger(lens.domain.id)?;
+    Ok(lens
+        .domain
+        .sources
+        .iter()
+        .flat_map(|to| destination(lens, record, to, ledger.source(to.id).state))
+        .collect())
 }
 
 fn origin(origin: &LinkOrigin) -> String {
@@ -58,21 +105,22 @@ fn origin(origin: &LinkOrigin) -> String {
         LinkOrigin::Created => "It matched no record, so it made a new one".into(),
         LinkOrigin::Matched(rule) => format!("It matched the record on {rule}"),
         LinkOrigin::Named => "It named the record in `_record`".into(),
+        LinkOrigin::Chosen => "A steward chose the record".into(),
         LinkOrigin::Acknowledged => {
             "The hub sent its source a create, which was acknowledged with this ID".into()
         }
     }
 }
 
-fn fields(model: &Model, domain: &Domain, record: &Record) -> Vec<FieldStory> {
+fn fields(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Vec<FieldStory> {
     let names = |sources: &[_]| sources.iter().map(|&source| model.source_name(source).to_string()).collect();
     let story = |field: &Field| {
         let slot = record.slots.get(field.id)?;
         Some(FieldStory {
             field: field.name.to_string(),
-            value: golden_json(model, &slot.value),
+            value: lens.value(field.id, &slot.value),
             source: model.source_name(slot.source).into(),
-            transaction: slot.transaction.to_string(),
+            transaction: slot.transaction.map(|transaction| transaction.to_string()),
             ranking: field.ranking.as_ref().map(|ranking| names(&ranking.0)).unwrap_or_default(),
             agreement: names(&slot.agreement),
         })
@@ -81,13 +129,7 @@ fn fields(model: &Model, domain: &Domain, record: &Record) -> Vec<FieldStory> {
 }
 
 /// One for each of the source's copies of the record, or one that says why there is none.
-fn destination(
-    model: &Model,
-    domain: &Domain,
-    record: &Record,
-    to: &Source,
-    state: SourceState,
-) -> Vec<DestinationStory> {
+fn destination(lens: Lens, record: &Record, to: &Source, state: SourceState) -> Vec<DestinationStory> {
     let Some(channel) = &to.channel else { return Vec::new() };
     let story = |entity_id, waiting| DestinationStory { source: to.name.to_string(), entity_id, waiting };
     let absence = || match (record.is_live(), channel.creates, &channel.when) {
@@ -101,16 +143,16 @@ fn destination(
             (Some(standing), _) if standing.progress == Progress::Ready && state != SourceState::Active => {
                 format!("Its {} waits, because the source is {state}.", standing.op)
             }
-            (Some(standing), _) => describe_progress(model, domain, replica, standing),
+            (Some(standing), _) => describe_progress(lens, replica, standing),
             (None, Presence::Absent) => absence().into(),
             (None, Presence::AwaitingLink(_)) => {
                 "It took the create, and has not said under which ID.".into()
             }
-            (None, Presence::Declined) => "It deleted its copy, and is sent no other.".into(),
+            (None, Presence::Declined) => "Its copy was deleted or unlinked, and it is sent no other.".into(),
             (None, _) if replica.took_delete => "It has taken the delete.".into(),
             (None, _) => "It is due nothing.".into(),
         };
-        for field in replica.disputes().filter_map(|(field, _)| domain.field(field)) {
+        for field in replica.disputes().filter_map(|(field, _)| lens.domain.field(field)) {
             waiting += &format!(" It will not hold `{}` as it is sent.", field.name);
         }
         story(replica.link().map(|link| link.identity.id.to_string()), waiting)

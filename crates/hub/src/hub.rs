@@ -4,11 +4,13 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use crosstie_engine::Need;
 use crosstie_model::{Limits, Moment};
 use crosstie_store::{Store, StoreError, Transaction};
 use event_listener::{Event, EventListener};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use crate::{CommitPoint, Deployed, Options, Repo, Result, work::Rota};
+use crate::{Caller, CommitPoint, Deployed, Options, Repo, Result, work::Rota};
 
 /// One node. It keeps nothing that matters outside its database, so any number may share one.
 #[derive(Clone)]
@@ -21,6 +23,7 @@ pub(crate) struct Node {
     pub models: Mutex<HashMap<String, Arc<Deployed>>>,
     pub rota: Mutex<Rota>,
     pub changed: Event,
+    pub batch_seconds: Histogram,
 }
 
 impl Hub {
@@ -36,16 +39,32 @@ impl Hub {
 
     pub fn over(store: Arc<Store>, options: Options) -> Self {
         let (models, rota) = Default::default();
-        Self(Arc::new(Node { store, options, models, rota, changed: Event::new() }))
+        let batch_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 12));
+        Self(Arc::new(Node { store, options, models, rota, changed: Event::new(), batch_seconds }))
     }
 
-    /// The repository need not exist yet.
+    /// The repository need not exist yet. The caller may do anything, until [`Repo::acting_as`] says who it is.
     pub fn repo(&self, name: &str) -> Repo {
-        Repo { hub: self.clone(), name: name.into() }
+        Repo { hub: self.clone(), name: name.into(), caller: Arc::new(Caller::operator("crosstie")) }
     }
 
     pub fn repositories(&self) -> Result<Vec<String>> {
         Ok(self.0.store.read()?.repository_names()?)
+    }
+
+    pub fn repositories_for(&self, caller: &Caller) -> Result<Vec<String>> {
+        Ok(self.repositories()?.into_iter().filter(|name| caller.grant.covers(name)).collect())
+    }
+
+    /// The same, for a caller who is to see their counts.
+    pub fn repositories_to_watch(&self, caller: &Caller) -> Result<Vec<String>> {
+        caller.check(Need::Overview)?;
+        self.repositories_for(caller)
+    }
+
+    /// The seconds from a batch's arrival to its end, for those that this node finished.
+    pub fn batch_seconds(&self) -> Histogram {
+        self.0.batch_seconds.clone()
     }
 
     pub fn limits(&self) -> Limits {

@@ -1,15 +1,15 @@
-//! Takes batches in, and tells what became of them.
+//! Takes batches in.
 
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Entity, Facts, SourceState, Verdict};
-use crosstie_model::{BatchId, Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
-use crosstie_store::{Batch, Lock, Part, Patience, Transaction};
+use crosstie_model::{Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
+use crosstie_store::{Batch, BatchKind, Lock, Part, Patience, Transaction};
 
 use crate::{
     Chunking, Error, Repo, Result,
     repo::lock_group,
-    view::{BatchView, TransactionView},
+    view::{BatchView, Lens},
 };
 
 /// A batch of at most this many entities goes ahead of bulk work.
@@ -23,9 +23,13 @@ pub struct Submission {
     pub is_awaited: bool,
 }
 
+/// An idempotency key, and the digest of the entities that came with it.
+pub(crate) type Keyed = (String, [u8; 32]);
+
 impl Repo {
     /// The batch is on disk when this returns.
     pub fn submit(&self, domain: &str, source: &str, submission: Submission) -> Result<BatchView> {
+        self.check_may_send(source)?;
         let Submission { entities, idempotency_key, is_awaited } = submission;
         let keyed = idempotency_key.map(|key| (key, digest_of(&entities)));
         let parts: Vec<_> = in_parts(self.hub.0.options.chunking, entities).collect();
@@ -37,16 +41,12 @@ impl Repo {
         let (domain, source) = deployed.contributor(domain, source)?;
         let at_once =
             at_once && lock_group(&mut tx, domain, Patience::GiveUp)? && is_clear(&mut tx, domain, source)?;
-        if let Some((key, digest)) = &keyed {
-            tx.lock(Lock::Name(key), Patience::Wait)?;
-            match tx.batch_under(domain.id, source.id, key)? {
-                Some((first, id)) if first == digest => {
-                    drop(tx);
-                    return self.batch(&id.to_string());
-                }
-                Some((_, id)) => return Err(Error::KeyReused(id.to_string())),
-                None => {}
-            }
+        parts.iter().try_for_each(|part| self.check_may_write(domain, part))?;
+        let lens = self.lens(&deployed.model, domain);
+        if let Some(first) =
+            keyed.as_ref().map(|keyed| self.sent_before(&mut tx, lens, source, keyed)).transpose()?.flatten()
+        {
+            return Ok(first);
         }
         let (batch, verdicts) = if at_once {
             let read = |part: Vec<_>| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
@@ -58,34 +58,33 @@ impl Repo {
             tx.file_batch_under(&batch, key, digest)?;
         }
         self.hub.commit(tx)?;
-        Ok(BatchView::of(&deployed.model, &batch, verdicts.into_iter().flat_map(|part| part.items)))
+        Ok(BatchView::of(lens, &batch, verdicts.into_iter().flat_map(|part| part.items)))
     }
 
-    pub fn batch(&self, id: &str) -> Result<BatchView> {
-        let (mut tx, deployed) = self.reading()?;
-        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?
-            .ok_or_else(|| Error::missing("batch", id))?;
-        Ok(BatchView::of(&deployed.model, &batch, tx.verdicts(batch.id)?))
-    }
-
-    /// A cheap question for those who wait. It fails rather than let them wait for work that is stuck.
-    pub fn is_batch_done(&self, id: &str) -> Result<bool> {
-        let (mut tx, deployed) = self.reading()?;
-        let batch = own_batch(&mut tx, &deployed.model, id.parse().ok())?
-            .ok_or_else(|| Error::missing("batch", id))?;
-        if !batch.is_done() {
-            self.hub.check_not_stuck(batch.domain)?;
+    /// The batch that was sent under this key before, if any. Its lock settles a race between two such.
+    pub(crate) fn sent_before(
+        &self,
+        tx: &mut Transaction<'_>,
+        lens: Lens,
+        source: &Source,
+        (key, digest): &Keyed,
+    ) -> Result<Option<BatchView>> {
+        tx.lock(Lock::Name(key), Patience::Wait)?;
+        match tx.batch_under(lens.domain.id, source.id, key)? {
+            Some((first, id)) if first != digest => Err(Error::KeyReused(id.to_string())),
+            Some((_, id)) => {
+                tx.batch(id)?.map(|batch| Ok(BatchView::of(lens, &batch, tx.verdicts(id)?))).transpose()
+            }
+            None => Ok(None),
         }
-        Ok(batch.is_done())
     }
 
-    pub fn transaction(&self, id: &str) -> Result<TransactionView> {
-        let (mut tx, deployed) = self.reading()?;
-        let found = id.parse().ok().map(|id| transaction_view(&mut tx, &deployed.model, id));
-        found.transpose()?.flatten().ok_or_else(|| Error::missing("transaction", id))
-    }
-
-    fn new_batch(&self, tx: &mut Transaction<'_>, domain: &Domain, source: &Source) -> Result<Batch> {
+    pub(crate) fn new_batch(
+        &self,
+        tx: &mut Transaction<'_>,
+        domain: &Domain,
+        source: &Source,
+    ) -> Result<Batch> {
         Ok(Batch {
             id: tx.next_batch_id()?,
             domain: domain.id,
@@ -96,6 +95,8 @@ impl Repo {
             received_at: self.hub.now(),
             finished_at: None,
             bytes: 0,
+            kind: BatchKind::Sent,
+            sent_by: self.caller.name.clone(),
         })
     }
 
@@ -107,12 +108,7 @@ impl Repo {
         parts: impl IntoIterator<Item = Vec<RawEntity>>,
     ) -> Result<Batch> {
         let mut batch = self.new_batch(tx, domain, source)?;
-        for items in parts {
-            let first = TransactionId { batch: batch.id, position: batch.size };
-            batch.size += items.len() as u32;
-            batch.bytes += items.iter().map(|entity| weight_of(&entity.0) as u64).sum::<u64>();
-            tx.add_input(&[Part { first, items }])?;
-        }
+        parts.into_iter().try_for_each(|items| append(tx, &mut batch, items))?;
         batch.finished_at = batch.is_done().then_some(batch.received_at);
         tx.put_batches(&[], std::slice::from_ref(&batch))?;
         Ok(batch)
@@ -138,6 +134,7 @@ impl Repo {
         tx.apply(&changes)?;
         tx.add_verdicts(&verdicts)?;
         tx.put_batches(&[], std::slice::from_ref(&batch))?;
+        self.time_finished(std::slice::from_ref(&batch));
         Ok((batch, verdicts))
     }
 
@@ -149,27 +146,40 @@ impl Repo {
         batch.finished_at = batch.is_done().then(|| self.hub.now());
         Part { first, items }
     }
+
+    pub(crate) fn time_finished(&self, batches: &[Batch]) {
+        let seconds =
+            batches.iter().filter_map(|batch| Some(batch.finished_at?.seconds_since(batch.received_at)));
+        seconds.for_each(|seconds| self.hub.0.batch_seconds.observe(seconds));
+    }
+}
+
+/// Stores a part of a batch that is being written.
+pub(crate) fn append(tx: &mut Transaction<'_>, batch: &mut Batch, items: Vec<RawEntity>) -> Result<()> {
+    let first = TransactionId { batch: batch.id, position: batch.size };
+    batch.size += items.len() as u32;
+    batch.bytes += items.iter().map(|entity| weight_of(&entity.0) as u64).sum::<u64>();
+    Ok(tx.put_input(&[Part { first, items }])?)
+}
+
+/// Goes through the entities of a batch that are still stored, a part at a time.
+pub(crate) fn each_part<'s>(
+    tx: &mut Transaction<'s>,
+    batch: &Batch,
+    mut visit: impl FnMut(&mut Transaction<'s>, Part<RawEntity>) -> Result<()>,
+) -> Result<()> {
+    let mut next = TransactionId { batch: batch.id, position: 0 };
+    while let Some(part) = tx.input_from(next, 1)?.pop() {
+        next.position = part.first.position + 1;
+        visit(tx, part)?;
+    }
+    Ok(())
 }
 
 /// Whether a new batch of this source would be the next to be processed.
 pub(crate) fn is_clear(tx: &mut Transaction<'_>, domain: &Domain, source: &Source) -> Result<bool> {
     let is_paused = tx.ledger(domain.id)?.source(source.id).state == SourceState::Paused;
     Ok(!is_paused && tx.queued(domain.id, source.id, 1)?.is_empty())
-}
-
-fn own_batch(tx: &mut Transaction<'_>, model: &Model, id: Option<BatchId>) -> Result<Option<Batch>> {
-    Ok(id.map(|id| tx.batch(id)).transpose()?.flatten().filter(|batch| model.domain(batch.domain).is_some()))
-}
-
-pub(crate) fn transaction_view(
-    tx: &mut Transaction<'_>,
-    model: &Model,
-    id: TransactionId,
-) -> Result<Option<TransactionView>> {
-    let (Some(batch), Some(first)) = (own_batch(tx, model, Some(id.batch))?, tx.first_verdict(id)?) else {
-        return Ok(None);
-    };
-    Ok(Some(TransactionView::of(model, &batch, id, first, tx.events(id)?)))
 }
 
 pub(crate) fn in_parts(
@@ -202,7 +212,7 @@ fn weight_of(members: &[(Text, Raw)]) -> usize {
     members.iter().map(|(name, value)| name.len() + of(value)).sum()
 }
 
-fn digest_of(entities: &[RawEntity]) -> [u8; 32] {
+pub(crate) fn digest_of(entities: &[RawEntity]) -> [u8; 32] {
     let mut hasher = blake3::Hasher::new();
     for entity in entities {
         hasher.update(entity.to_json().to_string().as_bytes());

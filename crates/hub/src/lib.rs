@@ -4,6 +4,7 @@
 //! them, runs the engine inside one transaction, and answers with a [`view`]. Calls block.
 
 mod access;
+mod audit;
 mod channel;
 mod deploy;
 mod error;
@@ -11,24 +12,32 @@ mod explain;
 mod flow;
 mod hub;
 mod intake;
+mod journal;
 mod load;
 mod losses;
 mod options;
 mod paging;
+mod purge;
 mod quarantine;
 mod records;
 mod repo;
+mod retention;
+mod search;
+mod staging;
 mod status;
+mod stewardship;
+mod tokens;
 mod verify;
 pub mod view;
 mod walk;
 mod work;
 mod workers;
 
-pub use access::FixedToken;
+pub use access::Caller;
+pub use audit::AuditQuery;
 pub use channel::{Acknowledgement, RequestResult};
 pub use crosstie_engine::{
-    Cause, Op, Outcome, Queue, RequestAction, Resolution, SourceState,
+    Cause, Op, Outcome, Queue, RequestAction, Resolution, Role, SourceState, TokenState,
     flow::{Counts, RunState},
 };
 pub use crosstie_store::{Lease, Posted};
@@ -39,12 +48,16 @@ pub use flow::{
 };
 pub use hub::Hub;
 pub use intake::Submission;
+pub use journal::JournalQuery;
 pub use load::{LoadMode, Loaded};
 pub use options::{Chunking, CommitPoint, Options, Surroundings};
 pub use paging::{Page, Paging};
-pub use quarantine::{EntryQuery, EntryState};
-pub use records::{RecordQuery, identity_of};
+pub use quarantine::{EntryAction, EntryQuery, EntryState};
+pub use records::identity_of;
 pub use repo::{Deployed, Repo};
+pub use search::RecordQuery;
+pub use stewardship::{ConflictAction, RecordAction};
+pub use tokens::{FixedToken, NewToken};
 pub use workers::Workers;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

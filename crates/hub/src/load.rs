@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crosstie_engine::{Entity, Facts, SourceState};
-use crosstie_model::{Domain, EntryId, Model, RawEntity, Source};
+use crosstie_engine::{Entity, Facts, Need, SourceState};
+use crosstie_model::{Domain, EntryId, RawEntity, Source};
 use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
 
 use crate::{
@@ -56,7 +56,7 @@ impl Repo {
         mode: LoadMode,
         progress: &mut dyn FnMut(&LoadReport),
     ) -> Result<Loaded<E>> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Admin)?;
         let (domain, source) = deployed.contributor(domain, source)?;
         let last_entry = EntryId::new(domain.id, tx.ledger(domain.id)?.serials.entries);
         drop(tx);
@@ -92,7 +92,7 @@ impl Repo {
 impl Load<'_> {
     fn commit(mut self, last_entry: EntryId) -> Result<()> {
         while let Ok(first) = self.parts.recv() {
-            let (mut tx, deployed) = self.repo.writing()?;
+            let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
             let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
             lock_group(&mut tx, domain, Patience::Wait)?;
             let is_current = deployed.deployment == self.read_under.deployment;
@@ -111,11 +111,11 @@ impl Load<'_> {
             self.count(&batch);
         }
         self.repo.settle_group(self.domain)?;
-        self.list_quarantined(&mut self.repo.reading()?.0, last_entry)
+        self.list_quarantined(&mut self.repo.reading(Need::Admin)?.0, last_entry)
     }
 
     fn rehearse(mut self, last_entry: EntryId) -> Result<()> {
-        let (mut tx, deployed) = self.repo.writing()?;
+        let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
         let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         while let Ok(first) = self.parts.recv() {
@@ -123,13 +123,8 @@ impl Load<'_> {
                 self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
             self.count(&batch);
         }
-        while self.resume_cascades(&mut tx, &deployed.model, domain)? {}
+        self.repo.finish_cascades(&mut tx, &deployed.model, domain)?;
         self.list_quarantined(&mut tx, last_entry)
-    }
-
-    fn resume_cascades(&self, tx: &mut Transaction<'_>, model: &Model, domain: &Domain) -> Result<bool> {
-        let mut group = domain.group.iter().filter_map(|&id| model.domain(id));
-        group.try_fold(false, |any, domain| Ok(self.repo.resume_cascade(tx, model, domain)? || any))
     }
 
     /// This part, and as many more as one chunk has room and time for.

@@ -26,6 +26,11 @@ pub(crate) fn queue_losses(tx: &mut Transaction<'_>, earlier: &Model, later: &Mo
         for source in old.sources.iter().filter(|source| kept(old, source, later).is_none()) {
             let what = format!("the queued batches of `{}` would be dropped", source.name);
             losses.extend(line(old, (tx.queue_length(old.id, source.id)?, what)));
+            let staged = tx.staged(old.id)?.iter().filter(|batch| batch.source == source.id).count();
+            losses.extend(line(
+                old,
+                (staged as u64, format!("the staged batches of `{}` would be dropped", source.name)),
+            ));
         }
     }
     Ok(losses)

@@ -1,12 +1,19 @@
-use std::str::FromStr;
+use std::{str::FromStr, time::Duration};
 
+use crosstie_model::Moment;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Error, Result, error::quoted};
+use crate::{
+    Error, Result,
+    error::{quoted, time_in},
+};
 
 const DEFAULT_LIMIT: usize = 100;
 const MOST: usize = 1000;
+
+/// How many rows one page of a search looks at before it answers with what it has.
+const MOST_EXAMINED: usize = 50_000;
 
 /// How many rows a walk over a whole domain holds at once.
 pub(crate) const STRIDE: usize = 2000;
@@ -80,5 +87,74 @@ impl Paging {
 impl<T> Page<T> {
     pub(crate) fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(show).collect(), next: self.next }
+    }
+}
+
+/// A page of a list that is found by looking at rows one by one. It may end short, with a `next`.
+pub(crate) struct Gathering<C, T> {
+    limit: usize,
+    items: Vec<T>,
+    examined: usize,
+    /// Everything up to here has been dealt with.
+    reached: Option<C>,
+    is_over: bool,
+}
+
+impl<C: ToString, T> Gathering<C, T> {
+    pub fn new(paging: &Paging) -> Result<Self> {
+        Ok(Self {
+            limit: paging.wanted()? - 1,
+            items: Vec::new(),
+            examined: 0,
+            reached: None,
+            is_over: false,
+        })
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.is_over
+    }
+
+    /// How many rows are worth reading next: a page's worth, or more where few are wanted.
+    pub fn stride(&self) -> usize {
+        self.examined.clamp(self.limit + 1, STRIDE)
+    }
+
+    /// Takes the next row's cursor, and its item if it is wanted.
+    pub fn offer(&mut self, cursor: C, item: Option<T>) {
+        self.is_over |= self.examined == MOST_EXAMINED || item.is_some() && self.items.len() == self.limit;
+        if !self.is_over {
+            self.items.extend(item);
+            (self.examined, self.reached) = (self.examined + 1, Some(cursor));
+        }
+    }
+
+    pub fn into_page(self) -> Page<T> {
+        Page {
+            items: self.items,
+            next: self.reached.filter(|_| self.is_over).map(|cursor| cursor.to_string()),
+        }
+    }
+}
+
+/// From `since`, and up to but not including `until`.
+pub(crate) struct Period {
+    since: Moment,
+    until: Moment,
+}
+
+impl Period {
+    pub fn of(since: Option<&str>, until: Option<&str>) -> Result<Self> {
+        let read = |name, text: Option<&str>, open| text.map_or(Ok(Moment(open)), |text| time_in(name, text));
+        Ok(Self { since: read("since", since, i64::MIN)?, until: read("until", until, i64::MAX)? })
+    }
+
+    pub fn contains(&self, at: Moment) -> bool {
+        (self.since..self.until).contains(&at)
+    }
+
+    /// Whether a log that is read backwards has nothing more for it. Nodes' clocks differ, so it allows an hour.
+    pub fn starts_after(&self, at: Moment) -> bool {
+        at.after(Duration::from_hours(1)) < self.since
     }
 }

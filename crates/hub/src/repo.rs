@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use crosstie_engine::{Engine, Facts, Record};
+use crosstie_engine::{Engine, Facts, Life, Need, Record};
 use crosstie_model::{Domain, DomainId, Model, RecordId, Source, is_valid_name};
 use crosstie_store::{Deployment, Lock, Patience, Repository, Transaction};
 
-use crate::{Error, Hub, Result, error::quoted, hub::locked, records::survivors};
+use crate::{Caller, Error, Hub, Result, error::quoted, hub::locked, records::survivors};
 
 /// One tenant: a model and its data. An ID from another repository names nothing here.
 #[derive(Clone)]
 pub struct Repo {
     pub(crate) hub: Hub,
     pub(crate) name: Arc<str>,
+    pub(crate) caller: Arc<Caller>,
 }
 
 pub struct Deployed {
@@ -62,19 +63,26 @@ impl Repo {
         &self.hub
     }
 
+    /// For a client's own use, as in reading a file. Before showing it to the caller, use [`Self::model_to_show`].
     pub fn model(&self) -> Result<Arc<Deployed>> {
-        Ok(self.reading()?.1)
+        Ok(self.reading(Need::Nothing)?.1)
+    }
+
+    pub fn model_to_show(&self) -> Result<Arc<Deployed>> {
+        Ok(self.reading(Need::Steward)?.1)
     }
 
     /// One snapshot, and its model.
-    pub(crate) fn reading(&self) -> Result<(Transaction<'_>, Arc<Deployed>)> {
+    pub(crate) fn reading(&self, need: Need) -> Result<(Transaction<'_>, Arc<Deployed>)> {
+        self.check(need)?;
         let mut tx = self.hub.0.store.read()?;
         let deployed = self.deployed(&mut tx)?;
         Ok((tx, deployed))
     }
 
     /// A transaction during which the model cannot change. Lock a group before running the engine in it.
-    pub(crate) fn writing(&self) -> Result<(Transaction<'_>, Arc<Deployed>)> {
+    pub(crate) fn writing(&self, need: Need) -> Result<(Transaction<'_>, Arc<Deployed>)> {
+        self.check(need)?;
         let mut tx = self.hub.0.store.write_in(&self.name)?;
         tx.lock(Lock::Model(self.valid_name()?), Patience::Wait)?;
         let deployed = self.deployed(&mut tx)?;
@@ -131,6 +139,13 @@ pub(crate) fn lock_group(tx: &mut Transaction<'_>, domain: &Domain, patience: Pa
 
 /// The record that an ID stands for, which after a merge is the survivor.
 pub(crate) fn record_named(tx: &mut Transaction<'_>, domain: &Domain, name: &str) -> Result<Record> {
+    let id = exact_record(tx, domain, name)?.id;
+    let record = survivors(tx, vec![Some(id)])?.pop().flatten().filter(|record| record.life != Life::Purged);
+    record.ok_or_else(|| Error::NotFound(format!("record {id} has been purged")))
+}
+
+/// The record that has this ID, whatever has become of it.
+pub(crate) fn exact_record(tx: &mut Transaction<'_>, domain: &Domain, name: &str) -> Result<Record> {
     let id = name.parse().ok().filter(|id: &RecordId| id.domain() == domain.id);
-    survivors(tx, vec![id])?.pop().flatten().ok_or_else(|| Error::missing("record", name))
+    tx.records(id.as_slice())?.pop().flatten().ok_or_else(|| Error::missing("record", name))
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crosstie_engine::{Facts, SourceState};
-use crosstie_model::{Domain, DomainId};
-use crosstie_store::Patience;
+use crosstie_engine::{Facts, Need, Queue, SourceState};
+use crosstie_model::{Domain, DomainId, EntryId, Moment, Source};
+use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 
 use crate::{
     Repo, Result,
     repo::lock_group,
-    view::{DomainStatus, Status},
+    view::{DomainStatus, Status, Wait},
     work::{Job, jobs},
 };
 
@@ -18,9 +18,9 @@ pub(crate) const STAND_BY: Duration = Duration::from_millis(20);
 
 impl Repo {
     pub fn status(&self) -> Result<Status> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Overview)?;
         let mut domains = Vec::new();
-        for domain in &deployed.model.domains {
+        for domain in deployed.model.domains.iter().filter(|domain| self.may_read(domain)) {
             let queued = domain.sources.iter().map(|source| tx.queue_length(domain.id, source.id));
             let queued = queued.collect::<Result<Vec<_>, _>>()?;
             domains
@@ -30,19 +30,36 @@ impl Repo {
         Ok(Status { version: deployed.version(), idle, domains: domains.into_iter().collect() })
     }
 
+    /// For each queue that is not empty.
+    pub fn waits(&self) -> Result<Vec<Wait>> {
+        let ((mut tx, deployed), mut waits) = (self.reading(Need::Overview)?, Vec::new());
+        for domain in deployed.model.domains.iter().filter(|domain| self.may_read(domain)) {
+            for source in &domain.sources {
+                waits.extend(oldest(&mut tx, domain, source)?.into_iter().map(|(queue, since)| Wait {
+                    domain: domain.name.to_string(),
+                    source: source.name.to_string(),
+                    queue,
+                    seconds: self.now().seconds_since(since),
+                }));
+            }
+        }
+        Ok(waits)
+    }
+
     pub fn set_source_state(&self, domain: &str, source: &str, state: SourceState) -> Result<()> {
-        let (mut tx, deployed) = self.writing()?;
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
         let (domain, source) = deployed.source(domain, source)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         self.decide(&mut tx, &deployed.model, domain, |engine| {
             engine.set_source_state(domain, source.id, state);
             Ok(())
         })?;
-        self.hub.commit(tx)
+        self.commit_deed(tx, Deed::new("set_state").within(domain).to([&source.name]).with(state.code()))
     }
 
     /// Whether nothing that can be processed is left. It fails rather than let anyone wait for work that is stuck.
     pub fn is_idle(&self) -> Result<bool> {
+        self.check(Need::Overview)?;
         let jobs = self.jobs_in(&self.domain_ids()?)?;
         jobs.iter().try_for_each(|job| self.hub.check_not_stuck(job.domain))?;
         Ok(jobs.is_empty())
@@ -78,4 +95,23 @@ impl Repo {
         jobs.retain(|job| domains.contains(&job.domain));
         Ok(jobs)
     }
+}
+
+/// When the front of each of a source's queues joined it. Failed requests are in another order, and left out.
+fn oldest(tx: &mut Transaction<'_>, domain: &Domain, source: &Source) -> Result<Vec<(&'static str, Moment)>> {
+    let entries = tx.entries_after(
+        EntryId::floor(domain.id),
+        EntryFilter { source: Some(source.id), ..EntryFilter::OPEN },
+        1,
+    )?;
+    let mut oldest: Vec<_> = entries.iter().map(|entry| ("quarantine", entry.opened_at)).collect();
+    oldest.extend(tx.queued(domain.id, source.id, 1)?.iter().map(|batch| ("batches", batch.received_at)));
+    for queue in [Queue::Ready, Queue::Held, Queue::InFlight] {
+        let Some(front) = tx.requests(domain.id, source.id, queue, 1)?.pop() else { continue };
+        let replicas = tx.records(&[front.record])?.into_iter().flatten().flat_map(|record| record.replicas);
+        let standings =
+            replicas.filter(|one| one.number == front.replica).filter_map(|one| one.outbox.standing);
+        oldest.extend(standings.map(|standing| (queue.code(), standing.since)));
+    }
+    Ok(oldest)
 }

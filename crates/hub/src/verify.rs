@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crosstie_engine::{Derived, Entry, Facts, Fault, Ledger, Record, Tally};
+use crosstie_engine::{Derived, Entry, Facts, Fault, Ledger, Need, Record, Tally};
 use crosstie_model::{Domain, EntryId, Model, RecordId};
 use crosstie_store::Transaction;
 
@@ -17,19 +17,20 @@ const FAULTS_LISTED: usize = 100;
 
 impl Repo {
     pub fn verify(&self) -> Result<Verification> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Admin)?;
         let mut found = Verification::default();
         found.add("the database", tx.physical_faults()?);
         let cascading = tx.domains_with_wakes()?;
         for domain in &deployed.model.domains {
             // What an unfinished cascade has yet to reach is behind for a good reason.
             let is_settled = domain.group.iter().all(|id| !cascading.contains(id));
-            let (mut expected, mut versions) = (Ledger::default(), 0);
+            let (mut expected, mut versions, mut words) = (Ledger::default(), 0, 0);
             walk(&mut tx, domain.id, |tx, records, entries| {
                 found.records += records.len() as u64;
                 found.entries += entries.len() as u64;
                 versions += records.iter().map(|record| u64::from(record.version) - 1).sum::<u64>();
                 let derived = Derived::of(&deployed.model, records, entries);
+                words += derived.words.len() as u64;
                 derived.tallies.iter().for_each(|&tally| expected.add(tally, 1));
                 let mut faults = missing_rows(tx, &deployed.model, &derived)?;
                 faults.extend(self.engine(tx, &deployed.model, domain)?.dangling(domain, records)?);
@@ -39,7 +40,7 @@ impl Repo {
                 found.add(&domain.name, faults);
                 Ok(())
             })?;
-            found.add(&domain.name, miscounts(&mut tx, domain, expected, versions)?);
+            found.add(&domain.name, miscounts(&mut tx, domain, expected, versions, words)?);
         }
         Ok(found)
     }
@@ -92,6 +93,9 @@ fn missing_rows(tx: &mut Transaction<'_>, model: &Model, derived: &Derived) -> R
         let source = model.source_name(row.source);
         faults.push(format!("record {} is missing from the {} requests of {source}", row.record, row.queue));
     }
+    let unfound: BTreeSet<_> =
+        tx.missing_words(&derived.words)?.iter().map(|one| one.page.record_at(one.mark)).collect();
+    faults.extend(unfound.iter().map(|record| format!("record {record} is missing from the search index")));
     Ok(faults)
 }
 
@@ -101,6 +105,7 @@ fn miscounts(
     domain: &Domain,
     mut expected: Ledger,
     versions: u64,
+    words: u64,
 ) -> Result<Vec<String>> {
     let (ledger, rows) = (tx.ledger(domain.id)?, tx.row_counts(domain.id)?);
     expected.add(Tally::Conflicts, rows.conflicts as i64);
@@ -112,6 +117,7 @@ fn miscounts(
         ("link rows".to_string(), rows.links, sum(|tally| matches!(tally, Tally::Links(_)))),
         ("index rows".into(), rows.lookups, sum(|tally| matches!(tally, Tally::Indexed(_)))),
         ("request rows".into(), rows.requests, sum(|tally| matches!(tally, Tally::Requests(..)))),
+        ("words in the search index".into(), rows.words, words),
         ("earlier versions".into(), rows.versions, versions),
     ];
     let tallies: BTreeSet<_> = ledger.counts.keys().chain(expected.counts.keys()).collect();

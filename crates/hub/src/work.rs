@@ -149,17 +149,25 @@ impl Hub {
 }
 
 impl Repo {
-    pub(crate) fn resume_cascade(
-        &self,
-        tx: &mut Transaction<'_>,
-        model: &Model,
-        domain: &Domain,
-    ) -> Result<bool> {
+    fn resume_cascade(&self, tx: &mut Transaction<'_>, model: &Model, domain: &Domain) -> Result<bool> {
         let wakes = tx.wakes(domain.id, WAKES_PER_CHUNK)?;
         self.decide(tx, model, domain, |engine| {
             engine.resume(&wakes);
             Ok(!wakes.is_empty())
         })
+    }
+
+    /// Follows every cascade of the domain's group to its end, within this transaction.
+    pub(crate) fn finish_cascades(
+        &self,
+        tx: &mut Transaction<'_>,
+        model: &Model,
+        domain: &Domain,
+    ) -> Result<()> {
+        while let Some(id) = tx.domains_with_wakes()?.into_iter().find(|id| domain.group.contains(id)) {
+            self.resume_cascade(tx, model, model.domain(id).unwrap_or(domain))?;
+        }
+        Ok(())
     }
 
     fn process_queued(
@@ -200,6 +208,7 @@ impl Repo {
         tx.apply(&changes)?;
         tx.add_verdicts(&verdicts)?;
         tx.put_batches(&queued[..=place], &batches[..=place])?;
+        self.time_finished(&batches[..=place]);
         Ok(true)
     }
 

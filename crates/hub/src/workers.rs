@@ -11,15 +11,16 @@ use std::{
 
 use event_listener::Listener;
 
-use crate::{Hub, Result};
+use crate::{Hub, Result, view::Pruned};
 
 /// A node that dies announces nothing, so idle workers look for its work this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A worker that takes longer than this to stop is waiting for another process's lock, and has nothing to lose.
 const PARTING: Duration = Duration::from_secs(5);
 const WATCH_SLICE: Duration = Duration::from_millis(200);
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
 
-/// Processes the queue and passes on news of other nodes' commits. Dropping it waits a while for the chunks in hand.
+/// Processes the queue, prunes the logs and passes on news of other nodes' commits. Dropping it waits a while for the chunks in hand.
 pub struct Workers {
     hub: Hub,
     stopping: Arc<AtomicBool>,
@@ -33,7 +34,8 @@ impl Workers {
             let (hub, stopping) = (hub.clone(), stopping.clone());
             thread::spawn(move || run(&hub, &stopping))
         };
-        let threads = (0..hub.0.store.writers()).map(|_| spawn(work)).chain([spawn(watch)]).collect();
+        let threads =
+            (0..hub.0.store.writers()).map(|_| spawn(work)).chain([spawn(watch), spawn(prune)]).collect();
         Self { hub: hub.clone(), stopping, threads }
     }
 }
@@ -76,6 +78,25 @@ fn watch(hub: &Hub, stopping: &AtomicBool) {
     };
     // The workers report the outage.
     while relay().is_err() && !stopping.load(Ordering::SeqCst) {
+        thread::sleep(WATCH_SLICE);
+    }
+}
+
+fn prune(hub: &Hub, stopping: &AtomicBool) {
+    let mut last = None;
+    while !stopping.load(Ordering::SeqCst) {
+        if last.is_none_or(|last: Instant| last.elapsed() > PRUNE_EVERY) {
+            last = Some(Instant::now());
+            for repo in hub.repositories().unwrap_or_default() {
+                match hub.repo(&repo).prune() {
+                    Ok(pruned) if pruned == Pruned::default() => {}
+                    Ok(Pruned { batches, deliveries, quarantine, audit }) => {
+                        tracing::info!(repo, batches, deliveries, quarantine, audit, "the logs were pruned");
+                    }
+                    Err(error) => tracing::warn!(repo, "the logs could not be pruned: {error}"),
+                }
+            }
+        }
         thread::sleep(WATCH_SLICE);
     }
 }

@@ -1,7 +1,7 @@
 //! How Crosstie compares text. This crate knows nothing of records, links or storage.
 //!
-//! Stored match keys are made from [`fold`] and [`soundex`], so a change to what either returns
-//! needs a schema migration that rebuilds the keys.
+//! Stored keys are made from [`fold`], [`soundex`] and [`each_word`], so a change to what any of them
+//! gives needs a schema migration that rebuilds the keys.
 
 use std::borrow::Cow;
 
@@ -38,6 +38,31 @@ pub fn soundex(text: &str) -> String {
     let letters: String =
         folded.nfd().filter(|&c| !is_combining_mark(c) && c.is_ascii_alphabetic()).collect();
     if letters.is_empty() { folded.into_owned() } else { Soundex::default().encode(&letters) }
+}
+
+/// The runs of letters and digits, without regard to case or accents. In scripts that are written without
+/// spaces, each character is a word.
+pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
+    let plain: String = match text.is_ascii() {
+        true => text.to_ascii_lowercase(),
+        false => text.nfkd().default_case_fold().nfkd().filter(|&c| !is_combining_mark(c)).collect(),
+    };
+    for run in plain.split(|c: char| !c.is_alphanumeric()) {
+        let mut start = 0;
+        for (at, alone) in run.match_indices(stands_alone) {
+            [&run[start..at], alone].into_iter().filter(|word| !word.is_empty()).for_each(&mut *take);
+            start = at + alone.len();
+        }
+        Some(&run[start..]).into_iter().filter(|word| !word.is_empty()).for_each(&mut *take);
+    }
+}
+
+/// Thai, Lao, Myanmar, Khmer, kana and Han.
+pub fn stands_alone(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x30ff | 0x3400..=0x9fff | 0x20000..=0x3ffff
+    )
 }
 
 pub fn jaro_winkler(a: &str, b: &str) -> f64 {
@@ -79,6 +104,13 @@ mod tests {
         assert_eq!(fold("Straße\u{a0}５"), "strasse 5");
         assert_eq!(fold("Ana  Lopez"), "ana lopez");
         assert_eq!(fold_keeping_case("Zoe\u{308}  Ng"), "Zoë Ng");
+    }
+
+    #[test]
+    fn words_are_runs_of_letters_and_digits_without_accents() {
+        let mut words = Vec::new();
+        each_word("José.O'Neil42@Straße 東京ab", &mut |word| words.push(word.to_string()));
+        assert_eq!(words, ["jose", "o", "neil42", "strasse", "東", "京", "ab"]);
     }
 
     #[test]

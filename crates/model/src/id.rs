@@ -56,6 +56,11 @@ impl FromStr for DomainId {
 #[cbor(transparent)]
 pub struct SourceId(pub u16);
 
+impl SourceId {
+    /// Stands where a source would, for what a steward wrote. No source is ever given this number.
+    pub const STEWARD: Self = Self(u16::MAX);
+}
+
 /// A field's number in its domain. It is never used again once the field is removed.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize,

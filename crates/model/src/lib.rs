@@ -5,6 +5,7 @@ mod entity;
 mod expression;
 mod file;
 pub mod flow;
+mod governance;
 mod graph;
 mod id;
 mod input;
@@ -21,8 +22,9 @@ mod time;
 mod value;
 
 pub use entity::{Raw, RawEntity};
-pub use expression::{Expression, ExpressionError, Formula};
+pub use expression::{Demand, Expression, ExpressionError, Formula};
 pub use file::json_schema;
+pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};
 pub use id::{
     BatchId, ConflictId, DeliveryId, DomainId, EntryId, FieldId, InvalidId, RecordId, SourceId, TransactionId,
 };

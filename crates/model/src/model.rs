@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::{
-    DomainId, Expression, ExpressionError, FieldId, Numbering, Pattern, SourceId, Spelling, Text, Value,
+    Approval, DomainId, Expression, ExpressionError, FieldId, Numbering, Pattern, QualityRule, Retention,
+    SourceId, Spelling, Tag, Text, Value,
     flow::{Connection, Flow},
 };
 
@@ -16,6 +17,7 @@ pub struct Model {
     pub connections: Vec<Connection>,
     /// In the order of the file.
     pub flows: Vec<Flow>,
+    pub retention: Retention,
     pub warnings: Vec<String>,
     pub(crate) numbering: Numbering,
 }
@@ -45,7 +47,10 @@ impl Model {
 
     /// The name of a source, even one that has since been removed: history still mentions it.
     pub fn source_name(&self, id: SourceId) -> &str {
-        self.numbering.source_name(id).unwrap_or("(unknown source)")
+        match id {
+            SourceId::STEWARD => "_steward",
+            _ => self.numbering.source_name(id).unwrap_or("(unknown source)"),
+        }
     }
 }
 
@@ -56,6 +61,9 @@ pub struct Domain {
     /// In the order of the file.
     pub fields: Vec<Field>,
     pub rules: Vec<MatchRule>,
+    /// Applied in this order.
+    pub quality: Vec<QualityRule>,
+    pub tags: Vec<Tag>,
     /// In the order of the file.
     pub sources: Vec<Source>,
     /// Always one of `sources`, and one that contributes.
@@ -70,12 +78,14 @@ pub struct Domain {
 
 impl Domain {
     pub(crate) fn without_fields(id: DomainId, name: &str) -> Self {
-        let (fields, rules, sources, referrers, group) = Default::default();
+        let (fields, rules, quality, tags, sources, referrers, group) = Default::default();
         Self {
             id,
             name: name.into(),
             fields,
             rules,
+            quality,
+            tags,
             sources,
             default_source: None,
             referrers,
@@ -110,6 +120,8 @@ pub struct Field {
     pub list: bool,
     pub required: bool,
     pub ranking: Option<Ranking>,
+    /// Its values are shown only to those who have the right. A group is masked whole.
+    pub masked: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +168,11 @@ pub struct ReferenceType {
 }
 
 impl Field {
+    /// With no option set.
+    pub fn plain(id: FieldId, name: &str, kind: FieldType) -> Self {
+        Self { id, name: name.into(), kind, list: false, required: false, ranking: None, masked: false }
+    }
+
     /// Whether the field is a reference, or has one among its members at any depth.
     pub fn has_references(&self) -> bool {
         match &self.kind {
@@ -203,9 +220,12 @@ impl Field {
 pub struct Ranking(pub Vec<SourceId>);
 
 impl Ranking {
-    /// Lower is more trusted. Sources left out rank last, and equal.
+    /// Lower is more trusted. Sources left out rank last, and equal. A steward ranks with the first.
     pub fn rank(&self, source: SourceId) -> usize {
-        self.0.iter().position(|&ranked| ranked == source).unwrap_or(self.0.len())
+        self.0
+            .iter()
+            .position(|&ranked| [ranked, SourceId::STEWARD].contains(&source))
+            .unwrap_or(self.0.len())
     }
 }
 
@@ -276,6 +296,7 @@ pub struct Source {
     pub id_key: Option<Expression>,
     pub spelling: Spelling,
     pub channel: Option<Channel>,
+    pub approval: Approval,
 }
 
 impl Source {
@@ -299,6 +320,8 @@ pub struct Channel {
     pub when: Option<Expression>,
     pub creates: bool,
     pub deletes: bool,
+    /// Whether it can bring a deleted entity back under its old ID. If not, it is sent a create.
+    pub restores: bool,
     /// How long a failed request waits the first time. Each further failure doubles it.
     pub retry_after: Duration,
 }

@@ -24,6 +24,7 @@ impl Model {
         let flows =
             [self, earlier].map(|model| model.flows.iter().map(|one| (&one.name, &one.definition)).collect());
         plan.extend(redefinitions("flow", flows));
+        plan.extend((self.retention != earlier.retention).then(|| "change the retention of logs".into()));
         plan
     }
 }
@@ -56,6 +57,10 @@ impl Domain {
                 format!("change the match rules of {name} to: {}", rules.join("; then "))
             });
         }
+        plan.extend(change(
+            &format!("domain {name}"),
+            &[("quality", self.quality != earlier.quality), ("tags", self.tags != earlier.tags)],
+        ));
         for source in &self.sources {
             match earlier.source_named(&source.name) {
                 Some(old) => {
@@ -103,6 +108,9 @@ fn field_changes(owner: &str, fields: &[Field], earlier: &[Field], plan: &mut Ve
         }
         if field.required != old.required {
             plan.push(format!("make field {path} {}", if field.required { "required" } else { "optional" }));
+        }
+        if field.masked != old.masked {
+            plan.push(format!("{} field {path}", if field.masked { "mask" } else { "unmask" }));
         }
         if field.ranking != old.ranking {
             plan.push(format!("change the ranking of {path}"));
@@ -164,6 +172,7 @@ fn source_options(new: &Source, old: &Source) -> Vec<(&'static str, bool)> {
         ("multiple_links", new.multiple_links != old.multiple_links),
         ("on_delete", new.on_delete != old.on_delete),
         ("ignore", new.ignore != old.ignore || new.ignore_unknown != old.ignore_unknown),
+        ("approval", new.approval != old.approval),
         ("id_key", new.id_key != old.id_key),
         ("timezone", new.spelling.timezone.iana_name() != old.spelling.timezone.iana_name()),
         ("date_format", new.spelling.date_format != old.spelling.date_format),
@@ -175,6 +184,7 @@ fn source_options(new: &Source, old: &Source) -> Vec<(&'static str, bool)> {
             ("when", new.when != old.when),
             ("creates", new.creates != old.creates),
             ("deletes", new.deletes != old.deletes),
+            ("restores", new.restores != old.restores),
             ("retry_after", new.retry_after != old.retry_after),
         ]);
     }

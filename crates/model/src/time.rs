@@ -29,6 +29,15 @@ impl Moment {
         [1e6, 1e3, 1.0].into_iter().find(|unit| count.abs() * unit < 1e17).unwrap_or(1e-3)
     }
 
+    /// Never below zero, though clocks differ.
+    pub fn seconds_since(self, earlier: Self) -> f64 {
+        self.0.saturating_sub(earlier.0).max(0) as f64 / 1e6
+    }
+
+    pub fn before(self, period: Duration) -> Self {
+        Self(self.0.saturating_sub(i64::try_from(period.as_micros()).unwrap_or(i64::MAX)))
+    }
+
     pub fn after(self, delay: Duration) -> Self {
         Self(self.0.saturating_add(i64::try_from(delay.as_micros()).unwrap_or(i64::MAX)))
     }

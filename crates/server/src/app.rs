@@ -2,15 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::Json;
+use axum::{Json, extract::FromRequestParts, http::request::Parts};
 use crosstie_flow::{Requests, Runner};
-use crosstie_hub::{FixedToken, Hub, Repo};
+use crosstie_hub::{Caller, FixedToken, Hub, Repo};
 use tokio::{
     sync::{Semaphore, watch},
     time::{Instant, sleep},
 };
 
-use crate::problem::Problem;
+use crate::{metrics::Latencies, problem::Problem};
 
 /// Time alone makes a failed request due again, and no commit announces that.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
@@ -26,6 +26,22 @@ pub(crate) struct App {
     pub stopping: watch::Receiver<bool>,
     /// Entities take many times their text's size in memory, so few large bodies are read at once.
     pub large_bodies: Arc<Semaphore>,
+    pub latencies: Latencies,
+}
+
+/// One request's way to the service layer, which decides what its caller may do.
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub app: App,
+    pub caller: Arc<Caller>,
+}
+
+impl FromRequestParts<App> for Client {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        Ok(Self { app: app.clone(), caller: parts.extensions.get().cloned().ok_or_else(Problem::bug)? })
+    }
 }
 
 pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(
@@ -35,13 +51,25 @@ pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(
     finished.unwrap_or_else(|_| Err(Problem::bug()))
 }
 
-impl App {
+impl Client {
+    pub fn repo(&self, name: &str) -> Repo {
+        self.app.hub.repo(name).acting_as(self.caller.clone())
+    }
+
+    /// For what is not about one repository's data.
+    pub async fn call_hub<T: Send + 'static>(
+        self,
+        call: impl FnOnce(&Hub, &Caller) -> crosstie_hub::Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        blocking(move || call(&self.app.hub, &self.caller)).await.map(Json)
+    }
+
     pub async fn call<T: Send + 'static>(
         &self,
         repo: &str,
         call: impl FnOnce(&Repo) -> crosstie_hub::Result<T> + Send + 'static,
     ) -> Answer<T> {
-        let repo = self.hub.repo(repo);
+        let repo = self.repo(repo);
         blocking(move || call(&repo)).await.map(Json)
     }
 
@@ -56,7 +84,7 @@ impl App {
     ) -> Result<T, Problem> {
         let (ask, start) = (Arc::new(ask), Instant::now());
         loop {
-            let (changed, ask) = (self.hub.changed(), ask.clone());
+            let (changed, ask) = (self.app.hub.changed(), ask.clone());
             let Json(answer) = self.call(repo, move |repo| ask(repo)).await?;
             let left = patience.saturating_sub(start.elapsed());
             if will_do(&answer) || left.is_zero() {
@@ -65,11 +93,13 @@ impl App {
             tokio::select! {
                 () = changed => {}
                 () = sleep(left.min(LOOK_AGAIN)) => {}
-                () = self.stopped() => return Ok(answer),
+                () = self.app.stopped() => return Ok(answer),
             }
         }
     }
+}
 
+impl App {
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
         let mut stopping = self.stopping.clone();
         async move {

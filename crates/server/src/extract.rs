@@ -62,6 +62,16 @@ impl Body {
         }
     }
 
+    /// [`Self::json`] for what is at most one entity's fields.
+    pub fn edits<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
+        match app.hub.limits().entity_bytes {
+            limit if self.0.len() > limit => Err(Problem::over_limit(format!(
+                "the edits are over the limit entity_bytes ({limit}). Shorten them"
+            ))),
+            _ => self.json(),
+        }
+    }
+
     /// No body is the same as `{}`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         serde_json::from_slice(if self.0.is_empty() { b"{}" } else { &self.0 }).map_err(|error| {

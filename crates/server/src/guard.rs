@@ -1,13 +1,14 @@
 //! What every request must pass before its handler sees it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::{
     extract::{MatchedPath, Query, Request, State},
-    http::{StatusCode, header},
+    http::header,
     middleware::Next,
     response::Response,
 };
+use crosstie_hub::{Caller, Error};
 use serde_json::Value as Json;
 
 use crate::{
@@ -15,24 +16,52 @@ use crate::{
     problem::Problem,
 };
 
+/// Says who is calling. What they may do is for the service layer to decide.
 pub(crate) async fn authenticate(
     State(app): State<App>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let refused = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
     let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let secret = (header.and_then(|header| header.split_once(' ')))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, secret)| secret.trim().to_string())
-        .ok_or_else(|| refused("there is no token. Send the header `Authorization: Bearer TOKEN`"))?;
-    if app.token.is_some_and(|token| token.is(&secret))
-        || blocking(move || app.hub.knows_token(&secret)).await?
-    {
-        Ok(next.run(request).await)
-    } else {
-        Err(refused("this hub does not know the token. Make a new one with `crosstie token create`"))
+        .ok_or_else(|| {
+            Error::Unauthorized("there is no token. Send the header `Authorization: Bearer TOKEN`".into())
+        })?;
+    let caller = Arc::new(match app.token.and_then(|token| token.caller(&secret)) {
+        Some(caller) => caller,
+        None => blocking(move || app.hub.authenticate(&secret)).await?,
+    });
+    request.extensions_mut().insert(caller.clone());
+    let mut response = next.run(request).await;
+    response.extensions_mut().insert(caller);
+    Ok(response)
+}
+
+/// Logs and times a request by its route's pattern. Its path and its query may hold IDs and values.
+pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_string();
+    // Any word can be sent as a method, and each would be a series of its own.
+    let known =
+        ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|&known| request.method() == known);
+    let (method, start) = (known.unwrap_or("other"), Instant::now());
+    let response = next.run(request).await;
+    let (status, seconds) = (response.status().as_u16(), start.elapsed().as_secs_f64());
+    let caller = response.extensions().get::<Arc<Caller>>().map(|caller| caller.name());
+    if status >= 400 || !matches!(route.as_str(), "/health" | "/metrics") {
+        tracing::info!(
+            method,
+            route,
+            status,
+            milliseconds = (seconds * 1e4).round() / 10.0,
+            caller,
+            "request"
+        );
     }
+    let labels = [("method", method.into()), ("route", route), ("status", status.to_string())];
+    app.latencies.get_or_create(&labels.into()).observe(seconds);
+    response
 }
 
 /// Refuses a query parameter that the OpenAPI document does not list for the route. Were it ignored,

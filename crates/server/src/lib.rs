@@ -3,6 +3,7 @@
 mod app;
 mod extract;
 mod guard;
+mod metrics;
 mod problem;
 mod routes;
 mod serve;

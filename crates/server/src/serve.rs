@@ -5,7 +5,7 @@ use crosstie_flow::{Runner, Scheduler};
 use crosstie_hub::{FixedToken, Hub, Workers};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{app::App, routes};
+use crate::{app::App, metrics, routes};
 
 /// How long a stopping server waits for the requests in hand.
 const GRACE: Duration = Duration::from_secs(10);
@@ -23,6 +23,7 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         token,
         stopping,
         large_bodies: Arc::new(Semaphore::new(2)),
+        latencies: metrics::latencies(),
     };
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Runtime::new()?;

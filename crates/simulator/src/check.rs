@@ -31,7 +31,7 @@ impl World<'_> {
     fn records(&self) -> Checked<Records> {
         let mut records = Records::new();
         for (kind, end_dated) in Kind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
-            let query = RecordQuery { end_dated, q: None };
+            let query = RecordQuery { end_dated, ..RecordQuery::default() };
             for record in self.node.insist(|repo| repo.records(kind.name(), &query, &Paging::all()))?.items {
                 let name = record.fields.get("name").and_then(Json::as_str).unwrap_or_default();
                 let thing =

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, rc::Rc};
 
-use crosstie_hub::{Acknowledgement, Cause, EntryQuery, Paging, Queue, RequestAction, Submission};
+use crosstie_hub::{
+    Acknowledgement, Cause, EntryAction, EntryQuery, Paging, Queue, RequestAction, Submission,
+};
 use crosstie_model::RawEntity;
 use fastrand::Rng;
 use serde_json::Value as Json;
@@ -176,7 +178,9 @@ impl<'s> World<'s> {
                     ..Default::default()
                 };
                 for entry in self.node.insist(|repo| repo.quarantine(domain, &query, &all))?.items {
-                    self.node.insist(|repo| repo.resubmit(&entry.id, &RawEntity::default()))?;
+                    self.node.insist(|repo| {
+                        repo.act_on_entry(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
+                    })?;
                     self.tell(system, format_args!("steward resubmits {}", entry.entity));
                 }
                 acted = true;
@@ -231,7 +235,8 @@ impl<'s> World<'s> {
             export.entities.iter().filter_map(Json::as_object).map(|entity| entity.clone().into()).collect();
         let submission = Submission { entities, idempotency_key: export.key.clone(), is_awaited };
         let habits = self.systems[system].habits;
-        let batch = self.node.insist(|repo| repo.submit(kind.name(), habits.name, submission.clone()))?;
+        let batch =
+            self.node.insist(|repo| repo.submit(kind.name(), habits.name, submission.clone()))?.summary;
         self.tell(system, format_args!("sends batch {} {}", batch.id, Json::from(export.entities.clone())));
         self.accepted.push((batch.id, system, export));
         if habits.keeps_time {
@@ -255,7 +260,7 @@ impl<'s> World<'s> {
     fn note_finished(&mut self) -> Checked {
         for (id, system, export) in std::mem::take(&mut self.accepted) {
             let batch = self.node.insist(|repo| repo.batch(&id))?;
-            if batch.finished_at.is_none() {
+            if batch.summary.finished_at.is_none() {
                 self.accepted.push((id, system, export));
                 continue;
             }

@@ -53,8 +53,11 @@ impl Store {
         if !target.repository_names()?.is_empty() {
             return Err(refused("the database already holds data. Name a new, empty one with --db"));
         }
+        // A server that has run on the empty database has made a token, whose name the backup may have too.
+        target.execute("DELETE FROM token", &[])?;
+        target.execute("DELETE FROM audit", &[])?;
         let rows = copy(&mut *backup, &mut target)?;
-        target.session()?.note_restored_batches()?;
+        target.session()?.note_restored_ids()?;
         target.commit()?;
         Ok(rows)
     }

@@ -49,17 +49,19 @@ tables! {
     LINK = link(scope: Int, entity: Blob; record: Int, is_live: Int, digest: Blob);
     TOMBSTONE = tombstone(scope: Int, entity: Blob; body: Blob);
     LOOKUP = lookup(space: Int, term: Int, item: Int);
+    WORD = word(shelf: Int, block: Int; marks: Blob);
     WAKE = wake(space: Int, term: Int; after_item: Int);
     REQUEST = request(line: Int, place: Int, record: Int, replica: Int);
     DELIVERY = delivery(id: Int; body: Blob);
     CONFLICT = conflict(id: Int; body: Blob);
-    BATCH = batch(id: Int; domain: Int, body: Blob);
+    BATCH = batch(id: Int; domain: Int, ended: Int, body: Blob);
     QUEUE = queue(scope: Int, place: Int, batch: Int);
     INPUT = batch_input(batch: Int, start: Int; body: Blob);
     RESULT = batch_result(batch: Int, start: Int; body: Blob);
     EVENT = event(batch: Int, entity: Int, serial: Int; body: Blob);
     IDEMPOTENCY = idempotency(scope: Int, name: Blob; digest: Blob, batch: Int);
-    TOKEN = token(digest: Blob; name: Text);
+    TOKEN = token(digest: Blob; name: Text, body: Blob);
+    AUDIT = audit(id: Int; repo: Text, body: Blob);
     FLOW = flow(id: Int; body: Blob);
     MESSAGE = message(flow: Int, item: Blob; state: Int, place: Int, body: Blob);
     MEMO = memo(flow: Int, item: Blob; body: Blob);
@@ -67,6 +69,9 @@ tables! {
     INBOX = inbox(flow: Int, received: Int, draw: Int; body: Blob);
     NOTE = note(repo: Int, name: Blob; body: Blob);
 }
+
+/// The tables whose `id` comes from [`Session::next_id`].
+pub(crate) const NUMBERED: [&Table; 2] = [BATCH, AUDIT];
 
 impl Table {
     pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {

@@ -56,6 +56,11 @@ impl Store {
         Transaction::begin(&self.pool, Access::Write, Some(repo))
     }
 
+    /// After a purge: drops what copies of replaced rows it can.
+    pub fn forget_old_pages(&self) -> Result<()> {
+        self.pool.backend.connect()?.forget_old_pages()
+    }
+
     pub fn watch(&self) -> Result<Box<dyn Watcher>> {
         self.pool.backend.watch()
     }

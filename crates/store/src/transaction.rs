@@ -33,6 +33,17 @@ impl<'s> Transaction<'s> {
         self.session()?.lock(lock, patience)
     }
 
+    /// Undoes all that `act` writes, and keeps the locks.
+    pub fn on_trial<T, E: From<StoreError>>(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        self.execute("SAVEPOINT trial", &[])?;
+        let answer = act(self)?;
+        self.execute("ROLLBACK TO SAVEPOINT trial", &[])?;
+        Ok(answer)
+    }
+
     /// What the database's own check of its pages finds.
     pub fn physical_faults(&mut self) -> Result<Vec<String>> {
         self.session()?.physical_faults()

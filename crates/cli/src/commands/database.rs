@@ -1,11 +1,14 @@
-//! `verify`, `backup` and `restore`.
+//! Upkeep: `verify`, `backup`, `restore`, `prune` and `clear`.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::{arguments::Global, output::counted};
+use crate::{
+    arguments::Global,
+    output::{counted, tallied},
+};
 
 pub fn verify(global: &Global) -> Result<()> {
     let found = global.open_repo()?.verify()?;
@@ -29,4 +32,27 @@ pub fn back_up(global: &Global, file: &Path) -> Result<()> {
 pub fn restore(global: &Global, file: &Path) -> Result<()> {
     let rows = global.create_or_open()?.restore(file)?;
     global.print(&json!({"rows": rows}), |_| vec![format!("Restored {}.", counted(rows, "row", "rows"))])
+}
+
+pub fn prune(global: &Global) -> Result<()> {
+    global.print(&global.open_repo()?.prune()?, |pruned| {
+        let removed = tallied([
+            ("batches", &pruned.batches),
+            ("deliveries", &pruned.deliveries),
+            ("resolved entries", &pruned.quarantine),
+            ("lines of the audit log", &pruned.audit),
+        ]);
+        vec![if removed.is_empty() {
+            "Nothing is past its retention.".into()
+        } else {
+            format!("Removed {removed}.")
+        }]
+    })
+}
+
+pub fn clear(global: &Global, domain: &str) -> Result<()> {
+    let records = global.open_repo()?.clear_domain(domain)?;
+    global.print(&json!({"records": records}), |_| {
+        vec![format!("Purged {}.", counted(records, "record", "records"))]
+    })
 }

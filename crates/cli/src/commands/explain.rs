@@ -1,7 +1,9 @@
-//! Puts an entity's story into words.
+//! Puts the story of an entity or of a record into words.
 
-use crosstie_hub::view::{EventView, FieldStory, JsonFields, Story};
+use crosstie_hub::view::{DestinationStory, EventView, FieldStory, JsonFields, Origins, Story};
 use serde_json::Value as Json;
+
+use crate::output::pairs;
 
 pub fn lines(story: &Story) -> Vec<String> {
     let mut lines = vec![match &story.record {
@@ -14,12 +16,7 @@ pub fn lines(story: &Story) -> Vec<String> {
         }
         None => format!("{} `{}` has no record.", story.source, story.entity_id),
     }];
-    let mut section = |title: &str, body: Vec<String>| {
-        if !body.is_empty() {
-            lines.extend([String::new(), title.into()]);
-            lines.extend(body.into_iter().map(|line| format!("  {line}")));
-        }
-    };
+    let mut section = |title, body| add_section(&mut lines, title, body);
     let arrivals = story
         .last_transaction
         .iter()
@@ -37,16 +34,45 @@ pub fn lines(story: &Story) -> Vec<String> {
     let others = others.map(|link| format!("{} knows it as `{}`.", link.source, link.entity_id));
     section("How it was linked", story.linked.iter().map(|how| format!("{how}.")).chain(others).collect());
     section("Who won each field", story.fields.iter().map(won).collect());
-    let destinations = story.destinations.iter().map(|to| format!("{}: {}", to.source, to.waiting));
-    section("What each destination is waiting for", destinations.collect());
+    section("What each destination is waiting for", story.destinations.iter().map(waiting).collect());
     lines
+}
+
+pub fn origins(origins: &Origins) -> Vec<String> {
+    let mut lines = vec![format!("Record {}", origins.record)];
+    let copies = origins.copies.iter().flat_map(|copy| {
+        let fields = [("gave", &copy.given), ("holds", &copy.holds)]
+            .into_iter()
+            .filter(|(_, fields)| !fields.is_empty());
+        let fields = fields.map(|(verb, fields)| format!("  {verb} {}", pairs(fields)));
+        [format!("{} `{}`: {}.", copy.source, copy.entity_id, copy.linked)].into_iter().chain(fields)
+    });
+    add_section(&mut lines, "Who won each field", origins.fields.iter().map(won).collect());
+    add_section(&mut lines, "Its entities", copies.collect());
+    add_section(
+        &mut lines,
+        "What each destination is waiting for",
+        origins.destinations.iter().map(waiting).collect(),
+    );
+    lines
+}
+
+fn add_section(lines: &mut Vec<String>, title: &str, body: Vec<String>) {
+    if !body.is_empty() {
+        lines.extend([String::new(), title.into()]);
+        lines.extend(body.into_iter().map(|line| format!("  {line}")));
+    }
+}
+
+fn waiting(to: &DestinationStory) -> String {
+    format!("{}: {}", to.source, to.waiting)
 }
 
 fn values(fields: &JsonFields) -> impl Iterator<Item = String> {
     fields.iter().map(|(name, value)| format!("{name} = {value}"))
 }
 
-fn happened(transaction: &str, event: &EventView) -> String {
+pub fn happened(transaction: &str, event: &EventView) -> String {
     let what = match (event.outcome, event.cause, event.resolution) {
         (Some(outcome), Some(cause), _) => format!("{outcome} as {cause}"),
         (Some(outcome), None, _) => outcome.to_string(),

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::sync::describe;
 use crate::{
     arguments::Global,
-    output::{counted, tallied},
+    output::{counted, seconds, tallied},
 };
 
 #[derive(Subcommand)]
@@ -71,7 +71,7 @@ pub fn run(global: &Global, command: Option<Flows>) -> Result<()> {
             global.print(&runs, |runs| {
                 let lines = runs.items.iter().flat_map(|run| {
                     let line =
-                        format!("{}  {:.19}Z  {}: {}", run.id, run.started_at, run.state, describe(run));
+                        format!("{}  {}  {}: {}", run.id, seconds(&run.started_at), run.state, describe(run));
                     [line].into_iter().chain(run.error.iter().map(|error| format!("    {error}")))
                 });
                 or_else(lines.collect(), "It has not run yet.")
@@ -105,10 +105,9 @@ fn or_else(lines: Vec<String>, nothing: &str) -> Vec<String> {
 fn overview(global: &Global, repo: &Repo) -> Result<()> {
     global.print(&Page { items: repo.flows()?, next: None }, |flows| {
         let lines = flows.items.iter().map(|flow| {
-            let last = flow
-                .last_run
-                .as_ref()
-                .map_or("never run".into(), |run| format!("last run {:.19}Z, {}", run.started_at, run.state));
+            let last = flow.last_run.as_ref().map_or("never run".into(), |run| {
+                format!("last run {}, {}", seconds(&run.started_at), run.state)
+            });
             let waiting = tallied([
                 ("queued", &flow.queued),
                 ("deferred", &flow.deferred),

@@ -6,6 +6,7 @@ use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
 use crosstie_hub::{LoadMode, Outcome, view::LoadReport};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::staging;
 use crate::{
     arguments::{Global, Reading},
     output::{counted, tallied, warn},
@@ -23,6 +24,9 @@ pub struct Load {
     /// Report what would happen, and store nothing
     #[arg(long)]
     dry_run: bool,
+    /// Keep the entities in this staging area, with the outcomes that they would have
+    #[arg(long, value_name = "AREA", conflicts_with = "dry_run")]
+    staging: Option<String>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -36,6 +40,12 @@ impl Load {
         let mut reader = Input::open(&self.file)
             .and_then(|input| EntityReader::open(input, domain, &options))
             .context(name.clone())?;
+        if let Some(area) = &self.staging {
+            let staged = repo.stage_all((&self.domain, &self.source, area), &mut reader)?;
+            reader.warnings().iter().for_each(warn);
+            return global
+                .print(&staged.with_context(|| format!("nothing of {name} was staged"))?, staging::lines);
+        }
 
         let (read, bar) = (reader.progress(), ProgressBar::no_length());
         let template = if read.total_bytes().is_some() {

@@ -1,12 +1,18 @@
+pub mod access;
+pub mod conflicts;
 pub mod cross_references;
 mod database;
 mod demo;
 mod explain;
 pub mod export;
 pub mod flows;
+pub mod journal;
 pub mod load;
 mod model;
-mod serve;
+pub mod quarantine;
+pub mod records;
+pub mod serve;
+pub mod staging;
 mod status;
 pub mod sync;
 
@@ -17,7 +23,7 @@ use clap::CommandFactory;
 use crosstie_hub::Deploy;
 use crosstie_model::Limits;
 
-use crate::arguments::{Arguments, Command, Global, TokenCommand};
+use crate::arguments::{Arguments, Command, Global};
 
 pub fn run(command: Command, global: &Global) -> Result<()> {
     match command {
@@ -34,17 +40,26 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Sync(sync) => sync.run(global),
         Command::Flows { command } => flows::run(global, command),
         Command::CrossReferences(command) => command.run(global),
-        Command::Serve { listen, body_bytes, limits } => {
-            serve::run(global, &listen, Limits { body_bytes, ..limits.into() })
+        Command::Serve { listen, body_bytes, limits, logging } => {
+            serve::run(global, &listen, Limits { body_bytes, ..limits.into() }, &logging)
         }
         Command::Status => status::run(global),
         Command::Explain { domain, source, id } => {
             global.print(&global.open_repo()?.explain(&domain, &source, &id)?, explain::lines)
         }
+        Command::Records(command) => command.run(global),
+        Command::Quarantine(command) => command.run(global),
+        Command::Conflicts(command) => command.run(global),
+        Command::Staging(command) => command.run(global),
+        Command::Batches(journal) => journal.batches(global),
+        Command::Transactions(journal) => journal.transactions(global),
+        Command::Clear { domain, .. } => database::clear(global, &domain),
+        Command::Audit(audit) => audit.run(global),
+        Command::Prune => database::prune(global),
         Command::Verify => database::verify(global),
         Command::Backup { file } => database::back_up(global, &file),
         Command::Restore { file } => database::restore(global, &file),
-        Command::Token(TokenCommand::Create { name }) => serve::create_token(global, &name),
+        Command::Token(command) => command.run(global),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "crosstie", &mut script);

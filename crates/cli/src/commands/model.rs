@@ -59,7 +59,7 @@ pub fn deploy(global: &Global, file: &Path, how: Deploy) -> Result<()> {
             return report(global, &plan, how);
         }
     }
-    let repo = global.create_or_open()?.repo(&global.repo);
+    let repo = global.repo_in(&global.create_or_open()?);
     let folder = std::path::absolute(file)?.parent().map(Path::canonicalize).transpose()?;
     let plan = repo.deploy_from(folder.as_deref(), &text, how).map_err(worded)?;
     if !how.dry_run {

@@ -1,32 +1,56 @@
-//! `serve` and `token`.
-
 use std::{env, io, net::TcpListener};
 
 use anyhow::{Result, anyhow};
+use clap::{Args, ValueEnum};
 use crosstie_hub::{FixedToken, Hub, Options};
 use crosstie_model::Limits;
-use serde_json::json;
+use tracing_subscriber::filter::LevelFilter;
 
-use crate::{arguments::Global, output::note};
+use crate::{
+    arguments::{Global, local_user},
+    output::note,
+};
 
-pub fn run(global: &Global, address: &str, limits: Limits) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+#[derive(Args)]
+pub struct Logging {
+    #[arg(long, env = "CROSSTIE_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// error, warn or info
+    #[arg(long, env = "CROSSTIE_LOG_LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
+pub fn run(global: &Global, address: &str, limits: Limits, logging: &Logging) -> Result<()> {
+    // Libraries log queries and bodies at the finer levels.
+    let level = logging.log_level.min(LevelFilter::INFO);
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(level);
+    match logging.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     let listener = TcpListener::bind(address)
         .map_err(|error| anyhow!("cannot listen on {address}: {error}. Give --listen a free HOST:PORT"))?;
     let hub = Hub::open(&global.db, Options { limits, ..Options::default() })?;
     // Not a flag, because anyone on the machine can read a command line.
     let token = env::var("CROSSTIE_TOKEN").ok().filter(|secret| !secret.trim().is_empty());
     let address = listener.local_addr()?;
-    note(format_args!("Listening on http://{address}. The API is described at http://{address}/docs/"));
+    let greeting = format!("Listening on http://{address}. The API is described at http://{address}/docs/");
+    if logging.log_format == LogFormat::Json {
+        tracing::info!("{greeting}")
+    } else {
+        note(greeting)
+    }
     if token.is_none()
-        && let Some(secret) = hub.create_first_token()?
+        && let Some(secret) = hub.create_first_token(&local_user())?
     {
         note(format_args!("The admin token, which is shown only this once: {secret}"));
     }
     Ok(crosstie_server::serve(&hub, listener, token.map(|secret| FixedToken::new(secret.trim())))?)
-}
-
-pub fn create_token(global: &Global, name: &str) -> Result<()> {
-    let secret = global.open()?.create_token(name)?;
-    global.print(&json!({"name": name, "token": secret}), |_| vec![secret.clone()])
 }

@@ -47,6 +47,10 @@ impl Sync {
             writes.iter().map(planned).chain(summary(&report)).chain(end).collect()
         })?;
         complain(&report);
+        // A hub that only ever runs from cron has no server to do this.
+        if !self.dry_run {
+            repo.prune()?;
+        }
         if report.has_failed() {
             bail!("not everything went through. What did is kept, and the next sync tries the rest again");
         }

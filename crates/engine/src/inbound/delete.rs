@@ -1,74 +1,162 @@
-use crosstie_model::{Domain, Moment, RecordId, Source, TransactionId};
+//! A source's deletes, and the copies that they leave behind.
 
-use crate::{Engine, EntityKey, Fault, Life, Op, Outcome, Presence, Record, Space, Tombstone};
+use std::borrow::Cow;
 
-impl Engine<'_> {
-    pub(crate) fn delete(
+use crosstie_model::{Domain, OnDelete, Raw, RawEntity, Source};
+
+use super::{Arrival, Entity};
+use crate::{
+    Engine, EntityKey, Fault, Happening, Identity, Instruction, Life, Link, Op, Outcome, Presence, Problem,
+    Record, Space, Tombstone, Verdict,
+};
+
+impl<'a> Engine<'a> {
+    pub(super) fn take_delete(
         &mut self,
-        domain: &Domain,
-        source: &Source,
+        arrival: &Arrival<'a, '_>,
         key: &EntityKey,
-        transaction: TransactionId,
-        at: Option<Moment>,
-    ) -> Result<(Outcome, Option<RecordId>), Fault> {
-        let Some((record, place)) = self.linked(key)? else {
-            self.bury(domain, key, transaction, at)?;
-            return Ok((Outcome::Ignored, None));
-        };
-        let mut record = Record::clone(&record);
-        let others = |linked: &dyn Fn(_) -> bool| record.links().filter(|(of, _)| linked(*of)).count() > 1;
-        let only_unlinks = source.on_delete == crosstie_model::OnDelete::Unlink && others(&|_| true);
-        let outcome = if !record.is_live() || record.replicas[place].took_delete {
-            Outcome::Ignored
-        } else if only_unlinks || others(&|of| of == source.id) {
-            Outcome::Unlinked
-        } else {
-            Outcome::EndDated
+    ) -> Result<Result<Verdict, Problem>, Fault> {
+        let linked = self.linked(key)?;
+        // The echo of a delete must not undo a restore that came in between.
+        let live = linked
+            .as_ref()
+            .filter(|(record, place)| record.is_live() && !record.replicas[*place].may_lack_copy());
+        if let Some(problem) = live.and_then(|(record, _)| arrival.lacks_approval_to_delete(record)) {
+            return Ok(Err(problem));
+        }
+        let takes_effect = live.is_some();
+        match (&arrival.entity.merged_into, linked) {
+            (Some(heir), linked) if takes_effect || linked.is_none() => self.follow_merge(arrival, key, heir),
+            (_, Some((record, place))) => {
+                self.delete(arrival, key, Record::clone(&record), place, takes_effect).map(Ok)
+            }
+            (_, None) => self.bury(arrival, key, None).map(|()| Ok(arrival.verdict(Outcome::Ignored, None))),
+        }
+    }
+
+    pub(super) fn delete(
+        &mut self,
+        arrival: &Arrival,
+        key: &EntityKey,
+        mut record: Record,
+        place: usize,
+        takes_effect: bool,
+    ) -> Result<Verdict, Fault> {
+        let source = arrival.source;
+        let only_unlinks = record.links_of(source.id).count() > 1
+            || source.on_delete == OnDelete::Unlink && record.links().count() > 1;
+        let outcome = match (takes_effect, only_unlinks) {
+            (false, _) => Outcome::Ignored,
+            (true, true) => Outcome::Unlinked,
+            (true, false) => Outcome::EndDated,
         };
         if outcome == Outcome::Unlinked {
             record.drop_link(place);
-            self.bury(domain, key, transaction, at)?;
+            self.bury(arrival, key, None)?;
         } else {
             let replica = &mut record.replicas[place];
             replica.took_delete = true;
             if let Some(link) = replica.link_mut() {
-                link.clock.deleted = link.clock.deleted.max(at);
-                (link.last, link.digest) = (Some(transaction), None);
+                link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
+                (link.last, link.digest) = (Some(arrival.transaction), None);
             }
         }
         if outcome == Outcome::EndDated {
-            record.life = Life::EndDated;
-            record.slots.retain(|_, slot| {
-                slot.agreement.clear();
-                true
-            });
+            record.end_date();
         }
-        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(transaction)));
-        self.save(domain, record, stamp)?;
-        Ok((outcome, Some(id)))
+        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(arrival.transaction)));
+        self.save(arrival.domain, record, stamp)?;
+        Ok(arrival.verdict(outcome, Some(id)))
     }
 
     /// Remembers a delete for which there is no link, if an older upsert, an acknowledgement or a reference
     /// may yet name that entity.
-    fn bury(
+    pub(super) fn bury(
         &mut self,
-        domain: &Domain,
+        arrival: &Arrival,
         key: &EntityKey,
-        transaction: TransactionId,
-        at: Option<Moment>,
+        merged_into: Option<Identity>,
     ) -> Result<(), Fault> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
-        let at = at.max(self.set.tombstone(key)?.and_then(|earlier| earlier.at));
-        if at.is_some() || delivery.is_some() || !domain.referrers.is_empty() {
-            self.set.put_tombstone(key, Some(Tombstone { transaction, at, delivery }))?;
-            self.wake_referrers(domain, Space::Pending, key.hashed());
+        let (earlier_at, earlier_heir) =
+            self.set.tombstone(key)?.map(|earlier| (earlier.at, earlier.merged_into)).unwrap_or_default();
+        let (at, merged_into) = (arrival.entity.at.max(earlier_at), merged_into.or(earlier_heir));
+        if at.is_some() || delivery.is_some() || merged_into.is_some() || !arrival.domain.referrers.is_empty()
+        {
+            match merged_into {
+                Some(_) => self.wake_awaiting(arrival.domain, key.hashed()),
+                None => self.wake_referrers(arrival.domain, Space::Pending, key.hashed()),
+            }
+            let transaction = Some(arrival.transaction);
+            self.set.put_tombstone(key, Some(Tombstone { transaction, at, delivery, merged_into }))?;
         }
         Ok(())
+    }
+
+    /// Takes up a delete that was ignored, now that an acknowledgement has shown what it was for.
+    pub(crate) fn delete_after_all(
+        &mut self,
+        key: &EntityKey,
+        identity: &Identity,
+        deleted: &Tombstone,
+    ) -> Result<(), Fault> {
+        let domain = self.domain(key.domain)?;
+        let (Some(source), Some(transaction), None) =
+            (domain.source(key.source), deleted.transaction, self.open_entry(key)?)
+        else {
+            return Ok(());
+        };
+        let members = [
+            ("id", Some(identity.id.clone())),
+            ("_op", Some("delete".into())),
+            ("_at", deleted.at.map(|at| at.to_string().into())),
+            ("_merged_into", deleted.merged_into.as_ref().map(|heir| heir.id.clone())),
+        ];
+        let members = members.into_iter().filter_map(|(name, text)| Some((name.into(), Raw::Text(text?))));
+        let entity = Entity::read(domain, source, RawEntity(members.collect()));
+        let verdict = self.incorporate(&Arrival::new(domain, source, Cow::Owned(entity), transaction))?;
+        self.log(domain, transaction, Happening::Decided(verdict));
+        Ok(())
+    }
+
+    /// The same, for a delete that was the last thing read against this link.
+    pub(crate) fn repeat_last_delete(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        link: &Link,
+    ) -> Result<(), Fault> {
+        let key = EntityKey { domain: domain.id, source: source.id, key: link.identity.key.clone() };
+        let deleted =
+            Tombstone { transaction: link.last, at: link.clock.deleted, delivery: None, merged_into: None };
+        self.delete_after_all(&key, &link.identity, &deleted)
     }
 }
 
 impl Record {
-    fn drop_link(&mut self, place: usize) {
+    /// Lets go of the copies that nothing more can be sent to: on a live record, deleted ones that cannot be
+    /// restored, so that a create takes their place; on a purged one, all that are due no delete.
+    pub(crate) fn shed_deleted_copies(&mut self, domain: &Domain) {
+        let (life, version) = (self.life, self.version);
+        self.replicas.retain_mut(|replica| {
+            let channel = || domain.source(replica.source).and_then(|source| source.channel.as_ref());
+            let is_needed = match life {
+                Life::Live => !replica.took_delete || channel().is_none_or(|channel| channel.restores),
+                Life::EndDated | Life::Merged(_) => true,
+                Life::Purged => {
+                    let is_due = matches!(replica.presence, Presence::Linked(_) | Presence::Mirrored)
+                        && !replica.took_delete
+                        && channel().is_some_and(|channel| channel.deletes)
+                        && replica.outbox.instruction != Some(Instruction::Drop(version));
+                    replica.erase_values();
+                    is_due
+                }
+            };
+            is_needed || replica.outbox.flight.is_some()
+        });
+    }
+
+    pub(crate) fn drop_link(&mut self, place: usize) {
         let dropped = self.replicas.remove(place);
         let source = dropped.source;
         if self.links_of(source).next().is_none() {

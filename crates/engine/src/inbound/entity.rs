@@ -1,10 +1,16 @@
 //! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
 
 use crosstie_model::{
-    Domain, Field, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
+    Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
 };
 
-use crate::{Cause, Clock, Digest, Identity, Problem};
+use crate::{
+    Cause, Clock, Digest, Identity, Problem,
+    quality::{Cleaning, Scope, clean},
+};
+
+/// The `_op` of what is left of an entity that was purged before its batch was processed.
+const PURGED: &str = "purged";
 
 #[derive(Clone, Debug)]
 pub struct Entity {
@@ -15,8 +21,11 @@ pub struct Entity {
     pub(crate) record: Option<Text>,
     /// The source's own time of change.
     pub(crate) at: Option<Moment>,
-    /// The fields that are valid.
+    /// For a delete, the entity that its source merged it into.
+    pub(crate) merged_into: Option<Identity>,
+    /// The fields that are valid, as the quality rules leave them.
     pub(crate) fields: Fields<Given>,
+    pub(crate) cleanings: Vec<Cleaning>,
     /// In the order of the entity, but that a problem with the ID comes first.
     pub(crate) problems: Vec<Problem>,
     pub(crate) digest: Digest,
@@ -28,6 +37,8 @@ pub(crate) enum Intent {
     /// An upsert that skips the match rules.
     Create,
     Delete,
+    /// It only keeps its place in its batch.
+    Purged,
 }
 
 impl Entity {
@@ -39,7 +50,9 @@ impl Entity {
             intent: Intent::Upsert,
             record: None,
             at: None,
+            merged_into: None,
             fields: Fields::default(),
+            cleanings: Vec::new(),
             problems: Vec::new(),
         };
         match identify(source, &raw) {
@@ -49,15 +62,36 @@ impl Entity {
         let (directives, fields): (Vec<_>, Vec<_>) =
             raw.0.iter().filter(|(name, _)| name.as_str() != "id").partition(|(name, _)| is_directive(name));
         for (name, value) in directives.into_iter().filter(|(_, value)| !value.is_blank()) {
-            if let Err(remedy) = entity.read_directive(name, value) {
+            if let Err(remedy) = entity.read_directive(source, name, value) {
                 let message = format!("`{name}` is {}. {remedy}", shown(value));
                 entity.problems.push(Problem::in_field(Cause::InvalidValue, name, message));
             }
         }
+        if let Some(heir) = &entity.merged_into
+            && (entity.intent != Intent::Delete
+                || entity.identity.as_ref().is_some_and(|own| own.key == heir.key))
+        {
+            let message = "`_merged_into` goes with `_op: delete`, and names the other entity. Correct it.";
+            entity.problems.push(Problem::in_field(Cause::InvalidValue, "_merged_into", message.into()));
+        }
         if entity.intent != Intent::Delete {
             entity.read_fields(domain, source, &fields);
+            let (cleanings, problem) = clean(domain, &mut entity.fields, Scope::All);
+            entity.cleanings = cleanings;
+            entity.problems.extend(problem);
         }
         Self { raw, ..entity }
+    }
+
+    /// What stands in a stored batch for an entity whose record is purged. A delete is still one.
+    pub fn purged(domain: &Domain, source: &Source, raw: &RawEntity) -> RawEntity {
+        let is_delete = Self::read(domain, source, raw.clone()).intent == Intent::Delete;
+        let op = ("_op".into(), Raw::Text(if is_delete { "delete" } else { PURGED }.into()));
+        RawEntity(raw.get("id").map(|id| ("id".into(), id.clone())).into_iter().chain([op]).collect())
+    }
+
+    pub(crate) fn cleaning(&self, field: FieldId) -> Option<&Cleaning> {
+        self.cleanings.iter().find(|cleaning| cleaning.field == field)
     }
 
     pub fn raw(&self) -> &RawEntity {
@@ -68,7 +102,7 @@ impl Entity {
         self.raw
     }
 
-    fn read_directive(&mut self, name: &str, value: &Raw) -> Result<(), &'static str> {
+    fn read_directive(&mut self, source: &Source, name: &str, value: &Raw) -> Result<(), &'static str> {
         let text = value.as_id().unwrap_or_default();
         match name {
             "_op" => {
@@ -76,6 +110,7 @@ impl Entity {
                     "upsert" => Intent::Upsert,
                     "create" => Intent::Create,
                     "delete" => Intent::Delete,
+                    PURGED => Intent::Purged,
                     _ => return Err("Send upsert, create or delete."),
                 }
             }
@@ -86,7 +121,11 @@ impl Entity {
             "_record" => {
                 self.record = Some(value.as_id().ok_or("Send a record ID that the hub gave out.")?.into())
             }
-            _ => return Err("This version cannot merge records for a source. Send a plain delete, or none."),
+            _ => {
+                let key = value.as_id().and_then(|id| source.key_of(id).ok());
+                let key = key.ok_or("Send the source's ID of the entity that it was merged into.")?;
+                self.merged_into = Some(Identity { id: text.into(), key });
+            }
         }
         Ok(())
     }
@@ -125,7 +164,10 @@ impl Entity {
     }
 
     pub(crate) fn has_problem_in(&self, name: &str) -> bool {
-        self.problems.iter().any(|problem| problem.field.as_deref() == Some(name))
+        // A value that fails a quality rule is still one that its field can hold.
+        self.problems
+            .iter()
+            .any(|problem| problem.field.as_deref() == Some(name) && problem.cause != Cause::QualityRule)
     }
 
     /// What the entity tells of its source's clock.
@@ -163,7 +205,7 @@ fn identify(source: &Source, raw: &RawEntity) -> Result<Identity, Problem> {
     Ok(Identity { id: id.into(), key })
 }
 
-fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
+pub(crate) fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
     let remedy = match nearest(name, domain.fields.iter().map(|field| field.name.as_str())) {
         Some(known) => format!("Did you mean `{known}`?"),
         None => "Add it to the model, or list it under the source's `ignore`.".into(),
@@ -177,7 +219,7 @@ fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
     Problem::in_field(Cause::UnknownField, name, message)
 }
 
-fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
+pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
     let (cause, message) = match invalid {
         Invalid::UnknownMember(message) => (Cause::UnknownField, message),
         Invalid::Value(message) => (Cause::InvalidValue, message),

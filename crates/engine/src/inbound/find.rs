@@ -6,7 +6,7 @@ use crosstie_model::{Domain, Fields, MatchRule, RecordId, SourceId, Value};
 
 use super::{Arrival, Entity, Intent, shown_text};
 use crate::{
-    Cause, Engine, EntityKey, Fault, IndexKey, LinkOrigin, Problem, Record, Space,
+    Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     index::sorted_set,
     matching::{Comparison, Search, Truth, Values, entity_keys, reference_paths},
     references::{Target, is_pending, only_live, references_in},
@@ -31,23 +31,40 @@ impl<'a> Engine<'a> {
         if let Some((record, place)) = self.linked(key)? {
             return Ok(Ok(Found::Linked(record, place)));
         }
+        match arrival.ruling.placement {
+            Placement::NewRecord => return Ok(Ok(Found::Nothing)),
+            Placement::On(id) if let Some(record) = self.unpurged(id)? => {
+                return Ok(Ok(Found::Matched(record, LinkOrigin::Chosen)));
+            }
+            Placement::On(_) | Placement::ByRules => {}
+        }
         if let Some(named) = &arrival.entity.record {
             let id = named.parse().ok().filter(|id: &RecordId| id.domain() == arrival.domain.id);
-            return Ok(match id.map(|id| self.set.survivor(id)).transpose()?.flatten() {
-                Some(record) => choose(arrival, vec![record], LinkOrigin::Named),
-                None => {
+            let given_out = 1..=self.set.ledger(key.domain).serials.records;
+            match id.map(|id| self.set.survivor(id)).transpose()?.flatten() {
+                Some(record) if record.is_apart_from(key.source, &key.key) => {}
+                Some(record) if record.life != Life::Purged => {
+                    return Ok(choose(arrival, vec![record], LinkOrigin::Named));
+                }
+                // Sources still hold the IDs of a domain that has been cleared.
+                None if id.is_some_and(|id| given_out.contains(&id.serial())) => {}
+                _ => {
                     let (named, domain) = (shown_text(named), &arrival.domain.name);
                     let message = format!(
                         "`_record` is {named}, which is no record of {domain}. Correct it, or leave it out."
                     );
-                    Err(Problem::in_field(Cause::InvalidValue, "_record", message))
+                    return Ok(Err(Problem::in_field(Cause::InvalidValue, "_record", message)));
                 }
-            });
+            }
         }
         if arrival.entity.intent == Intent::Create || arrival.domain.rules.is_empty() {
             return Ok(Ok(Found::Nothing));
         }
         self.find_by_rules(arrival, key)
+    }
+
+    pub(crate) fn unpurged(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
+        Ok(self.set.survivor(id)?.filter(|record| record.life != Life::Purged))
     }
 
     fn find_by_rules(
@@ -71,7 +88,8 @@ impl<'a> Engine<'a> {
             let comparison =
                 Comparison { model: self.model, entity: &values, arrives_together: &arrives_together };
             let (mut sure, mut unsure) = (Vec::new(), Vec::new());
-            for record in candidates {
+            for record in candidates.into_iter().filter(|record| !record.is_apart_from(key.source, &key.key))
+            {
                 match test_record(&comparison, rule, key.source, &record) {
                     Truth::Yes => sure.push(record),
                     Truth::No => {}
@@ -207,8 +225,8 @@ fn choose(arrival: &Arrival, mut records: Vec<Arc<Record>>, origin: LinkOrigin) 
         taken.filter_map(|record| Some((record, record.links_of(source.id).next()?))).next()
     {
         let message = format!(
-            "{how} this is record {}, which is already {} in {}. Remove one of the two there, \
-             or allow `multiple_links` for that source.",
+            "{how} this is record {}, which is already {} in {}. Merge or remove one of the two there, \
+             or link this one too, or create a record for it.",
             record.id,
             shown_text(&link.identity.id),
             source.name,
@@ -216,8 +234,7 @@ fn choose(arrival: &Arrival, mut records: Vec<Arc<Record>>, origin: LinkOrigin) 
         return Err(Problem::new(Cause::PossibleDuplicate, message).naming(ids()));
     }
     if records.len() > 1 {
-        let message =
-            format!("{how} this may be {}. Resubmit it with `_record` set to the right one.", listed(&ids()));
+        let message = format!("{how} this may be {}. Link it to the right one.", listed(&ids()));
         return Err(Problem::new(Cause::MultipleMatches, message).naming(ids()));
     }
     Ok(records.pop().map_or(Found::Nothing, |record| Found::Matched(record, origin)))

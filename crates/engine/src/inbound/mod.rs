@@ -1,11 +1,14 @@
 //! From an entity to a record: order, quarantine, matching, news and deletes.
 
+mod approval;
 mod delete;
 mod entity;
 mod find;
+mod merged;
 mod news;
 mod quarantine;
 mod resubmit;
+mod rulings;
 mod together;
 mod upsert;
 
@@ -14,11 +17,12 @@ use std::{borrow::Cow, sync::Arc};
 use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::Intent;
-pub(crate) use entity::{as_held, shown_text};
+pub(crate) use entity::{as_held, invalid_field, shown_text, unknown_field};
+pub(crate) use upsert::lacks_required;
 
 use crate::{
-    Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, LinkRow, Outcome, Record, Resolution,
-    Space, Verdict, references::targets_in,
+    Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, Life, LinkRow, Outcome, Record, Resolution,
+    Ruling, Space, Verdict, references::targets_in,
 };
 
 /// An entity on its way in.
@@ -30,6 +34,7 @@ pub(crate) struct Arrival<'m, 'e> {
     /// The times of its fields, some of which may come from an entry that it was laid over.
     clock: Clock,
     corrections: Vec<Correction>,
+    ruling: Ruling,
 }
 
 impl<'m, 'e> Arrival<'m, 'e> {
@@ -39,7 +44,8 @@ impl<'m, 'e> Arrival<'m, 'e> {
         entity: Cow<'e, Entity>,
         transaction: TransactionId,
     ) -> Self {
-        Self { domain, source, clock: entity.clock(domain), entity, transaction, corrections: Vec::new() }
+        let (corrections, ruling) = Default::default();
+        Self { domain, source, clock: entity.clock(domain), entity, transaction, corrections, ruling }
     }
 
     fn key(&self) -> Option<EntityKey> {
@@ -79,7 +85,9 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)?;
         let mut verdicts = Vec::with_capacity(arrivals.len());
         for arrival in arrivals {
-            verdicts.push(self.admit(arrival)?);
+            let verdict = self.admit(arrival)?;
+            *self.set.ledger(domain.id).outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
+            verdicts.push(verdict);
             if domain.in_cycle {
                 self.release_entries(domain.id)?;
             }
@@ -131,6 +139,9 @@ impl<'a> Engine<'a> {
         if let Some(link) = link.filter(|&link| arrival.is_repeat_of(link)) {
             return Ok(arrival.verdict(Outcome::Unchanged, Some(link.record)));
         }
+        if self.is_purged(&arrival, link)? {
+            return Ok(arrival.verdict(Outcome::Ignored, None));
+        }
         let waiting = self.open_entry(&key)?;
         if arrival.entity.at.is_some() {
             let clock = self.latest_times(&key, waiting.as_deref())?;
@@ -146,6 +157,17 @@ impl<'a> Engine<'a> {
             self.close_entry(&entry, Resolution::Superseded)?;
         }
         self.incorporate(&arrival)
+    }
+
+    /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.
+    fn is_purged(&mut self, arrival: &Arrival, link: Option<LinkRow>) -> Result<bool, Fault> {
+        Ok(match (arrival.entity.intent, link) {
+            (Intent::Purged, _) => true,
+            (Intent::Upsert | Intent::Create, Some(link)) if !link.live => {
+                self.set.record(link.record)?.life == Life::Purged
+            }
+            _ => false,
+        })
     }
 
     fn latest_times(&mut self, key: &EntityKey, waiting: Option<&Entry>) -> Result<Clock, Fault> {
@@ -175,9 +197,10 @@ impl<'a> Engine<'a> {
         if let (Intent::Delete, Some(key), []) =
             (arrival.entity.intent, arrival.key(), &arrival.entity.problems[..])
         {
-            let (outcome, record) =
-                self.delete(arrival.domain, arrival.source, &key, arrival.transaction, arrival.entity.at)?;
-            return Ok(arrival.verdict(outcome, record));
+            return match self.take_delete(arrival, &key)? {
+                Ok(verdict) => Ok(verdict),
+                Err(problem) => self.quarantine(arrival, problem),
+            };
         }
         match self.decide(arrival)? {
             Ok(draft) => self.carry_out(arrival, draft),

@@ -6,7 +6,8 @@ use crosstie_model::{Field, Given, Reference, SourceId, Value};
 use super::Arrival;
 use crate::{
     Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
-    references::{Target, references_in, same_value, targets_in},
+    quality::Cleaning,
+    references::{Target, live_or_not, references_in, same_value, targets_in},
 };
 
 /// One field of an entity, held against its link's view.
@@ -56,6 +57,15 @@ impl<'a> Engine<'a> {
         for field in &arrival.domain.fields {
             let Some(given) = arrival.entity.fields.get(field.id) else { continue };
             let held = replica.view.get(field.id);
+            let Some(given) = arrival.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
+            else {
+                readings.push(Reading {
+                    field,
+                    theirs: held.cloned().unwrap_or_default(),
+                    meaning: Meaning::Known,
+                });
+                continue;
+            };
             let theirs = given.over(held.unwrap_or(&Value::Empty));
             // An entity exists only after its create, so once it has spoken of a field, that create is behind it.
             let in_flight = (replica.outbox.flight.as_ref())
@@ -75,6 +85,24 @@ impl<'a> Engine<'a> {
                 Meaning::News(given.over(record.value(field.id)))
             };
             readings.push(Reading { field, theirs, meaning });
+        }
+        let is_news = |field| readings.iter().any(|one| one.field.id == field && one.news().is_some());
+        let prompted = |set: &Cleaning| is_news(set.field) || set.inputs.iter().copied().any(is_news);
+        let prompted: Vec<_> =
+            arrival.entity.cleanings.iter().map(|set| (set.field, prompted(set))).collect();
+        for (id, is_prompted) in prompted {
+            let reading = readings.iter_mut().find(|reading| reading.field.id == id);
+            let Some((reading, cleaned)) = reading.zip(arrival.entity.fields.get(id)) else { continue };
+            let (value, held) = (cleaned.over(&Value::Empty), replica.view.get(id));
+            // What a rule makes of old news is no news, but it may fill a gap, as a default does.
+            reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
+                false => continue,
+                true if value.is_empty() && held.is_none() => Meaning::NeverHeld,
+                true if reading.field.has_references() => {
+                    self.read_references(reading.field, cleaned, key, record, held)?
+                }
+                true => Meaning::News(value),
+            };
         }
         Ok(readings)
     }
@@ -121,7 +149,7 @@ impl<'a> Engine<'a> {
         if !field.has_references() {
             return Ok(theirs == golden);
         }
-        let theirs = self.resolve(field, source, theirs, &|_, located| located.map(|(record, _)| record))?;
+        let theirs = self.resolve(field, source, theirs, &live_or_not)?;
         Ok(theirs == *golden || theirs == self.repoint(field, golden)?)
     }
 }

@@ -7,7 +7,7 @@ use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId, Source, Value
 use super::{Arrival, Entity, Intent, as_held, news::Blanks};
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica, Resolution,
-    Resolved, Side, Slot, Space, Verdict, Waiting,
+    Resolved, Ruling, Side, Slot, Space, Verdict, Waiting,
     matching::{Search, entry_keys},
     references::only_live,
     references::{Target, is_pending, references_in},
@@ -46,6 +46,7 @@ impl<'a> Engine<'a> {
             match_keys: Vec::new(),
             resolved: None,
             corrections: Vec::new(),
+            ruling: Ruling::default(),
         }
     }
 
@@ -59,6 +60,7 @@ impl<'a> Engine<'a> {
             identity: arrival.entity.identity.clone(),
             clock: arrival.clock.clone(),
             corrections: arrival.corrections.clone(),
+            ruling: arrival.ruling,
             ..self.new_entry(arrival.domain, arrival.source, arrival.entity.raw.clone(), problem)
         };
         let (id, cause) = (entry.id, entry.problem.cause);
@@ -242,6 +244,8 @@ impl<'a> Engine<'a> {
         let still_corrected =
             entry.corrections.iter().filter(|edit| arrival.entity.raw.get(&edit.field).is_none());
         arrival.corrections = still_corrected.cloned().collect();
+        // It is still the same thing, but nobody has approved these values.
+        arrival.ruling.placement = entry.ruling.placement;
         arrival.clock.absorb(&entry.clock);
         arrival.entity = Cow::Owned(Entity::read(domain, source, raw));
         Ok(())

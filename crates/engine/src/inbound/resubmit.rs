@@ -5,13 +5,12 @@ use std::borrow::Cow;
 use crosstie_model::{EntryId, RawEntity};
 
 use super::{Arrival, Entity};
-use crate::{Cause, Correction, Engine, Entry, Fault, Happening, Resolution, Verdict};
+use crate::{Cause, Correction, Engine, Entry, Fault, Happening, Resolution, Verdict, index::sorted_set};
 
 impl<'a> Engine<'a> {
     /// Resubmits an open entry with these edits laid over it. Null removes a field that the model lacks.
-    pub fn resubmit(&mut self, id: EntryId, edits: &RawEntity) -> Result<Verdict, Fault> {
-        let entry = self.set.entry(id)?;
-        let Some(mut arrival) = self.arrival_of(&entry)? else { return self.retry_link(&entry, edits) };
+    pub(super) fn resubmit(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
+        let Some(mut arrival) = self.arrival_of(entry)? else { return self.retry_link(entry, edits) };
         let mut raw = arrival.entity.raw.clone();
         for (name, value) in &edits.0 {
             let is_field = arrival.domain.field_named(name).is_some();
@@ -22,13 +21,7 @@ impl<'a> Engine<'a> {
             raw.0.retain(|(known, value)| known != name || is_field || !value.is_blank());
         }
         arrival.reread(raw);
-        self.take_up(&entry, arrival)
-    }
-
-    /// Closes an open entry without incorporating its entity.
-    pub fn discard(&mut self, id: EntryId) -> Result<(), Fault> {
-        let entry = self.set.entry(id)?;
-        self.close_entry(&entry, Resolution::Deleted)
+        self.take_up(entry, arrival)
     }
 
     /// The entry's entity, ready to be tried again. A link conflict has none.
@@ -40,12 +33,13 @@ impl<'a> Engine<'a> {
         let (domain, source) = self.sender_of(entry)?;
         let entity = Cow::Owned(Entity::read(domain, source, self.still_waiting(entry)?));
         let (clock, corrections) = (entry.clock.clone(), entry.corrections.clone());
-        Ok(Some(Arrival { domain, source, entity, transaction, clock, corrections }))
+        Ok(Some(Arrival { domain, source, entity, transaction, clock, corrections, ruling: entry.ruling }))
     }
 
     pub(super) fn take_up(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
         let (domain, transaction) = (arrival.domain, arrival.transaction);
-        self.close_entry(entry, Resolution::Resubmitted)?;
+        let is_approval = arrival.ruling.is_approved && !entry.ruling.is_approved;
+        self.close_entry(entry, if is_approval { Resolution::Approved } else { Resolution::Resubmitted })?;
         // An entity that has only now been given an ID has yet to meet the others of that ID.
         let verdict =
             if entry.identity.is_some() { self.incorporate(&arrival)? } else { self.admit(arrival)? };
@@ -66,7 +60,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    fn fetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+    pub fn fetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
         self.set.fetch_entries(ids.iter().copied())?;
         let mut arrivals = Vec::new();
         for &id in ids {
@@ -86,6 +80,16 @@ impl<'a> Engine<'a> {
         let has_link = arrival.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();
         let gained_link = has_link && entry.linked.is_none();
         let mut refreshed = entry.clone();
+        for candidate in &mut refreshed.problem.candidates {
+            *candidate = self.set.survivor(*candidate)?.map_or(*candidate, |record| record.id);
+        }
+        refreshed.problem.candidates = sorted_set(refreshed.problem.candidates);
+        if let (Cause::RecordEndDated, &[id]) = (cause, &refreshed.problem.candidates[..])
+            && self.set.record(id)?.is_live()
+        {
+            refreshed.problem.message =
+                format!("Record {id} has been restored since. Resubmit this entity.").into();
+        }
         if cause.ends_by_itself() || gained_link && cause.ends_with_a_link() {
             match self.decide(&arrival)? {
                 Err(problem) if (problem.cause, &problem.field) == (cause, &entry.problem.field) => {

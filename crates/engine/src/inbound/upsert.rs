@@ -1,7 +1,7 @@
 //! Decides what an upsert does to its record. Nothing is written until the decision stands, so a
 //! quarantined entity leaves no trace, and a decision can be tried out.
 
-use crosstie_model::{Field, RawEntity, RecordId, Reference, SourceId, Text, Value};
+use crosstie_model::{Domain, Field, RawEntity, RecordId, Reference, SourceId, Text, Value};
 
 use super::{
     Arrival, as_held,
@@ -60,10 +60,13 @@ impl<'a> Engine<'a> {
             draft.outcome = Outcome::Rejected;
         }
         draft.remember(arrival, &readings);
-        Ok(match lacks_required(arrival, &draft.record).or_else(|| self.unknown_reference(&readings)) {
-            Some(problem) => Err(problem),
-            None => Ok(draft),
-        })
+        let lacks_approval = || match self.set.known_record(draft.record.id) {
+            _ if draft.outcome == Outcome::Created => arrival.lacks_approval_to_create(&draft.record),
+            before => arrival.lacks_approval_to_update(&*before.filter(|_| changed)?, &draft.record),
+        };
+        let problem =
+            lacks_required(arrival.domain, &draft.record).or_else(|| self.unknown_reference(&readings));
+        Ok(problem.or_else(lacks_approval).map_or(Ok(draft), Err))
     }
 
     fn start_draft(&mut self, arrival: &Arrival, identity: &Identity, found: Found) -> (Draft, Blanks) {
@@ -81,6 +84,7 @@ impl<'a> Engine<'a> {
                 (record, LinkOrigin::Created, Outcome::Created)
             }
         };
+        record.apart.retain(|(of, key)| *of != source || *key != identity.key);
         let (place, blanks) = record.link_to(source, Link::new(identity.clone(), origin, self.now));
         (Draft::new(record, place, outcome), blanks)
     }
@@ -96,8 +100,12 @@ impl<'a> Engine<'a> {
         };
         // A blank is no opinion, unless it clears what the source held or says that the entity refers to nothing.
         let is_opinion = field.ranking.is_some() && !has_pending(field, value);
-        let slot =
-            |agreement| Slot { value: value.clone(), source, transaction: arrival.transaction, agreement };
+        let slot = |agreement| Slot {
+            value: value.clone(),
+            source,
+            transaction: Some(arrival.transaction),
+            agreement,
+        };
         if value == current {
             if is_opinion && (reading.news().is_some() || field.has_references()) {
                 let mut agreed = draft.record.slots.remove(field.id).unwrap_or_else(|| slot(Vec::new()));
@@ -275,7 +283,7 @@ impl Draft {
         }
         let message = format!(
             "This entity's record, {}, has been end-dated, and an update does not bring it back. \
-             Delete the entity in {}, or send it under a new ID.",
+             Restore the record, or delete the entity in {}.",
             self.record.id, arrival.source.name
         );
         Err(Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]))
@@ -346,6 +354,8 @@ impl Draft {
     /// Enters what the source holds in its view.
     fn remember(&mut self, arrival: &Arrival, readings: &[Reading]) {
         let replica = &mut self.record.replicas[self.place];
+        // With no channel it will never take a restore, and this entity shows that it needs none.
+        replica.took_delete &= arrival.source.channel.is_some();
         let mut corrected = Vec::new();
         for correction in &arrival.corrections {
             if let Some(field) = arrival.domain.field_named(&correction.field) {
@@ -379,9 +389,8 @@ impl Draft {
     }
 }
 
-fn lacks_required(arrival: &Arrival, record: &Record) -> Option<Problem> {
-    let field =
-        arrival.domain.fields.iter().find(|field| field.required && record.value(field.id).is_empty())?;
+pub(crate) fn lacks_required(domain: &Domain, record: &Record) -> Option<Problem> {
+    let field = domain.fields.iter().find(|field| field.required && record.value(field.id).is_empty())?;
     let message = format!(
         "`{}` is required, and the record would be left without it. Send a value for it.",
         field.name

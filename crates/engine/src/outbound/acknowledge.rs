@@ -25,7 +25,7 @@ pub enum Receipt {
 
 #[derive(Clone, Debug, Default)]
 pub struct Written {
-    /// For a create, the ID that the destination gave it.
+    /// For a create or a restore, the ID that the destination gave it.
     pub identity: Option<Identity>,
     /// The time of the write, by the destination's clock.
     pub at: Option<Moment>,
@@ -58,7 +58,11 @@ impl Engine<'_> {
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
             let Some((mut record, place)) = self.sender(request)? else { continue };
             let Some(flight) = record.replicas[place].outbox.flight.take() else { continue };
-            match receipt {
+            // Its destination may never have seen an erased create, and no echo could be matched to it.
+            let is_void = request.is_erased
+                && request.entity_id.is_none()
+                && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
+            match if is_void { &Receipt::Unsent } else { receipt } {
                 Receipt::Failed(_) | Receipt::Unsent => {
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(&mut record, place, &flight);
@@ -115,19 +119,23 @@ impl Engine<'_> {
         self.set.fetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
     }
 
-    /// The replica that a request went out from. A merge may have moved it, and a delete may have removed it.
+    /// The replica that a request went out from. Merges and splits may have moved it, and a delete removed it.
     fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
-        let mut record = self.set.record(request.record)?;
-        loop {
-            let sent = |replica: &Replica| {
-                replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
-            };
-            match (record.replicas.iter().position(sent), record.life) {
-                (Some(place), _) => return Ok(Some((Record::clone(&record), place))),
-                (None, Life::Merged(into)) => record = self.set.record(into)?,
-                (None, _) => return Ok(None),
+        let sent = |replica: &Replica| {
+            replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
+        };
+        let (mut to_search, mut searched) = (vec![request.record], Vec::new());
+        while let Some(id) = to_search.pop() {
+            let record = self.set.record(id)?;
+            if let Some(place) = record.replicas.iter().position(sent) {
+                return Ok(Some((Record::clone(&record), place)));
             }
+            searched.push(id);
+            let survivor = if let Life::Merged(into) = record.life { Some(into) } else { None };
+            let related = record.past.iter().map(|stay| stay.record).chain(survivor);
+            to_search.extend(related.filter(|id| !searched.contains(id)));
         }
+        Ok(None)
     }
 
     fn land(
@@ -147,6 +155,7 @@ impl Engine<'_> {
                 record.replicas[place].presence = Presence::Mirrored;
                 self.write_view(landing, &mut record, place);
             }
+            Op::Restore => return self.land_restore(landing, record, place, identity),
             Op::Update => {
                 self.list_overwritten_edits(
                     landing.domain,

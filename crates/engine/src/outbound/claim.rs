@@ -4,8 +4,8 @@ use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, SourceId}
 
 use super::acknowledge::Landing;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Identity, Link, LinkOrigin, Outbox, Outcome, Presence, Problem,
-    Record, Resolution, Verdict, inbound::shown_text,
+    Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome,
+    Presence, Problem, Record, Resolution, Verdict, inbound::shown_text,
 };
 
 impl Record {
@@ -57,15 +57,43 @@ impl Engine<'_> {
         record.replicas[place].presence = Presence::Linked(Box::new(link));
         self.write_view(&landing, &mut record, place);
         self.save_landed(&landing, record)?;
-        if let Some(deleted) = tombstone.filter(|tombstone| tombstone.delivery == Some(landing.delivery))
-            && self.open_entry(&key)?.is_none()
-        {
-            let (outcome, record) =
-                self.delete(landing.domain, landing.source, &key, deleted.transaction, deleted.at)?;
-            let verdict = Verdict::new(outcome, Some(identity.id.clone()), record);
-            self.log(landing.domain, deleted.transaction, crate::Happening::Decided(verdict));
+        match tombstone.filter(|tombstone| tombstone.delivery == Some(landing.delivery)) {
+            Some(deleted) => self.delete_after_all(&key, identity, &deleted),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// A destination that could not bring the old ID back has in effect taken a create.
+    pub(super) fn land_restore(
+        &mut self,
+        landing: &Landing,
+        mut record: Record,
+        place: usize,
+        identity: Option<&Identity>,
+    ) -> Result<(), Fault> {
+        let replica = &mut record.replicas[place];
+        replica.took_delete = false;
+        if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
+            (replica.presence, replica.view) = (Presence::Absent, Fields::default());
+            let flight = Flight { op: Op::Create, ..landing.flight.clone() };
+            let create = Landing { flight, stored: landing.stored.clone(), ..*landing };
+            return self.land_create(&create, record, place, identity);
+        }
+        self.list_overwritten_edits(
+            landing.domain,
+            &record,
+            &record.replicas[place],
+            &landing.flight.values,
+        )?;
+        self.write_view(landing, &mut record, place);
+        let mut deleted_again = None;
+        if let (Some(link), Some(_)) = (record.replicas[place].link_mut(), landing.at) {
+            // The echo of the delete that this undoes may still be on its way, and is older than this.
+            link.clock.upserted = link.clock.upserted.max(landing.at);
+            deleted_again = (link.clock.deleted > link.clock.upserted).then(|| link.clone());
+        }
+        self.save_landed(landing, record)?;
+        deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(landing.domain, landing.source, &link))
     }
 
     /// Says what became of a create that was acknowledged in doubt: it made this entity, or none.
@@ -116,6 +144,7 @@ impl Engine<'_> {
             // An echo that has since been deleted is still that create's echo.
             Some(twin)
                 if twin.links().count() == 1
+                    && !record.is_apart_from(source.id, &identity.key)
                     && (twin.is_live() || delivery.is_some() && twin.possible_echo == delivery) =>
             {
                 self.absorb_echo(domain, source, record, place, &twin)?;
@@ -141,7 +170,7 @@ impl Engine<'_> {
     ) -> Result<Verdict, Fault> {
         let message = format!(
             "{} says that it created record {} as {}, but that entity is linked to record {other}. \
-             Correct this in {0}, then resubmit with the right `id`, or delete this entry.",
+             Merge the two and resubmit, resubmit with the right `id`, or delete this entry.",
             source.name,
             record.id,
             shown_text(&identity.id),

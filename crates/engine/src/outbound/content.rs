@@ -45,10 +45,14 @@ impl<'d> Destination<'d> {
     /// The fields that the channel carries, less those in which a write would now do harm or no good.
     fn fields(self) -> impl Iterator<Item = &'d Field> {
         let waiting = self.replica.link().and_then(|link| link.waiting.as_ref());
+        let is_left_alone = move |field| {
+            waiting.is_some_and(|waiting| waiting.news.contains(field))
+                || self.replica.dispute(field).is_some()
+        };
+        // A deleted entity has no value to leave alone.
         self.domain.fields.iter().filter(move |field| {
             !self.channel.exclude.contains(&field.id)
-                && waiting.is_none_or(|waiting| !waiting.news.contains(field.id))
-                && self.replica.dispute(field.id).is_none()
+                && (self.replica.took_delete || !is_left_alone(field.id))
         })
     }
 
@@ -85,10 +89,10 @@ impl Engine<'_> {
         Ok(comparison)
     }
 
-    /// The fields of a create or update, an empty one as empty.
+    /// The fields of a request, an empty one as empty.
     pub(super) fn compose(&mut self, to: Destination, op: Op) -> Result<Fields, Fault> {
         let resend = to.replica.outbox.instruction == Some(Instruction::Resend);
-        let whole = op == Op::Create || to.channel.format == ChannelFormat::Full;
+        let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
         let mut fields = Vec::new();
         for field in to.fields().filter(|_| op != Op::Delete) {
             let Translation { value, differs, .. } = self.translate(to, field, op)?;
@@ -133,7 +137,7 @@ impl Engine<'_> {
                 blockers: Vec::new(),
             });
         }
-        if self.evidently_holds(field, source, held, golden) {
+        if op != Op::Restore && self.evidently_holds(field, source, held, golden) {
             return Ok(Translation { value: Some(held.clone()), differs: false, blockers: Vec::new() });
         }
         let held_ids = held_ids(self, field, source, held);
@@ -147,7 +151,7 @@ impl Engine<'_> {
                 }
                 Name::EndDated(names) => {
                     ended.get_or_insert_default().extend(names);
-                    kind.required && op == Op::Create
+                    kind.required && op.makes_entity()
                 }
             };
             if blocks && !to.is_waived(field.id) {
@@ -208,13 +212,14 @@ impl Engine<'_> {
         let Some(target) = self.set.survivor(id)? else { return Ok(Name::Unknown) };
         Ok(match naming {
             Naming::LinksOf(_, namer) => {
-                let names = || target.links_of(namer.id).map(|link| naming.target(&link.identity.id));
-                let oldest = || {
-                    target
-                        .links_of(namer.id)
-                        .min_by_key(|link| link.since)
-                        .map(|link| link.identity.id.clone())
+                // A restored record has no ID at a destination until that has taken the restore.
+                let is_there = |replica: &&Replica| {
+                    replica.source == namer.id
+                        && !(target.is_live() && namer.id == destination && replica.may_lack_copy())
                 };
+                let links = || target.replicas.iter().filter(is_there).filter_map(Replica::link);
+                let names = || links().map(|link| naming.target(&link.identity.id));
+                let oldest = || links().min_by_key(|link| link.since).map(|link| link.identity.id.clone());
                 if target.is_live() {
                     names().find_map(|name| held_as(&name)).or_else(oldest).map_or(Name::Unknown, Name::Known)
                 } else {
@@ -225,10 +230,9 @@ impl Engine<'_> {
             Naming::RecordIds(domain) => {
                 let is_sent_creates =
                     domain.source(destination).and_then(|s| s.channel.as_ref()).is_some_and(|c| c.creates);
-                let has_copy = target
-                    .replicas
-                    .iter()
-                    .any(|r| r.source == destination && r.presence == Presence::Mirrored);
+                let has_copy = target.replicas.iter().any(|r| {
+                    r.source == destination && r.presence == Presence::Mirrored && !r.may_lack_copy()
+                });
                 if has_copy || !is_sent_creates {
                     Name::Known(target.id.to_string().into())
                 } else {

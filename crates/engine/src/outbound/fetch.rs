@@ -75,7 +75,7 @@ impl Engine<'_> {
         }
         let ledger = self.set.ledger(domain.id);
         let id = DeliveryId::new(domain.id, next(&mut ledger.serials.deliveries));
-        let has_creates = source.contributes && requests.iter().any(|request| request.op == Op::Create);
+        let has_creates = source.contributes && requests.iter().any(|request| request.op.makes_entity());
         ledger.sources.entry(source.id).or_default().in_flight = Some(InFlight { delivery: id, has_creates });
         let delivery =
             Delivery { id, source: source.id, fetched_at: self.now, requests, acknowledged_at: None };
@@ -101,10 +101,10 @@ impl Engine<'_> {
             Some((op, Progress::Failed(Some(retry_at)))) if choice.is_early || retry_at <= self.now => op,
             _ => return Ok(None),
         };
-        let values = self.compose(Destination { domain, channel, record: &record, replica }, op)?;
+        let mut values = self.compose(Destination { domain, channel, record: &record, replica }, op)?;
         let mut fields = values.clone();
         fields.retain(|_, value| {
-            !value.is_empty() || op != Op::Create || channel.format == ChannelFormat::Full
+            !value.is_empty() || !op.makes_entity() || channel.format == ChannelFormat::Full
         });
         let entity_id = match replica.link() {
             Some(link) => Some(link.identity.id.clone()),
@@ -118,12 +118,18 @@ impl Engine<'_> {
             &entity_id,
             &fields,
         )));
+        let mut record = Record::clone(&record);
+        if op == Op::Restore {
+            // What the source held before the delete is gone, so what the restore leaves out is empty there.
+            let sent = domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id));
+            sent.for_each(|field| _ = values.or_default(field.id));
+            record.replicas[place].view.retain(|field, _| values.contains(field));
+        }
         let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
         let (version, (reported, displaced, presumed_seen)) = (record.version, Default::default());
-        let mut record = Record::clone(&record);
         record.replicas[place].outbox.flight =
             Some(Box::new(Flight { key, op, version, values, golden, reported, displaced, presumed_seen }));
         self.save_quietly(domain, record)?;
-        Ok(Some(Request { key, op, record: row.record, entity_id, fields }))
+        Ok(Some(Request { key, op, record: row.record, entity_id, fields, is_erased: false }))
     }
 }

@@ -9,12 +9,14 @@ use crate::{
     matching::{Comparison, Truth, entry_probes},
 };
 
-/// A record's create on one channel.
+/// A record's create or restore on one channel.
 type Create = (RecordId, SourceId);
 
 impl Replica {
-    pub(super) fn is_held_create(&self) -> bool {
-        self.presence == Presence::Absent && matches!(self.outbox.hold(), Some(Hold::ReferenceUnlinked(..)))
+    /// Whether its create or restore waits for a reference.
+    pub(super) fn is_held_unmade(&self) -> bool {
+        self.outbox.standing.as_ref().is_some_and(|standing| standing.op.makes_entity())
+            && matches!(self.outbox.hold(), Some(Hold::ReferenceUnlinked(..)))
     }
 }
 
@@ -81,7 +83,9 @@ impl Engine<'_> {
         for key in self.quarantine_probes(domain, source, record) {
             for id in self.set.filed(key)? {
                 let entry = self.set.entry(EntryId(id))?;
-                if entry.source != source.id || entry.linked.is_some() {
+                let is_apart =
+                    entry.identity.as_ref().is_some_and(|own| record.is_apart_from(source.id, &own.key));
+                if entry.source != source.id || entry.linked.is_some() || is_apart {
                     continue;
                 }
                 if key.space == Space::EntryCandidates {
@@ -131,7 +135,7 @@ impl Engine<'_> {
     ) -> Result<Option<(usize, Vec<Blocker>)>, Fault> {
         let domain = self.domain(record.id.domain())?;
         let place =
-            record.replicas.iter().position(|replica| replica.source == source && replica.is_held_create());
+            record.replicas.iter().position(|replica| replica.source == source && replica.is_held_unmade());
         let (Some(place), Some(channel)) = (place, domain.source(source).and_then(|s| s.channel.as_ref()))
         else {
             return Ok(None);

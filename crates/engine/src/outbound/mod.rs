@@ -6,6 +6,7 @@
 mod acknowledge;
 mod claim;
 mod content;
+mod echo;
 mod fetch;
 mod friction;
 mod holds;

@@ -1,11 +1,12 @@
 //! Which request each replica is due, and what keeps it from going.
 
-use crosstie_model::{Domain, RecordId, Source, SourceId, Value};
+use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use super::content::{Destination, is_enforced};
 use crate::{
     Engine, Fault, Hold, Instruction, Op, Outbox, Presence, Progress, Record, Replica, Standing,
     index::sorted_set,
+    quality::by_name,
     references::{Target, targets_of},
     state::next,
 };
@@ -23,7 +24,7 @@ impl Engine<'_> {
             if self.domain(id.domain())?.in_cycle {
                 let record = self.set.record(id)?;
                 held.extend(
-                    record.replicas.iter().filter(|replica| replica.is_held_create()).map(|r| (id, r.source)),
+                    record.replicas.iter().filter(|replica| replica.is_held_unmade()).map(|r| (id, r.source)),
                 );
             }
         }
@@ -62,8 +63,7 @@ impl Engine<'_> {
         self.fetch_targets(targets)?;
         let linked: Vec<_> =
             awaited.iter().filter_map(|key| self.set.known_link(key)).map(|link| link.record).collect();
-        self.set.fetch_records(linked)?;
-        self.set.fetch_tombstones(awaited)
+        self.set.fetch_records(linked)
     }
 
     pub(super) fn restand(&mut self, id: RecordId) -> Result<(), Fault> {
@@ -72,15 +72,13 @@ impl Engine<'_> {
         if moves.is_empty() {
             return Ok(());
         }
-        let tickets = &mut self.set.ledger(id.domain()).serials.tickets;
+        let (now, tickets) = (self.now, &mut self.set.ledger(id.domain()).serials.tickets);
         let moves: Vec<_> = (moves.into_iter())
             .map(|(source, place, due)| {
-                let kept =
-                    place.and_then(|place| record.replicas[place].outbox.standing.as_ref()).map(|s| s.ticket);
-                let standing = due.map(|(op, progress)| Standing {
-                    ticket: kept.unwrap_or_else(|| next(tickets)),
-                    op,
-                    progress,
+                let kept = place.and_then(|place| record.replicas[place].outbox.standing.as_ref());
+                let standing = due.map(|(op, progress)| {
+                    let (ticket, since) = kept.map_or_else(|| (next(tickets), now), |s| (s.ticket, s.since));
+                    Standing { ticket, op, progress, since }
                 });
                 (source, place, standing)
             })
@@ -148,9 +146,7 @@ impl Engine<'_> {
         };
         let held = |hold| Ok(Some((op, Progress::Held(Box::new(hold)))));
         if let (Op::Create, Some(when)) = (op, &channel.when) {
-            match when
-                .holds(|name| domain.field_named(name).map_or(&Value::Empty, |field| record.value(field.id)))
-            {
+            match when.holds(by_name(domain, |field| record.value(field))) {
                 Ok(true) => {}
                 Ok(false) => return Ok(None),
                 Err(error) => return held(Hold::ConditionFailed(error.0.into())),
@@ -174,15 +170,17 @@ fn op_for(to: Destination) -> Option<Op> {
     let live = to.record.is_live();
     match to.replica.presence {
         Presence::Absent => {
-            let has_other = to
-                .record
-                .replicas
-                .iter()
-                .any(|r| r.source == to.replica.source && r.presence != Presence::Absent);
+            // A merge can leave a source with several of these, and only the first may go.
+            let has_other = to.record.replicas.iter().any(|other| {
+                (other.source == to.replica.source && other.number != to.replica.number)
+                    && (other.presence != Presence::Absent
+                        || other.outbox.flight.is_some()
+                        || other.number < to.replica.number)
+            });
             (live && to.channel.creates && !has_other).then_some(Op::Create)
         }
         Presence::Declined => None,
-        _ if to.replica.took_delete => None,
+        _ if to.replica.took_delete => live.then_some(Op::Restore),
         _ if live => Some(Op::Update),
         _ => to.channel.deletes.then_some(Op::Delete),
     }

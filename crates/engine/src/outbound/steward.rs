@@ -59,7 +59,7 @@ impl Engine<'_> {
                 (RequestAction::Drop, Some((_, Progress::Held(_) | Progress::Failed(_)))) => {
                     replica.outbox.instruction = Some(Instruction::Drop(before.version));
                 }
-                (RequestAction::Resend, _) => replica.start_over(),
+                (RequestAction::Resend, _) => replica.start_over(before.is_live()),
                 _ => continue,
             }
             acted = true;
@@ -79,11 +79,11 @@ impl Engine<'_> {
 }
 
 impl Replica {
-    fn start_over(&mut self) {
+    fn start_over(&mut self, is_live: bool) {
         if matches!(self.presence, Presence::AwaitingLink(_) | Presence::Declined) {
             (self.presence, self.view) = (Presence::Absent, Fields::default());
         }
-        self.took_delete = false;
+        self.took_delete &= is_live;
         self.friction = Fields::default();
         self.outbox.failure = None;
         self.outbox.instruction = Some(Instruction::Resend);

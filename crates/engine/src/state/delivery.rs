@@ -32,6 +32,9 @@ pub struct Request {
     pub entity_id: Option<Text>,
     #[n(4)]
     pub fields: Fields,
+    /// Its record was purged after the fetch. It has no fields, and is not handed out again.
+    #[n(5)]
+    pub is_erased: bool,
 }
 
 /// The same while a request's content is, and never used again once the request has succeeded.
@@ -50,5 +53,14 @@ coded! {
         Create = 0 "create",
         Update = 1 "update",
         Delete = 2 "delete",
+        /// Brings a deleted entity back, with a create's fields.
+        Restore = 3 "restore",
+    }
+}
+
+impl Op {
+    /// Whether the destination has no such entity until the request is written.
+    pub(crate) fn makes_entity(self) -> bool {
+        matches!(self, Self::Create | Self::Restore)
     }
 }

@@ -37,6 +37,29 @@ pub struct Entry {
     pub resolved: Option<Resolved>,
     #[n(12)]
     pub corrections: Vec<Correction>,
+    #[n(13)]
+    pub(crate) ruling: Ruling,
+}
+
+/// What a steward has decided about an entity. It stands while the entity waits for something else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub(crate) struct Ruling {
+    #[n(0)]
+    pub placement: Placement,
+    #[n(1)]
+    pub is_approved: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub(crate) enum Placement {
+    #[default]
+    #[n(0)]
+    ByRules,
+    #[n(1)]
+    NewRecord,
+    #[n(2)]
+    On(#[n(0)] RecordId),
 }
 
 /// A field that a steward has edited, with what the source had sent for it.
@@ -85,6 +108,8 @@ coded! {
         OutrankedReference = 8 "outranked_reference",
         RecordEndDated = 9 "record_end_dated",
         LinkConflict = 10 "link_conflict",
+        QualityRule = 11 "quality_rule",
+        ApprovalRequired = 12 "approval_required",
     }
 }
 
@@ -93,6 +118,8 @@ coded! {
         Resubmitted = 0 "resubmitted",
         Superseded = 1 "superseded",
         Deleted = 2 "deleted",
+        Approved = 3 "approved",
+        Rejected = 4 "rejected",
     }
 }
 

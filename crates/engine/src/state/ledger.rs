@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use crosstie_model::{DeliveryId, SourceId};
 use minicbor::{Decode, Encode};
 
-use super::{Cause, coded};
+use super::{Cause, Outcome, coded};
 use crate::{Queue, Space};
 
 /// A domain's counters and its sources' states. It is read with every chunk, so that status never
@@ -16,6 +16,9 @@ pub struct Ledger {
     pub sources: BTreeMap<SourceId, SourceLedger>,
     #[n(2)]
     pub counts: BTreeMap<Tally, u64>,
+    /// The first outcomes of all the entities that each source has ever sent.
+    #[n(3)]
+    pub outcomes: BTreeMap<(SourceId, Outcome), u64>,
 }
 
 /// The last number given to each kind of thing.
@@ -111,6 +114,12 @@ impl Ledger {
         if *count == 0 {
             self.counts.remove(&tally);
         }
+    }
+
+    /// For a domain that has been emptied. No number is used twice, and each source keeps its state.
+    pub fn clear(&mut self) {
+        self.counts.clear();
+        self.sources.values_mut().for_each(|source| source.in_flight = None);
     }
 
     /// The delivery in flight to the source, if it holds creates.

@@ -10,14 +10,15 @@ mod verdict;
 
 pub use delivery::{Delivery, Op, Request, RequestKey};
 pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
+pub(crate) use entry::{Placement, Ruling};
 pub(crate) use ledger::next;
 pub use ledger::{InFlight, Ledger, Serials, SourceLedger, SourceState, Tally};
 pub use outbox::{
     Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Waiver, WaiverTerm,
 };
-pub use record::{Conflict, Life, Record, Side, Slot, Stamp, Version};
+pub use record::{Conflict, Life, Record, Side, Slot, Stamp, Stay, Version};
 pub use replica::{
-    Clock, Digest, Dispute, DisputeKind, Friction, Identity, Link, LinkOrigin, Presence, Replica,
+    Clock, Digest, Dispute, DisputeKind, Friction, Identity, Joined, Link, LinkOrigin, Presence, Replica,
     ReplicaNumber, Tombstone, Waiting,
 };
 pub use verdict::{Event, Happening, Outcome, Verdict};

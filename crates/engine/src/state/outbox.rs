@@ -30,6 +30,9 @@ pub struct Standing {
     pub op: Op,
     #[n(2)]
     pub progress: Progress,
+    /// When it took its ticket.
+    #[n(3)]
+    pub since: Moment,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -27,6 +27,23 @@ pub struct Record {
     /// acknowledged, this record may turn out to be the echo of one of them.
     #[n(7)]
     pub possible_echo: Option<DeliveryId>,
+    /// The keys of entities that a steward has parted from this record. No rule brings them back.
+    #[n(8)]
+    pub(crate) apart: Vec<(SourceId, Text)>,
+    /// The other records that merges and splits have mixed this one's values with.
+    #[n(9)]
+    pub(crate) past: Vec<Stay>,
+}
+
+/// Another record, and the time for which it shared values with this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Stay {
+    #[n(0)]
+    pub record: RecordId,
+    #[n(1)]
+    pub from: Moment,
+    #[n(2)]
+    pub until: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -39,6 +56,9 @@ pub enum Life {
     /// Its ID now stands for the survivor.
     #[n(2)]
     Merged(#[n(0)] RecordId),
+    /// It has no values or history, and only the links that are still due a delete.
+    #[n(3)]
+    Purged,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -59,8 +79,9 @@ pub struct Slot {
     pub value: Value,
     #[n(1)]
     pub source: SourceId,
+    /// None where no one entity brought it, as for a steward's edit.
     #[n(2)]
-    pub transaction: TransactionId,
+    pub transaction: Option<TransactionId>,
     /// The sources that gave this value as news. Kept for ranked fields only.
     #[n(3)]
     pub agreement: Vec<SourceId>,
@@ -123,6 +144,8 @@ impl Record {
             replicas: Vec::new(),
             replicas_made: 0,
             possible_echo: None,
+            apart: Vec::new(),
+            past: Vec::new(),
         }
     }
 
@@ -162,6 +185,14 @@ impl Record {
         source.multiple_links || self.links_of(source.id).next().is_none()
     }
 
+    pub(crate) fn is_apart_from(&self, source: SourceId, key: &Text) -> bool {
+        self.apart.iter().any(|(of, parted)| *of == source && parted == key)
+    }
+
+    pub(crate) fn link_keys(&self) -> impl Iterator<Item = (SourceId, Text)> {
+        self.links().map(|(source, link)| (source, link.identity.key.clone()))
+    }
+
     /// Where in `replicas` this entity's is.
     pub fn place_of(&self, source: SourceId, key: &Text) -> Option<usize> {
         self.replicas.iter().position(|replica| {
@@ -179,6 +210,14 @@ impl Record {
 
     pub(crate) fn add_replica(&mut self, source: SourceId, presence: Presence) -> usize {
         self.adopt(Replica::new(source, presence))
+    }
+
+    pub(crate) fn end_date(&mut self) {
+        self.life = Life::EndDated;
+        self.slots.retain(|_, slot| {
+            slot.agreement.clear();
+            true
+        });
     }
 
     pub(crate) fn leave_agreement(&mut self, source: SourceId) {

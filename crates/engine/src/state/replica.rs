@@ -1,4 +1,4 @@
-use crosstie_model::{DeliveryId, FieldId, Fields, Moment, SourceId, Text, TransactionId, Value};
+use crosstie_model::{DeliveryId, FieldId, Fields, Moment, RecordId, SourceId, Text, TransactionId, Value};
 use minicbor::{Decode, Encode};
 
 use super::{Op, Outbox, coded};
@@ -78,6 +78,17 @@ pub struct Link {
     pub digest: Option<Digest>,
     #[n(7)]
     pub waiting: Option<Box<Waiting>>,
+    #[n(8)]
+    pub joined: Option<Joined>,
+}
+
+/// The last merge or split that moved a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Joined {
+    #[n(0)]
+    pub from: RecordId,
+    #[n(1)]
+    pub at: Moment,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -93,6 +104,9 @@ pub enum LinkOrigin {
     Named,
     #[n(3)]
     Acknowledged,
+    /// A steward chose the record.
+    #[n(4)]
+    Chosen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -152,13 +166,17 @@ impl Clock {
 /// The delete of an entity that has no link.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Tombstone {
+    /// None where its record was purged.
     #[n(0)]
-    pub transaction: TransactionId,
+    pub transaction: Option<TransactionId>,
     #[n(1)]
     pub at: Option<Moment>,
     /// The delivery then in flight, whose acknowledgement may yet name this entity.
     #[n(2)]
     pub delivery: Option<DeliveryId>,
+    /// The entity that its source merged it into, for which its ID now stands.
+    #[n(3)]
+    pub merged_into: Option<Identity>,
 }
 
 /// The signs that a source will not hold what it is sent in one field.
@@ -213,6 +231,7 @@ impl Link {
             last: None,
             digest: None,
             waiting: None,
+            joined: None,
         }
     }
 }
@@ -253,9 +272,14 @@ impl Replica {
         }
     }
 
-    /// What the update in flight writes to this field.
+    /// Whether the source has taken the record's delete, or may be doing so now.
+    pub(crate) fn may_lack_copy(&self) -> bool {
+        self.took_delete || self.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Delete)
+    }
+
+    /// What the update or restore in flight writes to this field.
     pub(crate) fn being_written(&self, field: FieldId) -> Option<&Value> {
-        self.outbox.flight.as_ref().filter(|flight| flight.op == Op::Update)?.values.get(field)
+        self.outbox.flight.as_ref().filter(|flight| flight.op != Op::Create)?.values.get(field)
     }
 
     pub fn dispute(&self, field: FieldId) -> Option<&Dispute> {

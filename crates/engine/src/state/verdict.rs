@@ -1,7 +1,7 @@
 use crosstie_model::{EntryId, Moment, RecordId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
-use super::{Cause, Resolution, coded};
+use super::{Cause, Problem, Resolution, coded};
 
 /// What became of one entity. Quarantine is a verdict too, not an error: the hub did its job.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -19,6 +19,9 @@ pub struct Verdict {
     pub entry: Option<EntryId>,
     #[n(5)]
     pub cause: Option<Cause>,
+    /// What its entry would have said. Only a staged entity has this, since it has no entry.
+    #[n(6)]
+    pub problem: Option<Box<Problem>>,
 }
 
 coded! {
@@ -35,12 +38,22 @@ coded! {
         Ignored = 7 "ignored",
         Stale = 8 "stale",
         Quarantined = 9 "quarantined",
+        /// Its source merged it into another entity.
+        Merged = 10 "merged",
     }
 }
 
 impl Verdict {
-    pub(crate) fn new(outcome: Outcome, entity_id: Option<Text>, record: Option<RecordId>) -> Self {
-        Self { outcome, entity_id, record, rejected_fields: Vec::new(), entry: None, cause: None }
+    pub fn new(outcome: Outcome, entity_id: Option<Text>, record: Option<RecordId>) -> Self {
+        Self {
+            outcome,
+            entity_id,
+            record,
+            rejected_fields: Vec::new(),
+            entry: None,
+            cause: None,
+            problem: None,
+        }
     }
 }
 

@@ -61,6 +61,14 @@ impl Mastered<'_> {
             Op::Create => (Change::Create, self.mapper.payload(&item)?),
             Op::Update => (Change::Update(id), self.mapper.payload(&item)?),
             Op::Delete => (Change::Delete(id), Json::Null),
+            Op::Restore => {
+                let reactivation = self.courier.endpoint.reactivate.as_ref().and_then(Json::as_object);
+                let reactivation = reactivation
+                    .ok_or("its row was deactivated. Give the flow `reactivate`, to undo that")?;
+                let mut payload = self.mapper.payload(&item)?;
+                reactivation.iter().for_each(|(name, value)| payload[name] = value.clone());
+                (Change::Update(id), payload)
+            }
         };
         let (key, idempotency_key) = (request.record.to_string().into(), request.key.to_string().into());
         let mut write = Write { change, key, idempotency_key, payload, item, as_read: None };
@@ -71,6 +79,7 @@ impl Mastered<'_> {
     /// `is_inherited`: an earlier run fetched it, and may have made any of its writes.
     fn carry(&mut self, job: &mut Job, delivery: Delivery, is_inherited: bool) -> Halting<bool> {
         let start = |request: &Request| match self.write_for(request) {
+            _ if request.is_erased => Err(Receipt::Written(Default::default())),
             Ok(_) if is_inherited && request.op == Op::Create => Err(Receipt::Written(Default::default())),
             write => write.map_err(|reason| Receipt::Failed(reason.into())),
         };

@@ -21,8 +21,11 @@ impl Mastered<'_> {
     /// Puts the creates of an unacknowledged delivery in doubt, before a read can bring their echoes.
     pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> Halting {
         if let Some(delivery) = job.book.in_flight()?.filter(|_| self.mapper.flow.writes) {
-            let creates: Vec<_> =
-                delivery.requests.iter().filter(|request| request.op == Op::Create).collect();
+            let creates: Vec<_> = delivery
+                .requests
+                .iter()
+                .filter(|request| request.op == Op::Create && !request.is_erased)
+                .collect();
             let keys: Vec<Text> = creates.iter().map(|request| request.record.to_string().into()).collect();
             let (mut entries, last_record) = (Entries::default(), job.book.last_record()?);
             for (request, _) in

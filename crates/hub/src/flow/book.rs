@@ -1,8 +1,11 @@
 use std::sync::Arc;
 
-use crosstie_engine::flow::{FlowState, Memo, Message, MessageState, Run};
+use crosstie_engine::{
+    Need,
+    flow::{FlowState, Memo, Message, MessageState, Run},
+};
 use crosstie_model::{
-    Model, Moment, Raw, Text,
+    Domain, Model, Moment, Raw, Text,
     flow::{Flow, FlowKind},
 };
 use crosstie_store::{FlowId, Lease, Posted, Transaction};
@@ -21,8 +24,18 @@ pub struct FlowBook {
 }
 
 impl Repo {
-    /// In the order of the model.
+    /// For the runner, in the order of the model. A book hides nothing and checks nothing.
     pub fn flow_books(&self) -> Result<Vec<FlowBook>> {
+        self.check(Need::Admin)?;
+        self.books()
+    }
+
+    pub fn flow_book(&self, name: &str) -> Result<FlowBook> {
+        self.check(Need::Admin)?;
+        self.book(name)
+    }
+
+    pub(super) fn books(&self) -> Result<Vec<FlowBook>> {
         let deployed = self.model()?;
         let open = |(place, flow): (usize, &Flow)| FlowBook {
             repo: self.clone(),
@@ -33,8 +46,8 @@ impl Repo {
         Ok(deployed.model.flows.iter().enumerate().map(open).collect())
     }
 
-    pub fn flow_book(&self, name: &str) -> Result<FlowBook> {
-        let books = self.flow_books()?;
+    pub(super) fn book(&self, name: &str) -> Result<FlowBook> {
+        let books = self.books()?;
         let known = books.iter().map(FlowBook::name);
         let found = books.iter().find(|book| book.name() == name);
         found.cloned().ok_or_else(|| Error::unknown("the model has no flow", name, known))
@@ -65,6 +78,19 @@ impl FlowBook {
 
     pub fn name(&self) -> &str {
         &self.flow().name
+    }
+
+    /// Those whose things it carries or names.
+    pub(super) fn domains(&self) -> impl Iterator<Item = &Domain> {
+        let named = self
+            .flow()
+            .as_direct()
+            .into_iter()
+            .flat_map(|flow| &flow.cross_references)
+            .map(|one| &one.domain);
+        named
+            .chain(self.flow().as_hub().map(|flow| &flow.domain))
+            .filter_map(|name| self.model().domain_named(name))
     }
 
     /// Direct flows with one subject share it, or two of them could each create the same thing.
@@ -131,7 +157,7 @@ impl FlowBook {
         let (hub, items) = (&self.repo.hub, items.into_iter().map(Raw::from).collect());
         let mut tx = hub.0.store.write()?;
         let draw = hub.0.options.surroundings.random() as i64;
-        tx.add_posted(self.id, &Posted { received_at: hub.now(), draw, items })?;
+        tx.put_posted(self.id, &Posted { received_at: hub.now(), draw, items })?;
         hub.commit(tx)
     }
 }

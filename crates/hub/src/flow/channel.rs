@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, LinkOrigin, Presence, Queue, Record, Request, RequestRow, SourceState, Tally,
+    Choice, Delivery, Facts, LinkOrigin, Need, Presence, Queue, Record, Request, RequestRow, SourceState,
+    Tally,
 };
 use crosstie_model::{Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::{EntryFilter, Patience};
@@ -76,7 +77,7 @@ impl FlowBook {
             return Ok(Fetched::End);
         }
         let (domain, source) = self.channel()?;
-        let (mut tx, deployed) = self.repo.writing()?;
+        let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         let ledger = tx.ledger(domain.id)?.source(source.id);
         if ledger.state != SourceState::Active

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crosstie_engine::Need;
 use crosstie_store::{Lock, Patience, RepoId, Store, Transaction};
 
 use crate::{Repo, Result};
@@ -23,7 +24,7 @@ pub(crate) fn note_folder(
 impl Repo {
     /// What the model's paths are relative to. For a model that no file ever held, the working folder.
     pub fn folder(&self) -> Result<PathBuf> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Admin)?;
         let noted = tx.note::<String>(deployed.deployment.repo, FOLDER)?;
         Ok(noted
             .map(|folder| self.hub.0.store.folder().unwrap_or(Path::new("")).join(folder))

@@ -1,8 +1,8 @@
 //! Cross-references, as a steward looks them up and edits them.
 
-use crosstie_engine::{Party, Record, flow::Counterpart};
+use crosstie_engine::{Need, Party, Record, flow::Counterpart};
 use crosstie_model::RecordId;
-use crosstie_store::Patience;
+use crosstie_store::{Deed, Patience};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -45,7 +45,7 @@ impl Repo {
         Between { from, to }: &Between,
         id: &str,
     ) -> Result<CrossReferenceView> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let sides = Sides::of(&deployed, domain, from, to)?;
         let found =
             linked(&mut tx, sides.domain, sides.from, id)?.and_then(|record| pairs_in(&record, sides).pop());
@@ -61,7 +61,7 @@ impl Repo {
         between: &Between,
         paging: &Paging,
     ) -> Result<Page<CrossReferenceView>> {
-        let (mut tx, deployed) = self.reading()?;
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let sides = Sides::of(&deployed, domain, &between.from, &between.to)?;
         let floor = RecordId::floor(sides.domain.id);
         let mut after = paging.after(|id: &RecordId| id.domain() == sides.domain.id)?.unwrap_or(floor);
@@ -88,7 +88,7 @@ impl Repo {
         between: &Between,
         pairs: &[CrossReferenceView],
     ) -> Result<()> {
-        let (mut tx, deployed) = self.writing()?;
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
         let (domain, from) = deployed.contributor(domain, &between.from)?;
         let (_, to) = deployed.contributor(&domain.name, &between.to)?;
         self.check_pairs(between, pairs)?;
@@ -120,7 +120,8 @@ impl Repo {
                 Ok(())
             })?;
         }
-        self.hub.commit(tx)
+        let deed = Deed::new("add_cross_references").within(domain).to([&from.name, &to.name]);
+        self.commit_deed(tx, deed.with(format!("{} pairs", pairs.len())))
     }
 
     fn check_pairs(&self, between: &Between, pairs: &[CrossReferenceView]) -> Result<()> {
@@ -148,8 +149,9 @@ impl Repo {
 
     /// The next time that a flow reads the item, it is new to the destination.
     pub fn remove_cross_reference(&self, domain: &str, between: &Between, id: &str) -> Result<()> {
+        self.check(Need::Steward)?;
         self.cross_reference(domain, between, id)?;
-        let (mut tx, deployed) = self.writing()?;
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
         let Sides { domain, from, to } = Sides::of(&deployed, domain, &between.from, &between.to)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         self.decide(&mut tx, &deployed.model, domain, |engine| {
@@ -157,6 +159,9 @@ impl Repo {
                 engine.unpair(domain, Party { source: from, identity: &identity_of(from, id) }, to)?;
             removed.map_err(|refused| Error::WrongState(format!("it cannot be removed: {}", refused.0)))
         })?;
-        self.hub.commit(tx)
+        self.commit_deed(
+            tx,
+            Deed::new("remove_cross_reference").within(domain).to([&from.name, &to.name]).to([id]),
+        )
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::{
-    Delivery, Identity, Party, Receipt, Written,
+    Delivery, Identity, Need, Party, Receipt, Written,
     flow::{FlowState, Memo, Message, MessageState, Run},
 };
 use crosstie_model::{Domain, Model, RecordId, Source, Text, flow::FlowKind};
@@ -71,8 +71,12 @@ impl FlowBook {
         if entries.is_empty() && state.is_none() {
             return Ok(());
         }
+        self.repo.hub.commit(self.enter(entries, state)?)
+    }
+
+    pub(super) fn enter(&self, entries: Entries, state: Option<&FlowState>) -> Result<Transaction<'_>> {
         // What a destination has taken is a fact, so it is entered under whichever model there is now.
-        let (mut tx, deployed) = self.repo.writing()?;
+        let (mut tx, deployed) = self.repo.writing(Need::Steward)?;
         if deployed.model.flow_named(self.name()).is_none() {
             return Err(Error::WrongState("the flow was removed from the model during the run".into()));
         }
@@ -95,7 +99,7 @@ impl FlowBook {
         tx.remove_posted(self.id, &entries.taken)?;
         entries.runs.iter().try_for_each(|run| tx.put_run(self.id, run))?;
         state.into_iter().try_for_each(|state| tx.put_flow_state(self.id, state))?;
-        self.repo.hub.commit(tx)
+        Ok(tx)
     }
 
     fn enter_pairs(

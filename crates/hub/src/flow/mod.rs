@@ -6,6 +6,7 @@ mod connection;
 mod cross_references;
 mod direct;
 mod entries;
+mod erase;
 mod steward;
 
 pub use book::FlowBook;
@@ -14,4 +15,5 @@ pub(crate) use connection::note_folder;
 pub use cross_references::Between;
 pub use direct::Counterparts;
 pub use entries::Entries;
+pub(crate) use erase::HeldFlows;
 pub use steward::{MessageAction, Waiting};

@@ -1,19 +1,22 @@
 //! A flow's runs and waiting items, as a steward sees them and acts on them.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use crosstie_engine::{
-    Queue, RequestAction,
+    Need, Queue, RequestAction,
     flow::{Message, MessageState},
 };
 use crosstie_model::Text;
-use crosstie_store::Lease;
+use crosstie_store::{Deed, Lease};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Entries, FlowBook};
 use crate::{
-    Error, Page, Paging, Repo, Result,
+    Caller, Error, Page, Paging, Repo, Result,
     error::quoted,
     status::STAND_BY,
     view::{FlowView, MessageView, RunView},
@@ -74,18 +77,13 @@ impl FlowBook {
         Ok(self.count(state.states())? + requests)
     }
 
-    fn lease(&self) -> Result<Box<dyn Lease>> {
-        let (mut lease, start) = (self.repo.lease()?, Instant::now());
-        while !lease.take(&self.lease_name())? {
-            if start.elapsed() > PATIENCE {
-                return Err(Error::WrongState(format!(
-                    "`{}` is running. Try again once it has ended",
-                    self.name()
-                )));
-            }
-            std::thread::sleep(STAND_BY);
-        }
-        Ok(lease)
+    /// Whether what it carries may have a field that is masked for the caller.
+    fn withholds(&self) -> bool {
+        self.domains().any(|domain| self.repo.lens(self.model(), domain).hides_any())
+    }
+
+    fn show(&self, run: impl Into<RunView>) -> RunView {
+        if self.withholds() { run.into().withheld() } else { run.into() }
     }
 
     fn own_messages(&self, state: Waiting, after: i64, limit: usize) -> Result<Vec<Message>> {
@@ -105,6 +103,9 @@ impl FlowBook {
             let found = self.own_messages(state, paging.after(|_| true)?.unwrap_or(0), paging.wanted()?)?;
             let mut page =
                 paging.page(found, |message| message.place).map(|message| MessageView::of(state, message));
+            if self.withholds() {
+                page = page.map(MessageView::withheld);
+            }
             match channel {
                 Some(_) if page.items.is_empty() => in_channel = Some(""),
                 Some(queue) if page.next.is_none() && self.requests_in(queue)? > 0 => {
@@ -159,29 +160,61 @@ impl FlowBook {
 }
 
 impl Repo {
+    /// Keeps these flows from running.
+    pub(super) fn lease_on(&self, books: &[FlowBook]) -> Result<Box<dyn Lease>> {
+        let (mut lease, start) = (self.lease()?, Instant::now());
+        for (name, book) in books.iter().map(|book| (book.lease_name(), book)).collect::<BTreeMap<_, _>>() {
+            while !lease.take(&name)? {
+                if start.elapsed() > PATIENCE {
+                    return Err(Error::WrongState(format!(
+                        "`{}` is running. Try again once it has ended",
+                        book.name()
+                    )));
+                }
+                std::thread::sleep(STAND_BY);
+            }
+        }
+        Ok(lease)
+    }
+
+    /// Notes who asked for a run. `run` is given the repository with the rights that a flow needs.
+    pub fn run_flow(
+        &self,
+        flow: &str,
+        how: &str,
+        run: impl FnOnce(&Repo) -> Result<Option<RunView>>,
+    ) -> Result<Option<RunView>> {
+        self.check(Need::Steward)?;
+        let book = self.book(flow)?;
+        self.commit_deed(self.writing(Need::Steward)?.0, Deed::new("run_flow").to([flow]).with(how))?;
+        Ok(run(&self.acting_as(Caller::operator(&self.caller.name).into()))?.map(|run| book.show(run)))
+    }
+
     pub fn flows(&self) -> Result<Vec<FlowView>> {
+        self.check(Need::ReadAll)?;
         let show = |book: &FlowBook| {
             Ok(FlowView {
                 name: book.name().into(),
-                last_run: book.last_run()?.map(RunView::from),
+                last_run: book.last_run()?.map(|run| book.show(run)),
                 queued: book.waiting(Waiting::Queued)?,
                 deferred: book.waiting(Waiting::Deferred)?,
                 failed: book.waiting(Waiting::Failed)?,
                 in_doubt: book.waiting(Waiting::InDoubt)?,
             })
         };
-        self.flow_books()?.iter().map(show).collect()
+        self.books()?.iter().map(show).collect()
     }
 
     /// Newest first.
     pub fn flow_runs(&self, flow: &str, paging: &Paging) -> Result<Page<RunView>> {
-        let book = self.flow_book(flow)?;
+        self.check(Need::ReadAll)?;
+        let book = self.book(flow)?;
         let runs = book.reading()?.runs_before(
             book.id,
             paging.after(|_| true)?.unwrap_or(i64::MAX),
             paging.wanted()?,
         )?;
-        Ok(paging.page(runs, |run| run.number).map(RunView::from))
+        Ok(paging.page(runs, |run| run.number).map(|run| book.show(run)))
     }
 
     /// The items in one state, or in each state in turn.
@@ -191,7 +224,8 @@ impl Repo {
         state: Option<Waiting>,
         paging: &Paging,
     ) -> Result<Page<MessageView>> {
-        let book = self.flow_book(flow)?;
+        self.check(Need::ReadAll)?;
+        let book = self.book(flow)?;
         let states: Vec<_> =
             Waiting::ALL.into_iter().filter(|&one| state.is_none_or(|state| state == one)).collect();
         let (mut at, mut cursor) = match paging.cursor.as_deref().and_then(|cursor| cursor.split_once(':')) {
@@ -213,11 +247,12 @@ impl Repo {
 
     /// Acts on all of a direct flow's items, or on none. A retried or settled item goes with the next run.
     pub fn act_on_messages(&self, flow: &str, keys: &[String], action: &MessageAction) -> Result<()> {
-        let book = self.flow_book(flow)?;
+        self.check(Need::Steward)?;
+        let book = self.book(flow)?;
         if keys.len() > 1 && matches!(action, MessageAction::Settle(Some(_))) {
             return Err(Error::Invalid("one ID settles one item. Name one".into()));
         }
-        let _lease = book.lease()?;
+        let _lease = self.lease_on(std::slice::from_ref(&book))?;
         let keys: Vec<Text> = keys.iter().map(|key| key.as_str().into()).collect();
         let mut entries = Entries::default();
         for (key, message) in keys.iter().zip(book.messages(&keys)?) {
@@ -238,6 +273,11 @@ impl Repo {
             let (domain, source) = book.channel()?;
             self.act_on_request(&domain.name, &source.name, key, request_action)?;
         }
-        book.commit(entries, None)
+        let verb = match action {
+            MessageAction::Retry => "retry_item",
+            MessageAction::Drop => "drop_item",
+            MessageAction::Settle(_) => "settle_item",
+        };
+        self.commit_deed(book.enter(entries, None)?, Deed::new(verb).to([flow]).to(keys))
     }
 }

@@ -1,25 +1,43 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Event, Happening, Outcome, Resolution, Verdict};
-use crosstie_model::{Model, Moment, TransactionId};
-use crosstie_store::Batch;
+use crosstie_model::{Moment, TransactionId};
+use crosstie_store::{Batch, BatchKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::shown;
+use super::{Lens, shown};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct BatchView {
+    #[serde(flatten)]
+    pub summary: BatchSummary,
+    /// Each entity's first outcome, in batch order, as far as the batch has been processed.
+    pub results: Vec<ResultView>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct BatchSummary {
     pub id: String,
     pub domain: String,
     pub source: String,
+    /// The staging area that it is in. Its outcomes are then those that it would have had.
+    pub staging: Option<String>,
+    pub sent_by: String,
     pub state: BatchState,
     pub entities: u32,
     pub received_at: String,
     pub finished_at: Option<String>,
     pub outcomes: BTreeMap<Outcome, u32>,
-    /// Each entity's first outcome, in batch order, as far as the batch has been processed.
-    pub results: Vec<ResultView>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct AreaView {
+    pub name: String,
+    /// Their IDs, oldest first.
+    pub batches: Vec<String>,
+    pub entities: u64,
+    pub outcomes: BTreeMap<Outcome, u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -41,6 +59,9 @@ pub struct ResultView {
     pub entry: Option<String>,
     /// The fields whose news rankings refused.
     pub rejected_fields: Vec<String>,
+    /// For a staged entity, what its quarantine entry would have said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -66,13 +87,28 @@ pub struct EventView {
 }
 
 impl BatchView {
-    pub(crate) fn of(model: &Model, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
-        let result =
-            |(verdict, position)| ResultView::of(Some(TransactionId { batch: batch.id, position }), verdict);
+    pub(crate) fn of(lens: Lens, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        let result = |(verdict, position): (Verdict, _)| {
+            let transaction =
+                (batch.kind == BatchKind::Sent).then_some(TransactionId { batch: batch.id, position });
+            let message = verdict.problem.as_ref().map(|problem| lens.message(problem));
+            ResultView { message, ..ResultView::of(transaction, verdict) }
+        };
+        Self {
+            summary: BatchSummary::of(lens, batch),
+            results: verdicts.into_iter().zip(0..).map(result).collect(),
+        }
+    }
+}
+
+impl BatchSummary {
+    pub(crate) fn of(lens: Lens, batch: &Batch) -> Self {
         Self {
             id: batch.id.to_string(),
-            domain: domain_name(model, batch),
-            source: model.source_name(batch.source).into(),
+            domain: lens.domain.name.to_string(),
+            source: lens.model.source_name(batch.source).into(),
+            staging: if let BatchKind::Staged(area) = &batch.kind { shown(Some(area)) } else { None },
+            sent_by: batch.sent_by.to_string(),
             state: match batch.done {
                 _ if batch.is_done() => BatchState::Done,
                 0 => BatchState::Queued,
@@ -82,13 +118,22 @@ impl BatchView {
             received_at: batch.received_at.to_string(),
             finished_at: shown(batch.finished_at),
             outcomes: batch.outcomes.clone(),
-            results: verdicts.into_iter().zip(0..).map(result).collect(),
         }
     }
 }
 
-fn domain_name(model: &Model, batch: &Batch) -> String {
-    model.domain(batch.domain).map(|domain| domain.name.to_string()).unwrap_or_default()
+impl AreaView {
+    pub(crate) fn of(name: &str, batches: &[Batch]) -> Self {
+        let mut area = Self { name: name.into(), ..Self::default() };
+        for batch in batches {
+            area.batches.push(batch.id.to_string());
+            area.entities += u64::from(batch.size);
+            batch.outcomes.iter().for_each(|(&outcome, &count)| {
+                *area.outcomes.entry(outcome).or_default() += u64::from(count)
+            });
+        }
+        area
+    }
 }
 
 impl ResultView {
@@ -101,13 +146,14 @@ impl ResultView {
             cause: verdict.cause,
             entry: shown(verdict.entry),
             rejected_fields: verdict.rejected_fields.iter().map(ToString::to_string).collect(),
+            message: None,
         }
     }
 }
 
 impl TransactionView {
     pub(crate) fn of(
-        model: &Model,
+        lens: Lens,
         batch: &Batch,
         id: TransactionId,
         first: Verdict,
@@ -133,8 +179,8 @@ impl TransactionView {
         Self {
             id: id.to_string(),
             batch: batch.id.to_string(),
-            domain: domain_name(model, batch),
-            source: model.source_name(batch.source).into(),
+            domain: lens.domain.name.to_string(),
+            source: lens.model.source_name(batch.source).into(),
             result: ResultView::of(Some(id), latest),
             events,
         }

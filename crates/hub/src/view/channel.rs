@@ -1,9 +1,9 @@
 use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
-use crosstie_model::{Domain, Model, Reference};
+use crosstie_model::{Domain, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{JsonFields, plain_fields, shown};
+use super::{JsonFields, Lens, plain_fields, shown};
 use crate::error::quoted;
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -53,13 +53,13 @@ impl DeliveryView {
         };
         Self {
             delivery: Some(delivery.id.to_string()),
-            requests: delivery.requests.iter().map(show).collect(),
+            requests: delivery.requests.iter().filter(|request| !request.is_erased).map(show).collect(),
         }
     }
 }
 
 impl WaitingRequest {
-    pub(crate) fn of(model: &Model, domain: &Domain, row: &RequestRow, record: &Record) -> Option<Self> {
+    pub(crate) fn of(lens: Lens, row: &RequestRow, record: &Record) -> Option<Self> {
         let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
         let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
         let hold = standing.and(replica.outbox.hold());
@@ -69,10 +69,10 @@ impl WaitingRequest {
             record: record.id.to_string(),
             entity_id: shown(replica.link().map(|link| &link.identity.id)),
             state: row.queue,
-            reason: shown(hold.map(Hold::code).or(failure.map(|failure| failure.error.as_str()))),
+            reason: shown(hold.map(Hold::code).or(failure.map(|failure| lens.free_text(&failure.error)))),
             field: match hold {
                 Some(Hold::ReferenceUnlinked(field, _)) => {
-                    shown(domain.field(*field).map(|field| &field.name))
+                    shown(lens.domain.field(*field).map(|field| &field.name))
                 }
                 _ => None,
             },
@@ -81,7 +81,7 @@ impl WaitingRequest {
                     "The create was acknowledged without an ID. It links when the source sends the entity."
                         .into()
                 },
-                |standing| describe_progress(model, domain, replica, standing),
+                |standing| describe_progress(lens, replica, standing),
             ),
             failures: replica.outbox.failure.as_ref().map_or(0, |failure| failure.attempts),
             retry_at: shown(failure.and_then(|failure| failure.retry_at)),
@@ -89,20 +89,19 @@ impl WaitingRequest {
     }
 }
 
-pub(crate) fn describe_progress(
-    model: &Model,
-    domain: &Domain,
-    replica: &Replica,
-    standing: &Standing,
-) -> String {
+pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &Standing) -> String {
     let op = standing.op;
     match &standing.progress {
         Progress::Ready => format!("Its {op} is ready to be fetched."),
         Progress::InFlight => format!("Its {op} has been fetched, and is not yet acknowledged."),
-        Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(model, domain, replica, hold)),
+        Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(lens, replica, hold)),
         Progress::Failed(retry_at) => {
-            let error =
-                replica.outbox.failure.as_ref().map(|failure| quoted(&failure.error)).unwrap_or_default();
+            let error = replica
+                .outbox
+                .failure
+                .as_ref()
+                .map(|failure| quoted(lens.free_text(&failure.error)))
+                .unwrap_or_default();
             let next = retry_at
                 .map_or("when a steward retries it or the record changes".into(), |at| format!("at {at}"));
             format!("Its {op} failed ({error}), and goes again {next}.")
@@ -110,12 +109,14 @@ pub(crate) fn describe_progress(
     }
 }
 
-fn describe_hold(model: &Model, domain: &Domain, replica: &Replica, hold: &Hold) -> String {
+fn describe_hold(lens @ Lens { model, domain, .. }: Lens, replica: &Replica, hold: &Hold) -> String {
     let to = model.source_name(replica.source);
     match hold {
         Hold::ReferenceUnlinked(field, reference) => {
-            let field = domain.field(*field).map_or("", |field| &field.name);
+            let (field, is_hidden) =
+                domain.field(*field).map_or(("", false), |field| (&field.name, lens.hides(field)));
             match reference {
+                _ if is_hidden => format!("until {to} has an ID for what `{field}` refers to"),
                 Reference::Record(id) => {
                     format!("until {to} has an ID for record {id}, which `{field}` refers to")
                 }
@@ -138,6 +139,8 @@ fn describe_hold(model: &Model, domain: &Domain, replica: &Replica, hold: &Hold)
         Hold::PossibleEcho(delivery) => {
             format!("until delivery {delivery} is acknowledged, of which it may be an echo")
         }
-        Hold::ConditionFailed(cause) => format!("because the channel's `when` cannot be evaluated: {cause}"),
+        Hold::ConditionFailed(cause) => {
+            format!("because the channel's `when` cannot be evaluated: {}", lens.free_text(cause))
+        }
     }
 }

@@ -1,10 +1,11 @@
-use crosstie_engine::{Cause, Entry, Resolution};
-use crosstie_model::Model;
+use std::collections::BTreeMap;
+
+use crosstie_engine::{Cause, Entry, Outcome, Resolution};
 use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::shown;
+use super::{Lens, ResultView, shown};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct EntryView {
@@ -27,18 +28,56 @@ pub struct EntryView {
     pub resolved_at: Option<String>,
 }
 
+/// What an action made of an entry. An entity that was not tried again is `ignored`.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct EntryResult {
+    pub resolution: Resolution,
+    #[serde(flatten)]
+    pub result: ResultView,
+}
+
+/// How far an action on many entries has come.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct BulkReport {
+    /// The entries that were resolved.
+    pub done: u64,
+    /// Those that the action does not fit, and that stay open.
+    pub skipped: u64,
+    /// Why the first of those was.
+    pub skipped_because: Option<String>,
+    /// What became of the entities that were tried again.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// At most this many have yet to be looked at.
+    pub remaining: u64,
+    /// Null once all are done. Until then, repeat the call with this as `cursor`.
+    pub next: Option<String>,
+}
+
+impl BulkReport {
+    /// Adds the report of the next call.
+    pub fn absorb(&mut self, later: Self) {
+        (self.done, self.skipped) = (self.done + later.done, self.skipped + later.skipped);
+        self.skipped_because = self.skipped_because.take().or(later.skipped_because);
+        later
+            .outcomes
+            .into_iter()
+            .for_each(|(outcome, count)| *self.outcomes.entry(outcome).or_default() += count);
+        (self.remaining, self.next) = (later.remaining, later.next);
+    }
+}
+
 impl EntryView {
-    pub(crate) fn of(model: &Model, entry: &Entry) -> Self {
+    pub(crate) fn of(lens: Lens, entry: &Entry) -> Self {
         Self {
             id: entry.id.to_string(),
             transaction: shown(entry.transaction),
-            source: model.source_name(entry.source).into(),
+            source: lens.model.source_name(entry.source).into(),
             entity_id: shown(entry.identity.as_ref().map(|identity| &identity.id)),
             cause: entry.problem.cause,
             field: shown(entry.problem.field.as_ref()),
-            message: entry.problem.message.to_string(),
+            message: lens.message(&entry.problem),
             candidates: entry.problem.candidates.iter().map(ToString::to_string).collect(),
-            entity: entry.entity.to_json(),
+            entity: lens.entity(&entry.entity),
             state: if entry.is_open() { "open" } else { "resolved" },
             resolution: entry.resolved.map(|resolved| resolved.how),
             opened_at: entry.opened_at.to_string(),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use utoipa::ToSchema;
 
-use super::{WaitingRequest, shown};
+use super::{MASK, WITHHELD, WaitingRequest, shown};
 use crate::Waiting;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -72,7 +72,25 @@ impl From<Run> for RunView {
     }
 }
 
+impl RunView {
+    /// Without what other systems said, which may quote any value.
+    pub(crate) fn withheld(mut self) -> Self {
+        self.error
+            .iter_mut()
+            .chain(&mut self.failures)
+            .chain(&mut self.warnings)
+            .for_each(|text| *text = WITHHELD.into());
+        self
+    }
+}
+
 impl MessageView {
+    /// An item is in another system's shape, so which of its values are masked cannot be told.
+    pub(crate) fn withheld(self) -> Self {
+        let (reason, sent) = (self.reason.map(|_| WITHHELD.into()), self.sent.map(|_| MASK.into()));
+        Self { item: MASK.into(), reason, sent, ..self }
+    }
+
     pub(crate) fn of(state: Waiting, message: Message) -> Self {
         Self {
             key: message.key.to_string(),

@@ -1,26 +1,30 @@
 //! What the hub tells its clients. These are the shapes of the API and of `--json`, kept apart from the
 //! stored types so that either can change alone. IDs are strings, and names stand for numbers.
 
+mod access;
 mod batch;
 mod channel;
 mod entry;
 mod flow;
+mod lens;
 mod record;
 mod report;
 mod status;
 mod story;
 
-pub use batch::{BatchState, BatchView, EventView, ResultView, TransactionView};
+pub use access::{DeedView, TokenView};
+pub use batch::{AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, TransactionView};
 pub(crate) use channel::describe_progress;
 pub use channel::{DeliveryView, RequestView, WaitingRequest};
-pub use entry::EntryView;
+pub use entry::{BulkReport, EntryResult, EntryView};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
-pub(crate) use record::golden_json;
+pub use lens::MASK;
+pub(crate) use lens::{Lens, WITHHELD};
 pub use record::plain_fields;
-pub use record::{ConflictView, DisputeView, LinkView, RecordView, SideView, VersionView};
-pub use report::{LoadReport, Plan, QuarantineGroup, Verification};
-pub use status::{DomainStatus, SourceStatus, Status};
-pub use story::{DestinationStory, FieldStory, Story};
+pub use record::{ConflictView, DisputeView, LinkView, RecordView, ReferrerView, SideView, VersionView};
+pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, Verification};
+pub use status::{DomainStatus, SourceStatus, Status, Wait};
+pub use story::{CopyStory, DestinationStory, FieldStory, Origins, Story};
 
 /// Field names and their values, in the order of the model.
 pub type JsonFields = serde_json::Map<String, serde_json::Value>;

@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Conflict, DisputeKind, Life, Record, Side, Version};
-use crosstie_model::{Domain, FieldId, Fields, Model, Reference, Value};
-use serde::Serialize;
-use serde_json::{Value as Json, json};
+use crosstie_engine::{Conflict, DisputeKind, Life, Record, Side, Version, by_name};
+use crosstie_model::{Domain, FieldId, Fields, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::{JsonFields, shown};
+use super::{JsonFields, Lens, shown};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RecordView {
@@ -20,9 +20,14 @@ pub struct RecordView {
     pub links: Vec<LinkView>,
     /// For each ranked field that has any, the sources that gave its value.
     pub agreement: BTreeMap<String, Vec<String>>,
+    pub tags: Vec<String>,
+    /// For each tag whose expression cannot be evaluated on this record, why.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tag_errors: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct LinkView {
     pub source: String,
     pub entity_id: String,
@@ -32,7 +37,7 @@ pub struct LinkView {
 pub struct VersionView {
     pub version: u32,
     pub transaction: Option<String>,
-    /// Null where the hub made the change, as for a new model.
+    /// `_steward` for a steward, and null where the hub made the change, as for a new model.
     pub source: Option<String>,
     pub at: String,
     pub end_dated: bool,
@@ -68,20 +73,14 @@ pub struct DisputeView {
     pub kept: Json,
 }
 
-pub(crate) fn golden_json(model: &Model, value: &Value) -> Json {
-    value.to_json(&|reference| match reference {
-        Reference::Record(id) => json!({"record": id.to_string()}),
-        Reference::Pending { source, id } => {
-            json!({"pending": {"source": model.source_name(*source), "id": id.as_str()}})
-        }
-        Reference::Foreign(id) => id.as_str().into(),
-    })
-}
-
-fn golden_fields<'v>(model: &Model, domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> JsonFields {
-    let values =
-        domain.fields.iter().map(|field| (field, value_of(field.id))).filter(|(_, value)| !value.is_empty());
-    values.map(|(field, value)| (field.name.to_string(), golden_json(model, value))).collect()
+/// A record that refers to another.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ReferrerView {
+    pub domain: String,
+    pub record: String,
+    pub end_dated: bool,
+    /// The fields in which it does.
+    pub fields: Vec<String>,
 }
 
 /// Fields in a source's own terms, the empty ones as null.
@@ -91,7 +90,7 @@ pub fn plain_fields(domain: &Domain, fields: &Fields) -> JsonFields {
 }
 
 impl RecordView {
-    pub(crate) fn of(model: &Model, domain: &Domain, record: &Record) -> Self {
+    pub(crate) fn of(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Self {
         let name = |source| model.source_name(source).to_string();
         let links = record.links().map(|(source, link)| (source, link.identity.id.to_string()));
         let receivers = domain.sources.iter().filter(|source| !source.contributes);
@@ -105,38 +104,56 @@ impl RecordView {
             version: record.version,
             end_dated: !record.is_live(),
             updated_at: record.stamp.at.to_string(),
-            fields: golden_fields(model, domain, |field| record.value(field)),
+            fields: lens.golden(|field| record.value(field)),
             links: links.map(|(source, entity_id)| LinkView { source: name(source), entity_id }).collect(),
             agreement: agreement.collect(),
+            tags: Vec::new(),
+            tag_errors: BTreeMap::new(),
         }
+        .tagged(lens, |field| record.value(field))
+    }
+
+    /// A tag that depends on a masked field would tell of it.
+    fn tagged<'v>(mut self, lens: Lens, value_of: impl Fn(FieldId) -> &'v Value + Copy) -> Self {
+        (self.tags, self.tag_errors) = Default::default();
+        for tag in
+            lens.domain.tags.iter().filter(|tag| !tag.condition.fields().iter().any(|one| lens.hides(one)))
+        {
+            match tag.condition.holds(by_name(lens.domain, value_of)) {
+                Ok(holds) => self.tags.extend(holds.then(|| tag.name.to_string())),
+                Err(error) => drop(self.tag_errors.insert(tag.name.to_string(), error.0)),
+            }
+        }
+        self
     }
 
     /// Agreement is known only for the present version.
-    pub(crate) fn rewound_to(self, model: &Model, domain: &Domain, then: &Version) -> Self {
-        let VersionView { version, at, end_dated, fields, .. } = VersionView::of(model, domain, then);
+    pub(crate) fn rewound_to(self, lens: Lens, then: &Version) -> Self {
+        let VersionView { version, at, end_dated, fields, .. } = VersionView::of(lens, then);
         let agreement = if version == self.version { self.agreement } else { BTreeMap::new() };
         Self { version, end_dated, updated_at: at, fields, agreement, ..self }
+            .tagged(lens, |field| then.fields.value(field))
     }
 }
 
 impl VersionView {
-    pub(crate) fn of(model: &Model, domain: &Domain, version: &Version) -> Self {
+    pub(crate) fn of(lens: Lens, version: &Version) -> Self {
         Self {
             version: version.number,
             transaction: shown(version.stamp.transaction),
-            source: version.stamp.source.map(|source| model.source_name(source).into()),
+            source: version.stamp.source.map(|source| lens.model.source_name(source).into()),
             at: version.stamp.at.to_string(),
             end_dated: version.life != Life::Live,
-            fields: golden_fields(model, domain, |field| version.fields.value(field)),
+            fields: lens.golden(|field| version.fields.value(field)),
         }
     }
 }
 
 impl ConflictView {
-    pub(crate) fn of(model: &Model, domain: &Domain, conflict: &Conflict) -> Self {
+    pub(crate) fn of(lens @ Lens { model, domain, .. }: Lens, conflict: &Conflict) -> Self {
         let side = |side: &Side| SideView {
             source: model.source_name(side.source).into(),
-            value: golden_json(model, &side.value),
+            value: lens.value(conflict.field, &side.value),
         };
         Self {
             id: conflict.id.to_string(),
@@ -150,7 +167,7 @@ impl ConflictView {
 }
 
 impl DisputeView {
-    pub(crate) fn all(model: &Model, domain: &Domain, record: &Record) -> Vec<Self> {
+    pub(crate) fn all(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Vec<Self> {
         let disputes =
             record.replicas.iter().flat_map(|replica| replica.disputes().map(move |found| (replica, found)));
         let views = disputes.filter_map(|(replica, (field, dispute))| {
@@ -160,8 +177,8 @@ impl DisputeView {
                 entity_id: shown(replica.link().map(|link| &link.identity.id)),
                 field: domain.field(field)?.name.to_string(),
                 kind: dispute.kind,
-                sent: golden_json(model, &dispute.sent),
-                kept: golden_json(model, &dispute.kept),
+                sent: lens.value(field, &dispute.sent),
+                kept: lens.value(field, &dispute.kept),
             })
         });
         views.collect()

@@ -37,6 +37,15 @@ pub struct QuarantineGroup {
     pub message: String,
 }
 
+/// How many rows of each log were past their retention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Pruned {
+    pub batches: u64,
+    pub deliveries: u64,
+    pub quarantine: u64,
+    pub audit: u64,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Verification {
     pub records: u64,

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Cause, Ledger, Queue, SourceState, Space, Tally};
+use crosstie_engine::{Cause, Ledger, Outcome, Queue, SourceState, Space, Tally};
 use crosstie_model::{Domain, Source};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -36,6 +36,18 @@ pub struct SourceStatus {
     pub quarantined: BTreeMap<Cause, u64>,
     /// By state. It is empty for a source with no channel.
     pub requests: BTreeMap<Queue, u64>,
+    /// The first outcomes of all the entities that it has ever sent.
+    pub outcomes: BTreeMap<Outcome, u64>,
+}
+
+/// How long the oldest thing in one queue has waited.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    pub domain: String,
+    pub source: String,
+    /// `batches`, `quarantine`, or a state of requests.
+    pub queue: &'static str,
+    pub seconds: f64,
 }
 
 impl DomainStatus {
@@ -62,12 +74,14 @@ impl SourceStatus {
         let causes =
             Cause::ALL.iter().map(|&cause| (cause, ledger.count(Tally::Quarantined(source.id, cause))));
         let queues = Queue::ALL.iter().map(|&queue| (queue, ledger.count(Tally::Requests(source.id, queue))));
+        let own_outcomes = ledger.outcomes.iter().filter(|((of, _), _)| *of == source.id);
         Self {
             state: ledger.source(source.id).state,
             links: ledger.count(Tally::Links(source.id)),
             queued_batches,
             quarantined: causes.filter(|&(_, count)| count > 0).collect(),
             requests: queues.filter(|_| source.channel.is_some()).collect(),
+            outcomes: own_outcomes.map(|(&(_, outcome), &count)| (outcome, count)).collect(),
         }
     }
 }

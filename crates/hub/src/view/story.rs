@@ -22,13 +22,38 @@ pub struct Story {
     pub destinations: Vec<DestinationStory>,
 }
 
+/// Where a record's values came from.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Origins {
+    pub record: String,
+    pub fields: Vec<FieldStory>,
+    pub copies: Vec<CopyStory>,
+    pub destinations: Vec<DestinationStory>,
+}
+
+/// One linked entity.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct CopyStory {
+    pub source: String,
+    pub entity_id: String,
+    /// How it found the record.
+    pub linked: String,
+    /// The values that it has brought as news.
+    #[schema(value_type = Object)]
+    pub given: JsonFields,
+    /// What it is known to hold now.
+    #[schema(value_type = Object)]
+    pub holds: JsonFields,
+}
+
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct FieldStory {
     pub field: String,
     pub value: Json,
-    /// The source that won it.
+    /// The source that won it, or `_steward`.
     pub source: String,
-    pub transaction: String,
+    /// Null where no one entity brought it, as for a steward's edit.
+    pub transaction: Option<String>,
     /// Empty where the latest news wins.
     pub ranking: Vec<String>,
     pub agreement: Vec<String>,

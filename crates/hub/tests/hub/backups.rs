@@ -1,6 +1,6 @@
 use std::fs;
 
-use crosstie_hub::{Hub, Options, Paging, RecordQuery, Repo, SourceState};
+use crosstie_hub::{Caller, Hub, Options, Paging, RecordQuery, Repo, SourceState};
 use serde_json::{Value as Json, json};
 
 use crate::support::*;
@@ -19,7 +19,10 @@ fn a_backup_of_either_kind_restores_into_either_kind_with_its_work_in_hand() {
         repo.fetch("accounts", "erp", 1).unwrap();
         repo.set_source_state("accounts", "crm", SourceState::Paused).unwrap();
         let queued = enqueue(&repo, "accounts", "crm", numbered(12, json!({})));
-        let (token, folder) = (hub.create_token("ci").unwrap(), tempfile::tempdir().unwrap());
+        let (token, folder) = (
+            hub.create_first_token(&Caller::operator("test")).unwrap().unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         let file = folder.path().join("backup.db");
         hub.back_up(&file).unwrap();
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
@@ -30,7 +33,7 @@ fn a_backup_of_either_kind_restores_into_either_kind_with_its_work_in_hand() {
             hub.restore(&file).unwrap();
             let restored = hub.repo("main");
             assert_eq!(contents(&restored), contents(&repo));
-            assert!(hub.knows_token(&token).unwrap());
+            assert!(hub.authenticate(&token).is_ok());
             let next = enqueue(&restored, "notes", "crm", numbered(1, json!({})));
             assert!(next.parse::<u64>().unwrap() > queued.parse().unwrap());
             restored.set_source_state("accounts", "crm", SourceState::Active).unwrap();

@@ -37,11 +37,15 @@ fn a_crash_on_either_side_of_any_commit_loses_nothing_and_repeats_nothing() {
                     repo.submit("contacts", "crm", keyed(numbered(25, json!({"account": "N0"}))))?;
                 repo.settle()?;
                 repo.submit("accounts", "crm", keyed(numbered(1, json!({}))))?;
-                repo.settle().map(|()| contacts.id)
+                repo.settle().map(|()| contacts.summary.id)
             };
             let crashed = send_all(&fragile).is_err();
             let (batch, repo) = (send_all(&steady).unwrap(), steady.repo(&name));
-            assert_eq!(repo.batch(&batch).unwrap().outcomes, [(Outcome::Created, 25)].into(), "at {point}");
+            assert_eq!(
+                repo.batch(&batch).unwrap().summary.outcomes,
+                [(Outcome::Created, 25)].into(),
+                "at {point}"
+            );
             assert_eq!(
                 (counts(&repo, "contacts").records, counts(&repo, "contacts").pending_references),
                 (25, 0)

@@ -45,7 +45,11 @@ fn every_list_gives_the_same_items_whatever_the_size_of_its_pages() {
         let record = repo.linked_record("contacts", "crm", "N9").unwrap().id;
         assert_pages_add_up(11, |paging| repo.records("contacts", &RecordQuery::default(), paging));
         assert_pages_add_up(2, |paging| {
-            repo.records("contacts", &RecordQuery { end_dated: false, q: Some("NAME 1".into()) }, paging)
+            repo.records(
+                "contacts",
+                &RecordQuery { q: Some("NAME 1".into()), ..RecordQuery::default() },
+                paging,
+            )
         });
         assert_pages_add_up(7, |paging| repo.history("contacts", &record, paging));
         assert_pages_add_up(11, |paging| repo.requests("contacts", "erp", None, paging));

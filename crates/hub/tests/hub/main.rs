@@ -4,6 +4,7 @@ mod lists;
 mod loading;
 mod nodes;
 mod scenarios;
+mod shown;
 mod stage;
 mod support;
 mod verifying;

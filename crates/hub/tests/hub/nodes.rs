@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crosstie_hub::{Deploy, Error, Hub, Options, Submission, Workers, view::BatchState};
+use crosstie_hub::{Caller, Deploy, EntryAction, Error, Hub, Options, Submission, Workers, view::BatchState};
 use serde_json::json;
 
 use crate::support::*;
@@ -10,7 +10,12 @@ use crate::support::*;
 #[test]
 fn nodes_that_start_at_once_make_one_schema_and_one_first_token() {
     on_each_database(|location| {
-        let start = || Hub::open(location, Options::default()).unwrap().create_first_token().unwrap();
+        let start = || {
+            Hub::open(location, Options::default())
+                .unwrap()
+                .create_first_token(&Caller::operator("test"))
+                .unwrap()
+        };
         let tokens: Vec<_> = thread::scope(|scope| {
             let nodes: Vec<_> = (0..6).map(|_| scope.spawn(start)).collect();
             nodes.into_iter().filter_map(|node| node.join().unwrap()).collect()
@@ -70,7 +75,7 @@ fn one_idempotency_key_on_several_nodes_at_once_is_one_batch() {
             )
         };
         let ids = thread::scope(|scope| {
-            [(); 6].map(|()| scope.spawn(|| send(3).unwrap().id)).map(|sent| sent.join().unwrap())
+            [(); 6].map(|()| scope.spawn(|| send(3).unwrap().summary.id)).map(|sent| sent.join().unwrap())
         });
         assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");
         assert!(matches!(send(4), Err(Error::KeyReused(_))));
@@ -86,8 +91,8 @@ fn a_small_batch_waits_for_no_more_than_one_chunk_of_a_load() {
         let small = [("contacts", "erp"), ("notes", "crm")]
             .map(|(domain, source)| enqueue(&repo, domain, source, numbered(2, json!({}))));
         hub.work().unwrap();
-        assert_eq!(small.map(|id| repo.batch(&id).unwrap().state), [BatchState::Done; 2]);
-        assert_eq!(repo.batch(&bulk).unwrap().state, BatchState::Processing);
+        assert_eq!(small.map(|id| repo.batch(&id).unwrap().summary.state), [BatchState::Done; 2]);
+        assert_eq!(repo.batch(&bulk).unwrap().summary.state, BatchState::Processing);
     });
 }
 
@@ -125,7 +130,7 @@ fn repositories_see_nothing_of_each_other() {
             theirs.batch(&batch).err(),
             theirs.transaction(results[0].transaction.as_ref().unwrap()).err(),
             theirs.record("contacts", results[0].record.as_ref().unwrap(), None).err(),
-            theirs.discard(results[1].entry.as_ref().unwrap()).err(),
+            theirs.act_on_entry(results[1].entry.as_ref().unwrap(), &EntryAction::Delete).err(),
             theirs
                 .acknowledge("contacts", "erp", crosstie_hub::Acknowledgement { delivery, results: vec![] })
                 .err(),
@@ -149,7 +154,10 @@ fn a_repository_that_is_held_for_long_stalls_no_other_and_still_takes_batches() 
                 scope.spawn(|| held.fetch("contacts", "erp", 1).unwrap());
                 let submission =
                     Submission { entities: numbered(1, json!({})), idempotency_key: None, is_awaited: true };
-                assert_eq!(held.submit("contacts", "crm", submission).unwrap().state, BatchState::Queued);
+                assert_eq!(
+                    held.submit("contacts", "crm", submission).unwrap().summary.state,
+                    BatchState::Queued
+                );
             }
             let batch = enqueue(&other, "notes", "crm", numbered(1, json!({})));
             while !other.is_batch_done(&batch).unwrap() {

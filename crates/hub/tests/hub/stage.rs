@@ -6,13 +6,16 @@ use std::{
         Arc,
         atomic::{AtomicI64, Ordering},
     },
+    time::Duration,
 };
 
 use crosstie_hub::{view::*, *};
-use crosstie_model::Moment;
+use crosstie_model::{Moment, RawEntity};
 use datadriven::TestCase;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
+
+use crate::shown::*;
 
 /// Stands still until a scenario waits.
 struct Clock(AtomicI64);
@@ -144,16 +147,40 @@ impl Stage {
                 let (record, action) = (self.id(step.word("record")), step.code("action").unwrap());
                 return repo.act_on_request(domain, step.word("to"), &record, action).map(|()| Vec::new());
             }
-            "resubmit" => {
-                let edits = step.objects().pop().unwrap_or_default().into();
-                vec![result(&repo.resubmit(&self.id(step.word("entry")), &edits)?)]
+            "resubmit" | "discard" | "resolve" => return self.resolve(step),
+            "edit" | "end-date" | "restore" | "purge" | "unlink" | "merge" | "split" => {
+                return self.act_on_record(step);
             }
-            "discard" => return repo.discard(&self.id(step.word("entry"))).map(|()| Vec::new()),
+            "conflict" => {
+                vec![record(&repo.settle_conflict(
+                    domain,
+                    &self.id(step.word("id")),
+                    step.code("action").unwrap(),
+                )?)]
+            }
+            "clear" => vec![format!("{} records", repo.clear_domain(domain)?)],
+            "staging" => {
+                let (source, area) = (step.word("of"), step.word("area"));
+                match step.word("action") {
+                    "run" => vec![plain(&json!(repo.run_staged(domain, source, area)?.outcomes))],
+                    "commit" => return repo.commit_staged(domain, source, area).map(|_| Vec::new()),
+                    _ => return repo.delete_staged(domain, source, area).map(|()| Vec::new()),
+                }
+            }
             "records" => {
-                let query =
-                    RecordQuery { end_dated: step.has("end-dated"), q: step.optional("q").map(String::from) };
-                repo.records(domain, &query, all)?.items.iter().map(record).collect()
+                let [q, tag] =
+                    ["q", "tag"].map(|name| step.optional(name).map(|text| self.id(&text.replace('_', " "))));
+                let filter =
+                    Some(step.case.input.split('"').map(|part| self.id(part)).collect::<Vec<_>>().join("\""));
+                repo.records(domain, &RecordQuery { end_dated: step.has("end-dated"), q, filter, tag }, all)?
+                    .items
+                    .iter()
+                    .map(record)
+                    .collect()
             }
+            "referrers" => (repo.referrers(domain, &self.id(step.word("record")), all)?.items.iter())
+                .map(|one| format!("{} by {}", one.record, one.fields.join(", ")))
+                .collect(),
             "history" => (repo.history(domain, &self.id(step.word("record")), all)?.items.iter())
                 .map(|old| {
                     let (by, ended) = (
@@ -170,7 +197,7 @@ impl Stage {
                 let query = EntryQuery {
                     state: step.code("state").unwrap_or_default(),
                     cause: step.code("cause"),
-                    source: None,
+                    ..EntryQuery::default()
                 };
                 repo.quarantine(domain, &query, all)?.items.iter().map(entry).collect()
             }
@@ -202,15 +229,71 @@ impl Stage {
         Ok(or_nothing(lines))
     }
 
-    fn send(&mut self, step: &Step<'_>) -> Result<Vec<String>> {
+    fn entities(&self, step: &Step<'_>) -> Vec<RawEntity> {
         let mut objects = step.objects();
         for value in objects.iter_mut().flat_map(JsonFields::values_mut) {
             *value = value.as_str().map_or(value.clone(), |text| self.id(text).into());
         }
-        let (entities, idempotency_key) =
-            (objects.into_iter().map(Into::into).collect(), step.optional("key").map(String::from));
+        objects.into_iter().map(Into::into).collect()
+    }
+
+    fn resolve(&self, step: &Step<'_>) -> Result<Vec<String>> {
+        let action = match step.optional("action").unwrap_or(&step.case.directive) {
+            "resubmit" => EntryAction::Resubmit(self.entities(step).pop().unwrap_or_default()),
+            "link" => EntryAction::Link(self.id(step.word("record"))),
+            "create" => EntryAction::Create,
+            "restore" => EntryAction::Restore,
+            "approve" => EntryAction::Approve,
+            "reject" => EntryAction::Reject,
+            "discard" => EntryAction::Delete,
+            other => panic!("there is no action `{other}`"),
+        };
+        let Some(entry) = step.optional("entry") else {
+            let query =
+                EntryQuery { cause: step.code("cause"), field: step.code("field"), ..EntryQuery::default() };
+            let report = self.repo.act_on_entries((&step.domain, &query), &action, None, Duration::MAX)?;
+            return Ok(vec![format!(
+                "{} done {}, {} skipped",
+                report.done,
+                plain(&json!(report.outcomes)),
+                report.skipped
+            )]);
+        };
+        let done = self.repo.act_on_entry(&self.id(entry), &action)?;
+        let was_tried = !matches!(done.resolution, Resolution::Deleted | Resolution::Rejected);
+        Ok(was_tried.then(|| result(&done.result)).into_iter().collect())
+    }
+
+    /// A link is its source, a dot and its entity's ID.
+    fn act_on_record(&self, step: &Step<'_>) -> Result<Vec<String>> {
+        let links = step.case.args.get("links").into_iter().flatten().filter_map(|link| link.split_once('.'));
+        let mut links = links.map(|(source, id)| LinkView { source: source.into(), entity_id: id.into() });
+        let action = match step.case.directive.as_str() {
+            "edit" => RecordAction::Edit(self.entities(step).pop().unwrap()),
+            "end-date" => RecordAction::EndDate,
+            "restore" => RecordAction::Restore,
+            "purge" => RecordAction::Purge,
+            "unlink" => RecordAction::Unlink(links.next().unwrap()),
+            "merge" => RecordAction::Merge { from: self.id(step.word("from")), version: None },
+            _ => RecordAction::Split(links.collect()),
+        };
+        let version = step.optional("version").map(|version| version.parse().unwrap());
+        Ok(vec![record(&self.repo.act_on_record(
+            &step.domain,
+            &self.id(step.word("record")),
+            &action,
+            version,
+        )?)])
+    }
+
+    fn send(&mut self, step: &Step<'_>) -> Result<Vec<String>> {
+        let (entities, idempotency_key) = (self.entities(step), step.optional("key").map(String::from));
         let submission = Submission { entities, idempotency_key, is_awaited: true };
-        self.last_batch = self.repo.submit(&step.domain, step.word("from"), submission)?.id;
+        let batch = match step.optional("staging") {
+            Some(area) => self.repo.stage(&step.domain, step.word("from"), area, submission),
+            None => self.repo.submit(&step.domain, step.word("from"), submission),
+        };
+        self.last_batch = batch?.summary.id;
         self.repo.settle()?;
         self.batch()
     }
@@ -218,12 +301,12 @@ impl Stage {
     fn batch(&mut self) -> Result<Vec<String>> {
         let batch = self.repo.batch(&self.last_batch)?;
         for ResultView { entity_id, transaction, .. } in batch.results.iter().cloned() {
-            self.transactions.entry(entity_id.unwrap_or_default()).or_insert(transaction.unwrap());
+            self.transactions.entry(entity_id.unwrap_or_default()).or_insert(transaction.unwrap_or_default());
         }
-        if batch.results.is_empty() && batch.state == BatchState::Done {
-            return Ok(vec![plain(&json!(batch.outcomes))]);
+        if batch.results.is_empty() && batch.summary.state == BatchState::Done {
+            return Ok(vec![plain(&json!(batch.summary.outcomes))]);
         }
-        Ok(if batch.state == BatchState::Queued {
+        Ok(if batch.summary.state == BatchState::Queued {
             vec!["queued".into()]
         } else {
             batch.results.iter().map(result).collect()
@@ -262,71 +345,4 @@ impl Stage {
         let results = step.objects().into_iter().map(result).collect();
         self.repo.acknowledge(&step.domain, step.word("to"), Acknowledgement { delivery, results })
     }
-}
-
-fn or_nothing(lines: Vec<String>) -> Vec<String> {
-    if lines.is_empty() { vec!["nothing".into()] } else { lines }
-}
-
-fn plain(value: &Json) -> String {
-    match value {
-        Json::Null => String::new(),
-        Json::String(text) => text.clone(),
-        Json::Array(items) => format!("[{}]", items.iter().map(plain).collect::<Vec<_>>().join(", ")),
-        Json::Object(members) => match (members.get("record"), members.get("pending")) {
-            (Some(record), _) => plain(record),
-            (_, Some(pending)) => format!("pending({}/{})", plain(&pending["source"]), plain(&pending["id"])),
-            _ => format!("{{{}}}", pairs(members)),
-        },
-        other => other.to_string(),
-    }
-}
-
-fn pairs(fields: &JsonFields) -> String {
-    fields.iter().map(|(name, value)| format!("{name}={}", plain(value))).collect::<Vec<_>>().join(" ")
-}
-
-fn words(values: impl IntoIterator<Item = Json>) -> String {
-    values
-        .into_iter()
-        .map(|value| plain(&value))
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-fn labelled(label: &str, items: &[String]) -> Json {
-    json!((!items.is_empty()).then(|| format!("({label} {})", items.join(", "))))
-}
-
-fn result(result: &ResultView) -> String {
-    let refused = labelled("refused", &result.rejected_fields);
-    words([
-        json!(result.entity_id),
-        json!(result.outcome),
-        json!(result.cause),
-        json!(result.record),
-        refused,
-    ])
-}
-
-fn record(record: &RecordView) -> String {
-    let links: Vec<_> =
-        record.links.iter().map(|link| format!("{}/{}", link.source, link.entity_id)).collect();
-    let agreement =
-        record.agreement.iter().map(|(field, sources)| labelled(&format!("{field} from"), sources));
-    words([json!(record.id), json!(links), json!(pairs(&record.fields))].into_iter().chain(agreement))
-}
-
-fn entry(entry: &EntryView) -> String {
-    let (sent, candidates) = (plain(&entry.entity), labelled("may be", &entry.candidates));
-    let heading = words([
-        json!(entry.id),
-        json!(entry.source),
-        json!(sent),
-        json!(entry.cause),
-        candidates,
-        json!(entry.resolution),
-    ]);
-    if entry.resolution.is_some() { heading } else { format!("{heading}\n  {}", entry.message) }
 }

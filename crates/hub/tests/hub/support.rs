@@ -59,7 +59,7 @@ pub fn numbered(count: usize, fields: Json) -> Vec<RawEntity> {
 }
 
 pub fn enqueue(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> String {
-    repo.submit(domain, source, Submission { entities, ..Submission::default() }).unwrap().id
+    repo.submit(domain, source, Submission { entities, ..Submission::default() }).unwrap().summary.id
 }
 
 pub fn load(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> LoadReport {

@@ -118,7 +118,7 @@ fn to_cel(value: &Json) -> Cel {
     }
 }
 
-fn to_json(value: &Cel) -> Option<Json> {
+pub(super) fn to_json(value: &Cel) -> Option<Json> {
     Some(match value {
         Cel::Null => Json::Null,
         Cel::Bool(value) => (*value).into(),

@@ -1,6 +1,7 @@
 //! CEL expressions, with a domain's fields as variables.
 
 mod compile;
+mod filter;
 mod formula;
 
 use std::{
@@ -11,10 +12,11 @@ use std::{
 
 use cel::{Context, Env, IdedExpr, Value as Cel};
 pub(crate) use compile::Flaw;
+pub use filter::Demand;
 pub use formula::Formula;
 
 use crate::{
-    Field, Reference, Text, Value,
+    Field, Raw, Reference, Text, Value,
     names::{quoted, shortened},
 };
 
@@ -41,6 +43,25 @@ impl PartialEq for Expression {
 impl Expression {
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The fields that it names.
+    pub fn fields(&self) -> &[Field] {
+        &self.variables
+    }
+
+    /// A field that it names whose values are not for everyone.
+    pub fn masked_field(&self) -> Option<&Field> {
+        self.variables
+            .iter()
+            .flat_map(|field| field.members().iter().chain([field]))
+            .find(|field| field.masked)
+    }
+
+    /// What it gives, as a source might have sent that.
+    pub fn value<'v>(&self, variable: impl Fn(&str) -> &'v Value) -> Result<Raw, ExpressionError> {
+        let json = formula::to_json(&self.evaluate(variable)?);
+        json.map(Raw::from).ok_or_else(|| self.error("gives a value that no field can hold"))
     }
 
     /// Whether the expression holds. `variable` gives a field's value by its name; an empty one is null.

@@ -3,7 +3,7 @@
 use super::{
     check_name,
     field::{self, Declared},
-    named,
+    governance, named,
     reader::{Entry, Options, Reader, Spot},
     rule, source, vocabulary,
 };
@@ -17,6 +17,8 @@ pub(super) fn read(reader: &mut Reader, numbers: &mut Renumbering, entry: &Entry
     let sources = sources(reader, numbers, &declared, &options);
     rank(reader, &mut declared, &sources, &options);
     Some(Domain {
+        quality: governance::quality(reader, &declared, &options),
+        tags: governance::tags(reader, &declared, &options),
         fields: declared.fields,
         rules,
         default_source: options.get("default_source").and_then(|spot| default_source(reader, &sources, spot)),

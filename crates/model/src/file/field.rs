@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The fields of a domain or a group, for looking up the names that the rest of the file uses.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Declared {
     pub fields: Vec<Field>,
     /// Fields that could not be read. They have their error, and naming one adds no other.
@@ -117,7 +117,8 @@ pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entr
             FieldType::Group { members: members.fields, key }
         }
     };
-    Some(Field { id, name: entry.name.into(), kind, list, required, ranking: None })
+    let masked = reader.flag(&options, "masked").unwrap_or(false);
+    Some(Field { list, required, masked, ..Field::plain(id, entry.name, kind) })
 }
 
 /// One end of a relationship.
@@ -131,14 +132,7 @@ pub(super) fn end(
     let (to, target) = target(reader, numbers, to, true)?;
     let reference =
         ReferenceType { to, target, required: true, enforce_incoming: false, enforce_outgoing: true };
-    Some(Field {
-        id,
-        name: name.into(),
-        kind: FieldType::Reference(reference),
-        list: false,
-        required: true,
-        ranking: None,
-    })
+    Some(Field { required: true, ..Field::plain(id, name, FieldType::Reference(reference)) })
 }
 
 fn type_name(reader: &mut Reader, spot: &Spot) -> Option<TypeName> {
@@ -223,7 +217,11 @@ fn group_members(reader: &mut Reader, numbers: &Renumbering, id: FieldId, spot: 
         if entry.name != "id" {
             check_name(reader, &entry);
         }
-        members.add(entry.name, read(reader, numbers, id, &entry));
+        let member = read(reader, numbers, id, &entry);
+        if member.as_ref().is_some_and(|member| member.masked) {
+            reader.error(&entry.key, "a group is masked whole", "Put masked: true on the group instead.");
+        }
+        members.add(entry.name, member);
     }
     members
 }

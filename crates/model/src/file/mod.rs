@@ -3,6 +3,7 @@
 mod domain;
 mod field;
 mod flow;
+mod governance;
 mod reader;
 mod rule;
 mod schema;
@@ -50,9 +51,10 @@ impl Model {
             }
         }
         let (connections, flows) = flow::read(&mut reader, &options, &mut domains, &mut numbers);
+        let retention = governance::retention(&mut reader, &options);
         let warnings = reader.finish()?;
         graph::join(&mut domains);
-        Ok(Model { domains, connections, flows, warnings, numbering: numbers.finish() })
+        Ok(Model { domains, connections, flows, retention, warnings, numbering: numbers.finish() })
     }
 }
 

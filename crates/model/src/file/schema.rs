@@ -34,6 +34,10 @@ pub fn json_schema() -> Json {
             "condition": {"anyOf": [{"type": "string"}, object(vocabulary::CONDITION)]},
             "ranking": {"type": "array", "uniqueItems": true, "items": {"type": "string"}},
             "source": source,
+            "quality": object(vocabulary::QUALITY),
+            "approval": object(vocabulary::APPROVAL),
+            "retention": object(vocabulary::RETENTION),
+            "expression": {"type": "string"},
             "scalar": {"type": ["string", "number", "boolean"]},
         },
     });

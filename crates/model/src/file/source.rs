@@ -6,6 +6,7 @@ use jiff::{SignedDuration, tz::TimeZone};
 
 use super::{
     field::Declared,
+    governance,
     reader::{Entry, Options, Reader, Spot},
     vocabulary,
 };
@@ -16,7 +17,7 @@ use crate::{
     spelling,
 };
 
-const CHANNEL_OPTIONS: [&str; 5] = ["exclude", "when", "creates", "deletes", "retry_after"];
+const CHANNEL_OPTIONS: [&str; 6] = ["exclude", "when", "creates", "deletes", "restores", "retry_after"];
 const DEFAULT_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_hours(24);
 
@@ -54,6 +55,7 @@ pub(super) fn read(reader: &mut Reader, declared: &Declared, id: SourceId, entry
                 .and_then(|spot| reader.word(spot, "separator", vocabulary::SEPARATORS)),
         },
         channel: channel(reader, declared, &options),
+        approval: governance::approval(reader, declared, &options),
     }
 }
 
@@ -65,6 +67,7 @@ fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Optio
     let when = options.get("when").and_then(|spot| expression(reader, declared, spot));
     let creates = reader.flag(options, "creates").unwrap_or(true);
     let deletes = reader.flag(options, "deletes").unwrap_or(true);
+    let restores = reader.flag(options, "restores").unwrap_or(true);
     let retry_after =
         options.get("retry_after").and_then(|spot| delay(reader, spot)).unwrap_or(DEFAULT_RETRY);
     let Some(format) = options.get("channel") else {
@@ -78,7 +81,7 @@ fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Optio
         return None;
     };
     let format = reader.word(format, "channel", vocabulary::CHANNELS)?;
-    Some(Channel { format, exclude, when, creates, deletes, retry_after })
+    Some(Channel { format, exclude, when, creates, deletes, restores, retry_after })
 }
 
 /// The fields to drop, and the other names. Both are sorted, since their order means nothing.
@@ -103,14 +106,11 @@ fn ignored(reader: &mut Reader, declared: &Declared, spot: &Spot) -> (Vec<FieldI
 fn entity_id() -> Declared {
     let kind = FieldType::Text { max_length: None, pattern: None };
     let mut variables = Declared::default();
-    variables.add(
-        "id",
-        Some(Field { id: FieldId(0), name: "id".into(), kind, list: false, required: true, ranking: None }),
-    );
+    variables.add("id", Some(Field::plain(FieldId(0), "id", kind)));
     variables
 }
 
-fn expression(reader: &mut Reader, variables: &Declared, spot: &Spot) -> Option<Expression> {
+pub(super) fn expression(reader: &mut Reader, variables: &Declared, spot: &Spot) -> Option<Expression> {
     let compiled = Expression::compile(reader.text(spot)?, &variables.fields);
     compiled.map_err(|flaws| report_flaws(reader, spot, flaws, variables)).ok()
 }

@@ -118,6 +118,7 @@ pub(super) const MODEL: &[Key] = &[
         "The systems that flows reach, by their names as sources.",
     ),
     key("flows", Shape::MapOf("flow"), "What moves data in and out, by name."),
+    key("retention", Shape::One("retention"), "How long the logs keep what is finished."),
     unsupported("subscriptions"),
 ];
 
@@ -132,8 +133,27 @@ pub(super) const DOMAIN: &[Key] = &[
     key("sources", Shape::MapOf("source"), "The systems that contribute or receive, by name."),
     key("default_source", Shape::Text, "Whose IDs a source that is not attached here uses in references."),
     key("relationship", Shape::One("relationship"), "Gives the required reference fields start and end."),
-    unsupported("quality"),
-    unsupported("tags"),
+    key("quality", Shape::ListOf("quality"), "Rules that clean or check an entity before it is matched."),
+    key("tags", Shape::MapOf("expression"), "Labels for records, each with a CEL expression of the fields."),
+];
+
+pub(super) const QUALITY: &[Key] = &[
+    key("set", Shape::MapOf("expression"), "Fields, each with a CEL expression that gives its value."),
+    key("require", Shape::Text, "A CEL expression that must hold, or the entity is quarantined."),
+    key("message", Shape::Text, "What to tell the steward when it does not."),
+];
+
+pub(super) const APPROVAL: &[Key] = &[
+    key("create", Shape::Scalar, "True, or a CEL expression of the new record's fields."),
+    key("update", Shape::Scalar, "True, or a CEL expression of the fields as they would be, and of _before."),
+    key("delete", Shape::Scalar, "True, or a CEL expression of the record's fields."),
+];
+
+pub(super) const RETENTION: &[Key] = &[
+    key("batches", Shape::Text, "For batches and their transactions. The default is 90d."),
+    key("deliveries", Shape::Text, "For acknowledged deliveries. The default is 30d."),
+    key("quarantine", Shape::Text, "For resolved entries. The default is 90d."),
+    key("audit", Shape::Text, "For the audit log. The default is forever."),
 ];
 
 pub(super) const RELATIONSHIP: &[Key] = &[
@@ -157,7 +177,7 @@ pub(super) const FIELD: &[Key] = &[
     ),
     key("fields", Shape::MapOf("field"), "For a group: its members, by name."),
     key("key", Shape::Texts, "For a list of groups: the members that identify an item."),
-    unsupported("masked"),
+    key("masked", Shape::Flag, "Whether its values are hidden from those who lack the right to see them."),
 ];
 
 pub(super) const CONDITION: &[Key] = &[
@@ -194,6 +214,7 @@ pub(super) const SOURCE: &[Key] = &[
     key("when", Shape::Text, "A CEL expression of the fields: which records are created there."),
     key("creates", Shape::Flag, "Whether it is sent creates. The default is true."),
     key("deletes", Shape::Flag, "Whether it is sent deletes. The default is true."),
+    key("restores", Shape::Flag, "Whether it is sent restores rather than new creates. The default is true."),
     key("retry_after", Shape::Text, "How long a failed request first waits. The default is 5s."),
-    unsupported("approval"),
+    key("approval", Shape::One("approval"), "Which of its changes wait for a steward."),
 ];

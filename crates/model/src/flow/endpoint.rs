@@ -25,6 +25,7 @@ pub struct Endpoint {
     pub reconcile_every: Option<Duration>,
     /// The update that is sent in place of a delete.
     pub deactivate: Option<Json>,
+    pub reactivate: Option<Json>,
     /// Repeating a create makes nothing new.
     pub idempotent: bool,
     /// How long a new record may stay unseen.
@@ -237,7 +238,12 @@ impl Endpoint {
 
     /// These fields, and those that its own settings write, each once.
     pub fn fields_written<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
-        let deactivated = self.deactivate.iter().filter_map(Json::as_object).flat_map(|fields| fields.keys());
+        let deactivated = self
+            .deactivate
+            .iter()
+            .chain(&self.reactivate)
+            .filter_map(Json::as_object)
+            .flat_map(|fields| fields.keys());
         distinct(names.chain(deactivated.map(String::as_str)))
     }
 

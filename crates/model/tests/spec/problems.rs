@@ -72,15 +72,7 @@ fn a_file_that_is_not_one_model_is_refused() {
 
 #[test]
 fn what_this_version_cannot_do_is_refused_rather_than_ignored() {
-    for text in [
-        "subscriptions: {a: {}}".into(),
-        people("quality: [{require: 'true'}]"),
-        people("tags: {vip: 'true'}"),
-        people("fields: {a: {type: text, masked: true}}"),
-        people("sources: {crm: {approval: {delete: true}}}"),
-    ] {
-        has_one_problem(&text, "not supported in this version");
-    }
+    has_one_problem("subscriptions: {a: {}}", "not supported in this version");
 }
 
 #[test]

@@ -2,44 +2,56 @@ use std::time::Duration;
 
 use axum::{
     Json,
-    extract::State,
+    extract::{FromRequest, Request},
     http::{HeaderMap, StatusCode, header},
 };
 use crosstie_connect::files::{BodyFormat, read_body};
 use crosstie_hub::{
-    Submission,
-    view::{BatchState, BatchView, TransactionView},
+    JournalQuery, Page, Paging, Submission,
+    view::{BatchState, BatchSummary, BatchView, TransactionView},
 };
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::{Id, InRepo, InSource, Wait};
 use crate::{
-    app::{Answer, App, blocking},
+    app::{Answer, Client, blocking},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
 const LARGE_BODY: usize = 1 << 20;
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Staging {
+    /// Puts the batch in this staging area. It gets the outcomes that it would have had, and changes nothing.
+    staging: Option<String>,
+}
+
 /// Send a batch of entities
 ///
-/// It is on disk before it is answered. Each entity is `id`, its fields, and perhaps `_op`, `_record` and `_at`.
+/// It is on disk before it is answered. Each entity is `id`, its fields, and perhaps `_op`, `_record`, `_merged_into` and `_at`.
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/batches", tag = "batches",
-    params(InSource, Wait, ("Idempotency-Key" = Option<String>, Header, description = "Makes it safe to send again")),
+    params(InSource, Wait, Staging, ("Idempotency-Key" = Option<String>, Header, description = "Makes it safe to send again")),
     request_body(content((Vec<Object> = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"))),
     responses((status = ACCEPTED, body = BatchView), (status = OK, body = BatchView, description = "With `wait`, once it is done")),
 )]
 pub(super) async fn submit(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Query(Wait { wait }): Query<Wait>,
-    headers: HeaderMap,
-    Body(body): Body,
+    Query(Staging { staging }): Query<Staging>,
+    request: Request,
 ) -> Result<(StatusCode, Json<BatchView>), Problem> {
-    let (format, limits, repo) = (format_of(&headers)?, app.hub.limits(), app.hub.repo(&at.repo));
+    let (headers, app, repo) = (request.headers(), &client.app, client.repo(&at.repo));
+    repo.check_may_send(&at.source)?;
+    let (format, limits) = (format_of(headers)?, app.hub.limits());
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(String::from)).transpose();
     let key =
         key.map_err(|_| Problem::unreadable("the Idempotency-Key is not printable ASCII. A UUID will do"))?;
+    let Body(body) = Body::from_request(request, app).await?;
     let turn =
         if body.len() > LARGE_BODY { app.large_bodies.clone().acquire_owned().await.ok() } else { None };
     let mut batch = blocking(move || -> Result<_, Problem> {
@@ -49,15 +61,18 @@ pub(super) async fn submit(
         drop(body);
         let submission =
             Submission { entities, idempotency_key: key.filter(|key| !key.is_empty()), is_awaited: wait };
-        Ok(repo.submit(&at.domain, &at.source, submission)?)
+        Ok(match staging {
+            Some(area) => repo.stage(&at.domain, &at.source, &area, submission)?,
+            None => repo.submit(&at.domain, &at.source, submission)?,
+        })
     })
     .await?;
-    if wait && batch.state != BatchState::Done {
+    if wait && batch.summary.state != BatchState::Done {
         // The batch has been accepted, and an error now would have its sender think otherwise.
-        batch = awaited(&app, &at.repo, batch.id.clone()).await.map_or(batch, |Json(done)| done);
+        batch = awaited(&client, &at.repo, batch.summary.id.clone()).await.map_or(batch, |Json(done)| done);
     }
     Ok((
-        if wait && batch.state == BatchState::Done { StatusCode::OK } else { StatusCode::ACCEPTED },
+        if wait && batch.summary.state == BatchState::Done { StatusCode::OK } else { StatusCode::ACCEPTED },
         Json(batch),
     ))
 }
@@ -78,10 +93,10 @@ fn format_of(headers: &HeaderMap) -> Result<BodyFormat, Problem> {
     }
 }
 
-async fn awaited(app: &App, repo: &str, id: String) -> Answer<BatchView> {
+async fn awaited(client: &Client, repo: &str, id: String) -> Answer<BatchView> {
     let asked = id.clone();
-    app.poll(repo, Duration::MAX, move |repo| repo.is_batch_done(&asked), |&done| done).await?;
-    app.call(repo, move |repo| repo.batch(&id)).await
+    client.poll(repo, Duration::MAX, move |repo| repo.is_batch_done(&asked), |&done| done).await?;
+    client.call(repo, move |repo| repo.batch(&id)).await
 }
 
 /// Read a batch, with each entity's first outcome
@@ -90,15 +105,15 @@ async fn awaited(app: &App, repo: &str, id: String) -> Answer<BatchView> {
     responses((status = OK, body = BatchView)),
 )]
 pub(super) async fn batch(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
     Query(Wait { wait }): Query<Wait>,
 ) -> Answer<BatchView> {
     if wait {
-        awaited(&app, &at.repo, id).await
+        awaited(&client, &at.repo, id).await
     } else {
-        app.call(&at.repo, move |repo| repo.batch(&id)).await
+        client.call(&at.repo, move |repo| repo.batch(&id)).await
     }
 }
 
@@ -108,9 +123,37 @@ pub(super) async fn batch(
     responses((status = OK, body = TransactionView)),
 )]
 pub(super) async fn transaction(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<TransactionView> {
-    app.call(&at.repo, move |repo| repo.transaction(&id)).await
+    client.call(&at.repo, move |repo| repo.transaction(&id)).await
+}
+
+/// List batches, newest first
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/batches", tag = "batches",
+    params(InRepo, JournalQuery, Paging), responses((status = OK, body = Page<BatchSummary>)),
+)]
+pub(super) async fn batches(
+    client: Client,
+    Path(at): Path<InRepo>,
+    Query(query): Query<JournalQuery>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<BatchSummary>> {
+    client.call(&at.repo, move |repo| repo.batches(&query, &paging)).await
+}
+
+/// List transactions, newest first
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/transactions", tag = "batches",
+    params(InRepo, JournalQuery, Paging), responses((status = OK, body = Page<TransactionView>)),
+)]
+pub(super) async fn transactions(
+    client: Client,
+    Path(at): Path<InRepo>,
+    Query(query): Query<JournalQuery>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<TransactionView>> {
+    client.call(&at.repo, move |repo| repo.transactions(&query, &paging)).await
 }

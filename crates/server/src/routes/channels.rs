@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use axum::{Json, extract::State};
+use axum::Json;
 use crosstie_hub::{
     Acknowledgement, Page, Paging, Queue, Repo, RequestAction,
     view::{DeliveryView, WaitingRequest},
@@ -10,7 +10,7 @@ use utoipa::IntoParams;
 
 use super::{Done, InSource};
 use crate::{
-    app::{Answer, App},
+    app::{Answer, Client},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -32,14 +32,14 @@ pub(super) struct FetchQuery {
     params(InSource, FetchQuery), responses((status = OK, body = DeliveryView)),
 )]
 pub(super) async fn fetch(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Query(query): Query<FetchQuery>,
 ) -> Answer<DeliveryView> {
     let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0))
         .map_err(|_| Problem::invalid("`wait` is not a number of seconds. Give one such as 30"))?;
     let fetch = move |repo: &Repo| repo.fetch(&at.domain, &at.source, query.limit.unwrap_or(200));
-    app.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
+    client.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
 }
 
 /// Acknowledge a delivery
@@ -47,16 +47,13 @@ pub(super) async fn fetch(
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/ack", tag = "channels",
     params(InSource), request_body = Acknowledgement, responses((status = OK, body = Done)),
 )]
-pub(super) async fn acknowledge(
-    State(app): State<App>,
-    Path(at): Path<InSource>,
-    body: Body,
-) -> Answer<Done> {
+pub(super) async fn acknowledge(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<Done> {
     let acknowledgement = body.json()?;
-    app.call(&at.repo, move |repo| {
-        repo.acknowledge(&at.domain, &at.source, acknowledgement).map(|()| Done {})
-    })
-    .await
+    client
+        .call(&at.repo, move |repo| {
+            repo.acknowledge(&at.domain, &at.source, acknowledgement).map(|()| Done {})
+        })
+        .await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -73,12 +70,12 @@ pub(super) struct InState {
     params(InSource, InState, Paging), responses((status = OK, body = Page<WaitingRequest>)),
 )]
 pub(super) async fn requests(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<WaitingRequest>> {
-    app.call(&at.repo, move |repo| repo.requests(&at.domain, &at.source, state, &paging)).await
+    client.call(&at.repo, move |repo| repo.requests(&at.domain, &at.source, state, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -95,12 +92,13 @@ pub(super) struct Action {
     tag = "channels", params(InSource, Action), responses((status = OK, body = Done)),
 )]
 pub(super) async fn act_on_request(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Path(Action { record, action }): Path<Action>,
 ) -> Answer<Done> {
-    app.call(&at.repo, move |repo| {
-        repo.act_on_request(&at.domain, &at.source, &record, action).map(|()| Done {})
-    })
-    .await
+    client
+        .call(&at.repo, move |repo| {
+            repo.act_on_request(&at.domain, &at.source, &record, action).map(|()| Done {})
+        })
+        .await
 }

@@ -1,11 +1,10 @@
-use axum::extract::State;
 use crosstie_hub::{Between, Page, Paging, view::CrossReferenceView};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Done;
 use crate::{
-    app::{Answer, App},
+    app::{Answer, Client},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -37,17 +36,18 @@ pub(super) enum Found {
     params(OfType, Between, Of, Paging), responses((status = OK, body = Found)),
 )]
 pub(super) async fn get(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<OfType>,
     Query(between): Query<Between>,
     Query(Of { id }): Query<Of>,
     Query(paging): Query<Paging>,
 ) -> Answer<Found> {
-    app.call(&at.repo, move |repo| match id {
-        Some(id) => repo.cross_reference(&at.r#type, &between, &id).map(Found::One),
-        None => repo.cross_references(&at.r#type, &between, &paging).map(Found::All),
-    })
-    .await
+    client
+        .call(&at.repo, move |repo| match id {
+            Some(id) => repo.cross_reference(&at.r#type, &between, &id).map(Found::One),
+            None => repo.cross_references(&at.r#type, &between, &paging).map(Found::All),
+        })
+        .await
 }
 
 /// Add or replace cross-references, all or none
@@ -56,13 +56,14 @@ pub(super) async fn get(
     params(OfType, Between), request_body = Vec<CrossReferenceView>, responses((status = OK, body = Done)),
 )]
 pub(super) async fn add(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<OfType>,
     Query(between): Query<Between>,
     body: Body,
 ) -> Answer<Done> {
     let pairs: Vec<_> = body.json()?;
-    app.call(&at.repo, move |repo| repo.add_cross_references(&at.r#type, &between, &pairs).map(|()| Done {}))
+    client
+        .call(&at.repo, move |repo| repo.add_cross_references(&at.r#type, &between, &pairs).map(|()| Done {}))
         .await
 }
 
@@ -72,7 +73,7 @@ pub(super) async fn add(
     params(OfType, Between, Of), responses((status = OK, body = Done)),
 )]
 pub(super) async fn remove(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<OfType>,
     Query(between): Query<Between>,
     Query(Of { id }): Query<Of>,
@@ -80,6 +81,7 @@ pub(super) async fn remove(
     let id = id.ok_or_else(|| {
         Problem::invalid("`id` is missing. Name the ID in `from` whose cross-reference is to go")
     })?;
-    app.call(&at.repo, move |repo| repo.remove_cross_reference(&at.r#type, &between, &id).map(|()| Done {}))
+    client
+        .call(&at.repo, move |repo| repo.remove_cross_reference(&at.r#type, &between, &id).map(|()| Done {}))
         .await
 }

@@ -6,7 +6,7 @@ use axum::{
 };
 use crosstie_flow::{Options, Rejection};
 use crosstie_hub::{
-    MessageAction, Page, Paging, Waiting,
+    Caller, MessageAction, Page, Paging, Repo, Waiting,
     view::{FlowView, MessageView, RunView},
 };
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Done, InRepo, Wait};
 use crate::{
-    app::{Answer, App},
+    app::{Answer, App, Client},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -31,8 +31,8 @@ pub(super) struct InFlow {
     get, path = "/v1/repos/{repo}/flows", tag = "flows", operation_id = "flows", params(InRepo),
     responses((status = OK, body = Page<FlowView>)),
 )]
-pub(super) async fn list(State(app): State<App>, Path(at): Path<InRepo>) -> Answer<Page<FlowView>> {
-    app.call(&at.repo, |repo| Ok(Page { items: repo.flows()?, next: None })).await
+pub(super) async fn list(client: Client, Path(at): Path<InRepo>) -> Answer<Page<FlowView>> {
+    client.call(&at.repo, |repo| Ok(Page { items: repo.flows()?, next: None })).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -56,18 +56,27 @@ pub(super) struct How {
     responses((status = ACCEPTED, body = Done), (status = OK, body = RunView)),
 )]
 pub(super) async fn run(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InFlow>,
     Query(Wait { wait }): Query<Wait>,
     Query(How { force, allow_mass_delete }): Query<How>,
 ) -> Result<Response, Problem> {
-    let (options, runner, runs) =
-        (Options { force, allow_mass_delete }, app.runner.clone(), app.runs.clone());
-    let start = move |repo: &crosstie_hub::Repo| match wait {
-        true => Ok(runner.sync(repo, &[at.flow], options, &|_| ())?.0.pop().map(|(_, run)| run)),
-        false => repo.flow_book(&at.flow).map(|_| runs.start(repo.name(), &at.flow, options)).map(|()| None),
+    let (options, App { runner, runs, .. }) = (Options { force, allow_mass_delete }, client.app.clone());
+    let how = [force.then_some("force"), allow_mass_delete.then_some("allow_mass_delete")];
+    let start = move |repo: &Repo| {
+        repo.run_flow(&at.flow, &how.into_iter().flatten().collect::<Vec<_>>().join(", "), |repo| {
+            if wait {
+                return Ok(runner
+                    .sync(repo, std::slice::from_ref(&at.flow), options, &|_| ())?
+                    .0
+                    .pop()
+                    .map(|(_, run)| run));
+            }
+            runs.start(repo.name(), &at.flow, options);
+            Ok(None)
+        })
     };
-    Ok(match app.call(&at.repo, start).await?.0 {
+    Ok(match client.call(&at.repo, start).await?.0 {
         Some(run) => Json(run).into_response(),
         None => (StatusCode::ACCEPTED, Json(Done {})).into_response(),
     })
@@ -79,11 +88,11 @@ pub(super) async fn run(
     responses((status = OK, body = Page<RunView>)),
 )]
 pub(super) async fn runs(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InFlow>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RunView>> {
-    app.call(&at.repo, move |repo| repo.flow_runs(&at.flow, &paging)).await
+    client.call(&at.repo, move |repo| repo.flow_runs(&at.flow, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -100,12 +109,12 @@ pub(super) struct InState {
     responses((status = OK, body = Page<MessageView>)),
 )]
 pub(super) async fn messages(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InFlow>,
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<MessageView>> {
-    app.call(&at.repo, move |repo| repo.flow_messages(&at.flow, state, &paging)).await
+    client.call(&at.repo, move |repo| repo.flow_messages(&at.flow, state, &paging)).await
 }
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -140,7 +149,7 @@ pub(super) struct Settlement {
     request_body = Option<Settlement>, responses((status = OK, body = Done)),
 )]
 pub(super) async fn act_on_message(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InFlow>,
     Path(Action { key, action }): Path<Action>,
     body: Body,
@@ -159,7 +168,7 @@ pub(super) async fn act_on_message(
             ));
         }
     };
-    app.call(&at.repo, move |repo| repo.act_on_messages(&at.flow, &[key], &action).map(|()| Done {})).await
+    client.call(&at.repo, move |repo| repo.act_on_messages(&at.flow, &[key], &action).map(|()| Done {})).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -183,7 +192,8 @@ pub(super) async fn webhook(
     // Anyone can call this, so it is given no more room than one entity.
     let body = Body::within(request, app.hub.limits().entity_bytes, "entity_bytes").await?;
     let header = move |name: &str| Some(headers.get(name)?.to_str().ok()?.into());
-    match app.call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.0)).await?.0 {
+    let client = Client { app, caller: Caller::operator("webhook").into() };
+    match client.call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.0)).await?.0 {
         Ok(items) => Ok(Json(Taken { items })),
         Err(Rejection::Unsigned(cause)) => {
             Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", cause))

@@ -1,5 +1,6 @@
 //! The routes. Each handler's attribute is both its path and its entry in the OpenAPI document.
 
+mod access;
 mod batches;
 mod channels;
 mod cross_references;
@@ -7,14 +8,17 @@ mod flows;
 mod quarantine;
 mod records;
 mod repos;
+mod staging;
+mod stewardship;
 
 use std::sync::Arc;
 
 use axum::{
     Json, Router,
     extract::State,
-    http::StatusCode,
+    http::{StatusCode, header},
     middleware::from_fn_with_state,
+    response::IntoResponse,
     routing::{get, post},
 };
 use serde::{Deserialize, Serialize};
@@ -26,8 +30,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::{
-    app::{Answer, App, blocking},
-    guard,
+    app::{Answer, App, Client, blocking},
+    guard, metrics,
     problem::Problem,
 };
 
@@ -49,8 +53,16 @@ pub(crate) fn router(app: &App) -> Router {
         .routes(routes!(batches::submit))
         .routes(routes!(batches::batch))
         .routes(routes!(batches::transaction))
+        .routes(routes!(batches::batches))
+        .routes(routes!(batches::transactions))
+        .routes(routes!(staging::areas))
+        .routes(routes!(staging::area, staging::delete_area))
+        .routes(routes!(staging::run_area))
+        .routes(routes!(staging::commit_area))
         .routes(routes!(records::records))
-        .routes(routes!(records::record))
+        .routes(routes!(records::record, stewardship::edit))
+        .routes(routes!(records::origins))
+        .routes(routes!(records::referrers))
         .routes(routes!(records::history))
         .routes(routes!(records::entity))
         .routes(routes!(records::story))
@@ -61,14 +73,23 @@ pub(crate) fn router(app: &App) -> Router {
         .routes(routes!(channels::requests))
         .routes(routes!(channels::act_on_request))
         .routes(routes!(quarantine::entries))
-        .routes(routes!(quarantine::resubmit))
-        .routes(routes!(quarantine::discard))
+        .routes(routes!(quarantine::entry))
+        .routes(routes!(quarantine::act_on_entry))
+        .routes(routes!(quarantine::act_on_entries))
+        .routes(routes!(stewardship::act_on_record))
+        .routes(routes!(stewardship::settle_conflict))
+        .routes(routes!(stewardship::clear))
         .routes(routes!(flows::list))
         .routes(routes!(flows::run))
         .routes(routes!(flows::runs))
         .routes(routes!(flows::messages))
         .routes(routes!(flows::act_on_message))
         .routes(routes!(cross_references::get, cross_references::add, cross_references::remove))
+        .routes(routes!(access::tokens, access::create_token))
+        .routes(routes!(access::revoke_token))
+        .routes(routes!(access::audit))
+        .routes(routes!(access::hub_audit))
+        .routes(routes!(scrape))
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
@@ -94,6 +115,7 @@ pub(crate) fn router(app: &App) -> Router {
         .route("/health", get(health))
         .route("/hooks/{repo}/{flow}", post(flows::webhook))
         .merge(docs)
+        .layer(from_fn_with_state(app.clone(), guard::observe))
         .with_state(app.clone())
 }
 
@@ -123,6 +145,13 @@ async fn health(State(app): State<App>) -> Answer<Health> {
     };
     blocking(move || app.hub.check_health()).await.map_err(down)?;
     Ok(Json(Health { status: "ok" }))
+}
+
+/// Metrics, for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "node", responses((status = OK, body = String)))]
+async fn scrape(client: Client) -> Result<impl IntoResponse, Problem> {
+    let kind = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+    Ok((kind, blocking(move || metrics::scrape(&client)).await?))
 }
 
 /// The answer of a route that has nothing to tell.

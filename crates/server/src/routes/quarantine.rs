@@ -1,17 +1,20 @@
-use axum::extract::State;
+use std::time::Duration;
+
 use crosstie_hub::{
-    EntryQuery, Page, Paging, Resolution,
-    view::{EntryView, JsonFields, ResultView},
+    EntryAction, EntryQuery, Page, Paging,
+    view::{BulkReport, EntryResult, EntryView, JsonFields},
 };
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Id, InDomain, InRepo};
 use crate::{
-    app::{Answer, App},
+    app::{Answer, Client},
     extract::{Body, Path, Query},
     problem::Problem,
 };
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// List quarantine entries, oldest first
 #[utoipa::path(
@@ -19,58 +22,118 @@ use crate::{
     responses((status = OK, body = Page<EntryView>)),
 )]
 pub(super) async fn entries(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Query(query): Query<EntryQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<EntryView>> {
-    app.call(&at.repo, move |repo| repo.quarantine(&at.domain, &query, &paging)).await
+    client.call(&at.repo, move |repo| repo.quarantine(&at.domain, &query, &paging)).await
+}
+
+/// Read a quarantine entry
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/quarantine/{id}", tag = "quarantine",
+    params(InRepo, Id), responses((status = OK, body = EntryView)),
+)]
+pub(super) async fn entry(
+    client: Client,
+    Path(at): Path<InRepo>,
+    Path(Id { id }): Path<Id>,
+) -> Answer<EntryView> {
+    client.call(&at.repo, move |repo| repo.entry(&id)).await
+}
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Verb {
+    Resubmit,
+    Link,
+    Create,
+    Restore,
+    Approve,
+    Reject,
+    Delete,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct Action {
+    #[param(inline)]
+    action: Verb,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Edits {
-    /// Laid over the entity. Null removes a field that the model lacks.
+pub(super) struct Ruling {
+    /// For `resubmit`: laid over the entity. Null removes a field that the model lacks.
     #[schema(value_type = Option<Object>)]
     fields: Option<JsonFields>,
+    /// For `link`: the record's ID.
+    record: Option<String>,
 }
 
-/// Try an entry's entity again, as it is or with edited fields
-#[utoipa::path(
-    post, path = "/v1/repos/{repo}/quarantine/{id}/resubmit", tag = "quarantine", params(InRepo, Id),
-    request_body = Option<Edits>, responses((status = OK, body = ResultView)),
-)]
-pub(super) async fn resubmit(
-    State(app): State<App>,
-    Path(at): Path<InRepo>,
-    Path(Id { id }): Path<Id>,
-    body: Body,
-) -> Answer<ResultView> {
-    let limit = app.hub.limits().entity_bytes;
-    if body.0.len() > limit {
-        return Err(Problem::over_limit(format!(
-            "the edits are over the limit entity_bytes ({limit}). Shorten them"
-        )));
+impl Action {
+    fn with(self, Ruling { fields, record }: Ruling) -> Result<EntryAction, Problem> {
+        Ok(match (self.action, fields, record) {
+            (Verb::Resubmit, fields, None) => EntryAction::Resubmit(fields.unwrap_or_default().into()),
+            (Verb::Link, None, Some(record)) => EntryAction::Link(record),
+            (Verb::Create, None, None) => EntryAction::Create,
+            (Verb::Restore, None, None) => EntryAction::Restore,
+            (Verb::Approve, None, None) => EntryAction::Approve,
+            (Verb::Reject, None, None) => EntryAction::Reject,
+            (Verb::Delete, None, None) => EntryAction::Delete,
+            _ => {
+                return Err(Problem::invalid(
+                    "`link` needs `record`, `resubmit` may take `fields`, and the others take nothing",
+                ));
+            }
+        })
     }
-    let edits = body.json::<Edits>()?.fields.unwrap_or_default().into();
-    app.call(&at.repo, move |repo| repo.resubmit(&id, &edits)).await
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct Closed {
-    resolution: Resolution,
-}
-
-/// Close an entry without incorporating its entity
+/// Resolve an entry
 #[utoipa::path(
-    post, path = "/v1/repos/{repo}/quarantine/{id}/delete", tag = "quarantine", params(InRepo, Id),
-    responses((status = OK, body = Closed)),
+    post, path = "/v1/repos/{repo}/quarantine/{id}/{action}", tag = "quarantine",
+    params(InRepo, Id, Action), request_body = Option<Ruling>, responses((status = OK, body = EntryResult)),
 )]
-pub(super) async fn discard(
-    State(app): State<App>,
+pub(super) async fn act_on_entry(
+    client: Client,
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
-) -> Answer<Closed> {
-    app.call(&at.repo, move |repo| repo.discard(&id).map(|()| Closed { resolution: Resolution::Deleted }))
+    Path(action): Path<Action>,
+    body: Body,
+) -> Answer<EntryResult> {
+    let action = action.with(body.edits(&client.app)?)?;
+    client.call(&at.repo, move |repo| repo.act_on_entry(&id, &action)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Resumption {
+    /// The `next` of the call before.
+    cursor: Option<String>,
+}
+
+/// Resolve every open entry that a filter finds
+///
+/// It works for about five seconds, and says how far it came. Repeat it with `cursor` until `next` is null.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/quarantine/{action}", tag = "quarantine",
+    params(InDomain, Action, EntryQuery, Resumption), request_body = Option<Ruling>,
+    responses((status = OK, body = BulkReport)),
+)]
+pub(super) async fn act_on_entries(
+    client: Client,
+    Path(at): Path<InDomain>,
+    Path(action): Path<Action>,
+    Query(query): Query<EntryQuery>,
+    Query(Resumption { cursor }): Query<Resumption>,
+    body: Body,
+) -> Answer<BulkReport> {
+    let action = action.with(body.edits(&client.app)?)?;
+    client
+        .call(&at.repo, move |repo| {
+            repo.act_on_entries((&at.domain, &query), &action, cursor.as_deref(), PATIENCE)
+        })
         .await
 }

@@ -1,29 +1,31 @@
-use axum::extract::State;
 use crosstie_hub::{
     Page, Paging, RecordQuery,
-    view::{ConflictView, DisputeView, RecordView, Story, VersionView},
+    view::{ConflictView, DisputeView, Origins, RecordView, ReferrerView, Story, VersionView},
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Id, InDomain, InSource};
+use super::{Id, InDomain, InSource, stewardship::Versioned};
 use crate::{
-    app::{Answer, App},
+    app::{Answer, Client},
     extract::{Path, Query},
+    problem::Problem,
 };
 
-/// List records, oldest first
+/// List or search records, oldest first
+///
+/// A page may be short and still have a `next`.
 #[utoipa::path(
     get, path = "/v1/repos/{repo}/domains/{domain}/records", tag = "records", params(InDomain, RecordQuery, Paging),
     responses((status = OK, body = Page<RecordView>)),
 )]
 pub(super) async fn records(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Query(query): Query<RecordQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RecordView>> {
-    app.call(&at.repo, move |repo| repo.records(&at.domain, &query, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain, &query, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -39,12 +41,12 @@ pub(super) struct AsOf {
     responses((status = OK, body = RecordView)),
 )]
 pub(super) async fn record(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
     Query(AsOf { as_of }): Query<AsOf>,
-) -> Answer<RecordView> {
-    app.call(&at.repo, move |repo| repo.record(&at.domain, &id, as_of.as_deref())).await
+) -> Result<Versioned, Problem> {
+    client.call(&at.repo, move |repo| repo.record(&at.domain, &id, as_of.as_deref())).await.map(Versioned)
 }
 
 /// List a record's versions, oldest first
@@ -53,12 +55,12 @@ pub(super) async fn record(
     responses((status = OK, body = Page<VersionView>)),
 )]
 pub(super) async fn history(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<VersionView>> {
-    app.call(&at.repo, move |repo| repo.history(&at.domain, &id, &paging)).await
+    client.call(&at.repo, move |repo| repo.history(&at.domain, &id, &paging)).await
 }
 
 /// Read the record that an entity is linked to
@@ -67,11 +69,11 @@ pub(super) async fn history(
     params(InSource, Id), responses((status = OK, body = RecordView)),
 )]
 pub(super) async fn entity(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
-) -> Answer<RecordView> {
-    app.call(&at.repo, move |repo| repo.linked_record(&at.domain, &at.source, &id)).await
+) -> Result<Versioned, Problem> {
+    client.call(&at.repo, move |repo| repo.linked_record(&at.domain, &at.source, &id)).await.map(Versioned)
 }
 
 /// Explain an entity
@@ -80,11 +82,11 @@ pub(super) async fn entity(
     params(InSource, Id), responses((status = OK, body = Story)),
 )]
 pub(super) async fn story(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<Story> {
-    app.call(&at.repo, move |repo| repo.explain(&at.domain, &at.source, &id)).await
+    client.call(&at.repo, move |repo| repo.explain(&at.domain, &at.source, &id)).await
 }
 
 /// List the edits that were replaced before their own source had seen the other's
@@ -93,11 +95,11 @@ pub(super) async fn story(
     responses((status = OK, body = Page<ConflictView>)),
 )]
 pub(super) async fn conflicts(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<ConflictView>> {
-    app.call(&at.repo, move |repo| repo.conflicts(&at.domain, &paging)).await
+    client.call(&at.repo, move |repo| repo.conflicts(&at.domain, &paging)).await
 }
 
 /// List the fields that a source will not hold as they are sent
@@ -106,9 +108,36 @@ pub(super) async fn conflicts(
     responses((status = OK, body = Page<DisputeView>)),
 )]
 pub(super) async fn disputes(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<DisputeView>> {
-    app.call(&at.repo, move |repo| repo.disputes(&at.domain, &paging)).await
+    client.call(&at.repo, move |repo| repo.disputes(&at.domain, &paging)).await
+}
+
+/// Tell where each field's value came from, and what each source holds
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/records/{id}/origins", tag = "records",
+    params(InDomain, Id), responses((status = OK, body = Origins)),
+)]
+pub(super) async fn origins(
+    client: Client,
+    Path(at): Path<InDomain>,
+    Path(Id { id }): Path<Id>,
+) -> Answer<Origins> {
+    client.call(&at.repo, move |repo| repo.origins(&at.domain, &id)).await
+}
+
+/// List the records that refer to this one
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/records/{id}/referrers", tag = "records",
+    params(InDomain, Id, Paging), responses((status = OK, body = Page<ReferrerView>)),
+)]
+pub(super) async fn referrers(
+    client: Client,
+    Path(at): Path<InDomain>,
+    Path(Id { id }): Path<Id>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<ReferrerView>> {
+    client.call(&at.repo, move |repo| repo.referrers(&at.domain, &id, &paging)).await
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Json, http::StatusCode};
 use crosstie_hub::{
     Deploy, Page, Repo, SourceState,
     view::{Plan, Status},
@@ -10,15 +10,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{InRepo, InSource, Wait};
 use crate::{
-    app::{Answer, App, blocking},
+    app::{Answer, Client},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
-/// List the repositories
+/// List the repositories that the token is for
 #[utoipa::path(get, path = "/v1/repos", tag = "model", responses((status = OK, body = Page<String>)))]
-pub(super) async fn list(State(app): State<App>) -> Answer<Page<String>> {
-    Ok(Json(Page { items: blocking(move || app.hub.repositories()).await?, next: None }))
+pub(super) async fn list(client: Client) -> Answer<Page<String>> {
+    client.call_hub(|hub, caller| Ok(Page { items: hub.repositories_for(caller)?, next: None })).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -30,8 +30,8 @@ pub(super) struct ModelText {
 
 /// Read the deployed model
 #[utoipa::path(get, path = "/v1/repos/{repo}/model", tag = "model", params(InRepo), responses((status = OK, body = ModelText)))]
-pub(super) async fn model(State(app): State<App>, Path(at): Path<InRepo>) -> Answer<ModelText> {
-    let Json(deployed) = app.call(&at.repo, Repo::model).await?;
+pub(super) async fn model(client: Client, Path(at): Path<InRepo>) -> Answer<ModelText> {
+    let Json(deployed) = client.call(&at.repo, Repo::model_to_show).await?;
     Ok(Json(ModelText { version: deployed.version(), text: deployed.text.clone() }))
 }
 
@@ -51,7 +51,7 @@ pub(super) struct DeployQuery {
     responses((status = OK, body = Plan)),
 )]
 pub(super) async fn deploy(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InRepo>,
     Query(query): Query<DeployQuery>,
     Body(body): Body,
@@ -60,24 +60,24 @@ pub(super) async fn deploy(
         .map_err(|error| Problem::unreadable(format!("the model is not text: {error}. Send it as UTF-8")))?;
     let how =
         Deploy { dry_run: query.dry_run == Some(true), allow_data_loss: query.allow_data_loss == Some(true) };
-    app.call(&at.repo, move |repo| repo.deploy(&text, how)).await
+    client.call(&at.repo, move |repo| repo.deploy(&text, how)).await
 }
 
 /// Count what each domain holds, and what waits in it
 #[utoipa::path(get, path = "/v1/repos/{repo}/status", tag = "model", params(InRepo, Wait), responses((status = OK, body = Status)))]
 pub(super) async fn status(
-    State(app): State<App>,
+    client: Client,
     Path(at): Path<InRepo>,
     Query(query): Query<Wait>,
 ) -> Answer<Status> {
-    if query.wait && !app.poll(&at.repo, Duration::MAX, Repo::is_idle, |&idle| idle).await? {
+    if query.wait && !client.poll(&at.repo, Duration::MAX, Repo::is_idle, |&idle| idle).await? {
         return Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "stopping",
             "this node is stopping. Ask again",
         ));
     }
-    app.call(&at.repo, Repo::status).await
+    client.call(&at.repo, Repo::status).await
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
@@ -91,12 +91,9 @@ pub(super) struct NewState {
     put, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/state", tag = "model", params(InSource),
     request_body = NewState, responses((status = OK, body = NewState)),
 )]
-pub(super) async fn set_state(
-    State(app): State<App>,
-    Path(at): Path<InSource>,
-    body: Body,
-) -> Answer<NewState> {
+pub(super) async fn set_state(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<NewState> {
     let new: NewState = body.json()?;
-    app.call(&at.repo, move |repo| repo.set_source_state(&at.domain, &at.source, new.state).map(|()| new))
+    client
+        .call(&at.repo, move |repo| repo.set_source_state(&at.domain, &at.source, new.state).map(|()| new))
         .await
 }

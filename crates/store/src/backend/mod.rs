@@ -7,7 +7,7 @@ mod sqlite;
 
 use std::time::Duration;
 
-use crosstie_model::{BatchId, DomainId};
+use crosstie_model::DomainId;
 pub use lease::Lease;
 pub(crate) use postgres::Postgres;
 pub(crate) use sqlite::Sqlite;
@@ -102,8 +102,11 @@ pub(crate) trait Session: Send {
     /// For each space, term and item, the next items of the lookup table.
     fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>>;
 
-    /// Higher than that of any batch that has been committed.
-    fn next_batch(&mut self) -> Result<BatchId>;
-    /// Keeps `next_batch` above the batches that a restore has just put in.
-    fn note_restored_batches(&mut self) -> Result<()>;
+    /// Higher than any that has been committed, provided that the table's last row is never removed.
+    fn next_id(&mut self, table: &Table) -> Result<i64>;
+    /// Keeps `next_id` above the rows that a restore has just put in.
+    fn note_restored_ids(&mut self) -> Result<()>;
+
+    /// Drops the copies of replaced rows that a log of writes keeps, if it can. Not within a transaction.
+    fn forget_old_pages(&mut self) -> Result<()>;
 }

@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use crosstie_model::BatchId;
 use crosstie_pgurl::{Address, causes};
 use postgres::{
     Client,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     Result, StoreError,
     cell::{Cell, Cells, Row, row},
-    schema::{Column, Kind, LOOKUP, Table, list, names},
+    schema::{Column, Kind, LOOKUP, NUMBERED, Table, list, names},
 };
 
 /// Every query here is meant to walk an index. Left to itself the planner scans a table that was empty when
@@ -218,7 +217,12 @@ impl Session for PostgresSession {
         if self.number("SELECT count(*) FROM pg_namespace WHERE nspname = 'crosstie'", &[])? == 0 {
             self.0.get().client.batch_execute("CREATE SCHEMA crosstie")?;
         }
-        self.0.get().client.batch_execute("CREATE SEQUENCE IF NOT EXISTS crosstie.batch_id")?;
+        for Table { name, .. } in NUMBERED {
+            self.0
+                .get()
+                .client
+                .batch_execute(&format!("CREATE SEQUENCE IF NOT EXISTS crosstie.{name}_id"))?;
+        }
         let script =
             script.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", "");
         Ok(self.0.get().client.batch_execute(&script)?)
@@ -289,12 +293,22 @@ impl Session for PostgresSession {
         Ok(items)
     }
 
-    fn next_batch(&mut self) -> Result<BatchId> {
-        self.number("SELECT nextval('batch_id')", &[]).map(BatchId)
+    fn next_id(&mut self, table: &Table) -> Result<i64> {
+        self.number(&format!("SELECT nextval('{}_id')", table.name), &[])
     }
 
-    fn note_restored_batches(&mut self) -> Result<()> {
-        self.execute("SELECT setval('batch_id', coalesce(max(id), 0) + 1, false) FROM batch", &[])
+    fn note_restored_ids(&mut self) -> Result<()> {
+        NUMBERED.iter().try_for_each(|Table { name, .. }| {
+            self.execute(
+                &format!("SELECT setval('{name}_id', coalesce(max(id), 0) + 1, false) FROM {name}"),
+                &[],
+            )
+        })
+    }
+
+    fn forget_old_pages(&mut self) -> Result<()> {
+        // Vacuuming and the server's log are its administrator's.
+        Ok(())
     }
 }
 

@@ -7,7 +7,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crosstie_model::BatchId;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, Statement, ToSql, params_from_iter,
     types::{Assign, ValueRef},
@@ -29,9 +28,10 @@ const RETRY_EVERY: Duration = Duration::from_micros(500);
 const WATCH_EVERY: Duration = Duration::from_millis(20);
 
 /// A checkpoint every 64 MiB of log, so that an index page that every chunk touches is copied less often.
+/// What is deleted is overwritten, or a purged value would stay in the file's free space.
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4096;
-    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;";
+    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;";
 
 pub(crate) enum Sqlite {
     /// A hub's own file, which other processes may have open too.
@@ -90,10 +90,7 @@ impl Sqlite {
         let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)
             .map_err(|error| inaccessible(error.to_string()))?;
         connection.set_prepared_statement_cache_capacity(128);
-        connection.busy_handler(Some(|attempts: i32| {
-            sleep(RETRY_EVERY);
-            RETRY_EVERY * attempts.unsigned_abs() < PATIENCE
-        }))?;
+        connection.busy_handler(Some(wait_for_writer))?;
         let census = "SELECT count(*), count(*) FILTER (WHERE name = 'ledger') FROM sqlite_schema";
         match connection.query_row(census, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))) {
             Ok((1.., 0)) => return Err(foreign("it holds another program's tables")),
@@ -116,6 +113,11 @@ impl Sqlite {
         session.connection.execute_batch(SETTINGS)?;
         Ok(session)
     }
+}
+
+fn wait_for_writer(attempts: i32) -> bool {
+    sleep(RETRY_EVERY);
+    RETRY_EVERY * attempts.unsigned_abs() < PATIENCE
 }
 
 fn turnstile_of(database: &Path) -> std::io::Result<File> {
@@ -251,12 +253,20 @@ impl Session for SqliteSession {
         probes.iter().map(|probe| Ok(items(probe)?)).collect()
     }
 
-    fn next_batch(&mut self) -> Result<BatchId> {
-        self.number("SELECT coalesce(max(id), 0) + 1 FROM batch").map(BatchId)
+    fn next_id(&mut self, table: &Table) -> Result<i64> {
+        self.number(&format!("SELECT coalesce(max(id), 0) + 1 FROM {}", table.name))
     }
 
-    fn note_restored_batches(&mut self) -> Result<()> {
+    fn note_restored_ids(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn forget_old_pages(&mut self) -> Result<()> {
+        // Writers wait while this waits for readers, so it gives up on a long one.
+        self.connection.busy_timeout(Duration::from_secs(2))?;
+        let emptied = self.number("PRAGMA wal_checkpoint(TRUNCATE)");
+        self.connection.busy_handler(Some(wait_for_writer))?;
+        emptied.map(drop)
     }
 }
 

@@ -1,7 +1,8 @@
 -- Written for SQLite. For PostgreSQL, INTEGER becomes BIGINT, BLOB becomes BYTEA and WITHOUT ROWID goes.
 --
 -- The ID of a record, entry, delivery or conflict has its domain in the high bits, and so do `scope`
--- (domain, source), `space` (domain, kind of lookup) and `line` (domain, source, queue). A domain's
+-- (domain, source), `space` (domain, kind of lookup), `line` (domain, source, queue)
+-- and `shelf`. A domain's
 -- rows are therefore one range of each table.
 
 CREATE TABLE schema_version (version INTEGER NOT NULL);
@@ -24,13 +25,15 @@ CREATE TABLE entry (
     body BLOB NOT NULL
 );
 CREATE INDEX entry_by_state ON entry (is_open, id);
+CREATE INDEX entry_by_cause ON entry (is_open, cause, id);
+CREATE INDEX entry_by_source ON entry (is_open, source, id);
 CREATE TABLE tombstone (
     scope INTEGER NOT NULL, entity BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (scope, entity)
 ) WITHOUT ROWID;
 CREATE TABLE delivery (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE conflict (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
 
--- These three follow from the records, the entries and the model.
+-- These four follow from the records, the entries and the model.
 CREATE TABLE link (
     scope INTEGER NOT NULL, entity BLOB NOT NULL, record INTEGER NOT NULL, is_live INTEGER NOT NULL,
     digest BLOB NOT NULL, PRIMARY KEY (scope, entity)
@@ -42,13 +45,17 @@ CREATE TABLE request (
     line INTEGER NOT NULL, place INTEGER NOT NULL, record INTEGER NOT NULL, replica INTEGER NOT NULL,
     PRIMARY KEY (line, place, record, replica)
 ) WITHOUT ROWID;
+-- A page of the search index: sorted numbers of eight bytes, each a word's hash and a place in the block.
+CREATE TABLE word (shelf INTEGER NOT NULL, block INTEGER NOT NULL, marks BLOB NOT NULL, PRIMARY KEY (shelf, block));
 
 -- What is left of a cascade: the items of a lookup that have yet to be looked at again.
 CREATE TABLE wake (
     space INTEGER NOT NULL, term INTEGER NOT NULL, after_item INTEGER NOT NULL, PRIMARY KEY (space, term)
 ) WITHOUT ROWID;
 
-CREATE TABLE batch (id INTEGER PRIMARY KEY, domain INTEGER NOT NULL, body BLOB NOT NULL);
+-- `ended` is a time, or for a batch that is queued or staged a number above any time.
+CREATE TABLE batch (id INTEGER PRIMARY KEY, domain INTEGER NOT NULL, ended INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE INDEX batch_by_end ON batch (domain, ended, id);
 CREATE TABLE queue (
     scope INTEGER NOT NULL, place INTEGER NOT NULL, batch INTEGER NOT NULL, PRIMARY KEY (scope, place, batch)
 ) WITHOUT ROWID;
@@ -66,8 +73,12 @@ CREATE TABLE idempotency (
     scope INTEGER NOT NULL, name BLOB NOT NULL, digest BLOB NOT NULL, batch INTEGER NOT NULL,
     PRIMARY KEY (scope, name)
 ) WITHOUT ROWID;
+CREATE INDEX idempotency_by_batch ON idempotency (batch);
 
-CREATE TABLE token (digest BLOB NOT NULL PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE token (digest BLOB NOT NULL PRIMARY KEY, name TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
+-- `repo` is empty for what concerns every repository.
+CREATE TABLE audit (id INTEGER PRIMARY KEY, repo TEXT NOT NULL, body BLOB NOT NULL);
+CREATE INDEX audit_by_repo ON audit (repo, id);
 
 -- A flow's number is a hash of its repository and its name.
 CREATE TABLE flow (id INTEGER PRIMARY KEY, body BLOB NOT NULL);

@@ -1,9 +1,9 @@
 //! Batches: their queue, their entities until they are processed, and what became of each.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use crosstie_engine::{Event, Outcome, Verdict};
-use crosstie_model::{BatchId, DomainId, Moment, RawEntity, SourceId, TransactionId};
+use crosstie_model::{BatchId, DomainId, Moment, RawEntity, SourceId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
 use super::keys;
@@ -37,7 +37,29 @@ pub struct Batch {
     /// About what its entities take in memory.
     #[n(8)]
     pub bytes: u64,
+    #[n(9)]
+    pub kind: BatchKind,
+    /// The name of the caller.
+    #[n(10)]
+    pub sent_by: Text,
 }
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum BatchKind {
+    #[n(0)]
+    Sent,
+    /// It is in this staging area, which keeps its entities beside the verdicts that they would have had.
+    #[n(1)]
+    Staged(#[n(0)] Text),
+    /// Its staging area has been committed or deleted.
+    #[n(2)]
+    Withdrawn,
+}
+
+/// In the column `ended`, where no retention reaches them.
+pub(super) const STAGED: i64 = i64::MAX - 1;
+const QUEUED: i64 = i64::MAX;
 
 /// A run of a batch's entities, or of their verdicts.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +79,14 @@ impl Batch {
         TransactionId { batch: self.id, position: self.done }
     }
 
+    fn row(&self) -> Row {
+        let ended = match self.kind {
+            BatchKind::Staged(_) => STAGED,
+            _ => self.finished_at.map_or(QUEUED, |at| at.0),
+        };
+        row![self.id.0, self.domain.0, ended, pack(self)]
+    }
+
     /// One that has been started keeps the front, even from a lower number that another node commits late.
     fn queue_row(&self) -> Option<Row> {
         let place = if self.done > 0 { 0 } else { self.id.0 };
@@ -70,14 +100,18 @@ impl<T: Encode<()>> Part<T> {
     }
 }
 
+fn part_in<T: for<'b> Decode<'b, ()>>(batch: BatchId, cells: &mut Cells) -> Result<Part<T>> {
+    Ok(Part { first: TransactionId { batch, position: cells.int()? }, items: body(cells)? })
+}
+
 fn batch_in(cells: &mut Cells) -> Result<Batch> {
-    cells.int::<i64>()?;
+    let _filters: [i64; 2] = [cells.int()?, cells.int()?];
     body(cells)
 }
 
 impl Transaction<'_> {
     pub fn next_batch_id(&mut self) -> Result<BatchId> {
-        self.session()?.next_batch()
+        self.session()?.next_id(BATCH).map(BatchId)
     }
 
     pub fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
@@ -88,7 +122,31 @@ impl Transaction<'_> {
     pub fn put_batches(&mut self, before: &[Batch], now: &[Batch]) -> Result<()> {
         self.remove(QUEUE, before.iter().filter_map(Batch::queue_row))?;
         self.add(QUEUE, now.iter().filter_map(Batch::queue_row))?;
-        self.put(BATCH, now.iter().map(|batch| row![batch.id.0, batch.domain.0, pack(batch)]))
+        self.put(BATCH, now.iter().map(Batch::row))
+    }
+
+    /// Of every repository, newest first.
+    pub fn batches_before(&mut self, id: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        self.select_bodies(
+            "SELECT body FROM batch WHERE id < ?1 ORDER BY id DESC LIMIT ?2",
+            &row![id.0, limit],
+        )
+    }
+
+    /// Those in any of the domain's staging areas, oldest first.
+    pub fn staged(&mut self, domain: DomainId) -> Result<Vec<Batch>> {
+        self.select_bodies(
+            "SELECT body FROM batch WHERE domain = ?1 AND ended = ?2 ORDER BY id",
+            &row![domain.0, STAGED],
+        )
+    }
+
+    /// Leaves only a staged batch's counts.
+    pub fn withdraw(&mut self, batch: &Batch) -> Result<()> {
+        for table in [INPUT, RESULT, IDEMPOTENCY] {
+            self.execute(&format!("DELETE FROM {} WHERE batch = ?1", table.name), &row![batch.id.0])?;
+        }
+        self.put(BATCH, [Batch { kind: BatchKind::Withdrawn, ..batch.clone() }.row()])
     }
 
     /// A source's unfinished batches, in the order in which they are to be processed.
@@ -114,18 +172,22 @@ impl Transaction<'_> {
         Ok(heads)
     }
 
-    pub fn add_input(&mut self, parts: &[Part<RawEntity>]) -> Result<()> {
-        self.add(INPUT, parts.iter().map(Part::row))
+    pub fn put_input(&mut self, parts: &[Part<RawEntity>]) -> Result<()> {
+        self.put(INPUT, parts.iter().map(Part::row))
+    }
+
+    /// Up to `limit` of a batch's stored parts, from this transaction on.
+    pub fn input_from(&mut self, first: TransactionId, limit: usize) -> Result<Vec<Part<RawEntity>>> {
+        let sql =
+            "SELECT start, body FROM batch_input WHERE batch = ?1 AND start >= ?2 ORDER BY start LIMIT ?3";
+        self.select(sql, &row![first.batch.0, first.position, limit], |cells| part_in(first.batch, cells))
     }
 
     /// The next part of each of several batches, or up to `limit` parts of a single one.
     pub fn input(&mut self, batches: &[Batch], limit: usize) -> Result<Vec<Part<RawEntity>>> {
         let firsts: Vec<_> = batches.iter().map(Batch::next).collect();
         if let [first] = firsts[..] {
-            let sql = "SELECT start, body FROM batch_input WHERE batch = ?1 AND start >= ?2 ORDER BY start LIMIT ?3";
-            return self.select(sql, &row![first.batch.0, first.position, limit], |cells| {
-                Ok(Part { first: TransactionId { position: cells.int()?, ..first }, items: body(cells)? })
-            });
+            return self.input_from(first, limit);
         }
         let found = self.get(INPUT, firsts.iter().map(|first| row![first.batch.0, first.position]), body)?;
         Ok(firsts
@@ -142,7 +204,11 @@ impl Transaction<'_> {
     /// Keeps the verdicts of these parts in place of their entities.
     pub fn add_verdicts(&mut self, parts: &[Part<Verdict>]) -> Result<()> {
         self.remove(INPUT, parts.iter().map(|part| row![part.first.batch.0, part.first.position]))?;
-        self.add(RESULT, parts.iter().map(Part::row))
+        self.put_verdicts(parts)
+    }
+
+    pub fn put_verdicts(&mut self, parts: &[Part<Verdict>]) -> Result<()> {
+        self.put(RESULT, parts.iter().map(Part::row))
     }
 
     /// The first verdict of each entity that has been processed, in batch order.
@@ -151,19 +217,16 @@ impl Transaction<'_> {
         Ok(self.select_bodies::<Vec<Verdict>>(sql, &row![batch.0])?.into_iter().flatten().collect())
     }
 
-    pub fn first_verdict(&mut self, id: TransactionId) -> Result<Option<Verdict>> {
+    /// The part of a batch's first verdicts that has this transaction or, failing that, the last one before it.
+    pub fn verdicts_around(&mut self, id: TransactionId) -> Result<Option<Part<Verdict>>> {
         let sql = "SELECT start, body FROM batch_result WHERE batch = ?1 AND start <= ?2 ORDER BY start DESC LIMIT 1";
-        let found = self.select(sql, &row![id.batch.0, id.position], |cells| {
-            let (start, verdicts): (u32, Vec<Verdict>) = (cells.int()?, body(cells)?);
-            Ok(verdicts.into_iter().nth((id.position - start) as usize))
-        });
-        Ok(found?.pop().flatten())
+        Ok(self.select(sql, &row![id.batch.0, id.position], |cells| part_in(id.batch, cells))?.pop())
     }
 
-    /// What has happened to a transaction since its first verdict, oldest first.
-    pub fn events(&mut self, id: TransactionId) -> Result<Vec<Event>> {
-        let sql = "SELECT body FROM event WHERE batch = ?1 AND entity = ?2 ORDER BY serial";
-        self.select_bodies(sql, &row![id.batch.0, id.position])
+    /// What has happened to these transactions since their first verdicts, each one's oldest first.
+    pub fn events(&mut self, batch: BatchId, positions: Range<u32>) -> Result<Vec<Event>> {
+        let sql = "SELECT body FROM event WHERE batch = ?1 AND entity >= ?2 AND entity < ?3 ORDER BY entity, serial";
+        self.select_bodies(sql, &row![batch.0, positions.start, positions.end])
     }
 
     /// The batch that was sent under an idempotency key, and the digest of its entities.

@@ -1,6 +1,6 @@
 //! Writes what the engine decided, and keeps what is left of its cascades.
 
-use crosstie_engine::{Changes, EntityKey, Ledger, Probe};
+use crosstie_engine::{Changes, EntityKey, Ledger, Probe, Version};
 use crosstie_model::DomainId;
 
 use super::keys;
@@ -14,7 +14,12 @@ use crate::{
 impl Transaction<'_> {
     pub fn apply(&mut self, changes: &Changes) -> Result<()> {
         self.put(RECORD, changes.records.iter().map(|record| row![record.id.0, pack(&**record)]))?;
-        self.add(VERSION, changes.versions.iter().map(|old| row![old.record.0, old.number, pack(old)]))?;
+        let version = |old: &Version| row![old.record.0, old.number, pack(old)];
+        self.add(VERSION, changes.versions.iter().map(version))?;
+        self.put(VERSION, changes.versions_scrubbed.iter().map(version))?;
+        for record in &changes.histories_erased {
+            self.execute("DELETE FROM version WHERE record = ?1", &row![record.0])?;
+        }
         self.put(
             ENTRY,
             changes.entries.iter().map(|entry| {
@@ -22,6 +27,7 @@ impl Transaction<'_> {
                 row![entry.id.0, source, cause, i64::from(entry.is_open()), pack(&**entry)]
             }),
         )?;
+        self.remove(ENTRY, changes.entries_erased.iter().map(|id| row![id.0]))?;
         self.put_by_entity(LINK, &changes.links, |link| {
             row![
                 link.record.0,
@@ -32,6 +38,7 @@ impl Transaction<'_> {
         self.put_by_entity(TOMBSTONE, &changes.tombstones, |tombstone| row![pack(tombstone)])?;
         self.remove(LOOKUP, changes.index_removed.iter().map(keys::lookup))?;
         self.add(LOOKUP, changes.index_added.iter().map(keys::lookup))?;
+        self.refile_words(&changes.words_removed, &changes.words_added)?;
         self.remove(REQUEST, changes.requests_removed.iter().map(keys::request))?;
         self.add(REQUEST, changes.requests_added.iter().map(keys::request))?;
         self.add(CONFLICT, changes.conflicts.iter().map(|conflict| row![conflict.id.0, pack(conflict)]))?;

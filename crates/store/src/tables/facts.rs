@@ -1,13 +1,15 @@
 //! Answers the engine's questions.
 
-use crosstie_engine::{Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Tombstone};
-use crosstie_model::{DomainId, EntryId, RecordId};
+use crosstie_engine::{
+    Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Tombstone, Version,
+};
+use crosstie_model::{DeliveryId, DomainId, EntryId, RecordId};
 
 use super::keys;
 use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
-    schema::{ENTRY, LEDGER, LINK, RECORD, TOMBSTONE},
+    schema::{DELIVERY, ENTRY, LEDGER, LINK, RECORD, TOMBSTONE},
     transaction::body,
 };
 
@@ -44,6 +46,14 @@ impl Facts for Transaction<'_> {
 
     fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault> {
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
+    }
+
+    fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault> {
+        Ok(self.versions_after(record, 0, usize::MAX)?)
+    }
+
+    fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault> {
+        Ok(self.get_one(DELIVERY, row![id.0], body)?)
     }
 
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {

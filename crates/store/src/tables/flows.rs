@@ -113,8 +113,8 @@ impl Transaction<'_> {
         self.put(RUN, [row![flow.0, run.number, pack(run)]])
     }
 
-    pub fn add_posted(&mut self, flow: FlowId, posted: &Posted) -> Result<()> {
-        self.add(INBOX, [row![flow.0, posted.received_at.0, posted.draw, pack(&posted.items)]])
+    pub fn put_posted(&mut self, flow: FlowId, posted: &Posted) -> Result<()> {
+        self.put(INBOX, [row![flow.0, posted.received_at.0, posted.draw, pack(&posted.items)]])
     }
 
     /// Oldest first.

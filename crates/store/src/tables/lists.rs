@@ -1,10 +1,15 @@
 //! Pages of a domain's rows. Each is one walk along an index, from just above the last row of the page before.
 
-use crosstie_engine::{Cause, Conflict, Delivery, Entry, Queue, Record, ReplicaNumber, RequestRow, Version};
-use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId, SourceId};
+use crosstie_engine::{Cause, Conflict, Entry, Queue, Record, ReplicaNumber, RequestRow, Version};
+use crosstie_model::{ConflictId, DomainId, EntryId, RecordId, SourceId};
 
 use super::keys;
-use crate::{Result, Transaction, cell::row, schema::DELIVERY, transaction::body};
+use crate::{
+    Result, Transaction,
+    cell::{Row, row},
+    schema::CONFLICT,
+    transaction::body,
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EntryFilter {
@@ -15,6 +20,23 @@ pub struct EntryFilter {
 
 impl EntryFilter {
     pub const OPEN: Self = Self { is_open: Some(true), source: None, cause: None };
+
+    /// The rows of `entry` that pass, from above one ID to another, and the parameters that this takes.
+    fn rows(self, after: EntryId, last: EntryId) -> (String, Row) {
+        let (mut sql, mut parameters) =
+            (String::from("entry WHERE id > ?1 AND id <= ?2"), row![after.0, last.0]);
+        for (column, wanted) in [
+            ("is_open", self.is_open.map(i64::from)),
+            ("source", self.source.map(|source| source.0.into())),
+            ("cause", self.cause.map(|cause| cause as i64)),
+        ] {
+            if let Some(wanted) = wanted {
+                parameters.push(wanted.into());
+                sql += &format!(" AND {column} = ?{}", parameters.len());
+            }
+        }
+        (sql, parameters)
+    }
 }
 
 impl Transaction<'_> {
@@ -44,19 +66,17 @@ impl Transaction<'_> {
     }
 
     pub fn entries_after(&mut self, after: EntryId, filter: EntryFilter, limit: usize) -> Result<Vec<Entry>> {
-        let mut sql = String::from("SELECT body FROM entry WHERE id > ?1 AND id < ?2");
-        let mut parameters = row![after.0, EntryId::ceiling(after.domain()).0, limit];
-        for (column, wanted) in [
-            ("is_open", filter.is_open.map(i64::from)),
-            ("source", filter.source.map(|source| source.0.into())),
-            ("cause", filter.cause.map(|cause| cause as i64)),
-        ] {
-            if let Some(wanted) = wanted {
-                parameters.push(wanted.into());
-                sql += &format!(" AND {column} = ?{}", parameters.len());
-            }
-        }
-        self.select_bodies(&(sql + " ORDER BY id LIMIT ?3"), &parameters)
+        let (rows, mut parameters) = filter.rows(after, EntryId::ceiling(after.domain()));
+        parameters.push(limit.into());
+        self.select_bodies(
+            &format!("SELECT body FROM {rows} ORDER BY id LIMIT ?{}", parameters.len()),
+            &parameters,
+        )
+    }
+
+    pub fn entry_count(&mut self, after: EntryId, last: EntryId, filter: EntryFilter) -> Result<u64> {
+        let (rows, parameters) = filter.rows(after, last);
+        self.count(&rows, &parameters)
     }
 
     pub fn conflicts_after(&mut self, after: ConflictId, limit: usize) -> Result<Vec<Conflict>> {
@@ -64,8 +84,8 @@ impl Transaction<'_> {
         self.select_bodies(sql, &row![after.0, ConflictId::ceiling(after.domain()).0, limit])
     }
 
-    pub fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>> {
-        self.get_one(DELIVERY, row![id.0], body)
+    pub fn conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>> {
+        self.get_one(CONFLICT, row![id.0], body)
     }
 
     /// The front of one of a channel's queues.

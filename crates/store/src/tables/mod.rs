@@ -1,16 +1,20 @@
 //! What a transaction can read and write, one file for each family of tables.
 
+mod audit;
 mod batches;
 mod changes;
 mod facts;
 mod flows;
 mod keys;
 mod lists;
+mod pruning;
 mod repos;
 mod tokens;
 mod upkeep;
+mod words;
 
-pub use batches::{Batch, Part};
+pub use audit::Deed;
+pub use batches::{Batch, BatchKind, Part};
 pub use flows::{FlowId, Posted};
 pub use lists::EntryFilter;
 pub use repos::{Deployment, RepoId, Repository};

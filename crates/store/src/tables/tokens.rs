@@ -1,6 +1,8 @@
 //! Access tokens. Only their digests are kept.
 
-use crate::{Result, Transaction, cell::row, schema::TOKEN};
+use crosstie_engine::Token;
+
+use crate::{Result, Transaction, cell::row, codec::pack, schema::TOKEN, transaction::body};
 
 #[derive(Clone, Copy)]
 pub struct TokenDigest(blake3::Hash);
@@ -22,11 +24,25 @@ impl Transaction<'_> {
         Ok(!self.select("SELECT name FROM token LIMIT 1", &[], |cells| cells.text())?.is_empty())
     }
 
-    pub fn token_name(&mut self, digest: TokenDigest) -> Result<Option<String>> {
-        self.get_one(TOKEN, row![digest.0.as_bytes().to_vec()], |cells| cells.text())
+    pub fn token(&mut self, digest: TokenDigest) -> Result<Option<Token>> {
+        self.get_one(TOKEN, row![digest.0.as_bytes().to_vec()], |cells| {
+            cells.text().and_then(|_| body(cells))
+        })
     }
 
-    pub fn add_token(&mut self, digest: TokenDigest, name: &str) -> Result<()> {
-        self.add(TOKEN, [row![digest.0.as_bytes().to_vec(), name]])
+    pub fn token_named(&mut self, name: &str) -> Result<Option<Token>> {
+        Ok(self.select_bodies("SELECT body FROM token WHERE name = ?1", &row![name])?.pop())
+    }
+
+    pub fn tokens(&mut self) -> Result<Vec<Token>> {
+        self.select_bodies("SELECT body FROM token ORDER BY name", &[])
+    }
+
+    pub fn add_token(&mut self, digest: TokenDigest, token: &Token) -> Result<()> {
+        self.add(TOKEN, [row![digest.0.as_bytes().to_vec(), token.name.as_str(), pack(token)]])
+    }
+
+    pub fn update_token(&mut self, token: &Token) -> Result<()> {
+        self.execute("UPDATE token SET body = ?2 WHERE name = ?1", &row![token.name.as_str(), pack(token)])
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crosstie_engine::{IndexKey, RequestRow};
 use crosstie_model::{DomainId, RecordId, SourceId};
 
-use super::keys;
+use super::{batches::STAGED, keys};
 use crate::{
     Result, Transaction,
     cell::{Cell, row},
@@ -16,6 +16,7 @@ use crate::{
 pub struct RowCounts {
     pub links: u64,
     pub lookups: u64,
+    pub words: u64,
     pub requests: u64,
     pub versions: u64,
     pub conflicts: u64,
@@ -48,6 +49,7 @@ impl Transaction<'_> {
     pub fn clear_derived(&mut self, domain: DomainId) -> Result<()> {
         self.clear(LINK, keys::scopes(domain))?;
         self.clear(LOOKUP, keys::spaces(domain))?;
+        self.clear(WORD, keys::spaces(domain))?;
         self.clear(WAKE, keys::spaces(domain))?;
         self.clear(REQUEST, keys::lines(domain))
     }
@@ -72,18 +74,22 @@ impl Transaction<'_> {
             self.clear(table, keys::scopes(domain))?;
         }
         for table in [RESULT, EVENT] {
-            let sql =
-                format!("DELETE FROM {} WHERE batch IN (SELECT id FROM batch WHERE domain = ?1)", table.name);
-            self.execute(&sql, &row![domain.0])?;
+            let ended = "SELECT id FROM batch WHERE domain = ?1 AND ended < ?2";
+            self.execute(
+                &format!("DELETE FROM {} WHERE batch IN ({ended})", table.name),
+                &row![domain.0, STAGED],
+            )?;
         }
         self.remove(LEDGER, [row![domain.0]])
     }
 
     pub fn row_counts(&mut self, domain: DomainId) -> Result<RowCounts> {
+        let words = self.word_count(domain)?;
         let mut count = |table, range: Range<i64>| self.count(&within(table), &row![range.start, range.end]);
         Ok(RowCounts {
             links: count(LINK, keys::scopes(domain))?,
             lookups: count(LOOKUP, keys::spaces(domain))?,
+            words,
             requests: count(REQUEST, keys::lines(domain))?,
             versions: count(VERSION, ids(domain))?,
             conflicts: count(CONFLICT, ids(domain))?,

@@ -43,8 +43,7 @@ impl Scalar {
             Self::Text if matches!(raw, Raw::Text(_)) => return true,
             Self::Text => (true, FieldType::Text { max_length: None, pattern: None }),
         };
-        let field =
-            Field { id: FieldId(0), name: "".into(), kind, list: false, required: false, ranking: None };
+        let field = Field::plain(FieldId(0), "", kind);
         is_spelled_so && field.parse(raw, &Spelling::default()).is_ok()
     }
 }

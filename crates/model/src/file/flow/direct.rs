@@ -171,6 +171,7 @@ fn attach(
                 id_key: None,
                 spelling: Spelling::default(),
                 channel: None,
+                approval: Default::default(),
             }),
             None => reader.error(
                 spot,

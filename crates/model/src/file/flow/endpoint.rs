@@ -39,6 +39,7 @@ const FILES_ONLY: &[&str] = &["file", "delimiter", "encoding", "sheet", "nulls",
 const FOR_WRITING: &[&str] = &[
     "key_field",
     "deactivate",
+    "reactivate",
     "idempotent",
     "lag",
     "find",
@@ -120,6 +121,8 @@ pub(super) fn read(
         since: reader.optional(&options, "since", |reader, spot| since(reader, spot, &access)),
         deletions: deletions.map(|read| Box::new(Deletions(read))),
         reconcile_every: reader.optional(&options, "reconcile_every", Reader::interval),
+        reactivate: reader
+            .optional(&options, "reactivate", |reader, spot| reader.entries(spot).map(|_| json(spot.node))),
         deactivate: reader
             .optional(&options, "deactivate", |reader, spot| reader.entries(spot).map(|_| json(spot.node))),
         idempotent: reader.flag(&options, "idempotent").unwrap_or(false),

@@ -82,6 +82,10 @@ pub(super) fn read(
     };
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
     keep_to_what_is_mapped(&mut flow, domain);
+    // No connector can bring a deleted row back, so unless it was only deactivated it is created again.
+    let own = domain.sources.iter_mut().filter(|source| source.name == flow.with.connection.name);
+    own.filter_map(|source| source.channel.as_mut())
+        .for_each(|channel| channel.restores = flow.with.deactivate.is_some());
     Some(flow)
 }
 

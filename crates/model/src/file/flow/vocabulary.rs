@@ -173,6 +173,7 @@ pub const ENDPOINT: &[Key] = &[
     key("deletions", Shape::One("endpoint"), "A read of what has been deleted."),
     key("reconcile_every", Shape::Text, "How often a flow with since reads everything."),
     key("deactivate", Shape::Any, "The fields to update in place of a delete."),
+    key("reactivate", Shape::Any, "The fields that undo deactivate, when a record is restored."),
     key("idempotent", Shape::Flag, "Whether repeating a create, with its Idempotency-Key, is safe."),
     key("lag", Shape::Text, "How long a new record may stay unseen. The default is 0s."),
     key("find", Shape::Any, "Look-ups before a create: calls for HTTP, columns for SQL."),

@@ -1,0 +1,127 @@
+//! Who may do what.
+
+use crosstie_model::{Moment, Text};
+use minicbor::{Decode, Encode};
+
+use crate::state::coded;
+
+coded! {
+    Role {
+        /// Everything, models and tokens included.
+        Admin = 0 "admin",
+        /// Reads, sends and corrects data.
+        Steward = 1 "steward",
+        Reader = 2 "reader",
+        /// One system: its own batches and its own channel.
+        Source = 3 "source",
+    }
+}
+
+/// What a token allows.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Grant {
+    #[n(0)]
+    pub role: Role,
+    /// None for every repository.
+    #[n(1)]
+    pub repo: Option<Text>,
+    /// For the role of a source.
+    #[n(2)]
+    pub source: Option<Text>,
+    /// For a reader. Empty for all.
+    #[n(3)]
+    pub domains: Vec<Text>,
+    #[n(4)]
+    pub unmasked: bool,
+}
+
+/// What a call needs of its caller, beside a token for that repository.
+#[derive(Clone, Copy, Debug)]
+pub enum Need<'n> {
+    /// The call shows nothing, or checks again once it knows what it is about.
+    Nothing,
+    /// It shows only the domains that the caller may read.
+    Overview,
+    Read {
+        domain: &'n str,
+    },
+    /// It cannot be limited to some domains.
+    ReadAll,
+    /// To see what became of one source's batches and requests.
+    Follow {
+        domain: &'n str,
+        source: &'n str,
+    },
+    Send {
+        source: &'n str,
+    },
+    /// To take requests, which are never masked.
+    Receive {
+        source: &'n str,
+    },
+    Steward,
+    Admin,
+}
+
+impl Grant {
+    pub fn everything() -> Self {
+        Self { role: Role::Admin, repo: None, source: None, domains: Vec::new(), unmasked: true }
+    }
+
+    pub fn covers(&self, repo: &str) -> bool {
+        self.repo.as_ref().is_none_or(|own| own.as_str() == repo)
+    }
+
+    pub fn sees_masked(&self) -> bool {
+        self.role == Role::Admin || self.unmasked
+    }
+
+    pub fn allows(&self, need: Need) -> bool {
+        let reads = |domain| self.domains.is_empty() || self.domains.iter().any(|own| own.as_str() == domain);
+        match (self.role, need) {
+            (Role::Admin, _) | (_, Need::Nothing) => true,
+            (Role::Steward, need) => !matches!(need, Need::Admin | Need::Receive { .. }),
+            (Role::Reader, Need::Overview) => true,
+            (Role::Reader, Need::Read { domain } | Need::Follow { domain, .. }) => reads(domain),
+            (Role::Reader, Need::ReadAll) => self.domains.is_empty(),
+            (
+                Role::Source,
+                Need::Follow { source, .. } | Need::Send { source } | Need::Receive { source },
+            ) => self.source.as_deref() == Some(source),
+            (Role::Reader | Role::Source, _) => false,
+        }
+    }
+}
+
+/// All that is kept of a token but its digest. A revoked one stays, so that its name is never another's.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Token {
+    #[n(0)]
+    pub name: Text,
+    #[n(1)]
+    pub grant: Grant,
+    #[n(2)]
+    pub created_at: Moment,
+    #[n(3)]
+    pub expires_at: Option<Moment>,
+    #[n(4)]
+    pub revoked_at: Option<Moment>,
+}
+
+coded! {
+    TokenState {
+        Active = 0 "active",
+        Expired = 1 "expired",
+        Revoked = 2 "revoked",
+    }
+}
+
+impl Token {
+    pub fn state(&self, now: Moment) -> TokenState {
+        match (self.revoked_at, self.expires_at) {
+            (Some(_), _) => TokenState::Revoked,
+            (_, Some(expiry)) if expiry <= now => TokenState::Expired,
+            _ => TokenState::Active,
+        }
+    }
+}

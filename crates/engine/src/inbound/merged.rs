@@ -1,0 +1,79 @@
+//! A source has merged one of its entities into another. The old ID goes on standing for the new one.
+
+use super::{Arrival, shown_text};
+use crate::{Cause, Engine, EntityKey, Fault, Identity, Life, Op, Outcome, Problem, Record, Verdict};
+
+impl<'a> Engine<'a> {
+    /// If the entity has a link, its record is live.
+    pub(super) fn follow_merge(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        named: &Identity,
+    ) -> Result<Result<Verdict, Problem>, Fault> {
+        let heir = self.heir_of(&arrival.key_of(named))?.unwrap_or_else(|| named.clone());
+        if heir.key == key.key || self.heir_of(key)?.is_some_and(|known| known.key == heir.key) {
+            return Ok(Ok(arrival.verdict(Outcome::Ignored, None)));
+        }
+        let stamp = self.stamp(Some(key.source), Some(arrival.transaction));
+        let record = match (self.linked(key)?, self.linked(&arrival.key_of(&heir))?) {
+            (None, survivor) => survivor.map(|(record, _)| record.id),
+            (Some((record, place)), None) => {
+                let record = self.hand_link_to(arrival, &record, place, &heir)?;
+                let id = record.id;
+                self.save(arrival.domain, record, stamp).map(|()| Some(id))?
+            }
+            (Some((loser, place)), Some((survivor, _))) if survivor.life == Life::Purged => {
+                return self.delete(arrival, key, Record::clone(&loser), place, true).map(Ok);
+            }
+            (Some((loser, _)), Some((survivor, _))) => {
+                if let Some(problem) = obstacle(arrival, key, &heir, &survivor) {
+                    return Ok(Err(problem));
+                }
+                if loser.id != survivor.id {
+                    self.merge_records(arrival.domain, &survivor, &loser, stamp)?;
+                }
+                let mut record = Record::clone(&*self.set.record(survivor.id)?);
+                record.place_of(key.source, &key.key).into_iter().for_each(|place| record.drop_link(place));
+                self.save(arrival.domain, record, stamp).map(|()| Some(survivor.id))?
+            }
+        };
+        self.bury(arrival, key, Some(heir))?;
+        Ok(Ok(arrival.verdict(if record.is_some() { Outcome::Merged } else { Outcome::Ignored }, record)))
+    }
+
+    /// The heir has no record, perhaps because it waits in quarantine as this entity's duplicate.
+    fn hand_link_to(
+        &mut self,
+        arrival: &Arrival,
+        record: &Record,
+        place: usize,
+        heir: &Identity,
+    ) -> Result<Record, Fault> {
+        let mut record = record.clone();
+        let replica = &mut record.replicas[place];
+        // An update in flight goes to the old ID, and says nothing of what the heir holds.
+        replica.outbox.flight.take_if(|flight| flight.op != Op::Create);
+        replica.outbox.failure = None;
+        if let Some(link) = replica.link_mut() {
+            (link.identity, link.clock, link.digest) = (heir.clone(), Default::default(), None);
+            self.take_tombstone(&arrival.key_of(heir), link)?;
+        }
+        Ok(record)
+    }
+}
+
+fn obstacle(arrival: &Arrival, key: &EntityKey, heir: &Identity, survivor: &Record) -> Option<Problem> {
+    let merged = format!("{} merged this entity into {}", arrival.source.name, shown_text(&heir.id));
+    let (cause, trouble) = if !survivor.is_live() {
+        (Cause::RecordEndDated, "has been end-dated. Restore it, or delete this entry")
+    } else if survivor.is_apart_from(key.source, &key.key) && !arrival.ruling.is_approved {
+        (Cause::ApprovalRequired, "a steward has parted it from. Approve the merge, or reject it")
+    } else {
+        return None;
+    };
+    Some(
+        Problem::new(cause, format!("{merged}, whose record {} {trouble}.", survivor.id))
+            .naming(vec![survivor.id]),
+    )
+}

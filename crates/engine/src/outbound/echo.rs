@@ -1,0 +1,95 @@
+//! Folds a twin, which the echo of a create made before its acknowledgement, into the record that was sent.
+
+use crosstie_model::{Domain, Field, Source};
+
+use crate::{Engine, Fault, Life, Record, Replica, Slot};
+
+impl Engine<'_> {
+    /// The create awaits its link at `place` in the survivor, and the twin has one link: the echo's.
+    pub(crate) fn absorb_echo(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        mut survivor: Record,
+        place: usize,
+        twin: &Record,
+    ) -> Result<(), Fault> {
+        let create = survivor.replicas.remove(place);
+        let mut loser = survivor.take_in(twin, self.now);
+        let (is_live, mut deleted_by) = (survivor.is_live(), None);
+        for mut replica in std::mem::take(&mut loser.replicas) {
+            if let Some(link) = replica.link() {
+                deleted_by = (!twin.is_live()).then(|| link.clone());
+                for field in domain.fields.iter().filter(|_| is_live) {
+                    self.fill(&mut survivor, field, twin, &create, &replica)?;
+                }
+                replica.inherit(&create);
+                survivor.adopt(replica);
+            } else if domain.source(replica.source).is_some_and(|other| !other.contributes) {
+                // Its copy is kept under the twin's ID, so that is the one to delete.
+                loser.replicas.push(replica);
+            } else if replica.unclaimed_create().is_some() {
+                survivor.adopt(replica);
+            }
+        }
+        let stamp = self.stamp(Some(source.id), None);
+        let is_purged = survivor.life == Life::Purged;
+        self.save(domain, loser, stamp)?;
+        self.save(domain, survivor, stamp)?;
+        if is_purged {
+            self.erase_history(twin.id);
+        }
+        deleted_by.map_or(Ok(()), |link| self.repeat_last_delete(domain, source, &link))
+    }
+
+    /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost.
+    fn fill(
+        &mut self,
+        survivor: &mut Record,
+        field: &Field,
+        twin: &Record,
+        create: &Replica,
+        echo: &Replica,
+    ) -> Result<(), Fault> {
+        let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
+        let was_given = echo.link().is_some_and(|link| link.given.contains(field.id));
+        if !was_given || echo.view.get(field.id) == create.view.get(field.id) {
+            return Ok(());
+        }
+        let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
+        let Some(own) = survivor.slots.get(field.id).filter(|own| own.value != offered.value) else {
+            if !survivor.slots.contains(field.id) {
+                survivor.slots.set(field.id, offered);
+            }
+            return Ok(());
+        };
+        let rank = |source| field.ranking.as_ref().map(|ranking| ranking.rank(source));
+        let own_rank = own.agreement.iter().chain([&own.source]).map(|&source| rank(source)).min().flatten();
+        let was_delivered_empty =
+            own.value.is_empty() && create.view.get(field.id).is_some_and(|sent| sent.is_empty());
+        if own.outranks(field, offered.source) {
+            return Ok(());
+        }
+        if rank(offered.source) < own_rank || was_delivered_empty {
+            survivor.slots.set(field.id, offered);
+        } else {
+            let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
+            self.list_conflict(conflict);
+        }
+        Ok(())
+    }
+}
+
+impl Replica {
+    /// What the echo did not mention, it holds as the create delivered it.
+    fn inherit(&mut self, create: &Replica) {
+        for (field, delivered) in create.view.iter() {
+            if !self.view.contains(field) {
+                self.view.set(field, delivered.clone());
+            }
+        }
+        self.friction = create.friction.clone();
+        self.took_delete = false;
+        self.forget_digest();
+    }
+}

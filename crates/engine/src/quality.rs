@@ -1,0 +1,126 @@
+//! A domain's rules that clean and check values.
+
+use crosstie_model::{
+    Domain, Expression, ExpressionError, Field, FieldId, Fields, Given, Invalid, QualityRule, Spelling, Value,
+};
+
+use crate::{Cause, Problem};
+
+/// A field that the rules have set.
+#[derive(Clone, Debug)]
+pub(crate) struct Cleaning {
+    pub field: FieldId,
+    /// What the source said of it, and so still holds.
+    pub sent: Option<Given>,
+    /// The other fields that went into it.
+    pub inputs: Vec<FieldId>,
+}
+
+/// Which rules to apply.
+pub(crate) enum Scope {
+    All,
+    /// Those that name or set one of these fields.
+    Touching(Vec<FieldId>),
+}
+
+/// Gives an expression each field's value by its name.
+pub fn by_name<'v>(domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> impl Fn(&str) -> &'v Value {
+    move |name| domain.field_named(name).map_or(&Value::Empty, |field| value_of(field.id))
+}
+
+/// Applies the rules in order. Those after one that fails still clean, so that what waits can be matched.
+pub(crate) fn clean(
+    domain: &Domain,
+    fields: &mut Fields<Given>,
+    mut scope: Scope,
+) -> (Vec<Cleaning>, Option<Problem>) {
+    let (mut cleanings, mut problem) = (Vec::<Cleaning>::new(), None);
+    if domain.quality.is_empty() {
+        return (cleanings, problem);
+    }
+    let mut values: Fields = fields.iter().map(|(field, given)| (field, given.over(&Value::Empty))).collect();
+    for rule in &domain.quality {
+        let (target, expression) = match rule {
+            QualityRule::Set { field, value } => (domain.field(*field), value),
+            QualityRule::Require { condition, .. } => (None, condition),
+        };
+        if let Scope::Touching(touched) = &mut scope {
+            if !expression.fields().iter().chain(target).any(|field| touched.contains(&field.id)) {
+                continue;
+            }
+            touched.extend(target.map(|field| field.id));
+        }
+        match target.map(|field| (field, value_for(domain, field, expression, &values))) {
+            None => problem = problem.or_else(|| check(domain, rule, expression, &values)),
+            Some((_, Err(failed))) => problem = problem.or(Some(failed)),
+            Some((field, Ok(value))) => {
+                let named = expression.fields().iter().map(|input| input.id);
+                // An entity that omits a field must not clear it, unless it says all that the field is made of.
+                if !value.is_empty()
+                    || fields.contains(field.id)
+                    || named.clone().all(|input| fields.contains(input))
+                {
+                    note(&mut cleanings, field.id, fields.get(field.id), named.collect());
+                    fields.set(field.id, Given::Whole(value.clone()));
+                    values.set(field.id, value);
+                }
+            }
+        }
+    }
+    (cleanings, problem)
+}
+
+fn note(cleanings: &mut Vec<Cleaning>, field: FieldId, sent: Option<&Given>, named: Vec<FieldId>) {
+    let earlier = cleanings.iter().filter(|earlier| named.contains(&earlier.field));
+    let inputs =
+        earlier.flat_map(|earlier| &earlier.inputs).chain(&named).copied().filter(|&input| input != field);
+    let inputs = inputs.collect();
+    match cleanings.iter_mut().find(|known| known.field == field) {
+        Some(known) => known.inputs = inputs,
+        None => cleanings.push(Cleaning { field, sent: sent.cloned(), inputs }),
+    }
+}
+
+fn value_for(
+    domain: &Domain,
+    field: &Field,
+    expression: &Expression,
+    values: &Fields,
+) -> Result<Value, Problem> {
+    let failed = |cause: String| {
+        let message = format!("The quality rule that sets `{}` cannot: {cause}", field.name);
+        Problem::in_field(Cause::QualityRule, &expression.masked_field().unwrap_or(field).name, message)
+    };
+    let raw =
+        expression.value(by_name(domain, |field| values.value(field))).map_err(|error| failed(error.0))?;
+    match field.parse(&raw, &Spelling::default()) {
+        Ok(given) => Ok(given.over(&Value::Empty)),
+        Err(Invalid::Value(cause) | Invalid::UnknownMember(cause) | Invalid::RequiredMember(cause)) => {
+            Err(failed(cause))
+        }
+    }
+}
+
+fn check(domain: &Domain, rule: &QualityRule, condition: &Expression, values: &Fields) -> Option<Problem> {
+    let message = match (condition.holds(by_name(domain, |field| values.value(field))), rule) {
+        (Ok(true), _) => return None,
+        (Err(error), _) => return Some(unevaluable(Cause::QualityRule, "A quality rule", condition, &error)),
+        (Ok(false), QualityRule::Require { message: Some(message), .. }) => message.to_string(),
+        (Ok(false), _) => {
+            format!("The quality rule `{}` does not hold. Correct the values.", condition.text())
+        }
+    };
+    let field = if let [only] = condition.fields() { Some(only.name.clone()) } else { None };
+    Some(Problem { field, ..Problem::new(Cause::QualityRule, message) })
+}
+
+/// The error may quote any value that the expression names, so it counts as being about a masked one.
+pub(crate) fn unevaluable(
+    cause: Cause,
+    what: &str,
+    expression: &Expression,
+    error: &ExpressionError,
+) -> Problem {
+    let field = expression.masked_field().map(|field| field.name.clone());
+    Problem { field, ..Problem::new(cause, format!("{what} cannot be checked: {error}")) }
+}

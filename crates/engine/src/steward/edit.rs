@@ -1,0 +1,144 @@
+//! A steward's own values: edits, and the losing value of a conflict put back.
+
+use crosstie_model::{
+    Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value,
+};
+
+use super::{Acted, ActionError};
+use crate::{
+    Conflict, Engine, Problem, Record, Slot,
+    inbound::{invalid_field, lacks_required, shown_text, unknown_field},
+    quality::{Scope, clean},
+    references::{has_pending, only_live, references_in},
+};
+
+impl From<Problem> for ActionError {
+    fn from(problem: Problem) -> Self {
+        Self::Invalid(problem.message.to_string())
+    }
+}
+
+impl Engine<'_> {
+    /// Fields that are not named are left alone. A reference is a record's ID, bare or as a record shows it.
+    pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> Acted {
+        let (domain, mut record) = (self.domain(id.domain())?, Record::clone(&*self.live_record(id)?));
+        let mut fields: Fields<Given> =
+            record.values().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
+        let mut edited = Vec::new();
+        for (name, raw) in &edits.0 {
+            let field = domain.field_named(name).ok_or_else(|| unknown_field(domain, name, raw))?;
+            let given = field.parse(&bare_references(field, raw), &Spelling::default());
+            let given = given.map_err(|invalid| invalid_field(field, invalid))?;
+            let value =
+                self.resolve_given(field, SourceId::STEWARD, &given, record.value(field.id), &only_live)?;
+            fields.set(field.id, Given::Whole(value));
+            edited.push(field.id);
+        }
+        let (cleanings, problem) = clean(domain, &mut fields, Scope::Touching(edited.clone()));
+        problem.map_or(Ok(()), Err)?;
+        edited.extend(cleanings.iter().map(|cleaning| cleaning.field));
+        for field in domain.fields.iter().filter(|field| edited.contains(&field.id)) {
+            let value = fields.get(field.id).map(|given| given.over(&Value::Empty)).unwrap_or_default();
+            let value = self.resolve(field, SourceId::STEWARD, &value, &only_live)?;
+            check_targets(field, &value)?;
+            record.set_for_steward(field, value);
+        }
+        self.save_edited(domain, record)
+    }
+
+    /// Gives the record the value that lost, if it still has the one that won.
+    pub fn put_back(&mut self, conflict: &Conflict) -> Acted {
+        let domain = self.domain(conflict.record.domain())?;
+        let id = self.set.survivor(conflict.record)?.map_or(conflict.record, |record| record.id);
+        let mut record = Record::clone(&*self.live_record(id)?);
+        let refuse = |cause: String| {
+            ActionError::Changed(format!("{cause}. Edit the record, or dismiss the conflict"))
+        };
+        let field =
+            domain.field(conflict.field).ok_or_else(|| refuse("the field has been removed".into()))?;
+        if self.repoint(field, &conflict.kept.value)? != self.repoint(field, record.value(field.id))? {
+            let by = record.slots.get(field.id).map_or("a split", |slot| self.model.source_name(slot.source));
+            return Err(refuse(format!("`{}` of record {id} has been changed since, by {by}", field.name)));
+        }
+        // What lost may have been invalid all along, or the model may have changed.
+        let (value, is_lossy) = field.convert(field, &self.repoint(field, &conflict.replaced.value)?);
+        let mut is_gone = false;
+        for (_, reference) in references_in(field, &value) {
+            if let Reference::Record(target) = reference {
+                is_gone |= self.unpurged(*target)?.is_none();
+            }
+        }
+        if is_lossy || is_gone {
+            return Err(refuse(format!("the replaced value no longer fits `{}`", field.name)));
+        }
+        record.set_for_steward(field, value);
+        self.save_edited(domain, record)?;
+        self.dismiss(conflict)
+    }
+
+    /// Takes the conflict off the list, and leaves the record as it is.
+    pub fn dismiss(&mut self, conflict: &Conflict) -> Acted {
+        self.withdraw_conflict(conflict.id);
+        let Some(record) = self.set.survivor(conflict.record)? else { return Ok(()) };
+        // An acknowledgement may yet withdraw it as an echo's, and must not do so a second time.
+        self.set.restand(record.id, |record| {
+            for flight in record.replicas.iter_mut().filter_map(|replica| replica.outbox.flight.as_mut()) {
+                flight.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
+            }
+        });
+        Ok(())
+    }
+
+    fn save_edited(&mut self, domain: &Domain, record: Record) -> Acted {
+        let was_whole = lacks_required(domain, &*self.set.record(record.id)?).is_none();
+        lacks_required(domain, &record).filter(|_| was_whole).map_or(Ok(()), Err)?;
+        Ok(self.save_for_steward(record)?)
+    }
+}
+
+impl Record {
+    fn set_for_steward(&mut self, field: &Field, value: Value) {
+        let source = SourceId::STEWARD;
+        if value != *self.value(field.id) {
+            let agreement =
+                field.ranking.iter().filter(|_| !has_pending(field, &value)).map(|_| source).collect();
+            self.slots.set(field.id, Slot { value, source, transaction: None, agreement });
+        }
+    }
+}
+
+/// A steward cannot wait for an ID to arrive, as a source can.
+fn check_targets(field: &Field, value: &Value) -> Acted {
+    let unknown = references_in(field, value).into_iter().find_map(|(kind, reference)| match reference {
+        Reference::Pending { source: SourceId::STEWARD, id } => Some((&kind.to, shown_text(id))),
+        _ => None,
+    });
+    unknown.map_or(Ok(()), |(to, id)| {
+        Err(ActionError::Invalid(format!(
+            "`{}` is {id}, which is not the ID of a live record of {to}. Correct it.",
+            field.name
+        )))
+    })
+}
+
+/// `{"record": ID}` becomes the ID, wherever the field has a reference.
+fn bare_references(field: &Field, raw: &Raw) -> Raw {
+    match raw {
+        _ if !field.has_references() => raw.clone(),
+        Raw::List(items) => Raw::List(items.iter().map(|item| bare_references(field, item)).collect()),
+        Raw::Object(members) => match &members[..] {
+            [(name, id)] if field.members().is_empty() && name.as_str() == "record" => id.clone(),
+            _ => Raw::Object(
+                (members.iter())
+                    .map(|(name, value)| {
+                        (
+                            name.clone(),
+                            field.member(name).map_or(value.clone(), |member| bare_references(member, value)),
+                        )
+                    })
+                    .collect(),
+            ),
+        },
+        _ => raw.clone(),
+    }
+}

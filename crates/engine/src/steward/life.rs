@@ -1,0 +1,76 @@
+//! End-dating and restoring.
+
+use crosstie_model::{Fields, RecordId, Reference, SourceId};
+
+use super::Acted;
+use crate::{
+    Engine, Fault, Life, Record,
+    references::{Naming, Target, rewrite_references},
+};
+
+impl Engine<'_> {
+    pub fn end_date(&mut self, id: RecordId) -> Acted {
+        let mut record = Record::clone(&*self.live_record(id)?);
+        record.end_date();
+        Ok(self.save_for_steward(record)?)
+    }
+
+    /// The sources that took the delete are then due a restore, and the others no delete.
+    pub fn restore(&mut self, id: RecordId) -> Acted {
+        let ended = self.ended_record(id, "There is nothing to restore")?;
+        self.forget_lost_references(&ended)?;
+        // It may refer to itself, and so have just changed.
+        let record = Record { life: Life::Live, ..Record::clone(&*self.set.record(id)?) };
+        Ok(self.save_for_steward(record)?)
+    }
+
+    /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
+    /// They leave its views, so that they are sent again and their emptying is no news.
+    pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
+        let domain = self.domain(target.id.domain())?;
+        let name_of = |replica: &crate::Replica| match (replica.link(), domain.source(replica.source)) {
+            (Some(link), Some(source)) => Naming::LinksOf(domain, source).target(&link.identity.id),
+            _ => Target::Record(target.id),
+        };
+        let lost: Vec<(SourceId, Target)> = target
+            .replicas
+            .iter()
+            .filter(|one| one.may_lack_copy())
+            .map(|one| (one.source, name_of(one)))
+            .collect();
+        if lost.is_empty() {
+            return Ok(());
+        }
+        for id in self.referrers_of(domain, target)? {
+            let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
+            let mut record = Record::clone(&before);
+            for replica in &mut record.replicas {
+                let source = replica.source;
+                let forget = |held: &mut Fields| {
+                    for field in domain.fields.iter().filter(|field| field.has_references()) {
+                        let Some(value) = held.get_mut(field.id) else { continue };
+                        *value = rewrite_references(field, value, |kind, reference| match reference {
+                            Reference::Foreign(id)
+                                if lost
+                                    .contains(&(source, Naming::of(self.model, kind, source).target(id))) =>
+                            {
+                                None
+                            }
+                            kept => Some(kept.clone()),
+                        });
+                    }
+                };
+                let view = replica.view.clone();
+                forget(&mut replica.view);
+                replica.outbox.flight.iter_mut().for_each(|flight| forget(&mut flight.values));
+                if replica.view != view {
+                    replica.forget_digest();
+                }
+            }
+            if record != *before {
+                self.save_quietly(domain, record)?;
+            }
+        }
+        Ok(())
+    }
+}

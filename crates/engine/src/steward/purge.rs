@@ -1,0 +1,275 @@
+//! Erases an end-dated record's values, wherever they have been copied to.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crosstie_model::{
+    Domain, DomainId, FieldId, Fields, RawEntity, RecordId, Reference, Source, SourceId, Text, TransactionId,
+    Value,
+};
+
+use super::Acted;
+use crate::{
+    Conflict, Engine, Entry, Fault, Life, Presence, Record, Replica, Resolution, Stay, Tombstone, Verdict,
+    references::{Naming, has_pending, map_references, targets_of},
+};
+
+/// Stands in another record's view for an erased value. It differs from what the record has, so that is sent.
+const ERASED: &str = "(purged)";
+
+/// All by which the traces of one record can be recognised.
+pub struct Erasure {
+    record: Arc<Record>,
+    /// Its ID, and those of the records that were merged into it.
+    records: Vec<RecordId>,
+    /// The records that it shared values with, and that go on.
+    kin: Vec<Stay>,
+    values: BTreeSet<(FieldId, Value)>,
+    transactions: BTreeSet<TransactionId>,
+}
+
+impl Erasure {
+    pub fn records(&self) -> &[RecordId] {
+        &self.records
+    }
+
+    pub fn entity_ids(&self) -> impl Iterator<Item = (SourceId, &Text)> {
+        self.record.links().map(|(source, link)| (source, &link.identity.id))
+    }
+
+    /// Every piece of text that it has held.
+    pub fn texts(&self) -> BTreeSet<&str> {
+        let (mut texts, mut values) =
+            (BTreeSet::new(), Vec::from_iter(self.values.iter().map(|(_, value)| value)));
+        while let Some(value) = values.pop() {
+            match value {
+                Value::Text(text) | Value::Decimal(text) | Value::Date(text) => {
+                    texts.insert(text.as_str());
+                }
+                Value::List(items) => values.extend(items),
+                Value::Group(members) => values.extend(members.iter().map(|(_, member)| member)),
+                _ => {}
+            }
+        }
+        texts
+    }
+
+    /// One of its entities in a stored batch, or a staged one that would have been linked to it.
+    pub fn covers_entity(&self, source: &Source, entity: &RawEntity, preview: Option<&Verdict>) -> bool {
+        let key = entity.id().and_then(|id| source.key_of(id).ok());
+        key.is_some_and(|key| self.record.place_of(source.id, &key).is_some())
+            || preview.and_then(|verdict| verdict.record).is_some_and(|record| self.records.contains(&record))
+    }
+
+    /// An entry of one of its entities, or of one that could only be the same thing.
+    pub fn covers_entry(&self, entry: &Entry) -> bool {
+        let is_erased = |id: &RecordId| self.records.contains(id);
+        let candidates = &entry.problem.candidates;
+        entry.identity.as_ref().is_some_and(|own| self.record.place_of(entry.source, &own.key).is_some())
+            || entry.transaction.is_some_and(|transaction| self.transactions.contains(&transaction))
+            || entry.linked.as_ref().is_some_and(is_erased)
+            || entry.linked.is_none() && !candidates.is_empty() && candidates.iter().all(is_erased)
+    }
+
+    pub fn covers_conflict(&self, conflict: &Conflict) -> bool {
+        let holds_value =
+            [&conflict.kept, &conflict.replaced].iter().any(|side| self.has(conflict.field, &side.value));
+        self.records.contains(&conflict.record)
+            || holds_value && self.kin.iter().any(|stay| stay.record == conflict.record)
+    }
+
+    fn has(&self, field: FieldId, value: &Value) -> bool {
+        !value.is_empty() && self.values.contains(&(field, value.clone()))
+    }
+}
+
+impl Replica {
+    /// Leaves only what it takes to send a delete, and to take the acknowledgement of what is in flight.
+    pub(crate) fn erase_values(&mut self) {
+        (self.view, self.friction, self.outbox.waivers) = Default::default();
+        self.outbox.failure.iter_mut().for_each(|failure| failure.error = ERASED.into());
+        if let Some(flight) = &mut self.outbox.flight {
+            (flight.values, flight.golden, flight.displaced, flight.presumed_seen) = Default::default();
+        }
+        match &mut self.presence {
+            Presence::Linked(link) => (link.given, link.digest, link.waiting) = Default::default(),
+            Presence::AwaitingLink(golden) => *golden = Fields::default(),
+            Presence::Absent | Presence::Mirrored | Presence::Declined => {}
+        }
+    }
+}
+
+impl Record {
+    /// Whether it has the value now, or one of its own entities gave it.
+    fn owns(&self, field: FieldId, value: &Value) -> bool {
+        self.value(field) == value || self.links().any(|(_, link)| link.given.get(field) == Some(value))
+    }
+}
+
+impl Engine<'_> {
+    /// The first step of a purge. With its answer the caller finds the entries and conflicts that go too.
+    pub fn erasure_of(&mut self, id: RecordId) -> Acted<Erasure> {
+        let record = self.ended_record(id, "End-date it before purging it")?;
+        let (values, transactions) = Default::default();
+        let mut erasure =
+            Erasure { record: record.clone(), records: vec![id], kin: Vec::new(), values, transactions };
+        for &stay in record.past.iter().filter(|stay| stay.record != id) {
+            if self.set.survivor(stay.record)?.is_some_and(|survivor| survivor.id == id) {
+                erasure.records.extend(Some(stay.record).filter(|id| !erasure.records.contains(id)));
+            } else {
+                erasure.kin.push(stay);
+            }
+        }
+        let mut versions = vec![record.present_version()];
+        for &id in &erasure.records {
+            versions.extend(self.set.facts.versions(id)?);
+        }
+        let held =
+            versions.iter().map(|version| &version.fields).chain(record.links().map(|(_, link)| &link.given));
+        erasure.values = held.flat_map(Fields::iter).map(|(field, value)| (field, value.clone())).collect();
+        let brought = versions.iter().map(|version| version.stamp.transaction);
+        erasure.transactions = brought.chain(record.links().map(|(_, link)| link.last)).flatten().collect();
+        Ok(erasure)
+    }
+
+    pub fn purge(&mut self, erasure: &Erasure, entries: &[Entry], conflicts: &[Conflict]) -> Acted {
+        let (id, domain) = (erasure.record.id, self.domain(erasure.record.id.domain())?);
+        for entry in entries {
+            if self.set.entry(entry.id)?.is_open() {
+                self.close_entry(entry, Resolution::Deleted)?;
+            }
+            self.changes.entries_erased.push(entry.id);
+        }
+        conflicts.iter().try_for_each(|conflict| self.dismiss(conflict))?;
+        for referrer in self.referrers_of(domain, &erasure.record)? {
+            self.make_pending(referrer, &|target| target == id)?;
+        }
+        for (key, _) in erasure.record.link_rows() {
+            let deleted = Tombstone { transaction: None, at: None, delivery: None, merged_into: None };
+            self.set.put_tombstone(&key, Some(deleted))?;
+        }
+        for &erased in &erasure.records {
+            let mut record = Record::clone(&*self.set.record(erased)?);
+            record.replicas.iter_mut().for_each(Replica::erase_values);
+            if erased == id {
+                (record.life, record.slots, record.apart) = (Life::Purged, Fields::default(), Vec::new());
+            }
+            self.save_for_steward(record)?;
+            self.erase_history(erased);
+        }
+        self.scrub_kin(domain, erasure)?;
+        Ok(self.scrub_deliveries(domain, erasure)?)
+    }
+
+    /// Call it after the record is saved, since that may make a version.
+    pub(crate) fn erase_history(&mut self, id: RecordId) {
+        self.changes.histories_erased.push(id);
+        self.set.restand(id, |record| record.version = 1);
+    }
+
+    /// While two records were one, any value that the other does not own may have been this one's.
+    fn scrub_kin(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
+        for id in erasure.kin.iter().map(|stay| stay.record).collect::<BTreeSet<_>>() {
+            let kin = self.set.record(id)?;
+            let shared = |at| {
+                erasure.kin.iter().any(|stay| stay.record == id && (stay.from..=stay.until).contains(&at))
+            };
+            let is_foreign = |field, value: &Value| erasure.has(field, value) && !kin.owns(field, value);
+            for mut version in self.set.facts.versions(id)? {
+                let (was_shared, before) = (shared(version.stamp.at), version.fields.clone());
+                version.fields.retain(|field, value| {
+                    !is_foreign(field, value) && (!was_shared || kin.owns(field, value))
+                });
+                self.changes.versions_scrubbed.extend((version.fields != before).then_some(version));
+            }
+            let scrub = |fields: &mut Fields| {
+                fields.retain(|field, value| {
+                    if is_foreign(field, value) {
+                        *value = Value::Text(ERASED.into());
+                    }
+                    true
+                })
+            };
+            let mut record = Record::clone(&kin);
+            for replica in &mut record.replicas {
+                scrub(&mut replica.view);
+                replica.forget_digest();
+                replica.friction = Fields::default();
+                if let Some(flight) = &mut replica.outbox.flight {
+                    [&mut flight.values, &mut flight.golden].into_iter().for_each(scrub);
+                    (flight.displaced, flight.presumed_seen) = Default::default();
+                }
+                if let Presence::AwaitingLink(golden) = &mut replica.presence {
+                    scrub(golden);
+                }
+            }
+            self.save_quietly(domain, record)?;
+        }
+        Ok(())
+    }
+
+    /// Only a delivery in flight still has its requests.
+    fn scrub_deliveries(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
+        let keys: Vec<_> =
+            erasure.record.replicas.iter().filter_map(|one| Some(one.outbox.flight.as_ref()?.key)).collect();
+        for source in &domain.sources {
+            let Some(id) = self.delivery_in_flight(domain, source) else { continue };
+            let Some(mut delivery) = self.set.facts.delivery(id)? else { continue };
+            for request in &mut delivery.requests {
+                if keys.contains(&request.key) || erasure.records.contains(&request.record) {
+                    (request.is_erased, request.fields) =
+                        (request.op != crate::Op::Delete, Fields::default());
+                } else if erasure.kin.iter().any(|stay| stay.record == request.record) {
+                    let kin = self.set.record(request.record)?;
+                    request
+                        .fields
+                        .retain(|field, value| !erasure.has(field, value) || kin.owns(field, value));
+                }
+            }
+            self.changes.deliveries.push(delivery);
+        }
+        Ok(())
+    }
+
+    /// For a domain that is about to be cleared: what these records refer to there is awaited again.
+    pub fn await_again(&mut self, cleared: DomainId, records: &[Record]) -> Result<(), Fault> {
+        self.set.fetch_records(records.iter().map(|record| record.id))?;
+        let mut targets = Vec::new();
+        for record in records {
+            let fields = &self.domain(record.id.domain())?.fields;
+            targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, record)));
+        }
+        self.fetch_targets(targets)?;
+        records
+            .iter()
+            .try_for_each(|record| self.make_pending(record.id, &|target| target.domain() == cleared))
+    }
+
+    /// Each such reference waits for the ID by which its giver knew the target, or failing that anyone's.
+    fn make_pending(&mut self, id: RecordId, is_going: &dyn Fn(RecordId) -> bool) -> Result<(), Fault> {
+        let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
+        let mut record = Record::clone(&before);
+        for field in domain.fields.iter().filter(|field| field.has_references()) {
+            let Some(slot) = record.slots.get_mut(field.id) else { continue };
+            let giver = slot.source;
+            slot.value = map_references(field, &slot.value, &mut |kind, reference| {
+                let target =
+                    if let Reference::Record(id) = reference { self.set.survivor(*id)? } else { None };
+                let Some(target) = target.filter(|target| is_going(target.id)) else {
+                    return Ok::<_, Fault>(Some(reference.clone()));
+                };
+                let namer = match Naming::of(self.model, kind, giver) {
+                    Naming::LinksOf(_, namer) => namer.id,
+                    _ => giver,
+                };
+                Ok(Some(match target.links().min_by_key(|(source, link)| (*source != namer, link.since)) {
+                    Some((source, link)) => Reference::Pending { source, id: link.identity.id.clone() },
+                    None => Reference::Pending { source: namer, id: target.id.to_string().into() },
+                }))
+            })?;
+            if has_pending(field, &slot.value) {
+                slot.agreement.clear();
+            }
+        }
+        if record == *before { Ok(()) } else { self.save_for_steward(record) }
+    }
+}

@@ -1,0 +1,204 @@
+//! Parts a record in two, each rebuilt from what its own entities contributed.
+
+use crosstie_model::{Domain, Field, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value};
+
+use super::{Acted, ActionError};
+use crate::{
+    Engine, EntityKey, Fault, Joined, Life, Record, Slot, Stay, Version,
+    index::sorted_set,
+    quality::{Scope, clean},
+    references::{has_pending, live_or_not, rewrite_references, targets_in},
+    state::next,
+};
+
+/// What one entity has contributed, in the record's terms.
+struct Offer {
+    source: SourceId,
+    last: Option<TransactionId>,
+    values: Fields,
+}
+
+impl Engine<'_> {
+    /// Moves these links to a new record, and returns that.
+    pub fn split(&mut self, id: RecordId, entities: &[EntityKey]) -> Acted<RecordId> {
+        let (domain, before) = (self.domain(id.domain())?, self.live_record(id)?);
+        let places =
+            entities.iter().map(|entity| self.place_on(&before, entity)).collect::<Acted<Vec<_>>>()?;
+        let places = sorted_set(places);
+        if places.is_empty() || places.len() == before.links().count() {
+            let remedy =
+                "a split moves some of a record's links, and leaves at least one. Name the ones to move";
+            return Err(ActionError::Invalid(remedy.into()));
+        }
+        let new_id = RecordId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.records));
+        let (mut old, mut new) = (Record::clone(&before), Record::new(new_id, self.steward_stamp()));
+        let mut moved: Vec<_> = places.iter().rev().map(|&place| old.replicas.remove(place)).collect();
+        let links = || moved.iter().filter_map(|replica| replica.link());
+        let shared_from = links().map(|link| link.joined.map_or(link.since, |joined| joined.at)).min();
+        let mut homes: Vec<_> = links().filter_map(|link| Some(link.joined?.from)).collect();
+        homes.retain(|&home| {
+            old.links().all(|(_, link)| link.joined.is_none_or(|joined| joined.from != home))
+        });
+        while let Some(replica) = moved.pop() {
+            new.adopt(replica.uprooted(Joined { from: id, at: self.now }));
+        }
+        new.apart = old.link_keys().collect();
+        old.apart.extend(new.link_keys());
+        new.past = old.past.clone();
+        new.past.push(Stay { record: id, from: shared_from.unwrap_or(self.now), until: self.now });
+        old.past.push(Stay { record: new_id, from: self.now, until: self.now });
+        self.rebuild(domain, &before, &mut old, &mut new)?;
+        self.save_for_steward(old)?;
+        self.save_for_steward(new)?;
+        self.send_old_ids_home(domain, &homes, id, new_id)?;
+        for referrer in self.referrers_of(domain, &before)? {
+            self.follow_entities(referrer, id, new_id)?;
+        }
+        Ok(new_id)
+    }
+
+    fn rebuild(
+        &mut self,
+        domain: &Domain,
+        before: &Record,
+        old: &mut Record,
+        new: &mut Record,
+    ) -> Result<(), Fault> {
+        let mut history = vec![before.present_version()];
+        for id in sorted_set(before.past.iter().map(|stay| stay.record).chain([before.id]).collect()) {
+            history.extend(self.set.facts.versions(id)?);
+        }
+        let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
+        for field in &domain.fields {
+            let present = before.slots.get(field.id);
+            // A steward's edit, or a value whose entity has gone, has no other home.
+            let is_orphan =
+                present.is_some_and(|slot| !offers.iter().flatten().any(|offer| offer.backs(field, slot)));
+            for ((record, offers), keeps_orphans) in
+                [&mut *old, &mut *new].into_iter().zip(&offers).zip([true, false])
+            {
+                let slot = match present {
+                    Some(slot) if is_orphan && keeps_orphans => Some(slot.clone()),
+                    _ => best_slot(field, present, offers, &history),
+                };
+                let fallback = present.filter(|_| field.required).cloned();
+                match slot.filter(|slot| !slot.value.is_empty() || !field.required).or(fallback) {
+                    Some(slot) => record.slots.set(field.id, slot),
+                    None => drop(record.slots.remove(field.id)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Entities that the hub made have contributed nothing. If there are no others, they offer what they hold.
+    fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, Fault> {
+        let (has_contributed, mut offers) =
+            (record.links().any(|(_, link)| !link.given.is_empty()), Vec::new());
+        for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
+            let theirs = if has_contributed { &link.given } else { &replica.view };
+            let mut cleaned: Fields<_> =
+                theirs.iter().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
+            clean(domain, &mut cleaned, Scope::Touching(theirs.iter().map(|(id, _)| id).collect()));
+            let mut values = Fields::default();
+            for (field, given) in
+                domain.fields.iter().filter_map(|field| Some((field, cleaned.get(field.id)?)))
+            {
+                let value = self.resolve_given(field, replica.source, given, &Value::Empty, &live_or_not)?;
+                // A view may hold what was never valid.
+                values.set(field.id, field.convert(field, &value).0);
+            }
+            offers.push(Offer { source: replica.source, last: link.last, values });
+        }
+        Ok(offers)
+    }
+
+    /// A merged record's ID stands for the new record, if that has all that was left of its links.
+    fn send_old_ids_home(
+        &mut self,
+        domain: &Domain,
+        homes: &[RecordId],
+        old: RecordId,
+        new: RecordId,
+    ) -> Result<(), Fault> {
+        for &home in homes {
+            let stub = self.set.record(home)?;
+            if stub.life == Life::Merged(old) {
+                self.save(
+                    domain,
+                    Record { life: Life::Merged(new), ..Record::clone(&stub) },
+                    self.steward_stamp(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Points a record's references at the new record, where the entities that they named have gone there.
+    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: RecordId) -> Result<(), Fault> {
+        let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
+        let mut record = Record::clone(&before);
+        let swap = |field, value: &Value, from, to| {
+            rewrite_references(field, value, |_, one| {
+                Some(if *one == Reference::Record(from) { Reference::Record(to) } else { one.clone() })
+            })
+        };
+        for field in domain.fields.iter().filter(|field| field.has_references()) {
+            let Some(slot) = record.slots.get_mut(field.id) else { continue };
+            let mut named = Vec::new();
+            for given in before.links_of(slot.source).filter_map(|link| link.given.get(field.id)) {
+                let afresh = self.resolve(field, slot.source, given, &live_or_not)?;
+                if swap(field, &afresh, new, old) == slot.value {
+                    (slot.value, named) = (afresh, Vec::new());
+                    break;
+                }
+                for target in targets_in(self.model, field, slot.source, given) {
+                    named.extend(self.locate(&target)?.map(|(record, _)| record));
+                }
+            }
+            // A list that several sources have patched is not what any one of them gave.
+            if named.contains(&new) && !named.contains(&old) {
+                slot.value = swap(field, &slot.value, old, new);
+            }
+        }
+        if record == *before { Ok(()) } else { self.save_for_steward(record) }
+    }
+}
+
+impl Offer {
+    fn backs(&self, field: &Field, slot: &Slot) -> bool {
+        self.values.get(field.id) == Some(&slot.value)
+    }
+}
+
+/// The present value if this side gave it. Otherwise the most trusted source's, and of those the latest.
+fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
+    let slot_of = |offer: &Offer| {
+        let value = offer.values.get(field.id)?.clone();
+        Some(Slot { value, source: offer.source, transaction: None, agreement: Vec::new() })
+    };
+    let preference = |offer: &&Offer| {
+        let value = offer.values.value(field.id);
+        let had_it = |version: &&Version| {
+            version.fields.value(field.id) == value
+                && (!value.is_empty() || version.stamp.source == Some(offer.source))
+        };
+        let last_held = history.iter().filter(had_it).map(|version| (version.stamp.at, version.number)).max();
+        (
+            std::cmp::Reverse(field.ranking.as_ref().map(|ranking| ranking.rank(offer.source))),
+            last_held,
+            offer.last,
+        )
+    };
+    let own = present
+        .filter(|slot| offers.iter().any(|offer| offer.source == slot.source && offer.backs(field, slot)));
+    let best =
+        || slot_of(offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference)?);
+    let mut slot = own.cloned().or_else(best)?;
+    let backers = offers.iter().filter(|offer| offer.backs(field, &slot)).map(|offer| offer.source);
+    slot.agreement = match field.ranking.is_some() && !has_pending(field, &slot.value) {
+        true => sorted_set(backers.collect()),
+        false => Vec::new(),
+    };
+    Some(slot)
+}

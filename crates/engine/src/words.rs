@@ -1,0 +1,144 @@
+//! The index by which records are found from the starts of their words.
+//!
+//! A word is filed as a hash with three bits for each of its first characters, so the words that start
+//! alike are one range. A page holds the words of one shelf for one block of records. A bulk load then
+//! writes a few hundred pages where it would write a row for each word, and a search reads one page a block.
+
+use std::ops::RangeInclusive;
+
+use crosstie_match::{each_word, stands_alone};
+use crosstie_model::{DomainId, Field, RecordId, Value};
+
+use crate::{Record, index::sorted_set};
+
+const BLOCK_BITS: u32 = 12;
+const BITS_A_CHARACTER: u32 = 3;
+const CHARACTERS: usize = 17;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WordPage {
+    pub domain: DomainId,
+    /// A hash of the first two characters.
+    pub shelf: u8,
+    pub block: u32,
+}
+
+/// One word of one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Posting {
+    pub page: WordPage,
+    /// The word's hash, above the record's place in its block.
+    pub mark: u64,
+}
+
+/// Where the words that start in one way are filed. Other words may be there too, so a hit is checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stem {
+    pub shelf: u8,
+    pub marks: RangeInclusive<u64>,
+}
+
+impl WordPage {
+    pub fn block_of(record: RecordId) -> u32 {
+        (record.serial() >> BLOCK_BITS) as u32
+    }
+
+    pub fn record_at(self, mark: u64) -> RecordId {
+        RecordId::new(self.domain, u64::from(self.block) << BLOCK_BITS | mark & ((1 << BLOCK_BITS) - 1))
+    }
+}
+
+impl Stem {
+    fn of(word: &str) -> Self {
+        let (mut hash, mut shelf, mut mark, mut free_bits) = (0_u64, 0, 0, u64::BITS);
+        for (place, character) in word.chars().take(CHARACTERS).enumerate() {
+            hash = (hash.rotate_left(23) ^ u64::from(character)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            if place < 2 {
+                shelf = (hash >> 48) as u8;
+            }
+            free_bits -= BITS_A_CHARACTER;
+            mark |= hash >> (u64::BITS - BITS_A_CHARACTER) << free_bits;
+        }
+        Self { shelf, marks: mark..=mark | ((1 << free_bits) - 1) }
+    }
+}
+
+fn each_word_in(value: &Value, take: &mut dyn FnMut(&str)) {
+    match value {
+        Value::Text(text) | Value::Decimal(text) | Value::Date(text) | Value::Time(text) => {
+            each_word(text, take)
+        }
+        Value::Integer(number) => each_word(&number.to_string(), take),
+        Value::List(items) => items.iter().for_each(|item| each_word_in(item, take)),
+        Value::Group(members) => members.iter().for_each(|(_, member)| each_word_in(member, take)),
+        Value::Empty | Value::Boolean(_) | Value::DateTime(_) | Value::Reference(_) => {}
+    }
+}
+
+impl Record {
+    /// Sorted, each once.
+    pub(crate) fn postings(&self) -> Vec<Posting> {
+        let (domain, block) = (self.id.domain(), WordPage::block_of(self.id));
+        let (place, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
+        for (_, value) in self.values() {
+            each_word_in(value, &mut |word| {
+                let Stem { shelf, marks } = Stem::of(word);
+                postings
+                    .push(Posting { page: WordPage { domain, shelf, block }, mark: marks.start() | place });
+            });
+        }
+        sorted_set(postings)
+    }
+}
+
+/// The words of a search, each of which must start some word of a record.
+#[derive(Clone, Debug, Default)]
+pub struct Words(Vec<String>);
+
+impl Words {
+    pub fn add(&mut self, text: &str) {
+        each_word(text, &mut |word| self.0.push(word.into()));
+        self.0 = sorted_set(std::mem::take(&mut self.0));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The longest first. A single letter has none, since the words that it starts are on many shelves.
+    pub fn stems(&self) -> Vec<Stem> {
+        let mut words: Vec<_> =
+            self.0.iter().filter(|word| word.chars().count() > 1 || word.starts_with(stands_alone)).collect();
+        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+        words.into_iter().map(|word| Stem::of(word)).collect()
+    }
+
+    pub fn are_in<'f>(&self, record: &Record, fields: impl Iterator<Item = &'f Field>) -> bool {
+        let mut missing: Vec<_> = self.0.iter().collect();
+        for field in fields {
+            each_word_in(record.value(field.id), &mut |word| {
+                missing.retain(|&sought| !word.starts_with(sought))
+            });
+        }
+        missing.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_is_filed_within_the_range_of_each_of_its_starts() {
+        for word in ["lopez", "ana2024", "ωμέγα", "internationalisations"] {
+            let whole = Stem::of(word);
+            for (end, _) in word.char_indices().skip(2) {
+                let start = Stem::of(&word[..end]);
+                assert!(
+                    start.shelf == whole.shelf && start.marks.contains(&(whole.marks.start() | 4095)),
+                    "{word}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A steward's actions on records and conflicts. Each is one commit, with all that it sets off.
+
+use crosstie_engine::{EntityKey, Facts, Life, Need, Record};
+use crosstie_model::{ConflictId, RawEntity};
+use crosstie_store::{Deed, Patience, Transaction};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Deployed, Error, Repo, Result,
+    quarantine::field_names,
+    records::{entity_key, versions},
+    repo::{exact_record, lock_group, record_named},
+    view::{Lens, LinkView, RecordView},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RecordAction {
+    /// Sets these fields. Null clears one.
+    Edit(RawEntity),
+    EndDate,
+    Restore,
+    Purge,
+    Unlink(LinkView),
+    /// Takes in the record with this ID, provided that it is at this version.
+    Merge {
+        from: String,
+        version: Option<u32>,
+    },
+    /// Moves these links to a new record.
+    Split(Vec<LinkView>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConflictAction {
+    /// Gives the record the value that was replaced.
+    PutBack,
+    /// Leaves the record as it is.
+    Dismiss,
+}
+
+impl Repo {
+    /// Returns the record as it is afterwards, or for a split the new one. With a `version`, nothing is done
+    /// unless the record is still at that.
+    pub fn act_on_record(
+        &self,
+        domain: &str,
+        id: &str,
+        action: &RecordAction,
+        version: Option<u32>,
+    ) -> Result<RecordView> {
+        self.check(Need::Steward)?;
+        let flows = (*action == RecordAction::Purge).then(|| self.hold_flows(domain)).transpose()?;
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
+        let lens @ Lens { model, domain, .. } = self.lens(&deployed.model, deployed.domain(domain)?);
+        lock_group(&mut tx, domain, Patience::Wait)?;
+        // These find what refers to a record by the index, which is behind while a cascade is unfinished.
+        let moves_references =
+            !matches!(action, RecordAction::Edit(_) | RecordAction::EndDate | RecordAction::Unlink(_));
+        if moves_references {
+            self.finish_cascades(&mut tx, model, domain)?;
+        }
+        let (id, mut shown) = current(&mut tx, lens, id, version).map(|record| (record.id, record.id))?;
+        let deed = |name| Deed::new(name).within(domain).to([id]);
+        let deed = match action {
+            RecordAction::Edit(edits) => {
+                self.check_may_write(domain, std::slice::from_ref(edits))?;
+                self.decide(&mut tx, model, domain, |engine| Ok(engine.edit(id, edits)?))?;
+                deed("edit").with(field_names(domain, edits))
+            }
+            RecordAction::EndDate => self
+                .decide(&mut tx, model, domain, |engine| Ok(engine.end_date(id)?))
+                .map(|()| deed("end_date"))?,
+            RecordAction::Restore => self
+                .decide(&mut tx, model, domain, |engine| Ok(engine.restore(id)?))
+                .map(|()| deed("restore"))?,
+            RecordAction::Purge => self.purge(&mut tx, lens, id, flows.as_ref()).map(|()| deed("purge"))?,
+            RecordAction::Unlink(link) => {
+                let key = key_of(&deployed, lens, link)?;
+                self.decide(&mut tx, model, domain, |engine| Ok(engine.unlink(id, &key)?))?;
+                deed("unlink").with(listed(std::slice::from_ref(link)))
+            }
+            RecordAction::Merge { from, version } => {
+                let loser = current(&mut tx, lens, from, *version)?.id;
+                self.decide(&mut tx, model, domain, |engine| Ok(engine.merge(id, loser)?))?;
+                deed("merge").to([loser])
+            }
+            RecordAction::Split(links) => {
+                let keys =
+                    links.iter().map(|link| key_of(&deployed, lens, link)).collect::<Result<Vec<_>>>()?;
+                shown = self.decide(&mut tx, model, domain, |engine| Ok(engine.split(id, &keys)?))?;
+                deed("split").to([shown]).with(listed(links))
+            }
+        };
+        if moves_references {
+            self.finish_cascades(&mut tx, model, domain)?;
+        }
+        let view = RecordView::of(lens, &exact_record(&mut tx, domain, &shown.to_string())?);
+        self.commit_deed(tx, deed)?;
+        if *action == RecordAction::Purge {
+            self.forget_old_pages();
+        }
+        Ok(view)
+    }
+
+    /// Either way the conflict leaves the list. Returns its record.
+    pub fn settle_conflict(&self, domain: &str, name: &str, action: ConflictAction) -> Result<RecordView> {
+        let (mut tx, deployed) = self.writing(Need::Steward)?;
+        let lens @ Lens { model, domain, .. } = self.lens(&deployed.model, deployed.domain(domain)?);
+        lock_group(&mut tx, domain, Patience::Wait)?;
+        let given_out = 1..=tx.ledger(domain.id)?.serials.conflicts;
+        let id = name
+            .parse()
+            .ok()
+            .filter(|id: &ConflictId| id.domain() == domain.id && given_out.contains(&id.serial()));
+        let id = id.ok_or_else(|| Error::missing("conflict", name))?;
+        let conflict = tx
+            .conflict(id)?
+            .ok_or_else(|| Error::WrongState(format!("conflict {id} has been settled already")))?;
+        let verb = self.decide(&mut tx, model, domain, |engine| {
+            Ok(match action {
+                ConflictAction::PutBack => engine.put_back(&conflict).map(|()| "put_back_conflict")?,
+                ConflictAction::Dismiss => engine.dismiss(&conflict).map(|()| "dismiss_conflict")?,
+            })
+        })?;
+        let record = record_named(&mut tx, domain, &conflict.record.to_string())?;
+        let field = domain.field(conflict.field).map(|field| field.name.clone()).unwrap_or_default();
+        self.commit_deed(tx, Deed::new(verb).within(domain).to([id]).to([record.id]).with(field))?;
+        Ok(RecordView::of(lens, &record))
+    }
+}
+
+/// The record with just this ID. An action on the ID of a merged one is refused, not passed to the survivor.
+fn current(tx: &mut Transaction<'_>, lens: Lens, name: &str, expected: Option<u32>) -> Result<Record> {
+    let record = exact_record(tx, lens.domain, name)?;
+    let stands = matches!(record.life, Life::Live | Life::EndDated);
+    let Some(expected) = expected.filter(|&expected| stands && expected != record.version) else {
+        return Ok(record);
+    };
+    let (id, now) = (record.id, record.version);
+    let then =
+        versions(tx, &record, expected.saturating_sub(1), 1)?.pop().filter(|then| then.number == expected);
+    let changes = then.iter().flat_map(|then| {
+        let fields =
+            lens.domain.fields.iter().filter(|field| then.fields.value(field.id) != record.value(field.id));
+        let life = (then.life != record.life)
+            .then(|| format!("it was {}", if record.is_live() { "restored" } else { "end-dated" }));
+        fields.map(|field| format!("`{}` changed", field.name)).chain(life)
+    });
+    let changes: String = changes.map(|change| format!("; {change}")).collect();
+    let by = record.stamp.source.map_or("the hub", |source| lens.model.source_name(source));
+    Err(Error::Outdated(format!(
+        "record {id} is at version {now}, not {expected}{changes}; the last change was at {} by {by}. Read it again",
+        record.stamp.at
+    )))
+}
+
+fn key_of(deployed: &Deployed, lens: Lens, link: &LinkView) -> Result<EntityKey> {
+    let (domain, source) = deployed.contributor(&lens.domain.name, &link.source)?;
+    Ok(entity_key(domain, source, &link.entity_id))
+}
+
+fn listed(links: &[LinkView]) -> String {
+    links.iter().map(|link| format!("{}/{}", link.source, link.entity_id)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,193 @@
+//! Tokens. The secret is shown once, and only its digest is stored.
+
+use crosstie_engine::{Grant, Need, Role, Token, TokenState};
+use crosstie_model::{Moment, Text, is_valid_name};
+use crosstie_store::{Deed, Lock, Patience, TokenDigest, Transaction};
+use jiff::{Span, SpanRelativeTo};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{Caller, Error, Hub, Result, error::quoted, view::TokenView};
+
+/// An admin's token that the operator chose, which lives only in this process.
+#[derive(Clone, Copy)]
+pub struct FixedToken(TokenDigest);
+
+impl FixedToken {
+    pub fn new(secret: &str) -> Self {
+        Self(TokenDigest::of(secret))
+    }
+
+    pub fn caller(&self, secret: &str) -> Option<Caller> {
+        self.0.matches(&TokenDigest::of(secret)).then(|| Caller::operator("$CROSSTIE_TOKEN"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// Who or what it is for. The audit log shows it.
+    pub name: String,
+    pub role: Role,
+    /// A repository's name, or `*` for all of them.
+    pub repo: String,
+    /// For the role `source`: which one.
+    pub source: Option<String>,
+    /// For a reader: the only domains that it may read.
+    #[serde(default)]
+    pub domains: Vec<String>,
+    /// Whether a steward or a reader sees masked fields.
+    #[serde(default)]
+    pub unmasked: bool,
+    /// An RFC 3339 time, or a period such as `90d`. Without it the token lasts until it is revoked.
+    pub expires: Option<String>,
+}
+
+impl NewToken {
+    fn grant(&self) -> Result<Grant> {
+        let flaws = [
+            (!is_valid_name(&self.name), "a token's name is 1 to 64 letters, digits, _ and -"),
+            (self.repo != "*" && !is_valid_name(&self.repo), "`repo` is a repository's name, or * for all"),
+            (
+                (self.role == Role::Source) != self.source.is_some(),
+                "`source` goes with the role source, which needs it",
+            ),
+            (
+                self.role != Role::Reader && !self.domains.is_empty(),
+                "only a reader can be limited to some domains",
+            ),
+            (
+                self.role == Role::Source && self.unmasked,
+                "a source's channel is never masked. Leave `unmasked` out",
+            ),
+            (
+                self.repo == "*" && (self.source.is_some() || !self.domains.is_empty()),
+                "a source or a domain belongs to one repository. Name that",
+            ),
+        ];
+        if let Some((_, flaw)) = flaws.iter().find(|(is_flawed, _)| *is_flawed) {
+            return Err(Error::Invalid(flaw.to_string()));
+        }
+        Ok(Grant {
+            role: self.role,
+            repo: (self.repo != "*").then(|| self.repo.as_str().into()),
+            source: self.source.as_deref().map(Text::from),
+            domains: self.domains.iter().map(|domain| domain.as_str().into()).collect(),
+            unmasked: self.unmasked,
+        })
+    }
+}
+
+fn expiry(text: &str, now: Moment) -> Result<Moment> {
+    let period = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let after = period.ok().and_then(|period| period.try_into().ok()).map(|period| now.after(period));
+    after.or_else(|| text.parse().ok()).filter(|&at| at > now).ok_or_else(|| {
+        let text = quoted(text);
+        Error::Invalid(format!(
+            "`expires` is `{text}`. Give a period such as 12h or 90d, or an RFC 3339 time to come"
+        ))
+    })
+}
+
+impl Hub {
+    pub fn authenticate(&self, secret: &str) -> Result<Caller> {
+        let refused = |cause: String| {
+            Error::Unauthorized(format!("{cause}. Make a new one with `crosstie token create`"))
+        };
+        let token = self.0.store.read()?.token(TokenDigest::of(secret))?;
+        let token = token.ok_or_else(|| refused("this hub does not know the token".into()))?;
+        match token.state(self.now()) {
+            TokenState::Active => Ok(Caller { name: token.name, grant: token.grant }),
+            TokenState::Expired => Err(refused(format!("the token `{}` has expired", token.name))),
+            TokenState::Revoked => Err(refused(format!("the token `{}` has been revoked", token.name))),
+        }
+    }
+
+    /// An admin gives out no more than its own repository. The answer has the secret, this once.
+    pub fn create_token(&self, by: &Caller, new: &NewToken) -> Result<TokenView> {
+        by.check(Need::Admin)?;
+        let grant = new.grant()?;
+        by.check_reaches(grant.repo.as_deref())?;
+        if grant.source.is_some() || !grant.domains.is_empty() {
+            let deployed = self.repo(&new.repo).model()?;
+            grant.domains.iter().try_for_each(|domain| deployed.domain(domain).map(drop))?;
+            let sources = deployed.model.domains.iter().flat_map(|domain| &domain.sources);
+            let sources: std::collections::BTreeSet<_> = sources.map(|source| source.name.as_str()).collect();
+            if let Some(unknown) = grant.source.as_deref().filter(|source| !sources.contains(source)) {
+                return Err(Error::unknown("the model has no source", unknown, sources.iter().copied()));
+            }
+        }
+        let expires_at = new.expires.as_deref().map(|text| expiry(text, self.now())).transpose()?;
+        let mut tx = self.locking_tokens()?;
+        if tx.token_named(&new.name)?.is_some() {
+            return Err(Error::WrongState(format!(
+                "there is or was a token `{}`. Choose another name",
+                new.name
+            )));
+        }
+        self.issue(tx, by, &new.name, grant, expires_at)
+    }
+
+    /// Makes an admin's token if the database has none. Of nodes that start at once, one gets it.
+    pub fn create_first_token(&self, by: &Caller) -> Result<Option<String>> {
+        let mut tx = self.locking_tokens()?;
+        if tx.has_tokens()? {
+            Ok(None)
+        } else {
+            Ok(self.issue(tx, by, "admin", Grant::everything(), None)?.token)
+        }
+    }
+
+    /// Those that the caller could have made.
+    pub fn tokens(&self, by: &Caller) -> Result<Vec<TokenView>> {
+        by.check(Need::Admin)?;
+        let tokens = self.0.store.read()?.tokens()?;
+        let own = tokens.iter().filter(|token| by.check_reaches(token.grant.repo.as_deref()).is_ok());
+        Ok(own.map(|token| TokenView::of(token, self.now())).collect())
+    }
+
+    /// It holds from the next request, on every node. Doing so again changes nothing.
+    pub fn revoke_token(&self, by: &Caller, name: &str) -> Result<TokenView> {
+        by.check(Need::Admin)?;
+        let mut tx = self.locking_tokens()?;
+        let found = is_valid_name(name).then(|| tx.token_named(name)).transpose()?.flatten();
+        let mut token =
+            found.filter(|token| by.check_reaches(token.grant.repo.as_deref()).is_ok()).ok_or_else(|| {
+                Error::NotFound(format!("there is no token `{}`. List them to see their names", quoted(name)))
+            })?;
+        if token.revoked_at.is_none() {
+            token.revoked_at = Some(self.now());
+            tx.update_token(&token)?;
+            self.commit_about(tx, by, "revoke_token", &token)?;
+        }
+        Ok(TokenView::of(&token, self.now()))
+    }
+
+    fn locking_tokens(&self) -> Result<Transaction<'_>> {
+        let mut tx = self.0.store.write()?;
+        tx.lock(Lock::Name("tokens"), Patience::Wait)?;
+        Ok(tx)
+    }
+
+    fn issue(
+        &self,
+        mut tx: Transaction<'_>,
+        by: &Caller,
+        name: &str,
+        grant: Grant,
+        expires_at: Option<Moment>,
+    ) -> Result<TokenView> {
+        let secret = format!("xt_{}", Alphanumeric.sample_string(&mut rand::rng(), 40));
+        let token = Token { name: name.into(), grant, created_at: self.now(), expires_at, revoked_at: None };
+        tx.add_token(TokenDigest::of(&secret), &token)?;
+        self.commit_about(tx, by, "create_token", &token)?;
+        Ok(TokenView { token: Some(secret), ..TokenView::of(&token, self.now()) })
+    }
+
+    fn commit_about(&self, tx: Transaction<'_>, by: &Caller, action: &str, token: &Token) -> Result<()> {
+        let detail = format!("{}{}", token.grant.role, if token.grant.unmasked { ", unmasked" } else { "" });
+        let deed = Deed::new(action).to([&token.name]).with(detail);
+        self.commit_deed(tx, by, token.grant.repo.as_deref(), deed)
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads quality rules, tags, approvals and retention.
+
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+
+use super::{
+    check_name,
+    field::Declared,
+    named,
+    reader::{Options, Reader, Spot},
+    source::expression,
+    vocabulary,
+};
+use crate::{Approval, BEFORE, Field, FieldId, FieldType, Gate, QualityRule, Retention, Tag, names::quoted};
+
+pub(super) fn quality(reader: &mut Reader, declared: &Declared, domain: &Options) -> Vec<QualityRule> {
+    let spots = domain.get("quality").and_then(|spot| reader.list(spot)).unwrap_or_default();
+    spots.iter().filter_map(|spot| quality_rule(reader, declared, spot)).flatten().collect()
+}
+
+/// A `set` of several fields is one rule for each.
+fn quality_rule(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option<Vec<QualityRule>> {
+    let options = reader.options(spot, vocabulary::QUALITY)?;
+    match (options.get("set"), options.get("require"), options.get("message")) {
+        (Some(set), None, None) => {
+            let rules = named(reader, Some(set)).into_iter().filter_map(|entry| {
+                let field = declared.find(reader, entry.name, &entry.key)?;
+                if !field.key().is_empty() {
+                    let message = "a list with a key may arrive in parts, so it cannot be set";
+                    return reader.fail(&entry.key, message, "Check it with require instead.");
+                }
+                Some(QualityRule::Set { field: field.id, value: expression(reader, declared, &entry.value)? })
+            });
+            Some(rules.collect())
+        }
+        (None, Some(require), message) => {
+            let message = message.and_then(|spot| reader.text(spot)).map(Into::into);
+            Some(vec![QualityRule::Require { condition: expression(reader, declared, require)?, message }])
+        }
+        _ if options.has_unknown_key => None,
+        _ => reader.fail(
+            spot,
+            "a quality rule either sets or requires",
+            "Write {set: {FIELD: EXPRESSION}}, or {require: EXPRESSION, message: TEXT}.",
+        ),
+    }
+}
+
+pub(super) fn tags(reader: &mut Reader, declared: &Declared, domain: &Options) -> Vec<Tag> {
+    let tags = named(reader, domain.get("tags")).into_iter().filter_map(|entry| {
+        check_name(reader, &entry, "tag");
+        Some(Tag { name: entry.name.into(), condition: expression(reader, declared, &entry.value)? })
+    });
+    tags.collect()
+}
+
+pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Options) -> Approval {
+    let Some(options) = source.get("approval").and_then(|spot| reader.options(spot, vocabulary::APPROVAL))
+    else {
+        return Approval::default();
+    };
+    let mut with_before = declared.clone();
+    let before = FieldType::Group { members: declared.fields.clone(), key: Vec::new() };
+    with_before.add(BEFORE, Some(Field::plain(FieldId(0), BEFORE, before)));
+    let mut gate = |name, variables| match options.get(name) {
+        None => Gate::Never,
+        Some(spot) => match spot.node.plain().map(str::to_ascii_lowercase).as_deref() {
+            Some("true") => Gate::Always,
+            Some("false") => Gate::Never,
+            _ => expression(reader, variables, spot).map_or(Gate::Never, Gate::When),
+        },
+    };
+    Approval {
+        create: gate("create", declared),
+        update: gate("update", &with_before),
+        delete: gate("delete", declared),
+    }
+}
+
+pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
+    let options = model.get("retention").and_then(|spot| reader.options(spot, vocabulary::RETENTION));
+    let (options, default) = (options.unwrap_or_default(), Retention::default());
+    let mut kept = |name, default| options.get(name).map_or(default, |spot| period(reader, spot));
+    Retention {
+        batches: kept("batches", default.batches),
+        deliveries: kept("deliveries", default.deliveries),
+        quarantine: kept("quarantine", default.quarantine),
+        audit: kept("audit", default.audit),
+    }
+}
+
+/// The least is an hour, so that `6m` is not taken for months, and a client can still read its results.
+fn period(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
+    let text = reader.text(spot).filter(|&text| text != "forever")?;
+    let length = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let length = length.ok().and_then(|length| Duration::try_from(length).ok());
+    length.filter(|&length| length >= Duration::from_hours(1)).or_else(|| {
+        let message = format!("{} is not a period of an hour or more", quoted(text));
+        reader.fail(spot, message, "Write it like 36h, 90d or 52w, or as forever.")
+    })
+}

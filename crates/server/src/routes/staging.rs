@@ -1,0 +1,94 @@
+use crosstie_hub::{Page, view::AreaView};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Done, InSource};
+use crate::{
+    app::{Answer, Client},
+    extract::Path,
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct Area {
+    area: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Committed {
+    /// The IDs of the batches that are now queued.
+    batches: Vec<String>,
+}
+
+/// List a source's staging areas
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging", tag = "staging",
+    params(InSource), responses((status = OK, body = Page<AreaView>)),
+)]
+pub(super) async fn areas(client: Client, Path(at): Path<InSource>) -> Answer<Page<AreaView>> {
+    client
+        .call(&at.repo, move |repo| {
+            repo.staging_areas(&at.domain, &at.source).map(|items| Page { items, next: None })
+        })
+        .await
+}
+
+/// Read a staging area
+///
+/// Each of its batches can be read as any other, with its results.
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging/{area}", tag = "staging",
+    params(InSource, Area), responses((status = OK, body = AreaView)),
+)]
+pub(super) async fn area(
+    client: Client,
+    Path(at): Path<InSource>,
+    Path(Area { area }): Path<Area>,
+) -> Answer<AreaView> {
+    client.call(&at.repo, move |repo| repo.staging_area(&at.domain, &at.source, &area)).await
+}
+
+/// Try all of an area's batches again, in order
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging/{area}/run", tag = "staging",
+    params(InSource, Area), responses((status = OK, body = AreaView)),
+)]
+pub(super) async fn run_area(
+    client: Client,
+    Path(at): Path<InSource>,
+    Path(Area { area }): Path<Area>,
+) -> Answer<AreaView> {
+    client.call(&at.repo, move |repo| repo.run_staged(&at.domain, &at.source, &area)).await
+}
+
+/// Queue an area's batches, and remove it
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging/{area}/commit", tag = "staging",
+    params(InSource, Area), responses((status = OK, body = Committed)),
+)]
+pub(super) async fn commit_area(
+    client: Client,
+    Path(at): Path<InSource>,
+    Path(Area { area }): Path<Area>,
+) -> Answer<Committed> {
+    client
+        .call(&at.repo, move |repo| {
+            repo.commit_staged(&at.domain, &at.source, &area).map(|batches| Committed { batches })
+        })
+        .await
+}
+
+/// Remove an area and its batches
+#[utoipa::path(
+    delete, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging/{area}", tag = "staging",
+    params(InSource, Area), responses((status = OK, body = Done)),
+)]
+pub(super) async fn delete_area(
+    client: Client,
+    Path(at): Path<InSource>,
+    Path(Area { area }): Path<Area>,
+) -> Answer<Done> {
+    client
+        .call(&at.repo, move |repo| repo.delete_staged(&at.domain, &at.source, &area).map(|()| Done {}))
+        .await
+}
