@@ -65,6 +65,7 @@ flows:
       update: PATCH /record/v1/customer/{id}
       # The books keep their history: a delete only makes a customer inactive.
       deactivate: {isInactive: true}
+      reactivate: {isInactive: false}
       deleted: isinactive == 'T'
       # SuiteQL leaves empty columns out, and gives names in lower case.
       omits_empty: true

@@ -13,12 +13,14 @@ mod programs;
 mod rest;
 mod server;
 mod supervisor;
+mod traces;
 mod web;
 
 use std::sync::OnceLock;
 
 pub use rest::{RestSystem, lose_answer};
 pub use server::Server;
+pub use traces::tables_holding;
 pub use web::{Call, Reply, WebServer};
 
 /// The PostgreSQL server that the tests of this process share. A test that stops a server starts its own.

@@ -1,7 +1,9 @@
 //! Tests of the built program, from outside.
 
+mod access;
 mod api;
 mod commands;
 mod flows;
 mod outages;
+mod stewardship;
 mod support;

@@ -8,6 +8,7 @@ use std::{
 
 use serde_json::Value as Json;
 use tempfile::TempDir;
+use ureq::http::Response;
 
 pub const TOKEN: &str = "a-test-token";
 pub const MODEL: &str = "
@@ -134,6 +135,12 @@ impl Client {
     /// The route is a method and a path, in which `R`, `D` and `S/` stand for the repository, the domain and
     /// its sources. None if there was no answer.
     pub fn try_call(&self, route: &str, headers: &[(&str, &str)], body: &str) -> Option<(u16, Json)> {
+        let mut response = self.respond(route, headers, body)?;
+        let text = response.body_mut().read_to_string().ok()?;
+        Some((response.status().as_u16(), text.parse().unwrap_or(Json::String(text))))
+    }
+
+    pub fn respond(&self, route: &str, headers: &[(&str, &str)], body: &str) -> Option<Response<ureq::Body>> {
         let (method, path) = route.split_once(' ').unwrap();
         let path = match path.split_at(1) {
             ("R", rest) => format!("/v1/repos/main{rest}"),
@@ -152,9 +159,7 @@ impl Client {
             true => request,
             false => request.header("content-type", "application/json"),
         };
-        let mut response = agent.run(request.body(body).unwrap()).ok()?;
-        let text = response.body_mut().read_to_string().ok()?;
-        Some((response.status().as_u16(), text.parse().unwrap_or(Json::String(text))))
+        agent.run(request.body(body).unwrap()).ok()
     }
 
     #[track_caller]

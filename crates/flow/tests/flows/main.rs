@@ -4,5 +4,6 @@ mod direct;
 mod doubts;
 mod examples;
 mod mastered;
+mod stewardship;
 mod support;
 mod vendors;

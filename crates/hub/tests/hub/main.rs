@@ -1,8 +1,11 @@
 mod backups;
 mod crashes;
+mod erasure;
+mod finding;
 mod lists;
 mod loading;
 mod nodes;
+mod retention;
 mod scenarios;
 mod shown;
 mod stage;

@@ -1,30 +1,14 @@
 //! The commands of a scenario. docs/testing.md lists them.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crosstie_hub::{view::*, *};
-use crosstie_model::{Moment, RawEntity};
+use crosstie_model::RawEntity;
 use datadriven::TestCase;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use crate::shown::*;
-
-/// Stands still until a scenario waits.
-struct Clock(AtomicI64);
-
-impl Surroundings for Clock {
-    fn now(&self) -> Moment {
-        Moment(self.0.load(Ordering::SeqCst))
-    }
-}
+use crate::{shown::*, support::Clock};
 
 pub struct Stage {
     hub: Hub,
@@ -78,7 +62,7 @@ impl Step<'_> {
 
 impl Stage {
     pub fn new(location: &str, chunking: Chunking) -> Self {
-        let clock = Arc::new(Clock(AtomicI64::new(0)));
+        let clock = Arc::new(Clock::default());
         let hub =
             Hub::open(location, Options { chunking, surroundings: clock.clone(), ..Options::default() })
                 .unwrap();
@@ -90,7 +74,7 @@ impl Stage {
     pub fn play(&mut self, case: &TestCase) -> String {
         if case.directive == "given" {
             self.repo = self.hub.repo(&format!("repo-{}", self.hub.repositories().unwrap().len()));
-            self.clock.0.store("2030-01-01T00:00:00Z".parse::<Moment>().unwrap().0, Ordering::SeqCst);
+            self.clock.set("2030-01-01T00:00:00Z");
             self.transactions.clear();
             let plan = self.repo.deploy(&case.input, Deploy::default()).unwrap();
             return plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
@@ -133,9 +117,7 @@ impl Stage {
                 return self.acknowledge(step).map(|()| lines);
             }
             "wait" => {
-                self.clock
-                    .0
-                    .fetch_add(step.word("seconds").parse::<i64>().unwrap() * 1_000_000, Ordering::SeqCst);
+                self.clock.wait(Duration::from_secs(step.word("seconds").parse().unwrap()));
                 return Ok(Vec::new());
             }
             "set" => {

@@ -1,7 +1,7 @@
-use std::convert::Infallible;
+use std::{convert::Infallible, sync::Mutex, time::Duration};
 
 use crosstie_hub::{view::*, *};
-use crosstie_model::RawEntity;
+use crosstie_model::{Moment, RawEntity};
 use serde_json::{Value as Json, json};
 
 pub const MODEL: &str = "
@@ -18,6 +18,27 @@ domains:
     fields: {name: text}
     sources: {crm: {}}
 ";
+
+/// Stands still until a test moves it.
+#[derive(Default)]
+pub struct Clock(Mutex<Moment>);
+
+impl Clock {
+    pub fn set(&self, time: &str) {
+        *self.0.lock().unwrap() = time.parse().unwrap();
+    }
+
+    pub fn wait(&self, period: Duration) {
+        let later = self.now().after(period);
+        *self.0.lock().unwrap() = later;
+    }
+}
+
+impl Surroundings for Clock {
+    fn now(&self) -> Moment {
+        *self.0.lock().unwrap()
+    }
+}
 
 /// Runs a test on an empty database of each kind.
 pub fn on_each_database(test: impl Fn(&str)) {
@@ -65,6 +86,27 @@ pub fn enqueue(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>
 pub fn load(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> LoadReport {
     let entities = entities.into_iter().map(Ok::<_, Infallible>);
     repo.load((domain, source), entities, LoadMode::Commit, &mut |_| ()).unwrap().report
+}
+
+/// Sends a JSON array of entities, and waits for all that follows.
+pub fn send(repo: &Repo, domain: &str, source: &str, entities: Json) -> Vec<ResultView> {
+    let entities = entities.as_array().unwrap().iter().cloned().map(entity).collect();
+    let id = enqueue(repo, domain, source, entities);
+    repo.settle().unwrap();
+    repo.batch(&id).unwrap().results
+}
+
+/// Fetches and acknowledges, giving each create its record's ID. Returns the delivery's.
+pub fn deliver(repo: &Repo, domain: &str, source: &str) -> String {
+    let DeliveryView { delivery, requests } = repo.fetch(domain, source, 1000).unwrap();
+    let named = |request: RequestView| RequestResult {
+        key: request.key,
+        entity_id: Some(request.entity_id.unwrap_or(request.record).into()),
+        ..RequestResult::default()
+    };
+    let (delivery, results) = (delivery.unwrap(), requests.into_iter().map(named).collect());
+    repo.acknowledge(domain, source, Acknowledgement { delivery: delivery.clone(), results }).unwrap();
+    delivery
 }
 
 pub fn counts(repo: &Repo, domain: &str) -> DomainStatus {

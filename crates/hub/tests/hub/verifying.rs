@@ -12,6 +12,8 @@ fn verify_finds_each_kind_of_damage() {
         ("UPDATE link SET is_live = 0", "is missing or wrong"),
         ("INSERT INTO link SELECT scope, x'00', record, 1, digest FROM link LIMIT 1", "link rows"),
         ("UPDATE lookup SET term = term + 1", "is missing from the Match index"),
+        ("DELETE FROM word", "is missing from the search index"),
+        ("INSERT INTO word SELECT shelf, 9, marks FROM word LIMIT 1", "words in the search index"),
         ("DELETE FROM request", "is missing from the held requests of erp"),
         ("DELETE FROM version", "earlier versions"),
         ("DELETE FROM ledger", "counted as Live"),

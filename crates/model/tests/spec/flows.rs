@@ -115,7 +115,14 @@ fn a_plan_warns_of_what_is_risky_and_lists_what_changes() {
     assert!(first.warnings.concat().contains("neither a key_field nor a match rule"));
     let second =
         after(&first, &with_flow("domain: people, with: {connection: erp, table: t}, fields: {name: n}"));
-    assert_eq!(second.changes(&first), ["change source erp of people: exclude", "change flow it"]);
+    assert_eq!(
+        second.changes(&first),
+        [
+            "change source shop of people: restores",
+            "change source erp of people: exclude, restores",
+            "change flow it"
+        ]
+    );
 }
 
 #[test]

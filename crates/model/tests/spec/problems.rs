@@ -152,3 +152,23 @@ fn a_file_that_would_exhaust_memory_or_stack_is_refused() {
     has_one_problem(&"- ".repeat(100_000), "levels deep");
     has_one_problem("domains: &all {a: *all}", "alias");
 }
+
+#[test]
+fn a_faulty_quality_rule_approval_mask_or_retention_is_named() {
+    let fields = "fields: {name: text, phones: {type: group, list: true, key: [kind], fields: {kind: text}}}";
+    for (rest, words) in [
+        ("quality: [{set: {nam: 'name'}}]", "Did you mean \"name\"?"),
+        ("quality: [{set: {phones: 'phones'}}]", "cannot be set"),
+        ("quality: [{set: {name: 'name'}, require: 'true'}]", "either sets or requires"),
+        ("tags: {vip: 'revenue > 9'}", "unknown variable \"revenue\""),
+        ("sources: {crm: {approval: {update: '_before.nam != name'}}}", "unknown member \"nam\""),
+        ("sources: {crm: {approval: {create: '_before.name != name'}}}", "unknown variable \"_before\""),
+    ] {
+        has_one_problem(&format!("domains: {{people: {{{fields}, {rest}}}}}"), words);
+    }
+    has_one_problem(
+        &people("fields: {a: {type: group, fields: {b: {type: text, masked: true}}}}"),
+        "masked whole",
+    );
+    has_one_problem("retention: {batches: 6m}", "an hour or more");
+}

@@ -1,0 +1,168 @@
+//! Times a steward's searches and actions in a large domain. docs/speed.md has the method.
+//!
+//! Usage: `cargo bench --bench stewardship -- [RECORDS] [sqlite | postgres]`
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use crosstie_hub::{view::LinkView, *};
+use crosstie_testkit::Server;
+use fastrand::Rng;
+use serde_json::{Value as Json, json};
+
+const MODEL: &str = "
+domains:
+  accounts:
+    fields: {name: text}
+    sources: {crm: {channel: changed}, erp: {channel: changed}}
+  contacts:
+    fields: {email: text, first: text, last: text, postcode: text, city: text, age: integer,
+             account: {type: reference, to: accounts}}
+    match: [[email], [last, postcode]]
+    sources: {crm: {channel: changed}, erp: {channel: changed}}
+";
+
+/// How many contacts refer to each of the accounts that are merged away.
+const REFERENCES: [usize; 4] = [100, 1000, 10_000, 100_000];
+const TRIES: usize = 41;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> Result<()> {
+    let records = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1_000_000);
+    let is_left_out = |other: &str| std::env::args().any(|word| word == other);
+    if !is_left_out("postgres") {
+        let folder = tempfile::tempdir()?;
+        measure("SQLite", &folder.path().join("hub.db").to_string_lossy(), records)?;
+    }
+    if let Some(server) = (!is_left_out("sqlite")).then(Server::launch).flatten() {
+        server.make_durable();
+        measure("PostgreSQL", &server.create_database(), records)?;
+    }
+    Ok(())
+}
+
+/// One of `pool` pronounceable names.
+fn name(contact: usize, pool: usize) -> String {
+    let drawn = Rng::with_seed((contact ^ pool << 32) as u64).usize(..pool);
+    let mut rng = Rng::with_seed((drawn ^ pool << 32) as u64);
+    (0..4)
+        .flat_map(|_| [rng.choice(*b"bdfgklmnprstvz"), rng.choice(*b"aeiou")])
+        .flatten()
+        .map(char::from)
+        .collect()
+}
+
+/// Every address starts and ends alike, which is the index's hardest case.
+fn contact(number: usize) -> Json {
+    let ends = (1..=REFERENCES.len()).map(|accounts| REFERENCES[..accounts].iter().sum::<usize>());
+    json!({
+        "id": format!("C{number}"), "email": format!("user{number}@example.com"), "postcode": number.to_string(),
+        "first": name(number, 500), "last": name(number, 50_000), "city": name(number, 200), "age": number % 80,
+        "account": format!("A{}", ends.filter(|&end| end <= number).count()),
+    })
+}
+
+fn load(repo: &Repo, domain: &str, entities: impl Iterator<Item = Json> + Send) -> Result<()> {
+    let entities =
+        entities.filter_map(|entity| Some(Ok::<_, Infallible>(entity.as_object()?.clone().into())));
+    repo.load((domain, "crm"), entities, LoadMode::Commit, &mut |_| ())?;
+    Ok(())
+}
+
+fn milliseconds<T>(act: impl FnOnce() -> crosstie_hub::Result<T>) -> Result<(f64, T)> {
+    let start = Instant::now();
+    act().map(|answer| (start.elapsed().as_secs_f64() * 1000.0, answer)).map_err(Into::into)
+}
+
+fn measure(kind: &str, database: &str, records: usize) -> Result<()> {
+    let repo = Hub::open(database, Options::default())?.repo("main");
+    repo.deploy(MODEL, Deploy::default())?;
+    load(
+        &repo,
+        "accounts",
+        (0..10).map(|number| json!({"id": format!("A{number}"), "name": name(number, 99)})),
+    )?;
+    load(&repo, "contacts", (0..records).map(contact))?;
+    let invalid = (0..records / 10).map(|number| json!({"id": format!("Q{number}"), "age": "old"}));
+    load(&repo, "contacts", invalid.chain([json!({"id": "rare", "shoe": 44})]))?;
+    println!("{kind}, {records} records and {} quarantined", records / 10);
+    time_reads(&repo, records)?;
+    time_actions(&repo, records)
+}
+
+fn time_reads(repo: &Repo, records: usize) -> Result<()> {
+    // Each try is about another contact, and says how many it found.
+    let time =
+        |what: &str, least: usize, read: &dyn Fn(&Json) -> crosstie_hub::Result<usize>| -> Result<()> {
+            let mut times = Vec::new();
+            for number in (1..=TRIES).map(|n| n * (records - 1) / TRIES) {
+                let contact = contact(number);
+                let (time, found) = milliseconds(|| read(&contact))?;
+                ensure!(found >= least, "{what} found {found} for {contact}");
+                times.push(time);
+            }
+            times.sort_by(f64::total_cmp);
+            println!("  {what}: median {:.2} ms, slowest {:.2} ms", times[TRIES / 2], times[TRIES - 1]);
+            Ok(())
+        };
+    let (page, text) = (Paging::default(), |contact: &Json, field: &str| {
+        contact[field].as_str().unwrap_or_default().to_string()
+    });
+    let list = |query: RecordQuery| Ok(repo.records("contacts", &query, &page)?.items.len());
+    let search = |q| list(RecordQuery { q: Some(q), ..RecordQuery::default() });
+    let filter = |filter| list(RecordQuery { filter: Some(filter), ..RecordQuery::default() });
+    let entries = |cause| {
+        Ok(repo.quarantine("contacts", &EntryQuery { cause, ..EntryQuery::default() }, &page)?.items.len())
+    };
+    let tag = repo.model()?.domain("contacts")?.id;
+    time("get by ID", 1, &|one| {
+        repo.record("contacts", &format!("{tag}-{}", text(one, "postcode")), None).map(|_| 1)
+    })?;
+    time("search, an address", 1, &|one| search(text(one, "email")))?;
+    time("search, a last name", 1, &|one| search(text(one, "last")))?;
+    time("search, its first four letters", 1, &|one| search(text(one, "last")[..4].into()))?;
+    time("search, a first name and a city", 1, &|one| {
+        search(format!("{} {}", text(one, "first"), text(one, "city")))
+    })?;
+    time("search, a word that all have", 100, &|_| search("example".into()))?;
+    time("search, a word that none has", 0, &|one| search(text(one, "last") + "x"))?;
+    time("filter, email", 1, &|one| filter(format!("email == {}", one["email"])))?;
+    time("filter, last and postcode", 1, &|one| {
+        filter(format!("last == {} && postcode == {}", one["last"], one["postcode"]))
+    })?;
+    time("quarantine, a page", 100, &|_| entries(None))?;
+    time("quarantine, a rare cause", 1, &|_| entries(Some(Cause::UnknownField)))
+}
+
+fn time_actions(repo: &Repo, records: usize) -> Result<()> {
+    let id = |domain, entity: &str| repo.linked_record(domain, "crm", entity).map(|record| record.id);
+    let act = |domain, id: &str, action| {
+        milliseconds(|| repo.act_on_record(domain, id, &action, None)).map(|done| done.0)
+    };
+    for (number, references) in REFERENCES.into_iter().enumerate().filter(|(_, count)| count * 2 <= records) {
+        let (survivor, loser) = (id("accounts", &format!("A{}", number + 5))?, format!("A{number}"));
+        let merge =
+            act("accounts", &survivor, RecordAction::Merge { from: id("accounts", &loser)?, version: None })?;
+        ensure!(Paging::through(|paging| repo.referrers("accounts", &survivor, paging))?.len() == references);
+        let split = act(
+            "accounts",
+            &survivor,
+            RecordAction::Split(vec![LinkView { source: "crm".into(), entity_id: loser }]),
+        )?;
+        println!("  {references} references: merge {merge:.0} ms, split {split:.0} ms");
+    }
+    let contact = id("contacts", "C7")?;
+    act("contacts", &contact, RecordAction::EndDate)?;
+    println!("  purge: {:.0} ms", act("contacts", &contact, RecordAction::Purge)?);
+    let fix = EntryAction::Resubmit(json!({"age": 1}).as_object().cloned().unwrap_or_default().into());
+    let (time, report) = milliseconds(|| {
+        repo.act_on_entries(("contacts", &EntryQuery::default()), &fix, None, Duration::MAX)
+    })?;
+    println!("  resubmit by filter: {:.0} entries a second", report.done as f64 / time * 1000.0);
+    Ok(())
+}

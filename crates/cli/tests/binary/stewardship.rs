@@ -1,0 +1,70 @@
+//! A steward's day on the command line.
+
+use crate::support::*;
+
+#[test]
+fn a_file_is_staged_committed_and_put_right() {
+    Project::on_each_database(|project| {
+        project.write("crm.csv", "id,name,age\nC1,Ana,41\nC2,Anna,old\nC3,Ben,young\nC4,Ana,42\n");
+        assert_says(
+            &project.run("load people crm crm.csv --staging monday"),
+            &["monday: 4 entities", "1 created, 3 quarantined"],
+        );
+        assert_says(&project.run("batches 1"), &["staged in monday", "C2 quarantined as invalid_value: age"]);
+        assert_eq!(project.run("records list people"), "There are none.\n");
+        project.run("staging commit people crm monday");
+
+        let fixed = project.run("quarantine resubmit --all people --field age --set age=");
+        assert_eq!(fixed, "Resolved 2 entries: 2 created.\n");
+        let entry = project.json("quarantine list people")["items"][0]["id"].as_str().unwrap().to_string();
+        assert_says(&project.fail(&format!("quarantine approve {entry}"), 1), &["possible_duplicate"]);
+        assert_says(&project.run(&format!("quarantine create {entry}")), &["C4 created"]);
+
+        let [ana, anna] = ["C1", "C2"].map(|id| {
+            project.json(&format!("records search people {id}"))["items"][0]["id"]
+                .as_str()
+                .unwrap()
+                .to_string()
+        });
+        assert_says(&project.run(&format!("records merge people {ana} {anna}")), &["[crm/C1, crm/C2]"]);
+        let conflict = project.json("conflicts list people")["items"][0]["id"].as_str().unwrap().to_string();
+        assert_says(&project.run(&format!("conflicts put-back people {conflict}")), &[r#"name = "Anna""#]);
+        assert_says(
+            &project.fail(&format!("records edit people {ana} --set age=43 --if-version 1"), 1),
+            &["`name` changed"],
+        );
+        assert_says(
+            &project.run(&format!("records origins people {ana}")),
+            &["from _steward", r#"gave name="Ana""#],
+        );
+        assert_says(&project.run(&format!("records split people {ana} crm/C2")), &["new record", "[crm/C2]"]);
+
+        project.run(&format!("records end-date people {ana}"));
+        project.fail(&format!("records purge people {ana}"), 2);
+        project.run(&format!("records purge people {ana} --yes"));
+        assert_says(&project.fail(&format!("records history people {ana}"), 1), &["purged"]);
+        assert_says(&project.run("transactions --outcome created --source crm"), &["C3 created"]);
+        assert_says(
+            &project.run(&format!("audit --subject {ana}")),
+            &["local:unknown  purge", "split", "put_back_conflict", "merge"],
+        );
+        assert_eq!(project.run("clear people --yes"), "Purged 3 records.\n");
+        project.run("verify");
+    });
+}
+
+#[test]
+fn a_token_is_made_listed_and_revoked_beside_a_running_server() {
+    let project = Project::on("crosstie.db");
+    let node = project.serve();
+    let header = format!(
+        "Bearer {}",
+        project.run("token create shop --role reader --domain people --expires 90d").trim()
+    );
+    let status = || node.client.try_call("GET D/records", &[("authorization", &header)], "").unwrap().0;
+    assert_eq!(status(), 200);
+    assert_says(&project.run("token list"), &["shop: reader of people in main; active (until "]);
+    project.run("token revoke shop");
+    assert_eq!(status(), 401);
+    assert_says(&project.fail("token create x --role boss", 2), &["steward"]);
+}

@@ -1,0 +1,102 @@
+//! After a purge no table holds the values. The tables are read from a backup, cell by cell.
+
+use std::{collections::BTreeSet, fs};
+
+use crosstie_hub::{view::LinkView, *};
+use serde_json::json;
+
+use crate::support::*;
+
+const MODEL: &str = "
+domains:
+  people:
+    fields: {name: text, city: text, age: integer}
+    match: [[name]]
+    sources:
+      crm: {channel: changed}
+      erp: {channel: changed}
+      shop: {channel: full}
+      lake: {channel: full, contributes: false}
+";
+
+fn holding(hub: &Hub, text: &str) -> BTreeSet<String> {
+    let folder = tempfile::tempdir().unwrap();
+    hub.back_up(&folder.path().join("copy.db")).unwrap();
+    crosstie_testkit::tables_holding(&folder.path().join("copy.db"), text)
+}
+
+fn act(repo: &Repo, id: &str, action: RecordAction) -> String {
+    repo.act_on_record("people", id, &action, None).unwrap().id
+}
+
+/// Spreads one person's values, which all have "Secret" in them, as far as they go. Returns the record.
+fn spread(repo: &Repo) -> String {
+    let record_of = |source, entity| send(repo, "people", source, json!([entity])).remove(0).record.unwrap();
+    let bystander = record_of("crm", json!({"id": "C1", "name": "Bystander"}));
+    let merged = record_of("erp", json!({"id": "E2", "name": "Secret one", "city": "Secret town"}));
+    record_of("erp", json!({"id": "E2", "city": "Secret city"}));
+    deliver(repo, "people", "lake");
+    act(repo, &bystander, RecordAction::Merge { from: merged, version: None });
+    deliver(repo, "people", "crm");
+    record_of("erp", json!({"id": "E2", "city": "Secret village"}));
+    repo.fetch("people", "lake", 10).unwrap();
+    let moved = vec![LinkView { source: "erp".into(), entity_id: "E2".into() }];
+    let id = act(repo, &bystander, RecordAction::Split(moved));
+    let twin = record_of("crm", json!({"id": "C3", "name": "Secret twin", "city": "Secret place"}));
+    act(repo, &id, RecordAction::Merge { from: twin, version: None });
+    act(repo, &id, RecordAction::Edit(entity(json!({"city": "Secret edit"}))));
+    repo.fetch("people", "shop", 10).unwrap();
+    let fetched = repo.fetch("people", "erp", 10).unwrap();
+    let refuse = |request: &view::RequestView| RequestResult {
+        key: request.key.clone(),
+        error: Some(format!("refused {}", json!(request.fields))),
+        ..RequestResult::default()
+    };
+    let results = fetched.requests.iter().map(refuse).collect();
+    repo.acknowledge("people", "erp", Acknowledgement { delivery: fetched.delivery.unwrap(), results })
+        .unwrap();
+    let bad = json!([{"id": "E2", "age": "Secret age"}, {"id": "E2", "age": "Secret too"}, {"id": "E4", "name": "Secret one"}]);
+    send(repo, "people", "erp", bad);
+    let later = || vec![entity(json!({"id": "C3", "age": "Secret later"}))];
+    repo.stage("people", "crm", "trial", Submission { entities: later(), ..Submission::default() }).unwrap();
+    repo.set_source_state("people", "crm", SourceState::Paused).unwrap();
+    enqueue(repo, "people", "crm", later());
+    id
+}
+
+fn on_each_hub(test: impl Fn(&Hub, &Repo, &str)) {
+    on_each_database(|location| {
+        let hub = Hub::open(location, Options::default()).unwrap();
+        hub.repo("main").deploy(MODEL, Deploy::default()).unwrap();
+        test(&hub, &hub.repo("main"), location);
+        assert_sound(&hub.repo("main"));
+    });
+}
+
+#[test]
+fn a_purge_leaves_the_values_in_no_table_and_in_no_free_page() {
+    on_each_hub(|hub, repo, location| {
+        let id = spread(repo);
+        act(repo, &id, RecordAction::EndDate);
+        let tables = ["batch_input", "batch_result", "conflict", "delivery", "entry", "record", "version"];
+        assert_eq!(holding(hub, "Secret"), tables.map(String::from).into());
+        act(repo, &id, RecordAction::Purge);
+        assert_eq!(holding(hub, "Secret"), BTreeSet::new());
+        assert_eq!(repo.linked_record("people", "crm", "C1").unwrap().fields["name"], "Bystander");
+        for file in
+            [location.to_string(), format!("{location}-wal")].iter().filter(|_| !location.contains("://"))
+        {
+            assert!(!String::from_utf8_lossy(&fs::read(file).unwrap()).contains("Secret"), "{file}");
+        }
+    });
+}
+
+#[test]
+fn clearing_a_domain_leaves_only_the_batches_that_have_yet_to_be_processed() {
+    on_each_hub(|hub, repo, _| {
+        spread(repo);
+        assert_eq!(repo.clear_domain("people").unwrap(), 2);
+        assert_eq!(holding(hub, "Secret"), ["batch_input", "batch_result"].map(String::from).into());
+        assert_eq!(holding(hub, "Secret one"), BTreeSet::new());
+    });
+}
