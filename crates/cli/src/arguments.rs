@@ -1,8 +1,12 @@
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use crosstie_connect::files::{Delimiter, Encoding, Format, ReadOptions};
+use crosstie_flow::OverHttp;
 use crosstie_hub::{Caller, Hub, Options, Page, Paging, Repo};
 use crosstie_model::{Limits, Raw, RawEntity};
 use serde::de::DeserializeOwned;
@@ -19,6 +23,7 @@ use crate::commands::{
     records::Records,
     serve::Logging,
     staging::Staging,
+    subscriptions::{Events, Subscriptions},
     sync::Sync,
 };
 
@@ -76,17 +81,24 @@ pub enum Command {
     Load(Load),
     /// Write a domain's live records to standard output
     Export(Export),
-    /// Run flows until nothing more can move
+    /// Run flows and subscriptions until nothing more can move
     Sync(Sync),
     /// Show flows, their runs and the items that wait in them, and act on those
     Flows {
         #[command(subcommand)]
         command: Option<Flows>,
     },
+    /// Show subscriptions, and subscribe to or unsubscribe from single records
+    Subscriptions {
+        #[command(subcommand)]
+        command: Option<Subscriptions>,
+    },
+    /// List what has happened to records, in the order of the commits
+    Events(Events),
     /// Look up, edit, import and export cross-references
     #[command(subcommand, name = "xref")]
     CrossReferences(CrossReferences),
-    /// Run the API, the workers and the flows' schedules
+    /// Run the API, the workers, the subscriptions and the flows' schedules
     Serve {
         #[arg(long, value_name = "ADDRESS", env = "CROSSTIE_LISTEN", default_value = "127.0.0.1:7070")]
         listen: String,
@@ -269,7 +281,7 @@ impl Global {
     }
 
     pub fn create_or_open(&self) -> Result<Hub> {
-        Ok(Hub::open(&self.db, Options::default())?)
+        Ok(Hub::open(&self.db, hub_options())?)
     }
 
     /// A mistyped path leaves no empty database behind.
@@ -289,6 +301,10 @@ impl Global {
     pub fn repo_in(&self, hub: &Hub) -> Repo {
         hub.repo(&self.repo).acting_as(local_user().into())
     }
+}
+
+pub fn hub_options() -> Options {
+    Options { remotes: Arc::new(OverHttp::default()), ..Options::default() }
 }
 
 /// Whoever can open the database needs no token. Their name is only what the environment says.

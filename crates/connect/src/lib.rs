@@ -9,6 +9,9 @@ mod secrets;
 mod sql;
 
 pub use connector::{Change, Connector, Fault, Needs, Row, Silence, Write, Written};
-pub use http::webhook::{Rejection, take_webhook};
+pub use http::{
+    peer::{Effort, Peer},
+    webhook::{Rejection, take_webhook},
+};
 pub use open::{Connections, Keeper, Surroundings};
 pub use secrets::Environment;

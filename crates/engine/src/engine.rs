@@ -7,8 +7,9 @@ use crosstie_model::{
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Presence, Record, Replica,
-    Side, SourceState, Space, Stamp, Tally, references::only_live, state::next, working_set::WorkingSet,
+    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Presence, Record,
+    Replica, Side, SourceState, Space, Stamp, Tally, references::only_live, state::next,
+    subscription::Prompts, working_set::WorkingSet,
 };
 
 /// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
@@ -29,6 +30,7 @@ pub struct Engine<'a> {
     pub(crate) cycle_suspects: BTreeSet<EntryId>,
     /// While such a cycle is incorporated: its members, with the existing records that they will link to.
     pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
+    pub(crate) prompts: BTreeMap<(DomainId, SourceId), Prompts>,
 }
 
 impl<'a> Engine<'a> {
@@ -42,12 +44,13 @@ impl<'a> Engine<'a> {
             model,
             now,
             set: WorkingSet::new(model, facts, &domain.group)?,
-            changes: Changes::default(),
+            changes: Changes { at: now, ..Changes::default() },
             wakes: BTreeMap::new(),
             budget: CASCADE_BUDGET,
             touched: Vec::new(),
             cycle_suspects: BTreeSet::new(),
             promised: BTreeMap::new(),
+            prompts: BTreeMap::new(),
         })
     }
 
@@ -65,6 +68,7 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn into_changes(mut self) -> Changes {
         self.changes.wakes = self.wakes.iter().map(|(&key, &after)| crate::Probe { key, after }).collect();
+        self.report_prompts();
         self.set.report(&mut self.changes);
         self.changes
     }
@@ -123,7 +127,12 @@ impl<'a> Engine<'a> {
             {
                 self.wake_awaiting(domain, key.hashed());
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+                self.note_link(domain, &key);
             }
+        }
+        if let Some(notice) = Notice::between(domain, before.as_deref(), &record) {
+            self.changes.notices.push(notice);
+            self.note_matchable(domain, &record);
         }
         self.touched.push(record.id);
         self.set.put_record(record);

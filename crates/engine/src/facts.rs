@@ -2,11 +2,11 @@
 
 use std::{error::Error, sync::Arc};
 
-use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
+use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, Moment, RecordId, SourceId};
 
 use crate::{
-    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Posting, Probe, Record,
-    RequestRow, Tombstone, Version,
+    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Mark, Notice, Posting, Probe,
+    Record, RequestRow, Tombstone, Version, Want, subscription::Errand,
 };
 
 /// The hub's state as it was when the chunk began. Every question is about a set, and an answer
@@ -17,6 +17,7 @@ pub trait Facts {
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault>;
     fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault>;
     fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault>;
+    fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Mark>>, Fault>;
     /// The versions that later ones have replaced, oldest first.
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
@@ -36,6 +37,7 @@ pub enum Fault {
 /// and `None` removes a row.
 #[derive(Debug, Default)]
 pub struct Changes {
+    pub at: Moment,
     pub records: Vec<Arc<Record>>,
     pub versions: Vec<Version>,
     pub versions_scrubbed: Vec<Version>,
@@ -45,6 +47,9 @@ pub struct Changes {
     pub entries_erased: Vec<EntryId>,
     pub links: Vec<(EntityKey, Option<LinkRow>)>,
     pub tombstones: Vec<(EntityKey, Option<Tombstone>)>,
+    pub marks: Vec<(EntityKey, Option<Mark>)>,
+    pub wants_removed: Vec<Want>,
+    pub wants_added: Vec<Want>,
     pub index_removed: Vec<(IndexKey, i64)>,
     pub index_added: Vec<(IndexKey, i64)>,
     pub words_removed: Vec<Posting>,
@@ -55,6 +60,10 @@ pub struct Changes {
     pub conflicts_withdrawn: Vec<ConflictId>,
     pub deliveries: Vec<Delivery>,
     pub events: Vec<Event>,
+    /// For the feed, in the order in which they happened.
+    pub notices: Vec<Notice>,
+    /// Each for the subscription that is this source of this domain.
+    pub errands: Vec<(DomainId, SourceId, Errand)>,
     /// Stored wake-ups that this chunk took up. They go before `wakes` are written.
     pub wakes_taken: Vec<IndexKey>,
     /// What is left of the cascade, for a later chunk.

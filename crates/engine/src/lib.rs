@@ -10,6 +10,7 @@ mod cascade;
 mod cycles;
 mod engine;
 mod facts;
+mod feed;
 pub mod flow;
 mod inbound;
 mod index;
@@ -22,6 +23,7 @@ mod quality;
 mod references;
 mod state;
 mod steward;
+pub mod subscription;
 mod words;
 mod working_set;
 

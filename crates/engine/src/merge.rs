@@ -1,10 +1,17 @@
 //! Makes one record of two, for a steward or because a source has merged its own entities.
 
-use crosstie_model::{Domain, Field, Fields, Moment};
+use crosstie_model::{Change, Domain, Field, Fields, Moment, RecordId};
 
-use crate::{Engine, Fault, Joined, Life, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set};
+use crate::{
+    Engine, Fault, Joined, Life, Notice, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set,
+};
 
 impl Record {
+    /// The records that merges and splits have mixed with this one. Some may now stand for it.
+    pub fn kin(&self) -> Vec<RecordId> {
+        sorted_set(self.past.iter().map(|stay| stay.record).filter(|&kin| kin != self.id).collect())
+    }
+
     /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
     pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
         let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
@@ -57,8 +64,15 @@ impl Engine<'_> {
         merged
             .replicas
             .retain(|replica| replica.presence != Presence::Declined || !linked.contains(&replica.source));
+        let told = self.changes.notices.len();
         self.save(domain, stub, stamp)?;
-        self.save(domain, merged, stamp)
+        self.save(domain, merged, stamp)?;
+        // The survivor is told of first, and even if its values are the same.
+        self.changes.notices.truncate(told);
+        for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
+            self.changes.notices.push(Notice::of(domain, &*self.set.record(id)?, change));
+        }
+        Ok(())
     }
 
     /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crosstie_model::{Domain, Field, FieldId, Fields, Reference, SourceId, Text, Value};
 
 use crate::{
-    Changes, Engine, Entity, Entry, Life, Presence, Record, Resolution, Resolved,
+    Changes, Engine, Entity, Entry, Life, Notice, Presence, Record, Resolution, Resolved,
     references::{has_pending, rewrite_references},
 };
 
@@ -130,6 +130,7 @@ impl Engine<'_> {
             if !before.values().eq(record.values()) {
                 self.changes.versions.push(before.present_version());
                 (record.version, record.stamp) = (before.version + 1, self.stamp(None, None));
+                self.changes.notices.extend(Notice::between(later, Some(before), &record));
             }
             self.set.put_record(record);
         }

@@ -9,8 +9,8 @@ use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
 
 use crate::{
-    Changes, EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Probe, Record, Space, Tally,
-    Tombstone,
+    Changes, EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Probe, Record, Space,
+    Tally, Tombstone, Want,
     index::{missing_from, sorted_set},
 };
 
@@ -25,6 +25,7 @@ pub(crate) struct WorkingSet<'a> {
     entries: HashMap<EntryId, Option<Tracked<Entry>>>,
     links: HashMap<EntityKey, Row<Option<LinkRow>>>,
     tombstones: HashMap<EntityKey, Row<Option<Tombstone>>>,
+    marks: HashMap<EntityKey, Row<Option<Mark>>>,
     buckets: HashMap<IndexKey, Bucket>,
 }
 
@@ -138,6 +139,15 @@ fn report_words(stored: Option<&Record>, now: &Record, changes: &mut Changes) {
     }
 }
 
+fn report_wants(key: &EntityKey, mark: &Row<Option<Mark>>, changes: &mut Changes) {
+    let Ok(record) = key.key.parse() else { return };
+    let want = |&awaited| Want { domain: key.domain, source: key.source, key: awaited, record };
+    let [before, after] = [mark.stored.as_ref().and_then(Option::as_ref), mark.now.as_ref()]
+        .map(|mark| mark.map_or(&[][..], |mark| &mark.awaits));
+    changes.wants_removed.extend(missing_from(before, after).map(want));
+    changes.wants_added.extend(missing_from(after, before).map(want));
+}
+
 impl<'a> WorkingSet<'a> {
     pub fn new(model: &'a Model, facts: &'a mut dyn Facts, group: &[DomainId]) -> Result<Self, Fault> {
         let ledgers =
@@ -150,12 +160,18 @@ impl<'a> WorkingSet<'a> {
             entries: HashMap::default(),
             links: HashMap::default(),
             tombstones: HashMap::default(),
+            marks: HashMap::default(),
             buckets: HashMap::default(),
         })
     }
 
     pub fn ledger(&mut self, domain: DomainId) -> &mut Ledger {
         &mut self.ledgers.get_mut(&domain).expect("references never lead out of a group of domains").now
+    }
+
+    /// Whether the domain is of this chunk's group.
+    pub fn covers(&self, domain: DomainId) -> bool {
+        self.ledgers.contains_key(&domain)
     }
 
     fn stored_any(&self, domain: DomainId, tally: Tally) -> bool {
@@ -298,6 +314,30 @@ impl<'a> WorkingSet<'a> {
         Ok(())
     }
 
+    pub fn fetch_marks(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+        let keys = unread(&self.marks, keys);
+        let found = self.facts.marks(&keys)?;
+        self.marks.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
+        Ok(())
+    }
+
+    pub fn mark(&mut self, key: &EntityKey) -> Result<Mark, Fault> {
+        if !self.marks.contains_key(key) {
+            self.fetch_marks([key.clone()])?;
+        }
+        Ok(self.marks.get(key).and_then(|row| row.now.clone()).unwrap_or_default())
+    }
+
+    /// One that says nothing is not kept.
+    pub fn put_mark(&mut self, key: &EntityKey, mark: Mark) -> Result<(), Fault> {
+        self.mark(key)?;
+        self.marks
+            .get_mut(key)
+            .into_iter()
+            .for_each(|row| row.now = Some(mark.clone()).filter(|mark| *mark != Mark::default()));
+        Ok(())
+    }
+
     fn is_unread(&self, key: IndexKey) -> bool {
         self.stored_any(key.domain, Tally::Indexed(key.space))
             && self.buckets.get(&key).is_none_or(|bucket| bucket.stored.is_none())
@@ -387,6 +427,13 @@ impl<'a> WorkingSet<'a> {
         changes.words_added.sort_unstable();
         changes.requests_removed.sort_unstable();
         changes.requests_added.sort_unstable();
+        self.marks
+            .iter()
+            .filter(|(_, row)| row.is_changed())
+            .for_each(|(key, row)| report_wants(key, row, changes));
+        changes.wants_removed.sort_unstable();
+        changes.wants_added.sort_unstable();
+        changes.marks = changed_rows(self.marks);
         changes.links = changed_rows(self.links);
         changes.tombstones = changed_rows(self.tombstones);
         changes.ledgers = self

@@ -6,7 +6,10 @@ use std::{
 use crosstie_connect::{
     Connections, Connector, Environment, Fault, Keeper, Needs, Rejection, Surroundings, take_webhook,
 };
-use crosstie_hub::{Counts, Error, FlowBook, Hub, Repo, Result, RunState, view::RunView};
+use crosstie_hub::{
+    Counts, Error, FlowBook, Hub, Repo, Result, RunState,
+    view::{RunView, SubscriptionRun},
+};
 use crosstie_model::flow::Endpoint;
 
 use crate::{
@@ -41,15 +44,20 @@ pub enum Event<'e> {
     /// Another run has the flow.
     Waiting(&'e str),
     Progress(&'e str, Counts),
+    Imported(&'e str, &'e SubscriptionRun),
 }
 
-/// Each flow's run, in the order of the model.
+/// Each run, in the order of the model.
 #[derive(Clone, Debug, Default)]
-pub struct Report(pub Vec<(String, RunView)>);
+pub struct Report {
+    pub flows: Vec<(String, RunView)>,
+    pub subscriptions: Vec<(String, SubscriptionRun)>,
+}
 
 impl Report {
     pub fn has_failed(&self) -> bool {
-        self.0.iter().any(|(_, run)| run.state == RunState::Failed)
+        self.flows.iter().any(|(_, run)| run.state == RunState::Failed)
+            || self.subscriptions.iter().any(|(_, run)| run.error.is_some())
     }
 }
 
@@ -70,7 +78,7 @@ impl Runner {
         Self { systems: Some(systems), ..Self::default() }
     }
 
-    /// Runs these flows, or with no names all, until nothing more can move. It waits for any that is running.
+    /// Runs these flows and subscriptions, or with no names all, until nothing more can move. It waits for any that is running.
     pub fn sync(
         &self,
         repo: &Repo,
@@ -105,10 +113,7 @@ impl Runner {
             .map_err(|error| Error::Internal(format!("a dry run needs a temporary folder: {error}")))?;
         let file = scratch.path().join("rehearsal.db");
         repo.hub().back_up(&file)?;
-        let copy = Hub::open(
-            &file.to_string_lossy(),
-            crosstie_hub::Options { limits: repo.hub().limits(), ..Default::default() },
-        )?;
+        let copy = Hub::open(&file.to_string_lossy(), repo.hub().options().clone())?;
         let mut pretend = |book: &FlowBook, endpoint: &Endpoint, needs| {
             Ok(Box::new(Rehearsal::new(open(book, endpoint, needs)?, book.name(), endpoint, planned.clone()))
                 as _)

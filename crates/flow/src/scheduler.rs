@@ -189,7 +189,7 @@ fn log(repo: &str, report: Result<Report>) -> bool {
     let Ok(report) = report.inspect_err(|error| tracing::warn!(repo, "flows could not run: {error}")) else {
         return true;
     };
-    for (flow, run) in &report.0 {
+    for (flow, run) in &report.flows {
         let counts = run.counts;
         match &run.error {
             // The cause may quote what another system said, and so any value.
@@ -211,5 +211,5 @@ fn log(repo: &str, report: Result<Report>) -> bool {
             None => {}
         }
     }
-    report.0.iter().any(|(_, run)| run.error.is_some())
+    report.flows.iter().any(|(_, run)| run.error.is_some())
 }

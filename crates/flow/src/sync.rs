@@ -9,7 +9,7 @@ use std::{
 
 use crosstie_connect::Fault;
 use crosstie_engine::Op;
-use crosstie_hub::{FlowBook, Lease, Repo, Result};
+use crosstie_hub::{FlowBook, Lease, Repo, Result, view::SubscriptionRun};
 use crosstie_model::{Domain, Model, flow::FlowKind};
 
 use crate::{
@@ -68,18 +68,41 @@ impl Round<'_> {
         mastered.sort_by_key(|(place, _)| {
             books[*place].channel().map_or(0, |(domain, _)| ancestors(books[*place].model(), domain))
         });
-        self.keep_in_step(&mut jobs, &mut mastered)?;
+        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.read(job).map(|()| false));
+        // After the reads, which may bring the records that a publisher's are to match.
+        let subscriptions = self.subscribe(names)?;
+        self.deliver(&mut jobs, &mut mastered)?;
         let mut has_moved =
             each(&mut jobs, direct.iter_mut(), |flow, job| flow.start(job).and_then(|()| flow.advance(job)));
         while has_moved {
             has_moved = each(&mut jobs, direct.iter_mut(), Direct::advance);
         }
         let finished = jobs.into_iter().map(|job| Ok((job.book.name().into(), job.finish()?)));
-        finished.collect::<Result<_>>().map(Report)
+        Ok(Report { flows: finished.collect::<Result<_>>()?, subscriptions })
     }
 
-    fn keep_in_step(&self, jobs: &mut [Job], flows: &mut Driven<Mastered>) -> Result<()> {
-        each(jobs, flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
+    fn subscribe(&self, names: &[String]) -> Result<Vec<(String, SubscriptionRun)>> {
+        let mut runs: Vec<_> = self
+            .repo
+            .subscription_names()?
+            .into_iter()
+            .map(|name| (name, SubscriptionRun::default()))
+            .collect();
+        runs.retain(|(name, _)| names.is_empty() || names.contains(name));
+        // What one brings in may be the match that another awaits.
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            let has_company = runs.len() > 1;
+            for (name, run) in &mut runs {
+                let before = run.outcomes.clone();
+                self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
+                has_moved |= has_company && run.outcomes != before;
+            }
+        }
+        Ok(runs)
+    }
+
+    fn deliver(&self, jobs: &mut [Job], flows: &mut Driven<Mastered>) -> Result<()> {
         let deliver = |ops: &'static [Op]| {
             move |flow: &mut Mastered, job: &mut Job| {
                 self.repo.settle()?;
@@ -102,7 +125,11 @@ impl Round<'_> {
 
     /// The flows that will run, in the order of the model, with their leases.
     fn admit(&self, names: &[String], admission: Admission) -> Result<(Vec<FlowBook>, Box<dyn Lease>)> {
-        names.iter().try_for_each(|name| self.repo.flow_book(name).map(drop))?;
+        let subscriptions = self.repo.subscription_names()?;
+        names
+            .iter()
+            .filter(|name| !subscriptions.contains(name))
+            .try_for_each(|name| self.repo.flow_book(name).map(drop))?;
         let (mut books, mut lease) = (self.repo.flow_books()?, self.repo.lease()?);
         books.retain(|book| names.is_empty() || names.iter().any(|name| name == book.name()));
         // Everyone takes them in one order, so no two runs wait for each other.

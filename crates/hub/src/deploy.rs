@@ -11,6 +11,7 @@ use crate::{
     error::quoted,
     flow::note_folder,
     losses::{flow_losses, is_same_flow, queue_losses, stored_losses},
+    subscription::{check_authority, retire_imports},
     view::Plan,
     walk::{ids_of, walk},
 };
@@ -37,6 +38,7 @@ impl Repo {
                 "`{name}` cannot name a repository. Use up to 64 letters, digits, _ and -"
             )));
         }
+        let cautions = self.check_subscriptions(text)?;
         let mut tx =
             if how.dry_run { self.hub.0.store.read()? } else { self.hub.0.store.write_in(&self.name)? };
         if !how.dry_run {
@@ -46,6 +48,7 @@ impl Repo {
         let empty = Model::empty();
         let earlier = deployed.as_ref().map_or(&empty, |deployed| &deployed.model);
         let later = self.parse(&mut tx, text, earlier)?;
+        check_authority(self, earlier, &later)?;
         let mut losses = stored_losses(&mut tx, earlier, &later)?;
         let queued = queue_losses(&mut tx, earlier, &later)?;
         losses.extend(queued);
@@ -92,7 +95,7 @@ impl Repo {
         Ok(Plan {
             version: deployment.version,
             changes: later.changes(earlier),
-            warnings: later.warnings,
+            warnings: [later.warnings, cautions].concat(),
             losses,
         })
     }
@@ -124,6 +127,14 @@ impl Repo {
         }
         for added in later.domains.iter().filter(|domain| earlier.domain(domain.id).is_none()) {
             tx.add_domain(added.id, &self.name)?;
+        }
+        for old in &earlier.subscriptions {
+            match later.subscription_named(&old.name) {
+                Some(new) => retire_imports(tx, self, old, |import| {
+                    new.import_from(&import.from).is_some_and(|now| now.into == import.into)
+                })?,
+                None => tx.remove_subscription(&self.name, old.source)?,
+            }
         }
         let affected = affected(earlier, later);
         for &(old, new) in &affected {

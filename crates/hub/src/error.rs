@@ -38,6 +38,12 @@ pub enum Error {
     Unauthorized(String),
     #[error("{0}")]
     Forbidden(String),
+    #[error(
+        "the events after this cursor are no longer kept, or it is of another feed. Take `cursor=latest`, read the records again, and go on from there"
+    )]
+    CursorExpired,
+    #[error("the publisher cannot be read: {0}")]
+    Publisher(String),
     #[error("the work is on disk, but cannot be processed: {0}")]
     Stuck(String),
     #[error(transparent)]
@@ -53,6 +59,7 @@ pub enum ErrorKind {
     Invalid,
     Conflict,
     Outdated,
+    Gone,
     Unauthorized,
     Forbidden,
     /// The same call may work later.
@@ -83,6 +90,8 @@ impl Error {
             Self::Outdated(_) => ("outdated", ErrorKind::Outdated),
             Self::Unauthorized(_) => ("unauthorized", ErrorKind::Unauthorized),
             Self::Forbidden(_) => ("forbidden", ErrorKind::Forbidden),
+            Self::CursorExpired => ("cursor_expired", ErrorKind::Gone),
+            Self::Publisher(_) => ("publisher_unavailable", ErrorKind::Unavailable),
             Self::Stuck(_) => ("processing_stuck", ErrorKind::Unavailable),
             Self::Store(StoreError::Unavailable(_) | StoreError::Unopenable { .. }) => {
                 ("database_unavailable", ErrorKind::Unavailable)

@@ -20,13 +20,17 @@ use crate::{
 
 impl Repo {
     pub fn explain(&self, domain: &str, source: &str, entity_id: &str) -> Result<Story> {
+        self.check(Need::Read { domain })?;
+        let is_subscription = self.model()?.source(domain, source)?.1.is_subscription;
+        let subscription =
+            if is_subscription { self.explain_import(domain, source, entity_id)? } else { None };
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let (domain, source) = deployed.source(domain, source)?;
         let (lens, key) = (self.lens(&deployed.model, domain), entity_key(domain, source, entity_id));
         let record = linked(&mut tx, domain, source, entity_id)?.filter(|record| record.life != Life::Purged);
         let entry = self.engine(&mut tx, lens.model, domain)?.open_entry(&key)?;
         let tombstone = tx.tombstones(std::slice::from_ref(&key))?.pop().flatten();
-        if record.is_none() && entry.is_none() && tombstone.is_none() {
+        if record.is_none() && entry.is_none() && tombstone.is_none() && subscription.is_none() {
             let (source, id, domain) = (&source.name, quoted(entity_id), &domain.name);
             return Err(Error::NotFound(format!(
                 "`{domain}` has no entity `{id}` of `{source}`. IDs are compared exactly; if it was just sent, its batch may be queued"
@@ -46,6 +50,7 @@ impl Repo {
         Ok(Story {
             source: source.name.to_string(),
             entity_id: entity_id.trim().into(),
+            subscription,
             last_transaction: last.map(|id| transaction_view(&mut tx, lens, id)).transpose()?.flatten(),
             given: link.map(|link| lens.theirs(&link.given)).unwrap_or_default(),
             linked: link.map(how_linked).or(fate),

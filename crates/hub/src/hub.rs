@@ -16,12 +16,16 @@ use crate::{Caller, CommitPoint, Deployed, Options, Repo, Result, work::Rota};
 #[derive(Clone)]
 pub struct Hub(pub(crate) Arc<Node>);
 
+type Desk = Arc<Mutex<()>>;
+
 pub(crate) struct Node {
     pub store: Arc<Store>,
     pub options: Options,
     /// Checked against the database in every transaction.
     pub models: Mutex<HashMap<String, Arc<Deployed>>>,
     pub rota: Mutex<Rota>,
+    /// For each repository and subscription: held while a thread of this node takes a turn.
+    desks: Mutex<HashMap<(String, String), Desk>>,
     pub changed: Event,
     pub batch_seconds: Histogram,
 }
@@ -38,9 +42,9 @@ impl Hub {
     }
 
     pub fn over(store: Arc<Store>, options: Options) -> Self {
-        let (models, rota) = Default::default();
+        let (models, rota, desks) = Default::default();
         let batch_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 12));
-        Self(Arc::new(Node { store, options, models, rota, changed: Event::new(), batch_seconds }))
+        Self(Arc::new(Node { store, options, models, rota, desks, changed: Event::new(), batch_seconds }))
     }
 
     /// The repository need not exist yet. The caller may do anything, until [`Repo::acting_as`] says who it is.
@@ -67,6 +71,10 @@ impl Hub {
         self.0.batch_seconds.clone()
     }
 
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
     pub fn limits(&self) -> Limits {
         self.0.options.limits
     }
@@ -89,6 +97,10 @@ impl Hub {
     /// Returns the number of rows copied.
     pub fn restore(&self, file: &Path) -> Result<u64> {
         Ok(self.0.store.restore(file)?)
+    }
+
+    pub(crate) fn desk(&self, repo: &str, subscription: &str) -> Desk {
+        locked(&self.0.desks).entry((repo.into(), subscription.into())).or_default().clone()
     }
 
     pub(crate) fn now(&self) -> Moment {

@@ -9,6 +9,8 @@ mod channel;
 mod deploy;
 mod error;
 mod explain;
+mod extract;
+mod feed;
 mod flow;
 mod hub;
 mod intake;
@@ -20,12 +22,14 @@ mod paging;
 mod purge;
 mod quarantine;
 mod records;
+mod referrers;
 mod repo;
 mod retention;
 mod search;
 mod staging;
 mod status;
 mod stewardship;
+mod subscription;
 mod tokens;
 mod verify;
 pub mod view;
@@ -39,6 +43,7 @@ pub use channel::{Acknowledgement, RequestResult};
 pub use crosstie_engine::{
     Cause, Op, Outcome, Queue, RequestAction, Resolution, Role, SourceState, TokenState,
     flow::{Counts, RunState},
+    subscription::{Enquiry, Extract},
 };
 pub use crosstie_store::{Lease, Posted};
 pub use deploy::Deploy;
@@ -54,9 +59,11 @@ pub use options::{Chunking, CommitPoint, Options, Surroundings};
 pub use paging::{Page, Paging};
 pub use quarantine::{EntryAction, EntryQuery, EntryState};
 pub use records::identity_of;
+pub use referrers::RelationshipQuery;
 pub use repo::{Deployed, Repo};
 pub use search::RecordQuery;
 pub use stewardship::{ConflictAction, RecordAction};
+pub use subscription::{PostedEvent, PublishedId, Publisher, Remotes};
 pub use tokens::{FixedToken, NewToken};
 pub use workers::Workers;
 

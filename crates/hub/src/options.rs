@@ -2,11 +2,15 @@ use std::{sync::Arc, time::Duration};
 
 use crosstie_model::{Limits, Moment};
 
+use crate::{Remotes, subscription::NoRemotes};
+
 #[derive(Clone)]
 pub struct Options {
     pub limits: Limits,
     pub chunking: Chunking,
     pub surroundings: Arc<dyn Surroundings>,
+    /// By default no other hub can be reached.
+    pub remotes: Arc<dyn Remotes>,
 }
 
 /// How work is cut up. None of this changes what is decided, only when it is committed.
@@ -58,6 +62,11 @@ impl Default for Options {
             chunk_time: Duration::from_millis(150),
             cascade: 10_000,
         };
-        Self { limits: Limits::default(), chunking, surroundings: Arc::new(RealWorld) }
+        Self {
+            limits: Limits::default(),
+            chunking,
+            surroundings: Arc::new(RealWorld),
+            remotes: Arc::new(NoRemotes),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Erases one record, or all of a domain, from every table that can hold its values.
 
-use crosstie_engine::{Entity, Erasure, Facts, Need, Tally};
-use crosstie_model::{ConflictId, Domain, EntryId, RecordId};
+use crosstie_engine::{Entity, Erasure, Facts, Need, Notice, Tally};
+use crosstie_model::{Change, ConflictId, Domain, EntryId, RecordId};
 use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     intake::each_part,
     paging::STRIDE,
     repo::lock_group,
+    subscription::retire_imports,
     view::Lens,
     walk::{ids_of, walk, walk_entries},
 };
@@ -40,7 +41,7 @@ impl Repo {
         flows.into_iter().try_for_each(|flows| flows.erase(tx, domain, &erasure))
     }
 
-    /// Purges every record and entry of the domain, and sends nothing. Batches that wait are then processed
+    /// Purges every record and entry of the domain, and sends its sources nothing. Batches that wait are then processed
     /// as usual. Returns the number of records.
     pub fn clear_domain(&self, domain: &str) -> Result<u64> {
         self.check(Need::Admin)?;
@@ -55,6 +56,17 @@ impl Repo {
             walk(&mut tx, referrer.id, |tx, records, _| {
                 self.decide(tx, model, referrer, |engine| Ok(engine.await_again(domain.id, records)?))
             })?;
+        }
+        walk(&mut tx, domain.id, |tx, records, _| {
+            let live = records.iter().filter(|record| record.is_live());
+            tx.add_notices(
+                self.now(),
+                &live.map(|record| Notice::of(domain, record, Change::Deleted)).collect::<Vec<_>>(),
+            );
+            Ok(())
+        })?;
+        for subscription in &model.subscriptions {
+            retire_imports(&mut tx, self, subscription, |import| import.into != domain.id)?;
         }
         let mut ledger = tx.ledger(domain.id)?;
         let records = ledger.count(Tally::Live) + ledger.count(Tally::EndDated);

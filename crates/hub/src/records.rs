@@ -1,15 +1,15 @@
 //! Reads records, their history, and what is contested in them.
 
-use crosstie_engine::{EntityKey, Facts, Identity, Life, Need, Probe, Record, Space, Version, references_in};
-use crosstie_model::{ConflictId, Domain, RecordId, Reference, Source, Text};
+use crosstie_engine::{EntityKey, Facts, Identity, Life, Need, Probe, Record, Space, Version};
+use crosstie_model::{ConflictId, Domain, RecordId, Source, Text};
 use crosstie_store::Transaction;
 
 use crate::{
     Error, Page, Paging, Repo, Result,
     error::{quoted, time_in},
-    paging::{Gathering, STRIDE},
+    paging::STRIDE,
     repo::record_named,
-    view::{ConflictView, DisputeView, Lens, RecordView, ReferrerView, VersionView},
+    view::{ConflictView, DisputeView, RecordView, VersionView},
 };
 
 impl Repo {
@@ -73,33 +73,6 @@ impl Repo {
             .map(|old| VersionView::of(self.lens(&deployed.model, domain), &old)))
     }
 
-    /// The records that refer to this one, in the domains and by the fields that the caller may see.
-    pub fn referrers(&self, domain: &str, id: &str, paging: &Paging) -> Result<Page<ReferrerView>> {
-        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
-        let domain = deployed.domain(domain)?;
-        let target = record_named(&mut tx, domain, id)?.id;
-        let mut after =
-            paging.after(|id: &RecordId| domain.referrers.contains(&id.domain()))?.map_or(0, |id| id.0);
-        let mut domains: Vec<_> =
-            domain.referrers.iter().filter_map(|&id| deployed.model.domain(id)).collect();
-        domains.sort_by_key(|domain| domain.id);
-        let mut found = Gathering::new(paging)?;
-        for from in domains.into_iter().filter(|from| self.may_read(from)) {
-            while found.has_room() {
-                let records = records_under(
-                    &mut tx,
-                    Probe { key: Space::Referrers.key(from.id, target.0), after },
-                    found.stride(),
-                )?;
-                let Some(last) = records.last() else { break };
-                after = last.id.0;
-                let lens = self.lens(&deployed.model, from);
-                records.iter().for_each(|record| found.offer(record.id, referrer(lens, record, target)));
-            }
-        }
-        Ok(found.into_page())
-    }
-
     pub fn conflicts(&self, domain: &str, paging: &Paging) -> Result<Page<ConflictView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let domain = deployed.domain(domain)?;
@@ -123,15 +96,6 @@ impl Repo {
             .flat_map(|record| DisputeView::all(self.lens(&deployed.model, domain), record));
         Ok(Page { items: items.collect(), next })
     }
-}
-
-fn referrer(lens: Lens, record: &Record, target: RecordId) -> Option<ReferrerView> {
-    let fields = lens.visible_fields().filter(|field| {
-        references_in(field, record.value(field.id)).iter().any(|(_, one)| **one == Reference::Record(target))
-    });
-    let fields: Vec<_> = fields.map(|field| field.name.to_string()).collect();
-    let (domain, end_dated) = (lens.domain.name.to_string(), !record.is_live());
-    (!fields.is_empty()).then(|| ReferrerView { domain, record: record.id.to_string(), end_dated, fields })
 }
 
 pub(crate) fn records_under(tx: &mut Transaction<'_>, probe: Probe, limit: usize) -> Result<Vec<Record>> {

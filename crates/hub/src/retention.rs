@@ -31,6 +31,9 @@ impl Repo {
                     tx.prune_entries(after, before, STRIDE)
                 })?;
         }
+        pruned.events = self.in_strides(kept.events, (), |tx, (), before| {
+            tx.prune_feed(&self.name, before, STRIDE).map(|(count, has_more)| (count, has_more.then_some(())))
+        })?;
         pruned.audit = self.in_strides(kept.audit, (), |tx, (), before| {
             tx.prune_deeds(&self.name, before, STRIDE).map(until_none)
         })?;

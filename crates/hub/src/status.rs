@@ -1,6 +1,6 @@
 //! What is waiting, and waiting for it to be done.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{Facts, Need, Queue, SourceState};
 use crosstie_model::{Domain, DomainId, EntryId, Moment, Source};
@@ -9,6 +9,7 @@ use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 use crate::{
     Repo, Result,
     repo::lock_group,
+    subscription::{has_work, subscription_view},
     view::{DomainStatus, Status, Wait},
     work::{Job, jobs},
 };
@@ -26,8 +27,19 @@ impl Repo {
             domains
                 .push((domain.name.to_string(), DomainStatus::of(domain, &tx.ledger(domain.id)?, &queued)));
         }
-        let idle = jobs(&mut tx)?.iter().all(|job| deployed.model.domain(job.domain).is_none());
-        Ok(Status { version: deployed.version(), idle, domains: domains.into_iter().collect() })
+        let mut idle = jobs(&mut tx)?.iter().all(|job| deployed.model.domain(job.domain).is_none());
+        let mut subscriptions = BTreeMap::new();
+        for subscription in &deployed.model.subscriptions {
+            let view = subscription_view(&mut tx, self, &deployed.model, subscription)?;
+            idle &= !has_work(&view);
+            subscriptions.extend(self.check(Need::ReadAll).is_ok().then(|| (view.name.clone(), view)));
+        }
+        Ok(Status {
+            version: deployed.version(),
+            idle,
+            domains: domains.into_iter().collect(),
+            subscriptions,
+        })
     }
 
     /// For each queue that is not empty.
@@ -57,12 +69,13 @@ impl Repo {
         self.commit_deed(tx, Deed::new("set_state").within(domain).to([&source.name]).with(state.code()))
     }
 
-    /// Whether nothing that can be processed is left. It fails rather than let anyone wait for work that is stuck.
+    /// Whether nothing that can be processed is left, subscriptions included.
+    /// It fails rather than let anyone wait for work that is stuck.
     pub fn is_idle(&self) -> Result<bool> {
         self.check(Need::Overview)?;
         let jobs = self.jobs_in(&self.domain_ids()?)?;
         jobs.iter().try_for_each(|job| self.hub.check_not_stuck(job.domain))?;
-        Ok(jobs.is_empty())
+        Ok(jobs.is_empty() && self.has_idle_subscriptions()?)
     }
 
     /// Works on this thread until the repository is idle, beside any other process that does the same.

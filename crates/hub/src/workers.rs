@@ -11,7 +11,7 @@ use std::{
 
 use event_listener::Listener;
 
-use crate::{Hub, Result, view::Pruned};
+use crate::{Hub, Result, subscription::follow_all, view::Pruned};
 
 /// A node that dies announces nothing, so idle workers look for its work this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
@@ -20,7 +20,8 @@ const PARTING: Duration = Duration::from_secs(5);
 const WATCH_SLICE: Duration = Duration::from_millis(200);
 const PRUNE_EVERY: Duration = Duration::from_hours(1);
 
-/// Processes the queue, prunes the logs and passes on news of other nodes' commits. Dropping it waits a while for the chunks in hand.
+/// Processes the queue, follows publishers, prunes the logs and passes on news of other nodes' commits.
+/// Dropping it waits a while for the chunks in hand.
 pub struct Workers {
     hub: Hub,
     stopping: Arc<AtomicBool>,
@@ -30,12 +31,14 @@ pub struct Workers {
 impl Workers {
     pub fn start(hub: &Hub) -> Self {
         let stopping = Arc::new(AtomicBool::new(false));
-        let spawn = |run: fn(&Hub, &AtomicBool)| {
+        let spawn = |run: fn(&Hub, &Arc<AtomicBool>)| {
             let (hub, stopping) = (hub.clone(), stopping.clone());
             thread::spawn(move || run(&hub, &stopping))
         };
-        let threads =
-            (0..hub.0.store.writers()).map(|_| spawn(work)).chain([spawn(watch), spawn(prune)]).collect();
+        let threads = (0..hub.0.store.writers())
+            .map(|_| spawn(work))
+            .chain([spawn(watch), spawn(prune), spawn(follow_all)])
+            .collect();
         Self { hub: hub.clone(), stopping, threads }
     }
 }
@@ -51,7 +54,7 @@ impl Drop for Workers {
     }
 }
 
-fn work(hub: &Hub, stopping: &AtomicBool) {
+fn work(hub: &Hub, stopping: &Arc<AtomicBool>) {
     let mut outage = Outage::default();
     loop {
         let changed = hub.changed();
@@ -64,7 +67,7 @@ fn work(hub: &Hub, stopping: &AtomicBool) {
     }
 }
 
-fn watch(hub: &Hub, stopping: &AtomicBool) {
+fn watch(hub: &Hub, stopping: &Arc<AtomicBool>) {
     let relay = || -> Result<()> {
         let mut watcher = hub.0.store.watch()?;
         // Whatever was committed while nobody was watching.
@@ -82,7 +85,7 @@ fn watch(hub: &Hub, stopping: &AtomicBool) {
     }
 }
 
-fn prune(hub: &Hub, stopping: &AtomicBool) {
+fn prune(hub: &Hub, stopping: &Arc<AtomicBool>) {
     let mut last = None;
     while !stopping.load(Ordering::SeqCst) {
         if last.is_none_or(|last: Instant| last.elapsed() > PRUNE_EVERY) {
@@ -90,8 +93,16 @@ fn prune(hub: &Hub, stopping: &AtomicBool) {
             for repo in hub.repositories().unwrap_or_default() {
                 match hub.repo(&repo).prune() {
                     Ok(pruned) if pruned == Pruned::default() => {}
-                    Ok(Pruned { batches, deliveries, quarantine, audit }) => {
-                        tracing::info!(repo, batches, deliveries, quarantine, audit, "the logs were pruned");
+                    Ok(Pruned { batches, deliveries, quarantine, events, audit }) => {
+                        tracing::info!(
+                            repo,
+                            batches,
+                            deliveries,
+                            quarantine,
+                            events,
+                            audit,
+                            "the logs were pruned"
+                        );
                     }
                     Err(error) => tracing::warn!(repo, "the logs could not be pruned: {error}"),
                 }

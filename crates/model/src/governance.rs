@@ -43,12 +43,13 @@ pub struct Retention {
     pub batches: Option<Duration>,
     pub deliveries: Option<Duration>,
     pub quarantine: Option<Duration>,
+    pub events: Option<Duration>,
     pub audit: Option<Duration>,
 }
 
 impl Default for Retention {
     fn default() -> Self {
         let days = |count: u64| Some(Duration::from_hours(24 * count));
-        Self { batches: days(90), deliveries: days(30), quarantine: days(90), audit: None }
+        Self { batches: days(90), deliveries: days(30), quarantine: days(90), events: days(90), audit: None }
     }
 }

@@ -17,6 +17,7 @@ mod pattern;
 mod plan;
 mod problem;
 mod spelling;
+mod subscription;
 mod text;
 mod time;
 mod value;
@@ -36,8 +37,11 @@ pub use model::{
 pub use names::{is_valid_field_name, is_valid_name, nearest, shortened};
 pub use numbering::Numbering;
 pub use pattern::Pattern;
-pub use problem::{ModelErrors, ModelProblem};
+pub use problem::{ModelErrors, ModelProblem, Place};
 pub use spelling::Spelling;
+pub use subscription::{
+    Action, Change, EventType, Import, ImportKind, Mapping, Remote, Strategy, Subscription,
+};
 pub use text::Text;
 pub use time::Moment;
 pub use value::{Fields, Given, Invalid, ItemChange, Patch, Reference, Value};

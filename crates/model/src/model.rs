@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::{
     Approval, DomainId, Expression, ExpressionError, FieldId, Numbering, Pattern, QualityRule, Retention,
-    SourceId, Spelling, Tag, Text, Value,
+    SourceId, Spelling, Subscription, Tag, Text, Value,
     flow::{Connection, Flow},
 };
 
@@ -17,6 +17,8 @@ pub struct Model {
     pub connections: Vec<Connection>,
     /// In the order of the file.
     pub flows: Vec<Flow>,
+    /// In the order of the file.
+    pub subscriptions: Vec<Subscription>,
     pub retention: Retention,
     pub warnings: Vec<String>,
     pub(crate) numbering: Numbering,
@@ -45,6 +47,10 @@ impl Model {
         self.flows.iter().find(|flow| flow.name.as_str() == name)
     }
 
+    pub fn subscription_named(&self, name: &str) -> Option<&Subscription> {
+        self.subscriptions.iter().find(|subscription| subscription.name.as_str() == name)
+    }
+
     /// The name of a source, even one that has since been removed: history still mentions it.
     pub fn source_name(&self, id: SourceId) -> &str {
         match id {
@@ -60,6 +66,8 @@ pub struct Domain {
     pub name: Text,
     /// In the order of the file.
     pub fields: Vec<Field>,
+    /// If so, its first two fields are its ends.
+    pub is_relationship: bool,
     pub rules: Vec<MatchRule>,
     /// Applied in this order.
     pub quality: Vec<QualityRule>,
@@ -83,6 +91,7 @@ impl Domain {
             id,
             name: name.into(),
             fields,
+            is_relationship: false,
             rules,
             quality,
             tags,
@@ -92,6 +101,15 @@ impl Domain {
             group,
             in_cycle: false,
         }
+    }
+
+    /// A relationship's start and end.
+    pub fn ends(&self) -> Option<[(&Field, &ReferenceType); 2]> {
+        let end = |place: usize| match self.fields.get(place).filter(|_| self.is_relationship)? {
+            field @ Field { kind: FieldType::Reference(reference), .. } => Some((field, reference)),
+            _ => None,
+        };
+        Some([end(0)?, end(1)?])
     }
 
     pub fn field(&self, id: FieldId) -> Option<&Field> {
@@ -297,9 +315,34 @@ pub struct Source {
     pub spelling: Spelling,
     pub channel: Option<Channel>,
     pub approval: Approval,
+    /// Its entities are a publisher's records.
+    pub is_subscription: bool,
 }
 
 impl Source {
+    /// With no option set.
+    pub(crate) fn plain(id: SourceId, name: &str) -> Self {
+        let (ignore, ignore_unknown, id_key, spelling, channel, approval) = Default::default();
+        Self {
+            id,
+            name: name.into(),
+            contributes: true,
+            multiple_links: false,
+            on_delete: OnDelete::EndDate,
+            ignore,
+            ignore_unknown,
+            id_key,
+            spelling,
+            channel,
+            approval,
+            is_subscription: false,
+        }
+    }
+
+    pub(crate) fn of_subscription(id: SourceId, name: &str) -> Self {
+        Self { on_delete: OnDelete::Unlink, is_subscription: true, ..Self::plain(id, name) }
+    }
+
     /// The form in which this source's entity IDs are compared.
     pub fn key_of(&self, entity_id: &str) -> Result<Text, ExpressionError> {
         let id = entity_id.trim();

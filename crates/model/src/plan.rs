@@ -24,6 +24,9 @@ impl Model {
         let flows =
             [self, earlier].map(|model| model.flows.iter().map(|one| (&one.name, &one.definition)).collect());
         plan.extend(redefinitions("flow", flows));
+        let subscriptions = [self, earlier]
+            .map(|model| model.subscriptions.iter().map(|one| (&one.name, &one.definition)).collect());
+        plan.extend(redefinitions("subscription", subscriptions));
         plan.extend((self.retention != earlier.retention).then(|| "change the retention of logs".into()));
         plan
     }
@@ -59,7 +62,11 @@ impl Domain {
         }
         plan.extend(change(
             &format!("domain {name}"),
-            &[("quality", self.quality != earlier.quality), ("tags", self.tags != earlier.tags)],
+            &[
+                ("relationship", self.is_relationship != earlier.is_relationship),
+                ("quality", self.quality != earlier.quality),
+                ("tags", self.tags != earlier.tags),
+            ],
         ));
         for source in &self.sources {
             match earlier.source_named(&source.name) {

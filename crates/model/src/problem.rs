@@ -20,7 +20,7 @@ pub struct ModelProblem {
 }
 
 impl ModelProblem {
-    fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         if self.path.is_empty() { self.message.clone() } else { format!("{}: {}", self.path, self.message) }
     }
 
@@ -46,11 +46,27 @@ impl fmt::Display for ModelProblem {
     }
 }
 
+/// A part of the file, kept for a problem that only shows later.
+#[derive(Clone, Debug)]
+pub struct Place(pub(crate) ModelProblem);
+
+impl Place {
+    pub fn problem(&self, message: impl Into<String>, remedy: impl Into<String>) -> ModelProblem {
+        ModelProblem { message: message.into(), remedy: remedy.into(), ..self.0.clone() }
+    }
+}
+
 /// Every problem of a model file, at least one, in the order of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelErrors(pub(crate) Vec<ModelProblem>);
 
 impl ModelErrors {
+    /// None if there are none.
+    pub fn of(mut problems: Vec<ModelProblem>) -> Option<Self> {
+        problems.sort_by_key(|problem| (problem.line, problem.column));
+        (!problems.is_empty()).then_some(Self(problems))
+    }
+
     pub fn problems(&self) -> &[ModelProblem] {
         &self.0
     }

@@ -62,11 +62,11 @@ impl Body {
         }
     }
 
-    /// [`Self::json`] for what is at most one entity's fields.
-    pub fn edits<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
+    /// [`Self::json`] for what is no larger than one entity.
+    pub fn small_json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
         match app.hub.limits().entity_bytes {
             limit if self.0.len() > limit => Err(Problem::over_limit(format!(
-                "the edits are over the limit entity_bytes ({limit}). Shorten them"
+                "the body is over the limit entity_bytes ({limit}). Shorten it"
             ))),
             _ => self.json(),
         }

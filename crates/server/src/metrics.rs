@@ -35,6 +35,8 @@ struct Scrape {
     requests: Gauges,
     oldest: Gauges,
     flow_items: Gauges,
+    lag: Gauges,
+    failing: Gauges,
     entities: Family<Labels, Counter>,
 }
 
@@ -49,8 +51,14 @@ fn set(gauges: &Gauges, labels: &Labels, count: u64) {
 impl Scrape {
     fn add_repo(&self, repo: &Repo) -> Result<()> {
         let labels = vec![("repo", repo.name().to_string())];
-        for (domain, counts) in &repo.status()?.domains {
+        let status = repo.status()?;
+        for (domain, counts) in &status.domains {
             self.add_domain(&with(&labels, "domain", domain), counts);
+        }
+        for (name, subscription) in &status.subscriptions {
+            let labels = with(&labels, "subscription", name);
+            set(&self.lag, &labels, subscription.lag);
+            set(&self.failing, &labels, subscription.last_error.is_some().into());
         }
         for wait in repo.waits()? {
             let source = with(&with(&labels, "domain", wait.domain), "source", wait.source);
@@ -121,6 +129,12 @@ pub(crate) fn scrape(client: &Client) -> Result<String> {
         ("requests", "Requests on a channel", scrape.requests),
         ("oldest_wait_seconds", "How long the front of a queue has waited", scrape.oldest),
         ("flow_items", "Items that wait in a flow", scrape.flow_items),
+        ("subscription_lag", "The publisher's events that a subscription has yet to read", scrape.lag),
+        (
+            "subscription_failing",
+            "Whether a subscription, or one of its imports, has stopped",
+            scrape.failing,
+        ),
     ] {
         registry.register(name, help, gauges);
     }

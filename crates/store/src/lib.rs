@@ -20,8 +20,8 @@ pub use error::StoreError;
 pub use schema::SCHEMA_VERSION;
 pub use store::Store;
 pub use tables::{
-    Batch, BatchKind, Deed, Deployment, EntryFilter, FlowId, Part, Posted, RepoId, Repository, RowCounts,
-    TokenDigest,
+    Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
+    Repository, RowCounts, TokenDigest,
 };
 pub use transaction::Transaction;
 

@@ -60,6 +60,11 @@ tables! {
     RESULT = batch_result(batch: Int, start: Int; body: Blob);
     EVENT = event(batch: Int, entity: Int, serial: Int; body: Blob);
     IDEMPOTENCY = idempotency(scope: Int, name: Blob; digest: Blob, batch: Int);
+    FEED = feed(repo: Text, last: Int; at: Int, body: Blob);
+    SUBSCRIPTION = subscription(repo: Text, source: Int; body: Blob);
+    ERRAND = errand(id: Int; repo: Text, source: Int, body: Blob);
+    MARK = mark(scope: Int, entity: Blob; body: Blob);
+    WANT = want(space: Int, term: Int, item: Int);
     TOKEN = token(digest: Blob; name: Text, body: Blob);
     AUDIT = audit(id: Int; repo: Text, body: Blob);
     FLOW = flow(id: Int; body: Blob);
@@ -71,7 +76,7 @@ tables! {
 }
 
 /// The tables whose `id` comes from [`Session::next_id`].
-pub(crate) const NUMBERED: [&Table; 2] = [BATCH, AUDIT];
+pub(crate) const NUMBERED: [&Table; 3] = [BATCH, AUDIT, ERRAND];
 
 impl Table {
     pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {

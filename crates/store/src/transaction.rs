@@ -7,6 +7,7 @@ use crate::{
     codec::unpack,
     pool::{Pool, Seat},
     schema::Table,
+    tables::Unpublished,
 };
 
 /// Rolled back if it is dropped. What can be read and written is in `tables`.
@@ -14,15 +15,21 @@ pub struct Transaction<'s> {
     /// None once it has ended.
     session: Option<Box<dyn Session>>,
     seat: Seat<'s>,
+    pub(crate) unpublished: Unpublished,
 }
 
 impl<'s> Transaction<'s> {
     pub(crate) fn begin(pool: &'s Pool, access: Access, lane: Option<&str>) -> Result<Self> {
-        pool.begin(access, lane).map(|(session, seat)| Self { session: Some(session), seat })
+        pool.begin(access, lane).map(|(session, seat)| Self {
+            session: Some(session),
+            seat,
+            unpublished: Unpublished::default(),
+        })
     }
 
     /// If this fails as unavailable, the commit may or may not have happened.
     pub fn commit(mut self) -> Result<()> {
+        self.publish()?;
         self.session()?.commit()?;
         self.session.take().into_iter().for_each(|session| self.seat.keep(session));
         Ok(())
@@ -39,7 +46,9 @@ impl<'s> Transaction<'s> {
         act: impl FnOnce(&mut Self) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         self.execute("SAVEPOINT trial", &[])?;
+        let told = self.unpublished.notices.len();
         let answer = act(self)?;
+        self.unpublished.notices.truncate(told);
         self.execute("ROLLBACK TO SAVEPOINT trial", &[])?;
         Ok(answer)
     }

@@ -40,6 +40,7 @@ pub fn prune(global: &Global) -> Result<()> {
             ("batches", &pruned.batches),
             ("deliveries", &pruned.deliveries),
             ("resolved entries", &pruned.quarantine),
+            ("events", &pruned.events),
             ("lines of the audit log", &pruned.audit),
         ]);
         vec![if removed.is_empty() {

@@ -17,6 +17,7 @@ pub fn lines(story: &Story) -> Vec<String> {
         None => format!("{} `{}` has no record.", story.source, story.entity_id),
     }];
     let mut section = |title, body| add_section(&mut lines, title, body);
+    section("What the subscription makes of it", story.subscription.iter().cloned().collect());
     let arrivals = story
         .last_transaction
         .iter()

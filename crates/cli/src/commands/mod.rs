@@ -14,6 +14,7 @@ pub mod records;
 pub mod serve;
 pub mod staging;
 mod status;
+pub mod subscriptions;
 pub mod sync;
 
 use std::io::{self, Write};
@@ -39,6 +40,8 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Export(export) => export.run(global),
         Command::Sync(sync) => sync.run(global),
         Command::Flows { command } => flows::run(global, command),
+        Command::Subscriptions { command } => subscriptions::run(global, command),
+        Command::Events(events) => events.run(global),
         Command::CrossReferences(command) => command.run(global),
         Command::Serve { listen, body_bytes, limits, logging } => {
             serve::run(global, &listen, Limits { body_bytes, ..limits.into() }, &logging)

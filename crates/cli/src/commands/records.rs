@@ -3,13 +3,13 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use crosstie_hub::{
-    RecordAction, RecordQuery, Repo,
-    view::{LinkView, RecordView},
+    RecordAction, RecordQuery, RelationshipQuery, Repo,
+    view::{Direction, LinkView, RecordView},
 };
 
 use super::explain;
 use crate::{
-    arguments::{Edits, Global, Listing},
+    arguments::{Edits, Global, Listing, code},
     output::{pairs, seconds},
 };
 
@@ -46,6 +46,17 @@ pub enum Records {
     History(Paged),
     /// List the records that refer to it
     Referrers(Paged),
+    /// List the live relationships that start or end at it
+    Relationships {
+        #[command(flatten)]
+        paged: Paged,
+        /// outgoing or incoming [default: both]
+        #[arg(long, value_parser = code::<Direction>)]
+        direction: Option<Direction>,
+        /// Only those of this relationship domain
+        #[arg(long = "type", value_name = "DOMAIN")]
+        kind: Option<String>,
+    },
     /// Set fields. A reference is a record's ID
     #[command(mut_arg("values", |values| values.required(true)))]
     Edit {
@@ -158,6 +169,21 @@ impl Records {
                     [format!("{} {}{ended}, by {}", one.domain, one.record, one.fields.join(" and "))]
                 },
             ),
+            Self::Relationships { paged: Paged { record, listing }, direction, kind } => {
+                let query = RelationshipQuery { direction, kind };
+                let page = listing
+                    .gather(|paging| repo.relationships(&record.domain, &record.id, &query, paging))?;
+                global.print_page(&page, |one| {
+                    let direction =
+                        if one.direction == Direction::Outgoing { "outgoing" } else { "incoming" };
+                    [format!(
+                        "{direction} {} {}  {}",
+                        one.domain,
+                        heading(&one.record),
+                        pairs(&one.record.fields)
+                    )]
+                })
+            }
             Self::Edit { target, edits } => act(target, RecordAction::Edit(edits.into()), "Edited."),
             Self::EndDate(target) => act(target, RecordAction::EndDate, "End-dated."),
             Self::Restore(target) => act(target, RecordAction::Restore, "Restored."),

@@ -7,7 +7,7 @@ use crosstie_model::Limits;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::{
-    arguments::{Global, local_user},
+    arguments::{Global, hub_options, local_user},
     output::note,
 };
 
@@ -37,7 +37,7 @@ pub fn run(global: &Global, address: &str, limits: Limits, logging: &Logging) ->
     }
     let listener = TcpListener::bind(address)
         .map_err(|error| anyhow!("cannot listen on {address}: {error}. Give --listen a free HOST:PORT"))?;
-    let hub = Hub::open(&global.db, Options { limits, ..Options::default() })?;
+    let hub = Hub::open(&global.db, Options { limits, ..hub_options() })?;
     // Not a flag, because anyone on the machine can read a command line.
     let token = env::var("CROSSTIE_TOKEN").ok().filter(|secret| !secret.trim().is_empty());
     let address = listener.local_addr()?;

@@ -11,7 +11,7 @@ use crate::{
 
 pub fn run(global: &Global) -> Result<()> {
     let repo = global.open_repo()?;
-    let status = repo.status()?;
+    let mut status = repo.status()?;
     let mut lines = Vec::new();
     for (domain, counts) in &status.domains {
         lines.push(format!("{domain}: {}", domain_line(counts)));
@@ -22,8 +22,12 @@ pub fn run(global: &Global) -> Result<()> {
             );
         }
     }
+    for (name, view) in &mut status.subscriptions {
+        *view = repo.subscription(name)?;
+        lines.extend(super::subscriptions::lines(view));
+    }
     if !status.idle {
-        lines.push("Some work has yet to be processed. A running `crosstie serve` does it.".into());
+        lines.push("Some work has yet to be processed. `crosstie sync` does it, and so does a running `crosstie serve`.".into());
     }
     global.print(&status, |_| lines)
 }

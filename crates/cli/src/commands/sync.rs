@@ -5,6 +5,7 @@ use crosstie_hub::{Counts, Op, Outcome, view::RunView};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, json};
 
+use super::subscriptions;
 use crate::{
     arguments::Global,
     output::{note, tallied, warn},
@@ -12,7 +13,8 @@ use crate::{
 
 #[derive(Args)]
 pub struct Sync {
-    /// [default: all]
+    /// Flows and subscriptions [default: all]
+    #[arg(value_name = "NAMES")]
     flows: Vec<String>,
     /// List the writes that it would make, and change nothing anywhere
     #[arg(long)]
@@ -39,9 +41,13 @@ impl Sync {
         };
         bar.finish_and_clear();
         let (report, writes) = done?;
-        let flows: Map<_, _> = report.0.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
-        let result =
-            if self.dry_run { json!({"flows": flows, "writes": writes}) } else { json!({"flows": flows}) };
+        let flows: Map<_, _> = report.flows.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
+        let subscriptions: Map<_, _> =
+            report.subscriptions.iter().map(|(name, run)| (name.clone(), json!(run))).collect();
+        let mut result = json!({"flows": flows, "subscriptions": subscriptions});
+        if self.dry_run {
+            result["writes"] = json!(writes);
+        }
         global.print(&result, |_| {
             let end = self.dry_run.then(|| "This was a dry run. Nothing was changed.".into());
             writes.iter().map(planned).chain(summary(&report)).chain(end).collect()
@@ -64,6 +70,7 @@ fn show(bar: &ProgressBar, event: Event) {
             bar.suspend(|| note(format_args!("{flow} is running elsewhere. Waiting for that to end.")))
         }
         Event::Progress(flow, counts) => bar.set_message(format!("{flow}: {}", tally(counts))),
+        Event::Imported(name, run) => bar.set_message(format!("{name}: {}", subscriptions::describe(run))),
     }
 }
 
@@ -85,11 +92,12 @@ pub fn describe(run: &RunView) -> String {
 }
 
 pub fn summary(report: &Report) -> Vec<String> {
-    let width = report.0.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let lines: Vec<_> =
-        report.0.iter().map(|(name, run)| format!("{name:width$}  {}", describe(run))).collect();
+    let imports = report.subscriptions.iter().map(|(name, run)| (name, subscriptions::describe(run)));
+    let runs: Vec<_> = imports.chain(report.flows.iter().map(|(name, run)| (name, describe(run)))).collect();
+    let width = runs.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let lines: Vec<_> = runs.iter().map(|(name, run)| format!("{name:width$}  {run}")).collect();
     if lines.is_empty() {
-        vec!["The model has no flows. Add one under `flows`, then run `crosstie apply`.".into()]
+        vec!["The model has no flows or subscriptions. Add one, then run `crosstie apply`.".into()]
     } else {
         lines
     }
@@ -101,7 +109,10 @@ fn planned(PlannedWrite { flow, connection, op, id, payload, .. }: &PlannedWrite
 }
 
 fn complain(report: &Report) {
-    for (name, run) in &report.0 {
+    for (name, run) in &report.subscriptions {
+        run.error.iter().for_each(|error| note(format_args!("error: {name}: {error}")));
+    }
+    for (name, run) in &report.flows {
         run.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
         run.failures.iter().for_each(|failure| note(format_args!("failed: {name}: {failure}")));
         if run.counts.failed > 0 {

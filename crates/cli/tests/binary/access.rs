@@ -17,11 +17,15 @@ domains:
   pets:
     fields: {name: text}
     sources: {crm: {}}
+subscriptions:
+  vet: {publisher: {repo: clinic}, entities: {animals: {into: pets}}}
 connections:
   crm: {files: {}}
 flows:
   feed: {domain: pets, with: {connection: crm, file: pets.csv}}
 "#;
+
+const EXTRACT: &str = r#"{"domains": {"people": {"fields": ["name", "ssn"]}}, "selection": {"all": {"domain": "people"}}, "limit": 9}"#;
 
 /// Each caller's letter in [`ROUTES`], and what its token is for.
 fn callers() -> [(char, Json); 9] {
@@ -60,6 +64,13 @@ const ROUTES: &[(&str, &str, &str, &str)] = &[
     ("GET D/records/{id}/history", "RECORD", "", "GASRp"),
     ("GET D/records/{id}/origins", "RECORD", "", "GASRp"),
     ("GET D/records/{id}/referrers", "RECORD", "", "GASRp"),
+    ("GET D/records/{id}/relationships", "RECORD", "", "GASRp"),
+    ("GET R/events", "", "", "GASRpq"),
+    ("POST R/extract", "", EXTRACT, "GASRpq"),
+    ("GET R/subscriptions/{name}", "vet", "", "GASR"),
+    ("POST R/subscriptions/{name}/events", "vet", "[]", "GAS"),
+    ("POST R/subscriptions/{name}/subscribe", "vet", r#"{"domain": "animals", "record": "0"}"#, "GAS"),
+    ("POST R/subscriptions/{name}/unsubscribe", "vet", r#"{"domain": "animals", "record": "0"}"#, "GAS"),
     ("GET D/conflicts", "", "", "GASRp"),
     ("GET D/disputes", "", "", "GASRp"),
     ("GET D/quarantine", "", "", "GASRp"),
@@ -212,6 +223,12 @@ fn a_list_shows_each_caller_only_its_own() {
         office.call(&other, "POST /v1/tokens", r#"{"name": "up", "role": "admin", "repo": "*"}"#).0,
         403
     );
+    assert_eq!(listed(&pets, "GET R/events", "domain"), [].into());
+    let extract = office.call(&pets, "POST R/extract", EXTRACT).1;
+    assert_eq!(
+        (&extract["records"], extract["refusals"]["people"]["access"].is_string()),
+        (&json!([]), true)
+    );
     for route in ["GET R/status", "GET /metrics"] {
         let shown = office.call(&pets, route, "").1.to_string();
         assert!(shown.contains("pets") && !shown.contains("people"), "{shown}");
@@ -236,6 +253,10 @@ fn a_masked_value_shows_on_no_route_and_cannot_be_searched_for_or_guessed() {
         showing += usize::from(shows(&unmasked));
     }
     assert_eq!(showing, 13);
+    let extracts = |token, enquiry: &str| office.call(token, "POST R/extract", enquiry).1.to_string();
+    assert_eq!([&masked, &unmasked].map(|token| extracts(token, EXTRACT).contains("Secret")), [false, true]);
+    let guess = EXTRACT.replace(r#""fields""#, r#""filter": "ssn != null", "fields""#);
+    assert_says(&extracts(&masked, &guess), &[r#""records":[]"#, "`ssn` is masked"]);
 
     let edit = format!("PATCH D/records/{}", office.record);
     let record = office.call(&masked, &edit, r#"{"fields": {"name": "Anna"}}"#).1;

@@ -6,4 +6,5 @@ mod commands;
 mod flows;
 mod outages;
 mod stewardship;
+mod subscriptions;
 mod support;

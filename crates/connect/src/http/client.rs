@@ -74,7 +74,7 @@ impl Client {
             name: name.clone(),
             headers: headers.collect::<Result<_, Fault>>()?,
             authority: Authority::new(settings.auth.as_ref(), &secrets)?,
-            transport: Transport::new(&settings, &base),
+            transport: Transport::new(&base, settings.timeout, settings.concurrency, settings.response_bytes),
             next_call: Mutex::new(Instant::now()),
             base,
             settings,

@@ -2,6 +2,7 @@
 
 mod auth;
 mod client;
+pub(crate) mod peer;
 mod read;
 mod template;
 mod transport;

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crosstie_model::flow::Http;
 use serde_json::Value as Json;
 use ureq::{
     Agent, Error, Timeout,
@@ -41,7 +40,7 @@ pub(super) enum Mishap {
 }
 
 impl Transport {
-    pub fn new(settings: &Http, base: &Url) -> Self {
+    pub fn new(base: &Url, timeout: Duration, concurrency: usize, response_bytes: usize) -> Self {
         static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
             let roots = rustls_native_certs::load_native_certs().certs;
             let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
@@ -59,18 +58,18 @@ impl Transport {
             .http_status_as_error(false)
             // A redirect could take the credentials to another host.
             .max_redirects(0)
-            .timeout_global(Some(settings.timeout))
-            .timeout_connect(Some(CONNECT_PATIENCE.min(settings.timeout / 2)))
+            .timeout_global(Some(timeout))
+            .timeout_connect(Some(CONNECT_PATIENCE.min(timeout / 2)))
             .max_idle_age(LONGEST_IDLE)
-            .max_idle_connections(settings.concurrency)
-            .max_idle_connections_per_host(settings.concurrency)
+            .max_idle_connections(concurrency)
+            .max_idle_connections_per_host(concurrency)
             .user_agent(concat!("crosstie/", env!("CARGO_PKG_VERSION")))
             .tls_config(TLS.clone());
         if matches!(base.host(), Some(Host::Domain("localhost"))) || base.host_str().is_some_and(is_loopback)
         {
             config = config.proxy(None);
         }
-        Self { agent: config.build().new_agent(), response_bytes: settings.response_bytes }
+        Self { agent: config.build().new_agent(), response_bytes }
     }
 
     pub fn exchange(
@@ -135,7 +134,7 @@ impl From<Error> for Mishap {
         };
         match error {
             _ if is_unsent => {
-                Self::Unsent(format!("it cannot be reached ({error}). Check base_url and the network"))
+                Self::Unsent(format!("it cannot be reached ({error}). Check its URL and the network"))
             }
             Error::Timeout(_) => {
                 Self::Unanswered(Silence::TimedOut, "it had no answer within the connection's timeout".into())

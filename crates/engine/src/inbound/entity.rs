@@ -17,6 +17,7 @@ pub struct Entity {
     pub(crate) raw: RawEntity,
     pub(crate) identity: Option<Identity>,
     pub(crate) intent: Intent,
+    pub(crate) admission: Admission,
     /// The record that the source says this is.
     pub(crate) record: Option<Text>,
     /// The source's own time of change.
@@ -41,6 +42,14 @@ pub(crate) enum Intent {
     Purged,
 }
 
+/// When an upsert that has no link comes in. Only a subscription can ask for less than always.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Admission {
+    Always,
+    IfMatched,
+    IfMatchApproved,
+}
+
 impl Entity {
     pub fn read(domain: &Domain, source: &Source, raw: RawEntity) -> Self {
         let mut entity = Self {
@@ -48,6 +57,7 @@ impl Entity {
             raw: RawEntity::default(),
             identity: None,
             intent: Intent::Upsert,
+            admission: Admission::Always,
             record: None,
             at: None,
             merged_into: None,
@@ -105,6 +115,10 @@ impl Entity {
     fn read_directive(&mut self, source: &Source, name: &str, value: &Raw) -> Result<(), &'static str> {
         let text = value.as_id().unwrap_or_default();
         match name {
+            "_op" if source.is_subscription && text == "match" => self.admission = Admission::IfMatched,
+            "_op" if source.is_subscription && text == "review" => {
+                self.admission = Admission::IfMatchApproved
+            }
             "_op" => {
                 self.intent = match text.to_ascii_lowercase().as_str() {
                     "upsert" => Intent::Upsert,

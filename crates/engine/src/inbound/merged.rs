@@ -31,6 +31,11 @@ impl<'a> Engine<'a> {
                     return Ok(Err(problem));
                 }
                 if loser.id != survivor.id {
+                    let mut loser = Record::clone(&loser);
+                    // A publisher has blended its own values already, and its survivor has all that still stand.
+                    loser
+                        .slots
+                        .retain(|_, slot| !arrival.source.is_subscription || slot.source != key.source);
                     self.merge_records(arrival.domain, &survivor, &loser, stamp)?;
                 }
                 let mut record = Record::clone(&*self.set.record(survivor.id)?);

@@ -9,6 +9,7 @@ mod news;
 mod quarantine;
 mod resubmit;
 mod rulings;
+mod subscribed;
 mod together;
 mod upsert;
 
@@ -16,7 +17,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
-use entity::Intent;
+use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, shown_text, unknown_field};
 pub(crate) use upsert::lacks_required;
 
@@ -119,6 +120,8 @@ impl<'a> Engine<'a> {
         }
         self.fetch_targets(targets)?;
         self.set.fetch_tombstones(unlinked.iter().map(|(_, key)| key.clone()))?;
+        let choosy = unlinked.iter().filter(|(arrival, _)| arrival.entity.admission != Admission::Always);
+        self.set.fetch_marks(choosy.map(|(_, key)| key.clone()))?;
         let mut watched = Vec::new();
         for (arrival, key) in unlinked {
             records.extend(arrival.entity.record.as_ref().and_then(|id| id.parse::<RecordId>().ok()));
@@ -202,6 +205,10 @@ impl<'a> Engine<'a> {
                 Err(problem) => self.quarantine(arrival, problem),
             };
         }
+        if let Some(verdict) = self.pass_over_unmatched(arrival)? {
+            return Ok(verdict);
+        }
+        self.restore_with_publisher(arrival)?;
         match self.decide(arrival)? {
             Ok(draft) => self.carry_out(arrival, draft),
             Err(problem) => self.quarantine(arrival, problem),

@@ -106,6 +106,8 @@ impl<'a> Engine<'a> {
             if arrival.entity.intent == Intent::Delete && record.is_live() {
                 self.forget_lost_references(&record)?;
             }
+        } else if let Some(key) = arrival.key() {
+            self.keep_out(&key, None)?;
         }
         self.close_entry(entry, Resolution::Rejected)
     }

@@ -36,6 +36,7 @@ impl<'a> Engine<'a> {
         };
         let key = arrival.key_of(identity);
         let (mut draft, blanks) = match self.find(arrival, &key)? {
+            Ok(found) if let Some(problem) = arrival.lacks_review(&found) => return Ok(Err(problem)),
             Ok(found) => self.start_draft(arrival, identity, found),
             Err(problem) => return Ok(Err(problem)),
         };

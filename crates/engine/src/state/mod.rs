@@ -3,6 +3,7 @@
 mod delivery;
 mod entry;
 mod ledger;
+mod mark;
 mod outbox;
 mod record;
 mod replica;
@@ -13,6 +14,8 @@ pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
 pub(crate) use entry::{Placement, Ruling};
 pub(crate) use ledger::next;
 pub use ledger::{InFlight, Ledger, Serials, SourceLedger, SourceState, Tally};
+pub(crate) use mark::Membership;
+pub use mark::{Mark, Notice, Want};
 pub use outbox::{
     Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Waiver, WaiverTerm,
 };

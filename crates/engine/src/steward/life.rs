@@ -4,7 +4,7 @@ use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
 use super::Acted;
 use crate::{
-    Engine, Fault, Life, Record,
+    Engine, Fault, Life, Record, Stamp,
     references::{Naming, Target, rewrite_references},
 };
 
@@ -18,10 +18,14 @@ impl Engine<'_> {
     /// The sources that took the delete are then due a restore, and the others no delete.
     pub fn restore(&mut self, id: RecordId) -> Acted {
         let ended = self.ended_record(id, "There is nothing to restore")?;
-        self.forget_lost_references(&ended)?;
+        Ok(self.revive(&ended, self.steward_stamp())?)
+    }
+
+    pub(crate) fn revive(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
+        self.forget_lost_references(ended)?;
         // It may refer to itself, and so have just changed.
-        let record = Record { life: Life::Live, ..Record::clone(&*self.set.record(id)?) };
-        Ok(self.save_for_steward(record)?)
+        let record = Record { life: Life::Live, ..Record::clone(&*self.set.record(ended.id)?) };
+        self.save(self.domain(ended.id.domain())?, record, stamp)
     }
 
     /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.

@@ -146,6 +146,7 @@ impl Engine<'_> {
         for (key, _) in erasure.record.link_rows() {
             let deleted = Tombstone { transaction: None, at: None, delivery: None, merged_into: None };
             self.set.put_tombstone(&key, Some(deleted))?;
+            self.keep_out(&key, None)?;
         }
         for &erased in &erasure.records {
             let mut record = Record::clone(&*self.set.record(erased)?);

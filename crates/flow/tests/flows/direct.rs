@@ -331,7 +331,7 @@ fn a_path_reaches_into_a_column_of_json_and_one_that_finds_nothing_is_reported()
     let report = scene.sync_with(&[], Options::default());
     assert_eq!(told(&report), "sales: 1 deferred, 1 failed");
     assert_eq!(
-        report.0[0].1.warnings,
+        report.flows[0].1.warnings,
         ["no item that was read had the field `lines[*].ofer`. Check its spelling"]
     );
 }

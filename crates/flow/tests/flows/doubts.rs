@@ -176,7 +176,10 @@ fn an_answer_without_an_id_is_never_taken_for_a_create_that_was_not_made() {
 fn once_the_key_has_not_read_back_finding_nothing_settles_nothing() {
     let scene = with_ana(Scene::new(), BY_KEY);
     scene.erp.plant("POST", 1, |_| Reply::ok(json!({"id": "1", "key": "its own"})));
-    assert_says(&scene.sync_with(&[], Default::default()).0[0].1.warnings.concat(), &["does not read back"]);
+    assert_says(
+        &scene.sync_with(&[], Default::default()).flows[0].1.warnings.concat(),
+        &["does not read back"],
+    );
     scene.shop.put("people", json!([{"id": "p2"}]));
     scene.erp.plant("POST", 1, |_| Reply::Lost);
     assert_eq!([scene.sync(), scene.sync()], ["people: 1 failed"; 2]);

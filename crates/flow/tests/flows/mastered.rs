@@ -238,7 +238,7 @@ fn an_incremental_flow_reads_what_changed_and_learns_of_deletes_from_its_deletio
     scene.sync();
     scene.sql("DELETE FROM person WHERE name = 'Bo'; INSERT INTO gone VALUES (2)");
     let report = scene.sync_with(&[], Options::default());
-    assert_eq!((told(&report).as_str(), report.0[1].1.counts.read), ("shop: 1 deleted", 1));
+    assert_eq!((told(&report).as_str(), report.flows[1].1.counts.read), ("shop: 1 deleted", 1));
 }
 
 #[test]
@@ -340,7 +340,7 @@ fn a_created_row_that_the_read_leaves_out_is_not_taken_for_deleted_until_it_is()
     scene.sync();
     let report = scene.sync_with(&[], Options::default());
     assert_eq!(told(&report), "");
-    assert_says(&report.0[1].1.warnings.concat(), &["does not show rows that it was sent"]);
+    assert_says(&report.flows[1].1.warnings.concat(), &["does not show rows that it was sent"]);
     scene.sql("DELETE FROM person WHERE name = 'Ana'");
     assert_eq!(scene.sync(), "shop: 1 deleted");
 }
@@ -354,7 +354,7 @@ fn neither_a_field_that_rows_lack_nor_a_null_page_deletes_anything() {
     );
     let report = scene.sync_with(&[], Options::default());
     assert_eq!(told(&report), "ledger: 4 created");
-    assert_says(&report.0[0].1.warnings.concat(), &["had the field `staus`"]);
+    assert_says(&report.flows[0].1.warnings.concat(), &["had the field `staus`"]);
     scene.shop.meddle(|call, carry_out| {
         call.parameter("start").map_or_else(carry_out, |_| Reply::ok(json!({"items": null})))
     });

@@ -141,7 +141,7 @@ impl Scene {
 }
 
 pub fn told(report: &Report) -> String {
-    let told = report.0.iter().filter_map(|(name, run)| {
+    let told = report.flows.iter().filter_map(|(name, run)| {
         let counts = serde_json::json!(run.counts);
         let kinds = ["created", "updated", "deleted", "discarded", "deferred", "failed"]
             .into_iter()

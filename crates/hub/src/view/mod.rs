@@ -11,6 +11,7 @@ mod record;
 mod report;
 mod status;
 mod story;
+mod subscription;
 
 pub use access::{DeedView, TokenView};
 pub use batch::{AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, TransactionView};
@@ -21,10 +22,17 @@ pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
 pub use lens::MASK;
 pub(crate) use lens::{Lens, WITHHELD};
 pub use record::plain_fields;
-pub use record::{ConflictView, DisputeView, LinkView, RecordView, ReferrerView, SideView, VersionView};
+pub use record::{
+    ConflictView, Direction, DisputeView, LinkView, RecordView, ReferrerView, RelationshipView, SideView,
+    VersionView,
+};
 pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, Verification};
 pub use status::{DomainStatus, SourceStatus, Status, Wait};
 pub use story::{CopyStory, DestinationStory, FieldStory, Origins, Story};
+pub use subscription::{
+    Accepted, EventPage, FeedEvent, ImportCounts, Subscribed, SubscriptionRun, SubscriptionState,
+    SubscriptionView,
+};
 
 /// Field names and their values, in the order of the model.
 pub type JsonFields = serde_json::Map<String, serde_json::Value>;

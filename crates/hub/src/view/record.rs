@@ -83,6 +83,24 @@ pub struct ReferrerView {
     pub fields: Vec<String>,
 }
 
+/// A relationship, as seen from one of its ends.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct RelationshipView {
+    pub domain: String,
+    /// One from a record to itself counts as outgoing, unless the incoming ones were asked for.
+    pub direction: Direction,
+    #[serde(flatten)]
+    pub record: RecordView,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// The record is its start.
+    Outgoing,
+    Incoming,
+}
+
 /// Fields in a source's own terms, the empty ones as null.
 pub fn plain_fields(domain: &Domain, fields: &Fields) -> JsonFields {
     let carried = domain.fields.iter().filter_map(|field| Some((field, fields.get(field.id)?)));

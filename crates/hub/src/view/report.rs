@@ -43,6 +43,7 @@ pub struct Pruned {
     pub batches: u64,
     pub deliveries: u64,
     pub quarantine: u64,
+    pub events: u64,
     pub audit: u64,
 }
 

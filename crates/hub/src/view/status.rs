@@ -5,6 +5,8 @@ use crosstie_model::{Domain, Source};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::SubscriptionView;
+
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Status {
     /// Of the model.
@@ -12,6 +14,7 @@ pub struct Status {
     /// Whether nothing that can be processed is left.
     pub idle: bool,
     pub domains: BTreeMap<String, DomainStatus>,
+    pub subscriptions: BTreeMap<String, SubscriptionView>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]

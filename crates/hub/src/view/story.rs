@@ -9,6 +9,9 @@ use super::{EntryView, JsonFields, RecordView, TransactionView};
 pub struct Story {
     pub source: String,
     pub entity_id: String,
+    /// For a publisher's record: why it was imported, or was not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscription: Option<String>,
     /// The last time that it arrived and was not a mere repeat.
     pub last_transaction: Option<TransactionView>,
     /// The values that it has brought as news.

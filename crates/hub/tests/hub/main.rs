@@ -1,13 +1,17 @@
 mod backups;
 mod crashes;
 mod erasure;
+mod feed;
 mod finding;
 mod lists;
 mod loading;
 mod nodes;
+mod publishing;
 mod retention;
 mod scenarios;
 mod shown;
+mod shuffles;
 mod stage;
+mod subscribing;
 mod support;
 mod verifying;

@@ -9,17 +9,31 @@ use super::{
 };
 use crate::{Domain, FieldId, Ranking, Source, SourceId, names::quoted, numbering::Renumbering};
 
-pub(super) fn read(reader: &mut Reader, numbers: &mut Renumbering, entry: &Entry) -> Option<Domain> {
+/// Each of the subscriptions is one of its sources, whether or not `sources` lists it.
+pub(super) fn read(
+    reader: &mut Reader,
+    numbers: &mut Renumbering,
+    entry: &Entry,
+    subscriptions: &[&str],
+) -> Option<Domain> {
     let options = reader.options(&entry.value, vocabulary::DOMAIN)?;
     let mut declared = fields(reader, numbers, entry.name, &options);
     let rules = options.get("match").and_then(|spot| reader.list(spot)).unwrap_or_default();
     let rules = rules.iter().filter_map(|spot| rule::read(reader, &declared, spot)).collect();
-    let sources = sources(reader, numbers, &declared, &options);
+    let mut sources = sources(reader, numbers, &declared, &options, subscriptions);
+    for &name in subscriptions {
+        if sources.iter().all(|source| source.name.as_str() != name) {
+            sources.extend(
+                source_number(reader, numbers, name, &entry.key).map(|id| Source::of_subscription(id, name)),
+            );
+        }
+    }
     rank(reader, &mut declared, &sources, &options);
     Some(Domain {
         quality: governance::quality(reader, &declared, &options),
         tags: governance::tags(reader, &declared, &options),
         fields: declared.fields,
+        is_relationship: options.get("relationship").is_some(),
         rules,
         default_source: options.get("default_source").and_then(|spot| default_source(reader, &sources, spot)),
         sources,
@@ -74,19 +88,25 @@ fn sources(
     numbers: &mut Renumbering,
     declared: &Declared,
     options: &Options,
+    subscriptions: &[&str],
 ) -> Vec<Source> {
     let sources = named(reader, options.get("sources")).into_iter().filter_map(|entry| {
         check_name(reader, &entry, "source");
-        match numbers.source(entry.name) {
-            Some(id) => Some(source::read(reader, declared, id, &entry)),
-            None => reader.fail(
-                &entry.key,
-                "the repository has had as many sources as it ever can",
-                "Use an earlier name.",
-            ),
-        }
+        let id = source_number(reader, numbers, entry.name, &entry.key)?;
+        Some(source::read(reader, declared, id, &entry, subscriptions.contains(&entry.name)))
     });
     sources.collect()
+}
+
+fn source_number(
+    reader: &mut Reader,
+    numbers: &mut Renumbering,
+    name: &str,
+    spot: &Spot,
+) -> Option<SourceId> {
+    numbers.source(name).or_else(|| {
+        reader.fail(spot, "the repository has had as many sources as it ever can", "Use an earlier name.")
+    })
 }
 
 fn find_source<'s>(

@@ -6,7 +6,8 @@ use super::{
     vocabulary::{self, TypeName},
 };
 use crate::{
-    DomainId, Field, FieldId, FieldType, Pattern, ReferenceType, Text, is_valid_field_name, is_valid_name,
+    Domain, DomainId, Field, FieldId, FieldType, Pattern, ReferenceType, Text, is_valid_field_name,
+    is_valid_name,
     names::{nearest, quoted, shortened},
     numbering::Renumbering,
 };
@@ -20,6 +21,10 @@ pub(super) struct Declared {
 }
 
 impl Declared {
+    pub fn of(domain: &Domain) -> Self {
+        Self { fields: domain.fields.clone(), broken: Vec::new() }
+    }
+
     pub fn add(&mut self, name: &str, field: Option<Field>) {
         match field {
             Some(field) => self.fields.push(field),

@@ -86,6 +86,7 @@ pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
         batches: kept("batches", default.batches),
         deliveries: kept("deliveries", default.deliveries),
         quarantine: kept("quarantine", default.quarantine),
+        events: kept("events", default.events),
         audit: kept("audit", default.audit),
     }
 }

@@ -8,7 +8,9 @@ mod reader;
 mod rule;
 mod schema;
 mod source;
+mod subscription;
 mod tree;
+mod values;
 mod vocabulary;
 
 pub use schema::json_schema;
@@ -43,8 +45,14 @@ impl Model {
             check_name(&mut reader, entry, "domain");
             numbers.add_domain(entry.name, fresh_domain);
         }
-        let mut domains: Vec<_> =
-            entries.iter().filter_map(|entry| domain::read(&mut reader, &mut numbers, entry)).collect();
+        let attachments = subscription::attachments(&options);
+        let domains = entries.iter().filter_map(|entry| {
+            let own = attachments.iter().filter(|(_, domain)| domain == entry.name);
+            let subscriptions: Vec<_> = own.map(|(name, _)| name.as_str()).collect();
+            domain::read(&mut reader, &mut numbers, entry, &subscriptions)
+        });
+        let mut domains: Vec<_> = domains.collect();
+        let subscriptions = subscription::read(&mut reader, &options, &domains);
         for name in flow::types(&options) {
             if numbers.domain(&name).is_none() {
                 domains.push(Domain::without_fields(numbers.add_domain(&name, fresh_domain), &name));
@@ -54,7 +62,15 @@ impl Model {
         let retention = governance::retention(&mut reader, &options);
         let warnings = reader.finish()?;
         graph::join(&mut domains);
-        Ok(Model { domains, connections, flows, retention, warnings, numbering: numbers.finish() })
+        Ok(Model {
+            domains,
+            connections,
+            flows,
+            subscriptions,
+            retention,
+            warnings,
+            numbering: numbers.finish(),
+        })
     }
 }
 

@@ -4,10 +4,10 @@ use foldhash::HashSet;
 
 use super::{
     tree::{Content, Node},
-    vocabulary::{self, Key, Shape},
+    vocabulary::{self, Key},
 };
 use crate::{
-    ModelErrors, ModelProblem,
+    ModelErrors, ModelProblem, Place,
     names::{quoted, shown, suggestion},
 };
 
@@ -19,6 +19,12 @@ const MAX_PROBLEMS: usize = 200;
 pub(super) struct Spot<'t> {
     pub node: &'t Node,
     pub path: String,
+}
+
+impl Spot<'_> {
+    pub fn place(&self) -> Place {
+        Place(self.node.position.problem(&self.path, "", ""))
+    }
 }
 
 pub(super) struct Entry<'t> {
@@ -162,21 +168,11 @@ impl Reader {
     pub fn options<'t>(&mut self, spot: &Spot<'t>, keys: &[Key]) -> Option<Options<'t>> {
         let mut options = Options { entries: Vec::new(), has_unknown_key: false };
         for entry in self.entries(spot)? {
-            match keys.iter().find(|key| key.name == entry.name).map(|key| key.shape) {
-                Some(Shape::Unsupported) if says_nothing(entry.value.node) => {}
-                Some(Shape::Unsupported) => {
-                    self.error(
-                        &entry.key,
-                        format!("{} is not supported in this version", quoted(entry.name)),
-                        "Remove it.",
-                    );
-                }
-                Some(_) => options.entries.push(entry),
-                None => {
-                    options.has_unknown_key = true;
-                    let offered = keys.iter().filter(|key| !matches!(key.shape, Shape::Unsupported));
-                    self.unknown(&entry.key, "key", entry.name, offered.map(|key| key.name));
-                }
+            if keys.iter().any(|key| key.name == entry.name) {
+                options.entries.push(entry);
+            } else {
+                options.has_unknown_key = true;
+                self.unknown(&entry.key, "key", entry.name, keys.iter().map(|key| key.name));
             }
         }
         Some(options)
@@ -263,6 +259,18 @@ impl Reader {
             self.unknown(spot, what, text, vocabulary::words(choices));
         }
         found
+    }
+
+    /// For words that other products spell in capitals.
+    pub fn word_in_any_case<T: Copy>(
+        &mut self,
+        spot: &Spot,
+        what: &str,
+        choices: &[(&'static str, T)],
+    ) -> Option<T> {
+        let is_given = |word: &str| spot.node.scalar().is_some_and(|text| text.eq_ignore_ascii_case(word));
+        let found = choices.iter().find(|(word, _)| is_given(word)).map(|(_, meaning)| *meaning);
+        found.or_else(|| self.word(spot, what, choices))
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     flow,
     vocabulary::{self, Key, Shape},
 };
-use crate::names::NAME_PATTERN;
+use crate::{EventType, names::NAME_PATTERN};
 
 /// It checks shapes only. Whether names refer to anything is left to `Model::parse`.
 pub fn json_schema() -> Json {
@@ -37,6 +37,16 @@ pub fn json_schema() -> Json {
             "quality": object(vocabulary::QUALITY),
             "approval": object(vocabulary::APPROVAL),
             "retention": object(vocabulary::RETENTION),
+            "subscription": object(vocabulary::SUBSCRIPTION),
+            "publisher": object(vocabulary::PUBLISHER),
+            "events": {
+                "type": "object",
+                "propertyNames": in_either_case(EventType::NAMED),
+                "additionalProperties": in_either_case(vocabulary::ACTIVATIONS),
+            },
+            "entity_import": object(vocabulary::ENTITY_IMPORT),
+            "relationship_import": object(vocabulary::RELATIONSHIP_IMPORT),
+            "strategy": in_either_case(vocabulary::STRATEGIES),
             "expression": {"type": "string"},
             "scalar": {"type": ["string", "number", "boolean"]},
         },
@@ -48,6 +58,11 @@ pub fn json_schema() -> Json {
         schema["definitions"][name] = json!({"anyOf": [{"type": ["string", "null"]}, object(keys)]});
     }
     schema
+}
+
+fn in_either_case<T>(choices: &[(&'static str, T)]) -> Json {
+    let spellings = choices.iter().flat_map(|(word, _)| [word.to_string(), word.to_uppercase()]);
+    json!({"enum": spellings.collect::<Vec<_>>()})
 }
 
 fn definition(name: &str) -> Json {
@@ -73,7 +88,6 @@ fn property(key: &Key) -> Json {
         Shape::One(name) => json!({"allOf": [definition(name)]}),
         Shape::ListOf(name) => json!({"type": "array", "items": definition(name)}),
         Shape::MapOf(name) => json!({"type": "object", "additionalProperties": definition(name)}),
-        Shape::Unsupported => json!({"enum": [{}, [], false, null]}),
     };
     schema["description"] = key.help.into();
     schema

@@ -21,8 +21,18 @@ const CHANNEL_OPTIONS: [&str; 6] = ["exclude", "when", "creates", "deletes", "re
 const DEFAULT_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_hours(24);
 
-pub(super) fn read(reader: &mut Reader, declared: &Declared, id: SourceId, entry: &Entry) -> Source {
+pub(super) fn read(
+    reader: &mut Reader,
+    declared: &Declared,
+    id: SourceId,
+    entry: &Entry,
+    is_subscription: bool,
+) -> Source {
     let options = reader.options(&entry.value, vocabulary::SOURCE).unwrap_or_default();
+    if is_subscription {
+        let unfit = ["channel", "contributes", "id_key", "decimal_separator"];
+        reader.forbid(&options, &unfit, "for a subscription, whose data flows one way and comes from a hub");
+    }
     let contributes = reader.flag(&options, "contributes").unwrap_or(true);
     if !contributes && options.get("channel").is_none() {
         reader.warn(
@@ -40,7 +50,8 @@ pub(super) fn read(reader: &mut Reader, declared: &Declared, id: SourceId, entry
         name: entry.name.into(),
         contributes,
         multiple_links: reader.flag(&options, "multiple_links").unwrap_or(false),
-        on_delete: on_delete.unwrap_or(OnDelete::EndDate),
+        on_delete: on_delete.unwrap_or(if is_subscription { OnDelete::Unlink } else { OnDelete::EndDate }),
+        is_subscription,
         ignore,
         ignore_unknown,
         id_key: options.get("id_key").and_then(|spot| expression(reader, &entity_id(), spot)),

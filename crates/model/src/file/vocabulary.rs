@@ -1,6 +1,6 @@
 //! Every key and word of the model file. The reader and the JSON Schema both work from these tables.
 
-use crate::{ChannelFormat, OnDelete, Similarity, spelling::DecimalSeparator};
+use crate::{Action, ChannelFormat, OnDelete, Similarity, Strategy, spelling::DecimalSeparator};
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -22,16 +22,10 @@ pub(super) enum Shape {
     One(&'static str),
     ListOf(&'static str),
     MapOf(&'static str),
-    /// Known, but refused in this version unless it is empty.
-    Unsupported,
 }
 
 pub(super) const fn key(name: &'static str, shape: Shape, help: &'static str) -> Key {
     Key { name, shape, help }
-}
-
-const fn unsupported(name: &'static str) -> Key {
-    key(name, Shape::Unsupported, "Not supported in this version.")
 }
 
 pub(super) fn words<T>(choices: &[(&'static str, T)]) -> Vec<&'static str> {
@@ -119,7 +113,7 @@ pub(super) const MODEL: &[Key] = &[
     ),
     key("flows", Shape::MapOf("flow"), "What moves data in and out, by name."),
     key("retention", Shape::One("retention"), "How long the logs keep what is finished."),
-    unsupported("subscriptions"),
+    key("subscriptions", Shape::MapOf("subscription"), "What is taken from other repositories, by name."),
 ];
 
 pub(super) const DOMAIN: &[Key] = &[
@@ -153,6 +147,7 @@ pub(super) const RETENTION: &[Key] = &[
     key("batches", Shape::Text, "For batches and their transactions. The default is 90d."),
     key("deliveries", Shape::Text, "For acknowledged deliveries. The default is 30d."),
     key("quarantine", Shape::Text, "For resolved entries. The default is 90d."),
+    key("events", Shape::Text, "For the event feed. The default is 90d."),
     key("audit", Shape::Text, "For the audit log. The default is forever."),
 ];
 
@@ -217,4 +212,61 @@ pub(super) const SOURCE: &[Key] = &[
     key("restores", Shape::Flag, "Whether it is sent restores rather than new creates. The default is true."),
     key("retry_after", Shape::Text, "How long a failed request first waits. The default is 5s."),
     key("approval", Shape::One("approval"), "Which of its changes wait for a steward."),
+];
+
+pub(super) const ACTIVATIONS: &[(&str, bool)] = &[("activate", true), ("ignore", false)];
+
+pub(super) const ACTIONS: &[(&str, Action)] = &[
+    ("copy", Action::Copy),
+    ("match", Action::Match),
+    ("review", Action::Review),
+    ("manual", Action::Manual),
+];
+
+pub(super) const STRATEGIES: &[(&str, Strategy)] = &[
+    ("import_if_entities_subscribed", Strategy::BothEnds),
+    ("import_if_start_entity_subscribed", Strategy::Start),
+    ("import_if_end_entity_subscribed", Strategy::End),
+    ("all", Strategy::All),
+];
+
+pub(super) const SUBSCRIPTION: &[Key] = &[
+    key("publisher", Shape::One("publisher"), "The repository that it reads."),
+    key(
+        "follow",
+        Shape::Flag,
+        "Whether it follows the feed, or only takes posted events. The default is true.",
+    ),
+    key("events", Shape::One("events"), "The types of event to ignore. All others are activated."),
+    key(
+        "entities",
+        Shape::MapOf("entity_import"),
+        "The publisher's domains to import, by their names there.",
+    ),
+    key("relationships", Shape::MapOf("relationship_import"), "Likewise, its relationship domains."),
+];
+
+pub(super) const PUBLISHER: &[Key] = &[
+    key("repo", Shape::Text, "Its name."),
+    key("url", Shape::Text, "The address of its hub, if that is not this one."),
+    key("token", Shape::Text, "A reader's token for that hub, as ${NAME}."),
+];
+
+const INTO: Key = key("into", Shape::Text, "The domain here that its records go to.");
+const FILTER: Key =
+    key("filter", Shape::Text, "A CEL expression of the publisher's fields: which to import.");
+const MAP: Key = key("map", Shape::MapOf("expression"), "Each field here, with the publisher's name for it.");
+
+pub(super) const ENTITY_IMPORT: &[Key] = &[
+    INTO,
+    key("action", Shape::Word(|| words(ACTIONS)), "How a record comes in. The default is copy."),
+    FILTER,
+    MAP,
+];
+
+pub(super) const RELATIONSHIP_IMPORT: &[Key] = &[
+    INTO,
+    key("strategy", Shape::One("strategy"), "Which ends must be subscribed. The default is both."),
+    FILTER,
+    MAP,
 ];

@@ -8,6 +8,7 @@ mod model_file;
 mod problems;
 mod properties;
 mod published;
+mod subscriptions;
 mod values;
 mod versions;
 

@@ -71,11 +71,6 @@ fn a_file_that_is_not_one_model_is_refused() {
 }
 
 #[test]
-fn what_this_version_cannot_do_is_refused_rather_than_ignored() {
-    has_one_problem("subscriptions: {a: {}}", "not supported in this version");
-}
-
-#[test]
 fn a_faulty_field_is_refused() {
     for (field, words) in [
         ("id: text", "reserved"),

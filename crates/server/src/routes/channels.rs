@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use axum::Json;
 use crosstie_hub::{
     Acknowledgement, Page, Paging, Queue, Repo, RequestAction,
@@ -8,11 +6,10 @@ use crosstie_hub::{
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Done, InSource};
+use super::{Done, InSource, patience};
 use crate::{
     app::{Answer, Client},
     extract::{Body, Path, Query},
-    problem::Problem,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -36,8 +33,7 @@ pub(super) async fn fetch(
     Path(at): Path<InSource>,
     Query(query): Query<FetchQuery>,
 ) -> Answer<DeliveryView> {
-    let patience = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0))
-        .map_err(|_| Problem::invalid("`wait` is not a number of seconds. Give one such as 30"))?;
+    let patience = patience(query.wait)?;
     let fetch = move |repo: &Repo| repo.fetch(&at.domain, &at.source, query.limit.unwrap_or(200));
     client.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
 }

@@ -68,7 +68,7 @@ pub(super) async fn run(
             if wait {
                 return Ok(runner
                     .sync(repo, std::slice::from_ref(&at.flow), options, &|_| ())?
-                    .0
+                    .flows
                     .pop()
                     .map(|(_, run)| run));
             }

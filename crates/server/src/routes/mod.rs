@@ -10,8 +10,9 @@ mod records;
 mod repos;
 mod staging;
 mod stewardship;
+mod subscriptions;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -63,6 +64,7 @@ pub(crate) fn router(app: &App) -> Router {
         .routes(routes!(records::record, stewardship::edit))
         .routes(routes!(records::origins))
         .routes(routes!(records::referrers))
+        .routes(routes!(records::relationships))
         .routes(routes!(records::history))
         .routes(routes!(records::entity))
         .routes(routes!(records::story))
@@ -85,6 +87,12 @@ pub(crate) fn router(app: &App) -> Router {
         .routes(routes!(flows::messages))
         .routes(routes!(flows::act_on_message))
         .routes(routes!(cross_references::get, cross_references::add, cross_references::remove))
+        .routes(routes!(subscriptions::events))
+        .routes(routes!(subscriptions::extract))
+        .routes(routes!(subscriptions::show))
+        .routes(routes!(subscriptions::post_events))
+        .routes(routes!(subscriptions::subscribe))
+        .routes(routes!(subscriptions::unsubscribe))
         .routes(routes!(access::tokens, access::create_token))
         .routes(routes!(access::revoke_token))
         .routes(routes!(access::audit))
@@ -192,4 +200,9 @@ struct Wait {
     #[serde(default)]
     #[param(required = false)]
     wait: bool,
+}
+
+fn patience(seconds: Option<f64>) -> Result<Duration, Problem> {
+    Duration::try_from_secs_f64(seconds.unwrap_or(0.0))
+        .map_err(|_| Problem::invalid("`wait` is not a number of seconds. Give one such as 30"))
 }

@@ -1,6 +1,8 @@
 use crosstie_hub::{
-    Page, Paging, RecordQuery,
-    view::{ConflictView, DisputeView, Origins, RecordView, ReferrerView, Story, VersionView},
+    Page, Paging, RecordQuery, RelationshipQuery,
+    view::{
+        ConflictView, DisputeView, Origins, RecordView, ReferrerView, RelationshipView, Story, VersionView,
+    },
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -140,4 +142,19 @@ pub(super) async fn referrers(
     Query(paging): Query<Paging>,
 ) -> Answer<Page<ReferrerView>> {
     client.call(&at.repo, move |repo| repo.referrers(&at.domain, &id, &paging)).await
+}
+
+/// List the live relationships that start or end at this record
+#[utoipa::path(
+    get, path = "/v1/repos/{repo}/domains/{domain}/records/{id}/relationships", tag = "records",
+    params(InDomain, Id, RelationshipQuery, Paging), responses((status = OK, body = Page<RelationshipView>)),
+)]
+pub(super) async fn relationships(
+    client: Client,
+    Path(at): Path<InDomain>,
+    Path(Id { id }): Path<Id>,
+    Query(query): Query<RelationshipQuery>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<RelationshipView>> {
+    client.call(&at.repo, move |repo| repo.relationships(&at.domain, &id, &query, &paging)).await
 }

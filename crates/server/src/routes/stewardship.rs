@@ -53,7 +53,7 @@ pub(super) async fn edit(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Versioned, Problem> {
-    let action = RecordAction::Edit(body.edits::<Edits>(&client.app)?.fields.into());
+    let action = RecordAction::Edit(body.small_json::<Edits>(&client.app)?.fields.into());
     client
         .call(&at.repo, move |repo| repo.act_on_record(&at.domain, &id, &action, expected_version(&headers)))
         .await

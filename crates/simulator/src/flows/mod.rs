@@ -54,7 +54,7 @@ impl<'p> World<'p> {
             systems.story.push("  the process is killed".into());
             return Ok(true);
         };
-        for (flow, run) in &report.0 {
+        for (flow, run) in &report.flows {
             let told = run.error.iter().chain(&run.failures).chain(&run.warnings);
             systems.story.extend(told.map(|line| format!("  {flow}: {line}")));
         }

@@ -59,6 +59,8 @@ pub enum Lock<'a> {
     Group(DomainId),
     /// Settles a race between two uses of one name, such as an idempotency key.
     Name(&'a str),
+    /// The one who numbers a repository's events, from then until its commit.
+    Feed(&'a str),
     /// Taken on a connection that takes no other kind, and never waited for.
     Lease(&'a str),
 }
@@ -99,8 +101,8 @@ pub(crate) trait Session: Send {
     /// No key may come twice.
     fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()>;
     fn remove(&mut self, table: &Table, keys: &[Row]) -> Result<()>;
-    /// For each space, term and item, the next items of the lookup table.
-    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>>;
+    /// For each space, term and item, the next items of a table that has those columns.
+    fn probe(&mut self, table: &Table, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>>;
 
     /// Higher than any that has been committed, provided that the table's last row is never removed.
     fn next_id(&mut self, table: &Table) -> Result<i64>;

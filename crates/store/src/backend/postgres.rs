@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result, StoreError,
     cell::{Cell, Cells, Row, row},
-    schema::{Column, Kind, LOOKUP, NUMBERED, Table, list, names},
+    schema::{Column, Kind, NUMBERED, Table, list, names},
 };
 
 /// Every query here is meant to walk an index. Left to itself the planner scans a table that was empty when
@@ -187,6 +187,7 @@ impl Session for PostgresSession {
             Lock::Intake(repo) => (advisory_key("intake", repo), "_shared"),
             Lock::Group(first) => (advisory_key("group", &first.to_string()), ""),
             Lock::Lease(name) => (advisory_key("lease", name), ""),
+            Lock::Feed(repo) => (advisory_key("feed", repo), ""),
             Lock::Name(name) => (advisory_key("name", name), ""),
         };
         let sql = match patience {
@@ -278,15 +279,16 @@ impl Session for PostgresSession {
         self.run(&sql, &arrays(table.key, keys)).map(drop)
     }
 
-    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
+    fn probe(&mut self, table: &Table, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
         let each = format!(
-            "SELECT item FROM lookup stored
+            "SELECT item FROM {} stored
              WHERE stored.space = wanted.space AND stored.term = wanted.term AND stored.item > wanted.item
              ORDER BY item LIMIT {}",
+            table.name,
             i64::try_from(limit).unwrap_or(i64::MAX)
         );
         let mut items = vec![Vec::new(); probes.len()];
-        for (place, row) in self.lateral(LOOKUP.key, probes, &each)? {
+        for (place, row) in self.lateral(table.key, probes, &each)? {
             items[place].push(Cells::of(row).int()?);
         }
         items.iter_mut().for_each(|items| items.sort_unstable());

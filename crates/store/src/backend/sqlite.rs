@@ -244,9 +244,12 @@ impl Session for SqliteSession {
         self.for_each(&format!("DELETE FROM {} WHERE {}", table.name, key_matches(table)), keys)
     }
 
-    fn probe(&mut self, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
-        let sql = "SELECT item FROM lookup WHERE space = ?1 AND term = ?2 AND item > ?3 ORDER BY item";
-        let mut statement = self.connection.prepare_cached(sql)?;
+    fn probe(&mut self, table: &Table, probes: &[Row], limit: usize) -> Result<Vec<Vec<i64>>> {
+        let sql = format!(
+            "SELECT item FROM {} WHERE space = ?1 AND term = ?2 AND item > ?3 ORDER BY item",
+            table.name
+        );
+        let mut statement = self.connection.prepare_cached(&sql)?;
         let mut items = |probe| -> rusqlite::Result<_> {
             statement.query_map(params_from_iter(probe), |row| row.get(0))?.take(limit).collect()
         };

@@ -2,8 +2,7 @@
 --
 -- The ID of a record, entry, delivery or conflict has its domain in the high bits, and so do `scope`
 -- (domain, source), `space` (domain, kind of lookup), `line` (domain, source, queue)
--- and `shelf`. A domain's
--- rows are therefore one range of each table.
+-- and `shelf`. A domain's rows are therefore one range of each table.
 
 CREATE TABLE schema_version (version INTEGER NOT NULL);
 INSERT INTO schema_version VALUES (1);
@@ -74,6 +73,21 @@ CREATE TABLE idempotency (
     PRIMARY KEY (scope, name)
 ) WITHOUT ROWID;
 CREATE INDEX idempotency_by_batch ON idempotency (batch);
+
+-- The events of one commit, or a thousand of them. `last` numbers the last, from one and without gaps.
+CREATE TABLE feed (
+    repo TEXT NOT NULL, last INTEGER NOT NULL, at INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (repo, last)
+);
+CREATE TABLE subscription (repo TEXT NOT NULL, source INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (repo, source));
+CREATE TABLE errand (id INTEGER PRIMARY KEY, repo TEXT NOT NULL, source INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE INDEX errand_by_subscription ON errand (repo, source, id);
+CREATE TABLE mark (
+    scope INTEGER NOT NULL, entity BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (scope, entity)
+) WITHOUT ROWID;
+-- The match keys that a publisher's records await. It is laid out as `lookup` is, with a scope for its space.
+CREATE TABLE want (
+    space INTEGER NOT NULL, term INTEGER NOT NULL, item INTEGER NOT NULL, PRIMARY KEY (space, term, item)
+) WITHOUT ROWID;
 
 CREATE TABLE token (digest BLOB NOT NULL PRIMARY KEY, name TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
 -- `repo` is empty for what concerns every repository.

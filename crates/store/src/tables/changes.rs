@@ -36,6 +36,9 @@ impl Transaction<'_> {
             ]
         })?;
         self.put_by_entity(TOMBSTONE, &changes.tombstones, |tombstone| row![pack(tombstone)])?;
+        self.put_by_entity(MARK, &changes.marks, |mark| row![pack(mark)])?;
+        self.remove(WANT, changes.wants_removed.iter().map(keys::want))?;
+        self.add(WANT, changes.wants_added.iter().map(keys::want))?;
         self.remove(LOOKUP, changes.index_removed.iter().map(keys::lookup))?;
         self.add(LOOKUP, changes.index_added.iter().map(keys::lookup))?;
         self.refile_words(&changes.words_removed, &changes.words_added)?;
@@ -50,6 +53,11 @@ impl Transaction<'_> {
                 row![event.transaction.batch.0, event.transaction.position, event.serial as i64, pack(event)]
             }),
         )?;
+        self.add_notices(changes.at, &changes.notices);
+        for (domain, source, errand) in &changes.errands {
+            let repo = self.owner_of(*domain)?.unwrap_or_default();
+            self.add_errands(&repo, *source, std::slice::from_ref(errand))?;
+        }
         self.remove(WAKE, changes.wakes_taken.iter().map(|&key| row![keys::space(key), key.key]))?;
         self.put(WAKE, changes.wakes.iter().map(|wake| keys::lookup(&(wake.key, wake.after))))?;
         self.put(LEDGER, changes.ledgers.iter().map(|(domain, ledger)| row![domain.0, pack(ledger)]))

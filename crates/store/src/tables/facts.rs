@@ -1,7 +1,8 @@
 //! Answers the engine's questions.
 
 use crosstie_engine::{
-    Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Tombstone, Version,
+    Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record, Tombstone,
+    Version,
 };
 use crosstie_model::{DeliveryId, DomainId, EntryId, RecordId};
 
@@ -9,7 +10,7 @@ use super::keys;
 use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
-    schema::{DELIVERY, ENTRY, LEDGER, LINK, RECORD, TOMBSTONE},
+    schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE},
     transaction::body,
 };
 
@@ -48,6 +49,10 @@ impl Facts for Transaction<'_> {
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
     }
 
+    fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Mark>>, Fault> {
+        Ok(self.get(MARK, entities.iter().map(keys::entity), body)?)
+    }
+
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault> {
         Ok(self.versions_after(record, 0, usize::MAX)?)
     }
@@ -58,6 +63,6 @@ impl Facts for Transaction<'_> {
 
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {
         let probes = probes.iter().map(|probe| keys::lookup(&(probe.key, probe.after)));
-        Ok(self.unless_empty(probes, |session, probes| session.probe(probes, limit))?)
+        Ok(self.unless_empty(probes, |session, probes| session.probe(LOOKUP, probes, limit))?)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crosstie_engine::{EntityKey, IndexKey, Queue, RequestRow, Space};
+use crosstie_engine::{EntityKey, IndexKey, Queue, RequestRow, Space, Want};
 use crosstie_model::{DomainId, SourceId};
 
 use crate::{
@@ -70,4 +70,8 @@ pub(super) fn lookup(&(key, item): &(IndexKey, i64)) -> Row {
 pub(super) fn request(request: &RequestRow) -> Row {
     let line = line(request.record.domain(), request.source, request.queue);
     row![line, request.rank, request.record.0, request.replica.0]
+}
+
+pub(super) fn want(want: &Want) -> Row {
+    row![scope(want.domain, want.source), want.key, want.record.0]
 }

@@ -58,10 +58,10 @@ impl Transaction<'_> {
         self.count("tombstone WHERE scope = ?1", &row![keys::scope(domain, source)])
     }
 
-    /// Forgets the deletes that a removed source sent.
+    /// Forgets the deletes that a removed source sent, and what a subscription remembers.
     pub fn clear_source(&mut self, domain: DomainId, source: SourceId) -> Result<()> {
         let scope = keys::scope(domain, source);
-        self.clear(TOMBSTONE, scope..scope + 1)
+        [TOMBSTONE, MARK, WANT].into_iter().try_for_each(|table| self.clear(table, scope..scope + 1))
     }
 
     /// Removes all that the domain holds. Its batches keep their counts, so that no number is used twice.
@@ -70,7 +70,7 @@ impl Transaction<'_> {
         for table in [RECORD, VERSION, ENTRY, DELIVERY, CONFLICT] {
             self.clear(table, ids(domain))?;
         }
-        for table in [TOMBSTONE, IDEMPOTENCY] {
+        for table in [TOMBSTONE, IDEMPOTENCY, MARK, WANT] {
             self.clear(table, keys::scopes(domain))?;
         }
         for table in [RESULT, EVENT] {

@@ -134,7 +134,7 @@ impl Stage {
     fn settle(&self, expected: &[&str]) {
         let report = self.scene.sync_with(&[], Options::default());
         assert!(
-            !report.has_failed() && report.0.iter().all(|(_, run)| run.warnings.is_empty()),
+            !report.has_failed() && report.flows.iter().all(|(_, run)| run.warnings.is_empty()),
             "{report:#?}"
         );
         let [table, name] = self.example.local;

@@ -64,7 +64,7 @@ fn address(reader: &mut Reader, spot: &Spot, schemes: &[&str]) -> Option<Setting
     Some(url)
 }
 
-fn web_address(reader: &mut Reader, spot: &Spot) -> Option<Setting> {
+pub(in crate::file) fn web_address(reader: &mut Reader, spot: &Spot) -> Option<Setting> {
     address(reader, spot, &["https://", "http://"])
 }
 

@@ -6,7 +6,7 @@ use super::{
     vocabulary,
 };
 use crate::{
-    Domain, OnDelete, Source, Spelling,
+    Domain, Source,
     file::reader::{Entry, Options, Reader, Spot},
     flow::{Access, CrossReference, DirectFlow, Endpoint, Filter, Path},
     is_valid_name,
@@ -160,19 +160,7 @@ fn attach(
             continue;
         }
         match numbers.source(source).filter(|_| !is_mastered) {
-            Some(id) => domain.sources.push(Source {
-                id,
-                name: source.clone(),
-                contributes: true,
-                multiple_links: true,
-                on_delete: OnDelete::EndDate,
-                ignore: Vec::new(),
-                ignore_unknown: Vec::new(),
-                id_key: None,
-                spelling: Spelling::default(),
-                channel: None,
-                approval: Default::default(),
-            }),
+            Some(id) => domain.sources.push(Source { multiple_links: true, ..Source::plain(id, source) }),
             None => reader.error(
                 spot,
                 format!("{} is not a source of {name}", quoted(source)),

@@ -5,11 +5,11 @@ mod direct;
 mod endpoint;
 mod http;
 mod hub;
-mod values;
 pub(super) mod vocabulary;
 
 use std::time::Duration;
 
+pub(super) use connection::web_address;
 use croner::Cron;
 use jiff::tz::TimeZone;
 
@@ -17,6 +17,7 @@ use super::{
     check_name, named,
     reader::{Entry, Options, Reader, Spot},
     source::timezone,
+    values,
 };
 use crate::{
     Domain, Text,

@@ -1,5 +1,7 @@
 //! The commands of a scenario. docs/testing.md lists them.
 
+mod subscriptions;
+
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crosstie_hub::{view::*, *};
@@ -8,12 +10,15 @@ use datadriven::TestCase;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+use self::subscriptions::PUBLISHER;
 use crate::{shown::*, support::Clock};
 
 pub struct Stage {
     hub: Hub,
     clock: Arc<Clock>,
     repo: Repo,
+    /// The other repository of a story about subscriptions.
+    other: Option<Repo>,
     /// The last delivery of each domain and source.
     fetched: HashMap<(String, String), DeliveryView>,
     /// Each entity's first transaction.
@@ -67,35 +72,66 @@ impl Stage {
             Hub::open(location, Options { chunking, surroundings: clock.clone(), ..Options::default() })
                 .unwrap();
         let (fetched, transactions, last_batch) = Default::default();
-        Self { repo: hub.repo("none"), hub, clock, fetched, transactions, last_batch }
+        Self { repo: hub.repo("none"), other: None, hub, clock, fetched, transactions, last_batch }
     }
 
     /// After every step the hub is left to settle, and must pass `verify`.
     pub fn play(&mut self, case: &TestCase) -> String {
-        if case.directive == "given" {
-            self.repo = self.hub.repo(&format!("repo-{}", self.hub.repositories().unwrap().len()));
-            self.clock.set("2030-01-01T00:00:00Z");
-            self.transactions.clear();
-            let plan = self.repo.deploy(&case.input, Deploy::default()).unwrap();
-            return plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        if case.args.contains_key("at-publisher") {
+            return self.at_publisher(case);
         }
+        let text = match case.directive.as_str() {
+            "given" => self.start(case),
+            _ => self.act(case),
+        };
+        self.settle(&case.directive);
+        self.with_names(text)
+    }
+
+    /// The repository that was started before is the publisher, if this one's model has one.
+    fn start(&mut self, case: &TestCase) -> String {
+        let new = self.hub.repo(&format!("repo-{}", self.hub.repositories().unwrap().len()));
+        self.other = Some(std::mem::replace(&mut self.repo, new)).filter(|_| case.input.contains(PUBLISHER));
+        self.clock.set("2030-01-01T00:00:00Z");
+        self.transactions.clear();
+        let plan = self.repo.deploy(&self.model_in(case), Deploy::default()).unwrap();
+        plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()
+    }
+
+    fn act(&mut self, case: &TestCase) -> String {
         let deployed = self.repo.model().unwrap();
         let mut step = Step { case, domain: deployed.model.domains.last().unwrap().name.to_string() };
         step.domain = step.optional("domain").map_or(step.domain.clone(), String::from);
         let lines = self.run(&step).unwrap_or_else(|error| vec![format!("{}: {error}", error.code())]);
-        self.repo.settle().unwrap();
-        assert_eq!(self.repo.verify().unwrap().faults, [""; 0], "after `{}`", case.directive);
         let text: String = lines.iter().map(|line| format!("{}\n", line.trim_end())).collect();
-        let tags = deployed.model.domains.iter();
-        tags.fold(text, |text, domain| text.replace(&format!("{}-", domain.id), &format!("{}-", domain.name)))
+        // The step may have removed a domain.
+        named(text, &deployed)
+    }
+
+    fn settle(&self, step: &str) {
+        let repos = || [&self.repo].into_iter().chain(&self.other);
+        repos().for_each(|repo| repo.settle().unwrap());
+        for repo in repos() {
+            for name in repo.subscription_names().unwrap() {
+                repo.run_subscription(&name, &mut SubscriptionRun::default(), &|_| ()).unwrap();
+            }
+            assert_eq!(repo.verify().unwrap().faults, [""; 0], "after `{step}`");
+        }
+    }
+
+    fn models(&self) -> impl Iterator<Item = Arc<Deployed>> {
+        [&self.repo].into_iter().chain(&self.other).map(|repo| repo.model().unwrap())
+    }
+
+    fn with_names(&self, text: String) -> String {
+        self.models().fold(text, |text, deployed| named(text, &deployed))
     }
 
     /// Scenarios write a domain's name where an ID has its random tag.
     fn id(&self, shown: &str) -> String {
-        let deployed = self.repo.model().unwrap();
-        let tagged = shown
-            .split_once('-')
-            .and_then(|(name, rest)| Some(format!("{}-{rest}", deployed.domain(name).ok()?.id)));
+        let tagged = shown.split_once('-').and_then(|(name, rest)| {
+            self.models().find_map(|deployed| Some(format!("{}-{rest}", deployed.domain(name).ok()?.id)))
+        });
         tagged.unwrap_or(shown.into())
     }
 
@@ -105,8 +141,8 @@ impl Stage {
             "deploy" => {
                 let how =
                     Deploy { dry_run: step.has("dry-run"), allow_data_loss: step.has("allow-data-loss") };
-                let plan = repo.deploy(&step.case.input, how)?;
-                [vec![format!("version {}", plan.version)], plan.changes, plan.losses].concat()
+                let plan = repo.deploy(&self.model_in(step.case), how)?;
+                [vec![format!("version {}", plan.version)], plan.changes, plan.losses, plan.warnings].concat()
             }
             "send" => return self.send(step),
             "batch" => return self.batch(),
@@ -206,7 +242,7 @@ impl Stage {
                     )
                 })
                 .collect(),
-            other => panic!("there is no command `{other}`"),
+            _ => self.run_for_subscriptions(step)?,
         };
         Ok(or_nothing(lines))
     }
@@ -249,7 +285,7 @@ impl Stage {
     /// A link is its source, a dot and its entity's ID.
     fn act_on_record(&self, step: &Step<'_>) -> Result<Vec<String>> {
         let links = step.case.args.get("links").into_iter().flatten().filter_map(|link| link.split_once('.'));
-        let mut links = links.map(|(source, id)| LinkView { source: source.into(), entity_id: id.into() });
+        let mut links = links.map(|(source, id)| LinkView { source: source.into(), entity_id: self.id(id) });
         let action = match step.case.directive.as_str() {
             "edit" => RecordAction::Edit(self.entities(step).pop().unwrap()),
             "end-date" => RecordAction::EndDate,
@@ -327,4 +363,9 @@ impl Stage {
         let results = step.objects().into_iter().map(result).collect();
         self.repo.acknowledge(&step.domain, step.word("to"), Acknowledgement { delivery, results })
     }
+}
+
+fn named(text: String, deployed: &Deployed) -> String {
+    let domains = deployed.model.domains.iter();
+    domains.fold(text, |text, domain| text.replace(&format!("{}-", domain.id), &format!("{}-", domain.name)))
 }

@@ -1,4 +1,4 @@
-//! The kinds of value that connections and flows are made of.
+//! The kinds of value that connections, flows and subscriptions are made of.
 
 use std::time::Duration;
 

@@ -1,0 +1,53 @@
+use crosstie_model::{DomainId, EventType, RecordId, SourceId};
+use minicbor::{Decode, Encode};
+
+/// What a subscription remembers of a publisher's record, beside its link. Most have none.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Mark {
+    #[n(0)]
+    pub(crate) membership: Membership,
+    /// The record that it was linked to. If it comes in again it goes there, and makes no duplicate.
+    #[n(1)]
+    pub(crate) former: Option<RecordId>,
+    /// It matched nothing, and is tried again when a record has one of these keys.
+    #[n(2)]
+    pub(crate) awaits: Vec<i64>,
+    /// Relationships were left out because the publisher had end-dated it.
+    #[n(3)]
+    pub(crate) holds_relationships: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(index_only)]
+pub(crate) enum Membership {
+    /// It is here, or is not, on its own account.
+    #[default]
+    #[n(0)]
+    Own,
+    /// It came in only because a relationship needed it.
+    #[n(1)]
+    MissingEnd,
+    #[n(2)]
+    Unsubscribed,
+}
+
+/// One of a mark's awaited keys, as it is looked up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Want {
+    pub domain: DomainId,
+    pub source: SourceId,
+    pub key: i64,
+    /// The publisher's.
+    pub record: RecordId,
+}
+
+/// An event of the feed.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Notice {
+    #[n(0)]
+    pub kind: EventType,
+    #[n(1)]
+    pub record: RecordId,
+    #[n(2)]
+    pub version: u32,
+}

@@ -1,0 +1,164 @@
+//! Turns a record's course into the entities that carry it out.
+
+use crosstie_model::{Action, Change, ImportKind, Raw, RawEntity, RecordId};
+
+use super::{
+    Consideration, Orders, Subject,
+    course::{Course, Footing},
+};
+use crate::{Digest, Engine, Fault, LinkRow, Membership};
+
+impl Engine<'_> {
+    pub(super) fn import_entities(&mut self, of: &Consideration, orders: &mut Orders) -> Result<(), Fault> {
+        let mut subjects = self.named_here(of, false);
+        subjects.extend(self.ends_to_simulate(of)?.into_iter().map(|end| (end, true)));
+        for (subject, is_named) in
+            subjects.into_iter().filter_map(|(id, is_named)| Some((of.subject(id)?, is_named)))
+        {
+            let (mut footing, merges) = self.footing_after_merges(subject)?;
+            let course = of.course(subject, &footing);
+            let course = Some(course).filter(|_| is_named || footing.is_here());
+            self.review_membership(subject, course, &mut footing);
+            self.order(subject, course, footing, merges, orders)?;
+        }
+        Ok(())
+    }
+
+    /// Its footing as it will be once the records that it has absorbed have followed, and the deletes that do that.
+    pub(super) fn footing_after_merges(
+        &mut self,
+        Subject { record, fit }: Subject,
+    ) -> Result<(Footing, Vec<RawEntity>), Fault> {
+        let (mut footing, mut merges) = (self.footing(fit.key(record.id))?, Vec::new());
+        let can_inherit = !footing.is_unsubscribed() && (record.is_live() || !footing.is_withdrawn);
+        for &id in record.absorbed.iter().filter(|_| !fit.ignores(Change::Deleted)) {
+            let loser = self.footing(fit.key(id))?;
+            if !loser.has_live_link() && loser.entry.is_none() {
+                continue;
+            }
+            let mut delete = delete(id);
+            if can_inherit {
+                delete.set("_merged_into", Raw::Text(footing.key.key.clone()));
+            }
+            merges.extend(Some(delete).filter(|delete| !loser.has_taken(delete)));
+            if can_inherit && loser.has_live_link() {
+                if footing.link.is_none() || footing.is_missing_end() && !loser.is_missing_end() {
+                    self.set_membership(record.id, &mut footing, loser.mark.membership);
+                }
+                footing.link = footing.link.or(loser.link).map(|link| LinkRow { digest: None, ..link });
+            }
+        }
+        Ok((footing, merges))
+    }
+
+    /// A missing end that has come to be wanted for itself may now pull in others.
+    fn review_membership(
+        &mut self,
+        Subject { record, fit }: Subject,
+        course: Option<Course>,
+        footing: &mut Footing,
+    ) {
+        let is_copied =
+            fit.import.kind == ImportKind::Entities(Action::Copy) && !fit.ignores(Change::Created);
+        let qualifies = is_copied && record.passes == Some(true) && footing.is_missing_end();
+        if qualifies || matches!(course, Some(Course::Import(_))) {
+            self.set_membership(record.id, footing, Membership::Own);
+        }
+        if record.is_live() && std::mem::take(&mut footing.mark.holds_relationships) {
+            self.prompts(&footing.key).reconsidered.push(record.id);
+        }
+    }
+
+    fn set_membership(&mut self, id: RecordId, footing: &mut Footing, membership: Membership) {
+        if footing.is_missing_end() && membership == Membership::Own && footing.link.is_some() {
+            self.prompts(&footing.key).reconsidered.push(id);
+        }
+        footing.mark.membership = membership;
+    }
+
+    /// Orders what the course calls for, and stores the mark. With no course, only the merges are carried out.
+    pub(super) fn order(
+        &mut self,
+        subject @ Subject { record, fit }: Subject,
+        course: Option<Course>,
+        mut footing: Footing,
+        mut merges: Vec<RawEntity>,
+        orders: &mut Orders,
+    ) -> Result<(), Fault> {
+        footing.mark.awaits.clear();
+        if footing.has_live_link() {
+            footing.mark.former = None;
+        }
+        let entity = match course {
+            None | Some(Course::Leave(_)) => None,
+            Some(Course::Refresh) => Some(fit.entity(record)),
+            Some(Course::Import(action)) => Some(self.newcomer(subject, &footing, action)?),
+            Some(Course::Restore) => Some(self.newcomer(subject, &footing, Action::Copy)?),
+            Some(Course::Remove) => {
+                footing.mark.former = footing.link.map(|link| link.record).or(footing.mark.former);
+                self.prompts(&footing.key)
+                    .reconsidered
+                    .extend((!fit.import.is_of_relationships()).then_some(record.id));
+                Some(delete(record.id))
+            }
+        };
+        // Nothing can be merged into a record until it has been restored.
+        let place = if footing.is_withdrawn { 0 } else { merges.len() };
+        merges.splice(place..place, entity.filter(|entity| !footing.has_taken(entity)));
+        if !merges.is_empty() {
+            orders.entry(fit.domain.id).or_default().extend(merges);
+        }
+        self.set.put_mark(&footing.key, footing.mark)
+    }
+
+    fn newcomer(
+        &mut self,
+        Subject { record, fit }: Subject,
+        footing: &Footing,
+        action: Action,
+    ) -> Result<RawEntity, Fault> {
+        let mut entity = fit.entity(record);
+        let op = match action {
+            Action::Match => Some("match"),
+            Action::Review => Some("review"),
+            // It would inherit that of the entity that waits.
+            Action::Copy | Action::Manual => footing.entry.is_some().then_some("upsert"),
+        };
+        entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
+        let former = footing.mark.former.filter(|_| footing.link.is_none());
+        let former =
+            former.map(|id| self.set.survivor(id)).transpose()?.flatten().filter(|former| former.is_live());
+        entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
+        Ok(entity)
+    }
+}
+
+impl Footing {
+    /// Whether sending this again could do nothing but fill the journal, or undo a steward's work on its entry.
+    fn has_taken(&self, entity: &RawEntity) -> bool {
+        match (&self.entry, self.link) {
+            (Some(entry), _) => {
+                let sent = |name: &str| {
+                    entry
+                        .corrections
+                        .iter()
+                        .find(|edit| edit.field.as_str() == name)
+                        .map(|edit| edit.sent.as_ref())
+                };
+                entity
+                    .0
+                    .iter()
+                    .all(|(name, value)| sent(name).unwrap_or(entry.entity.get(name)) == Some(value))
+            }
+            (None, Some(link)) => link.live && link.digest == Some(Digest::of(entity)),
+            (None, None) => false,
+        }
+    }
+}
+
+fn delete(id: RecordId) -> RawEntity {
+    RawEntity(vec![
+        ("id".into(), Raw::Text(id.to_string().into())),
+        ("_op".into(), Raw::Text("delete".into())),
+    ])
+}

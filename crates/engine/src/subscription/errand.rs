@@ -1,0 +1,66 @@
+//! Work that waits for a subscription, beside its publisher's feed.
+
+use crosstie_model::{DomainId, RecordId};
+use minicbor::{Decode, Encode};
+
+use super::Selection;
+use crate::index::sorted_set;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Errand {
+    #[n(0)]
+    Consider(#[n(0)] Selection),
+    /// The relationships of records that have become subscribed.
+    #[n(1)]
+    FollowUp(#[n(0)] Selection),
+    /// The domain has gained records with these match keys, which some of the publisher's may await.
+    #[n(2)]
+    Rematch(#[n(0)] DomainId, #[n(1)] Vec<i64>),
+}
+
+impl Errand {
+    /// The most records or keys that one names.
+    pub const SIZE: usize = 2000;
+
+    pub fn records(ids: Vec<RecordId>) -> Vec<Self> {
+        in_parts(ids, |part| Self::Consider(Selection::Records(part)))
+    }
+
+    pub(super) fn relationships(ids: Vec<RecordId>, errand: fn(Selection) -> Self) -> Vec<Self> {
+        in_parts(ids, |of| errand(Selection::Relationships { of, after: None }))
+    }
+
+    pub(super) fn rematches(domain: DomainId, keys: Vec<i64>) -> Vec<Self> {
+        in_parts(keys, |keys| Self::Rematch(domain, keys))
+    }
+
+    /// Takes over the other's work if the two can be done as one, and says whether it did.
+    pub fn absorb(&mut self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Consider(own), Self::Consider(other)) | (Self::FollowUp(own), Self::FollowUp(other)) => {
+                match (own, other) {
+                    (Selection::Records(own), Selection::Records(other))
+                    | (
+                        Selection::Relationships { of: own, after: None },
+                        Selection::Relationships { of: other, after: None },
+                    ) => join(own, other),
+                    _ => false,
+                }
+            }
+            (Self::Rematch(domain, own), Self::Rematch(same, other)) => domain == same && join(own, other),
+            _ => false,
+        }
+    }
+}
+
+fn in_parts<T: Ord + Clone>(items: Vec<T>, errand: impl Fn(Vec<T>) -> Errand) -> Vec<Errand> {
+    sorted_set(items).chunks(Errand::SIZE).map(|part| errand(part.to_vec())).collect()
+}
+
+fn join<T: Ord + Clone>(own: &mut Vec<T>, other: &[T]) -> bool {
+    let has_room = own.len() + other.len() <= Errand::SIZE;
+    if has_room {
+        *own = sorted_set([own, other].concat());
+    }
+    has_room
+}

@@ -1,0 +1,146 @@
+//! Who takes the turns: a thread for each subscription under `serve`, or a caller who waits for them.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use crosstie_engine::Need;
+use event_listener::Listener;
+
+use super::{
+    Subscriber, subscription_view,
+    turn::{Turn, Urgency},
+};
+use crate::{
+    Caller, Error, ErrorKind, Hub, Paging, Repo, Result,
+    status::STAND_BY,
+    view::{SubscriptionRun, SubscriptionState},
+};
+
+/// How long a long poll lasts. Events that are posted meanwhile, and a stopping server, wait for its end.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// The least time between two looks that find nothing, however busy the hub is with other things.
+const PAUSE: Duration = Duration::from_millis(100);
+const LOOK_FOR_NEW: Duration = Duration::from_millis(250);
+
+/// Keeps a thread for each subscription, so that a publisher that does not answer holds up no other.
+pub(crate) fn follow_all(hub: &Hub, stopping: &Arc<AtomicBool>) {
+    let mut followers: HashMap<(String, String), JoinHandle<()>> = HashMap::new();
+    while !stopping.load(Ordering::SeqCst) {
+        followers.retain(|_, thread| !thread.is_finished());
+        // The workers report an outage of the database.
+        for repo in hub.repositories().unwrap_or_default().iter().map(|name| hub.repo(name)) {
+            for name in repo.subscription_names().unwrap_or_default() {
+                let (repo, stopping) = (repo.clone(), stopping.clone());
+                let key = (repo.name().to_string(), name.clone());
+                followers
+                    .entry(key)
+                    .or_insert_with(|| thread::spawn(move || while follow(&repo, &name, &stopping) {}));
+            }
+        }
+        thread::sleep(LOOK_FOR_NEW);
+    }
+    followers.into_values().for_each(|thread| drop(thread.join()));
+}
+
+/// Takes a turn or waits for one, and says whether to go on.
+fn follow(repo: &Repo, name: &str, stopping: &AtomicBool) -> bool {
+    let changed = repo.hub.changed();
+    let Ok(subscriber) = repo.runner_of(name) else { return false };
+    match subscriber.take_turn(Urgency::Routine) {
+        Ok(Turn::Moved(_)) => {}
+        // Two nodes would only read everything twice.
+        Ok(Turn::Overtaken) => thread::sleep(PAUSE * 3),
+        Ok(Turn::Idle) if subscriber.hears_of_news() => {}
+        Ok(Turn::Idle) | Err(_) => {
+            thread::sleep(PAUSE);
+            changed.wait_timeout(LOOK_AGAIN - PAUSE);
+        }
+    }
+    !stopping.load(Ordering::SeqCst)
+}
+
+impl Subscriber {
+    /// Waits on another hub's feed. False if there is none to wait on, or if the wait came to nothing at once.
+    fn hears_of_news(&self) -> bool {
+        let (repo, subscription) = (&self.repo, self.subscription());
+        let poll = || -> Result<bool> {
+            let view = subscription_view(&mut repo.hub.0.store.read()?, repo, self.model(), subscription)?;
+            if view.state != SubscriptionState::Following {
+                return Ok(false);
+            }
+            let (paging, start) = (Paging { limit: Some(1), cursor: view.position }, Instant::now());
+            let page = repo.hub.publisher_of(subscription)?.events(&paging, LOOK_AGAIN)?;
+            Ok(!page.items.is_empty() || start.elapsed() > PAUSE)
+        };
+        subscription.remote.is_some() && poll().unwrap_or(false)
+    }
+}
+
+impl Repo {
+    /// In the order of the model.
+    pub fn subscription_names(&self) -> Result<Vec<String>> {
+        Ok(self
+            .model()?
+            .model
+            .subscriptions
+            .iter()
+            .map(|subscription| subscription.name.to_string())
+            .collect())
+    }
+
+    /// Whoever sets a turn going, its batches are the subscription's own.
+    fn runner_of(&self, name: &str) -> Result<Subscriber> {
+        self.acting_as(Caller::operator(name).into()).subscriber(name, Need::Nothing)
+    }
+
+    /// Takes turns on this thread until the subscription has nothing left or fails. It tries at once, even if it
+    /// failed a moment ago. What it brought in is added to `run`.
+    pub fn run_subscription(
+        &self,
+        name: &str,
+        run: &mut SubscriptionRun,
+        progress: &dyn Fn(&SubscriptionRun),
+    ) -> Result<()> {
+        self.check(Need::Steward)?;
+        let mut urgency = Urgency::Demanded;
+        loop {
+            // A cascade may release entities, whose relationships are then due.
+            self.settle()?;
+            match self.runner_of(name)?.take_turn(std::mem::replace(&mut urgency, Urgency::Routine)) {
+                Ok(Turn::Moved(outcomes)) => {
+                    outcomes
+                        .into_iter()
+                        .for_each(|(outcome, count)| *run.outcomes.entry(outcome).or_default() += count);
+                    progress(run);
+                }
+                Ok(Turn::Overtaken) => thread::sleep(STAND_BY),
+                Ok(Turn::Idle) | Err(Error::Publisher(_)) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        run.error = self.runner_of(name)?.position()?.trouble.map(|trouble| trouble.message);
+        Ok(())
+    }
+
+    /// Only its publisher knows whether a subscription has more to do, so this takes a turn of each.
+    /// One that fails has nothing that can be processed.
+    pub(crate) fn has_idle_subscriptions(&self) -> Result<bool> {
+        let mut is_idle = true;
+        for name in self.subscription_names()? {
+            match self.runner_of(&name).and_then(|subscriber| subscriber.take_turn(Urgency::Awaited)) {
+                Ok(Turn::Moved(_) | Turn::Overtaken) => is_idle = false,
+                Ok(Turn::Idle) | Err(Error::Publisher(_)) => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(is_idle)
+    }
+}

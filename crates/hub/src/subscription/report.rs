@@ -1,0 +1,95 @@
+//! How a subscription stands.
+
+use std::time::Duration;
+
+use crosstie_engine::{Cause, Facts, Need, Tally};
+use crosstie_model::{Model, Subscription};
+use crosstie_store::Transaction;
+
+use super::turn::is_paused;
+use crate::{
+    Error, Paging, Repo, Result,
+    view::{ImportCounts, SubscriptionState, SubscriptionView},
+};
+
+impl Repo {
+    /// Unlike `status`, this asks a publisher in another hub how far behind it is, unless that has been failing.
+    pub fn subscription(&self, name: &str) -> Result<SubscriptionView> {
+        let subscriber = self.subscriber(name, Need::Follow { domain: "", source: name })?;
+        let subscription = subscriber.subscription();
+        let mut view =
+            subscription_view(&mut self.hub.0.store.read()?, self, subscriber.model(), subscription)?;
+        if view.remote && view.position.is_some() && view.state != SubscriptionState::Failing {
+            let paging = Paging { limit: Some(1), cursor: view.position.clone() };
+            match self
+                .hub
+                .publisher_of(subscription)
+                .and_then(|publisher| publisher.events(&paging, Duration::ZERO))
+            {
+                Ok(page) => view.lag = page.behind + page.items.len() as u64,
+                Err(Error::CursorExpired) => view.state = SubscriptionState::CatchingUp,
+                Err(error) => view.last_error = Some(error.to_string()),
+            }
+        }
+        Ok(view)
+    }
+}
+
+pub(crate) fn subscription_view(
+    tx: &mut Transaction<'_>,
+    repo: &Repo,
+    model: &Model,
+    subscription: &Subscription,
+) -> Result<SubscriptionView> {
+    let (source, mut counts) = (subscription.source, Vec::new());
+    for domain in subscription.imports.iter().filter_map(|import| model.domain(import.into)) {
+        let ledger = tx.ledger(domain.id)?;
+        let quarantined =
+            Cause::ALL.iter().map(|&cause| ledger.count(Tally::Quarantined(source, cause))).sum();
+        counts.push((
+            domain.name.to_string(),
+            ImportCounts { subscribed: ledger.count(Tally::Links(source)), quarantined },
+        ));
+    }
+    let position = tx.position(&repo.name, source)?;
+    let state = match &position.trouble {
+        _ if is_paused(tx, subscription)? => SubscriptionState::Paused,
+        Some(trouble) if trouble.stops_all => SubscriptionState::Failing,
+        _ if !subscription.follows => SubscriptionState::Listening,
+        _ if position.cursor.is_none()
+            || position.version == 0
+            || position.catching_up(subscription).is_some() =>
+        {
+            SubscriptionState::CatchingUp
+        }
+        _ => SubscriptionState::Following,
+    };
+    let cursor = position.cursor.filter(|_| subscription.follows);
+    let lag = match (&cursor, &subscription.remote) {
+        (None, _) => 0,
+        (Some(_), Some(_)) => position.behind,
+        (Some(cursor), None) => crate::feed::events_beyond(tx, &subscription.publisher, cursor)?,
+    };
+    Ok(SubscriptionView {
+        name: subscription.name.to_string(),
+        publisher: subscription.publisher.to_string(),
+        remote: subscription.remote.is_some(),
+        state,
+        position: cursor,
+        lag,
+        queued: tx.errand_count(&repo.name, source)?,
+        counts: counts.into_iter().collect(),
+        failing_since: position.trouble.as_ref().map(|trouble| trouble.since.to_string()),
+        retry_at: position.trouble.as_ref().map(|trouble| trouble.retry_at.to_string()),
+        last_error: position.trouble.map(|trouble| trouble.message),
+    })
+}
+
+/// Whether it is known to have work that it can do.
+pub(crate) fn has_work(view: &SubscriptionView) -> bool {
+    match view.state {
+        SubscriptionState::CatchingUp => true,
+        SubscriptionState::Following | SubscriptionState::Listening => view.lag + view.queued > 0,
+        SubscriptionState::Paused | SubscriptionState::Failing => false,
+    }
+}

@@ -1,0 +1,285 @@
+//! One turn of a subscription: some of what waits is read from the publisher, and committed.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use crosstie_engine::{
+    Entity, Facts, Outcome, SourceState,
+    subscription::{Consideration, Enquiry, Errand, Extract, Occasion, Position, Selection, Terms},
+};
+use crosstie_model::{EventType, Import, RecordId, Subscription};
+use crosstie_store::{ErrandId, Transaction};
+
+use super::{Publisher, Subscriber};
+use crate::{Error, Paging, Result, feed::LATEST, hub::locked, intake::in_parts, view::FeedEvent};
+
+/// How many of the oldest errands a turn looks at, for those that it can do as one.
+const ERRANDS_IN_VIEW: usize = 100;
+/// A failure that takes longer than this to show is not one to make a caller wait for twice.
+const SLOW: Duration = Duration::from_secs(1);
+
+pub(super) type Outcomes = BTreeMap<Outcome, u64>;
+
+pub(super) enum Turn {
+    Moved(Outcomes),
+    /// Another process has taken it meanwhile, or the model has changed.
+    Overtaken,
+    Idle,
+}
+
+/// Whether to try a subscription that has failed before its time has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Urgency {
+    Routine,
+    /// Someone waits for it, though not for a publisher that does not answer.
+    Awaited,
+    Demanded,
+}
+
+/// What a turn is about.
+#[derive(Default)]
+struct Task<'t> {
+    errand: Option<Errand>,
+    /// The stored errands that it replaces, and the work of theirs that it does not do.
+    taken: Vec<ErrandId>,
+    left: Vec<Errand>,
+    catches_up: Option<&'t Import>,
+}
+
+impl Subscriber {
+    /// A failure is stored with the position, where `status` finds it.
+    pub(super) fn take_turn(&self, urgency: Urgency) -> Result<Turn> {
+        if urgency == Urgency::Awaited && self.position()?.trouble.is_some_and(|trouble| trouble.is_slow) {
+            return Ok(Turn::Idle);
+        }
+        let desk = self.repo.hub.desk(&self.repo.name, &self.subscription().name);
+        let (_alone, start) = (locked(&desk), Instant::now());
+        self.try_turn(urgency).inspect_err(|error| {
+            // If this fails too the database is out, and the workers report that.
+            self.note_failure(error, start.elapsed() > SLOW).ok();
+        })
+    }
+
+    fn try_turn(&self, urgency: Urgency) -> Result<Turn> {
+        let (subscription, mut tx) = (self.subscription(), self.repo.hub.0.store.read()?);
+        let stored = tx.position(&self.repo.name, subscription.source)?;
+        let is_new_model = stored.version != self.deployed.version();
+        let is_retry = stored.trouble.as_ref().is_some_and(|trouble| {
+            is_new_model
+                || trouble.retry_at <= self.repo.now()
+                || urgency == Urgency::Demanded
+                || urgency == Urgency::Awaited && !trouble.is_slow
+        });
+        if !is_retry && stored.trouble.as_ref().is_some_and(|trouble| trouble.stops_all)
+            || is_paused(&mut tx, self.subscription())?
+        {
+            return Ok(Turn::Idle);
+        }
+        let mut task = self.next_task(&mut tx, &stored)?;
+        drop(tx);
+        let (publisher, mut position) = (self.repo.hub.publisher_of(subscription)?, stored.clone());
+        if subscription.follows
+            && (task.errand.is_none() || stored.cursor.is_none() || task.catches_up.is_some())
+        {
+            self.read_feed(&*publisher, &mut position, &mut task)?;
+        }
+        let is_moving = task.errand.is_some() || !task.taken.is_empty() || position.cursor != stored.cursor;
+        if !is_moving && !is_new_model && !is_retry {
+            return Ok(Turn::Idle);
+        }
+        let selection = match &task.errand {
+            Some(Errand::Consider(selection) | Errand::FollowUp(selection)) => selection.clone(),
+            _ => Selection::Records(Vec::new()),
+        };
+        let extract = publisher.extract(&Enquiry::of(subscription, selection, self.records_per_turn()))?;
+        let terms = self.terms(&extract, &position)?;
+        task.note_rest(&extract, &mut position);
+        position.adopt(&terms);
+        position.version = self.deployed.version();
+        match terms.misfits.is_empty() {
+            true => position.trouble = None,
+            false => drop(position.note_trouble(misfits(&terms), self.repo.now())),
+        }
+        if !is_moving && position == stored {
+            return Ok(Turn::Idle);
+        }
+        position.turns += 1;
+        let turn = self.commit(&task, (&terms, &extract), (&stored, &position))?;
+        let is_only_trouble = !is_moving && position.catching_up(subscription).is_none();
+        Ok(if is_only_trouble && matches!(turn, Turn::Moved(_)) { Turn::Idle } else { turn })
+    }
+
+    pub(super) fn records_per_turn(&self) -> usize {
+        (4 * self.repo.hub.0.options.chunking.part_entities).min(Errand::SIZE)
+    }
+
+    /// Errands come first, then catching up. With neither, it is the feed's turn.
+    fn next_task(&self, tx: &mut Transaction<'_>, position: &Position) -> Result<Task<'_>> {
+        let (subscription, mut task) = (self.subscription(), Task::default());
+        let follow_ups_are_needless = position.will_read_all_relationships(subscription);
+        for (id, errand) in tx.errands(&self.repo.name, subscription.source, ERRANDS_IN_VIEW)? {
+            let is_taken = match &mut task.errand {
+                _ if follow_ups_are_needless && matches!(errand, Errand::FollowUp(_)) => true,
+                Some(first) => first.absorb(&errand),
+                None => task.errand.replace(errand).is_none(),
+            };
+            task.taken.extend(is_taken.then_some(id));
+        }
+        if let Some(Errand::Rematch(domain, keys)) = &task.errand {
+            task.left = Errand::records(tx.wanting(*domain, subscription.source, keys)?);
+            task.errand = task.left.pop();
+        }
+        if let (None, Some((import, selection))) = (&task.errand, position.catching_up(subscription)) {
+            (task.errand, task.catches_up) = (Some(Errand::Consider(selection)), Some(import));
+        }
+        Ok(task)
+    }
+
+    /// Takes the next events if the turn has nothing else to do. Otherwise it only sees how far behind it is.
+    fn read_feed(&self, publisher: &dyn Publisher, position: &mut Position, task: &mut Task) -> Result<()> {
+        let read = |cursor: &str, limit| {
+            publisher.events(&Paging { limit, cursor: Some(cursor.into()) }, Duration::ZERO)
+        };
+        let limit = if task.errand.is_some() {
+            Some(1)
+        } else {
+            Paging::all().limit.min(Some(self.records_per_turn()))
+        };
+        match position.cursor.as_deref().map(|cursor| read(cursor, limit)) {
+            None | Some(Err(Error::CursorExpired)) => {
+                position.start_from(read(LATEST, None)?.next);
+                task.errand.take_if(|_| task.catches_up.take().is_some());
+            }
+            Some(Err(error)) => return Err(error),
+            Some(Ok(page)) if task.errand.is_some() => {
+                position.behind = page.behind + page.items.len() as u64
+            }
+            Some(Ok(page)) => {
+                task.left.extend(Errand::records(
+                    page.items.iter().filter_map(|event| self.named_by(event)).collect(),
+                ));
+                task.errand = task.left.pop();
+                (position.cursor, position.behind) = (Some(page.next), page.behind);
+            }
+        }
+        Ok(())
+    }
+
+    fn named_by(&self, event: &FeedEvent) -> Option<RecordId> {
+        let subscription = self.subscription();
+        let is_ignored =
+            EventType::named(&event.kind).is_some_and(|kind| subscription.ignored.contains(&kind));
+        subscription
+            .import_from(&event.domain)
+            .filter(|_| !is_ignored)
+            .and_then(|_| event.record.parse().ok())
+    }
+
+    /// A subscription that follows goes on with the imports that can run, since the others will catch up.
+    pub(super) fn terms<'s>(&'s self, extract: &Extract, position: &Position) -> Result<Terms<'s>> {
+        let terms = Terms::new(self.model(), self.subscription(), extract);
+        if let Some(Import { from, .. }) = position.replaced(&terms) {
+            return Err(Error::Publisher(format!(
+                "its `{from}` is not the domain that was subscribed to: it was made anew, or this is another hub. \
+                 Check `publisher`, or rename the subscription to drop its links and match the records afresh"
+            )));
+        }
+        if terms.misfits.is_empty() || self.subscription().follows {
+            Ok(terms)
+        } else {
+            Err(Error::Publisher(misfits(&terms)))
+        }
+    }
+
+    fn commit(
+        &self,
+        task: &Task,
+        (terms, extract): (&Terms, &Extract),
+        (stored, position): (&Position, &Position),
+    ) -> Result<Turn> {
+        let (repo, source) = (&self.repo, self.subscription().source);
+        let groups = if extract.records.is_empty() { Vec::new() } else { self.groups() };
+        let Some(mut tx) = self.writing(&groups)? else { return Ok(Turn::Overtaken) };
+        if tx.position(&repo.name, source)?.turns != stored.turns || is_paused(&mut tx, self.subscription())?
+        {
+            return Ok(Turn::Overtaken);
+        }
+        let occasion = match &task.errand {
+            Some(Errand::FollowUp(Selection::Relationships { of, .. })) => Occasion::FollowUp(of),
+            _ => Occasion::Event,
+        };
+        tx.remove_errands(&task.taken)?;
+        tx.add_errands(&repo.name, source, &task.left)?;
+        let outcomes = self.take_in(&mut tx, &Consideration::new(terms, extract, occasion))?;
+        tx.put_position(&repo.name, source, position)?;
+        repo.hub.commit(tx)?;
+        if stored.trouble.is_some() && position.trouble.is_none() {
+            tracing::info!(repo = repo.name(), subscription = %self.subscription().name, "a subscription runs again");
+        }
+        Ok(Turn::Moved(outcomes))
+    }
+
+    /// The transaction holds the locks of all its groups.
+    pub(super) fn take_in(&self, tx: &mut Transaction<'_>, of: &Consideration) -> Result<Outcomes> {
+        let (repo, model, mut outcomes) = (&self.repo, self.model(), Outcomes::new());
+        for (&stage, group) in
+            of.stages().iter().flat_map(|stage| self.groups().into_iter().map(move |group| (stage, group)))
+        {
+            for (domain, entities) in repo.decide(tx, model, group, |engine| Ok(engine.import(of, stage)?))? {
+                let (domain, source) = self.sender(domain)?;
+                let parts = in_parts(repo.hub.0.options.chunking, entities);
+                let parts =
+                    parts.map(|part| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect());
+                let (batch, _) = repo.process_at_once(tx, model, (domain, source), parts)?;
+                batch
+                    .outcomes
+                    .into_iter()
+                    .for_each(|(outcome, count)| *outcomes.entry(outcome).or_default() += u64::from(count));
+            }
+        }
+        Ok(outcomes)
+    }
+
+    fn note_failure(&self, error: &Error, is_slow: bool) -> Result<()> {
+        let (repo, subscription) = (&self.repo, self.subscription());
+        let Some(mut tx) = self.writing(&[])? else { return Ok(()) };
+        let stored = tx.position(&repo.name, subscription.source)?;
+        let mut position = stored.clone();
+        position.version = self.deployed.version();
+        let trouble = position.note_trouble(error.to_string(), repo.now());
+        (trouble.stops_all, trouble.is_slow) = (true, is_slow);
+        if stored.trouble.is_none() {
+            tracing::warn!(repo = repo.name(), subscription = %subscription.name, "a subscription has stopped. `crosstie status` says why");
+        }
+        if position != stored {
+            tx.put_position(&repo.name, subscription.source, &position)?;
+            repo.hub.commit(tx)?;
+        }
+        Ok(())
+    }
+}
+
+impl Task<'_> {
+    fn note_rest(&mut self, extract: &Extract, position: &mut Position) {
+        match (self.catches_up, &self.errand) {
+            (Some(import), _) => position.note_caught_up(import, extract.rest.as_ref()),
+            (None, Some(Errand::FollowUp(_))) => self.left.extend(extract.rest.clone().map(Errand::FollowUp)),
+            (None, _) => self.left.extend(extract.rest.clone().map(Errand::Consider)),
+        }
+    }
+}
+
+pub(super) fn is_paused(tx: &mut Transaction<'_>, subscription: &Subscription) -> Result<bool> {
+    for import in &subscription.imports {
+        if tx.ledger(import.into)?.source(subscription.source).state == SourceState::Paused {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn misfits(terms: &Terms) -> String {
+    terms.misfits.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+}

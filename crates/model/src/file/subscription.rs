@@ -1,0 +1,249 @@
+//! Reads subscriptions. What they say of the publisher's model is checked when they are deployed.
+
+use super::{
+    check_name,
+    field::Declared,
+    flow::web_address,
+    named,
+    reader::{Entry, Options, Reader, Spot, says_nothing},
+    source::report_flaws,
+    values, vocabulary,
+};
+use crate::{
+    Action, Domain, EventType, Expression, Field, FieldType, Import, ImportKind, Mapping, Remote, Strategy,
+    Subscription, Text, expression::Flaw, is_valid_name, names::quoted,
+};
+
+const ENDS: [&str; 2] = ["start", "end"];
+
+/// Each subscription's name with a domain that it imports into. What is wrong with them is reported later.
+pub(super) fn attachments(model: &Options) -> Vec<(String, String)> {
+    let all = model.get("subscriptions").map(|spot| values::json(spot.node)).unwrap_or_default();
+    let mut attachments = Vec::new();
+    for (name, subscription) in all.as_object().into_iter().flatten() {
+        let imports = ["entities", "relationships"].map(|kind| subscription[kind].as_object());
+        let targets = imports.into_iter().flatten().flat_map(|imports| imports.values());
+        let targets = targets.filter_map(|import| crate::flow::id_in(&import["into"]));
+        attachments.extend(targets.map(|domain| (name.clone(), String::from(domain))));
+    }
+    attachments
+}
+
+pub(super) fn read(reader: &mut Reader, model: &Options, domains: &[Domain]) -> Vec<Subscription> {
+    let others =
+        ["connections", "flows"].map(|kind| (kind, model.get(kind).map(|spot| values::json(spot.node))));
+    let subscriptions = named(reader, model.get("subscriptions")).into_iter().filter_map(|entry| {
+        check_name(reader, &entry, "subscription");
+        for (kind, _) in others.iter().filter(|(_, all)| all.iter().any(|all| all.get(entry.name).is_some()))
+        {
+            let message = format!("one of the {kind} is called {} too", quoted(entry.name));
+            reader.error(&entry.key, message, "Rename one of them.");
+        }
+        subscription(reader, &entry, domains)
+    });
+    subscriptions.collect()
+}
+
+fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Option<Subscription> {
+    let options = reader.options(&entry.value, vocabulary::SUBSCRIPTION)?;
+    let publisher = reader.required((&entry.key, &options), ("publisher", "{repo: companies}"), publisher);
+    let (follows, ignored) = (reader.flag(&options, "follow").unwrap_or(true), ignored(reader, &options));
+    let entities = reader.need(&entry.key, &options, "entities", "{company: {into: accounts}}");
+    if let Some(none) = entities.filter(|spot| says_nothing(spot.node)) {
+        reader.error(none, "there is nothing to import", "Add a domain, like company: {into: accounts}.");
+    }
+    let entities = named(reader, entities);
+    let mut context = Context { name: entry.name, domains, imports: Vec::new(), is_whole: true };
+    entities.iter().for_each(|one| context.add(reader, one, vocabulary::ENTITY_IMPORT));
+    for one in named(reader, options.get("relationships")) {
+        context.add(reader, &one, vocabulary::RELATIONSHIP_IMPORT);
+    }
+    let home =
+        context.imports.first().and_then(|first| domains.iter().find(|domain| domain.id == first.into));
+    let (publisher, remote) = publisher?;
+    Some(Subscription {
+        name: entry.name.into(),
+        source: home?.source_named(entry.name)?.id,
+        publisher,
+        remote,
+        follows,
+        ignored,
+        imports: context.imports,
+        place: entry.key.place(),
+        definition: values::definition(&entry.value),
+    })
+}
+
+fn publisher(reader: &mut Reader, spot: &Spot) -> Option<(Text, Option<Remote>)> {
+    let options = reader.options(spot, vocabulary::PUBLISHER)?;
+    let repo =
+        reader.required((spot, &options), ("repo", "companies"), |reader, spot| match reader.text(spot)? {
+            name if is_valid_name(name) => Some(name),
+            name => reader.fail(
+                spot,
+                format!("{} cannot name a repository", quoted(name)),
+                "Give its name alone.",
+            ),
+        });
+    let Some(url) = options.get("url") else {
+        reader.forbid(&options, &["token"], "without url");
+        return Some((repo?.into(), None));
+    };
+    let url = web_address(reader, url);
+    let token = reader.required((spot, &options), ("token", "\"${REGISTRY_TOKEN}\""), Reader::secret);
+    Some((repo?.into(), Some(Remote { url: url?, token: token? })))
+}
+
+fn ignored(reader: &mut Reader, options: &Options) -> Vec<EventType> {
+    let mut ignored = Vec::new();
+    for entry in named(reader, options.get("events")) {
+        let kind = reader.word_in_any_case(&entry.key, "event type", EventType::NAMED);
+        let is_active = reader.word_in_any_case(&entry.value, "setting", vocabulary::ACTIVATIONS);
+        ignored.extend(kind.filter(|_| is_active == Some(false)));
+    }
+    ignored
+}
+
+/// One subscription, as far as it has been read.
+struct Context<'c> {
+    name: &'c str,
+    domains: &'c [Domain],
+    imports: Vec<Import>,
+    /// No import has had an error, so one that seems to be missing really is.
+    is_whole: bool,
+}
+
+impl<'c> Context<'c> {
+    fn add(&mut self, reader: &mut Reader, entry: &Entry, keys: &[vocabulary::Key]) {
+        check_name(reader, entry, "domain");
+        if self.imports.iter().any(|known| known.from.as_str() == entry.name) {
+            let message = format!("{} is among the entities too", quoted(entry.name));
+            reader.error(&entry.key, message, "Remove one of the two.");
+        }
+        let import = self.import(reader, entry, keys);
+        self.is_whole &= import.is_some();
+        self.imports.extend(import);
+    }
+
+    fn import(&self, reader: &mut Reader, entry: &Entry, keys: &[vocabulary::Key]) -> Option<Import> {
+        let options = reader.options(&entry.value, keys)?;
+        let into = reader.need(&entry.key, &options, "into", "accounts")?;
+        let name = reader.text(into)?;
+        let Some(domain) = self.domains.iter().find(|domain| domain.name.as_str() == name) else {
+            reader.unknown(into, "domain", name, self.domains.iter().map(|domain| domain.name.as_str()));
+            return None;
+        };
+        let kind = match keys.iter().any(|key| key.name == "strategy") {
+            true => self.relationships(reader, &options, domain, into),
+            false => entities(reader, &options, domain, into),
+        };
+        Some(Import {
+            from: entry.name.into(),
+            into: domain.id,
+            filter: reader
+                .optional(&options, "filter", |reader, spot| Some((filter(reader, spot)?, spot.place()))),
+            fields: self.mappings(reader, &options, domain),
+            kind: kind?,
+            place: entry.key.place(),
+        })
+    }
+
+    fn relationships(
+        &self,
+        reader: &mut Reader,
+        options: &Options,
+        domain: &Domain,
+        into: &Spot,
+    ) -> Option<ImportKind> {
+        let strategy = reader.optional(options, "strategy", |reader, spot| {
+            reader.word_in_any_case(spot, "strategy", vocabulary::STRATEGIES)
+        });
+        if !domain.is_relationship {
+            let message = format!("{} is not a relationship domain", quoted(&domain.name));
+            return reader.fail(into, message, "Give it relationship: {start: DOMAIN, end: DOMAIN}.");
+        }
+        let is_imported =
+            |id| self.imports.iter().any(|one| !one.is_of_relationships() && Some(one.into) == id);
+        let mut ends = domain.ends().into_iter().flatten().map(|(_, end)| end);
+        if let Some(end) = ends.find(|end| self.is_whole && !is_imported(end.target)) {
+            let message =
+                format!("an end of {} is in {}, where no entities go", quoted(&domain.name), quoted(&end.to));
+            reader.error(
+                into,
+                message,
+                "Import that end's domain under entities, with action: manual if need be.",
+            );
+        }
+        Some(ImportKind::Relationships(strategy.unwrap_or(Strategy::BothEnds)))
+    }
+
+    fn mappings(&self, reader: &mut Reader, options: &Options, domain: &Domain) -> Vec<Mapping> {
+        let is_end = |name: &str| domain.is_relationship && ENDS.contains(&name);
+        let Some(map) = options.get("map") else {
+            let fields =
+                domain.fields.iter().filter(|field| !is_end(&field.name) && self.unreached(field).is_none());
+            let by_name = |field: &Field| Mapping {
+                field: field.id,
+                from: field.name.clone(),
+                named_at: None,
+                takes_masked: field.masked,
+            };
+            return fields.map(by_name).collect();
+        };
+        let declared = Declared::of(domain);
+        let mappings = named(reader, Some(map)).into_iter().filter_map(|entry| {
+            let (field, from) = (declared.find(reader, entry.name, &entry.key)?, reader.text(&entry.value)?);
+            if is_end(entry.name) && from != entry.name {
+                return reader.fail(
+                    &entry.key,
+                    "a relationship's ends cannot be mapped",
+                    "Remove this line.",
+                );
+            }
+            if let Some(target) = self.unreached(field) {
+                let message =
+                    format!("this refers to {}, into which the subscription imports nothing", quoted(target));
+                return reader.fail(&entry.key, message, "Import that domain too, or remove this line.");
+            }
+            let named_at = Some(entry.value.place());
+            (!is_end(entry.name)).then(|| Mapping {
+                field: field.id,
+                from: from.into(),
+                named_at,
+                takes_masked: true,
+            })
+        });
+        mappings.collect()
+    }
+
+    /// A domain that the field refers to, and in which the publisher's IDs would never resolve.
+    fn unreached<'f>(&self, field: &'f Field) -> Option<&'f Text> {
+        let FieldType::Reference(reference) = &field.kind else {
+            return field.members().iter().find_map(|member| self.unreached(member));
+        };
+        let target = self.domains.iter().find(|domain| Some(domain.id) == reference.target);
+        let source = target.and_then(|domain| domain.source_named(self.name));
+        source.is_none_or(|source| !source.is_subscription).then_some(&reference.to)
+    }
+}
+
+fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &Spot) -> Option<ImportKind> {
+    let action = reader.choice(options, "action", vocabulary::ACTIONS).unwrap_or(Action::Copy);
+    if domain.is_relationship {
+        let message = format!("{} is a relationship domain", quoted(&domain.name));
+        return reader.fail(into, message, "Move this under relationships.");
+    }
+    if matches!(action, Action::Match | Action::Review) && domain.rules.is_empty() {
+        let message = format!("{} has no match rule, so nothing will match", quoted(&domain.name));
+        reader.warn(into, message, "Add one, or use another action.");
+    }
+    Some(ImportKind::Entities(action))
+}
+
+fn filter(reader: &mut Reader, spot: &Spot) -> Option<String> {
+    let text = reader.text(spot)?;
+    let mut flaws = Expression::compile(text, &[]).err().unwrap_or_default();
+    flaws.retain(|flaw| !matches!(flaw, Flaw::UnknownVariable(_)));
+    report_flaws(reader, spot, flaws, &Declared::default());
+    Some(text.into())
+}

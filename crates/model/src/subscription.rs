@@ -1,0 +1,167 @@
+//! What a repository takes from another, its publisher.
+
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+use crate::{DomainId, FieldId, Place, SourceId, Text, flow::Setting};
+
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub name: Text,
+    /// It is this source in each domain that it imports into.
+    pub source: SourceId,
+    pub publisher: Text,
+    /// None where the publisher is in the same hub.
+    pub remote: Option<Remote>,
+    /// If not, it acts only on the events that are posted to it.
+    pub follows: bool,
+    pub ignored: Vec<EventType>,
+    /// Those of entities come first.
+    pub imports: Vec<Import>,
+    pub place: Place,
+    /// The same for any layout and order of keys.
+    pub definition: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remote {
+    pub url: Setting,
+    pub token: Setting,
+}
+
+/// One of the publisher's domains, and what becomes of its records.
+#[derive(Clone, Debug)]
+pub struct Import {
+    pub from: Text,
+    pub into: DomainId,
+    pub kind: ImportKind,
+    /// CEL over the publisher's fields, so only the publisher can check its names.
+    pub filter: Option<(String, Place)>,
+    /// A relationship's two ends are not among them.
+    pub fields: Vec<Mapping>,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImportKind {
+    Entities(Action),
+    Relationships(Strategy),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Copy,
+    Match,
+    Review,
+    Manual,
+}
+
+/// Which ends must be subscribed for a relationship to be imported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    BothEnds,
+    Start,
+    End,
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub field: FieldId,
+    pub from: Text,
+    /// Where `map` names it. Without one it is taken by its own name, if the publisher has that.
+    pub named_at: Option<Place>,
+    /// A masked value is not taken into an open field unasked.
+    pub takes_masked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Modified,
+    Deleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum EventType {
+    #[n(0)]
+    EntityCreated,
+    #[n(1)]
+    EntityModified,
+    #[n(2)]
+    EntityDeleted,
+    #[n(3)]
+    RelationshipCreated,
+    #[n(4)]
+    RelationshipModified,
+    #[n(5)]
+    RelationshipDeleted,
+}
+
+impl EventType {
+    pub const NAMED: &[(&str, Self)] = &[
+        ("entity_created", Self::EntityCreated),
+        ("entity_modified", Self::EntityModified),
+        ("entity_deleted", Self::EntityDeleted),
+        ("relationship_created", Self::RelationshipCreated),
+        ("relationship_modified", Self::RelationshipModified),
+        ("relationship_deleted", Self::RelationshipDeleted),
+    ];
+
+    pub fn of(is_relationship: bool, change: Change) -> Self {
+        match (is_relationship, change) {
+            (false, Change::Created) => Self::EntityCreated,
+            (false, Change::Modified) => Self::EntityModified,
+            (false, Change::Deleted) => Self::EntityDeleted,
+            (true, Change::Created) => Self::RelationshipCreated,
+            (true, Change::Modified) => Self::RelationshipModified,
+            (true, Change::Deleted) => Self::RelationshipDeleted,
+        }
+    }
+
+    /// In either letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, kind)| *kind)
+    }
+
+    pub fn is_of_relationship(self) -> bool {
+        matches!(self, Self::RelationshipCreated | Self::RelationshipModified | Self::RelationshipDeleted)
+    }
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMED[*self as usize].0)
+    }
+}
+
+impl Import {
+    pub fn is_of_relationships(&self) -> bool {
+        matches!(self.kind, ImportKind::Relationships(_))
+    }
+
+    /// Whether its records come in only once the subscriber has one that matches.
+    pub fn awaits_matches(&self) -> bool {
+        matches!(self.kind, ImportKind::Entities(Action::Match | Action::Review))
+    }
+}
+
+impl Subscription {
+    pub fn import_from(&self, domain: &str) -> Option<&Import> {
+        self.imports.iter().find(|import| import.from.as_str() == domain)
+    }
+
+    pub fn has_relationships(&self) -> bool {
+        self.imports.iter().any(Import::is_of_relationships)
+    }
+
+    /// Whether it asks of its publisher just what the other does. Without a map, that depends on its domains' fields.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        fn taken(of: &Subscription) -> impl Iterator<Item = (&Text, bool)> {
+            of.imports.iter().flat_map(|import| &import.fields).map(|one| (&one.from, one.takes_masked))
+        }
+        self.definition == other.definition && taken(self).eq(taken(other))
+    }
+}
