@@ -51,7 +51,9 @@ impl Repo {
             }
         }
         let selected = select(&mut tx, &offers, &enquiry.selection, enquiry.limit + 1)?;
-        let taken = fill(&mut tx, &offers, &selected[..selected.len().min(enquiry.limit)], &mut extract)?;
+        let (named, related, bytes) = Default::default();
+        let mut filling = Filling { offers: &offers, extract: &mut extract, named, related, bytes };
+        let taken = filling.fill(&mut tx, &selected[..selected.len().min(enquiry.limit)])?;
         extract.rest = selected[..taken]
             .last()
             .filter(|_| taken < selected.len())
@@ -152,42 +154,70 @@ fn rest(selection: &Selection, (place, last): Selected) -> Selection {
     }
 }
 
-/// Adds the selected records and those related to them until the answer is large, and says how many it took.
-fn fill(
-    tx: &mut Transaction<'_>,
-    offers: &Offers,
-    selected: &[Selected],
-    extract: &mut Extract,
-) -> Result<usize> {
-    let (mut named, mut related, mut bytes, mut taken) = (HashSet::new(), HashSet::new(), 0, 0);
-    for stride in selected.chunks(STRIDE) {
-        let ids: Vec<_> = stride.iter().map(|&(_, id)| id).collect();
-        let mut records = Vec::new();
-        for (&id, record) in ids.iter().zip(tx.records(&ids)?) {
-            records.push(publish(tx, offers, id, record.as_ref())?);
-        }
-        let pointers = records.iter_mut().flatten().flat_map(pointers_in).map(|id| Some(*id)).collect();
-        let mut targets = survivors(tx, pointers)?.into_iter();
-        for mut record in records {
-            if bytes > MOST_BYTES {
-                return Ok(taken);
+/// An answer as it grows.
+struct Filling<'f> {
+    offers: &'f Offers<'f>,
+    extract: &'f mut Extract,
+    named: HashSet<RecordId>,
+    related: HashSet<RecordId>,
+    bytes: usize,
+}
+
+impl Filling<'_> {
+    /// Adds the selected records until the answer is large, and says how many it took.
+    fn fill(&mut self, tx: &mut Transaction<'_>, selected: &[Selected]) -> Result<usize> {
+        let mut taken = 0;
+        for stride in selected.chunks(STRIDE) {
+            let (ids, mut records): (Vec<_>, _) = (stride.iter().map(|&(_, id)| id).collect(), Vec::new());
+            for (&id, record) in ids.iter().zip(tx.records(&ids)?) {
+                records.push(publish(tx, self.offers, id, record.as_ref())?);
             }
-            for (pointer, target) in record.iter_mut().flat_map(pointers_in).zip(&mut targets) {
-                *pointer = target.as_ref().map_or(*pointer, |target| target.id);
-                let published = if related.insert(*pointer) {
-                    publish(tx, offers, *pointer, target.as_ref())?
-                } else {
-                    None
-                };
-                extract.related.extend(published.inspect(|one| bytes += weight_of(one)));
+            let mut targets = targets_of(tx, records.iter_mut().flatten())?;
+            for record in records {
+                if self.bytes > MOST_BYTES {
+                    return Ok(taken);
+                }
+                if let Some(mut record) = record {
+                    self.relate(tx, &mut record, &mut targets)?;
+                    self.extract.records.extend(self.named.insert(record.id).then_some(record));
+                }
+                taken += 1;
             }
-            extract
-                .records
-                .extend(record.filter(|one| named.insert(one.id)).inspect(|one| bytes += weight_of(one)));
-            taken += 1;
         }
+        Ok(taken)
     }
-    Ok(taken)
+
+    /// Points the record at what its pointers now stand for, which are the next of `targets`, and adds those.
+    fn relate(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        record: &mut Published,
+        targets: &mut Targets,
+    ) -> Result<()> {
+        self.bytes += weight_of(record);
+        for (pointer, target) in pointers_in(record).zip(targets) {
+            *pointer = target.as_ref().map_or(*pointer, |target| target.id);
+            if self.related.insert(*pointer)
+                && let Some(mut related) = publish(tx, self.offers, *pointer, target.as_ref())?
+            {
+                // The survivor of a merged relationship has ends of its own.
+                let mut further = targets_of(tx, [&mut related])?;
+                self.relate(tx, &mut related, &mut further)?;
+                self.extract.related.push(related);
+            }
+        }
+        Ok(())
+    }
+}
+
+type Targets = std::vec::IntoIter<Option<Record>>;
+
+fn targets_of<'p>(
+    tx: &mut Transaction<'_>,
+    records: impl IntoIterator<Item = &'p mut Published>,
+) -> Result<Targets> {
+    let pointers = records.into_iter().flat_map(pointers_in).map(|id| Some(*id)).collect();
+    Ok(survivors(tx, pointers)?.into_iter())
 }
 
 /// The other records without which this one cannot be considered.

@@ -38,7 +38,7 @@ impl Repo {
         let at_once = is_awaited && parts.len() == 1 && tx.lock(Lock::Model(&self.name), Patience::GiveUp)?;
         tx.lock(Lock::Intake(&self.name), Patience::Wait)?;
         let deployed = self.deployed(&mut tx)?;
-        let (domain, source) = deployed.contributor(domain, source)?;
+        let (domain, source) = deployed.sender(domain, source)?;
         let at_once =
             at_once && lock_group(&mut tx, domain, Patience::GiveUp)? && is_clear(&mut tx, domain, source)?;
         parts.iter().try_for_each(|part| self.check_may_write(domain, part))?;

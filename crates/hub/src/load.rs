@@ -57,7 +57,7 @@ impl Repo {
         progress: &mut dyn FnMut(&LoadReport),
     ) -> Result<Loaded<E>> {
         let (mut tx, deployed) = self.reading(Need::Admin)?;
-        let (domain, source) = deployed.contributor(domain, source)?;
+        let (domain, source) = deployed.sender(domain, source)?;
         let last_entry = EntryId::new(domain.id, tx.ledger(domain.id)?.serials.entries);
         drop(tx);
         let chunking = self.hub.0.options.chunking;
@@ -93,7 +93,7 @@ impl Load<'_> {
     fn commit(mut self, last_entry: EntryId) -> Result<()> {
         while let Ok(first) = self.parts.recv() {
             let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
-            let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
+            let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
             lock_group(&mut tx, domain, Patience::Wait)?;
             let is_current = deployed.deployment == self.read_under.deployment;
             let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
@@ -116,7 +116,7 @@ impl Load<'_> {
 
     fn rehearse(mut self, last_entry: EntryId) -> Result<()> {
         let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
-        let (domain, source) = deployed.contributor(&self.domain.name, &self.source.name)?;
+        let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         while let Ok(first) = self.parts.recv() {
             let (batch, _) =

@@ -52,6 +52,16 @@ impl Deployed {
         let (domain, source) = self.source(domain, name)?;
         if source.contributes { Ok((domain, source)) } else { Err(Error::NotContributing(name.into())) }
     }
+
+    /// A source that a client may send batches for. A subscription's must be what its publisher has.
+    pub fn sender(&self, domain: &str, name: &str) -> Result<(&Domain, &Source)> {
+        match self.contributor(domain, name)? {
+            (_, source) if source.is_subscription => Err(Error::Invalid(format!(
+                "`{name}` is a subscription, and takes its entities from its publisher. Send these as another source"
+            ))),
+            sender => Ok(sender),
+        }
+    }
 }
 
 impl Repo {

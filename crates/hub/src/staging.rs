@@ -138,7 +138,7 @@ impl Repo {
         act: impl FnOnce(Transaction<'_>, &Area) -> Result<T>,
     ) -> Result<T> {
         let (mut tx, deployed) = self.writing(Need::Send { source })?;
-        let (domain, source) = deployed.contributor(domain, source)?;
+        let (domain, source) = deployed.sender(domain, source)?;
         if !is_valid_name(name) {
             let name = quoted(name);
             return Err(Error::Invalid(format!(

@@ -124,6 +124,11 @@ impl Domain {
         self.sources.iter().find(|source| source.id == id)
     }
 
+    /// Whether this source of the domain is a subscription.
+    pub fn is_fed_by_subscription(&self, source: SourceId) -> bool {
+        self.source(source).is_some_and(|source| source.is_subscription)
+    }
+
     pub fn source_named(&self, name: &str) -> Option<&Source> {
         self.sources.iter().find(|source| source.name.as_str() == name)
     }

@@ -1,6 +1,6 @@
 //! Subscriptions between real servers, and from the command line.
 
-use std::{collections::BTreeSet, net::TcpListener, process::Command, thread};
+use std::{collections::BTreeSet, fs, net::TcpListener, process::Command, thread};
 
 use serde_json::{Value as Json, json};
 
@@ -260,4 +260,33 @@ fn a_publisher_that_never_answers_holds_up_nothing_else() {
         (status, problem["detail"].as_str().unwrap().contains("index 2"))
     });
     assert_eq!(BTreeSet::from(refusals), [(422, true)].into());
+}
+
+#[test]
+fn the_example_runs_as_its_first_lines_say() {
+    let (project, mut said) = (Project::empty(), String::new());
+    for file in
+        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/registry")).unwrap().flatten()
+    {
+        fs::copy(file.path(), project.path(file.file_name().to_str().unwrap())).unwrap();
+    }
+    let model = fs::read_to_string(project.path("crosstie.yaml")).unwrap();
+    model
+        .lines()
+        .filter_map(|line| line.strip_prefix("#   crosstie "))
+        .for_each(|line| said = project.run(line));
+    let values: Vec<_> = said.lines().map(|line| line.split_once("]  ").unwrap().1).collect();
+    assert_eq!(
+        values,
+        [
+            r#"name="Acme Holding B.V." tax_id="NL001" manager="north""#,
+            r#"name="Birch B.V." tax_id="NL004""#,
+            r#"name="Acme Tools GmbH" tax_id="DE002""#,
+        ]
+    );
+    let acme = said.split(' ').next().unwrap();
+    assert_says(
+        &project.run(&format!("records relationships accounts {acme}")),
+        &["outgoing ownership", "share=100"],
+    );
 }

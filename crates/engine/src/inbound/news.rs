@@ -133,8 +133,11 @@ impl<'a> Engine<'a> {
         self.promised = promised;
         let value = value?;
         // A source that drops its reference to an end-dated record is only following the delete.
-        let follows_delete =
-            held.is_some() && value != *current && value == self.without_end_dated(field, current)?;
+        // A publisher keeps such references, so when it drops one it means to.
+        let follows_delete = held.is_some()
+            && !self.domain(key.domain)?.is_fed_by_subscription(key.source)
+            && value != *current
+            && value == self.without_end_dated(field, current)?;
         Ok(if follows_delete { Meaning::Known } else { Meaning::News(value) })
     }
 

@@ -29,7 +29,7 @@ impl Engine<'_> {
     }
 
     /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
-    /// They leave its views, so that they are sent again and their emptying is no news.
+    /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
         let domain = self.domain(target.id.domain())?;
         let name_of = |replica: &crate::Replica| match (replica.link(), domain.source(replica.source)) {
@@ -39,7 +39,7 @@ impl Engine<'_> {
         let lost: Vec<(SourceId, Target)> = target
             .replicas
             .iter()
-            .filter(|one| one.may_lack_copy())
+            .filter(|one| one.may_lack_copy() && !domain.is_fed_by_subscription(one.source))
             .map(|one| (one.source, name_of(one)))
             .collect();
         if lost.is_empty() {

@@ -24,13 +24,13 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Its footing as it will be once the records that it has absorbed have followed, and the deletes that do that.
+    /// Its footing as it will be once the records that it has absorbed have followed, and the entities that do that.
     pub(super) fn footing_after_merges(
         &mut self,
         Subject { record, fit }: Subject,
     ) -> Result<(Footing, Vec<RawEntity>), Fault> {
         let (mut footing, mut merges) = (self.footing(fit.key(record.id))?, Vec::new());
-        let can_inherit = !footing.is_unsubscribed() && (record.is_live() || !footing.is_withdrawn);
+        let can_inherit = !footing.is_unsubscribed();
         for &id in record.absorbed.iter().filter(|_| !fit.ignores(Change::Deleted)) {
             let loser = self.footing(fit.key(id))?;
             if !loser.has_live_link() && loser.entry.is_none() {
@@ -45,7 +45,12 @@ impl Engine<'_> {
                 if footing.link.is_none() || footing.is_missing_end() && !loser.is_missing_end() {
                     self.set_membership(record.id, &mut footing, loser.mark.membership);
                 }
-                footing.link = footing.link.or(loser.link).map(|link| LinkRow { digest: None, ..link });
+                // Nothing can be merged into a record until it has been restored.
+                let is_restored = std::mem::take(&mut footing.is_withdrawn);
+                merges.splice(0..0, is_restored.then(|| bare(record.id)));
+                let link = footing.link.or(loser.link);
+                footing.link =
+                    link.map(|link| LinkRow { digest: None, live: link.live || is_restored, ..link });
             }
         }
         Ok((footing, merges))
@@ -102,9 +107,7 @@ impl Engine<'_> {
                 Some(delete(record.id))
             }
         };
-        // Nothing can be merged into a record until it has been restored.
-        let place = if footing.is_withdrawn { 0 } else { merges.len() };
-        merges.splice(place..place, entity.filter(|entity| !footing.has_taken(entity)));
+        merges.extend(entity.filter(|entity| !footing.has_taken(entity)));
         if !merges.is_empty() {
             orders.entry(fit.domain.id).or_default().extend(merges);
         }
@@ -156,9 +159,12 @@ impl Footing {
     }
 }
 
+fn bare(id: RecordId) -> RawEntity {
+    RawEntity(vec![("id".into(), Raw::Text(id.to_string().into()))])
+}
+
 fn delete(id: RecordId) -> RawEntity {
-    RawEntity(vec![
-        ("id".into(), Raw::Text(id.to_string().into())),
-        ("_op".into(), Raw::Text("delete".into())),
-    ])
+    let mut entity = bare(id);
+    entity.set("_op", Raw::Text("delete".into()));
+    entity
 }

@@ -21,7 +21,7 @@ impl Engine<'_> {
 
     /// The link is new, or its record has been restored.
     pub(crate) fn note_link(&mut self, domain: &Domain, key: &EntityKey) {
-        if !domain.is_relationship && domain.source(key.source).is_some_and(|source| source.is_subscription) {
+        if !domain.is_relationship && domain.is_fed_by_subscription(key.source) {
             self.prompts(key).subscribed.extend(key.key.parse::<RecordId>());
         }
     }
@@ -70,7 +70,7 @@ impl Engine<'_> {
 
     /// If this is a subscription's entity, only a request brings it in again.
     pub(crate) fn keep_out(&mut self, key: &EntityKey, former: Option<RecordId>) -> Result<(), Fault> {
-        if self.domain(key.domain)?.source(key.source).is_none_or(|source| !source.is_subscription) {
+        if !self.domain(key.domain)?.is_fed_by_subscription(key.source) {
             return Ok(());
         }
         let former = former.or(self.set.mark(key)?.former);

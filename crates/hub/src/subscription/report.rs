@@ -15,7 +15,8 @@ use crate::{
 impl Repo {
     /// Unlike `status`, this asks a publisher in another hub how far behind it is, unless that has been failing.
     pub fn subscription(&self, name: &str) -> Result<SubscriptionView> {
-        let subscriber = self.subscriber(name, Need::Follow { domain: "", source: name })?;
+        let is_its_own = self.check_may_send(name).is_ok();
+        let subscriber = self.subscriber(name, if is_its_own { Need::Nothing } else { Need::ReadAll })?;
         let subscription = subscriber.subscription();
         let mut view =
             subscription_view(&mut self.hub.0.store.read()?, self, subscriber.model(), subscription)?;
