@@ -86,12 +86,13 @@ pub(super) async fn post_events(
     let repo = client.repo(&at.repo);
     repo.check_may_send(&at.name)?;
     let post = move || {
-        let read = |(place, event): (usize, &Box<RawValue>)| {
+        let read = |(place, event): (usize, Box<RawValue>)| {
             serde_json::from_str(event.get()).map_err(|error| {
                 Problem::invalid(format!("no event was stored, because the one at index {place} is not a type, a domain and a record: {error}"))
             })
         };
-        let events = body.json::<Vec<_>>()?.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+        let events =
+            body.json::<Vec<_>>()?.into_iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
         Ok::<_, Problem>(repo.post_events(&at.name, &events)?)
     };
     Ok((StatusCode::ACCEPTED, Json(blocking(post).await?)))
