@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     Checked,
     setup::{Field, Kind},
+    things::Things,
     truth::{Edit, Standing, Thing, Value},
     world::World,
 };
@@ -15,11 +16,9 @@ use crate::{
 /// The hub's records by their IDs, the end-dated ones too.
 type Records = BTreeMap<String, (Thing, RecordView)>;
 
-impl World<'_> {
+impl World<'_, Things> {
     pub fn check(&mut self) -> Checked {
-        if let Some(fault) = self.node.insist(|repo| repo.verify())?.faults.pop() {
-            return Err(format!("verify says: {fault}"));
-        }
+        self.node.verify()?;
         let records = self.records()?;
         self.check_waits()?;
         for &thing in &self.truth.things {
@@ -82,15 +81,8 @@ impl World<'_> {
                 }
                 self.tally.count("left waiting: an edit to a deleted thing", 1);
             }
-            for habits in &self.setup.systems {
-                let waiting = self.node.insist(|repo| repo.requests(kind.name(), habits.name, None, &all))?;
-                if let Some(request) = waiting.items.first() {
-                    let (name, request) = (habits.name, json!(request));
-                    return Err(format!("a request to {name} waits for no true reason: {request}"));
-                }
-            }
         }
-        Ok(())
+        self.check_no_request_waits()
     }
 
     /// The hub and every system have the thing once and agree on it, or none has it.
@@ -145,7 +137,7 @@ impl World<'_> {
                 ));
             }
         }
-        for edit @ &Edit { thing, field, value, system, standing, .. } in &self.truth.edits {
+        for edit @ &Edit { thing, field, value, author, standing, .. } in &self.truth.edits {
             let record = records.values().find(|(of, record)| *of == thing && !record.end_dated);
             let golden = record.map(|(_, record)| self.golden(record, field.name(), records)).transpose()?;
             let fate = match standing {
@@ -163,8 +155,8 @@ impl World<'_> {
                 _ if self.is_outranked(edit) => "outranked",
                 Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
                 Standing::SameAsCrossingWrite => "taken for the echo of a write of the same value",
-                Standing::Owed => {
-                    let (name, field) = (self.systems[system].habits.name, field.name());
+                Standing::Owed | Standing::DeletedUnheard => {
+                    let (name, field) = (self.setup.name_of(author), field.name());
                     return Err(format!("{name}'s edit of {field} of {thing} to {value} was lost"));
                 }
             };
@@ -184,7 +176,6 @@ impl World<'_> {
     }
 
     fn is_outranked(&self, edit: &Edit) -> bool {
-        let rank = |edit: &Edit| self.setup.rank(edit.thing.kind, edit.field, edit.system);
-        self.truth.beside(edit).any(|other| rank(other) < rank(edit))
+        self.truth.beside(edit).any(|other| self.setup.rank(other) < self.setup.rank(edit))
     }
 }

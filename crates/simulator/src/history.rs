@@ -4,7 +4,13 @@ use std::{fmt, panic};
 
 use fastrand::Rng;
 
-use crate::{Checked, Tally, flows, setup::Setup, world::World};
+use crate::{
+    Checked, Tally, flows,
+    setup::Setup,
+    stewards::{self, Stewards},
+    things::Things,
+    world::World,
+};
 
 pub struct Failure {
     pub seed: u64,
@@ -38,7 +44,9 @@ pub fn simulate(seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
     let mut rng = Rng::with_seed(seed);
     let setup = Setup::draw(&mut rng);
     let length = if rng.u8(..20) == 0 { rng.usize(100..400) } else { rng.usize(20..100) };
-    shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| play(World::new(&setup, database), dice))
+    shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| {
+        play(World::<Things>::new(&setup, database), dice)
+    })
 }
 
 /// A history of systems that flows keep in step.
@@ -47,6 +55,15 @@ pub fn simulate_flows(seed: u64, database: Option<&str>) -> Result<Tally, Failur
     let (plan, length) = (flows::Plan::draw(&mut rng), rng.usize(10..50));
     shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| {
         play(flows::World::new(&plan, database), dice)
+    })
+}
+
+/// A history in which a steward is at work too, and sources merge their own rows.
+pub fn simulate_stewards(seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
+    let mut rng = Rng::with_seed(seed);
+    let (setup, length) = (stewards::draw_setup(&mut rng), rng.usize(20..150));
+    shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| {
+        play(World::<Stewards>::new(&setup, database), dice)
     })
 }
 

@@ -7,13 +7,15 @@ mod flows;
 mod history;
 mod node;
 mod setup;
+mod stewards;
 mod system;
+mod things;
 mod truth;
 mod users;
 mod world;
 mod writes;
 
-pub use history::{Failure, simulate, simulate_flows};
+pub use history::{Failure, simulate, simulate_flows, simulate_stewards};
 pub use truth::Tally;
 
 /// A broken promise, in words.

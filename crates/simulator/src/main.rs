@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Parser;
-use crosstie_simulator::{Tally, simulate, simulate_flows};
+use crosstie_simulator::{Tally, simulate, simulate_flows, simulate_stewards};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,11 +28,18 @@ struct Arguments {
     /// Have flows keep the systems in step
     #[arg(long)]
     flows: bool,
+    /// Have a steward edit, merge, split, restore and resolve quarantine
+    #[arg(long, conflicts_with = "flows")]
+    stewards: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { seed, histories, db, keep_going, flows } = Arguments::parse();
-    let simulate = if flows { simulate_flows } else { simulate };
+    let Arguments { seed, histories, db, keep_going, flows, stewards } = Arguments::parse();
+    let simulate = match (flows, stewards) {
+        (true, _) => simulate_flows,
+        (_, true) => simulate_stewards,
+        _ => simulate,
+    };
     let (next, end, start) = (AtomicU64::new(seed), seed.saturating_add(histories), Instant::now());
     let failures = AtomicU64::new(0);
     let run = || {

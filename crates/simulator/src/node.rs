@@ -114,6 +114,11 @@ impl Node {
         answer
     }
 
+    pub fn verify(&self) -> Checked {
+        let fault = self.insist(|repo| repo.verify())?.faults.pop();
+        fault.map_or(Ok(()), |fault| Err(format!("verify says: {fault}")))
+    }
+
     pub fn shared_fate(&self) -> Arc<SharedFate> {
         self.fate.clone()
     }

@@ -6,6 +6,8 @@ use crosstie_hub::Chunking;
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
+use crate::truth::{Author, Edit};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Accounts,
@@ -55,6 +57,8 @@ pub struct Habits {
     pub names_creates: bool,
     /// It refuses a write that would overwrite an edit which the hub has not heard of.
     pub guards_edits: bool,
+    /// It can bring a deleted row back under its old ID.
+    pub undeletes: bool,
 }
 
 pub struct Setup {
@@ -77,6 +81,7 @@ impl Setup {
             keeps_time: rng.u8(..4) > 0,
             names_creates: !matches || rng.u8(..4) > 0,
             guards_edits: rng.bool(),
+            undeletes: true,
         };
         let systems = names.iter().map(habits).collect();
         let mut model = json!({});
@@ -119,9 +124,20 @@ impl Setup {
         }
     }
 
-    /// Lower is more trusted. Without a ranking, all are equal.
-    pub fn rank(&self, kind: Kind, field: Field, system: usize) -> usize {
-        let ranking = self.model["domains"][kind.name()]["rankings"][field.name()].as_array();
-        ranking.into_iter().flatten().position(|name| name == self.systems[system].name).unwrap_or(usize::MAX)
+    /// That of an edit's author. Lower is more trusted. Without a ranking, all are equal.
+    pub fn rank(&self, edit: &Edit) -> usize {
+        let ranking = self.model["domains"][edit.thing.kind.name()]["rankings"][edit.field.name()].as_array();
+        let place = ranking.and_then(|ranking| match edit.author {
+            Author::User(system) => ranking.iter().position(|name| name == self.systems[system].name),
+            Author::Steward => Some(0),
+        });
+        place.unwrap_or(usize::MAX)
+    }
+
+    pub fn name_of(&self, author: Author) -> &'static str {
+        match author {
+            Author::User(system) => self.systems[system].name,
+            Author::Steward => "a steward",
+        }
     }
 }

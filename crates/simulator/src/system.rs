@@ -28,8 +28,12 @@ pub struct System {
 
 pub struct Row {
     pub thing: Thing,
+    /// What a match rule goes by.
+    pub name: Option<Thing>,
     pub cells: BTreeMap<Field, Cell>,
     pub is_deleted: bool,
+    /// For a deleted row, the place of the one that a user merged it into.
+    pub merged_into: Option<usize>,
     pub is_made_by_hub: bool,
     pub changed_at: Tick,
     /// Each state that the hub is known to have processed: when the row changed to it, and when that was known.
@@ -57,7 +61,16 @@ impl Row {
         let cell = |value| Cell { values: vec![value], edited_at: (!is_made_by_hub).then_some(now) };
         let mut cells: BTreeMap<_, _> = Field::ALL.map(|field| (field, cell(Value::Empty))).into();
         cells.extend(values.into_iter().map(|(field, value)| (field, cell(value))));
-        Self { thing, cells, is_deleted: false, is_made_by_hub, changed_at: now, heard: Vec::new() }
+        Self {
+            thing,
+            name: Some(thing),
+            cells,
+            is_deleted: false,
+            merged_into: None,
+            is_made_by_hub,
+            changed_at: now,
+            heard: Vec::new(),
+        }
     }
 
     pub fn value(&self, field: Field) -> Value {
@@ -103,35 +116,44 @@ impl System {
         self.rows.iter().enumerate().filter(|(_, row)| !row.is_deleted)
     }
 
-    /// Returns the cells that referred to the row, and are now empty.
-    pub fn delete(&mut self, place: usize, now: Tick) -> Vec<(Thing, Field)> {
+    /// Returns the cells that referred to the row, and now refer to its heir or to nothing.
+    pub fn delete(&mut self, place: usize, heir: Option<usize>, now: Tick) -> Vec<(Thing, Field)> {
         let gone = Value::Reference(self.rows[place].thing);
         (self.rows[place].is_deleted, self.rows[place].changed_at) = (true, now);
-        let mut emptied = Vec::new();
+        self.rows[place].merged_into = heir;
+        let instead = heir.map_or(Value::Empty, |heir| Value::Reference(self.rows[heir].thing));
+        let mut changed = Vec::new();
         for row in self.rows.iter_mut().filter(|row| !row.is_deleted) {
             for field in Field::ALL {
                 if row.value(field) == gone {
-                    row.set(field, Value::Empty, None);
+                    row.set(field, instead, None);
                     row.changed_at = now;
-                    emptied.push((row.thing, field));
+                    changed.push((row.thing, field));
                 }
             }
         }
-        emptied
+        changed
+    }
+
+    pub fn shown(&self, value: Value) -> Json {
+        match value {
+            Value::Empty => Json::Null,
+            Value::Reference(thing) => json!(self.row_for(thing).map(|place| self.id(place))),
+            text => json!(text.to_string()),
+        }
     }
 
     pub fn entity(&self, place: usize) -> Json {
         let (row, mut entity) = (&self.rows[place], json!({"id": self.id(place)}));
         if row.is_deleted {
             entity["_op"] = json!("delete");
+            if let Some(heir) = row.merged_into {
+                entity["_merged_into"] = json!(self.id(heir));
+            }
         } else {
-            entity["name"] = json!(row.thing.to_string());
+            entity["name"] = json!(row.name.map(|name| name.to_string()));
             for field in Field::ALL {
-                entity[field.name()] = match row.value(field) {
-                    Value::Empty => Json::Null,
-                    Value::Reference(thing) => json!(self.row_for(thing).map(|place| self.id(place))),
-                    text => json!(text.to_string()),
-                };
+                entity[field.name()] = self.shown(row.value(field));
             }
         }
         if self.habits.keeps_time {

@@ -8,6 +8,7 @@ use std::{
 use crate::setup::{Field, Kind};
 
 /// Something in the real world, of which each system should end up with one row.
+/// Where stewards merge and split there is no such truth, and each row and each record is a thing of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thing {
     pub kind: Kind,
@@ -28,8 +29,15 @@ pub struct Edit {
     /// What the user saw there.
     pub over: Value,
     pub value: Value,
-    pub system: usize,
+    pub author: Author,
     pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    /// Of the system at this place.
+    User(usize),
+    Steward,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +48,9 @@ pub enum Standing {
     OverwrittenUnheard,
     /// A write of the same value crossed it, and the hub cannot tell it from that write's echo.
     SameAsCrossingWrite,
-    /// An empty value that clears nothing. It may still count in a ranking.
+    /// Its row was deleted before the hub had heard of it.
+    DeletedUnheard,
+    /// An empty value that clears nothing, or a system's own doing. It may still count in a ranking.
     Blank,
 }
 
@@ -54,6 +64,12 @@ pub struct Truth {
 }
 
 impl Truth {
+    pub fn new_thing(&mut self, kind: Kind) -> Thing {
+        let thing = Thing { kind, number: self.things.len() };
+        self.things.push(thing);
+        thing
+    }
+
     pub fn thing_named(&self, name: &str) -> Option<Thing> {
         self.things.get(name.rsplit_once('#')?.1.parse::<usize>().ok()?).copied()
     }

@@ -3,37 +3,29 @@
 use fastrand::Rng;
 
 use crate::{
-    setup::{Field, Kind},
+    setup::Field,
     system::Row,
-    truth::{Edit, Standing, Thing, Value},
-    world::World,
+    truth::{Author, Edit, Standing, Thing, Value},
+    world::{Rules, World},
 };
 
-impl World<'_> {
-    /// Enters a new thing or, where the hub can match, one that another system has already.
-    pub fn create(&mut self, system: usize, rng: &mut Rng) {
-        let is_missing = |thing: &&Thing| {
-            !self.truth.deleted.contains(thing) && self.systems[system].row_for(**thing).is_none()
-        };
-        let elsewhere: Vec<_> = self.truth.things.iter().filter(is_missing).copied().collect();
-        let thing = match rng.choice(elsewhere).filter(|_| self.setup.matches && rng.u8(..3) == 0) {
-            Some(thing) => {
-                self.truth.entered_twice.insert(thing);
-                thing
-            }
-            None => {
-                let thing = Thing { kind: Kind::ALL[rng.usize(..2)], number: self.truth.things.len() };
-                self.truth.things.push(thing);
-                thing
-            }
-        };
+impl<R: Rules> World<'_, R> {
+    /// Enters a row, under the name of this thing or of another.
+    pub fn enter(&mut self, system: usize, thing: Thing, name: Thing, rng: &mut Rng) {
         let values = Field::ALL.map(|field| (field, self.draw_value(system, thing, field, rng)));
         for (field, value) in values {
             let standing = if value == Value::Empty { Standing::Blank } else { Standing::Owed };
-            self.truth.edits.push(Edit { thing, field, over: Value::Empty, value, system, standing });
+            self.truth.edits.push(Edit {
+                thing,
+                field,
+                over: Value::Empty,
+                value,
+                author: Author::User(system),
+                standing,
+            });
         }
         let now = self.tick();
-        self.systems[system].rows.push(Row::new(thing, values, false, now));
+        self.systems[system].rows.push(Row { name: Some(name), ..Row::new(thing, values, false, now) });
         let entity = self.systems[system].entity(self.systems[system].rows.len() - 1);
         self.tell(system, format_args!("user creates {entity}"));
     }
@@ -52,40 +44,40 @@ impl World<'_> {
         let now = self.tick();
         let row = &mut self.systems[system].rows[place];
 
-        self.truth.edits.push(Edit { thing, field, over: row.value(field), value, system, standing });
+        self.truth.edits.push(Edit {
+            thing,
+            field,
+            over: row.value(field),
+            value,
+            author: Author::User(system),
+            standing,
+        });
         row.set(field, value, Some(now));
         row.changed_at = now;
-        self.tell(system, format_args!("user sets {} of {thing} to {value}", field.name()));
+        let (id, value) = (self.systems[system].id(place), self.systems[system].shown(value));
+        self.tell(system, format_args!("user sets {} of {id} to {value}", field.name()));
     }
 
-    pub fn delete(&mut self, system: usize, rng: &mut Rng) {
-        let Some(place) = self.draw_row(system, rng) else { return };
-        let (row, habits) = (&self.systems[system].rows[place], self.systems[system].habits);
-        let thing = row.thing;
-        // The hub cannot tell which row this was if it never learnt the ID, nor whether a second entry revives the thing.
-        let is_nameless = row.is_made_by_hub && !habits.names_creates && !self.is_linked(system, place);
-        if !is_nameless && !self.truth.entered_twice.contains(&thing) {
-            self.truth.deleted.insert(thing);
-            self.remove_row(system, place);
-            self.tell(system, format_args!("user deletes {thing}"));
-        }
+    /// Records what a system did by itself to the references to a row that has gone.
+    pub fn note_side_effects(
+        &mut self,
+        system: usize,
+        cells: Vec<(Thing, Field)>,
+        over: Value,
+        value: Value,
+    ) {
+        let (author, standing) = (Author::User(system), Standing::Blank);
+        self.truth.edits.extend(cells.into_iter().map(|(thing, field)| Edit {
+            thing,
+            field,
+            over,
+            value,
+            author,
+            standing,
+        }));
     }
 
-    pub fn remove_row(&mut self, system: usize, place: usize) {
-        let now = self.tick();
-        for (thing, field) in self.systems[system].delete(place, now) {
-            self.truth.edits.push(Edit {
-                thing,
-                field,
-                over: Value::Empty,
-                value: Value::Empty,
-                system,
-                standing: Standing::Blank,
-            });
-        }
-    }
-
-    fn is_linked(&self, system: usize, place: usize) -> bool {
+    pub fn is_linked(&self, system: usize, place: usize) -> bool {
         let system = &self.systems[system];
         self.node
             .repo
@@ -93,7 +85,7 @@ impl World<'_> {
             .is_ok()
     }
 
-    fn draw_row(&self, system: usize, rng: &mut Rng) -> Option<usize> {
+    pub fn draw_row(&self, system: usize, rng: &mut Rng) -> Option<usize> {
         rng.choice(self.systems[system].live_rows().map(|(place, _)| place).collect::<Vec<_>>())
     }
 

@@ -3,27 +3,28 @@
 use std::{collections::BTreeMap, fmt, rc::Rc};
 
 use crosstie_hub::{
-    Acknowledgement, Cause, EntryAction, EntryQuery, Paging, Queue, RequestAction, Submission,
+    Acknowledgement, Cause, Paging, Queue, RequestAction, Submission,
+    view::{RequestView, ResultView},
 };
-use crosstie_model::RawEntity;
 use fastrand::Rng;
 use serde_json::Value as Json;
 
 use crate::{
     Checked, Tally,
-    history::Play,
     node::Node,
     setup::{Kind, Setup},
     system::{System, Tick},
-    truth::Truth,
-    writes::Delivery,
+    truth::{Thing, Truth},
+    writes::{Attempt, Delivery},
 };
 
 /// Healing takes a round for each link in a chain of references, so this is ample.
 const HEALING_ROUNDS: usize = 100;
 
+pub const TRAFFIC_ROLLS: u8 = 70;
+
 /// One system's side of one domain.
-type Channel = (usize, Kind);
+pub type Channel = (usize, Kind);
 
 #[derive(Clone)]
 enum Message {
@@ -40,7 +41,31 @@ struct Export {
     key: Option<String>,
 }
 
-pub struct World<'s> {
+/// Where kinds of history differ: what a row stands for, and so what a system should never be sent.
+pub trait Rules: Default {
+    fn write(
+        world: &mut World<Self>,
+        channel: Channel,
+        request: &RequestView,
+        asked_at: Tick,
+    ) -> Checked<Attempt>;
+
+    /// Sees a delivery as soon as the hub has made it, unless a crash hid that moment.
+    fn fetched(_: &World<Self>, _: Channel, _: &Delivery) -> Checked {
+        Ok(())
+    }
+
+    /// Sees what the hub made of a row.
+    fn heard(_: &mut World<Self>, _: Thing, _: &ResultView) {}
+
+    /// Whether the row's delete had yet to take effect at that time, although the hub had heard of it.
+    fn was_delete_waiting(_: &World<Self>, _system: usize, _place: usize, _when: Tick) -> Checked<bool> {
+        Ok(false)
+    }
+}
+
+pub struct World<'s, R> {
+    pub rules: R,
     pub setup: &'s Setup,
     pub node: Node,
     pub systems: Vec<System>,
@@ -55,43 +80,7 @@ pub struct World<'s> {
     seen: BTreeMap<String, Rc<Delivery>>,
 }
 
-impl Play for World<'_> {
-    fn step(&mut self, rng: &mut Rng) -> Checked {
-        {
-            let mut fate = self.node.fate();
-            (fate.dice, fate.crash_chance) = (rng.fork(), self.setup.crash_chance);
-        }
-        let channel @ (system, _) = (rng.usize(..self.systems.len()), Kind::ALL[rng.usize(..2)]);
-        match rng.u8(..100) {
-            // Few things, so that edits meet.
-            0..8 if self.truth.things.len() < 3 || rng.u8(..3) == 0 => self.create(system, rng),
-            0..29 => self.edit(system, rng),
-            29 => self.delete(system, rng),
-            30..45 => self.export(channel, rng)?,
-            45..57 => self.fetch(channel, rng.usize(1..5))?,
-            57..82 => self.carry_one(rng)?,
-            82..85 => self
-                .network
-                .extend(rng.choice(0..self.stragglers.len()).map(|place| self.stragglers.remove(place))),
-            85..95 => self.work()?,
-            95..97 => self.node.fate().seconds += 60,
-            // A calm spell, so that there are shared rows to quarrel over.
-            _ => drop(self.calm_round()?),
-        }
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Checked {
-        self.heal()?;
-        self.check()
-    }
-
-    fn into_results(self) -> (Tally, Vec<String>) {
-        (self.tally, self.story)
-    }
-}
-
-impl<'s> World<'s> {
+impl<'s, R: Rules> World<'s, R> {
     pub fn new(setup: &'s Setup, database: Option<&str>) -> Checked<Self> {
         let mut story = vec![setup.model.to_string(), format!("{:?}", setup.chunking)];
         story.extend(setup.systems.iter().map(|habits| format!("{habits:?}")));
@@ -99,8 +88,8 @@ impl<'s> World<'s> {
             Node::start(setup.seed, &setup.model, setup.chunking, database)?,
             setup.systems.iter().copied().map(System::new).collect(),
         );
-        let (truth, tally, network, stragglers, accepted, seen) = Default::default();
-        Ok(Self { setup, node, systems, truth, tally, story, network, stragglers, accepted, seen })
+        let (rules, truth, tally, network, stragglers, accepted, seen) = Default::default();
+        Ok(Self { rules, setup, node, systems, truth, tally, story, network, stragglers, accepted, seen })
     }
 
     pub fn tick(&self) -> Tick {
@@ -113,14 +102,38 @@ impl<'s> World<'s> {
         self.story.push(format!("{:>5} {what}", self.setup.systems[system].name));
     }
 
-    /// Stops the faults, and lets everyone talk until nobody has anything to say.
-    fn heal(&mut self) -> Checked {
+    /// Loads the dice of crashes for one step, and draws the channel on which it happens.
+    pub fn begin_step(&mut self, rng: &mut Rng) -> Channel {
+        let mut fate = self.node.fate();
+        (fate.dice, fate.crash_chance) = (rng.fork(), self.setup.crash_chance);
+        (rng.usize(..self.systems.len()), Kind::ALL[rng.usize(..2)])
+    }
+
+    /// One move of the network or the hub, by a roll below [`TRAFFIC_ROLLS`].
+    pub fn move_traffic(&mut self, roll: u8, channel: Channel, rng: &mut Rng) -> Checked {
+        match roll {
+            0..15 => self.export(channel, rng)?,
+            15..27 => self.fetch(channel, rng.usize(1..5))?,
+            27..52 => self.carry_one(rng)?,
+            52..55 => self
+                .network
+                .extend(rng.choice(0..self.stragglers.len()).map(|place| self.stragglers.remove(place))),
+            55..65 => self.work()?,
+            65..67 => self.node.fate().seconds += 60,
+            // A calm spell, so that there are shared rows to quarrel over.
+            _ => drop(self.calm_round()?),
+        }
+        Ok(())
+    }
+
+    /// Stops the faults, and plays rounds until one says that nobody had anything to say.
+    pub fn heal(&mut self, round: impl Fn(&mut Self) -> Checked<bool>) -> Checked {
         self.story.push("The faults stop.".into());
         self.node.fate().crash_chance = 0;
         self.network.append(&mut self.stragglers);
         for _ in 0..HEALING_ROUNDS {
             self.node.fate().seconds += 7200;
-            if !self.calm_round()? && !self.call_steward()? && !self.export_everything()? {
+            if !round(self)? {
                 let crashes = self.node.fate().crashes;
                 self.tally.count("crashes", crashes);
                 return Ok(());
@@ -129,12 +142,12 @@ impl<'s> World<'s> {
         Err("traffic never ends".into())
     }
 
-    fn channels(&self) -> impl Iterator<Item = Channel> + use<> {
+    pub fn channels(&self) -> impl Iterator<Item = Channel> + use<R> {
         (0..self.systems.len()).flat_map(|system| Kind::ALL.map(|kind| (system, kind)))
     }
 
     /// Says whether anything was said.
-    fn calm_round(&mut self) -> Checked<bool> {
+    pub fn calm_round(&mut self) -> Checked<bool> {
         let mut busy = self.flush()?;
         for channel in self.channels() {
             busy |= self.send(channel, self.snapshot(channel, false), true)?;
@@ -148,45 +161,46 @@ impl<'s> World<'s> {
     }
 
     /// Once all is quiet, a full export of every system must stir nothing up.
-    fn export_everything(&mut self) -> Checked<bool> {
+    pub fn export_everything(&mut self) -> Checked<bool> {
         for channel in self.channels() {
             self.send(channel, self.snapshot(channel, true), true)?;
         }
         self.calm_round()
     }
 
-    /// Does the two things that the hub leaves to a steward here: requests that failed ten times, and outranked entities.
-    fn call_steward(&mut self) -> Checked<bool> {
-        let (status, all, mut acted) = (self.node.insist(|repo| repo.status())?, Paging::all(), false);
+    /// Retries the requests that have failed, and says whether there were any.
+    pub fn retry_failed(&mut self) -> Checked<bool> {
+        let (status, mut acted) = (self.node.insist(|repo| repo.status())?, false);
         for (system, kind) in self.channels() {
             let (domain, source) = (kind.name(), self.setup.systems[system].name);
-            let counts = &status.domains[domain].sources[source];
-            if counts.requests[&Queue::Failed] > 0 {
-                for failed in
-                    self.node.insist(|repo| repo.requests(domain, source, Some(Queue::Failed), &all))?.items
-                {
-                    self.node.insist(|repo| {
-                        repo.act_on_request(domain, source, &failed.record, RequestAction::Retry)
-                    })?;
-                }
-                acted = true;
+            if status.domains[domain].sources[source].requests[&Queue::Failed] == 0 {
+                continue;
             }
-            if counts.quarantined.contains_key(&Cause::OutrankedReference) {
-                let query = EntryQuery {
-                    cause: Some(Cause::OutrankedReference),
-                    source: Some(source.into()),
-                    ..Default::default()
-                };
-                for entry in self.node.insist(|repo| repo.quarantine(domain, &query, &all))?.items {
-                    self.node.insist(|repo| {
-                        repo.act_on_entry(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
-                    })?;
-                    self.tell(system, format_args!("steward resubmits {}", entry.entity));
-                }
-                acted = true;
+            let failed = self
+                .node
+                .insist(|repo| repo.requests(domain, source, Some(Queue::Failed), &Paging::all()))?;
+            for request in failed.items {
+                self.node.insist(|repo| {
+                    repo.act_on_request(domain, source, &request.record, RequestAction::Retry)
+                })?;
             }
+            acted = true;
         }
         Ok(acted)
+    }
+
+    pub fn check_no_request_waits(&self) -> Checked {
+        for (system, kind) in self.channels() {
+            let name = self.setup.systems[system].name;
+            let waiting = self.node.insist(|repo| repo.requests(kind.name(), name, None, &Paging::all()))?;
+            if let Some(request) = waiting.items.first() {
+                return Err(format!(
+                    "a request to {name} waits for no true reason: {}",
+                    serde_json::json!(request)
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn snapshot(&self, (system, kind): Channel, is_full: bool) -> Export {
@@ -279,10 +293,12 @@ impl<'s> World<'s> {
             outcomes.iter().for_each(|outcome| self.tally.count(&format!("entities: {outcome}"), 1));
             self.story.push(format!("  hub batch {id}: {}", outcomes.join(", ")));
             let now = self.tick();
-            export
-                .states
-                .iter()
-                .for_each(|&(place, state)| self.systems[system].rows[place].heard.push((state, now)));
+            for (&(place, state), result) in export.states.iter().zip(&batch.results) {
+                let row = &mut self.systems[system].rows[place];
+                row.heard.push((state, now));
+                let thing = row.thing;
+                R::heard(self, thing, result);
+            }
         }
         Ok(())
     }
@@ -297,6 +313,9 @@ impl<'s> World<'s> {
         if let Some(id) = fetched.delivery {
             self.tell(system, format_args!("fetches {id}"));
             let delivery = Delivery { id: id.clone(), requests: fetched.requests, asked_at };
+            if asked_at == now && !self.seen.contains_key(&id) {
+                R::fetched(self, channel, &delivery)?;
+            }
             let requests = serde_json::json!(delivery.requests);
             let first = self.seen.entry(id).or_insert_with(|| Rc::new(delivery)).clone();
             if serde_json::json!(first.requests) != requests {

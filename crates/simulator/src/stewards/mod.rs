@@ -1,0 +1,115 @@
+//! Histories in which a steward edits, end-dates, restores, merges, splits and resolves quarantine at random.
+//! No row is one real thing here, so the truth is kept by row: who wrote what over what, and which rows and
+//! records have ever been one.
+
+mod check;
+mod desk;
+mod edits;
+mod kin;
+mod rulings;
+mod survey;
+mod systems;
+
+use std::collections::BTreeMap;
+
+use crosstie_hub::Resolution;
+use fastrand::Rng;
+use kin::Kin;
+use serde_json::json;
+use survey::{RecordName, Survey};
+
+use crate::{
+    Checked, Tally,
+    history::Play,
+    setup::{Field, Kind, Setup},
+    truth::{Thing, Value},
+    world::{TRAFFIC_ROLLS, World},
+};
+
+const PEOPLE_ROLLS: u8 = 50;
+
+/// What must be remembered besides the edits.
+#[derive(Default)]
+pub struct Stewards {
+    records: BTreeMap<RecordName, Thing>,
+    kin: Kin,
+    /// What the steward saw last time, and may still act on.
+    earlier: Survey,
+    /// The losing sides of the conflicts that the steward has settled.
+    settled: Vec<(Thing, Field, Value)>,
+    /// The records that the steward has split.
+    split: Vec<Thing>,
+    /// End-dated records whose entity the steward has put elsewhere, each with that entity's system.
+    deserted: Vec<(Thing, usize)>,
+    /// The rows that users have deleted, each with its system.
+    deletes: Vec<(Thing, usize)>,
+}
+
+pub fn draw_setup(rng: &mut Rng) -> Setup {
+    let mut setup = Setup::draw(rng);
+    for habits in &mut setup.systems {
+        // Without these, the echo of a delete cannot be told from a new one, nor which row a create made.
+        (habits.keeps_time, habits.names_creates, habits.undeletes) = (true, true, rng.u8(..4) > 0);
+        for kind in Kind::ALL {
+            let source = &mut setup.model["domains"][kind.name()]["sources"][habits.name];
+            if rng.u8(..4) == 0 {
+                source["approval"] =
+                    json!({"create": rng.bool(), "update": rng.bool(), "delete": rng.bool()});
+            }
+            if rng.u8(..8) == 0 {
+                source["multiple_links"] = json!(true);
+            }
+            if rng.u8(..8) == 0 {
+                source["restores"] = json!(false);
+            }
+        }
+    }
+    setup
+}
+
+impl Play for World<'_, Stewards> {
+    fn step(&mut self, rng: &mut Rng) -> Checked {
+        let channel @ (system, kind) = self.begin_step(rng);
+        match rng.u8(..PEOPLE_ROLLS + TRAFFIC_ROLLS) {
+            0..8 if self.systems[system].live_rows().count() < 3 || rng.u8(..3) == 0 => {
+                self.create(channel, rng)
+            }
+            0..24 => self.edit(system, rng),
+            24 => self.delete(system, rng),
+            25..27 => self.merge_rows(system, rng),
+            27..39 => self.act_on_record(kind, rng)?,
+            39..42 => self.settle_conflict(rng)?,
+            42..48 => self.rule_on_entry(rng)?,
+            48 => self.rule_on_all(kind, rng)?,
+            49 => drop(self.calm_round()?),
+            roll => self.move_traffic(roll - PEOPLE_ROLLS, channel, rng)?,
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Checked {
+        self.touch_rows_turned_away()?;
+        self.heal(|world| Ok(world.calm_round()? | world.clear_quarantine()? || world.retry_failed()?))?;
+        self.check()
+    }
+
+    fn into_results(self) -> (Tally, Vec<String>) {
+        (self.tally, self.story)
+    }
+}
+
+impl World<'_, Stewards> {
+    /// A deleted entry leaves its system at odds with the hub, and so does a rejected one with no link to post
+    /// back to. That lasts until the row is sent again.
+    fn touch_rows_turned_away(&mut self) -> Checked {
+        for entry in self.all_entries()? {
+            let (system, place) = self.row_of_entry(&entry)?;
+            if entry.resolution == Some(Resolution::Deleted)
+                || entry.resolution == Some(Resolution::Rejected) && !self.is_linked(system, place)
+            {
+                self.systems[system].rows[place].changed_at = self.tick();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! What the steward does about quarantine: at random while the faults last, and then whatever clears it.
+
+use std::time::Duration;
+
+use crosstie_hub::{Cause, EntryAction, EntryQuery, RecordAction, Repo, view::EntryView};
+use crosstie_model::RawEntity;
+use fastrand::Rng;
+use serde_json::json;
+
+use super::{Stewards, Survey, desk::setting};
+use crate::{
+    Checked,
+    setup::{Field, Kind},
+    truth::Value,
+    world::World,
+};
+
+fn resubmit() -> EntryAction {
+    EntryAction::Resubmit(RawEntity::default())
+}
+
+/// The action that takes an entity in. None where it should go on by itself.
+fn remedy(entry: &EntryView) -> Option<EntryAction> {
+    match entry.cause {
+        Cause::ApprovalRequired => Some(EntryAction::Approve),
+        Cause::RecordEndDated => Some(EntryAction::Restore),
+        Cause::PossibleDuplicate | Cause::MultipleMatches => {
+            entry.candidates.first().cloned().map(EntryAction::Link)
+        }
+        Cause::OutrankedReference | Cause::LinkConflict => Some(resubmit()),
+        _ => None,
+    }
+}
+
+fn verb(action: &EntryAction) -> &'static str {
+    match action {
+        EntryAction::Resubmit(_) => "resubmit entry",
+        EntryAction::Link(_) => "link entry",
+        EntryAction::Create => "create entry",
+        EntryAction::Restore => "restore entry",
+        EntryAction::Approve => "approve entry",
+        EntryAction::Reject => "reject entry",
+        EntryAction::Delete => "delete entry",
+    }
+}
+
+impl World<'_, Stewards> {
+    pub(super) fn rule_on_entry(&mut self, rng: &mut Rng) -> Checked {
+        let (present, screen) = self.look(rng)?;
+        let Some(&(kind, ref entry)) = rng.choice(&screen.entries) else { return Ok(()) };
+        let action = match rng.u8(..12) {
+            // Deleting one would leave its create to await a link for good.
+            _ if entry.cause == Cause::LinkConflict => resubmit(),
+            0..2 => EntryAction::Reject,
+            2 => EntryAction::Delete,
+            3..5 => EntryAction::Create,
+            5 if let Some(record) = rng.choice(screen.live(kind)) => EntryAction::Link(record.id.clone()),
+            6 if entry.entity["_op"] != "delete" => return self.correct(kind, entry, &present),
+            7 => resubmit(),
+            _ => remedy(entry).unwrap_or_else(resubmit),
+        };
+        self.rule(kind, entry, &action, &present).map(drop)
+    }
+
+    fn correct(&mut self, kind: Kind, entry: &EntryView, present: &Survey) -> Checked {
+        let (field, value) = (Field::City, Value::Text(self.tick()));
+        let action = EntryAction::Resubmit(setting(field, json!(value.to_string())));
+        if self.rule(kind, entry, &action, present)? {
+            let (row, over) =
+                (self.row_of_entry(entry)?, self.meaning(kind, field, &entry.entity[field.name()])?);
+            self.note_correction(row, field, over, value);
+        }
+        Ok(())
+    }
+
+    /// A corrected value is still its source's, and ranks as that does.
+    fn note_correction(
+        &mut self,
+        row @ (system, _): (usize, usize),
+        field: Field,
+        over: Value,
+        value: Value,
+    ) {
+        let (thing, author, standing) =
+            (self.row(row).thing, crate::truth::Author::User(system), crate::truth::Standing::Owed);
+        self.truth.edits.push(crate::truth::Edit { thing, field, over, value, author, standing });
+    }
+
+    /// Says whether it took effect.
+    fn rule(
+        &mut self,
+        kind: Kind,
+        entry: &EntryView,
+        action: &EntryAction,
+        present: &Survey,
+    ) -> Checked<bool> {
+        let detail = match action {
+            EntryAction::Link(record) => format!(" to {record}"),
+            EntryAction::Resubmit(edits) if !edits.0.is_empty() => format!(" with {:?}", edits.0),
+            _ => String::new(),
+        };
+        let what = format_args!("{} {} {}{detail}", entry.id, entry.cause, entry.entity);
+        if self.attempt((verb(action), what), present, |repo| repo.act_on_entry(&entry.id, action))?.is_none()
+        {
+            return Ok(false);
+        }
+        if present.entries.iter().all(|(_, open)| open.id != entry.id) {
+            return Err(format!("the hub acted on entry {}, which was no longer open", entry.id));
+        }
+        let row @ (system, _) = self.row_of_entry(entry)?;
+        for (thing, record) in
+            present.records.iter().filter(|(thing, record)| thing.kind == kind && record.end_dated)
+        {
+            if matches!(action, EntryAction::Create | EntryAction::Link(_))
+                && self.linked_rows(record)?.contains(&row)
+            {
+                self.rules.deserted.push((*thing, system));
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn rule_on_all(&mut self, kind: Kind, rng: &mut Rng) -> Checked {
+        let action = [EntryAction::Approve, EntryAction::Reject, EntryAction::Restore, resubmit()]
+            [rng.usize(..4)]
+        .clone();
+        let (present, query) = (self.survey()?, EntryQuery::default());
+        let act = |repo: &Repo| repo.act_on_entries((kind.name(), &query), &action, None, Duration::MAX);
+        self.attempt(("act by filter", format_args!("{} in {}", verb(&action), kind.name())), &present, act)
+            .map(drop)
+    }
+
+    /// Takes in one entity that needs a steward, as its entry's message advises. Says whether there was any.
+    pub(super) fn clear_quarantine(&mut self) -> Checked<bool> {
+        let mut acted = false;
+        for (kind, entry) in self.survey()?.entries {
+            let Some(action) = remedy(&entry) else { continue };
+            if entry.cause == Cause::LinkConflict {
+                self.merge_candidates(kind, &entry)?;
+            }
+            let present = self.survey()?;
+            // A candidate may have been end-dated since.
+            acted |= self.rule(kind, &entry, &action, &present)?
+                || self.rule(kind, &entry, &resubmit(), &present)?;
+        }
+        Ok(acted)
+    }
+
+    fn merge_candidates(&mut self, kind: Kind, entry: &EntryView) -> Checked {
+        let made = self.survivor(kind, &entry.candidates[0])?;
+        let id = entry.entity_id.as_deref().unwrap_or_default();
+        let Ok(linked) = self.node.repo.linked_record(kind.name(), &entry.source, id) else { return Ok(()) };
+        if made.id == linked.id {
+            return Ok(());
+        }
+        let ended = [&made, &linked].into_iter().filter(|record| record.end_dated);
+        let restores = ended.map(|record| ("restore", &record.id, RecordAction::Restore));
+        let merge = ("merge", &made.id, RecordAction::Merge { from: linked.id.clone(), version: None });
+        for (verb, id, action) in restores.chain([merge]) {
+            let (present, act) =
+                (self.survey()?, |repo: &Repo| repo.act_on_record(kind.name(), id, &action, None));
+            self.attempt((verb, format_args!("{id}, for entry {}", entry.id)), &present, act)?;
+        }
+        Ok(())
+    }
+}

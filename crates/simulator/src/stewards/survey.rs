@@ -1,0 +1,153 @@
+//! What the hub shows any client, and what that means in the simulation's terms.
+
+use crosstie_hub::{
+    EntryQuery, EntryState, Paging, RecordQuery,
+    view::{ConflictView, EntryView, RecordView},
+};
+use serde_json::{Value as Json, json};
+
+use super::Stewards;
+use crate::{
+    Checked,
+    setup::{Field, Kind},
+    truth::{Thing, Value},
+    world::World,
+};
+
+/// A record's ID, as the hub writes it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RecordName(pub String);
+
+#[derive(Clone, Default)]
+pub struct Survey {
+    /// The end-dated ones too.
+    pub records: Vec<(Thing, RecordView)>,
+    pub conflicts: Vec<(Kind, ConflictView)>,
+    /// Only the open ones.
+    pub entries: Vec<(Kind, EntryView)>,
+}
+
+impl Survey {
+    pub fn record(&self, id: &str) -> Option<&RecordView> {
+        self.records.iter().map(|(_, record)| record).find(|record| record.id == id)
+    }
+
+    pub fn live(&self, kind: Kind) -> Vec<&RecordView> {
+        let live = self.records.iter().filter(|(thing, record)| thing.kind == kind && !record.end_dated);
+        live.map(|(_, record)| record).collect()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.as_json() == other.as_json()
+    }
+
+    fn as_json(&self) -> Vec<Json> {
+        let records = self.records.iter().map(|(_, record)| json!(record));
+        let conflicts = self.conflicts.iter().map(|(_, conflict)| json!(conflict));
+        records.chain(conflicts).chain(self.entries.iter().map(|(_, entry)| json!(entry))).collect()
+    }
+}
+
+impl World<'_, Stewards> {
+    /// Also notes the links that it sees.
+    pub(super) fn survey(&mut self) -> Checked<Survey> {
+        let (mut survey, all) = (Survey::default(), Paging::all());
+        for kind in Kind::ALL {
+            for end_dated in [false, true] {
+                let query = RecordQuery { end_dated, ..RecordQuery::default() };
+                for record in self.node.insist(|repo| repo.records(kind.name(), &query, &all))?.items {
+                    let thing = self.record_thing(kind, &record.id);
+                    for row in self.linked_rows(&record)? {
+                        self.rules.kin.join(thing, self.row(row).thing);
+                    }
+                    survey.records.push((thing, record));
+                }
+            }
+            let conflicts = self.node.insist(|repo| repo.conflicts(kind.name(), &all))?.items;
+            survey.conflicts.extend(conflicts.into_iter().map(|conflict| (kind, conflict)));
+            let entries =
+                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?;
+            survey.entries.extend(entries.items.into_iter().map(|entry| (kind, entry)));
+        }
+        Ok(survey)
+    }
+
+    /// The resolved ones too.
+    pub(super) fn all_entries(&self) -> Checked<Vec<EntryView>> {
+        let (query, mut entries) = (EntryQuery { state: EntryState::All, ..Default::default() }, Vec::new());
+        for kind in Kind::ALL {
+            entries
+                .extend(self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items);
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn record_thing(&mut self, kind: Kind, id: &str) -> Thing {
+        *self.rules.records.entry(RecordName(id.into())).or_insert_with(|| self.truth.new_thing(kind))
+    }
+
+    /// The record that an ID stands for now.
+    pub(super) fn survivor(&self, kind: Kind, id: &str) -> Checked<RecordView> {
+        self.node.insist(|repo| repo.record(kind.name(), id, None))
+    }
+
+    pub(super) fn row(&self, (system, place): (usize, usize)) -> &crate::system::Row {
+        &self.systems[system].rows[place]
+    }
+
+    pub(super) fn linked_rows(&self, record: &RecordView) -> Checked<Vec<(usize, usize)>> {
+        record.links.iter().map(|link| self.row_named(&link.entity_id)).collect()
+    }
+
+    pub(super) fn row_of_entry(&self, entry: &EntryView) -> Checked<(usize, usize)> {
+        self.row_named(entry.entity_id.as_deref().unwrap_or_default())
+    }
+
+    fn row_named(&self, id: &str) -> Checked<(usize, usize)> {
+        let found = self.systems.iter().enumerate().find_map(|(at, system)| Some((at, system.place_of(id)?)));
+        found.ok_or_else(|| format!("the hub speaks of {id}, which no system ever had"))
+    }
+
+    /// A value of a record or of an entity. A reference is to a record or, pending or unread, to a row.
+    pub(super) fn meaning(&mut self, of: Kind, field: Field, shown: &Json) -> Checked<Value> {
+        let Some(kind) = field.target(of).filter(|_| !shown.is_null()) else {
+            let text = shown.as_str().map_or(Some(Value::Empty), Value::of_text);
+            return text.ok_or_else(|| format!("nobody wrote {shown}"));
+        };
+        Ok(Value::Reference(match shown["record"].as_str() {
+            Some(id) => self.record_thing(kind, id),
+            None => {
+                self.row(
+                    self.row_named(shown.as_str().or(shown["pending"]["id"].as_str()).unwrap_or_default())?,
+                )
+                .thing
+            }
+        }))
+    }
+
+    pub(super) fn golden(&mut self, kind: Kind, record: &RecordView, field: Field) -> Checked<Value> {
+        self.meaning(kind, field, record.fields.get(field.name()).unwrap_or(&Json::Null))
+    }
+
+    /// The record, field and value that lost. None if the field is the name, which nobody edits.
+    pub(super) fn loser_of(
+        &mut self,
+        kind: Kind,
+        conflict: &ConflictView,
+    ) -> Checked<Option<(Thing, Field, Value)>> {
+        let field = Field::ALL.into_iter().find(|field| conflict.field.as_deref() == Some(field.name()));
+        let record = self.record_thing(kind, &conflict.record);
+        field
+            .map(|field| Ok((record, field, self.meaning(kind, field, &conflict.replaced.value)?)))
+            .transpose()
+    }
+
+    /// A value in the IDs of the story.
+    pub(super) fn told(&self, value: Value) -> String {
+        let Value::Reference(thing) = value else { return value.to_string() };
+        let row = self.systems.iter().find_map(|system| Some(system.id(system.row_for(thing)?)));
+        let record =
+            || self.rules.records.iter().find(|(_, known)| **known == thing).map(|(id, _)| id.0.clone());
+        row.or_else(record).unwrap_or_default()
+    }
+}

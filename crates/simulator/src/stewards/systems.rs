@@ -1,0 +1,147 @@
+//! Systems with no unique key, whose users enter things twice and merge rows, and which can take a restore.
+
+use crosstie_hub::{
+    Op, Resolution,
+    view::{RequestView, ResultView},
+};
+use fastrand::Rng;
+use serde_json::json;
+
+use super::Stewards;
+use crate::{
+    Checked,
+    setup::Field,
+    system::{Row, Tick, timestamp},
+    truth::{Standing, Thing, Value},
+    world::{Channel, Rules, World},
+    writes::{Attempt, Delivery},
+};
+
+impl Rules for Stewards {
+    fn write(
+        world: &mut World<Self>,
+        (system, kind): Channel,
+        request: &RequestView,
+        asked_at: Tick,
+    ) -> Checked<Attempt> {
+        let Some(values) = world.values(system, kind, request, asked_at)? else {
+            return Ok(Err("it refers to a deleted row"));
+        };
+        let (now, record) = (world.tick(), world.record_thing(kind, &request.record));
+        let named = request.entity_id.as_ref().map(|id| world.addressee(system, id)).transpose()?;
+        let place = match (request.op, named) {
+            (Op::Delete, Some(place)) => {
+                if !world.row((system, place)).is_deleted {
+                    let emptied = world.remove_row(system, place, None);
+                    world.note_side_effects(system, emptied, Value::Empty, Value::Empty);
+                }
+                place
+            }
+            (Op::Update, Some(place)) => match world.update_row((system, place), values, asked_at, now) {
+                Ok(place) => place,
+                refused => return Ok(refused),
+            },
+            (_, Some(place)) if !world.row((system, place)).is_deleted => {
+                return Err(format!("a row that is not deleted was sent {}", json!(request)));
+            }
+            (_, Some(place)) if world.systems[system].habits.undeletes => {
+                world.systems[system].rows[place].revive(&values, now);
+                place
+            }
+            _ => {
+                let row = Row { name: None, ..Row::new(world.truth.new_thing(kind), values, true, now) };
+                world.systems[system].rows.push(row);
+                world.systems[system].rows.len() - 1
+            }
+        };
+        let row = &mut world.systems[system].rows[place];
+        if let Some(name) = request.fields.get("name") {
+            row.name = name.as_str().and_then(|name| world.truth.thing_named(name));
+        }
+        world.rules.kin.join(row.thing, record);
+        Ok(Ok(place))
+    }
+
+    fn fetched(world: &World<Self>, (system, kind): Channel, delivery: &Delivery) -> Checked {
+        let (name, mut made) = (world.systems[system].habits.name, Vec::new());
+        for request in delivery.requests.iter().filter(|request| request.op == Op::Create) {
+            let record = world.survivor(kind, &request.record)?;
+            if made.contains(&record.id) || record.links.iter().any(|link| link.source == name) {
+                return Err(format!("{name} was sent a duplicate of {}", json!(record)));
+            }
+            made.push(record.id);
+        }
+        Ok(())
+    }
+
+    fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
+        if let Some(id) = &result.record {
+            let record = world.record_thing(row.kind, id);
+            world.rules.kin.join(row, record);
+        }
+    }
+
+    fn was_delete_waiting(world: &World<Self>, system: usize, place: usize, when: Tick) -> Checked<bool> {
+        let (id, when) = (Some(world.systems[system].id(place)), timestamp(when));
+        Ok(world.all_entries()?.iter().any(|entry| {
+            let was_open = entry.resolved_at.as_ref().is_none_or(|resolved| *resolved >= when);
+            (entry.entity_id == id && entry.entity["_op"] == "delete")
+                && (was_open || entry.resolution == Some(Resolution::Deleted))
+        }))
+    }
+}
+
+impl Row {
+    fn revive(&mut self, values: &[(Field, Value)], now: Tick) {
+        (self.is_deleted, self.merged_into, self.name, self.changed_at) = (false, None, None, now);
+        for field in Field::ALL {
+            let sent = values.iter().find(|(sent, _)| *sent == field);
+            self.set(field, sent.map_or(Value::Empty, |&(_, value)| value), None);
+        }
+    }
+}
+
+impl World<'_, Stewards> {
+    /// Enters something new, or under a name that this system or another has already.
+    pub(super) fn create(&mut self, (system, kind): Channel, rng: &mut Rng) {
+        let rows = self.systems.iter().flat_map(|system| &system.rows);
+        let names: Vec<_> = rows.filter_map(|row| row.name).filter(|name| name.kind == kind).collect();
+        let thing = self.truth.new_thing(kind);
+        let name = rng.choice(names).filter(|_| rng.u8(..3) == 0).unwrap_or(thing);
+        self.enter(system, thing, name, rng);
+    }
+
+    pub(super) fn delete(&mut self, system: usize, rng: &mut Rng) {
+        let Some(place) = self.draw_row(system, rng) else { return };
+        let (thing, id) = (self.row((system, place)).thing, self.systems[system].id(place));
+        let emptied = self.remove_row(system, place, None);
+        self.note_side_effects(system, emptied, Value::Reference(thing), Value::Empty);
+        self.rules.deletes.push((thing, system));
+        self.tell(system, format_args!("user deletes {id}"));
+    }
+
+    pub(super) fn merge_rows(&mut self, system: usize, rng: &mut Rng) {
+        let Some((place, heir)) = self.draw_row(system, rng).zip(self.draw_row(system, rng)) else { return };
+        let [loser, winner] = [place, heir].map(|place| self.row((system, place)).thing);
+        if loser == winner || loser.kind != winner.kind {
+            return;
+        }
+        let repointed = self.remove_row(system, place, Some(heir));
+        self.note_side_effects(system, repointed, Value::Reference(loser), Value::Reference(winner));
+        self.rules.kin.join(loser, winner);
+        let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));
+        self.tell(system, format_args!("user merges {loser} into {winner}"));
+    }
+
+    /// Returns the cells that referred to it.
+    fn remove_row(&mut self, system: usize, place: usize, heir: Option<usize>) -> Vec<(Thing, Field)> {
+        let (now, row) = (self.tick(), &self.systems[system].rows[place]);
+        for (&field, cell) in &row.cells {
+            if cell.edited_at.is_some_and(|edit| !row.was_heard(edit, now)) {
+                self.truth.excuse(row.thing, field, row.value(field), Standing::DeletedUnheard);
+            }
+        }
+        self.truth.deleted.insert(row.thing);
+        self.systems[system].delete(place, heir, now)
+    }
+}

@@ -1,0 +1,141 @@
+//! Histories in which each row is one thing in the real world, of which every system should end up with one row.
+
+use crosstie_hub::{Cause, EntryAction, EntryQuery, Op, Paging, view::RequestView};
+use crosstie_model::RawEntity;
+use fastrand::Rng;
+
+use crate::{
+    Checked, Tally,
+    history::Play,
+    setup::Kind,
+    system::{Row, Tick},
+    truth::{Thing, Value},
+    world::{Channel, Rules, TRAFFIC_ROLLS, World},
+    writes::Attempt,
+};
+
+const USER_ROLLS: u8 = 30;
+
+#[derive(Default)]
+pub struct Things;
+
+impl Play for World<'_, Things> {
+    fn step(&mut self, rng: &mut Rng) -> Checked {
+        let channel @ (system, _) = self.begin_step(rng);
+        match rng.u8(..USER_ROLLS + TRAFFIC_ROLLS) {
+            // Few things, so that edits meet.
+            0..8 if self.truth.things.len() < 3 || rng.u8(..3) == 0 => self.create(system, rng),
+            0..29 => self.edit(system, rng),
+            29 => self.delete(system, rng),
+            roll => self.move_traffic(roll - USER_ROLLS, channel, rng)?,
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Checked {
+        self.heal(|world| Ok(world.calm_round()? || world.call_steward()? || world.export_everything()?))?;
+        self.check()
+    }
+
+    fn into_results(self) -> (Tally, Vec<String>) {
+        (self.tally, self.story)
+    }
+}
+
+impl Rules for Things {
+    fn write(
+        world: &mut World<Self>,
+        (system, kind): Channel,
+        request: &RequestView,
+        asked_at: Tick,
+    ) -> Checked<Attempt> {
+        let Some(values) = world.values(system, kind, request, asked_at)? else {
+            return Ok(Err("it refers to a deleted row"));
+        };
+        let (now, target) = (world.tick(), &mut world.systems[system]);
+        let name = target.habits.name;
+        let Some(id) = &request.entity_id else {
+            let thing = request.fields["name"]
+                .as_str()
+                .and_then(|name| world.truth.thing_named(name))
+                .ok_or("a create has no name")?;
+            return match target.row_for(thing).map(|place| &target.rows[place]) {
+                Some(row) if row.is_made_by_hub || row.was_heard(0, asked_at) => {
+                    Err(format!("{name} was sent a duplicate of {thing}"))
+                }
+                // A user entered it there too, and the hub could not have known.
+                Some(_) => Ok(Err("the name is taken")),
+                None => {
+                    target.rows.push(Row::new(thing, values, true, now));
+                    Ok(Ok(target.rows.len() - 1))
+                }
+            };
+        };
+        let place = world.addressee(system, id)?;
+        let row = &world.systems[system].rows[place];
+        match request.op {
+            Op::Delete if !world.truth.deleted.contains(&row.thing) => {
+                return Err(format!("{name} was told to delete {}", row.thing));
+            }
+            Op::Delete if row.is_deleted => {}
+            Op::Delete => world.remove_row(system, place),
+            _ => return Ok(world.update_row((system, place), values, asked_at, now)),
+        }
+        Ok(Ok(place))
+    }
+}
+
+impl World<'_, Things> {
+    /// Enters a new thing or, where the hub can match, one that another system has already.
+    fn create(&mut self, system: usize, rng: &mut Rng) {
+        let is_missing = |thing: &&Thing| {
+            !self.truth.deleted.contains(thing) && self.systems[system].row_for(**thing).is_none()
+        };
+        let elsewhere: Vec<_> = self.truth.things.iter().filter(is_missing).copied().collect();
+        let thing = match rng.choice(elsewhere).filter(|_| self.setup.matches && rng.u8(..3) == 0) {
+            Some(thing) => {
+                self.truth.entered_twice.insert(thing);
+                thing
+            }
+            None => self.truth.new_thing(Kind::ALL[rng.usize(..2)]),
+        };
+        self.enter(system, thing, thing, rng);
+    }
+
+    fn delete(&mut self, system: usize, rng: &mut Rng) {
+        let Some(place) = self.draw_row(system, rng) else { return };
+        let (row, habits) = (&self.systems[system].rows[place], self.systems[system].habits);
+        let thing = row.thing;
+        // The hub cannot tell which row this was if it never learnt the ID, nor whether a second entry revives the thing.
+        let is_nameless = row.is_made_by_hub && !habits.names_creates && !self.is_linked(system, place);
+        if !is_nameless && !self.truth.entered_twice.contains(&thing) {
+            self.truth.deleted.insert(thing);
+            self.remove_row(system, place);
+            self.tell(system, format_args!("user deletes {thing}"));
+        }
+    }
+
+    fn remove_row(&mut self, system: usize, place: usize) {
+        let now = self.tick();
+        let emptied = self.systems[system].delete(place, None, now);
+        self.note_side_effects(system, emptied, Value::Empty, Value::Empty);
+    }
+
+    /// Does the two things that the hub leaves to a steward here: requests that failed ten times, and outranked entities.
+    fn call_steward(&mut self) -> Checked<bool> {
+        let mut acted = self.retry_failed()?;
+        for (system, kind) in self.channels() {
+            let source = Some(self.setup.systems[system].name.into());
+            let query = EntryQuery { cause: Some(Cause::OutrankedReference), source, ..Default::default() };
+            for entry in self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items
+            {
+                self.node.insist(|repo| {
+                    repo.act_on_entry(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
+                })?;
+                self.tell(system, format_args!("steward resubmits {}", entry.entity));
+                acted = true;
+            }
+        }
+        Ok(acted)
+    }
+}
