@@ -95,7 +95,7 @@ impl<'a> Engine<'a> {
     /// for whatever depends on it.
     pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
         let before = self.set.known_record(record.id);
-        record.shed_deleted_copies(domain);
+        let (id, shed) = (record.id, record.shed_deleted_copies(domain));
         if let Some(before) = &before {
             let revised = before.life != record.life || !before.values().eq(record.values());
             if revised {
@@ -136,7 +136,7 @@ impl<'a> Engine<'a> {
         }
         self.touched.push(record.id);
         self.set.put_record(record);
-        Ok(())
+        shed.iter().try_for_each(|copy| self.retire(domain, id, copy))
     }
 
     /// [`Self::save`] for a change to the hub's own bookkeeping, which makes no version.

@@ -21,6 +21,8 @@ pub trait Facts {
     /// The versions that later ones have replaced, oldest first.
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
+    /// None once it has left the list.
+    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault>;
     /// For each probe, its first `limit` items, ascending.
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
 }

@@ -1,6 +1,6 @@
 //! Makes one record of two, for a steward or because a source has merged its own entities.
 
-use crosstie_model::{Change, Domain, Field, Fields, Moment, RecordId};
+use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
     Engine, Fault, Joined, Life, Notice, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set,
@@ -47,11 +47,11 @@ impl Engine<'_> {
         loser: &Record,
         stamp: Stamp,
     ) -> Result<(), Fault> {
-        let mut merged = survivor.clone();
+        let (mut merged, mut listed) = (survivor.clone(), Vec::new());
         for field in &domain.fields {
-            self.blend(&mut merged, field, loser)?;
+            listed.extend(self.blend(&mut merged, field, loser)?);
         }
-        let mut stub = merged.take_in(loser, self.now);
+        let mut stub = Record { merge_conflicts: listed, ..merged.take_in(loser, self.now) };
         for replica in std::mem::take(&mut stub.replicas) {
             if domain.source(replica.source).is_some_and(|source| !source.contributes) {
                 // Its copy is kept under the loser's ID, so that is the one to delete.
@@ -76,12 +76,17 @@ impl Engine<'_> {
     }
 
     /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.
-    fn blend(&mut self, survivor: &mut Record, field: &Field, loser: &Record) -> Result<(), Fault> {
-        let Some(offered) = loser.slots.get(field.id) else { return Ok(()) };
+    fn blend(
+        &mut self,
+        survivor: &mut Record,
+        field: &Field,
+        loser: &Record,
+    ) -> Result<Option<ConflictId>, Fault> {
+        let Some(offered) = loser.slots.get(field.id) else { return Ok(None) };
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
         let Some(own) = survivor.slots.get_mut(field.id) else {
             survivor.slots.set(field.id, offered);
-            return Ok(());
+            return Ok(None);
         };
         let (own_rank, offered_rank) = (own.best_rank(field), offered.best_rank(field));
         if self.repoint(field, &own.value)? == offered.value {
@@ -90,9 +95,11 @@ impl Engine<'_> {
             *own = offered;
         } else if offered_rank == own_rank && !offered.value.is_empty() {
             let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
+            let id = conflict.id;
             self.list_conflict(conflict);
+            return Ok(Some(id));
         }
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What an ID in a reference field stands for.
 
+use std::sync::Arc;
+
 use crosstie_model::{
     Domain, Field, FieldType, Given, ItemChange, Model, Patch, RecordId, Reference, ReferenceType, Source,
     SourceId, Text, Value,
@@ -174,15 +176,23 @@ impl Engine<'_> {
     pub(crate) fn locate(&mut self, target: &Target) -> Result<Option<(RecordId, bool)>, Fault> {
         Ok(match target {
             Target::Link(key) => {
-                let link = match self.heir_of(key)? {
-                    Some(heir) => self.set.link(&EntityKey { key: heir.key, ..*key })?,
-                    None => self.set.link(key)?,
-                };
-                link.map(|link| (link.record, link.live))
+                let key = self
+                    .heir_of(key)?
+                    .map_or_else(|| key.clone(), |heir| EntityKey { key: heir.key, ..*key });
+                match self.set.link(&key)? {
+                    Some(link) => Some((link.record, link.live)),
+                    None => self.former_record(&key)?.map(|record| (record.id, record.is_live())),
+                }
             }
             Target::Record(id) => self.set.survivor(*id)?.map(|record| (record.id, record.is_live())),
             Target::Nothing => None,
         })
+    }
+
+    /// The record of an entity that was deleted with it, and did not come back when that was restored.
+    pub(crate) fn former_record(&mut self, key: &EntityKey) -> Result<Option<Arc<Record>>, Fault> {
+        let id = self.set.tombstone(key)?.and_then(|tombstone| tombstone.copy_of);
+        id.map_or(Ok(None), |id| self.unpurged(id))
     }
 
     /// The entity for which this one's ID stands, if its source has merged it away.

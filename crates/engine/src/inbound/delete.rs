@@ -1,13 +1,13 @@
 //! A source's deletes, and the copies that they leave behind.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Domain, OnDelete, Raw, RawEntity, Source};
+use crosstie_model::{Domain, OnDelete, Raw, RawEntity, RecordId, Source};
 
 use super::{Arrival, Entity};
 use crate::{
-    Engine, EntityKey, Fault, Happening, Identity, Instruction, Life, Link, Op, Outcome, Presence, Problem,
-    Record, Space, Tombstone, Verdict,
+    Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction, Life, Link, Op, Outcome, Presence,
+    Problem, Record, Replica, Resolution, Space, Tombstone, Verdict,
 };
 
 impl<'a> Engine<'a> {
@@ -78,8 +78,11 @@ impl<'a> Engine<'a> {
         merged_into: Option<Identity>,
     ) -> Result<(), Fault> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
-        let (earlier_at, earlier_heir) =
-            self.set.tombstone(key)?.map(|earlier| (earlier.at, earlier.merged_into)).unwrap_or_default();
+        let (earlier_at, earlier_heir, copy_of) = self
+            .set
+            .tombstone(key)?
+            .map(|earlier| (earlier.at, earlier.merged_into, earlier.copy_of))
+            .unwrap_or_default();
         let (at, merged_into) = (arrival.entity.at.max(earlier_at), merged_into.or(earlier_heir));
         if at.is_some() || delivery.is_some() || merged_into.is_some() || !arrival.domain.referrers.is_empty()
         {
@@ -88,9 +91,30 @@ impl<'a> Engine<'a> {
                 None => self.wake_referrers(arrival.domain, Space::Pending, key.hashed()),
             }
             let transaction = Some(arrival.transaction);
-            self.set.put_tombstone(key, Some(Tombstone { transaction, at, delivery, merged_into }))?;
+            self.set
+                .put_tombstone(key, Some(Tombstone { transaction, at, delivery, merged_into, copy_of }))?;
         }
         Ok(())
+    }
+
+    /// A deleted copy has lost its link, and a new one takes its place. Whatever still speaks of the old ID
+    /// would make a duplicate, so a late upsert is stale and one that waits is closed, with its edits listed.
+    pub(crate) fn retire(&mut self, domain: &Domain, id: RecordId, copy: &Replica) -> Result<(), Fault> {
+        let Some(link) = copy.link() else { return Ok(()) };
+        let key = EntityKey { domain: domain.id, source: copy.source, key: link.identity.key.clone() };
+        let (transaction, at) = (link.last, link.clock.deleted);
+        self.set.put_tombstone(
+            &key,
+            Some(Tombstone { transaction, at, delivery: None, merged_into: None, copy_of: Some(id) }),
+        )?;
+        self.wake_awaiting(domain, key.hashed());
+        // Any other may be the entity come back.
+        let is_older = |entry: &Arc<Entry>| entry.clock.upserted.is_some() && entry.clock.upserted <= at;
+        let Some(entry) = self.open_entry(&key)?.filter(is_older) else { return Ok(()) };
+        let record = self.set.record(id)?;
+        let golden = domain.fields.iter().map(|field| (field.id, record.value(field.id).clone())).collect();
+        self.list_overwritten_edits(domain, &record, copy, &golden)?;
+        self.close_entry(&entry, Resolution::Superseded)
     }
 
     /// Takes up a delete that was ignored, now that an acknowledgement has shown what it was for.
@@ -127,8 +151,7 @@ impl<'a> Engine<'a> {
         link: &Link,
     ) -> Result<(), Fault> {
         let key = EntityKey { domain: domain.id, source: source.id, key: link.identity.key.clone() };
-        let deleted =
-            Tombstone { transaction: link.last, at: link.clock.deleted, delivery: None, merged_into: None };
+        let deleted = Tombstone { transaction: link.last, at: link.clock.deleted, ..Tombstone::default() };
         self.delete_after_all(&key, &link.identity, &deleted)
     }
 }
@@ -136,9 +159,10 @@ impl<'a> Engine<'a> {
 impl Record {
     /// Lets go of the copies that nothing more can be sent to: on a live record, deleted ones that cannot be
     /// restored, so that a create takes their place; on a purged one, all that are due no delete.
-    pub(crate) fn shed_deleted_copies(&mut self, domain: &Domain) {
+    /// Returns the former.
+    pub(crate) fn shed_deleted_copies(&mut self, domain: &Domain) -> Vec<Replica> {
         let (life, version) = (self.life, self.version);
-        self.replicas.retain_mut(|replica| {
+        let shed = self.replicas.extract_if(.., |replica| {
             let channel = || domain.source(replica.source).and_then(|source| source.channel.as_ref());
             let is_needed = match life {
                 Life::Live => !replica.took_delete || channel().is_none_or(|channel| channel.restores),
@@ -152,8 +176,16 @@ impl Record {
                     is_due
                 }
             };
-            is_needed || replica.outbox.flight.is_some()
+            !is_needed && replica.outbox.flight.is_none()
         });
+        shed.filter(|_| life == Life::Live).collect()
+    }
+
+    /// [`Self::drop_link`] for a source that is still to have a copy.
+    pub(crate) fn free_link(&mut self, place: usize) {
+        let source = self.replicas[place].source;
+        self.drop_link(place);
+        self.replicas.retain(|one| one.source != source || one.presence != Presence::Declined);
     }
 
     pub(crate) fn drop_link(&mut self, place: usize) {
@@ -162,6 +194,12 @@ impl Record {
         if self.links_of(source).next().is_none() {
             self.leave_agreement(source);
             self.add_replica(source, Presence::Declined);
+        } else if let Some(link) = dropped.link() {
+            // What it gave must not pass for the own value of an entity that stays.
+            self.slots.retain(|field, slot| {
+                slot.transaction.take_if(|_| slot.source == source && link.given.contains(field));
+                true
+            });
         }
         // The entity may not have been that create's echo, so the acknowledgement must still find it.
         if dropped.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Create) {

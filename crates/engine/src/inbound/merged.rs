@@ -16,17 +16,31 @@ impl<'a> Engine<'a> {
             return Ok(Ok(arrival.verdict(Outcome::Ignored, None)));
         }
         let stamp = self.stamp(Some(key.source), Some(arrival.transaction));
-        let record = match (self.linked(key)?, self.linked(&arrival.key_of(&heir))?) {
-            (None, survivor) => survivor.map(|(record, _)| record.id),
+        let heir_key = arrival.key_of(&heir);
+        let (survivor, heir_deleted) = match self.linked(&heir_key)? {
+            Some((record, _)) => (Some(record), None),
+            None => (
+                self.former_record(&heir_key)?,
+                self.set.tombstone(&heir_key)?.and_then(|tombstone| tombstone.at),
+            ),
+        };
+        let record = match (self.linked(key)?, survivor) {
+            (None, survivor) => survivor.map(|record| record.id),
+            // The heir's delete came first, and would never reach a link that was handed to it.
+            (Some((record, place)), None)
+                if arrival.entity.at.is_some() && heir_deleted >= arrival.entity.at =>
+            {
+                return self.delete(arrival, key, Record::clone(&record), place, true).map(Ok);
+            }
             (Some((record, place)), None) => {
                 let record = self.hand_link_to(arrival, &record, place, &heir)?;
                 let id = record.id;
                 self.save(arrival.domain, record, stamp).map(|()| Some(id))?
             }
-            (Some((loser, place)), Some((survivor, _))) if survivor.life == Life::Purged => {
+            (Some((loser, place)), Some(survivor)) if survivor.life == Life::Purged => {
                 return self.delete(arrival, key, Record::clone(&loser), place, true).map(Ok);
             }
-            (Some((loser, _)), Some((survivor, _))) => {
+            (Some((loser, _)), Some(survivor)) => {
                 if let Some(problem) = obstacle(arrival, key, &heir, &survivor) {
                     return Ok(Err(problem));
                 }
@@ -39,7 +53,7 @@ impl<'a> Engine<'a> {
                     self.merge_records(arrival.domain, &survivor, &loser, stamp)?;
                 }
                 let mut record = Record::clone(&*self.set.record(survivor.id)?);
-                record.place_of(key.source, &key.key).into_iter().for_each(|place| record.drop_link(place));
+                record.place_of(key.source, &key.key).into_iter().for_each(|place| record.free_link(place));
                 self.save(arrival.domain, record, stamp).map(|()| Some(survivor.id))?
             }
         };

@@ -1,13 +1,15 @@
 //! News is what an entity says, less what its source was already known to hold. Only news can
 //! change a record, so an echo goes no further and a source that is behind undoes nothing.
 
-use crosstie_model::{Field, Given, Reference, SourceId, Value};
+use crosstie_model::{Field, Given, Moment, Reference, SourceId, Value};
 
 use super::Arrival;
 use crate::{
     Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
     quality::Cleaning,
-    references::{Target, live_or_not, references_in, same_value, targets_in},
+    references::{
+        Naming, Target, has_pending, live_or_not, map_references, references_in, same_value, targets_in,
+    },
 };
 
 /// One field of an entity, held against its link's view.
@@ -79,6 +81,10 @@ impl<'a> Engine<'a> {
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
+            } else if field.has_references()
+                && self.only_drops_deleted(field, record, replica, &theirs, arrival.entity.at)?
+            {
+                Meaning::Known
             } else if field.has_references() {
                 self.read_references(field, given, key, record, held)?
             } else {
@@ -105,6 +111,45 @@ impl<'a> Engine<'a> {
             };
         }
         Ok(readings)
+    }
+
+    /// Whether the source has only dropped its references to entities that it has deleted. That says nothing of
+    /// their records, which may be restored or have other entities, nor of a newer value that it has yet to be sent.
+    fn only_drops_deleted(
+        &mut self,
+        field: &Field,
+        record: &Record,
+        replica: &Replica,
+        theirs: &Value,
+        at: Option<Moment>,
+    ) -> Result<bool, Fault> {
+        let held = replica.view.value(field.id);
+        if references_in(field, theirs).len() >= references_in(field, held).len()
+            || has_pending(field, record.value(field.id))
+        {
+            return Ok(false);
+        }
+        let held_at = replica.link().and_then(|link| link.clock.fields.get(field.id).copied());
+        let rest = map_references(field, held, &mut |kind, reference| {
+            let key = match reference {
+                Reference::Foreign(id) => Naming::of(self.model, kind, replica.source).target(id).into_link(),
+                _ => None,
+            };
+            let Some(key) = key.filter(|key| key.source == replica.source) else {
+                return Ok(Some(reference.clone()));
+            };
+            let is_deleted = match self.linked(&key)? {
+                Some((target, place)) => {
+                    let copy = &target.replicas[place];
+                    let deleted = copy.link().and_then(|link| link.clock.deleted);
+                    let is_between = deleted.is_some() && held_at <= deleted && deleted <= at;
+                    copy.may_lack_copy() || is_between
+                }
+                None => self.set.tombstone(&key)?.is_some_and(|tombstone| tombstone.merged_into.is_none()),
+            };
+            Ok::<_, Fault>((!is_deleted).then(|| reference.clone()))
+        })?;
+        Ok(same_value(self.model, field, replica.source, &rest, theirs))
     }
 
     fn read_references(

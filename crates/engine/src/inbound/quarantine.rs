@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId, Source, Value};
+use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, SourceId, Value};
 
 use super::{Arrival, Entity, Intent, as_held, news::Blanks};
 use crate::{
@@ -241,9 +241,36 @@ impl<'a> Engine<'a> {
             };
             raw.set(name, value);
         }
-        let still_corrected =
-            entry.corrections.iter().filter(|edit| arrival.entity.raw.get(&edit.field).is_none());
-        arrival.corrections = still_corrected.cloned().collect();
+        // A source that only repeats what a steward has corrected has not been sent the correction yet.
+        for correction in &entry.corrections {
+            let (name, sent) = (&correction.field, correction.sent.as_ref());
+            let Some(field) = domain.field_named(name) else { continue };
+            let held = |raw: Option<&Raw>| raw.map(|raw| as_held(field, source, raw)).unwrap_or_default();
+            let newer = arrival.entity.raw.get(name);
+            if newer.is_none() || held(newer) == held(sent) {
+                older
+                    .raw
+                    .get(name)
+                    .filter(|_| is_kept(name))
+                    .into_iter()
+                    .for_each(|value| raw.set(name, value.clone()));
+                arrival.corrections.push(correction.clone());
+            } else if let Some(record) = entry
+                .linked
+                .filter(|_| held(newer) != held(older.raw.get(name)) && older.fields.contains(field.id))
+            {
+                let mut side = |source, raw| {
+                    Ok::<_, Fault>(Side {
+                        source,
+                        value: self.resolve(field, entry.source, &held(raw), &only_live)?,
+                    })
+                };
+                let (kept, replaced) =
+                    (side(source.id, newer)?, side(SourceId::STEWARD, older.raw.get(name))?);
+                let conflict = self.conflict(record, field.id, kept, replaced);
+                self.list_conflict(conflict);
+            }
+        }
         // It is still the same thing, but nobody has approved these values.
         arrival.ruling.placement = entry.ruling.placement;
         arrival.clock.absorb(&entry.clock);

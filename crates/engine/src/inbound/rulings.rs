@@ -48,6 +48,10 @@ impl<'a> Engine<'a> {
                 if !record.is_live() {
                     self.restore(record.id)?;
                 }
+                // A source that takes no restores has lost the entity for good.
+                if !self.set.entry(id)?.is_open() {
+                    return Ok(None);
+                }
                 arrival
             }
             (EntryAction::Create, Some(arrival)) => self.placed(&entry, arrival, None)?,
@@ -81,10 +85,15 @@ impl<'a> Engine<'a> {
             Some((own, _)) if own.is_live() => {
                 return refuse(format!("is linked to record {}. Unlink or split it there first", own.id));
             }
+            // The echo of that delete would end the record that it went to.
+            Some((ended, place)) if ended.replicas[place].is_deleted_since(entry.clock.upserted) => {
+                return refuse(format!(
+                    "has been sent the delete of record {}. Restore that instead",
+                    ended.id
+                ));
+            }
             Some((ended, place)) => {
-                let mut ended = Record::clone(&ended);
-                ended.drop_link(place);
-                self.save_quietly(arrival.domain, ended)?;
+                self.leave_ended_record(arrival.domain, &ended, place)?;
             }
             None => {}
         }

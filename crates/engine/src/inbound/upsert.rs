@@ -43,7 +43,7 @@ impl<'a> Engine<'a> {
         let readings =
             self.read_news(arrival, &key, &draft.record, &draft.record.replicas[draft.place], blanks)?;
         if !draft.record.is_live() {
-            return Ok(draft.meet_end_dated(arrival, &readings, blanks));
+            return Ok(draft.meet_end_dated(arrival, readings, blanks));
         }
         if let Some(outranked) =
             readings.iter().find(|reading| draft.is_outranked_by_empty(key.source, reading))
@@ -271,15 +271,15 @@ impl Draft {
     fn meet_end_dated(
         mut self,
         arrival: &Arrival,
-        readings: &[Reading],
+        readings: Vec<Reading>,
         blanks: Blanks,
     ) -> Result<Self, Problem> {
         let is_echo_of_create = blanks == Blanks::ClearNothing;
-        let is_merely_behind = self.outcome == Outcome::Unchanged
-            && !self.record.replicas[self.place].took_delete
-            && readings.iter().all(|reading| reading.news().is_none());
-        if is_echo_of_create || is_merely_behind {
-            self.remember(arrival, readings);
+        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.place].took_delete;
+        let (news, known): (Vec<_>, Vec<_>) =
+            readings.into_iter().partition(|reading| reading.news().is_some());
+        if news.is_empty() && (is_echo_of_create || is_behind) {
+            self.remember(arrival, &known);
             return Ok(self);
         }
         let message = format!(
@@ -287,7 +287,18 @@ impl Draft {
              Restore the record, or delete the entity in {}.",
             self.record.id, arrival.source.name
         );
-        Err(Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]))
+        let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
+        if !is_echo_of_create {
+            return Err(problem);
+        }
+        // It is linked, so that it is sent the delete, and its edits wait as any linked entity's would.
+        let mut edits = arrival.entity.raw.clone();
+        edits.0.retain(|(name, _)| {
+            matches!(name.as_str(), "id" | "_at") || news.iter().any(|one| one.field.name == *name)
+        });
+        self.set_aside = Some((problem, edits));
+        self.remember(arrival, &known);
+        Ok(self)
     }
 
     /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
@@ -301,6 +312,7 @@ impl Draft {
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
         };
         let is_own = replaced.source == source.id
+            && replaced.transaction.is_some()
             && replica.link().and_then(|link| link.given.get(field.id)).is_some_and(still_holds)
             && self.record.links_of(source.id).count() == 1;
         let is_outranked =

@@ -147,7 +147,13 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         record.replicas[place].outbox.succeed();
         match landing.flight.op {
-            Op::Delete => record.replicas[place].took_delete = true,
+            Op::Delete => {
+                let replica = &mut record.replicas[place];
+                replica.took_delete = true;
+                if let Some(link) = replica.link_mut() {
+                    link.clock.deleted = link.clock.deleted.max(landing.at);
+                }
+            }
             Op::Create if landing.source.contributes => {
                 return self.land_create(landing, record, place, identity);
             }
@@ -204,6 +210,13 @@ impl Engine<'_> {
             }
             if let (Some(at), Some(link)) = (landing.at, replica.link_mut()) {
                 link.clock.note(field.id, at);
+            }
+            // An entity that waits still has the value from before this write, which would then pass for an edit.
+            if let Some(waiting) = replica.link_mut().and_then(|link| link.waiting.as_mut())
+                && !waiting.news.contains(field.id)
+                && !waiting.overtaken.contains(&field.id)
+            {
+                waiting.overtaken.push(field.id);
             }
         }
         record.replicas[place].forget_digest();

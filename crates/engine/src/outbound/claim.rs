@@ -74,10 +74,12 @@ impl Engine<'_> {
         let replica = &mut record.replicas[place];
         replica.took_delete = false;
         if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
+            let (id, old) = (record.id, replica.clone());
             (replica.presence, replica.view) = (Presence::Absent, Fields::default());
             let flight = Flight { op: Op::Create, ..landing.flight.clone() };
             let create = Landing { flight, stored: landing.stored.clone(), ..*landing };
-            return self.land_create(&create, record, place, identity);
+            self.land_create(&create, record, place, identity)?;
+            return self.retire(landing.domain, id, &old);
         }
         self.list_overwritten_edits(
             landing.domain,

@@ -1,8 +1,8 @@
 //! Folds a twin, which the echo of a create made before its acknowledgement, into the record that was sent.
 
-use crosstie_model::{Domain, Field, Source};
+use crosstie_model::{Domain, Field, Source, SourceId, Value};
 
-use crate::{Engine, Fault, Life, Record, Replica, Slot};
+use crate::{Engine, Fault, Life, Record, Replica, Side, Slot};
 
 impl Engine<'_> {
     /// The create awaits its link at `place` in the survivor, and the twin has one link: the echo's.
@@ -16,14 +16,16 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let create = survivor.replicas.remove(place);
         let mut loser = survivor.take_in(twin, self.now);
-        let (is_live, mut deleted_by) = (survivor.is_live(), None);
+        let (is_purged, mut deleted_by) = (survivor.life == Life::Purged, None);
         for mut replica in std::mem::take(&mut loser.replicas) {
             if let Some(link) = replica.link() {
-                deleted_by = (!twin.is_live()).then(|| link.clone());
-                for field in domain.fields.iter().filter(|_| is_live) {
+                // A steward who ends the twin has only removed a duplicate.
+                deleted_by = (!twin.is_live() && replica.took_delete).then(|| link.clone());
+                for field in domain.fields.iter().filter(|_| !is_purged) {
                     self.fill(&mut survivor, field, twin, &create, &replica)?;
                 }
                 replica.inherit(&create);
+                replica.took_delete &= deleted_by.is_none();
                 survivor.adopt(replica);
             } else if domain.source(replica.source).is_some_and(|other| !other.contributes) {
                 // Its copy is kept under the twin's ID, so that is the one to delete.
@@ -33,7 +35,6 @@ impl Engine<'_> {
             }
         }
         let stamp = self.stamp(Some(source.id), None);
-        let is_purged = survivor.life == Life::Purged;
         self.save(domain, loser, stamp)?;
         self.save(domain, survivor, stamp)?;
         if is_purged {
@@ -42,7 +43,8 @@ impl Engine<'_> {
         deleted_by.map_or(Ok(()), |link| self.repeat_last_delete(domain, source, &link))
     }
 
-    /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost.
+    /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost, and so is
+    /// an edit to a record that has been end-dated.
     fn fill(
         &mut self,
         survivor: &mut Record,
@@ -53,10 +55,20 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
         let was_given = echo.link().is_some_and(|link| link.given.contains(field.id));
-        if !was_given || echo.view.get(field.id) == create.view.get(field.id) {
+        let is_echoed = !was_given || echo.view.get(field.id) == create.view.get(field.id);
+        if is_echoed && offered.source != SourceId::STEWARD {
             return Ok(());
         }
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };
+        if !survivor.is_live() {
+            let source = offered.source;
+            let kept = survivor.slots.get(field.id).map_or(Side { source, value: Value::Empty }, Slot::side);
+            if kept.value != offered.value {
+                let conflict = self.conflict(survivor.id, field.id, kept, offered.side());
+                self.list_conflict(conflict);
+            }
+            return Ok(());
+        }
         let Some(own) = survivor.slots.get(field.id).filter(|own| own.value != offered.value) else {
             if !survivor.slots.contains(field.id) {
                 survivor.slots.set(field.id, offered);
@@ -89,7 +101,6 @@ impl Replica {
             }
         }
         self.friction = create.friction.clone();
-        self.took_delete = false;
         self.forget_digest();
     }
 }

@@ -141,7 +141,8 @@ impl Engine<'_> {
             return Ok(None);
         };
         let to = Destination { domain, channel, record, replica: &record.replicas[place] };
-        Ok(Some((place, self.compare(to, Op::Create)?.blockers)))
+        let op = if to.replica.took_delete { Op::Restore } else { Op::Create };
+        Ok(Some((place, self.compare(to, op)?.blockers)))
     }
 }
 

@@ -33,6 +33,10 @@ pub struct Record {
     /// The other records that merges and splits have mixed this one's values with.
     #[n(9)]
     pub(crate) past: Vec<Stay>,
+    /// For a merged record, the conflicts that its merge listed.
+    #[n(10)]
+    #[cbor(default)]
+    pub(crate) merge_conflicts: Vec<ConflictId>,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -146,6 +150,7 @@ impl Record {
             possible_echo: None,
             apart: Vec::new(),
             past: Vec::new(),
+            merge_conflicts: Vec::new(),
         }
     }
 

@@ -164,7 +164,7 @@ impl Clock {
 }
 
 /// The delete of an entity that has no link.
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Tombstone {
     /// None where its record was purged.
     #[n(0)]
@@ -177,6 +177,9 @@ pub struct Tombstone {
     /// The entity that its source merged it into, for which its ID now stands.
     #[n(3)]
     pub merged_into: Option<Identity>,
+    /// The record that was restored under another ID of this source's. The old ID still stands for it.
+    #[n(4)]
+    pub copy_of: Option<RecordId>,
 }
 
 /// The signs that a source will not hold what it is sent in one field.
@@ -275,6 +278,12 @@ impl Replica {
     /// Whether the source has taken the record's delete, or may be doing so now.
     pub(crate) fn may_lack_copy(&self) -> bool {
         self.took_delete || self.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Delete)
+    }
+
+    /// Whether the copy is known to have been deleted after this time of its source's, or is being deleted now.
+    pub(crate) fn is_deleted_since(&self, at: Option<Moment>) -> bool {
+        let is_later = at.is_some() && self.link().is_some_and(|link| link.clock.deleted > at);
+        self.may_lack_copy() && (is_later || !self.took_delete)
     }
 
     /// What the update or restore in flight writes to this field.

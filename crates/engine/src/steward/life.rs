@@ -36,10 +36,18 @@ impl Engine<'_> {
             (Some(link), Some(source)) => Naming::LinksOf(domain, source).target(&link.identity.id),
             _ => Target::Record(target.id),
         };
+        // A copy that is made anew has another ID, which is sent anyway.
+        let keeps_id = |source| {
+            domain.source(source).is_none_or(|source| {
+                !source.contributes || source.channel.as_ref().is_none_or(|channel| channel.restores)
+            })
+        };
         let lost: Vec<(SourceId, Target)> = target
             .replicas
             .iter()
-            .filter(|one| one.may_lack_copy() && !domain.is_fed_by_subscription(one.source))
+            .filter(|one| {
+                one.may_lack_copy() && keeps_id(one.source) && !domain.is_fed_by_subscription(one.source)
+            })
             .map(|one| (one.source, name_of(one)))
             .collect();
         if lost.is_empty() {

@@ -144,7 +144,7 @@ impl Engine<'_> {
             self.make_pending(referrer, &|target| target == id)?;
         }
         for (key, _) in erasure.record.link_rows() {
-            let deleted = Tombstone { transaction: None, at: None, delivery: None, merged_into: None };
+            let deleted = Tombstone::default();
             self.set.put_tombstone(&key, Some(deleted))?;
             self.keep_out(&key, None)?;
         }

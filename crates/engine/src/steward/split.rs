@@ -1,13 +1,15 @@
 //! Parts a record in two, each rebuilt from what its own entities contributed.
 
-use crosstie_model::{Domain, Field, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value};
+use crosstie_model::{
+    Domain, Field, FieldId, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value,
+};
 
 use super::{Acted, ActionError};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, Record, Slot, Stay, Version,
+    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Record, Slot, Stay, Version,
     index::sorted_set,
     quality::{Scope, clean},
-    references::{has_pending, live_or_not, rewrite_references, targets_in},
+    references::{has_pending, live_or_not, references_in, rewrite_references},
     state::next,
 };
 
@@ -16,6 +18,8 @@ struct Offer {
     source: SourceId,
     last: Option<TransactionId>,
     values: Fields,
+    /// Which of those it gave, rather than was sent.
+    given: Vec<FieldId>,
 }
 
 impl Engine<'_> {
@@ -52,9 +56,50 @@ impl Engine<'_> {
         self.save_for_steward(new)?;
         self.send_old_ids_home(domain, &homes, id, new_id)?;
         for referrer in self.referrers_of(domain, &before)? {
-            self.follow_entities(referrer, id, new_id)?;
+            self.follow_entities(referrer, id, &Reference::Record(new_id))?;
         }
+        self.withdraw_undone_conflicts(domain, &before, [id, new_id])?;
         Ok(new_id)
+    }
+
+    /// A value that lost in a merge is in conflict with nothing once it has a record of its own again.
+    fn withdraw_undone_conflicts(
+        &mut self,
+        domain: &Domain,
+        before: &Record,
+        sides: [RecordId; 2],
+    ) -> Result<(), Fault> {
+        let sides = [self.set.record(sides[0])?, self.set.record(sides[1])?];
+        for home in sorted_set(before.links().filter_map(|(_, link)| Some(link.joined?.from)).collect()) {
+            for &id in &self.set.record(home)?.merge_conflicts {
+                let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
+                let Some(field) = domain.field(conflict.field) else { continue };
+                let replaced = self.repoint(field, &conflict.replaced.value)?;
+                if sides.iter().any(|side| *side.value(field.id) == replaced) {
+                    self.withdraw_conflict(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees an entity for another record. What named it waits for it, and its source is due a new copy of
+    /// this record should that be restored, as after a split.
+    pub(crate) fn leave_ended_record(
+        &mut self,
+        domain: &Domain,
+        ended: &Record,
+        place: usize,
+    ) -> Result<(), Fault> {
+        let (replica, mut record) = (&ended.replicas[place], ended.clone());
+        let Some(link) = replica.link() else { return Ok(()) };
+        let awaited = Reference::Pending { source: replica.source, id: link.identity.id.clone() };
+        record.free_link(place);
+        self.save_quietly(domain, record)?;
+        for referrer in self.referrers_of(domain, ended)? {
+            self.follow_entities(referrer, ended.id, &awaited)?;
+        }
+        Ok(())
     }
 
     fn rebuild(
@@ -72,8 +117,10 @@ impl Engine<'_> {
         for field in &domain.fields {
             let present = before.slots.get(field.id);
             // A steward's edit, or a value whose entity has gone, has no other home.
-            let is_orphan =
-                present.is_some_and(|slot| !offers.iter().flatten().any(|offer| offer.backs(field, slot)));
+            let is_orphan = present.is_some_and(|slot| {
+                slot.source == SourceId::STEWARD
+                    || !offers.iter().flatten().any(|offer| offer.gave(field, slot))
+            });
             for ((record, offers), keeps_orphans) in
                 [&mut *old, &mut *new].into_iter().zip(&offers).zip([true, false])
             {
@@ -91,12 +138,17 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Entities that the hub made have contributed nothing. If there are no others, they offer what they hold.
+    /// Entities that the hub made have contributed only their edits. If there are no others, they offer what they
+    /// hold in the fields that none of them has edited.
     fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, Fault> {
-        let (has_contributed, mut offers) =
-            (record.links().any(|(_, link)| !link.given.is_empty()), Vec::new());
+        let is_hub_made =
+            record.links().all(|(_, link)| link.origin == LinkOrigin::Acknowledged || link.given.is_empty());
+        let is_unedited = |field| is_hub_made && record.links().all(|(_, link)| !link.given.contains(field));
+        let mut offers = Vec::new();
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
-            let theirs = if has_contributed { &link.given } else { &replica.view };
+            let held = replica.view.iter().filter(|&(field, value)| is_unedited(field) && !value.is_empty());
+            let mut theirs = link.given.clone();
+            held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =
                 theirs.iter().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
             clean(domain, &mut cleaned, Scope::Touching(theirs.iter().map(|(id, _)| id).collect()));
@@ -108,7 +160,8 @@ impl Engine<'_> {
                 // A view may hold what was never valid.
                 values.set(field.id, field.convert(field, &value).0);
             }
-            offers.push(Offer { source: replica.source, last: link.last, values });
+            let given = values.iter().map(|(field, _)| field).filter(|&field| !is_unedited(field)).collect();
+            offers.push(Offer { source: replica.source, last: link.last, values, given });
         }
         Ok(offers)
     }
@@ -134,14 +187,12 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Points a record's references at the new record, where the entities that they named have gone there.
-    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: RecordId) -> Result<(), Fault> {
+    /// Points a record's references at where the entities that they named have gone.
+    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
-        let mut record = Record::clone(&before);
-        let swap = |field, value: &Value, from, to| {
-            rewrite_references(field, value, |_, one| {
-                Some(if *one == Reference::Record(from) { Reference::Record(to) } else { one.clone() })
-            })
+        let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
+        let swap = |field, value: &Value, from: &Reference, to: &Reference| {
+            rewrite_references(field, value, |_, one| Some(if one == from { to } else { one }.clone()))
         };
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let Some(slot) = record.slots.get_mut(field.id) else { continue };
@@ -152,13 +203,14 @@ impl Engine<'_> {
                     (slot.value, named) = (afresh, Vec::new());
                     break;
                 }
-                for target in targets_in(self.model, field, slot.source, given) {
-                    named.extend(self.locate(&target)?.map(|(record, _)| record));
-                }
+                named.extend(references_in(field, &afresh).into_iter().map(|(_, one)| one.clone()));
             }
             // A list that several sources have patched is not what any one of them gave.
-            if named.contains(&new) && !named.contains(&old) {
+            if named.contains(new) && !named.contains(old) {
                 slot.value = swap(field, &slot.value, old, new);
+            }
+            if has_pending(field, &slot.value) {
+                slot.agreement.clear();
             }
         }
         if record == *before { Ok(()) } else { self.save_for_steward(record) }
@@ -166,6 +218,10 @@ impl Engine<'_> {
 }
 
 impl Offer {
+    fn gave(&self, field: &Field, slot: &Slot) -> bool {
+        self.given.contains(&field.id) && self.backs(field, slot)
+    }
+
     fn backs(&self, field: &Field, slot: &Slot) -> bool {
         self.values.get(field.id) == Some(&slot.value)
     }
@@ -175,7 +231,14 @@ impl Offer {
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
     let slot_of = |offer: &Offer| {
         let value = offer.values.get(field.id)?.clone();
-        Some(Slot { value, source: offer.source, transaction: None, agreement: Vec::new() })
+        // What it was only sent does not gain its rank.
+        let first = history
+            .iter()
+            .filter(|version| *version.fields.value(field.id) == value)
+            .min_by_key(|version| version.stamp.at);
+        let sender =
+            first.and_then(|version| version.stamp.source).filter(|_| !offer.given.contains(&field.id));
+        Some(Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() })
     };
     let preference = |offer: &&Offer| {
         let value = offer.values.value(field.id);
@@ -195,7 +258,7 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
     let best =
         || slot_of(offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference)?);
     let mut slot = own.cloned().or_else(best)?;
-    let backers = offers.iter().filter(|offer| offer.backs(field, &slot)).map(|offer| offer.source);
+    let backers = offers.iter().filter(|offer| offer.gave(field, &slot)).map(|offer| offer.source);
     slot.agreement = match field.ranking.is_some() && !has_pending(field, &slot.value) {
         true => sorted_set(backers.collect()),
         false => Vec::new(),

@@ -1,10 +1,10 @@
 //! Answers the engine's questions.
 
 use crosstie_engine::{
-    Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record, Tombstone,
-    Version,
+    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record,
+    Tombstone, Version,
 };
-use crosstie_model::{DeliveryId, DomainId, EntryId, RecordId};
+use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
 
 use super::keys;
 use crate::{
@@ -59,6 +59,10 @@ impl Facts for Transaction<'_> {
 
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault> {
         Ok(self.get_one(DELIVERY, row![id.0], body)?)
+    }
+
+    fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault> {
+        Ok(self.conflict(id)?)
     }
 
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {
