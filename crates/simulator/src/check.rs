@@ -155,7 +155,7 @@ impl World<'_, Things> {
                 _ if self.is_outranked(edit) => "outranked",
                 Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
                 Standing::SameAsCrossingWrite => "taken for the echo of a write of the same value",
-                Standing::Owed | Standing::DeletedUnheard => {
+                _ => {
                     let (name, field) = (self.setup.name_of(author), field.name());
                     return Err(format!("{name}'s edit of {field} of {thing} to {value} was lost"));
                 }

@@ -48,6 +48,8 @@ pub enum Standing {
     OverwrittenUnheard,
     /// A write of the same value crossed it, and the hub cannot tell it from that write's echo.
     SameAsCrossingWrite,
+    /// A steward's change to an entity in quarantine, for which the row's next edit is newer news.
+    Correction,
     /// Its row was deleted before the hub had heard of it.
     DeletedUnheard,
     /// An empty value that clears nothing, or a system's own doing. It may still count in a ranking.
@@ -59,6 +61,7 @@ pub struct Truth {
     pub things: Vec<Thing>,
     /// Those that users entered in more than one system.
     pub entered_twice: BTreeSet<Thing>,
+    /// At any time, though a steward may have restored it since.
     pub deleted: BTreeSet<Thing>,
     pub edits: Vec<Edit>,
 }

@@ -77,13 +77,8 @@ impl World<'_, Stewards> {
     /// Every system has the record, and each of its rows agrees with it.
     fn check_copies(&mut self, thing: Thing, record: &RecordView, survey: &Survey, homes: &Homes) -> Checked {
         let rows = self.linked_rows(record)?;
-        for system in (0..self.systems.len()).filter(|system| rows.iter().all(|(of, _)| of != system)) {
-            let is_deserted =
-                |&(ended, by): &(Thing, usize)| by == system && self.rules.kin.are_kin(ended, thing);
-            if !self.rules.deserted.iter().any(is_deserted) {
-                return Err(format!("{} has no row of {}", self.systems[system].habits.name, record.id));
-            }
-            self.tally.count("rows missing: a steward put the entity elsewhere", 1);
+        if let Some(system) = (0..self.systems.len()).find(|system| rows.iter().all(|(of, _)| of != system)) {
+            return Err(format!("{} has no row of {}", self.systems[system].habits.name, record.id));
         }
         for row @ (system, place) in rows {
             let (id, name) =

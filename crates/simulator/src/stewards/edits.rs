@@ -1,6 +1,6 @@
 //! Accounts for every edit, a user's or a steward's.
 
-use crosstie_hub::{Resolution, view::EntryView};
+use crosstie_hub::Resolution;
 
 use super::{Stewards, Survey, check::Homes};
 use crate::{
@@ -20,7 +20,7 @@ struct Books {
     conflicts: Vec<Placed>,
     /// In entries that the steward rejected or deleted.
     turned_away: Vec<Placed>,
-    /// In entries that the delete of their row superseded.
+    /// In entries that a newer entity superseded.
     superseded: Vec<Placed>,
 }
 
@@ -54,7 +54,7 @@ impl World<'_, Stewards> {
         for entry in self.all_entries()? {
             let book = match entry.resolution {
                 Some(Resolution::Rejected | Resolution::Deleted) => &mut books.turned_away,
-                Some(Resolution::Superseded) if self.was_deleted(&entry)? => &mut books.superseded,
+                Some(Resolution::Superseded) => &mut books.superseded,
                 _ => continue,
             };
             let row = self.row(self.row_of_entry(&entry)?).thing;
@@ -65,11 +65,6 @@ impl World<'_, Stewards> {
             }
         }
         Ok(books)
-    }
-
-    fn was_deleted(&self, entry: &EntryView) -> Checked<bool> {
-        let row = self.row(self.row_of_entry(entry)?).thing;
-        Ok(self.truth.deleted.contains(&row))
     }
 
     fn fate_of(&self, place: usize, books: &Books, homes: &Homes) -> Option<&'static str> {
@@ -86,26 +81,46 @@ impl World<'_, Stewards> {
         let is_entered = |book: &[Placed]| book.contains(&(edit.thing, edit.field, edit.value));
         let was_split = |thing| self.rules.split.iter().any(|&split| kin.are_kin(split, thing));
         let givers_of = |value| others().filter(|other| kin.are_alike(other.value, value)).count();
+        let was_deleted =
+            |value| self.truth.deleted.iter().any(|&row| kin.are_alike(Value::Reference(row), value));
+        let replaces = |other: &Edit| kin.are_alike(other.over, edit.value) && other.value != edit.value;
+        let is_shared = matches!(edit.value, Value::Reference(_)) && givers_of(edit.value) > 0;
+        let own_edits = others()
+            .filter(|other| other.thing == edit.thing && other.standing != Standing::Correction)
+            .count();
         Some(match (edit.standing, edit.value) {
             _ if self.is_kept(edit, books, homes) => "kept",
-            _ if later().any(|other| kin.are_alike(other.over, edit.value) && other.value != edit.value) => {
+            _ if later().any(replaces) || is_shared && earlier().any(replaces) => {
                 "replaced by someone who saw it"
             }
             _ if is_listed(&books.conflicts) => "listed as a conflict",
             _ if is_listed(&self.rules.settled) => "settled as a conflict",
             _ if others().any(|other| self.setup.rank(other) < self.setup.rank(edit)) => "outranked",
+            _ if is_listed(&self.rules.left_behind) => "left behind by a user who merged its row",
             _ if is_entered(&books.turned_away) => "turned away by the steward",
-            _ if is_entered(&books.superseded) => "deleted with its row while in quarantine",
-            (_, Value::Reference(target)) if was_split(target) && givers_of(edit.value) > 0 => {
-                "a reference that followed another's entity in a split"
-            }
-            (_, Value::Empty) if was_split(edit.thing) || givers_of(edit.over) > 1 => {
-                "an emptied field that a merge, a split or another's edit filled"
-            }
             (Standing::OverwrittenUnheard, _) => "overwritten in its own system before it was sent",
             (Standing::DeletedUnheard, _) => "deleted with its row before it was sent",
             (Standing::SameAsCrossingWrite, _) => "taken for the echo of a write of the same value",
-            (Standing::Owed | Standing::Blank, _) => return None,
+            (Standing::Correction, _) if own_edits > 1 => "a correction that the row's next edit replaced",
+            _ if is_entered(&books.superseded)
+                && (self.truth.deleted.contains(&edit.thing) || was_deleted(edit.value)) =>
+            {
+                "in quarantine when its row or its target was deleted"
+            }
+            (_, Value::Reference(target)) if is_shared && was_split(target) => {
+                "a reference that followed another's entity in a split"
+            }
+            (_, Value::Reference(_))
+                if was_deleted(edit.value)
+                    && later().any(|other| other.over == Value::Empty && other.value != Value::Empty) =>
+            {
+                "a reference to a deleted thing, which a user replaced"
+            }
+            (_, Value::Empty) if was_deleted(edit.over) => "an emptied reference to a deleted thing",
+            (_, Value::Empty) if was_split(edit.thing) || givers_of(edit.over) > 1 => {
+                "an emptied field that a split or another's edit filled again"
+            }
+            _ => return None,
         })
     }
 

@@ -39,8 +39,8 @@ pub struct Stewards {
     settled: Vec<(Thing, Field, Value)>,
     /// The records that the steward has split.
     split: Vec<Thing>,
-    /// End-dated records whose entity the steward has put elsewhere, each with that entity's system.
-    deserted: Vec<(Thing, usize)>,
+    /// What rows held when users merged them into others.
+    left_behind: Vec<(Thing, Field, Value)>,
     /// The rows that users have deleted, each with its system.
     deletes: Vec<(Thing, usize)>,
 }

@@ -11,7 +11,7 @@ use super::{Stewards, Survey, desk::setting};
 use crate::{
     Checked,
     setup::{Field, Kind},
-    truth::Value,
+    truth::{Author, Edit, Standing, Value},
     world::World,
 };
 
@@ -59,41 +59,24 @@ impl World<'_, Stewards> {
             7 => resubmit(),
             _ => remedy(entry).unwrap_or_else(resubmit),
         };
-        self.rule(kind, entry, &action, &present).map(drop)
+        self.rule(entry, &action, &present).map(drop)
     }
 
     fn correct(&mut self, kind: Kind, entry: &EntryView, present: &Survey) -> Checked {
         let (field, value) = (Field::City, Value::Text(self.tick()));
         let action = EntryAction::Resubmit(setting(field, json!(value.to_string())));
-        if self.rule(kind, entry, &action, present)? {
+        if self.rule(entry, &action, present)? {
             let (row, over) =
                 (self.row_of_entry(entry)?, self.meaning(kind, field, &entry.entity[field.name()])?);
-            self.note_correction(row, field, over, value);
+            // The value is still its source's, and ranks as that does.
+            let (thing, author, standing) = (self.row(row).thing, Author::User(row.0), Standing::Correction);
+            self.truth.edits.push(Edit { thing, field, over, value, author, standing });
         }
         Ok(())
     }
 
-    /// A corrected value is still its source's, and ranks as that does.
-    fn note_correction(
-        &mut self,
-        row @ (system, _): (usize, usize),
-        field: Field,
-        over: Value,
-        value: Value,
-    ) {
-        let (thing, author, standing) =
-            (self.row(row).thing, crate::truth::Author::User(system), crate::truth::Standing::Owed);
-        self.truth.edits.push(crate::truth::Edit { thing, field, over, value, author, standing });
-    }
-
     /// Says whether it took effect.
-    fn rule(
-        &mut self,
-        kind: Kind,
-        entry: &EntryView,
-        action: &EntryAction,
-        present: &Survey,
-    ) -> Checked<bool> {
+    fn rule(&mut self, entry: &EntryView, action: &EntryAction, present: &Survey) -> Checked<bool> {
         let detail = match action {
             EntryAction::Link(record) => format!(" to {record}"),
             EntryAction::Resubmit(edits) if !edits.0.is_empty() => format!(" with {:?}", edits.0),
@@ -106,16 +89,6 @@ impl World<'_, Stewards> {
         }
         if present.entries.iter().all(|(_, open)| open.id != entry.id) {
             return Err(format!("the hub acted on entry {}, which was no longer open", entry.id));
-        }
-        let row @ (system, _) = self.row_of_entry(entry)?;
-        for (thing, record) in
-            present.records.iter().filter(|(thing, record)| thing.kind == kind && record.end_dated)
-        {
-            if matches!(action, EntryAction::Create | EntryAction::Link(_))
-                && self.linked_rows(record)?.contains(&row)
-            {
-                self.rules.deserted.push((*thing, system));
-            }
         }
         Ok(true)
     }
@@ -130,7 +103,7 @@ impl World<'_, Stewards> {
             .map(drop)
     }
 
-    /// Takes in one entity that needs a steward, as its entry's message advises. Says whether there was any.
+    /// Takes in each entity that needs a steward, as its entry's message advises. Says whether there was any.
     pub(super) fn clear_quarantine(&mut self) -> Checked<bool> {
         let mut acted = false;
         for (kind, entry) in self.survey()?.entries {
@@ -140,8 +113,7 @@ impl World<'_, Stewards> {
             }
             let present = self.survey()?;
             // A candidate may have been end-dated since.
-            acted |= self.rule(kind, &entry, &action, &present)?
-                || self.rule(kind, &entry, &resubmit(), &present)?;
+            acted |= self.rule(&entry, &action, &present)? || self.rule(&entry, &resubmit(), &present)?;
         }
         Ok(acted)
     }

@@ -10,6 +10,7 @@ use super::Stewards;
 use crate::{
     Checked,
     setup::{Field, Kind},
+    system::Row,
     truth::{Thing, Value},
     world::World,
 };
@@ -91,7 +92,7 @@ impl World<'_, Stewards> {
         self.node.insist(|repo| repo.record(kind.name(), id, None))
     }
 
-    pub(super) fn row(&self, (system, place): (usize, usize)) -> &crate::system::Row {
+    pub(super) fn row(&self, (system, place): (usize, usize)) -> &Row {
         &self.systems[system].rows[place]
     }
 

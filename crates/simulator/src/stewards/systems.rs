@@ -1,7 +1,7 @@
 //! Systems with no unique key, whose users enter things twice and merge rows, and which can take a restore.
 
 use crosstie_hub::{
-    Op, Resolution,
+    Op, Outcome, Resolution,
     view::{RequestView, ResultView},
 };
 use fastrand::Rng;
@@ -32,8 +32,7 @@ impl Rules for Stewards {
         let place = match (request.op, named) {
             (Op::Delete, Some(place)) => {
                 if !world.row((system, place)).is_deleted {
-                    let emptied = world.remove_row(system, place, None);
-                    world.note_side_effects(system, emptied, Value::Empty, Value::Empty);
+                    world.take_delete(system, place)?;
                 }
                 place
             }
@@ -75,6 +74,24 @@ impl Rules for Stewards {
     }
 
     fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
+        // An echo that outran its acknowledgement is its system's own word, and ranks so if a steward merges it.
+        let found = world
+            .systems
+            .iter()
+            .enumerate()
+            .find_map(|(system, theirs)| Some((system, theirs.row_for(row)?)));
+        if let Some(found @ (system, _)) =
+            found.filter(|_| result.outcome == Outcome::Created || result.record.is_none())
+            && world.row(found).is_made_by_hub
+            && !world.row(found).is_deleted
+        {
+            world.note_side_effects(
+                system,
+                Field::ALL.map(|field| (row, field)).into(),
+                Value::Empty,
+                Value::Empty,
+            );
+        }
         if let Some(id) = &result.record {
             let record = world.record_thing(row.kind, id);
             world.rules.kin.join(row, record);
@@ -126,11 +143,40 @@ impl World<'_, Stewards> {
         if loser == winner || loser.kind != winner.kind {
             return;
         }
+        let held = Field::ALL.map(|field| (loser, field, self.row((system, place)).value(field)));
+        self.rules.left_behind.extend(held);
         let repointed = self.remove_row(system, place, Some(heir));
         self.note_side_effects(system, repointed, Value::Reference(loser), Value::Reference(winner));
         self.rules.kin.join(loser, winner);
         let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));
         self.tell(system, format_args!("user merges {loser} into {winner}"));
+    }
+
+    /// A reference that the hub has resolved must outlast its emptying, for a restore to bring back.
+    /// Any other came too late, and is as good as withdrawn.
+    fn take_delete(&mut self, system: usize, place: usize) -> Checked {
+        let gone = Value::Reference(self.row((system, place)).thing);
+        for cell @ (row, field) in self.remove_row(system, place, None) {
+            let (theirs, kind) = (&self.systems[system], row.kind);
+            let id = theirs.shown(Value::Reference(row));
+            let record = self.node.repo.linked_record(
+                kind.name(),
+                theirs.habits.name,
+                id.as_str().unwrap_or_default(),
+            );
+            let resolved = record.ok().filter(|record| {
+                record.fields.get(field.name()).is_some_and(|shown| shown["record"].is_string())
+            });
+            let golden = resolved.map(|record| self.golden(kind, &record, field)).transpose()?;
+            let is_resolved = golden.is_some_and(|golden| self.rules.kin.are_alike(golden, gone));
+            self.note_side_effects(
+                system,
+                vec![cell],
+                if is_resolved { Value::Empty } else { gone },
+                Value::Empty,
+            );
+        }
+        Ok(())
     }
 
     /// Returns the cells that referred to it.
