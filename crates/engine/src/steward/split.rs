@@ -1,5 +1,7 @@
 //! Parts a record in two, each rebuilt from what its own entities contributed.
 
+use std::sync::Arc;
+
 use crosstie_model::{
     Domain, Field, FieldId, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value,
 };
@@ -62,20 +64,29 @@ impl Engine<'_> {
         Ok(new_id)
     }
 
-    /// A value that lost in a merge is in conflict with nothing once it has a record of its own again.
+    /// A value that lost in a merge is in conflict with nothing once its entity's record has it again.
     fn withdraw_undone_conflicts(
         &mut self,
         domain: &Domain,
         before: &Record,
         sides: [RecordId; 2],
     ) -> Result<(), Fault> {
-        let sides = [self.set.record(sides[0])?, self.set.record(sides[1])?];
+        let mut offers = Vec::new();
+        for id in sides {
+            let side = self.set.record(id)?;
+            offers.extend(self.offers(domain, &side)?.into_iter().map(|offer| (side.clone(), offer)));
+        }
         for home in sorted_set(before.links().filter_map(|(_, link)| Some(link.joined?.from)).collect()) {
             for &id in &self.set.record(home)?.merge_conflicts {
                 let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
                 let Some(field) = domain.field(conflict.field) else { continue };
                 let replaced = self.repoint(field, &conflict.replaced.value)?;
-                if sides.iter().any(|side| *side.value(field.id) == replaced) {
+                let is_back = |(side, offer): &(Arc<Record>, Offer)| {
+                    let slot = side.slots.get(field.id).filter(|slot| slot.value == replaced);
+                    offer.source == conflict.replaced.source
+                        && slot.is_some_and(|slot| offer.gave(field, slot))
+                };
+                if offers.iter().any(is_back) {
                     self.withdraw_conflict(id);
                 }
             }

@@ -12,7 +12,6 @@ mod systems;
 
 use std::collections::BTreeMap;
 
-use crosstie_hub::Resolution;
 use fastrand::Rng;
 use kin::Kin;
 use serde_json::json;
@@ -41,6 +40,8 @@ pub struct Stewards {
     split: Vec<Thing>,
     /// What rows held when users merged them into others.
     left_behind: Vec<(Thing, Field, Value)>,
+    /// Rows that may differ from the hub until they are sent again, as they are when the faults stop.
+    at_odds: Vec<(usize, usize)>,
     /// The rows that users have deleted, each with its system.
     deletes: Vec<(Thing, usize)>,
 }
@@ -88,28 +89,14 @@ impl Play for World<'_, Stewards> {
     }
 
     fn finish(&mut self) -> Checked {
-        self.touch_rows_turned_away()?;
+        for (system, place) in std::mem::take(&mut self.rules.at_odds) {
+            self.systems[system].rows[place].changed_at = self.tick();
+        }
         self.heal(|world| Ok(world.calm_round()? | world.clear_quarantine()? || world.retry_failed()?))?;
         self.check()
     }
 
     fn into_results(self) -> (Tally, Vec<String>) {
         (self.tally, self.story)
-    }
-}
-
-impl World<'_, Stewards> {
-    /// A deleted entry leaves its system at odds with the hub, and so does a rejected one with no link to post
-    /// back to. That lasts until the row is sent again.
-    fn touch_rows_turned_away(&mut self) -> Checked {
-        for entry in self.all_entries()? {
-            let (system, place) = self.row_of_entry(&entry)?;
-            if entry.resolution == Some(Resolution::Deleted)
-                || entry.resolution == Some(Resolution::Rejected) && !self.is_linked(system, place)
-            {
-                self.systems[system].rows[place].changed_at = self.tick();
-            }
-        }
-        Ok(())
     }
 }

@@ -77,6 +77,7 @@ impl World<'_, Stewards> {
 
     /// Says whether it took effect.
     fn rule(&mut self, entry: &EntryView, action: &EntryAction, present: &Survey) -> Checked<bool> {
+        self.note_odds(entry, action)?;
         let detail = match action {
             EntryAction::Link(record) => format!(" to {record}"),
             EntryAction::Resubmit(edits) if !edits.0.is_empty() => format!(" with {:?}", edits.0),
@@ -93,11 +94,24 @@ impl World<'_, Stewards> {
         Ok(true)
     }
 
+    /// Deleting an entry tells its system nothing, and nor does rejecting one with no link to post back to.
+    fn note_odds(&mut self, entry: &EntryView, action: &EntryAction) -> Checked {
+        let row @ (system, place) = self.row_of_entry(entry)?;
+        if *action == EntryAction::Delete || *action == EntryAction::Reject && !self.is_linked(system, place)
+        {
+            self.rules.at_odds.push(row);
+        }
+        Ok(())
+    }
+
     pub(super) fn rule_on_all(&mut self, kind: Kind, rng: &mut Rng) -> Checked {
         let action = [EntryAction::Approve, EntryAction::Reject, EntryAction::Restore, resubmit()]
             [rng.usize(..4)]
         .clone();
         let (present, query) = (self.survey()?, EntryQuery::default());
+        for (_, entry) in present.entries.iter().filter(|(of, _)| *of == kind) {
+            self.note_odds(entry, &action)?;
+        }
         let act = |repo: &Repo| repo.act_on_entries((kind.name(), &query), &action, None, Duration::MAX);
         self.attempt(("act by filter", format_args!("{} in {}", verb(&action), kind.name())), &present, act)
             .map(drop)

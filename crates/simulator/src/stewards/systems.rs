@@ -75,15 +75,15 @@ impl Rules for Stewards {
 
     fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
         // An echo that outran its acknowledgement is its system's own word, and ranks so if a steward merges it.
+        let is_unlinked = result.outcome == Outcome::Created
+            || result.outcome == Outcome::Quarantined && result.record.is_none();
         let found = world
             .systems
             .iter()
             .enumerate()
             .find_map(|(system, theirs)| Some((system, theirs.row_for(row)?)));
-        if let Some(found @ (system, _)) =
-            found.filter(|_| result.outcome == Outcome::Created || result.record.is_none())
+        if let Some(found @ (system, _)) = found.filter(|_| is_unlinked)
             && world.row(found).is_made_by_hub
-            && !world.row(found).is_deleted
         {
             world.note_side_effects(
                 system,
