@@ -311,9 +311,13 @@ impl Draft {
             replica.view.get(field.id) == Some(given)
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
         };
+        // After a merge the value may be that of another of the source's entities, which has gone since.
+        let given =
+            replica.link().filter(|link| link.joined.is_none()).and_then(|link| link.given.get(field.id));
         let is_own = replaced.source == source.id
             && replaced.transaction.is_some()
-            && replica.link().and_then(|link| link.given.get(field.id)).is_some_and(still_holds)
+            && given
+                .is_some_and(|given| still_holds(given) && (!given.is_empty() || replaced.value.is_empty()))
             && self.record.links_of(source.id).count() == 1;
         let is_outranked =
             field.ranking.as_ref().is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));

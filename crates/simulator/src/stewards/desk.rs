@@ -110,7 +110,10 @@ impl World<'_, Stewards> {
                 let (over, value) = (self.golden(kind, record, field)?, self.meaning(kind, field, &value)?);
                 self.note_steward_edit(thing, field, over, value);
             }
-            RecordAction::Split(_) => self.rules.split.push(thing),
+            RecordAction::Split(moved) => {
+                let made = after.records.iter().filter(|(_, record)| record.links.contains(&moved[0]));
+                self.rules.split.extend(made.map(|(made, _)| *made));
+            }
             _ => {}
         }
         Ok(())

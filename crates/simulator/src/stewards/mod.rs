@@ -36,7 +36,7 @@ pub struct Stewards {
     earlier: Survey,
     /// The losing sides of the conflicts that the steward has settled.
     settled: Vec<(Thing, Field, Value)>,
-    /// The records that the steward has split.
+    /// The records that the steward's splits have made.
     split: Vec<Thing>,
     /// What rows held when users merged them into others.
     left_behind: Vec<(Thing, Field, Value)>,

@@ -74,27 +74,23 @@ impl Rules for Stewards {
     }
 
     fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
+        let record = result.record.as_ref().map(|id| world.record_thing(row.kind, id));
+        record.into_iter().for_each(|record| world.rules.kin.join(row, record));
         // An echo that outran its acknowledgement is its system's own word, and ranks so if a steward merges it.
-        let is_unlinked = result.outcome == Outcome::Created
-            || result.outcome == Outcome::Quarantined && result.record.is_none();
-        let found = world
+        let is_twin = record.map_or(result.outcome == Outcome::Quarantined, |record| {
+            record > row && !world.rules.split.contains(&record)
+        });
+        let maker = world
             .systems
             .iter()
-            .enumerate()
-            .find_map(|(system, theirs)| Some((system, theirs.row_for(row)?)));
-        if let Some(found @ (system, _)) = found.filter(|_| is_unlinked)
-            && world.row(found).is_made_by_hub
-        {
+            .position(|system| system.rows.iter().any(|one| one.thing == row && one.is_made_by_hub));
+        if let Some(system) = maker.filter(|_| is_twin) {
             world.note_side_effects(
                 system,
                 Field::ALL.map(|field| (row, field)).into(),
                 Value::Empty,
                 Value::Empty,
             );
-        }
-        if let Some(id) = &result.record {
-            let record = world.record_thing(row.kind, id);
-            world.rules.kin.join(row, record);
         }
     }
 
