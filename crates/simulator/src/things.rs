@@ -11,7 +11,7 @@ use crate::{
     system::{Row, Tick},
     truth::{Thing, Value},
     world::{Channel, Rules, TRAFFIC_ROLLS, World},
-    writes::Attempt,
+    writes::{Attempt, Values},
 };
 
 const USER_ROLLS: u8 = 30;
@@ -45,13 +45,11 @@ impl Play for World<'_, Things> {
 impl Rules for Things {
     fn write(
         world: &mut World<Self>,
-        (system, kind): Channel,
+        (system, _): Channel,
         request: &RequestView,
+        values: Values,
         asked_at: Tick,
     ) -> Checked<Attempt> {
-        let Some(values) = world.values(system, kind, request, asked_at)? else {
-            return Ok(Err("it refers to a deleted row"));
-        };
         let (now, target) = (world.tick(), &mut world.systems[system]);
         let name = target.habits.name;
         let Some(id) = &request.entity_id else {

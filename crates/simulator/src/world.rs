@@ -15,7 +15,7 @@ use crate::{
     setup::{Kind, Setup},
     system::{System, Tick},
     truth::{Thing, Truth},
-    writes::{Attempt, Delivery},
+    writes::{Attempt, Delivery, Values},
 };
 
 /// Healing takes a round for each link in a chain of references, so this is ample.
@@ -47,6 +47,7 @@ pub trait Rules: Default {
         world: &mut World<Self>,
         channel: Channel,
         request: &RequestView,
+        values: Values,
         asked_at: Tick,
     ) -> Checked<Attempt>;
 

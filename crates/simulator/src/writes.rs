@@ -18,6 +18,9 @@ pub struct Delivery {
     pub asked_at: Tick,
 }
 
+/// What a request writes.
+pub type Values = Vec<(Field, Value)>;
+
 /// The row that was written, or the system's reason for writing nothing.
 pub type Attempt = Result<usize, &'static str>;
 
@@ -42,8 +45,10 @@ impl<R: Rules> World<'_, R> {
             }
             let attempt = if is_down() {
                 Err("down")
+            } else if let Some(values) = self.values(system, kind, request, delivery.asked_at)? {
+                R::write(self, (system, kind), request, values, delivery.asked_at)?
             } else {
-                R::write(self, (system, kind), request, delivery.asked_at)?
+                Err("it refers to a deleted row")
             };
             let (id, fields) = (request.entity_id.as_deref().unwrap_or_default(), json!(request.fields));
             self.tell(system, format_args!("takes {} {id} {fields}: {attempt:?}", request.op));
@@ -75,7 +80,7 @@ impl<R: Rules> World<'_, R> {
     pub fn update_row(
         &mut self,
         (system, place): (usize, usize),
-        values: Vec<(Field, Value)>,
+        values: Values,
         asked_at: Tick,
         now: Tick,
     ) -> Attempt {
@@ -107,13 +112,13 @@ impl<R: Rules> World<'_, R> {
     }
 
     /// None if the request refers to a row that was deleted too lately for the hub to know.
-    pub fn values(
+    fn values(
         &self,
         system: usize,
         kind: Kind,
         request: &RequestView,
         asked_at: Tick,
-    ) -> Checked<Option<Vec<(Field, Value)>>> {
+    ) -> Checked<Option<Values>> {
         let (theirs, mut values) = (&self.systems[system], Vec::new());
         for field in Field::ALL {
             let Some(sent) = request.fields.get(field.name()) else { continue };

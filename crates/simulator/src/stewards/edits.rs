@@ -110,6 +110,11 @@ impl World<'_, Stewards> {
             (_, Value::Reference(target)) if is_shared && was_split(target) => {
                 "a reference that followed another's entity in a split"
             }
+            (_, Value::Reference(target))
+                if was_split(target) && !homes.contains_key(&edit.thing) && is_listed(&books.golden) =>
+            {
+                "a reference that stayed in a split, since its row had gone"
+            }
             (_, Value::Reference(_))
                 if was_deleted(edit.value)
                     && later().any(|other| other.over == Value::Empty && other.value != Value::Empty) =>

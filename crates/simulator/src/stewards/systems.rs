@@ -14,7 +14,7 @@ use crate::{
     system::{Row, Tick, timestamp},
     truth::{Standing, Thing, Value},
     world::{Channel, Rules, World},
-    writes::{Attempt, Delivery},
+    writes::{Attempt, Delivery, Values},
 };
 
 impl Rules for Stewards {
@@ -22,11 +22,9 @@ impl Rules for Stewards {
         world: &mut World<Self>,
         (system, kind): Channel,
         request: &RequestView,
+        values: Values,
         asked_at: Tick,
     ) -> Checked<Attempt> {
-        let Some(values) = world.values(system, kind, request, asked_at)? else {
-            return Ok(Err("it refers to a deleted row"));
-        };
         let (now, record) = (world.tick(), world.record_thing(kind, &request.record));
         let named = request.entity_id.as_ref().map(|id| world.addressee(system, id)).transpose()?;
         let place = match (request.op, named) {
