@@ -126,6 +126,7 @@ impl<'a> Engine<'a> {
         let held = replica.view.value(field.id);
         if references_in(field, theirs).len() >= references_in(field, held).len()
             || has_pending(field, record.value(field.id))
+            || self.domain(record.id.domain())?.is_fed_by_subscription(replica.source)
         {
             return Ok(false);
         }

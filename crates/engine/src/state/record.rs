@@ -35,7 +35,6 @@ pub struct Record {
     pub(crate) past: Vec<Stay>,
     /// For a merged record, the conflicts that its merge listed.
     #[n(10)]
-    #[cbor(default)]
     pub(crate) merge_conflicts: Vec<ConflictId>,
 }
 
