@@ -110,10 +110,12 @@ impl<'a> Engine<'a> {
             if revised || renamed {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
-            for (lost, _) in
-                before.link_rows().filter(|(key, _)| record.place_of(key.source, &key.key).is_none())
-            {
-                self.wake(Space::EntryOf.key(domain.id, lost.hashed()));
+            for (key, _) in before.link_rows() {
+                if record.place_of(key.source, &key.key).is_none() {
+                    self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+                    let departed = (key.source, key.key);
+                    record.departed.extend(Some(departed).filter(|key| !before.departed.contains(key)));
+                }
             }
         }
         record.end_settled_disputes();

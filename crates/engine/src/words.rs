@@ -3,17 +3,19 @@
 //! A word is filed as a hash with three bits for each of its first characters, so the words that start
 //! alike are one range. A page holds the words of one shelf for one block of records. A bulk load then
 //! writes a few hundred pages where it would write a row for each word, and a search reads one page a block.
+//! The words of masked fields have a range of their own, in which only those who may see them ever look.
 
 use std::ops::RangeInclusive;
 
 use crosstie_match::{each_word, stands_alone};
-use crosstie_model::{DomainId, Field, RecordId, Value};
+use crosstie_model::{DomainId, Field, Model, RecordId, Value};
 
 use crate::{Record, index::sorted_set};
 
 const BLOCK_BITS: u32 = 12;
 const BITS_A_CHARACTER: u32 = 3;
 const CHARACTERS: usize = 17;
+const MASKED: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WordPage {
@@ -27,7 +29,7 @@ pub struct WordPage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Posting {
     pub page: WordPage,
-    /// The word's hash, above the record's place in its block.
+    /// Whether it is masked, the word's hash, and the record's place in its block.
     pub mark: u64,
 }
 
@@ -49,8 +51,13 @@ impl WordPage {
 }
 
 impl Stem {
+    /// The same words, where masked fields have them.
+    pub fn masked(&self) -> Self {
+        Self { shelf: self.shelf, marks: self.marks.start() | MASKED..=self.marks.end() | MASKED }
+    }
+
     fn of(word: &str) -> Self {
-        let (mut hash, mut shelf, mut mark, mut free_bits) = (0_u64, 0, 0, u64::BITS);
+        let (mut hash, mut shelf, mut mark, mut free_bits) = (0_u64, 0, 0, MASKED.ilog2());
         for (place, character) in word.chars().take(CHARACTERS).enumerate() {
             hash = (hash.rotate_left(23) ^ u64::from(character)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             if place < 2 {
@@ -77,14 +84,15 @@ fn each_word_in(value: &Value, take: &mut dyn FnMut(&str)) {
 
 impl Record {
     /// Sorted, each once.
-    pub(crate) fn postings(&self) -> Vec<Posting> {
+    pub(crate) fn postings(&self, model: &Model) -> Vec<Posting> {
         let (domain, block) = (self.id.domain(), WordPage::block_of(self.id));
         let (place, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
-        for (_, value) in self.values() {
-            each_word_in(value, &mut |word| {
+        for field in model.domain(domain).into_iter().flat_map(|domain| &domain.fields) {
+            let rest = place | if field.masked { MASKED } else { 0 };
+            each_word_in(self.value(field.id), &mut |word| {
                 let Stem { shelf, marks } = Stem::of(word);
                 postings
-                    .push(Posting { page: WordPage { domain, shelf, block }, mark: marks.start() | place });
+                    .push(Posting { page: WordPage { domain, shelf, block }, mark: marks.start() | rest });
             });
         }
         sorted_set(postings)

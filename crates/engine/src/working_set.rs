@@ -131,9 +131,10 @@ fn changed_rows<T: Clone + PartialEq>(rows: HashMap<EntityKey, Row<T>>) -> Vec<(
     changed
 }
 
-fn report_words(stored: Option<&Record>, now: &Record, changes: &mut Changes) {
+fn report_words(model: &Model, stored: Option<&Record>, now: &Record, changes: &mut Changes) {
     if stored.is_none_or(|stored| !stored.values().eq(now.values())) {
-        let (before, after) = (stored.map(Record::postings).unwrap_or_default(), now.postings());
+        let (before, after) =
+            (stored.map(|stored| stored.postings(model)).unwrap_or_default(), now.postings(model));
         changes.words_removed.extend(missing_from(&before, &after));
         changes.words_added.extend(missing_from(&after, &before));
     }
@@ -410,7 +411,7 @@ impl<'a> WorkingSet<'a> {
         for tracked in std::mem::take(&mut self.records).into_values().flatten().filter(Tracked::is_changed) {
             tracked.report_keys(tracked.now.id.0, changes);
             self.report_requests(tracked.stored.as_deref(), &tracked.now, changes);
-            report_words(tracked.stored.as_deref(), &tracked.now, changes);
+            report_words(self.model, tracked.stored.as_deref(), &tracked.now, changes);
             changes.records.push(tracked.now);
         }
         for tracked in std::mem::take(&mut self.entries).into_values().flatten().filter(Tracked::is_changed) {

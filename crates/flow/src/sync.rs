@@ -2,8 +2,9 @@
 
 use std::{
     collections::BTreeSet,
+    panic::resume_unwind,
     sync::{Mutex, atomic::AtomicBool},
-    thread::sleep,
+    thread::{self, sleep},
     time::Duration,
 };
 
@@ -89,15 +90,24 @@ impl Round<'_> {
             .map(|name| (name, SubscriptionRun::default()))
             .collect();
         runs.retain(|(name, _)| names.is_empty() || names.contains(name));
-        // What one brings in may be the match that another awaits.
-        let mut has_moved = true;
-        while std::mem::take(&mut has_moved) {
-            let has_company = runs.len() > 1;
-            for (name, run) in &mut runs {
-                let before = run.outcomes.clone();
-                self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
-                has_moved |= has_company && run.outcomes != before;
-            }
+        // Side by side, so that a publisher that does not answer holds up no other.
+        let take_turns = |(name, run): &mut (String, SubscriptionRun)| {
+            let before = run.outcomes.clone();
+            self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
+            Ok(run.outcomes != before)
+        };
+        let (has_company, mut due) = (runs.len() > 1, Vec::from_iter(&mut runs));
+        while !due.is_empty() {
+            let moved: Result<Vec<bool>> = thread::scope(|scope| {
+                let threads: Vec<_> = due.iter_mut().map(|run| scope.spawn(|| take_turns(run))).collect();
+                threads
+                    .into_iter()
+                    .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+                    .collect()
+            });
+            // What one brings in may be the match that another awaits.
+            let has_moved = moved?.contains(&true);
+            due.retain(|(_, run)| has_company && has_moved && run.error.is_none());
         }
         Ok(runs)
     }

@@ -137,6 +137,7 @@ impl From<ActionError> for Error {
     fn from(error: ActionError) -> Self {
         match error {
             ActionError::Invalid(cause) => Self::Invalid(cause),
+            ActionError::BreaksRule(_) => Self::Invalid("a quality rule does not hold".into()),
             ActionError::Changed(cause) => Self::WrongState(cause),
             ActionError::Fault(fault) => fault.into(),
         }

@@ -52,7 +52,7 @@ impl Repo {
             }
         }
         let (items, behind) = (found.into_page().items, head.number - reached.number);
-        Ok(EventPage { items, next: Cursor(reached).to_string(), behind })
+        Ok(EventPage { items, next: Cursor(reached).to_string(), behind, model: deployed.version() })
     }
 
     fn check_is_kept(&self, tx: &mut Transaction<'_>, place: FeedPlace, head: FeedPlace) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::collections::BTreeSet;
+
 use crosstie_engine::{Need, Outcome, Verdict};
 use crosstie_model::{BatchId, Domain, Model, TransactionId};
 use crosstie_store::{Batch, BatchKind, Part, Transaction};
@@ -46,7 +48,7 @@ impl<'j> Journal<'j> {
             return Err(Error::unknown(
                 "the model has no source",
                 source,
-                sources.map(|one| one.name.as_str()),
+                sources.map(|one| one.name.as_str()).collect::<BTreeSet<_>>().iter().copied(),
             ));
         }
         let period = Period::of(query.since.as_deref(), query.until.as_deref())?;

@@ -1,6 +1,6 @@
 //! Erases one record, or all of a domain, from every table that can hold its values.
 
-use crosstie_engine::{Entity, Erasure, Facts, Need, Notice, Tally};
+use crosstie_engine::{Entity, Entry, Erasure, Facts, Need, Notice, Tally};
 use crosstie_model::{Change, ConflictId, Domain, EntryId, RecordId};
 use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 
@@ -9,21 +9,23 @@ use crate::{
     flow::HeldFlows,
     intake::each_part,
     paging::STRIDE,
+    records::linked,
     repo::lock_group,
     subscription::retire_imports,
-    view::Lens,
+    view::{Lens, LinkView},
     walk::{ids_of, walk, walk_entries},
 };
 
 impl Repo {
     /// Resolved entries and conflicts are not indexed by record, so this reads all of the domain's.
+    /// Returns the entities that waited in quarantine as possibly the same thing, and have gone with it.
     pub(crate) fn purge(
         &self,
         tx: &mut Transaction<'_>,
         lens: Lens,
         id: RecordId,
         flows: Option<&HeldFlows>,
-    ) -> Result<()> {
+    ) -> Result<Vec<LinkView>> {
         let Lens { model, domain, .. } = lens;
         let erasure = self.engine(tx, model, domain)?.erasure_of(id)?;
         let (mut entries, mut conflicts) = (Vec::new(), Vec::new());
@@ -38,7 +40,15 @@ impl Repo {
         }
         self.decide(tx, model, domain, |engine| Ok(engine.purge(&erasure, &entries, &conflicts)?))?;
         erase_from_batches(tx, domain, &erasure)?;
-        flows.into_iter().try_for_each(|flows| flows.erase(tx, domain, &erasure))
+        flows.into_iter().try_for_each(|flows| flows.erase(tx, domain, &erasure))?;
+        let unlinked = entries.iter().filter(|entry| entry.is_open() && entry.linked.is_none());
+        let named = |entry: &Entry| {
+            Some(LinkView {
+                source: model.source_name(entry.source).into(),
+                entity_id: entry.identity.as_ref()?.id.to_string(),
+            })
+        };
+        Ok(unlinked.filter_map(named).collect())
     }
 
     /// Purges every record and entry of the domain, and sends its sources nothing. Batches that wait are then processed
@@ -107,7 +117,9 @@ fn erase_from_batches(tx: &mut Transaction<'_>, domain: &Domain, erasure: &Erasu
             let mut is_changed = false;
             for (place, entity) in part.items.iter_mut().enumerate() {
                 let verdict = verdicts.as_mut().and_then(|verdicts| verdicts.items.get_mut(place));
-                if erasure.covers_entity(source, entity, verdict.as_deref()) {
+                let claims_it = erasure.is_named_by(entity)
+                    && linked(tx, domain, source, entity.id().unwrap_or_default())?.is_none();
+                if claims_it || erasure.covers_entity(source, entity, verdict.as_deref()) {
                     (*entity, is_changed) = (Entity::purged(domain, source, entity), true);
                     verdict.into_iter().for_each(|verdict| verdict.problem = None);
                 }

@@ -221,7 +221,7 @@ impl BulkReport {
                     self.skipped += 1;
                     self.skipped_because.get_or_insert(cause);
                 }
-                Err(ActionError::Fault(fault)) => return Err(fault.into()),
+                Err(other) => return Err(other.into()),
             }
         }
         self.done += done.len() as u64;

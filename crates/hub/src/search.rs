@@ -177,7 +177,11 @@ impl Search<'_> {
     ) -> Result<Vec<RecordId>> {
         let mut ids = Vec::new();
         for place in 0..stems.len() {
-            let hits = tx.records_with(self.lens.domain.id, &stems[place], &blocks)?;
+            let mut hits = tx.records_with(self.lens.domain.id, &stems[place], &blocks)?;
+            if self.lens.visible_fields().any(|field| field.masked) {
+                hits.extend(tx.records_with(self.lens.domain.id, &stems[place].masked(), &blocks)?);
+                hits.sort_unstable();
+            }
             if hits.len() < ids.len() {
                 stems[..=place].rotate_right(1);
             }

@@ -1,6 +1,6 @@
 //! A steward's actions on records and conflicts. Each is one commit, with all that it sets off.
 
-use crosstie_engine::{EntityKey, Facts, Life, Need, Record};
+use crosstie_engine::{ActionError, EntityKey, Facts, Life, Need, Record};
 use crosstie_model::{ConflictId, RawEntity};
 use crosstie_store::{Deed, Patience, Transaction};
 use serde::Deserialize;
@@ -66,7 +66,11 @@ impl Repo {
         let deed = match action {
             RecordAction::Edit(edits) => {
                 self.check_may_write(domain, std::slice::from_ref(edits))?;
-                self.decide(&mut tx, model, domain, |engine| Ok(engine.edit(id, edits)?))?;
+                let shown = |error| match error {
+                    ActionError::BreaksRule(problem) => Error::Invalid(lens.message(&problem)),
+                    other => other.into(),
+                };
+                self.decide(&mut tx, model, domain, |engine| engine.edit(id, edits).map_err(shown))?;
                 deed("edit").with(field_names(domain, edits))
             }
             RecordAction::EndDate => self
@@ -75,7 +79,9 @@ impl Repo {
             RecordAction::Restore => self
                 .decide(&mut tx, model, domain, |engine| Ok(engine.restore(id)?))
                 .map(|()| deed("restore"))?,
-            RecordAction::Purge => self.purge(&mut tx, lens, id, flows.as_ref()).map(|()| deed("purge"))?,
+            RecordAction::Purge => {
+                deed("purge").with(listed(&self.purge(&mut tx, lens, id, flows.as_ref())?))
+            }
             RecordAction::Unlink(link) => {
                 let key = key_of(&deployed, lens, link)?;
                 self.decide(&mut tx, model, domain, |engine| Ok(engine.unlink(id, &key)?))?;
@@ -149,6 +155,7 @@ fn current(tx: &mut Transaction<'_>, lens: Lens, name: &str, expected: Option<u3
         fields.map(|field| format!("`{}` changed", field.name)).chain(life)
     });
     let changes: String = changes.map(|change| format!("; {change}")).collect();
+    let expected = if expected == 0 { "the one that was named".into() } else { expected.to_string() };
     let by = record.stamp.source.map_or("the hub", |source| lens.model.source_name(source));
     Err(Error::Outdated(format!(
         "record {id} is at version {now}, not {expected}{changes}; the last change was at {} by {by}. Read it again",

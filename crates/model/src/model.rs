@@ -68,6 +68,8 @@ pub struct Domain {
     pub fields: Vec<Field>,
     /// If so, its first two fields are its ends.
     pub is_relationship: bool,
+    /// Quarantine may still hold the values of a masked field that has been removed.
+    pub has_had_masks: bool,
     pub rules: Vec<MatchRule>,
     /// Applied in this order.
     pub quality: Vec<QualityRule>,
@@ -92,6 +94,7 @@ impl Domain {
             name: name.into(),
             fields,
             is_relationship: false,
+            has_had_masks: false,
             rules,
             quality,
             tags,

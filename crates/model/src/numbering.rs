@@ -19,6 +19,7 @@ struct DomainNumbers {
     id: DomainId,
     fields: BTreeMap<String, FieldId>,
     next_field: u16,
+    has_had_masks: bool,
 }
 
 impl Numbering {
@@ -44,17 +45,25 @@ impl<'a> Renumbering<'a> {
     }
 
     pub fn add_domain(&mut self, name: &str, fresh: &mut dyn FnMut() -> DomainId) -> DomainId {
-        let (id, next_field) = self
-            .previous
+        let known = self.previous.domains.get(name);
+        let (id, next_field) = known.map_or_else(|| (fresh(), 0), |known| (known.id, known.next_field));
+        let has_had_masks = known.is_some_and(|known| known.has_had_masks);
+        self.next
             .domains
-            .get(name)
-            .map_or_else(|| (fresh(), 0), |known| (known.id, known.next_field));
-        self.next.domains.insert(name.into(), DomainNumbers { id, fields: BTreeMap::new(), next_field });
+            .insert(name.into(), DomainNumbers { id, fields: BTreeMap::new(), next_field, has_had_masks });
         id
     }
 
     pub fn domain(&self, name: &str) -> Option<DomainId> {
         self.next.domains.get(name).map(|numbers| numbers.id)
+    }
+
+    /// Notes whether the domain has a masked field now, and says whether it ever has had.
+    pub fn note_masks(&mut self, domain: &str, has_masks: bool) -> bool {
+        self.next.domains.get_mut(domain).is_some_and(|numbers| {
+            numbers.has_had_masks |= has_masks;
+            numbers.has_had_masks
+        })
     }
 
     pub fn domain_names(&self) -> impl Iterator<Item = &str> {

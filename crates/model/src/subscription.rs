@@ -74,6 +74,8 @@ pub struct Mapping {
     pub named_at: Option<Place>,
     /// A masked value is not taken into an open field unasked.
     pub takes_masked: bool,
+    /// For a group, the paths of the members that it takes.
+    pub members: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,8 +161,11 @@ impl Subscription {
 
     /// Whether it asks of its publisher just what the other does. Without a map, that depends on its domains' fields.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        fn taken(of: &Subscription) -> impl Iterator<Item = (&Text, bool)> {
-            of.imports.iter().flat_map(|import| &import.fields).map(|one| (&one.from, one.takes_masked))
+        fn taken(of: &Subscription) -> impl Iterator<Item = (&Text, bool, &[String])> {
+            of.imports
+                .iter()
+                .flat_map(|import| &import.fields)
+                .map(|one| (&one.from, one.takes_masked, &one.members[..]))
         }
         self.definition == other.definition && taken(self).eq(taken(other))
     }

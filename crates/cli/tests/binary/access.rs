@@ -9,10 +9,10 @@ use crate::support::*;
 const MODEL: &str = r#"
 domains:
   people:
-    fields: {name: text, ssn: {type: text, masked: true, max_length: 12}, pet: {type: reference, to: pets, masked: true}}
+    fields: {name: text, age: integer, ssn: {type: text, masked: true, max_length: 12}, pet: {type: reference, to: pets, masked: true}}
     match: [[name]]
     tags: {secretive: 'ssn != null'}
-    quality: [{require: 'name != "Odd" || int(ssn) > 0'}]
+    quality: [{require: 'name != "Odd" || {"a": true}[ssn]'}]
     sources: {crm: {channel: changed}, erp: {channel: changed}}
   pets:
     fields: {name: text}
@@ -266,6 +266,12 @@ fn a_masked_value_shows_on_no_route_and_cannot_be_searched_for_or_guessed() {
     );
     let found = |token| office.call(token, "GET D/records?q=secret", "").1["items"].as_array().unwrap().len();
     assert_eq!((found(&masked), found(&unmasked)), (0, 3));
+    // This filter fails on each record that it is tried on, and which those are must not depend on a masked value.
+    office.call(&masked, &edit, r#"{"fields": {"age": 41}}"#);
+    let tried = |token| office.call(token, "GET D/records?filter=age.startsWith(%22Secret%22)", "").0;
+    assert_eq!((tried(&masked), tried(&unmasked)), (200, 422));
+    let (status, broken) = office.call(&masked, &edit, r#"{"fields": {"name": "Odd"}}"#);
+    assert_eq!((status, broken.to_string().contains("Secret")), (422, false), "{broken}");
     for (route, body) in [
         ("GET D/records?filter=ssn!=null", ""),
         ("GET D/records?tag=secretive", ""),
@@ -275,6 +281,10 @@ fn a_masked_value_shows_on_no_route_and_cannot_be_searched_for_or_guessed() {
     ] {
         assert_eq!(office.call(&masked, route, body).0, 403, "{route}");
     }
+    office.node.client.ok("PUT R/model?allow_data_loss=true", "domains: {people: {sources: {crm: {}}}}");
+    let entries =
+        |token| office.call(token, "GET D/quarantine?state=all", "").1.to_string().contains("Secret");
+    assert_eq!((entries(&masked), entries(&unmasked)), (false, true));
 }
 
 #[test]

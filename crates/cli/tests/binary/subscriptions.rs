@@ -212,11 +212,14 @@ fn within_one_hub_only_an_admin_of_both_repositories_says_what_is_taken() {
     let deploy = |model: &str| {
         client.try_call("PUT R/model?allow_data_loss=true", &[("authorization", &own)], model).unwrap().0
     };
-    let model = subscriber_model("{repo: town}");
+    let model = subscriber_model("{repo: town}")
+        .replace("age: integer", "age: integer, home: {type: group, fields: {city: text}}");
     let narrow = model.replace(", ssn: {type: text, masked: true}", "");
     assert_eq!(deploy(&narrow), 403);
     client.ok("PUT R/model?allow_data_loss=true", &narrow);
-    assert_eq!((deploy(&narrow.replace("erp:", "shop:")), deploy(&model)), (200, 403));
+    let changed =
+        [narrow.replace("erp:", "shop:"), narrow.replace("city: text", "city: text, street: text"), model];
+    assert_eq!(changed.map(|model| deploy(&model)), [200, 403, 403]);
 }
 
 #[test]

@@ -198,7 +198,7 @@ impl Entity {
     }
 }
 
-fn is_directive(name: &str) -> bool {
+pub(crate) fn is_directive(name: &str) -> bool {
     matches!(name, "_op" | "_at" | "_record" | "_merged_into")
 }
 
@@ -219,7 +219,7 @@ fn identify(source: &Source, raw: &RawEntity) -> Result<Identity, Problem> {
     Ok(Identity { id: id.into(), key })
 }
 
-pub(crate) fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
+fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
     let remedy = match nearest(name, domain.fields.iter().map(|field| field.name.as_str())) {
         Some(known) => format!("Did you mean `{known}`?"),
         None => "Add it to the model, or list it under the source's `ignore`.".into(),

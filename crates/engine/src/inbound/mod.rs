@@ -18,7 +18,7 @@ use std::{borrow::Cow, sync::Arc};
 use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::{Admission, Intent};
-pub(crate) use entity::{as_held, invalid_field, shown_text, unknown_field};
+pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
 pub(crate) use upsert::lacks_required;
 
 use crate::{

@@ -90,7 +90,10 @@ impl<'a> Engine<'a> {
             refreshed.problem.message =
                 format!("Record {id} has been restored since. Resubmit this entity.").into();
         }
-        if cause.ends_by_itself() || gained_link && cause.ends_with_a_link() {
+        if cause.ends_by_itself()
+            || arrival.is_retried_after(cause)
+            || gained_link && cause.ends_with_a_link()
+        {
             match self.decide(&arrival)? {
                 Err(problem) if (problem.cause, &problem.field) == (cause, &entry.problem.field) => {
                     refreshed.problem = problem;

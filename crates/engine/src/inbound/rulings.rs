@@ -1,11 +1,11 @@
 //! What a steward can do about a quarantine entry.
 
-use crosstie_model::{EntryId, RecordId};
+use crosstie_model::{EntryId, RawEntity, RecordId};
 
-use super::{Arrival, Intent};
+use super::{Arrival, Intent, is_directive, shown_text};
 use crate::{
-    ActionError, Cause, Engine, Entry, EntryAction, Fault, Placement, Record, Resolution, Verdict,
-    steward::Acted,
+    ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Resolution, Verdict,
+    steward::{Acted, no_such_field},
 };
 
 impl<'a> Engine<'a> {
@@ -20,11 +20,7 @@ impl<'a> Engine<'a> {
         let unfit = |needed: &str| Err(ActionError::Changed(format!("entry {id} is {cause}, and {needed}")));
         let arrival = match (action, self.arrival_of(&entry)?) {
             (EntryAction::Resubmit(edits), _) => {
-                let is_renamed = entry.identity.as_ref().is_some_and(|own| edits.id() != Some(&own.id));
-                if is_renamed && edits.get("id").is_some() && cause != Cause::LinkConflict {
-                    let remedy = "an entity's `id` cannot be edited. Have its source send it again";
-                    return Err(ActionError::Invalid(remedy.into()));
-                }
+                self.check_edits(&entry, edits)?;
                 return Ok(Some(self.resubmit(&entry, edits)?));
             }
             (EntryAction::Delete, _) => {
@@ -58,6 +54,39 @@ impl<'a> Engine<'a> {
             (EntryAction::Link(record), Some(arrival)) => self.placed(&entry, arrival, Some(*record))?,
         };
         Ok(Some(self.take_up(&entry, arrival)?))
+    }
+
+    fn check_edits(&mut self, entry: &Entry, edits: &RawEntity) -> Acted {
+        let (domain, source) = self.sender_of(entry)?;
+        let is_renamed = entry.identity.as_ref().is_some_and(|own| edits.id() != Some(&own.id));
+        for (name, value) in edits.0.iter().filter(|(name, _)| domain.field_named(name).is_none()) {
+            let is_fixed = match name.as_str() {
+                "id" => is_renamed && entry.problem.cause != Cause::LinkConflict,
+                "_record" => false,
+                _ if is_directive(name) => entry.problem.field.as_ref() != Some(name),
+                _ if value.is_blank() => false,
+                _ => return Err(no_such_field(domain, name)),
+            };
+            if is_fixed {
+                return Err(ActionError::Invalid(format!(
+                    "an entity's `{name}` cannot be edited. Have its source send it again"
+                )));
+            }
+        }
+        // One that is only now given an ID must not land on top of a later version of that entity.
+        let key = edits.id().filter(|_| entry.identity.is_none()).and_then(|id| source.key_of(id).ok());
+        let Some(key) = key.map(|key| EntityKey { domain: domain.id, source: source.id, key }) else {
+            return Ok(());
+        };
+        let linked = self.linked(&key)?.and_then(|(record, place)| record.replicas[place].link()?.last);
+        match linked.max(self.open_entry(&key)?.and_then(|other| other.transaction)) {
+            Some(later) if Some(later) > entry.transaction => Err(ActionError::Changed(format!(
+                "{} has sent {} since. Delete this entry, and edit the record if need be",
+                source.name,
+                shown_text(&key.key)
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// The entity, bound for this record or for a new one. It leaves an end-dated record for that.

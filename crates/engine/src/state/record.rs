@@ -36,6 +36,9 @@ pub struct Record {
     /// For a merged record, the conflicts that its merge listed.
     #[n(10)]
     pub(crate) merge_conflicts: Vec<ConflictId>,
+    /// The keys of entities that were once linked to it, by which a purge finds their resolved entries.
+    #[n(11)]
+    pub(crate) departed: Vec<(SourceId, Text)>,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -150,6 +153,7 @@ impl Record {
             apart: Vec::new(),
             past: Vec::new(),
             merge_conflicts: Vec::new(),
+            departed: Vec::new(),
         }
     }
 

@@ -1,13 +1,13 @@
 //! A steward's own values: edits, and the losing value of a conflict put back.
 
 use crosstie_model::{
-    Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value,
+    Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value, nearest,
 };
 
 use super::{Acted, ActionError};
 use crate::{
     Conflict, Engine, Problem, Record, Slot,
-    inbound::{invalid_field, lacks_required, shown_text, unknown_field},
+    inbound::{invalid_field, lacks_required, shown_text},
     quality::{Scope, clean},
     references::{has_pending, only_live, references_in},
 };
@@ -26,7 +26,7 @@ impl Engine<'_> {
             record.values().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
         let mut edited = Vec::new();
         for (name, raw) in &edits.0 {
-            let field = domain.field_named(name).ok_or_else(|| unknown_field(domain, name, raw))?;
+            let field = domain.field_named(name).ok_or_else(|| no_such_field(domain, name))?;
             let given = field.parse(&bare_references(field, raw), &Spelling::default());
             let given = given.map_err(|invalid| invalid_field(field, invalid))?;
             let value =
@@ -35,7 +35,7 @@ impl Engine<'_> {
             edited.push(field.id);
         }
         let (cleanings, problem) = clean(domain, &mut fields, Scope::Touching(edited.clone()));
-        problem.map_or(Ok(()), Err)?;
+        problem.map_or(Ok(()), |problem| Err(ActionError::BreaksRule(problem.into())))?;
         edited.extend(cleanings.iter().map(|cleaning| cleaning.field));
         for field in domain.fields.iter().filter(|field| edited.contains(&field.id)) {
             let value = fields.get(field.id).map(|given| given.over(&Value::Empty)).unwrap_or_default();
@@ -105,6 +105,12 @@ impl Record {
             self.slots.set(field.id, Slot { value, source, transaction: None, agreement });
         }
     }
+}
+
+pub(crate) fn no_such_field(domain: &Domain, name: &str) -> ActionError {
+    let meant = nearest(name, domain.fields.iter().map(|field| field.name.as_str()));
+    let remedy = meant.map_or("Leave it out.".into(), |meant| format!("Did you mean `{meant}`?"));
+    ActionError::Invalid(format!("{} has no field {}. {remedy}", domain.name, shown_text(name)))
 }
 
 /// A steward cannot wait for an ID to arrive, as a source can.

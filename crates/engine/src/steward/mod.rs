@@ -8,10 +8,12 @@ mod split;
 use std::sync::Arc;
 
 use crosstie_model::{Domain, RawEntity, RecordId, SourceId};
+pub(crate) use edit::no_such_field;
 pub use purge::Erasure;
 
 use crate::{
-    Engine, EntityKey, Fault, IndexKey, Life, Record, Space, Stamp, inbound::shown_text, index::sorted_set,
+    Engine, EntityKey, Fault, IndexKey, Life, Problem, Record, Space, Stamp, inbound::shown_text,
+    index::sorted_set,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +21,9 @@ pub enum ActionError {
     /// It would be wrong whatever the state of things.
     #[error("{0}")]
     Invalid(String),
+    /// The message may quote any value of the record, a masked one too.
+    #[error("{}", .0.message)]
+    BreaksRule(Box<Problem>),
     /// Things are not as the action needs them. The message says how they are.
     #[error("{0}")]
     Changed(String),

@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use crosstie_model::{
-    Domain, DomainId, FieldId, Fields, RawEntity, RecordId, Reference, Source, SourceId, Text, TransactionId,
-    Value,
+    Domain, DomainId, FieldId, Fields, Moment, RawEntity, RecordId, Reference, Source, SourceId, Text,
+    TransactionId, Value,
 };
 
 use super::Acted;
 use crate::{
-    Conflict, Engine, Entry, Fault, Life, Presence, Record, Replica, Resolution, Stay, Tombstone, Verdict,
+    Conflict, Engine, Entry, Fault, Identity, Life, Presence, Record, Replica, Resolution, Stay, Tombstone,
+    Verdict,
     references::{Naming, has_pending, map_references, targets_of},
 };
 
@@ -25,6 +26,7 @@ pub struct Erasure {
     kin: Vec<Stay>,
     values: BTreeSet<(FieldId, Value)>,
     transactions: BTreeSet<TransactionId>,
+    departed: Vec<(SourceId, Text)>,
 }
 
 impl Erasure {
@@ -60,11 +62,23 @@ impl Erasure {
             || preview.and_then(|verdict| verdict.record).is_some_and(|record| self.records.contains(&record))
     }
 
+    /// Whether the entity says in `_record` that it is this record. That counts only if it has no link.
+    pub fn is_named_by(&self, entity: &RawEntity) -> bool {
+        let named = entity.get("_record").and_then(|id| id.as_id()?.parse().ok());
+        named.is_some_and(|id| self.records.contains(&id))
+    }
+
     /// An entry of one of its entities, or of one that could only be the same thing.
     pub fn covers_entry(&self, entry: &Entry) -> bool {
         let is_erased = |id: &RecordId| self.records.contains(id);
         let candidates = &entry.problem.candidates;
-        entry.identity.as_ref().is_some_and(|own| self.record.place_of(entry.source, &own.key).is_some())
+        let was_linked =
+            |own: &Identity| !entry.is_open() && self.departed.contains(&(entry.source, own.key.clone()));
+        entry
+            .identity
+            .as_ref()
+            .is_some_and(|own| self.record.place_of(entry.source, &own.key).is_some() || was_linked(own))
+            || entry.linked.is_none() && self.is_named_by(&entry.entity)
             || entry.transaction.is_some_and(|transaction| self.transactions.contains(&transaction))
             || entry.linked.as_ref().is_some_and(is_erased)
             || entry.linked.is_none() && !candidates.is_empty() && candidates.iter().all(is_erased)
@@ -109,9 +123,15 @@ impl Engine<'_> {
     /// The first step of a purge. With its answer the caller finds the entries and conflicts that go too.
     pub fn erasure_of(&mut self, id: RecordId) -> Acted<Erasure> {
         let record = self.ended_record(id, "End-date it before purging it")?;
-        let (values, transactions) = Default::default();
-        let mut erasure =
-            Erasure { record: record.clone(), records: vec![id], kin: Vec::new(), values, transactions };
+        let (values, transactions, departed) = Default::default();
+        let mut erasure = Erasure {
+            record: record.clone(),
+            records: vec![id],
+            kin: Vec::new(),
+            values,
+            transactions,
+            departed,
+        };
         for &stay in record.past.iter().filter(|stay| stay.record != id) {
             if self.set.survivor(stay.record)?.is_some_and(|survivor| survivor.id == id) {
                 erasure.records.extend(Some(stay.record).filter(|id| !erasure.records.contains(id)));
@@ -122,13 +142,34 @@ impl Engine<'_> {
         let mut versions = vec![record.present_version()];
         for &id in &erasure.records {
             versions.extend(self.set.facts.versions(id)?);
+            erasure.departed.extend(self.set.record(id)?.departed.iter().cloned());
         }
+        self.add_later_kin(&mut erasure)?;
         let held =
             versions.iter().map(|version| &version.fields).chain(record.links().map(|(_, link)| &link.given));
         erasure.values = held.flat_map(Fields::iter).map(|(field, value)| (field, value.clone())).collect();
         let brought = versions.iter().map(|version| version.stamp.transaction);
         erasure.transactions = brought.chain(record.links().map(|(_, link)| link.last)).flatten().collect();
         Ok(erasure)
+    }
+
+    /// What a source holds goes with its link, wherever a later merge or split of the kin has taken that.
+    fn add_later_kin(&mut self, erasure: &mut Erasure) -> Result<(), Fault> {
+        let mut unvisited: Vec<_> = erasure.kin.iter().map(|stay| (stay.record, stay.from)).collect();
+        while let Some((id, since)) = unvisited.pop() {
+            let kin = self.set.record(id)?;
+            let survivor = if let Life::Merged(survivor) = kin.life { Some(survivor) } else { None };
+            // A split is an instant in the past of the record that it leaves.
+            let offshoots = kin.past.iter().filter(|stay| stay.from == stay.until && stay.from >= since);
+            for record in offshoots.map(|stay| stay.record).chain(survivor) {
+                if !erasure.records.contains(&record) && erasure.kin.iter().all(|stay| stay.record != record)
+                {
+                    erasure.kin.push(Stay { record, from: Moment(i64::MIN), until: Moment(i64::MIN) });
+                    unvisited.push((record, since));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn purge(&mut self, erasure: &Erasure, entries: &[Entry], conflicts: &[Conflict]) -> Acted {

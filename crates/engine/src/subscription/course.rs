@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crosstie_model::{Action, Change, EventType, ImportKind, RecordId};
 
 use super::{Consideration, Fate, Occasion, Subject};
-use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Space};
+use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Record, Space};
 
 /// All that the subscriber has of one of the publisher's records.
 pub(super) struct Footing {
@@ -14,6 +14,8 @@ pub(super) struct Footing {
     /// The subscription itself has end-dated the linked record.
     pub is_withdrawn: bool,
     pub entry: Option<Arc<Entry>>,
+    /// What the mark's former record now stands for.
+    pub former: Option<Arc<Record>>,
     pub mark: Mark,
 }
 
@@ -52,7 +54,8 @@ impl Footing {
     }
 
     pub fn is_unsubscribed(&self) -> bool {
-        self.link.is_none() && self.mark.membership == Membership::Unsubscribed
+        let is_purged = self.former.as_ref().is_some_and(|former| former.life == Life::Purged);
+        self.link.is_none() && (self.mark.membership == Membership::Unsubscribed || is_purged)
     }
 
     pub fn is_missing_end(&self) -> bool {
@@ -74,16 +77,21 @@ impl Engine<'_> {
         self.set.fetch_marks(keys.iter().cloned())?;
         self.set.fetch_links(keys.iter().cloned())?;
         let ended = keys.iter().filter_map(|key| self.set.known_link(key)).filter(|link| !link.live);
-        self.set.fetch_records(ended.map(|link| link.record).collect::<Vec<_>>())
+        let mut records: Vec<_> = ended.map(|link| link.record).collect();
+        for key in &keys {
+            records.extend(self.set.mark(key)?.former);
+        }
+        self.set.fetch_records(records)
     }
 
     pub(super) fn footing(&mut self, key: EntityKey) -> Result<Footing, Fault> {
         let link = self.set.link(&key)?;
         let ended = if link.is_some_and(|link| !link.live) { self.linked(&key)? } else { None };
-        let is_withdrawn = ended.is_some_and(|(record, place)| {
-            record.life == Life::EndDated && record.replicas[place].took_delete
-        });
-        Ok(Footing { link, is_withdrawn, entry: self.open_entry(&key)?, mark: self.set.mark(&key)?, key })
+        let ended = ended.filter(|(record, place)| record.replicas[*place].took_delete);
+        let is_withdrawn = ended.map_or(Ok(false), |(record, _)| self.is_withdrawn(&record))?;
+        let mark = self.set.mark(&key)?;
+        let former = mark.former.map(|id| self.set.survivor(id)).transpose()?.flatten();
+        Ok(Footing { link, is_withdrawn, entry: self.open_entry(&key)?, former, mark, key })
     }
 }
 
@@ -107,7 +115,7 @@ impl Consideration<'_> {
         }
         let created = match fit.import.kind {
             _ if footing.is_unsubscribed() => return Course::Leave(Reason::Unsubscribed),
-            _ if footing.is_withdrawn || footing.mark.former.is_some() => Course::Restore,
+            _ if footing.is_withdrawn || footing.former.is_some() => Course::Restore,
             _ if record.passes != Some(true) => Course::Leave(Reason::Filtered),
             ImportKind::Entities(Action::Manual) => Course::Leave(Reason::Manual),
             ImportKind::Entities(action) => Course::Import(action),
@@ -141,6 +149,7 @@ impl Course {
         let filter = fit.import.filter.as_ref().map_or("", |(text, _)| text);
         let reason = match self {
             Self::Refresh if footing.link.is_none() => return "It was imported, and waits in quarantine.".into(),
+            Self::Refresh if !footing.has_live_link() => return "It is subscribed, but its record was end-dated here. Restore that to have it kept fresh.".into(),
             Self::Refresh if footing.is_missing_end() => return "It was imported as the missing end of a relationship, and pulls in nothing further.".into(),
             Self::Refresh => return "It is subscribed, and kept fresh.".into(),
             Self::Remove => return format!("{fate}. That is carried over when {when}."),

@@ -6,7 +6,7 @@ use super::{
     Consideration, Orders, Subject,
     course::{Course, Footing},
 };
-use crate::{Digest, Engine, Fault, LinkRow, Membership};
+use crate::{Digest, Engine, Fault, Life, LinkRow, Mark, Membership};
 
 impl Engine<'_> {
     pub(super) fn import_entities(&mut self, of: &Consideration, orders: &mut Orders) -> Result<(), Fault> {
@@ -32,10 +32,14 @@ impl Engine<'_> {
         let (mut footing, mut merges) = (self.footing(fit.key(record.id))?, Vec::new());
         let can_inherit = !footing.is_unsubscribed();
         for &id in record.absorbed.iter().filter(|_| !fit.ignores(Change::Deleted)) {
-            let loser = self.footing(fit.key(id))?;
+            let mut loser = self.footing(fit.key(id))?;
+            if can_inherit && record.is_live() {
+                merges.extend(recall(id, &mut loser, &footing));
+            }
             if !loser.has_live_link() && loser.entry.is_none() {
                 continue;
             }
+            self.set.put_mark(&loser.key, Mark { former: None, awaits: Vec::new(), ..loser.mark.clone() })?;
             let mut delete = delete(id);
             if can_inherit {
                 delete.set("_merged_into", Raw::Text(footing.key.key.clone()));
@@ -97,8 +101,8 @@ impl Engine<'_> {
         let entity = match course {
             None | Some(Course::Leave(_)) => None,
             Some(Course::Refresh) => Some(fit.entity(record)),
-            Some(Course::Import(action)) => Some(self.newcomer(subject, &footing, action)?),
-            Some(Course::Restore) => Some(self.newcomer(subject, &footing, Action::Copy)?),
+            Some(Course::Import(action)) => Some(newcomer(subject, &footing, action)),
+            Some(Course::Restore) => Some(newcomer(subject, &footing, Action::Copy)),
             Some(Course::Remove) => {
                 footing.mark.former = footing.link.map(|link| link.record).or(footing.mark.former);
                 self.prompts(&footing.key)
@@ -113,27 +117,21 @@ impl Engine<'_> {
         }
         self.set.put_mark(&footing.key, footing.mark)
     }
+}
 
-    fn newcomer(
-        &mut self,
-        Subject { record, fit }: Subject,
-        footing: &Footing,
-        action: Action,
-    ) -> Result<RawEntity, Fault> {
-        let mut entity = fit.entity(record);
-        let op = match action {
-            Action::Match => Some("match"),
-            Action::Review => Some("review"),
-            // It would inherit that of the entity that waits.
-            Action::Copy | Action::Manual => footing.entry.is_some().then_some("upsert"),
-        };
-        entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
-        let former = footing.mark.former.filter(|_| footing.link.is_none());
-        let former =
-            former.map(|id| self.set.survivor(id)).transpose()?.flatten().filter(|former| former.is_live());
-        entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
-        Ok(entity)
-    }
+fn newcomer(Subject { record, fit }: Subject, footing: &Footing, action: Action) -> RawEntity {
+    let mut entity = fit.entity(record);
+    let op = match action {
+        Action::Match => Some("match"),
+        Action::Review => Some("review"),
+        // It would inherit that of the entity that waits.
+        Action::Copy | Action::Manual => footing.entry.is_some().then_some("upsert"),
+    };
+    entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
+    let former =
+        footing.former.as_ref().filter(|former| footing.link.is_none() && former.life != Life::Purged);
+    entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
+    entity
 }
 
 impl Footing {
@@ -157,6 +155,24 @@ impl Footing {
             (None, None) => false,
         }
     }
+}
+
+/// The publisher restored this record before it merged it, and only its delete was seen here. The entity gives
+/// it back its link, so that the merge reaches the record that it had.
+fn recall(id: RecordId, loser: &mut Footing, survivor: &Footing) -> Option<RawEntity> {
+    let mut entity = bare(id);
+    let record = match (&loser.former, loser.link) {
+        (_, Some(link)) if loser.is_withdrawn => link.record,
+        (Some(former), None) if former.is_live() && former.links_of(survivor.key.source).next().is_none() => {
+            entity.set("_record", Raw::Text(former.id.to_string().into()));
+            former.id
+        }
+        _ => return None,
+    };
+    (!loser.is_unsubscribed() && loser.entry.is_none()).then(|| {
+        loser.link = Some(LinkRow { record, live: true, digest: None });
+        entity
+    })
 }
 
 fn bare(id: RecordId) -> RawEntity {

@@ -32,6 +32,9 @@ pub struct Position {
     tags: BTreeMap<Text, DomainId>,
     #[n(6)]
     pub trouble: Option<Trouble>,
+    /// The version of the publisher's model, as its feed last said.
+    #[n(7)]
+    pub published: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

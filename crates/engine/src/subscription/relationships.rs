@@ -1,6 +1,6 @@
 //! A relationship is imported only once both of its ends are here, so it never arrives dangling.
 
-use crosstie_model::{Action, Change, ImportKind, RecordId, Reference, Strategy, Value};
+use crosstie_model::{Action, Change, EventType, ImportKind, RecordId, Reference, Strategy, Value};
 
 use super::{
     Consideration, Occasion, Orders, Subject,
@@ -83,9 +83,9 @@ impl Engine<'_> {
         let ends = match self.ends(of, subject)? {
             Ok(ends) => ends,
             // An end whose delete is ignored stays, and so do its relationships.
-            Err(Reason::EndNotLive(end))
+            Err(_)
                 if footing.is_here()
-                    && of.subject(end).is_some_and(|end| end.fit.ignores(Change::Deleted)) =>
+                    && subject.fit.subscription.ignored.contains(&EventType::EntityDeleted) =>
             {
                 return Ok(course);
             }

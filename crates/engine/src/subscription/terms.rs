@@ -153,7 +153,7 @@ fn refused(import: &Import, refusal: Option<&Refusal>) -> Misfit {
     };
     match (refusal, &import.filter) {
         (Some(Refusal::Access(cause)), _) => {
-            Misfit::Access(import.place.problem(said(cause), "Use a token that allows it, or remove this."))
+            Misfit::Access(import.place.problem(said(cause), "Until then this import does not run."))
         }
         (Some(Refusal::Filter(cause)), Some((_, place))) => {
             Misfit::Model(place.problem(said(cause), "Write the filter in the publisher's terms."))
@@ -206,11 +206,11 @@ impl Fit<'_> {
 
     /// Differs once a record that has not changed might be imported otherwise.
     pub fn digest(&self) -> u64 {
-        let fields: Vec<_> =
-            self.fields.iter().map(|(field, _)| (field.id.0, field.members().len())).collect();
+        let fields: Vec<_> = self.fields.iter().map(|(field, _)| field.id).collect();
+        let members: Vec<_> = self.import.fields.iter().map(|mapping| &mapping.members).collect();
         let rules: Vec<_> = self.domain.rules.iter().map(|rule| &rule.description).collect();
         xxh3_64(
-            serde_json::json!([self.subscription.definition, self.domain.id, fields, rules])
+            serde_json::json!([self.subscription.definition, self.domain.id, fields, members, rules])
                 .to_string()
                 .as_bytes(),
         )

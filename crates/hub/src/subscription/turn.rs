@@ -86,14 +86,23 @@ impl Subscriber {
             self.read_feed(&*publisher, &mut position, &mut task)?;
         }
         let is_moving = task.errand.is_some() || !task.taken.is_empty() || position.cursor != stored.cursor;
-        if !is_moving && !is_new_model && !is_retry {
+        // Nothing announces that a token has come to allow more.
+        let may_have_new_terms =
+            position.published != stored.published || urgency == Urgency::Demanded && subscription.follows;
+        if !is_moving && !is_new_model && !is_retry && !may_have_new_terms {
             return Ok(Turn::Idle);
         }
         let selection = match &task.errand {
             Some(Errand::Consider(selection) | Errand::FollowUp(selection)) => selection.clone(),
             _ => Selection::Records(Vec::new()),
         };
-        let extract = publisher.extract(&Enquiry::of(subscription, selection, self.records_per_turn()))?;
+        let enquiry = Enquiry::of(subscription, selection, self.records_per_turn());
+        let extract = publisher.extract(&enquiry)?;
+        if extract.rest.as_ref() == Some(&enquiry.selection) {
+            return Err(Error::Publisher(
+                "its answers get no further. Check that url is its hub's address".into(),
+            ));
+        }
         let terms = self.terms(&extract, &position)?;
         task.note_rest(&extract, &mut position);
         position.adopt(&terms);
@@ -107,8 +116,8 @@ impl Subscriber {
         }
         position.turns += 1;
         let turn = self.commit(&task, (&terms, &extract), (&stored, &position))?;
-        let is_only_trouble = !is_moving && position.catching_up(subscription).is_none();
-        Ok(if is_only_trouble && matches!(turn, Turn::Moved(_)) { Turn::Idle } else { turn })
+        let is_done = !is_moving && position.catching_up(subscription).is_none();
+        Ok(if is_done && matches!(turn, Turn::Moved(_)) { Turn::Idle } else { turn })
     }
 
     pub(super) fn records_per_turn(&self) -> usize {
@@ -161,7 +170,8 @@ impl Subscriber {
                     page.items.iter().filter_map(|event| self.named_by(event)).collect(),
                 ));
                 task.errand = task.left.pop();
-                (position.cursor, position.behind) = (Some(page.next), page.behind);
+                (position.cursor, position.behind, position.published) =
+                    (Some(page.next), page.behind, page.model);
             }
         }
         Ok(())

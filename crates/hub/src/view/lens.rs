@@ -32,10 +32,11 @@ impl<'m> Lens<'m> {
         self.domain.fields.iter().filter(move |field| !self.hides(field))
     }
 
-    /// A name that is no field may be a masked one, misspelt.
+    /// A name that is no field may be a masked one that is misspelt, or has been removed.
     fn hides_name(self, name: &str) -> bool {
         let is_directive = matches!(name, "id" | "_op" | "_at" | "_record" | "_merged_into");
-        self.domain.field_named(name).map_or(!is_directive && self.hides_any(), |field| self.hides(field))
+        let may_be_masked = self.hides_any() || self.is_restricted && self.domain.has_had_masks;
+        self.domain.field_named(name).map_or(!is_directive && may_be_masked, |field| self.hides(field))
     }
 
     /// A field that the model no longer has may have been masked.

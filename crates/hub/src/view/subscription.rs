@@ -11,6 +11,8 @@ pub struct EventPage {
     pub next: String,
     /// How many events lie beyond `next`.
     pub behind: u64,
+    /// The version of the repository's model. A new one may have other domains and fields.
+    pub model: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

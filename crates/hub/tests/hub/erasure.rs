@@ -100,3 +100,41 @@ fn clearing_a_domain_leaves_only_the_batches_that_have_yet_to_be_processed() {
         assert_eq!(holding(hub, "Secret one"), BTreeSet::new());
     });
 }
+
+#[test]
+fn a_purge_follows_entities_that_have_left_copies_that_have_moved_on_and_those_that_name_the_record() {
+    on_each_hub(|hub, repo, _| {
+        let record_of =
+            |source, entities| send(repo, "people", source, entities).pop().unwrap().record.unwrap();
+        let bystander = record_of("crm", json!([{"id": "C1", "name": "Bystander"}]));
+        let merged = record_of("erp", json!([{"id": "E2", "name": "Secret one", "city": "Secret town"}]));
+        act(repo, &bystander, RecordAction::Merge { from: merged, version: None });
+        deliver(repo, "people", "crm");
+        let link = |source: &str, id: &str| vec![LinkView { source: source.into(), entity_id: id.into() }];
+        let id = act(repo, &bystander, RecordAction::Split(link("erp", "E2")));
+        // The CRM's copy still holds the town, through another merge and another split.
+        let third = record_of("shop", json!([{"id": "S3", "name": "Third"}]));
+        act(repo, &third, RecordAction::Merge { from: bystander, version: None });
+        act(repo, &third, RecordAction::Split(link("crm", "C1")));
+
+        let twin = json!([{"id": "E4", "name": "Secret twin", "age": "old"}, {"id": "E4", "age": 3}, {"id": "E4", "_op": "delete", "_merged_into": "E2"}]);
+        assert_eq!(record_of("erp", twin), id);
+        send(repo, "people", "shop", json!([{"id": "S5", "_record": id, "age": "Secret age"}]));
+        repo.set_source_state("people", "shop", SourceState::Paused).unwrap();
+        let queued = [
+            json!({"id": "S6", "_record": id, "name": "Secret later"}),
+            json!({"id": "S3", "_record": id, "age": 50}),
+        ];
+        enqueue(repo, "people", "shop", queued.map(entity).into());
+
+        act(repo, &id, RecordAction::EndDate);
+        act(repo, &id, RecordAction::Purge);
+        assert_eq!(holding(hub, "Secret"), BTreeSet::new());
+        let deeds =
+            hub.audit(&Caller::operator("test"), Some("main"), &AuditQuery::default(), &Paging::default());
+        assert_eq!(json!(deeds.unwrap().items[0])["detail"], "shop/S5");
+        repo.set_source_state("people", "shop", SourceState::Active).unwrap();
+        repo.settle().unwrap();
+        assert_eq!(repo.record("people", &third, None).unwrap().fields["age"], 50);
+    });
+}

@@ -32,6 +32,7 @@ pub(super) fn read(
     Some(Domain {
         quality: governance::quality(reader, &declared, &options),
         tags: governance::tags(reader, &declared, &options),
+        has_had_masks: numbers.note_masks(entry.name, declared.fields.iter().any(|field| field.masked)),
         fields: declared.fields,
         is_relationship: options.get("relationship").is_some(),
         rules,

@@ -30,7 +30,15 @@ fn quality_rule(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option
                     let message = "a list with a key may arrive in parts, so it cannot be set";
                     return reader.fail(&entry.key, message, "Check it with require instead.");
                 }
-                Some(QualityRule::Set { field: field.id, value: expression(reader, declared, &entry.value)? })
+                let value = expression(reader, declared, &entry.value)?;
+                if let Some(masked) = value.masked_field().filter(|_| !field.masked) {
+                    let message = format!(
+                        "this is made of {}, which is masked, and is open to all",
+                        quoted(&masked.name)
+                    );
+                    reader.warn(&entry.key, message, "Mask it too, unless that is meant.");
+                }
+                Some(QualityRule::Set { field: field.id, value })
             });
             Some(rules.collect())
         }

@@ -187,6 +187,7 @@ impl<'c> Context<'c> {
                 from: field.name.clone(),
                 named_at: None,
                 takes_masked: field.masked,
+                members: member_paths(field),
             };
             return fields.map(by_name).collect();
         };
@@ -211,6 +212,7 @@ impl<'c> Context<'c> {
                 from: from.into(),
                 named_at,
                 takes_masked: true,
+                members: member_paths(field),
             })
         });
         mappings.collect()
@@ -225,6 +227,14 @@ impl<'c> Context<'c> {
         let source = target.and_then(|domain| domain.source_named(self.name));
         source.is_none_or(|source| !source.is_subscription).then_some(&reference.to)
     }
+}
+
+fn member_paths(field: &Field) -> Vec<String> {
+    let paths = field.members().iter().flat_map(|member| {
+        let deeper = member_paths(member).into_iter().map(|path| format!("{}.{path}", member.name));
+        deeper.chain([member.name.to_string()])
+    });
+    paths.collect()
 }
 
 fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &Spot) -> Option<ImportKind> {

@@ -21,10 +21,20 @@ fn the_manual_covers_every_key() {
     let schema = json_schema();
     let page =
         |name| fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let manual =
-        ["model", "flows", "hub-flows", "direct-flows", "creates", "http", "tables", "quality", "operations"]
-            .map(page)
-            .concat();
+    let manual = [
+        "model",
+        "flows",
+        "hub-flows",
+        "direct-flows",
+        "creates",
+        "http",
+        "tables",
+        "quality",
+        "operations",
+        "subscriptions",
+    ]
+    .map(page)
+    .concat();
     for definition in schema["definitions"].as_object().unwrap().values() {
         let keys = definition.get("properties").or(definition["anyOf"][1].get("properties"));
         for key in keys.into_iter().flat_map(|keys| keys.as_object().unwrap().keys()) {
