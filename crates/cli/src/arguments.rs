@@ -266,6 +266,7 @@ impl From<Reading> for ReadOptions {
             format,
             id_column: id,
             mappings: Vec::new(),
+            unfed: Vec::new(),
             nulls,
             encoding,
             delimiter,

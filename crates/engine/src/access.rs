@@ -108,6 +108,19 @@ pub struct Token {
     pub revoked_at: Option<Moment>,
 }
 
+/// A browser's sign-in. Its secret is kept only as a digest.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Session {
+    /// It stands for the token of this name.
+    #[n(0)]
+    OfToken(#[n(0)] Text),
+    /// It stands for a node's fixed token. This is a digest of that and of the secret together, so that the
+    /// database gives no way to test a guess at the token.
+    #[n(1)]
+    OfFixedToken(#[n(0)] crate::Digest),
+}
+
 coded! {
     TokenState {
         Active = 0 "active",

@@ -119,6 +119,7 @@ impl<'a> Engine<'a> {
             }
         }
         record.end_settled_disputes();
+        record.date_new_disputes(self.now);
         let is_restored = record.is_live() && before.as_ref().is_some_and(|before| !before.is_live());
         if is_restored {
             self.wake_awaiting(domain, record.id.0);

@@ -164,7 +164,7 @@ impl Record {
         })
     }
 
-    pub(crate) fn request_rows(&self) -> impl Iterator<Item = RequestRow> {
+    pub fn request_rows(&self) -> impl Iterator<Item = RequestRow> {
         self.replicas.iter().flat_map(|replica| {
             let due = replica.outbox.standing.as_ref().map(|standing| match standing.progress {
                 Progress::Ready => (Queue::Ready, standing.ticket as i64),

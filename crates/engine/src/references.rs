@@ -79,6 +79,33 @@ impl Target {
     }
 }
 
+/// What a pending reference waits for.
+pub struct Awaited<'r> {
+    pub field: &'r Field,
+    pub kind: &'r ReferenceType,
+    pub reference: &'r Reference,
+    /// As its source spelt it.
+    pub id: &'r Text,
+    /// None where no entity can have that ID.
+    pub entity: Option<EntityKey>,
+    /// Its key in [`crate::Space::Pending`].
+    pub term: i64,
+}
+
+impl Record {
+    pub fn awaited<'r>(&'r self, model: &Model, domain: &'r Domain) -> Vec<Awaited<'r>> {
+        let references = domain.fields.iter().flat_map(|field| {
+            references_in(field, self.value(field.id)).into_iter().map(move |found| (field, found))
+        });
+        let pending = references.filter_map(|(field, (kind, reference))| {
+            let Reference::Pending { id, .. } = reference else { return None };
+            let target = Target::of_pending(model, kind, reference);
+            Some(Awaited { field, kind, reference, id, term: target.hashed(), entity: target.into_link() })
+        });
+        pending.collect()
+    }
+}
+
 /// Every reference within a field's value, with its options.
 pub fn references_in<'f, 'v>(field: &'f Field, value: &'v Value) -> Vec<(&'f ReferenceType, &'v Reference)> {
     let mut found = Vec::new();

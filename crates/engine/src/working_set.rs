@@ -219,6 +219,14 @@ impl<'a> WorkingSet<'a> {
         self.records.get(&id)?.as_ref().map(|tracked| tracked.now.clone())
     }
 
+    /// By ID.
+    pub fn changed_records(&self) -> Vec<Arc<Record>> {
+        let changed = self.records.values().flatten().filter(|tracked| tracked.is_changed());
+        let mut records: Vec<_> = changed.map(|tracked| tracked.now.clone()).collect();
+        records.sort_unstable_by_key(|record| record.id);
+        records
+    }
+
     pub fn put_record(&mut self, record: Record) {
         let (model, id, record) = (self.model, record.id, Arc::new(record));
         let keys = record.index_keys(model);

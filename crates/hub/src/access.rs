@@ -23,6 +23,19 @@ impl Caller {
         &self.name
     }
 
+    pub fn role(&self) -> Role {
+        self.grant.role
+    }
+
+    /// For a client that would not offer what is sure to be refused.
+    pub fn allows(&self, need: Need) -> bool {
+        self.grant.allows(need)
+    }
+
+    pub fn sees_masked(&self) -> bool {
+        self.grant.sees_masked()
+    }
+
     /// None stands for all repositories at once.
     pub fn check_reaches(&self, repo: Option<&str>) -> Result<()> {
         match &self.grant.repo {
@@ -65,7 +78,7 @@ impl Repo {
         Self { caller, ..self.clone() }
     }
 
-    pub(crate) fn check(&self, need: Need) -> Result<()> {
+    pub fn check(&self, need: Need) -> Result<()> {
         self.caller.check_reaches(Some(&self.name))?;
         self.caller.check(need)
     }

@@ -28,8 +28,23 @@ impl Repo {
         self.deploy_from(None, text, how)
     }
 
+    /// For one who edited a copy of this version. It is refused if another has been deployed since.
+    pub fn deploy_over(&self, version: u32, text: &str, how: Deploy) -> Result<Plan> {
+        self.deploy_checked(None, Some(version), text, how)
+    }
+
     /// The model's paths are relative to `folder`, which is absolute. Without one, the last that was given stands.
     pub fn deploy_from(&self, folder: Option<&Path>, text: &str, how: Deploy) -> Result<Plan> {
+        self.deploy_checked(folder, None, text, how)
+    }
+
+    fn deploy_checked(
+        &self,
+        folder: Option<&Path>,
+        over: Option<u32>,
+        text: &str,
+        how: Deploy,
+    ) -> Result<Plan> {
         // Even a plan: a model can name files, URLs and environment variables.
         self.check(Need::Admin)?;
         if !is_valid_name(&self.name) {
@@ -45,6 +60,12 @@ impl Repo {
             tx.lock(Lock::Deploy(&self.name), Patience::Wait)?;
         }
         let deployed = tx.deployment(&self.name)?.map(|_| self.deployed(&mut tx)).transpose()?;
+        let version = deployed.as_ref().map_or(0, |deployed| deployed.version());
+        if let Some(edited) = over.filter(|&edited| edited != version) {
+            return Err(Error::Outdated(format!(
+                "the model is now at version {version}, and this is an edit of version {edited}. Applying it would undo what was deployed since"
+            )));
+        }
         let empty = Model::empty();
         let earlier = deployed.as_ref().map_or(&empty, |deployed| &deployed.model);
         let later = self.parse(&mut tx, text, earlier)?;

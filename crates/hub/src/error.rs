@@ -67,6 +67,22 @@ pub enum ErrorKind {
     Internal,
 }
 
+impl ErrorKind {
+    pub fn http_status(self) -> u16 {
+        match self {
+            Self::Unauthorized => 401,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::Conflict => 409,
+            Self::Gone => 410,
+            Self::Outdated => 412,
+            Self::Invalid => 422,
+            Self::Internal => 500,
+            Self::Unavailable => 503,
+        }
+    }
+}
+
 impl Error {
     pub fn code(&self) -> &'static str {
         self.entry().0
@@ -111,7 +127,7 @@ impl Error {
         Self::NotFound(format!("{what} `{}`. {remedy}", quoted(name)))
     }
 
-    pub(crate) fn missing(what: &str, id: &str) -> Self {
+    pub fn missing(what: &str, id: &str) -> Self {
         Self::NotFound(format!(
             "there is no {what} `{}` here. Check the ID, and its repository and domain",
             quoted(id)

@@ -134,7 +134,12 @@ fn fields(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Vec<Field
 }
 
 /// One for each of the source's copies of the record, or one that says why there is none.
-fn destination(lens: Lens, record: &Record, to: &Source, state: SourceState) -> Vec<DestinationStory> {
+pub(crate) fn destination(
+    lens: Lens,
+    record: &Record,
+    to: &Source,
+    state: SourceState,
+) -> Vec<DestinationStory> {
     let Some(channel) = &to.channel else { return Vec::new() };
     let story = |entity_id, waiting| DestinationStory { source: to.name.to_string(), entity_id, waiting };
     let absence = || match (record.is_live(), channel.creates, &channel.when) {

@@ -8,7 +8,6 @@ use crosstie_store::{FeedPlace, Transaction};
 
 use crate::{
     Error, Paging, Repo, Result,
-    paging::Gathering,
     view::{EventPage, FeedEvent},
 };
 
@@ -38,7 +37,7 @@ impl Repo {
     /// Those of the domains that the caller may read. Without a cursor it starts at the oldest that is kept.
     pub fn events(&self, paging: &Paging) -> Result<EventPage> {
         let (mut tx, deployed) = self.reading(Need::Overview)?;
-        let (head, mut found) = (tx.feed_head(&self.name)?, Gathering::new(paging)?);
+        let (head, mut found) = (tx.feed_head(&self.name)?, self.gathering(paging)?);
         let given = match paging.cursor.as_deref() {
             Some(LATEST) => Some(head),
             _ => paging.after(|_: &Cursor| true)?.map(|cursor| cursor.0),

@@ -10,13 +10,16 @@ use crosstie_store::{Store, StoreError, Transaction};
 use event_listener::{Event, EventListener};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use crate::{Caller, CommitPoint, Deployed, Options, Repo, Result, work::Rota};
+use crate::{
+    Caller, CommitPoint, Deployed, Options, Repo, Result, paging::MOST_EXAMINED, subscription::ReadAhead,
+    work::Rota,
+};
 
 /// One node. It keeps nothing that matters outside its database, so any number may share one.
 #[derive(Clone)]
 pub struct Hub(pub(crate) Arc<Node>);
 
-type Desk = Arc<Mutex<()>>;
+type Desk = Arc<Mutex<Option<ReadAhead>>>;
 
 pub(crate) struct Node {
     pub store: Arc<Store>,
@@ -49,7 +52,8 @@ impl Hub {
 
     /// The repository need not exist yet. The caller may do anything, until [`Repo::acting_as`] says who it is.
     pub fn repo(&self, name: &str) -> Repo {
-        Repo { hub: self.clone(), name: name.into(), caller: Arc::new(Caller::operator("crosstie")) }
+        let caller = Arc::new(Caller::operator("crosstie"));
+        Repo { hub: self.clone(), name: name.into(), caller, most_examined: MOST_EXAMINED }
     }
 
     pub fn repositories(&self) -> Result<Vec<String>> {

@@ -12,8 +12,8 @@ use utoipa::IntoParams;
 
 use crate::{
     Deployed, Error, Page, Paging, Repo, Result,
-    paging::{Gathering, Period},
-    view::{BatchSummary, BatchView, Lens, TransactionView},
+    paging::Period,
+    view::{BatchSummary, BatchView, Lens, ResultView, TransactionView},
 };
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -81,6 +81,37 @@ impl Repo {
         Ok(BatchView::of(self.lens(&deployed.model, domain), &batch, tx.verdicts(batch.id)?))
     }
 
+    /// The first outcomes of a batch of any size, each with its entity's number in the batch, counted from one.
+    pub fn batch_results(
+        &self,
+        id: &str,
+        outcome: Option<Outcome>,
+        paging: &Paging,
+    ) -> Result<(BatchSummary, Page<(u32, ResultView)>)> {
+        let (mut tx, deployed) = self.reading(Need::Nothing)?;
+        let (batch, domain) =
+            self.own_batch(&mut tx, &deployed.model, id.parse().ok())?.ok_or_else(|| missing("batch", id))?;
+        let (lens, mut found) = (self.lens(&deployed.model, domain), self.gathering(paging)?);
+        let mut seen = paging.after(|_| true)?.unwrap_or(0_u32);
+        while found.has_room() && seen < batch.done {
+            let part = tx.verdicts_around(TransactionId { batch: batch.id, position: seen })?;
+            let rest = part.into_iter().flat_map(|part| part.items.into_iter().zip(part.first.position..));
+            let start = seen;
+            for (verdict, position) in rest.filter(|&(_, position)| position >= start) {
+                seen = position + 1;
+                let is_wanted = found.has_room() && outcome.is_none_or(|wanted| wanted == verdict.outcome);
+                found.offer(
+                    seen,
+                    is_wanted.then(|| (seen, ResultView::in_batch(lens, &batch, position, verdict))),
+                );
+            }
+            if seen == start {
+                break;
+            }
+        }
+        Ok((BatchSummary::of(lens, &batch), found.into_page()))
+    }
+
     /// A cheap question for those who wait. It fails rather than let them wait for work that is stuck.
     pub fn is_batch_done(&self, id: &str) -> Result<bool> {
         let (mut tx, deployed) = self.reading(Need::Nothing)?;
@@ -103,7 +134,7 @@ impl Repo {
     /// Newest first, without their results.
     pub fn batches(&self, query: &JournalQuery, paging: &Paging) -> Result<Page<BatchSummary>> {
         let (mut tx, deployed) = self.reading(Need::Nothing)?;
-        let (journal, mut found) = (Journal::open(self, &deployed, query)?, Gathering::new(paging)?);
+        let (journal, mut found) = (Journal::open(self, &deployed, query)?, self.gathering(paging)?);
         let mut before = paging.after(|_| true)?.unwrap_or(BatchId(i64::MAX));
         while found.has_room() {
             let batches = journal.before(&mut tx, before, found.stride())?;
@@ -121,7 +152,7 @@ impl Repo {
     /// Newest first.
     pub fn transactions(&self, query: &JournalQuery, paging: &Paging) -> Result<Page<TransactionView>> {
         let (mut tx, deployed) = self.reading(Need::Nothing)?;
-        let (journal, mut found) = (Journal::open(self, &deployed, query)?, Gathering::new(paging)?);
+        let (journal, mut found) = (Journal::open(self, &deployed, query)?, self.gathering(paging)?);
         let cursor: Option<TransactionId> = paging.after(|_| true)?;
         let mut before = BatchId(cursor.map_or(i64::MAX, |cursor| cursor.batch.0.saturating_add(1)));
         while found.has_room() {

@@ -5,6 +5,7 @@
 
 mod access;
 mod audit;
+mod backlogs;
 mod channel;
 mod deploy;
 mod error;
@@ -17,8 +18,10 @@ mod intake;
 mod journal;
 mod load;
 mod losses;
+mod obstacles;
 mod options;
 mod paging;
+mod preview;
 mod purge;
 mod quarantine;
 mod records;
@@ -26,6 +29,8 @@ mod referrers;
 mod repo;
 mod retention;
 mod search;
+mod sessions;
+mod sorting;
 mod staging;
 mod status;
 mod stewardship;
@@ -41,7 +46,7 @@ pub use access::Caller;
 pub use audit::AuditQuery;
 pub use channel::{Acknowledgement, RequestResult};
 pub use crosstie_engine::{
-    Cause, Op, Outcome, Queue, RequestAction, Resolution, Role, SourceState, TokenState,
+    Cause, DisputeKind, Need, Op, Outcome, Queue, RequestAction, Resolution, Role, SourceState, TokenState,
     flow::{Counts, RunState},
     subscription::{Enquiry, Extract},
 };
@@ -62,6 +67,8 @@ pub use records::identity_of;
 pub use referrers::RelationshipQuery;
 pub use repo::{Deployed, Repo};
 pub use search::RecordQuery;
+pub use sessions::SESSION_LIFE;
+pub use sorting::{MOST_SORTED, Order, SortKey};
 pub use stewardship::{ConflictAction, RecordAction};
 pub use subscription::{PostedEvent, PublishedId, Publisher, Remotes};
 pub use tokens::{FixedToken, NewToken};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Error, Result,
+    Error, Repo, Result,
     error::{quoted, time_in},
 };
 
@@ -13,7 +13,9 @@ const DEFAULT_LIMIT: usize = 100;
 const MOST: usize = 1000;
 
 /// How many rows one page of a search looks at before it answers with what it has.
-const MOST_EXAMINED: usize = 50_000;
+pub(crate) const MOST_EXAMINED: usize = 50_000;
+/// The same, while a person waits.
+const MOST_EXAMINED_IN_HASTE: usize = 6000;
 
 /// How many rows a walk over a whole domain holds at once.
 pub(crate) const STRIDE: usize = 2000;
@@ -95,9 +97,21 @@ pub(crate) struct Gathering<C, T> {
     limit: usize,
     items: Vec<T>,
     examined: usize,
+    most_examined: usize,
     /// Everything up to here has been dealt with.
     reached: Option<C>,
     is_over: bool,
+}
+
+impl Repo {
+    /// Its searches answer sooner, and so more often with a short page.
+    pub fn in_haste(self) -> Self {
+        Self { most_examined: MOST_EXAMINED_IN_HASTE, ..self }
+    }
+
+    pub(crate) fn gathering<C: ToString, T>(&self, paging: &Paging) -> Result<Gathering<C, T>> {
+        Ok(Gathering { most_examined: self.most_examined, ..Gathering::new(paging)? })
+    }
 }
 
 impl<C: ToString, T> Gathering<C, T> {
@@ -106,9 +120,15 @@ impl<C: ToString, T> Gathering<C, T> {
             limit: paging.wanted()? - 1,
             items: Vec::new(),
             examined: 0,
+            most_examined: MOST_EXAMINED,
             reached: None,
             is_over: false,
         })
+    }
+
+    /// Room for this many, whatever the page holds.
+    pub fn holding(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 
     pub fn has_room(&self) -> bool {
@@ -117,12 +137,13 @@ impl<C: ToString, T> Gathering<C, T> {
 
     /// How many rows are worth reading next: a page's worth, or more where few are wanted.
     pub fn stride(&self) -> usize {
-        self.examined.clamp(self.limit + 1, STRIDE)
+        self.examined.max(self.limit + 1).min(STRIDE)
     }
 
     /// Takes the next row's cursor, and its item if it is wanted.
     pub fn offer(&mut self, cursor: C, item: Option<T>) {
-        self.is_over |= self.examined == MOST_EXAMINED || item.is_some() && self.items.len() == self.limit;
+        self.is_over |=
+            self.examined == self.most_examined || item.is_some() && self.items.len() == self.limit;
         if !self.is_over {
             self.items.extend(item);
             (self.examined, self.reached) = (self.examined + 1, Some(cursor));

@@ -11,7 +11,6 @@ use utoipa::{IntoParams, ToSchema};
 use crate::{
     Deployed, Error, Page, Paging, Repo, Result,
     error::quoted,
-    paging::Gathering,
     repo::{exact_record, lock_group},
     view::{BulkReport, EntryResult, EntryView, ResultView},
 };
@@ -97,7 +96,7 @@ impl Repo {
         let (domain, filter) = query.filter(&deployed, domain)?;
         let mut after =
             paging.after(|id: &EntryId| id.domain() == domain.id)?.unwrap_or(EntryId::floor(domain.id));
-        let mut found = Gathering::new(paging)?;
+        let mut found = self.gathering(paging)?;
         while found.has_room() {
             let entries = tx.entries_after(after, filter, found.stride())?;
             let Some(last) = entries.last() else { break };
@@ -258,11 +257,11 @@ fn span(tx: &mut Transaction<'_>, domain: &Domain, cursor: Option<&str>) -> Resu
     })
 }
 
-fn entry_named<'d>(deployed: &'d Deployed, name: &str) -> Result<(&'d Domain, EntryId)> {
+pub(crate) fn entry_named<'d>(deployed: &'d Deployed, name: &str) -> Result<(&'d Domain, EntryId)> {
     let found = name.parse().ok().and_then(|id: EntryId| Some((deployed.model.domain(id.domain())?, id)));
     found.ok_or_else(|| Error::missing("quarantine entry", name))
 }
 
-fn stored_entry(tx: &mut Transaction<'_>, id: EntryId) -> Result<Entry> {
+pub(crate) fn stored_entry(tx: &mut Transaction<'_>, id: EntryId) -> Result<Entry> {
     tx.entries(&[id])?.pop().flatten().ok_or_else(|| Error::missing("quarantine entry", &id.to_string()))
 }

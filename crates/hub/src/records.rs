@@ -49,6 +49,19 @@ impl Repo {
         Ok(view.rewound_to(self.lens(&deployed.model, domain), then))
     }
 
+    /// Those of these IDs, of whatever domain, that stand for a record that the caller may read.
+    pub fn records_named(&self, ids: &[RecordId]) -> Result<Vec<(RecordId, RecordView)>> {
+        let (mut tx, deployed) = self.reading(Need::Overview)?;
+        let domain_of =
+            |id: RecordId| deployed.model.domain(id.domain()).filter(|domain| self.may_read(domain));
+        let records = survivors(&mut tx, ids.iter().map(|&id| domain_of(id).map(|_| id)).collect())?;
+        let views = ids.iter().zip(records).filter_map(|(&id, record)| {
+            let record = record.filter(|record| record.life != Life::Purged)?;
+            Some((id, RecordView::of(self.lens(&deployed.model, domain_of(id)?), &record)))
+        });
+        Ok(views.collect())
+    }
+
     pub fn linked_record(&self, domain: &str, source: &str, entity_id: &str) -> Result<RecordView> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let (domain, source) = deployed.source(domain, source)?;

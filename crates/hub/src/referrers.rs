@@ -7,7 +7,6 @@ use utoipa::IntoParams;
 
 use crate::{
     Page, Paging, Repo, Result,
-    paging::Gathering,
     records::records_under,
     repo::record_named,
     view::{Direction, Lens, RecordView, ReferrerView, RelationshipView},
@@ -91,7 +90,7 @@ impl Repo {
         let mut domains: Vec<_> =
             domain.referrers.iter().filter_map(|&id| deployed.model.domain(id)).collect();
         domains.sort_by_key(|domain| domain.id);
-        let mut found = Gathering::new(paging)?;
+        let mut found = self.gathering(paging)?;
         for from in domains.into_iter().filter(|from| self.may_read(from) && is_wanted(from)) {
             while found.has_room() {
                 let probe = Probe { key: Space::Referrers.key(from.id, target.0), after };

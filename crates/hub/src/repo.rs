@@ -14,6 +14,7 @@ pub struct Repo {
     pub(crate) hub: Hub,
     pub(crate) name: Arc<str>,
     pub(crate) caller: Arc<Caller>,
+    pub(crate) most_examined: usize,
 }
 
 pub struct Deployed {

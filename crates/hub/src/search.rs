@@ -35,6 +35,20 @@ pub struct RecordQuery {
     pub tag: Option<String>,
 }
 
+impl RecordQuery {
+    pub(crate) fn life(&self) -> Life {
+        if self.end_dated { Life::EndDated } else { Life::Live }
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        given(&self.q).or(given(&self.filter)).is_some() || self.tag.is_some()
+    }
+}
+
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
 struct Search<'s> {
     lens: Lens<'s>,
     life: Life,
@@ -51,25 +65,32 @@ impl Repo {
     pub fn records(&self, domain: &str, query: &RecordQuery, paging: &Paging) -> Result<Page<RecordView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let lens = self.lens(&deployed.model, deployed.domain(domain)?);
-        let mut search = Search {
-            lens,
-            life: if query.end_dated { Life::EndDated } else { Life::Live },
-            words: None,
-            named: Vec::new(),
-            conditions: self.conditions(lens, query)?,
-            found: Gathering::new(paging)?,
-        };
-        if let Some(text) = query.q.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
-            search.look_for(&mut tx, text)?;
-        }
         let after = paging.after(|id: &RecordId| id.domain() == lens.domain.id)?;
-        search.run(&mut tx, after.unwrap_or(RecordId::floor(lens.domain.id)))?;
-        Ok(search.found.into_page().map(|record| RecordView::of(lens, &record)))
+        let found = self.search(&mut tx, lens, query, after, self.gathering(paging)?)?;
+        Ok(found.map(|record| RecordView::of(lens, &record)))
+    }
+
+    pub(crate) fn search(
+        &self,
+        tx: &mut Transaction<'_>,
+        lens: Lens,
+        query: &RecordQuery,
+        after: Option<RecordId>,
+        found: Gathering<RecordId, Record>,
+    ) -> Result<Page<Record>> {
+        let conditions = self.conditions(lens, query)?;
+        let mut search =
+            Search { lens, life: query.life(), words: None, named: Vec::new(), conditions, found };
+        if let Some(text) = given(&query.q) {
+            search.look_for(tx, text)?;
+        }
+        search.run(tx, after.unwrap_or(RecordId::floor(lens.domain.id)))?;
+        Ok(search.found.into_page())
     }
 
     fn conditions(&self, lens: Lens, query: &RecordQuery) -> Result<Vec<Expression>> {
         let mut conditions = Vec::new();
-        if let Some(text) = query.filter.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
+        if let Some(text) = given(&query.filter) {
             let invalid = |error| Error::Invalid(format!("`filter` cannot be used: {error}"));
             conditions.push(Expression::over(lens.domain, text).map_err(invalid)?);
         }

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crosstie_engine::{Facts, Need, Queue, SourceState};
-use crosstie_model::{Domain, DomainId, EntryId, Moment, Source};
-use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
+use crosstie_engine::{Facts, Need, SourceState};
+use crosstie_model::{Domain, DomainId};
+use crosstie_store::{Deed, Patience};
 
 use crate::{
     Repo, Result,
     repo::lock_group,
     subscription::{has_work, subscription_view},
-    view::{DomainStatus, Status, Wait},
+    view::{DomainStatus, Status},
     work::{Job, jobs},
 };
 
@@ -40,22 +40,6 @@ impl Repo {
             domains: domains.into_iter().collect(),
             subscriptions,
         })
-    }
-
-    /// For each queue that is not empty.
-    pub fn waits(&self) -> Result<Vec<Wait>> {
-        let ((mut tx, deployed), mut waits) = (self.reading(Need::Overview)?, Vec::new());
-        for domain in deployed.model.domains.iter().filter(|domain| self.may_read(domain)) {
-            for source in &domain.sources {
-                waits.extend(oldest(&mut tx, domain, source)?.into_iter().map(|(queue, since)| Wait {
-                    domain: domain.name.to_string(),
-                    source: source.name.to_string(),
-                    queue,
-                    seconds: self.now().seconds_since(since),
-                }));
-            }
-        }
-        Ok(waits)
     }
 
     pub fn set_source_state(&self, domain: &str, source: &str, state: SourceState) -> Result<()> {
@@ -108,23 +92,4 @@ impl Repo {
         jobs.retain(|job| domains.contains(&job.domain));
         Ok(jobs)
     }
-}
-
-/// When the front of each of a source's queues joined it. Failed requests are in another order, and left out.
-fn oldest(tx: &mut Transaction<'_>, domain: &Domain, source: &Source) -> Result<Vec<(&'static str, Moment)>> {
-    let entries = tx.entries_after(
-        EntryId::floor(domain.id),
-        EntryFilter { source: Some(source.id), ..EntryFilter::OPEN },
-        1,
-    )?;
-    let mut oldest: Vec<_> = entries.iter().map(|entry| ("quarantine", entry.opened_at)).collect();
-    oldest.extend(tx.queued(domain.id, source.id, 1)?.iter().map(|batch| ("batches", batch.received_at)));
-    for queue in [Queue::Ready, Queue::Held, Queue::InFlight] {
-        let Some(front) = tx.requests(domain.id, source.id, queue, 1)?.pop() else { continue };
-        let replicas = tx.records(&[front.record])?.into_iter().flatten().flat_map(|record| record.replicas);
-        let standings =
-            replicas.filter(|one| one.number == front.replica).filter_map(|one| one.outbox.standing);
-        oldest.extend(standings.map(|standing| (queue.code(), standing.since)));
-    }
-    Ok(oldest)
 }

@@ -1,7 +1,7 @@
 //! A steward's actions on records and conflicts. Each is one commit, with all that it sets off.
 
-use crosstie_engine::{ActionError, EntityKey, Facts, Life, Need, Record};
-use crosstie_model::{ConflictId, RawEntity};
+use crosstie_engine::{ActionError, Engine, EntityKey, Facts, Life, Need, Record};
+use crosstie_model::{ConflictId, RawEntity, RecordId};
 use crosstie_store::{Deed, Patience, Transaction};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -40,6 +40,37 @@ pub enum ConflictAction {
     Dismiss,
 }
 
+impl RecordAction {
+    /// Returns the record to show: this one, or for a split the new one.
+    pub(crate) fn run(
+        &self,
+        engine: &mut Engine,
+        deployed: &Deployed,
+        lens: Lens,
+        id: RecordId,
+    ) -> Result<RecordId> {
+        let done = match self {
+            Self::Edit(edits) => engine.edit(id, edits),
+            Self::EndDate => engine.end_date(id),
+            Self::Restore => engine.restore(id),
+            Self::Unlink(link) => engine.unlink(id, &key_of(deployed, lens, link)?),
+            Self::Merge { from, .. } => {
+                engine.merge(id, from.parse().map_err(|_| Error::missing("record", from))?)
+            }
+            Self::Split(links) => {
+                let keys =
+                    links.iter().map(|link| key_of(deployed, lens, link)).collect::<Result<Vec<_>>>()?;
+                return Ok(engine.split(id, &keys)?);
+            }
+            Self::Purge => return Err(Error::Invalid("a purge has no preview".into())),
+        };
+        done.map(|()| id).map_err(|error| match error {
+            ActionError::BreaksRule(problem) => Error::Invalid(lens.message(&problem)),
+            other => other.into(),
+        })
+    }
+}
+
 impl Repo {
     /// Returns the record as it is afterwards, or for a split the new one. With a `version`, nothing is done
     /// unless the record is still at that.
@@ -61,43 +92,23 @@ impl Repo {
         if moves_references {
             self.finish_cascades(&mut tx, model, domain)?;
         }
-        let (id, mut shown) = current(&mut tx, lens, id, version).map(|record| (record.id, record.id))?;
+        let id = self.ready_for(&mut tx, lens, id, action, version)?;
+        let (shown, erased) = match action {
+            RecordAction::Purge => (id, self.purge(&mut tx, lens, id, flows.as_ref())?),
+            _ => (
+                self.decide(&mut tx, model, domain, |engine| action.run(engine, &deployed, lens, id))?,
+                Vec::new(),
+            ),
+        };
         let deed = |name| Deed::new(name).within(domain).to([id]);
         let deed = match action {
-            RecordAction::Edit(edits) => {
-                self.check_may_write(domain, std::slice::from_ref(edits))?;
-                let shown = |error| match error {
-                    ActionError::BreaksRule(problem) => Error::Invalid(lens.message(&problem)),
-                    other => other.into(),
-                };
-                self.decide(&mut tx, model, domain, |engine| engine.edit(id, edits).map_err(shown))?;
-                deed("edit").with(field_names(domain, edits))
-            }
-            RecordAction::EndDate => self
-                .decide(&mut tx, model, domain, |engine| Ok(engine.end_date(id)?))
-                .map(|()| deed("end_date"))?,
-            RecordAction::Restore => self
-                .decide(&mut tx, model, domain, |engine| Ok(engine.restore(id)?))
-                .map(|()| deed("restore"))?,
-            RecordAction::Purge => {
-                deed("purge").with(listed(&self.purge(&mut tx, lens, id, flows.as_ref())?))
-            }
-            RecordAction::Unlink(link) => {
-                let key = key_of(&deployed, lens, link)?;
-                self.decide(&mut tx, model, domain, |engine| Ok(engine.unlink(id, &key)?))?;
-                deed("unlink").with(listed(std::slice::from_ref(link)))
-            }
-            RecordAction::Merge { from, version } => {
-                let loser = current(&mut tx, lens, from, *version)?.id;
-                self.decide(&mut tx, model, domain, |engine| Ok(engine.merge(id, loser)?))?;
-                deed("merge").to([loser])
-            }
-            RecordAction::Split(links) => {
-                let keys =
-                    links.iter().map(|link| key_of(&deployed, lens, link)).collect::<Result<Vec<_>>>()?;
-                shown = self.decide(&mut tx, model, domain, |engine| Ok(engine.split(id, &keys)?))?;
-                deed("split").to([shown]).with(listed(links))
-            }
+            RecordAction::Edit(edits) => deed("edit").with(field_names(domain, edits)),
+            RecordAction::EndDate => deed("end_date"),
+            RecordAction::Restore => deed("restore"),
+            RecordAction::Purge => deed("purge").with(listed(&erased)),
+            RecordAction::Unlink(link) => deed("unlink").with(listed(std::slice::from_ref(link))),
+            RecordAction::Merge { from, .. } => deed("merge").to([from]),
+            RecordAction::Split(links) => deed("split").to([shown]).with(listed(links)),
         };
         if moves_references {
             self.finish_cascades(&mut tx, model, domain)?;
@@ -108,6 +119,24 @@ impl Repo {
             self.forget_old_pages();
         }
         Ok(view)
+    }
+
+    /// The ID of the record to act on, once the caller's rights and the versions have been checked.
+    pub(crate) fn ready_for(
+        &self,
+        tx: &mut Transaction<'_>,
+        lens: Lens,
+        name: &str,
+        action: &RecordAction,
+        version: Option<u32>,
+    ) -> Result<RecordId> {
+        let id = current(tx, lens, name, version)?.id;
+        match action {
+            RecordAction::Edit(edits) => self.check_may_write(lens.domain, std::slice::from_ref(edits))?,
+            RecordAction::Merge { from, version } => drop(current(tx, lens, from, *version)?),
+            _ => {}
+        }
+        Ok(id)
     }
 
     /// Either way the conflict leaves the list. Returns its record.

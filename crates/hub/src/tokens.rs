@@ -12,7 +12,7 @@ use crate::{Caller, Error, Hub, Result, error::quoted, view::TokenView};
 
 /// An admin's token that the operator chose, which lives only in this process.
 #[derive(Clone, Copy)]
-pub struct FixedToken(TokenDigest);
+pub struct FixedToken(pub(crate) TokenDigest);
 
 impl FixedToken {
     pub fn new(secret: &str) -> Self {
@@ -20,8 +20,20 @@ impl FixedToken {
     }
 
     pub fn caller(&self, secret: &str) -> Option<Caller> {
-        self.0.matches(&TokenDigest::of(secret)).then(|| Caller::operator("$CROSSTIE_TOKEN"))
+        self.0.matches(&TokenDigest::of(secret)).then(Self::holder)
     }
+
+    pub(crate) fn holder() -> Caller {
+        Caller::operator("$CROSSTIE_TOKEN")
+    }
+}
+
+pub(crate) fn new_secret(prefix: &str) -> String {
+    format!("{prefix}_{}", Alphanumeric.sample_string(&mut rand::rng(), 40))
+}
+
+fn refused(cause: String) -> Error {
+    Error::Unauthorized(format!("{cause}. Make a new one with `crosstie token create`"))
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -92,11 +104,11 @@ fn expiry(text: &str, now: Moment) -> Result<Moment> {
 
 impl Hub {
     pub fn authenticate(&self, secret: &str) -> Result<Caller> {
-        let refused = |cause: String| {
-            Error::Unauthorized(format!("{cause}. Make a new one with `crosstie token create`"))
-        };
         let token = self.0.store.read()?.token(TokenDigest::of(secret))?;
-        let token = token.ok_or_else(|| refused("this hub does not know the token".into()))?;
+        self.holder_of(token.ok_or_else(|| refused("this hub does not know the token".into()))?)
+    }
+
+    pub(crate) fn holder_of(&self, token: Token) -> Result<Caller> {
         match token.state(self.now()) {
             TokenState::Active => Ok(Caller { name: token.name, grant: token.grant }),
             TokenState::Expired => Err(refused(format!("the token `{}` has expired", token.name))),
@@ -178,7 +190,7 @@ impl Hub {
         grant: Grant,
         expires_at: Option<Moment>,
     ) -> Result<TokenView> {
-        let secret = format!("xt_{}", Alphanumeric.sample_string(&mut rand::rng(), 40));
+        let secret = new_secret("xt");
         let token = Token { name: name.into(), grant, created_at: self.now(), expires_at, revoked_at: None };
         tx.add_token(TokenDigest::of(&secret), &token)?;
         self.commit_about(tx, by, "create_token", &token)?;

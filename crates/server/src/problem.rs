@@ -50,20 +50,11 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
-            ErrorKind::Conflict => StatusCode::CONFLICT,
-            ErrorKind::Outdated => StatusCode::PRECONDITION_FAILED,
-            ErrorKind::Gone => StatusCode::GONE,
-            ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
-            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
-            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Internal => {
-                tracing::error!("a request failed: {error}");
-                StatusCode::INTERNAL_SERVER_ERROR
-            }
-        };
+        if error.kind() == ErrorKind::Internal {
+            tracing::error!("a request failed: {error}");
+        }
+        let status =
+            StatusCode::from_u16(error.kind().http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let problems =
             if let Error::InvalidModel(errors) = &error { errors.problems().into() } else { Vec::new() };
         Self { problems, ..Self::new(status, error.code(), error.to_string()) }

@@ -66,6 +66,7 @@ tables! {
     MARK = mark(scope: Int, entity: Blob; body: Blob);
     WANT = want(space: Int, term: Int, item: Int);
     TOKEN = token(digest: Blob; name: Text, body: Blob);
+    SESSION = session(digest: Blob; expires: Int, body: Blob);
     AUDIT = audit(id: Int; repo: Text, body: Blob);
     FLOW = flow(id: Int; body: Blob);
     MESSAGE = message(flow: Int, item: Blob; state: Int, place: Int, body: Blob);

@@ -2,10 +2,8 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use crosstie_connect::files::{CsvColumn, CsvWriter, Formulas};
+use crosstie_connect::files::{Formulas, RecordWriter};
 use crosstie_hub::{Repo, view::RecordView};
-use crosstie_model::{Field, FieldType};
-use serde_json::Value as Json;
 
 use crate::arguments::Global;
 
@@ -48,21 +46,9 @@ impl Export {
     fn write_csv(&self, repo: &Repo, out: impl Write) -> Result<()> {
         let deployed = repo.model()?;
         let fields = &deployed.domain(&self.domain)?.fields;
-        let columns = [CsvColumn::text("id")].into_iter().chain(fields.iter().map(CsvColumn::from)).collect();
         let mut writer =
-            CsvWriter::new(out, columns, if self.raw { Formulas::Raw } else { Formulas::Escape })?;
-        repo.export(&self.domain, |record| {
-            let id = Json::from(record.id);
-            let cells = fields.iter().map(|field| cell(field, record.fields.get(field.name.as_str())));
-            writer.write_row([&id].into_iter().chain(cells))
-        })??;
+            RecordWriter::new(out, fields, if self.raw { Formulas::Raw } else { Formulas::Escape })?;
+        repo.export(&self.domain, |record| writer.write(&record.id, &record.fields))??;
         Ok(writer.finish().map(drop)?)
     }
-}
-
-/// A resolved reference is its bare record ID, so that two exports can be joined.
-fn cell<'v>(field: &Field, value: Option<&'v Json>) -> &'v Json {
-    let target =
-        value.filter(|_| matches!(field.kind, FieldType::Reference(_))).and_then(|value| value.get("record"));
-    target.or(value).unwrap_or(&Json::Null)
 }

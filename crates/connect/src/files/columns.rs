@@ -46,6 +46,7 @@ impl Targets {
                 return Err(ReadError::columns(cause, "Name one column for it"));
             }
         }
+        targets.0.retain(|target| target.name == "id" || !options.unfed.contains(&target.name));
         Ok(targets)
     }
 
@@ -68,6 +69,10 @@ impl Targets {
             return Err(ReadError::columns(cause, suggestion(name, &names)));
         };
         Ok(&mut self.0[index])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Target> {
+        self.0.iter()
     }
 
     pub fn recognises(&self, name: &str) -> bool {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crosstie_model::{Field, FieldType};
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CsvColumn {
@@ -69,6 +69,32 @@ impl<W: Write> CsvWriter<W> {
     /// Flushes, and hands the output back.
     pub fn finish(self) -> io::Result<W> {
         self.writer.into_inner().map_err(|error| error.into_error())
+    }
+}
+
+/// Writes a domain's records: the ID, then each field.
+pub struct RecordWriter<'d, W: Write> {
+    writer: CsvWriter<W>,
+    fields: &'d [Field],
+}
+
+impl<'d, W: Write> RecordWriter<'d, W> {
+    pub fn new(output: W, fields: &'d [Field], formulas: Formulas) -> io::Result<Self> {
+        let columns = [CsvColumn::text("id")].into_iter().chain(fields.iter().map(CsvColumn::from)).collect();
+        Ok(Self { writer: CsvWriter::new(output, columns, formulas)?, fields })
+    }
+
+    /// A resolved reference is its bare record ID, so that two exports can be joined.
+    pub fn write(&mut self, id: &str, values: &Map<String, Json>) -> io::Result<()> {
+        let cells = self.fields.iter().map(|field| {
+            let value = values.get(field.name.as_str()).unwrap_or(&Json::Null);
+            value.get("record").filter(|_| matches!(field.kind, FieldType::Reference(_))).unwrap_or(value)
+        });
+        self.writer.write_row([&Json::from(id)].into_iter().chain(cells))
+    }
+
+    pub fn finish(self) -> io::Result<W> {
+        self.writer.finish()
     }
 }
 

@@ -43,6 +43,11 @@ impl Input {
         Self { bytes: Bytes::Stream(Box::new(bytes)), format: None, progress: Progress::default() }
     }
 
+    /// The name's extension tells the format.
+    pub fn named(name: &str, bytes: impl Read + Send + 'static) -> Self {
+        Self { format: Format::of_path(Path::new(name)), ..Self::stream(bytes) }
+    }
+
     /// The first bytes, which are left to be read again.
     pub(super) fn peek(&mut self, count: u64) -> io::Result<Vec<u8>> {
         let mut head = Vec::new();

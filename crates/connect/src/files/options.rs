@@ -11,6 +11,8 @@ pub struct ReadOptions {
     /// Without it, the column named `id`.
     pub id_column: Option<String>,
     pub mappings: Vec<Mapping>,
+    /// Fields that no column feeds, not even one of their name.
+    pub unfed: Vec<String>,
     /// Texts that stand for an empty value.
     pub nulls: Vec<String>,
     /// A byte-order mark overrides it. With neither, text is UTF-8.

@@ -87,7 +87,11 @@ impl<'a> Engine<'a> {
         let mut verdicts = Vec::with_capacity(arrivals.len());
         for arrival in arrivals {
             let verdict = self.admit(arrival)?;
-            *self.set.ledger(domain.id).outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
+            let ledger = self.set.ledger(domain.id);
+            *ledger.outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
+            let volume = ledger.traffic.at(self.now);
+            volume.received += 1;
+            volume.quarantined += u64::from(verdict.outcome == Outcome::Quarantined);
             verdicts.push(verdict);
             if domain.in_cycle {
                 self.release_entries(domain.id)?;

@@ -1,8 +1,8 @@
 //! What a steward can do about a quarantine entry.
 
-use crosstie_model::{EntryId, RawEntity, RecordId};
+use crosstie_model::{EntryId, Fields, RawEntity, RecordId};
 
-use super::{Arrival, Intent, is_directive, shown_text};
+use super::{Arrival, Entity, Intent, is_directive, shown_text};
 use crate::{
     ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Resolution, Verdict,
     steward::{Acted, no_such_field},
@@ -54,6 +54,12 @@ impl<'a> Engine<'a> {
             (EntryAction::Link(record), Some(arrival)) => self.placed(&entry, arrival, Some(*record))?,
         };
         Ok(Some(self.take_up(&entry, arrival)?))
+    }
+
+    /// The entity's valid values, as a record would hold them.
+    pub fn values_of_entry(&mut self, entry: &Entry) -> Result<Fields, Fault> {
+        let (domain, source) = self.sender_of(entry)?;
+        self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))
     }
 
     fn check_edits(&mut self, entry: &Entry, edits: &RawEntity) -> Acted {

@@ -72,6 +72,7 @@ impl Engine<'_> {
                     self.save_quietly(domain, record)?;
                 }
                 Receipt::Written(written) => {
+                    self.set.ledger(domain.id).traffic.at(self.now).delivered += 1;
                     let carried = domain.fields.iter().filter(|field| request.fields.contains(field.id));
                     let stored = carried
                         .filter_map(|field| {

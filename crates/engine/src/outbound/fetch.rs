@@ -1,4 +1,4 @@
-use crosstie_model::{ChannelFormat, DeliveryId, Domain, Source};
+use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source};
 
 use super::content::Destination;
 use crate::{
@@ -28,6 +28,13 @@ impl Record {
                 })
         })
     }
+}
+
+/// A new entity has nothing to clear.
+pub(super) fn as_sent(mut values: Fields, op: Op, channel: &Channel) -> Fields {
+    values
+        .retain(|_, value| !value.is_empty() || !op.makes_entity() || channel.format == ChannelFormat::Full);
+    values
 }
 
 impl Engine<'_> {
@@ -102,10 +109,7 @@ impl Engine<'_> {
             _ => return Ok(None),
         };
         let mut values = self.compose(Destination { domain, channel, record: &record, replica }, op)?;
-        let mut fields = values.clone();
-        fields.retain(|_, value| {
-            !value.is_empty() || !op.makes_entity() || channel.format == ChannelFormat::Full
-        });
+        let fields = as_sent(values.clone(), op, channel);
         let entity_id = match replica.link() {
             Some(link) => Some(link.identity.id.clone()),
             None => (!source.contributes).then(|| record.id.to_string().into()),

@@ -1,7 +1,7 @@
 //! Notices a source that will not hold what it is sent, so that the two do not go back and forth for ever.
 //! These counts only ever stop what is sent. They never swallow news.
 
-use crosstie_model::{FieldId, Value};
+use crosstie_model::{FieldId, Moment, Value};
 
 use crate::{Dispute, DisputeKind, Friction, Record, Replica};
 
@@ -61,7 +61,8 @@ impl Friction {
 
     fn dispute(&mut self, kind: DisputeKind, sent: Value, kept: Value) {
         if self.dispute.as_ref().is_none_or(|dispute| dispute.kind != DisputeKind::Unsettled) {
-            self.dispute = Some(Box::new(Dispute { kind, sent, kept }));
+            let since = self.dispute.as_ref().and_then(|dispute| dispute.since);
+            self.dispute = Some(Box::new(Dispute { kind, sent, kept, since }));
         }
     }
 }
@@ -80,6 +81,15 @@ impl Record {
                     (friction.refusals, friction.last_refused) = (0, Value::Empty);
                 }
                 *friction != Friction::default()
+            });
+        }
+    }
+
+    pub(crate) fn date_new_disputes(&mut self, now: Moment) {
+        for replica in &mut self.replicas {
+            replica.friction.retain(|_, friction| {
+                friction.dispute.iter_mut().for_each(|dispute| _ = dispute.since.get_or_insert(now));
+                true
             });
         }
     }

@@ -10,9 +10,11 @@ mod echo;
 mod fetch;
 mod friction;
 mod holds;
+mod outlook;
 mod standing;
 mod steward;
 
 pub use acknowledge::{Receipt, Written};
 pub use fetch::Choice;
+pub use outlook::Outlook;
 pub use steward::{Refused, RequestAction};

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use crosstie_model::{DeliveryId, SourceId};
 use minicbor::{Decode, Encode};
 
-use super::{Cause, Outcome, coded};
+use super::{Cause, Outcome, Traffic, coded};
 use crate::{Queue, Space};
 
 /// A domain's counters and its sources' states. It is read with every chunk, so that status never
@@ -19,6 +19,8 @@ pub struct Ledger {
     /// The first outcomes of all the entities that each source has ever sent.
     #[n(3)]
     pub outcomes: BTreeMap<(SourceId, Outcome), u64>,
+    #[n(4)]
+    pub traffic: Traffic,
 }
 
 /// The last number given to each kind of thing.

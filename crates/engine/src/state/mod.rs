@@ -7,6 +7,7 @@ mod mark;
 mod outbox;
 mod record;
 mod replica;
+mod traffic;
 mod verdict;
 
 pub use delivery::{Delivery, Op, Request, RequestKey};
@@ -24,6 +25,7 @@ pub use replica::{
     Clock, Digest, Dispute, DisputeKind, Friction, Identity, Joined, Link, LinkOrigin, Presence, Replica,
     ReplicaNumber, Tombstone, Waiting,
 };
+pub use traffic::{Traffic, Volume};
 pub use verdict::{Event, Happening, Outcome, Verdict};
 
 /// An enum whose variants have names that scripts depend on, written out so that they survive a rename.

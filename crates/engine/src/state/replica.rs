@@ -210,6 +210,9 @@ pub struct Dispute {
     /// The source's.
     #[n(2)]
     pub kept: Value,
+    /// None only until its record is saved.
+    #[n(3)]
+    pub since: Option<Moment>,
 }
 
 coded! {

@@ -13,7 +13,7 @@ use crate::{
     references::{is_pending, rewrite_references},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Enquiry {
     /// By name. Records of any other domain are left out.
@@ -23,7 +23,7 @@ pub struct Enquiry {
     pub limit: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Interest {
     /// Those that the domain lacks, or that the caller may not see, are passed over.

@@ -54,7 +54,7 @@ impl Repo {
         Ok(CrossReferenceView { from_id: id.trim().into(), ..found.ok_or_else(absent)? })
     }
 
-    /// A page holds all those of up to `limit` records.
+    /// A page holds all those of up to `limit` records. It may be short, or empty, and still have a `next`.
     pub fn cross_references(
         &self,
         domain: &str,
@@ -65,20 +65,17 @@ impl Repo {
         let sides = Sides::of(&deployed, domain, &between.from, &between.to)?;
         let floor = RecordId::floor(sides.domain.id);
         let mut after = paging.after(|id: &RecordId| id.domain() == sides.domain.id)?.unwrap_or(floor);
-        let (wanted, mut found) = (paging.wanted()?, Vec::new());
-        while found.len() < wanted {
-            let records = tx.records_after(after, wanted.max(200))?;
+        let mut found = self.gathering(paging)?;
+        while found.has_room() {
+            let records = tx.records_after(after, found.stride())?;
             let Some(last) = records.last() else { break };
             after = last.id;
-            found.extend(
-                records
-                    .iter()
-                    .map(|record| (record.id, pairs_in(record, sides)))
-                    .filter(|(_, pairs)| !pairs.is_empty()),
-            );
+            for record in &records {
+                found.offer(record.id, Some(pairs_in(record, sides)).filter(|pairs| !pairs.is_empty()));
+            }
         }
-        let Page { items, next } = paging.page(found, |(id, _)| *id);
-        Ok(Page { items: items.into_iter().flat_map(|(_, pairs)| pairs).collect(), next })
+        let Page { items, next } = found.into_page();
+        Ok(Page { items: items.concat(), next })
     }
 
     /// Adds all of them or none. One for an ID that has a counterpart replaces it.

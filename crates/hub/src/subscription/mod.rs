@@ -4,6 +4,7 @@
 mod declare;
 mod follow;
 mod publisher;
+mod read_ahead;
 mod report;
 mod requests;
 mod turn;
@@ -17,6 +18,7 @@ pub(crate) use declare::{check_authority, retire_imports};
 pub(crate) use follow::follow_all;
 pub(crate) use publisher::NoRemotes;
 pub use publisher::{Publisher, Remotes};
+pub(crate) use read_ahead::ReadAhead;
 pub(crate) use report::{has_work, subscription_view};
 pub use requests::{PostedEvent, PublishedId};
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -12,7 +13,7 @@ use crosstie_engine::{
 use crosstie_model::{EventType, Import, RecordId, Subscription};
 use crosstie_store::{ErrandId, Transaction};
 
-use super::{Publisher, Subscriber};
+use super::{Publisher, ReadAhead, Subscriber};
 use crate::{Error, Paging, Result, feed::LATEST, hub::locked, intake::in_parts, view::FeedEvent};
 
 /// How many of the oldest errands a turn looks at, for those that it can do as one.
@@ -55,14 +56,15 @@ impl Subscriber {
             return Ok(Turn::Idle);
         }
         let desk = self.repo.hub.desk(&self.repo.name, &self.subscription().name);
-        let (_alone, start) = (locked(&desk), Instant::now());
-        self.try_turn(urgency).inspect_err(|error| {
+        let (mut ahead, start) = (locked(&desk), Instant::now());
+        self.try_turn(urgency, &mut ahead).inspect_err(|error| {
             // If this fails too the database is out, and the workers report that.
             self.note_failure(error, start.elapsed() > SLOW).ok();
         })
     }
 
-    fn try_turn(&self, urgency: Urgency) -> Result<Turn> {
+    fn try_turn(&self, urgency: Urgency, ahead: &mut Option<ReadAhead>) -> Result<Turn> {
+        let in_hand = ahead.take();
         let (subscription, mut tx) = (self.subscription(), self.repo.hub.0.store.read()?);
         let stored = tx.position(&self.repo.name, subscription.source)?;
         let is_new_model = stored.version != self.deployed.version();
@@ -97,7 +99,8 @@ impl Subscriber {
             _ => Selection::Records(Vec::new()),
         };
         let enquiry = Enquiry::of(subscription, selection, self.records_per_turn());
-        let extract = publisher.extract(&enquiry)?;
+        let in_hand = in_hand.and_then(|in_hand| in_hand.answer_to(&enquiry, &stored));
+        let extract = in_hand.map_or_else(|| publisher.extract(&enquiry), Ok)?;
         if extract.rest.as_ref() == Some(&enquiry.selection) {
             return Err(Error::Publisher(
                 "its answers get no further. Check that url is its hub's address".into(),
@@ -115,7 +118,15 @@ impl Subscriber {
             return Ok(Turn::Idle);
         }
         position.turns += 1;
-        let turn = self.commit(&task, (&terms, &extract), (&stored, &position))?;
+        let rest = extract.rest.clone().filter(|_| task.catches_up.is_some());
+        let next = rest.map(|rest| Enquiry::of(subscription, rest, self.records_per_turn()));
+        let turn = thread::scope(|scope| {
+            let reading = next.map(|next| scope.spawn(|| self.read_ahead(next, &position)));
+            let turn = self.commit(&task, (&terms, &extract), (&stored, &position));
+            let read = reading.and_then(|reading| reading.join().ok()?);
+            *ahead = read.filter(|_| matches!(turn, Ok(Turn::Moved(_))));
+            turn
+        })?;
         let is_done = !is_moving && position.catching_up(subscription).is_none();
         Ok(if is_done && matches!(turn, Turn::Moved(_)) { Turn::Idle } else { turn })
     }

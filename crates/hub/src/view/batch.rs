@@ -88,12 +88,7 @@ pub struct EventView {
 
 impl BatchView {
     pub(crate) fn of(lens: Lens, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
-        let result = |(verdict, position): (Verdict, _)| {
-            let transaction =
-                (batch.kind == BatchKind::Sent).then_some(TransactionId { batch: batch.id, position });
-            let message = verdict.problem.as_ref().map(|problem| lens.message(problem));
-            ResultView { message, ..ResultView::of(transaction, verdict) }
-        };
+        let result = |(verdict, position)| ResultView::in_batch(lens, batch, position, verdict);
         Self {
             summary: BatchSummary::of(lens, batch),
             results: verdicts.into_iter().zip(0..).map(result).collect(),
@@ -137,6 +132,13 @@ impl AreaView {
 }
 
 impl ResultView {
+    pub(crate) fn in_batch(lens: Lens, batch: &Batch, position: u32, verdict: Verdict) -> Self {
+        let transaction =
+            (batch.kind == BatchKind::Sent).then_some(TransactionId { batch: batch.id, position });
+        let message = verdict.problem.as_ref().map(|problem| lens.message(problem));
+        Self { message, ..Self::of(transaction, verdict) }
+    }
+
     pub(crate) fn of(transaction: Option<TransactionId>, verdict: Verdict) -> Self {
         Self {
             entity_id: shown(verdict.entity_id),

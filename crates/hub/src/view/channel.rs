@@ -59,6 +59,11 @@ impl DeliveryView {
 }
 
 impl WaitingRequest {
+    /// None if nothing waits for this copy.
+    pub(crate) fn of_replica(lens: Lens, record: &Record, replica: &Replica) -> Option<Self> {
+        Self::of(lens, &record.request_rows().find(|row| row.replica == replica.number)?, record)
+    }
+
     pub(crate) fn of(lens: Lens, row: &RequestRow, record: &Record) -> Option<Self> {
         let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
         let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);

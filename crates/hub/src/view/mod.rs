@@ -7,11 +7,13 @@ mod channel;
 mod entry;
 mod flow;
 mod lens;
+mod preview;
 mod record;
 mod report;
 mod status;
 mod story;
 mod subscription;
+mod waiting;
 
 pub use access::{DeedView, TokenView};
 pub use batch::{AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, TransactionView};
@@ -21,6 +23,7 @@ pub use entry::{BulkReport, EntryResult, EntryView};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
 pub use lens::MASK;
 pub(crate) use lens::{Lens, WITHHELD};
+pub use preview::{Candidate, Case, DueRequest, Preview};
 pub use record::plain_fields;
 pub use record::{
     ConflictView, Direction, DisputeView, LinkView, RecordView, ReferrerView, RelationshipView, SideView,
@@ -33,6 +36,7 @@ pub use subscription::{
     Accepted, EventPage, FeedEvent, ImportCounts, Subscribed, SubscriptionRun, SubscriptionState,
     SubscriptionView,
 };
+pub use waiting::{Age, Backlog, BacklogKind, Chain, HourOfTraffic, Obstacle, PendingReference};
 
 /// Field names and their values, in the order of the model.
 pub type JsonFields = serde_json::Map<String, serde_json::Value>;

@@ -38,7 +38,7 @@ fn the_manual_covers_every_key() {
     for definition in schema["definitions"].as_object().unwrap().values() {
         let keys = definition.get("properties").or(definition["anyOf"][1].get("properties"));
         for key in keys.into_iter().flat_map(|keys| keys.as_object().unwrap().keys()) {
-            assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("{key}: ")), "{key}");
+            assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("{key}:")), "{key}");
         }
     }
 }

@@ -90,6 +90,7 @@ CREATE TABLE want (
 ) WITHOUT ROWID;
 
 CREATE TABLE token (digest BLOB NOT NULL PRIMARY KEY, name TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
+CREATE TABLE session (digest BLOB NOT NULL PRIMARY KEY, expires INTEGER NOT NULL, body BLOB NOT NULL);
 -- `repo` is empty for what concerns every repository.
 CREATE TABLE audit (id INTEGER PRIMARY KEY, repo TEXT NOT NULL, body BLOB NOT NULL);
 CREATE INDEX audit_by_repo ON audit (repo, id);

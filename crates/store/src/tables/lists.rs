@@ -1,6 +1,6 @@
 //! Pages of a domain's rows. Each is one walk along an index, from just above the last row of the page before.
 
-use crosstie_engine::{Cause, Conflict, Entry, Queue, Record, ReplicaNumber, RequestRow, Version};
+use crosstie_engine::{Cause, Conflict, Entry, Probe, Queue, Record, ReplicaNumber, RequestRow, Version};
 use crosstie_model::{ConflictId, DomainId, EntryId, RecordId, SourceId};
 
 use super::keys;
@@ -43,6 +43,21 @@ impl Transaction<'_> {
     pub fn records_after(&mut self, after: RecordId, limit: usize) -> Result<Vec<Record>> {
         let sql = "SELECT body FROM record WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
         self.select_bodies(sql, &row![after.0, RecordId::ceiling(after.domain()).0, limit])
+    }
+
+    /// Newest first.
+    pub fn records_before(&mut self, before: RecordId, floor: RecordId, limit: usize) -> Result<Vec<Record>> {
+        let sql = "SELECT body FROM record WHERE id < ?1 AND id > ?2 ORDER BY id DESC LIMIT ?3";
+        self.select_bodies(sql, &row![before.0, floor.0, limit])
+    }
+
+    /// The keys and items of a whole space, from above this row.
+    pub fn lookups_after(&mut self, after: Probe, limit: usize) -> Result<Vec<(i64, i64)>> {
+        let sql = "SELECT term, item FROM lookup WHERE space = ?1 AND (term, item) > (?2, ?3)
+                   ORDER BY term, item LIMIT ?4";
+        let mut parameters = keys::lookup(&(after.key, after.after));
+        parameters.push(limit.into());
+        self.select(sql, &parameters, |cells| Ok((cells.int()?, cells.int()?)))
     }
 
     /// A source's live links in the order of their stored keys, each with its record.

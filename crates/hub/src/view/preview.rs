@@ -1,0 +1,55 @@
+use crosstie_engine::{Record, Replica};
+use crosstie_model::Fields;
+
+use super::{EntryView, JsonFields, Lens, RecordView, WaitingRequest};
+use crate::EntryAction;
+
+/// What an action on a record would come to.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    pub record: RecordView,
+    /// The record that a split would make. Its ID may yet go to another.
+    pub split_off: Option<RecordView>,
+    /// All that the records that it changes would then be due.
+    pub requests: Vec<DueRequest>,
+    /// False if more records would change than were looked at.
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct DueRequest {
+    pub source: String,
+    pub request: WaitingRequest,
+    /// References are the destination's own IDs.
+    pub fields: JsonFields,
+}
+
+/// A quarantine entry, with what a steward needs to decide it.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub domain: String,
+    pub entry: EntryView,
+    pub candidates: Vec<Candidate>,
+    /// Those that the caller could take now, links apart.
+    pub actions: Vec<EntryAction>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub record: RecordView,
+    /// The entity is linked to it already.
+    pub is_own: bool,
+    /// The fields that the entity carries with another value, however that is spelt. Never a masked one.
+    pub differs: Vec<String>,
+    pub can_link: bool,
+}
+
+impl DueRequest {
+    pub(crate) fn of(lens: Lens, record: &Record, replica: &Replica, fields: &Fields) -> Option<Self> {
+        Some(Self {
+            source: lens.model.source_name(replica.source).into(),
+            request: WaitingRequest::of_replica(lens, record, replica)?,
+            fields: lens.theirs(fields),
+        })
+    }
+}
