@@ -15,13 +15,14 @@ use crate::commands::{
     access::{Audit, Tokens},
     conflicts::Conflicts,
     cross_references::CrossReferences,
+    demo::Demo,
     export::Export,
     flows::Flows,
     journal::Journal,
     load::Load,
     quarantine::Quarantine,
     records::Records,
-    serve::Logging,
+    serve::{Listening, Logging},
     staging::Staging,
     subscriptions::{Events, Subscriptions},
     sync::Sync,
@@ -53,8 +54,8 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Keep a sample CRM and ERP in step in a scratch folder, and say what happened
-    Demo,
+    /// Keep a sample CRM and ERP in step in a scratch folder, say what happened, and serve the console
+    Demo(Demo),
     /// Write a crosstie.yaml, inferred from sample files if any are given
     Init {
         files: Vec<PathBuf>,
@@ -98,10 +99,10 @@ pub enum Command {
     /// Look up, edit, import and export cross-references
     #[command(subcommand, name = "xref")]
     CrossReferences(CrossReferences),
-    /// Run the API, the workers, the subscriptions and the flows' schedules
+    /// Run the console, the API, the workers, the subscriptions and the flows' schedules
     Serve {
-        #[arg(long, value_name = "ADDRESS", env = "CROSSTIE_LISTEN", default_value = "127.0.0.1:7070")]
-        listen: String,
+        #[command(flatten)]
+        listening: Listening,
         /// The limit on a request's body
         #[arg(long, env = "CROSSTIE_BODY_BYTES", default_value_t = Limits::default().body_bytes)]
         body_bytes: usize,

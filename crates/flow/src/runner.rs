@@ -1,4 +1,5 @@
 use std::{
+    fmt,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError, atomic::AtomicBool},
 };
@@ -38,6 +39,14 @@ pub struct Options {
     /// Reads everything, and writes it whatever the digests say.
     pub force: bool,
     pub allow_mass_delete: bool,
+}
+
+/// The ones that are set, as the audit log names them.
+impl fmt::Display for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let set = [self.force.then_some("force"), self.allow_mass_delete.then_some("allow_mass_delete")];
+        f.write_str(&set.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
 }
 
 pub enum Event<'e> {

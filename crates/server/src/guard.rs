@@ -49,7 +49,8 @@ pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next
     let response = next.run(request).await;
     let (status, seconds) = (response.status().as_u16(), start.elapsed().as_secs_f64());
     let caller = response.extensions().get::<Arc<Caller>>().map(|caller| caller.name());
-    if status >= 400 || !matches!(route.as_str(), "/health" | "/metrics" | "/v1/repos/{repo}/events") {
+    let polled = ["/health", "/metrics", "/v1/repos/{repo}/events", "/console/{repo}/overview"];
+    if status >= 400 || !polled.contains(&route.as_str()) {
         tracing::info!(
             method,
             route,

@@ -2,7 +2,7 @@ pub mod access;
 pub mod conflicts;
 pub mod cross_references;
 mod database;
-mod demo;
+pub mod demo;
 mod explain;
 pub mod export;
 pub mod flows;
@@ -28,7 +28,7 @@ use crate::arguments::{Arguments, Command, Global};
 
 pub fn run(command: Command, global: &Global) -> Result<()> {
     match command {
-        Command::Demo => demo::run(global),
+        Command::Demo(demo) => demo.run(global),
         Command::Init { files, force, reading } => model::init(global, &files, force, &reading.into()),
         Command::Plan { file } => {
             model::deploy(global, &file, Deploy { dry_run: true, allow_data_loss: false })
@@ -43,8 +43,8 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Subscriptions { command } => subscriptions::run(global, command),
         Command::Events(events) => events.run(global),
         Command::CrossReferences(command) => command.run(global),
-        Command::Serve { listen, body_bytes, limits, logging } => {
-            serve::run(global, &listen, Limits { body_bytes, ..limits.into() }, &logging)
+        Command::Serve { listening, body_bytes, limits, logging } => {
+            serve::run(global, &listening, Limits { body_bytes, ..limits.into() }, &logging)
         }
         Command::Status => status::run(global),
         Command::Explain { domain, source, id } => {

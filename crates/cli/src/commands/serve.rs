@@ -12,6 +12,20 @@ use crate::{
 };
 
 #[derive(Args)]
+pub struct Listening {
+    #[arg(long, value_name = "ADDRESS", env = "CROSSTIE_LISTEN", default_value = "127.0.0.1:7070")]
+    listen: String,
+}
+
+impl Listening {
+    pub fn bind(&self) -> Result<TcpListener> {
+        TcpListener::bind(&self.listen).map_err(|error| {
+            anyhow!("cannot listen on {}: {error}. Give --listen a free HOST:PORT", self.listen)
+        })
+    }
+}
+
+#[derive(Args)]
 pub struct Logging {
     #[arg(long, env = "CROSSTIE_LOG_FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -27,7 +41,7 @@ enum LogFormat {
     Json,
 }
 
-pub fn run(global: &Global, address: &str, limits: Limits, logging: &Logging) -> Result<()> {
+pub fn run(global: &Global, listening: &Listening, limits: Limits, logging: &Logging) -> Result<()> {
     // Libraries log queries and bodies at the finer levels.
     let level = logging.log_level.min(LevelFilter::INFO);
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(level);
@@ -35,13 +49,13 @@ pub fn run(global: &Global, address: &str, limits: Limits, logging: &Logging) ->
         LogFormat::Text => log.init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
-    let listener = TcpListener::bind(address)
-        .map_err(|error| anyhow!("cannot listen on {address}: {error}. Give --listen a free HOST:PORT"))?;
+    let listener = listening.bind()?;
     let hub = Hub::open(&global.db, Options { limits, ..hub_options() })?;
     // Not a flag, because anyone on the machine can read a command line.
     let token = env::var("CROSSTIE_TOKEN").ok().filter(|secret| !secret.trim().is_empty());
     let address = listener.local_addr()?;
-    let greeting = format!("Listening on http://{address}. The API is described at http://{address}/docs/");
+    let greeting =
+        format!("Listening on http://{address}. That is the console, and /docs/ describes the API");
     if logging.log_format == LogFormat::Json {
         tracing::info!("{greeting}")
     } else {

@@ -62,9 +62,8 @@ pub(super) async fn run(
     Query(How { force, allow_mass_delete }): Query<How>,
 ) -> Result<Response, Problem> {
     let (options, App { runner, runs, .. }) = (Options { force, allow_mass_delete }, client.app.clone());
-    let how = [force.then_some("force"), allow_mass_delete.then_some("allow_mass_delete")];
     let start = move |repo: &Repo| {
-        repo.run_flow(&at.flow, &how.into_iter().flatten().collect::<Vec<_>>().join(", "), |repo| {
+        repo.run_flow(&at.flow, &options.to_string(), |repo| {
             if wait {
                 return Ok(runner
                     .sync(repo, std::slice::from_ref(&at.flow), options, &|_| ())?

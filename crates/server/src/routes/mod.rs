@@ -22,6 +22,7 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
+use crosstie_console::Console;
 use serde::{Deserialize, Serialize};
 use utoipa::{
     IntoParams, OpenApi, ToSchema,
@@ -123,6 +124,7 @@ pub(crate) fn router(app: &App) -> Router {
         .route("/health", get(health))
         .route("/hooks/{repo}/{flow}", post(flows::webhook))
         .merge(docs)
+        .merge(Console::new(app.hub.clone(), app.runs.clone(), app.token).router())
         .layer(from_fn_with_state(app.clone(), guard::observe))
         .with_state(app.clone())
 }

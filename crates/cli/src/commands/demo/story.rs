@@ -4,25 +4,23 @@ use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
 use crosstie_flow::Runner;
-use crosstie_hub::{Deploy, Hub, Options, Repo};
+use crosstie_hub::{Deploy, Repo};
 use rusqlite::Connection;
-use serde_json::json;
 
-use super::{explain, sync::summary};
-use crate::arguments::Global;
+use crate::commands::{explain, sync::summary};
 
-const MODEL: &str = include_str!("../../../../examples/crm-erp/crosstie.yaml");
+const MODEL: &str = include_str!("../../../../../examples/crm-erp/crosstie.yaml");
 
 /// Each system's name, what it starts with, and a query that shows its contacts with their accounts.
 const SYSTEMS: [(&str, &str, &str); 2] = [
     (
         "crm",
-        include_str!("../../../../examples/crm-erp/crm.sql"),
+        include_str!("../../../../../examples/crm-erp/crm.sql"),
         "SELECT format('%-3s %-18s %-9s %s', c.id, email, phone, name) FROM contact c JOIN account a ON a.id = account_id ORDER BY email",
     ),
     (
         "erp",
-        include_str!("../../../../examples/crm-erp/erp.sql"),
+        include_str!("../../../../../examples/crm-erp/erp.sql"),
         "SELECT format('%-3s %-18s %-9s %s', person_no, mail, tel, title) FROM person JOIN customer USING (customer_no) ORDER BY mail",
     ),
 ];
@@ -33,43 +31,44 @@ const EDITS: [(&str, &str); 3] = [
     ("erp", "DELETE FROM person WHERE mail = 'desk@cedar.example'"),
 ];
 
-struct Demo<'d> {
+struct Story<'d> {
     folder: &'d Path,
-    repo: Repo,
+    repo: &'d Repo,
     told: Vec<String>,
 }
 
-pub fn run(global: &Global) -> Result<()> {
-    let folder = tempfile::Builder::new().prefix("crosstie-demo-").tempdir()?.keep().canonicalize()?;
+/// Returns the lines that say what happened.
+pub fn play(folder: &Path, repo: &Repo) -> Result<Vec<String>> {
     fs::write(folder.join("crosstie.yaml"), MODEL)?;
-    let repo = Hub::open(&folder.join("crosstie.db").to_string_lossy(), Options::default())?.repo("main");
-    repo.deploy_from(Some(&folder), MODEL, Deploy::default())?;
-    let mut demo = Demo { folder: &folder, repo, told: Vec::new() };
+    repo.deploy_from(Some(folder), MODEL, Deploy::default())?;
+    let mut story = Story { folder, repo, told: Vec::new() };
     for (system, script, _) in SYSTEMS {
-        demo.open(system)?.execute_batch(script)?;
+        story.open(system)?.execute_batch(script)?;
     }
-    demo.step("1. A CRM and an ERP are two SQLite databases, with their own IDs, names and gaps.");
-    demo.show_contacts()?;
-    demo.step("2. `crosstie sync` links what both have, and gives each what it lacks, accounts first.");
-    demo.sync()?;
-    demo.show_contacts()?;
-    demo.step("3. People edit both, and the next sync carries each edit across.");
+    story.step("1. A CRM and an ERP are two SQLite databases, with their own IDs, names and gaps.");
+    story.show_contacts()?;
+    story.step("2. `crosstie sync` links what both have, and gives each what it lacks, accounts first.");
+    story.sync()?;
+    story.show_contacts()?;
+    story.step("3. People edit both, and the next sync carries each edit across.");
     for (system, edit) in EDITS {
-        demo.open(system)?.execute(edit, [])?;
-        demo.told.push(format!("   {system}> {edit}"));
+        story.open(system)?.execute(edit, [])?;
+        story.told.push(format!("   {system}> {edit}"));
     }
-    demo.sync()?;
-    demo.show_contacts()?;
-    demo.step("4. One more sync writes nothing: the hub knows its own echoes.");
-    demo.sync()?;
-    demo.step("5. `crosstie explain contacts crm 1` tells one contact's story.");
-    demo.tell(explain::lines(&demo.repo.explain("contacts", "crm", "1")?));
-    demo.step(&format!("The model, the hub and both databases are in {}.", folder.display()));
-    demo.told.push("There, edit crm.db or erp.db, and try `crosstie sync --dry-run`, `crosstie sync` or `crosstie serve`.".into());
-    global.print(&json!({"folder": folder, "status": demo.repo.status()?}), |_| demo.told)
+    story.sync()?;
+    story.show_contacts()?;
+    story.step("4. One more sync writes nothing: the hub knows its own echoes.");
+    story.sync()?;
+    story.step("5. `crosstie explain contacts crm 1` tells one contact's story.");
+    story.tell(explain::lines(&story.repo.explain("contacts", "crm", "1")?));
+    story.step(&format!("The model, the hub and both databases are in {}.", folder.display()));
+    story
+        .told
+        .push("There, edit crm.db or erp.db, and try `crosstie sync --dry-run` and `crosstie sync`.".into());
+    Ok(story.told)
 }
 
-impl Demo<'_> {
+impl Story<'_> {
     fn open(&self, system: &str) -> Result<Connection> {
         Ok(Connection::open(self.folder.join(format!("{system}.db")))?)
     }
@@ -84,7 +83,7 @@ impl Demo<'_> {
     }
 
     fn sync(&mut self) -> Result<()> {
-        let report = Runner::default().sync(&self.repo, &[], Default::default(), &|_| ())?;
+        let report = Runner::default().sync(self.repo, &[], Default::default(), &|_| ())?;
         ensure!(!report.has_failed(), "the demo's sync failed: {report:?}");
         self.tell(summary(&report));
         Ok(())

@@ -1,0 +1,49 @@
+//! A first look: a short story on the terminal, then a messier business in the console.
+
+mod story;
+mod wholesale;
+
+use anyhow::Result;
+use clap::Args;
+use crosstie_hub::Hub;
+use serde_json::json;
+
+use super::serve::Listening;
+use crate::{
+    arguments::{Global, hub_options, local_user},
+    output::note,
+};
+
+#[derive(Args)]
+pub struct Demo {
+    /// End after the story, as --json does, instead of serving the console
+    #[arg(long)]
+    no_serve: bool,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+impl Demo {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let listener = (!self.no_serve && !global.json).then(|| self.listening.bind()).transpose()?;
+        let folder = tempfile::Builder::new().prefix("crosstie-demo-").tempdir()?.keep().canonicalize()?;
+        let hub = Hub::open(&folder.join("crosstie.db").to_string_lossy(), hub_options())?;
+        let repo = hub.repo("main");
+        let told = story::play(&folder, &repo)?;
+        global.print(&json!({"folder": folder, "status": repo.status()?}), |_| told)?;
+        let Some(listener) = listener else { return Ok(()) };
+
+        let business = folder.join(wholesale::NAME);
+        wholesale::set_up(&business, &hub)?;
+        let (address, token) =
+            (listener.local_addr()?, hub.create_first_token(&local_user())?.unwrap_or_default());
+        note(format_args!(
+            "\nListening on http://{address}. The console has a wholesaler's systems too, with work for a steward:\n\n   \
+             http://{address}/console/{}/overview#token={token}\n\n\
+             To try loading a file, take {}. Ctrl-C ends the demo.",
+            wholesale::NAME,
+            business.join(wholesale::LEADS.0).display(),
+        ));
+        Ok(crosstie_server::serve(&hub, listener, None)?)
+    }
+}

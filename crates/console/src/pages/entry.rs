@@ -1,0 +1,227 @@
+//! One quarantine entry, beside the records that it may be.
+
+use crosstie_hub::{
+    Cause, EntryAction, EntryQuery, Outcome, Paging,
+    view::{Candidate, Case, EntryView, MASK},
+};
+use crosstie_model::{Domain, RawEntity};
+use maud::{Markup, html};
+use serde_json::Value as Json;
+
+use crate::{
+    controls::{entity_control, entity_edits},
+    frame::Section,
+    names::{name_in, title_of},
+    reply::{Reply, Result, Trouble},
+    url::Url,
+    values::{plain, value_in},
+    visit::Visit,
+    widgets::{Tone, badge, keyed_button, table_under},
+    words::{about, capitalised, spoken},
+};
+
+/// One of the things that a steward can decide of an entry.
+pub(super) struct Decision {
+    pub code: &'static str,
+    pub label: &'static str,
+    pub key: &'static str,
+    pub effect: &'static str,
+    pub done: &'static str,
+    /// None for a link, which needs a record.
+    pub action: fn() -> Option<EntryAction>,
+    /// Whether a list of one cause offers it. An entry's own page asks the hub.
+    pub suits: fn(Cause) -> bool,
+}
+
+fn is_about_a_match(cause: Cause) -> bool {
+    matches!(cause, Cause::PossibleDuplicate | Cause::MultipleMatches | Cause::RecordEndDated)
+}
+
+#[rustfmt::skip]
+pub(super) const DECISIONS: [Decision; 7] = [
+    Decision {
+        code: "resubmit", label: "Resubmit", key: "r", done: "Resubmitted",
+        effect: "The entity is tried again, with any values that you changed.",
+        action: || Some(EntryAction::Resubmit(RawEntity::default())), suits: |_| true,
+    },
+    Decision {
+        code: "link", label: "Link", key: "l", done: "Linked",
+        effect: "The entity becomes that record's.",
+        action: || None, suits: |cause| cause == Cause::PossibleDuplicate,
+    },
+    Decision {
+        code: "create", label: "Create a record", key: "c", done: "Given a new record",
+        effect: "The entity gets a record of its own, whatever it matches.",
+        action: || Some(EntryAction::Create), suits: is_about_a_match,
+    },
+    Decision {
+        code: "restore", label: "Restore its record", key: "s", done: "Restored",
+        effect: "The end-dated record becomes live, and takes the entity.",
+        action: || Some(EntryAction::Restore), suits: |cause| cause == Cause::RecordEndDated,
+    },
+    Decision {
+        code: "approve", label: "Approve", key: "a", done: "Approved",
+        effect: "The change is applied.",
+        action: || Some(EntryAction::Approve), suits: |cause| cause == Cause::ApprovalRequired,
+    },
+    Decision {
+        code: "reject", label: "Reject", key: "e", done: "Rejected",
+        effect: "The entry is closed, and a linked source is sent the record's values back.",
+        action: || Some(EntryAction::Reject), suits: |_| true,
+    },
+    Decision {
+        code: "delete", label: "Dismiss", key: "d", done: "Dismissed",
+        effect: "The entry is closed, and its source is told nothing.",
+        action: || Some(EntryAction::Delete), suits: |_| true,
+    },
+];
+
+impl Decision {
+    pub fn named(code: &str) -> Result<&'static Self> {
+        DECISIONS.iter().find(|decision| decision.code == code).ok_or_else(Trouble::no_such_action)
+    }
+
+    fn fits(&self, case: &Case) -> bool {
+        (self.action)().is_some_and(|action| case.actions.contains(&action))
+    }
+}
+
+fn its_list(visit: &Visit, domain: &str, cause: Cause) -> Url {
+    visit.url(&["quarantine", domain]).with("cause", cause)
+}
+
+/// The next open entry with the same cause, going round.
+fn next_after(visit: &Visit, domain: &str, entry: &EntryView) -> Result<Option<Url>> {
+    let query = EntryQuery { cause: Some(entry.cause), ..Default::default() };
+    for cursor in [Some(entry.id.clone()), None] {
+        let found = visit.repo.quarantine(domain, &query, &Paging { limit: Some(1), cursor })?.items;
+        if let Some(next) = found.iter().find(|next| next.id != entry.id) {
+            return Ok(Some(visit.url(&["entry", &next.id])));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn show(visit: &Visit) -> Result {
+    let case = visit.repo.case(visit.at("id"))?;
+    let (domain, entry) = (visit.domain(&case.domain)?, &case.entry);
+    let (heading, advice) = about(entry.cause);
+    let name =
+        entry.entity.as_object().and_then(|fields| name_in(domain, fields)).or(entry.entity_id.clone());
+    let next = next_after(visit, &case.domain, entry)?;
+    let fitting: Vec<_> = DECISIONS.iter().filter(|decision| decision.fits(&case)).collect();
+    Section::Quarantine
+        .screen(name.unwrap_or_else(|| entry.id.clone()))
+        .under("Quarantine", visit.url(&["quarantine"]))
+        .under(format!("{heading} in {}", domain.name), its_list(visit, &case.domain, entry.cause))
+        .lead(html! { code { (entry.id) } " · from " (entry.source) " · " (visit.ago(&entry.opened_at)) })
+        .tools(html! { @if let Some(next) = &next { a.button href=(next) aria-keyshortcuts="n" { "Next entry" kbd aria-hidden="true" { "n" } } } })
+        .showing(visit.naming(|| html! {
+            div.banner.(if entry.resolution.is_some() { Tone::Plain } else { Tone::Warn }.class()) {
+                p { b { (heading) ". " } (visit.prose(&capitalised(&entry.message))) }
+                @match (entry.resolution, &entry.resolved_at) {
+                    (Some(how), Some(at)) => p { "This entry was " (spoken(how)) " " (visit.ago(at)) "." },
+                    _ => p.hint { (advice) },
+                }
+            }
+            form.stack method="post" {
+                // Enter in a box presses a form's first button, so Resubmit stands before any other.
+                @if !fitting.is_empty() {
+                    (visit.proof())
+                    div.bar { @for decision in &fitting { (keyed_button(decision.code, decision.label, decision.key, is_usual(decision, &case))) } }
+                }
+                (comparison(visit, domain, &case))
+            }
+            @if !fitting.is_empty() {
+                details.hint {
+                    summary { "What each action does" }
+                    ul { @for decision in &fitting { li { b { (decision.label) ". " } (decision.effect) } } }
+                    p { "A key moves to its button, and Enter presses it." }
+                }
+            }
+        }))
+}
+
+fn is_usual(decision: &Decision, case: &Case) -> bool {
+    match case.entry.cause {
+        Cause::ApprovalRequired => decision.code == "approve",
+        cause => decision.code == "resubmit" && !is_about_a_match(cause),
+    }
+}
+
+fn comparison(visit: &Visit, domain: &Domain, case: &Case) -> Markup {
+    let entry = &case.entry;
+    let sent: Vec<&str> =
+        entry.entity.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str).collect();
+    let fields = domain.fields.iter().map(|field| field.name.as_str());
+    let mut names: Vec<_> = ["id"].into_iter().chain(fields).collect();
+    names.extend(sent.into_iter().filter(|name| *name != "id" && domain.field_named(name).is_none()));
+    let may_fix = case.actions.iter().any(|action| matches!(action, EntryAction::Resubmit(_)));
+    let headings = html! {
+        th scope="col" { "Field" } th.golden scope="col" { "As " (entry.source) " sent it" }
+        @for (candidate, number) in case.candidates.iter().zip(1..) { (candidate_heading(visit, domain, candidate, number)) }
+    };
+    table_under(
+        headings,
+        html! { @for name in names {
+            @let (field, value) = (domain.field_named(name), &entry.entity[name]);
+            @let is_fixed = *value == Json::from(MASK) || field.is_some_and(|field| visit.hides(field)) || (name == "id" && entry.entity_id.is_some());
+            @let is_at_fault = entry.field.as_deref().is_some_and(|path| path.split(['.', '[']).next() == Some(name));
+            tr {
+                th scope="row" { (name) @if is_at_fault { " " (badge(Tone::Bad, "at fault")) } }
+                td.golden.fault[is_at_fault] { @if may_fix && !is_fixed { (entity_control(&visit.form, name, value)) } @else { (plain(value)) } }
+                @for candidate in &case.candidates {
+                    @let differs = candidate.differs.iter().any(|other| other == name);
+                    td.differs[differs] {
+                        @if let Some(field) = field { (visit.golden(field, value_in(&candidate.record.fields, field))) }
+                        @if name == "id" { @for link in &candidate.record.links { (badge(Tone::Plain, html! { (link.source) " " bdi { (link.entity_id) } })) " " } }
+                        @if differs { span.unseen { " (differs)" } }
+                    }
+                }
+            }
+        } },
+    )
+}
+
+fn candidate_heading(visit: &Visit, domain: &Domain, candidate: &Candidate, number: usize) -> Markup {
+    let record = &candidate.record;
+    html! {
+        th scope="col" { div.spread {
+            span {
+                @if candidate.is_own { "Its record: " } @else { "Candidate: " }
+                a href=(visit.url(&["record", &record.id])) { bdi { (title_of(domain, record)) } }
+                @if record.end_dated { " " (badge(Tone::Bad, "end-dated")) }
+            }
+            @if candidate.can_link { (keyed_button(&format!("link/{}", record.id), "Link to this", &(number % 10).to_string(), true)) }
+        } }
+    }
+}
+
+pub(crate) fn act(visit: &Visit) -> Result {
+    let Case { domain, entry, .. } = visit.repo.case(visit.at("id"))?;
+    let (code, record) = visit.pressed().split_once('/').unwrap_or((visit.pressed(), ""));
+    let decision = Decision::named(code)?;
+    let action = match ((decision.action)(), entity_edits(&visit.form)) {
+        (Some(EntryAction::Resubmit(_)), Some(edits)) => EntryAction::Resubmit(edits),
+        (_, Some(_)) => {
+            return Err(Trouble::invalid(
+                "only Resubmit takes the values that you changed, so nothing was done. Resubmit, or load the page again",
+            ));
+        }
+        (action, None) => action.unwrap_or(EntryAction::Link(record.into())),
+    };
+    let result = visit.repo.act_on_entry(&entry.id, &action)?.result;
+    if let Some(again) = result.entry.filter(|_| result.outcome == Outcome::Quarantined) {
+        return Reply::done(
+            visit.url(&["entry", &again]),
+            format!("{}, and quarantined again", decision.done),
+        );
+    }
+    let subject = format!("{} {}", entry.source, entry.entity_id.as_deref().unwrap_or("entity"));
+    let notice = format!(
+        "{}: {subject}{}",
+        decision.done,
+        result.record.map(|id| format!(", whose record is {id}")).unwrap_or_default()
+    );
+    Reply::done(next_after(visit, &domain, &entry)?.unwrap_or(visit.url(&["quarantine"])), notice)
+}

@@ -1,0 +1,250 @@
+//! Flows: their runs, and the items that wait in them.
+
+use crosstie_flow::Options;
+use crosstie_hub::{
+    Error, MessageAction, RunState, Waiting,
+    view::{FlowView, MessageView, RunView},
+};
+use crosstie_model::flow::{Flow, FlowKind, Schedule};
+use maud::{Markup, html};
+
+use super::subscriptions;
+use crate::{
+    frame::Section,
+    reply::{Reply, Result, Trouble},
+    values::plain,
+    visit::Visit,
+    widgets::{Tab, Tone, badge, empty, hidden, outcomes, table, table_under, tabs, text_box, tick_box},
+    words::{capitalised, counted, number, period},
+};
+
+/// Its part of an address, its name, how much it matters, and how many of the flow's items are in it.
+fn state_of(flow: &FlowView, state: Waiting) -> (&'static str, &'static str, Tone, u64) {
+    match state {
+        Waiting::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
+        Waiting::Failed => ("failed", "failed", Tone::Bad, flow.failed),
+        Waiting::Deferred => ("deferred", "deferred", Tone::Warn, flow.deferred),
+        Waiting::Queued => ("queued", "queued", Tone::Busy, flow.queued),
+    }
+}
+
+fn route_of(flow: &Flow) -> String {
+    let route = match &flow.kind {
+        FlowKind::Direct(direct) => {
+            format!("{} → {}", direct.from.connection.name, direct.to.connection.name)
+        }
+        FlowKind::Hub(hub) => {
+            let arrow = if hub.reads && hub.writes {
+                "↔"
+            } else if hub.reads {
+                "→"
+            } else {
+                "←"
+            };
+            format!("{} {arrow} {}", hub.with.connection.name, hub.domain)
+        }
+    };
+    match &flow.schedule {
+        None => format!("{route}, when asked"),
+        Some(Schedule::Every(gap)) if gap.as_secs() < 120 => {
+            format!("{route}, every {}", counted(gap.as_secs(), "second", "seconds"))
+        }
+        Some(Schedule::Every(gap)) => format!("{route}, every {}", period(gap.as_secs_f64())),
+        Some(Schedule::Cron(cron, _)) => format!("{route}, at {cron}"),
+    }
+}
+
+fn run_badge(run: &RunView) -> Markup {
+    let tone = match run.state {
+        RunState::Running => Tone::Busy,
+        RunState::Done => Tone::Good,
+        RunState::Failed | RunState::Interrupted => Tone::Bad,
+    };
+    badge(tone, run.state.code())
+}
+
+fn work_of(run: &RunView) -> String {
+    let counts = &run.counts;
+    let written = [
+        (counts.created, "created"),
+        (counts.updated, "updated"),
+        (counts.deleted, "deleted"),
+        (counts.discarded, "discarded"),
+    ];
+    let parts = written
+        .into_iter()
+        .filter(|&(count, _)| count > 0)
+        .map(|(count, what)| format!(", {} {what}", number(count)));
+    format!("{} read{}", number(counts.read), parts.collect::<String>())
+}
+
+pub(crate) fn list(visit: &Visit) -> Result {
+    let (flows, status) = (visit.repo.flows()?, visit.repo.status()?);
+    Section::Flows.screen("Flows and subscriptions").showing(html! {
+        div #live .stack data-live {
+            h2 { "Flows" }
+            @if flows.is_empty() { (empty("No flows", "A flow reads and writes another system. An admin adds one to the model, under flows.")) } @else {
+                (table(&["Flow", "Last run", "Waiting", ""], html! { @for flow in &flows {
+                    @let page = visit.url(&["flows", &flow.name]);
+                    tr data-row {
+                        th scope="row" { a href=(page) { (flow.name) } small.why { (visit.deployed.model.flow_named(&flow.name).map(route_of).unwrap_or_default()) } }
+                        td { @match &flow.last_run {
+                            Some(run) => { (run_badge(run)) " " (visit.ago(&run.started_at)) small.why { (work_of(run)) } },
+                            None => span.nothing { "never" },
+                        } }
+                        td { @for (code, name, tone, count) in Waiting::ALL.map(|state| state_of(flow, state)) {
+                            @if count > 0 { a href=(page.clone().with("state", code)) { (badge(tone, format!("{} {name}", number(count)))) } " " }
+                        } }
+                        td.actions { @if visit.is_steward() {
+                            form.row.small method="post" { (visit.proof()) (hidden("flow", &flow.name)) button name="do" value="run" aria-label={ "Run " (flow.name) " now" } { "Run now" } }
+                        } }
+                    }
+                } }))
+            }
+            h2 { "Subscriptions" }
+            (subscriptions::list(visit, &status))
+        }
+    })
+}
+
+pub(crate) fn show(visit: &Visit) -> Result {
+    let (name, state) = (visit.at("flow"), visit.query().parsed::<Waiting>("state")?);
+    let flow = visit
+        .repo
+        .flows()?
+        .into_iter()
+        .find(|flow| flow.name == name)
+        .ok_or_else(|| Error::missing("flow", name))?;
+    let page = visit.url(&["flows", name]);
+    let states = Waiting::ALL.map(|one| {
+        let (code, name, _, count) = state_of(&flow, one);
+        Tab {
+            name: capitalised(name),
+            count: Some(count),
+            url: page.clone().with("state", code),
+            is_open: state == Some(one),
+        }
+    });
+    let first = Tab { name: "Runs".into(), count: None, url: page.clone(), is_open: state.is_none() };
+    let list = state.map_or_else(|| runs(visit, name), |state| items(visit, name, state))?;
+    Section::Flows
+        .screen(name)
+        .under("Flows and subscriptions", visit.url(&["flows"]))
+        .lead(html! { (visit.deployed.model.flow_named(name).map(route_of).unwrap_or_default()) })
+        .tools(html! { @if visit.is_steward() {
+            form.row method="post" {
+                (visit.proof()) (hidden("flow", name))
+                (tick_box("Even what is unchanged", "force", false)) (tick_box("Allow a mass delete", "allow_mass_delete", false))
+                button.primary name="do" value="run" { "Run now" }
+            }
+        } })
+        .showing(html! { div #live .stack data-live[state.is_none()] { (tabs("Runs and items", [first].into_iter().chain(states))) (list) } })
+}
+
+fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
+    let page = visit.repo.flow_runs(flow, &visit.paging(25))?;
+    let list = || {
+        table(
+            &["Run", "Started", "What it did"],
+            html! { @for run in &page.items {
+                tr {
+                    th.when scope="row" { (run.id) " " (run_badge(run)) }
+                    td.when { (visit.ago(&run.started_at)) }
+                    td.wide {
+                        (work_of(run)) " " (outcomes(&run.outcomes))
+                        @for problem in run.error.iter().chain(&run.failures) { p.problem { (visit.prose(problem)) } }
+                        @for warning in &run.warnings { small.why { (visit.prose(warning)) } }
+                    }
+                }
+            } },
+        )
+    };
+    Ok(visit.listing(
+        &page,
+        list,
+        empty("It has not run yet", "Run it now, or give it a schedule in the model."),
+    ))
+}
+
+fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
+    let page = visit.repo.flow_messages(flow, Some(state), &visit.paging(25))?;
+    let is_bulk = visit.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
+    let rows = || {
+        let headings = html! {
+            @if is_bulk { th.tick scope="col" { input type="checkbox" data-all aria-label="Select all on this page"; } }
+            @for heading in ["Item", "Why it waits"] { th scope="col" { (heading) } }
+        };
+        table_under(
+            headings,
+            html! { @for item in &page.items {
+                tr data-row {
+                    @if is_bulk { td.tick { input type="checkbox" name="key" value=(item.key) aria-label={ "Select " (item.key) }; } }
+                    th scope="row" { @if item.received_at.is_some() { bdi { (item.key) } } @else { (visit.record_link(&item.key)) } }
+                    td.wide {
+                        @if let Some(reason) = &item.reason { (visit.prose(&capitalised(reason))) }
+                        details.hint { summary { "Its values" } (plain(item.sent.as_ref().unwrap_or(&item.item))) }
+                        @if state == Waiting::InDoubt && visit.is_steward() { (settling(visit, item)) }
+                    }
+                }
+            } },
+        )
+    };
+    let list = || {
+        html! {
+            @if is_bulk {
+                form.stack method="post" {
+                    (visit.proof())
+                    div.bar {
+                        button name="do" value="retry" { "Retry selected" }
+                        button name="do" value="drop" data-confirm="Send nothing of these until they change again?" { "Drop selected" }
+                    }
+                    (rows())
+                }
+            } @else { (rows()) }
+        }
+    };
+    Ok(visit.listing(
+        &page,
+        list,
+        empty("No such items", "The other tabs count what does wait in this flow."),
+    ))
+}
+
+fn settling(visit: &Visit, item: &MessageView) -> Markup {
+    let typed = visit.form.typed("id").filter(|_| visit.form.typed("key") == Some(&item.key));
+    html! {
+        form.filters method="post" {
+            (visit.proof()) (hidden("key", &item.key)) (text_box("Look in the destination. Its ID there", "id", typed))
+            button name="do" value="made" { "It was created" }
+            button name="do" value="not_made" data-confirm="If it is there after all, this makes a duplicate. Create it?" { "It is not there" }
+        }
+    }
+}
+
+pub(crate) fn act(visit: &Visit) -> Result {
+    let (action, done) = match visit.pressed() {
+        "run" => return run(visit),
+        "retry" => (MessageAction::Retry, "To go with the next run"),
+        "drop" => (MessageAction::Drop, "Dropped"),
+        "made" => (MessageAction::Settle(Some(visit.form.need("id")?.into())), "Settled"),
+        "not_made" => (MessageAction::Settle(None), "To be created by the next run"),
+        _ => return Err(Trouble::no_such_action()),
+    };
+    let keys: Vec<_> = visit.form.all("key").map(String::from).collect();
+    if keys.is_empty() {
+        return Err(Trouble::invalid("no item is selected. Tick some"));
+    }
+    visit.repo.act_on_messages(visit.at("flow"), &keys, &action)?;
+    Reply::done(visit.here.clone(), format!("{done}: {}", counted(keys.len() as u64, "item", "items")))
+}
+
+fn run(visit: &Visit) -> Result {
+    let flow = visit.form.need("flow")?;
+    let options =
+        Options { force: visit.form.has("force"), allow_mass_delete: visit.form.has("allow_mass_delete") };
+    visit.repo.run_flow(flow, &options.to_string(), |repo| {
+        visit.console.runs.start(repo.name(), flow, options);
+        Ok(None)
+    })?;
+    Reply::done(visit.here.clone().bare(), format!("Started {flow}. This page follows it"))
+}

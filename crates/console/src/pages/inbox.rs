@@ -1,0 +1,50 @@
+//! The quarantine, grouped by cause.
+
+use std::collections::BTreeMap;
+
+use crosstie_hub::Cause;
+use maud::html;
+
+use crate::{
+    frame::Section,
+    reply::Result,
+    visit::Visit,
+    widgets::{Tone, badge, empty},
+    words::{about, number},
+};
+
+pub(crate) fn show(visit: &Visit) -> Result {
+    let status = visit.repo.status()?;
+    let mut causes: BTreeMap<Cause, Vec<_>> = BTreeMap::new();
+    for (domain, counts) in &status.domains {
+        for (source, counts) in &counts.sources {
+            counts
+                .quarantined
+                .iter()
+                .for_each(|(&cause, &count)| causes.entry(cause).or_default().push((domain, source, count)));
+        }
+    }
+    let lead =
+        html! { "Entities that the hub would not take as they came. Nothing of them has reached a record." };
+    Section::Quarantine.screen("Quarantine").lead(lead).showing(html! {
+        div #live .stack data-live {
+            @if causes.is_empty() { (empty("Nothing is in quarantine", "An entity that is invalid, or may be a duplicate, will wait here for a steward.")) }
+            @for (&cause, groups) in &causes {
+                @let (heading, advice) = about(cause);
+                section.card.cause {
+                    div {
+                        h2 { (heading) " " (badge(Tone::Warn, number(groups.iter().map(|group| group.2).sum::<u64>()))) }
+                        p.hint { (advice) }
+                    }
+                    ul.groups { @for &(domain, source, count) in groups {
+                        li data-row { a href=(visit.url(&["quarantine", domain]).with("cause", cause).with("source", source)) { b { (number(count)) } " " (domain) " from " (source) } }
+                    } }
+                }
+            }
+        }
+        p.hint {
+            "Resolved entries:"
+            @for domain in status.domains.keys() { " " a href=(visit.url(&["quarantine", domain]).with("state", "resolved")) { (domain) } }
+        }
+    })
+}

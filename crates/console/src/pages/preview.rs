@@ -1,0 +1,53 @@
+//! What an action on a record would come to, before it is taken.
+
+use crosstie_hub::view::{Preview, RecordView};
+use crosstie_model::Domain;
+use maud::{Markup, html};
+
+use super::requests;
+use crate::{
+    values::{payload, value_in},
+    visit::Visit,
+    widgets::{Tone, badge, card, table, table_under},
+};
+
+/// Versions of a record side by side. What differs from the first is marked.
+pub(super) fn side_by_side(visit: &Visit, domain: &Domain, columns: &[(&str, &RecordView)]) -> Markup {
+    let headings =
+        html! { th scope="col" { "Field" } @for (heading, _) in columns { th scope="col" { (heading) } } };
+    table_under(
+        headings,
+        html! {
+            @for field in &domain.fields {
+                tr { th scope="row" { (field.name) } @for (_, record) in columns {
+                    @let value = value_in(&record.fields, field);
+                    @let differs = value != value_in(&columns[0].1.fields, field);
+                    td.differs[differs] { (visit.golden(field, value)) @if differs { span.unseen { " (differs)" } } }
+                } }
+            }
+            tr { th scope="row" { "Links" } @for (_, record) in columns {
+                td { @for link in &record.links { (badge(Tone::Plain, html! { (link.source) " " bdi { (link.entity_id) } })) " " } }
+            } }
+        },
+    )
+}
+
+pub(super) fn what_is_sent(visit: &Visit, preview: &Preview) -> Markup {
+    card(
+        "What will be sent where",
+        html! {
+            @if preview.requests.is_empty() { p.hint { "Nothing. No destination would be due anything." } } @else {
+                (table(&["To", "Request", "Record", "Values"], html! { @for due in &preview.requests {
+                    @let is_new = preview.split_off.as_ref().is_some_and(|new| new.id == due.request.record);
+                    tr {
+                        th scope="row" { (due.source) " " @if let Some(id) = &due.request.entity_id { bdi.id { (id) } } }
+                        td { (requests::state(&due.request)) @if due.request.reason.is_some() { small.why { (visit.prose(&due.request.message)) } } }
+                        td { @if is_new { "The new record" } @else { (visit.record_link(&due.request.record)) } }
+                        td { (payload(&due.fields)) }
+                    }
+                } }))
+            }
+            @if !preview.is_whole { p.hint { "More records refer to it than a preview follows. They will be brought up to date in the same way." } }
+        },
+    )
+}

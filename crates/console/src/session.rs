@@ -1,0 +1,105 @@
+//! The cookies, and the proof that a form came from one of our own pages.
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use cookie::{Cookie, SameSite, time::Duration};
+use crosstie_hub::{Caller, Error, SESSION_LIFE};
+use maud::{Markup, html};
+
+use crate::{
+    Console,
+    gate::blocking,
+    input::Input,
+    reply::{Result, Trouble},
+    url::ROOT,
+};
+
+const SESSION: &str = "crosstie_session";
+/// What has just been done. In the address, anyone could make a page say anything.
+const NOTICE: &str = "crosstie_notice";
+const LONGEST_NOTICE: usize = 400;
+pub(crate) const PROOF: &str = "_proof";
+
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub secret: String,
+    pub caller: Arc<Caller>,
+}
+
+impl Session {
+    pub async fn of(console: &Console, headers: &HeaderMap) -> Result<Self> {
+        let secret =
+            cookie_in(headers, SESSION).ok_or_else(|| Error::Unauthorized("sign in first".into()))?;
+        let console = console.clone();
+        blocking(move || Self::resume(&console, secret)).await
+    }
+
+    pub fn resume(console: &Console, secret: String) -> Result<Self> {
+        Ok(Self { caller: console.hub.resume(&secret, console.token)?.into(), secret })
+    }
+
+    fn digest(&self) -> blake3::Hash {
+        blake3::derive_key("Crosstie console form proof", self.secret.as_bytes()).into()
+    }
+
+    /// Every form that changes something has this in it.
+    pub fn proof(&self) -> Markup {
+        html! { input type="hidden" name=(PROOF) value=(self.digest()); }
+    }
+
+    pub fn check_proof(&self, form: &Input) -> Result<()> {
+        match form.get(PROOF).and_then(|proof| blake3::Hash::from_hex(proof).ok()) {
+            Some(proof) if proof == self.digest() => Ok(()),
+            _ => Err(Trouble::new(
+                StatusCode::FORBIDDEN,
+                "this form is from another session, so nothing was done. Check it, and send it again",
+            )),
+        }
+    }
+
+    /// Behind a TLS proxy, only the browser knows that the address is https.
+    pub fn cookie(&self, request: &HeaderMap) -> HeaderValue {
+        let is_https =
+            request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+        set_cookie(SESSION, &self.secret, SESSION_LIFE.as_secs(), is_https)
+    }
+}
+
+/// Browsers say where a request comes from. One that says nothing is no browser, and has no cookie to abuse.
+pub(crate) fn is_from_own_page(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (text("sec-fetch-site"), text("origin")) {
+        (Some(site), _) => matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, host)| Some(host) == text("host")),
+        (None, None) => true,
+    }
+}
+
+pub(crate) fn ended_session() -> HeaderValue {
+    set_cookie(SESSION, "", 0, false)
+}
+
+pub(crate) fn notice_in(headers: &HeaderMap) -> Option<String> {
+    cookie_in(headers, NOTICE)
+}
+
+/// None takes it away.
+pub(crate) fn notice_cookie(notice: Option<&str>) -> HeaderValue {
+    let text: String = notice.unwrap_or_default().chars().take(LONGEST_NOTICE).collect();
+    set_cookie(NOTICE, &text, if notice.is_some() { 30 } else { 0 }, false)
+}
+
+fn cookie_in(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    let mut cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
+    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
+}
+
+/// Lax, so that a link to a record in a colleague's message opens it.
+fn set_cookie(name: &str, value: &str, seconds: u64, is_secure: bool) -> HeaderValue {
+    let cookie =
+        Cookie::build((name, value)).path(ROOT).http_only(true).same_site(SameSite::Lax).secure(is_secure);
+    let line = cookie.max_age(Duration::seconds(seconds as i64)).build().encoded().to_string();
+    HeaderValue::try_from(line).unwrap_or(HeaderValue::from_static(""))
+}

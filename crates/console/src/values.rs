@@ -1,0 +1,125 @@
+//! Users' values on a page. Each is isolated, so that right-to-left text cannot reorder what is around it.
+
+use crosstie_hub::view::{JsonFields, MASK};
+use crosstie_model::{Domain, Field, FieldType};
+use maud::{Markup, html};
+use serde_json::Value as Json;
+
+use crate::{
+    visit::Visit,
+    widgets::{Tone, badge},
+    words::clipped,
+};
+
+const LONGEST: usize = 2000;
+const MOST_ITEMS: usize = 50;
+
+/// On one line, with nothing of what is empty.
+pub(crate) fn as_line(value: &Json) -> String {
+    let joined = |parts: &mut dyn Iterator<Item = &Json>, between| {
+        parts.map(as_line).filter(|part| !part.is_empty()).take(MOST_ITEMS).collect::<Vec<_>>().join(between)
+    };
+    match value {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        Json::Array(items) => joined(&mut items.iter(), "; "),
+        Json::Object(members) => joined(&mut members.values(), ", "),
+        other => other.to_string(),
+    }
+}
+
+/// Whether two say the same. One may spell out empty members that the other leaves out.
+pub(crate) fn is_same(a: &Json, b: &Json) -> bool {
+    match (a, b) {
+        (Json::Array(a), Json::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b)),
+        (Json::Object(ours), Json::Object(theirs)) => {
+            ours.keys().chain(theirs.keys()).all(|name| is_same(&a[name], &b[name]))
+        }
+        _ => a == b,
+    }
+}
+
+pub(crate) fn value_in<'f>(fields: &'f JsonFields, field: &Field) -> &'f Json {
+    fields.get(field.name.as_str()).unwrap_or(&Json::Null)
+}
+
+fn nothing() -> Markup {
+    html! { span.nothing { span aria-hidden="true" { "–" } span.unseen { "empty" } } }
+}
+
+/// A value of no known shape, such as one in a source's own terms.
+pub(crate) fn plain(value: &Json) -> Markup {
+    nested(value, &|_, inner| plain(inner))
+}
+
+/// `inner` renders a list's items, and a group's members by their names.
+fn nested(value: &Json, inner: &dyn Fn(Option<&str>, &Json) -> Markup) -> Markup {
+    html! {
+        @match value {
+            Json::Null => (nothing()),
+            Json::String(text) if text == MASK => (badge(Tone::Plain, "masked")),
+            Json::Array(items) => ul.items {
+                @for item in items.iter().take(MOST_ITEMS) { li { (inner(None, item)) } }
+                @if items.len() > MOST_ITEMS { li.hint { "and " (items.len() - MOST_ITEMS) " more" } }
+            },
+            Json::Object(members) => dl.members {
+                @for (name, member) in members.iter().filter(|(_, member)| !member.is_null()).take(MOST_ITEMS) {
+                    dt { (name) } dd { (inner(Some(name), member)) }
+                }
+            },
+            scalar => bdi.value { (clipped(&as_line(scalar), LONGEST)) },
+        }
+    }
+}
+
+/// A request's fields, the ones that it clears included.
+pub(crate) fn payload(fields: &JsonFields) -> Markup {
+    html! { dl.members { @for (name, value) in fields { dt { (name) } dd { (plain(value)) } } } }
+}
+
+impl Visit {
+    /// A record's value. Its references are links.
+    pub fn golden(&self, field: &Field, value: &Json) -> Markup {
+        let is_reference = matches!(field.kind, FieldType::Reference(_));
+        match (value["record"].as_str(), value["pending"]["id"].as_str()) {
+            (Some(record), _) if is_reference => self.record_link(record),
+            (_, Some(id)) if is_reference => {
+                html! { bdi { (clipped(id, 80)) } " " (badge(Tone::Warn, "pending")) }
+            }
+            _ => nested(value, &|name, inner| match name.map(|name| field.member(name)) {
+                Some(None) => plain(inner),
+                member => self.golden(member.flatten().unwrap_or(field), inner),
+            }),
+        }
+    }
+
+    /// The same, for a row of a list.
+    pub fn brief(&self, field: &Field, value: &Json) -> Markup {
+        match (&field.kind, value) {
+            (FieldType::Reference(_), Json::Array(items)) => html! {
+                @for (place, item) in items.iter().take(3).enumerate() { @if place > 0 { ", " } (self.golden(field, item)) }
+                @if items.len() > 3 { ", …" }
+            },
+            (FieldType::Reference(_), _) | (_, Json::Null) => self.golden(field, value),
+            _ => plain(&clipped(&as_line(value), 60).into()),
+        }
+    }
+
+    /// The fields in which two versions differ.
+    pub fn differences(&self, domain: &Domain, before: &JsonFields, after: &JsonFields) -> Option<Markup> {
+        let values =
+            domain.fields.iter().map(|field| (field, value_in(before, field), value_in(after, field)));
+        let changed: Vec<_> = values.filter(|(_, before, after)| before != after).collect();
+        (!changed.is_empty()).then(|| {
+            html! {
+                dl.members { @for (field, before, after) in changed {
+                    dt { (field.name) }
+                    dd.change {
+                        @if !before.is_null() { del { span.unseen { "was " } (self.golden(field, before)) } }
+                        ins { span.unseen { " now " } (self.golden(field, after)) }
+                    }
+                } }
+            }
+        })
+    }
+}
