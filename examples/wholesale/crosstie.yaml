@@ -21,7 +21,6 @@ domains:
     sources:
       crm:
         channel: changed
-        exclude: [iban]
         approval: {update: '_before.credit_limit != null && credit_limit != _before.credit_limit'}
       erp: {channel: changed}
   contacts:
@@ -58,6 +57,7 @@ flows:
     every: 1m
     domain: accounts
     with: {connection: crm, table: account, key_field: hub_key, missing: delete}
+    fields: {name: name, vat_no: vat_no, city: city, credit_limit: credit_limit}
   crm-contacts:
     every: 1m
     domain: contacts

@@ -2,16 +2,15 @@
 //!
 //! Usage: `cargo bench --bench stewardship -- [RECORDS] [sqlite | postgres]`
 
-use std::{
-    convert::Infallible,
-    time::{Duration, Instant},
-};
+mod contacts;
+
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use crosstie_hub::{view::LinkView, *};
-use crosstie_testkit::Server;
-use fastrand::Rng;
 use serde_json::{Value as Json, json};
+
+use crate::contacts::{REFERENCES, contact, load, name, on_each_database};
 
 const MODEL: &str = "
 domains:
@@ -25,53 +24,13 @@ domains:
     sources: {crm: {channel: changed}, erp: {channel: changed}}
 ";
 
-/// How many contacts refer to each of the accounts that are merged away.
-const REFERENCES: [usize; 4] = [100, 1000, 10_000, 100_000];
 const TRIES: usize = 41;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
-    let records = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(1_000_000);
-    let is_left_out = |other: &str| std::env::args().any(|word| word == other);
-    if !is_left_out("postgres") {
-        let folder = tempfile::tempdir()?;
-        measure("SQLite", &folder.path().join("hub.db").to_string_lossy(), records)?;
-    }
-    if let Some(server) = (!is_left_out("sqlite")).then(Server::launch).flatten() {
-        server.make_durable();
-        measure("PostgreSQL", &server.create_database(), records)?;
-    }
-    Ok(())
-}
-
-/// One of `pool` pronounceable names.
-fn name(contact: usize, pool: usize) -> String {
-    let drawn = Rng::with_seed((contact ^ pool << 32) as u64).usize(..pool);
-    let mut rng = Rng::with_seed((drawn ^ pool << 32) as u64);
-    (0..4)
-        .flat_map(|_| [rng.choice(*b"bdfgklmnprstvz"), rng.choice(*b"aeiou")])
-        .flatten()
-        .map(char::from)
-        .collect()
-}
-
-/// Every address starts and ends alike, which is the index's hardest case.
-fn contact(number: usize) -> Json {
-    let ends = (1..=REFERENCES.len()).map(|accounts| REFERENCES[..accounts].iter().sum::<usize>());
-    json!({
-        "id": format!("C{number}"), "email": format!("user{number}@example.com"), "postcode": number.to_string(),
-        "first": name(number, 500), "last": name(number, 50_000), "city": name(number, 200), "age": number % 80,
-        "account": format!("A{}", ends.filter(|&end| end <= number).count()),
-    })
-}
-
-fn load(repo: &Repo, domain: &str, entities: impl Iterator<Item = Json> + Send) -> Result<()> {
-    let entities =
-        entities.filter_map(|entity| Some(Ok::<_, Infallible>(entity.as_object()?.clone().into())));
-    repo.load((domain, "crm"), entities, LoadMode::Commit, &mut |_| ())?;
-    Ok(())
+    on_each_database(measure)
 }
 
 fn milliseconds<T>(act: impl FnOnce() -> crosstie_hub::Result<T>) -> Result<(f64, T)> {
@@ -84,12 +43,12 @@ fn measure(kind: &str, database: &str, records: usize) -> Result<()> {
     repo.deploy(MODEL, Deploy::default())?;
     load(
         &repo,
-        "accounts",
+        ("accounts", "crm"),
         (0..10).map(|number| json!({"id": format!("A{number}"), "name": name(number, 99)})),
     )?;
-    load(&repo, "contacts", (0..records).map(contact))?;
+    load(&repo, ("contacts", "crm"), (0..records).map(contact))?;
     let invalid = (0..records / 10).map(|number| json!({"id": format!("Q{number}"), "age": "old"}));
-    load(&repo, "contacts", invalid.chain([json!({"id": "rare", "shoe": 44})]))?;
+    load(&repo, ("contacts", "crm"), invalid.chain([json!({"id": "rare", "shoe": 44})]))?;
     println!("{kind}, {records} records and {} quarantined", records / 10);
     time_reads(&repo, records)?;
     time_actions(&repo, records)

@@ -71,7 +71,7 @@ pub(crate) fn card(title: &str, body: Markup) -> Markup {
 /// An empty heading is that of a column of buttons.
 pub(crate) fn table(headings: &[&str], rows: Markup) -> Markup {
     table_under(
-        html! { @for heading in headings { th scope="col" { @if heading.is_empty() { span.unseen { "Actions" } } (heading) } } },
+        html! { @for heading in headings { th.field[*heading == "Field" && headings.len() == 2] scope="col" { @if heading.is_empty() { span.unseen { "Actions" } } (heading) } } },
         rows,
     )
 }

@@ -14,7 +14,7 @@ pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
 
 pub(crate) fn period(seconds: f64) -> String {
     match seconds as u64 {
-        0..60 => "under a minute".into(),
+        0..60 => "<1 minute".into(),
         seconds @ 60..7200 => counted(seconds / 60, "minute", "minutes"),
         seconds @ 7200..172_800 => counted(seconds / 3600, "hour", "hours"),
         seconds => counted(seconds / 86_400, "day", "days"),

@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crosstie_engine::{Entity, Facts, Need, SourceState};
-use crosstie_model::{Domain, EntryId, RawEntity, Source};
+use crosstie_engine::{Entity, Entry, Facts, Need, Outcome, SourceState};
+use crosstie_model::{BatchId, Domain, EntryId, RawEntity, Source};
 use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
 
 use crate::{
@@ -42,6 +42,7 @@ struct Load<'a> {
     domain: &'a Domain,
     source: &'a Source,
     parts: Receiver<Vec<Entity>>,
+    first_batch: Option<BatchId>,
     report: &'a mut LoadReport,
     progress: &'a mut dyn FnMut(&LoadReport),
 }
@@ -77,6 +78,7 @@ impl Repo {
                 domain,
                 source,
                 parts,
+                first_batch: None,
                 report: &mut report,
                 progress,
             };
@@ -150,6 +152,7 @@ impl Load<'_> {
     }
 
     fn count(&mut self, batch: &Batch) {
+        self.first_batch.get_or_insert(batch.id);
         self.report.entities += u64::from(batch.size);
         self.report.queued += u64::from(batch.size - batch.done);
         for (&outcome, &count) in &batch.outcomes {
@@ -160,13 +163,17 @@ impl Load<'_> {
 
     /// What the load put in quarantine and has not released again.
     fn list_quarantined(&mut self, tx: &mut Transaction<'_>, after: EntryId) -> Result<()> {
-        let mut groups = BTreeMap::new();
+        let (mut groups, first_batch) = (BTreeMap::new(), self.first_batch);
+        // An entity that was only sent again has kept its older entry.
+        let may_repeat = self.report.outcomes.contains_key(&Outcome::Quarantined);
+        let is_ours =
+            |entry: &&Entry| entry.id > after || entry.transaction.map(|sent| sent.batch) >= first_batch;
         walk_entries(
             tx,
-            after,
+            if may_repeat { EntryId::floor(self.domain.id) } else { after },
             EntryFilter { source: Some(self.source.id), ..EntryFilter::OPEN },
             |_, entries| {
-                for entry in entries {
+                for entry in entries.iter().filter(is_ours) {
                     // Every entity might bring an unknown field of its own.
                     let field =
                         entry.problem.field.clone().filter(|name| self.domain.field_named(name).is_some());

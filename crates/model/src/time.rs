@@ -30,6 +30,11 @@ impl Moment {
     }
 
     /// Never below zero, though clocks differ.
+    /// For a sentence, where microseconds are clutter.
+    pub fn to_the_second(self) -> Self {
+        Self(self.0 - self.0.rem_euclid(1_000_000))
+    }
+
     pub fn seconds_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0).max(0) as f64 / 1e6
     }

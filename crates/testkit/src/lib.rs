@@ -1,4 +1,4 @@
-//! Scratch PostgreSQL, MariaDB and HTTP servers on loopback, for tests.
+//! Scratch PostgreSQL, MariaDB, HTTP and WebDriver servers on loopback, for tests.
 //!
 //! ```text
 //! let Some(server) = crosstie_testkit::postgres() else { return };
@@ -9,6 +9,7 @@
 //! skip, unless `CROSSTIE_TEST_REQUIRE_SERVERS` is set, which makes that a failure.
 #![cfg(unix)]
 
+mod driver;
 mod programs;
 mod rest;
 mod server;
@@ -18,6 +19,7 @@ mod web;
 
 use std::sync::OnceLock;
 
+pub use driver::ChromeDriver;
 pub use rest::{RestSystem, lose_answer};
 pub use server::Server;
 pub use traces::tables_holding;

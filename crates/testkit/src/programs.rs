@@ -1,5 +1,6 @@
 //! What differs between the two servers: where their programs are, and how to call them.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -107,11 +108,17 @@ fn option(name: &str, folder: &Path, file: &str) -> String {
 }
 
 /// Debian keeps the servers off an ordinary user's `PATH`.
-fn locate(program: &str) -> Option<PathBuf> {
+pub(crate) fn locate(program: &str) -> Option<PathBuf> {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let newest =
         versions.map(|version| version.path().join("bin")).filter(|bin| bin.join("postgres").is_file()).max();
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = newest.into_iter().chain(env::split_paths(&path)).chain([PathBuf::from("/usr/sbin")]);
     folders.map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+pub(crate) fn report_missing(product: &str) {
+    assert!(env::var_os("CROSSTIE_TEST_REQUIRE_SERVERS").is_none(), "{product} is not installed");
+    // Unlike `eprintln!`, this is not captured by the test harness.
+    let _ = writeln!(io::stderr(), "skipping the tests that need {product}, which is not installed");
 }

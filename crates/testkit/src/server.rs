@@ -1,5 +1,3 @@
-use std::io::Write;
-use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -7,10 +5,10 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, fs, io, thread};
+use std::{fs, thread};
 
-use crate::programs::{Product, Programs};
-use crate::supervisor::Supervisor;
+use crate::programs::{Product, Programs, report_missing};
+use crate::supervisor::{Supervisor, free_port};
 
 /// The servers do not run as root, so root runs them as `nobody`.
 const NOBODY: u32 = 65534;
@@ -33,10 +31,7 @@ impl Server {
 
     pub(crate) fn launch_of(product: Product) -> Option<Self> {
         let Some(programs) = Programs::find(product) else {
-            assert!(env::var_os("CROSSTIE_TEST_REQUIRE_SERVERS").is_none(), "{product:?} is not installed");
-            // Unlike `eprintln!`, this is not captured by the test harness.
-            let _ =
-                writeln!(io::stderr(), "skipping the tests that need {product:?}, which is not installed");
+            report_missing(&format!("{product:?}"));
             return None;
         };
         let folder =
@@ -52,8 +47,7 @@ impl Server {
             command.current_dir(&folder);
             command
         };
-        let port =
-            TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).expect("a free port").port();
+        let port = free_port();
         let shell = Supervisor::command(&folder, programs.stop_signal(), &programs.serve(&folder, port));
         let supervisor = Mutex::new(Supervisor::spawn(&mut unprivileged(shell)));
         run(unprivileged(programs.install(&folder)))

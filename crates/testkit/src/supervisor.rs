@@ -2,6 +2,7 @@
 //! always closes, so the shell cleans up when its input ends.
 
 use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -21,6 +22,10 @@ done
 halt
 rm -rf "$folder"
 "#;
+
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).expect("a free port").port()
+}
 
 pub(crate) struct Supervisor(Child);
 

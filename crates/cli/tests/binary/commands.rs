@@ -23,6 +23,7 @@ fn the_demo_leaves_both_systems_in_step() {
         );
     }
     assert!(!project.path("crosstie.db").exists());
+    assert_says(&project.run("demo --no-serve"), &["One more sync writes nothing"]);
 }
 
 #[test]

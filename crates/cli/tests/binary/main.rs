@@ -3,7 +3,9 @@
 mod access;
 mod api;
 mod commands;
+mod console;
 mod flows;
+mod office;
 mod outages;
 mod stewardship;
 mod subscriptions;

@@ -33,12 +33,12 @@ pub(crate) fn list(visit: &Visit) -> Result {
         visit.domains().flat_map(|domain| &domain.sources).map(|source| &source.name).collect();
     let list = |batches: &[BatchSummary]| {
         table(
-            &["Batch", "Received", "Holds", "Outcomes", "Sent by"],
+            &["Batch", "Received", "Domain", "Source", "Entities", "Outcomes", "Sent by"],
             html! { @for batch in batches {
                 tr data-row {
                     th scope="row" { a.id href=(visit.url(&["batches", &batch.id]).with_any("outcome", query.outcome)) { (batch.id) } }
                     td.when { (visit.ago(&batch.received_at)) }
-                    td { (number(batch.entities)) " " (batch.domain) " from " (batch.source) }
+                    td { (batch.domain) } td { (batch.source) } td { (number(batch.entities)) }
                     td { (progress(batch)) " " (outcomes(&batch.outcomes)) }
                     td { (batch.sent_by) }
                 }
@@ -112,7 +112,7 @@ fn details(visit: &Visit, result: &ResultView, is_staged: bool) -> Markup {
                 None => b { (heading) },
             }
         }
-        @if let Some(message) = &result.message { small.why { (visit.prose(&capitalised(message))) } }
+        @if let Some(message) = &result.message { small.why { (visit.prose(message)) } }
         @if !result.rejected_fields.is_empty() { small.why { "Outranked in " (result.rejected_fields.join(", ")) } }
     }
 }

@@ -1,5 +1,7 @@
 //! Changing a record: say what, see what it comes to, and confirm.
 
+use std::collections::HashSet;
+
 use crosstie_hub::{
     Need, RecordAction, RecordQuery,
     view::{LinkView, Preview, RecordView},
@@ -50,7 +52,9 @@ impl Change {
     fn wording(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Edit => ("Edit", "Only the fields that you change are set.", "Saved"),
-            Self::EndDate => ("End-date", "The record is kept, and can be restored.", "End-dated"),
+            Self::EndDate => {
+                ("End-date", "The record is kept, and can then be restored or purged.", "End-dated")
+            }
             Self::Restore => ("Restore", "The record becomes live again.", "Restored"),
             Self::Unlink => (
                 "Unlink",
@@ -112,14 +116,15 @@ pub(crate) fn show(visit: &Visit) -> Result {
         Some(RecordAction::Merge { from, .. }) => Some(visit.repo.record(&domain.name, &from, None)?),
         _ => None,
     };
-    let question = match change {
+    let opening = match change {
+        Change::EndDate | Change::Purge => warn_of_referrers(visit, domain, &record)?,
         Change::Merge => ask_which_record(visit, domain, &record, other.as_ref()),
         Change::Split => ask_which_links(visit, domain, &record),
         _ => html! {},
     };
     let (name, effect, _) = change.wording();
     screen_under(visit, domain, &record, name).lead(html! { (effect) }).showing(visit.naming(|| html! {
-        (question)
+        (opening)
         form.stack method="post" {
             (visit.proof()) (hidden("version", record.version))
             @if let Some(other) = &other { (hidden("from_version", other.version)) }
@@ -160,8 +165,25 @@ fn outcome(
             Change::EndDate | Change::Restore => (side_by_side(visit, domain, &[("Value", record)])),
             _ => (side_by_side(visit, domain, &columns)),
         }
+        @if change == Change::Merge && has_doubles(&preview.record) {
+            p.banner.busy { "A source that has both keeps both, and each is kept up to date. To have only one there, merge them there too." }
+        }
         (what_is_sent(visit, preview))
     }
+}
+
+fn has_doubles(record: &RecordView) -> bool {
+    let sources: HashSet<_> = record.links.iter().map(|link| &link.source).collect();
+    sources.len() < record.links.len()
+}
+
+fn warn_of_referrers(visit: &Visit, domain: &Domain, record: &RecordView) -> Result<Markup> {
+    let referrers = visit.repo.referrers(&domain.name, &record.id, &visit.paging(10))?;
+    Ok(html! {
+        @if referrers.items.iter().any(|referrer| !referrer.end_dated) {
+            p.banner.warn { a href=(visit.url(&["record", &record.id, "referrers"])) { "Other records refer to it" } ". Give them another target first, or merge this record into one." }
+        }
+    })
 }
 
 fn ask_which_record(

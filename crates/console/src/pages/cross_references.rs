@@ -57,7 +57,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
             button { "Search" }
         }
         div.aside {
-            div.stack { (visit.listing(&page, || list(visit, &between, &page.items), nothing)) }
+            div.stack { (visit.listing(&page, || list(visit, domain, &between, &page.items), nothing)) }
             @if visit.is_steward() {
                 (card("Add a pair", html! {
                     form.stack method="post" {
@@ -65,7 +65,10 @@ pub(crate) fn show(visit: &Visit) -> Result {
                         (text_box(&format!("ID in {}", between.from), "from_id", visit.form.typed("from_id")))
                         (text_box(&format!("ID in {}", between.to), "to_id", visit.form.typed("to_id")))
                         div { button.primary name="do" value="add" { "Add" } }
-                        p.hint { "It replaces any counterpart that the first ID has." }
+                        p.hint {
+                            @if domain.fields.is_empty() { "It replaces any counterpart that the first ID has." }
+                            @else { "These are links of records, so at most one of the two may have a record yet. To part a pair, unlink or split on its record's page." }
+                        }
                     }
                 }))
             }
@@ -85,14 +88,14 @@ fn look_up(visit: &Visit, domain: &Domain, between: &Between, id: &str) -> Resul
     Ok(Page { items, next: None })
 }
 
-fn list(visit: &Visit, between: &Between, pairs: &[CrossReferenceView]) -> Markup {
+fn list(visit: &Visit, domain: &Domain, between: &Between, pairs: &[CrossReferenceView]) -> Markup {
     table(
         &[&between.from, &between.to, ""],
         html! { @for pair in pairs {
             tr data-row {
                 th scope="row" { bdi.id { (pair.from_id) } }
                 td { bdi.id { (pair.id) } @if pair.end_dated { " " (badge(Tone::Bad, "deleted")) } }
-                td.actions { @if visit.is_steward() {
+                td.actions { @if visit.is_steward() && domain.fields.is_empty() {
                     form.row.small method="post" {
                         (visit.proof()) (hidden("remove", &pair.from_id))
                         button name="do" value="remove" aria-label={ "Remove the pair of " (pair.from_id) }

@@ -17,7 +17,7 @@ use crate::{
     values::{plain, value_in},
     visit::Visit,
     widgets::{Tone, badge, keyed_button, table_under},
-    words::{about, capitalised, spoken},
+    words::{about, spoken},
 };
 
 /// One of the things that a steward can decide of an entry.
@@ -29,7 +29,7 @@ pub(super) struct Decision {
     pub done: &'static str,
     /// None for a link, which needs a record.
     pub action: fn() -> Option<EntryAction>,
-    /// Whether a list of one cause offers it. An entry's own page asks the hub.
+    /// Whether it is offered for a cause. An entry's own page asks the hub too.
     pub suits: fn(Cause) -> bool,
 }
 
@@ -52,7 +52,7 @@ pub(super) const DECISIONS: [Decision; 7] = [
     Decision {
         code: "create", label: "Create a record", key: "c", done: "Given a new record",
         effect: "The entity gets a record of its own, whatever it matches.",
-        action: || Some(EntryAction::Create), suits: is_about_a_match,
+        action: || Some(EntryAction::Create), suits: |cause| is_about_a_match(cause) || cause == Cause::MatchReferenceUnknown,
     },
     Decision {
         code: "restore", label: "Restore its record", key: "s", done: "Restored",
@@ -71,7 +71,7 @@ pub(super) const DECISIONS: [Decision; 7] = [
     },
     Decision {
         code: "delete", label: "Dismiss", key: "d", done: "Dismissed",
-        effect: "The entry is closed, and its source is told nothing.",
+        effect: "The entry is closed, and its source is told nothing. If that sends it again, it is back.",
         action: || Some(EntryAction::Delete), suits: |_| true,
     },
 ];
@@ -82,7 +82,7 @@ impl Decision {
     }
 
     fn fits(&self, case: &Case) -> bool {
-        (self.action)().is_some_and(|action| case.actions.contains(&action))
+        (self.suits)(case.entry.cause) && (self.action)().is_some_and(|action| case.actions.contains(&action))
     }
 }
 
@@ -118,7 +118,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
         .tools(html! { @if let Some(next) = &next { a.button href=(next) aria-keyshortcuts="n" { "Next entry" kbd aria-hidden="true" { "n" } } } })
         .showing(visit.naming(|| html! {
             div.banner.(if entry.resolution.is_some() { Tone::Plain } else { Tone::Warn }.class()) {
-                p { b { (heading) ". " } (visit.prose(&capitalised(&entry.message))) }
+                p { b { (heading) ". " } (visit.prose(&entry.message)) }
                 @match (entry.resolution, &entry.resolved_at) {
                     (Some(how), Some(at)) => p { "This entry was " (spoken(how)) " " (visit.ago(at)) "." },
                     _ => p.hint { (advice) },
@@ -158,7 +158,7 @@ fn comparison(visit: &Visit, domain: &Domain, case: &Case) -> Markup {
     names.extend(sent.into_iter().filter(|name| *name != "id" && domain.field_named(name).is_none()));
     let may_fix = case.actions.iter().any(|action| matches!(action, EntryAction::Resubmit(_)));
     let headings = html! {
-        th scope="col" { "Field" } th.golden scope="col" { "As " (entry.source) " sent it" }
+        th.field scope="col" { "Field" } th.golden scope="col" { "As " (entry.source) " sent it" }
         @for (candidate, number) in case.candidates.iter().zip(1..) { (candidate_heading(visit, domain, candidate, number)) }
     };
     table_under(

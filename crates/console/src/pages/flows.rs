@@ -46,6 +46,7 @@ fn route_of(flow: &Flow) -> String {
     };
     match &flow.schedule {
         None => format!("{route}, when asked"),
+        Some(Schedule::Every(gap)) if gap.as_secs() == 60 => format!("{route}, every minute"),
         Some(Schedule::Every(gap)) if gap.as_secs() < 120 => {
             format!("{route}, every {}", counted(gap.as_secs(), "second", "seconds"))
         }
@@ -65,17 +66,17 @@ fn run_badge(run: &RunView) -> Markup {
 
 fn work_of(run: &RunView) -> String {
     let counts = &run.counts;
-    let written = [
+    let done = [
         (counts.created, "created"),
         (counts.updated, "updated"),
         (counts.deleted, "deleted"),
         (counts.discarded, "discarded"),
     ];
-    let parts = written
+    let parts = done
         .into_iter()
         .filter(|&(count, _)| count > 0)
-        .map(|(count, what)| format!(", {} {what}", number(count)));
-    format!("{} read{}", number(counts.read), parts.collect::<String>())
+        .map(|(count, what)| format!(", {what} {}", number(count)));
+    format!("Read {}{}", number(counts.read), parts.collect::<String>())
 }
 
 pub(crate) fn list(visit: &Visit) -> Result {
@@ -96,7 +97,7 @@ pub(crate) fn list(visit: &Visit) -> Result {
                             @if count > 0 { a href=(page.clone().with("state", code)) { (badge(tone, format!("{} {name}", number(count)))) } " " }
                         } }
                         td.actions { @if visit.is_steward() {
-                            form.row.small method="post" { (visit.proof()) (hidden("flow", &flow.name)) button name="do" value="run" aria-label={ "Run " (flow.name) " now" } { "Run now" } }
+                            form.row.small method="post" { (visit.proof()) (hidden("flow", &flow.name)) button name="do" value="run" aria-label={ "Run now: " (flow.name) } { "Run now" } }
                         } }
                     }
                 } }))
@@ -145,13 +146,14 @@ fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
     let page = visit.repo.flow_runs(flow, &visit.paging(25))?;
     let list = || {
         table(
-            &["Run", "Started", "What it did"],
+            &["Run", "Started", "What came of its reads", "What it did"],
             html! { @for run in &page.items {
                 tr {
                     th.when scope="row" { (run.id) " " (run_badge(run)) }
                     td.when { (visit.ago(&run.started_at)) }
+                    td { (outcomes(&run.outcomes)) }
                     td.wide {
-                        (work_of(run)) " " (outcomes(&run.outcomes))
+                        (work_of(run))
                         @for problem in run.error.iter().chain(&run.failures) { p.problem { (visit.prose(problem)) } }
                         @for warning in &run.warnings { small.why { (visit.prose(warning)) } }
                     }

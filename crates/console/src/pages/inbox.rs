@@ -37,14 +37,14 @@ pub(crate) fn show(visit: &Visit) -> Result {
                         p.hint { (advice) }
                     }
                     ul.groups { @for &(domain, source, count) in groups {
-                        li data-row { a href=(visit.url(&["quarantine", domain]).with("cause", cause).with("source", source)) { b { (number(count)) } " " (domain) " from " (source) } }
+                        li data-row { a href=(visit.url(&["quarantine", domain]).with("cause", cause).with("source", source)) { span { (domain) " from " (source) } " " b { (number(count)) } } }
                     } }
                 }
             }
         }
         p.hint {
             "Resolved entries:"
-            @for domain in status.domains.keys() { " " a href=(visit.url(&["quarantine", domain]).with("state", "resolved")) { (domain) } }
+            @for (place, domain) in status.domains.keys().enumerate() { (if place == 0 { " " } else { ", " }) a href=(visit.url(&["quarantine", domain]).with("state", "resolved")) { (domain) } }
         }
     })
 }

@@ -80,7 +80,7 @@ fn tile(visit: &Visit, pile: Pile, backlogs: &[Backlog]) -> Markup {
             a.total href=(pile.url(visit)) { span { (pile.name()) } " " strong { (number(count)) } }
             @if let Some(oldest) = oldest(lists.clone()) { small { "Oldest: " (age(oldest)) } }
             @for backlog in lists.take(LISTS_ON_A_TILE) {
-                a.part href=(list_of(visit, backlog)) { b { (number(backlog.count)) } " " (place_of(backlog)) }
+                a.part href=(list_of(visit, backlog)) { span { (place_of(backlog)) } " " b { (number(backlog.count)) } }
             }
             @if more > 0 { a.part href=(pile.url(visit)) { "and " (more) " more" } }
         }
@@ -96,12 +96,16 @@ fn concerns(visit: &Visit, status: &Status) -> Result<Vec<Concern>> {
         let is_direct = visit.deployed.model.flow_named(name).is_some_and(|flow| flow.as_direct().is_some());
         for (count, tone, state) in [
             (flow.in_doubt, Tone::Bad, "in doubt"),
-            (flow.failed, Tone::Bad, "failed"),
+            (flow.failed, Tone::Bad, "failing"),
             (if is_direct { flow.deferred } else { 0 }, Tone::Warn, "deferred"),
             (if is_direct { flow.queued } else { 0 }, Tone::Busy, "queued"),
         ] {
             if count > 0 {
-                note(tone, format!("The flow {name} has {} {state}", counted(count, "item", "items")), &page);
+                note(
+                    tone,
+                    format!("{} {state} in the flow {name}", counted(count, "item is", "items are")),
+                    &page,
+                );
             }
         }
         if flow.last_run.is_some_and(|run| run.error.is_some() || run.state == RunState::Interrupted) {

@@ -13,8 +13,7 @@ use crate::{
 
 /// Versions of a record side by side. What differs from the first is marked.
 pub(super) fn side_by_side(visit: &Visit, domain: &Domain, columns: &[(&str, &RecordView)]) -> Markup {
-    let headings =
-        html! { th scope="col" { "Field" } @for (heading, _) in columns { th scope="col" { (heading) } } };
+    let headings = html! { th.field scope="col" { "Field" } @for (heading, _) in columns { th scope="col" { (heading) } } };
     table_under(
         headings,
         html! {

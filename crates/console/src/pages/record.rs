@@ -73,13 +73,15 @@ fn actions(visit: &Visit, record: &RecordView, origins: &Origins) -> Markup {
     let to = |action| visit.url(&["record", &record.id, action]);
     html! {
         @if visit.is_steward() {
-            @if record.end_dated { a.button.primary href=(to("restore")) { "Restore" } } @else {
+            @if record.end_dated {
+                a.button.primary href=(to("restore")) { "Restore" }
+                a.button.danger href=(to("purge")) { "Purge" }
+            } @else {
                 a.button.primary href=(to("edit")) { "Edit" }
                 a.button href=(to("merge")) { "Merge" }
                 @if origins.copies.len() > 1 { a.button href=(to("split")) { "Split" } }
                 a.button href=(to("end-date")) { "End-date" }
             }
-            a.button.danger href=(to("purge")) { "Purge" }
         }
     }
 }
@@ -87,7 +89,7 @@ fn actions(visit: &Visit, record: &RecordView, origins: &Origins) -> Markup {
 fn values(visit: &Visit, domain: &Domain, record: &RecordView, origins: &Origins) -> Markup {
     let copies = &origins.copies[..origins.copies.len().min(MOST_COPIES)];
     let headings = html! {
-        th scope="col" { "Field" } th.golden scope="col" { "Golden value" }
+        th.field scope="col" { "Field" } th.golden scope="col" { "Golden value" }
         @for copy in copies {
             th scope="col" {
                 (copy.source) " " bdi.id title=(copy.linked) { (copy.entity_id) }

@@ -47,7 +47,7 @@ pub(super) fn list(visit: &Visit, status: &Status) -> Markup {
             tr data-row {
                 th scope="row" { a href=(visit.url(&["subscriptions", name])) { (name) } small.why { (publisher(subscription)) } }
                 td { (state(subscription)) @if let Some(error) = &subscription.last_error { p.problem { (visit.prose(&capitalised(error))) } } }
-                td { @for (domain, counts) in &subscription.counts { a href=(visit.url(&["records", domain])) { (badge(Tone::Plain, format!("{} {domain}", number(counts.subscribed)))) } " " } }
+                td { @for (domain, counts) in &subscription.counts { a href=(visit.url(&["records", domain])) { (badge(Tone::Plain, format!("{domain}: {}", number(counts.subscribed)))) } " " } }
             }
         } },
     )

@@ -159,7 +159,9 @@ pub(crate) fn act(visit: &Visit) -> Result {
             Some(column) if inlet.name == "id" => options.id_column = Some(column.into()),
             Some(column) => options.mappings.push(Mapping { field: inlet.name, column: column.into() }),
             None if inlet.name == "id" => {
-                return Err(Trouble::invalid("each row needs its ID in the source. Choose a column for `id`"));
+                return Err(Trouble::invalid(
+                    "each row needs its ID in the source. Choose a column for `id`",
+                ));
             }
             None => options.unfed.push(inlet.name),
         }

@@ -36,6 +36,8 @@ pub(crate) struct Arrival<'m, 'e> {
     clock: Clock,
     corrections: Vec<Correction>,
     ruling: Ruling,
+    /// The open entry that held these very values.
+    repeats: Option<Arc<Entry>>,
 }
 
 impl<'m, 'e> Arrival<'m, 'e> {
@@ -45,8 +47,17 @@ impl<'m, 'e> Arrival<'m, 'e> {
         entity: Cow<'e, Entity>,
         transaction: TransactionId,
     ) -> Self {
-        let (corrections, ruling) = Default::default();
-        Self { domain, source, clock: entity.clock(domain), entity, transaction, corrections, ruling }
+        let (corrections, ruling, repeats) = Default::default();
+        Self {
+            domain,
+            source,
+            clock: entity.clock(domain),
+            entity,
+            transaction,
+            corrections,
+            ruling,
+            repeats,
+        }
     }
 
     fn key(&self) -> Option<EntityKey> {
@@ -162,6 +173,9 @@ impl<'a> Engine<'a> {
                 self.lay_over(&mut arrival, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
+            if says_the_same(&arrival.entity.raw, &entry.entity) {
+                (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
+            }
         }
         self.incorporate(&arrival)
     }
@@ -218,6 +232,10 @@ impl<'a> Engine<'a> {
             Err(problem) => self.quarantine(arrival, problem),
         }
     }
+}
+
+fn says_the_same(a: &RawEntity, b: &RawEntity) -> bool {
+    a.0.iter().chain(&b.0).all(|(name, _)| name.as_str() == "_at" || a.get(name) == b.get(name))
 }
 
 /// Drops the fields that the source has changed since, and says whether the entity is still worth reading.

@@ -55,13 +55,19 @@ impl<'a> Engine<'a> {
         arrival: &Arrival<'a, '_>,
         problem: Problem,
     ) -> Result<Verdict, Fault> {
+        let raw = arrival.entity.raw.clone();
+        // A source that is read whole on every run would otherwise take each entry from under its steward.
+        let blank = match arrival.repeats.as_deref().filter(|earlier| earlier.problem == problem) {
+            Some(earlier) => Entry { entity: raw, ..earlier.clone() },
+            None => self.new_entry(arrival.domain, arrival.source, raw, problem),
+        };
         let entry = Entry {
             transaction: Some(arrival.transaction),
             identity: arrival.entity.identity.clone(),
             clock: arrival.clock.clone(),
             corrections: arrival.corrections.clone(),
             ruling: arrival.ruling,
-            ..self.new_entry(arrival.domain, arrival.source, arrival.entity.raw.clone(), problem)
+            ..blank
         };
         let (id, cause) = (entry.id, entry.problem.cause);
         let record = self.file_entry(arrival, entry)?;

@@ -33,7 +33,16 @@ impl<'a> Engine<'a> {
         let (domain, source) = self.sender_of(entry)?;
         let entity = Cow::Owned(Entity::read(domain, source, self.still_waiting(entry)?));
         let (clock, corrections) = (entry.clock.clone(), entry.corrections.clone());
-        Ok(Some(Arrival { domain, source, entity, transaction, clock, corrections, ruling: entry.ruling }))
+        Ok(Some(Arrival {
+            domain,
+            source,
+            entity,
+            transaction,
+            clock,
+            corrections,
+            ruling: entry.ruling,
+            repeats: None,
+        }))
     }
 
     pub(super) fn take_up(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {

@@ -107,8 +107,9 @@ pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &Standi
                 .as_ref()
                 .map(|failure| quoted(lens.free_text(&failure.error)))
                 .unwrap_or_default();
-            let next = retry_at
-                .map_or("when a steward retries it or the record changes".into(), |at| format!("at {at}"));
+            let next = retry_at.map_or("when a steward retries it or the record changes".into(), |at| {
+                format!("at {}", at.to_the_second())
+            });
             format!("Its {op} failed ({error}), and goes again {next}.")
         }
     }

@@ -2,12 +2,10 @@
 
 use std::{fs, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use crosstie_flow::Runner;
-use crosstie_hub::{Deploy, Hub};
+use crosstie_hub::{Caller, Deploy, Hub};
 use rusqlite::Connection;
-
-use crate::arguments::local_user;
 
 macro_rules! example {
     ($name:literal) => {
@@ -26,7 +24,7 @@ const DAYS: [(&str, &str); 2] = [example!("monday.sql"), example!("tuesday.sql")
 pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     fs::create_dir(folder)?;
     fs::write(folder.join(LEADS.0), LEADS.1)?;
-    let repo = |name| hub.repo(name).acting_as(local_user().into());
+    let repo = |name| hub.repo(name).acting_as(Caller::operator("demo").into());
     for (name, (file, model)) in MODELS {
         fs::write(folder.join(file), model)?;
         repo(name).deploy_from(Some(folder), model, Deploy::default())?;
@@ -38,8 +36,12 @@ pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     for (_, script) in DAYS {
         systems.execute_batch(script)?;
         for (name, _) in MODELS {
-            // Some items fail, and are meant to.
-            Runner::default().sync(&repo(name), &[], Default::default(), &|_| ())?;
+            // Some items fail, and are meant to. No flow is meant to stop.
+            let report = Runner::default().sync(&repo(name), &[], Default::default(), &|_| ())?;
+            ensure!(
+                report.flows.iter().all(|(_, run)| run.error.is_none()),
+                "the demo's sync stopped: {report:?}"
+            );
         }
     }
     Ok(())

@@ -1,0 +1,6 @@
+//! The console: a steward's day in a real browser, and its guards over plain HTTP.
+
+mod browser;
+mod day;
+mod guards;
+mod visitor;
