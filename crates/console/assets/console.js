@@ -14,7 +14,11 @@ async function pageIn(response) {
  * @param {string | null} text
  */
 function say(text) {
-  const banner = Object.assign(document.createElement("p"), { className: "banner bad", role: "alert", textContent: text });
+  const banner = Object.assign(document.createElement("p"), {
+    className: "banner bad",
+    role: "alert",
+    textContent: text,
+  });
   document.getElementById("messages")?.replaceChildren(...(text ? [banner] : []));
 }
 
@@ -24,10 +28,14 @@ async function followChanges() {
   while (live?.hasAttribute("data-live")) {
     await new Promise((resume) => setTimeout(resume, REFRESH_MS));
     if (document.hidden) continue;
-    const page = await fetch(location.href, { headers: FROM_SCRIPT }).then(pageIn).catch(() => null);
+    const page = await fetch(location.href, { headers: FROM_SCRIPT })
+      .then(pageIn)
+      .catch(() => null);
     const fresh = page?.getElementById("live");
     if (!fresh || isOutOfTouch) {
-      say(fresh ? null : "This page is out of date: the hub does not answer, or your session has ended. Load it again.");
+      say(
+        fresh ? null : "This page is out of date: the hub does not answer, or your session has ended. Load it again.",
+      );
     }
     isOutOfTouch = !fresh;
     const isInUse = live.contains(document.activeElement) || getSelection()?.containsNode(live, true);
@@ -46,7 +54,11 @@ async function followChanges() {
 async function upload(form, button) {
   form.ariaBusy = "true";
   try {
-    const response = await fetch(location.href, { method: "POST", body: new FormData(form, button), headers: FROM_SCRIPT });
+    const response = await fetch(location.href, {
+      method: "POST",
+      body: new FormData(form, button),
+      headers: FROM_SCRIPT,
+    });
     const next = response.headers.get("location");
     if (next) return location.assign(next);
     const page = await pageIn(response);
@@ -103,7 +115,8 @@ function press(key) {
 }
 
 document.addEventListener("keydown", (event) => {
-  const box = event.target instanceof HTMLElement && event.target.closest("input:not([type=checkbox]), textarea, select");
+  const box =
+    event.target instanceof HTMLElement && event.target.closest("input:not([type=checkbox]), textarea, select");
   if (box instanceof HTMLElement) {
     if (event.key === "Escape") box.blur();
   } else if (!event.ctrlKey && !event.metaKey && !event.altKey && press(event.key)) event.preventDefault();
