@@ -116,7 +116,7 @@ fn pages(repo: &Repo, records: usize) -> Result<Vec<String>> {
          waiting/held waiting/pending waiting/failed waiting/conflicts waiting/disputed waiting/queued
          flows flows/erp-contacts flows/erp-contacts?state=deferred subscriptions/register
          cross-references?type=contacts cross-references?type=contacts&to=shop cross-references?type=contacts&id=C7
-         load staging/contacts/crm/trial batches batches?outcome=deleted batches/{batch} model sources tokens audit",
+         load staging/contacts/crm/trial batches batches?outcome=merged batches/{batch} model sources tokens audit",
         records / 10
     );
     Ok(pages.split_whitespace().map(String::from).collect())

@@ -47,7 +47,7 @@ impl Pile {
         match self {
             Self::Quarantined => ("quarantined", "Quarantined", Tone::Warn),
             Self::Held => ("held", "Held", Tone::Warn),
-            Self::Pending => ("pending", "Pending references", Tone::Warn),
+            Self::Pending => ("pending", "Pending", Tone::Warn),
             Self::Failed => ("failed", "Failed", Tone::Bad),
             Self::Conflicts => ("conflicts", "Conflicts", Tone::Warn),
             Self::Disputed => ("disputed", "Disputed", Tone::Warn),

@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 
 use crosstie_hub::view::JsonFields;
-use crosstie_model::{Domain, Field, FieldType, RawEntity};
+use crosstie_model::{Domain, Field, FieldType, Raw, RawEntity};
 use maud::{Markup, html};
 use serde_json::Value as Json;
 
 use crate::{
     input::Input,
-    values::as_line,
+    values::{as_line, value_in, with_references},
     visit::Visit,
     widgets::{hidden, options},
 };
@@ -62,43 +62,75 @@ pub(crate) fn entity_edits(form: &Input) -> Option<RawEntity> {
     any_edits(changes(form).map(|(name, text)| (name.to_string(), text_or_null(text))).collect())
 }
 
+/// The changed controls, and every empty one that is no field, since such a box cannot be made any emptier.
+pub(crate) fn entity_fixes(form: &Input, domain: &Domain) -> RawEntity {
+    let mut fixes = entity_edits(form).unwrap_or_default();
+    for (name, text) in form.0.iter().filter_map(|(name, text)| Some((name.strip_prefix(NOW)?, text))) {
+        if text.trim().is_empty()
+            && domain.field_named(name).is_none()
+            && name != "id"
+            && !name.starts_with('_')
+        {
+            fixes.set(name, Raw::Null);
+        }
+    }
+    fixes
+}
+
+/// For a form whose controls can no longer be shown.
+pub(crate) fn what_was_typed(form: &Input) -> Option<Markup> {
+    changes(form).next().map(|_| html! { dl.members { @for (name, text) in changes(form) { dt { (name) } dd { bdi.value { (text) } } } } })
+}
+
+/// Tells one set of edits from another.
+pub(crate) fn digest_of_edits(form: &Input) -> String {
+    blake3::hash(format!("{:?}", changes(form).collect::<Vec<_>>()).as_bytes()).to_string()
+}
+
 /// A list of single lines is typed one a line, and any other as JSON.
 fn text_of(field: &Field, value: &Json) -> String {
-    let line = |item: &Json| as_line(item.get("record").or(item["pending"].get("id")).unwrap_or(item));
-    let is_line = |item: &Json| !line(item).contains(['\n', '\r']) && !line(item).starts_with('[');
-    match value {
+    let is_line = |item: &Json| !as_line(item).contains(['\n', '\r']) && !as_line(item).starts_with('[');
+    match with_references(field, value, &bare_id) {
         Json::Array(items) if field.members().is_empty() && items.iter().all(is_line) => {
-            items.iter().map(line).collect::<Vec<_>>().join("\n")
+            items.iter().map(as_line).collect::<Vec<_>>().join("\n")
         }
-        Json::Array(_) => format!("{value:#}"),
-        single => line(single),
+        list @ Json::Array(_) => format!("{list:#}"),
+        single => as_line(&single),
     }
+}
+
+fn bare_id(reference: &Json) -> Json {
+    reference.get("record").unwrap_or(&reference["pending"]["id"]).clone()
 }
 
 fn has_own_controls(field: &Field) -> bool {
     !field.list && !field.members().is_empty()
 }
 
-fn typed_value(form: &Input, field: &Field, path: &str) -> Json {
-    let text = form.typed(&format!("{NOW}{path}")).unwrap_or_default();
-    if has_own_controls(field) {
-        let member = |member: &Field| {
-            (member.name.to_string(), typed_value(form, member, &format!("{path}.{}", member.name)))
-        };
-        field.members().iter().map(member).collect()
-    } else if field.list && field.members().is_empty() && !text.trim_start().starts_with('[') {
-        text.lines().map(text_or_null).collect()
-    } else {
-        text_or_null(text)
+/// What was not touched is as the record now has it.
+fn edited_value(changed: &HashMap<&str, &str>, field: &Field, path: &str, present: &Json) -> Json {
+    let member = |member: &Field| {
+        let name = member.name.as_str();
+        (name.to_string(), edited_value(changed, member, &format!("{path}.{name}"), &present[name]))
+    };
+    match changed.get(path) {
+        _ if has_own_controls(field) => field.members().iter().map(member).collect(),
+        None => with_references(field, present, &bare_id),
+        Some(text) if field.list && field.members().is_empty() => match text.parse() {
+            Ok(list @ Json::Array(_)) => list,
+            _ => text.lines().map(text_or_null).collect(),
+        },
+        Some(text) => text_or_null(text),
     }
 }
 
-/// A group is replaced whole if any of its members was changed.
-pub(crate) fn record_edits(form: &Input, domain: &Domain) -> Option<RawEntity> {
-    let changed: Vec<_> =
-        changes(form).map(|(path, _)| path.split_once('.').map_or(path, |(field, _)| field)).collect();
-    let edited = domain.fields.iter().filter(|field| changed.contains(&field.name.as_str()));
-    any_edits(edited.map(|field| (field.name.to_string(), typed_value(form, field, &field.name))).collect())
+pub(crate) fn record_edits(form: &Input, domain: &Domain, present: &JsonFields) -> Option<RawEntity> {
+    let changed: HashMap<_, _> = changes(form).collect();
+    let is_edited = |field: &&Field| changed.keys().any(|path| path.split('.').next() == Some(&field.name));
+    let edit = |field: &Field| {
+        (field.name.to_string(), edited_value(&changed, field, &field.name, value_in(present, field)))
+    };
+    any_edits(domain.fields.iter().filter(is_edited).map(edit).collect())
 }
 
 impl Visit {
@@ -131,6 +163,7 @@ impl Visit {
                     }
                     _ => (free_text(path, path, now, false)),
                 }
+                @if was != start.replace("\r\n", "\n") && now != was { small.problem { "Since you began, this has become: " bdi { (start) } } }
             }
         }
     }

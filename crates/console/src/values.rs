@@ -39,6 +39,24 @@ pub(crate) fn is_same(a: &Json, b: &Json) -> bool {
     }
 }
 
+/// The value with each of its references replaced, and its groups' members in the model's order.
+pub(crate) fn with_references(field: &Field, value: &Json, replace: &dyn Fn(&Json) -> Json) -> Json {
+    match (&field.kind, value) {
+        (_, Json::Array(items)) => items.iter().map(|item| with_references(field, item, replace)).collect(),
+        (FieldType::Reference(_), reference) if !reference.is_null() => replace(reference),
+        (FieldType::Group { members, .. }, Json::Object(held)) => {
+            let member = |member: &Field| {
+                Some((
+                    member.name.to_string(),
+                    with_references(member, held.get(member.name.as_str())?, replace),
+                ))
+            };
+            members.iter().filter_map(member).collect()
+        }
+        _ => value.clone(),
+    }
+}
+
 pub(crate) fn value_in<'f>(fields: &'f JsonFields, field: &Field) -> &'f Json {
     fields.get(field.name.as_str()).unwrap_or(&Json::Null)
 }
@@ -86,7 +104,9 @@ impl Visit {
             (_, Some(id)) if is_reference => {
                 html! { bdi { (clipped(id, 80)) } " " (badge(Tone::Warn, "pending")) }
             }
-            _ => nested(value, &|name, inner| match name.map(|name| field.member(name)) {
+            _ => nested(&with_references(field, value, &Json::clone), &|name, inner| match name
+                .map(|name| field.member(name))
+            {
                 Some(None) => plain(inner),
                 member => self.golden(member.flatten().unwrap_or(field), inner),
             }),
@@ -105,21 +125,26 @@ impl Visit {
         }
     }
 
-    /// The fields in which two versions differ.
+    /// The fields in which two versions differ. Of a group, only the members that do.
     pub fn differences(&self, domain: &Domain, before: &JsonFields, after: &JsonFields) -> Option<Markup> {
-        let values =
-            domain.fields.iter().map(|field| (field, value_in(before, field), value_in(after, field)));
-        let changed: Vec<_> = values.filter(|(_, before, after)| before != after).collect();
-        (!changed.is_empty()).then(|| {
-            html! {
-                dl.members { @for (field, before, after) in changed {
-                    dt { (field.name) }
-                    dd.change {
-                        @if !before.is_null() { del { span.unseen { "was " } (self.golden(field, before)) } }
-                        ins { span.unseen { " now " } (self.golden(field, after)) }
-                    }
-                } }
+        let rows = html! { @for field in &domain.fields { (self.difference(field, &field.name, value_in(before, field), value_in(after, field))) } };
+        (!rows.0.is_empty()).then(|| html! { dl.members { (rows) } })
+    }
+
+    fn difference(&self, field: &Field, path: &str, before: &Json, after: &Json) -> Markup {
+        html! {
+            @if before.is_object() && after.is_object() && !field.members().is_empty() {
+                @for member in field.members() {
+                    @let name = member.name.as_str();
+                    (self.difference(member, &format!("{path}.{name}"), &before[name], &after[name]))
+                }
+            } @else if before != after {
+                dt { (path) }
+                dd.change {
+                    @if !before.is_null() { del { span.unseen { "was " } (self.golden(field, before)) } }
+                    ins { span.unseen { " now " } (self.golden(field, after)) }
+                }
             }
-        })
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     reply::Trouble,
     url::Url,
     visit::Visit,
-    words::{capitalised, clock, number, period, sentence, spoken, with_code},
+    words::{clock, number, opening, period, sentence, spoken, with_code},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ pub(crate) fn outcomes<N: Copy + Into<u64>>(counts: &BTreeMap<Outcome, N>) -> Ma
 pub(crate) fn alert(trouble: Option<&Trouble>) -> Markup {
     html! {
         @if let Some(trouble) = trouble {
-            p.banner.bad role="alert" { (with_code(&sentence(&capitalised(&trouble.message)), |text| html! { (text) })) }
+            p.banner.bad role="alert" { (with_code(&sentence(&opening(&trouble.message)), |text| html! { (text) })) }
         }
     }
 }

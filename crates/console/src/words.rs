@@ -43,6 +43,12 @@ pub(crate) fn capitalised(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
+/// A message that starts with a field's name, as in `born: …`, keeps its spelling.
+pub(crate) fn opening(message: &str) -> String {
+    let is_named = message.split(' ').next().is_some_and(|word| word.contains([':', '_', '.']));
+    if is_named { message.into() } else { capitalised(message) }
+}
+
 /// The hub's messages end without a full stop.
 pub(crate) fn sentence(message: &str) -> String {
     format!("{message}{}", if message.ends_with(['.', '?', '!']) { "" } else { "." })

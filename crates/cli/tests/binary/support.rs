@@ -1,7 +1,7 @@
 use std::{
     fs::{self, File},
     path::PathBuf,
-    process::{Child, Command, Output},
+    process::{Child, Command, Output, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -98,7 +98,7 @@ impl Project {
 
     pub fn start(&self, mut command: Command) -> Node {
         let log = tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap().1;
-        let process = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let process = command.stdout(Stdio::null()).stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut node = Node { process, log, client: Client(String::new()) };
         let url =
             eventually(|| Some(node.log().split_once("Listening on ")?.1.split_once(". ")?.0.to_string()));

@@ -14,7 +14,7 @@ use super::{
     record::screen_under,
 };
 use crate::{
-    controls::record_edits,
+    controls::{digest_of_edits, record_edits},
     names::title_of,
     reply::{Reply, Result, Trouble},
     values::value_in,
@@ -80,7 +80,7 @@ impl Change {
     }
 
     /// None until the steward has said enough.
-    fn action(self, visit: &Visit, domain: &Domain) -> Result<Option<RecordAction>> {
+    fn action(self, visit: &Visit, domain: &Domain, record: &RecordView) -> Result<Option<RecordAction>> {
         let links = visit.query().all("link").filter_map(|link| link.split_once('/'));
         let mut links: Vec<_> =
             links.map(|(source, id)| LinkView { source: source.into(), entity_id: id.into() }).collect();
@@ -89,7 +89,7 @@ impl Change {
             visit.form.parsed("from_version")?,
         );
         Ok(match self {
-            Self::Edit => record_edits(&visit.form, domain).map(RecordAction::Edit),
+            Self::Edit => record_edits(&visit.form, domain, &record.fields).map(RecordAction::Edit),
             Self::EndDate => Some(RecordAction::EndDate),
             Self::Restore => Some(RecordAction::Restore),
             Self::Unlink => Some(RecordAction::Unlink(links.pop().ok_or_else(Trouble::no_such_page)?)),
@@ -108,7 +108,7 @@ pub(super) fn link_name(source: &str, entity_id: &str) -> String {
 pub(crate) fn show(visit: &Visit) -> Result {
     let (change, domain) = (Change::at(visit)?, visit.domain_of(visit.at("id"))?);
     let record = visit.repo.record(&domain.name, visit.at("id"), None)?;
-    let action = change.action(visit, domain)?.filter(|action| *action != RecordAction::Purge);
+    let action = change.action(visit, domain, &record)?.filter(|action| *action != RecordAction::Purge);
     let preview = action
         .as_ref()
         .and_then(|action| visit.tolerate(visit.repo.preview(&domain.name, visit.at("id"), action)));
@@ -126,7 +126,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     screen_under(visit, domain, &record, name).lead(html! { (effect) }).showing(visit.naming(|| html! {
         (opening)
         form.stack method="post" {
-            (visit.proof()) (hidden("version", record.version))
+            (visit.proof()) (hidden("version", record.version)) (hidden("previewed", digest_of_edits(&visit.form)))
             @if let Some(other) = &other { (hidden("from_version", other.version)) }
             @if change == Change::Edit {
                 div.card.fields { @for field in domain.fields.iter().filter(|field| !visit.hides(field)) {
@@ -244,10 +244,15 @@ fn ask_which_links(visit: &Visit, domain: &Domain, record: &RecordView) -> Marku
 pub(crate) fn act(visit: &Visit) -> Result {
     let (change, domain) = (Change::at(visit)?, visit.domain_of(visit.at("id"))?);
     let action = change
-        .action(visit, domain)?
+        .action(visit, domain, &visit.repo.record(&domain.name, visit.at("id"), None)?)?
         .ok_or_else(|| Trouble::invalid("nothing has been changed or chosen yet"))?;
     if visit.pressed() != "confirm" {
         return show(visit);
+    }
+    if change == Change::Edit && visit.form.get("previewed") != Some(&digest_of_edits(&visit.form)) {
+        return Err(Trouble::invalid(
+            "you changed more after the preview, so nothing was saved. Here is the new preview",
+        ));
     }
     if change == Change::Purge && !visit.form.has("sure") {
         return Err(Trouble::invalid("nothing was purged. Tick the box first"));

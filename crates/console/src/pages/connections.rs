@@ -42,7 +42,7 @@ pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Resul
         ..Default::default()
     };
     for field in &domain.fields {
-        gather(field, value_in(&record.fields, field), &mut found.outgoing);
+        gather(field, &field.name, value_in(&record.fields, field), &mut found.outgoing);
     }
     for relationship in &relationships.items {
         let Some([(start, _), (end, _)]) = model.domain_named(&relationship.domain).and_then(Domain::ends)
@@ -71,17 +71,33 @@ pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Resul
     Ok(found)
 }
 
-fn gather(field: &Field, value: &Json, found: &mut Vec<Neighbour>) {
+/// A record that several fields refer to is drawn once.
+fn gather(field: &Field, path: &str, value: &Json, found: &mut Vec<Neighbour>) {
     match (&field.kind, value) {
-        (_, Json::Array(items)) => items.iter().for_each(|item| gather(field, item, found)),
+        (_, Json::Array(items)) => {
+            items.iter().take(2 * MOST_A_SIDE).for_each(|item| gather(field, path, item, found))
+        }
         (FieldType::Reference(_), _) => {
-            let name = || field.name.to_string();
-            found.extend(value["record"].as_str().map(|id| Neighbour::Record { id: id.into(), how: name() }));
+            let is_new = |target: &&str| {
+                !found.iter().any(|drawn| matches!(drawn, Neighbour::Record { id, .. } if id == target))
+            };
             found.extend(
-                value["pending"]["id"].as_str().map(|id| Neighbour::Pending { id: id.into(), field: name() }),
+                value["record"]
+                    .as_str()
+                    .filter(is_new)
+                    .map(|id| Neighbour::Record { id: id.into(), how: path.into() }),
+            );
+            found.extend(
+                value["pending"]["id"]
+                    .as_str()
+                    .map(|id| Neighbour::Pending { id: id.into(), field: path.into() }),
             );
         }
-        _ => field.members().iter().for_each(|member| gather(member, &value[member.name.as_str()], found)),
+        _ => {
+            for member in field.members() {
+                gather(member, &format!("{path}.{}", member.name), &value[member.name.as_str()], found);
+            }
+        }
     }
 }
 

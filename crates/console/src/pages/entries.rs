@@ -35,7 +35,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     let list = || {
         html! {
             form.stack method="post" {
-                @if may_act { (visit.proof()) (bulk_bar(query.cause, page.next.is_some() || visit.query().has("cursor"))) }
+                @if may_act { (visit.proof()) (bulk_bar(visit, query.cause, page.next.is_some() || visit.query().has("cursor"))) }
                 (list(visit, domain, &page.items, may_act))
             }
         }
@@ -58,12 +58,12 @@ pub(crate) fn show(visit: &Visit) -> Result {
     })
 }
 
-fn bulk_bar(cause: Option<Cause>, has_pages: bool) -> Markup {
+fn bulk_bar(visit: &Visit, cause: Option<Cause>, has_pages: bool) -> Markup {
     html! {
         div.bar role="group" aria-label="Actions on several entries" {
             select name="scope" aria-label="Which entries" {
                 option value="selected" { "Selected entries" }
-                option value="all" { "All that match" @if has_pages { ", on every page" } }
+                option value="all" selected[visit.form.get("scope") == Some("all")] { "All that match" @if has_pages { ", on every page" } }
             }
             @for decision in DECISIONS.iter().filter(|decision| cause.is_none_or(decision.suits)) {
                 (keyed_button(decision.code, decision.label, decision.key, false))

@@ -9,14 +9,14 @@ use maud::{Markup, html};
 use serde_json::Value as Json;
 
 use crate::{
-    controls::{entity_control, entity_edits},
+    controls::{entity_control, entity_edits, entity_fixes, what_was_typed},
     frame::Section,
     names::{name_in, title_of},
     reply::{Reply, Result, Trouble},
     url::Url,
     values::{plain, value_in},
     visit::Visit,
-    widgets::{Tone, badge, keyed_button, table_under},
+    widgets::{Tone, badge, card, keyed_button, table_under},
     words::{about, spoken},
 };
 
@@ -109,6 +109,9 @@ pub(crate) fn show(visit: &Visit) -> Result {
     let name =
         entry.entity.as_object().and_then(|fields| name_in(domain, fields)).or(entry.entity_id.clone());
     let next = next_after(visit, &case.domain, entry)?;
+    let closed_id = entry.entity_id.as_ref().filter(|_| entry.resolution.is_some());
+    let successor =
+        closed_id.and_then(|id| visit.repo.explain(&case.domain, &entry.source, id).ok()?.quarantine);
     let fitting: Vec<_> = DECISIONS.iter().filter(|decision| decision.fits(&case)).collect();
     Section::Quarantine
         .screen(name.unwrap_or_else(|| entry.id.clone()))
@@ -120,10 +123,12 @@ pub(crate) fn show(visit: &Visit) -> Result {
             div.banner.(if entry.resolution.is_some() { Tone::Plain } else { Tone::Warn }.class()) {
                 p { b { (heading) ". " } (visit.prose(&entry.message)) }
                 @match (entry.resolution, &entry.resolved_at) {
-                    (Some(how), Some(at)) => p { "This entry was " (spoken(how)) " " (visit.ago(at)) "." },
+                    (Some(how), Some(at)) => p { "This entry was " (spoken(how)) " " (visit.ago(at)) "."
+                        @if let Some(newer) = &successor { " " a href=(visit.url(&["entry", &newer.id])) { "The entity has a newer entry" } "." } },
                     _ => p.hint { (advice) },
                 }
             }
+            @if let Some(typed) = what_was_typed(&visit.form).filter(|_| fitting.is_empty()) { (card("What you typed", typed)) }
             form.stack method="post" {
                 // Enter in a box presses a form's first button, so Resubmit stands before any other.
                 @if !fitting.is_empty() {
@@ -202,7 +207,9 @@ pub(crate) fn act(visit: &Visit) -> Result {
     let (code, record) = visit.pressed().split_once('/').unwrap_or((visit.pressed(), ""));
     let decision = Decision::named(code)?;
     let action = match ((decision.action)(), entity_edits(&visit.form)) {
-        (Some(EntryAction::Resubmit(_)), Some(edits)) => EntryAction::Resubmit(edits),
+        (Some(EntryAction::Resubmit(_)), _) => {
+            EntryAction::Resubmit(entity_fixes(&visit.form, visit.domain(&domain)?))
+        }
         (_, Some(_)) => {
             return Err(Trouble::invalid(
                 "only Resubmit takes the values that you changed, so nothing was done. Resubmit, or load the page again",

@@ -12,7 +12,7 @@ use crate::{
     frame::{Screen, Section},
     names::title_of,
     reply::Result,
-    values::{is_same, payload, plain, value_in},
+    values::{is_same, payload, plain, value_in, with_references},
     visit::Visit,
     widgets::{Tone, badge, card, empty, table, table_under},
     words::{clock, source_name},
@@ -129,11 +129,12 @@ fn why(story: &FieldStory) -> String {
     }
 }
 
-/// A source spells a reference with its own IDs, so only other values can be compared here.
+/// A source spells a reference with its own IDs, so all that can be compared here is whether there is one.
 fn held(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
     let known = copy.holds.get(field.name.as_str()).or(copy.given.get(field.name.as_str()));
-    let differs = known
-        .is_some_and(|value| !field.has_references() && !is_same(value, value_in(&record.fields, field)));
+    let comparable = |value| with_references(field, value, &|_| true.into());
+    let differs =
+        known.is_some_and(|value| !is_same(&comparable(value), &comparable(value_in(&record.fields, field))));
     html! {
         td.differs[differs] {
             @match known {

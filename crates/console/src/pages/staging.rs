@@ -56,7 +56,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     Section::Load
         .screen("What it would do")
         .under("Load a file", visit.url(&["load"]))
-        .lead(html! { (counted(area.entities, "row", "rows")) " of " (domain) " from " (source) " " (outcomes(&area.outcomes)) })
+        .lead(html! { (counted(area.entities, "row", "rows")) " of " (domain) " from " (source) ", as " code { (area.name) } " " (outcomes(&area.outcomes)) })
         .tools(html! { @if visit.is_steward() {
             form.row method="post" {
                 (visit.proof())

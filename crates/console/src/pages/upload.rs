@@ -6,7 +6,7 @@ use crosstie_connect::files::{
     Column, EntityReader, Input as File, InvalidOption, Mapping, ReadOptions, Survey,
 };
 use crosstie_hub::Need;
-use crosstie_model::{Domain, Source};
+use crosstie_model::{Domain, Moment, Source};
 use maud::{Markup, html};
 
 use super::staging;
@@ -132,16 +132,24 @@ fn mapping(visit: &Visit, domain: &Domain, survey: &Survey) -> Markup {
                 @let name = format!("{COLUMN_FOR}{}", inlet.name);
                 @let chosen = visit.form.typed(&name).filter(|_| visit.form.get("layout") == Some(&layout)).or(inlet.column.as_deref());
                 tr {
-                    th scope="row" { (inlet.name) @if inlet.name == "id" { small.why { "Its ID in the source" } } }
+                    th scope="row" { (inlet.name) @if inlet.name == "id" { small.why { "Its ID in the source" } }
+                        @if let Some((group, _)) = inlet.name.split_once('.') { small.why { "On None, it is cleared if any other part of " (group) " is loaded" } } }
                     td.wide { select name=(name) aria-label={ "Column for " (inlet.name) } {
                         option value="" { "None" } (options(survey.columns.iter().map(|column| (&column.name, with_samples(column))), chosen))
                     } }
                 }
             } }))
             noscript { p.hint { "Choose the file again, above, before you go on." } }
-            div.row { button.primary name="do" value="stage" { "See what it would do" } span.hint { "Columns that feed nothing are left out." } }
+            div.row { button.primary name="do" value="stage" { "See what it would do" } span.hint { "An empty cell clears its field. A field on None is left alone." } }
         }
     }
+}
+
+/// An area's name may have only some characters, and is never used twice.
+fn area_for(file: &str, now: Moment) -> String {
+    let words: Vec<_> =
+        file.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    format!("{:.40}-{}", words.join("-"), now.0).trim_start_matches('-').into()
 }
 
 pub(crate) fn act(visit: &Visit) -> Result {
@@ -166,7 +174,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
             None => options.unfed.push(inlet.name),
         }
     }
-    let area = format!("upload-{}", visit.repo.now().0);
+    let area = area_for(&upload.name, visit.repo.now());
     visit.repo.stage_all(
         (&domain.name, &source.name, &area),
         EntityReader::open(opened(upload), domain, &options)?,

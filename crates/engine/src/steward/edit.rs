@@ -9,7 +9,7 @@ use crate::{
     Conflict, Engine, Problem, Record, Slot,
     inbound::{invalid_field, lacks_required, shown_text},
     quality::{Scope, clean},
-    references::{has_pending, only_live, references_in},
+    references::{has_pending, only_live, references_in, rewrite_references},
 };
 
 impl From<Problem> for ActionError {
@@ -40,6 +40,7 @@ impl Engine<'_> {
         for field in domain.fields.iter().filter(|field| edited.contains(&field.id)) {
             let value = fields.get(field.id).map(|given| given.over(&Value::Empty)).unwrap_or_default();
             let value = self.resolve(field, SourceId::STEWARD, &value, &only_live)?;
+            let value = keeping_pending(field, &value, record.value(field.id));
             check_targets(field, &value)?;
             record.set_for_steward(field, value);
         }
@@ -111,6 +112,20 @@ pub(crate) fn no_such_field(domain: &Domain, name: &str) -> ActionError {
     let meant = nearest(name, domain.fields.iter().map(|field| field.name.as_str()));
     let remedy = meant.map_or("Leave it out.".into(), |meant| format!("Did you mean `{meant}`?"));
     ActionError::Invalid(format!("{} has no field {}. {remedy}", domain.name, shown_text(name)))
+}
+
+/// An ID that was already pending stays so, or the rest of its list or group could not be edited.
+fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
+    let held = references_in(field, before);
+    let id_of = |reference: &Reference| match reference {
+        Reference::Pending { id, .. } => Some(id.clone()),
+        _ => None,
+    };
+    rewrite_references(field, edited, |kind, typed| {
+        let same =
+            held.iter().find(|(of, old)| *of == kind && id_of(old).is_some() && id_of(old) == id_of(typed));
+        Some(same.map_or(typed, |(_, old)| old).clone())
+    })
 }
 
 /// A steward cannot wait for an ID to arrive, as a source can.

@@ -58,7 +58,7 @@ impl Desk {
 fn a_duplicate_is_linked_by_keyboard_and_what_waited_for_it_goes_on() {
     let Some(desk) = Desk::sit_down() else { return };
     let browser = &desk.browser;
-    browser.sees(&["Quarantined 5", "Held 2", "Pending references 1"]);
+    browser.sees(&["Quarantined 5", "Held 2", "Pending 1"]);
     browser.click("Quarantine");
     browser.sees(&["Possible duplicate 1"]);
     desk.open("quarantine/accounts?cause=possible_duplicate");
@@ -68,7 +68,7 @@ fn a_duplicate_is_linked_by_keyboard_and_what_waited_for_it_goes_on() {
     browser.leaving(|| browser.press(&['1', ENTER]));
     browser.sees(&["Linked: crm 6"]);
     browser.click("Overview");
-    browser.sees(&["Quarantined 4", "Held 1", "Pending references 0"]);
+    browser.sees(&["Quarantined 4", "Held 1", "Pending 0"]);
 
     desk.run("erp-contacts");
     desk.comes_to_hold(

@@ -1,11 +1,11 @@
-//! Who gets in, what they are shown, and what becomes of a form that is refused.
+//! Who gets in, and what they are shown.
 
 use serde_json::{Value as Json, json};
 
 use super::visitor::Visitor;
 use crate::{
     office::{MODEL, Office, callers},
-    support::{Project, TOKEN, assert_says, eventually},
+    support::{Project, TOKEN, assert_says},
 };
 
 type Form = &'static [(&'static str, &'static str)];
@@ -53,7 +53,7 @@ impl Office {
         self.token(name, grant).replace("Bearer ", "")
     }
 
-    fn admin(&self) -> Visitor {
+    pub(super) fn admin(&self) -> Visitor {
         Visitor::with_token(&self.node, TOKEN)
     }
 }
@@ -177,112 +177,4 @@ fn a_session_ends_with_signing_out_or_with_its_token_and_loses_no_typing() {
         office.node.client.ok("DELETE /v1/tokens/steward", "");
         assert_eq!(visitor.get("overview").status(), 303);
     });
-}
-
-#[test]
-fn an_edit_of_a_record_that_has_changed_is_refused_and_kept() {
-    let office = Office::open(Project::on("crosstie.db"));
-    let (visitor, page) = (office.admin(), format!("record/{}/edit", office.record));
-    let (route, seen) = (format!("D/records/{}", office.record), visitor.get(&page).carries("version"));
-    office.node.client.ok(&format!("PATCH {route}"), json!({"fields": {"name": "Anna"}}));
-    let edit = |version: &str| {
-        let typed = [("field.name", "Ana"), ("was.name", "Ana"), ("field.age", "41"), ("was.age", "")];
-        visitor.post(&page, &[&typed[..], &[("do", "confirm"), ("version", version)]].concat())
-    };
-    let refused = edit(&seen);
-    assert_eq!(refused.status(), 412);
-    assert_says(refused.text(), &[r#"value="41""#, r#"value="Anna""#]);
-    assert_eq!(edit(&refused.carries("version")).status(), 303);
-    let fields = &office.node.client.ok(&format!("GET {route}"), "")["fields"];
-    assert_eq!([&fields["name"], &fields["age"]], [&json!("Anna"), &json!(41)]);
-}
-
-#[test]
-fn records_are_sorted_and_exported_as_they_were_searched() {
-    Project::on_each_database(|project| {
-        let node = project.serve();
-        let people = (0..120)
-            .map(|number| json!({"id": number, "name": format!("=P{number:03}"), "age": number * 7 % 120}));
-        node.client.ok("POST S/crm/batches?wait=true", Json::from_iter(people));
-        let (visitor, mut ages) = (Visitor::with_token(&node, TOKEN), Vec::new());
-        let mut next = Some("records/people?filter=age+%3E%3D+10&sort=age&down=true".to_string());
-        while let Some(page) = next {
-            let shown = visitor.get(&page);
-            ages.extend(
-                shown
-                    .text()
-                    .split("<bdi class=\"value\">")
-                    .filter_map(|rest| rest.split('<').next()?.parse::<u32>().ok()),
-            );
-            next = shown
-                .text()
-                .split_once("\" rel=\"next\"")
-                .map(|(before, _)| before.rsplit('"').next().unwrap().replace("&amp;", "&"));
-        }
-        assert_eq!(ages, (10..120).rev().collect::<Vec<_>>());
-
-        let export = visitor.get("records/people/export?filter=age+%3D%3D+7");
-        assert_eq!(export.text().lines().count(), 2);
-        assert_says(export.text(), &[",'=P001,7,"]);
-        assert_says(
-            visitor.get("records/people?filter=shoe+%3E+1").text(),
-            &["role=\"alert\"", "value=\"shoe &gt; 1\""],
-        );
-    });
-}
-
-#[test]
-fn a_model_is_applied_only_as_it_was_planned() {
-    let office = Office::open(Project::on("crosstie.db"));
-    let (visitor, smaller) =
-        (office.admin(), MODEL.replace(", pet: {type: reference, to: pets, masked: true}", ""));
-    let base = visitor.get("model").carries("base");
-    let send = |text: &str, more: &[(&str, &str)]| {
-        visitor.post("model", &[&[("base", base.as_str()), ("text", text)], more].concat())
-    };
-    assert_says(
-        send("domains: {people: {fields: {name: txet}}}", &[("do", "plan")]).text(),
-        &["role=\"alert\"", "{name: txet}}}</textarea>"],
-    );
-
-    let plan = send(&smaller, &[("do", "plan")]);
-    assert_says(plan.text(), &["This loses data"]);
-    let (planned, allowed) = (plan.carries("planned"), ("allow_data_loss", "true"));
-    assert_eq!(send(&smaller, &[("do", "apply"), ("planned", &planned)]).status(), 422);
-    assert_eq!(
-        send(&smaller.replace("age: integer, ", ""), &[("do", "apply"), ("planned", &planned), allowed])
-            .status(),
-        422
-    );
-    assert_eq!(visitor.get("model").carries("base"), base);
-    assert_eq!(send(&smaller, &[("do", "apply"), ("planned", &planned), allowed]).status(), 303);
-    assert!(!visitor.get("records/people").text().contains("sort=pet"));
-    assert_eq!(
-        send(MODEL, &[("do", "plan")]).status(),
-        412,
-        "it was edited from a version that has been replaced"
-    );
-}
-
-#[test]
-fn a_file_as_people_save_it_loads_like_a_clean_one_and_a_broken_one_stages_nothing() {
-    let project = Project::on("crosstie.db");
-    let node = project.serve();
-    let visitor = Visitor::with_token(&node, TOKEN);
-    let stage = |file: &[u8], encoding| {
-        let mut form = vec![("target", "people/crm"), ("encoding", encoding)];
-        let read = visitor.upload(&form, "people.csv", file);
-        let layout = if read.status() == 200 { read.carries("layout") } else { return read };
-        form.extend([("do", "stage"), ("layout", &layout), ("column.id", "No"), ("column.name", "Name")]);
-        visitor.upload(&form, "people.csv", file)
-    };
-    let western = b"Our people\r\n\r\nNo;Name;Note\r\n1;Zo\xeb;x\r\n;;\r\n2;Ben;y\r\n";
-    assert_says(stage(western, "").text(), &["role=\"alert\"", "Reading options › Encoding"]);
-    assert_says(stage(b"No,Name\n1,Ana\n2,\"Ben\n", "").text(), &["role=\"alert\"", "Line 3"]);
-    assert!(!visitor.get("load").text().contains("not yet committed"));
-
-    let staged = stage(western, "windows-1252");
-    assert_eq!(visitor.post(staged.header("location"), &[("do", "commit")]).status(), 303);
-    eventually(|| (project.json("status")["domains"]["people"]["records"] == 2).then_some(()));
-    assert_eq!(node.client.ok("GET S/crm/entities/1", "")["fields"]["name"], "Zoë");
 }

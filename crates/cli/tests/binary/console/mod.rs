@@ -2,5 +2,6 @@
 
 mod browser;
 mod day;
+mod forms;
 mod guards;
 mod visitor;
