@@ -20,6 +20,7 @@ use crate::commands::{
     flows::Flows,
     journal::Journal,
     load::Load,
+    matching::{Dedupe, Learn},
     quarantine::Quarantine,
     records::Records,
     serve::{Listening, Logging},
@@ -82,6 +83,10 @@ pub enum Command {
     Load(Load),
     /// Write a domain's live records to standard output
     Export(Export),
+    /// Find the duplicates in a file, or the matches between two, with no model and no labels
+    Dedupe(Dedupe),
+    /// Fit a match rule to a domain's data or to sample files, and show what it would link
+    Learn(Learn),
     /// Run flows and subscriptions until nothing more can move
     Sync(Sync),
     /// Show flows, their runs and the items that wait in them, and act on those

@@ -94,6 +94,10 @@ pub(crate) fn about(cause: Cause) -> (&'static str, &'static str) {
             "Possible duplicate",
             "It matches a record that has an entity of the same source. Link it if they are the same, or create a record.",
         ),
+        Cause::PossibleMatch => (
+            "Possible match",
+            "Its score is too close to call. Link it if they are the same, or create a record. The next fit learns from either.",
+        ),
         Cause::MultipleMatches => {
             ("Several matches", "It matches more than one record. Link it to the right one, or merge them.")
         }

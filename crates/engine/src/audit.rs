@@ -66,6 +66,14 @@ impl Engine<'_> {
     /// What looking at these again would change. With no wake-up left, that must be nothing: whatever
     /// waits, waits for a true reason.
     pub fn overlooked(mut self, records: &[RecordId], entries: &[EntryId]) -> Result<Vec<String>, Fault> {
+        // Those that wait on a score are looked at when a candidate changes, and not for each new record that might be one.
+        self.set.fetch_entries(entries.iter().copied())?;
+        let entries = entries.iter().map(|&id| self.set.entry(id)).collect::<Result<Vec<_>, _>>()?;
+        let is_scored = |entry: &Entry| {
+            self.model.domain(entry.id.domain()).is_some_and(|domain| entry.waits_on_a_score(domain))
+        };
+        let entries: &[_] =
+            &entries.iter().filter(|entry| !is_scored(entry)).map(|entry| entry.id).collect::<Vec<_>>();
         self.revisit(records, entries)?;
         let mut faults = Vec::new();
         for version in &self.changes.versions {

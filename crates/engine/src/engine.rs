@@ -8,7 +8,7 @@ use crosstie_model::{
 
 use crate::{
     Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Presence, Record,
-    Replica, Side, SourceState, Space, Stamp, Tally, references::only_live, state::next,
+    Replica, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live, state::next,
     subscription::Prompts, working_set::WorkingSet,
 };
 
@@ -31,6 +31,8 @@ pub struct Engine<'a> {
     /// While such a cycle is incorporated: its members, with the existing records that they will link to.
     pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
     pub(crate) prompts: BTreeMap<(DomainId, SourceId), Prompts>,
+    /// Records as a learned matcher sees them. That is dear to work out, and neighbours are asked about again.
+    pub(crate) candidates: foldhash::HashMap<RecordId, Candidate>,
 }
 
 impl<'a> Engine<'a> {
@@ -51,6 +53,7 @@ impl<'a> Engine<'a> {
             cycle_suspects: BTreeSet::new(),
             promised: BTreeMap::new(),
             prompts: BTreeMap::new(),
+            candidates: Default::default(),
         })
     }
 

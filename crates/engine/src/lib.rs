@@ -33,6 +33,7 @@ pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
 pub use inbound::Entity;
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
+pub use matching::{RowOrigin, Sampler};
 pub use migration::{Loss, convert_record, is_kept};
 pub use outbound::{Choice, Outlook, Receipt, Refused, RequestAction, Written};
 pub use pairing::Party;

@@ -99,8 +99,12 @@ impl<T> Tracked<T> {
 #[derive(Default)]
 struct Bucket {
     stored: Option<Vec<i64>>,
+    /// While `stored` is unread: a number of items that it is known to reach.
+    at_least: usize,
     /// Items that this chunk has filed (true) or taken out, in order.
     edits: Vec<(i64, bool)>,
+    /// By how many items those have changed it.
+    growth: isize,
 }
 
 impl Bucket {
@@ -276,7 +280,9 @@ impl<'a> WorkingSet<'a> {
     fn refile(&mut self, item: i64, before: &[IndexKey], after: &[IndexKey]) {
         let removed = missing_from(before, after).map(|key| (key, false));
         for (&key, filed) in removed.chain(missing_from(after, before).map(|key| (key, true))) {
-            self.buckets.entry(key).or_default().edits.push((item, filed));
+            let bucket = self.buckets.entry(key).or_default();
+            bucket.edits.push((item, filed));
+            bucket.growth += if filed { 1 } else { -1 };
             self.ledger(key.domain).add(Tally::Indexed(key.space), if filed { 1 } else { -1 });
         }
     }
@@ -390,6 +396,34 @@ impl<'a> WorkingSet<'a> {
         }
         let bucket = self.buckets.get(&key);
         Ok(bucket.map(|bucket| bucket.edit(bucket.stored.as_deref().unwrap_or_default())).unwrap_or_default())
+    }
+
+    /// Reads which items are under each key, unless there are more than `most`, and does not read the items.
+    pub fn fetch_blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
+        let is_unknown = |&key: &IndexKey| {
+            self.is_unread(key) && self.buckets.get(&key).is_none_or(|bucket| bucket.at_least <= most)
+        };
+        let probes: Vec<_> = sorted_set(keys.iter().copied().filter(is_unknown).collect())
+            .into_iter()
+            .map(Probe::from)
+            .collect();
+        for (probe, items) in probes.iter().zip(self.facts.index(&probes, most.saturating_add(1))?) {
+            let bucket = self.buckets.entry(probe.key).or_default();
+            (bucket.at_least, bucket.stored) = (items.len(), Some(items).filter(|items| items.len() <= most));
+        }
+        Ok(())
+    }
+
+    /// What is filed under each of the keys that has no more than `most`.
+    pub fn blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
+        self.fetch_blocks(keys, most)?;
+        let read = keys.iter().filter(|&&key| !self.is_unread(key)).filter_map(|key| self.buckets.get(key));
+        let size =
+            |bucket: &Bucket| bucket.stored.as_ref().map_or(0, Vec::len).saturating_add_signed(bucket.growth);
+        Ok(read
+            .filter(|bucket| size(bucket) <= most)
+            .map(|bucket| bucket.edit(bucket.stored.as_deref().unwrap_or_default()))
+            .collect())
     }
 
     /// The start of each probe's items, for keys under which there may be millions.

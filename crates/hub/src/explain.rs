@@ -109,6 +109,10 @@ fn origin(origin: &LinkOrigin) -> String {
     match origin {
         LinkOrigin::Created => "It matched no record, so it made a new one".into(),
         LinkOrigin::Matched(rule) => format!("It matched the record on {rule}"),
+        LinkOrigin::Scored(scoring) => {
+            let bridged = scoring.bridged.iter().map(|id| format!(", and showed {id} to be the same"));
+            format!("It matched the record with {scoring}{}", bridged.collect::<String>())
+        }
         LinkOrigin::Named => "It named the record in `_record`".into(),
         LinkOrigin::Chosen => "A steward chose the record".into(),
         LinkOrigin::Acknowledged => {

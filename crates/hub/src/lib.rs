@@ -16,6 +16,7 @@ mod flow;
 mod hub;
 mod intake;
 mod journal;
+mod learning;
 mod load;
 mod losses;
 mod obstacles;
@@ -46,7 +47,8 @@ pub use access::Caller;
 pub use audit::AuditQuery;
 pub use channel::{Acknowledgement, RequestResult};
 pub use crosstie_engine::{
-    Cause, DisputeKind, Need, Op, Outcome, Queue, RequestAction, Resolution, Role, SourceState, TokenState,
+    Cause, DisputeKind, Need, Op, Outcome, Queue, RequestAction, Resolution, Role, RowOrigin, Scoring,
+    SourceState, TokenState,
     flow::{Counts, RunState},
     subscription::{Enquiry, Extract},
 };
@@ -59,6 +61,7 @@ pub use flow::{
 pub use hub::Hub;
 pub use intake::Submission;
 pub use journal::JournalQuery;
+pub use learning::{Lesson, Teaching};
 pub use load::{LoadMode, Loaded};
 pub use options::{Chunking, CommitPoint, Options, Surroundings};
 pub use paging::{Page, Paging};

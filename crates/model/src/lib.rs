@@ -9,6 +9,7 @@ mod governance;
 mod graph;
 mod id;
 mod input;
+mod learned;
 mod limits;
 mod model;
 mod names;
@@ -29,6 +30,7 @@ pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};
 pub use id::{
     BatchId, ConflictId, DeliveryId, DomainId, EntryId, FieldId, InvalidId, RecordId, SourceId, TransactionId,
 };
+pub use learned::{Bridges, Certainty, Input, LearnedRule};
 pub use limits::Limits;
 pub use model::{
     Channel, ChannelFormat, Condition, Domain, Field, FieldPath, FieldType, MatchRule, Model, OnDelete,

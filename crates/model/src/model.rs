@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, DomainId, Expression, ExpressionError, FieldId, Numbering, Pattern, QualityRule, Retention,
-    SourceId, Spelling, Subscription, Tag, Text, Value,
+    Approval, Certainty, DomainId, Expression, ExpressionError, FieldId, LearnedRule, Numbering, Pattern,
+    QualityRule, Retention, SourceId, Spelling, Subscription, Tag, Text, Value,
     flow::{Connection, Flow},
 };
 
@@ -71,6 +71,9 @@ pub struct Domain {
     /// Quarantine may still hold the values of a masked field that has been removed.
     pub has_had_masks: bool,
     pub rules: Vec<MatchRule>,
+    /// Tried if none of `rules` finds a record.
+    pub learned: Option<LearnedRule>,
+    pub certainty: Certainty,
     /// Applied in this order.
     pub quality: Vec<QualityRule>,
     pub tags: Vec<Tag>,
@@ -96,6 +99,8 @@ impl Domain {
             is_relationship: false,
             has_had_masks: false,
             rules,
+            learned: None,
+            certainty: Certainty::default(),
             quality,
             tags,
             sources,

@@ -60,10 +60,16 @@ impl Domain {
                 format!("change the match rules of {name} to: {}", rules.join("; then "))
             });
         }
+        match [self, earlier].map(|domain| domain.learned.as_ref().map(|rule| &rule.edition)) {
+            [new, old] if new == old => {}
+            [Some(edition), _] => plan.push(format!("match {name} by the learned matcher {edition}")),
+            [None, _] => plan.push(format!("remove the learned matcher of {name}")),
+        }
         plan.extend(change(
             &format!("domain {name}"),
             &[
                 ("relationship", self.is_relationship != earlier.is_relationship),
+                ("learned", self.certainty != earlier.certainty),
                 ("quality", self.quality != earlier.quality),
                 ("tags", self.tags != earlier.tags),
             ],

@@ -8,6 +8,7 @@ pub mod export;
 pub mod flows;
 pub mod journal;
 pub mod load;
+pub mod matching;
 mod model;
 pub mod quarantine;
 pub mod records;
@@ -38,6 +39,8 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         }
         Command::Load(load) => load.run(global),
         Command::Export(export) => export.run(global),
+        Command::Dedupe(dedupe) => dedupe.run(global),
+        Command::Learn(learn) => learn.run(global),
         Command::Sync(sync) => sync.run(global),
         Command::Flows { command } => flows::run(global, command),
         Command::Subscriptions { command } => subscriptions::run(global, command),

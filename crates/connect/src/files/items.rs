@@ -16,6 +16,7 @@ pub struct ItemReader {
     names: Vec<Text>,
     wanted: Vec<String>,
     nulls: Vec<String>,
+    line: u64,
 }
 
 impl ItemReader {
@@ -36,15 +37,20 @@ impl ItemReader {
                 )));
             }
         }
-        Ok(Self { contents, names, wanted: wanted.into(), nulls: options.nulls.clone() })
+        Ok(Self { contents, names, wanted: wanted.into(), nulls: options.nulls.clone(), line: 0 })
     }
 
     pub fn read(&mut self) -> Result<Option<Json>, ReadError> {
+        Ok(self.read_raw()?.map(|item| item.to_json()))
+    }
+
+    pub(super) fn read_raw(&mut self) -> Result<Option<RawEntity>, ReadError> {
         let members: Vec<(Text, Raw)> = match &mut self.contents {
             Contents::Table(table) => {
                 if !table.advance()? {
                     return Ok(None);
                 }
+                self.line = table.line();
                 let named = self.names.iter().enumerate().filter(|(_, name)| !name.is_empty());
                 named
                     .map(|(column, name)| Ok((name.clone(), table.value(column, &self.nulls)?)))
@@ -52,6 +58,7 @@ impl ItemReader {
             }
             Contents::Objects(objects) => {
                 let Some(object) = objects.read()? else { return Ok(None) };
+                self.line = object.line;
                 let mut names: Vec<_> = object.members.iter().map(|(name, _)| name.clone()).collect();
                 respell(&mut names, &self.wanted).map_err(|error| error.at(object.line))?;
                 names
@@ -60,7 +67,16 @@ impl ItemReader {
                     .collect()
             }
         };
-        Ok(Some(RawEntity(members).to_json()))
+        Ok(Some(RawEntity(members)))
+    }
+
+    /// The one on which the latest item starts.
+    pub(super) fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        if let Contents::Table(table) = &self.contents { table.warnings() } else { Vec::new() }
     }
 
     pub fn is_table(&self) -> bool {

@@ -23,6 +23,7 @@ mod row;
 mod sheet;
 mod survey;
 mod table;
+mod texts;
 
 pub use body::{BodyFormat, read_body};
 pub use error::{Limit, ReadError, ReadErrorKind};
@@ -36,3 +37,4 @@ pub(crate) use items::respell;
 pub use options::{Delimiter, Encoding, Format, InvalidOption, Mapping, ReadOptions};
 pub use reader::EntityReader;
 pub use survey::{Column, Inlet, Survey};
+pub use texts::TextTable;

@@ -1,7 +1,7 @@
 //! One quarantine entry, beside the records that it may be.
 
 use crosstie_hub::{
-    Cause, EntryAction, EntryQuery, Outcome, Paging,
+    Cause, EntryAction, EntryQuery, Outcome, Paging, Scoring,
     view::{Candidate, Case, EntryView, MASK},
 };
 use crosstie_model::{Domain, RawEntity};
@@ -34,7 +34,10 @@ pub(super) struct Decision {
 }
 
 fn is_about_a_match(cause: Cause) -> bool {
-    matches!(cause, Cause::PossibleDuplicate | Cause::MultipleMatches | Cause::RecordEndDated)
+    matches!(
+        cause,
+        Cause::PossibleDuplicate | Cause::PossibleMatch | Cause::MultipleMatches | Cause::RecordEndDated
+    )
 }
 
 #[rustfmt::skip]
@@ -47,7 +50,7 @@ pub(super) const DECISIONS: [Decision; 7] = [
     Decision {
         code: "link", label: "Link", key: "l", done: "Linked",
         effect: "The entity becomes that record's.",
-        action: || None, suits: |cause| cause == Cause::PossibleDuplicate,
+        action: || None, suits: |cause| matches!(cause, Cause::PossibleDuplicate | Cause::PossibleMatch),
     },
     Decision {
         code: "create", label: "Create a record", key: "c", done: "Given a new record",
@@ -133,7 +136,11 @@ pub(crate) fn show(visit: &Visit) -> Result {
                 // Enter in a box presses a form's first button, so Resubmit stands before any other.
                 @if !fitting.is_empty() {
                     (visit.proof())
-                    div.bar { @for decision in &fitting { (keyed_button(decision.code, decision.label, decision.key, is_usual(decision, &case))) } }
+                    div.bar { @for decision in &fitting { (keyed_button(decision.code, decision.label, decision.key, is_usual(decision, &case))) }
+                        @if let ([first, second, ..], Cause::MultipleMatches) = (&case.candidates[..], entry.cause) {
+                            a.button href=(visit.url(&["record", &first.record.id, "merge"]).with("from", &second.record.id)) { "Merge the first two…" }
+                        }
+                    }
                 }
                 (comparison(visit, domain, &case))
             }
@@ -181,11 +188,22 @@ fn comparison(visit: &Visit, domain: &Domain, case: &Case) -> Markup {
                         @if let Some(field) = field { (visit.golden(field, value_in(&candidate.record.fields, field))) }
                         @if name == "id" { @for link in &candidate.record.links { (badge(Tone::Plain, html! { (link.source) " " bdi { (link.entity_id) } })) " " } }
                         @if differs { span.unseen { " (differs)" } }
+                        @if let Some(scoring) = &candidate.scoring { (score_of(scoring, name)) }
                     }
                 }
             }
         } },
     )
+}
+
+/// What one field, or each of its members, adds to a candidate's score. The ID's row has the whole.
+fn score_of(scoring: &Scoring, field: &str) -> Markup {
+    html! {
+        @if field == "id" { small.why { b { "Score " (scoring.total) " bits" } ", from " (scoring.start) " and what each field adds" } }
+        @for part in scoring.fields.iter().filter(|part| part.name.split('.').next() == Some(field)) {
+            small.why { b { (part.bits) } " " @if let Some((_, member)) = part.name.split_once('.') { (member) " " } (part.agreement) }
+        }
+    }
 }
 
 fn candidate_heading(visit: &Visit, domain: &Domain, candidate: &Candidate, number: usize) -> Markup {

@@ -8,7 +8,7 @@ use super::{Arrival, Entity, Intent, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     index::sorted_set,
-    matching::{Comparison, Search, Truth, Values, entity_keys, reference_paths},
+    matching::{Comparison, Search, Truth, Values, entity_keys, learned::profile, reference_paths},
     references::{Target, is_pending, only_live, references_in},
 };
 
@@ -57,7 +57,7 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        if arrival.entity.intent == Intent::Create || arrival.domain.rules.is_empty() {
+        if arrival.entity.intent == Intent::Create || !arrival.domain.has_match_rules() {
             return Ok(Ok(Found::Nothing));
         }
         self.find_by_rules(arrival, key)
@@ -109,12 +109,12 @@ impl<'a> Engine<'a> {
                     .extend(unsure.iter().map(|(record, _)| record.id));
             }
         }
-        Ok(match undecided {
+        match undecided {
             Some((rule, candidates)) => {
-                Err(self.undecided(arrival, key, &values, rule, sorted_set(candidates)))
+                Ok(Err(self.undecided(arrival, key, &values, rule, sorted_set(candidates))))
             }
-            None => Ok(Found::Nothing),
-        })
+            None => self.find_by_scores(arrival, key, &values),
+        }
     }
 
     /// An entity's valid fields in the record's terms. A reference to an entity that is being
@@ -140,14 +140,25 @@ impl<'a> Engine<'a> {
         values
     }
 
-    /// Where [`Self::find`] will look, for reading ahead.
-    pub(super) fn candidate_keys(&mut self, arrival: &Arrival<'a, '_>) -> Result<Vec<IndexKey>, Fault> {
+    /// Where [`Self::find`] will look, for reading ahead: by the written rules, and by the learned one.
+    pub(super) fn candidate_keys(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        written: &mut Vec<IndexKey>,
+        learned: &mut Vec<IndexKey>,
+    ) -> Result<(), Fault> {
         let (domain, source) = (arrival.domain, arrival.source.id);
-        if arrival.entity.intent != Intent::Upsert || !self.set.indexes_any(domain.id, Space::Match) {
-            return Ok(Vec::new());
+        if arrival.entity.intent == Intent::Upsert && self.set.indexes_any(domain.id, Space::Match) {
+            let values = self.values_to_match(domain, source, &arrival.entity)?;
+            written.extend(self.match_keys(domain, source, &values, Search::AsItIs));
+            learned.extend(
+                domain
+                    .learned
+                    .iter()
+                    .flat_map(|rule| Self::learned_keys(domain, rule, &profile(rule, &values))),
+            );
         }
-        let values = self.values_to_match(domain, source, &arrival.entity)?;
-        Ok(self.match_keys(domain, source, &values, Search::AsItIs))
+        Ok(())
     }
 
     pub(super) fn match_keys(
@@ -213,10 +224,15 @@ fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, reco
     }
 }
 
-fn choose(arrival: &Arrival, mut records: Vec<Arc<Record>>, origin: LinkOrigin) -> Result<Found, Problem> {
+pub(super) fn choose(
+    arrival: &Arrival,
+    mut records: Vec<Arc<Record>>,
+    origin: LinkOrigin,
+) -> Result<Found, Problem> {
     let source = arrival.source;
     let how = match &origin {
         LinkOrigin::Matched(rule) => format!("By the rule \"{rule}\""),
+        LinkOrigin::Scored(scoring) => format!("By the learned matcher, with {scoring},"),
         _ => "By its `_record`".into(),
     };
     let ids = || records.iter().map(|record| record.id).collect::<Vec<_>>();
@@ -240,7 +256,7 @@ fn choose(arrival: &Arrival, mut records: Vec<Arc<Record>>, origin: LinkOrigin) 
     Ok(records.pop().map_or(Found::Nothing, |record| Found::Matched(record, origin)))
 }
 
-fn listed(records: &[RecordId]) -> String {
+pub(super) fn listed(records: &[RecordId]) -> String {
     let named: Vec<_> = records.iter().take(NAMED_IN_MESSAGE).map(RecordId::to_string).collect();
     match records.len() - named.len() {
         0 => format!("record {}", named.join(" or ")),

@@ -9,6 +9,7 @@ mod news;
 mod quarantine;
 mod resubmit;
 mod rulings;
+mod scored;
 mod subscribed;
 mod together;
 mod upsert;
@@ -19,6 +20,7 @@ use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub(crate) use scored::Candidate;
 pub(crate) use upsert::lacks_required;
 
 use crate::{
@@ -137,15 +139,16 @@ impl<'a> Engine<'a> {
         self.set.fetch_tombstones(unlinked.iter().map(|(_, key)| key.clone()))?;
         let choosy = unlinked.iter().filter(|(arrival, _)| arrival.entity.admission != Admission::Always);
         self.set.fetch_marks(choosy.map(|(_, key)| key.clone()))?;
-        let mut watched = Vec::new();
+        let (mut watched, mut blocks) = (Vec::new(), Vec::new());
         for (arrival, key) in unlinked {
             records.extend(arrival.entity.record.as_ref().and_then(|id| id.parse::<RecordId>().ok()));
-            filed.extend(self.candidate_keys(arrival)?);
+            self.candidate_keys(arrival, &mut filed, &mut blocks)?;
             watched
                 .extend(arrival.domain.in_cycle.then(|| Space::EntryWatches.key(key.domain, key.hashed())));
         }
         self.set.fetch_records(records)?;
         self.set.fetch_filed(filed)?;
+        self.set.fetch_blocks(&blocks, crosstie_match::FULL_BLOCK)?;
         self.set.fetch_few(watched)
     }
 

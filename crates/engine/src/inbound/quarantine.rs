@@ -8,7 +8,7 @@ use super::{Arrival, Entity, Intent, as_held, news::Blanks};
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica, Resolution,
     Resolved, Ruling, Side, Slot, Space, Verdict, Waiting,
-    matching::{Search, entry_keys},
+    matching::{Search, entry_keys, learned::profile},
     references::only_live,
     references::{Target, is_pending, references_in},
     state::next,
@@ -57,8 +57,9 @@ impl<'a> Engine<'a> {
     ) -> Result<Verdict, Fault> {
         let raw = arrival.entity.raw.clone();
         // A source that is read whole on every run would otherwise take each entry from under its steward.
-        let blank = match arrival.repeats.as_deref().filter(|earlier| earlier.problem == problem) {
-            Some(earlier) => Entry { entity: raw, ..earlier.clone() },
+        let blank = match arrival.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause)
+        {
+            Some(earlier) => Entry { entity: raw, problem, ..earlier.clone() },
             None => self.new_entry(arrival.domain, arrival.source, raw, problem),
         };
         let entry = Entry {
@@ -181,6 +182,11 @@ impl<'a> Engine<'a> {
             self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))?;
         for key in self.match_keys(domain, source.id, &values, Search::WhateverItRefersTo) {
             self.touched.extend(self.set.filed(key)?.into_iter().map(RecordId));
+        }
+        if let Some(rule) = &domain.learned {
+            // Even under a common key, or a create that this entry held would never be freed.
+            let keys = Self::learned_keys(domain, rule, &profile(rule, &values));
+            self.touched.extend(self.set.blocks(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
         }
         Ok(())
     }

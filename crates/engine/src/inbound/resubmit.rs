@@ -100,6 +100,7 @@ impl<'a> Engine<'a> {
                 format!("Record {id} has been restored since. Resubmit this entity.").into();
         }
         if cause.ends_by_itself()
+            || entry.waits_on_a_score(arrival.domain)
             || arrival.is_retried_after(cause)
             || gained_link && cause.ends_with_a_link()
         {

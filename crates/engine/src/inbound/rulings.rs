@@ -132,6 +132,9 @@ impl<'a> Engine<'a> {
             }
             None => {}
         }
+        if record.is_none() {
+            self.keep_apart(arrival.domain, entry, &key)?;
+        }
         Ok(arrival)
     }
 

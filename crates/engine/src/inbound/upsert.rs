@@ -23,6 +23,8 @@ pub(super) struct Draft {
     pub outcome: Outcome,
     rejected_fields: Vec<Text>,
     conflicts: Vec<Conflict>,
+    /// Other records that the entity shows to be this one.
+    bridged: Vec<RecordId>,
     /// News that is to wait in quarantine although the entity itself does not.
     set_aside: Option<(Problem, RawEntity)>,
 }
@@ -86,8 +88,10 @@ impl<'a> Engine<'a> {
             }
         };
         record.apart.retain(|(of, key)| *of != source || *key != identity.key);
+        let bridged =
+            if let LinkOrigin::Scored(scoring) = &origin { scoring.bridged.clone() } else { Vec::new() };
         let (place, blanks) = record.link_to(source, Link::new(identity.clone(), origin, self.now));
-        (Draft::new(record, place, outcome), blanks)
+        (Draft { bridged, ..Draft::new(record, place, outcome) }, blanks)
     }
 
     /// Lets one field's news stand against the record's value, and says whether that changed.
@@ -207,7 +211,9 @@ impl<'a> Engine<'a> {
         }
         draft.conflicts.into_iter().for_each(|conflict| self.list_conflict(conflict));
         let stamp = self.stamp(Some(arrival.source.id), Some(arrival.transaction));
+        let id = draft.record.id;
         self.save(arrival.domain, draft.record, stamp)?;
+        self.merge_bridged(arrival.domain, id, &draft.bridged, stamp)?;
         if let Some((problem, raw)) = draft.set_aside {
             let entity = std::borrow::Cow::Owned(super::Entity::read(arrival.domain, arrival.source, raw));
             let rest = self.quarantine(
@@ -265,7 +271,15 @@ impl Record {
 
 impl Draft {
     fn new(record: Record, place: usize, outcome: Outcome) -> Self {
-        Self { record, place, outcome, rejected_fields: Vec::new(), conflicts: Vec::new(), set_aside: None }
+        Self {
+            record,
+            place,
+            outcome,
+            rejected_fields: Vec::new(),
+            conflicts: Vec::new(),
+            bridged: Vec::new(),
+            set_aside: None,
+        }
     }
 
     fn meet_end_dated(

@@ -5,9 +5,10 @@ use crosstie_match::{fold, soundex};
 use crosstie_model::{Condition, Domain, FieldPath, Model, Reference, Similarity, SourceId, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Values, compare::holds_value, text_of};
+use super::{Values, compare::holds_value, learned, text_of};
 use crate::{
     Record,
+    index::sorted_set,
     references::{Target, is_pending},
 };
 
@@ -152,6 +153,7 @@ pub(crate) fn reference_paths(condition: &Condition) -> Vec<(&FieldPath, &FieldP
 
 /// The keys under which a record is filed: by its values, and by those of a create whose echo is due.
 pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
+    domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, each));
     for (place, rule) in domain.rules.iter().enumerate() {
         for sent in record.replicas.iter().filter_map(|replica| replica.unclaimed_create()) {
             Keying { model, values: sent, party: Party::Record }.emit(
@@ -210,16 +212,24 @@ pub(crate) fn entity_keys(
 
 /// The keys under which a quarantined entity with no link is filed.
 pub(crate) fn entry_keys(model: &Model, domain: &Domain, source: SourceId, values: &dyn Values) -> Vec<i64> {
-    quarantine_keys(&Keying { model, values, party: Party::Entity }, domain, source)
+    let learned = domain.learned.iter().flat_map(|rule| learned::keys(rule, &learned::profile(rule, values)));
+    quarantine_keys(&Keying { model, values, party: Party::Entity }, domain, source, learned.collect())
 }
 
 /// The keys under which a record looks for a source's quarantined entities that would match it.
 pub(crate) fn entry_probes(model: &Model, domain: &Domain, source: SourceId, record: &Record) -> Vec<i64> {
-    quarantine_keys(&Keying { model, values: record, party: Party::Record }, domain, source)
+    let mut learned = Vec::new();
+    domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, &mut |key| learned.push(key)));
+    quarantine_keys(
+        &Keying { model, values: record, party: Party::Record },
+        domain,
+        source,
+        sorted_set(learned),
+    )
 }
 
-fn quarantine_keys(keying: &Keying, domain: &Domain, source: SourceId) -> Vec<i64> {
-    let mut keys = Vec::new();
+fn quarantine_keys(keying: &Keying, domain: &Domain, source: SourceId, learned: Vec<i64>) -> Vec<i64> {
+    let mut keys: Vec<_> = learned.into_iter().map(|key| mix(source.0.into(), key as u64) as i64).collect();
     for (place, rule) in domain.rules.iter().enumerate() {
         keying.emit(place, &rule.condition, Family::Quarantined(source), &mut |key| keys.push(key));
     }

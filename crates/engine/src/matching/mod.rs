@@ -2,11 +2,14 @@
 
 mod compare;
 mod keys;
+pub(crate) mod learned;
+mod sample;
 
 use crosstie_model::{FieldId, FieldPath, Fields, Value};
 
 pub(crate) use compare::{Comparison, Truth};
 pub(crate) use keys::{Search, entity_keys, entry_keys, entry_probes, record_keys, reference_paths};
+pub use sample::{RowOrigin, Sampler};
 
 use crate::Record;
 

@@ -98,7 +98,9 @@ impl Engine<'_> {
                 )?;
                 let comparison =
                     Comparison { model: self.model, entity: &values, arrives_together: &|_| false };
-                if domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No) {
+                if domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
+                    || Self::may_be_by_score(domain, &values, record)
+                {
                     return Ok(Some(entry.id));
                 }
             }

@@ -1,4 +1,4 @@
-use crosstie_model::{EntryId, Moment, Raw, RawEntity, RecordId, SourceId, Text, TransactionId};
+use crosstie_model::{Domain, EntryId, Moment, Raw, RawEntity, RecordId, SourceId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
 use super::{Clock, Identity, coded};
@@ -110,6 +110,7 @@ coded! {
         LinkConflict = 10 "link_conflict",
         QualityRule = 11 "quality_rule",
         ApprovalRequired = 12 "approval_required",
+        PossibleMatch = 13 "possible_match",
     }
 }
 
@@ -131,7 +132,10 @@ impl Cause {
 
     /// Whether the trouble may have been only that the hub did not know the entity's record.
     pub(crate) fn ends_with_a_link(self) -> bool {
-        matches!(self, Self::PossibleDuplicate | Self::MultipleMatches | Self::RequiredField)
+        matches!(
+            self,
+            Self::PossibleDuplicate | Self::PossibleMatch | Self::MultipleMatches | Self::RequiredField
+        )
     }
 }
 
@@ -152,6 +156,12 @@ impl Problem {
 impl Entry {
     pub fn is_open(&self) -> bool {
         self.resolved.is_none()
+    }
+
+    /// Scores move as records gain entities and are merged, so such an entry may end by itself.
+    pub(crate) fn waits_on_a_score(&self, domain: &Domain) -> bool {
+        domain.learned.is_some()
+            && matches!(self.problem.cause, Cause::PossibleMatch | Cause::MultipleMatches)
     }
 
     /// The entity whose next version supersedes this entry. A link conflict is for a steward alone.

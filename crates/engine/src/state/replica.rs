@@ -1,7 +1,7 @@
 use crosstie_model::{DeliveryId, FieldId, Fields, Moment, RecordId, SourceId, Text, TransactionId, Value};
 use minicbor::{Decode, Encode};
 
-use super::{Op, Outbox, coded};
+use super::{Op, Outbox, Scoring, coded};
 
 /// One source's copy of a record: whether there is one, what it holds, and what it is due.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -107,6 +107,9 @@ pub enum LinkOrigin {
     /// A steward chose the record.
     #[n(4)]
     Chosen,
+    /// By the learned matcher.
+    #[n(5)]
+    Scored(#[n(0)] Box<Scoring>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -208,7 +208,8 @@ impl Fit<'_> {
     pub fn digest(&self) -> u64 {
         let fields: Vec<_> = self.fields.iter().map(|(field, _)| field.id).collect();
         let members: Vec<_> = self.import.fields.iter().map(|mapping| &mapping.members).collect();
-        let rules: Vec<_> = self.domain.rules.iter().map(|rule| &rule.description).collect();
+        let learned = self.domain.learned.iter().map(|rule| &rule.edition);
+        let rules: Vec<_> = self.domain.rules.iter().map(|rule| &rule.description).chain(learned).collect();
         xxh3_64(
             serde_json::json!([self.subscription.definition, self.domain.id, fields, members, rules])
                 .to_string()

@@ -94,7 +94,7 @@ impl Sieve<'_> {
                 self.sighted.insert(record.clone(), entity.id()?.into());
                 entity.set("_record", Raw::Text(record));
             }
-            None if named.is_none() && self.mapper.domain.rules.is_empty() => {
+            None if named.is_none() && !self.mapper.domain.has_match_rules() => {
                 self.strangers.push(entity);
                 return None;
             }

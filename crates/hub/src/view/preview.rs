@@ -42,6 +42,8 @@ pub struct Candidate {
     /// The fields that the entity carries with another value, however that is spelt. Never a masked one.
     pub differs: Vec<String>,
     pub can_link: bool,
+    /// By the domain's learned matcher, as the record is now.
+    pub scoring: Option<crate::Scoring>,
 }
 
 impl DueRequest {

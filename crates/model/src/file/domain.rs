@@ -3,7 +3,7 @@
 use super::{
     check_name,
     field::{self, Declared},
-    governance, named,
+    governance, learned, named,
     reader::{Entry, Options, Reader, Spot},
     rule, source, vocabulary,
 };
@@ -36,6 +36,7 @@ pub(super) fn read(
         fields: declared.fields,
         is_relationship: options.get("relationship").is_some(),
         rules,
+        certainty: learned::certainty(reader, &options),
         default_source: options.get("default_source").and_then(|spot| default_source(reader, &sources, spot)),
         sources,
         ..Domain::without_fields(numbers.domain(entry.name)?, entry.name)

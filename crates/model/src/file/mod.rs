@@ -4,6 +4,7 @@ mod domain;
 mod field;
 mod flow;
 mod governance;
+mod learned;
 mod reader;
 mod rule;
 mod schema;
@@ -52,6 +53,7 @@ impl Model {
             domain::read(&mut reader, &mut numbers, entry, &subscriptions)
         });
         let mut domains: Vec<_> = domains.collect();
+        learned::matchers(&mut reader, &options, &mut domains);
         let subscriptions = subscription::read(&mut reader, &options, &domains);
         for name in flow::types(&options) {
             if numbers.domain(&name).is_none() {

@@ -34,6 +34,8 @@ pub fn json_schema() -> Json {
             "condition": {"anyOf": [{"type": "string"}, object(vocabulary::CONDITION)]},
             "ranking": {"type": "array", "uniqueItems": true, "items": {"type": "string"}},
             "source": source,
+            "learned": object(vocabulary::LEARNED),
+            "matcher": object(vocabulary::MATCHER),
             "quality": object(vocabulary::QUALITY),
             "approval": object(vocabulary::APPROVAL),
             "retention": object(vocabulary::RETENTION),

@@ -243,7 +243,7 @@ fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &Spot
         let message = format!("{} is a relationship domain", quoted(&domain.name));
         return reader.fail(into, message, "Move this under relationships.");
     }
-    if matches!(action, Action::Match | Action::Review) && domain.rules.is_empty() {
+    if matches!(action, Action::Match | Action::Review) && !domain.has_match_rules() {
         let message = format!("{} has no match rule, so nothing will match", quoted(&domain.name));
         reader.warn(into, message, "Add one, or use another action.");
     }

@@ -1,6 +1,6 @@
 //! Every key and word of the model file. The reader and the JSON Schema both work from these tables.
 
-use crate::{Action, ChannelFormat, OnDelete, Similarity, Strategy, spelling::DecimalSeparator};
+use crate::{Action, Bridges, ChannelFormat, OnDelete, Similarity, Strategy, spelling::DecimalSeparator};
 
 pub(super) struct Key {
     pub name: &'static str,
@@ -112,6 +112,7 @@ pub(super) const MODEL: &[Key] = &[
         "The systems that flows reach, by their names as sources.",
     ),
     key("flows", Shape::MapOf("flow"), "What moves data in and out, by name."),
+    key("matchers", Shape::MapOf("matcher"), "What `crosstie learn` has fitted, by domain."),
     key("retention", Shape::One("retention"), "How long the logs keep what is finished."),
     key("subscriptions", Shape::MapOf("subscription"), "What is taken from other repositories, by name."),
 ];
@@ -119,6 +120,7 @@ pub(super) const MODEL: &[Key] = &[
 pub(super) const DOMAIN: &[Key] = &[
     key("fields", Shape::MapOf("field"), "The fields of a record, by name."),
     key("match", Shape::ListOf("rule"), "Rules that find an entity's record. The first to find any decides."),
+    key("learned", Shape::One("learned"), "What the scores of the domain's learned matcher lead to."),
     key(
         "rankings",
         Shape::MapOf("ranking"),
@@ -129,6 +131,27 @@ pub(super) const DOMAIN: &[Key] = &[
     key("relationship", Shape::One("relationship"), "Gives the required reference fields start and end."),
     key("quality", Shape::ListOf("quality"), "Rules that clean or check an entity before it is matched."),
     key("tags", Shape::MapOf("expression"), "Labels for records, each with a CEL expression of the fields."),
+];
+
+pub(super) const BRIDGES: &[(&str, Bridges)] = &[("propose", Bridges::Propose), ("merge", Bridges::Merge)];
+
+pub(super) const LEARNED: &[Key] = &[
+    key("link_from", Shape::Scalar, "The score, in bits, from which an entity is linked."),
+    key(
+        "review_from",
+        Shape::Scalar,
+        "The score from which it waits for a steward instead of making a record.",
+    ),
+    key(
+        "bridges",
+        Shape::Word(|| words(BRIDGES)),
+        "What becomes of two records that an entity shows to be one.",
+    ),
+];
+
+pub(super) const MATCHER: &[Key] = &[
+    key("fields", Shape::Texts, "What it compares, in the order in which it was fitted."),
+    key("fit", Shape::Text, "Its weights and keys."),
 ];
 
 pub(super) const QUALITY: &[Key] = &[

@@ -56,7 +56,7 @@ pub(super) fn read(
     {
         with.key_field = Some(with.id.clone());
     }
-    let is_found_again = reads && (with.key_field.is_some() || !domain.rules.is_empty());
+    let is_found_again = reads && (with.key_field.is_some() || domain.has_match_rules());
     if duties.creates && !is_found_again && !with.has_look_up() && !with.idempotent {
         let (message, remedy) = match reads {
             true => {

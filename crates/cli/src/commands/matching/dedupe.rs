@@ -1,0 +1,90 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use crosstie_connect::files::{Input, ReadOptions, TextTable};
+use crosstie_match::{Row, Sample, learn};
+
+use super::{Results, alignment::align, report::Report, with_progress};
+use crate::{
+    arguments::{Global, Reading},
+    output::warn,
+};
+
+#[derive(Args)]
+pub struct Dedupe {
+    /// CSV, TSV, JSON, JSON Lines or xlsx. Two files are each taken to be free of duplicates
+    #[arg(required = true, num_args = 1..=2, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Leave this column out
+    #[arg(long = "ignore", value_name = "COLUMN")]
+    ignored: Vec<String>,
+    #[command(flatten)]
+    results: Results,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Dedupe {
+    pub fn run(self, global: &Global) -> Result<()> {
+        self.results.check(self.files.iter())?;
+        let options: ReadOptions = self.reading.into();
+        let read = |file: &PathBuf| {
+            Input::open(file)
+                .and_then(|input| TextTable::read(input, &options))
+                .context(file.display().to_string())
+        };
+        let mut tables = self.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+        tables.iter().flat_map(|table| &table.warnings).for_each(warn);
+        for name in &self.ignored {
+            let known = tables.iter().flat_map(|table| table.columns.clone()).collect::<Vec<_>>().join(", ");
+            ensure!(
+                tables.iter().any(|table| table.column_named(name).is_some()),
+                "there is no column `{name}` to ignore. Choose from {known}"
+            );
+        }
+        let columns = align(&tables[0], tables.get(1), |table, place| {
+            self.ignored.iter().any(|name| table.column_named(name) == Some(place))
+        });
+        for column in columns.iter().filter(|column| tables.len() == 2 && column.places.contains(&None)) {
+            warn(format_args!(
+                "only one file has the column `{}`. If the other has it too, give both the same name",
+                column.name
+            ));
+        }
+
+        let (mut sample, mut ids) =
+            (Sample { across_sources: tables.len() == 2, ..Sample::default() }, Vec::new());
+        for (table, source) in tables.iter_mut().zip(0_u8..) {
+            ids.append(&mut table.ids);
+            for mut row in table.rows.drain(..) {
+                let texts = columns.iter().map(|column| {
+                    column.places[usize::from(source)].map(|place| std::mem::take(&mut row[place]))
+                });
+                sample.rows.push(Row { source, texts: texts.map(Option::unwrap_or_default).collect() });
+            }
+        }
+        let learned = with_progress(|progress| learn(&sample, progress));
+        let learned = learned.context(
+            "there is nothing to compare. It takes two rows, and a column besides the ID that varies",
+        )?;
+
+        let file_of = |row: usize| sample.rows[row].source + 1;
+        let label = |row: usize| {
+            if sample.across_sources {
+                format!("{} in file {}", ids[row], file_of(row))
+            } else {
+                ids[row].to_string()
+            }
+        };
+        let names: Vec<_> = columns.into_iter().map(|column| column.name).collect();
+        let title =
+            self.files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(" and ");
+        let report = Report::of(title, &sample, &learned, &names, &label);
+        let rows = ids.iter().enumerate().map(|(row, id)| vec![file_of(row).into(), id.as_str().into()]);
+        self.results.write(&report, &learned.fit.groups, &["file", "id"], rows)?;
+        global.print(&report, |report| {
+            [report.lines(), vec![String::new(), self.results.whereabouts()]].concat()
+        })
+    }
+}

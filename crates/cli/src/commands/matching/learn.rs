@@ -1,0 +1,160 @@
+use std::{collections::HashSet, fs, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
+use crosstie_hub::{Deploy, Lesson, Repo, Teaching};
+use crosstie_model::{Certainty, Domain, RawEntity};
+use serde_json::json;
+
+use super::{Results, report::Report, with_progress};
+use crate::{
+    arguments::{Global, Reading},
+    output::{counted, warn},
+};
+
+#[derive(Args)]
+pub struct Learn {
+    domain: String,
+    /// Learn from these instead of the domain's data. Two are each taken to be free of duplicates
+    #[arg(num_args = 0..=2, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Put the matcher into the model file. It takes effect with `crosstie apply`
+    #[arg(long)]
+    write: bool,
+    /// The model file
+    #[arg(long, value_name = "FILE", default_value = "crosstie.yaml")]
+    model: PathBuf,
+    /// Take each of the domain's sources to be free of duplicates
+    #[arg(long, conflicts_with = "files")]
+    across_sources: bool,
+    /// Leave this field out
+    #[arg(long = "ignore", value_name = "FIELD")]
+    ignored: Vec<String>,
+    /// The source whose spelling of dates and numbers the files have [default: the first]
+    #[arg(long, requires = "files")]
+    source: Option<String>,
+    /// Feed a field from a column of another name
+    #[arg(long = "map", value_name = "FIELD=COLUMN", requires = "files")]
+    mappings: Vec<Mapping>,
+    #[command(flatten)]
+    results: Results,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+fn read(file: &PathBuf, domain: &Domain, options: &ReadOptions) -> Result<Vec<RawEntity>> {
+    let name = file.display().to_string();
+    let mut reader = Input::open(file)
+        .and_then(|input| EntityReader::open(input, domain, options))
+        .context(name.clone())?;
+    let (mut entities, mut lines) = (Vec::new(), std::collections::HashMap::new());
+    while let Some(entity) = reader.next() {
+        let (entity, line) = (entity.context(name.clone())?, reader.line());
+        let id = entity.id().ok_or_else(|| {
+            anyhow!("{name}: line {line}: this row has no ID. Give it one, or remove the row")
+        })?;
+        if let Some(earlier) = lines.insert(id.to_string(), line) {
+            return Err(anyhow!(
+                "{name}: line {line}: the ID `{id:.80}` is also that of line {earlier}. Give each row its own"
+            ));
+        }
+        entities.push(entity);
+    }
+    reader.warnings().iter().for_each(warn);
+    Ok(entities)
+}
+
+impl Learn {
+    pub fn run(self, global: &Global) -> Result<()> {
+        self.results.check(self.files.iter().chain([&self.model]))?;
+        let repo = global.open_repo()?;
+        let deployed = repo.model()?;
+        let domain = deployed.domain(&self.domain)?;
+        let options = ReadOptions { mappings: self.mappings, ..self.reading.into() };
+        let teaching = Teaching {
+            files: self.files.iter().map(|file| read(file, domain, &options)).collect::<Result<_>>()?,
+            source: self.source.as_deref(),
+            ignored_fields: &self.ignored,
+            across_sources: self.across_sources || self.files.len() == 2,
+        };
+        let lesson = with_progress(|progress| repo.learn(&self.domain, teaching, progress))?;
+
+        let Lesson { rule, learned, sample, origins } = &lesson;
+        let whence = |row: usize| match self.files.get(usize::from(sample.rows[row].source)) {
+            Some(file) => file.display().to_string(),
+            None => deployed.model.source_name(origins[row].source).into(),
+        };
+        let names: Vec<_> = rule.inputs.iter().map(|input| input.name.clone()).collect();
+        let mut report = Report::of(self.domain.clone(), sample, learned, &names, &|row| {
+            format!("{} in {}", origins[row].id, whence(row))
+        });
+        report.mask(rule.inputs.iter().filter(|input| input.masked).map(|input| input.name.as_str()));
+        report.remarks = consequences(&lesson, domain.certainty, self.files.is_empty());
+        let rows = origins.iter().enumerate().map(|(row, origin)| {
+            vec![whence(row).into(), origin.id.as_str().into(), json!(origin.record.map(|id| id.to_string()))]
+        });
+        self.results.write(&report, &learned.fit.groups, &["source", "id", "record"], rows)?;
+        let next = match self.write {
+            true => write(&repo, &lesson, &self.domain, &self.model)?,
+            false => format!("Nothing has changed. --write puts this matcher into {}.", self.model.display()),
+        };
+        global.print(&report, |report| {
+            [report.lines(), vec![String::new(), self.results.whereabouts(), next]].concat()
+        })
+    }
+}
+
+/// What the hub would make of these scores.
+fn consequences(
+    Lesson { learned, sample, origins, .. }: &Lesson,
+    certainty: Certainty,
+    is_own_data: bool,
+) -> Vec<String> {
+    let Certainty { link_from, review_from, .. } = certainty;
+    let mut best = vec![f32::MIN; origins.len()];
+    for pair in &learned.fit.pairs {
+        let later = pair.rows.1 as usize;
+        best[later] = best[later].max(pair.score);
+    }
+    let rows = |range: std::ops::Range<f32>| {
+        counted(best.iter().filter(|score| range.contains(score)).count() as u64, "row", "rows")
+    };
+    let mut remarks = vec![format!(
+        "Arriving in this order, about {} would link (from {link_from} bits), and {} would wait for a steward (from {review_from}).",
+        rows(link_from..f32::MAX),
+        rows(review_from..link_from),
+    )];
+    if is_own_data {
+        let homes: HashSet<_> = origins
+            .iter()
+            .zip(&learned.fit.groups)
+            .filter_map(|(origin, group)| Some((group, origin.record?)))
+            .collect();
+        let surplus = homes.len() - homes.iter().map(|(group, _)| group).collect::<HashSet<_>>().len();
+        remarks.push(format!(
+            "{} a cluster with another. Applying the matcher merges none: --out lists them for a steward.",
+            counted(surplus as u64, "record shares", "records share")
+        ));
+        remarks.push(format!(
+            "It learned from {} by stewards.",
+            counted(sample.decisions.len() as u64, "decision", "decisions")
+        ));
+    }
+    remarks
+}
+
+fn write(repo: &Repo, lesson: &Lesson, domain: &str, file: &PathBuf) -> Result<String> {
+    let name = file.display();
+    let text = fs::read_to_string(file)
+        .map_err(|error| anyhow!("cannot read {name}: {error}. Name the model file with --model"))?;
+    let text = lesson.rule.written_into(&text, domain);
+    repo.deploy(&text, Deploy { dry_run: true, allow_data_loss: false }).with_context(|| {
+        format!("{name} was left as it is, because with the matcher it would not be a valid model")
+    })?;
+    fs::write(file, text).with_context(|| format!("cannot write {name}"))?;
+    Ok(format!(
+        "Wrote the matcher {} into {name}. `crosstie apply` puts it into effect.",
+        lesson.rule.edition
+    ))
+}

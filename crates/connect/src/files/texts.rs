@@ -1,0 +1,100 @@
+//! A whole file as rows of text under their IDs, for matching without a model.
+
+use crosstie_model::{Raw, Text};
+use foldhash::HashMap;
+
+use super::{Input, ItemReader, Limit, ReadError, ReadOptions, names::loose};
+
+const MOST_COLUMNS: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct TextTable {
+    /// A nested object's members have dotted names.
+    pub columns: Vec<String>,
+    pub ids: Vec<Text>,
+    /// Each as long as `columns`.
+    pub rows: Vec<Vec<String>>,
+    pub warnings: Vec<String>,
+}
+
+impl TextTable {
+    pub fn read(input: Input, options: &ReadOptions) -> Result<Self, ReadError> {
+        let id_column = options.id_column.clone().unwrap_or("id".into());
+        let mut reader =
+            ItemReader::open(input, std::slice::from_ref(&id_column), options).map_err(|mut error| {
+                if error.cause.starts_with("there is no column") {
+                    error.remedy = format!("Name the column of IDs with --id. {}", error.remedy);
+                }
+                error
+            })?;
+        let (mut table, mut lines, mut places) = (Self::default(), HashMap::default(), HashMap::default());
+        while let Some(item) = reader.read_raw()? {
+            let (line, mut row) = (reader.line(), Vec::with_capacity(table.columns.len()));
+            let missing = || {
+                ReadError::columns(format!("this row has no `{id_column}`"), "Give it one, or remove the row")
+                    .at(line)
+            };
+            let id: Text = item.get(&id_column).and_then(Raw::as_id).ok_or_else(missing)?.into();
+            if id.len() > options.limits.id_bytes {
+                return Err(ReadError::over(
+                    Limit::IdBytes,
+                    "the ID",
+                    options.limits.id_bytes,
+                    "Check that --id names the right column",
+                )
+                .at(line));
+            }
+            if let Some(earlier) = lines.insert(id.clone(), line) {
+                let cause = format!("the ID `{:.80}` is also that of line {earlier}", id.as_str());
+                return Err(ReadError::columns(
+                    cause,
+                    "Give each row its own, or name another column with --id",
+                )
+                .at(line));
+            }
+            for (name, value) in item.0.iter().filter(|(name, _)| name.as_str() != id_column) {
+                table.spread(&mut places, &mut row, name, value);
+            }
+            if table.columns.len() > MOST_COLUMNS {
+                return Err(ReadError::columns(
+                    format!("the file has over {MOST_COLUMNS} columns"),
+                    "Keep those that describe a row",
+                )
+                .at(line));
+            }
+            table.ids.push(id);
+            table.rows.push(row);
+        }
+        table.rows.iter_mut().for_each(|row| row.resize(table.columns.len(), String::new()));
+        Ok(Self { warnings: reader.warnings(), ..table })
+    }
+
+    /// A list's items share one text.
+    fn spread(&mut self, places: &mut HashMap<Text, usize>, row: &mut Vec<String>, name: &Text, value: &Raw) {
+        let text = match value {
+            Raw::List(items) => return items.iter().for_each(|item| self.spread(places, row, name, item)),
+            Raw::Object(members) => {
+                return members.iter().for_each(|(inner, value)| {
+                    self.spread(places, row, &format!("{name}.{inner}").into(), value)
+                });
+            }
+            Raw::Null => "",
+            Raw::Bool(true) => "true",
+            Raw::Bool(false) => "false",
+            Raw::Text(text) | Raw::Number(text) => text.trim(),
+        };
+        let place = *places.entry(name.clone()).or_insert_with(|| {
+            self.columns.push(name.to_string());
+            self.columns.len() - 1
+        });
+        row.resize(row.len().max(place + 1), String::new());
+        let gap = if row[place].is_empty() { "" } else { " " };
+        row[place].extend([gap, text]);
+    }
+
+    /// Whatever its case, spaces or punctuation.
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        let exact = self.columns.iter().position(|column| column == name);
+        exact.or_else(|| self.columns.iter().position(|column| loose(column) == loose(name)))
+    }
+}

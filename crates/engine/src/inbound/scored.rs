@@ -1,0 +1,272 @@
+//! Which record an entity is, by the learned matcher: a clear one links, a doubtful one waits, and the rest create.
+
+use std::sync::Arc;
+
+use crosstie_match::{FULL_BLOCK, Profile, shortlist};
+use crosstie_model::{Bridges, Domain, Fields, LearnedRule, RecordId, Source, SourceId};
+
+use super::{
+    Arrival,
+    find::{Found, choose, listed},
+};
+use crate::{
+    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Presence, Problem, Record, Replica,
+    Scoring, Space, Stamp,
+    index::sorted_set,
+    matching::learned::{self, Member},
+};
+
+/// Two records that score within this of each other are for a steward to choose between.
+const TIE: f32 = 1.0;
+const MOST_NAMED: usize = 5;
+
+#[derive(Clone)]
+pub(crate) struct Candidate {
+    record: Arc<Record>,
+    members: Arc<[Member]>,
+}
+
+impl Candidate {
+    fn profiles(&self) -> Vec<&Profile> {
+        self.members.iter().map(|member| &member.profile).collect()
+    }
+
+    /// Whether the entity would suit the rest of the record better than the one that its source has there.
+    fn prefers(&self, rule: &LearnedRule, source: SourceId, entity: &Profile) -> bool {
+        let of = |is_own: bool| {
+            let members = self
+                .members
+                .iter()
+                .filter(|member| member.source.is_some_and(|its| (its == source) == is_own));
+            members.map(|member| &member.profile).collect::<Vec<_>>()
+        };
+        let (present, rest) = (of(true), of(false));
+        !present.is_empty()
+            && !rest.is_empty()
+            && rule.matcher.score(&[entity], &rest) > rule.matcher.score(&present, &rest)
+    }
+}
+
+impl Record {
+    /// Whether a merge would move something that a destination has been sent, or that a steward has decided.
+    fn is_pinned(&self) -> bool {
+        let was_sent = |replica: &Replica| match &replica.presence {
+            Presence::Linked(link) => {
+                matches!(link.origin, LinkOrigin::Acknowledged | LinkOrigin::Chosen)
+                    || replica.view.iter().any(|(field, held)| held != link.given.value(field))
+            }
+            presence => *presence != Presence::Absent,
+        };
+        self.slots.iter().any(|(_, slot)| slot.source == SourceId::STEWARD)
+            || self.replicas.iter().any(|replica| replica.outbox.flight.is_some() || was_sent(replica))
+    }
+
+    fn is_parted_from(&self, other: &Self) -> bool {
+        let parts = |a: &Self, b: &Self| b.link_keys().any(|(source, key)| a.is_apart_from(source, &key));
+        parts(self, other) || parts(other, self)
+    }
+
+    /// Whether a source that may have only one entity in a record has one in each.
+    fn clashes_with(&self, other: &Self, domain: &Domain) -> bool {
+        domain.sources.iter().any(|source| !self.is_open_to(source) && !other.is_open_to(source))
+    }
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn find_by_scores(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        values: &Fields,
+    ) -> Result<Result<Found, Problem>, Fault> {
+        let (domain, source) = (arrival.domain, arrival.source);
+        let Some(rule) = &domain.learned else { return Ok(Ok(Found::Nothing)) };
+        let entity = learned::profile(rule, values);
+        let mut records = self.shortlist(domain, rule, &entity)?;
+        records.retain(|record| !record.is_apart_from(key.source, &key.key));
+
+        // However little it says, the copy of a record that we sent is that record.
+        let was_sent = |record: &&Arc<Record>| {
+            let own = record.replicas.iter().filter(|replica| replica.source == source.id);
+            own.filter_map(Replica::unclaimed_create)
+                .any(|sent| learned::profile(rule, sent).is_copy_of(&entity))
+        };
+        if let Some(record) = records.iter().find(was_sent) {
+            return Ok(choose(
+                arrival,
+                vec![record.clone()],
+                LinkOrigin::Matched("the values that it was sent".into()),
+            ));
+        }
+        let ranked = self.rank(domain, source, &entity, records);
+        Ok(if ranked.is_empty() { Ok(Found::Nothing) } else { weigh_up(arrival, rule, &entity, &ranked) })
+    }
+
+    /// Those that are worth a steward's look, best first.
+    fn rank(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        entity: &Profile,
+        records: Vec<Arc<Record>>,
+    ) -> Vec<(f32, Candidate)> {
+        let Some(rule) = &domain.learned else { return Vec::new() };
+        let mut ranked = Vec::new();
+        for record in records.into_iter().filter(|record| record.is_live()) {
+            let candidate = self.candidate(rule, record);
+            let score = rule.matcher.score(&[entity], &candidate.profiles());
+            let is_taken = rule.matcher.across_sources && !candidate.record.is_open_to(source);
+            if score >= domain.certainty.review_from
+                && !candidate.members.is_empty()
+                && (!is_taken || candidate.prefers(rule, source.id, entity))
+            {
+                ranked.push((score, candidate));
+            }
+        }
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked
+    }
+
+    pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile) -> Vec<IndexKey> {
+        sorted_set(learned::keys(rule, entity))
+            .into_iter()
+            .map(|key| Space::Match.key(domain.id, key))
+            .collect()
+    }
+
+    pub(super) fn shortlist(
+        &mut self,
+        domain: &Domain,
+        rule: &LearnedRule,
+        entity: &Profile,
+    ) -> Result<Vec<Arc<Record>>, Fault> {
+        let blocks = self.set.blocks(&Self::learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let ids: Vec<_> =
+            shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
+        self.set.fetch_records(ids.iter().copied())?;
+        ids.into_iter().map(|id| self.set.record(id)).collect()
+    }
+
+    fn candidate(&mut self, rule: &LearnedRule, record: Arc<Record>) -> Candidate {
+        if let Some(known) =
+            self.candidates.get(&record.id).filter(|known| Arc::ptr_eq(&known.record, &record))
+        {
+            return known.clone();
+        }
+        let candidate = Candidate { members: learned::members(rule, &record).into(), record };
+        self.candidates.insert(candidate.record.id, candidate.clone());
+        candidate
+    }
+
+    pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
+        Self::scoring(domain, entity, record)
+            .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
+    }
+
+    /// None where the domain has no learned matcher.
+    pub fn scoring(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
+        let rule = domain.learned.as_ref()?;
+        let members = learned::members(rule, record);
+        let theirs: Vec<_> = members.iter().map(|member| &member.profile).collect();
+        Some(Scoring::of(rule, &rule.matcher.explain(&[&learned::profile(rule, entity)], &theirs)))
+    }
+
+    pub(super) fn merge_bridged(
+        &mut self,
+        domain: &Domain,
+        survivor: RecordId,
+        losers: &[RecordId],
+        stamp: Stamp,
+    ) -> Result<(), Fault> {
+        for &loser in losers {
+            let (survivor, loser) = (self.set.record(survivor)?, self.set.record(loser)?);
+            self.merge_records(domain, &survivor, &loser, stamp)?;
+        }
+        Ok(())
+    }
+
+    /// A steward has said that the entity is none of its candidates. No bridge may join them later, and the next fit learns from it.
+    pub(super) fn keep_apart(
+        &mut self,
+        domain: &Domain,
+        entry: &Entry,
+        key: &EntityKey,
+    ) -> Result<(), Fault> {
+        for &id in entry.problem.candidates.iter().filter(|_| domain.learned.is_some()) {
+            if let Some(record) = self
+                .set
+                .survivor(id)?
+                .filter(|record| record.is_live() && !record.is_apart_from(key.source, &key.key))
+            {
+                let mut record = Record::clone(&record);
+                record.apart.push((key.source, key.key.clone()));
+                self.save_quietly(domain, record)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `ranked` has at least one.
+fn weigh_up(
+    arrival: &Arrival,
+    rule: &LearnedRule,
+    entity: &Profile,
+    ranked: &[(f32, Candidate)],
+) -> Result<Found, Problem> {
+    let (domain, (best_score, best)) = (arrival.domain, &ranked[0]);
+    let scoring =
+        |candidate: &Candidate| Scoring::of(rule, &rule.matcher.explain(&[entity], &candidate.profiles()));
+    let ids = |candidates: &[&Candidate]| {
+        candidates.iter().take(MOST_NAMED).map(|one| one.record.id).collect::<Vec<_>>()
+    };
+    let waits = |cause, candidates: &[&Candidate], remedy: &str| {
+        let message = format!(
+            "By the learned matcher this may be {}. The best has {}. {remedy}",
+            listed(&ids(candidates)),
+            scoring(best)
+        );
+        Err(Problem::new(cause, message).naming(ids(candidates)))
+    };
+    if *best_score < domain.certainty.link_from {
+        let all: Vec<_> = ranked.iter().map(|(_, candidate)| candidate).collect();
+        return waits(Cause::PossibleMatch, &all, "Link it if they are the same, or create a record for it.");
+    }
+    let (mut same, mut tied) = (vec![best], vec![best]);
+    for (score, other) in ranked[1..].iter().filter(|(score, other)| {
+        *score >= domain.certainty.link_from && other.record.is_open_to(arrival.source)
+    }) {
+        let may_join = same.iter().all(|one| {
+            !one.record.is_parted_from(&other.record) && !one.record.clashes_with(&other.record, domain)
+        });
+        let ours: Vec<_> = [entity].into_iter().chain(same.iter().flat_map(|one| one.profiles())).collect();
+        if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.certainty.link_from {
+            same.push(other);
+        } else if best_score - score < TIE {
+            tied.push(other);
+        }
+    }
+    if best.record.is_open_to(arrival.source) {
+        if tied.len() > 1 {
+            return waits(Cause::MultipleMatches, &tied, "Link it to the right one.");
+        }
+        // The one that may not be moved takes in the others.
+        same.sort_by_key(|one| !one.record.is_pinned());
+        if same
+            .get(1)
+            .is_some_and(|second| domain.certainty.bridges == Bridges::Propose || second.record.is_pinned())
+        {
+            return waits(
+                Cause::MultipleMatches,
+                &same,
+                "They seem to be one thing: merge them, and it follows. Or link it to the right one.",
+            );
+        }
+    }
+    let bridged = same[1..].iter().map(|one| one.record.id).collect();
+    choose(
+        arrival,
+        vec![same[0].record.clone()],
+        LinkOrigin::Scored(Scoring { bridged, ..scoring(best) }.into()),
+    )
+}

@@ -1,0 +1,106 @@
+//! Turns what a domain holds into rows to learn from, and what its stewards have done into decisions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crosstie_match::{Decision, Row, Sample};
+use crosstie_model::{Domain, Fields, Input, RecordId, SourceId, Text, Value};
+
+use super::learned::texts;
+use crate::{Entity, Entry, Life, LinkOrigin, Record};
+
+/// The entity that a row is.
+#[derive(Clone, Debug)]
+pub struct RowOrigin {
+    pub source: SourceId,
+    pub id: Text,
+    /// None while it is in quarantine.
+    pub record: Option<RecordId>,
+}
+
+pub struct Sampler<'d> {
+    domain: &'d Domain,
+    inputs: &'d [Input],
+    sample: Sample,
+    origins: Vec<RowOrigin>,
+    rows_by_key: BTreeMap<(SourceId, Text), u32>,
+    /// A record's first row, and the key of an entity that a steward parted from it.
+    parted: Vec<(u32, (SourceId, Text))>,
+    /// Two rows, and the record whose merge brought them together.
+    joined: Vec<((u32, u32), RecordId)>,
+    merged_by_stewards: BTreeSet<RecordId>,
+}
+
+impl<'d> Sampler<'d> {
+    pub fn new(domain: &'d Domain, inputs: &'d [Input]) -> Self {
+        let (sample, origins, rows_by_key, parted, joined, merged_by_stewards) = Default::default();
+        Self { domain, inputs, sample, origins, rows_by_key, parted, joined, merged_by_stewards }
+    }
+
+    fn add(&mut self, group: u8, values: &Fields, origin: RowOrigin) -> u32 {
+        self.sample.rows.push(Row { source: group, texts: texts(self.inputs, values) });
+        self.origins.push(origin);
+        self.origins.len() as u32 - 1
+    }
+
+    fn place_of(&self, source: SourceId) -> u8 {
+        self.domain.sources.iter().position(|known| known.id == source).unwrap_or(0).min(255) as u8
+    }
+
+    /// A copy that the hub made is no row: it would teach that duplicates are exact.
+    pub fn add_record(&mut self, record: &Record) {
+        if matches!(record.life, Life::Merged(_)) && record.stamp.source == Some(SourceId::STEWARD) {
+            self.merged_by_stewards.insert(record.id);
+        }
+        let mut first = None;
+        for (source, link) in record.links().filter(|(_, link)| {
+            record.is_live() && link.origin != LinkOrigin::Acknowledged && !link.given.is_empty()
+        }) {
+            let row = self.add(
+                self.place_of(source),
+                &link.given,
+                RowOrigin { source, id: link.identity.id.clone(), record: Some(record.id) },
+            );
+            self.rows_by_key.insert((source, link.identity.key.clone()), row);
+            let rows = (*first.get_or_insert(row), row);
+            if rows.0 != rows.1 {
+                self.sample
+                    .decisions
+                    .extend((link.origin == LinkOrigin::Chosen).then_some(Decision { rows, is_same: true }));
+                self.joined.extend(link.joined.map(|joined| (rows, joined.from)));
+            }
+        }
+        self.parted
+            .extend(first.into_iter().flat_map(|row| record.apart.iter().map(move |key| (row, key.clone()))));
+    }
+
+    pub fn add_entry(&mut self, entry: &Entry) {
+        if let (Some(source), None) = (self.domain.source(entry.source), entry.linked) {
+            self.add_entity(
+                self.place_of(source.id),
+                source.id,
+                &Entity::read(self.domain, source, entry.entity.clone()),
+            );
+        }
+    }
+
+    /// Rows of one `group` are of one source, or one file. Invalid values are left out.
+    pub fn add_entity(&mut self, group: u8, source: SourceId, entity: &Entity) {
+        let values: Fields =
+            entity.fields.iter().map(|(field, given)| (field, given.over(&Value::Empty))).collect();
+        if let Some(identity) = entity.identity.as_ref().filter(|_| !values.is_empty()) {
+            self.add(group, &values, RowOrigin { source, id: identity.id.clone(), record: None });
+        }
+    }
+
+    pub fn finish(mut self) -> (Sample, Vec<RowOrigin>) {
+        let merged = self.joined.iter().filter(|(_, from)| self.merged_by_stewards.contains(from));
+        self.sample.decisions.extend(merged.map(|&(rows, _)| Decision { rows, is_same: true }));
+        let parted = self.parted.iter().filter_map(|(row, key)| {
+            self.rows_by_key.get(key).map(|other| (*row.min(other), *row.max(other)))
+        });
+        self.sample.decisions.extend(
+            parted.collect::<BTreeSet<_>>().into_iter().map(|rows| Decision { rows, is_same: false }),
+        );
+        (self.sample, self.origins)
+    }
+}

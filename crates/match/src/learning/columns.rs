@@ -1,0 +1,154 @@
+//! Which columns are worth comparing, and their cells.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::Row;
+use crate::{
+    Profile,
+    cell::{normal_form, value_hash},
+    frequencies::{Frequencies, hash},
+    matcher::{Column, MOST_COLUMNS, rest_of},
+};
+
+/// How many rows are looked at to tell whether one column repeats another.
+const SAMPLE: usize = 5000;
+
+/// Why a column plays no part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unused {
+    NearlyEmpty,
+    Constant,
+    /// Other columns have its words.
+    Repeated,
+    TooMany,
+}
+
+/// What the later steps need to know of a column.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Habit {
+    /// The share of rows that have it.
+    pub filled: f64,
+    /// That two rows which have it are equal in it.
+    pub chance: f64,
+    pub mean_words: f64,
+}
+
+pub(super) struct Columns {
+    pub columns: Vec<Column>,
+    pub habits: Vec<Habit>,
+    pub unused: Vec<(usize, Unused)>,
+    /// For each column, each row's text.
+    pub texts: Vec<Vec<String>>,
+}
+
+fn tally(texts: &[String]) -> HashMap<&str, u32> {
+    let mut counts = HashMap::default();
+    texts
+        .iter()
+        .filter(|text| !text.is_empty())
+        .for_each(|text| *counts.entry(text.as_str()).or_default() += 1);
+    counts
+}
+
+impl Habit {
+    fn of(texts: &[String]) -> Self {
+        let counts = tally(texts);
+        let sum = |each: fn(&str, u64) -> u64| {
+            counts.iter().map(|(text, &count)| each(text, count.into())).sum::<u64>() as f64
+        };
+        let filled = sum(|_, count| count).max(1.0);
+        Self {
+            filled: sum(|_, count| count) / texts.len() as f64,
+            // One imagined row more, so that a value that only two or three rows have is no constant.
+            chance: sum(|_, count| count * count) / (filled * (filled + 1.0)),
+            mean_words: sum(|text, count| count * text.split(' ').count() as u64) / filled,
+        }
+    }
+
+    fn fault(self) -> Option<Unused> {
+        (self.filled < 0.01)
+            .then_some(Unused::NearlyEmpty)
+            .or((self.chance > 0.995).then_some(Unused::Constant))
+    }
+
+    /// Roughly, the bits that it has to give.
+    pub fn worth(self) -> f64 {
+        -self.chance.log2() * self.filled
+    }
+}
+
+fn lies_within(inner: &[String], outer: &[String]) -> bool {
+    let sample = inner.iter().zip(outer).step_by(inner.len().div_ceil(SAMPLE));
+    let both: Vec<_> = sample.filter(|(inner, outer)| !inner.is_empty() && !outer.is_empty()).collect();
+    let within = both
+        .iter()
+        .filter(|(inner, outer)| inner.split(' ').all(|word| outer.split(' ').any(|its| its == word)));
+    both.len() >= 5 && within.count() * 10 >= both.len() * 9
+}
+
+impl Columns {
+    pub fn of(rows: &[Row]) -> Self {
+        let width = rows.iter().map(|row| row.texts.len()).min().unwrap_or(0);
+        let normals: Vec<Vec<_>> = (0..width)
+            .into_par_iter()
+            .map(|input| rows.iter().map(|row| normal_form(&row.texts[input])).collect())
+            .collect();
+        let habits: Vec<_> = normals.par_iter().map(|texts| Habit::of(texts)).collect();
+        let mut unused: Vec<_> =
+            (0..width).filter_map(|input| Some((input, habits[input].fault()?))).collect();
+        let mut inputs: Vec<_> = (0..width).filter(|&input| habits[input].fault().is_none()).collect();
+        inputs.sort_by(|&a, &b| habits[b].worth().total_cmp(&habits[a].worth()));
+        unused.extend(inputs.drain(MOST_COLUMNS.min(inputs.len())..).map(|input| (input, Unused::TooMany)));
+        inputs.sort_unstable();
+
+        // Of two that say the same, the earlier stays.
+        let repeats = |outer: usize, inner: usize| {
+            lies_within(&normals[inner], &normals[outer])
+                && (inner < outer || !lies_within(&normals[outer], &normals[inner]))
+        };
+        let trimmed = inputs.par_iter().map(|&input| {
+            let without: Vec<_> =
+                inputs.iter().copied().filter(|&other| repeats(input, other) && other != input).collect();
+            let rest = |row: usize| {
+                rest_of(&normals[input][row], without.iter().map(|&other| &*normals[other][row]))
+            };
+            let texts: Vec<_> = (0..rows.len()).map(rest).collect();
+            (column(input, without, &texts), Habit::of(&texts), texts)
+        });
+        let mut kept = Self { columns: Vec::new(), habits: Vec::new(), unused, texts: Vec::new() };
+        for (column, habit, texts) in trimmed.collect::<Vec<_>>() {
+            if habit.fault().is_some() {
+                kept.unused.push((column.input, Unused::Repeated));
+            } else {
+                kept.columns.push(column);
+                kept.habits.push(habit);
+                kept.texts.push(texts);
+            }
+        }
+        kept
+    }
+
+    /// Equal values share a cell.
+    pub fn profiles(&self, rows: usize) -> Vec<Profile> {
+        let cells = self.columns.par_iter().zip(&self.texts).map(|(column, texts)| {
+            let mut made = HashMap::default();
+            texts
+                .iter()
+                .map(|text| made.entry(text).or_insert_with(|| column.cell(text)).clone())
+                .collect::<Vec<_>>()
+                .into_iter()
+        });
+        let mut cells: Vec<_> = cells.collect();
+        (0..rows)
+            .map(|_| Profile { cells: cells.iter_mut().filter_map(Iterator::next).collect(), passage: None })
+            .collect()
+    }
+}
+
+fn column(input: usize, without: Vec<usize>, texts: &[String]) -> Column {
+    let (counts, filled) = (tally(texts), texts.iter().filter(|text| !text.is_empty()).count());
+    let words = counts.iter().flat_map(|(text, &count)| text.split(' ').map(move |word| (hash(word), count)));
+    let values = Frequencies::count(counts.iter().map(|(text, &count)| (value_hash(text), count)), filled);
+    Column { input, without, values, words: Frequencies::count(words, filled) }
+}

@@ -1,0 +1,118 @@
+//! Fits the scorer that reads a row as one text. All that there is to learn is where to cut.
+//!
+//! A pair *stands out* if both rows are far more like each other than like the next best. Those are nearly all matches,
+//! so their similarities show what matches look like. The cut is where the links come closest to that.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::{Finding, Fit, ScoredPair, columns::Columns, corpus::Corpus, grouping::scored_pairs};
+use crate::{
+    Matcher,
+    frequencies::Frequencies,
+    keys::Key,
+    matcher::{MOST_MEMBERS, Scorer},
+    passage::{Reading, Term, tokens, trigrams},
+};
+
+/// Makes the usual band for review, of 3 bits either way, 0.05 of similarity either way.
+const SLOPE: f32 = 60.0;
+/// The next best has at most this share of a pair's similarity.
+const STANDS_OUT: f32 = 0.7;
+const STANDS_FAR_OUT: f32 = 0.5;
+/// What is left to link when there is nothing to learn from.
+const NEARLY_EQUAL: f32 = 0.97;
+
+/// With the pairs that stand far out.
+pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPair>) {
+    let rows = corpus.len();
+    let texts = |row: usize| columns.texts.iter().map(|texts| texts[row].clone()).collect::<Vec<_>>();
+    let count = |terms: fn(&[String]) -> Vec<Term>| {
+        let each_once = |row| terms(&texts(row)).into_iter().map(|term| term.hash).collect::<HashSet<_>>();
+        Frequencies::count((0..rows).flat_map(each_once).map(|hash| (hash, 1)), rows)
+    };
+    let (trigrams, tokens) = rayon::join(|| count(trigrams), || count(tokens));
+    let mut reading = Reading { trigrams, tokens, cut: 0.0, slope: 1.0 };
+    corpus
+        .profiles
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(row, profile)| profile.passage = Some(reading.read(&texts(row)).into()));
+    let with = |reading: Reading| Matcher {
+        columns: columns.columns.clone(),
+        keys: vec![Key::Passage, Key::Whole],
+        scorer: Scorer::Text(reading),
+        across_sources: corpus.sample.across_sources,
+    };
+    let mut pairs = scored_pairs(corpus, &with(reading.clone()));
+    let (finding, far_out);
+    ((reading.cut, finding), far_out, reading.slope) =
+        (cut(corpus, &pairs), standing_out(corpus, &pairs, STANDS_FAR_OUT), SLOPE);
+    pairs.iter_mut().for_each(|pair| pair.score = reading.bits(pair.score));
+    (Fit::with_pairs(corpus, with(reading), finding, pairs), far_out)
+}
+
+/// `pairs` are scored by similarity, best first, and so are those returned.
+fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<ScoredPair> {
+    let most_copies = if corpus.sample.across_sources { 1 } else { MOST_MEMBERS };
+    let mut nearest = vec![Vec::new(); corpus.len()];
+    for pair in pairs {
+        for row in [pair.rows.0, pair.rows.1].map(|row| row as usize) {
+            if nearest[row].len() <= most_copies {
+                nearest[row].push(pair.score);
+            }
+        }
+    }
+    let before_the_drop = |mut nearest: Vec<f32>| {
+        // A row with one candidate has no next best to be measured against.
+        nearest.resize(nearest.len().max(2), 0.1);
+        let drops = nearest.windows(2).map(|two| (two[1].max(0.05) / two[0], two[0]));
+        drops
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .filter(|drop| drop.0 <= ratio)
+            .map_or(f32::INFINITY, |drop| drop.1)
+    };
+    let least: Vec<_> = nearest.into_iter().map(before_the_drop).collect();
+    pairs
+        .iter()
+        .filter(|pair| pair.score >= least[pair.rows.0 as usize].max(least[pair.rows.1 as usize]))
+        .copied()
+        .collect()
+}
+
+fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
+    let matches = standing_out(corpus, pairs, STANDS_OUT);
+    let mut taken = HashSet::default();
+    let mut is_link = |pair: &&ScoredPair| {
+        let are_free = !taken.contains(&pair.rows.0) && !taken.contains(&pair.rows.1);
+        taken.extend(
+            [pair.rows.0, pair.rows.1].into_iter().filter(|_| are_free && corpus.sample.across_sources),
+        );
+        are_free
+    };
+    let links: Vec<_> = pairs.iter().filter(&mut is_link).copied().collect();
+    let from = |pairs: &[ScoredPair], least: f32| pairs.partition_point(|pair| pair.score >= least) as f32;
+    let Some(middle) = matches.get(matches.len() / 2).map(|pair| pair.score) else {
+        return (NEARLY_EQUAL, Finding::NoDuplicates);
+    };
+    // Among the likest links, nearly all are true, whether or not they stand out.
+    let true_for_each = from(&links, middle) / from(&matches, middle);
+    let expected_f1 = |cut: f32| {
+        let linked = from(&links, cut);
+        2.0 * linked.min(true_for_each * from(&matches, cut))
+            / (true_for_each * matches.len() as f32 + linked)
+    };
+    let cuts = (5..=95_u8).map(|hundredths| f32::from(hundredths) / 100.0);
+    let cut = cuts.max_by(|&a, &b| expected_f1(a).total_cmp(&expected_f1(b))).unwrap_or(NEARLY_EQUAL);
+    let fewest = if corpus.sample.across_sources { corpus.rows_of_smallest_source() } else { corpus.len() };
+    let linked_share = (from(&links, cut) / fewest as f32).min(1.0);
+    match expected_f1(cut) {
+        // The more rows have their match, the fewer are left to be linked wrongly.
+        0.8.. if corpus.sample.across_sources => {
+            (cut * (1.0 - 0.5 * linked_share * linked_share), Finding::Clear)
+        }
+        0.8.. => (cut, Finding::Clear),
+        _ if matches.len() * 4 >= fewest => (cut, Finding::Blurred),
+        _ => (NEARLY_EQUAL, Finding::NoDuplicates),
+    }
+}

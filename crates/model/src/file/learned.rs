@@ -1,0 +1,90 @@
+//! Reads what `crosstie learn` wrote, and how sure a domain wants it to be.
+
+use super::{
+    named,
+    reader::{Entry, Options, Reader, Spot},
+    vocabulary,
+};
+use crate::{Certainty, Domain, LearnedRule, names::quoted};
+
+/// Keys are chosen to find the pairs that score about this, or more.
+const LOWEST: f32 = -10.0;
+const HIGHEST: f32 = 1000.0;
+
+pub(super) fn certainty(reader: &mut Reader, domain: &Options) -> Certainty {
+    let usual = Certainty::default();
+    let Some((spot, options)) =
+        domain.get("learned").and_then(|spot| Some((spot, reader.options(spot, vocabulary::LEARNED)?)))
+    else {
+        return usual;
+    };
+    let link_from = options.get("link_from").and_then(|spot| bits(reader, spot)).unwrap_or(usual.link_from);
+    let review_from = options
+        .get("review_from")
+        .and_then(|spot| bits(reader, spot))
+        .unwrap_or(usual.review_from.min(link_from));
+    if review_from > link_from {
+        reader.error(
+            spot,
+            format!("review_from is above link_from, which is {link_from}"),
+            "Lower it. If the two are equal, nothing is reviewed.",
+        );
+    }
+    let bridges = options.get("bridges").and_then(|spot| reader.word(spot, "choice", vocabulary::BRIDGES));
+    Certainty { link_from, review_from, bridges: bridges.unwrap_or(usual.bridges) }
+}
+
+fn bits(reader: &mut Reader, spot: &Spot) -> Option<f32> {
+    let bits = reader.text(spot)?.parse().ok().filter(|bits| (LOWEST..=HIGHEST).contains(bits));
+    bits.or_else(|| {
+        reader.fail(
+            spot,
+            format!("a score is a number from {LOWEST} to {HIGHEST}"),
+            "Write one like 2 or -1.5.",
+        )
+    })
+}
+
+pub(super) fn matchers(reader: &mut Reader, model: &Options, domains: &mut [Domain]) {
+    for entry in named(reader, model.get("matchers")) {
+        match domains.iter().position(|domain| domain.name.as_str() == entry.name) {
+            Some(place) => domains[place].learned = rule(reader, &domains[place], &entry),
+            None => reader.unknown(
+                &entry.key,
+                "domain",
+                entry.name,
+                domains.iter().map(|domain| domain.name.as_str()),
+            ),
+        }
+    }
+}
+
+fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRule> {
+    let remedy =
+        format!("Remove this matcher, apply the model, and run `crosstie learn {}` again.", domain.name);
+    let options = reader.options(&entry.value, vocabulary::MATCHER)?;
+    let (Some(fields), Some(fit)) = (options.get("fields"), options.get("fit")) else {
+        return reader.fail(&entry.key, "a matcher has `fields` and a `fit`", remedy);
+    };
+    let (known, mut inputs) = (domain.inputs(), Vec::new());
+    for (name, spot) in reader.texts(fields) {
+        let Some(input) = known.iter().find(|input| input.name == name) else {
+            return reader.fail(
+                &spot,
+                format!(
+                    "the matcher compares {}, and {} has no such field to compare",
+                    quoted(name),
+                    domain.name
+                ),
+                remedy,
+            );
+        };
+        inputs.push(input.clone());
+    }
+    match LearnedRule::decode(reader.text(fit)?).filter(|matcher| matcher.is_sound(inputs.len())) {
+        Some(matcher) => Some(LearnedRule::new(matcher, inputs)),
+        None => {
+            reader.fail(&entry.key, "its `fit` is damaged, or is from a later version of Crosstie", remedy)
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A domain's learned match rule, and its place in the model file.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use crosstie_match::Matcher;
+use serde_json::{Value as Json, json};
+
+use crate::{Domain, Field, FieldPath, FieldType};
+
+/// Stands first in a stored fit. It changes whenever the same bytes would score rows otherwise.
+const FORMAT: u8 = 1;
+const SECTION: &str = "matchers:";
+
+#[derive(Clone, Debug)]
+pub struct LearnedRule {
+    pub matcher: Arc<Matcher>,
+    /// In the order that the matcher was fitted on.
+    pub inputs: Vec<Input>,
+    /// Tells one fit from another.
+    pub edition: String,
+}
+
+/// A field, or a member of a group, that a matcher can compare.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    /// With dots, as in `address.city`.
+    pub name: String,
+    pub path: FieldPath,
+    pub masked: bool,
+}
+
+/// What a score in bits leads to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Certainty {
+    pub link_from: f32,
+    pub review_from: f32,
+    pub bridges: Bridges,
+}
+
+/// What becomes of two records once an entity shows that they are one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bridges {
+    Propose,
+    Merge,
+}
+
+impl Default for Certainty {
+    fn default() -> Self {
+        Self { link_from: 2.0, review_from: -2.0, bridges: Bridges::Propose }
+    }
+}
+
+impl Domain {
+    pub fn has_match_rules(&self) -> bool {
+        !self.rules.is_empty() || self.learned.is_some()
+    }
+
+    /// All but references, which each source spells in its own IDs.
+    pub fn inputs(&self) -> Vec<Input> {
+        fn within(field: &Field, input: Input) -> Vec<Input> {
+            let member = |member: &Field| {
+                let mut inner = Input { name: format!("{}.{}", input.name, member.name), ..input.clone() };
+                inner.path.members.push(member.name.clone());
+                inner.path.many |= member.list;
+                within(member, inner)
+            };
+            match &field.kind {
+                FieldType::Reference(_) => Vec::new(),
+                FieldType::Group { members, .. } => members.iter().flat_map(member).collect(),
+                _ => vec![input],
+            }
+        }
+        let whole = |field: &Field| {
+            let path = FieldPath { field: field.id, members: Vec::new(), many: field.list, reference: None };
+            within(field, Input { name: field.name.to_string(), path, masked: field.masked })
+        };
+        self.fields.iter().flat_map(whole).collect()
+    }
+}
+
+impl LearnedRule {
+    pub fn new(matcher: Matcher, inputs: Vec<Input>) -> Self {
+        let mut rule = Self { matcher: matcher.into(), inputs, edition: String::new() };
+        rule.edition = blake3::hash(rule.entry().to_string().as_bytes()).to_hex()[..8].into();
+        rule
+    }
+
+    pub(crate) fn decode(fit: &str) -> Option<Matcher> {
+        match BASE64_STANDARD.decode(fit.trim()).ok()?.split_first()? {
+            (&FORMAT, bytes) => minicbor::decode(bytes).ok(),
+            _ => None,
+        }
+    }
+
+    fn entry(&self) -> Json {
+        let mut bytes = vec![FORMAT];
+        minicbor::encode(&*self.matcher, &mut bytes).expect("writing to memory cannot fail");
+        let fields: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
+        json!({"fields": fields, "fit": BASE64_STANDARD.encode(bytes)})
+    }
+
+    /// A model's text with this as the domain's matcher. All its other lines stay as they are.
+    pub fn written_into(&self, model: &str, domain: &str) -> String {
+        let entry = self.entry();
+        if let Ok(mut json @ Json::Object(_)) = model.parse::<Json>() {
+            json["matchers"][domain] = entry;
+            return format!("{json:#}\n");
+        }
+        let mut lines: Vec<_> = model.lines().map(String::from).collect();
+        let section = lines.iter().position(|line| line.trim_end() == SECTION).unwrap_or_else(|| {
+            lines.extend(["", "# Written by `crosstie learn`.", SECTION].map(String::from));
+            lines.len() - 1
+        });
+        let below = |start: usize, indent: &str| {
+            start + 1 + lines[start + 1..].iter().take_while(|line| line.starts_with(indent)).count()
+        };
+        let (heading, end) = (format!("  {domain}:"), below(section, " "));
+        let own = (section..end)
+            .find(|&place| lines[place].trim_end() == heading)
+            .map_or(end..end, |start| start..below(start, "   "));
+        lines.splice(
+            own,
+            [heading, format!("    fields: {}", entry["fields"]), format!("    fit: {}", entry["fit"])],
+        );
+        let ending = if model.contains("\r\n") { "\r\n" } else { "\n" };
+        lines.join(ending) + ending
+    }
+}
