@@ -62,6 +62,7 @@ impl Repo {
         }
         let (mut sample, origins) = sampler.finish();
         sample.across_sources = teaching.across_sources;
+        sample.secret_inputs = (0..inputs.len()).filter(|&input| inputs[input].masked).collect();
         let Some(learned) = learn(&sample, progress) else {
             let lack = if sample.across_sources { "rows from two sources" } else { "two rows" };
             return Err(Error::Invalid(format!(
@@ -69,7 +70,7 @@ impl Repo {
                 domain.name
             )));
         };
-        let stored = learned.fit.matcher.clone().for_storage(|input| inputs[input].masked);
+        let stored = learned.fit.matcher.clone().for_storage();
         Ok(Lesson { rule: LearnedRule::new(stored, inputs), learned, sample, origins })
     }
 }

@@ -101,12 +101,15 @@ pub(crate) struct Cell {
     alphabet: u64,
 }
 
-/// Its words, with one space between.
+/// Its words, with one space between. Digits are words apart from letters, so that `ann.lee42` holds the name.
 pub(crate) fn normal_form(text: &str) -> String {
     let (mut normal, mut words) = (String::with_capacity(text.len().min(256)), 0);
     each_word(text, &mut |word| {
         if words < MOST_WORDS {
-            normal.extend([if words == 0 { "" } else { " " }, word]);
+            let runs = word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+            for run in runs.flat_map(str::from_utf8) {
+                normal.extend([if normal.is_empty() { "" } else { " " }, run]);
+            }
         }
         words += 1;
     });

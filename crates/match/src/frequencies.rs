@@ -38,7 +38,7 @@ pub(crate) struct Frequencies {
 }
 
 /// In a handful of rows every value would seem common.
-const FEWEST_ROWS: usize = 100;
+const IMAGINED_ROWS: usize = 20;
 
 fn head(hash: u64) -> u32 {
     (hash >> 40) as u32
@@ -51,11 +51,13 @@ impl Frequencies {
         items.for_each(|(hash, rows)| *counts.entry(hash).or_default() += rows);
         let common = counts.into_iter().filter(|&(_, count)| count > 2);
         let mut listed: Vec<_> = common
-            .map(|(hash, count)| head(hash) << 8 | u32::from(Rarity::of(count.into(), rows).0))
+            .map(|(hash, count)| {
+                head(hash) << 8 | u32::from(Rarity::of(count.into(), rows + IMAGINED_ROWS).0)
+            })
             .collect();
         listed.sort_unstable();
         listed.dedup_by_key(|item| *item >> 8);
-        Self { listed, unlisted: Rarity::of(2.0, rows.max(FEWEST_ROWS)) }
+        Self { listed, unlisted: Rarity::of(2.0, rows + 5 * IMAGINED_ROWS) }
     }
 
     pub fn rarity(&self, hash: u64) -> Rarity {

@@ -102,6 +102,11 @@ impl Score {
 }
 
 impl Column {
+    pub fn keep_commonest(&mut self, values: usize) {
+        self.values.keep_commonest(values);
+        self.words.keep_commonest(values / 2);
+    }
+
     pub fn cell(&self, text: &str) -> Option<Arc<Cell>> {
         (!text.is_empty()).then(|| Cell::new(text, &self.values, &self.words).into())
     }
@@ -124,13 +129,6 @@ impl Profile {
             .as_ref()
             .zip(other.passage.as_ref())
             .map_or(0.0, |(ours, theirs)| ours.trigrams.cosine(&theirs.trigrams))
-    }
-
-    /// Whether both have the same values, and some.
-    pub fn is_copy_of(&self, other: &Self) -> bool {
-        let value = |cell: &Option<Arc<Cell>>| cell.as_ref().map(|cell| cell.hash);
-        self.cells.iter().any(Option::is_some)
-            && self.cells.iter().map(value).eq(other.cells.iter().map(value))
     }
 }
 
@@ -211,19 +209,13 @@ impl Matcher {
         }
     }
 
-    /// Keeps only the commonest values' frequencies, and nothing of a secret input's. The hash of a value is no secret
-    /// to someone who can guess it.
-    pub fn for_storage(mut self, is_secret: impl Fn(usize) -> bool) -> Self {
-        let has_secrets = self.columns.iter().any(|column| is_secret(column.input));
-        let is_text = self.method() == Method::Text;
-        for column in &mut self.columns {
-            let most = if is_secret(column.input) || is_text { 0 } else { MOST_STORED };
-            column.values.keep_commonest(most);
-            column.words.keep_commonest(most / 2);
-        }
+    /// Keeps only the frequencies of the commonest values, which are what matters.
+    pub fn for_storage(mut self) -> Self {
+        let most = if self.method() == Method::Text { 0 } else { MOST_STORED };
+        self.columns.iter_mut().for_each(|column| column.keep_commonest(most));
         if let Scorer::Text(reading) = &mut self.scorer {
             reading.trigrams.keep_commonest(4 * MOST_STORED);
-            reading.tokens.keep_commonest(if has_secrets { 0 } else { 4 * MOST_STORED });
+            reading.tokens.keep_commonest(4 * MOST_STORED);
         }
         self
     }

@@ -6,11 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_match::Matcher;
 use serde_json::{Value as Json, json};
 
-use crate::{Domain, Field, FieldPath, FieldType};
+use crate::{Domain, Field, FieldPath, FieldType, file::written_matchers};
 
 /// Stands first in a stored fit. It changes whenever the same bytes would score rows otherwise.
 const FORMAT: u8 = 1;
 const SECTION: &str = "matchers:";
+const NOTICE: &str = "# Written by `crosstie learn`.";
 
 #[derive(Clone, Debug)]
 pub struct LearnedRule {
@@ -100,29 +101,28 @@ impl LearnedRule {
         json!({"fields": fields, "fit": BASE64_STANDARD.encode(bytes)})
     }
 
-    /// A model's text with this as the domain's matcher. All its other lines stay as they are.
+    /// A model's text with this as the domain's matcher. Only its `matchers` are written anew, at its end.
     pub fn written_into(&self, model: &str, domain: &str) -> String {
-        let entry = self.entry();
         if let Ok(mut json @ Json::Object(_)) = model.parse::<Json>() {
-            json["matchers"][domain] = entry;
+            json["matchers"][domain] = self.entry();
             return format!("{json:#}\n");
         }
-        let mut lines: Vec<_> = model.lines().map(String::from).collect();
-        let section = lines.iter().position(|line| line.trim_end() == SECTION).unwrap_or_else(|| {
-            lines.extend(["", "# Written by `crosstie learn`.", SECTION].map(String::from));
-            lines.len() - 1
-        });
-        let below = |start: usize, indent: &str| {
-            start + 1 + lines[start + 1..].iter().take_while(|line| line.starts_with(indent)).count()
-        };
-        let (heading, end) = (format!("  {domain}:"), below(section, " "));
-        let own = (section..end)
-            .find(|&place| lines[place].trim_end() == heading)
-            .map_or(end..end, |start| start..below(start, "   "));
-        lines.splice(
-            own,
-            [heading, format!("    fields: {}", entry["fields"]), format!("    fit: {}", entry["fit"])],
-        );
+        let mut matchers = written_matchers(model);
+        matchers.insert(domain.into(), self.entry());
+        let (mut lines, mut is_within) = (Vec::new(), false);
+        for line in model.lines().filter(|line| ![NOTICE, "..."].contains(&line.trim_end())) {
+            is_within = line.starts_with(SECTION) || is_within && (line.is_empty() || line.starts_with(' '));
+            lines.extend((!is_within).then(|| line.to_string()));
+        }
+        lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
+        lines.extend(["", NOTICE, SECTION].map(String::from));
+        for (name, entry) in matchers {
+            lines.extend([
+                format!("  {name}:"),
+                format!("    fields: {}", entry["fields"]),
+                format!("    fit: {}", entry["fit"]),
+            ]);
+        }
         let ending = if model.contains("\r\n") { "\r\n" } else { "\n" };
         lines.join(ending) + ending
     }

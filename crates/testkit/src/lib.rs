@@ -10,6 +10,7 @@
 #![cfg(unix)]
 
 mod driver;
+mod people;
 mod programs;
 mod rest;
 mod server;
@@ -20,6 +21,7 @@ mod web;
 use std::sync::OnceLock;
 
 pub use driver::ChromeDriver;
+pub use people::{PERSON, Person, pairwise_f1, people};
 pub use rest::{RestSystem, lose_answer};
 pub use server::Server;
 pub use traces::tables_holding;

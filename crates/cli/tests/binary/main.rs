@@ -5,6 +5,7 @@ mod api;
 mod commands;
 mod console;
 mod flows;
+mod matching;
 mod office;
 mod outages;
 mod stewardship;

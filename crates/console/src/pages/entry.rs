@@ -6,7 +6,6 @@ use crosstie_hub::{
 };
 use crosstie_model::{Domain, RawEntity};
 use maud::{Markup, html};
-use serde_json::Value as Json;
 
 use crate::{
     controls::{entity_control, entity_edits, entity_fixes, what_was_typed},
@@ -177,7 +176,7 @@ fn comparison(visit: &Visit, domain: &Domain, case: &Case) -> Markup {
         headings,
         html! { @for name in names {
             @let (field, value) = (domain.field_named(name), &entry.entity[name]);
-            @let is_fixed = *value == Json::from(MASK) || field.is_some_and(|field| visit.hides(field)) || (name == "id" && entry.entity_id.is_some());
+            @let is_fixed = *value == MASK || field.is_some_and(|field| visit.hides(field)) || (name == "id" && entry.entity_id.is_some());
             @let is_at_fault = entry.field.as_deref().is_some_and(|path| path.split(['.', '[']).next() == Some(name));
             tr {
                 th scope="row" { (name) @if is_at_fault { " " (badge(Tone::Bad, "at fault")) } }

@@ -8,7 +8,11 @@ use super::{Arrival, Entity, Intent, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     index::sorted_set,
-    matching::{Comparison, Search, Truth, Values, entity_keys, learned::profile, reference_paths},
+    matching::{
+        Comparison, Search, Truth, Values, entity_keys,
+        learned::{echo_key, profile},
+        reference_paths,
+    },
     references::{Target, is_pending, only_live, references_in},
 };
 
@@ -151,12 +155,12 @@ impl<'a> Engine<'a> {
         if arrival.entity.intent == Intent::Upsert && self.set.indexes_any(domain.id, Space::Match) {
             let values = self.values_to_match(domain, source, &arrival.entity)?;
             written.extend(self.match_keys(domain, source, &values, Search::AsItIs));
-            learned.extend(
-                domain
-                    .learned
-                    .iter()
-                    .flat_map(|rule| Self::learned_keys(domain, rule, &profile(rule, &values))),
-            );
+            if let Some(rule) = &domain.learned {
+                learned.extend(Self::learned_keys(domain, rule, &profile(rule, &values)));
+                learned.extend(
+                    echo_key(rule, arrival.source, &values).map(|hash| Space::Match.key(domain.id, hash)),
+                );
+            }
         }
         Ok(())
     }

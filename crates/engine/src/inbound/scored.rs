@@ -10,7 +10,7 @@ use super::{
     find::{Found, choose, listed},
 };
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Presence, Problem, Record, Replica,
+    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Presence, Probe, Problem, Record, Replica,
     Scoring, Space, Stamp,
     index::sorted_set,
     matching::learned::{self, Member},
@@ -81,25 +81,46 @@ impl<'a> Engine<'a> {
     ) -> Result<Result<Found, Problem>, Fault> {
         let (domain, source) = (arrival.domain, arrival.source);
         let Some(rule) = &domain.learned else { return Ok(Ok(Found::Nothing)) };
-        let entity = learned::profile(rule, values);
-        let mut records = self.shortlist(domain, rule, &entity)?;
-        records.retain(|record| !record.is_apart_from(key.source, &key.key));
-
-        // However little it says, the copy of a record that we sent is that record.
-        let was_sent = |record: &&Arc<Record>| {
-            let own = record.replicas.iter().filter(|replica| replica.source == source.id);
-            own.filter_map(Replica::unclaimed_create)
-                .any(|sent| learned::profile(rule, sent).is_copy_of(&entity))
-        };
-        if let Some(record) = records.iter().find(was_sent) {
+        if let Some(record) = self.sent_as(domain, source, key, values)? {
             return Ok(choose(
                 arrival,
-                vec![record.clone()],
+                vec![record],
                 LinkOrigin::Matched("the values that it was sent".into()),
             ));
         }
+        let entity = learned::profile(rule, values);
+        let mut records = self.shortlist(domain, rule, &entity)?;
+        records.retain(|record| !record.is_apart_from(key.source, &key.key));
         let ranked = self.rank(domain, source, &entity, records);
         Ok(if ranked.is_empty() { Ok(Found::Nothing) } else { weigh_up(arrival, rule, &entity, &ranked) })
+    }
+
+    /// However little it says, and however many are like it, the copy of a record that we sent is that record.
+    fn sent_as(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        key: &EntityKey,
+        values: &Fields,
+    ) -> Result<Option<Arc<Record>>, Fault> {
+        let Some(hash) = domain.learned.as_ref().and_then(|rule| learned::echo_key(rule, source, values))
+        else {
+            return Ok(None);
+        };
+        let mut after = Some(0);
+        while let Some(probe) = after.map(|after| Probe { key: Space::Match.key(domain.id, hash), after }) {
+            let Some(page) = self.set.pages(&[probe], FULL_BLOCK)?.pop() else { break };
+            for id in page.items {
+                let record = self.set.record(RecordId(id))?;
+                if learned::echo_keys(domain, &record).any(|its| its == hash)
+                    && !record.is_apart_from(key.source, &key.key)
+                {
+                    return Ok(Some(record));
+                }
+            }
+            after = page.more_after;
+        }
+        Ok(None)
     }
 
     /// Those that are worth a steward's look, best first.

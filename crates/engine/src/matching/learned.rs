@@ -1,10 +1,11 @@
 //! How records and entities look to a learned matcher.
 
-use crosstie_match::{MOST_MEMBERS, Profile};
-use crosstie_model::{Input, LearnedRule, SourceId};
+use crosstie_match::{MOST_MEMBERS, Profile, fold};
+use crosstie_model::{Domain, Input, LearnedRule, Source, SourceId};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Values, text_of};
-use crate::{LinkOrigin, Record};
+use crate::{LinkOrigin, Record, Replica};
 
 /// Several values of a list are read as one text.
 pub(super) fn texts(inputs: &[Input], values: &dyn Values) -> Vec<String> {
@@ -42,13 +43,30 @@ pub(crate) fn members(rule: &LearnedRule, record: &Record) -> Vec<Member> {
     own.into_iter().chain(others).take(MOST_MEMBERS).collect()
 }
 
-/// Those of its members, and of the creates whose echoes are due.
 pub(super) fn record_keys(rule: &LearnedRule, record: &Record, each: &mut dyn FnMut(i64)) {
-    let sent = record.replicas.iter().filter_map(|replica| Some(profile(rule, replica.unclaimed_create()?)));
-    let members = if record.is_live() { members(rule, record) } else { Vec::new() };
-    for profile in members.into_iter().map(|member| member.profile).chain(sent) {
-        rule.matcher.each_key(&profile, &mut |key| each(key as i64));
+    for member in if record.is_live() { members(rule, record) } else { Vec::new() } {
+        rule.matcher.each_key(&member.profile, &mut |key| each(key as i64));
     }
+}
+
+/// The one key that a create shares with its echo: that of exactly what this source is sent. None if that is nothing.
+pub(crate) fn echo_key(rule: &LearnedRule, source: &Source, values: &dyn Values) -> Option<i64> {
+    let channel = source.channel.as_ref()?;
+    let sent: Vec<_> =
+        rule.inputs.iter().filter(|input| !channel.exclude.contains(&input.path.field)).cloned().collect();
+    let texts = texts(&sent, values);
+    texts
+        .iter()
+        .any(|text| !text.is_empty())
+        .then(|| xxh3_64_with_seed(fold(&texts.join("\0")).as_bytes(), source.id.0.into()) as i64)
+}
+
+/// Those of the record's creates whose echoes are due.
+pub(crate) fn echo_keys(domain: &Domain, record: &Record) -> impl Iterator<Item = i64> {
+    let key = |replica: &Replica| {
+        echo_key(domain.learned.as_ref()?, domain.source(replica.source)?, replica.unclaimed_create()?)
+    };
+    record.replicas.iter().filter_map(key)
 }
 
 pub(crate) fn keys(rule: &LearnedRule, profile: &Profile) -> Vec<i64> {

@@ -3,16 +3,19 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::Row;
+use super::{Row, Sample};
 use crate::{
     Profile,
     cell::{normal_form, value_hash},
     frequencies::{Frequencies, hash},
     matcher::{Column, MOST_COLUMNS, rest_of},
+    stands_alone,
 };
 
 /// How many rows are looked at to tell whether one column repeats another.
 const SAMPLE: usize = 5000;
+/// In words.
+const LONG_TEXT: usize = 4;
 
 /// Why a column plays no part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub enum Unused {
     Constant,
     /// Other columns have its words.
     Repeated,
+    /// A time of day or a UUID that no two rows share, which belongs to the row and not to the thing.
+    Bookkeeping,
     TooMany,
 }
 
@@ -78,6 +83,17 @@ impl Habit {
     }
 }
 
+fn is_bookkeeping(rows: &[Row], input: usize, normals: &[String]) -> bool {
+    let is_stamp = |text: &str| {
+        let is_made_of =
+            |others: &str| text.chars().all(|letter| letter.is_ascii_hexdigit() || others.contains(letter));
+        text.len() >= 14 && text.contains(':') && is_made_of(":-/.+ TZPMpm")
+            || text.matches('-').count() == 4 && text.len() >= 36 && is_made_of("-{}")
+    };
+    let filled = || rows.iter().map(|row| row.texts[input].as_str()).filter(|text| !text.is_empty());
+    filled().all(is_stamp) && tally(normals).len() * 1000 >= filled().count() * 998
+}
+
 fn lies_within(inner: &[String], outer: &[String]) -> bool {
     let sample = inner.iter().zip(outer).step_by(inner.len().div_ceil(SAMPLE));
     let both: Vec<_> = sample.filter(|(inner, outer)| !inner.is_empty() && !outer.is_empty()).collect();
@@ -88,16 +104,21 @@ fn lies_within(inner: &[String], outer: &[String]) -> bool {
 }
 
 impl Columns {
-    pub fn of(rows: &[Row]) -> Self {
+    pub fn of(Sample { rows, secret_inputs, .. }: &Sample) -> Self {
         let width = rows.iter().map(|row| row.texts.len()).min().unwrap_or(0);
         let normals: Vec<Vec<_>> = (0..width)
             .into_par_iter()
             .map(|input| rows.iter().map(|row| normal_form(&row.texts[input])).collect())
             .collect();
         let habits: Vec<_> = normals.par_iter().map(|texts| Habit::of(texts)).collect();
-        let mut unused: Vec<_> =
-            (0..width).filter_map(|input| Some((input, habits[input].fault()?))).collect();
-        let mut inputs: Vec<_> = (0..width).filter(|&input| habits[input].fault().is_none()).collect();
+        let fault = |input: usize| {
+            habits[input]
+                .fault()
+                .or_else(|| is_bookkeeping(rows, input, &normals[input]).then_some(Unused::Bookkeeping))
+        };
+        let mut unused: Vec<_> = (0..width).filter_map(|input| Some((input, fault(input)?))).collect();
+        let mut inputs: Vec<_> =
+            (0..width).filter(|&input| unused.iter().all(|(other, _)| *other != input)).collect();
         inputs.sort_by(|&a, &b| habits[b].worth().total_cmp(&habits[a].worth()));
         unused.extend(inputs.drain(MOST_COLUMNS.min(inputs.len())..).map(|input| (input, Unused::TooMany)));
         inputs.sort_unstable();
@@ -117,7 +138,10 @@ impl Columns {
             (column(input, without, &texts), Habit::of(&texts), texts)
         });
         let mut kept = Self { columns: Vec::new(), habits: Vec::new(), unused, texts: Vec::new() };
-        for (column, habit, texts) in trimmed.collect::<Vec<_>>() {
+        for (mut column, habit, texts) in trimmed.collect::<Vec<_>>() {
+            if secret_inputs.contains(&column.input) {
+                column.keep_commonest(0);
+            }
             if habit.fault().is_some() {
                 kept.unused.push((column.input, Unused::Repeated));
             } else {
@@ -127,6 +151,18 @@ impl Columns {
             }
         }
         kept
+    }
+
+    /// Whether most of what the rows say is in sentences, or titles. An address like `a.b@c.d` is one word here.
+    pub fn are_mostly_long_text(&self, sample: &Sample) -> bool {
+        let rows = || sample.rows.iter().step_by(sample.rows.len().div_ceil(SAMPLE));
+        let texts =
+            || rows().flat_map(|row| self.columns.iter().map(|column| row.texts[column.input].as_str()));
+        let is_long = |text: &&str| {
+            text.split_whitespace().count() >= LONG_TEXT
+                || text.chars().filter(|&letter| stands_alone(letter)).count() >= 3 * LONG_TEXT
+        };
+        texts().filter(is_long).map(str::len).sum::<usize>() * 2 >= texts().map(str::len).sum()
     }
 
     /// Equal values share a cell.

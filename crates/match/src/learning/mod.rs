@@ -19,8 +19,6 @@ pub use grouping::{LEAST_KEPT, ScoredPair};
 use self::{columns::Columns, corpus::Corpus};
 use crate::{Level, Matcher};
 
-/// A column whose values have so many words is long text.
-const LONG_TEXT: f64 = 4.0;
 /// With fewer columns, agreement in one cannot be checked against the others.
 const FEWEST_COLUMNS: usize = 3;
 const LINKS_LOOKED_AT: usize = 2000;
@@ -45,6 +43,8 @@ pub struct Sample {
     /// Whether each source is taken to be free of duplicates.
     pub across_sources: bool,
     pub decisions: Vec<Decision>,
+    /// The matcher will hold nothing of their values. A hash is no secret to someone who can guess.
+    pub secret_inputs: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,15 +96,15 @@ pub struct Learned {
 /// None if there are no two rows to compare, or nothing to compare them by.
 pub fn learn(sample: &Sample, progress: &dyn Fn(Step)) -> Option<Learned> {
     progress(Step::Preparing);
-    let columns = Columns::of(&sample.rows);
+    let columns = Columns::of(sample);
     let mut corpus = Corpus { sample, profiles: columns.profiles(sample.rows.len()) };
     if columns.columns.is_empty() || corpus.pairs_among(0..corpus.len() as u32) == 0.0 {
         return None;
     }
     let mut fit = fields::fit(&corpus, &columns, progress);
-    if columns.habits.len() < FEWEST_COLUMNS
-        || columns.habits.iter().any(|habit| habit.mean_words >= LONG_TEXT && habit.filled >= 0.5)
-    {
+    // Within one source there is no test of likeness that a clear result should have to pass.
+    let is_settled = fit.finding == Finding::Clear && !sample.across_sources;
+    if columns.habits.len() < FEWEST_COLUMNS || !is_settled && columns.are_mostly_long_text(sample) {
         progress(Step::ReadingText);
         let (by_text, surest) = passages::fit(&mut corpus, &columns);
         if by_text.finding != Finding::NoDuplicates && !fit.keeps_up_with(&by_text, &surest) {

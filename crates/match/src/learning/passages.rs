@@ -20,6 +20,8 @@ const SLOPE: f32 = 60.0;
 /// The next best has at most this share of a pair's similarity.
 const STANDS_OUT: f32 = 0.7;
 const STANDS_FAR_OUT: f32 = 0.5;
+const LEAST_TO_STAND_OUT: f32 = 0.3;
+const UNRELATED: f32 = 0.1;
 /// What is left to link when there is nothing to learn from.
 const NEARLY_EQUAL: f32 = 0.97;
 
@@ -28,7 +30,18 @@ pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPai
     let rows = corpus.len();
     let texts = |row: usize| columns.texts.iter().map(|texts| texts[row].clone()).collect::<Vec<_>>();
     let count = |terms: fn(&[String]) -> Vec<Term>| {
-        let each_once = |row| terms(&texts(row)).into_iter().map(|term| term.hash).collect::<HashSet<_>>();
+        let open = |row| {
+            let mut texts = texts(row);
+            let secret =
+                columns.columns.iter().map(|column| corpus.sample.secret_inputs.contains(&column.input));
+            texts
+                .iter_mut()
+                .zip(secret)
+                .filter(|(_, is_secret)| *is_secret)
+                .for_each(|(text, _)| text.clear());
+            texts
+        };
+        let each_once = |row| terms(&open(row)).into_iter().map(|term| term.hash).collect::<HashSet<_>>();
         Frequencies::count((0..rows).flat_map(each_once).map(|hash| (hash, 1)), rows)
     };
     let (trigrams, tokens) = rayon::join(|| count(trigrams), || count(tokens));
@@ -52,6 +65,12 @@ pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPai
     (Fit::with_pairs(corpus, with(reading), finding, pairs), far_out)
 }
 
+/// Rows that only share a surname or a town stand out too. Across sources each row has one partner, which keeps most
+/// of those apart. Within one, only a high similarity does.
+fn least_credible(corpus: &Corpus) -> f32 {
+    if corpus.sample.across_sources { LEAST_TO_STAND_OUT } else { 0.6 }
+}
+
 /// `pairs` are scored by similarity, best first, and so are those returned.
 fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<ScoredPair> {
     let most_copies = if corpus.sample.across_sources { 1 } else { MOST_MEMBERS };
@@ -65,8 +84,11 @@ fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<Scored
     }
     let before_the_drop = |mut nearest: Vec<f32>| {
         // A row with one candidate has no next best to be measured against.
-        nearest.resize(nearest.len().max(2), 0.1);
-        let drops = nearest.windows(2).map(|two| (two[1].max(0.05) / two[0], two[0]));
+        nearest.resize(nearest.len().max(2), UNRELATED);
+        let drops = nearest
+            .windows(2)
+            .filter(|two| two[0] >= LEAST_TO_STAND_OUT)
+            .map(|two| (two[1].max(UNRELATED) / two[0], two[0]));
         drops
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .filter(|drop| drop.0 <= ratio)
@@ -102,7 +124,9 @@ fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
         2.0 * linked.min(true_for_each * from(&matches, cut))
             / (true_for_each * matches.len() as f32 + linked)
     };
-    let cuts = (5..=95_u8).map(|hundredths| f32::from(hundredths) / 100.0);
+    let cuts = (5..=95_u8)
+        .map(|hundredths| f32::from(hundredths) / 100.0)
+        .filter(|&cut| cut >= least_credible(corpus));
     let cut = cuts.max_by(|&a, &b| expected_f1(a).total_cmp(&expected_f1(b))).unwrap_or(NEARLY_EQUAL);
     let fewest = if corpus.sample.across_sources { corpus.rows_of_smallest_source() } else { corpus.len() };
     let linked_share = (from(&links, cut) / fewest as f32).min(1.0);

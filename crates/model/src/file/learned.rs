@@ -1,11 +1,13 @@
 //! Reads what `crosstie learn` wrote, and how sure a domain wants it to be.
 
+use serde_json::{Map, Value as Json, json};
+
 use super::{
     named,
     reader::{Entry, Options, Reader, Spot},
-    vocabulary,
+    tree, vocabulary,
 };
-use crate::{Certainty, Domain, LearnedRule, names::quoted};
+use crate::{Certainty, Domain, LearnedRule, names::quoted, problem::without_byte_order_mark};
 
 /// Keys are chosen to find the pairs that score about this, or more.
 const LOWEST: f32 = -10.0;
@@ -87,4 +89,19 @@ fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRu
             reader.fail(&entry.key, "its `fit` is damaged, or is from a later version of Crosstie", remedy)
         }
     }
+}
+
+/// Each domain's entry as the text has it. What is wrong with the text is left for `Model::parse` to say.
+pub(crate) fn written_matchers(text: &str) -> Map<String, Json> {
+    let (Ok(root), mut reader) = (tree::parse(without_byte_order_mark(text)), Reader::default()) else {
+        return Map::new();
+    };
+    let model =
+        reader.options(&Spot { node: &root, path: String::new() }, vocabulary::MODEL).unwrap_or_default();
+    let entries = named(&mut reader, model.get("matchers")).into_iter().filter_map(|entry| {
+        let options = reader.options(&entry.value, vocabulary::MATCHER)?;
+        let fields: Vec<_> = reader.texts(options.get("fields")?).into_iter().map(|(name, _)| name).collect();
+        Some((entry.name.to_string(), json!({"fields": fields, "fit": reader.text(options.get("fit")?)?})))
+    });
+    entries.collect()
 }

@@ -14,6 +14,7 @@ mod tree;
 mod values;
 mod vocabulary;
 
+pub(crate) use learned::written_matchers;
 pub use schema::json_schema;
 
 use self::reader::{Entry, Reader, Spot};

@@ -16,6 +16,9 @@ pub struct Dedupe {
     /// CSV, TSV, JSON, JSON Lines or xlsx. Two files are each taken to be free of duplicates
     #[arg(required = true, num_args = 1..=2, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// The second file's column of IDs, if --id is not its name
+    #[arg(long, value_name = "COLUMN")]
+    second_id: Option<String>,
     /// Leave this column out
     #[arg(long = "ignore", value_name = "COLUMN")]
     ignored: Vec<String>,
@@ -29,12 +32,20 @@ impl Dedupe {
     pub fn run(self, global: &Global) -> Result<()> {
         self.results.check(self.files.iter())?;
         let options: ReadOptions = self.reading.into();
-        let read = |file: &PathBuf| {
-            Input::open(file)
+        let second =
+            ReadOptions { id_column: self.second_id.or(options.id_column.clone()), ..options.clone() };
+        let read = |(file, options): (&PathBuf, ReadOptions)| {
+            let table = Input::open(file)
                 .and_then(|input| TextTable::read(input, &options))
-                .context(file.display().to_string())
+                .context(file.display().to_string())?;
+            ensure!(
+                !table.ids.is_empty(),
+                "{} has no rows, so there is nothing to compare. Export it again",
+                file.display()
+            );
+            Ok(table)
         };
-        let mut tables = self.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let mut tables = self.files.iter().zip([options, second]).map(read).collect::<Result<Vec<_>>>()?;
         tables.iter().flat_map(|table| &table.warnings).for_each(warn);
         for name in &self.ignored {
             let known = tables.iter().flat_map(|table| table.columns.clone()).collect::<Vec<_>>().join(", ");

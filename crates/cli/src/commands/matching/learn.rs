@@ -1,9 +1,14 @@
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
 use crosstie_hub::{Deploy, Lesson, Repo, Teaching};
+use crosstie_match::Finding;
 use crosstie_model::{Certainty, Domain, RawEntity};
 use serde_json::json;
 
@@ -43,12 +48,12 @@ pub struct Learn {
     reading: Reading,
 }
 
-fn read(file: &PathBuf, domain: &Domain, options: &ReadOptions) -> Result<Vec<RawEntity>> {
+fn read(file: &Path, domain: &Domain, options: &ReadOptions) -> Result<Vec<RawEntity>> {
     let name = file.display().to_string();
     let mut reader = Input::open(file)
         .and_then(|input| EntityReader::open(input, domain, options))
         .context(name.clone())?;
-    let (mut entities, mut lines) = (Vec::new(), std::collections::HashMap::new());
+    let (mut entities, mut lines) = (Vec::new(), HashMap::new());
     while let Some(entity) = reader.next() {
         let (entity, line) = (entity.context(name.clone())?, reader.line());
         let id = entity.id().ok_or_else(|| {
@@ -95,6 +100,12 @@ impl Learn {
             vec![whence(row).into(), origin.id.as_str().into(), json!(origin.record.map(|id| id.to_string()))]
         });
         self.results.write(&report, &learned.fit.groups, &["source", "id", "record"], rows)?;
+        ensure!(
+            !self.write || domain.learned.is_none() || learned.fit.finding != Finding::NoDuplicates,
+            "{} was left as it is: this fit had no duplicates to learn from, and would replace a matcher that may have had. \
+             Learn from more rows, or first remove that matcher and apply the model",
+            self.model.display()
+        );
         let next = match self.write {
             true => write(&repo, &lesson, &self.domain, &self.model)?,
             false => format!("Nothing has changed. --write puts this matcher into {}.", self.model.display()),
@@ -121,7 +132,7 @@ fn consequences(
         counted(best.iter().filter(|score| range.contains(score)).count() as u64, "row", "rows")
     };
     let mut remarks = vec![format!(
-        "Arriving in this order, about {} would link (from {link_from} bits), and {} would wait for a steward (from {review_from}).",
+        "These clusters are drawn at 0 bits, with no review. In the hub, about {} would link (from {link_from} bits), and {} would wait for a steward (from {review_from}).",
         rows(link_from..f32::MAX),
         rows(review_from..link_from),
     )];
@@ -144,7 +155,7 @@ fn consequences(
     remarks
 }
 
-fn write(repo: &Repo, lesson: &Lesson, domain: &str, file: &PathBuf) -> Result<String> {
+fn write(repo: &Repo, lesson: &Lesson, domain: &str, file: &Path) -> Result<String> {
     let name = file.display();
     let text = fs::read_to_string(file)
         .map_err(|error| anyhow!("cannot read {name}: {error}. Name the model file with --model"))?;

@@ -33,6 +33,9 @@ struct Results {
     /// Write the report to this HTML file
     #[arg(long, value_name = "FILE", default_value = "crosstie-report.html")]
     report: PathBuf,
+    /// Write an ID that a spreadsheet would run, such as +44, without a ' before it
+    #[arg(long, requires = "out")]
+    raw: bool,
 }
 
 impl Results {
@@ -68,7 +71,11 @@ impl Results {
             let write = || {
                 let columns =
                     columns.iter().chain(&["cluster"]).map(|&name| CsvColumn::numeric(name)).collect();
-                let mut writer = CsvWriter::new(File::create(out)?, columns, Formulas::Escape)?;
+                let mut writer = CsvWriter::new(
+                    File::create(out)?,
+                    columns,
+                    if self.raw { Formulas::Raw } else { Formulas::Escape },
+                )?;
                 rows.zip(groups)
                     .try_for_each(|(row, first)| writer.write_row(row.iter().chain([&(first + 1).into()])))?;
                 writer.finish()

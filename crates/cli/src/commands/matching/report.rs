@@ -98,6 +98,7 @@ fn reason(unused: Unused) -> &'static str {
         Unused::NearlyEmpty => "nearly empty",
         Unused::Constant => "the same in every row",
         Unused::Repeated => "other columns repeat it",
+        Unused::Bookkeeping => "a time or a UUID that no two rows share",
         Unused::TooMany => "others tell more",
     }
 }
@@ -135,7 +136,13 @@ impl Report {
             });
             let columns =
                 columns.filter(|column| column.values.iter().any(|value| !value.is_empty())).collect();
-            Example { score: tenths(score.total), start: tenths(score.start), rows: rows.map(label), columns }
+            Example {
+                // Away from 0, so that its sign says which side it is on.
+                score: ((score.total.abs() * 10.0).ceil() / 10.0).copysign(score.total),
+                start: tenths(score.start),
+                rows: rows.map(label),
+                columns,
+            }
         };
         let (above, below) = fit.pairs.split_at(fit.pairs.partition_point(|pair| pair.score > 0.0));
         let used = evidence.iter().map(|column| ColumnUse {
@@ -195,7 +202,7 @@ impl Report {
                 "Each column was weighed by itself. A score is in bits: 0 is even odds, and each bit doubles them."
             }
             _ => {
-                "The evidence lies in long text, so each row was read as one text. Pairs that score above 0 are linked."
+                "The evidence lies in long text, or in too few columns to weigh apart, so each row was read as one text. Pairs that score above 0 are linked."
             }
         }
     }

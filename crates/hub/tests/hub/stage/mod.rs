@@ -6,12 +6,16 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crosstie_hub::{view::*, *};
 use crosstie_model::RawEntity;
+use crosstie_testkit::{PERSON, people};
 use datadriven::TestCase;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use self::subscriptions::PUBLISHER;
-use crate::{shown::*, support::Clock};
+use crate::{
+    shown::*,
+    support::{Clock, entity},
+};
 
 pub struct Stage {
     hub: Hub,
@@ -95,7 +99,26 @@ impl Stage {
         self.clock.set("2030-01-01T00:00:00Z");
         self.transactions.clear();
         let plan = self.repo.deploy(&self.model_in(case), Deploy::default()).unwrap();
+        if case.args.contains_key("learned") {
+            self.learn(case);
+        }
         plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect()
+    }
+
+    /// Fits a matcher to generated people, and deploys it for the domain `people`.
+    fn learn(&self, case: &TestCase) {
+        let (across_sources, mut files) = (case.args.contains_key("across-sources"), vec![Vec::new(); 2]);
+        for (person, id) in people(1000, 1, |entity| entity % 2).into_iter().zip(0..) {
+            let values = PERSON.into_iter().zip(person.values).chain([("id", format!("{id}"))]);
+            files[usize::from(person.is_copy)].push(entity(values.collect()));
+        }
+        let lesson = self
+            .repo
+            .learn("people", Teaching { files, across_sources, ..Teaching::default() }, &|_| ())
+            .unwrap();
+        self.repo
+            .deploy(&lesson.rule.written_into(&self.model_in(case), "people"), Deploy::default())
+            .unwrap();
     }
 
     fn act(&mut self, case: &TestCase) -> String {
