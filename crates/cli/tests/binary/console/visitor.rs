@@ -29,7 +29,11 @@ impl Answer {
     /// The value of a hidden input.
     #[track_caller]
     pub fn carries(&self, name: &str) -> String {
-        let rest = self.text().split_once(&format!("name=\"{name}\" value=\"")).expect(self.text()).1;
+        let rest = self
+            .text()
+            .split_once(&format!("name=\"{name}\" value=\""))
+            .unwrap_or_else(|| panic!("{}", self.text()))
+            .1;
         rest.split('"').next().unwrap().replace("&amp;", "&")
     }
 }
