@@ -23,7 +23,7 @@ fn csv(people: &[Person], is_wanted: impl Fn(&Person) -> bool, header: &str, ord
     format!("{header}\n{}", lines.collect::<String>())
 }
 
-fn whole(people: &[Person]) -> String {
+pub fn whole(people: &[Person]) -> String {
     csv(people, |_| true, &format!("id,{}", PERSON.join(",")), [0, 1, 2, 3, 4])
 }
 

@@ -129,14 +129,18 @@ fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
         .filter(|&cut| cut >= least_credible(corpus));
     let cut = cuts.max_by(|&a, &b| expected_f1(a).total_cmp(&expected_f1(b))).unwrap_or(NEARLY_EQUAL);
     let fewest = if corpus.sample.across_sources { corpus.rows_of_smallest_source() } else { corpus.len() };
-    let linked_share = (from(&links, cut) / fewest as f32).min(1.0);
-    match expected_f1(cut) {
+    let links_per_row = from(&links, cut) / fewest as f32;
+    let finding = match expected_f1(cut) {
+        0.8.. => Finding::Clear,
+        _ if matches.len() * 4 >= fewest => Finding::Blurred,
+        _ => return (NEARLY_EQUAL, Finding::NoDuplicates),
+    };
+    let leeway = match corpus.sample.across_sources {
         // The more rows have their match, the fewer are left to be linked wrongly.
-        0.8.. if corpus.sample.across_sources => {
-            (cut * (1.0 - 0.5 * linked_share * linked_share), Finding::Clear)
-        }
-        0.8.. => (cut, Finding::Clear),
-        _ if matches.len() * 4 >= fewest => (cut, Finding::Blurred),
-        _ => (NEARLY_EQUAL, Finding::NoDuplicates),
-    }
+        true if finding == Finding::Clear => 0.5 * (links_per_row.min(1.0)).powi(2),
+        // Large groups join by their mean similarity, which lies well below that of their nearest rows.
+        false => 0.3 * (links_per_row - 1.0).clamp(0.0, 1.0),
+        true => 0.0,
+    };
+    (cut * (1.0 - leeway), finding)
 }

@@ -1,9 +1,11 @@
 //! What the console's forms make of what is typed, and what becomes of one that is refused.
 
+use crosstie_testkit::{PERSON, people};
 use serde_json::{Value as Json, json};
 
 use super::visitor::{Answer, Visitor};
 use crate::{
+    matching::whole,
     office::{MODEL, Office},
     support::{Node, Project, TOKEN, assert_says, eventually},
 };
@@ -201,4 +203,26 @@ fn a_file_as_people_save_it_loads_like_a_clean_one_and_a_broken_one_stages_nothi
     assert_eq!(visitor.post(staged.header("location"), &[("do", "commit")]).status(), 303);
     eventually(|| (project.json("status")["domains"]["people"]["records"] == 2).then_some(()));
     assert_eq!(node.client.ok("GET S/crm/entities/1", "")["fields"]["name"], "Zoë");
+}
+
+#[test]
+fn a_doubtful_entity_shows_what_each_field_adds_to_its_score() {
+    let project = Project::empty();
+    let fields = PERSON.map(|name| format!("{name}: text")).join(", ");
+    let model = format!(
+        "domains:\n  people: {{fields: {{{fields}}}, learned: {{link_from: 40}}, sources: {{crm: {{}}}}}}\n"
+    );
+    project.write("crosstie.yaml", &model);
+    project.write("people.csv", &whole(&people(300, 1, |entity| entity % 2)));
+    ["apply", "learn people people.csv --write", "apply"]
+        .into_iter()
+        .for_each(|line| drop(project.run(line)));
+    let node = project.serve();
+    let sent = json!([{"id": "C1", "first": "Ana", "last": "Quispe", "city": "Cusco"}, {"id": "C2", "first": "Anna", "last": "Quispe", "city": "Cusco"}]);
+    let entry = node.client.ok("POST S/crm/batches?wait=true", sent)["results"][1]["entry"].take();
+    let page = Visitor::with_token(&node, TOKEN).get(&format!("entry/{}", entry.as_str().unwrap()));
+    assert_says(
+        page.text(),
+        &["Possible match", "<b>Score +", "</b> one edit apart", "</b> equal", "Link to this"],
+    );
 }
