@@ -1,7 +1,7 @@
 //! A domain's rules that clean and check values.
 
 use crosstie_model::{
-    Domain, Expression, ExpressionError, Field, FieldId, Fields, Given, Invalid, QualityRule, Spelling, Value,
+    Domain, Expression, ExpressionError, Field, FieldId, Fields, Given, QualityRule, Spelling, Value,
 };
 
 use crate::{Cause, Problem};
@@ -53,6 +53,14 @@ pub(crate) fn clean(
         match target.map(|field| (field, value_for(domain, field, expression, &values))) {
             None => problem = problem.or_else(|| check(domain, rule, expression, &values)),
             Some((_, Err(failed))) => problem = problem.or(Some(failed)),
+            // The rule would see only the part, and put that in place of the whole.
+            Some((field, _)) if matches!(fields.get(field.id), Some(Given::Patch(_) | Given::Members(_))) => {
+                let message = format!(
+                    "A quality rule sets `{}`, so it cannot come in parts. Send all of it.",
+                    field.name
+                );
+                problem = problem.or(Some(Problem::in_field(Cause::QualityRule, &field.name, message)));
+            }
             Some((field, Ok(value))) => {
                 let named = expression.fields().iter().map(|input| input.id);
                 // An entity that omits a field must not clear it, unless it says all that the field is made of.
@@ -93,12 +101,8 @@ fn value_for(
     };
     let raw =
         expression.value(by_name(domain, |field| values.value(field))).map_err(|error| failed(error.0))?;
-    match field.parse(&raw, &Spelling::default()) {
-        Ok(given) => Ok(given.over(&Value::Empty)),
-        Err(Invalid::Value(cause) | Invalid::UnknownMember(cause) | Invalid::RequiredMember(cause)) => {
-            Err(failed(cause))
-        }
-    }
+    let given = field.parse(&raw, &Spelling::default()).map_err(|invalid| failed(invalid.into_message()))?;
+    Ok(given.over(&Value::Empty))
 }
 
 fn check(domain: &Domain, rule: &QualityRule, condition: &Expression, values: &Fields) -> Option<Problem> {

@@ -293,6 +293,14 @@ impl Engine<'_> {
                 });
                 Ok(Patch { key: patch.key.clone(), changes: changes.collect::<Result<_, _>>()? }.apply(base))
             }
+            Given::Members(given) => {
+                let known = given.iter().filter_map(|(name, one)| Some((field.member(name)?, one)));
+                let members = known.map(|(member, one)| {
+                    let value = self.resolve_given(member, speaker, one, base.member(&member.name), found)?;
+                    Ok((member.name.clone(), value))
+                });
+                Ok(base.with_members(members.collect::<Result<_, Fault>>()?))
+            }
         }
     }
 

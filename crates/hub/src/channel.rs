@@ -52,7 +52,11 @@ enum Due {
     Requests(Vec<RequestRow>),
 }
 
-fn channel_of<'d>(deployed: &'d Deployed, domain: &str, name: &str) -> Result<(&'d Domain, &'d Source)> {
+pub(crate) fn channel_of<'d>(
+    deployed: &'d Deployed,
+    domain: &str,
+    name: &str,
+) -> Result<(&'d Domain, &'d Source)> {
     let (domain, source) = deployed.source(domain, name)?;
     if source.channel.is_some() { Ok((domain, source)) } else { Err(Error::NoChannel(name.into())) }
 }
@@ -109,6 +113,16 @@ impl Repo {
 
     /// Doing so a second time changes nothing.
     pub fn acknowledge(&self, domain: &str, source: &str, acknowledgement: Acknowledgement) -> Result<()> {
+        self.acknowledge_if_in_flight(domain, source, acknowledgement).map(drop)
+    }
+
+    /// Says whether this was the first time.
+    pub fn acknowledge_if_in_flight(
+        &self,
+        domain: &str,
+        source: &str,
+        acknowledgement: Acknowledgement,
+    ) -> Result<bool> {
         let (mut tx, deployed) = self.writing(Need::Receive { source })?;
         let (domain, source) = deployed.source(domain, source)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
@@ -122,13 +136,13 @@ impl Repo {
             .in_flight
             .is_none_or(|flight| flight.delivery != delivery.id)
         {
-            return Ok(());
+            return Ok(false);
         }
         let receipts = self.receipts(source, &delivery, acknowledgement.results)?;
         self.decide(&mut tx, &deployed.model, domain, |engine| {
             Ok(engine.acknowledge(domain, source, delivery, &receipts)?)
         })?;
-        self.hub.commit(tx)
+        self.hub.commit(tx).map(|()| true)
     }
 
     fn receipts(
@@ -186,7 +200,7 @@ impl Repo {
         }))
     }
 
-    fn identity(&self, source: &Source, id: Json) -> Result<Identity, String> {
+    pub(crate) fn identity(&self, source: &Source, id: Json) -> Result<Identity, String> {
         let raw = Raw::from(id);
         let id = raw.as_id().ok_or("`entity_id` is blank, or is neither a string nor a number")?;
         let limit = self.hub.limits().id_bytes;

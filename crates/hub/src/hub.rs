@@ -11,8 +11,8 @@ use event_listener::{Event, EventListener};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::{
-    Caller, CommitPoint, Deployed, Options, Repo, Result, paging::MOST_EXAMINED, subscription::ReadAhead,
-    work::Rota,
+    Caller, CommitPoint, Deployed, Options, Repo, Result, order::Sorted, paging::MOST_EXAMINED,
+    subscription::ReadAhead, work::Rota,
 };
 
 /// One node. It keeps nothing that matters outside its database, so any number may share one.
@@ -29,6 +29,7 @@ pub(crate) struct Node {
     pub rota: Mutex<Rota>,
     /// For each repository and subscription: held while a thread of this node takes a turn.
     desks: Mutex<HashMap<(String, String), Desk>>,
+    pub sorted: Mutex<Sorted>,
     pub changed: Event,
     pub batch_seconds: Histogram,
 }
@@ -45,9 +46,18 @@ impl Hub {
     }
 
     pub fn over(store: Arc<Store>, options: Options) -> Self {
-        let (models, rota, desks) = Default::default();
+        let (models, rota, desks, sorted) = Default::default();
         let batch_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 12));
-        Self(Arc::new(Node { store, options, models, rota, desks, changed: Event::new(), batch_seconds }))
+        Self(Arc::new(Node {
+            store,
+            options,
+            models,
+            rota,
+            desks,
+            sorted,
+            changed: Event::new(),
+            batch_seconds,
+        }))
     }
 
     /// The repository need not exist yet. The caller may do anything, until [`Repo::acting_as`] says who it is.

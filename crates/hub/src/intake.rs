@@ -97,6 +97,7 @@ impl Repo {
             bytes: 0,
             kind: BatchKind::Sent,
             sent_by: self.caller.name.clone(),
+            gaps: Vec::new(),
         })
     }
 

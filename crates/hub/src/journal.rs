@@ -64,7 +64,7 @@ impl<'j> Journal<'j> {
 
     fn lens_on(&self, batch: &Batch) -> Option<Lens<'j>> {
         let (domain, source) = (self.model.domain(batch.domain)?, self.model.source_name(batch.source));
-        let is_wanted = batch.kind == BatchKind::Sent
+        let is_wanted = matches!(batch.kind, BatchKind::Sent | BatchKind::Cancelled)
             && self.query.domain.as_deref().is_none_or(|wanted| wanted == domain.name.as_str())
             && self.query.source.as_deref().is_none_or(|wanted| wanted == source)
             && self.period.contains(batch.received_at)
@@ -185,6 +185,47 @@ impl Repo {
                     }
                 }
                 found.offer(TransactionId { batch: batch.id, position: 0 }, None);
+            }
+        }
+        Ok(found.into_page())
+    }
+
+    pub fn transactions_oldest_first(
+        &self,
+        query: &JournalQuery,
+        paging: &Paging,
+    ) -> Result<Page<TransactionView>> {
+        let (mut tx, deployed) = self.reading(Need::Nothing)?;
+        let (journal, mut found) = (Journal::open(self, &deployed, query)?, self.gathering(paging)?);
+        let cursor: Option<TransactionId> = paging.after(|_| true)?;
+        let mut from = cursor.map_or(BatchId(0), |cursor| cursor.batch);
+        while found.has_room() {
+            let batches = tx.batches_from(from, found.stride())?;
+            let Some(last) = batches.last() else { break };
+            from = BatchId(last.id.0 + 1);
+            for batch in &batches {
+                let resumed = cursor.filter(|cursor| cursor.batch == batch.id);
+                let mut next = TransactionId {
+                    batch: batch.id,
+                    position: resumed.map_or(0, |at| at.position.saturating_add(1)),
+                };
+                while let Some(lens) =
+                    journal.lens_on(batch).filter(|_| next.position < batch.done && found.has_room())
+                {
+                    let Some(part) = tx.verdicts_around(next)? else { break };
+                    let positions = next.position..part.first.position + part.items.len() as u32;
+                    if positions.is_empty() {
+                        break;
+                    }
+                    next.position = positions.end;
+                    for (id, view) in views(&mut tx, lens, batch, part, positions)? {
+                        found.offer(
+                            id,
+                            query.outcome.is_none_or(|one| one == view.result.outcome).then_some(view),
+                        );
+                    }
+                }
+                found.offer(TransactionId { batch: batch.id, position: u32::MAX }, None);
             }
         }
         Ok(found.into_page())

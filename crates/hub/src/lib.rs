@@ -6,7 +6,9 @@
 mod access;
 mod audit;
 mod backlogs;
+mod bulk;
 mod channel;
+mod criteria;
 mod deploy;
 mod error;
 mod explain;
@@ -21,21 +23,27 @@ mod load;
 mod losses;
 mod obstacles;
 mod options;
+mod order;
 mod paging;
 mod preview;
+mod prospects;
 mod purge;
 mod quarantine;
+mod queue;
 mod records;
 mod referrers;
 mod repo;
 mod retention;
 mod search;
+mod selection;
 mod sessions;
 mod sorting;
+mod staged;
 mod staging;
 mod status;
 mod stewardship;
 mod subscription;
+mod swap;
 mod tokens;
 mod verify;
 pub mod view;
@@ -46,9 +54,10 @@ mod workers;
 pub use access::Caller;
 pub use audit::AuditQuery;
 pub use channel::{Acknowledgement, RequestResult};
+pub use criteria::{Criterion, Join, Span, Test};
 pub use crosstie_engine::{
-    Cause, DisputeKind, Need, Op, Outcome, Queue, RequestAction, Resolution, Role, RowOrigin, Scoring,
-    SourceState, TokenState,
+    Cause, DisputeKind, Likeness, Need, Nuance, Op, Outcome, Queue, RequestAction, Resolution, Role,
+    RowOrigin, Scoring, SourceState, TokenState,
     flow::{Counts, RunState},
     subscription::{Enquiry, Extract},
 };
@@ -70,8 +79,10 @@ pub use records::identity_of;
 pub use referrers::RelationshipQuery;
 pub use repo::{Deployed, Repo};
 pub use search::RecordQuery;
+pub use selection::{Selected, Selection};
 pub use sessions::SESSION_LIFE;
 pub use sorting::{MOST_SORTED, Order, SortKey};
+pub use staged::{StagedAction, StagedId};
 pub use stewardship::{ConflictAction, RecordAction};
 pub use subscription::{PostedEvent, PublishedId, Publisher, Remotes};
 pub use tokens::{FixedToken, NewToken};

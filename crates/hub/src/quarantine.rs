@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crosstie_engine::{self as engine, ActionError, Cause, Entry, Facts, Need, Outcome, Verdict};
-use crosstie_model::{Domain, EntryId, RawEntity};
+use crosstie_model::{Domain, DomainId, EntryId, RawEntity};
 use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::{
     Deployed, Error, Page, Paging, Repo, Result,
     error::quoted,
+    records::entity_key,
     repo::{exact_record, lock_group},
     view::{BulkReport, EntryResult, EntryView, ResultView},
 };
@@ -92,20 +93,52 @@ pub(crate) fn field_names(domain: &Domain, edits: &RawEntity) -> String {
 impl Repo {
     /// Oldest first.
     pub fn quarantine(&self, domain: &str, query: &EntryQuery, paging: &Paging) -> Result<Page<EntryView>> {
+        self.list_entries((domain, query), paging, EntryId::floor, |tx, from, filter, limit| {
+            Ok(tx.entries_after(from, filter, limit)?)
+        })
+    }
+
+    pub fn quarantine_newest_first(
+        &self,
+        domain: &str,
+        query: &EntryQuery,
+        paging: &Paging,
+    ) -> Result<Page<EntryView>> {
+        self.list_entries((domain, query), paging, EntryId::ceiling, |tx, from, filter, limit| {
+            Ok(tx.entries_before(from, filter, limit)?)
+        })
+    }
+
+    fn list_entries(
+        &self,
+        (domain, query): (&str, &EntryQuery),
+        paging: &Paging,
+        start: fn(DomainId) -> EntryId,
+        read: impl Fn(&mut Transaction<'_>, EntryId, EntryFilter, usize) -> Result<Vec<Entry>>,
+    ) -> Result<Page<EntryView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let (domain, filter) = query.filter(&deployed, domain)?;
-        let mut after =
-            paging.after(|id: &EntryId| id.domain() == domain.id)?.unwrap_or(EntryId::floor(domain.id));
+        let mut reached = paging.after(|id: &EntryId| id.domain() == domain.id)?.unwrap_or(start(domain.id));
         let mut found = self.gathering(paging)?;
         while found.has_room() {
-            let entries = tx.entries_after(after, filter, found.stride())?;
+            let entries = read(&mut tx, reached, filter, found.stride())?;
             let Some(last) = entries.last() else { break };
-            after = last.id;
+            reached = last.id;
             entries
                 .into_iter()
                 .for_each(|entry| found.offer(entry.id, query.has_field(&entry).then_some(entry)));
         }
         Ok(found.into_page().map(|entry| EntryView::of(self.lens(&deployed.model, domain), &entry)))
+    }
+
+    pub fn open_entry_of(&self, domain: &str, source: &str, entity_id: &str) -> Result<EntryView> {
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
+        let (domain, source) = deployed.source(domain, source)?;
+        let entry = self
+            .engine(&mut tx, &deployed.model, domain)?
+            .open_entry(&entity_key(domain, source, entity_id))?;
+        let entry = entry.ok_or_else(|| Error::missing("open quarantine entry for the entity", entity_id))?;
+        Ok(EntryView::of(self.lens(&deployed.model, domain), &entry))
     }
 
     pub fn entry(&self, name: &str) -> Result<EntryView> {

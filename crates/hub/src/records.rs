@@ -9,7 +9,7 @@ use crate::{
     error::{quoted, time_in},
     paging::STRIDE,
     repo::record_named,
-    view::{ConflictView, DisputeView, RecordView, VersionView},
+    view::{ConflictView, DisputeView, Dossier, RecordView, VersionView},
 };
 
 impl Repo {
@@ -47,6 +47,12 @@ impl Repo {
         let then =
             versions.last().ok_or_else(|| Error::NotFound(format!("record {id} was made after {time}")))?;
         Ok(view.rewound_to(self.lens(&deployed.model, domain), then))
+    }
+
+    pub fn dossier(&self, domain: &str, id: &str) -> Result<Dossier> {
+        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
+        let domain = deployed.domain(domain)?;
+        Ok(Dossier::of(self.lens(&deployed.model, domain), &record_named(&mut tx, domain, id)?))
     }
 
     /// Those of these IDs, of whatever domain, that stand for a record that the caller may read.

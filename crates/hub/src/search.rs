@@ -173,7 +173,7 @@ impl Search<'_> {
         stems.truncate(MOST_STEMS);
         while first < end && self.found.has_room() {
             let blocks = first..end.min(first + width);
-            let mut ids = self.candidates(tx, &mut stems, blocks.clone().collect())?;
+            let mut ids = candidates(self.lens, tx, &mut stems, blocks.clone().collect())?;
             ids.extend(self.named.iter().filter(|&&id| blocks.contains(&WordPage::block_of(id))));
             ids.retain(|&id| id > after);
             ids.sort_unstable();
@@ -187,37 +187,6 @@ impl Search<'_> {
             (first, width) = (blocks.end, MOST_BLOCKS_AT_ONCE.min(width * 4));
         }
         Ok(())
-    }
-
-    /// Those that may have every stem. The one that proves rarest is moved to the front, for the next blocks.
-    fn candidates(
-        &self,
-        tx: &mut Transaction<'_>,
-        stems: &mut [Stem],
-        mut blocks: Vec<u32>,
-    ) -> Result<Vec<RecordId>> {
-        let mut ids = Vec::new();
-        for place in 0..stems.len() {
-            let mut hits = tx.records_with(self.lens.domain.id, &stems[place], &blocks)?;
-            if self.lens.visible_fields().any(|field| field.masked) {
-                hits.extend(tx.records_with(self.lens.domain.id, &stems[place].masked(), &blocks)?);
-                hits.sort_unstable();
-            }
-            if hits.len() < ids.len() {
-                stems[..=place].rotate_right(1);
-            }
-            ids = if place == 0 {
-                hits
-            } else {
-                ids.into_iter().filter(|id| hits.binary_search(id).is_ok()).collect()
-            };
-            if ids.len() <= FEW {
-                break;
-            }
-            blocks = ids.iter().copied().map(WordPage::block_of).collect();
-            blocks.dedup();
-        }
-        Ok(ids)
     }
 
     fn test(&mut self, records: Vec<Record>) -> Result<()> {
@@ -244,4 +213,35 @@ impl Search<'_> {
         }
         Ok(is_wanted)
     }
+}
+
+/// Those that may have every stem. The one that proves rarest is moved to the front, for the next blocks.
+pub(crate) fn candidates(
+    lens: Lens,
+    tx: &mut Transaction<'_>,
+    stems: &mut [Stem],
+    mut blocks: Vec<u32>,
+) -> Result<Vec<RecordId>> {
+    let mut ids = Vec::new();
+    for place in 0..stems.len() {
+        let mut hits = tx.records_with(lens.domain.id, &stems[place], &blocks)?;
+        if lens.visible_fields().any(|field| field.masked) {
+            hits.extend(tx.records_with(lens.domain.id, &stems[place].masked(), &blocks)?);
+            hits.sort_unstable();
+        }
+        if hits.len() < ids.len() {
+            stems[..=place].rotate_right(1);
+        }
+        ids = if place == 0 {
+            hits
+        } else {
+            ids.into_iter().filter(|id| hits.binary_search(id).is_ok()).collect()
+        };
+        if ids.len() <= FEW {
+            break;
+        }
+        blocks = ids.iter().copied().map(WordPage::block_of).collect();
+        blocks.dedup();
+    }
+    Ok(ids)
 }

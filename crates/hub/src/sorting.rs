@@ -96,13 +96,14 @@ impl Repo {
 }
 
 /// As people expect: text whatever its case, and decimals by their size.
-fn compare(a: &Value, b: &Value) -> Ordering {
+pub(crate) fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Text(a), Value::Text(b)) => {
             a.chars().flat_map(char::to_lowercase).cmp(b.chars().flat_map(char::to_lowercase))
         }
         (Value::Decimal(a), Value::Decimal(b)) => {
-            a.parse().unwrap_or(0.0_f64).total_cmp(&b.parse().unwrap_or(0.0))
+            // Two that a float cannot tell apart still differ.
+            a.parse().unwrap_or(0.0_f64).total_cmp(&b.parse().unwrap_or(0.0)).then_with(|| a.cmp(b))
         }
         _ => a.cmp(b),
     }

@@ -15,15 +15,15 @@ use crate::{
 };
 
 /// One staging area, while its domain is locked.
-struct Area<'a> {
-    name: &'a str,
-    lens: Lens<'a>,
-    source: &'a Source,
+pub(crate) struct Area<'a> {
+    pub name: &'a str,
+    pub lens: Lens<'a>,
+    pub source: &'a Source,
 }
 
 impl Area<'_> {
     /// Oldest first. An area exists for as long as it has any.
-    fn batches(&self, tx: &mut Transaction<'_>) -> Result<Vec<Batch>> {
+    pub fn batches(&self, tx: &mut Transaction<'_>) -> Result<Vec<Batch>> {
         let mut areas = areas_of(tx, self.lens, self.source)?;
         let (name, known) = (self.name, areas.keys().cloned().collect::<Vec<_>>());
         areas.remove(name).ok_or_else(|| {
@@ -31,7 +31,7 @@ impl Area<'_> {
         })
     }
 
-    fn deed(&self, action: &str) -> Deed {
+    pub fn deed(&self, action: &str) -> Deed {
         Deed::new(action).within(self.lens.domain).to([self.source.name.as_str(), self.name])
     }
 }
@@ -132,7 +132,7 @@ impl Repo {
         })
     }
 
-    fn in_area<T>(
+    pub(crate) fn in_area<T>(
         &self,
         (domain, source, name): (&str, &str, &str),
         act: impl FnOnce(Transaction<'_>, &Area) -> Result<T>,

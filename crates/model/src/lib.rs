@@ -1,10 +1,12 @@
 //! Crosstie's model file, values, IDs and expressions. This crate knows no storage and does no I/O.
 
+mod alias;
 mod convert;
 mod entity;
 mod expression;
 mod file;
 pub mod flow;
+mod given;
 mod governance;
 mod graph;
 mod id;
@@ -23,9 +25,11 @@ mod text;
 mod time;
 mod value;
 
+pub use alias::{DomainAlias, FieldAlias, TitlePart};
 pub use entity::{Raw, RawEntity};
 pub use expression::{Demand, Expression, ExpressionError, Formula};
 pub use file::json_schema;
+pub use given::{Given, ItemChange, Patch};
 pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};
 pub use id::{
     BatchId, ConflictId, DeliveryId, DomainId, EntryId, FieldId, InvalidId, RecordId, SourceId, TransactionId,
@@ -46,4 +50,4 @@ pub use subscription::{
 };
 pub use text::Text;
 pub use time::Moment;
-pub use value::{Fields, Given, Invalid, ItemChange, Patch, Reference, Value};
+pub use value::{Fields, Invalid, Reference, Value};

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, Certainty, DomainId, Expression, ExpressionError, FieldId, LearnedRule, Numbering, Pattern,
-    QualityRule, Retention, SourceId, Spelling, Subscription, Tag, Text, Value,
+    Approval, Certainty, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId,
+    LearnedRule, Numbering, Pattern, QualityRule, Retention, SourceId, Spelling, Subscription, Tag, Text,
+    Value,
     flow::{Connection, Flow},
 };
 
@@ -87,6 +88,7 @@ pub struct Domain {
     pub group: Vec<DomainId>,
     /// Whether following references can lead from this domain back to it.
     pub in_cycle: bool,
+    pub alias: DomainAlias,
 }
 
 impl Domain {
@@ -108,6 +110,7 @@ impl Domain {
             referrers,
             group,
             in_cycle: false,
+            alias: DomainAlias::default(),
         }
     }
 
@@ -153,6 +156,7 @@ pub struct Field {
     pub ranking: Option<Ranking>,
     /// Its values are shown only to those who have the right. A group is masked whole.
     pub masked: bool,
+    pub alias: Box<FieldAlias>,
 }
 
 #[derive(Clone, Debug)]
@@ -201,7 +205,16 @@ pub struct ReferenceType {
 impl Field {
     /// With no option set.
     pub fn plain(id: FieldId, name: &str, kind: FieldType) -> Self {
-        Self { id, name: name.into(), kind, list: false, required: false, ranking: None, masked: false }
+        Self {
+            id,
+            name: name.into(),
+            kind,
+            list: false,
+            required: false,
+            ranking: None,
+            masked: false,
+            alias: Box::default(),
+        }
     }
 
     /// Whether the field is a reference, or has one among its members at any depth.

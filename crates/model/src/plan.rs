@@ -9,7 +9,12 @@ impl Model {
         let mut plan = Vec::new();
         for domain in &self.domains {
             match earlier.domain_named(&domain.name) {
-                Some(old) => plan.extend(domain.changes(old)),
+                Some(old) => {
+                    plan.extend(domain.changes(old));
+                    if !domain.has_the_aliases_of(old) {
+                        plan.push(format!("change the DataHub names of {}", domain.name));
+                    }
+                }
                 None => {
                     plan.push(format!("add domain {}", domain.name));
                     plan.extend(domain.sources.iter().map(|source| attachment(source, domain)));

@@ -75,6 +75,22 @@ impl Value {
         if members.is_empty() { Self::Empty } else { Self::Group(members) }
     }
 
+    /// This group, with these members in place of its own.
+    pub fn with_members(&self, mut members: Vec<(Text, Value)>) -> Self {
+        if let Self::Group(own) = self {
+            let kept = own.iter().filter(|(name, _)| members.iter().all(|(given, _)| given != name));
+            members.extend(kept.cloned().collect::<Vec<_>>());
+        }
+        Self::group(members)
+    }
+
+    /// The values at the end of a way through groups and lists, none of them empty.
+    pub fn within(&self, members: &[Text]) -> Vec<&Value> {
+        members.iter().fold(self.items().iter().collect(), |found: Vec<&Value>, name| {
+            found.into_iter().flat_map(|group| group.member(name).items()).collect()
+        })
+    }
+
     /// A list's items; any other value is its own only item, and an empty one has none.
     pub fn items(&self) -> &[Value] {
         match self {
@@ -200,63 +216,6 @@ impl<T> FromIterator<(FieldId, T)> for Fields<T> {
     }
 }
 
-/// What an entity says of one field.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Given {
-    Whole(Value),
-    /// Changes to single items of a list of groups that has a `key`.
-    Patch(Patch),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Patch {
-    /// The members that identify an item.
-    pub key: Vec<Text>,
-    pub changes: Vec<ItemChange>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ItemChange {
-    /// Replaces the item that has this group's key, or adds it at the end.
-    Upsert(Value),
-    Delete(Value),
-}
-
-impl Given {
-    /// What the field holds once this is laid over `base`.
-    pub fn over(&self, base: &Value) -> Value {
-        match self {
-            Self::Whole(value) => value.clone(),
-            Self::Patch(patch) => patch.apply(base),
-        }
-    }
-}
-
-impl Patch {
-    pub fn apply(&self, list: &Value) -> Value {
-        let key_of = |item| self.key.iter().map(|name| Value::member(item, name)).collect::<Vec<_>>();
-        let mut items: Vec<&Value> = list.items().iter().collect();
-        let mut places: foldhash::HashMap<_, _> = items.iter().map(|item| key_of(item)).zip(0..).collect();
-        for change in &self.changes {
-            match change {
-                ItemChange::Upsert(item) => {
-                    let place = *places.entry(key_of(item)).or_insert(items.len());
-                    match items.get_mut(place) {
-                        Some(old) => *old = item,
-                        None => items.push(item),
-                    }
-                }
-                ItemChange::Delete(item) => {
-                    if let Some(place) = places.remove(&key_of(item)) {
-                        items[place] = &Value::Empty;
-                    }
-                }
-            }
-        }
-        Value::list(items.into_iter().cloned().collect())
-    }
-}
-
 /// Why a value does not fit its field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Invalid {
@@ -266,4 +225,19 @@ pub enum Invalid {
     Value(String),
     /// A group lacks a required member. The message names it.
     RequiredMember(String),
+    /// An item of a keyed list lacks its key.
+    MissingKey(String),
+    /// It has that of an earlier item.
+    RepeatedKey(String),
+}
+
+impl Invalid {
+    pub fn into_message(self) -> String {
+        let (Self::UnknownMember(message)
+        | Self::Value(message)
+        | Self::RequiredMember(message)
+        | Self::MissingKey(message)
+        | Self::RepeatedKey(message)) = self;
+        message
+    }
 }

@@ -79,6 +79,7 @@ fn batch(batch: &BatchSummary) -> String {
     let state = match (&batch.staging, batch.state) {
         (Some(area), _) => format!(", staged in {area}: "),
         (_, BatchState::Queued) => ", queued".into(),
+        (_, BatchState::Cancelled) => ", cancelled".into(),
         (_, BatchState::Processing) => ", so far: ".into(),
         (_, BatchState::Done) => ": ".into(),
     };

@@ -58,6 +58,8 @@ const ROUTES: &[(&str, &str, &str, &str)] = &[
     ("POST R/flows/{flow}/run", "feed", "", "GAS"),
     ("POST R/flows/{flow}/messages/{key}/{action}", "feed 1 retry", "", "GAS"),
     ("POST S/{source}/batches", "crm", "[]", "GASc"),
+    ("POST S/{source}/batches/cancel", "crm", "", "GASc"),
+    ("POST S/{source}/entities/{id}/swap", "crm C9", r#"{"entity_id": "C10"}"#, "GASc"),
     ("POST S/{source}/channel/fetch", "crm", "", "GAc"),
     ("POST S/{source}/channel/ack", "crm", r#"{"delivery": "0"}"#, "GAc"),
     ("POST S/{source}/channel/requests/{record}/{action}", "crm RECORD retry", "", "GAS"),

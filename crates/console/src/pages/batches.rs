@@ -21,6 +21,7 @@ fn progress(batch: &BatchSummary) -> Markup {
         @match batch.state {
             BatchState::Queued => (badge(Tone::Busy, "queued")),
             BatchState::Processing => (badge(Tone::Busy, "processing")),
+            BatchState::Cancelled => (badge(Tone::Plain, "cancelled")),
             BatchState::Done => {},
         }
     }
@@ -68,7 +69,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
         .screen(format!("{} of {} from {}", counted(batch.entities.into(), "entity", "entities"), batch.domain, batch.source))
         .under("Batches", visit.url(&["batches"]))
         .lead(html! { code { (batch.id) } " · sent by " (batch.sent_by) " · " (visit.ago(&batch.received_at)) })
-        .showing(html! { div #live .stack data-live[batch.state != BatchState::Done] { @if batch.state != BatchState::Done { p { (progress(&batch)) } } (results) } })
+        .showing(html! { div #live .stack data-live[batch.finished_at.is_none()] { @if batch.finished_at.is_none() { p { (progress(&batch)) } } (results) } })
 }
 
 pub(super) fn results(visit: &Visit, id: &str) -> Result<(BatchSummary, Markup)> {

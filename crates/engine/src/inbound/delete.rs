@@ -6,8 +6,8 @@ use crosstie_model::{Domain, OnDelete, Raw, RawEntity, RecordId, Source};
 
 use super::{Arrival, Entity};
 use crate::{
-    Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction, Life, Link, Op, Outcome, Presence,
-    Problem, Record, Replica, Resolution, Space, Tombstone, Verdict,
+    Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction, Life, Link, Nuance, Op, Outcome,
+    Presence, Problem, Record, Replica, Resolution, Space, Tombstone, Verdict,
 };
 
 impl<'a> Engine<'a> {
@@ -22,7 +22,7 @@ impl<'a> Engine<'a> {
             .as_ref()
             .filter(|(record, place)| record.is_live() && !record.replicas[*place].may_lack_copy());
         if let Some(problem) = live.and_then(|(record, _)| arrival.lacks_approval_to_delete(record)) {
-            return Ok(Err(problem));
+            return Ok(Err(Problem { nuance: Some(Nuance::OfDelete), ..problem }));
         }
         let takes_effect = live.is_some();
         match (&arrival.entity.merged_into, linked) {

@@ -5,7 +5,7 @@ use crosstie_model::{
 };
 
 use crate::{
-    Cause, Clock, Digest, Identity, Problem,
+    Cause, Clock, Digest, Identity, Nuance, Problem,
     quality::{Cleaning, Scope, clean},
 };
 
@@ -234,12 +234,14 @@ fn unknown_field(domain: &Domain, name: &str, value: &Raw) -> Problem {
 }
 
 pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
-    let (cause, message) = match invalid {
-        Invalid::UnknownMember(message) => (Cause::UnknownField, message),
-        Invalid::Value(message) => (Cause::InvalidValue, message),
-        Invalid::RequiredMember(message) => (Cause::RequiredField, message),
+    let (cause, nuance) = match invalid {
+        Invalid::UnknownMember(_) => (Cause::UnknownField, None),
+        Invalid::Value(_) => (Cause::InvalidValue, None),
+        Invalid::RequiredMember(_) => (Cause::RequiredField, None),
+        Invalid::MissingKey(_) => (Cause::InvalidValue, Some(Nuance::MissingKey)),
+        Invalid::RepeatedKey(_) => (Cause::InvalidValue, Some(Nuance::RepeatedKey)),
     };
-    Problem::in_field(cause, &field.name, message)
+    Problem { nuance, ..Problem::in_field(cause, &field.name, invalid.into_message()) }
 }
 
 /// What a source holds in a field, for its view. Where that is not even valid, its text will do:

@@ -104,7 +104,8 @@ impl<'a> Engine<'a> {
                 sure.push(only.clone());
             }
             if !sure.is_empty() {
-                return Ok(choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into())));
+                let chosen = choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into()));
+                return Ok(chosen.map_err(|problem| Problem { rule: Some(place), ..problem }));
             }
             if !unsure.is_empty() {
                 undecided

@@ -6,11 +6,13 @@ mod entity;
 mod find;
 mod merged;
 mod news;
+mod prospect;
 mod quarantine;
 mod resubmit;
 mod rulings;
 mod scored;
 mod subscribed;
+mod swap;
 mod together;
 mod upsert;
 
@@ -20,6 +22,7 @@ use crosstie_model::{Domain, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub use prospect::{Hit, Prospect};
 pub(crate) use scored::Candidate;
 pub(crate) use upsert::lacks_required;
 

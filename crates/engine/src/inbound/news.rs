@@ -74,6 +74,11 @@ impl<'a> Engine<'a> {
                 .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
                 .and_then(|flight| flight.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
+            let fresh = matches!(given, Given::Members(_)).then(|| {
+                let unheld = given.beyond(held.unwrap_or(&Value::Empty));
+                in_flight.iter().fold(unheld, |unheld, written| unheld.beyond(written))
+            });
+            let given = fresh.as_ref().unwrap_or(given);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
                 Meaning::Known
             } else if theirs.is_empty() && (blanks == Blanks::ClearNothing || held.is_none() && is_hub_made) {

@@ -70,9 +70,10 @@ impl<'a> Engine<'a> {
             ruling: arrival.ruling,
             ..blank
         };
-        let (id, cause) = (entry.id, entry.problem.cause);
+        let (id, Problem { cause, nuance, .. }) = (entry.id, &entry.problem);
+        let (cause, nuance) = (Some(*cause), *nuance);
         let record = self.file_entry(arrival, entry)?;
-        Ok(Verdict { entry: Some(id), cause: Some(cause), ..arrival.verdict(Outcome::Quarantined, record) })
+        Ok(Verdict { entry: Some(id), cause, nuance, ..arrival.verdict(Outcome::Quarantined, record) })
     }
 
     /// Stores an open entry with all that it now waits for and protects. Returns the entity's record.

@@ -10,8 +10,8 @@ use super::{
     shown_text,
 };
 use crate::{
-    Cause, Conflict, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Op, Outcome, Presence,
-    Problem, Record, Replica, Side, Slot, Verdict,
+    Cause, Conflict, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance, Op, Outcome,
+    Presence, Problem, Record, Replica, Side, Slot, Verdict,
     references::{Naming, Target, has_pending, references_in},
 };
 
@@ -21,6 +21,7 @@ pub(super) struct Draft {
     /// Of the entity's replica in the record.
     place: usize,
     pub outcome: Outcome,
+    nuance: Option<Nuance>,
     rejected_fields: Vec<Text>,
     conflicts: Vec<Conflict>,
     /// Other records that the entity shows to be this one.
@@ -62,10 +63,12 @@ impl<'a> Engine<'a> {
         } else if draft.outcome == Outcome::Unchanged && !draft.rejected_fields.is_empty() {
             draft.outcome = Outcome::Rejected;
         }
+        draft.nuance = (draft.outcome == Outcome::Linked && changed).then_some(Nuance::ChangedValues);
         draft.remember(arrival, &readings);
         let lacks_approval = || match self.set.known_record(draft.record.id) {
             _ if draft.outcome == Outcome::Created => arrival.lacks_approval_to_create(&draft.record),
-            before => arrival.lacks_approval_to_update(&*before.filter(|_| changed)?, &draft.record),
+            before => (arrival.lacks_approval_to_update(&*before.filter(|_| changed)?, &draft.record))
+                .map(|problem| Problem { nuance: Some(Nuance::OfUpdate), ..problem }),
         };
         let problem =
             lacks_required(arrival.domain, &draft.record).or_else(|| self.unknown_reference(&readings));
@@ -199,7 +202,7 @@ impl<'a> Engine<'a> {
         mut draft: Draft,
     ) -> Result<Verdict, Fault> {
         let mut verdict = arrival.verdict(draft.outcome, Some(draft.record.id));
-        verdict.rejected_fields = draft.rejected_fields;
+        (verdict.rejected_fields, verdict.nuance) = (draft.rejected_fields, draft.nuance);
         if draft.outcome == Outcome::Created {
             self.set.ledger(arrival.domain.id).serials.records = draft.record.id.serial();
         }
@@ -275,6 +278,7 @@ impl Draft {
             record,
             place,
             outcome,
+            nuance: None,
             rejected_fields: Vec::new(),
             conflicts: Vec::new(),
             bridged: Vec::new(),
@@ -421,10 +425,9 @@ impl Draft {
 }
 
 pub(crate) fn lacks_required(domain: &Domain, record: &Record) -> Option<Problem> {
-    let field = domain.fields.iter().find(|field| field.required && record.value(field.id).is_empty())?;
-    let message = format!(
-        "`{}` is required, and the record would be left without it. Send a value for it.",
-        field.name
-    );
+    let (field, gap) =
+        domain.fields.iter().find_map(|field| Some((field, field.gap_in(record.value(field.id))?)))?;
+    let message =
+        format!("`{gap}` is required, and the record would be left without it. Send a value for it.");
     Some(Problem::in_field(Cause::RequiredField, &field.name, message))
 }

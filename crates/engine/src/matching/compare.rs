@@ -101,15 +101,55 @@ pub(super) fn holds_value(side: &dyn Values, path: &FieldPath, value: &Value) ->
     side.at(path).into_iter().any(|held| same_text(held, value))
 }
 
-fn is_similar(method: Similarity, at_least: f64, a: &str, b: &str) -> bool {
+fn similarity(method: Similarity, a: &str, b: &str) -> f64 {
     let (a, b) = (fold(a), fold(b));
-    let score = match method {
-        Similarity::Soundex => return soundex(&a) == soundex(&b),
+    match method {
+        Similarity::Soundex => f64::from(soundex(&a) == soundex(&b)),
         Similarity::JaroWinkler => jaro_winkler(&a, &b),
         Similarity::Levenshtein => levenshtein(&a, &b),
         Similarity::Bigram => shared_grams(&a, &b, 2),
         Similarity::Trigram => shared_grams(&a, &b, 3),
-    };
+    }
+}
+
+fn is_similar(method: Similarity, at_least: f64, a: &str, b: &str) -> bool {
     // One edit in five letters is 0.8 to a user, and a hair less to a float.
-    score + 1e-9 >= at_least
+    similarity(method, a, b) + 1e-9 >= at_least
+}
+
+/// How near an entity's value is to a record's, by a condition that does not ask them to be equal.
+#[derive(Clone, Debug)]
+pub struct Likeness {
+    pub field: FieldPath,
+    pub against: FieldPath,
+    pub entity: String,
+    pub record: String,
+    pub method: Similarity,
+    pub score: f64,
+    pub at_least: f64,
+}
+
+/// The nearest pair of values for each such condition.
+pub(crate) fn likenesses(condition: &Condition, entity: &dyn Values, record: &dyn Values) -> Vec<Likeness> {
+    match *condition {
+        Condition::All(ref parts) | Condition::Any(ref parts) => {
+            parts.iter().flat_map(|part| likenesses(part, entity, record)).collect()
+        }
+        Condition::Similar { ref field, ref against, method, at_least } => {
+            let (ours, theirs) = (entity.at(field), record.at(against));
+            let pairs = ours.iter().flat_map(|a| theirs.iter().map(move |b| (text_of(a), text_of(b))));
+            let nearest =
+                pairs.map(|(a, b)| (similarity(method, &a, &b), a, b)).max_by(|x, y| x.0.total_cmp(&y.0));
+            Vec::from_iter(nearest.map(|(score, entity, record)| Likeness {
+                field: field.clone(),
+                against: against.clone(),
+                entity: entity.into(),
+                record: record.into(),
+                method,
+                score,
+                at_least,
+            }))
+        }
+        _ => Vec::new(),
+    }
 }

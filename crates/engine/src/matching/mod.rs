@@ -7,7 +7,8 @@ mod sample;
 
 use crosstie_model::{FieldId, FieldPath, Fields, Value};
 
-pub(crate) use compare::{Comparison, Truth};
+pub use compare::Likeness;
+pub(crate) use compare::{Comparison, Truth, likenesses};
 pub(crate) use keys::{Search, entity_keys, entry_keys, entry_probes, record_keys, reference_paths};
 pub use sample::{RowOrigin, Sampler};
 
@@ -19,11 +20,7 @@ pub(crate) trait Values {
 
     /// The values at the end of a path, none of them empty.
     fn at(&self, path: &FieldPath) -> Vec<&Value> {
-        let mut found: Vec<&Value> = self.of(path.field).items().iter().collect();
-        for name in &path.members {
-            found = found.into_iter().flat_map(|group| group.member(name).items()).collect();
-        }
-        found
+        self.of(path.field).within(&path.members)
     }
 }
 

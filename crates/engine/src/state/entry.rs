@@ -1,7 +1,7 @@
 use crosstie_model::{Domain, EntryId, Moment, Raw, RawEntity, RecordId, SourceId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
-use super::{Clock, Identity, coded};
+use super::{Clock, Identity, Nuance, coded};
 use crate::EntityKey;
 
 /// An entity in quarantine.
@@ -93,6 +93,11 @@ pub struct Problem {
     /// The links without which it cannot go on.
     #[n(4)]
     pub awaits: Vec<EntityKey>,
+    #[n(5)]
+    pub nuance: Option<Nuance>,
+    /// The place in the model of the match rule that found the candidates.
+    #[n(6)]
+    pub rule: Option<usize>,
 }
 
 coded! {
@@ -141,7 +146,15 @@ impl Cause {
 
 impl Problem {
     pub(crate) fn new(cause: Cause, message: String) -> Self {
-        Self { cause, field: None, message: message.into(), candidates: Vec::new(), awaits: Vec::new() }
+        Self {
+            cause,
+            field: None,
+            message: message.into(),
+            candidates: Vec::new(),
+            awaits: Vec::new(),
+            nuance: None,
+            rule: None,
+        }
     }
 
     pub(crate) fn in_field(cause: Cause, field: &str, message: String) -> Self {

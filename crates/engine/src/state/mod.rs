@@ -28,7 +28,7 @@ pub use replica::{
 };
 pub use scoring::*;
 pub use traffic::{Traffic, Volume};
-pub use verdict::{Event, Happening, Outcome, Verdict};
+pub use verdict::{Event, Happening, Nuance, Outcome, Verdict};
 
 /// An enum whose variants have names that scripts depend on, written out so that they survive a rename.
 macro_rules! coded {

@@ -39,6 +39,9 @@ pub struct Record {
     /// The keys of entities that were once linked to it, by which a purge finds their resolved entries.
     #[n(11)]
     pub(crate) departed: Vec<(SourceId, Text)>,
+    /// What made the first version.
+    #[n(12)]
+    pub created: Stamp,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -154,6 +157,7 @@ impl Record {
             past: Vec::new(),
             merge_conflicts: Vec::new(),
             departed: Vec::new(),
+            created: stamp,
         }
     }
 

@@ -22,6 +22,21 @@ pub struct Verdict {
     /// What its entry would have said. Only a staged entity has this, since it has no entry.
     #[n(6)]
     pub problem: Option<Box<Problem>>,
+    #[n(7)]
+    pub nuance: Option<Nuance>,
+}
+
+coded! {
+    /// What tells apart the cases of one outcome or one cause.
+    Nuance {
+        /// A new link changed values too.
+        ChangedValues = 0 "changed_values",
+        MissingKey = 1 "missing_key",
+        RepeatedKey = 2 "repeated_key",
+        /// What waits for approval is an update.
+        OfUpdate = 3 "of_update",
+        OfDelete = 4 "of_delete",
+    }
 }
 
 coded! {
@@ -53,6 +68,7 @@ impl Verdict {
             entry: None,
             cause: None,
             problem: None,
+            nuance: None,
         }
     }
 }

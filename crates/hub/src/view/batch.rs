@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Cause, Event, Happening, Outcome, Resolution, Verdict};
+use crosstie_engine::{Cause, Event, Happening, Nuance, Outcome, Resolution, Verdict};
 use crosstie_model::{Moment, TransactionId};
 use crosstie_store::{Batch, BatchKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Lens, shown};
+use crate::StagedId;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct BatchView {
@@ -46,6 +47,7 @@ pub enum BatchState {
     Queued,
     Processing,
     Done,
+    Cancelled,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -62,6 +64,17 @@ pub struct ResultView {
     /// For a staged entity, what its quarantine entry would have said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    #[serde(skip)]
+    pub nuance: Option<Nuance>,
+}
+
+/// An entity in a staging area, with the outcome that it would have had.
+#[derive(Clone, Debug)]
+pub struct StagedView {
+    pub id: StagedId,
+    pub staged_at: String,
+    pub entity: serde_json::Value,
+    pub result: ResultView,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -84,6 +97,8 @@ pub struct EventView {
     pub outcome: Option<Outcome>,
     pub cause: Option<Cause>,
     pub resolution: Option<Resolution>,
+    #[serde(skip)]
+    pub nuance: Option<Nuance>,
 }
 
 impl BatchView {
@@ -105,6 +120,7 @@ impl BatchSummary {
             staging: if let BatchKind::Staged(area) = &batch.kind { shown(Some(area)) } else { None },
             sent_by: batch.sent_by.to_string(),
             state: match batch.done {
+                _ if batch.kind == BatchKind::Cancelled => BatchState::Cancelled,
                 _ if batch.is_done() => BatchState::Done,
                 0 => BatchState::Queued,
                 _ => BatchState::Processing,
@@ -149,6 +165,7 @@ impl ResultView {
             entry: shown(verdict.entry),
             rejected_fields: verdict.rejected_fields.iter().map(ToString::to_string).collect(),
             message: None,
+            nuance: verdict.nuance,
         }
     }
 }
@@ -170,11 +187,16 @@ impl TransactionView {
                     outcome: Some(latest.outcome),
                     cause: latest.cause,
                     resolution: None,
+                    nuance: latest.nuance,
                 }
             }
-            Happening::Closed(how) => {
-                EventView { at: at.to_string(), outcome: None, cause: None, resolution: Some(how) }
-            }
+            Happening::Closed(how) => EventView {
+                at: at.to_string(),
+                outcome: None,
+                cause: None,
+                resolution: Some(how),
+                nuance: None,
+            },
         };
         let mut events = vec![show((batch.received_at, Happening::Decided(first)))];
         events.extend(later.into_iter().map(|event| show((event.at, event.what))));

@@ -1,5 +1,5 @@
 use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
-use crosstie_model::{Domain, Reference};
+use crosstie_model::{Domain, Moment, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -11,6 +11,8 @@ pub struct DeliveryView {
     /// Null when there are no requests.
     pub delivery: Option<String>,
     pub requests: Vec<RequestView>,
+    #[serde(skip)]
+    pub fetched_at: Moment,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -54,6 +56,7 @@ impl DeliveryView {
         Self {
             delivery: Some(delivery.id.to_string()),
             requests: delivery.requests.iter().filter(|request| !request.is_erased).map(show).collect(),
+            fetched_at: delivery.fetched_at,
         }
     }
 }

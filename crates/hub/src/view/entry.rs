@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Cause, Entry, Outcome, Resolution};
+use crosstie_engine::{Cause, Entry, Nuance, Outcome, Resolution};
 use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
@@ -26,6 +26,11 @@ pub struct EntryView {
     pub resolution: Option<Resolution>,
     pub opened_at: String,
     pub resolved_at: Option<String>,
+    #[serde(skip)]
+    pub nuance: Option<Nuance>,
+    /// The place of the match rule that found the candidates, counted from zero.
+    #[serde(skip)]
+    pub rule: Option<usize>,
 }
 
 /// What an action made of an entry. An entity that was not tried again is `ignored`.
@@ -82,6 +87,8 @@ impl EntryView {
             resolution: entry.resolved.map(|resolved| resolved.how),
             opened_at: entry.opened_at.to_string(),
             resolved_at: shown(entry.resolved.map(|resolved| resolved.at)),
+            nuance: entry.problem.nuance,
+            rule: entry.problem.rule,
         }
     }
 }

@@ -4,6 +4,7 @@
 mod access;
 mod batch;
 mod channel;
+mod dossier;
 mod entry;
 mod flow;
 mod lens;
@@ -16,20 +17,23 @@ mod subscription;
 mod waiting;
 
 pub use access::{DeedView, TokenView};
-pub use batch::{AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, TransactionView};
+pub use batch::{
+    AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, StagedView, TransactionView,
+};
 pub(crate) use channel::describe_progress;
 pub use channel::{DeliveryView, RequestView, WaitingRequest};
+pub use dossier::{DatedLink, Dossier};
 pub use entry::{BulkReport, EntryResult, EntryView};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
 pub use lens::MASK;
 pub(crate) use lens::{Lens, WITHHELD};
-pub use preview::{Candidate, Case, DueRequest, Preview};
+pub use preview::{Candidate, Case, DueRequest, HitView, Preview, ProspectView};
 pub use record::plain_fields;
 pub use record::{
     ConflictView, Direction, DisputeView, LinkView, RecordView, ReferrerView, RelationshipView, SideView,
     VersionView,
 };
-pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, Verification};
+pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, Resending, Verification};
 pub use status::{DomainStatus, SourceStatus, Status, Wait};
 pub use story::{CopyStory, DestinationStory, FieldStory, Origins, Story};
 pub use subscription::{

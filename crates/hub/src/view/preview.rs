@@ -55,3 +55,23 @@ impl DueRequest {
         })
     }
 }
+
+/// The records that an entity would be taken for.
+#[derive(Clone, Debug)]
+pub struct ProspectView {
+    /// Its one hit is then its own record.
+    pub is_linked: bool,
+    pub rule: Option<String>,
+    /// Up to ten.
+    pub hits: Vec<HitView>,
+    /// What its quarantine entry would say.
+    pub problem: Option<(crate::Cause, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HitView {
+    pub record: RecordView,
+    /// The source has another entity on it, and may not have two.
+    pub is_taken: bool,
+    pub likenesses: Vec<crate::Likeness>,
+}

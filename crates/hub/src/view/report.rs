@@ -67,3 +67,22 @@ impl QuarantineGroup {
         }
     }
 }
+
+/// What came of sending many records to one source again.
+#[derive(Clone, Debug, minicbor::Encode, minicbor::Decode)]
+pub struct Resending {
+    #[n(0)]
+    pub number: u64,
+    #[n(1)]
+    pub started_at: crosstie_model::Moment,
+    #[n(2)]
+    pub ended_at: crosstie_model::Moment,
+    #[n(3)]
+    pub records: u64,
+    /// How many could not be, because a request of theirs was in flight.
+    #[n(4)]
+    pub refused: u64,
+    /// The first of those.
+    #[n(5)]
+    pub refused_records: Vec<crosstie_model::RecordId>,
+}

@@ -98,7 +98,7 @@ pub fn send(repo: &Repo, domain: &str, source: &str, entities: Json) -> Vec<Resu
 
 /// Fetches and acknowledges, giving each create its record's ID. Returns the delivery's.
 pub fn deliver(repo: &Repo, domain: &str, source: &str) -> String {
-    let DeliveryView { delivery, requests } = repo.fetch(domain, source, 1000).unwrap();
+    let DeliveryView { delivery, requests, .. } = repo.fetch(domain, source, 1000).unwrap();
     let named = |request: RequestView| RequestResult {
         key: request.key,
         entity_id: Some(request.entity_id.unwrap_or(request.record).into()),

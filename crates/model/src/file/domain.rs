@@ -1,7 +1,7 @@
 //! Reads one domain.
 
 use super::{
-    check_name,
+    alias, check_name,
     field::{self, Declared},
     governance, learned, named,
     reader::{Entry, Options, Reader, Spot},
@@ -30,6 +30,7 @@ pub(super) fn read(
     }
     rank(reader, &mut declared, &sources, &options);
     Some(Domain {
+        alias: alias::of_domain(reader, &declared, &options),
         quality: governance::quality(reader, &declared, &options),
         tags: governance::tags(reader, &declared, &options),
         has_had_masks: numbers.note_masks(entry.name, declared.fields.iter().any(|field| field.masked)),
@@ -64,7 +65,9 @@ fn fields(reader: &mut Reader, numbers: &mut Renumbering, domain: &str, options:
             continue;
         }
         let id = field_number(reader, numbers, domain, entry.name, &entry.key);
-        declared.add(entry.name, id.and_then(|id| field::read(reader, numbers, id, &entry)));
+        let field = id.and_then(|id| field::read(reader, numbers, id, &entry));
+        alias::check_element(reader, &declared, field.as_ref(), &entry);
+        declared.add(entry.name, field);
     }
     declared
 }

@@ -1,7 +1,7 @@
 //! Reads the definitions of fields.
 
 use super::{
-    named,
+    alias, named,
     reader::{Entry, Options, Reader, Spot, says_nothing},
     vocabulary::{self, TypeName},
 };
@@ -123,7 +123,8 @@ pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entr
         }
     };
     let masked = reader.flag(&options, "masked").unwrap_or(false);
-    Some(Field { list, required, masked, ..Field::plain(id, entry.name, kind) })
+    let alias = alias::of_field(reader, &options).into();
+    Some(Field { list, required, masked, alias, ..Field::plain(id, entry.name, kind) })
 }
 
 /// One end of a relationship.
@@ -226,6 +227,7 @@ fn group_members(reader: &mut Reader, numbers: &Renumbering, id: FieldId, spot: 
         if member.as_ref().is_some_and(|member| member.masked) {
             reader.error(&entry.key, "a group is masked whole", "Put masked: true on the group instead.");
         }
+        alias::check_element(reader, &members, member.as_ref(), &entry);
         members.add(entry.name, member);
     }
     members

@@ -1,5 +1,6 @@
 //! Reads and checks the model file.
 
+mod alias;
 mod domain;
 mod field;
 mod flow;
@@ -54,6 +55,7 @@ impl Model {
             domain::read(&mut reader, &mut numbers, entry, &subscriptions)
         });
         let mut domains: Vec<_> = domains.collect();
+        alias::check_universes(&mut reader, &domains, &entries);
         learned::matchers(&mut reader, &options, &mut domains);
         let subscriptions = subscription::read(&mut reader, &options, &domains);
         for name in flow::types(&options) {

@@ -56,7 +56,12 @@ pub fn json_schema() -> Json {
     for (name, keys) in flow::vocabulary::OBJECTS {
         schema["definitions"][name] = object(keys);
     }
-    for (name, keys) in flow::vocabulary::OBJECTS_OR_TEXT {
+    let aliases = [
+        ("domain_alias", vocabulary::DOMAIN_ALIAS),
+        ("field_alias", vocabulary::FIELD_ALIAS),
+        ("title_part", vocabulary::TITLE_PART),
+    ];
+    for (name, keys) in flow::vocabulary::OBJECTS_OR_TEXT.iter().chain(&aliases) {
         schema["definitions"][name] = json!({"anyOf": [{"type": ["string", "null"]}, object(keys)]});
     }
     schema

@@ -131,6 +131,22 @@ pub(super) const DOMAIN: &[Key] = &[
     key("relationship", Shape::One("relationship"), "Gives the required reference fields start and end."),
     key("quality", Shape::ListOf("quality"), "Rules that clean or check an entity before it is matched."),
     key("tags", Shape::MapOf("expression"), "Labels for records, each with a CEL expression of the fields."),
+    key("datahub", Shape::One("domain_alias"), "What DataHub's clients call it: its universe ID, or a map."),
+];
+
+pub(super) const DOMAIN_ALIAS: &[Key] = &[
+    key("id", Shape::Text, "Its universe ID. The default is its name."),
+    key("element", Shape::Text, "The element of an entity. The default is its name."),
+    key("title", Shape::ListOf("title_part"), "The fields and texts that make up a record's title."),
+];
+
+pub(super) const TITLE_PART: &[Key] = &[key("text", Shape::Text, "What stands between values.")];
+
+pub(super) const FIELD_ALIAS: &[Key] = &[
+    key("id", Shape::Text, "Its unique ID. The default is its name in capitals."),
+    key("element", Shape::Text, "Its element. The default is its name."),
+    key("item", Shape::Text, "For a list: the element of each item. The default is item."),
+    key("collection", Shape::Text, "For a list: the ID of the whole, if that is another."),
 ];
 
 pub(super) const BRIDGES: &[(&str, Bridges)] = &[("propose", Bridges::Propose), ("merge", Bridges::Merge)];
@@ -196,6 +212,7 @@ pub(super) const FIELD: &[Key] = &[
     key("fields", Shape::MapOf("field"), "For a group: its members, by name."),
     key("key", Shape::Texts, "For a list of groups: the members that identify an item."),
     key("masked", Shape::Flag, "Whether its values are hidden from those who lack the right to see them."),
+    key("datahub", Shape::One("field_alias"), "What DataHub's clients call it: its unique ID, or a map."),
 ];
 
 pub(super) const CONDITION: &[Key] = &[

@@ -15,6 +15,10 @@ use crate::{
 };
 
 const OPERATION: &str = "_op";
+/// The operation by which a group changes only the members that it names.
+const MERGE: &str = "merge";
+/// Where an item that is no group stands, when it comes with an operation.
+const ITEM: &str = "value";
 
 /// Where a value stands in its entity. It is only spelled out for a message.
 #[derive(Clone, Copy)]
@@ -54,16 +58,32 @@ impl Field {
     /// Reads what a source sent for this field. References come out as `Reference::Foreign`.
     /// Whether the field itself is `required` is a question about the record, and is not asked here.
     pub fn parse(&self, raw: &Raw, spelling: &Spelling) -> Result<Given, Invalid> {
-        let place = Place::Field(&self.name);
-        if self.key().is_empty() {
-            return self.whole(raw, spelling, &place).map(Given::Whole);
+        self.given(raw, spelling, &Place::Field(&self.name))
+    }
+
+    fn given(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Given, Invalid> {
+        if let Some(sent) = self.members_to_merge(raw) {
+            let named = sent.iter().filter(|(name, _)| name.as_str() != OPERATION).map(|(name, raw)| {
+                let member = self.member(name).ok_or_else(|| self.unknown_member(name, place))?;
+                Ok((member.name.clone(), member.given(raw, spelling, &Place::Member(place, name))?))
+            });
+            return named.collect::<Result<_, _>>().map(Given::Members);
         }
-        let items = self.raw_items(raw, &place)?;
+        if !self.list || self.key().is_empty() && !self.members().is_empty() {
+            return self.whole(raw, spelling, place).map(Given::Whole);
+        }
+        let items = self.raw_items(raw, place)?;
         if items.iter().any(|item| operation_of(item).is_some()) {
-            self.patch(&items, spelling, &place).map(Given::Patch)
+            self.patch(&items, spelling, place).map(Given::Patch)
         } else {
-            self.whole_list(&items, spelling, &place).map(Given::Whole)
+            self.whole_list(&items, spelling, place).map(Given::Whole)
         }
+    }
+
+    fn members_to_merge<'r>(&self, raw: &'r Raw) -> Option<&'r [(Text, Raw)]> {
+        let Raw::Object(sent) = raw else { return None };
+        let merges = operation_of(raw)?.as_id()?.eq_ignore_ascii_case(MERGE);
+        (merges && !self.list && !self.members().is_empty()).then_some(sent)
     }
 
     fn whole(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
@@ -111,7 +131,7 @@ impl Field {
             let place = Place::Item(place, index);
             let change = match operation(raw, &place)? {
                 Operation::Upsert => {
-                    ItemChange::Upsert(self.item(&without_operation(raw), spelling, &place)?)
+                    ItemChange::Upsert(self.item(&self.without_operation(raw), spelling, &place)?)
                 }
                 Operation::Delete => ItemChange::Delete(self.key_members(raw, spelling, &place)?),
             };
@@ -124,6 +144,9 @@ impl Field {
 
     /// The item with nothing but its key: the rest of a delete is not looked at.
     fn key_members(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+        if self.members().is_empty() {
+            return self.item(&self.without_operation(raw), spelling, place);
+        }
         let members =
             self.members().iter().filter(|member| self.key().contains(&member.name)).map(|member| {
                 let raw = member_of(raw, &member.name).unwrap_or(&Raw::Null);
@@ -139,17 +162,28 @@ impl Field {
         raw: &Raw,
         place: &Place,
     ) -> Result<(), Invalid> {
-        let names = || self.key().iter().map(Text::as_str).collect::<Vec<_>>().join(", ");
+        let names = || match self.key() {
+            [] => ITEM.into(),
+            key => key.iter().map(Text::as_str).collect::<Vec<_>>().join(", "),
+        };
+        let refusal = |misfit: String| place.refuse(raw, &misfit).into_message();
         match self.key_of_item(item).map(|key| taken.insert(key)) {
             Some(true) => Ok(()),
-            Some(false) => Err(place
-                .refuse(raw, &format!("has the key ({}) of an earlier item. Send each item once.", names()))),
-            None => Err(place.refuse(raw, &format!("lacks its key. Give every item its {}.", names()))),
+            Some(false) => Err(Invalid::RepeatedKey(refusal(format!(
+                "has the key ({}) of an earlier item. Send each item once.",
+                names()
+            )))),
+            None => {
+                Err(Invalid::MissingKey(refusal(format!("lacks its key. Give every item its {}.", names()))))
+            }
         }
     }
 
     /// None if any part of the key is empty.
     pub(crate) fn key_of_item(&self, item: &Value) -> Option<Vec<Value>> {
+        if self.members().is_empty() {
+            return (!item.is_empty()).then(|| vec![item.clone()]);
+        }
         self.key()
             .iter()
             .map(|name| Some(item.member(name)).filter(|part| !part.is_empty()).cloned())
@@ -174,17 +208,10 @@ impl Field {
                 Some(member) => values.push((member.name.clone(), member.whole(raw, spelling, &within)?)),
                 None if name.as_str() == OPERATION && raw.is_blank() => {}
                 None if name.as_str() == OPERATION => {
-                    let misfit = "only applies to a list that has a key and is not within a group. Send the whole value.";
+                    let misfit = "only applies to the items of a list that has a key or holds no groups, or as merge to a group. Send the whole value.";
                     return Err(within.refuse(raw, misfit));
                 }
-                None => {
-                    let known = self.members().iter().map(|member| member.name.as_str());
-                    let remedy = suggestion(name, known).unwrap_or_default();
-                    return Err(Invalid::UnknownMember(format!(
-                        "{place}.{} is not in the model. {remedy}",
-                        shown(name)
-                    )));
-                }
+                None => return Err(self.unknown_member(name, place)),
             }
         }
         let group = Value::group(values);
@@ -194,6 +221,33 @@ impl Field {
                 member.name
             ))),
             None => Ok(group),
+        }
+    }
+
+    fn unknown_member(&self, name: &str, place: &Place) -> Invalid {
+        let remedy =
+            suggestion(name, self.members().iter().map(|member| member.name.as_str())).unwrap_or_default();
+        Invalid::UnknownMember(format!("{place}.{} is not in the model. {remedy}", shown(name)))
+    }
+
+    fn without_operation(&self, item: &Raw) -> Raw {
+        let Raw::Object(members) = item else { return item.clone() };
+        let rest: Vec<_> = members.iter().filter(|(name, _)| name.as_str() != OPERATION).cloned().collect();
+        match &rest[..] {
+            [(name, value)] if self.members().is_empty() && name.as_str() == ITEM => value.clone(),
+            _ => Raw::Object(rest),
+        }
+    }
+
+    /// The way to something required that this value lacks. A group that came in parts is only checked here.
+    pub fn gap_in(&self, value: &Value) -> Option<String> {
+        match value {
+            Value::Empty => self.required.then(|| self.name.to_string()),
+            Value::Group(_) => {
+                (self.members().iter().find_map(|member| member.gap_in(value.member(&member.name))))
+                    .map(|gap| format!("{}.{gap}", self.name))
+            }
+            _ => None,
         }
     }
 
@@ -231,14 +285,5 @@ fn operation(item: &Raw, place: &Place) -> Result<Operation, Invalid> {
         Some(word) if word.eq_ignore_ascii_case("delete") => Ok(Operation::Delete),
         _ => Err(Place::Member(place, OPERATION)
             .refuse(raw, "is not an operation on an item. Use upsert or delete.")),
-    }
-}
-
-fn without_operation(item: &Raw) -> Raw {
-    match item {
-        Raw::Object(members) => {
-            Raw::Object(members.iter().filter(|(name, _)| name.as_str() != OPERATION).cloned().collect())
-        }
-        other => other.clone(),
     }
 }

@@ -1,18 +1,46 @@
-//! Lays changes to a keyed list over a version of it that is still waiting.
+//! Lays changes to part of a list or a group over a version of it that is still waiting.
 
 use foldhash::HashMap;
 
-use super::{Operation, Place, operation, operation_of, without_operation};
-use crate::{Field, Given, Raw, Spelling};
+use super::{OPERATION, Operation, Place, embedded_json, operation, operation_of};
+use crate::{Field, Given, Raw, RawEntity, Spelling, Text};
 
 impl Field {
     /// What to keep when a source sends `newer` for this field while `older` waits in quarantine.
-    /// It is `newer`, unless that changes single items of a keyed list. An `older` that would leave
+    /// It is `newer`, unless that changes single items or members. An `older` that would leave
     /// the result invalid is dropped.
     pub fn overlay(&self, older: &Raw, newer: &Raw, spelling: &Spelling) -> Raw {
-        let is_patch = !self.key().is_empty() && matches!(self.parse(newer, spelling), Ok(Given::Patch(_)));
-        let merged = is_patch.then(|| self.merge_items(older, newer, spelling)).flatten();
+        let merged = match self.parse(newer, spelling) {
+            Ok(Given::Patch(_)) => self.merge_items(older, newer, spelling),
+            Ok(Given::Members(_)) => {
+                self.members_to_merge(newer).and_then(|newer| self.merge_members(older, newer, spelling))
+            }
+            _ => None,
+        };
         merged.filter(|merged| self.parse(merged, spelling).is_ok()).unwrap_or_else(|| newer.clone())
+    }
+
+    /// The result is as whole, or as partial, as `older` is.
+    fn merge_members(&self, older: &Raw, newer: &[(Text, Raw)], spelling: &Spelling) -> Option<Raw> {
+        let mut members = RawEntity(match older {
+            Raw::Object(members) => members.clone(),
+            cleared if cleared.is_blank() => Vec::new(),
+            Raw::Text(json) => {
+                return self.merge_members(
+                    &embedded_json(older, json, &Place::Field(&self.name)).ok()?,
+                    newer,
+                    spelling,
+                );
+            }
+            _ => return None,
+        });
+        let unsaid = operation_of(older).is_none().then_some(&Raw::Null);
+        for (name, new) in newer.iter().filter(|(name, _)| name.as_str() != OPERATION) {
+            let member = self.member(name)?;
+            let old = members.get(name).or(unsaid);
+            members.set(name, old.map_or_else(|| new.clone(), |old| member.overlay(old, new, spelling)));
+        }
+        Some(Raw::Object(members.0))
     }
 
     /// Items stay as they were sent, because the result is read again by the source's spelling.
@@ -26,7 +54,7 @@ impl Field {
         for change in self.raw_items(newer, &place).ok()?.iter().filter(|item| !item.is_blank()) {
             let item = match operation(change, &place).ok()? {
                 _ if stays_patch => change.clone(),
-                Operation::Upsert => without_operation(change),
+                Operation::Upsert => self.without_operation(change),
                 Operation::Delete => Raw::Null,
             };
             match places.get(&key_of(change)?) {

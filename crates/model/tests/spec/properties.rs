@@ -1,4 +1,4 @@
-use crosstie_model::{Invalid, Model, Moment, Value};
+use crosstie_model::{Model, Moment, Value};
 use proptest::{
     prelude::*,
     sample::{Index, select},
@@ -61,11 +61,8 @@ fn whatever_is_sent_is_refused_in_one_line_or_read_as_a_value_that_reads_back() 
                         assert_eq!(plain.value(plain.field.to_request_json(&value)), value);
                         assert_eq!(plain.field.convert(&plain.field, &value), (value, false));
                     }
-                    Err(
-                        Invalid::Value(message)
-                        | Invalid::UnknownMember(message)
-                        | Invalid::RequiredMember(message),
-                    ) => {
+                    Err(invalid) => {
+                        let message = invalid.into_message();
                         assert!(message.starts_with('f') && !message.contains(char::is_control), "{message}");
                     }
                 }

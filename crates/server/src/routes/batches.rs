@@ -10,8 +10,8 @@ use crosstie_hub::{
     JournalQuery, Page, Paging, Submission,
     view::{BatchState, BatchSummary, BatchView, TransactionView},
 };
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Id, InRepo, InSource, Wait};
 use crate::{
@@ -97,6 +97,58 @@ async fn awaited(client: &Client, repo: &str, id: String) -> Answer<BatchView> {
     let asked = id.clone();
     client.poll(repo, Duration::MAX, move |repo| repo.is_batch_done(&asked), |&done| done).await?;
     client.call(repo, move |repo| repo.batch(&id)).await
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Cancelled {
+    /// Their IDs.
+    batches: Vec<String>,
+}
+
+/// Cancel the source's queued batches
+///
+/// Their entities are dropped. A batch that has been started is finished.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/batches/cancel", tag = "batches",
+    params(InSource), responses((status = OK, body = Cancelled)),
+)]
+pub(super) async fn cancel(client: Client, Path(at): Path<InSource>) -> Answer<Cancelled> {
+    client
+        .call(&at.repo, move |repo| Ok(Cancelled { batches: repo.cancel_batches(&at.domain, &at.source)? }))
+        .await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Swap {
+    /// The entity's new ID.
+    entity_id: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Swapped {
+    record: String,
+}
+
+/// Give an entity's link another ID
+///
+/// The batches that the source has sent so far are processed first.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/entities/{id}/swap", tag = "batches",
+    params(InSource, Id), request_body = Swap, responses((status = OK, body = Swapped)),
+)]
+pub(super) async fn swap(
+    client: Client,
+    Path(at): Path<InSource>,
+    Path(Id { id }): Path<Id>,
+    body: Body,
+) -> Answer<Swapped> {
+    let Swap { entity_id } = body.small_json(&client.app)?;
+    client
+        .call(&at.repo, move |repo| {
+            Ok(Swapped { record: repo.swap_entity_id(&at.domain, &at.source, &id, &entity_id)? })
+        })
+        .await
 }
 
 /// Read a batch, with each entity's first outcome

@@ -53,6 +53,8 @@ pub(crate) fn router(app: &App) -> Router {
         .routes(routes!(repos::status))
         .routes(routes!(repos::set_state))
         .routes(routes!(batches::submit))
+        .routes(routes!(batches::cancel))
+        .routes(routes!(batches::swap))
         .routes(routes!(batches::batch))
         .routes(routes!(batches::transaction))
         .routes(routes!(batches::batches))

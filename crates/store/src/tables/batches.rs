@@ -42,6 +42,9 @@ pub struct Batch {
     /// The name of the caller.
     #[n(10)]
     pub sent_by: Text,
+    /// The numbers of the entities that have been taken out of it while it was staged, ascending.
+    #[n(11)]
+    pub gaps: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -55,6 +58,9 @@ pub enum BatchKind {
     /// Its staging area has been committed or deleted.
     #[n(2)]
     Withdrawn,
+    /// It left the queue before any of it was processed.
+    #[n(3)]
+    Cancelled,
 }
 
 /// In the column `ended`, where no retention reaches them.
@@ -71,7 +77,7 @@ pub struct Part<T> {
 
 impl Batch {
     pub fn is_done(&self) -> bool {
-        self.done == self.size
+        self.done == self.size || self.kind == BatchKind::Cancelled
     }
 
     /// The transaction of the next entity to be processed.
@@ -133,6 +139,11 @@ impl Transaction<'_> {
         )
     }
 
+    /// Of every repository, oldest first.
+    pub fn batches_from(&mut self, id: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        self.select_bodies("SELECT body FROM batch WHERE id >= ?1 ORDER BY id LIMIT ?2", &row![id.0, limit])
+    }
+
     /// Those in any of the domain's staging areas, oldest first.
     pub fn staged(&mut self, domain: DomainId) -> Result<Vec<Batch>> {
         self.select_bodies(
@@ -143,10 +154,26 @@ impl Transaction<'_> {
 
     /// Leaves only a staged batch's counts.
     pub fn withdraw(&mut self, batch: &Batch) -> Result<()> {
+        self.empty_out(batch, Batch { kind: BatchKind::Withdrawn, ..batch.clone() })
+    }
+
+    /// The same for a queued one.
+    pub fn cancel(&mut self, batch: &Batch, now: Moment) -> Result<()> {
+        self.empty_out(batch, Batch { kind: BatchKind::Cancelled, finished_at: Some(now), ..batch.clone() })
+    }
+
+    fn empty_out(&mut self, batch: &Batch, emptied: Batch) -> Result<()> {
         for table in [INPUT, RESULT, IDEMPOTENCY] {
             self.execute(&format!("DELETE FROM {} WHERE batch = ?1", table.name), &row![batch.id.0])?;
         }
-        self.put(BATCH, [Batch { kind: BatchKind::Withdrawn, ..batch.clone() }.row()])
+        self.put_batches(std::slice::from_ref(batch), &[emptied])
+    }
+
+    /// Both its entities and their verdicts.
+    pub fn remove_part(&mut self, first: TransactionId) -> Result<()> {
+        [INPUT, RESULT]
+            .into_iter()
+            .try_for_each(|table| self.remove(table, [row![first.batch.0, first.position]]))
     }
 
     /// A source's unfinished batches, in the order in which they are to be processed.

@@ -81,10 +81,28 @@ impl Transaction<'_> {
     }
 
     pub fn entries_after(&mut self, after: EntryId, filter: EntryFilter, limit: usize) -> Result<Vec<Entry>> {
-        let (rows, mut parameters) = filter.rows(after, EntryId::ceiling(after.domain()));
+        self.entries_in(filter.rows(after, EntryId::ceiling(after.domain())), "ASC", limit)
+    }
+
+    /// Newest first.
+    pub fn entries_before(
+        &mut self,
+        before: EntryId,
+        filter: EntryFilter,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        self.entries_in(filter.rows(EntryId::floor(before.domain()), EntryId(before.0 - 1)), "DESC", limit)
+    }
+
+    fn entries_in(
+        &mut self,
+        (rows, mut parameters): (String, Row),
+        order: &str,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
         parameters.push(limit.into());
         self.select_bodies(
-            &format!("SELECT body FROM {rows} ORDER BY id LIMIT ?{}", parameters.len()),
+            &format!("SELECT body FROM {rows} ORDER BY id {order} LIMIT ?{}", parameters.len()),
             &parameters,
         )
     }

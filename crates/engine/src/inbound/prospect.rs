@@ -1,0 +1,69 @@
+//! Which records an entity would be taken for. Nothing is changed.
+
+use std::{borrow::Cow, sync::Arc};
+
+use crosstie_model::{BatchId, Domain, Source, Text, TransactionId};
+
+use super::{Arrival, Entity, find::Found};
+use crate::{Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
+
+const MOST_HITS: usize = 10;
+
+#[derive(Debug, Default)]
+pub struct Prospect {
+    /// Its one hit is then its own record.
+    pub is_linked: bool,
+    /// In plain words.
+    pub rule: Option<Text>,
+    pub hits: Vec<Hit>,
+    /// Why it would not simply be linked or created. This names all the candidates, however many.
+    pub problem: Option<Problem>,
+}
+
+#[derive(Debug)]
+pub struct Hit {
+    pub record: Arc<Record>,
+    /// The source has another entity on it, and may not have two.
+    pub is_taken: bool,
+    pub likenesses: Vec<Likeness>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn prospect(
+        &mut self,
+        domain: &'a Domain,
+        source: &'a Source,
+        entity: &Entity,
+    ) -> Result<Prospect, Fault> {
+        let nowhere = TransactionId { batch: BatchId(0), position: 0 };
+        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), nowhere);
+        let (Some(key), None) = (arrival.key(), entity.problems.first()) else {
+            return Ok(Prospect { problem: entity.problems.first().cloned(), ..Prospect::default() });
+        };
+        let mut prospect = Prospect::default();
+        let (records, rule) = match self.find(&arrival, &key)? {
+            Ok(Found::Nothing) => (Vec::new(), None),
+            Ok(Found::Linked(record, _)) => {
+                prospect.is_linked = true;
+                (vec![record], None)
+            }
+            Ok(Found::Matched(record, LinkOrigin::Matched(words))) => {
+                (vec![record], domain.rules.iter().find(|rule| rule.description == words.as_str()))
+            }
+            Ok(Found::Matched(record, _)) => (vec![record], None),
+            Err(problem) => {
+                let Problem { candidates, rule, .. } = prospect.problem.insert(problem);
+                let records = candidates.iter().take(MOST_HITS).map(|&id| self.set.record(id));
+                (records.collect::<Result<_, _>>()?, rule.and_then(|place| domain.rules.get(place)))
+            }
+        };
+        let values = self.values_to_match(domain, source.id, entity)?;
+        let hit = |record: Arc<Record>| Hit {
+            is_taken: !prospect.is_linked && !record.is_open_to(source),
+            likenesses: rule.map(|rule| likenesses(&rule.condition, &values, &*record)).unwrap_or_default(),
+            record,
+        };
+        let hits = records.into_iter().map(hit).collect();
+        Ok(Prospect { hits, rule: rule.map(|rule| rule.description.as_str().into()), ..prospect })
+    }
+}

@@ -1,0 +1,54 @@
+//! A source has given one of its entities another ID.
+
+use crosstie_model::{Domain, RecordId, Source};
+
+use super::shown_text;
+use crate::{ActionError, Engine, EntityKey, Identity, Op, Record, Tombstone, steward::Acted};
+
+impl Engine<'_> {
+    /// In references, the old ID goes on standing for the new one.
+    pub fn swap_id(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        old: &Identity,
+        new: &Identity,
+    ) -> Acted<RecordId> {
+        let [from, to] =
+            [old, new].map(|one| EntityKey { domain: domain.id, source: source.id, key: one.key.clone() });
+        let refuse = |entity: &Identity, cause: String| {
+            Err(ActionError::Changed(format!("{} of {} {cause}", shown_text(&entity.id), source.name)))
+        };
+        let Some((record, place)) = self.linked(&from)? else {
+            return refuse(old, "has no link. Check the ID, or send the entity first".into());
+        };
+        if let Some(taken) = self.set.link(&to)?.filter(|_| to != from || new.id == old.id) {
+            return refuse(
+                new,
+                format!("is already linked to record {}. Merge the two, if they are one", taken.record),
+            );
+        }
+        if let Some(entry) = self.open_entry(&from)? {
+            return refuse(old, format!("waits in quarantine entry {}. Resolve that first", entry.id));
+        }
+        let mut record = Record::clone(&record);
+        let replica = &mut record.replicas[place];
+        // What is in flight goes to the old ID, and so must be sent again.
+        replica.outbox.flight.take_if(|flight| flight.op != Op::Create);
+        replica.outbox.failure = None;
+        if let Some(link) = replica.link_mut() {
+            (link.identity, link.digest) = (new.clone(), None);
+            self.take_tombstone(&to, link)?;
+        }
+        let id = record.id;
+        self.save_quietly(domain, record)?;
+        if to != from {
+            self.set.put_tombstone(
+                &from,
+                Some(Tombstone { merged_into: Some(new.clone()), ..Tombstone::default() }),
+            )?;
+            self.wake_awaiting(domain, from.hashed());
+        }
+        Ok(id)
+    }
+}

@@ -1,0 +1,74 @@
+//! What an entity says of one field: all of it, or only some of its items or members.
+
+use crate::{Text, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Given {
+    Whole(Value),
+    /// Changes to single items of a list.
+    Patch(Patch),
+    /// Some members of a group. The others are left alone.
+    Members(Vec<(Text, Given)>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Patch {
+    /// The members that identify an item. An item that is no group is its own key.
+    pub key: Vec<Text>,
+    pub changes: Vec<ItemChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ItemChange {
+    /// Replaces the item that has this one's key, or adds it at the end.
+    Upsert(Value),
+    Delete(Value),
+}
+
+impl Given {
+    /// What the field holds once this is laid over `base`.
+    pub fn over(&self, base: &Value) -> Value {
+        match self {
+            Self::Whole(value) => value.clone(),
+            Self::Patch(patch) => patch.apply(base),
+            Self::Members(given) => base.with_members(
+                given.iter().map(|(name, one)| (name.clone(), one.over(base.member(name)))).collect(),
+            ),
+        }
+    }
+
+    /// Without the members that only repeat `known`, which would undo what others have changed since.
+    pub fn beyond(&self, known: &Value) -> Self {
+        let Self::Members(given) = self else { return self.clone() };
+        let news = given.iter().filter(|(name, one)| one.over(known.member(name)) != *known.member(name));
+        Self::Members(news.map(|(name, one)| (name.clone(), one.beyond(known.member(name)))).collect())
+    }
+}
+
+impl Patch {
+    pub fn apply(&self, list: &Value) -> Value {
+        let key_of = |item| match &self.key[..] {
+            [] => vec![item],
+            key => key.iter().map(|name| Value::member(item, name)).collect(),
+        };
+        let mut items: Vec<&Value> = list.items().iter().collect();
+        let mut places: foldhash::HashMap<_, _> = items.iter().map(|item| key_of(item)).zip(0..).collect();
+        for change in &self.changes {
+            match change {
+                ItemChange::Upsert(item) => {
+                    let place = *places.entry(key_of(item)).or_insert(items.len());
+                    match items.get_mut(place) {
+                        Some(old) => *old = item,
+                        None => items.push(item),
+                    }
+                }
+                ItemChange::Delete(item) => {
+                    if let Some(place) = places.remove(&key_of(item)) {
+                        items[place] = &Value::Empty;
+                    }
+                }
+            }
+        }
+        Value::list(items.into_iter().cloned().collect())
+    }
+}
