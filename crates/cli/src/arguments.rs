@@ -15,6 +15,7 @@ use crate::commands::{
     access::{Audit, Tokens},
     conflicts::Conflicts,
     cross_references::CrossReferences,
+    datahub::ImportDatahub,
     demo::Demo,
     export::Export,
     flows::Flows,
@@ -66,6 +67,8 @@ pub enum Command {
         #[command(flatten)]
         reading: Reading,
     },
+    /// Write a crosstie.yaml from Boomi DataHub's model XML, and list what does not carry over
+    ImportDatahub(ImportDatahub),
     /// Show what deploying a model would change
     Plan {
         #[arg(default_value = "crosstie.yaml")]
@@ -81,6 +84,12 @@ pub enum Command {
     },
     /// Stream a file of entities in, and wait for all that they release
     Load(Load),
+    /// Bring DataHub's golden records over with their source links
+    LoadDatahub {
+        /// Saved replies to its record query, with includeSourceLinks="true"
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
     /// Write a domain's live records to standard output
     Export(Export),
     /// Find the duplicates in a file, or the matches between two, with no model and no labels

@@ -7,7 +7,11 @@ use crosstie_model::{Domain, RecordId};
 use crosstie_store::{Deed, Patience};
 
 use crate::{
-    Deployed, Error, Repo, Result, Selection, channel::channel_of, repo::lock_group, view::Resending,
+    Deployed, Error, Repo, Result, Selection,
+    channel::channel_of,
+    error::quoted,
+    repo::{lock_group, record_named},
+    view::Resending,
 };
 
 /// For each source.
@@ -24,19 +28,22 @@ impl Repo {
     pub fn resend_all(&self, domain: &str, source: &str, selection: &Selection) -> Result<Resending> {
         self.check(Need::Steward)?;
         channel_of(&*self.model()?, domain, source)?;
-        let (started_at, mut refused, mut refused_records) = (self.hub.now(), 0, Vec::new());
-        let records = self.act_on_all(domain, selection, "resend_request", |engine, deployed, record| {
-            let (domain, source) = channel_of(deployed, domain, source)?;
-            let is_in_flight =
-                record.replicas.iter().any(|one| one.source == source.id && one.outbox.flight.is_some());
-            if engine.act_on_request(domain, source, record.id, RequestAction::Resend)?.is_err()
-                && is_in_flight
-            {
-                refused += 1;
-                refused_records.extend((refused_records.len() < REFUSALS_KEPT).then_some(record.id));
-            }
-            Ok(())
-        })?;
+        let (started_at, mut refused_records) = (self.hub.now(), self.strangers(domain, selection)?);
+        let mut refused = refused_records.len() as u64;
+        let records = refused
+            + self.act_on_all(domain, selection, "resend_request", |engine, deployed, record| {
+                let (domain, source) = channel_of(deployed, domain, source)?;
+                let is_in_flight =
+                    record.replicas.iter().any(|one| one.source == source.id && one.outbox.flight.is_some());
+                if engine.act_on_request(domain, source, record.id, RequestAction::Resend)?.is_err()
+                    && is_in_flight
+                {
+                    refused += 1;
+                    refused_records
+                        .extend((refused_records.len() < REFUSALS_KEPT).then(|| record.id.to_string()));
+                }
+                Ok(())
+            })?;
         let (mut tx, deployed) = self.writing(Need::Steward)?;
         let (repo, domain) = (deployed.deployment.repo, deployed.domain(domain)?);
         lock_group(&mut tx, domain, Patience::Wait)?;
@@ -48,6 +55,20 @@ impl Repo {
         reports.truncate(REPORTS_KEPT);
         tx.put_note(repo, &note_of(domain, source), &reports)?;
         self.hub.commit(tx).map(|()| report)
+    }
+
+    /// The selection's IDs that name no record of the kind that it asks for.
+    fn strangers(&self, domain: &str, selection: &Selection) -> Result<Vec<String>> {
+        let (mut tx, deployed) = self.reading(Need::Steward)?;
+        let (domain, mut strangers) = (deployed.domain(domain)?, Vec::new());
+        for id in selection.ids.iter().flatten() {
+            match record_named(&mut tx, domain, id) {
+                Ok(record) if record.is_live() != selection.end_dated => {}
+                Ok(_) | Err(Error::NotFound(_)) => strangers.push(quoted(id)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(strangers)
     }
 
     pub fn resending(&self, domain: &str, source: &str, number: &str) -> Result<Resending> {

@@ -69,6 +69,18 @@ pub enum Test {
     IsUnlisted,
 }
 
+impl Join {
+    /// With nothing to test, everything passes.
+    pub fn holds(self, results: impl IntoIterator<Item = bool>) -> bool {
+        let mut results = results.into_iter().peekable();
+        if self == Self::All || results.peek().is_none() {
+            results.all(|holds| holds)
+        } else {
+            results.any(|holds| holds)
+        }
+    }
+}
+
 impl Span {
     pub fn contains(self, at: Moment) -> bool {
         let second = at.to_the_second();

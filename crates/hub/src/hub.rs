@@ -117,7 +117,7 @@ impl Hub {
         locked(&self.0.desks).entry((repo.into(), subscription.into())).or_default().clone()
     }
 
-    pub(crate) fn now(&self) -> Moment {
+    pub fn now(&self) -> Moment {
         self.0.options.surroundings.now()
     }
 

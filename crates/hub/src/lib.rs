@@ -15,6 +15,7 @@ mod explain;
 mod extract;
 mod feed;
 mod flow;
+mod holdings;
 mod hub;
 mod intake;
 mod journal;

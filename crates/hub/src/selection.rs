@@ -91,12 +91,8 @@ impl Repo {
 
 impl Sieve<'_> {
     pub fn wants(&self, record: &Record) -> bool {
-        let holds = |check: &Check| check.holds(self.lens, record);
         record.life == if self.selection.end_dated { Life::EndDated } else { Life::Live }
-            && match self.selection.join {
-                Join::All => self.checks.iter().all(holds),
-                Join::Any => self.checks.is_empty() || self.checks.iter().any(holds),
-            }
+            && self.selection.join.holds(self.checks.iter().map(|check| check.holds(self.lens, record)))
     }
 
     /// The first places after the cursor, in order, and how many records are wanted in all.

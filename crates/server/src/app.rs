@@ -6,7 +6,7 @@ use axum::{Json, extract::FromRequestParts, http::request::Parts};
 use crosstie_flow::{Requests, Runner};
 use crosstie_hub::{Caller, FixedToken, Hub, Repo};
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::{Instant, sleep},
 };
 
@@ -14,6 +14,8 @@ use crate::{metrics::Latencies, problem::Problem};
 
 /// Time alone makes a failed request due again, and no commit announces that.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+const LARGE_BODY: usize = 1 << 20;
 
 pub(crate) type Answer<T> = Result<Json<T>, Problem>;
 
@@ -100,6 +102,19 @@ impl Client {
 }
 
 impl App {
+    pub async fn caller_with(&self, secret: String) -> Result<Arc<Caller>, Problem> {
+        let hub = self.hub.clone();
+        Ok(Arc::new(match self.token.and_then(|token| token.caller(&secret)) {
+            Some(caller) => caller,
+            None => blocking(move || hub.authenticate(&secret)).await?,
+        }))
+    }
+
+    /// To be held while a large body is turned into entities.
+    pub async fn turn_to_read(&self, body: &[u8]) -> Option<OwnedSemaphorePermit> {
+        if body.len() > LARGE_BODY { self.large_bodies.clone().acquire_owned().await.ok() } else { None }
+    }
+
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
         let mut stopping = self.stopping.clone();
         async move {

@@ -4,17 +4,14 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::{
     extract::{MatchedPath, Query, Request, State},
-    http::header,
+    http::{HeaderMap, header},
     middleware::Next,
     response::Response,
 };
 use crosstie_hub::{Caller, Error};
 use serde_json::Value as Json;
 
-use crate::{
-    app::{App, blocking},
-    problem::Problem,
-};
+use crate::{app::App, problem::Problem};
 
 /// Says who is calling. What they may do is for the service layer to decide.
 pub(crate) async fn authenticate(
@@ -22,21 +19,19 @@ pub(crate) async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let secret = (header.and_then(|header| header.split_once(' ')))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, secret)| secret.trim().to_string())
-        .ok_or_else(|| {
-            Error::Unauthorized("there is no token. Send the header `Authorization: Bearer TOKEN`".into())
-        })?;
-    let caller = Arc::new(match app.token.and_then(|token| token.caller(&secret)) {
-        Some(caller) => caller,
-        None => blocking(move || app.hub.authenticate(&secret)).await?,
-    });
+    let secret = credentials(request.headers(), "bearer").ok_or_else(|| {
+        Error::Unauthorized("there is no token. Send the header `Authorization: Bearer TOKEN`".into())
+    })?;
+    let caller = app.caller_with(secret.into()).await?;
     request.extensions_mut().insert(caller.clone());
     let mut response = next.run(request).await;
     response.extensions_mut().insert(caller);
     Ok(response)
+}
+
+pub(crate) fn credentials<'h>(headers: &'h HeaderMap, scheme: &str) -> Option<&'h str> {
+    let (given, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then_some(credentials.trim())
 }
 
 /// Logs and times a request by its route's pattern. Its path and its query may hold IDs and values.

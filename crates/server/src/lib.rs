@@ -1,6 +1,7 @@
 //! The JSON API. It turns requests into calls of the service layer, and has no rule of its own.
 
 mod app;
+mod datahub;
 mod extract;
 mod guard;
 mod metrics;

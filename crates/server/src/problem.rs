@@ -14,11 +14,11 @@ use utoipa::ToSchema;
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Problem {
     title: &'static str,
-    status: u16,
+    pub status: u16,
     /// Stable, for scripts.
     code: &'static str,
     /// The cause, the place and the remedy.
-    detail: String,
+    pub detail: String,
     /// For an invalid model, each `line`, `column`, `path`, `message` and `remedy`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Object>)]

@@ -2,6 +2,7 @@ pub mod access;
 pub mod conflicts;
 pub mod cross_references;
 mod database;
+pub mod datahub;
 pub mod demo;
 mod explain;
 pub mod export;
@@ -31,6 +32,7 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
     match command {
         Command::Demo(demo) => demo.run(global),
         Command::Init { files, force, reading } => model::init(global, &files, force, &reading.into()),
+        Command::ImportDatahub(import) => import.run(global),
         Command::Plan { file } => {
             model::deploy(global, &file, Deploy { dry_run: true, allow_data_loss: false })
         }
@@ -38,6 +40,7 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
             model::deploy(global, &file, Deploy { dry_run: false, allow_data_loss })
         }
         Command::Load(load) => load.run(global),
+        Command::LoadDatahub { files } => datahub::load(global, &files),
         Command::Export(export) => export.run(global),
         Command::Dedupe(dedupe) => dedupe.run(global),
         Command::Learn(learn) => learn.run(global),

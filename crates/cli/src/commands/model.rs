@@ -15,13 +15,18 @@ use crate::{
     output::{counted, note, warn},
 };
 
-const MODEL_FILE: &str = "crosstie.yaml";
+pub const MODEL_FILE: &str = "crosstie.yaml";
 
-pub fn init(global: &Global, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
+pub fn check_may_write(force: bool) -> Result<()> {
     ensure!(
         force || !Path::new(MODEL_FILE).exists(),
         "{MODEL_FILE} already exists. Pass --force to replace it"
     );
+    Ok(())
+}
+
+pub fn init(global: &Global, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
+    check_may_write(force)?;
     let inferred = infer_model(files, options)?;
     fs::write(MODEL_FILE, &inferred.model).with_context(|| format!("cannot write {MODEL_FILE}"))?;
     inferred.warnings.iter().for_each(warn);

@@ -180,7 +180,7 @@ impl Engine<'_> {
     }
 
     /// The ID by which a destination knows what a reference points to.
-    fn name_for(
+    pub(super) fn name_for(
         &mut self,
         destination: SourceId,
         kind: &ReferenceType,
@@ -244,7 +244,7 @@ impl Engine<'_> {
     }
 }
 
-enum Name {
+pub(super) enum Name {
     Known(Text),
     Unknown,
     /// With the names that the destination may still hold.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Fields, RecordId};
+use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
-use super::content::Destination;
-use crate::{Engine, Fault, Record, Replica};
+use super::content::{Destination, Name};
+use crate::{Engine, Fault, Record, Replica, references::map_references};
 
 /// The records that a chunk would change.
 pub struct Outlook {
@@ -26,6 +26,25 @@ impl Engine<'_> {
     /// The record as this chunk has it.
     pub fn record(&mut self, id: RecordId) -> Result<Arc<Record>, Fault> {
         self.set.record(id)
+    }
+
+    /// A record's values as a source would hold them, and whether that is all of them: a field is left out if the
+    /// source has no ID for something that it refers to.
+    pub fn in_terms_of(&mut self, source: SourceId, record: &Record) -> Result<(Fields, bool), Fault> {
+        let (mut fields, mut is_whole) = (Fields::default(), true);
+        for field in &self.domain(record.id.domain())?.fields {
+            let mut is_named = true;
+            let value = map_references(field, record.value(field.id), &mut |kind, reference| {
+                let name = self.name_for(source, kind, reference, &[])?;
+                is_named &= matches!(name, Name::Known(_));
+                Ok::<_, Fault>(if let Name::Known(id) = name { Some(Reference::Foreign(id)) } else { None })
+            })?;
+            if is_named && !value.is_empty() {
+                fields.set(field.id, value);
+            }
+            is_whole &= is_named;
+        }
+        Ok((fields, is_whole))
     }
 
     /// The fields that the replica's request would carry if it were fetched now. None if it is due nothing.

@@ -79,10 +79,10 @@ pub struct Resending {
     pub ended_at: crosstie_model::Moment,
     #[n(3)]
     pub records: u64,
-    /// How many could not be, because a request of theirs was in flight.
+    /// How many could not be, because a request of theirs was in flight, or an ID named no such record.
     #[n(4)]
     pub refused: u64,
     /// The first of those.
     #[n(5)]
-    pub refused_records: Vec<crosstie_model::RecordId>,
+    pub refused_records: Vec<String>,
 }

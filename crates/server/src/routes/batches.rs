@@ -20,8 +20,6 @@ use crate::{
     problem::Problem,
 };
 
-const LARGE_BODY: usize = 1 << 20;
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Staging {
@@ -52,8 +50,7 @@ pub(super) async fn submit(
     let key =
         key.map_err(|_| Problem::unreadable("the Idempotency-Key is not printable ASCII. A UUID will do"))?;
     let Body(body) = Body::from_request(request, app).await?;
-    let turn =
-        if body.len() > LARGE_BODY { app.large_bodies.clone().acquire_owned().await.ok() } else { None };
+    let turn = app.turn_to_read(&body).await;
     let mut batch = blocking(move || -> Result<_, Problem> {
         let _turn = turn;
         let entities =

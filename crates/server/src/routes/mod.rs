@@ -20,7 +20,7 @@ use axum::{
     http::{StatusCode, header},
     middleware::from_fn_with_state,
     response::IntoResponse,
-    routing::{get, post},
+    routing::{any, get, post},
 };
 use crosstie_console::Console;
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::{
     app::{Answer, App, Client, blocking},
-    guard, metrics,
+    datahub, guard, metrics,
     problem::Problem,
 };
 
@@ -125,6 +125,7 @@ pub(crate) fn router(app: &App) -> Router {
         .layer(from_fn_with_state(app.clone(), guard::authenticate))
         .route("/health", get(health))
         .route("/hooks/{repo}/{flow}", post(flows::webhook))
+        .route("/mdm/{*path}", any(datahub::call))
         .merge(docs)
         .merge(Console::new(app.hub.clone(), app.runs.clone(), app.token).router())
         .layer(from_fn_with_state(app.clone(), guard::observe))

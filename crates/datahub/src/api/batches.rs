@@ -1,0 +1,206 @@
+//! Sending batches, and learning what became of them.
+
+use crosstie_hub::{
+    JournalQuery, Submission,
+    view::{BatchState, BatchSummary, BatchView, ResultView},
+};
+use crosstie_model::RawEntity;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Answer, Refusal, Reply, Request, paging::Asked, request::one_of};
+use crate::{
+    dates::HubTime,
+    entity::read_entity,
+    words,
+    xml::{Document, Element},
+};
+
+const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+const STATES: &[&str] = &[
+    "CREATED",
+    "PARSING",
+    "PARSED",
+    "ENRICHING",
+    "ENRICHED",
+    "PROCESSING",
+    "COMPLETED",
+    "COMPLETED_ERRORS",
+    "ERRORED",
+    "CANCELED",
+];
+
+/// The source and the entities of the body. `may_send` is asked before any entity is read.
+pub(super) fn read(
+    request: &Request,
+    may_send: impl Fn(&str) -> crosstie_hub::Result<()>,
+) -> Answer<(String, Vec<RawEntity>)> {
+    let (document, limits) = (Document::decode(request.call.body)?, request.repo.hub().limits());
+    let (batch, elements) = document.open(limits)?;
+    batch.expect_root("batch")?;
+    let source = batch.attribute("src").ok_or_else(|| batch.refuse("has no src. Name the source in it"))?;
+    may_send(source)?;
+    let entities = elements.map(|element| {
+        let (element, expected) = (element?, &request.layout.element);
+        if element.name != *expected {
+            return Err(
+                element.refuse(&format!("is an entity of unknown type. This universe takes <{expected}>"))
+            );
+        }
+        let entity = read_entity(&request.layout, &element);
+        if entity.id().is_some_and(|id| id.len() > limits.id_bytes) {
+            let (line, limit) = (element.line, limits.id_bytes);
+            return Err(Refusal::Plain(
+                413,
+                format!(
+                    "line {line}: the id is over the limit id_bytes ({limit}). Shorten it, or raise the limit"
+                ),
+            ));
+        }
+        Ok(entity)
+    });
+    Ok((source.into(), entities.collect::<Answer<_>>()?))
+}
+
+pub(super) fn submit(request: &Request) -> Answer {
+    let (repo, domain) = (request.repo, request.domain());
+    let (is_awaited, has_entities) = (!request.flag("async", true)?, request.flag("returnEntities", false)?);
+    let (source, entities) = read(request, |source| repo.check_may_send(source))?;
+    let submission = Submission { entities, idempotency_key: None, is_awaited };
+    let mut batch = match request.optional_part("area") {
+        Some(area) => repo.stage(domain, &source, area, submission)?,
+        None => repo.submit(domain, &source, submission)?,
+    };
+    if is_awaited && batch.summary.state != BatchState::Done {
+        // The batch has been accepted, and an error now would have its sender think otherwise.
+        batch =
+            repo.finish_queue(domain, &source).and_then(|_| repo.batch(&batch.summary.id)).unwrap_or(batch);
+    }
+    let universe = utf8_percent_encode(request.layout.domain.universe_id(), IN_PATH);
+    let url = format!("{}/universes/{universe}/records/updates/{}", request.call.base, batch.summary.id);
+    let reply = match is_awaited && has_entities && batch.summary.state == BatchState::Done {
+        true => described(request, &batch, true).into(),
+        false => Reply::accepted(url.clone()),
+    };
+    Ok(reply.with("location", url))
+}
+
+pub(super) fn status(request: &Request) -> Answer {
+    let batch = request.repo.batch(request.part("batch"))?;
+    if batch.summary.domain != request.domain() {
+        return Err(Refusal::missing("batch", request.part("batch")));
+    }
+    Ok(described(request, &batch, request.flag("includeEntities", false)?).into())
+}
+
+pub(super) fn history(request: &Request) -> Answer {
+    let query = request.body("BatchHistoryQuery")?;
+    query.expect_only(&["sourceId", "fromDate", "toDate", "state"])?;
+    let span = query.span("fromDate", "toDate")?;
+    let states = query
+        .texts_at("state")
+        .into_iter()
+        .map(|state| one_of("a state", state, STATES))
+        .collect::<Answer<Vec<_>>>()?;
+    let journal = journal(request, &query, span.from);
+    let found = Asked::in_body(&query)?.gather(
+        |paging| request.repo.batches(&journal, paging),
+        |batch| {
+            span.contains(batch.received_at.moment()) && (states.is_empty() || states.contains(&state(batch)))
+        },
+        |batch| batch.id.clone(),
+    )?;
+    let brief = |batch: &BatchSummary| {
+        headed(batch)
+            .leaf("state", state(batch))
+            .leaf("createdAt", batch.received_at.iso())
+            .leaves("endedAt", ended(batch))
+    };
+    Ok(found.written("BatchHistoryResponse", brief).into())
+}
+
+/// This universe's batches, of the source that the query names if it names one.
+pub(super) fn journal(request: &Request, query: &Element, since: Option<impl HubTime>) -> JournalQuery {
+    JournalQuery {
+        domain: Some(request.domain().into()),
+        source: query.text_at("sourceId").map(String::from),
+        since: since.map(|time| time.iso()),
+        ..JournalQuery::default()
+    }
+}
+
+pub(super) fn cancel(request: &Request) -> Answer {
+    request.repo.cancel_batches(request.domain(), request.part("source"))?;
+    Ok(Reply::empty(202))
+}
+
+fn state(batch: &BatchSummary) -> &'static str {
+    match batch.state {
+        BatchState::Queued => "PARSED",
+        BatchState::Processing => "PROCESSING",
+        BatchState::Done => "COMPLETED",
+        BatchState::Cancelled => "CANCELED",
+    }
+}
+
+fn ended(batch: &BatchSummary) -> Option<String> {
+    batch.finished_at.as_ref().map(HubTime::iso)
+}
+
+fn headed(batch: &BatchSummary) -> Element {
+    Element::new("batch").leaf("batchId", &batch.id).leaf("source", &batch.source)
+}
+
+/// The hub has no phases, so all but the last end when the batch arrives.
+fn described(
+    request: &Request,
+    BatchView { summary: batch, results }: &BatchView,
+    has_entities: bool,
+) -> Element {
+    let (received, ended) = (batch.received_at.iso(), ended(batch));
+    let updated = ended.as_ref().unwrap_or(&received);
+    let is_started = matches!(batch.state, BatchState::Processing | BatchState::Done);
+    let phases = &["parseStart", "parseEnd", "enrichStart", "enrichEnd", "incorporateStart"]
+        [..if is_started { 5 } else { 2 }];
+    let count = |words: &[&str]| {
+        results
+            .iter()
+            .map(words::state_of)
+            .filter(|(state, detail)| words.contains(state) || words.contains(detail))
+            .count()
+    };
+    let entity = |(result, number): (&ResultView, u32)| {
+        let (state, detail) = words::state_of(result);
+        Element::new("entity")
+            .set("id", number)
+            .leaf("createdAt", &received)
+            .leaf("updatedAt", updated)
+            .leaf("state", state)
+            .leaf("stateDetail", detail)
+            .leaves("message", message(request, result))
+            .leaves("sourceEntityId", &result.entity_id)
+            .leaves("recordId", &result.record)
+            .leaves("transactionId", &result.transaction)
+    };
+    headed(batch)
+        .leaf("createdByType", if batch.staging.is_some() { "STAGING" } else { "API" })
+        .leaf("state", state(batch))
+        .leaf("createdAt", &received)
+        .leaf("updatedAt", updated)
+        .with_all(phases.iter().map(|phase| Element::holding(phase, &received)))
+        .leaves("incorporateEnd", ended.as_ref().filter(|_| is_started))
+        .leaves("endedAt", &ended)
+        .leaf("entityCount", batch.entities)
+        .leaf("quarantinedCount", count(&["QUARANTINED"]))
+        .leaf("createdCount", count(&["CREATED"]))
+        .leaf("deletedCount", count(&["DELETED"]))
+        .leaf("updatedCount", count(&["UPDATED", "LINKED_WITH_UPDATE"]))
+        .with_all(
+            has_entities.then(|| Element::new("entities").with_all(results.iter().zip(1..).map(entity))),
+        )
+}
+
+/// Why it was quarantined. A caller who may not read the entry, or comes after it is gone, gets only the cause.
+pub(super) fn message(request: &Request, result: &ResultView) -> Option<String> {
+    let of_entry = || request.repo.entry(result.entry.as_ref()?).ok().map(|entry| entry.message);
+    result.cause.map(|cause| result.message.clone().or_else(of_entry).unwrap_or_else(|| cause.to_string()))
+}

@@ -1,0 +1,78 @@
+//! The loop of fetching and acknowledging.
+
+use crosstie_hub::{
+    Acknowledgement, Need, Op, SourceState,
+    view::{DeliveryView, RequestView},
+};
+use crosstie_model::{Channel, ChannelFormat, DeliveryId, Source};
+
+use super::{Answer, Refusal, Reply, Request, paging::Asked, request::shown};
+use crate::{
+    dates::HubTime,
+    entity::{Empties, Writer},
+    xml::Element,
+};
+
+/// First acknowledges the delivery that the path names, if it names one.
+pub(super) fn fetch(request: &Request) -> Answer {
+    let ((source, channel), limit) = (channel(request)?, Asked::in_query(request)?.limit);
+    request.optional_part("update").map(|update| acknowledge_once(request, source, update)).transpose()?;
+    let DeliveryView { delivery, requests, fetched_at } =
+        request.repo.fetch(request.domain(), &source.name, limit)?;
+    let Some(id) = delivery.and_then(|id| id.parse::<DeliveryId>().ok()) else {
+        return Ok(Reply::empty(204));
+    };
+    let item = |RequestView { op, record, entity_id, fields, .. }: &RequestView| {
+        Writer::new(&request.layout, if *op == Op::Create { Empties::LeftOut } else { Empties::Written })
+            .entity(Some(entity_id.as_deref().unwrap_or_default()), fields)
+            .set("op", op.code().to_uppercase())
+            .set("grid", record)
+            .set("ts", fetched_at.month_first())
+            .set_some("enddate", (*op == Op::Delete).then(|| fetched_at.month_first()))
+    };
+    let batch =
+        Element::new("batch").set("id", id.serial()).set("fmt", format_of(channel)).set("src", &source.name);
+    Ok(batch.with_all(requests.iter().map(item)).into())
+}
+
+pub(super) fn acknowledge(request: &Request) -> Answer {
+    acknowledge_once(request, channel(request)?.0, request.part("update")).map(|()| Reply::empty(200))
+}
+
+pub(super) fn format_of(channel: &Channel) -> &'static str {
+    if channel.format == ChannelFormat::Full { "FULL" } else { "DIFF" }
+}
+
+fn channel<'r>(request: &Request<'r>) -> Answer<(&'r Source, &'r Channel)> {
+    request.repo.check(Need::Receive { source: request.part("source") })?;
+    let source = request.source()?;
+    let channel =
+        source.channel.as_ref().ok_or_else(|| crosstie_hub::Error::NoChannel(source.name.to_string()))?;
+    // A source has one channel. A model file does not say which ID that had, so any of that form will do.
+    let is_uuid = |id: &str| id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    if let Some(other) =
+        request.optional_part("channel").filter(|&id| id != source.name.as_str() && !is_uuid(id))
+    {
+        return Err(Refusal::missing("channel", other));
+    }
+    match request.repo.source_state(request.domain(), &source.name)? {
+        SourceState::Active => Ok((source, channel)),
+        state => Err(Refusal::invalid(format!(
+            "the channel is not STRAPPED, since {} is {state}. Make it active",
+            shown(&source.name)
+        ))),
+    }
+}
+
+/// Clients know a delivery by its number alone.
+fn acknowledge_once(request: &Request, source: &Source, number: &str) -> Answer<()> {
+    let floor = DeliveryId::floor(request.layout.domain.id).to_string();
+    let acknowledgement =
+        Acknowledgement { delivery: format!("{}{number}", floor.trim_end_matches('0')), results: Vec::new() };
+    match request.repo.acknowledge_if_in_flight(request.domain(), &source.name, acknowledgement)? {
+        true => Ok(()),
+        false => Err(Refusal::invalid(format!(
+            "update {number} has already been acknowledged. Fetch the next without an ID"
+        ))),
+    }
+}

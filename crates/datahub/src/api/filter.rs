@@ -1,0 +1,172 @@
+//! Reads the criteria and the order by which records are chosen.
+
+use std::ops::RangeInclusive;
+
+use crosstie_hub::{Criterion, Order, Selection, SortKey, Test};
+use crosstie_model::FieldType;
+
+use super::{
+    Answer, Request,
+    request::{meaning, shown},
+};
+use crate::{layout::Node, words, xml::Element};
+
+const MOST_IDS: usize = 100;
+const MOST_CRITERIA: usize = 200;
+
+const CRITERIA: &[&str] = &[
+    "createdDate",
+    "updatedDate",
+    "recordIds",
+    "fieldValue",
+    "tags",
+    "creatingSourceId",
+    "sourceLink",
+    "unresolvedReference",
+];
+
+const OPERATORS: &[(&str, Test)] = &[
+    ("EQUALS", Test::Equals),
+    ("NOT_EQUALS", Test::Differs),
+    ("IS_NULL", Test::IsEmpty),
+    ("IS_NOT_NULL", Test::IsFilled),
+    ("CONTAINS", Test::Contains),
+    ("STARTS_WITH", Test::StartsWith),
+    ("ENDS_WITH", Test::EndsWith),
+    ("GREATER_THAN", Test::Above),
+    ("GREATER_THAN_EQUAL", Test::AtLeast),
+    ("LESS_THAN", Test::Below),
+    ("LESS_THAN_EQUAL", Test::AtMost),
+    ("BETWEEN", Test::Between),
+    ("IS_INVALID", Test::IsUnlisted),
+];
+
+/// The records that the body's `filter` chooses. Without one, that is all of them.
+pub(super) fn selection(request: &Request, body: &Element) -> Answer<Selection> {
+    let filter = match body.all("filter")[..] {
+        [] => return Ok(Selection::default()),
+        [filter] => filter,
+        [_, second, ..] => return Err(second.refuse("stands twice. Put all criteria in one")),
+    };
+    filter.expect_only(CRITERIA)?;
+    if let Some(ids) = filter.first("recordIds") {
+        return Ok(Selection { ids: Some(record_ids(ids)?), ..Selection::default() });
+    }
+    if filter.children.len() > MOST_CRITERIA {
+        return Err(filter.refuse(&format!("has over {MOST_CRITERIA} criteria. Ask in several requests")));
+    }
+    let criteria = filter.children.iter().filter_map(|element| criterion(request, element).transpose());
+    Ok(Selection { join: filter.join()?, criteria: criteria.collect::<Answer<_>>()?, ..Selection::default() })
+}
+
+pub(super) fn record_ids(parent: &Element) -> Answer<Vec<String>> {
+    match parent.texts_at("recordId") {
+        ids if (1..=MOST_IDS).contains(&ids.len()) => Ok(ids.into_iter().map(String::from).collect()),
+        ids => {
+            Err(parent
+                .refuse(&format!("has {} record IDs. Give it 1 to {MOST_IDS} of <recordId>", ids.len())))
+        }
+    }
+}
+
+/// None for a period with neither end, which asks nothing.
+fn criterion(request: &Request, element: &Element) -> Answer<Option<Criterion>> {
+    let period = || element.range().map(|span| Some(span).filter(|span| span.from.or(span.to).is_some()));
+    Ok(Some(match element.name.as_str() {
+        "createdDate" => return Ok(period()?.map(Criterion::Created)),
+        "updatedDate" => return Ok(period()?.map(Criterion::Changed)),
+        "fieldValue" => field_value(request, element)?,
+        "tags" => {
+            element.need("tagName")?;
+            Criterion::Tagged(element.texts_at("tagName").into_iter().map(words::own_name).collect())
+        }
+        "creatingSourceId" => Criterion::CreatedBy(
+            words::own_source(element.text().ok_or_else(|| element.refuse("is blank. Name a source"))?)
+                .into(),
+        ),
+        "sourceLink" => Criterion::Linked {
+            source: element.need("sourceId")?.into(),
+            is_linked: meaning(
+                "linkType",
+                element.need("linkType")?,
+                &[("LINKED", true), ("NOT_LINKED", false)],
+            )?,
+        },
+        _ => {
+            let node = request.field(element.need("fieldId")?)?;
+            if !node.is_reference() {
+                return Err(element.refuse(&format!("names {}, which is no reference", shown(&node.id))));
+            }
+            let source = Some(element.need("sourceId")?).filter(|&source| source != "@all");
+            Criterion::Pending { field: node.path.clone(), source: source.map(String::from) }
+        }
+    }))
+}
+
+fn field_value(request: &Request, element: &Element) -> Answer<Criterion> {
+    let (node, operator) = (request.field(element.need("fieldId")?)?, element.need("operator")?);
+    let test = meaning("an operator", operator, OPERATORS)?;
+    let counts = operand_counts(node, test).ok_or_else(|| {
+        let fitting = OPERATORS.iter().filter(|(_, test)| operand_counts(node, *test).is_some());
+        let fitting = fitting.map(|&(word, _)| word).collect::<Vec<_>>().join(", ");
+        let remedy = if fitting.is_empty() {
+            "Name a field within it".into()
+        } else {
+            format!("Use one of {fitting}")
+        };
+        element.refuse(&format!("cannot apply {operator} to {}. {remedy}", shown(&node.id)))
+    })?;
+    let operands: Vec<_> = element.texts_at("value").into_iter().map(String::from).collect();
+    if !counts.contains(&operands.len()) {
+        let (given, needed) = (operands.len(), counts.start());
+        return Err(
+            element.refuse(&format!("has {given} values that are not blank, and {operator} takes {needed}"))
+        );
+    }
+    Ok(Criterion::Value { field: node.path.clone(), test, operands })
+}
+
+/// None where the protocol has no such operator for the field.
+fn operand_counts(node: &Node, test: Test) -> Option<RangeInclusive<usize>> {
+    use {FieldType as Type, Test::*};
+    Some(match (test, &node.field.kind) {
+        (_, Type::Group { .. }) => return None,
+        (Equals, Type::Enum { .. }) => 1..=usize::MAX,
+        (Equals, _) | (Contains | StartsWith | EndsWith, Type::Text { .. }) => 1..=1,
+        (Above | AtLeast | Below | AtMost, Type::Integer | Type::Decimal) => 1..=1,
+        (Differs, _) if node.is_plain() => 1..=1,
+        (IsEmpty | IsFilled, _) if node.is_plain() => 0..=0,
+        (IsUnlisted, Type::Enum { .. }) => 0..=0,
+        (Between, Type::Date | Type::DateTime | Type::Time) => 2..=2,
+        _ => return None,
+    })
+}
+
+pub(super) fn order(request: &Request, body: &Element) -> Answer<Vec<Order>> {
+    let mut order: Vec<Order> = Vec::new();
+    for element in body.all("sort/sortField") {
+        let by = match element.need("fieldId")? {
+            "@createdDate" => SortKey::Created,
+            "@updatedDate" => SortKey::Changed,
+            id => match request.field(id)? {
+                node if node.is_plain() => SortKey::Field(node.path.clone()),
+                _ => {
+                    return Err(element.refuse(&format!(
+                        "cannot sort by {}. Name a field that is no reference, and in no collection",
+                        shown(id)
+                    )));
+                }
+            },
+        };
+        let is_descending = meaning(
+            "a direction",
+            element.text_at("direction").unwrap_or("ASC"),
+            &[("ASC", false), ("DESC", true)],
+        )?;
+        // A key that stands again decides nothing, and would lengthen every record's place.
+        if order.iter().all(|earlier| earlier.by != by) {
+            order.push(Order { by, is_descending });
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,107 @@
+//! End-dating, purging and restoring records, and changing their links.
+
+use crosstie_hub::{ErrorKind, Need, RecordAction, view::LinkView};
+
+use super::{Answer, Refusal, Reply, Request, filter, records::dossier, request::shown};
+use crate::xml::Element;
+
+pub(super) fn end_date(request: &Request) -> Answer {
+    each(request, &RecordAction::EndDate, [request.part("grid")])
+}
+
+pub(super) fn purge(request: &Request) -> Answer {
+    each(request, &RecordAction::Purge, [request.part("grid")])
+}
+
+pub(super) fn purge_many(request: &Request) -> Answer {
+    let ids = filter::record_ids(&request.body("RecordPurgeRequest")?)?;
+    each(request, &RecordAction::Purge, ids.iter().map(String::as_str))
+}
+
+pub(super) fn end_date_many(request: &Request) -> Answer {
+    let body = request.body("RecordEndDateRequest")?;
+    if body.first("recordId").is_some() || body.first("filter").is_none() {
+        return each(request, &RecordAction::EndDate, filter::record_ids(&body)?.iter().map(String::as_str));
+    }
+    let selection = filter::selection(request, &body)?;
+    if selection.criteria.is_empty() {
+        return Err(body.refuse("has a filter with no criteria, which would end-date every record. Give it some, or give <recordId>"));
+    }
+    request.repo.end_date_all(request.domain(), &selection)?;
+    Ok(Reply::empty(202))
+}
+
+/// A record that the action does not fit is a result, and no refusal.
+fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Item = &'i str>) -> Answer {
+    let mut reply = Element::new(if *action == RecordAction::Purge {
+        "RecordPurgeResponse"
+    } else {
+        "RecordEndDateResponse"
+    });
+    for id in ids {
+        let failure = match request.repo.act_on_record(request.domain(), id, action, None) {
+            Ok(_) => None,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict | ErrorKind::Invalid) =>
+            {
+                Some(error)
+            }
+            Err(error) => return Err(error.into()),
+        };
+        reply = reply.with(
+            Element::new("result")
+                .leaf("recordId", id)
+                .leaf("success", failure.is_none())
+                .leaves("message", failure),
+        );
+    }
+    Ok(reply.into())
+}
+
+pub(super) fn restore(request: &Request) -> Answer {
+    request.repo.check(Need::Steward)?;
+    let record =
+        request.repo.linked_record(request.domain(), request.part("source"), request.part("entity"))?;
+    request.repo.act_on_record(request.domain(), &record.id, &RecordAction::Restore, None)?;
+    Ok(Reply::empty(200))
+}
+
+pub(super) fn unlink(request: &Request) -> Answer {
+    request.repo.check(Need::Steward)?;
+    let (source, record, named) =
+        (request.source()?, dossier(request, request.part("grid"))?, request.parameter("entityId"));
+    let forbidden = |cause: &str| Err(Refusal::Plain(403, format!("{} {cause}", shown(&source.name))));
+    if !source.contributes {
+        return forbidden("does not contribute, and is linked to every record");
+    }
+    let contributes =
+        |name: &str| request.layout.domain.source_named(name).is_some_and(|source| source.contributes);
+    let (chosen, others): (Vec<_>, Vec<_>) = (record.links.iter().filter(|link| contributes(&link.source)))
+        .partition(|link| {
+            link.source == source.name.as_str() && named.as_ref().is_none_or(|id| *id == link.entity_id)
+        });
+    if chosen.is_empty() {
+        return Err(Refusal::Plain(
+            404,
+            format!("{} has no such link to record {}. Its /meta lists them", shown(&source.name), record.id),
+        ));
+    }
+    if others.is_empty() {
+        return forbidden("has the record's only contributing link. End-date the record instead");
+    }
+    for link in chosen {
+        let link = LinkView { source: link.source.clone(), entity_id: link.entity_id.clone() };
+        request.repo.act_on_record(request.domain(), &record.id, &RecordAction::Unlink(link), None)?;
+    }
+    Ok(Reply::empty(200))
+}
+
+pub(super) fn swap(request: &Request) -> Answer {
+    request.repo.swap_entity_id(
+        request.domain(),
+        request.part("source"),
+        request.part("entity"),
+        request.part("new"),
+    )?;
+    Ok(Reply::empty(200))
+}

@@ -1,0 +1,91 @@
+//! Pages that say how many there are in all, made of the service layer's pages, which do not.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use crosstie_hub::{Page, Paging};
+
+use super::{Answer, Refusal, Request, request::shown};
+use crate::xml::Element;
+
+const MOST: usize = 200;
+
+/// The page that a client asks for.
+pub(super) struct Asked {
+    pub limit: usize,
+    pub token: Option<String>,
+}
+
+pub(super) struct Counted<T> {
+    pub page: Page<T>,
+    pub total: u64,
+}
+
+impl Asked {
+    pub fn in_body(body: &Element) -> Answer<Self> {
+        Self::of(body.attribute("limit"), body.attribute("offsetToken"))
+    }
+
+    pub fn in_query(request: &Request) -> Answer<Self> {
+        Self::of(request.parameter("limit").as_deref(), request.parameter("offsetToken").as_deref())
+    }
+
+    fn of(limit: Option<&str>, token: Option<&str>) -> Answer<Self> {
+        let read = |text: &str| {
+            let count = text.parse::<usize>().ok().filter(|&count| count > 0);
+            count
+                .ok_or_else(|| Refusal::invalid(format!("the limit is {}. Ask for 1 to {MOST}", shown(text))))
+        };
+        Ok(Self { limit: limit.map_or(Ok(MOST), read)?.min(MOST), token: token.map(String::from) })
+    }
+
+    /// The first page counts the whole list, and its token carries the count on. A plain number is how many to skip.
+    pub fn gather<T>(
+        &self,
+        mut list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
+        is_wanted: impl Fn(&T) -> bool,
+        cursor_of: impl Fn(&T) -> String,
+    ) -> Answer<Counted<T>> {
+        let skipped = self.token.as_deref().map_or(Some(0), |token| token.parse::<u64>().ok());
+        let (known, cursor) =
+            self.token.as_deref().filter(|_| skipped.is_none()).map(read_token).transpose()?.unzip();
+        let (mut paging, mut items, mut count) = (Paging { cursor, ..Paging::all() }, Vec::new(), 0);
+        loop {
+            let page = list(&paging)?;
+            for item in page.items.into_iter().filter(&is_wanted) {
+                count += 1;
+                items.extend((count > skipped.unwrap_or(0) && items.len() <= self.limit).then_some(item));
+            }
+            paging.cursor = page.next;
+            if paging.cursor.is_none() || known.is_some() && items.len() > self.limit {
+                break;
+            }
+        }
+        let (total, has_more) = (known.unwrap_or(count), items.len() > self.limit);
+        items.truncate(self.limit);
+        let next = items
+            .last()
+            .filter(|_| has_more)
+            .map(|last| BASE64_URL_SAFE_NO_PAD.encode(format!("{total} {}", cursor_of(last))));
+        Ok(Counted { page: Page { items, next }, total })
+    }
+}
+
+fn read_token(token: &str) -> Answer<(u64, String)> {
+    let text = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    let parts = text.as_deref().and_then(|text| text.split_once(' '));
+    parts.and_then(|(total, cursor)| Some((total.parse().ok()?, cursor.into()))).ok_or_else(|| {
+        Refusal::invalid(format!(
+            "{} is no offsetToken of this list. Pass that of the page before",
+            shown(token)
+        ))
+    })
+}
+
+impl<T> Counted<T> {
+    pub fn written(self, root: &str, write: impl FnMut(&T) -> Element) -> Element {
+        Element::new(root)
+            .set("resultCount", self.page.items.len())
+            .set("totalCount", self.total)
+            .set_some("offsetToken", self.page.next)
+            .with_all(self.page.items.iter().map(write))
+    }
+}

@@ -1,0 +1,48 @@
+//! The files that come out of a DataHub.
+
+use std::{fmt::Display, fs::File, io::Read, path::Path};
+
+use crosstie_model::Limits;
+
+use crate::xml::{Document, Element};
+
+/// Each is held in memory whole. A model or a page of records is far smaller.
+const MOST_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {cause}")]
+pub struct FileError {
+    file: String,
+    cause: String,
+}
+
+impl FileError {
+    pub(crate) fn new(file: &Path, cause: impl Display) -> Self {
+        Self { file: file.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// Its root must be one of these. `remedy` says what to give instead.
+pub(crate) fn read(file: &Path, roots: &[&str], remedy: &str) -> Result<Element, FileError> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|opened| opened.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| FileError::new(file, format!("it cannot be read: {error}. {remedy}")))? as u64
+        > MOST_BYTES
+    {
+        return Err(FileError::new(
+            file,
+            format!("it is over the limit of {} MiB. {remedy}", MOST_BYTES >> 20),
+        ));
+    }
+    let limits = Limits { entity_bytes: usize::MAX, ..Limits::default() };
+    let root = Document::decode(&bytes)
+        .and_then(|document| document.whole(limits))
+        .map_err(|error| FileError::new(file, error))?;
+    match roots.contains(&root.name.as_str()) {
+        true => Ok(root),
+        false => Err(FileError::new(
+            file,
+            format!("its root is <{:.64}>, not <{}>. {remedy}", root.name.as_str(), roots[0]),
+        )),
+    }
+}
