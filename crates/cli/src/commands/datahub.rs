@@ -12,10 +12,7 @@ use super::{
     load::summary,
     model::{MODEL_FILE, check_may_write},
 };
-use crate::{
-    arguments::Global,
-    output::{counted, warn},
-};
+use crate::{arguments::Global, output::warn};
 
 #[derive(Args)]
 pub struct ImportDatahub {
@@ -40,10 +37,7 @@ impl ImportDatahub {
             let mut lines = vec![format!("Wrote {MODEL_FILE}, with {}.", domains.join(", "))];
             lines.push(match notes.len() {
                 0 => "Everything was carried over.".into(),
-                count => format!(
-                    "{} not carried over as it was:",
-                    counted(count as u64, "thing was", "things were")
-                ),
+                _ => "This did not come over as it was:".into(),
             });
             lines.extend(notes.iter().map(|note| format!("  {note}")));
             lines.push("Read it over, then run `crosstie apply`.".into());

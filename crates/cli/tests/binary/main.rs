@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod commands;
 mod console;
+mod datahub;
 mod flows;
 mod matching;
 mod office;

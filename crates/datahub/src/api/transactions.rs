@@ -90,5 +90,9 @@ fn events(request: &Request, transaction @ TransactionView { result, .. }: &Tran
     };
     let submitted =
         start(transaction).map(|at| event("SUBMIT", at, &transaction.source, result.entity_id.clone()));
-    submitted.into_iter().chain(transaction.events.iter().map(later)).collect()
+    // An entry that closed because its entity was tried again is followed by what came of that.
+    let is_told = |event: &&EventView| {
+        !matches!(event.resolution, Some(Resolution::Approved | Resolution::Resubmitted))
+    };
+    submitted.into_iter().chain(transaction.events.iter().filter(is_told).map(later)).collect()
 }

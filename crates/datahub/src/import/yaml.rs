@@ -19,8 +19,8 @@ fn block(value: &Json, depth: usize) -> Vec<String> {
     };
     let lines = entries.into_iter().flat_map(|(lead, value)| {
         let line = format!("{lead} {}", inline(value));
-        let is_short =
-            depth > SECTIONS && 2 * depth + line.chars().count() <= WIDTH && value.get("fields").is_none();
+        let has_members = lead == "fields:" || value.get("fields").is_some();
+        let is_short = depth > SECTIONS && !has_members && 2 * depth + line.chars().count() <= WIDTH;
         let mut within = if is_short { Vec::new() } else { block(value, depth + 1) }.into_iter();
         let first = match within.len() {
             0 => line,

@@ -1,0 +1,14 @@
+mod access;
+mod batches;
+mod channels;
+mod entities;
+mod importing;
+mod life;
+mod moving;
+mod properties;
+mod quarantine;
+mod records;
+mod refusals;
+mod staging;
+mod support;
+mod universes;
