@@ -2,30 +2,17 @@
 //!
 //! Usage: `cargo bench --bench flows -- [ROWS]`
 
-use std::{
-    fs,
-    hash::{DefaultHasher, Hash, Hasher},
-    path::Path,
-    process::{Command, Stdio},
-    thread::sleep,
-    time::{Duration, Instant},
-};
+mod program;
+
+use std::{fs, thread::sleep, time::Duration};
 
 use anyhow::{Result, ensure};
 use crosstie_testkit::RestSystem;
+use program::{FIELDS, noise, run};
 use rusqlite::{Connection, params_from_iter};
-use serde_json::Value as Json;
 
-const FIELDS: &str = "email,last,postcode,first,street,city,phone,mobile,title,team,note";
 const CALLS: usize = 160;
 const LATENCY: Duration = Duration::from_millis(50);
-
-struct Timed {
-    seconds: f64,
-    /// Only Linux says.
-    peak_mebibytes: u64,
-    result: Json,
-}
 
 fn main() -> Result<()> {
     through_the_hub(std::env::args().find_map(|word| word.parse().ok()).unwrap_or(100_000))?;
@@ -35,35 +22,6 @@ fn main() -> Result<()> {
         one / eight
     );
     Ok(())
-}
-
-fn run(folder: &Path, line: &str) -> Result<Timed> {
-    let (mut command, start, mut peak_mebibytes) =
-        (Command::new(env!("CARGO_BIN_EXE_crosstie")), Instant::now(), 0);
-    let mut process = command
-        .args(line.split(' '))
-        .arg("--json")
-        .current_dir(folder)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
-    while process.try_wait()?.is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok());
-        peak_mebibytes = peak.map_or(peak_mebibytes, |peak| peak / 1024);
-        sleep(Duration::from_millis(5));
-    }
-    let (seconds, output) = (start.elapsed().as_secs_f64(), process.wait_with_output()?);
-    ensure!(output.status.success(), "{line}: {output:?}");
-    Ok(Timed { seconds, peak_mebibytes, result: serde_json::from_slice(&output.stdout)? })
-}
-
-fn noise(seed: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    seed.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
 }
 
 fn through_the_hub(rows: usize) -> Result<()> {

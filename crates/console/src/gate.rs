@@ -57,7 +57,7 @@ pub(crate) async fn protect(request: Request, next: Next) -> Response {
 pub(crate) async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let bug = |_| Error::Internal("Crosstie has a bug. Please report it, with the server's log".into());
+    let bug = |_| Error::bug();
     tokio::task::spawn_blocking(call).await.map_err(bug)?
 }
 

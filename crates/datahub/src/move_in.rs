@@ -4,12 +4,12 @@
 //! sends each record that it was linked to, so that the hub knows what it holds and has nothing to tell it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},
 };
 
-use crosstie_hub::{Deployed, LoadMode, Repo, view::LoadReport};
-use crosstie_model::{Raw, RawEntity, Text, shortened};
+use crosstie_hub::{Deployed, Holding, LoadMode, Repo, view::LoadReport};
+use crosstie_model::{Field, Raw, RawEntity, Text, shortened};
 
 use crate::{FileError, entity::read_entity, files, layout::Layout, xml::Element};
 
@@ -39,9 +39,9 @@ type Links = Vec<(Text, Text)>;
 struct Export<'f> {
     files: Vec<&'f Path>,
     sources: BTreeSet<String>,
-    records: u64,
+    grids: HashSet<Text>,
     /// How many the query found, by its own word.
-    expected: u64,
+    expected: usize,
 }
 
 /// Every file is read once before anything is stored. Returns the steps, and warnings.
@@ -51,10 +51,11 @@ pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>
         Mover { repo, deployed: &deployed, layouts: deployed.model.domains.iter().map(Layout::of).collect() };
     let (exports, mut steps, mut warnings) = (mover.survey(files)?, Vec::new(), Vec::new());
     for (&domain, export) in &exports {
-        if export.records < export.expected {
+        if export.grids.len() < export.expected {
             warnings.push(format!(
                 "the files have {} of the {} records of {domain}. A page may be missing",
-                export.records, export.expected
+                export.grids.len(),
+                export.expected
             ));
         }
         let entities = export.files.iter().flat_map(|file| flattened(mover.records(file, entity_of)));
@@ -81,8 +82,19 @@ pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>
     }
     // Only now has every source an ID for all that its entities refer to.
     for (domain, source, links) in unfinished.iter().filter(|(.., links)| !links.is_empty()) {
-        let entities = links.chunks(1000).flat_map(|links| flattened(mover.held((domain, source), links)));
-        let entities = entities.filter_map(|held| held.map(|held| Some(held?.0)).transpose());
+        let entities =
+            links.chunks(1000).flat_map(|links| flattened(mover.completed((domain, source), links)));
+        // What waited for want of a reference is about to be sent again with it.
+        let has_references = |name: &String| {
+            deployed
+                .model
+                .domain_named(domain)
+                .and_then(|of| of.field_named(name))
+                .is_some_and(Field::has_references)
+        };
+        for step in steps.iter_mut().filter(|step| step.domain == *domain && step.source == **source) {
+            step.report.quarantined.retain(|group| !group.field.as_ref().is_some_and(has_references));
+        }
         steps.push(mover.load(domain, source, entities)?);
     }
     Ok((steps, warnings))
@@ -100,14 +112,15 @@ impl<'m> Mover<'m> {
         for file in files {
             let (page, mut domains) = (page(file)?, BTreeSet::new());
             for record in &page.children {
-                let domain = self.layout_of(file, record)?.domain;
+                let layout @ Layout { domain, .. } = self.layout_of(file, record)?;
+                check_unmasked(file, layout, record)?;
                 let export = exports.entry(&domain.name).or_default();
                 for link in record.all("links/link") {
                     let (_, source) =
                         self.deployed.source(&domain.name, link.attribute("source").unwrap_or_default())?;
                     export.sources.extend(source.contributes.then(|| source.name.to_string()));
                 }
-                export.records += 1;
+                export.grids.extend(record.attribute("recordId").map(Text::from));
                 export.expected = export
                     .expected
                     .max(page.attribute("totalCount").and_then(|count| count.parse().ok()).unwrap_or(0));
@@ -151,7 +164,7 @@ impl<'m> Mover<'m> {
         page(file)?.children.iter().map(|record| Ok(take(self.layout_of(file, record)?, record))).collect()
     }
 
-    /// A link that exists is left alone: its source may have said something since.
+    /// A link that exists, or has been undone, is left alone: someone may have had their say since.
     fn new_links(
         &self,
         into: (&str, &str),
@@ -159,35 +172,24 @@ impl<'m> Mover<'m> {
         partial: &mut Links,
         unlinked: &mut u64,
     ) -> Result<Vec<RawEntity>, MoveError> {
-        let ids: Vec<_> = links.iter().map(|(_, id)| id.clone()).collect();
-        let links: Links = links
-            .into_iter()
-            .zip(self.repo.are_linked(into, &ids)?)
-            .filter_map(|(link, exists)| (!exists).then_some(link))
-            .collect();
-        let entities = self.held(into, &links)?.into_iter().zip(links).filter_map(|(held, link)| {
-            *unlinked += u64::from(held.is_none());
-            let (entity, is_whole) = held?;
-            partial.extend((!is_whole).then_some(link));
-            Some(entity)
-        });
+        let entities = self.repo.holdings(into, FORMER_HUB, &links)?.into_iter().zip(links).filter_map(
+            |(holding, link)| {
+                *unlinked += u64::from(matches!(holding, Holding::NoRecord));
+                let Holding::Entity { entity, is_linked: false, is_whole } = holding else { return None };
+                partial.extend((!is_whole).then_some(link));
+                Some(entity)
+            },
+        );
         Ok(entities.collect())
     }
 
-    /// For each link whose record is here, the entity that its source holds, and whether that has all its references.
-    fn held(
-        &self,
-        into: (&str, &str),
-        links: &[(Text, Text)],
-    ) -> Result<Vec<Option<(RawEntity, bool)>>, MoveError> {
-        let grids: Vec<_> = links.iter().map(|(grid, _)| grid.clone()).collect();
-        let mut held = self.repo.in_terms_of(into, (FORMER_HUB, &grids))?;
-        for ((entity, _), (_, id)) in
-            held.iter_mut().zip(links).filter_map(|(held, link)| Some((held.as_mut()?, link)))
-        {
-            entity.set("id", Raw::Text(id.clone()));
-        }
-        Ok(held)
+    fn completed(&self, into: (&str, &str), links: &[(Text, Text)]) -> Result<Vec<RawEntity>, MoveError> {
+        let holdings = self.repo.holdings(into, FORMER_HUB, links)?.into_iter();
+        Ok(holdings
+            .filter_map(
+                |holding| if let Holding::Entity { entity, .. } = holding { Some(entity) } else { None },
+            )
+            .collect())
     }
 
     fn load(
@@ -200,6 +202,20 @@ impl<'m> Mover<'m> {
         loaded
             .unreadable
             .map_or(Ok(Step { domain: domain.into(), source: source.into(), report: loaded.report }), Err)
+    }
+}
+
+/// The stars would be stored, and then sent to other systems in place of the value.
+fn check_unmasked(file: &Path, layout: &Layout, record: &Element) -> Result<(), MoveError> {
+    fn has_stars(element: &Element) -> bool {
+        element.content.contains("***") || element.children.iter().any(has_stars)
+    }
+    let masked = layout.nodes.iter().filter(|node| node.field.masked);
+    match masked.filter_map(|node| fields_of(record)?.first(&node.element)).find(|field| has_stars(field)) {
+        Some(Element { line, name, .. }) => {
+            Err(unfit(file, format!("line {line}: <{name}> is masked. Query with credentials that see it")))
+        }
+        None => Ok(()),
     }
 }
 

@@ -24,7 +24,7 @@ impl Derived {
             derived.index.extend(record.index_keys(model).into_iter().map(|key| (key, record.id.0)));
             derived.links.extend(record.link_rows());
             derived.requests.extend(record.request_rows());
-            derived.words.extend(record.postings(model));
+            derived.words.extend(record.postings(&crate::words::searched_fields(model, record.id.domain())));
             derived.tallies.extend(record.tallies());
         }
         for entry in entries {

@@ -5,8 +5,8 @@ use std::{error::Error, sync::Arc};
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, Moment, RecordId, SourceId};
 
 use crate::{
-    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Mark, Notice, Posting, Probe,
-    Record, RequestRow, Tombstone, Version, Want, subscription::Errand,
+    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Mark, Notice, Probe, Record,
+    RequestRow, Rewording, Tombstone, Version, Want, subscription::Errand,
 };
 
 /// The hub's state as it was when the chunk began. Every question is about a set, and an answer
@@ -54,8 +54,7 @@ pub struct Changes {
     pub wants_added: Vec<Want>,
     pub index_removed: Vec<(IndexKey, i64)>,
     pub index_added: Vec<(IndexKey, i64)>,
-    pub words_removed: Vec<Posting>,
-    pub words_added: Vec<Posting>,
+    pub rewordings: Vec<Rewording>,
     pub requests_removed: Vec<RequestRow>,
     pub requests_added: Vec<RequestRow>,
     pub conflicts: Vec<Conflict>,

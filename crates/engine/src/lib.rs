@@ -41,4 +41,4 @@ pub use quality::by_name;
 pub use references::{Awaited, references_in};
 pub use state::*;
 pub use steward::{ActionError, EntryAction, Erasure};
-pub use words::{Posting, Stem, WordPage, Words};
+pub use words::{Posting, Rewording, Stem, WordPage, Words};

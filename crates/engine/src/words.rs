@@ -5,12 +5,15 @@
 //! writes a few hundred pages where it would write a row for each word, and a search reads one page a block.
 //! The words of masked fields have a range of their own, in which only those who may see them ever look.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use crosstie_match::{each_word, stands_alone};
-use crosstie_model::{DomainId, Field, Model, RecordId, Value};
+use crosstie_model::{DomainId, Field, FieldId, Model, RecordId, Value};
 
-use crate::{Record, index::sorted_set};
+use crate::{
+    Record,
+    index::{missing_from, sorted_set},
+};
 
 const BLOCK_BITS: u32 = 12;
 const BITS_A_CHARACTER: u32 = 3;
@@ -82,14 +85,53 @@ fn each_word_in(value: &Value, take: &mut dyn FnMut(&str)) {
     }
 }
 
+/// A domain's fields, each with whether it is masked.
+type Searched = Arc<[(FieldId, bool)]>;
+
+pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> Searched {
+    model
+        .domain(domain)
+        .into_iter()
+        .flat_map(|domain| &domain.fields)
+        .map(|field| (field.id, field.masked))
+        .collect()
+}
+
+/// A record whose values have changed. Finding its words is dear, and is left to whichever thread is free.
+#[derive(Debug)]
+pub struct Rewording {
+    before: Option<Arc<Record>>,
+    now: Arc<Record>,
+    fields: Searched,
+}
+
+impl Rewording {
+    pub(crate) fn between(before: Option<Arc<Record>>, now: &Arc<Record>, fields: &Searched) -> Option<Self> {
+        let differs = before.as_ref().is_none_or(|before| !before.values().eq(now.values()));
+        differs.then(|| Self { before, now: now.clone(), fields: fields.clone() })
+    }
+
+    /// The words that it has lost, and those that it has gained.
+    pub fn postings(&self) -> (Vec<Posting>, Vec<Posting>) {
+        let now = self.now.postings(&self.fields);
+        match self.before.as_ref().map(|before| before.postings(&self.fields)) {
+            Some(before) => (
+                missing_from(&before, &now).copied().collect(),
+                missing_from(&now, &before).copied().collect(),
+            ),
+            None => (Vec::new(), now),
+        }
+    }
+}
+
 impl Record {
     /// Sorted, each once.
-    pub(crate) fn postings(&self, model: &Model) -> Vec<Posting> {
+    pub(crate) fn postings(&self, fields: &Searched) -> Vec<Posting> {
         let (domain, block) = (self.id.domain(), WordPage::block_of(self.id));
         let (place, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
-        for field in model.domain(domain).into_iter().flat_map(|domain| &domain.fields) {
-            let rest = place | if field.masked { MASKED } else { 0 };
-            each_word_in(self.value(field.id), &mut |word| {
+        for &(field, is_masked) in fields.iter() {
+            let rest = place | if is_masked { MASKED } else { 0 };
+            each_word_in(self.value(field), &mut |word| {
                 let Stem { shelf, marks } = Stem::of(word);
                 postings
                     .push(Posting { page: WordPage { domain, shelf, block }, mark: marks.start() | rest });

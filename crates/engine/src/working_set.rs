@@ -9,9 +9,10 @@ use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
 
 use crate::{
-    Changes, EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Probe, Record, Space,
-    Tally, Tombstone, Want,
+    Changes, EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Probe, Record, Rewording,
+    Space, Tally, Tombstone, Want,
     index::{missing_from, sorted_set},
+    words::searched_fields,
 };
 
 const FEW: usize = 16;
@@ -133,15 +134,6 @@ fn changed_rows<T: Clone + PartialEq>(rows: HashMap<EntityKey, Row<T>>) -> Vec<(
         rows.into_iter().filter(|(_, row)| row.is_changed()).map(|(key, row)| (key, row.now)).collect();
     changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     changed
-}
-
-fn report_words(model: &Model, stored: Option<&Record>, now: &Record, changes: &mut Changes) {
-    if stored.is_none_or(|stored| !stored.values().eq(now.values())) {
-        let (before, after) =
-            (stored.map(|stored| stored.postings(model)).unwrap_or_default(), now.postings(model));
-        changes.words_removed.extend(missing_from(&before, &after));
-        changes.words_added.extend(missing_from(&after, &before));
-    }
 }
 
 fn report_wants(key: &EntityKey, mark: &Row<Option<Mark>>, changes: &mut Changes) {
@@ -450,10 +442,13 @@ impl<'a> WorkingSet<'a> {
 
     /// Adds every row that differs from the stored one to `changes`.
     pub fn report(mut self, changes: &mut Changes) {
+        let mut searched = BTreeMap::new();
         for tracked in std::mem::take(&mut self.records).into_values().flatten().filter(Tracked::is_changed) {
             tracked.report_keys(tracked.now.id.0, changes);
             self.report_requests(tracked.stored.as_deref(), &tracked.now, changes);
-            report_words(self.model, tracked.stored.as_deref(), &tracked.now, changes);
+            let domain = tracked.now.id.domain();
+            let fields = searched.entry(domain).or_insert_with(|| searched_fields(self.model, domain));
+            changes.rewordings.extend(Rewording::between(tracked.stored, &tracked.now, fields));
             changes.records.push(tracked.now);
         }
         for tracked in std::mem::take(&mut self.entries).into_values().flatten().filter(Tracked::is_changed) {
@@ -466,8 +461,6 @@ impl<'a> WorkingSet<'a> {
         changes.entries.sort_unstable_by_key(|entry| entry.id);
         changes.index_removed.sort_unstable();
         changes.index_added.sort_unstable();
-        changes.words_removed.sort_unstable();
-        changes.words_added.sort_unstable();
         changes.requests_removed.sort_unstable();
         changes.requests_added.sort_unstable();
         self.marks

@@ -127,6 +127,10 @@ impl Error {
         Self::NotFound(format!("{what} `{}`. {remedy}", quoted(name)))
     }
 
+    pub fn bug() -> Self {
+        Self::Internal("Crosstie has a bug. Please report it, with the log".into())
+    }
+
     pub fn missing(what: &str, id: &str) -> Self {
         Self::NotFound(format!(
             "there is no {what} `{}` here. Check the ID, and its repository and domain",

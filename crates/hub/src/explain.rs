@@ -89,10 +89,10 @@ impl Repo {
 }
 
 fn how_linked(link: &Link) -> String {
-    let moved = link
-        .joined
-        .map(|joined| format!(". A merge or split brought it from {}, at {}", joined.from, joined.at));
-    format!("{}, at {}{}", origin(&link.origin), link.since, moved.unwrap_or_default())
+    let moved = link.joined.map(|joined| {
+        format!(". A merge or split brought it from {}, at {}", joined.from, joined.at.to_the_second())
+    });
+    format!("{}, at {}{}", origin(&link.origin), link.since.to_the_second(), moved.unwrap_or_default())
 }
 
 fn destinations(tx: &mut Transaction<'_>, lens: Lens, record: &Record) -> Result<Vec<DestinationStory>> {

@@ -3,34 +3,52 @@
 use crosstie_engine::Need;
 use crosstie_model::{Raw, RawEntity, Text};
 
-use crate::{Repo, Result, records::linked_records, view::plain_fields};
+use crate::{Repo, Result, identity_of, records::linked_records, view::plain_fields};
+
+/// How one of a source's entities stands to the record that it is said to be.
+pub enum Holding {
+    /// There is no such record.
+    NoRecord,
+    /// Since then its record has ended, or its link has been taken away or is to another record.
+    Parted,
+    /// What it could send to say so, which would change no value.
+    Entity {
+        entity: RawEntity,
+        is_linked: bool,
+        /// False if a field is left out, because the source has no ID yet for what it refers to.
+        is_whole: bool,
+    },
+}
 
 impl Repo {
-    pub fn are_linked(&self, (domain, source): (&str, &str), ids: &[Text]) -> Result<Vec<bool>> {
-        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
-        let (domain, source) = deployed.source(domain, source)?;
-        Ok(linked_records(&mut tx, domain, source, ids)?.iter().map(Option::is_some).collect())
-    }
-
-    /// For each live record that `other` has under these IDs, an entity without an ID that `source` could send for it
-    /// and change nothing; and whether that has all the record's references.
-    pub fn in_terms_of(
+    /// Each pair is the ID that `other` has for a record, and the one that `source` has.
+    pub fn holdings(
         &self,
         (domain, source): (&str, &str),
-        (other, ids): (&str, &[Text]),
-    ) -> Result<Vec<Option<(RawEntity, bool)>>> {
+        other: &str,
+        pairs: &[(Text, Text)],
+    ) -> Result<Vec<Holding>> {
         let (mut tx, deployed) = self.reading(Need::Admin)?;
         let ((_, other), (domain, source)) =
             (deployed.source(domain, other)?, deployed.source(domain, source)?);
-        let records = linked_records(&mut tx, domain, other, ids)?;
+        let (others, ids): (Vec<_>, Vec<_>) = pairs.iter().cloned().unzip();
+        let (records, linked) = (
+            linked_records(&mut tx, domain, other, &others)?,
+            linked_records(&mut tx, domain, source, &ids)?,
+        );
         let mut engine = self.engine(&mut tx, &deployed.model, domain)?;
-        let entities = records.into_iter().map(|record| {
-            let Some(record) = record.filter(|record| record.is_live()) else { return Ok(None) };
+        let holdings = records.into_iter().zip(linked).zip(ids).map(|((record, linked), id)| {
+            let Some(record) = record else { return Ok(Holding::NoRecord) };
+            let has_left = record.has_parted_from(source.id, &identity_of(source, &id).key);
+            if has_left || !record.is_live() || linked.as_ref().is_some_and(|own| own.id != record.id) {
+                return Ok(Holding::Parted);
+            }
             let (fields, is_whole) = engine.in_terms_of(source.id, &record)?;
             let mut entity = RawEntity::from(plain_fields(domain, &fields));
+            entity.set("id", Raw::Text(id));
             entity.set("_record", Raw::Text(record.id.to_string().into()));
-            Ok(Some((entity, is_whole)))
+            Ok(Holding::Entity { entity, is_linked: linked.is_some(), is_whole })
         });
-        entities.collect()
+        holdings.collect()
     }
 }

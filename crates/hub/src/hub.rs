@@ -2,6 +2,7 @@ use std::{
     collections::HashMap,
     path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
 };
 
 use crosstie_engine::Need;
@@ -12,7 +13,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::{
     Caller, CommitPoint, Deployed, Options, Repo, Result, order::Sorted, paging::MOST_EXAMINED,
-    subscription::ReadAhead, work::Rota,
+    submit::Senders, subscription::ReadAhead, work::Rota,
 };
 
 /// One node. It keeps nothing that matters outside its database, so any number may share one.
@@ -30,6 +31,9 @@ pub(crate) struct Node {
     /// For each repository and subscription: held while a thread of this node takes a turn.
     desks: Mutex<HashMap<(String, String), Desk>>,
     pub sorted: Mutex<Sorted>,
+    /// When a chunk of bulk work last kept another writer waiting.
+    pub last_in_the_way: Mutex<Option<Instant>>,
+    pub senders: Senders,
     pub changed: Event,
     pub batch_seconds: Histogram,
 }
@@ -46,7 +50,7 @@ impl Hub {
     }
 
     pub fn over(store: Arc<Store>, options: Options) -> Self {
-        let (models, rota, desks, sorted) = Default::default();
+        let (models, rota, desks, sorted, last_in_the_way, senders) = Default::default();
         let batch_seconds = Histogram::new(exponential_buckets(0.001, 4.0, 12));
         Self(Arc::new(Node {
             store,
@@ -55,6 +59,8 @@ impl Hub {
             rota,
             desks,
             sorted,
+            last_in_the_way,
+            senders,
             changed: Event::new(),
             batch_seconds,
         }))

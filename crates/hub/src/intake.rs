@@ -1,66 +1,23 @@
-//! Takes batches in.
+//! Makes and stores batches, and cuts them into parts.
 
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Entity, Facts, SourceState, Verdict};
-use crosstie_model::{Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
+use crosstie_model::{BatchId, Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
 use crosstie_store::{Batch, BatchKind, Lock, Part, Patience, Transaction};
 
 use crate::{
     Chunking, Error, Repo, Result,
-    repo::lock_group,
     view::{BatchView, Lens},
 };
 
 /// A batch of at most this many entities goes ahead of bulk work.
 pub(crate) const SMALL_BATCH: u32 = 10;
 
-#[derive(Clone, Debug, Default)]
-pub struct Submission {
-    pub entities: Vec<RawEntity>,
-    pub idempotency_key: Option<String>,
-    /// The sender will wait for the results, so a short batch may as well be processed in the commit that accepts it.
-    pub is_awaited: bool,
-}
-
 /// An idempotency key, and the digest of the entities that came with it.
 pub(crate) type Keyed = (String, [u8; 32]);
 
 impl Repo {
-    /// The batch is on disk when this returns.
-    pub fn submit(&self, domain: &str, source: &str, submission: Submission) -> Result<BatchView> {
-        self.check_may_send(source)?;
-        let Submission { entities, idempotency_key, is_awaited } = submission;
-        let keyed = idempotency_key.map(|key| (key, digest_of(&entities)));
-        let parts: Vec<_> = in_parts(self.hub.0.options.chunking, entities).collect();
-        // A batch that finds its group busy, or a model being deployed, joins the queue and waits there.
-        let mut tx = self.hub.0.store.write()?;
-        let at_once = is_awaited && parts.len() == 1 && tx.lock(Lock::Model(&self.name), Patience::GiveUp)?;
-        tx.lock(Lock::Intake(&self.name), Patience::Wait)?;
-        let deployed = self.deployed(&mut tx)?;
-        let (domain, source) = deployed.sender(domain, source)?;
-        let at_once =
-            at_once && lock_group(&mut tx, domain, Patience::GiveUp)? && is_clear(&mut tx, domain, source)?;
-        parts.iter().try_for_each(|part| self.check_may_write(domain, part))?;
-        let lens = self.lens(&deployed.model, domain);
-        if let Some(first) =
-            keyed.as_ref().map(|keyed| self.sent_before(&mut tx, lens, source, keyed)).transpose()?.flatten()
-        {
-            return Ok(first);
-        }
-        let (batch, verdicts) = if at_once {
-            let read = |part: Vec<_>| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
-            self.process_at_once(&mut tx, &deployed.model, (domain, source), parts.into_iter().map(read))?
-        } else {
-            (self.enqueue(&mut tx, domain, source, parts)?, Vec::new())
-        };
-        if let Some((key, digest)) = &keyed {
-            tx.file_batch_under(&batch, key, digest)?;
-        }
-        self.hub.commit(tx)?;
-        Ok(BatchView::of(lens, &batch, verdicts.into_iter().flat_map(|part| part.items)))
-    }
-
     /// The batch that was sent under this key before, if any. Its lock settles a race between two such.
     pub(crate) fn sent_before(
         &self,
@@ -122,21 +79,43 @@ impl Repo {
         model: &Model,
         (domain, source): (&Domain, &Source),
         parts: impl Iterator<Item = Vec<Entity>>,
-    ) -> Result<(Batch, Vec<Part<Verdict>>)> {
-        let mut batch = self.new_batch(tx, domain, source)?;
-        let mut engine = self.engine(tx, model, domain)?;
-        let mut verdicts = Vec::new();
-        for entities in parts {
-            batch.size += entities.len() as u32;
-            let items = engine.ingest(domain, source, batch.next(), &entities)?;
-            verdicts.push(self.advance(&mut batch, items));
+    ) -> Result<Batch> {
+        let mut processed = self.process_together(tx, model, domain, vec![(self.clone(), source, parts)])?;
+        processed.pop().map(|(batch, _)| batch).ok_or_else(Error::bug)
+    }
+
+    /// The same for several senders, each with a batch of its own, in one run of the engine.
+    pub(crate) fn process_together(
+        &self,
+        tx: &mut Transaction<'_>,
+        model: &Model,
+        domain: &Domain,
+        sent: Vec<(Repo, &Source, impl Iterator<Item = Vec<Entity>>)>,
+    ) -> Result<Vec<(Batch, Vec<Part<Verdict>>)>> {
+        let mut batches: Vec<Batch> = Vec::new();
+        for (sender, source, _) in &sent {
+            let batch = sender.new_batch(tx, domain, source)?;
+            // SQLite counts on from the last one that is stored, and these are not yet.
+            batches.push(Batch {
+                id: batches.last().map_or(batch.id, |last| batch.id.max(BatchId(last.id.0 + 1))),
+                ..batch
+            });
+        }
+        let (mut engine, mut verdicts) = (self.engine(tx, model, domain)?, Vec::new());
+        for (batch, (_, source, parts)) in batches.iter_mut().zip(sent) {
+            let decided = parts.map(|entities| {
+                batch.size += entities.len() as u32;
+                let items = engine.ingest(domain, source, batch.next(), &entities)?;
+                Ok(self.advance(batch, items))
+            });
+            verdicts.push(decided.collect::<Result<Vec<_>>>()?);
         }
         let changes = engine.finish()?;
         tx.apply(&changes)?;
-        tx.add_verdicts(&verdicts)?;
-        tx.put_batches(&[], std::slice::from_ref(&batch))?;
-        self.time_finished(std::slice::from_ref(&batch));
-        Ok((batch, verdicts))
+        tx.put_verdicts(verdicts.iter().flatten())?;
+        tx.put_batches(&[], &batches)?;
+        self.time_finished(&batches);
+        Ok(batches.into_iter().zip(verdicts).collect())
     }
 
     /// Counts the verdicts of a batch's next part.

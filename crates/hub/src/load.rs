@@ -12,7 +12,7 @@ use crosstie_model::{BatchId, Domain, EntryId, RawEntity, Source};
 use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
 
 use crate::{
-    Chunking, Deployed, Repo, Result,
+    Deployed, Repo, Result,
     intake::{in_parts, is_clear},
     repo::lock_group,
     view::{LoadReport, QuarantineGroup},
@@ -93,24 +93,36 @@ impl Repo {
 
 impl Load<'_> {
     fn commit(mut self, last_entry: EntryId) -> Result<()> {
+        let (hub, load_began) = (&self.repo.hub, Instant::now());
         while let Ok(first) = self.parts.recv() {
             let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
             let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
             lock_group(&mut tx, domain, Patience::Wait)?;
-            let is_current = deployed.deployment == self.read_under.deployment;
+            let (is_current, is_clear) =
+                (deployed.deployment == self.read_under.deployment, is_clear(&mut tx, domain, source)?);
+            tx.make_room_for_a_load()?;
             let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
-            let parts = self
-                .chunk(first)
-                .map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
-            let batch = if is_clear(&mut tx, domain, source)? {
-                self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), parts)?.0
-            } else {
-                let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
-                self.repo.enqueue(&mut tx, domain, source, raw)?
-            };
-            self.repo.hub.commit(tx)?;
-            let batch = self.see_through(batch)?;
-            self.count(&batch);
+            let (mut batches, mut next, began) = (Vec::new(), Some(first), Instant::now());
+            while let Some(first) = next {
+                let parts = self
+                    .chunk(first)
+                    .map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
+                batches.push(if is_clear {
+                    self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), parts)?
+                } else {
+                    let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
+                    self.repo.enqueue(&mut tx, domain, source, raw)?
+                });
+                hub.note_whoever_waits(&mut tx)?;
+                next = (is_clear && hub.may_go_on(load_began, began))
+                    .then(|| self.parts.recv_timeout(LINGER).ok())
+                    .flatten();
+            }
+            hub.commit(tx)?;
+            for batch in batches {
+                let batch = self.see_through(batch)?;
+                self.count(&batch);
+            }
         }
         self.repo.settle_group(self.domain)?;
         self.list_quarantined(&mut self.repo.reading(Need::Admin)?.0, last_entry)
@@ -121,7 +133,7 @@ impl Load<'_> {
         let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
         while let Ok(first) = self.parts.recv() {
-            let (batch, _) =
+            let batch =
                 self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
             self.count(&batch);
         }
@@ -131,8 +143,8 @@ impl Load<'_> {
 
     /// This part, and as many more as one chunk has room and time for.
     fn chunk(&self, first: Vec<Entity>) -> impl Iterator<Item = Vec<Entity>> {
-        let (Chunking { chunk_parts, chunk_time, .. }, start) =
-            (self.repo.hub.0.options.chunking, Instant::now());
+        let (chunk_parts, chunk_time, start) =
+            (self.repo.hub.0.options.chunking.chunk_parts, self.repo.hub.chunk_time(), Instant::now());
         let more =
             move || (start.elapsed() < chunk_time).then(|| self.parts.recv_timeout(LINGER).ok()).flatten();
         std::iter::once(first).chain(std::iter::from_fn(more)).take(chunk_parts)

@@ -22,6 +22,10 @@ pub struct Chunking {
     /// A chunk is the parts of one transaction. It takes no further part once it is past any of these.
     pub chunk_parts: usize,
     pub chunk_time: Duration,
+    /// In place of that, while other writers have lately had to wait. Writing a chunk takes about twice as long again.
+    pub shared_chunk_time: Duration,
+    /// How long a load may put several chunks in one commit, while no other writer waits.
+    pub longest_commit: Duration,
     /// How many records and entries one chunk's cascade looks at.
     pub cascade: usize,
 }
@@ -60,6 +64,8 @@ impl Default for Options {
             part_bytes: 1 << 20,
             chunk_parts: 20,
             chunk_time: Duration::from_millis(150),
+            shared_chunk_time: Duration::from_millis(25),
+            longest_commit: Duration::from_secs(4),
             cascade: 10_000,
         };
         Self {

@@ -86,9 +86,7 @@ impl Hub {
             return Ok(false);
         }
         let run = std::panic::AssertUnwindSafe(|| self.run(job, patience));
-        let done = std::panic::catch_unwind(run).unwrap_or_else(|_| {
-            Err(Error::Internal("Crosstie has a bug. Please report it, with the log".into()))
-        });
+        let done = std::panic::catch_unwind(run).unwrap_or_else(|_| Err(Error::bug()));
         let Rota { in_hand, stuck, .. } = &mut *locked(&self.0.rota);
         in_hand.remove(&job.domain);
         match done {
@@ -142,6 +140,9 @@ impl Hub {
                 }
             };
         if progressed {
+            if matches!(job.task, Task::Batches(_)) {
+                self.note_whoever_waits(&mut tx)?;
+            }
             self.commit(tx)?;
         }
         Ok(progressed)
@@ -195,7 +196,7 @@ impl Repo {
                 part.items.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
             let items = engine.ingest(domain, source, part.first, &entities)?;
             verdicts.push(self.advance(&mut batches[place], items));
-            if start.elapsed() > chunking.chunk_time {
+            if start.elapsed() > self.hub.chunk_time() {
                 break;
             }
         }

@@ -37,11 +37,25 @@ impl Given {
         }
     }
 
-    /// Without the members that only repeat `known`, which would undo what others have changed since.
+    /// Without the members and items that only repeat `known`, which would undo what others have changed since.
     pub fn beyond(&self, known: &Value) -> Self {
-        let Self::Members(given) = self else { return self.clone() };
-        let news = given.iter().filter(|(name, one)| one.over(known.member(name)) != *known.member(name));
-        Self::Members(news.map(|(name, one)| (name.clone(), one.beyond(known.member(name)))).collect())
+        match self {
+            Self::Whole(_) => self.clone(),
+            Self::Patch(Patch { key, changes }) => {
+                let held: foldhash::HashSet<_> = known.items().iter().collect();
+                let news = changes
+                    .iter()
+                    .filter(|change| !matches!(change, ItemChange::Upsert(item) if held.contains(item)));
+                Self::Patch(Patch { key: key.clone(), changes: news.cloned().collect() })
+            }
+            Self::Members(given) => {
+                let news =
+                    given.iter().filter(|(name, one)| one.over(known.member(name)) != *known.member(name));
+                Self::Members(
+                    news.map(|(name, one)| (name.clone(), one.beyond(known.member(name)))).collect(),
+                )
+            }
+        }
     }
 }
 

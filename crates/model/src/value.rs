@@ -84,6 +84,14 @@ impl Value {
         Self::group(members)
     }
 
+    /// Whether putting this group in place of `old` changes only members that are as `seen` has them.
+    pub fn replaces_only(&self, old: &Self, seen: &Self) -> bool {
+        let (Self::Group(ours), Self::Group(theirs)) = (self, old) else { return self == old || seen == old };
+        ours.iter()
+            .chain(theirs)
+            .all(|(name, _)| self.member(name).replaces_only(old.member(name), seen.member(name)))
+    }
+
     /// The values at the end of a way through groups and lists, none of them empty.
     pub fn within(&self, members: &[Text]) -> Vec<&Value> {
         members.iter().fold(self.items().iter().collect(), |found: Vec<&Value>, name| {

@@ -44,7 +44,7 @@ impl Problem {
     }
 
     pub fn bug() -> Self {
-        Error::Internal("Crosstie has a bug. Please report it, with the server's log".into()).into()
+        Error::bug().into()
     }
 }
 

@@ -112,6 +112,8 @@ impl Setup {
             part_bytes: 1 << 20,
             chunk_parts: rng.usize(1..4),
             chunk_time: Duration::MAX,
+            shared_chunk_time: Duration::MAX,
+            longest_commit: Duration::ZERO,
             cascade: [1, 3, 1000][rng.usize(..3)],
         };
         Self {

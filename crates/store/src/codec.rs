@@ -8,8 +8,11 @@ use crate::{Result, StoreError};
 /// LZ4 cannot shrink anything by more than this, so a longer stated length is damage, not an allocation to make.
 const BEST_RATIO: usize = 256;
 
+/// Fewer bodies than this are not worth handing to another thread.
+pub(crate) const WORTH_SHARING: usize = 32;
+
 pub(crate) fn pack(body: &impl Encode<()>) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(1024);
+    let mut plain = Vec::with_capacity(2048);
     minicbor::encode(body, &mut plain).expect("writing to memory cannot fail");
     lz4_flex::compress_prepend_size(&plain)
 }

@@ -2,6 +2,7 @@
 //! rather than at the end of a timeout, and it keeps no thread of its own.
 
 use std::{
+    collections::VecDeque,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -23,8 +24,9 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    /// The last one in is the first out: its cache is the warmest.
-    idle: Vec<Box<dyn Session>>,
+    /// Writers take and return theirs at the back, and readers at the front. A SQLite session loses its cache
+    /// whenever another commits, so the one that wrote last should write next.
+    idle: VecDeque<Box<dyn Session>>,
     lent: usize,
     writing: usize,
     /// The lane of each seat that has one.
@@ -42,7 +44,7 @@ impl Pool {
     pub fn new(backend: Box<dyn Backend>, first: Box<dyn Session>) -> Self {
         Self {
             backend,
-            state: Mutex::new(State { idle: vec![first], ..State::default() }),
+            state: Mutex::new(State { idle: [first].into(), ..State::default() }),
             returned: Condvar::new(),
         }
     }
@@ -84,13 +86,15 @@ impl Pool {
         state.lent += 1;
         state.writing += usize::from(access == Access::Write);
         state.lanes.extend(lane.map(String::from));
-        Ok((state.idle.pop(), Seat { pool: self, access, lane: lane.map(String::from) }))
+        let idle = if access == Access::Write { state.idle.pop_back() } else { state.idle.pop_front() };
+        Ok((idle, Seat { pool: self, access, lane: lane.map(String::from) }))
     }
 }
 
 impl Seat<'_> {
     pub fn keep(&self, session: Box<dyn Session>) {
-        self.pool.state().idle.push(session);
+        let idle = &mut self.pool.state().idle;
+        if self.access == Access::Write { idle.push_back(session) } else { idle.push_front(session) }
     }
 }
 

@@ -40,6 +40,14 @@ impl<'s> Transaction<'s> {
         self.session()?.lock(lock, patience)
     }
 
+    pub fn make_room_for_a_load(&mut self) -> Result<()> {
+        self.session()?.make_room_for_a_load()
+    }
+
+    pub fn keeps_others_waiting(&mut self) -> Result<bool> {
+        self.session()?.keeps_others_waiting()
+    }
+
     /// Undoes all that `act` writes, and keeps the locks.
     pub fn on_trial<T, E: From<StoreError>>(
         &mut self,

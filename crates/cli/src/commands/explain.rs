@@ -79,7 +79,7 @@ pub fn happened(transaction: &str, event: &EventView) -> String {
         (Some(outcome), None, _) => outcome.to_string(),
         (None, _, resolution) => format!("its entry was {}", resolution.map_or("closed", |how| how.code())),
     };
-    format!("Transaction {transaction}, {}: {what}.", event.at)
+    format!("Transaction {transaction}, {}: {what}.", crate::output::seconds(&event.at))
 }
 
 fn won(field: &FieldStory) -> String {

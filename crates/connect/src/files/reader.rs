@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque, hash_map::Entry};
 
-use crosstie_model::{Domain, RawEntity, Text};
+use crosstie_model::{Domain, RawEntity, Text, nearest, shortened};
 use foldhash::HashMap;
 
 use super::{
@@ -19,6 +19,8 @@ use super::{
 const OBJECTS_AHEAD: usize = 1000;
 const BYTES_AHEAD: usize = 4 << 20;
 const MAX_LAYOUTS: usize = 256;
+/// Comparing names is dear, so only this many columns of the first layout get a hint.
+const HINTED_COLUMNS: usize = 200;
 
 /// Yields a file's entities in order. An error is the last item.
 pub struct EntityReader {
@@ -42,6 +44,7 @@ impl EntityReader {
             targets: Targets::new(domain, options)?,
             options: options.clone(),
             skipped: Skipped::default(),
+            near_miss: None,
             missing_members: BTreeSet::new(),
             known_keys: Vec::new(),
         };
@@ -74,8 +77,10 @@ impl EntityReader {
         }
         if !skipped.is_empty() {
             let names = quoted(skipped);
+            let example =
+                self.planner.near_miss.as_ref().map(|pair| format!(", perhaps `{pair}`")).unwrap_or_default();
             warnings.push(format!(
-                "Skipped columns that match no field: {names}. Use --map FIELD=COLUMN to load one."
+                "Skipped columns that match no field: {names}. Use --map FIELD=COLUMN to load one{example}."
             ));
         }
         if !self.planner.missing_members.is_empty() {
@@ -126,6 +131,8 @@ struct Planner {
     targets: Targets,
     options: ReadOptions,
     skipped: Skipped,
+    /// A field without a column, and a skipped column that is named much like it.
+    near_miss: Option<String>,
     missing_members: BTreeSet<String>,
     /// The JSON keys that have fed something.
     known_keys: Vec<Text>,
@@ -140,9 +147,19 @@ impl Planner {
 
     fn plan(&mut self, names: &[Text]) -> Result<Layout, ReadError> {
         let pairs = self.targets.pair(names)?;
+        let unfed = self
+            .targets
+            .iter()
+            .filter(|target| target.field.is_some() && pairs.iter().all(|(fed, _)| fed.name != target.name));
+        let hinted = if self.known_keys.is_empty() { HINTED_COLUMNS } else { 0 };
+        let unfed: Vec<_> = unfed.map(|target| target.name.as_str()).collect();
         for (column, name) in names.iter().enumerate() {
             if !pairs.iter().any(|&(_, used)| used == column) {
                 self.skipped.add(name);
+                if self.near_miss.is_none() && column < hinted {
+                    self.near_miss = nearest(name, unfed.iter().copied())
+                        .map(|field| format!("{field}={}", shortened(name, 64)));
+                }
             } else if !self.known_keys.contains(name) {
                 self.known_keys.push(name.clone());
             }

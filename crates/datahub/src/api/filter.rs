@@ -43,11 +43,7 @@ const OPERATORS: &[(&str, Test)] = &[
 
 /// The records that the body's `filter` chooses. Without one, that is all of them.
 pub(super) fn selection(request: &Request, body: &Element) -> Answer<Selection> {
-    let filter = match body.all("filter")[..] {
-        [] => return Ok(Selection::default()),
-        [filter] => filter,
-        [_, second, ..] => return Err(second.refuse("stands twice. Put all criteria in one")),
-    };
+    let Some(filter) = body.single("filter")? else { return Ok(Selection::default()) };
     filter.expect_only(CRITERIA)?;
     if let Some(ids) = filter.first("recordIds") {
         return Ok(Selection { ids: Some(record_ids(ids)?), ..Selection::default() });
@@ -71,10 +67,9 @@ pub(super) fn record_ids(parent: &Element) -> Answer<Vec<String>> {
 
 /// None for a period with neither end, which asks nothing.
 fn criterion(request: &Request, element: &Element) -> Answer<Option<Criterion>> {
-    let period = || element.range().map(|span| Some(span).filter(|span| span.from.or(span.to).is_some()));
     Ok(Some(match element.name.as_str() {
-        "createdDate" => return Ok(period()?.map(Criterion::Created)),
-        "updatedDate" => return Ok(period()?.map(Criterion::Changed)),
+        "createdDate" => return Ok(element.range()?.map(Criterion::Created)),
+        "updatedDate" => return Ok(element.range()?.map(Criterion::Changed)),
         "fieldValue" => field_value(request, element)?,
         "tags" => {
             element.need("tagName")?;
@@ -144,6 +139,7 @@ fn operand_counts(node: &Node, test: Test) -> Option<RangeInclusive<usize>> {
 
 pub(super) fn order(request: &Request, body: &Element) -> Answer<Vec<Order>> {
     let mut order: Vec<Order> = Vec::new();
+    body.single("sort")?.map_or(Ok(()), |sort| sort.expect_only(&["sortField"]))?;
     for element in body.all("sort/sortField") {
         let by = match element.need("fieldId")? {
             "@createdDate" => SortKey::Created,

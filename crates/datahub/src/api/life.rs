@@ -3,7 +3,7 @@
 use crosstie_hub::{ErrorKind, Need, RecordAction, view::LinkView};
 
 use super::{Answer, Refusal, Reply, Request, filter, records::dossier, request::shown};
-use crate::xml::Element;
+use crate::{FORMER_HUB, xml::Element};
 
 pub(super) fn end_date(request: &Request) -> Answer {
     each(request, &RecordAction::EndDate, [request.part("grid")])
@@ -24,7 +24,7 @@ pub(super) fn end_date_many(request: &Request) -> Answer {
         return each(request, &RecordAction::EndDate, filter::record_ids(&body)?.iter().map(String::as_str));
     }
     let selection = filter::selection(request, &body)?;
-    if selection.criteria.is_empty() {
+    if selection.criteria.is_empty() && selection.ids.is_none() {
         return Err(body.refuse("has a filter with no criteria, which would end-date every record. Give it some, or give <recordId>"));
     }
     request.repo.end_date_all(request.domain(), &selection)?;
@@ -86,7 +86,7 @@ pub(super) fn unlink(request: &Request) -> Answer {
             format!("{} has no such link to record {}. Its /meta lists them", shown(&source.name), record.id),
         ));
     }
-    if others.is_empty() {
+    if others.iter().all(|link| link.source == FORMER_HUB) {
         return forbidden("has the record's only contributing link. End-date the record instead");
     }
     for link in chosen {

@@ -27,7 +27,7 @@ pub(super) fn query(request: &Request) -> Answer {
         meaning("type", body.attribute("type").unwrap_or("ACTIVE"), STATES)?,
         body.flag("includeData", true)?,
     );
-    let filter = body.first("filter").cloned().unwrap_or_default();
+    let filter = body.single("filter")?.cloned().unwrap_or_default();
     let (join, tests) = (filter.join()?, tests(request, &filter, state)?);
     let source = filter.text_at("sourceId").filter(|_| join == Join::All).map(String::from);
     let query = EntryQuery { state, source, ..EntryQuery::default() };
@@ -56,15 +56,10 @@ fn tests<'t>(request: &'t Request, filter: &'t Element, state: EntryState) -> An
             entry.source == source && id.is_none_or(|id| entry.entity_id.as_deref() == Some(id))
         }));
     }
-    if let Some(span) = filter.first("createdDate").map(Element::range).transpose()? {
+    if let Some(span) = filter.range_in("createdDate")? {
         tests.push(Box::new(move |entry| span.contains(entry.opened_at.moment())));
     }
-    if let Some(span) = filter
-        .first("endDate")
-        .map(Element::range)
-        .transpose()?
-        .filter(|span| span.from.or(span.to).is_some())
-    {
+    if let Some(span) = filter.range_in("endDate")? {
         tests.push(Box::new(move |entry| {
             entry.resolved_at.as_ref().is_some_and(|at| span.contains(at.moment()))
         }));

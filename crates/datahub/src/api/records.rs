@@ -19,6 +19,7 @@ pub(super) fn query(request: &Request) -> Answer {
         return Err(body.refuse("has a default namespace. Remove its xmlns"));
     }
     body.expect_only(&["view", "sort", "filter"])?;
+    body.single("view")?.map_or(Ok(()), |view| view.expect_only(&["fieldId"]))?;
     let view =
         body.all("view/fieldId").into_iter().map(|id| id.text().unwrap_or_default()).collect::<BTreeSet<_>>();
     view.iter().try_for_each(|id| request.field(id).map(drop))?;

@@ -155,8 +155,21 @@ impl Element {
         Ok(Span { from: time(from)?, to: time(to)? })
     }
 
-    pub(super) fn range(&self) -> Answer<Span> {
+    /// None for a period with neither end, which asks nothing.
+    pub(super) fn range(&self) -> Answer<Option<Span>> {
         self.expect_only(&["from", "to"])?;
-        self.span("from", "to")
+        self.span("from", "to").map(|span| Some(span).filter(|span| *span != Span::default()))
+    }
+
+    /// A child that may stand once. A second would be passed over, and so select more than was meant.
+    pub(super) fn single(&self, child: &str) -> Answer<Option<&Element>> {
+        match self.all(child)[..] {
+            [_, second, ..] => Err(second.refuse("stands twice. Give one")),
+            ref found => Ok(found.first().copied()),
+        }
+    }
+
+    pub(super) fn range_in(&self, child: &str) -> Answer<Option<Span>> {
+        self.single(child)?.map_or(Ok(None), Self::range)
     }
 }

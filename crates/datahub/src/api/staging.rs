@@ -34,7 +34,7 @@ impl<'c> Choice<'c> {
         let area @ (domain, source, name) =
             (request.domain(), body.need("sourceId")?, body.need("stagingAreaId")?);
         let is_empty = request.repo.staging_areas(domain, source)?.iter().all(|area| area.name != name);
-        let (join, tests) = match body.first("filter") {
+        let (join, tests) = match body.single("filter")? {
             Some(filter) => (filter.join()?, tests(request, filter)?),
             None => (Join::All, Vec::new()),
         };
@@ -68,31 +68,37 @@ fn tests<'t>(request: &Request, filter: &'t Element) -> Answer<Vec<Test<'t>>> {
         "stagedEntryIds",
     ])?;
     let mut tests: Vec<Test> = Vec::new();
-    let states = filter.texts_at("state").into_iter().map(read_state).collect::<Answer<BTreeSet<_>>>()?;
+    let states = filter
+        .all("state")
+        .into_iter()
+        .map(|state| read_state(state.text().unwrap_or_default()))
+        .collect::<Answer<BTreeSet<_>>>()?;
     if !states.is_empty() {
         tests.push(Box::new(move |staged| {
             let (state, detail) = words::state_of(&staged.result);
             states.contains(&(state, detail)) || states.contains(&(state, "*"))
         }));
     }
-    let span = match filter.text_at("createDateRelative") {
+    let span = match filter.single("createDateRelative")? {
         Some(word) => {
+            let word = word.text().unwrap_or_default();
             let length = Duration::from_hours(meaning("createDateRelative", word, HOURS)?);
             Some(Span { from: Some(request.repo.hub().now().before(length)), to: None })
         }
-        None => filter.first("createdDate").map(Element::range).transpose()?,
+        None => filter.range_in("createdDate")?,
     };
     tests.extend(
         span.map(|span| -> Test { Box::new(move |staged| span.contains(staged.staged_at.moment())) }),
     );
-    let listed =
-        |list: &str, item: &str| filter.first(list).map(|list| BTreeSet::from_iter(list.texts_at(item)));
-    if let Some(ids) = listed("sourceEntityIds", "sourceEntityId") {
+    let listed = |list: &str, item: &str| {
+        filter.single(list).map(|list| list.map(|list| BTreeSet::from_iter(list.texts_at(item))))
+    };
+    if let Some(ids) = listed("sourceEntityIds", "sourceEntityId")? {
         tests.push(Box::new(move |staged| {
             staged.result.entity_id.as_deref().is_some_and(|id| ids.contains(id))
         }));
     }
-    if let Some(ids) = listed("stagedEntryIds", "stagedEntryId") {
+    if let Some(ids) = listed("stagedEntryIds", "stagedEntryId")? {
         tests.push(Box::new(move |staged| ids.contains(staged.id.to_string().as_str())));
     }
     Ok(tests)

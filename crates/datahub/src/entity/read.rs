@@ -26,7 +26,8 @@ pub(crate) fn read_entity(layout: &Layout, entity: &Element) -> RawEntity {
     let (ids, fields): (Vec<_>, Vec<_>) = entity.children.iter().partition(|child| child.is("id"));
     let mut read = match ids[..] {
         [] => Vec::new(),
-        [id] => vec![("id".into(), loose(id))],
+        [id] if id.children.is_empty() => vec![("id".into(), loose(id))],
+        [id] => vec![(flawed(id, "holds elements"), loose(id))],
         _ => gathered(ids.into_iter().map(|id| (flawed(id, "repeated"), id))),
     };
     // A client may send back what a channel gave it.

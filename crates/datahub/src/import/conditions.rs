@@ -148,6 +148,23 @@ pub(super) fn condition_of(layout: &Layout, owner: &Element) -> Option<Translate
     Some(Rule { layout, rule }.group(conditions))
 }
 
+/// The conditions in a group of a rule that put text in order against a number, each with its field.
+pub(super) fn ordering_text<'r>(
+    layout: &Layout,
+    rule: &'r Element,
+    group: &'r Element,
+) -> Vec<(&'r Element, String)> {
+    let orders = group
+        .attribute("operator")
+        .is_some_and(|operator| operator.starts_with("LESS") || operator.starts_with("GREATER"));
+    let whole = Rule { layout, rule };
+    let own = whole.fixed_beside(group).filter(|(node, value)| {
+        orders && matches!(node.field.kind, FieldType::Text { .. }) && value.parse::<f64>().is_ok()
+    });
+    let within = group.children.iter().flat_map(|part| ordering_text(layout, rule, part));
+    own.map(|(node, _)| (group, node.path.clone())).into_iter().chain(within).collect()
+}
+
 struct Rule<'r> {
     layout: &'r Layout<'r>,
     rule: &'r Element,
@@ -184,7 +201,19 @@ impl Rule<'_> {
             "GREATER_OR_EQUAL" | "GREATER_THAN_EQUAL" => ">=",
             other => return Err(unknown_operator(other)),
         };
+        if self.fixed_beside(condition).is_some_and(|(node, value)| node.is_reference() && !value.is_empty())
+        {
+            return Err("it compares a reference with a fixed ID, and records get new IDs".into());
+        }
         Ok(compare(&first, sign, &second()?))
+    }
+
+    /// The field and the value, if the condition compares just those.
+    fn fixed_beside<'c>(&self, condition: &'c Element) -> Option<(&Node<'_>, &'c str)> {
+        let (fixed, other): (Vec<_>, Vec<_>) =
+            condition.children.iter().partition(|side| side.attribute("type") == Some("Static"));
+        let id = input(self.rule, other.first()?.attribute("key")?)?.attribute("fieldUniqueId")?;
+        Some((self.layout.identified(id)?, fixed.first()?.attribute("value")?))
     }
 
     fn term(&self, condition: &Element, side: &str) -> Translated<Term> {

@@ -49,14 +49,25 @@ impl<'r> Rule<'r> {
     fn group(&mut self, group: &Element) -> Translated<Json> {
         let operator = group.attribute("topLevelOperator").or(group.attribute("operator")).unwrap_or("AND");
         self.is_negated ^= operator == "NOT";
-        let mut parts = Vec::new();
+        let (mut parts, first) = (Vec::new(), self.repeated.len());
         for element in &group.children {
+            let named = self.repeated.len();
             let part = match element.name.as_str() {
                 "simpleExpression" => json!(self.field(element)?.path),
                 "advancedExpression" => self.comparison(element)?,
                 "expressionGroup" => self.group(element)?,
                 other => return Err(format!("<{other}> is not known")),
             };
+            let (earlier, own) = self.repeated[first..].split_at(named - first);
+            let is_beside = |node: &&&Node| {
+                earlier.iter().any(|other| other.field.id == node.field.id && other.path != node.path)
+            };
+            if let Some(node) = own.iter().find(is_beside).filter(|_| operator == "AND") {
+                return Err(format!(
+                    "it would match where {} and another field agree in different items",
+                    node.path
+                ));
+            }
             parts.extend((!parts.contains(&part)).then_some(part));
         }
         self.is_negated ^= operator == "NOT";
@@ -76,15 +87,6 @@ impl<'r> Rule<'r> {
             self.layout,
             owner.text_at("fieldUniqueId").or(owner.text_at("fieldUniqueID")).unwrap_or_default(),
         )?;
-        let root = |node: &'r Node| node.path.split('.').next();
-        if node.is_repeated
-            && self.repeated.iter().any(|other| other.path != node.path && root(other) == root(node))
-        {
-            self.remarks.push(format!(
-                "may find its fields in different items of {}",
-                root(node).unwrap_or_default()
-            ));
-        }
         self.repeated.extend(node.is_repeated.then_some(node));
         Ok(node)
     }

@@ -99,6 +99,7 @@ fn translate(draft: &mut Draft, with_records: bool) -> Result<Json, String> {
     let model = draft.parse(&json!({}))?;
     let layout = Layout::of(model.domain_named(name).ok_or("it makes no domain")?);
 
+    rules::note_doubts(draft, &layout, root);
     let tags = rules::tags(draft, &layout, root);
     let mut sources = sources::all(draft, &layout, root, &tags);
     if with_records {

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Draft,
-    conditions::{Term, Translated, condition_of, field, input},
+    conditions::{Term, Translated, condition_of, field, input, ordering_text},
     fields::{self, label},
     functions::DOUBTFUL,
     names, quoted,
@@ -20,13 +20,22 @@ pub(super) struct Tag<'e> {
 
 /// The expression, if it could be made and can be read. Otherwise a note of `loss`.
 pub(super) fn checked(draft: &mut Draft, at: &Element, loss: &str, expression: Translated) -> Option<String> {
-    let kept = draft.keep(at, loss, expression, |expression| json!({"tags": {"tried": expression}}))?;
-    for function in at.all("businessRule/inputs/input/function") {
+    draft.keep(at, loss, expression, |expression| json!({"tags": {"tried": expression}}))
+}
+
+/// Notes what may mean something else here, in every business rule within this element.
+pub(super) fn note_doubts(draft: &mut Draft, layout: &Layout, element: &Element) {
+    if !element.is("businessRule") {
+        return element.children.iter().for_each(|child| note_doubts(draft, layout, child));
+    }
+    for function in element.all("inputs/input/function") {
         if let Some(name) = function.attribute("type").filter(|name| DOUBTFUL.contains(name)) {
             draft.note(function, format!("check that {name} is what was meant: DataHub has been seen to export it for other functions"));
         }
     }
-    Some(kept)
+    for (condition, field) in ordering_text(layout, element, element) {
+        draft.note(condition, format!("{field} is text, and is compared as text, in which 20 is above 100"));
+    }
 }
 
 fn needed_condition(layout: &Layout, owner: &Element) -> Translated {
@@ -93,6 +102,18 @@ fn step(draft: &mut Draft, layout: &Layout, step: &Element) -> Option<Json> {
     let condition =
         checked(draft, step, &format!("the quality step {} is left out", label(step)), condition)?;
     let rule = step.first("businessRule")?;
+    let names = |id| rule.all("inputs/input").iter().any(|input| input.attribute("fieldUniqueId") == id);
+    for excluded in draft.universe.root.all("sources/source/inbound/excludedFields/excludedField") {
+        if names(excluded.attribute("uniqueId")) {
+            draft.note(
+                excluded,
+                format!(
+                    "the quality step {} sees this field as empty in this source's entities",
+                    label(step)
+                ),
+            );
+        }
+    }
     let written = rule.text_at("errorMessage").unwrap_or("the business rule does not hold");
     let message = (1..100).fold(written.to_string(), |message, key| {
         let alias = input(rule, &key.to_string()).and_then(|input| input.attribute("alias"));

@@ -141,6 +141,12 @@ impl Attachment<'_, '_> {
     fn excluded(&mut self) -> Vec<String> {
         let named =
             Named::by(self.draft, self.layout, self.element.all("outbound/excludedFields/excludedField"));
+        for one in named.iter().filter(|one| condition_of(self.layout, one.element).is_some()) {
+            self.draft.note(
+                one.element,
+                format!("{} is always kept from {}, whatever the condition", one.field.path, self.name),
+            );
+        }
         for part in named.iter().filter(|one| !one.is_whole) {
             self.draft.note(
                 part.element,

@@ -107,6 +107,10 @@ fn a_masked_field_is_neither_shown_nor_searched() {
                 &format!("{TERN}{secret}{secret}"),
             ],
         );
+        client.send(
+            "SHOP",
+            &[&format!("<id>1</id><address>{secret}</address>"), &format!("<id>2{secret}</id>")],
+        );
         client.call("POST staging/trial", &batch("ERP", &[&format!("{TERN}{secret}")]), 202);
         let reader = acting_as(client, "reader", Role::Reader, |new| new);
         let shown = [
@@ -120,7 +124,11 @@ fn a_masked_field_is_neither_shown_nor_searched() {
         shown.iter().for_each(|reply| {
             assert!(reply.contains("<iban>*****</iban>") && !reply.contains("secret"), "{reply}")
         });
-        assert!(!reader.get("records/updates/1?includeEntities=true").contains("secret"));
+        assert!(
+            [1, 2].iter().all(|id| !reader
+                .get(&format!("records/updates/{id}?includeEntities=true"))
+                .contains("secret"))
+        );
         let guess = r#"<QuarantineQueryRequest><filter><field name="IBAN" value="PT"/></filter></QuarantineQueryRequest>"#;
         assert_eq!(attributes(&reader.post("quarantine/query", guess), "totalCount"), ["0"]);
         for guess in [

@@ -185,3 +185,41 @@ fn a_model_that_was_not_imported_is_served_under_its_own_names() {
         fields,
     );
 }
+
+#[test]
+fn edits_to_different_members_are_no_conflict_and_to_the_same_one_are() {
+    on_each_database(|client| {
+        let conflicts = || client.repo.status().unwrap().domains["vendor"].conflicts;
+        let send = |source, members| client.send(source, &[&format!("{HERON}<address>{members}</address>")]);
+        send("ERP", "<street>Quay</street><town>Porto</town>");
+        send("SHOP", "<street>Quay</street><town>Porto</town>");
+        send("ERP", "<street>Dock</street>");
+        send("SHOP", "<town>Braga</town>");
+        assert_eq!(conflicts(), 0);
+        send("SHOP", "<street>Pier</street>");
+        assert_eq!(conflicts(), 1);
+    });
+}
+
+#[test]
+fn a_source_that_is_behind_on_one_item_does_not_undo_it_by_editing_another() {
+    on_each_database(|client| {
+        let send = |source, docks: [u8; 2]| {
+            let item = |(code, docks)| {
+                format!(r#"<depot op="UPSERT"><code>{code}</code><docks>{docks}</docks></depot>"#)
+            };
+            client.send(
+                source,
+                &[&format!(
+                    "{HERON}<depots>{}</depots>",
+                    ['A', 'B'].into_iter().zip(docks).map(item).collect::<String>()
+                )],
+            );
+        };
+        send("ERP", [1, 1]);
+        send("SHOP", [1, 1]);
+        send("ERP", [2, 1]);
+        send("SHOP", [1, 3]);
+        assert_eq!(texts(&client.get("records/G1"), "docks"), ["2", "3"]);
+    });
+}

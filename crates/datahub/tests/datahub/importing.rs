@@ -401,3 +401,42 @@ fn a_ranked_member_ranks_its_whole_group() {
     );
     check(&import(FIELDS, &sources), "address: [B, A]", &["holds for all of address", "\"C\" is not ranked"]);
 }
+
+#[test]
+fn a_rule_on_two_fields_of_one_collection_is_left_out() {
+    let fields = r#"<fieldGroup name="paper" uniqueId="PAPER" repeatable="true" collectionTag="papers">
+        <field name="kind" uniqueId="KIND" type="STRING"/><field name="number" uniqueId="NUMBER" type="STRING"/></fieldGroup>"#;
+    let both = ["KIND", "NUMBER"]
+        .map(|id| format!("<simpleExpression><fieldUniqueId>{id}</fieldUniqueId></simpleExpression>"))
+        .concat();
+    let rules = ["AND", "OR"]
+        .map(|operator| format!(r#"<matchRule topLevelOperator="{operator}">{both}</matchRule>"#))
+        .concat();
+    let imported = import(fields, &format!("<matchRules>{rules}</matchRules>"));
+    check(
+        &imported,
+        "match:\n      - [{any: [papers.kind, papers.number]}]",
+        &["match rule 1 is left out: it would match where"],
+    );
+}
+
+#[test]
+fn a_rule_that_may_mean_something_else_here_gets_a_note() {
+    let fields = format!(
+        r#"{FIELDS}<field name="owner" uniqueId="OWNER" type="REFERENCE" referenceUniverseId="u1"/>"#
+    );
+    let tag = |rule: String| format!(r#"<tags><tag name="t">{rule}</tag></tags>"#);
+    let ignoring = r#"<source id="ERP"><inbound><excludedFields><excludedField uniqueId="CODE"/></excludedFields></inbound></source>"#;
+    let step = format!(r#"<step name="s" type="BUSINESS_RULE">{}</step>"#, rule("CODE", "IS_NOT_EMPTY", ""));
+    let cases = [
+        (tag(rule("OWNER", "EQUAL", "an-old-grid")), "records get new IDs"),
+        (tag(rule("CODE", "GREATER_THAN", "1000")), "is compared as text"),
+        (
+            format!("<sources>{ignoring}</sources><dataQualitySteps>{step}</dataQualitySteps>"),
+            "sees this field as empty",
+        ),
+    ];
+    for (rest, note) in cases {
+        check(&import(&fields, &rest), "fields", &[note]);
+    }
+}

@@ -111,6 +111,8 @@ fn a_swapped_id_takes_over_the_link_after_what_was_already_sent() {
     on_each_database(|client| {
         client.send("ERP", &[HERON, TERN]);
         client.call("POST sources/ERP/entities/V-1/swap/V-2", "", 400);
+        client.send("ERP", &[NAMELESS]);
+        client.call("POST sources/ERP/entities/V-1/swap/V-9", "", 400);
         client.call("POST sources/ERP/entities/V-8/swap/V-7", "", 400);
         client.reply("POST records", batch("ERP", &["<id>V-1</id><staff>5</staff>"]).as_bytes());
         client.post("sources/ERP/entities/V-1/swap/N%2F1", "");

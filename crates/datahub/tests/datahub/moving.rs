@@ -70,6 +70,7 @@ fn one_unfit_file_stops_the_move_before_anything_is_stored() {
     let cases = [
         (vendors.replace("links>", "ties>"), "line 2: the record has no <links>"),
         (vendors.replace("vendor>", "seller>"), "no domain takes <seller>"),
+        (vendors.replace("</name>", "</name><iban>*****</iban>"), "line 5: <iban> is masked"),
         (vendors.replace("SHOP", "TILL"), "has no source `TILL`"),
         (vendors.replace("</RecordQueryResponse>", ""), "the document ends"),
         ("<error><message>No.</message></error>".into(), "its root is <error>"),
@@ -84,5 +85,23 @@ fn one_unfit_file_stops_the_move_before_anything_is_stored() {
             );
         }
         assert_eq!(attributes(&client.get("/universes"), "activeRecords"), ["0", "0"]);
+    });
+}
+
+#[test]
+fn loading_again_leaves_alone_the_links_that_were_undone_since() {
+    on_each_database(|client| {
+        move_in(&client.repo, &pages()).unwrap();
+        client.call("DELETE records/G1/sources/PORTAL/unlink", "", 200);
+        client.call("DELETE records/G2/sources/SHOP/unlink", "", 200);
+        client.call("DELETE records/G2/sources/ERP/unlink", "", 403);
+        client.post("sources/ERP/entities/V-1/swap/N-1", "");
+        let everything = || {
+            client.post("records/query", r#"<RecordQueryRequest includeSourceLinks="true"/>"#)
+                + &client.post("quarantine/query", "")
+        };
+        let before = everything();
+        move_in(&client.repo, &pages()).unwrap();
+        assert_eq!(everything(), before);
     });
 }

@@ -123,3 +123,21 @@ fn deleted_entities_leave_the_area() {
         assert!(staged(client).is_empty() && names(client).is_empty());
     });
 }
+
+#[test]
+fn a_criterion_that_is_blank_or_repeated_never_widens_an_action() {
+    on_each_database(|client| {
+        stage(client);
+        let delete = |filter: &str, status| {
+            client.call(
+                "POST staging/delete",
+                &format!("<StagingActionRequest>{AREA}{filter}</StagingActionRequest>"),
+                status,
+            )
+        };
+        delete("<filter><state/></filter>", 400);
+        delete("<filter/><filter><state>COMPLETED.NOOP</state></filter>", 400);
+        delete(r#"<filter op="OR"><state>QUARANTINED.*</state><createdDate/></filter>"#, 200);
+        assert_eq!(staged(client), ["V-1", "V-2"]);
+    });
+}

@@ -74,7 +74,7 @@ impl<'a> Engine<'a> {
                 .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
                 .and_then(|flight| flight.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
-            let fresh = matches!(given, Given::Members(_)).then(|| {
+            let fresh = (!matches!(given, Given::Whole(_))).then(|| {
                 let unheld = given.beyond(held.unwrap_or(&Value::Empty));
                 in_flight.iter().fold(unheld, |unheld, written| unheld.beyond(written))
             });

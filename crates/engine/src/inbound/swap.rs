@@ -28,8 +28,10 @@ impl Engine<'_> {
                 format!("is already linked to record {}. Merge the two, if they are one", taken.record),
             );
         }
-        if let Some(entry) = self.open_entry(&from)? {
-            return refuse(old, format!("waits in quarantine entry {}. Resolve that first", entry.id));
+        for (entity, key) in [(old, &from), (new, &to)] {
+            if let Some(entry) = self.open_entry(key)? {
+                return refuse(entity, format!("waits in quarantine entry {}. Resolve that first", entry.id));
+            }
         }
         let mut record = Record::clone(&record);
         let replica = &mut record.replicas[place];

@@ -134,7 +134,7 @@ impl<'a> Engine<'a> {
         if let Some(replaced) = replaced.as_ref().filter(|replaced| draft.is_rival(arrival, field, replaced))
         {
             let replica = &mut draft.record.replicas[draft.place];
-            if !self.has_seen(field, replica, &replaced.value)? {
+            if !self.has_seen(field, replica, &replaced.value, value)? {
                 let kept = Side { source, value: value.clone() };
                 let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
                 conflict = Some(listed.id);
@@ -155,12 +155,22 @@ impl<'a> Engine<'a> {
         Ok(true)
     }
 
-    /// Whether the source holds this value, be the write in flight to it done or not.
-    fn has_seen(&mut self, field: &Field, replica: &Replica, value: &Value) -> Result<bool, Fault> {
+    /// Whether the source holds as much of this value as `new` replaces, be the write in flight to it done or not.
+    fn has_seen(
+        &mut self,
+        field: &Field,
+        replica: &Replica,
+        value: &Value,
+        new: &Value,
+    ) -> Result<bool, Fault> {
         let held = replica.view.value(field.id);
         let written = replica.being_written(field.id).unwrap_or(held);
-        Ok(self.stands_for(field, replica.source, held, value)?
-            && self.stands_for(field, replica.source, written, value)?)
+        let mut holds = |theirs| {
+            Ok::<_, Fault>(
+                new.replaces_only(value, theirs) || self.stands_for(field, replica.source, theirs, value)?,
+            )
+        };
+        Ok(holds(held)? && holds(written)?)
     }
 
     fn unknown_reference(&self, readings: &[Reading]) -> Option<Problem> {

@@ -201,6 +201,11 @@ impl Record {
         self.apart.iter().any(|(of, parted)| *of == source && parted == key)
     }
 
+    /// Whether the entity has had a link to this record, and lost it.
+    pub fn has_parted_from(&self, source: SourceId, key: &Text) -> bool {
+        self.departed.iter().any(|(of, parted)| *of == source && parted == key)
+    }
+
     pub(crate) fn link_keys(&self) -> impl Iterator<Item = (SourceId, Text)> {
         self.links().map(|(source, link)| (source, link.identity.key.clone()))
     }

@@ -35,8 +35,7 @@ impl<'m> Lens<'m> {
     /// A name that is no field may be a masked one that is misspelt, or has been removed.
     fn hides_name(self, name: &str) -> bool {
         let is_directive = matches!(name, "id" | "_op" | "_at" | "_record" | "_merged_into");
-        let may_be_masked = self.hides_any() || self.is_restricted && self.domain.has_had_masks;
-        self.domain.field_named(name).map_or(!is_directive && may_be_masked, |field| self.hides(field))
+        self.domain.field_named(name).map_or(!is_directive && self.may_hide(), |field| self.hides(field))
     }
 
     /// A field that the model no longer has may have been masked.
@@ -70,9 +69,18 @@ impl<'m> Lens<'m> {
     }
 
     fn masked(self, mut fields: JsonFields) -> JsonFields {
-        let hidden = fields.iter_mut().filter(|(name, value)| !value.is_null() && self.hides_name(name));
-        hidden.for_each(|(_, value)| *value = MASK.into());
+        for (name, value) in fields.iter_mut().filter(|(_, value)| !value.is_null()) {
+            match self.domain.field_named(name) {
+                _ if self.hides_name(name) => *value = MASK.into(),
+                Some(field) if self.may_hide() => mask_strays(field, value),
+                _ => {}
+            }
+        }
         fields
+    }
+
+    fn may_hide(self) -> bool {
+        self.hides_any() || self.is_restricted && self.domain.has_had_masks
     }
 
     pub fn message(self, problem: &Problem) -> String {
@@ -87,5 +95,22 @@ impl<'m> Lens<'m> {
     /// For what another system said of a record, or an expression of its fields.
     pub fn free_text(self, text: &str) -> &str {
         if self.hides_any() { WITHHELD } else { text }
+    }
+}
+
+/// A member that the model lacks may be a masked field that was put in the wrong place.
+fn mask_strays(field: &Field, value: &mut Json) {
+    match value {
+        Json::Array(items) => items.iter_mut().for_each(|item| mask_strays(field, item)),
+        Json::Object(members) => {
+            for (name, value) in members {
+                match field.member(name) {
+                    Some(member) => mask_strays(member, value),
+                    None if name == "_op" || name == "value" && field.members().is_empty() => {}
+                    None => *value = MASK.into(),
+                }
+            }
+        }
+        _ => {}
     }
 }

@@ -1,4 +1,14 @@
-use crosstie_hub::{Cause, LoadMode, Outcome, Queue, SourceState};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use crosstie_hub::{
+    Cause, Chunking, CommitPoint, LoadMode, Options, Outcome, Paging, Queue, SourceState, Surroundings,
+};
 use serde_json::json;
 
 use crate::support::*;
@@ -79,5 +89,35 @@ fn ids_that_a_database_cannot_index_as_text_stay_apart() {
         for id in ids {
             assert_eq!(repo.linked_record("notes", "crm", &id).unwrap().fields["name"], id);
         }
+    });
+}
+
+#[derive(Default)]
+struct Commits(AtomicUsize);
+
+impl Surroundings for Commits {
+    fn crashes_at(&self, point: CommitPoint) -> bool {
+        self.0.fetch_add(usize::from(point == CommitPoint::After), SeqCst);
+        false
+    }
+}
+
+#[test]
+fn chunks_that_share_a_commit_see_each_others_records() {
+    on_each_database(|location| {
+        let (chunking, commits) = (
+            Chunking { longest_commit: Duration::MAX, ..small_chunks().chunking },
+            Arc::new(Commits::default()),
+        );
+        let repo =
+            open(location, Options { chunking, surroundings: commits.clone(), ..Options::default() }).1;
+        let twice =
+            (0..2000).map(|number| entity(json!({"id": number, "name": number / 20 * 10 + number % 10})));
+        let report = load(&repo, "contacts", "crm", twice.collect());
+        assert_eq!(report.outcomes, [(Outcome::Created, 1000), (Outcome::Quarantined, 1000)].into());
+        assert!(
+            commits.0.load(SeqCst) < repo.batches(&Default::default(), &Paging::all()).unwrap().items.len()
+        );
+        assert_sound(&repo);
     });
 }

@@ -190,3 +190,57 @@ fn a_batch_that_races_the_removal_of_its_source_is_refused_or_kept() {
         });
     });
 }
+
+#[test]
+fn senders_who_share_commits_each_get_their_own_answer_and_a_refusal_stops_no_other() {
+    on_each_database(|location| {
+        let (hub, repo) = open(location, Options::default());
+        let send = |sender: usize, age: u64| {
+            let entities = vec![entity(json!({"id": sender, "name": sender, "age": age}))];
+            let source = ["crm", "erp", "crm", "nobody"][sender % 4];
+            // Each key is used by two senders, of whom one must be refused.
+            let idempotency_key =
+                (age == 9).then(|| (sender / 8).to_string() + source + &(sender % 4).to_string());
+            let submission = Submission { entities, idempotency_key, is_awaited: !sender.is_multiple_of(3) };
+            hub.repo("main")
+                .acting_as(Caller::operator(&sender.to_string()).into())
+                .submit("contacts", source, submission)
+        };
+        let answers: Vec<Vec<_>> = thread::scope(|scope| {
+            let senders: Vec<_> = (0..16)
+                .map(|sender| scope.spawn(move || (0..10).map(|age| send(sender, age)).collect()))
+                .collect();
+            senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+        });
+        repo.settle().unwrap();
+        for (sender, answers) in answers.iter().enumerate() {
+            assert_eq!(
+                answers[..9].iter().filter(|answer| answer.is_ok()).count(),
+                if sender % 4 == 3 { 0 } else { 9 }
+            );
+            for (answer, age) in answers.iter().flatten().zip(0..) {
+                let batch = repo.batch(&answer.summary.id).unwrap();
+                assert_eq!(
+                    (&batch.summary.sent_by, &batch.results[0].entity_id),
+                    (&sender.to_string(), &Some(sender.to_string()))
+                );
+                assert_eq!(
+                    repo.history(
+                        "contacts",
+                        batch.results[0].record.as_ref().unwrap(),
+                        &crosstie_hub::Paging::all()
+                    )
+                    .unwrap()
+                    .items[age]
+                        .fields["age"],
+                    age
+                );
+            }
+        }
+        assert_eq!(
+            answers.iter().filter(|answers| matches!(answers[9], Err(Error::KeyReused(_)))).count(),
+            6
+        );
+        assert_sound(&repo);
+    });
+}

@@ -53,7 +53,13 @@ pub fn on_each_database(test: impl Fn(&str)) {
 pub fn small_chunks() -> Options {
     let default = Options::default();
     Options {
-        chunking: Chunking { part_entities: 5, chunk_parts: 2, cascade: 7, ..default.chunking },
+        chunking: Chunking {
+            part_entities: 5,
+            chunk_parts: 2,
+            cascade: 7,
+            longest_commit: Duration::ZERO,
+            ..default.chunking
+        },
         ..default
     }
 }

@@ -58,6 +58,8 @@ impl Plan {
             part_bytes: 1 << 20,
             chunk_parts: 1,
             chunk_time: Duration::MAX,
+            shared_chunk_time: Duration::MAX,
+            longest_commit: Duration::ZERO,
             cascade: [2, 10_000][rng.usize(..2)],
         };
         Self {

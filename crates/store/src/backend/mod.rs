@@ -87,6 +87,12 @@ pub(crate) trait Session: Send {
     fn rollback(&mut self) -> Result<()>;
     /// Says whether the lock was taken.
     fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool>;
+    /// A hint that many rows are coming, all over the indexes.
+    fn make_room_for_a_load(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// Whether another writer waits for a lock that this transaction holds.
+    fn keeps_others_waiting(&mut self) -> Result<bool>;
 
     fn has_schema(&mut self) -> Result<bool>;
     fn migrate(&mut self, script: &str) -> Result<()>;

@@ -206,6 +206,11 @@ impl Session for PostgresSession {
         Ok(self.number(&sql, &row![key])? == 1)
     }
 
+    fn keeps_others_waiting(&mut self) -> Result<bool> {
+        let sql = "SELECT count(*) FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
+        Ok(self.number(sql, &[])? > 0)
+    }
+
     fn has_schema(&mut self) -> Result<bool> {
         // The catalogue is read as a table, because a lookup by name may come from a cache.
         let sql =

@@ -25,13 +25,18 @@ use crate::{
 /// How long a writer waits for another. Deploying a model over millions of records is the longest write.
 const PATIENCE: Duration = Duration::from_secs(600);
 const RETRY_EVERY: Duration = Duration::from_micros(500);
+const ROWS_AT_ONCE: usize = 64;
 const WATCH_EVERY: Duration = Duration::from_millis(20);
 
 /// A checkpoint every 64 MiB of log, so that an index page that every chunk touches is copied less often.
 /// What is deleted is overwritten, or a purged value would stay in the file's free space.
 const SETTINGS: &str = "
-    PRAGMA synchronous = FULL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4096;
+    PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4096;
     PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;";
+
+/// Each session has its own, in KiB. A load's holds the links and lookups of a million records.
+const CACHE: &str = "PRAGMA cache_size = -32768";
+const CACHE_FOR_A_LOAD: &str = "PRAGMA cache_size = -163840";
 
 pub(crate) enum Sqlite {
     /// A hub's own file, which other processes may have open too.
@@ -100,7 +105,7 @@ impl Sqlite {
             census => census?,
         };
         connection.execute_batch("PRAGMA page_size = 16384")?;
-        let mut session = SqliteSession { connection, turnstile: None };
+        let mut session = SqliteSession { connection, turnstile: None, is_roomy: false };
         if let Self::Shared(path) = self {
             session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
             // SQLite does not wait for the lock that the change to a log needs, so only one process may try.
@@ -111,6 +116,7 @@ impl Sqlite {
             }
         }
         session.connection.execute_batch(SETTINGS)?;
+        session.connection.execute_batch(CACHE)?;
         Ok(session)
     }
 }
@@ -136,6 +142,8 @@ struct SqliteSession {
     /// SQLite's write lock has no queue, so a bulk load would take it back before anyone else woke up.
     /// Whoever is next holds this file's lock while it waits.
     turnstile: Option<File>,
+    /// It has a load's cache, until it next reads.
+    is_roomy: bool,
 }
 
 impl SqliteSession {
@@ -183,6 +191,9 @@ fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell]) -> Result<Vec<Row
 impl Session for SqliteSession {
     fn begin(&mut self, access: Access) -> Result<()> {
         match access {
+            Access::Read if std::mem::take(&mut self.is_roomy) => {
+                Ok(self.connection.execute_batch(&format!("{CACHE}; BEGIN"))?)
+            }
             Access::Read => Ok(self.connection.execute_batch("BEGIN")?),
             Access::Write => self.in_turn("BEGIN IMMEDIATE"),
         }
@@ -203,6 +214,15 @@ impl Session for SqliteSession {
 
     fn lock(&mut self, _: Lock<'_>, _: Patience) -> Result<bool> {
         Ok(true)
+    }
+
+    fn make_room_for_a_load(&mut self) -> Result<()> {
+        self.is_roomy = true;
+        Ok(self.connection.execute_batch(CACHE_FOR_A_LOAD)?)
+    }
+
+    fn keeps_others_waiting(&mut self) -> Result<bool> {
+        Ok(self.turnstile.as_ref().is_some_and(|file| file.try_lock().map(|()| file.unlock()).is_err()))
     }
 
     fn has_schema(&mut self) -> Result<bool> {
@@ -235,9 +255,17 @@ impl Session for SqliteSession {
     }
 
     fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()> {
-        let values = list(table.columns(), |number, _| format!("?{number}"), ", ");
+        let values = format!("({})", list(table.columns(), |_, _| "?".into(), ", "));
         let upsert = if existing == Existing::Replace { table.on_conflict() } else { String::new() };
-        self.for_each(&format!("INSERT INTO {} VALUES ({values}){upsert}", table.name), rows)
+        let insert =
+            |count| format!("INSERT INTO {} VALUES {}{upsert}", table.name, vec![&*values; count].join(", "));
+        let (runs, rest) = rows.as_chunks::<ROWS_AT_ONCE>();
+        if !runs.is_empty() {
+            let mut statement = self.connection.prepare_cached(&insert(ROWS_AT_ONCE))?;
+            runs.iter()
+                .try_for_each(|run| statement.execute(params_from_iter(run.iter().flatten())).map(drop))?;
+        }
+        self.for_each(&insert(1), rest)
     }
 
     fn remove(&mut self, table: &Table, keys: &[Row]) -> Result<()> {

@@ -234,8 +234,8 @@ impl Transaction<'_> {
         self.put_verdicts(parts)
     }
 
-    pub fn put_verdicts(&mut self, parts: &[Part<Verdict>]) -> Result<()> {
-        self.put(RESULT, parts.iter().map(Part::row))
+    pub fn put_verdicts<'p>(&mut self, parts: impl IntoIterator<Item = &'p Part<Verdict>>) -> Result<()> {
+        self.put(RESULT, parts.into_iter().map(Part::row))
     }
 
     /// The first verdict of each entity that has been processed, in batch order.

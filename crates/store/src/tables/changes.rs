@@ -1,19 +1,61 @@
 //! Writes what the engine decided, and keeps what is left of its cascades.
 
-use crosstie_engine::{Changes, EntityKey, Ledger, Probe, Version};
+use crosstie_engine::{Changes, EntityKey, Ledger, Posting, Probe, Rewording, Version};
 use crosstie_model::DomainId;
+use rayon::prelude::*;
 
 use super::keys;
 use crate::{
     Result, Transaction,
     cell::{Row, row},
-    codec::pack,
+    codec::{WORTH_SHARING, pack},
     schema::*,
 };
 
+/// What takes longer to work out than to write.
+#[derive(Default)]
+struct Prepared {
+    records: Vec<Row>,
+    words_removed: Vec<Posting>,
+    words_added: Vec<Posting>,
+}
+
+impl Prepared {
+    fn of(changes: &Changes) -> Self {
+        let records = changes
+            .records
+            .par_iter()
+            .with_min_len(WORTH_SHARING)
+            .map(|record| row![record.id.0, pack(&**record)]);
+        let (removed, added): (Vec<_>, Vec<_>) =
+            changes.rewordings.par_iter().with_min_len(WORTH_SHARING).map(Rewording::postings).unzip();
+        let sorted = |lists: Vec<Vec<Posting>>| {
+            let mut all = lists.concat();
+            all.par_sort_unstable();
+            all
+        };
+        Self { records: records.collect(), words_removed: sorted(removed), words_added: sorted(added) }
+    }
+}
+
 impl Transaction<'_> {
     pub fn apply(&mut self, changes: &Changes) -> Result<()> {
-        self.put(RECORD, changes.records.iter().map(|record| row![record.id.0, pack(&**record)]))?;
+        let mut prepared = Prepared::default();
+        if changes.records.len() < WORTH_SHARING {
+            prepared = Prepared::of(changes);
+            self.apply_the_rest(changes)?;
+        } else {
+            // Other threads encode the records while this one writes the rest.
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| prepared = Prepared::of(changes));
+                self.apply_the_rest(changes)
+            })?;
+        }
+        self.put(RECORD, prepared.records)?;
+        self.refile_words(&prepared.words_removed, &prepared.words_added)
+    }
+
+    fn apply_the_rest(&mut self, changes: &Changes) -> Result<()> {
         let version = |old: &Version| row![old.record.0, old.number, pack(old)];
         self.add(VERSION, changes.versions.iter().map(version))?;
         self.put(VERSION, changes.versions_scrubbed.iter().map(version))?;
@@ -41,7 +83,6 @@ impl Transaction<'_> {
         self.add(WANT, changes.wants_added.iter().map(keys::want))?;
         self.remove(LOOKUP, changes.index_removed.iter().map(keys::lookup))?;
         self.add(LOOKUP, changes.index_added.iter().map(keys::lookup))?;
-        self.refile_words(&changes.words_removed, &changes.words_added)?;
         self.remove(REQUEST, changes.requests_removed.iter().map(keys::request))?;
         self.add(REQUEST, changes.requests_added.iter().map(keys::request))?;
         self.add(CONFLICT, changes.conflicts.iter().map(|conflict| row![conflict.id.0, pack(conflict)]))?;

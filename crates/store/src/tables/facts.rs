@@ -5,11 +5,13 @@ use crosstie_engine::{
     Tombstone, Version,
 };
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
+use rayon::prelude::*;
 
 use super::keys;
 use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
+    codec::{WORTH_SHARING, unpack},
     schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE},
     transaction::body,
 };
@@ -26,7 +28,10 @@ impl Facts for Transaction<'_> {
     }
 
     fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault> {
-        Ok(self.get(RECORD, ids.iter().map(|id| row![id.0]), body)?)
+        let bodies = self.get(RECORD, ids.iter().map(|id| row![id.0]), |cells| cells.blob())?;
+        let records =
+            bodies.par_iter().with_min_len(WORTH_SHARING).map(|body| body.as_deref().map(unpack).transpose());
+        Ok(records.collect::<Result<_, _>>()?)
     }
 
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault> {

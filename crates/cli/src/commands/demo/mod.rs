@@ -42,7 +42,7 @@ impl Demo {
              http://{address}/console/{}/overview#token={token}\n\n\
              To try loading a file, take {}. Ctrl-C ends the demo.",
             wholesale::NAME,
-            business.join(wholesale::LEADS.0).display(),
+            business.join(crosstie_examples::wholesale::LEADS.name).display(),
         ));
         Ok(crosstie_server::serve(&hub, listener, None)?)
     }

@@ -3,24 +3,25 @@
 use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
+use crosstie_examples::crm_erp;
 use crosstie_flow::Runner;
 use crosstie_hub::{Deploy, Repo};
 use rusqlite::Connection;
 
 use crate::commands::{explain, sync::summary};
 
-const MODEL: &str = include_str!("../../../../../examples/crm-erp/crosstie.yaml");
+const MODEL: &str = crm_erp::MODEL.text;
 
 /// Each system's name, what it starts with, and a query that shows its contacts with their accounts.
 const SYSTEMS: [(&str, &str, &str); 2] = [
     (
         "crm",
-        include_str!("../../../../../examples/crm-erp/crm.sql"),
+        crm_erp::CRM.text,
         "SELECT format('%-3s %-18s %-9s %s', c.id, email, phone, name) FROM contact c JOIN account a ON a.id = account_id ORDER BY email",
     ),
     (
         "erp",
-        include_str!("../../../../../examples/crm-erp/erp.sql"),
+        crm_erp::ERP.text,
         "SELECT format('%-3s %-18s %-9s %s', person_no, mail, tel, title) FROM person JOIN customer USING (customer_no) ORDER BY mail",
     ),
 ];

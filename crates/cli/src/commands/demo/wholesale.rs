@@ -3,29 +3,23 @@
 use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
+use crosstie_examples::{
+    File,
+    wholesale::{LEADS, MODEL, MONDAY, PUBLISHER, TUESDAY},
+};
 use crosstie_flow::Runner;
 use crosstie_hub::{Caller, Deploy, Hub};
 use rusqlite::Connection;
 
-macro_rules! example {
-    ($name:literal) => {
-        ($name, include_str!(concat!("../../../../../examples/wholesale/", $name)))
-    };
-}
-
 pub const NAME: &str = "wholesale";
-pub const LEADS: (&str, &str) = example!("fair.csv");
 /// The publisher comes first.
-const MODELS: [(&str, (&str, &str)); 2] =
-    [("companies", example!("companies.yaml")), (NAME, example!("crosstie.yaml"))];
-/// A sync follows each.
-const DAYS: [(&str, &str); 2] = [example!("monday.sql"), example!("tuesday.sql")];
+const MODELS: [(&str, File); 2] = [("companies", PUBLISHER), (NAME, MODEL)];
 
 pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     fs::create_dir(folder)?;
-    fs::write(folder.join(LEADS.0), LEADS.1)?;
+    fs::write(folder.join(LEADS.name), LEADS.text)?;
     let repo = |name| hub.repo(name).acting_as(Caller::operator("demo").into());
-    for (name, (file, model)) in MODELS {
+    for (name, File { name: file, text: model }) in MODELS {
         fs::write(folder.join(file), model)?;
         repo(name).deploy_from(Some(folder), model, Deploy::default())?;
     }
@@ -33,8 +27,8 @@ pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     for system in ["chamber", "crm", "erp", "shop"] {
         systems.execute("ATTACH ? AS ?", (folder.join(format!("{system}.db")).to_string_lossy(), system))?;
     }
-    for (_, script) in DAYS {
-        systems.execute_batch(script)?;
+    for day in [MONDAY, TUESDAY] {
+        systems.execute_batch(day.text)?;
         for (name, _) in MODELS {
             // Some items fail, and are meant to. No flow is meant to stop.
             let report = Runner::default().sync(&repo(name), &[], Default::default(), &|_| ())?;
