@@ -8,6 +8,8 @@ mod open;
 mod secrets;
 mod sql;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use connector::{Change, Connector, Fault, Needs, Row, Silence, Write, Written};
 pub use http::{
     peer::{Effort, Peer},
@@ -15,3 +17,8 @@ pub use http::{
 };
 pub use open::{Connections, Keeper, Surroundings};
 pub use secrets::Environment;
+
+/// What these locks guard is valid between any two statements, so a panic elsewhere spoils nothing.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,6 +1,6 @@
 //! Reads `${NAME}` from the environment, and keeps what it has read out of every message.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crosstie_model::flow::{Part, Setting};
 
@@ -62,7 +62,7 @@ impl Secrets {
 
     /// For what is made of secrets or given in return for them, too.
     pub fn hide(&self, secret: &str, shown: &str) {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = crate::locked(&self.known);
         if secret.len() >= SHORTEST_SECRET && known.iter().all(|(one, _)| one != secret) {
             let in_json = serde_json::Value::from(secret).to_string();
             let spellings = [secret.into(), percent_encoded(secret), in_json[1..in_json.len() - 1].into()];
@@ -72,7 +72,7 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = crate::locked(&self.known);
         known.iter().fold(text.into(), |text, (secret, shown)| text.replace(secret, shown))
     }
 }

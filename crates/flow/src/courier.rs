@@ -281,7 +281,10 @@ impl Courier<'_> {
         match result {
             Ok(Written { id: None, answer }) => Some(match self.endpoint.id.id(answer) {
                 Some(id) => {
-                    format!("it was answered with `{}`, which another item already has", shortened(id, 100))
+                    format!(
+                        "it was answered with `{}`, which is too long or which another item already has",
+                        shortened(id, 100)
+                    )
                 }
                 None => {
                     format!("the answer had no ID in `{}`, or one that another item has", self.endpoint.id)

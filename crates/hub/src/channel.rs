@@ -1,23 +1,17 @@
-//! Hands requests out, takes acknowledgements, and lists what waits.
+//! Hands requests out, and takes acknowledgements.
 
-use std::{collections::HashMap, fmt, str::FromStr};
+use std::collections::HashMap;
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, Identity, Need, Op, Queue, Receipt, ReplicaNumber, Request, RequestAction,
-    RequestRow, SourceState, Written,
+    Choice, Delivery, Facts, Identity, Need, Op, Queue, Receipt, Request, RequestRow, SourceState, Written,
 };
-use crosstie_model::{DeliveryId, Domain, Raw, RecordId, Source};
-use crosstie_store::{Deed, Patience, Transaction};
+use crosstie_model::{DeliveryId, Domain, Raw, Source};
+use crosstie_store::{Patience, Transaction};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use utoipa::ToSchema;
 
-use crate::{
-    Deployed, Error, Page, Paging, Repo, Result,
-    error::quoted,
-    repo::{exact_record, lock_group, record_named},
-    view::{DeliveryView, WaitingRequest},
-};
+use crate::{Deployed, Error, Repo, Result, error::quoted, repo::lock_group, view::DeliveryView};
 
 const LARGEST_DELIVERY: usize = 10_000;
 
@@ -211,107 +205,5 @@ impl Repo {
             .key_of(id)
             .map_err(|error| format!("the source's `id_key` cannot read `entity_id` ({error})"))?;
         Ok(Identity { id: id.into(), key })
-    }
-
-    /// The requests in one state, or in each state in turn.
-    pub fn requests(
-        &self,
-        domain: &str,
-        source: &str,
-        state: Option<Queue>,
-        paging: &Paging,
-    ) -> Result<Page<WaitingRequest>> {
-        let (mut tx, deployed) = self.reading(Need::Follow { domain, source })?;
-        let (domain, source) = channel_of(&deployed, domain, source)?;
-        let after = paging.after(|place: &Place| place.record.domain() == domain.id)?;
-        let (wanted, mut rows) = (paging.wanted()?, Vec::new());
-        for &queue in Queue::ALL.iter().filter(|&&queue| state.is_none_or(|state| state == queue)) {
-            rows.extend(match &after {
-                Some(place) if queue < place.queue => continue,
-                Some(place) if queue == place.queue => {
-                    tx.requests_after(place.row(source), wanted - rows.len())?
-                }
-                _ => tx.requests(domain.id, source.id, queue, wanted - rows.len())?,
-            });
-        }
-        let Page { items, next } = paging.page(rows, Place::of);
-        let records = tx.records(&items.iter().map(|row| row.record).collect::<Vec<_>>())?;
-        let show = |(row, record): (&RequestRow, Option<_>)| {
-            WaitingRequest::of(self.lens(&deployed.model, domain), row, &record?)
-        };
-        Ok(Page { items: items.iter().zip(records).filter_map(show).collect(), next })
-    }
-
-    pub fn act_on_request(
-        &self,
-        domain: &str,
-        source: &str,
-        record: &str,
-        action: RequestAction,
-    ) -> Result<()> {
-        let (mut tx, deployed) = self.writing(Need::Steward)?;
-        let (domain, source) = channel_of(&deployed, domain, source)?;
-        lock_group(&mut tx, domain, Patience::Wait)?;
-        // A merged or purged record may still be due a delete of its own.
-        let exact = exact_record(&mut tx, domain, record)?;
-        let is_due =
-            exact.replicas.iter().any(|one| one.source == source.id && one.outbox.standing.is_some());
-        let id = if is_due { exact.id } else { record_named(&mut tx, domain, record)?.id };
-        self.decide(&mut tx, &deployed.model, domain, |engine| {
-            engine.act_on_request(domain, source, id, action)?.map_err(|refused| {
-                Error::WrongState(format!("`{}` has no request for record {id} {}", source.name, refused.0))
-            })
-        })?;
-        self.commit_deed(
-            tx,
-            Deed::new(&format!("{action}_request")).within(domain).to([id]).to([&source.name]),
-        )
-    }
-}
-
-/// A cursor in a list of requests.
-struct Place {
-    queue: Queue,
-    rank: i64,
-    record: RecordId,
-    replica: ReplicaNumber,
-}
-
-impl Place {
-    fn of(&RequestRow { queue, rank, record, replica, .. }: &RequestRow) -> Self {
-        Self { queue, rank, record, replica }
-    }
-
-    fn row(&self, source: &Source) -> RequestRow {
-        RequestRow {
-            source: source.id,
-            queue: self.queue,
-            rank: self.rank,
-            record: self.record,
-            replica: self.replica,
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}.{}", self.queue, self.rank, self.record, self.replica.0)
-    }
-}
-
-impl FromStr for Place {
-    type Err = Box<dyn std::error::Error>;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let [queue, rank, record, replica] = text.splitn(4, '.').collect::<Vec<_>>()[..] else {
-            return Err("too few parts".into());
-        };
-        let queue = *Queue::ALL.iter().find(|known| known.code() == queue).ok_or("no such queue")?;
-        Ok(Self {
-            queue,
-            rank: rank.parse()?,
-            record: record.parse()?,
-            replica: ReplicaNumber(replica.parse()?),
-        })
     }
 }

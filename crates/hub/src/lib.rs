@@ -36,6 +36,7 @@ mod queue;
 mod records;
 mod referrers;
 mod repo;
+mod requests;
 mod retention;
 mod search;
 mod selection;

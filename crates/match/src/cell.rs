@@ -21,7 +21,6 @@ pub struct Level(pub(crate) u8);
 impl Level {
     pub const EQUAL: Self = Self(0);
     pub const ONE_EDIT: Self = Self(1);
-    pub const DIFFERENT: Self = Self(7);
     pub const MISSING: Self = Self(8);
 
     pub(crate) fn of_similarity(similarity: f32) -> Self {

@@ -12,6 +12,7 @@
 mod driver;
 mod people;
 mod programs;
+mod properties;
 mod rest;
 mod server;
 mod supervisor;
@@ -22,6 +23,7 @@ use std::sync::OnceLock;
 
 pub use driver::ChromeDriver;
 pub use people::{PERSON, Person, pairwise_f1, people};
+pub use properties::for_all;
 pub use rest::{RestSystem, lose_answer};
 pub use server::Server;
 pub use traces::tables_holding;

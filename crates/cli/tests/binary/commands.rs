@@ -125,3 +125,11 @@ fn a_backup_moves_a_hub_to_another_database() {
         assert_eq!(project.run("export people --db moved.db"), project.run("export people"));
     });
 }
+
+#[test]
+fn a_column_that_is_nearly_a_field_is_pointed_out() {
+    let project = Project::on("crosstie.db");
+    project.write("people.csv", "id,name,name_2,boss_id\n1,Ana,Eva,\n");
+    let warning = project.command("load people crm people.csv").output().unwrap().stderr;
+    assert_says(&String::from_utf8(warning).unwrap(), &["`boss_id`, `name_2`", "perhaps `boss=boss_id`"]);
+}

@@ -13,7 +13,7 @@ use std::{
     collections::HashMap,
     ops::ControlFlow,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
     thread,
@@ -24,7 +24,7 @@ use crosstie_model::flow::{Endpoint, HttpEndpoint};
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
-use crate::{Connector, Fault, Needs, Row, Write, Written};
+use crate::{Connector, Fault, Needs, Row, Write, Written, locked};
 
 /// After this many items running have had no good answer, the system is taken to be down.
 const MOST_SILENCES: usize = 10;
@@ -38,10 +38,6 @@ pub(crate) struct HttpConnector {
     /// What `list` gave, by key.
     listed: Mutex<Option<HashMap<String, Vec<Json>>>>,
     silences: AtomicUsize,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl HttpConnector {

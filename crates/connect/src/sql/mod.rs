@@ -10,7 +10,7 @@ use std::{
     collections::{HashMap, HashSet},
     ops::ControlFlow,
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -105,7 +105,7 @@ impl SqlConnector {
     }
 
     fn database(&self) -> MutexGuard<'_, Box<dyn Database>> {
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.database)
     }
 
     /// A point in time, as a column without a zone must be given it.

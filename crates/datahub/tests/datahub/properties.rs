@@ -1,11 +1,7 @@
 use std::cell::Cell;
 
-use proptest::{
-    collection::vec,
-    option,
-    prelude::*,
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use crosstie_testkit::for_all;
+use proptest::{collection::vec, option, prelude::*};
 use serde_json::{Value as Json, json};
 
 use crate::support::*;
@@ -34,16 +30,6 @@ domains:
         fields: {value: text, part: {type: group, fields: {id: text}}, notes: {type: text, list: true}}
     sources: {crm: {}, erp: {channel: changed}}
 ";
-
-fn for_all<S: Strategy>(cases: u32, inputs: S, property: impl Fn(S::Value)) {
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&inputs, |input| {
-        property(input);
-        Ok(())
-    });
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
-}
 
 fn text() -> BoxedStrategy<Json> {
     let pieces = prop_oneof![

@@ -145,7 +145,7 @@ fn filter(
     for (place, reference) in flow.cross_references.iter().enumerate() {
         let values = reference.source_field.all(item).unwrap_or_default();
         let path = &reference.source_field;
-        if values.is_empty() && path.root() != path.as_str() && id_in(&item[path.root()]).is_some() {
+        if values.is_empty() && path.is_nested() && id_in(&item[path.root()]).is_some() {
             return Err(format!("`{}` is a single value, so `{path}` cannot reach into it", path.root()));
         }
         if values.iter().any(|value| value.is_object() || value.is_array()) {

@@ -2,6 +2,7 @@
 
 mod approval;
 mod delete;
+mod draft;
 mod entity;
 mod find;
 mod merged;

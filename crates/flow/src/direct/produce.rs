@@ -36,7 +36,7 @@ impl Direct<'_> {
             .cross_references
             .iter()
             .map(|reference| reference.source_field.clone())
-            .filter(|path| path.root() != path.as_str());
+            .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
         let mut reading =
             Reading::start(job, &self.flow.from, job.state.cursor.clone(), &spelling).expecting(expected);
@@ -70,7 +70,7 @@ impl Direct<'_> {
     /// A table holds a list or an object as JSON text, and a cross-reference may reach into one.
     fn unpack_columns(&self, item: &mut Json) {
         for path in self.flow.cross_references.iter().map(|reference| &reference.source_field) {
-            if path.root() != path.as_str()
+            if path.is_nested()
                 && let Some(cell) = item.get_mut(path.root())
                 && let Some(Ok(nested @ (Json::Array(_) | Json::Object(_)))) = cell.as_str().map(str::parse)
             {

@@ -69,6 +69,11 @@ impl Path {
         if let Some(Step::Name(name)) = self.steps.first() { name } else { &self.text }
     }
 
+    /// Whether it is more than the bare name of a field.
+    pub fn is_nested(&self) -> bool {
+        self.root() != self.text
+    }
+
     pub fn is_many(&self) -> bool {
         self.steps.contains(&Step::Each)
     }

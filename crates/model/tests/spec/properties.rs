@@ -1,22 +1,15 @@
-use crosstie_model::{Model, Moment, Value};
+use crosstie_model::{
+    Model, Moment, Value,
+    flow::{Path, Setting, UrlTemplate},
+};
+use crosstie_testkit::for_all;
 use proptest::{
     prelude::*,
     sample::{Index, select},
-    test_runner::{Config, RngSeed, TestRunner},
 };
 use serde_json::{Value as Json, json};
 
 use crate::{field, field_from, number, published::example, try_after};
-
-fn for_all<S: Strategy>(cases: u32, inputs: S, property: impl Fn(S::Value)) {
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&inputs, |input| {
-        property(input);
-        Ok(())
-    });
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
-}
 
 fn sent_values() -> impl Strategy<Value = Json> {
     let text = prop_oneof![
@@ -93,8 +86,14 @@ fn every_moment_of_ten_thousand_years_reads_back() {
 #[test]
 fn a_damaged_model_is_read_or_refused_with_a_place() {
     let damage = (any::<Index>(), 0..6usize, "[\\[\\]{}:,&*!|>'\"#%\\-\t\r\n a1é\\x00]{0,3}");
-    for_all(600, prop::collection::vec(damage, 1..4), |edits| {
-        let mut characters: Vec<char> = example().chars().collect();
+    let models = [
+        example(),
+        include_str!("../../../../examples/shopify/crosstie.yaml"),
+        include_str!("../../../../examples/wholesale/crosstie.yaml"),
+        include_str!("../../../../examples/datahub/imported.yaml"),
+    ];
+    for_all(800, (select(models.to_vec()), prop::collection::vec(damage, 1..4)), |(model, edits)| {
+        let mut characters: Vec<char> = model.chars().collect();
         for (at, length, inserted) in edits {
             let start = at.index(characters.len());
             characters.splice(start..(start + length).min(characters.len()), inserted.chars());
@@ -109,5 +108,31 @@ fn a_damaged_model_is_read_or_refused_with_a_place() {
                 assert!(errors.render("crosstie.yaml", &text).contains("crosstie.yaml"));
             }
         }
+    });
+}
+
+#[test]
+fn a_path_finds_the_value_that_it_was_spelt_for() {
+    let step = prop_oneof![
+        "[a-zé _-]{1,4}".prop_map(|name| (format!(".{name}"), Some(name), 0)),
+        r"[a-z.@*\[\]]{0,4}".prop_map(|name| (format!("['{name}']"), Some(name), 0)),
+        (0..3_usize).prop_map(|place| (format!("[{place}]"), None, place)),
+        (0..3_usize).prop_map(|place| (format!("[-{}]", 3 - place), None, place)),
+    ];
+    for_all(500, prop::collection::vec(step, 0..5), |steps| {
+        let item = steps.iter().rev().fold(json!("found"), |inner, (_, name, place)| match name {
+            Some(name) => json!({name: inner}),
+            None => (0..3).map(|at| if at == *place { inner.clone() } else { json!(at) }).collect(),
+        });
+        let text = format!("${}", steps.iter().map(|(spelt, ..)| spelt.as_str()).collect::<String>());
+        assert_eq!(Path::parse(&text).unwrap().get(&item), Some(&json!("found")));
+    });
+}
+
+#[test]
+fn a_template_is_refused_or_reads_back_as_it_was_written() {
+    for_all(2000, r"([a/é.#$\[\]{}*']|\$\{A\}|\{id\}){0,8}", |text| {
+        Setting::parse(&text).iter().for_each(|setting| assert_eq!(setting.to_string(), text));
+        UrlTemplate::parse(&text).iter().for_each(|template| assert_eq!(template.to_string(), text));
     });
 }

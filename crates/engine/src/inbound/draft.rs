@@ -1,0 +1,175 @@
+//! A record as one entity would leave it, before anything is decided for good.
+
+use crosstie_model::{Field, RawEntity, RecordId, SourceId, Text};
+
+use super::{
+    Arrival, as_held,
+    news::{Blanks, Reading},
+};
+use crate::{Cause, Conflict, Nuance, Outcome, Problem, Record, Slot, references::has_pending};
+
+pub(super) struct Draft {
+    pub record: Record,
+    /// Of the entity's replica in the record.
+    pub place: usize,
+    pub outcome: Outcome,
+    pub nuance: Option<Nuance>,
+    pub rejected_fields: Vec<Text>,
+    pub conflicts: Vec<Conflict>,
+    /// Other records that the entity shows to be this one.
+    pub bridged: Vec<RecordId>,
+    /// News that is to wait in quarantine although the entity itself does not.
+    pub set_aside: Option<(Problem, RawEntity)>,
+}
+
+impl Draft {
+    pub fn new(record: Record, place: usize, outcome: Outcome) -> Self {
+        Self {
+            record,
+            place,
+            outcome,
+            nuance: None,
+            rejected_fields: Vec::new(),
+            conflicts: Vec::new(),
+            bridged: Vec::new(),
+            set_aside: None,
+        }
+    }
+
+    pub fn meet_end_dated(
+        mut self,
+        arrival: &Arrival,
+        readings: Vec<Reading>,
+        blanks: Blanks,
+    ) -> Result<Self, Problem> {
+        let is_echo_of_create = blanks == Blanks::ClearNothing;
+        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.place].took_delete;
+        let (news, known): (Vec<_>, Vec<_>) =
+            readings.into_iter().partition(|reading| reading.news().is_some());
+        if news.is_empty() && (is_echo_of_create || is_behind) {
+            self.remember(arrival, &known);
+            return Ok(self);
+        }
+        let message = format!(
+            "This entity's record, {}, has been end-dated, and an update does not bring it back. \
+             Restore the record, or delete the entity in {}.",
+            self.record.id, arrival.source.name
+        );
+        let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
+        if !is_echo_of_create {
+            return Err(problem);
+        }
+        // It is linked, so that it is sent the delete, and its edits wait as any linked entity's would.
+        let mut edits = arrival.entity.raw.clone();
+        edits.0.retain(|(name, _)| {
+            matches!(name.as_str(), "id" | "_at") || news.iter().any(|one| one.field.name == *name)
+        });
+        self.set_aside = Some((problem, edits));
+        self.remember(arrival, &known);
+        Ok(self)
+    }
+
+    /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
+    /// no ranking settles the matter.
+    pub fn is_rival(&self, arrival: &Arrival, field: &Field, replaced: &Slot) -> bool {
+        let (source, replica) = (arrival.source, &self.record.replicas[self.place]);
+        let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
+        // A write that crossed the source's own edit has hidden that from it as well as any other's.
+        let still_holds = |given| {
+            replica.view.get(field.id) == Some(given)
+                && replica.being_written(field.id).is_none_or(|sent| sent == given)
+        };
+        // After a merge the value may be that of another of the source's entities, which has gone since.
+        let given =
+            replica.link().filter(|link| link.joined.is_none()).and_then(|link| link.given.get(field.id));
+        let is_own = replaced.source == source.id
+            && replaced.transaction.is_some()
+            && given
+                .is_some_and(|given| still_holds(given) && (!given.is_empty() || replaced.value.is_empty()))
+            && self.record.links_of(source.id).count() == 1;
+        let is_outranked =
+            field.ranking.as_ref().is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));
+        let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value);
+        is_sent && !is_own && !is_outranked && !is_disputed
+    }
+
+    pub fn is_outranked_by_empty(&self, source: SourceId, reading: &Reading) -> bool {
+        let field = reading.field;
+        reading.news().is_some_and(|news| has_pending(field, news))
+            && self
+                .record
+                .slots
+                .get(field.id)
+                .is_some_and(|slot| slot.value.is_empty() && slot.outranks(field, source))
+    }
+
+    /// Only the reference enters the view, so that the empty value is posted back. The entity's other
+    /// news waits for its next version.
+    pub fn reject_whole(&mut self, arrival: &Arrival, outranked: &Reading, readings: &[Reading]) {
+        let waits = |name: &Text| {
+            let differs = |reading: &Reading| {
+                reading.news().is_some_and(|news| news != self.record.value(reading.field.id))
+            };
+            *name != outranked.field.name
+                && readings.iter().any(|reading| reading.field.name == *name && differs(reading))
+        };
+        let mut rest = arrival.entity.raw.clone();
+        if rest.0.iter().any(|(name, _)| waits(name)) {
+            rest.0.retain(|(name, _)| matches!(name.as_str(), "id" | "_at") || waits(name));
+            let name = &outranked.field.name;
+            let message = format!(
+                "`{name}` is {}, which has not resolved, and a more trusted source says that it is empty. \
+                 The entity's other changes wait here for its next version. Resubmit to take them now.",
+                outranked.theirs.to_plain_json()
+            );
+            self.set_aside = Some((Problem::in_field(Cause::OutrankedReference, name, message), rest));
+        }
+        self.outcome = Outcome::Rejected;
+        self.refuse(outranked);
+        self.remember(arrival, std::slice::from_ref(outranked));
+        self.record.replicas[self.place].forget_digest();
+    }
+
+    pub fn refuse(&mut self, reading: &Reading) {
+        let golden = self.record.value(reading.field.id).clone();
+        self.record.replicas[self.place].note_refusal(reading.field.id, golden, &reading.theirs);
+        self.rejected_fields.push(reading.field.name.clone());
+    }
+
+    /// Enters what the source holds in its view.
+    pub fn remember(&mut self, arrival: &Arrival, readings: &[Reading]) {
+        let replica = &mut self.record.replicas[self.place];
+        // With no channel it will never take a restore, and this entity shows that it needs none.
+        replica.took_delete &= arrival.source.channel.is_some();
+        let mut corrected = Vec::new();
+        for correction in &arrival.corrections {
+            if let Some(field) = arrival.domain.field_named(&correction.field) {
+                let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
+                corrected.push((field.id, sent.or_else(|| replica.view.get(field.id).cloned())));
+            }
+        }
+        for reading in readings {
+            let field = reading.field.id;
+            replica.note_answer(field, &reading.theirs, reading.news().is_some());
+            replica.view.set(field, reading.theirs.clone());
+            if let Some(flight) = &mut replica.outbox.flight {
+                flight.reported.set(field, ());
+            }
+            if let (Some(link), Some(_)) = (replica.link_mut(), reading.news()) {
+                link.given.set(field, reading.theirs.clone());
+            }
+        }
+        // A steward's edit has not reached the source. Its view says so, and the edit is posted back.
+        for (field, held) in corrected {
+            match held {
+                Some(held) => replica.view.set(field, held),
+                None => drop(replica.view.remove(field)),
+            }
+        }
+        if let Some(link) = replica.link_mut() {
+            link.clock.absorb(&arrival.clock);
+            link.last = Some(arrival.transaction);
+            link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
+        }
+    }
+}
