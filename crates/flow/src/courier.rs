@@ -282,7 +282,7 @@ impl Courier<'_> {
             Ok(Written { id: None, answer }) => Some(match self.endpoint.id.id(answer) {
                 Some(id) => {
                     format!(
-                        "it was answered with `{}`, which is too long or which another item already has",
+                        "it was answered with `{}`, which another item already has, or which is too long",
                         shortened(id, 100)
                     )
                 }

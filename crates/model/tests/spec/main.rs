@@ -86,7 +86,9 @@ impl Sender {
     fn refuses(&self, sent: impl Into<Json>, words: &str) {
         let sent = sent.into();
         match self.parse(sent.clone()) {
-            Err(Invalid::Value(message)) => assert!(message.contains(words), "{message}"),
+            Err(Invalid::Value(message) | Invalid::MissingKey(message) | Invalid::RepeatedKey(message)) => {
+                assert!(message.contains(words), "{message}")
+            }
             other => panic!("{sent} gave {other:?}"),
         }
     }
