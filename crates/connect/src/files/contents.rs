@@ -44,7 +44,8 @@ impl Contents {
                         "Export it again, or write [] for no entities",
                     ));
                 }
-                _ => Objects::lines(text, options.limits),
+                _ if format == Some(Format::JsonLines) => Objects::lines(text, options.limits),
+                _ => Objects::lines_or_wrapped(text, options.limits)?,
             }));
         }
         let is_tabbed = format == Some(Format::Tsv) && text.window().contains('\t');

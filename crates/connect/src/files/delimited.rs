@@ -102,7 +102,9 @@ fn sniff(sample: &str, recogniser: Recogniser) -> u8 {
         let header = rows.get(header::find(&rows, recogniser))?;
         let agreeing = rows.iter().filter(|row| row.width() == header.width()).count();
         let is_table = header.width() > 1 && agreeing * 2 >= rows.len();
-        Some((header::recognised(header, recogniser), is_table, agreeing, header.width()))
+        // Rows that lack their last cells are a fault to report, and no reason to see only one column.
+        let is_ragged = header.width() > 1 && rows.iter().all(|row| row.width() > 1);
+        Some((header::recognised(header, recogniser), is_table, is_ragged, agreeing, header.width()))
     };
     // The last of equals wins.
     [b'|', b'\t', b';', b','].into_iter().max_by_key(merit).unwrap_or(b',')

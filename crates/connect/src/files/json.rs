@@ -1,10 +1,10 @@
 //! Objects, one at a time, from a JSON array or from JSON Lines.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use crosstie_model::{Limits, Raw, Text};
 use foldhash::HashSet;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Limit, ReadError, decode::TextStream, options::is_null};
@@ -20,6 +20,8 @@ pub(super) struct Objects<'a> {
     place: Place,
     count: u64,
     limits: Limits,
+    /// The array is the only member of an object, as in `{"data": […]}`.
+    is_wrapped: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ enum Place {
 
 impl<'a> Objects<'a> {
     pub fn lines(text: TextStream<'a>, limits: Limits) -> Self {
-        Self { text, place: Place::BetweenLines, count: 0, limits }
+        Self { text, place: Place::BetweenLines, count: 0, limits, is_wrapped: false }
     }
 
     pub fn array(mut text: TextStream<'a>, limits: Limits) -> Result<Self, ReadError> {
@@ -40,7 +42,29 @@ impl<'a> Objects<'a> {
             return Err(ReadError::unreadable("the JSON is not an array", remedy).at(text.line()));
         }
         text.advance(1);
-        Ok(Self { text, place: Place::InArray, count: 0, limits })
+        Ok(Self { text, place: Place::InArray, count: 0, limits, is_wrapped: false })
+    }
+
+    /// JSON Lines, unless the first object cannot be an entity and starts with a list of objects.
+    pub fn lines_or_wrapped(text: TextStream<'a>, limits: Limits) -> Result<Self, ReadError> {
+        let mut objects = Self::lines(text, limits);
+        let Some(opening) = wrapper_length(objects.text.window()) else { return Ok(objects) };
+        while objects.text.window().len() <= limits.entity_bytes && objects.text.extend()? {}
+        let window = objects.text.window();
+        let window = &window[..window.floor_char_boundary(limits.entity_bytes)];
+        let is_entity = match serde_json::Deserializer::from_str(window)
+            .into_iter::<BTreeMap<String, IgnoredAny>>()
+            .next()
+        {
+            Some(Ok(members)) => members.len() > 1,
+            Some(Err(error)) => !error.is_eof(),
+            None => true,
+        };
+        if !is_entity {
+            objects.text.advance(opening);
+            (objects.place, objects.is_wrapped) = (Place::InArray, true);
+        }
+        Ok(objects)
     }
 
     pub fn read(&mut self) -> Result<Option<Object>, ReadError> {
@@ -50,6 +74,16 @@ impl<'a> Objects<'a> {
     fn read_next(&mut self) -> Result<Option<Object>, ReadError> {
         let mut next = self.text.skip_space()?;
         match (self.place, next) {
+            (Place::AfterArray, _) if std::mem::take(&mut self.is_wrapped) => {
+                if next != Some('}') {
+                    return Err(ReadError::unreadable(
+                        "the object around the list does not end with it",
+                        "Give the list alone",
+                    ));
+                }
+                self.text.advance(1);
+                return self.read_next();
+            }
             (Place::BetweenLines | Place::AfterArray, None) => return Ok(None),
             (Place::AfterArray, Some(_)) => {
                 return Err(ReadError::unreadable("text follows the end of the array", "Remove it"));
@@ -116,6 +150,13 @@ impl<'a> Objects<'a> {
         let cause = format!("the JSON breaks off at item {}", self.count);
         ReadError::unreadable(cause, "Check that it was written to its end")
     }
+}
+
+/// That of `{"name": [`, if an object follows it.
+fn wrapper_length(text: &str) -> Option<usize> {
+    let (_name, rest) = text.strip_prefix('{')?.trim_start().strip_prefix('"')?.split_once('"')?;
+    let items = rest.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[')?;
+    items.trim_start().starts_with('{').then_some(text.len() - items.len())
 }
 
 /// The value, or null if it is one of the texts that stand for that.

@@ -202,3 +202,21 @@ fn an_unreadable_sample_is_named() {
     let error = infer_model(&[folder.path().join("missing.csv")], &ReadOptions::default()).unwrap_err();
     assert!(error.to_string().contains("missing.csv: the file cannot be read"), "{error}");
 }
+
+#[test]
+fn an_id_that_is_only_unique_by_chance_draws_a_warning() {
+    let inferred = infer(&[("people.csv", "first,age\nAna,4\nEva,4\n")]);
+    assert!(
+        inferred.warnings[0].contains("`first` is taken for the ID only because"),
+        "{:?}",
+        inferred.warnings
+    );
+}
+
+#[test]
+fn rows_that_lack_their_last_cells_are_not_taken_for_one_column() {
+    let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+    std::fs::write(&file, "code,name,from,until\n1,a,2020\n2,b\n3,c\n4,d,2021\n").unwrap();
+    let error = infer_model(&[file.path()], &ReadOptions::default()).err().unwrap().to_string();
+    assert!(error.contains("line 2: the row has 3 cells"), "{error}");
+}

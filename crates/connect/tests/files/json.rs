@@ -81,3 +81,15 @@ fn an_object_is_read_whole_wherever_the_buffer_ends() {
         assert_eq!(read_with(file, &options).entities()[0]["name"], "éé", "{shift}");
     }
 }
+
+#[test]
+fn a_list_that_is_an_objects_only_member_is_read_whatever_its_size() {
+    assert_eq!(
+        read("{\n \"data\": [\n{\"id\": 1}, {\"id\": 2}]\n}\n").entities(),
+        json!([{"id": 1}, {"id": 2}])
+    );
+    let many = json!(vec![json!({"id": 1, "name": "x".repeat(1000)}); 1500]);
+    assert_eq!(read(json!({"data": many}).to_string()).entities(), many);
+    read(json!({"data": many, "next": "page 2"}).to_string()).fails_after(1500, &["Give the list alone"]);
+    assert_eq!(read(r#"{"orders": [{"id": 1}], "id": 7}"#).entities(), json!([{"id": 7}]));
+}

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{
     Inferred, Load, SOURCE,
     keys::{self, Column},
-    naming::{self, UniqueNames},
+    naming::{self, IdLikeness, UniqueNames},
     profile::{MAX_COLUMNS, Profile, Shape},
     sample::Sample,
     scalar::Scalar,
@@ -99,6 +99,16 @@ impl DomainWriter<'_> {
                 "The ID column `{}` repeats values. A later row updates the earlier one with its ID.",
                 id.name
             )),
+            Some(id)
+                if self.sample.chosen_id.is_none()
+                    && naming::id_likeness(&id.name, &self.sample.domain) == IdLikeness::None =>
+            {
+                let cause = "is taken for the ID only because no two rows share a value";
+                self.warnings.push(format!(
+                    "`{}` {cause}. If it can repeat or change, name another with --id.",
+                    id.name
+                ));
+            }
             Some(_) => {}
         }
         if self.sample.profiles.has_overflowed {
