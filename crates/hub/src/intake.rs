@@ -26,7 +26,7 @@ impl Repo {
         source: &Source,
         (key, digest): &Keyed,
     ) -> Result<Option<BatchView>> {
-        tx.lock(Lock::Name(key), Patience::Wait)?;
+        tx.lock(Lock::Name(&format!("{} {} {key}", lens.domain.id, source.name)), Patience::Wait)?;
         match tx.batch_under(lens.domain.id, source.id, key)? {
             Some((first, id)) if first != digest => Err(Error::KeyReused(id.to_string())),
             Some((_, id)) => {

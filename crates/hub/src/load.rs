@@ -100,7 +100,7 @@ impl Load<'_> {
             lock_group(&mut tx, domain, Patience::Wait)?;
             let (is_current, is_clear) =
                 (deployed.deployment == self.read_under.deployment, is_clear(&mut tx, domain, source)?);
-            tx.make_room_for_a_load()?;
+            let gains_by_length = tx.make_room_for_a_load()? && is_clear;
             let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
             let (mut batches, mut next, began) = (Vec::new(), Some(first), Instant::now());
             while let Some(first) = next {
@@ -114,7 +114,7 @@ impl Load<'_> {
                     self.repo.enqueue(&mut tx, domain, source, raw)?
                 });
                 hub.note_whoever_waits(&mut tx)?;
-                next = (is_clear && hub.may_go_on(load_began, began))
+                next = (gains_by_length && hub.may_go_on(load_began, began))
                     .then(|| self.parts.recv_timeout(LINGER).ok())
                     .flatten();
             }

@@ -19,12 +19,12 @@ pub struct Chunking {
     /// A part is the unit in which a batch is stored and processed.
     pub part_entities: usize,
     pub part_bytes: usize,
-    /// A chunk is the parts of one transaction. It takes no further part once it is past any of these.
+    /// A chunk is the parts of one run of the engine. It takes no further part once it is past any of these.
     pub chunk_parts: usize,
     pub chunk_time: Duration,
     /// In place of that, while other writers have lately had to wait. Writing a chunk takes about twice as long again.
     pub shared_chunk_time: Duration,
-    /// How long a load may put several chunks in one commit, while no other writer waits.
+    /// How long a load into SQLite may put several chunks in one commit, while no other writer waits.
     pub longest_commit: Duration,
     /// How many records and entries one chunk's cascade looks at.
     pub cascade: usize,

@@ -1,4 +1,4 @@
-//! How much bulk work goes into a commit. A commit writes each index page that it has touched, and random keys
+//! How much bulk work goes into a commit. In SQLite a commit writes each index page that it has touched, and random keys
 //! touch them all, so long ones are much faster. They also keep other writers waiting.
 
 use std::time::{Duration, Instant};

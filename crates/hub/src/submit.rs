@@ -78,7 +78,7 @@ impl Repo {
         shared.ok_or_else(Error::bug)
     }
 
-    /// Gives each one's batch, in order.
+    /// Gives each one's batch, in order. A refusal of any fails them all, and so does one key on two of them.
     fn accept(&self, tx: &mut Transaction<'_>, domain: &str, all: Vec<Sent>) -> Result<Vec<BatchView>> {
         // A batch that finds its group busy, or a model being deployed, joins the queue and waits there.
         let is_worth_it = all.iter().any(|sent| sent.is_awaited && sent.parts.len() == 1);

@@ -86,10 +86,14 @@ impl Value {
 
     /// Whether putting this group in place of `old` changes only members that are as `seen` has them.
     pub fn replaces_only(&self, old: &Self, seen: &Self) -> bool {
-        let (Self::Group(ours), Self::Group(theirs)) = (self, old) else { return self == old || seen == old };
-        ours.iter()
-            .chain(theirs)
-            .all(|(name, _)| self.member(name).replaces_only(old.member(name), seen.member(name)))
+        let groups = [self, old]
+            .into_iter()
+            .filter_map(|value| if let Self::Group(members) = value { Some(members) } else { None });
+        let mut names = groups.flatten().map(|(name, _)| name).peekable();
+        if names.peek().is_none() {
+            return self == old || seen == old;
+        }
+        names.all(|name| self.member(name).replaces_only(old.member(name), seen.member(name)))
     }
 
     /// The values at the end of a way through groups and lists, none of them empty.

@@ -40,7 +40,8 @@ impl<'s> Transaction<'s> {
         self.session()?.lock(lock, patience)
     }
 
-    pub fn make_room_for_a_load(&mut self) -> Result<()> {
+    /// Says whether a long transaction makes a load cheaper.
+    pub fn make_room_for_a_load(&mut self) -> Result<bool> {
         self.session()?.make_room_for_a_load()
     }
 

@@ -77,7 +77,7 @@ pub struct Reading {
     /// One character, or `tab` [default: whichever fits]
     #[arg(long)]
     delimiter: Option<Delimiter>,
-    /// A workbook's sheet [default: the first]
+    /// A workbook's sheet [default: the first that is visible]
     #[arg(long)]
     sheet: Option<String>,
     /// csv, tsv, json, jsonl or xlsx [default: by the extension]

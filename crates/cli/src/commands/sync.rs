@@ -57,6 +57,9 @@ impl Sync {
         if !self.dry_run {
             repo.prune()?;
         }
+        if report.has_failed() && self.dry_run {
+            bail!("not everything would go through");
+        }
         if report.has_failed() {
             bail!("not everything went through. What did is kept, and the next sync tries the rest again");
         }

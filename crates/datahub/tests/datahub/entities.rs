@@ -223,3 +223,29 @@ fn a_source_that_is_behind_on_one_item_does_not_undo_it_by_editing_another() {
         assert_eq!(texts(&client.get("records/G1"), "docks"), ["2", "3"]);
     });
 }
+
+#[test]
+fn changing_one_part_gives_no_right_to_overwrite_another_unlisted() {
+    let depot = |code, docks| {
+        format!(r#"<depots><depot op="UPSERT"><code>{code}</code><docks>{docks}</docks></depot></depots>"#)
+    };
+    let address = |members| format!("<address>{members}</address>");
+    let two_depots =
+        "<depots><depot><code>A</code></depot><depot><code>B</code></depot></depots>".to_string();
+    let stories = [
+        [two_depots, depot('A', 1), depot('B', 2), depot('A', 3)],
+        ["<street>Quay</street><town>Porto</town>", "<town/>", "<street/>", "<town>Braga</town>"]
+            .map(address),
+    ];
+    for [start, theirs, beside, over] in &stories {
+        on_each_database(|client| {
+            let send = |source, fields| {
+                client.send(source, &[&format!("{HERON}{fields}")]);
+                client.repo.status().unwrap().domains["vendor"].conflicts
+            };
+            let before =
+                [send("ERP", start), send("SHOP", start), send("ERP", theirs), send("SHOP", beside)][3];
+            assert_eq!(send("SHOP", over), before + 1, "{over}");
+        });
+    }
+}

@@ -1,6 +1,6 @@
 //! A record as one entity would leave it, before anything is decided for good.
 
-use crosstie_model::{Field, RawEntity, RecordId, SourceId, Text, Value};
+use crosstie_model::{Field, RawEntity, RecordId, SourceId, Text};
 
 use super::{
     Arrival, as_held,
@@ -82,8 +82,8 @@ impl Draft {
         // After a merge the value may be that of another of the source's entities, which has gone since.
         let given =
             replica.link().filter(|link| link.joined.is_none()).and_then(|link| link.given.get(field.id));
-        // Whoever last changed one member of a group has not thereby given the others.
-        let is_mixed = matches!(replaced.value, Value::Group(_))
+        // Whoever last changed one member or item has not thereby given the others.
+        let is_mixed = (field.list || !field.members().is_empty())
             && given != Some(&replaced.value)
             && arrival.entity.cleaning(field.id).is_none();
         let is_own = replaced.source == source.id

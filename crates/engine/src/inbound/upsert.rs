@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Cause, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance, Op, Outcome, Presence,
     Problem, Record, Replica, Side, Slot, Verdict,
-    references::{Naming, Target, has_pending, references_in},
+    references::{Naming, Target, has_pending, live_or_not, references_in},
 };
 
 impl<'a> Engine<'a> {
@@ -151,10 +151,10 @@ impl<'a> Engine<'a> {
     ) -> Result<bool, Fault> {
         let held = replica.view.value(field.id);
         let written = replica.being_written(field.id).unwrap_or(held);
-        let mut holds = |theirs| {
-            Ok::<_, Fault>(
-                new.replaces_only(value, theirs) || self.stands_for(field, replica.source, theirs, value)?,
-            )
+        let mut holds = |theirs| -> Result<bool, Fault> {
+            Ok(self.stands_for(field, replica.source, theirs, value)?
+                || !field.members().is_empty()
+                    && new.replaces_only(value, &self.resolve(field, replica.source, theirs, &live_or_not)?))
         };
         Ok(holds(held)? && holds(written)?)
     }

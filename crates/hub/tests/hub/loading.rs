@@ -116,7 +116,9 @@ fn chunks_that_share_a_commit_see_each_others_records() {
         let report = load(&repo, "contacts", "crm", twice.collect());
         assert_eq!(report.outcomes, [(Outcome::Created, 1000), (Outcome::Quarantined, 1000)].into());
         assert!(
-            commits.0.load(SeqCst) < repo.batches(&Default::default(), &Paging::all()).unwrap().items.len()
+            location.contains("://")
+                || commits.0.load(SeqCst)
+                    < repo.batches(&Default::default(), &Paging::all()).unwrap().items.len()
         );
         assert_sound(&repo);
     });

@@ -87,9 +87,9 @@ pub(crate) trait Session: Send {
     fn rollback(&mut self) -> Result<()>;
     /// Says whether the lock was taken.
     fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool>;
-    /// A hint that many rows are coming, all over the indexes.
-    fn make_room_for_a_load(&mut self) -> Result<()> {
-        Ok(())
+    /// A hint that many rows are coming, all over the indexes. Says whether a long transaction makes that cheaper.
+    fn make_room_for_a_load(&mut self) -> Result<bool> {
+        Ok(false)
     }
     /// Whether another writer waits for a lock that this transaction holds.
     fn keeps_others_waiting(&mut self) -> Result<bool>;

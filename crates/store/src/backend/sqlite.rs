@@ -216,9 +216,9 @@ impl Session for SqliteSession {
         Ok(true)
     }
 
-    fn make_room_for_a_load(&mut self) -> Result<()> {
+    fn make_room_for_a_load(&mut self) -> Result<bool> {
         self.is_roomy = true;
-        Ok(self.connection.execute_batch(CACHE_FOR_A_LOAD)?)
+        Ok(self.connection.execute_batch(CACHE_FOR_A_LOAD).map(|()| true)?)
     }
 
     fn keeps_others_waiting(&mut self) -> Result<bool> {
