@@ -105,6 +105,9 @@ pub enum Command {
         /// The limit on a request's body
         #[arg(long, env = "CROSSTIE_BODY_BYTES", default_value_t = Limits::default().body_bytes)]
         body_bytes: usize,
+        /// The limit on the entities in a request's body
+        #[arg(long, env = "CROSSTIE_BODY_ENTITIES", default_value_t = Limits::default().body_entities)]
+        body_entities: usize,
         #[command(flatten)]
         limits: EntityLimits,
         #[command(flatten)]

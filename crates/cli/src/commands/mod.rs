@@ -49,8 +49,8 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Subscriptions { command } => subscriptions::run(global, command),
         Command::Events(events) => events.run(global),
         Command::CrossReferences(command) => command.run(global),
-        Command::Serve { listening, body_bytes, limits, logging } => {
-            serve::run(global, &listening, Limits { body_bytes, ..limits.into() }, &logging)
+        Command::Serve { listening, body_bytes, body_entities, limits, logging } => {
+            serve::run(global, &listening, Limits { body_bytes, body_entities, ..limits.into() }, &logging)
         }
         Command::Status => status::run(global),
         Command::Explain { domain, source, id } => {

@@ -54,6 +54,18 @@ fn a_batchs_url_is_the_one_that_its_sender_can_reach() {
 }
 
 #[test]
+fn a_batch_of_too_many_entities_is_refused_by_the_limits_name() {
+    let project = Project::on("crosstie.db");
+    let node = project.start(project.command("serve --listen 127.0.0.1:0 --body-entities 1"));
+    let route = "POST /mdm/universes/people/records?repositoryId=main";
+    assert_eq!(node.client.try_call(route, &[], BATCH).unwrap().0, 202);
+    let (status, body) =
+        node.client.try_call(route, &[], &BATCH.replace("</batch>", "<people/></batch>")).unwrap();
+    assert_eq!(status, 413);
+    assert_says(body.as_str().unwrap(), &["line 1", "body_entities (1)"]);
+}
+
+#[test]
 fn the_json_api_cancels_batches_and_swaps_ids_too() {
     Project::on_each_database(|project| {
         let node = project.serve();

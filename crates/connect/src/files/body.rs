@@ -50,7 +50,8 @@ pub fn read_body(
 fn read_objects(mut objects: Objects, limits: &Limits) -> Result<Vec<RawEntity>, ReadError> {
     let mut entities = Vec::new();
     while let Some(object) = objects.read()? {
-        entities.push(check_id(RawEntity(object.members), limits).map_err(|error| error.at(object.line))?);
+        let entity = check_room(&entities, limits).and_then(|()| check_id(RawEntity(object.members), limits));
+        entities.push(entity.map_err(|error| error.at(object.line))?);
     }
     Ok(entities)
 }
@@ -66,10 +67,18 @@ fn read_rows(text: TextStream, domain: &Domain, limits: &Limits) -> Result<Vec<R
             let cause = format!("column {column} has a value but no name");
             return Err(ReadError::unreadable(cause, "Name it in the header").at(table.line()));
         }
-        let entity = layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep);
+        let entity = check_room(&entities, limits)
+            .and_then(|()| layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep));
         entities.push(entity.map_err(|error| error.at(table.line()))?);
     }
     Ok(entities)
+}
+
+fn check_room(entities: &[RawEntity], limits: &Limits) -> Result<(), ReadError> {
+    if entities.len() < limits.body_entities {
+        return Ok(());
+    }
+    Err(ReadError::over(Limit::BodyEntities, "the body", limits.body_entities, "Send smaller batches"))
 }
 
 fn plan(targets: &Targets, table: &Table, limits: &Limits) -> Result<Layout, ReadError> {

@@ -26,6 +26,7 @@ pub enum ReadErrorKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
     BodyBytes,
+    BodyEntities,
     EntityBytes,
     Depth,
     IdBytes,
@@ -37,6 +38,7 @@ impl Limit {
     pub fn name(self) -> &'static str {
         match self {
             Self::BodyBytes => "body_bytes",
+            Self::BodyEntities => "body_entities",
             Self::EntityBytes => "entity_bytes",
             Self::Depth => "depth",
             Self::IdBytes => "id_bytes",

@@ -60,7 +60,7 @@ fn bad_bytes_get_a_remedy_that_a_sender_can_follow() {
 
 #[test]
 fn each_limit_allows_its_size_and_is_refused_by_name_past_it() {
-    let limits = Limits { body_bytes: 200, entity_bytes: 100, depth: 4, id_bytes: 8 };
+    let limits = Limits { body_bytes: 200, body_entities: 1, entity_bytes: 100, depth: 4, id_bytes: 8 };
     let check = |limit: Limit, text: &dyn Fn(usize) -> String, allowed: usize| {
         let read = |size| read_body(text(size).as_bytes(), BodyFormat::JsonLines, &PEOPLE, &limits);
         assert_eq!(read(allowed).map(|entities| entities.len()), Ok(1));
@@ -72,6 +72,20 @@ fn each_limit_allows_its_size_and_is_refused_by_name_past_it() {
     check(Limit::EntityBytes, &|size| format!(r#"{{"a":"{}"}}"#, "x".repeat(size - 8)), 100);
     check(Limit::Depth, &|depth| format!(r#"{{"a":{}{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1)), 4);
     check(Limit::IdBytes, &|size| format!(r#"{{"id":"{}"}}"#, "x".repeat(size)), 8);
+}
+
+#[test]
+fn a_body_of_very_many_small_entities_is_refused_at_the_first_that_is_too_many() {
+    let limits = Limits { body_entities: 2, ..Limits::default() };
+    for (format, text) in [
+        (BodyFormat::Csv, "id\n1\n2\n3\n4\n"),
+        (BodyFormat::Json, "[\n{},\n{},\n{},\n{}]"),
+        (BodyFormat::JsonLines, "\n{}\n{}\n{}\n{}"),
+    ] {
+        let error = read_body(text.as_bytes(), format, &PEOPLE, &limits).unwrap_err();
+        let expected = "line 4: the body is over the limit body_entities (2). Send smaller batches.";
+        assert_eq!(error.to_string(), expected);
+    }
 }
 
 #[test]

@@ -39,8 +39,18 @@ pub(super) fn read(
     batch.expect_root("batch")?;
     let source = batch.attribute("src").ok_or_else(|| batch.refuse("has no src. Name the source in it"))?;
     may_send(source)?;
-    let entities = elements.map(|element| {
+    let entities = elements.enumerate().map(|(earlier, element)| {
         let (element, expected) = (element?, &request.layout.element);
+        let over = |what: &str, limit: &str, allowed: usize, remedy: &str| {
+            let line = element.line;
+            Refusal::Plain(
+                413,
+                format!("line {line}: {what} is over the limit {limit} ({allowed}). {remedy}"),
+            )
+        };
+        if earlier == limits.body_entities {
+            return Err(over("the body", "body_entities", limits.body_entities, "Send smaller batches"));
+        }
         if element.name != *expected {
             return Err(
                 element.refuse(&format!("is an entity of unknown type. This universe takes <{expected}>"))
@@ -48,13 +58,7 @@ pub(super) fn read(
         }
         let entity = read_entity(&request.layout, &element);
         if entity.id().is_some_and(|id| id.len() > limits.id_bytes) {
-            let (line, limit) = (element.line, limits.id_bytes);
-            return Err(Refusal::Plain(
-                413,
-                format!(
-                    "line {line}: the id is over the limit id_bytes ({limit}). Shorten it, or raise the limit"
-                ),
-            ));
+            return Err(over("the id", "id_bytes", limits.id_bytes, "Shorten it, or raise the limit"));
         }
         Ok(entity)
     });
