@@ -181,13 +181,8 @@ impl<'a> Engine<'a> {
                     let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
                     self.list_conflict(conflict);
                 }
-                let replica = &mut record.replicas[place];
-                replica.view.set(field.id, theirs.clone());
-                replica.unconfirmed.remove(field.id);
-                if let Some(waiting) = replica.link_mut().and_then(|link| link.waiting.as_mut()) {
-                    waiting.news.remove(field.id);
-                    waiting.overtaken.push(field.id);
-                }
+                let edited = self.open_entry(&key)?.map(|entry| entry.clock.clone()).unwrap_or_default();
+                record.replicas[place].give_up_edit(field.id, &edited);
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             }
         }

@@ -31,7 +31,7 @@ pub use access::{Grant, Need, Role, Session, Token, TokenState};
 pub use audit::Derived;
 pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
-pub use inbound::{Entity, Hit, Prospect};
+pub use inbound::{Entity, HeldBack, Hit, Prospect};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use matching::{Likeness, RowOrigin, Sampler};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};

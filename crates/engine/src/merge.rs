@@ -12,6 +12,21 @@ impl Record {
         sorted_set(self.past.iter().map(|stay| stay.record).filter(|&kin| kin != self.id).collect())
     }
 
+    /// The record, less the values that only came back from a create of `other` which is not yet acknowledged.
+    /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
+    fn without_echoes_of(&self, other: &Record) -> Record {
+        let mut record = self.clone();
+        for copy in other.replicas.iter().filter(|_| self.possible_echo.is_some()) {
+            let Some(sent) = copy.unclaimed_create() else { continue };
+            record.slots.retain(|field, slot| {
+                slot.source != copy.source
+                    || sent.get(field) != Some(&slot.value)
+                    || !other.slots.contains(field)
+            });
+        }
+        record
+    }
+
     /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
     pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
         let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
@@ -29,7 +44,7 @@ impl Replica {
     pub(crate) fn uprooted(mut self, joined: Joined) -> Self {
         (self.outbox.failure, self.outbox.instruction) = (None, None);
         if let Some(flight) = &mut self.outbox.flight {
-            (flight.version, flight.displaced, flight.presumed_seen) = Default::default();
+            (flight.version, flight.displaced) = Default::default();
         }
         if let Some(link) = self.link_mut() {
             (link.joined, link.digest) = (Some(joined), None);
@@ -47,7 +62,8 @@ impl Engine<'_> {
         loser: &Record,
         stamp: Stamp,
     ) -> Result<(), Fault> {
-        let (mut merged, mut listed) = (survivor.clone(), Vec::new());
+        let (mut merged, loser) = (survivor.without_echoes_of(loser), &loser.without_echoes_of(survivor));
+        let mut listed = Vec::new();
         for field in &domain.fields {
             listed.extend(self.blend(&mut merged, field, loser)?);
         }

@@ -3,8 +3,8 @@
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use crate::{
-    Engine, EntityKey, Fault, Identity, Life, Link, LinkOrigin, Op, Presence, Record, Refused,
-    flow::Counterpart, state::next,
+    Engine, EntityKey, Fault, Identity, Life, Link, LinkOrigin, Op, Presence, Record, Refused, Resolution,
+    Via, flow::Counterpart, state::next,
 };
 
 /// One side of a cross-reference.
@@ -152,18 +152,26 @@ impl Engine<'_> {
 
     /// A system has just created something under this ID. If a deleted record had it, the system reuses IDs.
     pub fn release_reused_id(&mut self, domain: &Domain, party: Party) -> Result<(), Fault> {
-        if self.set.link(&party.key(domain))?.is_none_or(|link| link.live) {
+        let key = party.key(domain);
+        if self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(());
         }
-        let Some((record, place)) = self.linked(&party.key(domain))? else { return Ok(()) };
+        let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
         let is_echo =
             record.possible_echo.is_some_and(|of| self.delivery_in_flight(domain, party.source) == Some(of));
-        if record.replicas[place].took_delete && !is_echo || domain.fields.is_empty() {
-            let mut record = Record::clone(&record);
-            record.replicas.remove(place);
-            self.save_quietly(domain, record)?;
+        if !domain.fields.is_empty() && (is_echo || !record.replicas[place].took_delete) {
+            return Ok(());
         }
-        Ok(())
+        // A flow never reads while it writes, so a row of its that waits is the deleted one. The new row's
+        // first read would close that entry, and its edits would be listed nowhere.
+        if let Some(entry) = self.open_entry(&key)?.filter(|entry| entry.entity.get(Via::DIRECTIVE).is_some())
+        {
+            self.list_edits_under_delete(domain, &key)?;
+            self.close_entry(&entry, Resolution::Superseded)?;
+        }
+        let mut record = Record::clone(&*self.set.record(record.id)?);
+        record.replicas.remove(place);
+        self.save_quietly(domain, record)
     }
 
     /// A table has given this ID to a new row, so the row that was missing is gone. A source that once had

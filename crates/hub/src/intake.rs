@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Entity, Facts, SourceState, Verdict};
+use crosstie_engine::{Entity, Facts, HeldBack, SourceState, Verdict};
 use crosstie_model::{BatchId, Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
 use crosstie_store::{Batch, BatchKind, Lock, Part, Patience, Transaction};
 
@@ -73,14 +73,17 @@ impl Repo {
     }
 
     /// Makes a batch of these parts that is done as soon as it exists, so its entities need not be stored.
+    /// A load gives `held`, for the entities that must wait for its end.
     pub(crate) fn process_at_once(
         &self,
         tx: &mut Transaction<'_>,
         model: &Model,
         (domain, source): (&Domain, &Source),
         parts: impl Iterator<Item = Vec<Entity>>,
+        held: Option<&mut HeldBack>,
     ) -> Result<Batch> {
-        let mut processed = self.process_together(tx, model, domain, vec![(self.clone(), source, parts)])?;
+        let mut processed =
+            self.process_together(tx, model, domain, vec![(self.clone(), source, parts)], held)?;
         processed.pop().map(|(batch, _)| batch).ok_or_else(Error::bug)
     }
 
@@ -91,6 +94,7 @@ impl Repo {
         model: &Model,
         domain: &Domain,
         sent: Vec<(Repo, &Source, impl Iterator<Item = Vec<Entity>>)>,
+        mut held: Option<&mut HeldBack>,
     ) -> Result<Vec<(Batch, Vec<Part<Verdict>>)>> {
         let mut batches: Vec<Batch> = Vec::new();
         for (sender, source, _) in &sent {
@@ -103,12 +107,16 @@ impl Repo {
         }
         let (mut engine, mut verdicts) = (self.engine(tx, model, domain)?, Vec::new());
         for (batch, (_, source, parts)) in batches.iter_mut().zip(sent) {
-            let decided = parts.map(|entities| {
+            let mut decided = Vec::new();
+            for mut entities in parts {
+                if let Some(held) = held.as_deref_mut() {
+                    entities = engine.hold_back(domain, source, entities, held)?;
+                }
                 batch.size += entities.len() as u32;
                 let items = engine.ingest(domain, source, batch.next(), &entities)?;
-                Ok(self.advance(batch, items))
-            });
-            verdicts.push(decided.collect::<Result<Vec<_>>>()?);
+                decided.extend(Some(self.advance(batch, items)).filter(|part| !part.items.is_empty()));
+            }
+            verdicts.push(decided);
         }
         let changes = engine.finish()?;
         tx.apply(&changes)?;

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crosstie_engine::{Entity, Entry, Facts, Need, Outcome, SourceState};
+use crosstie_engine::{Entity, Entry, Facts, HeldBack, Need, Outcome, SourceState};
 use crosstie_model::{BatchId, Domain, EntryId, RawEntity, Source};
 use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
 
@@ -94,7 +94,8 @@ impl Repo {
 impl Load<'_> {
     fn commit(mut self, last_entry: EntryId) -> Result<()> {
         let (hub, load_began) = (&self.repo.hub, Instant::now());
-        while let Ok(first) = self.parts.recv() {
+        let mut held = HeldBack::new(last_entry);
+        while let Some(first) = self.next_part(&mut held) {
             let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
             let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
             lock_group(&mut tx, domain, Patience::Wait)?;
@@ -108,8 +109,15 @@ impl Load<'_> {
                     .chunk(first)
                     .map(|part| if is_current { part } else { part.into_iter().map(reread).collect() });
                 batches.push(if is_clear {
-                    self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), parts)?
+                    self.repo.process_at_once(
+                        &mut tx,
+                        &deployed.model,
+                        (domain, source),
+                        parts,
+                        Some(&mut held),
+                    )?
                 } else {
+                    let parts = held.release(usize::MAX).into_iter().chain(parts);
                     let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
                     self.repo.enqueue(&mut tx, domain, source, raw)?
                 });
@@ -132,13 +140,24 @@ impl Load<'_> {
         let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
         let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
-        while let Ok(first) = self.parts.recv() {
-            let batch =
-                self.repo.process_at_once(&mut tx, &deployed.model, (domain, source), self.chunk(first))?;
+        let mut held = HeldBack::new(last_entry);
+        while let Some(first) = self.next_part(&mut held) {
+            let parts = self.chunk(first);
+            let batch = self.repo.process_at_once(
+                &mut tx,
+                &deployed.model,
+                (domain, source),
+                parts,
+                Some(&mut held),
+            )?;
             self.count(&batch);
         }
         self.repo.finish_cascades(&mut tx, &deployed.model, domain)?;
         self.list_quarantined(&mut tx, last_entry)
+    }
+
+    fn next_part(&self, held: &mut HeldBack) -> Option<Vec<Entity>> {
+        self.parts.recv().ok().or_else(|| held.release(self.repo.hub.0.options.chunking.part_entities))
     }
 
     /// This part, and as many more as one chunk has room and time for.

@@ -117,7 +117,7 @@ impl Repo {
         let processed = if due.is_empty() {
             Vec::new()
         } else {
-            self.process_together(tx, &deployed.model, domain, due)?
+            self.process_together(tx, &deployed.model, domain, due, None)?
         };
         for ((place, lens, keyed), (batch, verdicts)) in awaiting.into_iter().zip(processed) {
             keyed.iter().try_for_each(|(key, digest)| tx.file_batch_under(&batch, key, digest))?;

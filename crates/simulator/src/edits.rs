@@ -237,14 +237,15 @@ impl World<'_, Things> {
             }
     }
 
-    /// Whether the hub must have known that the user was looking at this text: it had heard the row hold it, and no
-    /// other system's edit can have been on its way there.
+    /// Whether the hub must have known that the user was looking at this text: it had heard the row hold it, and
+    /// neither a write nor another system's edit can have been on its way there.
     fn is_known_to_replace(&self, edit: &Edit, text: Value, edits: &[&Edit]) -> bool {
         let Author::User(system) = edit.author else { return false };
         let Some(origin) = edits.iter().find(|other| other.value == text) else { return false };
-        let row = self.systems[system].rows.iter().find(|row| row.thing == edit.thing);
-        let was_heard = row.is_some_and(|row| {
+        let was_heard = self.systems[system].row_for(edit.thing).is_some_and(|place| {
+            let row = &self.systems[system].rows[place];
             row.cells[&edit.field].held_since(text).is_some_and(|since| row.was_heard(since, edit.at))
+                && !self.was_crossed((system, place), edit.field, edit.at)
         });
         let is_rival = |other: &&Edit| {
             other.author != edit.author && other.at != origin.at && other.standing != Standing::Blank

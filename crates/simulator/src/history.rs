@@ -39,62 +39,64 @@ pub(crate) trait Play {
     fn into_results(self) -> (Tally, Vec<String>);
 }
 
-/// A history of systems that send entities and fetch deliveries themselves.
-pub fn simulate(seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
-    let mut rng = Rng::with_seed(seed);
-    let setup = Setup::draw(&mut rng);
-    let length = if rng.u8(..20) == 0 { rng.usize(100..400) } else { rng.usize(20..100) };
-    shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| {
-        play(World::<Things>::new(&setup, database), dice)
-    })
-}
-
-/// A history of systems that flows keep in step, with whatever misbehaviour the seed draws.
-pub fn simulate_flows(seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
-    FlowHistories { only: None, shrinks: true }.simulate(seed, database)
-}
-
+/// What a seed draws a history of.
 #[derive(Clone, Copy)]
-pub struct FlowHistories {
-    /// The one misbehaviour of every history. Without it, each seed draws its own.
-    pub only: Option<flows::Misbehaviour>,
-    /// Whether to look for a shorter history that fails too, which takes many times as long as finding the first.
-    pub shrinks: bool,
+pub enum Simulation {
+    /// Systems that send entities and fetch deliveries themselves.
+    Main,
+    /// The same, where a steward is at work too, and sources merge their own rows.
+    Stewards,
+    /// Systems that flows keep in step, with this misbehaviour or with whatever the seed draws.
+    Flows(Option<flows::Misbehaviour>),
 }
 
-impl FlowHistories {
-    pub fn simulate(self, seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
+/// What is told of a history that fails.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Story {
+    AsDrawn,
+    /// The shortest part of it found that fails too, which takes many times as long.
+    Shortest,
+}
+
+impl Simulation {
+    pub fn run(self, seed: u64, database: Option<&str>, story: Story) -> Result<Tally, Failure> {
         let mut rng = Rng::with_seed(seed);
-        let (plan, length) = (flows::Plan::draw(&mut rng, self.only), rng.usize(10..40));
-        let dice: Vec<_> = (0..length).map(|_| rng.u64(..)).collect();
-        let play = |dice: &[u64]| play(flows::World::new(&plan, database), dice);
-        if self.shrinks {
-            return shrink(seed, dice, play);
+        let dice = |rng: &mut Rng, length| (0..length).map(|_| rng.u64(..)).collect();
+        match self {
+            Self::Main => {
+                let setup = Setup::draw(&mut rng);
+                let length = if rng.u8(..20) == 0 { rng.usize(100..400) } else { rng.usize(20..100) };
+                judge(seed, dice(&mut rng, length), story, |dice| {
+                    play(World::<Things>::new(&setup, database), dice)
+                })
+            }
+            Self::Stewards => {
+                let (setup, length) = (stewards::draw_setup(&mut rng), rng.usize(20..150));
+                judge(seed, dice(&mut rng, length), story, |dice| {
+                    play(World::<Stewards>::new(&setup, database), dice)
+                })
+            }
+            Self::Flows(only) => {
+                let (plan, length) = (flows::Plan::draw(&mut rng, only), rng.usize(10..40));
+                judge(seed, dice(&mut rng, length), story, |dice| {
+                    play(flows::World::new(&plan, database), dice)
+                })
+            }
         }
-        let (outcome, story) = play(&dice);
-        outcome.map_err(|broken| Failure { seed, broken, story })
     }
 }
 
-/// A history in which a steward is at work too, and sources merge their own rows.
-pub fn simulate_stewards(seed: u64, database: Option<&str>) -> Result<Tally, Failure> {
-    let mut rng = Rng::with_seed(seed);
-    let (setup, length) = (stewards::draw_setup(&mut rng), rng.usize(20..150));
-    shrink(seed, (0..length).map(|_| rng.u64(..)).collect(), |dice| {
-        play(World::<Stewards>::new(&setup, database), dice)
-    })
-}
-
-fn shrink(
+fn judge(
     seed: u64,
     mut dice: Vec<u64>,
+    wanted: Story,
     play: impl Fn(&[u64]) -> (Checked<Tally>, Vec<String>),
 ) -> Result<Tally, Failure> {
     let (mut broken, mut story) = match play(&dice) {
         (Ok(tally), _) => return Ok(tally),
         (Err(broken), story) => (broken, story),
     };
-    let mut stretch = dice.len() / 2;
+    let mut stretch = if wanted == Story::Shortest { dice.len() / 2 } else { 0 };
     while stretch > 0 {
         let before = dice.len();
         for start in (0..dice.len()).step_by(stretch).rev() {

@@ -19,7 +19,7 @@ mod world;
 mod writes;
 
 pub use flows::Misbehaviour;
-pub use history::{Failure, FlowHistories, simulate, simulate_flows, simulate_stewards};
+pub use history::{Failure, Simulation, Story};
 pub use truth::Tally;
 
 /// A broken promise, in words.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Parser;
-use crosstie_simulator::{FlowHistories, Misbehaviour, Tally, simulate, simulate_stewards};
+use crosstie_simulator::{Misbehaviour, Simulation, Story, Tally};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,12 +38,12 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let Arguments { seed, histories, db, keep_going, flows, misbehaviour, stewards } = Arguments::parse();
-    let flow_histories = FlowHistories { only: misbehaviour, shrinks: !keep_going };
-    let simulate = |seed, database| match (flows, stewards) {
-        (true, _) => flow_histories.simulate(seed, database),
-        (_, true) => simulate_stewards(seed, database),
-        _ => simulate(seed, database),
+    let simulation = match (flows, stewards) {
+        (true, _) => Simulation::Flows(misbehaviour),
+        (_, true) => Simulation::Stewards,
+        _ => Simulation::Main,
     };
+    let story = if keep_going { Story::AsDrawn } else { Story::Shortest };
     let (next, end, start) = (AtomicU64::new(seed), seed.saturating_add(histories), Instant::now());
     let failures = AtomicU64::new(0);
     let run = || {
@@ -51,7 +51,7 @@ fn main() -> ExitCode {
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < end)
         {
-            match simulate(seed, db.as_deref()) {
+            match simulation.run(seed, db.as_deref(), story) {
                 Ok(more) => tally.add(&more),
                 Err(failure) if keep_going => {
                     failures.fetch_add(1, Ordering::Relaxed);

@@ -93,6 +93,11 @@ impl Row {
         });
     }
 
+    /// Its present values show as they were sent, as a user's own do.
+    pub fn stop_tidying(&mut self) {
+        self.cells.values_mut().for_each(|cell| _ = cell.edited_at.get_or_insert(0));
+    }
+
     /// Whether, by `when`, the hub had processed the row as it was at `change` or later.
     pub fn was_heard(&self, change: Tick, when: Tick) -> bool {
         self.heard.iter().any(|&(state, known)| state >= change && known <= when)

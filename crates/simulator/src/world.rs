@@ -13,7 +13,7 @@ use crate::{
     Checked, Tally,
     mirror::{MIRROR, Mirror},
     node::Node,
-    setup::{Kind, Setup},
+    setup::{Field, Kind, Setup},
     system::{System, Tick, YEAR, timestamp},
     truth::{Thing, Truth, item_of},
     writes::{Attempt, Delivery, Values},
@@ -82,7 +82,15 @@ pub struct World<'s, R> {
     stragglers: Vec<(Channel, Message)>,
     /// Batches that the hub has accepted and is not known to have finished.
     accepted: Vec<(String, usize, Export)>,
-    seen: BTreeMap<String, Rc<Delivery>>,
+    seen: BTreeMap<String, Seen>,
+}
+
+/// A delivery that a system has fetched.
+struct Seen {
+    channel: Channel,
+    delivery: Rc<Delivery>,
+    /// When it was first known to have been acknowledged.
+    over_at: Option<Tick>,
 }
 
 impl<'s, R: Rules> World<'s, R> {
@@ -411,6 +419,7 @@ impl<'s, R: Rules> World<'s, R> {
             return Ok(());
         };
         self.systems[system].asking_since.remove(&kind);
+        self.note_over(channel, |id| Some(id) != fetched.delivery.as_deref());
         if let Some(id) = fetched.delivery {
             self.tell(system, format_args!("fetches {id}"));
             let delivery = Delivery { id: id.clone(), requests: fetched.requests, asked_at };
@@ -418,13 +427,33 @@ impl<'s, R: Rules> World<'s, R> {
                 R::fetched(self, channel, &delivery)?;
             }
             let requests = serde_json::json!(delivery.requests);
-            let first = self.seen.entry(id).or_insert_with(|| Rc::new(delivery)).clone();
+            let seen = Seen { channel, delivery: Rc::new(delivery), over_at: None };
+            let first = self.seen.entry(id).or_insert(seen).delivery.clone();
             if serde_json::json!(first.requests) != requests {
                 return Err(format!("delivery {} changed while it was in flight", first.id));
             }
             self.network.push((channel, Message::Delivery(first)));
         }
         Ok(())
+    }
+
+    fn note_over(&mut self, channel: Channel, is_over: impl Fn(&str) -> bool) {
+        let now = self.node.fate().seconds;
+        for (_, seen) in self.seen.iter_mut().filter(|(id, seen)| seen.channel == channel && is_over(id)) {
+            seen.over_at.get_or_insert(now);
+        }
+    }
+
+    /// Whether a write of this cell was unacknowledged at some time between an edit of it and the hub's hearing of that.
+    pub fn was_crossed(&self, (system, place): (usize, usize), field: Field, edited_at: Tick) -> bool {
+        let (id, row) = (Some(self.systems[system].id(place)), &self.systems[system].rows[place]);
+        self.seen.values().any(|Seen { delivery, over_at, .. }| {
+            let writes_it =
+                |request: &RequestView| request.entity_id == id && request.fields.contains_key(field.name());
+            delivery.requests.iter().any(writes_it)
+                && !row.was_heard(edited_at, delivery.asked_at)
+                && over_at.is_none_or(|over| over >= edited_at)
+        })
     }
 
     /// Any message may be next. It may be lost, or arrive and stay to arrive again.
@@ -466,6 +495,7 @@ impl<'s, R: Rules> World<'s, R> {
             Message::Acknowledgement(answer) => {
                 let (name, id) = (self.systems[system].habits.name, answer.delivery.clone());
                 let survived = self.node.call(|repo| repo.acknowledge(kind.name(), name, answer))?.is_some();
+                self.note_over(channel, |known| survived && known == id);
                 self.tell(
                     system,
                     format_args!("acknowledges {id}{}", if survived { "" } else { ", and the hub crashes" }),

@@ -2,16 +2,20 @@
 
 use std::{env, fs, path::Path};
 
-use crosstie_simulator::{FlowHistories, Misbehaviour, Tally};
+use crosstie_simulator::{Misbehaviour, Simulation, Story, Tally};
 
 const SEEDS: u64 = 8;
 
 /// Plays the seeds, demands that they reach these cases, and compares what the checker let pass with a snapshot.
 /// A change that makes it let more pass then shows in review.
 fn check(only: Option<Misbehaviour>, seeds: u64, cases: &[&str]) {
-    let (histories, mut tally) = (FlowHistories { only, shrinks: false }, Tally::default());
+    let mut tally = Tally::default();
     for seed in 0..seeds {
-        tally.add(&histories.simulate(seed, None).unwrap_or_else(|failure| panic!("{failure}")));
+        tally.add(
+            &Simulation::Flows(only)
+                .run(seed, None, Story::AsDrawn)
+                .unwrap_or_else(|failure| panic!("{failure}")),
+        );
     }
     for case in cases {
         assert!(tally.0.contains_key(*case), "{case} is missing from:\n{tally}");

@@ -1,14 +1,14 @@
 use std::{env, fs, path::Path};
 
-use crosstie_simulator::{Failure, Tally, simulate, simulate_flows, simulate_stewards};
+use crosstie_simulator::{Simulation, Story, Tally};
 
-type Simulation = fn(u64, Option<&str>) -> Result<Tally, Failure>;
-
-fn run(simulate: Simulation, seeds: impl IntoIterator<Item = u64>, database: Option<&str>) -> Tally {
+fn run(simulation: Simulation, seeds: impl IntoIterator<Item = u64>, database: Option<&str>) -> Tally {
     let mut tally = Tally::default();
-    seeds
-        .into_iter()
-        .for_each(|seed| tally.add(&simulate(seed, database).unwrap_or_else(|failure| panic!("{failure}"))));
+    seeds.into_iter().for_each(|seed| {
+        tally.add(
+            &simulation.run(seed, database, Story::Shortest).unwrap_or_else(|failure| panic!("{failure}")),
+        )
+    });
     tally
 }
 
@@ -30,7 +30,7 @@ fn check_accounts(name: &str, mut tally: Tally) {
 
 #[test]
 fn a_fixed_set_of_histories_keeps_the_promise_and_reaches_the_hard_cases() {
-    let tally = run(simulate, 0..200, None);
+    let tally = run(Simulation::Main, 0..200, None);
     for case in [
         "crashes",
         "entities: stale",
@@ -49,7 +49,7 @@ fn a_fixed_set_of_histories_keeps_the_promise_and_reaches_the_hard_cases() {
 
 #[test]
 fn a_seed_tells_the_same_history_every_time() {
-    for simulation in [simulate, simulate_flows, simulate_stewards] {
+    for simulation in [Simulation::Main, Simulation::Flows(None), Simulation::Stewards] {
         assert_eq!(run(simulation, 200..205, None), run(simulation, 200..205, None));
     }
 }
@@ -57,14 +57,14 @@ fn a_seed_tells_the_same_history_every_time() {
 #[test]
 fn histories_keep_the_promise_on_postgres() {
     let Some(server) = crosstie_testkit::postgres() else { return };
-    run(simulate, 210..225, Some(&server.create_database()));
-    run(simulate_flows, 210..214, Some(&server.create_database()));
-    run(simulate_stewards, 210..216, Some(&server.create_database()));
+    run(Simulation::Main, 210..225, Some(&server.create_database()));
+    run(Simulation::Flows(None), 210..214, Some(&server.create_database()));
+    run(Simulation::Stewards, 210..216, Some(&server.create_database()));
 }
 
 #[test]
 fn the_promise_holds_whatever_a_steward_does() {
-    let tally = run(simulate_stewards, 0..100, None);
+    let tally = run(Simulation::Stewards, 0..100, None);
     let actions =
         ["edit", "end-date", "restore", "merge", "split", "put back", "dismiss", "refused as outdated"];
     let rulings = ["approve", "create", "delete", "link", "reject", "restore", "resubmit"];
@@ -83,5 +83,5 @@ fn the_promise_holds_whatever_a_steward_does() {
 /// With a cascade of one item, the entity's entry was left for later, and the next update overwrote its edit.
 #[test]
 fn an_acknowledgement_takes_up_the_entity_that_waited_for_its_link() {
-    run(simulate_stewards, [495], None);
+    run(Simulation::Stewards, [495], None);
 }

@@ -22,6 +22,7 @@ use crosstie_model::{Moment, Raw, RawEntity, RecordId, Text, flow::Endpoint, sho
 use serde_json::Value as Json;
 
 use super::{Doubt, KeyTrust, Message, holds_payload};
+use crate::Via;
 
 /// What a look-up showed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -230,6 +231,10 @@ impl EchoSearch {
                 // Whose row a contested ID is, only a steward can say.
                 let id = entity.id().filter(|&id| !self.contested.contains_key(id));
                 self.found.extend(id.map(|id| (record.clone(), id.into())));
+                let is_reported = entity.get(Via::DIRECTIVE).and_then(Raw::as_id) == Some(Via::Report.code());
+                if entity.get("_record").is_none() && !is_reported {
+                    Via::Echo.mark(&mut entity);
+                }
                 entity.set("_record", Raw::Text(record));
             }
             None if named.is_none() && !self.has_match_rules => {
@@ -239,6 +244,10 @@ impl EchoSearch {
             None => {}
         }
         Some(entity)
+    }
+
+    pub fn found_ids(&self) -> Vec<Text> {
+        self.found.values().map(|id| id.as_str().into()).collect()
     }
 
     pub fn strangers(&self) -> usize {

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, SourceId, Value};
 
-use super::{Arrival, Entity};
+use super::{Arrival, Entity, Intent};
 use crate::{
     Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction,
     Life, Link, Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Space, Tombstone,
@@ -95,19 +95,26 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The echo of another's delete is about to close the entry in which this entity's edits wait.
-    pub(super) fn list_edits_under_delete(
-        &mut self,
-        arrival: &Arrival,
-        key: &EntityKey,
-    ) -> Result<(), Fault> {
+    /// A restore has brought the entity back. A delete that still waits for approval is from before that, and
+    /// taking it now would make the hub believe that the row is gone.
+    pub(crate) fn close_waiting_delete(&mut self, key: &EntityKey) -> Result<(), Fault> {
+        let Some(entry) = self.open_entry(key)? else { return Ok(()) };
+        let (domain, source) = self.sender_of(&entry)?;
+        match Entity::read(domain, source, entry.entity.clone()).intent {
+            Intent::Delete => self.close_entry(&entry, Resolution::Superseded),
+            _ => Ok(()),
+        }
+    }
+
+    /// The hub has deleted this entity for someone else, and the entry in which its edits wait is about to be closed.
+    pub(crate) fn list_edits_under_delete(&mut self, domain: &Domain, key: &EntityKey) -> Result<(), Fault> {
         let Some((record, place)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[place];
         let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
         if !replica.may_lack_copy() || record.ended_by == Some(key.source) || record.life == Life::Purged {
             return Ok(());
         }
-        for field in &arrival.domain.fields {
+        for field in &domain.fields {
             let Some(theirs) = waiting.news.get(field.id) else { continue };
             let value = self.resolve(field, key.source, theirs, &live_or_not)?;
             if !value.is_empty() && value != *record.value(field.id) {

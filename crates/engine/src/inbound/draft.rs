@@ -7,7 +7,7 @@ use super::{
     news::{Blanks, Meaning, Reading},
 };
 use crate::{
-    Cause, Conflict, ConflictCause, Lead, Nuance, Outcome, Problem, Record, Replica, Slot, Via,
+    Cause, Conflict, ConflictCause, Lead, Nuance, Outcome, Placement, Problem, Record, Replica, Slot, Via,
     references::has_pending,
 };
 
@@ -28,10 +28,7 @@ pub(super) struct Draft {
 impl Arrival<'_, '_> {
     /// An entity that has waited in quarantine may be from before the last write of this field to its source.
     pub(super) fn is_older_than_view(&self, replica: &Replica, field: FieldId) -> bool {
-        let times = self.clock.fields.get(field).zip(replica.link());
-        self.has_waited
-            && self.entity.via.is_none()
-            && times.is_some_and(|(&at, link)| link.clock.has_later(field, at))
+        self.has_waited && self.entity.via.is_none() && replica.is_written_since(field, &self.clock)
     }
 }
 
@@ -146,7 +143,7 @@ impl Draft {
     pub fn reject_whole(&mut self, arrival: &Arrival, outranked: &Reading, readings: &[Reading]) {
         let waits = |name: &Text| {
             let differs = |reading: &Reading| {
-                reading.news().is_some_and(|news| news != self.record.value(reading.field.id))
+                reading.may_be_edit() && reading.news() != Some(self.record.value(reading.field.id))
             };
             *name != outranked.field.name
                 && readings.iter().any(|reading| reading.field.name == *name && differs(reading))
@@ -190,11 +187,10 @@ impl Draft {
             }
         }
         // The view stays as a later write left it, or that write's echo would pass for an edit.
-        let is_written_since = |replica: &Replica, field| arrival.is_older_than_view(replica, field);
-        corrected.retain(|(field, _)| !is_written_since(replica, *field));
+        corrected.retain(|(field, _)| !arrival.is_older_than_view(replica, *field));
         for reading in readings {
             let field = reading.field.id;
-            if !is_written_since(replica, field) {
+            if !arrival.is_older_than_view(replica, field) {
                 if !matches!(reading.meaning, Meaning::Unheld(..)) {
                     replica.note_answer(field, &reading.theirs, reading.news().is_some());
                 }
@@ -211,7 +207,13 @@ impl Draft {
         // A steward's edit has not reached the source. Its view says so, and the edit is posted back.
         for (field, held) in corrected {
             match held {
-                Some(held) => replica.view.set(field, held),
+                Some(held) => {
+                    // If the entity has changed records, this may be a value that the hub wrote and has no echo of.
+                    if arrival.ruling.placement != Placement::ByRules && !held.is_empty() {
+                        replica.unconfirmed.or_default(field);
+                    }
+                    replica.view.set(field, held);
+                }
                 None => drop(replica.view.remove(field)),
             }
         }

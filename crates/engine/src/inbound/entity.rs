@@ -1,7 +1,8 @@
 //! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
 
 use crosstie_model::{
-    Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
+    Domain, EntryId, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value,
+    nearest,
 };
 
 use crate::{
@@ -26,6 +27,8 @@ pub struct Entity {
     pub(crate) merged_into: Option<Identity>,
     /// Set where a hub flow sent it.
     pub(crate) via: Option<Via>,
+    /// Set where it waited for the end of its load: the last quarantine entry from before that load.
+    pub(crate) held_since: Option<EntryId>,
     /// The fields that are valid, as the quality rules leave them.
     pub(crate) fields: Fields<Given>,
     pub(crate) cleanings: Vec<Cleaning>,
@@ -64,6 +67,7 @@ impl Entity {
             at: None,
             merged_into: None,
             via: None,
+            held_since: None,
             fields: Fields::default(),
             cleanings: Vec::new(),
             problems: Vec::new(),

@@ -6,6 +6,7 @@ mod draft;
 mod entity;
 mod find;
 mod identity;
+mod leaving;
 mod merged;
 mod news;
 mod prospect;
@@ -26,6 +27,7 @@ use crosstie_model::{Domain, Raw, RawEntity, RecordId, Source, TransactionId, Va
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub use identity::HeldBack;
 pub use prospect::{Hit, Prospect};
 pub(crate) use repeated::repeated_row_key;
 pub(crate) use scored::Candidate;
@@ -205,7 +207,7 @@ impl<'a> Engine<'a> {
                 self.list_edits_under_echo(&arrival, &key)?;
                 self.lay_over_in_order(&mut arrival, &entry)?;
             } else {
-                self.list_edits_under_delete(&arrival, &key)?;
+                self.list_edits_under_delete(arrival.domain, &key)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
             if says_the_same(&arrival.entity.raw, &entry.entity) {

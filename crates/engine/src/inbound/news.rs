@@ -34,6 +34,11 @@ pub(super) enum Meaning {
 }
 
 impl Reading<'_> {
+    /// It is news, or it looks like a write's echo and a user could have typed it too.
+    pub fn may_be_edit(&self) -> bool {
+        self.news().is_some() || matches!(self.meaning, Meaning::Unheld(Echo::NotTaken | Echo::Shortened, _))
+    }
+
     pub fn news(&self) -> Option<&Value> {
         match &self.meaning {
             Meaning::News(value) | Meaning::Revert(value) => Some(value),

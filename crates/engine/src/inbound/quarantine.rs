@@ -2,12 +2,12 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, SourceId, Value};
+use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, SourceId, Text, Value};
 
 use super::{Arrival, Entity, Intent, as_held, news::Blanks};
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica, Resolution,
-    Resolved, Ruling, Side, Slot, Space, Verdict, Via, Waiting,
+    Cause, Correction, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica,
+    Resolution, Resolved, Ruling, Side, Slot, Space, Verdict, Via, Waiting,
     matching::{Search, entry_keys, learned::profile},
     outbound::{Echo, judge},
     references::only_live,
@@ -124,7 +124,10 @@ impl<'a> Engine<'a> {
         let Some((record, place)) = self.linked(key)? else { return Ok(None) };
         let replica = &record.replicas[place];
         let readings = self.read_news(arrival, key, &record, replica, Blanks::Clear)?;
-        let valid = readings.into_iter().filter(|r| r.news().is_some()).map(|r| (r.field.id, r.theirs));
+        let is_corrected =
+            |name: &Text| arrival.corrections.iter().any(|correction| correction.field == *name);
+        let valid = readings.into_iter().filter(|one| one.may_be_edit() || is_corrected(&one.field.name));
+        let valid = valid.map(|one| (one.field.id, one.theirs));
         let invalid = arrival.domain.fields.iter().filter(|field| arrival.entity.has_problem_in(&field.name));
         let invalid = invalid
             .filter_map(|field| {
@@ -132,6 +135,12 @@ impl<'a> Engine<'a> {
             })
             .filter(|(field, held): &(_, Value)| replica.view.get(*field) != Some(held));
         let news = valid.chain(invalid).collect();
+        let uncorrected = arrival.corrections.iter().filter_map(|correction| {
+            let field = arrival.domain.field_named(&correction.field)?;
+            let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
+            Some((field.id, sent.unwrap_or_else(|| replica.view.value(field.id).clone())))
+        });
+        let uncorrected = uncorrected.collect();
         let has_outlived_delete = replica.took_delete && arrival.entity.via.is_some_and(Via::is_present);
         // A row that the hub itself has deleted comes back when its system is restored from a backup.
         let is_deactivated = arrival.source.channel.as_ref().is_some_and(|channel| channel.restores);
@@ -145,7 +154,7 @@ impl<'a> Engine<'a> {
         let mut record = Record::clone(&record);
         if let Some(link) = record.replicas[place].link_mut() {
             let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
-            (link.waiting, link.digest) = (Some(Box::new(Waiting { news, overtaken })), None);
+            (link.waiting, link.digest) = (Some(Box::new(Waiting { news, overtaken, uncorrected })), None);
             if arrival.entity.intent != Intent::Delete {
                 arrival.note_row(link);
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = has_outlived_delete);
@@ -181,20 +190,15 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The same, where the echo comes before the acknowledgement.
+    /// The same, where the next entity comes before the acknowledgement. It may be the write's echo,
+    /// or the edit of a user who saw only what was written.
     pub(super) fn list_edits_under_echo(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
         let Some((record, place)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[place];
+        let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
         let echoed = arrival.entity.fields.iter().filter_map(|(field, given)| {
-            let written = replica.being_written(field)?;
-            let theirs = given.over(written);
-            let is_tidied = || {
-                matches!(
-                    arrival.domain.field(field).map(|field| judge(field, written, &[], &theirs)),
-                    Some(Echo::Tidied | Echo::Shortened)
-                )
-            };
-            (theirs == *written || is_tidied()).then(|| (field, written.clone()))
+            let (written, edit) = (replica.being_written(field)?, waiting.news.get(field)?);
+            (given.over(edit) != *edit).then(|| (field, written.clone()))
         });
         self.list_overwritten_edits(arrival.domain, &record, replica, &echoed.collect())
     }
@@ -242,18 +246,20 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// An entry's entity, less the fields that the record has had newer values for since.
-    pub(super) fn still_waiting(&mut self, entry: &Entry) -> Result<RawEntity, Fault> {
+    /// An entry's entity and its corrections, less the fields that the record has had newer values for since.
+    pub(super) fn still_waiting(&mut self, entry: &Entry) -> Result<(RawEntity, Vec<Correction>), Fault> {
         let domain = self.domain(entry.id.domain())?;
-        let mut raw = entry.entity.clone();
+        let (mut raw, mut corrections) = (entry.entity.clone(), entry.corrections.clone());
         if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
             && let Some(waiting) = record.replicas[place].link().and_then(|link| link.waiting.as_ref())
         {
-            raw.0.retain(|(name, _)| {
+            let waits = |name: &str| {
                 domain.field_named(name).is_none_or(|field| !waiting.overtaken.contains(&field.id))
-            });
+            };
+            raw.0.retain(|(name, _)| waits(name));
+            corrections.retain(|correction| waits(&correction.field));
         }
-        Ok(raw)
+        Ok((raw, corrections))
     }
 
     pub(super) fn list_overruled(&mut self, arrival: &Arrival, record: RecordId) -> Result<(), Fault> {
@@ -286,7 +292,8 @@ impl<'a> Engine<'a> {
     /// Lays a newer entity over the one that waits, so that a partial update loses nothing.
     pub(super) fn lay_over(&mut self, arrival: &mut Arrival<'a, '_>, entry: &Entry) -> Result<(), Fault> {
         let (domain, source) = (arrival.domain, arrival.source);
-        let older = Entity::read(domain, source, self.still_waiting(entry)?);
+        let (older, corrections) = self.still_waiting(entry)?;
+        let older = Entity::read(domain, source, older);
         if older.intent == Intent::Delete {
             return Ok(());
         }
@@ -310,24 +317,26 @@ impl<'a> Engine<'a> {
             };
             raw.set(name, value);
         }
-        if older.via == Some(Via::ListAfterRestore) && entry.linked.is_none() {
-            raw.set(Via::DIRECTIVE, Raw::Text(Via::ListAfterRestore.code().into()));
+        if let Some(via) = older.via.filter(|via| via.suspicion().is_some() && entry.linked.is_none()) {
+            via.mark(&mut raw);
         }
         arrival.overruled = entry.overruled.clone();
         // A source that only repeats what a steward has corrected has not been sent the correction yet.
-        for correction in &entry.corrections {
+        for correction in &corrections {
             let (name, sent) = (&correction.field, correction.sent.as_ref());
             let Some(field) = domain.field_named(name) else { continue };
             let held = |raw: Option<&Raw>| raw.map(|raw| as_held(field, source, raw)).unwrap_or_default();
             let newer = arrival.entity.raw.get(name);
-            if newer.is_none() || held(newer) == held(sent) {
+            let is_tidied = || judge(field, &held(sent), &[], &held(newer)) == Echo::Tidied;
+            if newer.is_none() || held(newer) == held(sent) || sent.is_some() && is_tidied() {
                 older
                     .raw
                     .get(name)
                     .filter(|_| is_kept(name))
                     .into_iter()
                     .for_each(|value| raw.set(name, value.clone()));
-                arrival.corrections.push(correction.clone());
+                let sent = sent.map(|sent| newer.unwrap_or(sent).clone());
+                arrival.corrections.push(Correction { field: name.clone(), sent });
             } else if let Some(record) = entry
                 .linked
                 .filter(|_| held(newer) != held(older.raw.get(name)) && older.fields.contains(field.id))

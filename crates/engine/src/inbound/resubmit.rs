@@ -31,8 +31,8 @@ impl<'a> Engine<'a> {
             return Ok(None);
         };
         let (domain, source) = self.sender_of(entry)?;
-        let entity = Cow::Owned(Entity::read(domain, source, self.still_waiting(entry)?));
-        let (clock, corrections) = (entry.clock.clone(), entry.corrections.clone());
+        let (raw, corrections) = self.still_waiting(entry)?;
+        let (entity, clock) = (Cow::Owned(Entity::read(domain, source, raw)), entry.clock.clone());
         Ok(Some(Arrival {
             domain,
             source,

@@ -131,7 +131,15 @@ impl<'a> Engine<'a> {
                     ended.id
                 ));
             }
+            // Its echo would pass for an edit of the other record.
+            Some((ended, place)) if ended.replicas[place].outbox.flight.is_some() => {
+                return refuse(format!(
+                    "is being written for record {}. Try again once that is acknowledged",
+                    ended.id
+                ));
+            }
             Some((ended, place)) => {
+                arrival.complete_from(&ended.replicas[place]);
                 self.leave_ended_record(arrival.domain, &ended, place)?;
             }
             None => {}
@@ -148,11 +156,8 @@ impl<'a> Engine<'a> {
             let mut record = Record::clone(&record);
             let replica = &mut record.replicas[place];
             replica.took_delete |= arrival.entity.intent == Intent::Delete;
-            if let Some(link) = replica.link_mut() {
-                link.clock.absorb(&entry.clock);
-                let refused = link.waiting.take().unwrap_or_default().news;
-                refused.iter().for_each(|(field, theirs)| replica.view.set(field, theirs.clone()));
-            }
+            arrival.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
+            replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&entry.clock));
             self.save_quietly(arrival.domain, record.clone())?;
             if arrival.entity.intent == Intent::Delete && record.is_live() {
                 self.forget_lost_references(&record)?;

@@ -45,6 +45,10 @@ impl<'a> Engine<'a> {
             self.linked(key)?.and_then(|(record, place)| record.replicas[place].link().cloned())
         {
             link.distrust_future(latest.upserted, self.now);
+            // Writes may have moved the link's clock on while the wrongly stamped entity waited.
+            if let Some(entry) = waiting {
+                link.before_leap = link.before_leap.min(Some(entry.opened_at));
+            }
             link.clock.absorb(&latest);
             link.distrust_future(at, self.now);
             return Ok(link.clock);

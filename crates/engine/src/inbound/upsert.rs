@@ -172,6 +172,12 @@ impl<'a> Engine<'a> {
         let (field, theirs) = (reading.field, &reading.theirs);
         let (record, place, unheld) = (&mut draft.record, draft.place, Unheld { field, sent, theirs });
         if echo == Echo::NotTaken {
+            // A write that is in flight already is not the second try.
+            record.replicas[place]
+                .outbox
+                .flight
+                .iter_mut()
+                .for_each(|flight| flight.refused.set(field.id, ()));
             draft.conflicts.extend(self.not_taken(record, place, unheld, Witness::Entity)?);
             return Ok(());
         }

@@ -63,7 +63,7 @@ impl Engine<'_> {
         let mut reused = Vec::new();
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
             if let Receipt::Written(Written { identity: Some(identity), at, .. }) = receipt
-                && self.release_for(domain, Party { source, identity }, request, delivery.fetched_at)?
+                && self.release_for(domain, Party { source, identity }, request, delivery.fetched_at, *at)?
             {
                 reused.push((Party { source, identity }, *at));
             }
@@ -85,8 +85,11 @@ impl Engine<'_> {
                     }
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(&mut record, place, &flight);
-                    } else if let Receipt::Failed(error) = receipt {
-                        record.replicas[place].fail(source, &flight, error, self.now);
+                    } else {
+                        self.list_presumed_seen(&record, &flight);
+                        if let Receipt::Failed(error) = receipt {
+                            record.replicas[place].fail(source, &flight, error, self.now);
+                        }
                     }
                     self.save_quietly(domain, record)?;
                 }
@@ -222,6 +225,16 @@ impl Engine<'_> {
         let replica = &mut record.replicas[place];
         replica.view.retain(|field, _| flight.reported.contains(field));
         replica.forget_digest();
+        let held = replica.view.clone();
+        if let Some(link) = replica.link_mut() {
+            held.iter()
+                .filter(|(_, own)| !own.is_empty())
+                .for_each(|(field, own)| link.given.set(field, own.clone()));
+        }
+        self.list_presumed_seen(record, flight);
+    }
+
+    pub(super) fn list_presumed_seen(&mut self, record: &Record, flight: &Flight) {
         for (field, replaced) in flight.presumed_seen.iter() {
             if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
                 let conflict = self.conflict(record.id, field, kept.side(), replaced.clone());

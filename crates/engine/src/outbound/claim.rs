@@ -31,6 +31,7 @@ impl Engine<'_> {
         party: Party,
         request: &Request,
         fetched_at: Moment,
+        written_at: Option<Moment>,
     ) -> Result<bool, Fault> {
         let key = key_of(domain, party);
         if !request.op.makes_entity() || self.set.link(&key)?.is_none_or(|link| link.live) {
@@ -38,8 +39,13 @@ impl Engine<'_> {
         }
         let Some((record, place)) = self.linked(&key)? else { return Ok(false) };
         // A link that was made since the fetch is the new entity's own, though a user has deleted that already.
+        // So is an older one that a merge has handed to it, if its delete came after the create.
         let replica = &record.replicas[place];
-        if replica.outbox.flight.is_some() || replica.link().is_some_and(|link| link.since > fetched_at) {
+        let is_its_own = |link: &Link| {
+            link.since > fetched_at
+                || record.stamp.at > fetched_at && written_at.is_some() && link.clock.deleted > written_at
+        };
+        if replica.outbox.flight.is_some() || replica.link().is_some_and(is_its_own) {
             return Ok(false);
         }
         self.release_reused_id(domain, party)?;
@@ -89,6 +95,9 @@ impl Engine<'_> {
             }
             self.forget_create(&mut record, place, &landing.flight);
             place = record.add_replica(landing.source.id, Presence::Absent);
+        } else {
+            // An entity that was taken for its echo has left the record since.
+            self.list_presumed_seen(&record, &landing.flight);
         }
         let mut flight = landing.flight.clone();
         (flight.reported, flight.displaced, flight.tidied, flight.refused) = Default::default();
@@ -149,7 +158,11 @@ impl Engine<'_> {
             link.clock.upserted = link.clock.upserted.max(landing.at);
             deleted_again = (link.clock.deleted > link.clock.upserted).then(|| link.clone());
         }
+        let key = record.replicas[place]
+            .link()
+            .map(|link| key_of(landing.domain, Party { source: landing.source, identity: &link.identity }));
         self.save_landed(landing, record)?;
+        key.iter().try_for_each(|key| self.close_waiting_delete(key))?;
         deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(landing.domain, landing.source, &link))
     }
 
@@ -257,12 +270,16 @@ impl Engine<'_> {
         let identity =
             crate::Entity::read(domain, source, edits.clone()).identity.or_else(|| entry.identity.clone());
         let record = entry.problem.candidates.first().map(|&id| self.set.survivor(id)).transpose()?.flatten();
-        if let (Some(identity), Some(record)) = (&identity, &record) {
+        if let (Some(named), Some(record)) = (&identity, &record) {
+            let heir = self.heir_of(&key_of(domain, Party { source, identity: named }))?;
+            let identity = heir.as_ref().unwrap_or(named);
+            let key = key_of(domain, Party { source, identity });
+            let is_deleted = self.set.link(&key)?.is_none() && self.set.tombstone(&key)?.is_some();
             let awaiting =
                 |r: &Replica| r.source == source.id && matches!(r.presence, Presence::AwaitingLink(_));
             match self.find_replica(record.id, awaiting)? {
-                // A split has since told the entity from the record, which is due a copy of its own.
-                Some((mut record, place)) if record.is_apart_from(source.id, &identity.key) => {
+                // The entity has gone since, or a split has told it from the record, which is due a copy of its own.
+                Some((mut record, place)) if is_deleted || record.is_apart_from(source.id, &identity.key) => {
                     record.replicas.remove(place);
                     self.save_quietly(domain, record)?;
                 }

@@ -83,6 +83,10 @@ impl Engine<'_> {
                 comparison.differs |=
                     op == Op::Update && to.replica.view.value(field.id) != to.record.value(field.id);
             } else if op == Op::Update || is_enforced(field) {
+                let (held, golden) = (to.replica.view.value(field.id), to.record.value(field.id));
+                if op != Op::Restore && self.evidently_holds(field, to.replica.source, held, golden) {
+                    continue;
+                }
                 let translation = self.translate(to, field, op)?;
                 comparison.differs |= translation.differs;
                 comparison.blockers.extend(translation.blockers);
@@ -95,6 +99,8 @@ impl Engine<'_> {
     pub(super) fn compose(&mut self, to: Destination, op: Op) -> Result<Fields, Fault> {
         let resend = to.replica.outbox.instruction == Some(Instruction::Resend);
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
+        // A source that contributes may hold a value that the hub has yet to read. A mirror cannot.
+        let whole = whole || resend && to.replica.presence == Presence::Mirrored;
         let mut fields = Vec::new();
         for field in to.fields().filter(|_| op != Op::Delete) {
             let Translation { value, differs, .. } = self.translate(to, field, op)?;
@@ -138,9 +144,6 @@ impl Engine<'_> {
                 differs: golden != held,
                 blockers: Vec::new(),
             });
-        }
-        if op != Op::Restore && self.evidently_holds(field, source, held, golden) {
-            return Ok(Translation { value: Some(held.clone()), differs: false, blockers: Vec::new() });
         }
         let held_ids = held_ids(self, field, source, held);
         let (mut complete, mut blockers, mut ended) = (true, Vec::new(), None::<Vec<Target>>);

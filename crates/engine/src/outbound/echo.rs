@@ -86,8 +86,10 @@ impl Engine<'_> {
         echo: &Replica,
     ) -> Result<(), Fault> {
         let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
-        let was_given = echo.link().is_some_and(|link| link.given.contains(field.id));
-        let is_echoed = !was_given || echo.view.get(field.id) == create.view.get(field.id);
+        // What it gave is not what it holds if a steward corrected it.
+        let (given, sent) =
+            (echo.link().and_then(|link| link.given.get(field.id)), create.view.get(field.id));
+        let is_echoed = given.is_none() || given == sent && echo.view.get(field.id) == sent;
         if is_echoed && offered.source != SourceId::STEWARD {
             return Ok(());
         }

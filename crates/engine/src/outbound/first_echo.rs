@@ -71,7 +71,16 @@ fn change(field: &Field, sent: &Value, kept: &Value) -> Change {
     }
 }
 
+/// A system without accents drops them, or spells them out: `Jörg` becomes `Jorg` or `Joerg`.
 fn change_of_text(sent: &str, kept: &str) -> Change {
+    const SPELT_OUT: [(char, &str); 6] =
+        [('ä', "ae"), ('ö', "oe"), ('ü', "ue"), ('å', "aa"), ('æ', "ae"), ('ø', "oe")];
+    let spelt_out =
+        SPELT_OUT.iter().fold(sent.to_lowercase(), |text, (letter, pair)| text.replace(*letter, pair));
+    change_of_words(sent, kept).min(change_of_words(&spelt_out, kept))
+}
+
+fn change_of_words(sent: &str, kept: &str) -> Change {
     let (sent, kept) = (words(sent), words(kept).concat());
     let whole = sent.concat();
     if kept.is_empty() || !whole.starts_with(&kept) {
@@ -138,6 +147,7 @@ mod tests {
             ("Straße", "STRASSE", Change::Reformatted),
             ("+1 (555) 010-0100", "15550100100", Change::Reformatted),
             ("Müller", "Muller", Change::Reformatted),
+            ("Jörg Müller", "JOERG MUELLER", Change::Reformatted),
             ("00123", "123", Change::Reformatted),
             ("O'Neil", "ONeil", Change::Reformatted),
             ("Alexandria", "ALEXA", Change::CutInWord),

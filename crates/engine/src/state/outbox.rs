@@ -126,7 +126,7 @@ pub struct Flight {
     /// The latest time, by the source's clock, that the hub knew of at the fetch.
     #[n(9)]
     pub latest_time: Option<Moment>,
-    /// The fields in which rankings have refused the source's news since the fetch.
+    /// The fields in which the record has kept its value against the source's since the fetch.
     #[n(10)]
     #[cbor(default)]
     pub refused: Fields<()>,

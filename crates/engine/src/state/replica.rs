@@ -145,6 +145,10 @@ pub struct Waiting {
     /// The record has had newer values for these since.
     #[n(1)]
     pub overtaken: Vec<FieldId>,
+    /// What the source holds in the fields whose news is a steward's correction.
+    #[n(2)]
+    #[cbor(default)]
+    pub uncorrected: Fields,
 }
 
 /// The latest times, by one source's own clock, at which one entity changed.
@@ -341,6 +345,25 @@ impl Link {
 }
 
 impl Replica {
+    /// An edit that waited is no longer protected. The view takes what the source holds, so that it is written over.
+    /// `edited` has the times of the entity that waits. If a write has come since, the view is right as it is.
+    pub(crate) fn give_up_edit(&mut self, field: FieldId, edited: &Clock) {
+        let is_overwritten = self.is_written_since(field, edited);
+        let Some(waiting) = self.link_mut().and_then(|link| link.waiting.as_mut()) else { return };
+        let Some(news) = waiting.news.remove(field) else { return };
+        let held = waiting.uncorrected.remove(field).unwrap_or(news);
+        waiting.overtaken.push(field);
+        if !is_overwritten && held != *self.view.value(field) {
+            self.unconfirmed.remove(field);
+            self.view.set(field, held);
+        }
+    }
+
+    /// Whether the field was written after its time in this clock, which is that of an entity that has waited.
+    pub(crate) fn is_written_since(&self, field: FieldId, clock: &Clock) -> bool {
+        clock.fields.get(field).zip(self.link()).is_some_and(|(&at, link)| link.clock.has_later(field, at))
+    }
+
     pub(crate) fn new(source: SourceId, presence: Presence) -> Self {
         Self {
             number: ReplicaNumber(0),

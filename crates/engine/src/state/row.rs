@@ -1,6 +1,6 @@
 //! What a hub flow has seen of a system's rows. It is the evidence for deletes, and against reused IDs.
 
-use crosstie_model::{Moment, RecordId};
+use crosstie_model::{Moment, Raw, RawEntity, RecordId};
 use minicbor::{Decode, Encode};
 
 use super::Link;
@@ -56,6 +56,10 @@ pub enum Via {
     List,
     /// The first list since the hub was restored, where nothing marks the rows that it created after its backup.
     ListAfterRestore,
+    /// The first list since the flow's table or `id` was changed, where it lacks IDs that the flow had.
+    ListAfterMove,
+    /// A listed row that holds the values of a create in doubt. Its `_record` is that create's, and not its own key.
+    Echo,
     /// The row was asked for by its ID.
     Id,
     /// A webhook, or anything else that may be out of date.
@@ -68,9 +72,11 @@ pub enum Via {
 
 impl Via {
     pub const DIRECTIVE: &str = "_via";
-    const CODES: [(Self, &str); 6] = [
+    const CODES: [(Self, &str); 8] = [
         (Self::List, "list"),
         (Self::ListAfterRestore, "list_after_restore"),
+        (Self::ListAfterMove, "list_after_move"),
+        (Self::Echo, "echo"),
         (Self::Id, "id"),
         (Self::Report, "report"),
         (Self::Absence, "absence"),
@@ -91,7 +97,27 @@ impl Via {
     }
 
     pub(crate) fn is_listed(self) -> bool {
-        matches!(self, Self::List | Self::ListAfterRestore)
+        matches!(self, Self::List | Self::ListAfterRestore | Self::ListAfterMove | Self::Echo)
+    }
+
+    /// Why a row with no link may be one that the hub has already, under another ID.
+    pub(crate) fn suspicion(self) -> Option<&'static str> {
+        match self {
+            Self::ListAfterRestore => Some(
+                "It is new since the backup that this hub was restored from, so it may be a copy that the hub \
+                 has made of another system's row",
+            ),
+            Self::ListAfterMove => Some(
+                "Its flow reads another table or `id` than it did, and some of the old IDs are gone, so it may \
+                 be one of those rows",
+            ),
+            _ => None,
+        }
+    }
+
+    /// Says of an entity how it came.
+    pub fn mark(self, entity: &mut RawEntity) {
+        entity.set(Self::DIRECTIVE, Raw::Text(self.code().into()));
     }
 }
 
@@ -100,7 +126,7 @@ impl RowEvidence {
     /// every write, which reads the row first, would then be followed by a key that seems lost.
     pub(crate) fn after_seeing(known: Option<Self>, via: Via, key: Option<RecordId>) -> Self {
         let (seen, key) = match known {
-            _ if via.is_listed() => (Seen::Listed, key),
+            _ if via.is_listed() => (Seen::Listed, key.filter(|_| via != Via::Echo)),
             Some(known) => (known.seen.clamp(Seen::Alone, Seen::Listed), known.key),
             None => (Seen::Alone, key),
         };

@@ -1,6 +1,6 @@
 //! End-dating and restoring.
 
-use crosstie_model::{Fields, RecordId, Reference, SourceId};
+use crosstie_model::{Fields, RecordId, Reference, SourceId, Text};
 
 use super::Acted;
 use crate::{
@@ -26,7 +26,7 @@ impl Engine<'_> {
         // It may refer to itself, and so have just changed.
         let mut record =
             Record { life: Life::Live, ended_by: None, ..Record::clone(&*self.set.record(ended.id)?) };
-        record.keep_returned_rows();
+        record.unconfirm_doubtful_rows();
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }
 
@@ -57,9 +57,12 @@ impl Engine<'_> {
         }
         for id in self.referrers_of(domain, target)? {
             let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
+            let is_mirror = |source| domain.source(source).is_some_and(|source| !source.contributes);
             let mut record = Record::clone(&before);
             for replica in &mut record.replicas {
                 let source = replica.source;
+                // A mirror never says whether it emptied them. It is sent whatever the record has next, even nothing.
+                let instead = is_mirror(source).then(|| Reference::Foreign(Text::default()));
                 let forget = |held: &mut Fields| {
                     for field in domain.fields.iter().filter(|field| field.has_references()) {
                         let Some(value) = held.get_mut(field.id) else { continue };
@@ -68,7 +71,7 @@ impl Engine<'_> {
                                 if lost
                                     .contains(&(source, Naming::of(self.model, kind, source).target(id))) =>
                             {
-                                None
+                                instead.clone()
                             }
                             kept => Some(kept.clone()),
                         });

@@ -8,7 +8,7 @@ use crosstie_model::{
 
 use super::{Acted, ActionError};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Record, Slot, Stay, Version,
+    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Slot, Stay, Version,
     index::sorted_set,
     outbound::{Echo, judge},
     quality::{Scope, clean},
@@ -124,6 +124,11 @@ impl Engine<'_> {
         let mut history = vec![before.present_version()];
         for id in sorted_set(before.past.iter().map(|stay| stay.record).chain([before.id]).collect()) {
             history.extend(self.set.facts.versions(id)?);
+            if id != before.id {
+                history.extend(
+                    Some(self.set.record(id)?).filter(|kin| kin.is_live()).map(|kin| kin.present_version()),
+                );
+            }
         }
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
@@ -160,6 +165,14 @@ impl Engine<'_> {
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
             let held = replica.view.iter().filter(|&(field, value)| is_unedited(field) && !value.is_empty());
             let mut theirs = link.given.clone();
+            // It was taken for the echo of a create that is not acknowledged, and may be a user's own row.
+            if let Some(create) = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Create) {
+                let own = replica
+                    .view
+                    .iter()
+                    .filter(|(field, own)| create.reported.contains(*field) && !own.is_empty());
+                own.for_each(|(field, own)| theirs.set(field, own.clone()));
+            }
             held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =
                 theirs.iter().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
@@ -251,10 +264,12 @@ fn as_sent<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Va
 
 /// The present value if this side gave it. Otherwise the most trusted source's, and of those the latest.
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
+    let value_of = |offer: &Offer| {
+        let value = offer.values.value(field.id);
+        if offer.given.contains(&field.id) { value } else { as_sent(field, value, history) }.clone()
+    };
     let slot_of = |offer: &Offer| {
-        let value = offer.values.get(field.id)?;
-        let value =
-            if offer.given.contains(&field.id) { value } else { as_sent(field, value, history) }.clone();
+        let value = value_of(offer);
         // What it was only sent does not gain its rank.
         let first = history
             .iter()
@@ -262,10 +277,10 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
             .min_by_key(|version| version.stamp.at);
         let sender =
             first.and_then(|version| version.stamp.source).filter(|_| !offer.given.contains(&field.id));
-        Some(Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() })
+        Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() }
     };
     let preference = |offer: &&Offer| {
-        let value = offer.values.value(field.id);
+        let value = &value_of(offer);
         let had_it = |version: &&Version| {
             version.fields.value(field.id) == value
                 && (!value.is_empty() || version.stamp.source == Some(offer.source))
@@ -280,7 +295,7 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
     let own = present
         .filter(|slot| offers.iter().any(|offer| offer.source == slot.source && offer.backs(field, slot)));
     let best =
-        || slot_of(offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference)?);
+        || offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference).map(slot_of);
     let mut slot = own.cloned().or_else(best)?;
     let backers = offers.iter().filter(|offer| offer.gave(field, &slot)).map(|offer| offer.source);
     slot.agreement = match field.ranking.is_some() && !has_pending(field, &slot.value) {

@@ -30,18 +30,19 @@ const ASKED_AT_ONCE: usize = 500;
 
 impl Mastered<'_> {
     /// After a change of its table or its `id`, an old ID may name another row or none. The next read confirms
-    /// the links whose rows are still the same things.
-    pub(super) fn unconfirm_if_readdressed(&self, job: &mut Job) -> Halting {
-        let address = Some(address_of(self.courier.endpoint));
-        if job.state.address.is_some() && job.state.address != address {
-            let links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
-            let unconfirmed = |link: AbsentLink| {
-                (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, ..link.row })
-            };
-            job.book.note_unlisted_rows(&links.into_iter().map(unconfirmed).collect::<Vec<_>>())?;
+    /// the links whose rows are still the same things. Returns the keys of the links that are in question.
+    pub(super) fn unconfirm_if_readdressed(&self, job: &mut Job) -> Halting<Vec<Text>> {
+        let address = address_of(self.courier.endpoint);
+        if *job.state.address.get_or_insert(address) == address {
+            return Ok(Vec::new());
         }
-        job.state.address = address;
-        Ok(())
+        let unconfirmed = |link: AbsentLink| {
+            (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, ..link.row })
+        };
+        let links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
+        let rows: Vec<_> = links.into_iter().map(unconfirmed).collect();
+        job.book.note_unlisted_rows(&rows)?;
+        Ok(rows.into_iter().map(|(key, _)| key).collect())
     }
 
     /// Says whether the list is known to leave out rows that the flow has created.

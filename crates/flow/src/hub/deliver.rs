@@ -209,6 +209,7 @@ impl Mastered<'_> {
         if places.is_empty() {
             return Ok(());
         }
+        let mut gone = Vec::new();
         if self.courier.endpoint.can_reread() {
             let writes: Vec<_> = places.iter().filter_map(|&at| passages[at].as_ref().ok()).collect();
             for (&at, (answer, row)) in places.iter().zip(self.read_again(job, &writes)?) {
@@ -217,6 +218,7 @@ impl Mastered<'_> {
                         *passage =
                             Err(Receipt::Failed(format!("its row cannot be read again: {reason}").into()))
                     }
+                    (Answer::Gone, _) if requests[at].op == Op::Delete => gone.push(at),
                     (_, Ok(write)) => write.as_read = row,
                     _ => {}
                 }
@@ -227,7 +229,14 @@ impl Mastered<'_> {
             false => job.book.are_withdrawn(requests)?,
         };
         for at in places.into_iter().filter(|&at| overtaken[at]) {
-            passages[at] = Err(self.set_back(&requests[at]));
+            // The record was restored after an earlier try had deleted its row. To call that unsent
+            // would leave a link to nothing, and the next complete read would end the record again.
+            let is_done = gone.contains(&at);
+            passages[at] = Err(if is_done {
+                Receipt::Written(Default::default())
+            } else {
+                self.set_back(&requests[at])
+            });
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Receipt, Written,
-    flow::{Doubt, Message, MessageState, ReadEvidence, Sighting},
+    flow::{Doubt, Message, MessageState, Owner, ReadEvidence, Sighting},
 };
 use crosstie_hub::{Entries, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
@@ -113,6 +113,20 @@ impl Mastered<'_> {
             whole_since: whole_since.filter(|_| !has_unlinked),
             newest_record: job.book.newest_record_of_source(oldest)?,
         };
-        self.settle_doubts(job, &|message| intake.echoes.sighting(message, read, self.courier.endpoint.lag))
+        // To link a row whose ID was another record's would end its entry, and nobody would hear of that record.
+        let found = intake.echoes.found_ids();
+        let waits = found
+            .iter()
+            .zip(job.book.owners(&found)?)
+            .filter(|(_, owner)| matches!(owner, Some(Owner::Entry(_))));
+        let waiting: Vec<_> = waits.map(|(id, _)| Sighting::One(id.to_string())).collect();
+        self.settle_doubts(job, &|message| {
+            intake.echoes.sighting(message, read, self.courier.endpoint.lag).map(|seen| {
+                match waiting.contains(&seen) {
+                    true => Sighting::Unclear("its row waits in quarantine. Resolve that first".into()),
+                    false => seen,
+                }
+            })
+        })
     }
 }

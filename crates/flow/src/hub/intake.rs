@@ -25,9 +25,11 @@ pub(super) struct Intake<'s> {
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
     /// Deletes go last, since a later row may be the same thing under a new ID.
     pub deletes: Vec<RawEntity>,
-    /// Where merges are told of: the rows with no link, which go after those. One may be a merge's
-    /// survivor, and is then to take over a record and not to get a new one.
+    /// The rows with no link, where those must wait for the end of the list. One may be a merge's survivor,
+    /// and is then to take over a record and not to get a new one. Or it may be one of `former_keys`.
     pub newcomers: Option<Vec<RawEntity>>,
+    /// The keys of the links that the flow had before its table or `id` was changed.
+    pub former_keys: Vec<Text>,
     pub survivors: HashSet<Text>,
     /// The IDs of listed rows that are older than what the hub knows of them.
     pub to_ask_again: Vec<Text>,
@@ -71,6 +73,19 @@ impl Intake<'_> {
         let readable = self.readable(wanted, via)?;
         let current = self.without_outdated(readable)?;
         Ok(self.screened(current)?.into_iter().chain(set_aside).collect())
+    }
+
+    /// The rows that have waited for the end of this list. If it lacks a former ID, any of them may be that row,
+    /// and gets no record of its own. After a list that failed, nothing shows whether it does.
+    pub fn newcomers(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
+        let mut rows = self.newcomers.as_mut().map(std::mem::take).unwrap_or_default();
+        if self.former_keys.iter().any(|key| !listing.has(key)) {
+            rows.retain(|_| has_ended);
+            let is_plain =
+                |row: &&mut RawEntity| row.get(Via::DIRECTIVE).and_then(Raw::as_id) == Some(Via::List.code());
+            rows.iter_mut().filter(is_plain).for_each(|row| Via::ListAfterMove.mark(row));
+        }
+        rows
     }
 
     /// Rows that may be out of date, such as a webhook's.
@@ -137,7 +152,7 @@ impl Intake<'_> {
                     self.to_ask_again.push(id);
                     continue;
                 }
-                Some(Freshness::Lagging) => entity.set(Via::DIRECTIVE, Raw::Text(Via::Report.code().into())),
+                Some(Freshness::Lagging) => Via::Report.mark(&mut entity),
                 Some(Freshness::Present) | None => {}
             }
             current.push((row, entity));

@@ -26,8 +26,18 @@ pub(super) struct ForeignRows {
 }
 
 impl Mastered<'_> {
+    /// A restored hub does not know what it sent after its backup, so it sends every record again.
+    pub(super) fn look_after_mirror(&mut self, job: &mut Job) -> Halting {
+        self.find_foreign_rows(job)?;
+        if job.is_recovering {
+            job.book.resend_mirrored()?;
+            job.note_recovery();
+        }
+        Ok(())
+    }
+
     /// Looks when the flow is new or changed, after a restore, and for as long as any are left.
-    pub(super) fn find_foreign_rows(&mut self, job: &mut Job) -> Halting {
+    fn find_foreign_rows(&mut self, job: &mut Job) -> Halting {
         let (endpoint, mut findings) = (self.courier.endpoint, Topic::Foreign.afresh(job)?);
         let is_due = job.state.reconciled_at.is_none() || job.is_recovering || !findings.is_empty();
         let Some(key_field) = endpoint.key_field.as_ref().filter(|_| is_due && endpoint.is_readable()) else {
@@ -67,7 +77,6 @@ impl Mastered<'_> {
             }
         }
         job.state.reconciled_at = Some(job.now());
-        job.note_recovery();
         findings::keep(job, &findings)
     }
 

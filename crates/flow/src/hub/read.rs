@@ -5,7 +5,7 @@ use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, threa
 use crosstie_connect::ReadSummary;
 use crosstie_engine::{
     Via,
-    flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
+    flow::{Answer, EchoSearch, Gap, Listing, MessageState, address_of, needs_whole_read},
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, flow::Path};
@@ -45,9 +45,10 @@ impl Mastered<'_> {
         let is_polled = job.round.purpose != Purpose::CatchingUp;
         self.recover(job, is_polled)?;
         if !self.mapper.flow.reads {
-            return if is_polled { self.find_foreign_rows(job) } else { Ok(()) };
+            return if is_polled { self.look_after_mirror(job) } else { Ok(()) };
         }
-        self.unconfirm_if_readdressed(job)?;
+        let former_keys = self.unconfirm_if_readdressed(job)?;
+        let has_merges = self.courier.endpoint.merged_into.is_some() && job.book.has_links()?;
         let (book, endpoint) = (job.book.clone(), self.courier.endpoint);
         let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
@@ -59,7 +60,8 @@ impl Mastered<'_> {
             unreadable: Default::default(),
             deletes: Vec::new(),
             survivors: Default::default(),
-            newcomers: (endpoint.merged_into.is_some() && book.has_links()?).then(Vec::new),
+            newcomers: (has_merges || !former_keys.is_empty()).then(Vec::new),
+            former_keys,
             to_ask_again: Vec::new(),
         };
         let reading = (is_polled && endpoint.is_readable()).then(|| {
@@ -123,6 +125,7 @@ impl Mastered<'_> {
         keep_unreadable(job, intake)?;
         let pass = listed?;
         self.ask_again(job, intake)?;
+        job.book.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
             job.note_error(format!("the read is not whole, so nothing was deleted or created: {gap}"));
             self.has_unread_rows = true;
@@ -146,6 +149,7 @@ impl Mastered<'_> {
             job.state.reconciled_at = Some(reading.started_at);
         }
         job.state.cursor = reading.end(job, &pass.summary);
+        job.state.address = Some(address_of(self.courier.endpoint));
         job.note_recovery();
         job.book.note_read(mark)?;
         Ok(())
@@ -186,7 +190,7 @@ impl Mastered<'_> {
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         self.count(job, &report?);
-        self.take(job, intake.newcomers.as_mut().map(std::mem::take).unwrap_or_default())?;
+        self.take(job, intake.newcomers(&listing, read.is_ok()))?;
         self.take(job, intake.echoes.cleared_strangers())?;
         let summary = read?;
         summary.set_aside.iter().for_each(|_| listing.note_unidentified());

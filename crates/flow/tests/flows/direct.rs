@@ -431,3 +431,23 @@ fn a_restored_hub_that_cannot_look_for_an_item_asks_before_it_creates_it() {
     assert_eq!(scene.sync(), "products: 2 created, 1 updated");
     assert_eq!(scene.erp.column("products", "name"), ["tea", "cup", "pot", "jug"]);
 }
+
+#[test]
+fn an_update_is_not_sent_to_a_stranger_who_has_the_id_now_but_an_edited_key_alone_stops_nothing() {
+    for (held, outcome) in [
+        (json!({"key": "other", "name": "Cup", "size": "S"}), "products: 1 failed"),
+        (json!({"key": "other", "name": "Tea", "size": "L"}), "products: 1 updated"),
+    ] {
+        let scene = Scene::new();
+        let to = r#"key_field: key, reread: "GET /products/{id}""#;
+        let rest = "map: {name: name, size: size}\ncross_references: [{type: product}]";
+        scene.deploy(&model(&[flow("products", "", to, rest)]));
+        scene.shop.put("products", json!([{"id": "tea", "name": "Tea", "size": "L"}]));
+        scene.sync();
+        let mut row = held;
+        row["id"] = scene.erp.all("products")[0]["id"].clone();
+        scene.erp.put("products", json!([row]));
+        scene.shop.put("products", json!([{"id": "tea", "name": "Green tea", "size": "L"}]));
+        assert_eq!(scene.sync(), outcome);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::{
-    Cause, Facts, Queue,
+    Cause, Facts, Presence, Queue, Record, RequestAction,
     flow::{Features, Lookalikes, Originals},
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
@@ -27,6 +27,29 @@ impl FlowBook {
             let records_of = |id| originals.get(id).map(Originals::records).unwrap_or_default();
             Ok(ids.iter().try_for_each(|id| engine.name_lookalikes(*id, records_of(id)))?)
         })
+    }
+
+    /// Has every live record that the source holds sent to it again.
+    pub fn resend_mirrored(&self) -> Result<()> {
+        let (domain, source) = self.channel()?;
+        let is_held = |record: &&Record| {
+            let mut copies = record.replicas.iter().filter(|replica| replica.source == source.id);
+            record.is_live() && copies.any(|copy| copy.presence == Presence::Mirrored)
+        };
+        let mut after = RecordId::floor(domain.id);
+        loop {
+            let records = self.reading()?.records_after(after, STRIDE)?;
+            let Some(last) = records.last() else { return Ok(()) };
+            after = last.id;
+            let ids: Vec<_> = records.iter().filter(is_held).map(|record| record.id).collect();
+            self.decide_in_strides(&ids, |engine, (domain, source), ids| {
+                for &id in ids {
+                    // One that is refused has a write in flight, which is made again.
+                    engine.act_on_request(domain, source, id, RequestAction::Resend)?.ok();
+                }
+                Ok(())
+            })?;
+        }
     }
 
     fn rows_of_unknown_origin(&self) -> Result<Vec<EntryId>> {

@@ -1,12 +1,12 @@
 //! What a hub flow asks about the rows behind its source's links, and what it tells of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Link, Need, Record, RowEvidence, Tally,
+    Cause, Engine, Entry, Facts, Link, Need, Outcome, Record, RowEvidence, Tally,
     flow::{AbsentLink, KnownTimes, Listing, Owner},
 };
-use crosstie_model::{BatchId, Domain, EntryId, Moment, RecordId, Source, Text};
+use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::{EntryFilter, Patience, Transaction};
 
 use super::FlowBook;
@@ -28,13 +28,17 @@ pub struct AbsentLinks {
 pub struct ReadMark {
     last_entry: EntryId,
     last_batch: Option<BatchId>,
+    last_conflict: ConflictId,
+    rollback_signs: u64,
 }
 
 impl FlowBook {
     pub fn mark(&self) -> Result<ReadMark> {
-        let (domain, mut tx) = (self.channel()?.0, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
+            last_conflict: ConflictId::new(domain.id, ledger.serials.conflicts),
+            rollback_signs: ledger.source(source.id).rollback_signs,
             last_entry: EntryId::new(domain.id, ledger.serials.entries),
             last_batch: tx.batches_before(BatchId(i64::MAX), 1)?.pop().map(|batch| batch.id),
         })
@@ -154,9 +158,35 @@ impl FlowBook {
         self.decide_in_strides(&ids, |engine, _, ids| Ok(engine.close_mended_repeats(ids)?))
     }
 
+    /// If the read since `mark` showed a sign of a restore, lists the edits that its other rows have undone.
+    pub fn list_undone_edits(&self, mark: ReadMark) -> Result<()> {
+        if self.rollback_signs()? == mark.rollback_signs {
+            return Ok(());
+        }
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let (mut updated, mut listed) = (BTreeSet::new(), HashMap::<_, Vec<_>>::new());
+        let first = BatchId(mark.last_batch.map_or(0, |batch| batch.0 + 1));
+        for batch in tx.batches_from(first, usize::MAX)? {
+            if (batch.domain, batch.source) == (domain.id, source.id) {
+                let verdicts = tx.verdicts(batch.id)?.into_iter();
+                updated.extend(
+                    verdicts.filter(|one| one.outcome == Outcome::Updated).filter_map(|one| one.record),
+                );
+            }
+        }
+        for conflict in tx.conflicts_after(mark.last_conflict, usize::MAX)? {
+            listed.entry(conflict.record).or_default().push(conflict);
+        }
+        drop(tx);
+        self.decide_in_strides(&Vec::from_iter(updated), |engine, (_, source), ids| {
+            let listed_of = |id| listed.get(id).map_or(&[][..], Vec::as_slice);
+            Ok(ids.iter().try_for_each(|id| engine.list_undone_edits(source.id, *id, listed_of(id)))?)
+        })
+    }
+
     pub fn note_read(&self, mark: ReadMark) -> Result<()> {
-        self.decide_in_strides(&[mark.last_batch.unwrap_or(BatchId(0))], |engine, (domain, source), batch| {
-            engine.note_read(domain, source, batch[0]);
+        self.decide(|engine, (domain, source)| {
+            engine.note_read(domain, source, mark.last_batch.unwrap_or(BatchId(0)));
             Ok(())
         })
     }
@@ -173,15 +203,17 @@ impl FlowBook {
         items: &[T],
         decide: impl Fn(&mut Engine<'_>, (&Domain, &Source), &[T]) -> Result<()>,
     ) -> Result<()> {
-        let (domain, source) = self.channel()?;
-        for items in items.chunks(STRIDE) {
-            let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
-            let channel = deployed.source(&domain.name, &source.name)?;
-            lock_group(&mut tx, channel.0, Patience::Wait)?;
-            self.repo.decide(&mut tx, &deployed.model, channel.0, |engine| decide(engine, channel, items))?;
-            self.repo.hub.commit(tx)?;
-        }
-        Ok(())
+        items
+            .chunks(STRIDE)
+            .try_for_each(|items| self.decide(|engine, channel| decide(engine, channel, items)))
+    }
+
+    fn decide(&self, decide: impl Fn(&mut Engine<'_>, (&Domain, &Source)) -> Result<()>) -> Result<()> {
+        let ((domain, source), (mut tx, deployed)) = (self.channel()?, self.repo.writing(Need::Admin)?);
+        let channel = deployed.source(&domain.name, &source.name)?;
+        lock_group(&mut tx, channel.0, Patience::Wait)?;
+        self.repo.decide(&mut tx, &deployed.model, channel.0, |engine| decide(engine, channel))?;
+        self.repo.hub.commit(tx)
     }
 
     /// For each ID, the times of change that the hub has for its row.

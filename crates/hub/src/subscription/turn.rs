@@ -253,7 +253,7 @@ impl Subscriber {
                 let parts = in_parts(repo.hub.0.options.chunking, entities);
                 let parts =
                     parts.map(|part| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect());
-                let batch = repo.process_at_once(tx, model, (domain, source), parts)?;
+                let batch = repo.process_at_once(tx, model, (domain, source), parts, None)?;
                 batch
                     .outcomes
                     .into_iter()

@@ -83,7 +83,8 @@ impl World<'_, Stewards> {
             })
         };
         let is_entered = |book: &[Placed]| book.contains(&(edit.thing, edit.field, edit.value));
-        let was_split = |thing| self.rules.split.iter().any(|&split| kin.are_kin(split, thing));
+        let was_split =
+            |thing| self.rules.split.iter().chain(&self.rules.moved).any(|&split| kin.are_kin(split, thing));
         let givers_of = |value| others().filter(|other| kin.are_alike(other.value, value)).count();
         let was_deleted =
             |value| self.truth.deleted.iter().any(|&row| kin.are_alike(Value::Reference(row), value));
@@ -120,6 +121,13 @@ impl World<'_, Stewards> {
                 if was_split(target) && !homes.contains_key(&edit.thing) && is_listed(&books.golden) =>
             {
                 "a reference that stayed in a split, since its row had gone"
+            }
+            (_, Value::Reference(_))
+                if self.rules.moved.contains(&edit.thing)
+                    && was_deleted(edit.value)
+                    && is_listed(&books.golden) =>
+            {
+                "a reference to a deleted thing, which stayed in the record that its row left"
             }
             (_, Value::Reference(_))
                 if was_deleted(edit.value)

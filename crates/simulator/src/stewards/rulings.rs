@@ -86,6 +86,9 @@ impl World<'_, Stewards> {
             EntryAction::Resubmit(edits) if !edits.0.is_empty() => format!(" with {:?}", edits.0),
             _ => String::new(),
         };
+        let row @ (system, place) = self.row_of_entry(entry)?;
+        let is_leaving =
+            matches!(action, EntryAction::Create | EntryAction::Link(_)) && self.is_linked(system, place);
         let what = format_args!("{} {} {}{detail}", entry.id, entry.cause, entry.entity);
         if self.attempt((verb(action), what), present, |repo| repo.act_on_entry(&entry.id, action))?.is_none()
         {
@@ -94,6 +97,7 @@ impl World<'_, Stewards> {
         if present.entries.iter().all(|(_, open)| open.id != entry.id) {
             return Err(format!("the hub acted on entry {}, which was no longer open", entry.id));
         }
+        self.rules.moved.extend(is_leaving.then_some(self.row(row).thing));
         Ok(true)
     }
 
@@ -103,6 +107,10 @@ impl World<'_, Stewards> {
         if *action == EntryAction::Delete || *action == EntryAction::Reject && !self.is_linked(system, place)
         {
             self.rules.at_odds.push(row);
+            // With neither a link nor an entry, nothing says that a value in capitals was once the hub's.
+            if !self.is_linked(system, place) {
+                self.systems[system].rows[place].stop_tidying();
+            }
         }
         Ok(())
     }

@@ -115,7 +115,12 @@ impl Sqlite {
             }
             census => census?,
         };
-        connection.execute_batch("PRAGMA page_size = 16384")?;
+        // Large pages spare a disk. In memory they only make each commit copy more.
+        connection.pragma_update(
+            None,
+            "page_size",
+            if let Self::Memory(_) = self { 2048 } else { 16_384 },
+        )?;
         let mut session = SqliteSession { connection, turnstile: None, is_roomy: false };
         if let Self::Shared(path) = self {
             session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
@@ -164,9 +169,14 @@ impl SqliteSession {
     fn in_turn(&self, sql: &str) -> Result<()> {
         let unlockable = |error| StoreError::Unavailable(format!("its file cannot be locked ({error})"));
         self.turnstile.iter().try_for_each(File::lock).map_err(unlockable)?;
-        let done = self.connection.execute_batch(sql);
+        let done = self.run(sql);
         self.turnstile.iter().try_for_each(File::unlock).map_err(unlockable)?;
-        Ok(done?)
+        done
+    }
+
+    fn run(&self, sql: &str) -> Result<()> {
+        self.connection.prepare_cached(sql)?.query([])?.next()?;
+        Ok(())
     }
 
     fn number(&self, sql: &str) -> Result<i64> {
@@ -208,22 +218,18 @@ impl Session for SqliteSession {
             Access::Read if std::mem::take(&mut self.is_roomy) => {
                 Ok(self.connection.execute_batch(&format!("{CACHE}; BEGIN"))?)
             }
-            Access::Read => Ok(self.connection.execute_batch("BEGIN")?),
+            Access::Read => self.run("BEGIN"),
             Access::Write => self.in_turn("BEGIN IMMEDIATE"),
         }
     }
 
     fn commit(&mut self) -> Result<()> {
-        Ok(self.connection.execute_batch("COMMIT")?)
+        self.run("COMMIT")
     }
 
     fn rollback(&mut self) -> Result<()> {
         // A full disk ends the transaction by itself.
-        if self.connection.is_autocommit() {
-            Ok(())
-        } else {
-            Ok(self.connection.execute_batch("ROLLBACK")?)
-        }
+        if self.connection.is_autocommit() { Ok(()) } else { self.run("ROLLBACK") }
     }
 
     fn lock(&mut self, _: Lock<'_>, _: Patience) -> Result<bool> {

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, RecordId, Source, Text};
 
+pub use reload::HeldBack;
+
 use super::Arrival;
 use crate::{
     Engine, EntityKey, Entry, Fault, Link, Record, Replica, RowEvidence, Space,

@@ -35,18 +35,16 @@ impl<'a> Engine<'a> {
                     Some(record) if self.could_be_copy(arrival, id, &record)? => {
                         return Ok(Some(choose(arrival, vec![record], LinkOrigin::Named)));
                     }
-                    _ => format!("Its key is {id}, which this hub did not give it"),
+                    _ => format!(
+                        "Its key is {id}, which this hub did not give it, so it may be a copy that a hub has made \
+                         of another system's row"
+                    ),
                 }
             }
-            None if arrival.entity.via == Some(Via::ListAfterRestore) => {
-                "It is new since the backup that this hub was restored from".into()
-            }
+            None if let Some(suspicion) = arrival.entity.via.and_then(Via::suspicion) => suspicion.into(),
             None => return Ok(None),
         };
-        let message = format!(
-            "{mark}, so it may be a copy that a hub has made of another system's row. No match rule links it. \
-             Link it to its record, or create one for it."
-        );
+        let message = format!("{mark}. No match rule links it. Link it to its record, or create one for it.");
         Ok(Some(match self.find_by_values(arrival, key)? {
             Ok(Found::Nothing) => Err(Problem::new(Cause::UnknownOrigin, message)),
             found => found,

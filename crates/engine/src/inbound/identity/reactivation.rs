@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Engine, EntityKey, Fault, Life, Outcome, Record, Replica, RowEvidence, Seen, Verdict, Via,
+    Engine, EntityKey, Fault, Life, Op, Outcome, Record, Replica, RowEvidence, Seen, Verdict, Via,
     inbound::{Arrival, Intent},
 };
 
@@ -14,10 +14,18 @@ impl Replica {
 }
 
 impl Record {
-    /// For a record that is being restored. A system that was itself restored from a backup may have its row again.
-    /// That row may also have gone once more since, so it counts as unconfirmed until it is next read.
-    pub(crate) fn keep_returned_rows(&mut self) {
-        for replica in self.replicas.iter_mut().filter(|replica| replica.has_outlived_delete()) {
+    /// For a record that is being restored. A system that was itself restored from a backup may have its row again,
+    /// and one that answered a delete with an error may have deleted it all the same. Such a row counts as
+    /// unconfirmed until it is next read, so that its absence does not end the record a second time.
+    pub(crate) fn unconfirm_doubtful_rows(&mut self) {
+        let has_failed = |replica: &Replica| {
+            !replica.took_delete
+                && replica.outbox.failure.as_ref().is_some_and(|failure| failure.op == Op::Delete)
+        };
+        for replica in
+            self.replicas.iter_mut().filter(|replica| replica.has_outlived_delete() || has_failed(replica))
+        {
+            replica.forget_digest();
             replica.took_delete = false;
             replica
                 .link_mut()

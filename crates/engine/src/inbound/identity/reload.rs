@@ -1,33 +1,145 @@
 //! A table that is reloaded with a newcomer on top has `1 Aaron, 2 Ada, 3 Bo` where it had `1 Ada, 2 Bo`.
 //! Taken one at a time, each row is an edit that matches nobody, because the row before has just
 //! overwritten the record that it would match. So the rows of one batch are first judged together.
+//!
+//! Ada's new row may also come many batches after Aaron's. So in a load, a row like Aaron's waits for the end.
+//! By then her row is in quarantine as a duplicate of her record, which shows that Aaron's is no edit of it.
 
-use std::collections::HashSet;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+};
+
+use crosstie_model::{BatchId, Domain, EntryId, RecordId, Source, Text, TransactionId};
 
 use super::is_match_key;
 use crate::{
-    Cause, Engine, Fault,
+    Cause, Engine, Entity, EntityKey, Fault, Record, Tally,
     inbound::{Arrival, Intent},
 };
 
 /// So many rows that have each other's values are a reload, and every changed match key is then in question.
 const CROSSINGS_OF_A_RELOAD: usize = 3;
+/// More such rows than this, none of which has another's values, are a mass edit.
+const MOST_HELD_BACK: usize = 10_000;
+
+/// The entities that wait for the end of a load, by their keys.
+pub struct HeldBack {
+    /// The last quarantine entry from before the load.
+    last_entry: EntryId,
+    entities: BTreeMap<Text, Entity>,
+}
+
+impl HeldBack {
+    pub fn new(last_entry: EntryId) -> Self {
+        Self { last_entry, entities: BTreeMap::new() }
+    }
+
+    /// Gives up to this many, which are not held back a second time.
+    pub fn release(&mut self, most: usize) -> Option<Vec<Entity>> {
+        let released = std::iter::from_fn(|| Some(self.entities.pop_first()?.1)).take(most);
+        Some(released.collect::<Vec<_>>()).filter(|released| !released.is_empty())
+    }
+}
+
+/// An entity whose match key has changed, and that no rule or key shows to be the same thing still.
+struct Suspect {
+    /// Its place in the batch.
+    at: usize,
+    /// Someone who hands `sales@` over to a colleague keeps their name.
+    keeps_the_rest: bool,
+    /// The source's other records that it matches now.
+    others: Vec<RecordId>,
+    is_shifted: bool,
+}
 
 impl<'a> Engine<'a> {
     /// Marks the entities whose match keys have moved to or from another ID, before any is applied.
     pub(in crate::inbound) fn mark_shifted(&mut self, arrivals: &mut [Arrival<'a, '_>]) -> Result<(), Fault> {
+        for suspect in self.suspects(arrivals)? {
+            arrivals[suspect.at].shifted = suspect.is_shifted.then_some(suspect.others);
+        }
+        Ok(())
+    }
+
+    /// Returns the entities of a load's next part that can be taken now.
+    pub fn hold_back(
+        &mut self,
+        domain: &'a Domain,
+        source: &'a Source,
+        entities: Vec<Entity>,
+        held: &mut HeldBack,
+    ) -> Result<Vec<Entity>, Fault> {
+        let undecided = self.undecided_suspects(domain, source, &entities)?;
+        if undecided.is_empty() && held.entities.is_empty() {
+            return Ok(entities);
+        }
+        let mut taken = Vec::with_capacity(entities.len());
+        for (at, entity) in entities.into_iter().enumerate() {
+            let key = entity.identity.as_ref().map(|identity| identity.key.clone()).unwrap_or_default();
+            // In a log of changes, an entity's versions must stay in their order.
+            if let Some(earlier) = held.entities.remove(&key) {
+                taken.extend([earlier, entity]);
+            } else if undecided.contains(&at)
+                && entity.held_since.is_none()
+                && held.entities.len() < MOST_HELD_BACK
+            {
+                held.entities.insert(key, Entity { held_since: Some(held.last_entry), ..entity });
+            } else {
+                taken.push(entity);
+            }
+        }
+        Ok(taken)
+    }
+
+    /// The places of the suspects that their own batch neither clears nor shows to be shifted.
+    fn undecided_suspects(
+        &mut self,
+        domain: &'a Domain,
+        source: &'a Source,
+        entities: &[Entity],
+    ) -> Result<HashSet<usize>, Fault> {
+        if !domain.has_match_rules() {
+            return Ok(HashSet::new());
+        }
+        let key_of = |entity: &Entity| {
+            Some(EntityKey {
+                domain: domain.id,
+                source: source.id,
+                key: entity.identity.as_ref()?.key.clone(),
+            })
+        };
+        self.set.fetch_links(entities.iter().filter_map(key_of))?;
+        let is_changed = |entity: &Entity| {
+            let link = key_of(entity).and_then(|key| self.set.known_link(&key));
+            link.is_some_and(|link| link.digest != Some(entity.digest))
+        };
+        if !entities.iter().any(is_changed) {
+            return Ok(HashSet::new());
+        }
+        let unnumbered = TransactionId { batch: BatchId(0), position: 0 };
+        let arrivals: Vec<_> = entities
+            .iter()
+            .map(|entity| Arrival::new(domain, source, Cow::Borrowed(entity), unnumbered))
+            .collect();
+        self.fetch_for(&arrivals)?;
+        let is_undecided = |one: &Suspect| !one.is_shifted && !one.keeps_the_rest && one.others.is_empty();
+        Ok(self.suspects(&arrivals)?.into_iter().filter(is_undecided).map(|suspect| suspect.at).collect())
+    }
+
+    fn suspects(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<Vec<Suspect>, Fault> {
         let Some(first) = arrivals.first().filter(|first| !first.source.is_subscription) else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         // A list is one moment's state. Other batches may be a log, in which one row gives up an email and the next takes it.
         let fewest = if first.entity.via.is_some() { 1 } else { 2 };
-        let (mut changed, mut unlinked) = (Vec::new(), Vec::new());
+        let (mut changed, mut unlinked, mut claims) = (Vec::new(), Vec::new(), Vec::new());
         for (at, arrival) in
             arrivals.iter().enumerate().filter(|(_, one)| one.entity.intent == Intent::Upsert)
         {
             let Some(key) = arrival.key() else { continue };
             let Some(link) = self.set.known_link(&key) else {
-                unlinked.push((at, key));
+                unlinked.push((arrival, key));
                 continue;
             };
             let Some(record) =
@@ -43,28 +155,49 @@ impl<'a> Engine<'a> {
                 && !self.matches_itself(arrival.domain, &record, &change)
             {
                 let others = self.now_matching(arrival, &key, &record, &change)?;
-                changed.push((at, record.id, change.keeps_the_rest(arrival.domain), others));
+                claims.extend(&others);
+                claims.extend(self.is_claimed_in_load(arrival, &key, &record)?.then_some(record.id));
+                let keeps_the_rest = change.keeps_the_rest(arrival.domain);
+                changed.push((record.id, Suspect { at, keeps_the_rest, others, is_shifted: false }));
             }
         }
-        if changed.is_empty() {
-            return Ok(());
-        }
-        let vacated: HashSet<_> = changed.iter().map(|(_, record, ..)| *record).collect();
-        let mut claims: Vec<_> = changed.iter().flat_map(|(.., others)| others.clone()).collect();
-        for (at, key) in unlinked {
-            if let Err(problem) = self.find(&arrivals[at], &key)?
+        let vacated: HashSet<_> = changed.iter().map(|(record, _)| *record).collect();
+        for (arrival, key) in unlinked.into_iter().filter(|_| !vacated.is_empty()) {
+            if let Err(problem) = self.find(arrival, &key)?
                 && problem.cause == Cause::PossibleDuplicate
             {
                 claims.extend(problem.candidates.iter().filter(|record| vacated.contains(record)));
             }
         }
-        let (crossings, claimed) = (claims.len(), HashSet::<_>::from_iter(claims));
-        for (at, record, keeps_the_rest, others) in changed.into_iter().filter(|_| crossings >= fewest) {
-            // Someone who hands `sales@` over to a colleague keeps their name.
-            let is_shifted = !keeps_the_rest && (!others.is_empty() || claimed.contains(&record))
-                || crossings >= CROSSINGS_OF_A_RELOAD;
-            arrivals[at].shifted = is_shifted.then_some(others);
-        }
-        Ok(())
+        let (crossings, claimed) =
+            (claims.len() + self.crossings_in_load(first), HashSet::<RecordId>::from_iter(claims));
+        let judge = |(record, suspect): (RecordId, Suspect)| {
+            let has_crossed =
+                !suspect.keeps_the_rest && (!suspect.others.is_empty() || claimed.contains(&record));
+            Suspect {
+                is_shifted: has_crossed && crossings >= fewest || crossings >= CROSSINGS_OF_A_RELOAD,
+                ..suspect
+            }
+        };
+        Ok(changed.into_iter().map(judge).collect())
+    }
+
+    /// For an entity that was held back: whether another row of its load waits, and matches its record.
+    fn is_claimed_in_load(
+        &mut self,
+        arrival: &Arrival,
+        key: &EntityKey,
+        record: &Record,
+    ) -> Result<bool, Fault> {
+        let Some(last_entry) = arrival.entity.held_since else { return Ok(false) };
+        Ok(self.entries_naming(record, key)?.iter().any(|entry| entry.id > last_entry))
+    }
+
+    /// For an entity that was held back: how many rows of its load wait because of their IDs, at most.
+    fn crossings_in_load(&mut self, arrival: &Arrival) -> usize {
+        let Some(last_entry) = arrival.entity.held_since else { return 0 };
+        let ledger = self.set.ledger(arrival.domain.id);
+        let reused = ledger.count(Tally::Quarantined(arrival.source.id, Cause::IdReused));
+        reused.min(ledger.serials.entries - last_entry.serial()) as usize
     }
 }

@@ -90,6 +90,7 @@ impl<'a> Engine<'a> {
                 let is_free = is_deleted_everywhere
                     && record.replicas[place].took_delete
                     && arrival.entity.via.is_some();
+                self.list_edits_under_delete(arrival.domain, key)?;
                 let mut parted = Record::clone(&record);
                 parted.free_link(place);
                 self.save_quietly(arrival.domain, parted)?;
@@ -99,6 +100,11 @@ impl<'a> Engine<'a> {
                     return Ok(None);
                 }
                 self.note_sign_of_rollback(arrival.domain, key.source);
+                problem
+            }
+            (None, Some(entry)) if arrival.entity.intent == Intent::Delete => {
+                let Some(problem) = self.former_record_at_stake(key, entry)? else { return Ok(None) };
+                arrival.repeats = Some(entry.clone());
                 problem
             }
             (None, Some(entry)) if self.is_still_a_stranger(arrival, key, entry)? => {
@@ -153,7 +159,28 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The wait ends by itself only if the row is deleted, or changes back into what it was.
+    /// The row that waits has been deleted. Whichever thing it was, the old record has no row there any more.
+    /// To close the entry would create one, and so undo a user's delete unseen.
+    fn former_record_at_stake(&mut self, key: &EntityKey, entry: &Entry) -> Result<Option<Problem>, Fault> {
+        for &id in entry.problem.candidates.iter().filter(|_| entry.problem.cause == Cause::IdReused) {
+            let record = self.set.record(id)?;
+            let is_due = |replica: &Replica| replica.source == key.source && replica.outbox.hold().is_some();
+            if record.has_parted_from(key.source, &key.key)
+                && record.links_of(key.source).next().is_none()
+                && record.replicas.iter().any(is_due)
+            {
+                let message = format!(
+                    "{} was record {id}, then seemed to be something else, and is now deleted. End-date that record \
+                     if it was meant to go, and then delete this entry. If it is still live, it is created there again.",
+                    shown_text(&key.key),
+                );
+                return Ok(Some(Problem::new(Cause::IdReused, message).naming(vec![id])));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The wait ends by itself only if the row changes back into what it was.
     fn is_still_a_stranger(
         &mut self,
         arrival: &Arrival<'a, '_>,
@@ -163,11 +190,8 @@ impl<'a> Engine<'a> {
         if entry.problem.cause != Cause::IdReused {
             return Ok(false);
         }
-        if says_the_same(&arrival.entity.raw, &entry.entity) {
-            return Ok(true);
-        }
-        Ok(arrival.entity.intent != Intent::Delete
-            && !matches!(self.find(arrival, key)?, Ok(Found::Matched(record, _)) if record.has_parted_from(key.source, &key.key)))
+        let is_former = |found| matches!(found, Ok(Found::Matched(record, _)) if record.has_parted_from(key.source, &key.key));
+        Ok(says_the_same(&arrival.entity.raw, &entry.entity) || !is_former(self.find(arrival, key)?))
     }
 
     fn sign_of_reuse(

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, SourceId};
+use crosstie_model::{Domain, RecordId, SourceId};
 
 use crate::{
-    Conflict, ConflictCause, Engine, Fault, Lead, Outcome, Record, Verdict, Via,
+    Conflict, ConflictCause, Engine, Fault, Lead, Outcome, Record, Side, Verdict, Via,
     flow::is_earlier,
     inbound::{Arrival, Intent},
 };
@@ -62,6 +62,36 @@ impl<'a> Engine<'a> {
                 let conflict = self.conflict(before.id, field, kept, replaced.side());
                 self.list_conflict(Conflict { cause: Some(ConflictCause::RolledBack), ..conflict });
             }
+        }
+        Ok(())
+    }
+
+    /// For a record that a read has updated, where any row of that read showed a sign of a restore. Lists each
+    /// value that gave way to one which the record has had before. `listed` are the conflicts that the read opened.
+    pub fn list_undone_edits(
+        &mut self,
+        source: SourceId,
+        id: RecordId,
+        listed: &[Conflict],
+    ) -> Result<(), Fault> {
+        let (record, mut versions) = (self.set.record(id)?, self.set.facts.versions(id)?);
+        let Some(last) = versions.pop().filter(|_| record.is_live() && record.stamp.source == Some(source))
+        else {
+            return Ok(());
+        };
+        for (field, slot) in record.slots.iter().filter(|(_, slot)| slot.source == source) {
+            let replaced = last.fields.value(field);
+            let is_undone = *replaced != slot.value
+                && versions.iter().any(|version| *version.fields.value(field) == slot.value);
+            if !is_undone || listed.iter().any(|one| one.field == field && one.replaced.value == *replaced) {
+                continue;
+            }
+            let since =
+                versions.iter().rev().take_while(|version| version.fields.value(field) == replaced).last();
+            let author = since.unwrap_or(&last).stamp.source.unwrap_or(source);
+            let conflict =
+                self.conflict(id, field, slot.side(), Side { source: author, value: replaced.clone() });
+            self.list_conflict(Conflict { cause: Some(ConflictCause::RolledBack), ..conflict });
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use crate::{
     Seen, Verdict, Via,
     inbound::{Arrival, Entity, Intent, shown_text},
     matching::Search,
+    references::has_pending,
 };
 
 impl<'a> Engine<'a> {
@@ -62,13 +63,13 @@ impl<'a> Engine<'a> {
                 let is_held = |field, held: &Value| {
                     heir.fields.get(field).is_some_and(|given| given.over(held) == *held)
                 };
-                let is_reference =
-                    |field| arrival.domain.field(field).is_some_and(|field| field.has_references());
-                record.replicas[place].view.retain(|field, held| {
-                    is_held(field, held)
-                        || is_reference(field)
-                            && heir.fields.get(field).is_some_and(|given| !given.over(held).is_empty())
-                });
+                // A parent that has been renumbered too may be the same one, once its own link has moved.
+                let values = self.values_to_match(arrival.domain, key.source, heir)?;
+                let is_unresolved =
+                    |id| arrival.domain.field(id).is_some_and(|field| has_pending(field, values.value(id)));
+                record.replicas[place]
+                    .view
+                    .retain(|field, held| is_held(field, held) || is_unresolved(field));
                 self.save_quietly(arrival.domain, record)?;
             }
             // A flow has read the row, so an ID that it once left is its own again.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crosstie_hub::SourceState;
+use crosstie_hub::{RecordAction, SourceState};
 use crosstie_testkit::{Reply, lose_answer};
 use serde_json::json;
 
 use super::*;
+use crate::support::assert_says;
 
 fn ada_in_the_shop(settings: &str) -> Scene {
     let scene = shop_and_table(settings);
@@ -67,4 +68,23 @@ fn a_sync_in_which_nothing_changed_only_reads_the_list() {
     scene.shop.server.take_calls();
     scene.sync();
     assert_eq!(scene.shop.server.take_calls().len(), 1);
+}
+
+#[test]
+fn a_delete_that_was_answered_with_an_error_does_not_end_the_record_again_after_a_restore() {
+    let scene = shop_and_table("missing: delete");
+    scene.add("crm", &["Ada", "Bo"]);
+    (0..2).for_each(|_| drop(scene.sync()));
+    let record = scene.repo.linked_record("people", "crm", "2").unwrap().id;
+    let act = |action| scene.repo.act_on_record("people", &record, &action, None).unwrap();
+    act(RecordAction::EndDate);
+    scene.shop.plant("DELETE", 1, |carry_out| {
+        carry_out();
+        Reply::new(500, "")
+    });
+    scene.sync();
+    act(RecordAction::Restore);
+    scene.sync();
+    assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
+    assert_says(&scene.reason("shop"), &["unconfirmed"]);
 }

@@ -394,3 +394,85 @@ fn a_connection_to_another_database_overwrites_nobody_and_one_to_a_copy_brings_i
     assert_eq!(scene.rows_in("crm.db", "SELECT email FROM person ORDER BY id"), ["king@x", "bo@x"]);
     assert_eq!(scene.quarantined(), ["erp/2 id_reused"]);
 }
+
+/// Row 500 ends the hub's first batch.
+fn many_in_the_erp() -> Scene {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete");
+    scene.erp(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 700)
+         INSERT INTO person (email, name) SELECT i || '@x', 'P' || i FROM n",
+    );
+    scene.sync();
+    scene
+}
+
+#[test]
+fn a_newcomer_in_a_reloaded_table_overwrites_nobody_however_far_the_old_row_has_moved() {
+    for moves in [
+        "UPDATE person SET id = -id - 1 WHERE id >= 500; UPDATE person SET id = -id WHERE id < 0",
+        "UPDATE person SET id = 9000 WHERE id = 500",
+    ] {
+        let scene = many_in_the_erp();
+        scene.erp(&format!("{moves}; INSERT INTO person (id, email, name) VALUES (500, 'new@x', 'New')"));
+        scene.sync();
+        assert_eq!(scene.rows_in("crm.db", "SELECT name FROM person WHERE id = 500"), ["P500"]);
+        assert!(scene.quarantined().contains(&"erp/500 id_reused".into()));
+    }
+}
+
+#[test]
+fn a_new_name_and_email_that_no_other_row_lays_claim_to_are_an_edit() {
+    let scene = many_in_the_erp();
+    scene.erp("UPDATE person SET email = 'new@x', name = 'New' WHERE id = 500");
+    assert_eq!((scene.sync(), scene.quarantined()), ("crm: 1 updated".into(), vec![]));
+}
+
+#[test]
+fn after_a_change_of_the_id_column_a_row_that_nothing_ties_to_its_record_is_not_doubled() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "");
+    scene.erp("INSERT INTO person (email, name, changed) VALUES ('ada@x', 'Ada', 'A'), (NULL, 'Bo', 'B')");
+    scene.sync();
+    let model = tables_model(BY_EMAIL, "", "channel: changed");
+    scene.deploy(&model.replace("erp, table: person, ", "erp, table: person, id: changed"));
+    scene.sync();
+    assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
+    assert_eq!(scene.quarantined(), ["erp/B unknown_origin"]);
+}
+
+#[test]
+fn a_wider_query_brings_its_new_rows_in() {
+    let scene = two_tables(Scene::new(), "", "");
+    let reading = |last: u8| {
+        let query = format!("erp, table: person, query: 'SELECT * FROM person WHERE id <= {last}'");
+        tables_model("", "", "channel: changed").replace("erp, table: person, ", &query)
+    };
+    scene.add("erp", &["Ada", "Bo"]);
+    for last in [1, 2] {
+        scene.deploy(&reading(last));
+        assert_eq!(scene.sync(), "crm: 1 created");
+    }
+}
+
+#[test]
+fn the_old_record_is_not_made_again_unseen_when_the_stranger_is_deleted_too() {
+    let scene = ada_and_bo(Scene::new(), BY_EMAIL, KEYED);
+    scene.erp("DELETE FROM person WHERE id = 2");
+    scene.add("erp", &["Cy"]);
+    scene.sync();
+    scene.erp("DELETE FROM person WHERE id = 2");
+    assert_eq!([scene.sync(), scene.sync()], ["erp: 1 deferred"; 2]);
+    assert_says(&scene.entries()[0].message, &["is now deleted", "End-date"]);
+    scene.resolve_all(&EntryAction::Delete);
+    assert_eq!(scene.sync(), "erp: 1 created");
+}
+
+#[test]
+fn an_edit_that_waits_on_a_deleted_record_is_listed_when_its_id_is_given_out_again() {
+    let scene = ada_and_bo(Scene::new(), BY_EMAIL, KEYED);
+    scene.crm("DELETE FROM person WHERE id = 2");
+    scene.erp("UPDATE person SET name = 'Bo King' WHERE id = 2");
+    scene.sync();
+    scene.crm("INSERT INTO person (id, email, name) VALUES (7, 'cy@x', 'Cy')");
+    assert_eq!([scene.sync(), scene.sync()], ["erp: 1 created", ""]);
+    assert_eq!((scene.people("erp"), scene.replaced()), ("1 Ada, 2 Cy".into(), vec!["Bo King".into()]));
+}

@@ -114,7 +114,7 @@ fn a_mirrors_rows_are_taken_over_if_they_hold_the_same_values_and_reported_if_no
     let mut scene = mirrored();
     scene.lose_two_people();
     scene.crm("UPDATE person SET name = 'Cy Young' WHERE id = 9");
-    assert_eq!(scene.sync(), "erp: 1 updated, 2 failed");
+    assert_eq!(scene.sync(), "erp: 2 updated, 2 failed");
     assert_says(&scene.waiting("erp")[0].reason.clone().unwrap(), &["did not give it", "Delete the row"]);
     scene.erp("DELETE FROM person WHERE id = 2");
     assert_eq!(
@@ -163,4 +163,31 @@ fn a_system_that_shows_a_deleted_row_again_is_taken_as_restored_and_an_unlink_ma
     let link = LinkView { source: "erp".into(), entity_id: "3".into() };
     scene.repo.act_on_record("people", &record, &RecordAction::Unlink(link), None).unwrap();
     assert_eq!((scene.sync(), scene.people("erp")), ("erp: 1 created".into(), "1 Ada, 2 Bo, 3 Cy".into()));
+}
+
+#[test]
+fn a_restored_hub_corrects_what_it_sent_a_mirror_after_its_backup() {
+    let mut scene = mirrored();
+    scene.crm("INSERT INTO person (name) VALUES ('Ada')");
+    scene.sync();
+    scene.repo.hub().back_up(&scene.path("backup.db")).unwrap();
+    scene.crm("UPDATE person SET name = 'Ada King', email = 'ada@x'");
+    scene.sync();
+    scene.crm("UPDATE person SET name = 'Ada', email = NULL");
+    scene.start_hub("restored.db").restore(&scene.path("backup.db")).unwrap();
+    assert_eq!([scene.sync(), scene.sync()], ["erp: 1 updated", ""]);
+    assert_eq!(scene.rows_in("erp.db", "SELECT name, email FROM person"), ["Ada|"]);
+}
+
+#[test]
+fn the_edits_that_a_restored_system_undoes_are_listed_whichever_row_shows_the_restore() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, KEYED);
+    scene.add("crm", &["Ada", "Bo", "Cy"]);
+    scene.sync();
+    scene.copy("erp.db", "yesterday.db");
+    scene.crm("UPDATE person SET name = 'Ada King' WHERE id = 1; DELETE FROM person WHERE id = 3");
+    scene.sync();
+    scene.copy("yesterday.db", "erp.db");
+    scene.sync();
+    assert_eq!(scene.replaced(), ["Ada King"]);
 }

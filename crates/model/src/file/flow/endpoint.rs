@@ -54,13 +54,14 @@ const FOR_WRITING: &[&str] = &[
     "delete",
     "list",
     "merge",
+    "reread",
     "id_header",
     "etag",
     "raw",
 ];
 const FOR_READING: &[&str] =
     &["deleted", "since", "reconcile_every", "query", "get", "post", "encoding", "sheet", "repeats"];
-const FOR_HUB_FLOWS: &[&str] = &["merged_into", "omits_empty", "missing", "deletions", "reread"];
+const FOR_HUB_FLOWS: &[&str] = &["merged_into", "omits_empty", "missing", "deletions"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {

@@ -204,7 +204,7 @@ pub const ENDPOINT: &[Key] = &[
     key(
         "reread",
         Shape::One("call"),
-        "For HTTP: reads one record, before a hub flow changes it or takes it for deleted.",
+        "For HTTP: reads one record, before a flow changes it or takes it for deleted.",
     ),
     key("etag", Shape::Text, "For HTTP: the field that holds the ETag, where no header does."),
     key("id_header", Shape::Text, "For HTTP: the header that gives a new ID, such as Location."),

@@ -1,0 +1,53 @@
+//! A steward moves a waiting entity from its end-dated record to another, or to a new one.
+//!
+//! The entry holds only the entity's edits and what the record has not replaced. The rest is in the old link's view,
+//! which goes with the link. So the entity is made whole first, or its new record would lack what its source holds.
+
+use crosstie_model::{Raw, Value};
+
+use super::Arrival;
+use crate::{Correction, DisputeKind, Replica};
+
+impl Arrival<'_, '_> {
+    pub(super) fn complete_from(&mut self, copy: &Replica) {
+        // An ID that has come back after its delete may be on another thing, of which the view says nothing.
+        if copy.took_delete {
+            return;
+        }
+        let mut raw = self.entity.raw.clone();
+        let edits = copy.link().and_then(|link| link.waiting.as_ref()).map(|waiting| &waiting.news);
+        for (field, held) in copy.view.iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held))) {
+            let is_edited =
+                raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
+            let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
+            let sent = altered.filter(|_| !field.has_references()).map(|dispute| &dispute.sent);
+            if !is_edited {
+                raw.set(&field.name, as_raw(sent.unwrap_or(held)));
+            }
+            // The source holds `ALEXA` for `Alexandria`, or may yet say so, or a write has replaced its edit. Like
+            // a steward's correction, the entity's value stands for as long as the source only repeats its own.
+            let holds_another = match is_edited {
+                true => copy.is_written_since(field.id, &self.clock),
+                false => sent.is_some() || copy.unconfirmed.contains(field.id),
+            };
+            if holds_another {
+                self.corrections.retain(|known| known.field != field.name);
+                self.corrections.push(Correction { field: field.name.clone(), sent: Some(as_raw(held)) });
+            }
+        }
+        copy.link().into_iter().for_each(|link| self.clock.absorb(&link.clock));
+        self.reread(raw);
+    }
+}
+
+/// A decimal goes as a number, since a source may spell one in text with a comma.
+fn as_raw(value: &Value) -> Raw {
+    match value {
+        Value::Decimal(digits) => Raw::Number(digits.clone()),
+        Value::List(items) => Raw::List(items.iter().map(as_raw).collect()),
+        Value::Group(members) => {
+            Raw::Object(members.iter().map(|(name, value)| (name.clone(), as_raw(value))).collect())
+        }
+        _ => value.to_plain_json().into(),
+    }
+}
