@@ -38,6 +38,8 @@ pub struct Row {
     pub merged_into: Option<usize>,
     pub is_made_by_hub: bool,
     pub changed_at: Tick,
+    /// The last change that was sent with a wrong time.
+    pub misdated_at: Option<Tick>,
     /// Each state that the hub is known to have processed: when the row changed to it, and when that was known.
     pub heard: Vec<(Tick, Tick)>,
 }
@@ -78,6 +80,7 @@ impl Row {
             merged_into: None,
             is_made_by_hub,
             changed_at: now,
+            misdated_at: None,
             heard: Vec::new(),
         }
     }

@@ -45,7 +45,7 @@ impl<R: Rules> World<'_, R> {
         let standing = if is_blank { Standing::Blank } else { Standing::Owed };
         let now = self.tick();
         let row = &mut self.systems[system].rows[place];
-        let was_heard = !row.has_unheard_change();
+        let was_heard = !row.has_unheard_change() && row.misdated_at != Some(row.changed_at);
         self.truth.edits.push(Edit {
             thing,
             field,
@@ -59,7 +59,7 @@ impl<R: Rules> World<'_, R> {
         row.changed_at = now;
         let (id, value) = (self.systems[system].id(place), self.systems[system].shown(value));
         self.tell(system, format_args!("user sets {} of {id} to {value}", field.name()));
-        // No hub could put a wrong time in order with an earlier state that it has never seen.
+        // No hub could put a wrong time in order with an earlier state whose true time it has never seen.
         let habits = self.systems[system].habits;
         if habits.keeps_time && habits.clock == Clock::Leaping && was_heard && rng.u8(..3) == 0 {
             self.send_with_wrong_time(system, place)?;

@@ -203,8 +203,9 @@ impl<'s, R: Rules> World<'s, R> {
 
     /// Sends one row at once, stamped a century ahead.
     pub fn send_with_wrong_time(&mut self, system: usize, place: usize) -> Checked {
-        let row = &self.systems[system].rows[place];
         let mut entity = self.systems[system].entity(place);
+        let row = &mut self.systems[system].rows[place];
+        row.misdated_at = Some(row.changed_at);
         entity["_at"] = timestamp(row.changed_at + 100 * YEAR).into();
         let export = Export { entities: vec![entity], states: vec![(place, row.changed_at)], key: None };
         self.tally.count("times in the future", 1);

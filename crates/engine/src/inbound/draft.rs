@@ -123,8 +123,13 @@ impl Draft {
         let known = *self.record.replicas[self.place].link()?.clock.fields.get(reading.field.id)?;
         let is_present = arrival.entity.via.is_some_and(Via::is_present);
         // The other way round, an export that is stamped 2099 may be from before the true time that the hub has.
-        let leads = (Lead::of(known, now), Lead::of(arrival.entity.at?, now));
-        let is_in_doubt = matches!(leads, (Lead::Hours, Lead::None) | (Lead::None, Lead::Days));
+        let at = arrival.entity.at?;
+        let is_in_doubt = match (Lead::of(known, now), Lead::of(at, now)) {
+            (Lead::Hours, Lead::None) | (Lead::None, Lead::Days) => true,
+            // The change that was stamped 2099 was made at some time before it arrived, and so was this one.
+            (Lead::Days, Lead::None) => at < self.record.stamp.at,
+            _ => false,
+        };
         (is_in_doubt && !is_present).then_some(ConflictCause::FutureTime)
     }
 

@@ -12,6 +12,14 @@ impl<'a> Engine<'a> {
         named: &Identity,
     ) -> Result<Result<Verdict, Problem>, Fault> {
         let heir = self.heir_of(&arrival.key_of(named))?.unwrap_or_else(|| named.clone());
+        // It was merged into a row that was then deleted. That delete came first, and handed the link back to it.
+        if heir.key == key.key
+            && arrival.entity.at.is_some()
+            && self.set.tombstone(&arrival.key_of(named))?.is_some_and(|gone| gone.at > arrival.entity.at)
+            && let Some((record, place)) = self.linked(key)?
+        {
+            return self.delete(arrival, key, Record::clone(&record), place, true).map(Ok);
+        }
         if heir.key == key.key || self.heir_of(key)?.is_some_and(|known| known.key == heir.key) {
             return Ok(Ok(arrival.verdict(Outcome::Ignored, None)));
         }

@@ -97,7 +97,14 @@ impl<'a> Engine<'a> {
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
             } else if field.has_references()
-                && self.only_drops_deleted(field, record, replica, &theirs, arrival.entity.at)?
+                && self.only_drops_deleted(
+                    field,
+                    record,
+                    replica,
+                    replica.view.value(field.id),
+                    &theirs,
+                    arrival.entity.at,
+                )?
             {
                 Meaning::Known
             } else if field.has_references() {
@@ -110,7 +117,7 @@ impl<'a> Engine<'a> {
             if reading.news().is_some_and(|news| news != record.value(field.id))
                 && !matches!(given, Given::Patch(_))
             {
-                self.hold_against_writes(arrival, record, replica, in_flight, &mut reading);
+                self.hold_against_writes(arrival, record, replica, in_flight, &mut reading)?;
             }
             readings.push(reading);
         }
@@ -137,13 +144,13 @@ impl<'a> Engine<'a> {
 
     /// What looks like news may only show what became of a write: the one in flight, or one that is unconfirmed.
     fn hold_against_writes(
-        &self,
+        &mut self,
         arrival: &Arrival,
         record: &Record,
         replica: &Replica,
         in_flight: Option<&Value>,
         reading: &mut Reading,
-    ) {
+    ) -> Result<(), Fault> {
         let (field, theirs, held) = (reading.field, &reading.theirs, replica.view.value(reading.field.id));
         // A `full` channel also writes the values that the source is known to hold as they are. A flow reads a row
         // before it writes there, so for those fields it has found an edit.
@@ -153,25 +160,40 @@ impl<'a> Engine<'a> {
             && let echo @ (Echo::Tidied | Echo::Shortened) = judge(field, sent, &[], theirs)
         {
             reading.meaning = Meaning::Unheld(echo, sent.clone());
-            return;
+            return Ok(());
         }
-        let Some(before) = replica.unconfirmed.get(field.id) else { return };
+        // A write that seemed not to be taken may only have been late.
+        if let Some(retried) = replica.friction.get(field.id).and_then(|friction| friction.retried.as_ref())
+            && judge(field, &retried.value, &[], theirs) == Echo::Tidied
+        {
+            reading.meaning = Meaning::Unheld(Echo::Tidied, retried.value.clone());
+            return Ok(());
+        }
+        let Some(before) = replica.unconfirmed.get(field.id) else { return Ok(()) };
         // A whole row that lacks a value of its create has not stored it. The blank alone is a user's doing.
         let is_left_out = before.is_empty() && theirs.is_empty() && arrival.entity.fields.iter().len() > 1;
-        let echo = if is_left_out { Echo::NotTaken } else { judge(field, held, before, theirs) };
+        // The old parent has been deleted since, so a row that did not take the new one shows none.
+        let mut is_orphaned = false;
+        for earlier in before.iter().filter(|_| field.has_references()) {
+            is_orphaned |=
+                self.only_drops_deleted(field, record, replica, earlier, theirs, arrival.entity.at)?;
+        }
+        let echo =
+            if is_left_out || is_orphaned { Echo::NotTaken } else { judge(field, held, before, theirs) };
         let is_outranked =
             record.slots.get(field.id).is_some_and(|slot| slot.outranks(field, replica.source));
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
-            (Echo::Edit, _) => return,
+            (Echo::Edit, _) => return Ok(()),
             // Such news cannot undo the write: rankings refuse it, or it waits in quarantine.
-            (Echo::NotTaken, _) if is_outranked || !record.is_live() => return,
+            (Echo::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
             // An integration of the user's own vouches for what it acknowledges. A flow has only a status code.
             (Echo::NotTaken, Some(news)) if is_own && arrival.entity.via.is_none() => {
                 Meaning::Revert(news.clone())
             }
             _ => Meaning::Unheld(echo, held.clone()),
         };
+        Ok(())
     }
 
     /// Whether the source has only dropped its references to entities that it has deleted. That says nothing of
@@ -181,10 +203,10 @@ impl<'a> Engine<'a> {
         field: &Field,
         record: &Record,
         replica: &Replica,
+        held: &Value,
         theirs: &Value,
         at: Option<Moment>,
     ) -> Result<bool, Fault> {
-        let held = replica.view.value(field.id);
         if references_in(field, theirs).len() >= references_in(field, held).len()
             || has_pending(field, record.value(field.id))
             || self.domain(record.id.domain())?.is_fed_by_subscription(replica.source)

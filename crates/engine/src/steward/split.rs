@@ -163,16 +163,15 @@ impl Engine<'_> {
         let is_unedited = |field| is_hub_made && record.links().all(|(_, link)| !link.given.contains(field));
         let mut offers = Vec::new();
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
-            let held = replica.view.iter().filter(|&(field, value)| is_unedited(field) && !value.is_empty());
-            let mut theirs = link.given.clone();
             // It was taken for the echo of a create that is not acknowledged, and may be a user's own row.
-            if let Some(create) = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Create) {
-                let own = replica
-                    .view
-                    .iter()
-                    .filter(|(field, own)| create.reported.contains(*field) && !own.is_empty());
-                own.for_each(|(field, own)| theirs.set(field, own.clone()));
-            }
+            let create = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Create);
+            let is_only_held = |field| {
+                is_unedited(field)
+                    || create.is_some_and(|create| create.reported.contains(field))
+                        && !link.given.contains(field)
+            };
+            let held = replica.view.iter().filter(|&(field, value)| is_only_held(field) && !value.is_empty());
+            let mut theirs = link.given.clone();
             held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =
                 theirs.iter().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
@@ -185,7 +184,7 @@ impl Engine<'_> {
                 // A view may hold what was never valid.
                 values.set(field.id, field.convert(field, &value).0);
             }
-            let given = values.iter().map(|(field, _)| field).filter(|&field| !is_unedited(field)).collect();
+            let given = values.iter().map(|(field, _)| field).filter(|&field| !is_only_held(field)).collect();
             offers.push(Offer { source: replica.source, last: link.last, values, given });
         }
         Ok(offers)

@@ -82,19 +82,7 @@ impl Rules for Stewards {
             .systems
             .iter()
             .position(|system| system.rows.iter().any(|one| one.thing == row && one.is_made_by_hub));
-        if let Some(system) = maker.filter(|_| is_twin) {
-            let (author, standing, at) = (Author::User(system), Standing::EarlyEcho, world.tick());
-            let (over, value) = (Value::Empty, Value::Empty);
-            world.truth.edits.extend(Field::ALL.map(|field| Edit {
-                thing: row,
-                field,
-                over,
-                value,
-                author,
-                standing,
-                at,
-            }));
-        }
+        maker.filter(|_| is_twin).into_iter().for_each(|system| world.note_own_word(system, row));
     }
 
     fn was_delete_waiting(world: &World<Self>, system: usize, place: usize, when: Tick) -> Checked<bool> {
@@ -118,6 +106,21 @@ impl Row {
 }
 
 impl World<'_, Stewards> {
+    /// What the hub wrote to this row may come to rank as its system's own.
+    fn note_own_word(&mut self, system: usize, thing: Thing) {
+        let (author, standing, at) = (Author::User(system), Standing::EarlyEcho, self.tick());
+        let (over, value) = (Value::Empty, Value::Empty);
+        self.truth.edits.extend(Field::ALL.map(|field| Edit {
+            thing,
+            field,
+            over,
+            value,
+            author,
+            standing,
+            at,
+        }));
+    }
+
     /// Enters something new, or under a name that this system or another has already.
     pub(super) fn create(&mut self, (system, kind): Channel, rng: &mut Rng) {
         let rows = self.systems.iter().flat_map(|system| &system.rows);
@@ -147,6 +150,10 @@ impl World<'_, Stewards> {
         let repointed = self.remove_row(system, place, Some(heir));
         self.note_side_effects(system, repointed, Value::Reference(loser), Value::Reference(winner));
         self.rules.kin.join(loser, winner);
+        // A survivor with no link takes over the loser's, and its values are then its system's edits.
+        if self.row((system, heir)).is_made_by_hub && !self.is_linked(system, heir) {
+            self.note_own_word(system, winner);
+        }
         let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));
         self.tell(system, format_args!("user merges {loser} into {winner}"));
     }
