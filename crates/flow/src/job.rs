@@ -68,7 +68,9 @@ impl<'r> Job<'r> {
         let (mut state, now, mut entries) = (book.state()?, book.repo().now(), Entries::default());
         let definition = Some(digest_of(definitions(&book)));
         if state.definition != definition {
-            let FlowState { places, runs, started_at, recovered_at, rollback_signs, address, .. } = state;
+            let FlowState {
+                places, runs, started_at, recovered_at, rollback_signs, address, id_field, ..
+            } = state;
             state = FlowState {
                 definition,
                 places,
@@ -77,6 +79,7 @@ impl<'r> Job<'r> {
                 recovered_at,
                 rollback_signs,
                 address,
+                id_field,
                 ..FlowState::default()
             };
         }

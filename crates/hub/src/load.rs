@@ -59,7 +59,9 @@ impl Repo {
     ) -> Result<Loaded<E>> {
         let (mut tx, deployed) = self.reading(Need::Admin)?;
         let (domain, source) = deployed.sender(domain, source)?;
-        let last_entry = EntryId::new(domain.id, tx.ledger(domain.id)?.serials.entries);
+        let ledger = tx.ledger(domain.id)?;
+        let (last_entry, held) =
+            (EntryId::new(domain.id, ledger.serials.entries), HeldBack::new(&ledger, source));
         drop(tx);
         let chunking = self.hub.0.options.chunking;
         let (sender, parts) = sync_channel(chunking.chunk_parts);
@@ -83,8 +85,8 @@ impl Repo {
                 progress,
             };
             match mode {
-                LoadMode::Commit => load.commit(last_entry),
-                LoadMode::DryRun => load.rehearse(last_entry),
+                LoadMode::Commit => load.commit(last_entry, held),
+                LoadMode::DryRun => load.rehearse(last_entry, held),
             }
         })?;
         Ok(Loaded { report, unreadable })
@@ -92,9 +94,8 @@ impl Repo {
 }
 
 impl Load<'_> {
-    fn commit(mut self, last_entry: EntryId) -> Result<()> {
+    fn commit(mut self, last_entry: EntryId, mut held: HeldBack) -> Result<()> {
         let (hub, load_began) = (&self.repo.hub, Instant::now());
-        let mut held = HeldBack::new(last_entry);
         while let Some(first) = self.next_part(&mut held) {
             let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
             let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
@@ -136,11 +137,10 @@ impl Load<'_> {
         self.list_quarantined(&mut self.repo.reading(Need::Admin)?.0, last_entry)
     }
 
-    fn rehearse(mut self, last_entry: EntryId) -> Result<()> {
+    fn rehearse(mut self, last_entry: EntryId, mut held: HeldBack) -> Result<()> {
         let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
         let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
-        let mut held = HeldBack::new(last_entry);
         while let Some(first) = self.next_part(&mut held) {
             let parts = self.chunk(first);
             let batch = self.repo.process_at_once(

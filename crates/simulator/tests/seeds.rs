@@ -85,3 +85,9 @@ fn the_promise_holds_whatever_a_steward_does() {
 fn an_acknowledgement_takes_up_the_entity_that_waited_for_its_link() {
     run(Simulation::Stewards, [495], None);
 }
+
+/// Crashes and lost answers around a delete, which no scenario can place so exactly.
+#[test]
+fn flows_lose_neither_a_restore_nor_an_edit_to_a_delete_that_is_in_doubt() {
+    run(Simulation::Flows(None), [1_001_916, 1_002_872, 1_005_493, 1_200_665, 1_200_834], None);
+}

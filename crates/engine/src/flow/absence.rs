@@ -189,6 +189,11 @@ impl AbsentLink {
         grounds.deletes || self.has_twin
     }
 
+    /// The flow has seen its row, and then a whole read without it.
+    pub fn is_known_missing(&self) -> bool {
+        self.row.is_missing && self.row.seen != Seen::Never
+    }
+
     /// A row that a query has never selected cannot have left it, so only its table can say that it is gone.
     pub fn was_listed(&self) -> bool {
         self.row.seen >= Seen::Listed
@@ -218,8 +223,9 @@ impl AbsentLink {
             (_, None) if !grounds.deletes && was_there && !self.row.is_missing => Absence::Replaced,
             (_, Some(gap)) if was_there => unproven(format!("the read may not be whole, since {gap}")),
             _ => unproven(
-                "its link is unconfirmed, since this flow has never seen that row there. If the row was deleted, \
-                 end-date the record. If the ID is wrong, unlink it. If the read hides it, add reread or drop this item"
+                "its link is unconfirmed: this flow has not seen that row since it was linked or restored, or since the flow \
+                 was changed. If the row is wrongly gone or its ID is wrong, unlink it to have it created again. If it was \
+                 meant to go, end-date the record. If the read hides it, add reread or drop this item"
                     .into(),
             ),
         }

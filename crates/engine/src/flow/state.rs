@@ -132,6 +132,9 @@ pub struct FlowState {
     /// Of the settings that say which rows its IDs name.
     #[n(12)]
     pub address: Option<Digest>,
+    /// Its `id` at that time.
+    #[n(13)]
+    pub id_field: Option<String>,
 }
 
 /// Whether the destination keeps the key that a create writes.

@@ -8,7 +8,7 @@ use super::{Arrival, Entity, Intent};
 use crate::{
     Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction,
     Life, Link, Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Space, Tombstone,
-    Verdict, references::live_or_not,
+    Verdict, Via, references::live_or_not,
 };
 
 impl<'a> Engine<'a> {
@@ -175,7 +175,9 @@ impl<'a> Engine<'a> {
         let is_older = |entry: &Arc<Entry>| {
             let mut clock = entry.clock.clone();
             clock.distrust_future(at, now);
-            entry.clock.upserted.is_some() && clock.upserted <= at
+            // A flow's row that is read after its delete is marked so.
+            entry.entity.get(Via::DIRECTIVE).is_some() && !copy.has_outlived_delete()
+                || entry.clock.upserted.is_some() && clock.upserted <= at
         };
         let Some(entry) = self.open_entry(&key)?.filter(is_older) else { return Ok(()) };
         let record = self.set.record(id)?;

@@ -1,10 +1,10 @@
 //! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
 
 use crosstie_model::{
-    Domain, EntryId, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value,
-    nearest,
+    Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
 };
 
+use super::identity::LoadStart;
 use crate::{
     Cause, Clock, Digest, Identity, Nuance, Problem, Via,
     quality::{Cleaning, Scope, clean},
@@ -27,8 +27,8 @@ pub struct Entity {
     pub(crate) merged_into: Option<Identity>,
     /// Set where a hub flow sent it.
     pub(crate) via: Option<Via>,
-    /// Set where it waited for the end of its load: the last quarantine entry from before that load.
-    pub(crate) held_since: Option<EntryId>,
+    /// Set where it waited for the end of its load.
+    pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
     pub(crate) fields: Fields<Given>,
     pub(crate) cleanings: Vec<Cleaning>,

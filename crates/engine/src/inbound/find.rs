@@ -106,6 +106,11 @@ impl<'a> Engine<'a> {
             if let ([], [(only, Truth::Assumed)]) = (&sure[..], &unsure[..]) {
                 sure.push(only.clone());
             }
+            if let [only] = &sure[..]
+                && let Some(problem) = self.doubt_of_claim(key, &values, only)?
+            {
+                return Ok(Err(problem));
+            }
             if !sure.is_empty() {
                 let chosen = choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into()));
                 return Ok(chosen.map_err(|problem| Problem { rule: Some(place), ..problem }));

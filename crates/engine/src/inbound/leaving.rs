@@ -24,8 +24,8 @@ impl Arrival<'_, '_> {
             if !is_edited {
                 raw.set(&field.name, as_raw(sent.unwrap_or(held)));
             }
-            // The source holds `ALEXA` for `Alexandria`, or may yet say so, or a write has replaced its edit. Like
-            // a steward's correction, the entity's value stands for as long as the source only repeats its own.
+            // The source may hold something else than the entity says: `ALEXA` where the hub wrote `Alexandria`, or
+            // a write that replaced the edit. That is noted as a correction is, so that it is no news when it comes.
             let holds_another = match is_edited {
                 true => copy.is_written_since(field.id, &self.clock),
                 false => sent.is_some() || copy.unconfirmed.contains(field.id),

@@ -327,7 +327,11 @@ impl<'a> Engine<'a> {
             let Some(field) = domain.field_named(name) else { continue };
             let held = |raw: Option<&Raw>| raw.map(|raw| as_held(field, source, raw)).unwrap_or_default();
             let newer = arrival.entity.raw.get(name);
-            let is_tidied = || judge(field, &held(sent), &[], &held(newer)) == Echo::Tidied;
+            // One that changes nothing stands for a write of the hub's, whose echo may be tidied.
+            let is_tidied = || {
+                held(sent) == held(older.raw.get(name))
+                    && judge(field, &held(sent), &[], &held(newer)) == Echo::Tidied
+            };
             if newer.is_none() || held(newer) == held(sent) || sent.is_some() && is_tidied() {
                 older
                     .raw

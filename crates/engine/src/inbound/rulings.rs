@@ -1,10 +1,11 @@
 //! What a steward can do about a quarantine entry.
 
-use crosstie_model::{EntryId, Fields, RawEntity, RecordId};
+use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId};
 
 use super::{Arrival, Entity, Intent, is_directive, shown_text};
 use crate::{
-    ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Resolution, Verdict,
+    ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Replica, Resolution,
+    Verdict,
     steward::{Acted, no_such_field},
 };
 
@@ -19,6 +20,14 @@ impl<'a> Engine<'a> {
         }
         let unfit = |needed: &str| Err(ActionError::Changed(format!("entry {id} is {cause}, and {needed}")));
         let arrival = match (action, self.arrival_of(&entry)?) {
+            // It stands for a choice about the old record, which resubmitting all such entries would make unseen.
+            (EntryAction::Resubmit(_), Some(arrival))
+                if cause == Cause::IdReused
+                    && arrival.entity.intent == Intent::Delete
+                    && entry.problem.nuance.is_some() =>
+            {
+                return unfit("its row is gone, so it can only be deleted");
+            }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;
                 return Ok(Some(self.resubmit(&entry, edits)?));
@@ -144,10 +153,26 @@ impl<'a> Engine<'a> {
             }
             None => {}
         }
-        if record.is_none() {
-            self.keep_apart(arrival.domain, entry, &key)?;
+        match arrival.ruling.placement {
+            Placement::On(id) => self.drop_missing_links(arrival.domain, id, &key)?,
+            _ => self.keep_apart(arrival.domain, entry, &key)?,
         }
         Ok(arrival)
+    }
+
+    /// The entity takes the place of its source's rows that a whole read has lacked. They were its earlier IDs.
+    fn drop_missing_links(&mut self, domain: &Domain, id: RecordId, key: &EntityKey) -> Result<(), Fault> {
+        let mut record = Record::clone(&*self.set.record(id)?);
+        let is_missing = |replica: &Replica| {
+            let link =
+                replica.link().filter(|link| replica.source == key.source && link.identity.key != key.key);
+            link.and_then(|link| link.row).is_some_and(|row| row.is_missing)
+                && replica.outbox.flight.is_none()
+        };
+        while let Some(place) = record.replicas.iter().position(is_missing) {
+            record.free_link(place);
+        }
+        self.save_quietly(domain, record)
     }
 
     /// The source holds what was refused. Its view says so, and the record's values are posted back.

@@ -148,7 +148,7 @@ coded! {
         Stale = 4 "stale",
         /// One of the two values came with a time in the future, so their order is unknown.
         FutureTime = 5 "future_time",
-        /// The row changed while its time of change went back, as it does when a system is restored from a backup.
+        /// The row changed while its system looked restored from a backup.
         RolledBack = 6 "rolled_back",
         /// The reference was given by an ID that has turned out to be on another thing.
         IdReused = 7 "id_reused",

@@ -35,6 +35,7 @@ coded! {
         RepeatedKey = 2 "repeated_key",
         /// What waits for approval is an update.
         OfUpdate = 3 "of_update",
+        /// What waits is a delete.
         OfDelete = 4 "of_delete",
     }
 }

@@ -167,6 +167,14 @@ impl Direct<'_> {
             let reason = match row {
                 Err(fault) => format!("its row cannot be read first: {fault}"),
                 Ok(Some(row))
+                    if to.id.id(&row.fields).is_none() && key_field.value(&row.fields).is_none() =>
+                {
+                    format!(
+                        "its row was read first, and has neither `{}` nor `{key_field}`. Check the answer of reread",
+                        to.id
+                    )
+                }
+                Ok(Some(row))
                     if is_strangers_row(key_field, &one.write.key, &row.fields, &one.write.payload) =>
                 {
                     format!(

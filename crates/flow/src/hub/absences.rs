@@ -29,17 +29,32 @@ use crate::{
 const ASKED_AT_ONCE: usize = 500;
 
 impl Mastered<'_> {
+    /// Whether the settings that say which rows its IDs name have changed since [`Self::note_address`].
+    pub(super) fn is_readdressed(&self, job: &mut Job) -> bool {
+        if job.state.address.is_none() {
+            self.note_address(job);
+        }
+        job.state.address != Some(address_of(self.courier.endpoint))
+    }
+
+    pub(super) fn note_address(&self, job: &mut Job) {
+        let endpoint = self.courier.endpoint;
+        (job.state.address, job.state.id_field) =
+            (Some(address_of(endpoint)), Some(endpoint.id.as_str().into()));
+    }
+
     /// After a change of its table or its `id`, an old ID may name another row or none. The next read confirms
     /// the links whose rows are still the same things. Returns the keys of the links that are in question.
     pub(super) fn unconfirm_if_readdressed(&self, job: &mut Job) -> Halting<Vec<Text>> {
-        let address = address_of(self.courier.endpoint);
-        if *job.state.address.get_or_insert(address) == address {
+        if !self.is_readdressed(job) {
             return Ok(Vec::new());
         }
+        let is_rekeyed = job.state.id_field.as_deref() != Some(self.courier.endpoint.id.as_str());
         let unconfirmed = |link: AbsentLink| {
-            (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, ..link.row })
+            (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, is_rekeyed, ..link.row })
         };
-        let links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
+        let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
+        links.retain(|link| !link.is_known_missing());
         let rows: Vec<_> = links.into_iter().map(unconfirmed).collect();
         job.book.note_unlisted_rows(&rows)?;
         Ok(rows.into_iter().map(|(key, _)| key).collect())

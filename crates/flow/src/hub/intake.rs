@@ -169,8 +169,12 @@ impl Intake<'_> {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
         }
         let linked = self.book.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
+        // The row of an end-dated record is no create's. If it were held back, its delete would take its edits unseen.
+        let ids = rows.iter().map(|(_, entity)| Text::from(entity.id().unwrap_or_default()));
+        let known =
+            if self.echoes.is_over() { linked.clone() } else { self.book.have_rows(&Vec::from_iter(ids))? };
         let mut entities = Vec::with_capacity(rows.len());
-        for ((row, mut entity), is_linked) in rows.into_iter().zip(linked) {
+        for (((row, mut entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = entity.get(Via::DIRECTIVE).and_then(Raw::as_id) != Some(Via::Report.code());
             match is_delete(&entity) {
                 // A second merge into one survivor waits until that has been read.
@@ -192,7 +196,7 @@ impl Intake<'_> {
                     let entity = if self.echoes.is_over() {
                         Some(entity)
                     } else {
-                        self.echoes.screen(&row, entity, is_linked)
+                        self.echoes.screen(&row, entity, is_linked || is_known)
                     };
                     self.newcomers
                         .as_mut()

@@ -26,13 +26,19 @@ pub(super) struct ForeignRows {
 }
 
 impl Mastered<'_> {
-    /// A restored hub does not know what it sent after its backup, so it sends every record again.
+    /// Sends every record again if the hub cannot know what the system holds: after a restore of the hub, and when
+    /// the flow writes to another table. There, only a key keeps the old IDs from reaching strangers' rows.
     pub(super) fn look_after_mirror(&mut self, job: &mut Job) -> Halting {
         self.find_foreign_rows(job)?;
-        if job.is_recovering {
+        let has_moved = self.is_readdressed(job);
+        if has_moved && self.courier.endpoint.key_field.is_none() {
+            job.warn("it writes to another place than it did, which is sent only the records that change from now on. \
+                      Give it a key_field, and send the records again".into());
+        } else if has_moved || job.is_recovering {
             job.book.resend_mirrored()?;
-            job.note_recovery();
         }
+        self.note_address(job);
+        job.note_recovery();
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, threa
 use crosstie_connect::ReadSummary;
 use crosstie_engine::{
     Via,
-    flow::{Answer, EchoSearch, Gap, Listing, MessageState, address_of, needs_whole_read},
+    flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, flow::Path};
@@ -149,7 +149,7 @@ impl Mastered<'_> {
             job.state.reconciled_at = Some(reading.started_at);
         }
         job.state.cursor = reading.end(job, &pass.summary);
-        job.state.address = Some(address_of(self.courier.endpoint));
+        self.note_address(job);
         job.note_recovery();
         job.book.note_read(mark)?;
         Ok(())
@@ -184,14 +184,16 @@ impl Mastered<'_> {
                         ControlFlow::Break(())
                     }
                 });
-                passed.and_then(|_| pass(rows)).and(read.map_err(Halt::from))
+                passed.and_then(|_| pass(rows))?;
+                // In the same load, so that they come before the rows that it holds back to its end.
+                sender.send(intake.newcomers(&listing, read.is_ok())).ok();
+                sender.send(intake.echoes.cleared_strangers()).ok();
+                read.map_err(Halt::from)
             });
             let report = self.load(job, receiver.into_iter().flatten());
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         self.count(job, &report?);
-        self.take(job, intake.newcomers(&listing, read.is_ok()))?;
-        self.take(job, intake.echoes.cleared_strangers())?;
         let summary = read?;
         summary.set_aside.iter().for_each(|_| listing.note_unidentified());
         self.take(

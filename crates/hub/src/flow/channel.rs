@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, LinkOrigin, Need, Presence, Queue, Record, Request, RequestRow, SourceState,
+    Choice, Delivery, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow, SourceState,
     Tally,
 };
 use crosstie_model::{Domain, EntryId, RecordId, Source};
@@ -125,9 +125,10 @@ impl FlowBook {
         self.test_requests(requests, |record, request| record.has_overtaken(request.key))
     }
 
-    /// For each request, whether its link has been given up or moved since the fetch. Its ID may now be a stranger's.
+    /// For each request, whether it would now destroy something: its link has been given up or moved since the fetch,
+    /// so that its ID may be a stranger's, or it deletes a record that has been restored.
     pub fn are_withdrawn(&self, requests: &[Request]) -> Result<Vec<bool>> {
-        self.test_requests(requests, |_, _| false)
+        self.test_requests(requests, |record, request| request.op == Op::Delete && record.is_live())
     }
 
     fn test_requests(

@@ -223,6 +223,15 @@ impl FlowBook {
         })
     }
 
+    /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
+    pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
+        let source = self.channel()?.1.id;
+        let has_row = self.of_links(ids, |record, link| {
+            Some(!record.replicas[record.place_of(source, &link.identity.key)?].took_delete)
+        })?;
+        Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
         let mut owners = self.of_links(ids, |record, link| {
             let owner = if link.row.is_some_and(|row| row.is_missing) { Owner::Missing } else { Owner::Key };

@@ -218,8 +218,8 @@ fn explain_conflict(cause: ConflictCause, kept: &str, replaced: &str) -> String 
              If its clock went back, put the value back."
         ),
         ConflictCause::RolledBack => format!(
-            "{kept} changed the row while its time of change went back. \
-             If it was restored from a backup, put the replaced value back."
+            "{kept} changed this, and looks as if it had been restored from a backup. \
+             If it was, put the replaced value back."
         ),
         ConflictCause::IdReused => format!(
             "{kept} gave this reference by an ID that is on another thing now, and it follows that ID. \

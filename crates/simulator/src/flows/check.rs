@@ -138,7 +138,7 @@ impl Checker<'_> {
         };
         let agreed = parents.first().filter(|_| parents.len() == 1);
         let is_right = |parent: &Option<Thing>| {
-            parent.map_or(facts.last_parent.is_none(), |one| rightful.contains(&one))
+            parent.map_or(facts.last_parent.is_none() || is_listed, |one| rightful.contains(&one))
         };
         if rows.is_empty()
             || agreed.is_some_and(is_right)

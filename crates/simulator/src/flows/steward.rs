@@ -128,7 +128,7 @@ impl World<'_> {
         }
         drop(systems);
         let (verb, action) = match row {
-            None if entry.entity["_op"] == "delete" => {
+            None if entry.entity["_op"] == "delete" && entry.cause != Cause::IdReused => {
                 ("resubmit", EntryAction::Resubmit(RawEntity::default()))
             }
             None => ("delete an entry", EntryAction::Delete),

@@ -117,6 +117,7 @@ impl World<'_, Stewards> {
                 let made = after.records.iter().filter(|(_, record)| record.links.contains(&moved[0]));
                 self.rules.split.extend(made.map(|(made, _)| *made));
             }
+            RecordAction::EndDate => self.rules.ended.push(thing),
             _ => {}
         }
         Ok(())

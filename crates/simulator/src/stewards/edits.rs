@@ -88,6 +88,8 @@ impl World<'_, Stewards> {
         let givers_of = |value| others().filter(|other| kin.are_alike(other.value, value)).count();
         let was_deleted =
             |value| self.truth.deleted.iter().any(|&row| kin.are_alike(Value::Reference(row), value));
+        let was_ended =
+            |value| self.rules.ended.iter().any(|&record| kin.are_alike(Value::Reference(record), value));
         let replaces = |other: &Edit| kin.are_alike(other.over, edit.value) && other.value != edit.value;
         let outranks = |other: &Edit| other.is_opinion() && self.setup.rank(other) < self.setup.rank(edit);
         let is_shared = matches!(edit.value, Value::Reference(_)) && givers_of(edit.value) > 0;
@@ -135,7 +137,9 @@ impl World<'_, Stewards> {
             {
                 "a reference to a deleted thing, which a user replaced"
             }
-            (_, Value::Empty) if was_deleted(edit.over) => "an emptied reference to a deleted thing",
+            (_, Value::Empty) if was_deleted(edit.over) || was_ended(edit.over) => {
+                "an emptied reference to a deleted thing"
+            }
             (_, Value::Empty) if was_split(edit.thing) || givers_of(edit.over) > 1 => {
                 "an emptied field that a split or another's edit filled again"
             }

@@ -38,6 +38,8 @@ pub struct Stewards {
     settled: Vec<(Thing, Field, Value)>,
     /// The records that the steward's splits have made.
     split: Vec<Thing>,
+    /// The records that the steward has end-dated, if only for a while.
+    ended: Vec<Thing>,
     /// The rows that the steward has moved out of an end-dated record. References follow them as in a split.
     moved: Vec<Thing>,
     /// What rows held when users merged them into others.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, RecordId, Source, Text};
 
 pub use reload::HeldBack;
+pub(super) use reload::LoadStart;
 
 use super::Arrival;
 use crate::{

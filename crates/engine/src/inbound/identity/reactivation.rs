@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Engine, EntityKey, Fault, Life, Op, Outcome, Record, Replica, RowEvidence, Seen, Verdict, Via,
+    Engine, EntityKey, Fault, Instruction, Life, Op, Outbox, Outcome, Presence, Record, Replica, RowEvidence,
+    Seen, Verdict, Via,
     inbound::{Arrival, Intent},
 };
 
@@ -15,16 +16,22 @@ impl Replica {
 
 impl Record {
     /// For a record that is being restored. A system that was itself restored from a backup may have its row again,
-    /// and one that answered a delete with an error may have deleted it all the same. Such a row counts as
+    /// and one that has not answered a delete, or only with an error, may have deleted it. Such a row counts as
     /// unconfirmed until it is next read, so that its absence does not end the record a second time.
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
-        let has_failed = |replica: &Replica| {
-            !replica.took_delete
-                && replica.outbox.failure.as_ref().is_some_and(|failure| failure.op == Op::Delete)
+        let may_be_gone = |replica: &Replica| {
+            let Outbox { flight, failure, .. } = &replica.outbox;
+            let mut tried =
+                flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
+            !replica.took_delete && tried.any(|op| op == Op::Delete)
         };
         for replica in
-            self.replicas.iter_mut().filter(|replica| replica.has_outlived_delete() || has_failed(replica))
+            self.replicas.iter_mut().filter(|replica| replica.has_outlived_delete() || may_be_gone(replica))
         {
+            // A mirror is never read, so only a write shows whether it has the row.
+            if replica.presence == Presence::Mirrored {
+                replica.outbox.instruction = Some(Instruction::Resend);
+            }
             replica.forget_digest();
             replica.took_delete = false;
             replica

@@ -8,13 +8,14 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashSet},
+    sync::Arc,
 };
 
-use crosstie_model::{BatchId, Domain, EntryId, RecordId, Source, Text, TransactionId};
+use crosstie_model::{BatchId, Domain, RawEntity, RecordId, Source, Text, TransactionId};
 
 use super::is_match_key;
 use crate::{
-    Cause, Engine, Entity, EntityKey, Fault, Record, Tally,
+    Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally,
     inbound::{Arrival, Intent},
 };
 
@@ -25,14 +26,24 @@ const MOST_HELD_BACK: usize = 10_000;
 
 /// The entities that wait for the end of a load, by their keys.
 pub struct HeldBack {
-    /// The last quarantine entry from before the load.
-    last_entry: EntryId,
+    start: LoadStart,
     entities: BTreeMap<Text, Entity>,
 }
 
+/// Where quarantine stood when a load began, so that its own entries can be told from older ones.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoadStart {
+    last_entry: u64,
+    reused_ids: u64,
+}
+
 impl HeldBack {
-    pub fn new(last_entry: EntryId) -> Self {
-        Self { last_entry, entities: BTreeMap::new() }
+    pub fn new(ledger: &Ledger, source: &Source) -> Self {
+        let reused_ids = ledger.count(Tally::Quarantined(source.id, Cause::IdReused));
+        Self {
+            start: LoadStart { last_entry: ledger.serials.entries, reused_ids },
+            entities: BTreeMap::new(),
+        }
     }
 
     /// Gives up to this many, which are not held back a second time.
@@ -46,8 +57,8 @@ impl HeldBack {
 struct Suspect {
     /// Its place in the batch.
     at: usize,
-    /// Someone who hands `sales@` over to a colleague keeps their name.
-    keeps_the_rest: bool,
+    /// One row that has taken its place, or whose place it has taken, is enough to doubt it.
+    is_weak: bool,
     /// The source's other records that it matches now.
     others: Vec<RecordId>,
     is_shifted: bool,
@@ -84,7 +95,7 @@ impl<'a> Engine<'a> {
                 && entity.held_since.is_none()
                 && held.entities.len() < MOST_HELD_BACK
             {
-                held.entities.insert(key, Entity { held_since: Some(held.last_entry), ..entity });
+                held.entities.insert(key, Entity { held_since: Some(held.start), ..entity });
             } else {
                 taken.push(entity);
             }
@@ -123,7 +134,7 @@ impl<'a> Engine<'a> {
             .map(|entity| Arrival::new(domain, source, Cow::Borrowed(entity), unnumbered))
             .collect();
         self.fetch_for(&arrivals)?;
-        let is_undecided = |one: &Suspect| !one.is_shifted && !one.keeps_the_rest && one.others.is_empty();
+        let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
         Ok(self.suspects(&arrivals)?.into_iter().filter(is_undecided).map(|suspect| suspect.at).collect())
     }
 
@@ -131,8 +142,6 @@ impl<'a> Engine<'a> {
         let Some(first) = arrivals.first().filter(|first| !first.source.is_subscription) else {
             return Ok(Vec::new());
         };
-        // A list is one moment's state. Other batches may be a log, in which one row gives up an email and the next takes it.
-        let fewest = if first.entity.via.is_some() { 1 } else { 2 };
         let (mut changed, mut unlinked, mut claims) = (Vec::new(), Vec::new(), Vec::new());
         for (at, arrival) in
             arrivals.iter().enumerate().filter(|(_, one)| one.entity.intent == Intent::Upsert)
@@ -156,9 +165,14 @@ impl<'a> Engine<'a> {
             {
                 let others = self.now_matching(arrival, &key, &record, &change)?;
                 claims.extend(&others);
-                claims.extend(self.is_claimed_in_load(arrival, &key, &record)?.then_some(record.id));
-                let keeps_the_rest = change.keeps_the_rest(arrival.domain);
-                changed.push((record.id, Suspect { at, keeps_the_rest, others, is_shifted: false }));
+                if let Some(start) = arrival.entity.held_since {
+                    claims.extend(self.claims_in_load(&key, &record, start)?.first().map(|_| record.id));
+                }
+                // Someone who hands `sales@` over to a colleague keeps their name. If a row has nothing but its match
+                // keys, only a list shows it to be no handover: other batches may be a log of changes.
+                let is_weak = change.replaces_more_than_keys(arrival.domain)
+                    || arrival.entity.via.is_some() && !change.keeps_the_rest(arrival.domain);
+                changed.push((record.id, Suspect { at, is_weak, others, is_shifted: false }));
             }
         }
         let vacated: HashSet<_> = changed.iter().map(|(record, _)| *record).collect();
@@ -172,32 +186,45 @@ impl<'a> Engine<'a> {
         let (crossings, claimed) =
             (claims.len() + self.crossings_in_load(first), HashSet::<RecordId>::from_iter(claims));
         let judge = |(record, suspect): (RecordId, Suspect)| {
-            let has_crossed =
-                !suspect.keeps_the_rest && (!suspect.others.is_empty() || claimed.contains(&record));
-            Suspect {
-                is_shifted: has_crossed && crossings >= fewest || crossings >= CROSSINGS_OF_A_RELOAD,
-                ..suspect
-            }
+            let has_crossed = suspect.is_weak && (!suspect.others.is_empty() || claimed.contains(&record));
+            Suspect { is_shifted: has_crossed || crossings >= CROSSINGS_OF_A_RELOAD, ..suspect }
         };
         Ok(changed.into_iter().map(judge).collect())
     }
 
-    /// For an entity that was held back: whether another row of its load waits, and matches its record.
-    fn is_claimed_in_load(
+    /// The other rows of a load that wait in quarantine, and match this record.
+    fn claims_in_load(
         &mut self,
-        arrival: &Arrival,
         key: &EntityKey,
         record: &Record,
-    ) -> Result<bool, Fault> {
-        let Some(last_entry) = arrival.entity.held_since else { return Ok(false) };
-        Ok(self.entries_naming(record, key)?.iter().any(|entry| entry.id > last_entry))
+        start: LoadStart,
+    ) -> Result<Vec<Arc<Entry>>, Fault> {
+        let mut claims = self.entries_naming(record, key)?;
+        claims.retain(|entry| entry.id.serial() > start.last_entry);
+        Ok(claims)
     }
 
-    /// For an entity that was held back: how many rows of its load wait because of their IDs, at most.
+    /// A row that was held back has lost its link. The rows that waited only because it had that are tried again.
+    pub(super) fn retry_claims(
+        &mut self,
+        key: &EntityKey,
+        former: RecordId,
+        start: LoadStart,
+    ) -> Result<(), Fault> {
+        let record = self.set.record(former)?;
+        for entry in self.claims_in_load(key, &record, start)? {
+            if entry.problem.cause == Cause::PossibleDuplicate {
+                self.resubmit(&entry, &RawEntity::default())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For an entity that was held back: how many rows of its load have been quarantined as reused IDs.
     fn crossings_in_load(&mut self, arrival: &Arrival) -> usize {
-        let Some(last_entry) = arrival.entity.held_since else { return 0 };
-        let ledger = self.set.ledger(arrival.domain.id);
-        let reused = ledger.count(Tally::Quarantined(arrival.source.id, Cause::IdReused));
-        reused.min(ledger.serials.entries - last_entry.serial()) as usize
+        let Some(start) = arrival.entity.held_since else { return 0 };
+        let reused =
+            self.set.ledger(arrival.domain.id).count(Tally::Quarantined(arrival.source.id, Cause::IdReused));
+        reused.saturating_sub(start.reused_ids) as usize
     }
 }

@@ -6,8 +6,8 @@ use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId, Refere
 
 use super::is_match_key;
 use crate::{
-    Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Problem, Record, Replica, Resolution,
-    RowEvidence, Seen, Slot, Space, Verdict, Via,
+    Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
+    Resolution, RowEvidence, Seen, Slot, Space, Verdict, Via,
     inbound::{
         Arrival, Entity, Intent,
         find::{Found, listed},
@@ -42,10 +42,14 @@ impl Change {
         self.replaced().count() * 2 > self.held()
     }
 
+    pub(super) fn replaces_more_than_keys(&self, domain: &Domain) -> bool {
+        self.replaced().any(|field| !is_match_key(domain, field))
+    }
+
     /// It has values besides its match keys, and none of those is replaced.
     pub(super) fn keeps_the_rest(&self, domain: &Domain) -> bool {
         self.before.iter().any(|(field, value)| !value.is_empty() && !is_match_key(domain, field))
-            && self.replaced().all(|field| is_match_key(domain, field))
+            && !self.replaces_more_than_keys(domain)
     }
 
     /// One person may change both a name and an email. Nobody changes three values and keeps little but a country.
@@ -81,7 +85,9 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
         waiting: Option<&Arc<Entry>>,
     ) -> Result<Option<Verdict>, Fault> {
-        let problem = match (self.linked(key)?, waiting) {
+        let linked = self.linked(key)?;
+        let former = linked.as_ref().map(|(record, _)| record.id);
+        let problem = match (linked, waiting) {
             (Some((record, place)), _) => {
                 let Some(problem) = self.sign_of_reuse(arrival, key, &record, place)? else {
                     return Ok(None);
@@ -110,14 +116,58 @@ impl<'a> Engine<'a> {
             (None, Some(entry)) if self.is_still_a_stranger(arrival, key, entry)? => {
                 arrival.repeats = Some(entry.clone());
                 self.lay_over(arrival, entry)?;
-                entry.problem.clone()
+                match Entity::read(arrival.domain, arrival.source, entry.entity.clone()).intent {
+                    Intent::Delete => {
+                        reused(key, arrival, &entry.problem.candidates, "it has been on other rows since")
+                    }
+                    _ => entry.problem.clone(),
+                }
             }
             (None, _) => return Ok(None),
         };
         if let Some(entry) = waiting {
             self.close_entry(entry, Resolution::Superseded)?;
         }
-        self.quarantine(arrival, problem).map(Some)
+        let verdict = self.quarantine(arrival, problem)?;
+        if let (Some(start), Some(former)) = (arrival.entity.held_since, former) {
+            self.retry_claims(key, former, start)?;
+        }
+        Ok(Some(verdict))
+    }
+
+    /// Cy gives up `sales@` and changes his name, so his row waits, and Di's new row takes `sales@`. His record has
+    /// no link now and matches her row. She gets it only if her other values are his too, as in a reloaded table.
+    pub(in crate::inbound) fn doubt_of_claim(
+        &mut self,
+        key: &EntityKey,
+        values: &Fields,
+        record: &Record,
+    ) -> Result<Option<Problem>, Fault> {
+        if record.departed.is_empty() || record.links_of(key.source).next().is_some() {
+            return Ok(None);
+        }
+        let domain = self.domain(key.domain)?;
+        let compared = || {
+            let rest = values.iter().filter(|(field, _)| !is_match_key(domain, *field));
+            rest.filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty())
+        };
+        if compared().filter(|(field, value)| record.value(*field) != *value).count() * 2
+            <= compared().count()
+        {
+            return Ok(None);
+        }
+        let is_its_former_row = |entry: &&Arc<Entry>| {
+            entry.problem.cause == Cause::IdReused
+                && entry.identity.as_ref().is_some_and(|own| record.has_parted_from(key.source, &own.key))
+        };
+        Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
+            let message = format!(
+                "It has the match key of record {}, and other values. That record's own row has changed, and waits in \
+                 entry {}. Settle that first, and then resubmit this one.",
+                record.id, entry.id
+            );
+            Problem::new(Cause::PossibleDuplicate, message).naming(vec![record.id])
+        }))
     }
 
     /// A child's flow may have run since the parent's last did, and given this ID when it already meant something else.
@@ -174,7 +224,8 @@ impl<'a> Engine<'a> {
                      if it was meant to go, and then delete this entry. If it is still live, it is created there again.",
                     shown_text(&key.key),
                 );
-                return Ok(Some(Problem::new(Cause::IdReused, message).naming(vec![id])));
+                let problem = Problem::new(Cause::IdReused, message).naming(vec![id]);
+                return Ok(Some(Problem { nuance: Some(Nuance::OfDelete), ..problem }));
             }
         }
         Ok(None)
@@ -237,6 +288,8 @@ impl<'a> Engine<'a> {
                 .into()
         } else if has_lost_key && (changed_match_key || is_unvouched) {
             "it has lost the key that it had, and holds other values".into()
+        } else if known.is_rekeyed && !keeps_key && is_unvouched {
+            "the flow reads its IDs from another field now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
         } else if arrival.entity.via.is_some() && !keeps_key && changed_match_key && change.keeps_little() {
@@ -244,15 +297,8 @@ impl<'a> Engine<'a> {
         } else {
             return Ok(None);
         };
-        let message = format!(
-            "{} in {} was record {}, but {sign}. The ID may have been given to something else, so no record was \
-             changed. Link it to the record that it is, or create one for it.",
-            shown_text(&key.key),
-            source.name,
-            record.id,
-        );
         let candidates = others.into_iter().chain(named).chain([record.id]).collect();
-        Ok(Some(Problem::new(Cause::IdReused, message).naming(sorted_set(candidates))))
+        Ok(Some(reused(key, arrival, &[record.id], &sign).naming(sorted_set(candidates))))
     }
 
     fn other_record_in_key(
@@ -372,4 +418,15 @@ impl<'a> Engine<'a> {
         Ok(other.links_of(key.source).next().is_some()
             || self.entries_naming(other, key)?.iter().any(|entry| entry.problem.cause == Cause::IdReused))
     }
+}
+
+fn reused(key: &EntityKey, arrival: &Arrival, former: &[RecordId], sign: &str) -> Problem {
+    let message = format!(
+        "{} in {} was {}, but {sign}. The ID may have been given to something else, so no record was \
+         changed. Link it to the record that it is, or create one for it.",
+        shown_text(&key.key),
+        arrival.source.name,
+        listed(former),
+    );
+    Problem::new(Cause::IdReused, message).naming(former.to_vec())
 }

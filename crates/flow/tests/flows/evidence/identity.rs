@@ -476,3 +476,46 @@ fn an_edit_that_waits_on_a_deleted_record_is_listed_when_its_id_is_given_out_aga
     assert_eq!([scene.sync(), scene.sync()], ["erp: 1 created", ""]);
     assert_eq!((scene.people("erp"), scene.replaced()), ("1 Ada, 2 Cy".into(), vec!["Bo King".into()]));
 }
+
+#[test]
+fn a_newcomer_who_takes_over_a_match_key_does_not_get_the_old_holders_record() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, KEYED);
+    scene.erp("INSERT INTO person (email, name) VALUES ('sales@x', 'Cy')");
+    scene.sync();
+    scene.erp("UPDATE person SET email = 'cy@x', name = 'Cy Smith'; INSERT INTO person (email, name) VALUES ('sales@x', 'Di')");
+    scene.sync();
+    assert_eq!(scene.quarantined(), ["erp/1 id_reused", "erp/2 possible_duplicate"]);
+    let cy = &scene.entries()[0];
+    scene.repo.act_on_entry(&cy.id, &EntryAction::Link(cy.candidates[0].clone())).unwrap();
+    scene.sync();
+    assert_eq!([scene.people("crm"), scene.people("erp")], ["1 Cy Smith, 2 Di"; 2]);
+}
+
+#[test]
+fn a_flow_that_follows_merges_notices_a_shifted_row_too() {
+    let scene = shop_and_table("merged_into: master");
+    scene.shop.put("people", json!([{"id": "a", "email": "cy@x", "name": "Cy"}]));
+    scene.sync();
+    scene.shop.put(
+        "people",
+        json!([{"id": "a", "email": "bo@x", "name": "Bo"}, {"id": "b", "email": "cy@x", "name": "Cy"}]),
+    );
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.quarantined()), ("1 Cy".into(), vec!["shop/a id_reused".into()]));
+}
+
+#[test]
+fn after_a_change_of_the_id_column_an_old_id_on_another_row_overwrites_nobody() {
+    let scene = two_tables(Scene::new(), "", "");
+    scene.erp("INSERT INTO person (email, name, changed) VALUES ('all@x', 'Ada', '2'), ('all@x', 'Bo', '3')");
+    scene.sync();
+    let model = tables_model("", "", "channel: changed");
+    scene.deploy(&model.replace("erp, table: person, ", "erp, table: person, id: changed"));
+    scene.sync();
+    assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
+    assert_eq!(scene.quarantined(), ["erp/2 id_reused", "erp/3 unknown_origin"]);
+
+    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    scene.repo.act_on_entry(&scene.entries()[0].id, &EntryAction::Link(ada)).unwrap();
+    assert!(scene.repo.linked_record("people", "erp", "1").is_err());
+}

@@ -191,3 +191,31 @@ fn the_edits_that_a_restored_system_undoes_are_listed_whichever_row_shows_the_re
     scene.sync();
     assert_eq!(scene.replaced(), ["Ada King"]);
 }
+
+#[test]
+fn a_mirror_that_is_pointed_at_a_new_table_is_filled() {
+    let scene = mirrored();
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.erp(&PERSON.replace("person", "copy"));
+    let model = tables_model(BY_EMAIL, KEYED, "channel: changed, contributes: false");
+    scene.deploy(&model.replace("erp, table: person", "erp, table: copy"));
+    scene.sync();
+    assert_eq!(scene.rows_in("erp.db", "SELECT name FROM copy"), ["Ada"]);
+}
+
+#[test]
+fn a_mirror_gets_a_restored_record_back_whatever_became_of_its_failed_delete() {
+    let scene = mirrored();
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let act = |action| scene.repo.act_on_record("people", &ada, &action, None).unwrap();
+    scene.erp("CREATE TRIGGER kept BEFORE DELETE ON person BEGIN SELECT raise(ABORT, 'no'); END");
+    act(RecordAction::EndDate);
+    scene.sync();
+    scene.erp("DROP TRIGGER kept; DELETE FROM person");
+    act(RecordAction::Restore);
+    scene.sync();
+    assert_eq!(scene.people("erp"), "1 Ada");
+}
