@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crosstie_hub::{ConflictAction, ConflictCause, ErrorKind, RecordAction, Repo, view::RecordView};
+use crosstie_hub::{
+    ConflictAction, ConflictCause, ErrorKind, Paging, RecordAction, Repo, RequestAction, view::RecordView,
+};
 use crosstie_model::RawEntity;
 use fastrand::Rng;
 use serde_json::{Map, Value as Json, json};
@@ -11,7 +13,7 @@ use super::{Stewards, Survey};
 use crate::{
     Checked,
     setup::{Field, Kind},
-    truth::{Author, Edit, Standing, Thing, Value, as_list, untidied},
+    truth::{Author, Edit, Standing, Thing, Value, as_list, item_of, untidied},
     world::World,
 };
 
@@ -136,6 +138,31 @@ impl World<'_, Stewards> {
             let (author, standing, at) = (Author::Steward, Standing::Owed, self.tick());
             self.truth.edits.push(Edit { thing, field, over, value, author, standing, at });
         }
+    }
+
+    /// A reference that a user empties, and then a delete of its target, looks like a write that is never taken.
+    /// The hub disputes it, and the steward has it sent again. Says whether there was any.
+    pub(super) fn resend_emptied_references(&mut self) -> Checked<bool> {
+        let mut acted = false;
+        for kind in Kind::ALL {
+            for dispute in self.node.insist(|repo| repo.disputes(kind.name(), &Paging::all()))?.items {
+                let is_reference =
+                    [Field::Parent, Field::Partner].iter().any(|field| dispute.field == field.name());
+                if is_reference && item_of(&dispute.kept).is_null() {
+                    self.node.insist(|repo| {
+                        repo.act_on_request(
+                            kind.name(),
+                            &dispute.source,
+                            &dispute.record,
+                            RequestAction::Resend,
+                        )
+                    })?;
+                    self.tally.count("steward: resend an emptied reference", 1);
+                    acted = true;
+                }
+            }
+        }
+        Ok(acted)
     }
 
     pub(super) fn settle_conflict(&mut self, rng: &mut Rng) -> Checked {

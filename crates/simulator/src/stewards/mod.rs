@@ -99,7 +99,8 @@ impl Play for World<'_, Stewards> {
         self.heal(|world| {
             Ok(world.calm_round()? | world.clear_quarantine()?
                 || world.retry_failed()?
-                || world.release_orphans()?)
+                || world.release_orphans()?
+                || world.resend_emptied_references()?)
         })?;
         self.check()
     }

@@ -82,7 +82,10 @@ impl Rules for Stewards {
             .systems
             .iter()
             .position(|system| system.rows.iter().any(|one| one.thing == row && one.is_made_by_hub));
-        maker.filter(|_| is_twin).into_iter().for_each(|system| world.note_own_word(system, row));
+        maker
+            .filter(|_| is_twin)
+            .into_iter()
+            .for_each(|system| world.note_own_word(system, row, Field::ALL.map(|_| Value::Empty)));
     }
 
     fn was_delete_waiting(world: &World<Self>, system: usize, place: usize, when: Tick) -> Checked<bool> {
@@ -107,18 +110,10 @@ impl Row {
 
 impl World<'_, Stewards> {
     /// What the hub wrote to this row may come to rank as its system's own.
-    fn note_own_word(&mut self, system: usize, thing: Thing) {
+    fn note_own_word(&mut self, system: usize, thing: Thing, values: [Value; 4]) {
         let (author, standing, at) = (Author::User(system), Standing::EarlyEcho, self.tick());
-        let (over, value) = (Value::Empty, Value::Empty);
-        self.truth.edits.extend(Field::ALL.map(|field| Edit {
-            thing,
-            field,
-            over,
-            value,
-            author,
-            standing,
-            at,
-        }));
+        let word = |(field, value)| Edit { thing, field, over: Value::Empty, value, author, standing, at };
+        self.truth.edits.extend(Field::ALL.into_iter().zip(values).map(word));
     }
 
     /// Enters something new, or under a name that this system or another has already.
@@ -152,7 +147,7 @@ impl World<'_, Stewards> {
         self.rules.kin.join(loser, winner);
         // A survivor with no link takes over the loser's, and its values are then its system's edits.
         if self.row((system, heir)).is_made_by_hub && !self.is_linked(system, heir) {
-            self.note_own_word(system, winner);
+            self.note_own_word(system, winner, Field::ALL.map(|field| self.row((system, heir)).value(field)));
         }
         let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));
         self.tell(system, format_args!("user merges {loser} into {winner}"));

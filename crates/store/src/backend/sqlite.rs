@@ -8,7 +8,9 @@ use std::{
 };
 
 use rusqlite::{
-    Connection, ErrorCode, OpenFlags, Statement, ToSql, params_from_iter,
+    Connection, ErrorCode, OpenFlags, Statement, ToSql,
+    config::DbConfig,
+    params_from_iter,
     types::{Assign, ValueRef},
 };
 
@@ -106,6 +108,8 @@ impl Sqlite {
         let mut connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)
             .map_err(|error| inaccessible(error.to_string()))?;
         connection.set_prepared_statement_cache_capacity(128);
+        // Otherwise a statement with a bound LIMIT is planned again each time that it runs.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_handler(Some(wait_for_writer))?;
         let census = "SELECT count(*), count(*) FILTER (WHERE name = 'ledger') FROM sqlite_schema";
         match connection.query_row(census, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))) {
