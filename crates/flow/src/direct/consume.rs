@@ -6,33 +6,33 @@ use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Digest, RequestKey,
     flow::{
-        Action, Crossing, Doubt, Judgement, KeyTrust, Means, Memo, Message, MessageState, Sighting, Step,
-        Update, Versions, digest_of, is_set_aside, is_strangers_row, judge, modified_at, subject_id,
+        Action, Doubt, Judgement, Memo, Message, MessageState, Update, Versions, digest_of, is_set_aside,
+        judge, modified_at, subject_id,
     },
 };
 use crosstie_hub::Entries;
-use crosstie_model::{Text, flow::Access};
+use crosstie_model::Text;
 use serde_json::{Value as Json, json};
 
 use super::Direct;
 use crate::{
-    courier::{doubt_of, first_stop, keep_in_doubt},
+    courier::{first_stop, keep_in_doubt},
     job::{Halt, Halting, Job},
 };
 
 const MOST_CLASHES: usize = 3;
 
-struct Outgoing {
-    message: Message,
-    write: Write,
-    digest: Digest,
+pub(super) struct Outgoing {
+    pub message: Message,
+    pub write: Write,
+    pub digest: Digest,
     versions: Option<Versions>,
     /// The destination's record has this item's key, or will once it is created.
-    has_key: bool,
+    pub has_key: bool,
 }
 
 impl Outgoing {
-    fn as_update(&self) -> Update<'_> {
+    pub fn as_update(&self) -> Update<'_> {
         let last = self.versions.and_then(|versions| versions.sent);
         Update {
             item: &self.message.item,
@@ -61,9 +61,7 @@ impl Direct<'_> {
             job.check_may_go_on()?;
             let mut entries = Entries::default();
             let outgoing = self.prepare(job, messages, &mut entries)?;
-            let outgoing = self.check_keys(job, outgoing, &mut entries)?;
-            let outgoing = self.look_before_updating(job, outgoing, &mut entries)?;
-            let outgoing = self.look_before_creating(job, outgoing, &mut entries)?;
+            let outgoing = self.look_first(job, outgoing, &mut entries)?;
             job.commit(entries)?;
             self.send(job, outgoing)?;
         }
@@ -145,179 +143,17 @@ impl Direct<'_> {
         Ok(outgoing)
     }
 
-    /// Fails the updates and deletes whose ID the destination seems to have given to something else.
-    fn check_keys(
-        &self,
-        job: &Job,
-        mut outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
-    ) -> Halting<Vec<Outgoing>> {
-        let to = &self.flow.to;
-        let can_tell =
-            to.can_reread() && job.state.key_trust != Some(KeyTrust::Lost) && !job.round.options.force;
-        let Some(key_field) = to.key_field.as_ref().filter(|_| can_tell) else { return Ok(outgoing) };
-        let checked: Vec<_> =
-            outgoing.extract_if(.., |one| one.has_key && one.write.id().is_some()).collect();
-        if checked.is_empty() {
-            return Ok(outgoing);
-        }
-        let rows = self.courier.connector.get(&checked.iter().map(|one| &one.write).collect::<Vec<_>>());
-        first_stop(&rows).map_or(Ok(()), Err)?;
-        for (mut one, row) in checked.into_iter().zip(rows) {
-            let reason = match row {
-                Err(fault) => format!("its row cannot be read first: {fault}"),
-                Ok(Some(row))
-                    if to.id.id(&row.fields).is_none() && key_field.value(&row.fields).is_none() =>
-                {
-                    format!(
-                        "its row was read first, and has neither `{}` nor `{key_field}`. Check the answer of reread",
-                        to.id
-                    )
-                }
-                Ok(Some(row))
-                    if is_strangers_row(key_field, &one.write.key, &row.fields, &one.write.payload) =>
-                {
-                    format!(
-                        "its row has lost its key in `{key_field}` and holds other values, so the ID may name something else. \
-                     Put the key back, or correct the cross-reference"
-                    )
-                }
-                Ok(_) => {
-                    outgoing.push(one);
-                    continue;
-                }
-            };
-            one.message.enter(MessageState::Failed, Some(&reason));
-            entries.keep(one.message);
-        }
-        Ok(outgoing)
-    }
-
-    /// Keeps back the updates that would undo an edit which a flow in the other direction should carry.
-    fn look_before_updating(
-        &self,
-        job: &mut Job,
-        mut outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
-    ) -> Halting<Vec<Outgoing>> {
-        let to = &self.flow.to.connection.name;
-        for opposite in &self.opposites {
-            let is_checked =
-                |one: &Outgoing| matches!(one.write.change, Change::Update(_)) && !job.round.options.force;
-            let updates: Vec<_> = outgoing.extract_if(.., |one| is_checked(one)).collect();
-            if updates.is_empty() {
-                break;
-            }
-            let writes: Vec<_> = updates.iter().map(|one| &one.write).collect();
-            let sent = opposite.sent(writes.iter().filter_map(|write| Some(write.id()?.as_str())))?;
-            let (rows, other) = (opposite.rows(&writes)?, opposite.book.name());
-            first_stop(&rows).map_or(Ok(()), Err)?;
-            for ((mut one, row), theirs) in updates.into_iter().zip(rows).zip(sent) {
-                // The other flow carries no edit to a row that it does not see.
-                let crossing = row.as_ref().map(|row| {
-                    row.as_ref().map_or(Crossing::Clear, |row| {
-                        opposite.shared.crossing(&one.as_update(), &row.fields, theirs)
-                    })
-                });
-                let (state, reason) = match crossing {
-                    Ok(Crossing::Clear) => {
-                        one.write.as_read =
-                            row.ok().flatten().filter(|_| opposite.reads_the_table).or(one.write.as_read);
-                        outgoing.push(one);
-                        continue;
-                    }
-                    Ok(Crossing::Outdated) => {
-                        job.run.counts.skipped += 1;
-                        entries.remove(&one.message.key);
-                        continue;
-                    }
-                    Ok(Crossing::Waiting) => (
-                        MessageState::Deferred,
-                        format!("it waits for `{other}` to carry an edit made in {to}"),
-                    ),
-                    Ok(Crossing::BothEdited) => (
-                        MessageState::Failed,
-                        format!(
-                            "it would undo an edit in {to} that `{other}` has not carried. Make the two agree, \
-                             or run only the flow that is to win, with --force"
-                        ),
-                    ),
-                    Err(fault) => (MessageState::Failed, format!("its row cannot be read first: {fault}")),
-                };
-                one.message.enter(state, Some(&reason));
-                entries.keep(one.message);
-            }
-        }
-        Ok(outgoing)
-    }
-
-    /// Adopts what is there already, and enters the intent to create the rest.
-    fn look_before_creating(
-        &self,
-        job: &mut Job,
-        outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
-    ) -> Halting<Vec<Outgoing>> {
-        let creates: Vec<_> =
-            outgoing.iter().map(|one| &one.write).filter(|write| write.id().is_none()).collect();
-        let mut sought = self.courier.look_for(job, &creates)?.into_iter();
-        let (means, mut going) = (Means::of(self.courier.endpoint, job.state.key_trust), Vec::new());
-        for mut one in outgoing {
-            let Some(sought) = one.write.id().is_none().then(|| sought.next()).flatten() else {
-                going.push(one);
-                continue;
-            };
-            if sought.sighting == Sighting::Unsought && self.may_precede_restore(job, &one.message)? {
-                let cause = "the hub was restored from a backup, and may have sent it since that was made";
-                // A repeat would not carry the idempotency key of that call.
-                let doubt = Doubt { was_taken: means.idempotent, ..*doubt_of(job, &one.write, cause) };
-                // Once a person has settled it, it is an item like any other.
-                (one.message.doubt, one.message.received_at) = (Some(Box::new(doubt)), job.now());
-                keep_in_doubt(&mut one.message, "the flow has no look-up for it");
-                entries.keep(one.message);
-                continue;
-            }
-            match means.step(None, sought.sighting, job.now()) {
-                // It stays in the queue, and is judged again now that its subject exists.
-                Step::Adopt(id) => entries.settle(&job.book, one.message, Some(id.into())),
-                Step::Wait(reason) => {
-                    one.message.enter(MessageState::Failed, Some(&reason));
-                    entries.keep(one.message);
-                }
-                Step::Create | Step::Repeat => {
-                    let doubt = doubt_of(job, &one.write, "the run ended during the call");
-                    one.message.doubt = Some(Box::new(Doubt { digest: Some(one.digest), ..*doubt }));
-                    one.message.enter(MessageState::Sending, None);
-                    entries.keep(one.message.clone());
-                    going.push(one);
-                }
-            }
-        }
-        Ok(going)
-    }
-
-    /// Whether the hub may have created this item, and forgotten that when it was restored.
-    fn may_precede_restore(&self, job: &Job, message: &Message) -> Halting<bool> {
-        let to = &self.flow.to;
-        let can_repeat = matches!(to.access, Access::Files(_))
-            || to.webhook().is_some()
-            || to.idempotent && to.http().is_none_or(|http| http.upserts);
-        let was_read_in_recovery = Some(message.received_at) < job.state.recovered_at;
-        Ok(!can_repeat && (job.is_recovering || was_read_in_recovery && job.book.restored_at()?.is_some()))
-    }
-
     fn send(&mut self, job: &mut Job, outgoing: Vec<Outgoing>) -> Halting {
         let results = self.courier.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
         let (mut entries, mut halt) = (Entries::default(), first_stop(&results).map(Halt::from));
-        for (one, result) in outgoing.into_iter().zip(results) {
-            let mut versions = one.versions;
+        for (mut one, result) in outgoing.into_iter().zip(results) {
             if let (Some(opposite), Ok(written)) = (self.opposites.first(), &result) {
                 // An answer without the ID is not the row, whatever its fields are called.
                 let row = self.flow.to.id.id(&written.answer).map_or(&Json::Null, |_| &written.answer);
-                versions.get_or_insert_default().sent =
-                    Some(opposite.shared.sent(&one.as_update(), row, job.now()));
+                let sent = opposite.shared.sent(&one.as_update(), row, job.now());
+                one.versions.get_or_insert_default().sent = Some(sent);
             }
-            let Outgoing { mut message, write, digest, has_key, .. } = one;
+            let Outgoing { mut message, write, digest, versions, has_key } = one;
             let intent = message.doubt.take();
             if let (Some(intent), Some(cause)) = (intent, self.courier.cause_of_doubt(&result)) {
                 message.doubt = Some(Box::new(Doubt {
@@ -340,8 +176,7 @@ impl Direct<'_> {
                     self.enter_written(
                         job,
                         &mut entries,
-                        (message, digest, versions, has_key),
-                        &write,
+                        Outgoing { message, write, digest, versions, has_key },
                         written,
                     );
                     continue;
@@ -387,14 +222,8 @@ impl Direct<'_> {
         }
     }
 
-    fn enter_written(
-        &self,
-        job: &mut Job,
-        entries: &mut Entries,
-        (Message { key, item, .. }, digest, versions, has_key): (Message, Digest, Option<Versions>, bool),
-        write: &Write,
-        written: Written,
-    ) {
+    fn enter_written(&self, job: &mut Job, entries: &mut Entries, sent: Outgoing, written: Written) {
+        let Outgoing { message: Message { key, item, .. }, write, digest, versions, has_key } = sent;
         let counts = &mut job.run.counts;
         let (count, pairing) = match &write.change {
             Change::Create | Change::Repeat => (&mut counts.created, Some(written.id.clone())),

@@ -1,6 +1,7 @@
 //! A direct flow: `produce` fills its durable queue from the source, and `consume` empties it into the destination.
 
 mod consume;
+mod look_first;
 mod opposite;
 mod produce;
 mod set_aside;

@@ -1,6 +1,6 @@
 //! What an ID means.
 
-use crosstie_hub::EntryAction;
+use crosstie_hub::{ConflictCause, EntryAction};
 use crosstie_model::RawEntity;
 use crosstie_testkit::Reply;
 use serde_json::json;
@@ -329,8 +329,8 @@ flows:
     assert_eq!((scene.sync(), scene.people("erp")), ("people: 1 failed".into(), "1 Ada, 2 Zed".into()));
 }
 
-#[test]
-fn children_that_are_read_before_their_renumbered_parents_end_with_the_right_ones() {
+/// The ERP has Ada and Bo, whose pets are Rex and Tom.
+fn people_with_pets() -> Scene {
     let scene = Scene::new();
     for file in ["crm.db", "erp.db"] {
         scene.sql_in(file, PERSON);
@@ -345,6 +345,22 @@ fn children_that_are_read_before_their_renumbered_parents_end_with_the_right_one
     scene.add("erp", &["Ada", "Bo"]);
     scene.erp("INSERT INTO pet (name, owner) VALUES ('Rex', 1), ('Tom', 2)");
     scene.sync();
+    scene
+}
+
+#[test]
+fn a_reference_that_was_given_just_before_its_id_was_reused_is_listed() {
+    let scene = people_with_pets();
+    scene.erp("UPDATE person SET id = -id; UPDATE person SET id = 3 + id");
+    scene.sync();
+    let conflicts = scene.repo.conflicts("pets", &Paging::all()).unwrap().items;
+    let causes: Vec<_> = conflicts.iter().map(|conflict| conflict.cause).collect();
+    assert_eq!(causes, [Some(ConflictCause::IdReused); 2]);
+}
+
+#[test]
+fn children_that_are_read_before_their_renumbered_parents_end_with_the_right_ones() {
+    let scene = people_with_pets();
     scene.sync();
     scene.erp("UPDATE person SET id = -id; UPDATE person SET id = 3 + id; UPDATE pet SET owner = 3 - owner");
     scene.sync_with(&["erp-pets", "crm-pets"], Default::default());
@@ -518,4 +534,33 @@ fn after_a_change_of_the_id_column_an_old_id_on_another_row_overwrites_nobody() 
     let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
     scene.repo.act_on_entry(&scene.entries()[0].id, &EntryAction::Link(ada)).unwrap();
     assert!(scene.repo.linked_record("people", "erp", "1").is_err());
+}
+
+#[test]
+fn an_older_record_that_shares_a_deleted_rows_outdated_email_is_not_merged_into_it() {
+    let scene = Scene::new();
+    ["crm.db", "erp.db"].iter().for_each(|file| scene.sql_in(file, PERSON));
+    scene.deploy(&tables_model(BY_EMAIL, "", ""));
+    ["crm", "erp"].iter().for_each(|system| scene.add(system, &["Ada", "Sales"]));
+    scene.sync();
+    scene.crm("UPDATE person SET email = 'bo@x' WHERE id = 2");
+    scene.sync();
+    scene.erp("INSERT INTO person (email, name) VALUES ('sales@x', 'Di')");
+    scene.sync_with(&["erp"], Default::default());
+    scene.erp("DELETE FROM person WHERE id = 2");
+    scene.sync_with(&["erp"], Default::default());
+    assert_eq!(scene.repo.status().unwrap().domains["people"].records, 3);
+}
+
+#[test]
+fn many_rows_can_be_merged_into_one_in_a_run_and_a_word_for_none_is_no_survivor() {
+    let scene = shop_and_table("merged_into: master");
+    let people = |master: &str| {
+        let person = |at| json!({"id": format!("p{at}"), "email": format!("{at}@x"), "master": master});
+        (0..14).map(person).collect()
+    };
+    scene.shop.put("people", people("none"));
+    assert_eq!(scene.sync(), "crm: 14 created");
+    scene.shop.put("people", people("p0"));
+    assert_eq!([scene.sync(), scene.sync()], ["crm: 13 updated", ""]);
 }

@@ -1,5 +1,7 @@
 //! What a time proves.
 
+use std::time::Duration;
+
 use crosstie_testkit::Reply;
 use serde_json::json;
 
@@ -55,4 +57,23 @@ fn a_true_stamp_after_one_that_was_years_ahead_is_no_sign_of_a_restore() {
         assert_eq!(scene.sync(), "erp: 1 updated");
     }
     assert_eq!(scene.replaced(), [""; 0]);
+}
+
+#[test]
+fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
+    let scene = shop_and_table("modified: changed, lag: 10m");
+    let now = scene.repo.now();
+    let ada = move |name: &str, ago: u64| {
+        let changed = now.before(Duration::from_secs(ago)).to_string();
+        json!({"id": "a", "email": "ada@x", "name": name, "changed": changed})
+    };
+    scene.shop.put("people", json!([ada("Ada", 90)]));
+    scene.sync();
+    for (name, ago) in [("Bea", 60), ("Cleo", 30)] {
+        scene.crm(&format!("UPDATE person SET name = '{name}'"));
+        scene.shop.plant("PATCH", 1, move |_| Reply::ok(ada(name, ago)));
+        assert_eq!(scene.sync(), "shop: 1 updated");
+    }
+    scene.shop.put("people", json!([ada("Bea", 60)]));
+    assert_eq!((scene.sync(), scene.people("crm")), (String::new(), "1 Cleo".into()));
 }
