@@ -27,6 +27,15 @@ impl Record {
         record
     }
 
+    /// The field, if it was emptied by a source that has yet to name its copy of `other`. A user may then have
+    /// removed the very value that `other` brings to a merge.
+    fn emptied_copy_of(&self, other: &Record, field: &Field) -> Option<&Slot> {
+        let slot = self.slots.get(field.id).filter(|slot| slot.value.is_empty())?;
+        let copies = other.replicas.iter().filter(|copy| copy.source == slot.source);
+        let mut sent = copies.filter_map(|copy| copy.unclaimed_create()?.get(field.id));
+        sent.any(|sent| !sent.is_empty()).then_some(slot)
+    }
+
     /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
     pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
         let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
@@ -66,6 +75,14 @@ impl Engine<'_> {
         let mut listed = Vec::new();
         for field in &domain.fields {
             listed.extend(self.blend(&mut merged, field, loser)?);
+            let emptied = survivor.emptied_copy_of(loser, field).or(loser.emptied_copy_of(survivor, field));
+            if let Some((kept, emptied)) = merged.slots.get(field.id).zip(emptied)
+                && !kept.value.is_empty()
+            {
+                let conflict = self.conflict(merged.id, field.id, kept.side(), emptied.side());
+                listed.push(conflict.id);
+                self.list_conflict(conflict);
+            }
         }
         let mut stub = Record { merge_conflicts: listed, ..merged.take_in(loser, self.now) };
         for replica in std::mem::take(&mut stub.replicas) {

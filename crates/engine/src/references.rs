@@ -9,6 +9,11 @@ use crosstie_model::{
 
 use crate::{Engine, EntityKey, Fault, Identity, Record};
 
+/// Stands in a mirror's view for a reference to a record that the mirror lacks. It equals no true reference.
+pub(crate) fn forgotten_reference() -> Reference {
+    Reference::Foreign(Text::default())
+}
+
 /// Whose IDs a source uses when it speaks of another domain's records.
 #[derive(Clone, Copy)]
 pub(crate) enum Naming<'m> {

@@ -231,7 +231,7 @@ impl EchoSearch {
                 // Whose row a contested ID is, only a steward can say.
                 let id = entity.id().filter(|&id| !self.contested.contains_key(id));
                 self.found.extend(id.map(|id| (record.clone(), id.into())));
-                let is_reported = entity.get(Via::DIRECTIVE).and_then(Raw::as_id) == Some(Via::Report.code());
+                let is_reported = Via::of(&entity).is_some_and(|via| !via.is_present());
                 if entity.get("_record").is_none() && !is_reported {
                     Via::Echo.mark(&mut entity);
                 }

@@ -90,8 +90,9 @@ impl Draft {
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
         };
         // After a merge the value may be that of another of the source's entities, which has gone since.
-        let given =
-            replica.link().filter(|link| link.joined.is_none()).and_then(|link| link.given.get(field.id));
+        let had_others = self.record.departed.iter().any(|(of, _)| *of == source.id);
+        let link = replica.link().filter(|link| link.joined.is_none() && !had_others);
+        let given = link.and_then(|link| link.given.get(field.id));
         // Whoever last changed one member or item has not thereby given the others.
         let is_mixed = (field.list || !field.members().is_empty())
             && given != Some(&replaced.value)

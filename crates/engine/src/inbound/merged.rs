@@ -3,6 +3,19 @@
 use super::{Arrival, shown_text};
 use crate::{Cause, Engine, EntityKey, Fault, Identity, Life, Op, Outcome, Problem, Record, Verdict};
 
+impl Record {
+    /// For an entity that is getting another ID. What is in flight goes to the old one, and must be sent again.
+    pub(super) fn abandon_update(&mut self, place: usize) {
+        let replica = &mut self.replicas[place];
+        replica.outbox.failure = None;
+        let Some(flight) = replica.outbox.flight.take_if(|flight| flight.op != Op::Create) else { return };
+        // It may have landed on top of a later edit of the source's. That old value must not come back as news.
+        for (field, sent) in flight.values.iter().filter(|(field, _)| flight.displaced.contains(*field)) {
+            replica.view.set(field, sent.clone());
+        }
+    }
+}
+
 impl<'a> Engine<'a> {
     /// If the entity has a link, its record is live.
     pub(super) fn follow_merge(
@@ -78,11 +91,8 @@ impl<'a> Engine<'a> {
         heir: &Identity,
     ) -> Result<Record, Fault> {
         let mut record = record.clone();
-        let replica = &mut record.replicas[place];
-        // An update in flight goes to the old ID, and says nothing of what the heir holds.
-        replica.outbox.flight.take_if(|flight| flight.op != Op::Create);
-        replica.outbox.failure = None;
-        if let Some(link) = replica.link_mut() {
+        record.abandon_update(place);
+        if let Some(link) = record.replicas[place].link_mut() {
             (link.identity, link.clock, link.digest) = (heir.clone(), Default::default(), None);
             // What a flow saw of the old row says nothing of this one.
             link.row = link.row.map(|_| Default::default());

@@ -72,7 +72,8 @@ impl<'a> Engine<'a> {
     }
 
     /// An entity that was only late comes once. If a source's clock has gone back, its users' edits look just as old,
-    /// but each export has them again. So a value is listed the second time running that it is dropped.
+    /// but each export has them again. So a value is listed the second time running that it is dropped. A flow may
+    /// overwrite a row before it reads it again, so a value from its list is listed the first time.
     fn list_repeated_values(
         &mut self,
         arrival: &Arrival,
@@ -81,13 +82,14 @@ impl<'a> Engine<'a> {
     ) -> Result<(), Fault> {
         let Some((before, place)) = self.linked(key)? else { return Ok(()) };
         let mut record = Record::clone(&before);
+        let is_last_chance = arrival.entity.via == Some(Via::LaggingList);
         for &field in stale {
             let Some(given) = arrival.entity.fields.get(field.id) else { continue };
             let replica = &mut record.replicas[place];
             let held = replica.view.value(field.id);
             let theirs = given.over(held);
             if theirs != *held
-                && replica.note_stale(field.id, &theirs)
+                && replica.note_stale(field.id, &theirs, is_last_chance)
                 && !self.has_held(&before, key, field, given, &theirs)?
             {
                 self.list_unheld(&record, place, field, &theirs, Some(ConflictCause::Stale))?;

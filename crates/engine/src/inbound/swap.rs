@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, RecordId, Source};
 
 use super::shown_text;
-use crate::{ActionError, Engine, EntityKey, Identity, Op, Record, Tombstone, steward::Acted};
+use crate::{ActionError, Engine, EntityKey, Identity, Record, Tombstone, steward::Acted};
 
 impl Engine<'_> {
     /// In references, the old ID goes on standing for the new one.
@@ -34,11 +34,8 @@ impl Engine<'_> {
             }
         }
         let mut record = Record::clone(&record);
-        let replica = &mut record.replicas[place];
-        // What is in flight goes to the old ID, and so must be sent again.
-        replica.outbox.flight.take_if(|flight| flight.op != Op::Create);
-        replica.outbox.failure = None;
-        if let Some(link) = replica.link_mut() {
+        record.abandon_update(place);
+        if let Some(link) = record.replicas[place].link_mut() {
             (link.identity, link.digest) = (new.clone(), None);
             self.take_tombstone(&to, link)?;
         }

@@ -7,7 +7,9 @@ use crosstie_model::{
 
 use crate::{
     Engine, Fault, Instruction, Op, Presence, Record, Replica,
-    references::{Naming, Target, map_references, references_in, rewrite_references, same_value},
+    references::{
+        Naming, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
+    },
 };
 
 /// One replica of one record, on its channel.
@@ -185,7 +187,9 @@ impl Engine<'_> {
             other => Some(other.clone()),
         });
         let is_single = !field.list && matches!(field.kind, FieldType::Reference(_));
-        let differs = !is_single && !same_value(self.model, field, source, &value, &held);
+        // A mirror that never had the record takes no delete, so nothing else would empty its reference.
+        let is_dangling = !field.required && held == Value::Reference(forgotten_reference());
+        let differs = is_dangling || !is_single && !same_value(self.model, field, source, &value, &held);
         Ok(Translation { value: (differs || !value.is_empty()).then_some(value), differs, blockers })
     }
 

@@ -85,13 +85,13 @@ impl Replica {
         }
     }
 
-    /// A value was dropped as stale. Says whether this is the second time running.
-    pub(crate) fn note_stale(&mut self, field: FieldId, theirs: &Value) -> bool {
+    /// A value was dropped as stale. Says whether to list it now: on its last chance, or the second time running.
+    pub(crate) fn note_stale(&mut self, field: FieldId, theirs: &Value, is_last_chance: bool) -> bool {
         match &mut self.friction.or_default(field).stale {
             Some(stale) if stale.value == *theirs => !std::mem::replace(&mut stale.is_listed, true),
             other => {
-                *other = Some(Box::new(Repeated { value: theirs.clone(), is_listed: false }));
-                false
+                *other = Some(Box::new(Repeated { value: theirs.clone(), is_listed: is_last_chance }));
+                is_last_chance
             }
         }
     }

@@ -44,7 +44,9 @@ impl Engine<'_> {
                 self.write_field(landing, record, place, field, sent)?;
             }
         }
-        if let (Some(written), Some(link)) = (landing.row, record.replicas[place].link_mut()) {
+        // An update that crossed the row's deactivation does not make it active again.
+        let written = landing.row.filter(|_| !record.replicas[place].took_delete);
+        if let (Some(written), Some(link)) = (written, record.replicas[place].link_mut()) {
             link.row = Some(RowEvidence::after_writing(link.row, written));
         }
         record.replicas[place].forget_digest();
@@ -230,8 +232,10 @@ impl Replica {
         }
         // A time that the hub knew before the fetch is not after the write, even if the source's clock has gone
         // back since. Believing it would leave the view as it was, and the write would be due for ever.
-        let written = landing.at.map(|at| landing.flight.latest_time.map_or(at, |known| known.max(at)));
-        written.zip(self.link()).is_some_and(|(at, link)| link.clock.has_later(field.id, at))
+        // A time in the future that has been dropped since was never true.
+        let Some(link) = self.link() else { return false };
+        let known = landing.flight.latest_time.filter(|&known| Some(known) <= link.last_changed());
+        landing.at.max(known).is_some_and(|at| link.clock.has_later(field.id, at))
     }
 
     /// Nothing has shown what became of the write, so the source's next word about the field will.

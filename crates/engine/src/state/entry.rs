@@ -193,7 +193,7 @@ impl Entry {
 
     /// Whether it is a row from a flow's list that has no link.
     pub fn is_unlinked_row(&self) -> bool {
-        let via = self.entity.get(Via::DIRECTIVE).and_then(Raw::as_id).and_then(Via::named);
+        let via = Via::of(&self.entity);
         self.linked.is_none() && self.entity_key().is_some() && via.is_some_and(Via::is_listed)
     }
 

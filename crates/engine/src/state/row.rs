@@ -68,6 +68,8 @@ pub enum Via {
     Id,
     /// A webhook, or anything else that may be out of date.
     Report,
+    /// A list that may be behind shows the row as older than the hub's last write.
+    LaggingList,
     /// For a delete: the row is gone.
     Absence,
     /// The same, where that deletes nothing. It only lets a twin take over.
@@ -76,13 +78,14 @@ pub enum Via {
 
 impl Via {
     pub const DIRECTIVE: &str = "_via";
-    const CODES: [(Self, &str); 8] = [
+    const CODES: [(Self, &str); 9] = [
         (Self::List, "list"),
         (Self::ListAfterRestore, "list_after_restore"),
         (Self::ListAfterMove, "list_after_move"),
         (Self::Echo, "echo"),
         (Self::Id, "id"),
         (Self::Report, "report"),
+        (Self::LaggingList, "lagging_list"),
         (Self::Absence, "absence"),
         (Self::Loss, "loss"),
     ];
@@ -91,13 +94,18 @@ impl Via {
         Self::CODES[self as usize].1
     }
 
+    /// How an entity is marked to have come.
+    pub fn of(entity: &RawEntity) -> Option<Self> {
+        entity.get(Self::DIRECTIVE).and_then(Raw::as_id).and_then(Self::named)
+    }
+
     pub(crate) fn named(code: &str) -> Option<Self> {
         Self::CODES.iter().find(|(_, known)| *known == code).map(|(via, _)| *via)
     }
 
     /// Whether the entity is what its system holds now, whatever its time of change says.
     pub fn is_present(self) -> bool {
-        self != Self::Report
+        !matches!(self, Self::Report | Self::LaggingList)
     }
 
     pub(crate) fn is_listed(self) -> bool {

@@ -1,11 +1,11 @@
 //! End-dating and restoring.
 
-use crosstie_model::{Fields, RecordId, Reference, SourceId, Text};
+use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
 use super::Acted;
 use crate::{
-    Engine, Fault, Life, Record, Stamp,
-    references::{Naming, Target, rewrite_references},
+    Engine, Fault, Life, Record, Replica, Stamp,
+    references::{Naming, Target, forgotten_reference, rewrite_references},
 };
 
 impl Engine<'_> {
@@ -33,8 +33,16 @@ impl Engine<'_> {
     /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
     /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
+        self.forget_references_to(target, Replica::may_lack_copy)
+    }
+
+    pub(crate) fn forget_references_to(
+        &mut self,
+        target: &Record,
+        lacks_copy: impl Fn(&Replica) -> bool,
+    ) -> Result<(), Fault> {
         let domain = self.domain(target.id.domain())?;
-        let name_of = |replica: &crate::Replica| match (replica.link(), domain.source(replica.source)) {
+        let name_of = |replica: &Replica| match (replica.link(), domain.source(replica.source)) {
             (Some(link), Some(source)) => Naming::LinksOf(domain, source).target(&link.identity.id),
             _ => Target::Record(target.id),
         };
@@ -48,7 +56,7 @@ impl Engine<'_> {
             .replicas
             .iter()
             .filter(|one| {
-                one.may_lack_copy() && keeps_id(one.source) && !domain.is_fed_by_subscription(one.source)
+                lacks_copy(one) && keeps_id(one.source) && !domain.is_fed_by_subscription(one.source)
             })
             .map(|one| (one.source, name_of(one)))
             .collect();
@@ -62,7 +70,7 @@ impl Engine<'_> {
             for replica in &mut record.replicas {
                 let source = replica.source;
                 // A mirror never says whether it emptied them. It is sent whatever the record has next, even nothing.
-                let instead = is_mirror(source).then(|| Reference::Foreign(Text::default()));
+                let instead = is_mirror(source).then(forgotten_reference);
                 let forget = |held: &mut Fields| {
                     for field in domain.fields.iter().filter(|field| field.has_references()) {
                         let Some(value) = held.get_mut(field.id) else { continue };

@@ -81,8 +81,7 @@ impl Intake<'_> {
         let mut rows = self.newcomers.as_mut().map(std::mem::take).unwrap_or_default();
         if self.former_keys.iter().any(|key| !listing.has(key)) {
             rows.retain(|_| has_ended);
-            let is_plain =
-                |row: &&mut RawEntity| row.get(Via::DIRECTIVE).and_then(Raw::as_id) == Some(Via::List.code());
+            let is_plain = |row: &&mut RawEntity| Via::of(row) == Some(Via::List);
             rows.iter_mut().filter(is_plain).for_each(|row| Via::ListAfterMove.mark(row));
         }
         rows
@@ -152,7 +151,7 @@ impl Intake<'_> {
                     self.to_ask_again.push(id);
                     continue;
                 }
-                Some(Freshness::Lagging) => Via::Report.mark(&mut entity),
+                Some(Freshness::Lagging) => Via::LaggingList.mark(&mut entity),
                 Some(Freshness::Present) | None => {}
             }
             current.push((row, entity));
@@ -175,7 +174,7 @@ impl Intake<'_> {
             if self.echoes.is_over() { linked.clone() } else { self.book.have_rows(&Vec::from_iter(ids))? };
         let mut entities = Vec::with_capacity(rows.len());
         for (((row, mut entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
-            let is_listed = entity.get(Via::DIRECTIVE).and_then(Raw::as_id) != Some(Via::Report.code());
+            let is_listed = Via::of(&entity).is_none_or(Via::is_present);
             match is_delete(&entity) {
                 // A second merge into one survivor waits until that has been read.
                 true if is_linked

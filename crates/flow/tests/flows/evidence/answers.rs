@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_hub::{RecordAction, SourceState};
+use crosstie_hub::{MessageAction, RecordAction, SourceState};
 use crosstie_testkit::{Reply, lose_answer};
 use serde_json::json;
 
@@ -87,4 +87,36 @@ fn a_delete_that_was_answered_with_an_error_does_not_end_the_record_again_after_
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
     assert_says(&scene.reason("shop"), &["unconfirmed"]);
+}
+
+#[test]
+fn a_mirrors_reference_is_emptied_if_its_target_was_never_made_there_and_has_been_deleted() {
+    let scene = Scene::new();
+    scene.sql_in("crm.db", "CREATE TABLE person (id INTEGER PRIMARY KEY, name TEXT, boss INTEGER)");
+    scene.deploy(
+        r#"connections:
+  crm: {sql: {url: "sqlite:crm.db"}}
+  shop: {http: {base_url: "${SHOP}", attempts: 1}}
+domains:
+  people:
+    fields: {name: text, boss: {type: reference, to: people}}
+    sources: {crm: {channel: changed}, shop: {channel: changed, contributes: false}}
+flows:
+  crm: {domain: people, with: {connection: crm, table: person, missing: delete}}
+  shop:
+    domain: people
+    with: {connection: shop, create: POST /people, update: "PATCH /people/{id}", delete: "DELETE /people/{id}", key_field: key}
+"#,
+    );
+    scene.crm("INSERT INTO person VALUES (1, 'Ada', NULL)");
+    scene.shop.plant("POST", 1, |_| Reply::new(502, ""));
+    scene.sync();
+    scene.crm("INSERT INTO person VALUES (2, 'Bo', 1)");
+    scene.sync();
+    let [ada] = &scene.shop.column("people", "boss")[..] else { panic!("only Bo should have been made") };
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    scene.repo.act_on_messages("shop", std::slice::from_ref(ada), &MessageAction::Settle(None)).unwrap();
+    assert_eq!(scene.sync(), "shop: 1 updated");
+    assert_eq!(scene.shop.column("people", "boss"), ["null"]);
 }

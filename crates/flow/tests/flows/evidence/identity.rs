@@ -564,3 +564,20 @@ fn many_rows_can_be_merged_into_one_in_a_run_and_a_word_for_none_is_no_survivor(
     scene.shop.put("people", people("p0"));
     assert_eq!([scene.sync(), scene.sync()], ["crm: 13 updated", ""]);
 }
+
+#[test]
+fn an_update_that_crosses_a_deactivation_does_not_hinder_the_reactivation() {
+    let scene = shop_and_table("deleted: 'active == 0'");
+    let ada = |active| json!([{"id": "a", "email": "ada@x", "name": "Ada", "active": active}]);
+    scene.shop.put("people", ada(1));
+    scene.sync();
+    scene.crm("UPDATE person SET name = 'Ada King'");
+    scene.shop.plant("PATCH", 1, |_| Reply::new(503, ""));
+    scene.sync();
+    scene.shop.put("people", ada(0));
+    scene.sync();
+    assert_eq!(scene.people("crm"), "");
+    scene.shop.put("people", ada(1));
+    scene.sync();
+    assert_eq!((scene.quarantined(), scene.people("crm")), (vec![], "1 Ada King".into()));
+}

@@ -77,3 +77,22 @@ fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
     scene.shop.put("people", json!([ada("Bea", 60)]));
     assert_eq!((scene.sync(), scene.people("crm")), (String::new(), "1 Cleo".into()));
 }
+
+#[test]
+fn an_edit_that_looks_like_a_lagging_list_is_listed_before_it_is_overwritten() {
+    let scene = shop_and_table("modified: changed, lag: 10m");
+    let now = scene.repo.now();
+    let ada = move |name: &str, ago: u64| {
+        let changed = now.before(Duration::from_secs(ago)).to_string();
+        json!({"id": "a", "email": "ada@x", "name": name, "changed": changed})
+    };
+    scene.shop.put("people", json!([ada("Ada", 90)]));
+    scene.sync();
+    scene.crm("UPDATE person SET name = 'Bea'");
+    scene.shop.plant("PATCH", 1, move |_| Reply::ok(ada("Bea", 30)));
+    scene.sync();
+    // The shop's clock has gone back.
+    scene.shop.put("people", json!([ada("Cleo", 50)]));
+    scene.crm("UPDATE person SET name = 'Dora'");
+    assert_eq!((scene.sync(), scene.replaced()), ("shop: 1 updated".into(), vec!["Cleo".into()]));
+}
