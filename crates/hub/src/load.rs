@@ -103,7 +103,7 @@ impl Load<'_> {
             let (is_current, is_clear) =
                 (deployed.deployment == self.read_under.deployment, is_clear(&mut tx, domain, source)?);
             let gains_by_length = tx.make_room_for_a_load()? && is_clear;
-            let reread = |entity: Entity| Entity::read(domain, source, entity.into_raw());
+            let reread = |entity: Entity| entity.reread(domain, source);
             let (mut batches, mut next, began) = (Vec::new(), Some(first), Instant::now());
             while let Some(first) = next {
                 let parts = self
@@ -118,7 +118,7 @@ impl Load<'_> {
                         Some(&mut held),
                     )?
                 } else {
-                    let parts = held.release(usize::MAX).into_iter().chain(parts);
+                    let parts = held.release(self.domain, self.source, usize::MAX).into_iter().chain(parts);
                     let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
                     self.repo.enqueue(&mut tx, domain, source, raw)?
                 });
@@ -157,7 +157,9 @@ impl Load<'_> {
     }
 
     fn next_part(&self, held: &mut HeldBack) -> Option<Vec<Entity>> {
-        self.parts.recv().ok().or_else(|| held.release(self.repo.hub.0.options.chunking.part_entities))
+        self.parts.recv().ok().or_else(|| {
+            held.release(self.domain, self.source, self.repo.hub.0.options.chunking.part_entities)
+        })
     }
 
     /// This part, and as many more as one chunk has room and time for.

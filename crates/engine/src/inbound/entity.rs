@@ -100,6 +100,11 @@ impl Entity {
         Self { raw, ..entity }
     }
 
+    /// For a model that has changed since the entity was read.
+    pub fn reread(self, domain: &Domain, source: &Source) -> Self {
+        Self { held_since: self.held_since, ..Self::read(domain, source, self.raw) }
+    }
+
     /// What stands in a stored batch for an entity whose record is purged. A delete is still one.
     pub fn purged(domain: &Domain, source: &Source, raw: &RawEntity) -> RawEntity {
         let is_delete = Self::read(domain, source, raw.clone()).intent == Intent::Delete;

@@ -21,13 +21,12 @@ use crate::{
 
 /// So many rows that have each other's values are a reload, and every changed match key is then in question.
 const CROSSINGS_OF_A_RELOAD: usize = 3;
-/// More such rows than this, none of which has another's values, are a mass edit.
-const MOST_HELD_BACK: usize = 10_000;
 
 /// The entities that wait for the end of a load, by their keys.
 pub struct HeldBack {
     start: LoadStart,
-    entities: BTreeMap<Text, Entity>,
+    /// Encoded, since they may be a whole table.
+    entities: BTreeMap<Text, Box<[u8]>>,
 }
 
 /// Where quarantine stood when a load began, so that its own entries can be told from older ones.
@@ -47,9 +46,20 @@ impl HeldBack {
     }
 
     /// Gives up to this many, which are not held back a second time.
-    pub fn release(&mut self, most: usize) -> Option<Vec<Entity>> {
-        let released = std::iter::from_fn(|| Some(self.entities.pop_first()?.1)).take(most);
-        Some(released.collect::<Vec<_>>()).filter(|released| !released.is_empty())
+    pub fn release(&mut self, domain: &Domain, source: &Source, most: usize) -> Option<Vec<Entity>> {
+        let keys: Vec<_> = self.entities.keys().take(most).cloned().collect();
+        let released: Vec<_> = keys.iter().filter_map(|key| self.take(domain, source, key)).collect();
+        Some(released).filter(|released| !released.is_empty())
+    }
+
+    fn keep(&mut self, key: Text, entity: &Entity) {
+        let bytes = minicbor::to_vec(&entity.raw).expect("writing to memory cannot fail");
+        self.entities.insert(key, bytes.into());
+    }
+
+    fn take(&mut self, domain: &Domain, source: &Source, key: &Text) -> Option<Entity> {
+        let raw = minicbor::decode(&self.entities.remove(key)?).expect("`keep` encoded it");
+        Some(Entity { held_since: Some(self.start), ..Entity::read(domain, source, raw) })
     }
 }
 
@@ -89,13 +99,10 @@ impl<'a> Engine<'a> {
         for (at, entity) in entities.into_iter().enumerate() {
             let key = entity.identity.as_ref().map(|identity| identity.key.clone()).unwrap_or_default();
             // In a log of changes, an entity's versions must stay in their order.
-            if let Some(earlier) = held.entities.remove(&key) {
+            if let Some(earlier) = held.take(domain, source, &key) {
                 taken.extend([earlier, entity]);
-            } else if undecided.contains(&at)
-                && entity.held_since.is_none()
-                && held.entities.len() < MOST_HELD_BACK
-            {
-                held.entities.insert(key, Entity { held_since: Some(held.start), ..entity });
+            } else if undecided.contains(&at) && entity.held_since.is_none() {
+                held.keep(key, &entity);
             } else {
                 taken.push(entity);
             }
