@@ -12,11 +12,14 @@ impl Record {
         sorted_set(self.past.iter().map(|stay| stay.record).filter(|&kin| kin != self.id).collect())
     }
 
-    /// The record, less the values that only came back from a create of `other` which is not yet acknowledged.
+    /// The record, less the values that only came back from a create of `other` which has no link yet.
     /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
     fn without_echoes_of(&self, other: &Record) -> Record {
         let mut record = self.clone();
-        for copy in other.replicas.iter().filter(|_| self.possible_echo.is_some()) {
+        let may_be_echoed = |copy: &&Replica| {
+            self.possible_echo.is_some() || matches!(copy.presence, Presence::AwaitingLink(_))
+        };
+        for copy in other.replicas.iter().filter(may_be_echoed) {
             let Some(sent) = copy.unclaimed_create() else { continue };
             record.slots.retain(|field, slot| {
                 slot.source != copy.source

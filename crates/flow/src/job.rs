@@ -68,19 +68,15 @@ impl<'r> Job<'r> {
         let (mut state, now, mut entries) = (book.state()?, book.repo().now(), Entries::default());
         let definition = Some(digest_of(definitions(&book)));
         if state.definition != definition {
-            let FlowState {
-                places, runs, started_at, recovered_at, rollback_signs, address, id_field, ..
-            } = state;
             state = FlowState {
                 definition,
-                places,
-                runs,
-                started_at,
-                recovered_at,
-                rollback_signs,
-                address,
-                id_field,
-                ..FlowState::default()
+                cursor: None,
+                deletions_cursor: None,
+                reconciled_at: None,
+                retried: None,
+                key_trust: None,
+                suspension: None,
+                ..state
             };
         }
         if state.runs == 0 {

@@ -64,17 +64,16 @@ impl Originals {
     }
 }
 
-/// For a row that a direct flow created. An admin may edit its key, but then its values are still the item's,
+/// For a row that has lost its key. An admin may edit a key, but then the row's values are still the payload's,
 /// apart from the one that is being changed.
-pub fn is_strangers_row(key_field: &Path, key: &str, row: &Json, payload: &Json) -> bool {
+pub fn is_strangers_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
     let features = |values: &Json| {
         let members = values.as_object().into_iter().flatten().filter(|(name, _)| *name != key_field.root());
         Features::of(members.map(|(name, value)| (name, value.clone())))
     };
     let agreements = features(row).agreements(&features(payload));
     let differing = agreements.iter().filter(|&&is_same| !is_same).count();
-    let has_lost_key = key_field.value(row).is_some() && key_field.id(row) != Some(key.trim());
-    has_lost_key && (differing > 1 || differing == agreements.len())
+    differing > 1 || differing == agreements.len()
 }
 
 /// Rows, each known by the place at which it was added.

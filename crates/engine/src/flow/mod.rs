@@ -10,6 +10,7 @@ mod cursor;
 mod direct;
 mod lookalike;
 mod mapping;
+mod mirror;
 mod state;
 mod time;
 mod versions;
@@ -27,6 +28,7 @@ pub use direct::{
 };
 pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
 pub use mapping::{Mapper, holds_payload};
+pub use mirror::{MirrorStep, RowAtId};
 pub use state::{Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Run, RunState, digest_of};
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_model::{Moment, RecordId, Text};
+use crosstie_model::{Moment, RecordId, Text, flow::Path};
 use minicbor::{Decode, Encode};
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -135,6 +135,25 @@ pub struct FlowState {
     /// Its `id` at that time.
     #[n(13)]
     pub id_field: Option<String>,
+    /// The `key_field` in which its system has been seen to keep a key. A row that lacks that field has none.
+    #[n(14)]
+    pub proven_key_field: Option<String>,
+    /// A flow that only writes has been pointed at another place, where its old IDs may name strangers' rows.
+    #[n(15)]
+    #[cbor(default)]
+    pub has_moved: bool,
+}
+
+impl FlowState {
+    pub fn note_key_is_kept(&mut self, key_field: &Path) {
+        self.proven_key_field = Some(key_field.as_str().into());
+    }
+
+    /// Some systems never show the key in a row, and others leave out only an empty one.
+    pub fn has_lost_key(&self, key_field: &Path, key: &str, row: &Json) -> bool {
+        let would_show = self.has_moved || self.proven_key_field.as_deref() == Some(key_field.as_str());
+        (would_show || key_field.value(row).is_some()) && key_field.id(row) != Some(key.trim())
+    }
 }
 
 /// Whether the destination keeps the key that a create writes.

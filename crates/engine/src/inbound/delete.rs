@@ -61,6 +61,7 @@ impl<'a> Engine<'a> {
                 link.distrust_future(arrival.entity.at, self.now);
                 link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
                 (link.last, link.digest) = (Some(arrival.transaction), None);
+                link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
             }
         }
         if outcome == Outcome::EndDated {
@@ -220,7 +221,8 @@ impl<'a> Engine<'a> {
         link: &Link,
     ) -> Result<(), Fault> {
         let key = EntityKey { domain: domain.id, source: source.id, key: link.identity.key.clone() };
-        let deleted = Tombstone { transaction: link.last, at: link.clock.deleted, ..Tombstone::default() };
+        let (at, merged_into) = (link.clock.deleted, link.merged_into.as_deref().cloned());
+        let deleted = Tombstone { transaction: link.last, at, merged_into, ..Tombstone::default() };
         self.delete_after_all(&key, &link.identity, &deleted)
     }
 }

@@ -7,8 +7,8 @@ use super::{
     news::{Blanks, Meaning, Reading},
 };
 use crate::{
-    Cause, Conflict, ConflictCause, Lead, Nuance, Outcome, Placement, Problem, Record, Replica, Slot, Via,
-    references::has_pending,
+    Cause, Conflict, ConflictCause, Lead, Nuance, Op, Outcome, Placement, Problem, Record, Replica, Slot,
+    Via, references::has_pending,
 };
 
 pub(super) struct Draft {
@@ -202,7 +202,10 @@ impl Draft {
                 }
                 replica.unconfirmed.remove(field);
                 replica.view.set(field, reading.theirs.clone());
-                if let Some(flight) = &mut replica.outbox.flight {
+                // An entity that has waited may be from before the fetch, and is then no echo of the write.
+                if let Some(flight) = &mut replica.outbox.flight
+                    && (!arrival.has_waited || flight.op == Op::Create)
+                {
                     flight.reported.set(field, ());
                 }
             }

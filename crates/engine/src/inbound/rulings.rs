@@ -28,6 +28,15 @@ impl<'a> Engine<'a> {
             {
                 return unfit("its row is gone, so it can only be deleted");
             }
+            (EntryAction::Resubmit(edits), Some(arrival))
+                if edits.0.is_empty()
+                    && let Some(problem) = self.rival_claim(&arrival, &entry)? =>
+            {
+                return Err(ActionError::Changed(format!(
+                    "entry {id} needs a choice. {}",
+                    problem.message.trim_end_matches('.')
+                )));
+            }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;
                 return Ok(Some(self.resubmit(&entry, edits)?));

@@ -90,6 +90,9 @@ pub struct Link {
     /// The last true time before the entity's clock leapt ahead, to go back to if the leap proves false.
     #[n(10)]
     pub before_leap: Option<Moment>,
+    /// The survivor that its last delete named. That delete may have been ignored, and be taken up later.
+    #[n(11)]
+    pub merged_into: Option<Box<Identity>>,
 }
 
 /// The last merge or split that moved a link.
@@ -320,6 +323,7 @@ impl Link {
             joined: None,
             row: None,
             before_leap: None,
+            merged_into: None,
         }
     }
 

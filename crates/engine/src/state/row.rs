@@ -24,7 +24,7 @@ pub struct RowEvidence {
     #[n(4)]
     #[cbor(default)]
     pub has_outlived_delete: bool,
-    /// The flow's `id` has been changed since it was last seen, so the same ID may well name another row.
+    /// The flow has come to read other IDs since it was last seen, so the same ID may well name another row.
     #[n(5)]
     #[cbor(default)]
     pub is_rekeyed: bool,

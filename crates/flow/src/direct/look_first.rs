@@ -29,7 +29,7 @@ impl Direct<'_> {
     /// Fails the updates and deletes whose ID the destination seems to have given to something else.
     fn check_keys(
         &self,
-        job: &Job,
+        job: &mut Job,
         mut outgoing: Vec<Outgoing>,
         entries: &mut Entries,
     ) -> Halting<Vec<Outgoing>> {
@@ -44,6 +44,9 @@ impl Direct<'_> {
         }
         let rows = self.courier.connector.get(&checked.iter().map(|one| &one.write).collect::<Vec<_>>());
         first_stop(&rows).map_or(Ok(()), Err)?;
+        if rows.iter().flatten().flatten().any(|row| key_field.id(&row.fields).is_some()) {
+            job.state.note_key_is_kept(key_field);
+        }
         for (mut one, row) in checked.into_iter().zip(rows) {
             let reason = match row {
                 Err(fault) => format!("its row cannot be read first: {fault}"),
@@ -56,7 +59,8 @@ impl Direct<'_> {
                     )
                 }
                 Ok(Some(row))
-                    if is_strangers_row(key_field, &one.write.key, &row.fields, &one.write.payload) =>
+                    if job.state.has_lost_key(key_field, &one.write.key, &row.fields)
+                        && is_strangers_row(key_field, &row.fields, &one.write.payload) =>
                 {
                     format!(
                         "its row has lost its key in `{key_field}` and holds other values, so the ID may name something else. \

@@ -1,6 +1,6 @@
 //! Gathers the evidence about rows that seem to be gone. `engine::flow::absence` says what it proves.
 
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_connect::{Row, Write};
 use crosstie_engine::{
@@ -49,15 +49,30 @@ impl Mastered<'_> {
         if !self.is_readdressed(job) {
             return Ok(Vec::new());
         }
-        let is_rekeyed = job.state.id_field.as_deref() != Some(self.courier.endpoint.id.as_str());
+        let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
+        links.retain(|link| !link.is_known_missing());
+        let is_rekeyed = job.state.id_field.as_deref() != Some(self.courier.endpoint.id.as_str())
+            || self.lacks_any(&links)?;
         let unconfirmed = |link: AbsentLink| {
             (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, is_rekeyed, ..link.row })
         };
-        let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
-        links.retain(|link| !link.is_known_missing());
         let rows: Vec<_> = links.into_iter().map(unconfirmed).collect();
         job.book.note_unlisted_rows(&rows)?;
         Ok(rows.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// Reads the list for its IDs alone. Whether the old ones are there must be known before any row is taken.
+    fn lacks_any(&self, links: &[AbsentLink]) -> Halting<bool> {
+        let endpoint = self.courier.endpoint;
+        if links.is_empty() || !endpoint.is_readable() {
+            return Ok(false);
+        }
+        let mut unseen: HashSet<_> = links.iter().map(|link| &link.identity.key).collect();
+        self.courier.connector.read(None, &mut |row| {
+            endpoint.id.id(&row).map(|id| unseen.remove(&identity_of(self.mapper.source, id).key));
+            ControlFlow::Continue(())
+        })?;
+        Ok(!unseen.is_empty())
     }
 
     /// Says whether the list is known to leave out rows that the flow has created.

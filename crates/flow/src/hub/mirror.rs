@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use crosstie_connect::{Change, Write};
 use crosstie_engine::{
     Receipt,
-    flow::{Features, Lookalikes, Memo, MessageState, holds_payload},
+    flow::{Features, Lookalikes, Memo, MessageState, MirrorStep, RowAtId, holds_payload},
 };
 use crosstie_model::{RecordId, Text};
 use serde_json::{Value as Json, json};
@@ -15,7 +15,10 @@ use super::{
     deliver::Passage,
     findings::{self, Topic},
 };
-use crate::job::{Halting, Job, STRIDE};
+use crate::{
+    courier::first_stop,
+    job::{Halting, Job, STRIDE},
+};
 
 /// The rows whose keys this hub did not give out. A create may be the original of one.
 #[derive(Default)]
@@ -27,10 +30,13 @@ pub(super) struct ForeignRows {
 
 impl Mastered<'_> {
     /// Sends every record again if the hub cannot know what the system holds: after a restore of the hub, and when
-    /// the flow writes to another table. There, only a key keeps the old IDs from reaching strangers' rows.
+    /// the flow writes to another table.
     pub(super) fn look_after_mirror(&mut self, job: &mut Job) -> Halting {
         self.find_foreign_rows(job)?;
         let has_moved = self.is_readdressed(job);
+        // Without a look-up, only a person can say that the old IDs still hold, and only after being asked.
+        let is_confirmed = job.round.options.force && !self.courier.endpoint.finds_by_key();
+        job.state.has_moved = has_moved || job.state.has_moved && !is_confirmed;
         if has_moved && self.courier.endpoint.key_field.is_none() {
             job.warn("it writes to another place than it did, which is sent only the records that change from now on. \
                       Give it a key_field, and send the records again".into());
@@ -125,7 +131,7 @@ impl Mastered<'_> {
     /// `lost` is given the records whose rows prove to be gone.
     pub(super) fn name_mirrored_rows(
         &self,
-        job: &Job,
+        job: &mut Job,
         passages: &mut [Passage],
         lost: &mut Vec<RecordId>,
     ) -> Halting {
@@ -149,72 +155,67 @@ impl Mastered<'_> {
                 _ => {}
             }
         }
-        self.check_mirrored_keys(changes, lost)
+        changes.retain(|passage| passage.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
+        self.check_mirrored_keys(job, changes, lost)
     }
 
-    /// A mirror that was restored or reloaded may have given a row's ID to another record's row.
-    fn check_mirrored_keys(&self, mut changes: Vec<&mut Passage>, lost: &mut Vec<RecordId>) -> Halting {
+    /// A mirror that was restored, reloaded or replaced may have another row under an ID that it once gave.
+    fn check_mirrored_keys(
+        &self,
+        job: &mut Job,
+        changes: Vec<&mut Passage>,
+        lost: &mut Vec<RecordId>,
+    ) -> Halting {
         let endpoint = self.courier.endpoint;
-        let Some(key_field) = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread()) else {
-            return Ok(());
-        };
-        changes.retain(|passage| passage.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
+        let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread());
         let writes: Vec<_> = changes.iter().filter_map(|passage| passage.as_ref().ok()).collect();
-        let rows = if writes.is_empty() { Vec::new() } else { self.courier.connector.get(&writes) };
-        crate::courier::first_stop(&rows).map_or(Ok(()), Err)?;
-        for (passage, row) in changes.into_iter().zip(rows) {
+        if writes.is_empty() || key_field.is_none() && !job.state.has_moved {
+            return Ok(());
+        }
+        let rows = key_field.map(|_| self.courier.connector.get(&writes)).unwrap_or_default();
+        first_stop(&rows).map_or(Ok(()), Err)?;
+        if let Some(key_field) = key_field
+            && rows.iter().flatten().flatten().any(|row| key_field.id(&row.fields).is_some())
+        {
+            job.state.note_key_is_kept(key_field);
+        }
+        let mut rows = rows.into_iter();
+        for passage in changes {
             let Ok(write) = &mut *passage else { continue };
-            let trouble = match row {
-                Err(fault) => format!("its row cannot be read again: {fault}"),
-                Ok(row)
-                    if row.as_ref().is_none_or(|row| {
-                        key_field
-                            .value(&row.fields)
-                            .is_some_and(|_| key_field.id(&row.fields) != Some(&write.key))
-                    }) =>
-                {
-                    // The key finds the row under its new ID, if it is anywhere.
-                    let by_key = Write {
-                        change: Change::Create,
-                        item: Json::Null,
-                        payload: Json::Null,
-                        ..write.clone()
-                    };
-                    let found = self.courier.connector.find(&[&by_key]).pop().transpose()?.flatten();
-                    match (found.as_deref().unwrap_or_default(), &mut write.change) {
-                        ([only], Change::Update(id) | Change::Delete(id))
-                            if let Some(own) = endpoint.id.id(only) =>
-                        {
-                            *id = own.into();
-                            continue;
-                        }
-                        _ if row.is_none() => continue,
-                        // Another record's row has the ID, so this one's is gone.
-                        ([], change)
-                            if found.is_some()
-                                && row
-                                    .as_ref()
-                                    .and_then(|row| key_field.id(&row.fields))
-                                    .is_some_and(|key| key.parse::<RecordId>().is_ok()) =>
-                        {
-                            *passage = Err(match change {
-                                Change::Delete(_) => Receipt::Written(Default::default()),
-                                _ => {
-                                    lost.extend(write.key.parse::<RecordId>().ok());
-                                    Receipt::Unsent
-                                }
-                            });
-                            continue;
-                        }
-                        _ => format!(
-                            "its row has lost its key in `{key_field}`, so the ID may name something else. If it is the same row, put the key back"
-                        ),
-                    }
+            let at_id = match rows.next().zip(key_field) {
+                None => RowAtId::Unknown,
+                Some((Ok(None), _)) => RowAtId::Gone,
+                Some((Ok(Some(row)), key_field)) => {
+                    RowAtId::judge(&job.state, key_field, &write.key, &row.fields, &write.payload)
                 }
-                Ok(_) => continue,
+                Some((Err(fault), _)) => {
+                    *passage = Err(Receipt::Failed(format!("its row cannot be read again: {fault}").into()));
+                    continue;
+                }
             };
-            *passage = Err(Receipt::Failed(trouble.into()));
+            if at_id == RowAtId::Own {
+                continue;
+            }
+            let is_delete = matches!(write.change, Change::Delete(_));
+            match (at_id.next_step(self.ids_by_key(write)?.as_deref(), is_delete), &mut write.change) {
+                (MirrorStep::WriteTo(own), Change::Update(id) | Change::Delete(id)) => *id = own,
+                (MirrorStep::WriteTo(_), _) => {}
+                (MirrorStep::Done, _) => *passage = Err(Receipt::Written(Default::default())),
+                (MirrorStep::CreateAgain, _) => {
+                    lost.extend(write.key.parse::<RecordId>().ok());
+                    *passage = Err(Receipt::Unsent);
+                }
+                (MirrorStep::Fail(reason), _) => *passage = Err(Receipt::Failed(reason.into())),
+            }
         }
         Ok(())
+    }
+
+    /// The IDs of the rows that have this write's key. None if the flow cannot look for them.
+    fn ids_by_key(&self, write: &Write) -> Halting<Option<Vec<Text>>> {
+        let by_key = Write { change: Change::Create, item: Json::Null, payload: Json::Null, ..write.clone() };
+        let found = self.courier.connector.find(&[&by_key]).pop().transpose()?.flatten();
+        let id_of = |row: &Json| self.courier.endpoint.id.id(row).map(Text::from);
+        Ok(found.and_then(|rows| rows.iter().map(id_of).collect()))
     }
 }

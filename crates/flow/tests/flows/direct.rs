@@ -436,6 +436,7 @@ fn a_restored_hub_that_cannot_look_for_an_item_asks_before_it_creates_it() {
 fn an_update_is_not_sent_to_a_stranger_who_has_the_id_now_but_an_edited_key_alone_stops_nothing() {
     for (held, outcome) in [
         (json!({"key": "other", "name": "Cup", "size": "S"}), "products: 1 failed"),
+        (json!({"name": "Cup", "size": "S"}), "products: 1 failed"),
         (json!({"key": "other", "name": "Tea", "size": "L"}), "products: 1 updated"),
     ] {
         let scene = Scene::new();

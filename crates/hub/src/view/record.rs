@@ -214,8 +214,8 @@ fn explain_conflict(cause: ConflictCause, kept: &str, replaced: &str) -> String 
             "{replaced} shows another form of the value that it was sent. If a user there typed it, put it back."
         ),
         ConflictCause::Stale => format!(
-            "{replaced} goes on sending this value with an older time than it has sent before. \
-             If its clock went back, put the value back."
+            "{replaced} sent this value with an older time than the hub has from it. \
+             If a user there typed it last, put it back."
         ),
         ConflictCause::RolledBack => format!(
             "{kept} changed this, and looks as if it had been restored from a backup. \

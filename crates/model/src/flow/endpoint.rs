@@ -286,6 +286,18 @@ impl Endpoint {
         }
     }
 
+    /// Whether a record can be looked for by its key alone.
+    pub fn finds_by_key(&self) -> bool {
+        match &self.access {
+            Access::Http(http) => {
+                http.find.iter().any(|find| find.call.asks_for("key"))
+                    || http.list.is_some() && self.key_field.is_some()
+            }
+            Access::Sql(_) => self.key_field.is_some(),
+            Access::Files(_) => false,
+        }
+    }
+
     /// Whether one record can be read by its ID.
     pub fn can_reread(&self) -> bool {
         self.http().is_none_or(|http| http.reread.is_some())

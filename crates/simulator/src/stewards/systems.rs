@@ -146,7 +146,7 @@ impl World<'_, Stewards> {
         self.note_side_effects(system, repointed, Value::Reference(loser), Value::Reference(winner));
         self.rules.kin.join(loser, winner);
         // A survivor with no link takes over the loser's, and its values are then its system's edits.
-        if self.row((system, heir)).is_made_by_hub && !self.is_linked(system, heir) {
+        if !self.is_linked(system, heir) {
             self.note_own_word(system, winner, Field::ALL.map(|field| self.row((system, heir)).value(field)));
         }
         let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId, Reference};
+use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId, Reference, Value};
 
 use super::is_match_key;
 use crate::{
@@ -147,13 +147,11 @@ impl<'a> Engine<'a> {
             return Ok(None);
         }
         let domain = self.domain(key.domain)?;
-        let compared = || {
-            let rest = values.iter().filter(|(field, _)| !is_match_key(domain, *field));
-            rest.filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty())
+        let differs = |(field, value): (FieldId, &Value)| {
+            let held = record.value(field);
+            !is_match_key(domain, field) && !value.is_empty() && !held.is_empty() && value != held
         };
-        if compared().filter(|(field, value)| record.value(*field) != *value).count() * 2
-            <= compared().count()
-        {
+        if !values.iter().any(differs) {
             return Ok(None);
         }
         let is_its_former_row = |entry: &&Arc<Entry>| {
@@ -163,11 +161,43 @@ impl<'a> Engine<'a> {
         Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
             let message = format!(
                 "It has the match key of record {}, and other values. That record's own row has changed, and waits in \
-                 entry {}. Settle that first, and then resubmit this one.",
+                 entry {}. Settle that first.",
                 record.id, entry.id
             );
             Problem::new(Cause::PossibleDuplicate, message).naming(vec![record.id])
         }))
+    }
+
+    /// The other half of that case. If Cy's row were tried again, it would get a new record and leave his to Di.
+    pub(in crate::inbound) fn rival_claim(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        entry: &Entry,
+    ) -> Result<Option<Problem>, Fault> {
+        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+            return Ok(None);
+        };
+        for &id in &entry.problem.candidates {
+            let record = self.set.record(id)?;
+            for rival in self.entries_naming(&record, &key)? {
+                let Some(theirs) =
+                    rival.entity_key().filter(|_| rival.problem.cause == Cause::PossibleDuplicate)
+                else {
+                    continue;
+                };
+                let entity = Entity::read(arrival.domain, arrival.source, rival.entity.clone());
+                let values = self.values_to_match(arrival.domain, key.source, &entity)?;
+                if record.has_parted_from(key.source, &key.key)
+                    && self.doubt_of_claim(&theirs, &values, &record)?.is_some()
+                    && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
+                {
+                    let sign =
+                        format!("the row in entry {} has its old match key, and other values", rival.id);
+                    return Ok(Some(reused(&key, arrival, &[id], &sign)));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// A child's flow may have run since the parent's last did, and given this ID when it already meant something else.
@@ -284,12 +314,12 @@ impl<'a> Engine<'a> {
         } else if !others.is_empty() {
             format!("its values now match {}", listed(&others))
         } else if arrival.shifted.is_some() {
-            "its match key has changed while other rows have taken each other's, as in a reloaded table"
+            "its match key has changed, and a key has passed from one row to another, as in a reloaded table"
                 .into()
         } else if has_lost_key && (changed_match_key || is_unvouched) {
             "it has lost the key that it had, and holds other values".into()
         } else if known.is_rekeyed && !keeps_key && is_unvouched {
-            "the flow reads its IDs from another field now, and it holds other values".into()
+            "the flow reads its IDs from another place now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
         } else if arrival.entity.via.is_some() && !keeps_key && changed_match_key && change.keeps_little() {

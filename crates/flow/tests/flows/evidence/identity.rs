@@ -581,3 +581,39 @@ fn an_update_that_crosses_a_deactivation_does_not_hinder_the_reactivation() {
     scene.sync();
     assert_eq!((scene.quarantined(), scene.people("crm")), (vec![], "1 Ada King".into()));
 }
+
+/// People with a third field, which they all share.
+fn colleagues(domain: &str, erp: &str) -> String {
+    let model =
+        tables_model(domain, "", "channel: changed").replace("name: text}", "name: text, active: integer}");
+    model.replace("connection: erp, table: person", &format!("connection: erp, {erp}"))
+}
+
+#[test]
+fn both_rows_of_a_handover_wait_for_a_person_whatever_else_they_share() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "");
+    scene.deploy(&colleagues(BY_EMAIL, "table: person"));
+    scene.erp("INSERT INTO person (email, name) VALUES ('sales@x', 'Cy')");
+    scene.sync();
+    scene.erp("UPDATE person SET email = 'cy@x', name = 'Cy Smith'; INSERT INTO person (email, name) VALUES ('sales@x', 'Di')");
+    scene.sync();
+    let cy = scene.entries().into_iter().find(|entry| entry.entity_id.as_deref() == Some("1")).unwrap();
+    let refusal = scene.repo.act_on_entry(&cy.id, &EntryAction::Resubmit(RawEntity::default())).unwrap_err();
+    assert_says(&refusal.to_string(), &["needs a choice"]);
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Cy".into(), 2));
+}
+
+#[test]
+fn a_query_that_shifts_the_ids_overwrites_nobody_though_there_is_no_rule() {
+    let scene = two_tables(Scene::new(), "", "");
+    scene.deploy(&colleagues("", "query: SELECT * FROM person, table: person"));
+    scene.erp("INSERT INTO person (name) VALUES ('Ada'), ('Bo'), ('Cy')");
+    scene.sync();
+    scene.deploy(&colleagues(
+        "",
+        r#"query: "SELECT id + 1 AS id, email, name, active FROM person", table: person"#,
+    ));
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Ada, 2 Bo, 3 Cy".into(), 3));
+}

@@ -219,3 +219,42 @@ fn a_mirror_gets_a_restored_record_back_whatever_became_of_its_failed_delete() {
     scene.sync();
     assert_eq!(scene.people("erp"), "1 Ada");
 }
+
+#[test]
+fn a_mirror_that_is_pointed_at_another_system_leaves_the_strangers_there_alone() {
+    let find = r#"find: {get: "/people?key={key}", items: $.items}"#;
+    for (means, outcome) in [
+        (format!("{REREAD}, {find}"), "shop: 1 created"),
+        (find.into(), "shop: 1 created"),
+        (REREAD.into(), "shop: 1 failed"),
+        (String::new(), "shop: 1 failed"),
+    ] {
+        let scene = Scene::new();
+        scene.sql_in("crm.db", PERSON);
+        let deploy = |url: &str| {
+            scene.deploy(&format!(
+                r#"connections:
+  crm: {{sql: {{url: "sqlite:crm.db"}}}}
+  shop: {{http: {{base_url: "{url}"}}}}
+domains:
+  people:
+    fields: {{email: text, name: text}}
+    sources: {{crm: {{channel: changed}}, shop: {{channel: changed, contributes: false}}}}
+flows:
+  crm: {{domain: people, with: {{connection: crm, table: person}}}}
+  shop:
+    domain: people
+    with: {{connection: shop, create: POST /people, update: "PATCH /people/{{id}}", key_field: key, {means}}}
+"#
+            ))
+        };
+        deploy("${SHOP}");
+        scene.add("crm", &["Ada"]);
+        scene.sync();
+        let id = &scene.shop.all("people")[0]["id"];
+        scene.erp.put("people", serde_json::json!([{"id": id, "email": "xi@x", "name": "Xi"}]));
+        deploy("${ERP}");
+        assert_eq!(scene.sync(), outcome, "{means}");
+        assert_eq!(scene.erp.column("people", "name")[0], "Xi");
+    }
+}
