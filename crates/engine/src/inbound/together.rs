@@ -1,5 +1,7 @@
 //! Entities that are quarantined only because they wait for each other are incorporated together.
 
+use std::collections::HashSet;
+
 use crosstie_model::EntryId;
 
 use super::Arrival;
@@ -59,10 +61,14 @@ impl<'a> Engine<'a> {
         &mut self,
         cycle: Vec<(std::sync::Arc<Entry>, Arrival<'a, 'static>)>,
     ) -> Result<(), Fault> {
-        let mut existing = Vec::new();
+        let (mut existing, mut matched) = (Vec::new(), HashSet::new());
         for (entry, arrival) in &cycle {
             match self.decide(arrival)? {
                 Ok(draft) if draft.outcome == Outcome::Created => {}
+                // The second to match one record may prove a duplicate, so references to it wait for its link.
+                Ok(draft)
+                    if draft.outcome == Outcome::Linked
+                        && !matched.insert((arrival.source.id, draft.record.id)) => {}
                 Ok(draft) => existing.extend(arrival.key().map(|key| (key, Some(draft.record.id)))),
                 Err(problem) if problem.cause.ends_by_itself() => return Ok(()),
                 // Waiting is not this one's only trouble, and its entry should say so.
