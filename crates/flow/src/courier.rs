@@ -148,9 +148,6 @@ impl Courier<'_> {
         let Some(key_field) = &self.endpoint.key_field else { return };
         let finds_by_key =
             self.endpoint.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")));
-        if key_field.id(&written.answer) == Some(&create.key) {
-            job.state.note_key_is_kept(key_field);
-        }
         let is_kept = match key_field.get(&written.answer) {
             Some(_) if key_field.id(&written.answer) != Some(&create.key) => false,
             // Once, the look-up is put to the test: a wrong path finds nothing too.

@@ -47,6 +47,8 @@ pub(crate) struct Job<'r> {
     pub state: FlowState,
     pub run: Run,
     pub is_halted: bool,
+    /// The run was asked for this flow by its name, and not for all.
+    pub is_named: bool,
     /// The hub has been restored from a backup since the flow last ran, and has forgotten what it wrote in between.
     pub is_recovering: bool,
     /// There are creates in doubt that this run has not looked into.
@@ -112,6 +114,7 @@ impl<'r> Job<'r> {
             state,
             run,
             is_halted: false,
+            is_named: false,
             is_recovering,
             has_new_doubts: true,
             quarantined: BTreeMap::new(),

@@ -48,6 +48,7 @@ impl Round<'_> {
             books.iter().map(|book| Job::begin(self, &lease, book.clone())).collect::<Result<Vec<_>>>()?;
         let (mut mastered, mut direct, mut misconfigured) = (Vec::new(), Vec::new(), None);
         for (place, (job, book)) in jobs.iter_mut().zip(&books).enumerate() {
+            job.is_named = names.iter().any(|name| name == book.name());
             let opened = match &book.flow().kind {
                 FlowKind::Hub(flow) => {
                     Mastered::open(job, book, flow, open).map(|flow| mastered.push((place, flow)))

@@ -54,7 +54,7 @@ impl RowAtId {
             ),
             (Self::Unknown, None) => MirrorStep::Fail(
                 "the flow writes to another place than it did, where its ID may name something else. If that is \
-                 the same system, run the flow once with --force. If not, give it a key_field and a `find` by key",
+                 the same system, run this flow by name with --force. If not, give it a key_field and a `find` by key",
             ),
         }
     }

@@ -30,12 +30,12 @@ impl<'a> Engine<'a> {
             }
             (EntryAction::Resubmit(edits), Some(arrival))
                 if edits.0.is_empty()
-                    && let Some(problem) = self.rival_claim(&arrival, &entry)? =>
+                    && let Some(old) = self.abandoned_by_resubmit(&arrival, &entry)? =>
             {
-                return Err(ActionError::Changed(format!(
-                    "entry {id} needs a choice. {}",
-                    problem.message.trim_end_matches('.')
-                )));
+                return unfit(&format!(
+                    "needs a choice: no key or rule says what it is, and no other row is record {old}. \
+                     Link it to that record if it is the same thing, or else create one for it"
+                ));
             }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;

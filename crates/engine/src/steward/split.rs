@@ -274,8 +274,8 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
             .iter()
             .filter(|version| *version.fields.value(field.id) == value)
             .min_by_key(|version| version.stamp.at);
-        let sender =
-            first.and_then(|version| version.stamp.source).filter(|_| !offer.given.contains(&field.id));
+        let sender = first.and_then(|version| version.stamp.source).or(present.map(|slot| slot.source));
+        let sender = sender.filter(|_| !offer.given.contains(&field.id));
         Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() }
     };
     let preference = |offer: &&Offer| {

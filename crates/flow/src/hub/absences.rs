@@ -1,6 +1,6 @@
 //! Gathers the evidence about rows that seem to be gone. `engine::flow::absence` says what it proves.
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Row, Write};
 use crosstie_engine::{
@@ -52,7 +52,7 @@ impl Mastered<'_> {
         let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
         links.retain(|link| !link.is_known_missing());
         let is_rekeyed = job.state.id_field.as_deref() != Some(self.courier.endpoint.id.as_str())
-            || self.lacks_any(&links)?;
+            || self.lists_other_ids(&links)?;
         let unconfirmed = |link: AbsentLink| {
             (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, is_rekeyed, ..link.row })
         };
@@ -61,18 +61,26 @@ impl Mastered<'_> {
         Ok(rows.into_iter().map(|(key, _)| key).collect())
     }
 
-    /// Reads the list for its IDs alone. Whether the old ones are there must be known before any row is taken.
-    fn lacks_any(&self, links: &[AbsentLink]) -> Halting<bool> {
+    /// Whether the list lacks some of these IDs and has others, as it does when its IDs have shifted. That must be
+    /// known before any row is taken, so it is read for its IDs alone.
+    fn lists_other_ids(&self, links: &[AbsentLink]) -> Halting<bool> {
         let endpoint = self.courier.endpoint;
         if links.is_empty() || !endpoint.is_readable() {
             return Ok(false);
         }
-        let mut unseen: HashSet<_> = links.iter().map(|link| &link.identity.key).collect();
+        let mut are_listed: HashMap<_, _> =
+            links.iter().map(|link| (link.identity.key.clone(), false)).collect();
+        let mut has_others = false;
         self.courier.connector.read(None, &mut |row| {
-            endpoint.id.id(&row).map(|id| unseen.remove(&identity_of(self.mapper.source, id).key));
+            let key = endpoint.id.id(&row).map(|id| identity_of(self.mapper.source, id).key);
+            match key.map(|key| are_listed.get_mut(&key)) {
+                Some(Some(is_listed)) => *is_listed = true,
+                Some(None) => has_others = true,
+                None => {}
+            }
             ControlFlow::Continue(())
         })?;
-        Ok(!unseen.is_empty())
+        Ok(has_others && are_listed.values().any(|is_listed| !is_listed))
     }
 
     /// Says whether the list is known to leave out rows that the flow has created.

@@ -34,10 +34,12 @@ impl Mastered<'_> {
     pub(super) fn look_after_mirror(&mut self, job: &mut Job) -> Halting {
         self.find_foreign_rows(job)?;
         let has_moved = self.is_readdressed(job);
-        // Without a look-up, only a person can say that the old IDs still hold, and only after being asked.
-        let is_confirmed = job.round.options.force && !self.courier.endpoint.finds_by_key();
+        // Where nothing can check the old IDs, only a person can say that they hold, and only after being asked.
+        let endpoint = self.courier.endpoint;
+        let can_check = endpoint.finds_by_key() || endpoint.key_field.is_some() && endpoint.can_reread();
+        let is_confirmed = job.round.options.force && job.is_named && !can_check;
         job.state.has_moved = has_moved || job.state.has_moved && !is_confirmed;
-        if has_moved && self.courier.endpoint.key_field.is_none() {
+        if has_moved && endpoint.key_field.is_none() {
             job.warn("it writes to another place than it did, which is sent only the records that change from now on. \
                       Give it a key_field, and send the records again".into());
         } else if has_moved || job.is_recovering {

@@ -231,7 +231,9 @@ impl Systems {
         let (present, others): (Vec<_>, _) =
             std::mem::take(&mut self.rows).into_iter().partition(|row| row.table.system == system);
         self.rows = others;
-        self.answered.retain(|(table, _), _| table.system != system);
+        // A system keeps its idempotency keys with its rows.
+        let is_kept = |answer: &Json| backup.iter().any(|row| row.fields["id"] == answer["id"]);
+        self.answered.retain(|(table, _), answer| table.system != system || is_kept(answer));
         for lost in present.iter().filter(|row| backup.iter().all(|kept| kept.serial != row.serial)) {
             self.note_lost_row(lost);
         }

@@ -148,8 +148,10 @@ impl<'a> Engine<'a> {
         }
         let domain = self.domain(key.domain)?;
         let differs = |(field, value): (FieldId, &Value)| {
-            let held = record.value(field);
-            !is_match_key(domain, field) && !value.is_empty() && !held.is_empty() && value != held
+            let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
+            // A blank says nothing, unless this very source had given a value.
+            !is_match_key(domain, field)
+                && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
         };
         if !values.iter().any(differs) {
             return Ok(None);
@@ -168,36 +170,40 @@ impl<'a> Engine<'a> {
         }))
     }
 
-    /// The other half of that case. If Cy's row were tried again, it would get a new record and leave his to Di.
-    pub(in crate::inbound) fn rival_claim(
+    /// The old record that trying this entry again would abandon. Its row would get a new record, which is right in
+    /// a reloaded table, where another row is the old one. Otherwise it may be the same thing, and be doubled.
+    pub(in crate::inbound) fn abandoned_by_resubmit(
         &mut self,
         arrival: &Arrival<'a, '_>,
         entry: &Entry,
-    ) -> Result<Option<Problem>, Fault> {
+    ) -> Result<Option<RecordId>, Fault> {
         let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
             return Ok(None);
         };
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
-            for rival in self.entries_naming(&record, &key)? {
-                let Some(theirs) =
-                    rival.entity_key().filter(|_| rival.problem.cause == Cause::PossibleDuplicate)
-                else {
-                    continue;
-                };
-                let entity = Entity::read(arrival.domain, arrival.source, rival.entity.clone());
-                let values = self.values_to_match(arrival.domain, key.source, &entity)?;
-                if record.has_parted_from(key.source, &key.key)
-                    && self.doubt_of_claim(&theirs, &values, &record)?.is_some()
-                    && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
-                {
-                    let sign =
-                        format!("the row in entry {} has its old match key, and other values", rival.id);
-                    return Ok(Some(reused(&key, arrival, &[id], &sign)));
-                }
+            if record.is_live()
+                && record.has_parted_from(key.source, &key.key)
+                && record.links_of(key.source).next().is_none()
+                && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
+                && !self.is_claimed(&record, &key)?
+            {
+                return Ok(Some(id));
             }
         }
         Ok(None)
+    }
+
+    /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
+    fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
+        for other in self.entries_naming(record, key)? {
+            if let Some((arrival, key)) = self.arrival_of(&other)?.zip(other.entity_key())
+                && matches!(self.find(&arrival, &key)?, Ok(Found::Matched(found, _)) if found.id == record.id)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A child's flow may have run since the parent's last did, and given this ID when it already meant something else.

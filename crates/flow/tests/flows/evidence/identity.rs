@@ -591,11 +591,16 @@ fn colleagues(domain: &str, erp: &str) -> String {
 
 #[test]
 fn both_rows_of_a_handover_wait_for_a_person_whatever_else_they_share() {
+    ["'Di'", "NULL"].into_iter().for_each(hand_over_to);
+}
+
+fn hand_over_to(name: &str) {
     let scene = two_tables(Scene::new(), BY_EMAIL, "");
     scene.deploy(&colleagues(BY_EMAIL, "table: person"));
     scene.erp("INSERT INTO person (email, name) VALUES ('sales@x', 'Cy')");
     scene.sync();
-    scene.erp("UPDATE person SET email = 'cy@x', name = 'Cy Smith'; INSERT INTO person (email, name) VALUES ('sales@x', 'Di')");
+    scene.erp("UPDATE person SET email = 'cy@x', name = 'Cy Smith'");
+    scene.erp(&format!("INSERT INTO person (email, name) VALUES ('sales@x', {name})"));
     scene.sync();
     let cy = scene.entries().into_iter().find(|entry| entry.entity_id.as_deref() == Some("1")).unwrap();
     let refusal = scene.repo.act_on_entry(&cy.id, &EntryAction::Resubmit(RawEntity::default())).unwrap_err();
