@@ -227,9 +227,9 @@ impl Draft {
             }
         }
         if let Some(link) = replica.link_mut() {
-            arrival.note_row(link);
             link.last = Some(arrival.transaction);
             link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
+            arrival.note_row(link);
         }
     }
 }

@@ -89,7 +89,11 @@ impl Mastered<'_> {
         if job.book.source_state()? != SourceState::Active {
             return Ok(());
         }
-        self.courier.settle_doubts(job, seen, &mut |_, _, _, _| ())
+        let endpoint = self.courier.endpoint;
+        self.courier.settle_doubts(job, seen, &mut |_, entries, _, row| {
+            let key = endpoint.key_field.as_ref().and_then(|key_field| key_field.id(row)?.parse().ok());
+            entries.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
+        })
     }
 
     /// `whole_since` is when the read began, if it would have shown any row that a create made.

@@ -23,6 +23,8 @@ pub struct Entries {
     pub acknowledged: Option<(Delivery, Vec<Receipt>)>,
     /// For a hub flow: the entity, if any, that a create in doubt made.
     pub settled: Vec<(RecordId, Option<Text>)>,
+    /// Of those entities, the ones that showed a key: their IDs, and the record that it names.
+    pub keyed: Vec<(Text, RecordId)>,
     /// For a hub flow: what an adopted row held in the fields that its record's create then overwrote.
     pub overwritten: Vec<(RecordId, RawEntity)>,
     pub taken: Vec<Posted>,
@@ -96,9 +98,16 @@ impl FlowBook {
                     entries.acknowledged,
                     &entries.settled,
                 )?;
-                if !entries.overwritten.is_empty() {
+                if !entries.overwritten.is_empty() || !entries.keyed.is_empty() {
                     let (domain, source) = channel;
                     self.repo.decide(&mut tx, &deployed.model, domain, |engine| {
+                        for (id, key) in &entries.keyed {
+                            engine.note_made_row(
+                                domain,
+                                Party { source, identity: &identity_of(source, id) },
+                                *key,
+                            )?;
+                        }
                         let list = |(record, held): &(_, _)| {
                             engine.list_replaced_values(domain, (source, source.id), *record, held)
                         };

@@ -17,7 +17,7 @@ pub(super) use reload::LoadStart;
 
 use super::Arrival;
 use crate::{
-    Engine, EntityKey, Entry, Fault, Link, Record, Replica, RowEvidence, Space,
+    Engine, EntityKey, Entry, Fault, Link, Party, Record, Replica, RowEvidence, Seen, Space,
     matching::{Comparison, Truth, Values},
     references::only_live,
 };
@@ -30,7 +30,12 @@ impl Arrival<'_, '_> {
 
     pub(super) fn note_row(&self, link: &mut Link) {
         let Some(via) = self.entity.via else { return };
-        link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
+        // A row that has waited in quarantine may have been deleted since, so only a new read confirms it.
+        if self.has_waited && link.row.is_some_and(|row| row.seen == Seen::Never) {
+            link.digest = None;
+        } else {
+            link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
+        }
         if via.is_present() {
             // The system's clock may have gone back. Its webhooks are stamped by that clock too.
             link.clock = self.clock.clone();
@@ -70,6 +75,15 @@ impl Engine<'_> {
             self.change_link(domain, &key_of(key), |link| (link.row, link.digest) = (Some(*row), None))?;
         }
         Ok(())
+    }
+
+    /// Enters the key that a settled create's row was seen to have, so that a stranger under its ID is noticed.
+    pub fn note_made_row(&mut self, domain: &Domain, party: Party, key: RecordId) -> Result<(), Fault> {
+        let entity =
+            EntityKey { domain: domain.id, source: party.source.id, key: party.identity.key.clone() };
+        self.change_link(domain, &entity, |link| {
+            link.row.get_or_insert(RowEvidence::present(Seen::Never, Some(key)));
+        })
     }
 
     fn change_link(

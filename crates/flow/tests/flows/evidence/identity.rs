@@ -622,3 +622,31 @@ fn a_query_that_shifts_the_ids_overwrites_nobody_though_there_is_no_rule() {
     scene.sync();
     assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Ada, 2 Bo, 3 Cy".into(), 3));
 }
+
+#[test]
+fn a_stranger_is_noticed_under_the_id_of_a_create_whose_answer_was_lost() {
+    let scene = shop_and_table(r#"key_field: key, find: {get: "/people?key={key}", items: $.items}"#);
+    scene.add("crm", &["Ada"]);
+    scene.shop.plant("POST", 1, crosstie_testkit::lose_answer);
+    scene.sync();
+    let id = &scene.shop.all("people")[0]["id"];
+    scene.shop.put("people", json!([{"id": id, "email": "cy@x", "name": "Cy"}]));
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Ada".into(), 1));
+}
+
+#[test]
+fn an_edit_that_waited_does_not_vouch_for_a_row_whose_delete_went_unanswered() {
+    let scene = shop_and_table("missing: delete");
+    let people = |name| json!([{"id": "a", "email": "ada@x", "name": name}, {"id": "b", "email": "bo@x", "name": "Bo"}]);
+    scene.shop.put("people", people("Ada"));
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE email = 'ada@x'");
+    scene.shop.put("people", people("Ada King"));
+    scene.shop.plant("DELETE", 1, crosstie_testkit::lose_answer);
+    scene.sync();
+    scene.resolve_all(&EntryAction::Restore);
+    scene.sync();
+    scene.sync();
+    assert_says(&scene.people("crm"), &["Ada King"]);
+}
