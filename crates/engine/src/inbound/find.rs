@@ -64,7 +64,10 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        self.find_by_values(arrival, key)
+        match self.find_by_values(arrival, key)? {
+            Ok(Found::Nothing) => self.find_undeleted(arrival, key),
+            found => Ok(found),
+        }
     }
 
     pub(crate) fn unpurged(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {

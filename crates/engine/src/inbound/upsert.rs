@@ -147,6 +147,8 @@ impl<'a> Engine<'a> {
             } else if let Some(create) =
                 replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Create)
                 && !replaced.value.is_empty()
+                // What it replaces a second time is its own first edit.
+                && !create.presumed_seen.contains(field.id)
             {
                 create.presumed_seen.set(field.id, replaced.side());
             }

@@ -116,7 +116,10 @@ impl Engine<'_> {
             Some(stored) if is_old(stored) => Some(Witness::Stored),
             Some(stored) => {
                 replica.note_alteration(field.id, golden.clone(), stored.clone());
-                if landing.is_read_back && judge(field, sent, &[], stored) != Echo::Tidied {
+                // A flow may have read it between two tries, so it may be a user's edit that refused the second.
+                let may_be_edit =
+                    landing.is_read_back || landing.row.is_some() && flight.displaced.contains(field.id);
+                if may_be_edit && judge(field, sent, &[], stored) != Echo::Tidied {
                     self.list_unheld(record, place, field, stored, Some(ConflictCause::Altered))?;
                 }
                 None

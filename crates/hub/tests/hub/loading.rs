@@ -123,3 +123,14 @@ fn chunks_that_share_a_commit_see_each_others_records() {
         assert_sound(&repo);
     });
 }
+
+#[test]
+fn one_row_that_has_moved_shows_that_its_old_id_is_on_a_newcomer() {
+    on_each_database(|location| {
+        let repo = open(location, small_chunks()).1;
+        let person = |id, name, age| entity(json!({"id": id, "name": name, "age": age}));
+        load(&repo, "contacts", "crm", vec![person("1", "Cy", 30)]);
+        let report = load(&repo, "contacts", "crm", vec![person("1", "Bo", 40), person("2", "Cy", 30)]);
+        assert_eq!(report.outcomes, [(Outcome::Linked, 1), (Outcome::Quarantined, 1)].into());
+    });
+}

@@ -6,7 +6,7 @@ use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, LinkOrigin, Problem, Record, Via,
     inbound::{
-        Arrival,
+        Arrival, Intent,
         find::{Found, choose},
     },
     index::sorted_set,
@@ -49,6 +49,35 @@ impl<'a> Engine<'a> {
             Ok(Found::Nothing) => Err(Problem::new(Cause::UnknownOrigin, message)),
             found => found,
         }))
+    }
+
+    /// An entity lost its link when its record was restored, because it counted as deleted. That delete may have
+    /// been refused in silence, or undone. Its ID may as well have been given to something else.
+    pub(in crate::inbound) fn find_undeleted(
+        &mut self,
+        arrival: &Arrival,
+        key: &EntityKey,
+    ) -> Result<Result<Found, Problem>, Fault> {
+        let is_upsert = arrival.entity.intent == Intent::Upsert;
+        let Some(record) = self.former_record(key)?.filter(|record| is_upsert && record.is_live()) else {
+            return Ok(Ok(Found::Nothing));
+        };
+        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+        let compared =
+            || values.iter().filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty());
+        let same = compared().filter(|(field, value)| record.value(*field) == *value).count();
+        Ok(if same == 0 || same * 2 < compared().count() {
+            Ok(Found::Nothing)
+        } else if same == compared().count() {
+            choose(arrival, vec![record], LinkOrigin::Named)
+        } else {
+            let message = format!(
+                "Its ID was record {} until a delete, and it has many of that record's values. \
+                 Link it to that record, or create one for it.",
+                record.id
+            );
+            Err(Problem::new(Cause::PossibleDuplicate, message).naming(vec![record.id]))
+        })
     }
 
     /// A database file that was put back by hand gives out its last record IDs again, to other things.
