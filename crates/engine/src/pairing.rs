@@ -15,7 +15,7 @@ pub struct Party<'p> {
 }
 
 impl Party<'_> {
-    fn key(&self, domain: &Domain) -> EntityKey {
+    pub(crate) fn key(&self, domain: &Domain) -> EntityKey {
         EntityKey { domain: domain.id, source: self.source.id, key: self.identity.key.clone() }
     }
 

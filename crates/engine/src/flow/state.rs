@@ -145,8 +145,11 @@ pub struct FlowState {
 }
 
 impl FlowState {
-    pub fn note_key_is_kept(&mut self, key_field: &Path) {
-        self.proven_key_field = Some(key_field.as_str().into());
+    /// One row that shows a key proves that the system keeps them.
+    pub fn note_keys_in<'r>(&mut self, key_field: &Path, rows: impl IntoIterator<Item = &'r Json>) {
+        if rows.into_iter().any(|row| key_field.id(row).is_some()) {
+            self.proven_key_field = Some(key_field.as_str().into());
+        }
     }
 
     /// Some systems never show the key in a row, and others leave out only an empty one.

@@ -8,10 +8,6 @@ use crate::{
     Presence, Problem, Record, Replica, Request, Resolution, Verdict, inbound::shown_text,
 };
 
-fn key_of(domain: &Domain, party: Party) -> EntityKey {
-    EntityKey { domain: domain.id, source: party.source.id, key: party.identity.key.clone() }
-}
-
 impl Record {
     /// Gives a create that is in flight a replica of its own.
     pub(crate) fn detach_create(&mut self, source: SourceId, outbox: Outbox) {
@@ -33,7 +29,7 @@ impl Engine<'_> {
         fetched_at: Moment,
         written_at: Option<Moment>,
     ) -> Result<bool, Fault> {
-        let key = key_of(domain, party);
+        let key = party.key(domain);
         if !request.op.makes_entity() || self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(false);
         }
@@ -59,7 +55,7 @@ impl Engine<'_> {
         party: Party,
         at: Option<Moment>,
     ) -> Result<(), Fault> {
-        let key = key_of(domain, party);
+        let key = party.key(domain);
         let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
         // The echo of the old entity's delete may still be on its way, and is older than the create.
         let mut record = Record::clone(&record);
@@ -160,7 +156,7 @@ impl Engine<'_> {
         }
         let key = record.replicas[place]
             .link()
-            .map(|link| key_of(landing.domain, Party { source: landing.source, identity: &link.identity }));
+            .map(|link| Party { source: landing.source, identity: &link.identity }.key(landing.domain));
         self.save_landed(landing, record)?;
         key.iter().try_for_each(|key| self.close_waiting_delete(key))?;
         deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(landing.domain, landing.source, &link))
@@ -273,9 +269,9 @@ impl Engine<'_> {
             crate::Entity::read(domain, source, edits.clone()).identity.or_else(|| entry.identity.clone());
         let record = entry.problem.candidates.first().map(|&id| self.set.survivor(id)).transpose()?.flatten();
         if let (Some(named), Some(record)) = (&identity, &record) {
-            let heir = self.heir_of(&key_of(domain, Party { source, identity: named }))?;
+            let heir = self.heir_of(&Party { source, identity: named }.key(domain))?;
             let identity = heir.as_ref().unwrap_or(named);
-            let key = key_of(domain, Party { source, identity });
+            let key = Party { source, identity }.key(domain);
             let is_deleted = self.set.link(&key)?.is_none() && self.set.tombstone(&key)?.is_some();
             let awaiting =
                 |r: &Replica| r.source == source.id && matches!(r.presence, Presence::AwaitingLink(_));

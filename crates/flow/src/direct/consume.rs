@@ -147,10 +147,8 @@ impl Direct<'_> {
         let results = self.courier.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
         let (mut entries, mut halt) = (Entries::default(), first_stop(&results).map(Halt::from));
         for (mut one, result) in outgoing.into_iter().zip(results) {
-            if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result)
-                && key_field.id(&written.answer).is_some()
-            {
-                job.state.note_key_is_kept(key_field);
+            if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
+                job.state.note_keys_in(key_field, [&written.answer]);
             }
             if let (Some(opposite), Ok(written)) = (self.opposites.first(), &result) {
                 // An answer without the ID is not the row, whatever its fields are called.

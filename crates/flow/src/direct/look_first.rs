@@ -44,9 +44,7 @@ impl Direct<'_> {
         }
         let rows = self.courier.connector.get(&checked.iter().map(|one| &one.write).collect::<Vec<_>>());
         first_stop(&rows).map_or(Ok(()), Err)?;
-        if rows.iter().flatten().flatten().any(|row| key_field.id(&row.fields).is_some()) {
-            job.state.note_key_is_kept(key_field);
-        }
+        job.state.note_keys_in(key_field, rows.iter().flatten().flatten().map(|row| &row.fields));
         for (mut one, row) in checked.into_iter().zip(rows) {
             let reason = match row {
                 Err(fault) => format!("its row cannot be read first: {fault}"),

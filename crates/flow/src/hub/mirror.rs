@@ -176,10 +176,8 @@ impl Mastered<'_> {
         }
         let rows = key_field.map(|_| self.courier.connector.get(&writes)).unwrap_or_default();
         first_stop(&rows).map_or(Ok(()), Err)?;
-        if let Some(key_field) = key_field
-            && rows.iter().flatten().flatten().any(|row| key_field.id(&row.fields).is_some())
-        {
-            job.state.note_key_is_kept(key_field);
+        if let Some(key_field) = key_field {
+            job.state.note_keys_in(key_field, rows.iter().flatten().flatten().map(|row| &row.fields));
         }
         let mut rows = rows.into_iter();
         for passage in changes {

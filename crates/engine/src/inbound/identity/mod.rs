@@ -79,9 +79,7 @@ impl Engine<'_> {
 
     /// Enters the key that a settled create's row was seen to have, so that a stranger under its ID is noticed.
     pub fn note_made_row(&mut self, domain: &Domain, party: Party, key: RecordId) -> Result<(), Fault> {
-        let entity =
-            EntityKey { domain: domain.id, source: party.source.id, key: party.identity.key.clone() };
-        self.change_link(domain, &entity, |link| {
+        self.change_link(domain, &party.key(domain), |link| {
             link.row.get_or_insert(RowEvidence::present(Seen::Never, Some(key)));
         })
     }

@@ -59,8 +59,8 @@ fn a_true_stamp_after_one_that_was_years_ahead_is_no_sign_of_a_restore() {
     assert_eq!(scene.replaced(), [""; 0]);
 }
 
-#[test]
-fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
+/// Also gives the shop's row of Ada, with a name and changed so many seconds ago.
+fn lagging_shop() -> (Scene, impl Fn(&str, u64) -> serde_json::Value + Copy + Send + Sync + 'static) {
     let scene = shop_and_table("modified: changed, lag: 10m");
     let now = scene.repo.now();
     let ada = move |name: &str, ago: u64| {
@@ -69,6 +69,12 @@ fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
     };
     scene.shop.put("people", json!([ada("Ada", 90)]));
     scene.sync();
+    (scene, ada)
+}
+
+#[test]
+fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
+    let (scene, ada) = lagging_shop();
     for (name, ago) in [("Bea", 60), ("Cleo", 30)] {
         scene.crm(&format!("UPDATE person SET name = '{name}'"));
         scene.shop.plant("PATCH", 1, move |_| Reply::ok(ada(name, ago)));
@@ -80,14 +86,7 @@ fn a_list_that_lags_behind_two_writes_does_not_undo_the_second() {
 
 #[test]
 fn an_edit_that_looks_like_a_lagging_list_is_listed_before_it_is_overwritten() {
-    let scene = shop_and_table("modified: changed, lag: 10m");
-    let now = scene.repo.now();
-    let ada = move |name: &str, ago: u64| {
-        let changed = now.before(Duration::from_secs(ago)).to_string();
-        json!({"id": "a", "email": "ada@x", "name": name, "changed": changed})
-    };
-    scene.shop.put("people", json!([ada("Ada", 90)]));
-    scene.sync();
+    let (scene, ada) = lagging_shop();
     scene.crm("UPDATE person SET name = 'Bea'");
     scene.shop.plant("PATCH", 1, move |_| Reply::ok(ada("Bea", 30)));
     scene.sync();
