@@ -146,12 +146,13 @@ impl Courier<'_> {
     /// If the destination does not keep the key, a look-up that finds nothing proves nothing.
     fn check_key(&self, job: &mut Job, create: &Write, written: &Written) {
         let Some(key_field) = &self.endpoint.key_field else { return };
-        let finds_by_key =
-            self.endpoint.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")));
         let is_kept = match key_field.get(&written.answer) {
             Some(_) if key_field.id(&written.answer) != Some(&create.key) => false,
             // Once, the look-up is put to the test: a wrong path finds nothing too.
-            _ if job.state.key_trust.is_none() && finds_by_key && self.endpoint.lag.is_zero() => {
+            _ if job.state.key_trust.is_none()
+                && self.endpoint.has_call_for_key()
+                && self.endpoint.lag.is_zero() =>
+            {
                 // With no other values, only the look-ups by key can be made.
                 let by_key = Write { item: Json::Null, payload: Json::Null, ..create.clone() };
                 let Some(Ok(Some(found))) = self.connector.find(&[&by_key]).pop() else { return };

@@ -48,6 +48,12 @@ impl Model {
         self.flows.iter().find(|flow| flow.name.as_str() == name)
     }
 
+    /// Whether a hub flow lists the source's entities of this domain.
+    pub fn lists(&self, domain: &Domain, source: &Source) -> bool {
+        let mut flows = self.flows.iter().filter_map(Flow::as_hub).filter(|flow| flow.domain == domain.name);
+        flows.any(|flow| flow.with.connection.name == source.name && flow.reads && flow.with.is_readable())
+    }
+
     pub fn subscription_named(&self, name: &str) -> Option<&Subscription> {
         self.subscriptions.iter().find(|subscription| subscription.name.as_str() == name)
     }

@@ -129,7 +129,10 @@ impl<'a> Engine<'a> {
             Some((rule, candidates)) => {
                 Ok(Err(self.undecided(arrival, key, &values, rule, sorted_set(candidates))))
             }
-            None => self.find_by_scores(arrival, key, &values),
+            None => match self.find_by_scores(arrival, key, &values)? {
+                Ok(Found::Nothing) => self.find_missed_delete(arrival, key, &values),
+                found => Ok(found),
+            },
         }
     }
 

@@ -165,7 +165,7 @@ pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each:
                 each,
             );
         }
-        if !record.is_live() {
+        if !record.is_matchable() {
             continue;
         }
         let keying = Keying { model, values: record, party: Party::Record, purpose: Purpose::Filing };

@@ -51,7 +51,8 @@ fn members_for(rule: &LearnedRule, record: &Record, purpose: Purpose) -> Vec<Mem
 }
 
 pub(super) fn record_keys(rule: &LearnedRule, record: &Record, each: &mut dyn FnMut(i64)) {
-    for member in if record.is_live() { members_for(rule, record, Purpose::Filing) } else { Vec::new() } {
+    for member in if record.is_matchable() { members_for(rule, record, Purpose::Filing) } else { Vec::new() }
+    {
         rule.matcher.each_key(&member.profile, &mut |key| each(key as i64));
     }
 }

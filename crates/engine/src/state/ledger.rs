@@ -67,6 +67,14 @@ pub struct SourceLedger {
     #[n(4)]
     #[cbor(default)]
     pub records_after_read: u64,
+    /// Its flow has finished a read since the hub began, or was last restored.
+    #[n(5)]
+    #[cbor(default)]
+    pub is_read: bool,
+    /// Some record was ended before that, and names it in `unread_at_end`.
+    #[n(6)]
+    #[cbor(default)]
+    pub has_missed_deletes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -127,6 +135,8 @@ impl Default for SourceLedger {
             rollback_signs: 0,
             read_through: None,
             records_after_read: 0,
+            is_read: false,
+            has_missed_deletes: false,
         }
     }
 }
@@ -162,6 +172,7 @@ impl Ledger {
         self.skip(leap);
         self.serials.deliveries = (self.serials.deliveries + leap).min(last_serial() / 2);
         self.restored_at = Some(now);
+        self.sources.values_mut().for_each(|source| source.is_read = false);
     }
 
     /// A key that is close to the end of all serials is made up, and must not use up the rest.

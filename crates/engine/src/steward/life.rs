@@ -11,7 +11,7 @@ use crate::{
 impl Engine<'_> {
     pub fn end_date(&mut self, id: RecordId) -> Acted {
         let mut record = Record::clone(&*self.live_record(id)?);
-        record.end_date(SourceId::STEWARD);
+        self.end_record(self.domain(id.domain())?, &mut record, SourceId::STEWARD);
         Ok(self.save_for_steward(record)?)
     }
 
@@ -24,8 +24,8 @@ impl Engine<'_> {
     pub(crate) fn revive(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
         self.forget_lost_references(ended)?;
         // It may refer to itself, and so have just changed.
-        let mut record =
-            Record { life: Life::Live, ended_by: None, ..Record::clone(&*self.set.record(ended.id)?) };
+        let mut record = Record::clone(&*self.set.record(ended.id)?);
+        (record.life, record.ended_by, record.unread_at_end) = (Life::Live, None, Vec::new());
         record.unconfirm_doubtful_rows();
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }

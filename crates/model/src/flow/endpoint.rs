@@ -286,13 +286,15 @@ impl Endpoint {
         }
     }
 
+    /// Whether it has a call that looks a record up by its key.
+    pub fn has_call_for_key(&self) -> bool {
+        self.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")))
+    }
+
     /// Whether a record can be looked for by its key alone.
     pub fn finds_by_key(&self) -> bool {
         match &self.access {
-            Access::Http(http) => {
-                http.find.iter().any(|find| find.call.asks_for("key"))
-                    || http.list.is_some() && self.key_field.is_some()
-            }
+            Access::Http(http) => self.has_call_for_key() || http.list.is_some() && self.key_field.is_some(),
             Access::Sql(_) => self.key_field.is_some(),
             Access::Files(_) => false,
         }

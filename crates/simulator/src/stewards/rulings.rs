@@ -137,8 +137,10 @@ impl World<'_, Stewards> {
                 self.merge_candidates(kind, &entry)?;
             }
             let present = self.survey()?;
-            // A candidate may have been end-dated since.
-            acted |= self.rule(&entry, &action, &present)? || self.rule(&entry, &resubmit(), &present)?;
+            // A candidate may have been end-dated since. Then the hub may ask for a choice, and a new record is left.
+            acted |= self.rule(&entry, &action, &present)?
+                || self.rule(&entry, &resubmit(), &present)?
+                || entry.cause == Cause::IdReused && self.rule(&entry, &EntryAction::Create, &present)?;
         }
         Ok(acted)
     }

@@ -1,12 +1,15 @@
 //! What an ID means. Systems renumber rows, give old IDs to new things and are restored from backups,
 //! so an ID alone does not prove that two entities are one thing, nor a new ID that they are two.
 
+mod change;
+mod claims;
 mod origin;
 mod reactivation;
 mod reload;
 mod reuse;
 mod rollback;
 mod twins;
+mod unread;
 
 use std::sync::Arc;
 
@@ -52,7 +55,7 @@ impl Engine<'_> {
     pub fn note_read(&mut self, domain: &Domain, source: &Source, batch: BatchId) {
         let ledger = self.set.ledger(domain.id);
         let (records, noted) = (ledger.serials.records, ledger.sources.entry(source.id).or_default());
-        noted.records_after_read = records;
+        (noted.records_after_read, noted.is_read) = (records, true);
         // Only references to the domain's rows need this, and it changes with every read.
         if !domain.referrers.is_empty() {
             noted.read_through = Some(batch);

@@ -1,6 +1,6 @@
 //! A key that this hub did not give out shows that another hub made the row, or this one before it was restored.
 
-use crosstie_model::{EntryId, RecordId};
+use crosstie_model::{EntryId, FieldId, Fields, RecordId};
 
 use super::is_match_key;
 use crate::{
@@ -11,6 +11,25 @@ use crate::{
     },
     index::sorted_set,
 };
+
+/// An entity against a record, in the fields that both have a value for.
+struct Likeness {
+    compared: usize,
+    differing: Vec<FieldId>,
+}
+
+impl Likeness {
+    fn of(entity: &Fields, record: &Record) -> Self {
+        let compared =
+            || entity.iter().filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty());
+        let differing = compared().filter(|(field, value)| record.value(*field) != *value);
+        Self { compared: compared().count(), differing: differing.map(|(field, _)| field).collect() }
+    }
+
+    fn agrees_in_half(&self) -> bool {
+        self.differing.len() * 2 <= self.compared
+    }
+}
 
 impl<'a> Engine<'a> {
     /// Which record a flow's row is. None if there is nothing special about it.
@@ -63,12 +82,10 @@ impl<'a> Engine<'a> {
             return Ok(Ok(Found::Nothing));
         };
         let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        let compared =
-            || values.iter().filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty());
-        let same = compared().filter(|(field, value)| record.value(*field) == *value).count();
-        Ok(if same == 0 || same * 2 < compared().count() {
+        let likeness = Likeness::of(&values, &record);
+        Ok(if likeness.compared == 0 || !likeness.agrees_in_half() {
             Ok(Found::Nothing)
-        } else if same == compared().count() {
+        } else if likeness.differing.is_empty() {
             choose(arrival, vec![record], LinkOrigin::Named)
         } else {
             let message = format!(
@@ -93,12 +110,9 @@ impl<'a> Engine<'a> {
             return Ok(true);
         }
         let values = self.values_to_match(domain, source, &arrival.entity)?;
-        let comparable =
-            || values.iter().filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty());
-        let differing: Vec<_> =
-            comparable().filter(|(field, value)| record.value(*field) != *value).collect();
-        let is_alike = differing.len() * 2 <= comparable().count()
-            && !differing.iter().any(|(field, _)| is_match_key(domain, *field));
+        let likeness = Likeness::of(&values, record);
+        let is_alike =
+            likeness.agrees_in_half() && !likeness.differing.iter().any(|&field| is_match_key(domain, field));
         Ok(is_alike || domain.rules.iter().any(|rule| self.holds_between(&rule.condition, &values, record)))
     }
 

@@ -1,80 +1,21 @@
 //! An old ID on another thing is not an edit.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
-use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId, Reference, Value};
+use crosstie_model::{Domain, RecordId, Reference};
 
 use super::is_match_key;
 use crate::{
     Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
-    Resolution, RowEvidence, Seen, Slot, Space, Verdict, Via,
+    Resolution, RowEvidence, Seen, Slot, Verdict, Via,
     inbound::{
         Arrival, Entity, Intent,
         find::{Found, listed},
-        news::Blanks,
         says_the_same, shown_text,
     },
     index::sorted_set,
-    matching::{Search, entity_keys},
     references::{has_pending, rewrite_references},
 };
-
-/// A linked entity, held against what its ID stood for until now.
-pub(super) struct Change {
-    /// What the source held, and what it holds now, in the record's terms.
-    before: Fields,
-    after: Fields,
-    /// The fields in which the entity has news.
-    news: Vec<FieldId>,
-}
-
-impl Change {
-    /// The fields that had a value, and now have another or none.
-    pub(super) fn replaced(&self) -> impl Iterator<Item = FieldId> {
-        self.news.iter().copied().filter(|&field| !self.before.value(field).is_empty())
-    }
-
-    fn held(&self) -> usize {
-        self.before.iter().filter(|(_, value)| !value.is_empty()).count()
-    }
-
-    fn is_mostly_replaced(&self) -> bool {
-        self.replaced().count() * 2 > self.held()
-    }
-
-    pub(super) fn replaces_more_than_keys(&self, domain: &Domain) -> bool {
-        self.replaced().any(|field| !is_match_key(domain, field))
-    }
-
-    /// It has values besides its match keys, and none of those is replaced.
-    pub(super) fn keeps_the_rest(&self, domain: &Domain) -> bool {
-        self.before.iter().any(|(field, value)| !value.is_empty() && !is_match_key(domain, field))
-            && !self.replaces_more_than_keys(domain)
-    }
-
-    /// One person may change both a name and an email. Nobody changes three values and keeps little but a country.
-    fn keeps_little(&self) -> bool {
-        let is_other = |&field: &FieldId| !self.after.value(field).is_empty();
-        self.replaced().count() * 4 >= self.held() * 3 && self.replaced().filter(is_other).count() >= 3
-    }
-}
-
-impl Arrival<'_, '_> {
-    /// Whether it differs from what its source held in one of these fields. This is cheap, and rules most edits out.
-    fn differs_from(&self, replica: &Replica, is_wanted: impl Fn(FieldId) -> bool) -> bool {
-        let differs = |(field, given): (FieldId, &Given)| {
-            let held = replica.view.value(field);
-            is_wanted(field) && given.over(held) != *held
-        };
-        self.entity.fields.iter().any(differs)
-    }
-
-    /// Whether it will be held against other records, which are then worth reading ahead.
-    pub(in crate::inbound) fn changes_match_key(&self, key: &EntityKey, record: &Record) -> bool {
-        let replica = record.place_of(key.source, &key.key).map(|place| &record.replicas[place]);
-        replica.is_some_and(|replica| self.differs_from(replica, |field| is_match_key(self.domain, field)))
-    }
-}
 
 impl<'a> Engine<'a> {
     /// Quarantines the entity if its ID may name something else now. The link is given up, because
@@ -133,77 +74,6 @@ impl<'a> Engine<'a> {
             self.retry_claims(key, former, start)?;
         }
         Ok(Some(verdict))
-    }
-
-    /// Cy gives up `sales@` and changes his name, so his row waits, and Di's new row takes `sales@`. His record has
-    /// no link now and matches her row. She gets it only if her other values are his too, as in a reloaded table.
-    pub(in crate::inbound) fn doubt_of_claim(
-        &mut self,
-        key: &EntityKey,
-        values: &Fields,
-        record: &Record,
-    ) -> Result<Option<Problem>, Fault> {
-        if record.departed.is_empty() || record.links_of(key.source).next().is_some() {
-            return Ok(None);
-        }
-        let domain = self.domain(key.domain)?;
-        let differs = |(field, value): (FieldId, &Value)| {
-            let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
-            // A blank says nothing, unless this very source had given a value.
-            !is_match_key(domain, field)
-                && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
-        };
-        if !values.iter().any(differs) {
-            return Ok(None);
-        }
-        let is_its_former_row = |entry: &&Arc<Entry>| {
-            entry.problem.cause == Cause::IdReused
-                && entry.identity.as_ref().is_some_and(|own| record.has_parted_from(key.source, &own.key))
-        };
-        Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
-            let message = format!(
-                "It has the match key of record {}, and other values. That record's own row has changed, and waits in \
-                 entry {}. Settle that first.",
-                record.id, entry.id
-            );
-            Problem::new(Cause::PossibleDuplicate, message).naming(vec![record.id])
-        }))
-    }
-
-    /// The old record that trying this entry again would abandon. Its row would get a new record, which is right in
-    /// a reloaded table, where another row is the old one. Otherwise it may be the same thing, and be doubled.
-    pub(in crate::inbound) fn abandoned_by_resubmit(
-        &mut self,
-        arrival: &Arrival<'a, '_>,
-        entry: &Entry,
-    ) -> Result<Option<RecordId>, Fault> {
-        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
-            return Ok(None);
-        };
-        for &id in &entry.problem.candidates {
-            let record = self.set.record(id)?;
-            if record.is_live()
-                && record.has_parted_from(key.source, &key.key)
-                && record.links_of(key.source).next().is_none()
-                && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
-                && !self.is_claimed(&record, &key)?
-            {
-                return Ok(Some(id));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
-    fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
-        for other in self.entries_naming(record, key)? {
-            if let Some((arrival, key)) = self.arrival_of(&other)?.zip(other.entity_key())
-                && matches!(self.find(&arrival, &key)?, Ok(Found::Matched(found, _)) if found.id == record.id)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// A child's flow may have run since the parent's last did, and given this ID when it already meant something else.
@@ -347,112 +217,6 @@ impl<'a> Engine<'a> {
             |id: &RecordId| Some(*id) != known.key && *id != record.id && id.domain() == record.id.domain();
         let named = arrival.row_key().filter(is_new).map(|id| self.unpurged(id)).transpose()?.flatten();
         Ok(named.map(|named| named.id).filter(|&id| id != record.id))
-    }
-
-    /// None if nothing has changed that could tell of another thing.
-    pub(super) fn change_in(
-        &mut self,
-        arrival: &Arrival<'a, '_>,
-        key: &EntityKey,
-        record: &Record,
-        place: usize,
-        is_doubted: bool,
-    ) -> Result<Option<Change>, Fault> {
-        let (domain, replica) = (arrival.domain, &record.replicas[place]);
-        let with_values;
-        let arrival = if arrival.entity.intent == Intent::Delete {
-            // A row for which `deleted` holds still has its values, and they may be a stranger's.
-            let mut raw = arrival.entity.raw.clone();
-            raw.0.retain(|(name, _)| !matches!(name.as_str(), "_op" | "_merged_into"));
-            let entity = Cow::Owned(Entity::read(domain, arrival.source, raw));
-            with_values = Arrival::new(domain, arrival.source, entity, arrival.transaction);
-            &with_values
-        } else {
-            arrival
-        };
-        let could_tell = |field| is_doubted || domain.learned.is_some() || is_match_key(domain, field);
-        if !arrival.differs_from(replica, could_tell) {
-            return Ok(None);
-        }
-        let mut before = self.held_values(domain, replica)?;
-        // A pair with a mistyped ID has no view. Whoever is given that ID later must still look like the record.
-        if before.is_empty() && replica.link().and_then(|link| link.row).is_some_and(|row| row.is_missing) {
-            before = record.values().map(|(field, value)| (field, value.clone())).collect();
-        }
-        let (mut after, mut news) = (before.clone(), Vec::new());
-        for reading in self.read_news(arrival, key, record, replica, Blanks::Clear)? {
-            // To come round to the record's own value is no sign of anything.
-            if let Some(value) = reading.news().filter(|&value| value != record.value(reading.field.id)) {
-                after.set(reading.field.id, value.clone());
-                news.push(reading.field.id);
-            }
-        }
-        Ok((!news.is_empty()).then_some(Change { before, after, news }))
-    }
-
-    pub(super) fn matches_itself(&self, domain: &Domain, record: &Record, change: &Change) -> bool {
-        domain.rules.iter().any(|rule| self.is_itself_by(&rule.condition, record, change))
-    }
-
-    fn is_itself_by(&self, condition: &Condition, record: &Record, change: &Change) -> bool {
-        self.holds_between(condition, &change.after, &change.before)
-            || self.holds_between(condition, &change.after, record)
-    }
-
-    /// The source's other records that the entity has come to match. As in matching, the first rule that finds
-    /// anything decides: a person who keeps their email is still that person, though they now share a phone.
-    pub(super) fn now_matching(
-        &mut self,
-        arrival: &Arrival<'a, '_>,
-        key: &EntityKey,
-        record: &Record,
-        change: &Change,
-    ) -> Result<Vec<RecordId>, Fault> {
-        let domain = arrival.domain;
-        for (place, rule) in domain.rules.iter().enumerate() {
-            if self.is_itself_by(&rule.condition, record, change) {
-                return Ok(Vec::new());
-            }
-            let mut others = Vec::new();
-            for hash in
-                entity_keys(self.model, (place, &rule.condition), key.source, &change.after, Search::AsItIs)
-            {
-                for id in self.set.filed(Space::Match.key(domain.id, hash))? {
-                    let other = self.set.record(RecordId(id))?;
-                    let matches = |values| self.holds_between(&rule.condition, values, &*other);
-                    if other.id != record.id && matches(&change.after) && !matches(&change.before) {
-                        others.extend(self.is_another_of_source(key, &other)?.then_some(other.id));
-                    }
-                }
-            }
-            if !others.is_empty() {
-                return Ok(sorted_set(others));
-            }
-        }
-        // Scoring is dear, so it is kept for an entity of which most has changed.
-        if domain.learned.is_none() || !change.is_mostly_replaced() {
-            return Ok(Vec::new());
-        }
-        let scored = match self.find_by_scores(arrival, key, &change.after)? {
-            Ok(Found::Matched(other, _)) => vec![other.id],
-            Err(problem) if problem.cause == Cause::PossibleDuplicate => problem.candidates,
-            _ => Vec::new(),
-        };
-        let mut others = Vec::new();
-        for &id in scored.iter().filter(|_| !scored.contains(&record.id)) {
-            let other = self.set.record(id)?;
-            others.extend(self.is_another_of_source(key, &other)?.then_some(id));
-        }
-        Ok(others)
-    }
-
-    /// In a reloaded table, an earlier row of the same read may have cost that record its link already.
-    fn is_another_of_source(&mut self, key: &EntityKey, other: &Record) -> Result<bool, Fault> {
-        if !other.is_live() || other.is_apart_from(key.source, &key.key) {
-            return Ok(false);
-        }
-        Ok(other.links_of(key.source).next().is_some()
-            || self.entries_naming(other, key)?.iter().any(|entry| entry.problem.cause == Cause::IdReused))
     }
 }
 

@@ -258,3 +258,36 @@ flows:
         assert_eq!(scene.erp.column("people", "name")[0], "Xi");
     }
 }
+
+#[test]
+fn a_copy_that_is_first_read_after_its_records_delete_does_not_bring_the_thing_back() {
+    for is_restored in [false, true] {
+        let mut scene = two_tables(Scene::new(), BY_EMAIL, KEYED);
+        scene.add("crm", &["Ada"]);
+        scene.sync();
+        scene.repo.hub().back_up(&scene.path("backup.db")).unwrap();
+        scene.add("erp", &["Bo", "Cy"]);
+        scene.sync();
+        scene.crm("UPDATE person SET key = NULL");
+        let hub = scene.start_hub("next.db");
+        match is_restored {
+            true => drop(hub.restore(&scene.path("backup.db")).unwrap()),
+            false => drop(scene.deploy(&tables_model(BY_EMAIL, KEYED, "channel: changed"))),
+        }
+        scene.erp("ALTER TABLE person RENAME TO away");
+        scene.sync_with(&["crm"], Default::default());
+        scene.crm("DELETE FROM person WHERE name != 'Ada'");
+        scene.sync_with(&["crm"], Default::default());
+        scene.erp("ALTER TABLE away RENAME TO person");
+        scene.sync();
+        assert_eq!(scene.people("crm"), "1 Ada");
+        assert_eq!(scene.quarantined(), ["erp/2 record_end_dated", "erp/3 record_end_dated"]);
+
+        scene.erp("DELETE FROM person WHERE name = 'Bo'");
+        scene.sync();
+        scene.resolve_all(&EntryAction::Restore);
+        scene.sync();
+        assert_eq!([scene.people("crm"), scene.people("erp")], ["1 Ada, 2 Cy", "1 Ada, 3 Cy"]);
+        assert_eq!(scene.quarantined(), [""; 0]);
+    }
+}

@@ -1,0 +1,84 @@
+//! A record whose own row waits as a reused ID has no link in that source. This says which other row may have it.
+
+use std::sync::Arc;
+
+use crosstie_model::{FieldId, Fields, RecordId, Value};
+
+use super::is_match_key;
+use crate::{
+    Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
+    inbound::{Arrival, find::Found},
+};
+
+impl<'a> Engine<'a> {
+    /// Cy gives up `sales@` and changes his name, so his row waits, and Di's new row takes `sales@`. His record has
+    /// no link now and matches her row. She gets it only if her other values are his too, as in a reloaded table.
+    pub(in crate::inbound) fn doubt_of_claim(
+        &mut self,
+        key: &EntityKey,
+        values: &Fields,
+        record: &Record,
+    ) -> Result<Option<Problem>, Fault> {
+        if record.departed.is_empty() || record.links_of(key.source).next().is_some() {
+            return Ok(None);
+        }
+        let domain = self.domain(key.domain)?;
+        let differs = |(field, value): (FieldId, &Value)| {
+            let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
+            // A blank says nothing, unless this very source had given a value.
+            !is_match_key(domain, field)
+                && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
+        };
+        if !values.iter().any(differs) {
+            return Ok(None);
+        }
+        let is_its_former_row = |entry: &&Arc<Entry>| {
+            entry.problem.cause == Cause::IdReused
+                && entry.identity.as_ref().is_some_and(|own| record.has_parted_from(key.source, &own.key))
+        };
+        Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
+            let message = format!(
+                "It has the match key of record {}, and other values. That record's own row has changed, and waits in \
+                 entry {}. Settle that first.",
+                record.id, entry.id
+            );
+            Problem::new(Cause::PossibleDuplicate, message).naming(vec![record.id])
+        }))
+    }
+
+    /// The old record that trying this entry again would abandon. Its row would get a new record, which is right in
+    /// a reloaded table, where another row is the old one. Otherwise it may be the same thing, and be doubled.
+    pub(in crate::inbound) fn abandoned_by_resubmit(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        entry: &Entry,
+    ) -> Result<Option<RecordId>, Fault> {
+        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+            return Ok(None);
+        };
+        for &id in &entry.problem.candidates {
+            let record = self.set.record(id)?;
+            if record.is_live()
+                && record.has_parted_from(key.source, &key.key)
+                && record.links_of(key.source).next().is_none()
+                && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
+                && !self.is_claimed(&record, &key)?
+            {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
+    fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
+        for other in self.entries_naming(record, key)? {
+            if let Some((arrival, key)) = self.arrival_of(&other)?.zip(other.entity_key())
+                && matches!(self.find(&arrival, &key)?, Ok(Found::Matched(found, _)) if found.id == record.id)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
