@@ -66,7 +66,7 @@ impl<'a> Engine<'a> {
         }
         if outcome == Outcome::EndDated {
             self.list_unseen_edits(arrival, &record, place)?;
-            self.end_record(arrival.domain, &mut record, source.id);
+            self.end_record(arrival.domain, &mut record, source.id)?;
         }
         let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(arrival.transaction)));
         self.save(arrival.domain, record, stamp)?;

@@ -79,14 +79,34 @@ impl<'a> Engine<'a> {
         arrival: &Arrival<'a, '_>,
         key: &EntityKey,
     ) -> Result<Result<Found, Problem>, Fault> {
-        if arrival.entity.intent == Intent::Create || !arrival.domain.has_match_rules() {
+        let (domain, source) = (arrival.domain, key.source);
+        if arrival.entity.intent == Intent::Create
+            || !domain.has_match_rules() && !self.may_have_lost_rows(domain, source)
+        {
             return Ok(Ok(Found::Nothing));
         }
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+        let values = self.values_to_match(domain, source, &arrival.entity)?;
+        let found = self.find_by_rules(arrival, key, &values)?;
+        if !matches!(found, Ok(Found::Nothing)) {
+            return Ok(found);
+        }
+        let owners = self.owners_of_lost_row(domain, key, &values)?;
+        if !owners.is_empty() {
+            return Ok(choose(arrival, owners, LinkOrigin::Matched("the values of its former row".into())));
+        }
+        Ok(self.doubt_of_leftover(arrival, key, &values)?.map_or(found, Err))
+    }
+
+    fn find_by_rules(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        values: &Fields,
+    ) -> Result<Result<Found, Problem>, Fault> {
         let mut undecided: Option<(&MatchRule, Vec<RecordId>)> = None;
         for (place, rule) in arrival.domain.rules.iter().enumerate() {
             let mut ids = Vec::new();
-            for hash in entity_keys(self.model, (place, &rule.condition), key.source, &values, Search::AsItIs)
+            for hash in entity_keys(self.model, (place, &rule.condition), key.source, values, Search::AsItIs)
             {
                 ids.extend(self.set.filed(Space::Match.key(key.domain, hash))?);
             }
@@ -96,7 +116,7 @@ impl<'a> Engine<'a> {
                 .collect::<Result<_, _>>()?;
             let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || self.promised.contains_key(link));
             let comparison =
-                Comparison { model: self.model, entity: &values, arrives_together: &arrives_together };
+                Comparison { model: self.model, entity: values, arrives_together: &arrives_together };
             let (mut sure, mut unsure) = (Vec::new(), Vec::new());
             for record in candidates.into_iter().filter(|record| !record.is_apart_from(key.source, &key.key))
             {
@@ -110,7 +130,7 @@ impl<'a> Engine<'a> {
                 sure.push(only.clone());
             }
             if let [only] = &sure[..]
-                && let Some(problem) = self.doubt_of_claim(key, &values, only)?
+                && let Some(problem) = self.doubt_of_claim(key, values, only)?
             {
                 return Ok(Err(problem));
             }
@@ -127,12 +147,9 @@ impl<'a> Engine<'a> {
         }
         match undecided {
             Some((rule, candidates)) => {
-                Ok(Err(self.undecided(arrival, key, &values, rule, sorted_set(candidates))))
+                Ok(Err(self.undecided(arrival, key, values, rule, sorted_set(candidates))))
             }
-            None => match self.find_by_scores(arrival, key, &values)? {
-                Ok(Found::Nothing) => self.find_missed_delete(arrival, key, &values),
-                found => Ok(found),
-            },
+            None => self.find_by_scores(arrival, key, values),
         }
     }
 
@@ -170,6 +187,8 @@ impl<'a> Engine<'a> {
         if arrival.entity.intent == Intent::Upsert && self.set.indexes_any(domain.id, Space::Match) {
             let values = self.values_to_match(domain, source, &arrival.entity)?;
             written.extend(self.match_keys(domain, source, &values, Search::AsItIs));
+            let lost = self.key_of_lost_rows(domain, source, &values);
+            written.extend(lost.map(|hash| Space::Match.key(domain.id, hash)));
             if let Some(rule) = &domain.learned {
                 learned.extend(Self::learned_keys(domain, rule, &profile(rule, &values)));
                 learned.extend(

@@ -28,6 +28,7 @@ pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
 pub use identity::HeldBack;
+pub(crate) use identity::whole_row_key;
 pub use prospect::{Hit, Prospect};
 pub(crate) use repeated::repeated_row_key;
 pub(crate) use scored::Candidate;

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, SourceId, Text, Value};
 
-use super::{Arrival, Entity, Intent, as_held, news::Blanks};
+use super::{Arrival, Entity, Intent, as_held, news::Blanks, whole_row_key};
 use crate::{
     Cause, Correction, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica,
     Resolution, Resolved, Ruling, Side, Slot, Space, Verdict, Via, Waiting,
@@ -104,6 +104,9 @@ impl<'a> Engine<'a> {
                 && arrival.source.channel.is_some()
             {
                 entry.match_keys = entry_keys(self.model, arrival.domain, key.source, &values);
+                if entry.problem.cause == Cause::IdReused {
+                    entry.match_keys.extend(whole_row_key(arrival.domain, key.source, &values));
+                }
             }
         }
         if !entry.problem.awaits.is_empty() && arrival.domain.in_cycle {
@@ -212,7 +215,11 @@ impl<'a> Engine<'a> {
         let (domain, source) = self.sender_of(entry)?;
         let values =
             self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))?;
-        for key in self.match_keys(domain, source.id, &values, Search::WhateverItRefersTo) {
+        let lost =
+            self.key_of_lost_rows(domain, source.id, &values).map(|hash| Space::Match.key(domain.id, hash));
+        for key in
+            self.match_keys(domain, source.id, &values, Search::WhateverItRefersTo).into_iter().chain(lost)
+        {
             self.touched.extend(self.set.filed(key)?.into_iter().map(RecordId));
         }
         if let Some(rule) = &domain.learned {

@@ -33,9 +33,17 @@ impl<'a> Engine<'a> {
                     && let Some(old) = self.abandoned_by_resubmit(&arrival, &entry)? =>
             {
                 return unfit(&format!(
-                    "needs a choice: no key or rule says what it is, and no other row is record {old}. \
+                    "needs a choice: no key or rule settles what it is, and no other row is record {old}. \
                      Link it to that record if it is the same thing, or else create one for it"
                 ));
+            }
+            (EntryAction::Resubmit(edits), Some(arrival))
+                if edits.0.is_empty() && self.is_unmatchable(&arrival, &entry)? =>
+            {
+                return unfit(
+                    "needs a choice: it has no value that a match rule compares. \
+                     Link it to the record that it is, or create one for it",
+                );
             }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;

@@ -80,7 +80,11 @@ impl<'a> Engine<'a> {
         record.apart.retain(|(of, key)| *of != source || *key != identity.key);
         let bridged =
             if let LinkOrigin::Scored(scoring) = &origin { scoring.bridged.clone() } else { Vec::new() };
+        let inherited = arrival.inherited_view(&record, &origin);
         let (place, blanks) = record.link_to(source, Link::new(identity.clone(), origin, self.now));
+        if let Some(view) = inherited {
+            record.replicas[place].view = view;
+        }
         (Draft { bridged, ..Draft::new(record, place, outcome) }, blanks)
     }
 

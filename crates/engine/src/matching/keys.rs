@@ -152,10 +152,12 @@ pub(crate) fn reference_paths(condition: &Condition) -> Vec<(&FieldPath, &FieldP
     }
 }
 
-/// The keys under which a record is filed: by its values, and by those of a create whose echo is due.
+/// The keys under which a record is filed: by its values, and by those of a create whose echo is due or a row
+/// that it has lost.
 pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
     domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, each));
     learned::echo_keys(domain, record).for_each(&mut *each);
+    domain.sources.iter().filter_map(|source| record.lost_row_key(domain, source.id)).for_each(&mut *each);
     for (place, rule) in domain.rules.iter().enumerate() {
         for sent in record.replicas.iter().filter_map(|replica| replica.unclaimed_create()) {
             Keying { model, values: sent, party: Party::Record, purpose: Purpose::Filing }.emit(

@@ -123,6 +123,9 @@ impl Engine<'_> {
             &fields,
         )));
         let mut record = Record::clone(&record);
+        if std::mem::take(&mut record.replicas[place].has_lost_row) {
+            record.replicas[place].view = Default::default();
+        }
         if op == Op::Restore {
             // What the source held before the delete is gone, so what the restore leaves out is empty there.
             let sent = domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id));

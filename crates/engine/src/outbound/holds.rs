@@ -7,6 +7,7 @@ use crate::{
     Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Presence, Record, Replica, Space,
     Waiver, WaiverTerm,
     cycles::{WaitGraph, deadlocks},
+    inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
 };
 
@@ -104,13 +105,14 @@ impl Engine<'_> {
             }
             if self.set.indexes_any(domain.id, Space::EntryMatch) {
                 let hashes = entry_probes(self.model, domain, source.id, record).into_iter();
+                let hashes = hashes.chain(record.lost_row_key(domain, source.id));
                 keys.extend(hashes.map(|hash| Space::EntryMatch.key(domain.id, hash)));
             }
         }
         keys
     }
 
-    fn quarantined_match(
+    pub(crate) fn quarantined_match(
         &mut self,
         domain: &Domain,
         source: &Source,
@@ -136,6 +138,8 @@ impl Engine<'_> {
                     Comparison { model: self.model, entity: &values, arrives_together: &|_| false };
                 if domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
                     || Self::may_be_by_score(domain, &values, record)
+                    || whole_row_key(domain, source.id, &values)
+                        .is_some_and(|row| record.lost_row_key(domain, source.id) == Some(row))
                 {
                     return Ok(Some(entry.id));
                 }

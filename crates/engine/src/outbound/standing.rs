@@ -94,7 +94,9 @@ impl Engine<'_> {
                 outbox.standing = standing;
             }
             record.replicas.retain(|replica| {
-                replica.presence != Presence::Absent || replica.outbox != Outbox::default()
+                replica.presence != Presence::Absent
+                    || replica.outbox != Outbox::default()
+                    || replica.has_lost_row
             });
         });
         Ok(())

@@ -71,10 +71,6 @@ pub struct SourceLedger {
     #[n(5)]
     #[cbor(default)]
     pub is_read: bool,
-    /// Some record was ended before that, and names it in `unread_at_end`.
-    #[n(6)]
-    #[cbor(default)]
-    pub has_missed_deletes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -136,7 +132,6 @@ impl Default for SourceLedger {
             read_through: None,
             records_after_read: 0,
             is_read: false,
-            has_missed_deletes: false,
         }
     }
 }

@@ -45,10 +45,10 @@ pub struct Record {
     /// Whose delete ended it, while it is end-dated. None too if that was before the hub kept this.
     #[n(13)]
     pub ended_by: Option<SourceId>,
-    /// While it is end-dated, the sources that had no link to it and were yet to be read when it ended.
+    /// While it is end-dated, the sources with flows that may still hold a copy.
     #[n(14)]
     #[cbor(default)]
-    pub(crate) unread_at_end: Vec<SourceId>,
+    pub(crate) may_remain_in: Vec<SourceId>,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -190,7 +190,7 @@ impl Record {
             departed: Vec::new(),
             created: stamp,
             ended_by: None,
-            unread_at_end: Vec::new(),
+            may_remain_in: Vec::new(),
         }
     }
 

@@ -27,6 +27,10 @@ pub struct Replica {
     #[n(7)]
     #[cbor(default)]
     pub unconfirmed: Fields<Vec<Value>>,
+    /// It is absent because its ID went or seemed to be on another thing, and `view` is what its row held until then.
+    #[n(8)]
+    #[cbor(default)]
+    pub(crate) has_lost_row: bool,
 }
 
 /// Tells a record's replicas apart. It is never used twice in one record.
@@ -378,6 +382,7 @@ impl Replica {
             outbox: Outbox::default(),
             friction: Fields::default(),
             unconfirmed: Fields::default(),
+            has_lost_row: false,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::{
 impl Engine<'_> {
     pub fn end_date(&mut self, id: RecordId) -> Acted {
         let mut record = Record::clone(&*self.live_record(id)?);
-        self.end_record(self.domain(id.domain())?, &mut record, SourceId::STEWARD);
+        self.end_record(self.domain(id.domain())?, &mut record, SourceId::STEWARD)?;
         Ok(self.save_for_steward(record)?)
     }
 
@@ -25,7 +25,7 @@ impl Engine<'_> {
         self.forget_lost_references(ended)?;
         // It may refer to itself, and so have just changed.
         let mut record = Record::clone(&*self.set.record(ended.id)?);
-        (record.life, record.ended_by, record.unread_at_end) = (Life::Live, None, Vec::new());
+        (record.life, record.ended_by, record.may_remain_in) = (Life::Live, None, Vec::new());
         record.unconfirm_doubtful_rows();
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{FieldId, Fields, RecordId, Value};
 
-use super::is_match_key;
+use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
     inbound::{Arrival, find::Found},
@@ -25,8 +25,10 @@ impl<'a> Engine<'a> {
         let domain = self.domain(key.domain)?;
         let differs = |(field, value): (FieldId, &Value)| {
             let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
+            let is_as_it_was = record.lost_row(key.source).is_some_and(|row| row.get(field) == Some(value));
             // A blank says nothing, unless this very source had given a value.
             !is_match_key(domain, field)
+                && !is_as_it_was
                 && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
         };
         if !values.iter().any(differs) {
@@ -61,13 +63,27 @@ impl<'a> Engine<'a> {
             if record.is_live()
                 && record.has_parted_from(key.source, &key.key)
                 && record.links_of(key.source).next().is_none()
-                && matches!(self.find(arrival, &key)?, Ok(Found::Nothing))
+                && !matches!(self.find(arrival, &key)?, Ok(Found::Matched(..)))
                 && !self.is_claimed(&record, &key)?
             {
                 return Ok(Some(id));
             }
         }
         Ok(None)
+    }
+
+    /// Whether trying this entry again would give it a new record only because the rules have nothing to compare.
+    pub(in crate::inbound) fn is_unmatchable(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        entry: &Entry,
+    ) -> Result<bool, Fault> {
+        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+            return Ok(false);
+        };
+        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+        Ok(lacks_match_keys(arrival.domain, &values)
+            && matches!(self.find(arrival, &key)?, Ok(Found::Nothing)))
     }
 
     /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.

@@ -3,18 +3,20 @@
 
 mod change;
 mod claims;
+mod leftovers;
+mod lost_rows;
 mod origin;
 mod reactivation;
 mod reload;
 mod reuse;
 mod rollback;
 mod twins;
-mod unread;
 
 use std::sync::Arc;
 
 use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, RecordId, Source, Text};
 
+pub(crate) use lost_rows::whole_row_key;
 pub use reload::HeldBack;
 pub(super) use reload::LoadStart;
 
@@ -113,18 +115,27 @@ impl Engine<'_> {
 
     /// The source's other entities that wait without a link, and may be this record.
     fn entries_naming(&mut self, record: &Record, key: &EntityKey) -> Result<Vec<Arc<Entry>>, Fault> {
+        let is_other = |other: EntityKey| {
+            other.source == key.source && other != *key && !record.is_apart_from(other.source, &other.key)
+        };
+        let mut entries = self.unlinked_entries_naming(record)?;
+        entries.retain(|entry| entry.entity_key().is_some_and(is_other));
+        Ok(entries)
+    }
+
+    fn unlinked_entries_naming(&mut self, record: &Record) -> Result<Vec<Arc<Entry>>, Fault> {
         let mut entries = Vec::new();
-        for id in self.set.filed(Space::EntryCandidates.key(key.domain, record.id.0))? {
-            let entry = self.set.entry(EntryId(id))?;
-            let is_other = |other: EntityKey| {
-                other.source == key.source && other != *key && !record.is_apart_from(other.source, &other.key)
-            };
-            if entry.linked.is_none() && entry.entity_key().is_some_and(is_other) {
-                entries.push(entry);
-            }
+        for id in self.set.filed(Space::EntryCandidates.key(record.id.domain(), record.id.0))? {
+            entries.extend(Some(self.set.entry(EntryId(id))?).filter(|entry| entry.linked.is_none()));
         }
         Ok(entries)
     }
+}
+
+/// Whether the domain has written rules, and these values give none of them anything to compare.
+fn lacks_match_keys(domain: &Domain, values: &Fields) -> bool {
+    !domain.rules.is_empty()
+        && !values.iter().any(|(field, value)| !value.is_empty() && is_match_key(domain, field))
 }
 
 /// Whether a written match rule compares this field.

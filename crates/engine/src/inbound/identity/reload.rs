@@ -7,13 +7,13 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use crosstie_model::{BatchId, Domain, RawEntity, RecordId, Source, Text, TransactionId};
 
-use super::is_match_key;
+use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally,
     inbound::{Arrival, Intent},
@@ -26,7 +26,16 @@ const CROSSINGS_OF_A_RELOAD: usize = 3;
 pub struct HeldBack {
     start: LoadStart,
     /// Encoded, since they may be a whole table.
-    entities: BTreeMap<Text, Box<[u8]>>,
+    entities: BTreeMap<(Turn, Text), Box<[u8]>>,
+}
+
+/// The order in which they are released.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// A linked row that may be another thing.
+    Suspect,
+    /// A new row with no match key. It can be known only by the values of a row that has lost its link.
+    Unmatchable,
 }
 
 /// Where quarantine stood when a load began, so that its own entries can be told from older ones.
@@ -47,18 +56,20 @@ impl HeldBack {
 
     /// Gives up to this many, which are not held back a second time.
     pub fn release(&mut self, domain: &Domain, source: &Source, most: usize) -> Option<Vec<Entity>> {
-        let keys: Vec<_> = self.entities.keys().take(most).cloned().collect();
+        let keys: Vec<_> = self.entities.keys().take(most).map(|(_, key)| key.clone()).collect();
         let released: Vec<_> = keys.iter().filter_map(|key| self.take(domain, source, key)).collect();
         Some(released).filter(|released| !released.is_empty())
     }
 
-    fn keep(&mut self, key: Text, entity: &Entity) {
+    fn keep(&mut self, turn: Turn, key: Text, entity: &Entity) {
         let bytes = minicbor::to_vec(&entity.raw).expect("writing to memory cannot fail");
-        self.entities.insert(key, bytes.into());
+        self.entities.insert((turn, key), bytes.into());
     }
 
     fn take(&mut self, domain: &Domain, source: &Source, key: &Text) -> Option<Entity> {
-        let raw = minicbor::decode(&self.entities.remove(key)?).expect("`keep` encoded it");
+        let mut turns = [Turn::Suspect, Turn::Unmatchable].into_iter();
+        let bytes = turns.find_map(|turn| self.entities.remove(&(turn, key.clone())))?;
+        let raw = minicbor::decode(&bytes).expect("`keep` encoded it");
         Some(Entity { held_since: Some(self.start), ..Entity::read(domain, source, raw) })
     }
 }
@@ -91,7 +102,7 @@ impl<'a> Engine<'a> {
         entities: Vec<Entity>,
         held: &mut HeldBack,
     ) -> Result<Vec<Entity>, Fault> {
-        let undecided = self.undecided_suspects(domain, source, &entities)?;
+        let undecided = self.turns_of_undecided(domain, source, &entities)?;
         if undecided.is_empty() && held.entities.is_empty() {
             return Ok(entities);
         }
@@ -101,8 +112,8 @@ impl<'a> Engine<'a> {
             // In a log of changes, an entity's versions must stay in their order.
             if let Some(earlier) = held.take(domain, source, &key) {
                 taken.extend([earlier, entity]);
-            } else if undecided.contains(&at) && entity.held_since.is_none() {
-                held.keep(key, &entity);
+            } else if let Some(&turn) = undecided.get(&at).filter(|_| entity.held_since.is_none()) {
+                held.keep(turn, key, &entity);
             } else {
                 taken.push(entity);
             }
@@ -110,15 +121,16 @@ impl<'a> Engine<'a> {
         Ok(taken)
     }
 
-    /// The places of the suspects that their own batch neither clears nor shows to be shifted.
-    fn undecided_suspects(
+    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and if it has any
+    /// suspect, the new rows with no match key.
+    fn turns_of_undecided(
         &mut self,
         domain: &'a Domain,
         source: &'a Source,
         entities: &[Entity],
-    ) -> Result<HashSet<usize>, Fault> {
+    ) -> Result<HashMap<usize, Turn>, Fault> {
         if !domain.has_match_rules() {
-            return Ok(HashSet::new());
+            return Ok(HashMap::new());
         }
         let key_of = |entity: &Entity| {
             Some(EntityKey {
@@ -133,7 +145,7 @@ impl<'a> Engine<'a> {
             link.is_some_and(|link| link.digest != Some(entity.digest))
         };
         if !entities.iter().any(is_changed) {
-            return Ok(HashSet::new());
+            return Ok(HashMap::new());
         }
         let unnumbered = TransactionId { batch: BatchId(0), position: 0 };
         let arrivals: Vec<_> = entities
@@ -142,7 +154,17 @@ impl<'a> Engine<'a> {
             .collect();
         self.fetch_for(&arrivals)?;
         let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
-        Ok(self.suspects(&arrivals)?.into_iter().filter(is_undecided).map(|suspect| suspect.at).collect())
+        let (suspects, mut turns) = (self.suspects(&arrivals)?, HashMap::new());
+        for (at, arrival) in arrivals.iter().enumerate().filter(|_| !suspects.is_empty()) {
+            if arrival.entity.intent == Intent::Upsert
+                && arrival.key().is_some_and(|key| self.set.known_link(&key).is_none())
+                && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
+            {
+                turns.insert(at, Turn::Unmatchable);
+            }
+        }
+        turns.extend(suspects.into_iter().filter(is_undecided).map(|suspect| (suspect.at, Turn::Suspect)));
+        Ok(turns)
     }
 
     fn suspects(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<Vec<Suspect>, Fault> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, RecordId, Reference};
 
-use super::is_match_key;
+use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
     Resolution, RowEvidence, Seen, Slot, Verdict, Via,
@@ -39,7 +39,10 @@ impl<'a> Engine<'a> {
                     && arrival.entity.via.is_some();
                 self.list_edits_under_delete(arrival.domain, key)?;
                 let mut parted = Record::clone(&record);
-                parted.free_link(place);
+                match record.replicas[place].may_lack_copy() {
+                    true => parted.free_link(place),
+                    false => parted.lose_row(place),
+                }
                 self.save_quietly(arrival.domain, parted)?;
                 self.reopen_references(arrival.domain, &record, place)?;
                 // Its old record is over, so nothing is at stake, and the row goes on as any new one.
@@ -169,7 +172,11 @@ impl<'a> Engine<'a> {
             || source.channel.as_ref().is_some_and(|channel| channel.restores);
         let was_gone = known.is_missing
             || arrival.entity.via.is_some() && record.replicas[place].took_delete && !is_only_deactivated;
-        let is_doubted = has_lost_key || named.is_some() || was_gone;
+        let is_flows_upsert = arrival.entity.via.is_some() && arrival.entity.intent == Intent::Upsert;
+        // To take a stranger for an edit would delete the stranger's row, so less is enough.
+        let is_due_delete = is_flows_upsert && !record.is_live() && !record.replicas[place].took_delete;
+        let has_no_match_key = is_flows_upsert && lacks_match_keys(domain, &record.replicas[place].view);
+        let is_doubted = has_lost_key || named.is_some() || was_gone || is_due_delete || has_no_match_key;
         if source.is_subscription || !is_doubted && !domain.has_match_rules() {
             return Ok(None);
         }
@@ -198,13 +205,24 @@ impl<'a> Engine<'a> {
             "the flow reads its IDs from another place now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
-        } else if arrival.entity.via.is_some() && !keeps_key && changed_match_key && change.keeps_little() {
+        } else if is_due_delete && !keeps_key && is_unvouched && is_other && change.replaced().count() > 1 {
+            "that record has been end-dated, and the row holds other values".into()
+        } else if arrival.entity.via.is_some()
+            && !keeps_key
+            && (changed_match_key || has_no_match_key)
+            && change.keeps_little()
+        {
             "nearly all its values are others".into()
         } else {
             return Ok(None);
         };
         let candidates = others.into_iter().chain(named).chain([record.id]).collect();
-        Ok(Some(reused(key, arrival, &[record.id], &sign).naming(sorted_set(candidates))))
+        let mut problem = reused(key, arrival, &[record.id], &sign).naming(sorted_set(candidates));
+        if is_due_delete {
+            let advice = "If it is still that record, delete it there.";
+            problem.message = format!("{} {advice}", problem.message).into();
+        }
+        Ok(Some(problem))
     }
 
     fn other_record_in_key(

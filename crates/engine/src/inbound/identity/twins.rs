@@ -98,7 +98,7 @@ impl<'a> Engine<'a> {
         }
         // One of the waiting rows may be this record. They hold its create until a steward has said which.
         let verdict = arrival.verdict(Outcome::Unlinked, Some(record.id));
-        record.free_link(place);
+        record.lose_row(place);
         self.save_quietly(arrival.domain, record)?;
         Ok(Some(Ok(verdict)))
     }

@@ -529,7 +529,9 @@ fn after_a_change_of_the_id_column_an_old_id_on_another_row_overwrites_nobody() 
     scene.deploy(&model.replace("erp, table: person, ", "erp, table: person, id: changed"));
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
-    assert_eq!(scene.quarantined(), ["erp/2 id_reused", "erp/3 unknown_origin"]);
+    assert_eq!(scene.quarantined(), ["erp/2 id_reused"]);
+    let record_of = |source, id| scene.repo.linked_record("people", source, id).unwrap().id;
+    assert_eq!(record_of("erp", "3"), record_of("crm", "2"));
 
     let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
     scene.repo.act_on_entry(&scene.entries()[0].id, &EntryAction::Link(ada)).unwrap();
@@ -620,7 +622,8 @@ fn a_query_that_shifts_the_ids_overwrites_nobody_though_there_is_no_rule() {
         r#"query: "SELECT id + 1 AS id, email, name, active FROM person", table: person"#,
     ));
     scene.sync();
-    assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Ada, 2 Bo, 3 Cy".into(), 3));
+    assert_eq!(scene.people("crm"), "1 Ada, 2 Bo, 3 Cy");
+    assert_eq!(scene.quarantined(), ["erp/2 id_reused", "erp/3 id_reused"]);
 }
 
 #[test]

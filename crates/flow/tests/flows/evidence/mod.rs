@@ -3,6 +3,7 @@
 mod absence;
 mod answers;
 mod identity;
+mod lost_rows;
 mod recovery;
 mod time;
 

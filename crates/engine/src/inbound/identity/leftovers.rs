@@ -1,0 +1,100 @@
+//! A delete reaches a copy through its link. A copy that has no link, or has just been given another ID, is left
+//! over. Taken for a new row, it would bring the deleted thing back, so the ended record can still be matched.
+
+use crosstie_model::{Domain, Fields, RecordId, SourceId};
+
+use crate::{
+    Cause, Engine, EntityKey, Fault, Life, Problem, Record, Tally,
+    inbound::Arrival,
+    index::sorted_set,
+    matching::{Search, learned::profile},
+};
+
+impl Record {
+    /// Whether its values are filed for matching.
+    pub(crate) fn is_matchable(&self) -> bool {
+        self.is_live() || self.life == Life::EndDated && !self.may_remain_in.is_empty()
+    }
+
+    fn is_deleted_in(&self, source: SourceId) -> bool {
+        self.replicas.iter().any(|copy| copy.source == source && copy.took_delete)
+    }
+}
+
+impl<'a> Engine<'a> {
+    /// Ends the record, and notes the flows' systems that have a copy or may have one. A system may if it has yet
+    /// to be read, as happens to a new or restored hub, or if a row of its own that matches waits in quarantine.
+    pub(crate) fn end_record(
+        &mut self,
+        domain: &Domain,
+        record: &mut Record,
+        by: SourceId,
+    ) -> Result<(), Fault> {
+        for source in &domain.sources {
+            if source.id != by
+                && self.model.lists(domain, source)
+                && (record.links_of(source.id).next().is_some()
+                    || !self.set.ledger(domain.id).source(source.id).is_read
+                    || self.quarantined_match(domain, source, record)?.is_some())
+            {
+                record.may_remain_in.push(source.id);
+            }
+        }
+        record.end_date(by);
+        Ok(())
+    }
+
+    /// Forgets the systems that have taken the delete, unless another of their rows waits as this record.
+    pub(crate) fn forget_deleted_copies(&mut self, record: &mut Record) -> Result<(), Fault> {
+        if record.may_remain_in.iter().any(|&source| record.is_deleted_in(source)) {
+            let waiting = self.unlinked_entries_naming(record)?;
+            let mut sources = std::mem::take(&mut record.may_remain_in);
+            sources.retain(|&source| {
+                !record.is_deleted_in(source) || waiting.iter().any(|entry| entry.source == source)
+            });
+            record.may_remain_in = sources;
+        }
+        Ok(())
+    }
+
+    /// For a flow's row that matches no live record.
+    pub(in crate::inbound) fn doubt_of_leftover(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+        key: &EntityKey,
+        values: &Fields,
+    ) -> Result<Option<Problem>, Fault> {
+        let (domain, source) = (arrival.domain, arrival.source);
+        if arrival.entity.via.is_none() || !self.has_ended_records(domain) {
+            return Ok(None);
+        }
+        let mut ids = Vec::new();
+        for match_key in self.match_keys(domain, source.id, values, Search::AsItIs) {
+            ids.extend(self.set.filed(match_key)?.into_iter().map(RecordId));
+        }
+        if let Some(rule) = &domain.learned {
+            ids.extend(self.shortlist(domain, rule, &profile(rule, values))?.iter().map(|record| record.id));
+        }
+        for id in sorted_set(ids) {
+            let record = self.set.record(id)?;
+            if record.may_remain_in.contains(&source.id)
+                && !record.is_apart_from(source.id, &key.key)
+                && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &*record))
+                    || Self::may_be_by_score(domain, values, &record))
+            {
+                let name = &source.name;
+                let message = format!(
+                    "It matches record {id}, which has been end-dated, and may be a copy that the delete did not \
+                     reach. Delete the entity in {name}, or restore the record. If it is another thing, create a \
+                     record for it."
+                );
+                return Ok(Some(Problem::new(Cause::RecordEndDated, message).naming(vec![id])));
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_ended_records(&mut self, domain: &Domain) -> bool {
+        self.set.ledger(domain.id).count(Tally::EndDated) > 0
+    }
+}

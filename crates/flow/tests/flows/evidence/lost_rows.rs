@@ -1,0 +1,138 @@
+//! A row loses its ID while other things happen to its record, and is found again.
+
+use super::*;
+
+const SHIFT_UP: &str = "UPDATE person SET id = -id; UPDATE person SET id = 1 - id";
+const SHIFT_DOWN: &str = "UPDATE person SET id = -id; UPDATE person SET id = -1 - id";
+
+/// The ERP has made these people, so its rows have no keys.
+fn synced(names: &[&str]) -> Scene {
+    let scene = two_tables(Scene::new(), BY_EMAIL, KEYED);
+    scene.add("erp", names);
+    assert_eq!([scene.sync(), scene.sync()][1], "");
+    scene
+}
+
+impl Scene {
+    /// Those that need a choice stay.
+    fn resubmit_what_can_be(&self) {
+        for entry in self.entries() {
+            self.repo.act_on_entry(&entry.id, &EntryAction::Resubmit(Default::default())).ok();
+        }
+    }
+
+    fn names(&self, system: &str) -> String {
+        self.rows_in(&format!("{system}.db"), "SELECT name FROM person ORDER BY name").join(" ")
+    }
+
+    fn link_to_own_record(&self, entry: &EntryView, crm_id: &str) {
+        let record = self.repo.linked_record("people", "crm", crm_id).unwrap().id;
+        self.repo.act_on_entry(&entry.id, &EntryAction::Link(record)).unwrap();
+    }
+}
+
+#[test]
+fn a_stranger_under_the_id_of_a_row_that_is_due_a_delete_is_not_deleted() {
+    for domain in [BY_EMAIL, ""] {
+        let scene = two_tables(Scene::new(), domain, KEYED);
+        scene.add("erp", &["Ada", "Bo"]);
+        scene.sync();
+        scene.sync();
+        scene.erp("UPDATE person SET name = 'Xi', email = 'xi@x' WHERE id = 2");
+        scene.crm("DELETE FROM person WHERE name = 'Bo'");
+        scene.sync();
+        assert_eq!(
+            (scene.names("erp"), scene.quarantined()),
+            ("Ada Xi".into(), vec!["erp/2 id_reused".into()])
+        );
+        scene.resolve_all(&EntryAction::Create);
+        scene.sync();
+        assert_eq!([scene.names("crm"), scene.names("erp")], ["Ada Xi"; 2]);
+    }
+}
+
+#[test]
+fn a_delete_that_crosses_a_renumbering_or_a_reload_is_not_undone() {
+    for change in ["UPDATE person SET id = id + 100", SHIFT_UP, SHIFT_DOWN] {
+        let scene = synced(&["Ada", "Bo", "Cy"]);
+        scene.erp(change);
+        scene.crm("DELETE FROM person WHERE name = 'Bo'");
+        for _ in 0..2 {
+            scene.sync();
+            scene.resubmit_what_can_be();
+        }
+        scene.sync();
+        assert_eq!(scene.names("crm"), "Ada Cy", "{change}");
+        assert_eq!(
+            Vec::from_iter(scene.entries().iter().map(|entry| entry.cause.code())),
+            ["record_end_dated"]
+        );
+        scene.erp("DELETE FROM person WHERE name = 'Bo'");
+        scene.sync();
+        assert_eq!((scene.names("erp"), scene.entries().len()), ("Ada Cy".into(), 0));
+    }
+}
+
+#[test]
+fn someone_who_was_deleted_everywhere_can_be_entered_again() {
+    let scene = synced(&["Ada", "Bo"]);
+    scene.crm("DELETE FROM person WHERE name = 'Bo'");
+    scene.sync();
+    scene.erp("INSERT INTO person (id, email, name) VALUES (7, 'bo@x', 'Bo')");
+    assert_eq!((scene.sync(), scene.quarantined()), ("crm: 1 created".into(), vec![]));
+}
+
+#[test]
+fn a_reload_doubles_nobody_who_has_no_match_key() {
+    for (change, gets_new_id) in [(SHIFT_UP, 5), (SHIFT_DOWN, 1)] {
+        let scene = synced(&["Ada", "Bo", "Cy", "Di", "Ed"]);
+        scene.erp(&format!("UPDATE person SET email = NULL WHERE id IN (3, {gets_new_id})"));
+        scene.sync();
+        scene.erp(change);
+        scene.sync();
+        // One at a time, so that a record's create must wait for the entry that holds its row.
+        while let Some(entry) = scene.entries().first() {
+            scene.repo.act_on_entry(&entry.id, &EntryAction::Resubmit(Default::default())).unwrap();
+            scene.sync();
+        }
+        assert_eq!([scene.names("crm"), scene.names("erp")], ["Ada Bo Cy Di Ed"; 2], "{change}");
+    }
+}
+
+#[test]
+fn a_reload_undoes_no_edit_that_was_made_elsewhere() {
+    let scene = synced(&["Ada", "Bo", "Cy"]);
+    scene.erp(SHIFT_UP);
+    scene.crm("UPDATE person SET name = name || '!'");
+    scene.sync();
+    scene.resubmit_what_can_be();
+    scene.sync();
+    assert_eq!((scene.names("erp"), scene.replaced()), ("Ada! Bo! Cy!".into(), vec![]));
+}
+
+#[test]
+fn a_row_that_is_linked_to_its_old_record_clears_what_its_user_cleared() {
+    let scene = synced(&["Ada", "Bo"]);
+    scene.erp("UPDATE person SET email = NULL, name = 'Bob' WHERE id = 2");
+    scene.erp("INSERT INTO person (email, name) VALUES ('bo@x', 'Di')");
+    scene.sync();
+    scene.link_to_own_record(&scene.entries()[0], "2");
+    scene.resubmit_what_can_be();
+    scene.sync();
+    assert_eq!(scene.rows_in("crm.db", "SELECT name, email FROM person"), ["Ada|ada@x", "Bob|", "Di|bo@x"]);
+}
+
+#[test]
+fn resubmitting_a_chain_of_handovers_doubles_nobody() {
+    let scene = synced(&["Ada", "Bo", "Cy"]);
+    scene.erp("UPDATE person SET name = name || '!', email = CASE id WHEN 1 THEN 'bo@x' WHEN 2 THEN 'cy@x' ELSE 'new@x' END");
+    scene.sync();
+    scene.resubmit_what_can_be();
+    scene.sync();
+    assert_eq!(scene.quarantined(), ["erp/1 id_reused", "erp/2 id_reused", "erp/3 id_reused"]);
+    for entry in scene.entries() {
+        scene.link_to_own_record(&entry, entry.entity_id.as_ref().unwrap());
+    }
+    scene.sync();
+    assert_eq!([scene.people("crm"), scene.people("erp")], ["1 Ada!, 2 Bo!, 3 Cy!"; 2]);
+}
