@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, Fields, MatchRule, RecordId, SourceId, Value};
 
-use super::{Arrival, Entity, Intent, shown_text};
+use super::{Arrival, Entity, Intent, identity::leftover, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     index::sorted_set,
@@ -91,6 +91,11 @@ impl<'a> Engine<'a> {
             return Ok(found);
         }
         let owners = self.owners_of_lost_row(domain, key, &values)?;
+        if let [ended] = &owners[..]
+            && !ended.is_live()
+        {
+            return Ok(Err(leftover(arrival, ended.id)));
+        }
         if !owners.is_empty() {
             return Ok(choose(arrival, owners, LinkOrigin::Matched("the values of its former row".into())));
         }

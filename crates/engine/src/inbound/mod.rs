@@ -196,6 +196,9 @@ impl<'a> Engine<'a> {
             return self.set_row_aside(&arrival, reason);
         }
         self.skip_ids_in_use(&arrival);
+        if link.is_none() {
+            self.mark_if_reloaded(&mut arrival)?;
+        }
         let waiting = self.open_entry(&key)?;
         if !self.drop_stale_fields(&mut arrival, &key, waiting.as_deref())? {
             return Ok(arrival.verdict(Outcome::Stale, link.map(|link| link.record)));
@@ -209,6 +212,7 @@ impl<'a> Engine<'a> {
                 self.lay_over_in_order(&mut arrival, &entry)?;
             } else {
                 self.list_edits_under_delete(arrival.domain, &key)?;
+                self.forget_leftover(arrival.domain, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
             if says_the_same(&arrival.entity.raw, &entry.entity) {

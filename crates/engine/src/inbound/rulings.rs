@@ -34,7 +34,7 @@ impl<'a> Engine<'a> {
             {
                 return unfit(&format!(
                     "needs a choice: no key or rule settles what it is, and no other row is record {old}. \
-                     Link it to that record if it is the same thing, or else create one for it"
+                     If it is the same thing, link it to that record, which must be live. If not, create one for it"
                 ));
             }
             (EntryAction::Resubmit(edits), Some(arrival))

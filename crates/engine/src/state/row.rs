@@ -62,6 +62,8 @@ pub enum Via {
     ListAfterRestore,
     /// The first list since the flow's table or `id` was changed, where it lacks IDs that the flow had.
     ListAfterMove,
+    /// A list in which IDs have passed from one row to another, for a row that no rule can match.
+    ListAfterReload,
     /// A listed row that holds the values of a create in doubt. Its `_record` is that create's, and not its own key.
     Echo,
     /// The row was asked for by its ID.
@@ -78,10 +80,11 @@ pub enum Via {
 
 impl Via {
     pub const DIRECTIVE: &str = "_via";
-    const CODES: [(Self, &str); 9] = [
+    const CODES: [(Self, &str); 10] = [
         (Self::List, "list"),
         (Self::ListAfterRestore, "list_after_restore"),
         (Self::ListAfterMove, "list_after_move"),
+        (Self::ListAfterReload, "list_after_reload"),
         (Self::Echo, "echo"),
         (Self::Id, "id"),
         (Self::Report, "report"),
@@ -109,7 +112,10 @@ impl Via {
     }
 
     pub(crate) fn is_listed(self) -> bool {
-        matches!(self, Self::List | Self::ListAfterRestore | Self::ListAfterMove | Self::Echo)
+        matches!(
+            self,
+            Self::List | Self::ListAfterRestore | Self::ListAfterMove | Self::ListAfterReload | Self::Echo
+        )
     }
 
     /// Why a row with no link may be one that the hub has already, under another ID.
@@ -122,6 +128,10 @@ impl Via {
             Self::ListAfterMove => Some(
                 "Its flow reads another table or `id` than it did, and some of the old IDs are gone, so it may \
                  be one of those rows",
+            ),
+            Self::ListAfterReload => Some(
+                "It has no match key, and IDs have passed from one row to another in the same read, so it may be \
+                 one of those rows",
             ),
             _ => None,
         }

@@ -31,6 +31,10 @@ impl Change {
         self.before.iter().filter(|(_, value)| !value.is_empty()).count()
     }
 
+    pub(super) fn is_of_several_fields(&self) -> bool {
+        self.news.len() > 1
+    }
+
     pub(super) fn is_mostly_replaced(&self) -> bool {
         self.replaced().count() * 2 > self.held()
     }

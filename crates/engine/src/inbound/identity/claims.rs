@@ -60,7 +60,7 @@ impl<'a> Engine<'a> {
         };
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
-            if record.is_live()
+            if (record.is_live() || record.may_remain_in.contains(&key.source))
                 && record.has_parted_from(key.source, &key.key)
                 && record.links_of(key.source).next().is_none()
                 && !matches!(self.find(arrival, &key)?, Ok(Found::Matched(..)))

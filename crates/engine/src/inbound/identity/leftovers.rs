@@ -4,7 +4,7 @@
 use crosstie_model::{Domain, Fields, RecordId, SourceId};
 
 use crate::{
-    Cause, Engine, EntityKey, Fault, Life, Problem, Record, Tally,
+    Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, Tally,
     inbound::Arrival,
     index::sorted_set,
     matching::{Search, learned::profile},
@@ -57,6 +57,26 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
+    /// The row that waited in this entry has been deleted. If it was a leftover, a later one is a new thing.
+    pub(in crate::inbound) fn forget_leftover(
+        &mut self,
+        domain: &Domain,
+        entry: &Entry,
+    ) -> Result<(), Fault> {
+        let (Cause::RecordEndDated, None, &[id]) =
+            (entry.problem.cause, entry.linked, &entry.problem.candidates[..])
+        else {
+            return Ok(());
+        };
+        let mut record = Record::clone(&*self.set.record(id)?);
+        if record.is_live() {
+            return Ok(());
+        }
+        record.may_remain_in.retain(|&source| source != entry.source);
+        record.replicas.retain(|copy| copy.source != entry.source || !copy.has_lost_row);
+        self.save_quietly(domain, record)
+    }
+
     /// For a flow's row that matches no live record.
     pub(in crate::inbound) fn doubt_of_leftover(
         &mut self,
@@ -82,13 +102,7 @@ impl<'a> Engine<'a> {
                 && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &*record))
                     || Self::may_be_by_score(domain, values, &record))
             {
-                let name = &source.name;
-                let message = format!(
-                    "It matches record {id}, which has been end-dated, and may be a copy that the delete did not \
-                     reach. Delete the entity in {name}, or restore the record. If it is another thing, create a \
-                     record for it."
-                );
-                return Ok(Some(Problem::new(Cause::RecordEndDated, message).naming(vec![id])));
+                return Ok(Some(leftover(arrival, id)));
             }
         }
         Ok(None)
@@ -97,4 +111,13 @@ impl<'a> Engine<'a> {
     fn has_ended_records(&mut self, domain: &Domain) -> bool {
         self.set.ledger(domain.id).count(Tally::EndDated) > 0
     }
+}
+
+pub(in crate::inbound) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
+    let message = format!(
+        "It matches record {ended}, which has been end-dated, and may be a copy that the delete did not reach. \
+         Delete the entity in {}, or restore the record. If it is another thing, create a record for it.",
+        arrival.source.name
+    );
+    Problem::new(Cause::RecordEndDated, message).naming(vec![ended])
 }

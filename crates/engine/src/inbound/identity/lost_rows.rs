@@ -41,14 +41,15 @@ impl Arrival<'_, '_> {
     /// The view that this entity starts with, as it is linked to a record that has lost its row.
     pub(in crate::inbound) fn inherited_view(&self, record: &Record, origin: &LinkOrigin) -> Option<Fields> {
         let (key, mut view) = (self.key()?, record.lost_row(self.source.id)?.clone());
-        if !record.has_parted_from(key.source, &key.key) {
-            // Unless its key says otherwise it may be another row, whose blanks must clear nothing.
-            let is_kept = |field, held: &Value| {
-                *origin == LinkOrigin::Named
-                    || self.entity.fields.get(field).is_some_and(|given| given.over(held) == *held)
-            };
-            let is_own = |field| self.domain.field(field).is_some_and(|field| !field.has_references());
-            view.retain(|field, held| is_own(field) && is_kept(field, held));
+        let is_kept = |field, held: &Value| {
+            self.entity.fields.get(field).is_some_and(|given| given.over(held) == *held)
+        };
+        let held = || view.iter().filter(|(_, held)| !held.is_empty());
+        let is_mostly_kept =
+            held().filter(|&(field, held)| is_kept(field, held)).count() * 2 > held().count().max(2);
+        // Otherwise it may be another row, whose blanks must clear nothing.
+        if !(record.has_parted_from(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
+            view.retain(|field, held| is_kept(field, held));
         }
         Some(view)
     }
@@ -70,7 +71,8 @@ impl Engine<'_> {
         self.set.ledger(domain.id).source(source).rollback_signs > 0
     }
 
-    /// The records whose lost rows held just these values. In a reloaded table, that finds a row with no match key.
+    /// The records whose lost rows held just these values, and that refer to the same records. In a reloaded table,
+    /// that finds a row with no match key.
     pub(in crate::inbound) fn owners_of_lost_row(
         &mut self,
         domain: &Domain,
@@ -81,7 +83,12 @@ impl Engine<'_> {
         let mut owners = Vec::new();
         for id in self.set.filed(Space::Match.key(domain.id, hash))? {
             let record = self.set.record(RecordId(id))?;
+            let mut references = domain.fields.iter().filter(|field| field.has_references());
             if record.lost_row_key(domain, key.source) == Some(hash)
+                && references.all(|field| {
+                    !record.lost_row(key.source).is_some_and(|row| row.contains(field.id))
+                        || values.value(field.id) == record.value(field.id)
+                })
                 && !record.is_apart_from(key.source, &key.key)
             {
                 owners.push(record);

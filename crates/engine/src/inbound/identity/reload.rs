@@ -15,7 +15,7 @@ use crosstie_model::{BatchId, Domain, RawEntity, RecordId, Source, Text, Transac
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally,
+    Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally, Via,
     inbound::{Arrival, Intent},
 };
 
@@ -43,15 +43,14 @@ enum Turn {
 pub(crate) struct LoadStart {
     last_entry: u64,
     reused_ids: u64,
+    rollback_signs: u64,
 }
 
 impl HeldBack {
     pub fn new(ledger: &Ledger, source: &Source) -> Self {
         let reused_ids = ledger.count(Tally::Quarantined(source.id, Cause::IdReused));
-        Self {
-            start: LoadStart { last_entry: ledger.serials.entries, reused_ids },
-            entities: BTreeMap::new(),
-        }
+        let (last_entry, rollback_signs) = (ledger.serials.entries, ledger.source(source.id).rollback_signs);
+        Self { start: LoadStart { last_entry, reused_ids, rollback_signs }, entities: BTreeMap::new() }
     }
 
     /// Gives up to this many, which are not held back a second time.
@@ -102,7 +101,7 @@ impl<'a> Engine<'a> {
         entities: Vec<Entity>,
         held: &mut HeldBack,
     ) -> Result<Vec<Entity>, Fault> {
-        let undecided = self.turns_of_undecided(domain, source, &entities)?;
+        let undecided = self.turns_of_undecided(domain, source, &entities, held.start)?;
         if undecided.is_empty() && held.entities.is_empty() {
             return Ok(entities);
         }
@@ -121,13 +120,14 @@ impl<'a> Engine<'a> {
         Ok(taken)
     }
 
-    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and if it has any
-    /// suspect, the new rows with no match key.
+    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and once the load
+    /// has any suspect, the new rows with no match key.
     fn turns_of_undecided(
         &mut self,
         domain: &'a Domain,
         source: &'a Source,
         entities: &[Entity],
+        start: LoadStart,
     ) -> Result<HashMap<usize, Turn>, Fault> {
         if !domain.has_match_rules() {
             return Ok(HashMap::new());
@@ -144,7 +144,9 @@ impl<'a> Engine<'a> {
             let link = key_of(entity).and_then(|key| self.set.known_link(&key));
             link.is_some_and(|link| link.digest != Some(entity.digest))
         };
-        if !entities.iter().any(is_changed) {
+        let has_changes = entities.iter().any(is_changed);
+        let is_in_doubt = self.has_doubted_ids(domain, source, start);
+        if !has_changes && !is_in_doubt {
             return Ok(HashMap::new());
         }
         let unnumbered = TransactionId { batch: BatchId(0), position: 0 };
@@ -155,7 +157,7 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)?;
         let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
         let (suspects, mut turns) = (self.suspects(&arrivals)?, HashMap::new());
-        for (at, arrival) in arrivals.iter().enumerate().filter(|_| !suspects.is_empty()) {
+        for (at, arrival) in arrivals.iter().enumerate().filter(|_| is_in_doubt || !suspects.is_empty()) {
             if arrival.entity.intent == Intent::Upsert
                 && arrival.key().is_some_and(|key| self.set.known_link(&key).is_none())
                 && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
@@ -165,6 +167,27 @@ impl<'a> Engine<'a> {
         }
         turns.extend(suspects.into_iter().filter(is_undecided).map(|suspect| (suspect.at, Turn::Suspect)));
         Ok(turns)
+    }
+
+    fn has_doubted_ids(&mut self, domain: &Domain, source: &Source, start: LoadStart) -> bool {
+        self.set.ledger(domain.id).source(source.id).rollback_signs > start.rollback_signs
+    }
+
+    /// A new row with no match key may be one whose old ID has gone to another in this read, and that was edited too.
+    pub(in crate::inbound) fn mark_if_reloaded(
+        &mut self,
+        arrival: &mut Arrival<'a, '_>,
+    ) -> Result<(), Fault> {
+        let (domain, source) = (arrival.domain, arrival.source);
+        if let (Some(start), Some(Via::List)) = (arrival.entity.held_since, arrival.entity.via)
+            && self.has_doubted_ids(domain, source, start)
+            && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
+        {
+            let mut raw = arrival.entity.raw.clone();
+            Via::ListAfterReload.mark(&mut raw);
+            arrival.reread(raw);
+        }
+        Ok(())
     }
 
     fn suspects(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<Vec<Suspect>, Fault> {

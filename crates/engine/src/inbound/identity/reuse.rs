@@ -205,7 +205,7 @@ impl<'a> Engine<'a> {
             "the flow reads its IDs from another place now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
-        } else if is_due_delete && !keeps_key && is_unvouched && is_other && change.replaced().count() > 1 {
+        } else if is_due_delete && !keeps_key && is_unvouched && is_other && change.is_of_several_fields() {
             "that record has been end-dated, and the row holds other values".into()
         } else if arrival.entity.via.is_some()
             && !keeps_key
@@ -219,7 +219,8 @@ impl<'a> Engine<'a> {
         let candidates = others.into_iter().chain(named).chain([record.id]).collect();
         let mut problem = reused(key, arrival, &[record.id], &sign).naming(sorted_set(candidates));
         if is_due_delete {
-            let advice = "If it is still that record, delete it there.";
+            let advice =
+                "If it is still that record, delete it there, or restore the record before you link it.";
             problem.message = format!("{} {advice}", problem.message).into();
         }
         Ok(Some(problem))

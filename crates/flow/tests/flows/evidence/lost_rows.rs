@@ -45,6 +45,8 @@ fn a_stranger_under_the_id_of_a_row_that_is_due_a_delete_is_not_deleted() {
             (scene.names("erp"), scene.quarantined()),
             ("Ada Xi".into(), vec!["erp/2 id_reused".into()])
         );
+        scene.resubmit_what_can_be();
+        assert_eq!(scene.entries().len(), 1);
         scene.resolve_all(&EntryAction::Create);
         scene.sync();
         assert_eq!([scene.names("crm"), scene.names("erp")], ["Ada Xi"; 2]);
@@ -70,6 +72,8 @@ fn a_delete_that_crosses_a_renumbering_or_a_reload_is_not_undone() {
         scene.erp("DELETE FROM person WHERE name = 'Bo'");
         scene.sync();
         assert_eq!((scene.names("erp"), scene.entries().len()), ("Ada Cy".into(), 0));
+        scene.erp("INSERT INTO person (id, email, name) VALUES (500, 'bo@x', 'Bo')");
+        assert_eq!(scene.sync(), "crm: 1 created", "{change}");
     }
 }
 
@@ -135,4 +139,56 @@ fn resubmitting_a_chain_of_handovers_doubles_nobody() {
     }
     scene.sync();
     assert_eq!([scene.people("crm"), scene.people("erp")], ["1 Ada!, 2 Bo!, 3 Cy!"; 2]);
+}
+
+#[test]
+fn a_row_with_no_match_key_that_is_edited_in_a_reload_waits_with_the_record_that_it_looks_like() {
+    let scene = Scene::new();
+    ["crm.db", "erp.db"].iter().for_each(|file| scene.sql_in(file, PERSON));
+    scene.deploy(
+        &tables_model(BY_EMAIL, KEYED, "channel: changed").replace("name: text", "name: text, changed: text"),
+    );
+    scene.add("erp", &["Ada", "Bo", "Cy"]);
+    scene.erp("UPDATE person SET changed = 'May'; UPDATE person SET email = NULL WHERE id = 3");
+    scene.sync();
+    scene.erp(&format!("{SHIFT_UP}; UPDATE person SET changed = 'June' WHERE id = 4"));
+    scene.erp("UPDATE person SET changed = NULL WHERE name = 'Bo'");
+    for _ in 0..2 {
+        scene.sync();
+        scene.resubmit_what_can_be();
+    }
+    assert_eq!(
+        (scene.names("erp"), scene.quarantined()),
+        ("Ada Bo Cy".into(), vec!["erp/4 unknown_origin".into()])
+    );
+    scene.link_to_own_record(&scene.entries()[0], "3");
+    scene.sync();
+    assert_eq!(scene.rows_in("crm.db", "SELECT name, changed FROM person"), ["Ada|May", "Bo|", "Cy|June"]);
+}
+
+#[test]
+fn rows_that_differ_only_in_their_parents_are_not_taken_for_each_other() {
+    let scene = Scene::new();
+    for file in ["crm.db", "erp.db"] {
+        scene.sql_in(
+            file,
+            "CREATE TABLE person (id INTEGER PRIMARY KEY, email TEXT, name TEXT, key TEXT, boss TEXT)",
+        );
+    }
+    let fields = "name: text, boss: {type: reference, to: people}";
+    scene.deploy(&tables_model(BY_EMAIL, KEYED, "channel: changed").replace("name: text", fields));
+    scene.erp(
+        "INSERT INTO person (id, email, name, boss) VALUES (101, 'x@x', 'X', NULL), (102, 'y@x', 'Y', NULL),
+         (1, 'ada@x', 'Ada', NULL), (2, NULL, 'Desk', 101), (3, 'bo@x', 'Bo', 101), (4, NULL, 'Desk', 102)",
+    );
+    scene.sync();
+    scene.erp("UPDATE person SET id = -id WHERE id < 100; UPDATE person SET id = 1 - id WHERE id < 0");
+    scene.sync();
+    scene.crm("UPDATE person SET boss = (SELECT id FROM person WHERE name = 'Y') WHERE name = 'Bo'");
+    scene.sync();
+    scene.resubmit_what_can_be();
+    scene.sync();
+    let bosses = scene.rows_in("erp.db", "SELECT id, name, boss FROM person WHERE id < 100");
+    assert_eq!(bosses, ["2|Ada|", "3|Desk|101", "4|Bo|102", "5|Desk|102"]);
+    assert_eq!((scene.entries().len(), scene.replaced().len()), (0, 0));
 }
