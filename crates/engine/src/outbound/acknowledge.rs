@@ -192,6 +192,12 @@ impl Engine<'_> {
                     link.distrust_future(landing.at, self.now);
                     link.clock.deleted = link.clock.deleted.max(landing.at);
                 }
+                if record.is_live() {
+                    // The record may refer to itself, so it is saved first. Saving may let go of this copy.
+                    let (deleted, number) = (record.clone(), record.replicas[place].number);
+                    self.save_landed(landing, record)?;
+                    return self.forget_references_to(&deleted, |copy| copy.number == number);
+                }
             }
             Op::Create if landing.source.contributes => {
                 return self.land_create(landing, record, place, identity);

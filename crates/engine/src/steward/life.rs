@@ -33,7 +33,8 @@ impl Engine<'_> {
     /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
     /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
-        self.forget_references_to(target, Replica::may_lack_copy)
+        // A delete that is in flight may yet fail, and leave them there.
+        self.forget_references_to(target, |copy| copy.took_delete)
     }
 
     pub(crate) fn forget_references_to(
