@@ -202,7 +202,8 @@ impl Courier<'_> {
             for ((mut message, write), Sought { sighting, found }) in
                 messages.into_iter().zip(&repeats).zip(sought)
             {
-                let means = Means::of(self.endpoint, job.state.key_trust);
+                let mut means = Means::of(self.endpoint, job.state.key_trust);
+                means.idempotent &= !job.unrepeatable.contains(&message.key);
                 match means.settle(message.doubt.as_deref(), sighting, seen(&message), job.now()) {
                     Step::Adopt(id) => {
                         job.run.counts.created += 1;

@@ -59,6 +59,8 @@ pub(crate) struct Job<'r> {
     pub unanswered: HashSet<Text>,
     /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
     pub resting: HashSet<Text>,
+    /// The keys of the creates in doubt whose first bodies have IDs that now name something else.
+    pub unrepeatable: HashSet<Text>,
 }
 
 impl<'r> Job<'r> {
@@ -120,6 +122,7 @@ impl<'r> Job<'r> {
             quarantined: BTreeMap::new(),
             unanswered: HashSet::new(),
             resting: HashSet::new(),
+            unrepeatable: HashSet::new(),
         })
     }
 

@@ -5,7 +5,9 @@ use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, So
 use super::acknowledge::Landing;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome, Party,
-    Presence, Problem, Record, Replica, Request, Resolution, Verdict, inbound::shown_text,
+    Presence, Problem, Record, Replica, Request, Resolution, Verdict,
+    inbound::shown_text,
+    references::{live_or_not, references_in},
 };
 
 impl Record {
@@ -160,6 +162,24 @@ impl Engine<'_> {
         self.save_landed(landing, record)?;
         key.iter().try_for_each(|key| self.close_waiting_delete(key))?;
         deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(landing.domain, landing.source, &link))
+    }
+
+    /// Whether the record's create in doubt names a parent by an ID that has stopped meaning that parent.
+    pub fn is_create_outdated(&mut self, source: &Source, id: RecordId) -> Result<bool, Fault> {
+        let Some(record) = self.set.survivor(id)? else { return Ok(false) };
+        let domain = self.domain(id.domain())?;
+        for replica in record.replicas.iter().filter(|replica| replica.source == source.id) {
+            let Presence::AwaitingLink(golden) = &replica.presence else { continue };
+            for field in domain.fields.iter().filter(|field| field.has_references()) {
+                let sent = self.resolve(field, source.id, replica.view.value(field.id), &live_or_not)?;
+                let meant = self.repoint(field, golden.value(field.id))?;
+                let meant = references_in(field, &meant);
+                if references_in(field, &sent).iter().any(|one| !meant.contains(one)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Says what became of a create that was acknowledged in doubt: it made this entity, or none.

@@ -74,6 +74,10 @@ impl Mastered<'_> {
     ) -> Halting {
         job.walk(MessageState::InDoubt, STRIDE, |job, messages| {
             let records: Vec<_> = messages.iter().filter_map(|message| message.key.parse().ok()).collect();
+            if self.courier.endpoint.idempotent {
+                let outdated = job.book.outdated_creates(&records)?;
+                job.unrepeatable.extend(outdated.iter().map(|record| Text::from(record.to_string())));
+            }
             let mut entries = Entries::default();
             for (message, _) in messages
                 .iter()

@@ -120,6 +120,16 @@ impl FlowBook {
         Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())
     }
 
+    /// Those of these records whose creates in doubt would go to another parent if they were repeated.
+    pub fn outdated_creates(&self, records: &[RecordId]) -> Result<Vec<RecordId>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let (mut engine, mut outdated) = (self.repo.engine(&mut tx, self.model(), domain)?, Vec::new());
+        for &record in records {
+            outdated.extend(engine.is_create_outdated(source, record)?.then_some(record));
+        }
+        Ok(outdated)
+    }
+
     /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in quarantine.
     pub fn are_overtaken(&self, requests: &[Request]) -> Result<Vec<bool>> {
         self.test_requests(requests, |record, request| record.has_overtaken(request.key))

@@ -192,3 +192,40 @@ fn rows_that_differ_only_in_their_parents_are_not_taken_for_each_other() {
     assert_eq!(bosses, ["2|Ada|", "3|Desk|101", "4|Bo|102", "5|Desk|102"]);
     assert_eq!((scene.entries().len(), scene.replaced().len()), (0, 0));
 }
+
+#[test]
+fn a_create_in_doubt_is_not_repeated_with_a_parents_id_that_has_gone_to_another() {
+    let scene = Scene::new();
+    scene.sql_in("crm.db", "CREATE TABLE person (id INTEGER PRIMARY KEY, email TEXT, boss TEXT)");
+    scene.deploy(
+        r#"connections:
+  crm: {sql: {url: "sqlite:crm.db"}}
+  shop: {http: {base_url: "${SHOP}", attempts: 1}}
+domains:
+  people:
+    fields: {email: text, boss: {type: reference, to: people}}
+    sources: {crm: {channel: changed}, shop: {channel: changed}}
+    match: [[email]]
+flows:
+  crm: {domain: people, with: {connection: crm, table: person}}
+  shop:
+    domain: people
+    with: {connection: shop, get: /people, items: $.items, create: POST /people, update: "PATCH /people/{id}",
+      delete: "DELETE /people/{id}", idempotent: true, missing: delete, key_field: key}
+"#,
+    );
+    scene.crm("INSERT INTO person VALUES (1, 'ada@x', NULL)");
+    scene.sync();
+    scene.sync();
+    scene.crm("INSERT INTO person VALUES (2, 'bo@x', 1)");
+    scene.shop.plant("POST", 99, |_| crosstie_testkit::Reply::new(500, "down"));
+    scene.sync();
+    let id = scene.shop.all("people")[0]["id"].clone();
+    scene.shop.contents().table("people").clear();
+    scene.shop.put("people", serde_json::json!([{"id": id, "email": "xi@x"}]));
+    scene.sync();
+    scene.shop.heal();
+    scene.sync();
+    assert_eq!(scene.quarantined().len(), 1);
+    assert!(scene.shop.all("people").iter().all(|row| row["boss"] != id), "{:?}", scene.shop.all("people"));
+}
