@@ -216,14 +216,14 @@ impl Courier<'_> {
                     }
                     step => {
                         let before = message.reason.clone();
-                        keep_in_doubt(
-                            &mut message,
-                            if let Step::Wait(reason) = &step {
-                                reason
-                            } else {
-                                "the next run looks for it again"
-                            },
-                        );
+                        let why = match &step {
+                            _ if job.unrepeatable.contains(&message.key) => {
+                                "it is not repeated, since its parent's ID now names something else"
+                            }
+                            Step::Wait(reason) => reason,
+                            _ => "the next run looks for it again",
+                        };
+                        keep_in_doubt(&mut message, why);
                         (message.reason != before).then(|| entries.keep(message));
                     }
                 }

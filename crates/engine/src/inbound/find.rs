@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, Fields, MatchRule, RecordId, SourceId, Value};
 
-use super::{Arrival, Entity, Intent, identity::leftover, shown_text};
+use super::{Arrival, Entity, Intent, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     index::sorted_set,
@@ -86,18 +86,12 @@ impl<'a> Engine<'a> {
             return Ok(Ok(Found::Nothing));
         }
         let values = self.values_to_match(domain, source, &arrival.entity)?;
-        let found = self.find_by_rules(arrival, key, &values)?;
+        let found = match self.find_by_rules(arrival, key, &values)? {
+            Ok(Found::Nothing) => self.find_by_lost_row(arrival, key, &values)?,
+            found => found,
+        };
         if !matches!(found, Ok(Found::Nothing)) {
             return Ok(found);
-        }
-        let owners = self.owners_of_lost_row(domain, key, &values)?;
-        if let [ended] = &owners[..]
-            && !ended.is_live()
-        {
-            return Ok(Err(leftover(arrival, ended.id)));
-        }
-        if !owners.is_empty() {
-            return Ok(choose(arrival, owners, LinkOrigin::Matched("the values of its former row".into())));
         }
         Ok(self.doubt_of_leftover(arrival, key, &values)?.map_or(found, Err))
     }

@@ -227,7 +227,9 @@ impl<'a> Engine<'a> {
                     let copy = &target.replicas[place];
                     let deleted = copy.link().and_then(|link| link.clock.deleted);
                     let is_between = deleted.is_some() && held_at <= deleted && deleted <= at;
-                    copy.may_lack_copy() || is_between
+                    let may_be_deleted =
+                        copy.link().and_then(|link| link.row).is_some_and(|row| row.may_be_deleted);
+                    copy.may_lack_copy() || may_be_deleted || is_between
                 }
                 None => self.set.tombstone(&key)?.is_some_and(|tombstone| tombstone.merged_into.is_none()),
             };

@@ -178,7 +178,8 @@ impl Problem {
 
     /// The same problem, found again. A row of unknown origin keeps its look-alikes, which deciding does not find.
     pub(crate) fn renewed(&self, found: Self) -> Self {
-        if found.cause == Cause::UnknownOrigin { found.naming(self.candidates.clone()) } else { found }
+        let is_unnamed = found.cause == Cause::UnknownOrigin && found.candidates.is_empty();
+        if is_unnamed { found.naming(self.candidates.clone()) } else { found }
     }
 
     pub(crate) fn naming(self, candidates: Vec<RecordId>) -> Self {

@@ -28,6 +28,10 @@ pub struct RowEvidence {
     #[n(5)]
     #[cbor(default)]
     pub is_rekeyed: bool,
+    /// A delete that was sent for it may have been carried out, and its record has been restored since.
+    #[n(6)]
+    #[cbor(default)]
+    pub may_be_deleted: bool,
 }
 
 impl Link {

@@ -113,7 +113,7 @@ impl<'a> Engine<'a> {
     }
 }
 
-pub(in crate::inbound) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
+pub(super) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
     let message = format!(
         "It matches record {ended}, which has been end-dated, and may be a copy that the delete did not reach. \
          Delete the entity in {}, or restore the record. If it is another thing, create a record for it.",

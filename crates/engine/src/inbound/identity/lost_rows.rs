@@ -3,9 +3,16 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Fields, RecordId, SourceId, Value};
+use crosstie_model::{Domain, Field, Fields, RecordId, SourceId, Value};
 
-use crate::{Digest, Engine, EntityKey, Fault, LinkOrigin, Presence, Record, Space, inbound::Arrival};
+use super::leftovers::leftover;
+use crate::{
+    Cause, Digest, Engine, EntityKey, Fault, LinkOrigin, Presence, Problem, Record, Space,
+    inbound::{
+        Arrival,
+        find::{Found, choose, listed},
+    },
+};
 
 /// The key that two of a source's rows share if all their own values are the same. References are left out, because
 /// they change when a table is renumbered. None for a row with no values.
@@ -71,29 +78,44 @@ impl Engine<'_> {
         self.set.ledger(domain.id).source(source).rollback_signs > 0
     }
 
-    /// The records whose lost rows held just these values, and that refer to the same records. In a reloaded table,
-    /// that finds a row with no match key.
-    pub(in crate::inbound) fn owners_of_lost_row(
+    /// The record whose lost row held just these values. In a reloaded table, that finds a row with no match key.
+    pub(in crate::inbound) fn find_by_lost_row(
         &mut self,
-        domain: &Domain,
+        arrival: &Arrival,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Vec<Arc<Record>>, Fault> {
-        let Some(hash) = self.key_of_lost_rows(domain, key.source, values) else { return Ok(Vec::new()) };
-        let mut owners = Vec::new();
+    ) -> Result<Result<Found, Problem>, Fault> {
+        let (domain, mut alike) = (arrival.domain, Vec::new());
+        let Some(hash) = self.key_of_lost_rows(domain, key.source, values) else {
+            return Ok(Ok(Found::Nothing));
+        };
         for id in self.set.filed(Space::Match.key(domain.id, hash))? {
             let record = self.set.record(RecordId(id))?;
-            let mut references = domain.fields.iter().filter(|field| field.has_references());
             if record.lost_row_key(domain, key.source) == Some(hash)
-                && references.all(|field| {
-                    !record.lost_row(key.source).is_some_and(|row| row.contains(field.id))
-                        || values.value(field.id) == record.value(field.id)
-                })
                 && !record.is_apart_from(key.source, &key.key)
             {
-                owners.push(record);
+                alike.push(record);
             }
         }
-        Ok(owners)
+        let has_same_parents = |record: &Arc<Record>| {
+            let held = |field: &&Field| record.lost_row(key.source).is_some_and(|row| row.contains(field.id));
+            let mut references = domain.fields.iter().filter(|field| field.has_references()).filter(held);
+            references.all(|field| values.value(field.id) == record.value(field.id))
+        };
+        let (owners, others): (Vec<_>, Vec<_>) = alike.into_iter().partition(has_same_parents);
+        Ok(match &owners[..] {
+            [ended] if !ended.is_live() => Err(leftover(arrival, ended.id)),
+            // Its parents may have lost their links too. It is tried again as they get them back.
+            [] if !others.is_empty() => {
+                let ids: Vec<_> = others.iter().map(|record| record.id).collect();
+                let message = format!(
+                    "It holds what the lost row of {} held, apart from its references. \
+                     Link it to its record, or create one for it.",
+                    listed(&ids)
+                );
+                Err(Problem::new(Cause::UnknownOrigin, message).naming(ids))
+            }
+            _ => choose(arrival, owners, LinkOrigin::Matched("the values of its former row".into())),
+        })
     }
 }

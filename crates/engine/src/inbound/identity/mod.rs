@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, RecordId, Source, Text};
 
-pub(super) use leftovers::leftover;
 pub(crate) use lost_rows::whole_row_key;
 pub use reload::HeldBack;
 pub(super) use reload::LoadStart;

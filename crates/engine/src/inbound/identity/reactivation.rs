@@ -34,10 +34,9 @@ impl Record {
             }
             replica.forget_digest();
             replica.took_delete = false;
-            replica
-                .link_mut()
-                .into_iter()
-                .for_each(|link| link.row = link.row.map(|row| RowEvidence::present(Seen::Never, row.key)));
+            if let Some(row) = replica.link_mut().and_then(|link| link.row.as_mut()) {
+                *row = RowEvidence { may_be_deleted: true, ..RowEvidence::present(Seen::Never, row.key) };
+            }
         }
     }
 }

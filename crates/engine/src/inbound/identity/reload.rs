@@ -120,8 +120,8 @@ impl<'a> Engine<'a> {
         Ok(taken)
     }
 
-    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and once the load
-    /// has any suspect, the new rows with no match key.
+    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and where match
+    /// keys have changed, a flow's new and changed rows that have none.
     fn turns_of_undecided(
         &mut self,
         domain: &'a Domain,
@@ -145,7 +145,7 @@ impl<'a> Engine<'a> {
             link.is_some_and(|link| link.digest != Some(entity.digest))
         };
         let has_changes = entities.iter().any(is_changed);
-        let is_in_doubt = self.has_doubted_ids(domain, source, start);
+        let is_in_doubt = self.ids_doubted_since(domain, source, start) > 0;
         if !has_changes && !is_in_doubt {
             return Ok(HashMap::new());
         }
@@ -157,20 +157,36 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)?;
         let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
         let (suspects, mut turns) = (self.suspects(&arrivals)?, HashMap::new());
-        for (at, arrival) in arrivals.iter().enumerate().filter(|_| is_in_doubt || !suspects.is_empty()) {
-            if arrival.entity.intent == Intent::Upsert
-                && arrival.key().is_some_and(|key| self.set.known_link(&key).is_none())
+        let linked =
+            |engine: &Self, key: &EntityKey| engine.set.known_record(engine.set.known_link(key)?.record);
+        let changes_match_key = |arrival: &Arrival| {
+            arrival.key().is_some_and(|key| {
+                linked(self, &key).is_some_and(|own| arrival.changes_match_key(&key, &own))
+            })
+        };
+        let may_be_reload = is_in_doubt || arrivals.iter().any(changes_match_key);
+        for (at, arrival) in arrivals.iter().enumerate().filter(|_| may_be_reload) {
+            let is_flows_upsert = arrival.entity.via.is_some() && arrival.entity.intent == Intent::Upsert;
+            let Some(key) = arrival.key().filter(|_| is_flows_upsert) else { continue };
+            let link = self.set.known_link(&key);
+            if !link.is_some_and(|link| arrival.is_repeat_of(link))
                 && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
             {
-                turns.insert(at, Turn::Unmatchable);
+                turns.insert(at, if link.is_some() { Turn::Suspect } else { Turn::Unmatchable });
             }
         }
         turns.extend(suspects.into_iter().filter(is_undecided).map(|suspect| (suspect.at, Turn::Suspect)));
         Ok(turns)
     }
 
-    fn has_doubted_ids(&mut self, domain: &Domain, source: &Source, start: LoadStart) -> bool {
-        self.set.ledger(domain.id).source(source.id).rollback_signs > start.rollback_signs
+    fn ids_doubted_since(&mut self, domain: &Domain, source: &Source, start: LoadStart) -> u64 {
+        self.set.ledger(domain.id).source(source.id).rollback_signs.saturating_sub(start.rollback_signs)
+    }
+
+    /// For an entity that was held back: whether several IDs of its load have seemed to be on other things.
+    pub(super) fn is_in_reload(&mut self, arrival: &Arrival) -> bool {
+        let start = arrival.entity.held_since;
+        start.is_some_and(|start| self.ids_doubted_since(arrival.domain, arrival.source, start) > 1)
     }
 
     /// A new row with no match key may be one whose old ID has gone to another in this read, and that was edited too.
@@ -180,7 +196,7 @@ impl<'a> Engine<'a> {
     ) -> Result<(), Fault> {
         let (domain, source) = (arrival.domain, arrival.source);
         if let (Some(start), Some(Via::List)) = (arrival.entity.held_since, arrival.entity.via)
-            && self.has_doubted_ids(domain, source, start)
+            && self.ids_doubted_since(domain, source, start) > 0
             && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
         {
             let mut raw = arrival.entity.raw.clone();

@@ -205,6 +205,8 @@ impl<'a> Engine<'a> {
             "the flow reads its IDs from another place now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
+        } else if has_no_match_key && !keeps_key && is_unvouched && self.is_in_reload(arrival) {
+            "it has no match key and holds other values, in a table that looks reloaded".into()
         } else if is_due_delete && !keeps_key && is_unvouched && is_other && change.is_of_several_fields() {
             "that record has been end-dated, and the row holds other values".into()
         } else if arrival.entity.via.is_some()

@@ -1,5 +1,7 @@
 //! A row loses its ID while other things happen to its record, and is found again.
 
+use crosstie_hub::RecordAction;
+
 use super::*;
 
 const SHIFT_UP: &str = "UPDATE person SET id = -id; UPDATE person SET id = 1 - id";
@@ -166,8 +168,7 @@ fn a_row_with_no_match_key_that_is_edited_in_a_reload_waits_with_the_record_that
     assert_eq!(scene.rows_in("crm.db", "SELECT name, changed FROM person"), ["Ada|May", "Bo|", "Cy|June"]);
 }
 
-#[test]
-fn rows_that_differ_only_in_their_parents_are_not_taken_for_each_other() {
+fn with_bosses() -> Scene {
     let scene = Scene::new();
     for file in ["crm.db", "erp.db"] {
         scene.sql_in(
@@ -177,6 +178,53 @@ fn rows_that_differ_only_in_their_parents_are_not_taken_for_each_other() {
     }
     let fields = "name: text, boss: {type: reference, to: people}";
     scene.deploy(&tables_model(BY_EMAIL, KEYED, "channel: changed").replace("name: text", fields));
+    scene
+}
+
+#[test]
+fn rows_with_no_match_key_are_found_again_when_their_parents_have_moved_too() {
+    for shift in [1, 2] {
+        let scene = with_bosses();
+        scene.erp(
+            "INSERT INTO person (id, email, name, boss) VALUES (1, 'ada@x', 'Ada', NULL), (2, 'bo@x', 'Bo', NULL),
+             (3, 'cy@x', 'Cy', NULL), (4, NULL, 'Till', 1), (5, NULL, 'Desk', 2)",
+        );
+        assert_eq!([scene.sync(), scene.sync()][1], "");
+        let before = scene.rows_in("crm.db", "SELECT id, name, boss FROM person");
+        scene.erp(&format!(
+            "UPDATE person SET id = -id; UPDATE person SET id = {shift} - id, boss = boss + {shift}"
+        ));
+        for _ in 0..2 {
+            scene.sync();
+            scene.resubmit_what_can_be();
+        }
+        assert_eq!((scene.sync(), scene.quarantined()), (String::new(), vec![]), "{shift}");
+        assert_eq!(scene.rows_in("crm.db", "SELECT id, name, boss FROM person"), before);
+        assert_eq!(scene.names("erp"), "Ada Bo Cy Desk Till");
+    }
+}
+
+#[test]
+fn references_outlast_a_delete_that_was_carried_out_though_it_failed() {
+    let scene = with_bosses();
+    scene.erp(
+        "INSERT INTO person (id, email, name, boss) VALUES (1, 'ada@x', 'Ada', NULL), (2, 'bo@x', 'Bo', 1)",
+    );
+    scene.sync();
+    let ada = scene.repo.linked_record("people", "erp", "1").unwrap().id;
+    let act = |action| scene.repo.act_on_record("people", &ada, &action, None).unwrap();
+    scene.erp("CREATE TRIGGER kept BEFORE DELETE ON person BEGIN SELECT raise(ABORT, 'no'); END");
+    act(RecordAction::EndDate);
+    scene.sync_with(&["erp"], Default::default());
+    scene.erp("DROP TRIGGER kept; DELETE FROM person WHERE id = 1; UPDATE person SET boss = NULL");
+    act(RecordAction::Restore);
+    scene.sync();
+    assert_eq!(scene.rows_in("crm.db", "SELECT name, boss FROM person"), ["Ada|", "Bo|1"]);
+}
+
+#[test]
+fn rows_that_differ_only_in_their_parents_are_not_taken_for_each_other() {
+    let scene = with_bosses();
     scene.erp(
         "INSERT INTO person (id, email, name, boss) VALUES (101, 'x@x', 'X', NULL), (102, 'y@x', 'Y', NULL),
          (1, 'ada@x', 'Ada', NULL), (2, NULL, 'Desk', 101), (3, 'bo@x', 'Bo', 101), (4, NULL, 'Desk', 102)",
