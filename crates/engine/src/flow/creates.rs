@@ -250,6 +250,11 @@ impl EchoSearch {
         self.found.values().map(|id| id.as_str().into()).collect()
     }
 
+    /// Lets go of the rows with these IDs, which have turned out to be something else than a create's.
+    pub fn release(&mut self, ids: &HashSet<Text>) -> Vec<RawEntity> {
+        self.strangers.extract_if(.., |row| row.id().is_some_and(|id| ids.contains(id))).collect()
+    }
+
     pub fn strangers(&self) -> usize {
         self.strangers.len()
     }

@@ -144,7 +144,7 @@ impl Draft {
                 .is_some_and(|slot| slot.value.is_empty() && slot.outranks(field, source))
     }
 
-    /// Only the reference enters the view, so that the empty value is posted back. The entity's other
+    /// The reference enters the view, so that the empty value is posted back. The entity's other
     /// news waits for its next version.
     pub fn reject_whole(&mut self, arrival: &Arrival, outranked: &Reading, readings: &[Reading]) {
         let waits = |name: &Text| {
@@ -168,6 +168,12 @@ impl Draft {
         self.outcome = Outcome::Rejected;
         self.refuse(outranked);
         self.remember(arrival, std::slice::from_ref(outranked));
+        // What it has in common with the record waits for nothing, and a split must find it in the link.
+        for reading in readings {
+            if reading.news().is_some_and(|news| news == self.record.value(reading.field.id)) {
+                self.remember(arrival, std::slice::from_ref(reading));
+            }
+        }
         self.record.replicas[self.place].forget_digest();
     }
 

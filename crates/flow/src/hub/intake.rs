@@ -79,6 +79,8 @@ impl Intake<'_> {
     /// and gets no record of its own. After a list that failed, nothing shows whether it does.
     pub fn newcomers(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
         let mut rows = self.newcomers.as_mut().map(std::mem::take).unwrap_or_default();
+        // A survivor has its link by now. If it stayed back, its edits would be written over unread.
+        rows.extend(self.echoes.release(&self.survivors));
         if self.former_keys.iter().any(|key| !listing.has(key)) {
             rows.retain(|_| has_ended);
             let is_plain = |row: &&mut RawEntity| Via::of(row) == Some(Via::List);

@@ -56,6 +56,21 @@ fn a_merge_is_followed_to_a_survivor_that_no_rule_would_match() {
 }
 
 #[test]
+fn a_survivor_is_read_though_a_create_in_doubt_holds_new_rows_back() {
+    let scene = shop_and_table_by("", "merged_into: master");
+    scene.shop.put("people", json!([{"id": "a", "name": "Ada"}]));
+    scene.sync();
+    scene.add("crm", &["Bo"]);
+    scene.shop.plant("POST", 1, |_| crosstie_testkit::Reply::new(500, "down"));
+    scene.sync();
+    scene.shop.put("people", json!([{"id": "a", "master": "b"}, {"id": "b", "name": "Ada King"}]));
+    scene.crm("UPDATE person SET name = 'Ada L' WHERE id = 1");
+    scene.sync();
+    assert_eq!(scene.replaced(), ["Ada L"]);
+    assert_eq!(scene.shop.column("people", "name").iter().filter(|name| *name == "Ada King").count(), 1);
+}
+
+#[test]
 fn a_reread_that_answers_with_another_row_merges_nothing_unless_the_flow_says_that_it_means_so() {
     for (merges, records) in [("", 2), ("merged_into: id", 1)] {
         let scene = shop_and_table(&format!("{REREAD}, missing: delete, {merges}"));

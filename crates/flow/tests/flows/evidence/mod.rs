@@ -46,6 +46,10 @@ flows:
 
 /// People in the REST `shop`, with these settings, and in `crm.db`.
 fn shop_and_table(shop: &str) -> Scene {
+    shop_and_table_by(BY_EMAIL, shop)
+}
+
+fn shop_and_table_by(rules: &str, shop: &str) -> Scene {
     let scene = Scene::new();
     scene.sql_in("crm.db", PERSON);
     scene.deploy(&format!(
@@ -56,7 +60,7 @@ domains:
   people:
     fields: {{email: text, name: text}}
     sources: {{crm: {{channel: changed}}, shop: {{channel: changed}}}}
-    {BY_EMAIL}
+    {rules}
 flows:
   crm: {{domain: people, with: {{connection: crm, table: person, {KEYED}}}}}
   shop:
