@@ -30,7 +30,7 @@ pub(crate) struct Sought {
 }
 
 /// Records what else a settled create's answer holds.
-pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Json, &Json);
+pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write, &Json);
 
 impl Courier<'_> {
     /// How many writes share one commit.
@@ -207,7 +207,7 @@ impl Courier<'_> {
                 match means.settle(message.doubt.as_deref(), sighting, seen(&message), job.now()) {
                     Step::Adopt(id) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, &write.item, &found);
+                        on_created(job, &mut entries, write, &found);
                         entries.settle(&job.book, message, Some(id.into()));
                     }
                     Step::Repeat => repeated.push((message, write)),
@@ -234,7 +234,7 @@ impl Courier<'_> {
                 match result {
                     Ok(Written { id: Some(id), answer }) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, &write.item, &answer);
+                        on_created(job, &mut entries, write, &answer);
                         entries.settle(&job.book, message, Some(id));
                     }
                     other => {

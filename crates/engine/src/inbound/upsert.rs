@@ -290,11 +290,11 @@ impl<'a> Engine<'a> {
         self.save(arrival.domain, draft.record, stamp)?;
         self.merge_bridged(arrival.domain, id, &draft.bridged, stamp)?;
         if let Some((problem, raw)) = draft.set_aside {
+            let mut corrections = arrival.corrections.clone();
+            corrections.retain(|correction| raw.get(&correction.field).is_some());
             let entity = std::borrow::Cow::Owned(super::Entity::read(arrival.domain, arrival.source, raw));
-            let rest = self.quarantine(
-                &Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction),
-                problem,
-            )?;
+            let rest = Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction);
+            let rest = self.quarantine(&Arrival { corrections, ..rest }, problem)?;
             (verdict.entry, verdict.cause) = (rest.entry, rest.cause);
         }
         Ok(verdict)

@@ -96,8 +96,8 @@ impl<'f> Direct<'f> {
         self.judge_again(job, MessageState::Deferred)?;
         for _ in 0..ROUNDS {
             if job.has_new_doubts {
-                self.courier.settle_doubts(job, &|_| None, &mut |job, entries, item, answer| {
-                    self.pair_others(job, entries, item, answer)
+                self.courier.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
+                    self.pair_others(job, entries, &create.item, answer)
                 })?;
             }
             self.consume(job)?;

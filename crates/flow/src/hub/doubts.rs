@@ -3,7 +3,7 @@
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Receipt, Written,
-    flow::{Doubt, Message, MessageState, Owner, ReadEvidence, Sighting},
+    flow::{Doubt, Message, MessageState, Owner, ReadEvidence, Sighting, Taken},
 };
 use crosstie_hub::{Entries, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
@@ -94,8 +94,9 @@ impl Mastered<'_> {
             return Ok(());
         }
         let endpoint = self.courier.endpoint;
-        self.courier.settle_doubts(job, seen, &mut |_, entries, _, row| {
-            let key = endpoint.key_field.as_ref().and_then(|key_field| key_field.id(row)?.parse().ok());
+        self.courier.settle_doubts(job, seen, &mut |job, entries, create, row| {
+            let taken = Taken { endpoint, is_create: true, payload: &create.payload, answer: row };
+            let key = taken.evidence(false, job.state.key_trust).key;
             entries.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
         })
     }

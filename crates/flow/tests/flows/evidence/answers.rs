@@ -120,3 +120,18 @@ flows:
     assert_eq!(scene.sync(), "shop: 1 updated");
     assert_eq!(scene.shop.column("people", "boss"), ["null"]);
 }
+
+#[test]
+fn a_delete_lists_an_edit_whose_write_nothing_has_confirmed() {
+    let scene = shop_and_table("missing: delete");
+    scene
+        .shop
+        .put("people", json!([{"id": "a", "email": "ada@x", "name": "Ada"}, {"id": "b", "email": "bo@x"}]));
+    scene.sync();
+    scene.crm("UPDATE person SET name = 'Ada King' WHERE id = 1");
+    scene.shop.plant("PATCH", 1, |_| crosstie_testkit::Reply::new(204, ""));
+    scene.sync();
+    scene.shop.remove("people", "a");
+    scene.sync();
+    assert_eq!(scene.replaced(), ["Ada King"]);
+}

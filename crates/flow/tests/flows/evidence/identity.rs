@@ -642,6 +642,19 @@ fn a_query_that_shifts_the_ids_overwrites_nobody_though_there_is_no_rule() {
 }
 
 #[test]
+fn a_stranger_is_noticed_under_the_id_of_a_create_whose_repeat_gave_only_that_id() {
+    let scene = shop_and_table("key_field: key, idempotent: true");
+    scene.add("crm", &["Ada"]);
+    scene.shop.plant("POST", 99, |_| crosstie_testkit::Reply::new(500, "down"));
+    scene.sync();
+    scene.shop.heal();
+    scene.shop.plant("POST", 1, |_| crosstie_testkit::Reply::ok(json!({"id": "a"})));
+    scene.shop.put("people", json!([{"id": "a", "email": "xi@x", "name": "Xi", "key": null}]));
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.quarantined()), ("1 Ada".into(), vec!["shop/a id_reused".into()]));
+}
+
+#[test]
 fn a_stranger_is_noticed_under_the_id_of_a_create_whose_answer_was_lost() {
     let scene = shop_and_table(r#"key_field: key, find: {get: "/people?key={key}", items: $.items}"#);
     scene.add("crm", &["Ada"]);
