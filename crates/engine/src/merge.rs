@@ -74,17 +74,23 @@ impl Engine<'_> {
         loser: &Record,
         stamp: Stamp,
     ) -> Result<(), Fault> {
+        // After an earlier merge, what looks like an echo may also be a value that someone gave.
+        let mixed = [survivor, loser].map(|record| Some(record).filter(|record| !record.past.is_empty()));
         let (mut merged, loser) = (survivor.without_echoes_of(loser), &loser.without_echoes_of(survivor));
-        let mut listed = Vec::new();
+        let (mut listed, unechoed) = (Vec::new(), [merged.slots.clone(), loser.slots.clone()]);
         for field in &domain.fields {
             listed.extend(self.blend(&mut merged, field, loser)?);
+            for (record, _) in mixed.iter().zip(&unechoed).filter(|(_, rest)| !rest.contains(field.id)) {
+                if let Some(echo) = record.and_then(|record| record.slots.get(field.id))
+                    && !echo.value.is_empty()
+                    && echo.value != *merged.value(field.id)
+                {
+                    listed.push(self.list_loser(&merged, field, echo));
+                }
+            }
             let emptied = survivor.emptied_copy_of(loser, field).or(loser.emptied_copy_of(survivor, field));
-            if let Some((kept, emptied)) = merged.slots.get(field.id).zip(emptied)
-                && !kept.value.is_empty()
-            {
-                let conflict = self.conflict(merged.id, field.id, kept.side(), emptied.side());
-                listed.push(conflict.id);
-                self.list_conflict(conflict);
+            if let Some(emptied) = emptied.filter(|_| !merged.value(field.id).is_empty()) {
+                listed.push(self.list_loser(&merged, field, emptied));
             }
         }
         let mut stub = Record { merge_conflicts: listed, ..merged.take_in(loser, self.now) };
@@ -130,12 +136,16 @@ impl Engine<'_> {
         } else if offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty() {
             *own = offered;
         } else if offered_rank == own_rank && !offered.value.is_empty() {
-            let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
-            let id = conflict.id;
-            self.list_conflict(conflict);
-            return Ok(Some(id));
+            return Ok(Some(self.list_loser(survivor, field, &offered)));
         }
         Ok(None)
+    }
+
+    fn list_loser(&mut self, merged: &Record, field: &Field, lost: &Slot) -> ConflictId {
+        let conflict = self.conflict(merged.id, field.id, merged.side(field.id, lost.source), lost.side());
+        let id = conflict.id;
+        self.list_conflict(conflict);
+        id
     }
 }
 

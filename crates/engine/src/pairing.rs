@@ -111,7 +111,7 @@ impl Engine<'_> {
             if party.place_in(&record).is_none() {
                 let mut link = Link::new(party.identity.clone(), LinkOrigin::Acknowledged, self.now);
                 self.take_tombstone(&party.key(domain), &mut link)?;
-                record.link_to(party.source.id, link);
+                record.link_to(party.source.id, link, &Default::default());
             }
         }
         self.save_quietly(domain, record).map(Ok)

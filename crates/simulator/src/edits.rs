@@ -244,7 +244,7 @@ impl World<'_, Things> {
         let Some(origin) = edits.iter().find(|other| other.value == text) else { return false };
         let was_heard = self.systems[system].row_for(edit.thing).is_some_and(|place| {
             let row = &self.systems[system].rows[place];
-            row.cells[&edit.field].held_since(text).is_some_and(|since| row.was_heard(since, edit.at))
+            row.value_heard(edit.field, edit.at) == Some(text)
                 && !self.was_crossed((system, place), edit.field, edit.at)
         });
         let is_rival = |other: &&Edit| {

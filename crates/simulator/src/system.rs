@@ -106,6 +106,16 @@ impl Row {
         self.heard.iter().any(|&(state, known)| state >= change && known <= when)
     }
 
+    pub fn has_unheard_edit(&self, field: Field, when: Tick) -> bool {
+        self.cells[&field].edited_at.is_some_and(|edit| !self.was_heard(edit, when))
+    }
+
+    /// The field in the latest state that the hub had processed by `when`.
+    pub fn value_heard(&self, field: Field, when: Tick) -> Option<Value> {
+        let state = self.heard.iter().filter(|&&(_, known)| known <= when).map(|&(state, _)| state).max()?;
+        self.cells[&field].values.iter().rfind(|&&(_, since)| since <= state).map(|&(value, _)| value)
+    }
+
     pub fn has_unheard_change(&self) -> bool {
         !self.was_heard(self.changed_at, Tick::MAX)
     }

@@ -90,8 +90,8 @@ impl<R: Rules> World<'_, R> {
     /// Returns the cells that referred to it.
     pub fn remove_row(&mut self, system: usize, place: usize, heir: Option<usize>) -> Vec<(Thing, Field)> {
         let (now, row) = (self.tick(), &self.systems[system].rows[place]);
-        for (&field, cell) in &row.cells {
-            if cell.edited_at.is_some_and(|edit| !row.was_heard(edit, now)) {
+        for field in Field::ALL {
+            if row.has_unheard_edit(field, now) {
                 self.truth.excuse(row.thing, field, row.value(field), Standing::DeletedUnheard);
             }
         }

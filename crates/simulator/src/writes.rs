@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     Checked,
     setup::{Field, Kind, Tidying},
-    system::{Row, Tick},
+    system::Tick,
     truth::{Standing, Value, item_of},
     world::{Rules, World},
 };
@@ -92,21 +92,19 @@ impl<R: Rules> World<'_, R> {
         let row = &mut target.rows[place];
         let (changes, repeats): (Vec<_>, Vec<_>) =
             values.into_iter().partition(|&(field, value)| row.value(field) != value);
-        let is_unheard =
-            |row: &Row, field| row.cells[&field].edited_at.is_some_and(|edit| !row.was_heard(edit, now));
         if row.is_deleted {
             return Err("no such row");
         }
-        if target.habits.guards_edits && changes.iter().any(|&(field, _)| is_unheard(row, field)) {
+        if target.habits.guards_edits && changes.iter().any(|&(field, _)| row.has_unheard_edit(field, now)) {
             return Err("it has an edit that the hub has not heard of");
         }
         for (field, value) in repeats {
-            if row.cells[&field].edited_at.is_some_and(|edit| !row.was_heard(edit, asked_at)) {
+            if row.has_unheard_edit(field, asked_at) {
                 self.truth.excuse(row.thing, field, value, Standing::SameAsCrossingWrite);
             }
         }
         for (field, value) in changes {
-            if is_unheard(row, field) {
+            if row.has_unheard_edit(field, now) {
                 self.truth.excuse(row.thing, field, row.value(field), Standing::OverwrittenUnheard);
             }
             row.set(field, value, now, false);

@@ -29,15 +29,26 @@ impl Mapper<'_> {
                 field => entity.0.extend(field?),
             }
         }
-        // Anything else in the key field is an admin's.
-        let key = with.key_field.as_ref().and_then(|key_field| key_field.id(row));
-        if let Some(key) = key.filter(|key| key.parse::<RecordId>().is_ok()) {
-            entity.0.push(("_record".into(), Raw::Text(key.into())));
-        }
+        entity.0.extend(self.named_record(row));
         if is_deleted {
             mark_deleted(&mut entity, survivor);
         }
         Ok(entity)
+    }
+
+    /// As much as there is to tell whose row it is, where [`Self::entity`] fails.
+    pub fn mappable_part(&self, id: &str, row: &Json) -> RawEntity {
+        let mut entity = self.stored(row).1;
+        entity.set("id", Raw::Text(id.into()));
+        entity.0.extend(self.named_record(row));
+        Via::List.mark(&mut entity);
+        entity
+    }
+
+    /// Anything but a record ID in the key field is an admin's.
+    fn named_record(&self, row: &Json) -> Option<(Text, Raw)> {
+        let key = self.flow.with.key_field.as_ref()?.id(row).filter(|key| key.parse::<RecordId>().is_ok())?;
+        Some(("_record".into(), Raw::Text(key.into())))
     }
 
     /// A row that was asked for by its ID. Some systems answer for a merged row with its survivor. So would

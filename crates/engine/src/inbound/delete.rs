@@ -89,10 +89,7 @@ impl<'a> Engine<'a> {
                 replica.dispute(field.id).is_some_and(|dispute| dispute.kind == DisputeKind::Altered)
                     || self.stands_for(field, source.id, held, &slot.value)?
                     || self.stands_for(field, source.id, held, &edit)?;
-            // A flow has only a status code for its update, which the system may have refused in silence.
-            let may_be_unwritten = arrival.entity.via.is_some()
-                && replica.unconfirmed.get(field.id).is_some_and(|before| !before.is_empty());
-            if !edit.is_empty() && (!is_seen || may_be_unwritten) {
+            if !edit.is_empty() && (!is_seen || arrival.may_have_missed_write(replica, field.id)) {
                 self.list_deleted_edit(record, field, source.id, slot.side());
             }
         }

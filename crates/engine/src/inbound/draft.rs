@@ -30,6 +30,11 @@ impl Arrival<'_, '_> {
     pub(super) fn is_older_than_view(&self, replica: &Replica, field: FieldId) -> bool {
         self.has_waited && self.entity.via.is_none() && replica.is_written_since(field, &self.clock)
     }
+
+    /// A flow has only a status code for its update, which the system may have refused in silence.
+    pub(super) fn may_have_missed_write(&self, replica: &Replica, field: FieldId) -> bool {
+        self.entity.via.is_some() && replica.unconfirmed.get(field).is_some_and(|before| !before.is_empty())
+    }
 }
 
 impl Draft {
@@ -90,7 +95,7 @@ impl Draft {
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
         };
         // After a merge the value may be that of another of the source's entities, which has gone since.
-        let had_others = self.record.departed.iter().any(|(of, _)| *of == source.id);
+        let had_others = self.record.has_lost_link_in(source.id);
         let link = replica.link().filter(|link| link.joined.is_none() && !had_others);
         let given = link.and_then(|link| link.given.get(field.id));
         // Whoever last changed one member or item has not thereby given the others.
@@ -105,6 +110,7 @@ impl Draft {
             && self.record.links_of(source.id).count() == 1;
         // A source does not outrank itself, so two of its entities that differ are in conflict.
         let is_outranked = !was_backed
+            && !arrival.ruling.has_moved
             && field
                 .ranking
                 .as_ref()
@@ -167,13 +173,10 @@ impl Draft {
         }
         self.outcome = Outcome::Rejected;
         self.refuse(outranked);
-        self.remember(arrival, std::slice::from_ref(outranked));
         // What it has in common with the record waits for nothing, and a split must find it in the link.
-        for reading in readings {
-            if reading.news().is_some_and(|news| news == self.record.value(reading.field.id)) {
-                self.remember(arrival, std::slice::from_ref(reading));
-            }
-        }
+        let is_shared = |reading: &&Reading| reading.news() == Some(self.record.value(reading.field.id));
+        let settled: Vec<_> = readings.iter().filter(is_shared).chain([outranked]).collect();
+        self.remember(arrival, settled);
         self.record.replicas[self.place].forget_digest();
     }
 
@@ -187,7 +190,7 @@ impl Draft {
     }
 
     /// Enters what the source holds in its view.
-    pub fn remember(&mut self, arrival: &Arrival, readings: &[Reading]) {
+    pub fn remember<'r>(&mut self, arrival: &Arrival, readings: impl IntoIterator<Item = &'r Reading<'r>>) {
         let replica = &mut self.record.replicas[self.place];
         // With no channel it will never take a restore, and this entity shows that it needs none.
         replica.took_delete &= arrival.source.channel.is_some();
@@ -207,6 +210,15 @@ impl Draft {
                     replica.note_answer(field, &reading.theirs, reading.news().is_some());
                 }
                 replica.unconfirmed.remove(field);
+                // A flow may have made the write in an earlier run, whatever becomes of this try.
+                if arrival.entity.via.is_none()
+                    && *replica.view.value(field) != reading.theirs
+                    && let Some(flight) =
+                        replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Update)
+                    && flight.values.get(field) == Some(&reading.theirs)
+                {
+                    flight.echoed.set(field, ());
+                }
                 replica.view.set(field, reading.theirs.clone());
                 // An entity that has waited may be from before the fetch, and is then no echo of the write.
                 if let Some(flight) = &mut replica.outbox.flight
@@ -233,7 +245,7 @@ impl Draft {
             }
         }
         if let Some(link) = replica.link_mut() {
-            link.last = Some(arrival.transaction);
+            (link.last, link.is_inherited) = (Some(arrival.transaction), false);
             link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
             arrival.note_row(link);
         }

@@ -193,6 +193,11 @@ impl Entity {
             .filter(|field| self.fields.contains(field.id) || self.has_problem_in(&field.name))
     }
 
+    /// Whether it carries the field, and leaves this value as it is.
+    pub(crate) fn keeps(&self, field: FieldId, held: &Value) -> bool {
+        self.fields.get(field).is_some_and(|given| given.over(held) == *held)
+    }
+
     pub(crate) fn has_problem_in(&self, name: &str) -> bool {
         // A value that fails a quality rule is still one that its field can hold.
         self.problems

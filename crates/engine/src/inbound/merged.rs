@@ -1,5 +1,7 @@
 //! A source has merged one of its entities into another. The old ID goes on standing for the new one.
 
+use crosstie_model::RecordId;
+
 use super::{Arrival, shown_text};
 use crate::{Cause, Engine, EntityKey, Fault, Identity, Life, Op, Outcome, Problem, Record, Verdict};
 
@@ -38,22 +40,23 @@ impl<'a> Engine<'a> {
         }
         let stamp = self.stamp(Some(key.source), Some(arrival.transaction));
         let heir_key = arrival.key_of(&heir);
-        let (survivor, heir_deleted) = match self.linked(&heir_key)? {
+        let (survivor, heir_delete) = match self.linked(&heir_key)? {
             Some((record, _)) => (Some(record), None),
-            None => (
-                self.former_record(&heir_key)?,
-                self.set.tombstone(&heir_key)?.and_then(|tombstone| tombstone.at),
-            ),
+            None => (self.former_record(&heir_key)?, self.set.tombstone(&heir_key)?),
         };
         let record = match (self.linked(key)?, survivor) {
             (None, survivor) => survivor.map(|record| record.id),
-            // The heir's delete came first, and would never reach a link that was handed to it.
-            (Some((record, place)), None)
-                if arrival.entity.at.is_some() && heir_deleted >= arrival.entity.at =>
-            {
-                return self.delete(arrival, key, Record::clone(&record), place, true).map(Ok);
-            }
             (Some((record, place)), None) => {
+                // The heir's delete came first, and would never reach a link that was handed to it.
+                if let Some(deleted) = heir_delete {
+                    let is_deleted_since = arrival.entity.at.is_some() && deleted.at >= arrival.entity.at;
+                    let is_gone = arrival.entity.via.is_none() && self.open_entry(&heir_key)?.is_none();
+                    if is_deleted_since || is_gone && arrival.ruling.is_approved {
+                        return self.delete(arrival, key, Record::clone(&record), place, true).map(Ok);
+                    } else if is_gone {
+                        return Ok(Err(deleted_heir(arrival, &heir, record.id)));
+                    }
+                }
                 let record = self.hand_link_to(arrival, &record, place, &heir)?;
                 let id = record.id;
                 self.save(arrival.domain, record, stamp).map(|()| Some(id))?
@@ -92,7 +95,13 @@ impl<'a> Engine<'a> {
     ) -> Result<Record, Fault> {
         let mut record = record.clone();
         record.abandon_update(place);
+        let is_another_row = arrival.entity.merged_into.is_some() && arrival.entity.via.is_none();
+        // The hub's writes went to the old row, so one that was there before shows nothing of them.
+        if is_another_row && self.open_entry(&arrival.key_of(heir))?.is_some() {
+            record.replicas[place].unconfirmed = Default::default();
+        }
         if let Some(link) = record.replicas[place].link_mut() {
+            link.is_inherited = is_another_row;
             (link.identity, link.clock, link.digest) = (heir.clone(), Default::default(), None);
             // What a flow saw of the old row says nothing of this one.
             link.row = link.row.map(|_| Default::default());
@@ -115,4 +124,13 @@ fn obstacle(arrival: &Arrival, key: &EntityKey, heir: &Identity, survivor: &Reco
         Problem::new(cause, format!("{merged}, whose record {} {trouble}.", survivor.id))
             .naming(vec![survivor.id]),
     )
+}
+
+fn deleted_heir(arrival: &Arrival, heir: &Identity, record: RecordId) -> Problem {
+    let (source, heir) = (&arrival.source.name, shown_text(&heir.id));
+    let message = format!(
+        "{source} merged this entity into {heir}, which it had deleted. If {heir} is back, have it sent again, and \
+         then approve the merge. If it is gone, approving takes this as a delete."
+    );
+    Problem::new(Cause::ApprovalRequired, message).naming(vec![record])
 }

@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{BatchId, Domain, Source, Text, TransactionId};
+use crosstie_model::{BatchId, Domain, RecordId, Source, Text, TransactionId};
 
 use super::{Arrival, Entity, find::Found};
-use crate::{Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
+use crate::{Cause, Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
 
 const MOST_HITS: usize = 10;
 
@@ -28,15 +28,32 @@ pub struct Hit {
     pub likenesses: Vec<Likeness>,
 }
 
+const NOWHERE: TransactionId = TransactionId { batch: BatchId(0), position: 0 };
+
 impl<'a> Engine<'a> {
+    /// The records that it is linked to or could be, by those of its values that are valid.
+    pub fn possible_records(
+        &mut self,
+        domain: &'a Domain,
+        source: &'a Source,
+        entity: &Entity,
+    ) -> Result<Vec<RecordId>, Fault> {
+        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), NOWHERE);
+        Ok(match arrival.key().map(|key| self.find(&arrival, &key)).transpose()? {
+            Some(Ok(Found::Linked(record, _) | Found::Matched(record, _))) => vec![record.id],
+            // A record that has a row of its own there is in no danger from another.
+            Some(Err(problem)) if problem.cause != Cause::PossibleDuplicate => problem.candidates,
+            _ => Vec::new(),
+        })
+    }
+
     pub fn prospect(
         &mut self,
         domain: &'a Domain,
         source: &'a Source,
         entity: &Entity,
     ) -> Result<Prospect, Fault> {
-        let nowhere = TransactionId { batch: BatchId(0), position: 0 };
-        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), nowhere);
+        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), NOWHERE);
         let (Some(key), None) = (arrival.key(), entity.problems.first()) else {
             return Ok(Prospect { problem: entity.problems.first().cloned(), ..Prospect::default() });
         };

@@ -369,7 +369,7 @@ impl<'a> Engine<'a> {
             }
         }
         // It is still the same thing, but nobody has approved these values.
-        arrival.ruling.placement = entry.ruling.placement;
+        arrival.ruling = Ruling { is_approved: false, ..entry.ruling };
         arrival.clock.absorb(&entry.clock);
         arrival.entity = Cow::Owned(Entity::read(domain, source, raw));
         Ok(())

@@ -30,20 +30,9 @@ impl<'a> Engine<'a> {
             }
             (EntryAction::Resubmit(edits), Some(arrival))
                 if edits.0.is_empty()
-                    && let Some(old) = self.abandoned_by_resubmit(&arrival, &entry)? =>
+                    && let Some(choice) = self.choice_needed(&arrival, &entry)? =>
             {
-                return unfit(&format!(
-                    "needs a choice: no key or rule settles what it is, and no other row is record {old}. \
-                     If it is the same thing, link it to that record, which must be live. If not, create one for it"
-                ));
-            }
-            (EntryAction::Resubmit(edits), Some(arrival))
-                if edits.0.is_empty() && self.is_unmatchable(&arrival, &entry)? =>
-            {
-                return unfit(
-                    "needs a choice: it has no value that a match rule compares. \
-                     Link it to the record that it is, or create one for it",
-                );
+                return unfit(&format!("needs a choice: {choice}"));
             }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;
@@ -165,6 +154,7 @@ impl<'a> Engine<'a> {
                 ));
             }
             Some((ended, place)) => {
+                arrival.ruling.has_moved = true;
                 arrival.complete_from(&ended.replicas[place]);
                 self.leave_ended_record(arrival.domain, &ended, place)?;
             }

@@ -1,7 +1,7 @@
 //! Decides what an upsert does to its record. Nothing is written until the decision stands, so a
 //! quarantined entity leaves no trace, and a decision can be tried out.
 
-use crosstie_model::{Domain, Field, RecordId, Reference, SourceId, Value};
+use crosstie_model::{Domain, Field, Fields, Given, RecordId, Reference, SourceId, Value};
 
 use super::{
     Arrival,
@@ -81,7 +81,8 @@ impl<'a> Engine<'a> {
         let bridged =
             if let LinkOrigin::Scored(scoring) = &origin { scoring.bridged.clone() } else { Vec::new() };
         let inherited = arrival.inherited_view(&record, &origin);
-        let (place, blanks) = record.link_to(source, Link::new(identity.clone(), origin, self.now));
+        let (place, blanks) =
+            record.link_to(source, Link::new(identity.clone(), origin, self.now), &arrival.entity.fields);
         if let Some(view) = inherited {
             record.replicas[place].view = view;
         }
@@ -141,6 +142,7 @@ impl<'a> Engine<'a> {
                 arrival.corrections.iter().any(|one| one.field == field.name && one.sent.is_none())
                     && !replaced.value.is_empty();
             if is_filled_in
+                || arrival.may_have_missed_write(replica, field.id)
                 || arrival.is_older_than_view(replica, field.id)
                 || !self.has_seen(field, replica, &replaced.value, value)?
             {
@@ -327,10 +329,24 @@ impl Slot {
 
 impl Record {
     /// Gives an entity its replica. The echo of a create takes over that create's, and what was
-    /// delivered is then its view.
-    pub(crate) fn link_to(&mut self, source: SourceId, link: Link) -> (usize, Blanks) {
+    /// delivered is then its view. After a merge there may be several creates, and the most alike is taken.
+    pub(crate) fn link_to(
+        &mut self,
+        source: SourceId,
+        link: Link,
+        values: &Fields<Given>,
+    ) -> (usize, Blanks) {
         let presence = Presence::Linked(Box::new(link));
-        let echoed = self.replicas.iter().position(|r| r.source == source && r.unclaimed_create().is_some());
+        let differences = |sent: &Fields| {
+            values
+                .iter()
+                .filter(|(field, given)| given.over(sent.value(*field)) != *sent.value(*field))
+                .count()
+        };
+        let own = self.replicas.iter().enumerate().filter(|(_, replica)| replica.source == source);
+        let creates =
+            own.filter_map(|(place, replica)| Some((differences(replica.unclaimed_create()?), place)));
+        let echoed = creates.min().map(|(_, place)| place);
         if let Some(place) = echoed {
             let replica = &mut self.replicas[place];
             if let (Presence::Absent, Some(flight)) = (&replica.presence, &replica.outbox.flight) {

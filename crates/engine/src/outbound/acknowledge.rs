@@ -78,11 +78,7 @@ impl Engine<'_> {
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
                 Receipt::Failed(_) | Receipt::Unsent => {
-                    for (field, theirs) in
-                        flight.tidied.iter().filter_map(|(id, value)| Some((domain.field(id)?, value)))
-                    {
-                        self.list_unheld(&record, place, field, theirs, None)?;
-                    }
+                    self.keep_false_echoes(domain, &mut record, place, &flight)?;
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(&mut record, place, &flight);
                     } else {
@@ -218,6 +214,27 @@ impl Engine<'_> {
             }
         }
         self.save_landed(landing, record)
+    }
+
+    /// The write was not made, so users typed whatever looked like its echo.
+    fn keep_false_echoes(
+        &mut self,
+        domain: &Domain,
+        record: &mut Record,
+        place: usize,
+        flight: &Flight,
+    ) -> Result<(), Fault> {
+        let replica = &mut record.replicas[place];
+        let mut edits = flight.values.clone();
+        edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view.value(field) == theirs);
+        if let Some(link) = replica.link_mut() {
+            edits.iter().for_each(|(field, theirs)| link.given.set(field, theirs.clone()));
+        }
+        let typed = flight.tidied.iter().chain(edits.iter());
+        for (field, theirs) in typed.filter_map(|(id, value)| Some((domain.field(id)?, value))) {
+            self.list_unheld(record, place, field, theirs, None)?;
+        }
+        Ok(())
     }
 
     pub(super) fn save_landed(&mut self, landing: &Landing, record: Record) -> Result<(), Fault> {

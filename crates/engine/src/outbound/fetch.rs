@@ -149,6 +149,7 @@ impl Engine<'_> {
             tidied,
             latest_time,
             refused,
+            echoed: Fields::default(),
         };
         record.replicas[place].outbox.flight = Some(Box::new(flight));
         self.save_quietly(domain, record)?;

@@ -1,6 +1,6 @@
 //! What a source holds after a write: the value that was sent, another form of it, or the old one still.
 
-use crosstie_model::{Field, Value};
+use crosstie_model::{Field, Reference, Value};
 
 use super::{
     acknowledge::Landing,
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Conflict, ConflictCause, Engine, Fault, Flight, Op, Record, Replica, RowEvidence, Side,
-    references::{live_or_not, same_value},
+    references::{Naming, Target, forgotten_reference, live_or_not, map_references, same_value},
 };
 
 /// A value that a source showed in place of the one that it was sent. Both are in its own terms.
@@ -50,6 +50,34 @@ impl Engine<'_> {
             link.row = Some(RowEvidence::after_writing(link.row, written));
         }
         record.replicas[place].forget_digest();
+        if landing.source.contributes { Ok(()) } else { self.forget_deleted_targets(landing, record, place) }
+    }
+
+    /// A write that was on its way, or is repeated, may reach a mirror after the delete of a record that it refers
+    /// to. The mirror emptied its references before that, so it is to be told again.
+    fn forget_deleted_targets(
+        &mut self,
+        landing: &Landing,
+        record: &mut Record,
+        place: usize,
+    ) -> Result<(), Fault> {
+        let source = landing.source.id;
+        let is_written = |field: &&Field| field.has_references() && landing.flight.values.contains(field.id);
+        for field in landing.domain.fields.iter().filter(is_written) {
+            let Some(held) = record.replicas[place].view.get_mut(field.id) else { continue };
+            *held = map_references(field, held, &mut |kind, reference| {
+                let may_be_ended = kind.target.is_some_and(|domain| self.has_ended_records(domain));
+                let target = match reference {
+                    Reference::Foreign(id) if may_be_ended => Naming::of(self.model, kind, source).target(id),
+                    _ => Target::Nothing,
+                };
+                let Target::Record(id) = target else { return Ok(Some(reference.clone())) };
+                let is_deleted = |copy: &Replica| copy.source == source && copy.took_delete;
+                let is_gone =
+                    self.set.survivor(id)?.is_some_and(|target| target.replicas.iter().any(is_deleted));
+                Ok::<_, Fault>(Some(if is_gone { forgotten_reference() } else { reference.clone() }))
+            })?;
+        }
         Ok(())
     }
 
@@ -81,9 +109,9 @@ impl Engine<'_> {
             replica.note_delivery(field.id, sent, is_confirmed);
         }
         // A `full` channel writes values that the source holds already, so an old export looks like their echo.
-        let known_times =
-            replica.link().and_then(|link| link.clock.fields.get(field.id)).zip(flight.latest_time);
-        let is_old_export = landing.row.is_none() && known_times.is_some_and(|(&at, fetched)| at <= fetched);
+        let shown_at = replica.link().and_then(|link| link.clock.fields.get(field.id)).copied();
+        let is_old_export = landing.row.is_none()
+            && shown_at.is_some_and(|at| Some(at) <= flight.latest_time || Some(at) < landing.at);
         if stored.is_some() || is_echoed && !is_old_export || is_outdated || !source.contributes {
             replica.unconfirmed.remove(field.id);
         } else {

@@ -52,6 +52,10 @@ pub(crate) struct Ruling {
     pub placement: Placement,
     #[n(1)]
     pub is_approved: bool,
+    /// It has left an end-dated record, so some of its values may only have been sent to it from there.
+    #[n(2)]
+    #[cbor(default)]
+    pub has_moved: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]

@@ -67,10 +67,14 @@ pub struct SourceLedger {
     #[n(4)]
     #[cbor(default)]
     pub records_after_read: u64,
-    /// Its flow has finished a read since the hub began, or was last restored.
+    /// Its flow has finished a read since the hub began or was last restored, and could map every row.
     #[n(5)]
     #[cbor(default)]
     pub is_read: bool,
+    /// A record has lost its link in it, and kept what that row held.
+    #[n(6)]
+    #[cbor(default)]
+    pub has_lost_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -132,6 +136,7 @@ impl Default for SourceLedger {
             read_through: None,
             records_after_read: 0,
             is_read: false,
+            has_lost_rows: false,
         }
     }
 }

@@ -130,6 +130,10 @@ pub struct Flight {
     #[n(10)]
     #[cbor(default)]
     pub refused: Fields<()>,
+    /// The fields in which entities have come round to an update's values. If it then fails, those were edits.
+    #[n(11)]
+    #[cbor(default)]
+    pub echoed: Fields<()>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -244,6 +244,11 @@ impl Record {
         self.departed.iter().any(|(of, parted)| *of == source && parted == key)
     }
 
+    /// Whether any entity of the source's has.
+    pub fn has_lost_link_in(&self, source: SourceId) -> bool {
+        self.departed.iter().any(|(of, _)| *of == source)
+    }
+
     pub(crate) fn link_keys(&self) -> impl Iterator<Item = (SourceId, Text)> {
         self.links().map(|(source, link)| (source, link.identity.key.clone()))
     }

@@ -97,6 +97,10 @@ pub struct Link {
     /// The survivor that its last delete named. That delete may have been ignored, and be taken up later.
     #[n(11)]
     pub merged_into: Option<Box<Identity>>,
+    /// It was the link of an entity that was merged into this one, which has not been read against it yet.
+    #[n(12)]
+    #[cbor(default)]
+    pub is_inherited: bool,
 }
 
 /// The last merge or split that moved a link.
@@ -328,6 +332,7 @@ impl Link {
             row: None,
             before_leap: None,
             merged_into: None,
+            is_inherited: false,
         }
     }
 

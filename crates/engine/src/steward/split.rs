@@ -78,6 +78,10 @@ impl Engine<'_> {
             offers.extend(self.offers(domain, &side)?.into_iter().map(|offer| (side.clone(), offer)));
         }
         for home in sorted_set(before.links().filter_map(|(_, link)| Some(link.joined?.from)).collect()) {
+            // A link also comes by a split, from a record that may since have been merged into a third.
+            if self.set.survivor(home)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
+                continue;
+            }
             for &id in &self.set.record(home)?.merge_conflicts {
                 let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
                 let Some(field) = domain.field(conflict.field) else { continue };

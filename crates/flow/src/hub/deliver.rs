@@ -11,7 +11,7 @@ use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{Mastered, findings::Topic};
+use super::{Mastered, findings::Topic, unreadable::reason_to_wait};
 use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
@@ -35,6 +35,7 @@ impl Mastered<'_> {
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
         let mut has_moved = false;
+        self.unreadable = self.records_of_unreadable(job)?;
         if let Some(delivery) = job.book.in_flight()? {
             job.check_may_go_on()?;
             has_moved = self.carry(job, delivery, true)?;
@@ -49,6 +50,15 @@ impl Mastered<'_> {
             loop {
                 job.check_may_go_on()?;
                 match job.book.fetch(&mut line, size, &self.tried)? {
+                    // The old row's delete may have been refused in silence, which only a complete read shows.
+                    Fetched::Delivery(delivery)
+                        if self.has_read_only_changes && job.book.creates_again(&delivery.requests)? =>
+                    {
+                        put_back(job, delivery)?;
+                        job.state.reconciled_at = None;
+                        self.read(job)?;
+                        return self.deliver(job, &ops).map(|_| true);
+                    }
                     Fetched::Delivery(delivery) => has_moved |= self.carry(job, delivery, false)?,
                     Fetched::Nothing => {}
                     Fetched::End => break,
@@ -94,6 +104,9 @@ impl Mastered<'_> {
         let start = |request: &Request| match self.write_for(request) {
             _ if request.is_erased => Err(Receipt::Written(Default::default())),
             Ok(_) if is_inherited && request.op == Op::Create => Err(Receipt::Written(Default::default())),
+            Ok(_) if let Some(item) = self.unreadable.get(&request.record) => {
+                Err(Receipt::Failed(reason_to_wait(item)))
+            }
             write => write.map_err(|reason| Receipt::Failed(reason.into())),
         };
         let mut passages: Vec<Passage> = delivery.requests.iter().map(start).collect();
@@ -108,11 +121,7 @@ impl Mastered<'_> {
         let mut adopted = match self.prepare(job, &delivery.requests, &mut passages, &mut lost) {
             Ok(adopted) => adopted,
             Err(halt) if is_inherited => return Err(halt),
-            Err(halt) => {
-                let unsent = vec![Receipt::Unsent; passages.len()];
-                job.commit(Entries { acknowledged: Some((delivery, unsent)), ..Entries::default() })?;
-                return Err(halt);
-            }
+            Err(halt) => return put_back(job, delivery).and(Err(halt)),
         };
         let writes: Vec<_> = passages.iter().flatten().collect();
         let mut results = self.courier.send(job, &writes)?;
@@ -356,4 +365,10 @@ impl Mastered<'_> {
             is_read_back,
         }))
     }
+}
+
+/// Closes a delivery of which nothing was tried.
+fn put_back(job: &mut Job, delivery: Delivery) -> Halting {
+    let unsent = vec![Receipt::Unsent; delivery.requests.len()];
+    job.commit(Entries { acknowledged: Some((delivery, unsent)), ..Entries::default() })
 }

@@ -42,6 +42,10 @@ impl Topic {
         format!("{}{id}", self.prefix()).into()
     }
 
+    pub fn id_in(self, key: &str) -> &str {
+        key.strip_prefix(self.prefix()).unwrap_or(key)
+    }
+
     pub fn open(self, job: &Job) -> Halting<Vec<Message>> {
         let mut failed = job.book.messages_in(MessageState::Failed, 0, usize::MAX)?;
         failed.retain(|message| message.key.starts_with(self.prefix()));

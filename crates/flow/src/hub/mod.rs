@@ -10,14 +10,15 @@ mod findings;
 mod intake;
 mod mirror;
 mod read;
+mod unreadable;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crosstie_connect::{Connector, Fault, Needs};
 use crosstie_engine::flow::{Attempts, Mapper};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
-    Formula, RecordId,
+    Formula, RecordId, Text,
     flow::{Access, HubFlow},
 };
 
@@ -37,6 +38,10 @@ pub(crate) struct Mastered<'f> {
     attempts: Attempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
+    /// The read was incremental.
+    has_read_only_changes: bool,
+    /// The records that must not be written, each with the failed item of the row that cannot be mapped.
+    unreadable: HashMap<RecordId, Text>,
     foreign: mirror::ForeignRows,
 }
 
@@ -44,11 +49,9 @@ impl<'f> Mastered<'f> {
     pub fn open(job: &Job, book: &'f FlowBook, flow: &'f HubFlow, open: &mut Open) -> Halting<Self> {
         // `plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
-            return Err(crosstie_connect::Fault::Misconfigured(overlap).into());
+            return Err(Fault::Misconfigured(overlap).into());
         }
         let ((domain, source), with) = (book.channel()?, &flow.with);
-        // A model that an earlier release accepted may have these.
-        flow.overlapping_outputs().map_or(Ok(()), |clash| Err(Fault::Misconfigured(clash)))?;
         let inbound =
             flow.fields.iter().filter_map(|mapping| mapping.inbound.as_ref()).flat_map(Formula::variables);
         let outbound =
@@ -77,6 +80,8 @@ impl<'f> Mastered<'f> {
             tried,
             attempts,
             has_unread_rows: false,
+            has_read_only_changes: false,
+            unreadable: HashMap::new(),
             foreign,
         })
     }

@@ -75,6 +75,7 @@ impl Mastered<'_> {
         });
         let mut failed = Topic::Unreadable.open(job)?;
         let is_complete = reading.as_ref().is_some_and(Reading::is_complete);
+        self.has_read_only_changes = reading.is_some() && !is_complete;
         // One that was too large to keep stays failed until a complete read.
         failed.retain(|message| is_complete || !message.item.is_null());
         intake.unreadable.extend(failed.iter().map(|message| (message.key.clone(), None)));
@@ -151,7 +152,7 @@ impl Mastered<'_> {
         job.state.cursor = reading.end(job, &pass.summary);
         self.note_address(job);
         job.note_recovery();
-        job.book.note_read(mark)?;
+        job.book.note_read(mark, intake.unreadable.values().all(Option::is_none))?;
         Ok(())
     }
 

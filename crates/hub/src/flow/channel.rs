@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow, SourceState,
-    Tally,
+    Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
+    SourceState, Tally,
 };
-use crosstie_model::{Domain, EntryId, RecordId, Source};
+use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
 
 use super::FlowBook;
@@ -120,6 +120,17 @@ impl FlowBook {
         Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())
     }
 
+    /// For each entity, the records that it is linked to or could be. Its invalid values are passed over.
+    pub fn possible_records(&self, entities: Vec<RawEntity>) -> Result<Vec<Vec<RecordId>>> {
+        if entities.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let entities = entities.into_iter().map(|raw| Entity::read(domain, source, raw));
+        entities.map(|entity| Ok(engine.possible_records(domain, source, &entity)?)).collect()
+    }
+
     /// Those of these records whose creates in doubt would go to another parent if they were repeated.
     pub fn outdated_creates(&self, records: &[RecordId]) -> Result<Vec<RecordId>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
@@ -139,6 +150,16 @@ impl FlowBook {
     /// so that its ID may be a stranger's, or it deletes a record that has been restored.
     pub fn are_withdrawn(&self, requests: &[Request]) -> Result<Vec<bool>> {
         self.test_requests(requests, |record, request| request.op == Op::Delete && record.is_live())
+    }
+
+    /// Whether any of these creates a record that has had a row in this source before.
+    pub fn creates_again(&self, requests: &[Request]) -> Result<bool> {
+        let creates = requests.iter().filter(|request| request.op == Op::Create);
+        let (source, ids) = (self.channel()?.1.id, creates.map(|request| Some(request.record)).collect());
+        Ok(survivors(&mut self.reading()?, ids)?
+            .iter()
+            .flatten()
+            .any(|record| record.has_lost_link_in(source)))
     }
 
     fn test_requests(

@@ -184,9 +184,9 @@ impl FlowBook {
         })
     }
 
-    pub fn note_read(&self, mark: ReadMark) -> Result<()> {
+    pub fn note_read(&self, mark: ReadMark, took_every_row: bool) -> Result<()> {
         self.decide(|engine, (domain, source)| {
-            engine.note_read(domain, source, mark.last_batch.unwrap_or(BatchId(0)));
+            engine.note_read(domain, source, mark.last_batch.unwrap_or(BatchId(0)), took_every_row);
             Ok(())
         })
     }

@@ -114,6 +114,12 @@ impl World<'_> {
         if row.is_none() || is_deleted {
             let shown = ["a", "b", "c"].map(|field| systems.truth.edit_in(&entry.entity[field]));
             self.listed.edits.extend(shown.into_iter().flatten());
+            let last_parent = |&thing: &Thing| {
+                let shown =
+                    table.parent().and_then(|parents| systems.row_named(parents, &entry.entity["parent"]));
+                shown.is_some_and(|parent| Some(parent.thing) == systems.truth[thing].last_parent)
+            };
+            self.listed.parents.extend(systems.truth.thing_tagged(&entry.entity["tag"]).filter(last_parent));
         }
         if let Some((_, _, thing)) = row
             && let facts = &systems.truth[thing]

@@ -295,9 +295,18 @@ impl Systems {
         if author == Author::User || self.truth[row.thing].life != Life::Live {
             let is_child =
                 |child: &&Row| child.table.parent() == Some(table) && child.fields["parent"] == *referred_by;
-            for child in self.rows.iter().filter(is_child) {
-                let facts = &mut self.truth[child.thing];
+            let children: Vec<_> = self
+                .rows
+                .iter()
+                .filter(is_child)
+                .map(|one| (one.thing, one.unread.contains("parent")))
+                .collect();
+            for (child, is_unread) in children {
+                let facts = &mut self.truth[child];
                 facts.is_orphaned |= facts.last_parent == Some(row.thing);
+                if is_unread && facts.last_parent.take_if(|parent| *parent == row.thing).is_some() {
+                    self.excuse("a reference that its system emptied before any flow had read it", child);
+                }
             }
         }
         self.repoint_children(table, referred_by, &Json::Null, author);

@@ -157,6 +157,14 @@ impl World<'_, Stewards> {
     /// Any other came too late, and is as good as withdrawn.
     fn take_delete(&mut self, system: usize, place: usize) -> Checked {
         let gone = Value::Reference(self.row((system, place)).thing);
+        let now = self.node.fate().seconds;
+        for row in self.systems[system].rows.iter().filter(|row| !row.is_deleted) {
+            for field in Field::ALL.into_iter().filter(|&field| row.value(field) == gone) {
+                if row.has_unheard_edit(field, now) {
+                    self.truth.excuse(row.thing, field, gone, Standing::OverwrittenUnheard);
+                }
+            }
+        }
         for cell @ (row, field) in self.remove_row(system, place, None) {
             let (theirs, kind) = (&self.systems[system], row.kind);
             let id = theirs.shown(Value::Reference(row));

@@ -48,42 +48,45 @@ impl<'a> Engine<'a> {
         }))
     }
 
-    /// The old record that trying this entry again would abandon. Its row would get a new record, which is right in
-    /// a reloaded table, where another row is the old one. Otherwise it may be the same thing, and be doubled.
-    pub(in crate::inbound) fn abandoned_by_resubmit(
+    /// The choice that a steward must make about a reused ID, where trying it again would only guess.
+    pub(in crate::inbound) fn choice_needed(
         &mut self,
         arrival: &Arrival<'a, '_>,
         entry: &Entry,
-    ) -> Result<Option<RecordId>, Fault> {
+    ) -> Result<Option<String>, Fault> {
         let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
             return Ok(None);
         };
+        let found = self.find(arrival, &key)?;
+        if matches!(found, Ok(Found::Matched(..))) {
+            return Ok(None);
+        }
+        if let Some(old) = self.record_left_without_row(entry, &key)? {
+            return Ok(Some(format!(
+                "no key or rule settles what it is, and no other row is record {old}. \
+                 If it is the same thing, link it to that record, which must be live. If not, create one for it"
+            )));
+        }
+        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
+        Ok((matches!(found, Ok(Found::Nothing)) && lacks_match_keys(arrival.domain, &values)).then(|| {
+            "it has no value that a match rule compares. Link it to the record that it is, or create one for it".into()
+        }))
+    }
+
+    /// A new record is right for the entry's row in a reloaded table, where another row is its old record.
+    /// If none is, the row may be the same thing still, and be doubled.
+    fn record_left_without_row(&mut self, entry: &Entry, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
             if (record.is_live() || record.may_remain_in.contains(&key.source))
                 && record.has_parted_from(key.source, &key.key)
                 && record.links_of(key.source).next().is_none()
-                && !matches!(self.find(arrival, &key)?, Ok(Found::Matched(..)))
-                && !self.is_claimed(&record, &key)?
+                && !self.is_claimed(&record, key)?
             {
                 return Ok(Some(id));
             }
         }
         Ok(None)
-    }
-
-    /// Whether trying this entry again would give it a new record only because the rules have nothing to compare.
-    pub(in crate::inbound) fn is_unmatchable(
-        &mut self,
-        arrival: &Arrival<'a, '_>,
-        entry: &Entry,
-    ) -> Result<bool, Fault> {
-        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
-            return Ok(false);
-        };
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        Ok(lacks_match_keys(arrival.domain, &values)
-            && matches!(self.find(arrival, &key)?, Ok(Found::Nothing)))
     }
 
     /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.

@@ -1,7 +1,7 @@
 //! A delete reaches a copy through its link. A copy that has no link, or has just been given another ID, is left
 //! over. Taken for a new row, it would bring the deleted thing back, so the ended record can still be matched.
 
-use crosstie_model::{Domain, Fields, RecordId, SourceId};
+use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
 
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, Tally,
@@ -72,7 +72,10 @@ impl<'a> Engine<'a> {
         if record.is_live() {
             return Ok(());
         }
-        record.may_remain_in.retain(|&source| source != entry.source);
+        // A linked row that is still due its delete may yet turn up under another ID.
+        if record.links_of(entry.source).next().is_none() || record.is_deleted_in(entry.source) {
+            record.may_remain_in.retain(|&source| source != entry.source);
+        }
         record.replicas.retain(|copy| copy.source != entry.source || !copy.has_lost_row);
         self.save_quietly(domain, record)
     }
@@ -85,7 +88,7 @@ impl<'a> Engine<'a> {
         values: &Fields,
     ) -> Result<Option<Problem>, Fault> {
         let (domain, source) = (arrival.domain, arrival.source);
-        if arrival.entity.via.is_none() || !self.has_ended_records(domain) {
+        if arrival.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
         }
         let mut ids = Vec::new();
@@ -108,8 +111,8 @@ impl<'a> Engine<'a> {
         Ok(None)
     }
 
-    fn has_ended_records(&mut self, domain: &Domain) -> bool {
-        self.set.ledger(domain.id).count(Tally::EndDated) > 0
+    pub(crate) fn has_ended_records(&mut self, domain: DomainId) -> bool {
+        self.set.ledger(domain).count(Tally::EndDated) > 0
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Field, Fields, RecordId, SourceId, Value};
+use crosstie_model::{Domain, Field, Fields, RecordId, SourceId};
 
 use super::leftovers::leftover;
 use crate::{
@@ -24,16 +24,6 @@ pub(crate) fn whole_row_key(domain: &Domain, source: SourceId, values: &Fields) 
 }
 
 impl Record {
-    /// Gives up a link, and keeps its view.
-    pub(super) fn lose_row(&mut self, place: usize) {
-        let (source, view) = (self.replicas[place].source, self.replicas[place].view.clone());
-        self.free_link(place);
-        if self.replicas.iter().all(|replica| replica.source != source) {
-            let place = self.add_replica(source, Presence::Absent);
-            (self.replicas[place].view, self.replicas[place].has_lost_row) = (view, true);
-        }
-    }
-
     /// What the source's row held when it lost its link, until the source gets another.
     pub(crate) fn lost_row(&self, source: SourceId) -> Option<&Fields> {
         self.replicas.iter().find(|copy| copy.source == source && copy.has_lost_row).map(|copy| &copy.view)
@@ -48,21 +38,29 @@ impl Arrival<'_, '_> {
     /// The view that this entity starts with, as it is linked to a record that has lost its row.
     pub(in crate::inbound) fn inherited_view(&self, record: &Record, origin: &LinkOrigin) -> Option<Fields> {
         let (key, mut view) = (self.key()?, record.lost_row(self.source.id)?.clone());
-        let is_kept = |field, held: &Value| {
-            self.entity.fields.get(field).is_some_and(|given| given.over(held) == *held)
-        };
         let held = || view.iter().filter(|(_, held)| !held.is_empty());
-        let is_mostly_kept =
-            held().filter(|&(field, held)| is_kept(field, held)).count() * 2 > held().count().max(2);
+        let is_mostly_kept = held().filter(|&(field, held)| self.entity.keeps(field, held)).count() * 2
+            > held().count().max(2);
         // Otherwise it may be another row, whose blanks must clear nothing.
         if !(record.has_parted_from(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
-            view.retain(|field, held| is_kept(field, held));
+            view.retain(|field, held| self.entity.keeps(field, held));
         }
         Some(view)
     }
 }
 
 impl Engine<'_> {
+    /// Gives up a link, and keeps its view.
+    pub(super) fn lose_row(&mut self, record: &mut Record, place: usize) {
+        let (source, view) = (record.replicas[place].source, record.replicas[place].view.clone());
+        record.free_link(place);
+        if record.replicas.iter().all(|replica| replica.source != source) {
+            let place = record.add_replica(source, Presence::Absent);
+            (record.replicas[place].view, record.replicas[place].has_lost_row) = (view, true);
+            self.set.ledger(record.id.domain()).sources.entry(source).or_default().has_lost_rows = true;
+        }
+    }
+
     /// Where the records that have lost a row with just these values are filed, if the source may have lost any.
     pub(in crate::inbound) fn key_of_lost_rows(
         &mut self,
@@ -73,9 +71,8 @@ impl Engine<'_> {
         self.may_have_lost_rows(domain, source).then(|| whole_row_key(domain, source, values)).flatten()
     }
 
-    /// Each reused ID is counted as a sign of a rollback.
     pub(in crate::inbound) fn may_have_lost_rows(&mut self, domain: &Domain, source: SourceId) -> bool {
-        self.set.ledger(domain.id).source(source).rollback_signs > 0
+        self.set.ledger(domain.id).source(source).has_lost_rows
     }
 
     /// The record whose lost row held just these values. In a reloaded table, that finds a row with no match key.

@@ -54,10 +54,10 @@ impl Arrival<'_, '_> {
 
 impl Engine<'_> {
     /// A flow has finished a read that began after this batch.
-    pub fn note_read(&mut self, domain: &Domain, source: &Source, batch: BatchId) {
+    pub fn note_read(&mut self, domain: &Domain, source: &Source, batch: BatchId, took_every_row: bool) {
         let ledger = self.set.ledger(domain.id);
         let (records, noted) = (ledger.serials.records, ledger.sources.entry(source.id).or_default());
-        (noted.records_after_read, noted.is_read) = (records, true);
+        (noted.records_after_read, noted.is_read) = (records, took_every_row);
         // Only references to the domain's rows need this, and it changes with every read.
         if !domain.referrers.is_empty() {
             noted.read_through = Some(batch);

@@ -101,7 +101,7 @@ impl<'a> Engine<'a> {
     /// So a key is believed only if this hub sent that record there, or if the values bear it out.
     fn could_be_copy(&mut self, arrival: &Arrival, named: RecordId, record: &Record) -> Result<bool, Fault> {
         let (domain, source) = (arrival.domain, arrival.source.id);
-        let was_sent = record.departed.iter().any(|(of, _)| *of == source)
+        let was_sent = record.has_lost_link_in(source)
             || record.replicas.iter().filter(|replica| replica.source == source).any(|replica| {
                 replica.unclaimed_create().is_some()
                     || replica.link().and_then(|link| link.row?.key) == Some(named)

@@ -17,6 +17,33 @@ use crate::{
     references::{has_pending, rewrite_references},
 };
 
+/// The reasons to look closely at a linked row, whatever its values are.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Doubts {
+    has_lost_key: bool,
+    was_gone: bool,
+    /// To take a stranger for an edit would delete the stranger's row, so less is enough.
+    is_due_delete: bool,
+    has_no_match_key: bool,
+}
+
+impl Doubts {
+    fn of(arrival: &Arrival, record: &Record, replica: &Replica, known: RowEvidence) -> Self {
+        let (via, row_key) = (arrival.entity.via, arrival.row_key());
+        // A webhook may carry only a part of its row.
+        let shows_key = via.is_some_and(|via| via.is_listed() || via == Via::Id);
+        let is_only_deactivated = known.seen == Seen::Deactivated
+            || arrival.source.channel.as_ref().is_some_and(|channel| channel.restores);
+        let is_flows_upsert = via.is_some() && arrival.entity.intent == Intent::Upsert;
+        Self {
+            has_lost_key: known.key.is_some() && row_key != known.key && (shows_key || row_key.is_some()),
+            was_gone: known.is_missing || via.is_some() && replica.took_delete && !is_only_deactivated,
+            is_due_delete: is_flows_upsert && !record.is_live() && !replica.took_delete,
+            has_no_match_key: is_flows_upsert && lacks_match_keys(arrival.domain, &replica.view),
+        }
+    }
+}
+
 impl<'a> Engine<'a> {
     /// Quarantines the entity if its ID may name something else now. The link is given up, because
     /// with it the hub would update or delete the stranger's row, and send its ID in references.
@@ -41,7 +68,7 @@ impl<'a> Engine<'a> {
                 let mut parted = Record::clone(&record);
                 match record.replicas[place].may_lack_copy() {
                     true => parted.free_link(place),
-                    false => parted.lose_row(place),
+                    false => self.lose_row(&mut parted, place),
                 }
                 self.save_quietly(arrival.domain, parted)?;
                 self.reopen_references(arrival.domain, &record, place)?;
@@ -161,30 +188,24 @@ impl<'a> Engine<'a> {
         record: &Record,
         place: usize,
     ) -> Result<Option<Problem>, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        let known = record.replicas[place].link().and_then(|link| link.row).unwrap_or_default();
+        let (domain, replica) = (arrival.domain, &record.replicas[place]);
+        // The survivor of a merge is another row than the view is of, so it is bound to differ.
+        if arrival.source.is_subscription || replica.link().is_some_and(|link| link.is_inherited) {
+            return Ok(None);
+        }
+        let known = replica.link().and_then(|link| link.row).unwrap_or_default();
         let named = self.other_record_in_key(arrival, record, known)?;
-        // A webhook may carry only a part of its row.
-        let shows_key = arrival.entity.via.is_some_and(|via| via.is_listed() || via == Via::Id);
-        let row_key = arrival.row_key();
-        let has_lost_key = known.key.is_some() && row_key != known.key && (shows_key || row_key.is_some());
-        let is_only_deactivated = known.seen == Seen::Deactivated
-            || source.channel.as_ref().is_some_and(|channel| channel.restores);
-        let was_gone = known.is_missing
-            || arrival.entity.via.is_some() && record.replicas[place].took_delete && !is_only_deactivated;
-        let is_flows_upsert = arrival.entity.via.is_some() && arrival.entity.intent == Intent::Upsert;
-        // To take a stranger for an edit would delete the stranger's row, so less is enough.
-        let is_due_delete = is_flows_upsert && !record.is_live() && !record.replicas[place].took_delete;
-        let has_no_match_key = is_flows_upsert && lacks_match_keys(domain, &record.replicas[place].view);
-        let is_doubted = has_lost_key || named.is_some() || was_gone || is_due_delete || has_no_match_key;
-        if source.is_subscription || !is_doubted && !domain.has_match_rules() {
+        let doubts @ Doubts { has_lost_key, was_gone, is_due_delete, has_no_match_key } =
+            Doubts::of(arrival, record, replica, known);
+        let is_doubted = named.is_some() || doubts != Doubts::default();
+        if !is_doubted && !domain.has_match_rules() {
             return Ok(None);
         }
         let Some(change) = self.change_in(arrival, key, record, place, is_doubted)? else { return Ok(None) };
 
         let others =
             arrival.shifted.clone().map_or_else(|| self.now_matching(arrival, key, record, &change), Ok)?;
-        let keeps_key = known.key.is_some() && row_key == known.key;
+        let keeps_key = known.key.is_some() && arrival.row_key() == known.key;
         let is_unvouched =
             change.replaced().next().is_some() && !self.matches_itself(domain, record, &change);
         let changed_match_key = change.replaced().any(|field| is_match_key(domain, field));

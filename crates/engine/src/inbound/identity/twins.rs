@@ -51,25 +51,21 @@ impl<'a> Engine<'a> {
             // A row that a user has cloned has the key too.
             let view = &record.replicas[place].view;
             let held = || view.iter().filter(|(_, held)| !held.is_empty());
-            let other = held().filter(|&(field, held)| {
-                heir.fields.get(field).is_some_and(|given| given.over(held) != *held)
-            });
+            let other =
+                held().filter(|&(field, held)| heir.fields.contains(field) && !heir.keeps(field, held));
             let is_mostly_other = other.count() * 2 > held().count();
             if is_mostly_other && !record.is_live() {
                 return Ok(unspared);
             }
             if !has_key(heir) || is_mostly_other {
                 // It may be another row altogether. Its blanks clear nothing, and what it replaces is listed.
-                let is_held = |field, held: &Value| {
-                    heir.fields.get(field).is_some_and(|given| given.over(held) == *held)
-                };
                 // A parent that has been renumbered too may be the same one, once its own link has moved.
                 let values = self.values_to_match(arrival.domain, key.source, heir)?;
                 let is_unresolved =
                     |id| arrival.domain.field(id).is_some_and(|field| has_pending(field, values.value(id)));
                 record.replicas[place]
                     .view
-                    .retain(|field, held| is_held(field, held) || is_unresolved(field));
+                    .retain(|field, held| heir.keeps(field, held) || is_unresolved(field));
                 self.save_quietly(arrival.domain, record)?;
             }
             // A flow has read the row, so an ID that it once left is its own again.
@@ -98,7 +94,7 @@ impl<'a> Engine<'a> {
         }
         // One of the waiting rows may be this record. They hold its create until a steward has said which.
         let verdict = arrival.verdict(Outcome::Unlinked, Some(record.id));
-        record.lose_row(place);
+        self.lose_row(&mut record, place);
         self.save_quietly(arrival.domain, record)?;
         Ok(Some(Ok(verdict)))
     }

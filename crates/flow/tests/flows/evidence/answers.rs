@@ -135,3 +135,32 @@ fn a_delete_lists_an_edit_whose_write_nothing_has_confirmed() {
     scene.sync();
     assert_eq!(scene.replaced(), ["Ada King"]);
 }
+
+#[test]
+fn an_edit_is_listed_if_nothing_shows_that_the_row_which_replaces_it_ever_held_it() {
+    let scene = ada_in_the_shop("");
+    scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
+    scene.sync();
+    scene.shop.put("people", json!([{"id": "a", "email": "ada@x", "name": "Countess"}]));
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.replaced()), ("1 Countess".into(), vec!["Ada Lovelace".into()]));
+}
+
+#[test]
+fn a_delete_that_was_refused_in_silence_does_not_double_a_restored_record_in_an_incremental_flow() {
+    let scene = shop_and_table("since: {field: changed, param: since}");
+    let person = |id, name: &str, changed| json!({"id": id, "email": format!("{id}@x"), "name": name, "changed": changed});
+    let people =
+        json!([person("a", "Ada", "2020-01-01T00:00:00Z"), person("b", "Bo", "2021-01-01T00:00:00Z")]);
+    scene.shop.put("people", people);
+    scene.sync();
+    let record = scene.repo.linked_record("people", "shop", "a").unwrap().id;
+    scene.repo.act_on_record("people", &record, &RecordAction::EndDate, None).unwrap();
+    scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
+    scene.sync();
+    scene.repo.act_on_record("people", &record, &RecordAction::Restore, None).unwrap();
+    scene.shop.server.take_writes();
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes(), [""; 0]);
+    assert_eq!(scene.repo.linked_record("people", "shop", "a").unwrap().id, record);
+}

@@ -6,6 +6,7 @@ mod identity;
 mod lost_rows;
 mod recovery;
 mod time;
+mod unreadable;
 
 use crosstie_hub::{EntryAction, EntryQuery, Paging, view::EntryView};
 

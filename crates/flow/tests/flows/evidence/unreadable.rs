@@ -1,0 +1,54 @@
+//! A row that cannot be mapped is still there.
+
+use super::*;
+use crate::support::assert_says;
+
+/// The ERP's Ada has a time of change that is no time.
+fn ada_cannot_be_read() -> Scene {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.add("erp", &["Ada"]);
+    scene.erp("UPDATE person SET changed = 'yesterday'");
+    scene.sync();
+    scene
+}
+
+#[test]
+fn it_holds_the_create_of_the_record_that_it_matches_and_no_other() {
+    let scene = ada_cannot_be_read();
+    assert_eq!(scene.people("erp"), "1 Ada, 2 Bo");
+    let reasons: Vec<_> = scene.waiting("erp").into_iter().filter_map(|item| item.reason).collect();
+    assert_says(&reasons.join("\n"), &["may be `row:1`", "is not a time"]);
+    scene.erp("UPDATE person SET changed = NULL");
+    scene.sync();
+    assert_eq!((scene.people("erp"), scene.waiting("erp").len()), ("1 Ada, 2 Bo".into(), 0));
+}
+
+#[test]
+fn once_it_is_mended_it_does_not_bring_back_a_person_who_was_deleted_meanwhile() {
+    let scene = ada_cannot_be_read();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene.sync();
+    scene.erp("UPDATE person SET changed = NULL");
+    scene.sync();
+    assert_eq!(
+        (scene.people("crm"), scene.quarantined()),
+        ("2 Bo".into(), vec!["erp/1 record_end_dated".into()])
+    );
+}
+
+#[test]
+fn its_edit_is_not_overwritten_by_a_flow_that_cannot_read_a_row_again() {
+    let scene = shop_and_table("modified: changed");
+    let ada =
+        |name, changed| serde_json::json!([{"id": "a", "email": "ada@x", "name": name, "changed": changed}]);
+    scene.shop.put("people", ada("Ada", "2020-01-01T00:00:00Z"));
+    scene.sync();
+    scene.shop.put("people", ada("Ada King", "yesterday"));
+    scene.crm("UPDATE person SET name = 'Ada Lovelace'");
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes(), [""; 0]);
+    scene.shop.put("people", ada("Ada King", "2021-01-01T00:00:00Z"));
+    scene.sync();
+    assert_eq!(scene.replaced(), ["Ada Lovelace"]);
+}
