@@ -181,6 +181,9 @@ impl<'a> Engine<'a> {
                 if value != slot.value {
                     let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
                     self.list_conflict(conflict);
+                } else if let Some(link) = record.replicas[place].link_mut() {
+                    // It gave the value too, and a split must leave it that.
+                    link.given.set(field.id, theirs.clone());
                 }
                 let edited = self.open_entry(&key)?.map(|entry| entry.clock.clone()).unwrap_or_default();
                 record.replicas[place].give_up_edit(field.id, &edited);

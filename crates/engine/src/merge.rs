@@ -30,11 +30,14 @@ impl Record {
         record
     }
 
-    /// The field, if it was emptied by a source that has yet to name its copy of `other`. A user may then have
-    /// removed the very value that `other` brings to a merge.
+    /// The field, if it was emptied in what may be a copy of `other` that its source has yet to name. Someone may
+    /// then have removed the very value that `other` brings to a merge.
     fn emptied_copy_of(&self, other: &Record, field: &Field) -> Option<&Slot> {
         let slot = self.slots.get(field.id).filter(|slot| slot.value.is_empty())?;
-        let copies = other.replicas.iter().filter(|copy| copy.source == slot.source);
+        let copies = other
+            .replicas
+            .iter()
+            .filter(|copy| copy.source == slot.source || self.links_of(copy.source).next().is_some());
         let mut sent = copies.filter_map(|copy| copy.unclaimed_create()?.get(field.id));
         sent.any(|sent| !sent.is_empty()).then_some(slot)
     }

@@ -31,6 +31,11 @@ impl Arrival<'_, '_> {
         self.has_waited && self.entity.via.is_none() && replica.is_written_since(field, &self.clock)
     }
 
+    /// Whether a steward gave the field, which the source had not sent.
+    pub(super) fn is_filled_in(&self, field: &Field) -> bool {
+        self.corrections.iter().any(|one| one.field == field.name && one.sent.is_none())
+    }
+
     /// A flow has only a status code for its update, which the system may have refused in silence.
     pub(super) fn may_have_missed_write(&self, replica: &Replica, field: FieldId) -> bool {
         self.entity.via.is_some() && replica.unconfirmed.get(field).is_some_and(|before| !before.is_empty())
@@ -209,7 +214,10 @@ impl Draft {
                 if !matches!(reading.meaning, Meaning::Unheld(..)) {
                     replica.note_answer(field, &reading.theirs, reading.news().is_some());
                 }
-                replica.unconfirmed.remove(field);
+                // A value that a steward typed shows nothing of the hub's last write.
+                if !arrival.is_filled_in(reading.field) {
+                    replica.unconfirmed.remove(field);
+                }
                 // A flow may have made the write in an earlier run, whatever becomes of this try.
                 if arrival.entity.via.is_none()
                     && *replica.view.value(field) != reading.theirs

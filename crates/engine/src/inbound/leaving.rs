@@ -21,7 +21,9 @@ impl Arrival<'_, '_> {
                 raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
             let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
             let sent = altered.filter(|_| !field.has_references()).map(|dispute| &dispute.sent);
-            if !is_edited {
+            // A source that has dropped its reference to a deleted row has made no edit, yet the view is behind.
+            let has_own_references = field.has_references() && raw.get(&field.name).is_some();
+            if !is_edited && !has_own_references {
                 raw.set(&field.name, as_raw(sent.unwrap_or(held)));
             }
             // The source may hold something else than the entity says: `ALEXA` where the hub wrote `Alexandria`, or

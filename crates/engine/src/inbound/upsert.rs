@@ -138,10 +138,7 @@ impl<'a> Engine<'a> {
         {
             let replica = &mut draft.record.replicas[draft.place];
             // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
-            let is_filled_in =
-                arrival.corrections.iter().any(|one| one.field == field.name && one.sent.is_none())
-                    && !replaced.value.is_empty();
-            if is_filled_in
+            if arrival.is_filled_in(field) && !replaced.value.is_empty()
                 || arrival.may_have_missed_write(replica, field.id)
                 || arrival.is_older_than_view(replica, field.id)
                 || !self.has_seen(field, replica, &replaced.value, value)?

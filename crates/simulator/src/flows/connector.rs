@@ -102,11 +102,6 @@ impl Connector for Pretend {
         writes.iter().map(get).collect()
     }
 
-    fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        let rereads = self.systems.get().habits(self.table).rereads;
-        rereads.then(|| self.get(writes).into_iter().map(|row| Ok(row?.is_some())).collect()).transpose()
-    }
-
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
         writes.iter().map(|write| self.systems.get().write(self.table, write)).collect()
     }

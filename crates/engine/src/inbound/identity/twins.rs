@@ -20,8 +20,9 @@ impl<'a> Engine<'a> {
         arrival: &Arrival<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Result<Verdict, Problem>>, Fault> {
-        let unspared =
-            (arrival.entity.via == Some(Via::Loss)).then(|| Ok(arrival.verdict(Outcome::Ignored, None)));
+        // A row with no link is buried as any other, so that what refers to it stops waiting.
+        let is_only_lost = arrival.entity.via == Some(Via::Loss) && self.set.link(key)?.is_some();
+        let unspared = is_only_lost.then(|| Ok(arrival.verdict(Outcome::Ignored, None)));
         if let Some(problem) = self.doubt_of_survivor(arrival, key)? {
             return Ok(Some(Err(problem)));
         }
@@ -61,8 +62,11 @@ impl<'a> Engine<'a> {
                 // It may be another row altogether. Its blanks clear nothing, and what it replaces is listed.
                 // A parent that has been renumbered too may be the same one, once its own link has moved.
                 let values = self.values_to_match(arrival.domain, key.source, heir)?;
-                let is_unresolved =
-                    |id| arrival.domain.field(id).is_some_and(|field| has_pending(field, values.value(id)));
+                let may_be_renumbered = heir.via.is_some() && !is_mostly_other;
+                let is_unresolved = |id| {
+                    may_be_renumbered
+                        && arrival.domain.field(id).is_some_and(|field| has_pending(field, values.value(id)))
+                };
                 record.replicas[place]
                     .view
                     .retain(|field, held| heir.keeps(field, held) || is_unresolved(field));
