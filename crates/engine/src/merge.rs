@@ -136,12 +136,33 @@ impl Engine<'_> {
         let (own_rank, offered_rank) = (own.best_rank(field), offered.best_rank(field));
         if self.repoint(field, &own.value)? == offered.value {
             own.agreement = sorted_set([&own.agreement[..], &offered.agreement].concat());
-        } else if offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty() {
-            *own = offered;
-        } else if offered_rank == own_rank && !offered.value.is_empty() {
-            return Ok(Some(self.list_loser(survivor, field, &offered)));
+            return Ok(None);
         }
-        Ok(None)
+        let takes_offer = offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty();
+        let lost = if takes_offer { std::mem::replace(own, offered) } else { offered };
+        let (home, best) = (if takes_offer { &*survivor } else { loser }, own_rank.min(offered_rank));
+        let is_listed = !lost.value.is_empty()
+            && (own_rank == offered_rank || self.has_giver_of_rank(home, field, &lost, best)?);
+        Ok(is_listed.then(|| self.list_loser(survivor, field, &lost)))
+    }
+
+    /// End-dating forgets who agreed with a value, so after a restore it ranks lower than those who gave it.
+    fn has_giver_of_rank(
+        &mut self,
+        record: &Record,
+        field: &Field,
+        slot: &Slot,
+        rank: usize,
+    ) -> Result<bool, Fault> {
+        for (source, link) in record.links() {
+            if field.ranking.as_ref().is_some_and(|ranking| ranking.rank(source) <= rank)
+                && let Some(given) = link.given.get(field.id)
+                && self.stands_for(field, source, given, &slot.value)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn list_loser(&mut self, merged: &Record, field: &Field, lost: &Slot) -> ConflictId {

@@ -1,6 +1,6 @@
 //! A record as one entity would leave it, before anything is decided for good.
 
-use crosstie_model::{Field, FieldId, Moment, RawEntity, RecordId, SourceId, Text};
+use crosstie_model::{Field, FieldId, Moment, RawEntity, RecordId, SourceId, Text, Value};
 
 use super::{
     Arrival, as_held,
@@ -72,7 +72,7 @@ impl Draft {
         }
         let message = format!(
             "This entity's record, {}, has been end-dated, and an update does not bring it back. \
-             Restore the record, or delete the entity in {}.",
+             Restore the record, or delete this entry and any entity that is left in {}.",
             self.record.id, arrival.source.name
         );
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
@@ -123,6 +123,15 @@ impl Draft {
         let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value)
             && !arrival.is_older_than_view(replica, field.id);
         is_sent && !is_own && !is_outranked && !is_disputed
+    }
+
+    /// Whether the value is in flight in a create whose echo another entity has been taken for. This may be the true one.
+    pub fn is_sent_in_another_create(&self, field: FieldId, value: &Value) -> bool {
+        let own = &self.record.replicas[self.place];
+        let others =
+            self.record.replicas.iter().filter(|one| one.source == own.source && one.number != own.number);
+        let mut flights = others.filter_map(|other| other.outbox.flight.as_ref());
+        flights.any(|flight| flight.op == Op::Create && flight.golden.get(field) == Some(value))
     }
 
     /// Why news that is taken may be no edit at all, so that the value which it replaces is to be listed.

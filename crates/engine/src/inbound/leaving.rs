@@ -3,13 +3,14 @@
 //! The entry holds only the entity's edits and what the record has not replaced. The rest is in the old link's view,
 //! which goes with the link. So the entity is made whole first, or its new record would lack what its source holds.
 
-use crosstie_model::{Raw, Value};
+use crosstie_model::{Field, Raw, Value};
 
 use super::Arrival;
-use crate::{Correction, DisputeKind, Replica};
+use crate::{Correction, DisputeKind, Record, Replica, Version, outbound::untidied};
 
 impl Arrival<'_, '_> {
-    pub(super) fn complete_from(&mut self, copy: &Replica) {
+    pub(super) fn complete_from(&mut self, ended: &Record, place: usize, history: &[Version]) {
+        let copy = &ended.replicas[place];
         // An ID that has come back after its delete may be on another thing, of which the view says nothing.
         if copy.took_delete {
             return;
@@ -19,8 +20,7 @@ impl Arrival<'_, '_> {
         for (field, held) in copy.view.iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held))) {
             let is_edited =
                 raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
-            let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
-            let sent = altered.filter(|_| !field.has_references()).map(|dispute| &dispute.sent);
+            let sent = meant_value(field, ended, copy, history).filter(|&meant| meant != held);
             // A source that has dropped its reference to a deleted row has made no edit, yet the view is behind.
             let has_own_references = field.has_references() && raw.get(&field.name).is_some();
             if !is_edited && !has_own_references {
@@ -39,6 +39,25 @@ impl Arrival<'_, '_> {
         }
         copy.link().into_iter().for_each(|link| self.clock.absorb(&link.clock));
         self.reread(raw);
+    }
+}
+
+/// The value that a field of the copy stands for, where its source may hold another.
+fn meant_value<'r>(
+    field: &Field,
+    ended: &'r Record,
+    copy: &'r Replica,
+    history: &'r [Version],
+) -> Option<&'r Value> {
+    let held = copy.view.get(field.id).filter(|_| !field.has_references())?;
+    let given = copy.link()?.given.get(field.id);
+    let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
+    match given {
+        _ if let Some(dispute) = altered => Some(&dispute.sent),
+        // A write may have crossed its own edit, which the record kept and was yet to send back.
+        Some(given) if given == held || given == ended.value(field.id) => Some(given),
+        // A dispute ends when the record gets another value, and the source still holds its form of the old one.
+        _ => Some(untidied(field, held, history)),
     }
 }
 

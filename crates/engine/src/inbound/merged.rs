@@ -95,9 +95,10 @@ impl<'a> Engine<'a> {
     ) -> Result<Record, Fault> {
         let mut record = record.clone();
         record.abandon_update(place);
-        let is_another_row = arrival.entity.merged_into.is_some() && arrival.entity.via.is_none();
-        // The hub's writes went to the old row, so one that was there before shows nothing of them.
-        if is_another_row && self.open_entry(&arrival.key_of(heir))?.is_some() {
+        let is_another_row = arrival.entity.merged_into.is_some();
+        // The hub's writes went to the old row. A survivor that already waits in quarantine is no echo of them.
+        if is_another_row && arrival.entity.via.is_none() && self.open_entry(&arrival.key_of(heir))?.is_some()
+        {
             record.replicas[place].unconfirmed = Default::default();
         }
         if let Some(link) = record.replicas[place].link_mut() {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use crosstie_model::{BatchId, Domain, RecordId, Source, Text, TransactionId};
 
 use super::{Arrival, Entity, find::Found};
-use crate::{Cause, Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
+use crate::{Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
 
 const MOST_HITS: usize = 10;
 
@@ -31,7 +31,7 @@ pub struct Hit {
 const NOWHERE: TransactionId = TransactionId { batch: BatchId(0), position: 0 };
 
 impl<'a> Engine<'a> {
-    /// The records that it is linked to or could be, by those of its values that are valid.
+    /// The records that an entity's link, key or valid values point to. They are not held against each other.
     pub fn possible_records(
         &mut self,
         domain: &'a Domain,
@@ -39,12 +39,16 @@ impl<'a> Engine<'a> {
         entity: &Entity,
     ) -> Result<Vec<RecordId>, Fault> {
         let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), NOWHERE);
-        Ok(match arrival.key().map(|key| self.find(&arrival, &key)).transpose()? {
-            Some(Ok(Found::Linked(record, _) | Found::Matched(record, _))) => vec![record.id],
-            // A record that has a row of its own there is in no danger from another.
-            Some(Err(problem)) if problem.cause != Cause::PossibleDuplicate => problem.candidates,
-            _ => Vec::new(),
-        })
+        let Some(key) = arrival.key() else { return Ok(Vec::new()) };
+        let records = |found| match found {
+            Ok(Found::Linked(record, _) | Found::Matched(record, _)) => vec![record.id],
+            Ok(Found::Nothing) => Vec::new(),
+            Err(Problem { candidates, .. }) => candidates,
+        };
+        Ok([self.find(&arrival, &key)?, self.find_by_values(&arrival, &key)?]
+            .into_iter()
+            .flat_map(records)
+            .collect())
     }
 
     pub fn prospect(

@@ -155,7 +155,7 @@ impl<'a> Engine<'a> {
             }
             Some((ended, place)) => {
                 arrival.ruling.has_moved = true;
-                arrival.complete_from(&ended.replicas[place]);
+                arrival.complete_from(&ended, place, &self.history_with_kin(&ended)?);
                 self.leave_ended_record(arrival.domain, &ended, place)?;
             }
             None => {}

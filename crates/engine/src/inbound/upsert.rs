@@ -136,9 +136,11 @@ impl<'a> Engine<'a> {
         } else if let Some(replaced) =
             replaced.as_ref().filter(|replaced| draft.is_rival(arrival, field, replaced, was_backed))
         {
+            let may_be_echo = replaced.value.is_empty() && draft.is_sent_in_another_create(field.id, value);
             let replica = &mut draft.record.replicas[draft.place];
             // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
             if arrival.is_filled_in(field) && !replaced.value.is_empty()
+                || may_be_echo
                 || arrival.may_have_missed_write(replica, field.id)
                 || arrival.is_older_than_view(replica, field.id)
                 || !self.has_seen(field, replica, &replaced.value, value)?

@@ -6,6 +6,8 @@
 
 use crosstie_model::{Field, FieldType, Moment, Value};
 
+use crate::Version;
+
 /// A value that differs from the one that was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Echo {
@@ -37,6 +39,16 @@ pub(crate) fn judge(field: &Field, sent: &Value, before: &[Value], echoed: &Valu
         }
         _ => Echo::Edit,
     }
+}
+
+/// The record's own value, where a source holds only what it made of that: `ALEXA` for `Alexandria`.
+pub(crate) fn untidied<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
+    let value_in = |version: &'v Version| version.fields.value(field.id);
+    if history.iter().any(|version| value_in(version) == held) {
+        return held;
+    }
+    let tidied = history.iter().filter(|version| judge(field, value_in(version), &[], held) != Echo::Edit);
+    tidied.max_by_key(|version| (version.stamp.at, version.number)).map_or(held, value_in)
 }
 
 /// How a kept value differs from the sent one, from the least that it could be to the most.

@@ -1,5 +1,7 @@
 //! Why a request that is due must wait, and the way out where creates wait for each other.
 
+use std::sync::Arc;
+
 use crosstie_model::{DeliveryId, Domain, EntryId, RecordId, Reference, Source, SourceId};
 
 use super::content::{Blocker, Destination};
@@ -47,7 +49,10 @@ impl Engine<'_> {
         {
             return Ok(Some(Hold::RequiredBy(child)));
         }
-        if op == Op::Delete && !blockers.is_empty() && self.is_awaited(to)? {
+        if op == Op::Delete
+            && !blockers.is_empty()
+            && (self.is_awaited(to)? || self.were_all_known(source, &blockers)?)
+        {
             return Ok(None);
         }
         // Of several, the one that will not end by itself is the one to tell of.
@@ -72,6 +77,21 @@ impl Engine<'_> {
             }
         }
         Ok(false)
+    }
+
+    /// Whether the source has had a copy of each record that is referred to. Those are due again after a restore,
+    /// which may itself wait for the record that is being deleted.
+    fn were_all_known(&mut self, source: &Source, blockers: &[Blocker]) -> Result<bool, Fault> {
+        for blocker in blockers {
+            let Reference::Record(id) = blocker.reference else { return Ok(false) };
+            let had_copy = |target: Arc<Record>| {
+                target.links_of(source.id).next().is_some() || target.has_lost_link_in(source.id)
+            };
+            if !self.set.survivor(id)?.is_some_and(had_copy) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The end-dated records that this chunk's entries have begun or ceased to wait for.

@@ -19,7 +19,7 @@ mod written;
 
 pub use acknowledge::{Receipt, Written};
 pub use fetch::Choice;
-pub(crate) use first_echo::{Echo, judge};
+pub(crate) use first_echo::{Echo, judge, untidied};
 pub use outlook::Outlook;
 pub use steward::{Refused, RequestAction};
 pub(crate) use written::{Unheld, Witness};

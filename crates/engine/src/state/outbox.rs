@@ -130,7 +130,7 @@ pub struct Flight {
     #[n(10)]
     #[cbor(default)]
     pub refused: Fields<()>,
-    /// The fields in which entities have come round to an update's values. If it then fails, those were edits.
+    /// The fields that an entity has shown changed to this update's values. If it then fails, users made those edits.
     #[n(11)]
     #[cbor(default)]
     pub echoed: Fields<()>,

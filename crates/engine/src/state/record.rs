@@ -244,7 +244,7 @@ impl Record {
         self.departed.iter().any(|(of, parted)| *of == source && parted == key)
     }
 
-    /// Whether any entity of the source's has.
+    /// Whether any of the source's entities has had a link to this record, and lost it.
     pub fn has_lost_link_in(&self, source: SourceId) -> bool {
         self.departed.iter().any(|(of, _)| *of == source)
     }

@@ -8,9 +8,9 @@ use crosstie_model::{
 
 use super::{Acted, ActionError};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Slot, Stay, Version,
+    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Side, Slot, Stamp, Stay, Version,
     index::sorted_set,
-    outbound::{Echo, judge},
+    outbound::untidied,
     quality::{Scope, clean},
     references::{has_pending, live_or_not, references_in, rewrite_references},
     state::next,
@@ -59,7 +59,7 @@ impl Engine<'_> {
         self.save_for_steward(new)?;
         self.send_old_ids_home(domain, &homes, id, new_id)?;
         for referrer in self.referrers_of(domain, &before)? {
-            self.follow_entities(referrer, id, &Reference::Record(new_id))?;
+            self.follow_entities(referrer, id, &Reference::Record(new_id), self.steward_stamp())?;
         }
         self.withdraw_undone_conflicts(domain, &before, [id, new_id])?;
         Ok(new_id)
@@ -113,9 +113,22 @@ impl Engine<'_> {
         record.free_link(place);
         self.save_quietly(domain, record)?;
         for referrer in self.referrers_of(domain, ended)? {
-            self.follow_entities(referrer, ended.id, &awaited)?;
+            self.follow_entities(referrer, ended.id, &awaited, self.steward_stamp())?;
         }
         Ok(())
+    }
+
+    /// Every version of the record, and of those that merges and splits have mixed with it.
+    pub(crate) fn history_with_kin(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
+        let mut history = vec![record.present_version()];
+        history.extend(self.set.facts.versions(record.id)?);
+        for id in record.kin() {
+            history.extend(self.set.facts.versions(id)?);
+            history.extend(
+                Some(self.set.record(id)?).filter(|kin| kin.is_live()).map(|kin| kin.present_version()),
+            );
+        }
+        Ok(history)
     }
 
     fn rebuild(
@@ -125,15 +138,7 @@ impl Engine<'_> {
         old: &mut Record,
         new: &mut Record,
     ) -> Result<(), Fault> {
-        let mut history = vec![before.present_version()];
-        for id in sorted_set(before.past.iter().map(|stay| stay.record).chain([before.id]).collect()) {
-            history.extend(self.set.facts.versions(id)?);
-            if id != before.id {
-                history.extend(
-                    Some(self.set.record(id)?).filter(|kin| kin.is_live()).map(|kin| kin.present_version()),
-                );
-            }
-        }
+        let history = self.history_with_kin(before)?;
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
             let present = before.slots.get(field.id);
@@ -216,7 +221,13 @@ impl Engine<'_> {
     }
 
     /// Points a record's references at where the entities that they named have gone.
-    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
+    pub(crate) fn follow_entities(
+        &mut self,
+        id: RecordId,
+        old: RecordId,
+        new: &Reference,
+        stamp: Stamp,
+    ) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
         let swap = |field, value: &Value, from: &Reference, to: &Reference| {
@@ -240,8 +251,18 @@ impl Engine<'_> {
             if has_pending(field, &slot.value) {
                 slot.agreement.clear();
             }
+            // Other entities may have given the same reference, and have named rows that are now apart.
+            for (source, given) in
+                before.links().filter_map(|(of, link)| Some((of, link.given.get(field.id)?)))
+            {
+                let value = self.resolve(field, source, given, &live_or_not)?;
+                if value != slot.value && swap(field, &value, new, old) == *before.value(field.id) {
+                    let conflict = self.conflict(id, field.id, slot.side(), Side { source, value });
+                    self.list_conflict(conflict);
+                }
+            }
         }
-        if record == *before { Ok(()) } else { self.save_for_steward(record) }
+        if record == *before { Ok(()) } else { self.save(domain, record, stamp) }
     }
 }
 
@@ -255,21 +276,11 @@ impl Offer {
     }
 }
 
-/// The record's own value, where a source holds only what it made of that: `ALEXA` for `Alexandria`.
-fn as_sent<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
-    let value_in = |version: &'v Version| version.fields.value(field.id);
-    if history.iter().any(|version| value_in(version) == held) {
-        return held;
-    }
-    let tidied = history.iter().filter(|version| judge(field, value_in(version), &[], held) != Echo::Edit);
-    tidied.max_by_key(|version| (version.stamp.at, version.number)).map_or(held, value_in)
-}
-
 /// The present value if this side gave it. Otherwise the most trusted source's, and of those the latest.
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
     let value_of = |offer: &Offer| {
         let value = offer.values.value(field.id);
-        if offer.given.contains(&field.id) { value } else { as_sent(field, value, history) }.clone()
+        if offer.given.contains(&field.id) { value } else { untidied(field, value, history) }.clone()
     };
     let slot_of = |offer: &Offer| {
         let value = value_of(offer);
@@ -278,7 +289,9 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
             .iter()
             .filter(|version| *version.fields.value(field.id) == value)
             .min_by_key(|version| version.stamp.at);
-        let sender = first.and_then(|version| version.stamp.source).or(present.map(|slot| slot.source));
+        let sender = (present.filter(|slot| slot.value == value).map(|slot| slot.source))
+            .or(first.and_then(|version| version.stamp.source))
+            .or(present.map(|slot| slot.source));
         let sender = sender.filter(|_| !offer.given.contains(&field.id));
         Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() }
     };

@@ -11,7 +11,7 @@ use crosstie_engine::{
     },
 };
 use crosstie_hub::{AbsentLinks, Outcome, ReadMark, identity_of};
-use crosstie_model::{Moment, RawEntity, RecordId, Text, flow::Endpoint};
+use crosstie_model::{Moment, RawEntity, Text, flow::Endpoint};
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -19,6 +19,7 @@ use super::{
     findings::{self, Findings, Topic},
     intake::Intake,
     read::{Pass, keep_unreadable},
+    unreadable::UnreadableRows,
 };
 use crate::{
     courier::first_stop,
@@ -140,7 +141,9 @@ impl Mastered<'_> {
             grounds.gap = second.gap.as_ref();
         }
         let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
-        self.act_on_absences(job, answered, grounds, &intake.named_by_unreadable(), findings)?;
+        let unreadable =
+            intake.unreadable.iter().filter_map(|(item, found)| Some((item, &found.as_ref()?.0)));
+        self.act_on_absences(job, answered, grounds, &self.trace_unreadable(job, unreadable)?, findings)?;
         if is_complete && grounds.gap.is_none() {
             job.state.rollback_signs = rollback_signs;
         }
@@ -206,7 +209,7 @@ impl Mastered<'_> {
         job: &mut Job,
         answered: Vec<(AbsentLink, Answer)>,
         grounds: Grounds,
-        named_by_unreadable: &[RecordId],
+        unreadable: &UnreadableRows,
         mut findings: Findings,
     ) -> Halting {
         if let Some((link, _)) = answered.iter().find(|(_, answer)| *answer == Answer::Unselected) {
@@ -217,10 +220,9 @@ impl Mastered<'_> {
         }
         let (mut deletes, mut revised) = (Vec::new(), Vec::new());
         for (link, answer) in answered {
-            let answer = match named_by_unreadable.contains(&link.record) {
-                true => Answer::Failed("a row that cannot be read has its key".into()),
-                false => answer,
-            };
+            let suspect = unreadable.suspect_for(link.record);
+            let answer = suspect
+                .map_or(answer, |item| Answer::Failed(format!("`{item}` cannot be read, and may be it")));
             let (id, absence) = (&link.identity.id, link.judge(&answer, grounds));
             if absence != Absence::Deleted {
                 revised.extend(link.revised(&answer, grounds).map(|row| (link.identity.key.clone(), row)));

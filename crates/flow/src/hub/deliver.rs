@@ -11,7 +11,7 @@ use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{Mastered, findings::Topic, unreadable::reason_to_wait};
+use super::{Mastered, findings::Topic};
 use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
@@ -35,7 +35,8 @@ impl Mastered<'_> {
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
         let mut has_moved = false;
-        self.unreadable = self.records_of_unreadable(job)?;
+        let failed = Topic::Unreadable.open(job)?;
+        self.unreadable = self.trace_unreadable(job, failed.iter().map(|one| (&one.key, &one.item)))?;
         if let Some(delivery) = job.book.in_flight()? {
             job.check_may_go_on()?;
             has_moved = self.carry(job, delivery, true)?;
@@ -52,7 +53,9 @@ impl Mastered<'_> {
                 match job.book.fetch(&mut line, size, &self.tried)? {
                     // The old row's delete may have been refused in silence, which only a complete read shows.
                     Fetched::Delivery(delivery)
-                        if self.has_read_only_changes && job.book.creates_again(&delivery.requests)? =>
+                        if queue == Queue::Ready
+                            && self.has_read_only_changes
+                            && job.book.creates_again(&delivery.requests)? =>
                     {
                         put_back(job, delivery)?;
                         job.state.reconciled_at = None;
@@ -104,8 +107,8 @@ impl Mastered<'_> {
         let start = |request: &Request| match self.write_for(request) {
             _ if request.is_erased => Err(Receipt::Written(Default::default())),
             Ok(_) if is_inherited && request.op == Op::Create => Err(Receipt::Written(Default::default())),
-            Ok(_) if let Some(item) = self.unreadable.get(&request.record) => {
-                Err(Receipt::Failed(reason_to_wait(item)))
+            Ok(_) if let Some(reason) = self.unreadable.reason_to_hold(request) => {
+                Err(Receipt::Failed(reason.into()))
             }
             write => write.map_err(|reason| Receipt::Failed(reason.into())),
         };

@@ -7,7 +7,7 @@ use crosstie_engine::{
     flow::{EchoSearch, Freshness, Listed, Listing, Mapper, Version, digest_of, freshness},
 };
 use crosstie_hub::{FlowBook, identity_of};
-use crosstie_model::{Limits, Raw, RawEntity, RecordId, Text, shortened};
+use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
 use super::findings::Topic;
@@ -99,12 +99,6 @@ impl Intake<'_> {
         let mut entity = self.entity(row, Via::List).ok()?;
         entity.set_aside(reason);
         Some(entity)
-    }
-
-    /// The records that rows which cannot be read name in their keys.
-    pub fn named_by_unreadable(&self) -> Vec<RecordId> {
-        let rows = self.unreadable.values().flatten();
-        rows.filter_map(|(row, _)| self.mapper.flow.with.key_field.as_ref()?.id(row)?.parse().ok()).collect()
     }
 
     fn version(&self, row: &Json) -> Version {

@@ -12,13 +12,13 @@ mod mirror;
 mod read;
 mod unreadable;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
 use crosstie_engine::flow::{Attempts, Mapper};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
-    Formula, RecordId, Text,
+    Formula, RecordId,
     flow::{Access, HubFlow},
 };
 
@@ -40,8 +40,7 @@ pub(crate) struct Mastered<'f> {
     has_unread_rows: bool,
     /// The read was incremental.
     has_read_only_changes: bool,
-    /// The records that must not be written, each with the failed item of the row that cannot be mapped.
-    unreadable: HashMap<RecordId, Text>,
+    unreadable: unreadable::UnreadableRows,
     foreign: mirror::ForeignRows,
 }
 
@@ -71,7 +70,7 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(&job.book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (tried, attempts, foreign) = Default::default();
+        let (tried, attempts, unreadable, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
@@ -81,7 +80,7 @@ impl<'f> Mastered<'f> {
             attempts,
             has_unread_rows: false,
             has_read_only_changes: false,
-            unreadable: HashMap::new(),
+            unreadable,
             foreign,
         })
     }

@@ -120,7 +120,7 @@ impl FlowBook {
         Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())
     }
 
-    /// For each entity, the records that it is linked to or could be. Its invalid values are passed over.
+    /// For each entity, the records that its link, key or valid values point to.
     pub fn possible_records(&self, entities: Vec<RawEntity>) -> Result<Vec<Vec<RecordId>>> {
         if entities.is_empty() {
             return Ok(Vec::new());

@@ -116,9 +116,6 @@ impl World<'_, Stewards> {
             {
                 "in quarantine when its row or its target was deleted"
             }
-            (_, Value::Reference(target)) if is_shared && was_split(target) => {
-                "a reference that followed another's entity in a split"
-            }
             (_, Value::Reference(target))
                 if was_split(target) && !homes.contains_key(&edit.thing) && is_listed(&books.golden) =>
             {

@@ -18,7 +18,7 @@ fn it_holds_the_create_of_the_record_that_it_matches_and_no_other() {
     let scene = ada_cannot_be_read();
     assert_eq!(scene.people("erp"), "1 Ada, 2 Bo");
     let reasons: Vec<_> = scene.waiting("erp").into_iter().filter_map(|item| item.reason).collect();
-    assert_says(&reasons.join("\n"), &["may be `row:1`", "is not a time"]);
+    assert_says(&reasons.join("\n"), &["`row:1` cannot be read, and may be this record", "is not a time"]);
     scene.erp("UPDATE person SET changed = NULL");
     scene.sync();
     assert_eq!((scene.people("erp"), scene.waiting("erp").len()), ("1 Ada, 2 Bo".into(), 0));
@@ -51,4 +51,28 @@ fn its_edit_is_not_overwritten_by_a_flow_that_cannot_read_a_row_again() {
     scene.shop.put("people", ada("Ada King", "2021-01-01T00:00:00Z"));
     scene.sync();
     assert_eq!(scene.replaced(), ["Ada Lovelace"]);
+}
+
+#[test]
+fn under_a_new_id_it_keeps_its_record_from_being_deleted() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
+    scene.add("erp", &["Ada", "Bo", "Cy"]);
+    scene.sync();
+    scene.erp("UPDATE person SET id = 900, changed = 'yesterday' WHERE name = 'Bo'");
+    scene.sync();
+    assert_eq!(scene.people("crm"), "1 Ada, 2 Bo, 3 Cy");
+    scene.erp("UPDATE person SET changed = NULL");
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.waiting("erp").len()), ("1 Ada, 2 Bo, 3 Cy".into(), 0));
+}
+
+#[test]
+fn under_a_reused_id_it_holds_the_create_of_the_record_that_it_matches() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "modified: changed");
+    scene.add("erp", &["Ada"]);
+    scene.sync();
+    scene.erp("UPDATE person SET email = 'di@x', name = 'Di', changed = 'yesterday'");
+    scene.add("crm", &["Di"]);
+    scene.sync();
+    assert_eq!(scene.people("erp"), "1 Di");
 }
