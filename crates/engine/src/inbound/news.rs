@@ -208,7 +208,10 @@ impl<'a> Engine<'a> {
         at: Option<Moment>,
     ) -> Result<bool, Fault> {
         if references_in(field, theirs).len() >= references_in(field, held).len()
-            || has_pending(field, record.value(field.id))
+            || record
+                .slots
+                .get(field.id)
+                .is_some_and(|slot| slot.source == replica.source && has_pending(field, &slot.value))
             || self.domain(record.id.domain())?.is_fed_by_subscription(replica.source)
         {
             return Ok(false);

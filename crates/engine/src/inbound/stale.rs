@@ -49,8 +49,12 @@ impl<'a> Engine<'a> {
             if let Some(entry) = waiting {
                 link.before_leap = link.before_leap.min(Some(entry.opened_at));
             }
+            // The entry's time in the future hides the link's true ones, and must not take them along when it goes.
+            let mut own = link.clock.clone();
+            own.distrust_future(at, self.now);
             link.clock.absorb(&latest);
             link.distrust_future(at, self.now);
+            link.clock.absorb(&own);
             return Ok(link.clock);
         }
         latest.deleted = latest.deleted.max(self.set.tombstone(key)?.and_then(|tombstone| tombstone.at));

@@ -216,8 +216,8 @@ impl Engine<'_> {
         self.save_landed(landing, record)
     }
 
-    /// The write was not made, so users typed whatever looked like its echo.
-    fn keep_false_echoes(
+    /// The write was not made to this entity, so users typed whatever looked like its echo.
+    pub(super) fn keep_false_echoes(
         &mut self,
         domain: &Domain,
         record: &mut Record,
@@ -229,6 +229,9 @@ impl Engine<'_> {
         edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view.value(field) == theirs);
         if let Some(link) = replica.link_mut() {
             edits.iter().for_each(|(field, theirs)| link.given.set(field, theirs.clone()));
+        }
+        for (field, _) in flight.tidied.iter() {
+            replica.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
         }
         let typed = flight.tidied.iter().chain(edits.iter());
         for (field, theirs) in typed.filter_map(|(id, value)| Some((domain.field(id)?, value))) {

@@ -91,6 +91,7 @@ impl Engine<'_> {
                 self.write_view(landing, &mut record, place)?;
                 return self.save_landed(landing, record);
             }
+            self.keep_false_echoes(landing.domain, &mut record, place, &landing.flight)?;
             self.forget_create(&mut record, place, &landing.flight);
             place = record.add_replica(landing.source.id, Presence::Absent);
         } else {

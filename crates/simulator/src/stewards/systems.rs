@@ -157,6 +157,9 @@ impl World<'_, Stewards> {
     /// Any other came too late, and is as good as withdrawn.
     fn take_delete(&mut self, system: usize, place: usize) -> Checked {
         let gone = Value::Reference(self.row((system, place)).thing);
+        let (theirs, kind) = (&self.systems[system], self.row((system, place)).thing.kind);
+        let home = self.node.repo.linked_record(kind.name(), theirs.habits.name, &theirs.id(place)).ok();
+        let home = home.map(|record| Value::Reference(self.record_thing(kind, &record.id)));
         let now = self.node.fate().seconds;
         for row in self.systems[system].rows.iter().filter(|row| !row.is_deleted) {
             for field in Field::ALL.into_iter().filter(|&field| row.value(field) == gone) {
@@ -177,7 +180,7 @@ impl World<'_, Stewards> {
                 record.fields.get(field.name()).is_some_and(|shown| item_of(shown)["record"].is_string())
             });
             let golden = resolved.map(|record| self.golden(kind, &record, field)).transpose()?;
-            let is_resolved = golden.is_some_and(|golden| self.rules.kin.are_alike(golden, gone));
+            let is_resolved = golden.is_some() && golden == home;
             self.note_side_effects(
                 system,
                 vec![cell],

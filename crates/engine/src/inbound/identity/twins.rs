@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{RecordId, Value};
+use crosstie_model::{Fields, RecordId, Value};
 
 use super::is_match_key;
 use crate::{
@@ -12,6 +12,26 @@ use crate::{
     matching::Search,
     references::has_pending,
 };
+
+/// In how many of the values that a row held its twin differs.
+#[derive(Clone, Copy, PartialEq)]
+enum Difference {
+    None,
+    Some,
+    Most,
+}
+
+impl Difference {
+    fn of(twin: &Entity, view: &Fields) -> Self {
+        let held = || view.iter().filter(|(_, held)| !held.is_empty());
+        match held().filter(|&(field, held)| twin.fields.contains(field) && !twin.keeps(field, held)).count()
+        {
+            0 => Self::None,
+            other if other * 2 > held().count() => Self::Most,
+            _ => Self::Some,
+        }
+    }
+}
 
 impl<'a> Engine<'a> {
     /// Keeps a delete from ending a record that the source still has under another ID.
@@ -49,27 +69,13 @@ impl<'a> Engine<'a> {
         let heir = twins.iter().find(|twin| has_key(twin)).or(twins.first());
         let mut record = Record::clone(&record);
         if let Some((heir, identity)) = heir.and_then(|heir| Some((heir, heir.identity.as_ref()?))) {
-            // A row that a user has cloned has the key too.
-            let view = &record.replicas[place].view;
-            let held = || view.iter().filter(|(_, held)| !held.is_empty());
-            let other =
-                held().filter(|&(field, held)| heir.fields.contains(field) && !heir.keeps(field, held));
-            let is_mostly_other = other.count() * 2 > held().count();
-            if is_mostly_other && !record.is_live() {
+            let difference = Difference::of(heir, &record.replicas[place].view);
+            if difference == Difference::Most && !record.is_live() {
                 return Ok(unspared);
             }
-            if !has_key(heir) || is_mostly_other {
-                // It may be another row altogether. Its blanks clear nothing, and what it replaces is listed.
-                // A parent that has been renumbered too may be the same one, once its own link has moved.
-                let values = self.values_to_match(arrival.domain, key.source, heir)?;
-                let may_be_renumbered = heir.via.is_some() && !is_mostly_other;
-                let is_unresolved = |id| {
-                    may_be_renumbered
-                        && arrival.domain.field(id).is_some_and(|field| has_pending(field, values.value(id)))
-                };
-                record.replicas[place]
-                    .view
-                    .retain(|field, held| heir.keeps(field, held) || is_unresolved(field));
+            // A row that a user has cloned has the key too.
+            if !has_key(heir) || difference == Difference::Most {
+                self.doubt_view(arrival, &mut record, place, heir, difference)?;
                 self.save_quietly(arrival.domain, record)?;
             }
             // A flow has read the row, so an ID that it once left is its own again.
@@ -101,6 +107,33 @@ impl<'a> Engine<'a> {
         self.lose_row(&mut record, place);
         self.save_quietly(arrival.domain, record)?;
         Ok(Some(Ok(verdict)))
+    }
+
+    /// The heir may be another row altogether. Its blanks then clear nothing, and what it replaces is listed.
+    fn doubt_view(
+        &mut self,
+        arrival: &Arrival,
+        record: &mut Record,
+        place: usize,
+        heir: &Entity,
+        difference: Difference,
+    ) -> Result<(), Fault> {
+        let (domain, values) =
+            (arrival.domain, self.values_to_match(arrival.domain, arrival.source.id, heir)?);
+        // A parent that has been renumbered too may be the same one, once its own link has moved.
+        let may_be_renumbered = heir.via.is_some() && difference != Difference::Most;
+        let is_unresolved = |id| domain.field(id).is_some_and(|field| has_pending(field, values.value(id)));
+        let copy = &mut record.replicas[place];
+        copy.view.retain(|field, held| heir.keeps(field, held) || may_be_renumbered && is_unresolved(field));
+        // Where it shares an outdated value with the old row, that is no news. But its user may have typed it.
+        let copy = &record.replicas[place];
+        for field in domain.fields.iter().filter(|_| difference != Difference::None && record.is_live()) {
+            let held = copy.view.value(field.id);
+            if !held.is_empty() && heir.keeps(field.id, held) && copy.dispute(field.id).is_none() {
+                self.list_unheld(record, place, field, held, None)?;
+            }
+        }
+        Ok(())
     }
 
     /// The ERP renumbers Bo while the CRM changes his email. The new row matches what the ERP held, but no longer
