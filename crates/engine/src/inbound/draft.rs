@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Cause, Conflict, ConflictCause, Lead, Nuance, Op, Outcome, Placement, Problem, Record, Replica, Slot,
-    Via, references::has_pending,
+    Via, outbound::Echo, references::has_pending,
 };
 
 pub(super) struct Draft {
@@ -116,10 +116,10 @@ impl Draft {
         // A source does not outrank itself, so two of its entities that differ are in conflict.
         let is_outranked = !was_backed
             && !arrival.ruling.has_moved
-            && field
-                .ranking
-                .as_ref()
-                .is_some_and(|order| order.rank(source.id) < order.rank(replaced.source));
+            && field.ranking.as_ref().is_some_and(|order| {
+                let mut backers = replaced.agreement.iter().chain([&replaced.source]);
+                backers.all(|&backer| order.rank(source.id) < order.rank(backer))
+            });
         let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value)
             && !arrival.is_older_than_view(replica, field.id);
         is_sent && !is_own && !is_outranked && !is_disputed
@@ -187,9 +187,12 @@ impl Draft {
         }
         self.outcome = Outcome::Rejected;
         self.refuse(outranked);
-        // What it has in common with the record waits for nothing, and a split must find it in the link.
-        let is_shared = |reading: &&Reading| reading.news() == Some(self.record.value(reading.field.id));
-        let settled: Vec<_> = readings.iter().filter(is_shared).chain([outranked]).collect();
+        // Echoes, and what it has in common with the record, wait for nothing. A split must find those in the link.
+        let is_settled = |reading: &&Reading| match &reading.meaning {
+            Meaning::Known | Meaning::Unheld(Echo::Tidied, _) => true,
+            _ => reading.news() == Some(self.record.value(reading.field.id)),
+        };
+        let settled: Vec<_> = readings.iter().filter(is_settled).chain([outranked]).collect();
         self.remember(arrival, settled);
         self.record.replicas[self.place].forget_digest();
     }

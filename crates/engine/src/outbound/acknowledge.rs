@@ -80,7 +80,7 @@ impl Engine<'_> {
                 Receipt::Failed(_) | Receipt::Unsent => {
                     self.keep_false_echoes(domain, &mut record, place, &flight)?;
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
-                        self.forget_create(&mut record, place, &flight);
+                        self.forget_create(domain, &mut record, place, &flight)?;
                     } else {
                         self.list_presumed_seen(&record, &flight);
                         if let Receipt::Failed(error) = receipt {
@@ -247,17 +247,29 @@ impl Engine<'_> {
 
     /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself,
     /// and what it replaced it had never seen.
-    pub(super) fn forget_create(&mut self, record: &mut Record, place: usize, flight: &Flight) {
+    pub(super) fn forget_create(
+        &mut self,
+        domain: &Domain,
+        record: &mut Record,
+        place: usize,
+        flight: &Flight,
+    ) -> Result<(), Fault> {
         let replica = &mut record.replicas[place];
         replica.view.retain(|field, _| flight.reported.contains(field));
         replica.forget_digest();
-        let held = replica.view.clone();
+        let mut own = replica.view.clone();
+        own.retain(|_, value| !value.is_empty());
         if let Some(link) = replica.link_mut() {
-            held.iter()
-                .filter(|(_, own)| !own.is_empty())
-                .for_each(|(field, own)| link.given.set(field, own.clone()));
+            own.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
+        }
+        // A value that it shared with the create was no news, and the record may have had another by then.
+        for (field, value) in own.iter().filter_map(|(id, value)| Some((domain.field(id)?, value))) {
+            if flight.values.get(field.id) == Some(value) {
+                self.list_unheld(record, place, field, value, None)?;
+            }
         }
         self.list_presumed_seen(record, flight);
+        Ok(())
     }
 
     pub(super) fn list_presumed_seen(&mut self, record: &Record, flight: &Flight) {

@@ -92,7 +92,7 @@ impl Engine<'_> {
                 return self.save_landed(landing, record);
             }
             self.keep_false_echoes(landing.domain, &mut record, place, &landing.flight)?;
-            self.forget_create(&mut record, place, &landing.flight);
+            self.forget_create(landing.domain, &mut record, place, &landing.flight)?;
             place = record.add_replica(landing.source.id, Presence::Absent);
         } else {
             // An entity that was taken for its echo has left the record since.
