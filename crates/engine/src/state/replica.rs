@@ -1,7 +1,7 @@
 use crosstie_model::{DeliveryId, FieldId, Fields, Moment, RecordId, SourceId, Text, TransactionId, Value};
 use minicbor::{Decode, Encode};
 
-use super::{Op, Outbox, RowEvidence, Scoring, coded};
+use super::{Entry, Op, Outbox, RowEvidence, Scoring, coded};
 
 /// One source's copy of a record: whether there is one, what it holds, and what it is due.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -419,10 +419,13 @@ impl Replica {
         self.took_delete || self.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Delete)
     }
 
-    /// Whether the copy is known to have been deleted after this time of its source's, or is being deleted now.
-    pub(crate) fn is_deleted_since(&self, at: Option<Moment>) -> bool {
-        let is_later = at.is_some() && self.link().is_some_and(|link| link.clock.deleted > at);
-        self.may_lack_copy() && (is_later || !self.took_delete)
+    /// Whether the copy is known to have been deleted after the change that waits in this entry, or is being deleted now.
+    pub(crate) fn is_deleted_since(&self, entry: &Entry, now: Moment) -> bool {
+        let (deleted, mut clock) = (self.link().and_then(|link| link.clock.deleted), entry.clock.clone());
+        clock.distrust_future(deleted, now);
+        // Whatever a time in the future says, the change was made before it arrived.
+        let changed = entry.clock.upserted.map(|_| clock.upserted.unwrap_or(entry.opened_at));
+        self.may_lack_copy() && (changed.is_some() && deleted > changed || !self.took_delete)
     }
 
     /// What the update or restore in flight writes to this field.
