@@ -12,7 +12,14 @@ impl Record {
         replica.outbox.failure = None;
         let Some(flight) = replica.outbox.flight.take_if(|flight| flight.op != Op::Create) else { return };
         // It may have landed on top of a later edit of the source's. That old value must not come back as news.
-        for (field, sent) in flight.values.iter().filter(|(field, _)| flight.displaced.contains(*field)) {
+        // A link that a merge or a split has moved no longer knows what its edits displaced.
+        let moved = replica.link().filter(|link| link.joined.is_some()).map(|link| link.given.clone());
+        let is_edited = |field| {
+            flight.displaced.contains(field)
+                || flight.reported.contains(field)
+                    && moved.as_ref().is_some_and(|given| given.contains(field))
+        };
+        for (field, sent) in flight.values.iter().filter(|(field, _)| is_edited(*field)) {
             replica.view.set(field, sent.clone());
         }
     }
