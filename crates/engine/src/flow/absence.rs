@@ -211,7 +211,7 @@ impl AbsentLink {
         let was_there = self.was_listed() || self.row.seen == Seen::Alone && is_gone;
         match (answer, grounds.gap) {
             (Answer::Read | Answer::Unselected, _) => Absence::Harmless,
-            (Answer::Failed(cause), _) => unproven(format!("nothing shows that it is gone ({cause})")),
+            (Answer::Failed(cause), _) => unproven(format!("nothing shows that it is gone. The cause: {cause}")),
             (_, None) if was_there && !self.has_twin && self.may_be_lost(grounds) => unproven(
                 "the system may have been restored from a backup, since it reused an ID, its times went back or a deleted row is back. \
                  If the row was lost, unlink it to have it created again. If it was deleted, run `crosstie sync --allow-mass-delete`"

@@ -125,7 +125,7 @@ impl Draft {
         is_sent && !is_own && !is_outranked && !is_disputed
     }
 
-    /// Whether the value is in flight in a create whose echo another entity has been taken for. This may be the true one.
+    /// Whether a create with this value is in flight on another link to the source. This entity may be its true echo.
     pub fn is_sent_in_another_create(&self, field: FieldId, value: &Value) -> bool {
         let own = &self.record.replicas[self.place];
         let others =

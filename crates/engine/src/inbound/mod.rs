@@ -219,7 +219,10 @@ impl<'a> Engine<'a> {
                 (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
             }
         }
-        self.incorporate(&arrival)
+        match self.doubt_of_survivors_values(&arrival, &key)? {
+            Some(problem) => self.quarantine(&arrival, problem),
+            None => self.incorporate(&arrival),
+        }
     }
 
     /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.

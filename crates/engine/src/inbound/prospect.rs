@@ -31,7 +31,7 @@ pub struct Hit {
 const NOWHERE: TransactionId = TransactionId { batch: BatchId(0), position: 0 };
 
 impl<'a> Engine<'a> {
-    /// The records that an entity's link, key or valid values point to. They are not held against each other.
+    /// The records that an entity's link, key or valid values point to. These may disagree.
     pub fn possible_records(
         &mut self,
         domain: &'a Domain,

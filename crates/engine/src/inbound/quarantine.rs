@@ -156,6 +156,7 @@ impl<'a> Engine<'a> {
         }
         let mut record = Record::clone(&record);
         if let Some(link) = record.replicas[place].link_mut() {
+            link.distrust_future(arrival.entity.at, self.now);
             let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
             (link.waiting, link.digest) = (Some(Box::new(Waiting { news, overtaken, uncorrected })), None);
             if arrival.entity.intent != Intent::Delete {

@@ -86,6 +86,12 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)
     }
 
+    /// Whether the only record that the entity may be is the one that it is linked to.
+    fn is_own_candidate(&mut self, arrival: &Arrival, entry: &Entry) -> Result<bool, Fault> {
+        let link = arrival.key().map(|key| self.set.link(&key)).transpose()?.flatten();
+        Ok(link.is_some_and(|link| entry.problem.candidates == [link.record]))
+    }
+
     /// An entry that would only fail in the same way stays, brought up to date, and keeps its place in line.
     fn revisit_entry(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<(), Fault> {
         let cause = entry.problem.cause;
@@ -102,7 +108,11 @@ impl<'a> Engine<'a> {
             refreshed.problem.message =
                 format!("Record {id} has been restored since. Resubmit this entity.").into();
         }
+        let is_merged_since = cause == Cause::PossibleDuplicate
+            && entry.linked.is_some()
+            && self.is_own_candidate(&arrival, &refreshed)?;
         if cause.ends_by_itself()
+            || is_merged_since
             || cause == Cause::UnknownOrigin
             || entry.waits_on_a_score(arrival.domain)
             || arrival.is_retried_after(cause)

@@ -49,7 +49,7 @@ impl<'a> Engine<'a> {
             if let Some(entry) = waiting {
                 link.before_leap = link.before_leap.min(Some(entry.opened_at));
             }
-            // The entry's time in the future hides the link's true ones, and must not take them along when it goes.
+            // An entry that is stamped 2099 replaces the link's times, and is then distrusted. The true ones must stay.
             let mut own = link.clock.clone();
             own.distrust_future(at, self.now);
             link.clock.absorb(&latest);

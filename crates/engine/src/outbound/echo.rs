@@ -90,7 +90,10 @@ impl Engine<'_> {
         let (given, sent) =
             (echo.link().and_then(|link| link.given.get(field.id)), create.view.get(field.id));
         let is_echoed = given.is_none() || given == sent && echo.view.get(field.id) == sent;
-        if is_echoed && offered.source != SourceId::STEWARD {
+        // A record that was merged into the twin may have left values, though its entity has gone.
+        let is_left_over = !twin.past.is_empty()
+            && !self.stands_for(field, echo.source, echo.view.value(field.id), &offered.value)?;
+        if is_echoed && offered.source != SourceId::STEWARD && !is_left_over {
             return Ok(());
         }
         let offered = Slot { value: self.repoint(field, &offered.value)?, ..offered.clone() };

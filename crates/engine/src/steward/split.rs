@@ -8,7 +8,7 @@ use crosstie_model::{
 
 use super::{Acted, ActionError};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Side, Slot, Stamp, Stay, Version,
+    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Side, Slot, Stay, Version,
     index::sorted_set,
     outbound::untidied,
     quality::{Scope, clean},
@@ -59,7 +59,7 @@ impl Engine<'_> {
         self.save_for_steward(new)?;
         self.send_old_ids_home(domain, &homes, id, new_id)?;
         for referrer in self.referrers_of(domain, &before)? {
-            self.follow_entities(referrer, id, &Reference::Record(new_id), self.steward_stamp())?;
+            self.follow_entities(referrer, id, &Reference::Record(new_id))?;
         }
         self.withdraw_undone_conflicts(domain, &before, [id, new_id])?;
         Ok(new_id)
@@ -113,7 +113,7 @@ impl Engine<'_> {
         record.free_link(place);
         self.save_quietly(domain, record)?;
         for referrer in self.referrers_of(domain, ended)? {
-            self.follow_entities(referrer, ended.id, &awaited, self.steward_stamp())?;
+            self.follow_entities(referrer, ended.id, &awaited)?;
         }
         Ok(())
     }
@@ -221,13 +221,7 @@ impl Engine<'_> {
     }
 
     /// Points a record's references at where the entities that they named have gone.
-    pub(crate) fn follow_entities(
-        &mut self,
-        id: RecordId,
-        old: RecordId,
-        new: &Reference,
-        stamp: Stamp,
-    ) -> Result<(), Fault> {
+    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
         let swap = |field, value: &Value, from: &Reference, to: &Reference| {
@@ -262,7 +256,7 @@ impl Engine<'_> {
                 }
             }
         }
-        if record == *before { Ok(()) } else { self.save(domain, record, stamp) }
+        if record == *before { Ok(()) } else { self.save_for_steward(record) }
     }
 }
 

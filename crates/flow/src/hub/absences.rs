@@ -19,7 +19,6 @@ use super::{
     findings::{self, Findings, Topic},
     intake::Intake,
     read::{Pass, keep_unreadable},
-    unreadable::UnreadableRows,
 };
 use crate::{
     courier::first_stop,
@@ -141,9 +140,7 @@ impl Mastered<'_> {
             grounds.gap = second.gap.as_ref();
         }
         let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
-        let unreadable =
-            intake.unreadable.iter().filter_map(|(item, found)| Some((item, &found.as_ref()?.0)));
-        self.act_on_absences(job, answered, grounds, &self.trace_unreadable(job, unreadable)?, findings)?;
+        self.act_on_absences(job, answered, grounds, findings)?;
         if is_complete && grounds.gap.is_none() {
             job.state.rollback_signs = rollback_signs;
         }
@@ -209,7 +206,6 @@ impl Mastered<'_> {
         job: &mut Job,
         answered: Vec<(AbsentLink, Answer)>,
         grounds: Grounds,
-        unreadable: &UnreadableRows,
         mut findings: Findings,
     ) -> Halting {
         if let Some((link, _)) = answered.iter().find(|(_, answer)| *answer == Answer::Unselected) {
@@ -218,11 +214,11 @@ impl Mastered<'_> {
                 "its read does not show rows that it was sent, such as `{id}`, so edits to them are not seen"
             ));
         }
-        let (mut deletes, mut revised) = (Vec::new(), Vec::new());
+        let (mut deletes, mut revised, unreadable) = (Vec::new(), Vec::new(), self.unreadable_rows(job)?);
         for (link, answer) in answered {
-            let suspect = unreadable.suspect_for(link.record);
-            let answer = suspect
-                .map_or(answer, |item| Answer::Failed(format!("`{item}` cannot be read, and may be it")));
+            let is_lacking = matches!(answer, Answer::Gone | Answer::Unasked) && !link.has_twin;
+            let answer =
+                unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map_or(answer, Answer::Failed);
             let (id, absence) = (&link.identity.id, link.judge(&answer, grounds));
             if absence != Absence::Deleted {
                 revised.extend(link.revised(&answer, grounds).map(|row| (link.identity.key.clone(), row)));

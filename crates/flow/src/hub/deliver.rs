@@ -35,8 +35,7 @@ impl Mastered<'_> {
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
         let mut has_moved = false;
-        let failed = Topic::Unreadable.open(job)?;
-        self.unreadable = self.trace_unreadable(job, failed.iter().map(|one| (&one.key, &one.item)))?;
+        self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.book.in_flight()? {
             job.check_may_go_on()?;
             has_moved = self.carry(job, delivery, true)?;

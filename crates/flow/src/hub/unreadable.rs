@@ -5,10 +5,12 @@ use std::collections::{HashMap, HashSet};
 
 use crosstie_engine::{Op, Request};
 use crosstie_model::{RecordId, Text};
-use serde_json::Value as Json;
 
 use super::{Mastered, findings::Topic};
 use crate::job::{Halting, Job};
+
+const MEND: &str = "Mend that row or the flow's fields";
+const DROP: &str = "If it is another thing, drop that item";
 
 #[derive(Default)]
 pub(super) struct UnreadableRows {
@@ -16,40 +18,42 @@ pub(super) struct UnreadableRows {
     items: HashSet<Text>,
     /// The records that they may be, each with one such key.
     records: HashMap<RecordId, Text>,
+    /// One of those that have no link.
+    stranger: Option<Text>,
 }
 
 impl UnreadableRows {
-    /// The failed item of a row that may be this record.
-    pub fn suspect_for(&self, record: RecordId) -> Option<&Text> {
-        self.records.get(&record)
+    /// Why the absence of this record's row proves nothing.
+    pub fn reason_to_keep(&self, record: RecordId) -> Option<String> {
+        let item = self.records.get(&record).or(self.stranger.as_ref())?;
+        Some(format!("`{item}` cannot be read, and may be that row under a new ID. {MEND}. {DROP}"))
     }
 
     pub fn reason_to_hold(&self, request: &Request) -> Option<String> {
-        let remedy = "Mend that row or the flow's fields";
-        if request.op == Op::Create {
-            return self.suspect_for(request.record).map(|item| {
-                format!("`{item}` cannot be read, and may be this record. {remedy}. If it is another thing, drop that item")
-            });
+        let own = request.entity_id.as_ref().and_then(|id| self.items.get(&Topic::Unreadable.key(id.trim())));
+        if let Some(item) = own {
+            return Some(format!("`{item}` cannot be read, and may hold an edit. {MEND}"));
         }
-        let item = self.items.get(&Topic::Unreadable.key(request.entity_id.as_ref()?.trim()))?;
-        Some(format!("`{item}` cannot be read, and may hold an edit. {remedy}"))
+        // A delete would go to the old ID, and leave the row to come back as a new record.
+        let item =
+            self.records.get(&request.record).filter(|_| matches!(request.op, Op::Create | Op::Delete))?;
+        Some(format!("`{item}` cannot be read, and may be this record. {MEND}. {DROP}"))
     }
 }
 
 impl Mastered<'_> {
-    /// Takes each row with the key of its failed item.
-    pub(super) fn trace_unreadable<'r>(
-        &self,
-        job: &Job,
-        rows: impl Iterator<Item = (&'r Text, &'r Json)>,
-    ) -> Halting<UnreadableRows> {
-        let part = |(item, row): (&Text, _)| {
-            (item.clone(), self.mapper.mappable_part(Topic::Unreadable.id_in(item), row))
-        };
-        let (items, entities): (Vec<_>, Vec<_>) = rows.map(part).unzip();
-        let found = job.book.possible_records(entities)?.into_iter().zip(&items);
-        let records =
-            found.flat_map(|(records, item)| records.into_iter().map(|id| (id, item.clone()))).collect();
-        Ok(UnreadableRows { items: items.into_iter().collect(), records })
+    /// Leaves out the rows whose items a steward has dropped.
+    pub(super) fn unreadable_rows(&self, job: &Job) -> Halting<UnreadableRows> {
+        let failed = Topic::Unreadable.open(job)?;
+        if failed.is_empty() {
+            return Ok(UnreadableRows::default());
+        }
+        let ids: Vec<Text> = failed.iter().map(|one| Topic::Unreadable.id_in(&one.key).into()).collect();
+        let parts = failed.iter().zip(&ids).map(|(one, id)| self.mapper.mappable_part(id, &one.item));
+        let found = job.book.possible_records(parts.collect())?.into_iter().zip(&failed);
+        let records = found.flat_map(|(ids, one)| ids.into_iter().map(|id| (id, one.key.clone()))).collect();
+        let stranger = job.book.have_rows(&ids)?.iter().position(|is_known| !is_known);
+        let stranger = stranger.map(|at| failed[at].key.clone());
+        Ok(UnreadableRows { items: failed.into_iter().map(|one| one.key).collect(), records, stranger })
     }
 }

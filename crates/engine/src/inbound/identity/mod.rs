@@ -10,6 +10,7 @@ mod reactivation;
 mod reload;
 mod reuse;
 mod rollback;
+mod survivors;
 mod twins;
 
 use std::sync::Arc;

@@ -111,16 +111,12 @@ impl<'a> Engine<'a> {
     /// so that is listed.
     fn reopen_references(&mut self, domain: &Domain, record: &Record, place: usize) -> Result<(), Fault> {
         let source = record.replicas[place].source;
-        let Some(link) = record.replicas[place].link() else { return Ok(()) };
+        let (Some(link), Some(sound)) =
+            (record.replicas[place].link(), self.set.ledger(domain.id).source(source).read_through)
+        else {
+            return Ok(());
+        };
         let awaited = Reference::Pending { source, id: link.identity.key.clone() };
-        // The survivor of a merge has never been this record under its own ID, so whoever named it meant the row.
-        if link.is_inherited {
-            let (stamp, referrers) = (self.stamp(Some(source), None), self.referrers_of(domain, record)?);
-            return referrers
-                .into_iter()
-                .try_for_each(|id| self.follow_entities(id, record.id, &awaited, stamp));
-        }
-        let Some(sound) = self.set.ledger(domain.id).source(source).read_through else { return Ok(()) };
         let is_doubted =
             |slot: &Slot| slot.source == source && slot.transaction.is_some_and(|given| given.batch > sound);
         for id in self.referrers_of(domain, record)? {
@@ -193,7 +189,7 @@ impl<'a> Engine<'a> {
         place: usize,
     ) -> Result<Option<Problem>, Fault> {
         let (domain, replica) = (arrival.domain, &record.replicas[place]);
-        if arrival.source.is_subscription {
+        if arrival.source.is_subscription || replica.is_unread_survivor() {
             return Ok(None);
         }
         let known = replica.link().and_then(|link| link.row).unwrap_or_default();
@@ -220,9 +216,6 @@ impl<'a> Engine<'a> {
             format!("its key now names record {named}")
         } else if !others.is_empty() {
             format!("its values now match {}", listed(&others))
-        } else if replica.link().is_some_and(|link| link.is_inherited) {
-            // The view is of the row that was merged into this one, so the two are bound to differ.
-            return Ok(None);
         } else if arrival.shifted.is_some() {
             "its match key has changed, and a key has passed from one row to another, as in a reloaded table"
                 .into()
@@ -255,7 +248,7 @@ impl<'a> Engine<'a> {
         Ok(Some(problem))
     }
 
-    fn other_record_in_key(
+    pub(super) fn other_record_in_key(
         &mut self,
         arrival: &Arrival,
         record: &Record,

@@ -40,7 +40,7 @@ impl<'a> Engine<'a> {
         arrival: &Arrival<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Result<Verdict, Problem>>, Fault> {
-        // A row with no link is buried as any other, so that what refers to it stops waiting.
+        // The loss of a row with no link is remembered as a delete is, so that what refers to it stops waiting.
         let is_only_lost = arrival.entity.via == Some(Via::Loss) && self.set.link(key)?.is_some();
         let unspared = is_only_lost.then(|| Ok(arrival.verdict(Outcome::Ignored, None)));
         if let Some(problem) = self.doubt_of_survivor(arrival, key)? {
@@ -127,7 +127,8 @@ impl<'a> Engine<'a> {
         copy.view.retain(|field, held| heir.keeps(field, held) || may_be_renumbered && is_unresolved(field));
         // Where it shares an outdated value with the old row, that is no news. But its user may have typed it.
         let copy = &record.replicas[place];
-        for field in domain.fields.iter().filter(|_| difference != Difference::None && record.is_live()) {
+        let may_be_typed = difference != Difference::None && !may_be_renumbered && record.is_live();
+        for field in domain.fields.iter().filter(|_| may_be_typed) {
             let held = copy.view.value(field.id);
             if !held.is_empty() && heir.keeps(field.id, held) && copy.dispute(field.id).is_none() {
                 self.list_unheld(record, place, field, held, None)?;

@@ -681,3 +681,17 @@ fn an_edit_that_waited_does_not_vouch_for_a_row_whose_delete_went_unanswered() {
     scene.sync();
     assert_says(&scene.people("crm"), &["Ada King"]);
 }
+
+#[test]
+fn two_rows_that_are_merged_into_a_new_one_become_one_record_whichever_it_matches() {
+    for email in ["ada@x", "bo@x"] {
+        let scene = two_tables(Scene::new(), BY_EMAIL, "merged_into: changed");
+        scene.add("erp", &["Ada", "Bo"]);
+        scene.sync();
+        scene.erp(&format!("UPDATE person SET changed = 9; INSERT INTO person (id, email, name) VALUES (9, '{email}', 'Both')"));
+        (0..2).for_each(|_| drop(scene.sync()));
+        let (erp, crm) = (scene.people("erp"), scene.people("crm"));
+        assert_eq!((erp.as_str(), crm.as_str()), ("1 Ada, 2 Bo, 9 Both", "1 Both, 2 Both"));
+        assert_eq!(scene.quarantined(), [""; 0]);
+    }
+}

@@ -59,6 +59,7 @@ fn under_a_new_id_it_keeps_its_record_from_being_deleted() {
     scene.add("erp", &["Ada", "Bo", "Cy"]);
     scene.sync();
     scene.erp("UPDATE person SET id = 900, changed = 'yesterday' WHERE name = 'Bo'");
+    scene.crm("UPDATE person SET email = 'rob@x' WHERE name = 'Bo'");
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 2 Bo, 3 Cy");
     scene.erp("UPDATE person SET changed = NULL");
@@ -75,4 +76,18 @@ fn under_a_reused_id_it_holds_the_create_of_the_record_that_it_matches() {
     scene.add("crm", &["Di"]);
     scene.sync();
     assert_eq!(scene.people("erp"), "1 Di");
+}
+
+#[test]
+fn under_a_new_id_it_holds_its_delete_until_that_can_reach_it() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
+    scene.add("erp", &["Ada", "Bo", "Cy"]);
+    scene.sync();
+    scene.erp("UPDATE person SET id = 900, changed = 'yesterday' WHERE name = 'Bo'");
+    scene.crm("DELETE FROM person WHERE name = 'Bo'");
+    scene.sync();
+    scene.erp("UPDATE person SET changed = NULL");
+    scene.sync();
+    assert_eq!(scene.people("crm"), "1 Ada, 3 Cy");
+    assert!(!scene.people("erp").contains("Bo") || !scene.quarantined().is_empty());
 }
