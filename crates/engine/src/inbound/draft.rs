@@ -125,13 +125,13 @@ impl Draft {
         is_sent && !is_own && !is_outranked && !is_disputed
     }
 
-    /// Whether a create with this value is in flight on another link to the source. This entity may be its true echo.
+    /// Whether a create or restore with this value is in flight on another link to the source. This entity may be its true echo.
     pub fn is_sent_in_another_create(&self, field: FieldId, value: &Value) -> bool {
         let own = &self.record.replicas[self.place];
         let others =
             self.record.replicas.iter().filter(|one| one.source == own.source && one.number != own.number);
         let mut flights = others.filter_map(|other| other.outbox.flight.as_ref());
-        flights.any(|flight| flight.op == Op::Create && flight.golden.get(field) == Some(value))
+        flights.any(|flight| flight.op.makes_entity() && flight.golden.get(field) == Some(value))
     }
 
     /// Why news that is taken may be no edit at all, so that the value which it replaces is to be listed.

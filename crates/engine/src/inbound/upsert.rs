@@ -102,7 +102,9 @@ impl<'a> Engine<'a> {
             Meaning::NeverHeld | Meaning::Known => return Ok(false),
         };
         // A blank is no opinion, unless it clears what the source held or says that the entity refers to nothing.
-        let is_opinion = field.ranking.is_some() && !has_pending(field, value);
+        // Nor is what may only be the echo of a create.
+        let may_be_echo = !value.is_empty() && draft.is_sent_in_another_create(field.id, value);
+        let is_opinion = field.ranking.is_some() && !has_pending(field, value) && !may_be_echo;
         let slot = |agreement| Slot {
             value: value.clone(),
             source,
@@ -133,10 +135,10 @@ impl<'a> Engine<'a> {
             let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
             conflict = Some(listed.id);
             draft.conflicts.push(Conflict { cause: Some(cause), ..listed });
-        } else if let Some(replaced) =
-            replaced.as_ref().filter(|replaced| draft.is_rival(arrival, field, replaced, was_backed))
+        } else if let Some(replaced) = replaced
+            .as_ref()
+            .filter(|replaced| may_be_echo || draft.is_rival(arrival, field, replaced, was_backed))
         {
-            let may_be_echo = replaced.value.is_empty() && draft.is_sent_in_another_create(field.id, value);
             let replica = &mut draft.record.replicas[draft.place];
             // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
             if arrival.is_filled_in(field) && !replaced.value.is_empty()

@@ -5,7 +5,7 @@ use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, So
 use super::acknowledge::Landing;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome, Party,
-    Presence, Problem, Record, Replica, Request, Resolution, Verdict,
+    Presence, Problem, Record, Replica, Request, Resolution, Tombstone, Verdict,
     inbound::shown_text,
     references::{live_or_not, references_in},
 };
@@ -120,7 +120,15 @@ impl Engine<'_> {
         record.replicas[place].presence = Presence::Linked(Box::new(link));
         self.write_view(&landing, &mut record, place)?;
         self.save_landed(&landing, record)?;
-        match tombstone.filter(|tombstone| tombstone.delivery == Some(landing.delivery)) {
+        // An early echo that was deleted loses its link if its record is restored, and only its time is left to go by.
+        let is_deleted_since = |tombstone: &Tombstone| {
+            tombstone.delivery == Some(landing.delivery)
+                || tombstone.copy_of.is_some()
+                    && landing.row.is_none()
+                    && landing.at.is_some()
+                    && tombstone.at > landing.at
+        };
+        match tombstone.filter(is_deleted_since) {
             Some(deleted) => self.delete_after_all(&key, identity, &deleted),
             None => Ok(()),
         }
@@ -138,7 +146,8 @@ impl Engine<'_> {
         replica.took_delete = false;
         if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
             let (id, old) = (record.id, replica.clone());
-            (replica.presence, replica.view) = (Presence::Absent, Fields::default());
+            (replica.presence, replica.view, replica.friction) =
+                (Presence::Absent, Fields::default(), Fields::default());
             let flight = Flight { op: Op::Create, ..landing.flight.clone() };
             let create = Landing { flight, stored: landing.stored.clone(), ..*landing };
             self.land_create(&create, record, place, identity)?;

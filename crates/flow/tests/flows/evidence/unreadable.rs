@@ -79,7 +79,7 @@ fn under_a_reused_id_it_holds_the_create_of_the_record_that_it_matches() {
 }
 
 #[test]
-fn under_a_new_id_it_holds_its_delete_until_that_can_reach_it() {
+fn under_a_new_id_it_is_still_known_for_a_copy_that_is_due_a_delete() {
     let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
     scene.add("erp", &["Ada", "Bo", "Cy"]);
     scene.sync();
@@ -89,5 +89,5 @@ fn under_a_new_id_it_holds_its_delete_until_that_can_reach_it() {
     scene.erp("UPDATE person SET changed = NULL");
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 3 Cy");
-    assert!(!scene.people("erp").contains("Bo") || !scene.quarantined().is_empty());
+    assert_eq!(scene.quarantined(), ["erp/900 record_end_dated"]);
 }
