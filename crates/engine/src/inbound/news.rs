@@ -8,9 +8,7 @@ use crate::{
     Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
     outbound::{Echo, judge},
     quality::Cleaning,
-    references::{
-        Naming, Target, has_pending, live_or_not, map_references, references_in, same_value, targets_in,
-    },
+    references::{Naming, Target, has_pending, live_or_not, map_references, references_in, same_value},
 };
 
 /// One field of an entity, held against its link's view.
@@ -250,16 +248,14 @@ impl<'a> Engine<'a> {
         held: Option<&Value>,
     ) -> Result<Meaning, Fault> {
         let current = record.value(field.id);
-        let held_before =
-            held.map(|held| targets_in(self.model, field, key.source, held)).unwrap_or_default();
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
         let promised = std::mem::take(&mut self.promised);
         let found = |target: &Target, located| match (target, located) {
             (Target::Link(link), _) if link == key => Some(record.id),
             (_, Some((id, true))) => Some(id),
-            // An item that the source held before is not news, and stays what it was.
-            (_, Some((id, false))) => (held_before.contains(target) && refers_to(id)).then_some(id),
+            // To name an end-dated record is no news if the record refers to it already.
+            (_, Some((id, false))) => refers_to(id).then_some(id),
             (Target::Link(link), None) => promised.get(link).copied().flatten(),
             _ => None,
         };
