@@ -28,6 +28,9 @@ pub struct Engine<'a> {
     pub(crate) touched: Vec<RecordId>,
     /// Records that a live child has begun or ceased to require.
     pub(crate) suspected_parents: Vec<RecordId>,
+    /// Entries whose entities have been handed a link. Their edits must be taken or protected in this commit,
+    /// however long the cascade is, or the next fetch would overwrite them.
+    pub(crate) heirs: Vec<EntryId>,
     /// Entries that may have closed a cycle of entities that wait for each other.
     pub(crate) cycle_suspects: BTreeSet<EntryId>,
     /// While such a cycle is incorporated: its members, with the existing records that they will link to.
@@ -53,6 +56,7 @@ impl<'a> Engine<'a> {
             budget: CASCADE_BUDGET,
             touched: Vec::new(),
             suspected_parents: Vec::new(),
+            heirs: Vec::new(),
             cycle_suspects: BTreeSet::new(),
             promised: BTreeMap::new(),
             prompts: BTreeMap::new(),
@@ -67,6 +71,8 @@ impl<'a> Engine<'a> {
 
     /// Follows the chunk's consequences as far as the budget allows, and says what has changed.
     pub fn finish(mut self) -> Result<Changes, Fault> {
+        let heirs = std::mem::take(&mut self.heirs);
+        self.revisit_entries(&heirs)?;
         self.cascade()?;
         self.restand_touched()?;
         Ok(self.into_changes())

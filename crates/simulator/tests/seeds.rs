@@ -91,3 +91,9 @@ fn an_acknowledgement_takes_up_the_entity_that_waited_for_its_link() {
 fn flows_lose_neither_a_restore_nor_an_edit_to_a_delete_that_is_in_doubt() {
     run(Simulation::Flows(None), [1_001_916, 1_002_872, 1_005_493, 1_200_665, 1_200_834], None);
 }
+
+/// A scenario cannot cut the cascade short, as this history does just when a twin has taken over a link.
+#[test]
+fn a_twins_edits_are_taken_in_the_commit_that_hands_it_the_link() {
+    run(Simulation::Stewards, [4_815_610], None);
+}

@@ -164,6 +164,7 @@ impl<'a> Engine<'a> {
             let displaced =
                 Displaced { slot: replaced, theirs: reading.theirs.clone(), golden: value.clone(), conflict };
             flight.displaced.set(field.id, displaced);
+            flight.refused.remove(field.id);
         }
         draft.record.slots.set(field.id, slot(is_opinion.then_some(source).into_iter().collect()));
         Ok(true)
