@@ -45,10 +45,9 @@ impl<'a> Engine<'a> {
             Ok(Found::Nothing) => Vec::new(),
             Err(Problem { candidates, .. }) => candidates,
         };
-        Ok([self.find(&arrival, &key)?, self.find_by_values(&arrival, &key)?]
-            .into_iter()
-            .flat_map(records)
-            .collect())
+        let found = [self.find(&arrival, &key)?, self.find_by_values(&arrival, &key)?];
+        let named = entity.record.as_ref().and_then(|id| id.parse().ok());
+        Ok(found.into_iter().flat_map(records).chain(named).collect())
     }
 
     pub fn prospect(

@@ -217,9 +217,9 @@ impl Mastered<'_> {
         let (mut deletes, mut revised, unreadable) = (Vec::new(), Vec::new(), self.unreadable_rows(job)?);
         for (link, answer) in answered {
             let is_lacking = matches!(answer, Answer::Gone | Answer::Unasked) && !link.has_twin;
-            let answer =
-                unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map_or(answer, Answer::Failed);
-            let (id, absence) = (&link.identity.id, link.judge(&answer, grounds));
+            let doubt = unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map(Answer::Failed);
+            let (id, absence) = (&link.identity.id, link.judge(doubt.as_ref().unwrap_or(&answer), grounds));
+            // Its old ID is free whatever the doubt, so whoever has that next is looked at closely.
             if absence != Absence::Deleted {
                 revised.extend(link.revised(&answer, grounds).map(|row| (link.identity.key.clone(), row)));
             }

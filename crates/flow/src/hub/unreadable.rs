@@ -1,7 +1,7 @@
 //! A row that cannot be mapped never reaches the hub. It may still hold an edit that a write would replace, be the
 //! very thing that a create would make a second time, or be a missing row under a new ID.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crosstie_engine::{Op, Request};
 use crosstie_model::{RecordId, Text};
@@ -15,7 +15,7 @@ const DROP: &str = "If it is another thing, drop that item";
 #[derive(Default)]
 pub(super) struct UnreadableRows {
     /// The keys of their failed items.
-    items: HashSet<Text>,
+    items: BTreeSet<Text>,
     /// The records that they may be, each with one such key.
     records: HashMap<RecordId, Text>,
     /// One of those that have no link.
@@ -23,9 +23,9 @@ pub(super) struct UnreadableRows {
 }
 
 impl UnreadableRows {
-    /// Why the absence of this record's row proves nothing.
+    /// Why the absence of this record's row proves nothing. Even a linked row may be it, if the table was reloaded.
     pub fn reason_to_keep(&self, record: RecordId) -> Option<String> {
-        let item = self.records.get(&record).or(self.stranger.as_ref())?;
+        let item = self.records.get(&record).or(self.stranger.as_ref()).or(self.items.first())?;
         Some(format!("`{item}` cannot be read, and may be that row under a new ID. {MEND}. {DROP}"))
     }
 
@@ -34,9 +34,12 @@ impl UnreadableRows {
         if let Some(item) = own {
             return Some(format!("`{item}` cannot be read, and may hold an edit. {MEND}"));
         }
-        // A delete would go to the old ID, and leave the row to come back as a new record.
-        let item =
-            self.records.get(&request.record).filter(|_| matches!(request.op, Op::Create | Op::Delete))?;
+        let item = match request.op {
+            Op::Create => self.records.get(&request.record)?,
+            // It would go to the old ID, and leave the row to come back as a new record.
+            Op::Delete => self.records.get(&request.record).or(self.stranger.as_ref())?,
+            Op::Update | Op::Restore => return None,
+        };
         Some(format!("`{item}` cannot be read, and may be this record. {MEND}. {DROP}"))
     }
 }

@@ -1,5 +1,7 @@
 //! A row that cannot be mapped is still there.
 
+use crosstie_hub::MessageAction;
+
 use super::*;
 use crate::support::assert_says;
 
@@ -90,4 +92,34 @@ fn under_a_new_id_it_is_still_known_for_a_copy_that_is_due_a_delete() {
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 3 Cy");
     assert_eq!(scene.quarantined(), ["erp/900 record_end_dated"]);
+}
+
+#[test]
+fn it_does_not_hide_that_another_rows_id_was_free() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
+    scene.add("erp", &["Ada", "Bo", "Cy"]);
+    scene.sync();
+    scene.erp("DELETE FROM person WHERE id = 3; UPDATE person SET changed = 'yesterday' WHERE id = 1");
+    scene.sync();
+    scene.erp("UPDATE person SET changed = NULL");
+    scene.add("erp", &["Zed"]);
+    scene.sync();
+    assert_eq!(
+        (scene.people("crm"), scene.quarantined()),
+        ("1 Ada, 2 Bo, 3 Cy".into(), vec!["erp/3 id_reused".into()])
+    );
+}
+
+#[test]
+fn with_nothing_to_match_it_by_it_holds_deletes_both_ways_until_it_is_dropped() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete, modified: changed");
+    scene.add("erp", &["Ada", "Bo", "Cy"]);
+    scene.sync();
+    scene.erp("DELETE FROM person WHERE id = 1; INSERT INTO person (id, name, changed) VALUES (9, 'Di', 'yesterday')");
+    scene.crm("DELETE FROM person WHERE id = 2");
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.people("erp")), ("1 Ada, 3 Cy".into(), "2 Bo, 3 Cy, 9 Di".into()));
+    scene.repo.act_on_messages("erp", &["row:9".into()], &MessageAction::Drop).unwrap();
+    scene.sync();
+    assert_eq!((scene.people("crm"), scene.people("erp")), ("3 Cy".into(), "3 Cy, 9 Di".into()));
 }
