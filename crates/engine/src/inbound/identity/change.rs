@@ -52,7 +52,10 @@ impl Change {
     /// One person may change both a name and an email. Nobody changes three values and keeps little but a country.
     pub(super) fn keeps_little(&self) -> bool {
         let is_other = |&field: &FieldId| !self.after.value(field).is_empty();
-        self.replaced().count() * 4 >= self.held() * 3 && self.replaced().filter(is_other).count() >= 3
+        let (replaced, others) = (self.replaced().count(), self.replaced().filter(is_other).count());
+        // Where nothing at all is kept, one of the three may have been emptied.
+        replaced * 4 >= self.held() * 3 && others >= 3
+            || replaced == self.held() && replaced >= 3 && others >= 2
     }
 }
 
