@@ -173,7 +173,10 @@ impl<'a> Engine<'a> {
         for place in 0..record.replicas.len() {
             let replica = &record.replicas[place];
             let Some(link) = replica.link() else { continue };
-            let Some(waiting) = &link.waiting else { continue };
+            // The values of an entity that may be another record are not edits of this one.
+            let Some(waiting) = link.waiting.as_ref().filter(|_| replica.doubted_in().is_none()) else {
+                continue;
+            };
             let (source, news) = (replica.source, waiting.news.clone());
             let key = EntityKey { domain: domain.id, source, key: link.identity.key.clone() };
             for (field, theirs) in news.iter().filter_map(|(id, theirs)| Some((domain.field(id)?, theirs))) {

@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_connect::Fault;
 use crosstie_engine::flow::{Counts, FlowState, Message, MessageState, Run, RunState, digest_of};
-use crosstie_hub::{Cause, Entries, FlowBook, Lease, Paging, Waiting, view::RunView};
+use crosstie_hub::{Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting, view::RunView};
 use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
 use serde_json::Value as Json;
 
@@ -53,8 +53,8 @@ pub(crate) struct Job<'r> {
     pub is_recovering: bool,
     /// There are creates in doubt that this run has not looked into.
     pub has_new_doubts: bool,
-    /// What to say of the rows that it has quarantined, unless the same run settles them.
-    pub quarantined: BTreeMap<Cause, String>,
+    /// How many rows it has quarantined and what to say of them, unless the same run settles them.
+    pub quarantined: BTreeMap<Cause, (u64, String)>,
     /// The keys of the creates that have had no answer in this run.
     pub unanswered: HashSet<Text>,
     /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
@@ -205,9 +205,14 @@ impl<'r> Job<'r> {
     }
 
     pub fn finish(mut self) -> crosstie_hub::Result<RunView> {
-        for (cause, warning) in std::mem::take(&mut self.quarantined) {
-            self.book.has_entries(cause)?.then(|| self.warn(warning));
+        for (cause, (count, warning)) in std::mem::take(&mut self.quarantined) {
+            if self.book.has_entries(cause)? {
+                self.warn(warning);
+            } else if let Some(all) = self.run.outcomes.get_mut(&Outcome::Quarantined) {
+                *all = all.saturating_sub(count);
+            }
         }
+        self.run.outcomes.retain(|_, count| *count > 0);
         let (book, mut entries) = (&self.book, Entries::default());
         let has_news = self.run.counts != Counts::default() || self.run.error.is_some();
         self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
@@ -249,7 +254,7 @@ impl<'r> Job<'r> {
         Ok(self.run.into())
     }
 
-    pub fn count_outcomes(&mut self, outcomes: &BTreeMap<crosstie_hub::Outcome, u64>) {
+    pub fn count_outcomes(&mut self, outcomes: &BTreeMap<Outcome, u64>) {
         outcomes.iter().for_each(|(&outcome, count)| *self.run.outcomes.entry(outcome).or_default() += count);
     }
 }

@@ -204,7 +204,7 @@ impl<'t> Tracer<'t, '_> {
 
     fn behind(&self, lens: Lens, record: &Record, to: SourceId, hold: &Hold) -> Option<Blocker> {
         match hold {
-            Hold::QuarantinedMatch(entry) => Some(Blocker::Entry(*entry)),
+            Hold::QuarantinedMatch(entry) | Hold::EntityInDoubt(entry) => Some(Blocker::Entry(*entry)),
             Hold::ReferenceUnlinked(field, _) | Hold::ReferenceDeleted(field, _)
                 if lens.domain.field(*field).is_none_or(|field| lens.hides(field)) =>
             {

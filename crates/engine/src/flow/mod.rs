@@ -7,6 +7,7 @@ mod absence;
 mod answer;
 mod creates;
 mod cursor;
+mod deletes;
 mod direct;
 mod lookalike;
 mod mapping;
@@ -22,6 +23,7 @@ pub use absence::{
 pub use answer::{Attempts, Taken};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
+pub use deletes::UnconfirmedDeletes;
 pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,

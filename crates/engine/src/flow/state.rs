@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::{Cursor, Versions};
+use super::{Cursor, UnconfirmedDeletes, Versions};
 use crate::{Digest, Outcome, state::coded};
 
 /// An item that a flow has read and not finished with. A newer version replaces it.
@@ -142,6 +142,9 @@ pub struct FlowState {
     #[n(15)]
     #[cbor(default)]
     pub has_moved: bool,
+    #[n(16)]
+    #[cbor(default)]
+    pub unconfirmed_deletes: UnconfirmedDeletes,
 }
 
 impl FlowState {

@@ -23,7 +23,7 @@ mod upsert;
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{Domain, Raw, RawEntity, RecordId, Source, TransactionId, Value};
+use crosstie_model::{BatchId, Domain, Raw, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
@@ -79,6 +79,11 @@ impl<'m, 'e> Arrival<'m, 'e> {
             repeats,
             shifted,
         }
+    }
+
+    /// One that is only asked about, and is in no batch.
+    fn hypothetical(domain: &'m Domain, source: &'m Source, entity: &'e Entity) -> Self {
+        Self::new(domain, source, Cow::Borrowed(entity), TransactionId { batch: BatchId(0), position: 0 })
     }
 
     fn key(&self) -> Option<EntityKey> {
@@ -219,10 +224,7 @@ impl<'a> Engine<'a> {
                 (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
             }
         }
-        match self.doubt_of_survivors_values(&arrival, &key)? {
-            Some(problem) => self.quarantine(&arrival, problem),
-            None => self.incorporate(&arrival),
-        }
+        self.incorporate(&arrival)
     }
 
     /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.

@@ -1,8 +1,8 @@
 //! Which records an entity would be taken for. Nothing is changed.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
-use crosstie_model::{BatchId, Domain, RecordId, Source, Text, TransactionId};
+use crosstie_model::{Domain, RecordId, Source, Text};
 
 use super::{Arrival, Entity, find::Found};
 use crate::{Engine, Fault, Likeness, LinkOrigin, Problem, Record, matching::likenesses};
@@ -28,8 +28,6 @@ pub struct Hit {
     pub likenesses: Vec<Likeness>,
 }
 
-const NOWHERE: TransactionId = TransactionId { batch: BatchId(0), position: 0 };
-
 impl<'a> Engine<'a> {
     /// The records that an entity's link, key or valid values point to. These may disagree.
     pub fn possible_records(
@@ -38,7 +36,7 @@ impl<'a> Engine<'a> {
         source: &'a Source,
         entity: &Entity,
     ) -> Result<Vec<RecordId>, Fault> {
-        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), NOWHERE);
+        let arrival = Arrival::hypothetical(domain, source, entity);
         let Some(key) = arrival.key() else { return Ok(Vec::new()) };
         let records = |found| match found {
             Ok(Found::Linked(record, _) | Found::Matched(record, _)) => vec![record.id],
@@ -56,7 +54,7 @@ impl<'a> Engine<'a> {
         source: &'a Source,
         entity: &Entity,
     ) -> Result<Prospect, Fault> {
-        let arrival = Arrival::new(domain, source, Cow::Borrowed(entity), NOWHERE);
+        let arrival = Arrival::hypothetical(domain, source, entity);
         let (Some(key), None) = (arrival.key(), entity.problems.first()) else {
             return Ok(Prospect { problem: entity.problems.first().cloned(), ..Prospect::default() });
         };

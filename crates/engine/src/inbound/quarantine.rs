@@ -98,8 +98,10 @@ impl<'a> Engine<'a> {
                     .watches
                     .extend(unresolved.map(|(kind, r)| Target::of_pending(self.model, kind, r).hashed()));
             }
-            entry.linked = self.protect_edits(arrival, &key)?;
-            if entry.linked.is_none()
+            let doubted_in = (entry.problem.cause == Cause::PossibleDuplicate).then_some(entry.id);
+            entry.linked = self.protect_edits(arrival, &key, doubted_in)?;
+            // A row that has outlived its delete is no longer its old record's, and may be a new one's.
+            if self.linked(&key)?.is_none_or(|(record, place)| record.replicas[place].has_outlived_delete())
                 && arrival.entity.intent == Intent::Upsert
                 && arrival.source.channel.is_some()
             {
@@ -123,6 +125,7 @@ impl<'a> Engine<'a> {
         &mut self,
         arrival: &Arrival<'a, '_>,
         key: &EntityKey,
+        doubted_in: Option<EntryId>,
     ) -> Result<Option<RecordId>, Fault> {
         let Some((record, place)) = self.linked(key)? else { return Ok(None) };
         let replica = &record.replicas[place];
@@ -144,7 +147,11 @@ impl<'a> Engine<'a> {
             Some((field.id, sent.unwrap_or_else(|| replica.view.value(field.id).clone())))
         });
         let uncorrected = uncorrected.collect();
-        let has_outlived_delete = replica.took_delete && arrival.entity.via.is_some_and(Via::is_present);
+        let has_outlived_delete = match arrival.has_waited {
+            // It may have been read before the delete.
+            true => replica.has_outlived_delete(),
+            false => replica.took_delete && arrival.entity.via.is_some_and(Via::is_present),
+        };
         // A row that the hub itself has deleted comes back when its system is restored from a backup.
         let is_deactivated = arrival.source.channel.as_ref().is_some_and(|channel| channel.restores);
         if has_outlived_delete
@@ -158,7 +165,8 @@ impl<'a> Engine<'a> {
         if let Some(link) = record.replicas[place].link_mut() {
             link.distrust_future(arrival.entity.at, self.now);
             let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
-            (link.waiting, link.digest) = (Some(Box::new(Waiting { news, overtaken, uncorrected })), None);
+            link.waiting = Some(Box::new(Waiting { news, overtaken, uncorrected, doubted_in }));
+            link.digest = None;
             if arrival.entity.intent != Intent::Delete {
                 arrival.note_row(link);
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = has_outlived_delete);

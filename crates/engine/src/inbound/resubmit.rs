@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use crosstie_model::{EntryId, RawEntity};
 
 use super::{Arrival, Entity};
-use crate::{Cause, Correction, Engine, Entry, Fault, Happening, Resolution, Verdict, index::sorted_set};
+use crate::{
+    Cause, Correction, Engine, Entry, Fault, Happening, Placement, Resolution, Verdict, index::sorted_set,
+};
 
 impl<'a> Engine<'a> {
     /// Resubmits an open entry with these edits laid over it. Null removes a field that the model lacks.
@@ -21,6 +23,10 @@ impl<'a> Engine<'a> {
             raw.0.retain(|(known, value)| known != name || is_field || !value.is_blank());
         }
         arrival.reread(raw);
+        // To resubmit a merge's survivor is to say that it is the record whose link it has.
+        if let (Cause::PossibleDuplicate, Some(record)) = (entry.problem.cause, entry.linked) {
+            arrival.ruling.placement = Placement::On(record);
+        }
         self.take_up(entry, arrival)
     }
 
@@ -86,12 +92,6 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)
     }
 
-    /// Whether the only record that the entity may be is the one that it is linked to.
-    fn is_own_candidate(&mut self, arrival: &Arrival, entry: &Entry) -> Result<bool, Fault> {
-        let link = arrival.key().map(|key| self.set.link(&key)).transpose()?.flatten();
-        Ok(link.is_some_and(|link| entry.problem.candidates == [link.record]))
-    }
-
     /// An entry that would only fail in the same way stays, brought up to date, and keeps its place in line.
     fn revisit_entry(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<(), Fault> {
         let cause = entry.problem.cause;
@@ -108,11 +108,8 @@ impl<'a> Engine<'a> {
             refreshed.problem.message =
                 format!("Record {id} has been restored since. Resubmit this entity.").into();
         }
-        let is_merged_since = cause == Cause::PossibleDuplicate
-            && entry.linked.is_some()
-            && self.is_own_candidate(&arrival, &refreshed)?;
         if cause.ends_by_itself()
-            || is_merged_since
+            || has_link && cause == Cause::PossibleDuplicate
             || cause == Cause::UnknownOrigin
             || entry.waits_on_a_score(arrival.domain)
             || arrival.is_retried_after(cause)

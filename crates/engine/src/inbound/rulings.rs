@@ -140,7 +140,10 @@ impl<'a> Engine<'a> {
                 return refuse(format!("is linked to record {}. Unlink or split it there first", own.id));
             }
             // The echo of that delete would end the record that it went to.
-            Some((ended, place)) if ended.replicas[place].is_deleted_since(entry, self.now) => {
+            Some((ended, place))
+                if ended.replicas[place].is_deleted_since(entry, self.now)
+                    && !ended.replicas[place].has_outlived_delete() =>
+            {
                 return refuse(format!(
                     "has been sent the delete of record {}. Restore that instead",
                     ended.id

@@ -19,12 +19,14 @@ use crate::{
 
 impl<'a> Engine<'a> {
     pub(super) fn decide(&mut self, arrival: &Arrival<'a, '_>) -> Result<Result<Draft, Problem>, Fault> {
-        let identity = match (&arrival.entity.identity, arrival.entity.problems.first()) {
-            (Some(identity), None) => identity,
-            (_, Some(problem)) => return Ok(Err(problem.clone())),
-            (None, None) => unreachable!("an entity without an ID has a problem"),
+        let invalid = arrival.entity.problems.first().cloned();
+        let Some(identity) = &arrival.entity.identity else {
+            return Ok(Err(invalid.expect("an entity without an ID has a problem")));
         };
         let key = arrival.key_of(identity);
+        if let Some(problem) = self.doubt_of_inherited_link(arrival, &key)?.or(invalid) {
+            return Ok(Err(problem));
+        }
         let (mut draft, blanks) = match self.find(arrival, &key)? {
             Ok(found) if let Some(problem) = arrival.lacks_review(&found) => return Ok(Err(problem)),
             Ok(found) => self.start_draft(arrival, identity, found),

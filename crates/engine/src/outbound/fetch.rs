@@ -23,6 +23,7 @@ impl Record {
             };
             let waiting = replica.link().and_then(|link| link.waiting.as_ref());
             flight.version != self.version
+                || replica.doubted_in().is_some()
                 || waiting.is_some_and(|waiting| {
                     waiting.news.iter().any(|(field, _)| flight.values.contains(field))
                 })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{DeliveryId, Domain, EntryId, RecordId, Reference, Source, SourceId};
+use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, Source, SourceId};
 
 use super::content::{Blocker, Destination};
 use crate::{
@@ -37,6 +37,9 @@ impl Engine<'_> {
         }
         if let Some((_, delivery)) = self.echo_suspicion(to.record).filter(|(maker, _)| *maker != source.id) {
             return Ok(Some(Hold::PossibleEcho(delivery)));
+        }
+        if let Some(entry) = to.replica.doubted_in() {
+            return Ok(Some(Hold::EntityInDoubt(entry)));
         }
         if op == Op::Create
             && let Some(entry) = self.quarantined_match(to.domain, source, to.record)?
@@ -143,10 +146,11 @@ impl Engine<'_> {
                 let entry = self.set.entry(EntryId(id))?;
                 let is_apart =
                     entry.identity.as_ref().is_some_and(|own| record.is_apart_from(source.id, &own.key));
-                if entry.source != source.id || entry.linked.is_some() || is_apart {
+                let is_named = key.space == Space::EntryCandidates;
+                if entry.source != source.id || is_named && entry.linked.is_some() || is_apart {
                     continue;
                 }
-                if key.space == Space::EntryCandidates {
+                if is_named {
                     return Ok(Some(entry.id));
                 }
                 let values = self.values_to_match(
@@ -154,10 +158,7 @@ impl Engine<'_> {
                     source.id,
                     &Entity::read(domain, source, entry.entity.clone()),
                 )?;
-                let comparison =
-                    Comparison { model: self.model, entity: &values, arrives_together: &|_| false };
-                if domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
-                    || Self::may_be_by_score(domain, &values, record)
+                if self.could_match(domain, &values, record)
                     || whole_row_key(domain, source.id, &values)
                         .is_some_and(|row| record.lost_row_key(domain, source.id) == Some(row))
                 {
@@ -166,6 +167,13 @@ impl Engine<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a rule or a score ties these values to the record, or may once their references resolve.
+    pub(crate) fn could_match(&self, domain: &Domain, values: &Fields, record: &Record) -> bool {
+        let comparison = Comparison { model: self.model, entity: values, arrives_together: &|_| false };
+        domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
+            || Self::may_be_by_score(domain, values, record)
     }
 
     /// In each group of creates that wait only for each other, lets one go without its references.

@@ -73,6 +73,9 @@ pub enum Hold {
     /// The create or restore of a record whose enforced reference is to something that has been deleted.
     #[n(6)]
     ReferenceDeleted(#[n(0)] FieldId, #[n(1)] Reference),
+    /// The entity that would be written to waits in this entry, and may be another record.
+    #[n(7)]
+    EntityInDoubt(#[n(0)] EntryId),
 }
 
 impl Hold {
@@ -80,7 +83,7 @@ impl Hold {
         match self {
             Self::ReferenceUnlinked(..) | Self::ReferenceDeleted(..) => "reference_unlinked",
             Self::AwaitingLink => "awaiting_link",
-            Self::QuarantinedMatch(_) => "quarantined_match",
+            Self::QuarantinedMatch(_) | Self::EntityInDoubt(_) => "quarantined_match",
             Self::PossibleEcho(_) => "possible_echo",
             Self::ConditionFailed(_) => "condition_failed",
             Self::RequiredBy(_) => "required_by",

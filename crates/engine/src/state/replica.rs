@@ -1,4 +1,6 @@
-use crosstie_model::{DeliveryId, FieldId, Fields, Moment, RecordId, SourceId, Text, TransactionId, Value};
+use crosstie_model::{
+    DeliveryId, EntryId, FieldId, Fields, Moment, RecordId, SourceId, Text, TransactionId, Value,
+};
 use minicbor::{Decode, Encode};
 
 use super::{Entry, Op, Outbox, RowEvidence, Scoring, coded};
@@ -160,6 +162,9 @@ pub struct Waiting {
     #[n(2)]
     #[cbor(default)]
     pub uncorrected: Fields,
+    /// Set while the entity may be another record altogether, so that nothing at all is written to it.
+    #[n(3)]
+    pub doubted_in: Option<EntryId>,
 }
 
 /// The latest times, by one source's own clock, at which one entity changed.

@@ -54,7 +54,10 @@ impl Mastered<'_> {
                     Fetched::Delivery(delivery)
                         if queue == Queue::Ready
                             && self.has_read_only_changes
-                            && job.book.creates_again(&delivery.requests)? =>
+                            && job.book.may_double_kept_row(
+                                &delivery.requests,
+                                &job.state.unconfirmed_deletes,
+                            )? =>
                     {
                         put_back(job, delivery)?;
                         job.state.reconciled_at = None;
@@ -341,6 +344,10 @@ impl Mastered<'_> {
             Change::Update(_) => &mut counts.updated,
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
+        let endpoint = self.courier.endpoint;
+        if request.op == Op::Delete && endpoint.http().is_some() && endpoint.since.is_some() {
+            job.state.unconfirmed_deletes.add(request.record);
+        }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
         if let Some(own) = made.filter(|id| !self.mapper.flow.reads && **id != write.key) {
             entries.remove(&Topic::Foreign.key(own));
@@ -352,12 +359,8 @@ impl Mastered<'_> {
                 job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
             }
         }
-        let taken = Taken {
-            endpoint: self.courier.endpoint,
-            is_create: write.id().is_none(),
-            payload: &write.payload,
-            answer: &answer,
-        };
+        let taken =
+            Taken { endpoint, is_create: write.id().is_none(), payload: &write.payload, answer: &answer };
         let (at, stored) = if taken.shows_row() { self.mapper.stored(&answer) } else { Default::default() };
         Ok(Receipt::Written(crosstie_engine::Written {
             identity: made.filter(|_| self.mapper.flow.reads).map(identity),

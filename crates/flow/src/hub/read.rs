@@ -148,6 +148,7 @@ impl Mastered<'_> {
         if reading.is_complete() {
             job.book.close_mended_repeats(mark)?;
             job.state.reconciled_at = Some(reading.started_at);
+            job.state.unconfirmed_deletes = Default::default();
         }
         job.state.cursor = reading.end(job, &pass.summary);
         self.note_address(job);
@@ -260,7 +261,8 @@ impl Mastered<'_> {
             let example = group.entity_id.as_ref().map(|id| format!(", such as `{id}`")).unwrap_or_default();
             let warning =
                 format!("{} quarantined as {}{example}: {}", group.count, group.cause, group.message);
-            job.quarantined.insert(group.cause, warning);
+            let (count, told) = job.quarantined.entry(group.cause).or_default();
+            (*count, *told) = (*count + group.count, warning);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
-    SourceState, Tally,
+    SourceState, Tally, flow::UnconfirmedDeletes,
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
@@ -122,9 +122,6 @@ impl FlowBook {
 
     /// For each entity, the records that its link, key or valid values point to.
     pub fn possible_records(&self, entities: Vec<RawEntity>) -> Result<Vec<Vec<RecordId>>> {
-        if entities.is_empty() {
-            return Ok(Vec::new());
-        }
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
         let entities = entities.into_iter().map(|raw| Entity::read(domain, source, raw));
@@ -152,14 +149,16 @@ impl FlowBook {
         self.test_requests(requests, |record, request| request.op == Op::Delete && record.is_live())
     }
 
-    /// Whether any of these creates a record that has had a row in this source before.
-    pub fn creates_again(&self, requests: &[Request]) -> Result<bool> {
+    /// Whether any of these requests creates what the source may still have a row of, in spite of a delete.
+    pub fn may_double_kept_row(&self, requests: &[Request], deletes: &UnconfirmedDeletes) -> Result<bool> {
         let creates = requests.iter().filter(|request| request.op == Op::Create);
-        let (source, ids) = (self.channel()?.1.id, creates.map(|request| Some(request.record)).collect());
-        Ok(survivors(&mut self.reading()?, ids)?
-            .iter()
-            .flatten()
-            .any(|record| record.has_lost_link_in(source)))
+        let creates: Vec<_> = creates.map(|request| request.record).collect();
+        if creates.is_empty() {
+            return Ok(false);
+        }
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        Ok(engine.may_double_kept_row(domain, source, &creates, deletes)?)
     }
 
     fn test_requests(

@@ -153,6 +153,9 @@ fn describe_hold(lens @ Lens { model, domain, .. }: Lens, replica: &Replica, hol
         Hold::QuarantinedMatch(entry) => {
             format!("because {to} may have it already, in quarantine entry {entry}")
         }
+        Hold::EntityInDoubt(entry) => {
+            format!("because its entity in {to} may be another record, and waits in quarantine entry {entry}")
+        }
         Hold::PossibleEcho(delivery) => {
             format!("until delivery {delivery} is acknowledged, of which it may be an echo")
         }

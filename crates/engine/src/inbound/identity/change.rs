@@ -127,7 +127,7 @@ impl<'a> Engine<'a> {
             || self.holds_between(condition, &change.after, record)
     }
 
-    /// The source's other records that the entity has come to match. As in matching, the first rule that finds
+    /// The other records that the entity has come to match. As in matching, the first rule that finds
     /// anything decides: a person who keeps their email is still that person, though they now share a phone.
     pub(super) fn now_matching(
         &mut self,
@@ -137,6 +137,7 @@ impl<'a> Engine<'a> {
         change: &Change,
     ) -> Result<Vec<RecordId>, Fault> {
         let domain = arrival.domain;
+        let is_strong = arrival.entity.via.is_some() && change.replaces_more_than_keys(domain);
         for (place, rule) in domain.rules.iter().enumerate() {
             if self.is_itself_by(&rule.condition, record, change) {
                 return Ok(Vec::new());
@@ -149,7 +150,7 @@ impl<'a> Engine<'a> {
                     let other = self.set.record(RecordId(id))?;
                     let matches = |values| self.holds_between(&rule.condition, values, &*other);
                     if other.id != record.id && matches(&change.after) && !matches(&change.before) {
-                        others.extend(self.is_another_of_source(key, &other)?.then_some(other.id));
+                        others.extend(self.is_rival_for_id(key, &other, is_strong)?.then_some(other.id));
                     }
                 }
             }
@@ -169,17 +170,19 @@ impl<'a> Engine<'a> {
         let mut others = Vec::new();
         for &id in scored.iter().filter(|_| !scored.contains(&record.id)) {
             let other = self.set.record(id)?;
-            others.extend(self.is_another_of_source(key, &other)?.then_some(id));
+            others.extend(self.is_rival_for_id(key, &other, is_strong)?.then_some(id));
         }
         Ok(others)
     }
 
-    /// In a reloaded table, an earlier row of the same read may have cost that record its link already.
-    fn is_another_of_source(&mut self, key: &EntityKey, other: &Record) -> Result<bool, Fault> {
+    /// A record that the source has another entity of counts, even if an earlier row of a reloaded table has cost it
+    /// that link. One that only other sources have needs a strong sign, since a corrected email alone may match it.
+    fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
         if !other.is_live() || other.is_apart_from(key.source, &key.key) {
             return Ok(false);
         }
-        Ok(other.links_of(key.source).next().is_some()
+        Ok(is_strong
+            || other.links_of(key.source).next().is_some()
             || self.entries_naming(other, key)?.iter().any(|entry| entry.problem.cause == Cause::IdReused))
     }
 }

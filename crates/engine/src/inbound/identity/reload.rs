@@ -6,12 +6,11 @@
 //! By then her row is in quarantine as a duplicate of her record, which shows that Aaron's is no edit of it.
 
 use std::{
-    borrow::Cow,
     collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
-use crosstie_model::{BatchId, Domain, RawEntity, RecordId, Source, Text, TransactionId};
+use crosstie_model::{Domain, RawEntity, RecordId, Source, Text};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
@@ -149,11 +148,8 @@ impl<'a> Engine<'a> {
         if !has_changes && !is_in_doubt {
             return Ok(HashMap::new());
         }
-        let unnumbered = TransactionId { batch: BatchId(0), position: 0 };
-        let arrivals: Vec<_> = entities
-            .iter()
-            .map(|entity| Arrival::new(domain, source, Cow::Borrowed(entity), unnumbered))
-            .collect();
+        let arrivals: Vec<_> =
+            entities.iter().map(|entity| Arrival::hypothetical(domain, source, entity)).collect();
         self.fetch_for(&arrivals)?;
         let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
         let (suspects, mut turns) = (self.suspects(&arrivals)?, HashMap::new());

@@ -1,8 +1,10 @@
 //! A source has merged an entity into one that the hub did not know, which has taken over its link. The view is still
 //! of the old row, so other values are no sign of a reused ID.
 
+use crosstie_model::EntryId;
+
 use crate::{
-    Cause, Engine, EntityKey, Fault, Problem, Replica,
+    Cause, Engine, EntityKey, Fault, Placement, Problem, Replica,
     inbound::{Arrival, Intent, find::listed},
     index::sorted_set,
 };
@@ -12,18 +14,29 @@ impl Replica {
     pub(super) fn is_unread_survivor(&self) -> bool {
         self.link().is_some_and(|link| link.is_inherited && link.row.is_none_or(|row| !row.is_missing))
     }
+
+    /// The entry in which the survivor waits because it may be another record.
+    pub(crate) fn doubted_in(&self) -> Option<EntryId> {
+        self.link()?.waiting.as_ref()?.doubted_in
+    }
 }
 
 impl<'a> Engine<'a> {
-    /// The survivor may be another record too. It waits, and keeps the link, so that its own is not created again.
-    pub(in crate::inbound) fn doubt_of_survivors_values(
+    /// The ERP merges Bo into a new row that has Al's email. That row waits, and is neither updated nor deleted with
+    /// Bo's record meanwhile. It keeps the link, so that Bo is not created there again.
+    pub(in crate::inbound) fn doubt_of_inherited_link(
         &mut self,
         arrival: &Arrival<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Problem>, Fault> {
-        let is_upsert = arrival.entity.intent == Intent::Upsert && !arrival.source.is_subscription;
+        if arrival.entity.intent != Intent::Upsert || arrival.source.is_subscription {
+            return Ok(None);
+        }
         let linked = self.linked(key)?.filter(|(record, place)| {
-            is_upsert && record.is_live() && record.replicas[*place].is_unread_survivor()
+            let copy = &record.replicas[*place];
+            copy.is_unread_survivor()
+                && !copy.took_delete
+                && arrival.ruling.placement != Placement::On(record.id)
         });
         let Some((record, place)) = linked else { return Ok(None) };
         let mut others = Vec::from_iter(self.other_record_in_key(arrival, &record, Default::default())?);
@@ -33,11 +46,12 @@ impl<'a> Engine<'a> {
         let others = sorted_set(others);
         Ok((!others.is_empty()).then(|| {
             let message = format!(
-                "{} merged the entity of record {} into this one, which also matches {}. \
-                 Merge the records if they are one thing, or resubmit this to keep them apart.",
+                "{} merged the entity of record {} into this one, which also matches {}. It is neither updated nor \
+                 deleted meanwhile. Merge the records if they are one thing, or resubmit this if it is only record {}.",
                 arrival.source.name,
                 record.id,
                 listed(&others),
+                record.id,
             );
             Problem::new(Cause::PossibleDuplicate, message).naming(others)
         }))

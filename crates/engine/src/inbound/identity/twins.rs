@@ -43,7 +43,7 @@ impl<'a> Engine<'a> {
         // The loss of a row with no link is remembered as a delete is, so that what refers to it stops waiting.
         let is_only_lost = arrival.entity.via == Some(Via::Loss) && self.set.link(key)?.is_some();
         let unspared = is_only_lost.then(|| Ok(arrival.verdict(Outcome::Ignored, None)));
-        if let Some(problem) = self.doubt_of_survivor(arrival, key)? {
+        if let Some(problem) = self.doubt_of_unseen_survivor(arrival, key)? {
             return Ok(Some(Err(problem)));
         }
         let is_last_copy = |(record, place): &(Arc<Record>, usize)| {
@@ -177,7 +177,11 @@ impl<'a> Engine<'a> {
 
     /// If `merged_into` gives the same word for every row that is not merged, all would become one record.
     /// So a second row joins a survivor only once that has been seen.
-    fn doubt_of_survivor(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<Option<Problem>, Fault> {
+    fn doubt_of_unseen_survivor(
+        &mut self,
+        arrival: &Arrival,
+        key: &EntityKey,
+    ) -> Result<Option<Problem>, Fault> {
         let Some(heir) = arrival.entity.merged_into.as_ref().filter(|_| arrival.entity.via.is_some()) else {
             return Ok(None);
         };

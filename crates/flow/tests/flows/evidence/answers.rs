@@ -164,3 +164,45 @@ fn a_delete_that_was_refused_in_silence_does_not_double_a_restored_record_in_an_
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
     assert_eq!(scene.repo.linked_record("people", "shop", "a").unwrap().id, record);
 }
+
+/// The CRM has deleted Ada, and the shop, which is read for its changes, has answered 204 and kept her.
+fn ada_kept_in_silence() -> Scene {
+    let scene = shop_and_table("since: {field: changed, param: since}");
+    let person = |id, name: &str, changed| json!({"id": id, "email": format!("{}@x", name.to_lowercase()), "name": name, "changed": changed});
+    let people =
+        json!([person("a", "Ada", "2020-01-01T00:00:00Z"), person("b", "Bo", "2021-01-01T00:00:00Z")]);
+    scene.shop.put("people", people);
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes().len(), 1);
+    scene
+}
+
+#[test]
+fn a_person_who_is_entered_again_is_not_created_beside_a_row_that_outlived_its_delete() {
+    let scene = ada_kept_in_silence();
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes(), [""; 0]);
+    assert_eq!(scene.quarantined(), ["shop/a record_end_dated"]);
+
+    let record = scene.repo.linked_record("people", "crm", "3").unwrap().id;
+    scene.resolve_all(&EntryAction::Link(record.parse().unwrap()));
+    scene.crm("UPDATE person SET name = 'Ada Lovelace' WHERE id = 3");
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes().len(), 1);
+    assert_eq!(scene.repo.linked_record("people", "shop", "a").unwrap().id, record);
+    assert_eq!(scene.quarantined(), [""; 0]);
+}
+
+#[test]
+fn someone_else_is_created_after_a_delete_without_a_complete_read() {
+    let scene = ada_kept_in_silence();
+    scene.add("crm", &["Cy"]);
+    scene.sync();
+    assert_eq!(scene.shop.server.take_writes().len(), 1);
+    assert_eq!(scene.quarantined(), [""; 0], "only a complete read shows Ada");
+}

@@ -695,3 +695,19 @@ fn two_rows_that_are_merged_into_a_new_one_become_one_record_whichever_it_matche
         assert_eq!(scene.quarantined(), [""; 0]);
     }
 }
+
+#[test]
+fn an_id_whose_values_become_those_of_someone_in_another_system_is_not_an_edit() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete");
+    scene.add("erp", &["Ada", "Bo"]);
+    scene.sync();
+    scene.add("crm", &["Di"]);
+    scene.erp("DELETE FROM person WHERE name = 'Bo'");
+    scene.add("erp", &["Di"]);
+    scene.sync();
+    assert_eq!(scene.quarantined(), ["erp/2 id_reused"]);
+    assert_eq!(
+        (scene.people("crm"), scene.people("erp")),
+        ("1 Ada, 2 Bo, 3 Di".into(), "1 Ada, 2 Di".into())
+    );
+}
