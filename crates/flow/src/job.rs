@@ -8,7 +8,7 @@ use std::{
 use crosstie_connect::Fault;
 use crosstie_engine::flow::{Counts, FlowState, Message, MessageState, Run, RunState, digest_of};
 use crosstie_hub::{Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting, view::RunView};
-use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
+use crosstie_model::{Limits, Moment, RecordId, Text, flow::FlowKind, shortened};
 use serde_json::Value as Json;
 
 use crate::{Event, sync::Round};
@@ -55,6 +55,8 @@ pub(crate) struct Job<'r> {
     pub has_new_doubts: bool,
     /// How many rows it has quarantined and what to say of them, unless the same run settles them.
     pub quarantined: BTreeMap<Cause, (u64, String)>,
+    /// The records whose creates still wait, each with the end-dated one whose delete it waits for.
+    pub creates_after_delete: Vec<(RecordId, RecordId)>,
     /// The keys of the creates that have had no answer in this run.
     pub unanswered: HashSet<Text>,
     /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
@@ -120,6 +122,7 @@ impl<'r> Job<'r> {
             is_recovering,
             has_new_doubts: true,
             quarantined: BTreeMap::new(),
+            creates_after_delete: Vec::new(),
             unanswered: HashSet::new(),
             resting: HashSet::new(),
             unrepeatable: HashSet::new(),
@@ -211,6 +214,12 @@ impl<'r> Job<'r> {
             } else if let Some(all) = self.run.outcomes.get_mut(&Outcome::Quarantined) {
                 *all = all.saturating_sub(count);
             }
+        }
+        for (record, ended) in std::mem::take(&mut self.creates_after_delete) {
+            self.warn(format!(
+                "{record} is not created until the row of {ended}, which it matches, has been deleted. \
+                 To keep that row, restore {ended} and merge the two. To have both rows, drop the delete"
+            ));
         }
         self.run.outcomes.retain(|_, count| *count > 0);
         let (book, mut entries) = (&self.book, Entries::default());

@@ -65,6 +65,7 @@ survives! {
     pages_that_repeat_rows: RepeatRows, "faulty lists";
     tidied_values: Tidy, "values tidied";
     refusals_answered_as_successes: RefuseQuietly, "writes refused quietly";
+    things_entered_again_after_a_refused_delete: EnterAgain, "things entered again";
     writes_rolled_back: RollBack, "writes rolled back";
     a_clock_that_is_behind: ClockBehind, "clocks set wrong";
     a_clock_that_is_ahead: ClockAhead, "clocks set wrong";

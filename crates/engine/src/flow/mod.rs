@@ -1,7 +1,7 @@
 //! What flows decide, apart from the calls that carry it out.
 //!
 //! Systems mislead, so nothing is deleted, overwritten or taken for one thing without evidence. Each question
-//! has one place: `absence`, `answer`, `time` and `creates` here, and what an ID means in `inbound/identity`.
+//! has one place: `absence`, `answer`, `time`, `creates` and `deletes` here, and what an ID means in `inbound/identity`.
 
 mod absence;
 mod answer;
@@ -23,7 +23,7 @@ pub use absence::{
 pub use answer::{Attempts, Taken};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
-pub use deletes::UnconfirmedDeletes;
+pub use deletes::{Clearance, UnconfirmedDeletes, Unseen};
 pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,

@@ -76,7 +76,8 @@ impl Draft {
             self.record.id, arrival.source.name
         );
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
-        if !is_echo_of_create {
+        // Without the key that the create wrote, a flow's row with other values may be a user's own, and is not deleted.
+        if !is_echo_of_create || arrival.entity.via.is_some() && arrival.entity.record.is_none() {
             return Err(problem);
         }
         // It is linked, so that it is sent the delete, and its edits wait as any linked entity's would.

@@ -198,7 +198,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    pub(super) fn match_keys(
+    pub(crate) fn match_keys(
         &self,
         domain: &Domain,
         source: SourceId,

@@ -191,8 +191,13 @@ impl<'a> Engine<'a> {
             let mut record = Record::clone(&record);
             let replica = &mut record.replicas[place];
             replica.took_delete |= arrival.entity.intent == Intent::Delete;
+            let waiting = replica.link().and_then(|link| link.waiting.as_ref());
+            let edits = waiting.map(|waiting| waiting.news.clone()).unwrap_or_default();
             arrival.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
-            replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&entry.clock));
+            // The echo of a write in flight has not entered the view. With its time, the acknowledgement would not either.
+            let mut clock = entry.clock.clone();
+            clock.fields.retain(|field, _| replica.being_written(field).is_none() || edits.contains(field));
+            replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&clock));
             self.save_quietly(arrival.domain, record.clone())?;
             if arrival.entity.intent == Intent::Delete && record.is_live() {
                 self.forget_lost_references(&record)?;

@@ -227,9 +227,7 @@ impl Engine<'_> {
         let replica = &mut record.replicas[place];
         let mut edits = flight.values.clone();
         edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view.value(field) == theirs);
-        if let Some(link) = replica.link_mut() {
-            edits.iter().for_each(|(field, theirs)| link.given.set(field, theirs.clone()));
-        }
+        replica.note_given(&edits);
         for (field, _) in flight.tidied.iter() {
             replica.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
         }
@@ -259,9 +257,7 @@ impl Engine<'_> {
         replica.forget_digest();
         let mut own = replica.view.clone();
         own.retain(|_, value| !value.is_empty());
-        if let Some(link) = replica.link_mut() {
-            own.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
-        }
+        replica.note_given(&own);
         // A value that it shared with the create was no news, and the record may have had another by then.
         for (field, value) in own.iter().filter_map(|(id, value)| Some((domain.field(id)?, value))) {
             if flight.values.get(field.id) == Some(value) {
@@ -305,6 +301,13 @@ impl Outbox {
 }
 
 impl Replica {
+    /// These values were taken for echoes, and have turned out to be the entity's own.
+    fn note_given(&mut self, values: &Fields) {
+        if let Some(link) = self.link_mut() {
+            values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
+        }
+    }
+
     fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {
         let before = self.outbox.failure.take().filter(|failure| failure.key == flight.key);
         let attempts = before.map_or(0, |failure| failure.attempts) + 1;

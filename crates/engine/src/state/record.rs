@@ -212,13 +212,18 @@ impl Record {
         self.slots.iter().map(|(field, slot)| (field, &slot.value)).filter(|(_, value)| !value.is_empty())
     }
 
+    /// A copy of [`Self::values`].
+    pub(crate) fn fields(&self) -> Fields {
+        self.values().map(|(field, value)| (field, value.clone())).collect()
+    }
+
     pub fn present_version(&self) -> Version {
         Version {
             record: self.id,
             number: self.version,
             life: self.life,
             stamp: self.stamp,
-            fields: self.values().map(|(field, value)| (field, value.clone())).collect(),
+            fields: self.fields(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
-    flow::{Answer, Means, Memo, Step, Taken},
+    flow::{Answer, Means, Memo, Step, Taken, UnconfirmedDeletes, Unseen},
 };
 use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
@@ -34,6 +34,9 @@ impl Mastered<'_> {
         }
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
+        if ops.contains(&Op::Create) {
+            job.creates_after_delete.clear();
+        }
         let mut has_moved = false;
         self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.book.in_flight()? {
@@ -49,19 +52,14 @@ impl Mastered<'_> {
                 Line::new(queue, Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked });
             loop {
                 job.check_may_go_on()?;
-                match job.book.fetch(&mut line, size, &self.tried)? {
-                    // The old row's delete may have been refused in silence, which only a complete read shows.
-                    Fetched::Delivery(delivery)
-                        if queue == Queue::Ready
-                            && self.has_read_only_changes
-                            && job.book.may_double_kept_row(
-                                &delivery.requests,
-                                &job.state.unconfirmed_deletes,
-                            )? =>
-                    {
-                        put_back(job, delivery)?;
+                // A create that has failed had its complete read when it was ready.
+                let unchanged_rows = self.has_read_only_changes && queue == Queue::Ready;
+                let unseen = Unseen { deletes: &job.state.unconfirmed_deletes, unchanged_rows };
+                match job.book.fetch(&mut line, size, &self.tried, unseen)? {
+                    Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
+                        self.has_unread_rows |= !job.state.unconfirmed_deletes.is_empty();
                         return self.deliver(job, &ops).map(|_| true);
                     }
                     Fetched::Delivery(delivery) => has_moved |= self.carry(job, delivery, false)?,
@@ -69,6 +67,7 @@ impl Mastered<'_> {
                     Fetched::End => break,
                 }
             }
+            job.creates_after_delete.append(&mut line.after_delete);
         }
         if job.has_new_doubts {
             self.settle_doubts(job, &|_| None)?;
@@ -345,7 +344,7 @@ impl Mastered<'_> {
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
         let endpoint = self.courier.endpoint;
-        if request.op == Op::Delete && endpoint.http().is_some() && endpoint.since.is_some() {
+        if request.op == Op::Delete && self.mapper.flow.reads && UnconfirmedDeletes::are_kept_for(endpoint) {
             job.state.unconfirmed_deletes.add(request.record);
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);

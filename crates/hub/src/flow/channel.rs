@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
-    SourceState, Tally, flow::UnconfirmedDeletes,
+    SourceState, Tally, flow::Unseen,
 };
-use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
+use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source, Text};
 use crosstie_store::{EntryFilter, Patience};
 
 use super::FlowBook;
@@ -23,11 +23,13 @@ pub struct Line {
     queue: Queue,
     choice: Choice,
     after: Option<RequestRow>,
+    /// The creates that were passed over, each with the end-dated record whose delete it waits for.
+    pub after_delete: Vec<(RecordId, RecordId)>,
 }
 
 impl Line {
     pub fn new(queue: Queue, choice: Choice) -> Self {
-        Self { queue, choice, after: None }
+        Self { queue, choice, after: None, after_delete: Vec::new() }
     }
 }
 
@@ -35,6 +37,8 @@ pub enum Fetched {
     Delivery(Delivery),
     /// None of these was wanted, and there may be more.
     Nothing,
+    /// One of the next creates may double a row that only a complete read would show.
+    NeedsCompleteRead,
     End,
 }
 
@@ -71,7 +75,13 @@ impl FlowBook {
     }
 
     /// Makes a delivery of the line's next requests, but for those of the records in `passed`.
-    pub fn fetch(&self, line: &mut Line, limit: usize, passed: &HashSet<RecordId>) -> Result<Fetched> {
+    pub fn fetch(
+        &self,
+        line: &mut Line,
+        limit: usize,
+        passed: &HashSet<RecordId>,
+        unseen: Unseen,
+    ) -> Result<Fetched> {
         if self.requests_in(line.queue)? == 0 {
             return Ok(Fetched::End);
         }
@@ -93,6 +103,16 @@ impl FlowBook {
         line.after = Some(last);
         rows.retain(|row| !passed.contains(&row.record));
         let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
+        // Before the fetch is committed, since after a crash a fetched create counts as one that may have been made.
+        if line.choice.only == Some(Op::Create) {
+            let records: Vec<_> = rows.iter().map(|row| row.record).collect();
+            let clearance = engine.clear_creates(domain, source, &records, unseen)?;
+            if clearance.needs_complete_read {
+                return Ok(Fetched::NeedsCompleteRead);
+            }
+            rows.retain(|row| clearance.after_delete.iter().all(|(waiting, _)| *waiting != row.record));
+            line.after_delete.extend(clearance.after_delete);
+        }
         let delivery = engine.fetch(domain, source, &rows, limit, line.choice)?;
         let changes = engine.finish()?;
         if !changes.records.is_empty() {
@@ -106,6 +126,26 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let keys: Vec<_> = ids.map(|id| entity_key(domain, source, id)).collect();
         Ok(self.reading()?.links(&keys)?.iter().map(|link| link.is_some_and(|link| link.live)).collect())
+    }
+
+    /// The record whose row has this ID, in a system that only receives. Nothing is filed by such IDs, so this
+    /// goes through them all.
+    pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
+        let (source, mut tx) = (self.channel()?.1.id, self.reading()?);
+        let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
+        loop {
+            let memos = tx.memos_after(self.id, &after, STRIDE)?;
+            let own = memos.iter().filter(|(_, memo)| memo.id == *id);
+            named.extend(own.map(|(key, _)| str::from_utf8(key).ok()?.parse().ok()));
+            let Some((last, _)) = memos.into_iter().next_back() else { break };
+            after = last;
+        }
+        let has_row = |record: &Record| {
+            let mut copies = record.replicas.iter().filter(|copy| copy.source == source);
+            copies.any(|copy| copy.presence == Presence::Mirrored && !copy.took_delete)
+        };
+        let named: Vec<_> = named.into_iter().flatten().collect();
+        Ok(tx.records(&named)?.into_iter().flatten().find(has_row).map(|record| record.id))
     }
 
     /// For each record, whether the source's copy has yet to be seen.
@@ -147,18 +187,6 @@ impl FlowBook {
     /// so that its ID may be a stranger's, or it deletes a record that has been restored.
     pub fn are_withdrawn(&self, requests: &[Request]) -> Result<Vec<bool>> {
         self.test_requests(requests, |record, request| request.op == Op::Delete && record.is_live())
-    }
-
-    /// Whether any of these requests creates what the source may still have a row of, in spite of a delete.
-    pub fn may_double_kept_row(&self, requests: &[Request], deletes: &UnconfirmedDeletes) -> Result<bool> {
-        let creates = requests.iter().filter(|request| request.op == Op::Create);
-        let creates: Vec<_> = creates.map(|request| request.record).collect();
-        if creates.is_empty() {
-            return Ok(false);
-        }
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
-        Ok(engine.may_double_kept_row(domain, source, &creates, deletes)?)
     }
 
     fn test_requests(

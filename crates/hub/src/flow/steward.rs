@@ -138,6 +138,17 @@ impl FlowBook {
                         "the ID is blank or too long. Give the destination's ID".into(),
                     ));
                 }
+                // Two records with one row would overwrite each other, and either's delete would take it.
+                if let Some(id) =
+                    made.as_ref().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads))
+                    && let Some(other) =
+                        self.mirrored_under(id)?.filter(|other| other.to_string() != message.key.as_str())
+                {
+                    return refuse(&format!(
+                        "cannot have made `{}`, which is the row of record {other}. Check the ID",
+                        quoted(id)
+                    ));
+                }
                 entries.settle(self, message, made);
                 return Ok(());
             }

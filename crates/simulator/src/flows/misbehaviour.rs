@@ -31,6 +31,8 @@ pub enum Misbehaviour {
     Tidy,
     /// An update or a delete is refused, and answered as a success
     RefuseQuietly,
+    /// A row outlives its delete in silence, and its thing is entered again elsewhere
+    EnterAgain,
     /// A write is answered as a success, and then rolled back
     RollBack,
     /// Some or all times of change are too early

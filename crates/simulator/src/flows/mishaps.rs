@@ -6,7 +6,7 @@ use super::{
     Misbehaviour,
     plan::{Kind, NAMES, Table},
     systems::{Author, Link, ListFault, Row, Systems, brief},
-    truth::Life,
+    truth::{Life, Thing},
 };
 
 const DAY: i64 = 86_400;
@@ -176,6 +176,35 @@ impl Systems {
                 format!("from now on writes to {} do nothing", self.rows[at].id()),
             );
         }
+    }
+
+    /// A user deletes a thing in another system, and this one will ignore the hub's delete.
+    pub fn keep_a_deleted_row(&mut self, table: Table) {
+        let Some(kept) = self.choose_settled(table) else { return };
+        let thing = self.rows[kept].thing;
+        let is_elsewhere = |row: &Row| row.thing == thing && row.table != table;
+        if let Some(at) = self.choose(|systems, row| is_elsewhere(row) && systems.may_delete(row)) {
+            self.rows[kept].is_locked = true;
+            self.tell(
+                table,
+                "rows locked",
+                format!("from now on writes to {} do nothing", self.rows[kept].id()),
+            );
+            self.delete_thing(at);
+        }
+    }
+
+    pub fn enter_again(&mut self, table: Table, thing: Thing) {
+        let habits = self.habits(table);
+        // A user who deleted the kept row now would mean only that row, and not the thing.
+        self.rows
+            .iter_mut()
+            .filter(|row| row.thing == thing)
+            .for_each(|row| (row.link, row.is_left_over) = (Link::Misleading, true));
+        (self.truth[thing].life, self.truth[thing].last_edits) = (Life::Live, Default::default());
+        let a = self.truth.edit(thing, "a", |text| habits.tidied(text));
+        let at = self.insert(table, thing, json!({"tag": thing.to_string(), "a": a}), Author::User);
+        self.tell(table, "things entered again", format!("a user makes {}", brief(&self.rows[at].fields)));
     }
 
     /// Users' edits and the API's writes may be stamped by different machines, of which only one is wrong.

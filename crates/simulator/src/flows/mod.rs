@@ -36,7 +36,7 @@ pub use plan::Plan;
 use plan::{Kind, ListSign, Role, Table};
 use reports::Listed;
 use systems::{Link, ListFault, Systems, Traffic, Weather};
-use truth::Thing;
+use truth::{Life, Thing};
 
 use crate::{Checked, Tally, history::Play, node::Node, system::timestamp};
 
@@ -146,13 +146,15 @@ impl<'p> World<'p> {
     }
 
     fn note_links(&self) {
-        for row in &mut self.systems.get().rows {
+        let Systems { rows, truth, .. } = &mut *self.systems.get();
+        for row in rows {
+            let is_current = |record: RecordView| !record.end_dated || truth[row.thing].life != Life::Live;
             if matches!(row.link, Link::Missing | Link::Misleading)
                 && row.table.kind != Kind::Orders
                 && self.plan.habits[row.table.system].role == Role::Contributes
-                && self.linked_record(row.table, row.id(), row.thing).is_some()
+                && self.linked_record(row.table, row.id(), row.thing).is_some_and(is_current)
             {
-                row.link = Link::Made;
+                (row.link, row.is_left_over) = (Link::Made, false);
             }
         }
     }
@@ -167,6 +169,25 @@ impl<'p> World<'p> {
             freed.is_known_gone = record.is_ok_and(|record| {
                 record.end_dated && requests.iter().all(|request| request.record != record.id)
             });
+        }
+        Ok(())
+    }
+
+    /// A thing is entered again only once the hub has ended its record. Before that it would look like a new ID.
+    fn delete_or_enter_again(&mut self, system: usize) -> Checked {
+        let kind = Kind::Contacts;
+        let (keeper, other) = (Table { system, kind }, Table { system: usize::from(system == 0), kind });
+        let records = self.live_records(kind)?;
+        let live: Vec<_> =
+            records.iter().filter_map(|record| self.thing_of_record(kind, &record.id)).collect();
+        let mut systems = self.systems.get();
+        let is_only_kept = |thing| systems.rows.iter().all(|row| row.thing != thing || row.table == keeper);
+        let kept = systems.rows_in(keeper).map(|row| row.thing).find(|&thing| {
+            systems.truth[thing].life == Life::Deleted && !live.contains(&thing) && is_only_kept(thing)
+        });
+        match kept {
+            Some(thing) => systems.enter_again(other, thing),
+            None => systems.keep_a_deleted_row(keeper),
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ impl World<'_> {
                 self.replace_hub("an empty hub takes the place of the old one")?;
                 self.deploy(revision, "the model is applied")
             }
+            Misbehaviour::EnterAgain => self.delete_or_enter_again(system),
             Misbehaviour::RenameFlows => {
                 self.deploy(Revision { renames: revision.renames + 1, ..revision }, "the flows are renamed")
             }

@@ -226,6 +226,7 @@ impl Plan {
                 self.has_rule |= matches!(misbehaviour, Reload | Merge);
                 habits.has_key_field |= misbehaviour == Renumber && !self.has_rule;
             }
+            EnterAgain => self.has_rule = true,
             Archive => habits.rereads = true,
             CapList if habits.list_sign == ListSign::Nothing => habits.make_up_for_a_silent_list(),
             SkipRows if habits.list_sign != ListSign::Total => habits.make_up_for_a_silent_list(),

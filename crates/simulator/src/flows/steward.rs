@@ -149,7 +149,7 @@ impl World<'_> {
                 return Ok(());
             }
             Some((_, _, thing)) => match self.live_record(table.kind, thing)? {
-                Some(record) if self.linked_record(table, id, thing).is_none() => {
+                Some(record) if self.linked_record(table, id, thing).is_none_or(|own| own.end_dated) => {
                     ("link", EntryAction::Link(record))
                 }
                 Some(_) => ("resubmit", EntryAction::Resubmit(RawEntity::default())),
@@ -174,12 +174,20 @@ impl World<'_> {
             thing.and_then(|thing| systems.live_rows_of(table, thing).next()).map(|row| row.id().into());
         drop(systems);
         let object = format!("{} of {table}, as {found:?}", doubt.key);
-        self.act_on_message(("settle a create", object), table, doubt, MessageAction::Settle(found))
+        let is_named = found.is_some();
+        if !self.act_on_message(("settle a create", object), table, doubt, MessageAction::Settle(found))?
+            && is_named
+        {
+            // The hub knows that row to be a later record's, so this create made none.
+            let object = format!("{} of {table}, as not made", doubt.key);
+            self.act_on_message(("settle a create", object), table, doubt, MessageAction::Settle(None))?;
+        }
+        Ok(())
     }
 
     fn retry(&mut self, table: Table, message: &MessageView) -> Checked {
         let object = format!("{} of {table}", message.key);
-        self.act_on_message(("retry", object), table, message, MessageAction::Retry)
+        self.act_on_message(("retry", object), table, message, MessageAction::Retry).map(drop)
     }
 
     fn act_on_message(
@@ -188,9 +196,9 @@ impl World<'_> {
         table: Table,
         message: &MessageView,
         action: MessageAction,
-    ) -> Checked {
+    ) -> Checked<bool> {
         let (flow, keys) = (self.revision.flow(table), std::slice::from_ref(&message.key));
-        self.attempt(remedy, |repo| repo.act_on_messages(&flow, keys, &action)).map(drop)
+        self.attempt(remedy, |repo| repo.act_on_messages(&flow, keys, &action))
     }
 
     /// The link names a row that the system lost, or never kept, and the thing has no other there.

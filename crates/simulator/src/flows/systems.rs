@@ -89,6 +89,8 @@ pub struct Row {
     pub is_archived: bool,
     /// Writes to it are answered as successes, and do nothing.
     pub is_locked: bool,
+    /// Its thing was deleted and has been entered again, and the hub has yet to link it to the new record.
+    pub is_left_over: bool,
 }
 
 /// What the hub has made of a row.
@@ -259,6 +261,7 @@ impl Systems {
             deactivated_by: None,
             is_archived: false,
             is_locked: false,
+            is_left_over: false,
         });
         let at = self.rows.len() - 1;
         self.give_id(at, self.rows[at].id().into());

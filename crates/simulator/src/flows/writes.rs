@@ -144,7 +144,7 @@ impl Systems {
         if !self.rows[at].is_live() {
             return;
         }
-        if self.truth[thing].life == Life::Live {
+        if self.truth[thing].life == Life::Live && !self.rows[at].is_left_over {
             let id = self.rows[at].id();
             self.break_promise(format!(
                 "a live row is deleted: {id} ({thing}) in {table}, which no user deleted"

@@ -95,6 +95,12 @@ impl Transaction<'_> {
         self.get(MEMO, keys.iter().map(|key| flow.item(key)), body)
     }
 
+    /// With their stored keys, in that order.
+    pub fn memos_after(&mut self, flow: FlowId, after: &[u8], limit: usize) -> Result<Vec<(Vec<u8>, Memo)>> {
+        let sql = "SELECT item, body FROM memo WHERE flow = ?1 AND item > ?2 ORDER BY item LIMIT ?3";
+        self.select(sql, &row![flow.0, after.to_vec(), limit], |cells| Ok((cells.blob()?, body(cells)?)))
+    }
+
     pub fn put_memos<'m>(
         &mut self,
         flow: FlowId,

@@ -105,7 +105,7 @@ impl<'a> Engine<'a> {
         let mut before = self.held_values(domain, replica)?;
         // A pair with a mistyped ID has no view. Whoever is given that ID later must still look like the record.
         if before.is_empty() && replica.link().and_then(|link| link.row).is_some_and(|row| row.is_missing) {
-            before = record.values().map(|(field, value)| (field, value.clone())).collect();
+            before = record.fields();
         }
         let (mut after, mut news) = (before.clone(), Vec::new());
         for reading in self.read_news(arrival, key, record, replica, Blanks::Clear)? {

@@ -1,6 +1,8 @@
 //! A delete reaches a copy through its link. A copy that has no link, or has just been given another ID, is left
 //! over. Taken for a new row, it would bring the deleted thing back, so the ended record can still be matched.
 
+use std::sync::Arc;
+
 use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
 
 use crate::{
@@ -91,24 +93,33 @@ impl<'a> Engine<'a> {
         if arrival.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
         }
+        let ended = self.matches_left_in(domain, source.id, values)?;
+        let ended = ended.iter().find(|record| !record.is_apart_from(source.id, &key.key));
+        Ok(ended.map(|record| leftover(arrival, record.id)))
+    }
+
+    /// The end-dated records that these values match, and of which the source may still have a row.
+    pub(crate) fn matches_left_in(
+        &mut self,
+        domain: &Domain,
+        source: SourceId,
+        values: &Fields,
+    ) -> Result<Vec<Arc<Record>>, Fault> {
         let mut ids = Vec::new();
-        for match_key in self.match_keys(domain, source.id, values, Search::AsItIs) {
+        for match_key in self.match_keys(domain, source, values, Search::AsItIs) {
             ids.extend(self.set.filed(match_key)?.into_iter().map(RecordId));
         }
         if let Some(rule) = &domain.learned {
             ids.extend(self.shortlist(domain, rule, &profile(rule, values))?.iter().map(|record| record.id));
         }
-        for id in sorted_set(ids) {
-            let record = self.set.record(id)?;
-            if record.may_remain_in.contains(&source.id)
-                && !record.is_apart_from(source.id, &key.key)
-                && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &*record))
-                    || Self::may_be_by_score(domain, values, &record))
-            {
-                return Ok(Some(leftover(arrival, id)));
-            }
-        }
-        Ok(None)
+        let mut records: Vec<_> =
+            sorted_set(ids).into_iter().map(|id| self.set.record(id)).collect::<Result<_, _>>()?;
+        records.retain(|record| {
+            record.may_remain_in.contains(&source)
+                && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &**record))
+                    || Self::may_be_by_score(domain, values, record))
+        });
+        Ok(records)
     }
 
     pub(crate) fn has_ended_records(&mut self, domain: DomainId) -> bool {

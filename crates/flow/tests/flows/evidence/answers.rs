@@ -206,3 +206,67 @@ fn someone_else_is_created_after_a_delete_without_a_complete_read() {
     assert_eq!(scene.shop.server.take_writes().len(), 1);
     assert_eq!(scene.quarantined(), [""; 0], "only a complete read shows Ada");
 }
+
+#[test]
+fn a_person_who_is_entered_again_is_created_only_once_the_old_row_has_been_deleted() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete");
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.sync();
+    scene.erp(
+        "CREATE TRIGGER invoiced BEFORE DELETE ON person BEGIN SELECT raise(ABORT, 'has invoices'); END",
+    );
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene.sync();
+    scene.add("crm", &["Ada", "Cy"]);
+    scene.sync();
+    assert_eq!(scene.people("erp"), "1 Ada, 2 Bo, 3 Cy");
+
+    scene.erp("DROP TRIGGER invoiced");
+    assert_eq!(scene.sync(), "erp: 1 created, 1 deleted");
+    assert_eq!(scene.people("erp"), "2 Bo, 3 Cy, 4 Ada");
+}
+
+#[test]
+fn a_users_own_row_is_not_deleted_as_the_echo_of_an_ended_records_create() {
+    let scene = shop_and_table("key_field: key");
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.shop.plant("POST", 2, |_| Reply::new(502, ""));
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene.shop.put("people", json!([{"id": "a", "email": "ada@x", "name": "Countess"}]));
+    scene.sync();
+    scene.sync();
+    assert!(!scene.shop.server.take_writes().iter().any(|call| call.starts_with("DELETE")));
+    assert_eq!(scene.quarantined(), ["shop/a record_end_dated"]);
+}
+
+#[test]
+fn a_mirrors_create_in_doubt_cannot_be_settled_with_another_records_row() {
+    let scene = Scene::new();
+    scene.sql_in("crm.db", PERSON);
+    scene.deploy(
+        r#"connections:
+  crm: {sql: {url: "sqlite:crm.db"}}
+  shop: {http: {base_url: "${SHOP}", attempts: 1}}
+domains:
+  people:
+    fields: {name: text}
+    sources: {crm: {channel: changed}, shop: {channel: changed, contributes: false}}
+flows:
+  crm: {domain: people, with: {connection: crm, table: person}}
+  shop:
+    domain: people
+    with: {connection: shop, create: POST /people, update: "PATCH /people/{id}", delete: "DELETE /people/{id}", key_field: key}
+"#,
+    );
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.add("crm", &["Bo"]);
+    scene.shop.plant("POST", 1, lose_answer);
+    scene.sync();
+    let bo = [scene.waiting("shop").remove(0).key];
+    let settle = |id: &str| scene.repo.act_on_messages("shop", &bo, &MessageAction::Settle(Some(id.into())));
+    assert_says(&settle("101").unwrap_err().to_string(), &["cannot have made `101`", "Check the ID"]);
+    settle("102").unwrap();
+}
