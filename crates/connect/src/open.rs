@@ -120,6 +120,10 @@ impl Connector for Discreet {
         self.inner.width()
     }
 
+    fn proves_deletes(&self) -> bool {
+        self.inner.proves_deletes()
+    }
+
     fn reads_one_snapshot(&self) -> bool {
         self.inner.reads_one_snapshot()
     }

@@ -131,6 +131,7 @@ impl<'a> Engine<'a> {
             }
         }
         self.forget_deleted_copies(&mut record)?;
+        self.note_remaining_copies(domain, &mut record);
         record.end_settled_disputes();
         record.date_new_disputes(self.now);
         let is_restored = record.is_live() && before.as_ref().is_some_and(|before| !before.is_live());

@@ -78,6 +78,11 @@ impl Courier<'_> {
         for ((at, id), owner) in places.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
             // A key column that ignores case finds the row of item `A1` for item `a1`.
             let held = self.endpoint.key_field.as_ref().and_then(|field| field.id(&sought[at].found));
+            let owner = match (owner, held) {
+                (Some(Owner::Unchecked(_)), Some(held)) if held == creates[at].key.as_str() => None,
+                (None, Some(held)) => job.book.owner_by_key(held)?,
+                (owner, _) => owner,
+            };
             let is_only_by_key = matches!(&self.endpoint.access, Access::Sql(sql) if sql.find.is_empty());
             let is_anothers =
                 matches!(&owner, Some(Owner::Key(other)) if *other != creates[at].key && held == Some(other));

@@ -7,8 +7,11 @@ use std::{
 
 use crosstie_connect::Fault;
 use crosstie_engine::flow::{Counts, FlowState, Message, MessageState, Run, RunState, digest_of};
-use crosstie_hub::{Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting, view::RunView};
-use crosstie_model::{Limits, Moment, RecordId, Text, flow::FlowKind, shortened};
+use crosstie_hub::{
+    Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting,
+    view::{EntryView, RunView},
+};
+use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
 use serde_json::Value as Json;
 
 use crate::{Event, sync::Round};
@@ -53,10 +56,8 @@ pub(crate) struct Job<'r> {
     pub is_recovering: bool,
     /// There are creates in doubt that this run has not looked into.
     pub has_new_doubts: bool,
-    /// How many rows it has quarantined and what to say of them, unless the same run settles them.
-    pub quarantined: BTreeMap<Cause, (u64, String)>,
-    /// The records whose creates still wait, each with the end-dated one whose delete it waits for.
-    pub creates_after_delete: Vec<(RecordId, RecordId)>,
+    /// How many rows it has quarantined. The same run may settle some.
+    pub quarantined: BTreeMap<Cause, u64>,
     /// The keys of the creates that have had no answer in this run.
     pub unanswered: HashSet<Text>,
     /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
@@ -122,7 +123,6 @@ impl<'r> Job<'r> {
             is_recovering,
             has_new_doubts: true,
             quarantined: BTreeMap::new(),
-            creates_after_delete: Vec::new(),
             unanswered: HashSet::new(),
             resting: HashSet::new(),
             unrepeatable: HashSet::new(),
@@ -208,20 +208,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn finish(mut self) -> crosstie_hub::Result<RunView> {
-        for (cause, (count, warning)) in std::mem::take(&mut self.quarantined) {
-            if self.book.has_entries(cause)? {
-                self.warn(warning);
-            } else if let Some(all) = self.run.outcomes.get_mut(&Outcome::Quarantined) {
-                *all = all.saturating_sub(count);
-            }
-        }
-        for (record, ended) in std::mem::take(&mut self.creates_after_delete) {
-            self.warn(format!(
-                "{record} is not created until the row of {ended}, which it matches, has been deleted. \
-                 To keep that row, restore {ended} and merge the two. To have both rows, drop the delete"
-            ));
-        }
-        self.run.outcomes.retain(|_, count| *count > 0);
+        self.tell_of_quarantine()?;
         let (book, mut entries) = (&self.book, Entries::default());
         let has_news = self.run.counts != Counts::default() || self.run.error.is_some();
         self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
@@ -261,6 +248,23 @@ impl<'r> Job<'r> {
         self.check_lease()?;
         book.commit(entries, Some(&self.state))?;
         Ok(self.run.into())
+    }
+
+    /// Leaves out the rows that waited only for a moment, as a renumbered one does for its old ID to go.
+    fn tell_of_quarantine(&mut self) -> crosstie_hub::Result<()> {
+        for (cause, count) in std::mem::take(&mut self.quarantined) {
+            let (open, newest) = self.book.open_entries(cause)?;
+            let waiting = count.min(open);
+            if let Some(all) = self.run.outcomes.get_mut(&Outcome::Quarantined) {
+                *all = all.saturating_sub(count - waiting);
+            }
+            if let Some(EntryView { entity_id, message, .. }) = newest {
+                let example = entity_id.map(|id| format!(", such as `{id}`")).unwrap_or_default();
+                self.warn(format!("{waiting} quarantined as {cause}{example}: {message}"));
+            }
+        }
+        self.run.outcomes.retain(|_, count| *count > 0);
+        Ok(())
     }
 
     pub fn count_outcomes(&mut self, outcomes: &BTreeMap<Outcome, u64>) {

@@ -75,6 +75,7 @@ impl Round<'_> {
         let subscriptions = self.subscribe(names)?;
         each(&mut jobs, mastered.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
         self.deliver(&mut jobs, &mut mastered)?;
+        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
         let mut has_moved =
             each(&mut jobs, direct.iter_mut(), |flow, job| flow.start(job).and_then(|()| flow.advance(job)));
         while has_moved {

@@ -8,7 +8,7 @@ use crate::{
     Approval, Certainty, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId,
     LearnedRule, Numbering, Pattern, Placeholders, QualityRule, Retention, SourceId, Spelling, Subscription,
     Tag, Text, Value,
-    flow::{Connection, Flow},
+    flow::{Connection, Flow, HubFlow},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -48,10 +48,15 @@ impl Model {
         self.flows.iter().find(|flow| flow.name.as_str() == name)
     }
 
+    /// Those that join the source to this domain.
+    pub fn hub_flows(&self, domain: &Domain, source: &Source) -> impl Iterator<Item = &HubFlow> {
+        let flows = self.flows.iter().filter_map(Flow::as_hub);
+        flows.filter(|flow| flow.domain == domain.name && flow.with.connection.name == source.name)
+    }
+
     /// Whether a hub flow lists the source's entities of this domain.
     pub fn lists(&self, domain: &Domain, source: &Source) -> bool {
-        let mut flows = self.flows.iter().filter_map(Flow::as_hub).filter(|flow| flow.domain == domain.name);
-        flows.any(|flow| flow.with.connection.name == source.name && flow.reads && flow.with.is_readable())
+        self.hub_flows(domain, source).any(|flow| flow.reads && flow.with.is_readable())
     }
 
     pub fn subscription_named(&self, name: &str) -> Option<&Subscription> {

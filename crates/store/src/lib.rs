@@ -23,7 +23,7 @@ pub use schema::SCHEMA_VERSION;
 pub use store::Store;
 pub use tables::{
     Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
-    Repository, RowCounts, TokenDigest,
+    Repository, RowCounts, TokenDigest, memo_key_of_id,
 };
 pub use transaction::Transaction;
 

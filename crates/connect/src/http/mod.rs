@@ -131,6 +131,10 @@ impl Connector for HttpConnector {
         self.client.settings.concurrency * batches.map(|batch| batch.size).max().unwrap_or(1)
     }
 
+    fn proves_deletes(&self) -> bool {
+        false
+    }
+
     fn reads_one_snapshot(&self) -> bool {
         self.calls.read.as_ref().is_none_or(|read| read.page.is_none())
     }

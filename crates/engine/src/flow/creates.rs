@@ -61,6 +61,9 @@ pub enum Owner {
     Key(Text),
     /// The same, where a whole read has lacked the row.
     Missing(Text),
+    /// A record that is deleted while its row is not, or one in a system that is never read. Nobody has seen that
+    /// the ID is still this record's, so a create may be given it again. A look-up takes no such row over.
+    Unchecked(Text),
     /// The row waits in this quarantine entry, because nobody knows whose it is.
     Entry(Text),
 }
@@ -84,7 +87,11 @@ impl Claims {
     /// existing row that they have updated instead. An insert into a table never does, so there
     /// an ID whose row was missing has only been given out again.
     pub fn made(&mut self, endpoint: &Endpoint, id: &str, key: &Text, owner: Option<&Owner>) -> bool {
-        let owner = owner.filter(|owner| endpoint.http().is_some() || !matches!(owner, Owner::Missing(_)));
+        let owner = owner.filter(|owner| match owner {
+            Owner::Missing(_) => endpoint.http().is_some(),
+            Owner::Unchecked(_) => false,
+            Owner::Key(_) | Owner::Entry(_) => true,
+        });
         self.rival(id, key, owner).is_none()
     }
 
@@ -93,6 +100,9 @@ impl Claims {
             Some(Owner::Key(other) | Owner::Missing(other)) if other != key => {
                 Some(format!("is already cross-referenced to `{}`", shortened(other, 100)))
             }
+            Some(Owner::Unchecked(other)) if other != key => Some(format!(
+                "is the row of record {other}. If the two are one thing, merge them, after restoring that one if need be"
+            )),
             Some(Owner::Entry(entry)) => {
                 Some(format!("waits in quarantine entry {entry}. Resolve that first"))
             }

@@ -1,18 +1,18 @@
 //! A create must not double a row that its system has failed to delete.
 //!
 //! Say the CRM deletes Bo, and later he is entered again, as a new record. The shop may not have been sent the delete
-//! yet, or have refused it, so his create waits for that. An HTTP system may also answer a delete as a success and
+//! yet, or have refused it, so his create waits while the old row is there. An HTTP system may also answer a delete as a success and
 //! keep the row. Only a complete read shows that, so one is made first. The old row then waits in quarantine, and
 //! holds the create.
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Fields, RecordId, Source, flow::Endpoint};
+use crosstie_model::{Domain, Fields, RecordId, Source};
 use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Op, Record, Replica,
+    Engine, Fault, Op, Presence, Record, Replica,
     matching::{Search, entry_keys, entry_probes},
 };
 
@@ -36,11 +36,6 @@ impl Default for UnconfirmedDeletes {
 }
 
 impl UnconfirmedDeletes {
-    /// The other connectors see for themselves that a row is gone, and without a list nothing would ever show it.
-    pub fn are_kept_for(endpoint: &Endpoint) -> bool {
-        endpoint.http().is_some() && endpoint.is_readable()
-    }
-
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -61,11 +56,17 @@ pub struct Unseen<'u> {
     pub unchanged_rows: bool,
 }
 
-/// What stands in the way of some creates.
+/// A request that a flow passes over: a create for an end-dated record's row, or a delete for a child's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub record: RecordId,
+    pub because_of: RecordId,
+}
+
+/// What stands in the way of some requests.
 #[derive(Default)]
 pub struct Clearance {
-    /// Each record whose create must wait, with the end-dated one whose delete it waits for.
-    pub after_delete: Vec<(RecordId, RecordId)>,
+    pub waits: Vec<Wait>,
     pub needs_complete_read: bool,
 }
 
@@ -81,20 +82,36 @@ impl Engine<'_> {
         self.set.fetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
-        let after_delete = self.deletes_to_await(domain, source, &creates)?;
-        creates.retain(|record| after_delete.iter().all(|(waiting, _)| *waiting != record.id));
+        let waits = self.rows_in_the_way(domain, source, &creates)?;
+        creates.retain(|record| waits.iter().all(|wait| wait.record != record.id));
         let needs_complete_read = unseen.unchanged_rows
             && creates.iter().any(|record| record.has_lost_link_in(source.id))
             || self.may_double_kept_row(domain, source, &creates, unseen.deletes)?;
-        Ok(Clearance { after_delete, needs_complete_read })
+        Ok(Clearance { waits, needs_complete_read })
     }
 
-    fn deletes_to_await(
+    /// Looks at those of the records that are due a delete. `child_of` gives a child whose copy still requires one.
+    pub fn clear_deletes(
+        &mut self,
+        source: &Source,
+        records: &[RecordId],
+        child_of: impl Fn(RecordId) -> Option<RecordId>,
+    ) -> Result<Clearance, Fault> {
+        let mut waits = Vec::new();
+        for (record, because_of) in records.iter().filter_map(|&id| Some((id, child_of(id)?))) {
+            if self.set.record(record)?.is_due(source, Op::Delete) {
+                waits.push(Wait { record, because_of });
+            }
+        }
+        Ok(Clearance { waits, needs_complete_read: false })
+    }
+
+    fn rows_in_the_way(
         &mut self,
         domain: &Domain,
         source: &Source,
         creates: &[Arc<Record>],
-    ) -> Result<Vec<(RecordId, RecordId)>, Fault> {
+    ) -> Result<Vec<Wait>, Fault> {
         if !self.has_ended_records(domain.id) {
             return Ok(Vec::new());
         }
@@ -104,20 +121,26 @@ impl Engine<'_> {
         self.set.fetch_filed(keys.collect::<Vec<_>>())?;
         let mut waits = Vec::new();
         for (record, values) in creates.iter().zip(&values) {
-            let ended = self.matches_left_in(domain, source.id, values)?;
-            if let Some(ended) = ended.iter().find(|ended| ended.is_due(source, Op::Delete))
-                && !self.has_children_in(domain, source, record)?
+            let ended = self.ended_matches(domain, source.id, values)?;
+            if let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source))
+                && !self.takes_children_of(domain, source, record, ended.id)?
             {
-                waits.push((record.id, ended.id));
+                waits.push(Wait { record: record.id, because_of: ended.id });
             }
         }
         Ok(waits)
     }
 
-    /// Such children may be moving from the old row to the new one. Deleting that first could delete them with it.
-    fn has_children_in(&mut self, domain: &Domain, source: &Source, parent: &Record) -> Result<bool, Fault> {
-        for id in self.referrers_of(domain, parent)? {
-            if self.set.record(id)?.links_of(source.id).next().is_some() {
+    /// Whether children are to move from the old row to the new one. The old row's delete must then come last.
+    fn takes_children_of(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        new: &Record,
+        old: RecordId,
+    ) -> Result<bool, Fault> {
+        for id in self.referrers_of(domain, new)? {
+            if self.former_parents(source, id, |_| true)?.contains(&old) {
                 return Ok(true);
             }
         }
@@ -159,6 +182,16 @@ impl Engine<'_> {
 }
 
 impl Record {
+    fn may_have_row_in(&self, source: &Source) -> bool {
+        self.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete).any(|copy| {
+            match &copy.presence {
+                Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
+                Presence::Mirrored | Presence::AwaitingLink(_) => true,
+                Presence::Absent | Presence::Declined => false,
+            }
+        })
+    }
+
     fn is_due(&self, source: &Source, op: Op) -> bool {
         let is_due = |copy: &Replica| copy.outbox.standing.as_ref().is_some_and(|standing| standing.op == op);
         self.replicas.iter().any(|copy| copy.source == source.id && is_due(copy))

@@ -23,7 +23,7 @@ pub use absence::{
 pub use answer::{Attempts, Taken};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
-pub use deletes::{Clearance, UnconfirmedDeletes, Unseen};
+pub use deletes::{Clearance, UnconfirmedDeletes, Unseen, Wait};
 pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,

@@ -70,11 +70,21 @@ impl Draft {
             self.remember(arrival, &known);
             return Ok(self);
         }
-        let message = format!(
-            "This entity's record, {}, has been end-dated, and an update does not bring it back. \
-             Restore the record, or delete this entry and any entity that is left in {}.",
-            self.record.id, arrival.source.name
-        );
+        let (record, source) = (self.record.id, &arrival.source.name);
+        let has_outlived_delete = self.record.replicas[self.place].took_delete
+            && self.record.ended_by != Some(arrival.source.id)
+            && arrival.entity.via.is_some();
+        let message = match has_outlived_delete {
+            true => format!(
+                "This row's record, {record}, has been end-dated, and {source} has the row though it took the delete. \
+                 If the thing has been entered again, link this to its new record. If not, delete the row there, or \
+                 restore the record."
+            ),
+            false => format!(
+                "This entity's record, {record}, has been end-dated, and an update does not bring it back. \
+                 Restore the record, or delete this entry and any entity that is left in {source}."
+            ),
+        };
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
         // Without the key that the create wrote, a flow's row with other values may be a user's own, and is not deleted.
         if !is_echo_of_create || arrival.entity.via.is_some() && arrival.entity.record.is_none() {

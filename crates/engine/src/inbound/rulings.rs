@@ -57,6 +57,13 @@ impl<'a> Engine<'a> {
                     _ => None,
                 };
                 let Some(record) = record else { return unfit("has no end-dated record to restore") };
+                if !record.is_live()
+                    && let Some(new) = self.entered_again_as(&arrival)?
+                {
+                    return unfit(&format!(
+                        "matches the live record {new}, so a restore would double it. Link it to that"
+                    ));
+                }
                 if !record.is_live() {
                     self.restore(record.id)?;
                 }

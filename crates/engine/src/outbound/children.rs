@@ -1,7 +1,7 @@
 //! A deleted parent and its live children. Deleting the parent in a system would take the children with it, or
 //! leave them without a reference that they need, so the delete waits. So does the create of such a child.
 
-use crosstie_model::{Domain, Field, RecordId, Reference, ReferenceType, SourceId};
+use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
 
 use super::content::Destination;
 use crate::{
@@ -27,6 +27,12 @@ fn requires(field: &Field, parents: &Domain) -> bool {
     }
 }
 
+/// The domains that have a required reference to this one.
+pub fn dependants<'m>(model: &'m Model, parents: &'m Domain) -> impl Iterator<Item = &'m Domain> {
+    let children = parents.referrers.iter().filter_map(|&id| model.domain(id));
+    children.filter(|child| child.fields.iter().any(|field| requires(field, parents)))
+}
+
 impl Engine<'_> {
     /// Where the children that may hold up this record's delete are filed. One that arrived after the delete
     /// is pending on one of its IDs.
@@ -38,14 +44,12 @@ impl Engine<'_> {
         if record.life != Life::EndDated || !record.replicas.iter().any(is_due_a_delete) {
             return Vec::new();
         }
-        let children = domain.referrers.iter().filter_map(|&id| self.model.domain(id));
-        let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
         let probes_in = |child: &Domain| {
             let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
             let pending = names.map(|name| Space::Pending.key(child.id, name));
             pending.chain([Space::Referrers.key(child.id, record.id.0)]).collect::<Vec<_>>()
         };
-        children.flat_map(probes_in).collect()
+        dependants(self.model, domain).flat_map(probes_in).collect()
     }
 
     /// A live record that requires this end-dated one.
@@ -64,6 +68,48 @@ impl Engine<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Each parent that the copy of one of these children requires though the child has moved on, with that child.
+    pub fn parents_still_required(
+        &mut self,
+        source: &Source,
+        children: &[RecordId],
+    ) -> Result<Vec<(RecordId, RecordId)>, Fault> {
+        self.set.fetch_records(children.iter().copied())?;
+        let mut found = Vec::new();
+        for &child in children {
+            let parents = self.former_parents(source, child, |kind| kind.required)?;
+            found.extend(parents.into_iter().map(|parent| (parent, child)));
+        }
+        Ok(found)
+    }
+
+    /// The records that a live child has moved away from, and that its copy in this source still refers to.
+    pub(crate) fn former_parents(
+        &mut self,
+        source: &Source,
+        child: RecordId,
+        is_wanted: impl Fn(&ReferenceType) -> bool,
+    ) -> Result<Vec<RecordId>, Fault> {
+        let (domain, child, mut parents) =
+            (self.domain(child.domain())?, self.set.record(child)?, Vec::new());
+        let copies = child.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete);
+        for copy in copies.filter(|_| child.is_live()) {
+            for field in domain.fields.iter().filter(|field| field.has_references()) {
+                if self.evidently_holds(field, source.id, copy.view.value(field.id), child.value(field.id)) {
+                    continue;
+                }
+                let held = self.resolve(field, source.id, copy.view.value(field.id), &live_or_not)?;
+                let present = references_in(field, child.value(field.id));
+                let former = references_in(field, &held).into_iter().filter(|one| !present.contains(one));
+                parents.extend(former.filter_map(|(kind, reference)| match reference {
+                    Reference::Record(id) if is_wanted(kind) => Some(*id),
+                    _ => None,
+                }));
+            }
+        }
+        Ok(parents)
     }
 
     fn parent_named(

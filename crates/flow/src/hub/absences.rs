@@ -147,6 +147,18 @@ impl Mastered<'_> {
         Ok(hides_rows)
     }
 
+    /// A row that was read after its delete may have come from a list that is behind, or been deleted by hand since.
+    /// Once it is gone, its entry closes.
+    pub(super) fn recheck_outlived_rows(&self, job: &mut Job, whole: Option<&Listing>) -> Halting {
+        let rows = job.book.outlived_rows()?;
+        let answers = self.ask_and_take(job, &rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
+        let gone = rows.iter().zip(answers).filter(|(row, answer)| match answer {
+            Answer::Unasked => whole.is_some_and(|listing| !listing.has(&row.key)),
+            answer => *answer == Answer::Gone,
+        });
+        self.take(job, gone.map(|(row, _)| Mapper::deletion_of(&row.id, Via::Absence)).collect())
+    }
+
     /// Stops as soon as too many are gone, so that an emptied list does not cost a call for every row.
     fn ask_about(
         &self,

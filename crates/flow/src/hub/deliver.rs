@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
-    flow::{Answer, Means, Memo, Step, Taken, UnconfirmedDeletes, Unseen},
+    flow::{Answer, Means, Step, Taken, Unseen},
 };
 use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{Mastered, findings::Topic};
+use super::{Mastered, findings::Topic, waits};
 use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
@@ -34,9 +34,7 @@ impl Mastered<'_> {
         }
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
-        if ops.contains(&Op::Create) {
-            job.creates_after_delete.clear();
-        }
+        self.waits.extend(ops.iter().map(|&op| (op, Vec::new())));
         let mut has_moved = false;
         self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.book.in_flight()? {
@@ -48,8 +46,8 @@ impl Mastered<'_> {
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
-            let mut line =
-                Line::new(queue, Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked });
+            let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
+            let mut line = Line::new(queue, choice, waits::released(job, op)?);
             loop {
                 job.check_may_go_on()?;
                 // A create that has failed had its complete read when it was ready.
@@ -59,6 +57,7 @@ impl Mastered<'_> {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
+                        // The read did not get to its end, and another would not either.
                         self.has_unread_rows |= !job.state.unconfirmed_deletes.is_empty();
                         return self.deliver(job, &ops).map(|_| true);
                     }
@@ -67,7 +66,7 @@ impl Mastered<'_> {
                     Fetched::End => break,
                 }
             }
-            job.creates_after_delete.append(&mut line.after_delete);
+            self.waits.entry(op).or_default().append(&mut line.waits);
         }
         if job.has_new_doubts {
             self.settle_doubts(job, &|_| None)?;
@@ -344,16 +343,17 @@ impl Mastered<'_> {
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
         let endpoint = self.courier.endpoint;
-        if request.op == Op::Delete && self.mapper.flow.reads && UnconfirmedDeletes::are_kept_for(endpoint) {
+        if request.op == Op::Delete
+            && self.mapper.flow.reads
+            && endpoint.is_readable()
+            && !self.courier.connector.proves_deletes()
+        {
             job.state.unconfirmed_deletes.add(request.record);
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
         if let Some(own) = made.filter(|id| !self.mapper.flow.reads && **id != write.key) {
             entries.remove(&Topic::Foreign.key(own));
-            entries.memos.insert(
-                write.key.clone(),
-                Memo { id: own.clone(), digest: None, versions: None, has_key: false },
-            );
+            entries.note_mirrored_row(&write.key, own);
             if !self.mapper.domain.referrers.is_empty() {
                 job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
             }

@@ -22,6 +22,10 @@ pub(super) enum Topic {
     Outdated,
     /// A row in a mirror that another hub made.
     Foreign,
+    /// A record whose create waits, because it matches the row of a deleted one.
+    WaitingCreate,
+    /// A record whose delete waits for a child to move away.
+    WaitingDelete,
 }
 
 /// By message key: the item, and what is said of it. None settles an earlier finding.
@@ -35,6 +39,8 @@ impl Topic {
             Self::Deletion => "deletion:",
             Self::Outdated => "outdated:",
             Self::Foreign => "foreign:",
+            Self::WaitingCreate => "create:",
+            Self::WaitingDelete => "delete:",
         }
     }
 
@@ -47,9 +53,13 @@ impl Topic {
     }
 
     pub fn open(self, job: &Job) -> Halting<Vec<Message>> {
-        let mut failed = job.book.messages_in(MessageState::Failed, 0, usize::MAX)?;
-        failed.retain(|message| message.key.starts_with(self.prefix()));
-        Ok(failed)
+        self.messages_in(job, MessageState::Failed)
+    }
+
+    pub fn messages_in(self, job: &Job, state: MessageState) -> Halting<Vec<Message>> {
+        let mut messages = job.book.messages_in(state, 0, usize::MAX)?;
+        messages.retain(|message| message.key.starts_with(self.prefix()));
+        Ok(messages)
     }
 
     /// Every open finding as settled, for a check that finds again those that still hold.

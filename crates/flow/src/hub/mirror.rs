@@ -171,9 +171,11 @@ impl Mastered<'_> {
         let endpoint = self.courier.endpoint;
         let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread());
         let writes: Vec<_> = changes.iter().filter_map(|passage| passage.as_ref().ok()).collect();
-        if writes.is_empty() || key_field.is_none() && !job.state.has_moved {
+        if writes.is_empty() {
             return Ok(());
         }
+        let ids: Vec<_> = writes.iter().filter_map(|write| write.id().cloned()).collect();
+        let mut last_given = job.book.last_given(&ids)?.into_iter();
         let rows = key_field.map(|_| self.courier.connector.get(&writes)).unwrap_or_default();
         first_stop(&rows).map_or(Ok(()), Err)?;
         if let Some(key_field) = key_field {
@@ -182,8 +184,11 @@ impl Mastered<'_> {
         let mut rows = rows.into_iter();
         for passage in changes {
             let Ok(write) = &mut *passage else { continue };
+            let is_given_away = last_given.next().flatten().is_some_and(|record| record != write.key);
             let at_id = match rows.next().zip(key_field) {
-                None => RowAtId::Unknown,
+                None if job.state.has_moved => RowAtId::Unknown,
+                None if is_given_away => RowAtId::Strangers,
+                None => RowAtId::Own,
                 Some((Ok(None), _)) => RowAtId::Gone,
                 Some((Ok(Some(row)), key_field)) => {
                     RowAtId::judge(&job.state, key_field, &write.key, &row.fields, &write.payload)

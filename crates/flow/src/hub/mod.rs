@@ -11,11 +11,15 @@ mod intake;
 mod mirror;
 mod read;
 mod unreadable;
+mod waits;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crosstie_connect::{Connector, Fault, Needs};
-use crosstie_engine::flow::{Attempts, Mapper};
+use crosstie_engine::{
+    Op,
+    flow::{Attempts, Mapper, Wait},
+};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, RecordId,
@@ -40,6 +44,8 @@ pub(crate) struct Mastered<'f> {
     has_unread_rows: bool,
     /// The read was incremental.
     has_read_only_changes: bool,
+    /// For each kind of request, those that its last turn passed over.
+    waits: HashMap<Op, Vec<Wait>>,
     unreadable: unreadable::UnreadableRows,
     foreign: mirror::ForeignRows,
 }
@@ -70,7 +76,7 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(&job.book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (tried, attempts, unreadable, foreign) = Default::default();
+        let (tried, attempts, waits, unreadable, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
@@ -80,6 +86,7 @@ impl<'f> Mastered<'f> {
             attempts,
             has_unread_rows: false,
             has_read_only_changes: false,
+            waits,
             unreadable,
             foreign,
         })

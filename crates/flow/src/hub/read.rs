@@ -134,6 +134,10 @@ impl Mastered<'_> {
         }
         self.take(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
+        self.recheck_outlived_rows(
+            job,
+            Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none()),
+        )?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
@@ -258,11 +262,7 @@ impl Mastered<'_> {
         job.count_outcomes(&report.outcomes);
         job.run.counts.skipped += report.outcomes.get(&Outcome::Unchanged).unwrap_or(&0);
         for group in &report.quarantined {
-            let example = group.entity_id.as_ref().map(|id| format!(", such as `{id}`")).unwrap_or_default();
-            let warning =
-                format!("{} quarantined as {}{example}: {}", group.count, group.cause, group.message);
-            let (count, told) = job.quarantined.entry(group.cause).or_default();
-            (*count, *told) = (*count + group.count, warning);
+            *job.quarantined.entry(group.cause).or_default() += group.count;
         }
     }
 }

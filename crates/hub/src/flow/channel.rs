@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
-    SourceState, Tally, flow::Unseen,
+    SourceState, Tally,
+    flow::{Clearance, Unseen, Wait},
 };
-use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source, Text};
+use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
 
-use super::FlowBook;
+use super::{FlowBook, order::FormerParents};
 use crate::{
     Error, Result,
     paging::STRIDE,
@@ -23,13 +24,23 @@ pub struct Line {
     queue: Queue,
     choice: Choice,
     after: Option<RequestRow>,
-    /// The creates that were passed over, each with the end-dated record whose delete it waits for.
-    pub after_delete: Vec<(RecordId, RecordId)>,
+    /// The records whose requests a steward has told not to wait.
+    released: HashSet<RecordId>,
+    former_parents: FormerParents,
+    /// The requests that have been passed over so far.
+    pub waits: Vec<Wait>,
 }
 
 impl Line {
-    pub fn new(queue: Queue, choice: Choice) -> Self {
-        Self { queue, choice, after: None, after_delete: Vec::new() }
+    pub fn new(queue: Queue, choice: Choice, released: HashSet<RecordId>) -> Self {
+        Self {
+            queue,
+            choice,
+            after: None,
+            released,
+            former_parents: FormerParents::default(),
+            waits: Vec::new(),
+        }
     }
 }
 
@@ -102,17 +113,26 @@ impl FlowBook {
         let Some(&last) = rows.last() else { return Ok(Fetched::End) };
         line.after = Some(last);
         rows.retain(|row| !passed.contains(&row.record));
-        let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
-        // Before the fetch is committed, since after a crash a fetched create counts as one that may have been made.
-        if line.choice.only == Some(Op::Create) {
-            let records: Vec<_> = rows.iter().map(|row| row.record).collect();
-            let clearance = engine.clear_creates(domain, source, &records, unseen)?;
-            if clearance.needs_complete_read {
-                return Ok(Fetched::NeedsCompleteRead);
-            }
-            rows.retain(|row| clearance.after_delete.iter().all(|(waiting, _)| *waiting != row.record));
-            line.after_delete.extend(clearance.after_delete);
+        if line.choice.only == Some(Op::Delete) {
+            self.find_former_parents(&mut tx, &mut line.former_parents)?;
         }
+        let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
+        // This comes before the fetch is committed, since after a crash a fetched create may have been made.
+        let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
+        records.retain(|record| !line.released.contains(record));
+        let clearance = match line.choice.only {
+            Some(Op::Create) => engine.clear_creates(domain, source, &records, unseen)?,
+            Some(Op::Delete) => {
+                engine.clear_deletes(source, &records, |id| line.former_parents.children.get(&id).copied())?
+            }
+            _ => Clearance::default(),
+        };
+        if clearance.needs_complete_read {
+            return Ok(Fetched::NeedsCompleteRead);
+        }
+        let waiting: HashSet<_> = clearance.waits.iter().map(|wait| wait.record).collect();
+        rows.retain(|row| !waiting.contains(&row.record));
+        line.waits.extend(clearance.waits);
         let delivery = engine.fetch(domain, source, &rows, limit, line.choice)?;
         let changes = engine.finish()?;
         if !changes.records.is_empty() {
@@ -126,26 +146,6 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let keys: Vec<_> = ids.map(|id| entity_key(domain, source, id)).collect();
         Ok(self.reading()?.links(&keys)?.iter().map(|link| link.is_some_and(|link| link.live)).collect())
-    }
-
-    /// The record whose row has this ID, in a system that only receives. Nothing is filed by such IDs, so this
-    /// goes through them all.
-    pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
-        let (source, mut tx) = (self.channel()?.1.id, self.reading()?);
-        let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
-        loop {
-            let memos = tx.memos_after(self.id, &after, STRIDE)?;
-            let own = memos.iter().filter(|(_, memo)| memo.id == *id);
-            named.extend(own.map(|(key, _)| str::from_utf8(key).ok()?.parse().ok()));
-            let Some((last, _)) = memos.into_iter().next_back() else { break };
-            after = last;
-        }
-        let has_row = |record: &Record| {
-            let mut copies = record.replicas.iter().filter(|copy| copy.source == source);
-            copies.any(|copy| copy.presence == Presence::Mirrored && !copy.took_delete)
-        };
-        let named: Vec<_> = named.into_iter().flatten().collect();
-        Ok(tx.records(&named)?.into_iter().flatten().find(has_row).map(|record| record.id))
     }
 
     /// For each record, whether the source's copy has yet to be seen.

@@ -123,8 +123,8 @@ impl FlowBook {
 
     /// Who has each of the destination's IDs already.
     pub fn owners(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
-        if self.flow().as_hub().is_some_and(|flow| flow.reads) {
-            return self.owners_of_rows(ids);
+        if let Some(flow) = self.flow().as_hub() {
+            return if flow.reads { self.owners_of_rows(ids) } else { self.owners_in_mirror(ids) };
         }
         let Some(&Sides { domain, from, to }) = self.sides(&self.deployed)?.first() else {
             return Ok(vec![None; ids.len()]);

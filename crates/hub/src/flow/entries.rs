@@ -45,11 +45,7 @@ impl Entries {
         let (key, digest) = (message.key.clone(), message.doubt.take().and_then(|doubt| doubt.digest));
         match &book.flow().kind {
             FlowKind::Hub(flow) => {
-                self.memos.extend(
-                    made.clone()
-                        .filter(|_| !flow.reads)
-                        .map(|id| (key.clone(), Memo { id, digest, versions: None, has_key: false })),
-                );
+                made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id));
                 self.settled.extend(key.parse().ok().map(|record| (record, made)));
                 self.remove(&key);
             }

@@ -7,6 +7,8 @@ mod cross_references;
 mod direct;
 mod entries;
 mod erase;
+mod mirror;
+mod order;
 mod origins;
 mod rows;
 mod steward;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Link, Need, Outcome, Record, RowEvidence, Tally,
+    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally,
     flow::{AbsentLink, KnownTimes, Listing, Owner},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
@@ -11,10 +11,11 @@ use crosstie_store::{EntryFilter, Patience, Transaction};
 
 use super::FlowBook;
 use crate::{
-    Result,
+    EntryQuery, Paging, Result,
     paging::STRIDE,
     records::{identity_of, linked_records},
     repo::lock_group,
+    view::EntryView,
     walk::walk_entries,
 };
 
@@ -44,9 +45,14 @@ impl FlowBook {
         })
     }
 
-    pub fn has_entries(&self, cause: Cause) -> Result<bool> {
+    /// How many of the source's entries have this cause, and the newest of them.
+    pub fn open_entries(&self, cause: Cause) -> Result<(u64, Option<EntryView>)> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause)) > 0)
+        let count = self.reading()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause));
+        let query =
+            EntryQuery { cause: Some(cause), source: Some(source.name.to_string()), ..EntryQuery::default() };
+        let first = Paging { limit: Some(1), cursor: None };
+        Ok((count, self.repo.quarantine_newest_first(&domain.name, &query, &first)?.items.pop()))
     }
 
     pub fn has_links(&self) -> Result<bool> {
@@ -146,6 +152,17 @@ impl FlowBook {
         Ok(ids)
     }
 
+    /// The rows that wait in quarantine because they were read after their deletes.
+    pub fn outlived_rows(&self) -> Result<Vec<Identity>> {
+        let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
+        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RecordEndDated), |entry| {
+            ids.extend(entry.identity.iter().filter(|_| entry.linked.is_some()).map(|own| own.id.clone()));
+        })?;
+        let rows =
+            self.of_links(&ids, |_, copy, link| copy.has_outlived_delete().then(|| link.identity.clone()))?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
     /// Closes the entries for repeated IDs that a complete read did not bring again.
     pub fn close_mended_repeats(&self, mark: ReadMark) -> Result<()> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
@@ -218,24 +235,24 @@ impl FlowBook {
 
     /// For each ID, the times of change that the hub has for its row.
     pub fn times_of_change(&self, ids: &[Text]) -> Result<Vec<Option<KnownTimes>>> {
-        self.of_links(ids, |_, link| {
+        self.of_links(ids, |_, _, link| {
             Some(KnownTimes { latest: link.last_changed()?, last_read: link.clock.upserted })
         })
     }
 
     /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let source = self.channel()?.1.id;
-        let has_row = self.of_links(ids, |record, link| {
-            Some(!record.replicas[record.place_of(source, &link.identity.key)?].took_delete)
-        })?;
+        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.took_delete))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
-        let mut owners = self.of_links(ids, |record, link| {
-            let owner = if link.row.is_some_and(|row| row.is_missing) { Owner::Missing } else { Owner::Key };
-            record.is_live().then(|| owner(record.id.to_string().into()))
+        let mut owners = self.of_links(ids, |record, copy, link| {
+            let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
+            match record.is_live() {
+                true => Some(if is_missing { Owner::Missing(id) } else { Owner::Key(id) }),
+                false => (!is_missing && !copy.took_delete).then_some(Owner::Unchecked(id)),
+            }
         })?;
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
@@ -255,12 +272,13 @@ impl FlowBook {
     fn of_links<T>(
         &self,
         ids: &[Text],
-        read: impl Fn(&Record, &Link) -> Option<T>,
+        read: impl Fn(&Record, &Replica, &Link) -> Option<T>,
     ) -> Result<Vec<Option<T>>> {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            read(&record, record.replicas[record.place_of(source.id, &identity_of(source, id).key)?].link()?)
+            let copy = &record.replicas[record.place_of(source.id, &identity_of(source, id).key)?];
+            read(&record, copy, copy.link()?)
         };
         Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())
     }

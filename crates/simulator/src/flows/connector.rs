@@ -72,6 +72,10 @@ impl Connector for Pretend {
         self.systems.get().habits(self.table).width
     }
 
+    fn proves_deletes(&self) -> bool {
+        false
+    }
+
     fn reads_one_snapshot(&self) -> bool {
         false
     }

@@ -30,6 +30,11 @@ impl FlowId {
     }
 }
 
+/// Where a memo is kept that leads from a destination's ID back to a record. These sort before all others.
+pub fn memo_key_of_id(id: &str) -> Text {
+    format!("\0{id}").into()
+}
+
 /// The items of one webhook.
 #[derive(Clone, Debug)]
 pub struct Posted {
@@ -157,7 +162,8 @@ impl Transaction<'_> {
     }
 
     pub fn memo_count(&mut self, flow: FlowId) -> Result<u64> {
-        self.count("memo WHERE flow = ?1", &row![flow.0])
+        // Without those under `memo_key_of_id`, which would count a row twice.
+        self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![1_u8]])
     }
 
     pub fn note<T: for<'b> Decode<'b, ()>>(&mut self, repo: RepoId, name: &str) -> Result<Option<T>> {

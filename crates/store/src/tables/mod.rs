@@ -19,7 +19,7 @@ pub use audit::Deed;
 pub use batches::{Batch, BatchKind, Part};
 pub use feed::FeedPlace;
 pub(crate) use feed::Unpublished;
-pub use flows::{FlowId, Posted};
+pub use flows::{FlowId, Posted, memo_key_of_id};
 pub use lists::EntryFilter;
 pub use repos::{Deployment, RepoId, Repository};
 pub use subscriptions::ErrandId;

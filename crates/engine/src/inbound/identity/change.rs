@@ -137,7 +137,9 @@ impl<'a> Engine<'a> {
         change: &Change,
     ) -> Result<Vec<RecordId>, Fault> {
         let domain = arrival.domain;
-        let is_strong = arrival.entity.via.is_some() && change.replaces_more_than_keys(domain);
+        let is_survivor =
+            record.place_of(key.source, &key.key).is_some_and(|at| record.replicas[at].is_unread_survivor());
+        let is_strong = is_survivor || arrival.entity.via.is_some() && change.replaces_more_than_keys(domain);
         for (place, rule) in domain.rules.iter().enumerate() {
             if self.is_itself_by(&rule.condition, record, change) {
                 return Ok(Vec::new());
@@ -176,7 +178,8 @@ impl<'a> Engine<'a> {
     }
 
     /// A record that the source has another entity of counts, even if an earlier row of a reloaded table has cost it
-    /// that link. One that only other sources have needs a strong sign, since a corrected email alone may match it.
+    /// that link. One that only other sources have needs a further sign, since a corrected email alone may match it: other
+    /// changed values, or that the entity is another row than the link was made for.
     fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
         if !other.is_live() || other.is_apart_from(key.source, &key.key) {
             return Ok(false);

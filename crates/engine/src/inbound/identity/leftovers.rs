@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
 
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, Tally,
-    inbound::Arrival,
+    Cause, Engine, EntityKey, Entry, Fault, Life, Presence, Problem, Record, Tally,
+    inbound::{Arrival, find::Found},
     index::sorted_set,
     matching::{Search, learned::profile},
 };
@@ -24,7 +24,7 @@ impl Record {
 }
 
 impl<'a> Engine<'a> {
-    /// Ends the record, and notes the flows' systems that have a copy or may have one. A system may if it has yet
+    /// Ends the record, and notes the flows' systems that may have a copy with no link. A system may if it has yet
     /// to be read, as happens to a new or restored hub, or if a row of its own that matches waits in quarantine.
     pub(crate) fn end_record(
         &mut self,
@@ -35,8 +35,7 @@ impl<'a> Engine<'a> {
         for source in &domain.sources {
             if source.id != by
                 && self.model.lists(domain, source)
-                && (record.links_of(source.id).next().is_some()
-                    || !self.set.ledger(domain.id).source(source.id).is_read
+                && (!self.set.ledger(domain.id).source(source.id).is_read
                     || self.quarantined_match(domain, source, record)?.is_some())
             {
                 record.may_remain_in.push(source.id);
@@ -44,6 +43,20 @@ impl<'a> Engine<'a> {
         }
         record.end_date(by);
         Ok(())
+    }
+
+    /// Notes the flows' systems that are known to have a copy of an end-dated record. One may turn up after the end.
+    pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
+        for copy in record.replicas.iter().filter(|copy| record.life == Life::EndDated && !copy.took_delete) {
+            let has_row = domain.source(copy.source).is_some_and(|source| match copy.presence {
+                Presence::Linked(_) => self.model.lists(domain, source),
+                Presence::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
+                _ => false,
+            });
+            if has_row && !record.may_remain_in.contains(&copy.source) {
+                record.may_remain_in.push(copy.source);
+            }
+        }
     }
 
     /// Forgets the systems that have taken the delete, unless another of their rows waits as this record.
@@ -82,6 +95,21 @@ impl<'a> Engine<'a> {
         self.save_quietly(domain, record)
     }
 
+    /// The live record that a row which has outlived its delete matches, and that has no row in its system yet.
+    pub(in crate::inbound) fn entered_again_as(
+        &mut self,
+        arrival: &Arrival<'a, '_>,
+    ) -> Result<Option<RecordId>, Fault> {
+        let Some(key) = arrival.key() else { return Ok(None) };
+        if !self.linked(&key)?.is_some_and(|(record, place)| record.replicas[place].has_outlived_delete()) {
+            return Ok(None);
+        }
+        Ok(match self.find_by_values(arrival, &key)? {
+            Ok(Found::Matched(record, _)) if record.is_live() => Some(record.id),
+            _ => None,
+        })
+    }
+
     /// For a flow's row that matches no live record.
     pub(in crate::inbound) fn doubt_of_leftover(
         &mut self,
@@ -93,13 +121,15 @@ impl<'a> Engine<'a> {
         if arrival.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
         }
-        let ended = self.matches_left_in(domain, source.id, values)?;
-        let ended = ended.iter().find(|record| !record.is_apart_from(source.id, &key.key));
+        let ended = self.ended_matches(domain, source.id, values)?;
+        let ended = ended.iter().find(|record| {
+            record.may_remain_in.contains(&source.id) && !record.is_apart_from(source.id, &key.key)
+        });
         Ok(ended.map(|record| leftover(arrival, record.id)))
     }
 
-    /// The end-dated records that these values match, and of which the source may still have a row.
-    pub(crate) fn matches_left_in(
+    /// The end-dated records that these values match, as far as some system may still have a row of them.
+    pub(crate) fn ended_matches(
         &mut self,
         domain: &Domain,
         source: SourceId,
@@ -115,7 +145,7 @@ impl<'a> Engine<'a> {
         let mut records: Vec<_> =
             sorted_set(ids).into_iter().map(|id| self.set.record(id)).collect::<Result<_, _>>()?;
         records.retain(|record| {
-            record.may_remain_in.contains(&source)
+            record.life == Life::EndDated
                 && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &**record))
                     || Self::may_be_by_score(domain, values, record))
         });

@@ -39,6 +39,8 @@ impl Arrival<'_, '_> {
         // A row that has waited in quarantine may have been deleted since, so only a new read confirms it.
         if self.has_waited && link.row.is_some_and(|row| row.seen == Seen::Never) {
             link.digest = None;
+        } else if self.has_waited && self.ruling.has_moved {
+            (link.row, link.digest) = (Some(RowEvidence::present(Seen::Never, self.row_key())), None);
         } else {
             link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
         }

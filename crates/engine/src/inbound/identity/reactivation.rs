@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Replica {
-    pub(in crate::inbound) fn has_outlived_delete(&self) -> bool {
+    pub fn has_outlived_delete(&self) -> bool {
         self.took_delete && self.link().and_then(|link| link.row).is_some_and(|row| row.has_outlived_delete)
     }
 }

@@ -47,7 +47,8 @@ impl<'a> Engine<'a> {
         Ok((!others.is_empty()).then(|| {
             let message = format!(
                 "{} merged the entity of record {} into this one, which also matches {}. It is neither updated nor \
-                 deleted meanwhile. Merge the records if they are one thing, or resubmit this if it is only record {}.",
+                 deleted meanwhile. Merge the records if they are one thing, or resubmit this if it is only record {}. \
+                 If that has been end-dated, you can also link this to the other.",
                 arrival.source.name,
                 record.id,
                 listed(&others),

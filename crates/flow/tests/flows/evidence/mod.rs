@@ -2,6 +2,7 @@
 
 mod absence;
 mod answers;
+mod entered_again;
 mod identity;
 mod lost_rows;
 mod recovery;

@@ -1,0 +1,75 @@
+//! Whose row is whose in a system that only receives, and gives its rows IDs of its own.
+
+use crosstie_engine::{
+    Facts, Presence, Record,
+    flow::{Memo, Owner},
+};
+use crosstie_model::{RecordId, Text};
+use crosstie_store::memo_key_of_id;
+
+use super::{Entries, FlowBook};
+use crate::{Result, paging::STRIDE};
+
+impl Entries {
+    /// Notes it both ways, so that a record finds its row and an ID the record that was last given it.
+    pub fn note_mirrored_row(&mut self, record: &Text, id: &Text) {
+        let memo = |id: &Text| Memo { id: id.clone(), digest: None, versions: None, has_key: false };
+        self.memos.extend([(record.clone(), memo(id)), (memo_key_of_id(id), memo(record))]);
+    }
+}
+
+impl FlowBook {
+    /// For each ID, the record whose create was last answered with it.
+    pub fn last_given(&self, ids: &[Text]) -> Result<Vec<Option<Text>>> {
+        let keys: Vec<_> = ids.iter().map(|id| memo_key_of_id(id)).collect();
+        Ok(self.memos(&keys)?.into_iter().map(|memo| Some(memo?.id)).collect())
+    }
+
+    pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
+        let records = self.last_given(ids)?.into_iter().map(|record| record?.parse().ok());
+        Ok(self.with_mirrored_rows(records.collect())?.into_iter().map(|id| id.map(owner)).collect())
+    }
+
+    /// Who has a row with this in its `key_field`. None unless the system only receives.
+    pub fn owner_by_key(&self, key: &str) -> Result<Option<Owner>> {
+        let record = key.parse().ok().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads));
+        Ok(self.with_mirrored_rows(vec![record])?.pop().flatten().map(owner))
+    }
+
+    /// The record whose row has this ID. It goes through all the flow's rows, since those of an earlier release
+    /// are noted only one way.
+    pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
+        let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
+        loop {
+            let memos = self.reading()?.memos_after(self.id, &after, STRIDE)?;
+            let own = memos.iter().filter(|(_, memo)| memo.id == *id);
+            named.extend(own.map(|(key, _)| str::from_utf8(key).ok()?.parse().ok()));
+            let Some((last, _)) = memos.into_iter().next_back() else { break };
+            after = last;
+        }
+        Ok(self.with_mirrored_rows(named)?.into_iter().flatten().next())
+    }
+
+    /// Keeps those of the records whose rows have been made and not deleted.
+    fn with_mirrored_rows(&self, mut records: Vec<Option<RecordId>>) -> Result<Vec<Option<RecordId>>> {
+        let ids: Vec<_> = records.iter().flatten().copied().collect();
+        if ids.is_empty() {
+            return Ok(records);
+        }
+        let (domain, source) = self.channel()?;
+        let has_row = |record: Record| {
+            let mut copies = record.replicas.iter().filter(|copy| copy.source == source.id);
+            record.id.domain() == domain.id
+                && copies.any(|copy| copy.presence == Presence::Mirrored && !copy.took_delete)
+        };
+        let stored = self.reading()?.records(&ids)?;
+        for (record, stored) in records.iter_mut().filter(|record| record.is_some()).zip(stored) {
+            *record = record.filter(|_| stored.is_some_and(has_row));
+        }
+        Ok(records)
+    }
+}
+
+fn owner(record: RecordId) -> Owner {
+    Owner::Unchecked(record.to_string().into())
+}
