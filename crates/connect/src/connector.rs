@@ -16,10 +16,8 @@ pub trait Connector: Send + Sync {
     /// If not, a read may pass over a row because another has been deleted meanwhile.
     fn reads_one_snapshot(&self) -> bool;
 
-    /// If not, a row may still be there after its delete has been answered as a success.
-    fn proves_deletes(&self) -> bool {
-        true
-    }
+    /// Whether a row is sure to be gone once its delete has succeeded.
+    fn proves_deletes(&self) -> bool;
 
     /// Gives every item, or at least those that have changed at or after `since`.
     fn read(

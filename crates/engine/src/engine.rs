@@ -122,6 +122,7 @@ impl<'a> Engine<'a> {
             if revised || renamed {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
+            self.note_unlinked_deletes(before, &record);
             for (key, _) in before.link_rows() {
                 if record.place_of(key.source, &key.key).is_none() {
                     self.wake(Space::EntryOf.key(domain.id, key.hashed()));
@@ -151,7 +152,7 @@ impl<'a> Engine<'a> {
             self.changes.notices.push(notice);
             self.note_matchable(domain, &record);
         }
-        self.touch_parents(domain, before.as_deref(), &record)?;
+        self.touch_parents(domain, before.as_deref(), &mut record)?;
         self.touched.push(record.id);
         self.set.put_record(record);
         shed.iter().try_for_each(|copy| self.retire(domain, id, copy))

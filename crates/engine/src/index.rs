@@ -71,10 +71,13 @@ pub enum Space {
     /// Which might match this record?
     #[n(8)]
     EntryMatch = 8,
+    /// Which have left this parent, though not yet in every system?
+    #[n(9)]
+    FormerChildren = 9,
 }
 
 impl Space {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Match,
         Self::Referrers,
         Self::Pending,
@@ -84,6 +87,7 @@ impl Space {
         Self::EntryWatches,
         Self::EntryCandidates,
         Self::EntryMatch,
+        Self::FormerChildren,
     ];
 
     pub fn holds_entries(self) -> bool {
@@ -152,6 +156,7 @@ impl Record {
                 });
             }
         }
+        keys.extend(self.former_parents.iter().map(|parent| Space::FormerChildren.key(domain.id, parent.0)));
         keys.extend(self.possible_echo.map(|delivery| Space::Echoes.key(domain.id, delivery.0)));
         if self.replicas.iter().any(|replica| replica.disputes().next().is_some()) {
             keys.push(Space::Disputed.key(domain.id, 0));

@@ -35,7 +35,7 @@ pub use inbound::{Entity, HeldBack, Hit, Prospect};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use matching::{Likeness, RowOrigin, Sampler};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};
-pub use outbound::{Choice, Outlook, Receipt, Refused, RequestAction, Written, dependants};
+pub use outbound::{Choice, Outlook, Receipt, Refused, RequestAction, Written};
 pub use pairing::Party;
 pub use quality::by_name;
 pub use references::{Awaited, references_in};

@@ -54,6 +54,10 @@ impl Connector for Rehearsal {
         self.real.check()
     }
 
+    fn proves_deletes(&self) -> bool {
+        true
+    }
+
     fn width(&self) -> usize {
         self.real.width()
     }

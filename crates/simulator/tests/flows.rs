@@ -71,6 +71,7 @@ survives! {
     a_clock_that_is_ahead: ClockAhead, "clocks set wrong";
     a_clock_that_goes_back: ClockGoesBack, "clocks set wrong";
     reactivated_rows: SoftDelete, "reactivations";
+    children_deleted_with_their_parents: Cascade, "children deleted with a parent";
     edits_that_cross_deletes: CrossDeletes, "deletes";
     a_restored_system: RestoreSystem, "systems restored";
     a_restored_hub: RestoreHub, "hubs lost";

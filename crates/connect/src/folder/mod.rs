@@ -180,6 +180,10 @@ impl Connector for FileConnector {
         self.files()?.iter().try_for_each(|file| self.open(file).map(drop).map_err(Fault::Misconfigured))
     }
 
+    fn proves_deletes(&self) -> bool {
+        true
+    }
+
     fn width(&self) -> usize {
         WIDTH
     }

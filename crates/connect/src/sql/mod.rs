@@ -138,6 +138,10 @@ impl Connector for SqlConnector {
         Ok(())
     }
 
+    fn proves_deletes(&self) -> bool {
+        true
+    }
+
     fn width(&self) -> usize {
         // A server's rows stay locked for a round trip each.
         if self.dialect == Dialect::Sqlite { 10_000 } else { 1000 }

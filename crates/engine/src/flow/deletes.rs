@@ -1,9 +1,9 @@
 //! A create must not double a row that its system has failed to delete.
 //!
 //! Say the CRM deletes Bo, and later he is entered again, as a new record. The shop may not have been sent the delete
-//! yet, or have refused it, so his create waits while the old row is there. An HTTP system may also answer a delete as a success and
-//! keep the row. Only a complete read shows that, so one is made first. The old row then waits in quarantine, and
-//! holds the create.
+//! yet, or have refused it, so his create waits while the old row is there. An HTTP system may also answer a delete as
+//! a success and keep the row. Only a complete read shows that, so one is made first. The old row then waits in
+//! quarantine, and holds the create.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Op, Presence, Record, Replica,
+    Engine, Fault, Identity, Op, Presence, Record, Replica,
     matching::{Search, entry_keys, entry_probes},
 };
 
@@ -56,14 +56,16 @@ pub struct Unseen<'u> {
     pub unchanged_rows: bool,
 }
 
-/// A request that a flow passes over: a create for an end-dated record's row, or a delete for a child's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A create that a flow passes over, because its record matches an end-dated one whose row may still be there.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub record: RecordId,
-    pub because_of: RecordId,
+    pub ended: RecordId,
+    /// That row, if it is due no delete, so that only asking for it can show that it has gone.
+    pub kept_row: Option<Identity>,
 }
 
-/// What stands in the way of some requests.
+/// What stands in the way of some creates.
 #[derive(Default)]
 pub struct Clearance {
     pub waits: Vec<Wait>,
@@ -90,22 +92,6 @@ impl Engine<'_> {
         Ok(Clearance { waits, needs_complete_read })
     }
 
-    /// Looks at those of the records that are due a delete. `child_of` gives a child whose copy still requires one.
-    pub fn clear_deletes(
-        &mut self,
-        source: &Source,
-        records: &[RecordId],
-        child_of: impl Fn(RecordId) -> Option<RecordId>,
-    ) -> Result<Clearance, Fault> {
-        let mut waits = Vec::new();
-        for (record, because_of) in records.iter().filter_map(|&id| Some((id, child_of(id)?))) {
-            if self.set.record(record)?.is_due(source, Op::Delete) {
-                waits.push(Wait { record, because_of });
-            }
-        }
-        Ok(Clearance { waits, needs_complete_read: false })
-    }
-
     fn rows_in_the_way(
         &mut self,
         domain: &Domain,
@@ -122,10 +108,12 @@ impl Engine<'_> {
         let mut waits = Vec::new();
         for (record, values) in creates.iter().zip(&values) {
             let ended = self.ended_matches(domain, source.id, values)?;
-            if let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source))
-                && !self.takes_children_of(domain, source, record, ended.id)?
-            {
-                waits.push(Wait { record: record.id, because_of: ended.id });
+            let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source)) else { continue };
+            let is_kept = !ended.is_due(source, Op::Delete);
+            if is_kept || !self.takes_children_of(domain, source, record, ended)? {
+                let link = ended.links_of(source.id).next().filter(|_| is_kept);
+                let kept_row = link.map(|link| link.identity.clone());
+                waits.push(Wait { record: record.id, ended: ended.id, kept_row });
             }
         }
         Ok(waits)
@@ -137,10 +125,12 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         new: &Record,
-        old: RecordId,
+        old: &Record,
     ) -> Result<bool, Fault> {
         for id in self.referrers_of(domain, new)? {
-            if self.former_parents(source, id, |_| true)?.contains(&old) {
+            let child = self.set.record(id)?;
+            let mut copies = child.replicas.iter().filter(|copy| copy.source == source.id);
+            if copies.any(|copy| self.copy_refers_to(&child, copy, old)) {
                 return Ok(true);
             }
         }
@@ -186,7 +176,9 @@ impl Record {
         self.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete).any(|copy| {
             match &copy.presence {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
-                Presence::Mirrored | Presence::AwaitingLink(_) => true,
+                Presence::AwaitingLink(_) => true,
+                // A mirror that is sent no deletes is meant to keep a row for every record there has been.
+                Presence::Mirrored => self.is_due(source, Op::Delete),
                 Presence::Absent | Presence::Declined => false,
             }
         })

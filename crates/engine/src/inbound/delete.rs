@@ -22,7 +22,11 @@ impl<'a> Engine<'a> {
         let live = linked
             .as_ref()
             .filter(|(record, place)| record.is_live() && !record.replicas[*place].may_lack_copy());
-        if let Some(problem) = live.and_then(|(record, _)| arrival.lacks_approval_to_delete(record)) {
+        if let Some((record, place)) = live
+            && let Some(problem) = self
+                .doubt_of_cascade(arrival, record, *place)?
+                .or_else(|| arrival.lacks_approval_to_delete(record))
+        {
             return Ok(Err(Problem { nuance: Some(Nuance::OfDelete), ..problem }));
         }
         let takes_effect = live.is_some();

@@ -1,6 +1,7 @@
 //! From an entity to a record: order, quarantine, matching, news and deletes.
 
 mod approval;
+mod cascaded;
 mod delete;
 mod draft;
 mod entity;

@@ -1,21 +1,25 @@
 //! A deleted parent and its live children. Deleting the parent in a system would take the children with it, or
 //! leave them without a reference that they need, so the delete waits. So does the create of such a child.
+//!
+//! A flow's delete also waits for a child that has moved to another parent, until the move has reached that system.
 
-use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
+use std::sync::Arc;
+
+use crosstie_model::{Domain, Field, RecordId, Reference, ReferenceType, Source, SourceId};
 
 use super::content::Destination;
 use crate::{
-    Engine, Fault, IndexKey, Life, Record, Space,
+    Engine, Fault, IndexKey, Life, Record, Replica, Space,
     index::sorted_set,
-    references::{Target, live_or_not, references_in},
+    references::{Naming, Target, live_or_not, references_in},
 };
 
-/// The references that a live record cannot do without.
+/// The references that a record cannot do without.
 fn required_references<'r>(
     domain: &'r Domain,
     record: &'r Record,
 ) -> Vec<(&'r ReferenceType, &'r Reference)> {
-    let fields = domain.fields.iter().filter(|field| record.is_live() && field.has_references());
+    let fields = domain.fields.iter().filter(|field| field.has_references());
     let all = fields.flat_map(|field| references_in(field, record.value(field.id)));
     all.filter(|(kind, _)| kind.required).collect()
 }
@@ -27,87 +31,86 @@ fn requires(field: &Field, parents: &Domain) -> bool {
     }
 }
 
-/// The domains that have a required reference to this one.
-pub fn dependants<'m>(model: &'m Model, parents: &'m Domain) -> impl Iterator<Item = &'m Domain> {
-    let children = parents.referrers.iter().filter_map(|&id| model.domain(id));
-    children.filter(|child| child.fields.iter().any(|field| requires(field, parents)))
+impl Record {
+    /// The rows of a merged record are deleted too, in the systems that only receive.
+    fn is_over(&self) -> bool {
+        matches!(self.life, Life::EndDated | Life::Merged(_))
+    }
+
+    fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|copy| !copy.took_delete)
+    }
 }
 
 impl Engine<'_> {
     /// Where the children that may hold up this record's delete are filed. One that arrived after the delete
     /// is pending on one of its IDs.
     pub(super) fn child_probes(&self, domain: &Domain, record: &Record) -> Vec<IndexKey> {
-        let is_due_a_delete = |replica: &crate::Replica| {
-            !replica.took_delete
-                && domain.source(replica.source).is_some_and(|source| source.channel.is_some())
-        };
-        if record.life != Life::EndDated || !record.replicas.iter().any(is_due_a_delete) {
+        let has_channel =
+            |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
+        if !record.is_over() || !record.undeleted_copies().any(has_channel) {
             return Vec::new();
         }
+        let children = domain.referrers.iter().filter_map(|&id| self.model.domain(id));
+        let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
         let probes_in = |child: &Domain| {
             let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
             let pending = names.map(|name| Space::Pending.key(child.id, name));
-            pending.chain([Space::Referrers.key(child.id, record.id.0)]).collect::<Vec<_>>()
+            let resolved =
+                [Space::Referrers, Space::FormerChildren].map(|space| space.key(child.id, record.id.0));
+            pending.chain(resolved).collect::<Vec<_>>()
         };
-        dependants(self.model, domain).flat_map(probes_in).collect()
+        children.flat_map(probes_in).collect()
     }
 
-    /// A live record that requires this end-dated one.
-    pub(super) fn live_child(&mut self, domain: &Domain, parent: &Record) -> Result<Option<RecordId>, Fault> {
-        let mut filed = Vec::new();
+    /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
+    pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
+        let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
+        let mut found = self.live_child_or_ended_ones(source, parent, &mut parents)?;
+        while found.is_none()
+            && let Some(parent) = parents.pop()
+        {
+            if seen.insert(parent.id) {
+                found = self.live_child_or_ended_ones(source, &parent, &mut parents)?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn live_child_or_ended_ones(
+        &mut self,
+        source: &Source,
+        parent: &Record,
+        ended: &mut Vec<Arc<Record>>,
+    ) -> Result<Option<RecordId>, Fault> {
+        let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
         for key in self.child_probes(domain, parent) {
             filed.extend(self.set.filed(key)?);
         }
+        let has_flow = self.model.hub_flows(domain, source).next().is_some();
         // Children are mostly deleted oldest first, so the newest is the likeliest to be live.
         for id in sorted_set(filed).into_iter().rev().map(RecordId) {
             let child = self.set.record(id)?;
-            for (kind, reference) in required_references(self.domain(id.domain())?, &child) {
-                if self.parent_named(kind, reference)? == Some(parent.id) {
-                    return Ok(Some(id));
-                }
+            let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id).peekable();
+            if !child.is_live() && (!has_flow || copies.peek().is_none()) {
+                continue;
+            }
+            let is_its = (has_flow || parent.life == Life::EndDated)
+                && self.parents_of(&child)?.contains(&parent.id)
+                || has_flow && copies.any(|copy| self.copy_refers_to(&child, copy, parent));
+            match child.is_live() {
+                true if is_its => return Ok(Some(id)),
+                _ => ended.extend(is_its.then(|| child.clone())),
             }
         }
         Ok(None)
     }
 
-    /// Each parent that the copy of one of these children requires though the child has moved on, with that child.
-    pub fn parents_still_required(
-        &mut self,
-        source: &Source,
-        children: &[RecordId],
-    ) -> Result<Vec<(RecordId, RecordId)>, Fault> {
-        self.set.fetch_records(children.iter().copied())?;
-        let mut found = Vec::new();
-        for &child in children {
-            let parents = self.former_parents(source, child, |kind| kind.required)?;
-            found.extend(parents.into_iter().map(|parent| (parent, child)));
-        }
-        Ok(found)
-    }
-
-    /// The records that a live child has moved away from, and that its copy in this source still refers to.
-    pub(crate) fn former_parents(
-        &mut self,
-        source: &Source,
-        child: RecordId,
-        is_wanted: impl Fn(&ReferenceType) -> bool,
-    ) -> Result<Vec<RecordId>, Fault> {
-        let (domain, child, mut parents) =
-            (self.domain(child.domain())?, self.set.record(child)?, Vec::new());
-        let copies = child.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete);
-        for copy in copies.filter(|_| child.is_live()) {
-            for field in domain.fields.iter().filter(|field| field.has_references()) {
-                if self.evidently_holds(field, source.id, copy.view.value(field.id), child.value(field.id)) {
-                    continue;
-                }
-                let held = self.resolve(field, source.id, copy.view.value(field.id), &live_or_not)?;
-                let present = references_in(field, child.value(field.id));
-                let former = references_in(field, &held).into_iter().filter(|one| !present.contains(one));
-                parents.extend(former.filter_map(|(kind, reference)| match reference {
-                    Reference::Record(id) if is_wanted(kind) => Some(*id),
-                    _ => None,
-                }));
-            }
+    /// The records that this one requires.
+    fn parents_of(&mut self, child: &Record) -> Result<Vec<RecordId>, Fault> {
+        let mut parents = Vec::new();
+        for (kind, reference) in required_references(self.domain(child.id.domain())?, child) {
+            parents.extend(self.parent_named(kind, reference)?);
         }
         Ok(parents)
     }
@@ -123,33 +126,106 @@ impl Engine<'_> {
         })
     }
 
-    /// Has the deletes looked at again that this change of a child holds up or frees.
+    /// What a copy is known to refer to, by its own system's IDs.
+    pub(crate) fn targets_in_copy(&self, domain: &Domain, copy: &Replica) -> Vec<Target> {
+        let fields = domain.fields.iter().filter(|field| field.has_references());
+        let held = fields.flat_map(|field| {
+            let values = copy.view.get(field.id).into_iter().chain(copy.being_written(field.id));
+            values.flat_map(|value| references_in(field, value))
+        });
+        let target = |(kind, reference): (_, &Reference)| match reference {
+            Reference::Foreign(id) => Some(Naming::of(self.model, kind, copy.source).target(id)),
+            _ => None,
+        };
+        held.filter_map(target).collect()
+    }
+
+    pub(crate) fn copy_refers_to(&self, child: &Record, copy: &Replica, parent: &Record) -> bool {
+        let Some(domain) = self.model.domain(child.id.domain()) else { return false };
+        self.targets_in_copy(domain, copy).iter().any(|target| match target {
+            Target::Link(key) => {
+                key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
+            }
+            Target::Record(id) => *id == parent.id,
+            Target::Nothing => false,
+        })
+    }
+
+    /// Has the deletes looked at again that this change of a child holds up or frees, and notes the parents that
+    /// it has left.
     pub(crate) fn touch_parents(
         &mut self,
         domain: &Domain,
         before: Option<&Record>,
-        child: &Record,
+        child: &mut Record,
     ) -> Result<(), Fault> {
-        let now = required_references(domain, child);
-        let earlier = before.map(|before| required_references(domain, before)).unwrap_or_default();
+        let all = required_references(domain, child);
+        let now = if child.is_live() { &all[..] } else { &[] };
+        let earlier =
+            before.filter(|before| before.is_live()).map(|before| required_references(domain, before));
+        let earlier = earlier.unwrap_or_default();
         // An entity's reference resolves only to a live record, so a bulk load need not read each parent.
         let is_new_entity = before.is_none() && child.created.transaction.is_some();
         let gained = now.iter().filter(|one| !earlier.contains(one));
         let gained =
             gained.filter(|(_, reference)| !is_new_entity || !matches!(reference, Reference::Record(_)));
-        for (kind, reference) in gained.chain(earlier.iter().filter(|one| !now.contains(one))) {
+        // A deleted record holds its parents only for the sake of its own children.
+        let has_lost_copy = !child.is_live()
+            && !domain.referrers.is_empty()
+            && before
+                .is_some_and(|before| before.undeleted_copies().count() != child.undeleted_copies().count());
+        let freed = all.iter().filter(|_| has_lost_copy);
+        for (kind, reference) in gained.chain(earlier.iter().filter(|one| !now.contains(one))).chain(freed) {
             let parent = self.parent_named(kind, reference)?;
             self.suspected_parents.extend(parent);
         }
+        let mut former = child.former_parents.clone();
+        self.suspected_parents.extend(&former);
+        for (kind, reference) in earlier.iter().filter(|one| !all.contains(one)) {
+            former.extend(self.parent_named(kind, reference)?);
+        }
+        child.former_parents = self.still_referred_to(child, former)?;
         Ok(())
     }
 
-    /// Those of the suspected parents that are end-dated.
+    /// Those of the parents that the child does not require, though one of its copies refers to them, in a system
+    /// from which a flow would delete them.
+    fn still_referred_to(&mut self, child: &Record, parents: Vec<RecordId>) -> Result<Vec<RecordId>, Fault> {
+        let mut kept = Vec::new();
+        for id in sorted_set(parents) {
+            let domain = self.domain(id.domain())?;
+            let has_flow = |copy: &&Replica| {
+                domain
+                    .source(copy.source)
+                    .is_some_and(|source| self.model.hub_flows(domain, source).next().is_some())
+            };
+            let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
+            if copies.is_empty() || self.parents_of(child)?.contains(&id) {
+                continue;
+            }
+            let parent = self.set.record(id)?;
+            kept.extend(copies.iter().any(|copy| self.copy_refers_to(child, copy, &parent)).then_some(id));
+        }
+        Ok(kept)
+    }
+
+    /// Those of the suspected parents that are end-dated or merged, and their own such parents.
     pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
-        let mut ids = sorted_set(std::mem::take(&mut self.suspected_parents));
-        self.set.fetch_records(ids.iter().copied())?;
-        ids.retain(|&id| self.set.known_record(id).is_some_and(|record| record.life == Life::EndDated));
-        Ok(ids)
+        let mut ended = foldhash::HashSet::default();
+        while !self.suspected_parents.is_empty() {
+            let ids = sorted_set(std::mem::take(&mut self.suspected_parents));
+            self.set.fetch_records(ids.iter().copied())?;
+            for id in ids {
+                if let Some(record) = self.set.known_record(id).filter(|record| record.is_over())
+                    && ended.insert(id)
+                {
+                    let above = self.parents_of(&record)?;
+                    self.suspected_parents
+                        .extend(above.into_iter().chain(record.former_parents.iter().copied()));
+                }
+            }
+        }
+        Ok(sorted_set(ended.into_iter().collect()))
     }
 
     /// Whether a child has lost this end-dated parent in the systems that it came from: the source that gave the

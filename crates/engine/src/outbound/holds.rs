@@ -6,8 +6,8 @@ use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, S
 
 use super::content::{Blocker, Destination};
 use crate::{
-    Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Presence, Record, Replica, Space,
-    Waiver, WaiverTerm,
+    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Presence, Record, Replica,
+    Space, Waiver, WaiverTerm,
     cycles::{WaitGraph, deadlocks},
     inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
@@ -48,7 +48,7 @@ impl Engine<'_> {
         }
         if op == Op::Delete
             && to.replica.outbox.instruction != Some(Instruction::DeleteAnyway(to.record.version))
-            && let Some(child) = self.live_child(to.domain, to.record)?
+            && let Some(child) = self.live_child(source, to.record)?
         {
             return Ok(Some(Hold::RequiredBy(child)));
         }
@@ -147,7 +147,9 @@ impl Engine<'_> {
                 let is_apart =
                     entry.identity.as_ref().is_some_and(|own| record.is_apart_from(source.id, &own.key));
                 let is_named = key.space == Space::EntryCandidates;
-                if entry.source != source.id || is_named && entry.linked.is_some() || is_apart {
+                // Only a merge's survivor has a link, and may yet be another record.
+                let is_settled = entry.linked.is_some() && entry.problem.cause != Cause::PossibleDuplicate;
+                if entry.source != source.id || is_named && is_settled || is_apart {
                     continue;
                 }
                 if is_named {

@@ -18,7 +18,6 @@ mod steward;
 mod written;
 
 pub use acknowledge::{Receipt, Written};
-pub use children::dependants;
 pub use fetch::Choice;
 pub(crate) use first_echo::{Echo, judge, untidied};
 pub use outlook::Outlook;

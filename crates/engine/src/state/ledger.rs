@@ -75,6 +75,12 @@ pub struct SourceLedger {
     #[n(6)]
     #[cbor(default)]
     pub has_lost_rows: bool,
+    /// When its flow began the last read that showed every row. Kept only where the domain has references.
+    #[n(7)]
+    pub whole_read_at: Option<Moment>,
+    /// The time of the latest delete by its flow whose link has gone since, to a restore or a reused ID.
+    #[n(8)]
+    pub unlinked_delete_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -137,6 +143,8 @@ impl Default for SourceLedger {
             records_after_read: 0,
             is_read: false,
             has_lost_rows: false,
+            whole_read_at: None,
+            unlinked_delete_at: None,
         }
     }
 }

@@ -49,6 +49,10 @@ pub struct Record {
     #[n(14)]
     #[cbor(default)]
     pub(crate) may_remain_in: Vec<SourceId>,
+    /// The parents that it required and has left, while a copy of it in a flow's system still refers to them.
+    #[n(15)]
+    #[cbor(default)]
+    pub(crate) former_parents: Vec<RecordId>,
 }
 
 /// Another record, and the time for which it shared values with this one.
@@ -191,6 +195,7 @@ impl Record {
             created: stamp,
             ended_by: None,
             may_remain_in: Vec::new(),
+            former_parents: Vec::new(),
         }
     }
 

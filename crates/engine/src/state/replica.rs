@@ -103,6 +103,9 @@ pub struct Link {
     #[n(12)]
     #[cbor(default)]
     pub is_inherited: bool,
+    /// When a flow last deleted its row, by the hub's clock.
+    #[n(13)]
+    pub deleted_by_flow: Option<Moment>,
 }
 
 /// The last merge or split that moved a link.
@@ -338,6 +341,7 @@ impl Link {
             before_leap: None,
             merged_into: None,
             is_inherited: false,
+            deleted_by_flow: None,
         }
     }
 

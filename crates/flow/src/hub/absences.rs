@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Row, Write};
 use crosstie_engine::{
-    RowEvidence, Seen, Via,
+    Identity, RowEvidence, Seen, Via,
     flow::{
         Absence, AbsentLink, Answer, Grounds, Listing, Mapper, address_of, is_mass_delete,
         judge_logged_deletion,
@@ -83,6 +83,11 @@ impl Mastered<'_> {
         Ok(has_others && are_listed.values().any(|is_listed| !is_listed))
     }
 
+    /// A read that begins at this time may not show the rows that were made within the flow's `lag` of it.
+    pub(super) fn settled_before(&self, read: Moment) -> Moment {
+        Moment(read.0.saturating_sub(self.courier.endpoint.lag.as_micros() as i64))
+    }
+
     /// Says whether the list is known to leave out rows that the flow has created.
     pub(super) fn follow_absences(
         &self,
@@ -93,7 +98,7 @@ impl Mastered<'_> {
         mark: ReadMark,
     ) -> Halting<bool> {
         let (endpoint, is_complete) = (self.courier.endpoint, reading.is_complete());
-        let settled = Moment(reading.started_at.0.saturating_sub(endpoint.lag.as_micros() as i64));
+        let settled = self.settled_before(reading.started_at);
         let rollback_signs = job.book.rollback_signs()?;
         let mut grounds = Grounds {
             deletes: endpoint.deletes_missing && is_complete,
@@ -147,16 +152,28 @@ impl Mastered<'_> {
         Ok(hides_rows)
     }
 
-    /// A row that was read after its delete may have come from a list that is behind, or been deleted by hand since.
-    /// Once it is gone, its entry closes.
-    pub(super) fn recheck_outlived_rows(&self, job: &mut Job, whole: Option<&Listing>) -> Halting {
-        let rows = job.book.outlived_rows()?;
+    /// No read misses the row of an end-dated record. Where one stands in the way, this asks whether it is still
+    /// there: a user may have deleted it since, or a list that is behind may have shown it. Says whether any is gone.
+    pub(super) fn recheck_rows_of_ended(
+        &self,
+        job: &mut Job,
+        mut rows: Vec<Identity>,
+        whole: Option<&Listing>,
+    ) -> Halting<bool> {
+        if rows.is_empty() {
+            return Ok(false);
+        }
+        // One whose record has been restored is judged as any other absence is.
+        let mut are_live = job.book.are_linked(rows.iter().map(|row| row.id.as_str()))?.into_iter();
+        rows.retain(|_| are_live.next() == Some(false));
         let answers = self.ask_and_take(job, &rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
         let gone = rows.iter().zip(answers).filter(|(row, answer)| match answer {
             Answer::Unasked => whole.is_some_and(|listing| !listing.has(&row.key)),
             answer => *answer == Answer::Gone,
         });
-        self.take(job, gone.map(|(row, _)| Mapper::deletion_of(&row.id, Via::Absence)).collect())
+        let gone: Vec<_> = gone.map(|(row, _)| row.id.clone()).collect();
+        self.take(job, gone.iter().map(|id| Mapper::deletion_of(id, Via::Absence)).collect())?;
+        Ok(job.book.have_rows(&gone)?.contains(&false))
     }
 
     /// Stops as soon as too many are gone, so that an emptied list does not cost a call for every row.

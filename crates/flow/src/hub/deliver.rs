@@ -34,7 +34,7 @@ impl Mastered<'_> {
         }
         let ops: Vec<_> =
             ops.iter().copied().filter(|&op| op != Op::Create || !self.has_unread_rows).collect();
-        self.waits.extend(ops.iter().map(|&op| (op, Vec::new())));
+        let mut waits = Vec::new();
         let mut has_moved = false;
         self.unreadable = self.unreadable_rows(job)?;
         if let Some(delivery) = job.book.in_flight()? {
@@ -42,12 +42,12 @@ impl Mastered<'_> {
             has_moved = self.carry(job, delivery, true)?;
             job.has_new_doubts = true;
         }
-        let size = self.courier.set_size(self.mapper.flow.reads);
+        let (size, released) = (self.courier.set_size(self.mapper.flow.reads), waits::released(job)?);
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
             let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
-            let mut line = Line::new(queue, choice, waits::released(job, op)?);
+            let mut line = Line::new(queue, choice, released.clone());
             loop {
                 job.check_may_go_on()?;
                 // A create that has failed had its complete read when it was ready.
@@ -66,7 +66,12 @@ impl Mastered<'_> {
                     Fetched::End => break,
                 }
             }
-            self.waits.entry(op).or_default().append(&mut line.waits);
+            waits.append(&mut line.waits);
+        }
+        if ops.contains(&Op::Create) {
+            let kept: Vec<_> = waits.iter().filter_map(|wait| wait.kept_row.clone()).collect();
+            has_moved |= self.recheck_rows_of_ended(job, kept, None)?;
+            self.waits = Some(waits);
         }
         if job.has_new_doubts {
             self.settle_doubts(job, &|_| None)?;
@@ -129,6 +134,7 @@ impl Mastered<'_> {
         let writes: Vec<_> = passages.iter().flatten().collect();
         let mut results = self.courier.send(job, &writes)?;
         let mut halt = first_stop(&results).map(Halt::from);
+        self.report_shared_rows(job, &writes, &results)?;
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut entries, mut receipts) = (results.into_iter(), Entries::default(), Vec::new());
         for (request, passage) in delivery.requests.iter().zip(passages) {

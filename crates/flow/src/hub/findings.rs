@@ -24,8 +24,8 @@ pub(super) enum Topic {
     Foreign,
     /// A record whose create waits, because it matches the row of a deleted one.
     WaitingCreate,
-    /// A record whose delete waits for a child to move away.
-    WaitingDelete,
+    /// An ID that a mirror has answered a create with, though another record's row has it.
+    Shared,
 }
 
 /// By message key: the item, and what is said of it. None settles an earlier finding.
@@ -40,7 +40,7 @@ impl Topic {
             Self::Outdated => "outdated:",
             Self::Foreign => "foreign:",
             Self::WaitingCreate => "create:",
-            Self::WaitingDelete => "delete:",
+            Self::Shared => "shared:",
         }
     }
 

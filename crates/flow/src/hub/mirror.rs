@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_connect::{Change, Write};
+use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Receipt,
-    flow::{Features, Lookalikes, Memo, MessageState, MirrorStep, RowAtId, holds_payload},
+    flow::{Features, Lookalikes, Memo, MessageState, MirrorStep, Owner, RowAtId, holds_payload},
 };
 use crosstie_model::{RecordId, Text};
 use serde_json::{Value as Json, json};
@@ -174,7 +174,7 @@ impl Mastered<'_> {
         if writes.is_empty() {
             return Ok(());
         }
-        let ids: Vec<_> = writes.iter().filter_map(|write| write.id().cloned()).collect();
+        let ids: Vec<_> = writes.iter().map(|write| write.id().cloned().unwrap_or_default()).collect();
         let mut last_given = job.book.last_given(&ids)?.into_iter();
         let rows = key_field.map(|_| self.courier.connector.get(&writes)).unwrap_or_default();
         first_stop(&rows).map_or(Ok(()), Err)?;
@@ -214,6 +214,36 @@ impl Mastered<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An HTTP system may turn a create into an update of the row that has the same email, say.
+    pub(super) fn report_shared_rows(
+        &self,
+        job: &mut Job,
+        writes: &[&Write],
+        results: &[Result<Written, Fault>],
+    ) -> Halting {
+        if self.mapper.flow.reads || self.courier.endpoint.http().is_none() {
+            return Ok(());
+        }
+        let creates = writes.iter().zip(results).filter(|(write, _)| write.id().is_none());
+        let (records, ids): (Vec<_>, Vec<_>) = creates
+            .filter_map(|(write, result)| Some((&write.key, result.as_ref().ok()?.id.clone()?)))
+            .unzip();
+        let mut findings = findings::Findings::new();
+        for ((record, id), owner) in records.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
+            if let Some(Owner::Unchecked(other)) =
+                owner.filter(|owner| *owner != Owner::Unchecked(record.clone()))
+            {
+                let reason = format!(
+                    "the create of {record} was answered with this ID, which {other} had, so that row has been \
+                     overwritten or lost. Merge the two or make them differ, send {other} again, and drop this item"
+                );
+                let item = json!({"id": id.as_str(), "record": record.as_str(), "other": other.as_str()});
+                findings.insert(Topic::Shared.key(id), Some((item, reason)));
+            }
+        }
+        findings::keep(job, &findings)
     }
 
     /// The IDs of the rows that have this write's key. None if the flow cannot look for them.

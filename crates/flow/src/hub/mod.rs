@@ -13,13 +13,10 @@ mod read;
 mod unreadable;
 mod waits;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
-use crosstie_engine::{
-    Op,
-    flow::{Attempts, Mapper, Wait},
-};
+use crosstie_engine::flow::{Attempts, Mapper, Wait};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, RecordId,
@@ -44,8 +41,8 @@ pub(crate) struct Mastered<'f> {
     has_unread_rows: bool,
     /// The read was incremental.
     has_read_only_changes: bool,
-    /// For each kind of request, those that its last turn passed over.
-    waits: HashMap<Op, Vec<Wait>>,
+    /// The creates that were passed over, the last time that they had their turn.
+    waits: Option<Vec<Wait>>,
     unreadable: unreadable::UnreadableRows,
     foreign: mirror::ForeignRows,
 }

@@ -134,16 +134,16 @@ impl Mastered<'_> {
         }
         self.take(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
-        self.recheck_outlived_rows(
-            job,
-            Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none()),
-        )?;
+        let in_the_way = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
+        let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
+        self.recheck_rows_of_ended(job, in_the_way, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
             && !hides_rows
             && intake.unreadable.values().all(Option::is_none);
-        self.settle_by_read(job, intake, is_whole.then_some(reading.started_at))?;
+        let whole_since = is_whole.then_some(reading.started_at);
+        self.settle_by_read(job, intake, whole_since)?;
         if intake.echoes.strangers() > 0 {
             job.run.counts.deferred += intake.echoes.strangers() as u64;
             job.warn("new rows are held back, since one may be what a create in doubt made. Settle it to let them in".into());
@@ -157,7 +157,12 @@ impl Mastered<'_> {
         job.state.cursor = reading.end(job, &pass.summary);
         self.note_address(job);
         job.note_recovery();
-        job.book.note_read(mark, intake.unreadable.values().all(Option::is_none))?;
+        // Up to this time, every row that went missing has been accounted for.
+        let accounted = match whole_since {
+            Some(began) if Topic::Absent.open(job)?.is_empty() => Some(self.settled_before(began)),
+            _ => None,
+        };
+        job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
         Ok(())
     }
 

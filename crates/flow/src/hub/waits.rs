@@ -1,12 +1,13 @@
-//! The creates and deletes that wait for what a system holds of another record. Most go later in the same run.
-//! The rest become failed items, and to drop one lets its request go.
+//! The creates that wait because they match a deleted record's row. Most go later in the same run, after that row's
+//! delete. The rest become failed items, and to drop one lets its create go.
 
 use std::collections::HashSet;
 
 use crosstie_engine::{
-    Op,
+    Identity,
     flow::{MessageState, Wait},
 };
+use crosstie_hub::identity_of;
 use crosstie_model::RecordId;
 use serde_json::json;
 
@@ -16,47 +17,37 @@ use super::{
 };
 use crate::job::{Halting, Job};
 
-fn topic_of(op: Op) -> Option<Topic> {
-    match op {
-        Op::Create => Some(Topic::WaitingCreate),
-        Op::Delete => Some(Topic::WaitingDelete),
-        Op::Update | Op::Restore => None,
-    }
-}
-
-/// The records whose requests of this kind a steward has let go.
-pub(super) fn released(job: &Job, op: Op) -> Halting<HashSet<RecordId>> {
-    let Some(topic) = topic_of(op) else { return Ok(HashSet::new()) };
-    let dropped = topic.messages_in(job, MessageState::Dropped)?;
-    Ok(dropped.iter().filter_map(|message| topic.id_in(&message.key).parse().ok()).collect())
-}
-
-fn reason(op: Op, other: RecordId) -> String {
-    match op {
-        Op::Create => format!(
-            "it matches record {other}, which has been deleted, but whose row is still there. It is created once that \
-             row has been deleted too. To keep the row, restore {other} and merge the two. To have both rows, drop this item"
-        ),
-        _ => format!(
-            "the row of its child {other} still refers to it, and might be deleted with it. It goes once that child \
-             has been updated. If the child's new parent is this one entered again, restore this one and merge the \
-             two. To delete it anyway, drop this item"
-        ),
-    }
+/// The records whose creates a steward has let go.
+pub(super) fn released(job: &Job) -> Halting<HashSet<RecordId>> {
+    let dropped = Topic::WaitingCreate.messages_in(job, MessageState::Dropped)?;
+    Ok(dropped.iter().filter_map(|item| Topic::WaitingCreate.id_in(&item.key).parse().ok()).collect())
 }
 
 impl Mastered<'_> {
+    /// The rows that creates waited for when the last run ended, and that are due no delete.
+    pub(super) fn rows_waited_for(&self, job: &Job) -> Halting<Vec<Identity>> {
+        let items = Topic::WaitingCreate.open(job)?;
+        let ids = items.iter().filter_map(|waiting| waiting.item["kept_row"].as_str());
+        Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
+    }
+
     /// Call it once nothing more can be delivered.
     pub fn report_waits(&mut self, job: &mut Job) -> Halting {
-        for (op, waits) in std::mem::take(&mut self.waits) {
-            let Some(topic) = topic_of(op) else { continue };
-            let mut findings = topic.afresh(job)?;
-            for Wait { record, because_of } in waits {
-                let item = json!({"record": record, "waits_for": because_of});
-                findings.insert(topic.key(&record.to_string()), Some((item, reason(op, because_of))));
-            }
-            findings::keep(job, &findings)?;
+        // A run that has not looked at its creates leaves the items as they are.
+        let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {
+            return Ok(());
+        };
+        let mut findings = Topic::WaitingCreate.afresh(job)?;
+        for Wait { record, ended, kept_row } in waits {
+            let item =
+                json!({"record": record, "ended": ended, "kept_row": kept_row.map(|row| row.id.to_string())});
+            let reason = format!(
+                "it matches the deleted record {ended}, whose row has not been deleted there. It is created once that \
+                 row is gone. To keep the row, restore {ended} and merge this record into it, both before the next \
+                 run. To create a second row, drop this item"
+            );
+            findings.insert(Topic::WaitingCreate.key(&record.to_string()), Some((item, reason)));
         }
-        Ok(())
+        findings::keep(job, &findings)
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
     SourceState, Tally,
-    flow::{Clearance, Unseen, Wait},
+    flow::{Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
 
-use super::{FlowBook, order::FormerParents};
+use super::FlowBook;
 use crate::{
     Error, Result,
     paging::STRIDE,
@@ -24,23 +24,15 @@ pub struct Line {
     queue: Queue,
     choice: Choice,
     after: Option<RequestRow>,
-    /// The records whose requests a steward has told not to wait.
+    /// The records whose creates a steward has told not to wait.
     released: HashSet<RecordId>,
-    former_parents: FormerParents,
-    /// The requests that have been passed over so far.
+    /// The creates that have been passed over so far.
     pub waits: Vec<Wait>,
 }
 
 impl Line {
     pub fn new(queue: Queue, choice: Choice, released: HashSet<RecordId>) -> Self {
-        Self {
-            queue,
-            choice,
-            after: None,
-            released,
-            former_parents: FormerParents::default(),
-            waits: Vec::new(),
-        }
+        Self { queue, choice, after: None, released, waits: Vec::new() }
     }
 }
 
@@ -113,26 +105,19 @@ impl FlowBook {
         let Some(&last) = rows.last() else { return Ok(Fetched::End) };
         line.after = Some(last);
         rows.retain(|row| !passed.contains(&row.record));
-        if line.choice.only == Some(Op::Delete) {
-            self.find_former_parents(&mut tx, &mut line.former_parents)?;
-        }
         let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
         // This comes before the fetch is committed, since after a crash a fetched create may have been made.
-        let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
-        records.retain(|record| !line.released.contains(record));
-        let clearance = match line.choice.only {
-            Some(Op::Create) => engine.clear_creates(domain, source, &records, unseen)?,
-            Some(Op::Delete) => {
-                engine.clear_deletes(source, &records, |id| line.former_parents.children.get(&id).copied())?
+        if line.choice.only == Some(Op::Create) {
+            let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
+            records.retain(|record| !line.released.contains(record));
+            let clearance = engine.clear_creates(domain, source, &records, unseen)?;
+            if clearance.needs_complete_read {
+                return Ok(Fetched::NeedsCompleteRead);
             }
-            _ => Clearance::default(),
-        };
-        if clearance.needs_complete_read {
-            return Ok(Fetched::NeedsCompleteRead);
+            let waiting: HashSet<_> = clearance.waits.iter().map(|wait| wait.record).collect();
+            rows.retain(|row| !waiting.contains(&row.record));
+            line.waits.extend(clearance.waits);
         }
-        let waiting: HashSet<_> = clearance.waits.iter().map(|wait| wait.record).collect();
-        rows.retain(|row| !waiting.contains(&row.record));
-        line.waits.extend(clearance.waits);
         let delivery = engine.fetch(domain, source, &rows, limit, line.choice)?;
         let changes = engine.finish()?;
         if !changes.records.is_empty() {

@@ -8,7 +8,6 @@ mod direct;
 mod entries;
 mod erase;
 mod mirror;
-mod order;
 mod origins;
 mod rows;
 mod steward;

@@ -43,6 +43,8 @@ pub enum Misbehaviour {
     ClockGoesBack,
     /// A delete only deactivates a row, and users reactivate some
     SoftDelete,
+    /// An account's contacts are deleted with it
+    Cascade,
     /// A thing is edited in one system while it is deleted in another
     CrossDeletes,
     /// A system is restored from a backup

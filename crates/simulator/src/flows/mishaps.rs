@@ -29,6 +29,9 @@ impl Systems {
             Misbehaviour::ClockAhead => self.set_clock(system, 1),
             Misbehaviour::ClockGoesBack => self.turn_clock_back(system),
             Misbehaviour::SoftDelete => self.deactivate_or_reactivate(table),
+            Misbehaviour::Cascade => {
+                self.delete_any(Table { system: usize::from(system == 0), kind: Kind::Accounts })
+            }
             Misbehaviour::CrossDeletes => self.edit_and_delete(),
             Misbehaviour::RestoreSystem => self.back_up_or_restore(system),
             _ => self.let_a_user_act(),

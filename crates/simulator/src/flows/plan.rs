@@ -227,6 +227,7 @@ impl Plan {
                 habits.has_key_field |= misbehaviour == Renumber && !self.has_rule;
             }
             EnterAgain => self.has_rule = true,
+            Cascade => self.kinds = vec![Kind::Accounts, Kind::Contacts],
             Archive => habits.rereads = true,
             CapList if habits.list_sign == ListSign::Nothing => habits.make_up_for_a_silent_list(),
             SkipRows if habits.list_sign != ListSign::Total => habits.make_up_for_a_silent_list(),

@@ -132,8 +132,19 @@ impl World<'_> {
                 "a reactivation needs a person, though nothing else has happened to {thing}"
             ));
         }
+        let holders = systems.holders.get(&(table, id.into()));
+        let should_live = holders.into_iter().flatten().any(|&thing| systems.truth[thing].life == Life::Live);
         drop(systems);
         let (verb, action) = match row {
+            None if entry.cause == Cause::ApprovalRequired
+                && entry.message.contains("may have deleted it with") =>
+            {
+                if should_live {
+                    ("reject", EntryAction::Reject)
+                } else {
+                    ("approve", EntryAction::Approve)
+                }
+            }
             None if entry.entity["_op"] == "delete" && entry.cause != Cause::IdReused => {
                 ("resubmit", EntryAction::Resubmit(RawEntity::default()))
             }

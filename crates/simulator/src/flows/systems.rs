@@ -312,6 +312,9 @@ impl Systems {
                 }
             }
         }
+        if author == Author::Hub && self.plan.has_in(table.system, Misbehaviour::Cascade) {
+            self.delete_children(table, referred_by);
+        }
         self.repoint_children(table, referred_by, &Json::Null, author);
         if self.plan.has_in(table.system, Misbehaviour::ReuseIds) {
             // The contacts' flow may run alone, and could not know that an account's ID has changed hands.
@@ -325,6 +328,16 @@ impl Systems {
                 has_rested: false,
                 is_known_gone: false,
             });
+        }
+    }
+
+    /// Only those that the hub knows as they are. Nothing could tell it of the others.
+    fn delete_children(&mut self, parents: Table, parent: &Json) {
+        let is_child = |row: &mut Row| row.table.parent() == Some(parents) && row.fields["parent"] == *parent;
+        let is_known = |row: &Row| row.link == Link::Made && row.unread.is_empty();
+        let children: Vec<_> = self.rows.extract_if(.., |row| is_child(row) && is_known(row)).collect();
+        for child in children {
+            self.tell(child.table, "children deleted with a parent", format!("{} goes with it", child.id()));
         }
     }
 

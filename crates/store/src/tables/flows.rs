@@ -14,6 +14,8 @@ use crate::{
 };
 
 const RUNS_KEPT: i64 = 1000;
+/// The first byte of a [`memo_key_of_id`].
+const OF_AN_ID: u8 = 0;
 const OF_A_FLOW: [&Table; 5] = [FLOW, MESSAGE, MEMO, RUN, INBOX];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ impl FlowId {
 
 /// Where a memo is kept that leads from a destination's ID back to a record. These sort before all others.
 pub fn memo_key_of_id(id: &str) -> Text {
-    format!("\0{id}").into()
+    format!("{}{id}", char::from(OF_AN_ID)).into()
 }
 
 /// The items of one webhook.
@@ -163,7 +165,7 @@ impl Transaction<'_> {
 
     pub fn memo_count(&mut self, flow: FlowId) -> Result<u64> {
         // Without those under `memo_key_of_id`, which would count a row twice.
-        self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![1_u8]])
+        self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![OF_AN_ID + 1]])
     }
 
     pub fn note<T: for<'b> Decode<'b, ()>>(&mut self, repo: RepoId, name: &str) -> Result<Option<T>> {

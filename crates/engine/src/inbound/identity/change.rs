@@ -178,8 +178,8 @@ impl<'a> Engine<'a> {
     }
 
     /// A record that the source has another entity of counts, even if an earlier row of a reloaded table has cost it
-    /// that link. One that only other sources have needs a further sign, since a corrected email alone may match it: other
-    /// changed values, or that the entity is another row than the link was made for.
+    /// that link. One that only other sources have needs a further sign, since a corrected email alone may match it:
+    /// other changed values, or that the entity is another row than the link was made for.
     fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
         if !other.is_live() || other.is_apart_from(key.source, &key.key) {
             return Ok(false);

@@ -9,6 +9,13 @@ use crate::{
 };
 
 impl Replica {
+    /// Whether a delete has had no answer yet, or an error. It may have been made all the same.
+    pub(crate) fn has_tried_delete(&self) -> bool {
+        let Outbox { flight, failure, .. } = &self.outbox;
+        let mut tried = flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
+        !self.took_delete && tried.any(|op| op == Op::Delete)
+    }
+
     pub fn has_outlived_delete(&self) -> bool {
         self.took_delete && self.link().and_then(|link| link.row).is_some_and(|row| row.has_outlived_delete)
     }
@@ -19,14 +26,19 @@ impl Record {
     /// and one that has not answered a delete, or only with an error, may have deleted it. Such a row counts as
     /// unconfirmed until it is next read, so that its absence does not end the record a second time.
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
-        let may_be_gone = |replica: &Replica| {
-            let Outbox { flight, failure, .. } = &replica.outbox;
-            let mut tried =
-                flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
-            !replica.took_delete && tried.any(|op| op == Op::Delete)
-        };
-        for replica in
-            self.replicas.iter_mut().filter(|replica| replica.has_outlived_delete() || may_be_gone(replica))
+        // No read has missed the rows that were kept, so a user may have deleted one long ago.
+        for copy in
+            self.replicas.iter_mut().filter(|copy| !copy.took_delete && copy.outbox.standing.is_none())
+        {
+            if let Some(link) = copy.link_mut().filter(|link| link.row.is_some()) {
+                link.row.iter_mut().for_each(|row| row.seen = Seen::Never);
+                link.digest = None;
+            }
+        }
+        for replica in self
+            .replicas
+            .iter_mut()
+            .filter(|replica| replica.has_outlived_delete() || replica.has_tried_delete())
         {
             // A mirror is never read, so only a write shows whether it has the row.
             if replica.presence == Presence::Mirrored {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, RecordId, Reference};
+use crosstie_model::{Domain, RecordId, Reference, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
-    Resolution, RowEvidence, Seen, Slot, Verdict, Via,
+    Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
     inbound::{
         Arrival, Entity, Intent,
         find::{Found, listed},
@@ -138,8 +138,33 @@ impl<'a> Engine<'a> {
                     self.list_conflict(Conflict { cause: Some(ConflictCause::IdReused), ..conflict });
                 }
             }
-            if child != *before {
+            if child == *before && !record.is_live() {
+                self.list_dangling_references(
+                    &child,
+                    record,
+                    Side { source, value: Value::Reference(awaited.clone()) },
+                )?;
+            } else if child != *before {
                 self.save_quietly(children, child)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A row that still refers to a deleted parent's ID now seems to belong to whoever has that.
+    fn list_dangling_references(
+        &mut self,
+        child: &Record,
+        parent: &Record,
+        theirs: Side,
+    ) -> Result<(), Fault> {
+        let mut copies =
+            child.replicas.iter().filter(|copy| copy.source == theirs.source && !copy.took_delete);
+        if child.is_live() && copies.any(|copy| self.copy_refers_to(child, copy, parent)) {
+            let old = Value::Reference(Reference::Record(parent.id));
+            for (field, slot) in child.slots.iter().filter(|(_, slot)| slot.value == old) {
+                let conflict = self.conflict(child.id, field, slot.side(), theirs.clone());
+                self.list_conflict(Conflict { cause: Some(ConflictCause::IdReused), ..conflict });
             }
         }
         Ok(())

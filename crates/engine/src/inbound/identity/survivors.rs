@@ -46,13 +46,12 @@ impl<'a> Engine<'a> {
         let others = sorted_set(others);
         Ok((!others.is_empty()).then(|| {
             let message = format!(
-                "{} merged the entity of record {} into this one, which also matches {}. It is neither updated nor \
-                 deleted meanwhile. Merge the records if they are one thing, or resubmit this if it is only record {}. \
-                 If that has been end-dated, you can also link this to the other.",
+                "{} merged the entity of record {own} into this one, which also matches {}. It is neither updated nor \
+                 deleted meanwhile. If the records are one thing, restore any that is end-dated, and merge them. If it \
+                 is only record {own}, resubmit this.",
                 arrival.source.name,
-                record.id,
                 listed(&others),
-                record.id,
+                own = record.id,
             );
             Problem::new(Cause::PossibleDuplicate, message).naming(others)
         }))

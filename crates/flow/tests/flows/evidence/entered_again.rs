@@ -1,6 +1,6 @@
 //! A thing is deleted and entered again, while a system may still have its old row.
 
-use crosstie_hub::MessageAction;
+use crosstie_hub::{MessageAction, RecordAction};
 use crosstie_testkit::{Reply, lose_answer};
 use serde_json::json;
 
@@ -152,10 +152,11 @@ fn a_mirrors_row_is_not_deleted_for_one_record_once_another_has_been_given_its_i
     scene.sync();
     scene.add("crm", &["Cy"]);
     scene.shop.plant("POST", 1, |_| Reply::ok(json!({"id": "101"})));
-    scene.sync();
+    assert_eq!(scene.sync(), "shop: 1 created, 1 failed");
+    assert_says(&scene.reason("shop"), &["overwritten or lost"]);
     scene.shop.server.take_writes();
     scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    assert_eq!(scene.sync(), "shop: 1 failed");
+    assert_eq!(scene.sync(), "shop: 2 failed");
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
 }
 
@@ -170,7 +171,7 @@ fn a_row_that_is_kept_on_purpose_holds_the_create_until_its_item_is_dropped() {
     scene.add("crm", &["Ada"]);
     assert_eq!(scene.sync(), "erp: 1 failed");
     let item = scene.waiting("erp").into_iter().find(|item| item.key.starts_with("create:")).unwrap();
-    assert_says(&item.reason.unwrap(), &["whose row is still there", "drop this item"]);
+    assert_says(&item.reason.unwrap(), &["whose row has not been deleted", "drop this item"]);
 
     scene.repo.act_on_messages("erp", &[item.key], &MessageAction::Drop).unwrap();
     assert_eq!(scene.sync(), "erp: 1 created");
@@ -193,42 +194,22 @@ fn the_entry_of_a_row_that_outlived_its_delete_refuses_a_restore_and_closes_once
 }
 
 #[test]
-fn a_parent_is_not_deleted_before_its_child_has_moved_in_that_system() {
-    let scene = Scene::new();
-    for file in ["crm.db", "erp.db"] {
-        scene.sql_in(file, PERSON);
-        scene.sql_in(file, "CREATE TABLE purchase (id INTEGER PRIMARY KEY, buyer INTEGER)");
-    }
-    scene.erp(
-        "CREATE TRIGGER cascade AFTER DELETE ON person BEGIN DELETE FROM purchase WHERE buyer = old.id; END;
-         CREATE TRIGGER closed BEFORE UPDATE ON purchase BEGIN SELECT raise(ABORT, 'closed'); END",
-    );
-    scene.deploy(
-        r#"connections:
-  crm: {sql: {url: "sqlite:crm.db"}}
-  erp: {sql: {url: "sqlite:erp.db"}}
-domains:
-  people:
-    fields: {name: text}
-    sources: {crm: {channel: changed}, erp: {channel: changed}}
-  purchases:
-    fields: {buyer: {type: reference, to: people, required: true}}
-    sources: {crm: {channel: changed}, erp: {channel: changed}}
-flows:
-  crm: {domain: people, with: {connection: crm, table: person, missing: delete}}
-  erp: {domain: people, with: {connection: erp, table: person, missing: delete}}
-  crm-purchases: {domain: purchases, with: {connection: crm, table: purchase, missing: delete}}
-  erp-purchases: {domain: purchases, with: {connection: erp, table: purchase, missing: delete}}
-"#,
-    );
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.crm("INSERT INTO purchase VALUES (1, 1)");
+fn a_kept_row_that_a_user_has_deleted_by_hand_holds_no_create_and_ends_no_restored_record() {
+    let scene = two_tables(Scene::new(), BY_EMAIL, "missing: delete");
+    scene.deploy(&tables_model(BY_EMAIL, "missing: delete", "channel: changed, deletes: false"));
+    scene.add("crm", &["Ada", "Bo", "Cy"]);
     scene.sync();
-    scene.crm("UPDATE purchase SET buyer = 2; DELETE FROM person WHERE id = 1");
-    assert_eq!(scene.sync(), "erp: 1 failed; erp-purchases: 1 failed");
-    assert_eq!(scene.people("erp"), "1 Ada, 2 Bo");
+    scene.sync();
+    let bo = scene.repo.linked_record("people", "crm", "2").unwrap().id;
+    scene.crm("DELETE FROM person WHERE id < 3");
+    scene.sync();
+    scene.erp("DELETE FROM person WHERE id < 3");
+    scene.add("crm", &["Ada"]);
+    assert_eq!(scene.sync(), "erp: 1 created");
 
-    scene.erp("DROP TRIGGER closed");
-    assert_eq!(scene.sync(), "erp: 1 deleted; erp-purchases: 1 updated");
-    assert_eq!(scene.rows_in("erp.db", "SELECT 'buyer ' || buyer FROM purchase"), ["buyer 2"]);
+    scene.repo.act_on_record("people", &bo, &RecordAction::Restore, None).unwrap();
+    scene.sync();
+    scene.sync();
+    assert_eq!(scene.people("crm"), "3 Cy, 4 Ada, 5 Bo");
+    assert_says(&scene.reason("erp"), &["unconfirmed"]);
 }

@@ -2,6 +2,7 @@
 
 mod absence;
 mod answers;
+mod cascades;
 mod entered_again;
 mod identity;
 mod lost_rows;

@@ -1,0 +1,131 @@
+//! A system that deletes a row's children with it.
+
+use crosstie_hub::RecordAction;
+
+use super::*;
+
+const CASCADES: &str = "
+    CREATE TRIGGER purchases AFTER DELETE ON person BEGIN DELETE FROM purchase WHERE buyer = old.id; END;
+    CREATE TRIGGER lines AFTER DELETE ON purchase BEGIN DELETE FROM line WHERE purchase = old.id; END";
+
+/// Ada and Bo, with a purchase each that has one line. The ERP's deletes cascade, and the CRM's do not.
+fn purchases(is_required: bool, erp_script: &str) -> Scene {
+    let scene = Scene::new();
+    for file in ["crm.db", "erp.db"] {
+        scene.sql_in(file, PERSON);
+        scene.sql_in(file, "CREATE TABLE purchase (id INTEGER PRIMARY KEY, buyer, key TEXT)");
+        scene.sql_in(file, "CREATE TABLE line (id INTEGER PRIMARY KEY, purchase, key TEXT)");
+    }
+    scene.erp(CASCADES);
+    let flows =
+        [("people", "person"), ("purchases", "purchase"), ("lines", "line")].map(|(domain, table)| {
+            format!(
+            "  crm-{domain}: {{domain: {domain}, with: {{connection: crm, table: {table}, missing: delete}}}}
+  erp-{domain}: {{domain: {domain}, with: {{connection: erp, table: {table}, missing: delete}}}}\n"
+        )
+        });
+    scene.deploy(&format!(
+        r#"connections:
+  crm: {{sql: {{url: "sqlite:crm.db"}}}}
+  erp: {{sql: {{url: "sqlite:erp.db"}}}}
+domains:
+  people:
+    fields: {{name: text}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+  purchases:
+    fields: {{buyer: {{type: reference, to: people, required: {is_required}}}}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+  lines:
+    fields: {{purchase: {{type: reference, to: purchases, required: {is_required}}}}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+flows:
+{}"#,
+        flows.concat()
+    ));
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.crm("INSERT INTO purchase (buyer) VALUES (1), (2); INSERT INTO line (purchase) VALUES (1), (2)");
+    scene.sync();
+    scene.sync();
+    scene.erp(erp_script);
+    scene
+}
+
+impl Scene {
+    /// How many people, purchases and lines there are.
+    fn counts(&self, system: &str) -> String {
+        let counts = ["person", "purchase", "line"].map(|table| format!("(SELECT count(*) FROM {table})"));
+        self.rows_in(&format!("{system}.db"), &format!("SELECT {}", counts.join(" || ' ' || "))).concat()
+    }
+
+    fn settle_entries(&self, domain: &str, action: &EntryAction) -> usize {
+        let entries = self.repo.quarantine(domain, &EntryQuery::default(), &Paging::all()).unwrap().items;
+        entries.iter().map(|entry| self.repo.act_on_entry(&entry.id, action).unwrap()).count()
+    }
+}
+
+#[test]
+fn a_parent_is_not_deleted_before_its_child_has_moved_in_that_system() {
+    let scene = purchases(
+        true,
+        "CREATE TRIGGER closed BEFORE UPDATE ON purchase BEGIN SELECT raise(ABORT, 'no'); END",
+    );
+    scene.crm("UPDATE purchase SET buyer = 2; DELETE FROM person WHERE id = 1");
+    assert_eq!(scene.sync(), "erp-people: 1 failed; erp-purchases: 1 failed");
+    assert_eq!(scene.counts("erp"), "2 2 2");
+
+    scene.erp("DROP TRIGGER closed");
+    assert_eq!(scene.sync(), "erp-people: 1 deleted; erp-purchases: 1 updated");
+    assert_eq!(scene.counts("erp"), "1 2 2");
+}
+
+#[test]
+fn nor_is_a_grandparent_while_the_parents_delete_waits() {
+    let scene =
+        purchases(true, "CREATE TRIGGER closed BEFORE UPDATE ON line BEGIN SELECT raise(ABORT, 'no'); END");
+    scene.crm(
+        "UPDATE line SET purchase = 2; DELETE FROM purchase WHERE id = 1; DELETE FROM person WHERE id = 1",
+    );
+    scene.sync();
+    assert_eq!(scene.counts("erp"), "2 2 2");
+
+    scene.erp("DROP TRIGGER closed");
+    scene.sync();
+    assert_eq!((scene.counts("erp"), scene.sync()), ("1 1 2".into(), String::new()));
+}
+
+#[test]
+fn children_that_went_with_a_parent_which_the_hub_deleted_are_deleted_elsewhere_only_if_approved() {
+    for (action, left) in [(EntryAction::Approve, "1 1 1"), (EntryAction::Reject, "1 2 2")] {
+        let scene = purchases(false, "");
+        scene.crm("DELETE FROM person WHERE id = 1");
+        (0..3).for_each(|_| drop(scene.sync()));
+        assert_eq!([scene.counts("crm"), scene.counts("erp")], ["1 2 2", "1 1 1"]);
+
+        assert_eq!(["purchases", "lines"].map(|domain| scene.settle_entries(domain, &action)), [1, 1]);
+        scene.sync();
+        assert_eq!([scene.counts("crm"), scene.counts("erp")], [left; 2]);
+    }
+}
+
+#[test]
+fn a_restore_of_the_parent_does_not_make_their_absence_a_delete() {
+    let scene = purchases(false, "");
+    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.sync();
+    scene.sync();
+    assert_eq!(scene.counts("crm"), "2 2 2");
+}
+
+#[test]
+fn a_child_that_outlived_its_parent_is_deleted_as_any_other_row() {
+    let scene = purchases(false, "DROP TRIGGER purchases");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    scene.sync();
+    scene.erp("DELETE FROM purchase WHERE id = 1");
+    scene.sync();
+    assert_eq!(scene.counts("crm"), "1 1 1");
+}
