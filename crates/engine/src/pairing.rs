@@ -186,7 +186,8 @@ impl Engine<'_> {
             return Ok(());
         };
         let mut record = Record::clone(&record);
-        if row.seen == crate::Seen::Never || row.may_be_lost {
+        let is_unapproved = record.replicas[place].link().is_some_and(|link| link.waiting.is_some());
+        if row.seen == crate::Seen::Never || row.may_be_lost || is_unapproved {
             record.free_link(place)
         } else {
             record.drop_link(place)

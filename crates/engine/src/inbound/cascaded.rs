@@ -3,12 +3,15 @@
 //! Say the CRM deletes an account and keeps its contacts. The flow deletes the account in the ERP, whose foreign key
 //! takes the contacts too. Believed, their absence would delete them in the CRM, so their deletes wait for approval.
 
-use crosstie_model::{Domain, Moment, Source};
+use crosstie_model::{
+    Domain, Moment, Source, SourceId,
+    flow::{Access, HubFlow},
+};
 
 use super::Arrival;
-use crate::{Cause, Engine, Fault, Problem, Record, Replica};
+use crate::{Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via};
 
-/// How many ancestors of one row are looked at. A table that refers to itself may have a chain of any length.
+/// A table that refers to itself may have a chain of any length. Past this many ancestors, any delete counts.
 const MOST_ANCESTORS: usize = 32;
 
 impl Engine<'_> {
@@ -29,6 +32,24 @@ impl Engine<'_> {
         }
     }
 
+    /// A flow has deleted this copy, or seems to have by deleting its parent.
+    pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, place: usize) {
+        let (source, now) = (record.replicas[place].source, Some(self.now));
+        // Files have no foreign keys, and a row that is only deactivated takes none with it.
+        let may_cascade =
+            |flow: &HubFlow| flow.with.deactivate.is_none() && !matches!(flow.with.access, Access::Files(_));
+        if domain.referrers.is_empty() || !self.has_flow(domain, source, may_cascade) {
+            return;
+        }
+        record.replicas[place].link_mut().into_iter().for_each(|link| link.deleted_by_flow = now);
+        let ledger = self.set.ledger(domain.id).sources.entry(source).or_default();
+        ledger.last_delete_at = now;
+        // A purged record loses its link in this very commit.
+        if record.life == Life::Purged {
+            ledger.unlinked_delete_at = now;
+        }
+    }
+
     /// For a delete of this copy of a live record.
     pub(super) fn doubt_of_cascade(
         &mut self,
@@ -46,22 +67,36 @@ impl Engine<'_> {
         {
             return Ok(Some(entry.problem.clone()));
         }
-        // A row that was read after its parent's delete has outlived that.
+        // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
         let copy = &record.replicas[place];
         let was_missed =
             arrival.has_waited || copy.link().and_then(|link| link.row).is_some_and(|row| row.is_missing);
         let last_seen = self.set.ledger(domain.id).source(source.id).whole_read_at.filter(|_| !was_missed);
-        Ok(self.has_lost_ancestor(domain, copy, last_seen)?.then(|| {
-            let message = format!(
-                "The hub has deleted a row that this one referred to, so {} may have deleted it with that one. \
-                 Approve this to delete it everywhere, or reject it to have the row created again.",
-                source.name
-            );
-            Problem::new(Cause::ApprovalRequired, message).naming(vec![record.id])
-        }))
+        if !self.has_lost_ancestor(domain, copy, last_seen)? {
+            return Ok(None);
+        }
+        let mut record = record.clone();
+        self.note_delete_by_flow(domain, &mut record, place);
+        let message = format!(
+            "The hub has sent {0} the delete of a row that this one referred to, so {0} may have deleted it with that \
+             one. Approve this to delete it everywhere, or reject it to have the row created again.",
+            source.name
+        );
+        let problem = Problem::new(Cause::ApprovalRequired, message).naming(vec![record.id]);
+        self.save_quietly(domain, record).map(|()| Some(problem))
     }
 
-    /// Whether the flow may have deleted the row of the copy's parent, or of a parent of that, since this time.
+    /// While a gone row's delete waits, its ID is free, so whoever has that next is looked at closely.
+    pub(super) fn note_waiting_delete(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
+        if arrival.entity.via != Some(Via::Absence) {
+            return Ok(());
+        }
+        self.change_link(arrival.domain, key, |link| {
+            link.row.iter_mut().for_each(|row| row.is_missing = true)
+        })
+    }
+
+    /// Whether the flow may have deleted the row of one of the copy's ancestors since this time.
     fn has_lost_ancestor(
         &mut self,
         domain: &Domain,
@@ -69,24 +104,33 @@ impl Engine<'_> {
         since: Option<Moment>,
     ) -> Result<bool, Fault> {
         let is_recent = |at: Option<Moment>| at.is_some() && at >= since;
-        let mut unlinked =
-            domain.group.iter().map(|&id| self.set.ledger(id).source(copy.source).unlinked_delete_at);
-        let has_unlinked_delete = unlinked.any(is_recent);
-        let (mut targets, mut next) = (self.targets_in_copy(domain, copy), 0);
-        while let Some(target) = targets.get(next).filter(|_| next < MOST_ANCESTORS).cloned() {
-            next += 1;
+        let ledgers: Vec<SourceLedger> =
+            domain.group.iter().map(|&id| self.set.ledger(id).source(copy.source)).collect();
+        let has_unlinked_delete = ledgers.iter().any(|ledger| is_recent(ledger.unlinked_delete_at));
+        let (mut targets, mut seen) = (self.targets_in_copy(domain, copy), Vec::new());
+        while let Some(target) = targets.pop() {
+            if seen.contains(&target) {
+                continue;
+            } else if seen.len() == MOST_ANCESTORS {
+                return Ok(ledgers.iter().any(|ledger| is_recent(ledger.last_delete_at)));
+            }
+            seen.push(target.clone());
             let linked = target.into_link().map(|key| self.linked(&key)).transpose()?.flatten();
-            let row = linked
-                .as_ref()
-                .map(|(parent, place)| (self.domain(parent.id.domain()), &parent.replicas[*place]));
-            let link = row.as_ref().and_then(|(_, row)| row.link());
+            let link = linked.as_ref().and_then(|(parent, place)| parent.replicas[*place].link());
             // The ID names nothing now, or something newer than the copy's reference.
             if has_unlinked_delete && link.is_none_or(|link| is_recent(Some(link.since))) {
                 return Ok(true);
             }
-            let Some((parents, row)) = row.filter(|(_, row)| row.source == copy.source) else { continue };
-            let parents = parents?;
-            if self.may_have_deleted(parents, row) || is_recent(link.and_then(|link| link.deleted_by_flow)) {
+            let Some((parent, place)) = &linked else { continue };
+            let (parents, row) = (self.domain(parent.id.domain())?, &parent.replicas[*place]);
+            if row.source != copy.source {
+                continue;
+            }
+            // A database that refuses a delete has not made it. An HTTP system that answers with an error may have.
+            let is_in_doubt = row.has_tried_delete()
+                && (row.outbox.flight.is_some()
+                    || self.has_flow(parents, row.source, |flow| flow.with.http().is_some()));
+            if is_in_doubt || is_recent(link.and_then(|link| link.deleted_by_flow)) {
                 return Ok(true);
             }
             targets.extend(self.targets_in_copy(parents, row));
@@ -94,10 +138,12 @@ impl Engine<'_> {
         Ok(false)
     }
 
-    /// A database that refuses a delete has not made it. An HTTP system that answers with an error may have.
-    fn may_have_deleted(&self, domain: &Domain, row: &Replica) -> bool {
-        let is_http = |source| self.model.hub_flows(domain, source).any(|flow| flow.with.http().is_some());
-        row.has_tried_delete()
-            && (row.outbox.flight.is_some() || domain.source(row.source).is_some_and(is_http))
+    pub(crate) fn has_flow(
+        &self,
+        domain: &Domain,
+        source: SourceId,
+        fits: impl Fn(&HubFlow) -> bool,
+    ) -> bool {
+        domain.source(source).is_some_and(|source| self.model.hub_flows(domain, source).any(fits))
     }
 }

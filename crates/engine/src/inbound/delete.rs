@@ -27,6 +27,7 @@ impl<'a> Engine<'a> {
                 .doubt_of_cascade(arrival, record, *place)?
                 .or_else(|| arrival.lacks_approval_to_delete(record))
         {
+            self.note_waiting_delete(arrival, key)?;
             return Ok(Err(Problem { nuance: Some(Nuance::OfDelete), ..problem }));
         }
         let takes_effect = live.is_some();
@@ -63,9 +64,12 @@ impl<'a> Engine<'a> {
             replica.took_delete = true;
             if let Some(link) = replica.link_mut() {
                 link.distrust_future(arrival.entity.at, self.now);
+                // An old delete that is sent again must not turn a later merge into a plain delete.
+                if arrival.entity.at.is_none() || arrival.entity.at >= link.clock.deleted {
+                    link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
+                }
                 link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
                 (link.last, link.digest) = (Some(arrival.transaction), None);
-                link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
             }
         }
         if outcome == Outcome::EndDated {

@@ -26,6 +26,8 @@ impl Arrival<'_, '_> {
             if !is_edited && !has_own_references {
                 raw.set(&field.name, as_raw(sent.unwrap_or(held)));
             }
+            let is_given = copy.link().is_some_and(|link| link.given.contains(field.id));
+            self.only_received.extend((!is_edited && !is_given).then_some(field.id));
             // The source may hold something else than the entity says: `ALEXA` where the hub wrote `Alexandria`, or
             // a write that replaced the edit. That is noted as a correction is, so that it is no news when it comes.
             let holds_another = match is_edited {

@@ -24,7 +24,7 @@ mod upsert;
 
 use std::{borrow::Cow, sync::Arc};
 
-use crosstie_model::{BatchId, Domain, Raw, RawEntity, RecordId, Source, TransactionId, Value};
+use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
@@ -57,6 +57,8 @@ pub(crate) struct Arrival<'m, 'e> {
     repeats: Option<Arc<Entry>>,
     /// Set if its batch looks like a reloaded table: the other records that it matched before any row was applied.
     shifted: Option<Vec<RecordId>>,
+    /// For an entity that is leaving an end-dated record: the fields in which it holds only what it was sent.
+    only_received: Vec<FieldId>,
 }
 
 impl<'m, 'e> Arrival<'m, 'e> {
@@ -66,7 +68,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
         entity: Cow<'e, Entity>,
         transaction: TransactionId,
     ) -> Self {
-        let (corrections, overruled, ruling, repeats, shifted) = Default::default();
+        let (corrections, overruled, ruling, repeats, shifted, only_received) = Default::default();
         Self {
             domain,
             source,
@@ -79,6 +81,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
             has_waited: false,
             repeats,
             shifted,
+            only_received,
         }
     }
 

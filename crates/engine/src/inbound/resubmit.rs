@@ -51,6 +51,7 @@ impl<'a> Engine<'a> {
             has_waited: true,
             repeats: None,
             shifted: None,
+            only_received: Vec::new(),
         }))
     }
 

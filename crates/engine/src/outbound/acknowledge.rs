@@ -187,8 +187,8 @@ impl Engine<'_> {
                 if let Some(link) = replica.link_mut() {
                     link.distrust_future(landing.at, self.now);
                     link.clock.deleted = link.clock.deleted.max(landing.at);
-                    link.deleted_by_flow = landing.row.map(|_| self.now);
                 }
+                self.note_delete_by_flow(landing.domain, &mut record, place);
                 if record.is_live() {
                     // The record may refer to itself, so it is saved first. Saving may let go of this copy.
                     let (deleted, number) = (record.clone(), record.replicas[place].number);

@@ -95,12 +95,15 @@ impl Engine<'_> {
             if !child.is_live() && (!has_flow || copies.peek().is_none()) {
                 continue;
             }
-            let is_its = (has_flow || parent.life == Life::EndDated)
-                && self.parents_of(&child)?.contains(&parent.id)
-                || has_flow && copies.any(|copy| self.copy_refers_to(&child, copy, parent));
-            match child.is_live() {
-                true if is_its => return Ok(Some(id)),
-                _ => ended.extend(is_its.then(|| child.clone())),
+            // Without a flow, a merge holds no delete: the children follow it by themselves.
+            let requires =
+                (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
+            let is_yet_to_move = has_flow && copies.any(|copy| self.copy_refers_to(&child, copy, parent));
+            if requires || is_yet_to_move {
+                if child.is_live() {
+                    return Ok(Some(id));
+                }
+                ended.push(child.clone());
             }
         }
         Ok(None)
@@ -126,11 +129,13 @@ impl Engine<'_> {
         })
     }
 
-    /// What a copy is known to refer to, by its own system's IDs.
+    /// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
     pub(crate) fn targets_in_copy(&self, domain: &Domain, copy: &Replica) -> Vec<Target> {
         let fields = domain.fields.iter().filter(|field| field.has_references());
         let held = fields.flat_map(|field| {
-            let values = copy.view.get(field.id).into_iter().chain(copy.being_written(field.id));
+            let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
+            let values =
+                copy.view.get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
             values.flat_map(|value| references_in(field, value))
         });
         let target = |(kind, reference): (_, &Reference)| match reference {
@@ -194,11 +199,7 @@ impl Engine<'_> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
             let domain = self.domain(id.domain())?;
-            let has_flow = |copy: &&Replica| {
-                domain
-                    .source(copy.source)
-                    .is_some_and(|source| self.model.hub_flows(domain, source).next().is_some())
-            };
+            let has_flow = |copy: &&Replica| self.has_flow(domain, copy.source, |_| true);
             let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
             if copies.is_empty() || self.parents_of(child)?.contains(&id) {
                 continue;

@@ -81,6 +81,9 @@ pub struct SourceLedger {
     /// The time of the latest delete by its flow whose link has gone since, to a restore or a reused ID.
     #[n(8)]
     pub unlinked_delete_at: Option<Moment>,
+    /// When its flow last deleted a row that may have had children.
+    #[n(9)]
+    pub last_delete_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -145,6 +148,7 @@ impl Default for SourceLedger {
             has_lost_rows: false,
             whole_read_at: None,
             unlinked_delete_at: None,
+            last_delete_at: None,
         }
     }
 }

@@ -237,7 +237,8 @@ impl Mastered<'_> {
             {
                 let reason = format!(
                     "the create of {record} was answered with this ID, which {other} had, so that row has been \
-                     overwritten or lost. Merge the two or make them differ, send {other} again, and drop this item"
+                     overwritten or lost. Make the two differ in what the system takes for the same row, and drop \
+                     this item. The next change of {other} then creates it again, if the flow has a `find` by key"
                 );
                 let item = json!({"id": id.as_str(), "record": record.as_str(), "other": other.as_str()});
                 findings.insert(Topic::Shared.key(id), Some((item, reason)));

@@ -204,7 +204,9 @@ impl FlowBook {
     pub fn note_read(&self, mark: ReadMark, took_every_row: bool, whole_since: Option<Moment>) -> Result<()> {
         self.decide(|engine, (domain, source)| {
             engine.note_read(domain, source, mark.last_batch.unwrap_or(BatchId(0)), took_every_row);
-            whole_since.into_iter().for_each(|began| engine.note_whole_read(domain, source, began));
+            if let Some(began) = whole_since {
+                engine.note_whole_read(domain, source, began);
+            }
             Ok(())
         })
     }

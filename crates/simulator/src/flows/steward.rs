@@ -137,7 +137,7 @@ impl World<'_> {
         drop(systems);
         let (verb, action) = match row {
             None if entry.cause == Cause::ApprovalRequired
-                && entry.message.contains("may have deleted it with") =>
+                && entry.message.contains("may have deleted it with that") =>
             {
                 if should_live {
                     ("reject", EntryAction::Reject)

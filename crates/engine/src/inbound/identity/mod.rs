@@ -92,7 +92,7 @@ impl Engine<'_> {
         })
     }
 
-    fn change_link(
+    pub(super) fn change_link(
         &mut self,
         domain: &Domain,
         key: &EntityKey,

@@ -22,24 +22,20 @@ impl Replica {
 }
 
 impl Record {
-    /// For a record that is being restored. A system that was itself restored from a backup may have its row again,
-    /// and one that has not answered a delete, or only with an error, may have deleted it. Such a row counts as
-    /// unconfirmed until it is next read, so that its absence does not end the record a second time.
+    /// For a record that is being restored. No read has missed its rows meanwhile, so a user may have deleted one. A
+    /// system that was itself restored from a backup may have its row again, and one that has not answered a delete,
+    /// or only with an error, may have deleted it. So each row counts as unconfirmed until it is next read, and its
+    /// absence does not end the record a second time.
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
-        // No read has missed the rows that were kept, so a user may have deleted one long ago.
-        for copy in
-            self.replicas.iter_mut().filter(|copy| !copy.took_delete && copy.outbox.standing.is_none())
-        {
-            if let Some(link) = copy.link_mut().filter(|link| link.row.is_some()) {
-                link.row.iter_mut().for_each(|row| row.seen = Seen::Never);
-                link.digest = None;
+        for replica in &mut self.replicas {
+            if !replica.has_outlived_delete() && !replica.has_tried_delete() {
+                let is_kept = !replica.took_delete;
+                if let Some(link) = replica.link_mut().filter(|link| is_kept && link.row.is_some()) {
+                    (link.row, link.digest) =
+                        (link.row.map(|row| RowEvidence { seen: Seen::Never, ..row }), None);
+                }
+                continue;
             }
-        }
-        for replica in self
-            .replicas
-            .iter_mut()
-            .filter(|replica| replica.has_outlived_delete() || replica.has_tried_delete())
-        {
             // A mirror is never read, so only a write shows whether it has the row.
             if replica.presence == Presence::Mirrored {
                 replica.outbox.instruction = Some(Instruction::Resend);

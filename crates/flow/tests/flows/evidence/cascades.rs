@@ -129,3 +129,30 @@ fn a_child_that_outlived_its_parent_is_deleted_as_any_other_row() {
     scene.sync();
     assert_eq!(scene.counts("crm"), "1 1 1");
 }
+
+#[test]
+fn an_entry_that_is_only_closed_comes_back_and_a_rejected_one_leaves_its_own_children_in_doubt() {
+    let scene = purchases(false, "");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    for action in [EntryAction::Delete, EntryAction::Reject] {
+        scene.sync_with(&["erp-purchases"], Default::default());
+        assert_eq!(scene.settle_entries("purchases", &action), 1);
+    }
+    scene.sync_with(&["erp-purchases"], Default::default());
+    scene.sync();
+    scene.sync();
+    assert_eq!([scene.counts("crm"), scene.counts("erp")], ["1 2 2", "1 2 1"]);
+    assert_eq!(scene.settle_entries("lines", &EntryAction::Reject), 1);
+}
+
+#[test]
+fn the_id_of_a_row_whose_delete_waits_is_not_believed_of_another() {
+    let scene = purchases(false, "");
+    scene.crm("DELETE FROM person WHERE id = 2");
+    scene.sync();
+    scene.sync();
+    scene.erp("INSERT INTO purchase (buyer) VALUES (1)");
+    scene.sync();
+    assert_eq!(scene.rows_in("crm.db", "SELECT 'buyer ' || buyer FROM purchase"), ["buyer 1", "buyer 2"]);
+}
