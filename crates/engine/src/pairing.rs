@@ -186,8 +186,7 @@ impl Engine<'_> {
             return Ok(());
         };
         let mut record = Record::clone(&record);
-        let is_unapproved = record.replicas[place].link().is_some_and(|link| link.waiting.is_some());
-        if row.seen == crate::Seen::Never || row.may_be_lost || is_unapproved {
+        if row.seen == crate::Seen::Never || row.may_be_lost {
             record.free_link(place)
         } else {
             record.drop_link(place)

@@ -35,9 +35,7 @@ impl Engine<'_> {
     /// A flow has deleted this copy, or seems to have by deleting its parent.
     pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, place: usize) {
         let (source, now) = (record.replicas[place].source, Some(self.now));
-        // Files have no foreign keys, and a row that is only deactivated takes none with it.
-        let may_cascade =
-            |flow: &HubFlow| flow.with.deactivate.is_none() && !matches!(flow.with.access, Access::Files(_));
+        let may_cascade = |flow: &HubFlow| !matches!(flow.with.access, Access::Files(_));
         if domain.referrers.is_empty() || !self.has_flow(domain, source, may_cascade) {
             return;
         }
@@ -67,23 +65,56 @@ impl Engine<'_> {
         {
             return Ok(Some(entry.problem.clone()));
         }
-        // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
-        let copy = &record.replicas[place];
-        let was_missed =
-            arrival.has_waited || copy.link().and_then(|link| link.row).is_some_and(|row| row.is_missing);
-        let last_seen = self.set.ledger(domain.id).source(source.id).whole_read_at.filter(|_| !was_missed);
-        if !self.has_lost_ancestor(domain, copy, last_seen)? {
+        if !self.may_have_cascaded(arrival, &record.replicas[place])? {
             return Ok(None);
         }
         let mut record = record.clone();
         self.note_delete_by_flow(domain, &mut record, place);
         let message = format!(
-            "The hub has sent {0} the delete of a row that this one referred to, so {0} may have deleted it with that \
+            "The hub has sent {0} the delete of a row that this one may depend on, so {0} may have deleted it with that \
              one. Approve this to delete it everywhere, or reject it to have the row created again.",
             source.name
         );
         let problem = Problem::new(Cause::ApprovalRequired, message).naming(vec![record.id]);
         self.save_quietly(domain, record).map(|()| Some(problem))
+    }
+
+    /// A delete is about to close the entry of an edit. If that moved the row to a parent which has been deleted
+    /// since, the move enters the view, so that the delete is doubted, and no user has given the edit up.
+    pub(super) fn keep_edits_under_cascade(
+        &mut self,
+        arrival: &Arrival,
+        key: &EntityKey,
+    ) -> Result<(), Fault> {
+        let linked = self.linked(key)?.filter(|(record, _)| record.is_live() && arrival.entity.via.is_some());
+        let Some((record, place)) = linked else { return Ok(()) };
+        let copy = &record.replicas[place];
+        let Some(waiting) = copy.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        if waiting.news.iter().next().is_none() || !self.may_have_cascaded(arrival, copy)? {
+            return Ok(());
+        }
+        let golden = waiting.news.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
+        self.list_overwritten_edits(arrival.domain, &record, copy, &golden)?;
+        let mut kept = Record::clone(&record);
+        waiting.news.iter().for_each(|(field, edit)| kept.replicas[place].view.set(field, edit.clone()));
+        self.save_quietly(arrival.domain, kept)
+    }
+
+    /// Whether the copy's row may have gone with an ancestor's, at some time since it was last known to be there.
+    pub(super) fn may_have_cascaded(&mut self, arrival: &Arrival, copy: &Replica) -> Result<bool, Fault> {
+        // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
+        let was_missed =
+            arrival.has_waited || copy.link().and_then(|link| link.row).is_some_and(|row| row.is_missing);
+        let last_seen =
+            self.set.ledger(arrival.domain.id).source(copy.source).whole_read_at.filter(|_| !was_missed);
+        self.has_lost_ancestor(arrival.domain, copy, last_seen)
+    }
+
+    /// Whether the source's flows have deleted any possible parent of this domain's rows since its last whole read.
+    pub(super) fn has_recent_delete(&mut self, domain: &Domain, source: SourceId) -> bool {
+        let since = self.set.ledger(domain.id).source(source).whole_read_at;
+        let mut deletes = domain.group.iter().map(|&id| self.set.ledger(id).source(source).last_delete_at);
+        since.is_some() && deletes.any(|at| at >= since)
     }
 
     /// While a gone row's delete waits, its ID is free, so whoever has that next is looked at closely.

@@ -221,6 +221,7 @@ impl<'a> Engine<'a> {
                 self.lay_over_in_order(&mut arrival, &entry)?;
             } else {
                 self.list_edits_under_delete(arrival.domain, &key)?;
+                self.keep_edits_under_cascade(&arrival, &key)?;
                 self.forget_leftover(arrival.domain, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;

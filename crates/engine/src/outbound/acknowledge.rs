@@ -302,8 +302,8 @@ impl Outbox {
 }
 
 impl Replica {
-    /// These values were taken for echoes, and have turned out to be the entity's own.
-    fn note_given(&mut self, values: &Fields) {
+    /// These values were no news, and have turned out to be the entity's own. A split must leave it them.
+    pub(crate) fn note_given(&mut self, values: &Fields) {
         if let Some(link) = self.link_mut() {
             values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
         }

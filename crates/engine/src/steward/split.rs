@@ -91,7 +91,13 @@ impl Engine<'_> {
                     offer.source == conflict.replaced.source
                         && slot.is_some_and(|slot| offer.gave(field, slot))
                 };
-                if offers.iter().any(is_back) {
+                // An entity on the other side may have given the same value.
+                let still_lacks = |(side, offer): &(Arc<Record>, Offer)| {
+                    offer.given.contains(&field.id)
+                        && offer.values.get(field.id) == Some(&replaced)
+                        && *side.value(field.id) != replaced
+                };
+                if offers.iter().any(is_back) && !offers.iter().any(still_lacks) {
                     self.withdraw_conflict(id);
                 }
             }

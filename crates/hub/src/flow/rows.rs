@@ -253,7 +253,12 @@ impl FlowBook {
         let mut owners = self.of_links(ids, |record, copy, link| {
             let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
             match record.is_live() {
-                true => Some(if is_missing { Owner::Missing(id) } else { Owner::Key(id) }),
+                // A delete that waits for approval must not be settled by giving its ID away.
+                true => Some(if is_missing && link.waiting.is_none() {
+                    Owner::Missing(id)
+                } else {
+                    Owner::Key(id)
+                }),
                 false => (!is_missing && !copy.took_delete).then_some(Owner::Unchecked(id)),
             }
         })?;

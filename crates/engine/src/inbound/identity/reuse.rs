@@ -221,7 +221,10 @@ impl<'a> Engine<'a> {
         let named = self.other_record_in_key(arrival, record, known)?;
         let doubts @ Doubts { has_lost_key, was_gone, is_due_delete, has_no_match_key } =
             Doubts::of(arrival, record, replica, known);
-        let is_doubted = named.is_some() || doubts != Doubts::default();
+        let may_have_cascaded = arrival.entity.via.is_some()
+            && self.has_recent_delete(domain, key.source)
+            && self.may_have_cascaded(arrival, replica)?;
+        let is_doubted = named.is_some() || may_have_cascaded || doubts != Doubts::default();
         if !is_doubted && !domain.has_match_rules() {
             return Ok(None);
         }
@@ -250,6 +253,9 @@ impl<'a> Engine<'a> {
             "the flow reads its IDs from another place now, and it holds other values".into()
         } else if was_gone && !keeps_key && is_unvouched && is_other {
             "it was gone, and has come back with other values".into()
+        } else if may_have_cascaded && !keeps_key && is_unvouched && is_other && change.is_of_several_fields()
+        {
+            "its row may have been deleted with its parent's, and it holds other values".into()
         } else if has_no_match_key && !keeps_key && is_unvouched && self.is_in_reload(arrival) {
             "it has no match key and holds other values, in a table that looks reloaded".into()
         } else if is_due_delete && !keeps_key && is_unvouched && is_other && change.is_of_several_fields() {

@@ -126,11 +126,12 @@ impl<'a> Engine<'a> {
         let copy = &mut record.replicas[place];
         copy.view.retain(|field, held| heir.keeps(field, held) || may_be_renumbered && is_unresolved(field));
         // Where it shares an outdated value with the old row, that is no news. But its user may have typed it.
-        let copy = &record.replicas[place];
         let may_be_typed = difference != Difference::None && !may_be_renumbered && record.is_live();
-        for field in domain.fields.iter().filter(|_| may_be_typed) {
-            let held = copy.view.value(field.id);
-            if !held.is_empty() && heir.keeps(field.id, held) && copy.dispute(field.id).is_none() {
+        let mut typed = record.replicas[place].view.clone();
+        typed.retain(|field, held| may_be_typed && !held.is_empty() && heir.keeps(field, held));
+        record.replicas[place].note_given(&typed);
+        for (field, held) in typed.iter().filter_map(|(id, held)| Some((domain.field(id)?, held))) {
+            if record.replicas[place].dispute(field.id).is_none() {
                 self.list_unheld(record, place, field, held, None)?;
             }
         }

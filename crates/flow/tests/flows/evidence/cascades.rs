@@ -13,8 +13,8 @@ fn purchases(is_required: bool, erp_script: &str) -> Scene {
     let scene = Scene::new();
     for file in ["crm.db", "erp.db"] {
         scene.sql_in(file, PERSON);
-        scene.sql_in(file, "CREATE TABLE purchase (id INTEGER PRIMARY KEY, buyer, key TEXT)");
-        scene.sql_in(file, "CREATE TABLE line (id INTEGER PRIMARY KEY, purchase, key TEXT)");
+        scene.sql_in(file, "CREATE TABLE purchase (id INTEGER PRIMARY KEY, buyer, size)");
+        scene.sql_in(file, "CREATE TABLE line (id INTEGER PRIMARY KEY, purchase)");
     }
     scene.erp(CASCADES);
     let flows =
@@ -33,7 +33,7 @@ domains:
     fields: {{name: text}}
     sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
   purchases:
-    fields: {{buyer: {{type: reference, to: people, required: {is_required}}}}}
+    fields: {{size: integer, buyer: {{type: reference, to: people, required: {is_required}}}}}
     sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
   lines:
     fields: {{purchase: {{type: reference, to: purchases, required: {is_required}}}}}
@@ -43,7 +43,7 @@ flows:
         flows.concat()
     ));
     scene.add("crm", &["Ada", "Bo"]);
-    scene.crm("INSERT INTO purchase (buyer) VALUES (1), (2); INSERT INTO line (purchase) VALUES (1), (2)");
+    scene.crm("INSERT INTO purchase (buyer, size) VALUES (1, 10), (2, 20); INSERT INTO line (purchase) VALUES (1), (2)");
     scene.sync();
     scene.sync();
     scene.erp(erp_script);
@@ -147,12 +147,22 @@ fn an_entry_that_is_only_closed_comes_back_and_a_rejected_one_leaves_its_own_chi
 }
 
 #[test]
-fn the_id_of_a_row_whose_delete_waits_is_not_believed_of_another() {
-    let scene = purchases(false, "");
-    scene.crm("DELETE FROM person WHERE id = 2");
+fn a_row_whose_move_to_the_deleted_parent_waited_in_quarantine_is_not_deleted_elsewhere() {
+    let scene = purchases(false, "UPDATE purchase SET buyer = 1, size = 'large' WHERE id = 2");
     scene.sync();
-    scene.sync();
-    scene.erp("INSERT INTO purchase (buyer) VALUES (1)");
-    scene.sync();
-    assert_eq!(scene.rows_in("crm.db", "SELECT 'buyer ' || buyer FROM purchase"), ["buyer 1", "buyer 2"]);
+    scene.crm("DELETE FROM person WHERE id = 1");
+    (0..3).for_each(|_| drop(scene.sync()));
+    assert_eq!([scene.counts("crm"), scene.counts("erp")], ["1 2 2", "1 0 0"]);
+}
+
+#[test]
+fn the_id_of_a_row_that_went_with_its_parent_is_not_believed_of_another() {
+    for runs in [1, 2] {
+        let scene = purchases(false, "");
+        scene.crm("DELETE FROM person WHERE id = 2");
+        (0..runs).for_each(|_| drop(scene.sync()));
+        scene.erp("INSERT INTO purchase (buyer, size) VALUES (1, 30)");
+        scene.sync();
+        assert_eq!(scene.rows_in("crm.db", "SELECT 'buyer ' || buyer FROM purchase"), ["buyer 1", "buyer 2"]);
+    }
 }
