@@ -101,7 +101,8 @@ impl Claims {
                 Some(format!("is already cross-referenced to `{}`", shortened(other, 100)))
             }
             Some(Owner::Unchecked(other)) if other != key => Some(format!(
-                "is the row of record {other}. If the two are one thing, merge them, after restoring that one if need be"
+                "is the row of record {other}. If the two are one thing, merge them, after restoring that one if \
+                 need be"
             )),
             Some(Owner::Entry(entry)) => {
                 Some(format!("waits in quarantine entry {entry}. Resolve that first"))

@@ -111,7 +111,9 @@ impl Engine<'_> {
             let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source)) else { continue };
             let is_kept = !ended.is_due(source, Op::Delete);
             if is_kept || !self.takes_children_of(domain, source, record, ended)? {
-                let link = ended.links_of(source.id).next().filter(|_| is_kept);
+                let mut copies =
+                    ended.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete);
+                let link = copies.find_map(Replica::link).filter(|_| is_kept);
                 let kept_row = link.map(|link| link.identity.clone());
                 waits.push(Wait { record: record.id, ended: ended.id, kept_row });
             }

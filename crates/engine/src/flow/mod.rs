@@ -1,7 +1,8 @@
 //! What flows decide, apart from the calls that carry it out.
 //!
 //! Systems mislead, so nothing is deleted, overwritten or taken for one thing without evidence. Each question
-//! has one place: `absence`, `answer`, `time`, `creates` and `deletes` here, and what an ID means in `inbound/identity`.
+//! has one place: `absence`, `answer`, `time`, `creates` and `deletes` here, and what an ID means in
+//! `inbound/identity`.
 
 mod absence;
 mod answer;

@@ -71,8 +71,8 @@ impl Engine<'_> {
         let mut record = record.clone();
         self.note_delete_by_flow(domain, &mut record, place);
         let message = format!(
-            "The hub has sent {0} the delete of a row that this one may depend on, so {0} may have deleted it with that \
-             one. Approve this to delete it everywhere, or reject it to have the row created again.",
+            "The hub has sent {0} the delete of a row that this one may depend on, so {0} may have deleted it with \
+             that one. Approve this to delete it everywhere, or reject it to have the row created again.",
             source.name
         );
         let problem = Problem::new(Cause::ApprovalRequired, message).naming(vec![record.id]);

@@ -86,7 +86,7 @@ impl Draft {
             ),
         };
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
-        // Without the key that the create wrote, a flow's row with other values may be a user's own, and is not deleted.
+        // Without the create's key, a flow's row with other values may be a user's own, and is not deleted.
         if !is_echo_of_create || arrival.entity.via.is_some() && arrival.entity.record.is_none() {
             return Err(problem);
         }

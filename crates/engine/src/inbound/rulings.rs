@@ -201,7 +201,8 @@ impl<'a> Engine<'a> {
             let waiting = replica.link().and_then(|link| link.waiting.as_ref());
             let edits = waiting.map(|waiting| waiting.news.clone()).unwrap_or_default();
             arrival.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
-            // The echo of a write in flight has not entered the view. With its time, the acknowledgement would not either.
+            // The echo of a write in flight has not entered the view. If its time were kept, the acknowledgement would
+            // seem older, and would not enter it either.
             let mut clock = entry.clock.clone();
             clock.fields.retain(|field, _| replica.being_written(field).is_none() || edits.contains(field));
             replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&clock));

@@ -146,8 +146,8 @@ fn describe_hold(lens @ Lens { model, domain, .. }: Lens, replica: &Replica, hol
             domain.field(*field).map_or("", |field| &field.name)
         ),
         Hold::RequiredBy(child) => format!(
-            "because live records require it, such as {child}, or have yet to be moved in {to}. Delete or move those, restore this one, \
-             or release the request"
+            "because live records require it, such as {child}, or have yet to be moved in {to}. Delete or move \
+             those, restore this one, or release the request"
         ),
         Hold::AwaitingLink => format!("until {to} sends the entity that it made of the create"),
         Hold::QuarantinedMatch(entry) => {
