@@ -7,8 +7,8 @@ use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, 
 use super::{Arrival, Entity, Intent};
 use crate::{
     Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction,
-    Life, Link, Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Space, Tombstone,
-    Verdict, Via, references::live_or_not,
+    Life, Link, Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Slot, Space,
+    Tombstone, Verdict, Via, references::live_or_not,
 };
 
 impl<'a> Engine<'a> {
@@ -87,9 +87,11 @@ impl<'a> Engine<'a> {
         let (source, replica) = (arrival.source, &record.replicas[place]);
         let Some(channel) = &source.channel else { return Ok(()) };
         for field in arrival.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
-            let Some(slot) = record.slots.get(field.id).filter(|slot| slot.source != source.id) else {
-                continue;
-            };
+            // The source has seen its own edit, unless a write that crossed that has hidden it.
+            let given = replica.link().and_then(|link| link.given.get(field.id));
+            let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view.get(field.id);
+            let slot = record.slots.get(field.id).filter(|slot| slot.source != source.id || is_hidden(slot));
+            let Some(slot) = slot else { continue };
             // An emptied field loses nothing by a delete, and a reference to a deleted record is never sent.
             let edit = self.without_end_dated(field, &slot.value)?;
             let held = replica.view.value(field.id);

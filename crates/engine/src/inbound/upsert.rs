@@ -105,13 +105,15 @@ impl<'a> Engine<'a> {
         };
         // A blank is no opinion, unless it clears what the source held or says that the entity refers to nothing.
         // Nor is what may only be the echo of a create.
-        let may_be_echo = !value.is_empty() && draft.is_sent_in_another_create(field.id, value);
-        // Nor is the late echo of a write that seemed not to be taken, or what a moved entity was only sent.
+        let is_in_create = draft.is_sent_in_another_create(field.id, value);
+        let may_be_echo = !value.is_empty() && is_in_create;
+        // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what a moved
+        // entity was only sent.
         let friction = draft.record.replicas[draft.place].friction.get(field.id);
         let was_sent =
             friction.and_then(|one| one.retried.as_ref()).is_some_and(|one| one.value == reading.theirs)
                 || arrival.only_received.contains(&field.id);
-        let is_opinion = field.ranking.is_some() && !has_pending(field, value) && !may_be_echo && !was_sent;
+        let is_opinion = field.ranking.is_some() && !has_pending(field, value) && !is_in_create && !was_sent;
         let slot = |agreement| Slot {
             value: value.clone(),
             source,
