@@ -1,13 +1,13 @@
 //! An acknowledged create claims its entity ID, whatever that entity did while the create was in flight.
 
-use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, Source, SourceId};
+use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
 
 use super::acknowledge::Landing;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome, Party,
     Presence, Problem, Record, Replica, Request, Resolution, Tombstone, Verdict,
     inbound::shown_text,
-    references::{live_or_not, references_in},
+    references::{Target, is_pending, live_or_not, references_in, rewrite_references},
 };
 
 impl Record {
@@ -46,8 +46,37 @@ impl Engine<'_> {
         if replica.outbox.flight.is_some() || replica.link().is_some_and(is_its_own) {
             return Ok(false);
         }
+        if replica.took_delete && self.has_flow(domain, key.source, |_| true) {
+            self.pin_pending_references(domain, &record, &key)?;
+        }
         self.release_reused_id(domain, party)?;
         Ok(self.set.link(&key)?.is_none())
+    }
+
+    /// A reference that was read after its target had ended is pending on the ID. A flow's create has only now been
+    /// given that ID, so the reference cannot have meant the new row.
+    fn pin_pending_references(
+        &mut self,
+        domain: &Domain,
+        ended: &Record,
+        key: &EntityKey,
+    ) -> Result<(), Fault> {
+        let old_id = Target::Link(key.clone());
+        for id in self.referrers_of(domain, ended)? {
+            let (children, before) = (self.domain(id.domain())?, self.set.record(id)?);
+            let mut child = Record::clone(&before);
+            for field in children.fields.iter().filter(|field| field.has_references()) {
+                let Some(slot) = child.slots.get_mut(field.id) else { continue };
+                slot.value = rewrite_references(field, &slot.value, |kind, one| {
+                    let names_it = is_pending(one) && Target::of_pending(self.model, kind, one) == old_id;
+                    Some(if names_it { Reference::Record(ended.id) } else { one.clone() })
+                });
+            }
+            if child != *before {
+                self.save_quietly(children, child)?;
+            }
+        }
+        Ok(())
     }
 
     /// Parts what a reused ID says from now on from what it said of the deleted entity.

@@ -59,7 +59,8 @@ impl Scene {
 
     fn settle_entries(&self, domain: &str, action: &EntryAction) -> usize {
         let entries = self.repo.quarantine(domain, &EntryQuery::default(), &Paging::all()).unwrap().items;
-        entries.iter().map(|entry| self.repo.act_on_entry(&entry.id, action).unwrap()).count()
+        entries.iter().for_each(|entry| drop(self.repo.act_on_entry(&entry.id, action).unwrap()));
+        entries.len()
     }
 }
 
@@ -165,4 +166,17 @@ fn the_id_of_a_row_that_went_with_its_parent_is_not_believed_of_another() {
         scene.sync();
         assert_eq!(scene.rows_in("crm.db", "SELECT 'buyer ' || buyer FROM purchase"), ["buyer 1", "buyer 2"]);
     }
+}
+
+#[test]
+fn a_reference_to_a_deleted_parent_does_not_pass_to_the_row_that_the_hub_next_creates_under_its_id() {
+    let scene = purchases(false, "DROP TRIGGER purchases");
+    scene.crm("DELETE FROM person WHERE id = 2");
+    scene.sync_with(&["crm-people"], Default::default());
+    scene.erp("UPDATE purchase SET buyer = 2 WHERE id = 1");
+    scene.sync();
+    scene.crm("INSERT INTO person (id, name) VALUES (7, 'Cy')");
+    scene.sync();
+    assert_eq!(scene.people("erp"), "1 Ada, 2 Cy");
+    assert_eq!(scene.rows_in("crm.db", "SELECT 'bought by Cy' FROM purchase WHERE buyer = 7"), [""; 0]);
 }
