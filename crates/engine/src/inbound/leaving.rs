@@ -9,12 +9,21 @@ use super::Arrival;
 use crate::{Correction, DisputeKind, Record, Replica, Version, outbound::untidied};
 
 impl Arrival<'_, '_> {
+    /// Notes the fields in which the copy holds only what it was sent, before its view is lost.
+    pub(super) fn note_received(&mut self, copy: &Replica) {
+        let Some(link) = copy.link() else { return };
+        let is_edited = |field| link.waiting.as_ref().is_some_and(|waiting| waiting.news.contains(field));
+        let held = copy.view.iter().map(|(field, _)| field);
+        self.only_received = held.filter(|&field| !is_edited(field) && !link.given.contains(field)).collect();
+    }
+
     pub(super) fn complete_from(&mut self, ended: &Record, place: usize, history: &[Version]) {
         let copy = &ended.replicas[place];
         // An ID that has come back after its delete may be on another thing, of which the view says nothing.
         if copy.took_delete {
             return;
         }
+        self.note_received(copy);
         let mut raw = self.entity.raw.clone();
         let edits = copy.link().and_then(|link| link.waiting.as_ref()).map(|waiting| &waiting.news);
         for (field, held) in copy.view.iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held))) {
@@ -26,8 +35,6 @@ impl Arrival<'_, '_> {
             if !is_edited && !has_own_references {
                 raw.set(&field.name, as_raw(sent.unwrap_or(held)));
             }
-            let is_given = copy.link().is_some_and(|link| link.given.contains(field.id));
-            self.only_received.extend((!is_edited && !is_given).then_some(field.id));
             // The source may hold something else than the entity says: `ALEXA` where the hub wrote `Alexandria`, or
             // a write that replaced the edit. That is noted as a correction is, so that it is no news when it comes.
             let holds_another = match is_edited {

@@ -57,7 +57,7 @@ pub(crate) struct Arrival<'m, 'e> {
     repeats: Option<Arc<Entry>>,
     /// Set if its batch looks like a reloaded table: the other records that it matched before any row was applied.
     shifted: Option<Vec<RecordId>>,
-    /// For an entity that is leaving an end-dated record: the fields in which it holds only what it was sent.
+    /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was sent.
     only_received: Vec<FieldId>,
 }
 

@@ -51,7 +51,7 @@ impl<'a> Engine<'a> {
                 arrival
             }
             (EntryAction::Approve, _) => return unfit("only one that is approval_required can be approved"),
-            (EntryAction::Restore, Some(arrival)) => {
+            (EntryAction::Restore, Some(mut arrival)) => {
                 let record = match (cause, entry.problem.candidates.first()) {
                     (Cause::RecordEndDated, Some(&record)) => self.unpurged(record)?,
                     _ => None,
@@ -63,6 +63,9 @@ impl<'a> Engine<'a> {
                     return unfit(&format!(
                         "matches the live record {new}, so a restore would double it. Link it to that"
                     ));
+                }
+                if let Some(place) = arrival.key().and_then(|key| record.place_of(key.source, &key.key)) {
+                    arrival.note_received(&record.replicas[place]);
                 }
                 if !record.is_live() {
                     self.restore(record.id)?;

@@ -107,8 +107,8 @@ impl<'a> Engine<'a> {
         // Nor is what may only be the echo of a create.
         let is_in_create = draft.is_sent_in_another_create(field.id, value);
         let may_be_echo = !value.is_empty() && is_in_create;
-        // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what a moved
-        // entity was only sent.
+        // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what an entity
+        // of an end-dated record was only sent.
         let friction = draft.record.replicas[draft.place].friction.get(field.id);
         let was_sent =
             friction.and_then(|one| one.retried.as_ref()).is_some_and(|one| one.value == reading.theirs)
