@@ -145,6 +145,11 @@ pub enum Silence {
 }
 
 impl Write {
+    /// For a look-up of its row. With no other values, only the look-ups by key can be made.
+    pub fn by_key(&self) -> Self {
+        Self { change: Change::Create, item: Json::Null, payload: Json::Null, ..self.clone() }
+    }
+
     /// For `get` and `holds`, where no write is to follow.
     pub fn asking_for(id: &Text) -> Self {
         Self {

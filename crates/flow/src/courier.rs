@@ -158,9 +158,7 @@ impl Courier<'_> {
                 && self.endpoint.has_call_for_key()
                 && self.endpoint.lag.is_zero() =>
             {
-                // With no other values, only the look-ups by key can be made.
-                let by_key = Write { item: Json::Null, payload: Json::Null, ..create.clone() };
-                let Some(Ok(Some(found))) = self.connector.find(&[&by_key]).pop() else { return };
+                let Some(Ok(Some(found))) = self.connector.find(&[&create.by_key()]).pop() else { return };
                 !found.is_empty()
             }
             _ => return,

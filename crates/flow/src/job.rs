@@ -28,6 +28,15 @@ pub(crate) enum Purpose {
     Scheduled,
     /// Only webhooks and the items that wait. Nothing is polled.
     CatchingUp,
+    /// Only a read, which another flow's deletes wait for. The flow's schedule goes on as it was.
+    Reading,
+}
+
+impl Purpose {
+    /// Whether it both polls and delivers.
+    pub fn is_whole_run(self) -> bool {
+        matches!(self, Self::Asked | Self::Scheduled)
+    }
 }
 
 /// What ends a flow's run early. The other flows go on.
@@ -106,8 +115,11 @@ impl<'r> Job<'r> {
             failures,
             warnings,
         };
+        if round.purpose.is_whole_run() {
+            state.started_at = Some(now);
+        }
         if round.purpose != Purpose::CatchingUp {
-            (state.started_at, state.runs) = (Some(now), number);
+            state.runs = number;
             entries.runs.push(run.clone());
         }
         state.retried = Some((now, book.links_awaited()?));

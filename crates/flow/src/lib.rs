@@ -1,6 +1,6 @@
 //! Runs flows. It joins the hub to the connectors, and leaves every decision to `crosstie_engine::flow`.
 //!
-//! `sync` puts the flows of one run in order. Each is a `Job`, which `hub` or `direct` drives, and whose
+//! `sync` and `turns` put the flows of one run in order. Each is a `Job`, which `hub` or `direct` drives, and whose
 //! calls to a destination all go through `courier`. `remote` is how subscriptions reach other hubs.
 
 mod courier;
@@ -13,6 +13,7 @@ mod remote;
 mod runner;
 mod scheduler;
 mod sync;
+mod turns;
 
 pub use crosstie_connect::Rejection;
 pub use rehearsal::PlannedWrite;

@@ -9,7 +9,6 @@ use std::{
 };
 
 use crosstie_connect::Fault;
-use crosstie_engine::Op;
 use crosstie_hub::{FlowBook, Lease, Repo, Result, view::SubscriptionRun};
 use crosstie_model::{Domain, Model, flow::FlowKind};
 
@@ -19,9 +18,10 @@ use crate::{
     hub::Mastered,
     job::{Halt, Halting, Job, Purpose},
     runner::Open,
+    turns::Turns,
 };
 
-const STAND_BY: Duration = Duration::from_millis(50);
+pub(crate) const STAND_BY: Duration = Duration::from_millis(50);
 
 pub(crate) struct Round<'r> {
     pub repo: &'r Repo,
@@ -38,7 +38,7 @@ pub(crate) enum Admission<'a> {
 }
 
 /// A flow's driver, with the place of its job.
-type Driven<T> = Vec<(usize, T)>;
+pub(crate) type Driven<T> = Vec<(usize, T)>;
 
 impl Round<'_> {
     pub fn run(&self, names: &[String], admission: Admission, open: &mut Open) -> Result<Report> {
@@ -74,8 +74,8 @@ impl Round<'_> {
         // After the reads, which may bring the records that a publisher's are to match.
         let subscriptions = self.subscribe(names)?;
         each(&mut jobs, mastered.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
-        self.deliver(&mut jobs, &mut mastered)?;
-        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
+        Turns::new(self, &mut jobs, &mut mastered, open).take_all();
+        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report(job).map(|()| false));
         let mut has_moved =
             each(&mut jobs, direct.iter_mut(), |flow, job| flow.start(job).and_then(|()| flow.advance(job)));
         while has_moved {
@@ -113,27 +113,6 @@ impl Round<'_> {
             due.retain(|(_, run)| has_company && has_moved && run.error.is_none());
         }
         Ok(runs)
-    }
-
-    fn deliver(&self, jobs: &mut [Job], flows: &mut Driven<Mastered>) -> Result<()> {
-        let deliver = |ops: &'static [Op]| {
-            move |flow: &mut Mastered, job: &mut Job| {
-                self.repo.settle()?;
-                flow.deliver(job, ops)
-            }
-        };
-        loop {
-            while each(jobs, flows.iter_mut(), deliver(&[Op::Restore, Op::Create, Op::Update])) {}
-            let has_deleted = each(jobs, flows.iter_mut().rev(), |flow, job| {
-                let has_deleted = deliver(&[Op::Delete])(flow, job)?;
-                // Where rows refer to their own kind, a parent's delete may have been refused for a child that is gone now.
-                (has_deleted && flow.is_in_cycle()).then(|| flow.forgive());
-                Ok(has_deleted)
-            });
-            if !has_deleted {
-                return Ok(());
-            }
-        }
     }
 
     /// The flows that will run, in the order of the model, with their leases.
@@ -191,15 +170,6 @@ fn each<'d, 'j, T: 'd>(
 
 /// How many domains its references lead to, at any remove. A child has more than its parent.
 fn ancestors(model: &Model, domain: &Domain) -> usize {
-    let mut found = vec![domain.id];
-    let mut next = 0;
-    while let Some(&child) = found.get(next) {
-        let parents = model
-            .domains
-            .iter()
-            .filter(|parent| parent.referrers.contains(&child) && !found.contains(&parent.id));
-        found.extend(parents.map(|parent| parent.id).collect::<Vec<_>>());
-        next += 1;
-    }
-    found.len()
+    let is_ancestor = |other: &&Domain| other.id != domain.id && other.descendants.contains(&domain.id);
+    model.domains.iter().filter(is_ancestor).count()
 }

@@ -6,7 +6,7 @@ use crate::{Domain, DomainId, Field, FieldType};
 
 type Edges = BTreeMap<DomainId, BTreeSet<DomainId>>;
 
-/// Fills in each domain's `referrers`, `group` and `in_cycle`.
+/// Fills in each domain's `referrers`, `descendants`, `group` and `in_cycle`.
 pub(crate) fn join(domains: &mut [Domain]) {
     let (mut outgoing, mut incoming) = (Edges::new(), Edges::new());
     for domain in &*domains {
@@ -17,7 +17,8 @@ pub(crate) fn join(domains: &mut [Domain]) {
     }
     for domain in domains {
         domain.referrers = incoming.get(&domain.id).into_iter().flatten().copied().collect();
-        domain.in_cycle = reachable(domain.id, &[&outgoing]).contains(&domain.id);
+        domain.descendants = reachable(domain.id, &[&incoming]).into_iter().collect();
+        domain.in_cycle = domain.descendants.contains(&domain.id);
         let mut group = reachable(domain.id, &[&outgoing, &incoming]);
         group.insert(domain.id);
         domain.group = group.into_iter().collect();

@@ -54,6 +54,10 @@ impl Model {
         flows.filter(|flow| flow.domain == domain.name && flow.with.connection.name == source.name)
     }
 
+    pub fn has_flow(&self, domain: &Domain, source: SourceId, fits: impl Fn(&HubFlow) -> bool) -> bool {
+        domain.source(source).is_some_and(|source| self.hub_flows(domain, source).any(fits))
+    }
+
     /// Whether a hub flow lists the source's entities of this domain.
     pub fn lists(&self, domain: &Domain, source: &Source) -> bool {
         self.hub_flows(domain, source).any(|flow| flow.reads && flow.with.is_readable())
@@ -96,6 +100,8 @@ pub struct Domain {
     pub default_source: Option<SourceId>,
     /// The domains that have a reference to this one, itself perhaps among them.
     pub referrers: Vec<DomainId>,
+    /// Those, and their own referrers at any remove.
+    pub descendants: Vec<DomainId>,
     /// Every domain that references join to this one, in either direction, and itself; sorted.
     pub group: Vec<DomainId>,
     /// Whether following references can lead from this domain back to it.
@@ -105,7 +111,7 @@ pub struct Domain {
 
 impl Domain {
     pub(crate) fn without_fields(id: DomainId, name: &str) -> Self {
-        let (fields, rules, quality, tags, sources, referrers, group) = Default::default();
+        let (fields, rules, quality, tags, sources, referrers, descendants, group) = Default::default();
         Self {
             id,
             name: name.into(),
@@ -121,6 +127,7 @@ impl Domain {
             sources,
             default_source: None,
             referrers,
+            descendants,
             group,
             in_cycle: false,
             alias: DomainAlias::default(),

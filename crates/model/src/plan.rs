@@ -47,7 +47,7 @@ fn redefinitions(what: &str, [new, old]: [Vec<(&Text, &String)>; 2]) -> Vec<Stri
 
 impl Domain {
     /// Whether this is the same domain, defined in the same way. A domain that it refers to coming or
-    /// going is a change; what other domains say (`referrers`, `group`, `in_cycle`) is not.
+    /// going is a change; what other domains say (such as `referrers`) is not.
     pub fn same_as(&self, earlier: &Domain) -> bool {
         self.id == earlier.id && self.changes(earlier).is_empty()
     }

@@ -32,7 +32,7 @@ use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
 use self::{look_up::KeyList, presence::Witnesses};
-use crate::{Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
+use crate::{Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
 
 /// After this many items running have had no good answer, the system is taken to be down.
 const MOST_SILENCES: usize = 10;
@@ -160,12 +160,16 @@ impl Connector for HttpConnector {
         if writes.iter().any(|write| write.id().is_none()) {
             locked(&self.witnesses).forget_census();
         }
-        if results.iter().any(|result| {
-            result
-                .as_ref()
-                .map_or_else(|fault| matches!(fault, Fault::Unanswered(..)), |written| written.id.is_none())
-        }) {
-            // A list from before a create cannot show that it did not happen.
+        let has_deletes = writes.iter().any(|write| matches!(write.change, Change::Delete(_)));
+        if has_deletes
+            || results.iter().any(|result| {
+                result.as_ref().map_or_else(
+                    |fault| matches!(fault, Fault::Unanswered(..)),
+                    |written| written.id.is_none(),
+                )
+            })
+        {
+            // A list from before a write cannot show whether it happened.
             *locked(&self.listed) = None;
         }
         results

@@ -146,6 +146,8 @@ pub struct AbsentLink {
     pub row: RowEvidence,
     /// Another of the source's rows waits in quarantine, and may be the same thing.
     pub has_twin: bool,
+    /// It may have gone with a row that the hub deleted. Set only where absence deletes nothing.
+    pub may_have_cascaded: bool,
 }
 
 /// What came of asking for a row by its ID.
@@ -186,7 +188,7 @@ pub struct Grounds<'g> {
 
 impl AbsentLink {
     pub fn is_worth_asking(&self, grounds: Grounds) -> bool {
-        grounds.deletes || self.has_twin
+        grounds.deletes || self.has_twin || self.may_have_cascaded
     }
 
     /// The flow has seen its row, and then a whole read without it.
@@ -211,6 +213,12 @@ impl AbsentLink {
         let was_there = self.was_listed() || self.row.seen == Seen::Alone && is_gone;
         match (answer, grounds.gap) {
             (Answer::Read | Answer::Unselected, _) => Absence::Harmless,
+            _ if self.may_have_cascaded => Absence::Unproven(format!(
+                "the read lacks it, and the hub has deleted a row that it may depend on, so its system may have deleted \
+                 it with that one. Record {} is still live. Unlink the row to have it created again, end-date the record \
+                 to delete it everywhere, or drop this item",
+                self.record
+            )),
             (Answer::Failed(cause), _) => unproven(format!("nothing shows that it is gone. The cause: {cause}")),
             (_, None) if was_there && !self.has_twin && self.may_be_lost(grounds) => unproven(
                 "the system may have been restored from a backup, since it reused an ID, its times went back or a deleted row is back. \

@@ -4,7 +4,7 @@ use crosstie_model::{RecordId, Text, flow::Endpoint};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
-use super::KeyTrust;
+use super::{KeyTrust, holds_payload};
 use crate::{Request, RowEvidence, Seen};
 
 /// A cycle of references takes a create and an update, and an edit that crosses them takes another.
@@ -48,6 +48,17 @@ impl Taken<'_> {
         });
         RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)
     }
+}
+
+/// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
+pub fn is_kept_row(endpoint: &Endpoint, row: &Json) -> bool {
+    let is_deactivated =
+        |fields: &Json| {
+            fields.as_object().into_iter().flatten().all(|(name, value)| {
+                row.get(name).is_none_or(|held| held == value || holds_payload(held, value))
+            })
+        };
+    !endpoint.is_deleted(row).unwrap_or(false) && !endpoint.deactivate.as_ref().is_some_and(is_deactivated)
 }
 
 /// Keeps one run from going at one row for ever, whatever its system answers.

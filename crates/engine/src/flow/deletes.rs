@@ -111,8 +111,7 @@ impl Engine<'_> {
             let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source)) else { continue };
             let is_kept = !ended.is_due(source, Op::Delete);
             if is_kept || !self.takes_children_of(domain, source, record, ended)? {
-                let mut copies =
-                    ended.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete);
+                let mut copies = ended.undeleted_copies().filter(|copy| copy.source == source.id);
                 let link = copies.find_map(Replica::link).filter(|_| is_kept);
                 let kept_row = link.map(|link| link.identity.clone());
                 waits.push(Wait { record: record.id, ended: ended.id, kept_row });
@@ -175,7 +174,7 @@ impl Engine<'_> {
 
 impl Record {
     fn may_have_row_in(&self, source: &Source) -> bool {
-        self.replicas.iter().filter(|copy| copy.source == source.id && !copy.took_delete).any(|copy| {
+        self.undeleted_copies().filter(|copy| copy.source == source.id).any(|copy| {
             match &copy.presence {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 Presence::AwaitingLink(_) => true,
@@ -186,7 +185,7 @@ impl Record {
         })
     }
 
-    fn is_due(&self, source: &Source, op: Op) -> bool {
+    pub fn is_due(&self, source: &Source, op: Op) -> bool {
         let is_due = |copy: &Replica| copy.outbox.standing.as_ref().is_some_and(|standing| standing.op == op);
         self.replicas.iter().any(|copy| copy.source == source.id && is_due(copy))
     }

@@ -21,7 +21,7 @@ pub use absence::{
     Absence, AbsentLink, Answer, Gap, Grounds, Listed, Listing, Version, address_of, is_mass_delete,
     judge_logged_deletion,
 };
-pub use answer::{Attempts, Taken};
+pub use answer::{Attempts, Taken, is_kept_row};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
 pub use deletes::{Clearance, UnconfirmedDeletes, Unseen, Wait};

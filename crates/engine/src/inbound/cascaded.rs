@@ -3,13 +3,12 @@
 //! Say the CRM deletes an account and keeps its contacts. The flow deletes the account in the ERP, whose foreign key
 //! takes the contacts too. Believed, their absence would delete them in the CRM, so their deletes wait for approval.
 
-use crosstie_model::{
-    Domain, Moment, Source, SourceId,
-    flow::{Access, HubFlow},
-};
+use crosstie_model::{Domain, Moment, Source, SourceId, flow::HubFlow};
 
 use super::Arrival;
-use crate::{Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via};
+use crate::{
+    Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via, flow::AbsentLink,
+};
 
 /// A table that refers to itself may have a chain of any length. Past this many ancestors, any delete counts.
 const MOST_ANCESTORS: usize = 32;
@@ -35,8 +34,8 @@ impl Engine<'_> {
     /// A flow has deleted this copy, or seems to have by deleting its parent.
     pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, place: usize) {
         let (source, now) = (record.replicas[place].source, Some(self.now));
-        let may_cascade = |flow: &HubFlow| !matches!(flow.with.access, Access::Files(_));
-        if domain.referrers.is_empty() || !self.has_flow(domain, source, may_cascade) {
+        let may_cascade = |flow: &HubFlow| flow.with.may_cascade();
+        if domain.referrers.is_empty() || !self.model.has_flow(domain, source, may_cascade) {
             return;
         }
         record.replicas[place].link_mut().into_iter().for_each(|link| link.deleted_by_flow = now);
@@ -110,6 +109,31 @@ impl Engine<'_> {
         self.has_lost_ancestor(arrival.domain, copy, last_seen)
     }
 
+    /// For a flow that follows no deletes: marks those of its absent rows that may have gone with a parent.
+    pub fn mark_cascades(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        links: &mut [AbsentLink],
+    ) -> Result<(), Fault> {
+        let last_seen = self.set.ledger(domain.id).source(source.id).whole_read_at;
+        let mut deletes = domain.group.iter().map(|&id| self.set.ledger(id).source(source.id).last_delete_at);
+        if !deletes.any(|at| at.is_some() && at >= last_seen) {
+            return Ok(());
+        }
+        let is_news = |link: &&mut AbsentLink| !link.row.is_missing && !link.has_twin;
+        let links: Vec<_> = links.iter_mut().filter(is_news).collect();
+        self.set.fetch_records(links.iter().map(|link| link.record))?;
+        for link in links {
+            let record = self.set.record(link.record)?;
+            if let Some(place) = record.place_of(source.id, &link.identity.key) {
+                link.may_have_cascaded |=
+                    self.has_lost_ancestor(domain, &record.replicas[place], last_seen)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the source's flows have deleted any possible parent of this domain's rows since its last whole read.
     pub(super) fn has_recent_delete(&mut self, domain: &Domain, source: SourceId) -> bool {
         let since = self.set.ledger(domain.id).source(source).whole_read_at;
@@ -160,21 +184,12 @@ impl Engine<'_> {
             // A database that refuses a delete has not made it. An HTTP system that answers with an error may have.
             let is_in_doubt = row.has_tried_delete()
                 && (row.outbox.flight.is_some()
-                    || self.has_flow(parents, row.source, |flow| flow.with.http().is_some()));
+                    || self.model.has_flow(parents, row.source, |flow| flow.with.http().is_some()));
             if is_in_doubt || is_recent(link.and_then(|link| link.deleted_by_flow)) {
                 return Ok(true);
             }
             targets.extend(self.targets_in_copy(parents, row));
         }
         Ok(false)
-    }
-
-    pub(crate) fn has_flow(
-        &self,
-        domain: &Domain,
-        source: SourceId,
-        fits: impl Fn(&HubFlow) -> bool,
-    ) -> bool {
-        domain.source(source).is_some_and(|source| self.model.hub_flows(domain, source).any(fits))
     }
 }

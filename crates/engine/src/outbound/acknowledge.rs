@@ -5,8 +5,8 @@ use std::time::Duration;
 use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
-    Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Life, Op, Outbox, Party, Presence, Record,
-    Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
+    Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox, Party,
+    Presence, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -35,6 +35,8 @@ pub struct Written {
     pub row: Option<RowEvidence>,
     /// `stored` comes from a later call than the write, so a user may have edited the row in between.
     pub is_read_back: bool,
+    /// A mirror's new row could not be read back, so an update is to show whether it is there.
+    pub is_unconfirmed: bool,
 }
 
 /// A request that was written, with all that is known of the write.
@@ -84,7 +86,16 @@ impl Engine<'_> {
                     } else {
                         self.list_presumed_seen(&record, &flight);
                         if let Receipt::Failed(error) = receipt {
-                            record.replicas[place].fail(source, &flight, error, self.now);
+                            let is_over_http =
+                                self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
+                            let copy = &mut record.replicas[place];
+                            copy.fail(source, &flight, error, self.now);
+                            // An error may follow a write that was made, and no read of a mirror would show that.
+                            if is_over_http && !source.contributes && flight.op == Op::Update {
+                                copy.outbox
+                                    .instruction
+                                    .get_or_insert(Instruction::ResendIfChanged(flight.version));
+                            }
                         }
                     }
                     self.save_quietly(domain, record)?;
@@ -107,6 +118,9 @@ impl Engine<'_> {
                         is_read_back: written.is_read_back,
                         stored,
                     };
+                    if written.is_unconfirmed {
+                        record.replicas[place].outbox.instruction = Some(Instruction::ResendNext);
+                    }
                     self.land(&landing, record, place, written.identity.as_ref())?;
                 }
             }
@@ -195,6 +209,9 @@ impl Engine<'_> {
                     self.save_landed(landing, record)?;
                     return self.forget_references_to(&deleted, |copy| copy.number == number);
                 }
+                let deleted = record.clone();
+                self.save_landed(landing, record)?;
+                return self.resend_unlisted_children(landing.domain, landing.source, &deleted);
             }
             Op::Create if landing.source.contributes => {
                 return self.land_create(landing, record, place, identity);
@@ -296,7 +313,8 @@ fn named_keys(
 impl Outbox {
     fn succeed(&mut self) {
         self.round += 1;
-        (self.standing, self.failure, self.instruction) = (None, None, None);
+        (self.standing, self.failure) = (None, None);
+        self.instruction = (self.instruction == Some(Instruction::ResendNext)).then_some(Instruction::Resend);
         self.waivers.retain(|waiver| waiver.term == WaiverTerm::Lasting);
     }
 }

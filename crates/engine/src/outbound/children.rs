@@ -37,7 +37,7 @@ impl Record {
         matches!(self.life, Life::EndDated | Life::Merged(_))
     }
 
-    fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
+    pub(crate) fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
         self.replicas.iter().filter(|copy| !copy.took_delete)
     }
 }
@@ -87,7 +87,7 @@ impl Engine<'_> {
         for key in self.child_probes(domain, parent) {
             filed.extend(self.set.filed(key)?);
         }
-        let has_flow = self.model.hub_flows(domain, source).next().is_some();
+        let has_flow = self.model.has_flow(domain, source.id, |_| true);
         // Children are mostly deleted oldest first, so the newest is the likeliest to be live.
         for id in sorted_set(filed).into_iter().rev().map(RecordId) {
             let child = self.set.record(id)?;
@@ -199,7 +199,7 @@ impl Engine<'_> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
             let domain = self.domain(id.domain())?;
-            let has_flow = |copy: &&Replica| self.has_flow(domain, copy.source, |_| true);
+            let has_flow = |copy: &&Replica| self.model.has_flow(domain, copy.source, |_| true);
             let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
             if copies.is_empty() || self.parents_of(child)?.contains(&id) {
                 continue;

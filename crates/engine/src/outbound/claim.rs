@@ -46,7 +46,7 @@ impl Engine<'_> {
         if replica.outbox.flight.is_some() || replica.link().is_some_and(is_its_own) {
             return Ok(false);
         }
-        if replica.took_delete && self.has_flow(domain, key.source, |_| true) {
+        if replica.took_delete && self.model.has_flow(domain, key.source, |_| true) {
             self.pin_pending_references(domain, &record, &key)?;
         }
         self.release_reused_id(domain, party)?;

@@ -60,6 +60,13 @@ impl<'d> Destination<'d> {
         })
     }
 
+    pub fn is_resent(self) -> bool {
+        match self.replica.outbox.instruction {
+            Some(Instruction::ResendIfChanged(version)) => version != self.record.version,
+            other => matches!(other, Some(Instruction::Resend | Instruction::ResendNext)),
+        }
+    }
+
     fn is_waived(self, field: FieldId) -> bool {
         self.replica
             .outbox
@@ -99,7 +106,7 @@ impl Engine<'_> {
 
     /// The fields of a request, an empty one as empty.
     pub(super) fn compose(&mut self, to: Destination, op: Op) -> Result<Fields, Fault> {
-        let resend = to.replica.outbox.instruction == Some(Instruction::Resend);
+        let resend = to.is_resent();
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
         // A source that contributes may hold a value that the hub has yet to read. A mirror cannot.
         let whole = whole || resend && to.replica.presence == Presence::Mirrored;

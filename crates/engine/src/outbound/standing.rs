@@ -157,8 +157,7 @@ impl Engine<'_> {
             }
         }
         let comparison = self.compare(to, op)?;
-        let resend = outbox.instruction == Some(Instruction::Resend);
-        if op == Op::Update && !comparison.differs && comparison.blockers.is_empty() && !resend {
+        if op == Op::Update && !comparison.differs && comparison.blockers.is_empty() && !to.is_resent() {
             return Ok(None);
         }
         if let Some(hold) = self.hold(to, source, op, comparison.blockers)? {

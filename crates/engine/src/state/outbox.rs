@@ -169,7 +169,7 @@ pub struct Failure {
     pub error: Text,
 }
 
-/// What a steward has said of the request.
+/// What has been said of the request, mostly by a steward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Instruction {
@@ -182,6 +182,12 @@ pub enum Instruction {
     /// Send the delete of this version, though live records require it.
     #[n(2)]
     DeleteAnyway(#[n(0)] u32),
+    /// Resend once the request that is in flight has been written.
+    #[n(3)]
+    ResendNext,
+    /// Resend if the record has another version than this, whose update failed but may have been made.
+    #[n(4)]
+    ResendIfChanged(#[n(0)] u32),
 }
 
 /// Leave for a request to go without an enforced reference, while the field keeps this value.

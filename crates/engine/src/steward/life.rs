@@ -27,6 +27,7 @@ impl Engine<'_> {
         let mut record = Record::clone(&*self.set.record(ended.id)?);
         (record.life, record.ended_by, record.may_remain_in) = (Life::Live, None, Vec::new());
         record.unconfirm_doubtful_rows();
+        self.list_dangling_references_of(&record)?;
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }
 

@@ -111,11 +111,18 @@ impl Mastered<'_> {
             let vanished = job.book.vanished_rows(&pass.listing)?;
             self.take(job, vanished.iter().map(|id| Mapper::deletion_of(id, Via::Loss)).collect())?;
         }
-        let absent = match is_complete {
+        let mut absent = match is_complete {
             true => job.book.absent_links(&pass.listing, settled)?,
             false if endpoint.can_reread() => job.book.twinned_links(&pass.listing, settled, mark)?,
             false => return Ok(false),
         };
+        let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
+        if is_complete && !endpoint.deletes_missing {
+            for link in absent.links.iter_mut().filter(|link| !link.has_twin) {
+                link.may_have_cascaded = findings.contains_key(&Topic::Absent.key(&link.identity.id));
+            }
+            job.book.mark_cascades(&mut absent.links)?;
+        }
         let mut answered = self.ask_about(job, absent, &pass.listing, grounds)?;
         for (_, answer) in
             answered.iter_mut().filter(|(link, _)| pass.summary.footer_ids.contains(&link.identity.id))
@@ -144,7 +151,6 @@ impl Mastered<'_> {
             answered.retain(|(link, _)| !second.listing.has(&link.identity.key));
             grounds.gap = second.gap.as_ref();
         }
-        let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
         self.act_on_absences(job, answered, grounds, findings)?;
         if is_complete && grounds.gap.is_none() {
             job.state.rollback_signs = rollback_signs;
@@ -262,9 +268,10 @@ impl Mastered<'_> {
                 }
             }
         }
+        // First, since a row that is known to be missing is not looked into again.
+        findings::keep(job, &findings)?;
         job.book.note_unlisted_rows(&revised)?;
-        self.take(job, deletes)?;
-        findings::keep(job, &findings)
+        self.take(job, deletes)
     }
 
     /// Asks for each row by its ID, and has the hub take those that are there.

@@ -11,7 +11,7 @@ use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{Mastered, findings::Topic, waits};
+use super::{Mastered, findings::Topic, read_back::ReadBack, waits};
 use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
@@ -26,10 +26,7 @@ type Adopted = HashMap<Text, RawEntity>;
 impl Mastered<'_> {
     /// Sends the requests of these kinds that are due, and says whether any may have released another.
     pub fn deliver(&mut self, job: &mut Job, ops: &[Op]) -> Halting<bool> {
-        if !self.mapper.flow.writes
-            || job.round.purpose == Purpose::CatchingUp
-            || job.book.source_state()? != SourceState::Active
-        {
+        if !self.may_deliver(job)? {
             return Ok(false);
         }
         let ops: Vec<_> =
@@ -80,6 +77,12 @@ impl Mastered<'_> {
         Ok(has_moved)
     }
 
+    pub(super) fn may_deliver(&self, job: &Job) -> Halting<bool> {
+        Ok(self.mapper.flow.writes
+            && job.round.purpose.is_whole_run()
+            && job.book.source_state()? == SourceState::Active)
+    }
+
     pub(super) fn write_for(&self, request: &Request) -> Result<Write, String> {
         let item = Json::from(plain_fields(self.mapper.domain, &request.fields));
         let id = request.entity_id.clone().unwrap_or_default();
@@ -109,12 +112,13 @@ impl Mastered<'_> {
 
     /// `is_inherited`: an earlier run fetched it, and may have made any of its writes.
     fn carry(&mut self, job: &mut Job, delivery: Delivery, is_inherited: bool) -> Halting<bool> {
+        let reason_to_hold = |request: &Request| {
+            self.unreadable.reason_to_hold(request).or_else(|| self.untaken.reason_to_hold(request))
+        };
         let start = |request: &Request| match self.write_for(request) {
             _ if request.is_erased => Err(Receipt::Written(Default::default())),
             Ok(_) if is_inherited && request.op == Op::Create => Err(Receipt::Written(Default::default())),
-            Ok(_) if let Some(reason) = self.unreadable.reason_to_hold(request) => {
-                Err(Receipt::Failed(reason.into()))
-            }
+            Ok(_) if let Some(reason) = reason_to_hold(request) => Err(Receipt::Failed(reason.into())),
             write => write.map_err(|reason| Receipt::Failed(reason.into())),
         };
         let mut passages: Vec<Passage> = delivery.requests.iter().map(start).collect();
@@ -135,10 +139,11 @@ impl Mastered<'_> {
         let mut results = self.courier.send(job, &writes)?;
         let mut halt = first_stop(&results).map(Halt::from);
         self.report_shared_rows(job, &writes, &results)?;
+        self.refuse_kept_rows(&writes, &mut results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut entries, mut receipts) = (results.into_iter(), Entries::default(), Vec::new());
         for (request, passage) in delivery.requests.iter().zip(passages) {
-            let is_read_back = passage.is_ok() && read_back.next() == Some(true);
+            let read_back = passage.as_ref().ok().and_then(|_| read_back.next()).unwrap_or_default();
             let receipt = match passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed)))) {
                 Err(receipt) => receipt,
                 // To say that it was not written could let its echo undo a later edit. In flight, the hub knows it.
@@ -151,7 +156,7 @@ impl Mastered<'_> {
                 Ok((write, result)) => {
                     let held = adopted.remove(&write.key).filter(|_| result.is_ok());
                     entries.overwritten.extend(held.map(|held| (request.record, held)));
-                    self.receipt(job, &mut entries, &mut halt, (request, &write), (result, is_read_back))?
+                    self.receipt(job, &mut entries, &mut halt, (request, &write), (result, read_back))?
                 }
             };
             if matches!(receipt, Receipt::Failed(_)) {
@@ -265,51 +270,19 @@ impl Mastered<'_> {
             .map_or_else(|reason| Receipt::Failed(reason.into()), |()| Receipt::Unsent)
     }
 
-    /// Puts the row as it is now in place of an answer that tells too little, and says for which writes it could.
-    /// Where it cannot, the write stands, and the row's first echo shows how it was stored.
-    fn read_back(&self, writes: &[&Write], results: &mut [Result<Written, Fault>]) -> Vec<bool> {
-        let endpoint = self.courier.endpoint;
-        let asking = |(at, (write, result)): (usize, (&&Write, &Result<Written, Fault>))| {
-            let written = result
-                .as_ref()
-                .ok()
-                .filter(|_| self.mapper.flow.reads && !matches!(write.change, Change::Delete(_)))?;
-            let taken = Taken {
-                endpoint,
-                is_create: write.id().is_none(),
-                payload: &write.payload,
-                answer: &written.answer,
-            };
-            let change = Change::Update(
-                write.id().or(written.id.as_ref()).filter(|_| taken.needs_reading_back())?.clone(),
-            );
-            Some((at, Write { change, as_read: None, ..Write::clone(write) }))
-        };
-        let asked: Vec<_> = writes.iter().zip(&*results).enumerate().filter_map(asking).collect();
-        let mut is_read_back = vec![false; writes.len()];
-        if asked.is_empty() {
-            return is_read_back;
-        }
-        let rows = self.courier.connector.get(&asked.iter().map(|(_, write)| write).collect::<Vec<_>>());
-        for ((at, write), row) in asked.iter().zip(rows) {
-            if let (Ok(Some(row)), Ok(written)) = (row, &mut results[*at])
-                && endpoint.id.id(&row.fields) == write.id().map(|id| id.trim())
-            {
-                (written.answer, is_read_back[*at]) = (row.fields, true);
-            }
-        }
-        is_read_back
-    }
-
     fn receipt(
         &mut self,
         job: &mut Job,
         entries: &mut Entries,
         halt: &mut Option<Halt>,
         (request, write): (&Request, &Write),
-        (result, is_read_back): (Result<Written, Fault>, bool),
+        (result, read_back): (Result<Written, Fault>, ReadBack),
     ) -> Halting<Receipt> {
-        if let Some(cause) = self.courier.cause_of_doubt(&result).filter(|_| write.id().is_none()) {
+        // A system that is read shows a missing row as absent. Nothing would show a mirror's.
+        let is_lacking = read_back == ReadBack::Missing && !self.mapper.flow.reads;
+        let lack =
+            is_lacking.then(|| "it was answered as a success, but reread does not find its row".into());
+        if let Some(cause) = self.courier.cause_of_doubt(&result).or(lack).filter(|_| write.id().is_none()) {
             entries.keep(self.in_doubt(
                 job,
                 write,
@@ -349,12 +322,11 @@ impl Mastered<'_> {
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
         let endpoint = self.courier.endpoint;
-        if request.op == Op::Delete
-            && self.mapper.flow.reads
-            && endpoint.is_readable()
-            && !self.courier.connector.proves_deletes()
-        {
-            job.state.unconfirmed_deletes.add(request.record);
+        if request.op == Op::Delete && !self.courier.connector.proves_deletes() {
+            if self.mapper.flow.reads && endpoint.is_readable() {
+                job.state.unconfirmed_deletes.add(request.record);
+            }
+            self.check_later(job, entries, write);
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
         if let Some(own) = made.filter(|id| !self.mapper.flow.reads && **id != write.key) {
@@ -366,13 +338,19 @@ impl Mastered<'_> {
         }
         let taken =
             Taken { endpoint, is_create: write.id().is_none(), payload: &write.payload, answer: &answer };
-        let (at, stored) = if taken.shows_row() { self.mapper.stored(&answer) } else { Default::default() };
+        let is_read_back = read_back == ReadBack::Found;
+        let (at, stored) = match (taken.shows_row(), self.mapper.flow.reads) {
+            (true, true) => self.mapper.stored(&answer),
+            (true, false) => (None, self.mapper.stored_in_mirror(&write.item, &write.payload, &answer)),
+            (false, _) => Default::default(),
+        };
         Ok(Receipt::Written(crosstie_engine::Written {
             identity: made.filter(|_| self.mapper.flow.reads).map(identity),
             at,
             stored,
             row: Some(taken.evidence(is_read_back, job.state.key_trust)),
             is_read_back,
+            is_unconfirmed: read_back == ReadBack::Failed && !self.mapper.flow.reads,
         }))
     }
 }

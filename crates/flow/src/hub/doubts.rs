@@ -11,7 +11,7 @@ use crosstie_model::{Moment, RecordId, Text};
 use super::{Mastered, intake::Intake};
 use crate::{
     courier::{doubt_of, keep_in_doubt},
-    job::{Halting, Job, STRIDE},
+    job::{Halting, Job, Purpose, STRIDE},
 };
 
 impl Mastered<'_> {
@@ -90,7 +90,7 @@ impl Mastered<'_> {
             job.commit(entries)
         })?;
         // Settling may repeat a call.
-        if job.book.source_state()? != SourceState::Active {
+        if job.book.source_state()? != SourceState::Active || job.round.purpose == Purpose::Reading {
             return Ok(());
         }
         let endpoint = self.courier.endpoint;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::flow::{Message, MessageState};
-use crosstie_hub::Entries;
+use crosstie_hub::{Entries, FlowBook};
 use crosstie_model::Text;
 use serde_json::Value as Json;
 
@@ -26,6 +26,8 @@ pub(super) enum Topic {
     WaitingCreate,
     /// An ID that a mirror has answered a create with, though another record's row has it.
     Shared,
+    /// A row that a mirror still has, though it answered its delete as a success.
+    Kept,
 }
 
 /// By message key: the item, and what is said of it. None settles an earlier finding.
@@ -41,6 +43,7 @@ impl Topic {
             Self::Foreign => "foreign:",
             Self::WaitingCreate => "create:",
             Self::Shared => "shared:",
+            Self::Kept => "kept:",
         }
     }
 
@@ -53,11 +56,11 @@ impl Topic {
     }
 
     pub fn open(self, job: &Job) -> Halting<Vec<Message>> {
-        self.messages_in(job, MessageState::Failed)
+        self.messages_in(&job.book, MessageState::Failed)
     }
 
-    pub fn messages_in(self, job: &Job, state: MessageState) -> Halting<Vec<Message>> {
-        let mut messages = job.book.messages_in(state, 0, usize::MAX)?;
+    pub fn messages_in(self, book: &FlowBook, state: MessageState) -> Halting<Vec<Message>> {
+        let mut messages = book.messages_in(state, 0, usize::MAX)?;
         messages.retain(|message| message.key.starts_with(self.prefix()));
         Ok(messages)
     }

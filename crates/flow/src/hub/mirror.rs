@@ -249,8 +249,7 @@ impl Mastered<'_> {
 
     /// The IDs of the rows that have this write's key. None if the flow cannot look for them.
     fn ids_by_key(&self, write: &Write) -> Halting<Option<Vec<Text>>> {
-        let by_key = Write { change: Change::Create, item: Json::Null, payload: Json::Null, ..write.clone() };
-        let found = self.courier.connector.find(&[&by_key]).pop().transpose()?.flatten();
+        let found = self.courier.connector.find(&[&write.by_key()]).pop().transpose()?.flatten();
         let id_of = |row: &Json| self.courier.endpoint.id.id(row).map(Text::from);
         Ok(found.and_then(|rows| rows.iter().map(id_of).collect()))
     }

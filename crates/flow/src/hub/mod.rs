@@ -4,12 +4,15 @@
 //! the hub never sends it again by itself and still knows its echo, and `doubts` sees it through.
 
 mod absences;
+mod children;
 mod deliver;
 mod doubts;
 mod findings;
 mod intake;
+mod kept;
 mod mirror;
 mod read;
+mod read_back;
 mod unreadable;
 mod waits;
 
@@ -19,7 +22,7 @@ use crosstie_connect::{Connector, Fault, Needs};
 use crosstie_engine::flow::{Attempts, Mapper, Wait};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
-    Formula, RecordId,
+    Formula, Moment, RecordId,
     flow::{Access, HubFlow},
 };
 
@@ -39,11 +42,14 @@ pub(crate) struct Mastered<'f> {
     attempts: Attempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
+    /// When this run's last read ended, if it took in all that had changed.
+    read_at: Option<Moment>,
     /// The read was incremental.
     has_read_only_changes: bool,
     /// The creates that were passed over, the last time that they had their turn.
     waits: Option<Vec<Wait>>,
     unreadable: unreadable::UnreadableRows,
+    untaken: children::UntakenChildren,
     foreign: mirror::ForeignRows,
 }
 
@@ -73,7 +79,7 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(&job.book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (tried, attempts, waits, unreadable, foreign) = Default::default();
+        let (tried, attempts, waits, unreadable, untaken, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
@@ -82,11 +88,23 @@ impl<'f> Mastered<'f> {
             tried,
             attempts,
             has_unread_rows: false,
+            read_at: None,
             has_read_only_changes: false,
             waits,
             unreadable,
+            untaken,
             foreign,
         })
+    }
+
+    pub fn read_at(&self) -> Option<Moment> {
+        self.read_at
+    }
+
+    /// Call it once nothing more can be delivered.
+    pub fn report(&mut self, job: &mut Job) -> Halting {
+        self.report_waits(job)?;
+        self.report_kept_rows(job)
     }
 
     pub fn is_in_cycle(&self) -> bool {

@@ -34,6 +34,7 @@ pub(super) struct Pass {
 impl Mastered<'_> {
     /// If this fails nothing is written to the system either, since what it holds is not known.
     pub fn read(&mut self, job: &mut Job) -> Halting {
+        self.read_at = None;
         if job.book.source_state()? == SourceState::Paused {
             job.warn(format!(
                 "the source `{}` is paused, so nothing was read or written",
@@ -87,7 +88,7 @@ impl Mastered<'_> {
         self.take_webhooks(job, &mut intake)?;
         match reading {
             Some(reading) => self.poll(job, &mut intake, reading),
-            None => keep_unreadable(job, &intake),
+            None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now())),
         }
     }
 
@@ -163,6 +164,7 @@ impl Mastered<'_> {
             _ => None,
         };
         job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
+        self.read_at = Some(job.now());
         Ok(())
     }
 

@@ -19,7 +19,7 @@ use crate::job::{Halting, Job};
 
 /// The records whose creates a steward has let go.
 pub(super) fn released(job: &Job) -> Halting<HashSet<RecordId>> {
-    let dropped = Topic::WaitingCreate.messages_in(job, MessageState::Dropped)?;
+    let dropped = Topic::WaitingCreate.messages_in(&job.book, MessageState::Dropped)?;
     Ok(dropped.iter().filter_map(|item| Topic::WaitingCreate.id_in(&item.key).parse().ok()).collect())
 }
 
@@ -31,8 +31,7 @@ impl Mastered<'_> {
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
-    /// Call it once nothing more can be delivered.
-    pub fn report_waits(&mut self, job: &mut Job) -> Halting {
+    pub(super) fn report_waits(&mut self, job: &mut Job) -> Halting {
         // A run that has not looked at its creates leaves the items as they are.
         let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {
             return Ok(());

@@ -36,14 +36,17 @@ impl Repo {
     }
 
     pub(super) fn books(&self) -> Result<Vec<FlowBook>> {
-        let deployed = self.model()?;
+        Ok(self.books_under(&self.model()?))
+    }
+
+    pub(super) fn books_under(&self, deployed: &Arc<Deployed>) -> Vec<FlowBook> {
         let open = |(place, flow): (usize, &Flow)| FlowBook {
             repo: self.clone(),
             deployed: deployed.clone(),
             id: FlowId::of(deployed.deployment.repo, &flow.name),
             place,
         };
-        Ok(deployed.model.flows.iter().enumerate().map(open).collect())
+        deployed.model.flows.iter().enumerate().map(open).collect()
     }
 
     pub(super) fn book(&self, name: &str) -> Result<FlowBook> {

@@ -30,6 +30,13 @@ impl FlowBook {
         Ok(self.with_mirrored_rows(records.collect())?.into_iter().map(|id| id.map(owner)).collect())
     }
 
+    /// For each ID, whether it names the row of a record that has not been deleted there.
+    pub fn are_in_use(&self, ids: &[Text]) -> Result<Vec<bool>> {
+        let by_record_id = self.with_mirrored_rows(ids.iter().map(|id| id.parse().ok()).collect())?;
+        let owners = self.owners(ids)?.into_iter().zip(by_record_id);
+        Ok(owners.map(|(owner, record)| owner.is_some() || record.is_some()).collect())
+    }
+
     /// Who has a row with this in its `key_field`. None unless the system only receives.
     pub fn owner_by_key(&self, key: &str) -> Result<Option<Owner>> {
         let record = key.parse().ok().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads));

@@ -2,6 +2,7 @@
 
 mod book;
 mod channel;
+mod children;
 mod connection;
 mod cross_references;
 mod direct;

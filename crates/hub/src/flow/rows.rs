@@ -95,6 +95,14 @@ impl FlowBook {
         Ok(absent)
     }
 
+    pub fn mark_cascades(&self, links: &mut [AbsentLink]) -> Result<()> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        for links in links.chunks_mut(STRIDE) {
+            self.repo.engine(&mut tx, self.model(), domain)?.mark_cascades(domain, source, links)?;
+        }
+        Ok(())
+    }
+
     /// The links that an incremental read did not show, though it brought a new row that may be the same thing.
     pub fn twinned_links(&self, listing: &Listing, settled: Moment, mark: ReadMark) -> Result<AbsentLinks> {
         let (source, mut tx) = (self.channel()?.1, self.reading()?);
@@ -308,6 +316,7 @@ fn unlisted(
         record: record.id,
         row: link.row.unwrap_or_default(),
         has_twin,
+        may_have_cascaded: false,
     };
     links.map(absent).collect()
 }

@@ -300,6 +300,11 @@ impl Endpoint {
         }
     }
 
+    /// Whether its system may delete other rows with one that it is told to delete. A file does not.
+    pub fn may_cascade(&self) -> bool {
+        !matches!(self.access, Access::Files(_))
+    }
+
     /// Whether one record can be read by its ID.
     pub fn can_reread(&self) -> bool {
         self.http().is_none_or(|http| http.reread.is_some())

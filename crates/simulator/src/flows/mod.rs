@@ -107,7 +107,8 @@ impl<'p> World<'p> {
         let flows: Vec<_> = tables.iter().map(|&table| self.revision.flow(table)).collect();
         let mut systems = self.systems.get();
         let now = timestamp(systems.tick());
-        systems.traffic = Traffic::default();
+        let rows_at_start = systems.rows.iter().map(|row| (row.serial, row.fields.clone())).collect();
+        systems.traffic = Traffic { rows_at_start, ..Traffic::default() };
         systems.story.push(format!("sync {flows:?} {options} at {now}"));
         drop(systems);
         let report = self.node.in_one_process(|repo| self.runner.sync(repo, &flows, options, &|_| ()))?;

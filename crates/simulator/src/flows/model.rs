@@ -59,12 +59,12 @@ impl Plan {
     fn hub_flow(&self, table: Table) -> Json {
         let (habits, kind) = (self.habits[table.system], table.kind.name());
         let mut with = self.writing(table);
+        with["reread"] = habits.rereads.then(|| format!("GET /{kind}/{{id}}")).into();
         if habits.role == Role::Contributes {
             extend(&mut with, self.reading(table));
             let own = json!({
                 "missing": "delete",
                 "modified": habits.has_modified.then_some("changed"),
-                "reread": habits.rereads.then(|| format!("GET /{kind}/{{id}}")),
                 "reconcile_every": "1h",
             });
             extend(&mut with, own);

@@ -210,6 +210,11 @@ impl Plan {
         };
         for (misbehaviour, system) in plan.misbehaviours.clone() {
             plan.provide_for(misbehaviour, system, rng);
+            if has_receiver && matches!(misbehaviour, Misbehaviour::Cascade | Misbehaviour::RefuseQuietly) {
+                plan.misbehaviours.push((misbehaviour, SHOP));
+                // Nothing else shows that a system which is never read has refused a write.
+                plan.habits[SHOP].rereads |= misbehaviour == Misbehaviour::RefuseQuietly;
+            }
         }
         plan
     }

@@ -67,6 +67,8 @@ pub struct Traffic {
     pub calls: usize,
     /// By the record or item that they were for.
     pub writes: BTreeMap<(Table, String), usize>,
+    /// The rows as they were when it began. It could have read these before any write.
+    pub rows_at_start: BTreeMap<Serial, Json>,
 }
 
 /// Tells rows apart, whatever their IDs are.
@@ -331,10 +333,15 @@ impl Systems {
         }
     }
 
-    /// Only those that the hub knows as they are. Nothing could tell it of the others.
+    /// Only those that the hub knows as they are, or could have read in this run. Nothing could tell it of the others.
     fn delete_children(&mut self, parents: Table, parent: &Json) {
         let is_child = |row: &mut Row| row.table.parent() == Some(parents) && row.fields["parent"] == *parent;
-        let is_known = |row: &Row| row.link == Link::Made && row.unread.is_empty();
+        let (habits, at_start) = (self.habits(parents), &self.traffic.rows_at_start);
+        let is_known = |row: &Row| {
+            habits.role != Role::Contributes
+                || row.link == Link::Made && row.unread.is_empty()
+                || !habits.pages_by_offset && at_start.get(&row.serial) == Some(&row.fields)
+        };
         let children: Vec<_> = self.rows.extract_if(.., |row| is_child(row) && is_known(row)).collect();
         for child in children {
             self.tell(child.table, "children deleted with a parent", format!("{} goes with it", child.id()));

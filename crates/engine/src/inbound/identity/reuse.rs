@@ -14,7 +14,7 @@ use crate::{
         says_the_same, shown_text,
     },
     index::sorted_set,
-    references::{has_pending, rewrite_references},
+    references::{Target, has_pending, rewrite_references, targets_in},
 };
 
 /// The reasons to look closely at a linked row, whatever its values are.
@@ -158,13 +158,31 @@ impl<'a> Engine<'a> {
         parent: &Record,
         theirs: Side,
     ) -> Result<(), Fault> {
-        let mut copies =
-            child.replicas.iter().filter(|copy| copy.source == theirs.source && !copy.took_delete);
+        let mut copies = child.undeleted_copies().filter(|copy| copy.source == theirs.source);
         if child.is_live() && copies.any(|copy| self.copy_refers_to(child, copy, parent)) {
             let old = Value::Reference(Reference::Record(parent.id));
             for (field, slot) in child.slots.iter().filter(|(_, slot)| slot.value == old) {
                 let conflict = self.conflict(child.id, field, slot.side(), theirs.clone());
                 self.list_conflict(Conflict { cause: Some(ConflictCause::IdReused), ..conflict });
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for a record that is being restored, whose parent's ID changed hands while it was end-dated.
+    pub(crate) fn list_dangling_references_of(&mut self, child: &Record) -> Result<(), Fault> {
+        let domain = self.domain(child.id.domain())?;
+        for field in domain.fields.iter().filter(|field| field.has_references()) {
+            let &Value::Reference(Reference::Record(id)) = child.value(field.id) else { continue };
+            let parent = self.set.record(id)?;
+            for (place, copy) in child.replicas.iter().enumerate().filter(|(_, copy)| !copy.took_delete) {
+                let held = copy.view.value(field.id);
+                let mut keys = targets_in(self.model, field, copy.source, held)
+                    .into_iter()
+                    .filter_map(Target::into_link);
+                if !parent.is_live() && keys.any(|key| parent.has_parted_from(key.source, &key.key)) {
+                    self.list_unheld(child, place, field, held, Some(ConflictCause::IdReused))?;
+                }
             }
         }
         Ok(())

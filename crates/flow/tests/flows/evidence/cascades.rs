@@ -1,8 +1,10 @@
 //! A system that deletes a row's children with it.
 
-use crosstie_hub::RecordAction;
+use crosstie_flow::Options;
+use crosstie_hub::{RecordAction, view::LinkView};
 
 use super::*;
+use crate::support::{assert_says, told};
 
 const CASCADES: &str = "
     CREATE TRIGGER purchases AFTER DELETE ON person BEGIN DELETE FROM purchase WHERE buyer = old.id; END;
@@ -10,18 +12,25 @@ const CASCADES: &str = "
 
 /// Ada and Bo, with a purchase each that has one line. The ERP's deletes cascade, and the CRM's do not.
 fn purchases(is_required: bool, erp_script: &str) -> Scene {
+    let scene = purchases_with(is_required, "", "missing: delete");
+    scene.erp(erp_script);
+    scene
+}
+
+fn purchases_with(is_required: bool, erp_source: &str, erp_flow: &str) -> Scene {
     let scene = Scene::new();
-    for file in ["crm.db", "erp.db"] {
-        scene.sql_in(file, PERSON);
-        scene.sql_in(file, "CREATE TABLE purchase (id INTEGER PRIMARY KEY, buyer, size)");
-        scene.sql_in(file, "CREATE TABLE line (id INTEGER PRIMARY KEY, purchase)");
+    let id = if erp_source.contains("contributes: false") { "TEXT" } else { "INTEGER" };
+    for (file, id) in [("crm.db", "INTEGER"), ("erp.db", id)] {
+        scene.sql_in(file, &PERSON.replace("id INTEGER", &format!("id {id}")));
+        scene.sql_in(file, &format!("CREATE TABLE purchase (id {id} PRIMARY KEY, buyer, size)"));
+        scene.sql_in(file, &format!("CREATE TABLE line (id {id} PRIMARY KEY, purchase)"));
     }
     scene.erp(CASCADES);
     let flows =
         [("people", "person"), ("purchases", "purchase"), ("lines", "line")].map(|(domain, table)| {
             format!(
             "  crm-{domain}: {{domain: {domain}, with: {{connection: crm, table: {table}, missing: delete}}}}
-  erp-{domain}: {{domain: {domain}, with: {{connection: erp, table: {table}, missing: delete}}}}\n"
+  erp-{domain}: {{domain: {domain}, with: {{connection: erp, table: {table}, {erp_flow}}}}}\n"
         )
         });
     scene.deploy(&format!(
@@ -31,13 +40,13 @@ fn purchases(is_required: bool, erp_script: &str) -> Scene {
 domains:
   people:
     fields: {{name: text}}
-    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed, {erp_source}}}}}
   purchases:
     fields: {{size: integer, buyer: {{type: reference, to: people, required: {is_required}}}}}
-    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed, {erp_source}}}}}
   lines:
     fields: {{purchase: {{type: reference, to: purchases, required: {is_required}}}}}
-    sources: {{crm: {{channel: changed}}, erp: {{channel: changed}}}}
+    sources: {{crm: {{channel: changed}}, erp: {{channel: changed, {erp_source}}}}}
 flows:
 {}"#,
         flows.concat()
@@ -46,7 +55,6 @@ flows:
     scene.crm("INSERT INTO purchase (buyer, size) VALUES (1, 10), (2, 20); INSERT INTO line (purchase) VALUES (1), (2)");
     scene.sync();
     scene.sync();
-    scene.erp(erp_script);
     scene
 }
 
@@ -55,6 +63,10 @@ impl Scene {
     fn counts(&self, system: &str) -> String {
         let counts = ["person", "purchase", "line"].map(|table| format!("(SELECT count(*) FROM {table})"));
         self.rows_in(&format!("{system}.db"), &format!("SELECT {}", counts.join(" || ' ' || "))).concat()
+    }
+
+    fn sync_only(&self, flow: &str) -> String {
+        told(&self.sync_with(&[flow], Options::default()))
     }
 
     fn settle_entries(&self, domain: &str, action: &EntryAction) -> usize {
@@ -179,4 +191,85 @@ fn a_reference_to_a_deleted_parent_does_not_pass_to_the_row_that_the_hub_next_cr
     scene.sync();
     assert_eq!(scene.people("erp"), "1 Ada, 2 Cy");
     assert_eq!(scene.rows_in("crm.db", "SELECT 'bought by Cy' FROM purchase WHERE buyer = 7"), [""; 0]);
+}
+
+/// The CRM has deleted Ada with all that she bought, and only her own delete is still to reach the ERP.
+fn ada_due_a_delete(is_required: bool) -> Scene {
+    let scene = purchases(is_required, "");
+    scene.crm(
+        "DELETE FROM line WHERE id = 1; DELETE FROM purchase WHERE id = 1; DELETE FROM person WHERE id = 1",
+    );
+    scene.sync_with(
+        &["crm-people", "crm-purchases", "crm-lines", "erp-purchases", "erp-lines"],
+        Options::default(),
+    );
+    assert_eq!(scene.counts("erp"), "2 1 1");
+    scene
+}
+
+#[test]
+fn a_parents_flow_that_runs_alone_has_the_children_read_before_it_deletes() {
+    for (is_required, told, left) in [(true, "1 failed", "2 1 1"), (false, "1 deleted", "1 0 0")] {
+        let scene = ada_due_a_delete(is_required);
+        scene.erp("UPDATE purchase SET buyer = 1");
+        assert_eq!(scene.sync_only("erp-people"), format!("erp-people: {told}"));
+        (0..2).for_each(|_| drop(scene.sync()));
+        assert_eq!([scene.counts("crm"), scene.counts("erp")], ["1 1 1", left]);
+    }
+}
+
+#[test]
+fn that_read_moves_no_schedule_and_is_given_none_of_the_runs_options() {
+    let scene = ada_due_a_delete(true);
+    let started_at = || scene.repo.flow_book("erp-lines").unwrap().state().unwrap().started_at;
+    let before = started_at();
+    scene.erp("DELETE FROM line");
+    let report = scene.sync_with(&["erp-people"], Options { allow_mass_delete: true, force: false });
+    assert_says(&told(&report), &["its deletes wait until `erp-lines` has been read", "--allow-mass-delete"]);
+    assert_eq!((scene.counts("erp"), started_at()), ("2 1 0".into(), before));
+}
+
+#[test]
+fn a_parent_is_not_deleted_while_its_children_cannot_be_read() {
+    let scene = ada_due_a_delete(true);
+    scene.erp("ALTER TABLE purchase RENAME TO away");
+    assert_says(&scene.sync_only("erp-people"), &["its deletes wait until `erp-purchases` has been read"]);
+    scene.erp("ALTER TABLE away RENAME TO purchase");
+    assert_eq!(scene.sync_only("erp-people"), "erp-people: 1 deleted");
+}
+
+#[test]
+fn nor_while_a_row_that_the_hub_could_not_take_in_depends_on_it() {
+    let scene = ada_due_a_delete(false);
+    scene.erp("INSERT INTO purchase VALUES (7, 1, 'large')");
+    assert_eq!(scene.sync(), "erp-people: 1 failed");
+    assert_says(&scene.reason("erp-people"), &["the row `7` of `erp-purchases` depends on it"]);
+    scene.erp("UPDATE purchase SET buyer = 2 WHERE id = 7");
+    assert_eq!(scene.sync(), "erp-people: 1 deleted");
+}
+
+#[test]
+fn a_system_that_only_receives_gets_the_children_again() {
+    let scene = purchases_with(false, "contributes: false", "");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    assert_eq!((scene.counts("erp"), scene.sync()), ("1 2 2".into(), String::new()));
+}
+
+#[test]
+fn a_flow_that_follows_no_deletes_reports_the_children_that_went_with_a_parent() {
+    let scene = purchases_with(false, "", "");
+    scene.erp("DELETE FROM line WHERE id = 2");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    (0..2).for_each(|_| assert_eq!(scene.sync(), "erp-purchases: 1 failed; erp-lines: 1 failed"));
+    assert_says(&scene.reason("erp-purchases"), &["may have deleted it with that one", "Unlink"]);
+
+    for domain in ["purchases", "lines"] {
+        let record = scene.repo.linked_record(domain, "erp", "1").unwrap().id;
+        let unlink = RecordAction::Unlink(LinkView { source: "erp".into(), entity_id: "1".into() });
+        scene.repo.act_on_record(domain, &record, &unlink, None).unwrap();
+    }
+    assert_eq!(scene.sync(), "erp-purchases: 1 created; erp-lines: 1 created");
+    assert_eq!((scene.counts("crm"), scene.sync()), ("1 2 2".into(), String::new()));
 }

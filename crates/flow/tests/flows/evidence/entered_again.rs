@@ -1,7 +1,7 @@
 //! A thing is deleted and entered again, while a system may still have its old row.
 
 use crosstie_hub::{MessageAction, RecordAction};
-use crosstie_testkit::{Reply, lose_answer};
+use crosstie_testkit::Reply;
 use serde_json::json;
 
 use super::*;
@@ -81,83 +81,6 @@ fn a_users_own_row_is_not_deleted_as_the_echo_of_an_ended_records_create() {
     scene.sync();
     assert!(!scene.shop.server.take_writes().iter().any(|call| call.starts_with("DELETE")));
     assert_eq!(scene.quarantined(), ["shop/a record_end_dated"]);
-}
-
-/// People from `crm.db`, which the REST shop only receives.
-fn shop_as_mirror(rules: &str, shop: &str) -> Scene {
-    let scene = Scene::new();
-    scene.sql_in("crm.db", PERSON);
-    scene.deploy(&format!(
-        r#"connections:
-  crm: {{sql: {{url: "sqlite:crm.db"}}}}
-  shop: {{http: {{base_url: "${{SHOP}}", attempts: 1}}}}
-domains:
-  people:
-    fields: {{email: text, name: text}}
-    sources: {{crm: {{channel: changed}}, shop: {{channel: changed, contributes: false}}}}
-    {rules}
-flows:
-  crm: {{domain: people, with: {{connection: crm, table: person, missing: delete}}}}
-  shop:
-    domain: people
-    with: {{connection: shop, create: POST /people, update: "PATCH /people/{{id}}", delete: "DELETE /people/{{id}}",
-      key_field: key, {shop}}}
-"#
-    ));
-    scene
-}
-
-#[test]
-fn a_mirrors_create_in_doubt_cannot_be_settled_with_another_records_row() {
-    let scene = shop_as_mirror("", "");
-    scene.add("crm", &["Ada"]);
-    scene.sync();
-    scene.add("crm", &["Bo"]);
-    scene.shop.plant("POST", 1, lose_answer);
-    scene.sync();
-    let bo = [scene.waiting("shop").remove(0).key];
-    let settle = |id: &str| scene.repo.act_on_messages("shop", &bo, &MessageAction::Settle(Some(id.into())));
-    assert_says(&settle("101").unwrap_err().to_string(), &["cannot have made `101`", "Check the ID"]);
-    settle("102").unwrap();
-}
-
-#[test]
-fn a_mirror_neither_doubles_nor_adopts_a_row_whose_delete_is_still_due() {
-    let by_email = r#"find: {get: "/people?email={email}", items: $.items}"#;
-    for (rules, shop) in [(BY_EMAIL, ""), ("", by_email)] {
-        let scene = shop_as_mirror(rules, shop);
-        scene.add("crm", &["Ada", "Bo"]);
-        scene.sync();
-        scene.shop.plant("DELETE", 2, |_| Reply::new(409, ""));
-        scene.crm("DELETE FROM person WHERE name = 'Ada'");
-        scene.sync();
-        scene.add("crm", &["Ada"]);
-        scene.shop.server.take_writes();
-        assert_eq!(scene.sync(), "shop: 2 failed");
-        assert_eq!(scene.shop.server.take_writes().len(), 1, "only the delete is tried");
-        scene.sync();
-        scene.sync();
-        let calls = scene.shop.server.take_writes();
-        assert!(
-            calls.len() == 2 && calls[0].starts_with("DELETE") && calls[1].starts_with("POST"),
-            "{calls:?}"
-        );
-    }
-}
-
-#[test]
-fn a_mirrors_row_is_not_deleted_for_one_record_once_another_has_been_given_its_id() {
-    let scene = shop_as_mirror("", "");
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.sync();
-    scene.add("crm", &["Cy"]);
-    scene.shop.plant("POST", 1, |_| Reply::ok(json!({"id": "101"})));
-    assert_eq!(scene.sync(), "shop: 1 created, 1 failed");
-    assert_says(&scene.reason("shop"), &["overwritten or lost"]);
-    scene.shop.server.take_writes();
-    scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    assert_eq!(scene.sync(), "shop: 2 failed");
-    assert_eq!(scene.shop.server.take_writes(), [""; 0]);
 }
 
 #[test]

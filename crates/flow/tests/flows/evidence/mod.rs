@@ -6,6 +6,7 @@ mod cascades;
 mod entered_again;
 mod identity;
 mod lost_rows;
+mod mirrors;
 mod recovery;
 mod time;
 mod unreadable;

@@ -1,0 +1,71 @@
+//! Asks for a row just after its write, where the answer told too little.
+
+use crosstie_connect::{Change, Fault, Write, Written};
+use crosstie_engine::flow::Taken;
+
+use super::Mastered;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum ReadBack {
+    #[default]
+    Unasked,
+    Found,
+    Missing,
+    /// In a system that is read, the write stands, and the row's first echo shows how it was stored.
+    Failed,
+}
+
+impl Mastered<'_> {
+    /// Puts each row that it finds in place of its write's answer.
+    pub(super) fn read_back(
+        &self,
+        writes: &[&Write],
+        results: &mut [Result<Written, Fault>],
+    ) -> Vec<ReadBack> {
+        let endpoint = self.courier.endpoint;
+        let asking = |(at, (write, result)): (usize, (&&Write, &Result<Written, Fault>))| {
+            let written = result.as_ref().ok().filter(|_| !matches!(write.change, Change::Delete(_)))?;
+            let taken = Taken {
+                endpoint,
+                is_create: write.id().is_none(),
+                payload: &write.payload,
+                answer: &written.answer,
+            };
+            let change = Change::Update(
+                write.id().or(written.id.as_ref()).filter(|_| taken.needs_reading_back())?.clone(),
+            );
+            Some((at, Write { change, as_read: None, ..Write::clone(write) }))
+        };
+        let asked: Vec<_> = writes.iter().zip(&*results).enumerate().filter_map(asking).collect();
+        let mut read_back = vec![ReadBack::Unasked; writes.len()];
+        if asked.is_empty() {
+            return read_back;
+        }
+        let rows = self.courier.connector.get(&asked.iter().map(|(_, write)| write).collect::<Vec<_>>());
+        for ((at, write), row) in asked.iter().zip(rows) {
+            let is_create = writes[*at].id().is_none();
+            match (row, &mut results[*at]) {
+                (Ok(Some(row)), Ok(written))
+                    if endpoint.id.id(&row.fields) == write.id().map(|id| id.trim()) =>
+                {
+                    (written.answer, read_back[*at]) = (row.fields, ReadBack::Found);
+                }
+                (Ok(None), _) if is_create && !endpoint.lag.is_zero() => {}
+                (Ok(None), _) if is_create => read_back[*at] = ReadBack::Missing,
+                (row, result) => {
+                    read_back[*at] = ReadBack::Failed;
+                    // Nothing else would ever show what a mirror holds, and to write it again does no harm.
+                    if !self.mapper.flow.reads && !is_create {
+                        let cause =
+                            row.map_or_else(|fault| fault.to_string(), |_| "reread does not find it".into());
+                        let reason = format!(
+                            "it was answered as a success, but its row could not be read back ({cause})"
+                        );
+                        *result = Err(Fault::Refused(reason));
+                    }
+                }
+            }
+        }
+        read_back
+    }
+}

@@ -1,0 +1,210 @@
+//! A system that only receives, so that no read shows what became of a write.
+
+use crosstie_hub::{MessageAction, RecordAction};
+use crosstie_testkit::{Reply, lose_answer};
+use serde_json::json;
+
+use super::*;
+use crate::support::assert_says;
+
+const BY_KEY: &str = r#"find: {get: "/people?key={key}", items: $.items}"#;
+const LISTED: &str = "get: /people, items: $.items, page: {next_url: $.next}";
+
+/// People from `crm.db`, which the REST shop only receives.
+fn shop_as_mirror(rules: &str, shop: &str) -> Scene {
+    let scene = Scene::new();
+    scene.sql_in("crm.db", PERSON);
+    scene.deploy(&format!(
+        r#"connections:
+  crm: {{sql: {{url: "sqlite:crm.db"}}}}
+  shop: {{http: {{base_url: "${{SHOP}}", attempts: 1}}}}
+domains:
+  people:
+    fields: {{email: text, name: text}}
+    sources: {{crm: {{channel: changed}}, shop: {{channel: changed, contributes: false}}}}
+    {rules}
+flows:
+  crm: {{domain: people, with: {{connection: crm, table: person, missing: delete}}}}
+  shop:
+    domain: people
+    with: {{connection: shop, create: POST /people, update: "PATCH /people/{{id}}", delete: "DELETE /people/{{id}}",
+      key_field: key, {shop}}}
+"#
+    ));
+    scene
+}
+
+#[test]
+fn a_mirrors_create_in_doubt_cannot_be_settled_with_another_records_row() {
+    let scene = shop_as_mirror("", "");
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.add("crm", &["Bo"]);
+    scene.shop.plant("POST", 1, lose_answer);
+    scene.sync();
+    let bo = [scene.waiting("shop").remove(0).key];
+    let settle = |id: &str| scene.repo.act_on_messages("shop", &bo, &MessageAction::Settle(Some(id.into())));
+    assert_says(&settle("101").unwrap_err().to_string(), &["cannot have made `101`", "Check the ID"]);
+    settle("102").unwrap();
+}
+
+#[test]
+fn a_mirror_neither_doubles_nor_adopts_a_row_whose_delete_is_still_due() {
+    let by_email = r#"find: {get: "/people?email={email}", items: $.items}"#;
+    for (rules, shop) in [(BY_EMAIL, ""), ("", by_email)] {
+        let scene = shop_as_mirror(rules, shop);
+        scene.add("crm", &["Ada", "Bo"]);
+        scene.sync();
+        scene.shop.plant("DELETE", 2, |_| Reply::new(409, ""));
+        scene.crm("DELETE FROM person WHERE name = 'Ada'");
+        scene.sync();
+        scene.add("crm", &["Ada"]);
+        scene.shop.server.take_writes();
+        assert_eq!(scene.sync(), "shop: 2 failed");
+        assert_eq!(scene.shop.server.take_writes().len(), 1, "only the delete is tried");
+        scene.sync();
+        scene.sync();
+        let calls = scene.shop.server.take_writes();
+        assert!(
+            calls.len() == 2 && calls[0].starts_with("DELETE") && calls[1].starts_with("POST"),
+            "{calls:?}"
+        );
+    }
+}
+
+#[test]
+fn a_mirrors_row_is_not_deleted_for_one_record_once_another_has_been_given_its_id() {
+    let scene = shop_as_mirror("", "");
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.add("crm", &["Cy"]);
+    scene.shop.plant("POST", 1, |_| Reply::ok(json!({"id": "101"})));
+    assert_eq!(scene.sync(), "shop: 1 created, 1 failed");
+    assert_says(&scene.reason("shop"), &["overwritten or lost"]);
+    scene.shop.server.take_writes();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    assert_eq!(scene.sync(), "shop: 2 failed");
+    assert_eq!(scene.shop.server.take_writes(), [""; 0]);
+}
+
+/// The CRM has deleted Ada, and the shop is about to answer her delete with 204 and keep her.
+fn ada_to_be_kept(shop: &str) -> Scene {
+    let scene = shop_as_mirror(BY_EMAIL, shop);
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.shop.plant("DELETE", 2, |_| Reply::new(204, ""));
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene
+}
+
+#[test]
+fn a_delete_that_is_refused_in_silence_fails_and_holds_the_same_persons_create() {
+    for shop in [REREAD, BY_KEY] {
+        let scene = ada_to_be_kept(shop);
+        assert_eq!(scene.sync(), "shop: 1 failed");
+        assert_says(&scene.reason("shop"), &["the row is still there", "add deleted"]);
+        scene.add("crm", &["Ada"]);
+        assert_eq!(scene.sync(), "shop: 2 failed");
+        assert_eq!(scene.sync(), "shop: 1 created, 1 deleted");
+        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
+    }
+}
+
+#[test]
+fn a_mirror_that_can_only_be_listed_reports_the_row_until_it_is_gone() {
+    let scene = ada_to_be_kept(LISTED);
+    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
+    assert_eq!(scene.waiting("shop")[0].key, "kept:101");
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene.shop.remove("people", "101");
+    assert_eq!(scene.sync(), "");
+
+    scene.shop.heal();
+    scene.add("crm", &["Cy"]);
+    scene.crm("DELETE FROM person WHERE name = 'Bo'");
+    assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 created, 1 deleted".into(), 0));
+}
+
+#[test]
+fn a_row_that_shows_itself_as_deleted_has_not_been_kept() {
+    let scene = ada_to_be_kept(&format!("{REREAD}, deleted: archived"));
+    scene.shop.contents().table("people")[0]["archived"] = true.into();
+    assert_eq!(scene.sync(), "shop: 1 deleted");
+}
+
+#[test]
+fn a_record_that_is_restored_after_a_delete_that_could_not_be_confirmed_gets_its_row_again() {
+    let scene = shop_as_mirror(BY_EMAIL, BY_KEY);
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    scene.shop.plant("GET", 1, |_| Reply::new(500, ""));
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
+}
+
+#[test]
+fn an_update_that_is_refused_in_silence_goes_again_and_is_then_disputed() {
+    for (refusals, name, disputes) in [(1, "Ada L.", 0), (2, "Ada", 1)] {
+        let scene = shop_as_mirror("", REREAD);
+        scene.add("crm", &["Ada"]);
+        scene.sync();
+        scene.shop.plant("PATCH", refusals, |_| Reply::new(204, ""));
+        scene.crm("UPDATE person SET name = 'Ada L.'");
+        scene.sync();
+        assert_eq!(scene.shop.column("people", "name"), [name]);
+        assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items.len(), disputes);
+    }
+}
+
+#[test]
+fn a_table_whose_trigger_keeps_the_old_value_is_disputed() {
+    let scene = two_tables(Scene::new(), "", "");
+    scene.deploy(&tables_model("", "", "channel: changed, contributes: false"));
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.erp("CREATE TRIGGER frozen AFTER UPDATE ON person BEGIN UPDATE person SET name = old.name; END");
+    scene.crm("UPDATE person SET name = 'Eve'");
+    scene.sync();
+    assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items[0].kept, "Ada");
+}
+
+#[test]
+fn a_create_whose_row_does_not_read_back_is_in_doubt() {
+    let scene = shop_as_mirror("", REREAD);
+    scene.add("crm", &["Ada"]);
+    scene.shop.plant("POST", 1, |_| Reply::ok(json!({"id": "7"})));
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    assert_says(&scene.reason("shop"), &["in doubt", "reread does not find its row"]);
+}
+
+#[test]
+fn an_update_that_failed_but_was_made_is_undone_when_the_record_goes_back() {
+    let scene = shop_as_mirror("", REREAD);
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.shop.plant("PATCH", 1, |carry_out| (carry_out(), Reply::new(500, "")).1);
+    scene.crm("UPDATE person SET name = 'Eve'");
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene.crm("UPDATE person SET name = 'Ada'");
+    assert_eq!(
+        (scene.sync(), scene.shop.column("people", "name")),
+        ("shop: 1 updated".into(), vec!["Ada".into()])
+    );
+}
+
+#[test]
+fn a_write_that_can_be_neither_seen_in_its_answer_nor_read_back_goes_again() {
+    let scene = shop_as_mirror("", REREAD);
+    scene.add("crm", &["Ada"]);
+    scene.shop.meddle(|call, carry_out| match call.method.as_str() {
+        "GET" => Reply::new(500, ""),
+        _ => (carry_out(), Reply::ok(json!({"id": "101"}))).1,
+    });
+    assert_eq!(scene.sync(), "shop: 1 created, 1 failed");
+    scene.shop.heal();
+    assert_eq!(scene.sync(), "shop: 1 updated");
+}

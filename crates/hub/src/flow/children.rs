@@ -1,0 +1,73 @@
+//! What a hub flow asks before it deletes rows that may have children in its system.
+
+use std::collections::HashSet;
+
+use crosstie_engine::{Entity, Facts, Op, Queue, RequestRow};
+use crosstie_model::{EntryId, RawEntity, RecordId, Text};
+
+use super::FlowBook;
+use crate::{Result, paging::STRIDE};
+
+impl FlowBook {
+    /// The flows that read, from the same system, the rows that may go with one that this flow deletes.
+    pub fn flows_of_children(&self) -> Result<Vec<FlowBook>> {
+        let (domain, source) = self.channel()?;
+        if domain.descendants.is_empty() || !self.flow().as_hub().is_some_and(|flow| flow.with.may_cascade())
+        {
+            return Ok(Vec::new());
+        }
+        let reads_children = |book: &FlowBook| {
+            book.flow().as_hub().is_some_and(|flow| flow.reads)
+                && book.channel().is_ok_and(|(children, theirs)| {
+                    theirs.id == source.id && domain.descendants.contains(&children.id)
+                })
+        };
+        Ok(self.repo.books_under(&self.deployed).into_iter().filter(reads_children).collect())
+    }
+
+    /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
+    pub fn has_deletes_to_send(&self, is_early: bool, passed: &HashSet<RecordId>) -> Result<bool> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let latest_retry = if is_early { i64::MAX - 1 } else { self.repo.now().0 };
+        let is_due = |row: &RequestRow| {
+            !passed.contains(&row.record) && (row.queue == Queue::Ready || row.rank <= latest_retry)
+        };
+        for queue in [Queue::Ready, Queue::Failed] {
+            let mut rows = tx.requests(domain.id, source.id, queue, STRIDE)?;
+            while let Some(&last) = rows.last() {
+                let ids: Vec<_> = rows.iter().filter(|row| is_due(row)).map(|row| row.record).collect();
+                if tx.records(&ids)?.iter().flatten().any(|record| record.is_due(source, Op::Delete)) {
+                    return Ok(true);
+                }
+                rows = tx.requests_after(last, STRIDE)?;
+            }
+        }
+        Ok(false)
+    }
+
+    /// The rows that wait in quarantine, and have no record yet.
+    pub fn unlinked_rows(&self) -> Result<Vec<(Text, RawEntity)>> {
+        let (floor, mut rows) = (EntryId::floor(self.channel()?.0.id), Vec::new());
+        self.each_open_entry(&mut self.reading()?, floor, None, |entry| {
+            let own = entry.identity.as_ref().filter(|_| entry.is_unlinked_row());
+            rows.extend(own.map(|own| (own.id.clone(), entry.entity.clone())));
+        })?;
+        Ok(rows)
+    }
+
+    /// For each of the source's rows, the records whose rows it depends on.
+    pub fn ancestors_of(&self, rows: &[(Text, RawEntity)]) -> Result<Vec<Vec<RecordId>>> {
+        let ((domain, source), mut tx, mut ancestors) = (self.channel()?, self.reading()?, Vec::new());
+        for rows in rows.chunks(STRIDE) {
+            let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+            for (_, row) in rows {
+                ancestors.push(engine.ancestors_of(
+                    domain,
+                    source,
+                    &Entity::read(domain, source, row.clone()),
+                )?);
+            }
+        }
+        Ok(ancestors)
+    }
+}
