@@ -51,7 +51,7 @@ impl Round<'_> {
             job.is_named = names.iter().any(|name| name == book.name());
             let opened = match &book.flow().kind {
                 FlowKind::Hub(flow) => {
-                    Mastered::open(job, book, flow, open).map(|flow| mastered.push((place, flow)))
+                    Mastered::open(book, flow, open).map(|flow| mastered.push((place, flow)))
                 }
                 FlowKind::Direct(flow) => {
                     Direct::open(job, flow, open).map(|flow| direct.push((place, flow)))

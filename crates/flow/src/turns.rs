@@ -82,9 +82,9 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     fn take(&mut self, at: usize, ops: &[Op]) -> Halting {
         self.round.repo.settle()?;
         let place = self.flows[at].0;
-        let children = self.flows[at].1.flows_to_read_first(&self.jobs[place], ops)?;
-        for child in &children {
-            if let Err(cause) = self.read(child) {
+        let children = self.flows[at].1.flows_of_children(&self.jobs[place], ops)?;
+        for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
+            if let Err(cause) = self.read(child, place) {
                 self.jobs[place].note_error(format!(
                     "its deletes wait until `{}` has been read, since they may take its rows with them: {cause}",
                     child.name()
@@ -95,7 +95,7 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
         let (flow, job) = (&mut self.flows[at].1, &mut self.jobs[place]);
         if !children.is_empty() {
             self.round.repo.settle()?;
-            flow.note_untaken_children(&children)?;
+            flow.meet_children(children, self.open)?;
         }
         if flow.deliver(job, ops)? {
             self.has_moved = true;
@@ -106,12 +106,12 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     }
 
     /// Has the flow read, unless it has just been, or has failed to be in this run.
-    fn read(&mut self, book: &FlowBook) -> Read {
+    fn read(&mut self, book: &FlowBook, for_job: usize) -> Read {
         let now = self.round.repo.now();
         let is_stale = |read: &Read| read.as_ref().is_ok_and(|ended| ended.after(FRESH_FOR) < now);
         let Some(place) = self.jobs.iter().position(|job| job.book.name() == book.name()) else {
             if self.outsiders.get(book.name()).is_none_or(is_stale) {
-                let read = self.read_outsider(book).unwrap_or_else(|halt| Err(halt.to_string()));
+                let read = self.read_outsider(book, for_job).unwrap_or_else(|halt| Err(halt.to_string()));
                 self.outsiders.insert(book.name().into(), read);
                 self.has_moved = true;
             }
@@ -132,21 +132,24 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     }
 
     /// Options such as `--allow-mass-delete` were given for other flows, so it has none.
-    fn read_outsider(&mut self, book: &FlowBook) -> Halting<Read> {
+    fn read_outsider(&mut self, book: &FlowBook, for_job: usize) -> Halting<Read> {
         let round =
             Round { purpose: Purpose::Reading, options: Options::default(), listen: &|_| (), ..*self.round };
         let lease = Mutex::new(self.lease(book)?);
         let mut job = Job::begin(&round, &lease, book.clone())?;
         let mut read = |flow: &HubFlow| {
             job.state.suspension.clone().map(Halt::Own).map_or(Ok(()), Err)?;
-            let mut flow = Mastered::open(&job, book, flow, self.open)?;
+            let mut flow = Mastered::open(book, flow, self.open)?;
             flow.read(&mut job)?;
             job.book.trace_origins()?;
             Ok::<_, Halt>(flow.read_at())
         };
         let ended = book.flow().as_hub().map_or(Ok(None), &mut read);
         let ended = ended.map_err(|halt| job.halt(halt)).unwrap_or_default().ok_or_else(|| trouble(&job));
-        job.finish()?;
+        for warning in job.finish()?.warnings {
+            self.jobs[for_job]
+                .warn(format!("`{}` was read for these deletes, and says: {warning}", book.name()));
+        }
         Ok(ended)
     }
 

@@ -26,17 +26,23 @@ impl Taken<'_> {
         self.endpoint.id.id(self.answer).is_some()
     }
 
+    /// Whether the answer leaves open how some value was stored. Many systems leave out what is empty, so a cleared
+    /// field needs no showing where more than the ID is shown.
+    pub fn is_silent(&self) -> bool {
+        let is_key = |name: &str| self.endpoint.key_field.as_ref().is_some_and(|key| key.as_str() == name);
+        let written = || self.payload.as_object().into_iter().flatten().filter(|(name, _)| !is_key(name));
+        let is_shown = |name: &String| self.answer.get(name).is_some();
+        let is_only_id = self.answer.as_object().is_some_and(|members| members.len() == 1);
+        !self.shows_row()
+            || written().any(|(name, value)| !is_shown(name) && (is_only_id || !value.is_null()))
+    }
+
     /// Whether to ask for the row at once: to learn how its values were stored, or, where absence deletes,
     /// that a new row is really there. Other connectors answer with the row as they read it back.
     pub fn needs_reading_back(&self) -> bool {
-        let mut written =
-            self.payload.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let is_key = |name: &str| self.endpoint.key_field.as_ref().is_some_and(|key| key.as_str() == name);
-        let is_silent =
-            !self.shows_row() || written.any(|(name, _)| !is_key(name) && self.answer.get(name).is_none());
         self.endpoint.http().is_some()
             && self.endpoint.can_reread()
-            && (is_silent || self.is_create && self.endpoint.deletes_missing)
+            && (self.is_silent() || self.is_create && self.endpoint.deletes_missing)
     }
 
     pub fn evidence(&self, is_read_back: bool, trust: Option<KeyTrust>) -> RowEvidence {
@@ -52,12 +58,16 @@ impl Taken<'_> {
 
 /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
 pub fn is_kept_row(endpoint: &Endpoint, row: &Json) -> bool {
-    let is_deactivated =
-        |fields: &Json| {
-            fields.as_object().into_iter().flatten().all(|(name, value)| {
-                row.get(name).is_none_or(|held| held == value || holds_payload(held, value))
-            })
-        };
+    /// A field that the row does not show may have any value.
+    fn shows_nothing_else(held: &Json, sent: &Json) -> bool {
+        match sent.as_object() {
+            Some(sent) => sent
+                .iter()
+                .all(|(name, sent)| held.get(name).is_none_or(|held| shows_nothing_else(held, sent))),
+            None => held == sent || holds_payload(held, sent),
+        }
+    }
+    let is_deactivated = |fields| shows_nothing_else(row, fields);
     !endpoint.is_deleted(row).unwrap_or(false) && !endpoint.deactivate.as_ref().is_some_and(is_deactivated)
 }
 

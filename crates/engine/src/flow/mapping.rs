@@ -2,10 +2,10 @@
 
 use crosstie_model::{
     Domain, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
-    flow::{Access, Endpoint, FieldMapping, HubFlow, Path, id_in},
+    flow::{Access, Endpoint, FieldMapping, HubFlow, id_in},
     shortened,
 };
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 
 use crate::Via;
 
@@ -175,41 +175,6 @@ impl Mapper<'_> {
         let fields =
             self.flow.fields.iter().filter_map(|mapping| self.field(mapping, row, false).ok().flatten());
         (modified.and_then(|text| self.source.spelling.moment(text)), RawEntity(fields.collect()))
-    }
-
-    /// The same for a system that only receives, whose flow has no `in`. A field that it holds as it was sent has the
-    /// request's value, and any other has theirs.
-    pub fn stored_in_mirror(&self, request: &Json, payload: &Json, row: &Json) -> RawEntity {
-        let stored = |mapping: &FieldMapping| {
-            let value = request.get(mapping.field.as_str())?;
-            let shown = |(theirs, _): &(Path, _)| Some((theirs.value(payload)?, theirs.value(row)?));
-            let mut shown = mapping.outbound.iter().filter_map(shown).peekable();
-            shown.peek()?;
-            let other = shown.find(|(sent, held)| !is_same_value(held, sent)).map(|(_, held)| held);
-            Some((mapping.field.clone(), other.unwrap_or(value).clone().into()))
-        };
-        RawEntity(self.flow.fields.iter().filter_map(stored).collect())
-    }
-}
-
-/// Allows for a system's own types: a number or a list as text, a boolean as a number, and more members.
-fn is_same_value(held: &Json, sent: &Json) -> bool {
-    let is_empty = |value: &Json| [json!(null), json!(""), json!([]), json!({})].contains(value);
-    match (held, sent) {
-        _ if held == sent || is_empty(held) && is_empty(sent) => true,
-        (Json::String(text), sent) if !sent.is_string() => {
-            text.parse().is_ok_and(|held| is_same_value(&held, sent))
-        }
-        (Json::Number(_) | Json::Bool(_), Json::String(_)) => is_same_value(sent, held),
-        (Json::Number(held), Json::Number(sent)) => held.as_f64() == sent.as_f64(),
-        (Json::Number(held), Json::Bool(sent)) => held.as_u64() == Some(u64::from(*sent)),
-        (Json::Array(held), Json::Array(sent)) => {
-            held.len() == sent.len() && held.iter().zip(sent).all(|(held, sent)| is_same_value(held, sent))
-        }
-        (Json::Object(_), Json::Object(sent)) => {
-            sent.iter().all(|(name, sent)| is_same_value(&held[name], sent))
-        }
-        _ => false,
     }
 }
 

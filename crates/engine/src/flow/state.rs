@@ -92,6 +92,9 @@ pub struct Memo {
     #[n(3)]
     #[cbor(default)]
     pub has_key: bool,
+    /// When a mirror with a `lag` was sent its create.
+    #[n(4)]
+    pub made_at: Option<Moment>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]

@@ -35,8 +35,6 @@ pub struct Written {
     pub row: Option<RowEvidence>,
     /// `stored` comes from a later call than the write, so a user may have edited the row in between.
     pub is_read_back: bool,
-    /// A mirror's new row could not be read back, so an update is to show whether it is there.
-    pub is_unconfirmed: bool,
 }
 
 /// A request that was written, with all that is known of the write.
@@ -118,9 +116,6 @@ impl Engine<'_> {
                         is_read_back: written.is_read_back,
                         stored,
                     };
-                    if written.is_unconfirmed {
-                        record.replicas[place].outbox.instruction = Some(Instruction::ResendNext);
-                    }
                     self.land(&landing, record, place, written.identity.as_ref())?;
                 }
             }

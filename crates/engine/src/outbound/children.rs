@@ -11,7 +11,7 @@ use super::content::Destination;
 use crate::{
     Engine, Fault, IndexKey, Life, Record, Replica, Space,
     index::sorted_set,
-    references::{Naming, Target, live_or_not, references_in},
+    references::{Naming, Target, live_or_not, references_in, targets_in},
 };
 
 /// The references that a record cannot do without.
@@ -189,8 +189,33 @@ impl Engine<'_> {
         for (kind, reference) in earlier.iter().filter(|one| !all.contains(one)) {
             former.extend(self.parent_named(kind, reference)?);
         }
+        for target in before.map(|before| self.newly_shown_parents(domain, before, child)).unwrap_or_default()
+        {
+            former.extend(self.locate(&target)?.map(|(parent, _)| parent));
+        }
         child.former_parents = self.still_referred_to(child, former)?;
+        self.suspected_parents.extend(&child.former_parents);
         Ok(())
+    }
+
+    /// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
+    fn newly_shown_parents(&self, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
+        let mut targets = Vec::new();
+        for copy in child.undeleted_copies().filter(|copy| copy.link().is_some_and(|link| link.row.is_some()))
+        {
+            let earlier = before.replicas.iter().find(|earlier| earlier.number == copy.number);
+            if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
+                continue;
+            }
+            for (id, held) in copy.view.iter() {
+                let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
+                let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
+                if is_required && earlier.is_none_or(|earlier| earlier.view.value(id) != held) {
+                    targets.extend(targets_in(self.model, field, copy.source, held));
+                }
+            }
+        }
+        targets
     }
 
     /// Those of the parents that the child does not require, though one of its copies refers to them, in a system

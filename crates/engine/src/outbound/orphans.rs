@@ -1,4 +1,6 @@
-//! The rows that a flow's delete of their parent may take with it, where no read would show that afterwards.
+//! The rows that a flow's delete of their parent may take with it, where no read would bring them back or miss them.
+
+use std::sync::Arc;
 
 use crosstie_model::{Domain, RecordId, Source, Value, flow::HubFlow};
 
@@ -47,6 +49,37 @@ impl Engine<'_> {
             self.save_quietly(children, child)?;
         }
         Ok(())
+    }
+
+    /// The end-dated records whose rows depend on this record's, at any remove, and are sent no delete.
+    pub fn kept_descendants(&mut self, source: &Source, id: RecordId) -> Result<Vec<Arc<Record>>, Fault> {
+        let model = self.model;
+        let keeps_rows = |domain: &Domain| {
+            domain
+                .source(source.id)
+                .is_some_and(|own| own.channel.as_ref().is_none_or(|channel| !channel.deletes))
+        };
+        let (mut kept, mut seen, mut parents) = (Vec::new(), foldhash::HashSet::from_iter([id]), vec![id]);
+        while let Some(id) = parents.pop() {
+            let domain = self.domain(id.domain())?;
+            if !domain.descendants.iter().filter_map(|&id| model.domain(id)).any(keeps_rows) {
+                continue;
+            }
+            let parent = self.set.record(id)?;
+            let children = self.referrers_of(domain, &parent)?;
+            self.set.fetch_records(children.iter().copied())?;
+            for id in children {
+                let child = self.set.record(id)?;
+                let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id);
+                if copies.any(|copy| self.copy_refers_to(&child, copy, &parent)) && seen.insert(id) {
+                    parents.push(id);
+                    kept.extend(
+                        (!child.is_live() && keeps_rows(self.domain(id.domain())?)).then(|| child.clone()),
+                    );
+                }
+            }
+        }
+        Ok(kept)
     }
 
     /// The records whose rows this entity's depends on in its own system, at any remove.

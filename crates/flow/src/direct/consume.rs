@@ -194,7 +194,7 @@ impl Direct<'_> {
                     if let (Fault::Unanswered(..), Some(id)) = (&fault, write.id()) {
                         entries.memos.insert(
                             message.key.clone(),
-                            Memo { id: id.clone(), digest: None, versions, has_key },
+                            Memo { id: id.clone(), digest: None, versions, has_key, made_at: None },
                         );
                     }
                     message.enter(MessageState::Failed, Some(&fault.to_string()));
@@ -246,7 +246,7 @@ impl Direct<'_> {
                 .id()
                 .cloned()
                 .or(written.id)
-                .map(|id| (key, Memo { id, digest: Some(digest), versions, has_key })),
+                .map(|id| (key, Memo { id, digest: Some(digest), versions, has_key, made_at: None })),
         );
     }
 

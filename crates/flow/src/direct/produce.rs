@@ -241,6 +241,7 @@ impl Direct<'_> {
 /// Puts these in the memo, which is made if nothing has been sent yet.
 fn remember(memo: &mut Option<Memo>, versions: Versions) -> Memo {
     let memo = memo.get_or_insert_with(|| Memo {
+        made_at: None,
         id: Text::default(),
         digest: None,
         versions: None,

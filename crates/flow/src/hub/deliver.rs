@@ -11,7 +11,7 @@ use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{Mastered, findings::Topic, read_back::ReadBack, waits};
+use super::{Mastered, read_back::ReadBack, waits};
 use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
@@ -103,17 +103,19 @@ impl Mastered<'_> {
     }
 
     fn reactivate(&self, payload: &mut Json) -> Result<(), &'static str> {
-        let reactivation = self.courier.endpoint.reactivate.as_ref().and_then(Json::as_object);
-        let reactivation =
-            reactivation.ok_or("its row was deactivated. Give the flow `reactivate`, to undo that")?;
-        reactivation.iter().for_each(|(name, value)| payload[name] = value.clone());
+        let reactivation = self.courier.endpoint.reactivate.as_ref();
+        lay_over(
+            payload,
+            reactivation.ok_or("its row was deactivated. Give the flow `reactivate`, to undo that")?,
+        );
         Ok(())
     }
 
     /// `is_inherited`: an earlier run fetched it, and may have made any of its writes.
     fn carry(&mut self, job: &mut Job, delivery: Delivery, is_inherited: bool) -> Halting<bool> {
+        let at_stake = self.rows_at_stake(job, &delivery.requests)?;
         let reason_to_hold = |request: &Request| {
-            self.unreadable.reason_to_hold(request).or_else(|| self.untaken.reason_to_hold(request))
+            self.unreadable.reason_to_hold(request).or_else(|| at_stake.get(&request.record).cloned())
         };
         let start = |request: &Request| match self.write_for(request) {
             _ if request.is_erased => Err(Receipt::Written(Default::default())),
@@ -280,8 +282,8 @@ impl Mastered<'_> {
     ) -> Halting<Receipt> {
         // A system that is read shows a missing row as absent. Nothing would show a mirror's.
         let is_lacking = read_back == ReadBack::Missing && !self.mapper.flow.reads;
-        let lack =
-            is_lacking.then(|| "it was answered as a success, but reread does not find its row".into());
+        let lack = is_lacking
+            .then(|| "reread does not find its row. If there is none, settle it as not created".into());
         if let Some(cause) = self.courier.cause_of_doubt(&result).or(lack).filter(|_| write.id().is_none()) {
             entries.keep(self.in_doubt(
                 job,
@@ -295,12 +297,10 @@ impl Mastered<'_> {
         let Written { id, answer } = match result {
             Ok(written) => written,
             Err(Fault::Changed) => return Ok(self.set_back(request)),
-            // A mirror that has lost a row is due it again. The create looks for it by its key first.
-            Err(Fault::Gone(_))
-                if !self.mapper.flow.reads
-                    && request.op == Op::Update
-                    && self.courier.endpoint.has_look_up() =>
-            {
+            Err(gone @ Fault::Gone(_)) if !self.mapper.flow.reads && request.op == Op::Update => {
+                if let Some(reason) = self.reason_not_to_create_again(job, &write.key)? {
+                    return Ok(Receipt::Failed(format!("{gone}. {reason}").into()));
+                }
                 entries.settled.push((request.record, None));
                 return Ok(self.set_back(request));
             }
@@ -322,27 +322,30 @@ impl Mastered<'_> {
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
         let endpoint = self.courier.endpoint;
-        if request.op == Op::Delete && !self.courier.connector.proves_deletes() {
-            if self.mapper.flow.reads && endpoint.is_readable() {
-                job.state.unconfirmed_deletes.add(request.record);
-            }
-            self.check_later(job, entries, write);
+        if request.op == Op::Delete
+            && self.mapper.flow.reads
+            && endpoint.is_readable()
+            && !self.courier.connector.proves_deletes()
+        {
+            job.state.unconfirmed_deletes.add(request.record);
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
-        if let Some(own) = made.filter(|id| !self.mapper.flow.reads && **id != write.key) {
-            entries.remove(&Topic::Foreign.key(own));
-            entries.note_mirrored_row(&write.key, own);
-            if !self.mapper.domain.referrers.is_empty() {
-                job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
-            }
+        if let Some(own) = made.filter(|_| !self.mapper.flow.reads) {
+            self.note_mirrored_row(job, entries, &write.key, own);
         }
         let taken =
             Taken { endpoint, is_create: write.id().is_none(), payload: &write.payload, answer: &answer };
         let is_read_back = read_back == ReadBack::Found;
-        let (at, stored) = match (taken.shows_row(), self.mapper.flow.reads) {
-            (true, true) => self.mapper.stored(&answer),
-            (true, false) => (None, self.mapper.stored_in_mirror(&write.item, &write.payload, &answer)),
-            (false, _) => Default::default(),
+        let (at, stored) = match &write.change {
+            Change::Delete(id) => {
+                self.check_delete_later(job, entries, request.record, id)?;
+                Default::default()
+            }
+            _ if !self.mapper.flow.reads => {
+                (None, self.check_write(job, entries, write, taken, is_read_back)?)
+            }
+            _ if taken.shows_row() => self.mapper.stored(&answer),
+            _ => Default::default(),
         };
         Ok(Receipt::Written(crosstie_engine::Written {
             identity: made.filter(|_| self.mapper.flow.reads).map(identity),
@@ -350,8 +353,14 @@ impl Mastered<'_> {
             stored,
             row: Some(taken.evidence(is_read_back, job.state.key_trust)),
             is_read_back,
-            is_unconfirmed: read_back == ReadBack::Failed && !self.mapper.flow.reads,
         }))
+    }
+}
+
+fn lay_over(body: &mut Json, more: &Json) {
+    match more.as_object().filter(|_| body.is_object()) {
+        Some(members) => members.iter().for_each(|(name, value)| lay_over(&mut body[name], value)),
+        None => *body = more.clone(),
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) enum Topic {
     Shared,
     /// A row that a mirror still has, though it answered its delete as a success.
     Kept,
+    /// A record whose row in a mirror has not been seen to hold what it was sent.
+    Unconfirmed,
 }
 
 /// By message key: the item, and what is said of it. None settles an earlier finding.
@@ -44,11 +46,16 @@ impl Topic {
             Self::WaitingCreate => "create:",
             Self::Shared => "shared:",
             Self::Kept => "kept:",
+            Self::Unconfirmed => "unconfirmed:",
         }
     }
 
     pub fn key(self, id: &str) -> Text {
         format!("{}{id}", self.prefix()).into()
+    }
+
+    pub fn has(self, key: &str) -> bool {
+        key.starts_with(self.prefix())
     }
 
     pub fn id_in(self, key: &str) -> &str {
@@ -61,7 +68,7 @@ impl Topic {
 
     pub fn messages_in(self, book: &FlowBook, state: MessageState) -> Halting<Vec<Message>> {
         let mut messages = book.messages_in(state, 0, usize::MAX)?;
-        messages.retain(|message| message.key.starts_with(self.prefix()));
+        messages.retain(|message| self.has(&message.key));
         Ok(messages)
     }
 

@@ -7,6 +7,7 @@ use crosstie_engine::{
     Receipt,
     flow::{Features, Lookalikes, Memo, MessageState, MirrorStep, Owner, RowAtId, holds_payload},
 };
+use crosstie_hub::Entries;
 use crosstie_model::{RecordId, Text};
 use serde_json::{Value as Json, json};
 
@@ -129,6 +130,38 @@ impl Mastered<'_> {
         }
     }
 
+    pub(super) fn note_mirrored_row(&self, job: &mut Job, entries: &mut Entries, record: &Text, id: &Text) {
+        let made_at = (!self.courier.endpoint.lag.is_zero()).then(|| job.now());
+        if id != record || made_at.is_some() {
+            entries.remove(&Topic::Foreign.key(id));
+            entries.note_mirrored_row(record, id, made_at);
+        }
+        if id != record && !self.mapper.domain.referrers.is_empty() {
+            job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
+        }
+    }
+
+    /// Within the flow's `lag` of its create, not finding a row shows nothing.
+    fn may_be_unseen(&self, job: &Job, record: &Text) -> Halting<bool> {
+        let made_at =
+            job.book.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at);
+        Ok(made_at > Some(self.settled_before(job.now())))
+    }
+
+    /// A mirror that has lost a row is due it again, and the create looks for it first.
+    pub(super) fn reason_not_to_create_again(
+        &self,
+        job: &Job,
+        record: &Text,
+    ) -> Halting<Option<&'static str>> {
+        Ok(if self.may_be_unseen(job, record)? {
+            Some("The row is new, and may stay unseen for the flow's lag, so the next run tries again")
+        } else {
+            (!self.courier.endpoint.has_look_up())
+                .then_some("To have the row created again, give the flow a `find` by key")
+        })
+    }
+
     /// The hub knows a receiving system's rows by their records' IDs, and the system may have given them others.
     /// `lost` is given the records whose rows prove to be gone.
     pub(super) fn name_mirrored_rows(
@@ -189,6 +222,7 @@ impl Mastered<'_> {
                 None if job.state.has_moved => RowAtId::Unknown,
                 None if is_given_away => RowAtId::Strangers,
                 None => RowAtId::Own,
+                Some((Ok(None), _)) if self.may_be_unseen(job, &write.key)? => RowAtId::Own,
                 Some((Ok(None), _)) => RowAtId::Gone,
                 Some((Ok(Some(row)), key_field)) => {
                     RowAtId::judge(&job.state, key_field, &write.key, &row.fields, &write.payload)

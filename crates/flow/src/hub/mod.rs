@@ -9,10 +9,11 @@ mod deliver;
 mod doubts;
 mod findings;
 mod intake;
-mod kept;
+mod looks;
 mod mirror;
 mod read;
 mod read_back;
+mod unconfirmed;
 mod unreadable;
 mod waits;
 
@@ -49,12 +50,12 @@ pub(crate) struct Mastered<'f> {
     /// The creates that were passed over, the last time that they had their turn.
     waits: Option<Vec<Wait>>,
     unreadable: unreadable::UnreadableRows,
-    untaken: children::UntakenChildren,
+    children: Vec<children::Children>,
     foreign: mirror::ForeignRows,
 }
 
 impl<'f> Mastered<'f> {
-    pub fn open(job: &Job, book: &'f FlowBook, flow: &'f HubFlow, open: &mut Open) -> Halting<Self> {
+    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut Open) -> Halting<Self> {
         // `plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
             return Err(Fault::Misconfigured(overlap).into());
@@ -75,11 +76,11 @@ impl<'f> Mastered<'f> {
             let read = Some(deletions.0.fields_read([deletions.0.id.root()].into_iter()));
             // A table of deletions may list an ID more than once.
             let one_row_per_id = !matches!(deletions.0.access, Access::Sql(_));
-            open(&job.book, &deletions.0, Needs { read, written: None, one_row_per_id, ..needs.clone() })
+            open(book, &deletions.0, Needs { read, written: None, one_row_per_id, ..needs.clone() })
         });
-        let (deletions, connector) = (deletions.transpose()?, open(&job.book, with, needs)?);
+        let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (tried, attempts, waits, unreadable, untaken, foreign) = Default::default();
+        let (tried, attempts, waits, unreadable, children, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
@@ -92,7 +93,7 @@ impl<'f> Mastered<'f> {
             has_read_only_changes: false,
             waits,
             unreadable,
-            untaken,
+            children,
             foreign,
         })
     }
@@ -104,7 +105,7 @@ impl<'f> Mastered<'f> {
     /// Call it once nothing more can be delivered.
     pub fn report(&mut self, job: &mut Job) -> Halting {
         self.report_waits(job)?;
-        self.report_kept_rows(job)
+        self.confirm_writes(job)
     }
 
     pub fn is_in_cycle(&self) -> bool {

@@ -7,12 +7,11 @@ use super::Mastered;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum ReadBack {
+    /// The write stands, and the row's first echo or a later look shows how it was stored.
     #[default]
-    Unasked,
+    Nothing,
     Found,
     Missing,
-    /// In a system that is read, the write stands, and the row's first echo shows how it was stored.
-    Failed,
 }
 
 impl Mastered<'_> {
@@ -37,33 +36,20 @@ impl Mastered<'_> {
             Some((at, Write { change, as_read: None, ..Write::clone(write) }))
         };
         let asked: Vec<_> = writes.iter().zip(&*results).enumerate().filter_map(asking).collect();
-        let mut read_back = vec![ReadBack::Unasked; writes.len()];
+        let mut read_back = vec![ReadBack::Nothing; writes.len()];
         if asked.is_empty() {
             return read_back;
         }
         let rows = self.courier.connector.get(&asked.iter().map(|(_, write)| write).collect::<Vec<_>>());
         for ((at, write), row) in asked.iter().zip(rows) {
-            let is_create = writes[*at].id().is_none();
             match (row, &mut results[*at]) {
                 (Ok(Some(row)), Ok(written))
                     if endpoint.id.id(&row.fields) == write.id().map(|id| id.trim()) =>
                 {
                     (written.answer, read_back[*at]) = (row.fields, ReadBack::Found);
                 }
-                (Ok(None), _) if is_create && !endpoint.lag.is_zero() => {}
-                (Ok(None), _) if is_create => read_back[*at] = ReadBack::Missing,
-                (row, result) => {
-                    read_back[*at] = ReadBack::Failed;
-                    // Nothing else would ever show what a mirror holds, and to write it again does no harm.
-                    if !self.mapper.flow.reads && !is_create {
-                        let cause =
-                            row.map_or_else(|fault| fault.to_string(), |_| "reread does not find it".into());
-                        let reason = format!(
-                            "it was answered as a success, but its row could not be read back ({cause})"
-                        );
-                        *result = Err(Fault::Refused(reason));
-                    }
-                }
+                (Ok(None), _) if endpoint.lag.is_zero() => read_back[*at] = ReadBack::Missing,
+                _ => {}
             }
         }
         read_back

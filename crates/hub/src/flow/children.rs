@@ -1,28 +1,27 @@
 //! What a hub flow asks before it deletes rows that may have children in its system.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
-use crosstie_engine::{Entity, Facts, Op, Queue, RequestRow};
+use crosstie_engine::{Entity, Facts, Op, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
 use super::FlowBook;
 use crate::{Result, paging::STRIDE};
 
 impl FlowBook {
-    /// The flows that read, from the same system, the rows that may go with one that this flow deletes.
+    /// The flows, with the same system, of the rows that may go with one that this flow deletes.
     pub fn flows_of_children(&self) -> Result<Vec<FlowBook>> {
         let (domain, source) = self.channel()?;
         if domain.descendants.is_empty() || !self.flow().as_hub().is_some_and(|flow| flow.with.may_cascade())
         {
             return Ok(Vec::new());
         }
-        let reads_children = |book: &FlowBook| {
-            book.flow().as_hub().is_some_and(|flow| flow.reads)
-                && book.channel().is_ok_and(|(children, theirs)| {
-                    theirs.id == source.id && domain.descendants.contains(&children.id)
-                })
+        let has_children = |book: &FlowBook| {
+            book.channel().is_ok_and(|(children, theirs)| {
+                theirs.id == source.id && domain.descendants.contains(&children.id)
+            })
         };
-        Ok(self.repo.books_under(&self.deployed).into_iter().filter(reads_children).collect())
+        Ok(self.repo.books_under(&self.deployed).into_iter().filter(has_children).collect())
     }
 
     /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
@@ -45,14 +44,30 @@ impl FlowBook {
         Ok(false)
     }
 
-    /// The rows that wait in quarantine, and have no record yet.
-    pub fn unlinked_rows(&self) -> Result<Vec<(Text, RawEntity)>> {
+    /// The rows that wait in quarantine.
+    pub fn quarantined_rows(&self) -> Result<Vec<(Text, RawEntity)>> {
         let (floor, mut rows) = (EntryId::floor(self.channel()?.0.id), Vec::new());
         self.each_open_entry(&mut self.reading()?, floor, None, |entry| {
-            let own = entry.identity.as_ref().filter(|_| entry.is_unlinked_row());
-            rows.extend(own.map(|own| (own.id.clone(), entry.entity.clone())));
+            let is_row = Via::of(&entry.entity).is_some() && entry.entity.get("_op").is_none();
+            rows.extend(
+                entry.identity.iter().filter(|_| is_row).map(|own| (own.id.clone(), entry.entity.clone())),
+            );
         })?;
         Ok(rows)
+    }
+
+    /// For each record, the rows that depend on its own and are kept though their records have ended. A mirror's
+    /// have no ID here.
+    pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<(RecordId, Option<Text>)>>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let row_of = |kept: Arc<Record>| {
+            (kept.id, kept.links_of(source.id).next().map(|link| link.identity.id.clone()))
+        };
+        records
+            .iter()
+            .map(|&id| Ok(engine.kept_descendants(source, id)?.into_iter().map(row_of).collect()))
+            .collect()
     }
 
     /// For each of the source's rows, the records whose rows it depends on.

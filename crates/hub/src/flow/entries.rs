@@ -45,14 +45,15 @@ impl Entries {
         let (key, digest) = (message.key.clone(), message.doubt.take().and_then(|doubt| doubt.digest));
         match &book.flow().kind {
             FlowKind::Hub(flow) => {
-                made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id));
+                made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id, None));
                 self.settled.extend(key.parse().ok().map(|record| (record, made)));
                 self.remove(&key);
             }
             FlowKind::Direct(flow) => {
                 if let Some(id) = made {
                     self.pairs.extend(flow.subject().map(|_| (0, key.clone(), Some(id.clone()))));
-                    self.memos.insert(key, Memo { id, digest, versions: None, has_key: false });
+                    self.memos
+                        .insert(key, Memo { id, digest, versions: None, has_key: false, made_at: None });
                 }
                 message.enter(MessageState::Queued, None);
                 self.keep(message);

@@ -1,19 +1,29 @@
 //! Whose row is whose in a system that only receives, and gives its rows IDs of its own.
 
 use crosstie_engine::{
-    Facts, Presence, Record,
+    Facts, Presence, Record, RequestAction,
     flow::{Memo, Owner},
 };
-use crosstie_model::{RecordId, Text};
+use crosstie_model::{Moment, RecordId, Text};
 use crosstie_store::memo_key_of_id;
+use serde_json::Value as Json;
 
 use super::{Entries, FlowBook};
-use crate::{Result, paging::STRIDE};
+use crate::{Result, paging::STRIDE, view::plain_fields};
+
+/// What the hub believes of a record's row in a mirror.
+pub enum Belief {
+    NoRow,
+    /// A request for it is still to be sent.
+    Due,
+    /// It holds these values, as a request has them.
+    Holds(Json),
+}
 
 impl Entries {
     /// Notes it both ways, so that a record finds its row and an ID the record that was last given it.
-    pub fn note_mirrored_row(&mut self, record: &Text, id: &Text) {
-        let memo = |id: &Text| Memo { id: id.clone(), digest: None, versions: None, has_key: false };
+    pub fn note_mirrored_row(&mut self, record: &Text, id: &Text, made_at: Option<Moment>) {
+        let memo = |id: &Text| Memo { id: id.clone(), digest: None, versions: None, has_key: false, made_at };
         self.memos.extend([(record.clone(), memo(id)), (memo_key_of_id(id), memo(record))]);
     }
 }
@@ -28,6 +38,34 @@ impl FlowBook {
     pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
         let records = self.last_given(ids)?.into_iter().map(|record| record?.parse().ok());
         Ok(self.with_mirrored_rows(records.collect())?.into_iter().map(|id| id.map(owner)).collect())
+    }
+
+    /// For each record, with the fields that are asked about.
+    pub fn beliefs(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<Belief>> {
+        let (domain, source) = self.channel()?;
+        let records = self.reading()?.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
+            let copies = record.iter().flat_map(|record| &record.replicas);
+            match copies.into_iter().find(|copy| copy.source == source.id && !copy.took_delete) {
+                Some(copy) if copy.outbox.standing.is_some() => Belief::Due,
+                Some(copy) if copy.presence == Presence::Mirrored => {
+                    let fields = names.iter().filter_map(|name| domain.field_named(name));
+                    let values = fields.map(|field| (field.id, copy.view.value(field.id).clone())).collect();
+                    Belief::Holds(plain_fields(domain, &values).into())
+                }
+                _ => Belief::NoRow,
+            }
+        };
+        Ok(asked.iter().zip(records).map(belief).collect())
+    }
+
+    /// Has each record sent again, or its delete. One whose write is in flight is left, since that is made again.
+    pub fn resend(&self, records: &[RecordId]) -> Result<()> {
+        self.decide_in_strides(records, |engine, (domain, source), ids| {
+            ids.iter().try_for_each(|&id| {
+                Ok(engine.act_on_request(domain, source, id, RequestAction::Resend).map(drop)?)
+            })
+        })
     }
 
     /// For each ID, whether it names the row of a record that has not been deleted there.

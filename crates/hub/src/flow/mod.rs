@@ -20,5 +20,6 @@ pub use cross_references::Between;
 pub use direct::Counterparts;
 pub use entries::Entries;
 pub(crate) use erase::HeldFlows;
+pub use mirror::Belief;
 pub use rows::{AbsentLinks, ReadMark};
 pub use steward::{MessageAction, Waiting};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::{
-    Cause, Facts, Presence, Queue, Record, RequestAction,
+    Cause, Facts, Presence, Queue, Record,
     flow::{Features, Lookalikes, Originals},
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
@@ -42,13 +42,7 @@ impl FlowBook {
             let Some(last) = records.last() else { return Ok(()) };
             after = last.id;
             let ids: Vec<_> = records.iter().filter(is_held).map(|record| record.id).collect();
-            self.decide_in_strides(&ids, |engine, (domain, source), ids| {
-                for &id in ids {
-                    // One that is refused has a write in flight, which is made again.
-                    engine.act_on_request(domain, source, id, RequestAction::Resend)?.ok();
-                }
-                Ok(())
-            })?;
+            self.resend(&ids)?;
         }
     }
 

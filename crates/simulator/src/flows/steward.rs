@@ -1,7 +1,8 @@
 //! A steward who knows the truth, and acts only on what the hub has reported.
 
 use crosstie_hub::{
-    Cause, EntryAction, ErrorKind, MessageAction, RecordAction, Repo, RequestAction, Waiting,
+    Cause, ConflictAction, ConflictCause, EntryAction, ErrorKind, MessageAction, Paging, RecordAction, Repo,
+    RequestAction, Waiting,
     view::{EntryView, LinkView, MessageView, RecordView},
 };
 use crosstie_model::RawEntity;
@@ -23,6 +24,7 @@ impl World<'_> {
     pub(super) fn call_steward(&mut self) -> Checked<bool> {
         let before = self.remedies.len();
         self.mend_lists();
+        self.put_back_returned_parents()?;
         for report in self.reports()?.iter().filter(|report| report.calls_for_a_person()) {
             self.systems.get().story.push(format!("the steward sees {report}"));
             self.unlock(report);
@@ -84,6 +86,29 @@ impl World<'_> {
                 self.note_remedy(table, "mend a list");
             }
         }
+    }
+
+    /// A contact's account was deleted, and came back under its old ID as a new record. The hub has asked which is meant.
+    fn put_back_returned_parents(&mut self) -> Checked {
+        if !self.plan.kinds.contains(&Kind::Accounts) {
+            return Ok(());
+        }
+        let contacts = Kind::Contacts.name();
+        for conflict in self.node.insist(|repo| repo.conflicts(contacts, &Paging::all()))?.items {
+            let [kept, replaced] = [&conflict.kept, &conflict.replaced]
+                .map(|side| side.value["record"].as_str().unwrap_or_default());
+            let account = self
+                .thing_of_record(Kind::Accounts, kept)
+                .filter(|_| conflict.cause == Some(ConflictCause::IdReused));
+            if let Some(account) = account
+                && self.live_record(Kind::Accounts, account)?.is_some_and(|live| live == replaced)
+            {
+                let put_back =
+                    |repo: &Repo| repo.settle_conflict(contacts, &conflict.id, ConflictAction::PutBack);
+                self.attempt(("put back a parent", conflict.id.clone()), put_back)?;
+            }
+        }
+        Ok(())
     }
 
     fn unlock(&mut self, report: &Report) {

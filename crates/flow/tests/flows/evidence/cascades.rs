@@ -18,6 +18,14 @@ fn purchases(is_required: bool, erp_script: &str) -> Scene {
 }
 
 fn purchases_with(is_required: bool, erp_source: &str, erp_flow: &str) -> Scene {
+    purchases_under(is_required, (erp_source, erp_flow), |model| model)
+}
+
+fn purchases_under(
+    is_required: bool,
+    (erp_source, erp_flow): (&str, &str),
+    revise: fn(String) -> String,
+) -> Scene {
     let scene = Scene::new();
     let id = if erp_source.contains("contributes: false") { "TEXT" } else { "INTEGER" };
     for (file, id) in [("crm.db", "INTEGER"), ("erp.db", id)] {
@@ -33,7 +41,7 @@ fn purchases_with(is_required: bool, erp_source: &str, erp_flow: &str) -> Scene 
   erp-{domain}: {{domain: {domain}, with: {{connection: erp, table: {table}, {erp_flow}}}}}\n"
         )
         });
-    scene.deploy(&format!(
+    scene.deploy(&revise(format!(
         r#"connections:
   crm: {{sql: {{url: "sqlite:crm.db"}}}}
   erp: {{sql: {{url: "sqlite:erp.db"}}}}
@@ -50,7 +58,7 @@ domains:
 flows:
 {}"#,
         flows.concat()
-    ));
+    )));
     scene.add("crm", &["Ada", "Bo"]);
     scene.crm("INSERT INTO purchase (buyer, size) VALUES (1, 10), (2, 20); INSERT INTO line (purchase) VALUES (1), (2)");
     scene.sync();
@@ -160,11 +168,15 @@ fn an_entry_that_is_only_closed_comes_back_and_a_rejected_one_leaves_its_own_chi
 }
 
 #[test]
-fn a_row_whose_move_to_the_deleted_parent_waited_in_quarantine_is_not_deleted_elsewhere() {
+fn a_move_that_waits_in_quarantine_holds_the_parents_delete_and_if_that_is_forced_deletes_nothing_elsewhere()
+{
     let scene = purchases(false, "UPDATE purchase SET buyer = 1, size = 'large' WHERE id = 2");
     scene.sync();
     scene.crm("DELETE FROM person WHERE id = 1");
-    (0..3).for_each(|_| drop(scene.sync()));
+    assert_eq!((scene.sync(), scene.counts("erp")), ("erp-people: 1 failed".into(), "2 2 2".into()));
+
+    scene.sync_with(&["erp-people"], Options { force: true, ..Options::default() });
+    (0..2).for_each(|_| drop(scene.sync()));
     assert_eq!([scene.counts("crm"), scene.counts("erp")], ["1 2 2", "1 0 0"]);
 }
 
@@ -272,4 +284,60 @@ fn a_flow_that_follows_no_deletes_reports_the_children_that_went_with_a_parent()
     }
     assert_eq!(scene.sync(), "erp-purchases: 1 created; erp-lines: 1 created");
     assert_eq!((scene.counts("crm"), scene.sync()), ("1 2 2".into(), String::new()));
+}
+
+#[test]
+fn a_restored_child_whose_parents_id_has_changed_hands_is_listed() {
+    let scene = purchases(false, "");
+    let purchase = scene.repo.linked_record("purchases", "crm", "2").unwrap().id;
+    scene.crm("CREATE TRIGGER kept BEFORE DELETE ON purchase BEGIN SELECT raise(ABORT, 'no'); END");
+    scene.repo.act_on_record("purchases", &purchase, &RecordAction::EndDate, None).unwrap();
+    scene.crm("DELETE FROM person WHERE id = 2");
+    scene.sync();
+    scene.add("crm", &["Cy"]);
+    scene.sync();
+    scene.repo.act_on_record("purchases", &purchase, &RecordAction::Restore, None).unwrap();
+    let conflicts = scene.repo.conflicts("purchases", &Paging::all()).unwrap().items;
+    let cy = scene.repo.linked_record("people", "crm", "2").unwrap().id;
+    assert_eq!(conflicts.iter().map(|one| &one.replaced.value["record"]).collect::<Vec<_>>(), [&cy]);
+}
+
+#[test]
+fn a_quarantined_row_that_has_since_been_deleted_holds_nothing() {
+    let scene = purchases_with(false, "", "");
+    scene.erp("INSERT INTO purchase VALUES (7, 1, 'large')");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    assert_eq!(scene.sync(), "erp-people: 1 failed");
+    scene.erp("DELETE FROM purchase WHERE id = 7");
+    assert_eq!(scene.sync_only("erp-people"), "erp-people: 1 deleted");
+}
+
+#[test]
+fn a_row_that_is_sent_no_deletes_holds_its_ancestors() {
+    for (erp_source, erp_flow) in [("", "missing: delete"), ("contributes: false", "")] {
+        let keep_lines = |model: String| {
+            model.replace("}}\nflows:", "deletes: false}}\nflows:").replace("falsedeletes", "false, deletes")
+        };
+        let scene = purchases_under(true, (erp_source, erp_flow), keep_lines);
+        scene.crm("DELETE FROM line WHERE id = 1; DELETE FROM purchase WHERE id = 1; DELETE FROM person WHERE id = 1");
+        assert_eq!(scene.sync(), "erp-people: 1 failed; erp-purchases: 1 failed");
+        assert_says(&scene.reason("erp-people"), &["of `erp-lines` depends on it", "is sent no deletes"]);
+
+        scene.erp("DELETE FROM line WHERE rowid = 1");
+        assert_eq!(scene.sync(), "erp-people: 1 deleted; erp-purchases: 1 deleted");
+    }
+}
+
+#[test]
+fn a_move_that_a_ranking_refused_holds_the_parent_until_it_has_been_undone() {
+    let rank =
+        |model: String| model.replace("  purchases:\n", "  purchases:\n    rankings: {buyer: [crm, erp]}\n");
+    let scene = purchases_under(true, ("", "missing: delete"), rank);
+    scene.crm("DELETE FROM line WHERE id = 1; DELETE FROM purchase WHERE id = 1");
+    scene.sync();
+    scene.erp("UPDATE purchase SET buyer = 1");
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync_with(&["crm-people", "erp-people"], Options::default());
+    assert_eq!(scene.counts("erp"), "2 1 1");
+    assert_eq!(scene.sync(), "erp-people: 1 deleted; erp-purchases: 1 updated");
 }

@@ -14,7 +14,12 @@ const LISTED: &str = "get: /people, items: $.items, page: {next_url: $.next}";
 fn shop_as_mirror(rules: &str, shop: &str) -> Scene {
     let scene = Scene::new();
     scene.sql_in("crm.db", PERSON);
-    scene.deploy(&format!(
+    scene.deploy(&mirror_model(rules, shop));
+    scene
+}
+
+fn mirror_model(rules: &str, shop: &str) -> String {
+    format!(
         r#"connections:
   crm: {{sql: {{url: "sqlite:crm.db"}}}}
   shop: {{http: {{base_url: "${{SHOP}}", attempts: 1}}}}
@@ -30,8 +35,7 @@ flows:
     with: {{connection: shop, create: POST /people, update: "PATCH /people/{{id}}", delete: "DELETE /people/{{id}}",
       key_field: key, {shop}}}
 "#
-    ));
-    scene
+    )
 }
 
 #[test]
@@ -115,6 +119,7 @@ fn a_mirror_that_can_only_be_listed_reports_the_row_until_it_is_gone() {
     let scene = ada_to_be_kept(LISTED);
     assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
     assert_eq!(scene.waiting("shop")[0].key, "kept:101");
+    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed", "the delete goes once more");
     assert_eq!(scene.sync(), "shop: 1 failed");
     scene.shop.remove("people", "101");
     assert_eq!(scene.sync(), "");
@@ -197,7 +202,7 @@ fn an_update_that_failed_but_was_made_is_undone_when_the_record_goes_back() {
 }
 
 #[test]
-fn a_write_that_can_be_neither_seen_in_its_answer_nor_read_back_goes_again() {
+fn a_write_that_can_be_neither_seen_in_its_answer_nor_read_back_fails_until_it_is_seen() {
     let scene = shop_as_mirror("", REREAD);
     scene.add("crm", &["Ada"]);
     scene.shop.meddle(|call, carry_out| match call.method.as_str() {
@@ -206,5 +211,122 @@ fn a_write_that_can_be_neither_seen_in_its_answer_nor_read_back_goes_again() {
     });
     assert_eq!(scene.sync(), "shop: 1 created, 1 failed");
     scene.shop.heal();
+    assert_eq!(scene.sync(), "");
+}
+
+fn lagging_shop() -> Scene {
+    shop_as_mirror("", &format!("{REREAD}, {BY_KEY}, lag: 1h"))
+}
+
+impl Scene {
+    fn outlast_the_lag(&self) {
+        self.deploy(&mirror_model("", &format!("{REREAD}, {BY_KEY}")));
+    }
+}
+
+#[test]
+fn a_new_row_that_is_not_found_within_the_lag_is_not_created_again() {
+    let scene = lagging_shop();
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.shop.meddle(|call, carry_out| match (call.method.as_str(), call.path()) {
+        ("GET", "/people") => Reply::ok(json!({"items": []})),
+        ("POST", _) => carry_out(),
+        _ => Reply::new(404, json!({})),
+    });
+    scene.crm("UPDATE person SET name = 'Eve'");
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene.shop.heal();
+    assert_eq!(
+        (scene.sync(), scene.shop.column("people", "name")),
+        ("shop: 1 updated".into(), vec!["Eve".into()])
+    );
+}
+
+#[test]
+fn an_old_value_within_the_lag_is_no_dispute() {
+    let scene = lagging_shop();
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    let old = scene.shop.all("people").remove(0);
+    scene.shop.meddle(move |_, carry_out| (carry_out(), Reply::ok(old.clone())).1);
+    scene.crm("UPDATE person SET name = 'Eve'");
     assert_eq!(scene.sync(), "shop: 1 updated");
+    scene.shop.heal();
+    scene.outlast_the_lag();
+    assert_eq!((scene.sync(), scene.waiting("shop").len()), (String::new(), 0));
+    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+}
+
+#[test]
+fn a_create_that_was_never_made_is_found_out_after_the_lag_and_made() {
+    let scene = lagging_shop();
+    scene.add("crm", &["Ada"]);
+    scene.shop.plant("POST", 1, |_| Reply::new(202, json!({"id": "7"})));
+    scene.sync();
+    scene.outlast_the_lag();
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name"), ["Ada"]);
+    assert_eq!(scene.sync(), "");
+}
+
+#[test]
+fn an_ignored_update_shows_in_a_search_or_a_list_and_goes_once_more() {
+    for shop in [BY_KEY, LISTED] {
+        let scene = shop_as_mirror("", shop);
+        scene.add("crm", &["Ada"]);
+        scene.sync();
+        scene.shop.plant("PATCH", 1, |_| Reply::ok(json!({"id": "101"})));
+        scene.crm("UPDATE person SET name = NULL");
+        assert_eq!(scene.sync(), "shop: 1 updated, 1 failed");
+        assert_says(scene.waiting("shop")[0].reason.as_ref().unwrap(), &["another value for name"]);
+        assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 updated".into(), 0));
+    }
+}
+
+#[test]
+fn a_list_that_is_cut_short_confirms_no_delete() {
+    let scene = ada_to_be_kept("get: /people, items: $.items, total: $.total");
+    scene.shop.meddle(|_, _| Reply::ok(json!({"items": [], "total": 2})));
+    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
+    assert_says(&scene.reason("shop"), &["could not be looked at"]);
+}
+
+#[test]
+fn a_computed_value_is_compared_as_it_was_written() {
+    let scene = Scene::new();
+    scene.sql_in("crm.db", PERSON);
+    scene.sql_in("erp.db", "CREATE TABLE person (id TEXT PRIMARY KEY, blocked BOOLEAN, changed INTEGER)");
+    scene.erp("INSERT INTO person VALUES ('x', 0, 1700000000)");
+    scene.deploy(
+        r#"connections:
+  crm: {sql: {url: "sqlite:crm.db"}}
+  erp: {sql: {url: "sqlite:erp.db"}}
+domains:
+  people:
+    fields: {active: boolean, changed: datetime}
+    sources: {crm: {}, erp: {channel: changed, contributes: false}}
+flows:
+  crm: {domain: people, with: {connection: crm, table: person}}
+  erp: {domain: people, with: {connection: erp, table: person}, fields: {changed: changed, active: {field: blocked, out: "!active"}}}
+"#,
+    );
+    scene.crm("INSERT INTO person (changed) VALUES ('2024-02-03T10:00:00Z')");
+    assert_eq!(scene.sync(), "erp: 1 created");
+    scene.erp("CREATE TRIGGER never AFTER UPDATE ON person BEGIN UPDATE person SET blocked = 0; END");
+    scene.crm("UPDATE person SET active = 0");
+    assert_eq!(scene.sync(), "erp: 1 updated, 1 failed");
+    assert_says(scene.waiting("erp")[0].reason.as_ref().unwrap(), &["another value for active"]);
+    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+}
+
+#[test]
+fn a_deactivation_with_a_dotted_name_is_nested() {
+    let scene = shop_as_mirror("", &format!(r#"{REREAD}, deactivate: {{"state.active": false}}"#));
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    assert_eq!(scene.sync(), "shop: 1 deleted");
+    assert_eq!(scene.shop.all("people")[0]["state"], json!({"active": false}));
 }

@@ -131,10 +131,8 @@ pub(super) fn read(
         since: reader.optional(&options, "since", |reader, spot| since(reader, spot, &access)),
         deletions: deletions.map(|read| Box::new(Deletions(read))),
         reconcile_every: reader.optional(&options, "reconcile_every", Reader::interval),
-        reactivate: reader
-            .optional(&options, "reactivate", |reader, spot| reader.entries(spot).map(|_| json(spot.node))),
-        deactivate: reader
-            .optional(&options, "deactivate", |reader, spot| reader.entries(spot).map(|_| json(spot.node))),
+        reactivate: reader.optional(&options, "reactivate", |reader, spot| update(reader, spot, is_http)),
+        deactivate: reader.optional(&options, "deactivate", |reader, spot| update(reader, spot, is_http)),
         idempotent: reader.flag(&options, "idempotent").unwrap_or(false),
         lag,
         access,
@@ -143,6 +141,15 @@ pub(super) fn read(
     endpoint.idempotent |= is_sent_as_webhook || matches!(endpoint.access, Access::Files(_));
     check(reader, (spot, &options), &endpoint, role);
     Some(endpoint)
+}
+
+/// The body of an update with fixed values.
+fn update(reader: &mut Reader, spot: &Spot, is_http: bool) -> Option<serde_json::Value> {
+    let mut body = serde_json::json!({});
+    for entry in reader.entries(spot)? {
+        their_field(reader, &entry.key, is_http)?.set(&mut body, json(entry.value.node));
+    }
+    Some(body)
 }
 
 /// A column's name is never a path.
