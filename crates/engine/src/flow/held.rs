@@ -22,14 +22,14 @@ pub struct Held {
 
 impl Mapper<'_> {
     /// `is_final`: the row is not one that may be behind, so a value that differs is what the system has kept.
-    pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: &Json, is_final: bool) -> Held {
+    pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, is_final: bool) -> Held {
         let mut held = Held::default();
-        let left_out = self.flow.with.omits_empty.then_some(&Json::Null).filter(|_| !row.is_null());
+        let left_out = self.flow.with.omits_empty.then_some(&Json::Null);
         for mapping in self.flow.fields.iter().filter(|mapping| !mapping.outbound.is_empty()) {
             let Some(value) = request.get(mapping.field.as_str()) else { continue };
             let paths = mapping.outbound.iter().map(|(theirs, _)| theirs);
             let mut shown = paths
-                .filter_map(|path| Some((path.value(payload)?, path.value(row).or(left_out)?)))
+                .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))
                 .peekable();
             let (name, is_copied) = (mapping.field.clone(), is_copied(mapping));
             if shown.peek().is_none() {

@@ -246,7 +246,7 @@ impl Engine<'_> {
             (Some(place), None) => {
                 let replica = &mut record.replicas[place];
                 (replica.presence, replica.view) = (Presence::Absent, Fields::default());
-                replica.unconfirmed = Fields::default();
+                (replica.unconfirmed, replica.friction) = Default::default();
                 self.save_quietly(domain, record.clone())?;
                 // A mirror's other rows may name the record already, since its ID is known before its create.
                 self.forget_references_to(&record, |one| one.source == source.id && !source.contributes)

@@ -81,11 +81,8 @@ impl Mastered<'_> {
         is_read_back: bool,
     ) -> Halting<RawEntity> {
         let endpoint = self.courier.endpoint;
-        let row = if is_read_back || taken.shows_row() && !(endpoint.omits_empty && taken.is_silent()) {
-            taken.answer
-        } else {
-            &Json::Null
-        };
+        let is_whole_row = is_read_back || taken.shows_row() && !(endpoint.omits_empty && taken.is_silent());
+        let row = is_whole_row.then_some(taken.answer);
         let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, endpoint.lag.is_zero());
         // An ID in a create's answer is evidence enough, where a look would cost a search.
         let can_look = if taken.is_create { endpoint.can_reread() } else { self.can_look() };
@@ -224,7 +221,7 @@ impl Mastered<'_> {
                 Some("it was answered as a success, but its row is not found. It is sent once more".into())
             }
             Ok(Some(row)) => {
-                let held = self.mapper.held_in_mirror(&write.item, &write.payload, &row, false);
+                let held = self.mapper.held_in_mirror(&write.item, &write.payload, Some(&row), false);
                 (!held.differing.is_empty()).then(|| differs(&held.differing))
             }
         }

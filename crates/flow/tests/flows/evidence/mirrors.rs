@@ -330,3 +330,26 @@ fn a_deactivation_with_a_dotted_name_is_nested() {
     assert_eq!(scene.sync(), "shop: 1 deleted");
     assert_eq!(scene.shop.all("people")[0]["state"], json!({"active": false}));
 }
+
+#[test]
+fn an_empty_answer_disputes_nothing() {
+    let scene = shop_as_mirror("", "");
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.shop.plant("PATCH", 1, |carry_out| (carry_out(), Reply::new(204, "")).1);
+    scene.crm("UPDATE person SET name = 'Eve'");
+    assert_eq!(scene.sync(), "shop: 1 updated");
+    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+}
+
+#[test]
+fn a_lost_row_is_created_again_with_the_fields_that_it_disputed() {
+    let scene = shop_as_mirror("", BY_KEY);
+    scene.add("crm", &["Ada"]);
+    scene.shop.plant("POST", 1, |carry_out| (carry_out(), Reply::ok(json!({"id": "101", "name": "ADA"}))).1);
+    scene.sync();
+    scene.shop.remove("people", "101");
+    scene.crm("UPDATE person SET email = 'new@x'");
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name"), ["Ada"]);
+}
