@@ -74,8 +74,14 @@ impl Round<'_> {
         // After the reads, which may bring the records that a publisher's are to match.
         let subscriptions = self.subscribe(names)?;
         each(&mut jobs, mastered.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
-        Turns::new(self, &mut jobs, &mut mastered, open).take_all();
-        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report(job).map(|()| false));
+        // A second time for the writes that prove not to have been made.
+        for _ in 0..2 {
+            Turns::new(self, &mut jobs, &mut mastered, open).take_all();
+            if !each(&mut jobs, mastered.iter_mut(), |flow, job| flow.confirm_writes(job)) {
+                break;
+            }
+        }
+        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
         let mut has_moved =
             each(&mut jobs, direct.iter_mut(), |flow, job| flow.start(job).and_then(|()| flow.advance(job)));
         while has_moved {

@@ -27,14 +27,13 @@ impl Taken<'_> {
     }
 
     /// Whether the answer leaves open how some value was stored. Many systems leave out what is empty, so a cleared
-    /// field needs no showing where more than the ID is shown.
+    /// field needs no showing where another written one is shown.
     pub fn is_silent(&self) -> bool {
         let is_key = |name: &str| self.endpoint.key_field.as_ref().is_some_and(|key| key.as_str() == name);
         let written = || self.payload.as_object().into_iter().flatten().filter(|(name, _)| !is_key(name));
         let is_shown = |name: &String| self.answer.get(name).is_some();
-        let is_only_id = self.answer.as_object().is_some_and(|members| members.len() == 1);
-        !self.shows_row()
-            || written().any(|(name, value)| !is_shown(name) && (is_only_id || !value.is_null()))
+        let shows_some = written().any(|(name, _)| is_shown(name));
+        !self.shows_row() || written().any(|(name, value)| !(is_shown(name) || shows_some && value.is_null()))
     }
 
     /// Whether to ask for the row at once: to learn how its values were stored, or, where absence deletes,

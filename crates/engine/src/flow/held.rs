@@ -1,64 +1,95 @@
 //! Whether a system that only receives holds what it was sent. Its flow has no `in`, so values are compared as they
 //! were written.
 
-use crosstie_model::{Raw, RawEntity, Spelling, Text, flow::FieldMapping};
+use crosstie_model::{Domain, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
 use super::Mapper;
-use crate::{
-    inbound::as_held,
-    outbound::{is_reformatted, is_reformatted_text},
-};
+use crate::{Engine, Fault, Presence, Record, inbound::as_held, outbound::is_reformatted};
+
+/// How far a row's values are believed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    /// It is the row as the write left it, so the acknowledgement can say what was stored.
+    AtOnce,
+    /// It may be behind, or be no row but a word about the write.
+    Doubtful,
+    /// It was seen after the write had been acknowledged, and any `lag` had passed.
+    Later,
+}
 
 /// What a row shows of a request's fields.
 #[derive(Default)]
 pub struct Held {
-    /// Those that it holds as they were sent, and those that it holds in the hub's own terms.
-    pub stored: RawEntity,
-    /// Those that it holds another value in, which is not just another spelling.
+    /// Those that it holds as they were sent.
+    pub same: RawEntity,
+    /// Those that it is sure to hold otherwise, in terms that the hub can read.
+    pub altered: RawEntity,
+    /// The others that it shows another value in.
     pub differing: Vec<Text>,
     pub unshown: Vec<Text>,
 }
 
 impl Mapper<'_> {
-    /// `is_final`: the row is not one that may be behind, so a value that differs is what the system has kept.
-    pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, is_final: bool) -> Held {
+    pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, sight: Sight) -> Held {
         let mut held = Held::default();
-        let left_out = self.flow.with.omits_empty.then_some(&Json::Null);
+        let mut written = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
+        let shows_values = row.is_some_and(|row| written.any(|(theirs, _)| theirs.get(row).is_some()));
+        let left_out = (self.flow.with.omits_empty && shows_values).then_some(&Json::Null);
         for mapping in self.flow.fields.iter().filter(|mapping| !mapping.outbound.is_empty()) {
             let Some(value) = request.get(mapping.field.as_str()) else { continue };
             let paths = mapping.outbound.iter().map(|(theirs, _)| theirs);
-            let mut shown = paths
+            let shown: Vec<_> = paths
                 .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))
-                .peekable();
-            let (name, is_copied) = (mapping.field.clone(), is_copied(mapping));
-            if shown.peek().is_none() {
-                held.unshown.push(name);
-                continue;
-            }
-            let others: Vec<_> =
-                shown.filter(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)).collect();
-            match others[..] {
-                [] => held.stored.0.push((name, value.clone().into())),
-                [(_, kept)] if is_copied && is_final => held.stored.0.push((name, kept.clone().into())),
-                _ if others.iter().all(|(sent, kept)| self.is_respelt(mapping, sent, kept)) => {}
-                _ => held.differing.push(name),
+                .collect();
+            let name = mapping.field.clone();
+            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)) {
+                None if shown.is_empty() => held.unshown.push(name),
+                None => held.same.0.push((name, value.clone().into())),
+                Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, sight) => {
+                    held.altered.0.push((name, kept.clone().into()));
+                }
+                Some(_) => held.differing.push(name),
             }
         }
         held
     }
 
-    fn is_respelt(&self, mapping: &FieldMapping, sent: &Json, kept: &Json) -> bool {
-        match self.domain.field_named(&mapping.field).filter(|_| is_copied(mapping)) {
-            Some(field) => {
-                let [sent, kept] =
-                    [sent, kept].map(|value| as_held(field, self.source, &Raw::from(value.clone())));
-                is_reformatted(field, &sent, &kept)
-            }
-            None => {
-                sent.as_str().zip(kept.as_str()).is_some_and(|(sent, kept)| is_reformatted_text(sent, kept))
+    /// Later, a value that is not just another spelling is worth a second write.
+    fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, sight: Sight) -> bool {
+        let Some(field) = self.domain.field_named(&mapping.field).filter(|_| is_copied(mapping)) else {
+            return false;
+        };
+        let read = |value: &Json| as_held(field, self.source, &Raw::from(value.clone()));
+        sight == Sight::AtOnce || sight == Sight::Later && is_reformatted(field, &read(sent), &read(kept))
+    }
+}
+
+impl Engine<'_> {
+    /// Opens a dispute for each value that a mirror has been seen to hold in another form.
+    pub fn note_altered_in_mirror(
+        &mut self,
+        (domain, source): (&Domain, &Source),
+        id: RecordId,
+        altered: &RawEntity,
+    ) -> Result<(), Fault> {
+        let mut record = Record::clone(&*self.set.record(id)?);
+        for copy in record
+            .replicas
+            .iter_mut()
+            .filter(|copy| copy.source == source.id && copy.presence == Presence::Mirrored)
+        {
+            for (field, raw) in
+                domain.fields.iter().filter_map(|field| Some((field, altered.get(&field.name)?)))
+            {
+                let kept = as_held(field, source, raw);
+                if kept != *copy.view.value(field.id) {
+                    copy.note_alteration(field.id, copy.view.value(field.id).clone(), kept.clone());
+                    copy.view.set(field.id, kept);
+                }
             }
         }
+        self.save_quietly(domain, record)
     }
 }
 

@@ -32,11 +32,6 @@ fn requires(field: &Field, parents: &Domain) -> bool {
 }
 
 impl Record {
-    /// The rows of a merged record are deleted too, in the systems that only receive.
-    fn is_over(&self) -> bool {
-        matches!(self.life, Life::EndDated | Life::Merged(_))
-    }
-
     pub(crate) fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
         self.replicas.iter().filter(|copy| !copy.took_delete)
     }
@@ -48,7 +43,7 @@ impl Engine<'_> {
     pub(super) fn child_probes(&self, domain: &Domain, record: &Record) -> Vec<IndexKey> {
         let has_channel =
             |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
-        if !record.is_over() || !record.undeleted_copies().any(has_channel) {
+        if record.is_live() || !record.undeleted_copies().any(has_channel) {
             return Vec::new();
         }
         let children = domain.referrers.iter().filter_map(|&id| self.model.domain(id));
@@ -191,7 +186,8 @@ impl Engine<'_> {
         }
         for target in before.map(|before| self.newly_shown_parents(domain, before, child)).unwrap_or_default()
         {
-            former.extend(self.locate(&target)?.map(|(parent, _)| parent));
+            let is_other = |&parent: &RecordId| all.iter().all(|(_, own)| **own != Reference::Record(parent));
+            former.extend(self.locate(&target)?.map(|(parent, _)| parent).filter(is_other));
         }
         child.former_parents = self.still_referred_to(child, former)?;
         self.suspected_parents.extend(&child.former_parents);
@@ -226,23 +222,27 @@ impl Engine<'_> {
             let domain = self.domain(id.domain())?;
             let has_flow = |copy: &&Replica| self.model.has_flow(domain, copy.source, |_| true);
             let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
-            if copies.is_empty() || self.parents_of(child)?.contains(&id) {
+            if copies.is_empty() {
                 continue;
             }
+            // A reference to a purged record is pending on a link that is about to go.
             let parent = self.set.record(id)?;
+            if parent.life != Life::Purged && self.parents_of(child)?.contains(&id) {
+                continue;
+            }
             kept.extend(copies.iter().any(|copy| self.copy_refers_to(child, copy, &parent)).then_some(id));
         }
         Ok(kept)
     }
 
-    /// Those of the suspected parents that are end-dated or merged, and their own such parents.
+    /// Those of the suspected parents that are not live, and their own such parents.
     pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
         let mut ended = foldhash::HashSet::default();
         while !self.suspected_parents.is_empty() {
             let ids = sorted_set(std::mem::take(&mut self.suspected_parents));
             self.set.fetch_records(ids.iter().copied())?;
             for id in ids {
-                if let Some(record) = self.set.known_record(id).filter(|record| record.is_over())
+                if let Some(record) = self.set.known_record(id).filter(|record| !record.is_live())
                     && ended.insert(id)
                 {
                     let above = self.parents_of(&record)?;

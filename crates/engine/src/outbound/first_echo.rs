@@ -46,10 +46,6 @@ pub(crate) fn is_reformatted(field: &Field, sent: &Value, kept: &Value) -> bool 
     change(field, sent, kept) <= Change::Reformatted
 }
 
-pub(crate) fn is_reformatted_text(sent: &str, kept: &str) -> bool {
-    change_of_text(sent, kept) == Change::Reformatted
-}
-
 /// The record's own value, where a source holds only what it made of that: `ALEXA` for `Alexandria`.
 pub(crate) fn untidied<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
     let value_in = |version: &'v Version| version.fields.value(field.id);

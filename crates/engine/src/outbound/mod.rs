@@ -20,8 +20,8 @@ mod written;
 
 pub use acknowledge::{Receipt, Written};
 pub use fetch::Choice;
+pub(crate) use first_echo::is_reformatted;
 pub(crate) use first_echo::{Echo, judge, untidied};
-pub(crate) use first_echo::{is_reformatted, is_reformatted_text};
 pub use outlook::Outlook;
 pub use steward::{Refused, RequestAction};
 pub(crate) use written::{Unheld, Witness};

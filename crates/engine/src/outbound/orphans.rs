@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, RecordId, Source, Value, flow::HubFlow};
+use crosstie_model::{
+    Domain, Field, FieldType, RawEntity, RecordId, Source, Value,
+    flow::{HubFlow, id_in},
+};
+use serde_json::Value as Json;
 
 use crate::{
-    Engine, Entity, Fault, Instruction, Presence, Record,
-    references::{live_or_not, targets_in},
+    Engine, Fault, Instruction, Presence, Record, Space,
+    index::sorted_set,
+    references::{Naming, Target, targets_in},
 };
 
 /// A list would show that a row has gone. Without one a write does, and is safe if it can overwrite no edit.
@@ -29,9 +34,7 @@ impl Engine<'_> {
         {
             return Ok(());
         }
-        let ids = self.referrers_of(domain, parent)?;
-        self.set.fetch_records(ids.iter().copied())?;
-        for id in ids {
+        for id in self.present_and_former_children(domain, parent)? {
             let (children, before) = (self.domain(id.domain())?, self.set.record(id)?);
             if !before.is_live() || !is_unlisted(children) {
                 continue;
@@ -51,6 +54,21 @@ impl Engine<'_> {
         Ok(())
     }
 
+    fn present_and_former_children(
+        &mut self,
+        domain: &Domain,
+        parent: &Record,
+    ) -> Result<Vec<RecordId>, Fault> {
+        let mut ids = self.referrers_of(domain, parent)?;
+        for &children in &domain.referrers {
+            ids.extend(
+                self.set.filed(Space::FormerChildren.key(children, parent.id.0))?.into_iter().map(RecordId),
+            );
+        }
+        self.set.fetch_records(ids.iter().copied())?;
+        Ok(sorted_set(ids))
+    }
+
     /// The end-dated records whose rows depend on this record's, at any remove, and are sent no delete.
     pub fn kept_descendants(&mut self, source: &Source, id: RecordId) -> Result<Vec<Arc<Record>>, Fault> {
         let model = self.model;
@@ -66,9 +84,7 @@ impl Engine<'_> {
                 continue;
             }
             let parent = self.set.record(id)?;
-            let children = self.referrers_of(domain, &parent)?;
-            self.set.fetch_records(children.iter().copied())?;
-            for id in children {
+            for id in self.present_and_former_children(domain, &parent)? {
                 let child = self.set.record(id)?;
                 let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id);
                 if copies.any(|copy| self.copy_refers_to(&child, copy, &parent)) && seen.insert(id) {
@@ -82,18 +98,22 @@ impl Engine<'_> {
         Ok(kept)
     }
 
-    /// The records whose rows this entity's depends on in its own system, at any remove.
+    /// The records whose rows this one depends on in its own system, at any remove.
     pub fn ancestors_of(
         &mut self,
         domain: &Domain,
         source: &Source,
-        entity: &Entity,
+        row: &RawEntity,
     ) -> Result<Vec<RecordId>, Fault> {
         let (mut targets, mut found) = (Vec::new(), foldhash::HashSet::default());
         for field in domain.fields.iter().filter(|field| field.has_references()) {
-            let Some(given) = entity.fields.get(field.id) else { continue };
-            let value = self.resolve_given(field, source.id, given, &Value::Empty, &live_or_not)?;
-            targets.extend(targets_in(self.model, field, source.id, &value));
+            let Some(raw) = row.get(&field.name) else { continue };
+            match field.parse(raw, &source.spelling) {
+                Ok(given) => {
+                    targets.extend(targets_in(self.model, field, source.id, &given.over(&Value::Empty)))
+                }
+                Err(_) => self.salvage_targets(field, source, &raw.to_json(), &mut targets),
+            }
         }
         while let Some(target) = targets.pop() {
             let Some((id, _)) = self.locate(&target)?.filter(|(id, _)| found.insert(*id)) else { continue };
@@ -103,5 +123,24 @@ impl Engine<'_> {
             }
         }
         Ok(found.into_iter().collect())
+    }
+
+    /// What an invalid list or group still names.
+    fn salvage_targets(&self, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
+        match (&field.kind, value) {
+            (_, Json::Array(items)) => {
+                items.iter().for_each(|item| self.salvage_targets(field, source, item, targets))
+            }
+            (FieldType::Reference(kind), id) => {
+                targets
+                    .extend(id_in(id).map(|id| Naming::of(self.model, kind, source.id).target(&id.into())));
+            }
+            _ => {
+                let members = field.members().iter();
+                members.for_each(|member| {
+                    self.salvage_targets(member, source, &value[member.name.as_str()], targets)
+                });
+            }
+        }
     }
 }

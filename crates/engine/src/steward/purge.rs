@@ -182,7 +182,8 @@ impl Engine<'_> {
             self.changes.entries_erased.push(entry.id);
         }
         conflicts.iter().try_for_each(|conflict| self.dismiss(conflict))?;
-        for referrer in self.referrers_of(domain, &erasure.record)? {
+        let referrers = self.referrers_of(domain, &erasure.record)?;
+        for &referrer in &referrers {
             self.make_pending(referrer, &|target| target == id)?;
         }
         for (key, _) in erasure.record.link_rows() {
@@ -198,6 +199,12 @@ impl Engine<'_> {
             }
             self.save_for_steward(record)?;
             self.erase_history(erased);
+        }
+        // Their rows still refer to this one's, whose delete may take them with it.
+        for referrer in referrers.into_iter().filter(|referrer| !erasure.records.contains(referrer)) {
+            let mut child = Record::clone(&*self.set.record(referrer)?);
+            child.former_parents.push(id);
+            self.save_quietly(self.domain(referrer.domain())?, child)?;
         }
         self.scrub_kin(domain, erasure)?;
         Ok(self.scrub_deliveries(domain, erasure)?)

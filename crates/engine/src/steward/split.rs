@@ -91,11 +91,19 @@ impl Engine<'_> {
                     offer.source == conflict.replaced.source
                         && slot.is_some_and(|slot| offer.gave(field, slot))
                 };
-                // An entity on the other side may have given the same value.
+                // An entity on the other side may have given the same value, or named its own row where that was one
+                // record with this.
+                let [old, new] = sides.map(Reference::Record);
+                let unsplit = |value: &Value| {
+                    rewrite_references(field, value, |_, one| {
+                        Some(if *one == new { &old } else { one }.clone())
+                    })
+                };
                 let still_lacks = |(side, offer): &(Arc<Record>, Offer)| {
-                    offer.given.contains(&field.id)
-                        && offer.values.get(field.id) == Some(&replaced)
-                        && *side.value(field.id) != replaced
+                    let given = offer.values.get(field.id).filter(|_| offer.given.contains(&field.id));
+                    given.is_some_and(|given| {
+                        unsplit(given) == unsplit(&replaced) && side.value(field.id) != given
+                    })
                 };
                 if offers.iter().any(is_back) && !offers.iter().any(still_lacks) {
                     self.withdraw_conflict(id);

@@ -13,52 +13,94 @@ use crosstie_engine::{
 use crosstie_hub::FlowBook;
 use crosstie_model::{RecordId, Text, shortened};
 
-use super::{Mastered, findings::Topic};
+use super::{Mastered, findings::Topic, looks::Look};
 use crate::{
     job::{Halting, Job, Purpose},
     runner::Open,
 };
 
-/// One row that is there is enough.
-const ASKED_AT_ONCE: usize = 20;
-
 /// A flow of rows that depend on those which are to be deleted.
 pub(super) struct Children {
     book: FlowBook,
-    /// None if it cannot be asked for a row.
+    /// None if nothing is likely to be asked of it.
     connector: Option<Box<dyn Connector>>,
-    /// By the records that they depend on, the IDs of the rows that wait in quarantine or cannot be read.
-    untaken: HashMap<RecordId, Vec<Text>>,
+    /// By the records that they depend on, the rows that wait in quarantine or cannot be read.
+    untaken: HashMap<RecordId, Vec<Stake>>,
+}
+
+/// A row that the delete of one of its ancestors puts at stake.
+#[derive(Clone)]
+struct Stake {
+    id: Text,
+    kind: StakeKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StakeKind {
+    Untaken,
+    /// It cannot be read, and cannot be asked for either.
+    Unidentified,
+    Kept,
 }
 
 impl Children {
     fn of(book: FlowBook, open: &mut Open) -> Halting<Self> {
         let (mut connector, mut untaken) = (None, HashMap::<_, Vec<_>>::new());
         if let Some(flow) = book.flow().as_hub() {
-            let ((domain, source), mut rows) = (book.channel()?, book.quarantined_rows()?);
+            let (domain, source) = book.channel()?;
+            let quarantined = book.quarantined_rows()?.into_iter();
+            let mut rows: Vec<_> =
+                quarantined.map(|(id, row)| (Stake { id, kind: StakeKind::Untaken }, row)).collect();
             for failed in Topic::Unreadable.messages_in(&book, MessageState::Failed)? {
                 let id = Topic::Unreadable.id_in(&failed.key);
-                rows.push((id.into(), Mapper { flow, domain, source }.mappable_part(id, &failed.item)));
+                let kind = if flow.with.id.id(&failed.item).is_some() {
+                    StakeKind::Untaken
+                } else {
+                    StakeKind::Unidentified
+                };
+                rows.push((
+                    Stake { id: id.into(), kind },
+                    Mapper { flow, domain, source }.mappable_part(id, &failed.item),
+                ));
             }
-            for ((id, _), ancestors) in rows.iter().zip(book.ancestors_of(&rows)?) {
-                ancestors.into_iter().for_each(|record| untaken.entry(record).or_default().push(id.clone()));
+            let ancestors = book.ancestors_of(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())?;
+            for ((stake, _), ancestors) in rows.iter().zip(ancestors) {
+                ancestors
+                    .into_iter()
+                    .for_each(|record| untaken.entry(record).or_default().push(stake.clone()));
             }
             let may_ask =
                 !untaken.is_empty() || source.channel.as_ref().is_none_or(|channel| !channel.deletes);
-            let opened = (may_ask && flow.with.can_reread()).then(|| Mastered::open(&book, flow, open).ok());
+            let opened = may_ask.then(|| Mastered::open(&book, flow, open).ok());
             connector = opened.flatten().map(|flow| flow.courier.connector);
         }
         Ok(Self { book, connector, untaken })
     }
 
-    /// One of these rows that is not known to be gone.
-    fn first_present<'i>(&self, ids: &'i [Text]) -> Option<&'i Text> {
-        let Some(connector) = &self.connector else { return ids.first() };
-        ids.chunks(ASKED_AT_ONCE).find_map(|ids| {
-            let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
-            let rows = connector.get(&asked.iter().collect::<Vec<_>>());
-            ids.iter().zip(rows).find_map(|(id, row)| (!matches!(row, Ok(None))).then_some(id))
-        })
+    /// Leaves out the rows that are seen to be gone, or to depend on that record no more.
+    fn still_at_stake(&self, stakes: Vec<(RecordId, Stake)>) -> Halting<Vec<(RecordId, Stake)>> {
+        let (Some(flow), Some(connector)) = (self.book.flow().as_hub(), &self.connector) else {
+            return Ok(stakes);
+        };
+        let Some(look) = Look::of(&flow.with, false) else { return Ok(stakes) };
+        let (domain, source) = self.book.channel()?;
+        let asked: Vec<_> = stakes.iter().map(|(_, stake)| Write::asking_for(&stake.id)).collect();
+        let rows = look.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
+        let mut left = Vec::new();
+        for ((record, stake), row) in stakes.into_iter().zip(rows) {
+            let is_safe = match row {
+                Ok(None) => stake.kind != StakeKind::Unidentified,
+                Ok(Some(row)) => {
+                    let row = Mapper { flow, domain, source }.mappable_part(&stake.id, &row);
+                    let mut references = domain.fields.iter().filter(|field| field.has_references());
+                    references.all(|field| row.get(&field.name).is_some())
+                        && !self.book.ancestors_of(&[&row])?.concat().contains(&record)
+                }
+                Err(_) => false,
+            };
+            left.extend((!is_safe).then_some((record, stake)));
+        }
+        Ok(left)
     }
 
     /// The IDs of those of the rows that are this flow's.
@@ -95,7 +137,7 @@ impl Mastered<'_> {
     /// By record, why those of the requests that are deletes must wait.
     pub(super) fn rows_at_stake(
         &self,
-        job: &Job,
+        job: &mut Job,
         requests: &[Request],
     ) -> Halting<HashMap<RecordId, String>> {
         let deletes = requests.iter().filter(|request| request.op == Op::Delete);
@@ -104,24 +146,31 @@ impl Mastered<'_> {
         if records.is_empty() || self.children.is_empty() || job.round.options.force && job.is_named {
             return Ok(reasons);
         }
-        for (&record, kept) in records.iter().zip(job.book.kept_descendants(&records)?) {
-            for children in &self.children {
-                let untaken = children.untaken.get(&record).map_or(&[][..], Vec::as_slice);
-                let kept = children.ids_among(&kept)?;
-                let (id, state) = match (children.first_present(untaken), children.first_present(&kept)) {
-                    (Some(id), _) => {
-                        (id, "waits in quarantine or cannot be read. Correct, move or delete it")
-                    }
-                    (_, Some(id)) => (id, "is sent no deletes. Delete it there"),
-                    _ => continue,
+        let kept = job.book.kept_descendants(&records)?;
+        for children in &self.children {
+            let mut stakes = Vec::new();
+            for (&record, kept) in records.iter().zip(&kept) {
+                let kept =
+                    children.ids_among(kept)?.into_iter().map(|id| Stake { id, kind: StakeKind::Kept });
+                let untaken = children.untaken.get(&record).into_iter().flatten().cloned();
+                stakes.extend(kept.chain(untaken).map(|stake| (record, stake)));
+            }
+            for (record, Stake { id, kind }) in children.still_at_stake(stakes)? {
+                let state = match kind {
+                    StakeKind::Kept => "is sent no deletes. Move or delete it there",
+                    _ => "waits in quarantine or cannot be read. Correct, move or delete it",
                 };
-                let (id, theirs, own) = (shortened(id, 100), children.book.name(), job.book.name());
+                let (id, theirs, own) = (shortened(&id, 100), children.book.name(), job.book.name());
                 let reason = format!(
                     "the row `{id}` of `{theirs}` depends on it, and could be lost with it. That row {state}, or run \
                      `crosstie sync {own} --force` to delete this one regardless"
                 );
                 reasons.insert(record, reason);
             }
+        }
+        for (&record, reason) in &reasons {
+            // A purged record keeps no reason for its failures.
+            job.book.is_purged(record)?.then(|| job.warn(format!("{record}: {reason}")));
         }
         Ok(reasons)
     }

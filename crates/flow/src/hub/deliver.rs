@@ -141,7 +141,7 @@ impl Mastered<'_> {
         let mut results = self.courier.send(job, &writes)?;
         let mut halt = first_stop(&results).map(Halt::from);
         self.report_shared_rows(job, &writes, &results)?;
-        self.refuse_kept_rows(&writes, &mut results);
+        self.refuse_kept_rows(job, &writes, &mut results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut entries, mut receipts) = (results.into_iter(), Entries::default(), Vec::new());
         for (request, passage) in delivery.requests.iter().zip(passages) {
@@ -338,7 +338,7 @@ impl Mastered<'_> {
         let is_read_back = read_back == ReadBack::Found;
         let (at, stored) = match &write.change {
             Change::Delete(id) => {
-                self.check_delete_later(job, entries, request.record, id)?;
+                self.check_delete_later(job, entries, &write.key, id)?;
                 Default::default()
             }
             _ if !self.mapper.flow.reads => {

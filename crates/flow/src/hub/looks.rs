@@ -1,29 +1,47 @@
-//! Looks at the rows of a system that is not read, by whatever means its flow has.
+//! Looks at some of a system's rows, by whatever means its flow has.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
-use crosstie_connect::{Fault, Write};
+use crosstie_connect::{Connector, Fault, Write};
+use crosstie_model::flow::Endpoint;
 use serde_json::Value as Json;
 
-use super::Mastered;
+/// The ways to see a row, the best first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Look {
+    ById,
+    ByKey,
+    InList,
+}
 
-impl Mastered<'_> {
-    pub(super) fn can_look(&self) -> bool {
-        let endpoint = self.courier.endpoint;
-        endpoint.can_reread() || endpoint.finds_by_key() || endpoint.is_readable()
+impl Look {
+    /// `has_keys`: the rows can be expected to have their records' IDs as keys.
+    pub fn of(endpoint: &Endpoint, has_keys: bool) -> Option<Self> {
+        let ways = [
+            (Self::ById, endpoint.can_reread()),
+            (Self::ByKey, has_keys && endpoint.finds_by_key()),
+            (Self::InList, endpoint.is_readable()),
+        ];
+        ways.into_iter().find_map(|(look, is_possible)| is_possible.then_some(look))
     }
 
-    /// Whether a look shows a write that has just been made, at the cost of one call.
-    pub(super) fn can_look_at_once(&self) -> bool {
-        let endpoint = self.courier.endpoint;
-        endpoint.lag.is_zero() && (endpoint.can_reread() || endpoint.has_call_for_key())
+    /// Whether it shows a write that has just been made, at the cost of one call.
+    pub fn is_immediate(self, endpoint: &Endpoint) -> bool {
+        endpoint.lag.is_zero() && (self == Self::ById || self == Self::ByKey && endpoint.has_call_for_key())
     }
 
     /// The rows that these updates and deletes were for.
-    pub(super) fn look_at(&self, writes: &[&Write]) -> Vec<Result<Option<Json>, Fault>> {
-        let (endpoint, connector) = (self.courier.endpoint, &self.courier.connector);
+    pub fn at(
+        self,
+        endpoint: &Endpoint,
+        connector: &dyn Connector,
+        writes: &[&Write],
+    ) -> Vec<Result<Option<Json>, Fault>> {
+        if writes.is_empty() {
+            return Vec::new();
+        }
         let is_for = |row: &Json, write: &Write| endpoint.id.id(row) == Some(id_of(write));
-        if endpoint.can_reread() {
+        if self == Self::ById {
             let rows = connector.get(writes).into_iter().zip(writes);
             // Some systems answer for a deleted row with the one that it was merged into.
             let is_others = |row: &Json, write: &Write| endpoint.id.id(row).is_some() && !is_for(row, write);
@@ -31,22 +49,26 @@ impl Mastered<'_> {
                 .map(|(row, write)| Ok(row?.map(|row| row.fields).filter(|row| !is_others(row, write))))
                 .collect();
         }
-        if endpoint.finds_by_key() {
+        if self == Self::ByKey {
             let by_key: Vec<_> = writes.iter().map(|write| write.by_key()).collect();
             let found = connector.find(&by_key.iter().collect::<Vec<_>>()).into_iter().zip(writes);
             return found
                 .map(|(rows, write)| Ok(rows?.into_iter().flatten().find(|row| is_for(row, write))))
                 .collect();
         }
-        self.look_in_list(writes)
+        Self::in_list(endpoint, connector, writes)
     }
 
-    fn look_in_list(&self, writes: &[&Write]) -> Vec<Result<Option<Json>, Fault>> {
+    fn in_list(
+        endpoint: &Endpoint,
+        connector: &dyn Connector,
+        writes: &[&Write],
+    ) -> Vec<Result<Option<Json>, Fault>> {
         let mut rows: HashMap<_, Option<Json>> = writes.iter().map(|write| (id_of(write), None)).collect();
         let mut count = 0;
-        let read = self.courier.connector.read(None, &mut |row| {
+        let read = connector.read(None, &mut |row| {
             count += 1;
-            if let Some(place) = self.courier.endpoint.id.id(&row).and_then(|id| rows.get_mut(id)) {
+            if let Some(place) = endpoint.id.id(&row).and_then(|id| rows.get_mut(id)) {
                 *place = Some(row);
             }
             ControlFlow::Continue(())

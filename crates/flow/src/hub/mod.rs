@@ -27,11 +27,7 @@ use crosstie_model::{
     flow::{Access, HubFlow},
 };
 
-use crate::{
-    courier::Courier,
-    job::{Halting, Job},
-    runner::Open,
-};
+use crate::{courier::Courier, job::Halting, runner::Open};
 
 pub(crate) struct Mastered<'f> {
     mapper: Mapper<'f>,
@@ -100,12 +96,6 @@ impl<'f> Mastered<'f> {
 
     pub fn read_at(&self) -> Option<Moment> {
         self.read_at
-    }
-
-    /// Call it once nothing more can be delivered.
-    pub fn report(&mut self, job: &mut Job) -> Halting {
-        self.report_waits(job)?;
-        self.confirm_writes(job)
     }
 
     pub fn is_in_cycle(&self) -> bool {

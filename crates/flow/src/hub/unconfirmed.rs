@@ -1,25 +1,30 @@
 //! A system may answer a write as a success and not make it. Where no read would show that, the flow looks at the row.
 //!
-//! A write that cannot be checked at once is a queued item until the run ends, or the first run after the flow's
-//! `lag`. If the row is wrong then, the item fails and the write is sent once more. It is looked at again by each run.
+//! A write that cannot be checked at once is a queued item until the run's writes are over, or until the first run
+//! after the flow's `lag`. If the row is wrong then, the record is sent once more. If it is still wrong, the item fails,
+//! and each run looks again.
 
 use crosstie_connect::{Change, Fault, Write, Written};
-use crosstie_engine::flow::{Message, MessageState, Taken, is_kept_row};
+use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, is_kept_row};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{Mastered, findings::Topic};
+use super::{Mastered, findings::Topic, looks::Look};
 use crate::job::{Halting, Job, STRIDE};
 
 const KEPT: &str = "its delete was answered as a success, but the row is still there. Delete it there, or if the \
                     system keeps its deleted rows, add deleted";
+const LOST: &str = "it was answered as a success, but its row is not found. To have it created again, give the flow \
+                    reread and a `find` by key. If that look may be behind, give it a lag";
 
 /// What an item is about. It has no values, so that a purge leaves none behind.
+#[derive(Default)]
 struct Subject {
     record: Text,
     /// Empty for a delete.
     fields: Vec<Text>,
+    is_resent: bool,
 }
 
 /// An item that is being looked into.
@@ -31,22 +36,36 @@ struct Check {
 }
 
 impl Mastered<'_> {
-    fn must_check_deletes(&self) -> bool {
-        let is_listed = self.mapper.flow.reads && self.courier.endpoint.is_readable();
-        !self.courier.connector.proves_deletes() && !is_listed && self.can_look()
+    /// None where a read would show what became of a write, or nothing can.
+    fn look(&self, job: &Job) -> Option<Look> {
+        let endpoint = self.courier.endpoint;
+        let is_listed = self.mapper.flow.reads && endpoint.is_readable();
+        Look::of(endpoint, job.state.key_trust != Some(KeyTrust::Lost)).filter(|_| !is_listed)
+    }
+
+    fn look_after_delete(&self, job: &Job) -> Option<Look> {
+        self.look(job).filter(|_| !self.courier.connector.proves_deletes())
     }
 
     /// A delete that cannot be confirmed fails too. To send it again does no harm.
-    pub(super) fn refuse_kept_rows(&self, writes: &[&Write], results: &mut [Result<Written, Fault>]) {
+    pub(super) fn refuse_kept_rows(
+        &self,
+        job: &Job,
+        writes: &[&Write],
+        results: &mut [Result<Written, Fault>],
+    ) {
+        let endpoint = self.courier.endpoint;
+        let Some(look) = self.look_after_delete(job).filter(|look| look.is_immediate(endpoint)) else {
+            return;
+        };
         let (deletes, results): (Vec<&Write>, Vec<_>) = (writes.iter().copied().zip(results))
             .filter(|(write, result)| matches!(write.change, Change::Delete(_)) && result.is_ok())
             .unzip();
-        if deletes.is_empty() || !self.must_check_deletes() || !self.can_look_at_once() {
-            return;
-        }
-        for ((row, delete), result) in self.look_at(&deletes).into_iter().zip(deletes).zip(results) {
-            if let Some(reason) = self.fault_in(delete, row) {
-                *result = Err(Fault::Refused(reason));
+        for (row, result) in look.at(endpoint, &*self.courier.connector, &deletes).into_iter().zip(results) {
+            match row {
+                Err(fault) => *result = Err(Fault::Refused(unseen(&fault))),
+                Ok(Some(row)) if is_kept_row(endpoint, &row) => *result = Err(Fault::Refused(KEPT.into())),
+                Ok(_) => {}
             }
         }
     }
@@ -55,18 +74,13 @@ impl Mastered<'_> {
         &self,
         job: &mut Job,
         entries: &mut Entries,
-        record: RecordId,
+        record: &Text,
         id: &Text,
     ) -> Halting {
-        if self.must_check_deletes() && !self.can_look_at_once() {
+        if self.look_after_delete(job).is_some_and(|look| !look.is_immediate(self.courier.endpoint)) {
             let key = Topic::Kept.key(id);
-            let earlier = job.book.messages(std::slice::from_ref(&key))?.pop().flatten();
-            entries.keep(item(
-                job,
-                key,
-                earlier,
-                Subject { record: record.to_string().into(), fields: Vec::new() },
-            ));
+            let earlier = open_subject(job, &key)?.filter(|earlier| earlier.record == *record);
+            entries.keep(Subject { record: record.clone(), ..earlier.unwrap_or_default() }.queue(job, key));
         }
         Ok(())
     }
@@ -80,78 +94,109 @@ impl Mastered<'_> {
         taken: Taken,
         is_read_back: bool,
     ) -> Halting<RawEntity> {
-        let endpoint = self.courier.endpoint;
-        let is_whole_row = is_read_back || taken.shows_row() && !(endpoint.omits_empty && taken.is_silent());
-        let row = is_whole_row.then_some(taken.answer);
-        let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, endpoint.lag.is_zero());
+        let (endpoint, look) = (self.courier.endpoint, self.look(job));
+        let is_only_answer = endpoint.http().is_some() && !is_read_back;
+        let is_terse = is_only_answer && taken.is_silent();
+        let row = (is_read_back || taken.shows_row() && !(is_terse && endpoint.omits_empty))
+            .then_some(taken.answer);
+        let is_doubtful = look.is_some() && (is_only_answer || !endpoint.lag.is_zero());
+        let sight = if is_doubtful { Sight::Doubtful } else { Sight::AtOnce };
+        let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, sight);
         // An ID in a create's answer is evidence enough, where a look would cost a search.
-        let can_look = if taken.is_create { endpoint.can_reread() } else { self.can_look() };
-        if !is_read_back && endpoint.http().is_some() && taken.is_silent() && can_look {
+        if is_terse && look.is_some_and(|look| look == Look::ById || !taken.is_create) {
             held.differing.append(&mut held.unshown);
         }
+        held.same.0.append(&mut held.altered.0);
+        if taken.is_create && held.differing.is_empty() {
+            return Ok(held.same);
+        }
         let key = Topic::Unconfirmed.key(&write.key);
-        let earlier = match taken.is_create && held.differing.is_empty() {
-            true => None,
-            false => job.book.messages(std::slice::from_ref(&key))?.pop().flatten(),
-        };
-        let open = earlier.iter().filter(|one| one.state != MessageState::Dropped).filter_map(subject_of);
-        let mut fields: Vec<_> = open.flat_map(|subject| subject.fields).collect();
-        fields.retain(|name| write.item.get(name.as_str()).is_none());
-        fields.append(&mut held.differing);
-        if fields.is_empty() {
-            earlier.inspect(|_| entries.remove(&key));
-            return Ok(held.stored);
+        let earlier = open_subject(job, &key)?;
+        let has_item = earlier.is_some();
+        let mut subject = Subject { record: write.key.clone(), ..earlier.unwrap_or_default() };
+        subject.fields.retain(|name| write.item.get(name.as_str()).is_none());
+        subject.fields.append(&mut held.differing);
+        if subject.fields.is_empty() {
+            has_item.then(|| entries.remove(&key));
+        } else if look.is_some() {
+            entries.keep(subject.queue(job, key));
+        } else {
+            let mut message = subject.queue(job, key);
+            message.enter(
+                MessageState::Failed,
+                Some(&differs(&subject.fields, "Check the row and the flow's fields, and")),
+            );
+            entries.keep(message);
         }
-        let reason = differs(&fields);
-        let mut message = item(job, key, earlier, Subject { record: write.key.clone(), fields });
-        if !self.can_look() {
-            message.enter(MessageState::Failed, Some(&reason));
-        }
-        entries.keep(message);
-        Ok(held.stored)
+        Ok(held.same)
     }
 
-    pub(super) fn confirm_writes(&self, job: &mut Job) -> Halting {
-        if self.mapper.flow.reads && !self.must_check_deletes()
-            || !self.can_look()
-            || !self.may_deliver(job)?
-        {
-            return Ok(());
+    /// Says whether any record is now to be sent again.
+    pub fn confirm_writes(&self, job: &mut Job) -> Halting<bool> {
+        let Some(look) = self.look(job) else { return Ok(false) };
+        if !self.may_deliver(job)? {
+            return Ok(false);
         }
-        let is_only_listed = !self.courier.endpoint.can_reread() && !self.courier.endpoint.finds_by_key();
-        let (stride, settled) =
-            (if is_only_listed { usize::MAX } else { STRIDE }, self.settled_before(job.now()));
+        let stride = if look == Look::InList { usize::MAX } else { STRIDE };
+        let (settled, mut has_resent) = (self.settled_before(job.now()), false);
         for state in [MessageState::Failed, MessageState::Queued] {
             job.walk(state, stride, |job, mut messages| {
                 job.check_may_go_on()?;
                 messages.retain(|message| message.received_at <= settled);
-                self.confirm(job, messages)
+                has_resent |= self.confirm(job, look, messages)?;
+                Ok(())
             })?;
         }
-        Ok(())
+        Ok(has_resent)
     }
 
-    fn confirm(&self, job: &mut Job, messages: Vec<Message>) -> Halting {
-        let (mut entries, mut to_resend) = (Entries::default(), Vec::new());
+    fn confirm(&self, job: &mut Job, look: Look, messages: Vec<Message>) -> Halting<bool> {
+        let (endpoint, mut entries) = (self.courier.endpoint, Entries::default());
         let (deletes, writes): (Vec<_>, Vec<_>) = (messages.into_iter())
             .filter(|message| Topic::Kept.has(&message.key) || Topic::Unconfirmed.has(&message.key))
             .partition(|message| Topic::Kept.has(&message.key));
         let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
         checks.append(&mut self.checks_of_writes(job, &mut entries, writes)?);
-        let asked: Vec<_> = checks.iter().map(|check| &check.write).collect();
-        let rows = if asked.is_empty() { Vec::new() } else { self.look_at(&asked) };
+        let rows = look.at(
+            endpoint,
+            &*self.courier.connector,
+            &checks.iter().map(|check| &check.write).collect::<Vec<_>>(),
+        );
+        let (mut to_resend, mut altered) = (Vec::new(), Vec::new());
         for (Check { mut message, record, write }, row) in checks.into_iter().zip(rows) {
-            let was_seen = row.is_ok();
-            let Some(reason) = self.fault_in(&write, row) else {
-                entries.remove(&message.key);
-                continue;
+            let is_delete = matches!(write.change, Change::Delete(_));
+            let fault = match &row {
+                Err(fault) => Some(unseen(fault)),
+                Ok(row) if is_delete => row.iter().any(|row| is_kept_row(endpoint, row)).then(|| KEPT.into()),
+                Ok(None) => Some(LOST.into()),
+                Ok(Some(row)) => {
+                    let held =
+                        self.mapper.held_in_mirror(&write.item, &write.payload, Some(row), Sight::Later);
+                    altered.extend((!held.altered.0.is_empty()).then_some((record, held.altered)));
+                    (!held.differing.is_empty())
+                        .then(|| differs(&held.differing, "Correct the row or the flow's fields, or"))
+                }
             };
-            to_resend.extend((was_seen && message.state == MessageState::Queued).then_some(record));
-            message.enter(MessageState::Failed, Some(&reason));
-            entries.keep(message);
+            match (fault, Subject::of(&message)) {
+                (None, _) => entries.remove(&message.key),
+                (_, Some(subject)) if row.is_ok() && !subject.is_resent => {
+                    // Some systems answer an update of nothing as a success.
+                    let is_lost = matches!(row, Ok(None)) && look == Look::ById && endpoint.has_look_up();
+                    entries.settled.extend(is_lost.then_some((record, None)));
+                    to_resend.push(record);
+                    entries.keep(Subject { is_resent: true, ..subject }.queue(job, message.key));
+                }
+                (Some(reason), _) => {
+                    message.enter(MessageState::Failed, Some(&reason));
+                    entries.keep(message);
+                }
+            }
         }
+        // First, so that a crash leaves an item to say what is still to be done.
+        job.book.note_altered(&altered)?;
+        job.book.resend(&to_resend)?;
         job.commit(entries)?;
-        Ok(job.book.resend(&to_resend)?)
+        Ok(!to_resend.is_empty())
     }
 
     /// An ID that a record has been given since is no deleted row's any more.
@@ -164,7 +209,7 @@ impl Mastered<'_> {
         let ids: Vec<Text> = messages.iter().map(|message| Topic::Kept.id_in(&message.key).into()).collect();
         let mut checks = Vec::new();
         for ((message, id), is_in_use) in messages.into_iter().zip(&ids).zip(job.book.are_in_use(&ids)?) {
-            match subject_of(&message)
+            match Subject::of(&message)
                 .and_then(|subject| Some((subject.record.parse().ok()?, subject.record)))
             {
                 Some((record, key)) if !is_in_use => {
@@ -184,7 +229,7 @@ impl Mastered<'_> {
         messages: Vec<Message>,
     ) -> Halting<Vec<Check>> {
         let read = |message: Message| {
-            let subject = subject_of(&message)?;
+            let subject = Subject::of(&message)?;
             Some(((subject.record.parse().ok()?, subject.fields), (subject.record, message)))
         };
         let (asked, (keys, messages)): (Vec<(RecordId, _)>, (Vec<_>, Vec<_>)) =
@@ -208,48 +253,37 @@ impl Mastered<'_> {
         }
         Ok(checks)
     }
-
-    /// What is wrong with the row, as it was found after this write.
-    fn fault_in(&self, write: &Write, row: Result<Option<Json>, Fault>) -> Option<String> {
-        let (endpoint, is_delete) = (self.courier.endpoint, matches!(write.change, Change::Delete(_)));
-        match row {
-            Err(fault) => {
-                Some(format!("it was answered as a success, but its row could not be looked at ({fault})"))
-            }
-            Ok(row) if is_delete => row.is_some_and(|row| is_kept_row(endpoint, &row)).then(|| KEPT.into()),
-            Ok(None) => {
-                Some("it was answered as a success, but its row is not found. It is sent once more".into())
-            }
-            Ok(Some(row)) => {
-                let held = self.mapper.held_in_mirror(&write.item, &write.payload, Some(&row), false);
-                (!held.differing.is_empty()).then(|| differs(&held.differing))
-            }
-        }
-    }
 }
 
-fn differs(fields: &[Text]) -> String {
+fn unseen(fault: &Fault) -> String {
+    format!("it was answered as a success, but its row could not be looked at ({fault})")
+}
+
+fn differs(fields: &[Text], remedy: &str) -> String {
+    let fields = fields.join(", ");
     format!(
-        "it was answered as a success, but its row has another value for {}. Correct the row or the flow's fields, or \
-         drop this item",
-        fields.join(", ")
+        "it was answered as a success, but its row has another value for {fields}. {remedy} drop this item"
     )
 }
 
-fn subject_of(message: &Message) -> Option<Subject> {
-    let fields = message.item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from));
-    Some(Subject { record: message.item["record"].as_str()?.into(), fields: fields.collect() })
+/// Of the item with this key, unless a steward has dropped it.
+fn open_subject(job: &Job, key: &Text) -> Halting<Option<Subject>> {
+    let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
+    Ok(message.filter(|message| message.state != MessageState::Dropped).as_ref().and_then(Subject::of))
 }
 
-/// One that has failed stays so until its row is seen to be right, so that its write is repeated only once.
-fn item(job: &mut Job, key: Text, earlier: Option<Message>, subject: Subject) -> Message {
-    let fields: Vec<_> = subject.fields.iter().map(Text::as_str).collect();
-    let mut message = job.new_message(key, json!({"record": subject.record.as_str(), "fields": fields}));
-    match earlier.filter(|earlier| earlier.state == MessageState::Failed) {
-        Some(failed) => message.enter(MessageState::Failed, failed.reason.as_deref()),
-        None => {
-            message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"))
-        }
+impl Subject {
+    fn of(Message { item, .. }: &Message) -> Option<Self> {
+        let fields =
+            item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
+        Some(Self { record: item["record"].as_str()?.into(), fields, is_resent: item["resent"] == true })
     }
-    message
+
+    fn queue(&self, job: &mut Job, key: Text) -> Message {
+        let fields: Vec<_> = self.fields.iter().map(Text::as_str).collect();
+        let item = json!({"record": self.record.as_str(), "fields": fields, "resent": self.is_resent});
+        let mut message = job.new_message(key, item);
+        message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"));
+        message
+    }
 }

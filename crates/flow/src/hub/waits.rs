@@ -31,7 +31,8 @@ impl Mastered<'_> {
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
-    pub(super) fn report_waits(&mut self, job: &mut Job) -> Halting {
+    /// Call it once nothing more can be delivered.
+    pub fn report_waits(&mut self, job: &mut Job) -> Halting {
         // A run that has not looked at its creates leaves the items as they are.
         let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use crosstie_engine::{Entity, Facts, Op, Queue, Record, RequestRow, Via};
+use crosstie_engine::{Facts, Life, Op, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
 use super::FlowBook;
@@ -71,18 +71,18 @@ impl FlowBook {
     }
 
     /// For each of the source's rows, the records whose rows it depends on.
-    pub fn ancestors_of(&self, rows: &[(Text, RawEntity)]) -> Result<Vec<Vec<RecordId>>> {
+    pub fn ancestors_of(&self, rows: &[&RawEntity]) -> Result<Vec<Vec<RecordId>>> {
         let ((domain, source), mut tx, mut ancestors) = (self.channel()?, self.reading()?, Vec::new());
         for rows in rows.chunks(STRIDE) {
             let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
-            for (_, row) in rows {
-                ancestors.push(engine.ancestors_of(
-                    domain,
-                    source,
-                    &Entity::read(domain, source, row.clone()),
-                )?);
+            for row in rows {
+                ancestors.push(engine.ancestors_of(domain, source, row)?);
             }
         }
         Ok(ancestors)
+    }
+
+    pub fn is_purged(&self, record: RecordId) -> Result<bool> {
+        Ok(self.reading()?.records(&[record])?.iter().flatten().any(|record| record.life == Life::Purged))
     }
 }

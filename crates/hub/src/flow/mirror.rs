@@ -4,7 +4,7 @@ use crosstie_engine::{
     Facts, Presence, Record, RequestAction,
     flow::{Memo, Owner},
 };
-use crosstie_model::{Moment, RecordId, Text};
+use crosstie_model::{Moment, RawEntity, RecordId, Text};
 use crosstie_store::memo_key_of_id;
 use serde_json::Value as Json;
 
@@ -36,7 +36,10 @@ impl FlowBook {
     }
 
     pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
-        let records = self.last_given(ids)?.into_iter().map(|record| record?.parse().ok());
+        let given: Vec<_> = self.last_given(ids)?.into_iter().map(Option::unwrap_or_default).collect();
+        // A record that has been created again has left its old ID.
+        let records = (given.iter().zip(self.memos(&given)?).zip(ids))
+            .map(|((record, memo), id)| memo.filter(|memo| memo.id == *id).and(record.parse().ok()));
         Ok(self.with_mirrored_rows(records.collect())?.into_iter().map(|id| id.map(owner)).collect())
     }
 
@@ -65,6 +68,14 @@ impl FlowBook {
             ids.iter().try_for_each(|&id| {
                 Ok(engine.act_on_request(domain, source, id, RequestAction::Resend).map(drop)?)
             })
+        })
+    }
+
+    pub fn note_altered(&self, rows: &[(RecordId, RawEntity)]) -> Result<()> {
+        self.decide_in_strides(rows, |engine, channel, rows| {
+            Ok(rows
+                .iter()
+                .try_for_each(|(id, altered)| engine.note_altered_in_mirror(channel, *id, altered))?)
         })
     }
 

@@ -341,3 +341,39 @@ fn a_move_that_a_ranking_refused_holds_the_parent_until_it_has_been_undone() {
     assert_eq!(scene.counts("erp"), "2 1 1");
     assert_eq!(scene.sync(), "erp-people: 1 deleted; erp-purchases: 1 updated");
 }
+
+#[test]
+fn a_purge_of_the_parent_leaves_its_children_as_safe_as_they_were() {
+    for (is_required, left) in [(true, "2 2 2"), (false, "1 2 2")] {
+        let scene = purchases_with(is_required, "contributes: false", "");
+        let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+        scene.crm("DELETE FROM person WHERE id = 1");
+        scene.sync_only("crm-people");
+        scene.repo.act_on_record("people", &ada, &RecordAction::Purge, None).unwrap();
+        scene.sync();
+        assert_eq!(scene.counts("erp"), left);
+
+        scene.crm("UPDATE purchase SET buyer = 2");
+        scene.sync();
+        assert_eq!((scene.counts("erp"), scene.sync()), ("1 2 2".into(), String::new()));
+    }
+}
+
+#[test]
+fn a_reference_in_an_invalid_list_holds_its_parent_too() {
+    let listed = |model: String| model.replace("to: people,", "to: people, list: true,");
+    let scene = purchases_under(false, ("", "missing: delete"), listed);
+    scene.erp(r#"INSERT INTO purchase VALUES (7, '["1", {"no": "ID"}]', 1)"#);
+    scene.crm("DELETE FROM person WHERE id = 1");
+    assert_eq!(scene.sync(), "erp-people: 1 failed");
+}
+
+#[test]
+fn a_kept_row_that_has_been_moved_holds_its_old_parent_no_more() {
+    let keep_lines = |model: String| model.replace("}}\nflows:", "deletes: false}}\nflows:");
+    let scene = purchases_under(true, ("", "missing: delete"), keep_lines);
+    scene.crm("DELETE FROM line WHERE id = 1; DELETE FROM purchase WHERE id = 1");
+    assert_eq!(scene.sync(), "erp-purchases: 1 failed");
+    scene.erp("UPDATE line SET purchase = 2");
+    assert_eq!(scene.sync(), "erp-purchases: 1 deleted");
+}

@@ -117,9 +117,8 @@ fn a_delete_that_is_refused_in_silence_fails_and_holds_the_same_persons_create()
 #[test]
 fn a_mirror_that_can_only_be_listed_reports_the_row_until_it_is_gone() {
     let scene = ada_to_be_kept(LISTED);
-    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
+    assert_eq!(scene.sync(), "shop: 2 deleted, 1 failed", "the delete goes once more");
     assert_eq!(scene.waiting("shop")[0].key, "kept:101");
-    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed", "the delete goes once more");
     assert_eq!(scene.sync(), "shop: 1 failed");
     scene.shop.remove("people", "101");
     assert_eq!(scene.sync(), "");
@@ -265,10 +264,8 @@ fn a_create_that_was_never_made_is_found_out_after_the_lag_and_made() {
     scene.shop.plant("POST", 1, |_| Reply::new(202, json!({"id": "7"})));
     scene.sync();
     scene.outlast_the_lag();
-    assert_eq!(scene.sync(), "shop: 1 failed");
-    scene.sync();
-    assert_eq!(scene.shop.column("people", "name"), ["Ada"]);
-    assert_eq!(scene.sync(), "");
+    assert_eq!(scene.sync(), "shop: 1 created");
+    assert_eq!((scene.shop.column("people", "name"), scene.waiting("shop").len()), (vec!["Ada".into()], 0));
 }
 
 #[test]
@@ -277,11 +274,18 @@ fn an_ignored_update_shows_in_a_search_or_a_list_and_goes_once_more() {
         let scene = shop_as_mirror("", shop);
         scene.add("crm", &["Ada"]);
         scene.sync();
-        scene.shop.plant("PATCH", 1, |_| Reply::ok(json!({"id": "101"})));
+        scene.shop.plant("PATCH", 3, |_| Reply::ok(json!({"id": "101", "success": true})));
         scene.crm("UPDATE person SET name = NULL");
-        assert_eq!(scene.sync(), "shop: 1 updated, 1 failed");
-        assert_says(scene.waiting("shop")[0].reason.as_ref().unwrap(), &["another value for name"]);
-        assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 updated".into(), 0));
+        assert_eq!(scene.sync(), "shop: 2 updated, 1 failed");
+        assert_says(&scene.reason("shop"), &["another value for name"]);
+        scene
+            .repo
+            .act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Drop)
+            .unwrap();
+        assert_eq!(scene.sync(), "");
+
+        scene.crm("UPDATE person SET name = 'Eve'");
+        assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 2 updated".into(), 0));
     }
 }
 
@@ -316,8 +320,8 @@ flows:
     assert_eq!(scene.sync(), "erp: 1 created");
     scene.erp("CREATE TRIGGER never AFTER UPDATE ON person BEGIN UPDATE person SET blocked = 0; END");
     scene.crm("UPDATE person SET active = 0");
-    assert_eq!(scene.sync(), "erp: 1 updated, 1 failed");
-    assert_says(scene.waiting("erp")[0].reason.as_ref().unwrap(), &["another value for active"]);
+    assert_eq!(scene.sync(), "erp: 2 updated, 1 failed");
+    assert_says(&scene.reason("erp"), &["another value for active"]);
     assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
 }
 
@@ -346,10 +350,39 @@ fn an_empty_answer_disputes_nothing() {
 fn a_lost_row_is_created_again_with_the_fields_that_it_disputed() {
     let scene = shop_as_mirror("", BY_KEY);
     scene.add("crm", &["Ada"]);
-    scene.shop.plant("POST", 1, |carry_out| (carry_out(), Reply::ok(json!({"id": "101", "name": "ADA"}))).1);
     scene.sync();
+    scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
+    scene.crm("UPDATE person SET name = 'ADA'");
+    scene.sync();
+    assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items[0].kept, "Ada");
     scene.shop.remove("people", "101");
     scene.crm("UPDATE person SET email = 'new@x'");
     scene.sync();
-    assert_eq!(scene.shop.column("people", "name"), ["Ada"]);
+    assert_eq!(scene.shop.column("people", "name"), ["ADA"]);
+}
+
+#[test]
+fn a_word_in_an_answer_is_not_taken_for_the_rows_value() {
+    let scene = shop_as_mirror("", REREAD);
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene
+        .shop
+        .plant("PATCH", 1, |carry_out| (carry_out(), Reply::ok(json!({"id": "101", "name": "updated"}))).1);
+    scene.crm("UPDATE person SET name = 'Eve'");
+    assert_eq!(scene.sync(), "shop: 1 updated");
+    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+}
+
+#[test]
+fn a_kept_row_stays_reported_when_its_record_is_restored_under_a_new_id() {
+    let scene = ada_to_be_kept(LISTED);
+    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    scene.sync();
+    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.sync();
+    assert_eq!(
+        (scene.sync(), scene.waiting("shop").remove(0).key),
+        ("shop: 1 failed".into(), "kept:101".into())
+    );
 }
