@@ -91,19 +91,11 @@ impl Engine<'_> {
                     offer.source == conflict.replaced.source
                         && slot.is_some_and(|slot| offer.gave(field, slot))
                 };
-                // An entity on the other side may have given the same value, or named its own row where that was one
-                // record with this.
-                let [old, new] = sides.map(Reference::Record);
-                let unsplit = |value: &Value| {
-                    rewrite_references(field, value, |_, one| {
-                        Some(if *one == new { &old } else { one }.clone())
-                    })
-                };
+                // An entity on the other side may have given the same value.
                 let still_lacks = |(side, offer): &(Arc<Record>, Offer)| {
-                    let given = offer.values.get(field.id).filter(|_| offer.given.contains(&field.id));
-                    given.is_some_and(|given| {
-                        unsplit(given) == unsplit(&replaced) && side.value(field.id) != given
-                    })
+                    offer.given.contains(&field.id)
+                        && offer.values.get(field.id) == Some(&replaced)
+                        && *side.value(field.id) != replaced
                 };
                 if offers.iter().any(is_back) && !offers.iter().any(still_lacks) {
                     self.withdraw_conflict(id);
@@ -312,6 +304,8 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
         let last_held = history.iter().filter(had_it).map(|version| (version.stamp.at, version.number)).max();
         (
             std::cmp::Reverse(field.ranking.as_ref().map(|ranking| ranking.rank(offer.source))),
+            // A merge that changes no value makes no version, so the history does not show that this one won.
+            present.is_some_and(|slot| offer.gave(field, slot)),
             last_held,
             offer.last,
         )
