@@ -177,6 +177,9 @@ impl HttpConnector {
             Err(fault) => {
                 Fault::Refused(format!("{said}, and it is not known whether the record is gone ({fault})"))
             }
+            Ok(Presence::There) if !self.endpoint.lag.is_zero() => Fault::Refused(format!(
+                "{said}, but the record is still found. If that goes on after the flow's lag, check the call's path"
+            )),
             Ok(Presence::There) => {
                 Fault::Refused(format!("{said}, but the record is still there. Check the call's path"))
             }

@@ -4,7 +4,7 @@
 use crosstie_model::{Domain, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
-use super::Mapper;
+use super::{Mapper, Message};
 use crate::{Engine, Fault, Presence, Record, inbound::as_held, outbound::is_reformatted};
 
 /// How far a row's values are believed.
@@ -30,7 +30,47 @@ pub struct Held {
     pub unshown: Vec<Text>,
 }
 
+/// What the item of a write or a delete that is yet to be confirmed says. It has no values, so that a purge leaves none.
+#[derive(Default)]
+pub struct Unconfirmed {
+    pub record: Text,
+    /// Empty for a delete.
+    pub fields: Vec<Text>,
+    /// The record has been sent a second time, and is not sent a third unless a steward retries the item.
+    pub is_resent: bool,
+}
+
+impl Unconfirmed {
+    pub fn of(Message { item, .. }: &Message) -> Option<Self> {
+        let fields =
+            item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
+        Some(Self { record: item["record"].as_str()?.into(), fields, is_resent: item["resent"].as_bool()? })
+    }
+
+    pub fn to_item(&self) -> Json {
+        let fields: Vec<_> = self.fields.iter().map(Text::as_str).collect();
+        json!({"record": self.record.as_str(), "fields": fields, "resent": self.is_resent})
+    }
+}
+
 impl Mapper<'_> {
+    /// Whether the row shows itself as deleted, by fields that the flow does not keep in step.
+    pub fn is_deactivated(&self, row: &Json) -> bool {
+        let with = &self.flow.with;
+        let written = || self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
+        let is_written = |name: &str| written().any(|(theirs, _)| theirs.root() == name);
+        match (&with.deleted, with.deactivate.as_ref().and_then(Json::as_object)) {
+            (Some(deleted), _) => {
+                !deleted.variables().any(is_written) && with.is_deleted(row).unwrap_or(false)
+            }
+            (None, Some(marks)) => marks.iter().all(|(name, mark)| {
+                !is_written(name)
+                    && row.get(name).is_some_and(|held| is_same_value(held, mark, &self.source.spelling))
+            }),
+            (None, None) => false,
+        }
+    }
+
     pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, sight: Sight) -> Held {
         let mut held = Held::default();
         let mut written = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
@@ -113,7 +153,10 @@ fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
         (held, Json::String(text)) => {
             text.parse().is_ok_and(|sent: Json| !sent.is_string() && is_same(held, &sent))
         }
-        (Json::Number(held), Json::Number(sent)) => held.as_f64() == sent.as_f64(),
+        (Json::Number(held), Json::Number(sent)) => match held.as_i128().zip(sent.as_i128()) {
+            Some((held, sent)) => held == sent,
+            None => held.as_f64() == sent.as_f64(),
+        },
         (Json::Number(held), Json::Bool(sent)) => held.as_u64() == Some(u64::from(*sent)),
         (Json::Array(held), Json::Array(sent)) => {
             held.len() == sent.len() && held.iter().zip(sent).all(|(held, sent)| is_same(held, sent))

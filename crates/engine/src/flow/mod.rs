@@ -30,7 +30,7 @@ pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,
 };
-pub use held::{Held, Sight};
+pub use held::{Held, Sight, Unconfirmed};
 pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
 pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};

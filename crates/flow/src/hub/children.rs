@@ -11,7 +11,7 @@ use crosstie_engine::{
     flow::{Mapper, MessageState},
 };
 use crosstie_hub::FlowBook;
-use crosstie_model::{RecordId, Text, shortened};
+use crosstie_model::{Field, RecordId, Text, shortened};
 
 use super::{Mastered, findings::Topic, looks::Look};
 use crate::{
@@ -86,14 +86,17 @@ impl Children {
         let (domain, source) = self.book.channel()?;
         let asked: Vec<_> = stakes.iter().map(|(_, stake)| Write::asking_for(&stake.id)).collect();
         let rows = look.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
+        let is_reference = |name: &&Text| domain.field_named(name).is_some_and(Field::has_references);
         let mut left = Vec::new();
         for ((record, stake), row) in stakes.into_iter().zip(rows) {
             let is_safe = match row {
                 Ok(None) => stake.kind != StakeKind::Unidentified,
                 Ok(Some(row)) => {
                     let row = Mapper { flow, domain, source }.mappable_part(&stake.id, &row);
-                    let mut references = domain.fields.iter().filter(|field| field.has_references());
-                    references.all(|field| row.get(&field.name).is_some())
+                    let mut references =
+                        flow.fields.iter().map(|mapping| &mapping.field).filter(is_reference);
+                    flow.reads
+                        && references.all(|name| row.get(name).is_some())
                         && !self.book.ancestors_of(&[&row])?.concat().contains(&record)
                 }
                 Err(_) => false,
@@ -157,7 +160,7 @@ impl Mastered<'_> {
             }
             for (record, Stake { id, kind }) in children.still_at_stake(stakes)? {
                 let state = match kind {
-                    StakeKind::Kept => "is sent no deletes. Move or delete it there",
+                    StakeKind::Kept => "is sent no deletes. Delete it there",
                     _ => "waits in quarantine or cannot be read. Correct, move or delete it",
                 };
                 let (id, theirs, own) = (shortened(&id, 100), children.book.name(), job.book.name());

@@ -5,10 +5,9 @@
 //! and each run looks again.
 
 use crosstie_connect::{Change, Fault, Write, Written};
-use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, is_kept_row};
+use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed, is_kept_row};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
-use serde_json::json;
 
 use super::{Mastered, findings::Topic, looks::Look};
 use crate::job::{Halting, Job, STRIDE};
@@ -16,16 +15,9 @@ use crate::job::{Halting, Job, STRIDE};
 const KEPT: &str = "its delete was answered as a success, but the row is still there. Delete it there, or if the \
                     system keeps its deleted rows, add deleted";
 const LOST: &str = "it was answered as a success, but its row is not found. To have it created again, give the flow \
-                    reread and a `find` by key. If that look may be behind, give it a lag";
-
-/// What an item is about. It has no values, so that a purge leaves none behind.
-#[derive(Default)]
-struct Subject {
-    record: Text,
-    /// Empty for a delete.
-    fields: Vec<Text>,
-    is_resent: bool,
-}
+                    reread and a `find` by key, and retry this item. If a look may be behind, give the flow a lag";
+const DEACTIVATED: &str = "its record is live, but its row is marked as deleted. Mend the row, or give the flow deleted, \
+                           reactivate and a `find` by key, and retry this item";
 
 /// An item that is being looked into.
 struct Check {
@@ -80,7 +72,11 @@ impl Mastered<'_> {
         if self.look_after_delete(job).is_some_and(|look| !look.is_immediate(self.courier.endpoint)) {
             let key = Topic::Kept.key(id);
             let earlier = open_subject(job, &key)?.filter(|earlier| earlier.record == *record);
-            entries.keep(Subject { record: record.clone(), ..earlier.unwrap_or_default() }.queue(job, key));
+            entries.keep(queued(
+                job,
+                key,
+                &Unconfirmed { record: record.clone(), ..earlier.unwrap_or_default() },
+            ));
         }
         Ok(())
     }
@@ -106,6 +102,10 @@ impl Mastered<'_> {
         if is_terse && look.is_some_and(|look| look == Look::ById || !taken.is_create) {
             held.differing.append(&mut held.unshown);
         }
+        if row.is_some_and(|row| self.mapper.is_deactivated(row)) {
+            held.differing.extend(held.same.0.iter().map(|(name, _)| name.clone()));
+            held.differing.append(&mut held.unshown);
+        }
         held.same.0.append(&mut held.altered.0);
         if taken.is_create && held.differing.is_empty() {
             return Ok(held.same);
@@ -113,15 +113,15 @@ impl Mastered<'_> {
         let key = Topic::Unconfirmed.key(&write.key);
         let earlier = open_subject(job, &key)?;
         let has_item = earlier.is_some();
-        let mut subject = Subject { record: write.key.clone(), ..earlier.unwrap_or_default() };
+        let mut subject = Unconfirmed { record: write.key.clone(), ..earlier.unwrap_or_default() };
         subject.fields.retain(|name| write.item.get(name.as_str()).is_none());
         subject.fields.append(&mut held.differing);
         if subject.fields.is_empty() {
             has_item.then(|| entries.remove(&key));
         } else if look.is_some() {
-            entries.keep(subject.queue(job, key));
+            entries.keep(queued(job, key, &subject));
         } else {
-            let mut message = subject.queue(job, key);
+            let mut message = queued(job, key, &subject);
             message.enter(
                 MessageState::Failed,
                 Some(&differs(&subject.fields, "Check the row and the flow's fields, and")),
@@ -169,22 +169,27 @@ impl Mastered<'_> {
                 Err(fault) => Some(unseen(fault)),
                 Ok(row) if is_delete => row.iter().any(|row| is_kept_row(endpoint, row)).then(|| KEPT.into()),
                 Ok(None) => Some(LOST.into()),
+                Ok(Some(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
                 Ok(Some(row)) => {
                     let held =
                         self.mapper.held_in_mirror(&write.item, &write.payload, Some(row), Sight::Later);
                     altered.extend((!held.altered.0.is_empty()).then_some((record, held.altered)));
-                    (!held.differing.is_empty())
-                        .then(|| differs(&held.differing, "Correct the row or the flow's fields, or"))
+                    (!held.differing.is_empty()).then(|| {
+                        differs(&held.differing, "Correct the row or the flow's fields, or retry or")
+                    })
                 }
             };
-            match (fault, Subject::of(&message)) {
+            match (fault, Unconfirmed::of(&message)) {
                 (None, _) => entries.remove(&message.key),
                 (_, Some(subject)) if row.is_ok() && !subject.is_resent => {
-                    // Some systems answer an update of nothing as a success.
-                    let is_lost = matches!(row, Ok(None)) && look == Look::ById && endpoint.has_look_up();
+                    // Some systems answer an update of nothing as a success. A search that misses a row proves too little.
+                    let is_gone = row.iter().any(|row| {
+                        row.as_ref().map_or(look == Look::ById, |row| self.mapper.is_deactivated(row))
+                    });
+                    let is_lost = !is_delete && is_gone && endpoint.has_look_up();
                     entries.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
-                    entries.keep(Subject { is_resent: true, ..subject }.queue(job, message.key));
+                    entries.keep(queued(job, message.key, &Unconfirmed { is_resent: true, ..subject }));
                 }
                 (Some(reason), _) => {
                     message.enter(MessageState::Failed, Some(&reason));
@@ -209,7 +214,7 @@ impl Mastered<'_> {
         let ids: Vec<Text> = messages.iter().map(|message| Topic::Kept.id_in(&message.key).into()).collect();
         let mut checks = Vec::new();
         for ((message, id), is_in_use) in messages.into_iter().zip(&ids).zip(job.book.are_in_use(&ids)?) {
-            match Subject::of(&message)
+            match Unconfirmed::of(&message)
                 .and_then(|subject| Some((subject.record.parse().ok()?, subject.record)))
             {
                 Some((record, key)) if !is_in_use => {
@@ -229,7 +234,7 @@ impl Mastered<'_> {
         messages: Vec<Message>,
     ) -> Halting<Vec<Check>> {
         let read = |message: Message| {
-            let subject = Subject::of(&message)?;
+            let subject = Unconfirmed::of(&message)?;
             Some(((subject.record.parse().ok()?, subject.fields), (subject.record, message)))
         };
         let (asked, (keys, messages)): (Vec<(RecordId, _)>, (Vec<_>, Vec<_>)) =
@@ -267,23 +272,13 @@ fn differs(fields: &[Text], remedy: &str) -> String {
 }
 
 /// Of the item with this key, unless a steward has dropped it.
-fn open_subject(job: &Job, key: &Text) -> Halting<Option<Subject>> {
+fn open_subject(job: &Job, key: &Text) -> Halting<Option<Unconfirmed>> {
     let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
-    Ok(message.filter(|message| message.state != MessageState::Dropped).as_ref().and_then(Subject::of))
+    Ok(message.filter(|message| message.state != MessageState::Dropped).as_ref().and_then(Unconfirmed::of))
 }
 
-impl Subject {
-    fn of(Message { item, .. }: &Message) -> Option<Self> {
-        let fields =
-            item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
-        Some(Self { record: item["record"].as_str()?.into(), fields, is_resent: item["resent"] == true })
-    }
-
-    fn queue(&self, job: &mut Job, key: Text) -> Message {
-        let fields: Vec<_> = self.fields.iter().map(Text::as_str).collect();
-        let item = json!({"record": self.record.as_str(), "fields": fields, "resent": self.is_resent});
-        let mut message = job.new_message(key, item);
-        message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"));
-        message
-    }
+fn queued(job: &mut Job, key: Text, subject: &Unconfirmed) -> Message {
+    let mut message = job.new_message(key, subject.to_item());
+    message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"));
+    message
 }

@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_engine::{
     Need, Queue, RequestAction,
-    flow::{Message, MessageState},
+    flow::{Message, MessageState, Unconfirmed},
 };
 use crosstie_model::Text;
 use crosstie_store::{Deed, Lease};
@@ -160,7 +160,10 @@ impl FlowBook {
             }
             // Each run of a hub flow tries its unreadable rows again.
             (MessageAction::Retry, false) if self.flow().as_hub().is_some() => {
-                message.state = MessageState::Failed
+                message.state = MessageState::Failed;
+                if let Some(subject) = Unconfirmed::of(&message) {
+                    message.item = Unconfirmed { is_resent: false, ..subject }.to_item();
+                }
             }
             (MessageAction::Retry, false) => message.enter(MessageState::Queued, None),
             (MessageAction::Drop, _) => message.state = MessageState::Dropped,

@@ -94,6 +94,7 @@ impl World<'_> {
             for message in self.node.insist(|repo| repo.flow_messages(&flow, None, &all))?.items {
                 // Such as `row:ID` or `absent:ID`. Any other key is a record's ID.
                 let mut things = match message.key.split_once(':') {
+                    Some(("unconfirmed", record)) => self.things_named(table, None, Some(record)),
                     Some((_, id)) => self.things_named(table, Some(id), None),
                     None => self.things_named(table, message.item["entity_id"].as_str(), Some(&message.key)),
                 };

@@ -109,7 +109,15 @@ impl<'a> Engine<'a> {
         }
         let (mut after, mut news) = (before.clone(), Vec::new());
         for reading in self.read_news(arrival, key, record, replica, Blanks::Clear)? {
-            // To come round to the record's own value is no sign of anything.
+            // To hold what it held before a write that it may have refused is no sign of anything.
+            if replica
+                .unconfirmed
+                .get(reading.field.id)
+                .is_some_and(|earlier| earlier.contains(&reading.theirs))
+            {
+                continue;
+            }
+            // Nor is it to come round to the record's own value.
             if let Some(value) = reading.news().filter(|&value| value != record.value(reading.field.id)) {
                 after.set(reading.field.id, value.clone());
                 news.push(reading.field.id);

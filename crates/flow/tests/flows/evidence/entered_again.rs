@@ -136,3 +136,20 @@ fn a_kept_row_that_a_user_has_deleted_by_hand_holds_no_create_and_ends_no_restor
     assert_eq!(scene.people("crm"), "3 Cy, 4 Ada, 5 Bo");
     assert_says(&scene.reason("erp"), &["unconfirmed"]);
 }
+
+#[test]
+fn a_row_that_refused_an_update_and_then_its_delete_is_no_new_thing() {
+    let scene = shop_and_table_by("", "");
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.sync();
+    scene.shop.meddle(|call, carry_out| if call.method == "GET" { carry_out() } else { Reply::new(204, "") });
+    scene.crm("UPDATE person SET name = 'Eve', email = 'eve@x' WHERE id = 1");
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE id = 1");
+    (0..3).for_each(|_| drop(scene.sync()));
+    assert_eq!(
+        (scene.people("crm"), scene.quarantined()),
+        ("2 Bo".into(), vec!["shop/101 record_end_dated".into()])
+    );
+}

@@ -386,3 +386,34 @@ fn a_kept_row_stays_reported_when_its_record_is_restored_under_a_new_id() {
         ("shop: 1 failed".into(), "kept:101".into())
     );
 }
+
+#[test]
+fn a_live_records_row_that_is_found_deactivated_is_reactivated() {
+    let soft = "deleted: gone, deactivate: {gone: true}, reactivate: {gone: false}";
+    let scene = shop_as_mirror("", &format!("{BY_KEY}, {soft}"));
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.shop.contents().table("people")[0]["gone"] = true.into();
+    scene.crm("UPDATE person SET name = 'Eve'");
+    assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 2 updated".into(), 0));
+    assert_eq!(scene.shop.all("people").iter().map(|row| &row["gone"]).collect::<Vec<_>>(), [false]);
+}
+
+#[test]
+fn a_retry_of_an_unconfirmed_item_sends_the_record_again() {
+    let scene = shop_as_mirror("", BY_KEY);
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.shop.plant("PATCH", 2, |_| Reply::new(204, ""));
+    scene.crm("UPDATE person SET name = 'Eve'");
+    scene.sync();
+    assert_eq!(scene.sync(), "shop: 1 failed");
+    scene
+        .repo
+        .act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Retry)
+        .unwrap();
+    assert_eq!(
+        (scene.sync(), scene.shop.column("people", "name")),
+        ("shop: 1 updated".into(), vec!["Eve".into()])
+    );
+}
