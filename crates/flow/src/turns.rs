@@ -80,29 +80,44 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     }
 
     fn take(&mut self, at: usize, ops: &[Op]) -> Halting {
-        self.round.repo.settle()?;
-        let place = self.flows[at].0;
-        let children = self.flows[at].1.flows_of_children(&self.jobs[place], ops)?;
+        let (place, mut has_moved) = (self.flows[at].0, false);
+        loop {
+            self.round.repo.settle()?;
+            let children = self.flows[at].1.flows_of_children(&self.jobs[place], ops)?;
+            let has_children = !children.is_empty();
+            if has_children && !self.read_children(at, children)? {
+                break;
+            }
+            let (flow, job) = (&mut self.flows[at].1, &mut self.jobs[place]);
+            has_moved |= flow.deliver(job, ops)?;
+            if !(has_children && flow.are_children_stale(job)) {
+                break;
+            }
+        }
+        // Where rows refer to their own kind, a parent's delete may have been refused for a child that is gone now.
+        let flow = &mut self.flows[at].1;
+        (has_moved && ops == DELETES && flow.is_in_cycle()).then(|| flow.forgive());
+        self.has_moved |= has_moved;
+        Ok(())
+    }
+
+    /// Says whether the flow's deletes may go.
+    fn read_children(&mut self, at: usize, children: Vec<FlowBook>) -> Halting<bool> {
+        let (place, start) = (self.flows[at].0, self.round.repo.now());
         for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
             if let Err(cause) = self.read(child, place) {
                 self.jobs[place].note_error(format!(
                     "its deletes wait until `{}` has been read, since they may take its rows with them: {cause}",
                     child.name()
                 ));
-                return Ok(());
+                return Ok(false);
             }
         }
-        let (flow, job) = (&mut self.flows[at].1, &mut self.jobs[place]);
-        if !children.is_empty() {
-            self.round.repo.settle()?;
-            flow.meet_children(children, self.open)?;
-        }
-        if flow.deliver(job, ops)? {
-            self.has_moved = true;
-            // Where rows refer to their own kind, a parent's delete may have been refused for a child that is gone now.
-            (ops == DELETES && flow.is_in_cycle()).then(|| flow.forgive());
-        }
-        Ok(())
+        self.round.repo.settle()?;
+        // Slow reads buy as long as they took, so that a long run of deletes is not mostly reading.
+        let now = self.round.repo.now();
+        let until = now.after(FRESH_FOR).max(Moment(now.0.saturating_add(now.0 - start.0)));
+        self.flows[at].1.meet_children(children, until, self.open).map(|()| true)
     }
 
     /// Has the flow read, unless it has just been, or has failed to be in this run.

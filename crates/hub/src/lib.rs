@@ -73,8 +73,8 @@ pub use crosstie_store::{Lease, Posted};
 pub use deploy::Deploy;
 pub use error::{Error, ErrorKind};
 pub use flow::{
-    AbsentLinks, Belief, Between, Counterparts, Entries, Fetched, FlowBook, Line, MessageAction, ReadMark,
-    Waiting,
+    AbsentLinks, Belief, Between, Counterparts, Entries, Fetched, FlowBook, KeptRow, Line, MessageAction,
+    ReadMark, Waiting,
 };
 pub use holdings::Holding;
 pub use hub::Hub;

@@ -10,8 +10,8 @@ use crosstie_engine::{
     Op, Request,
     flow::{Mapper, MessageState},
 };
-use crosstie_hub::FlowBook;
-use crosstie_model::{Field, RecordId, Text, shortened};
+use crosstie_hub::{FlowBook, KeptRow};
+use crosstie_model::{Field, Moment, RecordId, Text, shortened};
 
 use super::{Mastered, findings::Topic, looks::Look};
 use crate::{
@@ -107,12 +107,12 @@ impl Children {
     }
 
     /// The IDs of those of the rows that are this flow's.
-    fn ids_among(&self, rows: &[(RecordId, Option<Text>)]) -> Halting<Vec<Text>> {
+    fn ids_among(&self, rows: &[KeptRow]) -> Halting<Vec<Text>> {
         let domain = self.book.channel()?.0;
-        let own: Vec<_> = rows.iter().filter(|(record, _)| record.domain() == domain.id).collect();
-        let keys: Vec<Text> = own.iter().map(|(record, _)| record.to_string().into()).collect();
+        let own: Vec<_> = rows.iter().filter(|row| row.record.domain() == domain.id).collect();
+        let keys: Vec<Text> = own.iter().map(|row| row.record.to_string().into()).collect();
         let memos = if keys.is_empty() { Vec::new() } else { self.book.memos(&keys)? };
-        let known = own.into_iter().zip(memos).map(|((_, id), memo)| id.clone().or(memo.map(|memo| memo.id)));
+        let known = own.into_iter().zip(memos).map(|(row, memo)| row.id.clone().or(memo.map(|memo| memo.id)));
         Ok(known.zip(keys).map(|(id, key)| id.unwrap_or(key)).collect())
     }
 }
@@ -131,10 +131,15 @@ impl Mastered<'_> {
         Ok(if is_to_delete { children } else { Vec::new() })
     }
 
-    /// Call it once these flows have been read.
-    pub fn meet_children(&mut self, flows: Vec<FlowBook>, open: &mut Open) -> Halting {
+    /// Call it once these flows have been read. After `until`, they must be read again before more is deleted.
+    pub fn meet_children(&mut self, flows: Vec<FlowBook>, until: Moment, open: &mut Open) -> Halting {
+        self.deletes_until = Some(until);
         self.children = flows.into_iter().map(|book| Children::of(book, open)).collect::<Halting<_>>()?;
         Ok(())
+    }
+
+    pub fn are_children_stale(&self, job: &Job) -> bool {
+        self.deletes_until.is_some_and(|until| until < job.now())
     }
 
     /// By record, why those of the requests that are deletes must wait.

@@ -58,7 +58,12 @@ impl Mastered<'_> {
                         self.has_unread_rows |= !job.state.unconfirmed_deletes.is_empty();
                         return self.deliver(job, &ops).map(|_| true);
                     }
-                    Fetched::Delivery(delivery) => has_moved |= self.carry(job, delivery, false)?,
+                    Fetched::Delivery(delivery) => {
+                        has_moved |= self.carry(job, delivery, false)?;
+                        if op == Op::Delete && self.are_children_stale(job) {
+                            return Ok(has_moved);
+                        }
+                    }
                     Fetched::Nothing => {}
                     Fetched::End => break,
                 }

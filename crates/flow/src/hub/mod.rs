@@ -47,6 +47,7 @@ pub(crate) struct Mastered<'f> {
     waits: Option<Vec<Wait>>,
     unreadable: unreadable::UnreadableRows,
     children: Vec<children::Children>,
+    deletes_until: Option<Moment>,
     foreign: mirror::ForeignRows,
 }
 
@@ -90,6 +91,7 @@ impl<'f> Mastered<'f> {
             waits,
             unreadable,
             children,
+            deletes_until: None,
             foreign,
         })
     }

@@ -8,6 +8,13 @@ use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 use super::FlowBook;
 use crate::{Result, paging::STRIDE};
 
+/// A row that its system keeps, though its record has ended.
+pub struct KeptRow {
+    pub record: RecordId,
+    /// None in a mirror, whose IDs only its flow knows.
+    pub id: Option<Text>,
+}
+
 impl FlowBook {
     /// The flows, with the same system, of the rows that may go with one that this flow deletes.
     pub fn flows_of_children(&self) -> Result<Vec<FlowBook>> {
@@ -56,13 +63,13 @@ impl FlowBook {
         Ok(rows)
     }
 
-    /// For each record, the rows that depend on its own and are kept though their records have ended. A mirror's
-    /// have no ID here.
-    pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<(RecordId, Option<Text>)>>> {
+    /// For each record, the rows that depend on its own.
+    pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<KeptRow>>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
-        let row_of = |kept: Arc<Record>| {
-            (kept.id, kept.links_of(source.id).next().map(|link| link.identity.id.clone()))
+        let row_of = |kept: Arc<Record>| KeptRow {
+            record: kept.id,
+            id: kept.links_of(source.id).next().map(|link| link.identity.id.clone()),
         };
         records
             .iter()

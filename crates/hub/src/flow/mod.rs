@@ -15,6 +15,7 @@ mod steward;
 
 pub use book::FlowBook;
 pub use channel::{Fetched, Line};
+pub use children::KeptRow;
 pub(crate) use connection::note_folder;
 pub use cross_references::Between;
 pub use direct::Counterparts;
