@@ -145,9 +145,9 @@ pub enum Silence {
 }
 
 impl Write {
-    /// For a look-up of its row. With no other values, only the look-ups by key can be made.
+    /// For a look-up of a row that may exist, as after a create in doubt. With no other values, only the look-ups by key can be made.
     pub fn by_key(&self) -> Self {
-        Self { change: Change::Create, item: Json::Null, payload: Json::Null, ..self.clone() }
+        Self { change: Change::Repeat, item: Json::Null, payload: Json::Null, ..self.clone() }
     }
 
     /// For `get` and `holds`, where no write is to follow.

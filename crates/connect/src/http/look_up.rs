@@ -9,7 +9,7 @@ use crosstie_model::{Text, flow::Query};
 use serde_json::Value as Json;
 
 use super::{HttpConnector, locked, read::Purpose, template::Values};
-use crate::{Fault, Write};
+use crate::{Change, Fault, Write};
 
 /// A look-up only has to tell none, one and several apart.
 const MOST_FOUND: usize = 10;
@@ -18,6 +18,7 @@ const MOST_FOUND: usize = 10;
 pub(super) struct KeyList {
     by_key: HashMap<String, Vec<Json>>,
     gap: Option<String>,
+    is_read_twice: bool,
 }
 
 impl HttpConnector {
@@ -62,11 +63,19 @@ impl HttpConnector {
 
     fn find_in_list(&self, list: &Query, create: &Write) -> Result<Vec<Json>, Fault> {
         let mut listed = locked(&self.listed);
-        let KeyList { by_key, gap } = match &mut *listed {
+        let read = || self.read_list(list).map_err(|fault| Fault::Stopped(fault.to_string()));
+        let listed = match &mut *listed {
             Some(listed) => listed,
-            unread => unread.insert(self.read_list(list).map_err(|fault| Fault::Stopped(fault.to_string()))?),
+            unread => unread.insert(read()?),
         };
-        match (by_key.get(create.key.trim()), gap) {
+        let key = create.key.trim();
+        // Pages shift when a row is deleted between two, so one list is too little to say that a create made none.
+        let is_in_doubt = matches!(create.change, Change::Repeat) && !listed.by_key.contains_key(key);
+        if is_in_doubt && list.page.is_some() && !listed.is_read_twice {
+            listed.by_key.extend(read()?.by_key);
+            listed.is_read_twice = true;
+        }
+        match (listed.by_key.get(key), &listed.gap) {
             (Some(found), _) => Ok(found.clone()),
             (None, Some(gap)) => Err(Fault::Refused(gap.clone())),
             (None, None) => Ok(Vec::new()),
@@ -81,7 +90,7 @@ impl HttpConnector {
             }
             ControlFlow::Continue(())
         })?;
-        Ok(KeyList { by_key, gap })
+        Ok(KeyList { by_key, gap, is_read_twice: false })
     }
 
     /// Gives each record once, and returns the reason why some may be missing, if there is one.

@@ -189,7 +189,9 @@ pub fn needs_whole_read(doubts: &[Message], lag: Duration, last: Option<Moment>,
 pub struct EchoSearch {
     /// The creates that no row has been taken for: each one's record, and what it sent.
     unfound: VecDeque<(Text, Json)>,
-    /// The others, with that row's ID.
+    /// Those of the creates that the destination is known to have taken.
+    taken: HashSet<Text>,
+    /// The creates that a row has been taken for, with that row's ID.
     found: HashMap<Text, String>,
     /// By the ID that a create was answered with although another record has it: that create's record.
     contested: HashMap<Text, Text>,
@@ -209,18 +211,24 @@ pub struct ReadEvidence {
 
 impl EchoSearch {
     pub fn new(endpoint: &Endpoint, has_match_rules: bool, doubts: Vec<Message>) -> Self {
-        let (mut unfound, mut contested) = (VecDeque::new(), HashMap::new());
+        let (mut unfound, mut taken, mut contested) = (VecDeque::new(), HashSet::new(), HashMap::new());
         for (record, doubt) in doubts.into_iter().filter_map(|message| Some((message.key, message.doubt?))) {
-            let Doubt { mut payload, contested_id, .. } = *doubt;
+            let Doubt { mut payload, contested_id, was_taken, .. } = *doubt;
+            taken.extend(was_taken.then(|| record.clone()));
             endpoint.key_field.iter().for_each(|key_field| key_field.remove(&mut payload));
             contested.extend(contested_id.map(|id| (id, record.clone())));
             unfound.push_back((record, payload));
         }
-        Self { unfound, found: HashMap::new(), contested, strangers: Vec::new(), has_match_rules }
+        Self { unfound, taken, found: HashMap::new(), contested, strangers: Vec::new(), has_match_rules }
     }
 
     pub fn is_over(&self) -> bool {
         self.unfound.is_empty()
+    }
+
+    /// Whether a create would be sent again if no row were found for it.
+    pub fn rests_on_absence(&self) -> bool {
+        self.unfound.iter().any(|(record, _)| !self.taken.contains(record))
     }
 
     /// The entity as the hub should have it, or None if it must wait.

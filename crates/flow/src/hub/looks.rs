@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Connector, Fault, Write};
-use crosstie_model::flow::Endpoint;
+use crosstie_model::{Text, flow::Endpoint};
 use serde_json::Value as Json;
 
 /// The ways to see a row, the best first.
@@ -64,7 +64,26 @@ impl Look {
         connector: &dyn Connector,
         writes: &[&Write],
     ) -> Vec<Result<Option<Json>, Fault>> {
-        let mut rows: HashMap<_, Option<Json>> = writes.iter().map(|write| (id_of(write), None)).collect();
+        let mut rows: HashMap<_, Option<Json>> =
+            writes.iter().map(|write| (id_of(write).into(), None)).collect();
+        let mut is_whole = Self::fill(endpoint, connector, &mut rows);
+        // Pages shift when a row is deleted between two.
+        if is_whole.is_ok() && !connector.reads_one_snapshot() && rows.values().any(Option::is_none) {
+            is_whole = Self::fill(endpoint, connector, &mut rows);
+        }
+        let row_of = |write: &&Write| match &rows[id_of(write)] {
+            None => is_whole.clone().map(|()| None),
+            row => Ok(row.clone()),
+        };
+        writes.iter().map(row_of).collect()
+    }
+
+    /// Gives these IDs their rows. It fails if the list may have left some out.
+    fn fill(
+        endpoint: &Endpoint,
+        connector: &dyn Connector,
+        rows: &mut HashMap<Text, Option<Json>>,
+    ) -> Result<(), Fault> {
         let mut count = 0;
         let read = connector.read(None, &mut |row| {
             count += 1;
@@ -72,19 +91,14 @@ impl Look {
                 *place = Some(row);
             }
             ControlFlow::Continue(())
-        });
-        let is_whole = read.and_then(|read| match (read.cut_short, read.total) {
+        })?;
+        match (read.cut_short, read.total) {
             (Some(cause), _) => Err(Fault::Refused(cause.to_string())),
             (_, Some(total)) if count < total => {
                 Err(Fault::Refused(format!("the list gave {count} of {total} rows")))
             }
             _ => Ok(()),
-        });
-        let row_of = |write: &&Write| match &rows[id_of(write)] {
-            None => is_whole.clone().map(|()| None),
-            row => Ok(row.clone()),
-        };
-        writes.iter().map(row_of).collect()
+        }
     }
 }
 

@@ -114,9 +114,13 @@ impl Mastered<'_> {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
-        // A row that is deleted between two pages leaves the read short of its total, and the next is whole.
+        // A row that is deleted between two pages makes the read pass over another, and the next is whole. Only a
+        // total shows that, and without one the row that was passed over may be what a create in doubt made.
+        let may_hide_echo = reading.is_complete()
+            && intake.echoes.rests_on_absence()
+            && !self.courier.connector.reads_one_snapshot();
         if let Ok(first) = &listed
-            && matches!(first.gap, Some(Gap::ShortOfTotal { .. }))
+            && first.gap.as_ref().map_or(may_hide_echo, |gap| matches!(gap, Gap::ShortOfTotal { .. }))
         {
             listed = self.list(job, intake, &mut reading, Some(&first.listing));
         }

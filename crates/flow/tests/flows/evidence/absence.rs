@@ -1,8 +1,10 @@
 //! What absence means.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
 use crosstie_flow::Options;
 use crosstie_hub::{Between, MessageAction, view::CrossReferenceView};
-use crosstie_testkit::Reply;
+use crosstie_testkit::{Reply, lose_answer};
 use serde_json::{Value as Json, json};
 
 use super::*;
@@ -157,4 +159,28 @@ flows: {drop: {domain: people, with: {connection: drop, file: people.csv, missin
     }
     assert_eq!(scene.repo.status().unwrap().domains["people"].records, 3);
     assert_says(&scene.reason("drop"), &["was not deleted", "looks like a note"]);
+}
+
+#[test]
+fn a_create_in_doubt_is_not_sent_again_because_one_list_passed_over_its_row() {
+    let listed = "key_field: key, list: {get: /people, items: $.items, page: {next_url: $.next}}";
+    for shop in ["", listed] {
+        let (scene, calls) = (shop_and_table(shop), AtomicUsize::new(0));
+        scene.add("crm", &["Ada"]);
+        // The first read after the create passes over its row.
+        let is_made = AtomicBool::new(false);
+        scene.shop.meddle(move |call, carry_out| match call.method.as_str() {
+            "POST" if !is_made.swap(true, SeqCst) => lose_answer(carry_out),
+            "GET" if is_made.load(SeqCst) && calls.fetch_add(1, SeqCst) == 0 => {
+                Reply::ok(json!({"items": []}))
+            }
+            _ => carry_out(),
+        });
+        scene.sync();
+        scene.sync();
+        assert_eq!(
+            (scene.shop.column("people", "name"), scene.waiting("shop").len()),
+            (vec!["Ada".into()], 0)
+        );
+    }
 }
