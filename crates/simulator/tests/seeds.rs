@@ -92,6 +92,12 @@ fn flows_lose_neither_a_restore_nor_an_edit_to_a_delete_that_is_in_doubt() {
     run(Simulation::Flows(None), [1_001_916, 1_002_872, 1_005_493, 1_200_665, 1_200_834], None);
 }
 
+/// A row of a lost hub has been edited until it shares only one value with its record, and one with another.
+#[test]
+fn a_create_waits_for_a_copy_with_which_it_alone_shares_a_value() {
+    run(Simulation::Flows(None), [4_216_440], None);
+}
+
 /// A scenario cannot cut the cascade short, as this history does just when a twin has taken over a link.
 #[test]
 fn a_twins_edits_are_taken_in_the_commit_that_hands_it_the_link() {

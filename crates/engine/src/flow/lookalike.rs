@@ -48,19 +48,28 @@ pub struct Overlap {
 pub struct Originals {
     best: Overlap,
     records: Vec<RecordId>,
+    /// For each of the row's values that some record shares, that record, unless there are several.
+    sharers: HashMap<(u64, u64), Option<RecordId>>,
 }
 
 impl Originals {
-    pub fn offer(&mut self, record: RecordId, overlap: Overlap) {
+    pub fn offer(&mut self, record: RecordId, values: &Features, row: &Features) {
+        let overlap = row.overlap(values);
         if overlap > self.best {
             (self.best, self.records) = (overlap, Vec::new());
         }
         self.records.extend((overlap == self.best).then_some(record));
+        for &value in values.0.iter().filter(|value| row.0.contains(value)) {
+            self.sharers.entry(value).and_modify(|only| *only = None).or_insert(Some(record));
+        }
     }
 
-    /// A little in common with many records, such as a country, points at none of them.
+    /// A little in common with many records, such as a country, points at none of them. A value that only one record
+    /// has in common with the row points at that one.
     pub fn records(&self) -> Vec<RecordId> {
-        if self.best.is_strong || self.records.len() == 1 { self.records.clone() } else { Vec::new() }
+        let best = self.records.iter().filter(|_| self.best.is_strong || self.records.len() == 1);
+        let only_sharers = self.sharers.values().flatten().filter(|_| !self.best.is_strong);
+        crate::index::sorted_set(best.chain(only_sharers).copied().collect())
     }
 }
 
@@ -90,6 +99,10 @@ impl Lookalikes {
         row.0.iter().for_each(|&value| self.by_value.entry(value).or_default().push(place));
         self.by_all_values.insert(row.clone(), place);
         self.rows.push(row);
+    }
+
+    pub fn row(&self, place: usize) -> &Features {
+        &self.rows[place]
     }
 
     /// The place of the row that is most like the record.

@@ -75,8 +75,13 @@ impl FlowBook {
                 for record in
                     records.iter().flatten().filter(|record| record.links_of(source.id).next().is_none())
                 {
-                    if let Some((overlap, place)) = rows.nearest(&features(record.values())) {
-                        originals.entry(places[place]).or_default().offer(record.id, overlap);
+                    let values = features(record.values());
+                    if let Some((_, place)) = rows.nearest(&values) {
+                        originals.entry(places[place]).or_default().offer(
+                            record.id,
+                            &values,
+                            rows.row(place),
+                        );
                     }
                 }
                 requests = tx.requests_after(last, STRIDE)?;
