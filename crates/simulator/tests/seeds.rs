@@ -98,6 +98,12 @@ fn a_create_waits_for_a_copy_with_which_it_alone_shares_a_value() {
     run(Simulation::Flows(None), [4_216_440], None);
 }
 
+/// A row is edited in quarantine, or reactivated, while a create's answer is lost and new rows are held back.
+#[test]
+fn a_row_that_the_hub_knows_is_not_held_back_for_a_create_in_doubt() {
+    run(Simulation::Flows(None), [4_413_802, 4_418_223], None);
+}
+
 /// A scenario cannot cut the cascade short, as this history does just when a twin has taken over a link.
 #[test]
 fn a_twins_edits_are_taken_in_the_commit_that_hands_it_the_link() {

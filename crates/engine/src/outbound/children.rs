@@ -14,14 +14,19 @@ use crate::{
     references::{Naming, Target, live_or_not, references_in, targets_in},
 };
 
+fn references<'r>(domain: &'r Domain, record: &'r Record) -> Vec<(&'r ReferenceType, &'r Reference)> {
+    let fields = domain.fields.iter().filter(|field| field.has_references());
+    fields.flat_map(|field| references_in(field, record.value(field.id))).collect()
+}
+
 /// The references that a record cannot do without.
 fn required_references<'r>(
     domain: &'r Domain,
     record: &'r Record,
 ) -> Vec<(&'r ReferenceType, &'r Reference)> {
-    let fields = domain.fields.iter().filter(|field| field.has_references());
-    let all = fields.flat_map(|field| references_in(field, record.value(field.id)));
-    all.filter(|(kind, _)| kind.required).collect()
+    let mut all = references(domain, record);
+    all.retain(|(kind, _)| kind.required);
+    all
 }
 
 fn requires(field: &Field, parents: &Domain) -> bool {
@@ -93,7 +98,8 @@ impl Engine<'_> {
             // Without a flow, a merge holds no delete: the children follow it by themselves.
             let requires =
                 (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
-            let is_yet_to_move = has_flow && copies.any(|copy| self.copy_refers_to(&child, copy, parent));
+            let is_yet_to_move =
+                has_flow && copies.any(|copy| self.refers_by(&child, copy, parent, |kind| kind.required));
             if requires || is_yet_to_move {
                 if child.is_live() {
                     return Ok(Some(id));
@@ -126,6 +132,10 @@ impl Engine<'_> {
 
     /// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
     pub(crate) fn targets_in_copy(&self, domain: &Domain, copy: &Replica) -> Vec<Target> {
+        self.targets_by(domain, copy, |_| true)
+    }
+
+    fn targets_by(&self, domain: &Domain, copy: &Replica, counts: fn(&ReferenceType) -> bool) -> Vec<Target> {
         let fields = domain.fields.iter().filter(|field| field.has_references());
         let held = fields.flat_map(|field| {
             let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
@@ -137,12 +147,22 @@ impl Engine<'_> {
             Reference::Foreign(id) => Some(Naming::of(self.model, kind, copy.source).target(id)),
             _ => None,
         };
-        held.filter_map(target).collect()
+        held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
     }
 
     pub(crate) fn copy_refers_to(&self, child: &Record, copy: &Replica, parent: &Record) -> bool {
+        self.refers_by(child, copy, parent, |_| true)
+    }
+
+    fn refers_by(
+        &self,
+        child: &Record,
+        copy: &Replica,
+        parent: &Record,
+        counts: fn(&ReferenceType) -> bool,
+    ) -> bool {
         let Some(domain) = self.model.domain(child.id.domain()) else { return false };
-        self.targets_in_copy(domain, copy).iter().any(|target| match target {
+        self.targets_by(domain, copy, counts).iter().any(|target| match target {
             Target::Link(key) => {
                 key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
             }
@@ -181,8 +201,12 @@ impl Engine<'_> {
         }
         let mut former = child.former_parents.clone();
         self.suspected_parents.extend(&former);
-        for (kind, reference) in earlier.iter().filter(|one| !all.contains(one)) {
-            former.extend(self.parent_named(kind, reference)?);
+        // A row may keep an optional one for good, since a reference to a deleted record is not sent in its place.
+        let present = if before.is_some() { references(domain, child) } else { Vec::new() };
+        for left in
+            before.iter().flat_map(|before| references(domain, before)).filter(|one| !present.contains(one))
+        {
+            former.extend(self.parent_named(left.0, left.1)?);
         }
         for target in before.map(|before| self.newly_shown_parents(domain, before, child)).unwrap_or_default()
         {
@@ -214,7 +238,7 @@ impl Engine<'_> {
         targets
     }
 
-    /// Those of the parents that the child does not require, though one of its copies refers to them, in a system
+    /// Those of the parents that the child has left, though one of its copies refers to them, in a system
     /// from which a flow would delete them.
     fn still_referred_to(&mut self, child: &Record, parents: Vec<RecordId>) -> Result<Vec<RecordId>, Fault> {
         let mut kept = Vec::new();
@@ -227,7 +251,10 @@ impl Engine<'_> {
             }
             // A reference to a purged record is pending on a link that is about to go.
             let parent = self.set.record(id)?;
-            if parent.life != Life::Purged && self.parents_of(child)?.contains(&id) {
+            let is_present = |(_, one): &(_, &Reference)| **one == Reference::Record(id);
+            if references(self.domain(child.id.domain())?, child).iter().any(is_present)
+                || parent.life != Life::Purged && self.parents_of(child)?.contains(&id)
+            {
                 continue;
             }
             kept.extend(copies.iter().any(|copy| self.copy_refers_to(child, copy, &parent)).then_some(id));

@@ -164,10 +164,11 @@ impl Intake<'_> {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
         }
         let linked = self.book.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
-        // The row of an end-dated record is no create's. If it were held back, its delete would take its edits unseen.
+        // A row that the hub knows is no create's. If it were held back, its record's delete would go on without
+        // its edits, or its reactivation, being seen.
         let ids = rows.iter().map(|(_, entity)| Text::from(entity.id().unwrap_or_default()));
         let known =
-            if self.echoes.is_over() { linked.clone() } else { self.book.have_rows(&Vec::from_iter(ids))? };
+            if self.echoes.is_over() { linked.clone() } else { self.book.are_known(&Vec::from_iter(ids))? };
         let mut entities = Vec::with_capacity(rows.len());
         for (((row, mut entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = Via::of(&entity).is_none_or(Via::is_present);

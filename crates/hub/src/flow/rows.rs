@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally,
+    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Seen, Tally,
     flow::{AbsentLink, KnownTimes, Listing, Owner},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
@@ -255,6 +255,15 @@ impl FlowBook {
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
         let has_row = self.of_links(ids, |_, copy, _| Some(!copy.took_delete))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
+    pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
+        let linked = self.of_links(ids, |_, copy, link| {
+            (!copy.took_delete || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
+        })?;
+        let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
+        Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(Owner::Entry(_)))).collect())
     }
 
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {

@@ -377,3 +377,16 @@ fn a_kept_row_that_has_been_moved_holds_its_old_parent_no_more() {
     scene.erp("UPDATE line SET purchase = 2");
     assert_eq!(scene.sync(), "erp-purchases: 1 deleted");
 }
+
+#[test]
+fn a_mirrors_row_that_kept_an_earlier_parent_comes_back_after_that_ones_delete() {
+    let scene = purchases_with(false, "contributes: false", "");
+    scene.add("crm", &["Cy"]);
+    scene.sync();
+    scene.crm("UPDATE purchase SET buyer = 3 WHERE id = 1; DELETE FROM person WHERE id = 3");
+    scene.sync_with(&["crm-purchases"], Options::default());
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE id = 1");
+    scene.sync();
+    assert_eq!(scene.counts("erp"), "1 2 2");
+}
