@@ -49,7 +49,7 @@ pub struct Record {
     #[n(14)]
     #[cbor(default)]
     pub(crate) may_remain_in: Vec<SourceId>,
-    /// The parents that it required and has left, while a copy of it in a flow's system still refers to them.
+    /// The parents that it has left, while a copy of it in a flow's system still refers to them.
     #[n(15)]
     #[cbor(default)]
     pub(crate) former_parents: Vec<RecordId>,
