@@ -104,6 +104,12 @@ fn a_row_that_the_hub_knows_is_not_held_back_for_a_create_in_doubt() {
     run(Simulation::Flows(None), [4_413_802, 4_418_223], None);
 }
 
+/// The parent is deleted between a write to a mirror and the look at its row.
+#[test]
+fn a_reference_that_a_mirror_has_emptied_by_itself_is_no_ignored_write() {
+    run(Simulation::Flows(None), [4_504_737], None);
+}
+
 /// A scenario cannot cut the cascade short, as this history does just when a twin has taken over a link.
 #[test]
 fn a_twins_edits_are_taken_in_the_commit_that_hands_it_the_link() {

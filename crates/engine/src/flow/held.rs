@@ -1,11 +1,16 @@
 //! Whether a system that only receives holds what it was sent. Its flow has no `in`, so values are compared as they
 //! were written.
 
-use crosstie_model::{Domain, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
+use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
-use crate::{Engine, Fault, Presence, Record, inbound::as_held, outbound::is_reformatted};
+use crate::{
+    Engine, Fault, Presence, Record, Replica,
+    inbound::as_held,
+    outbound::is_reformatted,
+    references::{has_pending, only_live},
+};
 
 /// How far a row's values are believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,6 +111,23 @@ impl Mapper<'_> {
 }
 
 impl Engine<'_> {
+    /// What a mirror's row should hold in these fields. It may have emptied a reference to a deleted record by itself.
+    pub fn expected_in_mirror(
+        &mut self,
+        domain: &Domain,
+        copy: &Replica,
+        names: &[Text],
+    ) -> Result<Fields, Fault> {
+        let mut expected = Fields::default();
+        for field in names.iter().filter_map(|name| domain.field_named(name)) {
+            let held = copy.view.value(field.id);
+            if !has_pending(field, &self.resolve(field, copy.source, held, &only_live)?) {
+                expected.set(field.id, held.clone());
+            }
+        }
+        Ok(expected)
+    }
+
     /// Opens a dispute for each value that a mirror has been seen to hold in another form.
     pub fn note_altered_in_mirror(
         &mut self,

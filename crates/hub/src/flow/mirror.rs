@@ -45,21 +45,20 @@ impl FlowBook {
 
     /// For each record, with the fields that are asked about.
     pub fn beliefs(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<Belief>> {
-        let (domain, source) = self.channel()?;
-        let records = self.reading()?.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let records = tx.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
         let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
-            let copies = record.iter().flat_map(|record| &record.replicas);
-            match copies.into_iter().find(|copy| copy.source == source.id && !copy.took_delete) {
+            let mut copies = record.iter().flat_map(|record| &record.replicas);
+            Ok(match copies.find(|copy| copy.source == source.id && !copy.took_delete) {
                 Some(copy) if copy.outbox.standing.is_some() => Belief::Due,
-                Some(copy) if copy.presence == Presence::Mirrored => {
-                    let fields = names.iter().filter_map(|name| domain.field_named(name));
-                    let values = fields.map(|field| (field.id, copy.view.value(field.id).clone())).collect();
-                    Belief::Holds(plain_fields(domain, &values).into())
-                }
+                Some(copy) if copy.presence == Presence::Mirrored => Belief::Holds(
+                    plain_fields(domain, &engine.expected_in_mirror(domain, copy, names)?).into(),
+                ),
                 _ => Belief::NoRow,
-            }
+            })
         };
-        Ok(asked.iter().zip(records).map(belief).collect())
+        asked.iter().zip(records).map(belief).collect()
     }
 
     /// Has each record sent again, or its delete. One whose write is in flight is left, since that is made again.
