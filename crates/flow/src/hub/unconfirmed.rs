@@ -98,8 +98,7 @@ impl Mastered<'_> {
         let is_doubtful = look.is_some() && (is_only_answer || !endpoint.lag.is_zero());
         let sight = if is_doubtful { Sight::Doubtful } else { Sight::AtOnce };
         let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, sight);
-        // An ID in a create's answer is evidence enough, where a look would cost a search.
-        if is_terse && look.is_some_and(|look| look == Look::ById || !taken.is_create) {
+        if is_terse && look.is_some() {
             held.differing.append(&mut held.unshown);
         }
         if row.is_some_and(|row| self.mapper.is_deactivated(row)) {

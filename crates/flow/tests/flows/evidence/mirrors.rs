@@ -417,3 +417,14 @@ fn a_retry_of_an_unconfirmed_item_sends_the_record_again() {
         ("shop: 1 updated".into(), vec!["Eve".into()])
     );
 }
+
+#[test]
+fn a_create_that_was_answered_with_an_id_and_never_made_shows_in_a_search() {
+    let scene = shop_as_mirror("", BY_KEY);
+    scene.add("crm", &["Ada"]);
+    scene.sync();
+    scene.add("crm", &["Bo"]);
+    scene.shop.plant("POST", 1, |_| Reply::new(202, json!({"id": "7"})));
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
+}
