@@ -74,8 +74,8 @@ impl Round<'_> {
         // After the reads, which may bring the records that a publisher's are to match.
         let subscriptions = self.subscribe(names)?;
         each(&mut jobs, mastered.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
-        // A second time for the writes that prove not to have been made.
-        for _ in 0..2 {
+        // Again for the writes that prove not to have been made, and then for the creates that waited for those.
+        for _ in 0..3 {
             Turns::new(self, &mut jobs, &mut mastered, open).take_all();
             if !each(&mut jobs, mastered.iter_mut(), |flow, job| flow.confirm_writes(job)) {
                 break;

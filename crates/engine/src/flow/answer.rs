@@ -4,7 +4,7 @@ use crosstie_model::{RecordId, Text, flow::Endpoint};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
-use super::{KeyTrust, holds_payload};
+use super::KeyTrust;
 use crate::{Request, RowEvidence, Seen};
 
 /// A cycle of references takes a create and an update, and an edit that crosses them takes another.
@@ -53,21 +53,6 @@ impl Taken<'_> {
         });
         RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)
     }
-}
-
-/// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
-pub fn is_kept_row(endpoint: &Endpoint, row: &Json) -> bool {
-    /// A field that the row does not show may have any value.
-    fn shows_nothing_else(held: &Json, sent: &Json) -> bool {
-        match sent.as_object() {
-            Some(sent) => sent
-                .iter()
-                .all(|(name, sent)| held.get(name).is_none_or(|held| shows_nothing_else(held, sent))),
-            None => held == sent || holds_payload(held, sent),
-        }
-    }
-    let is_deactivated = |fields| shows_nothing_else(row, fields);
-    !endpoint.is_deleted(row).unwrap_or(false) && !endpoint.deactivate.as_ref().is_some_and(is_deactivated)
 }
 
 /// Keeps one run from going at one row for ever, whatever its system answers.

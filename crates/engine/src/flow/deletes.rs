@@ -3,11 +3,11 @@
 //! Say the CRM deletes Bo, and later he is entered again, as a new record. The shop may not have been sent the delete
 //! yet, or have refused it, so his create waits while the old row is there. An HTTP system may also answer a delete as
 //! a success and keep the row. Only a complete read shows that, so one is made first. The old row then waits in
-//! quarantine, and holds the create.
+//! quarantine, and holds the create. Where no read is made, the create waits until a look has missed the row.
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Fields, RecordId, Source};
+use crosstie_model::{Domain, Fields, RecordId, Source, Text};
 use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
@@ -48,21 +48,61 @@ impl UnconfirmedDeletes {
     }
 }
 
+/// A row whose delete was answered as a success, in a system that is not read. It has not yet been seen to be gone.
+pub struct SuspectRow {
+    pub id: Text,
+    /// A create of the same record would find it by its key, and take it over.
+    pub is_found_by_key: bool,
+}
+
+/// Such rows, ready to be compared with creates.
+#[derive(Default)]
+pub struct Suspects {
+    /// By the record that was deleted.
+    rows: HashMap<RecordId, SuspectRow>,
+    records: Deleted,
+}
+
+/// Records whose deletes a system has taken. The store no longer files them for matching, so they are filed here.
+#[derive(Default)]
+struct Deleted {
+    /// Those that have been restored, by the record that each is now.
+    restored: HashMap<RecordId, Vec<RecordId>>,
+    by_key: HashMap<i64, Vec<(RecordId, Arc<Fields>)>>,
+}
+
 /// What a flow's reads have left unseen.
 #[derive(Clone, Copy)]
 pub struct Unseen<'u> {
     pub deletes: &'u UnconfirmedDeletes,
+    pub suspects: &'u Suspects,
     /// The last read brought only changes, so a record that has lost its link may still have a row.
     pub unchanged_rows: bool,
 }
 
-/// A create that a flow passes over, because its record matches an end-dated one whose row may still be there.
+/// A create that a flow passes over, because the row of a deleted record may still be there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub record: RecordId,
+    /// One that it matches, or itself if it has been restored.
     pub ended: RecordId,
-    /// That row, if it is due no delete, so that only asking for it can show that it has gone.
-    pub kept_row: Option<Identity>,
+    pub row: OldRow,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OldRow {
+    /// Its delete, or the ID for that, is still to come.
+    Due,
+    /// It is due no delete, so only asking for it can show that it has gone.
+    Spared(Identity),
+    /// The ID of a [`SuspectRow`].
+    Suspect(Text),
+}
+
+impl OldRow {
+    pub fn spared(&self) -> Option<&Identity> {
+        if let Self::Spared(row) = self { Some(row) } else { None }
+    }
 }
 
 /// What stands in the way of some creates.
@@ -84,12 +124,41 @@ impl Engine<'_> {
         self.set.fetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
-        let waits = self.rows_in_the_way(domain, source, &creates)?;
+        let mut waits = Vec::new();
+        creates.retain(|record| {
+            let wait = self.wait_for_suspect(domain, source, record, unseen.suspects);
+            wait.map(|wait| waits.push(wait)).is_none()
+        });
+        waits.append(&mut self.rows_in_the_way(domain, source, &creates)?);
         creates.retain(|record| waits.iter().all(|wait| wait.record != record.id));
         let needs_complete_read = unseen.unchanged_rows
             && creates.iter().any(|record| record.has_lost_link_in(source.id))
             || self.may_double_kept_row(domain, source, &creates, unseen.deletes)?;
         Ok(Clearance { waits, needs_complete_read })
+    }
+
+    pub fn file_suspects(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        rows: Vec<(RecordId, SuspectRow)>,
+    ) -> Result<Suspects, Fault> {
+        let records =
+            self.file_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        Ok(Suspects { rows: rows.into_iter().collect(), records })
+    }
+
+    fn wait_for_suspect(
+        &self,
+        domain: &Domain,
+        source: &Source,
+        create: &Record,
+        suspects: &Suspects,
+    ) -> Option<Wait> {
+        self.doubled_by(domain, source, create, &suspects.records).into_iter().find_map(|ended| {
+            let row = suspects.rows.get(&ended).filter(|row| ended != create.id || !row.is_found_by_key)?;
+            Some(Wait { record: create.id, ended, row: OldRow::Suspect(row.id.clone()) })
+        })
     }
 
     fn rows_in_the_way(
@@ -107,14 +176,14 @@ impl Engine<'_> {
         self.set.fetch_filed(keys.collect::<Vec<_>>())?;
         let mut waits = Vec::new();
         for (record, values) in creates.iter().zip(&values) {
-            let ended = self.ended_matches(domain, source.id, values)?;
-            let Some(ended) = ended.iter().find(|ended| ended.may_have_row_in(source)) else { continue };
-            let is_kept = !ended.is_due(source, Op::Delete);
-            if is_kept || !self.takes_children_of(domain, source, record, ended)? {
-                let mut copies = ended.undeleted_copies().filter(|copy| copy.source == source.id);
-                let link = copies.find_map(Replica::link).filter(|_| is_kept);
-                let kept_row = link.map(|link| link.identity.clone());
-                waits.push(Wait { record: record.id, ended: ended.id, kept_row });
+            for ended in self.ended_matches(domain, source.id, values)? {
+                let Some(row) = ended.old_row_in(source) else { continue };
+                let goes_last = ended.is_due(source, Op::Delete)
+                    && self.takes_children_of(domain, source, record, &ended)?;
+                if !goes_last {
+                    waits.push(Wait { record: record.id, ended: ended.id, row });
+                    break;
+                }
             }
         }
         Ok(waits)
@@ -151,28 +220,55 @@ impl Engine<'_> {
             UnconfirmedDeletes::TooMany => return Ok(true),
             UnconfirmedDeletes::Of(deleted) => deleted,
         };
-        self.set.fetch_records(deleted.iter().copied())?;
-        let mut rows_by_key = HashMap::<_, Vec<Arc<Fields>>>::default();
-        for &id in deleted {
+        let deleted = self.file_deleted(domain, source, deleted)?;
+        Ok(creates.iter().any(|create| !self.doubled_by(domain, source, create, &deleted).is_empty()))
+    }
+
+    fn file_deleted(&mut self, domain: &Domain, source: &Source, ids: &[RecordId]) -> Result<Deleted, Fault> {
+        self.set.fetch_records(ids.iter().copied())?;
+        let mut deleted = Deleted::default();
+        for &id in ids {
             // A record that has been cleared away since has nothing left to compare.
             let Some(record) = self.set.survivor(id)? else { continue };
-            if creates.iter().any(|restored| restored.id == record.id) {
-                return Ok(true);
+            if record.is_live() {
+                deleted.restored.entry(record.id).or_default().push(id);
             }
-            let row = Arc::new(record.fields());
-            for key in entry_keys(self.model, domain, source.id, &*row) {
-                rows_by_key.entry(key).or_default().push(row.clone());
+            let values = Arc::new(record.fields());
+            for key in entry_keys(self.model, domain, source.id, &*values) {
+                deleted.by_key.entry(key).or_default().push((id, values.clone()));
             }
         }
-        Ok(creates.iter().any(|record| {
-            let keys = entry_probes(self.model, domain, source.id, record);
-            let mut alike = keys.iter().filter_map(|key| rows_by_key.get(key)).flatten();
-            alike.any(|row| self.could_match(domain, row, record))
-        }))
+        Ok(deleted)
+    }
+
+    /// Those of the deleted records whose rows this create would double, if they were still there.
+    fn doubled_by(
+        &self,
+        domain: &Domain,
+        source: &Source,
+        create: &Record,
+        deleted: &Deleted,
+    ) -> Vec<RecordId> {
+        let mut ids = deleted.restored.get(&create.id).cloned().unwrap_or_default();
+        if !deleted.by_key.is_empty() {
+            let keys = entry_probes(self.model, domain, source.id, create);
+            let alike = keys.iter().filter_map(|key| deleted.by_key.get(key)).flatten();
+            ids.extend(
+                alike.filter(|(_, values)| self.could_match(domain, values, create)).map(|(id, _)| *id),
+            );
+        }
+        ids
     }
 }
 
 impl Record {
+    fn old_row_in(&self, source: &Source) -> Option<OldRow> {
+        let mut copies = self.undeleted_copies().filter(|copy| copy.source == source.id);
+        let link = copies.find_map(Replica::link).filter(|_| !self.is_due(source, Op::Delete));
+        let row = link.map_or(OldRow::Due, |link| OldRow::Spared(link.identity.clone()));
+        self.may_have_row_in(source).then_some(row)
+    }
+
     fn may_have_row_in(&self, source: &Source) -> bool {
         self.undeleted_copies().filter(|copy| copy.source == source.id).any(|copy| {
             match &copy.presence {

@@ -22,10 +22,10 @@ pub use absence::{
     Absence, AbsentLink, Answer, Gap, Grounds, Listed, Listing, Version, address_of, is_mass_delete,
     judge_logged_deletion,
 };
-pub use answer::{Attempts, Taken, is_kept_row};
+pub use answer::{Attempts, Taken};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
-pub use deletes::{Clearance, UnconfirmedDeletes, Unseen, Wait};
+pub use deletes::{Clearance, OldRow, SuspectRow, Suspects, UnconfirmedDeletes, Unseen, Wait};
 pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,

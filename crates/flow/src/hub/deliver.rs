@@ -45,11 +45,14 @@ impl Mastered<'_> {
         {
             let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
             let mut line = Line::new(queue, choice, released.clone());
+            let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
+            let suspects = if has_creates { self.suspect_rows(job)? } else { Default::default() };
             loop {
                 job.check_may_go_on()?;
                 // A create that has failed had its complete read when it was ready.
                 let unchanged_rows = self.has_read_only_changes && queue == Queue::Ready;
-                let unseen = Unseen { deletes: &job.state.unconfirmed_deletes, unchanged_rows };
+                let unseen =
+                    Unseen { deletes: &job.state.unconfirmed_deletes, suspects: &suspects, unchanged_rows };
                 match job.book.fetch(&mut line, size, &self.tried, unseen)? {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
@@ -71,7 +74,7 @@ impl Mastered<'_> {
             waits.append(&mut line.waits);
         }
         if ops.contains(&Op::Create) {
-            let kept: Vec<_> = waits.iter().filter_map(|wait| wait.kept_row.clone()).collect();
+            let kept: Vec<_> = waits.iter().filter_map(|wait| wait.row.spared().cloned()).collect();
             has_moved |= self.recheck_rows_of_ended(job, kept, None)?;
             self.waits = Some(waits);
         }

@@ -40,11 +40,16 @@ impl Look {
         if writes.is_empty() {
             return Vec::new();
         }
-        let is_for = |row: &Json, write: &Write| endpoint.id.id(row) == Some(id_of(write));
+        let is_for = |row: &Json, write: &Write| {
+            endpoint.id.id(row).is_some_and(|id| id.eq_ignore_ascii_case(id_of(write)))
+        };
         if self == Self::ById {
             let rows = connector.get(writes).into_iter().zip(writes);
             // Some systems answer for a deleted row with the one that it was merged into.
-            let is_others = |row: &Json, write: &Write| endpoint.id.id(row).is_some() && !is_for(row, write);
+            let is_others = |row: &Json, write: &Write| {
+                let has_key = endpoint.key_field.as_ref().and_then(|key| key.id(row)) == Some(&write.key);
+                endpoint.id.id(row).is_some() && !is_for(row, write) && !has_key
+            };
             return rows
                 .map(|(row, write)| Ok(row?.map(|row| row.fields).filter(|row| !is_others(row, write))))
                 .collect();

@@ -5,7 +5,9 @@
 //! and each run looks again.
 
 use crosstie_connect::{Change, Fault, Write, Written};
-use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed, is_kept_row};
+use crosstie_engine::flow::{
+    KeyTrust, Message, MessageState, Sight, SuspectRow, Suspects, Taken, Unconfirmed,
+};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
 
@@ -56,7 +58,7 @@ impl Mastered<'_> {
         for (row, result) in look.at(endpoint, &*self.courier.connector, &deletes).into_iter().zip(results) {
             match row {
                 Err(fault) => *result = Err(Fault::Refused(unseen(&fault))),
-                Ok(Some(row)) if is_kept_row(endpoint, &row) => *result = Err(Fault::Refused(KEPT.into())),
+                Ok(Some(row)) if self.mapper.is_kept(&row) => *result = Err(Fault::Refused(KEPT.into())),
                 Ok(_) => {}
             }
         }
@@ -79,6 +81,23 @@ impl Mastered<'_> {
             ));
         }
         Ok(())
+    }
+
+    /// The deletes that have an item which a steward has not dropped.
+    pub(super) fn suspect_rows(&self, job: &Job) -> Halting<Suspects> {
+        if self.look_after_delete(job).is_none() {
+            return Ok(Suspects::default());
+        }
+        let has_keys = job.state.key_trust != Some(KeyTrust::Lost) && self.courier.endpoint.finds_by_key();
+        let (settled, mut rows) = (self.settled_before(job.now()), Vec::new());
+        for state in [MessageState::Queued, MessageState::Failed] {
+            rows.extend(Topic::Kept.messages_in(&job.book, state)?.iter().filter_map(|message| {
+                let id = Topic::Kept.id_in(&message.key).into();
+                let row = SuspectRow { id, is_found_by_key: has_keys && message.received_at <= settled };
+                Some((Unconfirmed::of(message)?.record.parse().ok()?, row))
+            }));
+        }
+        Ok(job.book.file_suspects(rows)?)
     }
 
     /// Returns what a mirror is known to have stored, and keeps an item for the rest.
@@ -130,7 +149,7 @@ impl Mastered<'_> {
         Ok(held.same)
     }
 
-    /// Says whether any record is now to be sent again.
+    /// Says whether there is more to send now: a record again, or a create that waited for a row to be gone.
     pub fn confirm_writes(&self, job: &mut Job) -> Halting<bool> {
         let Some(look) = self.look(job) else { return Ok(false) };
         if !self.may_deliver(job)? {
@@ -146,7 +165,7 @@ impl Mastered<'_> {
                 Ok(())
             })?;
         }
-        Ok(has_resent)
+        Ok(has_resent || self.is_any_wait_over(job)?)
     }
 
     fn confirm(&self, job: &mut Job, look: Look, messages: Vec<Message>) -> Halting<bool> {
@@ -166,7 +185,7 @@ impl Mastered<'_> {
             let is_delete = matches!(write.change, Change::Delete(_));
             let fault = match &row {
                 Err(fault) => Some(unseen(fault)),
-                Ok(row) if is_delete => row.iter().any(|row| is_kept_row(endpoint, row)).then(|| KEPT.into()),
+                Ok(row) if is_delete => row.iter().any(|row| self.mapper.is_kept(row)).then(|| KEPT.into()),
                 Ok(None) => Some(LOST.into()),
                 Ok(Some(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
                 Ok(Some(row)) => {

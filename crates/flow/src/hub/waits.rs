@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use crosstie_engine::{
     Identity,
-    flow::{MessageState, Wait},
+    flow::{MessageState, OldRow, Wait},
 };
 use crosstie_hub::identity_of;
 use crosstie_model::RecordId;
@@ -31,6 +31,16 @@ impl Mastered<'_> {
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
+    /// Whether a create waits for a delete whose item has gone since.
+    pub(super) fn is_any_wait_over(&self, job: &Job) -> Halting<bool> {
+        let key_of = |wait: &Wait| match &wait.row {
+            OldRow::Suspect(id) => Some(Topic::Kept.key(id)),
+            OldRow::Due | OldRow::Spared(_) => None,
+        };
+        let keys: Vec<_> = self.waits.iter().flatten().filter_map(key_of).collect();
+        Ok(!keys.is_empty() && job.book.messages(&keys)?.iter().any(Option::is_none))
+    }
+
     /// Call it once nothing more can be delivered.
     pub fn report_waits(&mut self, job: &mut Job) -> Halting {
         // A run that has not looked at its creates leaves the items as they are.
@@ -38,16 +48,29 @@ impl Mastered<'_> {
             return Ok(());
         };
         let mut findings = Topic::WaitingCreate.afresh(job)?;
-        for Wait { record, ended, kept_row } in waits {
-            let item =
-                json!({"record": record, "ended": ended, "kept_row": kept_row.map(|row| row.id.to_string())});
-            let reason = format!(
-                "it matches the deleted record {ended}, whose row has not been deleted there. It is created once that \
-                 row is gone. To keep the row, restore {ended} and merge this record into it, both before the next \
-                 run. To create a second row, drop this item"
-            );
+        for wait @ Wait { record, ended, row } in &waits {
+            let item = json!({"record": record, "ended": ended, "kept_row": row.spared().map(|row| row.id.as_str())});
+            let reason = reason(wait);
             findings.insert(Topic::WaitingCreate.key(&record.to_string()), Some((item, reason)));
         }
         findings::keep(job, &findings)
+    }
+}
+
+fn reason(Wait { record, ended, row }: &Wait) -> String {
+    let subject = match record == ended {
+        true => "it has been restored, and its old row".to_owned(),
+        false => format!("it matches the deleted record {ended}, whose row"),
+    };
+    match row {
+        OldRow::Suspect(id) => format!(
+            "{subject} has not been seen to be gone: see the item `{}`. It is created once that row is gone. To \
+             create a second row, drop this item",
+            Topic::Kept.key(id)
+        ),
+        OldRow::Due | OldRow::Spared(_) => format!(
+            "{subject} has not been deleted there. It is created once that row is gone. To keep the row, restore \
+             {ended} and merge this record into it, both before the next run. To create a second row, drop this item"
+        ),
     }
 }

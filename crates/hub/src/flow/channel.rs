@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
     SourceState, Tally,
-    flow::{Unseen, Wait},
+    flow::{SuspectRow, Suspects, Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
@@ -125,6 +125,11 @@ impl FlowBook {
             self.repo.hub.commit(tx)?;
         }
         Ok(delivery.map_or(Fetched::Nothing, Fetched::Delivery))
+    }
+
+    pub fn file_suspects(&self, rows: Vec<(RecordId, SuspectRow)>) -> Result<Suspects> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        Ok(self.repo.engine(&mut tx, self.model(), domain)?.file_suspects(domain, source, rows)?)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {

@@ -49,7 +49,10 @@ impl<'a> Engine<'a> {
     pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
         for copy in record.replicas.iter().filter(|copy| record.life == Life::EndDated && !copy.took_delete) {
             let has_row = domain.source(copy.source).is_some_and(|source| match copy.presence {
-                Presence::Linked(_) => self.model.lists(domain, source),
+                Presence::Linked(_) => {
+                    self.model.lists(domain, source)
+                        || self.model.hub_flows(domain, source).any(|flow| flow.writes)
+                }
                 Presence::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
                 _ => false,
             });

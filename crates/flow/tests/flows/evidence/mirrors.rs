@@ -375,16 +375,97 @@ fn a_word_in_an_answer_is_not_taken_for_the_rows_value() {
 }
 
 #[test]
-fn a_kept_row_stays_reported_when_its_record_is_restored_under_a_new_id() {
-    let scene = ada_to_be_kept(LISTED);
+fn a_kept_row_holds_the_create_of_its_restored_record_and_of_the_same_person() {
+    for is_restored in [true, false] {
+        let scene = ada_to_be_kept(LISTED);
+        let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+        scene.sync();
+        match is_restored {
+            true => drop(scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap()),
+            false => scene.add("crm", &["Ada"]),
+        }
+        scene.sync();
+        assert_eq!(scene.sync(), "shop: 2 failed");
+        assert_says(scene.waiting("shop")[1].reason.as_deref().unwrap(), &["see the item `kept:101`"]);
+        assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
+
+        scene.shop.remove("people", "101");
+        assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 created".into(), 0));
+        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
+    }
+}
+
+#[test]
+fn a_person_who_is_entered_again_before_her_delete_is_sent_is_created_once_the_list_lacks_her() {
+    for ignored in 0..2 {
+        let scene = ada_to_be_kept(LISTED);
+        scene.shop.plant("DELETE", ignored, |_| Reply::new(204, ""));
+        scene.sync_with(&["crm"], Default::default());
+        scene.add("crm", &["Ada"]);
+        assert_eq!(scene.sync(), format!("shop: 1 created, {} deleted", ignored + 1));
+        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
+    }
+}
+
+#[test]
+fn a_record_that_is_restored_within_the_lag_waits_and_then_takes_its_kept_row_back() {
+    let scene = lagging_shop();
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
     let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
     scene.sync();
     scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
-    scene.sync();
-    assert_eq!(
-        (scene.sync(), scene.waiting("shop").remove(0).key),
-        ("shop: 1 failed".into(), "kept:101".into())
-    );
+    assert_eq!(scene.sync(), "crm: 1 created; shop: 1 failed");
+    scene.outlast_the_lag();
+    assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 updated".into(), 0));
+    assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
+}
+
+#[test]
+fn a_system_that_only_sends_webhooks_gets_no_second_row_while_it_keeps_the_first() {
+    for (shop, refusal) in [("", 409), (REREAD, 204), (&format!("{REREAD}, lag: 1h"), 204)] {
+        let scene = Scene::new();
+        scene.sql_in("crm.db", PERSON);
+        let shop = format!(r#"webhook: {{secret: "${{SHOP}}", header: x-signature}}, {shop}"#);
+        scene.deploy(&mirror_model(BY_EMAIL, &shop).replace(", contributes: false", ""));
+        scene.add("crm", &["Ada", "Bo"]);
+        scene.sync();
+        scene.shop.plant("DELETE", 9, move |_| Reply::new(refusal, ""));
+        scene.crm("DELETE FROM person WHERE name = 'Ada'");
+        scene.sync();
+        scene.add("crm", &["Ada"]);
+        scene.sync();
+        assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"], "{shop}");
+        assert!(scene.waiting("shop").iter().any(|item| item.key.starts_with("create:")));
+    }
+}
+
+#[test]
+fn a_deactivation_must_show_in_the_row_unless_its_value_is_one_that_systems_leave_out() {
+    for (soft, outcome) in [
+        ("deactivate: {gone: true}", "shop: 1 failed"),
+        ("deactivate: {gone: true}, deleted: gone", "shop: 1 failed"),
+        ("deactivate: {active: false}, deleted: \"name == ''\"", "shop: 1 failed"),
+        ("deactivate: {active: false}", "shop: 1 deleted"),
+    ] {
+        let scene = ada_to_be_kept(&format!("{REREAD}, {soft}"));
+        scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
+        assert_eq!(scene.sync(), outcome, "{soft}");
+    }
+}
+
+#[test]
+fn a_row_that_spells_its_id_another_way_has_been_kept_all_the_same() {
+    let scene = ada_to_be_kept(REREAD);
+    let mut ada = scene.shop.all("people").remove(0);
+    ada["id"] = "101AAA".into();
+    scene.shop.meddle(move |call, _| match call.method.as_str() {
+        "GET" => Reply::ok(ada.clone()),
+        _ => Reply::new(204, ""),
+    });
+    assert_eq!(scene.sync(), "shop: 1 failed");
 }
 
 #[test]
