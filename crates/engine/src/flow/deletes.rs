@@ -14,6 +14,7 @@ use minicbor::{Decode, Encode};
 use crate::{
     Engine, Fault, Identity, Op, Presence, Record, Replica,
     matching::{Search, entry_keys, entry_probes},
+    references::only_live,
 };
 
 /// They are stored with every commit of the flow, and compared with every set of its creates.
@@ -48,22 +49,26 @@ impl UnconfirmedDeletes {
     }
 }
 
-/// A row whose delete was answered as a success, in a system that is not read. It has not yet been seen to be gone.
-pub struct SuspectRow {
-    pub id: Text,
-    /// A create of the same record would find it by its key, and take it over.
-    pub is_found_by_key: bool,
+/// The row of a deleted or merged record, which has not been seen to be gone.
+pub enum Suspect {
+    /// Its delete has failed, or is yet to be sent.
+    Due,
+    /// Its delete was answered as a success, in a system that is not read.
+    Unconfirmed {
+        id: Text,
+        /// A create of the same record would find it by its key, and take it over.
+        is_found_by_key: bool,
+    },
 }
 
 /// Such rows, ready to be compared with creates.
 #[derive(Default)]
 pub struct Suspects {
-    /// By the record that was deleted.
-    rows: HashMap<RecordId, SuspectRow>,
+    rows: HashMap<RecordId, Suspect>,
     records: Deleted,
 }
 
-/// Records whose deletes a system has taken. The store no longer files them for matching, so they are filed here.
+/// Deleted records, filed for matching. The store files none whose delete was taken, and none by its row's values.
 #[derive(Default)]
 struct Deleted {
     /// Those that have been restored, by the record that each is now.
@@ -91,12 +96,12 @@ pub struct Wait {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OldRow {
-    /// Its delete, or the ID for that, is still to come.
+    /// Its delete, or the ID for that, is still to come, unless a steward has dropped it.
     Due,
     /// It is due no delete, so only asking for it can show that it has gone.
     Spared(Identity),
-    /// The ID of a [`SuspectRow`].
-    Suspect(Text),
+    /// Its delete was answered as a success, and it has this ID.
+    Unconfirmed(Text),
 }
 
 impl OldRow {
@@ -125,11 +130,9 @@ impl Engine<'_> {
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
         let mut waits = Vec::new();
-        creates.retain(|record| {
-            let wait = self.wait_for_suspect(domain, source, record, unseen.suspects);
-            wait.map(|wait| waits.push(wait)).is_none()
-        });
-        waits.append(&mut self.rows_in_the_way(domain, source, &creates)?);
+        for (create, rows) in creates.iter().zip(self.old_rows(domain, source, &creates, unseen.suspects)?) {
+            waits.extend(self.first_in_the_way(domain, source, create, rows)?);
+        }
         creates.retain(|record| waits.iter().all(|wait| wait.record != record.id));
         let needs_complete_read = unseen.unchanged_rows
             && creates.iter().any(|record| record.has_lost_link_in(source.id))
@@ -141,52 +144,63 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         source: &Source,
-        rows: Vec<(RecordId, SuspectRow)>,
+        rows: Vec<(RecordId, Suspect)>,
     ) -> Result<Suspects, Fault> {
         let records =
             self.file_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
         Ok(Suspects { rows: rows.into_iter().collect(), records })
     }
 
-    fn wait_for_suspect(
-        &self,
-        domain: &Domain,
-        source: &Source,
-        create: &Record,
-        suspects: &Suspects,
-    ) -> Option<Wait> {
-        self.doubled_by(domain, source, create, &suspects.records).into_iter().find_map(|ended| {
-            let row = suspects.rows.get(&ended).filter(|row| ended != create.id || !row.is_found_by_key)?;
-            Some(Wait { record: create.id, ended, row: OldRow::Suspect(row.id.clone()) })
-        })
-    }
-
-    fn rows_in_the_way(
+    /// For each create, the rows that it may double, with their records.
+    fn old_rows(
         &mut self,
         domain: &Domain,
         source: &Source,
         creates: &[Arc<Record>],
-    ) -> Result<Vec<Wait>, Fault> {
+        suspects: &Suspects,
+    ) -> Result<Vec<Vec<(RecordId, OldRow)>>, Fault> {
+        let suspected = |create: &Arc<Record>| {
+            let row_of = |ended| match &suspects.rows[&ended] {
+                Suspect::Due | Suspect::Unconfirmed { is_found_by_key: true, .. } if ended == create.id => {
+                    None
+                }
+                Suspect::Due => Some((ended, OldRow::Due)),
+                Suspect::Unconfirmed { id, .. } => Some((ended, OldRow::Unconfirmed(id.clone()))),
+            };
+            self.doubled_by(domain, source, create, &suspects.records)
+                .into_iter()
+                .filter_map(row_of)
+                .collect()
+        };
+        let mut rows: Vec<Vec<_>> = creates.iter().map(suspected).collect();
         if !self.has_ended_records(domain.id) {
-            return Ok(Vec::new());
+            return Ok(rows);
         }
         let values: Vec<_> = creates.iter().map(|record| record.fields()).collect();
         let keys =
             values.iter().flat_map(|values| self.match_keys(domain, source.id, values, Search::AsItIs));
         self.set.fetch_filed(keys.collect::<Vec<_>>())?;
-        let mut waits = Vec::new();
-        for (record, values) in creates.iter().zip(&values) {
-            for ended in self.ended_matches(domain, source.id, values)? {
-                let Some(row) = ended.old_row_in(source) else { continue };
-                let goes_last = ended.is_due(source, Op::Delete)
-                    && self.takes_children_of(domain, source, record, &ended)?;
-                if !goes_last {
-                    waits.push(Wait { record: record.id, ended: ended.id, row });
-                    break;
-                }
+        for (rows, values) in rows.iter_mut().zip(&values) {
+            let ended = self.ended_matches(domain, source.id, values)?;
+            rows.extend(ended.iter().filter_map(|ended| Some((ended.id, ended.old_row_in(source)?))));
+        }
+        Ok(rows)
+    }
+
+    fn first_in_the_way(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        create: &Record,
+        rows: Vec<(RecordId, OldRow)>,
+    ) -> Result<Option<Wait>, Fault> {
+        for (ended, row) in rows {
+            let old = self.set.record(ended)?;
+            if !(old.is_due(source, Op::Delete) && self.takes_children_of(domain, source, create, &old)?) {
+                return Ok(Some(Wait { record: create.id, ended, row }));
             }
         }
-        Ok(waits)
+        Ok(None)
     }
 
     /// Whether children are to move from the old row to the new one. The old row's delete must then come last.
@@ -229,16 +243,33 @@ impl Engine<'_> {
         let mut deleted = Deleted::default();
         for &id in ids {
             // A record that has been cleared away since has nothing left to compare.
-            let Some(record) = self.set.survivor(id)? else { continue };
-            if record.is_live() {
-                deleted.restored.entry(record.id).or_default().push(id);
+            let Some(survivor) = self.set.survivor(id)? else { continue };
+            if survivor.is_live() {
+                deleted.restored.entry(survivor.id).or_default().push(id);
             }
-            let values = Arc::new(record.fields());
-            for key in entry_keys(self.model, domain, source.id, &*values) {
-                deleted.by_key.entry(key).or_default().push((id, values.clone()));
+            let record = self.set.record(id)?;
+            let mut versions = vec![record.fields()];
+            let copies = record.replicas.iter().filter(|copy| copy.source == source.id);
+            for copy in copies.filter(|copy| copy.took_delete || copy.is_due(Op::Delete)) {
+                versions.push(self.row_values(domain, &record, copy)?);
+            }
+            versions.dedup();
+            for values in versions.into_iter().map(Arc::new) {
+                for key in entry_keys(self.model, domain, source.id, &*values) {
+                    deleted.by_key.entry(key).or_default().push((id, values.clone()));
+                }
             }
         }
         Ok(deleted)
+    }
+
+    /// What a copy's row holds. It lacks the record's last edits if the delete overtook them.
+    pub fn row_values(&mut self, domain: &Domain, record: &Record, copy: &Replica) -> Result<Fields, Fault> {
+        let mut values = record.fields();
+        for field in domain.fields.iter().filter(|field| copy.view.contains(field.id)) {
+            values.set(field.id, self.resolve(field, copy.source, copy.view.value(field.id), &only_live)?);
+        }
+        Ok(values)
     }
 
     /// Those of the deleted records whose rows this create would double, if they were still there.
@@ -275,14 +306,19 @@ impl Record {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 Presence::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => self.is_due(source, Op::Delete),
+                Presence::Mirrored => source.channel.as_ref().is_some_and(|channel| channel.deletes),
                 Presence::Absent | Presence::Declined => false,
             }
         })
     }
 
     pub fn is_due(&self, source: &Source, op: Op) -> bool {
-        let is_due = |copy: &Replica| copy.outbox.standing.as_ref().is_some_and(|standing| standing.op == op);
-        self.replicas.iter().any(|copy| copy.source == source.id && is_due(copy))
+        self.replicas.iter().any(|copy| copy.source == source.id && copy.is_due(op))
+    }
+}
+
+impl Replica {
+    fn is_due(&self, op: Op) -> bool {
+        self.outbox.standing.as_ref().is_some_and(|standing| standing.op == op)
     }
 }

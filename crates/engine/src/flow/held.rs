@@ -23,29 +23,6 @@ pub enum Sight {
     Later,
 }
 
-/// Whether a row has the values of `deactivate`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Marking {
-    Lacking,
-    /// It leaves out only such as are empty, false or zero, which many systems never show.
-    Implied,
-    Shown,
-}
-
-impl Marking {
-    fn of(held: Option<&Json>, mark: &Json, spelling: &Spelling) -> Self {
-        match (held, mark) {
-            (_, Json::Object(marks)) => (marks.iter())
-                .map(|(name, mark)| Self::of(held.and_then(|held| held.get(name)), mark, spelling))
-                .min()
-                .unwrap_or(Self::Implied),
-            (Some(held), _) if is_same_value(held, mark, spelling) => Self::Shown,
-            (None, _) if is_empty(mark) || *mark == false || *mark == 0 => Self::Implied,
-            _ => Self::Lacking,
-        }
-    }
-}
-
 /// What a row shows of a request's fields.
 #[derive(Default)]
 pub struct Held {
@@ -66,18 +43,21 @@ pub struct Unconfirmed {
     pub fields: Vec<Text>,
     /// The record has been sent a second time, and is not sent a third unless a steward retries the item.
     pub is_resent: bool,
+    /// The row has outlived its delete, and was last seen with its record's key.
+    pub has_key: bool,
 }
 
 impl Unconfirmed {
     pub fn of(Message { item, .. }: &Message) -> Option<Self> {
         let fields =
             item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
-        Some(Self { record: item["record"].as_str()?.into(), fields, is_resent: item["resent"].as_bool()? })
+        let (is_resent, has_key) = (item["resent"].as_bool()?, item["has_key"] == true);
+        Some(Self { record: item["record"].as_str()?.into(), fields, is_resent, has_key })
     }
 
     pub fn to_item(&self) -> Json {
         let fields: Vec<_> = self.fields.iter().map(Text::as_str).collect();
-        json!({"record": self.record.as_str(), "fields": fields, "resent": self.is_resent})
+        json!({"record": self.record.as_str(), "fields": fields, "resent": self.is_resent, "has_key": self.has_key})
     }
 }
 
@@ -91,27 +71,18 @@ impl Mapper<'_> {
             (Some(deleted), _) => {
                 !deleted.variables().any(is_written) && with.is_deleted(row).unwrap_or(false)
             }
-            (None, Some(marks)) => {
-                !marks.keys().any(|name| is_written(name)) && self.marking(row) == Marking::Shown
-            }
+            (None, Some(marks)) => !marks.keys().any(|name| is_written(name)) && self.shows_deactivation(row),
             (None, None) => false,
         }
     }
 
     /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
     pub fn is_kept(&self, row: &Json) -> bool {
-        let with = &self.flow.with;
-        !with.is_deleted(row).unwrap_or(false)
-            && match self.marking(row) {
-                Marking::Shown => false,
-                Marking::Implied => with.deleted.as_ref().is_some_and(|deleted| deleted.applies_to(row)),
-                Marking::Lacking => true,
-            }
+        !self.flow.with.is_deleted(row).unwrap_or(false) && !self.shows_deactivation(row)
     }
 
-    fn marking(&self, row: &Json) -> Marking {
-        let marks = self.flow.with.deactivate.as_ref();
-        marks.map_or(Marking::Lacking, |marks| Marking::of(Some(row), marks, &self.source.spelling))
+    fn shows_deactivation(&self, row: &Json) -> bool {
+        self.flow.with.deactivate.as_ref().is_some_and(|marks| shows(row, marks, &self.source.spelling))
     }
 
     pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, sight: Sight) -> Held {
@@ -197,13 +168,20 @@ fn is_copied(mapping: &FieldMapping) -> bool {
     matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
 }
 
-fn is_empty(value: &Json) -> bool {
-    [json!(null), json!(""), json!([]), json!({})].contains(value)
+/// A field that the row leaves out proves nothing, whatever was written to it.
+fn shows(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
+    match sent.as_object() {
+        Some(sent) => {
+            sent.iter().all(|(name, sent)| held.get(name).is_some_and(|held| shows(held, sent, spelling)))
+        }
+        None => is_same_value(held, sent, spelling),
+    }
 }
 
 /// Allows for a system's own types: a number or a list as text, a boolean or a time as a number, and more members.
 fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
     let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
+    let is_empty = |value: &Json| [json!(null), json!(""), json!([]), json!({})].contains(value);
     let is_same_time = |held: &str, sent: &str| {
         sent.parse::<f64>().is_err()
             && spelling.moment(sent).is_some_and(|sent| spelling.moment(held) == Some(sent))

@@ -25,7 +25,7 @@ pub use absence::{
 pub use answer::{Attempts, Taken};
 pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
 pub use cursor::Cursor;
-pub use deletes::{Clearance, OldRow, SuspectRow, Suspects, UnconfirmedDeletes, Unseen, Wait};
+pub use deletes::{Clearance, OldRow, Suspect, Suspects, UnconfirmedDeletes, Unseen, Wait};
 pub use direct::{
     Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
     subject_id,

@@ -13,7 +13,11 @@ use crosstie_engine::{
 use crosstie_hub::{FlowBook, KeptRow};
 use crosstie_model::{Field, Moment, RecordId, Text, shortened};
 
-use super::{Mastered, findings::Topic, looks::Look};
+use super::{
+    Mastered,
+    findings::Topic,
+    looks::{Found, Look},
+};
 use crate::{
     job::{Halting, Job, Purpose},
     runner::Open,
@@ -90,8 +94,8 @@ impl Children {
         let mut left = Vec::new();
         for ((record, stake), row) in stakes.into_iter().zip(rows) {
             let is_safe = match row {
-                Ok(None) => stake.kind != StakeKind::Unidentified,
-                Ok(Some(row)) => {
+                Ok(Found::Nothing) => stake.kind != StakeKind::Unidentified,
+                Ok(Found::Row(row)) => {
                     let row = Mapper { flow, domain, source }.mappable_part(&stake.id, &row);
                     let mut references =
                         flow.fields.iter().map(|mapping| &mapping.field).filter(is_reference);
@@ -99,7 +103,7 @@ impl Children {
                         && references.all(|name| row.get(name).is_some())
                         && !self.book.ancestors_of(&[&row])?.concat().contains(&record)
                 }
-                Err(_) => false,
+                Ok(Found::Unsought) | Err(_) => false,
             };
             left.extend((!is_safe).then_some((record, stake)));
         }

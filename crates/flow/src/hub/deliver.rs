@@ -46,7 +46,7 @@ impl Mastered<'_> {
             let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
             let mut line = Line::new(queue, choice, released.clone());
             let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
-            let suspects = if has_creates { self.suspect_rows(job)? } else { Default::default() };
+            let suspects = if has_creates { self.suspects(job)? } else { Default::default() };
             loop {
                 job.check_may_go_on()?;
                 // A create that has failed had its complete read when it was ready.
@@ -194,6 +194,7 @@ impl Mastered<'_> {
             self.name_mirrored_rows(job, passages, lost)?;
             self.meet_foreign_rows(passages);
         }
+        self.hold_revivals(job, requests, passages)?;
         Ok(adopted)
     }
 

@@ -12,6 +12,21 @@ pub(super) enum Look {
     ById,
     ByKey,
     InList,
+    /// By a look-up such as one by email, which needs the row's values.
+    ByValues,
+}
+
+pub(super) enum Found {
+    Row(Json),
+    Nothing,
+    /// It lacks a value that each look-up needs.
+    Unsought,
+}
+
+impl From<Option<Json>> for Found {
+    fn from(row: Option<Json>) -> Self {
+        row.map_or(Self::Nothing, Self::Row)
+    }
 }
 
 impl Look {
@@ -21,6 +36,7 @@ impl Look {
             (Self::ById, endpoint.can_reread()),
             (Self::ByKey, has_keys && endpoint.finds_by_key()),
             (Self::InList, endpoint.is_readable()),
+            (Self::ByValues, endpoint.has_call_for_values()),
         ];
         ways.into_iter().find_map(|(look, is_possible)| is_possible.then_some(look))
     }
@@ -36,39 +52,45 @@ impl Look {
         endpoint: &Endpoint,
         connector: &dyn Connector,
         writes: &[&Write],
-    ) -> Vec<Result<Option<Json>, Fault>> {
-        if writes.is_empty() {
-            return Vec::new();
+    ) -> Vec<Result<Found, Fault>> {
+        match self {
+            _ if writes.is_empty() => Vec::new(),
+            Self::ById => Self::by_id(endpoint, connector, writes),
+            Self::ByKey => {
+                let by_key: Vec<_> = writes.iter().map(|write| write.by_key()).collect();
+                Self::by_look_up(endpoint, connector, writes, &by_key.iter().collect::<Vec<_>>())
+            }
+            Self::InList => Self::in_list(endpoint, connector, writes),
+            Self::ByValues => Self::by_look_up(endpoint, connector, writes, writes),
         }
-        let is_for = |row: &Json, write: &Write| {
-            endpoint.id.id(row).is_some_and(|id| id.eq_ignore_ascii_case(id_of(write)))
+    }
+
+    fn by_id(endpoint: &Endpoint, connector: &dyn Connector, writes: &[&Write]) -> Vec<Result<Found, Fault>> {
+        // Some systems answer for a deleted row with the one that it was merged into.
+        let is_own = |row: &Json, write: &Write| {
+            endpoint.id.id(row).is_none() || has_id(endpoint, row, write) || has_key(endpoint, row, write)
         };
-        if self == Self::ById {
-            let rows = connector.get(writes).into_iter().zip(writes);
-            // Some systems answer for a deleted row with the one that it was merged into.
-            let is_others = |row: &Json, write: &Write| {
-                let has_key = endpoint.key_field.as_ref().and_then(|key| key.id(row)) == Some(&write.key);
-                endpoint.id.id(row).is_some() && !is_for(row, write) && !has_key
-            };
-            return rows
-                .map(|(row, write)| Ok(row?.map(|row| row.fields).filter(|row| !is_others(row, write))))
-                .collect();
-        }
-        if self == Self::ByKey {
-            let by_key: Vec<_> = writes.iter().map(|write| write.by_key()).collect();
-            let found = connector.find(&by_key.iter().collect::<Vec<_>>()).into_iter().zip(writes);
-            return found
-                .map(|(rows, write)| Ok(rows?.into_iter().flatten().find(|row| is_for(row, write))))
-                .collect();
-        }
-        Self::in_list(endpoint, connector, writes)
+        let rows = connector.get(writes).into_iter().zip(writes);
+        rows.map(|(row, write)| Ok(row?.map(|row| row.fields).filter(|row| is_own(row, write)).into()))
+            .collect()
+    }
+
+    fn by_look_up(
+        endpoint: &Endpoint,
+        connector: &dyn Connector,
+        writes: &[&Write],
+        sought: &[&Write],
+    ) -> Vec<Result<Found, Fault>> {
+        let own = |rows: Vec<Json>, write| rows.into_iter().find(|row| has_id(endpoint, row, write)).into();
+        let found = connector.find(sought).into_iter().zip(writes);
+        found.map(|(rows, write)| Ok(rows?.map_or(Found::Unsought, |rows| own(rows, write)))).collect()
     }
 
     fn in_list(
         endpoint: &Endpoint,
         connector: &dyn Connector,
         writes: &[&Write],
-    ) -> Vec<Result<Option<Json>, Fault>> {
+    ) -> Vec<Result<Found, Fault>> {
         let mut rows: HashMap<_, Option<Json>> =
             writes.iter().map(|write| (id_of(write).into(), None)).collect();
         let mut is_whole = Self::fill(endpoint, connector, &mut rows);
@@ -77,8 +99,8 @@ impl Look {
             is_whole = Self::fill(endpoint, connector, &mut rows);
         }
         let row_of = |write: &&Write| match &rows[id_of(write)] {
-            None => is_whole.clone().map(|()| None),
-            row => Ok(row.clone()),
+            None => is_whole.clone().map(|()| Found::Nothing),
+            Some(row) => Ok(Found::Row(row.clone())),
         };
         writes.iter().map(row_of).collect()
     }
@@ -109,4 +131,13 @@ impl Look {
 
 fn id_of(write: &Write) -> &str {
     write.id().map_or("", |id| id.trim())
+}
+
+/// A system may give a GUID in capitals in one answer, and not in another.
+fn has_id(endpoint: &Endpoint, row: &Json, write: &Write) -> bool {
+    endpoint.id.id(row).is_some_and(|id| id.eq_ignore_ascii_case(id_of(write)))
+}
+
+pub(super) fn has_key(endpoint: &Endpoint, row: &Json, write: &Write) -> bool {
+    endpoint.key_field.as_ref().and_then(|key_field| key_field.id(row)) == Some(&write.key)
 }

@@ -9,6 +9,7 @@ mod deliver;
 mod doubts;
 mod findings;
 mod intake;
+mod kept_rows;
 mod looks;
 mod mirror;
 mod read;

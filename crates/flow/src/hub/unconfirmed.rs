@@ -4,18 +4,19 @@
 //! after the flow's `lag`. If the row is wrong then, the record is sent once more. If it is still wrong, the item fails,
 //! and each run looks again.
 
-use crosstie_connect::{Change, Fault, Write, Written};
-use crosstie_engine::flow::{
-    KeyTrust, Message, MessageState, Sight, SuspectRow, Suspects, Taken, Unconfirmed,
-};
+use crosstie_connect::{Change, Fault, Write};
+use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
 
-use super::{Mastered, findings::Topic, looks::Look};
+use super::{
+    Mastered,
+    findings::Topic,
+    kept_rows::KEPT,
+    looks::{Found, Look, has_key},
+};
 use crate::job::{Halting, Job, STRIDE};
 
-const KEPT: &str = "its delete was answered as a success, but the row is still there. Delete it there, or if the \
-                    system keeps its deleted rows, add deleted";
 const LOST: &str = "it was answered as a success, but its row is not found. To have it created again, give the flow \
                     reread and a `find` by key, and retry this item. If a look may be behind, give the flow a lag";
 const DEACTIVATED: &str = "its record is live, but its row is marked as deleted. Mend the row, or give the flow deleted, \
@@ -31,73 +32,10 @@ struct Check {
 
 impl Mastered<'_> {
     /// None where a read would show what became of a write, or nothing can.
-    fn look(&self, job: &Job) -> Option<Look> {
+    pub(super) fn look(&self, job: &Job) -> Option<Look> {
         let endpoint = self.courier.endpoint;
         let is_listed = self.mapper.flow.reads && endpoint.is_readable();
         Look::of(endpoint, job.state.key_trust != Some(KeyTrust::Lost)).filter(|_| !is_listed)
-    }
-
-    fn look_after_delete(&self, job: &Job) -> Option<Look> {
-        self.look(job).filter(|_| !self.courier.connector.proves_deletes())
-    }
-
-    /// A delete that cannot be confirmed fails too. To send it again does no harm.
-    pub(super) fn refuse_kept_rows(
-        &self,
-        job: &Job,
-        writes: &[&Write],
-        results: &mut [Result<Written, Fault>],
-    ) {
-        let endpoint = self.courier.endpoint;
-        let Some(look) = self.look_after_delete(job).filter(|look| look.is_immediate(endpoint)) else {
-            return;
-        };
-        let (deletes, results): (Vec<&Write>, Vec<_>) = (writes.iter().copied().zip(results))
-            .filter(|(write, result)| matches!(write.change, Change::Delete(_)) && result.is_ok())
-            .unzip();
-        for (row, result) in look.at(endpoint, &*self.courier.connector, &deletes).into_iter().zip(results) {
-            match row {
-                Err(fault) => *result = Err(Fault::Refused(unseen(&fault))),
-                Ok(Some(row)) if self.mapper.is_kept(&row) => *result = Err(Fault::Refused(KEPT.into())),
-                Ok(_) => {}
-            }
-        }
-    }
-
-    pub(super) fn check_delete_later(
-        &self,
-        job: &mut Job,
-        entries: &mut Entries,
-        record: &Text,
-        id: &Text,
-    ) -> Halting {
-        if self.look_after_delete(job).is_some_and(|look| !look.is_immediate(self.courier.endpoint)) {
-            let key = Topic::Kept.key(id);
-            let earlier = open_subject(job, &key)?.filter(|earlier| earlier.record == *record);
-            entries.keep(queued(
-                job,
-                key,
-                &Unconfirmed { record: record.clone(), ..earlier.unwrap_or_default() },
-            ));
-        }
-        Ok(())
-    }
-
-    /// The deletes that have an item which a steward has not dropped.
-    pub(super) fn suspect_rows(&self, job: &Job) -> Halting<Suspects> {
-        if self.look_after_delete(job).is_none() {
-            return Ok(Suspects::default());
-        }
-        let has_keys = job.state.key_trust != Some(KeyTrust::Lost) && self.courier.endpoint.finds_by_key();
-        let (settled, mut rows) = (self.settled_before(job.now()), Vec::new());
-        for state in [MessageState::Queued, MessageState::Failed] {
-            rows.extend(Topic::Kept.messages_in(&job.book, state)?.iter().filter_map(|message| {
-                let id = Topic::Kept.id_in(&message.key).into();
-                let row = SuspectRow { id, is_found_by_key: has_keys && message.received_at <= settled };
-                Some((Unconfirmed::of(message)?.record.parse().ok()?, row))
-            }));
-        }
-        Ok(job.book.file_suspects(rows)?)
     }
 
     /// Returns what a mirror is known to have stored, and keeps an item for the rest.
@@ -156,7 +94,10 @@ impl Mastered<'_> {
             return Ok(false);
         }
         let stride = if look == Look::InList { usize::MAX } else { STRIDE };
-        let (settled, mut has_resent) = (self.settled_before(job.now()), false);
+        let (settled, awaited) = (self.settled_before(job.now()), self.awaited_deletes());
+        let before = job.book.messages(&awaited)?;
+        let dropped = before.iter().flatten().filter(|message| message.state == MessageState::Dropped);
+        let mut has_resent = self.confirm(job, look, dropped.cloned().collect())?;
         for state in [MessageState::Failed, MessageState::Queued] {
             job.walk(state, stride, |job, mut messages| {
                 job.check_may_go_on()?;
@@ -165,7 +106,8 @@ impl Mastered<'_> {
                 Ok(())
             })?;
         }
-        Ok(has_resent || self.is_any_wait_over(job)?)
+        let item = |message: Option<Message>| message.map(|message| message.item);
+        Ok(has_resent || job.book.messages(&awaited)?.into_iter().map(item).ne(before.into_iter().map(item)))
     }
 
     fn confirm(&self, job: &mut Job, look: Look, messages: Vec<Message>) -> Halting<bool> {
@@ -175,20 +117,18 @@ impl Mastered<'_> {
             .partition(|message| Topic::Kept.has(&message.key));
         let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
         checks.append(&mut self.checks_of_writes(job, &mut entries, writes)?);
-        let rows = look.at(
-            endpoint,
-            &*self.courier.connector,
-            &checks.iter().map(|check| &check.write).collect::<Vec<_>>(),
-        );
+        let rows = self.rows_of(job, look, &checks)?;
         let (mut to_resend, mut altered) = (Vec::new(), Vec::new());
-        for (Check { mut message, record, write }, row) in checks.into_iter().zip(rows) {
+        for (Check { mut message, record, write }, found) in checks.into_iter().zip(rows) {
             let is_delete = matches!(write.change, Change::Delete(_));
-            let fault = match &row {
+            let fault = match &found {
                 Err(fault) => Some(unseen(fault)),
-                Ok(row) if is_delete => row.iter().any(|row| self.mapper.is_kept(row)).then(|| KEPT.into()),
-                Ok(None) => Some(LOST.into()),
-                Ok(Some(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
-                Ok(Some(row)) => {
+                Ok(Found::Unsought) if message.state != MessageState::Queued => continue,
+                Ok(Found::Unsought) => None,
+                Ok(Found::Nothing) => (!is_delete).then(|| LOST.into()),
+                Ok(Found::Row(row)) if is_delete => self.mapper.is_kept(row).then(|| KEPT.into()),
+                Ok(Found::Row(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
+                Ok(Found::Row(row)) => {
                     let held =
                         self.mapper.held_in_mirror(&write.item, &write.payload, Some(row), Sight::Later);
                     altered.extend((!held.altered.0.is_empty()).then_some((record, held.altered)));
@@ -197,29 +137,46 @@ impl Mastered<'_> {
                     })
                 }
             };
-            match (fault, Unconfirmed::of(&message)) {
-                (None, _) => entries.remove(&message.key),
-                (_, Some(subject)) if row.is_ok() && !subject.is_resent => {
+            let (Some(reason), Some(mut subject)) = (fault, Unconfirmed::of(&message)) else {
+                entries.remove(&message.key);
+                continue;
+            };
+            subject.has_key =
+                is_delete && matches!(&found, Ok(Found::Row(row)) if has_key(endpoint, row, &write));
+            message.item = subject.to_item();
+            match found {
+                _ if message.state == MessageState::Dropped => {}
+                Ok(found) if !subject.is_resent => {
                     // Some systems answer an update of nothing as a success. A search that misses a row proves too little.
-                    let is_gone = row.iter().any(|row| {
-                        row.as_ref().map_or(look == Look::ById, |row| self.mapper.is_deactivated(row))
-                    });
+                    let is_gone = match &found {
+                        Found::Row(row) => self.mapper.is_deactivated(row),
+                        _ => look == Look::ById,
+                    };
                     let is_lost = !is_delete && is_gone && endpoint.has_look_up();
                     entries.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
-                    entries.keep(queued(job, message.key, &Unconfirmed { is_resent: true, ..subject }));
+                    message = queued(job, message.key, &Unconfirmed { is_resent: true, ..subject });
                 }
-                (Some(reason), _) => {
-                    message.enter(MessageState::Failed, Some(&reason));
-                    entries.keep(message);
-                }
+                _ => message.enter(MessageState::Failed, Some(&reason)),
             }
+            entries.keep(message);
         }
         // First, so that a crash leaves an item to say what is still to be done.
         job.book.note_altered(&altered)?;
         job.book.resend(&to_resend)?;
         job.commit(entries)?;
         Ok(!to_resend.is_empty())
+    }
+
+    fn rows_of(&self, job: &Job, look: Look, checks: &[Check]) -> Halting<Vec<Result<Found, Fault>>> {
+        let mut writes: Vec<_> = checks.iter().map(|check| check.write.clone()).collect();
+        if look == Look::ByValues {
+            let records: Vec<_> = checks.iter().map(|check| check.record).collect();
+            for (write, item) in writes.iter_mut().zip(job.book.row_values(&records)?) {
+                (write.payload, write.item) = (self.mapper.payload(&item).unwrap_or_default(), item);
+            }
+        }
+        Ok(look.at(self.courier.endpoint, &*self.courier.connector, &writes.iter().collect::<Vec<_>>()))
     }
 
     /// An ID that a record has been given since is no deleted row's any more.
@@ -278,7 +235,7 @@ impl Mastered<'_> {
     }
 }
 
-fn unseen(fault: &Fault) -> String {
+pub(super) fn unseen(fault: &Fault) -> String {
     format!("it was answered as a success, but its row could not be looked at ({fault})")
 }
 
@@ -290,12 +247,12 @@ fn differs(fields: &[Text], remedy: &str) -> String {
 }
 
 /// Of the item with this key, unless a steward has dropped it.
-fn open_subject(job: &Job, key: &Text) -> Halting<Option<Unconfirmed>> {
+pub(super) fn open_subject(job: &Job, key: &Text) -> Halting<Option<Unconfirmed>> {
     let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
     Ok(message.filter(|message| message.state != MessageState::Dropped).as_ref().and_then(Unconfirmed::of))
 }
 
-fn queued(job: &mut Job, key: Text, subject: &Unconfirmed) -> Message {
+pub(super) fn queued(job: &mut Job, key: Text, subject: &Unconfirmed) -> Message {
     let mut message = job.new_message(key, subject.to_item());
     message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"));
     message

@@ -1,14 +1,14 @@
 //! The creates that wait because they match a deleted record's row. Most go later in the same run, after that row's
 //! delete. The rest become failed items, and to drop one lets its create go.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crosstie_engine::{
     Identity,
     flow::{MessageState, OldRow, Wait},
 };
 use crosstie_hub::identity_of;
-use crosstie_model::RecordId;
+use crosstie_model::{RecordId, Text};
 use serde_json::json;
 
 use super::{
@@ -31,14 +31,13 @@ impl Mastered<'_> {
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
-    /// Whether a create waits for a delete whose item has gone since.
-    pub(super) fn is_any_wait_over(&self, job: &Job) -> Halting<bool> {
+    /// The keys of the items of those deletes that creates wait to see confirmed.
+    pub(super) fn awaited_deletes(&self) -> Vec<Text> {
         let key_of = |wait: &Wait| match &wait.row {
-            OldRow::Suspect(id) => Some(Topic::Kept.key(id)),
+            OldRow::Unconfirmed(id) => Some(Topic::Kept.key(id)),
             OldRow::Due | OldRow::Spared(_) => None,
         };
-        let keys: Vec<_> = self.waits.iter().flatten().filter_map(key_of).collect();
-        Ok(!keys.is_empty() && job.book.messages(&keys)?.iter().any(Option::is_none))
+        Vec::from_iter(self.waits.iter().flatten().filter_map(key_of).collect::<BTreeSet<_>>())
     }
 
     /// Call it once nothing more can be delivered.
@@ -58,19 +57,22 @@ impl Mastered<'_> {
 }
 
 fn reason(Wait { record, ended, row }: &Wait) -> String {
-    let subject = match record == ended {
-        true => "it has been restored, and its old row".to_owned(),
-        false => format!("it matches the deleted record {ended}, whose row"),
+    let (subject, remedy) = match record == ended {
+        true => (
+            "it has been restored, and its old row".into(),
+            " To use that row again, give the flow a `find` by key.",
+        ),
+        false => (format!("it matches the deleted record {ended}, whose row"), ""),
     };
     match row {
-        OldRow::Suspect(id) => format!(
-            "{subject} has not been seen to be gone: see the item `{}`. It is created once that row is gone. To \
-             create a second row, drop this item",
+        OldRow::Unconfirmed(id) => format!(
+            "{subject} has not been seen to be gone: see the item `{}`. It is created by the first run that misses \
+             that row, after the flow's lag if it has one.{remedy} To create it anyway, drop this item",
             Topic::Kept.key(id)
         ),
         OldRow::Due | OldRow::Spared(_) => format!(
             "{subject} has not been deleted there. It is created once that row is gone. To keep the row, restore \
-             {ended} and merge this record into it, both before the next run. To create a second row, drop this item"
+             {ended} and merge this record into it, both before the next run. To create it anyway, drop this item"
         ),
     }
 }

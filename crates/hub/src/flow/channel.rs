@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
     SourceState, Tally,
-    flow::{SuspectRow, Suspects, Unseen, Wait},
+    flow::{Suspect, Suspects, Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
-use crosstie_store::{EntryFilter, Patience};
+use crosstie_store::{EntryFilter, Patience, Transaction};
 
 use super::FlowBook;
 use crate::{
@@ -127,9 +127,44 @@ impl FlowBook {
         Ok(delivery.map_or(Fetched::Nothing, Fetched::Delivery))
     }
 
-    pub fn file_suspects(&self, rows: Vec<(RecordId, SuspectRow)>) -> Result<Suspects> {
+    /// Files these rows, and those whose deletes are due.
+    pub fn file_suspects(&self, mut rows: Vec<(RecordId, Suspect)>) -> Result<Suspects> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ledger = tx.ledger(domain.id)?;
+        // In a first load every record is live, and none need be read once more.
+        if ledger.serials.records > ledger.count(Tally::Live) {
+            self.find_due_delete(
+                &mut tx,
+                |_| true,
+                |record| {
+                    rows.push((record, Suspect::Due));
+                    false
+                },
+            )?;
+        }
         Ok(self.repo.engine(&mut tx, self.model(), domain)?.file_suspects(domain, source, rows)?)
+    }
+
+    /// Says whether `is_sought` holds for a record that is due a delete, among the requests that count.
+    pub(super) fn find_due_delete(
+        &self,
+        tx: &mut Transaction,
+        counts: impl Fn(&RequestRow) -> bool,
+        mut is_sought: impl FnMut(RecordId) -> bool,
+    ) -> Result<bool> {
+        let (domain, source) = self.channel()?;
+        for queue in [Queue::Ready, Queue::Failed] {
+            let mut rows = tx.requests(domain.id, source.id, queue, STRIDE)?;
+            while let Some(&last) = rows.last() {
+                let ids: Vec<_> = rows.iter().filter(|row| counts(row)).map(|row| row.record).collect();
+                let mut records = tx.records(&ids)?.into_iter().flatten();
+                if records.any(|record| record.is_due(source, Op::Delete) && is_sought(record.id)) {
+                    return Ok(true);
+                }
+                rows = tx.requests_after(last, STRIDE)?;
+            }
+        }
+        Ok(false)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use crosstie_engine::{Facts, Life, Op, Queue, Record, RequestRow, Via};
+use crosstie_engine::{Facts, Life, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
 use super::FlowBook;
@@ -33,22 +33,11 @@ impl FlowBook {
 
     /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
     pub fn has_deletes_to_send(&self, is_early: bool, passed: &HashSet<RecordId>) -> Result<bool> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let latest_retry = if is_early { i64::MAX - 1 } else { self.repo.now().0 };
         let is_due = |row: &RequestRow| {
             !passed.contains(&row.record) && (row.queue == Queue::Ready || row.rank <= latest_retry)
         };
-        for queue in [Queue::Ready, Queue::Failed] {
-            let mut rows = tx.requests(domain.id, source.id, queue, STRIDE)?;
-            while let Some(&last) = rows.last() {
-                let ids: Vec<_> = rows.iter().filter(|row| is_due(row)).map(|row| row.record).collect();
-                if tx.records(&ids)?.iter().flatten().any(|record| record.is_due(source, Op::Delete)) {
-                    return Ok(true);
-                }
-                rows = tx.requests_after(last, STRIDE)?;
-            }
-        }
-        Ok(false)
+        self.find_due_delete(&mut self.reading()?, is_due, |_| true)
     }
 
     /// The rows that wait in quarantine.

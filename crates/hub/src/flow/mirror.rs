@@ -61,6 +61,21 @@ impl FlowBook {
         asked.iter().zip(records).map(belief).collect()
     }
 
+    /// For each record, all that its row holds or held, as a request has it.
+    pub fn row_values(&self, records: &[RecordId]) -> Result<Vec<Json>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let records = tx.records(records)?;
+        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let values = |record: Option<Record>| {
+            let Some(record) = record else { return Ok(Json::Null) };
+            Ok(match record.replicas.iter().find(|copy| copy.source == source.id) {
+                Some(copy) => plain_fields(domain, &engine.row_values(domain, &record, copy)?).into(),
+                None => Json::Null,
+            })
+        };
+        records.into_iter().map(values).collect()
+    }
+
     /// Has each record sent again, or its delete. One whose write is in flight is left, since that is made again.
     pub fn resend(&self, records: &[RecordId]) -> Result<()> {
         self.decide_in_strides(records, |engine, (domain, source), ids| {

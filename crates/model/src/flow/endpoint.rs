@@ -291,6 +291,11 @@ impl Endpoint {
         self.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")))
     }
 
+    /// Whether it has a call that looks a record up by its values.
+    pub fn has_call_for_values(&self) -> bool {
+        self.http().is_some_and(|http| http.find.iter().any(|find| !find.call.asks_for("key")))
+    }
+
     /// Whether a record can be looked for by its key alone.
     pub fn finds_by_key(&self) -> bool {
         match &self.access {

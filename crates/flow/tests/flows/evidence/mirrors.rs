@@ -1,24 +1,25 @@
 //! A system that only receives, so that no read shows what became of a write.
 
-use crosstie_hub::{MessageAction, RecordAction};
+use crosstie_hub::MessageAction;
 use crosstie_testkit::{Reply, lose_answer};
 use serde_json::json;
 
 use super::*;
 use crate::support::assert_says;
 
-const BY_KEY: &str = r#"find: {get: "/people?key={key}", items: $.items}"#;
-const LISTED: &str = "get: /people, items: $.items, page: {next_url: $.next}";
+pub(super) const BY_KEY: &str = r#"find: {get: "/people?key={key}", items: $.items}"#;
+pub(super) const BY_VALUES: &str = r#"find: {get: "/people?email={email}", items: $.items}"#;
+pub(super) const LISTED: &str = "get: /people, items: $.items, page: {next_url: $.next}";
 
 /// People from `crm.db`, which the REST shop only receives.
-fn shop_as_mirror(rules: &str, shop: &str) -> Scene {
+pub(super) fn shop_as_mirror(rules: &str, shop: &str) -> Scene {
     let scene = Scene::new();
     scene.sql_in("crm.db", PERSON);
     scene.deploy(&mirror_model(rules, shop));
     scene
 }
 
-fn mirror_model(rules: &str, shop: &str) -> String {
+pub(super) fn mirror_model(rules: &str, shop: &str) -> String {
     format!(
         r#"connections:
   crm: {{sql: {{url: "sqlite:crm.db"}}}}
@@ -53,30 +54,6 @@ fn a_mirrors_create_in_doubt_cannot_be_settled_with_another_records_row() {
 }
 
 #[test]
-fn a_mirror_neither_doubles_nor_adopts_a_row_whose_delete_is_still_due() {
-    let by_email = r#"find: {get: "/people?email={email}", items: $.items}"#;
-    for (rules, shop) in [(BY_EMAIL, ""), ("", by_email)] {
-        let scene = shop_as_mirror(rules, shop);
-        scene.add("crm", &["Ada", "Bo"]);
-        scene.sync();
-        scene.shop.plant("DELETE", 2, |_| Reply::new(409, ""));
-        scene.crm("DELETE FROM person WHERE name = 'Ada'");
-        scene.sync();
-        scene.add("crm", &["Ada"]);
-        scene.shop.server.take_writes();
-        assert_eq!(scene.sync(), "shop: 2 failed");
-        assert_eq!(scene.shop.server.take_writes().len(), 1, "only the delete is tried");
-        scene.sync();
-        scene.sync();
-        let calls = scene.shop.server.take_writes();
-        assert!(
-            calls.len() == 2 && calls[0].starts_with("DELETE") && calls[1].starts_with("POST"),
-            "{calls:?}"
-        );
-    }
-}
-
-#[test]
 fn a_mirrors_row_is_not_deleted_for_one_record_once_another_has_been_given_its_id() {
     let scene = shop_as_mirror("", "");
     scene.add("crm", &["Ada", "Bo"]);
@@ -89,65 +66,6 @@ fn a_mirrors_row_is_not_deleted_for_one_record_once_another_has_been_given_its_i
     scene.crm("DELETE FROM person WHERE name = 'Ada'");
     assert_eq!(scene.sync(), "shop: 2 failed");
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
-}
-
-/// The CRM has deleted Ada, and the shop is about to answer her delete with 204 and keep her.
-fn ada_to_be_kept(shop: &str) -> Scene {
-    let scene = shop_as_mirror(BY_EMAIL, shop);
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.sync();
-    scene.shop.plant("DELETE", 2, |_| Reply::new(204, ""));
-    scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    scene
-}
-
-#[test]
-fn a_delete_that_is_refused_in_silence_fails_and_holds_the_same_persons_create() {
-    for shop in [REREAD, BY_KEY] {
-        let scene = ada_to_be_kept(shop);
-        assert_eq!(scene.sync(), "shop: 1 failed");
-        assert_says(&scene.reason("shop"), &["the row is still there", "add deleted"]);
-        scene.add("crm", &["Ada"]);
-        assert_eq!(scene.sync(), "shop: 2 failed");
-        assert_eq!(scene.sync(), "shop: 1 created, 1 deleted");
-        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
-    }
-}
-
-#[test]
-fn a_mirror_that_can_only_be_listed_reports_the_row_until_it_is_gone() {
-    let scene = ada_to_be_kept(LISTED);
-    assert_eq!(scene.sync(), "shop: 2 deleted, 1 failed", "the delete goes once more");
-    assert_eq!(scene.waiting("shop")[0].key, "kept:101");
-    assert_eq!(scene.sync(), "shop: 1 failed");
-    scene.shop.remove("people", "101");
-    assert_eq!(scene.sync(), "");
-
-    scene.shop.heal();
-    scene.add("crm", &["Cy"]);
-    scene.crm("DELETE FROM person WHERE name = 'Bo'");
-    assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 created, 1 deleted".into(), 0));
-}
-
-#[test]
-fn a_row_that_shows_itself_as_deleted_has_not_been_kept() {
-    let scene = ada_to_be_kept(&format!("{REREAD}, deleted: archived"));
-    scene.shop.contents().table("people")[0]["archived"] = true.into();
-    assert_eq!(scene.sync(), "shop: 1 deleted");
-}
-
-#[test]
-fn a_record_that_is_restored_after_a_delete_that_could_not_be_confirmed_gets_its_row_again() {
-    let scene = shop_as_mirror(BY_EMAIL, BY_KEY);
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.sync();
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
-    scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    scene.shop.plant("GET", 1, |_| Reply::new(500, ""));
-    assert_eq!(scene.sync(), "shop: 1 failed");
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
-    scene.sync();
-    assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
 }
 
 #[test]
@@ -213,12 +131,12 @@ fn a_write_that_can_be_neither_seen_in_its_answer_nor_read_back_fails_until_it_i
     assert_eq!(scene.sync(), "");
 }
 
-fn lagging_shop() -> Scene {
+pub(super) fn lagging_shop() -> Scene {
     shop_as_mirror("", &format!("{REREAD}, {BY_KEY}, lag: 1h"))
 }
 
 impl Scene {
-    fn outlast_the_lag(&self) {
+    pub(super) fn outlast_the_lag(&self) {
         self.deploy(&mirror_model("", &format!("{REREAD}, {BY_KEY}")));
     }
 }
@@ -270,7 +188,7 @@ fn a_create_that_was_never_made_is_found_out_after_the_lag_and_made() {
 
 #[test]
 fn an_ignored_update_shows_in_a_search_or_a_list_and_goes_once_more() {
-    for shop in [BY_KEY, LISTED] {
+    for shop in [BY_KEY, LISTED, BY_VALUES] {
         let scene = shop_as_mirror("", shop);
         scene.add("crm", &["Ada"]);
         scene.sync();
@@ -287,14 +205,6 @@ fn an_ignored_update_shows_in_a_search_or_a_list_and_goes_once_more() {
         scene.crm("UPDATE person SET name = 'Eve'");
         assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 2 updated".into(), 0));
     }
-}
-
-#[test]
-fn a_list_that_is_cut_short_confirms_no_delete() {
-    let scene = ada_to_be_kept("get: /people, items: $.items, total: $.total");
-    scene.shop.meddle(|_, _| Reply::ok(json!({"items": [], "total": 2})));
-    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
-    assert_says(&scene.reason("shop"), &["could not be looked at"]);
 }
 
 #[test]
@@ -323,16 +233,6 @@ flows:
     assert_eq!(scene.sync(), "erp: 2 updated, 1 failed");
     assert_says(&scene.reason("erp"), &["another value for active"]);
     assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
-}
-
-#[test]
-fn a_deactivation_with_a_dotted_name_is_nested() {
-    let scene = shop_as_mirror("", &format!(r#"{REREAD}, deactivate: {{"state.active": false}}"#));
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.sync();
-    scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    assert_eq!(scene.sync(), "shop: 1 deleted");
-    assert_eq!(scene.shop.all("people")[0]["state"], json!({"active": false}));
 }
 
 #[test]
@@ -372,100 +272,6 @@ fn a_word_in_an_answer_is_not_taken_for_the_rows_value() {
     scene.crm("UPDATE person SET name = 'Eve'");
     assert_eq!(scene.sync(), "shop: 1 updated");
     assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
-}
-
-#[test]
-fn a_kept_row_holds_the_create_of_its_restored_record_and_of_the_same_person() {
-    for is_restored in [true, false] {
-        let scene = ada_to_be_kept(LISTED);
-        let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
-        scene.sync();
-        match is_restored {
-            true => drop(scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap()),
-            false => scene.add("crm", &["Ada"]),
-        }
-        scene.sync();
-        assert_eq!(scene.sync(), "shop: 2 failed");
-        assert_says(scene.waiting("shop")[1].reason.as_deref().unwrap(), &["see the item `kept:101`"]);
-        assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
-
-        scene.shop.remove("people", "101");
-        assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 created".into(), 0));
-        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
-    }
-}
-
-#[test]
-fn a_person_who_is_entered_again_before_her_delete_is_sent_is_created_once_the_list_lacks_her() {
-    for ignored in 0..2 {
-        let scene = ada_to_be_kept(LISTED);
-        scene.shop.plant("DELETE", ignored, |_| Reply::new(204, ""));
-        scene.sync_with(&["crm"], Default::default());
-        scene.add("crm", &["Ada"]);
-        assert_eq!(scene.sync(), format!("shop: 1 created, {} deleted", ignored + 1));
-        assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
-    }
-}
-
-#[test]
-fn a_record_that_is_restored_within_the_lag_waits_and_then_takes_its_kept_row_back() {
-    let scene = lagging_shop();
-    scene.add("crm", &["Ada", "Bo"]);
-    scene.sync();
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
-    scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
-    scene.crm("DELETE FROM person WHERE name = 'Ada'");
-    scene.sync();
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
-    assert_eq!(scene.sync(), "crm: 1 created; shop: 1 failed");
-    scene.outlast_the_lag();
-    assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 updated".into(), 0));
-    assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
-}
-
-#[test]
-fn a_system_that_only_sends_webhooks_gets_no_second_row_while_it_keeps_the_first() {
-    for (shop, refusal) in [("", 409), (REREAD, 204), (&format!("{REREAD}, lag: 1h"), 204)] {
-        let scene = Scene::new();
-        scene.sql_in("crm.db", PERSON);
-        let shop = format!(r#"webhook: {{secret: "${{SHOP}}", header: x-signature}}, {shop}"#);
-        scene.deploy(&mirror_model(BY_EMAIL, &shop).replace(", contributes: false", ""));
-        scene.add("crm", &["Ada", "Bo"]);
-        scene.sync();
-        scene.shop.plant("DELETE", 9, move |_| Reply::new(refusal, ""));
-        scene.crm("DELETE FROM person WHERE name = 'Ada'");
-        scene.sync();
-        scene.add("crm", &["Ada"]);
-        scene.sync();
-        assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"], "{shop}");
-        assert!(scene.waiting("shop").iter().any(|item| item.key.starts_with("create:")));
-    }
-}
-
-#[test]
-fn a_deactivation_must_show_in_the_row_unless_its_value_is_one_that_systems_leave_out() {
-    for (soft, outcome) in [
-        ("deactivate: {gone: true}", "shop: 1 failed"),
-        ("deactivate: {gone: true}, deleted: gone", "shop: 1 failed"),
-        ("deactivate: {active: false}, deleted: \"name == ''\"", "shop: 1 failed"),
-        ("deactivate: {active: false}", "shop: 1 deleted"),
-    ] {
-        let scene = ada_to_be_kept(&format!("{REREAD}, {soft}"));
-        scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
-        assert_eq!(scene.sync(), outcome, "{soft}");
-    }
-}
-
-#[test]
-fn a_row_that_spells_its_id_another_way_has_been_kept_all_the_same() {
-    let scene = ada_to_be_kept(REREAD);
-    let mut ada = scene.shop.all("people").remove(0);
-    ada["id"] = "101AAA".into();
-    scene.shop.meddle(move |call, _| match call.method.as_str() {
-        "GET" => Reply::ok(ada.clone()),
-        _ => Reply::new(204, ""),
-    });
-    assert_eq!(scene.sync(), "shop: 1 failed");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod answers;
 mod cascades;
 mod entered_again;
 mod identity;
+mod kept_rows;
 mod lost_rows;
 mod mirrors;
 mod recovery;
