@@ -12,8 +12,8 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Identity, Op, Presence, Record, Replica,
-    matching::{Search, entry_keys, entry_probes},
+    Engine, Fault, Identity, Instruction, Op, Presence, Record, Replica, Space,
+    matching::{Search, dropped_deletes_key, entry_keys, entry_probes},
     references::only_live,
 };
 
@@ -51,8 +51,8 @@ impl UnconfirmedDeletes {
 
 /// The row of a deleted or merged record, which has not been seen to be gone.
 pub enum Suspect {
-    /// Its delete has failed, or is yet to be sent.
-    Due,
+    /// Its delete is yet to be sent, has failed, or was dropped.
+    Undeleted,
     /// Its delete was answered as a success, in a system that is not read.
     Unconfirmed {
         id: Text,
@@ -96,8 +96,10 @@ pub struct Wait {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OldRow {
-    /// Its delete, or the ID for that, is still to come, unless a steward has dropped it.
+    /// Its delete, or the ID for that, is still to come.
     Due,
+    /// It is in a mirror, and a steward has dropped its delete.
+    Abandoned,
     /// It is due no delete, so only asking for it can show that it has gone.
     Spared(Identity),
     /// Its delete was answered as a success, and it has this ID.
@@ -140,12 +142,15 @@ impl Engine<'_> {
         Ok(Clearance { waits, needs_complete_read })
     }
 
+    /// Adds those whose deletes were dropped, which are in no queue.
     pub fn file_suspects(
         &mut self,
         domain: &Domain,
         source: &Source,
-        rows: Vec<(RecordId, Suspect)>,
+        mut rows: Vec<(RecordId, Suspect)>,
     ) -> Result<Suspects, Fault> {
+        let dropped = self.set.filed(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
+        rows.extend(dropped.into_iter().map(|id| (RecordId(id), Suspect::Undeleted)));
         let records =
             self.file_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
         Ok(Suspects { rows: rows.into_iter().collect(), records })
@@ -159,20 +164,23 @@ impl Engine<'_> {
         creates: &[Arc<Record>],
         suspects: &Suspects,
     ) -> Result<Vec<Vec<(RecordId, OldRow)>>, Fault> {
-        let suspected = |create: &Arc<Record>| {
-            let row_of = |ended| match &suspects.rows[&ended] {
-                Suspect::Due | Suspect::Unconfirmed { is_found_by_key: true, .. } if ended == create.id => {
-                    None
-                }
-                Suspect::Due => Some((ended, OldRow::Due)),
-                Suspect::Unconfirmed { id, .. } => Some((ended, OldRow::Unconfirmed(id.clone()))),
-            };
-            self.doubled_by(domain, source, create, &suspects.records)
-                .into_iter()
-                .filter_map(row_of)
-                .collect()
-        };
-        let mut rows: Vec<Vec<_>> = creates.iter().map(suspected).collect();
+        let mut rows = Vec::new();
+        for create in creates {
+            let mut own = Vec::new();
+            for ended in self.doubled_by(domain, source, create, &suspects.records) {
+                let row = match &suspects.rows[&ended] {
+                    Suspect::Undeleted | Suspect::Unconfirmed { is_found_by_key: true, .. }
+                        if ended == create.id =>
+                    {
+                        None
+                    }
+                    Suspect::Undeleted => self.set.record(ended)?.old_row_in(source),
+                    Suspect::Unconfirmed { id, .. } => Some(OldRow::Unconfirmed(id.clone())),
+                };
+                own.extend(row.map(|row| (ended, row)));
+            }
+            rows.push(own);
+        }
         if !self.has_ended_records(domain.id) {
             return Ok(rows);
         }
@@ -250,7 +258,8 @@ impl Engine<'_> {
             let record = self.set.record(id)?;
             let mut versions = vec![record.fields()];
             let copies = record.replicas.iter().filter(|copy| copy.source == source.id);
-            for copy in copies.filter(|copy| copy.took_delete || copy.is_due(Op::Delete)) {
+            for copy in copies.filter(|copy| !record.is_live() || copy.took_delete || copy.is_due(Op::Delete))
+            {
                 versions.push(self.row_values(domain, &record, copy)?);
             }
             versions.dedup();
@@ -293,11 +302,24 @@ impl Engine<'_> {
 }
 
 impl Record {
+    /// The keys under which it is filed for the sources whose deletes of it a steward has dropped.
+    pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
+        let copies = self.undeleted_copies().filter(|copy| self.may_remain_in.contains(&copy.source));
+        copies.filter(|copy| self.is_dropped(copy)).map(|copy| dropped_deletes_key(copy.source))
+    }
+
+    fn is_dropped(&self, copy: &Replica) -> bool {
+        copy.outbox.instruction == Some(Instruction::Drop(self.version))
+    }
+
     fn old_row_in(&self, source: &Source) -> Option<OldRow> {
-        let mut copies = self.undeleted_copies().filter(|copy| copy.source == source.id);
-        let link = copies.find_map(Replica::link).filter(|_| !self.is_due(source, Op::Delete));
-        let row = link.map_or(OldRow::Due, |link| OldRow::Spared(link.identity.clone()));
-        self.may_have_row_in(source).then_some(row)
+        let copies = || self.undeleted_copies().filter(|copy| copy.source == source.id);
+        self.may_have_row_in(source).then(|| match copies().find_map(Replica::link) {
+            _ if self.is_due(source, Op::Delete) => OldRow::Due,
+            Some(link) => OldRow::Spared(link.identity.clone()),
+            None if copies().any(|copy| self.is_dropped(copy)) => OldRow::Abandoned,
+            None => OldRow::Due,
+        })
     }
 
     fn may_have_row_in(&self, source: &Source) -> bool {
@@ -306,7 +328,7 @@ impl Record {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 Presence::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => source.channel.as_ref().is_some_and(|channel| channel.deletes),
+                Presence::Mirrored => copy.is_due(Op::Delete) || self.is_dropped(copy),
                 Presence::Absent | Presence::Declined => false,
             }
         })

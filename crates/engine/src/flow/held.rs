@@ -23,6 +23,31 @@ pub enum Sight {
     Later,
 }
 
+/// What a row has for one of the values of `deactivate`.
+#[derive(PartialEq, Eq)]
+enum Mark {
+    Shown,
+    ShownEmpty,
+    Unshown,
+    Other,
+}
+
+impl Mark {
+    fn all(held: Option<&Json>, written: &Json, spelling: &Spelling) -> Vec<Self> {
+        match (held, written) {
+            (_, Json::Object(members)) => (members.iter())
+                .flat_map(|(name, written)| {
+                    Self::all(held.and_then(|held| held.get(name)), written, spelling)
+                })
+                .collect(),
+            (None, _) => vec![Self::Unshown],
+            (Some(held), _) if !is_same_value(held, written, spelling) => vec![Self::Other],
+            _ if is_empty(written) => vec![Self::ShownEmpty],
+            _ => vec![Self::Shown],
+        }
+    }
+}
+
 /// What a row shows of a request's fields.
 #[derive(Default)]
 pub struct Held {
@@ -71,18 +96,26 @@ impl Mapper<'_> {
             (Some(deleted), _) => {
                 !deleted.variables().any(is_written) && with.is_deleted(row).unwrap_or(false)
             }
-            (None, Some(marks)) => !marks.keys().any(|name| is_written(name)) && self.shows_deactivation(row),
+            (None, Some(marks)) => {
+                !marks.keys().any(|name| is_written(name))
+                    && self.marks(row).iter().all(|mark| matches!(mark, Mark::Shown | Mark::ShownEmpty))
+            }
             (None, None) => false,
         }
     }
 
     /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
     pub fn is_kept(&self, row: &Json) -> bool {
-        !self.flow.with.is_deleted(row).unwrap_or(false) && !self.shows_deactivation(row)
+        let marks = self.marks(row);
+        // One update wrote them all, so one that shows is enough. But the row may always have had an empty one.
+        let is_marked = !marks.contains(&Mark::Other)
+            && (marks.contains(&Mark::Shown) || !marks.is_empty() && !marks.contains(&Mark::Unshown));
+        !is_marked && !self.flow.with.is_deleted(row).unwrap_or(false)
     }
 
-    fn shows_deactivation(&self, row: &Json) -> bool {
-        self.flow.with.deactivate.as_ref().is_some_and(|marks| shows(row, marks, &self.source.spelling))
+    fn marks(&self, row: &Json) -> Vec<Mark> {
+        let written = self.flow.with.deactivate.iter();
+        written.flat_map(|written| Mark::all(Some(row), written, &self.source.spelling)).collect()
     }
 
     pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, sight: Sight) -> Held {
@@ -168,20 +201,13 @@ fn is_copied(mapping: &FieldMapping) -> bool {
     matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
 }
 
-/// A field that the row leaves out proves nothing, whatever was written to it.
-fn shows(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
-    match sent.as_object() {
-        Some(sent) => {
-            sent.iter().all(|(name, sent)| held.get(name).is_some_and(|held| shows(held, sent, spelling)))
-        }
-        None => is_same_value(held, sent, spelling),
-    }
+fn is_empty(value: &Json) -> bool {
+    [json!(null), json!(""), json!([]), json!({})].contains(value)
 }
 
 /// Allows for a system's own types: a number or a list as text, a boolean or a time as a number, and more members.
 fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
     let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
-    let is_empty = |value: &Json| [json!(null), json!(""), json!([]), json!({})].contains(value);
     let is_same_time = |held: &str, sent: &str| {
         sent.parse::<f64>().is_err()
             && spelling.moment(sent).is_some_and(|sent| spelling.moment(held) == Some(sent))

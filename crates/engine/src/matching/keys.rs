@@ -153,11 +153,12 @@ pub(crate) fn reference_paths(condition: &Condition) -> Vec<(&FieldPath, &FieldP
 }
 
 /// The keys under which a record is filed: by its values, and by those of a create whose echo is due or a row
-/// that it has lost.
+/// that it has lost, and among the dropped deletes.
 pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
     domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, each));
     learned::echo_keys(domain, record).for_each(&mut *each);
     domain.sources.iter().filter_map(|source| record.lost_row_key(domain, source.id)).for_each(&mut *each);
+    record.dropped_delete_keys().for_each(&mut *each);
     for (place, rule) in domain.rules.iter().enumerate() {
         for sent in record.replicas.iter().filter_map(|replica| replica.unclaimed_create()) {
             Keying { model, values: sent, party: Party::Record, purpose: Purpose::Filing }.emit(
@@ -212,6 +213,10 @@ pub(crate) fn entity_keys(
         }
     }
     keys
+}
+
+pub(crate) fn dropped_deletes_key(source: SourceId) -> i64 {
+    xxh3_64_with_seed(b"dropped deletes", source.0.into()) as i64
 }
 
 /// The keys under which a quarantined entity with no link is filed.

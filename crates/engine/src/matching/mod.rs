@@ -9,7 +9,9 @@ use crosstie_model::{FieldId, FieldPath, Fields, Value};
 
 pub use compare::Likeness;
 pub(crate) use compare::{Comparison, Truth, likenesses};
-pub(crate) use keys::{Search, entity_keys, entry_keys, entry_probes, record_keys, reference_paths};
+pub(crate) use keys::{
+    Search, dropped_deletes_key, entity_keys, entry_keys, entry_probes, record_keys, reference_paths,
+};
 pub use sample::{RowOrigin, Sampler};
 
 use crate::Record;

@@ -45,7 +45,7 @@ pub struct Record {
     /// Whose delete ended it, while it is end-dated. None too if that was before the hub kept this.
     #[n(13)]
     pub ended_by: Option<SourceId>,
-    /// While it is end-dated, the sources with flows that may still hold a copy.
+    /// While it is end-dated or merged, the sources with flows that may still hold a copy.
     #[n(14)]
     #[cbor(default)]
     pub(crate) may_remain_in: Vec<SourceId>,

@@ -68,7 +68,8 @@ impl Look {
     fn by_id(endpoint: &Endpoint, connector: &dyn Connector, writes: &[&Write]) -> Vec<Result<Found, Fault>> {
         // Some systems answer for a deleted row with the one that it was merged into.
         let is_own = |row: &Json, write: &Write| {
-            endpoint.id.id(row).is_none() || has_id(endpoint, row, write) || has_key(endpoint, row, write)
+            endpoint.id.id(row).is_none_or(|id| id.eq_ignore_ascii_case(id_of(write)))
+                || has_key(endpoint, row, write)
         };
         let rows = connector.get(writes).into_iter().zip(writes);
         rows.map(|(row, write)| Ok(row?.map(|row| row.fields).filter(|row| is_own(row, write)).into()))
@@ -133,9 +134,11 @@ fn id_of(write: &Write) -> &str {
     write.id().map_or("", |id| id.trim())
 }
 
-/// A system may give a GUID in capitals in one answer, and not in another.
+/// A system may give a GUID in capitals in one answer only. But `aB` and `Ab` may be two rows, so that takes the key too.
 fn has_id(endpoint: &Endpoint, row: &Json, write: &Write) -> bool {
-    endpoint.id.id(row).is_some_and(|id| id.eq_ignore_ascii_case(id_of(write)))
+    endpoint.id.id(row).is_some_and(|id| {
+        id == id_of(write) || id.eq_ignore_ascii_case(id_of(write)) && has_key(endpoint, row, write)
+    })
 }
 
 pub(super) fn has_key(endpoint: &Endpoint, row: &Json, write: &Write) -> bool {

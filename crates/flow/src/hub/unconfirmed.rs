@@ -116,7 +116,7 @@ impl Mastered<'_> {
             .filter(|message| Topic::Kept.has(&message.key) || Topic::Unconfirmed.has(&message.key))
             .partition(|message| Topic::Kept.has(&message.key));
         let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
-        checks.append(&mut self.checks_of_writes(job, &mut entries, writes)?);
+        checks.append(&mut self.checks_of_writes(job, look, &mut entries, writes)?);
         let rows = self.rows_of(job, look, &checks)?;
         let (mut to_resend, mut altered) = (Vec::new(), Vec::new());
         for (Check { mut message, record, write }, found) in checks.into_iter().zip(rows) {
@@ -205,6 +205,7 @@ impl Mastered<'_> {
     fn checks_of_writes(
         &self,
         job: &Job,
+        look: Look,
         entries: &mut Entries,
         messages: Vec<Message>,
     ) -> Halting<Vec<Check>> {
@@ -220,6 +221,8 @@ impl Mastered<'_> {
             asked.into_iter().zip(keys).zip(messages).zip(known)
         {
             match belief {
+                // The search that missed its row for this write has missed it for the delete too.
+                Belief::NoRow if look == Look::ByValues && message.state == MessageState::Failed => {}
                 Belief::NoRow => entries.remove(&message.key),
                 Belief::Due => {}
                 Belief::Holds(item) => {

@@ -35,7 +35,7 @@ impl Mastered<'_> {
     pub(super) fn awaited_deletes(&self) -> Vec<Text> {
         let key_of = |wait: &Wait| match &wait.row {
             OldRow::Unconfirmed(id) => Some(Topic::Kept.key(id)),
-            OldRow::Due | OldRow::Spared(_) => None,
+            OldRow::Due | OldRow::Abandoned | OldRow::Spared(_) => None,
         };
         Vec::from_iter(self.waits.iter().flatten().filter_map(key_of).collect::<BTreeSet<_>>())
     }
@@ -57,22 +57,22 @@ impl Mastered<'_> {
 }
 
 fn reason(Wait { record, ended, row }: &Wait) -> String {
-    let (subject, remedy) = match record == ended {
-        true => (
-            "it has been restored, and its old row".into(),
-            " To use that row again, give the flow a `find` by key.",
-        ),
-        false => (format!("it matches the deleted record {ended}, whose row"), ""),
+    let subject = match record == ended {
+        true => "it has been restored, and its old row".to_owned(),
+        false => format!("it matches the deleted or merged record {ended}, whose row"),
     };
-    match row {
+    let remedy = match row {
         OldRow::Unconfirmed(id) => format!(
-            "{subject} has not been seen to be gone: see the item `{}`. It is created by the first run that misses \
-             that row, after the flow's lag if it has one.{remedy} To create it anyway, drop this item",
-            Topic::Kept.key(id)
+            "`{id}` has not been seen to be gone. It is created by the first run that misses that row, after the \
+             flow's lag if it has one"
         ),
+        OldRow::Abandoned => {
+            "was left there when its delete was dropped. See to it that the row is gone".into()
+        }
         OldRow::Due | OldRow::Spared(_) => format!(
-            "{subject} has not been deleted there. It is created once that row is gone. To keep the row, restore \
-             {ended} and merge this record into it, both before the next run. To create it anyway, drop this item"
+            "has not been deleted there. It is created once that row is gone. To keep the row, restore {ended} if it \
+             was deleted, and merge this record into it, both before the next run"
         ),
-    }
+    };
+    format!("{subject} {remedy}. To create it now, drop this item")
 }

@@ -137,7 +137,7 @@ impl FlowBook {
                 &mut tx,
                 |_| true,
                 |record| {
-                    rows.push((record, Suspect::Due));
+                    rows.push((record, Suspect::Undeleted));
                     false
                 },
             )?;

@@ -45,9 +45,10 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Notes the flows' systems that are known to have a copy of an end-dated record. One may turn up after the end.
+    /// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
     pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
-        for copy in record.replicas.iter().filter(|copy| record.life == Life::EndDated && !copy.took_delete) {
+        let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
+        for copy in record.replicas.iter().filter(|copy| is_over && !copy.took_delete) {
             let has_row = domain.source(copy.source).is_some_and(|source| match copy.presence {
                 Presence::Linked(_) => {
                     self.model.lists(domain, source)

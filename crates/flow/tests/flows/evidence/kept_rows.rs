@@ -30,6 +30,13 @@ fn a_mirror_neither_doubles_nor_adopts_a_row_whose_delete_is_still_due() {
     }
 }
 
+impl Scene {
+    fn drop_first_item(&self) {
+        let key = self.waiting("shop").remove(0).key;
+        self.repo.act_on_messages("shop", &[key], &MessageAction::Drop).unwrap();
+    }
+}
+
 /// The CRM has deleted Ada, and the shop is about to answer her delete with 204 and keep her.
 fn ada_to_be_kept(shop: &str) -> Scene {
     let scene = shop_as_mirror(BY_EMAIL, shop);
@@ -119,7 +126,10 @@ fn a_kept_row_holds_the_create_of_its_restored_record_and_of_the_same_person() {
         }
         scene.sync();
         assert_eq!(scene.sync(), "shop: 2 failed");
-        assert_says(scene.waiting("shop")[1].reason.as_deref().unwrap(), &["see the item `kept:101`"]);
+        assert_says(
+            scene.waiting("shop")[1].reason.as_deref().unwrap(),
+            &["row `101` has not been seen to be gone"],
+        );
         assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
 
         scene.shop.remove("people", "101");
@@ -221,7 +231,7 @@ fn a_search_by_email_shows_a_kept_row_and_adopts_none_within_the_lag() {
 #[test]
 fn a_kept_row_is_known_by_the_values_that_it_was_sent() {
     for shop in [REREAD, LISTED] {
-        for is_merged in [true, false] {
+        for (is_merged, is_dropped) in [(true, true), (true, false), (false, true), (false, false)] {
             let scene = shop_as_mirror(BY_EMAIL, shop);
             scene.add("crm", &["Ada", "Bo"]);
             scene.sync();
@@ -235,9 +245,13 @@ fn a_kept_row_is_known_by_the_values_that_it_was_sent() {
                 false => scene.crm("DELETE FROM person WHERE name = 'Ada'"),
             }
             scene.sync_with(&["crm"], Default::default());
+            if is_dropped {
+                scene.sync();
+                scene.drop_first_item();
+            }
             scene.add("crm", &["Ada"]);
             scene.sync();
-            assert_eq!(scene.shop.all("people").len(), 2, "{shop}, {is_merged}");
+            assert_eq!(scene.shop.all("people").len(), 2, "{shop}, {is_merged}, {is_dropped}");
         }
     }
 }
@@ -246,17 +260,13 @@ fn a_kept_row_is_known_by_the_values_that_it_was_sent() {
 fn to_drop_a_delete_or_its_item_does_not_let_the_same_person_in_again() {
     for shop in [REREAD, LISTED] {
         let scene = ada_to_be_kept(shop);
-        let drop_first = || {
-            let key = scene.waiting("shop").remove(0).key;
-            scene.repo.act_on_messages("shop", &[key], &MessageAction::Drop).unwrap();
-        };
         scene.sync();
-        drop_first();
+        scene.drop_first_item();
         assert_eq!(scene.sync(), "");
         scene.add("crm", &["Ada"]);
         assert_eq!(scene.sync(), "shop: 1 failed");
         scene.shop.remove("people", "101");
-        (shop == REREAD).then(drop_first);
+        (shop == REREAD).then(|| scene.drop_first_item());
         assert_eq!(scene.sync(), "shop: 1 created");
     }
 }
@@ -283,4 +293,27 @@ fn a_row_that_spells_its_id_another_way_has_been_kept_all_the_same() {
         _ => Reply::new(204, ""),
     });
     assert_eq!(scene.sync(), "shop: 1 failed");
+}
+
+#[test]
+fn one_of_a_deactivations_values_is_enough_to_show_it_unless_that_is_empty() {
+    for (shown, outcome) in [("active", "shop: 1 deleted"), ("owner", "shop: 1 failed")] {
+        let marks = json!({"active": false, "owner": null, "note": "left"});
+        let scene = ada_to_be_kept(&format!("{REREAD}, deactivate: {marks}"));
+        scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
+        scene.shop.contents().table("people")[0][shown] = marks[shown].clone();
+        assert_eq!(scene.sync(), outcome);
+    }
+}
+
+#[test]
+fn a_row_that_a_search_by_email_has_lost_stays_reported_after_its_delete() {
+    let scene = shop_as_mirror("", BY_VALUES);
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    scene.shop.meddle(|call, carry_out| if call.method == "GET" { carry_out() } else { Reply::new(204, "") });
+    scene.crm("UPDATE person SET email = 'new@x' WHERE name = 'Ada'");
+    scene.sync();
+    scene.crm("DELETE FROM person WHERE name = 'Ada'");
+    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
 }
