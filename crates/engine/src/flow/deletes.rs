@@ -305,7 +305,10 @@ impl Record {
     /// The keys under which it is filed for the sources whose deletes of it a steward has dropped.
     pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
         let copies = self.undeleted_copies().filter(|copy| self.may_remain_in.contains(&copy.source));
-        copies.filter(|copy| self.is_dropped(copy)).map(|copy| dropped_deletes_key(copy.source))
+        // Of any version, since a purge sets the version back without filing the record again.
+        copies
+            .filter(|copy| matches!(copy.outbox.instruction, Some(Instruction::Drop(_))))
+            .map(|copy| dropped_deletes_key(copy.source))
     }
 
     fn is_dropped(&self, copy: &Replica) -> bool {

@@ -67,7 +67,7 @@ fn reason(Wait { record, ended, row }: &Wait) -> String {
              flow's lag if it has one"
         ),
         OldRow::Abandoned => {
-            "was left there when its delete was dropped. See to it that the row is gone".into()
+            "was left there when its delete was dropped. The flow does not look for that row again".into()
         }
         OldRow::Due | OldRow::Spared(_) => format!(
             "has not been deleted there. It is created once that row is gone. To keep the row, restore {ended} if it \

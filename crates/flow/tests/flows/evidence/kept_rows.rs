@@ -317,3 +317,20 @@ fn a_row_that_a_search_by_email_has_lost_stays_reported_after_its_delete() {
     scene.crm("DELETE FROM person WHERE name = 'Ada'");
     assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
 }
+
+#[test]
+fn a_purge_sends_the_dropped_delete_of_a_merged_record() {
+    let scene = shop_as_mirror(BY_EMAIL, REREAD);
+    scene.add("crm", &["Ada", "Bo"]);
+    scene.sync();
+    let [ada, bo] = ["1", "2"].map(|id| scene.repo.linked_record("people", "crm", id).unwrap().id);
+    let act = |action| drop(scene.repo.act_on_record("people", &ada, &action, None).unwrap());
+    act(RecordAction::Merge { from: bo, version: None });
+    scene.shop.plant("DELETE", 1, |_| Reply::new(409, ""));
+    scene.sync();
+    scene.drop_first_item();
+    act(RecordAction::EndDate);
+    act(RecordAction::Purge);
+    scene.sync();
+    assert!(scene.shop.all("people").is_empty());
+}
