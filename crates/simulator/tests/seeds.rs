@@ -115,3 +115,9 @@ fn a_reference_that_a_mirror_has_emptied_by_itself_is_no_ignored_write() {
 fn a_twins_edits_are_taken_in_the_commit_that_hands_it_the_link() {
     run(Simulation::Stewards, [4_815_610], None);
 }
+
+/// A user edits the row of a create in doubt, a read holds it back, and a repeat of the create then gives its ID.
+#[test]
+fn a_row_that_was_held_back_is_not_written_before_it_has_been_read() {
+    run(Simulation::Flows(None), [4_810_910], None);
+}

@@ -131,7 +131,7 @@ impl Mastered<'_> {
         let mut inherited = job.book.in_flight()?.into_iter().flat_map(|delivery| delivery.requests);
         let is_to_delete = inherited.any(|request| request.op == Op::Delete)
             || ops.contains(&Op::Delete)
-                && job.book.has_deletes_to_send(job.round.purpose == Purpose::Asked, &self.tried)?;
+                && job.book.has_deletes_to_send(job.round.purpose == Purpose::Asked, &self.passed)?;
         Ok(if is_to_delete { children } else { Vec::new() })
     }
 

@@ -53,7 +53,7 @@ impl Mastered<'_> {
                 let unchanged_rows = self.has_read_only_changes && queue == Queue::Ready;
                 let unseen =
                     Unseen { deletes: &job.state.unconfirmed_deletes, suspects: &suspects, unchanged_rows };
-                match job.book.fetch(&mut line, size, &self.tried, unseen)? {
+                match job.book.fetch(&mut line, size, &self.passed, unseen)? {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
@@ -170,7 +170,7 @@ impl Mastered<'_> {
                 }
             };
             if matches!(receipt, Receipt::Failed(_)) {
-                self.tried.insert(request.record);
+                self.passed.insert(request.record);
             }
             receipts.push(receipt);
         }

@@ -35,8 +35,10 @@ pub(crate) struct Mastered<'f> {
     courier: Courier<'f>,
     fields_read: Vec<String>,
     deletions: Option<Box<dyn Connector>>,
-    /// The records whose request has failed in this run, and is not tried again in it.
-    tried: HashSet<RecordId>,
+    /// The records that are sent nothing more in this run: those whose request has failed, and the `unseen`.
+    passed: HashSet<RecordId>,
+    /// The records whose creates were in doubt during a read that may have left their rows out.
+    unseen: HashSet<RecordId>,
     attempts: Attempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
@@ -78,13 +80,14 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (tried, attempts, waits, unreadable, children, foreign) = Default::default();
+        let (passed, unseen, attempts, waits, unreadable, children, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
             fields_read,
             deletions,
-            tried,
+            passed,
+            unseen,
             attempts,
             has_unread_rows: false,
             read_at: None,
@@ -107,6 +110,6 @@ impl<'f> Mastered<'f> {
 
     /// Lets the requests that have failed be tried once more.
     pub fn forgive(&mut self) {
-        self.tried.clear();
+        self.passed.clone_from(&self.unseen);
     }
 }

@@ -8,7 +8,7 @@ use crosstie_engine::{
     flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, view::LoadReport};
-use crosstie_model::{Raw, RawEntity, flow::Path};
+use crosstie_model::{Raw, RawEntity, RecordId, flow::Path};
 
 use super::{
     Mastered,
@@ -53,6 +53,7 @@ impl Mastered<'_> {
         let (book, endpoint) = (job.book.clone(), self.courier.endpoint);
         let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
+        let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
         let mut intake = Intake {
             mapper: self.mapper,
             book: &book,
@@ -85,23 +86,32 @@ impl Mastered<'_> {
             let entities = intake.reported(failed.into_iter().map(|message| message.item).collect())?;
             self.take(job, entities)?;
         }
-        self.take_webhooks(job, &mut intake)?;
+        let has_held_webhook = self.take_webhooks(job, &mut intake)?;
         match reading {
-            Some(reading) => self.poll(job, &mut intake, reading),
-            None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now())),
+            Some(reading) => self.poll(job, &mut intake, reading)?,
+            None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now()))?,
         }
+        // This run may yet learn such a row's ID. A write to it would then replace edits that have not been taken in.
+        let has_left_rows = has_held_webhook || intake.echoes.strangers() > 0 || self.has_unread_rows;
+        if has_left_rows && !endpoint.can_reread() {
+            self.passed.extend(&in_doubt);
+            self.unseen.extend(in_doubt);
+        }
+        Ok(())
     }
 
-    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> Halting {
+    /// Says whether it has held a row back.
+    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> Halting<bool> {
         loop {
             let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
             let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
             entities.extend(intake.echoes.cleared_strangers());
             // Nothing would bring a held row again, so its webhook stays.
-            if taken.is_empty() || intake.echoes.strangers() > 0 {
+            let is_held = intake.echoes.strangers() > 0;
+            if taken.is_empty() || is_held {
                 intake.echoes.forget_strangers();
-                return self.take(job, entities);
+                return self.take(job, entities).map(|()| is_held);
             }
             job.run.counts.read += count;
             self.take(job, entities)?;
