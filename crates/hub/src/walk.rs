@@ -1,7 +1,9 @@
 //! Goes through all of a domain's rows, a stride at a time.
 
-use crosstie_engine::{Entry, Record};
-use crosstie_model::{DomainId, EntryId, RecordId};
+use std::ops::ControlFlow;
+
+use crosstie_engine::{Entry, Facts, Queue, Record, RequestRow};
+use crosstie_model::{Domain, DomainId, EntryId, RecordId, Source};
 use crosstie_store::{EntryFilter, Transaction};
 
 use crate::{Result, paging::STRIDE};
@@ -32,6 +34,27 @@ pub(crate) fn walk_entries<'s>(
         entries = tx.entries_after(last.id, filter, STRIDE)?;
     }
     Ok(())
+}
+
+/// Gives the record of each request that counts in these queues. Says whether `visit` has ended the walk.
+pub(crate) fn walk_requests(
+    tx: &mut Transaction,
+    (domain, source): (&Domain, &Source),
+    queues: &[Queue],
+    counts: impl Fn(&RequestRow) -> bool,
+    mut visit: impl FnMut(&Record) -> ControlFlow<()>,
+) -> Result<bool> {
+    for &queue in queues {
+        let mut rows = tx.requests(domain.id, source.id, queue, STRIDE)?;
+        while let Some(&last) = rows.last() {
+            let ids: Vec<_> = rows.iter().filter(|row| counts(row)).map(|row| row.record).collect();
+            if tx.records(&ids)?.iter().flatten().try_for_each(&mut visit).is_break() {
+                return Ok(true);
+            }
+            rows = tx.requests_after(last, STRIDE)?;
+        }
+    }
+    Ok(false)
 }
 
 pub(crate) fn ids_of(records: &[Record], entries: &[Entry]) -> (Vec<RecordId>, Vec<EntryId>) {

@@ -311,16 +311,12 @@ impl Record {
             .map(|copy| dropped_deletes_key(copy.source))
     }
 
-    fn is_dropped(&self, copy: &Replica) -> bool {
-        copy.outbox.instruction == Some(Instruction::Drop(self.version))
-    }
-
     fn old_row_in(&self, source: &Source) -> Option<OldRow> {
         let copies = || self.undeleted_copies().filter(|copy| copy.source == source.id);
         self.may_have_row_in(source).then(|| match copies().find_map(Replica::link) {
             _ if self.is_due(source, Op::Delete) => OldRow::Due,
             Some(link) => OldRow::Spared(link.identity.clone()),
-            None if copies().any(|copy| self.is_dropped(copy)) => OldRow::Abandoned,
+            None if copies().any(|copy| copy.outbox.is_dropped(self.version)) => OldRow::Abandoned,
             None => OldRow::Due,
         })
     }
@@ -331,7 +327,7 @@ impl Record {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 Presence::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => copy.is_due(Op::Delete) || self.is_dropped(copy),
+                Presence::Mirrored => copy.is_due(Op::Delete) || copy.outbox.is_dropped(self.version),
                 Presence::Absent | Presence::Declined => false,
             }
         })

@@ -6,9 +6,9 @@ use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, 
 
 use super::{Arrival, Entity, Intent};
 use crate::{
-    Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Instruction,
-    Life, Link, Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Slot, Space,
-    Tombstone, Verdict, Via, references::live_or_not,
+    Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Life, Link,
+    Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Slot, Space, Tombstone,
+    Verdict, Via, references::live_or_not,
 };
 
 impl<'a> Engine<'a> {
@@ -252,7 +252,7 @@ impl Record {
                     let is_due = matches!(replica.presence, Presence::Linked(_) | Presence::Mirrored)
                         && !replica.took_delete
                         && channel().is_some_and(|channel| channel.deletes)
-                        && replica.outbox.instruction != Some(Instruction::Drop(version));
+                        && !replica.outbox.is_dropped(version);
                     replica.erase_values();
                     is_due
                 }

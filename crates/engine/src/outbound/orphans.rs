@@ -43,7 +43,7 @@ impl Engine<'_> {
             for copy in child.replicas.iter_mut().filter(|copy| copy.source == source.id) {
                 let has_row = matches!(copy.presence, Presence::Mirrored | Presence::Linked(_));
                 copy.outbox.instruction = match copy.outbox.instruction {
-                    Some(Instruction::Drop(version)) if version == before.version => continue,
+                    _ if copy.outbox.is_dropped(before.version) => continue,
                     _ if copy.outbox.flight.is_some() => Some(Instruction::ResendNext),
                     _ if has_row => Some(Instruction::Resend),
                     other => other,

@@ -4,7 +4,7 @@ use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use super::content::{Destination, is_enforced};
 use crate::{
-    Engine, Fault, Hold, Instruction, Op, Outbox, Presence, Progress, Record, Replica, Standing,
+    Engine, Fault, Hold, Op, Outbox, Presence, Progress, Record, Replica, Standing,
     index::sorted_set,
     quality::by_name,
     references::{Target, targets_of},
@@ -144,8 +144,7 @@ impl Engine<'_> {
         }
         let Some(channel) = &source.channel else { return Ok(None) };
         let to = Destination { domain, channel, record, replica };
-        let Some(op) = op_for(to).filter(|_| outbox.instruction != Some(Instruction::Drop(record.version)))
-        else {
+        let Some(op) = op_for(to).filter(|_| !outbox.is_dropped(record.version)) else {
             return Ok(None);
         };
         let held = |hold| Ok(Some((op, Progress::Held(Box::new(hold)))));

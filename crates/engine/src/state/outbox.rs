@@ -213,6 +213,11 @@ pub enum WaiverTerm {
 }
 
 impl Outbox {
+    /// Whether a steward has dropped the request for this version of its record.
+    pub(crate) fn is_dropped(&self, version: u32) -> bool {
+        self.instruction == Some(Instruction::Drop(version))
+    }
+
     pub fn hold(&self) -> Option<&Hold> {
         match &self.standing.as_ref()?.progress {
             Progress::Held(hold) => Some(hold),

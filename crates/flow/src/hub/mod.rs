@@ -35,10 +35,10 @@ pub(crate) struct Mastered<'f> {
     courier: Courier<'f>,
     fields_read: Vec<String>,
     deletions: Option<Box<dyn Connector>>,
-    /// The records that are sent nothing more in this run: those whose request has failed, and the `unseen`.
+    /// The records that are sent nothing more in this run: those whose request has failed, and the `held_back`.
     passed: HashSet<RecordId>,
     /// The records whose creates were in doubt during a read that may have left their rows out.
-    unseen: HashSet<RecordId>,
+    held_back: HashSet<RecordId>,
     attempts: Attempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
@@ -80,14 +80,14 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (passed, unseen, attempts, waits, unreadable, children, foreign) = Default::default();
+        let (passed, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
         Ok(Self {
             mapper: Mapper { flow, domain, source },
             courier: Courier { endpoint: with, connector },
             fields_read,
             deletions,
             passed,
-            unseen,
+            held_back,
             attempts,
             has_unread_rows: false,
             read_at: None,
@@ -110,6 +110,6 @@ impl<'f> Mastered<'f> {
 
     /// Lets the requests that have failed be tried once more.
     pub fn forgive(&mut self) {
-        self.passed.clone_from(&self.unseen);
+        self.passed.clone_from(&self.held_back);
     }
 }

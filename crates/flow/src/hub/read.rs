@@ -95,7 +95,7 @@ impl Mastered<'_> {
         let has_left_rows = has_held_webhook || intake.echoes.strangers() > 0 || self.has_unread_rows;
         if has_left_rows && !endpoint.can_reread() {
             self.passed.extend(&in_doubt);
-            self.unseen.extend(in_doubt);
+            self.held_back.extend(in_doubt);
         }
         Ok(())
     }

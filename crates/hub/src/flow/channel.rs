@@ -1,6 +1,6 @@
 //! What a hub flow asks of its source's links and its channel.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
@@ -8,7 +8,7 @@ use crosstie_engine::{
     flow::{Suspect, Suspects, Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
-use crosstie_store::{EntryFilter, Patience, Transaction};
+use crosstie_store::{EntryFilter, Patience};
 
 use super::FlowBook;
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     paging::STRIDE,
     records::{entity_key, survivors},
     repo::lock_group,
-    walk::walk_entries,
+    walk::{walk_entries, walk_requests},
 };
 
 /// A walk along one of a channel's queues.
@@ -133,38 +133,13 @@ impl FlowBook {
         let ledger = tx.ledger(domain.id)?;
         // In a first load every record is live, and none need be read once more.
         if ledger.serials.records > ledger.count(Tally::Live) {
-            self.find_due_delete(
-                &mut tx,
-                |_| true,
-                |record| {
-                    rows.push((record, Suspect::Undeleted));
-                    false
-                },
-            )?;
+            let note = |record: &Record| {
+                rows.extend(record.is_due(source, Op::Delete).then_some((record.id, Suspect::Undeleted)));
+                ControlFlow::Continue(())
+            };
+            walk_requests(&mut tx, (domain, source), &[Queue::Ready, Queue::Failed], |_| true, note)?;
         }
         Ok(self.repo.engine(&mut tx, self.model(), domain)?.file_suspects(domain, source, rows)?)
-    }
-
-    /// Says whether `is_sought` holds for a record that is due a delete, among the requests that count.
-    pub(super) fn find_due_delete(
-        &self,
-        tx: &mut Transaction,
-        counts: impl Fn(&RequestRow) -> bool,
-        mut is_sought: impl FnMut(RecordId) -> bool,
-    ) -> Result<bool> {
-        let (domain, source) = self.channel()?;
-        for queue in [Queue::Ready, Queue::Failed] {
-            let mut rows = tx.requests(domain.id, source.id, queue, STRIDE)?;
-            while let Some(&last) = rows.last() {
-                let ids: Vec<_> = rows.iter().filter(|row| counts(row)).map(|row| row.record).collect();
-                let mut records = tx.records(&ids)?.into_iter().flatten();
-                if records.any(|record| record.is_due(source, Op::Delete) && is_sought(record.id)) {
-                    return Ok(true);
-                }
-                rows = tx.requests_after(last, STRIDE)?;
-            }
-        }
-        Ok(false)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {

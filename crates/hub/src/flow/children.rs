@@ -1,12 +1,12 @@
 //! What a hub flow asks before it deletes rows that may have children in its system.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
-use crosstie_engine::{Facts, Life, Queue, Record, RequestRow, Via};
+use crosstie_engine::{Facts, Life, Op, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
 use super::FlowBook;
-use crate::{Result, paging::STRIDE};
+use crate::{Result, paging::STRIDE, walk::walk_requests};
 
 /// A row that its system keeps, though its record has ended.
 pub struct KeptRow {
@@ -37,7 +37,20 @@ impl FlowBook {
         let is_due = |row: &RequestRow| {
             !passed.contains(&row.record) && (row.queue == Queue::Ready || row.rank <= latest_retry)
         };
-        self.find_due_delete(&mut self.reading()?, is_due, |_| true)
+        let (domain, source) = self.channel()?;
+        walk_requests(
+            &mut self.reading()?,
+            (domain, source),
+            &[Queue::Ready, Queue::Failed],
+            is_due,
+            |record| {
+                if record.is_due(source, Op::Delete) {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            },
+        )
     }
 
     /// The rows that wait in quarantine.

@@ -1,6 +1,6 @@
 //! Rows that another hub made, or this one before it was restored. Each must find its record, and not be made again.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use crosstie_engine::{
     Cause, Facts, Presence, Queue, Record,
@@ -9,7 +9,7 @@ use crosstie_engine::{
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
 
 use super::FlowBook;
-use crate::{Result, paging::STRIDE};
+use crate::{Result, paging::STRIDE, walk::walk_requests};
 
 impl FlowBook {
     /// Run after every flow has read, since the original of such a row may come from any of them. The match
@@ -67,26 +67,22 @@ impl FlowBook {
             }
         }
         let mut originals = BTreeMap::<_, Originals>::new();
-        for queue in [Queue::Ready, Queue::Held, Queue::Failed] {
-            let mut requests = tx.requests(domain.id, source.id, queue, STRIDE)?;
-            while let Some(&last) = requests.last() {
-                let records =
-                    tx.records(&requests.iter().map(|request| request.record).collect::<Vec<_>>())?;
-                for record in
-                    records.iter().flatten().filter(|record| record.links_of(source.id).next().is_none())
-                {
-                    let values = features(record.values());
-                    if let Some((_, place)) = rows.nearest(&values) {
-                        originals.entry(places[place]).or_default().offer(
-                            record.id,
-                            &values,
-                            rows.row(place),
-                        );
-                    }
+        let offer = |record: &Record| {
+            if record.links_of(source.id).next().is_none() {
+                let values = features(record.values());
+                if let Some((_, place)) = rows.nearest(&values) {
+                    originals.entry(places[place]).or_default().offer(record.id, &values, rows.row(place));
                 }
-                requests = tx.requests_after(last, STRIDE)?;
             }
-        }
+            ControlFlow::Continue(())
+        };
+        walk_requests(
+            &mut tx,
+            (domain, source),
+            &[Queue::Ready, Queue::Held, Queue::Failed],
+            |_| true,
+            offer,
+        )?;
         Ok(originals)
     }
 

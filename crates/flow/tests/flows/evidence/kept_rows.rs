@@ -30,13 +30,6 @@ fn a_mirror_neither_doubles_nor_adopts_a_row_whose_delete_is_still_due() {
     }
 }
 
-impl Scene {
-    fn drop_first_item(&self) {
-        let key = self.waiting("shop").remove(0).key;
-        self.repo.act_on_messages("shop", &[key], &MessageAction::Drop).unwrap();
-    }
-}
-
 /// The CRM has deleted Ada, and the shop is about to answer her delete with 204 and keep her.
 fn ada_to_be_kept(shop: &str) -> Scene {
     let scene = shop_as_mirror(BY_EMAIL, shop);
@@ -247,7 +240,7 @@ fn a_kept_row_is_known_by_the_values_that_it_was_sent() {
             scene.sync_with(&["crm"], Default::default());
             if is_dropped {
                 scene.sync();
-                scene.drop_first_item();
+                scene.act_on_first_item(MessageAction::Drop);
             }
             scene.add("crm", &["Ada"]);
             scene.sync();
@@ -261,12 +254,12 @@ fn to_drop_a_delete_or_its_item_does_not_let_the_same_person_in_again() {
     for shop in [REREAD, LISTED] {
         let scene = ada_to_be_kept(shop);
         scene.sync();
-        scene.drop_first_item();
+        scene.act_on_first_item(MessageAction::Drop);
         assert_eq!(scene.sync(), "");
         scene.add("crm", &["Ada"]);
         assert_eq!(scene.sync(), "shop: 1 failed");
         scene.shop.remove("people", "101");
-        (shop == REREAD).then(|| scene.drop_first_item());
+        (shop == REREAD).then(|| scene.act_on_first_item(MessageAction::Drop));
         assert_eq!(scene.sync(), "shop: 1 created");
     }
 }
@@ -328,7 +321,7 @@ fn a_purge_sends_the_dropped_delete_of_a_merged_record() {
     act(RecordAction::Merge { from: bo, version: None });
     scene.shop.plant("DELETE", 1, |_| Reply::new(409, ""));
     scene.sync();
-    scene.drop_first_item();
+    scene.act_on_first_item(MessageAction::Drop);
     act(RecordAction::EndDate);
     act(RecordAction::Purge);
     scene.sync();

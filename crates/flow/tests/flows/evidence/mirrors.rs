@@ -136,6 +136,11 @@ pub(super) fn lagging_shop() -> Scene {
 }
 
 impl Scene {
+    pub(super) fn act_on_first_item(&self, action: MessageAction) {
+        let key = self.waiting("shop").remove(0).key;
+        self.repo.act_on_messages("shop", &[key], &action).unwrap();
+    }
+
     pub(super) fn outlast_the_lag(&self) {
         self.deploy(&mirror_model("", &format!("{REREAD}, {BY_KEY}")));
     }
@@ -196,10 +201,7 @@ fn an_ignored_update_shows_in_a_search_or_a_list_and_goes_once_more() {
         scene.crm("UPDATE person SET name = NULL");
         assert_eq!(scene.sync(), "shop: 2 updated, 1 failed");
         assert_says(&scene.reason("shop"), &["another value for name"]);
-        scene
-            .repo
-            .act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Drop)
-            .unwrap();
+        scene.act_on_first_item(MessageAction::Drop);
         assert_eq!(scene.sync(), "");
 
         scene.crm("UPDATE person SET name = 'Eve'");
@@ -295,10 +297,7 @@ fn a_retry_of_an_unconfirmed_item_sends_the_record_again() {
     scene.crm("UPDATE person SET name = 'Eve'");
     scene.sync();
     assert_eq!(scene.sync(), "shop: 1 failed");
-    scene
-        .repo
-        .act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Retry)
-        .unwrap();
+    scene.act_on_first_item(MessageAction::Retry);
     assert_eq!(
         (scene.sync(), scene.shop.column("people", "name")),
         ("shop: 1 updated".into(), vec!["Eve".into()])
