@@ -91,6 +91,7 @@ impl<'r> Job<'r> {
                 reconciled_at: None,
                 retried: None,
                 key_trust: None,
+                shown_fields: Vec::new(),
                 suspension: None,
                 ..state
             };

@@ -118,13 +118,32 @@ impl Mapper<'_> {
         written.flat_map(|written| Mark::all(Some(row), written, &self.source.spelling)).collect()
     }
 
-    pub fn held_in_mirror(&self, request: &Json, payload: &Json, row: Option<&Json>, sight: Sight) -> Held {
+    pub fn note_shown_fields(&self, row: &Json, shown_fields: &mut Vec<Text>) {
+        for FieldMapping { field, outbound, .. } in &self.flow.fields {
+            let is_shown =
+                !outbound.is_empty() && outbound.iter().all(|(theirs, _)| theirs.get(row).is_some());
+            if is_shown && !shown_fields.contains(field) {
+                shown_fields.push(field.clone());
+            }
+        }
+    }
+
+    /// `shown_fields` are those that such a row would show if they had values.
+    pub fn held_in_mirror(
+        &self,
+        request: &Json,
+        payload: &Json,
+        row: Option<&Json>,
+        shown_fields: &[Text],
+        sight: Sight,
+    ) -> Held {
         let mut held = Held::default();
         let mut written = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
         let shows_values = row.is_some_and(|row| written.any(|(theirs, _)| theirs.get(row).is_some()));
-        let left_out = (self.flow.with.omits_empty && shows_values).then_some(&Json::Null);
         for mapping in self.flow.fields.iter().filter(|mapping| !mapping.outbound.is_empty()) {
             let Some(value) = request.get(mapping.field.as_str()) else { continue };
+            let omits_empty = self.flow.with.omits_empty || shown_fields.contains(&mapping.field);
+            let left_out = (omits_empty && shows_values).then_some(&Json::Null);
             let paths = mapping.outbound.iter().map(|(theirs, _)| theirs);
             let shown: Vec<_> = paths
                 .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))

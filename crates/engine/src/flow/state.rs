@@ -148,6 +148,10 @@ pub struct FlowState {
     #[n(16)]
     #[cbor(default)]
     pub unconfirmed_deletes: UnconfirmedDeletes,
+    /// The fields that a mirror's rows have been seen to show. In a row that lacks one, it is empty.
+    #[n(17)]
+    #[cbor(default)]
+    pub shown_fields: Vec<Text>,
 }
 
 impl FlowState {

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Connector, Fault, Write};
+use crosstie_engine::flow::{Gap, Listing};
 use crosstie_model::{Text, flow::Endpoint};
 use serde_json::Value as Json;
 
@@ -112,21 +113,21 @@ impl Look {
         connector: &dyn Connector,
         rows: &mut HashMap<Text, Option<Json>>,
     ) -> Result<(), Fault> {
-        let mut count = 0;
+        let mut listing = Listing::default();
         let read = connector.read(None, &mut |row| {
-            count += 1;
-            if let Some(place) = endpoint.id.id(&row).and_then(|id| rows.get_mut(id)) {
-                *place = Some(row);
+            match endpoint.id.id(&row).map(Text::from) {
+                Some(id) => {
+                    listing.note(&id, None);
+                    rows.entry(id).and_modify(|place| *place = Some(row));
+                }
+                None => listing.note_unidentified(),
             }
             ControlFlow::Continue(())
         })?;
-        match (read.cut_short, read.total) {
-            (Some(cause), _) => Err(Fault::Refused(cause.to_string())),
-            (_, Some(total)) if count < total => {
-                Err(Fault::Refused(format!("the list gave {count} of {total} rows")))
-            }
-            _ => Ok(()),
-        }
+        let gap = listing.gap(read.total, read.cut_short.as_deref());
+        // Pages may overlap, and a total that is reached shows that no row was pushed off.
+        let gap = gap.filter(|gap| !matches!(gap, Gap::Repeated(_)) || read.total.is_none());
+        gap.map_or(Ok(()), |gap| Err(Fault::Refused(format!("the list is not whole: {gap}"))))
     }
 }
 

@@ -5,7 +5,7 @@
 //! and each run looks again.
 
 use crosstie_connect::{Change, Fault, Write};
-use crosstie_engine::flow::{KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed};
+use crosstie_engine::flow::{Held, KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
 
@@ -54,7 +54,12 @@ impl Mastered<'_> {
             .then_some(taken.answer);
         let is_doubtful = look.is_some() && (is_only_answer || !endpoint.lag.is_zero());
         let sight = if is_doubtful { Sight::Doubtful } else { Sight::AtOnce };
-        let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, sight);
+        // A list or a search may show fewer fields than an answer does.
+        if let Some(row) = row.filter(|_| endpoint.http().is_some() && look == Some(Look::ById)) {
+            self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
+        }
+        let shown_fields = if is_read_back { &job.state.shown_fields[..] } else { &[] };
+        let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, shown_fields, sight);
         if is_terse && look.is_some() {
             held.differing.append(&mut held.unshown);
         }
@@ -62,6 +67,7 @@ impl Mastered<'_> {
             held.differing.extend(held.same.0.iter().map(|(name, _)| name.clone()));
             held.differing.append(&mut held.unshown);
         }
+        is_read_back.then(|| report_unshown(job, &held, write));
         held.same.0.append(&mut held.altered.0);
         if taken.is_create && held.differing.is_empty() {
             return Ok(held.same);
@@ -118,6 +124,11 @@ impl Mastered<'_> {
         let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
         checks.append(&mut self.checks_of_writes(job, look, &mut entries, writes)?);
         let rows = self.rows_of(job, look, &checks)?;
+        for found in &rows {
+            if let Ok(Found::Row(row)) = found {
+                self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
+            }
+        }
         let (mut to_resend, mut altered) = (Vec::new(), Vec::new());
         for (Check { mut message, record, write }, found) in checks.into_iter().zip(rows) {
             let is_delete = matches!(write.change, Change::Delete(_));
@@ -129,8 +140,14 @@ impl Mastered<'_> {
                 Ok(Found::Row(row)) if is_delete => self.mapper.is_kept(row).then(|| KEPT.into()),
                 Ok(Found::Row(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
                 Ok(Found::Row(row)) => {
-                    let held =
-                        self.mapper.held_in_mirror(&write.item, &write.payload, Some(row), Sight::Later);
+                    let held = self.mapper.held_in_mirror(
+                        &write.item,
+                        &write.payload,
+                        Some(row),
+                        &job.state.shown_fields,
+                        Sight::Later,
+                    );
+                    report_unshown(job, &held, &write);
                     altered.extend((!held.altered.0.is_empty()).then_some((record, held.altered)));
                     (!held.differing.is_empty()).then(|| {
                         differs(&held.differing, "Correct the row or the flow's fields, or retry or")
@@ -235,6 +252,16 @@ impl Mastered<'_> {
             }
         }
         Ok(checks)
+    }
+}
+
+/// Such a field may also be one that the system never shows, so the write does not fail.
+fn report_unshown(job: &mut Job, held: &Held, write: &Write) {
+    for name in held.unshown.iter().filter(|name| !write.item[name.as_str()].is_null()) {
+        job.warn(format!(
+            "a row does not show the `{name}` that it was sent, and no other has. If the system does show that field, \
+             it has ignored these writes: add omits_empty, and send the records again"
+        ));
     }
 }
 

@@ -327,3 +327,16 @@ fn a_purge_sends_the_dropped_delete_of_a_merged_record() {
     scene.sync();
     assert!(scene.shop.all("people").is_empty());
 }
+
+#[test]
+fn a_list_that_repeats_a_row_confirms_a_delete_only_if_it_reaches_its_total() {
+    let scene = ada_to_be_kept("get: /people, items: $.items, total: $.total");
+    let bo = scene.shop.all("people").remove(1);
+    let page = |total: u8| json!({"items": [bo, bo], "total": total});
+    let (short, whole) = (page(2), page(1));
+    scene.shop.meddle(move |_, _| Reply::ok(short.clone()));
+    assert_eq!(scene.sync(), "shop: 1 deleted, 1 failed");
+    assert_says(&scene.reason("shop"), &["could not be looked at", "not whole"]);
+    scene.shop.meddle(move |_, _| Reply::ok(whole.clone()));
+    assert_eq!(scene.sync(), "");
+}

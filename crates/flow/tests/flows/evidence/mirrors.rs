@@ -314,3 +314,21 @@ fn a_create_that_was_answered_with_an_id_and_never_made_shows_in_a_search() {
     scene.sync();
     assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
 }
+
+#[test]
+fn a_value_that_its_row_leaves_out_is_disputed_if_rows_are_known_to_show_it_and_else_reported() {
+    for (setting, others, warnings, disputes) in
+        [("", &[][..], 1, 0), ("", &["Bo"], 0, 1), ("omits_empty: true", &[], 0, 1)]
+    {
+        let scene = shop_as_mirror("", &format!("{REREAD}, {setting}"));
+        scene.crm("INSERT INTO person (email) VALUES ('ada@x')");
+        scene.add("crm", others);
+        scene.sync();
+        scene.shop.plant("PATCH", 9, |_| Reply::new(204, ""));
+        scene.crm("UPDATE person SET name = 'Ada' WHERE id = 1");
+        let report = scene.sync_with(&[], Default::default());
+        let said = report.flows.iter().flat_map(|(_, run)| &run.warnings);
+        assert_eq!(said.filter(|warning| warning.contains("does not show the `name`")).count(), warnings);
+        assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items.len(), disputes, "{setting}");
+    }
+}
