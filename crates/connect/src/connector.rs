@@ -26,6 +26,15 @@ pub trait Connector: Send + Sync {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault>;
 
+    /// Gives the rest of a read that was throttled. It is `Refused` if the system no longer knows that page.
+    fn resume(
+        &self,
+        _next_page: &Json,
+        _take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        Err(Fault::Refused("its reads have no pages".into()))
+    }
+
     /// Looks for what these creates would duplicate. None for one that has nothing to be sought by.
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>>;
 
@@ -48,6 +57,10 @@ pub struct Needs {
     pub read: Option<Vec<String>>,
     /// The fields that it is known to write, if it writes.
     pub written: Option<Vec<String>>,
+    /// It looks at no field but those, so a table is asked for no other column.
+    pub names_every_field: bool,
+    /// The fields that it reads as lists.
+    pub lists: Vec<String>,
     /// An ID names one item. A table that repeats one is refused, and of several files the last counts.
     pub one_row_per_id: bool,
     /// Gives the zone of a column that has none.
@@ -123,6 +136,9 @@ pub enum Fault {
     /// No other call would fare better just now.
     #[error("{0}")]
     Stopped(String),
+    /// The system's quota of calls is spent, or the connection's own. A list that had begun says where to `resume`.
+    #[error("{cause}")]
+    Throttled { cause: String, next_page: Option<Json> },
     #[error("{0}")]
     Refused(String),
     /// There is nothing to update.
@@ -179,13 +195,14 @@ impl Write {
 
 impl Fault {
     pub fn stops_the_flow(&self) -> bool {
-        matches!(self, Self::Misconfigured(_) | Self::Stopped(_))
+        matches!(self, Self::Misconfigured(_) | Self::Stopped(_) | Self::Throttled { .. })
     }
 
     pub(crate) fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Misconfigured(cause) => Self::Misconfigured(reword(cause)),
             Self::Stopped(cause) => Self::Stopped(reword(cause)),
+            Self::Throttled { cause, next_page } => Self::Throttled { cause: reword(cause), next_page },
             Self::Refused(cause) => Self::Refused(reword(cause)),
             Self::Gone(cause) => Self::Gone(reword(cause)),
             Self::Unanswered(silence, cause) => Self::Unanswered(silence, reword(cause)),

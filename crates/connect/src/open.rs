@@ -1,6 +1,6 @@
 //! Gives an endpoint its connector.
 
-use std::{collections::HashMap, ops::ControlFlow, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
 
 use crosstie_model::{
     Limits, Text,
@@ -24,6 +24,9 @@ pub trait Keeper: Send + Sync {
     /// Counts a call against today's budget, and says whether there was room for it.
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String>;
 
+    /// Books this much of the connection's time, after what any run has booked, and says how long until it begins.
+    fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration, String>;
+
     /// Gives `renew` the sealed token, and keeps what it returns. One renewal runs at a time.
     fn renew_sealed(
         &self,
@@ -41,24 +44,32 @@ pub struct Surroundings {
     pub limits: Limits,
 }
 
-/// One run's connections. Its flows share each one's tokens and its rate.
+/// One run's connections. Its flows share each one's tokens.
 pub struct Connections {
     surroundings: Surroundings,
     secrets: Arc<Secrets>,
     clients: HashMap<Text, Arc<Client>>,
+    /// Each further flow would wait as long to learn the same.
+    unreachable: HashMap<Text, Fault>,
 }
 
 impl Connections {
     pub fn new(surroundings: Surroundings) -> Self {
         let secrets = Arc::new(Secrets::new(surroundings.environment.clone()));
-        Self { surroundings, secrets, clients: HashMap::new() }
+        Self { surroundings, secrets, clients: HashMap::new(), unreachable: HashMap::new() }
     }
 
     pub fn open(&mut self, endpoint: &Endpoint, needs: Needs) -> Result<Box<dyn Connector>, Fault> {
         let (name, secrets) = (endpoint.connection.name.clone(), self.secrets.clone());
-        match self.connector(endpoint, needs) {
+        if let Some(fault) = self.unreachable.get(&name) {
+            return Err(fault.clone());
+        }
+        match self.connector(endpoint, needs).map_err(|fault| told(&name, &secrets, fault)) {
             Ok(inner) => Ok(Box::new(Discreet { name, secrets, inner })),
-            Err(fault) => Err(told(&name, &secrets, fault)),
+            Err(fault) => {
+                self.unreachable.extend(matches!(fault, Fault::Stopped(_)).then(|| (name, fault.clone())));
+                Err(fault)
+            }
         }
     }
 
@@ -134,6 +145,14 @@ impl Connector for Discreet {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         self.one(self.inner.read(since, take))
+    }
+
+    fn resume(
+        &self,
+        next_page: &Json,
+        take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        self.one(self.inner.resume(next_page, take))
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {

@@ -26,7 +26,7 @@ impl Party<'_> {
 
 impl Record {
     /// What `to` has of this record. Of several links it is the oldest.
-    pub fn counterpart(&self, to: &Source) -> Counterpart {
+    pub fn counterpart(&self, domain: &Domain, to: &Source) -> Counterpart {
         let replicas = || self.replicas.iter().filter(|replica| replica.source == to.id);
         let held = replicas().find_map(|replica| match &replica.presence {
             Presence::Linked(link) => Some((link.identity.id.clone(), replica.took_delete)),
@@ -37,8 +37,12 @@ impl Record {
             replica.unclaimed_create().is_some()
                 || replica.outbox.standing.as_ref().is_some_and(|due| due.op == Op::Create)
         });
+        // A type with no fields has no channels: a direct flow carries its deletes.
+        let keeps_rows =
+            !domain.fields.is_empty() && to.channel.as_ref().is_none_or(|channel| !channel.deletes);
         match held {
             Some((id, _)) if self.is_live() => Counterpart::Known(id),
+            Some((id, false)) if keeps_rows => Counterpart::Kept(id),
             Some((id, is_deleted)) => Counterpart::Ended((!is_deleted).then_some(id)),
             None if !self.is_live() => Counterpart::Ended(None),
             None if is_expected => Counterpart::Expected,

@@ -5,7 +5,7 @@ use crosstie_engine::flow::{Claims, Doubt, KeyTrust, Means, Message, MessageStat
 use crosstie_hub::Entries;
 use crosstie_model::{
     Text,
-    flow::{Access, Endpoint},
+    flow::{Access, Endpoint, Path},
     shortened,
 };
 use serde_json::Value as Json;
@@ -21,6 +21,9 @@ const MOST_IN_ROUNDS: usize = 1000;
 pub(crate) struct Courier<'e> {
     pub endpoint: &'e Endpoint,
     pub connector: Box<dyn Connector>,
+    /// For the fields that a create lacks. They are added last, so that no row is found by one, and none that a
+    /// look-up has found is overwritten with one.
+    pub defaults: Vec<(Path, Json)>,
 }
 
 pub(crate) struct Sought {
@@ -95,15 +98,24 @@ impl Courier<'_> {
     }
 
     pub fn send(&self, job: &mut Job, writes: &[&Write]) -> Halting<Vec<Result<Written, Fault>>> {
-        let deactivation = |write: &&Write| match (&write.change, &self.endpoint.deactivate) {
+        let replacement = |write: &&Write| match (&write.change, &self.endpoint.deactivate) {
             (Change::Delete(id), Some(fields)) => Some(Write {
                 change: Change::Update(id.clone()),
                 payload: fields.clone(),
                 ..Write::clone(write)
             }),
+            (Change::Create | Change::Repeat, _) if !self.defaults.is_empty() => {
+                let mut create = Write::clone(write);
+                for (field, value) in
+                    self.defaults.iter().filter(|(field, _)| field.value(&write.payload).is_none())
+                {
+                    field.set(&mut create.payload, value.clone());
+                }
+                Some(create)
+            }
             _ => None,
         };
-        let instead: Vec<_> = writes.iter().map(deactivation).collect();
+        let instead: Vec<_> = writes.iter().map(replacement).collect();
         let sent: Vec<_> =
             writes.iter().zip(&instead).map(|(write, instead)| instead.as_ref().unwrap_or(write)).collect();
         let mut results = self.connector.write(&sent);

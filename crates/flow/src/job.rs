@@ -93,6 +93,8 @@ impl<'r> Job<'r> {
                 key_trust: None,
                 shown_fields: Vec::new(),
                 suspension: None,
+                paused_read: None,
+                slow_read: None,
                 ..state
             };
         }
@@ -100,7 +102,9 @@ impl<'r> Job<'r> {
             state.recovered_at = Some(now);
         }
         let is_recovering = book.restored_at()? > state.recovered_at;
-        state.suspension.take_if(|_| round.options.force);
+        if round.options.force {
+            (state.suspension, state.paused_read) = (None, None);
+        }
         let unfinished = book.last_run()?.filter(|run| run.state == RunState::Running);
         entries.runs.extend(unfinished.map(|run| Run { state: RunState::Interrupted, ..run }));
         let (counts, outcomes, error, failures, warnings, finished_at) = Default::default();

@@ -20,3 +20,4 @@ pub use rehearsal::PlannedWrite;
 pub use remote::OverHttp;
 pub use runner::{Event, Options, Report, Runner, Systems};
 pub use scheduler::{Requests, Scheduler};
+pub use sync::NOT_STARTED;

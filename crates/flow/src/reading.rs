@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
-use crosstie_connect::ReadSummary;
-use crosstie_engine::flow::Cursor;
+use crosstie_connect::{Connector, Fault, ReadSummary};
+use crosstie_engine::flow::{Cursor, Order, PausedRead};
 use crosstie_model::{
     Moment, Spelling,
     flow::{Endpoint, Path},
@@ -13,6 +13,8 @@ use crate::job::Job;
 /// How often a hub flow reads everything, unless it says. No `since` finds a row whose time of change was not
 /// set, or was set to the past.
 const RECONCILE_EVERY: Duration = Duration::from_secs(86_400);
+/// Unless the flow says, complete reads that a quota spreads over days take up no more than a tenth of its time.
+const REST_AFTER_SLOW_READ: u32 = 9;
 
 /// One read of an endpoint, and how far it has come.
 pub(crate) struct Reading<'r> {
@@ -22,6 +24,9 @@ pub(crate) struct Reading<'r> {
     previous: Option<Cursor>,
     is_complete: bool,
     latest: Option<Cursor>,
+    order: Order,
+    /// Where it goes on, if an earlier run began it.
+    next_page: Option<Json>,
     /// What the flow reads, and no item has had so far.
     unseen: Vec<Path>,
     pub started_at: Moment,
@@ -35,7 +40,8 @@ impl<'r> Reading<'r> {
         // A list of deletions is another endpoint, and is not read again.
         let is_hub_flows_own =
             job.book.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
-        let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(RECONCILE_EVERY));
+        let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
+        let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(usual));
         let is_complete = cursor.is_none() || job.round.options.force || every.is_some_and(is_time);
         Self {
             endpoint,
@@ -43,10 +49,21 @@ impl<'r> Reading<'r> {
             previous: cursor,
             is_complete,
             latest: None,
+            order: Order::Unknown,
+            next_page: None,
             unseen: Vec::new(),
             started_at,
             count: 0,
         }
+    }
+
+    /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
+    /// an ordinary read must follow it.
+    pub fn resumed(job: &Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
+        let PausedRead { next_page, started_at, is_complete, latest, order } =
+            *job.state.paused_read.clone()?;
+        let fresh = Self::start(job, endpoint, job.state.cursor.clone(), spelling);
+        Some(Self { next_page: Some(next_page), started_at, is_complete, latest, order, ..fresh })
     }
 
     /// If a complete read brings no item with one of these, its name is probably misspelt.
@@ -58,13 +75,46 @@ impl<'r> Reading<'r> {
         self.is_complete
     }
 
-    pub fn since(&self) -> Option<Json> {
-        Some(
-            self.previous
-                .as_ref()
-                .filter(|_| !self.is_complete)?
-                .rewound(self.endpoint.since.as_ref()?, self.spelling),
-        )
+    /// Gives each item to `take`, which is to `note` it.
+    pub fn run(
+        &mut self,
+        connector: &dyn Connector,
+        take: &mut dyn FnMut(&mut Self, Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        let rewound =
+            |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.spelling));
+        let mut since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
+        if let Some(next_page) = self.next_page.clone() {
+            let reached = rewound(self.latest.as_ref().filter(|_| self.order == Order::OldestFirst));
+            match connector.resume(&next_page, &mut |item| take(self, item)) {
+                // The page has expired. A list that comes oldest first can go on by time, and another starts again.
+                Err(Fault::Refused(_)) if self.count == 0 => since = reached.or(since),
+                read => return read,
+            }
+        }
+        connector.read(since.as_ref(), &mut |item| take(self, item))
+    }
+
+    /// Keeps the place at which a quota has ended this read, and gives the fault as it is to be told.
+    /// All that the read has brought must be stored.
+    pub fn pause(self, job: &mut Job, fault: Fault) -> Fault {
+        let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
+        let Self { started_at, is_complete, latest, order, .. } = self;
+        job.state.paused_read =
+            Some(Box::new(PausedRead { next_page, started_at, is_complete, latest, order }));
+        Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped"))
+    }
+
+    /// Ends a read that was [`Self::resumed`].
+    pub fn end_resumed(self, job: &mut Job, summary: &ReadSummary) {
+        if self.is_complete && self.endpoint.since.is_some() {
+            job.state.reconciled_at = Some(job.now());
+            job.state.slow_read = Some(Duration::from_secs_f64(job.now().seconds_since(self.started_at)));
+            if self.endpoint.deletes_missing {
+                job.warn("a complete read took several runs, so it cannot show what is missing. Give the flow deletions".into());
+            }
+        }
+        job.state.cursor = self.end(job, summary);
     }
 
     pub fn note(&mut self, item: &Json, now: Moment) {
@@ -79,6 +129,7 @@ impl<'r> Reading<'r> {
                 .field
                 .get(item)
                 .and_then(|value| Cursor::at(value, self.spelling, now.after(since.overlap)));
+            self.order = self.order.with(self.latest.as_ref(), cursor.as_ref());
             self.latest = Cursor::later(self.latest.take(), cursor);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    ops::ControlFlow,
+    ops::{ControlFlow, RangeInclusive},
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -10,10 +10,14 @@ use crosstie_connect::{Change, Connector, Fault, ReadSummary, Row, Write, Writte
 use crosstie_engine::Op;
 use crosstie_model::{
     Text,
-    flow::{Endpoint, Path},
+    flow::{Endpoint, Path, id_in},
 };
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+
+/// While a dry run lasts, new row 1 has the ID -1900000001. An expression can calculate with that as with a real
+/// ID, and no real one is likely to be there.
+const MADE_UP_IDS: RangeInclusive<i64> = -1_999_999_999..=-1_900_000_001;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PlannedWrite {
@@ -74,8 +78,22 @@ impl Connector for Rehearsal {
         self.real.read(since, take)
     }
 
+    fn resume(
+        &self,
+        next_page: &Json,
+        take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        self.real.resume(next_page, take)
+    }
+
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
-        self.real.find(creates)
+        // No row refers to one that is yet to be made, and a column of UUIDs would refuse to be asked.
+        let searchable = |create: &&Write| {
+            let [payload, item] =
+                [&create.payload, &create.item].map(|values| with_made_up_ids(values, |_| Json::Null));
+            Write { payload, item, ..Write::clone(create) }
+        };
+        self.real.find(&creates.iter().map(searchable).collect::<Vec<_>>().iter().collect::<Vec<_>>())
     }
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
@@ -94,7 +112,11 @@ impl Connector for Rehearsal {
     }
 
     fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        self.real.holds(writes)
+        let is_real = |write: &&Write| write.id().and_then(|id| new_row_number(id)).is_none();
+        let held = self.real.holds(&writes.iter().copied().filter(is_real).collect::<Vec<_>>())?;
+        Ok(held.map(Vec::into_iter).map(|mut held| {
+            writes.iter().map(|write| !is_real(write) || held.next() == Some(true)).collect()
+        }))
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
@@ -103,7 +125,7 @@ impl Connector for Rehearsal {
         let note = |write: &&Write| {
             let (op, id) = match &write.change {
                 Change::Create | Change::Repeat => {
-                    (Op::Create, format!("(new {})", planned.len() + 1).into())
+                    (Op::Create, (MADE_UP_IDS.end() - planned.len() as i64).to_string().into())
                 }
                 Change::Update(id) => (Op::Update, id.clone()),
                 Change::Delete(id) => (Op::Delete, id.clone()),
@@ -114,18 +136,40 @@ impl Connector for Rehearsal {
                 .into_iter()
                 .for_each(|record| self.id_field.set(record, id.as_str().into()));
             pretended.insert(id.clone(), row);
-            let (flow, connection, payload) =
-                (self.flow.clone(), self.connection.clone(), write.payload.clone());
+            let (flow, connection, payload) = (
+                self.flow.clone(),
+                self.connection.clone(),
+                with_made_up_ids(&write.payload, |row| shown(row).into()),
+            );
             planned.push(PlannedWrite {
                 flow,
                 connection,
                 op,
                 key: write.key.to_string(),
-                id: id.to_string(),
+                id: new_row_number(&id).map_or_else(|| id.to_string(), shown),
                 payload,
             });
             Ok(Written { id: Some(id), answer })
         };
         writes.iter().map(note).collect()
+    }
+}
+
+fn new_row_number(id: &str) -> Option<i64> {
+    id.parse().ok().filter(|id| MADE_UP_IDS.contains(id)).map(|id| MADE_UP_IDS.end() - id + 1)
+}
+
+fn shown(new_row: i64) -> String {
+    format!("(new {new_row})")
+}
+
+/// These values, with each made-up ID replaced by what `replace` makes of its row's number.
+fn with_made_up_ids(values: &Json, replace: fn(i64) -> Json) -> Json {
+    match values {
+        Json::Array(items) => items.iter().map(|item| with_made_up_ids(item, replace)).collect(),
+        Json::Object(members) => {
+            members.iter().map(|(name, value)| (name, with_made_up_ids(value, replace))).collect()
+        }
+        value => id_in(value).and_then(new_row_number).map_or_else(|| value.clone(), replace),
     }
 }

@@ -2,6 +2,7 @@ use std::{
     fmt,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError, atomic::AtomicBool},
+    time::Duration,
 };
 
 use crosstie_connect::{
@@ -179,6 +180,10 @@ struct InHub(Repo);
 impl Keeper for InHub {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.spend_call(connection, budget).map_err(|error| error.to_string())
+    }
+
+    fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration, String> {
+        self.0.book_calls(connection, span).map_err(|error| error.to_string())
     }
 
     fn renew_sealed(

@@ -22,6 +22,8 @@ use crate::{
 };
 
 pub(crate) const STAND_BY: Duration = Duration::from_millis(50);
+/// How the error of a flow begins that has none of its own.
+pub const NOT_STARTED: &str = "it was not started";
 
 pub(crate) struct Round<'r> {
     pub repo: &'r Repo,
@@ -64,8 +66,7 @@ impl Round<'_> {
             }
         }
         if let Some(name) = misconfigured.filter(|_| self.purpose == Purpose::Asked) {
-            jobs.iter_mut()
-                .for_each(|job| job.halt(format!("it was not started, because `{name}` cannot be")));
+            jobs.iter_mut().for_each(|job| job.halt(format!("{NOT_STARTED}, because `{name}` cannot be")));
         }
         mastered.sort_by_key(|(place, _)| {
             books[*place].channel().map_or(0, |(domain, _)| ancestors(books[*place].model(), domain))

@@ -24,17 +24,23 @@ impl Moment {
         i64::try_from(microseconds).ok().filter(|_| utc.year() >= 0).map(Self)
     }
 
+    /// As clocks with this offset show it. None if that is outside the years 0 to 9999.
+    pub(crate) fn at_offset(self, offset: Offset) -> Option<DateTime> {
+        let since = SignedDuration::from_micros(self.0) + SignedDuration::from_secs(offset.seconds().into());
+        EPOCH.checked_add(since).ok().filter(|local| local.year() >= 0)
+    }
+
     /// A count since 1970 is taken in the largest unit that keeps it before the year 5000.
     pub fn microseconds_in_unit_of(count: f64) -> f64 {
         [1e6, 1e3, 1.0].into_iter().find(|unit| count.abs() * unit < 1e17).unwrap_or(1e-3)
     }
 
-    /// Never below zero, though clocks differ.
     /// For a sentence, where microseconds are clutter.
     pub fn to_the_second(self) -> Self {
         Self(self.0 - self.0.rem_euclid(1_000_000))
     }
 
+    /// Never below zero, though clocks differ.
     pub fn seconds_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0).max(0) as f64 / 1e6
     }

@@ -1,41 +1,187 @@
-//! Reads a `postgres://` URL, for the hub's own database and for those that flows connect to.
+//! Connects to a `postgres://` URL as libpq would, for the hub's own database and for those of flows.
 
+mod client;
+mod keywords;
+mod passfile;
 mod tls;
+mod verifier;
 
-use std::{error::Error, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use postgres::{Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+pub use client::{Client, Error};
+use keywords::Keywords;
+use rand::seq::SliceRandom;
+use tls::Tls;
+use tokio_postgres::{Config, config::LoadBalanceHosts, error::SqlState};
 
 const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
+/// These change nothing that matters here. Text always travels as UTF-8.
+const IGNORED: [&str; 7] =
+    ["client_encoding", "gsslib", "gssdelegation", "krbsrvname", "requiressl", "sslcompression", "sslsni"];
 
 pub struct Address {
-    pub config: Config,
-    tls: MakeRustlsConnect,
+    /// One for each host.
+    servers: Vec<Config>,
+    /// The kinds of server that will do, best first.
+    roles: &'static [Role],
+    tls: Tls,
+    connect_timeout: Option<Duration>,
     /// The URL without its secrets.
     pub place: String,
 }
 
+/// An expression that holds on the servers that have the role. None for any server.
+type Role = Option<&'static str>;
+
 impl Address {
-    /// The error says what is wrong, and does not repeat the URL.
-    pub fn parse(url: &str) -> Result<Self, String> {
+    /// `password` is for a URL that has none. The error says what is wrong, and does not repeat the URL.
+    pub fn parse(url: &str, password: Option<String>) -> Result<Self, String> {
         check_password_is_in_place(url)?;
-        let (url, tls) = tls::configure(url)?;
-        let mut config: Config = url.as_str().parse().map_err(|error| causes(&error))?;
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(NETWORK_PATIENCE);
+        let mut keywords = Keywords::of(url)?;
+        let (tls, roles) = (Tls::take_from(&mut keywords)?, roles(keywords.take("target_session_attrs"))?);
+        let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(|name| keywords.take_list(name));
+        let passfile = keywords.take("passfile").map(PathBuf::from).or_else(|| in_home(".pgpass"));
+        let common = common_settings(keywords, password)?;
+        let count = hosts.len().max(addresses.len()).max(1);
+        if ![0, 1, count].contains(&ports.len()) {
+            return Err(format!("it has {} ports for {count} hosts", ports.len()));
         }
-        if config.get_application_name().is_none() {
-            config.application_name("crosstie");
-        }
-        config.keepalives_idle(NETWORK_PATIENCE).keepalives_interval(NETWORK_PATIENCE).keepalives_retries(2);
-        config.tcp_user_timeout(NETWORK_PATIENCE * 3);
-        Ok(Self { config, tls, place: format!("{}{}", url.host_str().unwrap_or_default(), url.path()) })
+        let server = |place: usize| {
+            let [host, address, port] =
+                [hosts.get(place), addresses.get(place), ports.get(place).or(ports.first())]
+                    .map(|given| given.map(String::as_str).filter(|given| !given.is_empty()));
+            let (mut config, port) = (common.clone(), port.unwrap_or("5432"));
+            config.host(host.or(address).unwrap_or_else(socket_folder));
+            config.port(port.parse().map_err(|_| "its port is not a number")?);
+            if let Some(address) = address {
+                config.hostaddr(address.parse().map_err(|_| "its hostaddr is not an IP address")?);
+            }
+            if let (None, Some(file)) = (common.get_password(), &passfile) {
+                let user = common.get_user().unwrap_or_default();
+                let wanted = [
+                    host.or(address).unwrap_or("localhost"),
+                    port,
+                    common.get_dbname().unwrap_or(user),
+                    user,
+                ];
+                passfile::password_in(file, wanted).map(|password| config.password(password));
+            }
+            Ok(config)
+        };
+        Ok(Self {
+            servers: (0..count).map(server).collect::<Result<_, String>>()?,
+            roles,
+            tls,
+            connect_timeout: common.get_connect_timeout().copied(),
+            place: format!("{}/{}", hosts.join(","), common.get_dbname().unwrap_or_default()),
+        })
     }
 
-    pub fn connect(&self) -> Result<Client, postgres::Error> {
-        self.config.connect(self.tls.clone())
+    /// Tries each host in turn. `patience` is for each answer, and for a handshake unless the URL has its own.
+    pub fn connect(&self, patience: Option<Duration>) -> Result<Client, Error> {
+        let mut servers: Vec<_> = self.servers.iter().collect();
+        if self.servers[0].get_load_balance_hosts() == LoadBalanceHosts::Random {
+            servers.shuffle(&mut rand::rng());
+        }
+        let handshake = self.connect_timeout.or(patience).unwrap_or(NETWORK_PATIENCE * 3);
+        let mut failure = None;
+        for (role, server) in
+            self.roles.iter().flat_map(|role| servers.iter().map(move |server| (role, server)))
+        {
+            match self.open(server, handshake).and_then(|client| with_role(client, *role)) {
+                Ok(mut client) => {
+                    client.patience = patience;
+                    return Ok(client);
+                }
+                // A wrong password says more than the next host's being down.
+                Err(error) => {
+                    failure = failure.filter(|first: &Error| first.refusal().is_some()).or(Some(error))
+                }
+            }
+        }
+        Err(failure.expect("there is a host"))
     }
+
+    /// `allow` and `prefer` try the other way if the first is turned down.
+    fn open(&self, server: &Config, patience: Duration) -> Result<Client, Error> {
+        let mut config = server.clone();
+        config.connect_timeout(self.connect_timeout.unwrap_or(NETWORK_PATIENCE));
+        let mut open = |mode| Client::open(config.ssl_mode(mode), self.tls.connector.clone(), patience);
+        let is_about_tls = |error: &Error| {
+            error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+                || error.to_string().starts_with("error performing TLS handshake")
+        };
+        match (open(self.tls.mode), self.tls.fallback) {
+            (Err(first), Some(mode)) if is_about_tls(&first) => open(mode).map_err(|_| first),
+            (opened, _) => opened,
+        }
+    }
+}
+
+fn roles(wanted: Option<String>) -> Result<&'static [Role], String> {
+    const STANDBY: Role = Some("pg_is_in_recovery()");
+    Ok(match wanted.as_deref().unwrap_or("any") {
+        "any" => &[None],
+        "read-write" => &[Some("current_setting('transaction_read_only') = 'off'")],
+        "read-only" => &[Some("current_setting('transaction_read_only') = 'on'")],
+        "primary" => &[Some("NOT pg_is_in_recovery()")],
+        "standby" => &[STANDBY],
+        "prefer-standby" => &[STANDBY, None],
+        _ => {
+            return Err(
+                "its target_session_attrs is none of any, read-write, read-only, primary, standby and prefer-standby"
+                    .into(),
+            );
+        }
+    })
+}
+
+fn with_role(client: Client, role: Role) -> Result<Client, Error> {
+    match role {
+        Some(role) if client.query_typed(&format!("SELECT WHERE {role}"), &[])?.is_empty() => {
+            Err(Error::Other("no host is what the URL's target_session_attrs asks for".into()))
+        }
+        _ => Ok(client),
+    }
+}
+
+/// What holds for every host. The driver reads most keywords as libpq does, and refuses any that it does not know.
+fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<Config, String> {
+    IGNORED.iter().for_each(|name| drop(keywords.take(name)));
+    if keywords.take("gssencmode").is_some_and(|mode| mode == "require") {
+        return Err("GSSAPI encryption is not supported. Use sslmode".into());
+    }
+    let name = keywords.take("fallback_application_name").unwrap_or("crosstie".into());
+    let probes = keywords.take("keepalives_count").unwrap_or("2".into());
+    let seconds = NETWORK_PATIENCE.as_secs().to_string();
+    for (keyword, default) in [
+        ("application_name", name),
+        ("password", password.unwrap_or_default()),
+        ("keepalives_idle", seconds.clone()),
+        ("keepalives_interval", seconds),
+        ("keepalives_retries", probes),
+    ] {
+        keywords.set_default(keyword, default);
+    }
+    // The driver would take it for seconds.
+    let unanswered = keywords.take("tcp_user_timeout").map(|text| text.parse().map(Duration::from_millis));
+    let unanswered = unanswered.transpose().map_err(|_| "its tcp_user_timeout is not a number")?;
+    let mut config: Config = keywords.rest()?.parse().map_err(|error| Error::Driver(error).to_string())?;
+    config.tcp_user_timeout(unanswered.unwrap_or(NETWORK_PATIENCE * 3));
+    Ok(config)
+}
+
+/// Where a URL with no host leads: Debian and Red Hat build libpq with the first, and others with the second.
+fn socket_folder<'a>() -> &'a str {
+    Some("/var/run/postgresql").filter(|folder| Path::new(folder).is_dir()).unwrap_or("/tmp")
+}
+
+/// A file that libpq uses without being told to, if it exists.
+fn in_home(name: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(name)).filter(|file| file.is_file())
 }
 
 /// Refuses a database URL in which part of a password would be taken for the name of a host, a database or
@@ -62,10 +208,4 @@ pub fn check_password_is_in_place(url: &str) -> Result<(), String> {
     } else {
         Ok(())
     }
-}
-
-/// An error with all that lies behind it.
-pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

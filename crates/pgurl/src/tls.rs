@@ -1,131 +1,109 @@
-//! `sslmode` and `sslrootcert` with the meanings that libpq gives them. The driver knows neither how to
-//! check a certificate nor the modes that ask for it.
+//! libpq's keywords for TLS. The driver knows neither how to check a certificate nor the modes that ask for it.
 
-use std::sync::Arc;
-
-use percent_encoding::percent_decode_str;
-use rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
-    },
-    crypto::{self, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
 };
+
+use rustls::{
+    ClientConfig, SupportedProtocolVersion, crypto,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+    version::{TLS12, TLS13},
+};
+use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
-use url::Url;
 
-/// Returns the URL as the driver can read it, and the TLS that the original asked for.
-pub(super) fn configure(url: &str) -> Result<(Url, MakeRustlsConnect), String> {
-    let mut url = Url::parse(url).map_err(|error| error.to_string())?;
-    let query = url.query().unwrap_or_default().to_string();
-    let mut options: Vec<&str> = query.split('&').filter(|option| !option.is_empty()).collect();
-    let mut take = |name: &str| {
-        let option = options.extract_if(.., |option| option.starts_with(name)).last()?;
-        Some(percent_decode_str(&option[name.len()..]).decode_utf8_lossy().into_owned())
-    };
-    let (mode, authority) = (take("sslmode="), take("sslrootcert="));
-    let default_mode = if authority.as_deref() == Some("system") { "verify-full" } else { "prefer" };
-    let (driver_mode, check) = match (mode.as_deref().unwrap_or(default_mode), authority.as_deref()) {
-        ("disable", _) => ("sslmode=disable", Check::Nothing),
-        ("allow" | "prefer", _) => ("sslmode=prefer", Check::Nothing),
-        ("require", None) => ("sslmode=require", Check::Nothing),
-        ("require" | "verify-ca", authority) => ("sslmode=require", Check::Issuer(roots(authority)?)),
-        ("verify-full", authority) => ("sslmode=require", Check::IssuerAndName(roots(authority)?)),
-        _ => return Err("its sslmode is none of disable, prefer, require, verify-ca and verify-full".into()),
-    };
-    options.push(driver_mode);
-    url.set_query(Some(&options.join("&")));
+use crate::{
+    in_home,
+    keywords::Keywords,
+    verifier::{Check, Roots, Verifier},
+};
 
+pub(crate) struct Tls {
+    pub mode: SslMode,
+    /// What to try if that is turned down.
+    pub fallback: Option<SslMode>,
+    pub connector: MakeRustlsConnect,
+}
+
+impl Tls {
+    pub fn take_from(keywords: &mut Keywords) -> Result<Self, String> {
+        let authority =
+            keywords.take("sslrootcert").map(PathBuf::from).or_else(|| in_home(".postgresql/root.crt"));
+        let is_system = authority.as_ref().is_some_and(|file| file.as_os_str() == "system");
+        let roots = || match authority.as_ref().filter(|_| !is_system) {
+            Some(file) => Roots::new(certificates_in(file, "sslrootcert")?),
+            None => Roots::new(rustls_native_certs::load_native_certs().certs),
+        };
+        let mode =
+            keywords.take("sslmode").unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
+        let (mode, fallback, check) = match mode.as_str() {
+            "disable" => (SslMode::Disable, None, Check::Nothing),
+            "allow" => (SslMode::Disable, Some(SslMode::Require), Check::Nothing),
+            "prefer" => (SslMode::Prefer, Some(SslMode::Disable), Check::Nothing),
+            "require" if authority.is_none() => (SslMode::Require, None, Check::Nothing),
+            "require" | "verify-ca" => (SslMode::Require, None, Check::Issuer(roots()?)),
+            "verify-full" => (SslMode::Require, None, Check::IssuerAndName(roots()?)),
+            _ => {
+                return Err(
+                    "its sslmode is none of disable, allow, prefer, require, verify-ca and verify-full"
+                        .into(),
+                );
+            }
+        };
+        Ok(Self { mode, fallback, connector: MakeRustlsConnect::new(client_config(keywords, check)?) })
+    }
+}
+
+fn client_config(keywords: &mut Keywords, check: Check) -> Result<ClientConfig, String> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, and its successor takes minutes to build"
     )]
     let provider = Arc::new(crypto::ring::default_provider());
     let verifier = Verifier { check, algorithms: provider.signature_verification_algorithms };
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&versions(keywords))
+        .map_err(|_| "it allows neither TLSv1.2 nor TLSv1.3")?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth();
-    Ok((url, MakeRustlsConnect::new(config)))
-}
-
-fn roots(authority: Option<&str>) -> Result<RootCertStore, String> {
-    let certificates = match authority {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| format!("its sslrootcert {path} cannot be read ({error})"))?,
-    };
-    let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates) {
-        (0, _) => Err("there is no root certificate to check the server against".into()),
-        _ => Ok(roots),
-    }
-}
-
-#[derive(Debug)]
-enum Check {
-    /// The connection is encrypted, to whoever answers.
-    Nothing,
-    Issuer(RootCertStore),
-    IssuerAndName(RootCertStore),
-}
-
-#[derive(Debug)]
-struct Verifier {
-    check: Check,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if let Check::Issuer(roots) | Check::IssuerAndName(roots) = &self.check {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-            if let Check::IssuerAndName(_) = self.check {
-                verify_server_name(&parsed, name)?;
-            }
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let key = keywords.take("sslkey").map(PathBuf::from).or_else(|| in_home(".postgresql/postgresql.key"));
+    let mut config = match keywords.take("sslcert").map(PathBuf::from) {
+        None => builder.with_no_client_auth(),
+        Some(file) => {
+            let key = PrivateKeyDer::from_pem_file(key.as_ref().unwrap_or(&file)).map_err(|error| {
+                format!("its sslkey cannot be read ({error}). Give a PEM key with no passphrase")
+            })?;
+            let key = builder
+                .crypto_provider()
+                .key_provider
+                .load_private_key(key)
+                .map_err(|error| error.to_string())?;
+            // Unlike `with_client_auth_cert`, this takes a version 1 certificate.
+            let identity = CertifiedKey::new(certificates_in(&file, "sslcert")?, key);
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
-        Ok(ServerCertVerified::assertion())
-    }
+    };
+    // `sslnegotiation=direct` needs it.
+    config.alpn_protocols = vec![b"postgresql".into()];
+    Ok(config)
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
+fn versions(keywords: &mut Keywords) -> Vec<&'static SupportedProtocolVersion> {
+    let oldest = keywords.take("ssl_min_protocol_version").unwrap_or_default();
+    let newest = keywords.take("ssl_max_protocol_version").unwrap_or("TLSv1.3".into());
+    let allowed = oldest.to_lowercase()..=newest.to_lowercase();
+    let known = [("tlsv1.3", &TLS13), ("tlsv1.2", &TLS12)];
+    known
+        .into_iter()
+        .filter(|(name, _)| allowed.contains(&name.to_string()))
+        .map(|(_, version)| version)
+        .collect()
+}
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+fn certificates_in(file: &Path, keyword: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    CertificateDer::pem_file_iter(file)
+        .and_then(Iterator::collect)
+        .map_err(|error| format!("its {keyword} {} cannot be read ({error})", file.display()))
 }

@@ -24,7 +24,7 @@ fn a_newer_schema_is_refused() {
     let Some(server) = crosstie_testkit::postgres() else { return };
     let url = server.create_database();
     Store::open(&url).unwrap();
-    let mut client = postgres::Client::connect(&url, postgres::NoTls).unwrap();
+    let client = crosstie_pgurl::Address::parse(&url, None).unwrap().connect(None).unwrap();
     client.batch_execute(&format!("SET search_path = crosstie; {raise}")).unwrap();
     assert!(matches!(refusal(&url), StoreError::NewerSchema { .. }));
 }

@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use clap::Args;
-use crosstie_flow::{Event, Options, PlannedWrite, Report, Runner};
+use crosstie_flow::{Event, NOT_STARTED, Options, PlannedWrite, Report, Runner};
 use crosstie_hub::{Counts, Op, Outcome, view::RunView};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, json};
@@ -121,6 +121,23 @@ fn complain(report: &Report) {
         if run.counts.failed > 0 {
             note(format_args!("`crosstie flows items {name}` lists what has failed or is in doubt."));
         }
-        run.error.iter().for_each(|error| note(format_args!("error: {name}: {error}")));
     }
+    errors(report).into_iter().for_each(note);
+}
+
+/// Each error once, however many flows have it, and causes before their effects.
+fn errors(report: &Report) -> Vec<String> {
+    let mut shared: Vec<(&str, Vec<&str>)> = Vec::new();
+    for (name, error) in report.flows.iter().filter_map(|(name, run)| Some((name, run.error.as_deref()?))) {
+        match shared.iter_mut().find(|(known, _)| *known == error) {
+            Some((_, flows)) => flows.push(name),
+            None => shared.push((error, vec![name])),
+        }
+    }
+    shared.sort_by_key(|(error, _)| error.starts_with(NOT_STARTED));
+    let line = |(error, flows): (&str, Vec<&str>)| match flows[..] {
+        [first, _, _, _, ..] => format!("error: {first} and {} more flows: {error}", flows.len() - 1),
+        _ => format!("error: {}: {error}", flows.join(", ")),
+    };
+    shared.into_iter().map(line).collect()
 }

@@ -1,14 +1,12 @@
 //! Reads the answer to a write. A write has succeeded only if its answer can be read as success.
 
-use std::sync::atomic::Ordering;
-
 use crosstie_model::{
     Text,
     flow::{Call, Method, Path},
 };
 use serde_json::Value as Json;
 
-use super::{HttpConnector, client::Request, paging::count_in, transport::Response};
+use super::{HttpConnector, client::Request, locked, paging::count_in, transport::Response};
 use crate::{Fault, Silence, Write, Written};
 
 const WORDS_OF_SUCCESS: &[&str] = &[
@@ -48,11 +46,11 @@ impl HttpConnector {
             // A page from a proxy or a sign-in, or JSON that is cut off or follows a warning, may hide a refusal.
             Err(_) => !expects_record && call.error.is_none() && is_acknowledgement(&response.body),
         };
-        if !response.is_page() && (is_readable || !response.is_success()) {
-            self.silences.store(0, Ordering::Relaxed);
+        if response.status == 403 || !response.is_page() && (is_readable || !response.is_success()) {
+            locked(&self.health).note_answer(response);
         }
         if !response.is_success() {
-            return Err(Fault::Refused(said()));
+            return Err(Fault::Refused(said() + response.remedy()));
         }
         if !is_readable {
             let kind = if response.is_page() { "a web page" } else { "not the JSON that was expected" };

@@ -27,6 +27,8 @@ const FIRST_DELAY: Duration = Duration::from_millis(200);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A server that asks for more patience than this is left for the next run.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// A booking is a commit in the hub, so at a high `rate` one covers several calls.
+const SHORTEST_BOOKING: Duration = Duration::from_millis(100);
 
 pub(crate) struct Client {
     pub(super) name: Text,
@@ -37,7 +39,13 @@ pub(crate) struct Client {
     pub(super) transport: Transport,
     headers: Vec<(String, String)>,
     authority: Authority,
-    next_call: Mutex<Instant>,
+    pace: Mutex<Pace>,
+}
+
+struct Pace {
+    next_call: Instant,
+    /// The end of the time that this run has booked for its calls.
+    booked_until: Instant,
 }
 
 #[derive(Clone)]
@@ -52,6 +60,8 @@ pub(super) struct Request {
     pub signer: Option<Signer>,
     /// A redirect within the origin is given to the caller, rather than stopping the flow.
     pub takes_redirects: bool,
+    /// Its URL has the ID of one record.
+    pub names_record: bool,
 }
 
 impl Request {
@@ -85,7 +95,7 @@ impl Client {
             headers: headers.collect::<Result<_, Fault>>()?,
             authority: Authority::new(settings.auth.as_ref(), &secrets)?,
             transport: Transport::new(&base, settings.timeout, settings.concurrency, settings.response_bytes),
-            next_call: Mutex::new(Instant::now()),
+            pace: Mutex::new(Pace { next_call: Instant::now(), booked_until: Instant::now() }),
             base,
             settings,
             secrets,
@@ -93,7 +103,7 @@ impl Client {
         })
     }
 
-    /// Gives a success, or a 4xx that is about this call alone.
+    /// Gives a success, or a refusal that may be about this call alone.
     pub(super) fn send(&self, request: &Request) -> Result<Response, Fault> {
         // Once a try may have worked, no later fault can say that nothing was written.
         let (mut uncertain, mut renewed) = (None, false);
@@ -113,15 +123,17 @@ impl Client {
                     match response.status {
                         _ if self.is_throttled(&response) => {
                             self.hold_calls(wait);
-                            stopped(format!(
-                                "it is being throttled ({}). Lower the connection's rate",
-                                self.said(&response)
-                            ))
+                            let (label, said) = (&request.label, self.said(&response));
+                            let cause = format!(
+                                "{label}: it is being throttled ({said}). Lower the connection's rate"
+                            );
+                            Fault::Throttled { cause, next_page: None }
                         }
                         401 if !std::mem::replace(&mut renewed, true) && self.authority.forget_token() => {
                             continue;
                         }
-                        401 | 403 => {
+                        403 if let Some(fault) = uncertain => return Err(fault),
+                        status if status == 401 || response.denies_scope() => {
                             let cause =
                                 format!("it answered {}. Check the connection's auth", self.said(&response));
                             return Err(uncertain.unwrap_or(stopped(cause)));
@@ -133,21 +145,28 @@ impl Client {
                         {
                             return Ok(response);
                         }
-                        status @ 300..=399 => {
+                        status @ (300..=303 | 305..=399) => {
                             let to = response.header("location").unwrap_or("another place");
                             let cause = format!(
                                 "it redirects ({status}) to {to}. Check base_url, the path and the auth"
                             );
                             // These two may as well follow a write that was made as lead to a page for signing in.
                             let may_be_made = [302, 303].contains(&status) && request.method != Method::Get;
+                            // An update of a record that has been merged may be sent on to its survivor.
+                            let is_about_record = request.names_record
+                                && response
+                                    .redirect()
+                                    .is_some_and(|to| request.on_same_origin(&to).is_some());
                             return Err(uncertain.unwrap_or(if may_be_made {
                                 silent(Silence::Erred, cause)
+                            } else if is_about_record {
+                                Fault::Refused(format!("{}: {cause}", request.label))
                             } else {
                                 stopped(cause)
                             }));
                         }
                         // A refused repeat may mean that the first call was made.
-                        400..=499 if may_exist => {
+                        304 | 400..=499 if may_exist => {
                             return Err(silent(
                                 Silence::Erred,
                                 format!("it answered {}", self.said(&response)),
@@ -164,17 +183,20 @@ impl Client {
             if is_silence {
                 uncertain = Some(fault.clone());
             }
-            let backoff = FIRST_DELAY.saturating_mul(1 << (attempt - 1).min(10)).min(LONGEST_DELAY);
-            let wait = wait.unwrap_or(backoff.mul_f64(rand::random_range(0.5..1.0)));
-            if attempt >= self.settings.attempts
-                || wait > LONGEST_RETRY_AFTER
-                || is_silence && request.repeat == Repeat::Never
-            {
-                return Err(uncertain.unwrap_or(fault));
+            let may_repeat = !is_silence || request.repeat != Repeat::Never;
+            match self.delay_after(attempt, wait).filter(|_| may_repeat) {
+                Some(delay) => sleep(delay),
+                None => return Err(uncertain.unwrap_or(fault)),
             }
-            sleep(wait);
         }
         unreachable!("the attempts are counted without end")
+    }
+
+    /// How long to wait after this try has failed. None if it was the last.
+    pub(super) fn delay_after(&self, attempt: usize, retry_after: Option<Duration>) -> Option<Duration> {
+        let backoff = FIRST_DELAY.saturating_mul(1 << (attempt - 1).min(10)).min(LONGEST_DELAY);
+        let delay = retry_after.unwrap_or(backoff.mul_f64(rand::random_range(0.5..1.0)));
+        (attempt < self.settings.attempts && delay <= LONGEST_RETRY_AFTER).then_some(delay)
     }
 
     fn exchange(&self, request: &Request) -> Result<Result<Response, Mishap>, Fault> {
@@ -206,31 +228,33 @@ impl Client {
         if let Some(budget) = self.settings.daily_calls
             && !self.keeper.spend_call(&self.name, budget).map_err(Fault::Stopped)?
         {
-            return Err(Fault::Stopped(format!(
-                "today's {budget} daily_calls are spent. The rest waits until midnight, UTC"
-            )));
+            let cause = format!("today's {budget} daily_calls are spent. The rest waits until midnight, UTC");
+            return Err(Fault::Throttled { cause, next_page: None });
         }
-        let turn = {
-            let mut next = locked(&self.next_call);
-            let turn = Instant::now().max(*next);
-            *next = turn + self.settings.spacing;
-            turn
-        };
-        sleep(turn.saturating_duration_since(Instant::now()));
+        // The lock is held through the wait, since the calls beside this one come after it anyway.
+        let (mut pace, spacing) = (locked(&self.pace), self.settings.spacing);
+        sleep(pace.next_call.saturating_duration_since(Instant::now()));
+        if !spacing.is_zero() && Instant::now() + spacing > pace.booked_until {
+            let span = if spacing * 2 < SHORTEST_BOOKING { SHORTEST_BOOKING } else { spacing };
+            sleep(self.keeper.book_calls(&self.name, span).map_err(Fault::Stopped)?);
+            pace.booked_until = Instant::now() + span;
+        }
+        pace.next_call = Instant::now() + spacing;
         Ok(())
     }
 
     /// What one call is told holds for those beside it.
     fn hold_calls(&self, wait: Option<Duration>) {
-        let mut next = locked(&self.next_call);
-        *next = (Instant::now() + wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER).unwrap_or_default())
-            .max(*next);
+        let until = Instant::now() + wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER).unwrap_or_default();
+        let mut pace = locked(&self.pace);
+        pace.next_call = pace.next_call.max(until);
     }
 
     fn is_throttled(&self, response: &Response) -> bool {
         let answer = || json!({"status": response.status, "body": response.json().unwrap_or_default()});
         // Most answers lack the fields that the expression looks into, and it fails on those.
         response.status == 429
+            || response.status == 403 && response.retry_after().is_some()
             || self
                 .settings
                 .throttled

@@ -8,7 +8,11 @@ use std::{
 use crosstie_model::{Text, flow::Query};
 use serde_json::Value as Json;
 
-use super::{HttpConnector, locked, read::Purpose, template::Values};
+use super::{
+    HttpConnector, locked,
+    read::{Asked, Purpose},
+    template::Values,
+};
 use crate::{Change, Fault, Write};
 
 /// A look-up only has to tell none, one and several apart.
@@ -104,7 +108,7 @@ impl HttpConnector {
         let since = self.endpoint.since.as_ref().and_then(|since| since.start.as_ref());
         let since = since.filter(|_| query.call.asks_for("since"));
         let (mut ids, mut count, mut has_repeats) = (HashSet::new(), 0, false);
-        let summary = self.walk(query, (write, since), purpose, &mut |item| {
+        let summary = self.walk(query, Asked { write, since, ..Asked::default() }, purpose, &mut |item| {
             if self.endpoint.id.id(&item).is_some_and(|id| !ids.insert(Text::from(id))) {
                 has_repeats = true;
                 return ControlFlow::Continue(());

@@ -1,10 +1,12 @@
 //! The HTTP connector. `client` makes one call dependable, and `template` fills it in. `read`, `look_up`,
-//! `write` and `batch` say which calls are made; `truncation`, `presence` and `answer` say what the answers prove.
+//! `write` and `batch` say which calls are made; `ending`, `truncation`, `presence` and `answer` say what the answers prove.
 
 mod answer;
 mod auth;
 mod batch;
 mod client;
+mod ending;
+mod health;
 mod link;
 mod look_up;
 mod paging;
@@ -31,11 +33,8 @@ use crosstie_model::flow::{Endpoint, HttpEndpoint};
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
-use self::{look_up::KeyList, presence::Witnesses};
+use self::{health::Health, look_up::KeyList, presence::Witnesses};
 use crate::{Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
-
-/// After this many items running have had no good answer, the system is taken to be down.
-const MOST_SILENCES: usize = 10;
 
 pub(crate) struct HttpConnector {
     client: Arc<Client>,
@@ -45,12 +44,12 @@ pub(crate) struct HttpConnector {
     only_writes: bool,
     listed: Mutex<Option<KeyList>>,
     witnesses: Mutex<Witnesses>,
-    silences: AtomicUsize,
+    health: Mutex<Health>,
 }
 
 impl HttpConnector {
     pub fn new(client: Arc<Client>, endpoint: &Endpoint, calls: &HttpEndpoint, needs: &Needs) -> Self {
-        let (listed, witnesses, silences) = Default::default();
+        let (listed, witnesses, health) = Default::default();
         Self {
             client,
             endpoint: endpoint.clone(),
@@ -58,7 +57,7 @@ impl HttpConnector {
             only_writes: needs.read.is_none(),
             listed,
             witnesses,
-            silences,
+            health,
         }
     }
 
@@ -90,14 +89,8 @@ impl HttpConnector {
     }
 
     fn unless_down<U>(&self, call: impl FnOnce() -> Result<U, Fault>) -> Result<U, Fault> {
-        if self.silences.load(Ordering::Relaxed) >= MOST_SILENCES {
-            return Err(Fault::Stopped(format!(
-                "{MOST_SILENCES} calls running had no good answer. The rest wait for the next run"
-            )));
-        }
-        call().inspect_err(|fault| {
-            self.silences.fetch_add(usize::from(matches!(fault, Fault::Unanswered(..))), Ordering::Relaxed);
-        })
+        locked(&self.health).check()?;
+        call().inspect_err(|fault| locked(&self.health).note_fault(fault))
     }
 
     fn unwrapped(&self, record: Json) -> Json {
@@ -145,6 +138,14 @@ impl Connector for HttpConnector {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         self.read_all(since, take)
+    }
+
+    fn resume(
+        &self,
+        next_page: &Json,
+        take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        self.read_rest(next_page, take)
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {

@@ -78,6 +78,7 @@ impl Client {
             repeat: Repeat::Safe,
             signer: None,
             takes_redirects: false,
+            names_record: call.url.holes().any(|hole| hole.as_str() == "id"),
         })
     }
 

@@ -89,7 +89,9 @@ impl Transport {
         let start = http::Request::builder().method(method).uri(url.as_str());
         let request = headers.iter().fold(start, |request, (name, value)| request.header(name, value));
         let invalid = |error: http::Error| Mishap::Unsent(format!("it cannot be sent ({error})"));
-        let sent = match body {
+        // Left without a body, these would go in chunks, and many servers want a Content-Length.
+        let empty = ["POST", "PUT", "PATCH"].contains(&method).then_some("");
+        let sent = match body.or(empty) {
             Some(body) => self.agent.run(request.body(body).map_err(invalid)?),
             None => self.agent.run(request.body(()).map_err(invalid)?),
         };
@@ -181,6 +183,19 @@ impl Response {
             WORDS_OF_ROUTERS.iter().any(|words| text.contains(words) && !path.contains(words))
         };
         self.is_not_found() && !self.is_page() && !is_from_router()
+    }
+
+    /// Whether it says, as RFC 6750 has it, that the token may make no such call.
+    pub fn denies_scope(&self) -> bool {
+        self.status == 403
+            && self
+                .header("www-authenticate")
+                .is_some_and(|challenge| challenge.contains("insufficient_scope"))
+    }
+
+    /// What to add to the message of a refusal.
+    pub fn remedy(&self) -> &'static str {
+        if self.status == 403 { ". Check what the connection's auth has a right to" } else { "" }
     }
 
     pub fn is_success(&self) -> bool {

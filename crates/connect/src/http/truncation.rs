@@ -84,8 +84,7 @@ impl HttpConnector {
         }
         let mut smaller = page.request.clone();
         let asked = resize(&mut smaller, count - 1);
-        let stated = remarks.iter().filter(|remark| SIZE_NAMES[..4].contains(&remark.name.as_str()));
-        let is_full = match stated.filter_map(|remark| count_in(remark.value)).next() {
+        let is_full = match stated_size(&remarks) {
             Some(size) => size == count as u64,
             None => asked == Some(count as u64) || page.query.page.is_some() && USUAL_SIZES.contains(&count),
         };
@@ -117,6 +116,21 @@ impl<'p> Page<'p> {
         (!is_an_item(self.body) && !is_an_item(&errors[0])).then(|| {
             "its answer lists errors beside its items. Give the connection error: $.errors to see them".into()
         })
+    }
+
+    /// Whether a page that has come before is how its server says that the list is over. A server that ignores the
+    /// paging parameter repeats a page too, so unless the read `has_turned` one, the answer must show that it is whole.
+    /// `count` is how many items the whole read has brought, if that is known.
+    pub fn is_last_again(&self, has_turned: bool, count: Option<u64>) -> bool {
+        let mut remarks = Vec::new();
+        self.gather(self.body, ("$", "", ""), &mut remarks);
+        let total = self.total().or(self.stated_total(&remarks).map(|(_, total)| total));
+        let size = stated_size(&remarks).or_else(|| resize(&mut self.request.clone(), 0));
+        match (remarks.iter().find_map(Remark::has_more), total.zip(count)) {
+            (Some(has_more), _) => !has_more,
+            (_, Some((total, count))) => count >= total,
+            _ => has_turned || size.is_some_and(|size| (self.items.len() as u64) < size),
+        }
     }
 
     fn gather(
@@ -243,6 +257,12 @@ impl Remark<'_> {
     fn may_be_cursor(&self) -> bool {
         ["cursor", "after", "token", "marker", "scroll"].iter().any(|word| self.name.contains(word))
     }
+}
+
+/// The size of a page, as its answer gives it.
+fn stated_size(remarks: &[Remark]) -> Option<u64> {
+    let sizes = remarks.iter().filter(|remark| SIZE_NAMES[..4].contains(&remark.name.as_str()));
+    sizes.filter_map(|remark| count_in(remark.value)).next()
 }
 
 /// `per_page`, `perPage` and `$per-page` are all `perpage`.

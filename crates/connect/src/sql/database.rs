@@ -1,12 +1,17 @@
 //! What the three databases do differently.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, thread::sleep, time::Duration};
 
 use crosstie_model::Moment;
 use serde_json::Value as Json;
 
 use super::statement::Statement;
-use crate::{Fault, Silence};
+use crate::Fault;
+
+/// How often a statement or a transaction is tried that the server ends to let another go on.
+pub(super) const MOST_TRIES: u32 = 5;
+/// How much longer than for a lock the network is waited for, so that the server's own refusal comes first.
+pub(super) const NETWORK_MARGIN: Duration = Duration::from_secs(2);
 
 pub(super) type Take<'t> = &'t mut dyn FnMut(Json) -> ControlFlow<()>;
 
@@ -27,11 +32,15 @@ pub(super) struct Column {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Kind {
     Text,
-    /// MySQL's `ENUM` and `SET`, with the type as it is declared.
+    /// MySQL's `ENUM`, with the type as it is declared.
     Choice(String),
+    /// MySQL's `SET`, likewise.
+    Choices(String),
     Integer,
     /// With the places that it keeps after the point, if they are limited.
     Decimal(Option<i32>),
+    /// With its places, which depend on the currency.
+    Money(i32),
     Float,
     Double,
     /// SQLite's numeric affinities: text that looks like a number becomes one, and other text stays.
@@ -51,10 +60,30 @@ pub(super) enum Kind {
     Other,
 }
 
+impl Kind {
+    pub fn has_no_empty_text(&self) -> bool {
+        self.is_number() || matches!(self, Self::Date | Self::LocalTime | Self::Instant)
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal(_) | Self::Money(_) | Self::Float | Self::Double)
+    }
+}
+
 /// What the catalog says of a table or a view.
 #[derive(Default)]
 pub(super) struct Table {
     pub columns: Vec<Column>,
+    /// The columns that this user may not read.
+    pub hidden: Vec<String>,
+    /// The columns that are `NOT NULL DEFAULT ''`.
+    pub empty_as_text: Vec<String>,
+    /// It is a view, or has rules, so an insert may not tell the ID of the row that it made.
+    pub is_indirect: bool,
+    /// In PostgreSQL, a rule takes inserts elsewhere, and allows no `RETURNING`.
+    pub cannot_return: bool,
+    /// In PostgreSQL, it is a view whose rows cannot be locked, such as one with an outer join.
+    pub cannot_lock: bool,
     /// The columns that have a unique index of their own.
     pub unique: Vec<String>,
     /// The column by which the database itself knows a row, which need not be the flow's `id`.
@@ -72,6 +101,10 @@ pub(super) struct Table {
 pub(super) enum Failure {
     /// The statement was refused, and the connection is sound.
     Refused(String),
+    /// A deadlock or a failure to serialise: the server ended this transaction to let another go on.
+    Conflict(String),
+    /// Another session has held a lock for longer than this one waits.
+    Locked(String),
     /// It is about the database, and no statement would fare better.
     Unavailable(String),
 }
@@ -92,6 +125,8 @@ pub(super) trait Database: Send {
         wanted: &[&str],
     ) -> Result<Option<Json>, Failure>;
     fn control(&mut self, sql: &str) -> Result<(), Failure>;
+    /// Sets how long a statement waits for a lock.
+    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure>;
     /// The oldest transaction that another session has open, if this user may know of it.
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure>;
 
@@ -146,20 +181,31 @@ impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Refused(cause) => Self::Refused(cause),
+            Failure::Conflict(cause) => {
+                Self::Refused(format!("other transactions came in its way {MOST_TRIES} times ({cause})"))
+            }
+            Failure::Locked(cause) => Self::Refused(format!(
+                "another session has held a lock for longer than the connection's timeout ({cause})"
+            )),
             Failure::Unavailable(cause) => Self::Stopped(format!("the database is not available: {cause}")),
         }
     }
 }
 
-impl Failure {
-    pub fn at_commit(self) -> Fault {
-        match self {
-            Self::Unavailable(cause) => {
-                Fault::Unanswered(Silence::Lost, format!("the commit had no answer: {cause}"))
-            }
-            refused => refused.into(),
+/// Waits for a while that differs each time, so that two transactions do not meet again in the same way.
+pub(super) fn back_off(tries: u32) {
+    sleep(Duration::from_millis(rand::random_range(5..20 << tries)));
+}
+
+/// For a statement outside any transaction.
+pub(super) fn despite_conflicts<T>(mut statement: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+    for tries in 1..MOST_TRIES {
+        match statement() {
+            Err(Failure::Conflict(_)) => back_off(tries),
+            other => return other,
         }
     }
+    statement()
 }
 
 /// A table's schema, if its name has one, and its own name.

@@ -10,7 +10,7 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::{
     SqlConnector,
-    database::{Column, Database, Dialect, Failure, Kind},
+    database::{Column, Database, Dialect, Failure, Kind, despite_conflicts},
     number::Number,
     relation::Relation,
     statement::Param,
@@ -54,13 +54,17 @@ impl SqlConnector {
 
     /// For each value, its rows. One that the column's type refuses fails alone.
     pub(super) fn rows_of_each(&self, lookup: Lookup, values: &[&str]) -> Vec<Result<Vec<Json>, Fault>> {
-        let found = self.rows_of(&mut **self.database(), lookup, values);
+        let found = despite_conflicts(|| self.rows_of(&mut **self.database(), lookup, values));
         match found {
             Ok(found) => found.into_iter().map(Ok).collect(),
             Err(Failure::Refused(_)) if values.len() > 1 => values
                 .chunks(values.len().div_ceil(2))
                 .flat_map(|half| self.rows_of_each(lookup, half))
                 .collect(),
+            // A read waits only for a lock on the whole table.
+            Err(locked @ Failure::Locked(_)) => {
+                vec![Err(Fault::Stopped(Fault::from(locked).to_string())); values.len()]
+            }
             Err(failure) => vec![Err(failure.into()); values.len()],
         }
     }
@@ -125,7 +129,9 @@ impl SqlConnector {
                 number().and_then(|number| number.whole()).map(Param::Integer).into_iter().collect()
             }
             Kind::Decimal(_) => number().map(|number| Param::Decimal(number.plain())).into_iter().collect(),
-            Kind::Text | Kind::Choice(_) => texts().chain(self.bytes_in_sqlite(text)).collect(),
+            Kind::Text | Kind::Choice(_) | Kind::Choices(_) => {
+                texts().chain(self.bytes_in_sqlite(text)).collect()
+            }
             Kind::Numeric if let Some(whole) = whole() => vec![whole],
             // Such a column holds 7, '7' and bytes apart, and an ID may be any of them.
             Kind::Numeric | Kind::Untyped => {
@@ -248,7 +254,11 @@ impl SqlConnector {
     }
 
     fn lock(&self, purpose: Purpose) -> &'static str {
-        if purpose == Purpose::Lock && self.dialect != Dialect::Sqlite { " FOR UPDATE" } else { "" }
+        if purpose == Purpose::Lock && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
+            " FOR UPDATE"
+        } else {
+            ""
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod database;
 mod lookup;
 mod mysql;
+mod mysql_url;
 mod number;
 mod postgres;
 mod read;
@@ -10,6 +11,7 @@ mod relation;
 mod sqlite;
 mod statement;
 mod time_style;
+mod transactions;
 mod values;
 mod write;
 
@@ -43,6 +45,9 @@ pub(crate) struct SqlConnector {
     view: Relation,
     catalog: Table,
     conventions: Mutex<values::Conventions>,
+    timeout: Duration,
+    /// How much longer this run's writes may wait for locks, all together.
+    patience: Mutex<Duration>,
 }
 
 fn ids_of<'w>(writes: &[&'w Write]) -> Vec<&'w str> {
@@ -79,14 +84,23 @@ impl SqlConnector {
             Failure::Refused(cause) => {
                 Fault::Misconfigured(format!("{cause}. Check the flow's table or query"))
             }
-            unavailable => unavailable.into(),
+            other => other.into(),
         };
         let catalog = settings.table.as_ref().map(|name| database.table(name));
         let mut catalog = catalog.transpose().map_err(misnamed)?.unwrap_or_default();
         let name = settings.table.as_deref().unwrap_or_default();
-        let table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns));
+        let own =
+            [Some(&endpoint.id), endpoint.key_field.as_ref()].into_iter().flatten().map(|path| path.as_str());
+        let named =
+            needs.read.iter().chain(&needs.written).flatten().chain(&settings.find).map(String::as_str);
+        let named: Vec<_> = own.chain(named).collect();
+        let is_wanted = |column: &str| !needs.names_every_field || named.contains(&column);
+        let is_readable = |column: &str| catalog.hidden.iter().all(|hidden| hidden != column);
+        let table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns))
+            .narrowed(|column| is_wanted(column) && is_readable(column), &needs.lists);
         let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
-        let view = query.transpose().map_err(misnamed)?.unwrap_or_else(|| table.clone());
+        let query = query.transpose().map_err(misnamed)?.map(|query| query.narrowed(is_wanted, &needs.lists));
+        let view = query.unwrap_or_else(|| table.clone());
         Ok(Self {
             database: Mutex::new(database),
             dialect,
@@ -97,6 +111,8 @@ impl SqlConnector {
             view,
             catalog,
             conventions: Mutex::default(),
+            timeout,
+            patience: Mutex::new(timeout),
         })
     }
 
@@ -131,6 +147,13 @@ fn check_columns<'n>(relation: &Relation, mut names: impl Iterator<Item = &'n st
 impl Connector for SqlConnector {
     fn check(&self) -> Result<(), Fault> {
         check_columns(&self.view, self.needs.read.iter().flatten().map(String::as_str))?;
+        let mut read = self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none());
+        if let Some(name) = read.find(|name| self.catalog.hidden.contains(name)) {
+            let table = &self.table.title;
+            return Err(Fault::Misconfigured(format!(
+                "its user may not read `{name}` in {table}. Grant SELECT on it"
+            )));
+        }
         self.needs.written.iter().try_for_each(|written| self.check_table(written))?;
         if self.needs.one_row_per_id || self.needs.written.is_some() {
             self.check_ids_are_unique()?;

@@ -1,24 +1,29 @@
-use std::{ops::ControlFlow, time::Duration};
+use std::{io::ErrorKind, ops::ControlFlow, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_model::Moment;
 use mysql::{
-    Conn, Opts, OptsBuilder, Params, SslOpts, Value,
+    Conn, OptsBuilder, Params, Value,
     consts::{CapabilityFlags, ColumnFlags, ColumnType},
     prelude::Queryable,
 };
 use serde_json::Value as Json;
-use url::Url;
 
 use super::{
-    database::{Column, Database, Dialect, Failure, Kind, OpenTransaction, Table, Take, split_name},
+    database::{
+        Column, Database, Dialect, Failure, Kind, NETWORK_MARGIN, OpenTransaction, Table, Take, split_name,
+    },
+    mysql_url::{Address, io_error_kind},
     statement::{Param, Statement},
 };
 use crate::Fault;
 
 const BINARY_CHARACTER_SET: u16 = 63;
-/// Too many connections, shutdown, lock wait timeout, deadlock, read-only, and a killed query or connection.
-const UNAVAILABLE: [u16; 7] = [1040, 1053, 1205, 1213, 1290, 1317, 1927];
+/// Too many connections, shutdown, read-only, and a killed query or connection.
+const UNAVAILABLE: [u16; 5] = [1040, 1053, 1290, 1317, 1927];
+/// A row that has changed since the transaction's snapshot, and a deadlock.
+const CONFLICT: [u16; 2] = [1020, 1213];
+const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
 /// The warnings with which a server that is not in strict mode stores another value: null in a column that
 /// takes none, out of range, truncated, not a time, not of the type or character set, and too long.
@@ -27,62 +32,56 @@ const VALUE_CHANGED: [u16; 8] = [1048, 1263, 1264, 1265, 1292, 1300, 1366, 1406]
 const FLOATING: u8 = 31;
 
 pub(super) struct MySql {
-    connection: Conn,
+    /// None after a fault of the network. A late answer would be taken for that of the next statement.
+    connection: Option<Conn>,
     /// MariaDB has `INSERT … RETURNING` from 10.5 on, and MySQL has none.
     can_return: bool,
 }
 
 impl MySql {
-    /// `ssl-mode` and `ssl-ca` mean what they do to MySQL's own client, but the default is no TLS.
     pub fn open(url: &str, timeout: Duration) -> Result<Self, Fault> {
-        let unreadable = |cause: &str| Fault::Misconfigured(format!("the url cannot be read: {cause}"));
-        let mut url = Url::parse(&url.replacen("mariadb:", "mysql:", 1))
-            .map_err(|error| unreadable(&error.to_string()))?;
-        let (tls, others): (Vec<_>, Vec<_>) =
-            url.query_pairs().into_owned().partition(|(name, _)| name.starts_with("ssl-"));
-        url.query_pairs_mut().clear().extend_pairs(others);
-        let option =
-            |wanted: &str| tls.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone());
-        let checked = SslOpts::default().with_root_cert_path(option("ssl-ca").map(std::path::PathBuf::from));
-        let tls = match option("ssl-mode").unwrap_or("DISABLED".into()).to_ascii_uppercase().as_str() {
-            "DISABLED" => None,
-            "REQUIRED" => Some(checked.with_danger_accept_invalid_certs(true)),
-            "VERIFY_CA" => Some(checked.with_danger_skip_domain_validation(true)),
-            "VERIFY_IDENTITY" => Some(checked),
-            _ => {
-                return Err(unreadable(
-                    "its ssl-mode is none of DISABLED, REQUIRED, VERIFY_CA and VERIFY_IDENTITY",
-                ));
-            }
+        let address = Address::parse(url)
+            .map_err(|cause| Fault::Misconfigured(format!("the url cannot be read: {cause}")))?;
+        let patience = Some(timeout + NETWORK_MARGIN);
+        let settings = |options: OptsBuilder| {
+            options
+                .prefer_socket(false)
+                .tcp_connect_timeout(patience.min(Some(Duration::from_secs(10))))
+                .read_timeout(patience)
+                .write_timeout(patience)
+                .tcp_keepalive_time_ms(Some(10_000))
+                // An update counts the rows that it matched, even if they held its values already.
+                .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
+                // A server's own defaults for these could cut a read short, leave it on an old snapshot, or close
+                // the connection while the run's other flows take their turns.
+                .init(vec![format!(
+                    "SET autocommit = 1, completion_type = 0, sql_select_limit = {}, wait_timeout = 86400",
+                    u64::MAX
+                )])
         };
-        let options = OptsBuilder::from_opts(
-            Opts::from_url(url.as_str()).map_err(|error| unreadable(&error.to_string()))?,
-        )
-        .ssl_opts(tls)
-        .prefer_socket(false)
-        .tcp_connect_timeout(Some(Duration::from_secs(10)))
-        .tcp_keepalive_time_ms(Some(10_000))
-        // An update counts the rows that it matched, even if they held its values already.
-        .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
-        // A server's own defaults for these could cut a read short, or leave it on an old snapshot.
-        .init(vec![format!(
-            "SET autocommit = 1, completion_type = 0, sql_select_limit = {}, innodb_lock_wait_timeout = {}",
-            u64::MAX,
-            timeout.as_secs().max(1)
-        )]);
-        let connection = Conn::new(options).map_err(|error| match error.into() {
+        let connection = address.connect(settings).map_err(|error| match error.into() {
             Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
-        Ok(Self { connection, can_return: false })
+        let mut database = Self { connection: Some(connection), can_return: false };
+        database.wait_for_locks(timeout)?;
+        Ok(database)
+    }
+
+    fn call<T>(&mut self, call: impl FnOnce(&mut Conn) -> mysql::Result<T>) -> Result<T, Failure> {
+        let connection =
+            self.connection.as_mut().ok_or_else(|| Failure::Unavailable("the connection was lost".into()))?;
+        let answer = call(connection);
+        self.connection.take_if(|_| answer.as_ref().is_err_and(mysql::Error::is_connectivity_error));
+        Ok(answer?)
     }
 
     /// Outside strict mode, the server cuts or replaces a value that does not fit, and only warns.
     fn check_warnings(&mut self) -> Result<(), Failure> {
-        if self.connection.warnings() == 0 {
-            return Ok(());
-        }
-        let warnings: Vec<(String, u16, String)> = self.connection.query("SHOW WARNINGS")?;
+        let warnings: Vec<(String, u16, String)> = self.call(|connection| match connection.warnings() {
+            0 => Ok(Vec::new()),
+            _ => connection.query("SHOW WARNINGS"),
+        })?;
         let changed =
             warnings.into_iter().find(|(level, code, _)| level != "Note" && VALUE_CHANGED.contains(code));
         changed.map_or(Ok(()), |(.., message)| Err(Failure::Refused(message)))
@@ -97,7 +96,7 @@ fn bound(params: &[Param]) -> Params {
             .or(u64::try_from(*number).map(Value::UInt))
             .unwrap_or_else(|_| number.to_string().into()),
         Param::Real(number) => Value::Double(*number),
-        Param::Text(text) | Param::Decimal(text) => text.into(),
+        Param::Text(text) | Param::Decimal(text) | Param::Money(text) => text.into(),
         Param::Bytes(bytes) => bytes.into(),
         Param::Instant(at) => at.to_string().into(),
     };
@@ -166,11 +165,11 @@ impl Database for MySql {
     fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure> {
         let column =
             |column: &mysql::Column| Column { name: column.name_str().into(), kind: kind_of(column) };
-        Ok(self.connection.prep(select)?.columns().iter().map(column).collect())
+        Ok(self.call(|connection| connection.prep(select))?.columns().iter().map(column).collect())
     }
 
     fn table(&mut self, name: &str) -> Result<Table, Failure> {
-        let columns = self.columns(&format!("SELECT * FROM {}", Dialect::MySql.table(name)))?;
+        let table = Dialect::MySql.table(name);
         let (schema, name) = split_name(name);
         let of_table = |select: &mut Statement| {
             select
@@ -180,21 +179,37 @@ impl Database for MySql {
         };
         let mut select = Statement::new(
             Dialect::MySql,
-            "SELECT column_name, column_type, column_key, extra, VERSION(),
+            "SELECT column_name, column_type, column_key, extra, VERSION(), privileges LIKE '%select%',
+                is_nullable = 'NO' AND column_default IN ('', '''''') IS TRUE,
                 (SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
                 WHERE transactions = 'NO' AND",
         );
         of_table(&mut select);
         of_table(select.push(") FROM information_schema.columns WHERE"));
-        let rows: Vec<(String, String, String, String, String, Option<String>)> =
-            self.connection.exec(&select.sql, bound(&select.params))?;
-        let mut table = Table { columns, ..Table::default() };
-        let has_one_key = rows.iter().filter(|(_, _, key, ..)| key == "PRI").count() == 1;
-        for (name, declared, key, extra, version, engine) in rows {
-            let is_choice = declared.starts_with("enum(") || declared.starts_with("set(");
-            if let Some(column) = table.columns.iter_mut().find(|column| is_choice && column.name == name) {
-                column.kind = Kind::Choice(declared);
+        select.push(" ORDER BY ordinal_position");
+        type Described = (String, String, String, String, String, bool, bool, Option<String>);
+        let rows: Vec<Described> =
+            self.call(|connection| connection.exec(&select.sql, bound(&select.params)))?;
+        let readable: Vec<_> = rows.iter().filter(|row| row.5).map(|row| row.0.as_str()).collect();
+        let columns = match self.columns(&format!("SELECT * FROM {table}")) {
+            // This user has rights on only some of the columns.
+            Err(Failure::Refused(_)) if !readable.is_empty() => {
+                self.columns(&format!("SELECT {} FROM {table}", Dialect::MySql.list(&readable)))
             }
+            all => all,
+        };
+        // A view has no keys.
+        let is_indirect = rows.iter().all(|(_, _, key, ..)| key.is_empty());
+        let mut table = Table { columns: columns?, is_indirect, ..Table::default() };
+        let has_one_key = rows.iter().filter(|(_, _, key, ..)| key == "PRI").count() == 1;
+        for (name, declared, key, extra, version, _, takes_empty_text, engine) in rows {
+            let column = table.columns.iter_mut().find(|column| column.name == name);
+            match (column, declared.split_once('(')) {
+                (Some(column), Some(("enum", _))) => column.kind = Kind::Choice(declared),
+                (Some(column), Some(("set", _))) => column.kind = Kind::Choices(declared),
+                _ => {}
+            }
+            table.empty_as_text.extend(takes_empty_text.then(|| name.clone()));
             let is_key = key == "PRI" && has_one_key;
             table.unique.extend((is_key || key == "UNI").then(|| name.clone()));
             table.serial = table.serial.or(extra.contains("auto_increment").then(|| name.clone()));
@@ -207,23 +222,28 @@ impl Database for MySql {
     }
 
     fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
-        for row in self.connection.exec_iter(&select.sql, bound(&select.params))? {
-            let row = row?;
-            let columns = row.columns();
-            let members = columns
-                .iter()
-                .zip(row.unwrap())
-                .map(|(column, value)| (column.name_str(), json(column, value)));
-            if let ControlFlow::Break(()) = take(members.collect()) {
-                break;
+        self.call(|connection| {
+            for row in connection.exec_iter(&select.sql, bound(&select.params))? {
+                let row = row?;
+                let columns = row.columns();
+                let members = columns
+                    .iter()
+                    .zip(row.unwrap())
+                    .map(|(column, value)| (column.name_str(), json(column, value)));
+                if let ControlFlow::Break(()) = take(members.collect()) {
+                    break;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
-        self.connection.exec_drop(&statement.sql, bound(&statement.params))?;
-        let matched = self.connection.affected_rows();
+        let matched = self.call(|connection| {
+            connection
+                .exec_drop(&statement.sql, bound(&statement.params))
+                .map(|()| connection.affected_rows())
+        })?;
         self.check_warnings().map(|()| matched)
     }
 
@@ -237,14 +257,21 @@ impl Database for MySql {
             let told = self.rows(insert.push(" RETURNING ").push(&Dialect::MySql.list(wanted)))?.pop();
             return self.check_warnings().map(|()| told);
         }
-        self.connection.exec_drop(&insert.sql, bound(&insert.params))?;
-        let number = self.connection.last_insert_id();
+        let number = self.call(|connection| {
+            connection.exec_drop(&insert.sql, bound(&insert.params)).map(|()| connection.last_insert_id())
+        })?;
         self.check_warnings()?;
         Ok(Some(table.serial.iter().filter(|_| number > 0).map(|serial| (serial.as_str(), number)).collect()))
     }
 
     fn control(&mut self, sql: &str) -> Result<(), Failure> {
-        Ok(self.connection.query_drop(sql)?)
+        self.call(|connection| connection.query_drop(sql))
+    }
+
+    /// The first is for rows, and the second for tables. MySQL takes zero for one second, and MariaDB for no wait.
+    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
+        let seconds = patience.as_secs_f64().ceil();
+        self.control(&format!("SET innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}"))
     }
 
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {
@@ -253,7 +280,7 @@ impl Database for MySql {
                 SELECT TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(MIN(trx_started), 'SYSTEM', '+00:00')) - 1 AS seconds
                 FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> CONNECTION_ID()
             ) AS oldest WHERE seconds IS NOT NULL";
-        match self.connection.query_first::<(i64, Option<String>), _>(sql).map_err(Failure::from) {
+        match self.call(|connection| connection.query_first::<(i64, Option<String>), _>(sql)) {
             // It takes the PROCESS privilege.
             Err(Failure::Refused(_)) => Ok(None),
             oldest => Ok(oldest?.map(|(seconds, began_locally)| OpenTransaction {
@@ -267,8 +294,14 @@ impl Database for MySql {
 impl From<mysql::Error> for Failure {
     fn from(error: mysql::Error) -> Self {
         match error {
-            mysql::Error::MySqlError(refusal) if !UNAVAILABLE.contains(&refusal.code) => {
-                Self::Refused(refusal.message)
+            mysql::Error::MySqlError(refusal) => match refusal.code {
+                LOCK_WAIT_TIMEOUT => Self::Locked(refusal.message),
+                code if CONFLICT.contains(&code) => Self::Conflict(refusal.message),
+                code if UNAVAILABLE.contains(&code) => Self::Unavailable(refusal.message),
+                _ => Self::Refused(refusal.message),
+            },
+            _ if matches!(io_error_kind(&error), Some(ErrorKind::WouldBlock | ErrorKind::TimedOut)) => {
+                Self::Unavailable("it did not answer within the connection's timeout".into())
             }
             other => Self::Unavailable(other.to_string()),
         }

@@ -1,22 +1,31 @@
-use std::{collections::HashMap, error::Error, ops::ControlFlow, thread::sleep, time::Duration};
+use std::{collections::HashMap, error::Error, ops::ControlFlow, pin::pin, thread::sleep, time::Duration};
 
 use bytes::BytesMut;
 use crosstie_model::Moment;
-use crosstie_pgurl::{Address, causes};
-use postgres::{
-    Client,
-    fallible_iterator::FallibleIterator,
-    types::{self, Format, IsNull, ToSql, Type, to_sql_checked},
-};
+use crosstie_pgurl::{Address, Client};
+use futures_util::TryStreamExt;
 use serde_json::Value as Json;
+use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 
 use super::{
-    database::{Column, Database, Dialect, Failure, Kind, OpenTransaction, Table, Take},
+    database::{Column, Database, Dialect, Failure, Kind, NETWORK_MARGIN, OpenTransaction, Table, Take},
     statement::{Param, Statement},
 };
 use crate::Fault;
 
 const STATEMENTS_KEPT: usize = 64;
+
+/// An index does not cover the tables that inherit from its own. A domain may bring its own default and `NOT NULL`.
+const CATALOG: &str = "
+    SELECT a.attname AS name, has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
+        (a.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, c.oid), t.typdefault) LIKE '''''::%' AS takes_empty_text,
+        (SELECT bool_or(i.indisprimary) FROM pg_index i
+            WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1
+                AND i.indpred IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)) AS is_primary_if_unique,
+        c.relhasrules AS is_indirect
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+        JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
+    WHERE c.oid = to_regclass($1)";
 
 /// Other users' transactions show in `pg_locks`, but their start only to a member of `pg_read_all_stats`.
 const OPEN_TRANSACTIONS: &str = "
@@ -31,30 +40,55 @@ const WAITS_IN_MILLISECONDS: [u64; 4] = [10, 40, 150, 300];
 
 pub(super) struct Postgres {
     client: Client,
-    statements: HashMap<String, postgres::Statement>,
+    statements: HashMap<String, tokio_postgres::Statement>,
 }
 
 impl Postgres {
     pub fn open(url: &str, timeout: Duration) -> Result<Self, Fault> {
-        let address = Address::parse(url)
+        let address = Address::parse(url, None)
             .map_err(|cause| Fault::Misconfigured(format!("the url cannot be read: {cause}")))?;
-        let mut client = address.connect().map_err(|error| match error.into() {
+        let client = address.connect(Some(timeout + NETWORK_MARGIN)).map_err(|error| match error.into() {
             Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
-        let settings = format!("SET lock_timeout = {}", timeout.as_millis().min(i32::MAX as u128));
-        client.batch_execute(&settings).map_err(Failure::from)?;
-        Ok(Self { client, statements: HashMap::new() })
+        let mut database = Self { client, statements: HashMap::new() };
+        database.wait_for_locks(timeout)?;
+        // The connection is idle while the run's other flows take their turns. Older servers have no such limit.
+        match database.control("SET idle_session_timeout = 0") {
+            Ok(()) | Err(Failure::Refused(_)) => Ok(database),
+            Err(failure) => Err(failure.into()),
+        }
     }
 
-    fn prepared(&mut self, sql: &str) -> Result<postgres::Statement, Failure> {
+    fn prepare(&self, sql: &str) -> Result<tokio_postgres::Statement, Failure> {
+        Ok(self.client.wait(self.client.driver().prepare(sql))?)
+    }
+
+    /// Gives each row, whose one column is an object as text, and returns how many the statement has touched.
+    fn run(&mut self, sql: &str, params: &[Param], take: Take) -> Result<u64, Failure> {
         if !self.statements.contains_key(sql) {
             if self.statements.len() >= STATEMENTS_KEPT {
                 self.statements.clear();
             }
-            self.statements.insert(sql.into(), self.client.prepare(sql)?);
+            self.statements.insert(sql.into(), self.prepare(sql)?);
         }
-        Ok(self.statements[sql].clone())
+        let mut rows = pin!(self.client.wait(self.client.driver().query_raw(&self.statements[sql], params))?);
+        while let Some(row) = self.client.wait(rows.try_next())? {
+            let text: &str = row.try_get(0).map_err(crosstie_pgurl::Error::from)?;
+            let row =
+                text.parse().map_err(|error| Failure::Refused(format!("a row cannot be read: {error}")))?;
+            if take(row).is_break() {
+                break;
+            }
+        }
+        Ok(rows.rows_affected().unwrap_or(0))
+    }
+}
+
+fn is_refused<T>(tried: Result<T, Failure>) -> Result<bool, Failure> {
+    match tried {
+        Err(Failure::Refused(_)) => Ok(true),
+        other => other.map(|_| false),
     }
 }
 
@@ -66,7 +100,7 @@ impl ToSql for Param {
             Self::Boolean(flag) => &flag.to_string(),
             Self::Integer(number) => &number.to_string(),
             Self::Real(number) => &format!("{number:e}"),
-            Self::Text(text) | Self::Decimal(text) => text,
+            Self::Text(text) | Self::Decimal(text) | Self::Money(text) => text,
             Self::Bytes(bytes) => {
                 &bytes.iter().fold("\\x".into(), |hex: String, byte| hex + &format!("{byte:02x}"))
             }
@@ -87,7 +121,7 @@ impl ToSql for Param {
     to_sql_checked!();
 }
 
-fn kind_of(column: &postgres::Column) -> Kind {
+fn kind_of(column: &tokio_postgres::Column, money_places: i32) -> Kind {
     match *column.type_() {
         Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => Kind::Text,
         Type::INT2 | Type::INT4 | Type::INT8 => Kind::Integer,
@@ -97,7 +131,7 @@ fn kind_of(column: &postgres::Column) -> Kind {
                 .filter(|&packed| packed >= 0)
                 .map(|packed| ((packed & 0x7ff) ^ 1024) - 1024),
         ),
-        Type::MONEY => Kind::Decimal(Some(2)),
+        Type::MONEY => Kind::Money(money_places),
         Type::FLOAT4 => Kind::Float,
         Type::FLOAT8 => Kind::Double,
         Type::DATE => Kind::Date,
@@ -114,62 +148,87 @@ fn kind_of(column: &postgres::Column) -> Kind {
 
 impl Database for Postgres {
     fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure> {
-        let column = |column: &postgres::Column| Column { name: column.name().into(), kind: kind_of(column) };
-        Ok(self.client.prepare(select)?.columns().iter().map(column).collect())
+        let (statement, mut places) = (self.prepare(select)?, 0);
+        if statement.columns().iter().any(|column| *column.type_() == Type::MONEY) {
+            let row = self
+                .rows(&Statement::new(Dialect::Postgres, "SELECT scale(1::money::numeric) AS places"))?
+                .pop();
+            places = row.and_then(|row| row["places"].as_i64()).unwrap_or(2) as i32;
+        }
+        let column = |column: &tokio_postgres::Column| Column {
+            name: column.name().into(),
+            kind: kind_of(column, places),
+        };
+        Ok(statement.columns().iter().map(column).collect())
     }
 
     fn table(&mut self, name: &str) -> Result<Table, Failure> {
         let name = Dialect::Postgres.table(name);
+        // Rights are checked when a statement is run, and this one is only prepared.
         let mut table =
             Table { columns: self.columns(&format!("SELECT * FROM {name}"))?, ..Table::default() };
-        // An index does not cover the tables that inherit from its own.
-        let indexes = "SELECT a.attname::text, i.indisprimary
-            FROM pg_index i JOIN pg_class c ON c.oid = i.indrelid
-                JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
-            WHERE c.oid = to_regclass($1) AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1
-                AND i.indpred IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)";
-        for row in self.client.query_typed(indexes, &[(&name, Type::TEXT)])? {
-            let column: String = row.try_get(0)?;
-            if row.try_get(1)? {
-                table.row_key = Some(column.clone());
-            }
-            table.unique.push(column);
+        let mut select = Statement::new(Dialect::Postgres, CATALOG);
+        select.params.push(Param::Text(name.clone()));
+        for row in self.rows(&select)? {
+            let named = |holds: bool| row["name"].as_str().filter(|_| holds).map(String::from);
+            table.hidden.extend(named(row["is_readable"] == false));
+            table.empty_as_text.extend(named(row["takes_empty_text"] == true));
+            table.unique.extend(named(!row["is_primary_if_unique"].is_null()));
+            table.row_key = table.row_key.or(named(row["is_primary_if_unique"] == true));
+            table.is_indirect = row["is_indirect"] == true;
+        }
+        if table.is_indirect {
+            table.cannot_return =
+                is_refused(self.prepare(&format!("INSERT INTO {name} DEFAULT VALUES RETURNING 1")))?;
+            table.cannot_lock = is_refused(self.control(&format!("SELECT FROM {name} LIMIT 0 FOR UPDATE")))?;
         }
         Ok(table)
     }
 
     fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
         // The server spells every type as JSON, with a decimal's digits as they are.
-        let statement = self.prepared(&format!(
+        let sql = format!(
             "WITH crosstie_row AS ({}) SELECT row_to_json(crosstie_row)::text FROM crosstie_row",
             select.sql
-        ))?;
-        let mut rows = self.client.query_raw(&statement, &select.params)?;
-        while let Some(row) = rows.next()? {
-            let row = row
-                .try_get::<_, &str>(0)?
-                .parse()
-                .map_err(|error| Failure::Refused(format!("a row cannot be read: {error}")))?;
-            if let ControlFlow::Break(()) = take(row) {
-                break;
-            }
-        }
-        Ok(())
+        );
+        self.run(&sql, &select.params, take).map(drop)
     }
 
     fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
-        let prepared = self.prepared(&statement.sql)?;
-        let mut rows = self.client.query_raw(&prepared, &statement.params)?;
-        while rows.next()?.is_some() {}
-        Ok(rows.rows_affected().unwrap_or(0))
+        self.run(&statement.sql, &statement.params, &mut |_| ControlFlow::Continue(()))
     }
 
-    fn insert(&mut self, mut insert: Statement, _: &Table, wanted: &[&str]) -> Result<Option<Json>, Failure> {
-        Ok(self.rows(insert.push(" RETURNING ").push(&Dialect::Postgres.list(wanted)))?.pop())
+    fn insert(
+        &mut self,
+        mut insert: Statement,
+        table: &Table,
+        wanted: &[&str],
+    ) -> Result<Option<Json>, Failure> {
+        if table.cannot_return {
+            return self.execute(&insert).map(|_| None);
+        }
+        // A table with rules takes no insert inside a `WITH`.
+        insert.push(" RETURNING json_build_object(");
+        for (place, name) in wanted.iter().enumerate() {
+            insert.push(if place == 0 { "" } else { "," }).bind(Param::Text(name.to_string()));
+            insert.push("::text,").push(&Dialect::Postgres.quoted(name));
+        }
+        let mut told = None;
+        insert.push(")::text");
+        self.run(&insert.sql, &insert.params, &mut |row| {
+            told = Some(row);
+            ControlFlow::Continue(())
+        })?;
+        Ok(told)
     }
 
     fn control(&mut self, sql: &str) -> Result<(), Failure> {
         Ok(self.client.batch_execute(sql)?)
+    }
+
+    /// Zero would mean for ever.
+    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
+        self.control(&format!("SET lock_timeout = {}", patience.as_millis().clamp(1, i32::MAX as u128)))
     }
 
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {
@@ -199,14 +258,19 @@ impl Database for Postgres {
 }
 
 /// The classes are those of the manual's appendix "PostgreSQL Error Codes".
-impl From<postgres::Error> for Failure {
-    fn from(error: postgres::Error) -> Self {
-        let Some(refusal) = error.as_db_error() else { return Self::Unavailable(causes(&error)) };
+impl From<crosstie_pgurl::Error> for Failure {
+    fn from(error: crosstie_pgurl::Error) -> Self {
+        let Some(refusal) = error.refusal() else { return Self::Unavailable(error.to_string()) };
         let cause = refusal
             .detail()
             .map_or_else(|| refusal.message().into(), |detail| format!("{} ({detail})", refusal.message()));
-        match refusal.code().code().get(..2) {
-            Some("08" | "25" | "40" | "53" | "55" | "57" | "58") => Self::Unavailable(cause),
+        let code = refusal.code().code();
+        match (code.get(..2).unwrap_or_default(), code) {
+            (_, "40001" | "40P01") => Self::Conflict(cause),
+            (_, "55P03") => Self::Locked(cause),
+            // Such as a view that cannot be written to.
+            (_, "55000") => Self::Refused(cause),
+            ("08" | "25" | "40" | "53" | "55" | "57" | "58", _) => Self::Unavailable(cause),
             _ => Self::Refused(cause),
         }
     }

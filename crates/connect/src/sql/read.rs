@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{Database, Dialect, Failure, Kind, Take, as_text},
+    database::{Database, Dialect, Failure, Kind, Take, as_text, despite_conflicts},
     statement::{Param, Statement},
     values::{WITHOUT_ZONE, moment_in},
 };
@@ -26,7 +26,18 @@ impl SqlConnector {
                 self.add_since(&mut select, settings.field.as_str(), since);
             }
         }
-        self.view.read(database, &select, take)?;
+        let mut has_begun = false;
+        despite_conflicts(|| {
+            let read = self.view.read(database, &select, &mut |row| {
+                has_begun = true;
+                take(row)
+            });
+            // A second try would give its first rows again.
+            read.map_err(|failure| match failure {
+                Failure::Conflict(cause) if has_begun => Failure::Refused(cause),
+                other => other,
+            })
+        })?;
         Ok(summary)
     }
 

@@ -17,17 +17,33 @@ pub(super) struct Relation {
     /// For messages, such as "the query".
     pub title: String,
     pub columns: Vec<Column>,
+    /// Those that a row is read with.
+    selected: Vec<Column>,
+    /// The `SET` columns that are read as lists.
+    lists: Vec<String>,
 }
 
 impl Relation {
     pub fn table(dialect: Dialect, name: &str, columns: Vec<Column>) -> Self {
-        Self { dialect, sql: dialect.table(name), title: format!("the table `{name}`"), columns }
+        Self::new(dialect, dialect.table(name), format!("the table `{name}`"), columns)
     }
 
     pub fn query(dialect: Dialect, database: &mut dyn Database, query: &str) -> Result<Self, Failure> {
         let sql = format!("({}\n) AS crosstie_query", query.trim().trim_end_matches(';'));
         let columns = database.columns(&format!("SELECT * FROM {sql}"))?;
-        Ok(Self { dialect, sql, title: "the query".into(), columns })
+        Ok(Self::new(dialect, sql, "the query".into(), columns))
+    }
+
+    fn new(dialect: Dialect, sql: String, title: String, columns: Vec<Column>) -> Self {
+        Self { dialect, sql, title, selected: columns.clone(), columns, lists: Vec::new() }
+    }
+
+    /// Reads only the columns that are wanted, and those of its `SET` columns that feed `lists` as lists.
+    pub fn narrowed(mut self, is_wanted: impl Fn(&str) -> bool, lists: &[String]) -> Self {
+        self.selected.retain(|column| is_wanted(&column.name));
+        self.lists =
+            lists.iter().filter(|name| matches!(self.kind_of(name), Kind::Choices(_))).cloned().collect();
+        self
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -38,17 +54,24 @@ impl Relation {
         self.column(name).map_or(&Kind::Other, |column| &column.kind)
     }
 
-    /// Selects whole rows, for `read`. A `WHERE` may be added.
+    /// Selects rows for `read`. A `WHERE` may be added.
     pub fn select(&self) -> Statement {
-        // MySQL shows a TIMESTAMP in the session's zone, where an hour of each year may be ambiguous.
         let term = |column: &Column| match (self.dialect.quoted(&column.name), &column.kind) {
-            (name, Kind::Instant) => format!("UNIX_TIMESTAMP({name}) AS {name}"),
+            // MySQL shows a TIMESTAMP in the session's zone, where an hour of each year may be ambiguous.
+            (name, Kind::Instant) if self.dialect == Dialect::MySql => {
+                format!("UNIX_TIMESTAMP({name}) AS {name}")
+            }
+            (name, Kind::Money(_)) => format!("{name}::numeric AS {name}"),
             (name, _) => name,
         };
-        let terms = match self.dialect == Dialect::MySql && self.instants().next().is_some() {
-            true => self.columns.iter().map(term).collect::<Vec<_>>().join(","),
-            false => "*".into(),
-        };
+        let terms: Vec<_> = self.selected.iter().map(term).collect();
+        // A join's `*` may give two columns one name, and neither can then be asked for by it.
+        let has_twins = self
+            .selected
+            .iter()
+            .enumerate()
+            .any(|(at, one)| self.selected[..at].iter().any(|other| other.name == one.name));
+        let terms = if terms.is_empty() || has_twins { "*".into() } else { terms.join(",") };
         Statement::new(self.dialect, format!("SELECT {terms} FROM {}", self.sql))
     }
 
@@ -61,6 +84,11 @@ impl Relation {
                     && let Some(utc) = in_utc(cell)
                 {
                     *cell = utc;
+                }
+            }
+            for name in &self.lists {
+                if let Some(choices) = row[name].as_str() {
+                    row[name] = choices.split(',').filter(|choice| !choice.is_empty()).collect();
                 }
             }
             take(row)
@@ -77,7 +105,7 @@ impl Relation {
     }
 
     fn instants(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().filter(|column| column.kind == Kind::Instant).map(|column| column.name.as_str())
+        self.selected.iter().filter(|column| column.kind == Kind::Instant).map(|column| column.name.as_str())
     }
 }
 

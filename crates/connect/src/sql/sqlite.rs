@@ -45,7 +45,7 @@ impl ToSql for Param {
                 Err(_) => number.to_string().to_sql(assign),
             },
             Self::Real(number) => number.to_sql(assign),
-            Self::Text(text) | Self::Decimal(text) => text.to_sql(assign),
+            Self::Text(text) | Self::Decimal(text) | Self::Money(text) => text.to_sql(assign),
             Self::Bytes(bytes) => bytes.to_sql(assign),
             Self::Instant(at) => at.to_string().to_sql(assign),
         }
@@ -84,7 +84,8 @@ impl Database for Sqlite {
 
     fn table(&mut self, name: &str) -> Result<Table, Failure> {
         let columns = self.columns(&format!("SELECT * FROM {}", Dialect::Sqlite.table(name)))?;
-        let sql = "SELECT c.name, c.type, c.pk, c.dflt_value, t.type = 'table' AND NOT t.wr AS has_rowid,
+        let sql = "SELECT c.name, c.type, c.pk, c.dflt_value, c.`notnull`, t.type = 'view' AS is_view,
+                t.type = 'table' AND NOT t.wr AS has_rowid,
                 EXISTS (SELECT 1 FROM pragma_index_list(t.name) AS i WHERE i.`unique` AND NOT i.partial
                     AND (SELECT count(*) = 1 AND min(name) = c.name FROM pragma_index_info(i.name))) AS is_unique,
                 (SELECT sql FROM sqlite_schema WHERE name = t.name) AS definition
@@ -105,6 +106,10 @@ impl Database for Sqlite {
                 (column.kind, table.row_key) = (Kind::Integer, Some(column.name.clone()));
             }
             table.unique.extend((is_key || row["is_unique"] == 1).then(|| column.name.clone()));
+            let takes_empty_text =
+                row["notnull"] == 1 && ["''", "\"\""].contains(&text("dflt_value").as_str());
+            table.empty_as_text.extend(takes_empty_text.then(|| column.name.clone()));
+            table.is_indirect = row["is_view"] == 1;
             let is_stamped =
                 ["CURRENT_TIMESTAMP", "DATETIME("].iter().any(|now| text("dflt_value").contains(now));
             table.stamped.extend(is_stamped.then(|| column.name.clone()));
@@ -151,6 +156,11 @@ impl Database for Sqlite {
 
     fn control(&mut self, sql: &str) -> Result<(), Failure> {
         Ok(self.0.execute_batch(if sql == "BEGIN" { "BEGIN IMMEDIATE" } else { sql })?)
+    }
+
+    /// Its lock is on the whole database, so there is no other row to go on with.
+    fn wait_for_locks(&mut self, _: Duration) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// SQLite has one writer at a time, so nothing that began after an open transaction has been committed.

@@ -13,6 +13,8 @@ pub(super) enum Param {
     Real(f64),
     /// Plain digits, perhaps with a point.
     Decimal(String),
+    /// The same, for PostgreSQL's `money`.
+    Money(String),
     Text(String),
     Bytes(Vec<u8>),
     Instant(Moment),
@@ -48,6 +50,8 @@ impl Statement {
                 self.push(", FROM_UNIXTIME(").seconds(at);
                 self.push("), 'a time that is out of range, or ambiguous in the zone of the server')")
             }
+            // Text would be read by the server's `lc_monetary`, in which a point may mark thousands.
+            (_, Param::Money(digits)) => self.mark(Param::Text(digits)).push("::numeric::money"),
             (_, param) => self.mark(param),
         }
     }

@@ -42,7 +42,9 @@ impl SqlConnector {
         value: &Json,
     ) -> Result<Param, Failure> {
         let param = match value {
+            Json::Null if self.catalog.empty_as_text.contains(&column.name) => Ok(Param::Text(String::new())),
             Json::Null => Ok(Param::Null),
+            Json::String(text) if text.is_empty() && column.kind.has_no_empty_text() => Ok(Param::Null),
             Json::String(text) if let Some(param) = self.by_convention(database, column, text)? => Ok(param),
             _ => self.fit(&column.kind, value),
         };
@@ -57,14 +59,29 @@ impl SqlConnector {
         Ok(match (kind, value) {
             (Kind::Json, _) => Param::Text(json_text(value)),
             (Kind::Array, Json::Array(items)) => Param::Text(array_text(items)),
-            (
-                Kind::Integer | Kind::Decimal(_) | Kind::Float | Kind::Double | Kind::Bits,
-                Json::Bool(flag),
-            ) => Param::Integer((*flag).into()),
+            (Kind::Choices(_), Json::Array(items)) => {
+                if items.iter().any(|item| as_text(item).contains(',')) {
+                    return Err("a choice of a SET has no comma".into());
+                }
+                self.fit(kind, &items.iter().map(as_text).collect::<Vec<_>>().join(",").into())?
+            }
+            (_, Json::Bool(flag)) if kind.is_number() || *kind == Kind::Bits => {
+                Param::Integer((*flag).into())
+            }
             (Kind::Bytes(length), _) => self.bytes(&text, *length)?,
-            (_, Json::Bool(flag)) if !matches!(kind, Kind::Choice(_)) => Param::Boolean(*flag),
+            (_, Json::Bool(flag)) if !matches!(kind, Kind::Choice(_) | Kind::Choices(_)) => {
+                Param::Boolean(*flag)
+            }
             (Kind::Bits, _) => self.bits(value)?,
-            (Kind::Integer | Kind::Decimal(_) | Kind::Float | Kind::Double | Kind::Numeric, _)
+            (
+                Kind::Integer
+                | Kind::Decimal(_)
+                | Kind::Money(_)
+                | Kind::Float
+                | Kind::Double
+                | Kind::Numeric,
+                _,
+            )
             | (Kind::Untyped, Json::Number(_))
                 if let Some(number) = Number::read(&text) =>
             {
@@ -74,7 +91,7 @@ impl SqlConnector {
                 numeric(kind, number, &text)?
             }
             // MySQL would take 2 for the second choice.
-            (Kind::Choice(declared), _)
+            (Kind::Choice(declared) | Kind::Choices(declared), _)
                 if Number::read(&text).is_some() && !declared.contains(&format!("'{text}'")) =>
             {
                 return Err(format!("it is not a choice of {declared}"));
@@ -190,6 +207,7 @@ fn numeric(kind: &Kind, number: Number, text: &str) -> Result<Param, String> {
     let param = match kind {
         Kind::Integer => number.within(0).and_then(|number| number.whole()).map(Param::Integer),
         Kind::Decimal(Some(places)) => number.within(*places).map(|number| Param::Decimal(number.plain())),
+        Kind::Money(places) => number.within(*places).map(|number| Param::Money(number.plain())),
         Kind::Decimal(None) => Some(Param::Text(text.trim().into())),
         Kind::Float => number.is_single_float().then(|| Param::Text(number.plain())),
         Kind::Double => number.as_double().map(Param::Real),

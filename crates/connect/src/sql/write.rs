@@ -1,6 +1,6 @@
-//! A set of writes is one transaction. A row that is refused ends it there, and the rest go in the next.
+//! Makes a set of writes in one transaction, and checks that each did what it was meant to and no more.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crosstie_model::{
     Text,
@@ -16,64 +16,25 @@ use super::{
     lookup::{Lookup, Purpose, is_other_text},
     number::Number,
     statement::{Param, Statement},
+    transactions::{Outcome, Undone},
 };
 use crate::{Change, Fault, Write, Written};
-
-type Outcome = Result<Written, Fault>;
 
 /// The ID of the row that a write has made, changed or deleted, or why it was not tried.
 type Applied = Result<Text, Fault>;
 
-/// Why a transaction left nothing behind. Any refusal ends one, because a server may have kept a part of the
-/// refused statement, or rolled back those before it.
-enum Undone {
-    /// The write at this place was refused.
-    At(usize, String),
-    /// Something was refused that names no one write, such as the commit.
-    Somewhere(String),
-    Stopped(Fault),
-}
-
-impl From<Failure> for Undone {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Refused(cause) => Self::Somewhere(cause),
-            unavailable => Self::Stopped(unavailable.into()),
-        }
-    }
-}
-
 impl SqlConnector {
-    pub(super) fn write_all(&self, database: &mut dyn Database, writes: &[&Write]) -> Vec<Outcome> {
-        let (mut outcomes, mut room) = (Vec::with_capacity(writes.len()), writes.len());
-        while outcomes.len() < writes.len() {
-            let rest = &writes[outcomes.len()..];
-            let next = &rest[..room.min(rest.len())];
-            let done = self.transact(database, next).inspect_err(|_| drop(database.control("ROLLBACK")));
-            match done {
-                Ok(done) => {
-                    outcomes.extend(done);
-                    room = room.saturating_mul(2);
-                }
-                Err(Undone::At(0, cause)) => {
-                    outcomes.push(Err(Fault::Refused(cause)));
-                    room = 1;
-                }
-                Err(Undone::At(place, _)) => room = place,
-                Err(Undone::Somewhere(cause)) if next.len() == 1 => outcomes.push(Err(Fault::Refused(cause))),
-                Err(Undone::Somewhere(_)) => room = next.len() / 2,
-                Err(Undone::Stopped(fault)) => {
-                    let stopped = Fault::Stopped(fault.to_string());
-                    outcomes.extend(next.iter().map(|_| Err(fault.clone())));
-                    outcomes.resize(writes.len(), Err(stopped));
-                }
-            }
-        }
-        outcomes
-    }
-
-    fn transact(&self, database: &mut dyn Database, writes: &[&Write]) -> Result<Vec<Outcome>, Undone> {
-        database.control("BEGIN")?;
+    pub(super) fn transact(
+        &self,
+        database: &mut dyn Database,
+        writes: &[&Write],
+    ) -> Result<Vec<Outcome>, Undone> {
+        // Where rows cannot be locked, the server must refuse a write to one that has changed since it was read here.
+        database.control(if self.catalog.cannot_lock {
+            "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        } else {
+            "BEGIN"
+        })?;
         let changes: Vec<_> = writes.iter().copied().filter(|write| write.id().is_some()).collect();
         let ids = ids_of(&changes);
         let existing = self.rows_of(database, self.by_id(&self.table, Purpose::Lock), &ids)?;
@@ -92,16 +53,13 @@ impl SqlConnector {
                     (None, None) => Ok(Ok(id.clone())),
                 },
             };
-            applied.push(done.map_err(|failure| match failure {
-                Failure::Refused(cause) => Undone::At(place, cause),
-                unavailable => unavailable.into(),
-            })?);
+            applied.push(done.map_err(|failure| Undone::At(place, failure))?);
         }
         self.check_no_twins(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
-        database.control("COMMIT").map_err(|failure| match failure.at_commit() {
-            Fault::Refused(cause) => Undone::Somewhere(cause),
-            lost => Undone::Stopped(lost),
+        database.control("COMMIT").map_err(|failure| match failure {
+            Failure::Unavailable(cause) => Undone::CommitLost(cause),
+            refused => refused.into(),
         })?;
         Ok(outcomes)
     }
@@ -128,7 +86,7 @@ impl SqlConnector {
                 Some(Fault::Gone(format!("it has no row `{id}` to update")))
             }
             0 => None,
-            1 if write.as_read.as_ref().is_some_and(|row| Some(&row.fields) != viewed.last()) => {
+            1 if write.as_read.as_ref().is_some_and(|row| !is_as_read(viewed.last(), &row.fields)) => {
                 Some(Fault::Changed)
             }
             1 => write.changed_id(id_column),
@@ -173,6 +131,7 @@ impl SqlConnector {
         let id_column = self.endpoint.id.as_str();
         let row_key = self.catalog.row_key.as_deref().filter(|row_key| *row_key != id_column);
         let wanted: Vec<_> = [id_column].into_iter().chain(row_key).collect();
+        let alike = self.catalog.is_indirect.then(|| self.ids_of_rows_like(database, write)).transpose()?;
         let told = database.insert(insert, &self.catalog, &wanted)?;
         let known = |column: &str| exact_id_in(told.as_ref()?.get(column).unwrap_or(&write.payload[column]));
         let mut id_by = |column: &str, value: Option<&str>| {
@@ -201,9 +160,37 @@ impl SqlConnector {
                 return Ok(id);
             }
         }
+        if let Some(before) = alike
+            && let [id] = Vec::from_iter(self.ids_of_rows_like(database, write)?.difference(&before))[..]
+        {
+            return Ok(id.clone());
+        }
         Err(Failure::Refused(format!(
-            "the insert left no row with an ID in `{id_column}` that could be found, so it was rolled back.              Check that column's default and the table's triggers, or give the flow a key_field"
+            "the insert left no row with an ID in `{id_column}` that could be found, so it was rolled back. \
+             Check that column's default and the table's triggers, or give the flow a key_field"
         )))
+    }
+
+    /// The rows that have a create's first text, or failing that its first whole number. Asked before and after an
+    /// insert that tells no ID, it shows the new row.
+    fn ids_of_rows_like(
+        &self,
+        database: &mut dyn Database,
+        create: &Write,
+    ) -> Result<HashSet<Text>, Failure> {
+        let values = || create.payload.as_object().into_iter().flatten();
+        let first = |kinds: &[Kind]| {
+            let mut of_kind = values().filter(|(name, _)| kinds.contains(self.table.kind_of(name)));
+            of_kind.find_map(|(name, value)| Some((name, exact_id_in(value)?)))
+        };
+        let Some((column, value)) =
+            first(&[Kind::Text]).or_else(|| first(&[Kind::Integer, Kind::Numeric, Kind::Untyped]))
+        else {
+            return Ok(HashSet::new());
+        };
+        let lookup = Lookup { relation: &self.table, column, purpose: Purpose::Value };
+        let rows = self.matching(database, lookup, self.forms(self.table.kind_of(column), value))?;
+        Ok(rows.iter().filter_map(|row| self.endpoint.id.exact_id(row)).map(Text::from).collect())
     }
 
     /// Updates or deletes this row and no other, and gives its ID as the row spells it.
@@ -230,6 +217,7 @@ impl SqlConnector {
                 let now = self.rows_of(database, self.by_id(&self.table, Purpose::Read), &[id])?.concat();
                 let holds = |(name, value): (&String, &Json)| match (&row[name], value) {
                     (held, Json::Bool(flag)) if held.is_number() => *held == i64::from(*flag),
+                    (held, Json::Null) => id_in(held).is_none(),
                     (held, value) => held == value || is_same(held, value),
                 };
                 if now.first() == Some(row) && !write.payload.as_object().into_iter().flatten().all(holds) {
@@ -269,7 +257,7 @@ impl SqlConnector {
                     let cause = format!(
                         "row `{id}` has the same `{column}`, so it was not created. Make the two differ"
                     );
-                    return Err(Undone::At(place, cause));
+                    return Err(Undone::At(place, Failure::Refused(cause)));
                 }
             }
         }
@@ -296,11 +284,11 @@ impl SqlConnector {
             let cause = format!(
                 "the delete left row `{id}` in place. Check the table's triggers and row security, or use deactivate"
             );
-            return Err(Undone::At(*place, cause));
+            return Err(Undone::At(*place, Failure::Refused(cause)));
         }
         let stored = rows_in(if self.has_query_with_id() { &self.view } else { &self.table }, &kept)?;
         if let Some(((place, id), rows)) = kept.iter().zip(&stored).find(|(_, rows)| rows.len() > 1) {
-            return Err(Undone::At(*place, several_rows(rows.len(), id).to_string()));
+            return Err(Undone::At(*place, Failure::Refused(several_rows(rows.len(), id).to_string())));
         }
         let mut stored = stored.into_iter();
         let outcome = |(place, id): (usize, Applied)| {
@@ -318,6 +306,11 @@ impl SqlConnector {
         };
         Ok(applied.into_iter().enumerate().map(outcome).collect())
     }
+}
+
+/// Another flow may have read it, with fewer columns.
+fn is_as_read(row: Option<&Json>, as_read: &Json) -> bool {
+    row.is_some_and(|row| as_read.as_object().into_iter().flatten().all(|(name, value)| row[name] == *value))
 }
 
 /// Whether two values are the same text or the same number.

@@ -192,7 +192,7 @@ fn postgres_tells_of_an_open_transaction_even_to_a_user_who_may_not_see_its_age(
         database.execute("CREATE TABLE thing (id SERIAL_KEY, v TIMESTAMPTZ); CREATE ROLE reader LOGIN; GRANT ALL ON thing TO reader");
         let with = "table: thing, since: {field: v}";
         let (admin, reader) = (database.open(with), database.as_user("reader").open(with));
-        let mut other = postgres::Client::connect(&database.url, postgres::NoTls).unwrap();
+        let other = crosstie_pgurl::Address::parse(&database.url, None).unwrap().connect(None).unwrap();
         assert_eq!([open_since(&*admin), open_since(&*reader)], [None; 2]);
         other.batch_execute("BEGIN; SELECT 1").unwrap();
         assert_is_recent(open_since(&*admin));

@@ -3,6 +3,7 @@ use std::{
     ops::ControlFlow,
     path::Path,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use crosstie_connect::{Change, Connections, Connector, Fault, Keeper, Needs, Surroundings, Write};
@@ -20,6 +21,10 @@ impl Keeper for Memory {
         let mut calls = self.calls.lock().unwrap();
         *calls += 1;
         Ok(*calls <= budget)
+    }
+
+    fn book_calls(&self, _: &str, _: Duration) -> Result<Duration, String> {
+        Ok(Duration::ZERO)
     }
 
     fn renew_sealed(

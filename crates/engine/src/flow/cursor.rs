@@ -35,6 +35,10 @@ impl Cursor {
         Some(Self { value: value.clone(), at, seconds_taken: 0, open_since: None })
     }
 
+    pub(super) fn time(&self) -> Moment {
+        self.at
+    }
+
     pub fn later(first: Option<Self>, second: Option<Self>) -> Option<Self> {
         first.into_iter().chain(second).max_by_key(|cursor| (cursor.at, cursor.seconds_taken))
     }

@@ -21,6 +21,8 @@ pub enum Counterpart {
     /// Another flow's create may have made it, or made the source's own.
     InDoubt,
     Known(Text),
+    /// Its record is end-dated, but the destination is sent no deletes, and so has it for good.
+    Kept(Text),
     /// The cross-reference is end-dated. This is the ID, if the destination has yet to delete it.
     Ended(Option<Text>),
 }
@@ -115,7 +117,7 @@ fn decide(
     if is_deleted {
         let id = match subject {
             None => key,
-            Some(Counterpart::Known(id) | Counterpart::Ended(Some(id))) => id,
+            Some(Counterpart::Known(id) | Counterpart::Kept(id) | Counterpart::Ended(Some(id))) => id,
             Some(Counterpart::InDoubt) => {
                 return Ok(Judgement::Defer("a create in doubt may be this one".into()));
             }
@@ -170,12 +172,14 @@ fn filter(
         }
         for id in values.into_iter().filter_map(id_in) {
             match (reference.filter, counterpart(place, id)) {
-                (_, Ended(_)) if place == 0 => return Ok(Some(Judgement::Discard)),
-                (Filter::NotExistOnly, Known(_) | Ended(_)) | (Filter::ExistOnly, Absent | Ended(_)) => {
+                (_, Kept(_) | Ended(_)) if place == 0 => return Ok(Some(Judgement::Discard)),
+                (Filter::NotExistOnly, Known(_) | Kept(_) | Ended(_))
+                | (Filter::ExistOnly, Absent | Ended(_)) => {
                     return Ok(Some(Judgement::Discard));
                 }
                 (Filter::None, InDoubt) if place > 0 => {}
-                (_, Known(_)) | (Filter::None | Filter::NotExistOnly, Absent | Expected | Ended(_)) => {}
+                (_, Known(_) | Kept(_))
+                | (Filter::None | Filter::NotExistOnly, Absent | Expected | Ended(_)) => {}
                 (_, state) => {
                     let (domain, id, to) = (&reference.domain, shortened(id, 100), &flow.to.connection.name);
                     awaited.get_or_insert(match state {
@@ -201,7 +205,7 @@ fn add_destination_ids(
     let Some(name) = &reference.destination_id_field else { return };
     let theirs = |id: Option<&str>| match id.map(counterpart) {
         None => Some(Json::Null),
-        Some(Counterpart::Known(id)) => Some(id.as_str().into()),
+        Some(Counterpart::Known(id) | Counterpart::Kept(id)) => Some(id.as_str().into()),
         Some(_) => None,
     };
     let ids: Vec<_> = source_ids(reference, item).into_iter().map(theirs).collect();

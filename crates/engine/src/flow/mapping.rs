@@ -2,7 +2,7 @@
 
 use crosstie_model::{
     Domain, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
-    flow::{Access, Endpoint, FieldMapping, HubFlow, id_in},
+    flow::{Access, Endpoint, FieldMapping, HubFlow, Path, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json};
@@ -138,14 +138,23 @@ impl Mapper<'_> {
         let value = value.map_err(|error| format!("for `{}`, {error}", mapping.field))?;
         // A column holds a list or a group as JSON text.
         let is_nested = |field: &Field| field.list || !field.members().is_empty();
-        // A `json` column gives the text that it was sent back as an object or a list.
-        let is_text_in_table = || {
+        let kind_in_table = || {
             let field = self.domain.field_named(&mapping.field).filter(|field| !is_nested(field));
-            matches!(self.flow.with.access, Access::Sql(_))
-                && field.is_some_and(|field| matches!(field.kind, FieldType::Text { .. }))
+            field.filter(|_| matches!(self.flow.with.access, Access::Sql(_))).map(|field| &field.kind)
         };
         let unpack = |value: Json| match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
-            None if (value.is_object() || value.is_array()) && is_text_in_table() => value.to_string().into(),
+            // A flag that one table keeps as 0 or 1 is a boolean in another. An API's `false` may mean "empty".
+            None if let Some(flag) =
+                value.as_bool().filter(|_| matches!(kind_in_table(), Some(FieldType::Integer))) =>
+            {
+                i64::from(flag).into()
+            }
+            // A `json` column gives the text that it was sent back as an object or a list.
+            None if (value.is_object() || value.is_array())
+                && matches!(kind_in_table(), Some(FieldType::Text { .. })) =>
+            {
+                value.to_string().into()
+            }
             Some(text) if self.domain.field_named(&mapping.field).is_some_and(is_nested) => {
                 text.parse().unwrap_or(value)
             }
@@ -167,6 +176,14 @@ impl Mapper<'_> {
             }
         }
         Ok(payload)
+    }
+
+    /// What `out` makes of empty fields, which a create does not carry. One that cannot take null gives nothing.
+    pub fn defaults(&self) -> Vec<(Path, Json)> {
+        let outbound = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
+        let values = outbound
+            .filter_map(|(theirs, formula)| Some((theirs.clone(), formula.evaluate(&Json::Null).ok()?)));
+        values.filter(|(_, value)| !value.is_null()).collect()
     }
 
     /// What a row that has just been written shows of the write: its time, and the fields as they were kept.

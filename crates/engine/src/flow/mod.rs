@@ -34,7 +34,10 @@ pub use held::{Held, Sight, Unconfirmed};
 pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
 pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};
-pub use state::{Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Run, RunState, digest_of};
+pub use state::{
+    Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Order, PausedRead, Run, RunState,
+    digest_of,
+};
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};
 pub use versions::{Crossing, Sent, SharedFields, Update, Versions, modified_at};

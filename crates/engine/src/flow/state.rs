@@ -1,6 +1,6 @@
 //! What a flow remembers. The numbers on the fields are the stored format: never reuse one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_model::{Moment, RecordId, Text, flow::Path};
 use minicbor::{Decode, Encode};
@@ -152,6 +152,53 @@ pub struct FlowState {
     #[n(17)]
     #[cbor(default)]
     pub shown_fields: Vec<Text>,
+    #[n(18)]
+    pub paused_read: Option<Box<PausedRead>>,
+    /// How long its last complete read took, if a quota spread that over several runs.
+    #[n(19)]
+    pub slow_read: Option<Duration>,
+}
+
+/// A read that a quota has interrupted. All that it brought is stored.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct PausedRead {
+    /// In the connector's own terms.
+    #[n(0)]
+    #[cbor(with = "json")]
+    pub next_page: Json,
+    #[n(1)]
+    pub started_at: Moment,
+    #[n(2)]
+    pub is_complete: bool,
+    #[n(3)]
+    pub latest: Option<Cursor>,
+    #[n(4)]
+    pub order: Order,
+}
+
+/// What a list's times of change show of the order that it is in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Order {
+    /// No two have differed yet.
+    #[default]
+    #[n(0)]
+    Unknown,
+    #[n(1)]
+    OldestFirst,
+    #[n(2)]
+    Other,
+}
+
+impl Order {
+    /// After one more item, whose time is `next` if it has one.
+    pub fn with(self, latest: Option<&Cursor>, next: Option<&Cursor>) -> Self {
+        match (latest.map(Cursor::time), next.map(Cursor::time)) {
+            (latest, next) if next.is_none() || next < latest => Self::Other,
+            (Some(latest), Some(next)) if next > latest && self == Self::Unknown => Self::OldestFirst,
+            _ => self,
+        }
+    }
 }
 
 impl FlowState {

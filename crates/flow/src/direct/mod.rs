@@ -13,7 +13,7 @@ use crosstie_engine::flow::{Action, Judgement, Memo, MessageState, Parcel, is_se
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
     Formula, Spelling, Text,
-    flow::{Access, DirectFlow, Endpoint},
+    flow::{Access, Call, DirectFlow, Endpoint, HttpEndpoint},
 };
 use opposite::Opposite;
 
@@ -56,7 +56,7 @@ impl<'f> Direct<'f> {
         let connector =
             open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let courier = Courier { endpoint: &flow.to, connector };
+        let courier = Courier { endpoint: &flow.to, connector, defaults: Vec::new() };
         Ok(Self {
             flow,
             origin,
@@ -191,10 +191,20 @@ fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<B
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
+    // Without a subject an item may be known by all that it holds, and a call may name any of its fields.
+    let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
+    let read = fields_read(flow);
+    let mut holes = flow.to.http().into_iter().flat_map(HttpEndpoint::calls).flat_map(Call::holes);
+    let names_every_field = flow.map.is_some()
+        && flow.subject().is_some()
+        && !from.reads_any_field(formulas)
+        && holes.all(|hole| {
+            ["id", "key", "payload"].contains(&hole.root()) || read.iter().any(|name| name == hole.root())
+        });
     Ok(open(
         book,
         &from,
-        Needs { read: Some(fields_read(flow)), one_row_per_id, spelling, ..Needs::default() },
+        Needs { read: Some(read), names_every_field, one_row_per_id, spelling, ..Needs::default() },
     )?)
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, ops::ControlFlow};
 
+use crosstie_connect::{Connector, ReadSummary};
 use crosstie_engine::flow::{
     Judgement, Memo, MessageState, Update, Versions, digest_of, judge, key_of, modified_at,
 };
@@ -14,7 +15,7 @@ use serde_json::Value as Json;
 
 use super::{Direct, fields_read, set_aside::Sightings};
 use crate::{
-    job::{Halt, Halting, Job, STRIDE, check_size},
+    job::{Halting, Job, STRIDE, check_size},
     reading::Reading,
 };
 
@@ -45,8 +46,41 @@ impl Direct<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
-        let mut reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
+        if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.spelling) {
+            let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
+            job.state.paused_read = None;
+            summary.cut_short.is_none().then(|| rest.end_resumed(job, &summary));
+        }
+        let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
             .expecting(expected);
+        let Some((reading, mut summary, mut sightings)) = self.read(job, &**origin, reading)? else {
+            return Ok(());
+        };
+        // Files stay where they are, so an old one is read again beside the new.
+        if matches!(self.flow.from.access, Access::Files(_)) {
+            sightings.older.clear();
+        }
+        let is_whole = reading.is_complete() && summary.cut_short.is_none();
+        self.keep_set_aside(job, std::mem::take(&mut summary.set_aside), sightings, is_whole)?;
+        if let Some(cause) = &summary.cut_short {
+            job.note_error(cause);
+            return Ok(());
+        }
+        if reading.is_complete() {
+            job.state.reconciled_at = Some(reading.started_at);
+        }
+        job.note_recovery();
+        job.state.cursor = reading.end(job, &summary);
+        Ok(())
+    }
+
+    /// Queues what a read brings. None if it fails, which the run then tells.
+    fn read<'r>(
+        &self,
+        job: &mut Job,
+        origin: &dyn Connector,
+        mut reading: Reading<'r>,
+    ) -> Halting<Option<(Reading<'r>, ReadSummary, Sightings)>> {
         let (mut items, mut stored) = (Vec::new(), Ok(()));
         let mut sightings = Sightings::default();
         // Pages that shift show one item twice and another not at all, so only distinct items count.
@@ -62,7 +96,7 @@ impl Direct<'_> {
             let entries = self.admit(job, items, Some(&mut sightings))?;
             job.commit(entries)
         };
-        let read = origin.read(reading.since().as_ref(), &mut |mut item| {
+        let read = reading.run(origin, &mut |reading, mut item| {
             self.unpack_columns(&mut item);
             reading.note(&item, job.now());
             distinct.extend(has_total.then(|| digest_of(item.clone()).0));
@@ -76,31 +110,17 @@ impl Direct<'_> {
         let mut summary = match read {
             Ok(summary) => summary,
             Err(fault) => {
-                job.note_error(Halt::from(fault));
-                return Ok(());
+                let fault = reading.pause(job, fault);
+                job.note_error(fault);
+                return Ok(None);
             }
         };
         let given = if has_total { distinct.len() as u64 } else { reading.count };
         let short = summary.total.filter(|&total| given < total).map(|total| {
             format!("the read brought {given} of its {total} items. Check the flow's page and total")
         });
-        let shortfall = summary.cut_short.take().or(short);
-        // Files stay where they are, so an old one is read again beside the new.
-        if matches!(self.flow.from.access, Access::Files(_)) {
-            sightings.older.clear();
-        }
-        let is_whole = reading.is_complete() && shortfall.is_none();
-        self.keep_set_aside(job, std::mem::take(&mut summary.set_aside), sightings, is_whole)?;
-        if let Some(cause) = shortfall {
-            job.note_error(cause);
-            return Ok(());
-        }
-        if reading.is_complete() {
-            job.state.reconciled_at = Some(reading.started_at);
-        }
-        job.note_recovery();
-        job.state.cursor = reading.end(job, &summary);
-        Ok(())
+        summary.cut_short = summary.cut_short.or(short);
+        Ok(Some((reading, summary, sightings)))
     }
 
     /// A table holds a list or an object as JSON text, and a cross-reference may reach into one.

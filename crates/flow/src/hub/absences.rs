@@ -325,7 +325,7 @@ impl Mastered<'_> {
         let unsettled = Topic::Deletion.open(job)?;
         let mut findings: Findings = unsettled.iter().map(|message| (message.key.clone(), None)).collect();
         let mut rows: Vec<_> = unsettled.into_iter().map(|message| message.item).collect();
-        let summary = connector.read(reading.since().as_ref(), &mut |row| {
+        let summary = reading.run(&**connector, &mut |reading, row| {
             reading.note(&row, job.now());
             rows.push(row);
             ControlFlow::Continue(())

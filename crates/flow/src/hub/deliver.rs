@@ -62,7 +62,14 @@ impl Mastered<'_> {
                         return self.deliver(job, &ops).map(|_| true);
                     }
                     Fetched::Delivery(delivery) => {
-                        has_moved |= self.carry(job, delivery, false)?;
+                        match self.carry(job, delivery, false) {
+                            // Records that always fail look like an outage, and would keep every delete from its turn.
+                            Err(Halt::System(Fault::Stopped(cause))) if queue == Queue::Failed => {
+                                job.note_error(cause);
+                                break;
+                            }
+                            carried => has_moved |= carried?,
+                        }
                         if op == Op::Delete && self.are_children_stale(job) {
                             return Ok(has_moved);
                         }
@@ -157,8 +164,9 @@ impl Mastered<'_> {
             let receipt = match passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed)))) {
                 Err(receipt) => receipt,
                 // To say that it was not written could let its echo undo a later edit. In flight, the hub knows it.
+                // The second time it counts as an error, or one record that always times out would block all others.
                 Ok((_, Err(fault @ Fault::Unanswered(Silence::Lost | Silence::TimedOut, _))))
-                    if request.op != Op::Create =>
+                    if request.op != Op::Create && !is_inherited =>
                 {
                     return Err(fault.into());
                 }

@@ -89,6 +89,12 @@ impl Intake<'_> {
         rows
     }
 
+    /// Whether some rows that the list has given are not in the hub.
+    pub fn holds_rows(&self) -> bool {
+        !(self.deletes.is_empty() && self.to_ask_again.is_empty() && self.former_keys.is_empty())
+            || self.echoes.strangers() > 0
+    }
+
     /// Rows that may be out of date, such as a webhook's.
     pub fn reported(&mut self, rows: Vec<Json>) -> Halting<Vec<RawEntity>> {
         let readable = self.readable(rows, Via::Report)?;

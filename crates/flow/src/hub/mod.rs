@@ -25,7 +25,7 @@ use crosstie_engine::flow::{Attempts, Mapper, Wait};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
-    flow::{Access, HubFlow},
+    flow::{Access, FieldMapping, HubFlow},
 };
 
 use crate::{courier::Courier, job::Halting, runner::Open};
@@ -61,13 +61,28 @@ impl<'f> Mastered<'f> {
             return Err(Fault::Misconfigured(overlap).into());
         }
         let ((domain, source), with) = (book.channel()?, &flow.with);
-        let inbound =
-            flow.fields.iter().filter_map(|mapping| mapping.inbound.as_ref()).flat_map(Formula::variables);
+        let inbound = || flow.fields.iter().filter_map(|mapping| mapping.inbound.as_ref());
+        let lists = flow
+            .fields
+            .iter()
+            .filter(|mapping| domain.field_named(&mapping.field).is_some_and(|field| field.list));
+        let list_column = |mapping: &FieldMapping| match &mapping.inbound {
+            Some(inbound) => inbound.as_field().map(ToString::to_string),
+            None => mapping
+                .outbound
+                .iter()
+                .find(|(_, out)| out.as_field().is_some())
+                .map(|(theirs, _)| theirs.to_string()),
+        };
         let outbound =
             flow.fields.iter().flat_map(|mapping| &mapping.outbound).map(|(theirs, _)| theirs.root());
         let needs = Needs {
-            read: flow.reads.then(|| with.fields_read([with.id.root()].into_iter().chain(inbound))),
+            read: flow.reads.then(|| {
+                with.fields_read([with.id.root()].into_iter().chain(inbound().flat_map(Formula::variables)))
+            }),
             written: flow.writes.then(|| with.fields_written(outbound)),
+            names_every_field: !with.reads_any_field(inbound()),
+            lists: lists.filter_map(list_column).collect(),
             one_row_per_id: true,
             spelling: source.spelling.clone(),
         };
@@ -76,14 +91,20 @@ impl<'f> Mastered<'f> {
             let read = Some(deletions.0.fields_read([deletions.0.id.root()].into_iter()));
             // A table of deletions may list an ID more than once.
             let one_row_per_id = !matches!(deletions.0.access, Access::Sql(_));
-            open(book, &deletions.0, Needs { read, written: None, one_row_per_id, ..needs.clone() })
+            let names_every_field = !deletions.0.reads_any_field(std::iter::empty());
+            open(
+                book,
+                &deletions.0,
+                Needs { read, written: None, names_every_field, one_row_per_id, ..needs.clone() },
+            )
         });
         let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let (passed, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
+        let mapper = Mapper { flow, domain, source };
         Ok(Self {
-            mapper: Mapper { flow, domain, source },
-            courier: Courier { endpoint: with, connector },
+            mapper,
+            courier: Courier { endpoint: with, connector, defaults: mapper.defaults() },
             fields_read,
             deletions,
             passed,

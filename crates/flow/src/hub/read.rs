@@ -52,20 +52,27 @@ impl Mastered<'_> {
         let has_merges = self.courier.endpoint.merged_into.is_some() && job.book.has_links()?;
         let (book, endpoint) = (job.book.clone(), self.courier.endpoint);
         let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
-        let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
-        let mut intake = Intake {
+        let limits = job.limits();
+        let new_intake = || Intake {
             mapper: self.mapper,
             book: &book,
-            limits: job.limits(),
-            echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts),
+            limits,
+            echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
             unreadable: Default::default(),
             deletes: Vec::new(),
             survivors: Default::default(),
             newcomers: (has_merges || !former_keys.is_empty()).then(Vec::new),
-            former_keys,
+            former_keys: former_keys.clone(),
             to_ask_again: Vec::new(),
         };
+        if let Some(rest) =
+            Reading::resumed(job, endpoint, &self.mapper.source.spelling).filter(|_| is_polled)
+        {
+            self.read_rest(job, new_intake(), rest)?;
+        }
+        let mut intake = new_intake();
+        let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.is_readable()).then(|| {
             Reading::start(
                 job,
@@ -120,6 +127,24 @@ impl Mastered<'_> {
         }
     }
 
+    /// Takes in the rest of a read that a quota had interrupted.
+    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting {
+        let listed = self.list(job, &mut intake, &mut reading, None);
+        job.run.counts.read += reading.count;
+        keep_unreadable(job, &intake)?;
+        let summary = match listed {
+            Ok(pass) => pass.summary,
+            Err(halt) => return Err(paused(job, &intake, reading, halt)),
+        };
+        job.state.paused_read = None;
+        if summary.cut_short.is_none() {
+            self.ask_again(job, &mut intake)?;
+            self.take(job, std::mem::take(&mut intake.deletes))?;
+            (!intake.holds_rows()).then(|| reading.end_resumed(job, &summary));
+        }
+        Ok(())
+    }
+
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
@@ -139,7 +164,10 @@ impl Mastered<'_> {
             intake.unreadable.retain(|_, row| row.is_some());
         }
         keep_unreadable(job, intake)?;
-        let pass = listed?;
+        let pass = match listed {
+            Ok(pass) => pass,
+            Err(halt) => return Err(paused(job, intake, reading, halt)),
+        };
         self.ask_again(job, intake)?;
         job.book.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
@@ -199,7 +227,7 @@ impl Mastered<'_> {
                 let mut pass = |rows| {
                     Ok::<_, Halt>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
                 };
-                let read = connector.read(reading.since().as_ref(), &mut |row| {
+                let read = reading.run(&**connector, &mut |reading, row| {
                     earlier.is_none().then(|| reading.note(&row, repo.now()));
                     rows.push(row);
                     if rows.len() == ROWS_AT_ONCE {
@@ -285,6 +313,14 @@ impl Mastered<'_> {
         for group in &report.quarantined {
             *job.quarantined.entry(group.cause).or_default() += group.count;
         }
+    }
+}
+
+/// A read that still holds rows back cannot go on from its next page, since those would be lost.
+fn paused(job: &mut Job, intake: &Intake, reading: Reading, halt: Halt) -> Halt {
+    match halt {
+        Halt::System(fault) if !intake.holds_rows() => reading.pause(job, fault).into(),
+        halt => halt,
     }
 }
 

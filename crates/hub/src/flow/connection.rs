@@ -1,8 +1,12 @@
-//! What is kept for connections: where their paths start, their call budgets and their sealed tokens.
+//! What is kept for connections: where their paths start, their call budgets and rates, and their sealed tokens.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use crosstie_engine::Need;
+use crosstie_model::Moment;
 use crosstie_store::{Lock, Patience, RepoId, Store, Transaction};
 
 use crate::{Repo, Result};
@@ -46,6 +50,19 @@ impl Repo {
             self.hub.commit(tx)?;
         }
         Ok(spent < budget)
+    }
+
+    /// Books this much of the connection's time, after what any run has booked, and says how long until it begins.
+    pub fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration> {
+        let (repo, name) = (self.model()?.deployment.repo, format!("rate {connection}"));
+        let mut tx = self.hub.0.store.write()?;
+        tx.lock(Lock::Name(&format!("{} {name}", repo.0)), Patience::Wait)?;
+        let (booked_at, booked_until) = tx.note::<(Moment, Moment)>(repo, &name)?.unwrap_or_default();
+        // If a clock has gone back by an hour, that hour is no part of the wait.
+        let now = self.now();
+        let wait = Duration::from_secs_f64(booked_until.seconds_since(now.max(booked_at)));
+        tx.put_note(repo, &name, &(now, now.after(wait + span)))?;
+        self.hub.commit(tx).map(|()| wait)
     }
 
     /// Gives `renew` the connection's sealed token, and keeps what it returns. A refresh token may

@@ -25,8 +25,8 @@ pub struct Between {
     pub to: String,
 }
 
-fn pairs_in(record: &Record, Sides { from, to, .. }: Sides) -> Vec<CrossReferenceView> {
-    let theirs = match record.counterpart(to) {
+fn pairs_in(record: &Record, Sides { domain, from, to }: Sides) -> Vec<CrossReferenceView> {
+    let theirs = match record.counterpart(domain, to) {
         Counterpart::Known(id) => Some(id.to_string()),
         _ => record.links_of(to.id).next().map(|link| link.identity.id.to_string()),
     };

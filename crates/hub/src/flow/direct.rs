@@ -66,7 +66,9 @@ impl FlowBook {
             let ids: Vec<Text> = ids.into_iter().map(Text::from).collect();
             let records = linked_records(&mut tx, sides.domain, sides.from, &ids)?;
             let known = records.iter().map(|record| {
-                record.as_ref().map_or(Counterpart::Absent, |record| record.counterpart(sides.to))
+                record
+                    .as_ref()
+                    .map_or(Counterpart::Absent, |record| record.counterpart(sides.domain, sides.to))
             });
             let mut counterparts = ids.into_iter().zip(known).collect();
             self.note_creates_on_the_way(&mut tx, sides, all.is_empty(), &mut counterparts)?;

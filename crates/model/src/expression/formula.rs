@@ -72,7 +72,8 @@ impl Formula {
         self.uses.copied.clone()
     }
 
-    pub(crate) fn names_whole_item(&self) -> bool {
+    /// Whether it may read any field, as `item["first name"]` does.
+    pub fn names_whole_item(&self) -> bool {
         self.as_field().is_none() && self.variables.iter().any(|name| name == WHOLE)
     }
 

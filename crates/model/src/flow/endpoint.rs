@@ -83,6 +83,8 @@ pub struct HttpEndpoint {
     pub reread: Option<Call>,
     /// An update is laid over what `reread` gives.
     pub merges: bool,
+    /// A PUT or an upsert leaves alone the fields that it does not carry.
+    pub has_partial_updates: bool,
     /// A record's field that holds its ETag, where no header does.
     pub etag: Option<Path>,
     pub id_header: Option<String>,
@@ -217,10 +219,18 @@ impl Call {
     }
 }
 
+impl Paging {
+    /// Whether a page holds other rows once some have been added or deleted before it.
+    pub fn can_shift(&self) -> bool {
+        matches!(self.kind, PageKind::Offset | PageKind::Number { .. })
+    }
+}
+
 impl HttpEndpoint {
     /// Whether an update drops the fields that it does not carry, as far as can be told.
     pub fn replaces_blindly(&self) -> bool {
         !self.merges
+            && !self.has_partial_updates
             && self.update.as_ref().is_some_and(|update| self.upserts || update.method == Method::Put)
     }
 
@@ -247,6 +257,11 @@ impl Endpoint {
             .map(Path::root);
         let formulas = self.deleted.iter().chain(&self.merged_into);
         distinct(names.chain(own).chain(formulas.flat_map(Formula::variables)))
+    }
+
+    /// Whether one of these expressions, or of its own, may read a field that it does not name.
+    pub fn reads_any_field<'f>(&'f self, formulas: impl Iterator<Item = &'f Formula>) -> bool {
+        formulas.chain(&self.deleted).chain(&self.merged_into).any(Formula::names_whole_item)
     }
 
     /// These fields, and those that its own settings write, each once.

@@ -136,6 +136,12 @@ impl Path {
         self.way_to_list()?.iter().try_fold(item, |value, step| step.take(value))
     }
 
+    /// The object in which the list that it names would be.
+    pub fn holder<'j>(&self, item: &'j Json) -> Option<&'j Json> {
+        let (_, above) = self.way_to_list().unwrap_or(&self.steps).split_last()?;
+        above.iter().try_fold(item, |value, step| step.take(value))
+    }
+
     pub fn meets_empty_list(&self, item: &Json) -> bool {
         self.in_place_of_list(item).and_then(Json::as_array).is_some_and(Vec::is_empty)
     }

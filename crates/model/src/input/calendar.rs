@@ -25,11 +25,12 @@ const UNAMBIGUOUS: &[&str] = &[
     "%b %d %Y",
     "%a, %d %b %Y",
 ];
+const HOUR_IN_MILLISECONDS: u64 = 3_600_000;
 
 /// A date, with as much of a time as was written beside it.
 pub(super) struct WrittenDate {
-    pub date: Date,
-    pub time: Time,
+    date: Date,
+    time: Time,
     offset: Option<Offset>,
 }
 
@@ -38,6 +39,7 @@ impl WrittenDate {
         let declared = spelling.date_format.as_deref().and_then(|format| Self::by_format(text, format));
         declared
             .or_else(|| Self::iso(text))
+            .or_else(|| Self::microsoft(text))
             .or_else(|| UNAMBIGUOUS.iter().find_map(|format| Self::by_format(text, format)))
             .filter(|written| written.date.year() >= 0)
     }
@@ -51,6 +53,51 @@ impl WrittenDate {
             time: pieces.time().unwrap_or(Time::midnight()),
             offset,
         })
+    }
+
+    /// `/Date(1576107758447+0100)/`. The milliseconds are in UTC, and the offset only says where it was written.
+    fn microsoft(text: &str) -> Option<Self> {
+        let inner = text.strip_prefix("/Date(")?.strip_suffix(")/")?;
+        let sign = inner.rfind(['+', '-']).filter(|&at| at > 0);
+        let (count, zone) = inner.split_at(sign.unwrap_or(inner.len()));
+        let offset = clock(&format!("00:00{zone}"))?.1.unwrap_or(Offset::UTC);
+        Self::at(Moment(count.parse::<i64>().ok()?.checked_mul(1000)?), offset)
+    }
+
+    /// A count of seconds since 1970, or of thousandths, millionths or billionths of one. Its length tells which.
+    /// None where that leaves a doubt: 202402031015 is also a date, and 432000000 a midnight in either of two units.
+    pub fn epoch(text: &str) -> Option<Self> {
+        let whole = text.split_once('.').map_or(text, |(whole, _)| whole).trim_start_matches('-');
+        let is_compact_date = ["%Y%m%d%H", "%Y%m%d%H%M"].iter().any(|format| {
+            BrokenDownTime::parse(format, whole)
+                .is_ok_and(|parts| parts.to_date().is_ok() && matches!(parts.year(), Some(1900..2100)))
+        });
+        let places = match whole.len() {
+            _ if whole.starts_with('0') || whole.len() % 2 == 0 && is_compact_date => return None,
+            9 | 10 if whole.parse::<u64>().ok()? % HOUR_IN_MILLISECONDS != 0 => 6,
+            12 | 13 => 3,
+            15 | 16 => 0,
+            18 | 19 => -3,
+            _ => return None,
+        };
+        let microseconds = super::number::canonical(&format!("{text}e{places}"), None).ok()?.into_owned();
+        Self::at(Moment(microseconds.split('.').next()?.parse().ok()?), Offset::UTC)
+    }
+
+    fn at(moment: Moment, offset: Offset) -> Option<Self> {
+        let local = moment.at_offset(offset)?;
+        Some(Self { date: local.date(), time: local.time(), offset: Some(offset) })
+    }
+
+    /// The date of a midnight, be it one as it is written or in the source's zone.
+    pub fn day(&self, spelling: &Spelling) -> Option<Date> {
+        if self.time == Time::midnight() {
+            return Some(self.date);
+        }
+        let at = jiff::Timestamp::from_microsecond(self.moment(spelling)?.0).ok()?;
+        let local = at.to_zoned_datetime(spelling.timezone.clone());
+        // Where clocks go forward at midnight, the day starts at 01:00.
+        (local.start_of_day().ok()? == local).then(|| local.date())
     }
 
     fn by_format(text: &str, format: &str) -> Option<Self> {

@@ -97,7 +97,7 @@ impl<'a> Written<'a> {
             DecimalSeparator::Point => ('.', ','),
             DecimalSeparator::Comma => (',', '.'),
         };
-        let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
+        let (negative, unsigned) = without_sign(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once(point).unwrap_or((mantissa, ""));
         let power = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
@@ -106,7 +106,7 @@ impl<'a> Written<'a> {
             && is_digits(fraction)
             && !power.is_empty()
             && is_digits(power);
-        readable.then_some(Self { negative: text.starts_with(['-', '−']), whole, fraction, exponent })
+        readable.then_some(Self { negative, whole, fraction, exponent })
     }
 
     fn plain(&self) -> Result<String, BadNumber> {
@@ -133,6 +133,18 @@ impl<'a> Written<'a> {
             let (whole, fraction) = digits.split_at(before_point as usize);
             format!("{sign}{whole}.{fraction}")
         })
+    }
+}
+
+/// Whether a number is negative, and its digits. Ledgers write `4-` and `(4)`, and an export that keeps spreadsheets
+/// from running formulas writes `'-4`.
+fn without_sign(text: &str) -> (bool, &str) {
+    const MINUS: [char; 2] = ['-', '−'];
+    let before = || text.strip_prefix('\'').unwrap_or(text).strip_prefix(MINUS);
+    let bracketed = || text.strip_prefix('(')?.strip_suffix(')').map(str::trim);
+    match before().or_else(|| text.strip_suffix(MINUS).map(str::trim_end)).or_else(bracketed) {
+        Some(digits) => (true, digits),
+        None => (false, text.strip_prefix('+').unwrap_or(text)),
     }
 }
 

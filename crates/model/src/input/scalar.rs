@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 
 use super::{
     calendar::{self, WrittenDate},
@@ -137,24 +137,35 @@ fn date(text: Text, spelling: &Spelling) -> Result<Value, Misfit> {
     if looks_canonical && spelling.date_format.is_none() && text.parse::<Date>().is_ok() {
         return Ok(Value::Date(text));
     }
-    let written = written_date(&text, spelling, "a date", "2024-02-03")?;
-    if written.time != Time::midnight() {
-        return Err("has a time of day. Send the date alone, or make the field a datetime.".into());
-    }
-    Ok(Value::Date(written.date.to_string().into()))
+    let day = written_date(&text, spelling, "a date", "2024-02-03")?.day(spelling);
+    day.map(|day| Value::Date(day.to_string().into())).ok_or_else(|| {
+        "has a time of day. If it is midnight where it comes from, set the source's timezone. \
+         Otherwise send the date alone, or make the field a datetime."
+            .into()
+    })
 }
 
 fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> Result<WrittenDate, Misfit> {
-    WrittenDate::read(text, spelling).ok_or_else(|| match &spelling.date_format {
-        Some(format) => {
-            format!("is not {what}. Follow the source's date_format, {format}, or write it like {example}.")
-        }
-        None if calendar::needs_date_format(text) => format!(
-            "does not say which is the day and which the month. \
+    WrittenDate::read(text, spelling).or_else(|| WrittenDate::epoch(text)).ok_or_else(|| {
+        match &spelling.date_format {
+            Some(format) => {
+                format!(
+                    "is not {what}. Follow the source's date_format, {format}, or write it like {example}."
+                )
+            }
+            None if calendar::needs_date_format(text) => format!(
+                "does not say which is the day and which the month. \
              Set the source's date_format, such as DD/MM/YYYY, or write it like {example}."
-        ),
-        None => {
-            format!("is not {what}. Write one that exists, like {example}, or set the source's date_format.")
+            ),
+            None if text.parse::<i64>().is_ok() => format!(
+                "is a number that could be more than one time. Write it like {example}, \
+             or in a flow give the field an expression such as timestamp(value / 1000)."
+            ),
+            None => {
+                format!(
+                    "is not {what}. Write one that exists, like {example}, or set the source's date_format."
+                )
+            }
         }
     })
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use postgres::Client;
+use crosstie_pgurl::Client;
 
 const EVERY: Duration = Duration::from_secs(2);
 
@@ -26,7 +26,7 @@ impl Beating {
         thread::spawn(move || {
             while let Some(shared) = watched.upgrade() {
                 // A connection that is in use is not silent, and a failure shows in its next statement.
-                if let Ok(mut connection) = shared.try_lock()
+                if let Ok(connection) = shared.try_lock()
                     && connection.is_writing
                 {
                     connection.client.batch_execute("SELECT").ok();

@@ -1,10 +1,8 @@
 use std::time::Duration;
 
-use crosstie_pgurl::{Address, causes};
-use postgres::{
-    Client,
+use crosstie_pgurl::{Address, Client};
+use tokio_postgres::{
     error::SqlState,
-    fallible_iterator::FallibleIterator,
     types::{ToSql, Type},
 };
 
@@ -21,32 +19,33 @@ use crate::{
 /// Every query here is meant to walk an index. Left to itself the planner scans a table that was empty when
 /// it last looked, which is the state of every table during a first load.
 ///
-/// The keepalives free a dead node's locks within seconds, and the timeout those of a frozen one.
+/// The keepalives free a dead node's locks within seconds, and the timeout those of a frozen one. A run's lease
+/// is one transaction, and a listener is idle, so a server's limits on those are lifted, in the versions that have them.
 const SETTINGS: &str = "
     SET search_path = crosstie; SET client_min_messages = error; SET jit = off;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 4;
     SET tcp_user_timeout = 7000; SET idle_in_transaction_session_timeout = '10s';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('transaction_timeout', 'idle_session_timeout');
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Postgres(Address);
 
 impl Postgres {
     pub fn new(url: &str) -> Result<Self> {
-        let mut address = Address::parse(url).map_err(|cause| StoreError::Unopenable {
-            place: "URL".into(),
-            cause,
-            remedy: "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full, \
+        let address = Address::parse(url, std::env::var("PGPASSWORD").ok()).map_err(|cause| {
+            StoreError::Unopenable {
+                place: "URL".into(),
+                cause,
+                remedy: "Write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full, \
                      with any special character in the password percent-encoded",
+            }
         })?;
-        if let (None, Ok(password)) = (address.config.get_password(), std::env::var("PGPASSWORD")) {
-            address.config.password(password);
-        }
         Ok(Self(address))
     }
 
     fn open(&self) -> Result<Client> {
-        let mut client = self.0.connect().map_err(|error| match error.into() {
+        let client = self.0.connect(None).map_err(|error| match error.into() {
             StoreError::Failed(cause) => StoreError::Unopenable {
                 place: self.0.place.clone(),
                 cause,
@@ -65,7 +64,7 @@ impl Backend for Postgres {
     }
 
     fn watch(&self) -> Result<Box<dyn Watcher>> {
-        let mut client = self.open()?;
+        let client = self.open()?;
         client.batch_execute("LISTEN crosstie")?;
         Ok(Box::new(Listener(client)))
     }
@@ -93,14 +92,18 @@ impl PostgresSession {
     /// One round trip: the statement is parsed, bound and run in a single message.
     fn run(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
         let typed: Vec<_> = parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        let cell = |row: &postgres::Row, at: usize| match *row.columns()[at].type_() {
+        let cell = |row: &tokio_postgres::Row, at: usize| match *row.columns()[at].type_() {
             Type::BYTEA => row.try_get(at).map(Cell::Blob),
             Type::TEXT => row.try_get(at).map(Cell::Text),
             Type::BOOL => row.try_get::<_, bool>(at).map(|yes| Cell::Int(yes.into())),
             _ => row.try_get(at).map(Cell::Int),
         };
         let rows = self.0.get().client.query_typed(sql, &typed)?;
-        rows.iter().map(|row| (0..row.len()).map(|at| Ok(cell(row, at)?)).collect()).collect()
+        rows.iter()
+            .map(|row| {
+                (0..row.len()).map(|at| Ok(cell(row, at).map_err(crosstie_pgurl::Error::from)?)).collect()
+            })
+            .collect()
     }
 
     fn number(&mut self, sql: &str, parameters: &[Cell]) -> Result<i64> {
@@ -323,22 +326,14 @@ struct Listener(Client);
 
 impl Watcher for Listener {
     fn wait(&mut self, timeout: Duration) -> Result<bool> {
-        if self.0.notifications().timeout_iter(timeout).next()?.is_some() {
-            self.0.notifications().iter().count()?;
-            return Ok(true);
-        }
-        if self.0.is_closed() {
-            Err(StoreError::Unavailable("it closed the connection".into()))
-        } else {
-            Ok(false)
-        }
+        Ok(self.0.is_notified(timeout)?)
     }
 }
 
 /// The classes are those of the manual's appendix "PostgreSQL Error Codes".
-impl From<postgres::Error> for StoreError {
-    fn from(error: postgres::Error) -> Self {
-        let Some(refusal) = error.as_db_error() else { return Self::Unavailable(causes(&error)) };
+impl From<crosstie_pgurl::Error> for StoreError {
+    fn from(error: crosstie_pgurl::Error) -> Self {
+        let Some(refusal) = error.refusal() else { return Self::Unavailable(error.to_string()) };
         let (code, cause) = (refusal.code().code(), refusal.message().to_string());
         match (code.get(..2).unwrap_or_default(), code) {
             (_, "53100") => Self::Full(cause),

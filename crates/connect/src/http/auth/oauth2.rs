@@ -2,6 +2,7 @@
 
 use std::{
     sync::Mutex,
+    thread::sleep,
     time::{Duration, Instant},
 };
 
@@ -99,6 +100,34 @@ impl Tokens {
     }
 
     fn ask(&self, client: &Client, refresh_token: Option<&str>) -> Result<Json, Fault> {
+        let stopped =
+            |cause: String| Fault::Stopped(format!("no access token could be had from token_url: {cause}"));
+        for attempt in 1.. {
+            // Made anew for each try, since a signed assertion may be good for one use.
+            let form = self.form_for(client, refresh_token)?;
+            let (cause, retry_after) =
+                match client.transport.exchange("POST", &self.url, &self.headers, Some(&form)) {
+                    Ok(response) if response.is_success() => {
+                        return response.json().map_err(|_| stopped("its answer is not JSON".into()));
+                    }
+                    Ok(response) if matches!(response.status, 408 | 429 | 500..) => {
+                        (format!("it answered {}", client.said(&response)), response.retry_after())
+                    }
+                    Ok(response) => {
+                        return Err(stopped(format!(
+                            "it answered {}. Check the connection's oauth2",
+                            client.said(&response)
+                        )));
+                    }
+                    Err(Mishap::Unsent(cause) | Mishap::Unanswered(_, cause)) => (cause, None),
+                    Err(Mishap::TooLarge(cause)) => return Err(stopped(cause)),
+                };
+            sleep(client.delay_after(attempt, retry_after).ok_or_else(|| stopped(cause))?);
+        }
+        unreachable!("the attempts are counted without end")
+    }
+
+    fn form_for(&self, client: &Client, refresh_token: Option<&str>) -> Result<String, Fault> {
         let signed = self
             .assertion
             .as_ref()
@@ -124,18 +153,6 @@ impl Tokens {
             .map(|(name, value)| (name.into(), value.into()))
             .chain(self.form.clone())
             .collect();
-        let stopped =
-            |cause: String| Fault::Stopped(format!("no access token could be had from token_url: {cause}"));
-        match client.transport.exchange("POST", &self.url, &self.headers, Some(&form_encoded(&form))) {
-            Ok(response) if response.is_success() => {
-                response.json().map_err(|_| stopped("its answer is not JSON".into()))
-            }
-            Ok(response) => {
-                Err(stopped(format!("it answered {}. Check the connection's oauth2", client.said(&response))))
-            }
-            Err(Mishap::Unsent(cause) | Mishap::Unanswered(_, cause) | Mishap::TooLarge(cause)) => {
-                Err(stopped(cause))
-            }
-        }
+        Ok(form_encoded(&form))
     }
 }

@@ -31,6 +31,7 @@ const HTTP_ONLY: &[&str] = &[
     "delete",
     "list",
     "merge",
+    "partial_updates",
     "reread",
     "etag",
     "id_header",
@@ -54,6 +55,7 @@ const FOR_WRITING: &[&str] = &[
     "delete",
     "list",
     "merge",
+    "partial_updates",
     "reread",
     "id_header",
     "etag",
@@ -312,7 +314,11 @@ fn check(reader: &mut Reader, (spot, options): (&Spot, &Options), endpoint: &End
     }
     if http.replaces_blindly() {
         let message = "an upsert or PUT without merge may drop the fields that the destination has and the flow does not";
-        reader.warn(spot, message, "Add merge: GET /path/{id}.");
+        reader.warn(
+            spot,
+            message,
+            "Add merge: GET /path/{id}, or partial_updates: true if the server leaves those fields alone.",
+        );
     }
 }
 

@@ -40,6 +40,7 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         find: look_ups.iter().filter_map(|spot| find(reader, spot, lag)).collect(),
         list: reader.optional(options, "list", |reader, spot| look_up(reader, spot, lag)),
         merges: merge.is_some(),
+        has_partial_updates: reader.flag(options, "partial_updates").unwrap_or(false),
         reread: merge.or_else(|| reader.optional(options, "reread", call)),
         etag: reader.optional(options, "etag", Reader::path),
         id_header: reader.optional(options, "id_header", header_name),

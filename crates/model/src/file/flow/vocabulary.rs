@@ -71,7 +71,7 @@ pub const HTTP: &[Key] = &[
     key("headers", Shape::MapOf("scalar"), "Sent with every call."),
     key("timeout", Shape::Text, "How long one call may take. The default is 30s."),
     key("concurrency", Shape::Count, "How many calls a flow makes at once. The default is 1."),
-    key("rate", Shape::Text, "The most calls that one run makes in a time, such as 100/10s."),
+    key("rate", Shape::Text, "The most calls that all flows together make in a time, such as 100/10s."),
     key("daily_calls", Shape::Count, "The most calls in a day (UTC), of all runs together."),
     key("attempts", Shape::Count, "How often a call that is safe to repeat is made. The default is 5."),
     key("response_bytes", Shape::Count, "The limit on an answer. The default is 64 MiB."),
@@ -84,7 +84,11 @@ pub const HTTP: &[Key] = &[
 
 pub const SQL: &[Key] = &[
     key("url", Shape::Text, "sqlite:FILE, postgres://… or mysql://…."),
-    key("timeout", Shape::Text, "How long to wait for a lock. The default is 30s."),
+    key(
+        "timeout",
+        Shape::Text,
+        "How long to wait for a lock, or for the server to answer. The default is 30s.",
+    ),
 ];
 
 pub const FILES: &[Key] =
@@ -201,6 +205,11 @@ pub const ENDPOINT: &[Key] = &[
     key("delete", Shape::One("call"), "For HTTP: such as DELETE /customers/{id}."),
     key("list", Shape::One("look_up"), "For HTTP: reads every key once a run, in place of find."),
     key("merge", Shape::One("call"), "For HTTP: reads the record that an update is laid over."),
+    key(
+        "partial_updates",
+        Shape::Flag,
+        "For HTTP: a PUT or an upsert leaves alone the fields that it does not carry.",
+    ),
     key(
         "reread",
         Shape::One("call"),

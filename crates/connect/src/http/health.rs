@@ -1,0 +1,47 @@
+//! Tells trouble with some records from trouble with all of them, by how many calls running have had it.
+
+use super::transport::Response;
+use crate::Fault;
+
+/// After this many items running have had no good answer, the system is taken to be down.
+const MOST_SILENCES: usize = 10;
+/// Restricted records often stand together, and a 403 costs only one quick call, so this is more.
+const MOST_FORBIDDEN: usize = 50;
+
+#[derive(Default)]
+pub(super) struct Health {
+    silences: usize,
+    forbidden: usize,
+    /// A write has been taken, so a 403 is about its record.
+    may_write: bool,
+}
+
+impl Health {
+    pub fn note_fault(&mut self, fault: &Fault) {
+        self.silences += usize::from(matches!(fault, Fault::Unanswered(..)));
+    }
+
+    /// For an answer to a write, if it comes from the system itself.
+    pub fn note_answer(&mut self, response: &Response) {
+        self.silences = 0;
+        self.may_write |= response.is_success();
+        self.forbidden += usize::from(response.status == 403);
+    }
+
+    /// Each count starts again once it has stopped some calls, so the same few records cannot stop all that follow.
+    pub fn check(&mut self) -> Result<(), Fault> {
+        if self.silences >= MOST_SILENCES {
+            self.silences = 0;
+            return Err(Fault::Stopped(format!(
+                "{MOST_SILENCES} calls running had no good answer. The rest wait for the next run"
+            )));
+        }
+        if self.forbidden >= MOST_FORBIDDEN && !self.may_write {
+            self.forbidden = 0;
+            return Err(Fault::Stopped(format!(
+                "{MOST_FORBIDDEN} writes were answered with 403, and none was taken. Check the connection's auth"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Connects to a `mysql://` URL. Its options for TLS mean what they do to MySQL's own client.
+
+use std::{io::ErrorKind, path::PathBuf};
+
+use mysql::{ClientIdentity, Conn, DriverError, Error, Opts, OptsBuilder, SslOpts};
+use url::{Url, form_urlencoded};
+
+/// Text always travels as UTF-8, and only TCP is used.
+const IGNORED: [&str; 5] =
+    ["charset", "default-character-set", "get-server-public-key", "protocol", "connect-timeout"];
+
+pub(super) struct Address {
+    /// One for each host.
+    servers: Vec<Opts>,
+    tls: Option<SslOpts>,
+    may_go_plain: bool,
+}
+
+/// By name in lower case, with `-` for `_`.
+struct Options(Vec<(String, String)>);
+
+impl Options {
+    fn take(&mut self, names: &[&str]) -> Option<String> {
+        let is_named = |(name, _): &mut (String, String)| {
+            names.contains(&name.to_lowercase().replace('_', "-").as_str())
+        };
+        let (_, value) = self.0.extract_if(.., is_named).last()?;
+        // MySQL Shell puts a path between brackets.
+        Some(value.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(&value).into())
+    }
+}
+
+impl Address {
+    /// The error says what is wrong, and does not repeat the URL.
+    pub fn parse(url: &str) -> Result<Self, String> {
+        let (_, rest) = url.split_once("://").ok_or("it does not start with mysql://")?;
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
+        let (credentials, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let mut options = Options(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
+        options.take(&IGNORED);
+        let (tls, may_go_plain) = tls_in(&mut options)?;
+        let server = |host: &str| {
+            let url = Url::parse_with_params(&format!("mysql://{credentials}{host}/{database}"), &options.0);
+            Opts::from_url(url.map_err(|error| error.to_string())?.as_str())
+                .map_err(|error| error.to_string())
+        };
+        Ok(Self { servers: hosts.split(',').map(server).collect::<Result<_, _>>()?, tls, may_go_plain })
+    }
+
+    /// Tries each host in turn, until one answers.
+    pub fn connect(&self, settings: impl Fn(OptsBuilder) -> OptsBuilder) -> Result<Conn, Error> {
+        let mut outcome = Err(Error::server_disconnected());
+        for server in &self.servers {
+            let open = |tls| Conn::new(settings(OptsBuilder::from_opts(server.clone())).ssl_opts(tls));
+            outcome = match open(self.tls.clone()) {
+                Err(error) if self.may_go_plain && is_about_tls(&error) => open(None),
+                opened => opened,
+            };
+            if matches!(outcome, Ok(_) | Err(Error::MySqlError(_))) {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+/// With whether a server that has no TLS will do.
+fn tls_in(options: &mut Options) -> Result<(Option<SslOpts>, bool), String> {
+    let authority = options.take(&["ssl-ca"]).map(PathBuf::from);
+    let identity = match (options.take(&["ssl-cert"]), options.take(&["ssl-key"])) {
+        (Some(certificate), key) => {
+            Some(ClientIdentity::new(PathBuf::from(&certificate), PathBuf::from(key.unwrap_or(certificate))))
+        }
+        (None, Some(_)) => return Err("it has an ssl-key and no ssl-cert".into()),
+        (None, None) => None,
+    };
+    let is_on = |value: String| !["0", "false", "off"].contains(&value.to_lowercase().as_str());
+    let implied =
+        match (options.take(&["ssl-verify-server-cert"]).map(is_on), options.take(&["ssl"]).map(is_on)) {
+            (Some(true), _) => "VERIFY_IDENTITY",
+            (_, Some(true)) => "REQUIRED",
+            (_, Some(false)) => "DISABLED",
+            _ => "PREFERRED",
+        };
+    let mode = options.take(&["ssl-mode", "sslmode"]).unwrap_or(implied.into()).to_ascii_uppercase();
+    let has_authority = authority.is_some();
+    let checked = SslOpts::default().with_root_cert_path(authority).with_client_identity(identity);
+    Ok(match (mode.as_str(), has_authority) {
+        ("DISABLED", true) => return Err("it has an ssl-ca, and its ssl-mode is DISABLED. Remove one".into()),
+        ("DISABLED", false) => (None, false),
+        ("PREFERRED" | "REQUIRED", false) => {
+            (Some(checked.with_danger_accept_invalid_certs(true)), mode == "PREFERRED")
+        }
+        ("PREFERRED" | "REQUIRED" | "VERIFY_CA", _) => {
+            (Some(checked.with_danger_skip_domain_validation(true)), false)
+        }
+        ("VERIFY_IDENTITY", _) => (Some(checked), false),
+        _ => {
+            return Err(
+                "its ssl-mode is none of DISABLED, PREFERRED, REQUIRED, VERIFY_CA and VERIFY_IDENTITY".into(),
+            );
+        }
+    })
+}
+
+/// The server has no TLS, or only versions from before 1.2, on which it may also just hang up.
+fn is_about_tls(error: &Error) -> bool {
+    matches!(error, Error::DriverError(DriverError::TlsNotSupported) | Error::TlsError(_))
+        || matches!(io_error_kind(error), Some(ErrorKind::InvalidData | ErrorKind::UnexpectedEof))
+}
+
+pub(super) fn io_error_kind(error: &Error) -> Option<ErrorKind> {
+    match error {
+        Error::IoError(cause) => Some(cause.kind()),
+        Error::CodecError(cause) => {
+            std::error::Error::source(cause)?.downcast_ref().map(std::io::Error::kind)
+        }
+        _ => None,
+    }
+}

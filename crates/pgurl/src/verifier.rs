@@ -1,0 +1,192 @@
+//! Checks a server's certificate as libpq does.
+//!
+//! The recipes in PostgreSQL's manual make certificates that the rules for web sites refuse: one that is its own
+//! root, one of X.509 version 1, and one whose host is only its common name.
+
+use rustls::{
+    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key},
+    pki_types::{
+        CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
+    },
+    server::ParsedCertificate,
+};
+use webpki::RawPublicKeyEntity;
+use x509_cert::{
+    Certificate, Version,
+    der::{
+        Decode, Encode,
+        oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_NAME},
+    },
+};
+
+#[derive(Debug)]
+pub(crate) enum Check {
+    /// The connection is encrypted, to whoever answers.
+    Nothing,
+    Issuer(Roots),
+    IssuerAndName(Roots),
+}
+
+#[derive(Debug)]
+pub(crate) struct Roots {
+    certificates: Vec<CertificateDer<'static>>,
+    store: RootCertStore,
+}
+
+impl Roots {
+    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Result<Self, String> {
+        let mut store = RootCertStore::empty();
+        match store.add_parsable_certificates(certificates.iter().cloned()) {
+            (0, _) => Err("there is no root certificate to check the server against".into()),
+            _ => Ok(Self { certificates, store }),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Verifier {
+    pub check: Check,
+    pub algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    fn check_issuer(
+        &self,
+        roots: &Roots,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let (certificate, is_root) = (parsed(der)?, roots.certificates.contains(der));
+        if !is_root && certificate.tbs_certificate.version != Version::V1 {
+            let certificate = ParsedCertificate::try_from(der)?;
+            return verify_server_cert_signed_by_trust_anchor(
+                &certificate,
+                &roots.store,
+                intermediates,
+                now,
+                self.algorithms.all,
+            );
+        }
+        let mut issuers = roots.certificates.iter().filter_map(|root| parsed(root).ok());
+        if !is_root
+            && !issuers.any(|root| is_current(&root, now) && self.has_signed(&root, &certificate).is_some())
+        {
+            return Err(CertificateError::UnknownIssuer.into());
+        }
+        if is_current(&certificate, now) { Ok(()) } else { Err(CertificateError::Expired.into()) }
+    }
+
+    fn has_signed(&self, issuer: &Certificate, certificate: &Certificate) -> Option<HandshakeSignatureValid> {
+        let (signed, named) =
+            (certificate.tbs_certificate.to_der().ok()?, certificate.signature_algorithm.to_der().ok()?);
+        let algorithms =
+            self.algorithms.all.iter().filter(|algorithm| named.ends_with(&algorithm.signature_alg_id()));
+        let is_issuer = issuer.tbs_certificate.subject == certificate.tbs_certificate.issuer;
+        check_signature(issuer, algorithms, &signed, certificate.signature.as_bytes()?)
+            .ok()
+            .filter(|_| is_issuer)
+    }
+}
+
+fn parsed(der: &CertificateDer<'_>) -> Result<Certificate, Error> {
+    Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding.into())
+}
+
+fn is_current(certificate: &Certificate, now: UnixTime) -> bool {
+    let validity = certificate.tbs_certificate.validity;
+    let [from, until] =
+        [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
+    (from..=until).contains(&now.as_secs())
+}
+
+fn key_of(certificate: &Certificate) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    let key = certificate.tbs_certificate.subject_public_key_info.to_der();
+    Ok(key.map_err(|_| CertificateError::BadEncoding)?.into())
+}
+
+fn check_signature<'a>(
+    signer: &Certificate,
+    mut algorithms: impl Iterator<Item = &'a &'static dyn SignatureVerificationAlgorithm>,
+    message: &[u8],
+    signature: &[u8],
+) -> Result<HandshakeSignatureValid, Error> {
+    let key = key_of(signer)?;
+    let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+    let is_valid = algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signature).is_ok());
+    is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
+}
+
+/// The common name counts only in a certificate that lists no names.
+fn check_name(der: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), Error> {
+    let certificate = parsed(der)?.tbs_certificate;
+    if certificate.extensions.iter().flatten().any(|extension| extension.extn_id == ID_CE_SUBJECT_ALT_NAME) {
+        return verify_server_name(&ParsedCertificate::try_from(der)?, name);
+    }
+    let host = name.to_str();
+    let wildcard = host
+        .split_once('.')
+        .filter(|_| matches!(name, ServerName::DnsName(_)))
+        .map(|(_, rest)| format!("*.{rest}"));
+    let common =
+        certificate.subject.0.iter().flat_map(|part| part.0.iter()).find(|part| part.oid == COMMON_NAME);
+    let is_common_name =
+        |name: &str| common.is_some_and(|common| common.value.value().eq_ignore_ascii_case(name.as_bytes()));
+    if is_common_name(&host) || wildcard.as_deref().is_some_and(is_common_name) {
+        return Ok(());
+    }
+    Err(CertificateError::NotValidForName.into())
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Check::Issuer(roots) | Check::IssuerAndName(roots) = &self.check {
+            self.check_issuer(roots, certificate, intermediates, now)?;
+        }
+        if let Check::IssuerAndName(_) = self.check {
+            check_name(certificate, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
+        check_signature(&parsed(certificate)?, algorithms, message, signed.signature())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature_with_raw_key(
+            message,
+            &key_of(&parsed(certificate)?)?,
+            signed,
+            &self.algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
