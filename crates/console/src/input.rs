@@ -5,6 +5,7 @@ use axum::{
     extract::Request,
     http::{StatusCode, header},
 };
+use http_body_util::LengthLimitError;
 use multer::{Constraints, Multipart, SizeLimit};
 use serde::de::DeserializeOwned;
 
@@ -87,7 +88,11 @@ pub(crate) fn boundary_of(request: &Request) -> Option<String> {
 }
 
 pub(crate) async fn read_form(request: Request, limit: usize) -> Result<Input> {
-    Ok(Input::decode(&to_bytes(request.into_body(), limit).await.map_err(|_| too_large(limit))?))
+    let unreadable = |error: axum::Error| match error.into_inner() {
+        error if error.is::<LengthLimitError>() => too_large(limit),
+        error => Trouble::invalid(format!("the form did not arrive whole ({error}). Send it again")),
+    };
+    Ok(Input::decode(&to_bytes(request.into_body(), limit).await.map_err(unreadable)?))
 }
 
 pub(crate) async fn read_upload(

@@ -123,12 +123,10 @@ impl<'a> Engine<'a> {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
             self.note_unlinked_deletes(before, &record);
-            for (key, _) in before.link_rows() {
-                if record.place_of(key.source, &key.key).is_none() {
-                    self.wake(Space::EntryOf.key(domain.id, key.hashed()));
-                    let departed = (key.source, key.key);
-                    record.departed.extend(Some(departed).filter(|key| !before.departed.contains(key)));
-                }
+            for key in before.links_lacking_in(Some(&record)) {
+                self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+                let departed = (key.source, key.key);
+                record.departed.extend(Some(departed).filter(|key| !before.departed.contains(key)));
             }
         }
         self.forget_deleted_copies(&mut record)?;
@@ -139,14 +137,10 @@ impl<'a> Engine<'a> {
         if is_restored {
             self.wake_awaiting(domain, record.id.0);
         }
-        for (key, _) in record.link_rows() {
-            if is_restored
-                || before.as_ref().is_none_or(|before| before.place_of(key.source, &key.key).is_none())
-            {
-                self.wake_awaiting(domain, key.hashed());
-                self.wake(Space::EntryOf.key(domain.id, key.hashed()));
-                self.note_link(domain, &key);
-            }
+        for key in record.links_lacking_in(before.as_deref().filter(|_| !is_restored)) {
+            self.wake_awaiting(domain, key.hashed());
+            self.wake(Space::EntryOf.key(domain.id, key.hashed()));
+            self.note_link(domain, &key);
         }
         if let Some(notice) = Notice::between(domain, before.as_deref(), &record) {
             self.changes.notices.push(notice);

@@ -23,6 +23,8 @@ pub trait Facts {
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
     /// None once it has left the list.
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault>;
+    /// Every key of [`crate::Space::Sketches`], with its record.
+    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault>;
     /// For each probe, its first `limit` items, ascending.
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
 }

@@ -74,10 +74,13 @@ pub enum Space {
     /// Which have left this parent, though not yet in every system?
     #[n(9)]
     FormerChildren = 9,
+    /// Which have a value that may be like this one? The key is a sketch, and all of a domain's are read at once.
+    #[n(10)]
+    Sketches = 10,
 }
 
 impl Space {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Match,
         Self::Referrers,
         Self::Pending,
@@ -88,6 +91,7 @@ impl Space {
         Self::EntryCandidates,
         Self::EntryMatch,
         Self::FormerChildren,
+        Self::Sketches,
     ];
 
     pub fn holds_entries(self) -> bool {
@@ -148,6 +152,7 @@ impl Record {
         let Some(domain) = model.domain(self.id.domain()) else { return Vec::new() };
         let mut keys = Vec::with_capacity(4);
         matching::record_keys(model, domain, self, &mut |key| keys.push(Space::Match.key(domain.id, key)));
+        matching::record_sketches(domain, self, &mut |key| keys.push(Space::Sketches.key(domain.id, key)));
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             for (kind, reference) in references_in(field, self.value(field.id)) {
                 keys.push(match reference {
@@ -169,6 +174,25 @@ impl Record {
             let key = EntityKey { domain: self.id.domain(), source, key: link.identity.key.clone() };
             (key, LinkRow { record: self.id, live: self.is_live(), digest: link.digest })
         })
+    }
+
+    /// The links that another version of it does not have.
+    pub(crate) fn links_lacking_in(&self, other: Option<&Self>) -> Vec<EntityKey> {
+        let mut theirs = other
+            .into_iter()
+            .flat_map(Self::links)
+            .map(|(source, link)| (source, &link.identity.key))
+            .peekable();
+        // Most versions have the same links in the same order, and need no set.
+        let rest = self
+            .links()
+            .skip_while(|&(source, link)| theirs.next_if_eq(&(source, &link.identity.key)).is_some());
+        let rest: Vec<_> = rest.map(|(source, link)| (source, &link.identity.key)).collect();
+        let theirs: foldhash::HashSet<_> = theirs.filter(|_| !rest.is_empty()).collect();
+        let lacking = rest.into_iter().filter(|link| !theirs.contains(link));
+        lacking
+            .map(|(source, key)| EntityKey { domain: self.id.domain(), source, key: key.clone() })
+            .collect()
     }
 
     pub fn request_rows(&self) -> impl Iterator<Item = RequestRow> {

@@ -33,7 +33,7 @@ pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
 pub use inbound::{Entity, HeldBack, Hit, Prospect};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
-pub use matching::{Likeness, RowOrigin, Sampler};
+pub use matching::{Census, CommonValue, Likeness, RowOrigin, Sampler, has_sketches};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};
 pub use outbound::{Choice, Outlook, Receipt, Refused, RequestAction, Written};
 pub use pairing::Party;

@@ -5,11 +5,7 @@ use crosstie_store::{Deed, Transaction};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{
-    Caller, Hub, Page, Paging, Repo, Result,
-    paging::{Gathering, Period},
-    view::DeedView,
-};
+use crate::{Caller, Hub, Page, Paging, Repo, Result, gathering::Gathering, paging::Period, view::DeedView};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

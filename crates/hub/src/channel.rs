@@ -75,8 +75,9 @@ impl Repo {
             let (mut tx, deployed) = self.writing(Need::Receive { source })?;
             let (of, to) = channel_of(&deployed, domain, source)?;
             lock_group(&mut tx, of, Patience::Wait)?;
-            let Due::Requests(rows) = self.due(&mut tx, of, to, limit)? else { continue };
+            let Due::Requests(mut rows) = self.due(&mut tx, of, to, limit)? else { continue };
             let mut engine = self.engine(&mut tx, &deployed.model, of)?;
+            rows.truncate(engine.room_for(&rows)?);
             let delivery = engine.fetch(of, to, &rows, limit, Choice::default())?;
             let changes = engine.finish()?;
             tx.apply(&changes)?;

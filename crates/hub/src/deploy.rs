@@ -8,12 +8,14 @@ use crosstie_store::{Batch, Deed, Deployment, Lock, Patience, RepoId, Repository
 
 use crate::{
     Error, Repo, Result,
+    common_values::common_values,
     error::quoted,
     flow::note_folder,
     flow_changes::{carry_flows_over, flow_losses},
     losses::{queue_losses, stored_losses},
     rekeying::Rekeying,
     subscription::{check_authority, retire_imports},
+    upgrade::note_as_current,
     view::Plan,
     walk::{ids_of, walk},
 };
@@ -55,7 +57,7 @@ impl Repo {
                 "`{name}` cannot name a repository. Use up to 64 letters, digits, _ and -"
             )));
         }
-        let cautions = self.check_subscriptions(text)?;
+        let mut cautions = self.check_subscriptions(text)?;
         let mut tx =
             if how.dry_run { self.hub.0.store.read()? } else { self.hub.0.store.write_in(&self.name)? };
         if !how.dry_run {
@@ -90,6 +92,12 @@ impl Repo {
         if let Some(deployed) = &deployed {
             losses.extend(flow_losses(&mut tx, deployed.deployment.repo, earlier, &later)?);
         }
+        for pair in later.domains.iter().filter_map(|new| Some((earlier.domain(new.id)?, new))) {
+            // Writers wait for a deployment, so it reads no domain that it leaves alone.
+            if how.dry_run || !pair.0.same_as(pair.1) {
+                cautions.extend(common_values(&mut tx, &later, pair)?);
+            }
+        }
         let is_new = deployed.as_ref().is_none_or(|deployed| deployed.text != text);
         let deployment = match &deployed {
             Some(deployed) => {
@@ -111,6 +119,7 @@ impl Repo {
             }
             let numbering = serde_json::json!(later.numbering()).to_string();
             tx.put_repository(&self.name, &Repository { deployment, model: text.into(), numbering })?;
+            note_as_current(&mut tx, deployment.repo)?;
             carry_flows_over(&mut tx, deployment.repo, earlier, &later)?;
         }
         if !how.dry_run {

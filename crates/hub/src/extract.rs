@@ -6,7 +6,7 @@ use crosstie_engine::{
     Facts, Need, Probe, Record, Space,
     subscription::{Enquiry, Extract, Fate, Interest, Outline, Published, Refusal, Selection},
 };
-use crosstie_model::{Domain, DomainId, Expression, Field, RecordId};
+use crosstie_model::{Domain, DomainId, Effort, Expression, Field, RecordId};
 use crosstie_store::Transaction;
 use serde_json::Value as Json;
 
@@ -165,12 +165,15 @@ struct Filling<'f> {
 }
 
 impl Filling<'_> {
-    /// Adds the selected records until the answer is large, and says how many it took.
+    /// Adds the selected records until the answer is large or its filters have cost enough, and says how many it took.
     fn fill(&mut self, tx: &mut Transaction<'_>, selected: &[Selected]) -> Result<usize> {
-        let mut taken = 0;
+        let (mut taken, effort) = (0, Effort::from_now());
         for stride in selected.chunks(STRIDE) {
             let (ids, mut records): (Vec<_>, _) = (stride.iter().map(|&(_, id)| id).collect(), Vec::new());
             for (&id, record) in ids.iter().zip(tx.records(&ids)?) {
+                if effort.is_enough() {
+                    break;
+                }
                 records.push(publish(tx, self.offers, id, record.as_ref())?);
             }
             let mut targets = targets_of(tx, records.iter_mut().flatten())?;
@@ -183,6 +186,9 @@ impl Filling<'_> {
                     self.extract.records.extend(self.named.insert(record.id).then_some(record));
                 }
                 taken += 1;
+            }
+            if effort.is_enough() {
+                break;
             }
         }
         Ok(taken)

@@ -12,7 +12,7 @@ use event_listener::{Event, EventListener};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::{
-    Caller, CommitPoint, Deployed, Options, Repo, Result, order::Sorted, paging::MOST_EXAMINED,
+    Caller, CommitPoint, Deployed, Options, Repo, Result, gathering::MOST_EXAMINED, order::Sorted,
     submit::Senders, subscription::ReadAhead, work::Rota,
 };
 
@@ -41,7 +41,8 @@ pub(crate) struct Node {
 impl Hub {
     /// Opens a SQLite file or a `postgres://` URL.
     pub fn open(location: &str, options: Options) -> Result<Self> {
-        Ok(Self::over(Arc::new(Store::open(location)?), options))
+        let hub = Self::over(Arc::new(Store::open(location)?), options);
+        hub.upgrade().map(|()| hub)
     }
 
     /// A hub that lasts as long as this value.
@@ -69,7 +70,7 @@ impl Hub {
     /// The repository need not exist yet. The caller may do anything, until [`Repo::acting_as`] says who it is.
     pub fn repo(&self, name: &str) -> Repo {
         let caller = Arc::new(Caller::operator("crosstie"));
-        Repo { hub: self.clone(), name: name.into(), caller, most_examined: MOST_EXAMINED }
+        Repo { hub: self.clone(), name: name.into(), caller, most_examined: MOST_EXAMINED, client: None }
     }
 
     pub fn repositories(&self) -> Result<Vec<String>> {
@@ -116,7 +117,8 @@ impl Hub {
 
     /// Returns the number of rows copied.
     pub fn restore(&self, file: &Path) -> Result<u64> {
-        Ok(self.0.store.restore(file, &|copy| self.begin_new_life(copy))?)
+        let rows = self.0.store.restore(file, &|copy| self.begin_new_life(copy))?;
+        self.upgrade().map(|()| rows)
     }
 
     /// Keeps a copy from giving out the IDs that its original goes on to give. A backup needs it too, since it can be opened as it is.

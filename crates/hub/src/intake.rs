@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Entity, Facts, HeldBack, SourceState, Verdict};
+use crosstie_engine::{Entity, Facts, HeldBack, Outcome, SourceState, Verdict};
 use crosstie_model::{BatchId, Domain, Model, Raw, RawEntity, Source, Text, TransactionId};
 use crosstie_store::{Batch, BatchKind, Lock, Part, Patience, Transaction};
 
@@ -16,6 +16,14 @@ pub(crate) const SMALL_BATCH: u32 = 10;
 
 /// An idempotency key, and the digest of the entities that came with it.
 pub(crate) type Keyed = (String, [u8; 32]);
+
+/// What a load carries from one of its batches to the next.
+pub(crate) struct Loading {
+    /// The entities that must wait for its end.
+    pub held: HeldBack,
+    /// For a flow's read, how many rows said nothing new. They are in no batch.
+    pub idle: Option<BTreeMap<Outcome, u64>>,
+}
 
 impl Repo {
     /// The batch that was sent under this key before, if any. Its lock settles a race between two such.
@@ -73,17 +81,16 @@ impl Repo {
     }
 
     /// Makes a batch of these parts that is done as soon as it exists, so its entities need not be stored.
-    /// A load gives `held`, for the entities that must wait for its end.
     pub(crate) fn process_at_once(
         &self,
         tx: &mut Transaction<'_>,
         model: &Model,
         (domain, source): (&Domain, &Source),
         parts: impl Iterator<Item = Vec<Entity>>,
-        held: Option<&mut HeldBack>,
+        load: Option<&mut Loading>,
     ) -> Result<Batch> {
         let mut processed =
-            self.process_together(tx, model, domain, vec![(self.clone(), source, parts)], held)?;
+            self.process_together(tx, model, domain, vec![(self.clone(), source, parts)], load)?;
         processed.pop().map(|(batch, _)| batch).ok_or_else(Error::bug)
     }
 
@@ -94,7 +101,7 @@ impl Repo {
         model: &Model,
         domain: &Domain,
         sent: Vec<(Repo, &Source, impl Iterator<Item = Vec<Entity>>)>,
-        mut held: Option<&mut HeldBack>,
+        mut load: Option<&mut Loading>,
     ) -> Result<Vec<(Batch, Vec<Part<Verdict>>)>> {
         let mut batches: Vec<Batch> = Vec::new();
         for (sender, source, _) in &sent {
@@ -109,11 +116,12 @@ impl Repo {
         for (batch, (_, source, parts)) in batches.iter_mut().zip(sent) {
             let mut decided = Vec::new();
             for mut entities in parts {
-                if let Some(held) = held.as_deref_mut() {
-                    entities = engine.hold_back(domain, source, entities, held)?;
+                if let Some(load) = load.as_deref_mut() {
+                    entities = engine.hold_back(domain, source, entities, &mut load.held)?;
                 }
-                batch.size += entities.len() as u32;
-                let items = engine.ingest(domain, source, batch.next(), &entities)?;
+                let idle = load.as_deref_mut().and_then(|load| load.idle.as_mut());
+                let items = engine.ingest_with((domain, source), batch.next(), &entities, idle)?;
+                batch.size += items.len() as u32;
                 decided.extend(Some(self.advance(batch, items)).filter(|part| !part.items.is_empty()));
             }
             verdicts.push(decided);
@@ -121,8 +129,10 @@ impl Repo {
         let changes = engine.finish()?;
         tx.apply(&changes)?;
         tx.put_verdicts(verdicts.iter().flatten())?;
-        tx.put_batches(&[], &batches)?;
-        self.time_finished(&batches);
+        if load.is_none_or(|load| load.idle.is_none()) || batches.iter().any(|batch| batch.size > 0) {
+            tx.put_batches(&[], &batches)?;
+            self.time_finished(&batches);
+        }
         Ok(batches.into_iter().zip(verdicts).collect())
     }
 

@@ -9,6 +9,7 @@ mod backlogs;
 mod bulk;
 mod carpool;
 mod channel;
+mod common_values;
 mod criteria;
 mod deploy;
 mod error;
@@ -17,6 +18,7 @@ mod extract;
 mod feed;
 mod flow;
 mod flow_changes;
+mod gathering;
 mod holdings;
 mod hub;
 mod intake;
@@ -53,6 +55,7 @@ mod submit;
 mod subscription;
 mod swap;
 mod tokens;
+mod upgrade;
 mod verify;
 pub mod view;
 mod walk;
@@ -76,6 +79,7 @@ pub use flow::{
     AbsentLinks, Belief, Between, Counterparts, Entries, Fetched, FlowBook, KeptRow, Line, MessageAction,
     ReadMark, Waiting,
 };
+pub use gathering::Waiter;
 pub use holdings::Holding;
 pub use hub::Hub;
 pub use journal::JournalQuery;

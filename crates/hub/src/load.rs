@@ -13,7 +13,7 @@ use crosstie_store::{Batch, EntryFilter, Patience, Transaction};
 
 use crate::{
     Deployed, Repo, Result,
-    intake::{in_parts, is_clear},
+    intake::{Loading, in_parts, is_clear},
     repo::lock_group,
     view::{LoadReport, QuarantineGroup},
     walk::walk_entries,
@@ -25,6 +25,8 @@ const LINGER: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadMode {
     Commit,
+    /// As `Commit`, for a source that is read again and again. An entity that it has sent before is only counted.
+    Poll,
     /// Decides everything in one transaction, and rolls it back.
     DryRun,
 }
@@ -63,6 +65,7 @@ impl Repo {
         let (last_entry, held) =
             (EntryId::new(domain.id, ledger.serials.entries), HeldBack::new(&ledger, source));
         drop(tx);
+        let loading = Loading { held, idle: (mode == LoadMode::Poll).then(BTreeMap::new) };
         let chunking = self.hub.0.options.chunking;
         let (sender, parts) = sync_channel(chunking.chunk_parts);
         let (mut report, mut unreadable) = (LoadReport::default(), None);
@@ -85,8 +88,8 @@ impl Repo {
                 progress,
             };
             match mode {
-                LoadMode::Commit => load.commit(last_entry, held),
-                LoadMode::DryRun => load.rehearse(last_entry, held),
+                LoadMode::Commit | LoadMode::Poll => load.commit(last_entry, loading),
+                LoadMode::DryRun => load.rehearse(last_entry, loading),
             }
         })?;
         Ok(Loaded { report, unreadable })
@@ -94,9 +97,9 @@ impl Repo {
 }
 
 impl Load<'_> {
-    fn commit(mut self, last_entry: EntryId, mut held: HeldBack) -> Result<()> {
+    fn commit(mut self, last_entry: EntryId, mut loading: Loading) -> Result<()> {
         let (hub, load_began) = (&self.repo.hub, Instant::now());
-        while let Some(first) = self.next_part(&mut held) {
+        while let Some(first) = self.next_part(&mut loading.held) {
             let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
             let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
             lock_group(&mut tx, domain, Patience::Wait)?;
@@ -115,10 +118,11 @@ impl Load<'_> {
                         &deployed.model,
                         (domain, source),
                         parts,
-                        Some(&mut held),
+                        Some(&mut loading),
                     )?
                 } else {
-                    let parts = held.release(self.domain, self.source, usize::MAX).into_iter().chain(parts);
+                    let parts =
+                        loading.held.release(self.domain, self.source, usize::MAX).into_iter().chain(parts);
                     let raw = parts.map(|part| part.into_iter().map(Entity::into_raw).collect());
                     self.repo.enqueue(&mut tx, domain, source, raw)?
                 });
@@ -128,6 +132,10 @@ impl Load<'_> {
                     .flatten();
             }
             hub.commit(tx)?;
+            for (outcome, count) in loading.idle.as_mut().map(std::mem::take).unwrap_or_default() {
+                self.report.entities += count;
+                *self.report.outcomes.entry(outcome).or_default() += count;
+            }
             for batch in batches {
                 let batch = self.see_through(batch)?;
                 self.count(&batch);
@@ -137,18 +145,18 @@ impl Load<'_> {
         self.list_quarantined(&mut self.repo.reading(Need::Admin)?.0, last_entry)
     }
 
-    fn rehearse(mut self, last_entry: EntryId, mut held: HeldBack) -> Result<()> {
+    fn rehearse(mut self, last_entry: EntryId, mut loading: Loading) -> Result<()> {
         let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
         let (domain, source) = deployed.sender(&self.domain.name, &self.source.name)?;
         lock_group(&mut tx, domain, Patience::Wait)?;
-        while let Some(first) = self.next_part(&mut held) {
+        while let Some(first) = self.next_part(&mut loading.held) {
             let parts = self.chunk(first);
             let batch = self.repo.process_at_once(
                 &mut tx,
                 &deployed.model,
                 (domain, source),
                 parts,
-                Some(&mut held),
+                Some(&mut loading),
             )?;
             self.count(&batch);
         }

@@ -5,17 +5,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Error, Repo, Result,
+    Error, Result,
     error::{quoted, time_in},
 };
 
 const DEFAULT_LIMIT: usize = 100;
 const MOST: usize = 1000;
-
-/// How many rows one page of a search looks at before it answers with what it has.
-pub(crate) const MOST_EXAMINED: usize = 50_000;
-/// The same, while a person waits.
-const MOST_EXAMINED_IN_HASTE: usize = 6000;
 
 /// How many rows a walk over a whole domain holds at once.
 pub(crate) const STRIDE: usize = 2000;
@@ -89,72 +84,6 @@ impl Paging {
 impl<T> Page<T> {
     pub(crate) fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(show).collect(), next: self.next }
-    }
-}
-
-/// A page of a list that is found by looking at rows one by one. It may end short, with a `next`.
-pub(crate) struct Gathering<C, T> {
-    limit: usize,
-    items: Vec<T>,
-    examined: usize,
-    most_examined: usize,
-    /// Everything up to here has been dealt with.
-    reached: Option<C>,
-    is_over: bool,
-}
-
-impl Repo {
-    /// Its searches answer sooner, and so more often with a short page.
-    pub fn in_haste(self) -> Self {
-        Self { most_examined: MOST_EXAMINED_IN_HASTE, ..self }
-    }
-
-    pub(crate) fn gathering<C: ToString, T>(&self, paging: &Paging) -> Result<Gathering<C, T>> {
-        Ok(Gathering { most_examined: self.most_examined, ..Gathering::new(paging)? })
-    }
-}
-
-impl<C: ToString, T> Gathering<C, T> {
-    pub fn new(paging: &Paging) -> Result<Self> {
-        Ok(Self {
-            limit: paging.wanted()? - 1,
-            items: Vec::new(),
-            examined: 0,
-            most_examined: MOST_EXAMINED,
-            reached: None,
-            is_over: false,
-        })
-    }
-
-    /// Room for this many, whatever the page holds.
-    pub fn holding(self, limit: usize) -> Self {
-        Self { limit, ..self }
-    }
-
-    pub fn has_room(&self) -> bool {
-        !self.is_over
-    }
-
-    /// How many rows are worth reading next: a page's worth, or more where few are wanted.
-    pub fn stride(&self) -> usize {
-        self.examined.max(self.limit + 1).min(STRIDE)
-    }
-
-    /// Takes the next row's cursor, and its item if it is wanted.
-    pub fn offer(&mut self, cursor: C, item: Option<T>) {
-        self.is_over |=
-            self.examined == self.most_examined || item.is_some() && self.items.len() == self.limit;
-        if !self.is_over {
-            self.items.extend(item);
-            (self.examined, self.reached) = (self.examined + 1, Some(cursor));
-        }
-    }
-
-    pub fn into_page(self) -> Page<T> {
-        Page {
-            items: self.items,
-            next: self.reached.filter(|_| self.is_over).map(|cursor| cursor.to_string()),
-        }
     }
 }
 

@@ -118,16 +118,13 @@ impl Repo {
     ) -> Result<Page<EntryView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let (domain, filter) = query.filter(&deployed, domain)?;
-        let mut reached = paging.after(|id: &EntryId| id.domain() == domain.id)?.unwrap_or(start(domain.id));
+        let after = paging.after(|id: &EntryId| id.domain() == domain.id)?.unwrap_or(start(domain.id));
         let mut found = self.gathering(paging)?;
-        while found.has_room() {
-            let entries = read(&mut tx, reached, filter, found.stride())?;
-            let Some(last) = entries.last() else { break };
-            reached = last.id;
-            entries
-                .into_iter()
-                .for_each(|entry| found.offer(entry.id, query.has_field(&entry).then_some(entry)));
-        }
+        found.fill(
+            after,
+            |after, stride| read(&mut tx, after, filter, stride),
+            |entry| query.has_field(&entry).then_some(entry),
+        )?;
         Ok(found.into_page().map(|entry| EntryView::of(self.lens(&deployed.model, domain), &entry)))
     }
 

@@ -86,10 +86,13 @@ impl Repo {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let domain = deployed.domain(domain)?;
         let record = record_named(&mut tx, domain, id)?;
-        let versions = versions(&mut tx, &record, paging.after(|_| true)?.unwrap_or(0), paging.wanted()?)?;
-        Ok(paging
-            .page(versions, |version| version.number)
-            .map(|old| VersionView::of(self.lens(&deployed.model, domain), &old)))
+        let (lens, mut found) = (self.lens(&deployed.model, domain), self.gathering(paging)?);
+        found.fill(
+            paging.after(|_| true)?.unwrap_or(0),
+            |after, stride| versions(&mut tx, &record, after, stride),
+            |version| Some(VersionView::of(lens, &version)),
+        )?;
+        Ok(found.into_page())
     }
 
     pub fn conflicts(&self, domain: &str, paging: &Paging) -> Result<Page<ConflictView>> {
@@ -97,23 +100,34 @@ impl Repo {
         let domain = deployed.domain(domain)?;
         let after =
             paging.after(|id: &ConflictId| id.domain() == domain.id)?.unwrap_or(ConflictId::floor(domain.id));
-        let page = paging.page(tx.conflicts_after(after, paging.wanted()?)?, |conflict| conflict.id);
-        Ok(page.map(|conflict| ConflictView::of(self.lens(&deployed.model, domain), &conflict)))
+        let (lens, mut found) = (self.lens(&deployed.model, domain), self.gathering(paging)?);
+        found.fill(
+            after,
+            |after, stride| Ok(tx.conflicts_after(after, stride)?),
+            |conflict| Some(ConflictView::of(lens, &conflict)),
+        )?;
+        Ok(found.into_page())
     }
 
     /// A page holds all the disputes of up to `limit` records.
     pub fn disputes(&self, domain: &str, paging: &Paging) -> Result<Page<DisputeView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let domain = deployed.domain(domain)?;
-        let after = paging.after(|id: &RecordId| id.domain() == domain.id)?.map_or(0, |id| id.0);
-        let found = tx.index(&[Probe { key: Space::Disputed.key(domain.id, 0), after }], paging.wanted()?)?;
-        let Page { items, next } = paging.page(found.concat().into_iter().map(RecordId).collect(), |&id| id);
-        let records = tx.records(&items)?;
-        let items = records
-            .iter()
-            .flatten()
-            .flat_map(|record| DisputeView::all(self.lens(&deployed.model, domain), record));
-        Ok(Page { items: items.collect(), next })
+        let after = paging.after(|id: &RecordId| id.domain() == domain.id)?.unwrap_or(RecordId(0));
+        let (lens, mut found) = (self.lens(&deployed.model, domain), self.gathering(paging)?);
+        found.fill(
+            after,
+            |after: RecordId, stride| {
+                records_under(
+                    &mut tx,
+                    Probe { key: Space::Disputed.key(domain.id, 0), after: after.0 },
+                    stride,
+                )
+            },
+            |record| Some(DisputeView::all(lens, &record)),
+        )?;
+        let Page { items, next } = found.into_page();
+        Ok(Page { items: items.into_iter().flatten().collect(), next })
     }
 }
 

@@ -98,7 +98,9 @@ impl Repo {
                 let Some(last) = records.last() else { break };
                 after = last.id.0;
                 let lens = self.lens(&deployed.model, from);
-                records.iter().for_each(|record| found.offer(record.id, show(lens, record, target)));
+                records
+                    .into_iter()
+                    .for_each(|record| found.offer_row(record, |record| show(lens, &record, target)));
             }
         }
         Ok(found.into_page())

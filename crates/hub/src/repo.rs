@@ -1,6 +1,6 @@
 //! A repository's model, and the transactions in which it holds still.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crosstie_engine::{Engine, Facts, Life, Need, Record};
 use crosstie_model::{Domain, DomainId, Model, RecordId, Source, is_valid_name};
@@ -15,6 +15,7 @@ pub struct Repo {
     pub(crate) name: Arc<str>,
     pub(crate) caller: Arc<Caller>,
     pub(crate) most_examined: usize,
+    pub(crate) client: Option<Weak<()>>,
 }
 
 pub struct Deployed {

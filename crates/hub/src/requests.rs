@@ -3,15 +3,19 @@
 use std::{fmt, str::FromStr};
 
 use crosstie_engine::{Facts, Need, Queue, ReplicaNumber, RequestAction, RequestRow};
-use crosstie_model::{RecordId, Source};
+use crosstie_model::{DeliveryId, RecordId, Source};
 use crosstie_store::{Deed, Patience};
 
 use crate::{
     Error, Page, Paging, Repo, Result,
     channel::channel_of,
     repo::{exact_record, lock_group, record_named},
-    view::WaitingRequest,
+    view::{DeliveredRequest, WaitingRequest},
 };
+
+const DELIVERIES_AT_ONCE: usize = 20;
+/// A page shows little of each, however large they are.
+const RECORDS_AT_ONCE: usize = 100;
 
 impl Repo {
     /// The requests in one state, or in each state in turn.
@@ -36,11 +40,48 @@ impl Repo {
             });
         }
         let Page { items, next } = paging.page(rows, Place::of);
-        let records = tx.records(&items.iter().map(|row| row.record).collect::<Vec<_>>())?;
-        let show = |(row, record): (&RequestRow, Option<_>)| {
-            WaitingRequest::of(self.lens(&deployed.model, domain), row, &record?)
-        };
-        Ok(Page { items: items.iter().zip(records).filter_map(show).collect(), next })
+        let (lens, mut shown) = (self.lens(&deployed.model, domain), Vec::new());
+        for rows in items.chunks(RECORDS_AT_ONCE) {
+            let records = tx.records(&rows.iter().map(|row| row.record).collect::<Vec<_>>())?;
+            shown.extend(
+                rows.iter().zip(records).filter_map(|(row, record)| WaitingRequest::of(lens, row, &record?)),
+            );
+        }
+        Ok(Page { items: shown, next })
+    }
+
+    /// The requests that the source has taken, oldest first, for as long as deliveries are kept.
+    pub fn delivered_requests(
+        &self,
+        domain: &str,
+        source: &str,
+        paging: &Paging,
+    ) -> Result<Page<DeliveredRequest>> {
+        let (mut tx, deployed) = self.reading(Need::Follow { domain, source })?;
+        let (domain, source) = channel_of(&deployed, domain, source)?;
+        let (floor, mut found) = (DeliveryId::floor(domain.id), Vec::new());
+        let after = paging.after(|Taken(id, _)| id.domain() == domain.id)?.unwrap_or(Taken(floor, 0));
+        let mut reached = floor.max(DeliveryId(after.0.0 - 1));
+        while found.len() < paging.wanted()? {
+            let deliveries = tx.deliveries_after(reached, DELIVERIES_AT_ONCE)?;
+            let Some(last) = deliveries.last() else { break };
+            reached = last.id;
+            for delivery in deliveries.iter().filter(|delivery| delivery.source == source.id) {
+                let rest = delivery
+                    .delivered
+                    .iter()
+                    .enumerate()
+                    .filter(|(place, _)| Taken(delivery.id, *place) > after);
+                found.extend(rest.map(|(place, one)| DeliveredRequest {
+                    delivery: delivery.id,
+                    place,
+                    op: one.op,
+                    record: one.record.to_string(),
+                    acknowledged_at: delivery.acknowledged_at.unwrap_or_default(),
+                }));
+            }
+        }
+        Ok(paging.page(found, DeliveredRequest::cursor))
     }
 
     pub fn act_on_request(
@@ -70,8 +111,28 @@ impl Repo {
     }
 }
 
+/// A cursor in a list of delivered requests.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Taken(DeliveryId, usize);
+
+impl DeliveredRequest {
+    /// For the page that starts after it.
+    pub fn cursor(&self) -> String {
+        format!("{}/{}", self.delivery, self.place)
+    }
+}
+
+impl FromStr for Taken {
+    type Err = Box<dyn std::error::Error>;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (delivery, place) = text.split_once('/').ok_or("too few parts")?;
+        Ok(Self(delivery.parse()?, place.parse()?))
+    }
+}
+
 /// A cursor in a list of requests.
-struct Place {
+pub(crate) struct Place {
     queue: Queue,
     rank: i64,
     record: RecordId,
@@ -79,7 +140,7 @@ struct Place {
 }
 
 impl Place {
-    fn of(&RequestRow { queue, rank, record, replica, .. }: &RequestRow) -> Self {
+    pub fn of(&RequestRow { queue, rank, record, replica, .. }: &RequestRow) -> Self {
         Self { queue, rank, record, replica }
     }
 

@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use crate::{
     Error, Page, Paging, Repo, Result,
-    paging::Gathering,
+    gathering::Gathering,
     records::{linked, records_under},
     repo::record_named,
     view::{Lens, RecordView},
@@ -193,7 +193,7 @@ impl Search<'_> {
     fn test(&mut self, records: Vec<Record>) -> Result<()> {
         for record in records {
             let is_wanted = self.found.has_room() && self.wants(&record)?;
-            self.found.offer(record.id, is_wanted.then_some(record));
+            self.found.offer_row(record, |record| is_wanted.then_some(record));
         }
         Ok(())
     }

@@ -81,16 +81,12 @@ impl Repo {
         paging: &Paging,
     ) -> Result<Page<Record>> {
         let before = paging.after(|id: &RecordId| id.domain() == domain.id)?;
-        let (mut before, mut found) =
-            (before.unwrap_or(RecordId::ceiling(domain.id)), self.gathering(paging)?);
-        while found.has_room() {
-            let records = tx.records_before(before, RecordId::floor(domain.id), found.stride())?;
-            let Some(last) = records.last() else { break };
-            before = last.id;
-            for record in records {
-                found.offer(record.id, (record.life == query.life()).then_some(record));
-            }
-        }
+        let mut found = self.gathering(paging)?;
+        found.fill(
+            before.unwrap_or(RecordId::ceiling(domain.id)),
+            |before, stride| Ok(tx.records_before(before, RecordId::floor(domain.id), stride)?),
+            |record| (record.life == query.life()).then_some(record),
+        )?;
         Ok(found.into_page())
     }
 }

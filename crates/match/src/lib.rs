@@ -8,6 +8,7 @@ mod keys;
 mod learning;
 mod matcher;
 mod passage;
+mod sketch;
 mod text;
 mod weights;
 
@@ -15,4 +16,5 @@ pub use cell::Level;
 pub use keys::{FULL_BLOCK, shortlist};
 pub use learning::*;
 pub use matcher::{MOST_MEMBERS, Matcher, Method, Part, Profile, Score};
+pub use sketch::{Measure, Sieve, Sketch};
 pub use text::*;

@@ -24,6 +24,27 @@ pub enum Raw {
 }
 
 impl Raw {
+    /// This one, and all within it.
+    fn values(&self) -> usize {
+        1 + match self {
+            Self::List(items) => items.iter().map(Self::values).sum(),
+            Self::Object(members) => members.iter().map(|(_, member)| member.values()).sum(),
+            _ => 0,
+        }
+    }
+
+    fn weight(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Number(text) | Self::Text(text) => text.len(),
+                Self::List(items) => items.iter().map(Self::weight).sum(),
+                Self::Object(members) => {
+                    members.iter().map(|(name, member)| name.len() + member.weight()).sum()
+                }
+                Self::Null | Self::Bool(_) => 0,
+            }
+    }
+
     /// The trimmed text of a string or a number, unless it is blank.
     pub fn as_id(&self) -> Option<&str> {
         match self {
@@ -93,6 +114,16 @@ impl RawEntity {
             Some((_, old)) => *old = value,
             None => self.0.push((name.into(), value)),
         }
+    }
+
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        self.0.iter().map(|(name, member)| name.len() + member.weight()).sum()
+    }
+
+    /// How many it has, at any depth.
+    pub fn values(&self) -> usize {
+        self.0.iter().map(|(_, member)| member.values()).sum()
     }
 
     pub fn id(&self) -> Option<&str> {

@@ -31,7 +31,7 @@ mod value;
 pub use alias::{DomainAlias, FieldAlias, TitlePart};
 pub use columns::{ColumnUse, NumberColumns};
 pub use entity::{Raw, RawEntity};
-pub use expression::{Demand, Expression, ExpressionError, Formula};
+pub use expression::{Demand, Effort, Expression, ExpressionError, Formula};
 pub use file::json_schema;
 pub use given::{Given, ItemChange, Patch};
 pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};

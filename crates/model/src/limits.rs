@@ -4,9 +4,13 @@ pub struct Limits {
     pub body_bytes: usize,
     /// Each entity of a body costs memory, however few bytes it has.
     pub body_entities: usize,
+    /// So does each value, be it a field, a cell or an item of a list.
+    pub body_values: usize,
     pub entity_bytes: usize,
     pub depth: usize,
     pub id_bytes: usize,
+    /// With the files that a node opens, they stay under the usual limit of 1,024 descriptors.
+    pub connections: usize,
 }
 
 impl Default for Limits {
@@ -14,9 +18,11 @@ impl Default for Limits {
         Self {
             body_bytes: 64 << 20,
             body_entities: 1_000_000,
+            body_values: 12_000_000,
             entity_bytes: 1 << 20,
             depth: 32,
             id_bytes: 1024,
+            connections: 800,
         }
     }
 }

@@ -34,6 +34,11 @@ impl std::str::FromStr for DecimalSeparator {
 }
 
 impl Spelling {
+    /// None unless a whole date can be read by it.
+    pub fn with_date_format(format: &str) -> Option<Self> {
+        Some(Self { date_format: Some(date_format(format)?), ..Self::default() })
+    }
+
     pub fn decimal_separator(&self) -> Option<DecimalSeparator> {
         self.decimal_separator
     }

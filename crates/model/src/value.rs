@@ -103,6 +103,19 @@ impl Value {
         })
     }
 
+    /// About how many bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) | Self::Decimal(text) => text.len(),
+                Self::List(items) => items.iter().map(Self::weight).sum(),
+                Self::Group(members) => {
+                    members.iter().map(|(name, member)| name.len() + member.weight()).sum()
+                }
+                _ => 0,
+            }
+    }
+
     /// A list's items; any other value is its own only item, and an empty one has none.
     pub fn items(&self) -> &[Value] {
         match self {

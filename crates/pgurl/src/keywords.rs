@@ -14,6 +14,9 @@ impl Keywords {
         let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
         let (credentials, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        if hosts.matches('[').count() != hosts.matches(']').count() {
+            return Err("its IPv6 address lacks a bracket".into());
+        }
         let (hosts, ports): (Vec<_>, Vec<_>) = hosts.split(',').map(host_and_port).unzip();
         let (hosts, ports) = (hosts.join(","), ports.join(","));
         let mut pairs = vec![

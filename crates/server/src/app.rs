@@ -4,18 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::FromRequestParts, http::request::Parts};
 use crosstie_flow::{Requests, Runner};
-use crosstie_hub::{Caller, FixedToken, Hub, Repo};
+use crosstie_hub::{Caller, FixedToken, Hub, Repo, Waiter};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    sync::{Semaphore, watch},
     time::{Instant, sleep},
 };
 
-use crate::{metrics::Latencies, problem::Problem};
+use crate::{budget::Budget, metrics::Latencies, problem::Problem};
 
 /// Time alone makes a failed request due again, and no commit announces that.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
-
-const LARGE_BODY: usize = 1 << 20;
 
 pub(crate) type Answer<T> = Result<Json<T>, Problem>;
 
@@ -26,8 +24,9 @@ pub(crate) struct App {
     pub runs: Requests,
     pub token: Option<FixedToken>,
     pub stopping: watch::Receiver<bool>,
-    /// Entities take many times their text's size in memory, so few large bodies are read at once.
-    pub large_bodies: Arc<Semaphore>,
+    pub budget: Arc<Budget>,
+    /// Each takes a core and a connection to the database, so few searches by a filter run at once.
+    pub filters: Arc<Semaphore>,
     pub latencies: Latencies,
 }
 
@@ -71,7 +70,8 @@ impl Client {
         repo: &str,
         call: impl FnOnce(&Repo) -> crosstie_hub::Result<T> + Send + 'static,
     ) -> Answer<T> {
-        let repo = self.repo(repo);
+        let waiter = Waiter::default();
+        let repo = self.repo(repo).awaited_by(&waiter);
         blocking(move || call(&repo)).await.map(Json)
     }
 
@@ -108,11 +108,6 @@ impl App {
             Some(caller) => caller,
             None => blocking(move || hub.authenticate(&secret)).await?,
         }))
-    }
-
-    /// To be held while a large body is turned into entities.
-    pub async fn turn_to_read(&self, body: &[u8]) -> Option<OwnedSemaphorePermit> {
-        if body.len() > LARGE_BODY { self.large_bodies.clone().acquire_owned().await.ok() } else { None }
     }
 
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {

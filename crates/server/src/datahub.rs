@@ -10,7 +10,7 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_datahub::{Call, Reply, answer};
-use crosstie_hub::Caller;
+use crosstie_hub::{Caller, Waiter};
 
 use crate::{
     app::{App, blocking},
@@ -43,13 +43,13 @@ fn repo_and_secret(request: &Request) -> Option<(String, String)> {
 
 async fn pass_on(app: App, repo: &str, caller: Arc<Caller>, request: Request) -> Result<Reply, Problem> {
     let (method, uri, base) = (request.method().clone(), request.uri().clone(), base_url(request.headers()));
-    let (repo, Body(body)) = (app.hub.repo(repo).acting_as(caller), Body::from_request(request, &app).await?);
-    let turn = app.turn_to_read(&body).await;
+    let (body, waiter) = (Body::from_request(request, &app).await?, Waiter::default());
+    let repo = app.hub.repo(repo).acting_as(caller).awaited_by(&waiter);
     blocking(move || {
-        let (_turn, path, query) = (turn, &uri.path()[ROOT.len()..], uri.query().unwrap_or_default());
+        let (body, path, query) = (body, &uri.path()[ROOT.len()..], uri.query().unwrap_or_default());
         Ok::<_, Problem>(answer(
             &repo,
-            &Call { method: method.as_str(), base: &base, path, query, body: &body },
+            &Call { method: method.as_str(), base: &base, path, query, body: &body.bytes },
         ))
     })
     .await

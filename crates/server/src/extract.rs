@@ -1,14 +1,22 @@
 //! Extractors that refuse with a problem, where axum's own answer in plain text.
 
+use std::error::Error;
+
 use axum::{
-    body::Bytes,
     extract::{FromRequest, FromRequestParts, Request},
-    http::request::Parts,
+    http::{StatusCode, header, request::Parts},
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 
-use crate::{app::App, problem::Problem};
+use crate::{
+    app::App,
+    budget::{Room, Stalled},
+    problem::Problem,
+};
+
+/// A value of JSON takes about this many times the memory of one in an entity.
+const JSON_WEIGHT: usize = 3;
 
 pub(crate) struct Path<T>(pub T);
 
@@ -33,7 +41,11 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
 }
 
 /// A request's body, within the limit.
-pub(crate) struct Body(pub Bytes);
+pub(crate) struct Body {
+    pub bytes: Vec<u8>,
+    /// Work that goes on after its client has left must take this with it.
+    pub room: Room,
+}
 
 impl FromRequest<App> for Body {
     type Rejection = Problem;
@@ -50,35 +62,74 @@ impl Body {
                 "the body is over the limit {name} ({limit}). Send it in several batches, or raise the limit"
             ))
         };
-        if axum::body::HttpBody::size_hint(request.body()).lower() > limit as u64 {
+        let declared =
+            request.headers().get(header::CONTENT_LENGTH).and_then(|size| size.to_str().ok()?.parse().ok());
+        if declared > Some(limit) {
             return Err(too_large());
         }
-        match Limited::new(request.into_body(), limit).collect().await {
-            Ok(body) => Ok(Self(body.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => {
-                Err(Problem::unreadable(format!("the body did not arrive whole ({error}). Send it again")))
+        let (room, mut bytes) = (request.extensions().get().cloned().unwrap_or_default(), Vec::new());
+        let mut chunks = request.into_body().into_data_stream();
+        while let Some(chunk) = chunks.try_next().await.map_err(broken_off)? {
+            if bytes.len() + chunk.len() > limit {
+                return Err(too_large());
             }
+            bytes.extend_from_slice(&chunk);
         }
+        Ok(Self { bytes, room })
     }
 
-    /// [`Self::json`] for what is no larger than one entity.
-    pub fn small_json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
+    /// For what is no larger than one entity. No body is the same as `{}`.
+    pub fn json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
         match app.hub.limits().entity_bytes {
-            limit if self.0.len() > limit => Err(Problem::over_limit(format!(
+            limit if self.bytes.len() > limit => Err(Problem::over_limit(format!(
                 "the body is over the limit entity_bytes ({limit}). Shorten it"
             ))),
-            _ => self.json(),
+            _ => self.parsed(),
         }
     }
 
-    /// No body is the same as `{}`.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        serde_json::from_slice(if self.0.is_empty() { b"{}" } else { &self.0 }).map_err(|error| {
+    /// For a list that may be as long as a batch.
+    pub fn long_json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
+        let limit = app.hub.limits().body_values / JSON_WEIGHT;
+        if self.bytes.len() > limit && values_in(&self.bytes) > limit {
+            return Err(Problem::over_limit(format!(
+                "the body has over {limit} values, a third of the limit body_values. Send it in parts"
+            )));
+        }
+        self.parsed()
+    }
+
+    fn parsed<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        serde_json::from_slice(if self.bytes.is_empty() { b"{}" } else { &self.bytes }).map_err(|error| {
             match error.is_data() {
                 true => Problem::invalid(format!("the body does not fit this route: {error}")),
                 false => Problem::unreadable(format!("the body is not JSON: {error}")),
             }
         })
     }
+}
+
+fn broken_off(error: axum::Error) -> Problem {
+    if std::iter::successors(error.source(), |&cause| cause.source()).any(|cause| cause.is::<Stalled>()) {
+        return Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "stalled",
+            "the body stopped arriving. Send it again",
+        );
+    }
+    Problem::unreadable(format!("the body did not arrive whole ({error}). Send it again"))
+}
+
+/// Counts them without making them. Each but the first follows a comma or an opening bracket.
+fn values_in(json: &[u8]) -> usize {
+    let (mut count, mut is_in_text, mut bytes) = (1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_text = !is_in_text,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_in_text => count += 1,
+            _ => {}
+        }
+    }
+    count
 }

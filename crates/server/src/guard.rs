@@ -81,3 +81,11 @@ pub(crate) async fn check_parameters(
         None => Ok(next.run(request).await),
     }
 }
+
+/// A request that waits here holds nothing, and is forgotten if its client leaves.
+pub(crate) async fn queue_filters(State(app): State<App>, request: Request, next: Next) -> Response {
+    let given = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
+    let has_filter = given.get("filter").is_some_and(|filter| !filter.is_empty());
+    let _turn = if has_filter { Some(app.filters.acquire().await) } else { None };
+    next.run(request).await
+}

@@ -1,14 +1,14 @@
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
-use axum::serve::ListenerExt;
 use crosstie_flow::{Runner, Scheduler};
 use crosstie_hub::{FixedToken, Hub, Workers};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{app::App, metrics, routes};
+use crate::{app::App, connections, metrics, routes};
 
 /// How long a stopping server waits for the requests in hand.
 const GRACE: Duration = Duration::from_secs(10);
+const FILTERS_AT_ONCE: usize = 2;
 
 /// Serves until SIGTERM or Ctrl-C, then finishes the requests and the chunks in hand.
 pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io::Result<()> {
@@ -22,17 +22,16 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         runs: scheduler.requests(),
         token,
         stopping,
-        large_bodies: Arc::new(Semaphore::new(2)),
+        budget: Arc::default(),
+        filters: Arc::new(Semaphore::new(FILTERS_AT_ONCE)),
         latencies: metrics::latencies(),
     };
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
         let signal = stop_signal()?;
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
-            stream.set_nodelay(true).ok();
-        });
-        let server = axum::serve(listener, routes::router(&app)).with_graceful_shutdown(app.stopped());
+        let server =
+            connections::accept(tokio::net::TcpListener::from_std(listener)?, routes::router(&app), &app);
         let deadline = async {
             signal.await;
             tracing::info!("stopping");
@@ -40,7 +39,7 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            _ = server.into_future() => {}
+            () = server => {}
             () = deadline => tracing::warn!("some requests did not finish in time"),
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crosstie_store::{SCHEMA_VERSION, Store, StoreError};
-use crosstie_testkit::Server;
+use crosstie_testkit::{Certificates, Server};
 
 fn refusal(location: &str) -> StoreError {
     Store::open(location).err().expect("it should be refused")
@@ -61,8 +61,12 @@ fn no_error_shows_a_password() {
 #[test]
 fn each_sslmode_checks_what_libpq_would() {
     let Some(server) = Server::launch() else { return };
-    let (url, data) = (server.create_database(), server.folder().join("data"));
+    let (url, data, made) = (server.create_database(), server.folder().join("data"), Certificates::make());
     let opens = |options: &str| Store::open(&format!("{url}?{options}")).is_ok();
+    let opens_by_name = |options: &str| {
+        Store::open(&format!("{}?hostaddr=127.0.0.1&{options}", url.replace("127.0.0.1", "localhost")))
+            .is_ok()
+    };
     assert!(opens("sslmode=prefer") && !opens("sslmode=require"));
 
     let owner = fs::metadata(&data).unwrap();
@@ -71,23 +75,44 @@ fn each_sslmode_checks_what_libpq_would() {
         fs::write(&file, text).unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
         chown(&file, Some(owner.uid()), Some(owner.gid())).unwrap();
-        file.display().to_string()
     };
-    let [ours, other] =
-        [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_string()]).unwrap());
-    let (trusted, stranger) = (write("server.crt", &ours.cert.pem()), write("other.crt", &other.cert.pem()));
-    write("server.key", &ours.signing_key.serialize_pem());
-    write("postgresql.auto.conf", "ssl = on");
+    let (trusted, stranger, key) = (made.path("root.crt"), made.path("stranger.crt"), made.path("all.key"));
+    write("server.key", &fs::read_to_string(&key).unwrap());
+    write("postgresql.auto.conf", &format!("fsync = off\nssl = on\nssl_ca_file = '{trusted}'"));
     write("pg_hba.conf", "local all all trust\nhostssl all all 127.0.0.1/32 trust");
-    server.restart();
+    for certificate in ["new.crt", "old.crt", "root.crt"] {
+        println!("with {certificate}");
+        write("server.crt", &fs::read_to_string(made.path(certificate)).unwrap());
+        server.restart();
+        assert!(opens("sslmode=require") && opens("") && opens("sslmode=allow") && !opens("sslmode=disable"));
+        assert!(opens(&format!("sslmode=verify-ca&sslrootcert={trusted}")));
+        assert!(!opens(&format!("sslmode=verify-ca&sslrootcert={stranger}")));
+        assert!(!opens(&format!("sslmode=require&sslrootcert={stranger}")));
+        let full = format!("sslmode=verify-full&sslrootcert={trusted}");
+        assert!(!opens(&full), "the certificate does not name 127.0.0.1");
+        assert!(opens_by_name(&full));
+    }
 
-    assert!(opens("sslmode=require") && opens("") && !opens("sslmode=disable"));
-    assert!(opens(&format!("sslmode=verify-ca&sslrootcert={trusted}")));
-    assert!(!opens(&format!("sslmode=verify-ca&sslrootcert={stranger}")));
-    assert!(!opens(&format!("sslmode=require&sslrootcert={stranger}")));
-    let full = format!("sslmode=verify-full&sslrootcert={trusted}");
-    assert!(!opens(&full), "the certificate does not name 127.0.0.1");
-    assert!(
-        Store::open(&format!("{}?hostaddr=127.0.0.1&{full}", url.replace("127.0.0.1", "localhost"))).is_ok()
-    );
+    write("pg_hba.conf", "local all all trust\nhostssl all all 127.0.0.1/32 trust clientcert=verify-ca");
+    server.restart();
+    assert!(!opens("") && opens(&format!("sslcert={}&sslkey={key}", made.path("old.crt"))));
+}
+
+#[test]
+fn of_several_hosts_the_first_that_is_up_and_fits_is_taken() {
+    let (Some(writable), Some(read_only)) = (crosstie_testkit::postgres(), Server::launch()) else { return };
+    read_only
+        .execute_in(&read_only.url("postgres"), "ALTER ROLE postgres SET default_transaction_read_only = on");
+    let port_taken = |options: &str| {
+        let hosts = [read_only.port(), writable.port()].map(|port| format!("127.0.0.1:{port}")).join(",");
+        let url = format!("postgres://postgres@{hosts}/postgres?{options}");
+        let client = crosstie_pgurl::Address::parse(&url, None).unwrap().connect(None).ok()?;
+        Some(client.query_typed("SELECT inet_server_port()", &[]).unwrap()[0].get::<_, i32>(0) as u16)
+    };
+    assert_eq!(port_taken(""), Some(read_only.port()));
+    assert_eq!(port_taken("target_session_attrs=read-write"), Some(writable.port()));
+    assert_eq!(port_taken("target_session_attrs=standby"), None);
+    assert_eq!(port_taken("target_session_attrs=prefer-standby"), Some(read_only.port()));
+    read_only.stop();
+    assert_eq!(port_taken(""), Some(writable.port()));
 }

@@ -9,10 +9,12 @@
 //! skip, unless `CROSSTIE_TEST_REQUIRE_SERVERS` is set, which makes that a failure.
 #![cfg(unix)]
 
+mod certificates;
 mod driver;
 mod people;
 mod programs;
 mod properties;
+mod relay;
 mod rest;
 mod server;
 mod supervisor;
@@ -21,9 +23,11 @@ mod web;
 
 use std::sync::OnceLock;
 
+pub use certificates::Certificates;
 pub use driver::ChromeDriver;
 pub use people::{PERSON, Person, pairwise_f1, people};
 pub use properties::for_all;
+pub use relay::Relay;
 pub use rest::{RestSystem, lose_answer};
 pub use server::Server;
 pub use traces::tables_holding;
@@ -37,5 +41,5 @@ pub fn postgres() -> Option<&'static Server> {
 
 pub fn mariadb() -> Option<&'static Server> {
     static SHARED: OnceLock<Option<Server>> = OnceLock::new();
-    SHARED.get_or_init(|| Server::launch_of(programs::Product::MariaDb)).as_ref()
+    SHARED.get_or_init(|| Server::launch_mariadb(&[])).as_ref()
 }

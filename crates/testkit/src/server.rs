@@ -26,15 +26,15 @@ pub struct Server {
 impl Server {
     /// Starts a new, empty PostgreSQL server. `None`, after saying so, if it is not installed.
     pub fn launch() -> Option<Self> {
-        Self::launch_of(Product::Postgres)
+        Self::launch_of(Product::Postgres, &[])
     }
 
-    /// The same for MariaDB.
-    pub fn launch_mariadb() -> Option<Self> {
-        Self::launch_of(Product::MariaDb)
+    /// The same for MariaDB, with these options on its command line.
+    pub fn launch_mariadb(options: &[String]) -> Option<Self> {
+        Self::launch_of(Product::MariaDb, options)
     }
 
-    pub(crate) fn launch_of(product: Product) -> Option<Self> {
+    fn launch_of(product: Product, options: &[String]) -> Option<Self> {
         let Some(programs) = Programs::find(product) else {
             report_missing(&format!("{product:?}"));
             return None;
@@ -53,7 +53,8 @@ impl Server {
             command
         };
         let port = free_port();
-        let shell = Supervisor::command(&folder, programs.stop_signal(), &programs.serve(&folder, port));
+        let shell =
+            Supervisor::command(&folder, programs.stop_signal(), programs.serve(&folder, port).args(options));
         let supervisor = Mutex::new(Supervisor::spawn(&mut unprivileged(shell)));
         run(unprivileged(programs.install(&folder)))
             .unwrap_or_else(|fault| panic!("{product:?} set-up failed: {fault}"));

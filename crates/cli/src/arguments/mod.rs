@@ -16,6 +16,7 @@ use crate::commands::{
     cross_references::CrossReferences,
     datahub::ImportDatahub,
     demo::Demo,
+    disputes::Disputes,
     export::Export,
     flows::Flows,
     journal::Journal,
@@ -108,6 +109,13 @@ pub enum Command {
         /// The limit on the entities in a request's body
         #[arg(long, env = "CROSSTIE_BODY_ENTITIES", default_value_t = Limits::default().body_entities)]
         body_entities: usize,
+        /// The limit on the values in a request's body
+        #[arg(long, env = "CROSSTIE_BODY_VALUES", default_value_t = Limits::default().body_values)]
+        body_values: usize,
+        /// The limit on open connections
+        #[arg(long, env = "CROSSTIE_CONNECTIONS", default_value_t = Limits::default().connections as u16)]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+        connections: u16,
         #[command(flatten)]
         limits: EntityLimits,
         #[command(flatten)]
@@ -132,6 +140,9 @@ pub enum Command {
     /// List crossed edits, and put back the value that lost
     #[command(subcommand)]
     Conflicts(Conflicts),
+    /// List the fields that a source will not hold as they are sent, and send them again
+    #[command(subcommand)]
+    Disputes(Disputes),
     /// Preview, commit or delete what `load --staging` has staged
     #[command(subcommand)]
     Staging(Staging),

@@ -4,6 +4,7 @@ pub mod cross_references;
 mod database;
 pub mod datahub;
 pub mod demo;
+pub mod disputes;
 mod explain;
 pub mod export;
 pub mod flows;
@@ -49,8 +50,23 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Subscriptions { command } => subscriptions::run(global, command),
         Command::Events(events) => events.run(global),
         Command::CrossReferences(command) => command.run(global),
-        Command::Serve { listening, body_bytes, body_entities, limits, logging } => {
-            serve::run(global, &listening, Limits { body_bytes, body_entities, ..limits.into() }, &logging)
+        Command::Serve {
+            listening,
+            body_bytes,
+            body_entities,
+            body_values,
+            connections,
+            limits,
+            logging,
+        } => {
+            let limits = Limits {
+                body_bytes,
+                body_entities,
+                body_values,
+                connections: connections.into(),
+                ..limits.into()
+            };
+            serve::run(global, &listening, limits, &logging)
         }
         Command::Status => status::run(global),
         Command::Explain { domain, source, id } => {
@@ -59,6 +75,7 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         Command::Records(command) => command.run(global),
         Command::Quarantine(command) => command.run(global),
         Command::Conflicts(command) => command.run(global),
+        Command::Disputes(command) => command.run(global),
         Command::Staging(command) => command.run(global),
         Command::Batches(journal) => journal.batches(global),
         Command::Transactions(journal) => journal.transactions(global),

@@ -311,3 +311,26 @@ fn the_api_runs_a_flow_and_settles_its_doubt() {
         (404, 1)
     );
 }
+
+#[test]
+fn a_faulty_flow_is_told_first_and_those_that_it_stops_in_one_line() {
+    let project = Project::empty();
+    let flow = |name: &str, url: &str| {
+        format!(
+            "  {name}: {{from: {{connection: {url}, get: /t}}, to: {{connection: disk, file: {name}.csv}}}}\n"
+        )
+    };
+    let (shop, sound) = (RestSystem::start(), (1..=18).map(|number| flow(&format!("f{number}"), "shop")));
+    let connections = format!(
+        "{{disk: {{files: {{}}}}, shop: {{http: {{base_url: '{}'}}}}, other: {{http: {{base_url: '${{UNSET}}'}}}}}}",
+        shop.url()
+    );
+    let flows = String::from_iter(sound) + &flow("faulty", "other");
+    project.write("crosstie.yaml", &format!("connections: {connections}\nflows:\n{flows}"));
+    project.run("apply");
+    let told = project.fail("sync", 1);
+    let errors: Vec<_> = told.lines().filter(|line| line.starts_with("error: f")).collect();
+    assert_eq!(errors.len(), 2, "{told}");
+    assert_says(errors[0], &["faulty", "UNSET"]);
+    assert_says(errors[1], &["f1 and 17 more flows", "not started"]);
+}

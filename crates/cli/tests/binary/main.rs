@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod datahub;
 mod flows;
+mod limits;
 mod manual;
 mod matching;
 mod office;

@@ -68,3 +68,23 @@ fn a_token_is_made_listed_and_revoked_beside_a_running_server() {
     assert_eq!(status(), 401);
     assert_says(&project.fail("token create x --role boss", 2), &["steward"]);
 }
+
+#[test]
+fn a_dispute_is_listed_and_its_record_sent_again() {
+    let project = Project::on("crosstie.db");
+    let node = project.serve();
+    node.client.ok("POST S/crm/batches?wait=true", r#"[{"id": "C1", "name": "Alexandria"}]"#);
+    let fetched = node.client.ok("POST S/erp/channel/fetch", "");
+    let [key, record] = ["key", "record"].map(|name| fetched["requests"][0][name].as_str().unwrap());
+    let results = serde_json::json!([{"key": key, "entity_id": "E1", "stored": {"name": "ALEXA"}}]);
+    node.client.ok(
+        "POST S/erp/channel/ack",
+        serde_json::json!({"delivery": fetched["delivery"], "results": results}),
+    );
+    assert_says(
+        &project.run("disputes list people"),
+        &[record, "name in erp: altered", "Alexandria", "ALEXA"],
+    );
+    project.run(&format!("disputes resend people erp {record}"));
+    assert_eq!(node.client.ok("POST S/erp/channel/fetch", "")["requests"][0]["fields"]["name"], "Alexandria");
+}

@@ -136,7 +136,7 @@ impl Client {
     /// its sources. None if there was no answer.
     pub fn try_call(&self, route: &str, headers: &[(&str, &str)], body: &str) -> Option<(u16, Json)> {
         let mut response = self.respond(route, headers, body)?;
-        let text = response.body_mut().read_to_string().ok()?;
+        let text = response.body_mut().with_config().read_to_string().ok()?;
         Some((response.status().as_u16(), text.parse().unwrap_or(Json::String(text))))
     }
 

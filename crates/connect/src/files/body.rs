@@ -49,10 +49,12 @@ pub fn read_body(
 }
 
 fn read_objects(mut objects: Objects, limits: &Limits) -> Result<Vec<RawEntity>, ReadError> {
-    let mut entities = Vec::new();
+    let (mut entities, mut values) = (Vec::new(), 0);
     while let Some(object) = objects.read()? {
-        let entity = check_room(&entities, limits).and_then(|()| check_id(RawEntity(object.members), limits));
-        entities.push(entity.map_err(|error| error.at(object.line))?);
+        let entity = check_id(RawEntity(object.members), limits);
+        entity
+            .and_then(|entity| add(&mut entities, &mut values, entity, limits))
+            .map_err(|error| error.at(object.line))?;
     }
     Ok(entities)
 }
@@ -69,19 +71,18 @@ fn read_rows(
     let number_fields =
         NumberFields::of(if spelling.decimal_separator().is_some() { &[] } else { &domain.fields });
     let mut marks = DecimalMarks::new(None, table.has_semicolons(), "the source's decimal_separator");
-    let mut entities = Vec::new();
+    let (mut entities, mut values) = (Vec::new(), 0);
     while table.advance()? {
         if let Some(column) = table.unnamed_columns().next() {
             let cause = format!("column {column} has a value but no name");
             return Err(ReadError::unreadable(cause, "Name it in the header").at(table.line()));
         }
-        let entity = check_room(&entities, limits)
-            .and_then(|()| layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep));
+        let entity = layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep);
         let mut entity = entity.map_err(|error| error.at(table.line()))?;
         number_fields.each_cell(&mut entity, &mut |field, cell| {
             marks.note(field, cell, table.line());
         });
-        entities.push(entity);
+        add(&mut entities, &mut values, entity, limits).map_err(|error| error.at(table.line()))?;
     }
     for entity in &mut entities {
         number_fields.each_cell(entity, &mut |field, cell| marks.settle(field, cell));
@@ -89,11 +90,24 @@ fn read_rows(
     Ok(entities)
 }
 
-fn check_room(entities: &[RawEntity], limits: &Limits) -> Result<(), ReadError> {
-    if entities.len() < limits.body_entities {
-        return Ok(());
+/// `values` counts those of all the entities.
+fn add(
+    entities: &mut Vec<RawEntity>,
+    values: &mut usize,
+    mut entity: RawEntity,
+    limits: &Limits,
+) -> Result<(), ReadError> {
+    let over = |limit, allowed| Err(ReadError::over(limit, "the body", allowed, "Send smaller batches"));
+    *values += entity.values();
+    if entities.len() == limits.body_entities {
+        return over(Limit::BodyEntities, limits.body_entities);
     }
-    Err(ReadError::over(Limit::BodyEntities, "the body", limits.body_entities, "Send smaller batches"))
+    if *values > limits.body_values {
+        return over(Limit::BodyValues, limits.body_values);
+    }
+    entity.0.shrink_to_fit();
+    entities.push(entity);
+    Ok(())
 }
 
 fn plan(targets: &Targets, table: &Table, limits: &Limits) -> Result<Layout, ReadError> {

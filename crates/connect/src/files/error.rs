@@ -27,6 +27,7 @@ pub enum ReadErrorKind {
 pub enum Limit {
     BodyBytes,
     BodyEntities,
+    BodyValues,
     EntityBytes,
     Depth,
     IdBytes,
@@ -39,6 +40,7 @@ impl Limit {
         match self {
             Self::BodyBytes => "body_bytes",
             Self::BodyEntities => "body_entities",
+            Self::BodyValues => "body_values",
             Self::EntityBytes => "entity_bytes",
             Self::Depth => "depth",
             Self::IdBytes => "id_bytes",

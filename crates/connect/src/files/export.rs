@@ -93,6 +93,10 @@ impl<'d, W: Write> RecordWriter<'d, W> {
         self.writer.write_row([&Json::from(id)].into_iter().chain(cells))
     }
 
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.writer.writer.flush()
+    }
+
     pub fn finish(self) -> io::Result<W> {
         self.writer.finish()
     }

@@ -186,7 +186,9 @@ fn to_raw(json: &RawValue, depth: usize, limits: &Limits) -> Result<Raw, ReadErr
         Some(b'[') => {
             let items =
                 parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| to_raw(item, depth + 1, limits));
-            Raw::List(items.collect::<Result<_, _>>()?)
+            let mut items: Vec<_> = items.collect::<Result<_, _>>()?;
+            items.shrink_to_fit();
+            Raw::List(items)
         }
         Some(b'"') if text.contains('\\') => Raw::Text(parse::<String>(text)?.into()),
         Some(b'"') => Raw::Text(text[1..text.len() - 1].into()),
@@ -217,7 +219,11 @@ impl Members<'_> {
         if let Some((key, _)) = self.0.iter().find(|(key, _)| !seen.insert(key)) {
             return Err(ReadError::unreadable(format!("an object has the key `{key}` twice"), "Remove one"));
         }
-        self.0.iter().map(|(key, json)| Ok((key.as_str().into(), to_raw(json, depth, limits)?))).collect()
+        let mut members = Vec::with_capacity(self.0.len());
+        for (key, json) in &self.0 {
+            members.push((key.as_str().into(), to_raw(json, depth, limits)?));
+        }
+        Ok(members)
     }
 }
 

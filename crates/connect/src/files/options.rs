@@ -31,6 +31,33 @@ pub struct ReadOptions {
     pub option_names: OptionNames,
 }
 
+impl ReadOptions {
+    /// How `load` is told to read a file in the same way, but for its columns.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let limit = |of: fn(&Limits) -> usize| {
+            Some(of(&self.limits)).filter(|&limit| limit != of(&Limits::default()))
+        };
+        let delimiter =
+            |Delimiter(byte)| if byte == b'\t' { "tab".into() } else { char::from(byte).to_string() };
+        let given = [
+            ("format", self.format.map(|format| format.name().into())),
+            ("encoding", self.encoding.map(|Encoding(encoding)| encoding.name().to_lowercase())),
+            ("delimiter", self.delimiter.map(delimiter)),
+            ("sheet", self.sheet.clone()),
+            ("entity-bytes", limit(|limits| limits.entity_bytes).map(|limit| limit.to_string())),
+            ("depth", limit(|limits| limits.depth).map(|limit| limit.to_string())),
+            ("id-bytes", limit(|limits| limits.id_bytes).map(|limit| limit.to_string())),
+        ];
+        let nulls = self.nulls.iter().map(|null| ("null", Some(null.clone())));
+        let words = |(name, value): (&str, Option<String>)| match value {
+            None => Vec::new(),
+            Some(value) if value.is_empty() || value.starts_with('-') => vec![format!("--{name}={value}")],
+            Some(value) => vec![format!("--{name}"), value],
+        };
+        given.into_iter().chain(nulls).flat_map(words).collect()
+    }
+}
+
 /// What the user calls the options that a quarantine entry may recommend.
 #[derive(Clone, Copy, Debug)]
 pub struct OptionNames {
@@ -62,6 +89,16 @@ pub enum Format {
 }
 
 impl Format {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Tsv => "tsv",
+            Self::Json => "json",
+            Self::JsonLines => "jsonl",
+            Self::Xlsx => "xlsx",
+        }
+    }
+
     pub(super) fn of_path(path: &Path) -> Option<Self> {
         path.extension()?.to_str()?.parse().ok()
     }

@@ -19,7 +19,7 @@ use serde_json::Value as Json;
 use self::read::Findings;
 use crate::{
     Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written,
-    files::{Input, ItemReader, ReadOptions},
+    files::{Input, ItemReader, ReadError, ReadOptions},
 };
 
 /// Each set of writes copies the file, so the sets are large.
@@ -96,7 +96,7 @@ impl FileConnector {
         let wanted = self.needs.read.as_deref().unwrap_or(&id);
         Input::open(file)
             .and_then(|input| ItemReader::open(input, wanted, &self.options))
-            .map_err(|error| format!("{}: {error}", file.display()))
+            .map_err(|error| in_flows_terms(file, &error))
     }
 
     /// A create's row has the ID that its payload gives, or else the source's.
@@ -224,4 +224,20 @@ impl Connector for FileConnector {
             self.write_all(writes).unwrap_or_else(|fault| vec![Err(fault); writes.len()])
         }
     }
+}
+
+/// The file reader's remedies name the flags of `load`, and a flow has keys in their place.
+fn in_flows_terms(file: &Path, error: &ReadError) -> String {
+    let keys = [
+        ("pass --encoding ", "give the flow encoding: "),
+        ("--encoding ", "encoding: "),
+        ("--sheet", "the flow's sheet"),
+        ("--null ", "the flow's nulls: "),
+        ("Pass --decimal-separator", "Give the flow decimal_separator"),
+    ];
+    format!(
+        "{}: {}",
+        file.display(),
+        keys.iter().fold(error.to_string(), |text, (flag, key)| text.replace(flag, key))
+    )
 }

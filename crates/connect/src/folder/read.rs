@@ -10,7 +10,7 @@ use std::{
 use crosstie_model::{DecimalSeparator, Moment, Raw, RawEntity, Text};
 use serde_json::Value as Json;
 
-use super::FileConnector;
+use super::{FileConnector, in_flows_terms};
 use crate::{
     Fault, ReadSummary, SetAside,
     files::{DecimalMarks, ItemReader, SeenIds, repeat_reason, unguarded},
@@ -181,7 +181,7 @@ struct FileRows<'f> {
 impl FileRows<'_> {
     /// With its number: in JSON, many rows may share a line.
     fn next_row(&mut self) -> Result<Option<(u64, RawEntity)>, Fault> {
-        let stopped = |error| Fault::Stopped(format!("{}: {error}", self.file.display()));
+        let stopped = |error| Fault::Stopped(in_flows_terms(self.file, &error));
         let Some(mut row) = self.reader.read_raw().map_err(stopped)? else { return Ok(None) };
         for (_, cell) in row.0.iter_mut().filter(|_| self.is_guarded) {
             if let Raw::Text(text) = cell {

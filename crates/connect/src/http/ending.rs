@@ -7,7 +7,7 @@ use std::{
     hash::{BuildHasher, RandomState},
 };
 
-use crosstie_model::flow::Query;
+use crosstie_model::flow::{Paging, Query};
 use serde_json::Value as Json;
 
 use super::{answer::refusal_in, read::Purpose};
@@ -64,6 +64,12 @@ impl Pages {
             Some(_) if !body.is_object() || refusal_in(body, false).is_some() || !is_quiet(body) => false,
             Some(items)
                 if items.in_place_of_list(body).or(items.get(body)).is_some_and(|found| !found.is_null()) =>
+            {
+                false
+            }
+            // Null may stand for a part that failed, so it does not do for a page that the last one has named.
+            Some(items)
+                if items.get(body).is_some() && !query.page.as_ref().is_some_and(Paging::can_shift) =>
             {
                 false
             }

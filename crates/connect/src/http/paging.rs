@@ -86,7 +86,9 @@ impl Page<'_> {
             Turn::End | Turn::NoKey if has_more == Some(true) => {
                 Err("it says that there is more, and not where. Check page".into())
             }
-            Turn::To(next) if Some(&next) == this && self.items.is_empty() && has_more.is_none() => {
+            Turn::To(next @ Next::Value(_))
+                if Some(&next) == this && self.items.is_empty() && has_more.is_none() =>
+            {
                 Ok(Turn::End)
             }
             Turn::To(next) if Some(&next) == this => {

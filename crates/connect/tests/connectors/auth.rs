@@ -139,3 +139,18 @@ fn a_jwt_assertion_is_signed_with_each_algorithm() {
         assert!(claims["exp"].as_i64() > claims["iat"].as_i64());
     }
 }
+
+#[test]
+fn a_token_url_that_is_briefly_down_is_asked_again_and_one_that_refuses_is_not() {
+    for (status, asked) in [(503, 2), (429, 2), (400, 1)] {
+        let tries = AtomicUsize::new(0);
+        let server = WebServer::start(move |call| match call.path() {
+            "/token" if tries.fetch_add(1, Ordering::SeqCst) == 0 => Reply::new(status, ""),
+            "/token" => Reply::ok(json!({"access_token": "access"})),
+            _ => Reply::ok(json!([])),
+        });
+        let auth = format!(r#"auth: {{oauth2: {{token_url: "{}/token", client_id: me}}}}"#, server.url);
+        assert_eq!(read(&*Place::default().http(&server.url, &auth, "get: /t")).is_ok(), asked == 2);
+        assert_eq!(server.take_writes().len(), asked);
+    }
+}

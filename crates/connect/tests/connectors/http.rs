@@ -73,7 +73,7 @@ fn an_answer_that_is_endless_huge_or_not_what_the_model_says_is_cut_off_with_its
         ("html", "<html>Sign in</html>, which is not JSON"),
         ("deep", "recursion limit"),
         ("other", "no list at $.items. Set items to where the list is. The answer's keys are: results"),
-        ("same", "would never end"),
+        ("same", "repeats an earlier page"),
         ("empty", "would never end"),
         ("away", "another origin"),
         ("moved", "redirects (302)"),
@@ -126,7 +126,10 @@ fn no_more_is_sent_after_a_401_a_long_wait_a_spent_budget_or_ten_silences() {
         });
         let create = write(Change::Create, "k", json!({}));
         let last = Place::default().http(&server.url, settings, CALLS).write(&[&create; 12]).remove(11);
-        assert!(matches!(&last, Err(Fault::Stopped(cause)) if cause.contains(words)), "{last:?}");
+        assert!(
+            matches!(&last, Err(fault) if fault.stops_the_flow() && fault.to_string().contains(words)),
+            "{last:?}"
+        );
         assert_eq!(server.take_calls().len(), calls);
     }
 }

@@ -217,3 +217,10 @@ fn a_merged_record_is_answered_for_by_its_survivor() {
     }
     assert_says(get(&server, "'GET /astray/{id}'"), &["404"]);
 }
+
+#[test]
+fn a_post_with_no_body_says_that_its_length_is_zero() {
+    let server = WebServer::start(|_| Reply::ok(json!([])));
+    read(&*Place::default().http(&server.url, "", "post: /search")).unwrap();
+    assert_eq!(server.take_calls()[0].header("content-length"), Some("0"));
+}

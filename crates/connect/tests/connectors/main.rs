@@ -3,9 +3,13 @@
 mod auth;
 mod conformance;
 mod http;
+mod http_endings;
 mod http_reads;
 mod http_writes;
 mod sql;
 mod sql_ids;
+mod sql_schemas;
+mod sql_trouble;
+mod sql_urls;
 mod sql_values;
 mod support;

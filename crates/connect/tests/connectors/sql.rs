@@ -18,7 +18,8 @@ pub enum Product {
 pub struct Database<'s> {
     folder: Rc<TempDir>,
     pub url: String,
-    server: Option<&'s Server>,
+    pub server: Option<&'s Server>,
+    pub timeout: &'static str,
 }
 
 pub fn on_each_database(test: impl Fn(&Database)) {
@@ -39,7 +40,7 @@ impl<'s> Database<'s> {
     pub fn on(server: Option<&'s Server>) -> Self {
         let url = server.map_or("sqlite:it.db".into(), Server::create_database);
         println!("on {url}");
-        Self { folder: Rc::new(tempfile::tempdir().unwrap()), url, server }
+        Self { folder: Rc::new(tempfile::tempdir().unwrap()), url, server, timeout: "30s" }
     }
 
     pub fn product(&self) -> Product {
@@ -51,7 +52,10 @@ impl<'s> Database<'s> {
     }
 
     pub fn as_user(&self, name: &str) -> Self {
-        Self { url: self.url.replace("postgres@", &format!("{name}@")), ..self.clone() }
+        Self {
+            url: self.url.replace("postgres@", &format!("{name}@")).replace("root@", &format!("{name}@")),
+            ..self.clone()
+        }
     }
 
     /// `SERIAL_KEY`, `LOCAL_TIME` and double quotes are put in the database's own words.
@@ -72,7 +76,7 @@ impl<'s> Database<'s> {
     }
 
     fn connection(&self) -> String {
-        format!("{{sql: {{url: '{}'}}}}", self.url)
+        format!("{{sql: {{url: '{}', timeout: {}}}}}", self.url, self.timeout)
     }
 
     pub fn open(&self, with: &str) -> Box<dyn Connector> {
@@ -89,6 +93,14 @@ impl<'s> Database<'s> {
         let spelling = model.domains[0].sources[0].spelling.clone();
         let needs = Needs { written: Some(Vec::new()), spelling, ..Needs::default() };
         Place::default().try_open(self.folder.path(), &model.flows[0].as_hub().unwrap().with, needs)
+    }
+
+    /// For a flow that reads and writes these columns, and no other.
+    pub fn open_for(&self, with: &str, columns: &[&str]) -> Result<Box<dyn Connector>, Fault> {
+        let columns = Some(columns.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let needs =
+            Needs { read: columns.clone(), written: columns, names_every_field: true, ..Needs::default() };
+        Place::default().try_open(self.folder.path(), &endpoint(&self.connection(), with, ""), needs)
     }
 
     /// The text of an expression in each row of a table.

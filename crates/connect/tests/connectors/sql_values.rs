@@ -89,7 +89,7 @@ fn a_value_is_stored_as_it_is_or_refused() {
 
 /// A MariaDB server of the test's own, since these settings are for all its sessions.
 fn on_a_mariadb_with(settings: &str, test: impl Fn(&Database)) {
-    let Some(server) = crosstie_testkit::Server::launch_mariadb() else { return };
+    let Some(server) = crosstie_testkit::Server::launch_mariadb(&[]) else { return };
     let database = Database::on(Some(&server));
     database.execute(&format!("SET GLOBAL {settings}"));
     test(&database);

@@ -65,7 +65,14 @@ fn bad_bytes_get_a_remedy_that_a_sender_can_follow() {
 
 #[test]
 fn each_limit_allows_its_size_and_is_refused_by_name_past_it() {
-    let limits = Limits { body_bytes: 200, body_entities: 1, entity_bytes: 100, depth: 4, id_bytes: 8 };
+    let limits = Limits {
+        body_bytes: 200,
+        body_entities: 1,
+        entity_bytes: 100,
+        depth: 4,
+        id_bytes: 8,
+        ..Limits::default()
+    };
     let check = |limit: Limit, text: &dyn Fn(usize) -> String, allowed: usize| {
         let read = |size| {
             read_body(text(size).as_bytes(), BodyFormat::JsonLines, (&PEOPLE, &Default::default()), &limits)

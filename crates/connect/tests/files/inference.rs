@@ -1,5 +1,4 @@
 use crosstie_connect::files::{EntityReader, Inferred, Input, ReadOptions, infer_model};
-use crosstie_model::Spelling;
 
 use crate::support::{model, with_null};
 
@@ -14,7 +13,7 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
     let model = model(&inferred.model);
     for load in inferred.loads.iter().filter(|load| load.id_column.is_some()) {
         let domain = model.domain_named(&load.domain).unwrap();
-        assert!(domain.source_named(&load.source).is_some());
+        let spelling = &domain.source_named(&load.source).unwrap().spelling;
         let options = ReadOptions {
             id_column: load.id_column.clone(),
             mappings: load.mappings.clone(),
@@ -26,7 +25,7 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
             for (name, raw) in
                 entity.0.iter().filter(|(name, _)| name.as_str() != "id" && !name.starts_with('_'))
             {
-                domain.field_named(name).unwrap().parse(raw, &Spelling::default()).unwrap();
+                domain.field_named(name).unwrap().parse(raw, spelling).unwrap();
             }
         }
         assert!(reader.warnings().is_empty() || !inferred.warnings.is_empty(), "{:?}", reader.warnings());
@@ -219,4 +218,30 @@ fn rows_that_lack_their_last_cells_are_not_taken_for_one_column() {
     std::fs::write(&file, "code,name,from,until\n1,a,2020\n2,b\n3,c\n4,d,2021\n").unwrap();
     let error = infer_model(&[file.path()], &ReadOptions::default()).err().unwrap().to_string();
     assert!(error.contains("line 2: the row has 3 cells"), "{error}");
+}
+
+#[test]
+fn a_date_format_is_taken_where_the_values_leave_no_doubt() {
+    let with = |dates: [&str; 2]| infer(&[("a.csv", &format!("id,born\nA,{}\nB,{}\n", dates[0], dates[1]))]);
+    assert_has(&with(["01/02/2024", "13/02/2024"]), &["born: date", "files: {date_format: DD/MM/YYYY}"]);
+    assert_has(
+        &with(["02/13/2024 10:00", "02/01/2024"]),
+        &["born: datetime", "files: {date_format: MM/DD/YYYY}"],
+    );
+    assert_has(&with(["3 Feb 2024", "2024-02-04"]), &["born: date", "files: {}"]);
+    assert_has(&with(["13/02/2024", "02/13/2024"]), &["born: text"]);
+    let doubtful = with(["01/02/2024", "03/04/2024"]);
+    assert_has(&doubtful, &["born: text"]);
+    assert!(doubtful.warnings[0].contains("date_format"), "{:?}", doubtful.warnings);
+}
+
+#[test]
+fn the_load_command_has_the_options_that_the_sample_was_read_with() {
+    let options = ReadOptions {
+        delimiter: Some(";".parse().unwrap()),
+        nulls: vec!["-".into()],
+        ..ReadOptions::default()
+    };
+    let command = infer_with(&[("a.csv", "id;age\nA;-\nB;3\n")], &options).loads[0].command();
+    assert!(command.contains("--delimiter ';'") && command.contains("--null=-"), "{command}");
 }

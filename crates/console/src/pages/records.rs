@@ -150,6 +150,8 @@ fn write_csv(repo: &Repo, domain: &Domain, query: &RecordQuery, out: &mut dyn Wr
     loop {
         let page = repo.records(&domain.name, query, &paging).map_err(io::Error::other)?;
         page.items.iter().try_for_each(|record| writer.write(&record.id, &record.fields))?;
+        // A filter may find nothing for many pages, and only a write shows that the browser has left.
+        writer.flush()?;
         paging.cursor = page.next;
         if paging.cursor.is_none() {
             return writer.finish().map(drop);

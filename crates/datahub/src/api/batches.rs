@@ -39,6 +39,7 @@ pub(super) fn read(
     batch.expect_root("batch")?;
     let source = batch.attribute("src").ok_or_else(|| batch.refuse("has no src. Name the source in it"))?;
     may_send(source)?;
+    let mut values = 0;
     let entities = elements.enumerate().map(|(earlier, element)| {
         let (element, expected) = (element?, &request.layout.element);
         let over = |what: &str, limit: &str, allowed: usize, remedy: &str| {
@@ -57,6 +58,10 @@ pub(super) fn read(
             );
         }
         let entity = read_entity(&request.layout, &element);
+        values += entity.values();
+        if values > limits.body_values {
+            return Err(over("the body", "body_values", limits.body_values, "Send smaller batches"));
+        }
         if entity.id().is_some_and(|id| id.len() > limits.id_bytes) {
             return Err(over("the id", "id_bytes", limits.id_bytes, "Shorten it, or raise the limit"));
         }

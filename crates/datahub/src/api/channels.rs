@@ -17,18 +17,22 @@ use crate::{
 pub(super) fn fetch(request: &Request) -> Answer {
     let ((source, channel), limit) = (channel(request)?, Asked::in_query(request)?.limit);
     request.optional_part("update").map(|update| acknowledge_once(request, source, update)).transpose()?;
-    let DeliveryView { delivery, requests, fetched_at } =
-        request.repo.fetch(request.domain(), &source.name, limit)?;
+    let DeliveryView { delivery, requests } = request.repo.fetch(request.domain(), &source.name, limit)?;
     let Some(id) = delivery.and_then(|id| id.parse::<DeliveryId>().ok()) else {
         return Ok(Reply::empty(204));
     };
-    let item = |RequestView { op, record, entity_id, fields, .. }: &RequestView| {
-        Writer::new(&request.layout, if *op == Op::Create { Empties::LeftOut } else { Empties::Written })
+    let item = |RequestView { op, record, entity_id, fields, changed_at, last_fields, .. }: &RequestView| {
+        let (fields, empties) = match op {
+            Op::Create => (fields, Empties::LeftOut),
+            Op::Delete => (last_fields, Empties::LeftOut),
+            Op::Update | Op::Restore => (fields, Empties::Written),
+        };
+        Writer::new(&request.layout, empties)
             .entity(Some(entity_id.as_deref().unwrap_or_default()), fields)
             .set("op", op.code().to_uppercase())
             .set("grid", record)
-            .set("ts", fetched_at.month_first())
-            .set_some("enddate", (*op == Op::Delete).then(|| fetched_at.month_first()))
+            .set("ts", changed_at.month_first())
+            .set_some("enddate", (*op == Op::Delete).then(|| changed_at.month_first()))
     };
     let batch =
         Element::new("batch").set("id", id.serial()).set("fmt", format_of(channel)).set("src", &source.name);

@@ -6,6 +6,7 @@ mod descriptor;
 mod filter;
 mod life;
 mod matching;
+mod outbound;
 mod paging;
 mod propagation;
 mod quarantine;

@@ -28,7 +28,7 @@ impl Asked {
         Self::of(request.parameter("limit").as_deref(), request.parameter("offsetToken").as_deref())
     }
 
-    fn of(limit: Option<&str>, token: Option<&str>) -> Answer<Self> {
+    pub fn of(limit: Option<&str>, token: Option<&str>) -> Answer<Self> {
         let read = |text: &str| {
             let count = text.parse::<usize>().ok().filter(|&count| count > 0);
             count

@@ -51,14 +51,19 @@ impl<'r> Request<'r> {
 
     /// Any body but a batch, which must have this root.
     pub fn body(&self, root: &str) -> Answer<Element> {
+        let body = self.any_body()?;
+        body.expect_root(root).map(|()| body)
+    }
+
+    /// Whatever its root is called.
+    pub fn any_body(&self) -> Answer<Element> {
         let limits = self.repo.hub().limits();
         if self.call.body.len() > limits.entity_bytes {
             let message =
                 format!("the body is over the limit entity_bytes ({}). Shorten it", limits.entity_bytes);
             return Err(Refusal::Plain(413, message));
         }
-        let body = Document::decode(self.call.body)?.whole(limits)?;
-        body.expect_root(root).map(|()| body)
+        Ok(Document::decode(self.call.body)?.whole(limits)?)
     }
 
     /// For records, which show no empty field.

@@ -6,8 +6,8 @@ use crosstie_hub::{Deployed, EntryAction, Repo};
 use percent_encoding::percent_decode_str;
 
 use super::{
-    Answer, Call, Refusal, Request, batches, channels, life, matching, propagation, quarantine, records,
-    request::shown, staging, transactions, universes,
+    Answer, Call, Refusal, Request, batches, channels, life, matching, outbound, propagation, quarantine,
+    records, request::shown, staging, transactions, universes,
 };
 use crate::layout::Layout;
 
@@ -35,6 +35,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("POST", "sources/{source}/updates", channels::fetch),
     ("POST", "sources/{source}/updates/{update}", channels::fetch),
     ("POST", "sources/{source}/updates/{update}/acknowledge", channels::acknowledge),
+    ("POST", "sources/{source}/channels/query", outbound::query),
     ("POST", "sources/{source}/channels/{channel}/updates", channels::fetch),
     ("POST", "sources/{source}/channels/{channel}/updates/{update}", channels::fetch),
     ("POST", "sources/{source}/channels/{channel}/updates/{update}/acknowledge", channels::acknowledge),

@@ -17,7 +17,7 @@ fn allowed(method: &str, path: &str) -> &'static str {
     match (method, path) {
         ("POST", "sources/{source}/records/updates") => "S",
         (_, "sources/{source}/records/updates/{request}" | "records/updates/{batch}" | "staging") => "SRO",
-        (_, "sources/{source}/staging/{area}/{staged}") => "SRO",
+        (_, "sources/{source}/staging/{area}/{staged}" | "sources/{source}/channels/query") => "SRO",
         _ if path.starts_with("sources") && path.contains("updates") => "O",
         _ if path == "records" || path.starts_with("staging") || path.starts_with("sources") => "SO",
         ("GET", _) | (_, "records/query" | "records/enddated" | "match" | "quarantine/query") => "SR",
@@ -35,6 +35,7 @@ fn body_for(path: &str) -> String {
             "<RecordPurgeRequest><recordId>none</recordId></RecordPurgeRequest>".into()
         }
         "sources/{source}/records/updates" => "<RecordSourceUpdateRequest/>".into(),
+        "sources/{source}/channels/query" => r#"<Query queryType="PENDING"/>"#.into(),
         "staging" => format!("<StagingQueryRequest>{area}</StagingQueryRequest>"),
         _ if path.starts_with("staging") => format!("<StagingActionRequest>{area}</StagingActionRequest>"),
         _ => String::new(),

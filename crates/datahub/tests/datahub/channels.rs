@@ -159,3 +159,35 @@ fn a_propagation_is_over_before_it_could_be_cancelled() {
         assert_says(&client.call("DELETE sources/ERP/records/updates/1", "", 400), "is complete");
     });
 }
+
+#[test]
+fn a_delete_on_a_full_channel_has_the_records_fields_and_the_time_of_the_change() {
+    on_each_database(|client| {
+        client.send("ERP", &[&format!("{TERN}<staff>100</staff>")]);
+        client.post("sources/REPORTS/updates", "");
+        client.send("ERP", &[r#"<vendor op="DELETE"><id>V-2</id></vendor>"#]);
+        client.wait_a_minute();
+        assert_xml(
+            &client.post("sources/REPORTS/updates/1", ""),
+            r#"<batch id="2" fmt="FULL" src="REPORTS"><vendor op="DELETE" grid="G1" ts="US-NOW" enddate="US-NOW">
+            <id>G1</id><name>Tern</name><staff>100</staff></vendor></batch>"#,
+        );
+    });
+}
+
+#[test]
+fn a_channels_pending_and_delivered_requests_are_listed() {
+    on_each_database(|client| {
+        client.send("ERP", &[HERON, TERN, "<id>V-3</id><name>Gull</name>"]);
+        client.post("sources/SHOP/updates?limit=2", "");
+        client.post("sources/SHOP/updates/1/acknowledge", "");
+        let query =
+            |attributes: &str| client.post("sources/SHOP/channels/query", &format!("<Query {attributes}/>"));
+        assert_eq!(attributes(&query(r#"queryType="PENDING""#), "grid"), ["G3"]);
+        let first = query(r#"queryType="HISTORY" limit="1""#);
+        let second =
+            query(&format!(r#"queryType="HISTORY" offsetToken="{}""#, attributes(&first, "offsetToken")[0]));
+        assert_eq!([first, second].map(|page| attributes(&page, "grid")), [["G1"], ["G2"]]);
+        assert_says(&client.call("POST sources/SHOP/channels/query", "", 400), "queryType");
+    });
+}

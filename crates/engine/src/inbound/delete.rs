@@ -61,6 +61,7 @@ impl<'a> Engine<'a> {
             self.bury(arrival, key, None)?;
         } else {
             let replica = &mut record.replicas[place];
+            let before = (arrival.is_polled && !takes_effect).then(|| replica.clone());
             replica.took_delete = true;
             if let Some(link) = replica.link_mut() {
                 link.distrust_future(arrival.entity.at, self.now);
@@ -68,15 +69,21 @@ impl<'a> Engine<'a> {
                 if arrival.entity.at.is_none() || arrival.entity.at >= link.clock.deleted {
                     link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
                 }
-                link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
-                (link.last, link.digest) = (Some(arrival.transaction), None);
+                (link.clock.deleted, link.digest) = (link.clock.deleted.max(arrival.entity.at), None);
+            }
+            // A table that only marks its deleted rows shows them to every read.
+            if before.as_ref() == Some(replica) {
+                return Ok(arrival.verdict(outcome, Some(record.id)));
+            }
+            if let Some(link) = replica.link_mut() {
+                link.last = Some(arrival.transaction());
             }
         }
         if outcome == Outcome::EndDated {
             self.list_unseen_edits(arrival, &record, place)?;
             self.end_record(arrival.domain, &mut record, source.id)?;
         }
-        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(arrival.transaction)));
+        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(arrival.transaction())));
         self.save(arrival.domain, record, stamp)?;
         Ok(arrival.verdict(outcome, Some(id)))
     }
@@ -151,21 +158,20 @@ impl<'a> Engine<'a> {
         merged_into: Option<Identity>,
     ) -> Result<(), Fault> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
-        let (earlier_at, earlier_heir, copy_of) = self
-            .set
-            .tombstone(key)?
-            .map(|earlier| (earlier.at, earlier.merged_into, earlier.copy_of))
-            .unwrap_or_default();
-        let (at, merged_into) = (arrival.entity.at.max(earlier_at), merged_into.or(earlier_heir));
+        let earlier = self.set.tombstone(key)?.unwrap_or_default();
+        let (at, merged_into) =
+            (arrival.entity.at.max(earlier.at), merged_into.or(earlier.merged_into.clone()));
         if at.is_some() || delivery.is_some() || merged_into.is_some() || !arrival.domain.referrers.is_empty()
         {
             match merged_into {
                 Some(_) => self.wake_awaiting(arrival.domain, key.hashed()),
                 None => self.wake_referrers(arrival.domain, Space::Pending, key.hashed()),
             }
-            let transaction = Some(arrival.transaction);
-            self.set
-                .put_tombstone(key, Some(Tombstone { transaction, at, delivery, merged_into, copy_of }))?;
+            let mut tombstone = Tombstone { at, delivery, merged_into, ..earlier.clone() };
+            if !arrival.is_polled || tombstone != earlier || earlier.transaction.is_none() {
+                tombstone.transaction = Some(arrival.transaction());
+                self.set.put_tombstone(key, Some(tombstone))?;
+            }
         }
         Ok(())
     }

@@ -276,7 +276,7 @@ impl Draft {
             }
         }
         if let Some(link) = replica.link_mut() {
-            (link.last, link.is_inherited) = (Some(arrival.transaction), false);
+            (link.last, link.is_inherited) = (Some(arrival.transaction()), false);
             link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
             arrival.note_row(link);
         }

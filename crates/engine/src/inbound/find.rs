@@ -11,13 +11,15 @@ use crate::{
     matching::{
         Comparison, Search, Truth, Values, entity_keys,
         learned::{echo_key, profile},
-        reference_paths,
+        reference_paths, until_enough,
     },
     references::{Target, is_pending, only_live, references_in},
 };
 
 /// A message lists no more candidates than this.
 const NAMED_IN_MESSAGE: usize = 5;
+/// A record is one row, and each change to one of its links rewrites them all.
+const MOST_LINKS: usize = 1000;
 
 pub(super) enum Found {
     /// With the place of the entity's replica.
@@ -104,27 +106,19 @@ impl<'a> Engine<'a> {
     ) -> Result<Result<Found, Problem>, Fault> {
         let mut undecided: Option<(&MatchRule, Vec<RecordId>)> = None;
         for (place, rule) in arrival.domain.rules.iter().enumerate() {
-            let mut ids = Vec::new();
-            for hash in entity_keys(self.model, (place, &rule.condition), key.source, values, Search::AsItIs)
-            {
-                ids.extend(self.set.filed(Space::Match.key(key.domain, hash))?);
-            }
-            let candidates: Vec<_> = sorted_set(ids)
-                .into_iter()
-                .map(|id| self.set.record(RecordId(id)))
-                .collect::<Result<_, _>>()?;
-            let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || self.promised.contains_key(link));
-            let comparison =
-                Comparison { model: self.model, entity: values, arrives_together: &arrives_together };
+            let ids = self.rule_candidates((arrival.domain, place), key.source, values, Search::AsItIs)?;
             let (mut sure, mut unsure) = (Vec::new(), Vec::new());
-            for record in candidates.into_iter().filter(|record| !record.is_apart_from(key.source, &key.key))
-            {
+            let untested = self.each_record(&ids, |engine, record| {
+                let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || engine.promised.contains_key(link));
+                let comparison = Comparison { model: engine.model, entity: values, arrives_together: &arrives_together };
                 match test_record(&comparison, rule, key.source, &record) {
+                    _ if record.is_apart_from(key.source, &key.key) => {}
                     Truth::Yes => sure.push(record),
                     Truth::No => {}
                     truth => unsure.extend(record.is_open_to(arrival.source).then_some((record, truth))),
                 }
-            }
+                Ok(until_enough(sure.len()))
+            })?;
             if let ([], [(only, Truth::Assumed)]) = (&sure[..], &unsure[..]) {
                 sure.push(only.clone());
             }
@@ -135,7 +129,7 @@ impl<'a> Engine<'a> {
             }
             if !sure.is_empty() {
                 let chosen = choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into()));
-                return Ok(chosen.map_err(|problem| Problem { rule: Some(place), ..problem }));
+                return Ok(chosen.map_err(|problem| Problem { rule: Some(place), ..problem }.among(untested)));
             }
             if !unsure.is_empty() {
                 undecided
@@ -283,6 +277,14 @@ pub(super) fn choose(
             record.id,
             shown_text(&link.identity.id),
             source.name,
+        );
+        return Err(Problem::new(Cause::PossibleDuplicate, message).naming(ids()));
+    }
+    if let Some(full) = records.iter().find(|record| record.links_of(source.id).count() >= MOST_LINKS) {
+        let message = format!(
+            "{how} this is record {}, which has reached the limit of {MOST_LINKS} entities of {}. If they only share \
+             a filler value, add it to the domain's placeholders. Otherwise link this one too, or create a record for it.",
+            full.id, source.name,
         );
         return Err(Problem::new(Cause::PossibleDuplicate, message).naming(ids()));
     }

@@ -45,7 +45,7 @@ impl<'a> Engine<'a> {
         if heir.key == key.key || self.heir_of(key)?.is_some_and(|known| known.key == heir.key) {
             return Ok(Ok(arrival.verdict(Outcome::Ignored, None)));
         }
-        let stamp = self.stamp(Some(key.source), Some(arrival.transaction));
+        let stamp = self.stamp(Some(key.source), Some(arrival.transaction()));
         let heir_key = arrival.key_of(&heir);
         let (survivor, heir_delete) = match self.linked(&heir_key)? {
             Some((record, _)) => (Some(record), None),

@@ -22,7 +22,7 @@ mod swap;
 mod together;
 mod upsert;
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, cell::Cell, collections::BTreeMap, sync::Arc};
 
 use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId, Value};
 pub use entity::Entity;
@@ -45,7 +45,11 @@ pub(crate) struct Arrival<'m, 'e> {
     domain: &'m Domain,
     source: &'m Source,
     entity: Cow<'e, Entity>,
-    transaction: TransactionId,
+    number: TransactionId,
+    /// Its number has been asked for, and so may be stored somewhere.
+    is_cited: Cell<bool>,
+    /// Its source is read again and again, and may well say what it said last time.
+    is_polled: bool,
     /// The times of its fields, some of which may come from an entry that it was laid over.
     clock: Clock,
     corrections: Vec<Correction>,
@@ -74,7 +78,9 @@ impl<'m, 'e> Arrival<'m, 'e> {
             source,
             clock: entity.clock(domain),
             entity,
-            transaction,
+            number: transaction,
+            is_cited: Cell::new(false),
+            is_polled: false,
             corrections,
             overruled,
             ruling,
@@ -88,6 +94,19 @@ impl<'m, 'e> Arrival<'m, 'e> {
     /// One that is only asked about, and is in no batch.
     fn hypothetical(domain: &'m Domain, source: &'m Source, entity: &'e Entity) -> Self {
         Self::new(domain, source, Cow::Borrowed(entity), TransactionId { batch: BatchId(0), position: 0 })
+    }
+
+    fn transaction(&self) -> TransactionId {
+        self.is_cited.set(true);
+        self.number
+    }
+
+    /// The transaction for an entry that this keeps open. A row that is only read again stays with its first.
+    fn transaction_after(&self, earlier: Option<&Entry>) -> TransactionId {
+        earlier
+            .and_then(|entry| entry.transaction)
+            .filter(|_| self.is_polled)
+            .unwrap_or_else(|| self.transaction())
     }
 
     fn key(&self) -> Option<EntityKey> {
@@ -120,6 +139,17 @@ impl<'a> Engine<'a> {
         first: TransactionId,
         entities: &[Entity],
     ) -> Result<Vec<Verdict>, Fault> {
+        self.ingest_with((domain, source), first, entities, None)
+    }
+
+    /// With `idle`, an entity that says nothing new is only counted there, and takes no number and no verdict.
+    pub fn ingest_with(
+        &mut self,
+        (domain, source): (&'a Domain, &'a Source),
+        first: TransactionId,
+        entities: &[Entity],
+        mut idle: Option<&mut BTreeMap<Outcome, u64>>,
+    ) -> Result<Vec<Verdict>, Fault> {
         let numbered = entities.iter().zip(first.position..).map(|(entity, position)| {
             Arrival::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
         });
@@ -127,16 +157,23 @@ impl<'a> Engine<'a> {
         self.fetch_for(&arrivals)?;
         self.mark_shifted(&mut arrivals)?;
         let mut verdicts = Vec::with_capacity(arrivals.len());
-        for arrival in arrivals {
+        for mut arrival in arrivals {
+            (arrival.number.position, arrival.is_polled) =
+                (first.position + verdicts.len() as u32, idle.is_some());
             let ahead = self.record_ahead_of(&arrival)?;
-            let verdict = self.admit(arrival)?;
+            let verdict = self.admit(&mut arrival)?;
             ahead.iter().try_for_each(|before| self.list_rolled_back(domain, source.id, before, &verdict))?;
             let ledger = self.set.ledger(domain.id);
             *ledger.outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
             let volume = ledger.traffic.at(self.now);
             volume.received += 1;
             volume.quarantined += u64::from(verdict.outcome == Outcome::Quarantined);
-            verdicts.push(verdict);
+            let is_idle = !arrival.is_cited.get()
+                && matches!(verdict.outcome, Outcome::Unchanged | Outcome::Ignored | Outcome::Quarantined);
+            match idle.as_deref_mut().filter(|_| is_idle) {
+                Some(counts) => *counts.entry(verdict.outcome).or_default() += 1,
+                None => verdicts.push(verdict),
+            }
             if domain.in_cycle {
                 self.release_entries(domain.id)?;
             }
@@ -191,37 +228,37 @@ impl<'a> Engine<'a> {
     }
 
     /// Puts a newly sent entity in order with what its source sent before, then incorporates it.
-    fn admit(&mut self, mut arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
-        let Some(key) = arrival.key() else { return self.incorporate(&arrival) };
+    fn admit(&mut self, arrival: &mut Arrival<'a, '_>) -> Result<Verdict, Fault> {
+        let Some(key) = arrival.key() else { return self.incorporate(arrival) };
         let link = self.set.link(&key)?;
         // An open entry drops its link's digest, so there is none to supersede here.
         if let Some(link) = link.filter(|&link| arrival.is_repeat_of(link)) {
             return Ok(arrival.verdict(Outcome::Unchanged, Some(link.record)));
         }
-        if self.is_purged(&arrival, link)? {
+        if self.is_purged(arrival, link)? {
             return Ok(arrival.verdict(Outcome::Ignored, None));
         }
         if let Some(reason) = arrival.entity.raw.get(RawEntity::SET_ASIDE).and_then(Raw::as_id) {
-            return self.set_row_aside(&arrival, reason);
+            return self.set_row_aside(arrival, reason);
         }
-        self.skip_ids_in_use(&arrival);
+        self.skip_ids_in_use(arrival);
         if link.is_none() {
-            self.mark_if_reloaded(&mut arrival)?;
+            self.mark_if_reloaded(arrival)?;
         }
         let waiting = self.open_entry(&key)?;
-        if !self.drop_stale_fields(&mut arrival, &key, waiting.as_deref())? {
+        if !self.drop_stale_fields(arrival, &key, waiting.as_deref())? {
             return Ok(arrival.verdict(Outcome::Stale, link.map(|link| link.record)));
         }
-        if let Some(verdict) = self.stop_reused_id(&mut arrival, &key, waiting.as_ref())? {
+        if let Some(verdict) = self.stop_reused_id(arrival, &key, waiting.as_ref())? {
             return Ok(verdict);
         }
         if let Some(entry) = waiting {
             if arrival.entity.intent != Intent::Delete {
-                self.list_edits_under_echo(&arrival, &key)?;
-                self.lay_over_in_order(&mut arrival, &entry)?;
+                self.list_edits_under_echo(arrival, &key)?;
+                self.lay_over_in_order(arrival, &entry)?;
             } else {
                 self.list_edits_under_delete(arrival.domain, &key)?;
-                self.keep_edits_under_cascade(&arrival, &key)?;
+                self.keep_edits_under_cascade(arrival, &key)?;
                 self.forget_leftover(arrival.domain, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
@@ -229,7 +266,7 @@ impl<'a> Engine<'a> {
                 (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
             }
         }
-        self.incorporate(&arrival)
+        self.incorporate(arrival)
     }
 
     /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.
@@ -271,7 +308,14 @@ impl<'a> Engine<'a> {
         }
         self.restore_with_publisher(arrival)?;
         self.restore_reactivated(arrival)?;
-        match self.decide(arrival)? {
+        // A draft has the entity's number in it, which counts only if the draft is stored.
+        let was_cited = arrival.is_cited.get();
+        let decided = self.decide(arrival)?;
+        arrival.is_cited.set(was_cited);
+        match decided {
+            Ok(draft) if self.only_repeats(arrival, &draft) => {
+                Ok(arrival.verdict(draft.outcome, Some(draft.record.id)))
+            }
             Ok(draft) => {
                 let verdict = self.carry_out(arrival, draft)?;
                 verdict.record.into_iter().try_for_each(|record| self.list_overruled(arrival, record))?;

@@ -15,6 +15,9 @@ use crate::{
     state::next,
 };
 
+/// How many records that an entry may be are looked at again in its own commit.
+const MOST_TOUCHED: usize = 2000;
+
 impl<'a> Engine<'a> {
     pub fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
         for id in self.set.filed(Space::EntryOf.key(key.domain, key.hashed()))? {
@@ -49,6 +52,7 @@ impl<'a> Engine<'a> {
             corrections: Vec::new(),
             overruled: RawEntity::default(),
             ruling: Ruling::default(),
+            sighting: 0,
         }
     }
 
@@ -60,15 +64,21 @@ impl<'a> Engine<'a> {
         self.name_twins(arrival, &mut problem)?;
         let raw = arrival.entity.raw.clone();
         // A source that is read whole on every run would otherwise take each entry from under its steward.
-        let blank = match arrival.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause)
-        {
+        let earlier = arrival.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause);
+        let transaction = arrival.transaction_after(earlier);
+        if transaction != arrival.number {
+            // The entry has just been closed to make way for this entity, and stays open after all.
+            let closing = self.changes.events.iter().rposition(|event| event.transaction == transaction);
+            closing.map(|place| self.changes.events.remove(place));
+        }
+        let blank = match earlier {
             Some(earlier) => {
                 Entry { entity: raw, problem: earlier.problem.renewed(problem), ..earlier.clone() }
             }
             None => self.new_entry(arrival.domain, arrival.source, raw, problem),
         };
         let entry = Entry {
-            transaction: Some(arrival.transaction),
+            transaction: Some(transaction),
             identity: arrival.entity.identity.clone(),
             clock: arrival.clock.clone(),
             corrections: arrival.corrections.clone(),
@@ -226,10 +236,16 @@ impl<'a> Engine<'a> {
             self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))?;
         let lost =
             self.key_of_lost_rows(domain, source.id, &values).map(|hash| Space::Match.key(domain.id, hash));
-        for key in
-            self.match_keys(domain, source.id, &values, Search::WhateverItRefersTo).into_iter().chain(lost)
-        {
-            self.touched.extend(self.set.filed(key)?.into_iter().map(RecordId));
+        if let Some(lost) = lost {
+            self.touched.extend(self.set.filed(lost)?.into_iter().map(RecordId));
+        }
+        match self.all_candidates(domain, source.id, &values, Search::WhateverItRefersTo)? {
+            // So many are left to the cascade, which takes them a chunk at a time. A fetch does not wait for that.
+            crowd if crowd.len() > MOST_TOUCHED => self
+                .match_keys(domain, source.id, &values, Search::WhateverItRefersTo)
+                .into_iter()
+                .for_each(|key| self.wake(key)),
+            few => self.touched.extend(few),
         }
         if let Some(rule) = &domain.learned {
             // Even under a common key, or a create that this entry held would never be freed.

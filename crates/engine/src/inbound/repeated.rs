@@ -6,7 +6,7 @@ use crosstie_model::{EntryId, RawEntity, SourceId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Arrival;
-use crate::{Cause, Digest, Engine, Entry, Fault, Outcome, Problem, Resolution, Space, Verdict};
+use crate::{Cause, Digest, Engine, Entry, Fault, Outcome, Problem, Resolution, Space, Verdict, state::next};
 
 /// The index key of such an entry. It follows from the values, since one ID may have very many rows.
 pub(crate) fn repeated_row_key(source: SourceId, row: &RawEntity) -> i64 {
@@ -30,12 +30,14 @@ impl<'a> Engine<'a> {
                 (entry.problem.cause, entry.source, &entry.entity) == (Cause::RepeatedId, source.id, &row);
             earlier = earlier.or(is_same.then_some(entry));
         }
+        let transaction = Some(arrival.transaction_after(earlier.as_deref()));
         let entry = match earlier {
             Some(earlier) => Entry { problem, ..Entry::clone(&earlier) },
             None => self.new_entry(domain, source, row, problem),
         };
         let (id, identity) = (entry.id, arrival.entity.identity.clone());
-        self.set.put_entry(Entry { transaction: Some(arrival.transaction), identity, ..entry });
+        let sighting = next(&mut self.set.ledger(domain.id).serials.sightings);
+        self.set.put_entry(Entry { transaction, identity, sighting, ..entry });
         Ok(Verdict {
             entry: Some(id),
             cause: Some(Cause::RepeatedId),

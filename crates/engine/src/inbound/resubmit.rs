@@ -38,30 +38,26 @@ impl<'a> Engine<'a> {
         };
         let (domain, source) = self.sender_of(entry)?;
         let (raw, corrections) = self.still_waiting(entry)?;
-        let (entity, clock) = (Cow::Owned(Entity::read(domain, source, raw)), entry.clock.clone());
         Ok(Some(Arrival {
-            domain,
-            source,
-            entity,
-            transaction,
-            clock,
+            clock: entry.clock.clone(),
             corrections,
             overruled: entry.overruled.clone(),
             ruling: entry.ruling,
             has_waited: true,
-            repeats: None,
-            shifted: None,
-            only_received: Vec::new(),
+            ..Arrival::new(domain, source, Cow::Owned(Entity::read(domain, source, raw)), transaction)
         }))
     }
 
-    pub(super) fn take_up(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
-        let (domain, transaction) = (arrival.domain, arrival.transaction);
+    pub(super) fn take_up(&mut self, entry: &Entry, mut arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
+        let (domain, transaction) = (arrival.domain, arrival.transaction());
         let is_approval = arrival.ruling.is_approved && !entry.ruling.is_approved;
         self.close_entry(entry, if is_approval { Resolution::Approved } else { Resolution::Resubmitted })?;
         // An entity that has only now been given an ID, or that stood apart from its own, has yet to meet the others of that ID.
-        let verdict =
-            if entry.entity_key().is_some() { self.incorporate(&arrival)? } else { self.admit(arrival)? };
+        let verdict = if entry.entity_key().is_some() {
+            self.incorporate(&arrival)?
+        } else {
+            self.admit(&mut arrival)?
+        };
         self.log(domain, transaction, Happening::Decided(verdict.clone()));
         Ok(verdict)
     }

@@ -40,7 +40,7 @@ impl<'a> Engine<'a> {
         if let Some(record) = record.filter(|record| record.id.domain() == key.domain)
             && self.is_withdrawn(&record)?
         {
-            self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction)))?;
+            self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))?;
         }
         Ok(())
     }

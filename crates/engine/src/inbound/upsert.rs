@@ -72,7 +72,7 @@ impl<'a> Engine<'a> {
             }
             Found::Matched(record, origin) => (Record::clone(&record), origin, Outcome::Linked),
             Found::Nothing => {
-                let stamp = self.stamp(Some(source), Some(arrival.transaction));
+                let stamp = self.stamp(Some(source), Some(arrival.transaction()));
                 let ledger = self.set.ledger(domain);
                 let mut record = Record::new(RecordId::new(domain, ledger.serials.records + 1), stamp);
                 record.possible_echo = ledger.creates_in_flight(source);
@@ -117,7 +117,7 @@ impl<'a> Engine<'a> {
         let slot = |agreement| Slot {
             value: value.clone(),
             source,
-            transaction: Some(arrival.transaction),
+            transaction: Some(arrival.transaction()),
             agreement,
         };
         if value == current {
@@ -278,6 +278,24 @@ impl<'a> Engine<'a> {
         first.map(|problem| Problem { awaits, ..problem })
     }
 
+    /// A system that is sent no deletes shows every read the rows of records that have ended. Its links are not live,
+    /// so only the draft shows that such a row is as it was.
+    pub(super) fn only_repeats(&self, arrival: &Arrival, draft: &Draft) -> bool {
+        let is_plain = arrival.is_polled && draft.outcome == Outcome::Unchanged && draft.conflicts.is_empty();
+        let Some(known) = self.set.known_record(draft.record.id).filter(|known| is_plain && !known.is_live())
+        else {
+            return false;
+        };
+        let mut drafted = draft.record.clone();
+        let (Some(old), Some(new)) =
+            (known.replicas[draft.place].link(), drafted.replicas[draft.place].link_mut())
+        else {
+            return false;
+        };
+        new.last = old.last;
+        old.digest == Some(arrival.entity.digest) && draft.set_aside.is_none() && drafted == *known
+    }
+
     pub(super) fn carry_out(
         &mut self,
         arrival: &Arrival<'a, '_>,
@@ -298,7 +316,7 @@ impl<'a> Engine<'a> {
             link.clock.absorb(&clock);
         }
         draft.conflicts.into_iter().for_each(|conflict| self.list_conflict(conflict));
-        let stamp = self.stamp(Some(arrival.source.id), Some(arrival.transaction));
+        let stamp = self.stamp(Some(arrival.source.id), Some(arrival.transaction()));
         let id = draft.record.id;
         self.save(arrival.domain, draft.record, stamp)?;
         self.merge_bridged(arrival.domain, id, &draft.bridged, stamp)?;
@@ -306,7 +324,7 @@ impl<'a> Engine<'a> {
             let mut corrections = arrival.corrections.clone();
             corrections.retain(|correction| raw.get(&correction.field).is_some());
             let entity = std::borrow::Cow::Owned(super::Entity::read(arrival.domain, arrival.source, raw));
-            let rest = Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction);
+            let rest = Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction());
             let rest = self.quarantine(&Arrival { corrections, ..rest }, problem)?;
             (verdict.entry, verdict.cause) = (rest.entry, rest.cause);
         }

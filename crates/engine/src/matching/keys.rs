@@ -185,6 +185,18 @@ pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each:
     }
 }
 
+/// The keys under which an entity would find this record by one rule, if the references of both have resolved.
+pub(super) fn exact_keys(
+    model: &Model,
+    (place, condition): (usize, &Condition),
+    record: &Record,
+) -> Vec<i64> {
+    let (keying, mut keys) =
+        (Keying { model, values: record, party: Party::Record, purpose: Purpose::Matching }, Vec::new());
+    keying.emit(place, condition, Family::Exact, &mut |key| keys.push(key));
+    keys
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Search {
     /// For the records that the entity matches, or may once a reference resolves.

@@ -1,18 +1,25 @@
 //! Match rules: the keys that find candidates, and the comparison that decides.
 
+mod candidates;
+mod census;
 mod compare;
 mod keys;
 pub(crate) mod learned;
 mod sample;
+mod sketches;
 
 use crosstie_model::{FieldId, FieldPath, Fields, Value};
 
+pub(crate) use candidates::until_enough;
+pub use census::{Census, CommonValue};
 pub use compare::Likeness;
 pub(crate) use compare::{Comparison, Truth, likenesses};
 pub(crate) use keys::{
     Search, dropped_deletes_key, entity_keys, entry_keys, entry_probes, record_keys, reference_paths,
 };
 pub use sample::{RowOrigin, Sampler};
+pub use sketches::has_sketches;
+pub(crate) use sketches::record_sketches;
 
 use crate::Record;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
-    Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox, Party,
-    Presence, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
+    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
+    Party, Presence, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -129,7 +129,15 @@ impl Engine<'_> {
         }
         self.revisit_entries(&entries)?;
         self.wake(Space::Echoes.key(domain.id, delivery.id.0));
+        let written = delivery
+            .requests
+            .iter()
+            .zip(receipts)
+            .filter(|(_, receipt)| matches!(receipt, Receipt::Written(_)));
         self.changes.deliveries.push(Delivery {
+            delivered: written
+                .map(|(request, _)| Delivered { record: request.record, op: request.op })
+                .collect(),
             requests: Vec::new(),
             acknowledged_at: Some(self.now),
             ..delivery

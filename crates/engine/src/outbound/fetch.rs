@@ -6,6 +6,11 @@ use crate::{
     references::targets_of, state::next,
 };
 
+/// The limit on the values of the records that one delivery is about.
+const DELIVERY_BYTES: usize = 16 << 20;
+/// Their size is not known before they are read, so they are read in strides that grow up to this.
+const LONGEST_STRIDE: usize = 256;
+
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Choice {
@@ -42,6 +47,22 @@ impl Engine<'_> {
     /// The delivery that the source has fetched and not acknowledged.
     pub fn delivery_in_flight(&mut self, domain: &Domain, source: &Source) -> Option<DeliveryId> {
         self.set.ledger(domain.id).source(source.id).in_flight.map(|flight| flight.delivery)
+    }
+
+    /// How many of these requests, from the first on, one delivery has room for. It is at least one.
+    pub fn room_for(&mut self, rows: &[RequestRow]) -> Result<usize, Fault> {
+        let (mut read, mut bytes) = (0, 0);
+        for (count, row) in rows.iter().enumerate() {
+            if count == read {
+                read += count.clamp(LONGEST_STRIDE / 8, LONGEST_STRIDE);
+                self.set.fetch_records(rows[count..read.min(rows.len())].iter().map(|row| row.record))?;
+            }
+            bytes += self.set.record(row.record)?.weight();
+            if bytes > DELIVERY_BYTES {
+                return Ok(count.max(1));
+            }
+        }
+        Ok(rows.len())
     }
 
     /// Makes a delivery of the oldest `limit` among these requests. Any that a cascade has yet to reach
@@ -85,8 +106,14 @@ impl Engine<'_> {
         let id = DeliveryId::new(domain.id, next(&mut ledger.serials.deliveries));
         let has_creates = source.contributes && requests.iter().any(|request| request.op.makes_entity());
         ledger.sources.entry(source.id).or_default().in_flight = Some(InFlight { delivery: id, has_creates });
-        let delivery =
-            Delivery { id, source: source.id, fetched_at: self.now, requests, acknowledged_at: None };
+        let delivery = Delivery {
+            id,
+            source: source.id,
+            fetched_at: self.now,
+            requests,
+            acknowledged_at: None,
+            delivered: Vec::new(),
+        };
         self.changes.deliveries.push(delivery.clone());
         Ok(Some(delivery))
     }
@@ -123,7 +150,10 @@ impl Engine<'_> {
             &entity_id,
             &fields,
         )));
-        let mut record = Record::clone(&record);
+        let is_full_delete = op == Op::Delete && channel.format == ChannelFormat::Full;
+        let to = Destination { domain, channel, record: &record, replica };
+        let last_fields = if is_full_delete { self.compose(to, Op::Update)? } else { Fields::default() };
+        let (changed_at, mut record) = (Some(record.stamp.at), Record::clone(&record));
         if std::mem::take(&mut record.replicas[place].has_lost_row) {
             record.replicas[place].view = Default::default();
         }
@@ -154,6 +184,15 @@ impl Engine<'_> {
         };
         record.replicas[place].outbox.flight = Some(Box::new(flight));
         self.save_quietly(domain, record)?;
-        Ok(Some(Request { key, op, record: row.record, entity_id, fields, is_erased: false }))
+        Ok(Some(Request {
+            key,
+            op,
+            record: row.record,
+            entity_id,
+            fields,
+            is_erased: false,
+            changed_at,
+            last_fields,
+        }))
     }
 }

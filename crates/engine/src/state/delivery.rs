@@ -18,6 +18,19 @@ pub struct Delivery {
     pub requests: Vec<Request>,
     #[n(4)]
     pub acknowledged_at: Option<Moment>,
+    /// The requests that its acknowledgement called written.
+    #[n(5)]
+    #[cbor(default)]
+    pub delivered: Vec<Delivered>,
+}
+
+/// What is kept of a request. It has no value and no entity ID, so a purge need not find it.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Delivered {
+    #[n(0)]
+    pub record: RecordId,
+    #[n(1)]
+    pub op: Op,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -35,6 +48,13 @@ pub struct Request {
     /// Its record was purged after the fetch. It has no fields, and is not handed out again.
     #[n(5)]
     pub is_erased: bool,
+    /// When its record last changed. None in a delivery that 0.1.0 made.
+    #[n(6)]
+    pub changed_at: Option<Moment>,
+    /// For a delete on a full channel, what the record held. They are not to be written.
+    #[n(7)]
+    #[cbor(default)]
+    pub last_fields: Fields,
 }
 
 /// The same while a request's content is, and never used again once the request has succeeded.

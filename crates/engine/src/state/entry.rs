@@ -43,6 +43,10 @@ pub struct Entry {
     #[n(14)]
     #[cbor(default)]
     pub(crate) overruled: RawEntity,
+    /// For a repeated ID, the number of its row's last sighting. It tells whether a read has brought it again.
+    #[n(15)]
+    #[cbor(default)]
+    pub sighting: u64,
 }
 
 /// What a steward has decided about an entity. It stands while the entity waits for something else.
@@ -106,6 +110,10 @@ pub struct Problem {
     /// The place in the model of the match rule that found the candidates.
     #[n(6)]
     pub rule: Option<usize>,
+    /// How many more records its rule led to, which were not looked at.
+    #[n(7)]
+    #[cbor(default)]
+    pub more_candidates: usize,
 }
 
 coded! {
@@ -173,6 +181,7 @@ impl Problem {
             awaits: Vec::new(),
             nuance: None,
             rule: None,
+            more_candidates: 0,
         }
     }
 
@@ -184,6 +193,19 @@ impl Problem {
     pub(crate) fn renewed(&self, found: Self) -> Self {
         let is_unnamed = found.cause == Cause::UnknownOrigin && found.candidates.is_empty();
         if is_unnamed { found.naming(self.candidates.clone()) } else { found }
+    }
+
+    /// The same problem, where the search for candidates ended with this many still to try.
+    pub(crate) fn among(self, more_candidates: usize) -> Self {
+        if more_candidates == 0 {
+            return self;
+        }
+        let message = format!(
+            "{} Up to {more_candidates} other records match it too. If they only share a filler value, add it to the \
+             domain's placeholders.",
+            self.message
+        );
+        Self { message: message.into(), more_candidates, ..self }
     }
 
     pub(crate) fn naming(self, candidates: Vec<RecordId>) -> Self {

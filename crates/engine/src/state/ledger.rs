@@ -48,6 +48,10 @@ pub struct Serials {
     pub tickets: u64,
     #[n(5)]
     pub events: u64,
+    /// Of rows whose ID an earlier row of their read has.
+    #[n(6)]
+    #[cbor(default)]
+    pub sightings: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

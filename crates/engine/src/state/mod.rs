@@ -12,7 +12,7 @@ mod scoring;
 mod traffic;
 mod verdict;
 
-pub use delivery::{Delivery, Op, Request, RequestKey};
+pub use delivery::{Delivered, Delivery, Op, Request, RequestKey};
 pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
 pub(crate) use entry::{Placement, Ruling};
 pub(crate) use ledger::next;

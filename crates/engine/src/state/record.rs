@@ -217,6 +217,11 @@ impl Record {
         self.slots.iter().map(|(field, slot)| (field, &slot.value)).filter(|(_, value)| !value.is_empty())
     }
 
+    /// About how many bytes its values take in memory.
+    pub fn weight(&self) -> usize {
+        self.values().map(|(_, value)| value.weight()).sum()
+    }
+
     /// A copy of [`Self::values`].
     pub(crate) fn fields(&self) -> Fields {
         self.values().map(|(field, value)| (field, value.clone())).collect()

@@ -266,6 +266,7 @@ impl Engine<'_> {
             let Some(mut delivery) = self.set.facts.delivery(id)? else { continue };
             for request in &mut delivery.requests {
                 if keys.contains(&request.key) || erasure.records.contains(&request.record) {
+                    request.last_fields = Default::default();
                     (request.is_erased, request.fields) =
                         (request.op != crate::Op::Delete, Fields::default());
                 } else if erasure.kin.iter().any(|stay| stay.record == request.record) {

@@ -1,38 +1,53 @@
 //! What is filed under index keys, as far as the chunk has read it and changed it.
 
-use std::collections::BTreeMap;
-
+use crosstie_match::{Sieve, Sketch};
 use crosstie_model::{EntryId, RecordId};
 
 use super::WorkingSet;
 use crate::{
-    Fault, IndexKey, Probe, Tally,
+    Fault, IndexKey, Probe, Space, Tally,
     index::{missing_from, sorted_set},
 };
 
 const FEW: usize = 16;
+/// Where more records than this share a match key, they are not read along with it. Few of them will be needed.
+pub(crate) const CROWD: usize = 200;
 
 /// The items under one index key.
 #[derive(Default)]
 pub(super) struct Bucket {
-    stored: Option<Vec<i64>>,
-    /// While `stored` is unread: a number of items that it is known to reach.
+    /// Ascending, with this chunk's changes. None until they are read.
+    items: Option<Vec<i64>>,
+    /// Until then: a number of stored items that it is known to reach.
     at_least: usize,
-    /// Items that this chunk has filed (true) or taken out, in order.
+    /// Until then: the items that this chunk has filed (true) or taken out, in order.
     edits: Vec<(i64, bool)>,
-    /// By how many items those have changed it.
-    growth: isize,
 }
 
 impl Bucket {
-    fn edit(&self, stored: &[i64]) -> Vec<i64> {
-        if self.edits.is_empty() {
-            return stored.to_vec();
-        }
-        let mut items: BTreeMap<i64, bool> = stored.iter().map(|&item| (item, true)).collect();
-        items.extend(self.edits.iter().copied());
-        items.into_iter().filter_map(|(item, filed)| filed.then_some(item)).collect()
+    fn edited(&self, mut stored: Vec<i64>) -> Vec<i64> {
+        self.edits.iter().for_each(|&edit| apply(&mut stored, edit));
+        stored
     }
+
+    fn fill(&mut self, stored: Vec<i64>) {
+        (self.items, self.edits) = (Some(self.edited(stored)), Vec::new());
+    }
+}
+
+fn apply(items: &mut Vec<i64>, (item, is_filed): (i64, bool)) {
+    match (items.binary_search(&item), is_filed) {
+        (Err(place), true) => items.insert(place, item),
+        (Ok(place), false) => drop(items.remove(place)),
+        _ => {}
+    }
+}
+
+/// A domain's sketches, each with its record. One that is taken out stays here, which costs only a comparison.
+#[derive(Default)]
+pub(super) struct Sketches {
+    all: Vec<(i64, i64)>,
+    has_stored: bool,
 }
 
 /// Some of a probe's items, and where to go on from if there may be more.
@@ -46,15 +61,20 @@ impl WorkingSet<'_> {
         let removed = missing_from(before, after).map(|key| (key, false));
         for (&key, filed) in removed.chain(missing_from(after, before).map(|key| (key, true))) {
             let bucket = self.buckets.entry(key).or_default();
-            bucket.edits.push((item, filed));
-            bucket.growth += if filed { 1 } else { -1 };
+            match &mut bucket.items {
+                Some(items) => apply(items, (item, filed)),
+                None => bucket.edits.push((item, filed)),
+            }
+            if key.space == Space::Sketches && filed {
+                self.sketches.entry(key.domain).or_default().all.push((key.key, item));
+            }
             self.ledger(key.domain).add(Tally::Indexed(key.space), if filed { 1 } else { -1 });
         }
     }
 
     fn is_unread(&self, key: IndexKey) -> bool {
         self.stored_any(key.domain, Tally::Indexed(key.space))
-            && self.buckets.get(&key).is_none_or(|bucket| bucket.stored.is_none())
+            && self.buckets.get(&key).is_none_or(|bucket| bucket.items.is_none())
     }
 
     /// Reads what is filed under the keys, and those records and entries too.
@@ -78,23 +98,53 @@ impl WorkingSet<'_> {
             keys.into_iter().zip(found).filter(|(_, items)| items.len() < limit).unzip();
         let filed = |entries: bool| {
             let lists = keys.iter().zip(&found).filter(move |(key, _)| key.space.holds_entries() == entries);
-            lists.flat_map(|(_, items)| items.iter().copied())
+            let is_crowd =
+                |(key, items): &(&IndexKey, &Vec<i64>)| key.space == Space::Match && items.len() > CROWD;
+            lists.filter(move |list| !is_crowd(list)).flat_map(|(_, items)| items.iter().copied())
         };
         self.fetch_records(filed(false).map(RecordId))?;
         self.fetch_entries(filed(true).map(EntryId))?;
         for (key, items) in keys.into_iter().zip(found) {
-            self.buckets.entry(key).or_default().stored = Some(items);
+            self.buckets.entry(key).or_default().fill(items);
         }
         Ok(())
     }
 
     /// Everything that is filed under the key, ascending.
     pub fn filed(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+        self.items_under(key).map(<[_]>::to_vec)
+    }
+
+    pub fn count_filed(&mut self, key: IndexKey) -> Result<usize, Fault> {
+        self.items_under(key).map(<[_]>::len)
+    }
+
+    fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
         if self.is_unread(key) {
             self.fetch_filed([key])?;
         }
-        let bucket = self.buckets.get(&key);
-        Ok(bucket.map(|bucket| bucket.edit(bucket.stored.as_deref().unwrap_or_default())).unwrap_or_default())
+        let Some(bucket) = self.buckets.get_mut(&key) else { return Ok(&[]) };
+        if bucket.items.is_none() {
+            bucket.fill(Vec::new());
+        }
+        Ok(bucket.items.as_deref().unwrap_or_default())
+    }
+
+    /// The records under a match key that have a sketch which one of the sieves lets through.
+    pub fn sifted(&mut self, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
+        let sketches = self.sketches.entry(key.domain).or_default();
+        if !sketches.has_stored {
+            sketches.all.extend(self.facts.sketches(key.domain)?);
+            sketches.has_stored = true;
+        }
+        let mut near = Vec::new();
+        for sieve in sieves {
+            let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
+            near.extend(passed.map(|&(_, record)| record));
+        }
+        let filed = self.items_under(key)?;
+        near.retain(|record| filed.binary_search(record).is_ok());
+        Ok(near)
     }
 
     /// Reads which items are under each key, unless there are more than `most`, and does not read the items.
@@ -108,7 +158,8 @@ impl WorkingSet<'_> {
             .collect();
         for (probe, items) in probes.iter().zip(self.facts.index(&probes, most.saturating_add(1))?) {
             let bucket = self.buckets.entry(probe.key).or_default();
-            (bucket.at_least, bucket.stored) = (items.len(), Some(items).filter(|items| items.len() <= most));
+            bucket.at_least = items.len();
+            (items.len() <= most).then(|| bucket.fill(items));
         }
         Ok(())
     }
@@ -116,13 +167,15 @@ impl WorkingSet<'_> {
     /// What is filed under each of the keys that has no more than `most`.
     pub fn blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
         self.fetch_blocks(keys, most)?;
-        let read = keys.iter().filter(|&&key| !self.is_unread(key)).filter_map(|key| self.buckets.get(key));
-        let size =
-            |bucket: &Bucket| bucket.stored.as_ref().map_or(0, Vec::len).saturating_add_signed(bucket.growth);
-        Ok(read
-            .filter(|bucket| size(bucket) <= most)
-            .map(|bucket| bucket.edit(bucket.stored.as_deref().unwrap_or_default()))
-            .collect())
+        let mut blocks = Vec::new();
+        for &key in keys {
+            if !self.is_unread(key) {
+                blocks.extend(
+                    Some(self.items_under(key)?).filter(|items| items.len() <= most).map(<[_]>::to_vec),
+                );
+            }
+        }
+        Ok(blocks)
     }
 
     /// The start of each probe's items, for keys under which there may be millions.
@@ -134,10 +187,7 @@ impl WorkingSet<'_> {
             let (mut items, more_after) = if self.is_unread(probe.key) {
                 let stored = read.next().unwrap_or_default();
                 let more_after = stored.last().copied().filter(|_| stored.len() == limit);
-                (
-                    self.buckets.get(&probe.key).map(|bucket| bucket.edit(&stored)).unwrap_or(stored),
-                    more_after,
-                )
+                (self.buckets.get(&probe.key).unwrap_or(&Bucket::default()).edited(stored), more_after)
             } else {
                 (self.filed(probe.key)?, None)
             };

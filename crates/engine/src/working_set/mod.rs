@@ -10,7 +10,8 @@ use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
-use lookups::Bucket;
+pub(crate) use lookups::CROWD;
+use lookups::{Bucket, Sketches};
 
 use crate::{
     EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Record, Space, Tally, Tombstone,
@@ -28,6 +29,7 @@ pub(crate) struct WorkingSet<'a> {
     tombstones: HashMap<EntityKey, Row<Option<Tombstone>>>,
     marks: HashMap<EntityKey, Row<Option<Mark>>>,
     buckets: HashMap<IndexKey, Bucket>,
+    sketches: BTreeMap<DomainId, Sketches>,
 }
 
 /// A row as it is stored, if it was read before it was written, and as it is now.
@@ -107,6 +109,7 @@ impl<'a> WorkingSet<'a> {
             tombstones: HashMap::default(),
             marks: HashMap::default(),
             buckets: HashMap::default(),
+            sketches: BTreeMap::new(),
         })
     }
 

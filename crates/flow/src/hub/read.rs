@@ -292,7 +292,7 @@ impl Mastered<'_> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
         let loaded =
-            job.book.repo().load(names, entities.map(Ok::<_, Infallible>), LoadMode::Commit, &mut |report| {
+            job.book.repo().load(names, entities.map(Ok::<_, Infallible>), LoadMode::Poll, &mut |report| {
                 counts.read = job.run.counts.read + report.entities;
                 (job.round.listen)(Event::Progress(job.book.name(), counts));
             });

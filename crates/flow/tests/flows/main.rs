@@ -6,6 +6,7 @@ mod evidence;
 mod examples;
 mod files;
 mod mastered;
+mod ordinary;
 mod redeploying;
 mod stewardship;
 mod support;

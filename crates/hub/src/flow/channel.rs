@@ -103,9 +103,11 @@ impl FlowBook {
             None => tx.requests(domain.id, source.id, line.queue, limit)?,
         };
         let Some(&last) = rows.last() else { return Ok(Fetched::End) };
-        line.after = Some(last);
         rows.retain(|row| !passed.contains(&row.record));
         let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
+        let room = engine.room_for(&rows)?;
+        line.after = Some(if room < rows.len() { rows[room - 1] } else { last });
+        rows.truncate(room);
         // This comes before the fetch is committed, since after a crash a fetched create may have been made.
         if line.choice.only == Some(Op::Create) {
             let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();

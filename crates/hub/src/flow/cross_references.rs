@@ -64,16 +64,13 @@ impl Repo {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let sides = Sides::of(&deployed, domain, &between.from, &between.to)?;
         let floor = RecordId::floor(sides.domain.id);
-        let mut after = paging.after(|id: &RecordId| id.domain() == sides.domain.id)?.unwrap_or(floor);
+        let after = paging.after(|id: &RecordId| id.domain() == sides.domain.id)?.unwrap_or(floor);
         let mut found = self.gathering(paging)?;
-        while found.has_room() {
-            let records = tx.records_after(after, found.stride())?;
-            let Some(last) = records.last() else { break };
-            after = last.id;
-            for record in &records {
-                found.offer(record.id, Some(pairs_in(record, sides)).filter(|pairs| !pairs.is_empty()));
-            }
-        }
+        found.fill(
+            after,
+            |after, stride| Ok(tx.records_after(after, stride)?),
+            |record| Some(pairs_in(&record, sides)).filter(|pairs| !pairs.is_empty()),
+        )?;
         let Page { items, next } = found.into_page();
         Ok(Page { items: items.concat(), next })
     }

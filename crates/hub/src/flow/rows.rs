@@ -30,6 +30,7 @@ pub struct ReadMark {
     last_entry: EntryId,
     last_batch: Option<BatchId>,
     last_conflict: ConflictId,
+    last_sighting: u64,
     rollback_signs: u64,
 }
 
@@ -39,6 +40,7 @@ impl FlowBook {
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
             last_conflict: ConflictId::new(domain.id, ledger.serials.conflicts),
+            last_sighting: ledger.serials.sightings,
             rollback_signs: ledger.source(source.id).rollback_signs,
             last_entry: EntryId::new(domain.id, ledger.serials.entries),
             last_batch: tx.batches_before(BatchId(i64::MAX), 1)?.pop().map(|batch| batch.id),
@@ -175,7 +177,7 @@ impl FlowBook {
     pub fn close_mended_repeats(&self, mark: ReadMark) -> Result<()> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
         self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RepeatedId), |entry| {
-            let is_old = entry.transaction.map(|sent| sent.batch) <= mark.last_batch;
+            let is_old = entry.sighting <= mark.last_sighting;
             ids.extend(
                 (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
             );

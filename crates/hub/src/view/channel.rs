@@ -1,18 +1,16 @@
 use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
-use crosstie_model::{Domain, Moment, Reference};
+use crosstie_model::{DeliveryId, Domain, Moment, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{JsonFields, Lens, plain_fields, shown};
-use crate::error::quoted;
+use crate::{error::quoted, requests::Place};
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct DeliveryView {
     /// Null when there are no requests.
     pub delivery: Option<String>,
     pub requests: Vec<RequestView>,
-    #[serde(skip)]
-    pub fetched_at: Moment,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -26,6 +24,22 @@ pub struct RequestView {
     /// References are the destination's own IDs.
     #[schema(value_type = Object)]
     pub fields: JsonFields,
+    #[serde(skip)]
+    pub changed_at: Moment,
+    /// For a delete on a full channel, what the record held.
+    #[serde(skip)]
+    pub last_fields: JsonFields,
+}
+
+/// A request that its source has taken.
+#[derive(Clone, Debug)]
+pub struct DeliveredRequest {
+    pub delivery: DeliveryId,
+    /// Its place in that.
+    pub place: usize,
+    pub op: Op,
+    pub record: String,
+    pub acknowledged_at: Moment,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -42,6 +56,11 @@ pub struct WaitingRequest {
     pub message: String,
     pub failures: u32,
     pub retry_at: Option<String>,
+    #[serde(skip)]
+    pub changed_at: Moment,
+    /// For the page that starts after it.
+    #[serde(skip)]
+    pub cursor: String,
 }
 
 impl DeliveryView {
@@ -52,11 +71,12 @@ impl DeliveryView {
             record: request.record.to_string(),
             entity_id: shown(request.entity_id.as_ref()),
             fields: plain_fields(domain, &request.fields),
+            changed_at: request.changed_at.unwrap_or(delivery.fetched_at),
+            last_fields: plain_fields(domain, &request.last_fields),
         };
         Self {
             delivery: Some(delivery.id.to_string()),
             requests: delivery.requests.iter().filter(|request| !request.is_erased).map(show).collect(),
-            fetched_at: delivery.fetched_at,
         }
     }
 }
@@ -77,6 +97,8 @@ impl WaitingRequest {
             record: record.id.to_string(),
             entity_id: shown(replica.link().map(|link| &link.identity.id)),
             state: row.queue,
+            changed_at: record.stamp.at,
+            cursor: Place::of(row).to_string(),
             reason: shown(hold.map(Hold::code).or(failure.map(|failure| lens.free_text(&failure.error)))),
             field: match hold {
                 Some(Hold::ReferenceUnlinked(field, _) | Hold::ReferenceDeleted(field, _)) => {

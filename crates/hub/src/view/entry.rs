@@ -19,6 +19,8 @@ pub struct EntryView {
     pub message: String,
     /// The IDs of the records that it may be.
     pub candidates: Vec<String>,
+    /// Where very many records match, how many more than `candidates` may.
+    pub more_candidates: usize,
     /// As it was sent.
     pub entity: Json,
     /// `open` or `resolved`.
@@ -82,6 +84,7 @@ impl EntryView {
             field: shown(entry.problem.field.as_ref()),
             message: lens.message(&entry.problem),
             candidates: entry.problem.candidates.iter().map(ToString::to_string).collect(),
+            more_candidates: entry.problem.more_candidates,
             entity: lens.entity(&entry.entity),
             state: if entry.is_open() { "open" } else { "resolved" },
             resolution: entry.resolved.map(|resolved| resolved.how),

@@ -21,7 +21,7 @@ pub use batch::{
     AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, StagedView, TransactionView,
 };
 pub(crate) use channel::describe_progress;
-pub use channel::{DeliveryView, RequestView, WaitingRequest};
+pub use channel::{DeliveredRequest, DeliveryView, RequestView, WaitingRequest};
 pub use dossier::{DatedLink, Dossier};
 pub use entry::{BulkReport, EntryResult, EntryView};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};

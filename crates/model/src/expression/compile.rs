@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{Field, Text, names::shortened};
 
-// The interpreter recurses, and has no budget of its own.
+// The interpreter recurses.
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
 const MAX_NESTED_LOOPS: usize = 3;

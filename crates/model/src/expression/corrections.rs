@@ -16,7 +16,7 @@ use cel::{
 use regex::Regex;
 
 use super::{
-    context,
+    budget, context,
     number::{self, Numbers},
 };
 
@@ -25,6 +25,9 @@ const TYPED_CALL: &str = "@typed_call";
 const UNTYPED_CALL: &str = "@untyped_call";
 const APPROXIMATE: &str = "@approximate";
 const MILLISECONDS_PORTION: &str = "@milliseconds_portion";
+
+/// A call through here takes about as long as this many of the library's own steps.
+const STEPS_OF_A_CALL: u64 = 8;
 
 pub(super) const ARITHMETIC: [&str; 5] =
     [operators::ADD, operators::SUBSTRACT, operators::MULTIPLY, operators::DIVIDE, operators::MODULO];
@@ -39,7 +42,7 @@ const COMPARISONS: [&str; 6] = [
 const CONVERSIONS: [&str; 7] =
     ["double", "int", "uint", "string", "timestamp", "duration", operators::NEGATE];
 
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub(super) type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     for arguments in [vec![DYN_TYPE, DYN_TYPE], vec![DYN_TYPE, DYN_TYPE, DYN_TYPE]] {
@@ -65,6 +68,7 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
 pub(super) fn corrected(tree: &IdedExpr, numbers: Numbers) -> IdedExpr {
     let mut tree = tree.clone();
     correct(&mut tree, numbers);
+    budget::weave(&mut tree);
     tree
 }
 
@@ -110,11 +114,11 @@ pub(super) fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {
     }
 }
 
-fn node(expr: Expr) -> IdedExpr {
+pub(super) fn node(expr: Expr) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }
 
-fn wrap(function: &str, inner: &mut IdedExpr) {
+pub(super) fn wrap(function: &str, inner: &mut IdedExpr) {
     let args = vec![std::mem::replace(inner, node(Expr::Unspecified))];
     *inner = node(Expr::Call(CallExpr { func_name: function.into(), target: None, args }));
 }
@@ -125,12 +129,13 @@ fn redirect(call: &mut CallExpr, numbers: Numbers) {
     call.args.insert(0, node(Expr::Literal(LiteralValue::String(name.into()))));
 }
 
-fn answer<'b, 'v>(value: Cel) -> Outcome<'b, 'v> {
+pub(super) fn answer<'b, 'v>(value: Cel) -> Outcome<'b, 'v> {
     Box::<dyn Val>::try_from(value).map(CowVal::Owned)
 }
 
 /// The first argument names the function.
 fn call<'b, 'v>(numbers: Numbers, given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
+    budget::spend(STEPS_OF_A_CALL, 0)?;
     let arguments = &given[1..];
     let Cel::String(name) = given[0].as_ref().try_into()? else { unreachable!("`redirect` writes a name") };
     // A type, as in `type(age) == int`, has no such counterpart, and is no number.
@@ -155,16 +160,21 @@ fn call<'b, 'v>(numbers: Numbers, given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
         }),
         _ => None,
     };
-    answer(ours.map_or_else(|| by_the_library(&name, arguments), Ok)?)
+    answer(ours.map_or_else(|| by_the_library(&name, None, arguments), Ok)?)
 }
 
-fn by_the_library(function: &str, arguments: &[CowVal]) -> Result<Cel, ExecutionError> {
+pub(super) fn by_the_library(
+    function: &str,
+    target: Option<&CowVal>,
+    arguments: &[CowVal],
+) -> Result<Cel, ExecutionError> {
     let (mut context, mut args) = (context(), Vec::new());
-    for (name, value) in ["left", "right"].into_iter().zip(arguments) {
+    for (name, value) in ["a", "b", "c", "d"].into_iter().zip(target.into_iter().chain(arguments)) {
         context.add_variable_as_val(name, value.clone_as_boxed());
         args.push(node(Expr::Ident(name.into())));
     }
-    context.resolve(&node(Expr::Call(CallExpr { func_name: function.into(), target: None, args })))
+    let target = target.map(|_| Box::new(args.remove(0)));
+    context.resolve(&node(Expr::Call(CallExpr { func_name: function.into(), target, args })))
 }
 
 /// The library keeps the offset that a time was written with, so that `getHours()` of 23:30-05:00 would be
@@ -176,7 +186,7 @@ fn timestamp(value: &Cel, arguments: &[CowVal]) -> Result<Cel, ExecutionError> {
         let out_of_range = || ExecutionError::function_error("timestamp", "timestamp out of range");
         return at.map(|at| Cel::Timestamp(at.fixed_offset())).ok_or_else(out_of_range);
     }
-    Ok(match by_the_library("timestamp", arguments)? {
+    Ok(match by_the_library("timestamp", None, arguments)? {
         Cel::Timestamp(at) => Cel::Timestamp(at.to_utc().fixed_offset()),
         other => other,
     })

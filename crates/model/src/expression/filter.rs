@@ -5,7 +5,7 @@ use cel::{
     common::ast::{Expr, LiteralValue, operators},
 };
 
-use super::{Expression, ExpressionError, Flaw};
+use super::{Expression, ExpressionError, Flaw, OVER_BUDGET};
 use crate::{
     Domain, Field, Text, Value,
     names::{quoted, suggestion},
@@ -45,7 +45,9 @@ impl Expression {
             value.is_empty() || value.items().iter().any(lacks)
         }
         let meets_gap = || self.variables.iter().any(|field| has_gap(field, variable(&field.name)));
-        self.holds(&variable).or_else(|error| if meets_gap() { Ok(false) } else { Err(error) })
+        self.holds(&variable).or_else(|error| {
+            if meets_gap() && !error.0.contains(OVER_BUDGET) { Ok(false) } else { Err(error) }
+        })
     }
 
     /// What its form alone shows of the records that it selects, so that an index can find them.

@@ -1,5 +1,6 @@
 //! CEL expressions, with a domain's fields as variables.
 
+mod budget;
 mod compile;
 mod corrections;
 mod filter;
@@ -12,6 +13,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+pub use budget::Effort;
 use cel::{Context, Env, IdedExpr, Value as Cel};
 pub(crate) use compile::Flaw;
 pub use filter::Demand;
@@ -38,6 +40,8 @@ pub struct Expression {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ExpressionError(pub String);
+
+const OVER_BUDGET: &str = "is over the limit";
 
 /// Spaces and comments make no difference.
 impl PartialEq for Expression {
@@ -115,7 +119,11 @@ fn run(
     context: &Context,
     first_null: Option<&str>,
 ) -> Result<Cel, ExpressionError> {
-    match without_panic(|| context.resolve(tree)) {
+    let over_budget = || {
+        let (steps, mebibytes) = (budget::MOST_STEPS, budget::MOST_BYTES >> 20);
+        failure(text, &format!("{OVER_BUDGET} of {steps} steps and {mebibytes} MiB of text. Make it simpler"))
+    };
+    match budget::metered(|| without_panic(|| context.resolve(tree))).ok_or_else(over_budget)? {
         Some(Ok(result)) => Ok(result),
         Some(Err(error)) => {
             let hint = first_null.map(|name| format!(". {name} is empty: test for {name} != null first"));
@@ -135,6 +143,7 @@ fn context() -> Context<'static, 'static> {
         let mut functions = Env::stdlib();
         functions.add_extension(cel::extensions::strings).expect("the extension is added once");
         functions.add_extension(corrections::declare).expect("the extension is added once");
+        functions.add_extension(budget::declare).expect("the extension is added once");
         Arc::new(functions)
     });
     Context::with_env(Arc::clone(&FUNCTIONS))

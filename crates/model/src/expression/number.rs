@@ -10,6 +10,7 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive, Zero};
 
+use super::budget;
 use crate::input::number::{MAX_DIGITS, canonical};
 
 /// Room for the longest decimal that a field holds. Past it, each further step would only take longer.
@@ -100,13 +101,16 @@ fn fraction(value: &Cel) -> Option<&BigRational> {
     opaque.downcast_ref::<Fraction>().map(|fraction| &fraction.0)
 }
 
+/// Work on a number grows with the square of its length. The next call finds out if that has spent the budget.
 fn exact(value: &Cel) -> Option<BigRational> {
-    match value {
+    let number = match value {
         Cel::Int(whole) => Some(BigInt::from(*whole).into()),
         Cel::UInt(whole) => Some(BigInt::from(*whole).into()),
         Cel::Float(double) => parse(&double.to_string()),
         other => fraction(other).cloned(),
-    }
+    };
+    number
+        .inspect(|number| _ = budget::spend((number.numer().bits() + number.denom().bits()).pow(2) / 2048, 0))
 }
 
 /// A fraction's digits: all of them if they end, and otherwise those of the nearest double.

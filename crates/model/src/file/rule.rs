@@ -25,16 +25,15 @@ pub(super) fn read(
     }
     let rule = RuleReader { reader, declared, placeholders }.joined(spot, "and", Condition::All)?;
     if !finds_candidates(&rule.condition) {
-        let message = "this rule has no exact condition to look candidates up by, so it compares each entity with every record";
-        reader.warn(spot, message, "Add a field that must be equal, or one that is similar by soundex.");
+        let message = "this rule has no condition to look candidates up by, so it compares each entity with every record";
+        reader.warn(spot, message, "Add a field that must be equal, or one that must be similar.");
     }
     Some(rule)
 }
 
 fn finds_candidates(condition: &Condition) -> bool {
     match condition {
-        Condition::Same { .. } => true,
-        Condition::Similar { method, .. } => *method == Similarity::Soundex,
+        Condition::Same { .. } | Condition::Similar { .. } => true,
         Condition::Equals { .. } | Condition::Not(_) => false,
         Condition::All(parts) => parts.iter().any(finds_candidates),
         Condition::Any(parts) => parts.iter().all(finds_candidates),

@@ -157,7 +157,7 @@ fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> R
                 "does not say which is the day and which the month. \
              Set the source's date_format, such as DD/MM/YYYY, or write it like {example}."
             ),
-            None if text.parse::<i64>().is_ok() => format!(
+            None if text.len() >= 9 && text.parse::<i64>().is_ok() => format!(
                 "is a number that could be more than one time. Write it like {example}, \
              or in a flow give the field an expression such as timestamp(value / 1000)."
             ),

@@ -117,3 +117,25 @@ fn id_key_gives_the_form_in_which_ids_compare() {
     assert!(salesforce.key_of("short").unwrap_err().to_string().contains("\"short\""));
     assert_eq!(plain.key_of("007"), Ok("007".into()));
 }
+
+#[test]
+fn an_expression_that_would_cost_too_much_fails_even_where_errors_are_passed_over() {
+    let record =
+        json!({"name": "a".repeat(200), "labels": (0..200).map(|n| n.to_string()).collect::<Vec<_>>()});
+    let grown = format!("name{}", format!(".replace('a', '{}')", "a".repeat(100)).repeat(3));
+    for costly in [
+        format!("{grown} == 'b' || true"),
+        "labels.all(a, labels.all(b, labels.all(c, a != 'x')))".into(),
+        "labels.map(a, labels.map(b, labels)).size() > 0".into(),
+        "labels.all(a, !name.matches(a + '\\\\w{90}'))".into(),
+    ] {
+        assert!(
+            holds(&costly, record.clone()).is_err_and(|error| error.contains("over the limit")),
+            "{costly}"
+        );
+    }
+    assert_eq!(
+        holds("labels.all(a, labels.exists(b, a == b)) && name.replace('a', 'bb').size() == 400", record),
+        Ok(true)
+    );
+}

@@ -159,14 +159,15 @@ fn a_condition_reaches_into_groups() {
 #[test]
 fn a_rule_that_must_look_at_every_record_is_warned_of() {
     let similar = "{field: a, similar: bigram, at_least: 0.9}";
-    for slow in [
-        format!("[{similar}]"),
-        format!("[{{any: [b, {similar}]}}]"),
-        "[{not: a}, {field: n, equals: 1}]".into(),
-    ] {
+    for slow in [format!("[{{any: [{{not: b}}, {similar}]}}]"), "[{not: a}, {field: n, equals: 1}]".into()] {
         assert!(with_rule(&slow).warnings[0].contains("every record"), "{slow}");
     }
-    for quick in [&format!("[b, {similar}]"), "[{field: a, similar: soundex}]", "[{any: [a, b]}]"] {
+    for quick in [
+        &format!("[{similar}]"),
+        &format!("[{{any: [b, {similar}]}}]"),
+        "[{field: a, similar: soundex}]",
+        "[{any: [a, b]}]",
+    ] {
         assert_eq!(with_rule(quick).warnings, [""; 0], "{quick}");
     }
 }

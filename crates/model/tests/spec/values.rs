@@ -228,3 +228,40 @@ fn a_boolean_is_not_text() {
     assert_eq!(read("{type: enum, values: ['true', 'false']}", false), Ok(json!("false")));
     assert!(read("text", true).unwrap_err().contains("is a boolean, not text"));
 }
+
+#[test]
+fn a_ledgers_negative_numbers_are_read() {
+    field_from("decimal", "decimal_separator: ','").reads("1.234,50-", "-1234.5");
+    for sent in ["4-", "4.00 -", "(4.00)", "'-4.0", "−4"] {
+        field("decimal").reads(sent, "-4");
+        field("integer").reads(sent, -4);
+    }
+    for bad in ["-4-", "(-4)", "(4", "4-2", "'4"] {
+        field("decimal").refuses(bad, "not a number");
+    }
+}
+
+#[test]
+fn a_time_may_be_a_count_since_1970() {
+    let datetime = field("datetime");
+    for sent in [
+        json!(1_706_955_307),
+        json!("1706955307000"),
+        json!(1_706_955_307_000_000_i64),
+        json!("/Date(1706955307000)/"),
+        json!("/Date(1706955307000+0100)/"),
+    ] {
+        datetime.reads(sent, "2024-02-03T10:15:07Z");
+    }
+    datetime.refuses("202402031015", "more than one time");
+}
+
+#[test]
+fn a_date_may_arrive_as_its_local_midnight_in_utc() {
+    let in_berlin = field_from("date", "timezone: Europe/Berlin");
+    for sent in ["2024-02-02T23:00:00Z", "2024-02-03T00:00:00Z", "/Date(1706914800000)/"] {
+        in_berlin.reads(sent, "2024-02-03");
+    }
+    in_berlin.refuses("2024-02-02T22:00:00Z", "time of day");
+    field("date").refuses("2024-02-02T23:00:00Z", "timezone");
+}

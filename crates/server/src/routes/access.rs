@@ -34,7 +34,7 @@ pub(super) async fn tokens(client: Client) -> Answer<Page<TokenView>> {
     request_body = NewToken, responses((status = OK, body = TokenView)),
 )]
 pub(super) async fn create_token(client: Client, body: Body) -> Answer<TokenView> {
-    let new: NewToken = body.json()?;
+    let new: NewToken = body.json(&client.app)?;
     client.call_hub(move |hub, caller| hub.create_token(caller, &new)).await
 }
 

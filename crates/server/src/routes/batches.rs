@@ -49,10 +49,10 @@ pub(super) async fn submit(
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(String::from)).transpose();
     let key =
         key.map_err(|_| Problem::unreadable("the Idempotency-Key is not printable ASCII. A UUID will do"))?;
-    let Body(body) = Body::from_request(request, app).await?;
-    let turn = app.turn_to_read(&body).await;
+    let Body { bytes: body, room } = Body::from_request(request, app).await?;
+    let held = room.clone();
     let mut batch = blocking(move || -> Result<_, Problem> {
-        let _turn = turn;
+        let _held = held;
         let deployed = repo.model()?;
         let (domain, source) = deployed.contributor(&at.domain, &at.source)?;
         let entities = read_body(&body, format, (domain, &source.spelling), &limits)?;
@@ -65,6 +65,7 @@ pub(super) async fn submit(
         })
     })
     .await?;
+    room.give_back();
     if wait && batch.summary.state != BatchState::Done {
         // The batch has been accepted, and an error now would have its sender think otherwise.
         batch = awaited(&client, &at.repo, batch.summary.id.clone()).await.map_or(batch, |Json(done)| done);
@@ -141,7 +142,7 @@ pub(super) async fn swap(
     Path(Id { id }): Path<Id>,
     body: Body,
 ) -> Answer<Swapped> {
-    let Swap { entity_id } = body.small_json(&client.app)?;
+    let Swap { entity_id } = body.json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
             Ok(Swapped { record: repo.swap_entity_id(&at.domain, &at.source, &id, &entity_id)? })

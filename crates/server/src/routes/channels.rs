@@ -44,7 +44,7 @@ pub(super) async fn fetch(
     params(InSource), request_body = Acknowledgement, responses((status = OK, body = Done)),
 )]
 pub(super) async fn acknowledge(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<Done> {
-    let acknowledgement = body.json()?;
+    let acknowledgement = body.long_json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
             repo.acknowledge(&at.domain, &at.source, acknowledgement).map(|()| Done {})

@@ -61,7 +61,7 @@ pub(super) async fn add(
     Query(between): Query<Between>,
     body: Body,
 ) -> Answer<Done> {
-    let pairs: Vec<_> = body.json()?;
+    let pairs: Vec<_> = body.long_json(&client.app)?;
     client
         .call(&at.repo, move |repo| repo.add_cross_references(&at.r#type, &between, &pairs).map(|()| Done {}))
         .await

@@ -153,7 +153,7 @@ pub(super) async fn act_on_message(
     Path(Action { key, action }): Path<Action>,
     body: Body,
 ) -> Answer<Done> {
-    let action = match (action, body.json()?) {
+    let action = match (action, body.json(&client.app)?) {
         (Verb::Retry, _) => MessageAction::Retry,
         (Verb::Drop, _) => MessageAction::Drop,
         (
@@ -192,7 +192,11 @@ pub(super) async fn webhook(
     let body = Body::within(request, app.hub.limits().entity_bytes, "entity_bytes").await?;
     let header = move |name: &str| Some(headers.get(name)?.to_str().ok()?.into());
     let client = Client { app, caller: Caller::operator("webhook").into() };
-    match client.call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.0)).await?.0 {
+    match client
+        .call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.bytes))
+        .await?
+        .0
+    {
         Ok(items) => Ok(Json(Taken { items })),
         Err(Rejection::Unsigned(cause)) => {
             Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", cause))

@@ -33,7 +33,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::{
     app::{Answer, App, Client, blocking},
-    datahub, guard, metrics,
+    budget, datahub, guard, metrics,
     problem::Problem,
 };
 
@@ -104,14 +104,15 @@ pub(crate) fn router(app: &App) -> Router {
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
-    let description = with_problems(serde_json::json!(description));
+    let description = with_responses(serde_json::json!(description));
     // The page is the same for every hub and holds no data, and a browser cannot send a token for it.
     let docs = SwaggerUi::new("/docs")
         .external_url_unchecked("/docs/openapi.json", description.clone())
         .config(Config::default().validator_url("none"));
+    let document = axum::body::Bytes::from(description.to_string());
     routes
-        .route_layer(from_fn_with_state(Arc::new(description.clone()), guard::check_parameters))
-        .route("/openapi.json", get(async move || Json(description)))
+        .route_layer(from_fn_with_state(Arc::new(description), guard::check_parameters))
+        .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route. /docs lists them")
         })
@@ -128,14 +129,22 @@ pub(crate) fn router(app: &App) -> Router {
         .route("/mdm/{*path}", any(datahub::call))
         .merge(docs)
         .merge(Console::new(app.hub.clone(), app.runs.clone(), app.token).router())
+        .layer(from_fn_with_state(app.clone(), budget::meter))
+        .layer(from_fn_with_state(app.clone(), guard::queue_filters))
         .layer(from_fn_with_state(app.clone(), guard::observe))
         .with_state(app.clone())
 }
 
-/// Any route can answer with a problem.
-fn with_problems(mut description: serde_json::Value) -> serde_json::Value {
+/// Any route can answer with a problem, and OpenAPI wants a description of every response.
+fn with_responses(mut description: serde_json::Value) -> serde_json::Value {
     let paths = description["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for operation in paths.filter_map(|path| path.as_object_mut()).flat_map(|methods| methods.values_mut()) {
+        for (status, response) in operation["responses"].as_object_mut().into_iter().flatten() {
+            if response["description"].as_str().is_none_or(str::is_empty) {
+                let status = status.parse::<StatusCode>().ok();
+                response["description"] = status.and_then(|status| status.canonical_reason()).into();
+            }
+        }
         operation["responses"]["default"] = serde_json::json!({
             "description": "A problem",
             "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},

@@ -103,7 +103,7 @@ pub(super) async fn act_on_entry(
     Path(action): Path<Action>,
     body: Body,
 ) -> Answer<EntryResult> {
-    let action = action.with(body.small_json(&client.app)?)?;
+    let action = action.with(body.json(&client.app)?)?;
     client.call(&at.repo, move |repo| repo.act_on_entry(&id, &action)).await
 }
 
@@ -130,7 +130,7 @@ pub(super) async fn act_on_entries(
     Query(Resumption { cursor }): Query<Resumption>,
     body: Body,
 ) -> Answer<BulkReport> {
-    let action = action.with(body.small_json(&client.app)?)?;
+    let action = action.with(body.json(&client.app)?)?;
     client
         .call(&at.repo, move |repo| {
             repo.act_on_entries((&at.domain, &query), &action, cursor.as_deref(), PATIENCE)

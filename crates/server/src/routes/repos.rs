@@ -54,7 +54,7 @@ pub(super) async fn deploy(
     client: Client,
     Path(at): Path<InRepo>,
     Query(query): Query<DeployQuery>,
-    Body(body): Body,
+    Body { bytes: body, .. }: Body,
 ) -> Answer<Plan> {
     let text = String::from_utf8(body.into())
         .map_err(|error| Problem::unreadable(format!("the model is not text: {error}. Send it as UTF-8")))?;
@@ -92,7 +92,7 @@ pub(super) struct NewState {
     request_body = NewState, responses((status = OK, body = NewState)),
 )]
 pub(super) async fn set_state(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<NewState> {
-    let new: NewState = body.json()?;
+    let new: NewState = body.json(&client.app)?;
     client
         .call(&at.repo, move |repo| repo.set_source_state(&at.domain, &at.source, new.state).map(|()| new))
         .await

@@ -53,7 +53,7 @@ pub(super) async fn edit(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Versioned, Problem> {
-    let action = RecordAction::Edit(body.small_json::<Edits>(&client.app)?.fields.into());
+    let action = RecordAction::Edit(body.json::<Edits>(&client.app)?.fields.into());
     client
         .call(&at.repo, move |repo| repo.act_on_record(&at.domain, &id, &action, expected_version(&headers)))
         .await
@@ -124,14 +124,16 @@ pub(super) async fn act_on_record(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Versioned, Problem> {
-    let bare = |action| body.json().map(|Nothing {}| action);
+    let bare = |action| body.json(&client.app).map(|Nothing {}| action);
     let action = match action {
         Verb::EndDate => bare(RecordAction::EndDate),
         Verb::Restore => bare(RecordAction::Restore),
         Verb::Purge => bare(RecordAction::Purge),
-        Verb::Unlink => body.json().map(RecordAction::Unlink),
-        Verb::Merge => body.json().map(|Merge { from, version }| RecordAction::Merge { from, version }),
-        Verb::Split => body.json().map(|Split { links }| RecordAction::Split(links)),
+        Verb::Unlink => body.json(&client.app).map(RecordAction::Unlink),
+        Verb::Merge => {
+            body.json(&client.app).map(|Merge { from, version }| RecordAction::Merge { from, version })
+        }
+        Verb::Split => body.json(&client.app).map(|Split { links }| RecordAction::Split(links)),
     }?;
     client
         .call(&at.repo, move |repo| repo.act_on_record(&at.domain, &id, &action, expected_version(&headers)))

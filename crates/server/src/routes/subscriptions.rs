@@ -53,7 +53,7 @@ pub(super) async fn events(
     request_body = Enquiry, responses((status = OK, body = Extract)),
 )]
 pub(super) async fn extract(client: Client, Path(at): Path<InRepo>, body: Body) -> Answer<Extract> {
-    let enquiry = body.small_json(&client.app)?;
+    let enquiry = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.extract(&enquiry)).await
 }
 
@@ -91,8 +91,12 @@ pub(super) async fn post_events(
                 Problem::invalid(format!("no event was stored, because the one at index {place} is not a type, a domain and a record: {error}"))
             })
         };
-        let events =
-            body.json::<Vec<_>>()?.into_iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+        let events = body
+            .long_json::<Vec<_>>(&client.app)?
+            .into_iter()
+            .enumerate()
+            .map(read)
+            .collect::<Result<Vec<_>, _>>()?;
         Ok::<_, Problem>(repo.post_events(&at.name, &events)?)
     };
     Ok((StatusCode::ACCEPTED, Json(blocking(post).await?)))
@@ -108,7 +112,7 @@ pub(super) async fn subscribe(
     Path(at): Path<InSubscription>,
     body: Body,
 ) -> Answer<Subscribed> {
-    let record = body.json()?;
+    let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.subscribe(&at.name, &record)).await
 }
 
@@ -122,6 +126,6 @@ pub(super) async fn unsubscribe(
     Path(at): Path<InSubscription>,
     body: Body,
 ) -> Answer<Subscribed> {
-    let record = body.json()?;
+    let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.unsubscribe(&at.name, &record)).await
 }

@@ -1,7 +1,7 @@
 //! Answers the engine's questions.
 
 use crosstie_engine::{
-    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record,
+    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record, Space,
     Tombstone, Version,
 };
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
@@ -68,6 +68,13 @@ impl Facts for Transaction<'_> {
 
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault> {
         Ok(self.conflict(id)?)
+    }
+
+    fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault> {
+        let space = row![keys::space(Space::Sketches.key(domain, 0))];
+        Ok(self.select("SELECT term, item FROM lookup WHERE space = ?1", &space, |cells| {
+            Ok((cells.int()?, cells.int()?))
+        })?)
     }
 
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {

@@ -1,7 +1,9 @@
 //! Pages of a domain's rows. Each is one walk along an index, from just above the last row of the page before.
 
-use crosstie_engine::{Cause, Conflict, Entry, Probe, Queue, Record, ReplicaNumber, RequestRow, Version};
-use crosstie_model::{ConflictId, DomainId, EntryId, RecordId, SourceId};
+use crosstie_engine::{
+    Cause, Conflict, Delivery, Entry, Probe, Queue, Record, ReplicaNumber, RequestRow, Version,
+};
+use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId, SourceId};
 
 use super::keys;
 use crate::{
@@ -40,6 +42,11 @@ impl EntryFilter {
 }
 
 impl Transaction<'_> {
+    pub fn deliveries_after(&mut self, after: DeliveryId, limit: usize) -> Result<Vec<Delivery>> {
+        let sql = "SELECT body FROM delivery WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
+        self.select_bodies(sql, &row![after.0, DeliveryId::ceiling(after.domain()).0, limit])
+    }
+
     pub fn records_after(&mut self, after: RecordId, limit: usize) -> Result<Vec<Record>> {
         let sql = "SELECT body FROM record WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
         self.select_bodies(sql, &row![after.0, RecordId::ceiling(after.domain()).0, limit])

@@ -1,6 +1,6 @@
 //! Removes the oldest rows of the logs. Each call takes up to `limit`, and says how many it removed.
 
-use crosstie_engine::{Delivery, Entry};
+use crosstie_engine::Entry;
 use crosstie_model::{DeliveryId, DomainId, EntryId, Moment};
 
 use super::{Deed, EntryFilter};
@@ -44,9 +44,7 @@ impl Transaction<'_> {
         before: Moment,
         limit: usize,
     ) -> Result<(usize, Option<DeliveryId>)> {
-        let sql = "SELECT body FROM delivery WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
-        let found: Vec<Delivery> =
-            self.select_bodies(sql, &row![after.0, DeliveryId::ceiling(after.domain()).0, limit])?;
+        let found = self.deliveries_after(after, limit)?;
         let old = found.iter().filter(|delivery| delivery.acknowledged_at.is_some_and(|at| at < before));
         let last = found.last().filter(|last| last.fetched_at < before).map(|last| last.id);
         Ok((self.remove_counted(DELIVERY, old.map(|delivery| row![delivery.id.0]))?, last))

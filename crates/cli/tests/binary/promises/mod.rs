@@ -119,3 +119,21 @@ fn a_database_of_format_1_moves_to_postgresql() {
         assert_eq!(project.run(&format!("{line} --db {url}")), project.run(line));
     }
 }
+
+/// The first release kept no index for a similarity. This backup of it has 300 names, which is enough for one to be used.
+#[test]
+fn a_similarity_finds_the_records_that_the_first_release_stored() {
+    let project = Project::empty();
+    fs::copy(kept("format-1-similar.db"), project.path("backup.db")).unwrap();
+    fs::copy(kept("format-1-similar.db"), project.path("crosstie.db")).unwrap();
+    let restored = ["restored.db".into()]
+        .into_iter()
+        .chain(crosstie_testkit::postgres().map(|server| server.create_database()));
+    let restored =
+        restored.inspect(|database| drop(project.run(&format!("restore backup.db --db {database}"))));
+    project.write("erp.csv", "id,name\nE1,Wilhelmina Fairwether\n");
+    for database in restored.chain(["crosstie.db".into()]) {
+        assert_says(&project.run(&format!("load people erp erp.csv --db {database}")), &["1 linked"]);
+        project.run(&format!("verify --db {database}"));
+    }
+}

@@ -1,5 +1,6 @@
 //! Inferring a model from sample files. Each file is read once, to its end, in bounded memory.
 
+mod dates;
 mod keys;
 mod naming;
 mod profile;
@@ -36,6 +37,8 @@ pub struct Load {
     pub id_column: Option<String>,
     /// For the columns that would not find their fields by name.
     pub mappings: Vec<Mapping>,
+    /// The options with which the sample was read.
+    pub flags: Vec<String>,
 }
 
 impl Load {
@@ -49,7 +52,7 @@ impl Load {
         for Mapping { field, column } in &self.mappings {
             words.extend(["--map".into(), format!("{field}={column}")]);
         }
-        let words: Vec<_> = words.into_iter().map(shell_word).collect();
+        let words: Vec<_> = words.into_iter().chain(self.flags.clone()).map(shell_word).collect();
         format!("crosstie load {}", words.join(" "))
     }
 }
@@ -82,5 +85,5 @@ pub fn infer_model(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<
         samples.push(sample.map_err(|error| SampleError { path: path.into(), error })?);
     }
     let ids: Vec<_> = samples.iter().map(|sample| keys::choose_id(sample, &samples)).collect();
-    Ok(yaml::write(&samples, &ids))
+    Ok(yaml::write(&samples, &ids, &options.flags()))
 }

@@ -4,6 +4,7 @@ use crosstie_model::{Raw, Text};
 use foldhash::HashMap;
 
 use super::{
+    dates::DateReadings,
     naming,
     scalar::{Scalar, shows_decimal_point},
     sketch::{Sketch, fingerprint},
@@ -82,6 +83,7 @@ pub(super) struct Profile {
     /// The values as a match rule might compare them, if the name suggests a rule.
     pub folded_values: Option<Sketch>,
     pub members: Profiles,
+    pub dates: DateReadings,
     /// Whether any value was a list. The others then count as lists of one item.
     pub is_list: bool,
     /// Whether any value was text that a list field would read as JSON.
@@ -118,6 +120,7 @@ impl Profile {
             range: None,
             values: Sketch::default(),
             members: Profiles::default(),
+            dates: DateReadings::default(),
             is_list: false,
             has_bracketed_text: false,
             has_decimal_point: false,
@@ -191,6 +194,7 @@ impl Profile {
             self.range.map_or((number, number), |(least, greatest)| (least.min(number), greatest.max(number)))
         });
         self.has_decimal_point = self.has_decimal_point || shows_decimal_point(raw, text);
+        self.dates.observe(raw, text);
         self.longest = self.longest.max(text.len());
         self.is_short_letters &= text.len() <= 3 && text.chars().all(char::is_alphabetic);
         self.values.add(fingerprint(text));

@@ -95,7 +95,7 @@ fn is_time(text: &str) -> bool {
         && has_micros_at_most(text)
 }
 
-fn has_micros_at_most(text: &str) -> bool {
+pub(super) fn has_micros_at_most(text: &str) -> bool {
     let fraction = text.split_once(['.', ',']).map_or("", |(_, fraction)| fraction);
     fraction.bytes().take_while(u8::is_ascii_digit).skip(6).all(|digit| digit == b'0')
 }

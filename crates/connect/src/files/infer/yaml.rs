@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use super::{
     Inferred, Load, SOURCE,
+    dates::Dates,
     keys::{self, Column},
     naming::{self, IdLikeness, UniqueNames},
     profile::{MAX_COLUMNS, Profile, Shape},
@@ -22,10 +23,11 @@ const PREAMBLE: &str = "\
 # see what would change with `crosstie plan`, and deploy it with `crosstie apply`.
 domains:";
 
-pub(super) fn write(samples: &[Sample], ids: &[Option<Column>]) -> Inferred {
+pub(super) fn write(samples: &[Sample], ids: &[Option<Column>], flags: &[String]) -> Inferred {
     let (mut blocks, mut loads, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (sample, id) in samples.iter().zip(ids) {
-        let mut writer = DomainWriter { sample, ids, warnings: sample.warnings.clone() };
+        let mut writer =
+            DomainWriter { sample, ids, flags, date_format: None, warnings: sample.warnings.clone() };
         let (lines, load) = writer.domain(id.map(|id| id.profile));
         blocks.push(indented(lines).collect::<Vec<_>>().join("\n"));
         loads.push(load);
@@ -38,6 +40,9 @@ pub(super) fn write(samples: &[Sample], ids: &[Option<Column>]) -> Inferred {
 struct DomainWriter<'a> {
     sample: &'a Sample,
     ids: &'a [Option<Column<'a>>],
+    flags: &'a [String],
+    /// That of the first column that needs one. A source has one for all its columns.
+    date_format: Option<&'static str>,
     warnings: Vec<String>,
 }
 
@@ -70,6 +75,7 @@ impl DomainWriter<'_> {
             source: SOURCE.into(),
             id_column: id.map(|id| id.name.to_string()),
             mappings,
+            flags: self.flags.into(),
         };
         let mut body = section("fields:", fields);
         if rules.is_empty() {
@@ -83,7 +89,8 @@ impl DomainWriter<'_> {
             );
             body.extend(section("match:", rules));
         }
-        body.extend(section("sources:", vec![format!("{SOURCE}: {{}}")]));
+        let settings = self.date_format.map(|format| format!("date_format: {format}")).unwrap_or_default();
+        body.extend(section("sources:", vec![format!("{SOURCE}: {{{settings}}}")]));
         let mut lines =
             vec![comment(&format!("{}: {}", counted(sample.rows as usize, "row"), load.command()))];
         lines.extend(section(&format!("{}:", yaml_name(&sample.domain)), body));
@@ -128,11 +135,33 @@ impl DomainWriter<'_> {
         if !is_id && let Some(domain) = keys::target(Column { sample: self.sample, profile }, self.ids) {
             return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
         }
+        let scalar = if scalar == Scalar::Text && !is_id && profile.filled > 0 {
+            self.dates_or_text(profile)
+        } else {
+            scalar
+        };
         let is_label = scalar == Scalar::Integer && (is_id || naming::is_label(&profile.name));
         let kind = if is_label { Scalar::Text } else { scalar }.name();
         let note = if profile.filled == 0 { "  # empty in every row" } else { "" };
         let definition = if profile.is_list { format!("{{type: {kind}{list}}}") } else { kind.into() };
         Some(vec![format!("{name}: {definition}{note}")])
+    }
+
+    fn dates_or_text(&mut self, profile: &Profile) -> Scalar {
+        let doubt = match profile.dates.verdict() {
+            Dates::No => return Scalar::Text,
+            Dates::Plain(scalar) => return scalar,
+            Dates::InFormat(scalar, format) if *self.date_format.get_or_insert(format) == format => {
+                return scalar;
+            }
+            Dates::InFormat(..) => "they are not written like those of an earlier column",
+            Dates::InDoubt => "none shows whether the day or the month comes first",
+        };
+        self.warnings.push(format!(
+            "`{}` has dates, and is left as text, because {doubt}. To read them, make it a date and set the source's date_format.",
+            profile.name
+        ));
+        Scalar::Text
     }
 
     fn group(&mut self, name: &str, profile: &Profile) -> Option<Vec<String>> {

@@ -6,10 +6,9 @@ use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId};
 
 use super::is_match_key;
 use crate::{
-    Cause, Engine, EntityKey, Fault, Record, Replica, Space,
+    Cause, Engine, EntityKey, Fault, Record, Replica,
     inbound::{Arrival, Entity, Intent, find::Found, news::Blanks},
-    index::sorted_set,
-    matching::{Search, entity_keys},
+    matching::{Search, until_enough},
 };
 
 /// A linked entity, held against what its ID stood for until now.
@@ -93,7 +92,7 @@ impl<'a> Engine<'a> {
             let mut raw = arrival.entity.raw.clone();
             raw.0.retain(|(name, _)| !matches!(name.as_str(), "_op" | "_merged_into"));
             let entity = Cow::Owned(Entity::read(domain, arrival.source, raw));
-            with_values = Arrival::new(domain, arrival.source, entity, arrival.transaction);
+            with_values = Arrival::new(domain, arrival.source, entity, arrival.transaction());
             &with_values
         } else {
             arrival
@@ -152,20 +151,19 @@ impl<'a> Engine<'a> {
             if self.is_itself_by(&rule.condition, record, change) {
                 return Ok(Vec::new());
             }
-            let mut others = Vec::new();
-            for hash in
-                entity_keys(self.model, (place, &rule.condition), key.source, &change.after, Search::AsItIs)
-            {
-                for id in self.set.filed(Space::Match.key(domain.id, hash))? {
-                    let other = self.set.record(RecordId(id))?;
-                    let matches = |values| self.holds_between(&rule.condition, values, &*other);
-                    if other.id != record.id && matches(&change.after) && !matches(&change.before) {
-                        others.extend(self.is_rival_for_id(key, &other, is_strong)?.then_some(other.id));
-                    }
+            let (ids, mut others) = (
+                self.rule_candidates((domain, place), key.source, &change.after, Search::AsItIs)?,
+                Vec::new(),
+            );
+            self.each_record(&ids, |engine, other| {
+                let matches = |values| engine.holds_between(&rule.condition, values, &*other);
+                if other.id != record.id && matches(&change.after) && !matches(&change.before) {
+                    others.extend(engine.is_rival_for_id(key, &other, is_strong)?.then_some(other.id));
                 }
-            }
+                Ok(until_enough(others.len()))
+            })?;
             if !others.is_empty() {
-                return Ok(sorted_set(others));
+                return Ok(others);
             }
         }
         // Scoring is dear, so it is kept for an entity of which most has changed.

@@ -139,10 +139,8 @@ impl<'a> Engine<'a> {
         source: SourceId,
         values: &Fields,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let mut ids = Vec::new();
-        for match_key in self.match_keys(domain, source, values, Search::AsItIs) {
-            ids.extend(self.set.filed(match_key)?.into_iter().map(RecordId));
-        }
+        let mut ids = self.all_candidates(domain, source, values, Search::AsItIs)?;
+        self.set.fetch_records(ids.iter().copied())?;
         if let Some(rule) = &domain.learned {
             ids.extend(self.shortlist(domain, rule, &profile(rule, values))?.iter().map(|record| record.id));
         }

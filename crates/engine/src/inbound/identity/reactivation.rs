@@ -92,6 +92,6 @@ impl<'a> Engine<'a> {
         let mut record = Record::clone(&record);
         record.replicas[place].took_delete = false;
         self.save_quietly(arrival.domain, record.clone())?;
-        self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction)))
+        self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Fields, RecordId, Value};
+use crosstie_model::{Fields, Value};
 
 use super::is_match_key;
 use crate::{
@@ -95,7 +95,7 @@ impl<'a> Engine<'a> {
                 arrival.domain,
                 &record,
                 &fresh,
-                self.stamp(Some(key.source), Some(arrival.transaction)),
+                self.stamp(Some(key.source), Some(arrival.transaction())),
             )?;
             return self.follow_merge(arrival, key, &identity).map(Some);
         }
@@ -154,20 +154,17 @@ impl<'a> Engine<'a> {
         if !held.iter().any(is_behind) {
             return Ok(None);
         }
-        let mut found = Vec::new();
-        for index_key in self.match_keys(domain, copy.source, &held, Search::AsItIs) {
-            found.extend(self.set.filed(index_key)?);
-        }
+        let mut found = self.all_candidates(domain, copy.source, &held, Search::AsItIs)?;
+        found.retain(|&id| id > record.id && id.serial() > before_this_read);
+        self.set.fetch_records(found.iter().copied())?;
         for id in found {
-            let other = self.set.record(RecordId(id))?;
+            let other = self.set.record(id)?;
             let is_unsent =
                 |replica: &Replica| replica.presence == Presence::Absent && replica.outbox.flight.is_none();
             let mut copies = other.replicas.iter().filter(|replica| !is_unsent(replica));
             if let (Some(only), None) = (copies.next(), copies.next())
                 && let Some(link) = only.link().filter(|link| link.origin == LinkOrigin::Created)
                 && (only.source, other.is_live()) == (copy.source, true)
-                && other.id > record.id
-                && other.id.serial() > before_this_read
                 && domain.rules.iter().any(|rule| self.holds_between(&rule.condition, &held, &*other))
             {
                 return Ok(Some((other.clone(), link.identity.clone())));

@@ -1,0 +1,62 @@
+//! The requests that wait for a source, and those that it has taken.
+
+use crosstie_hub::{
+    Op, Queue,
+    view::{DeliveredRequest, WaitingRequest},
+};
+
+use super::{Answer, Refusal, Request, paging::Asked, request::meaning};
+use crate::{dates::HubTime, xml::Element};
+
+const RESPONSE: &str = "OutboundActivityQueryResponse";
+
+pub(super) fn query(request: &Request) -> Answer {
+    let body =
+        if request.call.body.trim_ascii().is_empty() { Element::new("") } else { request.any_body()? };
+    body.expect_only(&["queryType", "limit", "offsetToken"])?;
+    let given = |name| {
+        body.attribute(name).or(body.text_at(name)).map(String::from).or_else(|| request.parameter(name))
+    };
+    let kind = given("queryType")
+        .ok_or_else(|| Refusal::invalid("there is no queryType. Give PENDING or HISTORY"))?;
+    let asked = Asked::of(given("limit").as_deref(), given("offsetToken").as_deref())?;
+    let (repo, domain, source) = (request.repo, request.domain(), request.part("source"));
+    let found = if meaning("queryType", &kind, &[("PENDING", false), ("HISTORY", true)])? {
+        asked
+            .gather(
+                |paging| repo.delivered_requests(domain, source, paging),
+                |_| true,
+                DeliveredRequest::cursor,
+            )?
+            .written(RESPONSE, delivered)
+    } else {
+        // A create that waits for its link has been delivered.
+        let is_pending = |one: &WaitingRequest| one.state != Queue::AwaitingLink;
+        asked
+            .gather(
+                |paging| repo.requests(domain, source, None, paging),
+                is_pending,
+                |one| one.cursor.clone(),
+            )?
+            .written(RESPONSE, pending)
+    };
+    Ok(found.into())
+}
+
+fn item(op: Op, record: &str) -> Element {
+    Element::new("Request").set("op", op.code().to_uppercase()).set("grid", record)
+}
+
+fn pending(one: &WaitingRequest) -> Element {
+    item(one.op, &one.record)
+        .set_some("sourceEntityId", one.entity_id.as_ref())
+        .set("ts", one.changed_at.iso())
+        .set("state", one.state.code().to_uppercase())
+        .leaf("message", &one.message)
+}
+
+fn delivered(one: &DeliveredRequest) -> Element {
+    item(one.op, &one.record)
+        .set("batchId", one.delivery.serial())
+        .set("deliveredDate", one.acknowledged_at.iso())
+}

@@ -1,0 +1,69 @@
+//! The records that a rule is to be tried on, found without reading the others.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use crosstie_model::{Domain, Fields, RecordId, SourceId};
+
+use super::{Search, entity_keys, sketches::sieves};
+use crate::{Engine, Fault, Record, Space, index::sorted_set, working_set::CROWD};
+
+/// A search for the records that something may be ends once it has this many. Nobody chooses among more.
+pub(crate) const MOST_CANDIDATES: usize = 20;
+
+impl Engine<'_> {
+    /// For the rule at this place, ascending. None of the records is read where there are many.
+    pub(crate) fn rule_candidates(
+        &mut self,
+        (domain, place): (&Domain, usize),
+        source: SourceId,
+        values: &Fields,
+        search: Search,
+    ) -> Result<Vec<RecordId>, Fault> {
+        let (condition, mut ids) = (&domain.rules[place].condition, Vec::new());
+        for hash in entity_keys(self.model, (place, condition), source, values, search) {
+            let key = Space::Match.key(domain.id, hash);
+            match (self.set.count_filed(key)? > CROWD).then(|| sieves(condition, values)).flatten() {
+                Some(sieves) => ids.extend(self.set.sifted(key, &sieves)?),
+                None => ids.extend(self.set.filed(key)?),
+            }
+        }
+        Ok(sorted_set(ids).into_iter().map(RecordId).collect())
+    }
+
+    /// For any of the domain's written rules.
+    pub(crate) fn all_candidates(
+        &mut self,
+        domain: &Domain,
+        source: SourceId,
+        values: &Fields,
+        search: Search,
+    ) -> Result<Vec<RecordId>, Fault> {
+        let mut ids = Vec::new();
+        for place in 0..domain.rules.len() {
+            ids.extend(self.rule_candidates((domain, place), source, values, search)?);
+        }
+        Ok(sorted_set(ids))
+    }
+
+    /// Reads the records a stride at a time, until `visit` has seen enough. Returns how many it has not been given.
+    pub(crate) fn each_record(
+        &mut self,
+        ids: &[RecordId],
+        mut visit: impl FnMut(&mut Self, Arc<Record>) -> Result<ControlFlow<()>, Fault>,
+    ) -> Result<usize, Fault> {
+        for (at, &id) in ids.iter().enumerate() {
+            if at % CROWD == 0 {
+                self.set.fetch_records(ids[at..].iter().take(CROWD).copied())?;
+            }
+            let record = self.set.record(id)?;
+            if visit(self, record)?.is_break() {
+                return Ok(ids.len() - at - 1);
+            }
+        }
+        Ok(0)
+    }
+}
+
+pub(crate) fn until_enough(found: usize) -> ControlFlow<()> {
+    if found < MOST_CANDIDATES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+}

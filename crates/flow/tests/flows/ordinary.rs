@@ -1,0 +1,208 @@
+//! Systems that do nothing unusual: they restrict a record, have a quota, or keep what others delete.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use crosstie_flow::Options;
+use crosstie_hub::{JournalQuery, MessageAction, Paging};
+use crosstie_testkit::Reply;
+use serde_json::{Value as Json, json};
+
+use crate::support::{Scene, assert_says, told};
+
+const SHOP: &str = r#"connection: shop, get: /people, items: $.items, page: {next_url: $.next}"#;
+
+/// People in the `shop` and in the `ledger`. The settings are added to the two endpoints.
+fn people(shop: &str, ledger: &str) -> Scene {
+    let scene = Scene::new();
+    scene.sql(
+        "CREATE TABLE person (id INTEGER PRIMARY KEY, name TEXT, age, key TEXT, gone INTEGER DEFAULT 0)",
+    );
+    scene.deploy(&format!(
+        r#"domains:
+  people:
+    fields: {{name: text, age: integer}}
+    sources: {{shop: {{channel: changed}}, ledger: {{channel: changed}}}}
+flows:
+  shop: {{domain: people, with: {{{SHOP}, create: POST /people, update: "PATCH /people/{{id}}", {shop}}}}}
+  ledger: {{domain: people, with: {{connection: ledger, table: person, key_field: key, {ledger}}}}}"#
+    ));
+    scene
+}
+
+fn numbered(count: usize) -> Json {
+    (1..=count).map(|id| json!({"id": id.to_string(), "name": format!("N{id}"), "changed": format!("2024-01-{id:02}T00:00:00Z")})).collect()
+}
+
+#[test]
+fn a_403_about_one_record_fails_that_alone_and_it_can_be_dropped() {
+    let scene = people("", "");
+    scene.shop.put("people", numbered(3));
+    scene.sync();
+    scene.shop.meddle(|call, carry_out| match (call.method.as_str(), call.path()) {
+        ("PATCH", "/people/1") => Reply::new(403, json!({"error": "this record is restricted"})),
+        _ => carry_out(),
+    });
+    scene.sql("UPDATE person SET age = 30");
+    assert_eq!(scene.sync(), "shop: 2 updated, 1 failed");
+    assert_says(&scene.reason("shop"), &["403", "restricted"]);
+    scene.repo.act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Drop).unwrap();
+    assert_eq!(scene.sync(), "");
+}
+
+#[test]
+fn a_403_for_everything_stops_the_flow_and_loses_nothing() {
+    let scene = people("", "");
+    scene.sql("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 70) INSERT INTO person (name) SELECT i FROM n");
+    scene.shop.plant("POST", usize::MAX, |_| Reply::new(403, ""));
+    assert_says(&scene.sync(), &["stopped", "403", "auth"]);
+    assert_eq!(scene.shop.server.take_writes().len(), 50);
+    scene.shop.heal();
+    assert_eq!(scene.sync(), "shop: 70 created");
+}
+
+#[test]
+fn a_first_read_that_is_larger_than_the_quota_goes_on_from_where_it_stopped() {
+    for since in ["", "since: {field: changed, param: since}"] {
+        let (scene, calls_left) = (people(since, ""), Arc::new(AtomicUsize::new(0)));
+        scene.shop.put("people", numbered(20));
+        let quota = calls_left.clone();
+        scene.shop.meddle(move |_, carry_out| {
+            match quota.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1)) {
+                Ok(_) => carry_out(),
+                Err(_) => Reply::new(429, "").with_header("Retry-After", "86400"),
+            }
+        });
+        let day = || {
+            calls_left.store(3, Ordering::SeqCst);
+            scene.sync()
+        };
+        assert_says(&day(), &["ledger: 9 created", "goes on from where this read stopped"]);
+        assert_says(&day(), &["ledger: 9 created"]);
+        assert_says(&day(), &["ledger: 2 created"]);
+        assert_eq!(scene.rows("SELECT count(DISTINCT name), count(*) FROM person"), ["20|20"]);
+    }
+}
+
+#[test]
+fn a_rate_holds_from_one_run_to_the_next() {
+    let (scene, times) = (Scene::new(), Arc::new(Mutex::new(Vec::new())));
+    scene.deploy(&format!(
+        "connections: {{shop: {{http: {{base_url: '${{SHOP}}', rate: 1/1s}}}}}}
+domains: {{people: {{fields: {{name: text}}, sources: {{shop: {{}}}}}}}}
+flows: {{shop: {{domain: people, with: {{{SHOP}}}}}}}"
+    ));
+    let (began, noted) = (Instant::now(), times.clone());
+    scene.shop.meddle(move |_, carry_out| {
+        noted.lock().unwrap().push(began.elapsed());
+        carry_out()
+    });
+    (0..3).for_each(|_| drop(scene.sync()));
+    assert!(times.lock().unwrap()[2] >= Duration::from_secs(2), "{times:?}");
+}
+
+#[test]
+fn a_put_that_is_said_to_be_partial_draws_no_warning() {
+    let warns = |with: &str| {
+        let warnings = Scene::new().deploy(&format!(
+            r#"domains: {{people: {{fields: {{name: text}}, sources: {{shop: {{channel: changed}}}}}}}}
+flows: {{shop: {{domain: people, with: {{{SHOP}, create: POST /people, update: "PUT /people/{{id}}", {with}}}}}}}"#
+        ));
+        warnings.iter().any(|warning| warning.contains("without merge"))
+    };
+    assert!(warns("") && !warns("partial_updates: true"));
+}
+
+#[test]
+fn rows_that_are_only_read_again_fill_no_list_of_batches() {
+    let scene = people("", "deleted: 'gone == 1'");
+    scene.sql("INSERT INTO person (name, age, gone) VALUES ('Ada', 30, 0), ('Bo', 'old', 0), ('Cy', 5, 0), ('Di', 5, 1)");
+    scene.sync();
+    scene.sql("UPDATE person SET gone = 1 WHERE name = 'Cy'");
+    let batches_after = |runs| {
+        (0..runs).for_each(|_| drop(scene.sync()));
+        scene.repo.batches(&JournalQuery::default(), &Paging::all()).unwrap().items.len()
+    };
+    assert_eq!(batches_after(3), batches_after(3));
+    assert_eq!(scene.sync_with(&["ledger"], Options::default()).flows[0].1.counts.read, 4);
+    scene.sql("UPDATE person SET age = 70 WHERE name = 'Bo'");
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name")[2], "Bo");
+}
+
+/// Products in the `shop` and the `ledger`, and the shop's orders for them.
+fn orders(ledger: &str, to: &str) -> Scene {
+    let scene = Scene::new();
+    scene.sql(
+        "CREATE TABLE product (id INTEGER PRIMARY KEY, name TEXT, kind TEXT NOT NULL);
+         CREATE TABLE sale (id INTEGER PRIMARY KEY, ref TEXT, product INTEGER)",
+    );
+    scene.deploy(&format!(
+        r#"domains:
+  products:
+    fields: {{name: text, kind: text}}
+    sources: {{shop: {{}}, ledger: {{channel: changed, {ledger}}}}}
+flows:
+  shop: {{domain: products, with: {{connection: shop, get: /products, items: $.items, missing: delete}}}}
+  ledger:
+    domain: products
+    with: {{connection: ledger, table: product}}
+    fields: {{name: name, kind: {{field: kind, out: 'kind == null ? "goods" : kind'}}}}
+  orders:
+    from: {{connection: shop, get: /orders, items: $.items}}
+    to: {{connection: ledger, table: sale, key_field: ref, {to}}}
+    map: {{product: product}}
+    cross_references:
+      - {{type: order}}
+      - {{type: products, source_field: sku, filter: exist_only_but_defer, destination_id_field: product}}"#
+    ));
+    scene
+        .shop
+        .put("products", json!([{"id": "p1", "name": "Mug"}, {"id": "p2", "name": "Cap", "kind": "wear"}]));
+    scene
+}
+
+#[test]
+fn out_gives_an_empty_field_its_value_in_a_create() {
+    let scene = orders("", "");
+    assert_eq!(scene.sync(), "ledger: 2 created");
+    assert_eq!(scene.rows("SELECT name, kind FROM product"), ["Mug|goods", "Cap|wear"]);
+}
+
+#[test]
+fn an_order_for_a_deleted_product_goes_where_the_product_is_kept() {
+    for (ledger, sales) in [("deletes: false", &["o1|1"][..]), ("", &[])] {
+        let scene = orders(ledger, "");
+        scene.sync();
+        scene.shop.remove("products", "p1");
+        scene.shop.put("orders", json!([{"id": "o1", "sku": "p1"}]));
+        scene.sync();
+        assert_eq!(scene.rows("SELECT ref, product FROM sale"), sales);
+    }
+}
+
+#[test]
+fn a_dry_run_looks_up_a_child_of_a_new_parent() {
+    let scene = orders("", "find: [product]");
+    scene.shop.put("orders", json!([{"id": "o1", "sku": "p1"}]));
+    let (report, planned) = scene.runner().rehearse(&scene.repo, &[], Options::default()).unwrap();
+    assert_eq!(told(&report), "ledger: 2 created; orders: 1 created");
+    assert_eq!(planned[2].payload["product"], "(new 1)");
+}
+
+#[test]
+fn a_files_fault_names_the_flows_key_and_not_a_flag() {
+    let scene = Scene::new();
+    std::fs::write(scene.path("people.csv"), b"id,name\n1,Jos\xe9\n").unwrap();
+    scene.deploy(
+        "domains: {people: {fields: {name: text}, sources: {disk: {}}}}
+flows: {disk: {domain: people, with: {connection: disk, file: people.csv}}}",
+    );
+    let told = scene.sync();
+    assert!(told.contains("encoding: ") && !told.contains("--"), "{told}");
+}

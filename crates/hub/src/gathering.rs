@@ -1,0 +1,202 @@
+//! A page of a list that is found by looking at rows one by one. It ends short, with a `next`, once it has cost enough.
+
+use std::sync::{Arc, Weak};
+
+use crosstie_engine::{Conflict, Entry, Record, Version};
+use crosstie_model::{ConflictId, Effort, EntryId, RecordId};
+
+use crate::{Error, Page, Paging, Repo, Result, paging::STRIDE};
+
+/// How many rows one page looks at before it answers with what it has.
+pub(crate) const MOST_EXAMINED: usize = 50_000;
+/// The same, while a person waits.
+const MOST_EXAMINED_IN_HASTE: usize = 6000;
+/// The limit on the values of a page's rows, and on those that are read at once.
+const PAGE_BYTES: usize = 8 << 20;
+/// The same for rows that are gathered to be sorted.
+const SORTED_BYTES: usize = 128 << 20;
+/// How many rows are read before their size is known.
+const FIRST_STRIDE: usize = 32;
+
+/// A row that may be large.
+pub(crate) trait Listed {
+    type Cursor: Copy + ToString;
+
+    fn cursor(&self) -> Self::Cursor;
+    fn bytes(&self) -> usize;
+}
+
+impl Listed for Record {
+    type Cursor = RecordId;
+
+    fn cursor(&self) -> RecordId {
+        self.id
+    }
+
+    fn bytes(&self) -> usize {
+        self.weight()
+    }
+}
+
+impl Listed for Entry {
+    type Cursor = EntryId;
+
+    fn cursor(&self) -> EntryId {
+        self.id
+    }
+
+    fn bytes(&self) -> usize {
+        self.entity.weight()
+    }
+}
+
+impl Listed for Version {
+    type Cursor = u32;
+
+    fn cursor(&self) -> u32 {
+        self.number
+    }
+
+    fn bytes(&self) -> usize {
+        self.fields.iter().map(|(_, value)| value.weight()).sum()
+    }
+}
+
+impl Listed for Conflict {
+    type Cursor = ConflictId;
+
+    fn cursor(&self) -> ConflictId {
+        self.id
+    }
+
+    fn bytes(&self) -> usize {
+        self.kept.value.weight() + self.replaced.value.weight()
+    }
+}
+
+pub(crate) struct Gathering<C, T> {
+    limit: usize,
+    items: Vec<T>,
+    examined: usize,
+    most_examined: usize,
+    bytes_left: usize,
+    /// The size of the largest row so far.
+    largest: usize,
+    effort: Effort,
+    client: Option<Weak<()>>,
+    /// Everything up to here has been dealt with.
+    reached: Option<C>,
+    /// It has cost enough, or nobody waits for it. The next row ends it, so a last one still gives no `next`.
+    is_cut_short: bool,
+    is_over: bool,
+}
+
+/// Held by whoever waits for an answer.
+#[derive(Default)]
+pub struct Waiter(Arc<()>);
+
+fn has_left(client: Option<&Weak<()>>) -> bool {
+    client.is_some_and(|client| client.strong_count() == 0)
+}
+
+impl Repo {
+    /// Once the waiter is dropped, as when a client has left, its searches end where they are and no other begins.
+    pub fn awaited_by(self, waiter: &Waiter) -> Self {
+        Self { client: Some(Arc::downgrade(&waiter.0)), ..self }
+    }
+
+    /// Its searches answer sooner, and so more often with a short page.
+    pub fn in_haste(self) -> Self {
+        Self { most_examined: MOST_EXAMINED_IN_HASTE, ..self }
+    }
+
+    pub(crate) fn gathering<C: ToString, T>(&self, paging: &Paging) -> Result<Gathering<C, T>> {
+        if has_left(self.client.as_ref()) {
+            return Err(Error::WrongState("nobody waits for this list any more. Ask again".into()));
+        }
+        Ok(Gathering {
+            most_examined: self.most_examined,
+            client: self.client.clone(),
+            ..Gathering::new(paging)?
+        })
+    }
+}
+
+impl<C: ToString, T> Gathering<C, T> {
+    pub fn new(paging: &Paging) -> Result<Self> {
+        Ok(Self {
+            limit: paging.wanted()? - 1,
+            items: Vec::new(),
+            examined: 0,
+            most_examined: MOST_EXAMINED,
+            bytes_left: PAGE_BYTES,
+            largest: 1,
+            effort: Effort::from_now(),
+            client: None,
+            reached: None,
+            is_cut_short: false,
+            is_over: false,
+        })
+    }
+
+    /// Room for this many, whatever the page holds.
+    pub fn holding(self, limit: usize) -> Self {
+        Self { limit, bytes_left: SORTED_BYTES, ..self }
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.is_over
+    }
+
+    /// How many rows are worth reading next: what the page still lacks, or more where few are wanted.
+    pub fn stride(&self) -> usize {
+        let most =
+            if self.examined == 0 { FIRST_STRIDE } else { (PAGE_BYTES / self.largest).clamp(1, STRIDE) };
+        (self.examined - self.items.len()).max(self.limit + 1 - self.items.len()).min(most)
+    }
+
+    /// Takes the next row's cursor, and its item if it is wanted.
+    pub fn offer(&mut self, cursor: C, item: Option<T>) {
+        self.is_over |= self.is_cut_short
+            || self.examined == self.most_examined
+            || item.is_some() && (self.items.len() == self.limit || self.bytes_left == 0);
+        if !self.is_over {
+            self.items.extend(item);
+            (self.examined, self.reached) = (self.examined + 1, Some(cursor));
+            self.is_cut_short = has_left(self.client.as_ref()) || self.effort.is_enough();
+        }
+    }
+
+    /// Takes the next row. `show` gives its item if it is wanted.
+    pub fn offer_row<R: Listed<Cursor = C>>(&mut self, row: R, show: impl FnOnce(R) -> Option<T>) {
+        let (bytes, before) = (row.bytes(), self.items.len());
+        self.offer(row.cursor(), show(row));
+        self.largest = self.largest.max(bytes);
+        if self.items.len() > before {
+            self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        }
+    }
+
+    /// Takes the rows that `read` gives after a cursor, until there are no more or it has no room.
+    pub fn fill<R: Listed<Cursor = C>>(
+        &mut self,
+        mut after: R::Cursor,
+        mut read: impl FnMut(C, usize) -> Result<Vec<R>>,
+        show: impl Fn(R) -> Option<T>,
+    ) -> Result<()> {
+        while self.has_room() {
+            let rows = read(after, self.stride())?;
+            let Some(last) = rows.last() else { break };
+            after = last.cursor();
+            rows.into_iter().for_each(|row| self.offer_row(row, &show));
+        }
+        Ok(())
+    }
+
+    pub fn into_page(self) -> Page<T> {
+        Page {
+            items: self.items,
+            next: self.reached.filter(|_| self.is_over).map(|cursor| cursor.to_string()),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A text in 64 bits, by which nearly all the texts that are not like another are passed over unread.
+//!
+//! Each token of the text, a character or a run of them, flips one of 50 bits. Two texts' bits then differ in no
+//! more places than they have tokens apart, and a similarity puts a ceiling on that number. So no text that is
+//! alike enough is ever missed. Sketches are stored, so a change to them needs a migration.
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::text::COMPARED_CHARACTERS;
+
+const TOKEN_BITS: u64 = 50;
+/// Above the tokens are three bits for each of the first two characters, and then the length.
+const START_BITS: u64 = 6;
+const LONG: usize = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    JaroWinkler,
+    Levenshtein,
+    /// The share of the runs of this many characters.
+    Grams(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sketch(pub u64);
+
+impl Sketch {
+    pub fn of(text: &str, measure: Measure) -> Self {
+        let characters: Vec<char> = text.chars().take(COMPARED_CHARACTERS).collect();
+        let hash = |token: &[char], seed| xxh3_64_with_seed(String::from_iter(token).as_bytes(), seed);
+        let (mut seen, mut tokens) = (HashMap::<_, u64>::default(), 0);
+        for token in characters.windows(if let Measure::Grams(size) = measure { size } else { 1 }) {
+            // The second `a` is a token of its own, or it would undo the first.
+            tokens ^= 1
+                << (hash(token, *seen.entry(token).and_modify(|count| *count += 1).or_default())
+                    % TOKEN_BITS);
+        }
+        let [first, second] =
+            [0, 1].map(|at| characters.get(at..=at).map_or(0, |one| hash(one, u64::MAX) & 7));
+        Self(
+            tokens
+                | (first | second << 3) << TOKEN_BITS
+                | (characters.len().min(LONG) as u64) << (TOKEN_BITS + START_BITS),
+        )
+    }
+}
+
+/// Tells which sketches may be those of texts that are like one text.
+pub struct Sieve {
+    own: Sketch,
+    /// By the other's length, and by whether none, one or both of the first two characters agree:
+    /// how many bits may differ. Below zero, no such text is alike.
+    most_bits: [[i8; 3]; LONG + 1],
+}
+
+impl Sieve {
+    pub fn new(text: &str, measure: Measure, at_least: f64) -> Self {
+        let length = text.chars().take(COMPARED_CHARACTERS).count();
+        let most_bits = std::array::from_fn(|other| {
+            [0, 1, 4].map(|prefix| match other {
+                // Its true length is unknown, and the nearest that it can be is the most favourable.
+                LONG => most_tokens_apart(measure, at_least, prefix, [length, length.max(LONG)])
+                    .map_or(-1, |_| i8::MAX),
+                _ => most_tokens_apart(measure, at_least, prefix, [length, other])
+                    .map_or(-1, |most| most as i8),
+            })
+        });
+        Self { own: Sketch::of(text, measure), most_bits }
+    }
+
+    pub fn lets_through(&self, other: Sketch) -> bool {
+        let apart = self.own.0 ^ other.0;
+        let agreeing = usize::from(apart >> TOKEN_BITS & 7 == 0) + usize::from(apart >> TOKEN_BITS & 63 == 0);
+        let most = self.most_bits[(other.0 >> (TOKEN_BITS + START_BITS)) as usize][agreeing];
+        (apart & ((1 << TOKEN_BITS) - 1)).count_ones() as i8 <= most
+    }
+}
+
+/// How many tokens only one of two alike texts of these lengths can have. None if their lengths alone rule it out.
+/// `prefix` is the most characters that they may start with in common.
+fn most_tokens_apart(measure: Measure, at_least: f64, prefix: u8, lengths: [usize; 2]) -> Option<f64> {
+    // Rounding must err on the side of a comparison.
+    let at_least = at_least - 1e-6;
+    let [a, b] = lengths.map(|length| match measure {
+        Measure::Grams(size) => (length + 1).saturating_sub(size) as f64,
+        _ => length as f64,
+    });
+    let most = match measure {
+        Measure::Grams(_) => (1.0 - at_least) * (a + b),
+        // An edit that changes the length sets one token apart, and any other sets two.
+        Measure::Levenshtein => 2.0 * ((1.0 - at_least) * a.max(b)).floor() - (a - b).abs(),
+        // Jaro's similarity is at most (m/a + m/b + 1) / 3, where m characters match.
+        Measure::JaroWinkler => {
+            let bonus = 0.1 * f64::from(prefix);
+            let jaro = (at_least - bonus) / (1.0 - bonus);
+            a + b - 2.0 * ((3.0 * jaro - 1.0) * a * b / (a + b).max(1.0)).ceil()
+        }
+    };
+    (most >= (a - b).abs()).then_some(most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::{jaro_winkler, levenshtein, shared_grams};
+
+    fn similarity(measure: Measure, a: &str, b: &str) -> f64 {
+        match measure {
+            Measure::JaroWinkler => jaro_winkler(a, b),
+            Measure::Levenshtein => levenshtein(a, b),
+            Measure::Grams(size) => shared_grams(a, b, size),
+        }
+    }
+
+    const MEASURES: [Measure; 4] =
+        [Measure::JaroWinkler, Measure::Levenshtein, Measure::Grams(2), Measure::Grams(3)];
+
+    #[test]
+    fn a_text_that_is_just_alike_enough_always_passes() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..3000 {
+            let (letters, length) = (random.u8(2..26), random.choice([3, 8, 20, 60, 300]).unwrap());
+            let mut text: Vec<char> =
+                (0..random.usize(1..=length)).map(|_| char::from(b'a' + random.u8(..letters))).collect();
+            let first = String::from_iter(&text);
+            for _ in 0..random.usize(..=length / 3) {
+                let (at, other) = (random.usize(..text.len()), random.usize(..text.len()));
+                match random.u8(..4) {
+                    0 => text.insert(at, 'é'),
+                    1 if text.len() > 1 => drop(text.remove(at)),
+                    2 => text.swap(at, other),
+                    _ => text[at] = text[other],
+                }
+            }
+            let second = String::from_iter(text);
+            for measure in MEASURES {
+                let sieve = Sieve::new(&first, measure, similarity(measure, &first, &second));
+                assert!(sieve.lets_through(Sketch::of(&second, measure)), "{measure:?} {first} {second}");
+            }
+        }
+    }
+
+    #[test]
+    fn few_unlike_texts_pass() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let texts: Vec<String> =
+            (0..300).map(|_| (0..random.usize(10..20)).map(|_| random.lowercase()).collect()).collect();
+        for measure in MEASURES {
+            let sketches: Vec<_> = texts.iter().map(|text| Sketch::of(text, measure)).collect();
+            let passed = |text: &String| {
+                let sieve = Sieve::new(text, measure, 0.9);
+                sketches.iter().filter(|&&sketch| sieve.lets_through(sketch)).count() - 1
+            };
+            assert!(texts.iter().map(passed).sum::<usize>() < 300 * 300 / 200, "{measure:?}");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What one evaluation may cost. The CEL library has no budget, so calls that count are woven into each expression.
+//!
+//! Every value that is read or made is paid for by its size, a loop is paid for before it starts, and so is each
+//! function whose work can be far greater than its arguments. The count depends on the values alone, so an expression
+//! fails alike on every node.
+
+use std::cell::{Cell, RefCell};
+
+use cel::{
+    DeclarationError, Env, ExecutionError, IdedExpr, Value as Cel,
+    common::{
+        ast::{CallExpr, Expr, LiteralValue, operators},
+        types::{CelBytes, CelMap, CelString, DYN_TYPE},
+        value::{CowVal, Val},
+    },
+};
+use regex_automata::meta::Regex;
+
+use super::corrections::{Outcome, answer, by_the_library, children, node, wrap};
+
+pub(super) const MOST_STEPS: u64 = 1_000_000;
+pub(super) const MOST_BYTES: u64 = 32 << 20;
+/// After this many steps over all its records, a search answers with what it has.
+const STEPS_OF_A_SEARCH: u64 = 5_000_000;
+const BYTES_A_STEP: u64 = MOST_BYTES / MOST_STEPS;
+
+// No expression can spell these names.
+const METER: &str = "@meter";
+const LOOP: &str = "@loop";
+const COSTLY: &str = "@costly";
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    steps: u64,
+    bytes: u64,
+}
+
+// The library's functions are plain pointers, and can carry no state.
+thread_local! {
+    static SPENT: Cell<Cost> = Cell::default();
+    /// The patterns that this evaluation has compiled.
+    static PATTERNS: RefCell<Vec<(String, Regex)>> = RefCell::default();
+    static EVER_SPENT: Cell<u64> = Cell::default();
+}
+
+/// What expressions have cost this thread since a search began.
+pub struct Effort(u64);
+
+impl Effort {
+    pub fn from_now() -> Self {
+        Self(EVER_SPENT.get())
+    }
+
+    pub fn is_enough(&self) -> bool {
+        EVER_SPENT.get().saturating_sub(self.0) > STEPS_OF_A_SEARCH
+    }
+}
+
+/// None if it went over its budget, even if `||` or `exists` has passed over that error.
+pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Option<T> {
+    SPENT.take();
+    let result = evaluate();
+    PATTERNS.take();
+    let Cost { steps, bytes } = SPENT.get();
+    EVER_SPENT.set(EVER_SPENT.get() + steps.min(MOST_STEPS) + bytes.min(MOST_BYTES) / BYTES_A_STEP);
+    let is_within = spend(0, 0).is_ok();
+    SPENT.take();
+    is_within.then_some(result)
+}
+
+pub(super) fn spend(steps: u64, bytes: u64) -> Result<(), ExecutionError> {
+    let before = SPENT.get();
+    let spent = Cost { steps: before.steps.saturating_add(steps), bytes: before.bytes.saturating_add(bytes) };
+    SPENT.set(spent);
+    match spent.steps <= MOST_STEPS && spent.bytes <= MOST_BYTES {
+        true => Ok(()),
+        false => Err(ExecutionError::function_error(METER, "over budget")),
+    }
+}
+
+fn text_in<'t>(value: &'t dyn Val) -> Option<&'t str> {
+    value.downcast_ref::<CelString>().map(|text| text.inner())
+}
+
+fn pay_for(value: &dyn Val) -> Result<(), ExecutionError> {
+    let bytes =
+        text_in(value).map(str::len).or(value.downcast_ref::<CelBytes>().map(|bytes| bytes.inner().len()));
+    spend(1, bytes.unwrap_or(0) as u64)?;
+    if let Some(map) = value.downcast_ref::<CelMap>() {
+        return map.iter().try_for_each(|(key, member)| pay_for(key.inner()).and(pay_for(member.as_ref())));
+    }
+    let mut items = value.as_iterable().map(|list| list.iter());
+    while let Some(item) = items.as_mut().and_then(|items| items.next()) {
+        pay_for(item)?;
+    }
+    Ok(())
+}
+
+fn size_of(value: &dyn Val) -> u64 {
+    value.as_sizer().map_or(0, |sizer| sizer.size().inner().unsigned_abs())
+}
+
+pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
+    let any = |count| (0..count).map(|_| DYN_TYPE).collect();
+    env.add_overload(METER, "any", any(1), |mut given| {
+        pay_for(given[0].as_ref()).map(|()| given.swap_remove(0))
+    })?;
+    env.add_overload(LOOP, "any", any(2), |mut given| {
+        let Cel::UInt(steps_a_turn) = given[1].as_ref().try_into()? else {
+            unreachable!("`weave` writes a number")
+        };
+        spend(size_of(given[0].as_ref()).saturating_mul(steps_a_turn), 0).map(|()| given.swap_remove(0))
+    })?;
+    (2..=5).try_for_each(|count| {
+        env.add_overload(COSTLY, &count.to_string(), any(count), |given| costly(&given))
+    })
+}
+
+/// The first argument names the function, and the second is its target.
+fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
+    let text = |place: usize| given.get(place).and_then(|value| text_in(value.as_ref())).unwrap_or_default();
+    let length = |place| text(place).len() as u64;
+    let found = || text(1).matches(text(2)).count() as u64;
+    let are_two_texts = given.len() == 3 && given.iter().all(|value| text_in(value.as_ref()).is_some());
+    match text(0) {
+        "matches" if are_two_texts => return answer(Cel::Bool(is_match(text(1), text(2))?)),
+        "replace" => spend(0, found().saturating_mul(length(3)))?,
+        "split" => spend(found(), 0)?,
+        "join" => spend(0, size_of(given[1].as_ref()).saturating_mul(length(2)))?,
+        // The library compares the whole of what is sought at each place.
+        _ => spend(length(1).saturating_mul(length(2)) / 1024, 0)?,
+    }
+    answer(by_the_library(text(0), Some(&given[1]), &given[2..])?)
+}
+
+/// A short pattern such as `\w{200}` compiles to megabytes, and a search may visit all of them for each character.
+fn is_match(text: &str, pattern: &str) -> Result<bool, ExecutionError> {
+    PATTERNS.with_borrow_mut(|patterns| {
+        let place = patterns.iter().position(|(known, _)| known == pattern).unwrap_or(patterns.len());
+        if place == patterns.len() {
+            let compiled = Regex::new(pattern);
+            let cost = compiled.as_ref().map_or(MOST_STEPS / 4, |regex| regex.memory_usage() as u64 / 64);
+            spend(cost + pattern.len() as u64 * 10, 0)?;
+            let invalid =
+                |_| ExecutionError::function_error("matches", format!("'{pattern}' is not a valid regex"));
+            patterns.push((pattern.into(), compiled.map_err(invalid)?));
+        }
+        let regex = &patterns[place].1;
+        spend(text.len() as u64 * regex.memory_usage() as u64 / 16_384, 0).map(|()| regex.is_match(text))
+    })
+}
+
+/// Adds the calls that count.
+pub(super) fn weave(tree: &mut IdedExpr) {
+    if weave_within(tree) {
+        wrap(METER, tree);
+    }
+}
+
+/// Says whether the node's own value is to be paid for. In `item.lines[0]` only the last step is, since the others
+/// copy nothing.
+fn weave_within(tree: &mut IdedExpr) -> bool {
+    match &mut tree.expr {
+        // A loop's accumulator must stay as it is, for the library to see that it only grows.
+        Expr::Ident(name) => return !name.starts_with('@'),
+        Expr::Select(select) => {
+            weave_within(&mut select.operand);
+            return !select.test;
+        }
+        Expr::Call(call) if call.func_name == operators::INDEX && call.args.len() == 2 => {
+            weave_within(&mut call.args[0]);
+            weave(&mut call.args[1]);
+            return true;
+        }
+        _ => children(tree).into_iter().for_each(weave),
+    }
+    match &mut tree.expr {
+        Expr::Comprehension(each) => {
+            let steps = node(Expr::Literal(LiteralValue::UInt(steps_in(&mut each.loop_step).into())));
+            wrap(LOOP, &mut each.iter_range);
+            if let Expr::Call(call) = &mut each.iter_range.expr {
+                call.args.push(steps);
+            }
+            false
+        }
+        Expr::Call(call) => {
+            let is_function = call.func_name.starts_with(char::is_alphabetic);
+            redirect_if_costly(call);
+            is_function
+        }
+        _ => false,
+    }
+}
+
+fn redirect_if_costly(call: &mut CallExpr) {
+    let is_costly =
+        ["replace", "split", "join", "matches", "indexOf", "lastIndexOf"].contains(&call.func_name.as_str());
+    if is_costly && (1..=4).contains(&(call.args.len() + usize::from(call.target.is_some()))) {
+        let name = std::mem::replace(&mut call.func_name, COSTLY.into());
+        let name = node(Expr::Literal(LiteralValue::String(name.into())));
+        call.args.splice(..0, [name].into_iter().chain(call.target.take().map(|target| *target)));
+    }
+}
+
+fn steps_in(tree: &mut IdedExpr) -> u64 {
+    let literal = match &tree.expr {
+        Expr::Literal(LiteralValue::String(text)) => text.inner().len(),
+        Expr::Literal(LiteralValue::Bytes(bytes)) => bytes.inner().len(),
+        _ => 0,
+    };
+    1 + literal as u64 / BYTES_A_STEP + children(tree).into_iter().map(steps_in).sum::<u64>()
+}
