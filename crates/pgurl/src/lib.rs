@@ -4,7 +4,6 @@ mod client;
 mod keywords;
 mod passfile;
 mod tls;
-mod verifier;
 
 use std::{
     path::{Path, PathBuf},

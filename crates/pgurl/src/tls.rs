@@ -1,24 +1,16 @@
 //! libpq's keywords for TLS. The driver knows neither how to check a certificate nor the modes that ask for it.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::PathBuf;
 
+use crosstie_tls::{Check, Identity, Roots, client_config};
 use rustls::{
-    ClientConfig, SupportedProtocolVersion, crypto,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::{CertifiedKey, SingleCertAndKey},
+    SupportedProtocolVersion,
     version::{TLS12, TLS13},
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{
-    in_home,
-    keywords::Keywords,
-    verifier::{Check, Roots, Verifier},
-};
+use crate::{in_home, keywords::Keywords};
 
 pub(crate) struct Tls {
     pub mode: SslMode,
@@ -32,10 +24,7 @@ impl Tls {
         let authority =
             keywords.take("sslrootcert").map(PathBuf::from).or_else(|| in_home(".postgresql/root.crt"));
         let is_system = authority.as_ref().is_some_and(|file| file.as_os_str() == "system");
-        let roots = || match authority.as_ref().filter(|_| !is_system) {
-            Some(file) => Roots::new(certificates_in(file, "sslrootcert")?),
-            None => Roots::new(rustls_native_certs::load_native_certs().certs),
-        };
+        let roots = || Roots::load(authority.as_deref().filter(|_| !is_system));
         let mode =
             keywords.take("sslmode").unwrap_or(if is_system { "verify-full" } else { "prefer" }.into());
         let (mode, fallback, check) = match mode.as_str() {
@@ -52,42 +41,16 @@ impl Tls {
                 );
             }
         };
-        Ok(Self { mode, fallback, connector: MakeRustlsConnect::new(client_config(keywords, check)?) })
+        let key =
+            keywords.take("sslkey").map(PathBuf::from).or_else(|| in_home(".postgresql/postgresql.key"));
+        let certificate = keywords.take("sslcert").map(PathBuf::from);
+        let identity =
+            certificate.as_deref().map(|certificate| Identity { certificate, key: key.as_deref() });
+        let mut config = client_config(check, identity, &versions(keywords))?;
+        // `sslnegotiation=direct` needs it.
+        config.alpn_protocols = vec![b"postgresql".into()];
+        Ok(Self { mode, fallback, connector: MakeRustlsConnect::new(config) })
     }
-}
-
-fn client_config(keywords: &mut Keywords, check: Check) -> Result<ClientConfig, String> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, and its successor takes minutes to build"
-    )]
-    let provider = Arc::new(crypto::ring::default_provider());
-    let verifier = Verifier { check, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_protocol_versions(&versions(keywords))
-        .map_err(|_| "it allows neither TLSv1.2 nor TLSv1.3")?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let key = keywords.take("sslkey").map(PathBuf::from).or_else(|| in_home(".postgresql/postgresql.key"));
-    let mut config = match keywords.take("sslcert").map(PathBuf::from) {
-        None => builder.with_no_client_auth(),
-        Some(file) => {
-            let key = PrivateKeyDer::from_pem_file(key.as_ref().unwrap_or(&file)).map_err(|error| {
-                format!("its sslkey cannot be read ({error}). Give a PEM key with no passphrase")
-            })?;
-            let key = builder
-                .crypto_provider()
-                .key_provider
-                .load_private_key(key)
-                .map_err(|error| error.to_string())?;
-            // Unlike `with_client_auth_cert`, this takes a version 1 certificate.
-            let identity = CertifiedKey::new(certificates_in(&file, "sslcert")?, key);
-            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
-        }
-    };
-    // `sslnegotiation=direct` needs it.
-    config.alpn_protocols = vec![b"postgresql".into()];
-    Ok(config)
 }
 
 fn versions(keywords: &mut Keywords) -> Vec<&'static SupportedProtocolVersion> {
@@ -100,10 +63,4 @@ fn versions(keywords: &mut Keywords) -> Vec<&'static SupportedProtocolVersion> {
         .filter(|(name, _)| allowed.contains(&name.to_string()))
         .map(|(_, version)| version)
         .collect()
-}
-
-fn certificates_in(file: &Path, keyword: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|error| format!("its {keyword} {} cannot be read ({error})", file.display()))
 }

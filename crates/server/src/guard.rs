@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::{
     extract::{MatchedPath, Query, Request, State},
-    http::{HeaderMap, header},
+    http::{HeaderMap, Method, header},
     middleware::Next,
     response::Response,
 };
@@ -85,7 +85,9 @@ pub(crate) async fn check_parameters(
 /// A request that waits here holds nothing, and is forgotten if its client leaves.
 pub(crate) async fn queue_filters(State(app): State<App>, request: Request, next: Next) -> Response {
     let given = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
-    let has_filter = given.get("filter").is_some_and(|filter| !filter.is_empty());
+    // A request with a body could keep its turn by sending that slowly.
+    let has_filter =
+        request.method() == Method::GET && given.get("filter").is_some_and(|filter| !filter.is_empty());
     let _turn = if has_filter { Some(app.filters.acquire().await) } else { None };
     next.run(request).await
 }

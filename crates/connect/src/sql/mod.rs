@@ -3,6 +3,8 @@
 mod database;
 mod lookup;
 mod mysql;
+#[cfg(unix)]
+mod mysql_tunnel;
 mod mysql_url;
 mod number;
 mod postgres;

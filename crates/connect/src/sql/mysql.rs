@@ -3,7 +3,7 @@ use std::{io::ErrorKind, ops::ControlFlow, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_model::Moment;
 use mysql::{
-    Conn, OptsBuilder, Params, Value,
+    Conn, DriverError, OptsBuilder, Params, Value,
     consts::{CapabilityFlags, ColumnFlags, ColumnType},
     prelude::Queryable,
 };
@@ -303,6 +303,11 @@ impl From<mysql::Error> for Failure {
             _ if matches!(io_error_kind(&error), Some(ErrorKind::WouldBlock | ErrorKind::TimedOut)) => {
                 Self::Unavailable("it did not answer within the connection's timeout".into())
             }
+            mysql::Error::IoError(cause) => Self::Unavailable(cause.to_string()),
+            mysql::Error::DriverError(DriverError::TlsNotSupported) => {
+                Self::Unavailable("the url asks for TLS, and the server has none".into())
+            }
+            mysql::Error::DriverError(cause) => Self::Unavailable(cause.to_string()),
             other => Self::Unavailable(other.to_string()),
         }
     }

@@ -1,8 +1,10 @@
 //! Connects to a `mysql://` URL. Its options for TLS mean what they do to MySQL's own client.
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 
-use mysql::{ClientIdentity, Conn, DriverError, Error, Opts, OptsBuilder, SslOpts};
+use crosstie_tls::{Check, Identity, Roots, client_config};
+use mysql::{Conn, DriverError, Error, Opts, OptsBuilder, SslOpts};
+use rustls::ClientConfig;
 use url::{Url, form_urlencoded};
 
 /// Text always travels as UTF-8, and only TCP is used.
@@ -12,8 +14,32 @@ const IGNORED: [&str; 5] =
 pub(super) struct Address {
     /// One for each host.
     servers: Vec<Opts>,
-    tls: Option<SslOpts>,
+    tls: Tls,
     may_go_plain: bool,
+}
+
+enum Tls {
+    Off,
+    /// Neither side proves who it is, which the driver can do by itself.
+    Anonymous,
+    Checked(Arc<ClientConfig>),
+}
+
+impl Tls {
+    fn open(&self, options: OptsBuilder) -> Result<Conn, Error> {
+        match self {
+            Self::Off => Conn::new(options),
+            Self::Anonymous => {
+                Conn::new(options.ssl_opts(SslOpts::default().with_danger_accept_invalid_certs(true)))
+            }
+            #[cfg(unix)]
+            Self::Checked(config) => super::mysql_tunnel::connect(options.into(), config.clone()),
+            #[cfg(not(unix))]
+            Self::Checked(_) => {
+                Err(std::io::Error::other("its certificate can be checked only on Unix").into())
+            }
+        }
+    }
 }
 
 /// By name in lower case, with `-` for `_`.
@@ -52,9 +78,9 @@ impl Address {
     pub fn connect(&self, settings: impl Fn(OptsBuilder) -> OptsBuilder) -> Result<Conn, Error> {
         let mut outcome = Err(Error::server_disconnected());
         for server in &self.servers {
-            let open = |tls| Conn::new(settings(OptsBuilder::from_opts(server.clone())).ssl_opts(tls));
-            outcome = match open(self.tls.clone()) {
-                Err(error) if self.may_go_plain && is_about_tls(&error) => open(None),
+            let open = |tls: &Tls| tls.open(settings(OptsBuilder::from_opts(server.clone())));
+            outcome = match open(&self.tls) {
+                Err(error) if self.may_go_plain && is_about_tls(&error) => open(&Tls::Off),
                 opened => opened,
             };
             if matches!(outcome, Ok(_) | Err(Error::MySqlError(_))) {
@@ -66,15 +92,12 @@ impl Address {
 }
 
 /// With whether a server that has no TLS will do.
-fn tls_in(options: &mut Options) -> Result<(Option<SslOpts>, bool), String> {
-    let authority = options.take(&["ssl-ca"]).map(PathBuf::from);
-    let identity = match (options.take(&["ssl-cert"]), options.take(&["ssl-key"])) {
-        (Some(certificate), key) => {
-            Some(ClientIdentity::new(PathBuf::from(&certificate), PathBuf::from(key.unwrap_or(certificate))))
-        }
-        (None, Some(_)) => return Err("it has an ssl-key and no ssl-cert".into()),
-        (None, None) => None,
-    };
+fn tls_in(options: &mut Options) -> Result<(Tls, bool), String> {
+    let [authority, certificate, key] =
+        ["ssl-ca", "ssl-cert", "ssl-key"].map(|name| options.take(&[name]).map(PathBuf::from));
+    if key.is_some() && certificate.is_none() {
+        return Err("it has an ssl-key and no ssl-cert".into());
+    }
     let is_on = |value: String| !["0", "false", "off"].contains(&value.to_lowercase().as_str());
     let implied =
         match (options.take(&["ssl-verify-server-cert"]).map(is_on), options.take(&["ssl"]).map(is_on)) {
@@ -84,24 +107,25 @@ fn tls_in(options: &mut Options) -> Result<(Option<SslOpts>, bool), String> {
             _ => "PREFERRED",
         };
     let mode = options.take(&["ssl-mode", "sslmode"]).unwrap_or(implied.into()).to_ascii_uppercase();
-    let has_authority = authority.is_some();
-    let checked = SslOpts::default().with_root_cert_path(authority).with_client_identity(identity);
-    Ok(match (mode.as_str(), has_authority) {
+    let roots = || Roots::load(authority.as_deref());
+    let check = match (mode.as_str(), authority.is_some()) {
         ("DISABLED", true) => return Err("it has an ssl-ca, and its ssl-mode is DISABLED. Remove one".into()),
-        ("DISABLED", false) => (None, false),
-        ("PREFERRED" | "REQUIRED", false) => {
-            (Some(checked.with_danger_accept_invalid_certs(true)), mode == "PREFERRED")
-        }
-        ("PREFERRED" | "REQUIRED" | "VERIFY_CA", _) => {
-            (Some(checked.with_danger_skip_domain_validation(true)), false)
-        }
-        ("VERIFY_IDENTITY", _) => (Some(checked), false),
+        ("DISABLED", false) => return Ok((Tls::Off, false)),
+        ("PREFERRED" | "REQUIRED", false) => Check::Nothing,
+        ("PREFERRED" | "REQUIRED" | "VERIFY_CA", _) => Check::Issuer(roots()?),
+        ("VERIFY_IDENTITY", _) => Check::IssuerAndName(roots()?),
         _ => {
             return Err(
                 "its ssl-mode is none of DISABLED, PREFERRED, REQUIRED, VERIFY_CA and VERIFY_IDENTITY".into(),
             );
         }
-    })
+    };
+    let identity = certificate.as_deref().map(|certificate| Identity { certificate, key: key.as_deref() });
+    let tls = match (check, identity) {
+        (Check::Nothing, None) => Tls::Anonymous,
+        (check, identity) => Tls::Checked(client_config(check, identity, rustls::ALL_VERSIONS)?.into()),
+    };
+    Ok((tls, mode == "PREFERRED" && authority.is_none()))
 }
 
 /// The server has no TLS, or only versions from before 1.2, on which it may also just hang up.

@@ -39,23 +39,29 @@ fn only_a_url_that_asks_for_nothing_reaches_a_server_without_tls() {
 fn each_ssl_mode_checks_what_it_says() {
     let made = Certificates::make();
     let [trusted, stranger] = ["root.crt", "stranger.crt"].map(|file| format!("ssl-ca={}", made.path(file)));
-    for certificate in ["new.crt", "old.crt"] {
-        let options =
-            [format!("--ssl-cert={}", made.path(certificate)), format!("--ssl-key={}", made.path("all.key"))];
+    let identity = format!("ssl-cert={}&ssl-key={}", made.path("old.crt"), made.path("all.key"));
+    for certificate in ["new.crt", "old.crt", "root.crt"] {
+        let files = [("cert", certificate), ("key", "all.key"), ("ca", "root.crt")];
+        let options = files.map(|(name, file)| format!("--ssl-{name}={}", made.path(file)));
         let Some(server) = Server::launch_mariadb(&options) else { return };
         let database = Database::on(Some(&server));
         database.execute("CREATE TABLE thing (id SERIAL_KEY)");
-        let mut cases = vec![
-            ("".into(), Some(true)),
-            ("ssl-mode=REQUIRED".into(), Some(true)),
-            ("ssl-mode=DISABLED".into(), Some(false)),
-            (stranger.clone(), None),
-            (format!("{trusted}&ssl-mode=VERIFY_IDENTITY"), None),
-        ];
-        cases.extend((certificate == "new.crt").then(|| (trusted.clone(), Some(true))));
-        for (options, expected) in cases {
-            assert_eq!(is_encrypted(&database, &options), expected, "{certificate} {options}");
+        let verified = format!("{trusted}&ssl-mode=VERIFY_IDENTITY");
+        for (options, expected) in [
+            ("", Some(true)),
+            ("ssl-mode=REQUIRED", Some(true)),
+            ("ssl-mode=DISABLED", Some(false)),
+            ("ssl-mode=VERIFY_CA", None),
+            (&trusted, Some(true)),
+            (&identity, Some(true)),
+            (&stranger, None),
+            (&verified, None),
+        ] {
+            assert_eq!(is_encrypted(&database, options), expected, "{certificate} {options}");
         }
+        let mut by_name = database.clone();
+        by_name.url = database.url.replace("127.0.0.1", "localhost");
+        assert_eq!(is_encrypted(&by_name, &verified), Some(true), "{certificate}");
         server.stop();
         on(&[Product::MySql], |other| {
             other.execute("CREATE TABLE thing (id SERIAL_KEY)");

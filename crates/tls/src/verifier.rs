@@ -1,7 +1,9 @@
-//! Checks a server's certificate as libpq does.
+//! Checks a server's certificate as the clients of PostgreSQL and MySQL do.
 //!
-//! The recipes in PostgreSQL's manual make certificates that the rules for web sites refuse: one that is its own
-//! root, one of X.509 version 1, and one whose host is only its common name.
+//! The recipes in their manuals make certificates that the rules for web sites refuse: one that is its own root, one
+//! of X.509 version 1, and one whose host is only its common name.
+
+use std::path::Path;
 
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -25,7 +27,7 @@ use x509_cert::{
 };
 
 #[derive(Debug)]
-pub(crate) enum Check {
+pub enum Check {
     /// The connection is encrypted, to whoever answers.
     Nothing,
     Issuer(Roots),
@@ -33,13 +35,18 @@ pub(crate) enum Check {
 }
 
 #[derive(Debug)]
-pub(crate) struct Roots {
+pub struct Roots {
     certificates: Vec<CertificateDer<'static>>,
     store: RootCertStore,
 }
 
 impl Roots {
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Result<Self, String> {
+    /// Those in this file and no others, or with no file those of the system.
+    pub fn load(file: Option<&Path>) -> Result<Self, String> {
+        let certificates = match file {
+            Some(file) => crate::certificates_in(file)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
         let mut store = RootCertStore::empty();
         match store.add_parsable_certificates(certificates.iter().cloned()) {
             (0, _) => Err("there is no root certificate to check the server against".into()),
