@@ -245,3 +245,16 @@ fn the_load_command_has_the_options_that_the_sample_was_read_with() {
     let command = infer_with(&[("a.csv", "id;age\nA;-\nB;3\n")], &options).loads[0].command();
     assert!(command.contains("--delimiter ';'") && command.contains("--null=-"), "{command}");
 }
+
+#[test]
+fn amounts_are_numbers_however_they_are_written_unless_that_leaves_a_doubt() {
+    let with = |rows: [&str; 2]| infer(&[("a.csv", &format!("id;sum;rest\nA;{}\nB;{}\n", rows[0], rows[1]))]);
+    assert_has(&with(["1.234,50-;x", "4;y"]), &["sum: decimal", "files: {decimal_separator: \",\"}"]);
+    assert_has(&with(["(4.00);x", "1,200;y"]), &["sum: decimal", "files: {decimal_separator: \".\"}"]);
+    assert_has(&with(["(4);x", "5;y"]), &["sum: decimal", "files: {}"]);
+    assert_has(&with(["612 345 678;007,5", "612 345 679;1,5"]), &["sum: text", "rest: text"]);
+    for doubtful in [with(["1,200;x", "4;y"]), with(["1,5;2.5", "4;3"])] {
+        assert_has(&doubtful, &["sum: text", "files: {}"]);
+        assert!(doubtful.warnings[0].contains("decimal_separator"), "{:?}", doubtful.warnings);
+    }
+}

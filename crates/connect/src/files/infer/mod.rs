@@ -3,6 +3,7 @@
 mod dates;
 mod keys;
 mod naming;
+mod numbers;
 mod profile;
 mod sample;
 mod scalar;

@@ -1,11 +1,12 @@
 //! What is known of a column once all its values have been seen.
 
-use crosstie_model::{Raw, Text};
+use crosstie_model::{DecimalSeparator, Raw, Text};
 use foldhash::HashMap;
 
 use super::{
     dates::DateReadings,
     naming,
+    numbers::{NumberReadings, Numbers},
     scalar::{Scalar, shows_decimal_point},
     sketch::{Sketch, fingerprint},
 };
@@ -59,6 +60,17 @@ impl Profiles {
         placed
     }
 
+    /// Whether some column's amounts can be read only with this separator.
+    pub fn need(&self, separator: DecimalSeparator) -> bool {
+        self.columns.iter().any(|column| {
+            matches!(column.numbers.verdict(), Numbers::With(own) if own == separator)
+                || separator == DecimalSeparator::Point
+                    && matches!(column.shape(), Shape::Scalar(Scalar::Decimal))
+                    && column.numbers.has_marks
+                || column.members.need(separator)
+        })
+    }
+
     pub fn sketches<'a>(&'a mut self, found: &mut Vec<&'a mut Sketch>) {
         for column in &mut self.columns {
             found.push(&mut column.values);
@@ -84,6 +96,7 @@ pub(super) struct Profile {
     pub folded_values: Option<Sketch>,
     pub members: Profiles,
     pub dates: DateReadings,
+    pub numbers: NumberReadings,
     /// Whether any value was a list. The others then count as lists of one item.
     pub is_list: bool,
     /// Whether any value was text that a list field would read as JSON.
@@ -121,6 +134,7 @@ impl Profile {
             values: Sketch::default(),
             members: Profiles::default(),
             dates: DateReadings::default(),
+            numbers: NumberReadings::default(),
             is_list: false,
             has_bracketed_text: false,
             has_decimal_point: false,
@@ -195,6 +209,7 @@ impl Profile {
         });
         self.has_decimal_point = self.has_decimal_point || shows_decimal_point(raw, text);
         self.dates.observe(raw, text);
+        self.numbers.observe(raw, text);
         self.longest = self.longest.max(text.len());
         self.is_short_letters &= text.len() <= 3 && text.chars().all(char::is_alphabetic);
         self.values.add(fingerprint(text));

@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+use crosstie_model::DecimalSeparator;
 use serde_json::Value as Json;
 
 use super::{
@@ -9,6 +10,7 @@ use super::{
     dates::Dates,
     keys::{self, Column},
     naming::{self, IdLikeness, UniqueNames},
+    numbers::Numbers,
     profile::{MAX_COLUMNS, Profile, Shape},
     sample::Sample,
     scalar::Scalar,
@@ -26,8 +28,14 @@ domains:";
 pub(super) fn write(samples: &[Sample], ids: &[Option<Column>], flags: &[String]) -> Inferred {
     let (mut blocks, mut loads, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (sample, id) in samples.iter().zip(ids) {
-        let mut writer =
-            DomainWriter { sample, ids, flags, date_format: None, warnings: sample.warnings.clone() };
+        let mut writer = DomainWriter {
+            sample,
+            ids,
+            flags,
+            date_format: None,
+            decimal_separator: None,
+            warnings: sample.warnings.clone(),
+        };
         let (lines, load) = writer.domain(id.map(|id| id.profile));
         blocks.push(indented(lines).collect::<Vec<_>>().join("\n"));
         loads.push(load);
@@ -43,6 +51,7 @@ struct DomainWriter<'a> {
     flags: &'a [String],
     /// That of the first column that needs one. A source has one for all its columns.
     date_format: Option<&'static str>,
+    decimal_separator: Option<char>,
     warnings: Vec<String>,
 }
 
@@ -89,7 +98,11 @@ impl DomainWriter<'_> {
             );
             body.extend(section("match:", rules));
         }
-        let settings = self.date_format.map(|format| format!("date_format: {format}")).unwrap_or_default();
+        let settings = [
+            self.date_format.map(|format| format!("date_format: {format}")),
+            self.decimal_separator.map(|mark| format!("decimal_separator: \"{mark}\"")),
+        ];
+        let settings = Vec::from_iter(settings.into_iter().flatten()).join(", ");
         body.extend(section("sources:", vec![format!("{SOURCE}: {{{settings}}}")]));
         let mut lines =
             vec![comment(&format!("{}: {}", counted(sample.rows as usize, "row"), load.command()))];
@@ -136,7 +149,7 @@ impl DomainWriter<'_> {
             return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
         }
         let scalar = if scalar == Scalar::Text && !is_id && profile.filled > 0 {
-            self.dates_or_text(profile)
+            self.number_type(profile).unwrap_or_else(|| self.dates_or_text(profile))
         } else {
             scalar
         };
@@ -145,6 +158,27 @@ impl DomainWriter<'_> {
         let note = if profile.filled == 0 { "  # empty in every row" } else { "" };
         let definition = if profile.is_list { format!("{{type: {kind}{list}}}") } else { kind.into() };
         Some(vec![format!("{name}: {definition}{note}")])
+    }
+
+    /// None if it has no amounts, or if a source, which has one separator for all its columns, could misread them.
+    fn number_type(&mut self, profile: &Profile) -> Option<Scalar> {
+        use DecimalSeparator::{Comma, Point};
+        let doubt = match profile.numbers.verdict() {
+            _ if naming::is_label(&profile.name) => return None,
+            Numbers::No => return None,
+            Numbers::Whole => return Some(Scalar::Decimal),
+            Numbers::With(own) if !self.sample.profiles.need(if own == Point { Comma } else { Point }) => {
+                self.decimal_separator = Some(if own == Point { '.' } else { ',' });
+                return Some(Scalar::Decimal);
+            }
+            Numbers::With(_) => "they are not written like those of another column",
+            Numbers::InDoubt => "none shows whether its mark stands before decimals or between thousands",
+        };
+        self.warnings.push(format!(
+            "`{}` has numbers, and is left as text, because {doubt}. To read them, make it a decimal and set the source's decimal_separator.",
+            profile.name
+        ));
+        None
     }
 
     fn dates_or_text(&mut self, profile: &Profile) -> Scalar {

@@ -1,0 +1,57 @@
+//! Finds the amounts in a file that are not written plainly, such as `1.234,50-` and `(4.00)`.
+
+use crosstie_model::{DecimalSeparator, Raw, plain_number};
+
+/// The ways of reading a column as amounts that have fitted every value so far.
+pub(super) struct NumberReadings {
+    separators: Vec<DecimalSeparator>,
+    /// Some value has a point or a comma.
+    pub has_marks: bool,
+    /// Some value has a sign or decimals. Without either, `612 345 678` is more likely a code.
+    has_amounts: bool,
+}
+
+pub(super) enum Numbers {
+    No,
+    Whole,
+    With(DecimalSeparator),
+    /// A point may mark decimals, or a comma.
+    InDoubt,
+}
+
+impl Default for NumberReadings {
+    fn default() -> Self {
+        let separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
+        Self { separators, has_marks: false, has_amounts: false }
+    }
+}
+
+impl NumberReadings {
+    pub fn observe(&mut self, raw: &Raw, text: &str) {
+        // A number in JSON or in a workbook needs no separator.
+        if matches!(raw, Raw::Number(_)) {
+            return;
+        }
+        self.has_marks |= text.contains(['.', ',']);
+        let digits = text.trim_start_matches(['\'', '(', '-', '−']);
+        let has_leading_zero =
+            digits.strip_prefix('0').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        let is_code = has_leading_zero || !digits.starts_with(char::is_numeric) || text.contains(['e', 'E']);
+        self.separators.retain(|&separator| {
+            let number = plain_number(text, separator).filter(|_| !is_code);
+            let mark = if separator == DecimalSeparator::Point { '.' } else { ',' };
+            self.has_amounts |=
+                number.as_ref().is_some_and(|number| number.starts_with('-') || text.contains(mark));
+            number.is_some()
+        });
+    }
+
+    pub fn verdict(&self) -> Numbers {
+        match self.separators[..] {
+            [separator] if self.has_amounts => Numbers::With(separator),
+            [_, _] if self.has_marks => Numbers::InDoubt,
+            [_, _] if self.has_amounts => Numbers::Whole,
+            _ => Numbers::No,
+        }
+    }
+}
