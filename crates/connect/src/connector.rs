@@ -26,7 +26,7 @@ pub trait Connector: Send + Sync {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault>;
 
-    /// Gives the rest of a read that was throttled. It is `Refused` if the system no longer knows that page.
+    /// Gives the rest of a read that was throttled, after some rows that it has given before.
     fn resume(
         &self,
         _next_page: &Json,
@@ -34,6 +34,9 @@ pub trait Connector: Send + Sync {
     ) -> Result<ReadSummary, Fault> {
         Err(Fault::Refused("its reads have no pages".into()))
     }
+
+    /// So many of the writes to come have failed before. If they do again, that says nothing of the others.
+    fn expect_refusals(&self, _count: usize) {}
 
     /// Looks for what these creates would duplicate. None for one that has nothing to be sought by.
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>>;
@@ -75,6 +78,8 @@ pub struct ReadSummary {
     /// A sign that the read ended before the items did, such as a full page with no paging key.
     /// It names the cause and the remedy.
     pub cut_short: Option<String>,
+    /// It ended in a way that a failure could look like, such as with no content for a page that the server had named.
+    pub is_unsure: bool,
     /// When the oldest transaction began that was open as the read began. Its rows may still
     /// appear, with a time of change as early as this.
     pub open_since: Option<Moment>,

@@ -155,6 +155,10 @@ impl Connector for Discreet {
         self.one(self.inner.resume(next_page, take))
     }
 
+    fn expect_refusals(&self, count: usize) {
+        self.inner.expect_refusals(count);
+    }
+
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
         self.each(self.inner.find(creates))
     }

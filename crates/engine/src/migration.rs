@@ -63,6 +63,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
     for replica in &mut record.replicas {
         convert_all(&mut replica.view);
+        convert_all(&mut replica.outbox.unanswered);
         replica.unconfirmed.retain(|id, before| {
             before.retain_mut(|value| convert_held(earlier, later, id, value));
             later.field(id).is_some()

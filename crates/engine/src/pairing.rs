@@ -38,8 +38,7 @@ impl Record {
                 || replica.outbox.standing.as_ref().is_some_and(|due| due.op == Op::Create)
         });
         // A type with no fields has no channels: a direct flow carries its deletes.
-        let keeps_rows =
-            !domain.fields.is_empty() && to.channel.as_ref().is_none_or(|channel| !channel.deletes);
+        let keeps_rows = !domain.fields.is_empty() && to.keeps_rows();
         match held {
             Some((id, _)) if self.is_live() => Counterpart::Known(id),
             Some((id, false)) if keeps_rows => Counterpart::Kept(id),

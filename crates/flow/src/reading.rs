@@ -25,6 +25,8 @@ pub(crate) struct Reading<'r> {
     is_complete: bool,
     latest: Option<Cursor>,
     order: Order,
+    /// It has gone on by time in a list that only seemed to come oldest first.
+    may_have_skipped: bool,
     /// Where it goes on, if an earlier run began it.
     next_page: Option<Json>,
     /// What the flow reads, and no item has had so far.
@@ -50,6 +52,7 @@ impl<'r> Reading<'r> {
             is_complete,
             latest: None,
             order: Order::Unknown,
+            may_have_skipped: false,
             next_page: None,
             unseen: Vec::new(),
             started_at,
@@ -60,10 +63,18 @@ impl<'r> Reading<'r> {
     /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
     /// an ordinary read must follow it.
     pub fn resumed(job: &Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
-        let PausedRead { next_page, started_at, is_complete, latest, order } =
+        let PausedRead { next_page, started_at, is_complete, latest, order, may_have_skipped } =
             *job.state.paused_read.clone()?;
         let fresh = Self::start(job, endpoint, job.state.cursor.clone(), spelling);
-        Some(Self { next_page: Some(next_page), started_at, is_complete, latest, order, ..fresh })
+        Some(Self {
+            next_page: Some(next_page),
+            started_at,
+            is_complete,
+            latest,
+            order,
+            may_have_skipped,
+            ..fresh
+        })
     }
 
     /// If a complete read brings no item with one of these, its name is probably misspelt.
@@ -87,10 +98,14 @@ impl<'r> Reading<'r> {
         if let Some(next_page) = self.next_page.clone() {
             let reached = rewound(self.latest.as_ref().filter(|_| self.order == Order::OldestFirst));
             match connector.resume(&next_page, &mut |item| take(self, item)) {
-                // The page has expired. A list that comes oldest first can go on by time, and another starts again.
-                Err(Fault::Refused(_)) if self.count == 0 => since = reached.or(since),
+                Err(fault) if self.count == 0 && !matches!(fault, Fault::Throttled { .. }) => {}
                 read => return read,
             }
+            // Its page has expired. A list that comes oldest first can go on by time, and another starts again.
+            let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
+            (self.may_have_skipped, self.latest) = (reached.is_some() && !is_sorted, None);
+            self.order = if reached.is_some() { self.order } else { Order::Unknown };
+            since = reached.or(since);
         }
         connector.read(since.as_ref(), &mut |item| take(self, item))
     }
@@ -99,14 +114,32 @@ impl<'r> Reading<'r> {
     /// All that the read has brought must be stored.
     pub fn pause(self, job: &mut Job, fault: Fault) -> Fault {
         let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
-        let Self { started_at, is_complete, latest, order, .. } = self;
-        job.state.paused_read =
-            Some(Box::new(PausedRead { next_page, started_at, is_complete, latest, order }));
-        Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped"))
+        let Self { started_at, is_complete, latest, order, may_have_skipped, .. } = self;
+        job.state.paused_read = Some(Box::new(PausedRead {
+            next_page,
+            started_at,
+            is_complete,
+            latest,
+            order,
+            may_have_skipped,
+        }));
+        let advice = if self.endpoint.since.is_none() {
+            ". If no run can read it all, give the flow since"
+        } else {
+            ""
+        };
+        Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped{advice}"))
     }
 
     /// Ends a read that was [`Self::resumed`].
     pub fn end_resumed(self, job: &mut Job, summary: &ReadSummary) {
+        if self.may_have_skipped {
+            return job.warn(
+                "its page had expired, so the read went on by time, and now starts again in case that has passed over rows. \
+                 If the list is sorted by the field of since, give since oldest_first: true"
+                    .into(),
+            );
+        }
         if self.is_complete && self.endpoint.since.is_some() {
             job.state.reconciled_at = Some(job.now());
             job.state.slow_read = Some(Duration::from_secs_f64(job.now().seconds_since(self.started_at)));

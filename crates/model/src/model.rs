@@ -375,6 +375,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// It is sent no deletes, and so keeps its rows of end-dated records.
+    pub fn keeps_rows(&self) -> bool {
+        self.channel.as_ref().is_none_or(|channel| !channel.deletes)
+    }
+
     /// With no option set.
     pub(crate) fn plain(id: SourceId, name: &str) -> Self {
         let (ignore, ignore_unknown, id_key, spelling, channel, approval) = Default::default();

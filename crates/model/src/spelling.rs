@@ -55,8 +55,11 @@ pub(crate) fn timezones() -> TimeZoneDatabase {
     TimeZoneDatabase::bundled()
 }
 
-/// Takes `%d/%m/%Y` or `DD/MM/YYYY`. None unless a whole date can be read by it.
+/// Takes `%d/%m/%Y`, `DD/MM/YYYY` or the unit of a count since 1970. None unless a whole date can be read by it.
 pub(crate) fn date_format(text: &str) -> Option<String> {
+    if crate::input::calendar::UNITS.iter().any(|(unit, _)| *unit == text) {
+        return Some(text.into());
+    }
     let format = if text.contains('%') { text.to_owned() } else { from_placeholders(text)? };
     let sample = date(2024, 11, 23);
     let written = strtime::format(&format, &sample.at(13, 14, 15, 0).in_tz("UTC").ok()?).ok()?;

@@ -12,6 +12,8 @@ const MOST_FORBIDDEN: usize = 50;
 pub(super) struct Health {
     silences: usize,
     forbidden: usize,
+    /// How many of the writes have failed before.
+    pub expected: usize,
     /// A write has been taken, so a 403 is about its record.
     may_write: bool,
 }
@@ -36,7 +38,7 @@ impl Health {
                 "{MOST_SILENCES} calls running had no good answer. The rest wait for the next run"
             )));
         }
-        if self.forbidden >= MOST_FORBIDDEN && !self.may_write {
+        if self.forbidden >= MOST_FORBIDDEN + self.expected && !self.may_write {
             self.forbidden = 0;
             return Err(Fault::Stopped(format!(
                 "{MOST_FORBIDDEN} writes were answered with 403, and none was taken. Check the connection's auth"

@@ -1,9 +1,10 @@
 //! The HTTP connector. `client` makes one call dependable, and `template` fills it in. `read`, `look_up`,
-//! `write` and `batch` say which calls are made; `ending`, `truncation`, `presence` and `answer` say what the answers prove.
+//! `bookmark`, `write` and `batch` say which calls are made; `ending`, `truncation`, `presence` and `answer` say what the answers prove.
 
 mod answer;
 mod auth;
 mod batch;
+mod bookmark;
 mod client;
 mod ending;
 mod health;
@@ -146,6 +147,10 @@ impl Connector for HttpConnector {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         self.read_rest(next_page, take)
+    }
+
+    fn expect_refusals(&self, count: usize) {
+        locked(&self.health).expected += count;
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {

@@ -98,7 +98,7 @@ impl Page<'_> {
         }
     }
 
-    fn flag(&self, more: &Path) -> Result<bool, String> {
+    pub fn flag(&self, more: &Path) -> Result<bool, String> {
         let flags = more.all(self.body).into_iter().flatten().filter_map(Json::as_bool);
         flags.max().ok_or_else(|| format!("its answer has neither true nor false at {more}. Check more"))
     }

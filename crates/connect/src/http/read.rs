@@ -8,11 +8,11 @@ use serde_json::{Value as Json, json};
 use super::{
     HttpConnector,
     answer::error_at,
+    bookmark::Bookmark,
     client::Request,
-    ending::{Novelty, Pages},
+    ending::{End, Novelty, Pages},
     locked,
     paging::{Next, Page, Turn},
-    percent_encoded,
     presence::Witnesses,
     template::{Values, add_parameter},
     transport::Response,
@@ -36,8 +36,7 @@ pub(super) struct Asked<'a> {
     pub since: Option<&'a Json>,
     /// It goes on from an earlier read, and so may well have nothing.
     pub is_incremental: bool,
-    /// The page to start at, in place of the first.
-    pub resumed_at: Option<&'a Next>,
+    pub resumed_at: Option<&'a Bookmark>,
 }
 
 impl HttpConnector {
@@ -64,33 +63,15 @@ impl HttpConnector {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         let Some(read) = &self.calls.read else { return Ok(ReadSummary::default()) };
-        let mut next = Next::Value(next_page["value"].clone());
-        if let Some(mut target) = next_page["url"].as_str().map(String::from) {
-            // Only the call's own variables, which this server has seen. It wrote the URL, and could name any.
-            for name in read.call.url.variables() {
-                target = target
-                    .replace(&format!("${{{name}}}"), &percent_encoded(&self.client.secrets.variable(name)?));
-            }
-            let url = format!("{}{target}", self.client.base.origin().ascii_serialization());
-            next = Next::Url(url.parse().map_err(|_| Fault::Refused("its next page is no URL".into()))?);
-        }
-        let since = Some(&next_page["since"]).filter(|since| !since.is_null());
-        self.walk(
-            read,
-            Asked { write: None, since, is_incremental: true, resumed_at: Some(&next) },
-            Purpose::Listing,
-            take,
-        )
-    }
-
-    /// Adds to a fault of the quota where the read can go on. That is stored, so it may hold no secret.
-    fn bookmarked(&self, fault: Fault, next: Option<&Next>, since: Option<&Json>) -> Fault {
-        let (Fault::Throttled { cause, .. }, Some(next)) = (&fault, next) else { return fault };
-        let next_page = match next {
-            Next::Url(url) => json!({"url": self.client.secrets.redact(&url[url::Position::BeforePath..])}),
-            Next::Value(value) => json!({"value": value, "since": since}),
+        let bookmark: Bookmark = serde_json::from_value(next_page.clone())
+            .map_err(|error| Fault::Refused(format!("the place where it stopped cannot be read: {error}")))?;
+        let asked = Asked {
+            write: None,
+            since: bookmark.since.as_ref(),
+            is_incremental: true,
+            resumed_at: Some(&bookmark),
         };
-        Fault::Throttled { cause: cause.clone(), next_page: Some(next_page) }
+        self.walk(read, asked, Purpose::Listing, take)
     }
 
     pub(super) fn body_of(&self, call: &Call, request: &Request, response: &Response) -> Result<Json, Fault> {
@@ -120,77 +101,86 @@ impl HttpConnector {
         purpose: Purpose,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        let (is_resumed, can_shift) =
-            (asked.resumed_at.is_some(), query.page.as_ref().is_some_and(Paging::can_shift));
-        let mut this = asked.resumed_at.cloned().or_else(|| query.page.as_ref().and_then(Next::first));
-        let mut bookmark = asked.resumed_at.cloned();
-        let (mut pages, mut total, mut count, mut empty_pages) = (Pages::default(), None, 0, 0);
+        let (is_resumed, paging) = (asked.resumed_at.is_some(), query.page.as_ref());
+        let (mut this, mut bookmark) = match asked.resumed_at {
+            Some(bookmark) => (bookmark.page(&self.client)?, bookmark.clone()),
+            None => (paging.and_then(Next::first), Bookmark::with_since(asked.since)),
+        };
+        let mut pages = Pages::new(paging.is_some_and(Paging::can_shift), is_resumed);
+        // Until a resumed read has found its place: how many pages to go back next.
+        let (mut pages_back, mut empty_pages) = (is_resumed.then_some(1), 0);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
-            let response = self
-                .client
-                .send(&request)
-                .map_err(|fault| self.bookmarked(fault, bookmark.as_ref(), asked.since))?;
+            let response = self.client.send(&request).map_err(|fault| match fault {
+                Fault::Throttled { cause, .. } if bookmark.has_begun() => {
+                    Fault::Throttled { cause, next_page: Some(json!(bookmark)) }
+                }
+                other => other,
+            })?;
             if (purpose, number) == (Purpose::Finding, 1) && response.denies_a_record(&request.url) {
                 break;
             }
             let at_this_page = |cause: String| format!("{}, page {number}: {cause}", request.label);
             let failed = |cause: String| Fault::Refused(at_this_page(cause));
-            let summary = |doubt: Option<String>, total: Option<u64>, count| {
-                let total = total.filter(|_| !is_resumed);
-                let shortfall = || short_of_total(query, total, count).filter(|_| !is_resumed);
-                Ok(ReadSummary {
-                    total,
-                    cut_short: doubt.or_else(shortfall).map(at_this_page),
-                    ..ReadSummary::default()
-                })
+            let has_content = ![204, 304].contains(&response.status);
+            let body = has_content.then(|| self.body_of(&query.call, &request, &response)).transpose()?;
+            let list = body.as_ref().map(|body| pages.items_in(query, body, purpose, asked.is_incremental));
+            let list = list.transpose().map_err(failed)?.flatten();
+            let (body, items) = (body.as_ref().unwrap_or(&Json::Null), list.as_deref().unwrap_or_default());
+            let records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
+            if let Some(step) = pages_back.take()
+                && !records.iter().any(|record| bookmark.knows(&self.endpoint, record))
+            {
+                let earlier = paging.and_then(|paging| bookmark.back(paging, step));
+                this = Some(
+                    earlier
+                        .ok_or_else(|| failed("it lacks the rows at which the last run stopped".into()))?,
+                );
+                bookmark.move_to(&self.client, this.as_ref());
+                pages_back = Some(step * 2);
+                continue;
+            }
+            let page = Page { query, request: &request, response: &response, body, items };
+            let end = match pages.note(&page) {
+                _ if response.status == 304 && number == 1 && !asked.is_incremental => End::Short(
+                    "it answered 304, which does not show what the list holds. Remove any conditional header"
+                        .into(),
+                ),
+                _ if !has_content => pages.end_without_list(),
+                Novelty::Repeated => pages.end_by_repeat(&page).map_err(failed)?,
+                novelty => {
+                    let turn = page.turn(this.as_ref()).map_err(failed)?;
+                    empty_pages = if items.is_empty() { empty_pages + 1 } else { 0 };
+                    if novelty == Novelty::Fresh && !items.is_empty() {
+                        bookmark.note(&self.endpoint, &records);
+                        bookmark.move_to(&self.client, this.as_ref());
+                        if records.into_iter().try_for_each(&mut *take).is_break() {
+                            break;
+                        }
+                    }
+                    match turn {
+                        Turn::To(_)
+                            if empty_pages >= MOST_EMPTY_PAGES
+                                || paging.is_some_and(|paging| number >= paging.most) =>
+                        {
+                            return Err(failed("the pages do not end. Check page, or raise its most".into()));
+                        }
+                        Turn::To(next) => {
+                            pages.has_passed_over |= list.is_none();
+                            this = Some(next);
+                            continue;
+                        }
+                        Turn::Unreadable(cause) => End::Short(cause),
+                        _ if let Some(errors) = page.reported_errors() => End::Short(errors),
+                        Turn::NoKey if number == 1 && !is_resumed => {
+                            self.doubt_about_only_page(&page)?.map_or(End::Sure, End::Short)
+                        }
+                        Turn::NoKey | Turn::End if list.is_none() => pages.end_without_list(),
+                        Turn::NoKey | Turn::End => End::Sure,
+                    }
+                }
             };
-            if [204, 304].contains(&response.status) {
-                let shows_nothing = response.status == 304 && number == 1 && !asked.is_incremental;
-                let doubt =
-                    "it answered 304, which does not show what the list holds. Remove any conditional header";
-                return summary(shows_nothing.then(|| doubt.into()), total, count);
-            }
-            let body = self.body_of(&query.call, &request, &response)?;
-            let items = pages.items_in(query, &body, purpose, asked.is_incremental).map_err(failed)?;
-            let page = Page { query, request: &request, response: &response, body: &body, items: &items };
-            // Paging from the last ID on counts fewer with each page, so the largest count is the whole.
-            total = total.max(page.total());
-            let novelty = if query.page.is_some() { pages.note(&items, can_shift) } else { Novelty::Fresh };
-            if novelty == Novelty::Repeated {
-                let has_turned = pages.fresh > 1 || is_resumed;
-                return match page.is_last_again(has_turned, Some(count).filter(|_| !is_resumed)) {
-                    true => summary(None, total, count),
-                    false => Err(failed(
-                        "it repeats an earlier page, and nothing shows that to be the last. Check page, or give total".into(),
-                    )),
-                };
-            }
-            let turn = page.turn(this.as_ref()).map_err(failed)?;
-            empty_pages = if items.is_empty() { empty_pages + 1 } else { 0 };
-            if novelty == Novelty::Fresh {
-                count += items.len() as u64;
-                if items.iter().try_for_each(|&item| take(self.unwrapped(item.clone()))).is_break() {
-                    break;
-                }
-            }
-            let doubt = match turn {
-                Turn::To(_)
-                    if empty_pages >= MOST_EMPTY_PAGES
-                        || query.page.as_ref().is_some_and(|paging| number >= paging.most) =>
-                {
-                    return Err(failed("the pages do not end. Check page, or raise its most".into()));
-                }
-                Turn::To(next) => {
-                    // By tomorrow, deletes may have moved the next page's rows up to this one.
-                    bookmark = this.replace(next).filter(|_| can_shift && number > 1).or(this.clone());
-                    continue;
-                }
-                Turn::Unreadable(cause) => Some(cause),
-                Turn::NoKey if number == 1 && !is_resumed => self.doubt_about_only_page(&page)?,
-                Turn::NoKey | Turn::End => None,
-            };
-            return summary(doubt.or_else(|| page.reported_errors()), total, count);
+            return Ok(pages.summary(query, end, at_this_page));
         }
         Ok(ReadSummary::default())
     }
@@ -219,14 +209,5 @@ impl HttpConnector {
             );
         }
         Ok(request)
-    }
-}
-
-fn short_of_total(query: &Query, total: Option<u64>, count: u64) -> Option<String> {
-    match (query.total.as_ref()?, total) {
-        (_, Some(total)) => {
-            (count < total).then(|| format!("the read ended after {count} of its {total} items. Check page"))
-        }
-        (path, None) => (count > 0).then(|| format!("no answer had a count at {path}. Check total")),
     }
 }

@@ -60,6 +60,16 @@ struct Remark<'p> {
     value: &'p Json,
 }
 
+/// What a page shows of those after it.
+#[derive(Clone, Copy)]
+pub(super) enum Outlook {
+    /// It says that it is the last, or it is not full.
+    Last,
+    /// It says that there is more.
+    More,
+    Open,
+}
+
 impl HttpConnector {
     /// Why a first page that has no paging key may not be the last, with the remedy.
     pub(super) fn doubt_about_only_page(&self, page: &Page) -> Result<Option<String>, Fault> {
@@ -118,18 +128,22 @@ impl<'p> Page<'p> {
         })
     }
 
-    /// Whether a page that has come before is how its server says that the list is over. A server that ignores the
-    /// paging parameter repeats a page too, so unless the read `has_turned` one, the answer must show that it is whole.
-    /// `count` is how many items the whole read has brought, if that is known.
-    pub fn is_last_again(&self, has_turned: bool, count: Option<u64>) -> bool {
+    /// `count` is how many items the read has brought with this page, if that is known. `largest` is its largest page.
+    pub fn outlook(&self, count: Option<u64>, largest: usize) -> Outlook {
         let mut remarks = Vec::new();
         self.gather(self.body, ("$", "", ""), &mut remarks);
+        let declared = self.query.page.as_ref().and_then(|paging| self.flag(paging.more.as_ref()?).ok());
         let total = self.total().or(self.stated_total(&remarks).map(|(_, total)| total));
-        let size = stated_size(&remarks).or_else(|| resize(&mut self.request.clone(), 0));
-        match (remarks.iter().find_map(Remark::has_more), total.zip(count)) {
-            (Some(has_more), _) => !has_more,
-            (_, Some((total, count))) => count >= total,
-            _ => has_turned || size.is_some_and(|size| (self.items.len() as u64) < size),
+        let has_more = declared.or(remarks.iter().find_map(Remark::has_more));
+        // A server may cut its pages shorter than it was asked to, so its own largest says more than that.
+        let size = match count {
+            Some(count) if count > self.items.len() as u64 => None,
+            _ => stated_size(&remarks).or_else(|| resize(&mut self.request.clone(), 0)),
+        };
+        match has_more.or(total.zip(count).map(|(total, count)| count < total)) {
+            Some(true) => Outlook::More,
+            None if self.items.len() as u64 >= size.unwrap_or(largest as u64) => Outlook::Open,
+            Some(false) | None => Outlook::Last,
         }
     }
 

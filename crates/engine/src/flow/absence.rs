@@ -59,6 +59,8 @@ pub enum Gap {
     Repeated(Text),
     /// A row without a usable ID may be any of those that seem to be missing.
     Unidentified,
+    /// It ended in a way that a failure could look like.
+    UnsureEnd,
 }
 
 impl Listing {
@@ -98,12 +100,13 @@ impl Listing {
     }
 
     /// None if the read is whole, as far as anything shows.
-    pub fn gap(&self, total: Option<u64>, cut_short: Option<&str>) -> Option<Gap> {
+    pub fn gap(&self, total: Option<u64>, cut_short: Option<&str>, is_unsure: bool) -> Option<Gap> {
         let read = self.rows.len() as u64 + self.unidentified;
         (total.filter(|&total| read < total).map(|total| Gap::ShortOfTotal { read, total }))
             .or(cut_short.map(|cause| Gap::CutShort(cause.into())))
             .or_else(|| self.repeated.clone().map(Gap::Repeated))
             .or((self.unidentified > 0).then_some(Gap::Unidentified))
+            .or(is_unsure.then_some(Gap::UnsureEnd))
     }
 }
 
@@ -130,6 +133,9 @@ impl fmt::Display for Gap {
                     "it gave `{}` twice. Have the read sort by a field that is unique",
                     shortened(id, 100)
                 )
+            }
+            Self::UnsureEnd => {
+                f.write_str("nothing shows that its last page was the last. Give the flow total or reread")
             }
             Self::Unidentified => {
                 f.write_str("some of its rows were set aside, or have no ID. Correct those")

@@ -123,7 +123,14 @@ mod tests {
     fn a_cursor_waits_for_an_open_transaction_but_never_falls_behind_the_last() {
         let spelling = Spelling::default();
         let overlap = Duration::from_secs(60);
-        let since = Since { field: Path::name("at"), param: None, overlap, start: None, format: None };
+        let since = Since {
+            field: Path::name("at"),
+            param: None,
+            overlap,
+            start: None,
+            format: None,
+            is_oldest_first: false,
+        };
         let time = |clock: &str| format!("2025-01-01T{clock}:00Z");
         let at = |clock: &str| Cursor::at(&time(clock).into(), &spelling, Moment(i64::MAX)).unwrap();
         let held = at("12:00").held_back(time("10:00").parse().ok(), Some(&at("09:00")));

@@ -21,7 +21,7 @@ pub enum Counterpart {
     /// Another flow's create may have made it, or made the source's own.
     InDoubt,
     Known(Text),
-    /// Its record is end-dated, but the destination is sent no deletes, and so has it for good.
+    /// Its record is end-dated, but the destination is sent no deletes, and so still has it.
     Kept(Text),
     /// The cross-reference is end-dated. This is the ID, if the destination has yet to delete it.
     Ended(Option<Text>),

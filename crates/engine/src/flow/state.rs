@@ -174,6 +174,8 @@ pub struct PausedRead {
     pub latest: Option<Cursor>,
     #[n(4)]
     pub order: Order,
+    #[n(5)]
+    pub may_have_skipped: bool,
 }
 
 /// What a list's times of change show of the order that it is in.

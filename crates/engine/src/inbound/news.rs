@@ -21,6 +21,8 @@ pub(super) struct Reading<'m> {
 
 pub(super) enum Meaning {
     Known,
+    /// It is what a failed write carried, and the record has moved on since. A user may have typed it too.
+    LateEcho,
     /// The field is empty at a source that never held a value, which cannot erase one.
     NeverHeld,
     /// The value that the source asks for, in the record's terms.
@@ -34,7 +36,11 @@ pub(super) enum Meaning {
 impl Reading<'_> {
     /// It is news, or it looks like a write's echo and a user could have typed it too.
     pub fn may_be_edit(&self) -> bool {
-        self.news().is_some() || matches!(self.meaning, Meaning::Unheld(Echo::NotTaken | Echo::Shortened, _))
+        self.news().is_some()
+            || matches!(
+                self.meaning,
+                Meaning::LateEcho | Meaning::Unheld(Echo::NotTaken | Echo::Shortened, _)
+            )
     }
 
     pub fn news(&self) -> Option<&Value> {
@@ -158,6 +164,13 @@ impl<'a> Engine<'a> {
             && let echo @ (Echo::Tidied | Echo::Shortened) = judge(field, sent, &[], theirs)
         {
             reading.meaning = Meaning::Unheld(echo, sent.clone());
+            return Ok(());
+        }
+        if let Some(sent) = replica.outbox.unanswered.get(field.id)
+            && (same_value(self.model, field, replica.source, sent, theirs)
+                || judge(field, sent, &[], theirs) == Echo::Tidied)
+        {
+            reading.meaning = Meaning::LateEcho;
             return Ok(());
         }
         // A write that seemed not to be taken may only have been late.

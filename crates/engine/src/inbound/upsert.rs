@@ -100,6 +100,12 @@ impl<'a> Engine<'a> {
             Meaning::Unheld(echo, sent) => {
                 return self.keep_written(arrival, draft, reading, *echo, sent).map(|()| false);
             }
+            Meaning::LateEcho => {
+                let conflict =
+                    self.unheld_conflict(&draft.record, draft.place, field, &reading.theirs, None)?;
+                draft.conflicts.extend(conflict);
+                return Ok(false);
+            }
             Meaning::NeverHeld if current.is_empty() => &Value::Empty,
             Meaning::NeverHeld | Meaning::Known => return Ok(false),
         };

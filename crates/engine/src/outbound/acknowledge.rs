@@ -19,8 +19,19 @@ pub enum Receipt {
     Written(Written),
     /// Nothing was written, for this reason.
     Failed(Text),
+    /// It counts as failed, for this reason, but may have been written or may yet be.
+    Unanswered(Text),
     /// Nothing was tried, so it is no failure. The request is worked out afresh.
     Unsent,
+}
+
+impl Receipt {
+    pub fn error(&self) -> Option<&Text> {
+        match self {
+            Self::Failed(error) | Self::Unanswered(error) => Some(error),
+            Self::Written(_) | Self::Unsent => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,17 +88,20 @@ impl Engine<'_> {
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
-                Receipt::Failed(_) | Receipt::Unsent => {
+                Receipt::Failed(_) | Receipt::Unanswered(_) | Receipt::Unsent => {
                     self.keep_false_echoes(domain, &mut record, place, &flight)?;
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(domain, &mut record, place, &flight)?;
                     } else {
                         self.list_presumed_seen(&record, &flight);
-                        if let Receipt::Failed(error) = receipt {
+                        if let Some(error) = receipt.error() {
                             let is_over_http =
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
                             let copy = &mut record.replicas[place];
                             copy.fail(source, &flight, error, self.now);
+                            if matches!(receipt, Receipt::Unanswered(_)) && source.contributes {
+                                copy.await_late_echo(&flight);
+                            }
                             // An error may follow a write that was made, and no read of a mirror would show that.
                             if is_over_http && !source.contributes && flight.op == Op::Update {
                                 copy.outbox
@@ -327,6 +341,13 @@ impl Replica {
     pub(crate) fn note_given(&mut self, values: &Fields) {
         if let Some(link) = self.link_mut() {
             values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
+        }
+    }
+
+    /// Taken for news, the echo of this write would undo an edit that was made in the meantime.
+    fn await_late_echo(&mut self, flight: &Flight) {
+        for (field, sent) in flight.values.iter().filter(|(field, sent)| self.view.value(*field) != *sent) {
+            self.outbox.unanswered.set(field, sent.clone());
         }
     }
 

@@ -21,6 +21,10 @@ pub struct Outbox {
     pub instruction: Option<Instruction>,
     #[n(5)]
     pub waivers: Vec<Waiver>,
+    /// The values of failed updates that may have been written after all, until the source shows what it holds.
+    #[n(6)]
+    #[cbor(default)]
+    pub unanswered: Fields,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -99,7 +99,8 @@ impl Erasure {
 impl Replica {
     /// Leaves only what it takes to send a delete, and to take the acknowledgement of what is in flight.
     pub(crate) fn erase_values(&mut self) {
-        (self.view, self.friction, self.unconfirmed, self.outbox.waivers) = Default::default();
+        (self.view, self.friction, self.unconfirmed, self.outbox.waivers, self.outbox.unanswered) =
+            Default::default();
         self.outbox.failure.iter_mut().for_each(|failure| failure.error = ERASED.into());
         if let Some(flight) = &mut self.outbox.flight {
             (flight.values, flight.golden, flight.displaced, flight.presumed_seen, flight.tidied) =
@@ -243,7 +244,7 @@ impl Engine<'_> {
             for replica in &mut record.replicas {
                 scrub(&mut replica.view);
                 replica.forget_digest();
-                (replica.friction, replica.unconfirmed) = Default::default();
+                (replica.friction, replica.unconfirmed, replica.outbox.unanswered) = Default::default();
                 if let Some(flight) = &mut replica.outbox.flight {
                     [&mut flight.values, &mut flight.golden].into_iter().for_each(scrub);
                     (flight.displaced, flight.presumed_seen, flight.tidied) = Default::default();

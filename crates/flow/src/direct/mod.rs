@@ -156,6 +156,7 @@ impl<'f> Direct<'f> {
                 if (state, message.state) == (MessageState::Failed, MessageState::Queued) {
                     // Behind the new items, so that those which always fail hold nothing up.
                     message.place = job.state.next_place();
+                    self.courier.connector.expect_refusals(1);
                 }
                 if (message.state, &message.reason) != (before.0, &before.1) {
                     entries.keep(message);

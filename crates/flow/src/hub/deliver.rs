@@ -163,8 +163,8 @@ impl Mastered<'_> {
             let read_back = passage.as_ref().ok().and_then(|_| read_back.next()).unwrap_or_default();
             let receipt = match passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed)))) {
                 Err(receipt) => receipt,
-                // To say that it was not written could let its echo undo a later edit. In flight, the hub knows it.
-                // The second time it counts as an error, or one record that always times out would block all others.
+                // It stays in flight for the next run. The second time it counts as failed, or one record that always
+                // times out would block all others.
                 Ok((_, Err(fault @ Fault::Unanswered(Silence::Lost | Silence::TimedOut, _))))
                     if request.op != Op::Create && !is_inherited =>
                 {
@@ -177,13 +177,13 @@ impl Mastered<'_> {
                     self.receipt(job, &mut entries, &mut halt, (request, &write), (result, read_back))?
                 }
             };
-            if matches!(receipt, Receipt::Failed(_)) {
+            if receipt.error().is_some() {
                 self.passed.insert(request.record);
             }
             receipts.push(receipt);
         }
         entries.settled.extend(lost.into_iter().map(|record| (record, None)));
-        let has_moved = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
+        let has_moved = receipts.iter().any(|receipt| receipt.error().is_none());
         job.commit(Entries { acknowledged: Some((delivery, receipts)), ..entries })?;
         halt.map_or(Ok(has_moved), Err)
     }
@@ -322,6 +322,7 @@ impl Mastered<'_> {
                 return Ok(self.set_back(request));
             }
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
+            Err(Fault::Unanswered(_, cause)) => return Ok(Receipt::Unanswered(cause.into())),
             Err(fault) => return Ok(Receipt::Failed(fault.to_string().into())),
         };
         let identity = |id: &Text| identity_of(self.mapper.source, id);

@@ -89,10 +89,9 @@ impl Intake<'_> {
         rows
     }
 
-    /// Whether some rows that the list has given are not in the hub.
-    pub fn holds_rows(&self) -> bool {
-        !(self.deletes.is_empty() && self.to_ask_again.is_empty() && self.former_keys.is_empty())
-            || self.echoes.strangers() > 0
+    /// Whether some new rows are not in the hub, because only a whole list can tell what they are.
+    pub fn holds_newcomers(&self) -> bool {
+        !self.former_keys.is_empty() || self.echoes.strangers() > 0
     }
 
     /// Rows that may be out of date, such as a webhook's.

@@ -124,7 +124,7 @@ impl Look {
             }
             ControlFlow::Continue(())
         })?;
-        let gap = listing.gap(read.total, read.cut_short.as_deref());
+        let gap = listing.gap(read.total, read.cut_short.as_deref(), read.is_unsure);
         // Pages may overlap, and a total that is reached shows that no row was pushed off.
         let gap = gap.filter(|gap| !matches!(gap, Gap::Repeated(_)) || read.total.is_none());
         gap.map_or(Ok(()), |gap| Err(Fault::Refused(format!("the list is not whole: {gap}"))))

@@ -2,13 +2,14 @@
 
 use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, thread};
 
-use crosstie_connect::ReadSummary;
+use crosstie_connect::{Fault, ReadSummary};
 use crosstie_engine::{
     Via,
     flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, view::LoadReport};
-use crosstie_model::{Raw, RawEntity, RecordId, flow::Path};
+use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
+use serde_json::{Value as Json, json};
 
 use super::{
     Mastered,
@@ -134,15 +135,30 @@ impl Mastered<'_> {
         keep_unreadable(job, &intake)?;
         let summary = match listed {
             Ok(pass) => pass.summary,
-            Err(halt) => return Err(paused(job, &intake, reading, halt)),
+            Err(halt) => return self.pause(job, &mut intake, reading, halt),
         };
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
             self.ask_again(job, &mut intake)?;
             self.take(job, std::mem::take(&mut intake.deletes))?;
-            (!intake.holds_rows()).then(|| reading.end_resumed(job, &summary));
+            (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
         }
         Ok(())
+    }
+
+    /// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that
+    /// it can go on.
+    fn pause(&self, job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Halting {
+        let Halt::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else {
+            return Err(halt);
+        };
+        if intake.holds_newcomers() {
+            return Err(fault.into());
+        }
+        self.take(job, std::mem::take(&mut intake.deletes))?;
+        let unasked = intake.to_ask_again.drain(..).map(|id| outdated(&id, "the quota was spent"));
+        findings::keep(job, &unasked.collect())?;
+        Err(reading.pause(job, fault).into())
     }
 
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
@@ -166,7 +182,7 @@ impl Mastered<'_> {
         keep_unreadable(job, intake)?;
         let pass = match listed {
             Ok(pass) => pass,
-            Err(halt) => return Err(paused(job, intake, reading, halt)),
+            Err(halt) => return self.pause(job, intake, reading, halt),
         };
         self.ask_again(job, intake)?;
         job.book.list_undone_edits(mark)?;
@@ -177,8 +193,14 @@ impl Mastered<'_> {
         }
         self.take(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
-        let in_the_way = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
+        let mut in_the_way = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
+        // Direct flows go on referring to such rows.
+        if let Some(listing) =
+            whole.filter(|_| self.courier.endpoint.deletes_missing && self.mapper.source.keeps_rows())
+        {
+            in_the_way.extend(job.book.absent_kept_rows(listing)?);
+        }
         self.recheck_rows_of_ended(job, in_the_way, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
         let is_whole = reading.is_complete()
@@ -255,7 +277,11 @@ impl Mastered<'_> {
             job,
             summary.set_aside.iter().filter_map(|row| intake.set_aside(&row.item, &row.reason)).collect(),
         )?;
-        Ok(Pass { gap: listing.gap(summary.total, summary.cut_short.as_deref()), listing, summary })
+        Ok(Pass {
+            gap: listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure),
+            listing,
+            summary,
+        })
     }
 
     /// With no key and no rule, nothing tells a row that the hub made after its backup from a user's.
@@ -274,11 +300,7 @@ impl Mastered<'_> {
         }
         for (id, answer) in ids.iter().zip(self.ask_and_take(job, &ids)?) {
             if let Answer::Failed(cause) = answer {
-                let reason = format!(
-                    "the list shows an older version of it, and it could not be asked for by its ID ({cause})"
-                );
-                findings
-                    .insert(Topic::Outdated.key(id), Some((serde_json::json!({"id": id.as_str()}), reason)));
+                findings.extend([outdated(id, &cause)]);
             }
         }
         findings::keep(job, &findings)
@@ -316,12 +338,10 @@ impl Mastered<'_> {
     }
 }
 
-/// A read that still holds rows back cannot go on from its next page, since those would be lost.
-fn paused(job: &mut Job, intake: &Intake, reading: Reading, halt: Halt) -> Halt {
-    match halt {
-        Halt::System(fault) if !intake.holds_rows() => reading.pause(job, fault).into(),
-        halt => halt,
-    }
+fn outdated(id: &str, cause: &str) -> (Text, Option<(Json, String)>) {
+    let reason =
+        format!("the list shows an older version of it, and it could not be asked for by its ID ({cause})");
+    (Topic::Outdated.key(id), Some((json!({"id": id}), reason)))
 }
 
 pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> Halting {

@@ -7,6 +7,7 @@ mod examples;
 mod files;
 mod mastered;
 mod ordinary;
+mod quotas;
 mod redeploying;
 mod stewardship;
 mod support;

@@ -1,10 +1,7 @@
-//! Systems that do nothing unusual: they restrict a record, have a quota, or keep what others delete.
+//! Systems that do nothing unusual: they restrict a record, answer late, or keep what others delete.
 
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -36,7 +33,7 @@ flows:
 }
 
 fn numbered(count: usize) -> Json {
-    (1..=count).map(|id| json!({"id": id.to_string(), "name": format!("N{id}"), "changed": format!("2024-01-{id:02}T00:00:00Z")})).collect()
+    (1..=count).map(|id| json!({"id": id.to_string(), "name": format!("N{id}")})).collect()
 }
 
 #[test]
@@ -67,25 +64,37 @@ fn a_403_for_everything_stops_the_flow_and_loses_nothing() {
 }
 
 #[test]
-fn a_first_read_that_is_larger_than_the_quota_goes_on_from_where_it_stopped() {
-    for since in ["", "since: {field: changed, param: since}"] {
-        let (scene, calls_left) = (people(since, ""), Arc::new(AtomicUsize::new(0)));
-        scene.shop.put("people", numbered(20));
-        let quota = calls_left.clone();
-        scene.shop.meddle(move |_, carry_out| {
-            match quota.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1)) {
-                Ok(_) => carry_out(),
-                Err(_) => Reply::new(429, "").with_header("Retry-After", "86400"),
-            }
-        });
-        let day = || {
-            calls_left.store(3, Ordering::SeqCst);
-            scene.sync()
-        };
-        assert_says(&day(), &["ledger: 9 created", "goes on from where this read stopped"]);
-        assert_says(&day(), &["ledger: 9 created"]);
-        assert_says(&day(), &["ledger: 2 created"]);
-        assert_eq!(scene.rows("SELECT count(DISTINCT name), count(*) FROM person"), ["20|20"]);
+fn restricted_items_that_are_tried_again_stop_no_flow() {
+    let scene = Scene::new();
+    scene.sql(
+        "CREATE TABLE sale AS WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 70) SELECT id FROM n",
+    );
+    scene.deploy(
+        "flows: {sales: {from: {connection: ledger, table: sale}, to: {connection: shop, create: POST /orders}, \
+         map: {number: id}, cross_references: [{type: order, filter: not_exist_only}]}}",
+    );
+    scene.shop.plant("POST", usize::MAX, |_| Reply::new(403, ""));
+    assert_says(&scene.sync(), &["stopped"]);
+    assert_eq!(scene.sync(), "sales: 70 failed");
+}
+
+#[test]
+fn the_late_echo_of_a_failed_update_undoes_no_later_edit() {
+    for later in ["Carla", "N1"] {
+        let scene = people("", "");
+        scene.shop.put("people", numbered(1));
+        scene.sync();
+        scene.sql("UPDATE person SET name = 'Bertha'");
+        scene.shop.plant("PATCH", usize::MAX, |_| Reply::new(504, ""));
+        assert_says(&scene.sync(), &["1 failed"]);
+        scene.shop.heal();
+        scene.sql(&format!("UPDATE person SET name = '{later}'"));
+        scene.sync_with(&["ledger"], Options::default());
+        scene.shop.put("people", json!([{"id": "1", "name": "Bertha"}]));
+        scene.sync();
+        assert_eq!(scene.shop.column("people", "name"), [later]);
+        assert_eq!(scene.rows("SELECT name FROM person"), [later]);
+        assert_eq!(scene.repo.conflicts("people", &Paging::all()).unwrap().items[0].replaced.value, "Bertha");
     }
 }
 
@@ -151,7 +160,7 @@ flows:
   shop: {{domain: products, with: {{connection: shop, get: /products, items: $.items, missing: delete}}}}
   ledger:
     domain: products
-    with: {{connection: ledger, table: product}}
+    with: {{connection: ledger, table: product, missing: delete}}
     fields: {{name: name, kind: {{field: kind, out: 'kind == null ? "goods" : kind'}}}}
   orders:
     from: {{connection: shop, get: /orders, items: $.items}}
@@ -184,6 +193,18 @@ fn an_order_for_a_deleted_product_goes_where_the_product_is_kept() {
         scene.sync();
         assert_eq!(scene.rows("SELECT ref, product FROM sale"), sales);
     }
+}
+
+#[test]
+fn an_order_waits_if_the_kept_product_has_since_been_deleted_there_too() {
+    let scene = orders("deletes: false", "");
+    scene.sync();
+    scene.shop.remove("products", "p1");
+    scene.sync();
+    scene.sql("DELETE FROM product WHERE name = 'Mug'");
+    scene.sync();
+    scene.shop.put("orders", json!([{"id": "o1", "sku": "p1"}]));
+    assert_eq!(scene.sync(), "orders: 1 deferred");
 }
 
 #[test]

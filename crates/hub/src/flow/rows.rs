@@ -71,21 +71,11 @@ impl FlowBook {
     pub fn absent_links(&self, listing: &Listing, settled: Moment) -> Result<AbsentLinks> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let twinned = self.twinned_records(&mut tx, EntryId::floor(domain.id))?;
-        let (mut absent, mut after) = (AbsentLinks { links: Vec::new(), live_links: 0 }, Vec::new());
-        loop {
-            let links = tx.live_links_after(domain.id, source.id, &after, STRIDE)?;
-            let Some((last, _)) = links.last() else { break };
-            after = last.clone();
-            absent.live_links += links.len();
-            // A long key is stored as a hash, so only its record can tell.
-            let suspects =
-                links.iter().filter(|(key, _)| !str::from_utf8(key).is_ok_and(|key| listing.has(key)));
-            for record in
-                tx.records(&suspects.map(|(_, record)| *record).collect::<Vec<_>>())?.iter().flatten()
-            {
-                absent.links.extend(unlisted(record, source, listing, settled, twinned.contains(&record.id)));
-            }
-        }
+        let mut links = Vec::new();
+        let live_links = self.each_unlisted(&mut tx, true, listing, |record| {
+            links.extend(unlisted(record, source, listing, settled, twinned.contains(&record.id)));
+        })?;
+        let mut absent = AbsentLinks { links, live_links };
         // A delete that is due must follow its row to a new ID too.
         for ids in Vec::from_iter(twinned).chunks(STRIDE) {
             for record in tx.records(ids)?.iter().flatten().filter(|record| !record.is_live()) {
@@ -95,6 +85,38 @@ impl FlowBook {
         absent.links.sort_unstable_by(|a, b| a.identity.key.cmp(&b.identity.key));
         absent.links.dedup_by(|a, b| a.identity == b.identity);
         Ok(absent)
+    }
+
+    /// The rows of end-dated records that a complete read did not show, though no delete of them is known.
+    pub fn absent_kept_rows(&self, listing: &Listing) -> Result<Vec<Identity>> {
+        let (source, mut links) = (self.channel()?.1, Vec::new());
+        self.each_unlisted(&mut self.reading()?, false, listing, |record| {
+            links.extend(unlisted(record, source, listing, Moment(i64::MAX), false));
+        })?;
+        Ok(links.into_iter().map(|link| link.identity).collect())
+    }
+
+    /// Visits the records that may have a link which the listing lacks. Returns how many links there are in all.
+    fn each_unlisted(
+        &self,
+        tx: &mut Transaction<'_>,
+        is_live: bool,
+        listing: &Listing,
+        mut visit: impl FnMut(&Record),
+    ) -> Result<usize> {
+        let ((domain, source), mut after, mut count) = (self.channel()?, Vec::new(), 0);
+        loop {
+            let links = tx.links_after((domain.id, source.id), is_live, &after, STRIDE)?;
+            let Some((last, _)) = links.last() else { return Ok(count) };
+            (after, count) = (last.clone(), count + links.len());
+            // A long key is stored as a hash, so only its record can tell.
+            let suspects =
+                links.iter().filter(|(key, _)| !str::from_utf8(key).is_ok_and(|key| listing.has(key)));
+            tx.records(&suspects.map(|(_, record)| *record).collect::<Vec<_>>())?
+                .iter()
+                .flatten()
+                .for_each(&mut visit);
+        }
     }
 
     pub fn mark_cascades(&self, links: &mut [AbsentLink]) -> Result<()> {

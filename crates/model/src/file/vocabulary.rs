@@ -240,7 +240,11 @@ pub(super) const SOURCE: &[Key] = &[
     key("ignore", Shape::Texts, "Names to drop from its entities, whether or not they are fields."),
     key("id_key", Shape::Text, "A CEL expression of id: the form in which its IDs are compared."),
     key("timezone", Shape::Text, "The IANA zone of its datetimes that have none. The default is UTC."),
-    key("date_format", Shape::Text, "How it writes dates, such as DD/MM/YYYY or %d/%m/%Y."),
+    key(
+        "date_format",
+        Shape::Text,
+        "How it writes dates, such as DD/MM/YYYY or %d/%m/%Y, or the seconds or milliseconds since 1970.",
+    ),
     key(
         "decimal_separator",
         Shape::Word(|| words(SEPARATORS)),

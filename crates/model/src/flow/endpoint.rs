@@ -49,6 +49,8 @@ pub struct Since {
     pub start: Option<Json>,
     /// Without it, the time is spelled as the source spelled it.
     pub format: Option<TimeFormat>,
+    /// The list is sorted by `field`.
+    pub is_oldest_first: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -25,7 +25,9 @@ const UNAMBIGUOUS: &[&str] = &[
     "%b %d %Y",
     "%a, %d %b %Y",
 ];
-const HOUR_IN_MILLISECONDS: u64 = 3_600_000;
+const DAY_IN_MILLISECONDS: u64 = 86_400_000;
+/// A `date_format` may name one of these units, each with the power of ten that makes microseconds of it.
+pub(crate) const UNITS: [(&str, i8); 2] = [("seconds", 6), ("milliseconds", 3)];
 
 /// A date, with as much of a time as was written beside it.
 pub(super) struct WrittenDate {
@@ -36,7 +38,12 @@ pub(super) struct WrittenDate {
 
 impl WrittenDate {
     pub fn read(text: &str, spelling: &Spelling) -> Option<Self> {
-        let declared = spelling.date_format.as_deref().and_then(|format| Self::by_format(text, format));
+        let declared = spelling.date_format.as_deref().and_then(|format| {
+            match UNITS.iter().find(|(unit, _)| *unit == format) {
+                Some(&(_, places)) => Self::count(text, places),
+                None => Self::by_format(text, format),
+            }
+        });
         declared
             .or_else(|| Self::iso(text))
             .or_else(|| Self::microsoft(text))
@@ -74,12 +81,16 @@ impl WrittenDate {
         });
         let places = match whole.len() {
             _ if whole.starts_with('0') || whole.len() % 2 == 0 && is_compact_date => return None,
-            9 | 10 if whole.parse::<u64>().ok()? % HOUR_IN_MILLISECONDS != 0 => 6,
+            9 | 10 if whole.parse::<u64>().ok()? % DAY_IN_MILLISECONDS != 0 => 6,
             12 | 13 => 3,
             15 | 16 => 0,
             18 | 19 => -3,
             _ => return None,
         };
+        Self::count(text, places)
+    }
+
+    fn count(text: &str, places: i8) -> Option<Self> {
         let microseconds = super::number::canonical(&format!("{text}e{places}"), None).ok()?.into_owned();
         Self::at(Moment(microseconds.split('.').next()?.parse().ok()?), Offset::UTC)
     }

@@ -1,6 +1,6 @@
 //! Reads what a source sent into typed values.
 
-mod calendar;
+pub(crate) mod calendar;
 pub(crate) mod number;
 mod overlay;
 pub(crate) mod scalar;

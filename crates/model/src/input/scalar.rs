@@ -159,7 +159,7 @@ fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> R
             ),
             None if text.len() >= 9 && text.parse::<i64>().is_ok() => format!(
                 "is a number that could be more than one time. Write it like {example}, \
-             or in a flow give the field an expression such as timestamp(value / 1000)."
+             or set the source's date_format to seconds or milliseconds."
             ),
             None => {
                 format!(

@@ -253,7 +253,11 @@ fn a_time_may_be_a_count_since_1970() {
     ] {
         datetime.reads(sent, "2024-02-03T10:15:07Z");
     }
+    datetime.reads("1706400000", "2024-01-28T00:00:00Z");
     datetime.refuses("202402031015", "more than one time");
+    datetime.refuses("1728000000", "seconds or milliseconds");
+    field_from("datetime", "date_format: seconds").reads("1728000000", "2024-10-04T00:00:00Z");
+    field_from("date", "date_format: milliseconds").reads("1728000000", "1970-01-21");
 }
 
 #[test]

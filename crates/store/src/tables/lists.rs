@@ -67,18 +67,20 @@ impl Transaction<'_> {
         self.select(sql, &parameters, |cells| Ok((cells.int()?, cells.int()?)))
     }
 
-    /// A source's live links in the order of their stored keys, each with its record.
-    pub fn live_links_after(
+    /// A source's links that are live, or those that are not, in the order of their stored keys, each with its record.
+    pub fn links_after(
         &mut self,
-        domain: DomainId,
-        source: SourceId,
+        (domain, source): (DomainId, SourceId),
+        is_live: bool,
         after: &[u8],
         limit: usize,
     ) -> Result<Vec<(Vec<u8>, RecordId)>> {
-        let sql = "SELECT entity, record FROM link WHERE scope = ?1 AND entity > ?2 AND is_live = 1 ORDER BY entity LIMIT ?3";
-        self.select(sql, &row![keys::scope(domain, source), after.to_vec(), limit], |cells| {
-            Ok((cells.blob()?, RecordId(cells.int()?)))
-        })
+        let sql = "SELECT entity, record FROM link WHERE scope = ?1 AND entity > ?2 AND is_live = ?3 ORDER BY entity LIMIT ?4";
+        self.select(
+            sql,
+            &row![keys::scope(domain, source), after.to_vec(), i64::from(is_live), limit],
+            |cells| Ok((cells.blob()?, RecordId(cells.int()?))),
+        )
     }
 
     /// The versions that later ones have replaced.

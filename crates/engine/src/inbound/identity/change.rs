@@ -92,7 +92,7 @@ impl<'a> Engine<'a> {
             let mut raw = arrival.entity.raw.clone();
             raw.0.retain(|(name, _)| !matches!(name.as_str(), "_op" | "_merged_into"));
             let entity = Cow::Owned(Entity::read(domain, arrival.source, raw));
-            with_values = Arrival::new(domain, arrival.source, entity, arrival.transaction());
+            with_values = Arrival::new(domain, arrival.source, entity, arrival.number);
             &with_values
         } else {
             arrival

@@ -229,6 +229,7 @@ fn since(reader: &mut Reader, spot: &Spot, access: &Access) -> Option<Since> {
         param: reader.optional(&options, "param", Reader::string),
         overlap: reader.optional(&options, "overlap", Reader::duration).unwrap_or(DEFAULT_OVERLAP),
         format: reader.optional(&options, "format", time_format),
+        is_oldest_first: reader.flag(&options, "oldest_first").unwrap_or(false),
         start: options.get("start").map(|spot| json(spot.node)),
         field: reader.required((spot, &options), ("field", "updated_at"), |reader, spot| {
             their_field(reader, spot, is_http)

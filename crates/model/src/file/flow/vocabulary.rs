@@ -247,6 +247,11 @@ pub const SINCE: &[Key] = &[
         "rfc3339, seconds, milliseconds or a strftime pattern. The default is as it was read.",
     ),
     key("start", Shape::Scalar, "Where a complete read starts."),
+    key(
+        "oldest_first",
+        Shape::Flag,
+        "The list is sorted by field, so a read whose page has expired can go on by time.",
+    ),
 ];
 
 pub const CALL: &[Key] = &[
