@@ -23,20 +23,25 @@ fn main() -> Result<()> {
         report("records that share the value of 500 entities", 100_000 * times, shared?);
         let links = in_scratch(|folder| load(folder, "[[name]]", "crm", 4000 * times, same));
         report("entities for one record", 4000 * times, links?);
-        for method in ["trigram, at_least: 0.8", "jaro_winkler, at_least: 0.95"] {
+        for (words, method) in [
+            (2, "trigram, at_least: 0.8"),
+            (2, "jaro_winkler, at_least: 0.95"),
+            (5, "levenshtein, at_least: 0.8"),
+        ] {
             let rule = format!("[[{{field: name, similar: {method}}}]]");
-            let names = in_scratch(|folder| load(folder, &rule, "crm", 20_000 * times, name));
-            report(&format!("names by {method}"), 20_000 * times, names?);
+            let texts =
+                in_scratch(|folder| load(folder, &rule, "crm", 20_000 * times, |number| text(number, words)));
+            report(&format!("texts of {words} words by {method}"), 20_000 * times, texts?);
         }
     }
     Ok(())
 }
 
-/// Two words of random letters.
-fn name(number: usize) -> String {
+/// Words of random letters.
+fn text(number: usize, words: usize) -> String {
     let mut random = fastrand::Rng::with_seed(number as u64);
-    let mut word = || String::from_iter((0..random.usize(5..10)).map(|_| random.lowercase()));
-    format!("{} {}", word(), word())
+    let word = |_| String::from_iter((0..random.usize(5..10)).map(|_| random.lowercase()));
+    Vec::from_iter((0..words).map(word)).join(" ")
 }
 
 fn in_scratch(job: impl Fn(&Path) -> Result<Timed>) -> Result<Timed> {

@@ -152,7 +152,8 @@ impl Record {
         let Some(domain) = model.domain(self.id.domain()) else { return Vec::new() };
         let mut keys = Vec::with_capacity(4);
         matching::record_keys(model, domain, self, &mut |key| keys.push(Space::Match.key(domain.id, key)));
-        matching::record_sketches(domain, self, &mut |key| keys.push(Space::Sketches.key(domain.id, key)));
+        let sketches = matching::record_sketches(domain, self, crosstie_match::Sketch::of);
+        keys.extend(sketches.into_iter().map(|sketch| Space::Sketches.key(domain.id, sketch.0 as i64)));
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             for (kind, reference) in references_in(field, self.value(field.id)) {
                 keys.push(match reference {

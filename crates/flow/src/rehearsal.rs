@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashMap,
-    ops::{ControlFlow, RangeInclusive},
-    sync::{Arc, Mutex, PoisonError},
+    ops::ControlFlow,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use crosstie_connect::{Change, Connector, Fault, ReadSummary, Row, Write, Written};
@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 
 /// While a dry run lasts, new row 1 has the ID -1900000001. An expression can calculate with that as with a real
 /// ID, and no real one is likely to be there.
-const MADE_UP_IDS: RangeInclusive<i64> = -1_999_999_999..=-1_900_000_001;
+const MADE_UP_IDS: i64 = -1_900_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PlannedWrite {
@@ -50,6 +50,10 @@ impl Rehearsal {
     ) -> Self {
         let (connection, id_field) = (endpoint.connection.name.to_string(), endpoint.id.clone());
         Self { real, flow: flow.into(), connection, id_field, planned, pretended: Mutex::default() }
+    }
+
+    fn planned(&self) -> MutexGuard<'_, Vec<PlannedWrite>> {
+        self.planned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -88,9 +92,10 @@ impl Connector for Rehearsal {
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
         // No row refers to one that is yet to be made, and a column of UUIDs would refuse to be asked.
+        let issued = self.planned().len();
         let searchable = |create: &&Write| {
-            let [payload, item] =
-                [&create.payload, &create.item].map(|values| with_made_up_ids(values, |_| Json::Null));
+            let [payload, item] = [&create.payload, &create.item]
+                .map(|values| with_made_up_ids(values, issued, |_| Json::Null));
             Write { payload, item, ..Write::clone(create) }
         };
         self.real.find(&creates.iter().map(searchable).collect::<Vec<_>>().iter().collect::<Vec<_>>())
@@ -112,7 +117,8 @@ impl Connector for Rehearsal {
     }
 
     fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        let is_real = |write: &&Write| write.id().and_then(|id| new_row_number(id)).is_none();
+        let issued = self.planned().len();
+        let is_real = |write: &&Write| write.id().and_then(|id| new_row_number(id, issued)).is_none();
         let held = self.real.holds(&writes.iter().copied().filter(is_real).collect::<Vec<_>>())?;
         Ok(held.map(Vec::into_iter).map(|mut held| {
             writes.iter().map(|write| !is_real(write) || held.next() == Some(true)).collect()
@@ -120,12 +126,12 @@ impl Connector for Rehearsal {
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
-        let mut planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut planned = self.planned();
         let mut pretended = self.pretended.lock().unwrap_or_else(PoisonError::into_inner);
         let note = |write: &&Write| {
             let (op, id) = match &write.change {
                 Change::Create | Change::Repeat => {
-                    (Op::Create, (MADE_UP_IDS.end() - planned.len() as i64).to_string().into())
+                    (Op::Create, (MADE_UP_IDS - 1 - planned.len() as i64).to_string().into())
                 }
                 Change::Update(id) => (Op::Update, id.clone()),
                 Change::Delete(id) => (Op::Delete, id.clone()),
@@ -139,14 +145,15 @@ impl Connector for Rehearsal {
             let (flow, connection, payload) = (
                 self.flow.clone(),
                 self.connection.clone(),
-                with_made_up_ids(&write.payload, |row| shown(row).into()),
+                with_made_up_ids(&write.payload, planned.len(), |row| shown(row).into()),
             );
+            let issued = planned.len() + 1;
             planned.push(PlannedWrite {
                 flow,
                 connection,
                 op,
                 key: write.key.to_string(),
-                id: new_row_number(&id).map_or_else(|| id.to_string(), shown),
+                id: new_row_number(&id, issued).map_or_else(|| id.to_string(), shown),
                 payload,
             });
             Ok(Written { id: Some(id), answer })
@@ -155,8 +162,9 @@ impl Connector for Rehearsal {
     }
 }
 
-fn new_row_number(id: &str) -> Option<i64> {
-    id.parse().ok().filter(|id| MADE_UP_IDS.contains(id)).map(|id| MADE_UP_IDS.end() - id + 1)
+/// `issued` is how many IDs have been made up at most.
+fn new_row_number(id: &str, issued: usize) -> Option<i64> {
+    MADE_UP_IDS.checked_sub(id.parse().ok()?).filter(|number| (1..=issued as i64).contains(number))
 }
 
 fn shown(new_row: i64) -> String {
@@ -164,12 +172,14 @@ fn shown(new_row: i64) -> String {
 }
 
 /// These values, with each made-up ID replaced by what `replace` makes of its row's number.
-fn with_made_up_ids(values: &Json, replace: fn(i64) -> Json) -> Json {
+fn with_made_up_ids(values: &Json, issued: usize, replace: fn(i64) -> Json) -> Json {
     match values {
-        Json::Array(items) => items.iter().map(|item| with_made_up_ids(item, replace)).collect(),
+        Json::Array(items) => items.iter().map(|item| with_made_up_ids(item, issued, replace)).collect(),
         Json::Object(members) => {
-            members.iter().map(|(name, value)| (name, with_made_up_ids(value, replace))).collect()
+            members.iter().map(|(name, value)| (name, with_made_up_ids(value, issued, replace))).collect()
         }
-        value => id_in(value).and_then(new_row_number).map_or_else(|| value.clone(), replace),
+        value => {
+            id_in(value).and_then(|id| new_row_number(id, issued)).map_or_else(|| value.clone(), replace)
+        }
     }
 }

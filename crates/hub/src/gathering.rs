@@ -1,22 +1,70 @@
 //! A page of a list that is found by looking at rows one by one. It ends short, with a `next`, once it has cost enough.
 
-use std::sync::{Arc, Weak};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, Weak},
+};
 
-use crosstie_engine::{Conflict, Entry, Record, Version};
+use crosstie_engine::{Conflict, Entry, Facts, Record, Version};
 use crosstie_model::{ConflictId, Effort, EntryId, RecordId};
+use crosstie_store::Transaction;
 
-use crate::{Error, Page, Paging, Repo, Result, paging::STRIDE};
+use crate::{Error, Page, Paging, Repo, Result};
 
 /// How many rows one page looks at before it answers with what it has.
 pub(crate) const MOST_EXAMINED: usize = 50_000;
 /// The same, while a person waits.
 const MOST_EXAMINED_IN_HASTE: usize = 6000;
 /// The limit on the values of a page's rows, and on those that are read at once.
-const PAGE_BYTES: usize = 8 << 20;
+pub const PAGE_BYTES: usize = 8 << 20;
 /// The same for rows that are gathered to be sorted.
 const SORTED_BYTES: usize = 128 << 20;
-/// How many rows are read before their size is known.
+/// How many rows are read before their size is known, and the most after that, since the next may be larger.
 const FIRST_STRIDE: usize = 32;
+const LONGEST_STRIDE: usize = 256;
+
+/// How many rows to read at once, by the size of the largest so far.
+#[derive(Default)]
+pub(crate) struct Stride(Option<usize>);
+
+impl Stride {
+    pub fn rows(&self) -> usize {
+        self.0.map_or(FIRST_STRIDE, |largest| (PAGE_BYTES / largest.max(1)).clamp(1, LONGEST_STRIDE))
+    }
+
+    pub fn note(&mut self, bytes: usize) {
+        self.0 = self.0.max(Some(bytes));
+    }
+}
+
+/// Gives the record of each ID in turn, until `visit` has seen enough.
+pub(crate) fn each_record(
+    tx: &mut Transaction<'_>,
+    mut ids: &[RecordId],
+    mut visit: impl FnMut(Option<Record>) -> ControlFlow<()>,
+) -> Result<()> {
+    let mut stride = Stride::default();
+    while let Some(some) = ids.split_off(..stride.rows().min(ids.len())).filter(|some| !some.is_empty()) {
+        for record in tx.records(some)? {
+            stride.note(record.as_ref().map_or(0, Record::weight));
+            if visit(record).is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The records of as many of these IDs as a page has room for, from the first on.
+pub(crate) fn page_of_records(tx: &mut Transaction<'_>, ids: &[RecordId]) -> Result<Vec<Option<Record>>> {
+    let (mut records, mut bytes) = (Vec::new(), 0);
+    each_record(tx, ids, |record| {
+        bytes += record.as_ref().map_or(0, Record::weight);
+        records.push(record);
+        if bytes < PAGE_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(records)
+}
 
 /// A row that may be large.
 pub(crate) trait Listed {
@@ -80,8 +128,7 @@ pub(crate) struct Gathering<C, T> {
     examined: usize,
     most_examined: usize,
     bytes_left: usize,
-    /// The size of the largest row so far.
-    largest: usize,
+    stride: Stride,
     effort: Effort,
     client: Option<Weak<()>>,
     /// Everything up to here has been dealt with.
@@ -130,7 +177,7 @@ impl<C: ToString, T> Gathering<C, T> {
             examined: 0,
             most_examined: MOST_EXAMINED,
             bytes_left: PAGE_BYTES,
-            largest: 1,
+            stride: Stride::default(),
             effort: Effort::from_now(),
             client: None,
             reached: None,
@@ -150,9 +197,7 @@ impl<C: ToString, T> Gathering<C, T> {
 
     /// How many rows are worth reading next: what the page still lacks, or more where few are wanted.
     pub fn stride(&self) -> usize {
-        let most =
-            if self.examined == 0 { FIRST_STRIDE } else { (PAGE_BYTES / self.largest).clamp(1, STRIDE) };
-        (self.examined - self.items.len()).max(self.limit + 1 - self.items.len()).min(most)
+        (self.examined - self.items.len()).max(self.limit + 1 - self.items.len()).min(self.stride.rows())
     }
 
     /// Takes the next row's cursor, and its item if it is wanted.
@@ -160,6 +205,7 @@ impl<C: ToString, T> Gathering<C, T> {
         self.is_over |= self.is_cut_short
             || self.examined == self.most_examined
             || item.is_some() && (self.items.len() == self.limit || self.bytes_left == 0);
+        self.stride.note(0);
         if !self.is_over {
             self.items.extend(item);
             (self.examined, self.reached) = (self.examined + 1, Some(cursor));
@@ -171,7 +217,7 @@ impl<C: ToString, T> Gathering<C, T> {
     pub fn offer_row<R: Listed<Cursor = C>>(&mut self, row: R, show: impl FnOnce(R) -> Option<T>) {
         let (bytes, before) = (row.bytes(), self.items.len());
         self.offer(row.cursor(), show(row));
-        self.largest = self.largest.max(bytes);
+        self.stride.note(bytes);
         if self.items.len() > before {
             self.bytes_left = self.bytes_left.saturating_sub(bytes);
         }

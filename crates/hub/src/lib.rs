@@ -79,7 +79,7 @@ pub use flow::{
     AbsentLinks, Belief, Between, Counterparts, Entries, Fetched, FlowBook, KeptRow, Line, MessageAction,
     ReadMark, Waiting,
 };
-pub use gathering::Waiter;
+pub use gathering::{PAGE_BYTES, Waiter};
 pub use holdings::Holding;
 pub use hub::Hub;
 pub use journal::JournalQuery;

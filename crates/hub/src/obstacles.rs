@@ -12,6 +12,7 @@ use crate::{
     Page, Paging, Repo, Result,
     error::quoted,
     explain::destination,
+    gathering::page_of_records,
     records::survivors,
     repo::exact_record,
     view::{Chain, Lens, MASK, Obstacle, PendingReference, WaitingRequest},
@@ -75,9 +76,11 @@ impl Repo {
         let (term, after) = self.place_among_pending(&mut tx, lens, paging)?;
         let rows =
             tx.lookups_after(Probe { key: Space::Pending.key(domain.id, term), after }, paging.wanted()?)?;
-        let records = tx.records(&rows.iter().map(|&(_, item)| RecordId(item)).collect::<Vec<_>>())?;
+        let ids = Vec::from_iter(rows.iter().take(paging.wanted()? - 1).map(|&(_, item)| RecordId(item)));
+        let records = page_of_records(&mut tx, &ids)?;
+        let has_more = records.len() < rows.len();
         let found = rows.iter().zip(records).filter_map(|(&(term, _), record)| Some((term, record?)));
-        let Page { items: found, next } = paging.page(found.collect(), |(term, record)| {
+        let Page { items: found, next } = Page::of(found.collect(), has_more, |(term, record)| {
             format!(
                 "{}.{}",
                 record.id,

@@ -82,6 +82,11 @@ impl Paging {
 }
 
 impl<T> Page<T> {
+    /// A page of these items. `has_more`: it has no room for all that follow them.
+    pub(crate) fn of<C: ToString>(items: Vec<T>, has_more: bool, cursor_of: impl Fn(&T) -> C) -> Self {
+        Self { next: items.last().filter(|_| has_more).map(|last| cursor_of(last).to_string()), items }
+    }
+
     pub(crate) fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(show).collect(), next: self.next }
     }

@@ -1,21 +1,20 @@
 //! Lists the requests that wait on a channel, and acts on them for a steward.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::ControlFlow, str::FromStr};
 
-use crosstie_engine::{Facts, Need, Queue, ReplicaNumber, RequestAction, RequestRow};
+use crosstie_engine::{Need, Queue, ReplicaNumber, RequestAction, RequestRow};
 use crosstie_model::{DeliveryId, RecordId, Source};
 use crosstie_store::{Deed, Patience};
 
 use crate::{
     Error, Page, Paging, Repo, Result,
     channel::channel_of,
+    gathering::each_record,
     repo::{exact_record, lock_group, record_named},
     view::{DeliveredRequest, WaitingRequest},
 };
 
 const DELIVERIES_AT_ONCE: usize = 20;
-/// A page shows little of each, however large they are.
-const RECORDS_AT_ONCE: usize = 100;
 
 impl Repo {
     /// The requests in one state, or in each state in turn.
@@ -41,12 +40,13 @@ impl Repo {
         }
         let Page { items, next } = paging.page(rows, Place::of);
         let (lens, mut shown) = (self.lens(&deployed.model, domain), Vec::new());
-        for rows in items.chunks(RECORDS_AT_ONCE) {
-            let records = tx.records(&rows.iter().map(|row| row.record).collect::<Vec<_>>())?;
+        let mut rows = items.iter();
+        each_record(&mut tx, &Vec::from_iter(items.iter().map(|row| row.record)), |record| {
             shown.extend(
-                rows.iter().zip(records).filter_map(|(row, record)| WaitingRequest::of(lens, row, &record?)),
+                rows.next().zip(record).and_then(|(row, record)| WaitingRequest::of(lens, row, &record)),
             );
-        }
+            ControlFlow::Continue(())
+        })?;
         Ok(Page { items: shown, next })
     }
 

@@ -10,9 +10,9 @@ use crosstie_store::Transaction;
 use crate::{
     Criterion, Error, Join, Order, Page, Paging, Repo, Result,
     criteria::Check,
+    gathering::{Stride, each_record, page_of_records},
     hub::locked,
     order::{Place, Sorter},
-    paging::STRIDE,
     records::survivors,
     search::candidates,
     view::{Dossier, Lens},
@@ -73,12 +73,13 @@ impl Repo {
             (Some(places), Some(cursor)) if places.len() > limit => (places, cursor.total),
             _ => sieve.places(&mut tx, &sorter, cursor.as_ref(), limit)?,
         };
-        let rest = places.split_off(limit.min(places.len()));
+        let records =
+            page_of_records(&mut tx, &Vec::from_iter(places.iter().take(limit).filter_map(Place::record)))?;
+        let rest = places.split_off(records.len());
         let next = places.last().filter(|_| !rest.is_empty()).map(|last| sieve.write_cursor(total, last));
         if let Some(next) = next.as_deref().filter(|_| rest.len() > limit) {
             locked(&self.hub.0.sorted).keep(memo(next), rest);
         }
-        let records = tx.records(&places.iter().filter_map(Place::record).collect::<Vec<_>>())?;
         let unmoved = records.iter().zip(&places).filter_map(|(record, place)| {
             record.as_ref().filter(|record| sieve.wants(record) && sorter.place_of(record) == *place)
         });
@@ -130,30 +131,24 @@ impl Sieve<'_> {
         mut after: RecordId,
         mut visit: impl FnMut(&Record) -> ControlFlow<()>,
     ) -> Result<()> {
-        let mut offer = |records: Vec<Record>| {
-            records.iter().filter(|record| self.wants(record)).try_for_each(&mut visit)
-        };
+        let mut offer =
+            |record: &Record| if self.wants(record) { visit(record) } else { ControlFlow::Continue(()) };
         if let Some(mut ids) = self.narrowed(tx)? {
             ids.retain(|&id| id > after);
             ids.sort_unstable();
             ids.dedup();
-            for ids in ids.chunks(STRIDE) {
-                if offer(tx.records(ids)?.into_iter().flatten().collect()).is_break() {
-                    break;
-                }
-            }
-            return Ok(());
+            return each_record(tx, &ids, |record| record.iter().try_for_each(&mut offer));
         }
-        // The first stride is short, since one page is often all that is wanted.
-        for stride in std::iter::once(STRIDE / 8).chain(std::iter::repeat(STRIDE)) {
-            let records = tx.records_after(after, stride)?;
-            let Some(last) = records.last() else { break };
+        let mut stride = Stride::default();
+        loop {
+            let records = tx.records_after(after, stride.rows())?;
+            let Some(last) = records.last() else { return Ok(()) };
             after = last.id;
-            if offer(records).is_break() {
-                break;
+            records.iter().for_each(|record| stride.note(record.weight()));
+            if records.iter().try_for_each(&mut offer).is_break() {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// The only records that can be wanted, if an index knows.

@@ -7,7 +7,7 @@ use crosstie_model::TransactionId;
 use crosstie_store::{Batch, Part, Transaction};
 
 use crate::{
-    Page, Paging, Repo, Result,
+    PAGE_BYTES, Page, Paging, Repo, Result,
     intake::{append, each_part},
     staging::Area,
     view::{ResultView, StagedView},
@@ -55,6 +55,7 @@ impl Repo {
         let (domain, source) = deployed.source(domain, source)?;
         let lens = self.lens(&deployed.model, domain);
         let (after, wanted, mut found) = (paging.after(|_| true)?, paging.wanted()?, Vec::new());
+        let mut bytes = 0;
         for batch in (Area { name, lens, source }).batches(&mut tx)? {
             let mut ids = ids_in(&batch).zip(0..).skip_while(|&((id, _), _)| Some(id) <= after).peekable();
             while let Some(&(_, position)) = ids.peek().filter(|_| found.len() < wanted) {
@@ -64,12 +65,18 @@ impl Repo {
                 let entities = tx.input_from(verdicts.first, 1)?.into_iter().flat_map(|part| part.items);
                 let rest = entities.zip(verdicts.items).skip((position - verdicts.first.position) as usize);
                 let before = found.len();
-                found.extend(rest.zip(&mut ids).map(|((entity, verdict), ((id, _), position))| StagedView {
-                    id,
-                    staged_at: batch.received_at.to_string(),
-                    entity: lens.entity(&entity),
-                    result: ResultView::in_batch(lens, &batch, position, verdict),
-                }));
+                for ((entity, verdict), ((id, _), position)) in rest.zip(&mut ids) {
+                    if bytes >= PAGE_BYTES && found.len() < wanted {
+                        return Ok(Page::of(found, true, |staged: &StagedView| staged.id));
+                    }
+                    bytes += entity.weight();
+                    found.push(StagedView {
+                        id,
+                        staged_at: batch.received_at.to_string(),
+                        entity: lens.entity(&entity),
+                        result: ResultView::in_batch(lens, &batch, position, verdict),
+                    });
+                }
                 if found.len() == before {
                     break;
                 }

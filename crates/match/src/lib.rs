@@ -16,5 +16,5 @@ pub use cell::Level;
 pub use keys::{FULL_BLOCK, shortlist};
 pub use learning::*;
 pub use matcher::{MOST_MEMBERS, Matcher, Method, Part, Profile, Score};
-pub use sketch::{Measure, Sieve, Sketch};
+pub use sketch::{FineSketch, Measure, Sieve, Sketch};
 pub use text::*;

@@ -25,17 +25,31 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sketch(pub u64);
 
+/// A sketch with five times the bits, for texts that are too long for 50 to tell apart. It is made from a text that
+/// has been read, and is not stored.
+pub struct FineSketch {
+    coarse: Sketch,
+    tokens: [u64; 4],
+}
+
+fn hash(token: &[char], seed: u64) -> u64 {
+    xxh3_64_with_seed(String::from_iter(token).as_bytes(), seed)
+}
+
+/// A hash of each run of so many characters.
+fn tokens(characters: &[char], size: usize) -> impl Iterator<Item = u64> {
+    let mut seen = HashMap::<_, u64>::default();
+    // The second `a` is a token of its own, or it would undo the first.
+    characters
+        .windows(size)
+        .map(move |token| hash(token, *seen.entry(token).and_modify(|count| *count += 1).or_default()))
+}
+
 impl Sketch {
     pub fn of(text: &str, measure: Measure) -> Self {
         let characters: Vec<char> = text.chars().take(COMPARED_CHARACTERS).collect();
-        let hash = |token: &[char], seed| xxh3_64_with_seed(String::from_iter(token).as_bytes(), seed);
-        let (mut seen, mut tokens) = (HashMap::<_, u64>::default(), 0);
-        for token in characters.windows(if let Measure::Grams(size) = measure { size } else { 1 }) {
-            // The second `a` is a token of its own, or it would undo the first.
-            tokens ^= 1
-                << (hash(token, *seen.entry(token).and_modify(|count| *count += 1).or_default())
-                    % TOKEN_BITS);
-        }
+        let size = if let Measure::Grams(size) = measure { size } else { 1 };
+        let tokens = tokens(&characters, size).fold(0, |bits, token| bits ^ 1 << (token % TOKEN_BITS));
         let [first, second] =
             [0, 1].map(|at| characters.get(at..=at).map_or(0, |one| hash(one, u64::MAX) & 7));
         Self(
@@ -44,14 +58,34 @@ impl Sketch {
                 | (characters.len().min(LONG) as u64) << (TOKEN_BITS + START_BITS),
         )
     }
+
+    fn length(self) -> usize {
+        (self.0 >> (TOKEN_BITS + START_BITS)) as usize
+    }
+}
+
+impl FineSketch {
+    pub fn of(text: &str, measure: Measure) -> Self {
+        let characters: Vec<char> = text.chars().take(COMPARED_CHARACTERS).collect();
+        let size = match measure {
+            Measure::JaroWinkler => 1,
+            Measure::Levenshtein => 2,
+            Measure::Grams(size) => size,
+        };
+        let mut bits = [0; 4];
+        tokens(&characters, size).for_each(|token| bits[(token >> 6) as usize % 4] ^= 1 << (token % 64));
+        Self { coarse: Sketch::of(text, measure), tokens: bits }
+    }
 }
 
 /// Tells which sketches may be those of texts that are like one text.
 pub struct Sieve {
-    own: Sketch,
+    own: FineSketch,
+    length: usize,
+    measure: Measure,
     /// By the other's length, and by whether none, one or both of the first two characters agree:
     /// how many bits may differ. Below zero, no such text is alike.
-    most_bits: [[i8; 3]; LONG + 1],
+    most_bits: [[i16; 3]; LONG + 1],
 }
 
 impl Sieve {
@@ -61,19 +95,35 @@ impl Sieve {
             [0, 1, 4].map(|prefix| match other {
                 // Its true length is unknown, and the nearest that it can be is the most favourable.
                 LONG => most_tokens_apart(measure, at_least, prefix, [length, length.max(LONG)])
-                    .map_or(-1, |_| i8::MAX),
+                    .map_or(-1, |_| i16::MAX),
                 _ => most_tokens_apart(measure, at_least, prefix, [length, other])
-                    .map_or(-1, |most| most as i8),
+                    .map_or(-1, |most| most as i16),
             })
         });
-        Self { own: Sketch::of(text, measure), most_bits }
+        Self { own: FineSketch::of(text, measure), length, measure, most_bits }
     }
 
     pub fn lets_through(&self, other: Sketch) -> bool {
-        let apart = self.own.0 ^ other.0;
-        let agreeing = usize::from(apart >> TOKEN_BITS & 7 == 0) + usize::from(apart >> TOKEN_BITS & 63 == 0);
-        let most = self.most_bits[(other.0 >> (TOKEN_BITS + START_BITS)) as usize][agreeing];
-        (apart & ((1 << TOKEN_BITS) - 1)).count_ones() as i8 <= most
+        ((self.own.coarse.0 ^ other.0) & ((1 << TOKEN_BITS) - 1)).count_ones() as i32
+            <= self.most_bits_from(other)
+    }
+
+    pub fn lets_through_finely(&self, other: &FineSketch) -> bool {
+        let apart: u32 =
+            self.own.tokens.iter().zip(other.tokens).map(|(own, other)| (own ^ other).count_ones()).sum();
+        let most = match self.most_bits_from(other.coarse) {
+            // Any edit sets up to four pairs of characters apart.
+            most @ 0.. if self.measure == Measure::Levenshtein => {
+                2 * (most + self.length.abs_diff(other.coarse.length()) as i32)
+            }
+            most => most,
+        };
+        apart as i32 <= most
+    }
+
+    fn most_bits_from(&self, other: Sketch) -> i32 {
+        let start = (self.own.coarse.0 ^ other.0) >> TOKEN_BITS;
+        self.most_bits[other.length()][usize::from(start & 7 == 0) + usize::from(start & 63 == 0)].into()
     }
 }
 
@@ -136,8 +186,22 @@ mod tests {
             let second = String::from_iter(text);
             for measure in MEASURES {
                 let sieve = Sieve::new(&first, measure, similarity(measure, &first, &second));
-                assert!(sieve.lets_through(Sketch::of(&second, measure)), "{measure:?} {first} {second}");
+                let passes = sieve.lets_through(Sketch::of(&second, measure))
+                    && sieve.lets_through_finely(&FineSketch::of(&second, measure));
+                assert!(passes, "{measure:?} {first} {second}");
             }
+        }
+    }
+
+    #[test]
+    fn few_long_texts_pass_the_fine_sieve() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let texts: Vec<String> = (0..100).map(|_| (0..60).map(|_| random.lowercase()).collect()).collect();
+        for measure in MEASURES {
+            let sieve = Sieve::new(&texts[0], measure, 0.9);
+            let passed =
+                texts.iter().filter(|text| sieve.lets_through_finely(&FineSketch::of(text, measure)));
+            assert_eq!(passed.count(), 1, "{measure:?}");
         }
     }
 

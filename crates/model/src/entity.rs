@@ -24,12 +24,12 @@ pub enum Raw {
 }
 
 impl Raw {
-    /// This one, and all within it.
+    /// This one, and all within it. A list or an object has an allocation of its own, and counts as two.
     fn values(&self) -> usize {
-        1 + match self {
-            Self::List(items) => items.iter().map(Self::values).sum(),
-            Self::Object(members) => members.iter().map(|(_, member)| member.values()).sum(),
-            _ => 0,
+        match self {
+            Self::List(items) => 2 + items.iter().map(Self::values).sum::<usize>(),
+            Self::Object(members) => 2 + members.iter().map(|(_, member)| member.values()).sum::<usize>(),
+            _ => 1,
         }
     }
 

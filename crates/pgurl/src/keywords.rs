@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-pub(crate) struct Keywords(BTreeMap<String, String>);
+pub(crate) struct Keywords {
+    values: BTreeMap<String, String>,
+    pub has_password_option: bool,
+}
 
 impl Keywords {
     /// `postgres://[USER[:PASSWORD]@][HOST[:PORT],…][/DATABASE][?KEYWORD=VALUE&…]`. No URL library takes the list.
@@ -33,12 +36,13 @@ impl Keywords {
             });
         }
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        Ok(Self(pairs.into_iter().map(|(name, value)| (decoded(name), decoded(value))).collect()))
+        let values = pairs.into_iter().map(|(name, value)| (decoded(name), decoded(value))).collect();
+        Ok(Self { values, has_password_option: query.contains("password=") })
     }
 
     /// An empty value is none.
     pub fn take(&mut self, name: &str) -> Option<String> {
-        self.0.remove(name).filter(|value| !value.is_empty())
+        self.values.remove(name).filter(|value| !value.is_empty())
     }
 
     pub fn take_list(&mut self, name: &str) -> Vec<String> {
@@ -47,7 +51,7 @@ impl Keywords {
 
     pub fn set_default(&mut self, name: &str, value: impl Into<String>) {
         let value = self.take(name).unwrap_or_else(|| value.into());
-        self.0.insert(name.into(), value);
+        self.values.insert(name.into(), value);
     }
 
     /// Those that are left, as a connection string.
@@ -59,7 +63,7 @@ impl Keywords {
             true => Ok(format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"))),
             false => Err(format!("it has an option `{name}`, which PostgreSQL's clients do not take")),
         };
-        self.0.iter().filter(|(_, value)| !value.is_empty()).map(pair).collect()
+        self.values.iter().filter(|(_, value)| !value.is_empty()).map(pair).collect()
     }
 }
 

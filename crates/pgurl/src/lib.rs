@@ -14,12 +14,25 @@ pub use client::{Client, Error};
 use keywords::Keywords;
 use rand::seq::SliceRandom;
 use tls::Tls;
-use tokio_postgres::{Config, config::LoadBalanceHosts, error::SqlState};
+use tokio_postgres::{
+    Config,
+    config::{Host, LoadBalanceHosts, SslMode},
+    error::SqlState,
+};
 
 const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
 /// These change nothing that matters here. Text always travels as UTF-8.
-const IGNORED: [&str; 7] =
-    ["client_encoding", "gsslib", "gssdelegation", "krbsrvname", "requiressl", "sslcompression", "sslsni"];
+const IGNORED: [&str; 9] = [
+    "client_encoding",
+    "gsslib",
+    "gssdelegation",
+    "krbsrvname",
+    "requiressl",
+    "sslcertmode",
+    "sslcompression",
+    "sslpassword",
+    "sslsni",
+];
 
 pub struct Address {
     /// One for each host.
@@ -104,15 +117,20 @@ impl Address {
         Err(failure.expect("there is a host"))
     }
 
-    /// `allow` and `prefer` try the other way if the first is turned down.
+    /// `allow` and `prefer` try the other way if the server's rules turn the first down. A handshake that fails is no
+    /// reason to go without TLS, since `psql` knows more kinds of key and may well have it.
     fn open(&self, server: &Config, patience: Duration) -> Result<Client, Error> {
         let mut config = server.clone();
         config.connect_timeout(self.connect_timeout.unwrap_or(NETWORK_PATIENCE));
         let mut open = |mode| Client::open(config.ssl_mode(mode), self.tls.connector.clone(), patience);
-        let is_about_tls = |error: &Error| {
-            error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
-                || error.to_string().starts_with("error performing TLS handshake")
-        };
+        // A local socket has no TLS, whatever the mode.
+        if matches!(server.get_hosts(), [host] if !matches!(host, Host::Tcp(_)))
+            && server.get_hostaddrs().is_empty()
+        {
+            return open(SslMode::Disable);
+        }
+        let is_about_tls =
+            |error: &Error| error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
         match (open(self.tls.mode), self.tls.fallback) {
             (Err(first), Some(mode)) if is_about_tls(&first) => open(mode).map_err(|_| first),
             (opened, _) => opened,
@@ -168,7 +186,13 @@ fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<C
     // The driver would take it for seconds.
     let unanswered = keywords.take("tcp_user_timeout").map(|text| text.parse().map(Duration::from_millis));
     let unanswered = unanswered.transpose().map_err(|_| "its tcp_user_timeout is not a number")?;
-    let mut config: Config = keywords.rest()?.parse().map_err(|error| Error::Driver(error).to_string())?;
+    let config =
+        keywords.rest().and_then(|rest| rest.parse().map_err(|error| Error::Driver(error).to_string()));
+    let mut config: Config = config.map_err(|cause| match keywords.has_password_option {
+        // The cause would name the rest of a password with an `&` in it.
+        true => "one of its options is unknown or wrong. Percent-encode each `&` in the password".into(),
+        false => cause,
+    })?;
     config.tcp_user_timeout(unanswered.unwrap_or(NETWORK_PATIENCE * 3));
     Ok(config)
 }

@@ -57,7 +57,9 @@ pub(crate) async fn accept(listener: TcpListener, router: Router, app: &App) {
                 if let Ok(place) = timeout(EVICTION, places.clone().acquire_owned()).await {
                     break place;
                 }
+                app.budget.is_crowded.store(true, Relaxed);
             };
+            app.budget.is_crowded.store(false, Relaxed);
             if open.len() >= 2 * most {
                 open.retain(|connection| connection.strong_count() > 0);
             }
@@ -102,6 +104,8 @@ async fn converse(
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(CLIENT_PATIENCE).max_buf_size(HEADER_BYTES);
+    // Otherwise an answer would be copied out of the room that it has in the budget.
+    http.writev(true);
     let Ok(stream) = impatient(stream) else { return };
     let mut conversation = pin!(http.serve_connection(TokioIo::new(stream), service));
     tokio::select! {

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 /// | `root` | its own issuer, for `localhost` by its common name |
 /// | `old` | of X.509 version 1, issued by `root`, for `localhost` by its common name |
 /// | `new` | of version 3, issued by `root`, for the name `localhost` |
+/// | `chained` | like `old`, but issued by an intermediate authority, which follows it in the file |
+/// | `forged` | like `chained`, but its issuer is `new`, which is no authority |
 /// | `stranger` | another root of the same name, with a key of its own |
 pub struct Certificates(TempDir);
 
@@ -26,6 +28,11 @@ impl Certificates {
             $issue -out old.crt
             echo subjectAltName=DNS:localhost > names
             $issue -extfile names -out new.crt
+            echo basicConstraints=CA:TRUE > authority
+            openssl req -new -key all.key -subj /CN=middle | openssl x509 -req -CA root.crt -CAkey all.key -extfile authority -out middle.crt
+            for pair in middle:chained new:forged; do
+                openssl x509 -req -in request -CA ${pair%:*}.crt -CAkey all.key -CAcreateserial | cat - ${pair%:*}.crt > ${pair#*:}.crt
+            done
             chmod a+r *";
         let made = Command::new("sh").args(["-c", script]).current_dir(&folder).output().expect("sh starts");
         assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));

@@ -24,7 +24,10 @@ use x509_cert::{
         Decode, Encode,
         oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_NAME},
     },
+    ext::pkix::{BasicConstraints, NameConstraints},
 };
+
+const LONGEST_CHAIN: usize = 6;
 
 #[derive(Debug)]
 pub enum Check {
@@ -70,7 +73,10 @@ impl Verifier {
         now: UnixTime,
     ) -> Result<(), Error> {
         let (certificate, is_root) = (parsed(der)?, roots.certificates.contains(der));
-        if !is_root && certificate.tbs_certificate.version != Version::V1 {
+        if !is_root
+            && certificate.tbs_certificate.version != Version::V1
+            && authority_depth(&certificate).is_none()
+        {
             let certificate = ParsedCertificate::try_from(der)?;
             return verify_server_cert_signed_by_trust_anchor(
                 &certificate,
@@ -80,13 +86,23 @@ impl Verifier {
                 self.algorithms.all,
             );
         }
-        let mut issuers = roots.certificates.iter().filter_map(|root| parsed(root).ok());
-        if !is_root
-            && !issuers.any(|root| is_current(&root, now) && self.has_signed(&root, &certificate).is_some())
-        {
-            return Err(CertificateError::UnknownIssuer.into());
+        if !is_current(&certificate, now) {
+            return Err(CertificateError::Expired.into());
         }
-        if is_current(&certificate, now) { Ok(()) } else { Err(CertificateError::Expired.into()) }
+        let [roots, intermediates] = [&roots.certificates[..], intermediates].map(|all| {
+            Vec::from_iter(all.iter().filter_map(|der| parsed(der).ok()).filter(|one| is_current(one, now)))
+        });
+        let mut reached = &certificate;
+        for depth in 0..=intermediates.len().min(LONGEST_CHAIN) {
+            let has_issued = |issuer: &&Certificate| self.has_signed(issuer, reached).is_some();
+            if is_root || roots.iter().any(|root| has_issued(&root)) {
+                return Ok(());
+            }
+            let may_issue = |issuer: &&Certificate| authority_depth(issuer).is_some_and(|most| depth <= most);
+            let Some(issuer) = intermediates.iter().filter(may_issue).find(has_issued) else { break };
+            reached = issuer;
+        }
+        Err(CertificateError::UnknownIssuer.into())
     }
 
     fn has_signed(&self, issuer: &Certificate, certificate: &Certificate) -> Option<HandshakeSignatureValid> {
@@ -103,6 +119,13 @@ impl Verifier {
 
 fn parsed(der: &CertificateDer<'_>) -> Result<Certificate, Error> {
     Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding.into())
+}
+
+/// How many more authorities may stand below this one. None if it is none, or may issue only some names.
+fn authority_depth(certificate: &Certificate) -> Option<usize> {
+    let (_, basic) = certificate.tbs_certificate.get::<BasicConstraints>().ok()??;
+    let is_free = matches!(certificate.tbs_certificate.get::<NameConstraints>(), Ok(None));
+    (basic.ca && is_free).then(|| basic.path_len_constraint.map_or(usize::MAX, usize::from))
 }
 
 fn is_current(certificate: &Certificate, now: UnixTime) -> bool {

@@ -77,6 +77,12 @@ impl Capped {
     }
 }
 
+fn status_on(stream: &mut TcpStream) -> u16 {
+    let mut start = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut start).unwrap();
+    str::from_utf8(&start[9..]).unwrap().parse().unwrap()
+}
+
 fn filtered(filter: &str) -> String {
     format!("D/records?filter={}", filter.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>())
 }
@@ -86,7 +92,12 @@ fn a_filter_has_a_budget_and_ends_when_its_client_leaves() {
     let hub = Capped::with(&model("[]"), "");
     hub.send("crm", 0..500, |_| json!({"name": "a".repeat(200), "scores": Vec::from_iter(0..110)}));
     let growing = format!("name{} == 'b'", format!(".replace('a', '{}')", "a".repeat(100)).repeat(5));
-    for filter in [&growing, "scores.all(a, scores.all(b, scores.all(c, a + b + c >= 0)))"] {
+    let pattern =
+        format!(r"name.matches('a'{}.replace('a', r'\pL'))", ".replace('a', 'aaaaaaaaaa')".repeat(6));
+    let folding = format!(r"name.matches(r'{}')", r"(?i:[\S])".repeat(300));
+    for filter in
+        [&growing, &pattern, &folding, "scores.all(a, scores.all(b, scores.all(c, a + b + c >= 0)))"]
+    {
         let (status, problem) =
             hub.node.client.try_call(&format!("GET {}", filtered(filter)), &[], "").unwrap();
         assert_eq!(status, 422);
@@ -174,10 +185,9 @@ fn stalled_uploads_share_one_budget_and_lose_their_place() {
     thread::scope(|scope| {
         for _ in 0..47 {
             scope.spawn(|| {
-                let (mut stream, mut answer) = (hub.begin(&start), [0; 12]);
+                let mut stream = hub.begin(&start);
                 stream.write_all(&part).unwrap();
-                stream.read_exact(&mut answer).unwrap();
-                assert_eq!(&answer, b"HTTP/1.1 408");
+                assert_eq!(status_on(&mut stream), 408);
             });
         }
         hub.send("crm", 0..1, |_| json!({"name": "Ada"}));
@@ -214,6 +224,13 @@ fn a_delivery_and_a_page_are_limited_in_bytes() {
         fetched["requests"].as_array().map(Vec::len)
     });
     assert_eq!(Vec::from_iter(sizes), [167, 167, 66]);
+
+    let request = format!(
+        "GET /v1/repos/main/domains/people/records HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
+    );
+    let mut idle: Vec<_> = (0..60).map(|_| hub.begin(&request)).collect();
+    let statuses = Vec::from_iter(idle.iter_mut().map(status_on));
+    assert!(statuses.contains(&200) && statuses.contains(&503), "answers that nobody takes share one budget");
     hub.assert_is_up_and_under(900);
 }
 

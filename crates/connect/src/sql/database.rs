@@ -82,7 +82,7 @@ pub(super) struct Table {
     pub is_indirect: bool,
     /// In PostgreSQL, a rule takes inserts elsewhere, and allows no `RETURNING`.
     pub cannot_return: bool,
-    /// In PostgreSQL, it is a view whose rows cannot be locked, such as one with an outer join.
+    /// In PostgreSQL, its rows cannot be locked: it is a view with an outer join, or this user may not update it.
     pub cannot_lock: bool,
     /// The columns that have a unique index of their own.
     pub unique: Vec<String>,
@@ -96,6 +96,12 @@ pub(super) struct Table {
     pub replaces_on_conflict: bool,
     /// In SQLite, the columns whose default is the present time.
     pub stamped: Vec<String>,
+}
+
+impl Table {
+    pub fn is_readable(&self, column: &str) -> bool {
+        self.hidden.iter().all(|hidden| hidden != column)
+    }
 }
 
 pub(super) enum Failure {
@@ -125,6 +131,11 @@ pub(super) trait Database: Send {
         wanted: &[&str],
     ) -> Result<Option<Json>, Failure>;
     fn control(&mut self, sql: &str) -> Result<(), Failure>;
+    /// Says whether all of the transaction has been taken back. A connection that is lost takes it back by itself.
+    fn roll_back(&mut self) -> bool {
+        self.control("ROLLBACK").ok();
+        true
+    }
     /// Sets how long a statement waits for a lock.
     fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure>;
     /// The oldest transaction that another session has open, if this user may know of it.

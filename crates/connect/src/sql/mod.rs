@@ -97,9 +97,8 @@ impl SqlConnector {
             needs.read.iter().chain(&needs.written).flatten().chain(&settings.find).map(String::as_str);
         let named: Vec<_> = own.chain(named).collect();
         let is_wanted = |column: &str| !needs.names_every_field || named.contains(&column);
-        let is_readable = |column: &str| catalog.hidden.iter().all(|hidden| hidden != column);
         let table = Relation::table(dialect, name, std::mem::take(&mut catalog.columns))
-            .narrowed(|column| is_wanted(column) && is_readable(column), &needs.lists);
+            .narrowed(|column| is_wanted(column) && catalog.is_readable(column), &needs.lists);
         let query = settings.query.as_ref().map(|query| Relation::query(dialect, &mut *database, query));
         let query = query.transpose().map_err(misnamed)?.map(|query| query.narrowed(is_wanted, &needs.lists));
         let view = query.unwrap_or_else(|| table.clone());
@@ -150,7 +149,7 @@ impl Connector for SqlConnector {
     fn check(&self) -> Result<(), Fault> {
         check_columns(&self.view, self.needs.read.iter().flatten().map(String::as_str))?;
         let mut read = self.needs.read.iter().flatten().filter(|_| self.settings.query.is_none());
-        if let Some(name) = read.find(|name| self.catalog.hidden.contains(name)) {
+        if let Some(name) = read.find(|name| !self.catalog.is_readable(name)) {
             let table = &self.table.title;
             return Err(Fault::Misconfigured(format!(
                 "its user may not read `{name}` in {table}. Grant SELECT on it"

@@ -23,7 +23,9 @@ const BINARY_CHARACTER_SET: u16 = 63;
 const UNAVAILABLE: [u16; 5] = [1040, 1053, 1290, 1317, 1927];
 /// A row that has changed since the transaction's snapshot, and a deadlock.
 const CONFLICT: [u16; 2] = [1020, 1213];
-const LOCK_WAIT_TIMEOUT: u16 = 1205;
+/// After a wait, and at once.
+const LOCKED: [u16; 2] = [1205, 3572];
+const INCOMPLETE_ROLLBACK: u16 = 1196;
 
 /// The warnings with which a server that is not in strict mode stores another value: null in a column that
 /// takes none, out of range, truncated, not a time, not of the type or character set, and too long.
@@ -36,6 +38,7 @@ pub(super) struct MySql {
     connection: Option<Conn>,
     /// MariaDB has `INSERT … RETURNING` from 10.5 on, and MySQL has none.
     can_return: bool,
+    waits_for_locks: bool,
 }
 
 impl MySql {
@@ -63,7 +66,7 @@ impl MySql {
             Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
-        let mut database = Self { connection: Some(connection), can_return: false };
+        let mut database = Self { connection: Some(connection), can_return: false, waits_for_locks: true };
         database.wait_for_locks(timeout)?;
         Ok(database)
     }
@@ -76,12 +79,17 @@ impl MySql {
         Ok(answer?)
     }
 
-    /// Outside strict mode, the server cuts or replaces a value that does not fit, and only warns.
-    fn check_warnings(&mut self) -> Result<(), Failure> {
-        let warnings: Vec<(String, u16, String)> = self.call(|connection| match connection.warnings() {
+    /// Those of the last statement, each as its level, code and message.
+    fn warnings(&mut self) -> Result<Vec<(String, u16, String)>, Failure> {
+        self.call(|connection| match connection.warnings() {
             0 => Ok(Vec::new()),
             _ => connection.query("SHOW WARNINGS"),
-        })?;
+        })
+    }
+
+    /// Outside strict mode, the server cuts or replaces a value that does not fit, and only warns.
+    fn check_warnings(&mut self) -> Result<(), Failure> {
+        let warnings = self.warnings()?;
         let changed =
             warnings.into_iter().find(|(level, code, _)| level != "Note" && VALUE_CHANGED.contains(code));
         changed.map_or(Ok(()), |(.., message)| Err(Failure::Refused(message)))
@@ -180,7 +188,7 @@ impl Database for MySql {
         let mut select = Statement::new(
             Dialect::MySql,
             "SELECT column_name, column_type, column_key, extra, VERSION(), privileges LIKE '%select%',
-                is_nullable = 'NO' AND column_default IN ('', '''''') IS TRUE,
+                is_nullable = 'NO' AND REPLACE(column_default, CHAR(92 USING utf8), '') REGEXP '^((_[a-z0-9]+)?'''')?$' IS TRUE,
                 (SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
                 WHERE transactions = 'NO' AND",
         );
@@ -222,8 +230,11 @@ impl Database for MySql {
     }
 
     fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
+        // MySQL's shortest wait is a second. From 8.0 on it reads this comment, which MariaDB does not need.
+        let is_impatient = !self.waits_for_locks && select.sql.ends_with(" FOR UPDATE");
+        let sql = format!("{}{}", select.sql, if is_impatient { " /*!80001 NOWAIT */" } else { "" });
         self.call(|connection| {
-            for row in connection.exec_iter(&select.sql, bound(&select.params))? {
+            for row in connection.exec_iter(&sql, bound(&select.params))? {
                 let row = row?;
                 let columns = row.columns();
                 let members = columns
@@ -268,8 +279,14 @@ impl Database for MySql {
         self.call(|connection| connection.query_drop(sql))
     }
 
-    /// The first is for rows, and the second for tables. MySQL takes zero for one second, and MariaDB for no wait.
+    fn roll_back(&mut self) -> bool {
+        let warnings = self.control("ROLLBACK").and_then(|()| self.warnings()).unwrap_or_default();
+        warnings.iter().all(|(_, code, _)| *code != INCOMPLETE_ROLLBACK)
+    }
+
+    /// The first is for rows, and the second for tables.
     fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
+        self.waits_for_locks = !patience.is_zero();
         let seconds = patience.as_secs_f64().ceil();
         self.control(&format!("SET innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}"))
     }
@@ -295,7 +312,7 @@ impl From<mysql::Error> for Failure {
     fn from(error: mysql::Error) -> Self {
         match error {
             mysql::Error::MySqlError(refusal) => match refusal.code {
-                LOCK_WAIT_TIMEOUT => Self::Locked(refusal.message),
+                code if LOCKED.contains(&code) => Self::Locked(refusal.message),
                 code if CONFLICT.contains(&code) => Self::Conflict(refusal.message),
                 code if UNAVAILABLE.contains(&code) => Self::Unavailable(refusal.message),
                 _ => Self::Refused(refusal.message),

@@ -20,7 +20,12 @@ const TLS_FLAG: u8 = (CapabilityFlags::CLIENT_SSL.bits() >> 8) as u8;
 const REQUEST_BYTES: usize = 32;
 
 pub(super) fn connect(options: Opts, tls: Arc<ClientConfig>) -> Result<Conn, Error> {
-    let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let folder =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir().map_err(|error| {
+            io::Error::other(format!(
+                "checking its certificate needs a temporary folder ({error}). Set TMPDIR"
+            ))
+        })?;
     let socket = folder.path().join("mysql");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { UnixListener::bind(&socket) })?;

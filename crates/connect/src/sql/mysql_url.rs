@@ -7,9 +7,18 @@ use mysql::{Conn, DriverError, Error, Opts, OptsBuilder, SslOpts};
 use rustls::ClientConfig;
 use url::{Url, form_urlencoded};
 
-/// Text always travels as UTF-8, and only TCP is used.
-const IGNORED: [&str; 5] =
-    ["charset", "default-character-set", "get-server-public-key", "protocol", "connect-timeout"];
+/// Text always travels as UTF-8 and as it is, and TLS is of version 1.2 or later, with only its strong ciphers.
+const IGNORED: [&str; 9] = [
+    "charset",
+    "compression-algorithms",
+    "connect-timeout",
+    "default-character-set",
+    "get-server-public-key",
+    "protocol",
+    "ssl-cipher",
+    "tls-ciphersuites",
+    "tls-version",
+];
 
 pub(super) struct Address {
     /// One for each host.
@@ -65,6 +74,8 @@ impl Address {
         let (credentials, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let mut options = Options(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
         options.take(&IGNORED);
+        let socket = options.take(&["socket"]);
+        options.0.extend(socket.map(|path| ("socket".into(), path)));
         let (tls, may_go_plain) = tls_in(&mut options)?;
         let server = |host: &str| {
             let url = Url::parse_with_params(&format!("mysql://{credentials}{host}/{database}"), &options.0);

@@ -15,17 +15,31 @@ use crate::Fault;
 
 const STATEMENTS_KEPT: usize = 64;
 
-/// An index does not cover the tables that inherit from its own. A domain may bring its own default and `NOT NULL`.
+/// An index does not cover the tables that inherit from its own. A domain may bring its own default and `NOT NULL`,
+/// and a view's column has those of the column of that name behind it.
 const CATALOG: &str = "
     SELECT a.attname AS name, has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
-        (a.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, c.oid), t.typdefault) LIKE '''''::%' AS takes_empty_text,
+        (SELECT bool_or((b.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault) LIKE '''''::%')
+            FROM pg_attribute b JOIN pg_type t ON t.oid = b.atttypid
+                LEFT JOIN pg_attrdef d ON d.adrelid = b.attrelid AND d.adnum = b.attnum
+            WHERE b.attname = a.attname AND b.attrelid = ANY (c.oid || ARRAY(
+                SELECT u.refobjid FROM pg_rewrite r JOIN pg_depend u ON u.classid = 'pg_rewrite'::regclass AND u.objid = r.oid
+                WHERE r.ev_class = c.oid AND r.ev_type = '1'))
+        ) AS takes_empty_text,
         (SELECT bool_or(i.indisprimary) FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1
                 AND i.indpred IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)) AS is_primary_if_unique,
-        c.relhasrules AS is_indirect
+        c.relhasrules AS is_indirect, has_any_column_privilege(c.oid, 'UPDATE') AS may_lock
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-        JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
     WHERE c.oid = to_regclass($1)";
+
+/// The connection is idle while the run's other flows take their turns. And a statement that has been given up on
+/// must not go on and keep its locks. Older servers lack these.
+const SETTINGS: [&str; 2] = ["SET idle_session_timeout = 0", "SET client_connection_check_interval = '1s'"];
+/// A wait for a lock must end before the server's own limits end more than that.
+const LONGEST_WAIT: &str = "
+    SELECT min(setting::bigint) / 4 AS milliseconds FROM pg_settings
+    WHERE name IN ('statement_timeout', 'transaction_timeout') AND setting <> '0'";
 
 /// Other users' transactions show in `pg_locks`, but their start only to a member of `pg_read_all_stats`.
 const OPEN_TRANSACTIONS: &str = "
@@ -41,6 +55,7 @@ const WAITS_IN_MILLISECONDS: [u64; 4] = [10, 40, 150, 300];
 pub(super) struct Postgres {
     client: Client,
     statements: HashMap<String, tokio_postgres::Statement>,
+    longest_wait: Duration,
 }
 
 impl Postgres {
@@ -51,13 +66,15 @@ impl Postgres {
             Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
-        let mut database = Self { client, statements: HashMap::new() };
-        database.wait_for_locks(timeout)?;
-        // The connection is idle while the run's other flows take their turns. Older servers have no such limit.
-        match database.control("SET idle_session_timeout = 0") {
-            Ok(()) | Err(Failure::Refused(_)) => Ok(database),
-            Err(failure) => Err(failure.into()),
+        let mut database = Self { client, statements: HashMap::new(), longest_wait: Duration::MAX };
+        for setting in SETTINGS {
+            is_refused(database.control(setting))?;
         }
+        let limit = database.rows(&Statement::new(Dialect::Postgres, LONGEST_WAIT))?.pop();
+        database.longest_wait =
+            limit.and_then(|row| row["milliseconds"].as_u64()).map_or(Duration::MAX, Duration::from_millis);
+        database.wait_for_locks(timeout)?;
+        Ok(database)
     }
 
     fn prepare(&self, sql: &str) -> Result<tokio_postgres::Statement, Failure> {
@@ -175,7 +192,7 @@ impl Database for Postgres {
             table.empty_as_text.extend(named(row["takes_empty_text"] == true));
             table.unique.extend(named(!row["is_primary_if_unique"].is_null()));
             table.row_key = table.row_key.or(named(row["is_primary_if_unique"] == true));
-            table.is_indirect = row["is_indirect"] == true;
+            (table.is_indirect, table.cannot_lock) = (row["is_indirect"] == true, row["may_lock"] == false);
         }
         if table.is_indirect {
             table.cannot_return =
@@ -228,7 +245,10 @@ impl Database for Postgres {
 
     /// Zero would mean for ever.
     fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
-        self.control(&format!("SET lock_timeout = {}", patience.as_millis().clamp(1, i32::MAX as u128)))
+        self.control(&format!(
+            "SET lock_timeout = {}",
+            patience.min(self.longest_wait).as_millis().clamp(1, i32::MAX as u128)
+        ))
     }
 
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {

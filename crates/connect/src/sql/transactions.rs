@@ -65,10 +65,20 @@ impl SqlConnector {
             let (next, began) = (&rest[..room.min(rest.len())], Instant::now());
             let ready = wait.take().map_or(Ok(()), |wait| database.wait_for_locks(wait));
             let done = ready.map_err(Undone::from).and_then(|()| self.transact(database, next));
-            let (place, failure) = match done.inspect_err(|_| drop(database.control("ROLLBACK"))) {
+            // Only a view can hide a table that cannot roll back. In a plain table it is some trigger's log that stays.
+            if done.is_err() && !database.roll_back() && self.catalog.is_indirect {
+                let cause = format!(
+                    "a write to {} has failed, and a table behind it cannot take writes back. Convert that to InnoDB",
+                    self.table.title
+                );
+                let tried = if let Err(Undone::At(place, _)) = done { place + 1 } else { next.len() };
+                pass.outcomes.extend(vec![Err(Fault::Unanswered(Silence::Erred, cause.clone())); tried]);
+                return pass.stopped(writes, Fault::Stopped(cause));
+            }
+            let (place, failure) = match done {
                 Ok(done) => {
                     pass.outcomes.extend(done);
-                    (room, tries) = (room.saturating_mul(2), 1);
+                    (room, tries, waited) = (room.saturating_mul(2), 1, Duration::ZERO);
                     continue;
                 }
                 Err(Undone::At(place, failure)) => (Some(place), failure),

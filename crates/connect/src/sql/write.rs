@@ -29,8 +29,10 @@ impl SqlConnector {
         database: &mut dyn Database,
         writes: &[&Write],
     ) -> Result<Vec<Outcome>, Undone> {
-        // Where rows cannot be locked, the server must refuse a write to one that has changed since it was read here.
-        database.control(if self.catalog.cannot_lock {
+        // A lock on a view's row does not reach every table behind it. The server must then refuse a write to a row
+        // that has changed since it was read here.
+        let has_loose_locks = self.catalog.cannot_lock || self.catalog.is_indirect;
+        database.control(if self.dialect == Dialect::Postgres && has_loose_locks {
             "BEGIN ISOLATION LEVEL REPEATABLE READ"
         } else {
             "BEGIN"
@@ -129,7 +131,11 @@ impl SqlConnector {
             false => insert.push(&format!(" ({}) VALUES (", names.join(","))).bind_all(params).push(")"),
         };
         let id_column = self.endpoint.id.as_str();
-        let row_key = self.catalog.row_key.as_deref().filter(|row_key| *row_key != id_column);
+        let row_key = self
+            .catalog
+            .row_key
+            .as_deref()
+            .filter(|row_key| *row_key != id_column && self.catalog.is_readable(row_key));
         let wanted: Vec<_> = [id_column].into_iter().chain(row_key).collect();
         let alike = self.catalog.is_indirect.then(|| self.ids_of_rows_like(database, write)).transpose()?;
         let told = database.insert(insert, &self.catalog, &wanted)?;

@@ -1,6 +1,6 @@
 //! Tables as people declare them: with their own types, behind views and rules, and with rights by the column.
 
-use crosstie_connect::{Change, Connector};
+use crosstie_connect::{Change, Connector, Fault};
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -23,13 +23,14 @@ fn change(connector: &dyn Connector, change: Change, values: Json) {
 fn a_value_adapts_to_its_column() {
     use Product::*;
     let (all, servers) = (&[Sqlite, Postgres, MySql][..], &[Postgres, MySql][..]);
-    let cases: [(&[Product], &str, Json, &str); 11] = [
+    let cases: [(&[Product], &str, Json, &str); 12] = [
         (all, "SMALLINT", json!(true), "1"),
         (&[Postgres], "BOOLEAN", json!(0), "false"),
         (&[Postgres], "MONEY", json!("1234.5"), "1234.50"),
         (&[Postgres], "flag", json!(true), "1"),
         (&[Postgres], "day", json!("2024-02-03T00:00:00Z"), "2024-02-03"),
         (&[MySql], "SET('a', 'b', 'c')", json!(["c", "a"]), "a,c"),
+        (&[MySql], "ENUM('0', '1')", json!(true), "1"),
         (servers, "DATE", json!("2024-02-03T00:00:00Z"), "2024-02-03"),
         (servers, "LOCAL_TIME", json!("2024-02-03"), "2024-02-03T00:00:00"),
         (all, "VARCHAR(9) NOT NULL DEFAULT ''", Json::Null, ""),
@@ -125,4 +126,46 @@ fn a_table_with_rules_is_written() {
             assert_is_writable(database);
         });
     }
+}
+
+#[test]
+fn a_view_takes_empty_text_where_its_table_does() {
+    on(&[Product::Postgres, Product::MySql], |database| {
+        database.execute(
+            "CREATE TABLE thing (id SERIAL_KEY, v VARCHAR(9) NOT NULL DEFAULT ''); CREATE VIEW front AS SELECT * FROM thing",
+        );
+        create(&*database.open("table: front"), json!({"v": null}));
+        assert_eq!(database.column("thing", "v"), [""]);
+    });
+}
+
+#[test]
+fn a_user_needs_no_right_to_the_primary_key_nor_to_update_what_it_deletes() {
+    on(&[Product::Postgres], |database| {
+        database.execute(
+            "CREATE TABLE thing (own INTEGER PRIMARY KEY GENERATED ALWAYS AS IDENTITY, id INTEGER UNIQUE, name TEXT);
+             CREATE ROLE clerk LOGIN; GRANT SELECT (id, name), INSERT (id, name), DELETE ON thing TO clerk",
+        );
+        let connector = database.as_user("clerk").open_for("table: thing", &["name"]).unwrap();
+        let id = create(&*connector, json!({"id": 7, "name": "Ada"}));
+        change(&*connector, Change::Delete(id.into()), Json::Null);
+        assert_eq!(database.column("thing", "count(*)"), ["0"]);
+    });
+}
+
+#[test]
+fn nothing_is_written_twice_through_a_view_that_cannot_roll_back() {
+    on(&[Product::MySql], |database| {
+        database.execute(
+            "CREATE TABLE thing (id SERIAL_KEY, name VARCHAR(3)) ENGINE = MyISAM; CREATE VIEW front AS SELECT * FROM thing",
+        );
+        let creates =
+            ["Ada", "too long", "Bo"].map(|name| write(Change::Create, name, json!({"name": name})));
+        let results = database.open("table: front").write(&creates.each_ref());
+        assert!(
+            matches!(results[..], [Err(Fault::Unanswered(..)), Err(_), Err(Fault::Stopped(_))]),
+            "{results:?}"
+        );
+        assert_eq!(database.column("thing", "name"), ["Ada"]);
+    });
 }

@@ -13,6 +13,10 @@ use crate::{
 };
 
 const SERVERS: [Product; 2] = [Product::Postgres, Product::MySql];
+/// For PostgreSQL. It ends once some session waits for a lock.
+const UNTIL_ONE_WAITS: &str = "DO $$ BEGIN
+    WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database())
+    LOOP PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); END LOOP; END $$";
 
 /// A user's own session, which keeps its locks until it is dropped.
 fn session(database: &Database) -> Box<dyn FnMut(&str) + Send> {
@@ -67,6 +71,39 @@ fn a_users_lock_on_some_rows_fails_only_those() {
 }
 
 #[test]
+fn a_wait_for_a_lock_ends_before_the_servers_own_limit() {
+    on(&[Product::Postgres], |database| {
+        forty_rows(database);
+        let (mut limited, mut user) = (database.clone(), session(database));
+        limited.url += "?options=-c%20statement_timeout%3D2s";
+        limited.timeout = "3s";
+        user("BEGIN; UPDATE thing SET n = 7 WHERE id = 1");
+        assert_eq!(update_all(&*limited.open("table: thing"))[1..], vec![Ok(()); 39]);
+    });
+}
+
+#[test]
+fn a_write_through_a_view_does_not_replace_what_a_user_commits_behind_it_meanwhile() {
+    on(&[Product::Postgres], |database| {
+        forty_rows(database);
+        database.execute(
+            "CREATE TABLE base AS SELECT id FROM thing;
+             CREATE VIEW front AS SELECT id, (SELECT n FROM thing WHERE thing.id = base.id) FROM base;
+             CREATE RULE u AS ON UPDATE TO front DO INSTEAD UPDATE thing SET n = NEW.n WHERE id = OLD.id",
+        );
+        let (connector, mut user) = (database.open("table: front"), session(database));
+        let mut update = write(Change::Update("1".into()), "k", json!({"n": 1}));
+        update.as_read = connector.get(&[&update]).remove(0).unwrap();
+        user("BEGIN; UPDATE thing SET n = 7 WHERE id = 1");
+        thread::scope(|scope| {
+            let writing = scope.spawn(|| connector.write(&[&update]).remove(0));
+            user(&format!("{UNTIL_ONE_WAITS}; COMMIT"));
+            assert_eq!(writing.join().unwrap(), Err(Fault::Changed));
+        });
+    });
+}
+
+#[test]
 fn a_lock_on_the_whole_table_ends_a_read_and_a_write() {
     on(&SERVERS, |database| {
         let (connector, mut user) = (forty_rows(database).open("table: thing"), session(database));
@@ -86,29 +123,20 @@ fn a_deadlock_with_a_user_is_tried_again() {
         forty_rows(database);
         database.execute("CREATE TABLE ballast (n INTEGER)");
         let (connector, mut user) = (database.open("table: thing"), session(database));
-        let (survive, waiting) = match database.product() {
+        let (survive, until_one_waits) = match database.product() {
             // MySQL ends the transaction that has written less, and PostgreSQL the one that looks first.
             Product::MySql => (
                 "INSERT INTO ballast SELECT a.n FROM (SELECT 1 AS n FROM seq_1_to_500) AS a",
-                "information_schema.innodb_lock_waits",
+                "BEGIN NOT ATOMIC WHILE NOT EXISTS (SELECT 1 FROM information_schema.innodb_lock_waits)
+                 DO DO sleep(0.15); END WHILE; END",
             ),
-            _ => (
-                "SET deadlock_timeout = '1min'",
-                "pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()",
-            ),
+            _ => ("SET deadlock_timeout = '1min'", UNTIL_ONE_WAITS),
         };
         ["BEGIN", survive, "UPDATE thing SET n = 7 WHERE id = 40"].into_iter().for_each(&mut user);
         let mut watcher = session(database);
         thread::scope(|scope| {
             let writing = scope.spawn(|| update_all(&*connector));
-            watcher(&match database.product() {
-                Product::MySql => format!(
-                    "BEGIN NOT ATOMIC WHILE NOT EXISTS (SELECT 1 FROM {waiting}) DO DO sleep(0.15); END WHILE; END"
-                ),
-                _ => format!(
-                    "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM {waiting}) LOOP PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); END LOOP; END $$"
-                ),
-            });
+            watcher(until_one_waits);
             ["UPDATE thing SET n = 7 WHERE id < 40", "COMMIT"].into_iter().for_each(&mut user);
             assert_eq!(writing.join().unwrap(), vec![Ok(()); 40]);
         });

@@ -40,19 +40,20 @@ fn each_ssl_mode_checks_what_it_says() {
     let made = Certificates::make();
     let [trusted, stranger] = ["root.crt", "stranger.crt"].map(|file| format!("ssl-ca={}", made.path(file)));
     let identity = format!("ssl-cert={}&ssl-key={}", made.path("old.crt"), made.path("all.key"));
-    for certificate in ["new.crt", "old.crt", "root.crt"] {
+    for certificate in ["new.crt", "old.crt", "root.crt", "chained.crt", "forged.crt"] {
         let files = [("cert", certificate), ("key", "all.key"), ("ca", "root.crt")];
         let options = files.map(|(name, file)| format!("--ssl-{name}={}", made.path(file)));
         let Some(server) = Server::launch_mariadb(&options) else { return };
         let database = Database::on(Some(&server));
         database.execute("CREATE TABLE thing (id SERIAL_KEY)");
+        let if_sound = (certificate != "forged.crt").then_some(true);
         let verified = format!("{trusted}&ssl-mode=VERIFY_IDENTITY");
         for (options, expected) in [
             ("", Some(true)),
             ("ssl-mode=REQUIRED", Some(true)),
             ("ssl-mode=DISABLED", Some(false)),
             ("ssl-mode=VERIFY_CA", None),
-            (&trusted, Some(true)),
+            (&trusted, if_sound),
             (&identity, Some(true)),
             (&stranger, None),
             (&verified, None),
@@ -61,7 +62,7 @@ fn each_ssl_mode_checks_what_it_says() {
         }
         let mut by_name = database.clone();
         by_name.url = database.url.replace("127.0.0.1", "localhost");
-        assert_eq!(is_encrypted(&by_name, &verified), Some(true), "{certificate}");
+        assert_eq!(is_encrypted(&by_name, &verified), if_sound, "{certificate}");
         server.stop();
         on(&[Product::MySql], |other| {
             other.execute("CREATE TABLE thing (id SERIAL_KEY)");

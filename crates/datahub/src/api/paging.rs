@@ -1,7 +1,7 @@
 //! Pages that say how many there are in all, made of the service layer's pages, which do not.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use crosstie_hub::{Page, Paging};
+use crosstie_hub::{PAGE_BYTES, Page, Paging};
 
 use super::{Answer, Refusal, Request, request::shown};
 use crate::xml::Element;
@@ -40,27 +40,42 @@ impl Asked {
     /// The first page counts the whole list, and its token carries the count on. A plain number is how many to skip.
     pub fn gather<T>(
         &self,
+        list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
+        is_wanted: impl Fn(&T) -> bool,
+        cursor_of: impl Fn(&T) -> String,
+    ) -> Answer<Counted<T>> {
+        self.gather_large(list, is_wanted, cursor_of, |_| 0)
+    }
+
+    /// The same for items with values, of which a page holds only so many bytes.
+    pub fn gather_large<T>(
+        &self,
         mut list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
         is_wanted: impl Fn(&T) -> bool,
         cursor_of: impl Fn(&T) -> String,
+        bytes_of: impl Fn(&T) -> usize,
     ) -> Answer<Counted<T>> {
         let skipped = self.token.as_deref().map_or(Some(0), |token| token.parse::<u64>().ok());
         let (known, cursor) =
             self.token.as_deref().filter(|_| skipped.is_none()).map(read_token).transpose()?.unzip();
-        let (mut paging, mut items, mut count) = (Paging { cursor, ..Paging::all() }, Vec::new(), 0);
+        let (mut paging, mut items) = (Paging { cursor, ..Paging::all() }, Vec::new());
+        let (mut count, mut bytes, mut has_more) = (0, 0, false);
         loop {
             let page = list(&paging)?;
             for item in page.items.into_iter().filter(&is_wanted) {
                 count += 1;
-                items.extend((count > skipped.unwrap_or(0) && items.len() <= self.limit).then_some(item));
+                has_more |= items.len() == self.limit || bytes >= PAGE_BYTES;
+                if count > skipped.unwrap_or(0) && !has_more {
+                    bytes += bytes_of(&item);
+                    items.push(item);
+                }
             }
             paging.cursor = page.next;
-            if paging.cursor.is_none() || known.is_some() && items.len() > self.limit {
+            if paging.cursor.is_none() || known.is_some() && has_more {
                 break;
             }
         }
-        let (total, has_more) = (known.unwrap_or(count), items.len() > self.limit);
-        items.truncate(self.limit);
+        let total = known.unwrap_or(count);
         let next = items
             .last()
             .filter(|_| has_more)

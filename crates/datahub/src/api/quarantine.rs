@@ -31,10 +31,11 @@ pub(super) fn query(request: &Request) -> Answer {
     let (join, tests) = (filter.join()?, tests(request, &filter, state)?);
     let source = filter.text_at("sourceId").filter(|_| join == Join::All).map(String::from);
     let query = EntryQuery { state, source, ..EntryQuery::default() };
-    let found = Asked::in_body(&body)?.gather(
+    let found = Asked::in_body(&body)?.gather_large(
         |paging| request.repo.quarantine_newest_first(request.domain(), &query, paging),
         |entry| join.holds(tests.iter().map(|test| test(entry))),
         |entry| entry.id.clone(),
+        |entry| entry.entity.to_string().len(),
     )?;
     Ok(found.written("QuarantineQueryResponse", |entry| written(request, entry, has_data)).into())
 }

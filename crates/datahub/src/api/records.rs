@@ -138,7 +138,8 @@ pub(super) fn history(request: &Request) -> Answer {
             .map_or(0, |place| place + 1);
         Ok(Page { items: periods[passed..].iter().collect(), next: None })
     };
-    let page = Asked::in_query(request)?.gather(after, |_| true, number)?.written(
+    let bytes = |period: &&Period| period.version.fields.values().map(|value| value.to_string().len()).sum();
+    let page = Asked::in_query(request)?.gather_large(after, |_| true, number, bytes)?.written(
         "RecordHistoryResponse",
         |period| {
             let entity = request.writer().entity(Some(&grid), &period.version.fields).set("grid", &grid);

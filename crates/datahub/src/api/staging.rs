@@ -119,10 +119,11 @@ fn state_of(staged: &StagedView) -> String {
 pub(super) fn query(request: &Request) -> Answer {
     let body = request.body("StagingQueryRequest")?;
     let choice = Choice::read(request, &body)?;
-    let mut found = Asked::in_body(&body)?.gather(
+    let mut found = Asked::in_body(&body)?.gather_large(
         |paging| choice.list(paging),
         |_| true,
         |staged| staged.id.to_string(),
+        |staged| staged.entity.to_string().len(),
     )?;
     if !body.flag("includeRecords", true)? {
         found.page = Page { items: Vec::new(), next: None };

@@ -23,7 +23,7 @@ impl Engine<'_> {
         for hash in entity_keys(self.model, (place, condition), source, values, search) {
             let key = Space::Match.key(domain.id, hash);
             match (self.set.count_filed(key)? > CROWD).then(|| sieves(condition, values)).flatten() {
-                Some(sieves) => ids.extend(self.set.sifted(key, &sieves)?),
+                Some(sieves) => ids.extend(self.set.sifted(domain, key, &sieves)?),
                 None => ids.extend(self.set.filed(key)?),
             }
         }

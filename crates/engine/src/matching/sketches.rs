@@ -1,6 +1,6 @@
 //! A similarity has no key to look records up by, so each value that one compares is filed as a sketch.
 
-use crosstie_match::{Measure, Sieve, Sketch, fold};
+use crosstie_match::{Measure, Sieve, fold};
 use crosstie_model::{Condition, Domain, FieldPath, Similarity};
 
 use super::{Values, text_of};
@@ -52,16 +52,17 @@ pub fn has_sketches(domain: &Domain) -> bool {
 }
 
 /// Of all the values that its match keys are made of. Rules share one index, at the price of a few idle comparisons.
-pub(crate) fn record_sketches(domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
+pub(crate) fn record_sketches<S>(domain: &Domain, record: &Record, sketch: fn(&str, Measure) -> S) -> Vec<S> {
+    let mut sketches = Vec::new();
     for one in domain.rules.iter().filter_map(|rule| sketched(&rule.condition)).flatten() {
         let sent =
             record.replicas.iter().filter_map(|replica| Some(replica.unclaimed_create()? as &dyn Values));
         for values in sent.chain(record.is_matchable().then_some(record as &dyn Values)) {
-            for value in values.all_at(one.against) {
-                each(Sketch::of(&fold(&text_of(value)), one.measure).0 as i64);
-            }
+            let texts = values.all_at(one.against).into_iter().map(text_of);
+            sketches.extend(texts.map(|text| sketch(&fold(&text), one.measure)));
         }
     }
+    sketches
 }
 
 /// A record that these values match by the condition has a sketch that one of them lets through.

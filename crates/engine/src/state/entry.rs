@@ -113,7 +113,7 @@ pub struct Problem {
     /// How many more records its rule led to, which were not looked at.
     #[n(7)]
     #[cbor(default)]
-    pub more_candidates: usize,
+    pub more_candidates: u32,
 }
 
 coded! {
@@ -205,7 +205,7 @@ impl Problem {
              domain's placeholders.",
             self.message
         );
-        Self { message: message.into(), more_candidates, ..self }
+        Self { message: message.into(), more_candidates: more_candidates as u32, ..self }
     }
 
     pub(crate) fn naming(self, candidates: Vec<RecordId>) -> Self {

@@ -1,6 +1,5 @@
 //! What is filed under index keys, as far as the chunk has read it and changed it.
 
-use crosstie_match::{Sieve, Sketch};
 use crosstie_model::{EntryId, RecordId};
 
 use super::WorkingSet;
@@ -43,13 +42,6 @@ fn apply(items: &mut Vec<i64>, (item, is_filed): (i64, bool)) {
     }
 }
 
-/// A domain's sketches, each with its record. One that is taken out stays here, which costs only a comparison.
-#[derive(Default)]
-pub(super) struct Sketches {
-    all: Vec<(i64, i64)>,
-    has_stored: bool,
-}
-
 /// Some of a probe's items, and where to go on from if there may be more.
 pub(crate) struct Page {
     pub items: Vec<i64>,
@@ -64,9 +56,6 @@ impl WorkingSet<'_> {
             match &mut bucket.items {
                 Some(items) => apply(items, (item, filed)),
                 None => bucket.edits.push((item, filed)),
-            }
-            if key.space == Space::Sketches && filed {
-                self.sketches.entry(key.domain).or_default().all.push((key.key, item));
             }
             self.ledger(key.domain).add(Tally::Indexed(key.space), if filed { 1 } else { -1 });
         }
@@ -119,7 +108,7 @@ impl WorkingSet<'_> {
         self.items_under(key).map(<[_]>::len)
     }
 
-    fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
+    pub(super) fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
         if self.is_unread(key) {
             self.fetch_filed([key])?;
         }
@@ -128,23 +117,6 @@ impl WorkingSet<'_> {
             bucket.fill(Vec::new());
         }
         Ok(bucket.items.as_deref().unwrap_or_default())
-    }
-
-    /// The records under a match key that have a sketch which one of the sieves lets through.
-    pub fn sifted(&mut self, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
-        let sketches = self.sketches.entry(key.domain).or_default();
-        if !sketches.has_stored {
-            sketches.all.extend(self.facts.sketches(key.domain)?);
-            sketches.has_stored = true;
-        }
-        let mut near = Vec::new();
-        for sieve in sieves {
-            let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
-            near.extend(passed.map(|&(_, record)| record));
-        }
-        let filed = self.items_under(key)?;
-        near.retain(|record| filed.binary_search(record).is_ok());
-        Ok(near)
     }
 
     /// Reads which items are under each key, unless there are more than `most`, and does not read the items.

@@ -5,13 +5,15 @@
 
 mod lookups;
 mod report;
+mod sifting;
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
+use lookups::Bucket;
 pub(crate) use lookups::CROWD;
-use lookups::{Bucket, Sketches};
+use sifting::Sketches;
 
 use crate::{
     EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Record, Space, Tally, Tombstone,
@@ -181,6 +183,7 @@ impl<'a> WorkingSet<'a> {
         let (before, keys_before) =
             Tracked::replace(place, record.clone(), keys.clone(), |old| old.index_keys(model));
         self.refile(id.0, &keys_before, &keys);
+        self.note_sketches(id, &keys_before, &keys);
         for (key, link) in before.iter().flat_map(|before| before.link_rows()) {
             let row = self.links.entry(key).or_insert(Row::read(Some(link)));
             // A link that has moved to another record is that record's row now.

@@ -18,6 +18,7 @@ use super::{Entries, FlowBook};
 use crate::{
     Caller, Error, Page, Paging, Repo, Result,
     error::quoted,
+    gathering::{PAGE_BYTES, Stride},
     status::STAND_BY,
     view::{FlowView, MessageView, RunView},
 };
@@ -95,14 +96,33 @@ impl FlowBook {
         Ok(found)
     }
 
+    fn own_page(&self, state: Waiting, paging: &Paging) -> Result<Page<Message>> {
+        let (mut after, limit) = (paging.after(|_| true)?.unwrap_or(0), paging.wanted()? - 1);
+        let (mut found, mut bytes, mut stride) = (Vec::new(), 0, Stride::default());
+        loop {
+            let mut messages = self.own_messages(state, after, stride.rows())?;
+            // Each state gives that many, and one may have more before the last of another.
+            messages.truncate(stride.rows());
+            let Some(last) = messages.last() else { return Ok(Page { items: found, next: None }) };
+            after = last.place;
+            for message in messages {
+                if found.len() == limit || bytes >= PAGE_BYTES {
+                    return Ok(Page::of(found, true, |message| message.place));
+                }
+                let size = message.item.to_string().len();
+                stride.note(size);
+                bytes += size;
+                found.push(message);
+            }
+        }
+    }
+
     /// Its own items come first, then its channel's requests.
     fn page(&self, state: Waiting, paging: &Paging) -> Result<Page<MessageView>> {
         let channel = state.queue().filter(|_| self.has_channel());
         let mut in_channel = paging.cursor.as_deref().and_then(|cursor| cursor.strip_prefix("request."));
         if in_channel.is_none() {
-            let found = self.own_messages(state, paging.after(|_| true)?.unwrap_or(0), paging.wanted()?)?;
-            let mut page =
-                paging.page(found, |message| message.place).map(|message| MessageView::of(state, message));
+            let mut page = self.own_page(state, paging)?.map(|message| MessageView::of(state, message));
             if self.withholds() {
                 page = page.map(MessageView::withheld);
             }

@@ -20,7 +20,7 @@ pub struct EntryView {
     /// The IDs of the records that it may be.
     pub candidates: Vec<String>,
     /// Where very many records match, how many more than `candidates` may.
-    pub more_candidates: usize,
+    pub more_candidates: u32,
     /// As it was sent.
     pub entity: Json,
     /// `open` or `resolved`.

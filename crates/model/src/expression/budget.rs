@@ -4,7 +4,7 @@
 //! function whose work can be far greater than its arguments. The count depends on the values alone, so an expression
 //! fails alike on every node.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
 use cel::{
     DeclarationError, Env, ExecutionError, IdedExpr, Value as Cel,
@@ -14,9 +14,11 @@ use cel::{
         value::{CowVal, Val},
     },
 };
-use regex_automata::meta::Regex;
 
-use super::corrections::{Outcome, answer, by_the_library, children, node, wrap};
+use super::{
+    corrections::{Outcome, answer, by_the_library, children, node, wrap},
+    pattern,
+};
 
 pub(super) const MOST_STEPS: u64 = 1_000_000;
 pub(super) const MOST_BYTES: u64 = 32 << 20;
@@ -38,8 +40,6 @@ struct Cost {
 // The library's functions are plain pointers, and can carry no state.
 thread_local! {
     static SPENT: Cell<Cost> = Cell::default();
-    /// The patterns that this evaluation has compiled.
-    static PATTERNS: RefCell<Vec<(String, Regex)>> = RefCell::default();
     static EVER_SPENT: Cell<u64> = Cell::default();
 }
 
@@ -60,7 +60,7 @@ impl Effort {
 pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Option<T> {
     SPENT.take();
     let result = evaluate();
-    PATTERNS.take();
+    pattern::end_evaluation();
     let Cost { steps, bytes } = SPENT.get();
     EVER_SPENT.set(EVER_SPENT.get() + steps.min(MOST_STEPS) + bytes.min(MOST_BYTES) / BYTES_A_STEP);
     let is_within = spend(0, 0).is_ok();
@@ -78,7 +78,7 @@ pub(super) fn spend(steps: u64, bytes: u64) -> Result<(), ExecutionError> {
     }
 }
 
-fn text_in<'t>(value: &'t dyn Val) -> Option<&'t str> {
+fn text_in(value: &dyn Val) -> Option<&str> {
     value.downcast_ref::<CelString>().map(|text| text.inner())
 }
 
@@ -123,7 +123,7 @@ fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
     let found = || text(1).matches(text(2)).count() as u64;
     let are_two_texts = given.len() == 3 && given.iter().all(|value| text_in(value.as_ref()).is_some());
     match text(0) {
-        "matches" if are_two_texts => return answer(Cel::Bool(is_match(text(1), text(2))?)),
+        "matches" if are_two_texts => return answer(Cel::Bool(pattern::is_match(text(1), text(2))?)),
         "replace" => spend(0, found().saturating_mul(length(3)))?,
         "split" => spend(found(), 0)?,
         "join" => spend(0, size_of(given[1].as_ref()).saturating_mul(length(2)))?,
@@ -131,23 +131,6 @@ fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
         _ => spend(length(1).saturating_mul(length(2)) / 1024, 0)?,
     }
     answer(by_the_library(text(0), Some(&given[1]), &given[2..])?)
-}
-
-/// A short pattern such as `\w{200}` compiles to megabytes, and a search may visit all of them for each character.
-fn is_match(text: &str, pattern: &str) -> Result<bool, ExecutionError> {
-    PATTERNS.with_borrow_mut(|patterns| {
-        let place = patterns.iter().position(|(known, _)| known == pattern).unwrap_or(patterns.len());
-        if place == patterns.len() {
-            let compiled = Regex::new(pattern);
-            let cost = compiled.as_ref().map_or(MOST_STEPS / 4, |regex| regex.memory_usage() as u64 / 64);
-            spend(cost + pattern.len() as u64 * 10, 0)?;
-            let invalid =
-                |_| ExecutionError::function_error("matches", format!("'{pattern}' is not a valid regex"));
-            patterns.push((pattern.into(), compiled.map_err(invalid)?));
-        }
-        let regex = &patterns[place].1;
-        spend(text.len() as u64 * regex.memory_usage() as u64 / 16_384, 0).map(|()| regex.is_match(text))
-    })
 }
 
 /// Adds the calls that count.

@@ -6,6 +6,7 @@ mod corrections;
 mod filter;
 mod formula;
 mod number;
+mod pattern;
 
 use std::{
     collections::HashMap,

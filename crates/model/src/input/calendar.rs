@@ -80,7 +80,7 @@ impl WrittenDate {
                 .is_ok_and(|parts| parts.to_date().is_ok() && matches!(parts.year(), Some(1900..2100)))
         });
         let places = match whole.len() {
-            _ if whole.starts_with('0') || whole.len() % 2 == 0 && is_compact_date => return None,
+            _ if whole.starts_with('0') || whole.len().is_multiple_of(2) && is_compact_date => return None,
             9 | 10 if whole.parse::<u64>().ok()? % DAY_IN_MILLISECONDS != 0 => 6,
             12 | 13 => 3,
             15 | 16 => 0,

@@ -139,3 +139,9 @@ fn an_expression_that_would_cost_too_much_fails_even_where_errors_are_passed_ove
         Ok(true)
     );
 }
+
+#[test]
+fn an_ordinary_pattern_searches_a_text_of_the_largest_size() {
+    let record = json!({"name": "some words ".repeat(90_000) + "ada@example.org"});
+    assert_eq!(holds(r"name.matches(r'(?i)\w+@\w+\.\w+')", record), Ok(true));
+}

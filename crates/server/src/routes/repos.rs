@@ -56,7 +56,7 @@ pub(super) async fn deploy(
     Query(query): Query<DeployQuery>,
     Body { bytes: body, .. }: Body,
 ) -> Answer<Plan> {
-    let text = String::from_utf8(body.into())
+    let text = String::from_utf8(body)
         .map_err(|error| Problem::unreadable(format!("the model is not text: {error}. Send it as UTF-8")))?;
     let how =
         Deploy { dry_run: query.dry_run == Some(true), allow_data_loss: query.allow_data_loss == Some(true) };

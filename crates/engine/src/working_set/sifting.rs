@@ -1,0 +1,74 @@
+//! Finds the records whose values may be like an entity's, by their sketches.
+
+use crosstie_match::{FineSketch, Sieve, Sketch};
+use crosstie_model::{Domain, RecordId};
+use foldhash::HashMap;
+
+use super::{CROWD, WorkingSet};
+use crate::{Fault, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
+
+/// So few records are compared sooner than they are sifted again.
+const FEW: usize = 4;
+
+/// Those of one domain.
+#[derive(Default)]
+pub(super) struct Sketches {
+    /// Each with its record. One that is taken out stays here, which costs only a comparison.
+    all: Vec<(i64, i64)>,
+    has_stored: bool,
+    /// For the records that have got past those, so that each is read once and need not be kept.
+    fine: HashMap<i64, Vec<FineSketch>>,
+}
+
+impl WorkingSet<'_> {
+    /// For a record that has changed, with its index keys before and after.
+    pub(super) fn note_sketches(&mut self, id: RecordId, before: &[IndexKey], after: &[IndexKey]) {
+        let added = missing_from(after, before).filter(|key| key.space == Space::Sketches);
+        let sketches = self.sketches.entry(id.domain()).or_default();
+        sketches.all.extend(added.map(|key| (key.key, id.0)));
+        sketches.fine.remove(&id.0);
+    }
+
+    /// The records under a match key that have a value which one of the sieves lets through.
+    pub fn sifted(&mut self, domain: &Domain, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
+        let mut sketches = self.sketches.remove(&domain.id).unwrap_or_default();
+        if !std::mem::replace(&mut sketches.has_stored, true) {
+            sketches.all.extend(self.facts.sketches(domain.id)?);
+        }
+        let mut near = Vec::new();
+        for sieve in sieves {
+            let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
+            near.extend(passed.map(|&(_, record)| record));
+        }
+        if near.len() > FEW {
+            let mut unsketched = Vec::new();
+            let passes = |fine: &[FineSketch]| {
+                sieves.iter().any(|sieve| fine.iter().any(|sketch| sieve.lets_through_finely(sketch)))
+            };
+            near.retain(|&id| {
+                let fine = sketches.fine.get(&id);
+                unsketched.extend(fine.is_none().then_some(RecordId(id)));
+                fine.is_some_and(|fine| passes(fine))
+            });
+            self.glance_at(&unsketched, |record| {
+                let fine = record_sketches(domain, record, FineSketch::of);
+                near.extend(passes(&fine).then_some(record.id.0));
+                sketches.fine.insert(record.id.0, fine);
+            })?;
+        }
+        self.sketches.insert(domain.id, sketches);
+        let filed = self.items_under(key)?;
+        near.retain(|record| filed.binary_search(record).is_ok());
+        Ok(near)
+    }
+
+    /// Gives these records as they are now, and keeps none that it had to read.
+    fn glance_at(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
+        let (known, unread): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.records.contains_key(id));
+        known.into_iter().filter_map(|id| self.known_record(id)).for_each(|record| visit(&record));
+        for ids in unread.chunks(CROWD) {
+            self.facts.records(ids)?.iter().flatten().for_each(&mut visit);
+        }
+        Ok(())
+    }
+}
