@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Json, extract::FromRequestParts, http::request::Parts};
+use axum::{
+    Json,
+    extract::FromRequestParts,
+    http::{Method, request::Parts},
+};
 use crosstie_flow::{Requests, Runner};
 use crosstie_hub::{Caller, FixedToken, Hub, Repo, Waiter};
 use tokio::{
@@ -27,6 +31,10 @@ pub(crate) struct App {
     pub budget: Arc<Budget>,
     /// Each takes a core and a connection to the database, so few searches by a filter run at once.
     pub filters: Arc<Semaphore>,
+    /// An answer takes memory before its size is known, so only so many are made at once. A fetch may wait for a
+    /// writer, and must not keep a read waiting with it.
+    pub reads: Arc<Semaphore>,
+    pub fetches: Arc<Semaphore>,
     pub latencies: Latencies,
 }
 
@@ -35,13 +43,20 @@ pub(crate) struct App {
 pub(crate) struct Client {
     pub app: App,
     pub caller: Arc<Caller>,
+    /// Each of its calls waits for one of these, if its answer may be large.
+    pub turns: Option<Arc<Semaphore>>,
 }
 
 impl FromRequestParts<App> for Client {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        Ok(Self { app: app.clone(), caller: parts.extensions.get().cloned().ok_or_else(Problem::bug)? })
+        let turns = (parts.method == Method::GET).then(|| app.reads.clone());
+        Ok(Self {
+            app: app.clone(),
+            caller: parts.extensions.get().cloned().ok_or_else(Problem::bug)?,
+            turns,
+        })
     }
 }
 
@@ -50,6 +65,18 @@ pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(
 ) -> Result<T, Problem> {
     let finished = tokio::task::spawn_blocking(move || call().map_err(Into::into)).await;
     finished.unwrap_or_else(|_| Err(Problem::bug()))
+}
+
+/// The turn lasts as long as the call, even if its client leaves.
+pub(crate) async fn blocking_in_turn<T: Send + 'static, E: Into<Problem>>(
+    turns: Option<Arc<Semaphore>>,
+    call: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Problem> {
+    let turn = match turns {
+        Some(turns) => turns.acquire_owned().await.ok(),
+        None => None,
+    };
+    blocking(move || call().map(|answer| (answer, turn))).await.map(|(answer, _)| answer)
 }
 
 impl Client {
@@ -72,7 +99,7 @@ impl Client {
     ) -> Answer<T> {
         let waiter = Waiter::default();
         let repo = self.repo(repo).awaited_by(&waiter);
-        blocking(move || call(&repo)).await.map(Json)
+        blocking_in_turn(self.turns.clone(), move || call(&repo)).await.map(Json)
     }
 
     /// Asks again after each commit, until the answer will do, the time is up or the server stops.

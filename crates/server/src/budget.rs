@@ -36,7 +36,7 @@ const READ_BYTES: usize = 768 << 20;
 /// A list of one-digit numbers takes this many times its text's size.
 const GROWTH: usize = 36;
 /// Up to these sizes a body waits for no other. The limit on connections bounds all such bodies together.
-const TRAVELS_FREELY: usize = 128 << 10;
+pub(crate) const TRAVELS_FREELY: usize = 128 << 10;
 const IS_READ_FREELY: usize = 16 << 10;
 /// A body has stalled if this much more of it has not come in time.
 const PROGRESS: usize = 64 << 10;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use axum::{
     Extension,
     extract::{FromRequest, Query, Request, State},
-    http::{HeaderMap, StatusCode, header, uri::Authority},
+    http::{HeaderMap, Method, StatusCode, header, uri::Authority},
     response::{AppendHeaders, IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -13,7 +13,7 @@ use crosstie_datahub::{Call, Reply, answer};
 use crosstie_hub::{Caller, Waiter};
 
 use crate::{
-    app::{App, blocking},
+    app::{App, blocking_in_turn},
     extract::Body,
     guard::credentials,
     problem::Problem,
@@ -45,7 +45,11 @@ async fn pass_on(app: App, repo: &str, caller: Arc<Caller>, request: Request) ->
     let (method, uri, base) = (request.method().clone(), request.uri().clone(), base_url(request.headers()));
     let (body, waiter) = (Body::from_request(request, &app).await?, Waiter::default());
     let repo = app.hub.repo(repo).acting_as(caller).awaited_by(&waiter);
-    blocking(move || {
+    let turns = match uri.path() {
+        path if method == Method::GET || path.ends_with("/query") => Some(app.reads),
+        path => path.contains("/updates").then_some(app.fetches),
+    };
+    blocking_in_turn(turns, move || {
         let (body, path, query) = (body, &uri.path()[ROOT.len()..], uri.query().unwrap_or_default());
         Ok::<_, Problem>(answer(
             &repo,

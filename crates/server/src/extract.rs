@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     app::App,
-    budget::{Room, Stalled},
+    budget::{Room, Stalled, TRAVELS_FREELY},
     problem::Problem,
 };
 
@@ -72,6 +72,10 @@ impl Body {
         while let Some(chunk) = chunks.try_next().await.map_err(broken_off)? {
             if bytes.len() + chunk.len() > limit {
                 return Err(too_large());
+            }
+            // By now it has its room in the budget. Growing step by step would leave each step's copy behind.
+            if bytes.len() > TRAVELS_FREELY {
+                bytes.reserve_exact(declared.unwrap_or(0).saturating_sub(bytes.len()));
             }
             bytes.extend_from_slice(&chunk);
         }

@@ -82,12 +82,17 @@ pub(crate) async fn check_parameters(
     }
 }
 
-/// A request that waits here holds nothing, and is forgotten if its client leaves.
-pub(crate) async fn queue_filters(State(app): State<App>, request: Request, next: Next) -> Response {
+/// Queues filters, and the console's pages, which make their own calls. A request that waits here holds nothing, and
+/// is forgotten if its client leaves.
+pub(crate) async fn queue_reads(State(app): State<App>, request: Request, next: Next) -> Response {
+    // Any other could keep its turn by sending its body slowly.
+    if request.method() != Method::GET {
+        return next.run(request).await;
+    }
     let given = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
-    // A request with a body could keep its turn by sending that slowly.
-    let has_filter =
-        request.method() == Method::GET && given.get("filter").is_some_and(|filter| !filter.is_empty());
-    let _turn = if has_filter { Some(app.filters.acquire().await) } else { None };
+    let has_filter = given.get("filter").is_some_and(|filter| !filter.is_empty());
+    let _filter = if has_filter { Some(app.filters.acquire().await) } else { None };
+    let _read =
+        if request.uri().path().starts_with("/console/") { Some(app.reads.acquire().await) } else { None };
     next.run(request).await
 }

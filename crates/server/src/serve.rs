@@ -9,6 +9,8 @@ use crate::{app::App, connections, metrics, routes};
 /// How long a stopping server waits for the requests in hand.
 const GRACE: Duration = Duration::from_secs(10);
 const FILTERS_AT_ONCE: usize = 2;
+const READS_AT_ONCE: usize = 8;
+const FETCHES_AT_ONCE: usize = 4;
 
 /// Serves until SIGTERM or Ctrl-C, then finishes the requests and the chunks in hand.
 pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io::Result<()> {
@@ -24,6 +26,8 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         stopping,
         budget: Arc::default(),
         filters: Arc::new(Semaphore::new(FILTERS_AT_ONCE)),
+        reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
+        fetches: Arc::new(Semaphore::new(FETCHES_AT_ONCE)),
         latencies: metrics::latencies(),
     };
     listener.set_nonblocking(true)?;

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use crosstie_flow::Options;
 use crosstie_testkit::Reply;
 use serde_json::{Value as Json, json};
 
-use crate::support::{Scene, assert_says};
+use crate::support::{Scene, assert_says, told};
 
 const BY_OFFSET: &str = "page: {offset: from}, since: {field: changed, param: since}";
 const BY_CURSOR: &str = "page: {cursor: $.next, param: from}, since: {field: changed, param: since}";
@@ -76,7 +77,8 @@ flows:
         let mut list = self.list.lock().unwrap();
         (list.calls_left, list.day) = (5, list.day + 1);
         drop(list);
-        self.scene.sync()
+        let report = self.scene.sync_with(&[], Options::default());
+        told(&report) + &report.flows[0].1.warnings.concat()
     }
 
     fn people_after(&self, days: usize) -> String {

@@ -33,7 +33,8 @@ pub(super) async fn fetch(
     Path(at): Path<InSource>,
     Query(query): Query<FetchQuery>,
 ) -> Answer<DeliveryView> {
-    let patience = patience(query.wait)?;
+    let (patience, client) =
+        (patience(query.wait)?, Client { turns: Some(client.app.fetches.clone()), ..client });
     let fetch = move |repo: &Repo| repo.fetch(&at.domain, &at.source, query.limit.unwrap_or(200));
     client.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
 }

@@ -191,7 +191,7 @@ pub(super) async fn webhook(
     // Anyone can call this, so it is given no more room than one entity.
     let body = Body::within(request, app.hub.limits().entity_bytes, "entity_bytes").await?;
     let header = move |name: &str| Some(headers.get(name)?.to_str().ok()?.into());
-    let client = Client { app, caller: Caller::operator("webhook").into() };
+    let client = Client { app, caller: Caller::operator("webhook").into(), turns: None };
     match client
         .call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.bytes))
         .await?

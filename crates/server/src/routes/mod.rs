@@ -130,7 +130,7 @@ pub(crate) fn router(app: &App) -> Router {
         .merge(docs)
         .merge(Console::new(app.hub.clone(), app.runs.clone(), app.token).router())
         .layer(from_fn_with_state(app.clone(), budget::meter))
-        .layer(from_fn_with_state(app.clone(), guard::queue_filters))
+        .layer(from_fn_with_state(app.clone(), guard::queue_reads))
         .layer(from_fn_with_state(app.clone(), guard::observe))
         .with_state(app.clone())
 }

@@ -53,7 +53,8 @@ pub(super) async fn events(
     request_body = Enquiry, responses((status = OK, body = Extract)),
 )]
 pub(super) async fn extract(client: Client, Path(at): Path<InRepo>, body: Body) -> Answer<Extract> {
-    let enquiry = body.json(&client.app)?;
+    let (enquiry, client) =
+        (body.json(&client.app)?, Client { turns: Some(client.app.reads.clone()), ..client });
     client.call(&at.repo, move |repo| repo.extract(&enquiry)).await
 }
 

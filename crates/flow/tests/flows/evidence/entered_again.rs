@@ -134,7 +134,7 @@ fn a_kept_row_that_a_user_has_deleted_by_hand_holds_no_create_and_ends_no_restor
     scene.sync();
     scene.sync();
     assert_eq!(scene.people("crm"), "3 Cy, 4 Ada, 5 Bo");
-    assert_says(&scene.reason("erp"), &["unconfirmed"]);
+    assert_eq!(scene.people("erp"), "3 Cy, 4 Ada, 5 Bo");
 }
 
 #[test]
