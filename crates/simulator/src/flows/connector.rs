@@ -54,12 +54,30 @@ impl Systems {
         }
         let fault = match self.is_unlucky(25).then(|| self.dice.u8(..3)) {
             None => return Ok(()),
-            Some(0) => Fault::Stopped("throttled".into()),
+            Some(0) => Fault::Throttled { cause: "throttled".into(), next_page: None },
             Some(1) => Fault::Unanswered(Silence::Erred, "500".into()),
             Some(_) => Fault::Unanswered(Silence::Lost, "the call was lost".into()),
         };
         self.tell(table, "calls failed", format!("a {call} fails: {fault}"));
         Err(fault)
+    }
+}
+
+impl Pretend {
+    fn list(
+        &self,
+        mut listing: Listing,
+        take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        loop {
+            let page = self.systems.get().next_page(&mut listing).map_err(|fault| match fault {
+                Fault::Throttled { cause, .. } => Fault::Throttled { cause, next_page: listing.bookmark() },
+                other => other,
+            })?;
+            if page.is_empty() || page.into_iter().try_for_each(&mut *take).is_break() {
+                return Ok(listing.summary);
+            }
+        }
     }
 }
 
@@ -85,13 +103,16 @@ impl Connector for Pretend {
         since: Option<&Json>,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        let mut listing = Listing::new(self.table, since);
-        loop {
-            let page = self.systems.get().next_page(&mut listing)?;
-            if page.is_empty() || page.into_iter().try_for_each(&mut *take).is_break() {
-                return Ok(listing.summary);
-            }
-        }
+        self.list(Listing::new(self.table, since), take)
+    }
+
+    fn resume(
+        &self,
+        next_page: &Json,
+        take: &mut dyn FnMut(Json) -> ControlFlow<()>,
+    ) -> Result<ReadSummary, Fault> {
+        self.systems.get().tell(self.table, "reads resumed", format!("a read goes on from {next_page}"));
+        self.list(Listing::resumed(self.table, next_page), take)
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {

@@ -2,7 +2,7 @@
 
 use crosstie_connect::{Fault, ReadSummary};
 use crosstie_model::Moment;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::{
     plan::{ListSign, Recourse, Role, Table},
@@ -18,6 +18,8 @@ pub struct Listing {
     given: usize,
     /// The row that the last place given belongs to, whichever was shown there.
     reached: Option<Serial>,
+    /// It goes on after `reached`, as the real connector makes sure of however pages are counted.
+    is_resumed: bool,
     pub summary: ReadSummary,
 }
 
@@ -28,8 +30,18 @@ impl Listing {
             since: since.and_then(moment),
             given: 0,
             reached: None,
+            is_resumed: false,
             summary: ReadSummary::default(),
         }
+    }
+
+    pub fn bookmark(&self) -> Option<Json> {
+        Some(json!({"since": self.since.map(|since| since.to_string()), "reached": self.reached?.0}))
+    }
+
+    pub fn resumed(table: Table, bookmark: &Json) -> Self {
+        let reached = bookmark["reached"].as_u64().map(|serial| Serial(serial as u32));
+        Self { reached, is_resumed: true, ..Self::new(table, bookmark.get("since")) }
     }
 }
 
@@ -61,7 +73,7 @@ impl Systems {
             }
             _ => {}
         }
-        let start = match habits.pages_by_offset {
+        let start = match habits.pages_by_offset && !listing.is_resumed {
             true => listing.given,
             false => places.iter().filter(|&&at| Some(self.rows[at].serial) <= listing.reached).count(),
         };

@@ -73,7 +73,7 @@ pub struct Traffic {
 
 /// Tells rows apart, whatever their IDs are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Serial(u32);
+pub struct Serial(pub u32);
 
 #[derive(Clone)]
 pub struct Row {

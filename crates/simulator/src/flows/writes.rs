@@ -37,8 +37,7 @@ impl Systems {
         self.note(table, format!("  answers {}", answer.as_ref().map_or_else(Fault::to_string, brief)));
         let answer = answer?;
         if self.is_unlucky(8) {
-            let may_err = usize::from(write.id().is_none());
-            let silence = [Silence::Lost, Silence::TimedOut, Silence::Erred][self.dice.usize(..2 + may_err)];
+            let silence = [Silence::Lost, Silence::TimedOut, Silence::Erred][self.dice.usize(..3)];
             self.tell(table, "answers lost", format!("  but the hub gets no answer ({silence:?})"));
             return Err(Fault::Unanswered(silence, "no answer".into()));
         }
