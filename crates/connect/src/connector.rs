@@ -80,6 +80,9 @@ pub struct ReadSummary {
     pub cut_short: Option<String>,
     /// It ended in a way that a failure could look like, such as with no content for a page that the server had named.
     pub is_unsure: bool,
+    /// For a resumed read, how many fewer items all its parts have brought than the system counts. They can only be
+    /// ones that have changed meanwhile.
+    pub unread: u64,
     /// When the oldest transaction began that was open as the read began. Its rows may still
     /// appear, with a time of change as early as this.
     pub open_since: Option<Moment>,

@@ -65,7 +65,9 @@ impl Secrets {
         let mut known = crate::locked(&self.known);
         if secret.len() >= SHORTEST_SECRET && known.iter().all(|(one, _)| one != secret) {
             let in_json = serde_json::Value::from(secret).to_string();
-            let spellings = [secret.into(), percent_encoded(secret), in_json[1..in_json.len() - 1].into()];
+            let in_url = percent_encoded(secret);
+            let spellings =
+                [secret.into(), in_url.replace("%2F", "/"), in_url, in_json[1..in_json.len() - 1].into()];
             known.extend(spellings.map(|spelling| (spelling, shown.into())));
             known.sort_by_key(|(spelling, _)| std::cmp::Reverse(spelling.len()));
         }

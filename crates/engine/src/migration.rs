@@ -63,11 +63,13 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
     for replica in &mut record.replicas {
         convert_all(&mut replica.view);
-        convert_all(&mut replica.outbox.unanswered);
-        replica.unconfirmed.retain(|id, before| {
-            before.retain_mut(|value| convert_held(earlier, later, id, value));
-            later.field(id).is_some()
-        });
+        let unanswered = replica.outbox.unanswered.as_mut().map(|unanswered| &mut unanswered.values);
+        for lists in unanswered.into_iter().chain([&mut replica.unconfirmed]) {
+            lists.retain(|id, values| {
+                values.retain_mut(|value| convert_held(earlier, later, id, value));
+                later.field(id).is_some()
+            });
+        }
         replica.friction.retain(|id, _| later.field(id).is_some());
         if let Some(flight) = &mut replica.outbox.flight {
             convert_all(&mut flight.values);

@@ -3,7 +3,7 @@ use std::{ops::ControlFlow, time::Duration};
 use crosstie_connect::{Connector, Fault, ReadSummary};
 use crosstie_engine::flow::{Cursor, Order, PausedRead};
 use crosstie_model::{
-    Moment, Spelling,
+    Moment, RawEntity, Spelling,
     flow::{Endpoint, Path},
 };
 use serde_json::Value as Json;
@@ -27,6 +27,8 @@ pub(crate) struct Reading<'r> {
     order: Order,
     /// It has gone on by time in a list that only seemed to come oldest first.
     may_have_skipped: bool,
+    /// It follows a resumed read, which has left at least so many items to it.
+    owed: u64,
     /// Where it goes on, if an earlier run began it.
     next_page: Option<Json>,
     /// What the flow reads, and no item has had so far.
@@ -53,6 +55,7 @@ impl<'r> Reading<'r> {
             latest: None,
             order: Order::Unknown,
             may_have_skipped: false,
+            owed: 0,
             next_page: None,
             unseen: Vec::new(),
             started_at,
@@ -63,7 +66,7 @@ impl<'r> Reading<'r> {
     /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
     /// an ordinary read must follow it.
     pub fn resumed(job: &Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
-        let PausedRead { next_page, started_at, is_complete, latest, order, may_have_skipped } =
+        let PausedRead { next_page, started_at, is_complete, latest, order, may_have_skipped, .. } =
             *job.state.paused_read.clone()?;
         let fresh = Self::start(job, endpoint, job.state.cursor.clone(), spelling);
         Some(Self {
@@ -107,12 +110,19 @@ impl<'r> Reading<'r> {
             self.order = if reached.is_some() { self.order } else { Order::Unknown };
             since = reached.or(since);
         }
-        connector.read(since.as_ref(), &mut |item| take(self, item))
+        let mut summary = connector.read(since.as_ref(), &mut |item| take(self, item))?;
+        if let Some(missing) = self.owed.checked_sub(self.count).filter(|&missing| missing > 0) {
+            let cause = format!(
+                "a read in several parts has missed {missing} of the items that the system counts. Check page"
+            );
+            summary.cut_short.get_or_insert(cause);
+        }
+        Ok(summary)
     }
 
     /// Keeps the place at which a quota has ended this read, and gives the fault as it is to be told.
-    /// All that the read has brought must be stored.
-    pub fn pause(self, job: &mut Job, fault: Fault) -> Fault {
+    /// All that the read has brought must be stored, but for the `deletes` that wait for its end.
+    pub fn pause(self, job: &mut Job, fault: Fault, deletes: Vec<RawEntity>) -> Fault {
         let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
         let Self { started_at, is_complete, latest, order, may_have_skipped, .. } = self;
         job.state.paused_read = Some(Box::new(PausedRead {
@@ -122,6 +132,7 @@ impl<'r> Reading<'r> {
             latest,
             order,
             may_have_skipped,
+            deletes,
         }));
         let advice = if self.endpoint.since.is_none() {
             ". If no run can read it all, give the flow since"
@@ -129,6 +140,16 @@ impl<'r> Reading<'r> {
             ""
         };
         Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped{advice}"))
+    }
+
+    /// For the read that follows a resumed one, which has left it so many items. If it lacks them, the flow starts again.
+    pub fn owing(self, owed: u64) -> Self {
+        Self { owed, ..self }
+    }
+
+    /// For a read that was cut short.
+    pub fn abandon(&self, job: &mut Job) {
+        job.state.cursor.take_if(|_| self.count < self.owed);
     }
 
     /// Ends a read that was [`Self::resumed`].
@@ -179,7 +200,13 @@ impl<'r> Reading<'r> {
         for field in self.unseen.iter().filter(|_| self.count > 0) {
             job.warn(format!("no item that was read had the field `{field}`. Check its spelling"));
         }
-        let taken = Duration::from_micros(job.now().0.saturating_sub(self.started_at.0).max(0) as u64);
+        if summary.is_unsure {
+            job.warn("nothing shows that the read's last page was the last, so the next starts where this one did. Give the flow total".into());
+            return self.previous;
+        }
+        // A cursor keeps whole seconds, and rows may well have changed in the last of a read that was paused.
+        let rounding = Duration::from_secs(self.next_page.is_some().into());
+        let taken = Duration::from_secs_f64(job.now().seconds_since(self.started_at)) + rounding;
         let from = self.previous.clone().filter(|_| !self.is_complete);
         let cursor = Cursor::later(from, self.latest.map(|latest| latest.after_reading_for(taken)))?;
         Some(cursor.held_back(summary.open_since, self.previous.as_ref()))

@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_engine::{Conflict, Entry, Facts, Record, Version};
 use crosstie_model::{ConflictId, Effort, EntryId, RecordId};
-use crosstie_store::Transaction;
+use crosstie_store::{Limit, Transaction};
 
 use crate::{Error, Page, Paging, Repo, Result};
 
@@ -19,37 +19,20 @@ const MOST_EXAMINED_IN_HASTE: usize = 6000;
 pub const PAGE_BYTES: usize = 8 << 20;
 /// The same for rows that are gathered to be sorted.
 const SORTED_BYTES: usize = 128 << 20;
-/// How many rows are read before their size is known, and the most after that, since the next may be larger.
-const FIRST_STRIDE: usize = 32;
-const LONGEST_STRIDE: usize = 256;
-
-/// How many rows to read at once, by the size of the largest so far.
-#[derive(Default)]
-pub(crate) struct Stride(Option<usize>);
-
-impl Stride {
-    pub fn rows(&self) -> usize {
-        self.0.map_or(FIRST_STRIDE, |largest| (PAGE_BYTES / largest.max(1)).clamp(1, LONGEST_STRIDE))
-    }
-
-    pub fn note(&mut self, bytes: usize) {
-        self.0 = self.0.max(Some(bytes));
-    }
-}
+/// How much of a list is read at once.
+pub(crate) const STRETCH: Limit = Limit { rows: 256, bytes: PAGE_BYTES };
+/// The same for rows that are read by their IDs, where nothing can end the read once it is large.
+pub(crate) const FEW_ROWS: usize = 32;
 
 /// Gives the record of each ID in turn, until `visit` has seen enough.
 pub(crate) fn each_record(
     tx: &mut Transaction<'_>,
-    mut ids: &[RecordId],
+    ids: &[RecordId],
     mut visit: impl FnMut(Option<Record>) -> ControlFlow<()>,
 ) -> Result<()> {
-    let mut stride = Stride::default();
-    while let Some(some) = ids.split_off(..stride.rows().min(ids.len())).filter(|some| !some.is_empty()) {
-        for record in tx.records(some)? {
-            stride.note(record.as_ref().map_or(0, Record::weight));
-            if visit(record).is_break() {
-                return Ok(());
-            }
+    for some in ids.chunks(FEW_ROWS) {
+        if tx.records(some)?.into_iter().try_for_each(&mut visit).is_break() {
+            break;
         }
     }
     Ok(())
@@ -128,7 +111,6 @@ pub(crate) struct Gathering<C, T> {
     examined: usize,
     most_examined: usize,
     bytes_left: usize,
-    stride: Stride,
     effort: Effort,
     client: Option<Weak<()>>,
     /// Everything up to here has been dealt with.
@@ -177,7 +159,6 @@ impl<C: ToString, T> Gathering<C, T> {
             examined: 0,
             most_examined: MOST_EXAMINED,
             bytes_left: PAGE_BYTES,
-            stride: Stride::default(),
             effort: Effort::from_now(),
             client: None,
             reached: None,
@@ -197,7 +178,12 @@ impl<C: ToString, T> Gathering<C, T> {
 
     /// How many rows are worth reading next: what the page still lacks, or more where few are wanted.
     pub fn stride(&self) -> usize {
-        (self.examined - self.items.len()).max(self.limit + 1 - self.items.len()).min(self.stride.rows())
+        (self.examined - self.items.len()).max(self.limit + 1 - self.items.len()).min(STRETCH.rows)
+    }
+
+    /// The same, for rows that may be large.
+    pub fn stretch(&self) -> Limit {
+        Limit { rows: self.stride(), ..STRETCH }
     }
 
     /// Takes the next row's cursor, and its item if it is wanted.
@@ -205,7 +191,6 @@ impl<C: ToString, T> Gathering<C, T> {
         self.is_over |= self.is_cut_short
             || self.examined == self.most_examined
             || item.is_some() && (self.items.len() == self.limit || self.bytes_left == 0);
-        self.stride.note(0);
         if !self.is_over {
             self.items.extend(item);
             (self.examined, self.reached) = (self.examined + 1, Some(cursor));
@@ -217,7 +202,6 @@ impl<C: ToString, T> Gathering<C, T> {
     pub fn offer_row<R: Listed<Cursor = C>>(&mut self, row: R, show: impl FnOnce(R) -> Option<T>) {
         let (bytes, before) = (row.bytes(), self.items.len());
         self.offer(row.cursor(), show(row));
-        self.stride.note(bytes);
         if self.items.len() > before {
             self.bytes_left = self.bytes_left.saturating_sub(bytes);
         }
@@ -227,11 +211,11 @@ impl<C: ToString, T> Gathering<C, T> {
     pub fn fill<R: Listed<Cursor = C>>(
         &mut self,
         mut after: R::Cursor,
-        mut read: impl FnMut(C, usize) -> Result<Vec<R>>,
+        mut read: impl FnMut(C, Limit) -> Result<Vec<R>>,
         show: impl Fn(R) -> Option<T>,
     ) -> Result<()> {
         while self.has_room() {
-            let rows = read(after, self.stride())?;
+            let rows = read(after, self.stretch())?;
             let Some(last) = rows.last() else { break };
             after = last.cursor();
             rows.into_iter().for_each(|row| self.offer_row(row, &show));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crosstie_engine::{self as engine, ActionError, Cause, Entry, Facts, Need, Outcome, Verdict};
 use crosstie_model::{Domain, DomainId, EntryId, RawEntity};
-use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
+use crosstie_store::{Deed, EntryFilter, Limit, Patience, Transaction};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
@@ -114,7 +114,7 @@ impl Repo {
         (domain, query): (&str, &EntryQuery),
         paging: &Paging,
         start: fn(DomainId) -> EntryId,
-        read: impl Fn(&mut Transaction<'_>, EntryId, EntryFilter, usize) -> Result<Vec<Entry>>,
+        read: impl Fn(&mut Transaction<'_>, EntryId, EntryFilter, Limit) -> Result<Vec<Entry>>,
     ) -> Result<Page<EntryView>> {
         let (mut tx, deployed) = self.reading(Need::Read { domain })?;
         let (domain, filter) = query.filter(&deployed, domain)?;

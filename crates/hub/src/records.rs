@@ -7,6 +7,7 @@ use crosstie_store::Transaction;
 use crate::{
     Error, Page, Paging, Repo, Result,
     error::{quoted, time_in},
+    gathering::FEW_ROWS,
     paging::STRIDE,
     repo::record_named,
     view::{ConflictView, DisputeView, Dossier, RecordView, VersionView},
@@ -89,7 +90,7 @@ impl Repo {
         let (lens, mut found) = (self.lens(&deployed.model, domain), self.gathering(paging)?);
         found.fill(
             paging.after(|_| true)?.unwrap_or(0),
-            |after, stride| versions(&mut tx, &record, after, stride),
+            |after, stride| versions(&mut tx, &record, after, stride.rows.min(FEW_ROWS)),
             |version| Some(VersionView::of(lens, &version)),
         )?;
         Ok(found.into_page())
@@ -121,7 +122,7 @@ impl Repo {
                 records_under(
                     &mut tx,
                     Probe { key: Space::Disputed.key(domain.id, 0), after: after.0 },
-                    stride,
+                    stride.rows.min(FEW_ROWS),
                 )
             },
             |record| Some(DisputeView::all(lens, &record)),

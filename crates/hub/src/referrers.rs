@@ -7,6 +7,7 @@ use utoipa::IntoParams;
 
 use crate::{
     Page, Paging, Repo, Result,
+    gathering::FEW_ROWS,
     records::records_under,
     repo::record_named,
     view::{Direction, Lens, RecordView, ReferrerView, RelationshipView},
@@ -94,7 +95,7 @@ impl Repo {
         for from in domains.into_iter().filter(|from| self.may_read(from) && is_wanted(from)) {
             while found.has_room() {
                 let probe = Probe { key: Space::Referrers.key(from.id, target.0), after };
-                let records = records_under(&mut tx, probe, found.stride())?;
+                let records = records_under(&mut tx, probe, found.stride().min(FEW_ROWS))?;
                 let Some(last) = records.last() else { break };
                 after = last.id.0;
                 let lens = self.lens(&deployed.model, from);

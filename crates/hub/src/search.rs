@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use crate::{
     Error, Page, Paging, Repo, Result,
-    gathering::Gathering,
+    gathering::{FEW_ROWS, Gathering},
     records::{linked, records_under},
     repo::record_named,
     view::{Lens, RecordView},
@@ -145,12 +145,12 @@ impl Search<'_> {
             return self.run_on_words(tx, stems, after);
         }
         while self.found.has_room() {
-            let (domain, stride) = (self.lens.domain.id, self.found.stride());
+            let (domain, stride) = (self.lens.domain.id, self.found.stretch());
             let records = match target {
                 Some(id) => records_under(
                     tx,
                     Probe { key: Space::Referrers.key(domain, id.0), after: after.0 },
-                    stride,
+                    stride.rows.min(FEW_ROWS),
                 )?,
                 None => tx.records_after(after, stride)?,
             };
@@ -181,7 +181,7 @@ impl Search<'_> {
             ids.dedup();
             let mut rest = &ids[..];
             while !rest.is_empty() && self.found.has_room() {
-                let (next, later) = rest.split_at(rest.len().min(self.found.stride()));
+                let (next, later) = rest.split_at(rest.len().min(self.found.stride()).min(FEW_ROWS));
                 self.test(tx.records(next)?.into_iter().flatten().collect())?;
                 rest = later;
             }

@@ -10,7 +10,7 @@ use crosstie_store::Transaction;
 use crate::{
     Criterion, Error, Join, Order, Page, Paging, Repo, Result,
     criteria::Check,
-    gathering::{Stride, each_record, page_of_records},
+    gathering::{STRETCH, each_record, page_of_records},
     hub::locked,
     order::{Place, Sorter},
     records::survivors,
@@ -139,12 +139,10 @@ impl Sieve<'_> {
             ids.dedup();
             return each_record(tx, &ids, |record| record.iter().try_for_each(&mut offer));
         }
-        let mut stride = Stride::default();
         loop {
-            let records = tx.records_after(after, stride.rows())?;
+            let records = tx.records_after(after, STRETCH)?;
             let Some(last) = records.last() else { return Ok(()) };
             after = last.id;
-            records.iter().for_each(|record| stride.note(record.weight()));
             if records.iter().try_for_each(&mut offer).is_break() {
                 return Ok(());
             }

@@ -23,6 +23,10 @@ pub(crate) fn unpack<T: for<'b> Decode<'b, ()>>(packed: &[u8]) -> Result<T> {
     minicbor::decode(&plain).map_err(unreadable)
 }
 
+pub(crate) fn unpacked_bytes(packed: &[u8]) -> usize {
+    lz4_flex::block::uncompressed_size(packed).map_or(0, |(length, _)| length)
+}
+
 fn unreadable(cause: impl std::fmt::Display) -> StoreError {
     StoreError::Damaged(format!("a stored value cannot be read ({cause})"))
 }

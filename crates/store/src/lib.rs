@@ -25,6 +25,6 @@ pub use tables::{
     Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
     Repository, RowCounts, TokenDigest, memo_key_of_id,
 };
-pub use transaction::Transaction;
+pub use transaction::{Limit, Transaction};
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;

@@ -89,6 +89,23 @@ impl<'s> Transaction<'s> {
         self.select(sql, parameters, body)
     }
 
+    /// The same for a list, whose query has `LIMIT` as its last word.
+    pub(crate) fn list_bodies<T: for<'b> Decode<'b, ()>>(
+        &mut self,
+        sql: &str,
+        mut parameters: Row,
+        limit: Limit,
+    ) -> Result<Vec<T>> {
+        parameters.push(limit.rows.into());
+        let (sql, mut bytes) = (format!("{sql} ?{}", parameters.len()), 0);
+        let rows = self.session()?.query_until(&sql, &parameters, &mut |row| {
+            bytes +=
+                if let [Cell::Blob(packed)] = &row[..] { crate::codec::unpacked_bytes(packed) } else { 0 };
+            bytes >= limit.bytes
+        })?;
+        rows.into_iter().map(|row| body(&mut Cells::of(row))).collect()
+    }
+
     pub(crate) fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {
         self.session()?.execute(sql, parameters)
     }
@@ -148,5 +165,18 @@ impl Drop for Transaction<'_> {
         {
             self.seat.keep(session);
         }
+    }
+}
+
+/// How much of a list to read. The row that reaches `bytes` is its last.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl From<usize> for Limit {
+    fn from(rows: usize) -> Self {
+        Self { rows, bytes: usize::MAX }
     }
 }

@@ -22,9 +22,12 @@ use x509_cert::{
     Certificate, Version,
     der::{
         Decode, Encode,
-        oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_CE_SUBJECT_ALT_NAME},
+        oid::db::{
+            rfc4519::COMMON_NAME,
+            rfc5280::{ID_CE_SUBJECT_ALT_NAME, ID_KP_SERVER_AUTH},
+        },
     },
-    ext::pkix::{BasicConstraints, NameConstraints},
+    ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, NameConstraints},
 };
 
 const LONGEST_CHAIN: usize = 6;
@@ -89,16 +92,21 @@ impl Verifier {
         if !is_current(&certificate, now) {
             return Err(CertificateError::Expired.into());
         }
+        if !is_for_servers(&certificate) {
+            return Err(CertificateError::InvalidPurpose.into());
+        }
         let [roots, intermediates] = [&roots.certificates[..], intermediates].map(|all| {
             Vec::from_iter(all.iter().filter_map(|der| parsed(der).ok()).filter(|one| is_current(one, now)))
         });
         let mut reached = &certificate;
         for depth in 0..=intermediates.len().min(LONGEST_CHAIN) {
             let has_issued = |issuer: &&Certificate| self.has_signed(issuer, reached).is_some();
-            if is_root || roots.iter().any(|root| has_issued(&root)) {
+            if is_root || roots.iter().any(|root| may_sign_for_any_server(root) && has_issued(&root)) {
                 return Ok(());
             }
-            let may_issue = |issuer: &&Certificate| authority_depth(issuer).is_some_and(|most| depth <= most);
+            let may_issue = |issuer: &&Certificate| {
+                may_sign_for_any_server(issuer) && authority_depth(issuer).is_some_and(|most| depth <= most)
+            };
             let Some(issuer) = intermediates.iter().filter(may_issue).find(has_issued) else { break };
             reached = issuer;
         }
@@ -121,11 +129,23 @@ fn parsed(der: &CertificateDer<'_>) -> Result<Certificate, Error> {
     Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding.into())
 }
 
-/// How many more authorities may stand below this one. None if it is none, or may issue only some names.
+/// How many more authorities may stand below this one. None if it is none.
 fn authority_depth(certificate: &Certificate) -> Option<usize> {
     let (_, basic) = certificate.tbs_certificate.get::<BasicConstraints>().ok()??;
-    let is_free = matches!(certificate.tbs_certificate.get::<NameConstraints>(), Ok(None));
-    (basic.ca && is_free).then(|| basic.path_len_constraint.map_or(usize::MAX, usize::from))
+    basic.ca.then(|| basic.path_len_constraint.map_or(usize::MAX, usize::from))
+}
+
+fn is_for_servers(certificate: &Certificate) -> bool {
+    let purposes = certificate.tbs_certificate.get::<ExtendedKeyUsage>();
+    purposes.is_ok_and(|found| found.is_none_or(|(_, purposes)| purposes.0.contains(&ID_KP_SERVER_AUTH)))
+}
+
+/// An authority that is limited to some names is trusted only for the certificates that the library checks.
+fn may_sign_for_any_server(issuer: &Certificate) -> bool {
+    let usage = issuer.tbs_certificate.get::<KeyUsage>();
+    is_for_servers(issuer)
+        && matches!(issuer.tbs_certificate.get::<NameConstraints>(), Ok(None))
+        && usage.is_ok_and(|found| found.is_none_or(|(_, usage)| usage.key_cert_sign()))
 }
 
 fn is_current(certificate: &Certificate, now: UnixTime) -> bool {

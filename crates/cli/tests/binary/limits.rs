@@ -253,3 +253,17 @@ flows: {crm: {domain: people, fields: {name: name}, with: {connection: crm, tabl
     assert!(after.0 - before.0 <= 2 && after.1 == before.1, "{before:?}, then {after:?}");
     hub.assert_is_up_and_under(250);
 }
+
+#[test]
+fn large_records_after_small_ones_are_read_a_few_at_a_time() {
+    let hub = Capped::with(&model("[]"), "");
+    let row = |number: usize| format!("{number},{}\n", "a".repeat(if number < 40 { 1 } else { 900_000 }));
+    hub.project.write("people.csv", &format!("id,name\n{}", String::from_iter((0..240).map(row))));
+    hub.project.run("load people crm people.csv");
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| hub.ok("GET D/records?limit=1000", ""));
+        }
+    });
+    hub.assert_is_up_and_under(800);
+}

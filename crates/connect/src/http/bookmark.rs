@@ -1,11 +1,14 @@
 //! Where a list that a quota has interrupted can go on, in a later run.
 //!
-//! By then rows may have left the pages before, and a cursor may have expired without saying so. So the last page is
-//! asked for again, and the read goes on only from a page that has a row which it has had before.
+//! By then rows may have left the pages before, and a cursor may have expired without saying so. So the read goes on
+//! only from a page that has a row which it has had before, or that the server had named and that is not empty.
+
+use std::collections::HashSet;
 
 use crosstie_model::flow::{Endpoint, PageKind, Paging};
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -18,12 +21,49 @@ const MOST_LANDMARKS: usize = 2000;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub since: Option<Json>,
-    /// What asked for the last page. Both are None for a first page that needs nothing.
-    url: Option<String>,
-    value: Option<Json>,
+    /// The last page that was read, and the one that it named, until that has been found empty.
+    last: Option<Place>,
+    next: Option<Place>,
+    /// How many rows the read has brought, in all its runs.
+    pub count: u64,
     page_size: usize,
     /// Digests of some rows that have been read: all of the latest, and ever fewer of those before.
     landmarks: Vec<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Place {
+    /// From its path on, with `${NAME}` for each variable.
+    Url(String),
+    Value(Json),
+}
+
+impl Place {
+    /// None if it has a secret that cannot be taken out.
+    fn of(client: &Client, page: &Next) -> Option<Self> {
+        let place = match page {
+            // With its own braces encoded, a server cannot name a variable that it has never been sent.
+            Next::Url(url) => {
+                Self::Url(client.secrets.redact(&url[Position::BeforePath..].replace('{', "%7B")))
+            }
+            Next::Value(value) => Self::Value(value.clone()),
+        };
+        let text = json!(place).to_string();
+        let decoded = percent_decode_str(&text).decode_utf8_lossy();
+        (client.secrets.redact(&decoded) == decoded).then_some(place)
+    }
+
+    fn page(&self, client: &Client) -> Result<Next, Fault> {
+        let mut parts = match self {
+            Self::Url(target) => target.split("${"),
+            Self::Value(value) => return Ok(Next::Value(value.clone())),
+        };
+        let mut url = client.base.origin().ascii_serialization() + parts.next().unwrap_or_default();
+        for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
+            url += &(percent_encoded(&client.secrets.variable(name)?).replace("%2F", "/") + rest);
+        }
+        Url::parse(&url).map(Next::Url).map_err(|_| Fault::Refused("its next page is no URL".into()))
+    }
 }
 
 /// A row that has changed may have moved, so it is no longer the same landmark.
@@ -45,49 +85,45 @@ impl Bookmark {
         !self.landmarks.is_empty()
     }
 
-    pub fn knows(&self, endpoint: &Endpoint, item: &Json) -> bool {
-        self.landmarks.contains(&landmark(endpoint, item))
+    /// The page to ask for.
+    pub fn page(&self, client: &Client) -> Result<Option<Next>, Fault> {
+        self.next.as_ref().or(self.last.as_ref()).map(|place| place.page(client)).transpose()
     }
 
-    pub fn note(&mut self, endpoint: &Endpoint, items: &[Json]) {
-        self.page_size = self.page_size.max(items.len());
-        self.landmarks.extend(items.iter().map(|item| landmark(endpoint, item)));
+    /// Whether the read can go on from that page, which has these items.
+    pub fn fits(&self, endpoint: &Endpoint, items: &[Json]) -> bool {
+        items.iter().any(|item| self.next.is_some() || self.landmarks.contains(&landmark(endpoint, item)))
+    }
+
+    /// Moves to an earlier page, by so many if they are counted. Says whether there is one, other than the first.
+    pub fn go_back(&mut self, paging: &Paging, pages: u64) -> bool {
+        let (first, step) = match paging.kind {
+            PageKind::Offset => (0, self.page_size as u64),
+            PageKind::Number { first } => (first, 1),
+            _ => return self.next.take().is_some(),
+        };
+        let Some(Place::Value(place)) = &mut self.last else { return false };
+        let earlier = place.as_u64().and_then(|place| place.checked_sub(pages.saturating_mul(step)));
+        earlier.filter(|&earlier| earlier > first).inspect(|&earlier| *place = earlier.into()).is_some()
+    }
+
+    /// For a page that has brought these items.
+    pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&Next>, items: &[Json]) {
+        let known: HashSet<_> = self.landmarks.iter().copied().collect();
+        let before = self.landmarks.len();
+        self.landmarks
+            .extend(items.iter().map(|item| landmark(endpoint, item)).filter(|one| !known.contains(one)));
+        self.count += (self.landmarks.len() - before) as u64;
         while self.landmarks.len() > MOST_LANDMARKS {
             let latest = self.landmarks.split_off(self.landmarks.len() - MOST_LANDMARKS / 2);
             self.landmarks = self.landmarks.iter().copied().step_by(2).chain(latest).collect();
         }
+        self.page_size = self.page_size.max(items.len());
+        self.last = page.and_then(|page| Place::of(client, page));
     }
 
-    pub fn move_to(&mut self, client: &Client, page: Option<&Next>) {
-        (self.url, self.value) = match page {
-            // With its own braces encoded, a server cannot name a variable that it has never been sent.
-            Some(Next::Url(url)) => {
-                (Some(client.secrets.redact(&url[Position::BeforePath..].replace('{', "%7B"))), None)
-            }
-            Some(Next::Value(value)) => (None, Some(value.clone())),
-            None => (None, None),
-        };
-    }
-
-    pub fn page(&self, client: &Client) -> Result<Option<Next>, Fault> {
-        let Some(target) = &self.url else { return Ok(self.value.clone().map(Next::Value)) };
-        let mut parts = target.split("${");
-        let mut url = client.base.origin().ascii_serialization() + parts.next().unwrap_or_default();
-        for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
-            url += &(percent_encoded(&client.secrets.variable(name)?).replace("%2F", "/") + rest);
-        }
-        let url = Url::parse(&url).map_err(|_| Fault::Refused("its next page is no URL".into()))?;
-        Ok(Some(Next::Url(url)))
-    }
-
-    /// The page so many before this one. None if that is the first, or if pages are not counted.
-    pub fn back(&self, paging: &Paging, pages: u64) -> Option<Next> {
-        let (first, step) = match paging.kind {
-            PageKind::Offset => (0, self.page_size as u64),
-            PageKind::Number { first } => (first, 1),
-            _ => return None,
-        };
-        let earlier = self.value.as_ref()?.as_u64()?.checked_sub(pages.saturating_mul(step))?;
-        (earlier > first).then(|| Next::Value(earlier.into()))
+    /// For a page that the server has named.
+    pub fn note_next(&mut self, client: &Client, next: &Next) {
+        self.next = Place::of(client, next);
     }
 }

@@ -10,7 +10,12 @@ use std::{
 use crosstie_model::flow::Query;
 use serde_json::Value as Json;
 
-use super::{answer::refusal_in, paging::Page, read::Purpose, truncation::Outlook};
+use super::{
+    answer::refusal_in,
+    paging::Page,
+    read::Purpose,
+    truncation::{Outlook, USUAL_SIZES},
+};
 use crate::ReadSummary;
 
 /// A server that allows only so many rows gives its last allowed page again, and such a cap is a round number.
@@ -26,7 +31,7 @@ pub(super) struct Pages {
     hasher: RandomState,
     items: HashSet<u64>,
     count: u64,
-    total: Option<u64>,
+    pub total: Option<u64>,
     /// How many have brought something new, and the size of the largest.
     fresh: usize,
     largest: usize,
@@ -148,14 +153,16 @@ impl Pages {
     }
 
     /// A server that ignores the paging parameter repeats a page too, and so does one that has lost its cursor.
-    pub fn end_by_repeat(&self, page: &Page) -> Result<End, String> {
+    pub fn end_by_repeat(&self, page: &Page, is_incremental: bool) -> Result<End, String> {
         let is_last_again = self.last.is_some_and(|(digest, _)| digest == self.hasher.hash_one(page.items));
         let has_turned = self.fresh > 1 || self.is_resumed;
         let looks_capped = self.count >= ROUND && self.count % ROUND <= self.largest as u64;
         match self.last {
             Some((_, Outlook::Last)) if is_last_again || self.can_shift => Ok(End::Sure),
             Some((_, Outlook::Open)) if is_last_again && has_turned && !looks_capped => Ok(End::Unsure),
-            _ => Err("it repeats an earlier page, and nothing shows that to be the last. Check page, or give total".into()),
+            // A complete read has shown that the paging works, and most of those that follow it fit one page.
+            Some((_, Outlook::Open)) if is_last_again && is_incremental && !has_turned && !USUAL_SIZES.contains(&self.largest) => Ok(End::Sure),
+            _ => Err("it repeats an earlier page, and nothing shows that to be the last. Check page, give total, or name the size of a page in the call".into()),
         }
     }
 

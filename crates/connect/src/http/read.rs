@@ -106,7 +106,8 @@ impl HttpConnector {
             Some(bookmark) => (bookmark.page(&self.client)?, bookmark.clone()),
             None => (paging.and_then(Next::first), Bookmark::with_since(asked.since)),
         };
-        let mut pages = Pages::new(paging.is_some_and(Paging::can_shift), is_resumed);
+        let can_shift = paging.is_some_and(Paging::can_shift);
+        let mut pages = Pages::new(can_shift, is_resumed);
         // Until a resumed read has found its place: how many pages to go back next.
         let (mut pages_back, mut empty_pages) = (is_resumed.then_some(1), 0);
         for number in 1.. {
@@ -129,15 +130,12 @@ impl HttpConnector {
             let (body, items) = (body.as_ref().unwrap_or(&Json::Null), list.as_deref().unwrap_or_default());
             let records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
             if let Some(step) = pages_back.take()
-                && !records.iter().any(|record| bookmark.knows(&self.endpoint, record))
+                && !bookmark.fits(&self.endpoint, &records)
             {
-                let earlier = paging.and_then(|paging| bookmark.back(paging, step));
-                this = Some(
-                    earlier
-                        .ok_or_else(|| failed("it lacks the rows at which the last run stopped".into()))?,
-                );
-                bookmark.move_to(&self.client, this.as_ref());
-                pages_back = Some(step * 2);
+                if !paging.is_some_and(|paging| bookmark.go_back(paging, step)) {
+                    return Err(failed("it lacks the rows at which the last run stopped".into()));
+                }
+                (this, pages_back) = (bookmark.page(&self.client)?, Some(step * 2));
                 continue;
             }
             let page = Page { query, request: &request, response: &response, body, items };
@@ -147,13 +145,12 @@ impl HttpConnector {
                         .into(),
                 ),
                 _ if !has_content => pages.end_without_list(),
-                Novelty::Repeated => pages.end_by_repeat(&page).map_err(failed)?,
+                Novelty::Repeated => pages.end_by_repeat(&page, asked.is_incremental).map_err(failed)?,
                 novelty => {
                     let turn = page.turn(this.as_ref()).map_err(failed)?;
                     empty_pages = if items.is_empty() { empty_pages + 1 } else { 0 };
                     if novelty == Novelty::Fresh && !items.is_empty() {
-                        bookmark.note(&self.endpoint, &records);
-                        bookmark.move_to(&self.client, this.as_ref());
+                        bookmark.note(&self.client, &self.endpoint, this.as_ref(), &records);
                         if records.into_iter().try_for_each(&mut *take).is_break() {
                             break;
                         }
@@ -167,6 +164,7 @@ impl HttpConnector {
                         }
                         Turn::To(next) => {
                             pages.has_passed_over |= list.is_none();
+                            (!can_shift).then(|| bookmark.note_next(&self.client, &next));
                             this = Some(next);
                             continue;
                         }
@@ -180,7 +178,8 @@ impl HttpConnector {
                     }
                 }
             };
-            return Ok(pages.summary(query, end, at_this_page));
+            let unread = pages.total.filter(|_| is_resumed).unwrap_or(0).saturating_sub(bookmark.count);
+            return Ok(ReadSummary { unread, ..pages.summary(query, end, at_this_page) });
         }
         Ok(ReadSummary::default())
     }

@@ -50,7 +50,7 @@ const LAST_NAMES: &[&str] = &["done", "islast", "islastpage", "endofstream"];
 const NEXT_ENDINGS: &[&str] =
     &["url", "uri", "link", "href", "page", "token", "cursor", "offset", "start", "marker"];
 /// What APIs give when no size is asked for. Smaller ones are too often the size of a whole list.
-const USUAL_SIZES: &[usize] = &[50, 100, 200, 250, 500, 1000, 2000, 5000, 10_000];
+pub(super) const USUAL_SIZES: &[usize] = &[50, 100, 200, 250, 500, 1000, 2000, 5000, 10_000];
 
 /// A value of an answer that is not part of an item.
 struct Remark<'p> {

@@ -16,15 +16,15 @@ use crate::Fault;
 const STATEMENTS_KEPT: usize = 64;
 
 /// An index does not cover the tables that inherit from its own. A domain may bring its own default and `NOT NULL`,
-/// and a view's column has those of the column of that name behind it.
+/// and a view's column has those that every column of that name behind it has.
 const CATALOG: &str = "
     SELECT a.attname AS name, has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
-        (SELECT bool_or((b.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault) LIKE '''''::%')
+        (SELECT bool_and((b.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault, '') LIKE '''''::%')
             FROM pg_attribute b JOIN pg_type t ON t.oid = b.atttypid
                 LEFT JOIN pg_attrdef d ON d.adrelid = b.attrelid AND d.adnum = b.attnum
-            WHERE b.attname = a.attname AND b.attrelid = ANY (c.oid || ARRAY(
+            WHERE b.attname = a.attname AND b.attrelid = ANY (CASE WHEN c.relkind <> 'v' THEN ARRAY[c.oid] ELSE ARRAY(
                 SELECT u.refobjid FROM pg_rewrite r JOIN pg_depend u ON u.classid = 'pg_rewrite'::regclass AND u.objid = r.oid
-                WHERE r.ev_class = c.oid AND r.ev_type = '1'))
+                WHERE r.ev_class = c.oid AND r.ev_type = '1' AND u.refobjid <> c.oid) END)
         ) AS takes_empty_text,
         (SELECT bool_or(i.indisprimary) FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1

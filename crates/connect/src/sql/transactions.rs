@@ -1,6 +1,9 @@
 //! Cuts a set of writes into transactions, so that one which is refused, locked or in a deadlock fails alone.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, Instant},
+};
 
 use super::{
     SqlConnector,
@@ -62,18 +65,23 @@ impl SqlConnector {
         let (mut wait, mut waited) = (Some(wait.min(*crate::locked(&self.patience))), Duration::ZERO);
         while pass.outcomes.len() < writes.len() {
             let rest = &writes[pass.outcomes.len()..];
+            room = if self.writes_singly.load(Relaxed) { 1 } else { room };
             let (next, began) = (&rest[..room.min(rest.len())], Instant::now());
             let ready = wait.take().map_or(Ok(()), |wait| database.wait_for_locks(wait));
             let done = ready.map_err(Undone::from).and_then(|()| self.transact(database, next));
             // Only a view can hide a table that cannot roll back. In a plain table it is some trigger's log that stays.
             if done.is_err() && !database.roll_back() && self.catalog.is_indirect {
+                self.writes_singly.store(true, Relaxed);
+                let (tried, cause) = match done {
+                    Err(Undone::At(place, failure)) => (place + 1, format!(" ({})", Fault::from(failure))),
+                    _ => (next.len(), String::new()),
+                };
                 let cause = format!(
-                    "a write to {} has failed, and a table behind it cannot take writes back. Convert that to InnoDB",
+                    "a write to {} has failed{cause}, and a table behind it cannot take writes back. Convert that to InnoDB",
                     self.table.title
                 );
-                let tried = if let Err(Undone::At(place, _)) = done { place + 1 } else { next.len() };
-                pass.outcomes.extend(vec![Err(Fault::Unanswered(Silence::Erred, cause.clone())); tried]);
-                return pass.stopped(writes, Fault::Stopped(cause));
+                pass.outcomes.extend(vec![Err(Fault::Unanswered(Silence::Erred, cause)); tried]);
+                continue;
             }
             let (place, failure) = match done {
                 Ok(done) => {

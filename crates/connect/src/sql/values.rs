@@ -68,7 +68,9 @@ impl SqlConnector {
             (_, Json::Bool(flag)) if kind.is_number() || *kind == Kind::Bits => {
                 Param::Integer((*flag).into())
             }
-            (Kind::Choice(declared), Json::Bool(flag)) if declared.contains("'1'") => {
+            (Kind::Choice(declared), Json::Bool(flag))
+                if declared.contains("'0'") && declared.contains("'1'") =>
+            {
                 Param::Text(u8::from(*flag).to_string())
             }
             (Kind::Bytes(length), _) => self.bytes(&text, *length)?,

@@ -135,7 +135,12 @@ fn a_view_takes_empty_text_where_its_table_does() {
             "CREATE TABLE thing (id SERIAL_KEY, v VARCHAR(9) NOT NULL DEFAULT ''); CREATE VIEW front AS SELECT * FROM thing",
         );
         create(&*database.open("table: front"), json!({"v": null}));
-        assert_eq!(database.column("thing", "v"), [""]);
+        database.execute(
+            "CREATE TABLE other (id SERIAL_KEY, v VARCHAR(9));
+             CREATE VIEW mixed AS SELECT * FROM other WHERE id NOT IN (SELECT id FROM thing WHERE v = 'x')",
+        );
+        create(&*database.open("table: mixed"), json!({"v": null}));
+        assert_eq!([database.column("thing", "v"), database.column("other", "v")], [[""], ["null"]]);
     });
 }
 
@@ -162,10 +167,7 @@ fn nothing_is_written_twice_through_a_view_that_cannot_roll_back() {
         let creates =
             ["Ada", "too long", "Bo"].map(|name| write(Change::Create, name, json!({"name": name})));
         let results = database.open("table: front").write(&creates.each_ref());
-        assert!(
-            matches!(results[..], [Err(Fault::Unanswered(..)), Err(_), Err(Fault::Stopped(_))]),
-            "{results:?}"
-        );
-        assert_eq!(database.column("thing", "name"), ["Ada"]);
+        assert!(matches!(results[..], [Err(Fault::Unanswered(..)), Err(_), Ok(_)]), "{results:?}");
+        assert_eq!(database.column("thing", "name"), ["Ada", "Bo"]);
     });
 }

@@ -253,7 +253,10 @@ fn amounts_are_numbers_however_they_are_written_unless_that_leaves_a_doubt() {
     assert_has(&with(["(4.00);x", "1,200;y"]), &["sum: decimal", "files: {decimal_separator: \".\"}"]);
     assert_has(&with(["(4);x", "5;y"]), &["sum: decimal", "files: {}"]);
     assert_has(&with(["612 345 678;007,5", "612 345 679;1,5"]), &["sum: text", "rest: text"]);
-    for doubtful in [with(["1,200;x", "4;y"]), with(["1,5;2.5", "4;3"])] {
+    assert_has(&with(["(212);38,40", "(646);3"]), &["sum: text", "rest: decimal"]);
+    for doubtful in
+        [infer(&[("a.csv", "id,sum\nA,\"3,10\"\nB,4\n")]), with(["1,200;x", "4;y"]), with(["1,5;2.5", "4;3"])]
+    {
         assert_has(&doubtful, &["sum: text", "files: {}"]);
         assert!(doubtful.warnings[0].contains("decimal_separator"), "{:?}", doubtful.warnings);
     }

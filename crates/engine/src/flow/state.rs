@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crosstie_model::{Moment, RecordId, Text, flow::Path};
+use crosstie_model::{Moment, RawEntity, RecordId, Text, flow::Path};
 use minicbor::{Decode, Encode};
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -159,7 +159,7 @@ pub struct FlowState {
     pub slow_read: Option<Duration>,
 }
 
-/// A read that a quota has interrupted. All that it brought is stored.
+/// A read that a quota has interrupted.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct PausedRead {
     /// In the connector's own terms.
@@ -176,6 +176,9 @@ pub struct PausedRead {
     pub order: Order,
     #[n(5)]
     pub may_have_skipped: bool,
+    /// They wait for its end, since a later row may be the same thing under a new ID. They have no values.
+    #[n(6)]
+    pub deletes: Vec<RawEntity>,
 }
 
 /// What a list's times of change show of the order that it is in.

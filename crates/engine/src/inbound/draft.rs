@@ -250,9 +250,7 @@ impl Draft {
                 {
                     flight.echoed.set(field, ());
                 }
-                if *replica.view.value(field) != reading.theirs {
-                    replica.outbox.unanswered.remove(field);
-                }
+                replica.note_answered(field, &reading.theirs);
                 replica.view.set(field, reading.theirs.clone());
                 // An entity that has waited may be from before the fetch, and is then no echo of the write.
                 if let Some(flight) = &mut replica.outbox.flight

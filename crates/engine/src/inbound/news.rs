@@ -166,10 +166,13 @@ impl<'a> Engine<'a> {
             reading.meaning = Meaning::Unheld(echo, sent.clone());
             return Ok(());
         }
-        if let Some(sent) = replica.outbox.unanswered.get(field.id)
-            && (same_value(self.model, field, replica.source, sent, theirs)
-                || judge(field, sent, &[], theirs) == Echo::Tidied)
-        {
+        let last_read = self.set.ledger(record.id.domain()).source(replica.source).last_read_at;
+        let unanswered =
+            replica.outbox.unanswered.iter().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
+        if unanswered.filter_map(|unanswered| unanswered.values.get(field.id)).flatten().any(|sent| {
+            same_value(self.model, field, replica.source, sent, theirs)
+                || judge(field, sent, &[], theirs) == Echo::Tidied
+        }) {
             reading.meaning = Meaning::LateEcho;
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
+use crosstie_model::{DeliveryId, Domain, FieldId, Fields, Moment, RawEntity, RecordId, Source, Text, Value};
 
 use crate::{
     Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
@@ -19,8 +19,8 @@ pub enum Receipt {
     Written(Written),
     /// Nothing was written, for this reason.
     Failed(Text),
-    /// It counts as failed, for this reason, but may have been written or may yet be.
-    Unanswered(Text),
+    /// It counts as failed, but may have been written, and may take this long to show.
+    Unanswered(Text, Duration),
     /// Nothing was tried, so it is no failure. The request is worked out afresh.
     Unsent,
 }
@@ -28,7 +28,7 @@ pub enum Receipt {
 impl Receipt {
     pub fn error(&self) -> Option<&Text> {
         match self {
-            Self::Failed(error) | Self::Unanswered(error) => Some(error),
+            Self::Failed(error) | Self::Unanswered(error, _) => Some(error),
             Self::Written(_) | Self::Unsent => None,
         }
     }
@@ -88,7 +88,7 @@ impl Engine<'_> {
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
-                Receipt::Failed(_) | Receipt::Unanswered(_) | Receipt::Unsent => {
+                Receipt::Failed(_) | Receipt::Unanswered(..) | Receipt::Unsent => {
                     self.keep_false_echoes(domain, &mut record, place, &flight)?;
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(domain, &mut record, place, &flight)?;
@@ -99,8 +99,9 @@ impl Engine<'_> {
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
                             let copy = &mut record.replicas[place];
                             copy.fail(source, &flight, error, self.now);
-                            if matches!(receipt, Receipt::Unanswered(_)) && source.contributes {
-                                copy.await_late_echo(&flight);
+                            if let (Receipt::Unanswered(_, delay), true) = (receipt, source.contributes) {
+                                let last_read = self.set.ledger(domain.id).source(source.id).last_read_at;
+                                copy.await_late_echo(&flight, last_read, self.now.after(*delay));
                             }
                             // An error may follow a write that was made, and no read of a mirror would show that.
                             if is_over_http && !source.contributes && flight.op == Op::Update {
@@ -345,10 +346,20 @@ impl Replica {
     }
 
     /// Taken for news, the echo of this write would undo an edit that was made in the meantime.
-    fn await_late_echo(&mut self, flight: &Flight) {
+    fn await_late_echo(&mut self, flight: &Flight, last_read: Option<Moment>, shown_by: Moment) {
+        self.outbox.unanswered.take_if(|earlier| Some(earlier.shown_by) < last_read);
+        let unanswered = self.outbox.unanswered.get_or_insert_default();
+        unanswered.shown_by = unanswered.shown_by.max(shown_by);
         for (field, sent) in flight.values.iter().filter(|(field, sent)| self.view.value(*field) != *sent) {
-            self.outbox.unanswered.set(field, sent.clone());
+            let values = unanswered.values.or_default(field);
+            values.extend((!values.contains(sent)).then(|| sent.clone()));
         }
+    }
+
+    /// The field is known to hold this value, so an entity that shows it later is no late echo.
+    pub(crate) fn note_answered(&mut self, field: FieldId, held: &Value) {
+        let values = self.outbox.unanswered.as_mut().and_then(|unanswered| unanswered.values.get_mut(field));
+        values.into_iter().for_each(|values| values.retain(|value| value != held));
     }
 
     fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {

@@ -8,8 +8,8 @@ use crate::{
 
 /// The limit on the values of the records that one delivery is about.
 const DELIVERY_BYTES: usize = 16 << 20;
-/// Their size is not known before they are read, so they are read in strides that grow up to this.
-const LONGEST_STRIDE: usize = 256;
+/// Their size is not known before they are read, so few are read at once.
+const STRIDE: usize = 32;
 
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,11 +51,10 @@ impl Engine<'_> {
 
     /// How many of these requests, from the first on, one delivery has room for. It is at least one.
     pub fn room_for(&mut self, rows: &[RequestRow]) -> Result<usize, Fault> {
-        let (mut read, mut bytes) = (0, 0);
+        let mut bytes = 0;
         for (count, row) in rows.iter().enumerate() {
-            if count == read {
-                read += count.clamp(LONGEST_STRIDE / 8, LONGEST_STRIDE);
-                self.set.fetch_records(rows[count..read.min(rows.len())].iter().map(|row| row.record))?;
+            if count % STRIDE == 0 {
+                self.set.fetch_records(rows[count..].iter().take(STRIDE).map(|row| row.record))?;
             }
             bytes += self.set.record(row.record)?.weight();
             if bytes > DELIVERY_BYTES {

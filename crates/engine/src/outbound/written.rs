@@ -41,7 +41,7 @@ impl Engine<'_> {
         }
         for field in &landing.domain.fields {
             if let Some(sent) = landing.flight.values.get(field.id) {
-                record.replicas[place].outbox.unanswered.remove(field.id);
+                record.replicas[place].note_answered(field.id, sent);
                 self.write_field(landing, record, place, field, sent)?;
             }
         }

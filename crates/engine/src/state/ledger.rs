@@ -88,6 +88,9 @@ pub struct SourceLedger {
     /// When its flow last deleted a row that may have had children.
     #[n(9)]
     pub last_delete_at: Option<Moment>,
+    /// When its flow began the last read that it has finished.
+    #[n(10)]
+    pub last_read_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -153,6 +156,7 @@ impl Default for SourceLedger {
             whole_read_at: None,
             unlinked_delete_at: None,
             last_delete_at: None,
+            last_read_at: None,
         }
     }
 }

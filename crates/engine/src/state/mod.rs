@@ -20,7 +20,7 @@ pub use ledger::{InFlight, Ledger, Serials, SourceLedger, SourceState, Tally};
 pub(crate) use mark::Membership;
 pub use mark::{Mark, Notice, Want};
 pub use outbox::{
-    Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Waiver, WaiverTerm,
+    Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Unanswered, Waiver, WaiverTerm,
 };
 pub use record::{Conflict, ConflictCause, Life, Record, Side, Slot, Stamp, Stay, Version};
 pub(crate) use replica::Lead;

@@ -21,10 +21,18 @@ pub struct Outbox {
     pub instruction: Option<Instruction>,
     #[n(5)]
     pub waivers: Vec<Waiver>,
-    /// The values of failed updates that may have been written after all, until the source shows what it holds.
     #[n(6)]
-    #[cbor(default)]
-    pub unanswered: Fields,
+    pub unanswered: Option<Box<Unanswered>>,
+}
+
+/// What failed writes carried, which may have been made after all.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Unanswered {
+    #[n(0)]
+    pub values: Fields<Vec<Value>>,
+    /// A read that begins after this time shows them, if any ever does.
+    #[n(1)]
+    pub shown_by: Moment,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -46,13 +46,15 @@ impl Direct<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
+        let mut owed = 0;
         if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.spelling) {
             let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
-            job.state.paused_read = None;
+            (job.state.paused_read, owed) = (None, summary.unread);
             summary.cut_short.is_none().then(|| rest.end_resumed(job, &summary));
         }
         let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
-            .expecting(expected);
+            .expecting(expected)
+            .owing(owed);
         let Some((reading, mut summary, mut sightings)) = self.read(job, &**origin, reading)? else {
             return Ok(());
         };
@@ -64,6 +66,7 @@ impl Direct<'_> {
         self.keep_set_aside(job, std::mem::take(&mut summary.set_aside), sightings, is_whole)?;
         if let Some(cause) = &summary.cut_short {
             job.note_error(cause);
+            reading.abandon(job);
             return Ok(());
         }
         if reading.is_complete() {
@@ -110,7 +113,7 @@ impl Direct<'_> {
         let mut summary = match read {
             Ok(summary) => summary,
             Err(fault) => {
-                let fault = reading.pause(job, fault);
+                let fault = reading.pause(job, fault, Vec::new());
                 job.note_error(fault);
                 return Ok(None);
             }

@@ -1,6 +1,6 @@
 //! From a channel to its system. A delivery holds one kind of request, so that leaving it in flight loses no new ID.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
@@ -16,6 +16,9 @@ use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
 };
+
+/// How long a system may go on with a write that it has not answered.
+const LONGEST_WRITE: Duration = Duration::from_secs(300);
 
 /// A request on its way: the write that is still to be made, or what has become of it.
 pub(super) type Passage = Result<Write, Receipt>;
@@ -322,7 +325,10 @@ impl Mastered<'_> {
                 return Ok(self.set_back(request));
             }
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
-            Err(Fault::Unanswered(_, cause)) => return Ok(Receipt::Unanswered(cause.into())),
+            Err(Fault::Unanswered(silence, cause)) => {
+                let still_working = if silence == Silence::Erred { Duration::ZERO } else { LONGEST_WRITE };
+                return Ok(Receipt::Unanswered(cause.into(), self.courier.endpoint.lag + still_working));
+            }
             Err(fault) => return Ok(Receipt::Failed(fault.to_string().into())),
         };
         let identity = |id: &Text| identity_of(self.mapper.source, id);

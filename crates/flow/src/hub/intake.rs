@@ -175,7 +175,7 @@ impl Intake<'_> {
         let known =
             if self.echoes.is_over() { linked.clone() } else { self.book.are_known(&Vec::from_iter(ids))? };
         let mut entities = Vec::with_capacity(rows.len());
-        for (((row, mut entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
+        for (((row, entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = Via::of(&entity).is_none_or(Via::is_present);
             match is_delete(&entity) {
                 // A second merge into one survivor waits until that has been read.
@@ -188,11 +188,7 @@ impl Intake<'_> {
                     entities.push(entity)
                 }
                 true if is_linked && is_listed => self.deletes.push(entity),
-                true => {
-                    // Its values would tell nothing, and a deleted person's are not stored without need.
-                    entity.0.retain(|(name, _)| name.as_str() == "id" || name.starts_with('_'));
-                    entities.push(entity);
-                }
+                true => entities.push(without_values(entity)),
                 false => {
                     let entity = if self.echoes.is_over() {
                         Some(entity)
@@ -224,4 +220,10 @@ impl Intake<'_> {
         Topic::Unreadable
             .key(&id.map_or_else(|| RequestKey(digest_of(row.clone())).to_string(), String::from))
     }
+}
+
+/// A deleted person's values are not stored without need.
+pub(super) fn without_values(mut delete: RawEntity) -> RawEntity {
+    delete.0.retain(|(name, _)| name.as_str() == "id" || name.starts_with('_'));
+    delete
 }

@@ -7,14 +7,14 @@ use crosstie_engine::{
     Via,
     flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
 };
-use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, view::LoadReport};
+use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
 use serde_json::{Value as Json, json};
 
 use super::{
     Mastered,
     findings::{self, Topic},
-    intake::Intake,
+    intake::{Intake, without_values},
 };
 use crate::{
     Event,
@@ -67,11 +67,8 @@ impl Mastered<'_> {
             former_keys: former_keys.clone(),
             to_ask_again: Vec::new(),
         };
-        if let Some(rest) =
-            Reading::resumed(job, endpoint, &self.mapper.source.spelling).filter(|_| is_polled)
-        {
-            self.read_rest(job, new_intake(), rest)?;
-        }
+        let rest = Reading::resumed(job, endpoint, &self.mapper.source.spelling).filter(|_| is_polled);
+        let owed = rest.map_or(Ok(0), |rest| self.read_rest(job, new_intake(), rest))?;
         let mut intake = new_intake();
         let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.is_readable()).then(|| {
@@ -82,6 +79,7 @@ impl Mastered<'_> {
                 &self.mapper.source.spelling,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
+            .owing(owed)
         });
         let mut failed = Topic::Unreadable.open(job)?;
         let is_complete = reading.as_ref().is_some_and(Reading::is_complete);
@@ -128,37 +126,28 @@ impl Mastered<'_> {
         }
     }
 
-    /// Takes in the rest of a read that a quota had interrupted.
-    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting {
-        let listed = self.list(job, &mut intake, &mut reading, None);
+    /// Takes in the rest of a read that a quota had interrupted. Returns how many rows that has left unread.
+    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting<u64> {
+        intake.deletes = job.state.paused_read.iter().flat_map(|paused| paused.deletes.clone()).collect();
+        let (held, listed) = (intake.deletes.len(), self.list(job, &mut intake, &mut reading, None));
         job.run.counts.read += reading.count;
         keep_unreadable(job, &intake)?;
-        let summary = match listed {
-            Ok(pass) => pass.summary,
-            Err(halt) => return self.pause(job, &mut intake, reading, halt),
+        let Pass { listing, summary, .. } = match listed {
+            Ok(pass) => pass,
+            Err(halt) => return pause(job, &mut intake, reading, halt).map(|()| 0),
         };
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
             self.ask_again(job, &mut intake)?;
+            // A row that this part has shown again is as it showed it.
+            let is_listed = |row: &mut RawEntity| {
+                row.id().is_some_and(|id| listing.has(&identity_of(self.mapper.source, id).key))
+            };
+            intake.deletes.extract_if(..held, is_listed).for_each(drop);
             self.take(job, std::mem::take(&mut intake.deletes))?;
             (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
         }
-        Ok(())
-    }
-
-    /// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that
-    /// it can go on.
-    fn pause(&self, job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Halting {
-        let Halt::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else {
-            return Err(halt);
-        };
-        if intake.holds_newcomers() {
-            return Err(fault.into());
-        }
-        self.take(job, std::mem::take(&mut intake.deletes))?;
-        let unasked = intake.to_ask_again.drain(..).map(|id| outdated(&id, "the quota was spent"));
-        findings::keep(job, &unasked.collect())?;
-        Err(reading.pause(job, fault).into())
+        Ok(summary.unread)
     }
 
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
@@ -182,13 +171,14 @@ impl Mastered<'_> {
         keep_unreadable(job, intake)?;
         let pass = match listed {
             Ok(pass) => pass,
-            Err(halt) => return self.pause(job, intake, reading, halt),
+            Err(halt) => return pause(job, intake, reading, halt),
         };
         self.ask_again(job, intake)?;
         job.book.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
             job.note_error(format!("the read is not whole, so nothing was deleted or created: {gap}"));
             self.has_unread_rows = true;
+            reading.abandon(job);
             return self.settle_by_read(job, intake, None);
         }
         self.take(job, std::mem::take(&mut intake.deletes))?;
@@ -336,6 +326,18 @@ impl Mastered<'_> {
             *job.quarantined.entry(group.cause).or_default() += group.count;
         }
     }
+}
+
+/// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that it
+/// can go on.
+fn pause(job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Halting {
+    let Halt::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else { return Err(halt) };
+    if intake.holds_newcomers() {
+        return Err(fault.into());
+    }
+    let unasked = intake.to_ask_again.drain(..).map(|id| outdated(&id, "the quota was spent"));
+    findings::keep(job, &unasked.collect())?;
+    Err(reading.pause(job, fault, intake.deletes.drain(..).map(without_values).collect()).into())
 }
 
 fn outdated(id: &str, cause: &str) -> (Text, Option<(Json, String)>) {

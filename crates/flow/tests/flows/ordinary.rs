@@ -99,6 +99,21 @@ fn the_late_echo_of_a_failed_update_undoes_no_later_edit() {
 }
 
 #[test]
+fn a_value_whose_write_failed_is_an_edit_once_a_read_has_not_shown_it() {
+    let scene = people("", "");
+    scene.shop.put("people", numbered(1));
+    scene.sync();
+    scene.sql("UPDATE person SET name = 'Bertha'");
+    scene.shop.plant("PATCH", usize::MAX, |_| Reply::new(503, ""));
+    scene.sync();
+    scene.shop.heal();
+    scene.sql("UPDATE person SET name = 'N1'");
+    scene.sync();
+    scene.shop.put("people", json!([{"id": "1", "name": "Bertha"}]));
+    assert_eq!(scene.sync(), "ledger: 1 updated");
+}
+
+#[test]
 fn a_rate_holds_from_one_run_to_the_next() {
     let (scene, times) = (Scene::new(), Arc::new(Mutex::new(Vec::new())));
     scene.deploy(&format!(

@@ -22,6 +22,8 @@ struct List {
     people: Vec<Json>,
     calls_left: usize,
     day: usize,
+    /// How many more it counts than it gives.
+    withheld: usize,
     /// The answer to a cursor of an earlier day.
     when_expired: Option<(u16, Json)>,
 }
@@ -42,7 +44,10 @@ impl List {
             self.people.iter().filter(|one| one["changed"].as_str() >= Some(since)).skip(from),
         );
         let next = (rest.len() > 3).then(|| format!("{}-{}", self.day, from + 3));
-        Reply::new(200, json!({"items": rest[..rest.len().min(3)], "next": next}))
+        Reply::new(
+            200,
+            json!({"items": rest[..rest.len().min(3)], "next": next, "total": from + rest.len() + self.withheld}),
+        )
     }
 }
 
@@ -123,14 +128,25 @@ fn a_list_that_only_seems_to_come_oldest_first_is_not_taken_for_read() {
 }
 
 #[test]
-fn a_deleted_row_does_not_keep_it_from_going_on() {
+fn its_parts_together_must_bring_the_total() {
+    for (withheld, is_whole) in [(0, true), (5, false)] {
+        let shop = Shop::new(&format!("{BY_CURSOR}, total: $.total"), None);
+        shop.day();
+        let mut list = shop.list.lock().unwrap();
+        list.people.truncate(24);
+        list.withheld = withheld;
+        drop(list);
+        assert_eq!(!shop.day().contains("has missed"), is_whole);
+    }
+}
+
+#[test]
+fn a_delete_waits_for_its_end() {
     let shop = Shop::new(BY_CURSOR, None);
     shop.people_after(4);
     let mut list = shop.list.lock().unwrap();
     list.people[0]["gone"] = json!(true);
-    for person in &mut list.people {
-        (person["name"], person["changed"]) = (json!("Same"), json!("2024-03-01T00:00:00Z"));
-    }
+    list.people.iter_mut().for_each(|person| person["changed"] = json!("2024-03-01T00:00:00Z"));
     drop(list);
-    assert_eq!(shop.people_after(3), "1|29");
+    assert_eq!([shop.people_after(1), shop.people_after(1)], ["30|30", "29|29"]);
 }

@@ -27,6 +27,7 @@ pub struct AbsentLinks {
 /// Where the hub stood before a read, so that what the read brought can be told from what was there.
 #[derive(Clone, Copy)]
 pub struct ReadMark {
+    at: Moment,
     last_entry: EntryId,
     last_batch: Option<BatchId>,
     last_conflict: ConflictId,
@@ -39,6 +40,7 @@ impl FlowBook {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
+            at: self.repo.now(),
             last_conflict: ConflictId::new(domain.id, ledger.serials.conflicts),
             last_sighting: ledger.serials.sightings,
             rollback_signs: ledger.source(source.id).rollback_signs,
@@ -235,7 +237,12 @@ impl FlowBook {
 
     pub fn note_read(&self, mark: ReadMark, took_every_row: bool, whole_since: Option<Moment>) -> Result<()> {
         self.decide(|engine, (domain, source)| {
-            engine.note_read(domain, source, mark.last_batch.unwrap_or(BatchId(0)), took_every_row);
+            engine.note_read(
+                domain,
+                source,
+                (mark.at, mark.last_batch.unwrap_or(BatchId(0))),
+                took_every_row,
+            );
             if let Some(began) = whole_since {
                 engine.note_whole_read(domain, source, began);
             }

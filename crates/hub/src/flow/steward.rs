@@ -18,7 +18,7 @@ use super::{Entries, FlowBook};
 use crate::{
     Caller, Error, Page, Paging, Repo, Result,
     error::quoted,
-    gathering::{PAGE_BYTES, Stride},
+    gathering::{FEW_ROWS, PAGE_BYTES},
     status::STAND_BY,
     view::{FlowView, MessageView, RunView},
 };
@@ -98,20 +98,18 @@ impl FlowBook {
 
     fn own_page(&self, state: Waiting, paging: &Paging) -> Result<Page<Message>> {
         let (mut after, limit) = (paging.after(|_| true)?.unwrap_or(0), paging.wanted()? - 1);
-        let (mut found, mut bytes, mut stride) = (Vec::new(), 0, Stride::default());
+        let (mut found, mut bytes) = (Vec::new(), 0);
         loop {
-            let mut messages = self.own_messages(state, after, stride.rows())?;
+            let mut messages = self.own_messages(state, after, FEW_ROWS)?;
             // Each state gives that many, and one may have more before the last of another.
-            messages.truncate(stride.rows());
+            messages.truncate(FEW_ROWS);
             let Some(last) = messages.last() else { return Ok(Page { items: found, next: None }) };
             after = last.place;
             for message in messages {
                 if found.len() == limit || bytes >= PAGE_BYTES {
                     return Ok(Page::of(found, true, |message| message.place));
                 }
-                let size = message.item.to_string().len();
-                stride.note(size);
-                bytes += size;
+                bytes += message.item.to_string().len();
                 found.push(message);
             }
         }
@@ -269,9 +267,10 @@ impl Repo {
             ),
             None => (0, paging.cursor.clone()),
         };
-        let (room, mut items) = (paging.wanted()? - 1, Vec::new());
-        while let Some(&state) = states.get(at).filter(|_| items.len() < room) {
+        let (room, mut items, mut bytes) = (paging.wanted()? - 1, Vec::new(), 0);
+        while let Some(&state) = states.get(at).filter(|_| items.len() < room && bytes < PAGE_BYTES) {
             let page = book.page(state, &Paging { limit: Some(room - items.len()), cursor })?;
+            bytes += page.items.iter().map(|message| message.item.to_string().len()).sum::<usize>();
             items.extend(page.items);
             at += usize::from(page.next.is_none());
             cursor = page.next;

@@ -81,6 +81,8 @@ pub(crate) enum Existing {
     Replace,
 }
 
+pub(crate) type IsLast<'l> = &'l mut dyn FnMut(&Row) -> bool;
+
 /// One connection. SQL numbers its parameters `?1`, `?2` and so on.
 pub(crate) trait Session: Send {
     fn begin(&mut self, access: Access) -> Result<()>;
@@ -100,7 +102,11 @@ pub(crate) trait Session: Send {
     /// What the database's own check of its pages finds.
     fn physical_faults(&mut self) -> Result<Vec<String>>;
 
-    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>>;
+    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
+        self.query_until(sql, parameters, &mut |_| false)
+    }
+    /// Its rows up to and with the first that `is_last`. The rest take no memory.
+    fn query_until(&mut self, sql: &str, parameters: &[Cell], is_last: IsLast) -> Result<Vec<Row>>;
     fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()>;
 
     /// For each key, its row without the key.

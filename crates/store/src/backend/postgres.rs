@@ -1,6 +1,7 @@
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use crosstie_pgurl::{Address, Client};
+use futures_util::TryStreamExt;
 use tokio_postgres::{
     error::SqlState,
     types::{ToSql, Type},
@@ -89,21 +90,35 @@ struct PostgresSession(Beating);
 type Parameter<'a> = (Box<dyn ToSql + Sync + 'a>, Type);
 
 impl PostgresSession {
-    /// One round trip: the statement is parsed, bound and run in a single message.
     fn run(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
-        let typed: Vec<_> = parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        self.run_until(sql, parameters, &mut |_| false)
+    }
+
+    /// One round trip: the statement is parsed, bound and run in a single message.
+    fn run_until(
+        &mut self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+        is_last: super::IsLast,
+    ) -> Result<Vec<Row>> {
+        let typed = parameters.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
         let cell = |row: &tokio_postgres::Row, at: usize| match *row.columns()[at].type_() {
             Type::BYTEA => row.try_get(at).map(Cell::Blob),
             Type::TEXT => row.try_get(at).map(Cell::Text),
             Type::BOOL => row.try_get::<_, bool>(at).map(|yes| Cell::Int(yes.into())),
             _ => row.try_get(at).map(Cell::Int),
         };
-        let rows = self.0.get().client.query_typed(sql, &typed)?;
-        rows.iter()
-            .map(|row| {
-                (0..row.len()).map(|at| Ok(cell(row, at).map_err(crosstie_pgurl::Error::from)?)).collect()
-            })
-            .collect()
+        let client = &self.0.get().client;
+        Ok(client.wait(async {
+            let (mut found, mut rows) =
+                (pin!(client.driver().query_typed_raw(sql, typed).await?), Vec::new());
+            while !rows.last().is_some_and(&mut *is_last)
+                && let Some(row) = found.try_next().await?
+            {
+                rows.push((0..row.len()).map(|at| cell(&row, at)).collect::<std::result::Result<Row, _>>()?);
+            }
+            Ok(rows)
+        })?)
     }
 
     fn number(&mut self, sql: &str, parameters: &[Cell]) -> Result<i64> {
@@ -242,7 +257,7 @@ impl Session for PostgresSession {
         Ok(Vec::new())
     }
 
-    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
+    fn query_until(&mut self, sql: &str, parameters: &[Cell], is_last: super::IsLast) -> Result<Vec<Row>> {
         let parameters = parameters.iter().map(|cell| -> Parameter<'_> {
             match cell {
                 Cell::Int(number) => (Box::new(number), Type::INT8),
@@ -250,7 +265,7 @@ impl Session for PostgresSession {
                 Cell::Blob(bytes) => (Box::new(bytes), Type::BYTEA),
             }
         });
-        self.run(&sql.replace('?', "$"), &parameters.collect::<Vec<_>>())
+        self.run_until(&sql.replace('?', "$"), &parameters.collect::<Vec<_>>(), is_last)
     }
 
     fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {

@@ -200,7 +200,7 @@ fn key_matches(table: &Table) -> String {
     list(table.key, |number, name| format!("{name} = ?{number}"), " AND ")
 }
 
-fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell]) -> Result<Vec<Row>> {
+fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell], is_last: super::IsLast) -> Result<Vec<Row>> {
     let width = statement.column_count();
     let cell = |value: ValueRef<'_>| match value {
         ValueRef::Integer(number) => Ok(Cell::Int(number)),
@@ -208,11 +208,13 @@ fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell]) -> Result<Vec<Row
         ValueRef::Blob(bytes) => Ok(Cell::Blob(bytes.into())),
         ValueRef::Null | ValueRef::Real(_) => Err(misfit("a number, text or bytes")),
     };
-    statement
-        .query_and_then(params_from_iter(parameters), |row| {
-            (0..width).map(|at| cell(row.get_ref(at)?)).collect()
-        })?
-        .collect()
+    let (mut found, mut rows) = (statement.query(params_from_iter(parameters))?, Vec::new());
+    while !rows.last().is_some_and(&mut *is_last)
+        && let Some(row) = found.next()?
+    {
+        rows.push((0..width).map(|at| cell(row.get_ref(at)?)).collect::<Result<_>>()?);
+    }
+    Ok(rows)
 }
 
 /// The database is in this process, so a loop over one prepared statement is as good as a set.
@@ -262,8 +264,8 @@ impl Session for SqliteSession {
         report.into_iter().map(|row| Cells::of(row).text()).collect()
     }
 
-    fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
-        rows_of(&mut *self.connection.prepare_cached(sql)?, parameters)
+    fn query_until(&mut self, sql: &str, parameters: &[Cell], is_last: super::IsLast) -> Result<Vec<Row>> {
+        rows_of(&mut *self.connection.prepare_cached(sql)?, parameters, is_last)
     }
 
     fn execute(&mut self, sql: &str, parameters: &[Cell]) -> Result<()> {
@@ -275,7 +277,7 @@ impl Session for SqliteSession {
         let wanted = if table.rest.is_empty() { "1".into() } else { names(table.rest) };
         let sql = format!("SELECT {wanted} FROM {} WHERE {}", table.name, key_matches(table));
         let mut statement = self.connection.prepare_cached(&sql)?;
-        keys.iter().map(|key| Ok(rows_of(&mut statement, key)?.pop())).collect()
+        keys.iter().map(|key| Ok(rows_of(&mut statement, key, &mut |_| false)?.pop())).collect()
     }
 
     fn put(&mut self, table: &Table, rows: &[Row], existing: Existing) -> Result<()> {

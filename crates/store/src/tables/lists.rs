@@ -7,7 +7,7 @@ use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId, Source
 
 use super::keys;
 use crate::{
-    Result, Transaction,
+    Limit, Result, Transaction,
     cell::{Row, row},
     schema::CONFLICT,
     transaction::body,
@@ -47,15 +47,20 @@ impl Transaction<'_> {
         self.select_bodies(sql, &row![after.0, DeliveryId::ceiling(after.domain()).0, limit])
     }
 
-    pub fn records_after(&mut self, after: RecordId, limit: usize) -> Result<Vec<Record>> {
-        let sql = "SELECT body FROM record WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
-        self.select_bodies(sql, &row![after.0, RecordId::ceiling(after.domain()).0, limit])
+    pub fn records_after(&mut self, after: RecordId, limit: impl Into<Limit>) -> Result<Vec<Record>> {
+        let sql = "SELECT body FROM record WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT";
+        self.list_bodies(sql, row![after.0, RecordId::ceiling(after.domain()).0], limit.into())
     }
 
     /// Newest first.
-    pub fn records_before(&mut self, before: RecordId, floor: RecordId, limit: usize) -> Result<Vec<Record>> {
-        let sql = "SELECT body FROM record WHERE id < ?1 AND id > ?2 ORDER BY id DESC LIMIT ?3";
-        self.select_bodies(sql, &row![before.0, floor.0, limit])
+    pub fn records_before(
+        &mut self,
+        before: RecordId,
+        floor: RecordId,
+        limit: impl Into<Limit>,
+    ) -> Result<Vec<Record>> {
+        let sql = "SELECT body FROM record WHERE id < ?1 AND id > ?2 ORDER BY id DESC LIMIT";
+        self.list_bodies(sql, row![before.0, floor.0], limit.into())
     }
 
     /// The keys and items of a whole space, from above this row.
@@ -84,13 +89,23 @@ impl Transaction<'_> {
     }
 
     /// The versions that later ones have replaced.
-    pub fn versions_after(&mut self, record: RecordId, after: u32, limit: usize) -> Result<Vec<Version>> {
-        let sql = "SELECT body FROM version WHERE record = ?1 AND number > ?2 ORDER BY number LIMIT ?3";
-        self.select_bodies(sql, &row![record.0, after, limit])
+    pub fn versions_after(
+        &mut self,
+        record: RecordId,
+        after: u32,
+        limit: impl Into<Limit>,
+    ) -> Result<Vec<Version>> {
+        let sql = "SELECT body FROM version WHERE record = ?1 AND number > ?2 ORDER BY number LIMIT";
+        self.list_bodies(sql, row![record.0, after], limit.into())
     }
 
-    pub fn entries_after(&mut self, after: EntryId, filter: EntryFilter, limit: usize) -> Result<Vec<Entry>> {
-        self.entries_in(filter.rows(after, EntryId::ceiling(after.domain())), "ASC", limit)
+    pub fn entries_after(
+        &mut self,
+        after: EntryId,
+        filter: EntryFilter,
+        limit: impl Into<Limit>,
+    ) -> Result<Vec<Entry>> {
+        self.entries_in(filter.rows(after, EntryId::ceiling(after.domain())), "ASC", limit.into())
     }
 
     /// Newest first.
@@ -98,22 +113,22 @@ impl Transaction<'_> {
         &mut self,
         before: EntryId,
         filter: EntryFilter,
-        limit: usize,
+        limit: impl Into<Limit>,
     ) -> Result<Vec<Entry>> {
-        self.entries_in(filter.rows(EntryId::floor(before.domain()), EntryId(before.0 - 1)), "DESC", limit)
+        self.entries_in(
+            filter.rows(EntryId::floor(before.domain()), EntryId(before.0 - 1)),
+            "DESC",
+            limit.into(),
+        )
     }
 
     fn entries_in(
         &mut self,
-        (rows, mut parameters): (String, Row),
+        (rows, parameters): (String, Row),
         order: &str,
-        limit: usize,
+        limit: Limit,
     ) -> Result<Vec<Entry>> {
-        parameters.push(limit.into());
-        self.select_bodies(
-            &format!("SELECT body FROM {rows} ORDER BY id {order} LIMIT ?{}", parameters.len()),
-            &parameters,
-        )
+        self.list_bodies(&format!("SELECT body FROM {rows} ORDER BY id {order} LIMIT"), parameters, limit)
     }
 
     pub fn entry_count(&mut self, after: EntryId, last: EntryId, filter: EntryFilter) -> Result<u64> {
@@ -121,9 +136,9 @@ impl Transaction<'_> {
         self.count(&rows, &parameters)
     }
 
-    pub fn conflicts_after(&mut self, after: ConflictId, limit: usize) -> Result<Vec<Conflict>> {
-        let sql = "SELECT body FROM conflict WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3";
-        self.select_bodies(sql, &row![after.0, ConflictId::ceiling(after.domain()).0, limit])
+    pub fn conflicts_after(&mut self, after: ConflictId, limit: impl Into<Limit>) -> Result<Vec<Conflict>> {
+        let sql = "SELECT body FROM conflict WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT";
+        self.list_bodies(sql, row![after.0, ConflictId::ceiling(after.domain()).0], limit.into())
     }
 
     pub fn conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>> {

@@ -9,20 +9,30 @@ pub(super) struct NumberReadings {
     pub has_marks: bool,
     /// Some value has a sign or decimals. Without either, `612 345 678` is more likely a code.
     has_amounts: bool,
+    /// Some value is more than digits with one comma, which may be a list such as `3,10`.
+    has_more_than_pairs: bool,
+    /// Some value is not between brackets, as every one in a column of `(212)` is.
+    has_unbracketed: bool,
 }
 
 pub(super) enum Numbers {
     No,
     Whole,
     With(DecimalSeparator),
-    /// A point may mark decimals, or a comma.
+    /// Its point or comma may mark something other than decimals.
     InDoubt,
 }
 
 impl Default for NumberReadings {
     fn default() -> Self {
         let separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
-        Self { separators, has_marks: false, has_amounts: false }
+        Self {
+            separators,
+            has_marks: false,
+            has_amounts: false,
+            has_more_than_pairs: false,
+            has_unbracketed: false,
+        }
     }
 }
 
@@ -37,6 +47,8 @@ impl NumberReadings {
         let has_leading_zero =
             digits.strip_prefix('0').is_some_and(|rest| rest.starts_with(char::is_numeric));
         let is_code = has_leading_zero || !digits.starts_with(char::is_numeric) || text.contains(['e', 'E']);
+        self.has_more_than_pairs |= text.contains(|letter: char| !letter.is_ascii_digit() && letter != ',');
+        self.has_unbracketed |= !text.starts_with('(');
         self.separators.retain(|&separator| {
             let number = plain_number(text, separator).filter(|_| !is_code);
             let mark = if separator == DecimalSeparator::Point { '.' } else { ',' };
@@ -46,11 +58,15 @@ impl NumberReadings {
         });
     }
 
-    pub fn verdict(&self) -> Numbers {
+    /// A file that `has_semicolons` comes from where a comma marks decimals.
+    pub fn verdict(&self, has_semicolons: bool) -> Numbers {
         match self.separators[..] {
+            [DecimalSeparator::Comma] if self.has_amounts && !self.has_more_than_pairs && !has_semicolons => {
+                Numbers::InDoubt
+            }
             [separator] if self.has_amounts => Numbers::With(separator),
             [_, _] if self.has_marks => Numbers::InDoubt,
-            [_, _] if self.has_amounts => Numbers::Whole,
+            [_, _] if self.has_amounts && self.has_unbracketed => Numbers::Whole,
             _ => Numbers::No,
         }
     }

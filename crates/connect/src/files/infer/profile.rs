@@ -63,7 +63,7 @@ impl Profiles {
     /// Whether some column's amounts can be read only with this separator.
     pub fn need(&self, separator: DecimalSeparator) -> bool {
         self.columns.iter().any(|column| {
-            matches!(column.numbers.verdict(), Numbers::With(own) if own == separator)
+            matches!(column.numbers.verdict(true), Numbers::With(own) if own == separator)
                 || separator == DecimalSeparator::Point
                     && matches!(column.shape(), Shape::Scalar(Scalar::Decimal))
                     && column.numbers.has_marks

@@ -31,6 +31,7 @@ pub(super) struct Sample {
     /// The ID column that the user named.
     pub chosen_id: Option<usize>,
     pub id_bytes: usize,
+    pub has_semicolons: bool,
     pub warnings: Vec<String>,
     /// How many more columns and members may be profiled.
     room: usize,
@@ -45,11 +46,15 @@ impl Sample {
             profiles: Profiles::default(),
             chosen_id: None,
             id_bytes: options.limits.id_bytes,
+            has_semicolons: false,
             warnings: Vec::new(),
             room: MAX_COLUMNS,
         };
         match Contents::open(Input::open(path)?, options, &|_| false)? {
-            Contents::Table(table) => sample.read_table(table, &options.nulls)?,
+            Contents::Table(table) => {
+                sample.has_semicolons = table.has_semicolons();
+                sample.read_table(table, &options.nulls)?;
+            }
             Contents::Objects(mut objects) => {
                 while let Some(object) = objects.read()? {
                     sample.read_object(&object.members, &options.nulls);

@@ -163,7 +163,7 @@ impl DomainWriter<'_> {
     /// None if it has no amounts, or if a source, which has one separator for all its columns, could misread them.
     fn number_type(&mut self, profile: &Profile) -> Option<Scalar> {
         use DecimalSeparator::{Comma, Point};
-        let doubt = match profile.numbers.verdict() {
+        let doubt = match profile.numbers.verdict(self.sample.has_semicolons) {
             _ if naming::is_label(&profile.name) => return None,
             Numbers::No => return None,
             Numbers::Whole => return Some(Scalar::Decimal),
@@ -172,7 +172,7 @@ impl DomainWriter<'_> {
                 return Some(Scalar::Decimal);
             }
             Numbers::With(_) => "they are not written like those of another column",
-            Numbers::InDoubt => "none shows whether its mark stands before decimals or between thousands",
+            Numbers::InDoubt => "none shows that its point or comma marks decimals",
         };
         self.warnings.push(format!(
             "`{}` has numbers, and is left as text, because {doubt}. To read them, make it a decimal and set the source's decimal_separator.",

@@ -15,7 +15,7 @@ mod twins;
 
 use std::sync::Arc;
 
-use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, RecordId, Source, Text};
+use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, Moment, RecordId, Source, Text};
 
 pub(crate) use lost_rows::whole_row_key;
 pub use reload::HeldBack;
@@ -57,10 +57,17 @@ impl Arrival<'_, '_> {
 
 impl Engine<'_> {
     /// A flow has finished a read that began after this batch.
-    pub fn note_read(&mut self, domain: &Domain, source: &Source, batch: BatchId, took_every_row: bool) {
+    pub fn note_read(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        (began, batch): (Moment, BatchId),
+        took_every_row: bool,
+    ) {
         let ledger = self.set.ledger(domain.id);
         let (records, noted) = (ledger.serials.records, ledger.sources.entry(source.id).or_default());
-        (noted.records_after_read, noted.is_read) = (records, took_every_row);
+        (noted.records_after_read, noted.is_read, noted.last_read_at) =
+            (records, took_every_row, Some(began));
         // Only references to the domain's rows need this, and it changes with every read.
         if !domain.referrers.is_empty() {
             noted.read_through = Some(batch);
