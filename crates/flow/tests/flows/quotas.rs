@@ -22,7 +22,7 @@ struct List {
     people: Vec<Json>,
     calls_left: usize,
     day: usize,
-    /// How many more it counts than it gives.
+    /// How many more it counts than it gives, when it is asked for everybody.
     withheld: usize,
     /// The answer to a cursor of an earlier day.
     when_expired: Option<(u16, Json)>,
@@ -44,10 +44,8 @@ impl List {
             self.people.iter().filter(|one| one["changed"].as_str() >= Some(since)).skip(from),
         );
         let next = (rest.len() > 3).then(|| format!("{}-{}", self.day, from + 3));
-        Reply::new(
-            200,
-            json!({"items": rest[..rest.len().min(3)], "next": next, "total": from + rest.len() + self.withheld}),
-        )
+        let total = from + rest.len() + if since.is_empty() { self.withheld } else { 0 };
+        Reply::new(200, json!({"items": rest[..rest.len().min(3)], "next": next, "total": total}))
     }
 }
 
