@@ -93,6 +93,16 @@ fn each_sslmode_checks_what_libpq_would() {
         assert!(opens_by_name(&full));
     }
 
+    for (certificate, is_sound) in [("limited.crt", false), ("unfit.crt", false), ("addressed.crt", true)] {
+        write("server.crt", &fs::read_to_string(made.path(certificate)).unwrap());
+        server.restart();
+        assert_eq!(
+            opens_by_name(&format!("sslmode=verify-full&sslrootcert={trusted}")),
+            is_sound,
+            "{certificate}"
+        );
+    }
+
     write("pg_hba.conf", "local all all trust\nhostssl all all 127.0.0.1/32 trust clientcert=verify-ca");
     server.restart();
     assert!(!opens("") && opens(&format!("sslcert={}&sslkey={key}", made.path("old.crt"))));

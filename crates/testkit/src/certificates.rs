@@ -13,6 +13,9 @@ use tempfile::TempDir;
 /// | `new` | of version 3, issued by `root`, for the name `localhost` |
 /// | `chained` | like `old`, but issued by an intermediate authority, which follows it in the file |
 /// | `forged` | like `chained`, but its issuer is `new`, which is no authority |
+/// | `addressed` | like `chained`, but of version 3, and it lists an IP address |
+/// | `limited` | like `chained`, but of version 3, and its issuer may sign only for other names |
+/// | `unfit` | like `new`, but its issuer's key is not for certificates |
 /// | `stranger` | another root of the same name, with a key of its own |
 pub struct Certificates(TempDir);
 
@@ -33,6 +36,14 @@ impl Certificates {
             for pair in middle:chained new:forged; do
                 openssl x509 -req -in request -CA ${pair%:*}.crt -CAkey all.key -CAcreateserial | cat - ${pair%:*}.crt > ${pair#*:}.crt
             done
+            below() {
+                printf '%s\\n' basicConstraints=CA:TRUE $2 > authority; echo $3 > names
+                openssl req -new -key all.key -subj /CN=middle | openssl x509 -req -CA root.crt -CAkey all.key -extfile authority -out above
+                openssl x509 -req -in request -CA above -CAkey all.key -CAcreateserial -extfile names | cat - above > $1.crt
+            }
+            below addressed keyUsage=keyCertSign subjectAltName=IP:127.0.0.1
+            below limited 'nameConstraints=permitted;DNS:corp.example' basicConstraints=CA:FALSE
+            below unfit keyUsage=digitalSignature subjectAltName=DNS:localhost
             chmod a+r *";
         let made = Command::new("sh").args(["-c", script]).current_dir(&folder).output().expect("sh starts");
         assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));

@@ -22,12 +22,11 @@ use x509_cert::{
     Certificate, Version,
     der::{
         Decode, Encode,
-        oid::db::{
-            rfc4519::COMMON_NAME,
-            rfc5280::{ID_CE_SUBJECT_ALT_NAME, ID_KP_SERVER_AUTH},
-        },
+        oid::db::{rfc4519::COMMON_NAME, rfc5280::ID_KP_SERVER_AUTH},
     },
-    ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, NameConstraints},
+    ext::pkix::{
+        BasicConstraints, ExtendedKeyUsage, KeyUsage, NameConstraints, SubjectAltName, name::GeneralName,
+    },
 };
 
 const LONGEST_CHAIN: usize = 6;
@@ -54,9 +53,10 @@ impl Roots {
             None => rustls_native_certs::load_native_certs().certs,
         };
         let mut store = RootCertStore::empty();
-        match store.add_parsable_certificates(certificates.iter().cloned()) {
-            (0, _) => Err("there is no root certificate to check the server against".into()),
-            _ => Ok(Self { certificates, store }),
+        store.add_parsable_certificates(able_to_issue(&certificates, UnixTime::now()));
+        match certificates.is_empty() {
+            true => Err("there is no root certificate to check the server against".into()),
+            false => Ok(Self { certificates, store }),
         }
     }
 }
@@ -76,6 +76,13 @@ impl Verifier {
         now: UnixTime,
     ) -> Result<(), Error> {
         let (certificate, is_root) = (parsed(der)?, roots.certificates.contains(der));
+        let usage =
+            certificate.tbs_certificate.get::<KeyUsage>().map_err(|_| CertificateError::BadEncoding)?;
+        if usage.is_some_and(|(_, key)| {
+            !(key.digital_signature() || key.key_encipherment() || key.key_agreement())
+        }) {
+            return Err(CertificateError::InvalidPurpose.into());
+        }
         if !is_root
             && certificate.tbs_certificate.version != Version::V1
             && authority_depth(&certificate).is_none()
@@ -84,7 +91,7 @@ impl Verifier {
             return verify_server_cert_signed_by_trust_anchor(
                 &certificate,
                 &roots.store,
-                intermediates,
+                &able_to_issue(intermediates, now),
                 now,
                 self.algorithms.all,
             );
@@ -95,9 +102,8 @@ impl Verifier {
         if !is_for_servers(&certificate) {
             return Err(CertificateError::InvalidPurpose.into());
         }
-        let [roots, intermediates] = [&roots.certificates[..], intermediates].map(|all| {
-            Vec::from_iter(all.iter().filter_map(|der| parsed(der).ok()).filter(|one| is_current(one, now)))
-        });
+        let [roots, intermediates] = [&roots.certificates[..], intermediates]
+            .map(|all| Vec::from_iter(able_to_issue(all, now).iter().filter_map(|der| parsed(der).ok())));
         let mut reached = &certificate;
         for depth in 0..=intermediates.len().min(LONGEST_CHAIN) {
             let has_issued = |issuer: &&Certificate| self.has_signed(issuer, reached).is_some();
@@ -140,12 +146,35 @@ fn is_for_servers(certificate: &Certificate) -> bool {
     purposes.is_ok_and(|found| found.is_none_or(|(_, purposes)| purposes.0.contains(&ID_KP_SERVER_AUTH)))
 }
 
+/// Leaves out those that have expired or say that they sign no certificates, which the library does not look at.
+fn able_to_issue<'c>(all: &[CertificateDer<'c>], now: UnixTime) -> Vec<CertificateDer<'c>> {
+    let is_unable = |one: Certificate| {
+        !is_current(&one, now)
+            || matches!(one.tbs_certificate.get::<KeyUsage>(), Ok(Some((_, usage))) if !usage.key_cert_sign())
+            || matches!(one.tbs_certificate.get::<BasicConstraints>(), Ok(Some((_, basic))) if !basic.ca)
+    };
+    all.iter().filter(|der| !parsed(der).is_ok_and(is_unable)).cloned().collect()
+}
+
 /// An authority that is limited to some names is trusted only for the certificates that the library checks.
 fn may_sign_for_any_server(issuer: &Certificate) -> bool {
-    let usage = issuer.tbs_certificate.get::<KeyUsage>();
-    is_for_servers(issuer)
-        && matches!(issuer.tbs_certificate.get::<NameConstraints>(), Ok(None))
-        && usage.is_ok_and(|found| found.is_none_or(|(_, usage)| usage.key_cert_sign()))
+    is_for_servers(issuer) && !limits_names(issuer)
+}
+
+fn limits_names(issuer: &Certificate) -> bool {
+    !matches!(issuer.tbs_certificate.get::<NameConstraints>(), Ok(None))
+}
+
+/// Whether some authority that may stand above this certificate is limited to some names.
+fn is_under_limits(der: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], roots: &Roots) -> bool {
+    let Ok(chain) = [der].into_iter().chain(intermediates).map(parsed).collect::<Result<Vec<_>, _>>() else {
+        return true;
+    };
+    let is_issuer = |root: &Certificate| {
+        chain.iter().any(|one| one.tbs_certificate.issuer == root.tbs_certificate.subject)
+    };
+    let mut roots = roots.certificates.iter().filter_map(|der| parsed(der).ok()).filter(is_issuer);
+    chain[1..].iter().any(limits_names) || roots.any(|root| limits_names(&root))
 }
 
 fn is_current(certificate: &Certificate, now: UnixTime) -> bool {
@@ -172,25 +201,29 @@ fn check_signature<'a>(
     is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
 }
 
-/// The common name counts only in a certificate that lists no names.
-fn check_name(der: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), Error> {
-    let certificate = parsed(der)?.tbs_certificate;
-    if certificate.extensions.iter().flatten().any(|extension| extension.extn_id == ID_CE_SUBJECT_ALT_NAME) {
-        return verify_server_name(&ParsedCertificate::try_from(der)?, name);
-    }
-    let host = name.to_str();
-    let wildcard = host
-        .split_once('.')
-        .filter(|_| matches!(name, ServerName::DnsName(_)))
-        .map(|(_, rest)| format!("*.{rest}"));
+/// For a host that the library has not found. The common name counts only where no name of the host's kind is listed.
+fn has_name_in_text(certificate: &Certificate, name: &ServerName<'_>) -> bool {
+    let Ok(listed) = certificate.tbs_certificate.get::<SubjectAltName>() else { return false };
+    let (listed, is_address) =
+        (listed.map(|(_, names)| names.0).unwrap_or_default(), matches!(name, ServerName::IpAddress(_)));
+    let has_own_kind = listed.iter().any(|one| match one {
+        GeneralName::DnsName(_) => !is_address,
+        other => is_address && matches!(other, GeneralName::IpAddress(_)),
+    });
+    let mut subject = certificate.tbs_certificate.subject.0.iter().flat_map(|part| part.0.iter());
     let common =
-        certificate.subject.0.iter().flat_map(|part| part.0.iter()).find(|part| part.oid == COMMON_NAME);
-    let is_common_name =
-        |name: &str| common.is_some_and(|common| common.value.value().eq_ignore_ascii_case(name.as_bytes()));
-    if is_common_name(&host) || wildcard.as_deref().is_some_and(is_common_name) {
-        return Ok(());
-    }
-    Err(CertificateError::NotValidForName.into())
+        subject.find(|part| part.oid == COMMON_NAME && !has_own_kind).map(|common| common.value.value());
+    let hosts = listed
+        .iter()
+        .filter_map(|one| if let GeneralName::DnsName(host) = one { Some(host.as_bytes()) } else { None });
+    let host = name.to_str();
+    let wildcard = host.split_once('.').filter(|_| !is_address).map(|(_, rest)| format!("*.{rest}"));
+    hosts.chain(common).any(|text| {
+        [Some(&*host), wildcard.as_deref()]
+            .into_iter()
+            .flatten()
+            .any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
+    })
 }
 
 impl ServerCertVerifier for Verifier {
@@ -205,8 +238,15 @@ impl ServerCertVerifier for Verifier {
         if let Check::Issuer(roots) | Check::IssuerAndName(roots) = &self.check {
             self.check_issuer(roots, certificate, intermediates, now)?;
         }
-        if let Check::IssuerAndName(_) = self.check {
-            check_name(certificate, name)?;
+        // The library holds only the names that it knows against an authority's limits.
+        if let Check::IssuerAndName(roots) = &self.check
+            && ParsedCertificate::try_from(certificate)
+                .and_then(|own| verify_server_name(&own, name))
+                .is_err()
+            && (!has_name_in_text(&parsed(certificate)?, name)
+                || is_under_limits(certificate, intermediates, roots))
+        {
+            return Err(CertificateError::NotValidForName.into());
         }
         Ok(ServerCertVerified::assertion())
     }
