@@ -17,6 +17,7 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
         let options = ReadOptions {
             id_column: load.id_column.clone(),
             mappings: load.mappings.clone(),
+            source: domain.source_named(&load.source).cloned(),
             ..options.clone()
         };
         let mut reader = EntityReader::open(Input::open(&load.path).unwrap(), domain, &options).unwrap();
@@ -254,6 +255,8 @@ fn amounts_are_numbers_however_they_are_written_unless_that_leaves_a_doubt() {
     assert_has(&with(["(4);x", "5;y"]), &["sum: decimal", "files: {}"]);
     assert_has(&with(["612 345 678;007,5", "612 345 679;1,5"]), &["sum: text", "rest: text"]);
     assert_has(&with(["(212);38,40", "(646);3"]), &["sum: text", "rest: decimal"]);
+    assert_has(&with(["1.250;x", "0.5;y"]), &["sum: decimal", "files: {decimal_separator: \".\"}"]);
+    assert_has(&with(["101,102;x", "103,104,105;y"]), &["sum: text"]);
     for doubtful in
         [infer(&[("a.csv", "id,sum\nA,\"3,10\"\nB,4\n")]), with(["1,200;x", "4;y"]), with(["1,5;2.5", "4;3"])]
     {

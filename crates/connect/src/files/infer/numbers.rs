@@ -4,11 +4,10 @@ use crosstie_model::{DecimalSeparator, Raw, plain_number};
 
 /// The ways of reading a column as amounts that have fitted every value so far.
 pub(super) struct NumberReadings {
-    separators: Vec<DecimalSeparator>,
+    /// Each with whether it gives some value a sign or decimals. Without either, `612 345 678` is more likely a code.
+    separators: Vec<(DecimalSeparator, bool)>,
     /// Some value has a point or a comma.
     pub has_marks: bool,
-    /// Some value has a sign or decimals. Without either, `612 345 678` is more likely a code.
-    has_amounts: bool,
     /// Some value is more than digits with one comma, which may be a list such as `3,10`.
     has_more_than_pairs: bool,
     /// Some value is not between brackets, as every one in a column of `(212)` is.
@@ -25,14 +24,8 @@ pub(super) enum Numbers {
 
 impl Default for NumberReadings {
     fn default() -> Self {
-        let separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
-        Self {
-            separators,
-            has_marks: false,
-            has_amounts: false,
-            has_more_than_pairs: false,
-            has_unbracketed: false,
-        }
+        let separators = vec![(DecimalSeparator::Point, false), (DecimalSeparator::Comma, false)];
+        Self { separators, has_marks: false, has_more_than_pairs: false, has_unbracketed: false }
     }
 }
 
@@ -49,10 +42,10 @@ impl NumberReadings {
         let is_code = has_leading_zero || !digits.starts_with(char::is_numeric) || text.contains(['e', 'E']);
         self.has_more_than_pairs |= text.contains(|letter: char| !letter.is_ascii_digit() && letter != ',');
         self.has_unbracketed |= !text.starts_with('(');
-        self.separators.retain(|&separator| {
-            let number = plain_number(text, separator).filter(|_| !is_code);
-            let mark = if separator == DecimalSeparator::Point { '.' } else { ',' };
-            self.has_amounts |=
+        self.separators.retain_mut(|(separator, has_amounts)| {
+            let number = plain_number(text, *separator).filter(|_| !is_code);
+            let mark = if *separator == DecimalSeparator::Point { '.' } else { ',' };
+            *has_amounts |=
                 number.as_ref().is_some_and(|number| number.starts_with('-') || text.contains(mark));
             number.is_some()
         });
@@ -61,12 +54,12 @@ impl NumberReadings {
     /// A file that `has_semicolons` comes from where a comma marks decimals.
     pub fn verdict(&self, has_semicolons: bool) -> Numbers {
         match self.separators[..] {
-            [DecimalSeparator::Comma] if self.has_amounts && !self.has_more_than_pairs && !has_semicolons => {
+            [(DecimalSeparator::Comma, true)] if !self.has_more_than_pairs && !has_semicolons => {
                 Numbers::InDoubt
             }
-            [separator] if self.has_amounts => Numbers::With(separator),
+            [(separator, true)] => Numbers::With(separator),
             [_, _] if self.has_marks => Numbers::InDoubt,
-            [_, _] if self.has_amounts && self.has_unbracketed => Numbers::Whole,
+            [(_, true), _] if self.has_unbracketed => Numbers::Whole,
             _ => Numbers::No,
         }
     }

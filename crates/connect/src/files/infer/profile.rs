@@ -61,13 +61,13 @@ impl Profiles {
     }
 
     /// Whether some column's amounts can be read only with this separator.
-    pub fn need(&self, separator: DecimalSeparator) -> bool {
+    pub fn need(&self, separator: DecimalSeparator, has_semicolons: bool) -> bool {
         self.columns.iter().any(|column| {
-            matches!(column.numbers.verdict(true), Numbers::With(own) if own == separator)
+            matches!(column.numbers.verdict(has_semicolons), Numbers::With(own) if own == separator)
                 || separator == DecimalSeparator::Point
                     && matches!(column.shape(), Shape::Scalar(Scalar::Decimal))
                     && column.numbers.has_marks
-                || column.members.need(separator)
+                || column.members.need(separator, has_semicolons)
         })
     }
 

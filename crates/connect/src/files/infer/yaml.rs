@@ -148,7 +148,10 @@ impl DomainWriter<'_> {
         if !is_id && let Some(domain) = keys::target(Column { sample: self.sample, profile }, self.ids) {
             return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
         }
-        let scalar = if scalar == Scalar::Text && !is_id && profile.filled > 0 {
+        // Between semicolons, a load takes no `1.250` unless it is told what the point is.
+        let needs_separator =
+            scalar == Scalar::Decimal && self.sample.has_semicolons && profile.numbers.has_marks;
+        let scalar = if (scalar == Scalar::Text || needs_separator) && !is_id && profile.filled > 0 {
             self.number_type(profile).unwrap_or_else(|| self.dates_or_text(profile))
         } else {
             scalar
@@ -167,7 +170,12 @@ impl DomainWriter<'_> {
             _ if naming::is_label(&profile.name) => return None,
             Numbers::No => return None,
             Numbers::Whole => return Some(Scalar::Decimal),
-            Numbers::With(own) if !self.sample.profiles.need(if own == Point { Comma } else { Point }) => {
+            Numbers::With(own)
+                if !self
+                    .sample
+                    .profiles
+                    .need(if own == Point { Comma } else { Point }, self.sample.has_semicolons) =>
+            {
                 self.decimal_separator = Some(if own == Point { '.' } else { ',' });
                 return Some(Scalar::Decimal);
             }
