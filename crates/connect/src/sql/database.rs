@@ -80,7 +80,9 @@ pub(super) struct Table {
     pub empty_as_text: Vec<String>,
     /// It is a view, or has rules, so an insert may not tell the ID of the row that it made.
     pub is_indirect: bool,
-    /// In PostgreSQL, a rule takes inserts elsewhere, and allows no `RETURNING`.
+    /// It is a view in MySQL, so a table behind it may be one that cannot roll back.
+    pub may_not_roll_back: bool,
+    /// An insert may have no `RETURNING`, as where a rule takes it elsewhere.
     pub cannot_return: bool,
     /// In PostgreSQL, its rows cannot be locked: it is a view with an outer join, or this user may not update it.
     pub cannot_lock: bool,

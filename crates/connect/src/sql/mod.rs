@@ -50,8 +50,6 @@ pub(crate) struct SqlConnector {
     timeout: Duration,
     /// How much longer this run's writes may wait for locks, all together.
     patience: Mutex<Duration>,
-    /// A rollback has left something behind, so no write may share a transaction with one that might fail.
-    writes_singly: std::sync::atomic::AtomicBool,
 }
 
 fn ids_of<'w>(writes: &[&'w Write]) -> Vec<&'w str> {
@@ -116,7 +114,6 @@ impl SqlConnector {
             conventions: Mutex::default(),
             timeout,
             patience: Mutex::new(timeout),
-            writes_singly: false.into(),
         })
     }
 

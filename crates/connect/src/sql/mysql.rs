@@ -187,18 +187,20 @@ impl Database for MySql {
         };
         let mut select = Statement::new(
             Dialect::MySql,
-            "SELECT column_name, column_type, column_key, extra, VERSION(), privileges LIKE '%select%',
+            "SELECT column_name, column_type, column_key, extra, VERSION(), privileges,
                 is_nullable = 'NO' AND REPLACE(column_default, CHAR(92 USING utf8), '') REGEXP '^((_[a-z0-9]+)?'''')?$' IS TRUE,
                 (SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
                 WHERE transactions = 'NO' AND",
         );
         of_table(&mut select);
+        of_table(select.push("), (SELECT table_type = 'VIEW' FROM information_schema.tables WHERE"));
         of_table(select.push(") FROM information_schema.columns WHERE"));
         select.push(" ORDER BY ordinal_position");
-        type Described = (String, String, String, String, String, bool, bool, Option<String>);
+        type Described = (String, String, String, String, String, String, bool, Option<String>, bool);
         let rows: Vec<Described> =
             self.call(|connection| connection.exec(&select.sql, bound(&select.params)))?;
-        let readable: Vec<_> = rows.iter().filter(|row| row.5).map(|row| row.0.as_str()).collect();
+        let readable: Vec<_> =
+            rows.iter().filter(|row| row.5.contains("select")).map(|row| row.0.as_str()).collect();
         let columns = match self.columns(&format!("SELECT * FROM {table}")) {
             // This user has rights on only some of the columns.
             Err(Failure::Refused(_)) if !readable.is_empty() => {
@@ -210,7 +212,7 @@ impl Database for MySql {
         let is_indirect = rows.iter().all(|(_, _, key, ..)| key.is_empty());
         let mut table = Table { columns: columns?, is_indirect, ..Table::default() };
         let has_one_key = rows.iter().filter(|(_, _, key, ..)| key == "PRI").count() == 1;
-        for (name, declared, key, extra, version, _, takes_empty_text, engine) in rows {
+        for (name, declared, key, extra, version, privileges, takes_empty_text, engine, is_view) in rows {
             let column = table.columns.iter_mut().find(|column| column.name == name);
             match (column, declared.split_once('(')) {
                 (Some(column), Some(("enum", _))) => column.kind = Kind::Choice(declared),
@@ -222,7 +224,9 @@ impl Database for MySql {
             table.unique.extend((is_key || key == "UNI").then(|| name.clone()));
             table.serial = table.serial.or(extra.contains("auto_increment").then(|| name.clone()));
             table.row_key = table.serial.clone().or(table.row_key).or(is_key.then_some(name));
-            table.engine_without_rollback = engine;
+            (table.engine_without_rollback, table.may_not_roll_back) = (engine, is_view);
+            // From a view, MariaDB returns only what this user may insert.
+            table.cannot_return |= is_view && !privileges.contains("insert");
             let release: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
             self.can_return = version.contains("MariaDB") && release.as_slice() >= [10, 5].as_slice();
         }
@@ -264,7 +268,7 @@ impl Database for MySql {
         table: &Table,
         wanted: &[&str],
     ) -> Result<Option<Json>, Failure> {
-        if self.can_return && table.serial.is_none() {
+        if self.can_return && !table.cannot_return && table.serial.is_none() {
             let told = self.rows(insert.push(" RETURNING ").push(&Dialect::MySql.list(wanted)))?.pop();
             return self.check_warnings().map(|()| told);
         }

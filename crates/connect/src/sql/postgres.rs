@@ -1,4 +1,11 @@
-use std::{collections::HashMap, error::Error, ops::ControlFlow, pin::pin, thread::sleep, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    error::Error,
+    ops::ControlFlow,
+    pin::pin,
+    thread::sleep,
+    time::Duration,
+};
 
 use bytes::BytesMut;
 use crosstie_model::Moment;
@@ -15,23 +22,26 @@ use crate::Fault;
 
 const STATEMENTS_KEPT: usize = 64;
 
-/// An index does not cover the tables that inherit from its own. A domain may bring its own default and `NOT NULL`,
-/// and a view's column has those that every column of that name behind it has.
+/// An index does not cover the tables that inherit from its own.
 const CATALOG: &str = "
-    SELECT a.attname AS name, has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
-        (SELECT bool_and((b.attnotnull OR t.typnotnull) AND coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault, '') LIKE '''''::%')
-            FROM pg_attribute b JOIN pg_type t ON t.oid = b.atttypid
-                LEFT JOIN pg_attrdef d ON d.adrelid = b.attrelid AND d.adnum = b.attnum
-            WHERE b.attname = a.attname AND b.attrelid = ANY (CASE WHEN c.relkind <> 'v' THEN ARRAY[c.oid] ELSE ARRAY(
-                SELECT u.refobjid FROM pg_rewrite r JOIN pg_depend u ON u.classid = 'pg_rewrite'::regclass AND u.objid = r.oid
-                WHERE r.ev_class = c.oid AND r.ev_type = '1' AND u.refobjid <> c.oid) END)
-        ) AS takes_empty_text,
+    SELECT c.oid::bigint AS relation, a.attnum AS number, a.attname AS name,
+        has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
         (SELECT bool_or(i.indisprimary) FROM pg_index i
             WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1
                 AND i.indpred IS NULL AND (c.relkind = 'p' OR NOT c.relhassubclass)) AS is_primary_if_unique,
         c.relhasrules AS is_indirect, has_any_column_privilege(c.oid, 'UPDATE') AS may_lock
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     WHERE c.oid = to_regclass($1)";
+
+/// A domain may bring its own default and `NOT NULL`.
+const DEFAULTS: &str = "
+    SELECT a.attnum AS number, a.attnotnull OR t.typnotnull AS is_required,
+        coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault) LIKE '''''::%' AS is_empty_by_default,
+        CASE WHEN c.relkind = 'v' AND a.attnum = 1 THEN pg_get_viewdef(c.oid) END AS definition
+    FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 JOIN pg_type t ON t.oid = a.atttypid
+        LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+    WHERE c.oid = $1 ORDER BY a.attnum";
+const DEEPEST_VIEW: usize = 8;
 
 /// The connection is idle while the run's other flows take their turns. And a statement that has been given up on
 /// must not go on and keep its locks. Older servers lack these.
@@ -79,6 +89,34 @@ impl Postgres {
 
     fn prepare(&self, sql: &str) -> Result<tokio_postgres::Statement, Failure> {
         Ok(self.client.wait(self.client.driver().prepare(sql))?)
+    }
+
+    /// The numbers of a relation's columns that are `NOT NULL DEFAULT ''`, or in a view show one that is.
+    fn empty_as_text(&mut self, relation: i64, depth: usize) -> Result<Vec<i64>, Failure> {
+        let mut select = Statement::new(Dialect::Postgres, DEFAULTS);
+        select.params.push(Param::Integer(relation.into()));
+        let rows = self.rows(&select)?;
+        let definition =
+            rows.first().and_then(|row| row["definition"].as_str()).filter(|_| depth < DEEPEST_VIEW);
+        // The server says where each column of a query comes from, if this user may name the tables.
+        let query = match definition.map(|definition| self.prepare(definition)).transpose() {
+            Err(Failure::Refused(_)) => None,
+            prepared => prepared?,
+        };
+        let (mut behind, mut found) = (HashMap::new(), Vec::new());
+        for (place, row) in rows.iter().enumerate() {
+            let column = query.as_ref().and_then(|query| query.columns().get(place));
+            let holds = match column.and_then(|column| column.table_oid().zip(column.column_id())) {
+                Some((table, number)) if row["is_empty_by_default"] != false => match behind.entry(table) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(free) => free.insert(self.empty_as_text(table.into(), depth + 1)?),
+                }
+                .contains(&number.into()),
+                _ => row["is_required"] == true && row["is_empty_by_default"] == true,
+            };
+            found.extend(row["number"].as_i64().filter(|_| holds));
+        }
+        Ok(found)
     }
 
     /// Gives each row, whose one column is an object as text, and returns how many the statement has touched.
@@ -186,10 +224,13 @@ impl Database for Postgres {
             Table { columns: self.columns(&format!("SELECT * FROM {name}"))?, ..Table::default() };
         let mut select = Statement::new(Dialect::Postgres, CATALOG);
         select.params.push(Param::Text(name.clone()));
-        for row in self.rows(&select)? {
+        let rows = self.rows(&select)?;
+        let relation = rows.first().and_then(|row| row["relation"].as_i64());
+        let empty_as_text = relation.map_or(Ok(Vec::new()), |relation| self.empty_as_text(relation, 0))?;
+        for row in rows {
             let named = |holds: bool| row["name"].as_str().filter(|_| holds).map(String::from);
             table.hidden.extend(named(row["is_readable"] == false));
-            table.empty_as_text.extend(named(row["takes_empty_text"] == true));
+            table.empty_as_text.extend(named(empty_as_text.iter().any(|&number| row["number"] == number)));
             table.unique.extend(named(!row["is_primary_if_unique"].is_null()));
             table.row_key = table.row_key.or(named(row["is_primary_if_unique"] == true));
             (table.is_indirect, table.cannot_lock) = (row["is_indirect"] == true, row["may_lock"] == false);

@@ -1,9 +1,6 @@
 //! Cuts a set of writes into transactions, so that one which is refused, locked or in a deadlock fails alone.
 
-use std::{
-    sync::atomic::Ordering::Relaxed,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{
     SqlConnector,
@@ -21,6 +18,8 @@ pub(super) type Outcome = Result<Written, Fault>;
 pub(super) enum Undone {
     /// The write at this place failed.
     At(usize, Failure),
+    /// The insert at this place was taken, and its row cannot be found.
+    Unfound(usize),
     /// Something failed that names no one write, such as the locking of its rows.
     Somewhere(Failure),
     /// Only after this may it have been made after all.
@@ -65,29 +64,39 @@ impl SqlConnector {
         let (mut wait, mut waited) = (Some(wait.min(*crate::locked(&self.patience))), Duration::ZERO);
         while pass.outcomes.len() < writes.len() {
             let rest = &writes[pass.outcomes.len()..];
-            room = if self.writes_singly.load(Relaxed) { 1 } else { room };
+            room = if self.catalog.may_not_roll_back { 1 } else { room };
             let (next, began) = (&rest[..room.min(rest.len())], Instant::now());
             let ready = wait.take().map_or(Ok(()), |wait| database.wait_for_locks(wait));
             let done = ready.map_err(Undone::from).and_then(|()| self.transact(database, next));
-            // Only a view can hide a table that cannot roll back. In a plain table it is some trigger's log that stays.
-            if done.is_err() && !database.roll_back() && self.catalog.is_indirect {
-                self.writes_singly.store(true, Relaxed);
-                let (tried, cause) = match done {
-                    Err(Undone::At(place, failure)) => (place + 1, format!(" ({})", Fault::from(failure))),
-                    _ => (next.len(), String::new()),
-                };
-                let cause = format!(
-                    "a write to {} has failed{cause}, and a table behind it cannot take writes back. Convert that to InnoDB",
-                    self.table.title
-                );
-                pass.outcomes.extend(vec![Err(Fault::Unanswered(Silence::Erred, cause)); tried]);
-                continue;
-            }
+            // In a plain table, it is only some trigger's log that can stay.
+            let has_stayed = done.is_err() && !database.roll_back() && self.catalog.may_not_roll_back;
             let (place, failure) = match done {
                 Ok(done) => {
                     pass.outcomes.extend(done);
                     (room, tries, waited) = (room.saturating_mul(2), 1, Duration::ZERO);
                     continue;
+                }
+                // With no ID it is in doubt, and is not made again.
+                Err(Undone::Unfound(_)) if has_stayed => {
+                    pass.outcomes.push(Ok(Written::default()));
+                    continue;
+                }
+                Err(Undone::At(_, failure) | Undone::Somewhere(failure)) if has_stayed => {
+                    let cause = format!(
+                        "{}, and a table behind {} cannot take writes back. Convert that to InnoDB",
+                        Fault::from(failure),
+                        self.table.title
+                    );
+                    pass.outcomes.push(Err(Fault::Unanswered(Silence::Erred, cause)));
+                    continue;
+                }
+                Err(Undone::Unfound(place)) => {
+                    let cause = format!(
+                        "the insert left no row with an ID in `{}` that could be found, so it was rolled back. Check \
+                         that column's default, and any trigger or view's condition. A key_field helps to find a row",
+                        self.endpoint.id
+                    );
+                    (Some(place), Failure::Refused(cause))
                 }
                 Err(Undone::At(place, failure)) => (Some(place), failure),
                 Err(Undone::Somewhere(failure)) => ((next.len() == 1).then_some(0), failure),

@@ -18,11 +18,29 @@ use super::{
 pub(super) const WITHOUT_ZONE: &str = "%Y-%m-%d %H:%M:%S%.f";
 const SAMPLE_SIZE: usize = 50;
 
-/// What a SQLite column's values show of it, since its type shows little.
+/// For false and for true.
+type FlagWords = [&'static str; 2];
+
+const FLAG_WORDS: [FlagWords; 11] = [
+    ["0", "1"],
+    ["N", "Y"],
+    ["n", "y"],
+    ["F", "T"],
+    ["f", "t"],
+    ["no", "yes"],
+    ["No", "Yes"],
+    ["NO", "YES"],
+    ["false", "true"],
+    ["False", "True"],
+    ["FALSE", "TRUE"],
+];
+
+/// What a column's values show of it, where its type shows little.
 #[derive(Clone, Default)]
 pub(super) struct Convention {
     times: Option<TimeStyle>,
     holds_bytes: bool,
+    flags: Option<FlagWords>,
 }
 
 pub(super) type Conventions = HashMap<String, Convention>;
@@ -46,6 +64,9 @@ impl SqlConnector {
             Json::Null => Ok(Param::Null),
             Json::String(text) if text.is_empty() && column.kind.has_no_empty_text() => Ok(Param::Null),
             Json::String(text) if let Some(param) = self.by_convention(database, column, text)? => Ok(param),
+            Json::Bool(flag) if let Some(words) = self.flag_words(database, column)? => {
+                Ok(Param::Text(words[usize::from(*flag)].into()))
+            }
             _ => self.fit(&column.kind, value),
         };
         param.map_err(|cause| {
@@ -67,11 +88,6 @@ impl SqlConnector {
             }
             (_, Json::Bool(flag)) if kind.is_number() || *kind == Kind::Bits => {
                 Param::Integer((*flag).into())
-            }
-            (Kind::Choice(declared), Json::Bool(flag))
-                if declared.contains("'0'") && declared.contains("'1'") =>
-            {
-                Param::Text(u8::from(*flag).to_string())
             }
             (Kind::Bytes(length), _) => self.bytes(&text, *length)?,
             (_, Json::Bool(flag)) if !matches!(kind, Kind::Choice(_) | Kind::Choices(_)) => {
@@ -159,6 +175,19 @@ impl SqlConnector {
         }
     }
 
+    /// How a column of text spells false and true, by its choices or its other values.
+    fn flag_words(&self, database: &mut dyn Database, column: &Column) -> Result<Option<FlagWords>, Failure> {
+        Ok(match &column.kind {
+            Kind::Choice(declared) => FLAG_WORDS
+                .into_iter()
+                .find(|words| words.iter().all(|word| declared.contains(&format!("'{word}'")))),
+            Kind::Text | Kind::Other if self.catalog.is_readable(&column.name) => {
+                self.convention(database, column)?.flags
+            }
+            _ => None,
+        })
+    }
+
     /// In SQLite, a time is spelled like its column's other values, and bytes go among bytes.
     pub(super) fn by_convention(
         &self,
@@ -192,8 +221,12 @@ impl SqlConnector {
             return Ok(convention.clone());
         }
         let name = self.dialect.quoted(&column.name);
+        let (class, is_filled) = match self.dialect {
+            Dialect::Sqlite => (format!("typeof({name})"), "<> ''"),
+            _ => ("''".into(), "IS NOT NULL"),
+        };
         let sql = format!(
-            "SELECT {name} AS value, typeof({name}) AS class FROM {} WHERE {name} <> '' LIMIT {SAMPLE_SIZE}",
+            "SELECT {name} AS value, {class} AS class FROM {} WHERE {name} {is_filled} LIMIT {SAMPLE_SIZE}",
             self.table.sql
         );
         let rows = database.rows(&Statement::new(self.dialect, sql))?;
@@ -203,7 +236,11 @@ impl SqlConnector {
             false => TimeStyle::of_column(&values, &self.needs.spelling),
         };
         let holds_bytes = rows.iter().filter(|row| row["class"] == "blob").count() * 2 > rows.len();
-        Ok(known.entry(column.name.clone()).or_insert(Convention { times, holds_bytes }).clone())
+        let words = || values.iter().filter_map(Json::as_str).map(str::trim).filter(|word| !word.is_empty());
+        let flags = FLAG_WORDS
+            .into_iter()
+            .find(|pair| words().count() > 0 && words().all(|word| pair.contains(&word)));
+        Ok(known.entry(column.name.clone()).or_insert(Convention { times, holds_bytes, flags }).clone())
     }
 }
 

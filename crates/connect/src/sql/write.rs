@@ -48,7 +48,10 @@ impl SqlConnector {
         let mut applied = Vec::with_capacity(writes.len());
         for (place, write) in writes.iter().enumerate() {
             let done = match write.id().and_then(|id| Some((id, before.next()?))) {
-                None => self.insert(database, write).map(Ok),
+                None => match self.insert(database, write).transpose() {
+                    Some(made) => made.map(Ok),
+                    None => return Err(Undone::Unfound(place)),
+                },
                 Some((id, (rows, viewed))) => match (self.obstacle(write, id, rows, viewed), rows.first()) {
                     (Some(fault), _) => Ok(Err(fault)),
                     (None, Some(row)) => self.change(database, write, row).map(Ok),
@@ -112,7 +115,15 @@ impl SqlConnector {
             })?;
             Ok((self.dialect.quoted(name), self.param(database, column, value)?))
         };
-        members.map(assign).collect()
+        // A view's trigger or rule would pass null on for a column that an insert leaves out.
+        let is_left_out = |name: &&String| {
+            self.catalog.is_indirect
+                && write.id().is_none()
+                && write.payload.get(name).is_none()
+                && self.needs.written.iter().flatten().any(|written| written == *name)
+        };
+        let empties = self.catalog.empty_as_text.iter().filter(is_left_out).map(|name| (name, &Json::Null));
+        members.chain(empties).map(assign).collect()
     }
 
     /// `ON CONFLICT REPLACE` would delete another row. The override reaches into triggers too, so it is
@@ -122,7 +133,7 @@ impl SqlConnector {
     }
 
     /// Gives the value of the new row's `id` column, whether the payload, a default or a trigger set it.
-    fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Text, Failure> {
+    fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, Failure> {
         let (names, params): (Vec<_>, Vec<_>) = self.assignments(database, write)?.into_iter().unzip();
         let mut insert =
             Statement::new(self.dialect, format!("INSERT{} INTO {}", self.conflict_clause(), self.table.sql));
@@ -157,24 +168,21 @@ impl SqlConnector {
         // A trigger may fill the ID in after the insert has answered.
         let by_row_key = row_key.map(|column| id_by(column, known(column))).transpose()?.flatten();
         if let Some(id) = by_row_key.or_else(|| known(id_column).map(Text::from)) {
-            return Ok(id);
+            return Ok(Some(id));
         }
         // A trigger may have made the row in the insert's place. The look-up before it found none by these.
         let key_field = self.endpoint.key_field.iter().map(|path| path.as_str());
         for column in key_field.chain(self.settings.find.iter().map(String::as_str)) {
             if let Some(id) = id_by(column, exact_id_in(&write.payload[column]))? {
-                return Ok(id);
+                return Ok(Some(id));
             }
         }
         if let Some(before) = alike
             && let [id] = Vec::from_iter(self.ids_of_rows_like(database, write)?.difference(&before))[..]
         {
-            return Ok(id.clone());
+            return Ok(Some(id.clone()));
         }
-        Err(Failure::Refused(format!(
-            "the insert left no row with an ID in `{id_column}` that could be found, so it was rolled back. \
-             Check that column's default and the table's triggers, or give the flow a key_field"
-        )))
+        Ok(None)
     }
 
     /// The rows that have a create's first text, or failing that its first whole number. Asked before and after an

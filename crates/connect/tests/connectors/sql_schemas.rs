@@ -1,6 +1,6 @@
 //! Tables as people declare them: with their own types, behind views and rules, and with rights by the column.
 
-use crosstie_connect::{Change, Connector, Fault};
+use crosstie_connect::{Change, Connector};
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -23,7 +23,7 @@ fn change(connector: &dyn Connector, change: Change, values: Json) {
 fn a_value_adapts_to_its_column() {
     use Product::*;
     let (all, servers) = (&[Sqlite, Postgres, MySql][..], &[Postgres, MySql][..]);
-    let cases: [(&[Product], &str, Json, &str); 12] = [
+    let cases: [(&[Product], &str, Json, &str); 13] = [
         (all, "SMALLINT", json!(true), "1"),
         (&[Postgres], "BOOLEAN", json!(0), "false"),
         (&[Postgres], "MONEY", json!("1234.5"), "1234.50"),
@@ -31,6 +31,7 @@ fn a_value_adapts_to_its_column() {
         (&[Postgres], "day", json!("2024-02-03T00:00:00Z"), "2024-02-03"),
         (&[MySql], "SET('a', 'b', 'c')", json!(["c", "a"]), "a,c"),
         (&[MySql], "ENUM('0', '1')", json!(true), "1"),
+        (&[MySql], "ENUM('Y', 'N')", json!(false), "N"),
         (servers, "DATE", json!("2024-02-03T00:00:00Z"), "2024-02-03"),
         (servers, "LOCAL_TIME", json!("2024-02-03"), "2024-02-03T00:00:00"),
         (all, "VARCHAR(9) NOT NULL DEFAULT ''", Json::Null, ""),
@@ -49,6 +50,15 @@ fn a_value_adapts_to_its_column() {
             assert_eq!(database.column("thing", "v"), [held], "{declared}");
         });
     }
+}
+
+#[test]
+fn a_flag_is_spelled_like_the_others_in_its_column() {
+    on_each_database(|database| {
+        database.execute("CREATE TABLE thing (id SERIAL_KEY, v CHAR(1)); INSERT INTO thing (v) VALUES ('N')");
+        create(&*database.open("table: thing"), json!({"v": true}));
+        assert_eq!(database.column("thing", "v"), ["N", "Y"]);
+    });
 }
 
 #[test]
@@ -145,6 +155,21 @@ fn a_view_takes_empty_text_where_its_table_does() {
 }
 
 #[test]
+fn a_views_trigger_is_given_empty_text_for_a_renamed_column_two_views_down() {
+    on(&[Product::Postgres], |database| {
+        database.execute(
+            "CREATE TABLE thing (id SERIAL_KEY, name TEXT, remark TEXT NOT NULL DEFAULT '');
+             CREATE VIEW middle AS SELECT id, name, remark AS v FROM thing; CREATE VIEW front AS SELECT v, name, id FROM middle;
+             CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS $$
+                BEGIN INSERT INTO thing (name, remark) VALUES (NEW.name, NEW.v); RETURN NEW; END $$;
+             CREATE TRIGGER pass INSTEAD OF INSERT ON front FOR EACH ROW EXECUTE FUNCTION pass()",
+        );
+        create(&*database.open_for("table: front", &["name", "v"]).unwrap(), json!({"name": "Ada"}));
+        assert_eq!(database.column("thing", "remark"), [""]);
+    });
+}
+
+#[test]
 fn a_user_needs_no_right_to_the_primary_key_nor_to_update_what_it_deletes() {
     on(&[Product::Postgres], |database| {
         database.execute(
@@ -167,7 +192,7 @@ fn nothing_is_written_twice_through_a_view_that_cannot_roll_back() {
         let creates =
             ["Ada", "too long", "Bo"].map(|name| write(Change::Create, name, json!({"name": name})));
         let results = database.open("table: front").write(&creates.each_ref());
-        assert!(matches!(results[..], [Err(Fault::Unanswered(..)), Err(_), Ok(_)]), "{results:?}");
+        assert!(matches!(results[..], [Ok(_), Err(_), Ok(_)]), "{results:?}");
         assert_eq!(database.column("thing", "name"), ["Ada", "Bo"]);
     });
 }
