@@ -38,6 +38,11 @@ pub trait Connector: Send + Sync {
     /// So many of the writes to come have failed before. If they do again, that says nothing of the others.
     fn expect_refusals(&self, _count: usize) {}
 
+    /// How many calls have been given up on that the system may still carry out, even if a later try was answered.
+    fn abandoned_calls(&self) -> u64 {
+        0
+    }
+
     /// Looks for what these creates would duplicate. None for one that has nothing to be sought by.
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>>;
 

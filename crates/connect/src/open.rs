@@ -155,6 +155,10 @@ impl Connector for Discreet {
         self.one(self.inner.resume(next_page, take))
     }
 
+    fn abandoned_calls(&self) -> u64 {
+        self.inner.abandoned_calls()
+    }
+
     fn expect_refusals(&self, count: usize) {
         self.inner.expect_refusals(count);
     }

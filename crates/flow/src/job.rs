@@ -95,6 +95,8 @@ impl<'r> Job<'r> {
                 suspension: None,
                 paused_read: None,
                 slow_read: None,
+                shortfall: None,
+                had_unsure_end: false,
                 ..state
             };
         }

@@ -1,7 +1,7 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use crosstie_connect::{Connector, Fault, ReadSummary};
-use crosstie_engine::flow::{Cursor, Order, PausedRead};
+use crosstie_engine::flow::{Cursor, Order, PausedRead, Shortfall};
 use crosstie_model::{
     Moment, RawEntity, Spelling,
     flow::{Endpoint, Path},
@@ -25,12 +25,14 @@ pub(crate) struct Reading<'r> {
     is_complete: bool,
     latest: Option<Cursor>,
     order: Order,
+    /// The time of this run's last item. A resumed read begins with some that it has had.
+    last_time: Option<Moment>,
     /// It has gone on by time in a list that only seemed to come oldest first.
     may_have_skipped: bool,
-    /// It follows a resumed read, which has left at least so many items to it.
-    owed: u64,
+    /// What it has yet to bring for the read before.
+    shortfall: Option<Shortfall>,
     /// Where it goes on, if an earlier run began it.
-    next_page: Option<Json>,
+    paused: Option<Box<PausedRead>>,
     /// What the flow reads, and no item has had so far.
     unseen: Vec<Path>,
     pub started_at: Moment,
@@ -54,9 +56,10 @@ impl<'r> Reading<'r> {
             is_complete,
             latest: None,
             order: Order::Unknown,
+            last_time: None,
             may_have_skipped: false,
-            owed: 0,
-            next_page: None,
+            shortfall: None,
+            paused: None,
             unseen: Vec::new(),
             started_at,
             count: 0,
@@ -65,18 +68,19 @@ impl<'r> Reading<'r> {
 
     /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
     /// an ordinary read must follow it.
-    pub fn resumed(job: &Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
-        let PausedRead { next_page, started_at, is_complete, latest, order, may_have_skipped, .. } =
-            *job.state.paused_read.clone()?;
-        let fresh = Self::start(job, endpoint, job.state.cursor.clone(), spelling);
+    pub fn resumed(job: &mut Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
+        let paused = job.state.paused_read.clone()?;
+        // Unless it fails, it either ends or is paused anew.
+        job.state.paused_read.as_mut()?.has_failed = true;
         Some(Self {
-            next_page: Some(next_page),
-            started_at,
-            is_complete,
-            latest,
-            order,
-            may_have_skipped,
-            ..fresh
+            started_at: paused.started_at,
+            is_complete: paused.is_complete,
+            latest: paused.latest.clone(),
+            order: paused.order,
+            may_have_skipped: paused.may_have_skipped,
+            shortfall: paused.shortfall,
+            paused: Some(paused),
+            ..Self::start(job, endpoint, job.state.cursor.clone(), spelling)
         })
     }
 
@@ -97,23 +101,32 @@ impl<'r> Reading<'r> {
     ) -> Result<ReadSummary, Fault> {
         let rewound =
             |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.spelling));
-        let mut since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
-        if let Some(next_page) = self.next_page.clone() {
-            let reached = rewound(self.latest.as_ref().filter(|_| self.order == Order::OldestFirst));
-            match connector.resume(&next_page, &mut |item| take(self, item)) {
-                Err(fault) if self.count == 0 && !matches!(fault, Fault::Throttled { .. }) => {}
-                read => return read,
+        let since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
+        let resumed = self.paused.clone().map(|paused| {
+            let read = connector.resume(&paused.next_page, &mut |item| take(self, item));
+            (read, paused.has_failed)
+        });
+        let has_expired = |fault: &Fault, has_failed: bool| match fault {
+            Fault::Refused(_) => true,
+            // Some servers answer an old cursor with a 500.
+            other => has_failed && matches!(other, Fault::Unanswered(..)),
+        };
+        let mut summary = match resumed {
+            None => connector.read(since.as_ref(), &mut |item| take(self, item))?,
+            Some((Err(fault), has_failed)) if self.count == 0 && has_expired(&fault, has_failed) => {
+                // A list that comes oldest first can go on by time, and another starts again.
+                let reached =
+                    rewound(self.latest.take().as_ref().filter(|_| self.order == Order::OldestFirst));
+                let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
+                self.may_have_skipped = reached.is_some() && !is_sorted;
+                self.order = if reached.is_some() { self.order } else { Order::Unknown };
+                connector.read(reached.or(since).as_ref(), &mut |item| take(self, item))?
             }
-            // Its page has expired. A list that comes oldest first can go on by time, and another starts again.
-            let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
-            (self.may_have_skipped, self.latest) = (reached.is_some() && !is_sorted, None);
-            self.order = if reached.is_some() { self.order } else { Order::Unknown };
-            since = reached.or(since);
-        }
-        let mut summary = connector.read(since.as_ref(), &mut |item| take(self, item))?;
-        if let Some(missing) = self.owed.checked_sub(self.count).filter(|&missing| missing > 0) {
+            Some((read, _)) => read?,
+        };
+        if let Some(Shortfall { items: missed @ 1.., .. }) = self.shortfall {
             let cause = format!(
-                "a read in several parts has missed {missing} of the items that the system counts. Check page"
+                "a read in several parts has missed {missed} of the items that the system counts. Check page"
             );
             summary.cut_short.get_or_insert(cause);
         }
@@ -124,7 +137,9 @@ impl<'r> Reading<'r> {
     /// All that the read has brought must be stored, but for the `deletes` that wait for its end.
     pub fn pause(self, job: &mut Job, fault: Fault, deletes: Vec<RawEntity>) -> Fault {
         let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
-        let Self { started_at, is_complete, latest, order, may_have_skipped, .. } = self;
+        let first_latest =
+            self.paused.map_or(self.latest.as_ref().map(Cursor::time), |paused| paused.first_latest);
+        let Self { started_at, is_complete, latest, order, may_have_skipped, shortfall, .. } = self;
         job.state.paused_read = Some(Box::new(PausedRead {
             next_page,
             started_at,
@@ -133,6 +148,9 @@ impl<'r> Reading<'r> {
             order,
             may_have_skipped,
             deletes,
+            first_latest,
+            shortfall,
+            has_failed: false,
         }));
         let advice = if self.endpoint.since.is_none() {
             ". If no run can read it all, give the flow since"
@@ -142,18 +160,28 @@ impl<'r> Reading<'r> {
         Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped{advice}"))
     }
 
-    /// For the read that follows a resumed one, which has left it so many items. If it lacks them, the flow starts again.
-    pub fn owing(self, owed: u64) -> Self {
-        Self { owed, ..self }
+    /// For the flow's own list. A complete read is held against the total by itself.
+    pub fn making_up(self, shortfall: Option<Shortfall>) -> Self {
+        let items = |shortfall: Shortfall| if self.is_complete { 0 } else { shortfall.items };
+        Self {
+            shortfall: shortfall.map(|shortfall| Shortfall { items: items(shortfall), ..shortfall }),
+            ..self
+        }
     }
 
-    /// For a read that was cut short.
+    /// For a read that was cut short. If it has not made up for the one before, the flow starts again.
     pub fn abandon(&self, job: &mut Job) {
-        job.state.cursor.take_if(|_| self.count < self.owed);
+        if self.shortfall.is_some_and(|shortfall| shortfall.items > 0) {
+            (job.state.cursor, job.state.shortfall) = (None, None);
+        }
     }
 
     /// Ends a read that was [`Self::resumed`].
     pub fn end_resumed(self, job: &mut Job, summary: &ReadSummary) {
+        if let Some(cause) = &summary.cut_short {
+            job.note_error(cause);
+            return self.abandon(job);
+        }
         if self.may_have_skipped {
             return job.warn(
                 "its page had expired, so the read went on by time, and now starts again in case that has passed over rows. \
@@ -168,7 +196,18 @@ impl<'r> Reading<'r> {
                 job.warn("a complete read took several runs, so it cannot show what is missing. Give the flow deletions".into());
             }
         }
-        job.state.cursor = self.end(job, summary);
+        // A list that comes oldest first brings what changes meanwhile at its end.
+        let changed_after = match self.order {
+            Order::OldestFirst => self.latest.as_ref().map(Cursor::time),
+            _ => self.paused.as_ref().and_then(|paused| paused.first_latest),
+        };
+        let (previous, started_at) = (self.previous.clone(), self.started_at);
+        let cursor = self.end(job, summary);
+        if !summary.is_unsure {
+            job.state.cursor = cursor.map(|cursor| cursor.after_slow_read(previous.as_ref(), started_at));
+            job.state.shortfall =
+                (summary.unread > 0).then_some(Shortfall { items: summary.unread, changed_after });
+        }
     }
 
     pub fn note(&mut self, item: &Json, now: Moment) {
@@ -183,8 +222,15 @@ impl<'r> Reading<'r> {
                 .field
                 .get(item)
                 .and_then(|value| Cursor::at(value, self.spelling, now.after(since.overlap)));
-            self.order = self.order.with(self.latest.as_ref(), cursor.as_ref());
-            self.latest = Cursor::later(self.latest.take(), cursor);
+            let time = cursor.as_ref().map(Cursor::time);
+            (self.order, self.last_time) = (self.order.with(self.last_time, time), time);
+            if let Some(shortfall) = &mut self.shortfall
+                && time > shortfall.changed_after
+            {
+                shortfall.items = shortfall.items.saturating_sub(1);
+            }
+            // Of two with one time, the first is kept.
+            self.latest = Cursor::later(cursor, self.latest.take());
         }
     }
 
@@ -204,8 +250,9 @@ impl<'r> Reading<'r> {
             job.warn("nothing shows that the read's last page was the last, so the next starts where this one did. Give the flow total".into());
             return self.previous;
         }
+        job.state.shortfall.take_if(|_| self.shortfall.is_some());
         // A cursor keeps whole seconds, and rows may well have changed in the last of a read that was paused.
-        let rounding = Duration::from_secs(self.next_page.is_some().into());
+        let rounding = Duration::from_secs(self.paused.is_some().into());
         let taken = Duration::from_secs_f64(job.now().seconds_since(self.started_at)) + rounding;
         let from = self.previous.clone().filter(|_| !self.is_complete);
         let cursor = Cursor::later(from, self.latest.map(|latest| latest.after_reading_for(taken)))?;

@@ -1,11 +1,12 @@
 //! Where a list that a quota has interrupted can go on, in a later run.
 //!
-//! By then rows may have left the pages before, and a cursor may have expired without saying so. So the read goes on
-//! only from a page that has a row which it has had before, or that the server had named and that is not empty.
+//! By then rows may have left the pages before, and any cursor or URL may be a count of rows in disguise. So the read
+//! goes on from a page that has a row which it has had before. Only a server that no longer gives the last page is
+//! trusted about the next.
 
 use std::collections::HashSet;
 
-use crosstie_model::flow::{Endpoint, PageKind, Paging};
+use crosstie_model::flow::Endpoint;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -16,17 +17,18 @@ use super::{client::Client, paging::Next, percent_encoded};
 use crate::Fault;
 
 const MOST_LANDMARKS: usize = 2000;
+const LONGEST_TRAIL: usize = 128;
 
 /// It is stored, so it holds no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub since: Option<Json>,
-    /// The last page that was read, and the one that it named, until that has been found empty.
-    last: Option<Place>,
+    /// The latest pages that were read, in their order.
+    trail: Vec<Place>,
+    /// The page that the last one named, in case that could be asked for only once.
     next: Option<Place>,
     /// How many rows the read has brought, in all its runs.
     pub count: u64,
-    page_size: usize,
     /// Digests of some rows that have been read: all of the latest, and ever fewer of those before.
     landmarks: Vec<u64>,
 }
@@ -49,8 +51,11 @@ impl Place {
             Next::Value(value) => Self::Value(value.clone()),
         };
         let text = json!(place).to_string();
-        let decoded = percent_decode_str(&text).decode_utf8_lossy();
-        (client.secrets.redact(&decoded) == decoded).then_some(place)
+        let hides_none = |text: &String| {
+            let decoded = percent_decode_str(text).decode_utf8_lossy();
+            client.secrets.redact(&decoded) == decoded
+        };
+        [text.replace('+', " "), text].iter().all(hides_none).then_some(place)
     }
 
     fn page(&self, client: &Client) -> Result<Next, Fault> {
@@ -85,26 +90,29 @@ impl Bookmark {
         !self.landmarks.is_empty()
     }
 
-    /// The page to ask for.
-    pub fn page(&self, client: &Client) -> Result<Option<Next>, Fault> {
-        self.next.as_ref().or(self.last.as_ref()).map(|place| place.page(client)).transpose()
+    /// The page to ask for first, unless that is the list's first.
+    pub fn last_page(&self, client: &Client) -> Result<Option<Next>, Fault> {
+        self.trail.last().map(|place| place.page(client)).transpose()
     }
 
-    /// Whether the read can go on from that page, which has these items.
-    pub fn fits(&self, endpoint: &Endpoint, items: &[Json]) -> bool {
-        items.iter().any(|item| self.next.is_some() || self.landmarks.contains(&landmark(endpoint, item)))
+    pub fn take_next_page(&mut self, client: &Client) -> Result<Option<Next>, Fault> {
+        self.next.take().map(|place| place.page(client)).transpose()
     }
 
-    /// Moves to an earlier page, by so many if they are counted. Says whether there is one, other than the first.
-    pub fn go_back(&mut self, paging: &Paging, pages: u64) -> bool {
-        let (first, step) = match paging.kind {
-            PageKind::Offset => (0, self.page_size as u64),
-            PageKind::Number { first } => (first, 1),
-            _ => return self.next.take().is_some(),
-        };
-        let Some(Place::Value(place)) = &mut self.last else { return false };
-        let earlier = place.as_u64().and_then(|place| place.checked_sub(pages.saturating_mul(step)));
-        earlier.filter(|&earlier| earlier > first).inspect(|&earlier| *place = earlier.into()).is_some()
+    /// Whether the read can go on from its last page, which now has these items.
+    pub fn fits(&mut self, endpoint: &Endpoint, items: &[Json]) -> bool {
+        let fits = items.iter().any(|item| self.landmarks.contains(&landmark(endpoint, item)));
+        // It is about to be noted again.
+        self.trail.pop_if(|_| fits);
+        fits
+    }
+
+    /// Makes an earlier page its last. Says whether there is one.
+    pub fn go_back(&mut self, pages: usize) -> bool {
+        let before = self.trail.len();
+        self.trail.truncate(before.saturating_sub(pages).max(1));
+        self.next = None;
+        before > 1
     }
 
     /// For a page that has brought these items.
@@ -118,8 +126,12 @@ impl Bookmark {
             let latest = self.landmarks.split_off(self.landmarks.len() - MOST_LANDMARKS / 2);
             self.landmarks = self.landmarks.iter().copied().step_by(2).chain(latest).collect();
         }
-        self.page_size = self.page_size.max(items.len());
-        self.last = page.and_then(|page| Place::of(client, page));
+        match page.and_then(|page| Place::of(client, page)) {
+            Some(place) => self.trail.push(place),
+            None => self.trail.clear(),
+        }
+        self.trail.drain(..self.trail.len().saturating_sub(LONGEST_TRAIL));
+        self.next = None;
     }
 
     /// For a page that the server has named.

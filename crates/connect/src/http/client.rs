@@ -1,7 +1,10 @@
 //! Makes a call dependable: signed, paced, counted, and repeated where that is safe.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -40,6 +43,7 @@ pub(crate) struct Client {
     headers: Vec<(String, String)>,
     authority: Authority,
     pace: Mutex<Pace>,
+    pub(super) abandoned_calls: AtomicU64,
 }
 
 struct Pace {
@@ -96,6 +100,7 @@ impl Client {
             authority: Authority::new(settings.auth.as_ref(), &secrets)?,
             transport: Transport::new(&base, settings.timeout, settings.concurrency, settings.response_bytes),
             pace: Mutex::new(Pace { next_call: Instant::now(), booked_until: Instant::now() }),
+            abandoned_calls: AtomicU64::new(0),
             base,
             settings,
             secrets,
@@ -124,9 +129,13 @@ impl Client {
                         _ if self.is_throttled(&response) => {
                             self.hold_calls(wait);
                             let (label, said) = (&request.label, self.said(&response));
-                            let cause = format!(
-                                "{label}: it is being throttled ({said}). Lower the connection's rate"
-                            );
+                            let remedy = match wait.filter(|wait| *wait > LONGEST_RETRY_AFTER) {
+                                Some(wait) => {
+                                    format!("It asks for a wait of {} minutes", wait.as_secs().div_ceil(60))
+                                }
+                                None => "Lower the connection's rate".into(),
+                            };
+                            let cause = format!("{label}: it is being throttled ({said}). {remedy}");
                             Fault::Throttled { cause, next_page: None }
                         }
                         401 if !std::mem::replace(&mut renewed, true) && self.authority.forget_token() => {
@@ -172,6 +181,10 @@ impl Client {
                                 format!("it answered {}", self.said(&response)),
                             ));
                         }
+                        // A gateway has given up, and the server behind it may not have.
+                        504 | 524 => {
+                            silent(Silence::TimedOut, format!("it answered {}", self.said(&response)))
+                        }
                         408 | 500.. => {
                             silent(Silence::Erred, format!("it answered {}", self.said(&response)))
                         }
@@ -179,6 +192,9 @@ impl Client {
                     }
                 }
             };
+            if matches!(fault, Fault::Unanswered(Silence::Lost | Silence::TimedOut, _)) {
+                self.abandoned_calls.fetch_add(1, Relaxed);
+            }
             let is_silence = matches!(fault, Fault::Unanswered(..));
             if is_silence {
                 uncertain = Some(fault.clone());

@@ -169,7 +169,7 @@ impl Pages {
     /// `placed` adds the call and the page to a cause.
     pub fn summary(&self, query: &Query, end: End, placed: impl Fn(String) -> String) -> ReadSummary {
         let (count, total) = (self.count, self.total.filter(|_| !self.is_resumed));
-        let is_unsure = total.is_none() && (matches!(end, End::Unsure) || self.has_passed_over);
+        let is_unsure = self.total.is_none() && (matches!(end, End::Unsure) || self.has_passed_over);
         let cut_short = match (end, query.total.as_ref().filter(|_| !self.is_resumed), total) {
             (End::Short(cause), ..) => Some(cause),
             (_, Some(_), Some(total)) if count < total => {

@@ -149,6 +149,10 @@ impl Connector for HttpConnector {
         self.read_rest(next_page, take)
     }
 
+    fn abandoned_calls(&self) -> u64 {
+        self.client.abandoned_calls.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     fn expect_refusals(&self, count: usize) {
         locked(&self.health).expected += count;
     }

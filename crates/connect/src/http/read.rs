@@ -39,6 +39,15 @@ pub(super) struct Asked<'a> {
     pub resumed_at: Option<&'a Bookmark>,
 }
 
+/// Whether a resumed read has found its place.
+enum Footing {
+    /// It asks for a page that it has had. If that has changed, it goes back by so many.
+    Seeking(usize),
+    /// That page is not given again, so it asks for the one that followed. An empty one may have expired.
+    Named,
+    Found,
+}
+
 impl HttpConnector {
     pub(super) fn read_all(
         &self,
@@ -102,14 +111,12 @@ impl HttpConnector {
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         let (is_resumed, paging) = (asked.resumed_at.is_some(), query.page.as_ref());
-        let (mut this, mut bookmark) = match asked.resumed_at {
-            Some(bookmark) => (bookmark.page(&self.client)?, bookmark.clone()),
-            None => (paging.and_then(Next::first), Bookmark::with_since(asked.since)),
-        };
+        let mut bookmark = asked.resumed_at.cloned().unwrap_or_else(|| Bookmark::with_since(asked.since));
+        let last_page = bookmark.last_page(&self.client)?;
+        let mut footing = if last_page.is_some() { Footing::Seeking(1) } else { Footing::Found };
+        let (mut this, mut empty_pages) = (last_page.or_else(|| paging.and_then(Next::first)), 0);
         let can_shift = paging.is_some_and(Paging::can_shift);
         let mut pages = Pages::new(can_shift, is_resumed);
-        // Until a resumed read has found its place: how many pages to go back next.
-        let (mut pages_back, mut empty_pages) = (is_resumed.then_some(1), 0);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
             let response = self.client.send(&request).map_err(|fault| match fault {
@@ -124,19 +131,30 @@ impl HttpConnector {
             let at_this_page = |cause: String| format!("{}, page {number}: {cause}", request.label);
             let failed = |cause: String| Fault::Refused(at_this_page(cause));
             let has_content = ![204, 304].contains(&response.status);
-            let body = has_content.then(|| self.body_of(&query.call, &request, &response)).transpose()?;
+            let body = has_content.then(|| self.body_of(&query.call, &request, &response)).transpose();
+            let is_seeking = matches!(footing, Footing::Seeking(_));
+            let body = body.or_else(|fault| if is_seeking { Ok(None) } else { Err(fault) })?;
             let list = body.as_ref().map(|body| pages.items_in(query, body, purpose, asked.is_incremental));
-            let list = list.transpose().map_err(failed)?.flatten();
+            let list = list
+                .transpose()
+                .or_else(|cause| if is_seeking { Ok(None) } else { Err(failed(cause)) })?
+                .flatten();
             let (body, items) = (body.as_ref().unwrap_or(&Json::Null), list.as_deref().unwrap_or_default());
             let records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
-            if let Some(step) = pages_back.take()
-                && !bookmark.fits(&self.endpoint, &records)
-            {
-                if !paging.is_some_and(|paging| bookmark.go_back(paging, step)) {
-                    return Err(failed("it lacks the rows at which the last run stopped".into()));
+            let lost = || failed("it lacks the rows at which the last run stopped".into());
+            match std::mem::replace(&mut footing, Footing::Found) {
+                Footing::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
+                    (this, footing) = match bookmark.take_next_page(&self.client)? {
+                        Some(next) if records.is_empty() => (Some(next), Footing::Named),
+                        _ if bookmark.go_back(step) => {
+                            (bookmark.last_page(&self.client)?, Footing::Seeking(step * 2))
+                        }
+                        _ => return Err(lost()),
+                    };
+                    continue;
                 }
-                (this, pages_back) = (bookmark.page(&self.client)?, Some(step * 2));
-                continue;
+                Footing::Named if records.is_empty() => return Err(lost()),
+                _ => {}
             }
             let page = Page { query, request: &request, response: &response, body, items };
             let end = match pages.note(&page) {

@@ -1,6 +1,9 @@
 //! What a destination's answer to a write proves.
 
-use crosstie_model::{RecordId, Text, flow::Endpoint};
+use crosstie_model::{
+    RecordId, Text,
+    flow::{Access, Endpoint},
+};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
@@ -51,7 +54,11 @@ impl Taken<'_> {
             let sent = (trust != Some(KeyTrust::Lost)).then_some(self.payload);
             key_field.id(if is_shown { self.answer } else { sent? })?.parse().ok()
         });
-        RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)
+        let has_left = !self.is_create && !is_there && matches!(self.endpoint.access, Access::Sql(_));
+        RowEvidence {
+            is_missing: has_left,
+            ..RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)
+        }
     }
 }
 

@@ -26,16 +26,35 @@ pub struct Cursor {
     /// When a transaction began that was open during that read. It may yet commit rows as old as this.
     #[n(3)]
     open_since: Option<Moment>,
+    /// By the hub's clock, when the last row with this time will have been committed.
+    #[n(4)]
+    final_at: Option<Moment>,
+    /// A read that began after that has ended, so the next leaves this time out.
+    #[n(5)]
+    #[cbor(default)]
+    is_passed: bool,
 }
 
+/// The smallest step that every spelling of a time can take.
+const TICK: Duration = Duration::from_secs(1);
+
 impl Cursor {
-    /// None for what is no time, and for one in the future: a single wrong date would hide every later change.
-    pub fn at(value: &Json, spelling: &Spelling, now: Moment) -> Option<Self> {
-        let at = spelling.moment(id_in(value)?).filter(|&at| at <= now)?;
-        Some(Self { value: value.clone(), at, seconds_taken: 0, open_since: None })
+    /// `horizon` is now, with the flow's overlap. None for what is no time, and for one in the future: a single wrong
+    /// date would hide every later change.
+    pub fn at(value: &Json, spelling: &Spelling, horizon: Moment) -> Option<Self> {
+        let at = spelling.moment(id_in(value)?).filter(|&at| at <= horizon)?;
+        let final_at = Some(horizon.after(TICK));
+        Some(Self {
+            value: value.clone(),
+            at,
+            seconds_taken: 0,
+            open_since: None,
+            final_at,
+            is_passed: false,
+        })
     }
 
-    pub(super) fn time(&self) -> Moment {
+    pub fn time(&self) -> Moment {
         self.at
     }
 
@@ -45,6 +64,15 @@ impl Cursor {
 
     pub fn after_reading_for(self, taken: Duration) -> Self {
         Self { seconds_taken: taken.as_secs(), ..self }
+    }
+
+    /// For a read that a quota has spread over several runs. If it found nothing newer than the `previous` one, the
+    /// next would bring the same rows again, as after a bulk import, and would never fit the quota either.
+    pub fn after_slow_read(self, previous: Option<&Self>, started_at: Moment) -> Self {
+        let earlier =
+            previous.filter(|previous| previous.at == self.at).and_then(|previous| previous.final_at);
+        let final_at = earlier.or(self.final_at);
+        Self { final_at, is_passed: final_at.is_some_and(|final_at| final_at < started_at), ..self }
     }
 
     /// Keeps the next read from passing an open transaction. The `previous` cursor was kept from passing it
@@ -67,8 +95,11 @@ impl Cursor {
     pub fn rewound(&self, since: &Since, spelling: &Spelling) -> Json {
         // After 02:50 in summer time, a column of local times may go on with 02:10 in winter time.
         let repeated = repeated_after(self.reached(), spelling);
-        let earlier = self.reached().before(since.overlap + self.time_taken() + repeated);
-        let back = Duration::from_micros(self.at.0.abs_diff(earlier.0));
+        let earlier = match self.is_passed && repeated.is_zero() {
+            true => self.at.after(TICK),
+            false => self.reached().before(since.overlap + self.time_taken() + repeated),
+        };
+        let back = SignedDuration::from_micros(self.at.0.saturating_sub(earlier.0));
         match &since.format {
             Some(TimeFormat::Count(unit)) => return earlier.0.div_euclid(*unit).max(0).into(),
             Some(TimeFormat::Pattern(pattern)) => return spelling.formatted(earlier, pattern).into(),
@@ -85,9 +116,9 @@ impl Cursor {
         // When clocks go forward, the minute before 03:00 is 01:59, and not 02:59.
         let skipped = Some(text).filter(|text| text.parse::<Moment>().is_err()).and_then(|_| {
             let shown = |at| spelling.formatted(at, "%FT%T%.f")?.parse::<DateTime>().ok();
-            Duration::try_from(shown(self.at)?.duration_since(shown(earlier)?)).ok()
+            Some(shown(self.at)?.duration_since(shown(earlier)?))
         });
-        rewound_iso(text, back.max(skipped.unwrap_or_default())).unwrap_or_else(|| earlier.to_string()).into()
+        rewound_iso(text, back.max(skipped.unwrap_or(back))).unwrap_or_else(|| earlier.to_string()).into()
     }
 }
 
@@ -101,7 +132,7 @@ pub(super) fn repeated_after(at: Moment, spelling: &Spelling) -> Duration {
         .unwrap_or_default()
 }
 
-fn rewound_iso(text: &str, back: Duration) -> Option<String> {
+fn rewound_iso(text: &str, back: SignedDuration) -> Option<String> {
     let (local, rest) = text.split_at_checked(19).unwrap_or((text, ""));
     let back = SignedDuration::from_secs(back.as_secs_f64().ceil() as i64);
     let earlier = local.parse::<DateTime>().ok()?.checked_sub(back).ok()?;

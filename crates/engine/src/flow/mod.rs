@@ -36,7 +36,7 @@ pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};
 pub use state::{
     Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Order, PausedRead, Run, RunState,
-    digest_of,
+    Shortfall, digest_of,
 };
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};

@@ -157,6 +157,23 @@ pub struct FlowState {
     /// How long its last complete read took, if a quota spread that over several runs.
     #[n(19)]
     pub slow_read: Option<Duration>,
+    #[n(20)]
+    pub shortfall: Option<Shortfall>,
+    /// Its last read ended in a way that a failure could look like.
+    #[n(21)]
+    #[cbor(default)]
+    pub had_unsure_end: bool,
+}
+
+/// The items that the system counts and a read in several parts has not brought. They can only be ones that changed
+/// meanwhile, so the next read must bring them.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Shortfall {
+    #[n(0)]
+    pub items: u64,
+    /// One that changed no later than this was there to be read.
+    #[n(1)]
+    pub changed_after: Option<Moment>,
 }
 
 /// A read that a quota has interrupted.
@@ -179,6 +196,15 @@ pub struct PausedRead {
     /// They wait for its end, since a later row may be the same thing under a new ID. They have no values.
     #[n(6)]
     pub deletes: Vec<RawEntity>,
+    /// The latest time of change in its first part.
+    #[n(7)]
+    pub first_latest: Option<Moment>,
+    /// What it has yet to bring for the read before.
+    #[n(8)]
+    pub shortfall: Option<Shortfall>,
+    /// A run has tried to go on with it, and has failed.
+    #[n(9)]
+    pub has_failed: bool,
 }
 
 /// What a list's times of change show of the order that it is in.
@@ -197,10 +223,10 @@ pub enum Order {
 
 impl Order {
     /// After one more item, whose time is `next` if it has one.
-    pub fn with(self, latest: Option<&Cursor>, next: Option<&Cursor>) -> Self {
-        match (latest.map(Cursor::time), next.map(Cursor::time)) {
-            (latest, next) if next.is_none() || next < latest => Self::Other,
-            (Some(latest), Some(next)) if next > latest && self == Self::Unknown => Self::OldestFirst,
+    pub fn with(self, last: Option<Moment>, next: Option<Moment>) -> Self {
+        match (last, next) {
+            _ if next.is_none() || next < last => Self::Other,
+            (Some(last), Some(next)) if next > last && self == Self::Unknown => Self::OldestFirst,
             _ => self,
         }
     }

@@ -23,6 +23,7 @@ pub(super) struct Draft {
     pub bridged: Vec<RecordId>,
     /// News that is to wait in quarantine although the entity itself does not.
     pub set_aside: Option<(Problem, RawEntity)>,
+    pub now: Moment,
 }
 
 impl Arrival<'_, '_> {
@@ -43,11 +44,12 @@ impl Arrival<'_, '_> {
 }
 
 impl Draft {
-    pub fn new(record: Record, place: usize, outcome: Outcome) -> Self {
+    pub fn new(record: Record, place: usize, outcome: Outcome, now: Moment) -> Self {
         Self {
             record,
             place,
             outcome,
+            now,
             nuance: None,
             rejected_fields: Vec::new(),
             conflicts: Vec::new(),
@@ -250,7 +252,7 @@ impl Draft {
                 {
                     flight.echoed.set(field, ());
                 }
-                replica.note_answered(field, &reading.theirs);
+                replica.note_answered(field, &reading.theirs, self.now);
                 replica.view.set(field, reading.theirs.clone());
                 // An entity that has waited may be from before the fetch, and is then no echo of the write.
                 if let Some(flight) = &mut replica.outbox.flight

@@ -21,7 +21,7 @@ pub(super) struct Reading<'m> {
 
 pub(super) enum Meaning {
     Known,
-    /// It is what a failed write carried, and the record has moved on since. A user may have typed it too.
+    /// It is what an unanswered write carried, and the record has moved on since. A user may have typed it too.
     LateEcho,
     /// The field is empty at a source that never held a value, which cannot erase one.
     NeverHeld,

@@ -68,7 +68,10 @@ impl<'a> Engine<'a> {
         let (domain, source) = (arrival.domain.id, arrival.source.id);
         let (mut record, origin, outcome) = match found {
             Found::Linked(record, place) => {
-                return (Draft::new(Record::clone(&record), place, Outcome::Unchanged), Blanks::Clear);
+                return (
+                    Draft::new(Record::clone(&record), place, Outcome::Unchanged, self.now),
+                    Blanks::Clear,
+                );
             }
             Found::Matched(record, origin) => (Record::clone(&record), origin, Outcome::Linked),
             Found::Nothing => {
@@ -88,7 +91,7 @@ impl<'a> Engine<'a> {
         if let Some(view) = inherited {
             record.replicas[place].view = view;
         }
-        (Draft { bridged, ..Draft::new(record, place, outcome) }, blanks)
+        (Draft { bridged, ..Draft::new(record, place, outcome, self.now) }, blanks)
     }
 
     /// Lets one field's news stand against the record's value, and says whether that changed.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crosstie_model::{DeliveryId, Domain, FieldId, Fields, Moment, RawEntity, RecordId, Source, Text, Value};
+use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
     Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
@@ -19,19 +19,8 @@ pub enum Receipt {
     Written(Written),
     /// Nothing was written, for this reason.
     Failed(Text),
-    /// It counts as failed, but may have been written, and may take this long to show.
-    Unanswered(Text, Duration),
     /// Nothing was tried, so it is no failure. The request is worked out afresh.
     Unsent,
-}
-
-impl Receipt {
-    pub fn error(&self) -> Option<&Text> {
-        match self {
-            Self::Failed(error) | Self::Unanswered(error, _) => Some(error),
-            Self::Written(_) | Self::Unsent => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,21 +77,17 @@ impl Engine<'_> {
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
-                Receipt::Failed(_) | Receipt::Unanswered(..) | Receipt::Unsent => {
+                Receipt::Failed(_) | Receipt::Unsent => {
                     self.keep_false_echoes(domain, &mut record, place, &flight)?;
                     if flight.op == Op::Create && record.replicas[place].link().is_some() {
                         self.forget_create(domain, &mut record, place, &flight)?;
                     } else {
                         self.list_presumed_seen(&record, &flight);
-                        if let Some(error) = receipt.error() {
+                        if let Receipt::Failed(error) = receipt {
                             let is_over_http =
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
                             let copy = &mut record.replicas[place];
                             copy.fail(source, &flight, error, self.now);
-                            if let (Receipt::Unanswered(_, delay), true) = (receipt, source.contributes) {
-                                let last_read = self.set.ledger(domain.id).source(source.id).last_read_at;
-                                copy.await_late_echo(&flight, last_read, self.now.after(*delay));
-                            }
                             // An error may follow a write that was made, and no read of a mirror would show that.
                             if is_over_http && !source.contributes && flight.op == Op::Update {
                                 copy.outbox
@@ -177,7 +162,7 @@ impl Engine<'_> {
     }
 
     /// The replica that a request went out from. Merges and splits may have moved it, and a delete removed it.
-    fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
+    pub(super) fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
         let sent = |replica: &Replica| {
             replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
         };
@@ -343,23 +328,6 @@ impl Replica {
         if let Some(link) = self.link_mut() {
             values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
         }
-    }
-
-    /// Taken for news, the echo of this write would undo an edit that was made in the meantime.
-    fn await_late_echo(&mut self, flight: &Flight, last_read: Option<Moment>, shown_by: Moment) {
-        self.outbox.unanswered.take_if(|earlier| Some(earlier.shown_by) < last_read);
-        let unanswered = self.outbox.unanswered.get_or_insert_default();
-        unanswered.shown_by = unanswered.shown_by.max(shown_by);
-        for (field, sent) in flight.values.iter().filter(|(field, sent)| self.view.value(*field) != *sent) {
-            let values = unanswered.values.or_default(field);
-            values.extend((!values.contains(sent)).then(|| sent.clone()));
-        }
-    }
-
-    /// The field is known to hold this value, so an entity that shows it later is no late echo.
-    pub(crate) fn note_answered(&mut self, field: FieldId, held: &Value) {
-        let values = self.outbox.unanswered.as_mut().and_then(|unanswered| unanswered.values.get_mut(field));
-        values.into_iter().for_each(|values| values.retain(|value| value != held));
     }
 
     fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {

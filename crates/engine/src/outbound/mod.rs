@@ -12,6 +12,7 @@ mod fetch;
 mod first_echo;
 mod friction;
 mod holds;
+mod late_echo;
 mod orphans;
 mod outlook;
 mod standing;

@@ -41,7 +41,7 @@ impl Engine<'_> {
         }
         for field in &landing.domain.fields {
             if let Some(sent) = landing.flight.values.get(field.id) {
-                record.replicas[place].note_answered(field.id, sent);
+                record.replicas[place].note_answered(field.id, sent, self.now);
                 self.write_field(landing, record, place, field, sent)?;
             }
         }

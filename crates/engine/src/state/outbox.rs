@@ -25,7 +25,7 @@ pub struct Outbox {
     pub unanswered: Option<Box<Unanswered>>,
 }
 
-/// What failed writes carried, which may have been made after all.
+/// What unanswered writes carried, which may be made after all.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Unanswered {
     #[n(0)]

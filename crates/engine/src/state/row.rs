@@ -163,7 +163,10 @@ impl RowEvidence {
         Self { seen, key, ..Self::default() }
     }
 
+    /// A row that the write itself has taken out of a view or a query was deleted by nobody.
     pub(crate) fn after_writing(known: Option<Self>, written: Self) -> Self {
-        known.map_or(written, |known| Self { seen: known.seen.clamp(written.seen, Seen::Listed), ..known })
+        let most = if written.is_missing { Seen::Never } else { Seen::Listed };
+        let known = known.unwrap_or(Self { is_missing: false, ..written });
+        Self { seen: known.seen.clamp(written.seen, most), ..known }
     }
 }

@@ -46,15 +46,14 @@ impl Direct<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
-        let mut owed = 0;
         if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.spelling) {
             let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
-            (job.state.paused_read, owed) = (None, summary.unread);
-            summary.cut_short.is_none().then(|| rest.end_resumed(job, &summary));
+            job.state.paused_read = None;
+            rest.end_resumed(job, &summary);
         }
         let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
             .expecting(expected)
-            .owing(owed);
+            .making_up(job.state.shortfall);
         let Some((reading, mut summary, mut sightings)) = self.read(job, &**origin, reading)? else {
             return Ok(());
         };

@@ -156,15 +156,24 @@ impl Mastered<'_> {
             Err(halt) => return put_back(job, delivery).and(Err(halt)),
         };
         let writes: Vec<_> = passages.iter().flatten().collect();
+        let abandoned = self.courier.connector.abandoned_calls();
         let mut results = self.courier.send(job, &writes)?;
+        let may_land_late = is_inherited && self.courier.endpoint.http().is_some()
+            || self.courier.connector.abandoned_calls() > abandoned;
         let mut halt = first_stop(&results).map(Halt::from);
         self.report_shared_rows(job, &writes, &results)?;
         self.refuse_kept_rows(job, &writes, &mut results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
         let (mut results, mut entries, mut receipts) = (results.into_iter(), Entries::default(), Vec::new());
-        for (request, passage) in delivery.requests.iter().zip(passages) {
+        for (place, (request, passage)) in delivery.requests.iter().zip(passages).enumerate() {
             let read_back = passage.as_ref().ok().and_then(|_| read_back.next()).unwrap_or_default();
-            let receipt = match passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed)))) {
+            let outcome = passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed))));
+            let may_be_unseen = may_land_late || matches!(outcome, Ok((_, Err(Fault::Unanswered(..)))));
+            if may_be_unseen && self.mapper.flow.reads && matches!(request.op, Op::Update | Op::Restore) {
+                let still_working = if may_land_late { LONGEST_WRITE } else { Duration::ZERO };
+                entries.unanswered.push((place, self.courier.endpoint.lag + still_working));
+            }
+            let receipt = match outcome {
                 Err(receipt) => receipt,
                 // It stays in flight for the next run. The second time it counts as failed, or one record that always
                 // times out would block all others.
@@ -180,13 +189,13 @@ impl Mastered<'_> {
                     self.receipt(job, &mut entries, &mut halt, (request, &write), (result, read_back))?
                 }
             };
-            if receipt.error().is_some() {
+            if matches!(receipt, Receipt::Failed(_)) {
                 self.passed.insert(request.record);
             }
             receipts.push(receipt);
         }
         entries.settled.extend(lost.into_iter().map(|record| (record, None)));
-        let has_moved = receipts.iter().any(|receipt| receipt.error().is_none());
+        let has_moved = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
         job.commit(Entries { acknowledged: Some((delivery, receipts)), ..entries })?;
         halt.map_or(Ok(has_moved), Err)
     }
@@ -325,10 +334,6 @@ impl Mastered<'_> {
                 return Ok(self.set_back(request));
             }
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
-            Err(Fault::Unanswered(silence, cause)) => {
-                let still_working = if silence == Silence::Erred { Duration::ZERO } else { LONGEST_WRITE };
-                return Ok(Receipt::Unanswered(cause.into(), self.courier.endpoint.lag + still_working));
-            }
             Err(fault) => return Ok(Receipt::Failed(fault.to_string().into())),
         };
         let identity = |id: &Text| identity_of(self.mapper.source, id);

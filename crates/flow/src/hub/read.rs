@@ -67,8 +67,9 @@ impl Mastered<'_> {
             former_keys: former_keys.clone(),
             to_ask_again: Vec::new(),
         };
-        let rest = Reading::resumed(job, endpoint, &self.mapper.source.spelling).filter(|_| is_polled);
-        let owed = rest.map_or(Ok(0), |rest| self.read_rest(job, new_intake(), rest))?;
+        if is_polled && let Some(rest) = Reading::resumed(job, endpoint, &self.mapper.source.spelling) {
+            self.read_rest(job, new_intake(), rest)?;
+        }
         let mut intake = new_intake();
         let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.is_readable()).then(|| {
@@ -79,7 +80,7 @@ impl Mastered<'_> {
                 &self.mapper.source.spelling,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
-            .owing(owed)
+            .making_up(job.state.shortfall)
         });
         let mut failed = Topic::Unreadable.open(job)?;
         let is_complete = reading.as_ref().is_some_and(Reading::is_complete);
@@ -126,15 +127,15 @@ impl Mastered<'_> {
         }
     }
 
-    /// Takes in the rest of a read that a quota had interrupted. Returns how many rows that has left unread.
-    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting<u64> {
+    /// Takes in the rest of a read that a quota had interrupted.
+    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting {
         intake.deletes = job.state.paused_read.iter().flat_map(|paused| paused.deletes.clone()).collect();
         let (held, listed) = (intake.deletes.len(), self.list(job, &mut intake, &mut reading, None));
         job.run.counts.read += reading.count;
         keep_unreadable(job, &intake)?;
         let Pass { listing, summary, .. } = match listed {
             Ok(pass) => pass,
-            Err(halt) => return pause(job, &mut intake, reading, halt).map(|()| 0),
+            Err(halt) => return pause(job, &mut intake, reading, halt),
         };
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
@@ -145,9 +146,9 @@ impl Mastered<'_> {
             };
             intake.deletes.extract_if(..held, is_listed).for_each(drop);
             self.take(job, std::mem::take(&mut intake.deletes))?;
-            (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
         }
-        Ok(summary.unread)
+        (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
+        Ok(())
     }
 
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
@@ -180,6 +181,14 @@ impl Mastered<'_> {
             self.has_unread_rows = true;
             reading.abandon(job);
             return self.settle_by_read(job, intake, None);
+        }
+        // A failure would hardly look the same twice.
+        if !std::mem::replace(&mut job.state.had_unsure_end, pass.summary.is_unsure) && pass.summary.is_unsure
+        {
+            self.has_unread_rows = true;
+            if self.mapper.flow.writes {
+                job.warn("rows may be unread, so creates wait until another read has ended".into());
+            }
         }
         self.take(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;

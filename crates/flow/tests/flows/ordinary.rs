@@ -85,7 +85,7 @@ fn the_late_echo_of_a_failed_update_undoes_no_later_edit() {
         scene.shop.put("people", numbered(1));
         scene.sync();
         scene.sql("UPDATE person SET name = 'Bertha'");
-        scene.shop.plant("PATCH", usize::MAX, |_| Reply::new(504, ""));
+        scene.shop.plant("PATCH", usize::MAX, |_| Reply::new(500, ""));
         assert_says(&scene.sync(), &["1 failed"]);
         scene.shop.heal();
         scene.sql(&format!("UPDATE person SET name = '{later}'"));
@@ -96,6 +96,51 @@ fn the_late_echo_of_a_failed_update_undoes_no_later_edit() {
         assert_eq!(scene.rows("SELECT name FROM person"), [later]);
         assert_eq!(scene.repo.conflicts("people", &Paging::all()).unwrap().items[0].replaced.value, "Bertha");
     }
+}
+
+#[test]
+fn an_update_that_timed_out_and_lands_after_a_later_one_undoes_nothing() {
+    // Its second try is answered, or it stays in flight for the next run.
+    for timeouts in [1, 2] {
+        let scene = people("", "");
+        scene.shop.put("people", numbered(1));
+        scene.sync();
+        scene.shop.plant("PATCH", timeouts, |_| Reply::new(504, ""));
+        for name in ["Bertha", "Carla"] {
+            scene.sql(&format!("UPDATE person SET name = '{name}'"));
+            scene.sync();
+        }
+        assert_eq!(scene.shop.column("people", "name"), ["Carla"]);
+        scene.shop.put("people", json!([{"id": "1", "name": "Bertha"}]));
+        assert_eq!(scene.sync(), "shop: 1 updated");
+        assert_eq!(scene.shop.column("people", "name"), ["Carla"]);
+        assert_eq!(scene.repo.conflicts("people", &Paging::all()).unwrap().items[0].replaced.value, "Bertha");
+    }
+}
+
+#[test]
+fn creates_wait_for_a_second_read_if_the_first_may_have_failed() {
+    let scene = people("", "");
+    scene.sql("INSERT INTO person (name) VALUES ('Ada')");
+    scene.shop.meddle(|call, carry_out| match (call.method.as_str(), call.parameter("from")) {
+        ("GET", None) => Reply::new(200, json!({"items": numbered(2), "next": "/people?from=2"})),
+        ("GET", _) => Reply::new(204, ""),
+        _ => carry_out(),
+    });
+    assert_eq!([scene.sync(), scene.sync()], ["ledger: 2 created", "shop: 1 created"]);
+}
+
+#[test]
+fn a_row_that_the_hubs_own_update_takes_out_of_a_query_is_not_deleted() {
+    let scene = people("", r#"missing: delete, query: "SELECT * FROM person WHERE age IS NULL""#);
+    scene.shop.put("people", numbered(2));
+    scene.sync();
+    scene.sync();
+    for age in [30, 31] {
+        scene.shop.put("people", json!([{"id": "1", "name": "N1", "age": age}]));
+        assert_eq!([scene.sync(), scene.sync()], ["ledger: 1 updated", ""]);
+    }
+    assert_eq!(scene.repo.records("people", &Default::default(), &Paging::all()).unwrap().items.len(), 2);
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! A first read that is larger than a day's quota, while the list changes from day to day.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    thread::sleep,
+    time::Duration,
+};
 
 use crosstie_flow::Options;
 use crosstie_testkit::Reply;
@@ -26,6 +31,8 @@ struct List {
     withheld: usize,
     /// The answer to a cursor of an earlier day.
     when_expired: Option<(u16, Json)>,
+    /// The cursors that have been used, if each is good only once.
+    used: Option<HashSet<String>>,
 }
 
 impl List {
@@ -34,6 +41,9 @@ impl List {
             return Reply::new(429, "").with_header("Retry-After", "86400");
         };
         self.calls_left = left;
+        if from != "0" && self.used.as_mut().is_some_and(|used| !used.insert(from.into())) {
+            return Reply::new(400, json!({"error": "used"}));
+        }
         let (day, from) =
             from.split_once('-').map_or((self.day, from), |(day, from)| (day.parse().unwrap(), from));
         if let Some((status, body)) = self.when_expired.clone().filter(|_| day < self.day) {
@@ -77,8 +87,12 @@ flows:
     }
 
     fn day(&self) -> String {
+        self.day_of(5)
+    }
+
+    fn day_of(&self, calls: usize) -> String {
         let mut list = self.list.lock().unwrap();
-        (list.calls_left, list.day) = (5, list.day + 1);
+        (list.calls_left, list.day) = (calls, list.day + 1);
         drop(list);
         let report = self.scene.sync_with(&[], Options::default());
         told(&report) + &report.flows[0].1.warnings.concat()
@@ -101,10 +115,44 @@ fn it_goes_on_from_where_it_stopped() {
 
 #[test]
 fn it_goes_back_if_rows_have_left_the_pages_before() {
-    let shop = Shop::new(BY_OFFSET, None);
-    shop.day();
-    shop.list.lock().unwrap().people.drain(..5);
+    for (read, gone) in [(BY_OFFSET, 5), (BY_CURSOR, 1), (BY_CURSOR, 5)] {
+        let shop = Shop::new(read, None);
+        shop.day();
+        shop.list.lock().unwrap().people.drain(..gone);
+        assert_eq!(shop.people_after(3), "30|30");
+    }
+}
+
+#[test]
+fn it_goes_on_with_cursors_that_are_good_once() {
+    let shop = Shop::new(BY_CURSOR, None);
+    shop.list.lock().unwrap().used = Some(HashSet::new());
     assert_eq!(shop.people_after(3), "30|30");
+}
+
+#[test]
+fn a_passing_failure_does_not_start_it_again() {
+    let shop = Shop::new("page: {cursor: $.next, param: from}", Some((503, json!({}))));
+    shop.day();
+    assert_says(&shop.day(), &["503"]);
+    shop.list.lock().unwrap().when_expired = None;
+    assert_eq!(shop.people_after(1), "27|27");
+}
+
+#[test]
+fn rows_that_all_have_one_time_are_not_read_for_ever() {
+    let shop = Shop::new(&BY_CURSOR.replace("param: since", "param: since, overlap: 0s"), None);
+    for person in &mut shop.list.lock().unwrap().people {
+        person["changed"] = json!("2024-01-01T00:00:00Z");
+    }
+    shop.day();
+    sleep(Duration::from_millis(1100));
+    assert_eq!(shop.people_after(5), "30|30");
+    assert_eq!(shop.day(), "");
+    let mut list = shop.list.lock().unwrap();
+    (list.people[0]["name"], list.people[0]["changed"]) = (json!("Ada"), json!("2024-01-01T00:00:01Z"));
+    drop(list);
+    assert_eq!(shop.day(), "ledger: 1 updated");
 }
 
 #[test]
@@ -121,21 +169,33 @@ fn it_goes_on_by_time_however_its_cursor_expires() {
 fn a_list_that_only_seems_to_come_oldest_first_is_not_taken_for_read() {
     let shop = Shop::new(BY_CURSOR, Some((400, json!({}))));
     shop.list.lock().unwrap().people[29]["changed"] = json!("2020-01-01T00:00:00Z");
-    assert_eq!(shop.people_after(2), "26|26");
-    assert_says(&shop.day(), &["oldest_first", "stopped"]);
+    assert_eq!(shop.people_after(2), "23|23");
+    assert_says(&shop.day_of(6), &["oldest_first", "stopped"]);
 }
 
 #[test]
 fn its_parts_together_must_bring_the_total() {
-    for (withheld, is_whole) in [(0, true), (5, false)] {
+    // With four calls, the quota ends just as the list does.
+    for (withheld, calls) in [(0, 9), (0, 4), (1, 9), (1, 4)] {
         let shop = Shop::new(&format!("{BY_CURSOR}, total: $.total"), None);
         shop.day();
         let mut list = shop.list.lock().unwrap();
         list.people.truncate(24);
         list.withheld = withheld;
         drop(list);
-        assert_eq!(!shop.day().contains("has missed"), is_whole);
+        let said = shop.day_of(calls) + &shop.day();
+        assert_eq!(said.contains("has missed 1"), withheld > 0, "{said}");
     }
+}
+
+#[test]
+fn a_row_that_is_added_at_the_front_meanwhile_is_not_missed() {
+    let shop = Shop::new(&format!("{BY_CURSOR}, total: $.total"), None);
+    shop.list.lock().unwrap().people.reverse();
+    shop.day();
+    let newest = json!({"id": 31, "name": "N31", "gone": false, "changed": "2024-02-01T00:00:00Z"});
+    shop.list.lock().unwrap().people.insert(0, newest);
+    assert_eq!(shop.day_of(20), "ledger: 16 created");
 }
 
 #[test]
@@ -146,5 +206,5 @@ fn a_delete_waits_for_its_end() {
     list.people[0]["gone"] = json!(true);
     list.people.iter_mut().for_each(|person| person["changed"] = json!("2024-03-01T00:00:00Z"));
     drop(list);
-    assert_eq!([shop.people_after(1), shop.people_after(1)], ["30|30", "29|29"]);
+    assert_eq!([shop.people_after(2), shop.people_after(1)], ["30|30", "29|29"]);
 }

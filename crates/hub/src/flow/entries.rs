@@ -1,5 +1,7 @@
 //! One step of a run, as one commit.
 
+use std::time::Duration;
+
 use std::collections::BTreeMap;
 
 use crosstie_engine::{
@@ -21,6 +23,8 @@ pub struct Entries {
     pub pairs: Vec<(usize, Text, Option<Text>)>,
     /// For a hub flow: a delivery, with a receipt for each of its requests.
     pub acknowledged: Option<(Delivery, Vec<Receipt>)>,
+    /// The places of its updates that may be made unseen, each with how long that may take to show.
+    pub unanswered: Vec<(usize, Duration)>,
     /// For a hub flow: the entity, if any, that a create in doubt made.
     pub settled: Vec<(RecordId, Option<Text>)>,
     /// Of those entities, the ones that showed a key: their IDs, and the record that it names.
@@ -93,6 +97,7 @@ impl FlowBook {
                     &deployed.model,
                     channel,
                     entries.acknowledged,
+                    &entries.unanswered,
                     &entries.settled,
                 )?;
                 if !entries.overwritten.is_empty() || !entries.keyed.is_empty() {
@@ -171,6 +176,7 @@ impl FlowBook {
         model: &Model,
         (domain, source): (&Domain, &Source),
         acknowledged: Option<(Delivery, Vec<Receipt>)>,
+        unanswered: &[(usize, Duration)],
         settled: &[(RecordId, Option<Text>)],
     ) -> Result<()> {
         lock_group(tx, domain, Patience::Wait)?;
@@ -195,6 +201,9 @@ impl FlowBook {
                         "something else acknowledges the channel of `{}`. Leave it to the flow",
                         source.name
                     )));
+                }
+                for &(place, delay) in unanswered {
+                    engine.await_late_echo((domain, source), &delivery.requests[place], delay)?;
                 }
                 engine.acknowledge(domain, source, delivery, &receipts)?;
             }

@@ -1,0 +1,38 @@
+//! A write that got no answer may be made after all, even after later ones. Taken for news, its echo would undo them.
+
+use std::time::Duration;
+
+use crosstie_model::{Domain, FieldId, Moment, Source, Value};
+
+use crate::{Engine, Fault, Replica, Request};
+
+impl Engine<'_> {
+    /// For an update in flight, of which a try may be made unseen and take this long to show.
+    pub fn await_late_echo(
+        &mut self,
+        (domain, source): (&Domain, &Source),
+        request: &Request,
+        delay: Duration,
+    ) -> Result<(), Fault> {
+        let Some((mut record, place)) = self.sender(request)? else { return Ok(()) };
+        let (outbox, last_read) =
+            (&mut record.replicas[place].outbox, self.set.ledger(domain.id).source(source.id).last_read_at);
+        outbox.unanswered.take_if(|earlier| Some(earlier.shown_by) < last_read);
+        let unanswered = outbox.unanswered.get_or_insert_default();
+        unanswered.shown_by = unanswered.shown_by.max(self.now.after(delay));
+        for (field, sent) in outbox.flight.iter().flat_map(|flight| flight.values.iter()) {
+            let values = unanswered.values.or_default(field);
+            values.extend((!values.contains(sent)).then(|| sent.clone()));
+        }
+        self.save_quietly(domain, record)
+    }
+}
+
+impl Replica {
+    /// The field is known to hold this value. Once no try can still land, an entity that shows it later is no echo.
+    pub(crate) fn note_answered(&mut self, field: FieldId, held: &Value, now: Moment) {
+        let unanswered = self.outbox.unanswered.as_mut().filter(|unanswered| unanswered.shown_by <= now);
+        let values = unanswered.and_then(|unanswered| unanswered.values.get_mut(field));
+        values.into_iter().for_each(|values| values.retain(|value| value != held));
+    }
+}
