@@ -11,6 +11,7 @@ mod cursor;
 mod deletes;
 mod direct;
 mod held;
+mod late_writes;
 mod lookalike;
 mod mapping;
 mod mirror;
@@ -31,6 +32,7 @@ pub use direct::{
     subject_id,
 };
 pub use held::{Held, Sight, Unconfirmed};
+pub use late_writes::{LONGEST_WRITE, LateWrites};
 pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
 pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};

@@ -163,6 +163,9 @@ pub struct FlowState {
     #[n(21)]
     #[cbor(default)]
     pub had_unsure_end: bool,
+    #[n(22)]
+    #[cbor(default)]
+    pub late_writes: super::LateWrites,
 }
 
 /// The items that the system counts and a read in several parts has not brought. They can only be ones that changed

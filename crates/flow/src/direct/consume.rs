@@ -21,6 +21,7 @@ use crate::{
 };
 
 const MOST_CLASHES: usize = 3;
+const MAY_BE_UNDONE: &str = "it was written, and is sent again within five minutes, since an earlier update that timed out may still land";
 
 pub(super) struct Outgoing {
     pub message: Message,
@@ -144,7 +145,9 @@ impl Direct<'_> {
     }
 
     fn send(&mut self, job: &mut Job, outgoing: Vec<Outgoing>) -> Halting {
+        let abandoned = self.courier.connector.abandoned_calls();
         let results = self.courier.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
+        let (may_land_late, now) = (self.courier.connector.abandoned_calls() > abandoned, job.now());
         let (mut entries, mut halt) = (Entries::default(), first_stop(&results).map(Halt::from));
         for (mut one, result) in outgoing.into_iter().zip(results) {
             if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
@@ -157,6 +160,9 @@ impl Direct<'_> {
                 one.versions.get_or_insert_default().sent = Some(sent);
             }
             let Outgoing { mut message, write, digest, versions, has_key } = one;
+            if matches!(write.change, Change::Update(_)) {
+                job.state.late_writes.note(&message.key, &write.idempotency_key, may_land_late, now);
+            }
             let intent = message.doubt.take();
             if let (Some(intent), Some(cause)) = (intent, self.courier.cause_of_doubt(&result)) {
                 message.doubt = Some(Box::new(Doubt {
@@ -226,7 +232,8 @@ impl Direct<'_> {
     }
 
     fn enter_written(&self, job: &mut Job, entries: &mut Entries, sent: Outgoing, written: Written) {
-        let Outgoing { message: Message { key, item, .. }, write, digest, versions, has_key } = sent;
+        let Outgoing { mut message, write, digest, versions, has_key } = sent;
+        let key = message.key.clone();
         let counts = &mut job.run.counts;
         let (count, pairing) = match &write.change {
             Change::Create | Change::Repeat => (&mut counts.created, Some(written.id.clone())),
@@ -234,19 +241,29 @@ impl Direct<'_> {
             Change::Delete(_) => (&mut counts.deleted, Some(None)),
         };
         *count += 1;
-        entries
-            .pairs
-            .extend(subject_id(self.flow, &item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)));
+        entries.pairs.extend(
+            subject_id(self.flow, &message.item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)),
+        );
         if !matches!(write.change, Change::Delete(_)) {
             self.pair_others(job, entries, &write.item, &written.answer);
         }
-        entries.remove(&key);
+        let may_be_undone =
+            matches!(write.change, Change::Update(_)) && job.state.late_writes.is_overtaken(&key);
+        if may_be_undone {
+            message.enter(MessageState::Deferred, Some(MAY_BE_UNDONE));
+            // It gets a new idempotency key that way. Under the old one, a server may only repeat its answer.
+            message.received_at.0 += 1;
+            entries.keep(message);
+        } else {
+            entries.remove(&key);
+        }
+        let digest = (!may_be_undone).then_some(digest);
         entries.memos.extend(
             write
                 .id()
                 .cloned()
                 .or(written.id)
-                .map(|id| (key, Memo { id, digest: Some(digest), versions, has_key, made_at: None })),
+                .map(|id| (key, Memo { id, digest, versions, has_key, made_at: None })),
         );
     }
 

@@ -79,6 +79,7 @@ impl<'f> Direct<'f> {
             }
             job.commit(entries)
         })?;
+        job.state.late_writes.take_due(job.book.repo().now());
         self.take_webhooks(job)?;
         self.poll(job)?;
         if job.round.purpose != Purpose::CatchingUp || !self.flow.from.is_readable() {
@@ -140,6 +141,9 @@ impl<'f> Direct<'f> {
                 job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
             let mut entries = Entries::default();
             for mut message in messages.into_iter().filter(|message| !is_set_aside(message)) {
+                if state == MessageState::Deferred && job.state.late_writes.is_overtaken(&message.key) {
+                    continue;
+                }
                 let before = (message.state, message.reason.clone());
                 match judge(self.flow, &message.item, &|place, id| counterparts.get(place, id)) {
                     Judgement::Discard => {

@@ -5,9 +5,9 @@ use std::{collections::HashMap, time::Duration};
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
-    flow::{Answer, Means, Step, Taken, Unseen},
+    flow::{Answer, LONGEST_WRITE, Means, Step, Taken, Unseen},
 };
-use crosstie_hub::{Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
+use crosstie_hub::{Belief, Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
@@ -16,9 +16,6 @@ use crate::{
     courier::first_stop,
     job::{Halt, Halting, Job, Purpose},
 };
-
-/// How long a system may go on with a write that it has not answered.
-const LONGEST_WRITE: Duration = Duration::from_secs(300);
 
 /// A request on its way: the write that is still to be made, or what has become of it.
 pub(super) type Passage = Result<Write, Receipt>;
@@ -42,6 +39,7 @@ impl Mastered<'_> {
             has_moved = self.carry(job, delivery, true)?;
             job.has_new_doubts = true;
         }
+        resend_overtaken(job)?;
         let (size, released) = (self.courier.set_size(self.mapper.flow.reads), waits::released(job)?);
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
@@ -160,7 +158,7 @@ impl Mastered<'_> {
         let mut results = self.courier.send(job, &writes)?;
         let may_land_late = is_inherited && self.courier.endpoint.http().is_some()
             || self.courier.connector.abandoned_calls() > abandoned;
-        let mut halt = first_stop(&results).map(Halt::from);
+        let (mut halt, now) = (first_stop(&results).map(Halt::from), job.now());
         self.report_shared_rows(job, &writes, &results)?;
         self.refuse_kept_rows(job, &writes, &mut results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
@@ -169,9 +167,18 @@ impl Mastered<'_> {
             let read_back = passage.as_ref().ok().and_then(|_| read_back.next()).unwrap_or_default();
             let outcome = passage.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed))));
             let may_be_unseen = may_land_late || matches!(outcome, Ok((_, Err(Fault::Unanswered(..)))));
-            if may_be_unseen && self.mapper.flow.reads && matches!(request.op, Op::Update | Op::Restore) {
-                let still_working = if may_land_late { LONGEST_WRITE } else { Duration::ZERO };
-                entries.unanswered.push((place, self.courier.endpoint.lag + still_working));
+            match request.op {
+                Op::Create | Op::Delete => {}
+                _ if !self.mapper.flow.reads => {
+                    let [key, version] =
+                        [request.record.to_string(), request.key.to_string()].map(Text::from);
+                    job.state.late_writes.note(&key, &version, may_land_late, now);
+                }
+                _ if may_be_unseen => {
+                    let still_working = if may_land_late { LONGEST_WRITE } else { Duration::ZERO };
+                    entries.unanswered.push((place, self.courier.endpoint.lag + still_working));
+                }
+                _ => {}
             }
             let receipt = match outcome {
                 Err(receipt) => receipt,
@@ -391,6 +398,18 @@ fn lay_over(body: &mut Json, more: &Json) {
         Some(members) => members.iter().for_each(|(name, value)| lay_over(&mut body[name], value)),
         None => *body = more.clone(),
     }
+}
+
+/// Sends a mirror the records again whose latest update may have been undone by an earlier one.
+fn resend_overtaken(job: &mut Job) -> Halting {
+    let due = job.state.late_writes.take_due(job.book.repo().now());
+    let asked = Vec::from_iter(due.iter().filter_map(|record| Some((record.parse().ok()?, Vec::new()))));
+    if asked.is_empty() {
+        return Ok(());
+    }
+    let held =
+        asked.iter().zip(job.book.beliefs(&asked)?).filter(|(_, belief)| !matches!(belief, Belief::NoRow));
+    Ok(job.book.resend(&Vec::from_iter(held.map(|((record, _), _)| *record)))?)
 }
 
 /// Closes a delivery of which nothing was tried.

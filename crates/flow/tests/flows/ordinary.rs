@@ -119,6 +119,41 @@ fn an_update_that_timed_out_and_lands_after_a_later_one_undoes_nothing() {
 }
 
 #[test]
+fn where_no_read_would_show_such_an_update_the_later_one_is_sent_again() {
+    let (calls, read) = (
+        r#"connection: shop, create: POST /people, update: "PATCH /people/{id}""#,
+        "connection: ledger, table: person",
+    );
+    let mirrored = format!(
+        "domains: {{people: {{fields: {{name: text}}, sources: {{ledger: {{}}, shop: {{channel: changed, contributes: false}}}}}}}}
+flows: {{ledger: {{domain: people, with: {{{read}}}}}, shop: {{domain: people, with: {{{calls}, key_field: key}}}}}}"
+    );
+    let direct = format!(
+        "flows: {{shop: {{from: {{{read}}}, to: {{{calls}}}, map: {{name: name}}, cross_references: [{{type: person}}]}}}}"
+    );
+    for model in [mirrored, direct] {
+        let scene = Scene::new();
+        scene.sql("CREATE TABLE person AS SELECT 1 AS id, 'Ada' AS name");
+        scene.deploy(&model);
+        scene.sync();
+        scene.shop.plant("PATCH", 1, |_| Reply::new(504, ""));
+        for name in ["Bertha", "Carla"] {
+            scene.sql(&format!("UPDATE person SET name = '{name}'"));
+            assert_says(&scene.sync(), &["1 updated"]);
+        }
+        scene.shop.contents().table("people")[0]["name"] = json!("Bertha");
+        assert!(!scene.sync().contains("updated"));
+        scene.wait_minutes(5);
+        assert_eq!([scene.sync(), scene.sync()], ["shop: 1 updated", ""]);
+        assert_eq!(scene.shop.column("people", "name"), ["Carla"]);
+        let updates =
+            scene.shop.server.take_calls().into_iter().filter(|call| call.line().starts_with("PATCH"));
+        let keys = Vec::from_iter(updates.map(|call| call.header("idempotency-key").unwrap().to_string()));
+        assert_ne!(keys[keys.len() - 1], keys[keys.len() - 2], "a server would take it for a repeat");
+    }
+}
+
+#[test]
 fn creates_wait_for_a_second_read_if_the_first_may_have_failed() {
     let scene = people("", "");
     scene.sql("INSERT INTO person (name) VALUES ('Ada')");

@@ -3,8 +3,6 @@
 use std::{
     collections::HashSet,
     sync::{Arc, Mutex},
-    thread::sleep,
-    time::Duration,
 };
 
 use crosstie_flow::Options;
@@ -141,12 +139,12 @@ fn a_passing_failure_does_not_start_it_again() {
 
 #[test]
 fn rows_that_all_have_one_time_are_not_read_for_ever() {
-    let shop = Shop::new(&BY_CURSOR.replace("param: since", "param: since, overlap: 0s"), None);
+    let shop = Shop::new(BY_CURSOR, None);
     for person in &mut shop.list.lock().unwrap().people {
         person["changed"] = json!("2024-01-01T00:00:00Z");
     }
     shop.day();
-    sleep(Duration::from_millis(1100));
+    shop.scene.wait_minutes(60);
     assert_eq!(shop.people_after(5), "30|30");
     assert_eq!(shop.day(), "");
     let mut list = shop.list.lock().unwrap();

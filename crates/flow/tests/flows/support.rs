@@ -1,7 +1,14 @@
-use std::{collections::HashMap, fs, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
 
 use crosstie_flow::{Options, Report, Runner};
-use crosstie_hub::{Deploy, Hub, Paging, Repo, view::MessageView};
+use crosstie_hub::{Deploy, Hub, Paging, Repo, Surroundings, view::MessageView};
+use crosstie_model::Moment;
 use crosstie_testkit::RestSystem;
 use rusqlite::{Connection, types::Value};
 use tempfile::TempDir;
@@ -13,6 +20,17 @@ pub struct Scene {
     pub erp: RestSystem,
     pub environment: HashMap<String, String>,
     folder: TempDir,
+    clock: Arc<Clock>,
+}
+
+/// It is so far ahead of the real one.
+#[derive(Default)]
+struct Clock(Mutex<Duration>);
+
+impl Surroundings for Clock {
+    fn now(&self) -> Moment {
+        Moment(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap() + *self.0.lock().unwrap())
+    }
 }
 
 /// What most models start with. `ledger` is the SQLite file that `Scene::sql` works on.
@@ -42,13 +60,21 @@ impl Scene {
         let database = database.unwrap_or_else(|| folder.path().join("crosstie.db").to_string_lossy().into());
         let environment =
             [("SHOP", shop.url()), ("ERP", erp.url())].map(|(name, url)| (name.into(), url.into())).into();
+        let clock = Arc::new(Clock::default());
+        let options = crosstie_hub::Options { surroundings: clock.clone(), ..Default::default() };
         Self {
-            repo: Hub::open(&database, Default::default()).unwrap().repo("main"),
+            repo: Hub::open(&database, options).unwrap().repo("main"),
+            clock,
             shop,
             erp,
             environment,
             folder,
         }
+    }
+
+    /// Moves the hub's clock on.
+    pub fn wait_minutes(&self, minutes: u64) {
+        *self.clock.0.lock().unwrap() += Duration::from_mins(minutes);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
