@@ -88,6 +88,8 @@ pub struct ReadSummary {
     /// For a resumed read, how many fewer items all its parts have brought than the system counts. They can only be
     /// ones that have changed meanwhile.
     pub unread: u64,
+    /// A resumed read has gone on from a page that had none of the rows it had read.
+    pub may_have_skipped: bool,
     /// When the oldest transaction began that was open as the read began. Its rows may still
     /// appear, with a time of change as early as this.
     pub open_since: Option<Moment>,

@@ -182,10 +182,10 @@ impl<'r> Reading<'r> {
             job.note_error(cause);
             return self.abandon(job);
         }
-        if self.may_have_skipped {
+        if self.may_have_skipped || summary.may_have_skipped {
             return job.warn(
-                "its page had expired, so the read went on by time, and now starts again in case that has passed over rows. \
-                 If the list is sorted by the field of since, give since oldest_first: true"
+                "the page where the read had stopped was not given again, so it may have passed over rows, and now starts again. \
+                 Sort the list by the field of since and give since oldest_first: true, or let one run have enough calls"
                     .into(),
             );
         }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     process::{Child, Stdio},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc},
     thread::sleep,
     time::Duration,
 };
@@ -54,6 +54,31 @@ flows:
     to: {connection: erp, $WRITE(orders)}
     cross_references: [{type: order}]
 ";
+
+#[test]
+fn an_update_that_follows_one_whose_run_was_killed_is_to_be_sent_again() {
+    let project = Project::empty();
+    let Systems { shop, erp } = Systems::deploy(&project, ORDERS);
+    let rename = |name: &str| shop.put("orders", json!([{"id": "o1", "name": name}]));
+    rename("first");
+    project.run("sync");
+    let (tell, is_called) = mpsc::channel();
+    let (release, is_released) = mpsc::channel();
+    let is_released = Mutex::new(is_released);
+    erp.plant("PATCH", 1, move |_| {
+        tell.send(()).unwrap();
+        is_released.lock().unwrap().recv().unwrap()
+    });
+    rename("second");
+    let mut process = project.command("sync").spawn().unwrap();
+    is_called.recv().unwrap();
+    process.kill().and_then(|()| process.wait()).unwrap();
+    release.send(Reply::new(200, "")).unwrap();
+    rename("third");
+    project.run("sync");
+    assert_eq!(erp.column("orders", "name"), ["third"]);
+    assert_says(&project.run("flows items orders"), &["is sent again within five minutes"]);
+}
 
 #[test]
 fn a_sync_that_is_killed_at_random_and_loses_answers_at_random_leaves_no_duplicate() {

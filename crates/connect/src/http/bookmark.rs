@@ -1,8 +1,8 @@
 //! Where a list that a quota has interrupted can go on, in a later run.
 //!
 //! By then rows may have left the pages before, and any cursor or URL may be a count of rows in disguise. So the read
-//! goes on from a page that has a row which it has had before. Only a server that no longer gives the last page is
-//! trusted about the next.
+//! goes on from a page that has a row which it has had before. If the server no longer gives the last page, the
+//! read goes on from the next, but nothing then shows that it is whole.
 
 use std::collections::HashSet;
 
@@ -27,6 +27,8 @@ pub(super) struct Bookmark {
     trail: Vec<Place>,
     /// The page that the last one named, in case that could be asked for only once.
     next: Option<Place>,
+    /// It has gone on from such a page.
+    pub may_have_skipped: bool,
     /// How many rows the read has brought, in all its runs.
     pub count: u64,
     /// Digests of some rows that have been read: all of the latest, and ever fewer of those before.

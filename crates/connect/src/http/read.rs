@@ -116,6 +116,7 @@ impl HttpConnector {
         let mut footing = if last_page.is_some() { Footing::Seeking(1) } else { Footing::Found };
         let (mut this, mut empty_pages) = (last_page.or_else(|| paging.and_then(Next::first)), 0);
         let can_shift = paging.is_some_and(Paging::can_shift);
+        let is_oldest_first = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
         let mut pages = Pages::new(can_shift, is_resumed);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
@@ -145,6 +146,8 @@ impl HttpConnector {
             match std::mem::replace(&mut footing, Footing::Found) {
                 Footing::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
                     (this, footing) = match bookmark.take_next_page(&self.client)? {
+                        // It can go on by time, which passes over nothing.
+                        Some(_) if records.is_empty() && is_oldest_first => return Err(lost()),
                         Some(next) if records.is_empty() => (Some(next), Footing::Named),
                         _ if bookmark.go_back(step) => {
                             (bookmark.last_page(&self.client)?, Footing::Seeking(step * 2))
@@ -154,6 +157,7 @@ impl HttpConnector {
                     continue;
                 }
                 Footing::Named if records.is_empty() => return Err(lost()),
+                Footing::Named => bookmark.may_have_skipped = true,
                 _ => {}
             }
             let page = Page { query, request: &request, response: &response, body, items };
@@ -197,7 +201,8 @@ impl HttpConnector {
                 }
             };
             let unread = pages.total.filter(|_| is_resumed).unwrap_or(0).saturating_sub(bookmark.count);
-            return Ok(ReadSummary { unread, ..pages.summary(query, end, at_this_page) });
+            let may_have_skipped = bookmark.may_have_skipped;
+            return Ok(ReadSummary { unread, may_have_skipped, ..pages.summary(query, end, at_this_page) });
         }
         Ok(ReadSummary::default())
     }

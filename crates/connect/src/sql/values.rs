@@ -223,6 +223,7 @@ impl SqlConnector {
         let name = self.dialect.quoted(&column.name);
         let (class, is_filled) = match self.dialect {
             Dialect::Sqlite => (format!("typeof({name})"), "<> ''"),
+            _ if column.kind == Kind::Text => ("''".into(), "<> ''"),
             _ => ("''".into(), "IS NOT NULL"),
         };
         let sql = format!(
@@ -237,9 +238,11 @@ impl SqlConnector {
         };
         let holds_bytes = rows.iter().filter(|row| row["class"] == "blob").count() * 2 > rows.len();
         let words = || values.iter().filter_map(Json::as_str).map(str::trim).filter(|word| !word.is_empty());
-        let flags = FLAG_WORDS
-            .into_iter()
-            .find(|pair| words().count() > 0 && words().all(|word| pair.contains(&word)));
+        let flags = (FLAG_WORDS.into_iter().rev())
+            .map(|pair| (words().filter(|word| pair.contains(word)).count(), pair))
+            .filter(|&(uses, _)| uses > 0)
+            .max_by_key(|&(uses, _)| uses)
+            .map(|(_, pair)| pair);
         Ok(known.entry(column.name.clone()).or_insert(Convention { times, holds_bytes, flags }).clone())
     }
 }

@@ -239,7 +239,7 @@ impl AbsentLink {
             _ => unproven(
                 "its link is unconfirmed: this flow has not seen that row since it was linked or restored, or since the flow \
                  was changed. If the row is wrongly gone or its ID is wrong, unlink it to have it created again. If it was \
-                 meant to go, end-date the record. If the read hides it, add reread or drop this item"
+                 meant to go, end-date the record. If the read hides it, as a view may, add reread or drop this item"
                     .into(),
             ),
         }

@@ -43,7 +43,7 @@ impl Cursor {
     /// date would hide every later change.
     pub fn at(value: &Json, spelling: &Spelling, horizon: Moment) -> Option<Self> {
         let at = spelling.moment(id_in(value)?).filter(|&at| at <= horizon)?;
-        let final_at = Some(horizon.after(TICK));
+        let final_at = Some(horizon.max(at.after(longest_rounding(at))).after(TICK));
         Some(Self {
             value: value.clone(),
             at,
@@ -119,6 +119,17 @@ impl Cursor {
             Some(shown(self.at)?.duration_since(shown(earlier)?))
         });
         rewound_iso(text, back.max(skipped.unwrap_or(back))).unwrap_or_else(|| earlier.to_string()).into()
+    }
+}
+
+/// How much later a row may change and still get this time. A source may keep only the minute, the hour or the day,
+/// and a day that is written as UTC's ends half a day later in the far west.
+fn longest_rounding(at: Moment) -> Duration {
+    let is_whole = |minutes: i64| at.0 % (minutes * 60_000_000) == 0;
+    match (is_whole(15), is_whole(1)) {
+        (true, _) => Duration::from_hours(36),
+        (_, true) => Duration::from_mins(15),
+        _ => Duration::ZERO,
     }
 }
 

@@ -32,7 +32,7 @@ pub use direct::{
     subject_id,
 };
 pub use held::{Held, Sight, Unconfirmed};
-pub use late_writes::{LONGEST_WRITE, LateWrites};
+pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
 pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};

@@ -6,8 +6,8 @@ use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Digest, RequestKey,
     flow::{
-        Action, Doubt, Judgement, Memo, Message, MessageState, Update, Versions, digest_of, is_set_aside,
-        judge, modified_at, subject_id,
+        Action, DELETE_WAITS, Doubt, Judgement, Memo, Message, MessageState, Parcel, Update, Versions,
+        digest_of, is_set_aside, judge, modified_at, subject_id,
     },
 };
 use crosstie_hub::Entries;
@@ -94,6 +94,11 @@ impl Direct<'_> {
                 Ok(_) => judge(self.flow, &message.item, &|place, id| counterparts.get(place, id)),
             };
             match judgement {
+                Judgement::Send(Parcel { action: Action::Delete(_), .. })
+                    if job.state.late_writes.may_undo_delete(&self.flow.to, &message.key) =>
+                {
+                    message.enter(MessageState::Deferred, Some(DELETE_WAITS))
+                }
                 Judgement::Send(parcel) if !self.is_unchanged(job, &parcel, memo.as_ref()) => {
                     let change = match parcel.action {
                         Action::Create => Change::Create,
@@ -145,9 +150,10 @@ impl Direct<'_> {
     }
 
     fn send(&mut self, job: &mut Job, outgoing: Vec<Outgoing>) -> Halting {
+        self.begin_updates(job, &outgoing)?;
         let abandoned = self.courier.connector.abandoned_calls();
         let results = self.courier.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
-        let (may_land_late, now) = (self.courier.connector.abandoned_calls() > abandoned, job.now());
+        job.state.late_writes.end(self.courier.connector.abandoned_calls() > abandoned, job.now());
         let (mut entries, mut halt) = (Entries::default(), first_stop(&results).map(Halt::from));
         for (mut one, result) in outgoing.into_iter().zip(results) {
             if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
@@ -160,9 +166,6 @@ impl Direct<'_> {
                 one.versions.get_or_insert_default().sent = Some(sent);
             }
             let Outgoing { mut message, write, digest, versions, has_key } = one;
-            if matches!(write.change, Change::Update(_)) {
-                job.state.late_writes.note(&message.key, &write.idempotency_key, may_land_late, now);
-            }
             let intent = message.doubt.take();
             if let (Some(intent), Some(cause)) = (intent, self.courier.cause_of_doubt(&result)) {
                 message.doubt = Some(Box::new(Doubt {
@@ -210,6 +213,18 @@ impl Direct<'_> {
         }
         job.commit(entries)?;
         halt.map_or(Ok(()), Err)
+    }
+
+    /// An HTTP server goes on with a call whose sender has been killed. A database rolls it back.
+    fn begin_updates(&self, job: &mut Job, outgoing: &[Outgoing]) -> Halting {
+        let updates = outgoing.iter().filter(|one| matches!(one.write.change, Change::Update(_)));
+        let updates =
+            Vec::from_iter(updates.map(|one| (one.message.key.clone(), one.write.idempotency_key.clone())));
+        if !updates.is_empty() && self.flow.to.http().is_some() {
+            job.state.late_writes.begin(updates);
+            job.book.commit(Entries::default(), Some(&job.state))?;
+        }
+        Ok(())
     }
 
     fn may_clash(&mut self, key: &Text) -> bool {

@@ -79,9 +79,11 @@ impl<'f> Direct<'f> {
             }
             job.commit(entries)
         })?;
-        job.state.late_writes.take_due(job.book.repo().now());
+        // Any that are in flight still are those of a run that was killed.
+        job.state.late_writes.end(true, job.now());
         self.take_webhooks(job)?;
         self.poll(job)?;
+        job.state.late_writes.take_due(job.now());
         if job.round.purpose != Purpose::CatchingUp || !self.flow.from.is_readable() {
             self.judge_again(job, MessageState::Failed)?;
         }

@@ -247,7 +247,10 @@ impl Direct<'_> {
                         } else {
                             &mut counts.skipped
                         }) += 1;
-                        earlier.inspect(|earlier| entries.remove(&earlier.key));
+                        // The last version that was sent may have been undone, and is then the one to send again.
+                        if earlier.is_some() && !job.state.late_writes.is_overtaken(&key) {
+                            entries.remove(&key);
+                        }
                         continue;
                     }
                 };

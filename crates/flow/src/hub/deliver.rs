@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
-    flow::{Answer, LONGEST_WRITE, Means, Step, Taken, Unseen},
+    flow::{Answer, DELETE_WAITS, LONGEST_WRITE, Means, Step, Taken, Unseen},
 };
 use crosstie_hub::{Belief, Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
@@ -131,7 +131,11 @@ impl Mastered<'_> {
     fn carry(&mut self, job: &mut Job, delivery: Delivery, is_inherited: bool) -> Halting<bool> {
         let at_stake = self.rows_at_stake(job, &delivery.requests)?;
         let reason_to_hold = |request: &Request| {
-            self.unreadable.reason_to_hold(request).or_else(|| at_stake.get(&request.record).cloned())
+            let may_be_undone = request.op == Op::Delete
+                && job.state.late_writes.may_undo_delete(self.courier.endpoint, &request.record.to_string());
+            (self.unreadable.reason_to_hold(request))
+                .or_else(|| at_stake.get(&request.record).cloned())
+                .or_else(|| may_be_undone.then(|| DELETE_WAITS.into()))
         };
         let start = |request: &Request| match self.write_for(request) {
             _ if request.is_erased => Err(Receipt::Written(Default::default())),

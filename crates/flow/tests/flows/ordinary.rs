@@ -118,28 +118,69 @@ fn an_update_that_timed_out_and_lands_after_a_later_one_undoes_nothing() {
     }
 }
 
+const CALLS: &str =
+    r#"connection: shop, create: POST /people, update: "PATCH /people/{id}", deactivate: {active: false}"#;
+const LEDGER: &str = "connection: ledger, table: person, deleted: name == 'Gone'";
+
+fn mirrored_model() -> String {
+    format!(
+        "domains: {{people: {{fields: {{name: text}}, sources: {{ledger: {{}}, shop: {{channel: changed, contributes: false}}}}}}}}
+flows: {{ledger: {{domain: people, with: {{{LEDGER}}}}}, shop: {{domain: people, with: {{{CALLS}, key_field: key}}}}}}"
+    )
+}
+
+fn direct_model() -> String {
+    format!(
+        r#"flows:
+  shop: {{from: {{{LEDGER}}}, to: {{{CALLS}}}, when: "name != 'Hidden'", map: {{name: name}}, cross_references: [{{type: person}}]}}"#
+    )
+}
+
+/// The ledger's one person has been sent to a shop that is never read.
+fn ada_in_an_unread_shop(model: &str) -> Scene {
+    let scene = Scene::new();
+    scene.sql("CREATE TABLE person AS SELECT 1 AS id, 'Ada' AS name");
+    scene.deploy(model);
+    scene.sync();
+    scene
+}
+
+fn rename(scene: &Scene, name: &str) -> String {
+    scene.sql(&format!("UPDATE person SET name = '{name}'"));
+    scene.sync()
+}
+
+#[test]
+fn a_delete_waits_while_an_update_that_timed_out_may_undo_it() {
+    for model in [mirrored_model(), direct_model()] {
+        let scene = ada_in_an_unread_shop(&model);
+        scene.shop.plant("PATCH", 1, |_| Reply::new(504, ""));
+        rename(&scene, "Bertha");
+        assert!(!rename(&scene, "Gone").contains("shop: 1 deleted"));
+        scene.wait_minutes(5);
+        assert_eq!(scene.sync(), "shop: 1 deleted");
+        assert_eq!(scene.shop.contents().table("people")[0]["active"], false);
+    }
+}
+
+#[test]
+fn an_item_that_is_no_longer_to_be_sent_still_mends_what_a_late_update_undid() {
+    let scene = ada_in_an_unread_shop(&direct_model());
+    scene.shop.plant("PATCH", 1, |_| Reply::new(504, ""));
+    ["Bertha", "Carla", "Hidden"].iter().for_each(|name| drop(rename(&scene, name)));
+    scene.shop.contents().table("people")[0]["name"] = json!("Bertha");
+    scene.wait_minutes(5);
+    scene.sync();
+    assert_eq!(scene.shop.column("people", "name"), ["Carla"]);
+}
+
 #[test]
 fn where_no_read_would_show_such_an_update_the_later_one_is_sent_again() {
-    let (calls, read) = (
-        r#"connection: shop, create: POST /people, update: "PATCH /people/{id}""#,
-        "connection: ledger, table: person",
-    );
-    let mirrored = format!(
-        "domains: {{people: {{fields: {{name: text}}, sources: {{ledger: {{}}, shop: {{channel: changed, contributes: false}}}}}}}}
-flows: {{ledger: {{domain: people, with: {{{read}}}}}, shop: {{domain: people, with: {{{calls}, key_field: key}}}}}}"
-    );
-    let direct = format!(
-        "flows: {{shop: {{from: {{{read}}}, to: {{{calls}}}, map: {{name: name}}, cross_references: [{{type: person}}]}}}}"
-    );
-    for model in [mirrored, direct] {
-        let scene = Scene::new();
-        scene.sql("CREATE TABLE person AS SELECT 1 AS id, 'Ada' AS name");
-        scene.deploy(&model);
-        scene.sync();
+    for model in [mirrored_model(), direct_model()] {
+        let scene = ada_in_an_unread_shop(&model);
         scene.shop.plant("PATCH", 1, |_| Reply::new(504, ""));
         for name in ["Bertha", "Carla"] {
-            scene.sql(&format!("UPDATE person SET name = '{name}'"));
-            assert_says(&scene.sync(), &["1 updated"]);
+            assert_says(&rename(&scene, name), &["1 updated"]);
         }
         scene.shop.contents().table("people")[0]["name"] = json!("Bertha");
         assert!(!scene.sync().contains("updated"));

@@ -122,10 +122,23 @@ fn it_goes_back_if_rows_have_left_the_pages_before() {
 }
 
 #[test]
-fn it_goes_on_with_cursors_that_are_good_once() {
+fn it_goes_on_with_cursors_that_are_good_once_but_is_not_taken_for_whole() {
     let shop = Shop::new(BY_CURSOR, None);
     shop.list.lock().unwrap().used = Some(HashSet::new());
-    assert_eq!(shop.people_after(3), "30|30");
+    shop.day();
+    shop.list.lock().unwrap().people.remove(0);
+    assert_says(&shop.day_of(20), &["may have passed over rows"]);
+    assert_eq!(shop.people_after(0), "30|30");
+}
+
+#[test]
+fn a_sorted_list_with_such_cursors_goes_on_by_time() {
+    let shop = Shop::new(&BY_CURSOR.replace("param: since", "param: since, oldest_first: true"), None);
+    shop.list.lock().unwrap().used = Some(HashSet::new());
+    shop.day();
+    shop.list.lock().unwrap().people.remove(0);
+    assert_eq!(shop.people_after(2), "30|30");
+    assert_eq!(shop.day(), "");
 }
 
 #[test]
@@ -151,6 +164,18 @@ fn rows_that_all_have_one_time_are_not_read_for_ever() {
     (list.people[0]["name"], list.people[0]["changed"]) = (json!("Ada"), json!("2024-01-01T00:00:01Z"));
     drop(list);
     assert_eq!(shop.day(), "ledger: 1 updated");
+}
+
+#[test]
+fn a_day_is_not_passed_over_while_rows_may_still_get_its_date() {
+    let shop = Shop::new(BY_CURSOR, None);
+    let today = format!("{}T00:00:00Z", &shop.scene.repo.now().to_string()[..10]);
+    shop.list.lock().unwrap().people.iter_mut().for_each(|person| person["changed"] = json!(today));
+    shop.day();
+    shop.scene.wait_minutes(60);
+    assert_eq!(shop.people_after(5), "30|30");
+    shop.list.lock().unwrap().people.push(json!({"id": 31, "name": "N31", "gone": false, "changed": today}));
+    assert_eq!(shop.people_after(5), "31|31");
 }
 
 #[test]

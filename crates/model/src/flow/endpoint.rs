@@ -231,9 +231,12 @@ impl Paging {
 impl HttpEndpoint {
     /// Whether an update drops the fields that it does not carry, as far as can be told.
     pub fn replaces_blindly(&self) -> bool {
-        !self.merges
-            && !self.has_partial_updates
-            && self.update.as_ref().is_some_and(|update| self.upserts || update.method == Method::Put)
+        !self.merges && !self.has_partial_updates && self.update_may_create()
+    }
+
+    /// Many servers make the record that a PUT names, if they lack it.
+    pub fn update_may_create(&self) -> bool {
+        self.update.as_ref().is_some_and(|update| self.upserts || update.method == Method::Put)
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
