@@ -4,9 +4,12 @@
 //! goes on from a page that has a row which it has had before. If the server no longer gives the last page, the
 //! read goes on from the next, but nothing then shows that it is whole.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
-use crosstie_model::flow::Endpoint;
+use crosstie_model::{
+    Spelling,
+    flow::{Endpoint, id_in},
+};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -29,6 +32,8 @@ pub(super) struct Bookmark {
     next: Option<Place>,
     /// It has gone on from such a page.
     pub may_have_skipped: bool,
+    /// The times of change of the first row and the latest.
+    times: Option<[Json; 2]>,
     /// How many rows the read has brought, in all its runs.
     pub count: u64,
     /// Digests of some rows that have been read: all of the latest, and ever fewer of those before.
@@ -92,6 +97,16 @@ impl Bookmark {
         !self.landmarks.is_empty()
     }
 
+    /// Whether a read from the time of its latest row would begin further on than it did.
+    pub fn can_go_on_by_time(&self, endpoint: &Endpoint, spelling: &Spelling) -> bool {
+        let since = endpoint.since.as_ref().filter(|since| since.is_oldest_first);
+        let Some((since, times)) = since.zip(self.times.as_ref()) else { return false };
+        let [first, latest] = times.each_ref().map(|time| spelling.moment(id_in(time)?));
+        // `since` may be sent in whole seconds.
+        let margin = since.overlap + Duration::from_secs(1);
+        first.zip(latest).is_some_and(|(first, latest)| first.after(margin) < latest)
+    }
+
     /// The page to ask for first, unless that is the list's first.
     pub fn last_page(&self, client: &Client) -> Result<Option<Next>, Fault> {
         self.trail.last().map(|place| place.page(client)).transpose()
@@ -119,6 +134,9 @@ impl Bookmark {
 
     /// For a page that has brought these items.
     pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&Next>, items: &[Json]) {
+        for time in items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item)) {
+            self.times.get_or_insert_with(|| [time.clone(), Json::Null])[1] = time.clone();
+        }
         let known: HashSet<_> = self.landmarks.iter().copied().collect();
         let before = self.landmarks.len();
         self.landmarks

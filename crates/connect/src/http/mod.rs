@@ -30,7 +30,10 @@ use std::{
 };
 
 pub(crate) use client::Client;
-use crosstie_model::flow::{Endpoint, HttpEndpoint};
+use crosstie_model::{
+    Spelling,
+    flow::{Endpoint, HttpEndpoint},
+};
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
@@ -41,6 +44,7 @@ pub(crate) struct HttpConnector {
     client: Arc<Client>,
     endpoint: Endpoint,
     calls: HttpEndpoint,
+    spelling: Spelling,
     /// Its webhook, if it has one, is sent rather than taken in.
     only_writes: bool,
     listed: Mutex<Option<KeyList>>,
@@ -52,6 +56,7 @@ impl HttpConnector {
     pub fn new(client: Arc<Client>, endpoint: &Endpoint, calls: &HttpEndpoint, needs: &Needs) -> Self {
         let (listed, witnesses, health) = Default::default();
         Self {
+            spelling: needs.spelling.clone(),
             client,
             endpoint: endpoint.clone(),
             calls: calls.clone(),

@@ -116,7 +116,6 @@ impl HttpConnector {
         let mut footing = if last_page.is_some() { Footing::Seeking(1) } else { Footing::Found };
         let (mut this, mut empty_pages) = (last_page.or_else(|| paging.and_then(Next::first)), 0);
         let can_shift = paging.is_some_and(Paging::can_shift);
-        let is_oldest_first = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
         let mut pages = Pages::new(can_shift, is_resumed);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
@@ -146,8 +145,13 @@ impl HttpConnector {
             match std::mem::replace(&mut footing, Footing::Found) {
                 Footing::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
                     (this, footing) = match bookmark.take_next_page(&self.client)? {
-                        // It can go on by time, which passes over nothing.
-                        Some(_) if records.is_empty() && is_oldest_first => return Err(lost()),
+                        // Going on by time passes over nothing, and is what the caller does on this fault.
+                        Some(_)
+                            if records.is_empty()
+                                && bookmark.can_go_on_by_time(&self.endpoint, &self.spelling) =>
+                        {
+                            return Err(lost());
+                        }
                         Some(next) if records.is_empty() => (Some(next), Footing::Named),
                         _ if bookmark.go_back(step) => {
                             (bookmark.last_page(&self.client)?, Footing::Seeking(step * 2))

@@ -21,9 +21,14 @@ const SAMPLE_SIZE: usize = 50;
 /// For false and for true.
 type FlagWords = [&'static str; 2];
 
-const FLAG_WORDS: [FlagWords; 11] = [
+const FLAG_WORDS: [FlagWords; 16] = [
     ["0", "1"],
     ["N", "Y"],
+    ["N", "J"],
+    ["N", "O"],
+    ["N", "S"],
+    ["off", "on"],
+    ["inactive", "active"],
     ["n", "y"],
     ["F", "T"],
     ["f", "t"],
@@ -221,13 +226,14 @@ impl SqlConnector {
             return Ok(convention.clone());
         }
         let name = self.dialect.quoted(&column.name);
-        let (class, is_filled) = match self.dialect {
-            Dialect::Sqlite => (format!("typeof({name})"), "<> ''"),
-            _ if column.kind == Kind::Text => ("''".into(), "<> ''"),
-            _ => ("''".into(), "IS NOT NULL"),
+        let is_sqlite = self.dialect == Dialect::Sqlite;
+        let class = if is_sqlite { format!("typeof({name})") } else { "''".into() };
+        let is_filled = match is_sqlite || column.kind == Kind::Text {
+            true => format!("TRIM({name}) <> ''"),
+            false => format!("{name} IS NOT NULL"),
         };
         let sql = format!(
-            "SELECT {name} AS value, {class} AS class FROM {} WHERE {name} {is_filled} LIMIT {SAMPLE_SIZE}",
+            "SELECT {name} AS value, {class} AS class FROM {} WHERE {is_filled} LIMIT {SAMPLE_SIZE}",
             self.table.sql
         );
         let rows = database.rows(&Statement::new(self.dialect, sql))?;
@@ -238,9 +244,10 @@ impl SqlConnector {
         };
         let holds_bytes = rows.iter().filter(|row| row["class"] == "blob").count() * 2 > rows.len();
         let words = || values.iter().filter_map(Json::as_str).map(str::trim).filter(|word| !word.is_empty());
+        // In reverse, so that the first pair wins a tie.
         let flags = (FLAG_WORDS.into_iter().rev())
             .map(|pair| (words().filter(|word| pair.contains(word)).count(), pair))
-            .filter(|&(uses, _)| uses > 0)
+            .filter(|&(uses, _)| uses * 2 > words().count())
             .max_by_key(|&(uses, _)| uses)
             .map(|(_, pair)| pair);
         Ok(known.entry(column.name.clone()).or_insert(Convention { times, holds_bytes, flags }).clone())

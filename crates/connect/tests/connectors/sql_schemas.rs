@@ -55,11 +55,15 @@ fn a_value_adapts_to_its_column() {
 #[test]
 fn a_flag_is_spelled_like_the_others_in_its_column() {
     on_each_database(|database| {
-        database.execute("CREATE TABLE thing (id SERIAL_KEY, v VARCHAR(1))");
-        let blanks = "(''), ".repeat(60);
-        database.execute(&format!("INSERT INTO thing (v) VALUES {blanks}('n'), ('N'), ('?'), ('N')"));
-        create(&*database.open("table: thing"), json!({"v": true}));
-        assert_eq!(database.column("thing", "v").last().unwrap(), "Y");
+        database.execute("CREATE TABLE thing (id SERIAL_KEY, v VARCHAR(9))");
+        let blanks = "(''), (' '), ".repeat(60);
+        for (values, yes) in
+            [("('n'), ('N'), ('N')", "Y"), ("('N'), ('J'), ('N')", "J"), ("('on'), ('1'), ('off')", "on")]
+        {
+            database.execute(&format!("DELETE FROM thing; INSERT INTO thing (v) VALUES {blanks}{values}"));
+            create(&*database.open("table: thing"), json!({"v": true}));
+            assert_eq!(database.column("thing", "v").last().unwrap(), yes);
+        }
     });
 }
 

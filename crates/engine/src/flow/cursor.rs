@@ -122,8 +122,8 @@ impl Cursor {
     }
 }
 
-/// How much later a row may change and still get this time. A source may keep only the minute, the hour or the day,
-/// and a day that is written as UTC's ends half a day later in the far west.
+/// How much later a row may change and still get this time. A source may keep only the minute, the hour or the day.
+/// Any quarter of an hour is midnight in some zone, and a day that is written as UTC's ends half a day later in the west.
 fn longest_rounding(at: Moment) -> Duration {
     let is_whole = |minutes: i64| at.0 % (minutes * 60_000_000) == 0;
     match (is_whole(15), is_whole(1)) {

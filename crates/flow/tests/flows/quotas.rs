@@ -142,6 +142,16 @@ fn a_sorted_list_with_such_cursors_goes_on_by_time() {
 }
 
 #[test]
+fn it_goes_on_by_such_cursors_where_its_times_lead_no_further() {
+    let shop = Shop::new(&BY_CURSOR.replace("param: since", "param: since, oldest_first: true"), None);
+    let mut list = shop.list.lock().unwrap();
+    list.used = Some(HashSet::new());
+    list.people.iter_mut().for_each(|person| person["changed"] = json!("2024-01-01T10:11:12Z"));
+    drop(list);
+    assert_eq!(shop.people_after(3), "30|30");
+}
+
+#[test]
 fn a_passing_failure_does_not_start_it_again() {
     let shop = Shop::new("page: {cursor: $.next, param: from}", Some((503, json!({}))));
     shop.day();
