@@ -232,6 +232,20 @@ fn a_row_that_is_added_at_the_front_meanwhile_is_not_missed() {
 }
 
 #[test]
+fn a_survivor_that_is_read_before_its_merge_leaves_no_duplicate() {
+    let shop = Shop::new(&format!("{BY_CURSOR}, merged_into: master"), None);
+    shop.list.lock().unwrap().people.iter_mut().for_each(|person| person["master"] = Json::Null);
+    shop.day();
+    let mut list = shop.list.lock().unwrap();
+    let changed = "2024-02-01T00:00:00Z";
+    list.people.push(json!({"id": 31, "name": "N1", "gone": false, "master": null, "changed": changed}));
+    (list.people[0]["master"], list.people[0]["changed"]) = (json!(31), json!(changed));
+    drop(list);
+    assert_eq!(shop.people_after(4), "30|30");
+    assert_eq!(shop.day(), "");
+}
+
+#[test]
 fn a_delete_waits_for_its_end() {
     let shop = Shop::new(BY_CURSOR, None);
     shop.people_after(4);
