@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     io,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -18,6 +18,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
+    io::{copy, sink},
     net::{TcpListener, TcpStream},
     sync::{Notify, Semaphore},
     time::{sleep, timeout},
@@ -31,6 +32,8 @@ pub(crate) const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 const HEADER_BYTES: usize = 64 << 10;
 /// How long a connection that has been asked to close is given, before the next is asked.
 const EVICTION: Duration = Duration::from_millis(20);
+/// How long a client that has had its last answer is given to close the connection.
+const LINGER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Connection {
@@ -106,16 +109,23 @@ async fn converse(
     http.timer(TokioTimer::new()).header_read_timeout(CLIENT_PATIENCE).max_buf_size(HEADER_BYTES);
     // Otherwise an answer would be copied out of the room that it has in the budget.
     http.writev(true);
-    let Ok(stream) = impatient(stream) else { return };
-    let mut conversation = pin!(http.serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        _ = conversation.as_mut() => return,
-        () = connection.evict.notified() => {}
-        () = stopped => {}
+    let Ok(mut stream) = impatient(stream) else { return };
+    let mut conversation = http.serve_connection(TokioIo::new(&mut stream), service);
+    let has_ended = tokio::select! {
+        _ = &mut conversation => true,
+        () = connection.evict.notified() => false,
+        () = stopped => false,
+    };
+    if !has_ended && connection.has_asked.load(Relaxed) {
+        Pin::new(&mut conversation).graceful_shutdown();
+        (&mut conversation).await.ok();
     }
-    if connection.has_asked.load(Relaxed) {
-        conversation.as_mut().graceful_shutdown();
-        conversation.await.ok();
+    drop(conversation);
+    // A socket that is closed with unread bytes is reset, which loses the part of the answer that is still on its way.
+    let (linger, mut nowhere) = (if has_ended { LINGER } else { Duration::ZERO }, sink());
+    tokio::select! {
+        _ = timeout(linger, copy(&mut stream, &mut nowhere)) => {}
+        () = connection.evict.notified() => {}
     }
 }
 

@@ -235,6 +235,22 @@ fn a_delivery_and_a_page_are_limited_in_bytes() {
 }
 
 #[test]
+fn a_large_answer_arrives_whole_though_its_request_had_a_body_that_nothing_read() {
+    let hub = Capped::with(&model("[]"), "");
+    hub.send("crm", 0..100, |number| json!({"name": format!("{number:04}").repeat(25_000)}));
+    let mut stream = hub.begin(&format!(
+        "POST /v1/repos/main/domains/people/sources/erp/channel/fetch HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n\
+         Content-Length: 2\r\n\r\n"
+    ));
+    assert_eq!(status_on(&mut stream), 200);
+    stream.write_all(b"{}").unwrap();
+    let mut rest = String::new();
+    stream.read_to_string(&mut rest).unwrap();
+    let delivery: Json = rest.split_once("\r\n\r\n").unwrap().1.parse().unwrap();
+    assert_eq!(delivery["requests"].as_array().unwrap().len(), 100);
+}
+
+#[test]
 fn a_sync_of_unchanged_rows_stores_only_its_counts() {
     let flow = "connections: {crm: {sql: {url: 'sqlite:crm.db'}}}
 flows: {crm: {domain: people, fields: {name: name}, with: {connection: crm, table: person}}}";
