@@ -134,8 +134,10 @@ impl Bookmark {
 
     /// For a page that has brought these items.
     pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&Next>, items: &[Json]) {
-        for time in items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item)) {
-            self.times.get_or_insert_with(|| [time.clone(), Json::Null])[1] = time.clone();
+        let times = || items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item));
+        if let Some((first, latest)) = times().next().zip(times().next_back()) {
+            let first = self.times.take().map_or_else(|| first.clone(), |[earlier, _]| earlier);
+            self.times = Some([first, latest.clone()]);
         }
         let known: HashSet<_> = self.landmarks.iter().copied().collect();
         let before = self.landmarks.len();

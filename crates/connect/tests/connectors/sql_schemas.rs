@@ -55,6 +55,15 @@ fn a_value_adapts_to_its_column() {
 #[test]
 fn a_flag_is_spelled_like_the_others_in_its_column() {
     on_each_database(|database| {
+        database.execute("CREATE TABLE thing (id SERIAL_KEY, v CHAR(1)); INSERT INTO thing (v) VALUES ('N')");
+        create(&*database.open("table: thing"), json!({"v": true}));
+        assert_eq!(database.column("thing", "v"), ["N", "Y"]);
+    });
+}
+
+#[test]
+fn blanks_and_stray_values_do_not_hide_a_flags_spelling() {
+    on_each_database(|database| {
         database.execute("CREATE TABLE thing (id SERIAL_KEY, v VARCHAR(9))");
         let blanks = "(''), (' '), ".repeat(60);
         for (values, yes) in

@@ -175,6 +175,17 @@ fn an_item_that_is_no_longer_to_be_sent_still_mends_what_a_late_update_undid() {
 }
 
 #[test]
+fn a_refused_version_that_its_source_has_taken_back_is_not_sent_after_a_late_update() {
+    let scene = ada_in_an_unread_shop(&direct_model());
+    scene.shop.plant("PATCH", 1, |_| Reply::new(504, ""));
+    rename(&scene, "Bertha");
+    scene.shop.plant("PATCH", 1, |_| Reply::new(422, ""));
+    assert_says(&rename(&scene, "Carla"), &["1 failed"]);
+    rename(&scene, "Bertha");
+    assert_eq!(scene.shop.column("people", "name"), ["Bertha"]);
+}
+
+#[test]
 fn where_no_read_would_show_such_an_update_the_later_one_is_sent_again() {
     for model in [mirrored_model(), direct_model()] {
         let scene = ada_in_an_unread_shop(&model);

@@ -122,7 +122,14 @@ fn it_goes_back_if_rows_have_left_the_pages_before() {
 }
 
 #[test]
-fn it_goes_on_with_cursors_that_are_good_once_but_is_not_taken_for_whole() {
+fn it_goes_on_with_cursors_that_are_good_once() {
+    let shop = Shop::new(BY_CURSOR, None);
+    shop.list.lock().unwrap().used = Some(HashSet::new());
+    assert_eq!(shop.people_after(3), "30|30");
+}
+
+#[test]
+fn such_a_read_is_not_taken_for_whole() {
     let shop = Shop::new(BY_CURSOR, None);
     shop.list.lock().unwrap().used = Some(HashSet::new());
     shop.day();
