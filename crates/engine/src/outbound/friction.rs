@@ -68,6 +68,11 @@ impl Replica {
         self.friction.get_mut(field).into_iter().for_each(|friction| friction.retried = None);
     }
 
+    pub(super) fn note_retry(&mut self, field: FieldId, sent: &Value) {
+        let retried = || Box::new(Repeated { value: sent.clone(), is_listed: false });
+        self.friction.or_default(field).retried.get_or_insert_with(retried);
+    }
+
     /// Says whether it is time to list the value that the source kept.
     pub(super) fn note_not_taken(&mut self, unheld: Unheld, golden: Value, witness: Witness) -> bool {
         let friction = self.friction.or_default(unheld.field.id);

@@ -162,6 +162,11 @@ impl Engine<'_> {
                 let is_due = record.is_live() && *golden == self.without_end_dated(field, golden)?;
                 (is_due && record.value(field.id) == golden).then_some(Witness::Entity)
             }
+            // With no time, the write may as well have come after the entity, and then has an echo to come.
+            None if is_outdated && flight.op == Op::Update && landing.at.is_none() => {
+                replica.note_retry(field.id, sent);
+                None
+            }
             None => None,
         };
         if let Some(witness) = not_taken {
