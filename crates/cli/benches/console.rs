@@ -1,4 +1,4 @@
-//! Times every page of the console, over HTTP, with a large domain. docs/speed.md has the method.
+//! Times every page of the console, over HTTP, with a large domain. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench console -- [RECORDS] [sqlite | postgres]`
 

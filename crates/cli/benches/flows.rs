@@ -1,4 +1,4 @@
-//! Times `sync` between two SQLite tables, and against a slow API. docs/speed.md has the method.
+//! Times `sync` between two SQLite tables, and against a slow API. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench flows -- [ROWS]`
 

@@ -1,4 +1,4 @@
-//! Times the loads that could grow faster than their input, at one size and at ten times that. docs/speed.md has the method.
+//! Times the loads that could grow faster than their input, at one size and at ten times that. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench limits`
 

@@ -1,4 +1,4 @@
-//! Measures learned matching, in `dedupe` and in the hub. docs/matching-method.md has the method.
+//! Measures learned matching, in `dedupe` and in the hub. docs/concepts/matching-method.md has the method.
 //!
 //! Usage: `cargo bench --bench matching -- [FOLDER...]`. A folder has `1.csv`, perhaps `2.csv`, and `truth.csv` with
 //! `file`, `id` and `entity`. Without any, it generates people.

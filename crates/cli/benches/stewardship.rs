@@ -1,4 +1,4 @@
-//! Times a steward's searches and actions in a large domain. docs/speed.md has the method.
+//! Times a steward's searches and actions in a large domain. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench stewardship -- [RECORDS] [sqlite | postgres]`
 

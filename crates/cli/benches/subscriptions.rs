@@ -1,4 +1,4 @@
-//! Times catching up with a publisher, and following it. docs/speed.md has the method.
+//! Times catching up with a publisher, and following it. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench subscriptions -- [RECORDS] [sqlite | postgres]`
 

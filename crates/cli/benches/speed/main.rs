@@ -1,4 +1,4 @@
-//! Times loads, the API and cascades, beside a plain baseline. docs/speed.md has the method.
+//! Times loads, the API and cascades, beside a plain baseline. docs/reference/speed.md has the method.
 //!
 //! Usage: `cargo bench --bench speed -- [ROWS] [postgres] [api] [cascades]`. A part that is named is the only one.
 

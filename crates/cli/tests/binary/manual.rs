@@ -14,7 +14,8 @@ fn root() -> PathBuf {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let within = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let docs = within(root().join("docs")).filter(|path| path.is_dir()).flat_map(within);
     let others = ["README.md", "ARCHITECTURE.md", "examples/README.md"].map(|name| root().join(name));
     let files = docs.chain(others).filter(|file| file.extension().is_some_and(|extension| extension == "md"));
     files.map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()
@@ -65,14 +66,14 @@ fn follow(project: &Project, page: &str) {
 
 #[test]
 fn the_tutorial_goes_as_it_says() {
-    follow(&Project::empty(), "docs/tutorial.md");
+    follow(&Project::empty(), "docs/start/tutorial.md");
 }
 
 #[test]
 fn the_move_from_datahub_goes_as_it_says() {
     let (project, example) = (Project::empty(), root().join("examples/datahub/."));
     assert!(project.program("/bin/cp", ["-R", example.to_str().unwrap(), "."]).status().unwrap().success());
-    follow(&project, "docs/from-datahub.md");
+    follow(&project, "docs/guides/from-datahub.md");
     assert_eq!(project.json("status")["domains"]["vendor"]["sources"]["SHOP"]["links"], 2);
 }
 

@@ -1,4 +1,4 @@
-//! Fits a matcher to rows that have no labels, and groups them by it. docs/learned-matching.md has the method.
+//! Fits a matcher to rows that have no labels, and groups them by it. docs/guides/learned-matching.md has the method.
 //!
 //! The same rows always give the same result: every draw is seeded, and no sum depends on the order of threads.
 

@@ -4,7 +4,7 @@ use crosstie_model::json_schema;
 
 use crate::model;
 
-const REFERENCE: &str = include_str!("../../../../docs/model.md");
+const REFERENCE: &str = include_str!("../../../../docs/reference/model.md");
 
 /// The first example of the reference page.
 pub fn example() -> &'static str {

@@ -1,4 +1,4 @@
-//! The commands of a scenario. docs/testing.md lists them.
+//! The commands of a scenario. docs/contributing/testing.md lists them.
 
 mod subscriptions;
 
