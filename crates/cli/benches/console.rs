@@ -7,7 +7,7 @@ mod contacts;
 use std::{net::TcpListener, thread, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use crosstie_hub::*;
+use crosstie_hub::{Caller, *};
 use serde_json::json;
 
 use crate::contacts::{contact, load, name, on_each_database};
@@ -44,7 +44,7 @@ fn main() -> Result<()> {
 /// Every contact is held on its way to the ERP, and each other kind of thing waits too.
 fn fill(repo: &Repo, records: usize) -> Result<()> {
     let (from_crm, tenth) = (("contacts", "crm"), records / 10);
-    repo.deploy(MODEL, Deploy::default())?;
+    repo.deployer().deploy(MODEL, Deploy::default())?;
     load(
         repo,
         ("accounts", "crm"),
@@ -68,7 +68,7 @@ fn fill(repo: &Repo, records: usize) -> Result<()> {
         (tenth..tenth + 1000).map(|number| json!({"id": format!("C{number}"), "city": "Nowhere"})),
     )?;
 
-    let delivery = repo.fetch("contacts", "archive", 1000)?;
+    let delivery = repo.channel("contacts", "archive").fetch(1000)?;
     let results = delivery.requests.iter().zip(0..).map(|(request, number)| {
         let result = RequestResult { key: request.key.clone(), ..Default::default() };
         match number % 2 {
@@ -84,27 +84,31 @@ fn fill(repo: &Repo, records: usize) -> Result<()> {
         results: results.collect(),
         delivery: delivery.delivery.context("nothing was due")?,
     };
-    repo.acknowledge("contacts", "archive", acknowledgement)?;
+    repo.channel("contacts", "archive").acknowledge(acknowledgement)?;
     let staged = (records..records + 1000)
         .filter_map(|number| Some(Ok::<_, Error>(contact(number).as_object()?.clone().into())));
-    repo.stage_all(("contacts", "crm", "trial"), staged)??;
+    repo.staging("contacts", "crm").area("trial").add_all(staged)??;
     for pile in [
         view::BacklogKind::Conflicts,
         view::BacklogKind::Disputes,
         view::BacklogKind::Requests(Queue::Failed),
     ] {
-        ensure!(repo.backlogs()?.iter().any(|backlog| backlog.kind == pile), "a list is empty");
+        ensure!(repo.monitor().backlogs()?.iter().any(|backlog| backlog.kind == pile), "a list is empty");
     }
     Ok(())
 }
 
 fn pages(repo: &Repo, records: usize) -> Result<Vec<String>> {
-    let id = |domain, entity: &str| repo.linked_record(domain, "crm", entity).map(|record| record.id);
+    let id = |domain, entity: &str| repo.records(domain).linked("crm", entity).map(|record| record.id);
     let (person, other) = (id("contacts", &format!("C{}", records / 10))?, id("contacts", "C7")?);
     let (account, large) = (id("accounts", "A5")?, id("accounts", "A4")?);
-    let entry =
-        repo.quarantine("contacts", &EntryQuery::default(), &Paging::default())?.items.swap_remove(0).id;
-    let batch = repo.batches(&JournalQuery::default(), &Paging::default())?.items.swap_remove(0).id;
+    let entry = repo
+        .quarantine()
+        .list("contacts", &EntryQuery::default(), &Paging::default())?
+        .items
+        .swap_remove(0)
+        .id;
+    let batch = repo.journal().batches(&JournalQuery::default(), &Paging::default())?.items.swap_remove(0).id;
     let (word, first) = (name(records / 2, 50_000), name(records / 2, 500));
     let pages = format!(
         "overview records/contacts records/contacts?sort=_created&down=true records/contacts?sort=_changed&down=true
@@ -124,10 +128,13 @@ fn pages(repo: &Repo, records: usize) -> Result<Vec<String>> {
 
 fn measure(kind: &str, database: &str, records: usize) -> Result<()> {
     let hub = Hub::open(database, Options::default())?;
-    hub.repo("companies").deploy(PUBLISHER, Deploy::default())?;
-    fill(&hub.repo("main"), records)?;
-    let (pages, listener, token) =
-        (pages(&hub.repo("main"), records)?, TcpListener::bind("127.0.0.1:0")?, Some(FixedToken::new(TOKEN)));
+    hub.repo("companies", Caller::system()).deployer().deploy(PUBLISHER, Deploy::default())?;
+    fill(&hub.repo("main", Caller::system()), records)?;
+    let (pages, listener, token) = (
+        pages(&hub.repo("main", Caller::system()), records)?,
+        TcpListener::bind("127.0.0.1:0")?,
+        Some(FixedToken::new(TOKEN)),
+    );
     let (address, cookie) =
         (listener.local_addr()?, format!("crosstie_session={}", hub.sign_in(TOKEN, token)?));
     thread::spawn(move || crosstie_server::serve(&hub, listener, token));

@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use crosstie_connect::files::{Input, ReadOptions, TextTable};
-use crosstie_hub::*;
+use crosstie_hub::{Caller, *};
 use crosstie_model::{Raw, RawEntity};
 use crosstie_testkit::{PERSON, pairwise_f1, people};
 
@@ -96,7 +96,8 @@ fn measure(folder: &Path) -> Result<()> {
         .map(|file| Ok(TextTable::read(Input::open(file)?, &ReadOptions::default())?))
         .collect::<Result<Vec<_>>>()?;
     through_the_hub(
-        &Hub::open(&scratch.path().join("hub.db").to_string_lossy(), Options::default())?.repo("main"),
+        &Hub::open(&scratch.path().join("hub.db").to_string_lossy(), Options::default())?
+            .repo("main", Caller::system()),
         &tables,
         &truth,
     )
@@ -120,22 +121,24 @@ fn through_the_hub(repo: &Repo, tables: &[TextTable], truth: &HashMap<RowName, S
         "domains:\n  rows: {{fields: {{{}}}, learned: {{bridges: merge}}, sources: {sources}}}\n",
         fields.join(", ")
     );
-    repo.deploy(&model, Deploy::default())?;
+    repo.deployer().deploy(&model, Deploy::default())?;
     let mut files: Vec<_> = tables.iter().map(entities).collect();
-    let lesson = repo.learn(
-        "rows",
-        Teaching { files: files.clone(), across_sources: tables.len() == 2, ..Teaching::default() },
+    let lesson = repo.matching("rows").learn(
+        LearningOptions {
+            files: files.clone(),
+            across_sources: tables.len() == 2,
+            ..LearningOptions::default()
+        },
         &|_| (),
     )?;
-    repo.deploy(&lesson.rule.written_into(&model, "rows"), Deploy::default())?;
+    repo.deployer().deploy(&lesson.rule.written_into(&model, "rows"), Deploy::default())?;
     drop(lesson);
 
     let singles =
         files.last_mut().map(|last| last.split_off(last.len().saturating_sub(SINGLES))).unwrap_or_default();
     let load = |file: usize, entities: Vec<RawEntity>| {
         let start = Instant::now();
-        repo.load(
-            ("rows", &file.to_string()),
+        repo.intake("rows", &file.to_string()).load(
             entities.into_iter().map(Ok::<_, Infallible>),
             LoadMode::Commit,
             &mut |_| (),
@@ -149,7 +152,7 @@ fn through_the_hub(repo: &Repo, tables: &[TextTable], truth: &HashMap<RowName, S
     times.sort_by(f64::total_cmp);
 
     let mut found = HashMap::new();
-    for record in Paging::through(|paging| repo.records("rows", &RecordQuery::default(), paging))? {
+    for record in Paging::through(|paging| repo.records("rows").list(&RecordQuery::default(), paging))? {
         found.extend(record.links.into_iter().map(|link| ((link.source, link.entity_id), record.id.clone())));
     }
     let milliseconds = |percent: usize| times[times.len() * percent / 100] * 1000.0;

@@ -39,8 +39,8 @@ fn milliseconds<T>(act: impl FnOnce() -> crosstie_hub::Result<T>) -> Result<(f64
 }
 
 fn measure(kind: &str, database: &str, records: usize) -> Result<()> {
-    let repo = Hub::open(database, Options::default())?.repo("main");
-    repo.deploy(MODEL, Deploy::default())?;
+    let repo = Hub::open(database, Options::default())?.repo("main", Caller::system());
+    repo.deployer().deploy(MODEL, Deploy::default())?;
     load(
         &repo,
         ("accounts", "crm"),
@@ -72,15 +72,19 @@ fn time_reads(repo: &Repo, records: usize) -> Result<()> {
     let (page, text) = (Paging::default(), |contact: &Json, field: &str| {
         contact[field].as_str().unwrap_or_default().to_string()
     });
-    let list = |query: RecordQuery| Ok(repo.records("contacts", &query, &page)?.items.len());
+    let list = |query: RecordQuery| Ok(repo.records("contacts").list(&query, &page)?.items.len());
     let search = |q| list(RecordQuery { q: Some(q), ..RecordQuery::default() });
     let filter = |filter| list(RecordQuery { filter: Some(filter), ..RecordQuery::default() });
     let entries = |cause| {
-        Ok(repo.quarantine("contacts", &EntryQuery { cause, ..EntryQuery::default() }, &page)?.items.len())
+        Ok(repo
+            .quarantine()
+            .list("contacts", &EntryQuery { cause, ..EntryQuery::default() }, &page)?
+            .items
+            .len())
     };
     let tag = repo.model()?.domain("contacts")?.id;
     time("get by ID", 1, &|one| {
-        repo.record("contacts", &format!("{tag}-{}", text(one, "postcode")), None).map(|_| 1)
+        repo.records("contacts").get(&format!("{tag}-{}", text(one, "postcode")), None).map(|_| 1)
     })?;
     time("search, an address", 1, &|one| search(text(one, "email")))?;
     time("search, a last name", 1, &|one| search(text(one, "last")))?;
@@ -99,15 +103,18 @@ fn time_reads(repo: &Repo, records: usize) -> Result<()> {
 }
 
 fn time_actions(repo: &Repo, records: usize) -> Result<()> {
-    let id = |domain, entity: &str| repo.linked_record(domain, "crm", entity).map(|record| record.id);
+    let id = |domain, entity: &str| repo.records(domain).linked("crm", entity).map(|record| record.id);
     let act = |domain, id: &str, action| {
-        milliseconds(|| repo.act_on_record(domain, id, &action, None)).map(|done| done.0)
+        milliseconds(|| repo.stewardship(domain).act(id, &action, None)).map(|done| done.0)
     };
     for (number, references) in REFERENCES.into_iter().enumerate().filter(|(_, count)| count * 2 <= records) {
         let (survivor, loser) = (id("accounts", &format!("A{}", number + 5))?, format!("A{number}"));
         let merge =
             act("accounts", &survivor, RecordAction::Merge { from: id("accounts", &loser)?, version: None })?;
-        ensure!(Paging::through(|paging| repo.referrers("accounts", &survivor, paging))?.len() == references);
+        ensure!(
+            Paging::through(|paging| repo.records("accounts").referrers(&survivor, paging))?.len()
+                == references
+        );
         let split = act(
             "accounts",
             &survivor,
@@ -120,7 +127,7 @@ fn time_actions(repo: &Repo, records: usize) -> Result<()> {
     println!("  purge: {:.0} ms", act("contacts", &contact, RecordAction::Purge)?);
     let fix = EntryAction::Resubmit(json!({"age": 1}).as_object().cloned().unwrap_or_default().into());
     let (time, report) = milliseconds(|| {
-        repo.act_on_entries(("contacts", &EntryQuery::default()), &fix, None, Duration::MAX)
+        repo.quarantine().act_on_all("contacts", &EntryQuery::default(), &fix, None, Duration::MAX)
     })?;
     println!("  resubmit by filter: {:.0} entries a second", report.done as f64 / time * 1000.0);
     Ok(())

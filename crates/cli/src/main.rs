@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod output;
+mod wording;
 
 use std::{io, process::ExitCode};
 
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            output::note(without_typed_passwords(format!("error: {error:#}")));
+            output::note(without_typed_passwords(format!("error: {}", wording::worded(&error))));
             ExitCode::FAILURE
         }
     }

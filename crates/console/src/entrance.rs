@@ -147,12 +147,12 @@ pub(crate) async fn repositories(State(console): State<Console>, request: Reques
 
 fn create(console: &Console, session: &Session, form: &Input) -> Result<Url> {
     session.check_proof(form)?;
-    let repo = console.hub.repo(form.need("name")?).acting_as(session.caller.clone());
+    let repo = console.hub.repo(form.need("name")?, session.caller.clone());
     if console.hub.repositories_for(&session.caller)?.iter().any(|known| known == repo.name()) {
         return Err(Trouble::invalid("there is a repository of that name. Choose another"));
     }
     let starter = infer_model(&[] as &[&str], &ReadOptions::default())
         .map_err(|error| Trouble::invalid(error.to_string()))?;
-    repo.deploy_over(0, &starter.model, Deploy::default())?;
+    repo.deployer().over_version(0).deploy(&starter.model, Deploy::default())?;
     Ok(Url::of(&[repo.name(), "model"]))
 }

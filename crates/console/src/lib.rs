@@ -20,6 +20,7 @@ mod url;
 mod values;
 mod visit;
 mod widgets;
+mod wording;
 mod words;
 
 use std::sync::Arc;

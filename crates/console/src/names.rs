@@ -61,7 +61,7 @@ impl Visit {
     fn learn(&self, ids: &[RecordId]) {
         let known = &mut self.names.borrow_mut().known;
         known.extend(ids.iter().map(|&id| (id, None)));
-        for (id, record) in self.repo.records_named(ids).unwrap_or_default() {
+        for (id, record) in self.repo.records_by_id(ids).unwrap_or_default() {
             known.insert(id, self.deployed.model.domain(id.domain()).map(|domain| title_of(domain, &record)));
         }
     }

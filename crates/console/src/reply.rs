@@ -7,7 +7,7 @@ use crosstie_connect::files::ReadError;
 use crosstie_hub::{Error, ErrorKind};
 use maud::Markup;
 
-use crate::{frame::Screen, url::Url};
+use crate::{frame::Screen, url::Url, wording::worded};
 
 pub(crate) type Result<T = Reply> = std::result::Result<T, Trouble>;
 pub(crate) type Writer = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
@@ -60,7 +60,7 @@ impl From<Error> for Trouble {
             tracing::error!("a page failed: {error}");
         }
         let status = StatusCode::from_u16(error.kind().http_status());
-        Self::new(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), error.to_string())
+        Self::new(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), worded(&error))
     }
 }
 

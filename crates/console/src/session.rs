@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use cookie::{Cookie, SameSite, time::Duration};
-use crosstie_hub::{Caller, Error, SESSION_LIFE};
+use crosstie_hub::{Caller, Error, SESSION_LIFE, Unauthorized};
 use maud::{Markup, html};
 
 use crate::{
@@ -29,14 +29,13 @@ pub(crate) struct Session {
 
 impl Session {
     pub async fn of(console: &Console, headers: &HeaderMap) -> Result<Self> {
-        let secret =
-            cookie_in(headers, SESSION).ok_or_else(|| Error::Unauthorized("sign in first".into()))?;
+        let secret = cookie_in(headers, SESSION).ok_or(Error::Unauthorized(Unauthorized::NoSession))?;
         let console = console.clone();
         blocking(move || Self::resume(&console, secret)).await
     }
 
     pub fn resume(console: &Console, secret: String) -> Result<Self> {
-        Ok(Self { caller: console.hub.resume(&secret, console.token)?.into(), secret })
+        Ok(Self { caller: console.hub.resume_session(&secret, console.token)?.into(), secret })
     }
 
     fn digest(&self) -> blake3::Hash {

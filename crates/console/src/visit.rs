@@ -32,7 +32,7 @@ pub(crate) struct Visit {
 impl Visit {
     pub fn begin(console: Console, session: Session, at: HashMap<String, String>, here: Url) -> Result<Self> {
         let name = at.get("repo").ok_or_else(Trouble::no_such_page)?;
-        let repo = console.hub.repo(name).acting_as(session.caller.clone()).in_haste();
+        let repo = console.hub.repo(name, session.caller.clone()).with_short_searches();
         let (form, upload, names, trouble) = Default::default();
         Ok(Self { deployed: repo.model()?, console, session, repo, here, form, upload, names, at, trouble })
     }
@@ -93,7 +93,7 @@ impl Visit {
     /// A record's ID tells its domain.
     pub fn domain_of(&self, record: &str) -> Result<&Domain> {
         let domain = record.parse().ok().and_then(|id: RecordId| self.deployed.model.domain(id.domain()));
-        self.domain(&domain.ok_or_else(|| crosstie_hub::Error::missing("record", record))?.name)
+        self.domain(&domain.ok_or_else(|| crosstie_hub::Error::unknown_id("record", record))?.name)
     }
 
     pub fn trouble(&self) -> Option<Trouble> {

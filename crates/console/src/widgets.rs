@@ -165,7 +165,7 @@ pub(crate) fn keyed_button(action: &str, label: &str, key: &str, is_primary: boo
 
 impl Visit {
     pub fn ago(&self, at: &str) -> Markup {
-        let seconds = at.parse().map_or(0.0, |then: Moment| self.repo.now().seconds_since(then));
+        let seconds = at.parse().map_or(0.0, |then: Moment| self.repo.hub().now().seconds_since(then));
         html! { time datetime=(at) title=(clock(at)) { @if seconds < 60.0 { "just now" } @else { (period(seconds)) " ago" } } }
     }
 

@@ -172,19 +172,23 @@ impl<'m> Mover<'m> {
         partial: &mut Links,
         unlinked: &mut u64,
     ) -> Result<Vec<RawEntity>, MoveError> {
-        let entities = self.repo.holdings(into, FORMER_HUB, &links)?.into_iter().zip(links).filter_map(
-            |(holding, link)| {
+        let entities = self
+            .repo
+            .records(into.0)
+            .holdings(into.1, FORMER_HUB, &links)?
+            .into_iter()
+            .zip(links)
+            .filter_map(|(holding, link)| {
                 *unlinked += u64::from(matches!(holding, Holding::NoRecord));
                 let Holding::Entity { entity, is_linked: false, is_whole } = holding else { return None };
                 partial.extend((!is_whole).then_some(link));
                 Some(entity)
-            },
-        );
+            });
         Ok(entities.collect())
     }
 
     fn completed(&self, into: (&str, &str), links: &[(Text, Text)]) -> Result<Vec<RawEntity>, MoveError> {
-        let holdings = self.repo.holdings(into, FORMER_HUB, links)?.into_iter();
+        let holdings = self.repo.records(into.0).holdings(into.1, FORMER_HUB, links)?.into_iter();
         Ok(holdings
             .filter_map(
                 |holding| if let Holding::Entity { entity, .. } = holding { Some(entity) } else { None },
@@ -198,7 +202,7 @@ impl<'m> Mover<'m> {
         source: &str,
         entities: impl Iterator<Item = Result<RawEntity, MoveError>> + Send,
     ) -> Result<Step, MoveError> {
-        let loaded = self.repo.load((domain, source), entities, LoadMode::Commit, &mut |_| ())?;
+        let loaded = self.repo.intake(domain, source).load(entities, LoadMode::Commit, &mut |_| ())?;
         loaded
             .unreadable
             .map_or(Ok(Step { domain: domain.into(), source: source.into(), report: loaded.report }), Err)

@@ -81,7 +81,7 @@ impl<'r> Job<'r> {
         lease: &'r Mutex<Box<dyn Lease>>,
         book: FlowBook,
     ) -> crosstie_hub::Result<Self> {
-        let (mut state, now, mut entries) = (book.state()?, book.repo().now(), Entries::default());
+        let (mut state, now, mut entries) = (book.state()?, book.repo().hub().now(), Entries::default());
         let definition = Some(digest_of(definitions(&book)));
         if state.definition != definition {
             state = FlowState {
@@ -149,7 +149,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn now(&self) -> Moment {
-        self.book.repo().now()
+        self.book.repo().hub().now()
     }
 
     /// Call it once all that the system holds has been seen.
@@ -233,7 +233,7 @@ impl<'r> Job<'r> {
         self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
         for state in [Waiting::InDoubt, Waiting::Failed] {
             self.run.counts.failed += book.waiting(state)?;
-            let first = book.repo().flow_messages(
+            let first = book.repo().flows().messages(
                 book.name(),
                 Some(state),
                 &Paging { limit: Some(FAILURES_TOLD), cursor: None },

@@ -9,7 +9,7 @@ use crosstie_connect::{
     Connections, Connector, Environment, Fault, Keeper, Needs, Rejection, Surroundings, take_webhook,
 };
 use crosstie_hub::{
-    Counts, Error, FlowBook, Repo, Result, RunState,
+    Caller, Counts, Error, FlowBook, Repo, Result, RunState,
     view::{RunView, SubscriptionRun},
 };
 use crosstie_model::flow::Endpoint;
@@ -107,7 +107,7 @@ impl Runner {
         admission: Admission,
         listen: &(dyn Fn(Event) + Sync),
     ) -> Result<Report> {
-        let mut open = self.opener(repo, repo.folder()?);
+        let mut open = self.opener(repo, repo.connections().folder()?);
         Round { repo, purpose, options, stopping: &self.stopping, listen }.run(flows, admission, &mut open)
     }
 
@@ -118,14 +118,15 @@ impl Runner {
         flows: &[String],
         options: Options,
     ) -> Result<(Report, Vec<PlannedWrite>)> {
-        let (mut open, planned) = (self.opener(repo, repo.folder()?), Arc::new(Mutex::new(Vec::new())));
+        let (mut open, planned) =
+            (self.opener(repo, repo.connections().folder()?), Arc::new(Mutex::new(Vec::new())));
         let copy = repo.hub().scratch_copy()?;
         let mut pretend = |book: &FlowBook, endpoint: &Endpoint, needs| {
             Ok(Box::new(Rehearsal::new(open(book, endpoint, needs)?, book.name(), endpoint, planned.clone()))
                 as _)
         };
         let run = Round {
-            repo: &copy.repo(repo.name()),
+            repo: &copy.repo(repo.name(), Caller::system()),
             purpose: Purpose::Asked,
             options,
             stopping: &self.stopping,
@@ -155,12 +156,8 @@ impl Runner {
         body: &[u8],
     ) -> Result<Result<usize, Rejection>> {
         // The caller has no token, and learns no names.
-        let absent = || {
-            Error::NotFound(
-                "no flow takes webhooks here. Check the repository and the flow in the URL".into(),
-            )
-        };
-        let book = repo.flow_book(flow).map_err(|error| {
+        let absent = || Error::from(crosstie_hub::Missing::NoWebhook);
+        let book = repo.flows().book(flow).map_err(|error| {
             if error.kind() == crosstie_hub::ErrorKind::NotFound { absent() } else { error }
         })?;
         let receiver =
@@ -179,11 +176,11 @@ struct InHub(Repo);
 
 impl Keeper for InHub {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
-        self.0.spend_call(connection, budget).map_err(|error| error.to_string())
+        self.0.connections().spend_call(connection, budget).map_err(|error| error.to_string())
     }
 
     fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration, String> {
-        self.0.book_calls(connection, span).map_err(|error| error.to_string())
+        self.0.connections().book_calls(connection, span).map_err(|error| error.to_string())
     }
 
     fn renew_sealed(
@@ -191,6 +188,6 @@ impl Keeper for InHub {
         connection: &str,
         renew: &mut dyn FnMut(Option<Vec<u8>>) -> Option<Vec<u8>>,
     ) -> Result<(), String> {
-        self.0.renew_sealed(connection, renew).map_err(|error| error.to_string())
+        self.0.connections().renew_sealed(connection, renew).map_err(|error| error.to_string())
     }
 }

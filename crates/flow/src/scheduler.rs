@@ -11,7 +11,7 @@ use std::{
 };
 
 use crosstie_engine::flow::MessageState;
-use crosstie_hub::{FlowBook, Hub, Result};
+use crosstie_hub::{Caller, FlowBook, Hub, Result};
 use crosstie_model::{Moment, flow::Schedule};
 
 use crate::{Options, Report, Runner, job::Purpose, sync::Admission};
@@ -107,9 +107,9 @@ impl Clock {
         let busy: HashSet<Name> =
             self.running.iter().flat_map(|run| run.flows.iter().map(|(name, _)| name.clone())).collect();
         let mut together = Vec::new();
-        for book in self.hub.repo(repo).flow_books()? {
+        for book in self.hub.repo(repo, Caller::system()).flows().books()? {
             let name = (repo.to_string(), book.name().to_string());
-            let first_seen = *self.first_seen.entry(name.clone()).or_insert(book.repo().now());
+            let first_seen = *self.first_seen.entry(name.clone()).or_insert(book.repo().hub().now());
             if busy.contains(&name) {
                 continue;
             }
@@ -155,7 +155,7 @@ impl Clock {
 }
 
 fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<Purpose>> {
-    let (flow, state, now) = (book.flow(), book.state()?, book.repo().now());
+    let (flow, state, now) = (book.flow(), book.state()?, book.repo().hub().now());
     let next = match (&flow.schedule, state.started_at) {
         (None, _) => None,
         (Some(Schedule::Every(_)), None) => Some(now),

@@ -95,7 +95,8 @@ impl Round<'_> {
     fn subscribe(&self, names: &[String]) -> Result<Vec<(String, SubscriptionRun)>> {
         let mut runs: Vec<_> = self
             .repo
-            .subscription_names()?
+            .model()?
+            .subscription_names()
             .into_iter()
             .map(|name| (name, SubscriptionRun::default()))
             .collect();
@@ -103,7 +104,7 @@ impl Round<'_> {
         // Side by side, so that a publisher that does not answer holds up no other.
         let take_turns = |(name, run): &mut (String, SubscriptionRun)| {
             let before = run.outcomes.clone();
-            self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
+            self.repo.subscription(name).run(run, &|run| (self.listen)(Event::Imported(name, run)))?;
             Ok(run.outcomes != before)
         };
         let (has_company, mut due) = (runs.len() > 1, Vec::from_iter(&mut runs));
@@ -124,12 +125,12 @@ impl Round<'_> {
 
     /// The flows that will run, in the order of the model, with their leases.
     fn admit(&self, names: &[String], admission: Admission) -> Result<(Vec<FlowBook>, Box<dyn Lease>)> {
-        let subscriptions = self.repo.subscription_names()?;
+        let subscriptions = self.repo.model()?.subscription_names();
         names
             .iter()
             .filter(|name| !subscriptions.contains(name))
-            .try_for_each(|name| self.repo.flow_book(name).map(drop))?;
-        let (mut books, mut lease) = (self.repo.flow_books()?, self.repo.lease()?);
+            .try_for_each(|name| self.repo.flows().book(name).map(drop))?;
+        let (mut books, mut lease) = (self.repo.flows().books()?, self.repo.flows().lease()?);
         books.retain(|book| names.is_empty() || names.iter().any(|name| name == book.name()));
         // Everyone takes them in one order, so no two runs wait for each other.
         for name in books.iter().map(FlowBook::lease_name).collect::<BTreeSet<_>>() {

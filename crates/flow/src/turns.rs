@@ -82,7 +82,7 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     fn take(&mut self, at: usize, ops: &[Op]) -> Halting {
         let (place, mut has_moved) = (self.flows[at].0, false);
         loop {
-            self.round.repo.settle()?;
+            self.round.repo.work().settle()?;
             let children = self.flows[at].1.flows_of_children(&self.jobs[place], ops)?;
             let has_children = !children.is_empty();
             if has_children && !self.read_children(at, children)? {
@@ -103,7 +103,7 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
 
     /// Says whether the flow's deletes may go.
     fn read_children(&mut self, at: usize, children: Vec<FlowBook>) -> Halting<bool> {
-        let (place, start) = (self.flows[at].0, self.round.repo.now());
+        let (place, start) = (self.flows[at].0, self.round.repo.hub().now());
         for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
             if let Err(cause) = self.read(child, place) {
                 self.jobs[place].note_error(format!(
@@ -113,16 +113,16 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
                 return Ok(false);
             }
         }
-        self.round.repo.settle()?;
+        self.round.repo.work().settle()?;
         // Slow reads buy as long as they took, so that a long run of deletes is not mostly reading.
-        let now = self.round.repo.now();
+        let now = self.round.repo.hub().now();
         let until = now.after(FRESH_FOR).max(Moment(now.0.saturating_add(now.0 - start.0)));
         self.flows[at].1.meet_children(children, until, self.open).map(|()| true)
     }
 
     /// Has the flow read, unless it has just been, or has failed to be in this run.
     fn read(&mut self, book: &FlowBook, for_job: usize) -> Read {
-        let now = self.round.repo.now();
+        let now = self.round.repo.hub().now();
         let is_stale = |read: &Read| read.as_ref().is_ok_and(|ended| ended.after(FRESH_FOR) < now);
         let Some(place) = self.jobs.iter().position(|job| job.book.name() == book.name()) else {
             if self.outsiders.get(book.name()).is_none_or(is_stale) {
@@ -169,7 +169,7 @@ impl<'t, 'r, 'f, 'o> Turns<'t, 'r, 'f, 'o> {
     }
 
     fn lease(&self, book: &FlowBook) -> Halting<Box<dyn Lease>> {
-        let (mut lease, start) = (self.round.repo.lease()?, Instant::now());
+        let (mut lease, start) = (self.round.repo.flows().lease()?, Instant::now());
         while !lease.take(&book.lease_name()).map_err(crosstie_hub::Error::from)? {
             if start.elapsed() > PATIENCE {
                 return Err(Halt::Own("another run has it. The next run tries again".into()));

@@ -1,71 +1,32 @@
 //! The service layer: every way into Crosstie is a thin client of this crate.
 //!
-//! A [`Hub`] is an open database, and a [`Repo`] one tenant of it. Each call takes names as users write
-//! them, runs the engine inside one transaction, and answers with a [`view`]. Calls block.
+//! A [`Hub`] is an open database, and a [`Repo`] is one tenant of it as one [`Caller`] may use it. A `Repo` hands out a
+//! narrow handle for each kind of work, such as `repo.quarantine()` or `repo.channel("contacts", "erp")`, and each handle
+//! lives in the folder of its purpose. A call takes names as users write them, runs the engine inside one
+//! `storage::RepoTransaction`, and answers with a [`view`]. Calls block.
 
 mod access;
-mod audit;
-mod backlogs;
-mod bulk;
-mod carpool;
-mod channel;
-mod common_values;
-mod criteria;
+mod delivery;
 mod deploy;
 mod error;
-mod explain;
-mod extract;
-mod feed;
 mod flow;
-mod flow_changes;
-mod gathering;
-mod holdings;
-mod hub;
 mod intake;
-mod journal;
-mod learning;
-mod load;
-mod losses;
-mod obstacles;
-mod options;
-mod order;
-mod pace;
+mod maintenance;
+mod matching;
+mod monitoring;
+mod node;
 mod paging;
-mod preview;
-mod prospects;
-mod purge;
+mod publishing;
 mod quarantine;
-mod queue;
-mod records;
-mod referrers;
-mod rekeying;
+mod query;
 mod repo;
-mod requests;
-mod retention;
-mod scratch;
-mod search;
-mod selection;
-mod sessions;
-mod sorting;
-mod staged;
 mod staging;
-mod status;
 mod stewardship;
-mod submit;
+mod storage;
 mod subscription;
-mod swap;
-mod tokens;
-mod upgrade;
-mod verify;
 pub mod view;
-mod walk;
-mod work;
-mod workers;
 
-pub use access::Caller;
-pub use audit::AuditQuery;
-pub use channel::{Acknowledgement, RequestResult};
-pub use criteria::{Criterion, Join, Span, Test};
+pub use access::{AuditQuery, Caller, FixedToken, NewToken, SESSION_LIFE, Tokens};
 pub use crosstie_engine::{
     Cause, ConflictCause, DisputeKind, Likeness, Need, Nuance, Op, Outcome, Queue, RequestAction, Resolution,
     Role, RowOrigin, Scoring, SourceState, TokenState,
@@ -73,33 +34,32 @@ pub use crosstie_engine::{
     subscription::{Enquiry, Extract},
 };
 pub use crosstie_store::{Lease, Posted};
-pub use deploy::Deploy;
-pub use error::{Error, ErrorKind};
-pub use flow::{
-    AbsentLinks, Belief, Between, Counterparts, Entries, Fetched, FlowBook, KeptRow, Line, MessageAction,
-    ReadMark, Waiting,
+pub use delivery::{Acknowledgement, Channel, Fetched, QueueWalk, RequestResult};
+pub use deploy::{Deploy, Deployer};
+pub use error::{
+    BadResult, Error, ErrorKind, Forbidden, Invalid, Missing, NameKind, Outdated, Unauthorized, UnknownName,
+    UserText, WrongState,
 };
-pub use gathering::{PAGE_BYTES, Waiter};
-pub use holdings::Holding;
-pub use hub::Hub;
-pub use journal::JournalQuery;
-pub use learning::{Lesson, Teaching};
-pub use load::{LoadMode, Loaded};
-pub use options::{Chunking, CommitPoint, Options, Surroundings};
-pub use paging::{Page, Paging};
-pub use quarantine::{EntryAction, EntryQuery, EntryState};
-pub use records::identity_of;
-pub use referrers::RelationshipQuery;
+pub use flow::{
+    AbsentLinks, Belief, Between, Connections, Counterparts, CrossReferences, Entries, FlowBook, Flows,
+    KeptRow, MessageAction, ReadMark, Waiting,
+};
+pub use intake::{Intake, Journal, JournalQuery, LoadMode, Loaded, Submission};
+pub use maintenance::Maintenance;
+pub use matching::{LearningOptions, LearningResult, Matching};
+pub use monitoring::Monitor;
+pub use node::{Chunking, CommitPoint, Hub, Options, Runtime, Work, Workers};
+pub use paging::{PAGE_BYTES, Page, Paging, Waiter};
+pub use publishing::Publishing;
+pub use quarantine::{EntryAction, EntryQuery, EntryState, Quarantine};
+pub use query::{
+    CountedPage, Criterion, Holding, Join, Operator, Order, RecordParameters, RecordQuery, Records,
+    RelationshipQuery, SortKey, TimeRange,
+};
 pub use repo::{Deployed, Repo};
-pub use search::RecordQuery;
-pub use selection::{Selected, Selection};
-pub use sessions::SESSION_LIFE;
-pub use sorting::{MOST_SORTED, Order, SortKey};
-pub use staged::{StagedAction, StagedId};
-pub use stewardship::{ConflictAction, RecordAction};
-pub use submit::Submission;
-pub use subscription::{PostedEvent, PublishedId, Publisher, Remotes};
-pub use tokens::{FixedToken, NewToken};
-pub use workers::Workers;
+pub use staging::{StagedAction, StagedId, Staging, StagingArea};
+pub use stewardship::{ConflictAction, RecordAction, Stewardship};
+pub use storage::identity_of;
+pub use subscription::{PostedEvent, PublishedId, Publisher, Remotes, Subscribing};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

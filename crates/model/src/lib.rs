@@ -50,6 +50,7 @@ pub use numbering::Numbering;
 pub use passwords::without_passwords;
 pub use pattern::Pattern;
 pub use placeholders::Placeholders;
+pub use plan::{ChangedKey, DomainChange, Edit, FieldChange, Impact, ModelChange, ModelDiff};
 pub use problem::{ModelErrors, ModelProblem, Place};
 pub use spelling::{DecimalSeparator, Spelling};
 pub use subscription::{

@@ -29,8 +29,8 @@ pub(crate) struct App {
     pub token: Option<FixedToken>,
     pub stopping: watch::Receiver<bool>,
     pub budget: Arc<Budget>,
-    /// Each takes a core and a connection to the database, so few searches by a filter run at once.
-    pub filters: Arc<Semaphore>,
+    /// Each takes a core and a connection to the database, so few filters, sorts and counts run at once.
+    pub scans: Arc<Semaphore>,
     /// An answer takes memory before its size is known, so only so many are made at once. A fetch may wait for a
     /// writer, and must not keep a read waiting with it.
     pub reads: Arc<Semaphore>,
@@ -81,7 +81,12 @@ pub(crate) async fn blocking_in_turn<T: Send + 'static, E: Into<Problem>>(
 
 impl Client {
     pub fn repo(&self, name: &str) -> Repo {
-        self.app.hub.repo(name).acting_as(self.caller.clone())
+        self.app.hub.repo(name, self.caller.clone())
+    }
+
+    /// For a call that may read a whole domain.
+    pub fn scanning(self) -> Self {
+        Self { turns: Some(self.app.scans.clone()), ..self }
     }
 
     /// For what is not about one repository's data.

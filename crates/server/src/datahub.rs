@@ -44,7 +44,7 @@ fn repo_and_secret(request: &Request) -> Option<(String, String)> {
 async fn pass_on(app: App, repo: &str, caller: Arc<Caller>, request: Request) -> Result<Reply, Problem> {
     let (method, uri, base) = (request.method().clone(), request.uri().clone(), base_url(request.headers()));
     let (body, waiter) = (Body::from_request(request, &app).await?, Waiter::default());
-    let repo = app.hub.repo(repo).acting_as(caller).awaited_by(&waiter);
+    let repo = app.hub.repo(repo, caller).awaited_by(&waiter);
     let turns = match uri.path() {
         path if method == Method::GET || path.ends_with("/query") => Some(app.reads),
         path => path.contains("/updates").then_some(app.fetches),

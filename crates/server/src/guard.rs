@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use crosstie_hub::{Caller, Error};
+use crosstie_hub::{Caller, Error, Unauthorized};
 use serde_json::Value as Json;
 
 use crate::{app::App, problem::Problem};
@@ -19,9 +19,8 @@ pub(crate) async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let secret = credentials(request.headers(), "bearer").ok_or_else(|| {
-        Error::Unauthorized("there is no token. Send the header `Authorization: Bearer TOKEN`".into())
-    })?;
+    let secret =
+        credentials(request.headers(), "bearer").ok_or(Error::Unauthorized(Unauthorized::NoToken))?;
     let caller = app.caller_with(secret.into()).await?;
     request.extensions_mut().insert(caller.clone());
     let mut response = next.run(request).await;
@@ -82,7 +81,7 @@ pub(crate) async fn check_parameters(
     }
 }
 
-/// Queues filters, and the console's pages, which make their own calls. A request that waits here holds nothing, and
+/// Queues filters and sorts, and the console's pages, which make their own calls. A request that waits here holds nothing, and
 /// is forgotten if its client leaves.
 pub(crate) async fn queue_reads(State(app): State<App>, request: Request, next: Next) -> Response {
     // Any other could keep its turn by sending its body slowly.
@@ -90,8 +89,9 @@ pub(crate) async fn queue_reads(State(app): State<App>, request: Request, next: 
         return next.run(request).await;
     }
     let given = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
-    let has_filter = given.get("filter").is_some_and(|filter| !filter.is_empty());
-    let _filter = if has_filter { Some(app.filters.acquire().await) } else { None };
+    let is_scan =
+        ["filter", "sort"].iter().any(|&name| given.get(name).is_some_and(|value| !value.is_empty()));
+    let _scan = if is_scan { Some(app.scans.acquire().await) } else { None };
     let _read =
         if request.uri().path().starts_with("/console/") { Some(app.reads.acquire().await) } else { None };
     next.run(request).await

@@ -10,5 +10,6 @@ mod metrics;
 mod problem;
 mod routes;
 mod serve;
+mod wording;
 
 pub use serve::serve;

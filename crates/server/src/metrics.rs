@@ -51,7 +51,7 @@ fn set(gauges: &Gauges, labels: &Labels, count: u64) {
 impl Scrape {
     fn add_repo(&self, repo: &Repo) -> Result<()> {
         let labels = vec![("repo", repo.name().to_string())];
-        let status = repo.status()?;
+        let status = repo.monitor().status()?;
         for (domain, counts) in &status.domains {
             self.add_domain(&with(&labels, "domain", domain), counts);
         }
@@ -60,12 +60,13 @@ impl Scrape {
             set(&self.lag, &labels, subscription.lag);
             set(&self.failing, &labels, subscription.last_error.is_some().into());
         }
-        for wait in repo.waits()? {
+        for wait in repo.monitor().waits()? {
             let source = with(&with(&labels, "domain", wait.domain), "source", wait.source);
             self.oldest.get_or_create(&with(&source, "queue", wait.queue)).set(wait.seconds);
         }
         let flows = repo
             .flows()
+            .list()
             .or_else(|error| if matches!(error, Error::Forbidden(_)) { Ok(Vec::new()) } else { Err(error) });
         for flow in flows? {
             let labels = with(&labels, "flow", &flow.name);

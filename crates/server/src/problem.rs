@@ -9,7 +9,10 @@ use crosstie_connect::files::{ReadError, ReadErrorKind};
 use crosstie_hub::{Error, ErrorKind};
 use crosstie_model::ModelProblem;
 use serde::Serialize;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
+
+use crate::wording::worded;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Problem {
@@ -19,6 +22,14 @@ pub(crate) struct Problem {
     code: &'static str,
     /// The cause, the place and the remedy.
     pub detail: String,
+    /// Tells the cases of one code apart, such as `unknown_field`. It is as stable as the code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    reason: Option<Value>,
+    /// The names, IDs and numbers that `detail` speaks of.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[schema(value_type = Object, required = false)]
+    fields: Map<String, Value>,
     /// For an invalid model, each `line`, `column`, `path`, `message` and `remedy`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Object>)]
@@ -28,7 +39,15 @@ pub(crate) struct Problem {
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { title, status: status.as_u16(), code, detail: detail.into(), problems: Vec::new() }
+        Self {
+            title,
+            status: status.as_u16(),
+            code,
+            detail: detail.into(),
+            reason: None,
+            fields: Map::new(),
+            problems: Vec::new(),
+        }
     }
 
     pub fn unreadable(detail: impl Into<String>) -> Self {
@@ -36,7 +55,7 @@ impl Problem {
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
-        Error::Invalid(detail.into()).into()
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", detail)
     }
 
     pub fn over_limit(detail: impl Into<String>) -> Self {
@@ -57,7 +76,13 @@ impl From<Error> for Problem {
             StatusCode::from_u16(error.kind().http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let problems =
             if let Error::InvalidModel(errors) = &error { errors.problems().into() } else { Vec::new() };
-        Self { problems, ..Self::new(status, error.code(), error.to_string()) }
+        let mut fields = error.facts();
+        Self {
+            reason: fields.shift_remove("reason"),
+            fields,
+            problems,
+            ..Self::new(status, error.code(), worded(&error))
+        }
     }
 }
 

@@ -25,7 +25,7 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         token,
         stopping,
         budget: Arc::default(),
-        filters: Arc::new(Semaphore::new(FILTERS_AT_ONCE)),
+        scans: Arc::new(Semaphore::new(FILTERS_AT_ONCE)),
         reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
         fetches: Arc::new(Semaphore::new(FETCHES_AT_ONCE)),
         latencies: metrics::latencies(),

@@ -38,7 +38,9 @@ impl World<'_, Things> {
         let mut records = Records::new();
         for (kind, end_dated) in Kind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
             let query = RecordQuery { end_dated, ..RecordQuery::default() };
-            for record in self.node.insist(|repo| repo.records(kind.name(), &query, &Paging::all()))?.items {
+            for record in
+                self.node.insist(|repo| repo.records(kind.name()).list(&query, &Paging::all()))?.items
+            {
                 let name = record.fields.get("name").and_then(Json::as_str).unwrap_or_default();
                 let thing =
                     self.truth.thing_named(name).ok_or_else(|| format!("nobody made {}", json!(record)))?;
@@ -60,7 +62,7 @@ impl World<'_, Things> {
             (Json::String(text), _) => Value::of_text(text),
             // What it names may since have been merged into another record.
             (_, Some(id)) => {
-                (Kind::ALL.iter().find_map(|kind| self.node.repo.record(kind.name(), id, None).ok()))
+                (Kind::ALL.iter().find_map(|kind| self.node.repo.records(kind.name()).get(id, None).ok()))
                     .and_then(|record| records.get(&record.id))
                     .map(|(thing, _)| Value::Reference(*thing))
             }
@@ -81,8 +83,10 @@ impl World<'_, Things> {
     fn check_waits(&mut self) -> Checked {
         let all = Paging::all();
         for kind in Kind::ALL {
-            for entry in
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
+            for entry in self
+                .node
+                .insist(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &all))?
+                .items
             {
                 let system = self.systems.iter().find(|system| system.habits.name == entry.source);
                 let row =

@@ -32,7 +32,7 @@ impl<R: Rules> World<'_, R> {
                 format!("{option} of {field} is {flag}")
             }
         };
-        self.node.insist(|repo| repo.deploy(&self.model.to_string(), Deploy::default()))?;
+        self.node.insist(|repo| repo.deployer().deploy(&self.model.to_string(), Deploy::default()))?;
         self.story.push(format!("model: in {}, {what}", kind.name()));
         self.tally.count("model changes", 1);
         Ok(())

@@ -94,19 +94,21 @@ impl World<'_, Things> {
         let record = own().min_by_key(|record| record.end_dated);
         let mut versions = Vec::new();
         if let Some(record) = record {
-            versions = self.node.insist(|repo| repo.history(domain, &record.id, all))?.items;
+            versions = self.node.insist(|repo| repo.records(domain).history(&record.id, all))?.items;
             versions.sort_by_key(|version| version.version);
         }
         let tick_of = |at: &str| at.parse().map_or(Tick::MAX, |at: Moment| at.0 / 1_000_000);
         let ends = || versions.iter().skip(1).map(|next| tick_of(&next.at)).chain([Tick::MAX]);
-        let mut conflicts = self.node.insist(|repo| repo.conflicts(domain, all))?.items;
+        let mut conflicts = self.node.insist(|repo| repo.records(domain).conflicts(all))?.items;
         conflicts.retain(|conflict| {
             self.node
                 .repo
-                .record(domain, &conflict.record, None)
+                .records(domain)
+                .get(&conflict.record, None)
                 .is_ok_and(|found| own().any(|one| one.id == found.id))
         });
-        let entries = self.node.insist(|repo| repo.quarantine(domain, &EntryQuery::default(), all))?.items;
+        let entries =
+            self.node.insist(|repo| repo.quarantine().list(domain, &EntryQuery::default(), all))?.items;
         let account = |field: Field| {
             let meaning = |shown: Option<&Json>| self.meaning(shown.unwrap_or(&Json::Null), records);
             let held = versions

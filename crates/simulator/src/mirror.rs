@@ -53,7 +53,7 @@ impl<R: Rules> World<'_, R> {
         if !self.setup.has_mirror {
             return Ok(false);
         }
-        let fetched = self.node.insist(|repo| repo.fetch(kind.name(), MIRROR, limit))?;
+        let fetched = self.node.insist(|repo| repo.channel(kind.name(), MIRROR).fetch(limit))?;
         let Some(delivery) = fetched.delivery else { return Ok(false) };
         for request in &fetched.requests {
             if self.mirror.written.insert(request.key.clone()) {
@@ -70,7 +70,7 @@ impl<R: Rules> World<'_, R> {
         if acknowledges {
             self.story.push(format!("{MIRROR} acknowledges {delivery}"));
             let answer = Acknowledgement { delivery, results: Vec::new() };
-            self.node.call(|repo| repo.acknowledge(kind.name(), MIRROR, answer))?;
+            self.node.call(|repo| repo.channel(kind.name(), MIRROR).acknowledge(answer))?;
         }
         Ok(true)
     }
@@ -80,7 +80,7 @@ impl<R: Rules> World<'_, R> {
         for kind in Kind::ALL.into_iter().filter(|_| self.setup.has_mirror) {
             let live = self
                 .node
-                .insist(|repo| repo.records(kind.name(), &RecordQuery::default(), &Paging::all()))?
+                .insist(|repo| repo.records(kind.name()).list(&RecordQuery::default(), &Paging::all()))?
                 .items;
             let rows = self.mirror.rows.values().filter(|(of, _)| *of == kind).count();
             if rows != live.len() {

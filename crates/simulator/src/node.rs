@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use crosstie_hub::{Chunking, CommitPoint, Deploy, Hub, Options, Repo, Surroundings};
+use crosstie_hub::{Caller, Chunking, CommitPoint, Deploy, Hub, Options, Repo, Runtime};
 use crosstie_model::Moment;
 use fastrand::Rng;
 
@@ -42,7 +42,7 @@ impl SharedFate {
     }
 }
 
-impl Surroundings for SharedFate {
+impl Runtime for SharedFate {
     fn now(&self) -> Moment {
         Moment(self.get().seconds * 1_000_000)
     }
@@ -76,16 +76,15 @@ impl Node {
             stays_down: false,
         };
         let fate = Arc::new(SharedFate(Mutex::new(fate)));
-        let options = Options { chunking, surroundings: fate.clone(), ..Options::default() };
+        let options = Options { chunking, runtime: fate.clone(), ..Options::default() };
         let hub = database
             .map_or_else(|| Hub::in_memory(options.clone()), |database| Hub::open(database, options.clone()));
         let hub = hub.map_err(|error| error.to_string())?;
-        let repo = hub.repo(&format!(
-            "history-{}-{}",
-            std::process::id(),
-            REPOSITORIES.fetch_add(1, Ordering::Relaxed)
-        ));
-        repo.deploy(&model.to_string(), Deploy::default()).map_err(|error| error.to_string())?;
+        let repo = hub.repo(
+            &format!("history-{}-{}", std::process::id(), REPOSITORIES.fetch_add(1, Ordering::Relaxed)),
+            Caller::system(),
+        );
+        repo.deployer().deploy(&model.to_string(), Deploy::default()).map_err(|error| error.to_string())?;
         Ok(Self { hub, repo, fate })
     }
 
@@ -115,7 +114,7 @@ impl Node {
     }
 
     pub fn verify(&self) -> Checked {
-        let fault = self.insist(|repo| repo.verify())?.faults.pop();
+        let fault = self.insist(|repo| repo.maintenance().verify())?.faults.pop();
         fault.map_or(Ok(()), |fault| Err(format!("verify says: {fault}")))
     }
 

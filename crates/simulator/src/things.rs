@@ -125,10 +125,11 @@ impl World<'_, Things> {
         for (system, kind) in self.channels() {
             let source = Some(self.setup.systems[system].name.into());
             let query = EntryQuery { cause: Some(Cause::OutrankedReference), source, ..Default::default() };
-            for entry in self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items
+            for entry in
+                self.node.insist(|repo| repo.quarantine().list(kind.name(), &query, &Paging::all()))?.items
             {
                 self.node.insist(|repo| {
-                    repo.act_on_entry(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
+                    repo.quarantine().act(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
                 })?;
                 self.tell(system, format_args!("steward resubmits {}", entry.entity));
                 acted = true;

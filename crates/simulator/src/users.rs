@@ -103,7 +103,8 @@ impl<R: Rules> World<'_, R> {
         let system = &self.systems[system];
         self.node
             .repo
-            .linked_record(system.rows[place].thing.kind.name(), system.habits.name, &system.id(place))
+            .records(system.rows[place].thing.kind.name())
+            .linked(system.habits.name, &system.id(place))
             .is_ok()
     }
 

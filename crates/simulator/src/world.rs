@@ -213,7 +213,7 @@ impl<'s, R: Rules> World<'s, R> {
         let waits = |world: &Self| -> Checked<bool> {
             let open = world
                 .node
-                .insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &Paging::all()))?;
+                .insist(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &Paging::all()))?;
             Ok(open.items.iter().any(|entry| entry.entity_id == id))
         };
         let waited = waits(self)?;
@@ -240,22 +240,21 @@ impl<'s, R: Rules> World<'s, R> {
     pub fn release_orphans(&mut self) -> Checked<bool> {
         let mut acted = false;
         for (source, kind) in self.destinations() {
-            let held = self
-                .node
-                .insist(|repo| repo.requests(kind.name(), source, Some(Queue::Held), &Paging::all()))?;
+            let held = self.node.insist(|repo| {
+                repo.channel(kind.name(), source).requests(Some(Queue::Held), &Paging::all())
+            })?;
             for request in
                 held.items.iter().filter(|request| request.op != Op::Update && request.op != Op::Delete)
             {
-                let record = self.node.insist(|repo| repo.record(kind.name(), &request.record, None))?;
+                let record = self.node.insist(|repo| repo.records(kind.name()).get(&request.record, None))?;
                 let field = request.field.as_ref().and_then(|field| record.fields.get(field));
                 if field.is_some_and(|shown| self.names_deleted(item_of(shown))) {
                     // An earlier release may have let it go already.
-                    let released = self.node.repo.act_on_request(
-                        kind.name(),
-                        source,
-                        &record.id,
-                        RequestAction::Release,
-                    );
+                    let released = self
+                        .node
+                        .repo
+                        .channel(kind.name(), source)
+                        .act_on_request(&record.id, RequestAction::Release);
                     self.story.push(format!("steward: release {} to {source}: {released:?}", record.id));
                     self.tally.count("steward: release a child of a deleted thing", 1);
                     acted = true;
@@ -268,9 +267,9 @@ impl<'s, R: Rules> World<'s, R> {
     /// Whether a record's reference is to an end-dated record, or is pending on a deleted row.
     pub fn names_deleted(&self, shown: &Json) -> bool {
         let is_ended = |id| {
-            Kind::ALL
-                .iter()
-                .any(|kind| self.node.repo.record(kind.name(), id, None).is_ok_and(|record| record.end_dated))
+            Kind::ALL.iter().any(|kind| {
+                self.node.repo.records(kind.name()).get(id, None).is_ok_and(|record| record.end_dated)
+            })
         };
         let is_deleted = |id| {
             self.systems.iter().any(|one| one.place_of(id).is_some_and(|place| one.rows[place].is_deleted))
@@ -281,7 +280,7 @@ impl<'s, R: Rules> World<'s, R> {
 
     /// Retries the requests that have failed, and says whether there were any.
     pub fn retry_failed(&mut self) -> Checked<bool> {
-        let (status, mut acted) = (self.node.insist(|repo| repo.status())?, false);
+        let (status, mut acted) = (self.node.insist(|repo| repo.monitor().status())?, false);
         for (system, kind) in self.channels() {
             let (domain, source) = (kind.name(), self.setup.systems[system].name);
             if status.domains[domain].sources[source].requests[&Queue::Failed] == 0 {
@@ -289,10 +288,10 @@ impl<'s, R: Rules> World<'s, R> {
             }
             let failed = self
                 .node
-                .insist(|repo| repo.requests(domain, source, Some(Queue::Failed), &Paging::all()))?;
+                .insist(|repo| repo.channel(domain, source).requests(Some(Queue::Failed), &Paging::all()))?;
             for request in failed.items {
                 self.node.insist(|repo| {
-                    repo.act_on_request(domain, source, &request.record, RequestAction::Retry)
+                    repo.channel(domain, source).act_on_request(&request.record, RequestAction::Retry)
                 })?;
             }
             acted = true;
@@ -302,7 +301,8 @@ impl<'s, R: Rules> World<'s, R> {
 
     pub fn check_no_request_waits(&self) -> Checked {
         for (name, kind) in self.destinations() {
-            let waiting = self.node.insist(|repo| repo.requests(kind.name(), name, None, &Paging::all()))?;
+            let waiting =
+                self.node.insist(|repo| repo.channel(kind.name(), name).requests(None, &Paging::all()))?;
             if let Some(request) = waiting.items.first() {
                 return Err(format!(
                     "a request to {name} waits for no true reason: {}",
@@ -359,8 +359,10 @@ impl<'s, R: Rules> World<'s, R> {
             export.entities.iter().filter_map(Json::as_object).map(|entity| entity.clone().into()).collect();
         let submission = Submission { entities, idempotency_key: export.key.clone(), is_awaited };
         let habits = self.systems[system].habits;
-        let batch =
-            self.node.insist(|repo| repo.submit(kind.name(), habits.name, submission.clone()))?.summary;
+        let batch = self
+            .node
+            .insist(|repo| repo.intake(kind.name(), habits.name).submit(submission.clone()))?
+            .summary;
         self.tell(system, format_args!("sends batch {} {}", batch.id, Json::from(export.entities.clone())));
         self.accepted.push((batch.id, system, export));
         if habits.keeps_time {
@@ -383,7 +385,7 @@ impl<'s, R: Rules> World<'s, R> {
 
     fn note_finished(&mut self) -> Checked {
         for (id, system, export) in std::mem::take(&mut self.accepted) {
-            let batch = self.node.insist(|repo| repo.batch(&id))?;
+            let batch = self.node.insist(|repo| repo.journal().batch(&id))?;
             if batch.summary.finished_at.is_none() {
                 self.accepted.push((id, system, export));
                 continue;
@@ -416,7 +418,7 @@ impl<'s, R: Rules> World<'s, R> {
     fn fetch(&mut self, channel @ (system, kind): Channel, limit: usize) -> Checked {
         let (now, name) = (self.tick(), self.systems[system].habits.name);
         let asked_at = *self.systems[system].asking_since.entry(kind).or_insert(now);
-        let Some(fetched) = self.node.call(|repo| repo.fetch(kind.name(), name, limit))? else {
+        let Some(fetched) = self.node.call(|repo| repo.channel(kind.name(), name).fetch(limit))? else {
             return Ok(());
         };
         self.systems[system].asking_since.remove(&kind);
@@ -495,7 +497,8 @@ impl<'s, R: Rules> World<'s, R> {
             }
             Message::Acknowledgement(answer) => {
                 let (name, id) = (self.systems[system].habits.name, answer.delivery.clone());
-                let survived = self.node.call(|repo| repo.acknowledge(kind.name(), name, answer))?.is_some();
+                let survived =
+                    self.node.call(|repo| repo.channel(kind.name(), name).acknowledge(answer))?.is_some();
                 self.note_over(channel, |known| survived && known == id);
                 self.tell(
                     system,

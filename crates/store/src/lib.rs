@@ -22,9 +22,9 @@ pub use location::exists;
 pub use schema::SCHEMA_VERSION;
 pub use store::Store;
 pub use tables::{
-    Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
+    AuditEntry, Batch, BatchKind, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
     Repository, RowCounts, TokenDigest, memo_key_of_id,
 };
-pub use transaction::{Limit, Transaction};
+pub use transaction::{Limit, Savepoint, Transaction};
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;

@@ -18,6 +18,12 @@ pub struct Transaction<'s> {
     pub(crate) unpublished: Unpublished,
 }
 
+/// A point within a transaction that it can go back to.
+#[must_use]
+pub struct Savepoint {
+    notices: usize,
+}
+
 impl<'s> Transaction<'s> {
     pub(crate) fn begin(pool: &'s Pool, access: Access, lane: Option<&str>) -> Result<Self> {
         pool.begin(access, lane).map(|(session, seat)| Self {
@@ -49,17 +55,16 @@ impl<'s> Transaction<'s> {
         self.session()?.keeps_others_waiting()
     }
 
-    /// Undoes all that `act` writes, and keeps the locks.
-    pub fn on_trial<T, E: From<StoreError>>(
-        &mut self,
-        act: impl FnOnce(&mut Self) -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
+    /// One at a time: a new one takes the place of the last.
+    pub fn savepoint(&mut self) -> Result<Savepoint> {
         self.execute("SAVEPOINT trial", &[])?;
-        let told = self.unpublished.notices.len();
-        let answer = act(self)?;
-        self.unpublished.notices.truncate(told);
-        self.execute("ROLLBACK TO SAVEPOINT trial", &[])?;
-        Ok(answer)
+        Ok(Savepoint { notices: self.unpublished.notices.len() })
+    }
+
+    /// Undoes all that has been written since. The locks that were taken before it are kept.
+    pub fn roll_back_to(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.unpublished.notices.truncate(savepoint.notices);
+        self.execute("ROLLBACK TO SAVEPOINT trial", &[])
     }
 
     /// What the database's own check of its pages finds.

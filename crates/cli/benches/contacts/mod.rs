@@ -50,6 +50,6 @@ pub fn contact(number: usize) -> Json {
 pub fn load(repo: &Repo, into: (&str, &str), entities: impl Iterator<Item = Json> + Send) -> Result<()> {
     let entities =
         entities.filter_map(|entity| Some(Ok::<_, Infallible>(entity.as_object()?.clone().into())));
-    repo.load(into, entities, LoadMode::Commit, &mut |_| ())?;
+    repo.intake(into.0, into.1).load(entities, LoadMode::Commit, &mut |_| ())?;
     Ok(())
 }

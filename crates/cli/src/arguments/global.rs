@@ -45,7 +45,7 @@ impl Global {
     }
 
     pub fn repo_in(&self, hub: &Hub) -> Repo {
-        hub.repo(&self.repo).acting_as(local_user().into())
+        hub.repo(&self.repo, local_user())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The commands. Those with options of their own declare them beside their code.
 
 mod global;
+mod selection;
 mod shared;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use crosstie_model::Limits;
 pub use global::{Global, hub_options, local_user};
+pub use selection::Selection;
 pub use shared::{Edits, EntityLimits, Listing, Reading, code};
 
 use crate::commands::{
@@ -131,7 +133,7 @@ pub enum Command {
         #[arg(allow_negative_numbers = true)]
         id: String,
     },
-    /// Find, read, edit, merge, split, end-date, restore and purge records
+    /// Find, read, edit, merge, split, end-date, restore, resend and purge records
     #[command(subcommand)]
     Records(Records),
     /// List what waits in quarantine, and resolve it singly or by filter

@@ -46,18 +46,24 @@ impl Tokens {
         match self {
             Self::Create { name, role, source, domains, unmasked, expires, all_repos } => {
                 let repo = if all_repos { "*".into() } else { global.repo.clone() };
-                let made = hub.create_token(
-                    &user,
-                    &NewToken { name, role, repo, source, domains, unmasked, expires },
-                )?;
+                let made = hub.tokens(&user).create(&NewToken {
+                    name,
+                    role,
+                    repo,
+                    source,
+                    domains,
+                    unmasked,
+                    expires,
+                })?;
                 note(describe(&made));
                 global.print(&made, |made| made.token.iter().cloned().collect())
             }
-            Self::List => {
-                global.print_page(&Page { items: hub.tokens(&user)?, next: None }, |token| [describe(token)])
-            }
+            Self::List => global
+                .print_page(&Page { items: hub.tokens(&user).list()?, next: None }, |token| {
+                    [describe(token)]
+                }),
             Self::Revoke { name } => {
-                global.print(&hub.revoke_token(&user, &name)?, |token| vec![describe(token)])
+                global.print(&hub.tokens(&user).revoke(&name)?, |token| vec![describe(token)])
             }
         }
     }

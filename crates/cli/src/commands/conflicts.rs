@@ -32,11 +32,11 @@ impl Conflicts {
     pub fn run(self, global: &Global) -> Result<()> {
         let repo = global.open_repo()?;
         let settle = |Chosen { domain, id }, action| {
-            global.print(&repo.settle_conflict(&domain, &id, action)?, records::lines)
+            global.print(&repo.stewardship(&domain).settle_conflict(&id, action)?, records::lines)
         };
         match self {
             Self::List { domain, listing } => {
-                let page = listing.gather(|paging| repo.conflicts(&domain, paging))?;
+                let page = listing.gather(|paging| repo.records(&domain).conflicts(paging))?;
                 global.print_page(
                     &page,
                     |ConflictView { id, record, field, kept, replaced, message, .. }| {

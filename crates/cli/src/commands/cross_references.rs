@@ -96,14 +96,14 @@ impl CrossReferences {
     pub fn run(self, global: &Global) -> Result<()> {
         let repo = global.open_repo()?;
         let add = |kind: &Kind, pairs: &[CrossReferenceView]| {
-            repo.add_cross_references(&kind.r#type, &kind.between(), pairs)?;
-            repo.settle()?;
+            repo.cross_references(&kind.r#type, &kind.between()).add(pairs)?;
+            repo.work().settle()?;
             let stored = counted(pairs.len() as u64, "cross-reference", "cross-references");
             global.print(&json!({"stored": pairs.len()}), |_| vec![format!("Stored {stored}.")])
         };
         match self {
             Self::Get(One { kind, id }) => global
-                .print(&repo.cross_reference(&kind.r#type, &kind.between(), &id)?, |found| {
+                .print(&repo.cross_references(&kind.r#type, &kind.between()).get(&id)?, |found| {
                     vec![format!("{}{}", found.id, if found.end_dated { " (deleted)" } else { "" })]
                 }),
             Self::Set { one: One { kind, id }, their_id } => {
@@ -113,12 +113,13 @@ impl CrossReferences {
                 add(&kind, &kind.read(&file, encoding).with_context(|| file.display().to_string())?)
             }
             Self::Remove(One { kind, id }) => {
-                repo.remove_cross_reference(&kind.r#type, &kind.between(), &id)?;
+                repo.cross_references(&kind.r#type, &kind.between()).remove(&id)?;
                 global.print(&json!({}), |_| vec!["Removed.".into()])
             }
             Self::Export(kind) => {
-                let items =
-                    Paging::through(|paging| repo.cross_references(&kind.r#type, &kind.between(), paging))?;
+                let items = Paging::through(|paging| {
+                    repo.cross_references(&kind.r#type, &kind.between()).list(paging)
+                })?;
                 if global.json {
                     return global.print(&Page { items, next: None }, |_| Vec::new());
                 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub fn verify(global: &Global) -> Result<()> {
-    let found = global.open_repo()?.verify()?;
+    let found = global.open_repo()?.maintenance().verify()?;
     let faults = counted(found.fault_count, "fault", "faults");
     global.print(&found, |found| {
         let records = counted(found.records, "record", "records");
@@ -35,7 +35,7 @@ pub fn restore(global: &Global, file: &Path) -> Result<()> {
 }
 
 pub fn prune(global: &Global) -> Result<()> {
-    global.print(&global.open_repo()?.prune()?, |pruned| {
+    global.print(&global.open_repo()?.maintenance().prune()?, |pruned| {
         let removed = tallied([
             ("batches", &pruned.batches),
             ("deliveries", &pruned.deliveries),
@@ -52,7 +52,7 @@ pub fn prune(global: &Global) -> Result<()> {
 }
 
 pub fn clear(global: &Global, domain: &str) -> Result<()> {
-    let records = global.open_repo()?.clear_domain(domain)?;
+    let records = global.open_repo()?.stewardship(domain).clear()?;
     global.print(&json!({"records": records}), |_| {
         vec![format!("Purged {}.", counted(records, "record", "records"))]
     })

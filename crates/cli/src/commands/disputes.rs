@@ -24,13 +24,13 @@ impl Disputes {
         let repo = global.open_repo()?;
         match self {
             Self::List { domain, listing } => {
-                let page = listing.gather(|paging| repo.disputes(&domain, paging))?;
+                let page = listing.gather(|paging| repo.records(&domain).disputes(paging))?;
                 global.print_page(&page, |DisputeView { record, source, field, kind, sent, kept, .. }| {
                     [format!("{record}  {field} in {source}: {kind}, sent {sent}, kept {kept}")]
                 })
             }
             Self::Resend { domain, source, record } => {
-                repo.act_on_request(&domain, &source, &record, RequestAction::Resend)?;
+                repo.channel(&domain, &source).act_on_request(&record, RequestAction::Resend)?;
                 global.print(&json!({}), |_| vec![format!("{source} will be sent {record} again.")])
             }
         }

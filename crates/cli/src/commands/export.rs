@@ -32,12 +32,11 @@ impl Export {
         match self.format {
             _ if global.json => {
                 let mut before = "[\n";
-                repo.export(&self.domain, |record| {
-                    write(std::mem::replace(&mut before, ",\n"), record, "")
-                })??;
+                repo.records(&self.domain)
+                    .export(|record| write(std::mem::replace(&mut before, ",\n"), record, ""))??;
                 out.write_all(if before == "[\n" { b"[]\n" } else { b"\n]\n" })?;
             }
-            Format::Jsonl => repo.export(&self.domain, |record| write("", record, "\n"))??,
+            Format::Jsonl => repo.records(&self.domain).export(|record| write("", record, "\n"))??,
             Format::Csv => self.write_csv(&repo, &mut out)?,
         }
         Ok(out.flush()?)
@@ -48,7 +47,7 @@ impl Export {
         let fields = &deployed.domain(&self.domain)?.fields;
         let mut writer =
             RecordWriter::new(out, fields, if self.raw { Formulas::Raw } else { Formulas::Escape })?;
-        repo.export(&self.domain, |record| writer.write(&record.id, &record.fields))??;
+        repo.records(&self.domain).export(|record| writer.write(&record.id, &record.fields))??;
         Ok(writer.finish().map(drop)?)
     }
 }

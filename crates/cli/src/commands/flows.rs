@@ -67,7 +67,7 @@ pub fn run(global: &Global, command: Option<Flows>) -> Result<()> {
     match command {
         None => overview(global, &repo),
         Some(Flows::Runs { flow, limit }) => {
-            let runs = repo.flow_runs(&flow, &Paging { limit: Some(limit), cursor: None })?;
+            let runs = repo.flows().runs(&flow, &Paging { limit: Some(limit), cursor: None })?;
             global.print(&runs, |runs| {
                 let lines = runs.items.iter().flat_map(|run| {
                     let line =
@@ -103,7 +103,7 @@ fn or_else(lines: Vec<String>, nothing: &str) -> Vec<String> {
 }
 
 fn overview(global: &Global, repo: &Repo) -> Result<()> {
-    global.print(&Page { items: repo.flows()?, next: None }, |flows| {
+    global.print(&Page { items: repo.flows().list()?, next: None }, |flows| {
         let lines = flows.items.iter().map(|flow| {
             let last = flow.last_run.as_ref().map_or("never run".into(), |run| {
                 format!("last run {}, {}", seconds(&run.started_at), run.state)
@@ -127,7 +127,7 @@ fn items(repo: &Repo, flow: &str, state: Option<State>) -> Result<Vec<MessageVie
         State::Failed => Waiting::Failed,
         State::InDoubt => Waiting::InDoubt,
     });
-    Ok(Paging::through(|paging| repo.flow_messages(flow, state, paging))?)
+    Ok(Paging::through(|paging| repo.flows().messages(flow, state, paging))?)
 }
 
 impl Chosen {
@@ -135,7 +135,7 @@ impl Chosen {
         if self.all.is_some() {
             self.keys = items(repo, &self.flow, self.all)?.into_iter().map(|item| item.key).collect();
         }
-        repo.act_on_messages(&self.flow, &self.keys, &action)?;
+        repo.flows().act_on_messages(&self.flow, &self.keys, &action)?;
         let next = if action == MessageAction::Drop { "" } else { " The next run goes on from there." };
         global.print(&json!({"items": self.keys.len()}), |_| {
             vec![format!("{verb} {}.{next}", counted(self.keys.len() as u64, "item", "items"))]

@@ -44,30 +44,32 @@ impl Journal {
     pub fn batches(self, global: &Global) -> Result<()> {
         let (repo, (id, query, listing)) = (global.open_repo()?, self.parts());
         match id {
-            Some(id) => global.print(&repo.batch(&id)?, |one| {
+            Some(id) => global.print(&repo.journal().batch(&id)?, |one| {
                 [batch(&one.summary)]
                     .into_iter()
                     .chain(one.results.iter().map(|one| format!("  {}", result(one))))
                     .collect()
             }),
-            None => {
-                global.print_page(&listing.gather(|paging| repo.batches(&query, paging))?, |one| [batch(one)])
-            }
+            None => global
+                .print_page(&listing.gather(|paging| repo.journal().batches(&query, paging))?, |one| {
+                    [batch(one)]
+                }),
         }
     }
 
     pub fn transactions(self, global: &Global) -> Result<()> {
         let (repo, (id, query, listing)) = (global.open_repo()?, self.parts());
         match id {
-            Some(id) => global.print(&repo.transaction(&id)?, |one| {
+            Some(id) => global.print(&repo.journal().transaction(&id)?, |one| {
                 [transaction(one)]
                     .into_iter()
                     .chain(one.events.iter().map(|event| format!("  {}", happened(&id, event))))
                     .collect()
             }),
-            None => global.print_page(&listing.gather(|paging| repo.transactions(&query, paging))?, |one| {
-                [transaction(one)]
-            }),
+            None => global
+                .print_page(&listing.gather(|paging| repo.journal().transactions(&query, paging))?, |one| {
+                    [transaction(one)]
+                }),
         }
     }
 }

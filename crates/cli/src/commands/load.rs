@@ -54,7 +54,7 @@ impl Load {
             .and_then(|input| EntityReader::open(input, domain, &options))
             .context(name.clone())?;
         if let Some(area) = &self.staging {
-            let staged = repo.stage_all((&self.domain, &self.source, area), &mut reader)?;
+            let staged = repo.staging(&self.domain, &self.source).area(area).add_all(&mut reader)?;
             reader.warnings().iter().for_each(warn);
             return global
                 .print(&staged.with_context(|| format!("nothing of {name} was staged"))?, staging::lines);
@@ -69,7 +69,7 @@ impl Load {
         bar.set_style(ProgressStyle::with_template(template)?);
         bar.set_length(read.total_bytes().unwrap_or(0));
         let (mode, mut taken) = (if self.dry_run { LoadMode::DryRun } else { LoadMode::Commit }, 0);
-        let loaded = repo.load((&self.domain, &self.source), &mut reader, mode, &mut |report| {
+        let loaded = repo.intake(&self.domain, &self.source).load(&mut reader, mode, &mut |report| {
             taken = if self.dry_run { 0 } else { report.entities };
             bar.set_message(counted(report.entities, "entity", "entities"));
             bar.set_position(read.bytes_read());

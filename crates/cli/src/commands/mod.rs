@@ -70,7 +70,7 @@ pub fn run(command: Command, global: &Global) -> Result<()> {
         }
         Command::Status => status::run(global),
         Command::Explain { domain, source, id } => {
-            global.print(&global.open_repo()?.explain(&domain, &source, &id)?, explain::lines)
+            global.print(&global.open_repo()?.records(&domain).explain(&source, &id)?, explain::lines)
         }
         Command::Records(command) => command.run(global),
         Command::Quarantine(command) => command.run(global),

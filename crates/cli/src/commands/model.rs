@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use crosstie_connect::files::{ReadOptions, infer_model};
-use crosstie_hub::{Deploy, Error, Hub, Options, view::Plan};
+use crosstie_hub::{Caller, Deploy, Error, Hub, Options, view::Plan};
+use crosstie_model::Impact;
 use serde_json::json;
 
 use crate::{
@@ -50,25 +51,24 @@ pub fn deploy(global: &Global, file: &Path, how: Deploy) -> Result<()> {
                 counted(errors.problems().len() as u64, "problem", "problems")
             )
         }
-        Error::DataLoss(losses) => anyhow!(
-            "this model would lose data:\n  {}\nNothing was changed. If that is meant, pass --allow-data-loss",
-            losses.join("\n  ")
-        ),
         other => other.into(),
     };
     // Neither a plan nor an invalid model leaves a new database behind.
     if !global.has_database()? {
-        let plan =
-            Hub::in_memory(Options::default())?.repo(&global.repo).deploy(&text, how).map_err(worded)?;
+        let plan = Hub::in_memory(Options::default())?
+            .repo(&global.repo, Caller::system())
+            .deployer()
+            .deploy(&text, how)
+            .map_err(worded)?;
         if how.dry_run {
             return report(global, &plan, how);
         }
     }
     let repo = global.repo_in(&global.create_or_open()?);
     let folder = std::path::absolute(file)?.parent().map(Path::canonicalize).transpose()?;
-    let plan = repo.deploy_from(folder.as_deref(), &text, how).map_err(worded)?;
+    let plan = repo.deployer().in_folder(folder.as_deref()).deploy(&text, how).map_err(worded)?;
     if !how.dry_run {
-        repo.settle().context("the model was deployed, but the work that waits has not caught up")?;
+        repo.work().settle().context("the model was deployed, but the work that waits has not caught up")?;
     }
     report(global, &plan, how)
 }
@@ -78,6 +78,13 @@ fn report(global: &Global, plan: &Plan, how: Deploy) -> Result<()> {
     global.print(plan, |plan| {
         let mut lines: Vec<_> = plan.changes.iter().map(|change| format!("  {change}")).collect();
         lines.extend(plan.losses.iter().map(|loss| format!("  loses data: {loss}")));
+        if how.dry_run {
+            lines.extend(
+                plan.impact.iter().filter_map(|(domain, impact)| {
+                    Some(format!("  Deploying {} {domain}.", work_of(*impact)?))
+                }),
+            );
+        }
         lines.push(match (plan.changes.is_empty(), how.dry_run, plan.losses.is_empty()) {
             (true, ..) => "No changes.".into(),
             (_, false, _) => format!("Deployed version {} of `{}`.", plan.version, global.repo),
@@ -86,4 +93,13 @@ fn report(global: &Global, plan: &Plan, how: Deploy) -> Result<()> {
         });
         lines
     })
+}
+
+fn work_of(impact: Impact) -> Option<&'static str> {
+    match impact {
+        Impact::None => None,
+        Impact::Requests => Some("looks again at what waits in"),
+        Impact::Indexes => Some("rebuilds the indexes of"),
+        Impact::Records => Some("rewrites every record of"),
+    }
 }

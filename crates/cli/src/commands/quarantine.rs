@@ -96,10 +96,12 @@ impl Quarantine {
         let (chosen, action) = match self {
             Self::List { domain, filter, state, listing } => {
                 let query = filter.query(state);
-                return global
-                    .print_page(&listing.gather(|paging| repo.quarantine(&domain, &query, paging))?, lines);
+                return global.print_page(
+                    &listing.gather(|paging| repo.quarantine().list(&domain, &query, paging))?,
+                    lines,
+                );
             }
-            Self::Show { entry } => return global.print(&repo.entry(&entry)?, lines),
+            Self::Show { entry } => return global.print(&repo.quarantine().entry(&entry)?, lines),
             Self::Resubmit { chosen, edits } => (chosen, EntryAction::Resubmit(edits.into())),
             Self::Link { chosen, record } => (chosen, EntryAction::Link(record)),
             Self::Create(chosen) => (chosen, EntryAction::Create),
@@ -115,12 +117,12 @@ impl Quarantine {
                 &chosen.filter.query(EntryState::Open),
                 &action,
             )?;
-            repo.settle()?;
+            repo.work().settle()?;
             return global.print(&report, summary);
         };
-        let done = repo.act_on_entry(&entry, &action)?;
-        repo.settle()?;
-        let again = done.result.entry.as_ref().map(|entry| repo.entry(entry)).transpose()?;
+        let done = repo.quarantine().act(&entry, &action)?;
+        repo.work().settle()?;
+        let again = done.result.entry.as_ref().map(|entry| repo.quarantine().entry(entry)).transpose()?;
         global.print(&done, |done| {
             let result = (done.result.outcome != Outcome::Ignored).then(|| journal::result(&done.result));
             [format!("Entry {entry} was {}.", done.resolution)]
@@ -137,7 +139,13 @@ fn act_on_all(repo: &Repo, domain: &str, query: &EntryQuery, action: &EntryActio
         .with_style(ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len}, {eta} left")?);
     let mut total = BulkReport::default();
     loop {
-        total.absorb(repo.act_on_entries((domain, query), action, total.next.as_deref(), REPORT_EVERY)?);
+        total.absorb(repo.quarantine().act_on_all(
+            domain,
+            query,
+            action,
+            total.next.as_deref(),
+            REPORT_EVERY,
+        )?);
         bar.set_length(total.done + total.skipped + total.remaining);
         bar.set_position(total.done + total.skipped);
         if total.next.is_none() {

@@ -3,34 +3,36 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use crosstie_hub::{
-    RecordAction, RecordQuery, RelationshipQuery, Repo,
-    view::{Direction, LinkView, RecordView},
+    Order, Paging, RecordAction, RecordQuery, RelationshipQuery, Repo,
+    view::{Direction, LinkView, RecordView, ResendReport},
 };
+use serde_json::json;
 
 use super::explain;
 use crate::{
-    arguments::{Edits, Global, Listing, code},
-    output::{pairs, seconds},
+    arguments::{Edits, Global, Listing, Selection, code},
+    output::{counted, pairs, seconds},
 };
 
 #[derive(Subcommand)]
 pub enum Records {
-    /// List or search a domain's records, oldest first
+    /// List or search a domain's records
     #[command(visible_alias = "search")]
     List {
         domain: String,
-        /// Each must start a word of the record; or a record's or an entity's whole ID
-        words: Vec<String>,
-        /// A CEL expression, such as 'city == "Lima" && age > 30'
-        #[arg(long)]
-        filter: Option<String>,
-        #[arg(long)]
-        tag: Option<String>,
-        /// List the end-dated ones instead
-        #[arg(long)]
-        end_dated: bool,
+        /// Fields, _created or _changed, separated by commas. A - before one sorts descending [default: oldest first]
+        #[arg(long, value_name = "KEYS", value_delimiter = ',', allow_hyphen_values = true)]
+        sort: Vec<String>,
         #[command(flatten)]
         listing: Listing,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Count the records that `list` would show
+    Count {
+        domain: String,
+        #[command(flatten)]
+        selection: Selection,
     },
     /// Show a record
     Show {
@@ -67,6 +69,22 @@ pub enum Records {
     },
     /// End it, and send deletes
     EndDate(Target),
+    /// End every record that `list` would show, and send deletes
+    EndDateAll {
+        domain: String,
+        /// Confirm it. `records count` says how many there are
+        #[arg(long, required = true)]
+        yes: bool,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Send every record that `list` would show to one source again
+    Resend {
+        domain: String,
+        source: String,
+        #[command(flatten)]
+        selection: Selection,
+    },
     /// Bring an end-dated record back
     Restore(Target),
     /// Erase an end-dated record's values everywhere
@@ -134,21 +152,38 @@ impl Records {
         let repo = global.open_repo()?;
         let act = |target: Target, action, done| target.act(global, &repo, &action, done);
         match self {
-            Self::List { domain, words, filter, tag, end_dated, listing } => {
-                let query = RecordQuery { end_dated, q: Some(words.join(" ")), filter, tag };
-                global
-                    .print_page(&listing.gather(|paging| repo.records(&domain, &query, paging))?, |record| {
-                        [format!("{}  {}", heading(record), pairs(&record.fields))]
-                    })
+            Self::Count { domain, selection } => {
+                let first = Paging { limit: Some(1), cursor: None };
+                let records = repo.records(&domain).list_counted(&selection.into(), &first)?.total;
+                global.print(&json!({"records": records}), |_| vec![counted(records, "record", "records")])
+            }
+            Self::EndDateAll { domain, selection, .. } => {
+                let records = repo.stewardship(&domain).end_date_all(&selection.into())?;
+                repo.work().settle()?;
+                global.print(&json!({"records": records}), |_| {
+                    vec![format!("End-dated {}.", counted(records, "record", "records"))]
+                })
+            }
+            Self::Resend { domain, source, selection } => global
+                .print(&repo.channel(&domain, &source).resend_all(&selection.into())?, |report| {
+                    resent(report, &source)
+                }),
+            Self::List { domain, sort, selection, listing } => {
+                let query =
+                    RecordQuery { sort: sort.into_iter().map(Order::from).collect(), ..selection.into() };
+                global.print_page(
+                    &listing.gather(|paging| repo.records(&domain).list(&query, paging))?,
+                    |record| [format!("{}  {}", heading(record), pairs(&record.fields))],
+                )
             }
             Self::Show { record, as_of } => {
-                global.print(&repo.record(&record.domain, &record.id, as_of.as_deref())?, lines)
+                global.print(&repo.records(&record.domain).get(&record.id, as_of.as_deref())?, lines)
             }
             Self::Origins(Named { domain, id }) => {
-                global.print(&repo.origins(&domain, &id)?, explain::origins)
+                global.print(&repo.records(&domain).origins(&id)?, explain::origins)
             }
             Self::History(Paged { record, listing }) => global.print_page(
-                &listing.gather(|paging| repo.history(&record.domain, &record.id, paging))?,
+                &listing.gather(|paging| repo.records(&record.domain).history(&record.id, paging))?,
                 |old| {
                     let (by, ended) = (
                         old.source.as_deref().unwrap_or("the hub"),
@@ -163,7 +198,7 @@ impl Records {
                 },
             ),
             Self::Referrers(Paged { record, listing }) => global.print_page(
-                &listing.gather(|paging| repo.referrers(&record.domain, &record.id, paging))?,
+                &listing.gather(|paging| repo.records(&record.domain).referrers(&record.id, paging))?,
                 |one| {
                     let ended = if one.end_dated { " (end-dated)" } else { "" };
                     [format!("{} {}{ended}, by {}", one.domain, one.record, one.fields.join(" and "))]
@@ -171,8 +206,9 @@ impl Records {
             ),
             Self::Relationships { paged: Paged { record, listing }, direction, kind } => {
                 let query = RelationshipQuery { direction, kind };
-                let page = listing
-                    .gather(|paging| repo.relationships(&record.domain, &record.id, &query, paging))?;
+                let page = listing.gather(|paging| {
+                    repo.records(&record.domain).relationships(&record.id, &query, paging)
+                })?;
                 global.print_page(&page, |one| {
                     let direction =
                         if one.direction == Direction::Outgoing { "outgoing" } else { "incoming" };
@@ -205,10 +241,22 @@ impl Records {
 
 impl Target {
     fn act(self, global: &Global, repo: &Repo, action: &RecordAction, done: &str) -> Result<()> {
-        let record = repo.act_on_record(&self.record.domain, &self.record.id, action, self.if_version)?;
-        repo.settle()?;
+        let record = repo.stewardship(&self.record.domain).act(&self.record.id, action, self.if_version)?;
+        repo.work().settle()?;
         global.print(&record, |record| [vec![done.into()], lines(record)].concat())
     }
+}
+
+fn resent(report: &ResendReport, source: &str) -> Vec<String> {
+    let sent = counted(report.records - report.refused, "record", "records");
+    let refused = (report.refused > 0).then(|| {
+        let (count, ids) = (counted(report.refused, "was", "were"), report.refused_records.join(", "));
+        format!("{count} left out, for a request in flight or an ID that names no such record: {ids}")
+    });
+    [format!("{source} will be sent {sent} again, as far as its channel takes them.")]
+        .into_iter()
+        .chain(refused)
+        .collect()
 }
 
 fn heading(record: &RecordView) -> String {

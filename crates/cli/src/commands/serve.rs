@@ -62,7 +62,7 @@ pub fn run(global: &Global, listening: &Listening, limits: Limits, logging: &Log
         note(greeting)
     }
     if token.is_none()
-        && let Some(secret) = hub.create_first_token(&local_user())?
+        && let Some(secret) = hub.tokens(&local_user()).create_first()?
     {
         note(format_args!("The admin token, which is shown only this once: {secret}"));
     }

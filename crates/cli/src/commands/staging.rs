@@ -34,20 +34,20 @@ impl Staging {
         let repo = global.open_repo()?;
         match self {
             Self::List { domain, source } => {
-                global.print_page(&Page { items: repo.staging_areas(&domain, &source)?, next: None }, lines)
+                global.print_page(&Page { items: repo.staging(&domain, &source).areas()?, next: None }, lines)
             }
             Self::Run(Area { domain, source, area }) => {
-                global.print(&repo.run_staged(&domain, &source, &area)?, lines)
+                global.print(&repo.staging(&domain, &source).area(&area).run()?, lines)
             }
             Self::Commit(Area { domain, source, area }) => {
-                let batches = repo.commit_staged(&domain, &source, &area)?;
-                repo.settle()?;
+                let batches = repo.staging(&domain, &source).area(&area).commit()?;
+                repo.work().settle()?;
                 global.print(&json!({"batches": batches}), |_| {
                     vec![format!("Committed. {}", where_to_look(&batches))]
                 })
             }
             Self::Delete(Area { domain, source, area }) => {
-                repo.delete_staged(&domain, &source, &area)?;
+                repo.staging(&domain, &source).area(&area).delete()?;
                 global.print(&json!({}), |_| vec!["Deleted.".into()])
             }
         }

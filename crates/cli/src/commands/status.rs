@@ -11,7 +11,7 @@ use crate::{
 
 pub fn run(global: &Global) -> Result<()> {
     let repo = global.open_repo()?;
-    let mut status = repo.status()?;
+    let mut status = repo.monitor().status()?;
     let mut lines = Vec::new();
     for (domain, counts) in &status.domains {
         lines.push(format!("{domain}: {}", domain_line(counts)));
@@ -26,7 +26,7 @@ pub fn run(global: &Global) -> Result<()> {
         lines.extend(flow_lines(&repo, flow)?);
     }
     for (name, view) in &mut status.subscriptions {
-        *view = repo.subscription(name)?;
+        *view = repo.subscription(name).status()?;
         lines.extend(super::subscriptions::lines(view));
     }
     if !status.idle {
@@ -43,7 +43,7 @@ fn flow_lines(repo: &Repo, flow: &FlowView) -> Result<Vec<String>> {
     for (state, count, word) in
         [(Waiting::InDoubt, flow.in_doubt, "in doubt"), (Waiting::Failed, flow.failed, "failed")]
     {
-        for item in repo.flow_messages(&flow.name, Some(state), &first)?.items {
+        for item in repo.flows().messages(&flow.name, Some(state), &first)?.items {
             lines.push(format!(
                 "  {count} {word}, such as `{}`: {}",
                 item.key,
@@ -86,7 +86,7 @@ fn reasons(repo: &Repo, domain: &str, source: &str, counts: &SourceStatus) -> Re
     let (first, mut reasons) = (Paging { limit: Some(1), cursor: None }, Vec::new());
     for (&cause, count) in &counts.quarantined {
         let query = EntryQuery { cause: Some(cause), source: Some(source.into()), ..EntryQuery::default() };
-        for entry in repo.quarantine(domain, &query, &first)?.items {
+        for entry in repo.quarantine().list(domain, &query, &first)?.items {
             let example = entry.entity_id.unwrap_or(entry.id);
             reasons.push(format!("{count} quarantined as {cause}, such as `{example}`: {}", entry.message));
         }
@@ -94,7 +94,7 @@ fn reasons(repo: &Repo, domain: &str, source: &str, counts: &SourceStatus) -> Re
     for (&state, count) in
         counts.requests.iter().filter(|(state, _)| matches!(state, Queue::Held | Queue::Failed))
     {
-        for request in repo.requests(domain, source, Some(state), &first)?.items {
+        for request in repo.channel(domain, source).requests(Some(state), &first)?.items {
             reasons.push(format!("{count} {state}, such as record {}: {}", request.record, request.message));
         }
     }

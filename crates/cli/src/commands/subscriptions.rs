@@ -31,19 +31,21 @@ pub struct Published {
 
 pub fn run(global: &Global, command: Option<Subscriptions>) -> Result<()> {
     let repo = global.open_repo()?;
-    let (act, Published { subscription, domain, record }): (fn(&Repo, &str, &PublishedId) -> _, _) =
-        match command {
-            Some(Subscriptions::Subscribe(published)) => (Repo::subscribe, published),
-            Some(Subscriptions::Unsubscribe(published)) => (Repo::unsubscribe, published),
-            None => return list(global, &repo),
-        };
-    let done = act(&repo, &subscription, &PublishedId { domain, record })?;
-    repo.settle()?;
+    let done = match command {
+        Some(Subscriptions::Subscribe(Published { subscription, domain, record })) => {
+            repo.subscription(&subscription).subscribe(&PublishedId { domain, record })?
+        }
+        Some(Subscriptions::Unsubscribe(Published { subscription, domain, record })) => {
+            repo.subscription(&subscription).unsubscribe(&PublishedId { domain, record })?
+        }
+        None => return list(global, &repo),
+    };
+    repo.work().settle()?;
     global.print(&done, |done| {
         let linked = done.record.iter().filter(|_| done.subscribed).map(|id| format!("It is record {id}."));
         linked.chain([done.message.clone()]).collect()
     })?;
-    if done.subscribed && !repo.status()?.idle && !global.json {
+    if done.subscribed && !repo.monitor().status()?.idle && !global.json {
         note("Its relationships, if it has any, follow with `crosstie sync` or under `crosstie serve`.");
     }
     Ok(())
@@ -51,9 +53,10 @@ pub fn run(global: &Global, command: Option<Subscriptions>) -> Result<()> {
 
 fn list(global: &Global, repo: &Repo) -> Result<()> {
     let views = repo
-        .subscription_names()?
+        .model()?
+        .subscription_names()
         .iter()
-        .map(|name| repo.subscription(name))
+        .map(|name| repo.subscription(name).status())
         .collect::<Result<Vec<_>, _>>()?;
     global.print(&views, |views| match views.is_empty() {
         true => vec![
@@ -111,7 +114,10 @@ pub struct Events {
 
 impl Events {
     pub fn run(self, global: &Global) -> Result<()> {
-        let page = global.open_repo()?.events(&Paging { limit: Some(self.limit), cursor: self.cursor })?;
+        let page = global
+            .open_repo()?
+            .publishing()
+            .events(&Paging { limit: Some(self.limit), cursor: self.cursor })?;
         global.print(&page, |page| {
             let events = page.items.iter().map(|one| {
                 format!("{}  {} {} {} v{}", seconds(&one.at), one.kind, one.domain, one.record, one.version)

@@ -55,7 +55,7 @@ impl Sync {
         complain(&report);
         // A hub that only ever runs from cron has no server to do this.
         if !self.dry_run {
-            repo.prune()?;
+            repo.maintenance().prune()?;
         }
         if report.has_failed() && self.dry_run {
             bail!("not everything would go through");

@@ -88,3 +88,53 @@ fn a_dispute_is_listed_and_its_record_sent_again() {
     project.run(&format!("disputes resend people erp {record}"));
     assert_eq!(node.client.ok("POST S/erp/channel/fetch", "")["requests"][0]["fields"]["name"], "Alexandria");
 }
+
+#[test]
+fn records_are_selected_sorted_and_acted_on_by_criteria_from_the_command_line_and_the_api() {
+    let project = Project::on("crosstie.db");
+    project.write("crm.csv", "id,name,age\nC1,Ana Lopez,41\nC2,ben,9\nC3,Cy,\nC4,Di,100\n");
+    project.run("load people crm crm.csv");
+    let names = |page: &serde_json::Value| {
+        Vec::from_iter(
+            page["items"].as_array().unwrap().iter().map(|one| one["fields"]["name"].as_str().unwrap()),
+        )
+        .join(",")
+    };
+    let run = |line: &str| {
+        let words = shlex::split(line).unwrap();
+        let output = project
+            .program(env!("CARGO_BIN_EXE_crosstie"), words.iter().map(String::as_str))
+            .output()
+            .unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let listed = |options| {
+        names(&serde_json::from_str(&run(&format!("records list people --json {options}"))).unwrap())
+    };
+    assert_eq!(listed("--sort -age"), "Di,Ana Lopez,ben,Cy");
+    assert_eq!(listed("--where 'name equals ana lopez' --where 'age is_empty' --any"), "Ana Lopez,Cy");
+    assert_eq!(listed("--where 'age between [9, 41]' --not-linked erp --sort -name"), "ben,Ana Lopez");
+    assert_eq!(run("records count people --created-by crm --where 'age at_least 41'"), "2 records\n");
+    assert_says(&run(r#"records count people --where 'name not_equals "Cy"'"#), &["without quotes"]);
+    assert_says(&run("records list people --sort age --cursor x"), &["Pass the --cursor"]);
+    assert_says(&project.fail("records end-date-all people --yes", 1), &["every record", "--where"]);
+    project.fail("records end-date-all people ben", 2);
+    assert_eq!(project.run("records end-date-all people ben --yes"), "End-dated 1 record.\n");
+    assert_says(&project.run("records resend people erp"), &["erp will be sent 3 records"]);
+
+    let node = project.serve();
+    assert_eq!(names(&node.client.ok("GET D/records?sort=-name", "")), "Di,Cy,Ana Lopez");
+    let old = r#"{"criteria": [{"value": {"field": "age", "operator": "greater_than", "values": [40]}}], "sort": ["-age"]}"#;
+    let first = node.client.ok("POST D/records/query?limit=1", old);
+    assert_eq!((names(&first), &first["total"]), ("Di".into(), &2.into()));
+    assert_eq!(node.client.ok("POST S/erp/channel/resend", old)["records"], 2);
+    let refusal = |body| node.client.try_call("POST D/records/end-date", &[], body).unwrap();
+    assert_eq!(refusal(r#"{"q": "a", "critera": []}"#).0, 422);
+    let problem = refusal(r#"{"criteria": [{"value": {"field": "aeg", "operator": "is_empty"}}]}"#).1;
+    assert_eq!(
+        [&problem["code"], &problem["reason"], &problem["fields"]["field"]],
+        ["invalid", "unknown_field", "aeg"]
+    );
+    assert_eq!(node.client.ok("POST D/records/end-date", old)["records"], 2);
+    assert_eq!(names(&node.client.ok("GET D/records", "")), "Cy");
+}

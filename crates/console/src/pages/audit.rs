@@ -1,6 +1,6 @@
 //! Who did what, and when.
 
-use crosstie_hub::{AuditQuery, Need, view::DeedView};
+use crosstie_hub::{AuditQuery, Need, view::AuditEntryView};
 use maud::{Markup, html};
 
 use crate::{
@@ -46,7 +46,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     })
 }
 
-fn list(visit: &Visit, deeds: &[DeedView]) -> Markup {
+fn list(visit: &Visit, deeds: &[AuditEntryView]) -> Markup {
     table(
         &["When", "Who", "Action", "Done to", "Details"],
         html! { @for deed in deeds {

@@ -29,7 +29,7 @@ fn progress(batch: &BatchSummary) -> Markup {
 
 pub(crate) fn list(visit: &Visit) -> Result {
     let query: JournalQuery = visit.query().read()?;
-    let page = visit.tolerate(visit.repo.batches(&query, &visit.paging(50)));
+    let page = visit.tolerate(visit.repo.journal().batches(&query, &visit.paging(50)));
     let sources: BTreeSet<_> =
         visit.domains().flat_map(|domain| &domain.sources).map(|source| &source.name).collect();
     let list = |batches: &[BatchSummary]| {
@@ -74,7 +74,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 
 pub(super) fn results(visit: &Visit, id: &str) -> Result<(BatchSummary, Markup)> {
     let only = visit.query().parsed::<Outcome>("outcome")?;
-    let (batch, page) = visit.repo.batch_results(id, only, &visit.paging(50))?;
+    let (batch, page) = visit.repo.journal().batch_results(id, only, &visit.paging(50))?;
     let tab = |outcome: Option<Outcome>, count: u32| Tab {
         name: outcome.map_or("All".into(), |outcome| capitalised(&spoken(outcome))),
         count: Some(count.into()),

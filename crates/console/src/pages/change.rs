@@ -107,13 +107,13 @@ pub(super) fn link_name(source: &str, entity_id: &str) -> String {
 
 pub(crate) fn show(visit: &Visit) -> Result {
     let (change, domain) = (Change::at(visit)?, visit.domain_of(visit.at("id"))?);
-    let record = visit.repo.record(&domain.name, visit.at("id"), None)?;
+    let record = visit.repo.records(&domain.name).get(visit.at("id"), None)?;
     let action = change.action(visit, domain, &record)?.filter(|action| *action != RecordAction::Purge);
-    let preview = action
-        .as_ref()
-        .and_then(|action| visit.tolerate(visit.repo.preview(&domain.name, visit.at("id"), action)));
+    let preview = action.as_ref().and_then(|action| {
+        visit.tolerate(visit.repo.stewardship(&domain.name).preview(visit.at("id"), action))
+    });
     let other = match action.filter(|_| preview.is_some()) {
-        Some(RecordAction::Merge { from, .. }) => Some(visit.repo.record(&domain.name, &from, None)?),
+        Some(RecordAction::Merge { from, .. }) => Some(visit.repo.records(&domain.name).get(&from, None)?),
         _ => None,
     };
     let opening = match change {
@@ -178,7 +178,7 @@ fn has_doubles(record: &RecordView) -> bool {
 }
 
 fn warn_of_referrers(visit: &Visit, domain: &Domain, record: &RecordView) -> Result<Markup> {
-    let referrers = visit.repo.referrers(&domain.name, &record.id, &visit.paging(10))?;
+    let referrers = visit.repo.records(&domain.name).referrers(&record.id, &visit.paging(10))?;
     Ok(html! {
         @if referrers.items.iter().any(|referrer| !referrer.end_dated) {
             p.banner.warn { a href=(visit.url(&["record", &record.id, "referrers"])) { "Other records refer to it" } ". Give them another target first, or merge this record into one." }
@@ -196,7 +196,7 @@ fn ask_which_record(
     let query = RecordQuery { q: words.map(String::from), ..Default::default() };
     let found = words
         .filter(|_| chosen.is_none())
-        .and_then(|_| visit.tolerate(visit.repo.records(&domain.name, &query, &visit.paging(10))));
+        .and_then(|_| visit.tolerate(visit.repo.records(&domain.name).list(&query, &visit.paging(10))));
     let others =
         found.map(|found| found.items.into_iter().filter(|other| other.id != record.id).collect::<Vec<_>>());
     html! {
@@ -244,7 +244,7 @@ fn ask_which_links(visit: &Visit, domain: &Domain, record: &RecordView) -> Marku
 pub(crate) fn act(visit: &Visit) -> Result {
     let (change, domain) = (Change::at(visit)?, visit.domain_of(visit.at("id"))?);
     let action = change
-        .action(visit, domain, &visit.repo.record(&domain.name, visit.at("id"), None)?)?
+        .action(visit, domain, &visit.repo.records(&domain.name).get(visit.at("id"), None)?)?
         .ok_or_else(|| Trouble::invalid("nothing has been changed or chosen yet"))?;
     if visit.pressed() != "confirm" {
         return show(visit);
@@ -258,7 +258,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
         return Err(Trouble::invalid("nothing was purged. Tick the box first"));
     }
     let version = visit.form.parsed("version")?.ok_or_else(Trouble::no_such_action)?;
-    let record = visit.repo.act_on_record(&domain.name, visit.at("id"), &action, Some(version))?;
+    let record = visit.repo.stewardship(&domain.name).act(visit.at("id"), &action, Some(version))?;
     let next = if change == Change::Purge { ["records", &domain.name] } else { ["record", &record.id] };
     Reply::done(visit.url(&next), change.wording().2)
 }

@@ -34,9 +34,9 @@ pub(super) struct Neighbours {
 
 pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Result<Neighbours> {
     let (model, few) = (&visit.deployed.model, Paging { limit: Some(2 * MOST_A_SIDE), cursor: None });
-    let referrers = visit.repo.referrers(&domain.name, &record.id, &few)?;
+    let referrers = visit.repo.records(&domain.name).referrers(&record.id, &few)?;
     let relationships =
-        visit.repo.relationships(&domain.name, &record.id, &RelationshipQuery::default(), &few)?;
+        visit.repo.records(&domain.name).relationships(&record.id, &RelationshipQuery::default(), &few)?;
     let mut found = Neighbours {
         has_more: referrers.next.is_some() || relationships.next.is_some(),
         ..Default::default()

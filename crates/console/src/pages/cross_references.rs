@@ -38,7 +38,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     };
     let page = match visit.query().get("id") {
         Some(id) => look_up(visit, domain, &between, id)?,
-        None => visit.repo.cross_references(&domain.name, &between, &visit.paging(50))?,
+        None => visit.repo.cross_references(&domain.name, &between).list(&visit.paging(50))?,
     };
     let sources = || domain.sources.iter().map(|source| &source.name);
     let nothing =
@@ -77,7 +77,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 }
 
 fn look_up(visit: &Visit, domain: &Domain, between: &Between, id: &str) -> Result<Page<CrossReferenceView>> {
-    let find = |between: &Between| match visit.repo.cross_reference(&domain.name, between, id) {
+    let find = |between: &Between| match visit.repo.cross_references(&domain.name, between).get(id) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
     };
@@ -119,11 +119,11 @@ pub(crate) fn act(visit: &Visit) -> Result {
                     .ok_or_else(|| Trouble::invalid("a pair needs both IDs. Fill them in"))
             };
             let pair = CrossReferenceView { from_id: id("from_id")?, id: id("to_id")?, end_dated: false };
-            visit.repo.add_cross_references(&domain.name, &between, std::slice::from_ref(&pair))?;
+            visit.repo.cross_references(&domain.name, &between).add(std::slice::from_ref(&pair))?;
             Reply::done(visit.here_with("id", Some(&pair.from_id)), "The pair has been added")
         }
         "remove" => {
-            visit.repo.remove_cross_reference(&domain.name, &between, visit.form.need("remove")?)?;
+            visit.repo.cross_references(&domain.name, &between).remove(visit.form.need("remove")?)?;
             Reply::done(visit.here.clone(), "The pair has been removed")
         }
         _ => Err(Trouble::no_such_action()),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(super) fn conflicts(visit: &Visit, domain: &str, nothing: Markup) -> Result<Markup> {
-    let (domain, page) = (visit.domain(domain)?, visit.repo.conflicts(domain, &visit.paging(50))?);
+    let (domain, page) = (visit.domain(domain)?, visit.repo.records(domain).conflicts(&visit.paging(50))?);
     let list = || {
         table(
             &["Record", "Field", "Kept", "Replaced", "When", ""],
@@ -47,13 +47,15 @@ pub(super) fn settle(visit: &Visit) -> Result {
         "put_back" => (ConflictAction::PutBack, "has the replaced value again"),
         _ => return Err(Trouble::no_such_action()),
     };
-    let record =
-        visit.repo.settle_conflict(visit.form.need("domain")?, visit.form.need("conflict")?, action)?;
+    let record = visit
+        .repo
+        .stewardship(visit.form.need("domain")?)
+        .settle_conflict(visit.form.need("conflict")?, action)?;
     Reply::done(visit.here.clone(), format!("{} {done}", record.id))
 }
 
 pub(super) fn disputes(visit: &Visit, domain: &str, nothing: Markup) -> Result<Markup> {
-    let page = visit.repo.disputes(domain, &visit.paging(50))?;
+    let page = visit.repo.records(domain).disputes(&visit.paging(50))?;
     let list = || {
         table(
             &["Record", "Field", "Destination", "Sent", "It holds", ""],

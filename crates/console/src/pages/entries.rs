@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crosstie_hub::{
-    Cause, EntryAction, EntryQuery, EntryState, Error, ErrorKind, Outcome,
+    Cause, EntryAction, EntryQuery, EntryState, Error, ErrorKind, Outcome, WrongState,
     view::{BulkReport, EntryView},
 };
 use crosstie_model::Domain;
@@ -30,7 +30,7 @@ fn screen(visit: &Visit, domain: &Domain, query: &EntryQuery) -> Screen {
 
 pub(crate) fn show(visit: &Visit) -> Result {
     let (domain, query): (_, EntryQuery) = (visit.domain(visit.at("domain"))?, visit.query().read()?);
-    let page = visit.repo.quarantine(&domain.name, &query, &visit.paging(50))?;
+    let page = visit.repo.quarantine().list(&domain.name, &query, &visit.paging(50))?;
     let may_act = visit.is_steward() && query.state == EntryState::Open;
     let list = || {
         html! {
@@ -113,8 +113,9 @@ pub(crate) fn act(visit: &Visit) -> Result {
                 .outcomes
                 .extend(visit.form.parsed("again")?.map(|count: u64| (Outcome::Quarantined, count)));
             report.skipped_because = visit.form.get("because").map(String::from);
-            report.absorb(visit.repo.act_on_entries(
-                (&domain.name, &query),
+            report.absorb(visit.repo.quarantine().act_on_all(
+                &domain.name,
+                &query,
                 &action,
                 visit.form.get("cursor"),
                 STINT,
@@ -131,16 +132,18 @@ pub(crate) fn act(visit: &Visit) -> Result {
 
 /// Without an action, each is linked to its only candidate.
 fn act_on_selected(visit: &Visit, action: Option<&EntryAction>) -> Result<BulkReport> {
-    let link = |id| match &visit.repo.entry(id)?.candidates[..] {
+    let link = |id| match &visit.repo.quarantine().entry(id)?.candidates[..] {
         [only] => Ok(EntryAction::Link(only.clone())),
-        _ => Err(Error::WrongState(format!("{id} does not have just one candidate. Open it to choose"))),
+        _ => Err(Error::from(WrongState::Action {
+            message: format!("{id} does not have just one candidate. Open it to choose"),
+        })),
     };
     let mut report = BulkReport::default();
     for id in visit.form.all("entry") {
         match action
             .cloned()
             .map_or_else(|| link(id), Ok)
-            .and_then(|action| visit.repo.act_on_entry(id, &action))
+            .and_then(|action| visit.repo.quarantine().act(id, &action))
         {
             Ok(done) => {
                 report.done += 1;

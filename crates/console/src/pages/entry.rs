@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Cause, EntryAction, EntryQuery, Outcome, Paging, Scoring,
-    view::{Candidate, Case, EntryView, MASK},
+    view::{Candidate, EntryReview, EntryView, MASK},
 };
 use crosstie_model::{Domain, RawEntity};
 use maud::{Markup, html};
@@ -88,7 +88,7 @@ impl Decision {
         DECISIONS.iter().find(|decision| decision.code == code).ok_or_else(Trouble::no_such_action)
     }
 
-    fn fits(&self, case: &Case) -> bool {
+    fn fits(&self, case: &EntryReview) -> bool {
         (self.suits)(case.entry.cause) && (self.action)().is_some_and(|action| case.actions.contains(&action))
     }
 }
@@ -101,7 +101,7 @@ fn its_list(visit: &Visit, domain: &str, cause: Cause) -> Url {
 fn next_after(visit: &Visit, domain: &str, entry: &EntryView) -> Result<Option<Url>> {
     let query = EntryQuery { cause: Some(entry.cause), ..Default::default() };
     for cursor in [Some(entry.id.clone()), None] {
-        let found = visit.repo.quarantine(domain, &query, &Paging { limit: Some(1), cursor })?.items;
+        let found = visit.repo.quarantine().list(domain, &query, &Paging { limit: Some(1), cursor })?.items;
         if let Some(next) = found.iter().find(|next| next.id != entry.id) {
             return Ok(Some(visit.url(&["entry", &next.id])));
         }
@@ -110,7 +110,7 @@ fn next_after(visit: &Visit, domain: &str, entry: &EntryView) -> Result<Option<U
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let case = visit.repo.case(visit.at("id"))?;
+    let case = visit.repo.quarantine().review(visit.at("id"))?;
     let (domain, entry) = (visit.domain(&case.domain)?, &case.entry);
     let (heading, advice) = about(entry.cause);
     let name =
@@ -118,7 +118,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     let next = next_after(visit, &case.domain, entry)?;
     let closed_id = entry.entity_id.as_ref().filter(|_| entry.resolution.is_some());
     let successor =
-        closed_id.and_then(|id| visit.repo.explain(&case.domain, &entry.source, id).ok()?.quarantine);
+        closed_id.and_then(|id| visit.repo.records(&case.domain).explain(&entry.source, id).ok()?.quarantine);
     let fitting: Vec<_> = DECISIONS.iter().filter(|decision| decision.fits(&case)).collect();
     Section::Quarantine
         .screen(name.unwrap_or_else(|| entry.id.clone()))
@@ -158,14 +158,14 @@ pub(crate) fn show(visit: &Visit) -> Result {
         }))
 }
 
-fn is_usual(decision: &Decision, case: &Case) -> bool {
+fn is_usual(decision: &Decision, case: &EntryReview) -> bool {
     match case.entry.cause {
         Cause::ApprovalRequired => decision.code == "approve",
         cause => decision.code == "resubmit" && !is_about_a_match(cause),
     }
 }
 
-fn comparison(visit: &Visit, domain: &Domain, case: &Case) -> Markup {
+fn comparison(visit: &Visit, domain: &Domain, case: &EntryReview) -> Markup {
     let entry = &case.entry;
     let sent: Vec<&str> =
         entry.entity.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str).collect();
@@ -225,7 +225,7 @@ fn candidate_heading(visit: &Visit, domain: &Domain, candidate: &Candidate, numb
 }
 
 pub(crate) fn act(visit: &Visit) -> Result {
-    let Case { domain, entry, .. } = visit.repo.case(visit.at("id"))?;
+    let EntryReview { domain, entry, .. } = visit.repo.quarantine().review(visit.at("id"))?;
     let (code, record) = visit.pressed().split_once('/').unwrap_or((visit.pressed(), ""));
     let decision = Decision::named(code)?;
     let action = match ((decision.action)(), entity_edits(&visit.form)) {
@@ -239,7 +239,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
         }
         (action, None) => action.unwrap_or(EntryAction::Link(record.into())),
     };
-    let result = visit.repo.act_on_entry(&entry.id, &action)?.result;
+    let result = visit.repo.quarantine().act(&entry.id, &action)?.result;
     if let Some(again) = result.entry.filter(|_| result.outcome == Outcome::Quarantined) {
         return Reply::done(
             visit.url(&["entry", &again]),

@@ -80,7 +80,7 @@ fn work_of(run: &RunView) -> String {
 }
 
 pub(crate) fn list(visit: &Visit) -> Result {
-    let (flows, status) = (visit.repo.flows()?, visit.repo.status()?);
+    let (flows, status) = (visit.repo.flows().list()?, visit.repo.monitor().status()?);
     Section::Flows.screen("Flows and subscriptions").showing(html! {
         div #live .stack data-live {
             h2 { "Flows" }
@@ -112,10 +112,11 @@ pub(crate) fn show(visit: &Visit) -> Result {
     let (name, state) = (visit.at("flow"), visit.query().parsed::<Waiting>("state")?);
     let flow = visit
         .repo
-        .flows()?
+        .flows()
+        .list()?
         .into_iter()
         .find(|flow| flow.name == name)
-        .ok_or_else(|| Error::missing("flow", name))?;
+        .ok_or_else(|| Error::unknown_id("flow", name))?;
     let page = visit.url(&["flows", name]);
     let states = Waiting::ALL.map(|one| {
         let (code, name, _, count) = state_of(&flow, one);
@@ -143,7 +144,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 }
 
 fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
-    let page = visit.repo.flow_runs(flow, &visit.paging(25))?;
+    let page = visit.repo.flows().runs(flow, &visit.paging(25))?;
     let list = || {
         table(
             &["Run", "Started", "What came of its reads", "What it did"],
@@ -169,7 +170,7 @@ fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
 }
 
 fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
-    let page = visit.repo.flow_messages(flow, Some(state), &visit.paging(25))?;
+    let page = visit.repo.flows().messages(flow, Some(state), &visit.paging(25))?;
     let is_bulk = visit.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
     let rows = || {
         let headings = html! {
@@ -236,7 +237,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
     if keys.is_empty() {
         return Err(Trouble::invalid("no item is selected. Tick some"));
     }
-    visit.repo.act_on_messages(visit.at("flow"), &keys, &action)?;
+    visit.repo.flows().act_on_messages(visit.at("flow"), &keys, &action)?;
     Reply::done(visit.here.clone(), format!("{done}: {}", counted(keys.len() as u64, "item", "items")))
 }
 
@@ -244,7 +245,7 @@ fn run(visit: &Visit) -> Result {
     let flow = visit.form.need("flow")?;
     let options =
         Options { force: visit.form.has("force"), allow_mass_delete: visit.form.has("allow_mass_delete") };
-    visit.repo.run_flow(flow, &options.to_string(), |repo| {
+    visit.repo.flows().run(flow, &options.to_string(), |repo| {
         visit.console.runs.start(repo.name(), flow, options);
         Ok(None)
     })?;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let status = visit.repo.status()?;
+    let status = visit.repo.monitor().status()?;
     let mut causes: BTreeMap<Cause, Vec<_>> = BTreeMap::new();
     for (domain, counts) in &status.domains {
         for (source, counts) in &counts.sources {

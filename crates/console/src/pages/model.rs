@@ -65,7 +65,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
     } else {
         visit.form.parsed("base")?
     };
-    let deploy = |how| visit.repo.deploy_over(base.unwrap_or(0), text, how);
+    let deploy = |how| visit.repo.deployer().over_version(base.unwrap_or(0)).deploy(text, how);
     let plan = deploy(Deploy { dry_run: true, allow_data_loss: false })?;
     let allow_data_loss = visit.form.has("allow_data_loss");
     if visit.pressed() == "apply" {

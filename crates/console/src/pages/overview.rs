@@ -28,7 +28,8 @@ struct Concern {
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let (status, backlogs, traffic) = (visit.repo.status()?, visit.repo.backlogs()?, visit.repo.traffic()?);
+    let (status, backlogs, traffic) =
+        (visit.repo.monitor().status()?, visit.repo.monitor().backlogs()?, visit.repo.monitor().traffic()?);
     let concerns = concerns(visit, &status)?;
     let is_new =
         backlogs.is_empty() && status.domains.values().all(|domain| domain.records + domain.end_dated == 0);
@@ -90,7 +91,7 @@ fn tile(visit: &Visit, pile: Pile, backlogs: &[Backlog]) -> Markup {
 fn concerns(visit: &Visit, status: &Status) -> Result<Vec<Concern>> {
     let mut concerns = Vec::new();
     let mut note = |tone, text, page: &[&str]| concerns.push(Concern { tone, text, page: visit.url(page) });
-    for flow in if visit.may(Need::ReadAll) { visit.repo.flows()? } else { Vec::new() } {
+    for flow in if visit.may(Need::ReadAll) { visit.repo.flows().list()? } else { Vec::new() } {
         let (name, page) = (&flow.name, ["flows", &flow.name]);
         // A hub flow's deferred and queued items are its channel's requests, which the tiles count.
         let is_direct = visit.deployed.model.flow_named(name).is_some_and(|flow| flow.as_direct().is_some());

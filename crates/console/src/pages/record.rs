@@ -35,7 +35,7 @@ pub(super) fn screen_under(
 pub(crate) fn show(visit: &Visit) -> Result {
     let (asked, as_of) = (visit.at("id"), visit.query().get("as_of"));
     let domain = visit.domain_of(asked)?;
-    let record = visit.repo.record(&domain.name, asked, as_of)?;
+    let record = visit.repo.records(&domain.name).get(asked, as_of)?;
     let screen = Section::Records
         .screen(title_of(domain, &record))
         .under(&domain.name, visit.url(&["records", &domain.name]));
@@ -52,8 +52,10 @@ pub(crate) fn show(visit: &Visit) -> Result {
             } }))
         }));
     }
-    let (origins, due) =
-        (visit.repo.origins(&domain.name, &record.id)?, visit.repo.due_requests(&domain.name, &record.id)?);
+    let (origins, due) = (
+        visit.repo.records(&domain.name).origins(&record.id)?,
+        visit.repo.records(&domain.name).due_requests(&record.id)?,
+    );
     let (neighbours, versions) =
         (connections::read(visit, domain, &record)?, timeline::read(visit, domain, &record)?);
     screen.tools(actions(visit, &record, &origins)).showing(visit.naming(|| html! {
@@ -178,8 +180,8 @@ fn destinations(
 
 pub(crate) fn referrers(visit: &Visit) -> Result {
     let domain = visit.domain_of(visit.at("id"))?;
-    let record = visit.repo.record(&domain.name, visit.at("id"), None)?;
-    let page = visit.repo.referrers(&domain.name, &record.id, &visit.paging(50))?;
+    let record = visit.repo.records(&domain.name).get(visit.at("id"), None)?;
+    let page = visit.repo.records(&domain.name).referrers(&record.id, &visit.paging(50))?;
     let list = || {
         table(
             &["Record", "Domain", "By the field"],

@@ -3,18 +3,19 @@
 use std::io::{self, Write};
 
 use crosstie_connect::files::{Formulas, RecordWriter};
-use crosstie_hub::{MOST_SORTED, Order, Paging, RecordQuery, Repo, SortKey, view::RecordView};
+use crosstie_hub::{
+    Error, Invalid, Order, Paging, RecordParameters, RecordQuery, Repo, WrongState, view::RecordView,
+};
 use crosstie_model::{Domain, Field};
 use maud::{Markup, html};
 
 use crate::{
     frame::Section,
     names::title_of,
-    reply::{Reply, Result, Trouble},
+    reply::{Reply, Result},
     values::value_in,
     visit::Visit,
     widgets::{Tab, Tone, badge, empty, hidden, hinted_box, menu, table_under, tabs, tick_box},
-    words::number,
 };
 
 const MOST_COLUMNS: usize = 6;
@@ -32,8 +33,8 @@ pub(crate) fn first_domain(visit: &Visit) -> Result {
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let (domain, status) = (visit.domain(visit.at("domain"))?, visit.repo.status()?);
-    let query: RecordQuery = visit.query().read()?;
+    let (domain, status) = (visit.domain(visit.at("domain"))?, visit.repo.monitor().status()?);
+    let query = query_of(visit)?;
     let others = visit.domains().map(|other| Tab {
         name: other.name.to_string(),
         count: status.domains.get(other.name.as_str()).map(|counts| counts.records),
@@ -61,21 +62,28 @@ pub(crate) fn show(visit: &Visit) -> Result {
         })
 }
 
-fn sorted(visit: &Visit, domain: &Domain, query: &RecordQuery) -> Result<crosstie_hub::Page<RecordView>> {
-    let by = match visit.query().get("sort") {
-        None | Some(BY_CREATION) => SortKey::Created,
-        Some(BY_CHANGE) => SortKey::Changed,
-        Some(field) => SortKey::Field(field.into()),
+/// The address has one key to sort by, and `down` for its direction.
+fn query_of(visit: &Visit) -> Result<RecordQuery> {
+    let order = Order {
+        is_descending: visit.query().has("down"),
+        ..visit.query().get("sort").unwrap_or(BY_CREATION).into()
     };
-    let (order, paging) = (Order { by, is_descending: visit.query().has("down") }, visit.paging(50));
-    if let Some(page) = visit.repo.sorted_records(&domain.name, query, &order, &paging)? {
-        return Ok(page);
+    Ok(RecordQuery { sort: vec![order], ..visit.query().read::<RecordParameters>()?.into() })
+}
+
+/// A list that is too long to sort while a person waits is shown oldest first.
+fn sorted(visit: &Visit, domain: &Domain, query: &RecordQuery) -> Result<crosstie_hub::Page<RecordView>> {
+    let (records, paging) = (visit.repo.records(&domain.name), visit.paging(50));
+    let unsorted = || records.list(&RecordQuery { sort: Vec::new(), ..query.clone() }, &paging);
+    match records.list(query, &paging) {
+        Err(refusal @ Error::WrongState(WrongState::TooManyToSort { .. })) => {
+            visit.refuse(refusal.into());
+            Ok(unsorted()?)
+        }
+        // The later pages of such a list have the cursors of the unsorted one.
+        Err(Error::Invalid(Invalid::BadCursor { .. })) => Ok(unsorted()?),
+        page => Ok(page?),
     }
-    let most = number(MOST_SORTED as u64);
-    visit.refuse(Trouble::invalid(format!(
-        "up to {most} records can be sorted, so these stand oldest first. Narrow the search, or export them"
-    )));
-    Ok(visit.repo.records(&domain.name, query, &paging)?)
 }
 
 fn search_form(visit: &Visit, domain: &Domain, query: &RecordQuery) -> Markup {
@@ -130,16 +138,16 @@ fn list(visit: &Visit, domain: &Domain, records: &[RecordView]) -> Markup {
 
 pub(crate) fn suggestions(visit: &Visit) -> Result {
     let domain = visit.domain(visit.at("domain"))?;
-    let found = visit.repo.records(&domain.name, &visit.query().read()?, &visit.paging(10))?;
+    let found = visit.repo.records(&domain.name).list(&query_of(visit)?, &visit.paging(10))?;
     Ok(Reply::Fragment(
         html! { @for record in &found.items { option value=(record.id) { (title_of(domain, record)) } } },
     ))
 }
 
 pub(crate) fn export(visit: &Visit) -> Result {
-    let (domain, query) = (visit.domain(visit.at("domain"))?.clone(), visit.query().read()?);
+    let (domain, query) = (visit.domain(visit.at("domain"))?.clone(), query_of(visit)?);
     // A bad filter is refused here, where a page can still say so.
-    visit.repo.records(&domain.name, &query, &visit.paging(1))?;
+    visit.repo.records(&domain.name).list(&query, &visit.paging(1))?;
     let (repo, name) = (visit.repo.clone(), domain.name.to_string());
     Ok(Reply::Csv { name, write: Box::new(move |out| write_csv(&repo, &domain, &query, out)) })
 }
@@ -148,7 +156,7 @@ pub(crate) fn export(visit: &Visit) -> Result {
 fn write_csv(repo: &Repo, domain: &Domain, query: &RecordQuery, out: &mut dyn Write) -> io::Result<()> {
     let (mut writer, mut paging) = (RecordWriter::new(out, &domain.fields, Formulas::Escape)?, Paging::all());
     loop {
-        let page = repo.records(&domain.name, query, &paging).map_err(io::Error::other)?;
+        let page = repo.records(&domain.name).list(query, &paging).map_err(io::Error::other)?;
         page.items.iter().try_for_each(|record| writer.write(&record.id, &record.fields))?;
         // A filter may find nothing for many pages, and only a write shows that the browser has left.
         writer.flush()?;

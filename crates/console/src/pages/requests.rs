@@ -70,8 +70,9 @@ pub(super) fn buttons(visit: &Visit, record: &str, source: &str, request: Option
 pub(crate) fn act(visit: &Visit) -> Result {
     let (source, action) =
         (visit.form.need("source")?, visit.form.parsed("do")?.ok_or_else(Trouble::no_such_action)?);
-    let act_on =
-        |record| Ok(visit.repo.act_on_request(&visit.domain_of(record)?.name, source, record, action)?);
+    let act_on = |record| {
+        Ok(visit.repo.channel(&visit.domain_of(record)?.name, source).act_on_request(record, action)?)
+    };
     let (done, refused): (Vec<Result<()>>, _) = visit.form.all("record").map(act_on).partition(Result::is_ok);
     let notice =
         format!("{}: {} to {source}", wording(action).2, counted(done.len() as u64, "request", "requests"));
@@ -110,8 +111,8 @@ pub(super) fn steps(visit: &Visit, chain: &Chain, source: Option<&str>) -> Marku
 
 pub(crate) fn chain_page(visit: &Visit) -> Result {
     let (domain, source) = (visit.domain_of(visit.at("id"))?, visit.at("source"));
-    let record = visit.repo.record(&domain.name, visit.at("id"), None)?;
-    let chain = visit.repo.chain((&domain.name, source), &record.id)?;
+    let record = visit.repo.records(&domain.name).get(visit.at("id"), None)?;
+    let chain = visit.repo.channel(&domain.name, source).chain(&record.id)?;
     screen_under(visit, domain, &record, format!("On its way to {source}"))
         .showing(card("What it waits for", visit.naming(|| steps(visit, &chain, Some(source)))))
 }

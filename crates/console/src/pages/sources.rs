@@ -23,7 +23,7 @@ pub(super) fn part_of(source: &Source) -> &'static str {
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let (status, backlogs) = (visit.repo.status()?, visit.repo.backlogs()?);
+    let (status, backlogs) = (visit.repo.monitor().status()?, visit.repo.monitor().backlogs()?);
     let lead = html! { "A loading source is sent nothing until its first load is in. A paused one's batches and requests wait." };
     let row = |domain: &Domain, source: &Source, counts: &SourceStatus| {
         html! {
@@ -65,6 +65,6 @@ fn switches(visit: &Visit, domain: &Domain, source: &Source, now: SourceState) -
 pub(crate) fn act(visit: &Visit) -> Result {
     let (domain, source) = (visit.form.need("domain")?, visit.form.need("source")?);
     let state: SourceState = visit.form.parsed("do")?.ok_or_else(Trouble::no_such_action)?;
-    visit.repo.set_source_state(domain, source, state)?;
+    visit.repo.intake(domain, source).set_state(state)?;
     Reply::done(visit.here.clone(), format!("In {domain}, {source} is {}", spoken(state)))
 }

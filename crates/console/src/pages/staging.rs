@@ -21,7 +21,8 @@ pub(super) fn list<'m>(
         areas.extend(
             visit
                 .repo
-                .staging_areas(&domain.name, &source.name)?
+                .staging(&domain.name, &source.name)
+                .areas()?
                 .into_iter()
                 .map(|area| (domain, source, area)),
         );
@@ -40,7 +41,7 @@ pub(super) fn list<'m>(
 
 pub(crate) fn show(visit: &Visit) -> Result {
     let (domain, source) = (visit.at("domain"), visit.at("source"));
-    let area = visit.repo.staging_area(domain, source, visit.at("area"))?;
+    let area = visit.repo.staging(domain, source).area(visit.at("area")).summary()?;
     let open = area
         .batches
         .iter()
@@ -74,7 +75,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 pub(crate) fn act(visit: &Visit) -> Result {
     let (domain, source, area) = (visit.at("domain"), visit.at("source"), visit.at("area"));
     match visit.pressed() {
-        "commit" => match &visit.repo.commit_staged(domain, source, area)?[..] {
+        "commit" => match &visit.repo.staging(domain, source).area(area).commit()?[..] {
             [only] => Reply::done(visit.url(&["batches", only]), "Committed"),
             _ => Reply::done(
                 visit.url(&["batches"]).with("domain", domain).with("source", source),
@@ -82,11 +83,11 @@ pub(crate) fn act(visit: &Visit) -> Result {
             ),
         },
         "run" => {
-            visit.repo.run_staged(domain, source, area)?;
+            visit.repo.staging(domain, source).area(area).run()?;
             Reply::done(visit.here.clone().bare(), "Tried again, on today's model and records")
         }
         "delete" => {
-            visit.repo.delete_staged(domain, source, area)?;
+            visit.repo.staging(domain, source).area(area).delete()?;
             Reply::done(visit.url(&["load"]), "Deleted. Nothing of it reached a record")
         }
         _ => Err(Trouble::no_such_action()),

@@ -56,9 +56,10 @@ pub(super) fn list(visit: &Visit, status: &Status) -> Markup {
 /// From the repository's status, which never waits for a publisher.
 pub(crate) fn show(visit: &Visit) -> Result {
     visit.repo.check(Need::ReadAll)?;
-    let (name, status) = (visit.at("name"), visit.repo.status()?);
+    let (name, status) = (visit.at("name"), visit.repo.monitor().status()?);
     let found = status.subscriptions.get(name).zip(visit.deployed.model.subscription_named(name));
-    let (subscription, declared) = found.ok_or_else(|| crosstie_hub::Error::missing("subscription", name))?;
+    let (subscription, declared) =
+        found.ok_or_else(|| crosstie_hub::Error::unknown_id("subscription", name))?;
     Section::Flows.screen(name).under("Flows and subscriptions", visit.url(&["flows"])).lead(html! { (publisher(subscription)) }).showing(html! {
         div #live .stack data-live {
             p { (state(subscription)) @if subscription.queued > 0 { ", and " (number(subscription.queued)) " queued" } }
@@ -85,7 +86,7 @@ fn enquiry(visit: &Visit, subscription: &Subscription) -> Markup {
     let (from, record) = (visit.query().get("domain"), visit.query().get("record"));
     let into = from.and_then(|from| visit.deployed.model.domain(subscription.import_from(from)?.into));
     let story = into.zip(record).and_then(|(into, record)| {
-        visit.tolerate(visit.repo.explain(&into.name, &subscription.name, record))
+        visit.tolerate(visit.repo.records(&into.name).explain(&subscription.name, record))
     });
     html! {
         form.filters {
@@ -113,8 +114,8 @@ pub(crate) fn act(visit: &Visit) -> Result {
     let id =
         PublishedId { domain: visit.form.need("domain")?.into(), record: visit.form.need("record")?.into() };
     let done = match visit.pressed() {
-        "subscribe" => visit.repo.subscribe(visit.at("name"), &id)?,
-        "unsubscribe" => visit.repo.unsubscribe(visit.at("name"), &id)?,
+        "subscribe" => visit.repo.subscription(visit.at("name")).subscribe(&id)?,
+        "unsubscribe" => visit.repo.subscription(visit.at("name")).unsubscribe(&id)?,
         _ => return Err(Trouble::no_such_action()),
     };
     Reply::done(visit.here.clone(), if done.subscribed { "It is imported" } else { "It is not imported" })

@@ -18,7 +18,7 @@ pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Resul
     let after = newest.saturating_sub(SHOWN + 1);
     let paging =
         Paging { limit: Some((newest - after) as usize), cursor: (after > 0).then(|| after.to_string()) };
-    Ok(visit.repo.history(&domain.name, &record.id, &paging)?.items)
+    Ok(visit.repo.records(&domain.name).history(&record.id, &paging)?.items)
 }
 
 pub(super) fn draw(visit: &Visit, domain: &Domain, record: &RecordView, versions: &[VersionView]) -> Markup {

@@ -23,7 +23,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 /// A new token's secret is in this one answer, and never in a cookie or an address.
 fn page(visit: &Visit, form: &Input, new: Option<TokenView>) -> Result {
     visit.repo.check(Need::Admin)?;
-    let mut tokens = visit.console.hub.tokens(&visit.session.caller)?;
+    let mut tokens = visit.console.hub.tokens(&visit.session.caller).list()?;
     tokens.retain(|token| [EVERYWHERE, visit.repo.name()].contains(&token.repo.as_str()));
     Section::Tokens.screen("Tokens").lead(html! { "Give each person and each program its own. The audit log names it." }).showing(html! {
         @if let Some(TokenView { name, token: Some(secret), .. }) = &new {
@@ -82,7 +82,7 @@ fn new_token_form(visit: &Visit, form: &Input) -> Markup {
 pub(crate) fn act(visit: &Visit) -> Result {
     let (hub, caller, form) = (&visit.console.hub, &visit.session.caller, &visit.form);
     if visit.pressed() == "revoke" {
-        let revoked = hub.revoke_token(caller, form.need("revoke")?)?;
+        let revoked = hub.tokens(caller).revoke(form.need("revoke")?)?;
         return Reply::done(visit.here.clone(), format!("Revoked {}", revoked.name));
     }
     let domains = form.get("domains").unwrap_or_default().split([',', ' ']).filter(|name| !name.is_empty());
@@ -95,5 +95,5 @@ pub(crate) fn act(visit: &Visit) -> Result {
         unmasked: form.has("unmasked"),
         expires: form.get("expires").map(String::from),
     };
-    page(visit, &Input::default(), Some(hub.create_token(caller, &new)?))
+    page(visit, &Input::default(), Some(hub.tokens(caller).create(&new)?))
 }

@@ -185,11 +185,12 @@ pub(crate) fn act(visit: &Visit) -> Result {
             None => options.unfed.push(inlet.name),
         }
     }
-    let area = area_for(&upload.name, visit.repo.now());
-    visit.repo.stage_all(
-        (&domain.name, &source.name, &area),
-        EntityReader::open(opened(upload), domain, &options)?,
-    )??;
+    let area = area_for(&upload.name, visit.repo.hub().now());
+    visit.repo.staging(&domain.name, &source.name).area(&area).add_all(EntityReader::open(
+        opened(upload),
+        domain,
+        &options,
+    )?)??;
     Reply::done(
         visit.url(&["staging", &domain.name, &source.name, &area]),
         format!("Staged {}. Nothing has been changed yet", upload.name),

@@ -54,13 +54,13 @@ fn about(pile: Pile) -> (&'static str, &'static str) {
 }
 
 pub(crate) fn first_tab(visit: &Visit) -> Result {
-    let backlogs = visit.repo.backlogs()?;
+    let backlogs = visit.repo.monitor().backlogs()?;
     Ok(Reply::Go(piles().find(|pile| pile.count(&backlogs) > 0).unwrap_or(Pile::Held).url(visit), None))
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
     let pile = piles().find(|pile| pile.code() == visit.at("tab")).ok_or_else(Trouble::no_such_page)?;
-    let (backlogs, asked) = (visit.repo.backlogs()?, visit.here.clone().without("cursor"));
+    let (backlogs, asked) = (visit.repo.monitor().backlogs()?, visit.here.clone().without("cursor"));
     let lists = pile.among(&backlogs);
     let named = lists.clone().find(|backlog| list_of(visit, backlog) == asked);
     // A list that has just been emptied gives way to the next, but a cursor is good only for its own.
@@ -95,7 +95,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
 fn requests_in(visit: &Visit, backlog: &Backlog, queue: Queue, nothing: Markup) -> Result<Markup> {
     let source = backlog.source.as_deref().unwrap_or_default();
     let page =
-        visit.repo.requests_with_chains((&backlog.domain, source), Some(queue), &visit.paging(PAGE))?;
+        visit.repo.channel(&backlog.domain, source).requests_with_chains(Some(queue), &visit.paging(PAGE))?;
     let list = || {
         html! {
             @if queue == Queue::Failed && visit.is_steward() && page.items.len() > 1 {
@@ -119,7 +119,7 @@ fn requests_in(visit: &Visit, backlog: &Backlog, queue: Queue, nothing: Markup) 
 }
 
 fn pending(visit: &Visit, domain: &str, nothing: Markup) -> Result<Markup> {
-    let page = visit.repo.pending_references(domain, &visit.paging(PAGE))?;
+    let page = visit.repo.records(domain).pending_references(&visit.paging(PAGE))?;
     let list = || {
         table(
             &["Record", "Reference", "What it waits for", ""],

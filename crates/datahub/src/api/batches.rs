@@ -76,13 +76,16 @@ pub(super) fn submit(request: &Request) -> Answer {
     let (source, entities) = read(request, |source| repo.check_may_send(source))?;
     let submission = Submission { entities, idempotency_key: None, is_awaited };
     let mut batch = match request.optional_part("area") {
-        Some(area) => repo.stage(domain, &source, area, submission)?,
-        None => repo.submit(domain, &source, submission)?,
+        Some(area) => repo.staging(domain, &source).area(area).add(submission)?,
+        None => repo.intake(domain, &source).submit(submission)?,
     };
     if is_awaited && batch.summary.state != BatchState::Done {
         // The batch has been accepted, and an error now would have its sender think otherwise.
-        batch =
-            repo.finish_queue(domain, &source).and_then(|_| repo.batch(&batch.summary.id)).unwrap_or(batch);
+        batch = repo
+            .intake(domain, &source)
+            .finish_queue()
+            .and_then(|_| repo.journal().batch(&batch.summary.id))
+            .unwrap_or(batch);
     }
     let universe = utf8_percent_encode(request.layout.domain.universe_id(), IN_PATH);
     let url = format!("{}/universes/{universe}/records/updates/{}", request.call.base, batch.summary.id);
@@ -94,7 +97,7 @@ pub(super) fn submit(request: &Request) -> Answer {
 }
 
 pub(super) fn status(request: &Request) -> Answer {
-    let batch = request.repo.batch(request.part("batch"))?;
+    let batch = request.repo.journal().batch(request.part("batch"))?;
     if batch.summary.domain != request.domain() {
         return Err(Refusal::missing("batch", request.part("batch")));
     }
@@ -112,7 +115,7 @@ pub(super) fn history(request: &Request) -> Answer {
         .collect::<Answer<Vec<_>>>()?;
     let journal = journal(request, &query, span.from);
     let found = Asked::in_body(&query)?.gather(
-        |paging| request.repo.batches(&journal, paging),
+        |paging| request.repo.journal().batches(&journal, paging),
         |batch| {
             span.contains(batch.received_at.moment()) && (states.is_empty() || states.contains(&state(batch)))
         },
@@ -138,7 +141,7 @@ pub(super) fn journal(request: &Request, query: &Element, since: Option<impl Hub
 }
 
 pub(super) fn cancel(request: &Request) -> Answer {
-    request.repo.cancel_batches(request.domain(), request.part("source"))?;
+    request.repo.intake(request.domain(), request.part("source")).cancel_batches()?;
     Ok(Reply::empty(202))
 }
 
@@ -210,6 +213,6 @@ fn described(
 
 /// Why it was quarantined. A caller who may not read the entry, or comes after it is gone, gets only the cause.
 pub(super) fn message(request: &Request, result: &ResultView) -> Option<String> {
-    let of_entry = || request.repo.entry(result.entry.as_ref()?).ok().map(|entry| entry.message);
+    let of_entry = || request.repo.quarantine().entry(result.entry.as_ref()?).ok().map(|entry| entry.message);
     result.cause.map(|cause| result.message.clone().or_else(of_entry).unwrap_or_else(|| cause.to_string()))
 }

@@ -17,7 +17,8 @@ use crate::{
 pub(super) fn fetch(request: &Request) -> Answer {
     let ((source, channel), limit) = (channel(request)?, Asked::in_query(request)?.limit);
     request.optional_part("update").map(|update| acknowledge_once(request, source, update)).transpose()?;
-    let DeliveryView { delivery, requests } = request.repo.fetch(request.domain(), &source.name, limit)?;
+    let DeliveryView { delivery, requests } =
+        request.repo.channel(request.domain(), &source.name).fetch(limit)?;
     let Some(id) = delivery.and_then(|id| id.parse::<DeliveryId>().ok()) else {
         return Ok(Reply::empty(204));
     };
@@ -51,7 +52,7 @@ fn channel<'r>(request: &Request<'r>) -> Answer<(&'r Source, &'r Channel)> {
     request.repo.check(Need::Receive { source: request.part("source") })?;
     let source = request.source()?;
     let channel =
-        source.channel.as_ref().ok_or_else(|| crosstie_hub::Error::NoChannel(source.name.to_string()))?;
+        source.channel.as_ref().ok_or_else(|| crosstie_hub::Error::NoChannel(source.name.clone()))?;
     // A source has one channel. A model file does not say which ID that had, so any of that form will do.
     let is_uuid = |id: &str| id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     if let Some(other) =
@@ -59,7 +60,7 @@ fn channel<'r>(request: &Request<'r>) -> Answer<(&'r Source, &'r Channel)> {
     {
         return Err(Refusal::missing("channel", other));
     }
-    match request.repo.source_state(request.domain(), &source.name)? {
+    match request.repo.intake(request.domain(), &source.name).state()? {
         SourceState::Active => Ok((source, channel)),
         state => Err(Refusal::invalid(format!(
             "the channel is not STRAPPED, since {} is {state}. Make it active",
@@ -73,7 +74,7 @@ fn acknowledge_once(request: &Request, source: &Source, number: &str) -> Answer<
     let floor = DeliveryId::floor(request.layout.domain.id).to_string();
     let acknowledgement =
         Acknowledgement { delivery: format!("{}{number}", floor.trim_end_matches('0')), results: Vec::new() };
-    match request.repo.acknowledge_if_in_flight(request.domain(), &source.name, acknowledgement)? {
+    match request.repo.channel(request.domain(), &source.name).acknowledge(acknowledgement)? {
         true => Ok(()),
         false => Err(Refusal::invalid(format!(
             "update {number} has already been acknowledged. Fetch the next without an ID"

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crosstie_hub::{Criterion, Order, Selection, SortKey, Test};
+use crosstie_hub::{Criterion, Operator, Order, RecordQuery, SortKey};
 use crosstie_model::FieldType;
 
 use super::{
@@ -25,34 +25,38 @@ const CRITERIA: &[&str] = &[
     "unresolvedReference",
 ];
 
-const OPERATORS: &[(&str, Test)] = &[
-    ("EQUALS", Test::Equals),
-    ("NOT_EQUALS", Test::Differs),
-    ("IS_NULL", Test::IsEmpty),
-    ("IS_NOT_NULL", Test::IsFilled),
-    ("CONTAINS", Test::Contains),
-    ("STARTS_WITH", Test::StartsWith),
-    ("ENDS_WITH", Test::EndsWith),
-    ("GREATER_THAN", Test::Above),
-    ("GREATER_THAN_EQUAL", Test::AtLeast),
-    ("LESS_THAN", Test::Below),
-    ("LESS_THAN_EQUAL", Test::AtMost),
-    ("BETWEEN", Test::Between),
-    ("IS_INVALID", Test::IsUnlisted),
+const OPERATORS: &[(&str, Operator)] = &[
+    ("EQUALS", Operator::Equals),
+    ("NOT_EQUALS", Operator::NotEquals),
+    ("IS_NULL", Operator::IsEmpty),
+    ("IS_NOT_NULL", Operator::IsNotEmpty),
+    ("CONTAINS", Operator::Contains),
+    ("STARTS_WITH", Operator::StartsWith),
+    ("ENDS_WITH", Operator::EndsWith),
+    ("GREATER_THAN", Operator::GreaterThan),
+    ("GREATER_THAN_EQUAL", Operator::AtLeast),
+    ("LESS_THAN", Operator::LessThan),
+    ("LESS_THAN_EQUAL", Operator::AtMost),
+    ("BETWEEN", Operator::Between),
+    ("IS_INVALID", Operator::IsInvalid),
 ];
 
 /// The records that the body's `filter` chooses. Without one, that is all of them.
-pub(super) fn selection(request: &Request, body: &Element) -> Answer<Selection> {
-    let Some(filter) = body.single("filter")? else { return Ok(Selection::default()) };
+pub(super) fn selection(request: &Request, body: &Element) -> Answer<RecordQuery> {
+    let Some(filter) = body.single("filter")? else { return Ok(RecordQuery::default()) };
     filter.expect_only(CRITERIA)?;
     if let Some(ids) = filter.first("recordIds") {
-        return Ok(Selection { ids: Some(record_ids(ids)?), ..Selection::default() });
+        return Ok(RecordQuery { ids: Some(record_ids(ids)?), ..RecordQuery::default() });
     }
     if filter.children.len() > MOST_CRITERIA {
         return Err(filter.refuse(&format!("has over {MOST_CRITERIA} criteria. Ask in several requests")));
     }
     let criteria = filter.children.iter().filter_map(|element| criterion(request, element).transpose());
-    Ok(Selection { join: filter.join()?, criteria: criteria.collect::<Answer<_>>()?, ..Selection::default() })
+    Ok(RecordQuery {
+        join: filter.join()?,
+        criteria: criteria.collect::<Answer<_>>()?,
+        ..RecordQuery::default()
+    })
 }
 
 pub(super) fn record_ids(parent: &Element) -> Answer<Vec<String>> {
@@ -79,14 +83,14 @@ fn criterion(request: &Request, element: &Element) -> Answer<Option<Criterion>> 
             words::own_source(element.text().ok_or_else(|| element.refuse("is blank. Name a source"))?)
                 .into(),
         ),
-        "sourceLink" => Criterion::Linked {
-            source: element.need("sourceId")?.into(),
-            is_linked: meaning(
-                "linkType",
-                element.need("linkType")?,
-                &[("LINKED", true), ("NOT_LINKED", false)],
-            )?,
-        },
+        "sourceLink" => {
+            let source = element.need("sourceId")?.into();
+            match meaning("linkType", element.need("linkType")?, &[("LINKED", true), ("NOT_LINKED", false)])?
+            {
+                true => Criterion::Linked(source),
+                false => Criterion::NotLinked(source),
+            }
+        }
         _ => {
             let node = request.field(element.need("fieldId")?)?;
             if !node.is_reference() {
@@ -99,39 +103,39 @@ fn criterion(request: &Request, element: &Element) -> Answer<Option<Criterion>> 
 }
 
 fn field_value(request: &Request, element: &Element) -> Answer<Criterion> {
-    let (node, operator) = (request.field(element.need("fieldId")?)?, element.need("operator")?);
-    let test = meaning("an operator", operator, OPERATORS)?;
-    let counts = operand_counts(node, test).ok_or_else(|| {
-        let fitting = OPERATORS.iter().filter(|(_, test)| operand_counts(node, *test).is_some());
+    let (node, word) = (request.field(element.need("fieldId")?)?, element.need("operator")?);
+    let operator = meaning("an operator", word, OPERATORS)?;
+    let counts = operand_counts(node, operator).ok_or_else(|| {
+        let fitting = OPERATORS.iter().filter(|(_, operator)| operand_counts(node, *operator).is_some());
         let fitting = fitting.map(|&(word, _)| word).collect::<Vec<_>>().join(", ");
         let remedy = if fitting.is_empty() {
             "Name a field within it".into()
         } else {
             format!("Use one of {fitting}")
         };
-        element.refuse(&format!("cannot apply {operator} to {}. {remedy}", shown(&node.id)))
+        element.refuse(&format!("cannot apply {word} to {}. {remedy}", shown(&node.id)))
     })?;
     let operands: Vec<_> = element.texts_at("value").into_iter().map(String::from).collect();
     if !counts.contains(&operands.len()) {
         let (given, needed) = (operands.len(), counts.start());
         return Err(
-            element.refuse(&format!("has {given} values that are not blank, and {operator} takes {needed}"))
+            element.refuse(&format!("has {given} values that are not blank, and {word} takes {needed}"))
         );
     }
-    Ok(Criterion::Value { field: node.path.clone(), test, operands })
+    Ok(Criterion::Value { field: node.path.clone(), operator, values: operands })
 }
 
 /// None where the protocol has no such operator for the field.
-fn operand_counts(node: &Node, test: Test) -> Option<RangeInclusive<usize>> {
-    use {FieldType as Type, Test::*};
-    Some(match (test, &node.field.kind) {
+fn operand_counts(node: &Node, operator: Operator) -> Option<RangeInclusive<usize>> {
+    use {FieldType as Type, Operator::*};
+    Some(match (operator, &node.field.kind) {
         (_, Type::Group { .. }) => return None,
         (Equals, Type::Enum { .. }) => 1..=usize::MAX,
         (Equals, _) | (Contains | StartsWith | EndsWith, Type::Text { .. }) => 1..=1,
-        (Above | AtLeast | Below | AtMost, Type::Integer | Type::Decimal) => 1..=1,
-        (Differs, _) if node.is_plain() => 1..=1,
-        (IsEmpty | IsFilled, _) if node.is_plain() => 0..=0,
-        (IsUnlisted, Type::Enum { .. }) => 0..=0,
+        (GreaterThan | AtLeast | LessThan | AtMost, Type::Integer | Type::Decimal) => 1..=1,
+        (NotEquals, _) if node.is_plain() => 1..=1,
+        (IsEmpty | IsNotEmpty, _) if node.is_plain() => 0..=0,
+        (IsInvalid, Type::Enum { .. }) => 0..=0,
         (Between, Type::Date | Type::DateTime | Type::Time) => 2..=2,
         _ => return None,
     })

@@ -2,7 +2,7 @@
 
 use crosstie_hub::{ErrorKind, Need, RecordAction, view::LinkView};
 
-use super::{Answer, Refusal, Reply, Request, filter, records::dossier, request::shown};
+use super::{Answer, Refusal, Reply, Request, filter, records::details, request::shown};
 use crate::{FORMER_HUB, xml::Element};
 
 pub(super) fn end_date(request: &Request) -> Answer {
@@ -24,10 +24,10 @@ pub(super) fn end_date_many(request: &Request) -> Answer {
         return each(request, &RecordAction::EndDate, filter::record_ids(&body)?.iter().map(String::as_str));
     }
     let selection = filter::selection(request, &body)?;
-    if selection.criteria.is_empty() && selection.ids.is_none() {
+    if !selection.is_narrowed() {
         return Err(body.refuse("has a filter with no criteria, which would end-date every record. Give it some, or give <recordId>"));
     }
-    request.repo.end_date_all(request.domain(), &selection)?;
+    request.repo.stewardship(request.domain()).end_date_all(&selection)?;
     Ok(Reply::empty(202))
 }
 
@@ -39,7 +39,7 @@ fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Ite
         "RecordEndDateResponse"
     });
     for id in ids {
-        let failure = match request.repo.act_on_record(request.domain(), id, action, None) {
+        let failure = match request.repo.stewardship(request.domain()).act(id, action, None) {
             Ok(_) => None,
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict | ErrorKind::Invalid) =>
@@ -61,15 +61,15 @@ fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Ite
 pub(super) fn restore(request: &Request) -> Answer {
     request.repo.check(Need::Steward)?;
     let record =
-        request.repo.linked_record(request.domain(), request.part("source"), request.part("entity"))?;
-    request.repo.act_on_record(request.domain(), &record.id, &RecordAction::Restore, None)?;
+        request.repo.records(request.domain()).linked(request.part("source"), request.part("entity"))?;
+    request.repo.stewardship(request.domain()).act(&record.id, &RecordAction::Restore, None)?;
     Ok(Reply::empty(200))
 }
 
 pub(super) fn unlink(request: &Request) -> Answer {
     request.repo.check(Need::Steward)?;
     let (source, record, named) =
-        (request.source()?, dossier(request, request.part("grid"))?, request.parameter("entityId"));
+        (request.source()?, details(request, request.part("grid"))?, request.parameter("entityId"));
     let forbidden = |cause: &str| Err(Refusal::Plain(403, format!("{} {cause}", shown(&source.name))));
     if !source.contributes {
         return forbidden("does not contribute, and is linked to every record");
@@ -91,17 +91,15 @@ pub(super) fn unlink(request: &Request) -> Answer {
     }
     for link in chosen {
         let link = LinkView { source: link.source.clone(), entity_id: link.entity_id.clone() };
-        request.repo.act_on_record(request.domain(), &record.id, &RecordAction::Unlink(link), None)?;
+        request.repo.stewardship(request.domain()).act(&record.id, &RecordAction::Unlink(link), None)?;
     }
     Ok(Reply::empty(200))
 }
 
 pub(super) fn swap(request: &Request) -> Answer {
-    request.repo.swap_entity_id(
-        request.domain(),
-        request.part("source"),
-        request.part("entity"),
-        request.part("new"),
-    )?;
+    request
+        .repo
+        .intake(request.domain(), request.part("source"))
+        .swap_entity_id(request.part("entity"), request.part("new"))?;
     Ok(Reply::empty(200))
 }

@@ -23,7 +23,7 @@ pub(super) fn preview(request: &Request) -> Answer {
     if entities.is_empty() {
         return Err(Refusal::invalid("the batch has no entity to match. Put one in it"));
     }
-    let results = entities.iter().zip(repo.prospects(domain, &source, &entities)?);
+    let results = entities.iter().zip(repo.matching(domain).preview(&source, &entities)?);
     let results = results.map(|(entity, prospect)| result(request, entity, &prospect, sample));
     Ok(Element::new("MatchEntitiesResponse").with_all(results).into())
 }

@@ -24,7 +24,7 @@ pub(super) fn query(request: &Request) -> Answer {
     let found = if meaning("queryType", &kind, &[("PENDING", false), ("HISTORY", true)])? {
         asked
             .gather(
-                |paging| repo.delivered_requests(domain, source, paging),
+                |paging| repo.channel(domain, source).delivered_requests(paging),
                 |_| true,
                 DeliveredRequest::cursor,
             )?
@@ -34,7 +34,7 @@ pub(super) fn query(request: &Request) -> Answer {
         let is_pending = |one: &WaitingRequest| one.state != Queue::AwaitingLink;
         asked
             .gather(
-                |paging| repo.requests(domain, source, None, paging),
+                |paging| repo.channel(domain, source).requests(None, paging),
                 is_pending,
                 |one| one.cursor.clone(),
             )?

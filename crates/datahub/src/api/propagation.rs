@@ -1,6 +1,6 @@
 //! Sending records to one source again. It is all queued by the time that the call is answered.
 
-use crosstie_hub::{Selection, view::Resending};
+use crosstie_hub::{RecordQuery, view::ResendReport};
 
 use super::{Answer, Refusal, Reply, Request, filter, request::meaning};
 use crate::{dates::HubTime, xml::Element};
@@ -10,20 +10,25 @@ pub(super) fn start(request: &Request) -> Answer {
     body.expect_only(&["recordId", "filter"])?;
     let status = body.attribute("recordStatus").unwrap_or("ACTIVE");
     let chosen = match body.first("recordId") {
-        Some(_) => Selection { ids: Some(filter::record_ids(&body)?), ..Selection::default() },
+        Some(_) => RecordQuery { ids: Some(filter::record_ids(&body)?), ..RecordQuery::default() },
         None => filter::selection(request, &body)?,
     };
-    let selection = Selection {
+    let selection = RecordQuery {
         end_dated: meaning("recordStatus", status, &[("ACTIVE", false), ("END_DATED", true)])?,
         ..chosen
     };
     Ok(Reply::accepted(
-        request.repo.resend_all(request.domain(), request.part("source"), &selection)?.number.to_string(),
+        request
+            .repo
+            .channel(request.domain(), request.part("source"))
+            .resend_all(&selection)?
+            .number
+            .to_string(),
     ))
 }
 
 pub(super) fn status(request: &Request) -> Answer {
-    let Resending { started_at, ended_at, records, refused, refused_records, .. } = report(request)?;
+    let ResendReport { started_at, ended_at, records, refused, refused_records, .. } = report(request)?;
     Ok(Element::new("ChannelUpdatesStatus")
         .set("totalCount", records)
         .set("successCount", records - refused)
@@ -40,6 +45,9 @@ pub(super) fn cancel(request: &Request) -> Answer {
     Err(Refusal::invalid(format!("request {number} is complete, and can no longer be cancelled")))
 }
 
-fn report(request: &Request) -> Answer<Resending> {
-    Ok(request.repo.resending(request.domain(), request.part("source"), request.part("request"))?)
+fn report(request: &Request) -> Answer<ResendReport> {
+    Ok(request
+        .repo
+        .channel(request.domain(), request.part("source"))
+        .resend_report(request.part("request"))?)
 }

@@ -32,7 +32,7 @@ pub(super) fn query(request: &Request) -> Answer {
     let source = filter.text_at("sourceId").filter(|_| join == Join::All).map(String::from);
     let query = EntryQuery { state, source, ..EntryQuery::default() };
     let found = Asked::in_body(&body)?.gather_large(
-        |paging| request.repo.quarantine_newest_first(request.domain(), &query, paging),
+        |paging| request.repo.quarantine().list_newest_first(request.domain(), &query, paging),
         |entry| join.holds(tests.iter().map(|test| test(entry))),
         |entry| entry.id.clone(),
         |entry| entry.entity.to_string().len(),
@@ -107,7 +107,7 @@ pub(super) fn one(request: &Request) -> Answer {
 pub(super) fn act(request: &Request, action: &EntryAction, reply: Option<&str>) -> Answer {
     request.repo.check(Need::Steward)?;
     let entry = named(request)?;
-    let done = request.repo.act_on_entry(&entry.id, action)?;
+    let done = request.repo.quarantine().act(&entry.id, action)?;
     let Some(root) = reply else { return Ok(Reply::empty(200)) };
     let (state, detail) = words::state_of(&done.result);
     let transaction = Element::new("transaction")
@@ -126,16 +126,20 @@ pub(super) fn act(request: &Request, action: &EntryAction, reply: Option<&str>) 
 fn named(request: &Request) -> Answer<EntryView> {
     let (repo, domain) = (request.repo, request.layout.domain);
     let Some(name) = request.optional_part("transaction") else {
-        return Ok(repo.open_entry_of(&domain.name, request.part("source"), request.part("entity"))?);
+        return Ok(repo.quarantine().open_entry_of(
+            &domain.name,
+            request.part("source"),
+            request.part("entity"),
+        )?);
     };
     let id = match name.parse::<EntryId>() {
         Ok(id) => Some(id),
-        Err(_) => repo.transaction(name)?.result.entry.and_then(|id| id.parse().ok()),
+        Err(_) => repo.journal().transaction(name)?.result.entry.and_then(|id| id.parse().ok()),
     };
     let id = id
         .filter(|id| id.domain() == domain.id)
         .ok_or_else(|| Refusal::missing("quarantine entry for the transaction", name))?;
-    Ok(repo.entry(&id.to_string())?)
+    Ok(repo.quarantine().entry(&id.to_string())?)
 }
 
 /// An entry that comes from an acknowledgement has no transaction, and goes by its own ID.

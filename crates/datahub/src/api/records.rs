@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crosstie_hub::{
-    Page, Paging, Selected, Selection,
-    view::{Dossier, VersionView},
+    CountedPage, Page, Paging, RecordQuery,
+    view::{RecordDetails, VersionView},
 };
 
 use super::{
@@ -28,7 +28,8 @@ pub(super) fn query(request: &Request) -> Answer {
     } else {
         request.layout.narrowed_to(&Vec::from_iter(view))
     };
-    let selection = Selection { order: filter::order(request, &body)?, ..filter::selection(request, &body)? };
+    let selection =
+        RecordQuery { sort: filter::order(request, &body)?, ..filter::selection(request, &body)? };
     let (has_links, title_of) = (body.flag("includeSourceLinks", false)?, titles(request)?);
     let writer = Writer { layout: &layout, title_of: &title_of, ..request.writer() };
     let page =
@@ -43,24 +44,28 @@ pub(super) fn query(request: &Request) -> Answer {
 }
 
 pub(super) fn end_dated(request: &Request) -> Answer {
-    let found =
-        selected(request, &Selection { end_dated: true, ..Selection::default() }, Asked::in_query(request)?)?;
+    let found = selected(
+        request,
+        &RecordQuery { end_dated: true, ..RecordQuery::default() },
+        Asked::in_query(request)?,
+    )?;
     Ok(found.written("RecordQueryResponse", |record| listed(request.writer(), record)).into())
 }
 
-fn selected(request: &Request, selection: &Selection, asked: Asked) -> Answer<Counted<Dossier>> {
+fn selected(request: &Request, selection: &RecordQuery, asked: Asked) -> Answer<Counted<RecordDetails>> {
     let paging = Paging { limit: Some(asked.limit), cursor: asked.token };
-    let Selected { page, total } = request.repo.select(request.domain(), selection, &paging)?;
-    Ok(Counted { page, total })
+    let CountedPage { items, next, total } =
+        request.repo.records(request.domain()).list_details(selection, &paging)?;
+    Ok(Counted { page: Page { items, next }, total })
 }
 
-fn listed(writer: Writer, record: &Dossier) -> Element {
+fn listed(writer: Writer, record: &RecordDetails) -> Element {
     Element::new("Record")
         .set("recordId", &record.id)
         .with(Element::new("Fields").with(writer.entity(None, &record.fields)))
 }
 
-fn links(record: &Dossier) -> Element {
+fn links(record: &RecordDetails) -> Element {
     Element::new("links").with_all(record.links.iter().map(|link| {
         Element::new("link")
             .set("source", &link.source)
@@ -74,7 +79,7 @@ fn titles(request: &Request) -> Answer<impl Fn(&str) -> Option<String>> {
     let is_asked = request.flag("includeReferenceTitle", false)?;
     Ok(move |id: &str| {
         let (id, record) =
-            request.repo.records_named(&[id.parse().ok().filter(|_| is_asked)?]).ok()?.pop()?;
+            request.repo.records_by_id(&[id.parse().ok().filter(|_| is_asked)?]).ok()?.pop()?;
         Some(Layout::of(request.deployed.model.domain(id.domain())?).title(&record.fields))
     })
 }
@@ -86,16 +91,16 @@ pub(super) fn one(request: &Request) -> Answer {
 pub(super) fn linked(request: &Request) -> Answer {
     whole(
         request,
-        &request.repo.linked_record(request.domain(), request.part("source"), request.part("entity"))?.id,
+        &request.repo.records(request.domain()).linked(request.part("source"), request.part("entity"))?.id,
     )
 }
 
-pub(super) fn dossier(request: &Request, grid: &str) -> Answer<Dossier> {
-    request.repo.dossier(request.domain(), grid).map_err(Refusal::about_record)
+pub(super) fn details(request: &Request, grid: &str) -> Answer<RecordDetails> {
+    request.repo.records(request.domain()).details(grid).map_err(Refusal::about_record)
 }
 
 fn whole(request: &Request, grid: &str) -> Answer {
-    let (record, title_of) = (dossier(request, grid)?, titles(request)?);
+    let (record, title_of) = (details(request, grid)?, titles(request)?);
     let entity = Writer { title_of: &title_of, ..request.writer() }
         .entity(Some(&record.id), &record.fields)
         .set("grid", &record.id)
@@ -111,7 +116,7 @@ fn whole(request: &Request, grid: &str) -> Answer {
 }
 
 pub(super) fn meta(request: &Request) -> Answer {
-    let record = dossier(request, request.part("grid"))?;
+    let record = details(request, request.part("grid"))?;
     let ended = if record.end_dated {
         periods(request, &record.id)?.pop().and_then(|period| period.end)
     } else {
@@ -125,7 +130,7 @@ pub(super) fn meta(request: &Request) -> Answer {
 }
 
 pub(super) fn history(request: &Request) -> Answer {
-    let grid = dossier(request, request.part("grid"))?.id;
+    let grid = details(request, request.part("grid"))?.id;
     let mut periods = periods(request, &grid)?;
     if request.flag("latestFirst", false)? {
         periods.reverse();
@@ -158,7 +163,7 @@ struct Period {
 
 fn periods(request: &Request, grid: &str) -> Answer<Vec<Period>> {
     let mut periods: Vec<Period> = Vec::new();
-    for version in Paging::through(|paging| request.repo.history(request.domain(), grid, paging))? {
+    for version in Paging::through(|paging| request.repo.records(request.domain()).history(grid, paging))? {
         if let Some(last) = periods.last_mut() {
             last.end.get_or_insert((version.at.clone(), version.source.clone()));
         }

@@ -63,8 +63,8 @@ impl Refusal {
         Self::Plain(400, message.into())
     }
 
-    pub fn missing(what: &str, id: &str) -> Self {
-        Error::missing(what, id).into()
+    pub fn missing(what: &'static str, id: &str) -> Self {
+        Error::unknown_id(what, id).into()
     }
 
     /// For a call in which only a record can be missing.

@@ -1,6 +1,6 @@
 //! One call about one universe, and the reading of what it carries.
 
-use crosstie_hub::{Deployed, Join, Repo, Span};
+use crosstie_hub::{Deployed, Join, Repo, TimeRange};
 use crosstie_model::{Moment, Source, shortened};
 
 use super::{Answer, Call, Refusal};
@@ -147,7 +147,7 @@ impl Element {
     }
 
     /// The period between the times in two children, either of which may be missing.
-    pub(super) fn span(&self, from: &str, to: &str) -> Answer<Span> {
+    pub(super) fn span(&self, from: &str, to: &str) -> Answer<TimeRange> {
         let time = |name| -> Answer<Option<Moment>> {
             let unreadable = |text| {
                 self.refuse(&format!(
@@ -157,13 +157,13 @@ impl Element {
             };
             self.text_at(name).map(|text| dates::read(text).ok_or_else(|| unreadable(text))).transpose()
         };
-        Ok(Span { from: time(from)?, to: time(to)? })
+        Ok(TimeRange { from: time(from)?, to: time(to)? })
     }
 
     /// None for a period with neither end, which asks nothing.
-    pub(super) fn range(&self) -> Answer<Option<Span>> {
+    pub(super) fn range(&self) -> Answer<Option<TimeRange>> {
         self.expect_only(&["from", "to"])?;
-        self.span("from", "to").map(|span| Some(span).filter(|span| *span != Span::default()))
+        self.span("from", "to").map(|span| Some(span).filter(|span| *span != TimeRange::default()))
     }
 
     /// A child that may stand once. A second would be passed over, and so select more than was meant.
@@ -174,7 +174,7 @@ impl Element {
         }
     }
 
-    pub(super) fn range_in(&self, child: &str) -> Answer<Option<Span>> {
+    pub(super) fn range_in(&self, child: &str) -> Answer<Option<TimeRange>> {
         self.single(child)?.map_or(Ok(None), Self::range)
     }
 }

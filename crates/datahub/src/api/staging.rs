@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crosstie_hub::{Join, Need, Page, Paging, Span, StagedAction, StagedId, view::StagedView};
+use crosstie_hub::{Join, Need, Page, Paging, StagedAction, StagedId, TimeRange, view::StagedView};
 
 use super::{
     Answer, Refusal, Request,
@@ -33,7 +33,7 @@ impl<'c> Choice<'c> {
         body.expect_only(&["sourceId", "stagingAreaId", "filter"])?;
         let area @ (domain, source, name) =
             (request.domain(), body.need("sourceId")?, body.need("stagingAreaId")?);
-        let is_empty = request.repo.staging_areas(domain, source)?.iter().all(|area| area.name != name);
+        let is_empty = request.repo.staging(domain, source).areas()?.iter().all(|area| area.name != name);
         let (join, tests) = match body.single("filter")? {
             Some(filter) => (filter.join()?, tests(request, filter)?),
             None => (Join::All, Vec::new()),
@@ -45,7 +45,8 @@ impl<'c> Choice<'c> {
         if self.is_empty {
             return Ok(Page { items: Vec::new(), next: None });
         }
-        let mut page = self.request.repo.staged_entities(self.area, paging)?;
+        let mut page =
+            self.request.repo.staging(self.area.0, self.area.1).area(self.area.2).entities(paging)?;
         page.items.retain(|staged| self.join.holds(self.tests.iter().map(|test| test(staged))));
         Ok(page)
     }
@@ -83,7 +84,7 @@ fn tests<'t>(request: &Request, filter: &'t Element) -> Answer<Vec<Test<'t>>> {
         Some(word) => {
             let word = word.text().unwrap_or_default();
             let length = Duration::from_hours(meaning("createDateRelative", word, HOURS)?);
-            Some(Span { from: Some(request.repo.hub().now().before(length)), to: None })
+            Some(TimeRange { from: Some(request.repo.hub().now().before(length)), to: None })
         }
         None => filter.range_in("createdDate")?,
     };
@@ -144,8 +145,11 @@ pub(super) fn one(request: &Request) -> Answer {
     let (name, area) =
         (request.part("staged"), (request.domain(), request.part("source"), request.part("area")));
     let before = name.parse().map_or(i64::MAX, |StagedId(id)| id.saturating_sub(1));
-    let mut page =
-        request.repo.staged_entities(area, &Paging { limit: Some(1), cursor: Some(before.to_string()) })?;
+    let mut page = request
+        .repo
+        .staging(area.0, area.1)
+        .area(area.2)
+        .entities(&Paging { limit: Some(1), cursor: Some(before.to_string()) })?;
     let staged = page.items.pop().filter(|staged| staged.id.to_string() == name);
     Ok(written(request, &staged.ok_or_else(|| Refusal::missing("staged entity", name))?).into())
 }
@@ -161,17 +165,21 @@ fn written(request: &Request, staged: &StagedView) -> Element {
 }
 
 pub(super) fn commit(request: &Request) -> Answer {
-    act(request, |area, ids| request.repo.act_on_staged(area, ids, StagedAction::Commit))
+    act(request, |area, ids| {
+        request.repo.staging(area.0, area.1).area(area.2).act_on_entities(ids, StagedAction::Commit)
+    })
 }
 
 pub(super) fn delete(request: &Request) -> Answer {
-    act(request, |area, ids| request.repo.act_on_staged(area, ids, StagedAction::Delete))
+    act(request, |area, ids| {
+        request.repo.staging(area.0, area.1).area(area.2).act_on_entities(ids, StagedAction::Delete)
+    })
 }
 
 /// An entity's outcome depends on those before it, so the whole area is run again.
 pub(super) fn resubmit(request: &Request) -> Answer {
     act(request, |(domain, source, area), ids| {
-        request.repo.run_staged(domain, source, area).map(|_| ids.len())
+        request.repo.staging(domain, source).area(area).run().map(|_| ids.len())
     })
 }
 

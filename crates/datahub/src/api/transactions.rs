@@ -1,7 +1,7 @@
 //! Each entity's way through the hub.
 
 use crosstie_hub::{
-    Outcome, Resolution, Span,
+    Outcome, Resolution, TimeRange,
     view::{EventView, TransactionView},
 };
 
@@ -21,12 +21,12 @@ pub(super) fn query(request: &Request) -> Answer {
     let (started, ended) =
         (query.span("startFromDate", "startToDate")?, query.span("endFromDate", "endToDate")?);
     let (entity, has_events) = (query.text_at("sourceEntityId"), query.flag("includeEvents", false)?);
-    let is_in = |span: Span, time: Option<&String>| {
-        span == Span::default() || time.is_some_and(|at| span.contains(at.moment()))
+    let is_in = |span: TimeRange, time: Option<&String>| {
+        span == TimeRange::default() || time.is_some_and(|at| span.contains(at.moment()))
     };
     let journal = batches::journal(request, &query, started.from);
     let found = Asked::in_body(&query)?.gather(
-        |paging| request.repo.transactions_oldest_first(&journal, paging),
+        |paging| request.repo.journal().transactions_oldest_first(&journal, paging),
         |one| {
             entity.is_none_or(|id| one.result.entity_id.as_deref() == Some(id))
                 && is_in(started, start(one))

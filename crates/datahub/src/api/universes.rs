@@ -11,7 +11,7 @@ use crate::{dates::HubTime, layout::Layout, xml::Element};
 
 /// Those that the caller may read.
 pub(super) fn all(repo: &Repo, deployed: &Deployed) -> Answer {
-    let status = repo.status()?;
+    let status = repo.monitor().status()?;
     let readable = deployed
         .model
         .domains
@@ -23,7 +23,7 @@ pub(super) fn all(repo: &Repo, deployed: &Deployed) -> Answer {
 
 pub(super) fn one(request: &Request) -> Answer {
     request.repo.check(Need::Read { domain: request.domain() })?;
-    let status = request.repo.status()?.domains.remove(request.domain());
+    let status = request.repo.monitor().status()?.domains.remove(request.domain());
     let status = status.ok_or_else(|| Refusal::missing("universe", request.domain()))?;
     Ok(described(request.repo, request.deployed, request.layout.domain, &status)?.into())
 }
@@ -37,7 +37,7 @@ fn described(repo: &Repo, deployed: &Deployed, domain: &Domain, status: &DomainS
         Ok(Element::new("sourceStats")
             .set("sourceCode", &source.name)
             .set("pendingBatchUpdates", status.queued_batches)
-            .set("pendingBatchRecords", repo.queued_entities(&domain.name, &source.name)?)
+            .set("pendingBatchRecords", repo.intake(&domain.name, &source.name).queued_entities()?)
             .set("pendingChannelDeliveries", requests(&[Queue::Ready, Queue::InFlight, Queue::Failed]))
             .set("undeliverableChannelDeliveries", requests(&[Queue::Held])))
     });

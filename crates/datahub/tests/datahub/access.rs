@@ -6,9 +6,9 @@ fn acting_as(client: &Client, name: &str, role: Role, token: impl Fn(NewToken) -
     let (hub, (source, domains, unmasked, expires)) = (client.repo.hub(), Default::default());
     let new =
         token(NewToken { name: name.into(), role, repo: "main".into(), source, domains, unmasked, expires });
-    let secret = hub.create_token(&Caller::operator("test"), &new).unwrap().token.unwrap();
+    let secret = hub.tokens(&Caller::operator("test")).create(&new).unwrap().token.unwrap();
     let mut other = client.clone();
-    other.repo = client.repo.acting_as(hub.authenticate(&secret).unwrap().into());
+    other.repo = hub.repo(client.repo.name(), hub.authenticate(&secret).unwrap());
     other
 }
 

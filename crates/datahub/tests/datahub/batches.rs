@@ -86,10 +86,10 @@ fn the_history_lists_batches_newest_first() {
 #[test]
 fn a_cancelled_batch_changes_nothing() {
     on_each_database(|client| {
-        client.repo.set_source_state("vendor", "ERP", SourceState::Paused).unwrap();
+        client.repo.intake("vendor", "ERP").set_state(SourceState::Paused).unwrap();
         client.call("POST records", &batch("ERP", &[HERON]), 202);
         client.call("POST sources/ERP/cancelPendingBatches", "", 202);
-        client.repo.set_source_state("vendor", "ERP", SourceState::Active).unwrap();
+        client.repo.intake("vendor", "ERP").set_state(SourceState::Active).unwrap();
         assert_eq!(client.send("ERP", &[TERN]), ["CREATED"]);
         assert_eq!(texts(&client.get("records/updates/1"), "state"), ["CANCELED"]);
         client.call("GET records/sources/ERP/entities/V-1", "", 404);

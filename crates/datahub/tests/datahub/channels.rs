@@ -72,7 +72,7 @@ fn a_full_channel_with_a_filter_gets_whole_records_under_their_grids() {
 #[test]
 fn only_an_active_source_with_a_channel_is_served() {
     on_each_database(|client| {
-        client.repo.set_source_state("vendor", "SHOP", SourceState::Loading).unwrap();
+        client.repo.intake("vendor", "SHOP").set_state(SourceState::Loading).unwrap();
         assert_says(&client.call("POST sources/SHOP/updates", "", 400), "STRAPPED");
         client.call("POST sources/PORTAL/updates", "", 404);
         client.call("POST sources/TILL/updates", "", 404);

@@ -165,7 +165,7 @@ fn a_character_that_xml_cannot_hold_goes_out_as_a_stand_in_and_its_echo_is_no_ed
             .into();
         let submission =
             crosstie_hub::Submission { entities: vec![entity], is_awaited: true, ..Default::default() };
-        client.repo.submit("vendor", "ERP", submission).unwrap();
+        client.repo.intake("vendor", "ERP").submit(submission).unwrap();
         let name = "<name>A[U+0000][U+FFFF] &amp; &lt;b&gt;&#13;\n]]&gt;</name>";
         assert_eq!(client.fields("G1"), name);
         assert_eq!(attributes(&client.get("records/G1/meta"), "entityId")[0], "a\"<[U+0001]>");
@@ -189,7 +189,7 @@ fn a_model_that_was_not_imported_is_served_under_its_own_names() {
 #[test]
 fn edits_to_different_members_are_no_conflict_and_to_the_same_one_are() {
     on_each_database(|client| {
-        let conflicts = || client.repo.status().unwrap().domains["vendor"].conflicts;
+        let conflicts = || client.repo.monitor().status().unwrap().domains["vendor"].conflicts;
         let send = |source, members| client.send(source, &[&format!("{HERON}<address>{members}</address>")]);
         send("ERP", "<street>Quay</street><town>Porto</town>");
         send("SHOP", "<street>Quay</street><town>Porto</town>");
@@ -241,7 +241,7 @@ fn changing_one_part_gives_no_right_to_overwrite_another_unlisted() {
         on_each_database(|client| {
             let send = |source, fields| {
                 client.send(source, &[&format!("{HERON}{fields}")]);
-                client.repo.status().unwrap().domains["vendor"].conflicts
+                client.repo.monitor().status().unwrap().domains["vendor"].conflicts
             };
             let before =
                 [send("ERP", start), send("SHOP", start), send("ERP", theirs), send("SHOP", beside)][3];

@@ -286,7 +286,7 @@ fn a_business_rule_holds_for_the_same_entities_absent_fields_included() {
     let client = Client::of(&imported.yaml, "u1");
     let records = vendors.iter().zip(1..).map(|(fields, id)| {
         assert_eq!(client.send("ERP", &[&format!("<id>{id}</id>{fields}")]), ["CREATED"]);
-        (id, client.repo.linked_record("vendor", "ERP", &id.to_string()).unwrap())
+        (id, client.repo.records("vendor").linked("ERP", &id.to_string()).unwrap())
     });
     let records: Vec<(u8, _)> = records.collect();
     records.iter().for_each(|(_, record)| assert_eq!(record.tag_errors, Default::default()));

@@ -129,7 +129,7 @@ fn any_entity_survives_the_trip_in_as_xml_and_out_again() {
             format!(r#"<batch src="crm"><thing><id>{}</id>{}</thing></batch>"#, xml_of(&id), xml_of(&fields));
         assert_eq!(client.reply("POST records?async=false", sent.as_bytes()).status, 202);
 
-        let record = client.repo.linked_record("thing", "crm", id.as_str().unwrap()).unwrap();
+        let record = client.repo.records("thing").linked("crm", id.as_str().unwrap()).unwrap();
         assert_eq!(Json::from(record.fields), fields);
         assert_eq!(outline(&client.reply(&format!("GET records/{}", record.id), b"").body), outline(&sent));
         let delivery = client.reply("POST sources/erp/updates", b"").body;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crosstie_datahub::{Call, Reply, answer, import_models};
-use crosstie_hub::{Deploy, Hub, Options, Repo, Surroundings};
+use crosstie_hub::{Caller, Deploy, Hub, Options, Repo, Runtime};
 use crosstie_model::Moment;
 
 pub const VENDORS: &str = "3b1f7c0e-52aa-4c59-9d10-7e4a1c6b0002";
@@ -22,7 +22,7 @@ struct World {
     drawn: AtomicU64,
 }
 
-impl Surroundings for World {
+impl Runtime for World {
     fn now(&self) -> Moment {
         Moment(NOW.parse::<Moment>().unwrap().0 + 417_000 + self.seconds.load(Relaxed) * 1_000_000)
     }
@@ -54,7 +54,7 @@ pub fn on_each_database(test: impl Fn(&Client)) {
     {
         let client = Client::over(&model, VENDORS, |options| Hub::open(&location, options).unwrap());
         test(&client);
-        assert_eq!(client.repo.verify().unwrap().faults, [""; 0]);
+        assert_eq!(client.repo.maintenance().verify().unwrap().faults, [""; 0]);
     }
 }
 
@@ -65,8 +65,9 @@ impl Client {
 
     fn over(model: &str, universe: &'static str, open: impl Fn(Options) -> Hub) -> Self {
         let world = Arc::new(World::default());
-        let repo = open(Options { surroundings: world.clone(), ..Options::default() }).repo("main");
-        repo.deploy(model, Deploy::default()).unwrap();
+        let repo =
+            open(Options { runtime: world.clone(), ..Options::default() }).repo("main", Caller::system());
+        repo.deployer().deploy(model, Deploy::default()).unwrap();
         Self { repo, universe, world }
     }
 
@@ -99,7 +100,7 @@ impl Client {
         };
         let reply = self.reply(&named(route), named(body).as_bytes());
         assert_eq!(reply.status, status, "{route}: {}", reply.body);
-        self.repo.hub().repo("main").settle().unwrap();
+        self.repo.hub().repo("main", Caller::system()).work().settle().unwrap();
         let body = reply.body.trim_start_matches(r#"<?xml version="1.0" encoding="UTF-8"?>"#).trim();
         body.replace("bbbbd-", "G").replace(NOW, "NOW").replace(US_NOW, "US-NOW")
     }

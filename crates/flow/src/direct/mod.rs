@@ -114,7 +114,7 @@ impl<'f> Direct<'f> {
     fn waits_for_destination(&self, job: &mut Job) -> Halting<bool> {
         let (book, to) = (job.book.clone(), &self.flow.to.connection.name);
         for domain in book.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
-            if book.repo().source_state(&domain.name, to)? == SourceState::Active {
+            if book.repo().intake(&domain.name, to).state()? == SourceState::Active {
                 continue;
             }
             let reason = format!("it waits for {to} to be active as a source of {}", domain.name);

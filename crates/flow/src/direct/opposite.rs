@@ -37,7 +37,7 @@ impl Opposite {
                 (Access::Sql(written), Access::Sql(read)) if read.query.is_none() && read.table == written.table
             );
             let (book, origin) =
-                (job.book.repo().flow_book(&named.name)?, open_origin(&job.book, other, open)?);
+                (job.book.repo().flows().book(&named.name)?, open_origin(&job.book, other, open)?);
             all.push(Self { book, shared, reads_the_table, flow: other.clone(), origin });
         }
         Ok(all)

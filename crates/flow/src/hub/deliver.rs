@@ -7,7 +7,7 @@ use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
     flow::{Answer, DELETE_WAITS, LONGEST_WRITE, Means, Step, Taken, Unseen},
 };
-use crosstie_hub::{Belief, Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
+use crosstie_hub::{Belief, Entries, Fetched, QueueWalk, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
@@ -45,7 +45,7 @@ impl Mastered<'_> {
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
             let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
-            let mut line = Line::new(queue, choice, released.clone());
+            let mut line = QueueWalk::new(queue, choice, released.clone());
             let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
             let suspects = if has_creates { self.suspects(job)? } else { Default::default() };
             loop {
@@ -406,7 +406,7 @@ fn lay_over(body: &mut Json, more: &Json) {
 
 /// Sends a mirror the records again whose latest update may have been undone by an earlier one.
 fn resend_overtaken(job: &mut Job) -> Halting {
-    let due = job.state.late_writes.take_due(job.book.repo().now());
+    let due = job.state.late_writes.take_due(job.book.repo().hub().now());
     let asked = Vec::from_iter(due.iter().filter_map(|record| Some((record.parse().ok()?, Vec::new()))));
     if asked.is_empty() {
         return Ok(());

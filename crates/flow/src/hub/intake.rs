@@ -144,7 +144,7 @@ impl Intake<'_> {
         }
         let ids: Vec<Text> = rows.iter().map(|(_, entity)| entity.id().unwrap_or_default().into()).collect();
         let (known, now, mut current) =
-            (self.book.times_of_change(&ids)?, self.book.repo().now(), Vec::new());
+            (self.book.times_of_change(&ids)?, self.book.repo().hub().now(), Vec::new());
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
             match times.map(|(listed, known)| freshness(listed, known, with.can_reread(), with.lag, now)) {

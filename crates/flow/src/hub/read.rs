@@ -249,7 +249,7 @@ impl Mastered<'_> {
                     Ok::<_, Halt>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
                 };
                 let read = reading.run(&**connector, &mut |reading, row| {
-                    earlier.is_none().then(|| reading.note(&row, repo.now()));
+                    earlier.is_none().then(|| reading.note(&row, repo.hub().now()));
                     rows.push(row);
                     if rows.len() == ROWS_AT_ONCE {
                         passed = pass(std::mem::take(&mut rows));
@@ -312,11 +312,14 @@ impl Mastered<'_> {
     ) -> Halting<LoadReport> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
-        let loaded =
-            job.book.repo().load(names, entities.map(Ok::<_, Infallible>), LoadMode::Poll, &mut |report| {
+        let loaded = job.book.repo().intake(names.0, names.1).load(
+            entities.map(Ok::<_, Infallible>),
+            LoadMode::Poll,
+            &mut |report| {
                 counts.read = job.run.counts.read + report.entities;
                 (job.round.listen)(Event::Progress(job.book.name(), counts));
-            });
+            },
+        );
         Ok(loaded?.report)
     }
 

@@ -1,7 +1,7 @@
 //! Direct flows: filters, deferring, digests and deletes.
 
 use crosstie_flow::Options;
-use crosstie_hub::{Between, Hub, MessageAction, SourceState, view::CrossReferenceView};
+use crosstie_hub::{Between, Caller, Hub, MessageAction, SourceState, view::CrossReferenceView};
 use crosstie_testkit::Reply;
 use serde_json::json;
 
@@ -127,7 +127,7 @@ fn a_deleted_item_is_deleted_once_and_a_late_copy_creates_nothing() {
         scene.shop.put("products", json!([{"id": "tea", "name": "Tea"}]));
         assert_eq!(scene.sync(), "products: 1 discarded");
         assert!(scene.erp.all("products").is_empty());
-        assert!(scene.repo.cross_reference("product", &shop_to_erp(), "tea").unwrap().end_dated);
+        assert!(scene.repo.cross_references("product", &shop_to_erp()).get("tea").unwrap().end_dated);
     });
 }
 
@@ -163,7 +163,7 @@ fn an_update_records_a_second_cross_reference_from_its_answer() {
     scene.shop.put("products", json!([{"id": "tea", "name": "Tea"}]));
     scene.shop.put("parcels", json!([{"id": "a", "product": "tea"}, {"id": "b", "product": "tea"}]));
     assert_eq!(scene.sync(), "products: 1 created; parcels: 2 updated");
-    assert_eq!(scene.repo.cross_reference("parcel", &shop_to_erp(), "a").unwrap().id, "L-a");
+    assert_eq!(scene.repo.cross_references("parcel", &shop_to_erp()).get("a").unwrap().id, "L-a");
     assert_eq!(scene.sync(), "parcels: 2 discarded");
 }
 
@@ -195,7 +195,7 @@ fn a_dropped_item_stays_dropped_until_its_source_changes_it() {
     scene.shop.put("products", json!([{"id": "tea", "name": "Tea"}]));
     scene.erp.plant("POST", 1, |_| Reply::new(422, "no"));
     scene.sync();
-    scene.repo.act_on_messages("products", &["tea".into()], &MessageAction::Drop).unwrap();
+    scene.repo.flows().act_on_messages("products", &["tea".into()], &MessageAction::Drop).unwrap();
     assert_eq!(scene.sync(), "products: 1 discarded");
     scene.shop.put("products", json!([{"id": "tea", "name": "Green tea"}]));
     assert_eq!(scene.sync(), "products: 1 created");
@@ -209,14 +209,14 @@ fn imported_cross_references_turn_creates_into_updates_and_can_be_edited() {
         scene.erp.put("products", json!([{"id": "A"}, {"id": "B"}]));
         for id in ["A", "B"] {
             let pair = CrossReferenceView { from_id: "007".into(), id: id.into(), end_dated: false };
-            scene.repo.add_cross_references("product", &shop_to_erp(), &[pair]).unwrap();
+            scene.repo.cross_references("product", &shop_to_erp()).add(&[pair]).unwrap();
             scene.sync();
             assert_eq!(scene.erp.server.take_writes(), [format!(r#"PATCH /products/{id} {{"name":"Tea"}}"#)]);
         }
         let back = Between { from: "erp".into(), to: "shop".into() };
-        assert_eq!(scene.repo.cross_reference("product", &back, "B").unwrap().id, "007");
-        assert!(scene.repo.cross_reference("product", &back, "A").is_err());
-        scene.repo.remove_cross_reference("product", &shop_to_erp(), "007").unwrap();
+        assert_eq!(scene.repo.cross_references("product", &back).get("B").unwrap().id, "007");
+        assert!(scene.repo.cross_references("product", &back).get("A").is_err());
+        scene.repo.cross_references("product", &shop_to_erp()).remove("007").unwrap();
         assert_eq!(scene.sync(), "products: 1 created");
     });
 }
@@ -288,7 +288,7 @@ fn a_flow_with_waiting_items_is_not_removed_without_confirmation() {
     scene.deploy(&model(&[orders("exist_only_but_defer")]));
     scene.shop.put("orders", json!([{"id": "o1", "lines": [{"sku": "tea"}]}]));
     scene.sync();
-    let refused = scene.repo.deploy("flows: {}", Default::default()).unwrap_err();
+    let refused = scene.repo.deployer().deploy("flows: {}", Default::default()).unwrap_err();
     assert_says(&refused.to_string(), &["flow orders: the items that wait in it would be dropped (1)"]);
 }
 
@@ -369,13 +369,13 @@ fn items_wait_while_their_destination_is_paused_or_loading() {
     scene.deploy(&model(&[products()]));
     scene.shop.put("products", json!([{"id": "tea", "name": "Tea"}]));
     for state in [SourceState::Paused, SourceState::Loading] {
-        scene.repo.set_source_state("product", "erp", state).unwrap();
+        scene.repo.intake("product", "erp").set_state(state).unwrap();
         assert_eq!(scene.sync(), "products: 1 deferred");
         assert_says(&scene.reason("products"), &["waits for erp to be active"]);
         scene.shop.remove("products", "tea");
     }
     assert!(scene.erp.server.take_calls().is_empty());
-    scene.repo.set_source_state("product", "erp", SourceState::Active).unwrap();
+    scene.repo.intake("product", "erp").set_state(SourceState::Active).unwrap();
     assert_eq!(scene.sync(), "products: 1 created");
 }
 
@@ -420,12 +420,12 @@ fn a_restored_hub_that_cannot_look_for_an_item_asks_before_it_creates_it() {
     scene.sync();
     let restored = Hub::open(&scene.path("restored.db").to_string_lossy(), Default::default()).unwrap();
     restored.restore(&scene.path("backup")).unwrap();
-    scene.repo = restored.repo("main");
+    scene.repo = restored.repo("main", Caller::system());
     put(&scene, "pot");
     // The lost hub may have sent another version of tea, so this one goes once more.
     assert_eq!([scene.sync(), scene.sync()], ["products: 1 updated, 2 failed", "products: 2 failed"]);
     for (key, made) in [("cup", Some("102".into())), ("pot", None)] {
-        scene.repo.act_on_messages("products", &[key.into()], &MessageAction::Settle(made)).unwrap();
+        scene.repo.flows().act_on_messages("products", &[key.into()], &MessageAction::Settle(made)).unwrap();
     }
     put(&scene, "jug");
     assert_eq!(scene.sync(), "products: 2 created, 1 updated");

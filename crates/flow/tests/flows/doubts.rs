@@ -27,6 +27,7 @@ fn with_ana(scene: Scene, to: &str) -> Scene {
 fn settle(scene: &Scene, id: Option<&str>) {
     scene
         .repo
+        .flows()
         .act_on_messages("people", &["p1".into()], &MessageAction::Settle(id.map(String::from)))
         .unwrap();
 }
@@ -146,14 +147,14 @@ fn with_no_means_a_person_settles_it_and_nothing_else_does() {
         let scene = with_ana(scene, "");
         scene.erp.plant("POST", 1, |_| Reply::new(502, ""));
         assert_eq!([scene.sync(), scene.sync()], ["people: 1 failed"; 2]);
-        let retried = scene.repo.act_on_messages("people", &["p1".into()], &MessageAction::Retry);
+        let retried = scene.repo.flows().act_on_messages("people", &["p1".into()], &MessageAction::Retry);
         assert_says(&retried.unwrap_err().to_string(), &["could make a duplicate"]);
 
         settle(&scene, None);
         scene.erp.plant("POST", 1, lose_answer);
         assert_eq!(scene.sync(), "people: 1 failed");
         // Dropping it does not let a newer version through.
-        scene.repo.act_on_messages("people", &["p1".into()], &MessageAction::Drop).unwrap();
+        scene.repo.flows().act_on_messages("people", &["p1".into()], &MessageAction::Drop).unwrap();
         scene.shop.put("people", json!([{"id": "p1", "name": "Anna"}]));
         assert_eq!(scene.sync(), "people: 1 failed");
 

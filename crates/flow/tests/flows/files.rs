@@ -44,7 +44,7 @@ fn items(scene: &Scene) -> Vec<String> {
 }
 
 fn quarantined(scene: &Scene) -> Vec<String> {
-    let page = scene.repo.quarantine("items", &Default::default(), &Paging::all()).unwrap();
+    let page = scene.repo.quarantine().list("items", &Default::default(), &Paging::all()).unwrap();
     page.items.iter().map(|entry| json!(entry)["message"].to_string()).collect()
 }
 

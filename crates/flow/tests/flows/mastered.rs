@@ -55,7 +55,7 @@ fn an_edit_made_between_the_read_and_the_write_is_kept() {
         assert_eq!(scene.shop.all("people"), [json!({"name": "Anna", "city": "Rome", "id": "101"})]);
         assert_eq!(scene.rows("SELECT name, city FROM person"), ["Anna|Rome"]);
         assert_eq!(
-            scene.repo.conflicts("people", &Default::default()).unwrap().items[0].replaced.value,
+            scene.repo.records("people").conflicts(&Default::default()).unwrap().items[0].replaced.value,
             "Oslo"
         );
     });
@@ -121,6 +121,7 @@ fn with_neither_a_new_row_that_may_be_the_doubted_create_is_held_until_a_person_
     assert_eq!(scene.sync(), "shop: 1 deferred, 1 failed");
     scene
         .repo
+        .flows()
         .act_on_messages(
             "shop",
             &[scene.waiting("shop").remove(0).key],
@@ -269,7 +270,8 @@ fn imported_ids_link_two_systems_that_no_rule_could() {
     let pair = CrossReferenceView { from_id: "p1".into(), id: "7".into(), end_dated: false };
     scene
         .repo
-        .add_cross_references("people", &Between { from: "shop".into(), to: "ledger".into() }, &[pair])
+        .cross_references("people", &Between { from: "shop".into(), to: "ledger".into() })
+        .add(&[pair])
         .unwrap();
     assert_eq!(scene.sync(), "shop: 1 updated; ledger: 1 updated");
     assert_eq!(scene.rows("SELECT id, name, city FROM person"), ["7|Ana|Lima"]);
@@ -307,8 +309,8 @@ fn a_dry_run_lists_the_writes_that_the_real_run_then_makes() {
             .collect();
         assert_eq!(writes, [r#"shop create {"name":"Bo"}"#, r#"ledger update {"city":"Lima"}"#]);
         assert!(scene.shop.server.take_writes().is_empty());
-        assert!(scene.repo.flows().unwrap().iter().all(|flow| flow.last_run.is_none()));
-        assert_eq!(scene.repo.status().unwrap().domains["people"].records, 0);
+        assert!(scene.repo.flows().list().unwrap().iter().all(|flow| flow.last_run.is_none()));
+        assert_eq!(scene.repo.monitor().status().unwrap().domains["people"].records, 0);
         assert_eq!(scene.sync(), told(&report));
     });
 }

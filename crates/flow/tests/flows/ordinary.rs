@@ -48,7 +48,11 @@ fn a_403_about_one_record_fails_that_alone_and_it_can_be_dropped() {
     scene.sql("UPDATE person SET age = 30");
     assert_eq!(scene.sync(), "shop: 2 updated, 1 failed");
     assert_says(&scene.reason("shop"), &["403", "restricted"]);
-    scene.repo.act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Drop).unwrap();
+    scene
+        .repo
+        .flows()
+        .act_on_messages("shop", &[scene.waiting("shop").remove(0).key], &MessageAction::Drop)
+        .unwrap();
     assert_eq!(scene.sync(), "");
 }
 
@@ -94,7 +98,10 @@ fn the_late_echo_of_a_failed_update_undoes_no_later_edit() {
         scene.sync();
         assert_eq!(scene.shop.column("people", "name"), [later]);
         assert_eq!(scene.rows("SELECT name FROM person"), [later]);
-        assert_eq!(scene.repo.conflicts("people", &Paging::all()).unwrap().items[0].replaced.value, "Bertha");
+        assert_eq!(
+            scene.repo.records("people").conflicts(&Paging::all()).unwrap().items[0].replaced.value,
+            "Bertha"
+        );
     }
 }
 
@@ -114,7 +121,10 @@ fn an_update_that_timed_out_and_lands_after_a_later_one_undoes_nothing() {
         scene.shop.put("people", json!([{"id": "1", "name": "Bertha"}]));
         assert_eq!(scene.sync(), "shop: 1 updated");
         assert_eq!(scene.shop.column("people", "name"), ["Carla"]);
-        assert_eq!(scene.repo.conflicts("people", &Paging::all()).unwrap().items[0].replaced.value, "Bertha");
+        assert_eq!(
+            scene.repo.records("people").conflicts(&Paging::all()).unwrap().items[0].replaced.value,
+            "Bertha"
+        );
     }
 }
 
@@ -227,7 +237,10 @@ fn a_row_that_the_hubs_own_update_takes_out_of_a_query_is_not_deleted() {
         scene.shop.put("people", json!([{"id": "1", "name": "N1", "age": age}]));
         assert_eq!([scene.sync(), scene.sync()], ["ledger: 1 updated", ""]);
     }
-    assert_eq!(scene.repo.records("people", &Default::default(), &Paging::all()).unwrap().items.len(), 2);
+    assert_eq!(
+        scene.repo.records("people").list(&Default::default(), &Paging::all()).unwrap().items.len(),
+        2
+    );
 }
 
 #[test]
@@ -282,7 +295,7 @@ fn rows_that_are_only_read_again_fill_no_list_of_batches() {
     scene.sql("UPDATE person SET gone = 1 WHERE name = 'Cy'");
     let batches_after = |runs| {
         (0..runs).for_each(|_| drop(scene.sync()));
-        scene.repo.batches(&JournalQuery::default(), &Paging::all()).unwrap().items.len()
+        scene.repo.journal().batches(&JournalQuery::default(), &Paging::all()).unwrap().items.len()
     };
     assert_eq!(batches_after(3), batches_after(3));
     assert_eq!(scene.sync_with(&["ledger"], Options::default()).flows[0].1.counts.read, 4);

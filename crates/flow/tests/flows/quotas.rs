@@ -186,7 +186,7 @@ fn rows_that_all_have_one_time_are_not_read_for_ever() {
 #[test]
 fn a_day_is_not_passed_over_while_rows_may_still_get_its_date() {
     let shop = Shop::new(BY_CURSOR, None);
-    let today = format!("{}T00:00:00Z", &shop.scene.repo.now().to_string()[..10]);
+    let today = format!("{}T00:00:00Z", &shop.scene.repo.hub().now().to_string()[..10]);
     shop.list.lock().unwrap().people.iter_mut().for_each(|person| person["changed"] = json!(today));
     shop.day();
     shop.scene.wait_minutes(60);

@@ -18,7 +18,7 @@ const LEDGER: &str = "{domain: people, with: {connection: ledger, table: person,
 const MIRROR: &str = "{domain: people, with: {connection: mirror, table: copy, key_field: key}}";
 
 fn losses(scene: &Scene, model: &str) -> Vec<String> {
-    scene.repo.deploy(model, Deploy { dry_run: true, ..Deploy::default() }).unwrap().losses
+    scene.repo.deployer().deploy(model, Deploy { dry_run: true, ..Deploy::default() }).unwrap().losses
 }
 
 fn set_up(scene: &Scene) {
@@ -77,6 +77,7 @@ flows:
         );
         scene
             .repo
+            .deployer()
             .deploy(&model, Deploy { dry_run: true, ..Deploy::default() })
             .map(drop)
             .map_err(|error| error.to_string())

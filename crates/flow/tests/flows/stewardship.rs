@@ -32,11 +32,11 @@ flows:
 }
 
 fn act(scene: &Scene, id: &str, action: RecordAction) {
-    scene.repo.act_on_record("people", id, &action, None).unwrap();
+    scene.repo.stewardship("people").act(id, &action, None).unwrap();
 }
 
 fn end_first(scene: &Scene) -> String {
-    let id = scene.repo.linked_record("people", "ledger", "1").unwrap().id;
+    let id = scene.repo.records("people").linked("ledger", "1").unwrap().id;
     act(scene, &id, RecordAction::EndDate);
     id
 }
@@ -71,7 +71,7 @@ fn a_deactivated_row_is_reactivated_once_the_flow_says_how() {
     assert_eq!(scene.sync(), "ledger: 1 updated");
     assert_eq!(scene.sync(), "");
     assert_eq!(scene.rows("SELECT id, active FROM person"), ["1|1", "2|1"]);
-    assert!(!scene.repo.record("people", &id, None).unwrap().end_dated);
+    assert!(!scene.repo.records("people").get(&id, None).unwrap().end_dated);
 }
 
 #[test]
@@ -111,8 +111,8 @@ fn a_purge_reaches_the_items_and_the_runs_of_flows_and_still_deletes_the_rows() 
 fn after_a_domain_is_cleared_its_flows_read_everything_again_and_create_nothing() {
     let scene = Scene::new();
     set_up(&scene, "missing: delete");
-    scene.repo.clear_domain("people").unwrap();
+    scene.repo.stewardship("people").clear().unwrap();
     assert_eq!(scene.sync(), "");
-    let status = &scene.repo.status().unwrap().domains["people"];
+    let status = &scene.repo.monitor().status().unwrap().domains["people"];
     assert_eq!((status.records, status.quarantined, status.sources["shop"].links), (2, 0, 2));
 }

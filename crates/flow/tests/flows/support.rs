@@ -7,7 +7,7 @@ use std::{
 };
 
 use crosstie_flow::{Options, Report, Runner};
-use crosstie_hub::{Deploy, Hub, Paging, Repo, Surroundings, view::MessageView};
+use crosstie_hub::{Caller, Deploy, Hub, Paging, Repo, Runtime, view::MessageView};
 use crosstie_model::Moment;
 use crosstie_testkit::RestSystem;
 use rusqlite::{Connection, types::Value};
@@ -27,7 +27,7 @@ pub struct Scene {
 #[derive(Default)]
 struct Clock(Mutex<Duration>);
 
-impl Surroundings for Clock {
+impl Runtime for Clock {
     fn now(&self) -> Moment {
         Moment(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap() + *self.0.lock().unwrap())
     }
@@ -61,9 +61,9 @@ impl Scene {
         let environment =
             [("SHOP", shop.url()), ("ERP", erp.url())].map(|(name, url)| (name.into(), url.into())).into();
         let clock = Arc::new(Clock::default());
-        let options = crosstie_hub::Options { surroundings: clock.clone(), ..Default::default() };
+        let options = crosstie_hub::Options { runtime: clock.clone(), ..Default::default() };
         Self {
-            repo: Hub::open(&database, options).unwrap().repo("main"),
+            repo: Hub::open(&database, options).unwrap().repo("main", Caller::system()),
             clock,
             shop,
             erp,
@@ -100,7 +100,9 @@ impl Scene {
             if model.contains("connections:") { model.into() } else { format!("{CONNECTIONS}{model}") };
         let folder = self.folder.path().canonicalize().unwrap();
         self.repo
-            .deploy_from(Some(&folder), &model, Deploy::default())
+            .deployer()
+            .in_folder(Some(&folder))
+            .deploy(&model, Deploy::default())
             .unwrap_or_else(|error| panic!("{error}"))
             .warnings
     }
@@ -113,7 +115,7 @@ impl Scene {
     pub fn sync_with(&self, flows: &[&str], options: Options) -> Report {
         let flows: Vec<_> = flows.iter().map(|flow| flow.to_string()).collect();
         let report = self.runner().sync(&self.repo, &flows, options, &|_| ()).unwrap();
-        assert_eq!(self.repo.verify().unwrap().faults, [""; 0]);
+        assert_eq!(self.repo.maintenance().verify().unwrap().faults, [""; 0]);
         report
     }
 
@@ -124,7 +126,7 @@ impl Scene {
 
     pub fn waiting(&self, flow: &str) -> Vec<MessageView> {
         Paging::through(|paging| {
-            self.repo.flow_messages(flow, None, &Paging { limit: Some(2), ..paging.clone() })
+            self.repo.flows().messages(flow, None, &Paging { limit: Some(2), ..paging.clone() })
         })
         .unwrap()
     }

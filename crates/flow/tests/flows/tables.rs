@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crosstie_hub::{Hub, Options, Surroundings};
+use crosstie_hub::{Caller, Hub, Options, Runtime};
 use crosstie_model::Moment;
 use serde_json::json;
 
@@ -126,7 +126,7 @@ fn the_hours_that_clocks_repeat_and_skip_hide_no_edit() {
 #[derive(Default)]
 struct HoursAhead(AtomicU64);
 
-impl Surroundings for HoursAhead {
+impl Runtime for HoursAhead {
     fn now(&self) -> Moment {
         let now = Moment(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64);
         now.after(Duration::from_secs(self.0.load(Ordering::SeqCst) * 3600))
@@ -137,8 +137,10 @@ impl Surroundings for HoursAhead {
 fn a_daily_complete_read_finds_a_row_with_an_old_time_and_deletes_only_if_asked() {
     for (missing, left) in [("", &["Ada", "Bo", "Cy"][..]), ("missing: delete", &["Ada", "Cy"])] {
         let (mut scene, clock) = (scene(), Arc::new(HoursAhead::default()));
-        let options = Options { surroundings: clock.clone(), ..Options::default() };
-        scene.repo = Hub::open(&scene.path("later.db").to_string_lossy(), options).unwrap().repo("main");
+        let options = Options { runtime: clock.clone(), ..Options::default() };
+        scene.repo = Hub::open(&scene.path("later.db").to_string_lossy(), options)
+            .unwrap()
+            .repo("main", Caller::system());
         scene.sql(&format!(
             "{PERSON}; INSERT INTO person VALUES (1, 'Ada', '2024-01-01'), (2, 'Bo', '2024-01-01')"
         ));

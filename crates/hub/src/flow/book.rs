@@ -1,17 +1,19 @@
+//! What is stored for one flow, as its runner reads it.
+
 use std::sync::Arc;
 
 use crosstie_engine::{
-    Facts, Need,
+    Facts,
     flow::{FlowState, Memo, Message, MessageState, Run},
 };
 use crosstie_model::{
     Domain, Model, Moment, Raw, Text,
     flow::{Flow, FlowKind},
 };
-use crosstie_store::{FlowId, Lease, Posted, Transaction};
+use crosstie_store::{FlowId, Posted};
 use serde_json::Value as Json;
 
-use crate::{Deployed, Error, Repo, Result};
+use crate::{Deployed, Error, NameKind, Repo, Result, WrongState, storage::RepoTransaction};
 
 /// One flow's books, under the model as it was when they were opened. Only the holder of the
 /// flow's lease writes in them, so what it has read stays true.
@@ -23,25 +25,11 @@ pub struct FlowBook {
     place: usize,
 }
 
-impl Repo {
-    /// For the runner, in the order of the model. A book hides nothing and checks nothing.
-    pub fn flow_books(&self) -> Result<Vec<FlowBook>> {
-        self.check(Need::Admin)?;
-        self.books()
-    }
-
-    pub fn flow_book(&self, name: &str) -> Result<FlowBook> {
-        self.check(Need::Admin)?;
-        self.book(name)
-    }
-
-    pub(super) fn books(&self) -> Result<Vec<FlowBook>> {
-        Ok(self.books_under(&self.model()?))
-    }
-
-    pub(super) fn books_under(&self, deployed: &Arc<Deployed>) -> Vec<FlowBook> {
-        let open = |(place, flow): (usize, &Flow)| FlowBook {
-            repo: self.clone(),
+impl FlowBook {
+    /// One for each flow, in the order of the model.
+    pub(super) fn all(repo: &Repo, deployed: &Arc<Deployed>) -> Vec<Self> {
+        let open = |(place, flow): (usize, &Flow)| Self {
+            repo: repo.clone(),
             deployed: deployed.clone(),
             id: FlowId::of(deployed.deployment.repo, &flow.name),
             place,
@@ -49,24 +37,12 @@ impl Repo {
         deployed.model.flows.iter().enumerate().map(open).collect()
     }
 
-    pub(super) fn book(&self, name: &str) -> Result<FlowBook> {
-        let books = self.books()?;
-        let known = books.iter().map(FlowBook::name);
+    pub(super) fn named(repo: &Repo, name: &str) -> Result<Self> {
+        let books = Self::all(repo, &repo.model()?);
         let found = books.iter().find(|book| book.name() == name);
-        found.cloned().ok_or_else(|| Error::unknown("the model has no flow", name, known))
+        found.cloned().ok_or_else(|| Error::unknown_name(NameKind::Flow, name, books.iter().map(Self::name)))
     }
 
-    /// Holds nothing yet. See [`FlowBook::lease_name`].
-    pub fn lease(&self) -> Result<Box<dyn Lease>> {
-        Ok(self.hub.0.store.lease()?)
-    }
-
-    pub fn now(&self) -> Moment {
-        self.hub.now()
-    }
-}
-
-impl FlowBook {
     pub fn repo(&self) -> &Repo {
         &self.repo
     }
@@ -111,13 +87,11 @@ impl FlowBook {
         if self.repo.model()?.deployment == self.deployed.deployment {
             return Ok(());
         }
-        Err(Error::WrongState(
-            "a new model was deployed during the run. The next run goes on under it".into(),
-        ))
+        Err(WrongState::ModelChangedDuringRun.into())
     }
 
-    pub(super) fn reading(&self) -> Result<Transaction<'_>> {
-        Ok(self.repo.hub.0.store.read()?)
+    pub(super) fn reading(&self) -> Result<RepoTransaction<'_>> {
+        self.repo.read_under(&self.deployed)
     }
 
     /// When the hub was last restored from a backup.
@@ -164,8 +138,8 @@ impl FlowBook {
     /// Keeps a webhook's items for the next run. It needs no lease, and they are on disk when it returns.
     pub fn post(&self, items: Vec<Json>) -> Result<()> {
         let (hub, items) = (&self.repo.hub, items.into_iter().map(Raw::from).collect());
-        let mut tx = hub.0.store.write()?;
-        let draw = hub.0.options.surroundings.random() as i64;
+        let mut tx = hub.store().write()?;
+        let draw = hub.random() as i64;
         tx.put_posted(self.id, &Posted { received_at: hub.now(), draw, items })?;
         hub.commit(tx)
     }

@@ -3,54 +3,23 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
-    Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
-    SourceState, Tally,
-    flow::{Suspect, Suspects, Unseen, Wait},
+    Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, SourceState, Tally,
+    flow::{Suspect, Suspects, Unseen},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
-use crosstie_store::{EntryFilter, Patience};
+use crosstie_store::EntryFilter;
 
-use super::FlowBook;
+use super::book::FlowBook;
 use crate::{
-    Error, Result,
-    paging::STRIDE,
-    records::{entity_key, survivors},
-    repo::lock_group,
-    walk::{walk_entries, walk_requests},
+    Fetched, Invalid, QueueWalk, Result,
+    delivery::{Pick, fetch_delivery},
+    storage::{ROWS_AT_ONCE, entity_key, survivors, walk_entries, walk_requests},
 };
-
-/// A walk along one of a channel's queues.
-pub struct Line {
-    queue: Queue,
-    choice: Choice,
-    after: Option<RequestRow>,
-    /// The records whose creates a steward has told not to wait.
-    released: HashSet<RecordId>,
-    /// The creates that have been passed over so far.
-    pub waits: Vec<Wait>,
-}
-
-impl Line {
-    pub fn new(queue: Queue, choice: Choice, released: HashSet<RecordId>) -> Self {
-        Self { queue, choice, after: None, released, waits: Vec::new() }
-    }
-}
-
-pub enum Fetched {
-    Delivery(Delivery),
-    /// None of these was wanted, and there may be more.
-    Nothing,
-    /// One of the next creates may double a row that only a complete read would show.
-    NeedsCompleteRead,
-    End,
-}
 
 impl FlowBook {
     pub fn channel(&self) -> Result<(&Domain, &Source)> {
-        let flow = self
-            .flow()
-            .as_hub()
-            .ok_or_else(|| Error::Invalid(format!("`{}` is no hub flow", self.name())))?;
+        let flow =
+            self.flow().as_hub().ok_or_else(|| Invalid::NotAHubFlow { flow: self.flow().name.clone() })?;
         self.deployed.source(&flow.domain, &flow.with.connection.name)
     }
 
@@ -77,56 +46,23 @@ impl FlowBook {
         Ok(flight.map(|flight| tx.delivery(flight.delivery)).transpose()?.flatten())
     }
 
-    /// Makes a delivery of the line's next requests, but for those of the records in `passed`.
+    /// Makes a delivery of the walk's next requests, apart from those of the records in `passed`.
     pub fn fetch(
         &self,
-        line: &mut Line,
+        walk: &mut QueueWalk,
         limit: usize,
         passed: &HashSet<RecordId>,
         unseen: Unseen,
     ) -> Result<Fetched> {
-        if self.requests_in(line.queue)? == 0 {
+        if self.requests_in(walk.queue())? == 0 {
             return Ok(Fetched::End);
         }
-        let (domain, source) = self.channel()?;
-        let (mut tx, deployed) = self.repo.writing(Need::Admin)?;
-        lock_group(&mut tx, domain, Patience::Wait)?;
-        let ledger = tx.ledger(domain.id)?.source(source.id);
-        if ledger.state != SourceState::Active
-            || ledger.in_flight.is_some()
-            || deployed.deployment != self.deployed.deployment
-        {
+        let channel = self.channel()?;
+        let (tx, deployed) = self.repo.write(Need::Admin, &channel.0.name)?;
+        if deployed.deployment != self.deployed.deployment {
             return Ok(Fetched::End);
         }
-        let mut rows = match line.after {
-            Some(after) => tx.requests_after(after, limit)?,
-            None => tx.requests(domain.id, source.id, line.queue, limit)?,
-        };
-        let Some(&last) = rows.last() else { return Ok(Fetched::End) };
-        rows.retain(|row| !passed.contains(&row.record));
-        let mut engine = self.repo.engine(&mut tx, &deployed.model, domain)?;
-        let room = engine.room_for(&rows)?;
-        line.after = Some(if room < rows.len() { rows[room - 1] } else { last });
-        rows.truncate(room);
-        // This comes before the fetch is committed, since after a crash a fetched create may have been made.
-        if line.choice.only == Some(Op::Create) {
-            let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
-            records.retain(|record| !line.released.contains(record));
-            let clearance = engine.clear_creates(domain, source, &records, unseen)?;
-            if clearance.needs_complete_read {
-                return Ok(Fetched::NeedsCompleteRead);
-            }
-            let waiting: HashSet<_> = clearance.waits.iter().map(|wait| wait.record).collect();
-            rows.retain(|row| !waiting.contains(&row.record));
-            line.waits.extend(clearance.waits);
-        }
-        let delivery = engine.fetch(domain, source, &rows, limit, line.choice)?;
-        let changes = engine.finish()?;
-        if !changes.records.is_empty() {
-            tx.apply(&changes)?;
-            self.repo.hub.commit(tx)?;
-        }
-        Ok(delivery.map_or(Fetched::Nothing, Fetched::Delivery))
+        fetch_delivery(tx, channel, Pick::Along { walk, passed, unseen }, limit)
     }
 
     /// Files these rows, and those whose deletes are due.
@@ -141,7 +77,7 @@ impl FlowBook {
             };
             walk_requests(&mut tx, (domain, source), &[Queue::Ready, Queue::Failed], |_| true, note)?;
         }
-        Ok(self.repo.engine(&mut tx, self.model(), domain)?.file_suspects(domain, source, rows)?)
+        Ok(tx.engine(domain)?.file_suspects(domain, source, rows)?)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {
@@ -165,7 +101,7 @@ impl FlowBook {
     /// For each entity, the records that its link, key or valid values point to.
     pub fn possible_records(&self, entities: Vec<RawEntity>) -> Result<Vec<Vec<RecordId>>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let mut engine = tx.engine(domain)?;
         let entities = entities.into_iter().map(|raw| Entity::read(domain, source, raw));
         entities.map(|entity| Ok(engine.possible_records(domain, source, &entity)?)).collect()
     }
@@ -173,7 +109,7 @@ impl FlowBook {
     /// Those of these records whose creates in doubt would go to another parent if they were repeated.
     pub fn outdated_creates(&self, records: &[RecordId]) -> Result<Vec<RecordId>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let (mut engine, mut outdated) = (self.repo.engine(&mut tx, self.model(), domain)?, Vec::new());
+        let (mut engine, mut outdated) = (tx.engine(domain)?, Vec::new());
         for &record in records {
             outdated.extend(engine.is_create_outdated(source, record)?.then_some(record));
         }
@@ -227,7 +163,7 @@ impl FlowBook {
     pub fn newest_record_of_source(&self, mut after: RecordId) -> Result<Option<RecordId>> {
         let (source, mut tx, mut newest) = (self.channel()?.1, self.reading()?, None);
         loop {
-            let records = tx.records_after(after, STRIDE)?;
+            let records = tx.records_after(after, ROWS_AT_ONCE)?;
             let Some(last) = records.last() else { return Ok(newest) };
             after = last.id;
             let is_its =

@@ -5,8 +5,11 @@ use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 use crosstie_engine::{Facts, Life, Op, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
-use super::FlowBook;
-use crate::{Result, paging::STRIDE, walk::walk_requests};
+use super::book::FlowBook;
+use crate::{
+    Result,
+    storage::{ROWS_AT_ONCE, walk_requests},
+};
 
 /// A row that its system keeps, though its record has ended.
 pub struct KeptRow {
@@ -28,12 +31,12 @@ impl FlowBook {
                 theirs.id == source.id && domain.descendants.contains(&children.id)
             })
         };
-        Ok(self.repo.books_under(&self.deployed).into_iter().filter(has_children).collect())
+        Ok(FlowBook::all(&self.repo, &self.deployed).into_iter().filter(has_children).collect())
     }
 
     /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
     pub fn has_deletes_to_send(&self, is_early: bool, passed: &HashSet<RecordId>) -> Result<bool> {
-        let latest_retry = if is_early { i64::MAX - 1 } else { self.repo.now().0 };
+        let latest_retry = if is_early { i64::MAX - 1 } else { self.repo.hub.now().0 };
         let is_due = |row: &RequestRow| {
             !passed.contains(&row.record) && (row.queue == Queue::Ready || row.rank <= latest_retry)
         };
@@ -68,7 +71,7 @@ impl FlowBook {
     /// For each record, the rows that depend on its own.
     pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<KeptRow>>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let mut engine = tx.engine(domain)?;
         let row_of = |kept: Arc<Record>| KeptRow {
             record: kept.id,
             id: kept.links_of(source.id).next().map(|link| link.identity.id.clone()),
@@ -82,8 +85,8 @@ impl FlowBook {
     /// For each of the source's rows, the records whose rows it depends on.
     pub fn ancestors_of(&self, rows: &[&RawEntity]) -> Result<Vec<Vec<RecordId>>> {
         let ((domain, source), mut tx, mut ancestors) = (self.channel()?, self.reading()?, Vec::new());
-        for rows in rows.chunks(STRIDE) {
-            let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        for rows in rows.chunks(ROWS_AT_ONCE) {
+            let mut engine = tx.engine(domain)?;
             for row in rows {
                 ancestors.push(engine.ancestors_of(domain, source, row)?);
             }

@@ -2,17 +2,14 @@
 
 use crosstie_engine::{Need, Party, Record, flow::Counterpart};
 use crosstie_model::RecordId;
-use crosstie_store::{Deed, Patience};
+use crosstie_store::AuditEntry;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::direct::Sides;
 use crate::{
-    Error, Page, Paging, Repo, Result,
-    error::quoted,
-    paging::STRIDE,
-    records::{identity_of, linked},
-    repo::lock_group,
+    Invalid, Missing, Page, Paging, Repo, Result, WrongState, identity_of,
+    storage::{ROWS_AT_ONCE, linked},
     view::CrossReferenceView,
 };
 
@@ -38,37 +35,40 @@ fn pairs_in(record: &Record, Sides { domain, from, to }: Sides) -> Vec<CrossRefe
     .collect()
 }
 
-impl Repo {
-    pub fn cross_reference(
-        &self,
-        domain: &str,
-        Between { from, to }: &Between,
-        id: &str,
-    ) -> Result<CrossReferenceView> {
-        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
-        let sides = Sides::of(&deployed, domain, from, to)?;
+/// The IDs that two sources have for the things of one domain.
+#[derive(Clone, Copy)]
+pub struct CrossReferences<'r> {
+    pub(crate) repo: &'r Repo,
+    pub(crate) domain: &'r str,
+    pub(crate) between: &'r Between,
+}
+
+impl CrossReferences<'_> {
+    pub fn get(&self, id: &str) -> Result<CrossReferenceView> {
+        let Between { from, to } = self.between;
+        let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
+        let sides = Sides::of(&deployed, self.domain, from, to)?;
         let found =
             linked(&mut tx, sides.domain, sides.from, id)?.and_then(|record| pairs_in(&record, sides).pop());
-        let absent =
-            || Error::NotFound(format!("`{to}` has no ID for {domain} `{}` of `{from}`", quoted(id)));
+        let absent = || Missing::NoCrossReference {
+            domain: sides.domain.name.clone(),
+            from: sides.from.name.clone(),
+            to: sides.to.name.clone(),
+            id: id.into(),
+        };
         Ok(CrossReferenceView { from_id: id.trim().into(), ..found.ok_or_else(absent)? })
     }
 
     /// A page holds all those of up to `limit` records. It may be short, or empty, and still have a `next`.
-    pub fn cross_references(
-        &self,
-        domain: &str,
-        between: &Between,
-        paging: &Paging,
-    ) -> Result<Page<CrossReferenceView>> {
-        let (mut tx, deployed) = self.reading(Need::Read { domain })?;
-        let sides = Sides::of(&deployed, domain, &between.from, &between.to)?;
+    pub fn list(&self, paging: &Paging) -> Result<Page<CrossReferenceView>> {
+        let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
+        let sides = Sides::of(&deployed, self.domain, &self.between.from, &self.between.to)?;
         let floor = RecordId::floor(sides.domain.id);
         let after = paging.after(|id: &RecordId| id.domain() == sides.domain.id)?.unwrap_or(floor);
-        let mut found = self.gathering(paging)?;
+        let mut found = self.repo.page_builder(paging)?;
         found.fill(
             after,
-            |after, stride| Ok(tx.records_after(after, stride)?),
+            |after, limit| Ok(tx.records_after(after, limit)?),
             |record| Some(pairs_in(&record, sides)).filter(|pairs| !pairs.is_empty()),
         )?;
         let Page { items, next } = found.into_page();
@@ -76,19 +76,13 @@ impl Repo {
     }
 
     /// Adds all of them or none. One for an ID that has a counterpart replaces it.
-    pub fn add_cross_references(
-        &self,
-        domain: &str,
-        between: &Between,
-        pairs: &[CrossReferenceView],
-    ) -> Result<()> {
-        let (mut tx, deployed) = self.writing(Need::Steward)?;
-        let (domain, from) = deployed.contributor(domain, &between.from)?;
-        let (_, to) = deployed.contributor(&domain.name, &between.to)?;
-        self.check_pairs(between, pairs)?;
-        lock_group(&mut tx, domain, Patience::Wait)?;
-        for stride in pairs.chunks(STRIDE) {
-            let identities: Vec<_> = stride
+    pub fn add(&self, pairs: &[CrossReferenceView]) -> Result<()> {
+        let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
+        let (domain, from) = deployed.contributor(self.domain, &self.between.from)?;
+        let (_, to) = deployed.contributor(&domain.name, &self.between.to)?;
+        self.check_pairs(pairs)?;
+        for some in pairs.chunks(ROWS_AT_ONCE) {
+            let identities: Vec<_> = some
                 .iter()
                 .map(|pair| [identity_of(from, pair.from_id.trim()), identity_of(to, pair.id.trim())])
                 .collect();
@@ -97,15 +91,13 @@ impl Repo {
                     [Party { source: from, identity: ours }, Party { source: to, identity: theirs }]
                 })
             };
-            self.decide(&mut tx, &deployed.model, domain, |engine| {
+            tx.decide(domain, |engine| {
                 engine.fetch_parties(domain, parties().flatten())?;
-                for ([ours, theirs], pair) in parties().zip(stride) {
-                    engine.pair(domain, ours, theirs)?.map_err(|refused| {
-                        let (ours, theirs) = (quoted(&pair.from_id), quoted(&pair.id));
-                        Error::WrongState(format!(
-                            "`{ours}` and `{theirs}` cannot be paired: {}. Nothing was added",
-                            refused.0
-                        ))
+                for ([ours, theirs], pair) in parties().zip(some) {
+                    engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
+                        from_id: (&pair.from_id).into(),
+                        id: (&pair.id).into(),
+                        cause: refused.0,
                     })?;
                     if pair.end_dated && domain.fields.is_empty() {
                         engine.end_pair(domain, ours, to)?;
@@ -114,48 +106,45 @@ impl Repo {
                 Ok(())
             })?;
         }
-        let deed = Deed::new("add_cross_references").within(domain).to([&from.name, &to.name]);
-        self.commit_deed(tx, deed.with(format!("{} pairs", pairs.len())))
+        let entry = AuditEntry::new("add_cross_references").within(domain).to([&from.name, &to.name]);
+        tx.commit_audited(entry.with(format!("{} pairs", pairs.len())))
     }
 
-    fn check_pairs(&self, between: &Between, pairs: &[CrossReferenceView]) -> Result<()> {
-        if between.from == between.to {
-            return Err(Error::Invalid("`from` and `to` are the same source. Name two".into()));
+    fn check_pairs(&self, pairs: &[CrossReferenceView]) -> Result<()> {
+        if self.between.from == self.between.to {
+            return Err(Invalid::SameSource.into());
         }
-        let (limit, mut seen) = (self.hub.limits().id_bytes, std::collections::HashMap::new());
+        let (limit, mut seen) = (self.repo.hub.limits().id_bytes, std::collections::HashMap::new());
         for (CrossReferenceView { from_id, id, .. }, number) in pairs.iter().zip(1..) {
-            let invalid = |cause: String| {
-                Err(Error::Invalid(format!("cross-reference {number} {cause}. Nothing was added")))
-            };
             if [from_id, id].iter().any(|id| id.trim().is_empty() || id.len() > limit) {
-                return invalid(format!("has an ID that is blank, or past the limit of {limit} bytes"));
+                return Err(Invalid::BadCrossReference { number, limit }.into());
             }
             if let Some(other) = seen.insert(from_id.trim(), id.trim()).filter(|other| *other != id.trim()) {
-                return invalid(format!(
-                    "gives `{}` a second counterpart, beside `{}`",
-                    quoted(from_id),
-                    quoted(other)
-                ));
+                return Err(Invalid::SecondCounterpart {
+                    number,
+                    from_id: from_id.into(),
+                    other: other.into(),
+                }
+                .into());
             }
         }
         Ok(())
     }
 
     /// The next time that a flow reads the item, it is new to the destination.
-    pub fn remove_cross_reference(&self, domain: &str, between: &Between, id: &str) -> Result<()> {
-        self.check(Need::Steward)?;
-        self.cross_reference(domain, between, id)?;
-        let (mut tx, deployed) = self.writing(Need::Steward)?;
-        let Sides { domain, from, to } = Sides::of(&deployed, domain, &between.from, &between.to)?;
-        lock_group(&mut tx, domain, Patience::Wait)?;
-        self.decide(&mut tx, &deployed.model, domain, |engine| {
+    pub fn remove(&self, id: &str) -> Result<()> {
+        self.repo.check(Need::Steward)?;
+        self.get(id)?;
+        let (mut tx, deployed) = self.repo.write(Need::Steward, self.domain)?;
+        let Sides { domain, from, to } =
+            Sides::of(&deployed, self.domain, &self.between.from, &self.between.to)?;
+        tx.decide(domain, |engine| {
             let removed =
                 engine.unpair(domain, Party { source: from, identity: &identity_of(from, id) }, to)?;
-            removed.map_err(|refused| Error::WrongState(format!("it cannot be removed: {}", refused.0)))
+            removed.map_err(|refused| WrongState::CannotUnpair { cause: refused.0 }.into())
         })?;
-        self.commit_deed(
-            tx,
-            Deed::new("remove_cross_reference").within(domain).to([&from.name, &to.name]).to([id]),
+        tx.commit_audited(
+            AuditEntry::new("remove_cross_reference").within(domain).to([&from.name, &to.name]).to([id]),
         )
     }
 }

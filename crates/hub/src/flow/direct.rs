@@ -7,11 +7,11 @@ use crosstie_engine::{
     flow::{Counterpart, MessageState, Owner, source_ids},
 };
 use crosstie_model::{Domain, Source, Text, flow::DirectFlow};
-use crosstie_store::{FlowId, Transaction};
+use crosstie_store::FlowId;
 use serde_json::Value as Json;
 
-use super::FlowBook;
-use crate::{Deployed, Result, records::linked_records};
+use super::book::FlowBook;
+use crate::{Deployed, Result, storage::RepoTransaction, storage::linked_records};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sides<'d> {
@@ -79,7 +79,7 @@ impl FlowBook {
 
     fn note_creates_on_the_way(
         &self,
-        tx: &mut Transaction<'_>,
+        tx: &mut RepoTransaction<'_>,
         sides: Sides,
         is_subject: bool,
         counterparts: &mut HashMap<Text, Counterpart>,

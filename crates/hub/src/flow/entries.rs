@@ -1,18 +1,21 @@
 //! One step of a run, as one commit.
 
-use std::time::Duration;
-
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{
-    Delivery, Identity, Need, Party, Receipt, Written,
+    Delivery, Engine, Need, Party, Receipt,
     flow::{FlowState, Memo, Message, MessageState, Run},
 };
-use crosstie_model::{Domain, Model, RawEntity, RecordId, Source, Text, flow::FlowKind};
-use crosstie_store::{Patience, Posted, Transaction};
+use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
+use crosstie_store::Posted;
 
-use super::{FlowBook, direct::Sides};
-use crate::{Deployed, Error, Result, records::identity_of, repo::lock_group};
+use super::{book::FlowBook, direct::Sides};
+use crate::{
+    Deployed, Result, WrongState,
+    delivery::{Answered, acknowledge_delivery, free_reused_ids},
+    identity_of,
+    storage::RepoTransaction,
+};
 
 #[derive(Default)]
 pub struct Entries {
@@ -78,31 +81,30 @@ impl FlowBook {
         if entries.is_empty() && state.is_none() {
             return Ok(());
         }
-        self.repo.hub.commit(self.enter(entries, state)?)
+        self.enter(entries, state)?.commit()
     }
 
-    pub(super) fn enter(&self, entries: Entries, state: Option<&FlowState>) -> Result<Transaction<'_>> {
+    pub(super) fn enter(&self, entries: Entries, state: Option<&FlowState>) -> Result<RepoTransaction<'_>> {
         // What a destination has taken is a fact, so it is entered under whichever model there is now.
-        let (mut tx, deployed) = self.repo.writing(Need::Steward)?;
+        let (mut tx, deployed) = self.repo.write_ungrouped(Need::Steward)?;
         if deployed.model.flow_named(self.name()).is_none() {
-            return Err(Error::WrongState("the flow was removed from the model during the run".into()));
+            return Err(WrongState::FlowRemoved.into());
         }
         match &self.flow().kind {
             FlowKind::Direct(_) => self.enter_pairs(&mut tx, &deployed, &entries.pairs)?,
             FlowKind::Hub(_) if entries.acknowledged.is_none() && entries.settled.is_empty() => {}
             FlowKind::Hub(flow) => {
                 let channel = deployed.source(&flow.domain, &flow.with.connection.name)?;
-                self.enter_receipts(
-                    &mut tx,
-                    &deployed.model,
-                    channel,
-                    entries.acknowledged,
-                    &entries.unanswered,
-                    &entries.settled,
-                )?;
+                let answered = entries.acknowledged.map(|(delivery, receipts)| Answered {
+                    delivery,
+                    receipts,
+                    unanswered: entries.unanswered,
+                });
+                tx.lock_group(channel.0)?;
+                tx.decide(channel.0, |engine| enter_answers(engine, channel, answered, &entries.settled))?;
                 if !entries.overwritten.is_empty() || !entries.keyed.is_empty() {
                     let (domain, source) = channel;
-                    self.repo.decide(&mut tx, &deployed.model, domain, |engine| {
+                    tx.decide(domain, |engine| {
                         for (id, key) in &entries.keyed {
                             engine.note_made_row(
                                 domain,
@@ -128,7 +130,7 @@ impl FlowBook {
 
     fn enter_pairs(
         &self,
-        tx: &mut Transaction<'_>,
+        tx: &mut RepoTransaction<'_>,
         deployed: &Deployed,
         pairs: &[(usize, Text, Option<Text>)],
     ) -> Result<()> {
@@ -137,7 +139,7 @@ impl FlowBook {
         // Locks are taken in one order by everyone.
         touched.sort_by_key(|(_, sides)| sides.domain.id);
         for (place, Sides { domain, from, to }) in touched {
-            lock_group(tx, domain, Patience::Wait)?;
+            tx.lock_group(domain)?;
             let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == place))
                 .map(|(_, ours, theirs)| {
                     (identity_of(from, ours), theirs.as_ref().map(|id| identity_of(to, id)))
@@ -151,16 +153,20 @@ impl FlowBook {
                     )
                 })
                 .collect();
-            self.repo.decide(tx, &deployed.model, domain, |engine| {
+            tx.decide(domain, |engine| {
                 engine.fetch_parties(
                     domain,
                     parties.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
                 )?;
                 for &(ours, theirs) in &parties {
                     match theirs {
-                        Some(theirs) => engine
-                            .pair(domain, ours, theirs)?
-                            .map_err(|refused| Error::WrongState(refused.0.into()))?,
+                        Some(theirs) => {
+                            engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
+                                from_id: (&ours.identity.id).into(),
+                                id: (&theirs.identity.id).into(),
+                                cause: refused.0,
+                            })?
+                        }
                         None => engine.end_pair(domain, ours, to)?,
                     }
                 }
@@ -169,48 +175,25 @@ impl FlowBook {
         }
         Ok(())
     }
+}
 
-    fn enter_receipts(
-        &self,
-        tx: &mut Transaction<'_>,
-        model: &Model,
-        (domain, source): (&Domain, &Source),
-        acknowledged: Option<(Delivery, Vec<Receipt>)>,
-        unanswered: &[(usize, Duration)],
-        settled: &[(RecordId, Option<Text>)],
-    ) -> Result<()> {
-        lock_group(tx, domain, Patience::Wait)?;
-        let settled: Vec<_> = settled
-            .iter()
-            .map(|(record, id)| (*record, id.as_ref().map(|id| identity_of(source, id))))
-            .collect();
-        self.repo.decide(tx, model, domain, |engine| {
-            let receipts = acknowledged.iter().flat_map(|(_, receipts)| receipts);
-            let named = receipts.filter_map(|receipt| match receipt {
-                Receipt::Written(Written { identity, .. }) => identity.as_ref(),
-                _ => None,
-            });
-            let made: Vec<&Identity> =
-                named.chain(settled.iter().filter_map(|(_, made)| made.as_ref())).collect();
-            let parties = || made.iter().map(|identity| Party { source, identity });
-            engine.fetch_parties(domain, parties())?;
-            parties().try_for_each(|party| engine.release_missing_id(domain, party))?;
-            if let Some((delivery, receipts)) = acknowledged {
-                if engine.delivery_in_flight(domain, source) != Some(delivery.id) {
-                    return Err(Error::WrongState(format!(
-                        "something else acknowledges the channel of `{}`. Leave it to the flow",
-                        source.name
-                    )));
-                }
-                for &(place, delay) in unanswered {
-                    engine.await_late_echo((domain, source), &delivery.requests[place], delay)?;
-                }
-                engine.acknowledge(domain, source, delivery, &receipts)?;
-            }
-            for (record, made) in &settled {
-                engine.settle_create(domain, source, *record, made.as_ref())?;
-            }
-            Ok(())
-        })
+/// Enters what a hub flow's destination made of a delivery, and of the creates that were in doubt.
+fn enter_answers(
+    engine: &mut Engine<'_>,
+    channel @ (domain, source): (&Domain, &Source),
+    answered: Option<Answered>,
+    settled: &[(RecordId, Option<Text>)],
+) -> Result<()> {
+    let settled: Vec<_> =
+        settled.iter().map(|(record, id)| (*record, id.as_ref().map(|id| identity_of(source, id)))).collect();
+    free_reused_ids(engine, channel, settled.iter().filter_map(|(_, made)| made.as_ref()))?;
+    if let Some(answered) = answered {
+        if engine.delivery_in_flight(domain, source) != Some(answered.delivery.id) {
+            return Err(WrongState::ChannelShared { destination: source.name.clone() }.into());
+        }
+        acknowledge_delivery(engine, channel, answered)?;
     }
+    Ok(settled
+        .iter()
+        .try_for_each(|(record, made)| engine.settle_create(domain, source, *record, made.as_ref()))?)
 }

@@ -7,11 +7,11 @@ use crosstie_engine::{
     flow::{MessageState, source_ids},
 };
 use crosstie_model::{Domain, Text, flow::FlowKind};
-use crosstie_store::{Lease, Transaction};
+use crosstie_store::Lease;
 use serde_json::Value as Json;
 
-use super::FlowBook;
-use crate::{Repo, Result, paging::STRIDE};
+use super::book::FlowBook;
+use crate::{Repo, Result, storage::ROWS_AT_ONCE, storage::RepoTransaction};
 
 const ERASED: &str = "(purged)";
 
@@ -39,17 +39,15 @@ struct Traces<'t> {
     texts: BTreeSet<&'t str>,
 }
 
-impl Repo {
-    pub(crate) fn hold_flows(&self, domain: &str) -> Result<HeldFlows> {
-        let mut books = self.books()?;
-        books.retain(|book| book.domains().any(|known| known.name.as_str() == domain));
-        let lease = (!books.is_empty()).then(|| self.lease_on(&books)).transpose()?;
-        Ok(HeldFlows { books, _lease: lease })
-    }
-}
-
 impl HeldFlows {
-    pub fn erase(&self, tx: &mut Transaction<'_>, domain: &Domain, erasure: &Erasure) -> Result<()> {
+    pub fn take(repo: &Repo, domain: &str) -> Result<Self> {
+        let mut books = FlowBook::all(repo, &repo.model()?);
+        books.retain(|book| book.domains().any(|known| known.name.as_str() == domain));
+        let lease = (!books.is_empty()).then(|| repo.flows().lease_on(&books)).transpose()?;
+        Ok(Self { books, _lease: lease })
+    }
+
+    pub fn erase(&self, tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &Erasure) -> Result<()> {
         for book in &self.books {
             let origin = book.flow().origin().and_then(|origin| domain.source_named(&origin.connection.name));
             let own =
@@ -65,7 +63,7 @@ impl HeldFlows {
     }
 
     /// After the domain is cleared, the flows that carry its things forget all, and read everything again.
-    pub fn start_over(&self, tx: &mut Transaction<'_>, domain: &Domain) -> Result<()> {
+    pub fn start_over(&self, tx: &mut RepoTransaction<'_>, domain: &Domain) -> Result<()> {
         let carries = |book: &&FlowBook| match &book.flow().kind {
             FlowKind::Hub(_) => true,
             FlowKind::Direct(flow) => flow.creates() == Some(&domain.name),
@@ -107,10 +105,10 @@ impl Traces<'_> {
         self.texts.iter().any(|value| value.len() > 2 && text.contains(value))
     }
 
-    fn erase_messages(&self, tx: &mut Transaction<'_>) -> Result<()> {
+    fn erase_messages(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
         let mut changes: Vec<(Text, _)> = Vec::new();
         for &state in MessageState::ALL {
-            let mut messages = tx.messages_in(self.book.id, state, 0, STRIDE)?;
+            let mut messages = tx.messages_in(self.book.id, state, 0, ROWS_AT_ONCE)?;
             while let Some(last) = messages.last().map(|message| message.place) {
                 for mut message in messages {
                     let concern = self.concern(&message.item, Some(&message.key));
@@ -128,13 +126,13 @@ impl Traces<'_> {
                         changes.push((message.key.clone(), (concern == Concern::Names).then_some(message)));
                     }
                 }
-                messages = tx.messages_in(self.book.id, state, last, STRIDE)?;
+                messages = tx.messages_in(self.book.id, state, last, ROWS_AT_ONCE)?;
             }
         }
         Ok(tx.put_messages(self.book.id, changes.iter().map(|(key, message)| (key, message)))?)
     }
 
-    fn erase_webhooks(&self, tx: &mut Transaction<'_>) -> Result<()> {
+    fn erase_webhooks(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
         for mut posted in tx.inbox(self.book.id, usize::MAX)? {
             let before = posted.items.clone();
             posted.items.retain_mut(|raw| {
@@ -153,7 +151,7 @@ impl Traces<'_> {
         Ok(())
     }
 
-    fn erase_runs(&self, tx: &mut Transaction<'_>) -> Result<()> {
+    fn erase_runs(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
         for before in tx.runs_before(self.book.id, i64::MAX, usize::MAX)? {
             let mut run = before.clone();
             let said = run.error.iter_mut().chain(&mut run.failures).chain(&mut run.warnings);

@@ -8,8 +8,8 @@ use crosstie_model::{Moment, RawEntity, RecordId, Text};
 use crosstie_store::memo_key_of_id;
 use serde_json::Value as Json;
 
-use super::{Entries, FlowBook};
-use crate::{Result, paging::STRIDE, view::plain_fields};
+use super::{book::FlowBook, entries::Entries};
+use crate::{Result, storage::ROWS_AT_ONCE, view::plain_fields};
 
 /// What the hub believes of a record's row in a mirror.
 pub enum Belief {
@@ -47,7 +47,7 @@ impl FlowBook {
     pub fn beliefs(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<Belief>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let records = tx.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
-        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let mut engine = tx.engine(domain)?;
         let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
             let mut copies = record.iter().flat_map(|record| &record.replicas);
             Ok(match copies.find(|copy| copy.source == source.id && !copy.took_delete) {
@@ -65,7 +65,7 @@ impl FlowBook {
     pub fn row_values(&self, records: &[RecordId]) -> Result<Vec<Json>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let records = tx.records(records)?;
-        let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+        let mut engine = tx.engine(domain)?;
         let values = |record: Option<Record>| {
             let Some(record) = record else { return Ok(Json::Null) };
             Ok(match record.replicas.iter().find(|copy| copy.source == source.id) {
@@ -78,7 +78,7 @@ impl FlowBook {
 
     /// Has each record sent again, or its delete. One whose write is in flight is left, since that is made again.
     pub fn resend(&self, records: &[RecordId]) -> Result<()> {
-        self.decide_in_strides(records, |engine, (domain, source), ids| {
+        self.decide_in_steps(records, |engine, (domain, source), ids| {
             ids.iter().try_for_each(|&id| {
                 Ok(engine.act_on_request(domain, source, id, RequestAction::Resend).map(drop)?)
             })
@@ -86,7 +86,7 @@ impl FlowBook {
     }
 
     pub fn note_altered(&self, rows: &[(RecordId, RawEntity)]) -> Result<()> {
-        self.decide_in_strides(rows, |engine, channel, rows| {
+        self.decide_in_steps(rows, |engine, channel, rows| {
             Ok(rows
                 .iter()
                 .try_for_each(|(id, altered)| engine.note_altered_in_mirror(channel, *id, altered))?)
@@ -111,7 +111,7 @@ impl FlowBook {
     pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
         let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
         loop {
-            let memos = self.reading()?.memos_after(self.id, &after, STRIDE)?;
+            let memos = self.reading()?.memos_after(self.id, &after, ROWS_AT_ONCE)?;
             let own = memos.iter().filter(|(_, memo)| memo.id == *id);
             named.extend(own.map(|(key, _)| str::from_utf8(key).ok()?.parse().ok()));
             let Some((last, _)) = memos.into_iter().next_back() else { break };

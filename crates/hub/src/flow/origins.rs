@@ -8,22 +8,26 @@ use crosstie_engine::{
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
 
-use super::FlowBook;
-use crate::{Result, paging::STRIDE, walk::walk_requests};
+use super::book::FlowBook;
+use crate::{
+    Result,
+    storage::{ROWS_AT_ONCE, walk_requests},
+};
 
 impl FlowBook {
     /// Run after every flow has read, since the original of such a row may come from any of them. The match
     /// rules are tried again, and what is left holds the creates of the records that it looks like.
     pub fn trace_origins(&self) -> Result<()> {
-        self.decide_in_strides(&self.rows_of_unknown_origin()?, |engine, _, ids| {
-            Ok(engine.revisit(&[], ids)?)
-        })?;
+        self.decide_in_steps(
+            &self.rows_of_unknown_origin()?,
+            |engine, _, ids| Ok(engine.revisit(&[], ids)?),
+        )?;
         let entries = self.rows_of_unknown_origin()?;
         if entries.is_empty() {
             return Ok(());
         }
         let originals = self.possible_originals(&entries)?;
-        self.decide_in_strides(&entries, |engine, _, ids| {
+        self.decide_in_steps(&entries, |engine, _, ids| {
             let records_of = |id| originals.get(id).map(Originals::records).unwrap_or_default();
             Ok(ids.iter().try_for_each(|id| engine.name_lookalikes(*id, records_of(id)))?)
         })
@@ -38,7 +42,7 @@ impl FlowBook {
         };
         let mut after = RecordId::floor(domain.id);
         loop {
-            let records = self.reading()?.records_after(after, STRIDE)?;
+            let records = self.reading()?.records_after(after, ROWS_AT_ONCE)?;
             let Some(last) = records.last() else { return Ok(()) };
             after = last.id;
             let ids: Vec<_> = records.iter().filter(is_held).map(|record| record.id).collect();
@@ -58,9 +62,9 @@ impl FlowBook {
     fn possible_originals(&self, entries: &[EntryId]) -> Result<BTreeMap<EntryId, Originals>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let (mut rows, mut places) = (Lookalikes::default(), Vec::new());
-        for ids in entries.chunks(STRIDE) {
+        for ids in entries.chunks(ROWS_AT_ONCE) {
             let stored = tx.entries(ids)?;
-            let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+            let mut engine = tx.engine(domain)?;
             for entry in stored.iter().flatten() {
                 rows.add(features(engine.values_of_entry(entry)?.iter()));
                 places.push(entry.id);

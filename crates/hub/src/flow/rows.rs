@@ -7,16 +7,13 @@ use crosstie_engine::{
     flow::{AbsentLink, KnownTimes, Listing, Owner},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
-use crosstie_store::{EntryFilter, Patience, Transaction};
+use crosstie_store::EntryFilter;
 
-use super::FlowBook;
+use super::book::FlowBook;
 use crate::{
-    EntryQuery, Paging, Result,
-    paging::STRIDE,
-    records::{identity_of, linked_records},
-    repo::lock_group,
+    EntryQuery, Paging, Result, identity_of,
+    storage::{ROWS_AT_ONCE, RepoTransaction, entity_key, linked_records, walk_entries},
     view::EntryView,
-    walk::walk_entries,
 };
 
 pub struct AbsentLinks {
@@ -40,7 +37,7 @@ impl FlowBook {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
-            at: self.repo.now(),
+            at: self.repo.hub.now(),
             last_conflict: ConflictId::new(domain.id, ledger.serials.conflicts),
             last_sighting: ledger.serials.sightings,
             rollback_signs: ledger.source(source.id).rollback_signs,
@@ -56,7 +53,7 @@ impl FlowBook {
         let query =
             EntryQuery { cause: Some(cause), source: Some(source.name.to_string()), ..EntryQuery::default() };
         let first = Paging { limit: Some(1), cursor: None };
-        Ok((count, self.repo.quarantine_newest_first(&domain.name, &query, &first)?.items.pop()))
+        Ok((count, self.repo.quarantine().list_newest_first(&domain.name, &query, &first)?.items.pop()))
     }
 
     pub fn has_links(&self) -> Result<bool> {
@@ -79,7 +76,7 @@ impl FlowBook {
         })?;
         let mut absent = AbsentLinks { links, live_links };
         // A delete that is due must follow its row to a new ID too.
-        for ids in Vec::from_iter(twinned).chunks(STRIDE) {
+        for ids in Vec::from_iter(twinned).chunks(ROWS_AT_ONCE) {
             for record in tx.records(ids)?.iter().flatten().filter(|record| !record.is_live()) {
                 absent.links.extend(unlisted(record, source, listing, settled, true));
             }
@@ -101,14 +98,14 @@ impl FlowBook {
     /// Visits the records that may have a link which the listing lacks. Returns how many links there are in all.
     fn each_unlisted(
         &self,
-        tx: &mut Transaction<'_>,
+        tx: &mut RepoTransaction<'_>,
         is_live: bool,
         listing: &Listing,
         mut visit: impl FnMut(&Record),
     ) -> Result<usize> {
         let ((domain, source), mut after, mut count) = (self.channel()?, Vec::new(), 0);
         loop {
-            let links = tx.links_after((domain.id, source.id), is_live, &after, STRIDE)?;
+            let links = tx.links_after((domain.id, source.id), is_live, &after, ROWS_AT_ONCE)?;
             let Some((last, _)) = links.last() else { return Ok(count) };
             (after, count) = (last.clone(), count + links.len());
             // A long key is stored as a hash, so only its record can tell.
@@ -123,8 +120,8 @@ impl FlowBook {
 
     pub fn mark_cascades(&self, links: &mut [AbsentLink]) -> Result<()> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        for links in links.chunks_mut(STRIDE) {
-            self.repo.engine(&mut tx, self.model(), domain)?.mark_cascades(domain, source, links)?;
+        for links in links.chunks_mut(ROWS_AT_ONCE) {
+            tx.engine(domain)?.mark_cascades(domain, source, links)?;
         }
         Ok(())
     }
@@ -135,7 +132,7 @@ impl FlowBook {
         let mut twinned = Vec::from_iter(self.twinned_records(&mut tx, mark.last_entry)?);
         twinned.sort_unstable();
         let mut links = Vec::new();
-        for ids in twinned.chunks(STRIDE) {
+        for ids in twinned.chunks(ROWS_AT_ONCE) {
             for record in tx.records(ids)?.iter().flatten() {
                 links.extend(unlisted(record, source, listing, settled, true));
             }
@@ -143,7 +140,7 @@ impl FlowBook {
         Ok(AbsentLinks { live_links: links.len(), links })
     }
 
-    fn twinned_records(&self, tx: &mut Transaction<'_>, after: EntryId) -> Result<HashSet<RecordId>> {
+    fn twinned_records(&self, tx: &mut RepoTransaction<'_>, after: EntryId) -> Result<HashSet<RecordId>> {
         let mut records = HashSet::new();
         self.each_open_entry(tx, after, None, |entry| {
             records.extend(entry.problem.candidates.iter().filter(|_| entry.linked.is_none()))
@@ -153,7 +150,7 @@ impl FlowBook {
 
     pub(super) fn each_open_entry(
         &self,
-        tx: &mut Transaction<'_>,
+        tx: &mut RepoTransaction<'_>,
         after: EntryId,
         cause: Option<Cause>,
         mut visit: impl FnMut(&Entry),
@@ -206,7 +203,7 @@ impl FlowBook {
                 (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
             );
         })?;
-        self.decide_in_strides(&ids, |engine, _, ids| Ok(engine.close_mended_repeats(ids)?))
+        self.decide_in_steps(&ids, |engine, _, ids| Ok(engine.close_mended_repeats(ids)?))
     }
 
     /// If the read since `mark` showed a sign of a restore, lists the edits that its other rows have undone.
@@ -229,7 +226,7 @@ impl FlowBook {
             listed.entry(conflict.record).or_default().push(conflict);
         }
         drop(tx);
-        self.decide_in_strides(&Vec::from_iter(updated), |engine, (_, source), ids| {
+        self.decide_in_steps(&Vec::from_iter(updated), |engine, (_, source), ids| {
             let listed_of = |id| listed.get(id).map_or(&[][..], Vec::as_slice);
             Ok(ids.iter().try_for_each(|id| engine.list_undone_edits(source.id, *id, listed_of(id)))?)
         })
@@ -252,27 +249,27 @@ impl FlowBook {
 
     /// By the keys of their links.
     pub fn note_unlisted_rows(&self, rows: &[(Text, RowEvidence)]) -> Result<()> {
-        self.decide_in_strides(rows, |engine, (domain, source), rows| {
+        self.decide_in_steps(rows, |engine, (domain, source), rows| {
             Ok(engine.note_unlisted_rows(domain, source, rows)?)
         })
     }
 
-    pub(super) fn decide_in_strides<T>(
+    pub(super) fn decide_in_steps<T>(
         &self,
         items: &[T],
         decide: impl Fn(&mut Engine<'_>, (&Domain, &Source), &[T]) -> Result<()>,
     ) -> Result<()> {
         items
-            .chunks(STRIDE)
+            .chunks(ROWS_AT_ONCE)
             .try_for_each(|items| self.decide(|engine, channel| decide(engine, channel, items)))
     }
 
     fn decide(&self, decide: impl Fn(&mut Engine<'_>, (&Domain, &Source)) -> Result<()>) -> Result<()> {
-        let ((domain, source), (mut tx, deployed)) = (self.channel()?, self.repo.writing(Need::Admin)?);
+        let (domain, source) = self.channel()?;
+        let (mut tx, deployed) = self.repo.write(Need::Admin, &domain.name)?;
         let channel = deployed.source(&domain.name, &source.name)?;
-        lock_group(&mut tx, channel.0, Patience::Wait)?;
-        self.repo.decide(&mut tx, &deployed.model, channel.0, |engine| decide(engine, channel))?;
-        self.repo.hub.commit(tx)
+        tx.decide(channel.0, |engine| decide(engine, channel))?;
+        tx.commit()
     }
 
     /// For each ID, the times of change that the hub has for its row.
@@ -314,9 +311,9 @@ impl FlowBook {
         let ledger = tx.ledger(domain.id)?;
         let causes = [Cause::IdReused, Cause::UnknownOrigin];
         if causes.iter().any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0) {
-            let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
+            let mut engine = tx.engine(domain)?;
             for (id, owner) in ids.iter().zip(&mut owners).filter(|(_, owner)| owner.is_none()) {
-                let entry = engine.open_entry(&crate::records::entity_key(domain, source, id))?;
+                let entry = engine.open_entry(&entity_key(domain, source, id))?;
                 *owner = entry
                     .filter(|entry| causes.contains(&entry.problem.cause))
                     .map(|entry| Owner::Entry(entry.id.to_string().into()));

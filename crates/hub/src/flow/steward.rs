@@ -10,16 +10,15 @@ use crosstie_engine::{
     flow::{Message, MessageState, Unconfirmed},
 };
 use crosstie_model::Text;
-use crosstie_store::{Deed, Lease};
+use crosstie_store::{AuditEntry, Lease};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Entries, FlowBook};
+use super::{Flows, book::FlowBook, entries::Entries};
 use crate::{
-    Caller, Error, Page, Paging, Repo, Result,
-    error::quoted,
-    gathering::{FEW_ROWS, PAGE_BYTES},
-    status::STAND_BY,
+    Caller, Invalid, Missing, PAGE_BYTES, Page, Paging, Repo, Result, UserText, WrongState,
+    node::RETRY_PAUSE,
+    paging::FEW_ROWS,
     view::{FlowView, MessageView, RunView},
 };
 
@@ -80,7 +79,7 @@ impl FlowBook {
 
     /// Whether what it carries may have a field that is masked for the caller.
     fn withholds(&self) -> bool {
-        self.domains().any(|domain| self.repo.lens(self.model(), domain).hides_any())
+        self.domains().any(|domain| self.repo.masker(self.model(), domain).hides_any())
     }
 
     fn show(&self, run: impl Into<RunView>) -> RunView {
@@ -140,21 +139,20 @@ impl FlowBook {
             cursor: in_channel.filter(|cursor| !cursor.is_empty()).map(String::from),
             ..paging.clone()
         };
-        let Page { items, next } = self.repo.requests(&domain.name, &source.name, channel, &paging)?;
+        let Page { items, next } =
+            self.repo.channel(&domain.name, &source.name).requests(channel, &paging)?;
         let items = items.into_iter().map(|request| MessageView::of_request(state, request)).collect();
         Ok(Page { items, next: next.map(|cursor| format!("request.{cursor}")) })
     }
 
     fn act(&self, entries: &mut Entries, mut message: Message, action: &MessageAction) -> Result<()> {
-        let refuse = |cause: &str| Err(Error::WrongState(format!("`{}` {cause}", quoted(&message.key))));
+        let key = UserText::from(&message.key);
         match (action, message.doubt.is_some()) {
             (MessageAction::Settle(made), true) => {
                 let made = made.as_deref().map(|id| Text::from(id.trim()));
                 if made.as_ref().is_some_and(|id| id.is_empty() || id.len() > self.repo.hub.limits().id_bytes)
                 {
-                    return Err(Error::Invalid(
-                        "the ID is blank or too long. Give the destination's ID".into(),
-                    ));
+                    return Err(Invalid::BadDestinationId.into());
                 }
                 // Two records with one row would overwrite each other, and either's delete would take it.
                 if let Some(id) =
@@ -162,19 +160,14 @@ impl FlowBook {
                     && let Some(other) =
                         self.mirrored_under(id)?.filter(|other| other.to_string() != message.key.as_str())
                 {
-                    return refuse(&format!(
-                        "cannot have made `{}`, which is the row of record {other}. Check the ID",
-                        quoted(id)
-                    ));
+                    return Err(WrongState::RowTaken { key, id: id.into(), owner: other }.into());
                 }
                 entries.settle(self, message, made);
                 return Ok(());
             }
-            (MessageAction::Settle(_), false) => return refuse("is not in doubt. Retry it or drop it"),
+            (MessageAction::Settle(_), false) => return Err(WrongState::ItemNotInDoubt { key }.into()),
             (MessageAction::Retry, true) => {
-                return refuse(
-                    "is in doubt, and a retry could make a duplicate. Look for it in the destination, then settle it",
-                );
+                return Err(WrongState::ItemInDoubt { key }.into());
             }
             // Each run of a hub flow tries its unreadable rows again.
             (MessageAction::Retry, false) if self.flow().as_hub().is_some() => {
@@ -191,39 +184,40 @@ impl FlowBook {
     }
 }
 
-impl Repo {
+impl Flows<'_> {
     /// Keeps these flows from running.
     pub(super) fn lease_on(&self, books: &[FlowBook]) -> Result<Box<dyn Lease>> {
         let (mut lease, start) = (self.lease()?, Instant::now());
         for (name, book) in books.iter().map(|book| (book.lease_name(), book)).collect::<BTreeMap<_, _>>() {
             while !lease.take(&name)? {
                 if start.elapsed() > PATIENCE {
-                    return Err(Error::WrongState(format!(
-                        "`{}` is running. Try again once it has ended",
-                        book.name()
-                    )));
+                    return Err(WrongState::FlowRunning { flow: book.flow().name.clone() }.into());
                 }
-                std::thread::sleep(STAND_BY);
+                std::thread::sleep(RETRY_PAUSE);
             }
         }
         Ok(lease)
     }
 
     /// Notes who asked for a run. `run` is given the repository with the rights that a flow needs.
-    pub fn run_flow(
+    pub fn run(
         &self,
         flow: &str,
         how: &str,
         run: impl FnOnce(&Repo) -> Result<Option<RunView>>,
     ) -> Result<Option<RunView>> {
-        self.check(Need::Steward)?;
-        let book = self.book(flow)?;
-        self.commit_deed(self.writing(Need::Steward)?.0, Deed::new("run_flow").to([flow]).with(how))?;
-        Ok(run(&self.acting_as(Caller::operator(&self.caller.name).into()))?.map(|run| book.show(run)))
+        self.repo.check(Need::Steward)?;
+        let book = FlowBook::named(self.repo, flow)?;
+        self.repo
+            .write_ungrouped(Need::Steward)?
+            .0
+            .commit_audited(AuditEntry::new("run_flow").to([flow]).with(how))?;
+        Ok(run(&self.repo.hub.repo(&self.repo.name, Caller::operator(&self.repo.caller.name)))?
+            .map(|run| book.show(run)))
     }
 
-    pub fn flows(&self) -> Result<Vec<FlowView>> {
-        self.check(Need::ReadAll)?;
+    pub fn list(&self) -> Result<Vec<FlowView>> {
+        self.repo.check(Need::ReadAll)?;
         let show = |book: &FlowBook| {
             Ok(FlowView {
                 name: book.name().into(),
@@ -234,13 +228,13 @@ impl Repo {
                 in_doubt: book.waiting(Waiting::InDoubt)?,
             })
         };
-        self.books()?.iter().map(show).collect()
+        FlowBook::all(self.repo, &self.repo.model()?).iter().map(show).collect()
     }
 
     /// Newest first.
-    pub fn flow_runs(&self, flow: &str, paging: &Paging) -> Result<Page<RunView>> {
-        self.check(Need::ReadAll)?;
-        let book = self.book(flow)?;
+    pub fn runs(&self, flow: &str, paging: &Paging) -> Result<Page<RunView>> {
+        self.repo.check(Need::ReadAll)?;
+        let book = FlowBook::named(self.repo, flow)?;
         let runs = book.reading()?.runs_before(
             book.id,
             paging.after(|_| true)?.unwrap_or(i64::MAX),
@@ -250,14 +244,9 @@ impl Repo {
     }
 
     /// The items in one state, or in each state in turn.
-    pub fn flow_messages(
-        &self,
-        flow: &str,
-        state: Option<Waiting>,
-        paging: &Paging,
-    ) -> Result<Page<MessageView>> {
-        self.check(Need::ReadAll)?;
-        let book = self.book(flow)?;
+    pub fn messages(&self, flow: &str, state: Option<Waiting>, paging: &Paging) -> Result<Page<MessageView>> {
+        self.repo.check(Need::ReadAll)?;
+        let book = FlowBook::named(self.repo, flow)?;
         let states: Vec<_> =
             Waiting::ALL.into_iter().filter(|&one| state.is_none_or(|state| state == one)).collect();
         let (mut at, mut cursor) = match paging.cursor.as_deref().and_then(|cursor| cursor.split_once(':')) {
@@ -280,10 +269,10 @@ impl Repo {
 
     /// Acts on all of a direct flow's items, or on none. A retried or settled item goes with the next run.
     pub fn act_on_messages(&self, flow: &str, keys: &[String], action: &MessageAction) -> Result<()> {
-        self.check(Need::Steward)?;
-        let book = self.book(flow)?;
+        self.repo.check(Need::Steward)?;
+        let book = FlowBook::named(self.repo, flow)?;
         if keys.len() > 1 && matches!(action, MessageAction::Settle(Some(_))) {
-            return Err(Error::Invalid("one ID settles one item. Name one".into()));
+            return Err(Invalid::OneIdForManyItems.into());
         }
         let _lease = self.lease_on(std::slice::from_ref(&book))?;
         let keys: Vec<Text> = keys.iter().map(|key| key.as_str().into()).collect();
@@ -297,20 +286,17 @@ impl Repo {
                 (None, MessageAction::Retry) if book.has_channel() => RequestAction::Retry,
                 (None, MessageAction::Drop) if book.has_channel() => RequestAction::Drop,
                 _ => {
-                    return Err(Error::NotFound(format!(
-                        "no item `{}` waits in `{flow}`. List them to see their keys",
-                        quoted(key)
-                    )));
+                    return Err(Missing::UnknownItem { flow: flow.into(), key: key.into() }.into());
                 }
             };
             let (domain, source) = book.channel()?;
-            self.act_on_request(&domain.name, &source.name, key, request_action)?;
+            self.repo.channel(&domain.name, &source.name).act_on_request(key, request_action)?;
         }
         let verb = match action {
             MessageAction::Retry => "retry_item",
             MessageAction::Drop => "drop_item",
             MessageAction::Settle(_) => "settle_item",
         };
-        self.commit_deed(book.enter(entries, None)?, Deed::new(verb).to([flow]).to(keys))
+        book.enter(entries, None)?.commit_audited(AuditEntry::new(verb).to([flow]).to(keys))
     }
 }

@@ -4,10 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crosstie_engine::subscription::{Enquiry, Misfit, Selection, Terms};
 use crosstie_model::{DomainId, Import, Model, ModelErrors, ModelProblem, Subscription, Text};
-use crosstie_store::Transaction;
 
 use super::lock_position;
-use crate::{Deployed, Error, Repo, Result};
+use crate::{Caller, Deployed, Error, Forbidden, Repo, Result, storage::RepoTransaction};
 
 /// Those that are new, or that ask more or other things of their publishers.
 fn declared<'m>(earlier: &Model, later: &'m Model) -> impl Iterator<Item = &'m Subscription> {
@@ -22,92 +21,91 @@ pub(crate) fn check_authority(repo: &Repo, earlier: &Model, later: &Model) -> Re
     let mut local = declared(earlier, later).filter(|subscription| subscription.remote.is_none());
     match local.find(|subscription| !repo.caller.grant.covers(&subscription.publisher)) {
         None => Ok(()),
-        Some(Subscription { name, publisher, .. }) => Err(Error::Forbidden(format!(
-            "the token `{}` is not for `{publisher}`. Only an admin of both repositories can declare the \
-             subscription `{name}`, or change what it takes",
-            repo.caller.name
-        ))),
+        Some(Subscription { name, publisher, .. }) => Err(Forbidden::Publisher {
+            token: repo.caller.name.clone(),
+            publisher: publisher.clone(),
+            subscription: name.clone(),
+        }
+        .into()),
     }
 }
 
-impl Repo {
-    /// Holds the subscriptions that a model declares against their publishers, and returns warnings. It runs
-    /// before the deployment takes its locks, which must not wait for another hub.
-    pub(crate) fn check_subscriptions(&self, text: &str) -> Result<Vec<String>> {
-        let deployed = self
-            .model()
-            .map(Some)
-            .or_else(|error| if let Error::NoRepository(_) = error { Ok(None) } else { Err(error) })?;
-        let (empty, mut tag) = (Model::empty(), 0);
-        let mut scratch_tag = || {
-            tag += 1;
-            DomainId(tag)
-        };
-        let later = Model::parse(text, empty.numbering(), &mut scratch_tag).map_err(Error::InvalidModel)?;
-        let earlier = deployed.as_ref().map_or(&empty, |deployed| &deployed.model);
-        check_authority(self, earlier, &later)?;
-        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
-        for subscription in declared(earlier, &later) {
-            if let Some(circle) = self.circle(&later, subscription) {
-                errors.push(circle);
-                continue;
-            }
-            let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
-            match self.hub.publisher_of(subscription).and_then(|publisher| publisher.extract(&enquiry)) {
-                Ok(extract) => {
-                    let Terms { misfits, warnings: unused, .. } = Terms::new(&later, subscription, &extract);
-                    warnings.extend(unused);
-                    misfits.into_iter().for_each(|misfit| match misfit {
-                        Misfit::Model(problem) => errors.push(problem),
-                        Misfit::Access(problem) => warnings.push(problem),
-                    });
-                }
-                Err(error @ Error::Publisher(_)) => {
-                    warnings.push(
-                        subscription.place.problem(error.to_string(), "Its names are checked once it can."),
-                    );
-                }
-                Err(error) => return Err(error),
-            }
+/// Holds the subscriptions that a model declares against their publishers, and returns warnings. It runs
+/// before the deployment takes its locks, which must not wait for another hub.
+pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>> {
+    let deployed = repo
+        .model()
+        .map(Some)
+        .or_else(|error| if let Error::NoRepository(_) = error { Ok(None) } else { Err(error) })?;
+    let (empty, mut tag) = (Model::empty(), 0);
+    let mut scratch_tag = || {
+        tag += 1;
+        DomainId(tag)
+    };
+    let later = Model::parse(text, empty.numbering(), &mut scratch_tag).map_err(Error::InvalidModel)?;
+    let earlier = deployed.as_ref().map_or(&empty, |deployed| &deployed.model);
+    check_authority(repo, earlier, &later)?;
+    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+    for subscription in declared(earlier, &later) {
+        if let Some(circle) = circle(repo, &later, subscription) {
+            errors.push(circle);
+            continue;
         }
-        ModelErrors::of(errors).map_or(Ok(()), |errors| Err(Error::InvalidModel(errors)))?;
-        Ok(warnings.iter().map(ToString::to_string).collect())
-    }
-
-    /// Records that came back to their own domain would come in as new ones, without end.
-    fn circle(&self, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
-        if subscription.remote.is_some() {
-            return None;
-        }
-        let leads_back = |import: &&Import| {
-            let home = (
-                Text::from(self.name()),
-                later.domain(import.into).map(|domain| domain.name.clone()).unwrap_or_default(),
-            );
-            let (mut seen, mut frontier) =
-                (BTreeSet::new(), vec![(subscription.publisher.clone(), import.from.clone())]);
-            while let Some(place @ (repo, domain)) = &frontier.pop() {
-                let other: Option<Arc<Deployed>> = self.hub.repo(repo).model().ok();
-                let model = if repo.as_str() == self.name() {
-                    Some(later)
-                } else {
-                    other.as_ref().map(|other| &other.model)
-                };
-                frontier.extend(
-                    model
-                        .filter(|_| seen.insert(place.clone()))
-                        .into_iter()
-                        .flat_map(|model| feeders(model, domain)),
+        let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
+        match repo.hub.publisher_of(subscription).and_then(|publisher| publisher.extract(&enquiry)) {
+            Ok(extract) => {
+                let Terms { misfits, warnings: unused, .. } = Terms::new(&later, subscription, &extract);
+                warnings.extend(unused);
+                misfits.into_iter().for_each(|misfit| match misfit {
+                    Misfit::Model(problem) => errors.push(problem),
+                    Misfit::Access(problem) => warnings.push(problem),
+                });
+            }
+            Err(error @ Error::Publisher(_)) => {
+                warnings.push(
+                    subscription.place.problem(error.to_string(), "Its names are checked once it can."),
                 );
             }
-            seen.contains(&home)
-        };
-        let import = subscription.imports.iter().find(leads_back)?;
-        Some(import.place.problem(
-            "this would import the domain's own records into it, directly or by other subscriptions",
-            "Let data flow one way.",
-        ))
+            Err(error) => return Err(error),
+        }
     }
+    ModelErrors::of(errors).map_or(Ok(()), |errors| Err(Error::InvalidModel(errors)))?;
+    Ok(warnings.iter().map(ToString::to_string).collect())
+}
+
+/// Records that came back to their own domain would come in as new ones, without end.
+fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
+    if subscription.remote.is_some() {
+        return None;
+    }
+    let leads_back = |import: &&Import| {
+        let home = (
+            Text::from(repo.name()),
+            later.domain(import.into).map(|domain| domain.name.clone()).unwrap_or_default(),
+        );
+        let (mut seen, mut frontier) =
+            (BTreeSet::new(), vec![(subscription.publisher.clone(), import.from.clone())]);
+        while let Some(place @ (name, domain)) = &frontier.pop() {
+            let other: Option<Arc<Deployed>> = repo.hub.repo(name, Caller::system()).model().ok();
+            let model = if name.as_str() == repo.name() {
+                Some(later)
+            } else {
+                other.as_ref().map(|other| &other.model)
+            };
+            frontier.extend(
+                model
+                    .filter(|_| seen.insert(place.clone()))
+                    .into_iter()
+                    .flat_map(|model| feeders(model, domain)),
+            );
+        }
+        seen.contains(&home)
+    };
+    let import = subscription.imports.iter().find(leads_back)?;
+    Some(import.place.problem(
+        "this would import the domain's own records into it, directly or by other subscriptions",
+        "Let data flow one way.",
+    ))
 }
 
 /// The repositories and domains of this hub that a domain imports from.
@@ -122,15 +120,15 @@ fn feeders<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Te
 
 /// Forgets how far the imports had got whose links are going. `is_kept` says which stay.
 pub(crate) fn retire_imports(
-    tx: &mut Transaction<'_>,
-    repo: &Repo,
+    tx: &mut RepoTransaction<'_>,
     subscription: &Subscription,
     is_kept: impl Fn(&Import) -> bool,
 ) -> Result<()> {
     if subscription.imports.iter().all(&is_kept) {
         return Ok(());
     }
-    lock_position(tx, repo, subscription)?;
+    lock_position(tx, subscription)?;
+    let repo = tx.repo();
     let mut position = tx.position(&repo.name, subscription.source)?;
     position.retain_imports(|from| subscription.import_from(from).is_some_and(&is_kept));
     Ok(tx.put_position(&repo.name, subscription.source, &position)?)

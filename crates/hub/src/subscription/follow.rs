@@ -14,12 +14,13 @@ use crosstie_engine::Need;
 use event_listener::Listener;
 
 use super::{
-    Subscriber, subscription_view,
+    Subscriber, Subscribing,
+    report::subscription_view,
     turn::{Turn, Urgency},
 };
 use crate::{
     Caller, Error, ErrorKind, Hub, Paging, Repo, Result,
-    status::STAND_BY,
+    node::RETRY_PAUSE,
     view::{SubscriptionRun, SubscriptionState},
 };
 
@@ -35,8 +36,9 @@ pub(crate) fn follow_all(hub: &Hub, stopping: &Arc<AtomicBool>) {
     while !stopping.load(Ordering::SeqCst) {
         followers.retain(|_, thread| !thread.is_finished());
         // The workers report an outage of the database.
-        for repo in hub.repositories().unwrap_or_default().iter().map(|name| hub.repo(name)) {
-            for name in repo.subscription_names().unwrap_or_default() {
+        for repo in hub.repositories().unwrap_or_default().iter().map(|name| hub.repo(name, Caller::system()))
+        {
+            for name in repo.model().map(|deployed| deployed.subscription_names()).unwrap_or_default() {
                 let (repo, stopping) = (repo.clone(), stopping.clone());
                 let key = (repo.name().to_string(), name.clone());
                 followers
@@ -52,12 +54,12 @@ pub(crate) fn follow_all(hub: &Hub, stopping: &Arc<AtomicBool>) {
 /// Takes a turn or waits for one, and says whether to go on.
 fn follow(repo: &Repo, name: &str, stopping: &AtomicBool) -> bool {
     let changed = repo.hub.changed();
-    let Ok(subscriber) = repo.runner_of(name) else { return false };
+    let Ok(subscriber) = repo.subscription(name).runner() else { return false };
     match subscriber.take_turn(Urgency::Routine) {
         Ok(Turn::Moved(_)) => {}
         // Two nodes would only read everything twice.
         Ok(Turn::Overtaken) => thread::sleep(PAUSE * 3),
-        Ok(Turn::Idle) if subscriber.hears_of_news() => {}
+        Ok(Turn::Idle) if subscriber.wait_for_remote_events() => {}
         Ok(Turn::Idle) | Err(_) => {
             thread::sleep(PAUSE);
             changed.wait_timeout(LOOK_AGAIN - PAUSE);
@@ -68,10 +70,10 @@ fn follow(repo: &Repo, name: &str, stopping: &AtomicBool) -> bool {
 
 impl Subscriber {
     /// Waits on another hub's feed. False if there is none to wait on, or if the wait came to nothing at once.
-    fn hears_of_news(&self) -> bool {
+    fn wait_for_remote_events(&self) -> bool {
         let (repo, subscription) = (&self.repo, self.subscription());
         let poll = || -> Result<bool> {
-            let view = subscription_view(&mut repo.hub.0.store.read()?, repo, self.model(), subscription)?;
+            let view = subscription_view(&mut self.read()?, self.model(), subscription)?;
             if view.state != SubscriptionState::Following {
                 return Ok(false);
             }
@@ -83,64 +85,53 @@ impl Subscriber {
     }
 }
 
-impl Repo {
-    /// In the order of the model.
-    pub fn subscription_names(&self) -> Result<Vec<String>> {
-        Ok(self
-            .model()?
-            .model
-            .subscriptions
-            .iter()
-            .map(|subscription| subscription.name.to_string())
-            .collect())
-    }
-
+impl Subscribing<'_> {
     /// Whoever sets a turn going, its batches are the subscription's own.
-    fn runner_of(&self, name: &str) -> Result<Subscriber> {
-        self.acting_as(Caller::operator(name).into()).subscriber(name, Need::Nothing)
+    fn runner(&self) -> Result<Subscriber> {
+        let Self { repo, subscription } = *self;
+        repo.hub
+            .repo(&repo.name, Caller::operator(subscription))
+            .subscription(subscription)
+            .subscriber(Need::Nothing)
     }
 
     /// Takes turns on this thread until the subscription has nothing left or fails. It tries at once, even if it
     /// failed a moment ago. What it brought in is added to `run`.
-    pub fn run_subscription(
-        &self,
-        name: &str,
-        run: &mut SubscriptionRun,
-        progress: &dyn Fn(&SubscriptionRun),
-    ) -> Result<()> {
-        self.check(Need::Steward)?;
+    pub fn run(&self, run: &mut SubscriptionRun, progress: &dyn Fn(&SubscriptionRun)) -> Result<()> {
+        self.repo.check(Need::Steward)?;
         let mut urgency = Urgency::Demanded;
         loop {
             // A cascade may release entities, whose relationships are then due.
-            self.settle()?;
-            match self.runner_of(name)?.take_turn(std::mem::replace(&mut urgency, Urgency::Routine)) {
+            self.repo.work().settle()?;
+            match self.runner()?.take_turn(std::mem::replace(&mut urgency, Urgency::Routine)) {
                 Ok(Turn::Moved(outcomes)) => {
                     outcomes
                         .into_iter()
                         .for_each(|(outcome, count)| *run.outcomes.entry(outcome).or_default() += count);
                     progress(run);
                 }
-                Ok(Turn::Overtaken) => thread::sleep(STAND_BY),
+                Ok(Turn::Overtaken) => thread::sleep(RETRY_PAUSE),
                 Ok(Turn::Idle) | Err(Error::Publisher(_)) => break,
                 Err(error) => return Err(error),
             }
         }
-        run.error = self.runner_of(name)?.position()?.trouble.map(|trouble| trouble.message);
+        run.error = self.runner()?.position()?.trouble.map(|trouble| trouble.message);
         Ok(())
     }
+}
 
-    /// Only its publisher knows whether a subscription has more to do, so this takes a turn of each.
-    /// One that fails has nothing that can be processed.
-    pub(crate) fn has_idle_subscriptions(&self) -> Result<bool> {
-        let mut is_idle = true;
-        for name in self.subscription_names()? {
-            match self.runner_of(&name).and_then(|subscriber| subscriber.take_turn(Urgency::Awaited)) {
-                Ok(Turn::Moved(_) | Turn::Overtaken) => is_idle = false,
-                Ok(Turn::Idle) | Err(Error::Publisher(_)) => {}
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(error),
-            }
+/// Only its publisher knows whether a subscription has more to do, so this takes a turn of each.
+/// One that fails has nothing that can be processed.
+pub(crate) fn are_subscriptions_idle(repo: &Repo) -> Result<bool> {
+    let mut is_idle = true;
+    for name in repo.model()?.subscription_names() {
+        match repo.subscription(&name).runner().and_then(|subscriber| subscriber.take_turn(Urgency::Awaited))
+        {
+            Ok(Turn::Moved(_) | Turn::Overtaken) => is_idle = false,
+            Ok(Turn::Idle) | Err(Error::Publisher(_)) => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
         }
-        Ok(is_idle)
     }
+    Ok(is_idle)
 }

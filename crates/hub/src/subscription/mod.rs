@@ -13,16 +13,16 @@ use std::sync::Arc;
 
 use crosstie_engine::{Need, subscription::Position};
 use crosstie_model::{Domain, DomainId, Model, Source, Subscription};
-use crosstie_store::{Lock, Patience, Transaction};
-pub(crate) use declare::{check_authority, retire_imports};
-pub(crate) use follow::follow_all;
+use crosstie_store::{Lock, Patience};
+
+use crate::{Deployed, Error, NameKind, Repo, Result, storage::RepoTransaction};
+pub(crate) use declare::{check_authority, check_subscriptions, retire_imports};
+pub(crate) use follow::{are_subscriptions_idle, follow_all};
 pub(crate) use publisher::NoRemotes;
 pub use publisher::{Publisher, Remotes};
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use report::{has_work, subscription_view};
 pub use requests::{PostedEvent, PublishedId};
-
-use crate::{Deployed, Error, Repo, Result, repo::lock_group};
 
 /// One subscription, under one version of its repository's model.
 struct Subscriber {
@@ -31,13 +31,21 @@ struct Subscriber {
     place: usize,
 }
 
-impl Repo {
-    fn subscriber(&self, name: &str, need: Need) -> Result<Subscriber> {
-        let deployed = self.reading(need)?.1;
+/// One of a repository's subscriptions, by its name.
+#[derive(Clone, Copy)]
+pub struct Subscribing<'r> {
+    pub(crate) repo: &'r Repo,
+    pub(crate) subscription: &'r str,
+}
+
+impl Subscribing<'_> {
+    fn subscriber(&self, need: Need) -> Result<Subscriber> {
+        let name = self.subscription;
+        let deployed = self.repo.read(need)?.1;
         let known = deployed.model.subscriptions.iter().map(|subscription| subscription.name.as_str());
         let place = known.clone().position(|known| known == name);
-        let place = place.ok_or_else(|| Error::unknown("the model has no subscription", name, known))?;
-        Ok(Subscriber { repo: self.clone(), deployed, place })
+        let place = place.ok_or_else(|| Error::unknown_name(NameKind::Subscription, name, known))?;
+        Ok(Subscriber { repo: self.repo.clone(), deployed, place })
     }
 }
 
@@ -50,8 +58,12 @@ impl Subscriber {
         &self.deployed.model.subscriptions[self.place]
     }
 
+    fn read(&self) -> Result<RepoTransaction<'_>> {
+        self.repo.read_under(&self.deployed)
+    }
+
     fn position(&self) -> Result<Position> {
-        Ok(self.repo.hub.0.store.read()?.position(&self.repo.name, self.subscription().source)?)
+        Ok(self.read()?.position(&self.repo.name, self.subscription().source)?)
     }
 
     fn sender(&self, into: DomainId) -> Result<(&Domain, &Source)> {
@@ -73,17 +85,18 @@ impl Subscriber {
     }
 
     /// A transaction in which these groups and the position are this caller's. None if the model has changed.
-    fn writing(&self, groups: &[&Domain]) -> Result<Option<Transaction<'_>>> {
-        let (mut tx, deployed) = self.repo.writing(Need::Nothing)?;
+    fn write(&self, groups: &[&Domain]) -> Result<Option<RepoTransaction<'_>>> {
+        let (mut tx, deployed) = self.repo.write_ungrouped(Need::Nothing)?;
         if deployed.deployment != self.deployed.deployment {
             return Ok(None);
         }
-        groups.iter().try_for_each(|domain| lock_group(&mut tx, domain, Patience::Wait).map(drop))?;
-        lock_position(&mut tx, &self.repo, self.subscription())?;
+        groups.iter().try_for_each(|domain| tx.lock_group(domain))?;
+        lock_position(&mut tx, self.subscription())?;
         Ok(Some(tx))
     }
 }
 
-fn lock_position(tx: &mut Transaction<'_>, repo: &Repo, subscription: &Subscription) -> Result<bool> {
+fn lock_position(tx: &mut RepoTransaction<'_>, subscription: &Subscription) -> Result<bool> {
+    let repo = tx.repo();
     Ok(tx.lock(Lock::Name(&format!("subscription {}/{}", repo.name, subscription.name)), Patience::Wait)?)
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use crosstie_engine::subscription::{Enquiry, Extract};
 use crosstie_model::{Remote, Subscription};
 
-use crate::{Error, Hub, Paging, Repo, Result, view::EventPage};
+use crate::{Caller, Error, Hub, Paging, Repo, Result, view::EventPage};
 
 pub trait Publisher: Send + Sync {
     /// If there are none, it may wait up to `patience` for one.
@@ -30,11 +30,11 @@ impl Remotes for NoRemotes {
 
 impl Publisher for Repo {
     fn events(&self, paging: &Paging, _: Duration) -> Result<EventPage> {
-        self.events(paging).map_err(absence)
+        self.publishing().events(paging).map_err(absence)
     }
 
     fn extract(&self, enquiry: &Enquiry) -> Result<Extract> {
-        self.extract(enquiry).map_err(absence)
+        self.publishing().extract(enquiry).map_err(absence)
     }
 }
 
@@ -47,8 +47,8 @@ impl Hub {
     /// One in this hub is read with the authority of the admin who declared the subscription.
     pub(super) fn publisher_of(&self, subscription: &Subscription) -> Result<Arc<dyn Publisher>> {
         match &subscription.remote {
-            Some(remote) => self.0.options.remotes.open(remote, &subscription.publisher),
-            None => Ok(Arc::new(self.repo(&subscription.publisher))),
+            Some(remote) => self.options().remotes.open(remote, &subscription.publisher),
+            None => Ok(Arc::new(self.repo(&subscription.publisher, Caller::system()))),
         }
     }
 }

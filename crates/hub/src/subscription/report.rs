@@ -4,25 +4,26 @@ use std::time::Duration;
 
 use crosstie_engine::{Cause, Facts, Need, Tally};
 use crosstie_model::{Model, Subscription};
-use crosstie_store::Transaction;
 
-use super::turn::is_paused;
+use super::{Subscribing, turn::is_paused};
 use crate::{
-    Error, Paging, Repo, Result,
+    Error, Paging, Result,
+    publishing::events_beyond,
+    storage::RepoTransaction,
     view::{ImportCounts, SubscriptionState, SubscriptionView},
 };
 
-impl Repo {
+impl Subscribing<'_> {
     /// Unlike `status`, this asks a publisher in another hub how far behind it is, unless that has been failing.
-    pub fn subscription(&self, name: &str) -> Result<SubscriptionView> {
-        let is_its_own = self.check_may_send(name).is_ok();
-        let subscriber = self.subscriber(name, if is_its_own { Need::Nothing } else { Need::ReadAll })?;
+    pub fn status(&self) -> Result<SubscriptionView> {
+        let is_its_own = self.repo.check_may_send(self.subscription).is_ok();
+        let subscriber = self.subscriber(if is_its_own { Need::Nothing } else { Need::ReadAll })?;
         let subscription = subscriber.subscription();
-        let mut view =
-            subscription_view(&mut self.hub.0.store.read()?, self, subscriber.model(), subscription)?;
+        let mut view = subscription_view(&mut subscriber.read()?, subscriber.model(), subscription)?;
         if view.remote && view.position.is_some() && view.state != SubscriptionState::Failing {
             let paging = Paging { limit: Some(1), cursor: view.position.clone() };
             match self
+                .repo
                 .hub
                 .publisher_of(subscription)
                 .and_then(|publisher| publisher.events(&paging, Duration::ZERO))
@@ -37,12 +38,11 @@ impl Repo {
 }
 
 pub(crate) fn subscription_view(
-    tx: &mut Transaction<'_>,
-    repo: &Repo,
+    tx: &mut RepoTransaction<'_>,
     model: &Model,
     subscription: &Subscription,
 ) -> Result<SubscriptionView> {
-    let (source, mut counts) = (subscription.source, Vec::new());
+    let (repo, source, mut counts) = (tx.repo(), subscription.source, Vec::new());
     for domain in subscription.imports.iter().filter_map(|import| model.domain(import.into)) {
         let ledger = tx.ledger(domain.id)?;
         let quarantined =
@@ -69,7 +69,7 @@ pub(crate) fn subscription_view(
     let lag = match (&cursor, &subscription.remote) {
         (None, _) => 0,
         (Some(_), Some(_)) => position.behind,
-        (Some(cursor), None) => crate::feed::events_beyond(tx, &subscription.publisher, cursor)?,
+        (Some(cursor), None) => events_beyond(tx, &subscription.publisher, cursor)?,
     };
     Ok(SubscriptionView {
         name: subscription.name.to_string(),

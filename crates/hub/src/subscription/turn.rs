@@ -11,10 +11,17 @@ use crosstie_engine::{
     subscription::{Consideration, Enquiry, Errand, Extract, Occasion, Position, Selection, Terms},
 };
 use crosstie_model::{EventType, Import, RecordId, Subscription};
-use crosstie_store::{ErrandId, Transaction};
+use crosstie_store::ErrandId;
 
-use super::{Publisher, ReadAhead, Subscriber};
-use crate::{Error, Paging, Result, feed::LATEST, hub::locked, intake::in_parts, view::FeedEvent};
+use super::{Subscriber, publisher::Publisher, read_ahead::ReadAhead};
+use crate::{
+    Error, Paging, Result,
+    intake::{in_parts, process_at_once},
+    node::locked,
+    publishing::LATEST,
+    storage::RepoTransaction,
+    view::FeedEvent,
+};
 
 /// How many of the oldest errands a turn looks at, for those that it can do as one.
 const ERRANDS_IN_VIEW: usize = 100;
@@ -55,8 +62,8 @@ impl Subscriber {
         if urgency == Urgency::Awaited && self.position()?.trouble.is_some_and(|trouble| trouble.is_slow) {
             return Ok(Turn::Idle);
         }
-        let desk = self.repo.hub.desk(&self.repo.name, &self.subscription().name);
-        let (mut ahead, start) = (locked(&desk), Instant::now());
+        let turn_lock = self.repo.hub.turn_lock(&self.repo.name, &self.subscription().name);
+        let (mut ahead, start) = (locked(&turn_lock), Instant::now());
         self.try_turn(urgency, &mut ahead).inspect_err(|error| {
             // If this fails too the database is out, and the workers report that.
             self.note_failure(error, start.elapsed() > SLOW).ok();
@@ -64,13 +71,13 @@ impl Subscriber {
     }
 
     fn try_turn(&self, urgency: Urgency, ahead: &mut Option<ReadAhead>) -> Result<Turn> {
-        let in_hand = ahead.take();
-        let (subscription, mut tx) = (self.subscription(), self.repo.hub.0.store.read()?);
+        let read_ahead = ahead.take();
+        let (subscription, mut tx) = (self.subscription(), self.read()?);
         let stored = tx.position(&self.repo.name, subscription.source)?;
         let is_new_model = stored.version != self.deployed.version();
         let is_retry = stored.trouble.as_ref().is_some_and(|trouble| {
             is_new_model
-                || trouble.retry_at <= self.repo.now()
+                || trouble.retry_at <= self.repo.hub.now()
                 || urgency == Urgency::Demanded
                 || urgency == Urgency::Awaited && !trouble.is_slow
         });
@@ -99,8 +106,8 @@ impl Subscriber {
             _ => Selection::Records(Vec::new()),
         };
         let enquiry = Enquiry::of(subscription, selection, self.records_per_turn());
-        let in_hand = in_hand.and_then(|in_hand| in_hand.answer_to(&enquiry, &stored));
-        let extract = in_hand.map_or_else(|| publisher.extract(&enquiry), Ok)?;
+        let read_ahead = read_ahead.and_then(|read_ahead| read_ahead.answer_to(&enquiry, &stored));
+        let extract = read_ahead.map_or_else(|| publisher.extract(&enquiry), Ok)?;
         if extract.rest.as_ref() == Some(&enquiry.selection) {
             return Err(Error::Publisher(
                 "its answers get no further. Check that url is its hub's address".into(),
@@ -112,7 +119,7 @@ impl Subscriber {
         position.version = self.deployed.version();
         match terms.misfits.is_empty() {
             true => position.trouble = None,
-            false => drop(position.note_trouble(misfits(&terms), self.repo.now())),
+            false => drop(position.note_trouble(misfits(&terms), self.repo.hub.now())),
         }
         if !is_moving && position == stored {
             return Ok(Turn::Idle);
@@ -132,11 +139,11 @@ impl Subscriber {
     }
 
     pub(super) fn records_per_turn(&self) -> usize {
-        (4 * self.repo.hub.0.options.chunking.part_entities).min(Errand::SIZE)
+        (4 * self.repo.hub.chunking().part_entities).min(Errand::SIZE)
     }
 
     /// Errands come first, then catching up. With neither, it is the feed's turn.
-    fn next_task(&self, tx: &mut Transaction<'_>, position: &Position) -> Result<Task<'_>> {
+    fn next_task(&self, tx: &mut RepoTransaction<'_>, position: &Position) -> Result<Task<'_>> {
         let (subscription, mut task) = (self.subscription(), Task::default());
         let follow_ups_are_needless = position.will_read_all_relationships(subscription);
         for (id, errand) in tx.errands(&self.repo.name, subscription.source, ERRANDS_IN_VIEW)? {
@@ -222,7 +229,7 @@ impl Subscriber {
     ) -> Result<Turn> {
         let (repo, source) = (&self.repo, self.subscription().source);
         let groups = if extract.records.is_empty() { Vec::new() } else { self.groups() };
-        let Some(mut tx) = self.writing(&groups)? else { return Ok(Turn::Overtaken) };
+        let Some(mut tx) = self.write(&groups)? else { return Ok(Turn::Overtaken) };
         if tx.position(&repo.name, source)?.turns != stored.turns || is_paused(&mut tx, self.subscription())?
         {
             return Ok(Turn::Overtaken);
@@ -235,7 +242,7 @@ impl Subscriber {
         tx.add_errands(&repo.name, source, &task.left)?;
         let outcomes = self.take_in(&mut tx, &Consideration::new(terms, extract, occasion))?;
         tx.put_position(&repo.name, source, position)?;
-        repo.hub.commit(tx)?;
+        tx.commit()?;
         if stored.trouble.is_some() && position.trouble.is_none() {
             tracing::info!(repo = repo.name(), subscription = %self.subscription().name, "a subscription runs again");
         }
@@ -243,17 +250,17 @@ impl Subscriber {
     }
 
     /// The transaction holds the locks of all its groups.
-    pub(super) fn take_in(&self, tx: &mut Transaction<'_>, of: &Consideration) -> Result<Outcomes> {
-        let (repo, model, mut outcomes) = (&self.repo, self.model(), Outcomes::new());
+    pub(super) fn take_in(&self, tx: &mut RepoTransaction<'_>, of: &Consideration) -> Result<Outcomes> {
+        let (repo, mut outcomes) = (&self.repo, Outcomes::new());
         for (&stage, group) in
             of.stages().iter().flat_map(|stage| self.groups().into_iter().map(move |group| (stage, group)))
         {
-            for (domain, entities) in repo.decide(tx, model, group, |engine| Ok(engine.import(of, stage)?))? {
+            for (domain, entities) in tx.decide(group, |engine| Ok(engine.import(of, stage)?))? {
                 let (domain, source) = self.sender(domain)?;
-                let parts = in_parts(repo.hub.0.options.chunking, entities);
+                let parts = in_parts(repo.hub.chunking(), entities);
                 let parts =
                     parts.map(|part| part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect());
-                let batch = repo.process_at_once(tx, model, (domain, source), parts, None)?;
+                let batch = process_at_once(tx, (domain, source), parts, None)?;
                 batch
                     .outcomes
                     .into_iter()
@@ -265,18 +272,18 @@ impl Subscriber {
 
     fn note_failure(&self, error: &Error, is_slow: bool) -> Result<()> {
         let (repo, subscription) = (&self.repo, self.subscription());
-        let Some(mut tx) = self.writing(&[])? else { return Ok(()) };
+        let Some(mut tx) = self.write(&[])? else { return Ok(()) };
         let stored = tx.position(&repo.name, subscription.source)?;
         let mut position = stored.clone();
         position.version = self.deployed.version();
-        let trouble = position.note_trouble(error.to_string(), repo.now());
+        let trouble = position.note_trouble(error.to_string(), repo.hub.now());
         (trouble.stops_all, trouble.is_slow) = (true, is_slow);
         if stored.trouble.is_none() {
             tracing::warn!(repo = repo.name(), subscription = %subscription.name, "a subscription has stopped. `crosstie status` says why");
         }
         if position != stored {
             tx.put_position(&repo.name, subscription.source, &position)?;
-            repo.hub.commit(tx)?;
+            tx.commit()?;
         }
         Ok(())
     }
@@ -292,7 +299,7 @@ impl Task<'_> {
     }
 }
 
-pub(super) fn is_paused(tx: &mut Transaction<'_>, subscription: &Subscription) -> Result<bool> {
+pub(super) fn is_paused(tx: &mut RepoTransaction<'_>, subscription: &Subscription) -> Result<bool> {
     for import in &subscription.imports {
         if tx.ledger(import.into)?.source(subscription.source).state == SourceState::Paused {
             return Ok(true);

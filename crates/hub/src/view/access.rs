@@ -1,6 +1,6 @@
 use crosstie_engine::{Role, Token, TokenState};
 use crosstie_model::Moment;
-use crosstie_store::Deed;
+use crosstie_store::AuditEntry;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -26,7 +26,7 @@ pub struct TokenView {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct DeedView {
+pub struct AuditEntryView {
     pub at: String,
     /// A token's name, or `local:` and a user of the command line.
     pub actor: String,
@@ -57,15 +57,15 @@ impl TokenView {
     }
 }
 
-impl From<Deed> for DeedView {
-    fn from(deed: Deed) -> Self {
+impl From<AuditEntry> for AuditEntryView {
+    fn from(entry: AuditEntry) -> Self {
         Self {
-            at: deed.at.to_string(),
-            actor: deed.actor.to_string(),
-            action: deed.action.to_string(),
-            domain: shown(deed.domain),
-            subjects: deed.subjects.iter().map(ToString::to_string).collect(),
-            detail: shown(deed.detail),
+            at: entry.at.to_string(),
+            actor: entry.actor.to_string(),
+            action: entry.action.to_string(),
+            domain: shown(entry.domain),
+            subjects: entry.subjects.iter().map(ToString::to_string).collect(),
+            detail: shown(entry.detail),
         }
     }
 }

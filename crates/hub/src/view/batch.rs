@@ -6,8 +6,8 @@ use crosstie_store::{Batch, BatchKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Lens, shown};
-use crate::StagedId;
+use super::shown;
+use crate::{StagedId, access::Masker};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct BatchView {
@@ -102,21 +102,21 @@ pub struct EventView {
 }
 
 impl BatchView {
-    pub(crate) fn of(lens: Lens, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
-        let result = |(verdict, position)| ResultView::in_batch(lens, batch, position, verdict);
+    pub(crate) fn of(masker: Masker, batch: &Batch, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        let result = |(verdict, position)| ResultView::in_batch(masker, batch, position, verdict);
         Self {
-            summary: BatchSummary::of(lens, batch),
+            summary: BatchSummary::of(masker, batch),
             results: verdicts.into_iter().zip(0..).map(result).collect(),
         }
     }
 }
 
 impl BatchSummary {
-    pub(crate) fn of(lens: Lens, batch: &Batch) -> Self {
+    pub(crate) fn of(masker: Masker, batch: &Batch) -> Self {
         Self {
             id: batch.id.to_string(),
-            domain: lens.domain.name.to_string(),
-            source: lens.model.source_name(batch.source).into(),
+            domain: masker.domain.name.to_string(),
+            source: masker.model.source_name(batch.source).into(),
             staging: if let BatchKind::Staged(area) = &batch.kind { shown(Some(area)) } else { None },
             sent_by: batch.sent_by.to_string(),
             state: match batch.done {
@@ -148,10 +148,10 @@ impl AreaView {
 }
 
 impl ResultView {
-    pub(crate) fn in_batch(lens: Lens, batch: &Batch, position: u32, verdict: Verdict) -> Self {
+    pub(crate) fn in_batch(masker: Masker, batch: &Batch, position: u32, verdict: Verdict) -> Self {
         let transaction =
             (batch.kind == BatchKind::Sent).then_some(TransactionId { batch: batch.id, position });
-        let message = verdict.problem.as_ref().map(|problem| lens.message(problem));
+        let message = verdict.problem.as_ref().map(|problem| masker.message(problem));
         Self { message, ..Self::of(transaction, verdict) }
     }
 
@@ -172,7 +172,7 @@ impl ResultView {
 
 impl TransactionView {
     pub(crate) fn of(
-        lens: Lens,
+        masker: Masker,
         batch: &Batch,
         id: TransactionId,
         first: Verdict,
@@ -203,8 +203,8 @@ impl TransactionView {
         Self {
             id: id.to_string(),
             batch: batch.id.to_string(),
-            domain: lens.domain.name.to_string(),
-            source: lens.model.source_name(batch.source).into(),
+            domain: masker.domain.name.to_string(),
+            source: masker.model.source_name(batch.source).into(),
             result: ResultView::of(Some(id), latest),
             events,
         }

@@ -3,8 +3,8 @@ use crosstie_model::{DeliveryId, Domain, Moment, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{JsonFields, Lens, plain_fields, shown};
-use crate::{error::quoted, requests::Place};
+use super::{JsonFields, plain_fields, shown};
+use crate::{access::Masker, delivery::RequestCursor, error::quoted};
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct DeliveryView {
@@ -83,11 +83,11 @@ impl DeliveryView {
 
 impl WaitingRequest {
     /// None if nothing waits for this copy.
-    pub(crate) fn of_replica(lens: Lens, record: &Record, replica: &Replica) -> Option<Self> {
-        Self::of(lens, &record.request_rows().find(|row| row.replica == replica.number)?, record)
+    pub(crate) fn of_replica(masker: Masker, record: &Record, replica: &Replica) -> Option<Self> {
+        Self::of(masker, &record.request_rows().find(|row| row.replica == replica.number)?, record)
     }
 
-    pub(crate) fn of(lens: Lens, row: &RequestRow, record: &Record) -> Option<Self> {
+    pub(crate) fn of(masker: Masker, row: &RequestRow, record: &Record) -> Option<Self> {
         let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
         let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
         let hold = standing.and(replica.outbox.hold());
@@ -98,11 +98,11 @@ impl WaitingRequest {
             entity_id: shown(replica.link().map(|link| &link.identity.id)),
             state: row.queue,
             changed_at: record.stamp.at,
-            cursor: Place::of(row).to_string(),
-            reason: shown(hold.map(Hold::code).or(failure.map(|failure| lens.free_text(&failure.error)))),
+            cursor: RequestCursor::of(row).to_string(),
+            reason: shown(hold.map(Hold::code).or(failure.map(|failure| masker.free_text(&failure.error)))),
             field: match hold {
                 Some(Hold::ReferenceUnlinked(field, _) | Hold::ReferenceDeleted(field, _)) => {
-                    shown(lens.domain.field(*field).map(|field| &field.name))
+                    shown(masker.domain.field(*field).map(|field| &field.name))
                 }
                 _ => None,
             },
@@ -111,7 +111,7 @@ impl WaitingRequest {
                     "The create was acknowledged without an ID. It links when the source sends the entity."
                         .into()
                 },
-                |standing| describe_progress(lens, replica, standing),
+                |standing| describe_progress(masker, replica, standing),
             ),
             failures: replica.outbox.failure.as_ref().map_or(0, |failure| failure.attempts),
             retry_at: shown(failure.and_then(|failure| failure.retry_at)),
@@ -119,18 +119,18 @@ impl WaitingRequest {
     }
 }
 
-pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &Standing) -> String {
+pub(crate) fn describe_progress(masker: Masker, replica: &Replica, standing: &Standing) -> String {
     let op = standing.op;
     match &standing.progress {
         Progress::Ready => format!("Its {op} is ready to be fetched."),
         Progress::InFlight => format!("Its {op} has been fetched, and is not yet acknowledged."),
-        Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(lens, replica, hold)),
+        Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(masker, replica, hold)),
         Progress::Failed(retry_at) => {
             let error = replica
                 .outbox
                 .failure
                 .as_ref()
-                .map(|failure| quoted(lens.free_text(&failure.error)))
+                .map(|failure| quoted(masker.free_text(&failure.error)))
                 .unwrap_or_default();
             let next = retry_at.map_or("when a steward retries it or the record changes".into(), |at| {
                 format!("at {}", at.to_the_second())
@@ -140,12 +140,12 @@ pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &Standi
     }
 }
 
-fn describe_hold(lens @ Lens { model, domain, .. }: Lens, replica: &Replica, hold: &Hold) -> String {
+fn describe_hold(masker @ Masker { model, domain, .. }: Masker, replica: &Replica, hold: &Hold) -> String {
     let to = model.source_name(replica.source);
     match hold {
         Hold::ReferenceUnlinked(field, reference) => {
             let (field, is_hidden) =
-                domain.field(*field).map_or(("", false), |field| (&field.name, lens.hides(field)));
+                domain.field(*field).map_or(("", false), |field| (&field.name, masker.hides(field)));
             match reference {
                 _ if is_hidden => format!("until {to} has an ID for what `{field}` refers to"),
                 Reference::Record(id) => {
@@ -182,7 +182,7 @@ fn describe_hold(lens @ Lens { model, domain, .. }: Lens, replica: &Replica, hol
             format!("until delivery {delivery} is acknowledged, of which it may be an echo")
         }
         Hold::ConditionFailed(cause) => {
-            format!("because the channel's `when` cannot be evaluated: {}", lens.free_text(cause))
+            format!("because the channel's `when` cannot be evaluated: {}", masker.free_text(cause))
         }
     }
 }

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::{Lens, ResultView, shown};
+use super::{ResultView, shown};
+use crate::access::Masker;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct EntryView {
@@ -74,18 +75,18 @@ impl BulkReport {
 }
 
 impl EntryView {
-    pub(crate) fn of(lens: Lens, entry: &Entry) -> Self {
+    pub(crate) fn of(masker: Masker, entry: &Entry) -> Self {
         Self {
             id: entry.id.to_string(),
             transaction: shown(entry.transaction),
-            source: lens.model.source_name(entry.source).into(),
+            source: masker.model.source_name(entry.source).into(),
             entity_id: shown(entry.identity.as_ref().map(|identity| &identity.id)),
             cause: entry.problem.cause,
             field: shown(entry.problem.field.as_ref()),
-            message: lens.message(&entry.problem),
+            message: masker.message(&entry.problem),
             candidates: entry.problem.candidates.iter().map(ToString::to_string).collect(),
             more_candidates: entry.problem.more_candidates,
-            entity: lens.entity(&entry.entity),
+            entity: masker.entity(&entry.entity),
             state: if entry.is_open() { "open" } else { "resolved" },
             resolution: entry.resolved.map(|resolved| resolved.how),
             opened_at: entry.opened_at.to_string(),

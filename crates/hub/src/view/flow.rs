@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use utoipa::ToSchema;
 
-use super::{MASK, WITHHELD, WaitingRequest, shown};
-use crate::Waiting;
+use super::{WaitingRequest, shown};
+use crate::{
+    Waiting,
+    access::{MASK, WITHHELD},
+};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct FlowView {

@@ -4,10 +4,9 @@
 mod access;
 mod batch;
 mod channel;
-mod dossier;
+mod details;
 mod entry;
 mod flow;
-mod lens;
 mod preview;
 mod record;
 mod report;
@@ -16,24 +15,23 @@ mod story;
 mod subscription;
 mod waiting;
 
-pub use access::{DeedView, TokenView};
+pub use crate::access::MASK;
+pub use access::{AuditEntryView, TokenView};
 pub use batch::{
     AreaView, BatchState, BatchSummary, BatchView, EventView, ResultView, StagedView, TransactionView,
 };
 pub(crate) use channel::describe_progress;
 pub use channel::{DeliveredRequest, DeliveryView, RequestView, WaitingRequest};
-pub use dossier::{DatedLink, Dossier};
+pub use details::{DatedLink, RecordDetails};
 pub use entry::{BulkReport, EntryResult, EntryView};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
-pub use lens::MASK;
-pub(crate) use lens::{Lens, WITHHELD};
-pub use preview::{Candidate, Case, DueRequest, HitView, Preview, ProspectView};
+pub use preview::{Candidate, DueRequest, EntryReview, HitView, Preview, ProspectView};
 pub use record::plain_fields;
 pub use record::{
     ConflictView, Direction, DisputeView, LinkView, RecordView, ReferrerView, RelationshipView, SideView,
     VersionView,
 };
-pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, Resending, Verification};
+pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, ResendReport, Verification};
 pub use status::{DomainStatus, SourceStatus, Status, Wait};
 pub use story::{CopyStory, DestinationStory, FieldStory, Origins, Story};
 pub use subscription::{

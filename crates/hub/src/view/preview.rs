@@ -1,8 +1,8 @@
 use crosstie_engine::{Record, Replica};
 use crosstie_model::Fields;
 
-use super::{EntryView, JsonFields, Lens, RecordView, WaitingRequest};
-use crate::EntryAction;
+use super::{EntryView, JsonFields, RecordView, WaitingRequest};
+use crate::{EntryAction, access::Masker};
 
 /// What an action on a record would come to.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct DueRequest {
 
 /// A quarantine entry, with what a steward needs to decide it.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct EntryReview {
     pub domain: String,
     pub entry: EntryView,
     pub candidates: Vec<Candidate>,
@@ -47,11 +47,11 @@ pub struct Candidate {
 }
 
 impl DueRequest {
-    pub(crate) fn of(lens: Lens, record: &Record, replica: &Replica, fields: &Fields) -> Option<Self> {
+    pub(crate) fn of(masker: Masker, record: &Record, replica: &Replica, fields: &Fields) -> Option<Self> {
         Some(Self {
-            source: lens.model.source_name(replica.source).into(),
-            request: WaitingRequest::of_replica(lens, record, replica)?,
-            fields: lens.theirs(fields),
+            source: masker.model.source_name(replica.source).into(),
+            request: WaitingRequest::of_replica(masker, record, replica)?,
+            fields: masker.theirs(fields),
         })
     }
 }

@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Conflict, ConflictCause, DisputeKind, Life, Record, Side, Version, by_name};
+use crosstie_engine::{Conflict, ConflictCause, DisputeKind, Facts, Life, Record, Side, Version, by_name};
 use crosstie_model::{Domain, FieldId, Fields, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::{JsonFields, Lens, shown};
+use super::{JsonFields, shown};
+use crate::access::Masker;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RecordView {
@@ -114,7 +115,7 @@ pub fn plain_fields(domain: &Domain, fields: &Fields) -> JsonFields {
 }
 
 impl RecordView {
-    pub(crate) fn of(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Self {
+    pub(crate) fn of(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Self {
         let name = |source| model.source_name(source).to_string();
         let links = record.links().map(|(source, link)| (source, link.identity.id.to_string()));
         let receivers = domain.sources.iter().filter(|source| !source.contributes);
@@ -128,22 +129,25 @@ impl RecordView {
             version: record.version,
             end_dated: !record.is_live(),
             updated_at: record.stamp.at.to_string(),
-            fields: lens.golden(|field| record.value(field)),
+            fields: masker.golden(|field| record.value(field)),
             links: links.map(|(source, entity_id)| LinkView { source: name(source), entity_id }).collect(),
             agreement: agreement.collect(),
             tags: Vec::new(),
             tag_errors: BTreeMap::new(),
         }
-        .tagged(lens, |field| record.value(field))
+        .tagged(masker, |field| record.value(field))
     }
 
     /// A tag that depends on a masked field would tell of it.
-    fn tagged<'v>(mut self, lens: Lens, value_of: impl Fn(FieldId) -> &'v Value + Copy) -> Self {
+    fn tagged<'v>(mut self, masker: Masker, value_of: impl Fn(FieldId) -> &'v Value + Copy) -> Self {
         (self.tags, self.tag_errors) = Default::default();
-        for tag in
-            lens.domain.tags.iter().filter(|tag| !tag.condition.fields().iter().any(|one| lens.hides(one)))
+        for tag in masker
+            .domain
+            .tags
+            .iter()
+            .filter(|tag| !tag.condition.fields().iter().any(|one| masker.hides(one)))
         {
-            match tag.condition.holds(by_name(lens.domain, value_of)) {
+            match tag.condition.holds(by_name(masker.domain, value_of)) {
                 Ok(holds) => self.tags.extend(holds.then(|| tag.name.to_string())),
                 Err(error) => drop(self.tag_errors.insert(tag.name.to_string(), error.0)),
             }
@@ -152,32 +156,32 @@ impl RecordView {
     }
 
     /// Agreement is known only for the present version.
-    pub(crate) fn rewound_to(self, lens: Lens, then: &Version) -> Self {
-        let VersionView { version, at, end_dated, fields, .. } = VersionView::of(lens, then);
+    pub(crate) fn rewound_to(self, masker: Masker, then: &Version) -> Self {
+        let VersionView { version, at, end_dated, fields, .. } = VersionView::of(masker, then);
         let agreement = if version == self.version { self.agreement } else { BTreeMap::new() };
         Self { version, end_dated, updated_at: at, fields, agreement, ..self }
-            .tagged(lens, |field| then.fields.value(field))
+            .tagged(masker, |field| then.fields.value(field))
     }
 }
 
 impl VersionView {
-    pub(crate) fn of(lens: Lens, version: &Version) -> Self {
+    pub(crate) fn of(masker: Masker, version: &Version) -> Self {
         Self {
             version: version.number,
             transaction: shown(version.stamp.transaction),
-            source: version.stamp.source.map(|source| lens.model.source_name(source).into()),
+            source: version.stamp.source.map(|source| masker.model.source_name(source).into()),
             at: version.stamp.at.to_string(),
             end_dated: version.life != Life::Live,
-            fields: lens.golden(|field| version.fields.value(field)),
+            fields: masker.golden(|field| version.fields.value(field)),
         }
     }
 }
 
 impl ConflictView {
-    pub(crate) fn of(lens @ Lens { model, domain, .. }: Lens, conflict: &Conflict) -> Self {
+    pub(crate) fn of(masker @ Masker { model, domain, .. }: Masker, conflict: &Conflict) -> Self {
         let side = |side: &Side| SideView {
             source: model.source_name(side.source).into(),
-            value: lens.value(conflict.field, &side.value),
+            value: masker.value(conflict.field, &side.value),
         };
         Self {
             id: conflict.id.to_string(),
@@ -233,7 +237,7 @@ fn explain_conflict(cause: ConflictCause, kept: &str, replaced: &str) -> String 
 }
 
 impl DisputeView {
-    pub(crate) fn all(lens @ Lens { model, domain, .. }: Lens, record: &Record) -> Vec<Self> {
+    pub(crate) fn all(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Vec<Self> {
         let disputes =
             record.replicas.iter().flat_map(|replica| replica.disputes().map(move |found| (replica, found)));
         let views = disputes.filter_map(|(replica, (field, dispute))| {
@@ -243,8 +247,8 @@ impl DisputeView {
                 entity_id: shown(replica.link().map(|link| &link.identity.id)),
                 field: domain.field(field)?.name.to_string(),
                 kind: dispute.kind,
-                sent: lens.value(field, &dispute.sent),
-                kept: lens.value(field, &dispute.kept),
+                sent: masker.value(field, &dispute.sent),
+                kept: masker.value(field, &dispute.kept),
             })
         });
         views.collect()

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use crosstie_engine::{Cause, Entry, Outcome};
+use crosstie_model::{Impact, Moment};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -11,6 +12,10 @@ pub struct Plan {
     /// The version that the model has, or would have.
     pub version: u32,
     pub changes: Vec<String>,
+    /// For each domain whose stored data has to be worked on, how much: `requests`, `indexes` or `records`. Nothing in the
+    /// repository is processed meanwhile.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub impact: BTreeMap<String, Impact>,
     pub warnings: Vec<String>,
     /// What deploying it drops, each with a count. Unless this is empty, it needs `allow_data_loss`.
     pub losses: Vec<String>,
@@ -69,14 +74,18 @@ impl QuarantineGroup {
 }
 
 /// What came of sending many records to one source again.
-#[derive(Clone, Debug, minicbor::Encode, minicbor::Decode)]
-pub struct Resending {
+#[derive(Clone, Debug, Serialize, ToSchema, minicbor::Encode, minicbor::Decode)]
+pub struct ResendReport {
+    /// It counts the resends to this source.
     #[n(0)]
     pub number: u64,
+    #[schema(value_type = String)]
     #[n(1)]
-    pub started_at: crosstie_model::Moment,
+    pub started_at: Moment,
+    #[schema(value_type = String)]
     #[n(2)]
-    pub ended_at: crosstie_model::Moment,
+    pub ended_at: Moment,
+    /// How many were selected, the refused ones included.
     #[n(3)]
     pub records: u64,
     /// How many could not be, because a request of theirs was in flight, or an ID named no such record.

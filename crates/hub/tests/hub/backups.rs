@@ -6,8 +6,8 @@ use serde_json::{Value as Json, json};
 use crate::support::*;
 
 fn contents(repo: &Repo) -> Json {
-    let records = repo.records("contacts", &RecordQuery::default(), &Paging::all()).unwrap();
-    json!([repo.status().unwrap(), records, repo.fetch("accounts", "erp", 1).unwrap()])
+    let records = repo.records("contacts").list(&RecordQuery::default(), &Paging::all()).unwrap();
+    json!([repo.monitor().status().unwrap(), records, repo.channel("accounts", "erp").fetch(1).unwrap()])
 }
 
 #[test]
@@ -16,11 +16,11 @@ fn a_backup_of_either_kind_restores_into_either_kind_with_its_work_in_hand() {
         let (hub, repo) = open(from, small_chunks());
         load(&repo, "contacts", "crm", numbered(40, json!({"account": "N1"})));
         load(&repo, "accounts", "crm", numbered(1, json!({})));
-        repo.fetch("accounts", "erp", 1).unwrap();
-        repo.set_source_state("accounts", "crm", SourceState::Paused).unwrap();
+        repo.channel("accounts", "erp").fetch(1).unwrap();
+        repo.intake("accounts", "crm").set_state(SourceState::Paused).unwrap();
         let queued = enqueue(&repo, "accounts", "crm", numbered(12, json!({})));
         let (token, folder) = (
-            hub.create_first_token(&Caller::operator("test")).unwrap().unwrap(),
+            hub.tokens(&Caller::operator("test")).create_first().unwrap().unwrap(),
             tempfile::tempdir().unwrap(),
         );
         let file = folder.path().join("backup.db");
@@ -31,13 +31,13 @@ fn a_backup_of_either_kind_restores_into_either_kind_with_its_work_in_hand() {
         on_each_database(|to| {
             let hub = Hub::open(to, small_chunks()).unwrap();
             hub.restore(&file).unwrap();
-            let restored = hub.repo("main");
+            let restored = hub.repo("main", Caller::system());
             assert_eq!(contents(&restored), contents(&repo));
             assert!(hub.authenticate(&token).is_ok());
             let next = enqueue(&restored, "notes", "crm", numbered(1, json!({})));
             assert!(next.parse::<u64>().unwrap() > queued.parse().unwrap());
-            restored.set_source_state("accounts", "crm", SourceState::Active).unwrap();
-            restored.settle().unwrap();
+            restored.intake("accounts", "crm").set_state(SourceState::Active).unwrap();
+            restored.work().settle().unwrap();
             assert_eq!(counts(&restored, "contacts").pending_references, 0);
             assert_sound(&restored);
             assert!(hub.restore(&file).unwrap_err().to_string().contains("already holds data"));
@@ -55,7 +55,11 @@ fn a_backup_taken_during_a_load_is_whole() {
             for number in 0..4 {
                 let file = folder.path().join(format!("{number}.db"));
                 hub.back_up(&file).unwrap();
-                assert_sound(&Hub::open(file.to_str().unwrap(), Options::default()).unwrap().repo("main"));
+                assert_sound(
+                    &Hub::open(file.to_str().unwrap(), Options::default())
+                        .unwrap()
+                        .repo("main", Caller::system()),
+                );
             }
         });
     });

@@ -26,7 +26,7 @@ fn holding(hub: &Hub, text: &str) -> BTreeSet<String> {
 }
 
 fn act(repo: &Repo, id: &str, action: RecordAction) -> String {
-    repo.act_on_record("people", id, &action, None).unwrap().id
+    repo.stewardship("people").act(id, &action, None).unwrap().id
 }
 
 /// Spreads one person's values, which all have "Secret" in them, as far as they go. Returns the record.
@@ -39,27 +39,31 @@ fn spread(repo: &Repo) -> String {
     act(repo, &bystander, RecordAction::Merge { from: merged, version: None });
     deliver(repo, "people", "crm");
     record_of("erp", json!({"id": "E2", "city": "Secret village"}));
-    repo.fetch("people", "lake", 10).unwrap();
+    repo.channel("people", "lake").fetch(10).unwrap();
     let moved = vec![LinkView { source: "erp".into(), entity_id: "E2".into() }];
     let id = act(repo, &bystander, RecordAction::Split(moved));
     let twin = record_of("crm", json!({"id": "C3", "name": "Secret twin", "city": "Secret place"}));
     act(repo, &id, RecordAction::Merge { from: twin, version: None });
     act(repo, &id, RecordAction::Edit(entity(json!({"city": "Secret edit"}))));
-    repo.fetch("people", "shop", 10).unwrap();
-    let fetched = repo.fetch("people", "erp", 10).unwrap();
+    repo.channel("people", "shop").fetch(10).unwrap();
+    let fetched = repo.channel("people", "erp").fetch(10).unwrap();
     let refuse = |request: &view::RequestView| RequestResult {
         key: request.key.clone(),
         error: Some(format!("refused {}", json!(request.fields))),
         ..RequestResult::default()
     };
     let results = fetched.requests.iter().map(refuse).collect();
-    repo.acknowledge("people", "erp", Acknowledgement { delivery: fetched.delivery.unwrap(), results })
+    repo.channel("people", "erp")
+        .acknowledge(Acknowledgement { delivery: fetched.delivery.unwrap(), results })
         .unwrap();
     let bad = json!([{"id": "E2", "age": "Secret age"}, {"id": "E2", "age": "Secret too"}, {"id": "E4", "name": "Secret one"}]);
     send(repo, "people", "erp", bad);
     let later = || vec![entity(json!({"id": "C3", "age": "Secret later"}))];
-    repo.stage("people", "crm", "trial", Submission { entities: later(), ..Submission::default() }).unwrap();
-    repo.set_source_state("people", "crm", SourceState::Paused).unwrap();
+    repo.staging("people", "crm")
+        .area("trial")
+        .add(Submission { entities: later(), ..Submission::default() })
+        .unwrap();
+    repo.intake("people", "crm").set_state(SourceState::Paused).unwrap();
     enqueue(repo, "people", "crm", later());
     id
 }
@@ -67,9 +71,9 @@ fn spread(repo: &Repo) -> String {
 fn on_each_hub(test: impl Fn(&Hub, &Repo, &str)) {
     on_each_database(|location| {
         let hub = Hub::open(location, Options::default()).unwrap();
-        hub.repo("main").deploy(MODEL, Deploy::default()).unwrap();
-        test(&hub, &hub.repo("main"), location);
-        assert_sound(&hub.repo("main"));
+        hub.repo("main", Caller::system()).deployer().deploy(MODEL, Deploy::default()).unwrap();
+        test(&hub, &hub.repo("main", Caller::system()), location);
+        assert_sound(&hub.repo("main", Caller::system()));
     });
 }
 
@@ -82,7 +86,7 @@ fn a_purge_leaves_the_values_in_no_table_and_in_no_free_page() {
         assert_eq!(holding(hub, "Secret"), tables.map(String::from).into());
         act(repo, &id, RecordAction::Purge);
         assert_eq!(holding(hub, "Secret"), BTreeSet::new());
-        assert_eq!(repo.linked_record("people", "crm", "C1").unwrap().fields["name"], "Bystander");
+        assert_eq!(repo.records("people").linked("crm", "C1").unwrap().fields["name"], "Bystander");
         for file in
             [location.to_string(), format!("{location}-wal")].iter().filter(|_| !location.contains("://"))
         {
@@ -95,7 +99,7 @@ fn a_purge_leaves_the_values_in_no_table_and_in_no_free_page() {
 fn clearing_a_domain_leaves_only_the_batches_that_have_yet_to_be_processed() {
     on_each_hub(|hub, repo, _| {
         spread(repo);
-        assert_eq!(repo.clear_domain("people").unwrap(), 2);
+        assert_eq!(repo.stewardship("people").clear().unwrap(), 2);
         assert_eq!(holding(hub, "Secret"), ["batch_input", "batch_result"].map(String::from).into());
         assert_eq!(holding(hub, "Secret one"), BTreeSet::new());
     });
@@ -120,7 +124,7 @@ fn a_purge_follows_entities_that_have_left_copies_that_have_moved_on_and_those_t
         let twin = json!([{"id": "E4", "name": "Secret twin", "age": "old"}, {"id": "E4", "age": 3}, {"id": "E4", "_op": "delete", "_merged_into": "E2"}]);
         assert_eq!(record_of("erp", twin), id);
         send(repo, "people", "shop", json!([{"id": "S5", "_record": id, "age": "Secret age"}]));
-        repo.set_source_state("people", "shop", SourceState::Paused).unwrap();
+        repo.intake("people", "shop").set_state(SourceState::Paused).unwrap();
         let queued = [
             json!({"id": "S6", "_record": id, "name": "Secret later"}),
             json!({"id": "S3", "_record": id, "age": 50}),
@@ -133,8 +137,8 @@ fn a_purge_follows_entities_that_have_left_copies_that_have_moved_on_and_those_t
         let deeds =
             hub.audit(&Caller::operator("test"), Some("main"), &AuditQuery::default(), &Paging::default());
         assert_eq!(json!(deeds.unwrap().items[0])["detail"], "shop/S5");
-        repo.set_source_state("people", "shop", SourceState::Active).unwrap();
-        repo.settle().unwrap();
-        assert_eq!(repo.record("people", &third, None).unwrap().fields["age"], 50);
+        repo.intake("people", "shop").set_state(SourceState::Active).unwrap();
+        repo.work().settle().unwrap();
+        assert_eq!(repo.records("people").get(&third, None).unwrap().fields["age"], 50);
     });
 }

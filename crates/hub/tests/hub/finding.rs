@@ -33,7 +33,7 @@ fn the_index_finds_just_what_reading_every_record_would() {
             load(&repo, "notes", "crm", entities.collect());
         }
         let found = |query: RecordQuery| {
-            let records = all(300, |paging| repo.records("notes", &query, paging));
+            let records = all(300, |paging| repo.records("notes").list(&query, paging));
             records
                 .iter()
                 .map(|record| record.fields["name"].as_str().unwrap().to_string())
@@ -68,22 +68,20 @@ fn the_index_finds_just_what_reading_every_record_would() {
 fn batches_and_transactions_are_listed_by_source_outcome_and_time() {
     on_each_database(|location| {
         let clock = Arc::new(Clock::default());
-        let repo = open(location, Options { surroundings: clock.clone(), ..small_chunks() }).1;
+        let repo = open(location, Options { runtime: clock.clone(), ..small_chunks() }).1;
         clock.set("2030-01-01T00:00:00Z");
         let first =
             send(&repo, "contacts", "crm", json!([{"id": "C1", "age": "old"}, {"id": "C2", "age": "young"}]));
         clock.set("2030-01-02T00:00:00Z");
         enqueue(&repo, "accounts", "erp", numbered(12, json!({})));
-        repo.settle().unwrap();
-        repo.act_on_entry(
-            first[0].entry.as_ref().unwrap(),
-            &EntryAction::Resubmit(entity(json!({"age": 80}))),
-        )
-        .unwrap();
+        repo.work().settle().unwrap();
+        repo.quarantine()
+            .act(first[0].entry.as_ref().unwrap(), &EntryAction::Resubmit(entity(json!({"age": 80}))))
+            .unwrap();
         let query = |json| serde_json::from_value::<JournalQuery>(json).unwrap();
         let entities = |json| {
             let query = query(json);
-            let found = all(3, |paging| repo.transactions(&query, paging));
+            let found = all(3, |paging| repo.journal().transactions(&query, paging));
             found.into_iter().filter_map(|one| one.result.entity_id).collect::<Vec<_>>().join(" ")
         };
         assert_eq!(entities(json!({})), "N11 N10 N9 N8 N7 N6 N5 N4 N3 N2 N1 N0 C2 C1");
@@ -92,7 +90,7 @@ fn batches_and_transactions_are_listed_by_source_outcome_and_time() {
         assert_eq!(entities(json!({"until": "2030-01-02T00:00:00Z"})), "C2 C1");
         let domains = |json| {
             let query = query(json);
-            all(1, |paging| repo.batches(&query, paging))
+            all(1, |paging| repo.journal().batches(&query, paging))
                 .into_iter()
                 .map(|one| one.domain)
                 .collect::<Vec<_>>()
@@ -111,8 +109,10 @@ fn an_action_on_many_entries_reports_its_progress_and_goes_on_from_its_cursor() 
         let (query, again) = (EntryQuery::default(), EntryAction::Resubmit(Default::default()));
         let (mut cursor, mut progress) = (None, Vec::new());
         loop {
-            let report =
-                repo.act_on_entries(("contacts", &query), &again, cursor.as_deref(), Duration::ZERO).unwrap();
+            let report = repo
+                .quarantine()
+                .act_on_all("contacts", &query, &again, cursor.as_deref(), Duration::ZERO)
+                .unwrap();
             progress.push((report.done, report.remaining));
             cursor = report.next;
             if cursor.is_none() {
@@ -130,10 +130,11 @@ fn a_merge_moves_all_its_references_in_its_own_commit() {
         let repo = open(location, small_chunks()).1;
         load(&repo, "accounts", "crm", numbered(2, json!({})));
         load(&repo, "contacts", "crm", numbered(40, json!({"account": "N1"})));
-        let [survivor, from] = ["N0", "N1"].map(|id| repo.linked_record("accounts", "crm", id).unwrap().id);
-        repo.act_on_record("accounts", &survivor, &RecordAction::Merge { from, version: None }, None)
+        let [survivor, from] = ["N0", "N1"].map(|id| repo.records("accounts").linked("crm", id).unwrap().id);
+        repo.stewardship("accounts")
+            .act(&survivor, &RecordAction::Merge { from, version: None }, None)
             .unwrap();
-        assert!(repo.is_idle().unwrap());
-        assert_eq!(all(7, |paging| repo.referrers("accounts", &survivor, paging)).len(), 40);
+        assert!(repo.work().is_idle().unwrap());
+        assert_eq!(all(7, |paging| repo.records("accounts").referrers(&survivor, paging)).len(), 40);
     });
 }

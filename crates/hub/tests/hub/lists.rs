@@ -41,19 +41,16 @@ fn every_list_gives_the_same_items_whatever_the_size_of_its_pages() {
             "crm",
             vec![entity(json!({"id": "N11", "_op": "delete"})), entity(json!({})), entity(json!({}))],
         );
-        repo.fetch("contacts", "erp", 1).unwrap();
-        let record = repo.linked_record("contacts", "crm", "N9").unwrap().id;
-        assert_pages_add_up(11, |paging| repo.records("contacts", &RecordQuery::default(), paging));
+        repo.channel("contacts", "erp").fetch(1).unwrap();
+        let record = repo.records("contacts").linked("crm", "N9").unwrap().id;
+        assert_pages_add_up(11, |paging| repo.records("contacts").list(&RecordQuery::default(), paging));
         assert_pages_add_up(2, |paging| {
-            repo.records(
-                "contacts",
-                &RecordQuery { q: Some("NAME 1".into()), ..RecordQuery::default() },
-                paging,
-            )
+            repo.records("contacts")
+                .list(&RecordQuery { q: Some("NAME 1".into()), ..RecordQuery::default() }, paging)
         });
-        assert_pages_add_up(7, |paging| repo.history("contacts", &record, paging));
-        assert_pages_add_up(11, |paging| repo.requests("contacts", "erp", None, paging));
-        assert_pages_add_up(2, |paging| repo.quarantine("contacts", &EntryQuery::default(), paging));
+        assert_pages_add_up(7, |paging| repo.records("contacts").history(&record, paging));
+        assert_pages_add_up(11, |paging| repo.channel("contacts", "erp").requests(None, paging));
+        assert_pages_add_up(2, |paging| repo.quarantine().list("contacts", &EntryQuery::default(), paging));
     });
 }
 
@@ -63,12 +60,15 @@ fn a_record_can_be_read_as_it_was() {
         let repo = open(location, Options::default()).1;
         let first = [1, 2].map(|age| {
             load(&repo, "contacts", "crm", numbered(1, json!({"age": age})));
-            repo.linked_record("contacts", "crm", "N0").unwrap()
+            repo.records("contacts").linked("crm", "N0").unwrap()
         })[0]
             .clone();
-        assert_eq!(json!(repo.record("contacts", &first.id, Some(&first.updated_at)).unwrap()), json!(first));
+        assert_eq!(
+            json!(repo.records("contacts").get(&first.id, Some(&first.updated_at)).unwrap()),
+            json!(first)
+        );
         assert!(matches!(
-            repo.record("contacts", &first.id, Some("2001-01-01T00:00:00Z")),
+            repo.records("contacts").get(&first.id, Some("2001-01-01T00:00:00Z")),
             Err(Error::NotFound(_))
         ));
     });

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crosstie_hub::{
-    Cause, Chunking, CommitPoint, LoadMode, Options, Outcome, Paging, Queue, SourceState, Surroundings,
+    Cause, Chunking, CommitPoint, LoadMode, Options, Outcome, Paging, Queue, Runtime, SourceState,
 };
 use serde_json::json;
 
@@ -34,7 +34,7 @@ fn a_load_takes_what_comes_before_an_unreadable_entity_and_can_be_run_again() {
         let mut entities: Vec<_> = numbered(30, json!({})).into_iter().map(Ok).collect();
         entities[17] = Err("line 19");
         let loaded =
-            repo.load(("notes", "crm"), entities.into_iter(), LoadMode::Commit, &mut |_| ()).unwrap();
+            repo.intake("notes", "crm").load(entities.into_iter(), LoadMode::Commit, &mut |_| ()).unwrap();
         assert_eq!((loaded.report.entities, loaded.unreadable), (17, Some("line 19")));
         let again = load(&repo, "notes", "crm", numbered(30, json!({})));
         assert_eq!(again.outcomes, [(Outcome::Created, 13), (Outcome::Unchanged, 17)].into());
@@ -50,7 +50,7 @@ fn a_dry_run_reports_what_the_load_then_does_and_stores_nothing() {
                 .concat();
         let rehearsed = entities.iter().cloned().map(Ok::<_, ()>);
         let rehearsal =
-            repo.load(("contacts", "crm"), rehearsed, LoadMode::DryRun, &mut |_| ()).unwrap().report;
+            repo.intake("contacts", "crm").load(rehearsed, LoadMode::DryRun, &mut |_| ()).unwrap().report;
         assert_eq!(counts(&repo, "contacts").records, 0);
         assert_eq!(json!(rehearsal), json!(load(&repo, "contacts", "crm", entities)));
         let [still_open] = &rehearsal.quarantined[..] else { panic!("{rehearsal:?}") };
@@ -62,14 +62,14 @@ fn a_dry_run_reports_what_the_load_then_does_and_stores_nothing() {
 fn a_load_goes_behind_queued_batches_and_does_not_wait_for_a_paused_source() {
     on_each_database(|location| {
         let repo = open(location, small_chunks()).1;
-        repo.set_source_state("contacts", "crm", SourceState::Paused).unwrap();
+        repo.intake("contacts", "crm").set_state(SourceState::Paused).unwrap();
         assert_eq!(load(&repo, "contacts", "crm", numbered(30, json!({"age": 1}))).queued, 30);
-        repo.set_source_state("contacts", "crm", SourceState::Active).unwrap();
+        repo.intake("contacts", "crm").set_state(SourceState::Active).unwrap();
         assert_eq!(
             load(&repo, "contacts", "crm", numbered(30, json!({"age": 2}))).outcomes,
             [(Outcome::Updated, 30)].into()
         );
-        assert_eq!(repo.linked_record("contacts", "crm", "N29").unwrap().fields["age"], 2);
+        assert_eq!(repo.records("contacts").linked("crm", "N29").unwrap().fields["age"], 2);
     });
 }
 
@@ -87,7 +87,7 @@ fn ids_that_a_database_cannot_index_as_text_stay_apart() {
         ];
         load(&repo, "notes", "crm", ids.iter().map(|id| entity(json!({"id": id, "name": id}))).collect());
         for id in ids {
-            assert_eq!(repo.linked_record("notes", "crm", &id).unwrap().fields["name"], id);
+            assert_eq!(repo.records("notes").linked("crm", &id).unwrap().fields["name"], id);
         }
     });
 }
@@ -95,7 +95,7 @@ fn ids_that_a_database_cannot_index_as_text_stay_apart() {
 #[derive(Default)]
 struct Commits(AtomicUsize);
 
-impl Surroundings for Commits {
+impl Runtime for Commits {
     fn crashes_at(&self, point: CommitPoint) -> bool {
         self.0.fetch_add(usize::from(point == CommitPoint::After), SeqCst);
         false
@@ -109,8 +109,7 @@ fn chunks_that_share_a_commit_see_each_others_records() {
             Chunking { longest_commit: Duration::MAX, ..small_chunks().chunking },
             Arc::new(Commits::default()),
         );
-        let repo =
-            open(location, Options { chunking, surroundings: commits.clone(), ..Options::default() }).1;
+        let repo = open(location, Options { chunking, runtime: commits.clone(), ..Options::default() }).1;
         let twice =
             (0..2000).map(|number| entity(json!({"id": number, "name": number / 20 * 10 + number % 10})));
         let report = load(&repo, "contacts", "crm", twice.collect());
@@ -118,7 +117,7 @@ fn chunks_that_share_a_commit_see_each_others_records() {
         assert!(
             location.contains("://")
                 || commits.0.load(SeqCst)
-                    < repo.batches(&Default::default(), &Paging::all()).unwrap().items.len()
+                    < repo.journal().batches(&Default::default(), &Paging::all()).unwrap().items.len()
         );
         assert_sound(&repo);
     });

@@ -1,5 +1,6 @@
 mod backups;
 mod crashes;
+mod deploying;
 mod erasure;
 mod feed;
 mod finding;
@@ -7,6 +8,7 @@ mod lists;
 mod loading;
 mod nodes;
 mod publishing;
+mod querying;
 mod retention;
 mod scenarios;
 mod shown;

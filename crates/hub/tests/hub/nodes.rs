@@ -13,7 +13,8 @@ fn nodes_that_start_at_once_make_one_schema_and_one_first_token() {
         let start = || {
             Hub::open(location, Options::default())
                 .unwrap()
-                .create_first_token(&Caller::operator("test"))
+                .tokens(&Caller::operator("test"))
+                .create_first()
                 .unwrap()
         };
         let tokens: Vec<_> = thread::scope(|scope| {
@@ -49,12 +50,12 @@ fn batches_keep_their_order_whichever_node_takes_or_processes_them() {
             let mut entities = numbered(if age % 7 == 0 { 23 } else { 0 }, json!({}));
             entities.push(entity(json!({"id": "C1", "age": age})));
             let submission = Submission { entities, idempotency_key: None, is_awaited: age % 3 == 0 };
-            nodes[age % 2].1.submit("contacts", "crm", submission).unwrap();
+            nodes[age % 2].1.intake("contacts", "crm").submit(submission).unwrap();
         }
         let repo = &nodes[0].1;
-        repo.settle().unwrap();
-        let record = repo.linked_record("contacts", "crm", "C1").unwrap().id;
-        let history = repo.history("contacts", &record, &crosstie_hub::Paging::all()).unwrap().items;
+        repo.work().settle().unwrap();
+        let record = repo.records("contacts").linked("crm", "C1").unwrap().id;
+        let history = repo.records("contacts").history(&record, &crosstie_hub::Paging::all()).unwrap().items;
         assert_eq!(
             Vec::from_iter(history.iter().map(|old| old.fields["age"].as_u64().unwrap())),
             Vec::from_iter(0..60)
@@ -68,11 +69,11 @@ fn one_idempotency_key_on_several_nodes_at_once_is_one_batch() {
         let repo = open(location, Options::default()).1;
         let send = |count| {
             let entities = numbered(count, json!({}));
-            repo.submit(
-                "notes",
-                "crm",
-                Submission { entities, idempotency_key: Some("k".into()), is_awaited: false },
-            )
+            repo.intake("notes", "crm").submit(Submission {
+                entities,
+                idempotency_key: Some("k".into()),
+                is_awaited: false,
+            })
         };
         let ids = thread::scope(|scope| {
             [(); 6].map(|()| scope.spawn(|| send(3).unwrap().summary.id)).map(|sent| sent.join().unwrap())
@@ -91,8 +92,8 @@ fn a_small_batch_waits_for_no_more_than_one_chunk_of_a_load() {
         let small = [("contacts", "erp"), ("notes", "crm")]
             .map(|(domain, source)| enqueue(&repo, domain, source, numbered(2, json!({}))));
         hub.work().unwrap();
-        assert_eq!(small.map(|id| repo.batch(&id).unwrap().summary.state), [BatchState::Done; 2]);
-        assert_eq!(repo.batch(&bulk).unwrap().summary.state, BatchState::Processing);
+        assert_eq!(small.map(|id| repo.journal().batch(&id).unwrap().summary.state), [BatchState::Done; 2]);
+        assert_eq!(repo.journal().batch(&bulk).unwrap().summary.state, BatchState::Processing);
     });
 }
 
@@ -105,10 +106,13 @@ fn a_model_deployed_on_one_node_during_a_load_on_another_covers_every_record() {
         let entities = numbered(100, json!({})).into_iter().map(Ok::<_, ()>);
         let mut deploy_midway = |report: &crosstie_hub::view::LoadReport| {
             if report.entities >= 30 {
-                deployer.deploy(&matching, Deploy::default()).unwrap();
+                deployer.deployer().deploy(&matching, Deploy::default()).unwrap();
             }
         };
-        loader.load(("notes", "crm"), entities, crosstie_hub::LoadMode::Commit, &mut deploy_midway).unwrap();
+        loader
+            .intake("notes", "crm")
+            .load(entities, crosstie_hub::LoadMode::Commit, &mut deploy_midway)
+            .unwrap();
         load(&loader, "notes", "erp", numbered(100, json!({})));
         assert_eq!(counts(&loader, "notes").records, 100);
         assert_sound(&loader);
@@ -119,20 +123,21 @@ fn a_model_deployed_on_one_node_during_a_load_on_another_covers_every_record() {
 fn repositories_see_nothing_of_each_other() {
     on_each_database(|location| {
         let (hub, ours) = open(location, Options::default());
-        let theirs = hub.repo("theirs");
-        theirs.deploy(MODEL, Deploy::default()).unwrap();
+        let theirs = hub.repo("theirs", Caller::system());
+        theirs.deployer().deploy(MODEL, Deploy::default()).unwrap();
         let batch =
             enqueue(&ours, "contacts", "crm", vec![entity(json!({"id": "C1"})), entity(json!({"age": 1}))]);
-        ours.settle().unwrap();
-        let results = ours.batch(&batch).unwrap().results;
-        let delivery = ours.fetch("contacts", "erp", 1).unwrap().delivery.unwrap();
+        ours.work().settle().unwrap();
+        let results = ours.journal().batch(&batch).unwrap().results;
+        let delivery = ours.channel("contacts", "erp").fetch(1).unwrap().delivery.unwrap();
         for refused in [
-            theirs.batch(&batch).err(),
-            theirs.transaction(results[0].transaction.as_ref().unwrap()).err(),
-            theirs.record("contacts", results[0].record.as_ref().unwrap(), None).err(),
-            theirs.act_on_entry(results[1].entry.as_ref().unwrap(), &EntryAction::Delete).err(),
+            theirs.journal().batch(&batch).err(),
+            theirs.journal().transaction(results[0].transaction.as_ref().unwrap()).err(),
+            theirs.records("contacts").get(results[0].record.as_ref().unwrap(), None).err(),
+            theirs.quarantine().act(results[1].entry.as_ref().unwrap(), &EntryAction::Delete).err(),
             theirs
-                .acknowledge("contacts", "erp", crosstie_hub::Acknowledgement { delivery, results: vec![] })
+                .channel("contacts", "erp")
+                .acknowledge(crosstie_hub::Acknowledgement { delivery, results: vec![] })
                 .err(),
         ] {
             assert!(matches!(refused, Some(Error::NotFound(_))), "{refused:?}");
@@ -144,30 +149,32 @@ fn repositories_see_nothing_of_each_other() {
 fn a_repository_that_is_held_for_long_stalls_no_other_and_still_takes_batches() {
     let Some(server) = crosstie_testkit::postgres() else { return };
     let (hub, held) = open(&server.create_database(), Options::default());
-    let (other, _workers) = (hub.repo("other"), Workers::start(&hub));
-    other.deploy(MODEL, Deploy::default()).unwrap();
+    let (other, _workers) = (hub.repo("other", Caller::system()), Workers::start(&hub));
+    other.deployer().deploy(MODEL, Deploy::default()).unwrap();
     load(&held, "contacts", "crm", numbered(1, json!({})));
     thread::scope(|scope| {
         // A dry run holds its group until it ends.
         let mut meanwhile = |_: &_| {
             for _ in 0..20 {
-                scope.spawn(|| held.fetch("contacts", "erp", 1).unwrap());
+                scope.spawn(|| held.channel("contacts", "erp").fetch(1).unwrap());
                 let submission =
                     Submission { entities: numbered(1, json!({})), idempotency_key: None, is_awaited: true };
                 assert_eq!(
-                    held.submit("contacts", "crm", submission).unwrap().summary.state,
+                    held.intake("contacts", "crm").submit(submission).unwrap().summary.state,
                     BatchState::Queued
                 );
             }
             let batch = enqueue(&other, "notes", "crm", numbered(1, json!({})));
-            while !other.is_batch_done(&batch).unwrap() {
+            while !other.journal().is_batch_done(&batch).unwrap() {
                 thread::yield_now();
             }
         };
         let entities = numbered(1, json!({})).into_iter().map(Ok::<_, ()>);
-        held.load(("contacts", "erp"), entities, crosstie_hub::LoadMode::DryRun, &mut meanwhile).unwrap();
+        held.intake("contacts", "erp")
+            .load(entities, crosstie_hub::LoadMode::DryRun, &mut meanwhile)
+            .unwrap();
     });
-    held.settle().unwrap();
+    held.work().settle().unwrap();
     assert_sound(&held);
 }
 
@@ -177,15 +184,13 @@ fn a_batch_that_races_the_removal_of_its_source_is_refused_or_kept() {
         let repo = open(location, Options::default()).1;
         load(&repo, "notes", "crm", numbered(3000, json!({})));
         let with_shop = MODEL.replace("sources: {crm: {}}", "sources: {crm: {}, shop: {}}");
-        repo.deploy(&with_shop, Deploy::default()).unwrap();
+        repo.deployer().deploy(&with_shop, Deploy::default()).unwrap();
         thread::scope(|scope| {
-            let removal = scope.spawn(|| repo.deploy(MODEL, Deploy::default()));
+            let removal = scope.spawn(|| repo.deployer().deploy(MODEL, Deploy::default()));
             thread::sleep(std::time::Duration::from_millis(100));
-            let sent = repo.submit(
-                "notes",
-                "shop",
-                Submission { entities: numbered(1, json!({})), ..Submission::default() },
-            );
+            let sent = repo
+                .intake("notes", "shop")
+                .submit(Submission { entities: numbered(1, json!({})), ..Submission::default() });
             assert_ne!(sent.is_ok(), removal.join().unwrap().is_ok());
         });
     });
@@ -202,9 +207,9 @@ fn senders_who_share_commits_each_get_their_own_answer_and_a_refusal_stops_no_ot
             let idempotency_key =
                 (age == 9).then(|| (sender / 8).to_string() + source + &(sender % 4).to_string());
             let submission = Submission { entities, idempotency_key, is_awaited: !sender.is_multiple_of(3) };
-            hub.repo("main")
-                .acting_as(Caller::operator(&sender.to_string()).into())
-                .submit("contacts", source, submission)
+            hub.repo("main", Caller::operator(&sender.to_string()))
+                .intake("contacts", source)
+                .submit(submission)
         };
         let answers: Vec<Vec<_>> = thread::scope(|scope| {
             let senders: Vec<_> = (0..16)
@@ -212,26 +217,23 @@ fn senders_who_share_commits_each_get_their_own_answer_and_a_refusal_stops_no_ot
                 .collect();
             senders.into_iter().map(|sender| sender.join().unwrap()).collect()
         });
-        repo.settle().unwrap();
+        repo.work().settle().unwrap();
         for (sender, answers) in answers.iter().enumerate() {
             assert_eq!(
                 answers[..9].iter().filter(|answer| answer.is_ok()).count(),
                 if sender % 4 == 3 { 0 } else { 9 }
             );
             for (answer, age) in answers.iter().flatten().zip(0..) {
-                let batch = repo.batch(&answer.summary.id).unwrap();
+                let batch = repo.journal().batch(&answer.summary.id).unwrap();
                 assert_eq!(
                     (&batch.summary.sent_by, &batch.results[0].entity_id),
                     (&sender.to_string(), &Some(sender.to_string()))
                 );
                 assert_eq!(
-                    repo.history(
-                        "contacts",
-                        batch.results[0].record.as_ref().unwrap(),
-                        &crosstie_hub::Paging::all()
-                    )
-                    .unwrap()
-                    .items[age]
+                    repo.records("contacts")
+                        .history(batch.results[0].record.as_ref().unwrap(), &crosstie_hub::Paging::all())
+                        .unwrap()
+                        .items[age]
                         .fields["age"],
                     age
                 );

@@ -31,24 +31,24 @@ pub fn subscriber_model(publisher: &Repo, settings: &Json) -> String {
 }
 
 pub fn deployed(hub: &Hub, name: &str, model: &str) -> Repo {
-    let repo = hub.repo(name);
-    repo.deploy(model, Deploy::default()).unwrap();
+    let repo = hub.repo(name, Caller::system());
+    repo.deployer().deploy(model, Deploy::default()).unwrap();
     repo
 }
 
 pub fn run(subscriber: &Repo) -> Result<SubscriptionRun> {
     let mut run = SubscriptionRun::default();
-    subscriber.run_subscription("registry", &mut run, &|_| ()).map(|()| run)
+    subscriber.subscription("registry").run(&mut run, &|_| ()).map(|()| run)
 }
 
 pub fn live(repo: &Repo, domain: &str) -> Vec<RecordView> {
-    Paging::through(|paging| repo.records(domain, &RecordQuery::default(), paging)).unwrap()
+    Paging::through(|paging| repo.records(domain).list(&RecordQuery::default(), paging)).unwrap()
 }
 
 pub fn all_events(repo: &Repo) -> Vec<FeedEvent> {
     let (mut events, mut paging) = (Vec::new(), Paging::all());
     loop {
-        let page = repo.events(&paging).unwrap();
+        let page = repo.publishing().events(&paging).unwrap();
         events.extend(page.items);
         if page.behind == 0 {
             return events;

@@ -20,7 +20,7 @@ fn act_at_random(publisher: &Repo, rng: &mut Rng) {
     let company = |rng: &mut Rng| format!("C{}", rng.u8(..8));
     let (domain, id) =
         if rng.u8(..5) < 3 { ("company", company(rng)) } else { ("owns", format!("O{}", rng.u8(..8))) };
-    let Ok(record) = publisher.linked_record(domain, "feed", &id) else {
+    let Ok(record) = publisher.records(domain).linked("feed", &id) else {
         let new = match domain {
             "company" => {
                 json!({"id": id, "name": rng.u16(..).to_string(), "country": if rng.bool() { "NL" } else { "US" }})
@@ -31,7 +31,7 @@ fn act_at_random(publisher: &Repo, rng: &mut Rng) {
     };
     let edit =
         |field: &str, value: Json| drop(send(publisher, domain, "feed", json!([{"id": id, field: value}])));
-    let act = |action| drop(publisher.act_on_record(domain, &record.id, &action, None).unwrap());
+    let act = |action| drop(publisher.stewardship(domain).act(&record.id, &action, None).unwrap());
     let maybe = |rng: &mut Rng, value: Json| if rng.u8(..4) == 0 { Json::Null } else { value };
     let (name, other) = (json!(rng.u16(..).to_string()), json!(company(rng)));
     match (rng.u8(..12), domain) {
@@ -48,15 +48,14 @@ fn act_at_random(publisher: &Repo, rng: &mut Rng) {
                 .for_each(|loser| act(RecordAction::Merge { from: loser.id, version: None }));
         }
         (4, _) if record.links.len() > 1 => {
-            let new = publisher.act_on_record(
-                domain,
+            let new = publisher.stewardship(domain).act(
                 &record.id,
                 &RecordAction::Split(record.links[1..].into()),
                 None,
             );
             for id in [record.id.clone(), new.unwrap().id].iter().filter(|_| domain == "company") {
                 let country = entity(json!({"country": record.fields["country"]}));
-                publisher.act_on_record(domain, id, &RecordAction::Edit(country), None).unwrap();
+                publisher.stewardship(domain).act(id, &RecordAction::Edit(country), None).unwrap();
             }
         }
         (5, "company") => edit("country", json!("NL")),
@@ -97,7 +96,7 @@ fn post_shuffled(subscriber: &Repo, mut events: Vec<FeedEvent>, rng: &mut Rng) {
             domain,
             record,
         });
-        subscriber.post_events("registry", &posted.collect::<Vec<_>>()).unwrap();
+        subscriber.subscription("registry").post_events(&posted.collect::<Vec<_>>()).unwrap();
         assert_eq!(run(subscriber).unwrap().error, None);
     }
 }

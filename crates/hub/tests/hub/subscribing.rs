@@ -38,7 +38,7 @@ fn assert_has_all_once(subscriber: &Repo, publisher: &Repo) {
 /// For a while it crashes, now before a commit and now after one. Its time flies, so that a retry is always due.
 struct Crashes(AtomicI64);
 
-impl Surroundings for Crashes {
+impl Runtime for Crashes {
     fn now(&self) -> Moment {
         Moment(self.0.load(Ordering::SeqCst) * 60_000_000)
     }
@@ -55,8 +55,8 @@ fn a_crash_on_either_side_of_a_commit_loses_and_repeats_nothing() {
         let hub = Hub::open(location, Options::default()).unwrap();
         let publisher = publish(&hub, 70);
         let subscriber = deployed(&hub, "main", &subscriber_model(&publisher, &json!({})));
-        let fragile = Options { surroundings: Arc::new(Crashes(0.into())), ..small_chunks() };
-        let fragile = Hub::open(location, fragile).unwrap().repo("main");
+        let fragile = Options { runtime: Arc::new(Crashes(0.into())), ..small_chunks() };
+        let fragile = Hub::open(location, fragile).unwrap().repo("main", Caller::system());
         let mut crashes = 0;
         while run(&fragile).is_err() {
             crashes += 1;
@@ -83,14 +83,14 @@ fn nodes_that_take_turns_at_once_import_everything_once() {
         // Its relationships bring in all the rest.
         let record = live(&publisher, "company").remove(0).id;
         subscriber
-            .post_events(
-                "registry",
-                &[PostedEvent { kind: "entity_created".into(), domain: "company".into(), record }],
-            )
+            .subscription("registry")
+            .post_events(&[PostedEvent { kind: "entity_created".into(), domain: "company".into(), record }])
             .unwrap();
         thread::scope(|scope| {
             for _ in 0..3 {
-                scope.spawn(|| run(&Hub::open(location, small_chunks()).unwrap().repo("main")).unwrap());
+                scope.spawn(|| {
+                    run(&Hub::open(location, small_chunks()).unwrap().repo("main", Caller::system())).unwrap()
+                });
             }
         });
         assert_has_all_once(&subscriber, &publisher);
@@ -100,16 +100,19 @@ fn nodes_that_take_turns_at_once_import_everything_once() {
 #[test]
 fn a_publisher_that_is_not_there_is_tried_less_and_less_often_until_it_is() {
     let clock = Arc::new(Clock::default());
-    let hub = Hub::in_memory(Options { surroundings: clock.clone(), ..Options::default() }).unwrap();
-    let (subscriber, model) = (hub.repo("main"), subscriber_model(&hub.repo("companies"), &json!({})));
+    let hub = Hub::in_memory(Options { runtime: clock.clone(), ..Options::default() }).unwrap();
+    let (subscriber, model) = (
+        hub.repo("main", Caller::system()),
+        subscriber_model(&hub.repo("companies", Caller::system()), &json!({})),
+    );
     assert!(
-        subscriber.deploy(&model, Deploy::default()).unwrap().warnings[0]
+        subscriber.deployer().deploy(&model, Deploy::default()).unwrap().warnings[0]
             .contains("no repository `companies`")
     );
     let mut waits = Vec::new();
     for _ in 0..8 {
         assert!(run(&subscriber).unwrap().error.unwrap().contains("no repository `companies`"));
-        let status = subscriber.status().unwrap();
+        let status = subscriber.monitor().status().unwrap();
         assert_eq!((status.idle, status.subscriptions["registry"].state), (true, SubscriptionState::Failing));
         let retry_at: Moment = status.subscriptions["registry"].retry_at.as_ref().unwrap().parse().unwrap();
         waits.push(retry_at.seconds_since(clock.now()));
@@ -117,9 +120,9 @@ fn a_publisher_that_is_not_there_is_tried_less_and_less_often_until_it_is() {
     }
     assert_eq!(waits, [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
     let publisher = publish(&hub, 3);
-    while !subscriber.is_idle().unwrap() {}
+    while !subscriber.work().is_idle().unwrap() {}
     assert_has_all_once(&subscriber, &publisher);
-    assert_eq!(subscriber.subscription("registry").unwrap().last_error, None);
+    assert_eq!(subscriber.subscription("registry").status().unwrap().last_error, None);
 }
 
 #[test]
@@ -129,7 +132,7 @@ fn a_publisher_that_was_made_anew_is_not_imported_a_second_time() {
     let subscriber = deployed(&hub, "main", &subscriber_model(&publisher, &json!({})));
     run(&subscriber).unwrap();
     let before = picture_of_subscriber(&subscriber);
-    publisher.deploy("domains: {}", Deploy { allow_data_loss: true, dry_run: false }).unwrap();
+    publisher.deployer().deploy("domains: {}", Deploy { allow_data_loss: true, dry_run: false }).unwrap();
     publish(&hub, 3);
     assert!(run(&subscriber).unwrap().error.unwrap().contains("made anew"));
     assert_eq!(picture_of_subscriber(&subscriber), before);
@@ -147,7 +150,11 @@ fn subscriptions_cannot_go_in_a_circle() {
     deployed(&hub, "second", &model("first"));
     deployed(&hub, "third", &model("second"));
     for from in ["first", "third"] {
-        let refusal = hub.repo("first").deploy(&model(from), Deploy::default()).unwrap_err();
+        let refusal = hub
+            .repo("first", Caller::system())
+            .deployer()
+            .deploy(&model(from), Deploy::default())
+            .unwrap_err();
         assert!(refusal.to_string().contains("the domain's own records"), "{refusal}");
     }
 }

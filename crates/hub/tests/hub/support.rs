@@ -34,7 +34,7 @@ impl Clock {
     }
 }
 
-impl Surroundings for Clock {
+impl Runtime for Clock {
     fn now(&self) -> Moment {
         *self.0.lock().unwrap()
     }
@@ -66,8 +66,8 @@ pub fn small_chunks() -> Options {
 
 pub fn open(location: &str, options: Options) -> (Hub, Repo) {
     let hub = Hub::open(location, options).unwrap();
-    let repo = hub.repo("main");
-    repo.deploy(MODEL, Deploy::default()).unwrap();
+    let repo = hub.repo("main", Caller::system());
+    repo.deployer().deploy(MODEL, Deploy::default()).unwrap();
     (hub, repo)
 }
 
@@ -86,40 +86,42 @@ pub fn numbered(count: usize, fields: Json) -> Vec<RawEntity> {
 }
 
 pub fn enqueue(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> String {
-    repo.submit(domain, source, Submission { entities, ..Submission::default() }).unwrap().summary.id
+    repo.intake(domain, source).submit(Submission { entities, ..Submission::default() }).unwrap().summary.id
 }
 
 pub fn load(repo: &Repo, domain: &str, source: &str, entities: Vec<RawEntity>) -> LoadReport {
     let entities = entities.into_iter().map(Ok::<_, Infallible>);
-    repo.load((domain, source), entities, LoadMode::Commit, &mut |_| ()).unwrap().report
+    repo.intake(domain, source).load(entities, LoadMode::Commit, &mut |_| ()).unwrap().report
 }
 
 /// Sends a JSON array of entities, and waits for all that follows.
 pub fn send(repo: &Repo, domain: &str, source: &str, entities: Json) -> Vec<ResultView> {
     let entities = entities.as_array().unwrap().iter().cloned().map(entity).collect();
     let id = enqueue(repo, domain, source, entities);
-    repo.settle().unwrap();
-    repo.batch(&id).unwrap().results
+    repo.work().settle().unwrap();
+    repo.journal().batch(&id).unwrap().results
 }
 
 /// Fetches and acknowledges, giving each create its record's ID. Returns the delivery's.
 pub fn deliver(repo: &Repo, domain: &str, source: &str) -> String {
-    let DeliveryView { delivery, requests, .. } = repo.fetch(domain, source, 1000).unwrap();
+    let DeliveryView { delivery, requests, .. } = repo.channel(domain, source).fetch(1000).unwrap();
     let named = |request: RequestView| RequestResult {
         key: request.key,
         entity_id: Some(request.entity_id.unwrap_or(request.record).into()),
         ..RequestResult::default()
     };
     let (delivery, results) = (delivery.unwrap(), requests.into_iter().map(named).collect());
-    repo.acknowledge(domain, source, Acknowledgement { delivery: delivery.clone(), results }).unwrap();
+    repo.channel(domain, source)
+        .acknowledge(Acknowledgement { delivery: delivery.clone(), results })
+        .unwrap();
     delivery
 }
 
 pub fn counts(repo: &Repo, domain: &str) -> DomainStatus {
-    repo.status().unwrap().domains[domain].clone()
+    repo.monitor().status().unwrap().domains[domain].clone()
 }
 
 #[track_caller]
 pub fn assert_sound(repo: &Repo) {
-    assert_eq!(repo.verify().unwrap().faults, [""; 0]);
+    assert_eq!(repo.maintenance().verify().unwrap().faults, [""; 0]);
 }

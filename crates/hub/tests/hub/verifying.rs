@@ -26,7 +26,7 @@ fn verify_finds_each_kind_of_damage() {
         load(&repo, "accounts", "crm", numbered(9, json!({})));
         assert_sound(&repo);
         rusqlite::Connection::open(&location).unwrap().execute_batch(damage).unwrap();
-        let faults = repo.verify().unwrap().faults;
+        let faults = repo.maintenance().verify().unwrap().faults;
         assert!(faults.iter().any(|found| found.contains(fault)), "{damage}: {faults:#?}");
     }
 }
@@ -43,6 +43,8 @@ fn work_that_cannot_be_processed_is_reported_and_blocks_no_other() {
         .unwrap();
     let sound = enqueue(&repo, "notes", "crm", numbered(1, json!({})));
     while hub.work().unwrap() {}
-    assert!(repo.is_batch_done(&sound).unwrap());
-    assert!(matches!(repo.is_batch_done(&damaged), Err(Error::Stuck(cause)) if cause.contains("damaged")));
+    assert!(repo.journal().is_batch_done(&sound).unwrap());
+    assert!(
+        matches!(repo.journal().is_batch_done(&damaged), Err(Error::Stuck(cause)) if cause.contains("damaged"))
+    );
 }

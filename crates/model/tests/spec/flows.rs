@@ -115,7 +115,7 @@ fn a_plan_warns_of_what_is_risky_and_lists_what_changes() {
     let second =
         after(&first, &with_flow("domain: people, with: {connection: erp, table: t}, fields: {name: n}"));
     assert_eq!(
-        second.changes(&first),
+        crate::changes(&first, &second),
         [
             "change source shop of people: restores",
             "change source erp of people: exclude, restores",

@@ -94,3 +94,8 @@ impl Sender {
         }
     }
 }
+
+/// The lines of the plan that leads from one model to the other.
+fn changes(earlier: &Model, later: &Model) -> Vec<String> {
+    crosstie_model::ModelDiff::between(earlier, later).changes.iter().map(ToString::to_string).collect()
+}

@@ -31,7 +31,7 @@ fn json_means_the_same_as_yaml_however_it_is_laid_out() {
         format!("\u{feff}{json:#}").replace('\n', "\r\n"),
         String::from_utf8(tabbed).unwrap(),
     ] {
-        assert_eq!(crate::after(&yaml, &text).changes(&yaml), [""; 0], "{text}");
+        assert_eq!(crate::changes(&yaml, &crate::after(&yaml, &text)), [""; 0], "{text}");
     }
 }
 

@@ -100,7 +100,7 @@ fn a_damaged_model_is_read_or_refused_with_a_place() {
         }
         let text = String::from_iter(characters);
         match try_after(&Model::empty(), &text) {
-            Ok(model) => assert_eq!(try_after(&model, &text).unwrap().changes(&model), [""; 0]),
+            Ok(model) => assert_eq!(crate::changes(&model, &try_after(&model, &text).unwrap()), [""; 0]),
             Err(errors) => {
                 assert!(
                     errors.problems().iter().all(|problem| problem.line > 0 && !problem.remedy.is_empty())

@@ -37,7 +37,7 @@ fn a_subscription_is_a_source_of_the_domains_that_it_imports_into() {
     // The publisher's IDs would never resolve in `people`.
     assert_eq!(Vec::from_iter(subscription.imports[0].fields.iter().map(|one| one.from.as_str())), ["name"]);
     assert_eq!(
-        after(&read, &with(&format!("{LOCAL}, {COMPANY}"))).changes(&read),
+        crate::changes(&read, &after(&read, &with(&format!("{LOCAL}, {COMPANY}")))),
         ["detach source registry from ownership", "change subscription registry"]
     );
 }

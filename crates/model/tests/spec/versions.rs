@@ -1,4 +1,4 @@
-use crosstie_model::{Model, Numbering};
+use crosstie_model::{Domain, Model, ModelChange, ModelDiff, Numbering};
 
 use crate::{after, model, people};
 
@@ -33,7 +33,7 @@ fn a_stored_text_and_numbering_give_the_same_model_again() {
         serde_json::from_str(&serde_json::to_string(deployed.numbering()).unwrap()).unwrap();
     let loaded = Model::parse(&text, &stored, &mut || panic!("no domain is new")).unwrap();
     assert_eq!(loaded.numbering(), deployed.numbering());
-    assert!(loaded.domains[0].same_as(&deployed.domains[0]));
+    assert!(is_unchanged(&deployed, &loaded, &deployed.domains[0]));
 }
 
 const BASE: &str = "\
@@ -50,13 +50,19 @@ domains:
       erp: {channel: full, exclude: [name, age], when: 'age > 1'}
 ";
 
+fn is_unchanged(earlier: &Model, later: &Model, domain: &Domain) -> bool {
+    let is_about_it =
+        |change: &ModelChange| matches!(change, ModelChange::Domain { id, .. } if *id == domain.id);
+    later.domain(domain.id).is_some() && !ModelDiff::between(earlier, later).changes.iter().any(is_about_it)
+}
+
 #[track_caller]
 fn plan(old: &str, new: &str) -> Vec<String> {
     assert!(BASE.contains(old));
     let earlier = model(BASE);
     let later = after(&earlier, &BASE.replacen(old, new, 1));
-    let changes = later.changes(&earlier);
-    let same = later.domain_named("people").is_some_and(|people| people.same_as(&earlier.domains[0]));
+    let changes = crate::changes(&earlier, &later);
+    let same = is_unchanged(&earlier, &later, &earlier.domains[0]);
     assert_eq!(same, changes.iter().all(|change| !change.contains("people")));
     changes
 }

@@ -1,6 +1,6 @@
 use crosstie_hub::{
     AuditQuery, NewToken, Page, Paging,
-    view::{DeedView, TokenView},
+    view::{AuditEntryView, TokenView},
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -23,7 +23,7 @@ pub(super) struct Named {
     responses((status = OK, body = Page<TokenView>)),
 )]
 pub(super) async fn tokens(client: Client) -> Answer<Page<TokenView>> {
-    client.call_hub(|hub, caller| Ok(Page { items: hub.tokens(caller)?, next: None })).await
+    client.call_hub(|hub, caller| Ok(Page { items: hub.tokens(caller).list()?, next: None })).await
 }
 
 /// Make a token
@@ -35,7 +35,7 @@ pub(super) async fn tokens(client: Client) -> Answer<Page<TokenView>> {
 )]
 pub(super) async fn create_token(client: Client, body: Body) -> Answer<TokenView> {
     let new: NewToken = body.json(&client.app)?;
-    client.call_hub(move |hub, caller| hub.create_token(caller, &new)).await
+    client.call_hub(move |hub, caller| hub.tokens(caller).create(&new)).await
 }
 
 /// Revoke a token
@@ -44,32 +44,32 @@ pub(super) async fn create_token(client: Client, body: Body) -> Answer<TokenView
     params(Named), responses((status = OK, body = TokenView)),
 )]
 pub(super) async fn revoke_token(client: Client, Path(Named { name }): Path<Named>) -> Answer<TokenView> {
-    client.call_hub(move |hub, caller| hub.revoke_token(caller, &name)).await
+    client.call_hub(move |hub, caller| hub.tokens(caller).revoke(&name)).await
 }
 
 /// List who did what in a repository, newest first
 #[utoipa::path(
     get, path = "/v1/repos/{repo}/audit", tag = "access",
-    params(InRepo, AuditQuery, Paging), responses((status = OK, body = Page<DeedView>)),
+    params(InRepo, AuditQuery, Paging), responses((status = OK, body = Page<AuditEntryView>)),
 )]
 pub(super) async fn audit(
     client: Client,
     Path(at): Path<InRepo>,
     Query(query): Query<AuditQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<DeedView>> {
+) -> Answer<Page<AuditEntryView>> {
     client.call_hub(move |hub, caller| hub.audit(caller, Some(&at.repo), &query, &paging)).await
 }
 
 /// List who made and revoked the tokens that are for every repository
 #[utoipa::path(
     get, path = "/v1/audit", tag = "access",
-    params(AuditQuery, Paging), responses((status = OK, body = Page<DeedView>)),
+    params(AuditQuery, Paging), responses((status = OK, body = Page<AuditEntryView>)),
 )]
 pub(super) async fn hub_audit(
     client: Client,
     Query(query): Query<AuditQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<DeedView>> {
+) -> Answer<Page<AuditEntryView>> {
     client.call_hub(move |hub, caller| hub.audit(caller, None, &query, &paging)).await
 }

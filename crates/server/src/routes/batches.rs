@@ -60,8 +60,8 @@ pub(super) async fn submit(
         let submission =
             Submission { entities, idempotency_key: key.filter(|key| !key.is_empty()), is_awaited: wait };
         Ok(match staging {
-            Some(area) => repo.stage(&at.domain, &at.source, &area, submission)?,
-            None => repo.submit(&at.domain, &at.source, submission)?,
+            Some(area) => repo.staging(&at.domain, &at.source).area(&area).add(submission)?,
+            None => repo.intake(&at.domain, &at.source).submit(submission)?,
         })
     })
     .await?;
@@ -94,8 +94,8 @@ fn format_of(headers: &HeaderMap) -> Result<BodyFormat, Problem> {
 
 async fn awaited(client: &Client, repo: &str, id: String) -> Answer<BatchView> {
     let asked = id.clone();
-    client.poll(repo, Duration::MAX, move |repo| repo.is_batch_done(&asked), |&done| done).await?;
-    client.call(repo, move |repo| repo.batch(&id)).await
+    client.poll(repo, Duration::MAX, move |repo| repo.journal().is_batch_done(&asked), |&done| done).await?;
+    client.call(repo, move |repo| repo.journal().batch(&id)).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -113,7 +113,9 @@ pub(super) struct Cancelled {
 )]
 pub(super) async fn cancel(client: Client, Path(at): Path<InSource>) -> Answer<Cancelled> {
     client
-        .call(&at.repo, move |repo| Ok(Cancelled { batches: repo.cancel_batches(&at.domain, &at.source)? }))
+        .call(&at.repo, move |repo| {
+            Ok(Cancelled { batches: repo.intake(&at.domain, &at.source).cancel_batches()? })
+        })
         .await
 }
 
@@ -145,7 +147,7 @@ pub(super) async fn swap(
     let Swap { entity_id } = body.json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
-            Ok(Swapped { record: repo.swap_entity_id(&at.domain, &at.source, &id, &entity_id)? })
+            Ok(Swapped { record: repo.intake(&at.domain, &at.source).swap_entity_id(&id, &entity_id)? })
         })
         .await
 }
@@ -164,7 +166,7 @@ pub(super) async fn batch(
     if wait {
         awaited(&client, &at.repo, id).await
     } else {
-        client.call(&at.repo, move |repo| repo.batch(&id)).await
+        client.call(&at.repo, move |repo| repo.journal().batch(&id)).await
     }
 }
 
@@ -178,7 +180,7 @@ pub(super) async fn transaction(
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<TransactionView> {
-    client.call(&at.repo, move |repo| repo.transaction(&id)).await
+    client.call(&at.repo, move |repo| repo.journal().transaction(&id)).await
 }
 
 /// List batches, newest first
@@ -192,7 +194,7 @@ pub(super) async fn batches(
     Query(query): Query<JournalQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<BatchSummary>> {
-    client.call(&at.repo, move |repo| repo.batches(&query, &paging)).await
+    client.call(&at.repo, move |repo| repo.journal().batches(&query, &paging)).await
 }
 
 /// List transactions, newest first
@@ -206,5 +208,5 @@ pub(super) async fn transactions(
     Query(query): Query<JournalQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<TransactionView>> {
-    client.call(&at.repo, move |repo| repo.transactions(&query, &paging)).await
+    client.call(&at.repo, move |repo| repo.journal().transactions(&query, &paging)).await
 }

@@ -1,7 +1,7 @@
 use axum::Json;
 use crosstie_hub::{
-    Acknowledgement, Page, Paging, Queue, Repo, RequestAction,
-    view::{DeliveryView, WaitingRequest},
+    Acknowledgement, Page, Paging, Queue, RecordQuery, Repo, RequestAction,
+    view::{DeliveryView, ResendReport, WaitingRequest},
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -35,7 +35,7 @@ pub(super) async fn fetch(
 ) -> Answer<DeliveryView> {
     let (patience, client) =
         (patience(query.wait)?, Client { turns: Some(client.app.fetches.clone()), ..client });
-    let fetch = move |repo: &Repo| repo.fetch(&at.domain, &at.source, query.limit.unwrap_or(200));
+    let fetch = move |repo: &Repo| repo.channel(&at.domain, &at.source).fetch(query.limit.unwrap_or(200));
     client.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn acknowledge(client: Client, Path(at): Path<InSource>, body: 
     let acknowledgement = body.long_json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
-            repo.acknowledge(&at.domain, &at.source, acknowledgement).map(|()| Done {})
+            repo.channel(&at.domain, &at.source).acknowledge(acknowledgement).map(|_| Done {})
         })
         .await
 }
@@ -72,7 +72,7 @@ pub(super) async fn requests(
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<WaitingRequest>> {
-    client.call(&at.repo, move |repo| repo.requests(&at.domain, &at.source, state, &paging)).await
+    client.call(&at.repo, move |repo| repo.channel(&at.domain, &at.source).requests(state, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -95,7 +95,22 @@ pub(super) async fn act_on_request(
 ) -> Answer<Done> {
     client
         .call(&at.repo, move |repo| {
-            repo.act_on_request(&at.domain, &at.source, &record, action).map(|()| Done {})
+            repo.channel(&at.domain, &at.source).act_on_request(&record, action).map(|()| Done {})
         })
+        .await
+}
+
+/// Send every record that a query selects to this source again
+///
+/// An empty query selects every live record.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/resend", tag = "channels",
+    params(InSource), request_body = RecordQuery, responses((status = OK, body = ResendReport)),
+)]
+pub(super) async fn resend_all(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<ResendReport> {
+    let query = body.json(&client.app)?;
+    client
+        .scanning()
+        .call(&at.repo, move |repo| repo.channel(&at.domain, &at.source).resend_all(&query))
         .await
 }

@@ -44,8 +44,8 @@ pub(super) async fn get(
 ) -> Answer<Found> {
     client
         .call(&at.repo, move |repo| match id {
-            Some(id) => repo.cross_reference(&at.r#type, &between, &id).map(Found::One),
-            None => repo.cross_references(&at.r#type, &between, &paging).map(Found::All),
+            Some(id) => repo.cross_references(&at.r#type, &between).get(&id).map(Found::One),
+            None => repo.cross_references(&at.r#type, &between).list(&paging).map(Found::All),
         })
         .await
 }
@@ -63,7 +63,7 @@ pub(super) async fn add(
 ) -> Answer<Done> {
     let pairs: Vec<_> = body.long_json(&client.app)?;
     client
-        .call(&at.repo, move |repo| repo.add_cross_references(&at.r#type, &between, &pairs).map(|()| Done {}))
+        .call(&at.repo, move |repo| repo.cross_references(&at.r#type, &between).add(&pairs).map(|()| Done {}))
         .await
 }
 
@@ -82,6 +82,6 @@ pub(super) async fn remove(
         Problem::invalid("`id` is missing. Name the ID in `from` whose cross-reference is to go")
     })?;
     client
-        .call(&at.repo, move |repo| repo.remove_cross_reference(&at.r#type, &between, &id).map(|()| Done {}))
+        .call(&at.repo, move |repo| repo.cross_references(&at.r#type, &between).remove(&id).map(|()| Done {}))
         .await
 }

@@ -32,7 +32,7 @@ pub(super) struct InFlow {
     responses((status = OK, body = Page<FlowView>)),
 )]
 pub(super) async fn list(client: Client, Path(at): Path<InRepo>) -> Answer<Page<FlowView>> {
-    client.call(&at.repo, |repo| Ok(Page { items: repo.flows()?, next: None })).await
+    client.call(&at.repo, |repo| Ok(Page { items: repo.flows().list()?, next: None })).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -63,7 +63,7 @@ pub(super) async fn run(
 ) -> Result<Response, Problem> {
     let (options, App { runner, runs, .. }) = (Options { force, allow_mass_delete }, client.app.clone());
     let start = move |repo: &Repo| {
-        repo.run_flow(&at.flow, &options.to_string(), |repo| {
+        repo.flows().run(&at.flow, &options.to_string(), |repo| {
             if wait {
                 return Ok(runner
                     .sync(repo, std::slice::from_ref(&at.flow), options, &|_| ())?
@@ -91,7 +91,7 @@ pub(super) async fn runs(
     Path(at): Path<InFlow>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RunView>> {
-    client.call(&at.repo, move |repo| repo.flow_runs(&at.flow, &paging)).await
+    client.call(&at.repo, move |repo| repo.flows().runs(&at.flow, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -113,7 +113,7 @@ pub(super) async fn messages(
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<MessageView>> {
-    client.call(&at.repo, move |repo| repo.flow_messages(&at.flow, state, &paging)).await
+    client.call(&at.repo, move |repo| repo.flows().messages(&at.flow, state, &paging)).await
 }
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -167,7 +167,9 @@ pub(super) async fn act_on_message(
             ));
         }
     };
-    client.call(&at.repo, move |repo| repo.act_on_messages(&at.flow, &[key], &action).map(|()| Done {})).await
+    client
+        .call(&at.repo, move |repo| repo.flows().act_on_messages(&at.flow, &[key], &action).map(|()| Done {}))
+        .await
 }
 
 #[derive(Serialize, ToSchema)]

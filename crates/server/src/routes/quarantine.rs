@@ -27,7 +27,7 @@ pub(super) async fn entries(
     Query(query): Query<EntryQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<EntryView>> {
-    client.call(&at.repo, move |repo| repo.quarantine(&at.domain, &query, &paging)).await
+    client.call(&at.repo, move |repo| repo.quarantine().list(&at.domain, &query, &paging)).await
 }
 
 /// Read a quarantine entry
@@ -40,7 +40,7 @@ pub(super) async fn entry(
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<EntryView> {
-    client.call(&at.repo, move |repo| repo.entry(&id)).await
+    client.call(&at.repo, move |repo| repo.quarantine().entry(&id)).await
 }
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -104,7 +104,7 @@ pub(super) async fn act_on_entry(
     body: Body,
 ) -> Answer<EntryResult> {
     let action = action.with(body.json(&client.app)?)?;
-    client.call(&at.repo, move |repo| repo.act_on_entry(&id, &action)).await
+    client.call(&at.repo, move |repo| repo.quarantine().act(&id, &action)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -133,7 +133,7 @@ pub(super) async fn act_on_entries(
     let action = action.with(body.json(&client.app)?)?;
     client
         .call(&at.repo, move |repo| {
-            repo.act_on_entries((&at.domain, &query), &action, cursor.as_deref(), PATIENCE)
+            repo.quarantine().act_on_all(&at.domain, &query, &action, cursor.as_deref(), PATIENCE)
         })
         .await
 }

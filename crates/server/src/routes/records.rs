@@ -1,5 +1,5 @@
 use crosstie_hub::{
-    Page, Paging, RecordQuery, RelationshipQuery,
+    CountedPage, Page, Paging, RecordParameters, RecordQuery, RelationshipQuery,
     view::{
         ConflictView, DisputeView, Origins, RecordView, ReferrerView, RelationshipView, Story, VersionView,
     },
@@ -10,24 +10,39 @@ use utoipa::IntoParams;
 use super::{Id, InDomain, InSource, stewardship::Versioned};
 use crate::{
     app::{Answer, Client},
-    extract::{Path, Query},
+    extract::{Body, Path, Query},
     problem::Problem,
 };
 
-/// List or search records, oldest first
+/// List or search records
 ///
 /// A page may be short and still have a `next`.
 #[utoipa::path(
-    get, path = "/v1/repos/{repo}/domains/{domain}/records", tag = "records", params(InDomain, RecordQuery, Paging),
+    get, path = "/v1/repos/{repo}/domains/{domain}/records", tag = "records", params(InDomain, RecordParameters, Paging),
     responses((status = OK, body = Page<RecordView>)),
 )]
 pub(super) async fn records(
     client: Client,
     Path(at): Path<InDomain>,
-    Query(query): Query<RecordQuery>,
+    Query(query): Query<RecordParameters>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RecordView>> {
-    client.call(&at.repo, move |repo| repo.records(&at.domain, &query, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).list(&query.into(), &paging)).await
+}
+
+/// Find, sort and count records by criteria
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/records/query", tag = "records", params(InDomain, Paging),
+    request_body = RecordQuery, responses((status = OK, body = CountedPage<RecordView>)),
+)]
+pub(super) async fn query(
+    client: Client,
+    Path(at): Path<InDomain>,
+    Query(paging): Query<Paging>,
+    body: Body,
+) -> Answer<CountedPage<RecordView>> {
+    let query = body.json(&client.app)?;
+    client.scanning().call(&at.repo, move |repo| repo.records(&at.domain).list_counted(&query, &paging)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -48,7 +63,10 @@ pub(super) async fn record(
     Path(Id { id }): Path<Id>,
     Query(AsOf { as_of }): Query<AsOf>,
 ) -> Result<Versioned, Problem> {
-    client.call(&at.repo, move |repo| repo.record(&at.domain, &id, as_of.as_deref())).await.map(Versioned)
+    client
+        .call(&at.repo, move |repo| repo.records(&at.domain).get(&id, as_of.as_deref()))
+        .await
+        .map(Versioned)
 }
 
 /// List a record's versions, oldest first
@@ -62,7 +80,7 @@ pub(super) async fn history(
     Path(Id { id }): Path<Id>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<VersionView>> {
-    client.call(&at.repo, move |repo| repo.history(&at.domain, &id, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).history(&id, &paging)).await
 }
 
 /// Read the record that an entity is linked to
@@ -75,7 +93,7 @@ pub(super) async fn entity(
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
 ) -> Result<Versioned, Problem> {
-    client.call(&at.repo, move |repo| repo.linked_record(&at.domain, &at.source, &id)).await.map(Versioned)
+    client.call(&at.repo, move |repo| repo.records(&at.domain).linked(&at.source, &id)).await.map(Versioned)
 }
 
 /// Explain an entity
@@ -88,7 +106,7 @@ pub(super) async fn story(
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<Story> {
-    client.call(&at.repo, move |repo| repo.explain(&at.domain, &at.source, &id)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).explain(&at.source, &id)).await
 }
 
 /// List the edits that were replaced before their own source had seen the other's
@@ -101,7 +119,7 @@ pub(super) async fn conflicts(
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<ConflictView>> {
-    client.call(&at.repo, move |repo| repo.conflicts(&at.domain, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).conflicts(&paging)).await
 }
 
 /// List the fields that a source will not hold as they are sent
@@ -114,7 +132,7 @@ pub(super) async fn disputes(
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<DisputeView>> {
-    client.call(&at.repo, move |repo| repo.disputes(&at.domain, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).disputes(&paging)).await
 }
 
 /// Tell where each field's value came from, and what each source holds
@@ -127,7 +145,7 @@ pub(super) async fn origins(
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
 ) -> Answer<Origins> {
-    client.call(&at.repo, move |repo| repo.origins(&at.domain, &id)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).origins(&id)).await
 }
 
 /// List the records that refer to this one
@@ -141,7 +159,7 @@ pub(super) async fn referrers(
     Path(Id { id }): Path<Id>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<ReferrerView>> {
-    client.call(&at.repo, move |repo| repo.referrers(&at.domain, &id, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).referrers(&id, &paging)).await
 }
 
 /// List the live relationships that start or end at this record
@@ -156,5 +174,5 @@ pub(super) async fn relationships(
     Query(query): Query<RelationshipQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<RelationshipView>> {
-    client.call(&at.repo, move |repo| repo.relationships(&at.domain, &id, &query, &paging)).await
+    client.call(&at.repo, move |repo| repo.records(&at.domain).relationships(&id, &query, &paging)).await
 }

@@ -60,7 +60,7 @@ pub(super) async fn deploy(
         .map_err(|error| Problem::unreadable(format!("the model is not text: {error}. Send it as UTF-8")))?;
     let how =
         Deploy { dry_run: query.dry_run == Some(true), allow_data_loss: query.allow_data_loss == Some(true) };
-    client.call(&at.repo, move |repo| repo.deploy(&text, how)).await
+    client.call(&at.repo, move |repo| repo.deployer().deploy(&text, how)).await
 }
 
 /// Count what each domain holds, and what waits in it
@@ -70,14 +70,15 @@ pub(super) async fn status(
     Path(at): Path<InRepo>,
     Query(query): Query<Wait>,
 ) -> Answer<Status> {
-    if query.wait && !client.poll(&at.repo, Duration::MAX, Repo::is_idle, |&idle| idle).await? {
+    if query.wait && !client.poll(&at.repo, Duration::MAX, |repo| repo.work().is_idle(), |&idle| idle).await?
+    {
         return Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "stopping",
             "this node is stopping. Ask again",
         ));
     }
-    client.call(&at.repo, Repo::status).await
+    client.call(&at.repo, |repo| repo.monitor().status()).await
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
@@ -94,6 +95,6 @@ pub(super) struct NewState {
 pub(super) async fn set_state(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<NewState> {
     let new: NewState = body.json(&client.app)?;
     client
-        .call(&at.repo, move |repo| repo.set_source_state(&at.domain, &at.source, new.state).map(|()| new))
+        .call(&at.repo, move |repo| repo.intake(&at.domain, &at.source).set_state(new.state).map(|()| new))
         .await
 }

@@ -28,7 +28,7 @@ pub(super) struct Committed {
 pub(super) async fn areas(client: Client, Path(at): Path<InSource>) -> Answer<Page<AreaView>> {
     client
         .call(&at.repo, move |repo| {
-            repo.staging_areas(&at.domain, &at.source).map(|items| Page { items, next: None })
+            repo.staging(&at.domain, &at.source).areas().map(|items| Page { items, next: None })
         })
         .await
 }
@@ -45,7 +45,7 @@ pub(super) async fn area(
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
 ) -> Answer<AreaView> {
-    client.call(&at.repo, move |repo| repo.staging_area(&at.domain, &at.source, &area)).await
+    client.call(&at.repo, move |repo| repo.staging(&at.domain, &at.source).area(&area).summary()).await
 }
 
 /// Try all of an area's batches again, in order
@@ -58,7 +58,7 @@ pub(super) async fn run_area(
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
 ) -> Answer<AreaView> {
-    client.call(&at.repo, move |repo| repo.run_staged(&at.domain, &at.source, &area)).await
+    client.call(&at.repo, move |repo| repo.staging(&at.domain, &at.source).area(&area).run()).await
 }
 
 /// Queue an area's batches, and remove it
@@ -73,7 +73,7 @@ pub(super) async fn commit_area(
 ) -> Answer<Committed> {
     client
         .call(&at.repo, move |repo| {
-            repo.commit_staged(&at.domain, &at.source, &area).map(|batches| Committed { batches })
+            repo.staging(&at.domain, &at.source).area(&area).commit().map(|batches| Committed { batches })
         })
         .await
 }
@@ -89,6 +89,8 @@ pub(super) async fn delete_area(
     Path(Area { area }): Path<Area>,
 ) -> Answer<Done> {
     client
-        .call(&at.repo, move |repo| repo.delete_staged(&at.domain, &at.source, &area).map(|()| Done {}))
+        .call(&at.repo, move |repo| {
+            repo.staging(&at.domain, &at.source).area(&area).delete().map(|()| Done {})
+        })
         .await
 }

@@ -4,7 +4,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use crosstie_hub::{
-    ConflictAction, RecordAction,
+    ConflictAction, RecordAction, RecordQuery, Repo,
     view::{JsonFields, LinkView, RecordView},
 };
 use serde::{Deserialize, Serialize};
@@ -55,7 +55,9 @@ pub(super) async fn edit(
 ) -> Result<Versioned, Problem> {
     let action = RecordAction::Edit(body.json::<Edits>(&client.app)?.fields.into());
     client
-        .call(&at.repo, move |repo| repo.act_on_record(&at.domain, &id, &action, expected_version(&headers)))
+        .call(&at.repo, move |repo| {
+            repo.stewardship(&at.domain).act(&id, &action, expected_version(&headers))
+        })
         .await
         .map(Versioned)
 }
@@ -136,7 +138,9 @@ pub(super) async fn act_on_record(
         Verb::Split => body.json(&client.app).map(|Split { links }| RecordAction::Split(links)),
     }?;
     client
-        .call(&at.repo, move |repo| repo.act_on_record(&at.domain, &id, &action, expected_version(&headers)))
+        .call(&at.repo, move |repo| {
+            repo.stewardship(&at.domain).act(&id, &action, expected_version(&headers))
+        })
         .await
         .map(Versioned)
 }
@@ -159,7 +163,30 @@ pub(super) async fn settle_conflict(
     Path(Id { id }): Path<Id>,
     Path(Verdict { action }): Path<Verdict>,
 ) -> Result<Versioned, Problem> {
-    client.call(&at.repo, move |repo| repo.settle_conflict(&at.domain, &id, action)).await.map(Versioned)
+    client
+        .call(&at.repo, move |repo| repo.stewardship(&at.domain).settle_conflict(&id, action))
+        .await
+        .map(Versioned)
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct EndDated {
+    records: u64,
+}
+
+/// End-date every record that a query selects
+///
+/// It commits in parts. If it is cut off, calling it again ends the rest.
+#[utoipa::path(
+    post, path = "/v1/repos/{repo}/domains/{domain}/records/end-date", tag = "stewardship",
+    params(InDomain), request_body = RecordQuery, responses((status = OK, body = EndDated)),
+)]
+pub(super) async fn end_date_all(client: Client, Path(at): Path<InDomain>, body: Body) -> Answer<EndDated> {
+    let query = body.json(&client.app)?;
+    let end_date = move |repo: &Repo| {
+        repo.stewardship(&at.domain).end_date_all(&query).map(|records| EndDated { records })
+    };
+    client.scanning().call(&at.repo, end_date).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -173,5 +200,7 @@ pub(super) struct Cleared {
     params(InDomain), responses((status = OK, body = Cleared)),
 )]
 pub(super) async fn clear(client: Client, Path(at): Path<InDomain>) -> Answer<Cleared> {
-    client.call(&at.repo, move |repo| repo.clear_domain(&at.domain).map(|records| Cleared { records })).await
+    client
+        .call(&at.repo, move |repo| repo.stewardship(&at.domain).clear().map(|records| Cleared { records }))
+        .await
 }

@@ -36,13 +36,16 @@ pub(super) async fn events(
 ) -> Answer<EventPage> {
     let (patience, limit) = (patience(wait)?, paging.limit);
     let has_news = |page: &EventPage| !page.items.is_empty() || page.behind > 0;
-    let Json(first) = client.call(&at.repo, move |repo| repo.events(&paging)).await?;
+    let Json(first) = client.call(&at.repo, move |repo| repo.publishing().events(&paging)).await?;
     if has_news(&first) || patience.is_zero() {
         return Ok(Json(first));
     }
     // `latest` would move with every commit.
     let paging = Paging { limit, cursor: Some(first.next) };
-    client.poll(&at.repo, patience, move |repo: &Repo| repo.events(&paging), has_news).await.map(Json)
+    client
+        .poll(&at.repo, patience, move |repo: &Repo| repo.publishing().events(&paging), has_news)
+        .await
+        .map(Json)
 }
 
 /// Read many records as a subscriber does
@@ -55,7 +58,7 @@ pub(super) async fn events(
 pub(super) async fn extract(client: Client, Path(at): Path<InRepo>, body: Body) -> Answer<Extract> {
     let (enquiry, client) =
         (body.json(&client.app)?, Client { turns: Some(client.app.reads.clone()), ..client });
-    client.call(&at.repo, move |repo| repo.extract(&enquiry)).await
+    client.call(&at.repo, move |repo| repo.publishing().extract(&enquiry)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -71,7 +74,7 @@ pub(super) struct InSubscription {
     responses((status = OK, body = SubscriptionView)),
 )]
 pub(super) async fn show(client: Client, Path(at): Path<InSubscription>) -> Answer<SubscriptionView> {
-    client.call(&at.repo, move |repo| repo.subscription(&at.name)).await
+    client.call(&at.repo, move |repo| repo.subscription(&at.name).status()).await
 }
 
 /// Post a publisher's events, in any order
@@ -98,7 +101,7 @@ pub(super) async fn post_events(
             .enumerate()
             .map(read)
             .collect::<Result<Vec<_>, _>>()?;
-        Ok::<_, Problem>(repo.post_events(&at.name, &events)?)
+        Ok::<_, Problem>(repo.subscription(&at.name).post_events(&events)?)
     };
     Ok((StatusCode::ACCEPTED, Json(blocking(post).await?)))
 }
@@ -114,7 +117,7 @@ pub(super) async fn subscribe(
     body: Body,
 ) -> Answer<Subscribed> {
     let record = body.json(&client.app)?;
-    client.call(&at.repo, move |repo| repo.subscribe(&at.name, &record)).await
+    client.call(&at.repo, move |repo| repo.subscription(&at.name).subscribe(&record)).await
 }
 
 /// Drop the link to one of the publisher's records, and keep it out
@@ -128,5 +131,5 @@ pub(super) async fn unsubscribe(
     body: Body,
 ) -> Answer<Subscribed> {
     let record = body.json(&client.app)?;
-    client.call(&at.repo, move |repo| repo.unsubscribe(&at.name, &record)).await
+    client.call(&at.repo, move |repo| repo.subscription(&at.name).unsubscribe(&record)).await
 }

@@ -142,7 +142,7 @@ impl<'p> World<'p> {
 
     /// The record that this ID is linked to, if it is this thing's.
     fn linked_record(&self, table: Table, id: &str, thing: Thing) -> Option<RecordView> {
-        let record = self.node.repo.linked_record(table.kind.name(), table.source(), id).ok()?;
+        let record = self.node.repo.records(table.kind.name()).linked(table.source(), id).ok()?;
         (*record.fields.get("tag")? == thing.to_string()).then_some(record)
     }
 
@@ -163,9 +163,9 @@ impl<'p> World<'p> {
     fn note_freed_ids(&self) -> Checked {
         for freed in self.systems.get().freed_ids.iter_mut().filter(|freed| !freed.is_known_gone) {
             let (domain, source) = (freed.table.kind.name(), freed.table.source());
-            let record = self.node.repo.linked_record(domain, source, &freed.id);
+            let record = self.node.repo.records(domain).linked(source, &freed.id);
             let requests =
-                self.node.insist(|repo| repo.requests(domain, source, None, &Paging::all()))?.items;
+                self.node.insist(|repo| repo.channel(domain, source).requests(None, &Paging::all()))?.items;
             freed.has_rested = true;
             freed.is_known_gone = record.is_ok_and(|record| {
                 record.end_dated && requests.iter().all(|request| request.record != record.id)

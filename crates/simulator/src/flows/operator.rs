@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crosstie_hub::{Deploy, Error, Hub};
+use crosstie_hub::{Caller, Deploy, Error, Hub};
 use tempfile::TempDir;
 
 use super::{Misbehaviour, World, model::Revision, systems::Link, truth::Life};
@@ -45,7 +45,8 @@ impl World<'_> {
 
     /// The operator heeds the plan, and gives up a change that it says would lose something.
     fn deploy(&mut self, revision: Revision, what: &str) -> Checked {
-        let deployed = self.node.repo.deploy(&self.plan.model(revision).to_string(), Deploy::default());
+        let deployed =
+            self.node.repo.deployer().deploy(&self.plan.model(revision).to_string(), Deploy::default());
         let mut systems = self.systems.get();
         match deployed {
             Ok(_) => {
@@ -82,7 +83,7 @@ impl World<'_> {
         // What the old hub has listed was there to be seen, and cannot be asked of the new one.
         self.note_conflicts()?;
         self.node.hub = Hub::in_memory(self.node.hub.options().clone()).map_err(|error| error.to_string())?;
-        self.node.repo = self.node.hub.repo(self.node.repo.name());
+        self.node.repo = self.node.hub.repo(self.node.repo.name(), Caller::system());
         let mut systems = self.systems.get();
         systems.tally.count("hubs lost", 1);
         systems.story.push(what.into());

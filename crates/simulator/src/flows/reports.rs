@@ -72,14 +72,16 @@ impl World<'_> {
                 system: NAMES.iter().position(|name| *name == source).unwrap_or_default(),
                 kind,
             };
-            for entry in
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
+            for entry in self
+                .node
+                .insist(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &all))?
+                .items
             {
                 let table = table_of(&entry.source);
                 let things = self.things_named(table, entry.entity_id.as_deref(), None);
                 reports.push(Report { table, things, detail: Detail::Entry(Box::new(entry)) });
             }
-            for dispute in self.node.insist(|repo| repo.disputes(kind.name(), &all))?.items {
+            for dispute in self.node.insist(|repo| repo.records(kind.name()).disputes(&all))?.items {
                 let table = table_of(&dispute.source);
                 let tidied = dispute.sent.as_str().map(|sent| self.plan.habits[table.system].tidied(sent));
                 // That a system tidies a value is no reason for it to differ in any other way.
@@ -91,7 +93,7 @@ impl World<'_> {
         }
         for table in self.plan.destinations() {
             let flow = self.revision.flow(table);
-            for message in self.node.insist(|repo| repo.flow_messages(&flow, None, &all))?.items {
+            for message in self.node.insist(|repo| repo.flows().messages(&flow, None, &all))?.items {
                 // Such as `row:ID` or `absent:ID`. Any other key is a record's ID.
                 let mut things = match message.key.split_once(':') {
                     Some(("unconfirmed", record)) => self.things_named(table, None, Some(record)),
@@ -117,13 +119,13 @@ impl World<'_> {
     }
 
     pub(super) fn thing_of_record(&self, kind: Kind, record: &str) -> Option<Thing> {
-        let record = self.node.repo.record(kind.name(), record, None).ok()?;
+        let record = self.node.repo.records(kind.name()).get(record, None).ok()?;
         self.systems.get().truth.thing_tagged(record.fields.get("tag")?)
     }
 
     pub(super) fn live_records(&self, kind: Kind) -> Checked<Vec<RecordView>> {
         let mut records = Vec::new();
-        let exported = self.node.repo.export(kind.name(), |record| {
+        let exported = self.node.repo.records(kind.name()).export(|record| {
             records.push(record);
             Ok::<_, String>(())
         });
@@ -132,7 +134,9 @@ impl World<'_> {
 
     pub(super) fn note_conflicts(&mut self) -> Checked {
         for kind in self.plan.mastered_kinds() {
-            for conflict in self.node.insist(|repo| repo.conflicts(kind.name(), &Paging::all()))?.items {
+            for conflict in
+                self.node.insist(|repo| repo.records(kind.name()).conflicts(&Paging::all()))?.items
+            {
                 let Some(thing) = self.thing_of_record(kind, &conflict.record) else { continue };
                 if conflict.field.as_deref() == Some("parent") {
                     self.listed.parents.insert(thing);

@@ -94,7 +94,7 @@ impl World<'_> {
             return Ok(());
         }
         let contacts = Kind::Contacts.name();
-        for conflict in self.node.insist(|repo| repo.conflicts(contacts, &Paging::all()))?.items {
+        for conflict in self.node.insist(|repo| repo.records(contacts).conflicts(&Paging::all()))?.items {
             let [kept, replaced] = [&conflict.kept, &conflict.replaced]
                 .map(|side| side.value["record"].as_str().unwrap_or_default());
             let account = self
@@ -103,8 +103,9 @@ impl World<'_> {
             if let Some(account) = account
                 && self.live_record(Kind::Accounts, account)?.is_some_and(|live| live == replaced)
             {
-                let put_back =
-                    |repo: &Repo| repo.settle_conflict(contacts, &conflict.id, ConflictAction::PutBack);
+                let put_back = |repo: &Repo| {
+                    repo.stewardship(contacts).settle_conflict(&conflict.id, ConflictAction::PutBack)
+                };
                 self.attempt(("put back a parent", conflict.id.clone()), put_back)?;
             }
         }
@@ -194,7 +195,7 @@ impl World<'_> {
             },
         };
         let object = format!("{id} of {table}, as {action:?}");
-        self.attempt((verb, object), |repo| repo.act_on_entry(&entry.id, &action)).map(drop)
+        self.attempt((verb, object), |repo| repo.quarantine().act(&entry.id, &action)).map(drop)
     }
 
     /// Looks in the destination for a create that nothing else can settle, or whose repeat was refused.
@@ -234,7 +235,7 @@ impl World<'_> {
         action: MessageAction,
     ) -> Checked<bool> {
         let (flow, keys) = (self.revision.flow(table), std::slice::from_ref(&message.key));
-        self.attempt(remedy, |repo| repo.act_on_messages(&flow, keys, &action))
+        self.attempt(remedy, |repo| repo.flows().act_on_messages(&flow, keys, &action))
     }
 
     /// The link names a row that the system lost, or never kept, and the thing has no other there.
@@ -245,7 +246,7 @@ impl World<'_> {
         drop(systems);
         let Some(record) = self.linked_record(table, id, thing).filter(|_| is_lacking) else { return Ok(()) };
         let action = RecordAction::Unlink(LinkView { source: table.source().into(), entity_id: id.into() });
-        let unlink = |repo: &Repo| repo.act_on_record(table.kind.name(), &record.id, &action, None);
+        let unlink = |repo: &Repo| repo.stewardship(table.kind.name()).act(&record.id, &action, None);
         if self.attempt(("unlink", format!("{id} of {table}")), unlink)? {
             self.resend(table, &record.id)?;
         }
@@ -254,14 +255,14 @@ impl World<'_> {
 
     fn release(&mut self, table: Table, record: &str) -> Checked {
         let release = |repo: &Repo| {
-            repo.act_on_request(table.kind.name(), table.source(), record, RequestAction::Release)
+            repo.channel(table.kind.name(), table.source()).act_on_request(record, RequestAction::Release)
         };
         self.attempt(("release", format!("{record} to {table}")), release).map(drop)
     }
 
     fn resend(&mut self, table: Table, record: &str) -> Checked {
         let resend = |repo: &Repo| {
-            repo.act_on_request(table.kind.name(), table.source(), record, RequestAction::Resend)
+            repo.channel(table.kind.name(), table.source()).act_on_request(record, RequestAction::Resend)
         };
         self.attempt(("resend", format!("{record} to {table}")), resend).map(drop)
     }
@@ -274,7 +275,7 @@ impl World<'_> {
         let Some(record) = self.live_record(kind, thing)? else { return Ok(()) };
         // The record is on the steward's screen, with any edit that crossed the delete.
         self.listed.edits.extend(self.systems.get().truth[thing].last_edits.values());
-        let end = |repo: &Repo| repo.act_on_record(kind.name(), &record, &RecordAction::EndDate, None);
+        let end = |repo: &Repo| repo.stewardship(kind.name()).act(&record, &RecordAction::EndDate, None);
         self.attempt(("end-date", format!("{record} ({thing})")), end).map(drop)
     }
 }

@@ -122,8 +122,10 @@ impl World<'_, Stewards> {
 
     /// A source ends a record only as often as its users deleted it. So no echo has undone a restore.
     fn check_end_dates(&self, thing: Thing, record: &RecordView) -> Checked {
-        let mut versions =
-            self.node.insist(|repo| repo.history(thing.kind.name(), &record.id, &Paging::all()))?.items;
+        let mut versions = self
+            .node
+            .insist(|repo| repo.records(thing.kind.name()).history(&record.id, &Paging::all()))?
+            .items;
         versions.sort_by_key(|version| version.version);
         for (place, habits) in self.setup.systems.iter().enumerate() {
             let ends = versions.windows(2).filter(|pair| {

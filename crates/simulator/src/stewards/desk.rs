@@ -100,7 +100,7 @@ impl World<'_, Stewards> {
                 ("split", RecordAction::Split(links), moved)
             }
         };
-        let act = |repo: &Repo| repo.act_on_record(kind.name(), &record.id, &action, Some(record.version));
+        let act = |repo: &Repo| repo.stewardship(kind.name()).act(&record.id, &action, Some(record.version));
         let Some(after) = self.attempt((verb, format_args!("{} {detail}", record.id)), &present, act)? else {
             return Ok(());
         };
@@ -145,17 +145,14 @@ impl World<'_, Stewards> {
     pub(super) fn resend_emptied_references(&mut self) -> Checked<bool> {
         let mut acted = false;
         for kind in Kind::ALL {
-            for dispute in self.node.insist(|repo| repo.disputes(kind.name(), &Paging::all()))?.items {
+            for dispute in self.node.insist(|repo| repo.records(kind.name()).disputes(&Paging::all()))?.items
+            {
                 let is_reference =
                     [Field::Parent, Field::Partner].iter().any(|field| dispute.field == field.name());
                 if is_reference && item_of(&dispute.kept).is_null() {
                     self.node.insist(|repo| {
-                        repo.act_on_request(
-                            kind.name(),
-                            &dispute.source,
-                            &dispute.record,
-                            RequestAction::Resend,
-                        )
+                        repo.channel(kind.name(), &dispute.source)
+                            .act_on_request(&dispute.record, RequestAction::Resend)
                     })?;
                     self.tally.count("steward: resend an emptied reference", 1);
                     acted = true;
@@ -177,7 +174,7 @@ impl World<'_, Stewards> {
             _ => ("put back", ConflictAction::PutBack),
         };
         let record = self.survivor(kind, &conflict.record)?;
-        let act = |repo: &Repo| repo.settle_conflict(kind.name(), &conflict.id, action);
+        let act = |repo: &Repo| repo.stewardship(kind.name()).settle_conflict(&conflict.id, action);
         if self.attempt((verb, format_args!("{}", json!(conflict))), &present, act)?.is_some()
             && let Some(loser @ (thing, field, value)) = self.loser_of(kind, conflict)?
         {

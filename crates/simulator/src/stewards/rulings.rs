@@ -90,7 +90,9 @@ impl World<'_, Stewards> {
         let is_leaving =
             matches!(action, EntryAction::Create | EntryAction::Link(_)) && self.is_linked(system, place);
         let what = format_args!("{} {} {}{detail}", entry.id, entry.cause, entry.entity);
-        if self.attempt((verb(action), what), present, |repo| repo.act_on_entry(&entry.id, action))?.is_none()
+        if self
+            .attempt((verb(action), what), present, |repo| repo.quarantine().act(&entry.id, action))?
+            .is_none()
         {
             return Ok(false);
         }
@@ -123,7 +125,8 @@ impl World<'_, Stewards> {
         for (_, entry) in present.entries.iter().filter(|(of, _)| *of == kind) {
             self.note_odds(entry, &action)?;
         }
-        let act = |repo: &Repo| repo.act_on_entries((kind.name(), &query), &action, None, Duration::MAX);
+        let act =
+            |repo: &Repo| repo.quarantine().act_on_all(kind.name(), &query, &action, None, Duration::MAX);
         self.attempt(("act by filter", format_args!("{} in {}", verb(&action), kind.name())), &present, act)
             .map(drop)
     }
@@ -148,7 +151,7 @@ impl World<'_, Stewards> {
     fn merge_candidates(&mut self, kind: Kind, entry: &EntryView) -> Checked {
         let made = self.survivor(kind, &entry.candidates[0])?;
         let id = entry.entity_id.as_deref().unwrap_or_default();
-        let Ok(linked) = self.node.repo.linked_record(kind.name(), &entry.source, id) else { return Ok(()) };
+        let Ok(linked) = self.node.repo.records(kind.name()).linked(&entry.source, id) else { return Ok(()) };
         if made.id == linked.id {
             return Ok(());
         }
@@ -157,7 +160,7 @@ impl World<'_, Stewards> {
         let merge = ("merge", &made.id, RecordAction::Merge { from: linked.id.clone(), version: None });
         for (verb, id, action) in restores.chain([merge]) {
             let (present, act) =
-                (self.survey()?, |repo: &Repo| repo.act_on_record(kind.name(), id, &action, None));
+                (self.survey()?, |repo: &Repo| repo.stewardship(kind.name()).act(id, &action, None));
             self.attempt((verb, format_args!("{id}, for entry {}", entry.id)), &present, act)?;
         }
         Ok(())

@@ -57,7 +57,8 @@ impl World<'_, Stewards> {
         for kind in Kind::ALL {
             for end_dated in [false, true] {
                 let query = RecordQuery { end_dated, ..RecordQuery::default() };
-                for mut record in self.node.insist(|repo| repo.records(kind.name(), &query, &all))?.items {
+                for mut record in self.node.insist(|repo| repo.records(kind.name()).list(&query, &all))?.items
+                {
                     record.links.retain(|link| link.source != MIRROR);
                     let thing = self.record_thing(kind, &record.id);
                     for row in self.linked_rows(&record)? {
@@ -66,10 +67,10 @@ impl World<'_, Stewards> {
                     survey.records.push((thing, record));
                 }
             }
-            let conflicts = self.node.insist(|repo| repo.conflicts(kind.name(), &all))?.items;
+            let conflicts = self.node.insist(|repo| repo.records(kind.name()).conflicts(&all))?.items;
             survey.conflicts.extend(conflicts.into_iter().map(|conflict| (kind, conflict)));
             let entries =
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?;
+                self.node.insist(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &all))?;
             survey.entries.extend(entries.items.into_iter().map(|entry| (kind, entry)));
         }
         Ok(survey)
@@ -79,8 +80,9 @@ impl World<'_, Stewards> {
     pub(super) fn all_entries(&self) -> Checked<Vec<EntryView>> {
         let (query, mut entries) = (EntryQuery { state: EntryState::All, ..Default::default() }, Vec::new());
         for kind in Kind::ALL {
-            entries
-                .extend(self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items);
+            entries.extend(
+                self.node.insist(|repo| repo.quarantine().list(kind.name(), &query, &Paging::all()))?.items,
+            );
         }
         Ok(entries)
     }
@@ -91,7 +93,7 @@ impl World<'_, Stewards> {
 
     /// The record that an ID stands for now.
     pub(super) fn survivor(&self, kind: Kind, id: &str) -> Checked<RecordView> {
-        self.node.insist(|repo| repo.record(kind.name(), id, None))
+        self.node.insist(|repo| repo.records(kind.name()).get(id, None))
     }
 
     pub(super) fn row(&self, (system, place): (usize, usize)) -> &Row {

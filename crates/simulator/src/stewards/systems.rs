@@ -158,7 +158,7 @@ impl World<'_, Stewards> {
     fn take_delete(&mut self, system: usize, place: usize) -> Checked {
         let gone = Value::Reference(self.row((system, place)).thing);
         let (theirs, kind) = (&self.systems[system], self.row((system, place)).thing.kind);
-        let home = self.node.repo.linked_record(kind.name(), theirs.habits.name, &theirs.id(place)).ok();
+        let home = self.node.repo.records(kind.name()).linked(theirs.habits.name, &theirs.id(place)).ok();
         let home = home.map(|record| Value::Reference(self.record_thing(kind, &record.id)));
         let now = self.node.fate().seconds;
         for row in self.systems[system].rows.iter().filter(|row| !row.is_deleted) {
@@ -171,11 +171,11 @@ impl World<'_, Stewards> {
         for cell @ (row, field) in self.remove_row(system, place, None) {
             let (theirs, kind) = (&self.systems[system], row.kind);
             let id = theirs.shown(Value::Reference(row));
-            let record = self.node.repo.linked_record(
-                kind.name(),
-                theirs.habits.name,
-                id.as_str().unwrap_or_default(),
-            );
+            let record = self
+                .node
+                .repo
+                .records(kind.name())
+                .linked(theirs.habits.name, id.as_str().unwrap_or_default());
             let resolved = record.ok().filter(|record| {
                 record.fields.get(field.name()).is_some_and(|shown| item_of(shown)["record"].is_string())
             });

@@ -7,7 +7,7 @@ use crate::{Result, Transaction, cell::row, codec::pack, schema::AUDIT, transact
 
 /// Who did what, and when. It names fields and IDs, and never holds a value, so a purge leaves it alone.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Deed {
+pub struct AuditEntry {
     #[n(0)]
     pub at: Moment,
     #[n(1)]
@@ -23,7 +23,7 @@ pub struct Deed {
     pub detail: Option<Text>,
 }
 
-impl Deed {
+impl AuditEntry {
     /// Who and when are filled in at the commit.
     pub fn new(action: &str) -> Self {
         Self { action: action.into(), ..Self::default() }
@@ -45,18 +45,18 @@ impl Deed {
 
 impl Transaction<'_> {
     /// `repo` is None for what concerns every repository.
-    pub fn add_deed(&mut self, repo: Option<&str>, deed: &Deed) -> Result<()> {
+    pub fn add_audit_entry(&mut self, repo: Option<&str>, entry: &AuditEntry) -> Result<()> {
         let id = self.session()?.next_id(AUDIT)?;
-        self.add(AUDIT, [row![id, repo.unwrap_or_default(), pack(deed)]])
+        self.add(AUDIT, [row![id, repo.unwrap_or_default(), pack(entry)]])
     }
 
     /// Newest first, each with its number.
-    pub fn deeds_before(
+    pub fn audit_entries_before(
         &mut self,
         repo: Option<&str>,
         number: i64,
         limit: usize,
-    ) -> Result<Vec<(i64, Deed)>> {
+    ) -> Result<Vec<(i64, AuditEntry)>> {
         let sql = "SELECT id, body FROM audit WHERE repo = ?1 AND id < ?2 ORDER BY id DESC LIMIT ?3";
         self.select(sql, &row![repo.unwrap_or_default(), number, limit], |cells| {
             Ok((cells.int()?, body(cells)?))

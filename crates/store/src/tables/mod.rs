@@ -15,7 +15,7 @@ mod tokens;
 mod upkeep;
 mod words;
 
-pub use audit::Deed;
+pub use audit::AuditEntry;
 pub use batches::{Batch, BatchKind, Part};
 pub use feed::FeedPlace;
 pub(crate) use feed::Unpublished;

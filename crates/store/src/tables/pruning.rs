@@ -3,7 +3,7 @@
 use crosstie_engine::Entry;
 use crosstie_model::{DeliveryId, DomainId, EntryId, Moment};
 
-use super::{Deed, EntryFilter};
+use super::{AuditEntry, EntryFilter};
 use crate::{
     Result, Transaction,
     cell::{Row, row},
@@ -65,10 +65,13 @@ impl Transaction<'_> {
     }
 
     /// The newest of all stays, so that its number is not used again.
-    pub fn prune_deeds(&mut self, repo: &str, before: Moment, limit: usize) -> Result<usize> {
+    pub fn prune_audit_entries(&mut self, repo: &str, before: Moment, limit: usize) -> Result<usize> {
         let sql = "SELECT id, body FROM audit WHERE repo = ?1 AND id < (SELECT max(id) FROM audit) ORDER BY id LIMIT ?2";
-        let found: Vec<(i64, Deed)> =
+        let found: Vec<(i64, AuditEntry)> =
             self.select(sql, &row![repo, limit], |cells| Ok((cells.int()?, body(cells)?)))?;
-        self.remove_counted(AUDIT, found.iter().filter(|(_, deed)| deed.at < before).map(|&(id, _)| row![id]))
+        self.remove_counted(
+            AUDIT,
+            found.iter().filter(|(_, entry)| entry.at < before).map(|&(id, _)| row![id]),
+        )
     }
 }

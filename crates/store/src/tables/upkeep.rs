@@ -49,10 +49,15 @@ impl Transaction<'_> {
     /// Removes the rows that follow from the domain's records and entries.
     pub fn clear_derived(&mut self, domain: DomainId) -> Result<()> {
         self.clear(LINK, keys::scopes(domain))?;
-        self.clear(LOOKUP, keys::spaces(domain))?;
-        self.clear(WORD, keys::spaces(domain))?;
+        self.clear_indexes(domain)?;
         self.clear(WAKE, keys::spaces(domain))?;
         self.clear(REQUEST, keys::lines(domain))
+    }
+
+    /// Removes the domain's lookups and its search index.
+    pub fn clear_indexes(&mut self, domain: DomainId) -> Result<()> {
+        self.clear(LOOKUP, keys::spaces(domain))?;
+        self.clear(WORD, keys::spaces(domain))
     }
 
     pub fn tombstone_count(&mut self, domain: DomainId, source: SourceId) -> Result<u64> {

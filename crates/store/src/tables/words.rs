@@ -37,7 +37,8 @@ impl Transaction<'_> {
         Ok(found.into_iter().map(Option::unwrap_or_default).collect())
     }
 
-    pub(super) fn refile_words(&mut self, removed: &[Posting], added: &[Posting]) -> Result<()> {
+    /// Both lists are sorted.
+    pub fn refile_words(&mut self, removed: &[Posting], added: &[Posting]) -> Result<()> {
         let mut pages: Vec<_> = pages_of(removed).chain(pages_of(added)).collect();
         pages.sort_unstable();
         pages.dedup();

@@ -5,7 +5,7 @@ mod wholesale;
 
 use anyhow::Result;
 use clap::Args;
-use crosstie_hub::Hub;
+use crosstie_hub::{Caller, Hub};
 use serde_json::json;
 
 use super::serve::Listening;
@@ -28,15 +28,15 @@ impl Demo {
         let listener = (!self.no_serve && !global.json).then(|| self.listening.bind()).transpose()?;
         let folder = tempfile::Builder::new().prefix("crosstie-demo-").tempdir()?.keep().canonicalize()?;
         let hub = Hub::open(&folder.join("crosstie.db").to_string_lossy(), hub_options())?;
-        let repo = hub.repo("main");
+        let repo = hub.repo("main", Caller::system());
         let told = story::play(&folder, &repo)?;
-        global.print(&json!({"folder": folder, "status": repo.status()?}), |_| told)?;
+        global.print(&json!({"folder": folder, "status": repo.monitor().status()?}), |_| told)?;
         let Some(listener) = listener else { return Ok(()) };
 
         let business = folder.join(wholesale::NAME);
         wholesale::set_up(&business, &hub)?;
         let (address, token) =
-            (listener.local_addr()?, hub.create_first_token(&local_user())?.unwrap_or_default());
+            (listener.local_addr()?, hub.tokens(&local_user()).create_first()?.unwrap_or_default());
         note(format_args!(
             "\nListening on http://{address}. The console has a wholesaler's systems too, with work for a steward:\n\n   \
              http://{address}/console/{}/overview#token={token}\n\n\

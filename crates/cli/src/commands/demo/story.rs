@@ -41,7 +41,7 @@ struct Story<'d> {
 /// Returns the lines that say what happened.
 pub fn play(folder: &Path, repo: &Repo) -> Result<Vec<String>> {
     fs::write(folder.join("crosstie.yaml"), MODEL)?;
-    repo.deploy_from(Some(folder), MODEL, Deploy::default())?;
+    repo.deployer().in_folder(Some(folder)).deploy(MODEL, Deploy::default())?;
     let mut story = Story { folder, repo, told: Vec::new() };
     for (system, script, _) in SYSTEMS {
         story.open(system)?.execute_batch(script)?;
@@ -61,7 +61,7 @@ pub fn play(folder: &Path, repo: &Repo) -> Result<Vec<String>> {
     story.step("4. One more sync writes nothing: the hub knows its own echoes.");
     story.sync()?;
     story.step("5. `crosstie explain contacts crm 1` tells one contact's story.");
-    story.tell(explain::lines(&story.repo.explain("contacts", "crm", "1")?));
+    story.tell(explain::lines(&story.repo.records("contacts").explain("crm", "1")?));
     story.step(&format!("The model, the hub and both databases are in {}.", folder.display()));
     story
         .told

@@ -18,10 +18,10 @@ const MODELS: [(&str, File); 2] = [("companies", PUBLISHER), (NAME, MODEL)];
 pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     fs::create_dir(folder)?;
     fs::write(folder.join(LEADS.name), LEADS.text)?;
-    let repo = |name| hub.repo(name).acting_as(Caller::operator("demo").into());
+    let repo = |name| hub.repo(name, Caller::operator("demo"));
     for (name, File { name: file, text: model }) in MODELS {
         fs::write(folder.join(file), model)?;
-        repo(name).deploy_from(Some(folder), model, Deploy::default())?;
+        repo(name).deployer().in_folder(Some(folder)).deploy(model, Deploy::default())?;
     }
     let systems = Connection::open_in_memory()?;
     for system in ["chamber", "crm", "erp", "shop"] {

@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
-use crosstie_hub::{Deploy, Lesson, Repo, Teaching};
+use crosstie_hub::{Deploy, LearningOptions, LearningResult, Repo};
 use crosstie_match::Finding;
 use crosstie_model::{Certainty, Domain, RawEntity};
 use serde_json::json;
@@ -77,15 +77,15 @@ impl Learn {
         let deployed = repo.model()?;
         let domain = deployed.domain(&self.domain)?;
         let options = ReadOptions { mappings: self.mappings, ..self.reading.into() };
-        let teaching = Teaching {
+        let teaching = LearningOptions {
             files: self.files.iter().map(|file| read(file, domain, &options)).collect::<Result<_>>()?,
             source: self.source.as_deref(),
             ignored_fields: &self.ignored,
             across_sources: self.across_sources || self.files.len() == 2,
         };
-        let lesson = with_progress(|progress| repo.learn(&self.domain, teaching, progress))?;
+        let lesson = with_progress(|progress| repo.matching(&self.domain).learn(teaching, progress))?;
 
-        let Lesson { rule, learned, sample, origins } = &lesson;
+        let LearningResult { rule, learned, sample, origins } = &lesson;
         let whence = |row: usize| match self.files.get(usize::from(sample.rows[row].source)) {
             Some(file) => file.display().to_string(),
             None => deployed.model.source_name(origins[row].source).into(),
@@ -118,7 +118,7 @@ impl Learn {
 
 /// What the hub would make of these scores.
 fn consequences(
-    Lesson { learned, sample, origins, .. }: &Lesson,
+    LearningResult { learned, sample, origins, .. }: &LearningResult,
     certainty: Certainty,
     is_own_data: bool,
 ) -> Vec<String> {
@@ -155,12 +155,12 @@ fn consequences(
     remarks
 }
 
-fn write(repo: &Repo, lesson: &Lesson, domain: &str, file: &Path) -> Result<String> {
+fn write(repo: &Repo, lesson: &LearningResult, domain: &str, file: &Path) -> Result<String> {
     let name = file.display();
     let text = fs::read_to_string(file)
         .map_err(|error| anyhow!("cannot read {name}: {error}. Name the model file with --model"))?;
     let text = lesson.rule.written_into(&text, domain);
-    repo.deploy(&text, Deploy { dry_run: true, allow_data_loss: false }).with_context(|| {
+    repo.deployer().deploy(&text, Deploy { dry_run: true, allow_data_loss: false }).with_context(|| {
         format!("{name} was left as it is, because with the matcher it would not be a valid model")
     })?;
     fs::write(file, text).with_context(|| format!("cannot write {name}"))?;

@@ -52,13 +52,13 @@ fn submission(entities: Json) -> Submission {
 
 /// The first one's record, or its quarantine entry.
 fn send(repo: &Repo, domain: &str, source: &str, entities: Json) -> String {
-    let first = repo.submit(domain, source, submission(entities)).unwrap().results.remove(0);
+    let first = repo.intake(domain, source).submit(submission(entities)).unwrap().results.remove(0);
     first.entry.or(first.record).unwrap_or_default()
 }
 
 fn fill_with_people(repo: &Repo) {
     let people = |source, entities| send(repo, "people", source, entities);
-    let act = |record: &str, action| repo.act_on_record("people", record, &action, None).unwrap();
+    let act = |record: &str, action| repo.stewardship("people").act(record, &action, None).unwrap();
     let first = people(
         "crm",
         json!([{
@@ -78,16 +78,19 @@ fn fill_with_people(repo: &Repo) {
     act(&purged, RecordAction::EndDate);
     act(&purged, RecordAction::Purge);
     act(&ended, RecordAction::EndDate);
-    repo.act_on_entry(&people("crm", json!([{"id": "C1", "age": "old"}])), &EntryAction::Reject).unwrap();
+    repo.quarantine().act(&people("crm", json!([{"id": "C1", "age": "old"}])), &EntryAction::Reject).unwrap();
     people(
         "crm",
         json!([{"id": "twin", "name": "First"}, {"id": "C2", "name": "Second"}, {"id": "C3", "name": "Third"}]),
     );
-    repo.stage("people", "crm", "trial", submission(json!([{"id": "staged", "name": "Staged"}]))).unwrap();
-    repo.settle().unwrap();
+    repo.staging("people", "crm")
+        .area("trial")
+        .add(submission(json!([{"id": "staged", "name": "Staged"}])))
+        .unwrap();
+    repo.work().settle().unwrap();
 
     // One request is stored otherwise than it was sent, one fails, and one awaits its link.
-    let fetched = repo.fetch("people", "erp", 10).unwrap();
+    let fetched = repo.channel("people", "erp").fetch(10).unwrap();
     let result =
         |place: usize| RequestResult { key: fetched.requests[place].key.clone(), ..Default::default() };
     let stored = json!({"credit": "2"}).as_object().cloned();
@@ -95,14 +98,11 @@ fn fill_with_people(repo: &Repo) {
         RequestResult { stored, ..result(0) },
         RequestResult { error: Some("refused".into()), ..result(1) },
     ];
-    repo.acknowledge(
-        "people",
-        "erp",
-        Acknowledgement { delivery: fetched.delivery.clone().unwrap(), results },
-    )
-    .unwrap();
+    repo.channel("people", "erp")
+        .acknowledge(Acknowledgement { delivery: fetched.delivery.clone().unwrap(), results })
+        .unwrap();
     people("crm", json!([{"id": "C1", "age": 43}]));
-    repo.fetch("people", "erp", 10).unwrap();
+    repo.channel("people", "erp").fetch(10).unwrap();
 }
 
 /// No worker runs after this, so all of it stays in the database.
@@ -110,13 +110,10 @@ fn leave_work_unfinished(repo: &Repo) {
     send(repo, "people", "crm", (0..4).map(|number| json!({"id": number, "company": "K1"})).collect());
     send(repo, "companies", "crm", json!([{"id": "K1", "name": "Known"}]));
     let queued = submission(json!([{"id": "queued", "name": "Queued"}]));
-    repo.submit(
-        "people",
-        "crm",
-        Submission { is_awaited: false, idempotency_key: Some("once".into()), ..queued },
-    )
-    .unwrap();
-    repo.flow_book("orders").unwrap().post(vec![json!({"id": "O3", "customer": "1"})]).unwrap();
+    repo.intake("people", "crm")
+        .submit(Submission { is_awaited: false, idempotency_key: Some("once".into()), ..queued })
+        .unwrap();
+    repo.flows().book("orders").unwrap().post(vec![json!({"id": "O3", "customer": "1"})]).unwrap();
 }
 
 #[test]
@@ -129,10 +126,10 @@ fn write_the_specimen_of_a_new_format() {
         Hub::open(folder.path().join("hub.db").to_str().unwrap(), Options { chunking, ..Options::default() })
             .unwrap();
     let operator = Arc::new(Caller::operator("operator"));
-    let [publisher, repo] = ["register", "main"].map(|name| hub.repo(name).acting_as(operator.clone()));
-    publisher.deploy(PUBLISHER, Deploy::default()).unwrap();
+    let [publisher, repo] = ["register", "main"].map(|name| hub.repo(name, operator.clone()));
+    publisher.deployer().deploy(PUBLISHER, Deploy::default()).unwrap();
     send(&publisher, "firms", "chamber", json!([{"id": 1, "name": "Known"}, {"id": 2, "name": "Unknown"}]));
-    repo.deploy_from(Some(folder.path()), MODEL, Deploy::default()).unwrap();
+    repo.deployer().in_folder(Some(folder.path())).deploy(MODEL, Deploy::default()).unwrap();
     fs::write(folder.path().join("orders.csv"), "id,customer\nO1,1\nO2,2\n").unwrap();
     let database = folder.path().join("hub.db");
     crate::support::Project::empty()
@@ -141,7 +138,7 @@ fn write_the_specimen_of_a_new_format() {
     fill_with_people(&repo);
     let token: NewToken =
         serde_json::from_value(json!({"name": "desk", "role": "steward", "repo": "main"})).unwrap();
-    hub.sign_in(&hub.create_token(&operator, &token).unwrap().token.unwrap(), None).unwrap();
+    hub.sign_in(&hub.tokens(&operator).create(&token).unwrap().token.unwrap(), None).unwrap();
     leave_work_unfinished(&repo);
     fs::remove_file(&target).ok();
     hub.back_up(&target).unwrap();

@@ -50,7 +50,7 @@ fn a_row_that_cannot_be_asked_for_is_not_deleted_and_the_run_says_so() {
         |call, carry_out| if call.path() == "/people/Bo" { Reply::new(400, "no") } else { carry_out() },
     );
     assert_eq!(scene.sync(), "shop: 1 failed");
-    assert_eq!(scene.repo.status().unwrap().flows["shop"].failed, 1);
+    assert_eq!(scene.repo.monitor().status().unwrap().flows["shop"].failed, 1);
     scene.shop.heal();
     assert_eq!(scene.sync(), "crm: 1 deleted");
 }
@@ -93,12 +93,13 @@ fn a_pair_with_a_mistyped_id_is_reported_until_it_is_dropped_and_a_stranger_with
     let pair = CrossReferenceView { from_id: "2".into(), id: "59".into(), end_dated: false };
     scene
         .repo
-        .add_cross_references("people", &Between { from: "crm".into(), to: "erp".into() }, &[pair])
+        .cross_references("people", &Between { from: "crm".into(), to: "erp".into() })
+        .add(&[pair])
         .unwrap();
     scene.sync();
     let absent = |scene: &Scene| scene.waiting("erp").into_iter().find(|item| item.key == "absent:59");
     assert_says(&absent(&scene).unwrap().reason.unwrap(), &["unconfirmed", "unlink it"]);
-    scene.repo.act_on_messages("erp", &["absent:59".into()], &MessageAction::Drop).unwrap();
+    scene.repo.flows().act_on_messages("erp", &["absent:59".into()], &MessageAction::Drop).unwrap();
     scene.sync();
     assert!(absent(&scene).is_none());
 
@@ -157,7 +158,7 @@ flows: {drop: {domain: people, with: {connection: drop, file: people.csv, missin
         scene.write("people.csv", &format!("id,email,name\nacme,ada@x,Ada\nbolt,bo@x,Bo\n{last}\n"));
         scene.sync();
     }
-    assert_eq!(scene.repo.status().unwrap().domains["people"].records, 3);
+    assert_eq!(scene.repo.monitor().status().unwrap().domains["people"].records, 3);
     assert_says(&scene.reason("drop"), &["was not deleted", "looks like a note"]);
 }
 

@@ -32,7 +32,7 @@ fn a_value_that_is_cut_short_in_silence_does_not_spread_whether_or_not_it_can_be
         });
         (0..3).for_each(|_| drop(scene.sync()));
         assert_eq!(scene.people("crm"), "1 Ada Lovelace");
-        assert_eq!(scene.repo.status().unwrap().domains["people"].disputed, 1);
+        assert_eq!(scene.repo.monitor().status().unwrap().domains["people"].disputed, 1);
     }
 }
 
@@ -44,7 +44,7 @@ fn a_refusal_with_status_200_does_not_undo_the_edit_and_is_not_sent_for_ever() {
         (0..6).for_each(|_| drop(scene.sync()));
         assert_eq!(scene.people("crm"), "1 Ada Lovelace");
         assert!(scene.shop.server.take_writes().len() <= 12);
-        let status = scene.repo.status().unwrap();
+        let status = scene.repo.monitor().status().unwrap();
         assert!(status.domains["people"].disputed + status.flows["shop"].failed > 0);
     }
 }
@@ -55,7 +55,7 @@ fn a_source_that_is_loading_is_not_even_sent_what_was_in_flight() {
     scene.shop.plant("PATCH", 1, lose_answer);
     scene.sync();
     scene.shop.server.take_writes();
-    scene.repo.set_source_state("people", "shop", SourceState::Loading).unwrap();
+    scene.repo.intake("people", "shop").set_state(SourceState::Loading).unwrap();
     scene.sync();
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
 }
@@ -75,8 +75,8 @@ fn a_delete_that_was_answered_with_an_error_does_not_end_the_record_again_after_
     let scene = shop_and_table("missing: delete");
     scene.add("crm", &["Ada", "Bo"]);
     (0..2).for_each(|_| drop(scene.sync()));
-    let record = scene.repo.linked_record("people", "crm", "2").unwrap().id;
-    let act = |action| scene.repo.act_on_record("people", &record, &action, None).unwrap();
+    let record = scene.repo.records("people").linked("crm", "2").unwrap().id;
+    let act = |action| scene.repo.stewardship("people").act(&record, &action, None).unwrap();
     act(RecordAction::EndDate);
     scene.shop.plant("DELETE", 1, |carry_out| {
         carry_out();
@@ -116,7 +116,11 @@ flows:
     let [ada] = &scene.shop.column("people", "boss")[..] else { panic!("only Bo should have been made") };
     scene.crm("DELETE FROM person WHERE id = 1");
     scene.sync();
-    scene.repo.act_on_messages("shop", std::slice::from_ref(ada), &MessageAction::Settle(None)).unwrap();
+    scene
+        .repo
+        .flows()
+        .act_on_messages("shop", std::slice::from_ref(ada), &MessageAction::Settle(None))
+        .unwrap();
     assert_eq!(scene.sync(), "shop: 1 updated");
     assert_eq!(scene.shop.column("people", "boss"), ["null"]);
 }
@@ -154,13 +158,13 @@ fn a_delete_that_was_refused_in_silence_does_not_double_a_restored_record_in_an_
         json!([person("a", "Ada", "2020-01-01T00:00:00Z"), person("b", "Bo", "2021-01-01T00:00:00Z")]);
     scene.shop.put("people", people);
     scene.sync();
-    let record = scene.repo.linked_record("people", "shop", "a").unwrap().id;
-    scene.repo.act_on_record("people", &record, &RecordAction::EndDate, None).unwrap();
+    let record = scene.repo.records("people").linked("shop", "a").unwrap().id;
+    scene.repo.stewardship("people").act(&record, &RecordAction::EndDate, None).unwrap();
     scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
     scene.sync();
-    scene.repo.act_on_record("people", &record, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&record, &RecordAction::Restore, None).unwrap();
     scene.shop.server.take_writes();
     scene.sync();
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
-    assert_eq!(scene.repo.linked_record("people", "shop", "a").unwrap().id, record);
+    assert_eq!(scene.repo.records("people").linked("shop", "a").unwrap().id, record);
 }

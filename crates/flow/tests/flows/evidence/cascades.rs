@@ -78,8 +78,9 @@ impl Scene {
     }
 
     fn settle_entries(&self, domain: &str, action: &EntryAction) -> usize {
-        let entries = self.repo.quarantine(domain, &EntryQuery::default(), &Paging::all()).unwrap().items;
-        entries.iter().for_each(|entry| drop(self.repo.act_on_entry(&entry.id, action).unwrap()));
+        let entries =
+            self.repo.quarantine().list(domain, &EntryQuery::default(), &Paging::all()).unwrap().items;
+        entries.iter().for_each(|entry| drop(self.repo.quarantine().act(&entry.id, action).unwrap()));
         entries.len()
     }
 }
@@ -131,10 +132,10 @@ fn children_that_went_with_a_parent_which_the_hub_deleted_are_deleted_elsewhere_
 #[test]
 fn a_restore_of_the_parent_does_not_make_their_absence_a_delete() {
     let scene = purchases(false, "");
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
     scene.crm("DELETE FROM person WHERE id = 1");
     scene.sync();
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap();
     scene.sync();
     scene.sync();
     assert_eq!(scene.counts("crm"), "2 2 2");
@@ -233,7 +234,7 @@ fn a_parents_flow_that_runs_alone_has_the_children_read_before_it_deletes() {
 #[test]
 fn that_read_moves_no_schedule_and_is_given_none_of_the_runs_options() {
     let scene = ada_due_a_delete(true);
-    let started_at = || scene.repo.flow_book("erp-lines").unwrap().state().unwrap().started_at;
+    let started_at = || scene.repo.flows().book("erp-lines").unwrap().state().unwrap().started_at;
     let before = started_at();
     scene.erp("DELETE FROM line");
     let report = scene.sync_with(&["erp-people"], Options { allow_mass_delete: true, force: false });
@@ -278,9 +279,9 @@ fn a_flow_that_follows_no_deletes_reports_the_children_that_went_with_a_parent()
     assert_says(&scene.reason("erp-purchases"), &["may have deleted it with that one", "Unlink"]);
 
     for domain in ["purchases", "lines"] {
-        let record = scene.repo.linked_record(domain, "erp", "1").unwrap().id;
+        let record = scene.repo.records(domain).linked("erp", "1").unwrap().id;
         let unlink = RecordAction::Unlink(LinkView { source: "erp".into(), entity_id: "1".into() });
-        scene.repo.act_on_record(domain, &record, &unlink, None).unwrap();
+        scene.repo.stewardship(domain).act(&record, &unlink, None).unwrap();
     }
     assert_eq!(scene.sync(), "erp-purchases: 1 created; erp-lines: 1 created");
     assert_eq!((scene.counts("crm"), scene.sync()), ("1 2 2".into(), String::new()));
@@ -289,16 +290,16 @@ fn a_flow_that_follows_no_deletes_reports_the_children_that_went_with_a_parent()
 #[test]
 fn a_restored_child_whose_parents_id_has_changed_hands_is_listed() {
     let scene = purchases(false, "");
-    let purchase = scene.repo.linked_record("purchases", "crm", "2").unwrap().id;
+    let purchase = scene.repo.records("purchases").linked("crm", "2").unwrap().id;
     scene.crm("CREATE TRIGGER kept BEFORE DELETE ON purchase BEGIN SELECT raise(ABORT, 'no'); END");
-    scene.repo.act_on_record("purchases", &purchase, &RecordAction::EndDate, None).unwrap();
+    scene.repo.stewardship("purchases").act(&purchase, &RecordAction::EndDate, None).unwrap();
     scene.crm("DELETE FROM person WHERE id = 2");
     scene.sync();
     scene.add("crm", &["Cy"]);
     scene.sync();
-    scene.repo.act_on_record("purchases", &purchase, &RecordAction::Restore, None).unwrap();
-    let conflicts = scene.repo.conflicts("purchases", &Paging::all()).unwrap().items;
-    let cy = scene.repo.linked_record("people", "crm", "2").unwrap().id;
+    scene.repo.stewardship("purchases").act(&purchase, &RecordAction::Restore, None).unwrap();
+    let conflicts = scene.repo.records("purchases").conflicts(&Paging::all()).unwrap().items;
+    let cy = scene.repo.records("people").linked("crm", "2").unwrap().id;
     assert_eq!(conflicts.iter().map(|one| &one.replaced.value["record"]).collect::<Vec<_>>(), [&cy]);
 }
 
@@ -346,10 +347,10 @@ fn a_move_that_a_ranking_refused_holds_the_parent_until_it_has_been_undone() {
 fn a_purge_of_the_parent_leaves_its_children_as_safe_as_they_were() {
     for (is_required, left) in [(true, "2 2 2"), (false, "1 2 2")] {
         let scene = purchases_with(is_required, "contributes: false", "");
-        let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+        let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
         scene.crm("DELETE FROM person WHERE id = 1");
         scene.sync_only("crm-people");
-        scene.repo.act_on_record("people", &ada, &RecordAction::Purge, None).unwrap();
+        scene.repo.stewardship("people").act(&ada, &RecordAction::Purge, None).unwrap();
         scene.sync();
         assert_eq!(scene.counts("erp"), left);
 

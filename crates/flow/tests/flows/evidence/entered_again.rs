@@ -31,12 +31,12 @@ fn a_person_who_is_entered_again_is_not_created_beside_a_row_that_outlived_its_d
     assert_eq!(scene.shop.server.take_writes(), [""; 0]);
     assert_eq!(scene.quarantined(), ["shop/a record_end_dated"]);
 
-    let record = scene.repo.linked_record("people", "crm", "3").unwrap().id;
+    let record = scene.repo.records("people").linked("crm", "3").unwrap().id;
     scene.resolve_all(&EntryAction::Link(record.parse().unwrap()));
     scene.crm("UPDATE person SET name = 'Ada Lovelace' WHERE id = 3");
     scene.sync();
     assert_eq!(scene.shop.server.take_writes().len(), 1);
-    assert_eq!(scene.repo.linked_record("people", "shop", "a").unwrap().id, record);
+    assert_eq!(scene.repo.records("people").linked("shop", "a").unwrap().id, record);
     assert_eq!(scene.quarantined(), [""; 0]);
 }
 
@@ -96,7 +96,7 @@ fn a_row_that_is_kept_on_purpose_holds_the_create_until_its_item_is_dropped() {
     let item = scene.waiting("erp").into_iter().find(|item| item.key.starts_with("create:")).unwrap();
     assert_says(&item.reason.unwrap(), &["whose row has not been deleted", "drop this item"]);
 
-    scene.repo.act_on_messages("erp", &[item.key], &MessageAction::Drop).unwrap();
+    scene.repo.flows().act_on_messages("erp", &[item.key], &MessageAction::Drop).unwrap();
     assert_eq!(scene.sync(), "erp: 1 created");
     assert_eq!(scene.people("erp"), "1 Ada, 2 Bo, 3 Ada");
 }
@@ -106,7 +106,7 @@ fn the_entry_of_a_row_that_outlived_its_delete_refuses_a_restore_and_closes_once
     let scene = ada_kept_in_silence();
     scene.add("crm", &["Ada"]);
     scene.sync();
-    let refusal = scene.repo.act_on_entry(&scene.entries()[0].id, &EntryAction::Restore).unwrap_err();
+    let refusal = scene.repo.quarantine().act(&scene.entries()[0].id, &EntryAction::Restore).unwrap_err();
     assert_says(&refusal.to_string(), &["would double it", "Link it"]);
 
     scene.shop.remove("people", "a");
@@ -123,14 +123,14 @@ fn a_kept_row_that_a_user_has_deleted_by_hand_holds_no_create_and_ends_no_restor
     scene.add("crm", &["Ada", "Bo", "Cy"]);
     scene.sync();
     scene.sync();
-    let bo = scene.repo.linked_record("people", "crm", "2").unwrap().id;
+    let bo = scene.repo.records("people").linked("crm", "2").unwrap().id;
     scene.crm("DELETE FROM person WHERE id < 3");
     scene.sync();
     scene.erp("DELETE FROM person WHERE id < 3");
     scene.add("crm", &["Ada"]);
     assert_eq!(scene.sync(), "erp: 1 created");
 
-    scene.repo.act_on_record("people", &bo, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&bo, &RecordAction::Restore, None).unwrap();
     scene.sync();
     scene.sync();
     assert_eq!(scene.people("crm"), "3 Cy, 4 Ada, 5 Bo");

@@ -82,7 +82,7 @@ fn a_reread_that_answers_with_another_row_merges_nothing_unless_the_flow_says_th
             _ => carry_out(),
         });
         scene.sync();
-        assert_eq!(scene.repo.status().unwrap().domains["people"].records, records);
+        assert_eq!(scene.repo.monitor().status().unwrap().domains["people"].records, records);
     }
 }
 
@@ -368,7 +368,7 @@ fn a_reference_that_was_given_just_before_its_id_was_reused_is_listed() {
     let scene = people_with_pets();
     scene.erp("UPDATE person SET id = -id; UPDATE person SET id = 3 + id");
     scene.sync();
-    let conflicts = scene.repo.conflicts("pets", &Paging::all()).unwrap().items;
+    let conflicts = scene.repo.records("pets").conflicts(&Paging::all()).unwrap().items;
     let causes: Vec<_> = conflicts.iter().map(|conflict| conflict.cause).collect();
     assert_eq!(causes, [Some(ConflictCause::IdReused); 2]);
 }
@@ -517,7 +517,7 @@ fn a_newcomer_who_takes_over_a_match_key_does_not_get_the_old_holders_record() {
     scene.sync();
     assert_eq!(scene.quarantined(), ["erp/1 id_reused", "erp/2 possible_duplicate"]);
     let cy = &scene.entries()[0];
-    scene.repo.act_on_entry(&cy.id, &EntryAction::Link(cy.candidates[0].clone())).unwrap();
+    scene.repo.quarantine().act(&cy.id, &EntryAction::Link(cy.candidates[0].clone())).unwrap();
     scene.sync();
     assert_eq!([scene.people("crm"), scene.people("erp")], ["1 Cy Smith, 2 Di"; 2]);
 }
@@ -545,12 +545,12 @@ fn after_a_change_of_the_id_column_an_old_id_on_another_row_overwrites_nobody() 
     scene.sync();
     assert_eq!(scene.people("crm"), "1 Ada, 2 Bo");
     assert_eq!(scene.quarantined(), ["erp/2 id_reused"]);
-    let record_of = |source, id| scene.repo.linked_record("people", source, id).unwrap().id;
+    let record_of = |source, id| scene.repo.records("people").linked(source, id).unwrap().id;
     assert_eq!(record_of("erp", "3"), record_of("crm", "2"));
 
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
-    scene.repo.act_on_entry(&scene.entries()[0].id, &EntryAction::Link(ada)).unwrap();
-    assert!(scene.repo.linked_record("people", "erp", "1").is_err());
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
+    scene.repo.quarantine().act(&scene.entries()[0].id, &EntryAction::Link(ada)).unwrap();
+    assert!(scene.repo.records("people").linked("erp", "1").is_err());
 }
 
 #[test]
@@ -566,7 +566,7 @@ fn an_older_record_that_shares_a_deleted_rows_outdated_email_is_not_merged_into_
     scene.sync_with(&["erp"], Default::default());
     scene.erp("DELETE FROM person WHERE id = 2");
     scene.sync_with(&["erp"], Default::default());
-    assert_eq!(scene.repo.status().unwrap().domains["people"].records, 3);
+    assert_eq!(scene.repo.monitor().status().unwrap().domains["people"].records, 3);
 }
 
 #[test]
@@ -620,7 +620,8 @@ fn hand_over_to(name: &str) {
     scene.erp(&format!("INSERT INTO person (email, name) VALUES ('sales@x', {name})"));
     scene.sync();
     let cy = scene.entries().into_iter().find(|entry| entry.entity_id.as_deref() == Some("1")).unwrap();
-    let refusal = scene.repo.act_on_entry(&cy.id, &EntryAction::Resubmit(RawEntity::default())).unwrap_err();
+    let refusal =
+        scene.repo.quarantine().act(&cy.id, &EntryAction::Resubmit(RawEntity::default())).unwrap_err();
     assert_says(&refusal.to_string(), &["needs a choice"]);
     scene.sync();
     assert_eq!((scene.people("crm"), scene.entries().len()), ("1 Cy".into(), 2));

@@ -80,11 +80,11 @@ fn a_record_that_is_restored_after_a_delete_that_could_not_be_confirmed_gets_its
     let scene = shop_as_mirror(BY_EMAIL, BY_KEY);
     scene.add("crm", &["Ada", "Bo"]);
     scene.sync();
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
     scene.crm("DELETE FROM person WHERE name = 'Ada'");
     scene.shop.plant("GET", 1, |_| Reply::new(500, ""));
     assert_eq!(scene.sync(), "shop: 1 failed");
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap();
     scene.sync();
     assert_eq!(scene.shop.column("people", "name"), ["Bo", "Ada"]);
 }
@@ -111,10 +111,10 @@ fn a_deactivation_with_a_dotted_name_is_nested() {
 fn a_kept_row_holds_the_create_of_its_restored_record_and_of_the_same_person() {
     for is_restored in [true, false] {
         let scene = ada_to_be_kept(LISTED);
-        let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+        let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
         scene.sync();
         match is_restored {
-            true => drop(scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap()),
+            true => drop(scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap()),
             false => scene.add("crm", &["Ada"]),
         }
         scene.sync();
@@ -148,11 +148,11 @@ fn a_record_that_is_restored_within_the_lag_waits_and_then_takes_its_kept_row_ba
     let scene = lagging_shop();
     scene.add("crm", &["Ada", "Bo"]);
     scene.sync();
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
     scene.shop.plant("DELETE", 1, |_| Reply::new(204, ""));
     scene.crm("DELETE FROM person WHERE name = 'Ada'");
     scene.sync();
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap();
     assert_eq!(scene.sync(), "crm: 1 created; shop: 1 failed");
     scene.outlast_the_lag();
     assert_eq!((scene.sync(), scene.waiting("shop").len()), ("shop: 1 updated".into(), 0));
@@ -191,10 +191,10 @@ fn a_deactivation_that_the_row_does_not_show_has_not_been_made() {
 fn a_row_is_not_reactivated_while_its_deactivation_may_yet_take_effect() {
     let soft = format!("{REREAD}, deactivate: {{gone: true}}, reactivate: {{gone: false}}");
     let scene = ada_to_be_kept(&format!("{soft}, lag: 1h"));
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
     scene.shop.plant("PATCH", 1, |_| Reply::new(202, ""));
     scene.sync();
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap();
     assert_eq!(scene.sync(), "crm: 1 created; shop: 1 failed");
     scene.shop.contents().table("people")[0]["gone"] = true.into();
     scene.deploy(&mirror_model(BY_EMAIL, &soft));
@@ -231,10 +231,10 @@ fn a_kept_row_is_known_by_the_values_that_it_was_sent() {
             scene.shop.plant("DELETE", 9, |_| Reply::new(204, ""));
             scene.crm("UPDATE person SET email = 'new@x' WHERE name = 'Ada'");
             scene.sync_with(&["crm"], Default::default());
-            let record = |id| scene.repo.linked_record("people", "crm", id).unwrap().id;
+            let record = |id| scene.repo.records("people").linked("crm", id).unwrap().id;
             let merge = RecordAction::Merge { from: record("1"), version: None };
             match is_merged {
-                true => drop(scene.repo.act_on_record("people", &record("2"), &merge, None).unwrap()),
+                true => drop(scene.repo.stewardship("people").act(&record("2"), &merge, None).unwrap()),
                 false => scene.crm("DELETE FROM person WHERE name = 'Ada'"),
             }
             scene.sync_with(&["crm"], Default::default());
@@ -267,10 +267,10 @@ fn to_drop_a_delete_or_its_item_does_not_let_the_same_person_in_again() {
 #[test]
 fn a_restored_record_waits_for_a_kept_row_that_has_lost_its_key() {
     let scene = ada_to_be_kept(&format!("{REREAD}, {BY_KEY}, lag: 1h"));
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
     scene.sync();
     scene.shop.contents().table("people")[0]["key"] = json!(null);
-    scene.repo.act_on_record("people", &ada, &RecordAction::Restore, None).unwrap();
+    scene.repo.stewardship("people").act(&ada, &RecordAction::Restore, None).unwrap();
     scene.outlast_the_lag();
     scene.sync();
     assert_eq!(scene.shop.column("people", "name"), ["Ada", "Bo"]);
@@ -316,8 +316,8 @@ fn a_purge_sends_the_dropped_delete_of_a_merged_record() {
     let scene = shop_as_mirror(BY_EMAIL, REREAD);
     scene.add("crm", &["Ada", "Bo"]);
     scene.sync();
-    let [ada, bo] = ["1", "2"].map(|id| scene.repo.linked_record("people", "crm", id).unwrap().id);
-    let act = |action| drop(scene.repo.act_on_record("people", &ada, &action, None).unwrap());
+    let [ada, bo] = ["1", "2"].map(|id| scene.repo.records("people").linked("crm", id).unwrap().id);
+    let act = |action| drop(scene.repo.stewardship("people").act(&ada, &action, None).unwrap());
     act(RecordAction::Merge { from: bo, version: None });
     scene.shop.plant("DELETE", 1, |_| Reply::new(409, ""));
     scene.sync();

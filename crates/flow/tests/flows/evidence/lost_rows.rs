@@ -19,7 +19,7 @@ impl Scene {
     /// Those that need a choice stay.
     fn resubmit_what_can_be(&self) {
         for entry in self.entries() {
-            self.repo.act_on_entry(&entry.id, &EntryAction::Resubmit(Default::default())).ok();
+            self.repo.quarantine().act(&entry.id, &EntryAction::Resubmit(Default::default())).ok();
         }
     }
 
@@ -28,8 +28,8 @@ impl Scene {
     }
 
     fn link_to_own_record(&self, entry: &EntryView, crm_id: &str) {
-        let record = self.repo.linked_record("people", "crm", crm_id).unwrap().id;
-        self.repo.act_on_entry(&entry.id, &EntryAction::Link(record)).unwrap();
+        let record = self.repo.records("people").linked("crm", crm_id).unwrap().id;
+        self.repo.quarantine().act(&entry.id, &EntryAction::Link(record)).unwrap();
     }
 }
 
@@ -98,7 +98,7 @@ fn a_reload_doubles_nobody_who_has_no_match_key() {
         scene.sync();
         // One at a time, so that a record's create must wait for the entry that holds its row.
         while let Some(entry) = scene.entries().first() {
-            scene.repo.act_on_entry(&entry.id, &EntryAction::Resubmit(Default::default())).unwrap();
+            scene.repo.quarantine().act(&entry.id, &EntryAction::Resubmit(Default::default())).unwrap();
             scene.sync();
         }
         assert_eq!([scene.names("crm"), scene.names("erp")], ["Ada Bo Cy Di Ed"; 2], "{change}");
@@ -211,8 +211,8 @@ fn references_outlast_a_delete_that_was_carried_out_though_it_failed() {
         "INSERT INTO person (id, email, name, boss) VALUES (1, 'ada@x', 'Ada', NULL), (2, 'bo@x', 'Bo', 1)",
     );
     scene.sync();
-    let ada = scene.repo.linked_record("people", "erp", "1").unwrap().id;
-    let act = |action| scene.repo.act_on_record("people", &ada, &action, None).unwrap();
+    let ada = scene.repo.records("people").linked("erp", "1").unwrap().id;
+    let act = |action| scene.repo.stewardship("people").act(&ada, &action, None).unwrap();
     scene.erp("CREATE TRIGGER kept BEFORE DELETE ON person BEGIN SELECT raise(ABORT, 'no'); END");
     act(RecordAction::EndDate);
     scene.sync_with(&["erp"], Default::default());

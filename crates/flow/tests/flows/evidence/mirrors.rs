@@ -48,7 +48,8 @@ fn a_mirrors_create_in_doubt_cannot_be_settled_with_another_records_row() {
     scene.shop.plant("POST", 1, lose_answer);
     scene.sync();
     let bo = [scene.waiting("shop").remove(0).key];
-    let settle = |id: &str| scene.repo.act_on_messages("shop", &bo, &MessageAction::Settle(Some(id.into())));
+    let settle =
+        |id: &str| scene.repo.flows().act_on_messages("shop", &bo, &MessageAction::Settle(Some(id.into())));
     assert_says(&settle("101").unwrap_err().to_string(), &["cannot have made `101`", "Check the ID"]);
     settle("102").unwrap();
 }
@@ -78,7 +79,7 @@ fn an_update_that_is_refused_in_silence_goes_again_and_is_then_disputed() {
         scene.crm("UPDATE person SET name = 'Ada L.'");
         scene.sync();
         assert_eq!(scene.shop.column("people", "name"), [name]);
-        assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items.len(), disputes);
+        assert_eq!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items.len(), disputes);
     }
 }
 
@@ -91,7 +92,7 @@ fn a_table_whose_trigger_keeps_the_old_value_is_disputed() {
     scene.erp("CREATE TRIGGER frozen AFTER UPDATE ON person BEGIN UPDATE person SET name = old.name; END");
     scene.crm("UPDATE person SET name = 'Eve'");
     scene.sync();
-    assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items[0].kept, "Ada");
+    assert_eq!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items[0].kept, "Ada");
 }
 
 #[test]
@@ -138,7 +139,7 @@ pub(super) fn lagging_shop() -> Scene {
 impl Scene {
     pub(super) fn act_on_first_item(&self, action: MessageAction) {
         let key = self.waiting("shop").remove(0).key;
-        self.repo.act_on_messages("shop", &[key], &action).unwrap();
+        self.repo.flows().act_on_messages("shop", &[key], &action).unwrap();
     }
 
     pub(super) fn outlast_the_lag(&self) {
@@ -177,7 +178,7 @@ fn an_old_value_within_the_lag_is_no_dispute() {
     scene.shop.heal();
     scene.outlast_the_lag();
     assert_eq!((scene.sync(), scene.waiting("shop").len()), (String::new(), 0));
-    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+    assert!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items.is_empty());
 }
 
 #[test]
@@ -234,7 +235,7 @@ flows:
     scene.crm("UPDATE person SET active = 0");
     assert_eq!(scene.sync(), "erp: 2 updated, 1 failed");
     assert_says(&scene.reason("erp"), &["another value for active"]);
-    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+    assert!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items.is_empty());
 }
 
 #[test]
@@ -245,7 +246,7 @@ fn an_empty_answer_disputes_nothing() {
     scene.shop.plant("PATCH", 1, |carry_out| (carry_out(), Reply::new(204, "")).1);
     scene.crm("UPDATE person SET name = 'Eve'");
     assert_eq!(scene.sync(), "shop: 1 updated");
-    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+    assert!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items.is_empty());
 }
 
 #[test]
@@ -256,7 +257,7 @@ fn a_lost_row_is_created_again_with_the_fields_that_it_disputed() {
     scene.shop.plant("PATCH", 1, |_| Reply::new(204, ""));
     scene.crm("UPDATE person SET name = 'ADA'");
     scene.sync();
-    assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items[0].kept, "Ada");
+    assert_eq!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items[0].kept, "Ada");
     scene.shop.remove("people", "101");
     scene.crm("UPDATE person SET email = 'new@x'");
     scene.sync();
@@ -273,7 +274,7 @@ fn a_word_in_an_answer_is_not_taken_for_the_rows_value() {
         .plant("PATCH", 1, |carry_out| (carry_out(), Reply::ok(json!({"id": "101", "name": "updated"}))).1);
     scene.crm("UPDATE person SET name = 'Eve'");
     assert_eq!(scene.sync(), "shop: 1 updated");
-    assert!(scene.repo.disputes("people", &Paging::all()).unwrap().items.is_empty());
+    assert!(scene.repo.records("people").disputes(&Paging::all()).unwrap().items.is_empty());
 }
 
 #[test]
@@ -329,6 +330,10 @@ fn a_value_that_its_row_leaves_out_is_disputed_if_rows_are_known_to_show_it_and_
         let report = scene.sync_with(&[], Default::default());
         let said = report.flows.iter().flat_map(|(_, run)| &run.warnings);
         assert_eq!(said.filter(|warning| warning.contains("does not show the `name`")).count(), warnings);
-        assert_eq!(scene.repo.disputes("people", &Paging::all()).unwrap().items.len(), disputes, "{setting}");
+        assert_eq!(
+            scene.repo.records("people").disputes(&Paging::all()).unwrap().items.len(),
+            disputes,
+            "{setting}"
+        );
     }
 }

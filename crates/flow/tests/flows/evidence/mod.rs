@@ -103,7 +103,7 @@ impl Scene {
     }
 
     fn entries(&self) -> Vec<EntryView> {
-        self.repo.quarantine("people", &EntryQuery::default(), &Paging::all()).unwrap().items
+        self.repo.quarantine().list("people", &EntryQuery::default(), &Paging::all()).unwrap().items
     }
 
     /// Such as `erp/2 id_reused`.
@@ -115,12 +115,12 @@ impl Scene {
     }
 
     fn resolve_all(&self, action: &EntryAction) {
-        self.entries().iter().for_each(|entry| drop(self.repo.act_on_entry(&entry.id, action).unwrap()));
+        self.entries().iter().for_each(|entry| drop(self.repo.quarantine().act(&entry.id, action).unwrap()));
     }
 
     /// The values that conflicts list as replaced.
     fn replaced(&self) -> Vec<String> {
-        let conflicts = self.repo.conflicts("people", &Paging::all()).unwrap().items;
+        let conflicts = self.repo.records("people").conflicts(&Paging::all()).unwrap().items;
         conflicts.iter().map(|conflict| conflict.replaced.value.as_str().unwrap_or_default().into()).collect()
     }
 

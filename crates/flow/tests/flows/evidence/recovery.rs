@@ -1,6 +1,6 @@
 //! A hub that is restored from a backup, or made anew, meets the rows that it made before.
 
-use crosstie_hub::{EntryAction, Hub, RecordAction, RecordQuery, view::LinkView};
+use crosstie_hub::{Caller, EntryAction, Hub, RecordAction, RecordQuery, view::LinkView};
 
 use super::*;
 use crate::support::assert_says;
@@ -8,7 +8,7 @@ use crate::support::assert_says;
 impl Scene {
     fn start_hub(&mut self, file: &str) -> Hub {
         let hub = Hub::open(&self.path(file).to_string_lossy(), Default::default()).unwrap();
-        self.repo = hub.repo("main");
+        self.repo = hub.repo("main", Caller::system());
         hub
     }
 
@@ -27,7 +27,7 @@ impl Scene {
     fn link_to_candidates(&self) {
         for entry in self.entries() {
             let [record] = &entry.candidates[..] else { panic!("not one candidate: {entry:?}") };
-            self.repo.act_on_entry(&entry.id, &EntryAction::Link(record.clone())).unwrap();
+            self.repo.quarantine().act(&entry.id, &EntryAction::Link(record.clone())).unwrap();
         }
     }
 
@@ -46,7 +46,7 @@ fn with_a_match_rule_a_restored_hub_finds_its_rows_by_itself() {
     assert_eq!((scene.sync(), scene.quarantined()), (String::new(), vec![]));
     scene.assert_goes_on();
     let query = RecordQuery { q: Some("king".into()), ..RecordQuery::default() };
-    let found = scene.repo.records("people", &query, &Paging::all()).unwrap().items;
+    let found = scene.repo.records("people").list(&query, &Paging::all()).unwrap().items;
     assert_eq!(found.len(), 1);
     assert!(!scene.rows_in("erp.db", "SELECT key FROM person").contains(&found[0].id));
 }
@@ -80,7 +80,7 @@ fn with_neither_keys_nor_a_rule_every_row_that_is_new_since_the_backup_waits() {
     assert_eq!([scene.sync(), scene.sync()], [""; 2]);
     assert_eq!(scene.entries().len(), 4);
     for entry in scene.entries().iter().filter(|entry| entry.source == "crm") {
-        scene.repo.act_on_entry(&entry.id, &EntryAction::Create).unwrap();
+        scene.repo.quarantine().act(&entry.id, &EntryAction::Create).unwrap();
     }
     assert_eq!(scene.sync(), "erp: 2 deferred");
     scene.link_to_candidates();
@@ -161,7 +161,7 @@ fn a_system_that_shows_a_deleted_row_again_is_taken_as_restored_and_an_unlink_ma
 
     let record = scene.waiting("erp")[0].item["record"].as_str().unwrap().to_string();
     let link = LinkView { source: "erp".into(), entity_id: "3".into() };
-    scene.repo.act_on_record("people", &record, &RecordAction::Unlink(link), None).unwrap();
+    scene.repo.stewardship("people").act(&record, &RecordAction::Unlink(link), None).unwrap();
     assert_eq!((scene.sync(), scene.people("erp")), ("erp: 1 created".into(), "1 Ada, 2 Bo, 3 Cy".into()));
 }
 
@@ -209,8 +209,8 @@ fn a_mirror_gets_a_restored_record_back_whatever_became_of_its_failed_delete() {
     let scene = mirrored();
     scene.add("crm", &["Ada"]);
     scene.sync();
-    let ada = scene.repo.linked_record("people", "crm", "1").unwrap().id;
-    let act = |action| scene.repo.act_on_record("people", &ada, &action, None).unwrap();
+    let ada = scene.repo.records("people").linked("crm", "1").unwrap().id;
+    let act = |action| scene.repo.stewardship("people").act(&ada, &action, None).unwrap();
     scene.erp("CREATE TRIGGER kept BEFORE DELETE ON person BEGIN SELECT raise(ABORT, 'no'); END");
     act(RecordAction::EndDate);
     scene.sync();

@@ -62,7 +62,7 @@ fn a_true_stamp_after_one_that_was_years_ahead_is_no_sign_of_a_restore() {
 /// Also gives the shop's row of Ada, with a name and changed so many seconds ago.
 fn lagging_shop() -> (Scene, impl Fn(&str, u64) -> serde_json::Value + Copy + Send + Sync + 'static) {
     let scene = shop_and_table("modified: changed, lag: 10m");
-    let now = scene.repo.now();
+    let now = scene.repo.hub().now();
     let ada = move |name: &str, ago: u64| {
         let changed = now.before(Duration::from_secs(ago)).to_string();
         json!({"id": "a", "email": "ada@x", "name": name, "changed": changed})

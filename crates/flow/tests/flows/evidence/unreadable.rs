@@ -119,7 +119,7 @@ fn with_nothing_to_match_it_by_it_holds_deletes_both_ways_until_it_is_dropped() 
     scene.crm("DELETE FROM person WHERE id = 2");
     scene.sync();
     assert_eq!((scene.people("crm"), scene.people("erp")), ("1 Ada, 3 Cy".into(), "2 Bo, 3 Cy, 9 Di".into()));
-    scene.repo.act_on_messages("erp", &["row:9".into()], &MessageAction::Drop).unwrap();
+    scene.repo.flows().act_on_messages("erp", &["row:9".into()], &MessageAction::Drop).unwrap();
     scene.sync();
     assert_eq!((scene.people("crm"), scene.people("erp")), ("3 Cy".into(), "3 Cy, 9 Di".into()));
 }

@@ -73,10 +73,17 @@ impl Stage {
     pub fn new(location: &str, chunking: Chunking) -> Self {
         let clock = Arc::new(Clock::default());
         let hub =
-            Hub::open(location, Options { chunking, surroundings: clock.clone(), ..Options::default() })
-                .unwrap();
+            Hub::open(location, Options { chunking, runtime: clock.clone(), ..Options::default() }).unwrap();
         let (fetched, transactions, last_batch) = Default::default();
-        Self { repo: hub.repo("none"), other: None, hub, clock, fetched, transactions, last_batch }
+        Self {
+            repo: hub.repo("none", Caller::system()),
+            other: None,
+            hub,
+            clock,
+            fetched,
+            transactions,
+            last_batch,
+        }
     }
 
     /// After every step the hub is left to settle, and must pass `verify`.
@@ -94,11 +101,12 @@ impl Stage {
 
     /// The repository that was started before is the publisher, if this one's model has one.
     fn start(&mut self, case: &TestCase) -> String {
-        let new = self.hub.repo(&format!("repo-{}", self.hub.repositories().unwrap().len()));
+        let new =
+            self.hub.repo(&format!("repo-{}", self.hub.repositories().unwrap().len()), Caller::system());
         self.other = Some(std::mem::replace(&mut self.repo, new)).filter(|_| case.input.contains(PUBLISHER));
         self.clock.set("2030-01-01T00:00:00Z");
         self.transactions.clear();
-        let plan = self.repo.deploy(&self.model_in(case), Deploy::default()).unwrap();
+        let plan = self.repo.deployer().deploy(&self.model_in(case), Deploy::default()).unwrap();
         if case.args.contains_key("learned") {
             self.learn(case);
         }
@@ -114,9 +122,11 @@ impl Stage {
         }
         let lesson = self
             .repo
-            .learn("people", Teaching { files, across_sources, ..Teaching::default() }, &|_| ())
+            .matching("people")
+            .learn(LearningOptions { files, across_sources, ..LearningOptions::default() }, &|_| ())
             .unwrap();
         self.repo
+            .deployer()
             .deploy(&lesson.rule.written_into(&self.model_in(case), "people"), Deploy::default())
             .unwrap();
     }
@@ -133,12 +143,12 @@ impl Stage {
 
     fn settle(&self, step: &str) {
         let repos = || [&self.repo].into_iter().chain(&self.other);
-        repos().for_each(|repo| repo.settle().unwrap());
+        repos().for_each(|repo| repo.work().settle().unwrap());
         for repo in repos() {
-            for name in repo.subscription_names().unwrap() {
-                repo.run_subscription(&name, &mut SubscriptionRun::default(), &|_| ()).unwrap();
+            for name in repo.model().map(|deployed| deployed.subscription_names()).unwrap() {
+                repo.subscription(&name).run(&mut SubscriptionRun::default(), &|_| ()).unwrap();
             }
-            assert_eq!(repo.verify().unwrap().faults, [""; 0], "after `{step}`");
+            assert_eq!(repo.maintenance().verify().unwrap().faults, [""; 0], "after `{step}`");
         }
     }
 
@@ -164,7 +174,7 @@ impl Stage {
             "deploy" => {
                 let how =
                     Deploy { dry_run: step.has("dry-run"), allow_data_loss: step.has("allow-data-loss") };
-                let plan = repo.deploy(&self.model_in(step.case), how)?;
+                let plan = repo.deployer().deploy(&self.model_in(step.case), how)?;
                 [vec![format!("version {}", plan.version)], plan.changes, plan.losses, plan.warnings].concat()
             }
             "send" => return self.send(step),
@@ -181,31 +191,35 @@ impl Stage {
             }
             "set" => {
                 return repo
-                    .set_source_state(domain, step.word("source"), step.code("state").unwrap())
+                    .intake(domain, step.word("source"))
+                    .set_state(step.code("state").unwrap())
                     .map(|()| Vec::new());
             }
             "steward" => {
                 let (record, action) = (self.id(step.word("record")), step.code("action").unwrap());
-                return repo.act_on_request(domain, step.word("to"), &record, action).map(|()| Vec::new());
+                return repo
+                    .channel(domain, step.word("to"))
+                    .act_on_request(&record, action)
+                    .map(|()| Vec::new());
             }
             "resubmit" | "discard" | "resolve" => return self.resolve(step),
             "edit" | "end-date" | "restore" | "purge" | "unlink" | "merge" | "split" => {
                 return self.act_on_record(step);
             }
             "conflict" => {
-                vec![record(&repo.settle_conflict(
-                    domain,
-                    &self.id(step.word("id")),
-                    step.code("action").unwrap(),
-                )?)]
+                vec![record(
+                    &repo
+                        .stewardship(domain)
+                        .settle_conflict(&self.id(step.word("id")), step.code("action").unwrap())?,
+                )]
             }
-            "clear" => vec![format!("{} records", repo.clear_domain(domain)?)],
+            "clear" => vec![format!("{} records", repo.stewardship(domain).clear()?)],
             "staging" => {
                 let (source, area) = (step.word("of"), step.word("area"));
                 match step.word("action") {
-                    "run" => vec![plain(&json!(repo.run_staged(domain, source, area)?.outcomes))],
-                    "commit" => return repo.commit_staged(domain, source, area).map(|_| Vec::new()),
-                    _ => return repo.delete_staged(domain, source, area).map(|()| Vec::new()),
+                    "run" => vec![plain(&json!(repo.staging(domain, source).area(area).run()?.outcomes))],
+                    "commit" => return repo.staging(domain, source).area(area).commit().map(|_| Vec::new()),
+                    _ => return repo.staging(domain, source).area(area).delete().map(|()| Vec::new()),
                 }
             }
             "records" => {
@@ -213,16 +227,26 @@ impl Stage {
                     ["q", "tag"].map(|name| step.optional(name).map(|text| self.id(&text.replace('_', " "))));
                 let filter =
                     Some(step.case.input.split('"').map(|part| self.id(part)).collect::<Vec<_>>().join("\""));
-                repo.records(domain, &RecordQuery { end_dated: step.has("end-dated"), q, filter, tag }, all)?
+                repo.records(domain)
+                    .list(
+                        &RecordQuery {
+                            end_dated: step.has("end-dated"),
+                            q,
+                            filter,
+                            tag,
+                            ..RecordQuery::default()
+                        },
+                        all,
+                    )?
                     .items
                     .iter()
                     .map(record)
                     .collect()
             }
-            "referrers" => (repo.referrers(domain, &self.id(step.word("record")), all)?.items.iter())
+            "referrers" => (repo.records(domain).referrers(&self.id(step.word("record")), all)?.items.iter())
                 .map(|one| format!("{} by {}", one.record, one.fields.join(", ")))
                 .collect(),
-            "history" => (repo.history(domain, &self.id(step.word("record")), all)?.items.iter())
+            "history" => (repo.records(domain).history(&self.id(step.word("record")), all)?.items.iter())
                 .map(|old| {
                     let (by, ended) = (
                         old.source.as_deref().unwrap_or("the hub"),
@@ -231,7 +255,7 @@ impl Stage {
                     format!("v{} by {by}{ended}: {}", old.version, pairs(&old.fields))
                 })
                 .collect(),
-            "transaction" => (repo.transaction(&self.transactions[step.word("of")])?.events.iter())
+            "transaction" => (repo.journal().transaction(&self.transactions[step.word("of")])?.events.iter())
                 .map(|event| words([json!(event.outcome), json!(event.cause), json!(event.resolution)]))
                 .collect(),
             "quarantine" => {
@@ -240,12 +264,12 @@ impl Stage {
                     cause: step.code("cause"),
                     ..EntryQuery::default()
                 };
-                repo.quarantine(domain, &query, all)?.items.iter().map(entry).collect()
+                repo.quarantine().list(domain, &query, all)?.items.iter().map(entry).collect()
             }
-            "requests" => (repo.requests(domain, step.word("to"), None, all)?.items.iter())
+            "requests" => (repo.channel(domain, step.word("to")).requests(None, all)?.items.iter())
                 .map(|request| format!("{} {}: {}", request.record, request.state, request.message))
                 .collect(),
-            "conflicts" => (repo.conflicts(domain, all)?.items.iter())
+            "conflicts" => (repo.records(domain).conflicts(all)?.items.iter())
                 .map(|ConflictView { record, field, kept, replaced, cause, .. }| {
                     let side = |side: &SideView| format!("{} of {}", plain(&side.value), side.source);
                     format!(
@@ -257,7 +281,7 @@ impl Stage {
                     )
                 })
                 .collect(),
-            "disputes" => (repo.disputes(domain, all)?.items.iter())
+            "disputes" => (repo.records(domain).disputes(all)?.items.iter())
                 .map(|DisputeView { record, source, field, kind, sent, kept, .. }| {
                     format!(
                         "{record} {field} at {source}, {kind}: sent {}, kept {}",
@@ -293,7 +317,8 @@ impl Stage {
         let Some(entry) = step.optional("entry") else {
             let query =
                 EntryQuery { cause: step.code("cause"), field: step.code("field"), ..EntryQuery::default() };
-            let report = self.repo.act_on_entries((&step.domain, &query), &action, None, Duration::MAX)?;
+            let report =
+                self.repo.quarantine().act_on_all(&step.domain, &query, &action, None, Duration::MAX)?;
             return Ok(vec![format!(
                 "{} done {}, {} skipped",
                 report.done,
@@ -301,7 +326,7 @@ impl Stage {
                 report.skipped
             )]);
         };
-        let done = self.repo.act_on_entry(&self.id(entry), &action)?;
+        let done = self.repo.quarantine().act(&self.id(entry), &action)?;
         let was_tried = !matches!(done.resolution, Resolution::Deleted | Resolution::Rejected);
         Ok(was_tried.then(|| result(&done.result)).into_iter().collect())
     }
@@ -320,8 +345,7 @@ impl Stage {
             _ => RecordAction::Split(links.collect()),
         };
         let version = step.optional("version").map(|version| version.parse().unwrap());
-        Ok(vec![record(&self.repo.act_on_record(
-            &step.domain,
+        Ok(vec![record(&self.repo.stewardship(&step.domain).act(
             &self.id(step.word("record")),
             &action,
             version,
@@ -332,16 +356,16 @@ impl Stage {
         let (entities, idempotency_key) = (self.entities(step), step.optional("key").map(String::from));
         let submission = Submission { entities, idempotency_key, is_awaited: true };
         let batch = match step.optional("staging") {
-            Some(area) => self.repo.stage(&step.domain, step.word("from"), area, submission),
-            None => self.repo.submit(&step.domain, step.word("from"), submission),
+            Some(area) => self.repo.staging(&step.domain, step.word("from")).area(area).add(submission),
+            None => self.repo.intake(&step.domain, step.word("from")).submit(submission),
         };
         self.last_batch = batch?.summary.id;
-        self.repo.settle()?;
+        self.repo.work().settle()?;
         self.batch()
     }
 
     fn batch(&mut self) -> Result<Vec<String>> {
-        let batch = self.repo.batch(&self.last_batch)?;
+        let batch = self.repo.journal().batch(&self.last_batch)?;
         for ResultView { entity_id, transaction, .. } in batch.results.iter().cloned() {
             self.transactions.entry(entity_id.unwrap_or_default()).or_insert(transaction.unwrap_or_default());
         }
@@ -357,7 +381,7 @@ impl Stage {
 
     fn fetch(&mut self, step: &Step<'_>) -> Result<Vec<String>> {
         let limit = step.optional("limit").map_or(200, |limit| limit.parse().unwrap());
-        let delivery = self.repo.fetch(&step.domain, step.word("to"), limit)?;
+        let delivery = self.repo.channel(&step.domain, step.word("to")).fetch(limit)?;
         let earlier = self.fetched.insert((step.domain.clone(), step.word("to").into()), delivery.clone());
         let line = |request: &RequestView| {
             let is_repeat =
@@ -385,7 +409,10 @@ impl Stage {
         };
         let Some(delivery) = fetched.delivery.clone() else { return Ok(()) };
         let results = step.objects().into_iter().map(result).collect();
-        self.repo.acknowledge(&step.domain, step.word("to"), Acknowledgement { delivery, results })
+        self.repo
+            .channel(&step.domain, step.word("to"))
+            .acknowledge(Acknowledgement { delivery, results })
+            .map(drop)
     }
 }
 

@@ -25,18 +25,20 @@ impl Stage {
 
     pub(super) fn run_for_subscriptions(&self, step: &Step<'_>) -> Result<Vec<String>> {
         let (repo, all) = (&self.repo, &Paging::all());
-        let name = || repo.subscription_names().unwrap().remove(0);
+        let name = || repo.model().map(|deployed| deployed.subscription_names()).unwrap().remove(0);
         // The publisher's ID for a record has its domain's name in it, as scenarios write it.
         let published =
             |id: &str| PublishedId { domain: id.split('-').next().unwrap().into(), record: self.id(id) };
         Ok(match step.case.directive.as_str() {
-            "events" => (repo.events(all)?.items.iter())
+            "events" => (repo.publishing().events(all)?.items.iter())
                 .map(|one| format!("{} {} v{}", one.kind, one.record, one.version))
                 .collect(),
             "relationships" => {
                 let query = RelationshipQuery { direction: step.code("direction"), kind: None };
-                let found =
-                    repo.relationships(&step.domain, &self.id(step.word("record")), &query, all)?.items;
+                let found = repo
+                    .records(&step.domain)
+                    .relationships(&self.id(step.word("record")), &query, all)?
+                    .items;
                 found.iter().map(|one| format!("{:?} {}", one.direction, record(&one.record))).collect()
             }
             "post" => {
@@ -45,18 +47,23 @@ impl Stage {
                         let PublishedId { domain, record } = published(id);
                         PostedEvent { kind: kind.into(), domain, record }
                     });
-                let answer = repo.post_events(&name(), &events.collect::<Vec<_>>())?;
+                let answer = repo.subscription(&name()).post_events(&events.collect::<Vec<_>>())?;
                 vec![format!("{} accepted, {} dropped", answer.accepted, answer.dropped)]
             }
-            "subscribe" => vec![repo.subscribe(&name(), &published(step.word("record")))?.message],
-            "unsubscribe" => vec![repo.unsubscribe(&name(), &published(step.word("record")))?.message],
+            "subscribe" => {
+                vec![repo.subscription(&name()).subscribe(&published(step.word("record")))?.message]
+            }
+            "unsubscribe" => {
+                vec![repo.subscription(&name()).unsubscribe(&published(step.word("record")))?.message]
+            }
             "why" => repo
-                .explain(&step.domain, &name(), &self.id(step.word("record")))?
+                .records(&step.domain)
+                .explain(&name(), &self.id(step.word("record")))?
                 .subscription
                 .into_iter()
                 .collect(),
             "subscription" => {
-                let view = repo.subscription(&name())?;
+                let view = repo.subscription(&name()).status()?;
                 [format!("{:?}, {} behind", view.state, view.lag)]
                     .into_iter()
                     .chain(view.last_error)
@@ -66,7 +73,11 @@ impl Stage {
                 let mut lines = Vec::new();
                 for domain in &repo.model()?.model.domains {
                     lines.extend(
-                        repo.records(&domain.name, &RecordQuery::default(), all)?.items.iter().map(record),
+                        repo.records(&domain.name)
+                            .list(&RecordQuery::default(), all)?
+                            .items
+                            .iter()
+                            .map(record),
                     );
                 }
                 lines

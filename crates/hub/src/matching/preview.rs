@@ -1,0 +1,36 @@
+//! Which records entities would be taken for, each as if it came alone.
+
+use crosstie_engine::{Entity, Hit, Need, Prospect};
+use crosstie_model::{FieldPath, RawEntity};
+
+use super::Matching;
+use crate::{
+    Result,
+    view::{HitView, ProspectView, RecordView},
+};
+
+impl Matching<'_> {
+    pub fn preview(&self, source: &str, entities: &[RawEntity]) -> Result<Vec<ProspectView>> {
+        let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
+        let (domain, source) = deployed.contributor(self.domain, source)?;
+        self.repo.check_may_write(domain, entities)?;
+        let masker = self.repo.masker(&deployed.model, domain);
+        let is_shown = |path: &FieldPath| domain.field(path.field).is_some_and(|field| !masker.hides(field));
+        let show = |Hit { record, is_taken, mut likenesses }| {
+            likenesses.retain(|likeness| is_shown(&likeness.against));
+            HitView { record: RecordView::of(masker, &record), is_taken, likenesses }
+        };
+        let mut engine = tx.engine(domain)?;
+        let views = entities.iter().map(|raw| {
+            let Prospect { is_linked, rule, hits, problem } =
+                engine.prospect(domain, source, &Entity::read(domain, source, raw.clone()))?;
+            Ok(ProspectView {
+                is_linked,
+                rule: rule.map(|rule| rule.to_string()),
+                hits: hits.into_iter().map(show).collect(),
+                problem: problem.map(|problem| (problem.cause, masker.message(&problem))),
+            })
+        });
+        views.collect()
+    }
+}

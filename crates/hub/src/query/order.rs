@@ -1,0 +1,155 @@
+//! The order of values, and a record's position in a sorted list.
+
+use std::cmp::Ordering;
+
+use crosstie_engine::Record;
+use crosstie_model::{RecordId, Reference, Value};
+
+use super::{
+    check::FoundField,
+    criteria::{Order, SortKey},
+};
+use crate::{Repo, Result, access::Masker};
+
+/// Texts that agree this far are in the order of their records. That bounds the length of a cursor.
+const TEXT_BYTES: usize = 128;
+
+/// A record's sort keys and then its ID, as bytes that compare in the order of the list and can stand in a cursor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SortPosition(pub Vec<u8>);
+
+impl SortPosition {
+    pub fn record(&self) -> Option<RecordId> {
+        self.0.last_chunk().map(|&bytes| RecordId(i64::from_be_bytes(bytes)))
+    }
+}
+
+enum Key<'m> {
+    Created,
+    Changed,
+    Value(FoundField<'m>),
+}
+
+/// Each key, with whether it is descending.
+pub(super) struct Sorter<'m>(Vec<(Key<'m>, bool)>);
+
+impl<'m> Sorter<'m> {
+    pub fn new(repo: &Repo, masker: Masker<'m>, sort: &[Order]) -> Result<Self> {
+        let keys = sort.iter().map(|Order { by, is_descending }| {
+            let key = match by {
+                SortKey::Created => Key::Created,
+                SortKey::Changed => Key::Changed,
+                SortKey::Field(name) => Key::Value(FoundField::new(repo, masker, name)?),
+            };
+            Ok((key, *is_descending))
+        });
+        keys.collect::<Result<_>>().map(Self)
+    }
+
+    /// This is the order in which records are stored.
+    pub fn is_oldest_first(&self) -> bool {
+        matches!(self.0[..], [] | [(Key::Created, false), ..])
+    }
+
+    pub fn is_newest_first(&self) -> bool {
+        matches!(self.0[..], [(Key::Created, true), ..])
+    }
+
+    /// Empty fields come last in either direction. A list sorts by its first item.
+    pub fn position_of(&self, record: &Record) -> SortPosition {
+        let mut position = Vec::new();
+        for (key, is_descending) in &self.0 {
+            let bytes = match key {
+                Key::Created => Some(signed(record.id.0)),
+                Key::Changed => Some(signed(record.stamp.at.0)),
+                Key::Value(field) => field.values(record).first().and_then(|value| bytes_of(value)),
+            };
+            position.push(u8::from(bytes.is_none()));
+            position
+                .extend(bytes.into_iter().flatten().map(|byte| if *is_descending { !byte } else { byte }));
+        }
+        position.extend(record.id.0.to_be_bytes());
+        SortPosition(position)
+    }
+}
+
+/// As people expect: text whatever its case, and decimals by their size.
+pub(super) fn compare_values(a: &Value, b: &Value) -> Ordering {
+    match (a, b) {
+        (Value::Text(a), Value::Text(b)) => lowercase(a).cmp(lowercase(b)),
+        (Value::Decimal(a), Value::Decimal(b)) => decimal(a).cmp(&decimal(b)),
+        _ => a.cmp(b),
+    }
+}
+
+fn lowercase(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_lowercase)
+}
+
+/// Of two values of one field, neither's bytes are the start of the other's, so another key can follow them.
+fn bytes_of(value: &Value) -> Option<Vec<u8>> {
+    Some(match value {
+        Value::Empty => return None,
+        Value::Text(text) | Value::Date(text) | Value::Time(text) => ended_text(text),
+        Value::Integer(number) => signed(*number),
+        Value::Decimal(digits) => decimal(digits),
+        Value::Boolean(value) => vec![u8::from(*value)],
+        Value::DateTime(moment) => signed(moment.0),
+        Value::Reference(Reference::Record(id)) => [vec![0], signed(id.0)].concat(),
+        Value::Reference(Reference::Pending { id, .. } | Reference::Foreign(id)) => {
+            [vec![1], ended_text(id)].concat()
+        }
+        // These have no order of their own, but equal ones stand together.
+        Value::Group(_) | Value::List(_) => ended_text(&value.to_plain_json().to_string()),
+    })
+}
+
+fn ended_text(text: &str) -> Vec<u8> {
+    let folded: String = lowercase(text).take(TEXT_BYTES).collect();
+    folded.bytes().take(TEXT_BYTES).map(|byte| byte.max(1)).chain([0]).collect()
+}
+
+fn signed(number: i64) -> Vec<u8> {
+    (number ^ i64::MIN).to_be_bytes().into()
+}
+
+/// Exact at any length, which a float is not: the sign, the number of digits before the point, and the digits.
+fn decimal(text: &str) -> Vec<u8> {
+    let (digits, is_negative) = text.strip_prefix('-').map_or((text, false), |digits| (digits, true));
+    let whole_digits = digits.find('.').unwrap_or(digits.len()) as u16;
+    let size = whole_digits.to_be_bytes().into_iter().chain(digits.bytes()).chain([0]);
+    // Of two negative numbers, the one of the greater size is the lesser.
+    [u8::from(!is_negative)]
+        .into_iter()
+        .chain(size.map(|byte| if is_negative { !byte } else { byte }))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_are_ordered_exactly() {
+        let ascending = [
+            "-100000000000000000000",
+            "-99999999999999999999",
+            "-10",
+            "-9.5",
+            "-9",
+            "-0.25",
+            "0",
+            "0.001",
+            "0.01",
+            "9",
+            "9.05",
+            "9.5",
+            "10",
+            "99999999999999999999",
+            "100000000000000000000",
+        ];
+        for pair in ascending.windows(2) {
+            assert!(decimal(pair[0]) < decimal(pair[1]), "{pair:?}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Acts on all the records that a query selects, with a commit for each part of them.
+
+use std::ops::ControlFlow;
+
+use crosstie_engine::{Engine, Facts, Need, Record};
+use crosstie_store::AuditEntry;
+
+use super::Stewardship;
+use crate::{Deployed, Invalid, RecordQuery, Records, Result, query::CompiledQuery};
+
+impl Stewardship<'_> {
+    /// Returns how many there were. A query that would select every record is refused, since that is what a forgotten or
+    /// blank parameter comes to.
+    pub fn end_date_all(&self, query: &RecordQuery) -> Result<u64> {
+        self.repo.check(Need::Steward)?;
+        if query.end_dated {
+            return Err(Invalid::AlreadyEndDated.into());
+        }
+        if !query.is_narrowed() {
+            return Err(Invalid::UnnarrowedQuery.into());
+        }
+        act_on_each(self.repo.records(self.domain), query, "end_date", |engine, _, record| {
+            Ok(engine.end_date(record.id)?)
+        })
+    }
+}
+
+/// Returns how many records it acted on. They are found in a snapshot, so that no writer waits for the search, and each
+/// is tested again under the lock.
+pub(crate) fn act_on_each(
+    Records { repo, domain }: Records,
+    query: &RecordQuery,
+    audited_as: &str,
+    mut act: impl FnMut(&mut Engine, &Deployed, &Record) -> Result<()>,
+) -> Result<u64> {
+    let (mut tx, deployed) = repo.read(Need::Steward)?;
+    let (selection, mut ids) = (CompiledQuery::new(&mut tx, &deployed, domain, query)?, Vec::new());
+    selection.each_match(&mut tx, None, |record| {
+        ids.push(record.id);
+        ControlFlow::Continue(())
+    })?;
+    drop(tx);
+    let mut count = 0;
+    for ids in ids.chunks(repo.hub.chunking().part_entities) {
+        let (mut tx, deployed) = repo.write(Need::Steward, domain)?;
+        let (selection, mut records) = (CompiledQuery::new(&mut tx, &deployed, domain, query)?, Vec::new());
+        for record in tx.records(ids)?.into_iter().flatten() {
+            records.extend(selection.matches(&record)?.then_some(record));
+        }
+        let domain = deployed.domain(domain)?;
+        tx.decide(domain, |engine| records.iter().try_for_each(|record| act(engine, &deployed, record)))?;
+        tx.commit_audited(
+            AuditEntry::new(audited_as).within(domain).to(records.iter().map(|record| record.id)),
+        )?;
+        count += records.len() as u64;
+    }
+    Ok(count)
+}
