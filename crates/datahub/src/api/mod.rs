@@ -17,6 +17,7 @@ mod routes;
 mod staging;
 mod transactions;
 mod universes;
+mod wording;
 
 use crosstie_hub::{ErrorKind, Repo};
 pub use reply::Reply;

@@ -2,6 +2,7 @@
 
 use crosstie_hub::{Error, ErrorKind};
 
+use super::wording::worded;
 use crate::xml::{Element, XmlError};
 
 pub(super) type Answer<T = Reply> = Result<T, Refusal>;
@@ -83,7 +84,7 @@ impl From<Error> for Refusal {
             tracing::error!("a request failed: {error}");
         }
         let is_clients = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict);
-        Self::Plain(if is_clients { 400 } else { error.kind().http_status() }, error.to_string())
+        Self::Plain(if is_clients { 400 } else { error.kind().http_status() }, worded(&error))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A record with its dates, as DataHub's routes show it.
 
-use crosstie_engine::{Facts, Record};
+use crosstie_engine::Record;
 use crosstie_model::Moment;
 
 use super::JsonFields;

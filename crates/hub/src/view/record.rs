@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Conflict, ConflictCause, DisputeKind, Facts, Life, Record, Side, Version, by_name};
+use crosstie_engine::{Conflict, ConflictCause, DisputeKind, Life, Record, Side, Version, by_name};
 use crosstie_model::{Domain, FieldId, Fields, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;

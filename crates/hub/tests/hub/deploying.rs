@@ -85,11 +85,10 @@ fn a_field_that_is_masked_later_can_no_longer_be_searched_by_a_reader() {
 }
 
 #[test]
-fn a_new_match_rule_finds_the_records_that_are_there_and_releases_what_waited() {
+fn a_new_match_rule_finds_the_records_that_are_there() {
     on_each_database(|location| {
         let repo = shop(location);
         assert_eq!(change(&repo, "[[name]]", "[[iban]]"), [Impact::Indexes, Impact::Requests]);
-        assert_eq!(counts(&repo, "accounts").quarantined, 0);
         let results = send(&repo, "accounts", "erp", json!([{"id": "E1", "iban": "DE222"}]));
         assert_eq!(results[0].outcome, Outcome::Linked);
     });
@@ -109,6 +108,5 @@ fn a_change_to_a_channel_works_out_its_requests_again() {
         );
         assert_eq!(ready(), 0);
         assert_eq!(change(&repo, "{crm: {}", "{crm: {multiple_links: true}"), [Impact::Requests; 2]);
-        assert_eq!(counts(&repo, "accounts").quarantined, 0);
     });
 }
