@@ -24,7 +24,7 @@ mod words;
 
 use std::sync::Arc;
 
-use crosstie_flow::Requests;
+use crosstie_flow::RunRequests;
 use crosstie_hub::{FixedToken, Hub};
 use tokio::sync::Semaphore;
 
@@ -33,14 +33,14 @@ pub use crate::routes::paths;
 #[derive(Clone)]
 pub struct Console {
     hub: Hub,
-    runs: Requests,
+    runs: RunRequests,
     token: Option<FixedToken>,
     /// A file is held in memory, so few are taken at once.
     uploads: Arc<Semaphore>,
 }
 
 impl Console {
-    pub fn new(hub: Hub, runs: Requests, token: Option<FixedToken>) -> Self {
+    pub fn new(hub: Hub, runs: RunRequests, token: Option<FixedToken>) -> Self {
         Self { hub, runs, token, uploads: Arc::new(Semaphore::new(2)) }
     }
 }

@@ -9,7 +9,7 @@ use crosstie_model::{
 use crate::{
     Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Presence, Record,
     Replica, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live, state::next,
-    subscription::Prompts, working_set::WorkingSet,
+    subscription::PendingTasks, working_set::WorkingSet,
 };
 
 /// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
@@ -35,7 +35,7 @@ pub struct Engine<'a> {
     pub(crate) cycle_suspects: BTreeSet<EntryId>,
     /// While such a cycle is incorporated: its members, with the existing records that they will link to.
     pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
-    pub(crate) prompts: BTreeMap<(DomainId, SourceId), Prompts>,
+    pub(crate) pending_tasks: BTreeMap<(DomainId, SourceId), PendingTasks>,
     /// Records as a learned matcher sees them. That is dear to work out, and neighbours are asked about again.
     pub(crate) candidates: foldhash::HashMap<RecordId, Candidate>,
 }
@@ -59,7 +59,7 @@ impl<'a> Engine<'a> {
             heirs: Vec::new(),
             cycle_suspects: BTreeSet::new(),
             promised: BTreeMap::new(),
-            prompts: BTreeMap::new(),
+            pending_tasks: BTreeMap::new(),
             candidates: Default::default(),
         })
     }
@@ -80,7 +80,7 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn into_changes(mut self) -> Changes {
         self.changes.wakes = self.wakes.iter().map(|(&key, &after)| crate::Probe { key, after }).collect();
-        self.report_prompts();
+        self.flush_pending_tasks();
         self.set.report(&mut self.changes);
         self.changes
     }

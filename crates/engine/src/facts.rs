@@ -6,7 +6,7 @@ use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, Moment, RecordId
 
 use crate::{
     Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Mark, Notice, Probe, Record,
-    RequestRow, Rewording, Tombstone, Version, Want, subscription::Errand,
+    RequestRow, Rewording, Tombstone, Version, Want, subscription::SubscriptionTask,
 };
 
 /// The hub's state as it was when the chunk began. Every question is about a set, and an answer
@@ -66,7 +66,7 @@ pub struct Changes {
     /// For the feed, in the order in which they happened.
     pub notices: Vec<Notice>,
     /// Each for the subscription that is this source of this domain.
-    pub errands: Vec<(DomainId, SourceId, Errand)>,
+    pub subscription_tasks: Vec<(DomainId, SourceId, SubscriptionTask)>,
     /// Stored wake-ups that this chunk took up. They go before `wakes` are written.
     pub wakes_taken: Vec<IndexKey>,
     /// What is left of the cascade, for a later chunk.

@@ -14,46 +14,46 @@ use crosstie_hub::{
 use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
 use serde_json::Value as Json;
 
-use crate::{Event, sync::Round};
+use crate::{Event, sync::SyncRun};
 
 /// How many messages are held at once.
-pub(crate) const STRIDE: usize = 1000;
-const FAILURES_TOLD: usize = 5;
-const MOST_WARNINGS: usize = 20;
+pub(crate) const MESSAGES_PER_PAGE: usize = 1000;
+const FAILURES_REPORTED: usize = 5;
+const MAX_WARNINGS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Asked,
-    /// As `Asked`, but a channel's failed requests wait for their time.
+pub(crate) enum RunKind {
+    Requested,
+    /// As `Requested`, but a channel's failed requests wait for their time.
     Scheduled,
     /// Only webhooks and the items that wait. Nothing is polled.
-    CatchingUp,
+    Backlog,
     /// Only a read, which another flow's deletes wait for. The flow's schedule goes on as it was.
-    Reading,
+    ReadOnly,
 }
 
-impl Purpose {
+impl RunKind {
     /// Whether it both polls and delivers.
-    pub fn is_whole_run(self) -> bool {
-        matches!(self, Self::Asked | Self::Scheduled)
+    pub fn is_full_run(self) -> bool {
+        matches!(self, Self::Requested | Self::Scheduled)
     }
 }
 
 /// What ends a flow's run early. The other flows go on.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Halt {
+pub(crate) enum RunError {
     #[error(transparent)]
     Hub(#[from] crosstie_hub::Error),
     #[error(transparent)]
     System(#[from] Fault),
     #[error("{0}")]
-    Own(String),
+    Flow(String),
 }
 
-pub(crate) type Halting<T = ()> = Result<T, Halt>;
+pub(crate) type RunResult<T = ()> = Result<T, RunError>;
 
 pub(crate) struct Job<'r> {
-    pub round: &'r Round<'r>,
+    pub sync: &'r SyncRun<'r>,
     lease: &'r Mutex<Box<dyn Lease>>,
     pub book: FlowBook,
     pub state: FlowState,
@@ -77,7 +77,7 @@ pub(crate) struct Job<'r> {
 
 impl<'r> Job<'r> {
     pub fn begin(
-        round: &'r Round<'r>,
+        sync: &'r SyncRun<'r>,
         lease: &'r Mutex<Box<dyn Lease>>,
         book: FlowBook,
     ) -> crosstie_hub::Result<Self> {
@@ -90,7 +90,7 @@ impl<'r> Job<'r> {
                 deletions_cursor: None,
                 reconciled_at: None,
                 retried: None,
-                key_trust: None,
+                key_retention: None,
                 shown_fields: Vec::new(),
                 suspension: None,
                 paused_read: None,
@@ -104,7 +104,7 @@ impl<'r> Job<'r> {
             state.recovered_at = Some(now);
         }
         let is_recovering = book.restored_at()? > state.recovered_at;
-        if round.options.force {
+        if sync.options.force {
             (state.suspension, state.paused_read) = (None, None);
         }
         let unfinished = book.last_run()?.filter(|run| run.state == RunState::Running);
@@ -122,17 +122,17 @@ impl<'r> Job<'r> {
             failures,
             warnings,
         };
-        if round.purpose.is_whole_run() {
+        if sync.kind.is_full_run() {
             state.started_at = Some(now);
         }
-        if round.purpose != Purpose::CatchingUp {
+        if sync.kind != RunKind::Backlog {
             state.runs = number;
             entries.runs.push(run.clone());
         }
         state.retried = Some((now, book.links_awaited()?));
         book.commit(entries, Some(&state))?;
         Ok(Self {
-            round,
+            sync,
             lease,
             book,
             state,
@@ -164,9 +164,9 @@ impl<'r> Job<'r> {
     }
 
     /// Asked before each set of calls.
-    pub fn check_may_go_on(&self) -> Halting {
-        if self.round.stopping.load(Ordering::SeqCst) {
-            return Err(Halt::Own("the server is stopping. The next run goes on from here".into()));
+    pub fn check_can_continue(&self) -> RunResult {
+        if self.sync.stopping.load(Ordering::SeqCst) {
+            return Err(RunError::Flow("the server is stopping. The next run goes on from here".into()));
         }
         self.check_lease()?;
         Ok(self.book.check_is_current()?)
@@ -176,43 +176,43 @@ impl<'r> Job<'r> {
         Ok(self.lease.lock().unwrap_or_else(PoisonError::into_inner).check()?)
     }
 
-    pub fn commit(&mut self, entries: Entries) -> Halting {
+    pub fn commit(&mut self, entries: Entries) -> RunResult {
         self.check_lease()?;
         if !entries.is_empty() {
             self.book.commit(entries, Some(&self.state))?;
         }
-        self.tell_progress();
+        self.report_progress();
         Ok(())
     }
 
-    pub fn tell_progress(&self) {
-        (self.round.listen)(Event::Progress(self.book.name(), self.run.counts));
+    pub fn report_progress(&self) {
+        (self.sync.listen)(Event::Progress(self.book.name(), self.run.counts));
     }
 
     pub fn new_message(&mut self, key: Text, item: Json) -> Message {
-        let (place, received_at) = (self.state.next_place(), self.now());
-        Message { key, place, state: MessageState::Queued, item, received_at, reason: None, doubt: None }
+        let (sequence, received_at) = (self.state.next_sequence(), self.now());
+        Message { key, sequence, state: MessageState::Queued, item, received_at, reason: None, doubt: None }
     }
 
     /// Visits the messages that are in a state now, a stride at a time.
-    pub fn walk(
+    pub fn for_each_page(
         &mut self,
         state: MessageState,
-        stride: usize,
-        mut visit: impl FnMut(&mut Self, Vec<Message>) -> Halting,
-    ) -> Halting {
-        let (mut after, last) = (0, self.state.places);
+        page_size: usize,
+        mut visit: impl FnMut(&mut Self, Vec<Message>) -> RunResult,
+    ) -> RunResult {
+        let (mut after, last) = (0, self.state.last_sequence);
         loop {
-            let mut messages = self.book.messages_in(state, after, stride)?;
-            messages.retain(|message| message.place <= last);
+            let mut messages = self.book.messages_in(state, after, page_size)?;
+            messages.retain(|message| message.sequence <= last);
             let Some(message) = messages.last() else { return Ok(()) };
-            after = message.place;
+            after = message.sequence;
             visit(self, messages)?;
         }
     }
 
     pub fn warn(&mut self, warning: String) {
-        if self.run.warnings.len() < MOST_WARNINGS && !self.run.warnings.contains(&warning) {
+        if self.run.warnings.len() < MAX_WARNINGS && !self.run.warnings.contains(&warning) {
             self.run.warnings.push(warning);
         }
     }
@@ -227,7 +227,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn finish(mut self) -> crosstie_hub::Result<RunView> {
-        self.tell_of_quarantine()?;
+        self.report_quarantined()?;
         let (book, mut entries) = (&self.book, Entries::default());
         let has_news = self.run.counts != Counts::default() || self.run.error.is_some();
         self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
@@ -236,7 +236,7 @@ impl<'r> Job<'r> {
             let first = book.repo().flow_messages(
                 book.name(),
                 Some(state),
-                &Paging { limit: Some(FAILURES_TOLD), cursor: None },
+                &Paging { limit: Some(FAILURES_REPORTED), cursor: None },
             )?;
             let told = first
                 .items
@@ -260,7 +260,7 @@ impl<'r> Job<'r> {
         };
         self.run.finished_at = Some(self.now());
         // A look at waiting items that moved nothing would only crowd the history.
-        if has_news || self.round.purpose != Purpose::CatchingUp {
+        if has_news || self.sync.kind != RunKind::Backlog {
             self.state.runs = self.run.number;
             entries.runs.push(self.run.clone());
         }
@@ -270,7 +270,7 @@ impl<'r> Job<'r> {
     }
 
     /// Leaves out the rows that waited only for a moment, as a renumbered one does for its old ID to go.
-    fn tell_of_quarantine(&mut self) -> crosstie_hub::Result<()> {
+    fn report_quarantined(&mut self) -> crosstie_hub::Result<()> {
         for (cause, count) in std::mem::take(&mut self.quarantined) {
             let (open, newest) = self.book.open_entries(cause)?;
             let waiting = count.min(open);

@@ -1,7 +1,7 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use crosstie_connect::{Connector, Fault, ReadSummary};
-use crosstie_engine::flow::{Cursor, Order, PausedRead, Shortfall};
+use crosstie_engine::flow::{Cursor, ListOrder, PausedRead, Shortfall};
 use crosstie_model::{
     Moment, RawEntity, Spelling,
     flow::{Endpoint, Path},
@@ -17,14 +17,14 @@ const RECONCILE_EVERY: Duration = Duration::from_secs(86_400);
 const REST_AFTER_SLOW_READ: u32 = 9;
 
 /// One read of an endpoint, and how far it has come.
-pub(crate) struct Reading<'r> {
+pub(crate) struct EndpointRead<'r> {
     endpoint: &'r Endpoint,
     spelling: &'r Spelling,
     /// Where the last read ended.
     previous: Option<Cursor>,
     is_complete: bool,
     latest: Option<Cursor>,
-    order: Order,
+    order: ListOrder,
     /// The time of this run's last item. A resumed read begins with some that it has had.
     last_time: Option<Moment>,
     /// It has gone on by time in a list that only seemed to come oldest first.
@@ -39,7 +39,7 @@ pub(crate) struct Reading<'r> {
     pub count: u64,
 }
 
-impl<'r> Reading<'r> {
+impl<'r> EndpointRead<'r> {
     pub fn start(job: &Job, endpoint: &'r Endpoint, cursor: Option<Cursor>, spelling: &'r Spelling) -> Self {
         let started_at = job.now();
         let is_time = |every| job.state.reconciled_at.is_none_or(|last| last.after(every) <= started_at);
@@ -48,14 +48,14 @@ impl<'r> Reading<'r> {
             job.book.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
         let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
         let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(usual));
-        let is_complete = cursor.is_none() || job.round.options.force || every.is_some_and(is_time);
+        let is_complete = cursor.is_none() || job.sync.options.force || every.is_some_and(is_time);
         Self {
             endpoint,
             spelling,
             previous: cursor,
             is_complete,
             latest: None,
-            order: Order::Unknown,
+            order: ListOrder::Unknown,
             last_time: None,
             may_have_skipped: false,
             shortfall: None,
@@ -99,9 +99,9 @@ impl<'r> Reading<'r> {
         connector: &dyn Connector,
         take: &mut dyn FnMut(&mut Self, Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        let rewound =
-            |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.spelling));
-        let since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
+        let next_since =
+            |cursor: Option<&Cursor>| Some(cursor?.next_since(self.endpoint.since.as_ref()?, self.spelling));
+        let since = next_since(self.previous.as_ref().filter(|_| !self.is_complete));
         let resumed = self.paused.clone().map(|paused| {
             let read = connector.resume(&paused.next_page, &mut |item| take(self, item));
             (read, paused.has_failed)
@@ -116,10 +116,10 @@ impl<'r> Reading<'r> {
             Some((Err(fault), has_failed)) if self.count == 0 && has_expired(&fault, has_failed) => {
                 // A list that comes oldest first can go on by time, and another starts again.
                 let reached =
-                    rewound(self.latest.take().as_ref().filter(|_| self.order == Order::OldestFirst));
+                    next_since(self.latest.take().as_ref().filter(|_| self.order == ListOrder::OldestFirst));
                 let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
                 self.may_have_skipped = reached.is_some() && !is_sorted;
-                self.order = if reached.is_some() { self.order } else { Order::Unknown };
+                self.order = if reached.is_some() { self.order } else { ListOrder::Unknown };
                 connector.read(reached.or(since).as_ref(), &mut |item| take(self, item))?
             }
             Some((read, _)) => read?,
@@ -161,7 +161,7 @@ impl<'r> Reading<'r> {
     }
 
     /// For the flow's own list. A complete read is held against the total by itself.
-    pub fn making_up(self, shortfall: Option<Shortfall>) -> Self {
+    pub fn with_shortfall(self, shortfall: Option<Shortfall>) -> Self {
         let items = |shortfall: Shortfall| if self.is_complete { 0 } else { shortfall.items };
         Self {
             shortfall: shortfall.map(|shortfall| Shortfall { items: items(shortfall), ..shortfall }),
@@ -198,7 +198,7 @@ impl<'r> Reading<'r> {
         }
         // A list that comes oldest first brings what changes meanwhile at its end.
         let changed_after = match self.order {
-            Order::OldestFirst => self.latest.as_ref().map(Cursor::time),
+            ListOrder::OldestFirst => self.latest.as_ref().map(Cursor::time),
             _ => self.paused.as_ref().and_then(|paused| paused.first_latest),
         };
         let (previous, started_at) = (self.previous.clone(), self.started_at);
@@ -256,6 +256,6 @@ impl<'r> Reading<'r> {
         let taken = Duration::from_secs_f64(job.now().seconds_since(self.started_at)) + rounding;
         let from = self.previous.clone().filter(|_| !self.is_complete);
         let cursor = Cursor::later(from, self.latest.map(|latest| latest.after_reading_for(taken)))?;
-        Some(cursor.held_back(summary.open_since, self.previous.as_ref()))
+        Some(cursor.before_open_transaction(summary.open_since, self.previous.as_ref()))
     }
 }

@@ -11,24 +11,24 @@ use crosstie_model::{Remote, shortened};
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// Keeps each hub's connections open from one turn to the next.
-pub struct OverHttp {
+pub struct HttpRemotes {
     environment: Environment,
     peers: Mutex<Vec<(Remote, Arc<Peer>)>>,
 }
 
-impl OverHttp {
+impl HttpRemotes {
     pub fn with_environment(environment: Environment) -> Self {
         Self { environment, peers: Mutex::default() }
     }
 }
 
-impl Default for OverHttp {
+impl Default for HttpRemotes {
     fn default() -> Self {
         Self::with_environment(Arc::new(|name| std::env::var(name).ok()))
     }
 }
 
-impl Remotes for OverHttp {
+impl Remotes for HttpRemotes {
     fn open(&self, remote: &Remote, repo: &str) -> Result<Arc<dyn Publisher>> {
         let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
         let peer = match peers.iter().find(|(known, _)| known == remote) {

@@ -16,9 +16,9 @@ use crosstie_model::flow::Endpoint;
 
 use crate::{
     PlannedWrite,
-    job::Purpose,
-    rehearsal::Rehearsal,
-    sync::{Admission, Round},
+    dry_run::DryRunConnector,
+    job::RunKind,
+    sync::{LeasePolicy, SyncRun},
 };
 
 /// Runs flows with this process's environment and the systems that the model names, unless it is given others.
@@ -71,7 +71,8 @@ impl Report {
     }
 }
 
-pub(crate) type Open<'o> = dyn FnMut(&FlowBook, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
+pub(crate) type OpenConnector<'o> =
+    dyn FnMut(&FlowBook, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
 
 impl Default for Runner {
     fn default() -> Self {
@@ -96,23 +97,23 @@ impl Runner {
         options: Options,
         listen: &(dyn Fn(Event) + Sync),
     ) -> Result<Report> {
-        self.run(repo, flows, (Purpose::Asked, options), Admission::Wait, listen)
+        self.run(repo, flows, (RunKind::Requested, options), LeasePolicy::Wait, listen)
     }
 
     pub(crate) fn run(
         &self,
         repo: &Repo,
         flows: &[String],
-        (purpose, options): (Purpose, Options),
-        admission: Admission,
+        (kind, options): (RunKind, Options),
+        lease_policy: LeasePolicy,
         listen: &(dyn Fn(Event) + Sync),
     ) -> Result<Report> {
         let mut open = self.opener(repo, repo.folder()?);
-        Round { repo, purpose, options, stopping: &self.stopping, listen }.run(flows, admission, &mut open)
+        SyncRun { repo, kind, options, stopping: &self.stopping, listen }.run(flows, lease_policy, &mut open)
     }
 
     /// Does all that `sync` would on a copy of the hub, with the real systems' reads and none of their writes.
-    pub fn rehearse(
+    pub fn dry_run(
         &self,
         repo: &Repo,
         flows: &[String],
@@ -121,23 +122,27 @@ impl Runner {
         let (mut open, planned) = (self.opener(repo, repo.folder()?), Arc::new(Mutex::new(Vec::new())));
         let copy = repo.hub().scratch_copy()?;
         let mut pretend = |book: &FlowBook, endpoint: &Endpoint, needs| {
-            Ok(Box::new(Rehearsal::new(open(book, endpoint, needs)?, book.name(), endpoint, planned.clone()))
-                as _)
+            Ok(Box::new(DryRunConnector::new(
+                open(book, endpoint, needs)?,
+                book.name(),
+                endpoint,
+                planned.clone(),
+            )) as _)
         };
-        let run = Round {
+        let run = SyncRun {
             repo: &copy.repo(repo.name()),
-            purpose: Purpose::Asked,
+            kind: RunKind::Requested,
             options,
             stopping: &self.stopping,
             listen: &|_| (),
         };
-        let report = run.run(flows, Admission::Wait, &mut pretend)?;
+        let report = run.run(flows, LeasePolicy::Wait, &mut pretend)?;
         let planned = std::mem::take(&mut *planned.lock().unwrap_or_else(PoisonError::into_inner));
         Ok((report, planned))
     }
 
-    fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<Open<'_>> {
-        let (environment, keeper) = (self.environment.clone(), Arc::new(InHub(repo.clone())));
+    fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<OpenConnector<'_>> {
+        let (environment, keeper) = (self.environment.clone(), Arc::new(HubKeeper(repo.clone())));
         let mut connections =
             Connections::new(Surroundings { folder, environment, keeper, limits: repo.hub().limits() });
         Box::new(move |_, endpoint, needs| match &self.systems {
@@ -175,9 +180,9 @@ impl Runner {
     }
 }
 
-struct InHub(Repo);
+struct HubKeeper(Repo);
 
-impl Keeper for InHub {
+impl Keeper for HubKeeper {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.spend_call(connection, budget).map_err(|error| error.to_string())
     }

@@ -14,11 +14,11 @@ use crosstie_engine::flow::MessageState;
 use crosstie_hub::{FlowBook, Hub, Result};
 use crosstie_model::{Moment, flow::Schedule};
 
-use crate::{Options, Report, Runner, job::Purpose, sync::Admission};
+use crate::{Options, Report, Runner, job::RunKind, sync::LeasePolicy};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A run that takes longer than this to stop is in a slow call, and is as safe to leave as after a crash.
-const PARTING: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A repository and a flow.
 type Name = (String, String);
@@ -26,15 +26,15 @@ type Name = (String, String);
 /// Dropping it lets the runs in hand finish their present writes.
 pub struct Scheduler {
     runner: Runner,
-    requests: Requests,
+    requests: RunRequests,
     thread: JoinHandle<()>,
 }
 
 /// Asks for runs, without waiting for them.
 #[derive(Clone)]
-pub struct Requests(Sender<(Name, Options)>);
+pub struct RunRequests(Sender<(Name, Options)>);
 
-impl Requests {
+impl RunRequests {
     pub fn start(&self, repo: &str, flow: &str, options: Options) {
         // Sending fails only once the server is stopping.
         self.0.send(((repo.into(), flow.into()), options)).ok();
@@ -44,16 +44,23 @@ impl Requests {
 impl Scheduler {
     pub fn start(hub: &Hub, runner: &Runner) -> Self {
         let (sender, receiver) = channel();
-        let (asked, first_seen, resting, running) = Default::default();
-        let clock = Clock { hub: hub.clone(), runner: runner.clone(), asked, first_seen, resting, running };
+        let (requested, first_seen, backoff_until, running) = Default::default();
+        let clock = SchedulerLoop {
+            hub: hub.clone(),
+            runner: runner.clone(),
+            requested,
+            first_seen,
+            backoff_until,
+            running,
+        };
         Self {
             runner: runner.clone(),
-            requests: Requests(sender),
+            requests: RunRequests(sender),
             thread: thread::spawn(move || clock.run(&receiver)),
         }
     }
 
-    pub fn requests(&self) -> Requests {
+    pub fn requests(&self) -> RunRequests {
         self.requests.clone()
     }
 }
@@ -62,20 +69,20 @@ impl Drop for Scheduler {
     fn drop(&mut self) {
         self.runner.stopping.store(true, Ordering::SeqCst);
         let start = Instant::now();
-        while !self.thread.is_finished() && start.elapsed() < PARTING {
+        while !self.thread.is_finished() && start.elapsed() < SHUTDOWN_TIMEOUT {
             thread::sleep(Duration::from_millis(5));
         }
     }
 }
 
-struct Clock {
+struct SchedulerLoop {
     hub: Hub,
     runner: Runner,
-    asked: HashMap<Name, Options>,
+    requested: HashMap<Name, Options>,
     /// A cron flow that has never run is due at its first time after this.
     first_seen: HashMap<Name, Moment>,
     /// After an error, waiting items alone do not start a flow again before this.
-    resting: HashMap<Name, Instant>,
+    backoff_until: HashMap<Name, Instant>,
     running: Vec<Running>,
 }
 
@@ -86,19 +93,20 @@ struct Running {
     thread: JoinHandle<bool>,
 }
 
-impl Clock {
+impl SchedulerLoop {
     fn run(mut self, requests: &Receiver<(Name, Options)>) {
         while !self.runner.stopping.load(Ordering::SeqCst) {
             for Running { flows, thread } in self.running.extract_if(.., |run| run.thread.is_finished()) {
                 if thread.join().unwrap_or(true) {
-                    self.resting.extend(flows.into_iter().map(|(name, rest)| (name, Instant::now() + rest)));
+                    self.backoff_until
+                        .extend(flows.into_iter().map(|(name, backoff)| (name, Instant::now() + backoff)));
                 }
             }
             // The workers report an outage of the database.
             for repo in self.hub.repositories().unwrap_or_default() {
                 self.start_due(&repo).ok();
             }
-            self.asked.extend(requests.recv_timeout(TICK).into_iter().chain(requests.try_iter()));
+            self.requested.extend(requests.recv_timeout(TICK).into_iter().chain(requests.try_iter()));
         }
         self.running.into_iter().for_each(|run| drop(run.thread.join()));
     }
@@ -113,28 +121,28 @@ impl Clock {
             if busy.contains(&name) {
                 continue;
             }
-            if let Some(options) = self.asked.remove(&name) {
-                self.spawn(vec![(book, first_seen)], Purpose::Asked, options);
+            if let Some(options) = self.requested.remove(&name) {
+                self.spawn(vec![(book, first_seen)], RunKind::Requested, options);
                 continue;
             }
             match due(&book, first_seen)? {
                 // Hub flows that are due at once share a run, so that all are read before any is written to.
-                Some(Purpose::Scheduled) if book.flow().as_hub().is_some() => {
+                Some(RunKind::Scheduled) if book.flow().as_hub().is_some() => {
                     together.push((book, first_seen))
                 }
-                Some(Purpose::CatchingUp)
-                    if self.resting.get(&name).is_some_and(|until| Instant::now() < *until) => {}
-                Some(purpose) => self.spawn(vec![(book, first_seen)], purpose, Options::default()),
+                Some(RunKind::Backlog)
+                    if self.backoff_until.get(&name).is_some_and(|until| Instant::now() < *until) => {}
+                Some(kind) => self.spawn(vec![(book, first_seen)], kind, Options::default()),
                 None => {}
             }
         }
-        self.spawn(together, Purpose::Scheduled, Options::default());
+        self.spawn(together, RunKind::Scheduled, Options::default());
         Ok(())
     }
 
-    fn spawn(&mut self, flows: Vec<(FlowBook, Moment)>, purpose: Purpose, options: Options) {
+    fn spawn(&mut self, flows: Vec<(FlowBook, Moment)>, kind: RunKind, options: Options) {
         let Some(repo) = flows.first().map(|(book, _)| book.repo().clone()) else { return };
-        let rests = flows
+        let backoffs = flows
             .iter()
             .map(|(book, _)| ((repo.name().into(), book.name().into()), book.flow().retry_every))
             .collect();
@@ -144,17 +152,17 @@ impl Clock {
             let is_due = |book: &FlowBook| {
                 let first_seen =
                     flows.iter().find(|(known, _)| known.name() == book.name()).map(|(_, at)| *at);
-                Ok(due(book, first_seen.unwrap_or_default())? == Some(purpose))
+                Ok(due(book, first_seen.unwrap_or_default())? == Some(kind))
             };
-            let admission =
-                if purpose == Purpose::Asked { Admission::Wait } else { Admission::IfFree(&is_due) };
-            log(repo.name(), runner.run(&repo, &names, (purpose, options), admission, &|_| ()))
+            let lease_policy =
+                if kind == RunKind::Requested { LeasePolicy::Wait } else { LeasePolicy::IfFree(&is_due) };
+            log(repo.name(), runner.run(&repo, &names, (kind, options), lease_policy, &|_| ()))
         });
-        self.running.push(Running { flows: rests, thread });
+        self.running.push(Running { flows: backoffs, thread });
     }
 }
 
-fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<Purpose>> {
+fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
     let (flow, state, now) = (book.flow(), book.state()?, book.repo().now());
     let next = match (&flow.schedule, state.started_at) {
         (None, _) => None,
@@ -162,7 +170,7 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<Purpose>> {
         (Some(schedule), last) => schedule.next_after(last.unwrap_or(first_seen)),
     };
     if next.is_some_and(|next| next <= now) {
-        return Ok(Some(Purpose::Scheduled));
+        return Ok(Some(RunKind::Scheduled));
     }
     let (retried_at, links) = state.retried.unwrap_or_default();
     let is_time = retried_at.after(flow.retry_every) <= now;
@@ -181,7 +189,7 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<Purpose>> {
                 || is_its_own(MessageState::Sending)?
         }
     };
-    Ok(has_work.then_some(Purpose::CatchingUp))
+    Ok(has_work.then_some(RunKind::Backlog))
 }
 
 /// Says whether anything stopped.

@@ -14,79 +14,87 @@ use crosstie_model::{Domain, Model, flow::FlowKind};
 
 use crate::{
     Event, Options, Report,
-    direct::Direct,
-    hub::Mastered,
-    job::{Halt, Halting, Job, Purpose},
-    runner::Open,
-    turns::Turns,
+    direct::DirectFlowRun,
+    hub::HubFlowRun,
+    job::{Job, RunError, RunKind, RunResult},
+    runner::OpenConnector,
+    write_order::WriteOrder,
 };
 
-pub(crate) const STAND_BY: Duration = Duration::from_millis(50);
+pub(crate) const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How the error of a flow begins that has none of its own.
 pub const NOT_STARTED: &str = "it was not started";
 
-pub(crate) struct Round<'r> {
+pub(crate) struct SyncRun<'r> {
     pub repo: &'r Repo,
-    pub purpose: Purpose,
+    pub kind: RunKind,
     pub options: Options,
     pub stopping: &'r AtomicBool,
     pub listen: &'r (dyn Fn(Event) + Sync),
 }
 
-pub(crate) enum Admission<'a> {
+pub(crate) enum LeasePolicy<'a> {
     Wait,
     /// A flow that is running elsewhere is left out, and so is one that this says is no longer due.
     IfFree(&'a dyn Fn(&FlowBook) -> Result<bool>),
 }
 
 /// A flow's driver, with the place of its job.
-pub(crate) type Driven<T> = Vec<(usize, T)>;
+pub(crate) type FlowRuns<T> = Vec<(usize, T)>;
 
-impl Round<'_> {
-    pub fn run(&self, names: &[String], admission: Admission, open: &mut Open) -> Result<Report> {
-        let (books, lease) = self.admit(names, admission)?;
+impl SyncRun<'_> {
+    pub fn run(
+        &self,
+        names: &[String],
+        lease_policy: LeasePolicy,
+        open: &mut OpenConnector,
+    ) -> Result<Report> {
+        let (books, lease) = self.take_leases(names, lease_policy)?;
         let lease = Mutex::new(lease);
         let mut jobs =
             books.iter().map(|book| Job::begin(self, &lease, book.clone())).collect::<Result<Vec<_>>>()?;
-        let (mut mastered, mut direct, mut misconfigured) = (Vec::new(), Vec::new(), None);
-        for (place, (job, book)) in jobs.iter_mut().zip(&books).enumerate() {
+        let (mut hub_flows, mut direct_flows, mut misconfigured) = (Vec::new(), Vec::new(), None);
+        for (index, (job, book)) in jobs.iter_mut().zip(&books).enumerate() {
             job.is_named = names.iter().any(|name| name == book.name());
             let opened = match &book.flow().kind {
                 FlowKind::Hub(flow) => {
-                    Mastered::open(book, flow, open).map(|flow| mastered.push((place, flow)))
+                    HubFlowRun::open(book, flow, open).map(|flow| hub_flows.push((index, flow)))
                 }
                 FlowKind::Direct(flow) => {
-                    Direct::open(job, flow, open).map(|flow| direct.push((place, flow)))
+                    DirectFlowRun::open(job, flow, open).map(|flow| direct_flows.push((index, flow)))
                 }
             };
-            if let Err(halt) = opened.and(job.state.suspension.clone().map(Halt::Own).map_or(Ok(()), Err)) {
+            if let Err(halt) =
+                opened.and(job.state.suspension.clone().map(RunError::Flow).map_or(Ok(()), Err))
+            {
                 misconfigured = misconfigured
-                    .or(matches!(halt, Halt::System(Fault::Misconfigured(_))).then(|| book.name()));
+                    .or(matches!(halt, RunError::System(Fault::Misconfigured(_))).then(|| book.name()));
                 job.halt(halt);
             }
         }
-        if let Some(name) = misconfigured.filter(|_| self.purpose == Purpose::Asked) {
+        if let Some(name) = misconfigured.filter(|_| self.kind == RunKind::Requested) {
             jobs.iter_mut().for_each(|job| job.halt(format!("{NOT_STARTED}, because `{name}` cannot be")));
         }
-        mastered.sort_by_key(|(place, _)| {
-            books[*place].channel().map_or(0, |(domain, _)| ancestors(books[*place].model(), domain))
+        hub_flows.sort_by_key(|(index, _)| {
+            books[*index].channel().map_or(0, |(domain, _)| ancestors(books[*index].model(), domain))
         });
-        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.read(job).map(|()| false));
+        step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
         // After the reads, which may bring the records that a publisher's are to match.
         let subscriptions = self.subscribe(names)?;
-        each(&mut jobs, mastered.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
+        step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
         // Again for the writes that prove not to have been made, and then for the creates that waited for those.
         for _ in 0..3 {
-            Turns::new(self, &mut jobs, &mut mastered, open).take_all();
-            if !each(&mut jobs, mastered.iter_mut(), |flow, job| flow.confirm_writes(job)) {
+            WriteOrder::new(self, &mut jobs, &mut hub_flows, open).deliver_all();
+            if !step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.confirm_writes(job)) {
                 break;
             }
         }
-        each(&mut jobs, mastered.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
-        let mut has_moved =
-            each(&mut jobs, direct.iter_mut(), |flow, job| flow.start(job).and_then(|()| flow.advance(job)));
-        while has_moved {
-            has_moved = each(&mut jobs, direct.iter_mut(), Direct::advance);
+        step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.report_waits(job).map(|()| false));
+        let mut made_progress = step_each(&mut jobs, direct_flows.iter_mut(), |flow, job| {
+            flow.start(job).and_then(|()| flow.advance(job))
+        });
+        while made_progress {
+            made_progress = step_each(&mut jobs, direct_flows.iter_mut(), DirectFlowRun::advance);
         }
         let finished = jobs.into_iter().map(|job| Ok((job.book.name().into(), job.finish()?)));
         Ok(Report { flows: finished.collect::<Result<_>>()?, subscriptions })
@@ -106,7 +114,7 @@ impl Round<'_> {
             self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
             Ok(run.outcomes != before)
         };
-        let (has_company, mut due) = (runs.len() > 1, Vec::from_iter(&mut runs));
+        let (has_others, mut due) = (runs.len() > 1, Vec::from_iter(&mut runs));
         while !due.is_empty() {
             let moved: Result<Vec<bool>> = thread::scope(|scope| {
                 let threads: Vec<_> = due.iter_mut().map(|run| scope.spawn(|| take_turns(run))).collect();
@@ -116,14 +124,18 @@ impl Round<'_> {
                     .collect()
             });
             // What one brings in may be the match that another awaits.
-            let has_moved = moved?.contains(&true);
-            due.retain(|(_, run)| has_company && has_moved && run.error.is_none());
+            let made_progress = moved?.contains(&true);
+            due.retain(|(_, run)| has_others && made_progress && run.error.is_none());
         }
         Ok(runs)
     }
 
     /// The flows that will run, in the order of the model, with their leases.
-    fn admit(&self, names: &[String], admission: Admission) -> Result<(Vec<FlowBook>, Box<dyn Lease>)> {
+    fn take_leases(
+        &self,
+        names: &[String],
+        lease_policy: LeasePolicy,
+    ) -> Result<(Vec<FlowBook>, Box<dyn Lease>)> {
         let subscriptions = self.repo.subscription_names()?;
         names
             .iter()
@@ -135,7 +147,7 @@ impl Round<'_> {
         for name in books.iter().map(FlowBook::lease_name).collect::<BTreeSet<_>>() {
             let mut is_told = false;
             while !lease.take(&name)? {
-                if let Admission::IfFree(_) = admission {
+                if let LeasePolicy::IfFree(_) = lease_policy {
                     books.retain(|book| book.lease_name() != name);
                     break;
                 }
@@ -145,10 +157,10 @@ impl Round<'_> {
                         .filter(|book| book.lease_name() == name)
                         .for_each(|book| (self.listen)(Event::Waiting(book.name())));
                 }
-                sleep(STAND_BY);
+                sleep(LEASE_POLL_INTERVAL);
             }
         }
-        if let Admission::IfFree(is_due) = admission {
+        if let LeasePolicy::IfFree(is_due) = lease_policy {
             books = books
                 .into_iter()
                 .filter_map(|book| is_due(&book).map(|is_due| is_due.then_some(book)).transpose())
@@ -159,20 +171,20 @@ impl Round<'_> {
 }
 
 /// Takes a step of each flow that has not halted, and says whether any moved.
-fn each<'d, 'j, T: 'd>(
+fn step_each<'d, 'j, T: 'd>(
     jobs: &mut [Job<'j>],
     flows: impl Iterator<Item = &'d mut (usize, T)>,
-    mut step: impl FnMut(&mut T, &mut Job<'j>) -> Halting<bool>,
+    mut step: impl FnMut(&mut T, &mut Job<'j>) -> RunResult<bool>,
 ) -> bool {
-    let mut has_moved = false;
-    for (place, flow) in flows {
-        let job = &mut jobs[*place];
+    let mut made_progress = false;
+    for (index, flow) in flows {
+        let job = &mut jobs[*index];
         if !job.is_halted {
             // What it did before it halted may have released something.
-            has_moved |= step(flow, job).map_err(|halt| job.halt(halt)).unwrap_or(true);
+            made_progress |= step(flow, job).map_err(|halt| job.halt(halt)).unwrap_or(true);
         }
     }
-    has_moved
+    made_progress
 }
 
 /// How many domains its references lead to, at any remove. A child has more than its parent.

@@ -7,7 +7,7 @@ use axum::{
     extract::FromRequestParts,
     http::{Method, request::Parts},
 };
-use crosstie_flow::{Requests, Runner};
+use crosstie_flow::{RunRequests, Runner};
 use crosstie_hub::{Caller, FixedToken, Hub, Repo, Waiter};
 use tokio::{
     sync::{Semaphore, watch},
@@ -25,7 +25,7 @@ pub(crate) type Answer<T> = Result<Json<T>, Problem>;
 pub(crate) struct App {
     pub hub: Hub,
     pub runner: Runner,
-    pub runs: Requests,
+    pub runs: RunRequests,
     pub token: Option<FixedToken>,
     pub stopping: watch::Receiver<bool>,
     pub budget: Arc<Budget>,

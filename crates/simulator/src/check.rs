@@ -6,7 +6,7 @@ use crosstie_hub::{Cause, EntryQuery, Paging, RecordQuery, view::RecordView};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
     things::Things,
     truth::{Thing, Value, item_of},
@@ -17,7 +17,7 @@ use crate::{
 pub type Records = BTreeMap<String, (Thing, RecordView)>;
 
 impl World<'_, Things> {
-    pub fn check(&mut self) -> Checked {
+    pub fn check(&mut self) -> CheckResult {
         self.node.verify()?;
         let records = self.records()?;
         self.check_waits()?;
@@ -34,11 +34,13 @@ impl World<'_, Things> {
         Ok(())
     }
 
-    fn records(&self) -> Checked<Records> {
+    fn records(&self) -> CheckResult<Records> {
         let mut records = Records::new();
         for (kind, end_dated) in Kind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
             let query = RecordQuery { end_dated, ..RecordQuery::default() };
-            for record in self.node.insist(|repo| repo.records(kind.name(), &query, &Paging::all()))?.items {
+            for record in
+                self.node.call_until_done(|repo| repo.records(kind.name(), &query, &Paging::all()))?.items
+            {
                 let name = record.fields.get("name").and_then(Json::as_str).unwrap_or_default();
                 let thing =
                     self.truth.thing_named(name).ok_or_else(|| format!("nobody made {}", json!(record)))?;
@@ -49,11 +51,11 @@ impl World<'_, Things> {
     }
 
     /// A value as the hub shows it, whether resolved or pending.
-    pub fn meaning(&self, shown: &Json, records: &Records) -> Checked<Value> {
+    pub fn parse_value(&self, shown: &Json, records: &Records) -> CheckResult<Value> {
         let shown = item_of(shown);
         let pending = |pending: &Json| {
-            let system = self.systems.iter().find(|system| pending["source"] == system.habits.name)?;
-            Some(system.rows[system.place_of(pending["id"].as_str()?)?].thing)
+            let system = self.systems.iter().find(|system| pending["source"] == system.profile.name)?;
+            Some(system.rows[system.index_of(pending["id"].as_str()?)?].thing)
         };
         let value = match (shown, shown["record"].as_str()) {
             (Json::Null, _) => Some(Value::Empty),
@@ -69,8 +71,8 @@ impl World<'_, Things> {
         value.ok_or_else(|| format!("the hub holds {shown}, which means nothing"))
     }
 
-    fn golden(&self, record: &RecordView, field: &str, records: &Records) -> Checked<Value> {
-        self.meaning(record.fields.get(field).unwrap_or(&Json::Null), records)
+    fn golden(&self, record: &RecordView, field: &str, records: &Records) -> CheckResult<Value> {
+        self.parse_value(record.fields.get(field).unwrap_or(&Json::Null), records)
     }
 
     pub fn is_gone(&self, value: Value) -> bool {
@@ -78,15 +80,17 @@ impl World<'_, Things> {
     }
 
     /// These systems export all that they do, so nothing may wait for good but an edit to a deleted thing.
-    fn check_waits(&mut self) -> Checked {
+    fn check_waits(&mut self) -> CheckResult {
         let all = Paging::all();
         for kind in Kind::ALL {
-            for entry in
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
+            for entry in self
+                .node
+                .call_until_done(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?
+                .items
             {
-                let system = self.systems.iter().find(|system| system.habits.name == entry.source);
+                let system = self.systems.iter().find(|system| system.profile.name == entry.source);
                 let row =
-                    system.and_then(|system| system.rows.get(system.place_of(entry.entity_id.as_ref()?)?));
+                    system.and_then(|system| system.rows.get(system.index_of(entry.entity_id.as_ref()?)?));
                 if entry.cause != Cause::RecordEndDated
                     || row.is_none_or(|row| !self.truth.deleted.contains(&row.thing))
                 {
@@ -99,7 +103,7 @@ impl World<'_, Things> {
     }
 
     /// The hub and every system have the thing once and agree on it, or none has it.
-    fn check_rows(&self, thing: Thing, records: &Records) -> Checked {
+    fn check_rows(&self, thing: Thing, records: &Records) -> CheckResult {
         let live: Vec<_> =
             records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();
         let expected = usize::from(!self.truth.deleted.contains(&thing));
@@ -111,7 +115,7 @@ impl World<'_, Things> {
             ));
         }
         for system in &self.systems {
-            let name = system.habits.name;
+            let name = system.profile.name;
             let rows: Vec<_> = system.live_rows().filter(|(_, row)| row.thing == thing).collect();
             if rows.len() != expected {
                 return Err(format!("{name} has {} rows of {thing}", rows.len()));

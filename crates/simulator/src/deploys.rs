@@ -5,13 +5,13 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::Field,
     world::{Channel, Rules, World},
 };
 
 impl<R: Rules> World<'_, R> {
-    pub fn change_model(&mut self, (system, kind): Channel, rng: &mut Rng) -> Checked {
+    pub fn change_model(&mut self, (system, kind): Channel, rng: &mut Rng) -> CheckResult {
         let (name, new_field) = (self.setup.systems[system].name, format!("extra{}", self.tick()));
         let domain = &mut self.model["domains"][kind.name()];
         let what = match rng.u8(..4) {
@@ -32,8 +32,8 @@ impl<R: Rules> World<'_, R> {
                 format!("{option} of {field} is {flag}")
             }
         };
-        self.node.insist(|repo| repo.deploy(&self.model.to_string(), Deploy::default()))?;
-        self.story.push(format!("model: in {}, {what}", kind.name()));
+        self.node.call_until_done(|repo| repo.deploy(&self.model.to_string(), Deploy::default()))?;
+        self.trace.push(format!("model: in {}, {what}", kind.name()));
         self.tally.count("model changes", 1);
         Ok(())
     }

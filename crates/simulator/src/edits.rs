@@ -5,17 +5,17 @@ use crosstie_model::Moment;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Checked,
+    CheckResult,
     check::Records,
     setup::{Clock, Field},
     system::Tick,
     things::Things,
-    truth::{Author, Edit, Standing, Thing, Value, untidied},
+    truth::{Author, Edit, EditStatus, Thing, Value, untidied},
     world::World,
 };
 
 /// What the hub shows of one field of one thing.
-struct Account {
+struct FieldHistory {
     /// Each value that the record has had, with the time until which it had it. The present one is last.
     held: Vec<(Value, Tick)>,
     is_live: bool,
@@ -25,7 +25,7 @@ struct Account {
     waiting: Vec<Value>,
 }
 
-impl Account {
+impl FieldHistory {
     fn golden(&self) -> Value {
         self.held.last().map_or(Value::Empty, |&(value, _)| value)
     }
@@ -36,45 +36,45 @@ impl Account {
 }
 
 impl World<'_, Things> {
-    pub fn check_edits(&mut self, records: &Records) -> Checked {
+    pub fn check_edits(&mut self, records: &Records) -> CheckResult {
         let mut counted = Vec::new();
         for &thing in &self.truth.things {
-            for (field, account) in Field::ALL.into_iter().zip(self.accounts(thing, records)?) {
+            for (field, history) in Field::ALL.into_iter().zip(self.field_histories(thing, records)?) {
                 let edits: Vec<_> = self
                     .truth
                     .edits
                     .iter()
                     .filter(|edit| (edit.thing, edit.field) == (thing, field))
                     .collect();
-                let place = format!("{} of {thing}", field.name());
-                for edit in edits.iter().filter(|edit| edit.standing != Standing::Blank) {
+                let location = format!("{} of {thing}", field.name());
+                for edit in edits.iter().filter(|edit| edit.status != EditStatus::Blank) {
                     let lost = || {
                         format!(
-                            "{}'s edit of {place} to {} was lost",
+                            "{}'s edit of {location} to {} was lost",
                             self.setup.name_of(edit.author),
                             edit.value
                         )
                     };
-                    counted.push(format!("edits: {}", self.fate_of(edit, &account).ok_or_else(lost)?));
+                    counted.push(format!("edits: {}", self.explain(edit, &history).ok_or_else(lost)?));
                 }
                 // An edit that waits in quarantine gives way to any newer value, and is listed.
-                let is_listed = |best: &Edit| account.golden() != best.value && account.lists(best.value);
+                let is_listed = |best: &Edit| history.golden() != best.value && history.lists(best.value);
                 if let Some(best) =
-                    self.best_ranked(&edits).filter(|best| account.is_live && !is_listed(best))
+                    self.best_ranked(&edits).filter(|best| history.is_live && !is_listed(best))
                 {
-                    if account.golden() != best.value {
+                    if history.golden() != best.value {
                         let name = self.setup.name_of(best.author);
                         return Err(format!(
-                            "{place} is {}, but {name} ranks first and gave {}",
-                            account.golden(),
+                            "{location} is {}, but {name} ranks first and gave {}",
+                            history.golden(),
                             best.value
                         ));
                     }
                     counted.push("rankings that were seen to win".into());
                 }
-                for (conflict, kept, replaced) in &account.conflicts {
+                for (conflict, kept, replaced) in &history.conflicts {
                     if !self.is_real(conflict, (*kept, *replaced), &edits) {
-                        return Err(format!("a conflict in {place} is not real: {}", json!(conflict)));
+                        return Err(format!("a conflict in {location} is not real: {}", json!(conflict)));
                     }
                     counted.push(format!(
                         "conflicts: {}",
@@ -88,83 +88,86 @@ impl World<'_, Things> {
     }
 
     /// One for each field, in their order.
-    fn accounts(&self, thing: Thing, records: &Records) -> Checked<Vec<Account>> {
+    fn field_histories(&self, thing: Thing, records: &Records) -> CheckResult<Vec<FieldHistory>> {
         let (domain, all) = (thing.kind.name(), &Paging::all());
         let own = || records.values().filter(|(of, _)| *of == thing).map(|(_, record)| record);
         let record = own().min_by_key(|record| record.end_dated);
         let mut versions = Vec::new();
         if let Some(record) = record {
-            versions = self.node.insist(|repo| repo.history(domain, &record.id, all))?.items;
+            versions = self.node.call_until_done(|repo| repo.history(domain, &record.id, all))?.items;
             versions.sort_by_key(|version| version.version);
         }
         let tick_of = |at: &str| at.parse().map_or(Tick::MAX, |at: Moment| at.0 / 1_000_000);
         let ends = || versions.iter().skip(1).map(|next| tick_of(&next.at)).chain([Tick::MAX]);
-        let mut conflicts = self.node.insist(|repo| repo.conflicts(domain, all))?.items;
+        let mut conflicts = self.node.call_until_done(|repo| repo.conflicts(domain, all))?.items;
         conflicts.retain(|conflict| {
             self.node
                 .repo
                 .record(domain, &conflict.record, None)
                 .is_ok_and(|found| own().any(|one| one.id == found.id))
         });
-        let entries = self.node.insist(|repo| repo.quarantine(domain, &EntryQuery::default(), all))?.items;
-        let account = |field: Field| {
-            let meaning = |shown: Option<&Json>| self.meaning(shown.unwrap_or(&Json::Null), records);
+        let entries =
+            self.node.call_until_done(|repo| repo.quarantine(domain, &EntryQuery::default(), all))?.items;
+        let history = |field: Field| {
+            let parse_value = |shown: Option<&Json>| self.parse_value(shown.unwrap_or(&Json::Null), records);
             let held = versions
                 .iter()
                 .zip(ends())
-                .map(|(version, end)| Ok((meaning(version.fields.get(field.name()))?, end)));
+                .map(|(version, end)| Ok((parse_value(version.fields.get(field.name()))?, end)));
             let listed = conflicts.iter().filter(|conflict| conflict.field.as_deref() == Some(field.name()));
             let listed = listed.map(|one| {
                 Ok((
                     one.clone(),
-                    meaning(Some(&one.kept.value))?,
-                    meaning(Some(&untidied(&one.replaced.value)))?,
+                    parse_value(Some(&one.kept.value))?,
+                    parse_value(Some(&untidied(&one.replaced.value)))?,
                 ))
             });
-            Ok(Account {
-                held: held.collect::<Checked<_>>()?,
+            Ok(FieldHistory {
+                held: held.collect::<CheckResult<_>>()?,
                 is_live: record.is_some_and(|record| !record.end_dated),
-                conflicts: listed.collect::<Checked<_>>()?,
+                conflicts: listed.collect::<CheckResult<_>>()?,
                 waiting: entries
                     .iter()
-                    .filter_map(|entry| meaning(entry.entity.get(field.name())).ok())
+                    .filter_map(|entry| parse_value(entry.entity.get(field.name())).ok())
                     .collect(),
             })
         };
-        Field::ALL.into_iter().map(account).collect()
+        Field::ALL.into_iter().map(history).collect()
     }
 
-    fn fate_of(&self, edit: &Edit, account: &Account) -> Option<&'static str> {
-        let (value, golden) = (edit.value, account.golden());
-        Some(match edit.standing {
-            _ if account.is_live && golden == value => "kept",
+    fn explain(&self, edit: &Edit, history: &FieldHistory) -> Option<&'static str> {
+        let (value, golden) = (edit.value, history.golden());
+        Some(match edit.status {
+            _ if history.is_live && golden == value => "kept",
             _ if self.is_replaced(edit) => "replaced by a user who saw it",
-            _ if account.lists(value) => "listed as a conflict",
+            _ if history.lists(value) => "listed as a conflict",
             _ if self.is_gone(value)
                 || value == Value::Empty && (self.is_gone(golden) || self.is_gone(edit.over)) =>
             {
                 "a reference to a deleted thing"
             }
-            _ if !account.is_live && self.was_seen_by_deleter(edit) => "deleted by a user who saw it",
-            _ if !account.is_live && account.waiting.contains(&value) => {
+            _ if !history.is_live && self.was_seen_by_deleter(edit) => "deleted by a user who saw it",
+            _ if !history.is_live && history.waiting.contains(&value) => {
                 "in quarantine, since its thing is deleted"
             }
-            _ if !account.is_live && !matches!(value, Value::Text(_)) => "no text, in a deleted thing",
-            _ if self.is_outranked(edit, account) => "outranked",
-            Standing::OverwrittenUnheard => "overwritten in its own system before it was sent",
-            Standing::DeletedUnheard => "deleted with its row before it was sent",
-            Standing::SameAsCrossingWrite => "taken for the echo of a write of the same value",
+            _ if !history.is_live && !matches!(value, Value::Text(_)) => "no text, in a deleted thing",
+            _ if self.is_outranked(edit, history) => "outranked",
+            EditStatus::OverwrittenUnheard => "overwritten in its own system before it was sent",
+            EditStatus::DeletedUnheard => "deleted with its row before it was sent",
+            EditStatus::SameAsCrossingWrite => "taken for the echo of a write of the same value",
             _ => return None,
         })
     }
 
     fn is_replaced(&self, edit: &Edit) -> bool {
-        let replacements =
-            self.truth.beside(edit).filter(|other| other.over == edit.value && other.value != edit.value);
+        let replacements = self
+            .truth
+            .edits_of_same_field(edit)
+            .filter(|other| other.over == edit.value && other.value != edit.value);
         // The value that an edit emptied may itself have filled an empty field. That was earlier, and replaces nothing.
         let is_origin = |other: &Edit| edit.value == Value::Empty && other.value == edit.over;
         let (origins, others): (Vec<_>, Vec<_>) = replacements.partition(|other| is_origin(other));
-        let givers = self.truth.beside(edit).filter(|other| is_origin(other)).count();
+        let givers = self.truth.edits_of_same_field(edit).filter(|other| is_origin(other)).count();
         !others.is_empty() || !origins.is_empty() && givers > 1
     }
 
@@ -177,32 +180,32 @@ impl World<'_, Things> {
 
     /// A better source's value must have stood in the record after the edit was made and, if the record took the
     /// edit, after that too.
-    fn is_outranked(&self, edit: &Edit, account: &Account) -> bool {
-        let taken = account.held.iter().position(|&(value, until)| value == edit.value && until >= edit.at);
+    fn is_outranked(&self, edit: &Edit, history: &FieldHistory) -> bool {
+        let taken = history.held.iter().position(|&(value, until)| value == edit.value && until >= edit.at);
         // Only a text is sure to be this very edit's.
         let since = taken.filter(|_| matches!(edit.value, Value::Text(_))).unwrap_or(0);
         let stood = |other: &Edit| {
-            account.held[since..].iter().any(|&(value, until)| value == other.value && until >= edit.at)
+            history.held[since..].iter().any(|&(value, until)| value == other.value && until >= edit.at)
         };
-        self.truth
-            .beside(edit)
-            .any(|other| self.setup.rank(other) < self.setup.rank(edit) && other.is_opinion() && stood(other))
+        self.truth.edits_of_same_field(edit).any(|other| {
+            self.setup.rank(other) < self.setup.rank(edit) && other.counts_in_ranking() && stood(other)
+        })
     }
 
     /// The last edit of the most trusted source that made any, if the hub is sure to have heard it as news.
     fn best_ranked<'e>(&self, edits: &[&'e Edit]) -> Option<&'e Edit> {
-        let opinions = || edits.iter().copied().filter(|edit| edit.is_opinion());
+        let opinions = || edits.iter().copied().filter(|edit| edit.counts_in_ranking());
         let rank = opinions().map(|edit| self.setup.rank(edit)).min().filter(|&rank| rank != usize::MAX)?;
         let last = opinions().rfind(|edit| self.setup.rank(edit) == rank)?;
         let is_sure =
-            last.standing == Standing::Owed && last.value != Value::Empty && !self.is_gone(last.value);
+            last.status == EditStatus::MustSurvive && last.value != Value::Empty && !self.is_gone(last.value);
         // A row that a user enters with the very reference of a create on its way is taken for that create's echo.
         let is_shared = edits.iter().any(|other| other.value == last.value && other.author != last.author);
         (is_sure && !is_shared).then_some(last)
     }
 
     fn is_real(&self, conflict: &ConflictView, (kept, replaced): (Value, Value), edits: &[&Edit]) -> bool {
-        let system = |name: &str| self.setup.systems.iter().position(|habits| habits.name == name);
+        let system = |name: &str| self.setup.systems.iter().position(|profile| profile.name == name);
         let by = |name: &str, value| {
             let author = system(name).map(Author::User);
             edits.iter().filter(move |edit| edit.value == value && Some(edit.author) == author)
@@ -242,13 +245,13 @@ impl World<'_, Things> {
     fn is_known_to_replace(&self, edit: &Edit, text: Value, edits: &[&Edit]) -> bool {
         let Author::User(system) = edit.author else { return false };
         let Some(origin) = edits.iter().find(|other| other.value == text) else { return false };
-        let was_heard = self.systems[system].row_for(edit.thing).is_some_and(|place| {
-            let row = &self.systems[system].rows[place];
+        let was_heard = self.systems[system].row_for(edit.thing).is_some_and(|index| {
+            let row = &self.systems[system].rows[index];
             row.value_heard(edit.field, edit.at) == Some(text)
-                && !self.was_crossed((system, place), edit.field, edit.at)
+                && !self.was_crossed((system, index), edit.field, edit.at)
         });
         let is_rival = |other: &&Edit| {
-            other.author != edit.author && other.at != origin.at && other.standing != Standing::Blank
+            other.author != edit.author && other.at != origin.at && other.status != EditStatus::Blank
         };
         matches!(text, Value::Text(_)) && edit.over == text && was_heard && !edits.iter().any(is_rival)
     }

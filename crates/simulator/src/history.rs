@@ -5,7 +5,7 @@ use std::{fmt, panic};
 use fastrand::Rng;
 
 use crate::{
-    Checked, Tally, flows,
+    CheckResult, Tally, flows,
     setup::Setup,
     stewards::{self, Stewards},
     things::Things,
@@ -14,27 +14,27 @@ use crate::{
 
 pub struct Failure {
     pub seed: u64,
-    broken: String,
-    story: Vec<String>,
+    violation: String,
+    trace: Vec<String>,
 }
 
 impl Failure {
     pub fn headline(&self) -> String {
-        format!("Seed {} breaks the promise after {} events: {}", self.seed, self.story.len(), self.broken)
+        format!("Seed {} breaks the promise after {} events: {}", self.seed, self.trace.len(), self.violation)
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n\n{}", self.story.join("\n"), self.headline())
+        write!(f, "{}\n\n{}", self.trace.join("\n"), self.headline())
     }
 }
 
 /// A world that dice move.
-pub(crate) trait Play {
-    fn step(&mut self, rng: &mut Rng) -> Checked;
+pub(crate) trait History {
+    fn step(&mut self, rng: &mut Rng) -> CheckResult;
     /// Stops the faults, lets everything settle, and checks the promise.
-    fn finish(&mut self) -> Checked;
+    fn finish(&mut self) -> CheckResult;
     /// What happened, counted and told.
     fn into_results(self) -> (Tally, Vec<String>);
 }
@@ -52,74 +52,75 @@ pub enum Simulation {
 
 /// What is told of a history that fails.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Story {
+pub enum TraceLength {
     AsDrawn,
     /// The shortest part of it found that fails too, which takes many times as long.
     Shortest,
 }
 
 impl Simulation {
-    pub fn run(self, seed: u64, database: Option<&str>, story: Story) -> Result<Tally, Failure> {
+    pub fn run(self, seed: u64, database: Option<&str>, trace: TraceLength) -> Result<Tally, Failure> {
         let mut rng = Rng::with_seed(seed);
-        let dice = |rng: &mut Rng, length| (0..length).map(|_| rng.u64(..)).collect();
+        let step_seeds = |rng: &mut Rng, length| (0..length).map(|_| rng.u64(..)).collect();
         match self {
             Self::Main => {
                 let setup = Setup::draw(&mut rng);
                 let length = if rng.u8(..20) == 0 { rng.usize(100..400) } else { rng.usize(20..100) };
-                judge(seed, dice(&mut rng, length), story, |dice| {
-                    play(World::<Things>::new(&setup, database), dice)
+                play_and_shrink(seed, step_seeds(&mut rng, length), trace, |step_seeds| {
+                    play(World::<Things>::new(&setup, database), step_seeds)
                 })
             }
             Self::Stewards => {
                 let (setup, length) = (stewards::draw_setup(&mut rng), rng.usize(20..150));
-                judge(seed, dice(&mut rng, length), story, |dice| {
-                    play(World::<Stewards>::new(&setup, database), dice)
+                play_and_shrink(seed, step_seeds(&mut rng, length), trace, |step_seeds| {
+                    play(World::<Stewards>::new(&setup, database), step_seeds)
                 })
             }
             Self::Flows(only) => {
                 let (plan, length) = (flows::Plan::draw(&mut rng, only), rng.usize(10..40));
-                judge(seed, dice(&mut rng, length), story, |dice| {
-                    play(flows::World::new(&plan, database), dice)
+                play_and_shrink(seed, step_seeds(&mut rng, length), trace, |step_seeds| {
+                    play(flows::FlowWorld::new(&plan, database), step_seeds)
                 })
             }
         }
     }
 }
 
-fn judge(
+fn play_and_shrink(
     seed: u64,
-    mut dice: Vec<u64>,
-    wanted: Story,
-    play: impl Fn(&[u64]) -> (Checked<Tally>, Vec<String>),
+    mut step_seeds: Vec<u64>,
+    wanted: TraceLength,
+    play: impl Fn(&[u64]) -> (CheckResult<Tally>, Vec<String>),
 ) -> Result<Tally, Failure> {
-    let (mut broken, mut story) = match play(&dice) {
+    let (mut violation, mut trace) = match play(&step_seeds) {
         (Ok(tally), _) => return Ok(tally),
-        (Err(broken), story) => (broken, story),
+        (Err(violation), trace) => (violation, trace),
     };
-    let mut stretch = if wanted == Story::Shortest { dice.len() / 2 } else { 0 };
-    while stretch > 0 {
-        let before = dice.len();
-        for start in (0..dice.len()).step_by(stretch).rev() {
-            let shorter = [&dice[..start], dice.get(start + stretch..).unwrap_or_default()].concat();
-            if let (Err(still), told) = play(&shorter) {
-                (dice, broken, story) = (shorter, still, told);
+    let mut window = if wanted == TraceLength::Shortest { step_seeds.len() / 2 } else { 0 };
+    while window > 0 {
+        let before = step_seeds.len();
+        for start in (0..step_seeds.len()).step_by(window).rev() {
+            let shorter =
+                [&step_seeds[..start], step_seeds.get(start + window..).unwrap_or_default()].concat();
+            if let (Err(still), shorter_trace) = play(&shorter) {
+                (step_seeds, violation, trace) = (shorter, still, shorter_trace);
             }
         }
-        stretch = if dice.len() < before { stretch.min(dice.len()) } else { stretch / 2 };
+        window = if step_seeds.len() < before { window.min(step_seeds.len()) } else { window / 2 };
     }
-    Err(Failure { seed, broken, story })
+    Err(Failure { seed, violation, trace })
 }
 
-fn play(world: Checked<impl Play>, dice: &[u64]) -> (Checked<Tally>, Vec<String>) {
+fn play(world: CheckResult<impl History>, step_seeds: &[u64]) -> (CheckResult<Tally>, Vec<String>) {
     let mut world = match world {
         Ok(world) => world,
-        Err(broken) => return (Err(broken), Vec::new()),
+        Err(violation) => return (Err(violation), Vec::new()),
     };
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
-        dice.iter().try_for_each(|&die| world.step(&mut Rng::with_seed(die)))?;
+        step_seeds.iter().try_for_each(|&step_seed| world.step(&mut Rng::with_seed(step_seed)))?;
         world.finish()
     }));
     let outcome = outcome.unwrap_or_else(|_| Err("something panicked".into()));
-    let (tally, story) = world.into_results();
-    (outcome.map(|()| tally), story)
+    let (tally, trace) = world.into_results();
+    (outcome.map(|()| tally), trace)
 }

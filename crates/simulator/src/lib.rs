@@ -19,8 +19,8 @@ mod world;
 mod writes;
 
 pub use flows::Misbehaviour;
-pub use history::{Failure, Simulation, Story};
+pub use history::{Failure, Simulation, TraceLength};
 pub use truth::Tally;
 
 /// A broken promise, in words.
-type Checked<T = ()> = Result<T, String>;
+type CheckResult<T = ()> = Result<T, String>;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Parser;
-use crosstie_simulator::{Misbehaviour, Simulation, Story, Tally};
+use crosstie_simulator::{Misbehaviour, Simulation, Tally, TraceLength};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         (_, true) => Simulation::Stewards,
         _ => Simulation::Main,
     };
-    let story = if keep_going { Story::AsDrawn } else { Story::Shortest };
+    let trace = if keep_going { TraceLength::AsDrawn } else { TraceLength::Shortest };
     let (next, end, start) = (AtomicU64::new(seed), seed.saturating_add(histories), Instant::now());
     let failures = AtomicU64::new(0);
     let run = || {
@@ -51,7 +51,7 @@ fn main() -> ExitCode {
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&seed| seed < end)
         {
-            match simulation.run(seed, db.as_deref(), story) {
+            match simulation.run(seed, db.as_deref(), trace) {
                 Ok(more) => tally.add(&more),
                 Err(failure) if keep_going => {
                     failures.fetch_add(1, Ordering::Relaxed);

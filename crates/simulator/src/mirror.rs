@@ -9,7 +9,7 @@ use crosstie_hub::{
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
     truth::item_of,
     world::{Rules, World},
@@ -26,7 +26,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    fn write(&mut self, kind: Kind, request: &RequestView) -> Checked {
+    fn write(&mut self, kind: Kind, request: &RequestView) -> CheckResult {
         let id = request.entity_id.clone().ok_or("the warehouse was sent a request with no ID")?;
         for field in [Field::Parent, Field::Partner] {
             let named = request.fields.get(field.name()).and_then(|shown| item_of(shown).as_str());
@@ -49,15 +49,15 @@ impl Mirror {
 
 impl<R: Rules> World<'_, R> {
     /// A delivery that is not acknowledged stays in flight until the next time. Says whether there was one.
-    pub fn feed_mirror(&mut self, kind: Kind, limit: usize, acknowledges: bool) -> Checked<bool> {
+    pub fn feed_mirror(&mut self, kind: Kind, limit: usize, acknowledges: bool) -> CheckResult<bool> {
         if !self.setup.has_mirror {
             return Ok(false);
         }
-        let fetched = self.node.insist(|repo| repo.fetch(kind.name(), MIRROR, limit))?;
+        let fetched = self.node.call_until_done(|repo| repo.fetch(kind.name(), MIRROR, limit))?;
         let Some(delivery) = fetched.delivery else { return Ok(false) };
         for request in &fetched.requests {
             if self.mirror.written.insert(request.key.clone()) {
-                self.story.push(format!(
+                self.trace.push(format!(
                     "{MIRROR} takes {} {} {}",
                     request.op,
                     request.record,
@@ -68,7 +68,7 @@ impl<R: Rules> World<'_, R> {
             }
         }
         if acknowledges {
-            self.story.push(format!("{MIRROR} acknowledges {delivery}"));
+            self.trace.push(format!("{MIRROR} acknowledges {delivery}"));
             let answer = Acknowledgement { delivery, results: Vec::new() };
             self.node.call(|repo| repo.acknowledge(kind.name(), MIRROR, answer))?;
         }
@@ -76,11 +76,11 @@ impl<R: Rules> World<'_, R> {
     }
 
     /// It has each live record as the hub does, and nothing else.
-    pub fn check_mirror(&self) -> Checked {
+    pub fn check_mirror(&self) -> CheckResult {
         for kind in Kind::ALL.into_iter().filter(|_| self.setup.has_mirror) {
             let live = self
                 .node
-                .insist(|repo| repo.records(kind.name(), &RecordQuery::default(), &Paging::all()))?
+                .call_until_done(|repo| repo.records(kind.name(), &RecordQuery::default(), &Paging::all()))?
                 .items;
             let rows = self.mirror.rows.values().filter(|(of, _)| *of == kind).count();
             if rows != live.len() {

@@ -9,53 +9,53 @@ use crosstie_hub::{Chunking, CommitPoint, Deploy, Hub, Options, Repo, Surroundin
 use crosstie_model::Moment;
 use fastrand::Rng;
 
-use crate::Checked;
+use crate::CheckResult;
 
 pub struct Node {
     pub hub: Hub,
     pub repo: Repo,
-    fate: Arc<SharedFate>,
+    env: Arc<SharedEnvironment>,
 }
 
-pub struct Fate {
+pub struct Environment {
     pub seconds: i64,
     pub crash_chance: u8,
-    pub dice: Rng,
+    pub rng: Rng,
     pub crashes: u64,
     /// The process has died, and nothing that its code goes on to do has any effect.
     pub is_down: bool,
     stays_down: bool,
 }
 
-impl Fate {
+impl Environment {
     pub fn kill(&mut self) {
         self.crashes += 1;
         self.is_down = self.stays_down;
     }
 }
 
-pub struct SharedFate(Mutex<Fate>);
+pub struct SharedEnvironment(Mutex<Environment>);
 
-impl SharedFate {
-    pub fn get(&self) -> MutexGuard<'_, Fate> {
+impl SharedEnvironment {
+    pub fn get(&self) -> MutexGuard<'_, Environment> {
         self.0.lock().expect("nothing panics while it holds the fate")
     }
 }
 
-impl Surroundings for SharedFate {
+impl Surroundings for SharedEnvironment {
     fn now(&self) -> Moment {
         Moment(self.get().seconds * 1_000_000)
     }
 
     fn random(&self) -> u64 {
-        self.get().dice.u64(..)
+        self.get().rng.u64(..)
     }
 
     fn crashes_at(&self, _: CommitPoint) -> bool {
-        let mut fate = self.get();
-        let crashes = !fate.is_down && fate.dice.u8(..100) < fate.crash_chance;
-        crashes.then(|| fate.kill());
-        crashes || fate.is_down
+        let mut env = self.get();
+        let crashes = !env.is_down && env.rng.u8(..100) < env.crash_chance;
+        crashes.then(|| env.kill());
+        crashes || env.is_down
     }
 }
 
@@ -65,18 +65,18 @@ impl Node {
         model: &serde_json::Value,
         chunking: Chunking,
         database: Option<&str>,
-    ) -> Checked<Self> {
+    ) -> CheckResult<Self> {
         static REPOSITORIES: AtomicU64 = AtomicU64::new(0);
-        let fate = Fate {
+        let env = Environment {
             seconds: 0,
             crash_chance: 0,
-            dice: Rng::with_seed(seed),
+            rng: Rng::with_seed(seed),
             crashes: 0,
             is_down: false,
             stays_down: false,
         };
-        let fate = Arc::new(SharedFate(Mutex::new(fate)));
-        let options = Options { chunking, surroundings: fate.clone(), ..Options::default() };
+        let env = Arc::new(SharedEnvironment(Mutex::new(env)));
+        let options = Options { chunking, surroundings: env.clone(), ..Options::default() };
         let hub = database
             .map_or_else(|| Hub::in_memory(options.clone()), |database| Hub::open(database, options.clone()));
         let hub = hub.map_err(|error| error.to_string())?;
@@ -86,18 +86,18 @@ impl Node {
             REPOSITORIES.fetch_add(1, Ordering::Relaxed)
         ));
         repo.deploy(&model.to_string(), Deploy::default()).map_err(|error| error.to_string())?;
-        Ok(Self { hub, repo, fate })
+        Ok(Self { hub, repo, env })
     }
 
-    pub fn fate(&self) -> MutexGuard<'_, Fate> {
-        self.fate.get()
+    pub fn env(&self) -> MutexGuard<'_, Environment> {
+        self.env.get()
     }
 
     /// None if the hub crashed during the call, which may or may not have taken effect. Any other error is a failure.
-    pub fn call<T>(&self, call: impl FnOnce(&Repo) -> crosstie_hub::Result<T>) -> Checked<Option<T>> {
-        let before = self.fate().crashes;
+    pub fn call<T>(&self, call: impl FnOnce(&Repo) -> crosstie_hub::Result<T>) -> CheckResult<Option<T>> {
+        let before = self.env().crashes;
         match call(&self.repo) {
-            Err(_) if self.fate().crashes > before => Ok(None),
+            Err(_) if self.env().crashes > before => Ok(None),
             answer => answer.map(Some).map_err(|error| format!("the hub answered: {error}")),
         }
     }
@@ -106,25 +106,25 @@ impl Node {
     pub fn in_one_process<T>(
         &self,
         run: impl FnOnce(&Repo) -> crosstie_hub::Result<T>,
-    ) -> Checked<Option<T>> {
-        self.fate().stays_down = true;
+    ) -> CheckResult<Option<T>> {
+        self.env().stays_down = true;
         let answer = self.call(run);
-        let mut fate = self.fate();
-        (fate.stays_down, fate.is_down) = (false, false);
+        let mut env = self.env();
+        (env.stays_down, env.is_down) = (false, false);
         answer
     }
 
-    pub fn verify(&self) -> Checked {
-        let fault = self.insist(|repo| repo.verify())?.faults.pop();
+    pub fn verify(&self) -> CheckResult {
+        let fault = self.call_until_done(|repo| repo.verify())?.faults.pop();
         fault.map_or(Ok(()), |fault| Err(format!("verify says: {fault}")))
     }
 
-    pub fn shared_fate(&self) -> Arc<SharedFate> {
-        self.fate.clone()
+    pub fn shared_env(&self) -> Arc<SharedEnvironment> {
+        self.env.clone()
     }
 
     /// Tries again until the hub lives through the call.
-    pub fn insist<T>(&self, call: impl Fn(&Repo) -> crosstie_hub::Result<T>) -> Checked<T> {
+    pub fn call_until_done<T>(&self, call: impl Fn(&Repo) -> crosstie_hub::Result<T>) -> CheckResult<T> {
         loop {
             if let Some(answer) = self.call(&call)? {
                 return Ok(answer);

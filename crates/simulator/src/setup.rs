@@ -57,7 +57,7 @@ impl Field {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Habits {
+pub struct SystemProfile {
     pub name: &'static str,
     /// It sends `_at` and `at`. One that does not has to send each export at once.
     pub keeps_time: bool,
@@ -96,7 +96,7 @@ pub enum Tidying {
 pub struct Setup {
     pub seed: u64,
     pub model: Json,
-    pub systems: Vec<Habits>,
+    pub systems: Vec<SystemProfile>,
     /// Whether the hub can tell that two systems' rows are one thing.
     pub matches: bool,
     /// Whether a warehouse, which only receives, is attached too.
@@ -111,7 +111,7 @@ impl Setup {
         let matches = rng.u8(..4) > 0;
         let names = &["crm", "erp", "shop", "desk"][..if rng.u8(..5) == 0 { 4 } else { 3 }];
         let (has_lists, has_mirror) = (rng.u8(..4) == 0, rng.u8(..4) == 0);
-        let habits = |&name| Habits {
+        let profile = |&name| SystemProfile {
             name,
             keeps_time: rng.u8(..4) > 0,
             names_creates: !matches || rng.u8(..4) > 0,
@@ -128,7 +128,7 @@ impl Setup {
             tidies_creates: true,
             has_lists,
         };
-        let systems = names.iter().map(habits).collect();
+        let systems = names.iter().map(profile).collect();
         let mut model = json!({});
         for kind in Kind::ALL {
             let domain = &mut model["domains"][kind.name()];
@@ -181,11 +181,11 @@ impl Setup {
     /// That of an edit's author. Lower is more trusted. Without a ranking, all are equal.
     pub fn rank(&self, edit: &Edit) -> usize {
         let ranking = self.model["domains"][edit.thing.kind.name()]["rankings"][edit.field.name()].as_array();
-        let place = ranking.and_then(|ranking| match edit.author {
+        let index = ranking.and_then(|ranking| match edit.author {
             Author::User(system) => ranking.iter().position(|name| name == self.systems[system].name),
             Author::Steward => Some(0),
         });
-        place.unwrap_or(usize::MAX)
+        index.unwrap_or(usize::MAX)
     }
 
     pub fn name_of(&self, author: Author) -> &'static str {

@@ -7,7 +7,7 @@ use crosstie_model::Moment;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    setup::{Clock, Field, Habits, Kind, Tidying},
+    setup::{Clock, Field, Kind, SystemProfile, Tidying},
     truth::{Thing, Value, as_list},
 };
 
@@ -17,7 +17,7 @@ pub type Tick = i64;
 pub const YEAR: Tick = 365 * 86_400;
 
 pub struct System {
-    pub habits: Habits,
+    pub profile: SystemProfile,
     /// A row's place is its ID. A deleted row keeps its place.
     pub rows: Vec<Row>,
     /// The results of the requests that it has written, by their keys.
@@ -122,17 +122,17 @@ impl Row {
 }
 
 impl System {
-    pub fn new(habits: Habits) -> Self {
+    pub fn new(profile: SystemProfile) -> Self {
         let (written, answered, asking_since) = Default::default();
-        Self { habits, rows: Vec::new(), written, answered, asking_since }
+        Self { profile, rows: Vec::new(), written, answered, asking_since }
     }
 
-    pub fn id(&self, place: usize) -> String {
-        format!("{}{place}", self.habits.name)
+    pub fn id(&self, index: usize) -> String {
+        format!("{}{index}", self.profile.name)
     }
 
-    pub fn place_of(&self, id: &str) -> Option<usize> {
-        id.strip_prefix(self.habits.name)?.parse().ok().filter(|&place| place < self.rows.len())
+    pub fn index_of(&self, id: &str) -> Option<usize> {
+        id.strip_prefix(self.profile.name)?.parse().ok().filter(|&index| index < self.rows.len())
     }
 
     pub fn row_for(&self, thing: Thing) -> Option<usize> {
@@ -144,11 +144,11 @@ impl System {
     }
 
     /// Returns the cells that referred to the row, and now refer to its heir or to nothing.
-    pub fn delete(&mut self, place: usize, heir: Option<usize>, now: Tick) -> Vec<(Thing, Field)> {
-        let gone = Value::Reference(self.rows[place].thing);
-        (self.rows[place].is_deleted, self.rows[place].changed_at) = (true, now);
-        self.rows[place].merged_into = heir;
-        let instead = heir.map_or(Value::Empty, |heir| Value::Reference(self.rows[heir].thing));
+    pub fn delete(&mut self, index: usize, survivor: Option<usize>, now: Tick) -> Vec<(Thing, Field)> {
+        let gone = Value::Reference(self.rows[index].thing);
+        (self.rows[index].is_deleted, self.rows[index].changed_at) = (true, now);
+        self.rows[index].merged_into = survivor;
+        let instead = survivor.map_or(Value::Empty, |survivor| Value::Reference(self.rows[survivor].thing));
         let mut changed = Vec::new();
         for row in self.rows.iter_mut().filter(|row| !row.is_deleted) {
             for field in Field::ALL {
@@ -165,14 +165,14 @@ impl System {
     pub fn shown(&self, value: Value) -> Json {
         match value {
             Value::Empty => Json::Null,
-            Value::Reference(thing) => json!(self.row_for(thing).map(|place| self.id(place))),
+            Value::Reference(thing) => json!(self.row_for(thing).map(|index| self.id(index))),
             text => json!(text.to_string()),
         }
     }
 
     /// A time as this system's clock gives it.
     pub fn stamp(&self, tick: Tick) -> String {
-        timestamp(match self.habits.clock {
+        timestamp(match self.profile.clock {
             Clock::True | Clock::Leaping => tick,
             Clock::HoursBehind => tick - 5 * 3600,
             Clock::YearAhead => tick + YEAR,
@@ -183,21 +183,21 @@ impl System {
     pub fn stored(&self, row: &Row, field: Field) -> Json {
         let shown = self.shown(row.value(field));
         let cell = &row.cells[&field];
-        let is_written = cell.edited_at.is_none() && (self.habits.tidies_creates || cell.values.len() > 1);
-        let is_tidied = self.habits.tidying != Tidying::Never && field == Field::City && is_written;
+        let is_written = cell.edited_at.is_none() && (self.profile.tidies_creates || cell.values.len() > 1);
+        let is_tidied = self.profile.tidying != Tidying::Never && field == Field::City && is_written;
         match shown.as_str() {
             Some(text) if is_tidied => json!(text.to_uppercase()),
-            _ if self.habits.has_lists && field.may_be_list() => as_list(field, shown),
+            _ if self.profile.has_lists && field.may_be_list() => as_list(field, shown),
             _ => shown,
         }
     }
 
-    pub fn entity(&self, place: usize) -> Json {
-        let (row, mut entity) = (&self.rows[place], json!({"id": self.id(place)}));
+    pub fn entity(&self, index: usize) -> Json {
+        let (row, mut entity) = (&self.rows[index], json!({"id": self.id(index)}));
         if row.is_deleted {
             entity["_op"] = json!("delete");
-            if let Some(heir) = row.merged_into {
-                entity["_merged_into"] = json!(self.id(heir));
+            if let Some(survivor) = row.merged_into {
+                entity["_merged_into"] = json!(self.id(survivor));
             }
         } else {
             entity["name"] = json!(row.name.map(|name| name.to_string()));
@@ -205,7 +205,7 @@ impl System {
                 entity[field.name()] = self.stored(row, field);
             }
         }
-        if self.habits.keeps_time {
+        if self.profile.keeps_time {
             entity["_at"] = json!(self.stamp(row.changed_at));
         }
         entity

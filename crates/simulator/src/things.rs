@@ -5,8 +5,8 @@ use crosstie_model::RawEntity;
 use fastrand::Rng;
 
 use crate::{
-    Checked, Tally,
-    history::Play,
+    CheckResult, Tally,
+    history::History,
     setup::Kind,
     system::{Row, Tick},
     truth::{Thing, Value},
@@ -19,8 +19,8 @@ const USER_ROLLS: u8 = 30;
 #[derive(Default)]
 pub struct Things;
 
-impl Play for World<'_, Things> {
-    fn step(&mut self, rng: &mut Rng) -> Checked {
+impl History for World<'_, Things> {
+    fn step(&mut self, rng: &mut Rng) -> CheckResult {
         let channel @ (system, _) = self.begin_step(rng);
         match rng.u8(..USER_ROLLS + TRAFFIC_ROLLS) {
             // Few things, so that edits meet.
@@ -32,13 +32,13 @@ impl Play for World<'_, Things> {
         Ok(())
     }
 
-    fn finish(&mut self) -> Checked {
+    fn finish(&mut self) -> CheckResult {
         self.heal(|world| Ok(world.calm_round()? || world.call_steward()?))?;
         self.check()
     }
 
     fn into_results(self) -> (Tally, Vec<String>) {
-        (self.tally, self.story)
+        (self.tally, self.trace)
     }
 }
 
@@ -49,15 +49,15 @@ impl Rules for Things {
         request: &RequestView,
         values: Values,
         asked_at: Tick,
-    ) -> Checked<Attempt> {
+    ) -> CheckResult<Attempt> {
         let (now, target) = (world.tick(), &mut world.systems[system]);
-        let name = target.habits.name;
+        let name = target.profile.name;
         let Some(id) = &request.entity_id else {
             let thing = request.fields["name"]
                 .as_str()
                 .and_then(|name| world.truth.thing_named(name))
                 .ok_or("a create has no name")?;
-            return match target.row_for(thing).map(|place| &target.rows[place]) {
+            return match target.row_for(thing).map(|index| &target.rows[index]) {
                 Some(row) if row.is_made_by_hub || row.was_heard(0, asked_at) => {
                     Err(format!("{name} was sent a duplicate of {thing}"))
                 }
@@ -69,17 +69,17 @@ impl Rules for Things {
                 }
             };
         };
-        let place = world.addressee(system, id)?;
-        let row = &world.systems[system].rows[place];
+        let index = world.addressed_row(system, id)?;
+        let row = &world.systems[system].rows[index];
         match request.op {
             Op::Delete if !world.truth.deleted.contains(&row.thing) => {
                 return Err(format!("{name} was told to delete {}", row.thing));
             }
             Op::Delete if row.is_deleted => {}
-            Op::Delete => world.delete_row(system, place),
-            _ => return Ok(world.update_row((system, place), values, asked_at, now)),
+            Op::Delete => world.delete_row(system, index),
+            _ => return Ok(world.update_row((system, index), values, asked_at, now)),
         }
-        Ok(Ok(place))
+        Ok(Ok(index))
     }
 }
 
@@ -101,36 +101,37 @@ impl World<'_, Things> {
     }
 
     fn delete(&mut self, system: usize, rng: &mut Rng) {
-        let Some(place) = self.draw_row(system, rng) else { return };
-        let (row, habits) = (&self.systems[system].rows[place], self.systems[system].habits);
+        let Some(index) = self.draw_row(system, rng) else { return };
+        let (row, profile) = (&self.systems[system].rows[index], self.systems[system].profile);
         let thing = row.thing;
         // The hub cannot tell which row this was if it never learnt the ID, nor whether a second entry revives the thing.
-        let is_nameless = row.is_made_by_hub && !habits.names_creates && !self.is_linked(system, place);
+        let is_nameless = row.is_made_by_hub && !profile.names_creates && !self.is_linked(system, index);
         if !is_nameless && !self.truth.entered_twice.contains(&thing) {
             self.truth.deletes.push((thing, system));
-            self.delete_row(system, place);
-            self.tell(system, format_args!("user deletes {thing}"));
+            self.delete_row(system, index);
+            self.log(system, format_args!("user deletes {thing}"));
         }
     }
 
-    fn delete_row(&mut self, system: usize, place: usize) {
-        let emptied = self.remove_row(system, place, None);
+    fn delete_row(&mut self, system: usize, index: usize) {
+        let emptied = self.remove_row(system, index, None);
         self.note_side_effects(system, emptied, Value::Empty, Value::Empty);
     }
 
     /// Sees to what the hub leaves to a steward here: requests that failed ten times, children of deleted things,
     /// and outranked entities.
-    fn call_steward(&mut self) -> Checked<bool> {
+    fn call_steward(&mut self) -> CheckResult<bool> {
         let mut acted = self.retry_failed()? | self.release_orphans()?;
         for (system, kind) in self.channels() {
             let source = Some(self.setup.systems[system].name.into());
             let query = EntryQuery { cause: Some(Cause::OutrankedReference), source, ..Default::default() };
-            for entry in self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items
+            for entry in
+                self.node.call_until_done(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items
             {
-                self.node.insist(|repo| {
+                self.node.call_until_done(|repo| {
                     repo.act_on_entry(&entry.id, &EntryAction::Resubmit(RawEntity::default()))
                 })?;
-                self.tell(system, format_args!("steward resubmits {}", entry.entity));
+                self.log(system, format_args!("steward resubmits {}", entry.entity));
                 acted = true;
             }
         }

@@ -35,7 +35,7 @@ pub struct Edit {
     pub over: Value,
     pub value: Value,
     pub author: Author,
-    pub standing: Standing,
+    pub status: EditStatus,
     pub at: Tick,
 }
 
@@ -47,9 +47,9 @@ pub enum Author {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum EditStatus {
     /// It must survive, or be accounted for.
-    Owed,
+    MustSurvive,
     /// Its own system let a write overwrite it before the hub had heard of it.
     OverwrittenUnheard,
     /// A write of the same value crossed it, and the hub cannot tell it from that write's echo.
@@ -88,15 +88,16 @@ impl Truth {
     }
 
     /// Every edit of the same field of the same thing.
-    pub fn beside(&self, edit: &Edit) -> impl Iterator<Item = &Edit> {
+    pub fn edits_of_same_field(&self, edit: &Edit) -> impl Iterator<Item = &Edit> {
         self.edits.iter().filter(|other| (other.thing, other.field) == (edit.thing, edit.field))
     }
 
-    pub fn excuse(&mut self, thing: Thing, field: Field, value: Value, standing: Standing) {
+    pub fn excuse(&mut self, thing: Thing, field: Field, value: Value, status: EditStatus) {
         let same = |edit: &&mut Edit| {
-            (edit.thing, edit.field, edit.value, edit.standing) == (thing, field, value, Standing::Owed)
+            (edit.thing, edit.field, edit.value, edit.status)
+                == (thing, field, value, EditStatus::MustSurvive)
         };
-        self.edits.iter_mut().filter(same).for_each(|edit| edit.standing = standing);
+        self.edits.iter_mut().filter(same).for_each(|edit| edit.status = status);
     }
 }
 
@@ -108,8 +109,8 @@ impl Value {
 
 impl Edit {
     /// Whether it can hold a ranked field against a lower source. A text that was never filled in cannot.
-    pub fn is_opinion(&self) -> bool {
-        self.standing != Standing::Blank
+    pub fn counts_in_ranking(&self) -> bool {
+        self.status != EditStatus::Blank
             || self.over != Value::Empty
             || self.field.target(self.thing.kind).is_some()
     }

@@ -3,10 +3,10 @@
 use fastrand::Rng;
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Clock, Field},
     system::Row,
-    truth::{Author, Edit, Standing, Thing, Value},
+    truth::{Author, Edit, EditStatus, Thing, Value},
     world::{Rules, World},
 };
 
@@ -16,35 +16,35 @@ impl<R: Rules> World<'_, R> {
         let values = Field::ALL.map(|field| (field, self.draw_value(system, thing, field, rng)));
         let now = self.tick();
         for (field, value) in values {
-            let standing = if value == Value::Empty { Standing::Blank } else { Standing::Owed };
+            let status = if value == Value::Empty { EditStatus::Blank } else { EditStatus::MustSurvive };
             self.truth.edits.push(Edit {
                 thing,
                 field,
                 over: Value::Empty,
                 value,
                 author: Author::User(system),
-                standing,
+                status,
                 at: now,
             });
         }
         self.systems[system].rows.push(Row { name: Some(name), ..Row::new(thing, values, false, now) });
         let entity = self.systems[system].entity(self.systems[system].rows.len() - 1);
-        self.tell(system, format_args!("user creates {entity}"));
+        self.log(system, format_args!("user creates {entity}"));
     }
 
-    pub fn edit(&mut self, system: usize, rng: &mut Rng) -> Checked {
-        let Some(place) = self.draw_row(system, rng) else { return Ok(()) };
-        let (thing, field) = (self.systems[system].rows[place].thing, Field::ALL[rng.usize(..4)]);
+    pub fn edit(&mut self, system: usize, rng: &mut Rng) -> CheckResult {
+        let Some(index) = self.draw_row(system, rng) else { return Ok(()) };
+        let (thing, field) = (self.systems[system].rows[index].thing, Field::ALL[rng.usize(..4)]);
         let value = self.draw_value(system, thing, field, rng);
         // Going back to an earlier value is, between two exports, no edit that anyone could see.
-        if self.systems[system].rows[place].cells[&field].held_since(value).is_some() {
+        if self.systems[system].rows[index].cells[&field].held_since(value).is_some() {
             return Ok(());
         }
         // A source that the hub has never known to hold a value cannot erase it.
-        let is_blank = value == Value::Empty && !self.is_linked(system, place);
-        let standing = if is_blank { Standing::Blank } else { Standing::Owed };
+        let is_blank = value == Value::Empty && !self.is_linked(system, index);
+        let status = if is_blank { EditStatus::Blank } else { EditStatus::MustSurvive };
         let now = self.tick();
-        let row = &mut self.systems[system].rows[place];
+        let row = &mut self.systems[system].rows[index];
         let was_heard = !row.has_unheard_change() && row.misdated_at != Some(row.changed_at);
         self.truth.edits.push(Edit {
             thing,
@@ -52,17 +52,17 @@ impl<R: Rules> World<'_, R> {
             over: row.value(field),
             value,
             author: Author::User(system),
-            standing,
+            status,
             at: now,
         });
         row.set(field, value, now, true);
         row.changed_at = now;
-        let (id, value) = (self.systems[system].id(place), self.systems[system].shown(value));
-        self.tell(system, format_args!("user sets {} of {id} to {value}", field.name()));
+        let (id, value) = (self.systems[system].id(index), self.systems[system].shown(value));
+        self.log(system, format_args!("user sets {} of {id} to {value}", field.name()));
         // No hub could put a wrong time in order with an earlier state whose true time it has never seen.
-        let habits = self.systems[system].habits;
-        if habits.keeps_time && habits.clock == Clock::Leaping && was_heard && rng.u8(..3) == 0 {
-            self.send_with_wrong_time(system, place)?;
+        let profile = self.systems[system].profile;
+        if profile.keeps_time && profile.clock == Clock::Leaping && was_heard && rng.u8(..3) == 0 {
+            self.send_with_wrong_time(system, index)?;
         }
         Ok(())
     }
@@ -75,40 +75,45 @@ impl<R: Rules> World<'_, R> {
         over: Value,
         value: Value,
     ) {
-        let (author, standing, at) = (Author::User(system), Standing::Blank, self.tick());
+        let (author, status, at) = (Author::User(system), EditStatus::Blank, self.tick());
         self.truth.edits.extend(cells.into_iter().map(|(thing, field)| Edit {
             thing,
             field,
             over,
             value,
             author,
-            standing,
+            status,
             at,
         }));
     }
 
     /// Returns the cells that referred to it.
-    pub fn remove_row(&mut self, system: usize, place: usize, heir: Option<usize>) -> Vec<(Thing, Field)> {
-        let (now, row) = (self.tick(), &self.systems[system].rows[place]);
+    pub fn remove_row(
+        &mut self,
+        system: usize,
+        index: usize,
+        survivor: Option<usize>,
+    ) -> Vec<(Thing, Field)> {
+        let (now, row) = (self.tick(), &self.systems[system].rows[index]);
         for field in Field::ALL {
             if row.has_unheard_edit(field, now) {
-                self.truth.excuse(row.thing, field, row.value(field), Standing::DeletedUnheard);
+                self.truth.excuse(row.thing, field, row.value(field), EditStatus::DeletedUnheard);
             }
         }
         self.truth.deleted.insert(row.thing);
-        self.systems[system].delete(place, heir, now)
+        self.systems[system].delete(index, survivor, now)
     }
 
-    pub fn is_linked(&self, system: usize, place: usize) -> bool {
+    pub fn is_linked(&self, system: usize, index: usize) -> bool {
         let system = &self.systems[system];
         self.node
             .repo
-            .linked_record(system.rows[place].thing.kind.name(), system.habits.name, &system.id(place))
+            .linked_record(system.rows[index].thing.kind.name(), system.profile.name, &system.id(index))
             .is_ok()
     }
 
     pub fn draw_row(&self, system: usize, rng: &mut Rng) -> Option<usize> {
-        rng.choice(self.systems[system].live_rows().map(|(place, _)| place).collect::<Vec<_>>())
+        rng.choice(self.systems[system].live_rows().map(|(index, _)| index).collect::<Vec<_>>())
     }
 
     fn draw_value(&self, system: usize, of: Thing, field: Field, rng: &mut Rng) -> Value {

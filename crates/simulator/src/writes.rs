@@ -4,10 +4,10 @@ use crosstie_hub::{Acknowledgement, RequestResult, view::RequestView};
 use serde_json::json;
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind, Tidying},
     system::Tick,
-    truth::{Standing, Value, item_of},
+    truth::{EditStatus, Value, item_of},
     world::{Rules, World},
 };
 
@@ -31,7 +31,7 @@ impl<R: Rules> World<'_, R> {
         (system, kind): (usize, Kind),
         delivery: &Delivery,
         mut is_down: impl FnMut() -> bool,
-    ) -> Checked<Acknowledgement> {
+    ) -> CheckResult<Acknowledgement> {
         if let Some(answer) = self.systems[system].answered.get(&delivery.id) {
             return Ok(answer.clone());
         }
@@ -51,17 +51,18 @@ impl<R: Rules> World<'_, R> {
                 Err("it refers to a deleted row")
             };
             let (id, fields) = (request.entity_id.as_deref().unwrap_or_default(), json!(request.fields));
-            self.tell(system, format_args!("takes {} {id} {fields}: {attempt:?}", request.op));
+            self.log(system, format_args!("takes {} {id} {fields}: {attempt:?}", request.op));
             let (target, mut result) =
                 (&mut self.systems[system], RequestResult { key: request.key.clone(), ..Default::default() });
             match attempt {
-                Ok(place) => {
-                    result.entity_id = target.habits.names_creates.then(|| target.id(place).into());
-                    result.at = target.habits.keeps_time.then(|| target.stamp(target.rows[place].changed_at));
+                Ok(index) => {
+                    result.entity_id = target.profile.names_creates.then(|| target.id(index).into());
+                    result.at =
+                        target.profile.keeps_time.then(|| target.stamp(target.rows[index].changed_at));
                     let stored = Field::ALL
-                        .map(|field| (field.name().into(), target.stored(&target.rows[place], field)));
+                        .map(|field| (field.name().into(), target.stored(&target.rows[index], field)));
                     result.stored =
-                        (target.habits.tidying == Tidying::Openly).then(|| stored.into_iter().collect());
+                        (target.profile.tidying == Tidying::Openly).then(|| stored.into_iter().collect());
                     target.written.insert(request.key.clone(), result.clone());
                 }
                 Err(error) => result.error = Some(error.into()),
@@ -74,43 +75,43 @@ impl<R: Rules> World<'_, R> {
     }
 
     /// The row that a request names.
-    pub fn addressee(&self, system: usize, id: &str) -> Checked<usize> {
+    pub fn addressed_row(&self, system: usize, id: &str) -> CheckResult<usize> {
         let system = &self.systems[system];
         system
-            .place_of(id)
-            .ok_or_else(|| format!("{} was sent a request for {id}, which it never had", system.habits.name))
+            .index_of(id)
+            .ok_or_else(|| format!("{} was sent a request for {id}, which it never had", system.profile.name))
     }
 
     pub fn update_row(
         &mut self,
-        (system, place): (usize, usize),
+        (system, index): (usize, usize),
         values: Values,
         asked_at: Tick,
         now: Tick,
     ) -> Attempt {
         let target = &mut self.systems[system];
-        let row = &mut target.rows[place];
+        let row = &mut target.rows[index];
         let (changes, repeats): (Vec<_>, Vec<_>) =
             values.into_iter().partition(|&(field, value)| row.value(field) != value);
         if row.is_deleted {
             return Err("no such row");
         }
-        if target.habits.guards_edits && changes.iter().any(|&(field, _)| row.has_unheard_edit(field, now)) {
+        if target.profile.guards_edits && changes.iter().any(|&(field, _)| row.has_unheard_edit(field, now)) {
             return Err("it has an edit that the hub has not heard of");
         }
         for (field, value) in repeats {
             if row.has_unheard_edit(field, asked_at) {
-                self.truth.excuse(row.thing, field, value, Standing::SameAsCrossingWrite);
+                self.truth.excuse(row.thing, field, value, EditStatus::SameAsCrossingWrite);
             }
         }
         for (field, value) in changes {
             if row.has_unheard_edit(field, now) {
-                self.truth.excuse(row.thing, field, row.value(field), Standing::OverwrittenUnheard);
+                self.truth.excuse(row.thing, field, row.value(field), EditStatus::OverwrittenUnheard);
             }
             row.set(field, value, now, false);
         }
         row.changed_at = now;
-        Ok(place)
+        Ok(index)
     }
 
     /// None if the request refers to a row that was deleted too lately for the hub to know.
@@ -120,7 +121,7 @@ impl<R: Rules> World<'_, R> {
         kind: Kind,
         request: &RequestView,
         asked_at: Tick,
-    ) -> Checked<Option<Values>> {
+    ) -> CheckResult<Option<Values>> {
         let (theirs, mut values) = (&self.systems[system], Vec::new());
         for field in Field::ALL {
             let Some(sent) = request.fields.get(field.name()).map(item_of) else { continue };
@@ -130,13 +131,13 @@ impl<R: Rules> World<'_, R> {
                 (Some(text), None) => Value::of_text(text).ok_or_else(|| format!("nobody wrote {text}"))?,
                 (Some(id), Some(target)) => {
                     let dangling =
-                        || format!("{} was sent a dangling reference, to {id}", theirs.habits.name);
-                    let place = theirs.place_of(id).ok_or_else(dangling)?;
-                    let row = &theirs.rows[place];
+                        || format!("{} was sent a dangling reference, to {id}", theirs.profile.name);
+                    let index = theirs.index_of(id).ok_or_else(dangling)?;
+                    let row = &theirs.rows[index];
                     if row.thing.kind != target
                         || row.is_deleted
                             && row.was_heard(row.changed_at, asked_at)
-                            && !R::was_delete_waiting(self, system, place, asked_at)?
+                            && !R::was_delete_waiting(self, system, index, asked_at)?
                     {
                         return Err(dangling());
                     }

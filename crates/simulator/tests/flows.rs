@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path};
 
-use crosstie_simulator::{Misbehaviour, Simulation, Story, Tally};
+use crosstie_simulator::{Misbehaviour, Simulation, Tally, TraceLength};
 
 const SEEDS: u64 = 8;
 
@@ -13,7 +13,7 @@ fn check(only: Option<Misbehaviour>, seeds: u64, cases: &[&str]) {
     for seed in 0..seeds {
         tally.add(
             &Simulation::Flows(only)
-                .run(seed, None, Story::AsDrawn)
+                .run(seed, None, TraceLength::AsDrawn)
                 .unwrap_or_else(|failure| panic!("{failure}")),
         );
     }

@@ -1,12 +1,14 @@
 use std::{env, fs, path::Path};
 
-use crosstie_simulator::{Simulation, Story, Tally};
+use crosstie_simulator::{Simulation, Tally, TraceLength};
 
 fn run(simulation: Simulation, seeds: impl IntoIterator<Item = u64>, database: Option<&str>) -> Tally {
     let mut tally = Tally::default();
     seeds.into_iter().for_each(|seed| {
         tally.add(
-            &simulation.run(seed, database, Story::Shortest).unwrap_or_else(|failure| panic!("{failure}")),
+            &simulation
+                .run(seed, database, TraceLength::Shortest)
+                .unwrap_or_else(|failure| panic!("{failure}")),
         )
     });
     tally

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use crosstie_flow::OverHttp;
+use crosstie_flow::HttpRemotes;
 use crosstie_hub::{Caller, Hub, Options, Repo};
 
 #[derive(Args)]
@@ -50,7 +50,7 @@ impl Global {
 }
 
 pub fn hub_options() -> Options {
-    Options { remotes: Arc::new(OverHttp::default()), ..Options::default() }
+    Options { remotes: Arc::new(HttpRemotes::default()), ..Options::default() }
 }
 
 /// Whoever can open the database needs no token. Their name is only what the environment says.

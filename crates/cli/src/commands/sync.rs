@@ -34,7 +34,7 @@ impl Sync {
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {msg}")?);
         bar.enable_steady_tick(std::time::Duration::from_millis(200));
         let done = match self.dry_run {
-            true => runner.rehearse(&repo, &self.flows, options),
+            true => runner.dry_run(&repo, &self.flows, options),
             false => runner
                 .sync(&repo, &self.flows, options, &|event| show(&bar, event))
                 .map(|report| (report, Vec::new())),

@@ -18,19 +18,19 @@ use crate::{Digest, Identity, RowEvidence, Seen};
 /// The rows that one read has shown. Keys are kept as hashes: a collision only delays a delete.
 #[derive(Default)]
 pub struct Listing {
-    rows: HashMap<u64, Option<Box<Version>>>,
+    rows: HashMap<u64, Option<Box<RowVersion>>>,
     unidentified: u64,
     repeated: Option<Text>,
 }
 
 /// Enough of a row to tell what a second one with its ID is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Version {
+pub struct RowVersion {
     values: u64,
     changed: Option<Moment>,
 }
 
-impl Version {
+impl RowVersion {
     pub fn of(values: Json, changed: Option<Moment>) -> Self {
         Self { values: xxh3_64(&digest_of(values).0), changed }
     }
@@ -38,7 +38,7 @@ impl Version {
 
 /// What to do with a row, given those before it in the same read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listed {
+pub enum ListingDecision {
     Take,
     /// It came before, as it is or in a later version.
     Skip,
@@ -48,7 +48,7 @@ pub enum Listed {
 
 /// Why a read may have left rows out.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gap {
+pub enum ReadGap {
     /// In the connector's words.
     CutShort(String),
     ShortOfTotal {
@@ -65,21 +65,23 @@ pub enum Gap {
 
 impl Listing {
     /// `version` is None where the connector itself sees to it that IDs are unique.
-    pub fn note(&mut self, key: &Text, version: Option<Version>) -> Listed {
+    pub fn note(&mut self, key: &Text, version: Option<RowVersion>) -> ListingDecision {
         let Some(earlier) = self.rows.get_mut(&xxh3_64(key.as_bytes())) else {
             self.rows.insert(xxh3_64(key.as_bytes()), version.map(Box::new));
-            return Listed::Take;
+            return ListingDecision::Take;
         };
         self.repeated.get_or_insert_with(|| key.clone());
-        let Some((earlier, version)) = earlier.as_deref_mut().zip(version) else { return Listed::Take };
+        let Some((earlier, version)) = earlier.as_deref_mut().zip(version) else {
+            return ListingDecision::Take;
+        };
         match later_version(earlier.changed, version.changed) {
-            _ if earlier.values == version.values => Listed::Skip,
+            _ if earlier.values == version.values => ListingDecision::Skip,
             Some(true) => {
                 *earlier = version;
-                Listed::Take
+                ListingDecision::Take
             }
-            Some(false) => Listed::Skip,
-            None => Listed::SetAside,
+            Some(false) => ListingDecision::Skip,
+            None => ListingDecision::SetAside,
         }
     }
 
@@ -91,7 +93,7 @@ impl Listing {
         self.rows.contains_key(&xxh3_64(key.as_bytes()))
     }
 
-    pub fn has_as_it_is(&self, key: &str, version: Option<Version>) -> bool {
+    pub fn has_version(&self, key: &str, version: Option<RowVersion>) -> bool {
         self.rows.get(&xxh3_64(key.as_bytes())).is_some_and(|known| known.as_deref() == version.as_ref())
     }
 
@@ -100,24 +102,24 @@ impl Listing {
     }
 
     /// None if the read is whole, as far as anything shows.
-    pub fn gap(&self, total: Option<u64>, cut_short: Option<&str>, is_unsure: bool) -> Option<Gap> {
+    pub fn gap(&self, total: Option<u64>, cut_short: Option<&str>, is_unsure: bool) -> Option<ReadGap> {
         let read = self.rows.len() as u64 + self.unidentified;
-        (total.filter(|&total| read < total).map(|total| Gap::ShortOfTotal { read, total }))
-            .or(cut_short.map(|cause| Gap::CutShort(cause.into())))
-            .or_else(|| self.repeated.clone().map(Gap::Repeated))
-            .or((self.unidentified > 0).then_some(Gap::Unidentified))
-            .or(is_unsure.then_some(Gap::UnsureEnd))
+        (total.filter(|&total| read < total).map(|total| ReadGap::ShortOfTotal { read, total }))
+            .or(cut_short.map(|cause| ReadGap::CutShort(cause.into())))
+            .or_else(|| self.repeated.clone().map(ReadGap::Repeated))
+            .or((self.unidentified > 0).then_some(ReadGap::Unidentified))
+            .or(is_unsure.then_some(ReadGap::UnsureEnd))
     }
 }
 
-impl Gap {
+impl ReadGap {
     /// Whether rows are known to be unread. They could be what a create would duplicate.
     pub fn has_unread_rows(&self) -> bool {
         matches!(self, Self::CutShort(_) | Self::ShortOfTotal { .. })
     }
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for ReadGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CutShort(cause) => cause.fmt(f),
@@ -158,19 +160,19 @@ pub struct AbsentLink {
 
 /// What came of asking for a row by its ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum RereadResult {
     /// The flow has no way to ask, or no reason.
-    Unasked,
+    NotAsked,
     /// It was read, and the hub takes it as any other row.
-    Read,
+    Found,
     /// Its table has it, and the flow's query leaves it out.
-    Unselected,
+    NotSelected,
     Gone,
     Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Absence {
+pub enum AbsenceVerdict {
     /// The row is there, or nothing follows from its not being.
     Harmless,
     Deleted,
@@ -182,10 +184,10 @@ pub enum Absence {
 
 /// What a read's absences may prove.
 #[derive(Clone, Copy)]
-pub struct Grounds<'g> {
+pub struct AbsenceContext<'g> {
     /// The flow has `missing: delete`, and the read was meant to show every row.
     pub deletes: bool,
-    pub gap: Option<&'g Gap>,
+    pub gap: Option<&'g ReadGap>,
     /// The read had a reused ID, a row whose time went back, or one that had been deleted.
     pub looks_restored: bool,
     /// A person has said that what is missing is meant to go.
@@ -193,8 +195,8 @@ pub struct Grounds<'g> {
 }
 
 impl AbsentLink {
-    pub fn is_worth_asking(&self, grounds: Grounds) -> bool {
-        grounds.deletes || self.has_twin || self.may_have_cascaded
+    pub fn is_worth_asking(&self, context: AbsenceContext) -> bool {
+        context.deletes || self.has_twin || self.may_have_cascaded
     }
 
     /// The flow has seen its row, and then a whole read without it.
@@ -207,34 +209,34 @@ impl AbsentLink {
         self.row.seen >= Seen::Listed
     }
 
-    pub fn judge(&self, answer: &Answer, grounds: Grounds) -> Absence {
-        let unproven = |why: String| match grounds.deletes {
-            true => Absence::Unproven(format!(
+    pub fn judge(&self, answer: &RereadResult, context: AbsenceContext) -> AbsenceVerdict {
+        let unproven = |why: String| match context.deletes {
+            true => AbsenceVerdict::Unproven(format!(
                 "the read lacks it, but record {} was not deleted: {why}",
                 self.record
             )),
-            false => Absence::Harmless,
+            false => AbsenceVerdict::Harmless,
         };
-        let is_gone = *answer == Answer::Gone;
+        let is_gone = *answer == RereadResult::Gone;
         let was_there = self.was_listed() || self.row.seen == Seen::Alone && is_gone;
-        match (answer, grounds.gap) {
-            (Answer::Read | Answer::Unselected, _) => Absence::Harmless,
-            _ if self.may_have_cascaded => Absence::Unproven(format!(
+        match (answer, context.gap) {
+            (RereadResult::Found | RereadResult::NotSelected, _) => AbsenceVerdict::Harmless,
+            _ if self.may_have_cascaded => AbsenceVerdict::Unproven(format!(
                 "the read lacks it, and the hub has deleted a row that it may depend on, so its system may have deleted \
                  it with that one. Record {} is still live. Unlink the row to have it created again, end-date the record \
                  to delete it everywhere, or drop this item",
                 self.record
             )),
-            (Answer::Failed(cause), _) => unproven(format!("nothing shows that it is gone. The cause: {cause}")),
-            (_, None) if was_there && !self.has_twin && self.may_be_lost(grounds) => unproven(
+            (RereadResult::Failed(cause), _) => unproven(format!("nothing shows that it is gone. The cause: {cause}")),
+            (_, None) if was_there && !self.has_twin && self.may_be_lost(context) => unproven(
                 "the system may have been restored from a backup, since it reused an ID, its times went back or a deleted row is back. \
                  If the row was lost, unlink it to have it created again. If it was deleted, run `crosstie sync --allow-mass-delete`"
                     .into(),
             ),
-            (_, None) if grounds.deletes && was_there => Absence::Deleted,
-            (_, gap) if self.has_twin && (is_gone || gap.is_none()) => Absence::Replaced,
+            (_, None) if context.deletes && was_there => AbsenceVerdict::Deleted,
+            (_, gap) if self.has_twin && (is_gone || gap.is_none()) => AbsenceVerdict::Replaced,
             // Its twin may have been given a record of its own in this very read.
-            (_, None) if !grounds.deletes && was_there && !self.row.is_missing => Absence::Replaced,
+            (_, None) if !context.deletes && was_there && !self.row.is_missing => AbsenceVerdict::Replaced,
             (_, Some(gap)) if was_there => unproven(format!("the read may not be whole, since {gap}")),
             _ => unproven(
                 "its link is unconfirmed: this flow has not seen that row since it was linked or restored, or since the flow \
@@ -245,17 +247,17 @@ impl AbsentLink {
         }
     }
 
-    fn may_be_lost(&self, grounds: Grounds) -> bool {
-        (self.row.may_be_lost || grounds.looks_restored && !self.row.is_missing) && !grounds.is_confirmed
+    fn may_be_lost(&self, context: AbsenceContext) -> bool {
+        (self.row.may_be_lost || context.looks_restored && !self.row.is_missing) && !context.is_confirmed
     }
 
     /// What the link should say of its row from now on, if that has changed.
-    pub fn revised(&self, answer: &Answer, grounds: Grounds) -> Option<RowEvidence> {
-        let missing = RowEvidence { is_missing: true, may_be_lost: self.may_be_lost(grounds), ..self.row };
+    pub fn updated_evidence(&self, answer: &RereadResult, context: AbsenceContext) -> Option<RowEvidence> {
+        let missing = RowEvidence { is_missing: true, may_be_lost: self.may_be_lost(context), ..self.row };
         let revised = match answer {
-            Answer::Unselected => RowEvidence::present(self.row.seen.max(Seen::Alone), self.row.key),
-            Answer::Gone => missing,
-            Answer::Unasked if grounds.gap.is_none() => missing,
+            RereadResult::NotSelected => RowEvidence::present(self.row.seen.max(Seen::Alone), self.row.key),
+            RereadResult::Gone => missing,
+            RereadResult::NotAsked if context.gap.is_none() => missing,
             _ => self.row,
         };
         (revised != self.row).then_some(revised)
@@ -285,17 +287,17 @@ pub fn is_mass_delete(listing: &Listing, missing: usize, live_links: usize) -> b
 
 /// What an entry in a flow's `deletions` proves. Such a log may go on naming an ID that has been
 /// undeleted since, or given to a new row.
-pub fn judge_logged_deletion(answer: &Answer, is_listed: bool, row_is_later: bool) -> Absence {
+pub fn judge_logged_deletion(answer: &RereadResult, is_listed: bool, row_is_later: bool) -> AbsenceVerdict {
     match answer {
-        Answer::Gone | Answer::Unselected => Absence::Deleted,
-        Answer::Unasked if !is_listed => Absence::Deleted,
-        Answer::Read | Answer::Unasked if row_is_later => Absence::Harmless,
-        Answer::Read | Answer::Unasked => Absence::Unproven(
+        RereadResult::Gone | RereadResult::NotSelected => AbsenceVerdict::Deleted,
+        RereadResult::NotAsked if !is_listed => AbsenceVerdict::Deleted,
+        RereadResult::Found | RereadResult::NotAsked if row_is_later => AbsenceVerdict::Harmless,
+        RereadResult::Found | RereadResult::NotAsked => AbsenceVerdict::Unproven(
             "deletions names it, but the row is still there, so nothing was deleted. \
              If the system keeps its deleted rows, add deleted. If the row is live, drop this item"
                 .into(),
         ),
-        Answer::Failed(cause) => Absence::Unproven(format!(
+        RereadResult::Failed(cause) => AbsenceVerdict::Unproven(format!(
             "deletions names it, but it could not be asked for by its ID, so nothing was deleted yet ({cause})"
         )),
     }

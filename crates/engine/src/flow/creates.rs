@@ -21,32 +21,32 @@ use std::{
 use crosstie_model::{Moment, Raw, RawEntity, RecordId, Text, flow::Endpoint, shortened};
 use serde_json::Value as Json;
 
-use super::{Doubt, KeyTrust, Message, holds_payload};
+use super::{CreateInDoubt, KeyRetention, Message, holds_payload};
 use crate::Via;
 
 /// What a look-up showed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sighting {
+pub enum SearchResult {
     /// There is no look-up, or the item has no value for it.
-    Unsought,
-    Nothing,
-    One(String),
+    NotSearched,
+    NotFound,
+    Found(String),
     /// It failed, or found several, or found one that is another's. That never means that there is none.
-    Unclear(String),
+    Inconclusive(String),
 }
 
-impl Sighting {
+impl SearchResult {
     /// `found` is None where there was nothing to look by.
     pub fn of(endpoint: &Endpoint, found: Option<&[Json]>) -> Self {
-        let Some(found) = found else { return Self::Unsought };
+        let Some(found) = found else { return Self::NotSearched };
         match found.iter().map(|record| endpoint.id.exact_id(record)).collect::<Option<Vec<_>>>().as_deref() {
-            None => Self::Unclear(format!(
+            None => Self::Inconclusive(format!(
                 "the look-up found a record with no ID in `{}`. Check its items",
                 endpoint.id
             )),
-            Some([]) => Self::Nothing,
-            Some([id]) => Self::One((*id).into()),
-            Some(ids) => Self::Unclear(format!(
+            Some([]) => Self::NotFound,
+            Some([id]) => Self::Found((*id).into()),
+            Some(ids) => Self::Inconclusive(format!(
                 "the look-up found several records ({}). Remove all but one",
                 shortened(&ids.join(", "), 200)
             )),
@@ -56,7 +56,7 @@ impl Sighting {
 
 /// Who has one of the destination's IDs already.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum IdOwner {
     /// A source's ID, or in a hub flow a record's.
     Key(Text),
     /// The same, where a whole read has lacked the row.
@@ -70,41 +70,42 @@ pub enum Owner {
 
 /// The IDs that the creates of one set have taken. Two creates with one row would overwrite each other for good.
 #[derive(Default)]
-pub struct Claims(HashSet<Text>);
+pub struct ClaimedIds(HashSet<Text>);
 
-impl Claims {
+impl ClaimedIds {
     /// What a look-up's finding of this row comes to.
-    pub fn found(&mut self, id: &str, key: &Text, owner: Option<&Owner>) -> Sighting {
+    pub fn found(&mut self, id: &str, key: &Text, owner: Option<&IdOwner>) -> SearchResult {
         match self.rival(id, key, owner) {
-            Some(rival) => {
-                Sighting::Unclear(format!("the look-up found `{}`, which {rival}", shortened(id, 100)))
-            }
-            None => Sighting::One(id.into()),
+            Some(rival) => SearchResult::Inconclusive(format!(
+                "the look-up found `{}`, which {rival}",
+                shortened(id, 100)
+            )),
+            None => SearchResult::Found(id.into()),
         }
     }
 
     /// Whether a create may keep the ID that it was answered with. Some destinations answer with an
     /// existing row that they have updated instead. An insert into a table never does, so there
     /// an ID whose row was missing has only been given out again.
-    pub fn made(&mut self, endpoint: &Endpoint, id: &str, key: &Text, owner: Option<&Owner>) -> bool {
+    pub fn made(&mut self, endpoint: &Endpoint, id: &str, key: &Text, owner: Option<&IdOwner>) -> bool {
         let owner = owner.filter(|owner| match owner {
-            Owner::Missing(_) => endpoint.http().is_some(),
-            Owner::Unchecked(_) => false,
-            Owner::Key(_) | Owner::Entry(_) => true,
+            IdOwner::Missing(_) => endpoint.http().is_some(),
+            IdOwner::Unchecked(_) => false,
+            IdOwner::Key(_) | IdOwner::Entry(_) => true,
         });
         self.rival(id, key, owner).is_none()
     }
 
-    fn rival(&mut self, id: &str, key: &Text, owner: Option<&Owner>) -> Option<String> {
+    fn rival(&mut self, id: &str, key: &Text, owner: Option<&IdOwner>) -> Option<String> {
         match owner {
-            Some(Owner::Key(other) | Owner::Missing(other)) if other != key => {
+            Some(IdOwner::Key(other) | IdOwner::Missing(other)) if other != key => {
                 Some(format!("is already cross-referenced to `{}`", shortened(other, 100)))
             }
-            Some(Owner::Unchecked(other)) if other != key => Some(format!(
+            Some(IdOwner::Unchecked(other)) if other != key => Some(format!(
                 "is the row of record {other}. If the two are one thing, merge them, after restoring that one if \
                  need be"
             )),
-            Some(Owner::Entry(entry)) => {
+            Some(IdOwner::Entry(entry)) => {
                 Some(format!("waits in quarantine entry {entry}. Resolve that first"))
             }
             _ => (!self.0.insert(id.into())).then(|| "is already cross-referenced to another item".into()),
@@ -133,10 +134,10 @@ pub struct Means {
 }
 
 impl Means {
-    pub fn of(endpoint: &Endpoint, trust: Option<KeyTrust>) -> Self {
+    pub fn of(endpoint: &Endpoint, trust: Option<KeyRetention>) -> Self {
         Self {
             idempotent: endpoint.idempotent,
-            key_is_lost: trust == Some(KeyTrust::Lost),
+            key_is_lost: trust == Some(KeyRetention::Lost),
             lag: endpoint.lag,
         }
     }
@@ -145,28 +146,29 @@ impl Means {
     /// A read that finds nothing counts only where the look-up has nothing to say.
     pub fn settle(
         mut self,
-        doubt: Option<&Doubt>,
-        looked_up: Sighting,
-        read: Option<Sighting>,
+        doubt: Option<&CreateInDoubt>,
+        looked_up: SearchResult,
+        read: Option<SearchResult>,
         now: Moment,
     ) -> Step {
-        let is_silent = looked_up == Sighting::Unsought || looked_up == Sighting::Nothing && self.key_is_lost;
-        let read = read.filter(|read| is_silent || *read != Sighting::Nothing);
+        let is_silent =
+            looked_up == SearchResult::NotSearched || looked_up == SearchResult::NotFound && self.key_is_lost;
+        let read = read.filter(|read| is_silent || *read != SearchResult::NotFound);
         self.key_is_lost &= read.is_none();
         self.step(doubt, read.unwrap_or(looked_up), now)
     }
 
-    pub fn step(self, doubt: Option<&Doubt>, sighting: Sighting, now: Moment) -> Step {
+    pub fn step(self, doubt: Option<&CreateInDoubt>, sighting: SearchResult, now: Moment) -> Step {
         let wait = |reason: &str| Step::Wait(reason.into());
         match (sighting, doubt) {
-            (Sighting::One(id), _) => Step::Adopt(id),
-            (Sighting::Unclear(reason), _) => Step::Wait(reason),
+            (SearchResult::Found(id), _) => Step::Adopt(id),
+            (SearchResult::Inconclusive(reason), _) => Step::Wait(reason),
             (_, None) => Step::Create,
-            (_, Some(doubt)) if doubt.was_taken => {
+            (_, Some(doubt)) if doubt.was_accepted => {
                 wait("the destination took it, and its ID has not been found")
             }
             _ if self.idempotent => Step::Repeat,
-            (Sighting::Unsought, _) => wait("nothing can show whether it was created"),
+            (SearchResult::NotSearched, _) => wait("nothing can show whether it was created"),
             _ if self.key_is_lost => {
                 wait("the destination does not keep the key, so not finding it shows nothing")
             }
@@ -180,8 +182,8 @@ impl Means {
 
 /// Whether an incremental flow should read everything now. Its usual read passes over a row that
 /// was stamped by a clock that is behind, so only a complete one can show that a create made none.
-pub fn needs_whole_read(doubts: &[Message], lag: Duration, last: Option<Moment>, now: Moment) -> bool {
-    let open = doubts.iter().filter_map(|message| message.doubt.as_ref()).filter(|doubt| !doubt.was_taken);
+pub fn needs_complete_read(doubts: &[Message], lag: Duration, last: Option<Moment>, now: Moment) -> bool {
+    let open = doubts.iter().filter_map(|message| message.doubt.as_ref()).filter(|doubt| !doubt.was_accepted);
     open.map(|doubt| doubt.since.after(lag)).any(|visible| visible <= now && last < Some(visible))
 }
 
@@ -196,7 +198,7 @@ pub struct EchoSearch {
     /// By the ID that a create was answered with although another record has it: that create's record.
     contested: HashMap<Text, Text>,
     /// New rows that may be such a create's, edited since. With no match rule, each would become a duplicate.
-    strangers: Vec<RawEntity>,
+    unmatched_rows: Vec<RawEntity>,
     has_match_rules: bool,
 }
 
@@ -213,13 +215,13 @@ impl EchoSearch {
     pub fn new(endpoint: &Endpoint, has_match_rules: bool, doubts: Vec<Message>) -> Self {
         let (mut unfound, mut taken, mut contested) = (VecDeque::new(), HashSet::new(), HashMap::new());
         for (record, doubt) in doubts.into_iter().filter_map(|message| Some((message.key, message.doubt?))) {
-            let Doubt { mut payload, contested_id, was_taken, .. } = *doubt;
-            taken.extend(was_taken.then(|| record.clone()));
+            let CreateInDoubt { mut payload, contested_id, was_accepted, .. } = *doubt;
+            taken.extend(was_accepted.then(|| record.clone()));
             endpoint.key_field.iter().for_each(|key_field| key_field.remove(&mut payload));
             contested.extend(contested_id.map(|id| (id, record.clone())));
             unfound.push_back((record, payload));
         }
-        Self { unfound, taken, found: HashMap::new(), contested, strangers: Vec::new(), has_match_rules }
+        Self { unfound, taken, found: HashMap::new(), contested, unmatched_rows: Vec::new(), has_match_rules }
     }
 
     pub fn is_over(&self) -> bool {
@@ -245,7 +247,7 @@ impl EchoSearch {
         let is_its = |(record, payload): &(Text, Json)| {
             named.map_or_else(|| holds_payload(row, payload), |named| named == record.as_str())
         };
-        match self.unfound.iter().position(is_its).and_then(|place| self.unfound.remove(place)) {
+        match self.unfound.iter().position(is_its).and_then(|index| self.unfound.remove(index)) {
             Some((record, _)) => {
                 // Whose row a contested ID is, only a steward can say.
                 let id = entity.id().filter(|&id| !self.contested.contains_key(id));
@@ -257,7 +259,7 @@ impl EchoSearch {
                 entity.set("_record", Raw::Text(record));
             }
             None if named.is_none() && !self.has_match_rules => {
-                self.strangers.push(entity);
+                self.unmatched_rows.push(entity);
                 return None;
             }
             None => {}
@@ -271,29 +273,33 @@ impl EchoSearch {
 
     /// Lets go of the rows with these IDs, which have turned out to be something else than a create's.
     pub fn release(&mut self, ids: &HashSet<Text>) -> Vec<RawEntity> {
-        self.strangers.extract_if(.., |row| row.id().is_some_and(|id| ids.contains(id))).collect()
+        self.unmatched_rows.extract_if(.., |row| row.id().is_some_and(|id| ids.contains(id))).collect()
     }
 
-    pub fn strangers(&self) -> usize {
-        self.strangers.len()
+    pub fn unmatched_rows(&self) -> usize {
+        self.unmatched_rows.len()
     }
 
     /// Once every create has been found, the strangers are what they seem.
-    pub fn cleared_strangers(&mut self) -> Vec<RawEntity> {
-        if self.is_over() { std::mem::take(&mut self.strangers) } else { Vec::new() }
+    pub fn take_cleared_rows(&mut self) -> Vec<RawEntity> {
+        if self.is_over() { std::mem::take(&mut self.unmatched_rows) } else { Vec::new() }
     }
 
-    pub fn forget_strangers(&mut self) {
-        self.strangers.clear();
+    pub fn forget_unmatched_rows(&mut self) {
+        self.unmatched_rows.clear();
     }
 
     /// A whole read shows that a create which it did not bring was not made, unless the source has
     /// brought a new record since: that may be its row, edited.
-    pub fn sighting(&self, message: &Message, read: ReadEvidence, lag: Duration) -> Option<Sighting> {
+    pub fn sighting(&self, message: &Message, read: ReadEvidence, lag: Duration) -> Option<SearchResult> {
         let doubt = message.doubt.as_ref()?;
-        let is_absent = self.strangers.is_empty()
+        let is_absent = self.unmatched_rows.is_empty()
             && read.whole_since >= Some(doubt.since.after(lag))
             && read.newest_record <= doubt.last_record;
-        self.found.get(&message.key).cloned().map(Sighting::One).or(is_absent.then_some(Sighting::Nothing))
+        self.found
+            .get(&message.key)
+            .cloned()
+            .map(SearchResult::Found)
+            .or(is_absent.then_some(SearchResult::NotFound))
     }
 }

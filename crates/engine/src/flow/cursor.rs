@@ -77,7 +77,7 @@ impl Cursor {
 
     /// Keeps the next read from passing an open transaction. The `previous` cursor was kept from passing it
     /// too, so there is no need to go back further than that, even for one whose age is unknown.
-    pub fn held_back(self, open_since: Option<Moment>, previous: Option<&Self>) -> Self {
+    pub fn before_open_transaction(self, open_since: Option<Moment>, previous: Option<&Self>) -> Self {
         let floor = previous.map_or(Moment(0), |previous| previous.reached().before(previous.time_taken()));
         Self { open_since: open_since.map(|began| began.max(floor)), ..self }
     }
@@ -92,7 +92,7 @@ impl Cursor {
     }
 
     /// Where the next read starts. A source mostly understands its own spelling, so that is kept by default.
-    pub fn rewound(&self, since: &Since, spelling: &Spelling) -> Json {
+    pub fn next_since(&self, since: &Since, spelling: &Spelling) -> Json {
         // After 02:50 in summer time, a column of local times may go on with 02:10 in winter time.
         let repeated = repeated_after(self.reached(), spelling);
         let earlier = match self.is_passed && repeated.is_zero() {
@@ -175,10 +175,13 @@ mod tests {
         };
         let time = |clock: &str| format!("2025-01-01T{clock}:00Z");
         let at = |clock: &str| Cursor::at(&time(clock).into(), &spelling, Moment(i64::MAX)).unwrap();
-        let held = at("12:00").held_back(time("10:00").parse().ok(), Some(&at("09:00")));
-        assert_eq!(held.rewound(&since, &spelling), time("09:59"));
-        let of_unknown_age = at("13:00").held_back(Some(Moment(0)), Some(&held));
-        assert_eq!(of_unknown_age.rewound(&since, &spelling), time("09:59"));
-        assert_eq!(at("13:00").held_back(None, Some(&held)).rewound(&since, &spelling), time("12:59"));
+        let held = at("12:00").before_open_transaction(time("10:00").parse().ok(), Some(&at("09:00")));
+        assert_eq!(held.next_since(&since, &spelling), time("09:59"));
+        let of_unknown_age = at("13:00").before_open_transaction(Some(Moment(0)), Some(&held));
+        assert_eq!(of_unknown_age.next_since(&since, &spelling), time("09:59"));
+        assert_eq!(
+            at("13:00").before_open_transaction(None, Some(&held)).next_since(&since, &spelling),
+            time("12:59")
+        );
     }
 }

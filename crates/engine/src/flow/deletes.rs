@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// They are stored with every commit of the flow, and compared with every set of its creates.
-const MOST_REMEMBERED: usize = 5000;
+const MAX_REMEMBERED: usize = 5000;
 
 /// The records whose rows a flow has deleted since its last complete read.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -43,14 +43,14 @@ impl UnconfirmedDeletes {
 
     pub fn add(&mut self, record: RecordId) {
         match self {
-            Self::Of(records) if records.len() < MOST_REMEMBERED => records.push(record),
+            Self::Of(records) if records.len() < MAX_REMEMBERED => records.push(record),
             _ => *self = Self::TooMany,
         }
     }
 }
 
 /// The row of a deleted or merged record, which has not been seen to be gone.
-pub enum Suspect {
+pub enum LeftoverRow {
     /// Its delete is yet to be sent, has failed, or was dropped.
     Undeleted,
     /// Its delete was answered as a success, in a system that is not read.
@@ -63,14 +63,14 @@ pub enum Suspect {
 
 /// Such rows, ready to be compared with creates.
 #[derive(Default)]
-pub struct Suspects {
-    rows: HashMap<RecordId, Suspect>,
-    records: Deleted,
+pub struct LeftoverRows {
+    rows: HashMap<RecordId, LeftoverRow>,
+    records: DeletedIndex,
 }
 
 /// Deleted records, filed for matching. The store files none whose delete was taken, and none by its row's values.
 #[derive(Default)]
-struct Deleted {
+struct DeletedIndex {
     /// Those that have been restored, by the record that each is now.
     restored: HashMap<RecordId, Vec<RecordId>>,
     by_key: HashMap<i64, Vec<(RecordId, Arc<Fields>)>>,
@@ -78,16 +78,16 @@ struct Deleted {
 
 /// What a flow's reads have left unseen.
 #[derive(Clone, Copy)]
-pub struct Unseen<'u> {
+pub struct UnseenRows<'u> {
     pub deletes: &'u UnconfirmedDeletes,
-    pub suspects: &'u Suspects,
+    pub leftovers: &'u LeftoverRows,
     /// The last read brought only changes, so a record that has lost its link may still have a row.
     pub unchanged_rows: bool,
 }
 
 /// A create that a flow passes over, because the row of a deleted record may still be there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wait {
+pub struct WaitingCreate {
     pub record: RecordId,
     /// One that it matches, or itself if it has been restored.
     pub ended: RecordId,
@@ -97,63 +97,63 @@ pub struct Wait {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OldRow {
     /// Its delete, or the ID for that, is still to come.
-    Due,
+    DeleteDue,
     /// It is in a mirror, and a steward has dropped its delete.
-    Abandoned,
+    DeleteDropped,
     /// It is due no delete, so only asking for it can show that it has gone.
-    Spared(Identity),
+    Retained(Identity),
     /// Its delete was answered as a success, and it has this ID.
-    Unconfirmed(Text),
+    DeleteUnconfirmed(Text),
 }
 
 impl OldRow {
-    pub fn spared(&self) -> Option<&Identity> {
-        if let Self::Spared(row) = self { Some(row) } else { None }
+    pub fn retained(&self) -> Option<&Identity> {
+        if let Self::Retained(row) = self { Some(row) } else { None }
     }
 }
 
 /// What stands in the way of some creates.
 #[derive(Default)]
-pub struct Clearance {
-    pub waits: Vec<Wait>,
+pub struct CreateCheck {
+    pub waits: Vec<WaitingCreate>,
     pub needs_complete_read: bool,
 }
 
 impl Engine<'_> {
     /// Looks at those of the records that are due a create in this source.
-    pub fn clear_creates(
+    pub fn check_creates(
         &mut self,
         domain: &Domain,
         source: &Source,
         records: &[RecordId],
-        unseen: Unseen,
-    ) -> Result<Clearance, Fault> {
+        unseen: UnseenRows,
+    ) -> Result<CreateCheck, Fault> {
         self.set.fetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
         let mut waits = Vec::new();
-        for (create, rows) in creates.iter().zip(self.old_rows(domain, source, &creates, unseen.suspects)?) {
-            waits.extend(self.first_in_the_way(domain, source, create, rows)?);
+        for (create, rows) in creates.iter().zip(self.old_rows(domain, source, &creates, unseen.leftovers)?) {
+            waits.extend(self.first_blocking_row(domain, source, create, rows)?);
         }
         creates.retain(|record| waits.iter().all(|wait| wait.record != record.id));
         let needs_complete_read = unseen.unchanged_rows
             && creates.iter().any(|record| record.has_lost_link_in(source.id))
-            || self.may_double_kept_row(domain, source, &creates, unseen.deletes)?;
-        Ok(Clearance { waits, needs_complete_read })
+            || self.may_duplicate_kept_row(domain, source, &creates, unseen.deletes)?;
+        Ok(CreateCheck { waits, needs_complete_read })
     }
 
     /// Adds those whose deletes were dropped, which are in no queue.
-    pub fn file_suspects(
+    pub fn index_leftover_rows(
         &mut self,
         domain: &Domain,
         source: &Source,
-        mut rows: Vec<(RecordId, Suspect)>,
-    ) -> Result<Suspects, Fault> {
+        mut rows: Vec<(RecordId, LeftoverRow)>,
+    ) -> Result<LeftoverRows, Fault> {
         let dropped = self.set.filed(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
-        rows.extend(dropped.into_iter().map(|id| (RecordId(id), Suspect::Undeleted)));
+        rows.extend(dropped.into_iter().map(|id| (RecordId(id), LeftoverRow::Undeleted)));
         let records =
-            self.file_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
-        Ok(Suspects { rows: rows.into_iter().collect(), records })
+            self.index_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        Ok(LeftoverRows { rows: rows.into_iter().collect(), records })
     }
 
     /// For each create, the rows that it may double, with their records.
@@ -162,20 +162,20 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         creates: &[Arc<Record>],
-        suspects: &Suspects,
+        leftovers: &LeftoverRows,
     ) -> Result<Vec<Vec<(RecordId, OldRow)>>, Fault> {
         let mut rows = Vec::new();
         for create in creates {
             let mut own = Vec::new();
-            for ended in self.doubled_by(domain, source, create, &suspects.records) {
-                let row = match &suspects.rows[&ended] {
-                    Suspect::Undeleted | Suspect::Unconfirmed { is_found_by_key: true, .. }
+            for ended in self.duplicated_by(domain, source, create, &leftovers.records) {
+                let row = match &leftovers.rows[&ended] {
+                    LeftoverRow::Undeleted | LeftoverRow::Unconfirmed { is_found_by_key: true, .. }
                         if ended == create.id =>
                     {
                         None
                     }
-                    Suspect::Undeleted => self.set.record(ended)?.old_row_in(source),
-                    Suspect::Unconfirmed { id, .. } => Some(OldRow::Unconfirmed(id.clone())),
+                    LeftoverRow::Undeleted => self.set.record(ended)?.old_row_in(source),
+                    LeftoverRow::Unconfirmed { id, .. } => Some(OldRow::DeleteUnconfirmed(id.clone())),
                 };
                 own.extend(row.map(|row| (ended, row)));
             }
@@ -195,17 +195,17 @@ impl Engine<'_> {
         Ok(rows)
     }
 
-    fn first_in_the_way(
+    fn first_blocking_row(
         &mut self,
         domain: &Domain,
         source: &Source,
         create: &Record,
         rows: Vec<(RecordId, OldRow)>,
-    ) -> Result<Option<Wait>, Fault> {
+    ) -> Result<Option<WaitingCreate>, Fault> {
         for (ended, row) in rows {
             let old = self.set.record(ended)?;
             if !(old.is_due(source, Op::Delete) && self.takes_children_of(domain, source, create, &old)?) {
-                return Ok(Some(Wait { record: create.id, ended, row }));
+                return Ok(Some(WaitingCreate { record: create.id, ended, row }));
             }
         }
         Ok(None)
@@ -221,8 +221,8 @@ impl Engine<'_> {
     ) -> Result<bool, Fault> {
         for id in self.referrers_of(domain, new)? {
             let child = self.set.record(id)?;
-            let mut copies = child.replicas.iter().filter(|copy| copy.source == source.id);
-            if copies.any(|copy| self.copy_refers_to(&child, copy, old)) {
+            let mut replicas = child.replicas.iter().filter(|replica| replica.source == source.id);
+            if replicas.any(|replica| self.copy_refers_to(&child, replica, old)) {
                 return Ok(true);
             }
         }
@@ -230,7 +230,7 @@ impl Engine<'_> {
     }
 
     /// Whether one of these creates would make a second row, if the source had kept a row that it said it deleted.
-    fn may_double_kept_row(
+    fn may_duplicate_kept_row(
         &mut self,
         domain: &Domain,
         source: &Source,
@@ -242,13 +242,18 @@ impl Engine<'_> {
             UnconfirmedDeletes::TooMany => return Ok(true),
             UnconfirmedDeletes::Of(deleted) => deleted,
         };
-        let deleted = self.file_deleted(domain, source, deleted)?;
-        Ok(creates.iter().any(|create| !self.doubled_by(domain, source, create, &deleted).is_empty()))
+        let deleted = self.index_deleted(domain, source, deleted)?;
+        Ok(creates.iter().any(|create| !self.duplicated_by(domain, source, create, &deleted).is_empty()))
     }
 
-    fn file_deleted(&mut self, domain: &Domain, source: &Source, ids: &[RecordId]) -> Result<Deleted, Fault> {
+    fn index_deleted(
+        &mut self,
+        domain: &Domain,
+        source: &Source,
+        ids: &[RecordId],
+    ) -> Result<DeletedIndex, Fault> {
         self.set.fetch_records(ids.iter().copied())?;
-        let mut deleted = Deleted::default();
+        let mut deleted = DeletedIndex::default();
         for &id in ids {
             // A record that has been cleared away since has nothing left to compare.
             let Some(survivor) = self.set.survivor(id)? else { continue };
@@ -257,10 +262,11 @@ impl Engine<'_> {
             }
             let record = self.set.record(id)?;
             let mut versions = vec![record.fields()];
-            let copies = record.replicas.iter().filter(|copy| copy.source == source.id);
-            for copy in copies.filter(|copy| !record.is_live() || copy.took_delete || copy.is_due(Op::Delete))
+            let replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
+            for replica in replicas
+                .filter(|replica| !record.is_live() || replica.took_delete || replica.is_due(Op::Delete))
             {
-                versions.push(self.row_values(domain, &record, copy)?);
+                versions.push(self.row_values(domain, &record, replica)?);
             }
             versions.dedup();
             for values in versions.into_iter().map(Arc::new) {
@@ -273,21 +279,29 @@ impl Engine<'_> {
     }
 
     /// What a copy's row holds. It lacks the record's last edits if the delete overtook them.
-    pub fn row_values(&mut self, domain: &Domain, record: &Record, copy: &Replica) -> Result<Fields, Fault> {
+    pub fn row_values(
+        &mut self,
+        domain: &Domain,
+        record: &Record,
+        replica: &Replica,
+    ) -> Result<Fields, Fault> {
         let mut values = record.fields();
-        for field in domain.fields.iter().filter(|field| copy.view.contains(field.id)) {
-            values.set(field.id, self.resolve(field, copy.source, copy.view.value(field.id), &only_live)?);
+        for field in domain.fields.iter().filter(|field| replica.view.contains(field.id)) {
+            values.set(
+                field.id,
+                self.resolve(field, replica.source, replica.view.value(field.id), &only_live)?,
+            );
         }
         Ok(values)
     }
 
     /// Those of the deleted records whose rows this create would double, if they were still there.
-    fn doubled_by(
+    fn duplicated_by(
         &self,
         domain: &Domain,
         source: &Source,
         create: &Record,
-        deleted: &Deleted,
+        deleted: &DeletedIndex,
     ) -> Vec<RecordId> {
         let mut ids = deleted.restored.get(&create.id).cloned().unwrap_or_default();
         if !deleted.by_key.is_empty() {
@@ -304,37 +318,39 @@ impl Engine<'_> {
 impl Record {
     /// The keys under which it is filed for the sources whose deletes of it a steward has dropped.
     pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
-        let copies = self.undeleted_copies().filter(|copy| self.may_remain_in.contains(&copy.source));
+        let replicas = self.undeleted_copies().filter(|replica| self.may_remain_in.contains(&replica.source));
         // Of any version, since a purge sets the version back without filing the record again.
-        copies
-            .filter(|copy| matches!(copy.outbox.instruction, Some(Instruction::Drop(_))))
-            .map(|copy| dropped_deletes_key(copy.source))
+        replicas
+            .filter(|replica| matches!(replica.outbox.instruction, Some(Instruction::Drop(_))))
+            .map(|replica| dropped_deletes_key(replica.source))
     }
 
     fn old_row_in(&self, source: &Source) -> Option<OldRow> {
-        let copies = || self.undeleted_copies().filter(|copy| copy.source == source.id);
-        self.may_have_row_in(source).then(|| match copies().find_map(Replica::link) {
-            _ if self.is_due(source, Op::Delete) => OldRow::Due,
-            Some(link) => OldRow::Spared(link.identity.clone()),
-            None if copies().any(|copy| copy.outbox.is_dropped(self.version)) => OldRow::Abandoned,
-            None => OldRow::Due,
+        let replicas = || self.undeleted_copies().filter(|replica| replica.source == source.id);
+        self.may_have_row_in(source).then(|| match replicas().find_map(Replica::link) {
+            _ if self.is_due(source, Op::Delete) => OldRow::DeleteDue,
+            Some(link) => OldRow::Retained(link.identity.clone()),
+            None if replicas().any(|replica| replica.outbox.is_dropped(self.version)) => {
+                OldRow::DeleteDropped
+            }
+            None => OldRow::DeleteDue,
         })
     }
 
     fn may_have_row_in(&self, source: &Source) -> bool {
-        self.undeleted_copies().filter(|copy| copy.source == source.id).any(|copy| {
-            match &copy.presence {
+        self.undeleted_copies().filter(|replica| replica.source == source.id).any(|replica| {
+            match &replica.presence {
                 Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 Presence::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => copy.is_due(Op::Delete) || copy.outbox.is_dropped(self.version),
+                Presence::Mirrored => replica.is_due(Op::Delete) || replica.outbox.is_dropped(self.version),
                 Presence::Absent | Presence::Declined => false,
             }
         })
     }
 
     pub fn is_due(&self, source: &Source, op: Op) -> bool {
-        self.replicas.iter().any(|copy| copy.source == source.id && copy.is_due(op))
+        self.replicas.iter().any(|replica| replica.source == source.id && replica.is_due(op))
     }
 }
 

@@ -28,16 +28,16 @@ pub enum Counterpart {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Judgement {
+pub enum ItemDecision {
     Discard,
     Defer(String),
     Fail(String),
-    Send(Parcel),
+    Send(PreparedWrite),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parcel {
-    pub action: Action,
+pub struct PreparedWrite {
+    pub action: WriteAction,
     /// With the destination's IDs added.
     pub item: Json,
     pub payload: Json,
@@ -45,7 +45,7 @@ pub struct Parcel {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum WriteAction {
     Create,
     Update(Text),
     Delete(Text),
@@ -94,22 +94,26 @@ pub fn source_ids<'j>(reference: &CrossReference, item: &'j Json) -> Vec<Option<
 }
 
 /// `counterpart` takes a cross-reference's place in the flow, and a source's ID.
-pub fn judge(flow: &DirectFlow, item: &Json, counterpart: &dyn Fn(usize, &str) -> Counterpart) -> Judgement {
-    decide(flow, item, counterpart).unwrap_or_else(Judgement::Fail)
-}
-
-fn decide(
+pub fn decide_item(
     flow: &DirectFlow,
     item: &Json,
     counterpart: &dyn Fn(usize, &str) -> Counterpart,
-) -> Result<Judgement, String> {
+) -> ItemDecision {
+    try_decide(flow, item, counterpart).unwrap_or_else(ItemDecision::Fail)
+}
+
+fn try_decide(
+    flow: &DirectFlow,
+    item: &Json,
+    counterpart: &dyn Fn(usize, &str) -> Counterpart,
+) -> Result<ItemDecision, String> {
     if !item.is_object() {
         return Err("it is not an object".into());
     }
     let holds = |formula: &Formula| formula.holds(item).map_err(|error| error.0);
     let is_deleted = flow.from.is_deleted(item).map_err(|error| error.0)?;
     if !is_deleted && !flow.when.as_ref().map_or(Ok(true), holds)? {
-        return Ok(Judgement::Discard);
+        return Ok(ItemDecision::Discard);
     }
     let key = key_of(flow, item).map_err(|(_, reason)| reason)?;
     let subject =
@@ -119,23 +123,32 @@ fn decide(
             None => key,
             Some(Counterpart::Known(id) | Counterpart::Kept(id) | Counterpart::Ended(Some(id))) => id,
             Some(Counterpart::InDoubt) => {
-                return Ok(Judgement::Defer("a create in doubt may be this one".into()));
+                return Ok(ItemDecision::Defer("a create in doubt may be this one".into()));
             }
             Some(Counterpart::Expected) if flow.creates().is_none() => {
-                return Ok(Judgement::Defer("its create is on the way".into()));
+                return Ok(ItemDecision::Defer("its create is on the way".into()));
             }
-            Some(_) => return Ok(Judgement::Discard),
+            Some(_) => return Ok(ItemDecision::Discard),
         };
-        let (action, digest) = (Action::Delete(id), digest_of(Json::Null));
-        return Ok(Judgement::Send(Parcel { action, item: item.clone(), payload: Json::Null, digest }));
+        let (action, digest) = (WriteAction::Delete(id), digest_of(Json::Null));
+        return Ok(ItemDecision::Send(PreparedWrite {
+            action,
+            item: item.clone(),
+            payload: Json::Null,
+            digest,
+        }));
     }
     if let Some(stopped) = filter(flow, item, counterpart)? {
         return Ok(stopped);
     }
-    let action = if let Some(Counterpart::Known(id)) = subject { Action::Update(id) } else { Action::Create };
+    let action = if let Some(Counterpart::Known(id)) = subject {
+        WriteAction::Update(id)
+    } else {
+        WriteAction::Create
+    };
     let mut item = item.clone();
-    for (place, reference) in flow.cross_references.iter().enumerate().skip(1) {
-        add_destination_ids(reference, &mut item, &|id| counterpart(place, id));
+    for (index, reference) in flow.cross_references.iter().enumerate().skip(1) {
+        add_destination_ids(reference, &mut item, &|id| counterpart(index, id));
     }
     // A create and the update after it differ in the subject's own ID, which is no change.
     let unnamed = payload(flow, &item);
@@ -146,11 +159,11 @@ fn decide(
     let mut payload = if names_subject { payload(flow, &item) } else { unnamed.clone() }?;
     let mut digested = unnamed.unwrap_or_else(|_| payload.clone());
     flow.to.key_field.iter().for_each(|key_field| key_field.remove(&mut digested));
-    if let (Action::Create, Json::Object(members)) = (&action, &mut payload) {
+    if let (WriteAction::Create, Json::Object(members)) = (&action, &mut payload) {
         // An empty reference clears one, and a new record has none to clear.
         members.retain(|name, value| !value.is_null() || !flow.added_fields().any(|added| added == name));
     }
-    Ok(Judgement::Send(Parcel { action, item, payload, digest: digest_of(digested) }))
+    Ok(ItemDecision::Send(PreparedWrite { action, item, payload, digest: digest_of(digested) }))
 }
 
 /// All must pass, and discarding comes before deferring.
@@ -158,10 +171,10 @@ fn filter(
     flow: &DirectFlow,
     item: &Json,
     counterpart: &dyn Fn(usize, &str) -> Counterpart,
-) -> Result<Option<Judgement>, String> {
+) -> Result<Option<ItemDecision>, String> {
     use Counterpart::*;
     let mut awaited = None;
-    for (place, reference) in flow.cross_references.iter().enumerate() {
+    for (index, reference) in flow.cross_references.iter().enumerate() {
         let values = reference.source_field.all(item).unwrap_or_default();
         let path = &reference.source_field;
         if values.is_empty() && path.is_nested() && id_in(&item[path.root()]).is_some() {
@@ -171,13 +184,13 @@ fn filter(
             return Err(format!("`{}` holds no ID, but a list or an object", reference.source_field));
         }
         for id in values.into_iter().filter_map(id_in) {
-            match (reference.filter, counterpart(place, id)) {
-                (_, Kept(_) | Ended(_)) if place == 0 => return Ok(Some(Judgement::Discard)),
+            match (reference.filter, counterpart(index, id)) {
+                (_, Kept(_) | Ended(_)) if index == 0 => return Ok(Some(ItemDecision::Discard)),
                 (Filter::NotExistOnly, Known(_) | Kept(_) | Ended(_))
                 | (Filter::ExistOnly, Absent | Ended(_)) => {
-                    return Ok(Some(Judgement::Discard));
+                    return Ok(Some(ItemDecision::Discard));
                 }
-                (Filter::None, InDoubt) if place > 0 => {}
+                (Filter::None, InDoubt) if index > 0 => {}
                 (_, Known(_) | Kept(_))
                 | (Filter::None | Filter::NotExistOnly, Absent | Expected | Ended(_)) => {}
                 (_, state) => {
@@ -193,7 +206,7 @@ fn filter(
             }
         }
     }
-    Ok(awaited.map(Judgement::Defer))
+    Ok(awaited.map(ItemDecision::Defer))
 }
 
 /// An empty field gets null. An ID that the destination lacks gets nothing, so that nothing is cleared there.

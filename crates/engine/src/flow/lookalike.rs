@@ -7,13 +7,13 @@ use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A value that more rows than this share points at none of them.
-const MOST_ALIKE: usize = 100;
+const MAX_ALIKE: usize = 100;
 
 /// A row's or a record's values that are not blank, as hashes of their names and of themselves.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Features(Vec<(u64, u64)>);
+pub struct Fingerprint(Vec<(u64, u64)>);
 
-impl Features {
+impl Fingerprint {
     pub fn of<N: AsRef<str>>(values: impl Iterator<Item = (N, Json)>) -> Self {
         let hashed = values.filter(|(_, value)| !value.is_null()).filter_map(|(name, value)| {
             let text = crosstie_match::fold(&value.as_str().map_or_else(|| value.to_string(), String::from))
@@ -45,15 +45,15 @@ pub struct Overlap {
 
 /// The records that may be one row's original.
 #[derive(Default)]
-pub struct Originals {
+pub struct CandidateOriginals {
     best: Overlap,
     records: Vec<RecordId>,
     /// For each of the row's values that some record shares, that record, unless there are several.
     sharers: HashMap<(u64, u64), Option<RecordId>>,
 }
 
-impl Originals {
-    pub fn offer(&mut self, record: RecordId, values: &Features, row: &Features) {
+impl CandidateOriginals {
+    pub fn offer(&mut self, record: RecordId, values: &Fingerprint, row: &Fingerprint) {
         let overlap = row.overlap(values);
         if overlap > self.best {
             (self.best, self.records) = (overlap, Vec::new());
@@ -75,10 +75,10 @@ impl Originals {
 
 /// For a row that has lost its key. An admin may edit a key, but then the row's values are still the payload's,
 /// apart from the one that is being changed.
-pub fn is_strangers_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
+pub fn is_unrelated_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
     let features = |values: &Json| {
         let members = values.as_object().into_iter().flatten().filter(|(name, _)| *name != key_field.root());
-        Features::of(members.map(|(name, value)| (name, value.clone())))
+        Fingerprint::of(members.map(|(name, value)| (name, value.clone())))
     };
     let agreements = features(row).agreements(&features(payload));
     let differing = agreements.iter().filter(|&&is_same| !is_same).count();
@@ -87,33 +87,33 @@ pub fn is_strangers_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
 
 /// Rows, each known by the place at which it was added.
 #[derive(Default)]
-pub struct Lookalikes {
-    rows: Vec<Features>,
+pub struct LookalikeIndex {
+    rows: Vec<Fingerprint>,
     by_value: HashMap<(u64, u64), Vec<usize>>,
-    by_all_values: HashMap<Features, usize>,
+    by_all_values: HashMap<Fingerprint, usize>,
 }
 
-impl Lookalikes {
-    pub fn add(&mut self, row: Features) {
-        let place = self.rows.len();
-        row.0.iter().for_each(|&value| self.by_value.entry(value).or_default().push(place));
-        self.by_all_values.insert(row.clone(), place);
+impl LookalikeIndex {
+    pub fn add(&mut self, row: Fingerprint) {
+        let index = self.rows.len();
+        row.0.iter().for_each(|&value| self.by_value.entry(value).or_default().push(index));
+        self.by_all_values.insert(row.clone(), index);
         self.rows.push(row);
     }
 
-    pub fn row(&self, place: usize) -> &Features {
-        &self.rows[place]
+    pub fn row(&self, index: usize) -> &Fingerprint {
+        &self.rows[index]
     }
 
     /// The place of the row that is most like the record.
-    pub fn nearest(&self, record: &Features) -> Option<(Overlap, usize)> {
+    pub fn nearest(&self, record: &Fingerprint) -> Option<(Overlap, usize)> {
         let sharing = record
             .0
             .iter()
             .filter_map(|value| self.by_value.get(value))
-            .filter(|rows| rows.len() <= MOST_ALIKE);
+            .filter(|rows| rows.len() <= MAX_ALIKE);
         let candidates =
             sharing.flatten().chain(self.by_all_values.get(record).filter(|_| !record.0.is_empty()));
-        candidates.map(|&place| (self.rows[place].overlap(record), place)).max()
+        candidates.map(|&index| (self.rows[index].overlap(record), index)).max()
     }
 }

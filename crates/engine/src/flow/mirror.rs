@@ -3,14 +3,14 @@
 use crosstie_model::{RecordId, Text, flow::Path};
 use serde_json::Value as Json;
 
-use super::{FlowState, is_strangers_row};
+use super::{FlowState, is_unrelated_row};
 
 /// What stands under the ID that the system gave a record's row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowAtId {
     Own,
     Gone,
-    Strangers,
+    Unrelated,
     /// It may be the record's row, whose key somebody has cleared.
     Keyless,
     /// The flow has been pointed at another place, and cannot read a row there.
@@ -31,8 +31,8 @@ impl RowAtId {
         let is_another_records = key_field.id(row).is_some_and(|key| key.parse::<RecordId>().is_ok());
         if !flow.has_lost_key(key_field, key, row) {
             Self::Own
-        } else if is_another_records || flow.has_moved && is_strangers_row(key_field, row, payload) {
-            Self::Strangers
+        } else if is_another_records || flow.has_new_address && is_unrelated_row(key_field, row, payload) {
+            Self::Unrelated
         } else {
             Self::Keyless
         }
@@ -49,7 +49,7 @@ impl RowAtId {
             ),
             (Self::Gone, _) | (_, Some([])) if is_delete => MirrorStep::Done,
             (_, Some([])) => MirrorStep::CreateAgain,
-            (Self::Gone | Self::Strangers, None) => MirrorStep::Fail(
+            (Self::Gone | Self::Unrelated, None) => MirrorStep::Fail(
                 "its row is no longer under its ID, and may have another. Give the flow a `find` by key",
             ),
             (Self::Unknown, None) => MirrorStep::Fail(

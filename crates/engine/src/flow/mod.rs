@@ -10,7 +10,6 @@ mod creates;
 mod cursor;
 mod deletes;
 mod direct;
-mod held;
 mod late_writes;
 mod lookalike;
 mod mapping;
@@ -18,28 +17,33 @@ mod mirror;
 mod state;
 mod time;
 mod versions;
+mod write_check;
 
 pub use absence::{
-    Absence, AbsentLink, Answer, Gap, Grounds, Listed, Listing, Version, address_of, is_mass_delete,
-    judge_logged_deletion,
+    AbsenceContext, AbsenceVerdict, AbsentLink, Listing, ListingDecision, ReadGap, RereadResult, RowVersion,
+    address_of, is_mass_delete, judge_logged_deletion,
 };
-pub use answer::{Attempts, Taken};
-pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
+pub use answer::{AcceptedWrite, WriteAttempts};
+pub use creates::{
+    ClaimedIds, EchoSearch, IdOwner, Means, ReadEvidence, SearchResult, Step, needs_complete_read,
+};
 pub use cursor::Cursor;
-pub use deletes::{Clearance, OldRow, Suspect, Suspects, UnconfirmedDeletes, Unseen, Wait};
-pub use direct::{
-    Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
-    subject_id,
+pub use deletes::{
+    CreateCheck, LeftoverRow, LeftoverRows, OldRow, UnconfirmedDeletes, UnseenRows, WaitingCreate,
 };
-pub use held::{Held, Sight, Unconfirmed};
+pub use direct::{
+    Counterpart, ItemDecision, PreparedWrite, WriteAction, decide_item, is_set_aside, key_of, set_aside_key,
+    source_ids, subject_id,
+};
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
-pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
+pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};
 pub use mirror::{MirrorStep, RowAtId};
 pub use state::{
-    Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Order, PausedRead, Run, RunState,
-    Shortfall, digest_of,
+    Counts, CreateInDoubt, FlowState, KeyRetention, ListOrder, Memo, Message, MessageState, PausedRead, Run,
+    RunState, Shortfall, digest_of,
 };
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};
-pub use versions::{Crossing, Sent, SharedFields, Update, Versions, modified_at};
+pub use versions::{ItemVersions, LastSent, PendingUpdate, SharedFields, TwoWayCheck, modified_at};
+pub use write_check::{Observation, RowComparison, UnconfirmedWrite};

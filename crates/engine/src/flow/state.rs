@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
-use super::{Cursor, UnconfirmedDeletes, Versions};
+use super::{Cursor, ItemVersions, UnconfirmedDeletes};
 use crate::{Digest, Outcome, state::coded};
 
 /// An item that a flow has read and not finished with. A newer version replaces it.
@@ -18,7 +18,7 @@ pub struct Message {
     pub key: Text,
     /// Its order among the flow's messages.
     #[n(1)]
-    pub place: i64,
+    pub sequence: i64,
     #[n(2)]
     pub state: MessageState,
     #[n(3)]
@@ -31,7 +31,7 @@ pub struct Message {
     #[n(5)]
     pub reason: Option<Text>,
     #[n(6)]
-    pub doubt: Option<Box<Doubt>>,
+    pub doubt: Option<Box<CreateInDoubt>>,
 }
 
 coded! {
@@ -49,7 +49,7 @@ coded! {
 
 /// A create that may have happened, with all that it takes to look for it or to repeat it.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Doubt {
+pub struct CreateInDoubt {
     /// No earlier than the call.
     #[n(0)]
     pub since: Moment,
@@ -64,7 +64,7 @@ pub struct Doubt {
     pub item: Json,
     /// The destination took it, and did not say under which ID.
     #[n(4)]
-    pub was_taken: bool,
+    pub was_accepted: bool,
     /// In a direct flow, the digest to keep once it is found.
     #[n(5)]
     pub digest: Option<Digest>,
@@ -87,7 +87,7 @@ pub struct Memo {
     #[n(1)]
     pub digest: Option<Digest>,
     #[n(2)]
-    pub versions: Option<Versions>,
+    pub versions: Option<ItemVersions>,
     /// The flow created that record, and so wrote its key there.
     #[n(3)]
     #[cbor(default)]
@@ -116,10 +116,10 @@ pub struct FlowState {
     #[n(5)]
     pub retried: Option<(Moment, u64)>,
     #[n(6)]
-    pub key_trust: Option<KeyTrust>,
+    pub key_retention: Option<KeyRetention>,
     /// The last number given to a message, and to a run.
     #[n(7)]
-    pub places: i64,
+    pub last_sequence: i64,
     #[n(8)]
     pub runs: i64,
     /// Why it writes nothing, until its definition changes or a run is forced.
@@ -144,7 +144,7 @@ pub struct FlowState {
     /// A flow that only writes has been pointed at another place, where its old IDs may name strangers' rows.
     #[n(15)]
     #[cbor(default)]
-    pub has_moved: bool,
+    pub has_new_address: bool,
     #[n(16)]
     #[cbor(default)]
     pub unconfirmed_deletes: UnconfirmedDeletes,
@@ -193,7 +193,7 @@ pub struct PausedRead {
     #[n(3)]
     pub latest: Option<Cursor>,
     #[n(4)]
-    pub order: Order,
+    pub order: ListOrder,
     #[n(5)]
     pub may_have_skipped: bool,
     /// They wait for its end, since a later row may be the same thing under a new ID. They have no values.
@@ -213,7 +213,7 @@ pub struct PausedRead {
 /// What a list's times of change show of the order that it is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
-pub enum Order {
+pub enum ListOrder {
     /// No two have differed yet.
     #[default]
     #[n(0)]
@@ -224,7 +224,7 @@ pub enum Order {
     Other,
 }
 
-impl Order {
+impl ListOrder {
     /// After one more item, whose time is `next` if it has one.
     pub fn with(self, last: Option<Moment>, next: Option<Moment>) -> Self {
         match (last, next) {
@@ -245,7 +245,7 @@ impl FlowState {
 
     /// Some systems never show the key in a row, and others leave out only an empty one.
     pub fn has_lost_key(&self, key_field: &Path, key: &str, row: &Json) -> bool {
-        let would_show = self.has_moved || self.proven_key_field.as_deref() == Some(key_field.as_str());
+        let would_show = self.has_new_address || self.proven_key_field.as_deref() == Some(key_field.as_str());
         (would_show || key_field.value(row).is_some()) && key_field.id(row) != Some(key.trim())
     }
 }
@@ -253,7 +253,7 @@ impl FlowState {
 /// Whether the destination keeps the key that a create writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
-pub enum KeyTrust {
+pub enum KeyRetention {
     #[n(0)]
     Kept,
     #[n(1)]
@@ -327,9 +327,9 @@ impl Message {
 }
 
 impl FlowState {
-    pub fn next_place(&mut self) -> i64 {
-        self.places += 1;
-        self.places
+    pub fn next_sequence(&mut self) -> i64 {
+        self.last_sequence += 1;
+        self.last_sequence
     }
 }
 

@@ -10,9 +10,9 @@ const SECOND: i64 = 1_000_000;
 /// How far to believe a row in a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
-    Present,
+    Current,
     /// The list may be a search index that has yet to catch up. The row by its ID will tell.
-    AskAgain,
+    Reread,
     /// It cannot be asked for, and the flow's `lag` says that its lists are this far behind.
     Lagging,
 }
@@ -29,11 +29,11 @@ pub fn freshness(listed: Moment, known: KnownTimes, can_ask: bool, lag: Duration
     // A time from before the last read may be a new edit, stamped by a clock that is behind.
     let is_known_version = known.last_read.is_some_and(|read| read <= listed);
     match is_earlier(listed, known.latest) {
-        true if can_ask => Freshness::AskAgain,
+        true if can_ask => Freshness::Reread,
         true if is_known_version && known.latest <= now && now < known.latest.after(lag) => {
             Freshness::Lagging
         }
-        _ => Freshness::Present,
+        _ => Freshness::Current,
     }
 }
 

@@ -18,17 +18,17 @@ const CLOCK_TOLERANCE: Duration = Duration::from_secs(300);
 
 /// What a direct flow remembers of the versions of one item.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Versions {
+pub struct ItemVersions {
     /// The latest time of change that it has taken.
     #[n(0)]
     pub modified: Option<Moment>,
     #[n(1)]
-    pub sent: Option<Sent>,
+    pub sent: Option<LastSent>,
 }
 
 /// The last write of an item whose [`SharedFields`] another flow carries back.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Sent {
+pub struct LastSent {
     /// Of those fields in the source.
     #[n(0)]
     read: Digest,
@@ -56,7 +56,7 @@ pub fn modified_at(
     Ok(Some(at).filter(|&at| at <= now.after(CLOCK_TOLERANCE)))
 }
 
-impl Versions {
+impl ItemVersions {
     /// Whether this item, changed `at`, is known to be older than one that was taken.
     pub fn is_newer_than(&self, flow: &DirectFlow, item: &Json, at: Moment, spelling: &Spelling) -> bool {
         // A local time in the hour that clocks repeat is read as its first pass, and may be its second.
@@ -67,39 +67,39 @@ impl Versions {
     }
 }
 
-impl Sent {
+impl LastSent {
     /// Whether the other flow has changed the source since. The item must then go again even if it looks
     /// unchanged: a user may have put the earlier value back.
-    pub fn is_overwritten_by(self, opposite: Self) -> bool {
-        opposite.first_at > self.at && opposite.written != self.read
+    pub fn is_overwritten_by(self, reverse: Self) -> bool {
+        reverse.first_at > self.at && reverse.written != self.read
     }
 }
 
 /// The fields that two flows in opposite directions both carry, so that each could undo an edit to them.
 #[derive(Clone, Debug)]
 pub struct SharedFields {
-    source: Selection,
-    destination: Selection,
+    source: FieldSelection,
+    destination: FieldSelection,
 }
 
 #[derive(Clone, Debug)]
-enum Selection {
+enum FieldSelection {
     Only(Vec<Path>),
     /// Neither flow has a `map`.
     AllBut(Vec<Path>),
 }
 
 /// An update that is about to be sent.
-pub struct Update<'u> {
+pub struct PendingUpdate<'u> {
     pub item: &'u Json,
     pub read_at: Moment,
     pub payload: &'u Json,
-    pub last: Option<Sent>,
+    pub last: Option<LastSent>,
 }
 
 /// Whether an update may go, where the other direction carries the same fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Crossing {
+pub enum TwoWayCheck {
     /// It overwrites nothing that is new.
     Clear,
     /// Only the destination was edited, and the other flow has yet to carry that.
@@ -111,15 +111,18 @@ pub enum Crossing {
 
 impl SharedFields {
     /// None unless the flows update the same things in opposite directions, each with a field that the other reads.
-    pub fn of(flow: &DirectFlow, opposite: &DirectFlow) -> Option<Self> {
-        Some(Self { source: Selection::of(opposite, flow)?, destination: Selection::of(flow, opposite)? })
+    pub fn of(flow: &DirectFlow, reverse: &DirectFlow) -> Option<Self> {
+        Some(Self {
+            source: FieldSelection::of(reverse, flow)?,
+            destination: FieldSelection::of(flow, reverse)?,
+        })
     }
 
     /// What to remember of a write, which the destination answered with `row`.
-    pub fn sent(&self, update: &Update, row: &Json, at: Moment) -> Sent {
+    pub fn sent(&self, update: &PendingUpdate, row: &Json, at: Moment) -> LastSent {
         let read = self.source.digest(&[update.item]);
         let first_at = update.last.filter(|last| last.read == read).map_or(at, |last| last.first_at);
-        Sent { read, written: self.destination.digest(&[update.payload, row]), at, first_at }
+        LastSent { read, written: self.destination.digest(&[update.payload, row]), at, first_at }
     }
 
     /// `row` is what the destination holds now, and `opposite` the other flow's last write of it.
@@ -127,29 +130,29 @@ impl SharedFields {
     /// The shop's phone=1 goes to the ERP, and a user then sets phone=2 in the shop. The ERP's row comes back
     /// with phone=1, which is only what was written there, and the shop holds a value that neither flow has
     /// seen. So that update waits. Had the ERP's row come back with phone=3, both were edited.
-    pub fn crossing(&self, update: &Update, row: &Json, opposite: Option<Sent>) -> Crossing {
+    pub fn check_update(&self, update: &PendingUpdate, row: &Json, reverse: Option<LastSent>) -> TwoWayCheck {
         let (read, held) = (self.source.digest(&[update.item]), self.destination.digest(&[row]));
         // What the source and the destination held after the last write in either direction.
-        let (own, theirs) = (update.last.map(|own| own.at), opposite.map(|theirs| theirs.at));
+        let (own, theirs) = (update.last.map(|own| own.at), reverse.map(|theirs| theirs.at));
         let agreed = [
             update.last.filter(|_| own >= theirs).map(|own| (own.read, own.written)),
-            opposite.filter(|_| theirs >= own).map(|theirs| (theirs.written, theirs.read)),
+            reverse.filter(|_| theirs >= own).map(|theirs| (theirs.written, theirs.read)),
         ];
         if held == self.destination.digest(&[row, update.payload]) {
-            Crossing::Clear
-        } else if opposite.is_some_and(|theirs| theirs.at > update.read_at && theirs.written != read) {
-            Crossing::Outdated
+            TwoWayCheck::Clear
+        } else if reverse.is_some_and(|theirs| theirs.at > update.read_at && theirs.written != read) {
+            TwoWayCheck::Outdated
         } else if agreed.iter().flatten().any(|&(_, destination)| destination == held) {
-            Crossing::Clear
+            TwoWayCheck::Clear
         } else if agreed.iter().flatten().any(|&(source, _)| source == read) {
-            Crossing::Waiting
+            TwoWayCheck::Waiting
         } else {
-            Crossing::BothEdited
+            TwoWayCheck::BothEdited
         }
     }
 }
 
-impl Selection {
+impl FieldSelection {
     /// The fields that `writer` updates and `reader` sends back.
     fn of(writer: &DirectFlow, reader: &DirectFlow) -> Option<Self> {
         let (subject, theirs) = writer.subject().zip(reader.subject())?;

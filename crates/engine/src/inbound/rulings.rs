@@ -214,7 +214,7 @@ impl<'a> Engine<'a> {
                 self.forget_lost_references(&record)?;
             }
         } else if let Some(key) = arrival.key() {
-            self.keep_out(&key, None)?;
+            self.mark_unsubscribed(&key, None)?;
         }
         self.close_entry(entry, Resolution::Rejected)
     }

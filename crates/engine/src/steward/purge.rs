@@ -190,7 +190,7 @@ impl Engine<'_> {
         for (key, _) in erasure.record.link_rows() {
             let deleted = Tombstone::default();
             self.set.put_tombstone(&key, Some(deleted))?;
-            self.keep_out(&key, None)?;
+            self.mark_unsubscribed(&key, None)?;
         }
         for &erased in &erasure.records {
             let mut record = Record::clone(&*self.set.record(erased)?);

@@ -3,38 +3,42 @@
 use crosstie_model::{Action, Change, ImportKind, Raw, RawEntity, RecordId};
 
 use super::{
-    Consideration, Orders, Subject,
-    course::{Course, Footing},
+    EntitiesByDomain, ImportCandidate, ImportContext,
+    decision::{ImportDecision, LocalState},
 };
 use crate::{Digest, Engine, Fault, Life, LinkRow, Mark, Membership};
 
 impl Engine<'_> {
-    pub(super) fn import_entities(&mut self, of: &Consideration, orders: &mut Orders) -> Result<(), Fault> {
-        let mut subjects = self.named_here(of, false);
-        subjects.extend(self.ends_to_simulate(of)?.into_iter().map(|end| (end, true)));
-        for (subject, is_named) in
-            subjects.into_iter().filter_map(|(id, is_named)| Some((of.subject(id)?, is_named)))
+    pub(super) fn import_entities(
+        &mut self,
+        context: &ImportContext,
+        to_send: &mut EntitiesByDomain,
+    ) -> Result<(), Fault> {
+        let mut candidates = self.named_in_group(context, false);
+        candidates.extend(self.ends_to_consider(context)?.into_iter().map(|end| (end, true)));
+        for (candidate, is_named) in
+            candidates.into_iter().filter_map(|(id, is_named)| Some((context.candidate(id)?, is_named)))
         {
-            let (mut footing, merges) = self.footing_after_merges(subject)?;
-            let course = of.course(subject, &footing);
-            let course = Some(course).filter(|_| is_named || footing.is_here());
-            self.review_membership(subject, course, &mut footing);
-            self.order(subject, course, footing, merges, orders)?;
+            let (mut local, merges) = self.local_state_after_merges(candidate)?;
+            let decision = context.decide(candidate, &local);
+            let decision = Some(decision).filter(|_| is_named || local.is_imported());
+            self.review_membership(candidate, decision, &mut local);
+            self.emit(candidate, decision, local, merges, to_send)?;
         }
         Ok(())
     }
 
     /// Its footing as it will be once the records that it has absorbed have followed, and the entities that do that.
-    pub(super) fn footing_after_merges(
+    pub(super) fn local_state_after_merges(
         &mut self,
-        Subject { record, fit }: Subject,
-    ) -> Result<(Footing, Vec<RawEntity>), Fault> {
-        let (mut footing, mut merges) = (self.footing(fit.key(record.id))?, Vec::new());
-        let can_inherit = !footing.is_unsubscribed();
-        for &id in record.absorbed.iter().filter(|_| !fit.ignores(Change::Deleted)) {
-            let mut loser = self.footing(fit.key(id))?;
+        ImportCandidate { record, active }: ImportCandidate,
+    ) -> Result<(LocalState, Vec<RawEntity>), Fault> {
+        let (mut local, mut merges) = (self.local_state(active.key(record.id))?, Vec::new());
+        let can_inherit = !local.is_unsubscribed();
+        for &id in record.absorbed.iter().filter(|_| !active.ignores(Change::Deleted)) {
+            let mut loser = self.local_state(active.key(id))?;
             if can_inherit && record.is_live() {
-                merges.extend(recall(id, &mut loser, &footing));
+                merges.extend(relink(id, &mut loser, &local));
             }
             if !loser.has_live_link() && loser.entry.is_none() {
                 continue;
@@ -42,101 +46,104 @@ impl Engine<'_> {
             self.set.put_mark(&loser.key, Mark { former: None, awaits: Vec::new(), ..loser.mark.clone() })?;
             let mut delete = delete(id);
             if can_inherit {
-                delete.set("_merged_into", Raw::Text(footing.key.key.clone()));
+                delete.set("_merged_into", Raw::Text(local.key.key.clone()));
             }
-            merges.extend(Some(delete).filter(|delete| !loser.has_taken(delete)));
+            merges.extend(Some(delete).filter(|delete| !loser.already_has(delete)));
             if can_inherit && loser.has_live_link() {
-                if footing.link.is_none() || footing.is_missing_end() && !loser.is_missing_end() {
-                    self.set_membership(record.id, &mut footing, loser.mark.membership);
+                if local.link.is_none() || local.is_missing_end() && !loser.is_missing_end() {
+                    self.set_membership(record.id, &mut local, loser.mark.membership);
                 }
                 // Nothing can be merged into a record until it has been restored.
-                let is_restored = std::mem::take(&mut footing.is_withdrawn);
-                merges.splice(0..0, is_restored.then(|| bare(record.id)));
-                let link = footing.link.or(loser.link);
-                footing.link =
+                let is_restored = std::mem::take(&mut local.is_withdrawn);
+                merges.splice(0..0, is_restored.then(|| id_only(record.id)));
+                let link = local.link.or(loser.link);
+                local.link =
                     link.map(|link| LinkRow { digest: None, live: link.live || is_restored, ..link });
             }
         }
-        Ok((footing, merges))
+        Ok((local, merges))
     }
 
     /// A missing end that has come to be wanted for itself may now pull in others.
     fn review_membership(
         &mut self,
-        Subject { record, fit }: Subject,
-        course: Option<Course>,
-        footing: &mut Footing,
+        ImportCandidate { record, active }: ImportCandidate,
+        decision: Option<ImportDecision>,
+        local: &mut LocalState,
     ) {
         let is_copied =
-            fit.import.kind == ImportKind::Entities(Action::Copy) && !fit.ignores(Change::Created);
-        let qualifies = is_copied && record.passes == Some(true) && footing.is_missing_end();
-        if qualifies || matches!(course, Some(Course::Import(_))) {
-            self.set_membership(record.id, footing, Membership::Own);
+            active.import.kind == ImportKind::Entities(Action::Copy) && !active.ignores(Change::Created);
+        let qualifies = is_copied && record.passes == Some(true) && local.is_missing_end();
+        if qualifies || matches!(decision, Some(ImportDecision::Import(_))) {
+            self.set_membership(record.id, local, Membership::Own);
         }
-        if record.is_live() && std::mem::take(&mut footing.mark.holds_relationships) {
-            self.prompts(&footing.key).reconsidered.push(record.id);
+        if record.is_live() && std::mem::take(&mut local.mark.holds_relationships) {
+            self.pending_tasks(&local.key).reconsidered.push(record.id);
         }
     }
 
-    fn set_membership(&mut self, id: RecordId, footing: &mut Footing, membership: Membership) {
-        if footing.is_missing_end() && membership == Membership::Own && footing.link.is_some() {
-            self.prompts(&footing.key).reconsidered.push(id);
+    fn set_membership(&mut self, id: RecordId, local: &mut LocalState, membership: Membership) {
+        if local.is_missing_end() && membership == Membership::Own && local.link.is_some() {
+            self.pending_tasks(&local.key).reconsidered.push(id);
         }
-        footing.mark.membership = membership;
+        local.mark.membership = membership;
     }
 
     /// Orders what the course calls for, and stores the mark. With no course, only the merges are carried out.
-    pub(super) fn order(
+    pub(super) fn emit(
         &mut self,
-        subject @ Subject { record, fit }: Subject,
-        course: Option<Course>,
-        mut footing: Footing,
+        candidate @ ImportCandidate { record, active }: ImportCandidate,
+        decision: Option<ImportDecision>,
+        mut local: LocalState,
         mut merges: Vec<RawEntity>,
-        orders: &mut Orders,
+        to_send: &mut EntitiesByDomain,
     ) -> Result<(), Fault> {
-        footing.mark.awaits.clear();
-        if footing.has_live_link() {
-            footing.mark.former = None;
+        local.mark.awaits.clear();
+        if local.has_live_link() {
+            local.mark.former = None;
         }
-        let entity = match course {
-            None | Some(Course::Leave(_)) => None,
-            Some(Course::Refresh) => Some(fit.entity(record)),
-            Some(Course::Import(action)) => Some(newcomer(subject, &footing, action)),
-            Some(Course::Restore) => Some(newcomer(subject, &footing, Action::Copy)),
-            Some(Course::Remove) => {
-                footing.mark.former = footing.link.map(|link| link.record).or(footing.mark.former);
-                self.prompts(&footing.key)
+        let entity = match decision {
+            None | Some(ImportDecision::Skip(_)) => None,
+            Some(ImportDecision::Refresh) => Some(active.entity(record)),
+            Some(ImportDecision::Import(action)) => Some(first_entity(candidate, &local, action)),
+            Some(ImportDecision::Restore) => Some(first_entity(candidate, &local, Action::Copy)),
+            Some(ImportDecision::Remove) => {
+                local.mark.former = local.link.map(|link| link.record).or(local.mark.former);
+                self.pending_tasks(&local.key)
                     .reconsidered
-                    .extend((!fit.import.is_of_relationships()).then_some(record.id));
+                    .extend((!active.import.is_of_relationships()).then_some(record.id));
                 Some(delete(record.id))
             }
         };
-        merges.extend(entity.filter(|entity| !footing.has_taken(entity)));
+        merges.extend(entity.filter(|entity| !local.already_has(entity)));
         if !merges.is_empty() {
-            orders.entry(fit.domain.id).or_default().extend(merges);
+            to_send.entry(active.domain.id).or_default().extend(merges);
         }
-        self.set.put_mark(&footing.key, footing.mark)
+        self.set.put_mark(&local.key, local.mark)
     }
 }
 
-fn newcomer(Subject { record, fit }: Subject, footing: &Footing, action: Action) -> RawEntity {
-    let mut entity = fit.entity(record);
+fn first_entity(
+    ImportCandidate { record, active }: ImportCandidate,
+    local: &LocalState,
+    action: Action,
+) -> RawEntity {
+    let mut entity = active.entity(record);
     let op = match action {
         Action::Match => Some("match"),
         Action::Review => Some("review"),
         // It would inherit that of the entity that waits.
-        Action::Copy | Action::Manual => footing.entry.is_some().then_some("upsert"),
+        Action::Copy | Action::Manual => local.entry.is_some().then_some("upsert"),
     };
     entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
-    let former =
-        footing.former.as_ref().filter(|former| footing.link.is_none() && former.life != Life::Purged);
+    let former = local.former.as_ref().filter(|former| local.link.is_none() && former.life != Life::Purged);
     entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
     entity
 }
 
-impl Footing {
+impl LocalState {
     /// Whether sending this again could do nothing but fill the journal, or undo a steward's work on its entry.
-    fn has_taken(&self, entity: &RawEntity) -> bool {
+    fn already_has(&self, entity: &RawEntity) -> bool {
         match (&self.entry, self.link) {
             (Some(entry), _) => {
                 let sent = |name: &str| {
@@ -159,8 +166,8 @@ impl Footing {
 
 /// The publisher restored this record before it merged it, and only its delete was seen here. The entity gives
 /// it back its link, so that the merge reaches the record that it had.
-fn recall(id: RecordId, loser: &mut Footing, survivor: &Footing) -> Option<RawEntity> {
-    let mut entity = bare(id);
+fn relink(id: RecordId, loser: &mut LocalState, survivor: &LocalState) -> Option<RawEntity> {
+    let mut entity = id_only(id);
     let record = match (&loser.former, loser.link) {
         (_, Some(link)) if loser.is_withdrawn => link.record,
         (Some(former), None) if former.is_live() && former.links_of(survivor.key.source).next().is_none() => {
@@ -175,12 +182,12 @@ fn recall(id: RecordId, loser: &mut Footing, survivor: &Footing) -> Option<RawEn
     })
 }
 
-fn bare(id: RecordId) -> RawEntity {
+fn id_only(id: RecordId) -> RawEntity {
     RawEntity(vec![("id".into(), Raw::Text(id.to_string().into()))])
 }
 
 fn delete(id: RecordId) -> RawEntity {
-    let mut entity = bare(id);
+    let mut entity = id_only(id);
     entity.set("_op", Raw::Text("delete".into()));
     entity
 }

@@ -2,12 +2,12 @@
 
 use crosstie_model::{Domain, RecordId};
 
-use super::Errand;
+use super::SubscriptionTask;
 use crate::{Engine, EntityKey, Fault, Mark, Membership, Record, Resolution, matching::entry_probes};
 
 /// What one chunk has left for one subscription to look at in one domain. The IDs are the publisher's.
 #[derive(Default)]
-pub(crate) struct Prompts {
+pub(crate) struct PendingTasks {
     subscribed: Vec<RecordId>,
     /// Records whose relationships may now fare otherwise, for another reason than a new link.
     pub(super) reconsidered: Vec<RecordId>,
@@ -15,14 +15,14 @@ pub(crate) struct Prompts {
 }
 
 impl Engine<'_> {
-    pub(super) fn prompts(&mut self, key: &EntityKey) -> &mut Prompts {
-        self.prompts.entry((key.domain, key.source)).or_default()
+    pub(super) fn pending_tasks(&mut self, key: &EntityKey) -> &mut PendingTasks {
+        self.pending_tasks.entry((key.domain, key.source)).or_default()
     }
 
     /// The link is new, or its record has been restored.
     pub(crate) fn note_link(&mut self, domain: &Domain, key: &EntityKey) {
         if !domain.is_relationship && domain.is_fed_by_subscription(key.source) {
-            self.prompts(key).subscribed.extend(key.key.parse::<RecordId>());
+            self.pending_tasks(key).subscribed.extend(key.key.parse::<RecordId>());
         }
     }
 
@@ -37,19 +37,29 @@ impl Engine<'_> {
                 && domain.source(subscription.source).is_some_and(|source| record.is_open_to(source))
             {
                 let keys = entry_probes(self.model, domain, subscription.source, record);
-                self.prompts.entry((domain.id, subscription.source)).or_default().match_keys.extend(keys);
+                self.pending_tasks
+                    .entry((domain.id, subscription.source))
+                    .or_default()
+                    .match_keys
+                    .extend(keys);
             }
         }
     }
 
-    pub(crate) fn report_prompts(&mut self) {
-        for ((domain, source), prompts) in std::mem::take(&mut self.prompts) {
-            let mut errands = Errand::rematches(domain, prompts.match_keys);
+    pub(crate) fn flush_pending_tasks(&mut self) {
+        for ((domain, source), pending_tasks) in std::mem::take(&mut self.pending_tasks) {
+            let mut tasks = SubscriptionTask::rematches(domain, pending_tasks.match_keys);
             if self.model.subscriptions.iter().any(|one| one.source == source && one.has_relationships()) {
-                errands.extend(Errand::relationships(prompts.subscribed, Errand::FollowUp));
-                errands.extend(Errand::relationships(prompts.reconsidered, Errand::Consider));
+                tasks.extend(SubscriptionTask::relationships(
+                    pending_tasks.subscribed,
+                    SubscriptionTask::FollowUp,
+                ));
+                tasks.extend(SubscriptionTask::relationships(
+                    pending_tasks.reconsidered,
+                    SubscriptionTask::Consider,
+                ));
             }
-            self.changes.errands.extend(errands.into_iter().map(|errand| (domain, source, errand)));
+            self.changes.subscription_tasks.extend(tasks.into_iter().map(|task| (domain, source, task)));
         }
     }
 
@@ -65,11 +75,15 @@ impl Engine<'_> {
             record.drop_link(place);
             self.save_quietly(self.domain(key.domain)?, record)?;
         }
-        self.keep_out(key, former).map(|()| former)
+        self.mark_unsubscribed(key, former).map(|()| former)
     }
 
     /// If this is a subscription's entity, only a request brings it in again.
-    pub(crate) fn keep_out(&mut self, key: &EntityKey, former: Option<RecordId>) -> Result<(), Fault> {
+    pub(crate) fn mark_unsubscribed(
+        &mut self,
+        key: &EntityKey,
+        former: Option<RecordId>,
+    ) -> Result<(), Fault> {
         if !self.domain(key.domain)?.is_fed_by_subscription(key.source) {
             return Ok(());
         }

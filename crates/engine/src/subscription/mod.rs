@@ -4,31 +4,31 @@
 //! All that these rules decide is which entities to send, as the subscription's source. They are then
 //! taken in as any others are.
 
-mod course;
+mod decision;
 mod entities;
-mod errand;
 mod extract;
 mod hooks;
+mod plan;
 mod position;
 mod relationships;
-mod terms;
+mod task;
 
 use std::collections::BTreeMap;
 
 use crosstie_model::{DomainId, RawEntity, RecordId};
-pub use errand::Errand;
 pub use extract::{Enquiry, Extract, Fate, Interest, Outline, Published, Refusal, Selection};
 use foldhash::HashMap;
-pub(crate) use hooks::Prompts;
-pub use position::{Position, Trouble};
-pub use terms::{Misfit, Terms};
+pub(crate) use hooks::PendingTasks;
+pub use plan::{ImportPlan, ImportProblem};
+pub use position::{Position, SubscriptionFailure};
+pub use task::SubscriptionTask;
 
-use self::terms::Fit;
+use self::plan::ActiveImport;
 use crate::{Engine, Fault};
 
 /// Why records are being considered.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Occasion<'o> {
+pub enum ImportTrigger<'o> {
     /// An event has named them, or catching up has come to them.
     Event,
     /// They are the relationships of these records, which have just become subscribed.
@@ -39,7 +39,7 @@ pub enum Occasion<'o> {
 
 /// Each stage's entities are taken in before the next stage is decided.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum ImportStage {
     /// With a simulated creation for each end of a relationship.
     Entities,
     MissingEnds,
@@ -47,82 +47,86 @@ pub enum Stage {
 }
 
 /// The entities to send to each domain, in order.
-pub type Orders = BTreeMap<DomainId, Vec<RawEntity>>;
+pub type EntitiesByDomain = BTreeMap<DomainId, Vec<RawEntity>>;
 
 /// What a publisher has answered, and the terms on which it is imported.
-pub struct Consideration<'c> {
-    terms: &'c Terms<'c>,
-    occasion: Occasion<'c>,
+pub struct ImportContext<'c> {
+    plan: &'c ImportPlan<'c>,
+    trigger: ImportTrigger<'c>,
     named: &'c [Published],
     by_id: HashMap<RecordId, &'c Published>,
 }
 
 /// A publisher's record, and the import that it falls under.
 #[derive(Clone, Copy)]
-struct Subject<'s> {
+struct ImportCandidate<'s> {
     record: &'s Published,
-    fit: &'s Fit<'s>,
+    active: &'s ActiveImport<'s>,
 }
 
-impl<'c> Consideration<'c> {
-    pub fn new(terms: &'c Terms<'c>, extract: &'c Extract, occasion: Occasion<'c>) -> Self {
+impl<'c> ImportContext<'c> {
+    pub fn new(plan: &'c ImportPlan<'c>, extract: &'c Extract, trigger: ImportTrigger<'c>) -> Self {
         let by_id =
             extract.related.iter().chain(&extract.records).map(|record| (record.id, record)).collect();
-        Self { terms, occasion, named: &extract.records, by_id }
+        Self { plan, trigger, named: &extract.records, by_id }
     }
 
     /// Those that can have anything to do.
-    pub fn stages(&self) -> &'static [Stage] {
-        match self.named().any(|subject| subject.fit.import.is_of_relationships()) {
-            true => &[Stage::Entities, Stage::MissingEnds, Stage::Relationships],
+    pub fn stages(&self) -> &'static [ImportStage] {
+        match self.named().any(|candidate| candidate.active.import.is_of_relationships()) {
+            true => &[ImportStage::Entities, ImportStage::MissingEnds, ImportStage::Relationships],
             false if self.named.is_empty() => &[],
-            false => &[Stage::Entities],
+            false => &[ImportStage::Entities],
         }
     }
 
-    fn subject(&self, id: RecordId) -> Option<Subject<'c>> {
-        Some(Subject { record: self.by_id.get(&id)?, fit: self.terms.fit(id.domain())? })
+    fn candidate(&self, id: RecordId) -> Option<ImportCandidate<'c>> {
+        Some(ImportCandidate { record: self.by_id.get(&id)?, active: self.plan.active_import(id.domain())? })
     }
 
-    fn named(&self) -> impl Iterator<Item = Subject<'c>> {
-        self.named
-            .iter()
-            .filter_map(|record| Some(Subject { record, fit: self.terms.fit(record.id.domain())? }))
+    fn named(&self) -> impl Iterator<Item = ImportCandidate<'c>> {
+        self.named.iter().filter_map(|record| {
+            Some(ImportCandidate { record, active: self.plan.active_import(record.id.domain())? })
+        })
     }
 }
 
 impl Engine<'_> {
     /// Decides one stage, for the domains of this engine's group.
-    pub fn import(&mut self, of: &Consideration, stage: Stage) -> Result<Orders, Fault> {
-        let mut orders = Orders::new();
-        self.fetch_footings(of)?;
+    pub fn import(&mut self, context: &ImportContext, stage: ImportStage) -> Result<EntitiesByDomain, Fault> {
+        let mut to_send = EntitiesByDomain::new();
+        self.prefetch_local_states(context)?;
         match stage {
-            Stage::Entities => self.import_entities(of, &mut orders)?,
-            Stage::MissingEnds => self.import_missing_ends(of, &mut orders)?,
-            Stage::Relationships => self.import_relationships(of, &mut orders)?,
+            ImportStage::Entities => self.import_entities(context, &mut to_send)?,
+            ImportStage::MissingEnds => self.import_missing_ends(context, &mut to_send)?,
+            ImportStage::Relationships => self.import_relationships(context, &mut to_send)?,
         }
-        Ok(orders)
+        Ok(to_send)
     }
 
     /// Why a publisher's record is here or is not, in words.
-    pub fn explain_import(&mut self, of: &Consideration, id: RecordId) -> Result<Option<String>, Fault> {
-        let Some(subject) = of.subject(id).filter(|subject| self.set.covers(subject.fit.domain.id)) else {
+    pub fn explain_import(&mut self, context: &ImportContext, id: RecordId) -> Result<Option<String>, Fault> {
+        let Some(candidate) =
+            context.candidate(id).filter(|candidate| self.set.covers(candidate.active.domain.id))
+        else {
             return Ok(None);
         };
-        let footing = self.footing(subject.fit.key(id))?;
-        let course = match subject.fit.import.is_of_relationships() {
-            true => self.relationship_course(of, subject, &footing)?,
-            false => of.course(subject, &footing),
+        let local = self.local_state(candidate.active.key(id))?;
+        let decision = match candidate.active.import.is_of_relationships() {
+            true => self.decide_relationship(context, candidate, &local)?,
+            false => context.decide(candidate, &local),
         };
-        Ok(Some(course.describe(subject, &footing)))
+        Ok(Some(decision.describe(candidate, &local)))
     }
 
     /// This group's records, each with whether it was named itself. A merged one stands for its survivor.
-    fn named_here(&self, of: &Consideration, relationships: bool) -> BTreeMap<RecordId, bool> {
+    fn named_in_group(&self, context: &ImportContext, relationships: bool) -> BTreeMap<RecordId, bool> {
         let mut found = BTreeMap::new();
-        let is_wanted =
-            |fit: &Fit| self.set.covers(fit.domain.id) && fit.import.is_of_relationships() == relationships;
-        for Subject { record, .. } in of.named().filter(|subject| is_wanted(subject.fit)) {
+        let is_wanted = |active: &ActiveImport| {
+            self.set.covers(active.domain.id) && active.import.is_of_relationships() == relationships
+        };
+        for ImportCandidate { record, .. } in context.named().filter(|candidate| is_wanted(candidate.active))
+        {
             match record.fate {
                 Fate::Merged(survivor) => drop(found.entry(survivor).or_insert(false)),
                 _ => drop(found.insert(record.id, true)),

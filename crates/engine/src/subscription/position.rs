@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use crosstie_model::{DomainId, Import, Moment, RecordId, Subscription, Text};
 use minicbor::{Decode, Encode};
 
-use super::{Selection, Terms};
+use super::{ImportPlan, Selection};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -26,19 +26,19 @@ pub struct Position {
     pub behind: u64,
     /// The imports that are running, by the publisher's names for their domains.
     #[n(4)]
-    imports: BTreeMap<Text, Running>,
+    imports: BTreeMap<Text, RunningImport>,
     /// The tag that each of those domains had when it was first read.
     #[n(5)]
     tags: BTreeMap<Text, DomainId>,
     #[n(6)]
-    pub trouble: Option<Trouble>,
+    pub failure: Option<SubscriptionFailure>,
     /// The version of the publisher's model, as its feed last said.
     #[n(7)]
     pub published: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-struct Running {
+struct RunningImport {
     #[n(0)]
     digest: u64,
     #[n(1)]
@@ -55,7 +55,7 @@ enum Phase {
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Trouble {
+pub struct SubscriptionFailure {
     #[n(0)]
     pub message: String,
     #[n(1)]
@@ -113,21 +113,24 @@ impl Position {
     }
 
     /// An import that is new, was stopped or has changed has records that no event will name, and so catches up.
-    pub fn adopt(&mut self, terms: &Terms) {
-        let phase = if terms.subscription.follows { Phase::CatchingUp(None) } else { Phase::CaughtUp };
+    pub fn adopt(&mut self, plan: &ImportPlan) {
+        let phase = if plan.subscription.follows { Phase::CatchingUp(None) } else { Phase::CaughtUp };
         let mut earlier = std::mem::take(&mut self.imports);
-        for fit in &terms.fits {
-            let (from, digest) = (&fit.import.from, fit.digest());
+        for active in &plan.active_imports {
+            let (from, digest) = (&active.import.from, active.digest());
             let unchanged = earlier.remove(from).filter(|running| running.digest == digest);
-            self.imports.insert(from.clone(), unchanged.unwrap_or(Running { digest, phase }));
-            self.tags.insert(from.clone(), fit.tag);
+            self.imports.insert(from.clone(), unchanged.unwrap_or(RunningImport { digest, phase }));
+            self.tags.insert(from.clone(), active.tag);
         }
     }
 
     /// An import whose domain is no longer the one that was read. Its records would all come in a second time.
-    pub fn replaced<'t>(&self, terms: &Terms<'t>) -> Option<&'t Import> {
+    pub fn replaced<'t>(&self, plan: &ImportPlan<'t>) -> Option<&'t Import> {
         let is_replaced = |from, tag| self.tags.get(from).is_some_and(|&known| known != tag);
-        terms.fits.iter().find(|fit| is_replaced(&fit.import.from, fit.tag)).map(|fit| fit.import)
+        plan.active_imports
+            .iter()
+            .find(|active| is_replaced(&active.import.from, active.tag))
+            .map(|active| active.import)
     }
 
     /// Whether the ID is known not to be of the domain that this import reads.
@@ -136,8 +139,8 @@ impl Position {
     }
 
     /// Each failure that comes at or after its time doubles the wait for the next try.
-    pub fn note_trouble(&mut self, message: String, now: Moment) -> &mut Trouble {
-        let first = Trouble {
+    pub fn note_failure(&mut self, message: String, now: Moment) -> &mut SubscriptionFailure {
+        let first = SubscriptionFailure {
             message: String::new(),
             since: now,
             failures: 0,
@@ -145,13 +148,13 @@ impl Position {
             stops_all: false,
             is_slow: false,
         };
-        let trouble = self.trouble.get_or_insert(first);
-        if trouble.retry_at <= now {
-            let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(trouble.failures));
-            (trouble.failures, trouble.retry_at) =
-                (trouble.failures.saturating_add(1), now.after(wait.min(LONGEST_RETRY)));
+        let failure = self.failure.get_or_insert(first);
+        if failure.retry_at <= now {
+            let wait = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failure.failures));
+            (failure.failures, failure.retry_at) =
+                (failure.failures.saturating_add(1), now.after(wait.min(LONGEST_RETRY)));
         }
-        (trouble.message, trouble.stops_all, trouble.is_slow) = (message, false, false);
-        trouble
+        (failure.message, failure.stops_all, failure.is_slow) = (message, false, false);
+        failure
     }
 }

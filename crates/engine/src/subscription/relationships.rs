@@ -3,62 +3,62 @@
 use crosstie_model::{Action, Change, EventType, ImportKind, RecordId, Reference, Strategy, Value};
 
 use super::{
-    Consideration, Occasion, Orders, Subject,
-    course::{Course, Footing, Reason},
+    EntitiesByDomain, ImportCandidate, ImportContext, ImportTrigger,
+    decision::{ImportDecision, LocalState, SkipReason},
 };
 use crate::{Engine, Fault, Membership};
 
 /// A relationship's start and end, which are both live at the publisher.
-type Ends<'e> = [(Subject<'e>, Footing); 2];
+type Ends<'e> = [(ImportCandidate<'e>, LocalState); 2];
 
 impl Engine<'_> {
-    pub(super) fn ends_to_simulate(&mut self, of: &Consideration) -> Result<Vec<RecordId>, Fault> {
+    pub(super) fn ends_to_consider(&mut self, context: &ImportContext) -> Result<Vec<RecordId>, Fault> {
         let mut absent = Vec::new();
-        self.each_that_may_pull(of, |_, ends| {
+        self.each_that_may_pull(context, |_, ends| {
             absent
-                .extend(ends.iter().filter(|(_, footing)| !footing.is_here()).map(|(end, _)| end.record.id));
+                .extend(ends.iter().filter(|(_, local)| !local.is_imported()).map(|(end, _)| end.record.id));
         })?;
         Ok(absent)
     }
 
     pub(super) fn import_missing_ends(
         &mut self,
-        of: &Consideration,
-        orders: &mut Orders,
+        context: &ImportContext,
+        to_send: &mut EntitiesByDomain,
     ) -> Result<(), Fault> {
         let mut missing = Vec::new();
-        self.each_that_may_pull(of, |relationship, ends| {
-            if obstacle(of.strategy(relationship), ends).is_none() {
+        self.each_that_may_pull(context, |relationship, ends| {
+            if unmet_strategy(context.strategy(relationship), ends).is_none() {
                 let absent =
-                    ends.iter().filter(|(_, footing)| !footing.is_here() && !footing.is_unsubscribed());
+                    ends.iter().filter(|(_, local)| !local.is_imported() && !local.is_unsubscribed());
                 missing.extend(absent.map(|(end, _)| end.record.id));
             }
         })?;
-        for end in crate::index::sorted_set(missing).into_iter().filter_map(|id| of.subject(id)) {
-            let mut footing = self.footing(end.fit.key(end.record.id))?;
-            footing.mark.membership = Membership::MissingEnd;
-            self.order(end, Some(Course::Import(Action::Copy)), footing, Vec::new(), orders)?;
+        for end in crate::index::sorted_set(missing).into_iter().filter_map(|id| context.candidate(id)) {
+            let mut local = self.local_state(end.active.key(end.record.id))?;
+            local.mark.membership = Membership::MissingEnd;
+            self.emit(end, Some(ImportDecision::Import(Action::Copy)), local, Vec::new(), to_send)?;
         }
         Ok(())
     }
 
     pub(super) fn import_relationships(
         &mut self,
-        of: &Consideration,
-        orders: &mut Orders,
+        context: &ImportContext,
+        to_send: &mut EntitiesByDomain,
     ) -> Result<(), Fault> {
-        for (id, is_named) in self.named_here(of, true) {
-            let Some(subject) = of.subject(id) else { continue };
-            let (mut footing, merges) = self.footing_after_merges(subject)?;
-            let course = Some(self.relationship_course(of, subject, &footing)?)
-                .filter(|_| is_named || footing.is_here());
-            if matches!(course, Some(Course::Import(_))) {
-                footing.mark.membership = Membership::Own;
+        for (id, is_named) in self.named_in_group(context, true) {
+            let Some(candidate) = context.candidate(id) else { continue };
+            let (mut local, merges) = self.local_state_after_merges(candidate)?;
+            let decision = Some(self.decide_relationship(context, candidate, &local)?)
+                .filter(|_| is_named || local.is_imported());
+            if matches!(decision, Some(ImportDecision::Import(_))) {
+                local.mark.membership = Membership::Own;
             }
-            self.order(subject, course, footing, merges, orders)?;
-            let ends = subject.record.ends.into_iter().flatten().filter_map(|end| of.subject(end));
+            self.emit(candidate, decision, local, merges, to_send)?;
+            let ends = candidate.record.ends.into_iter().flatten().filter_map(|end| context.candidate(end));
             for end in ends.filter(|end| !end.record.is_live()) {
-                let key = end.fit.key(end.record.id);
+                let key = end.active.key(end.record.id);
                 let mark = crate::Mark { holds_relationships: true, ..self.set.mark(&key)? };
                 self.set.put_mark(&key, mark)?;
             }
@@ -68,76 +68,82 @@ impl Engine<'_> {
 
     /// One that could not be imported now for the sake of an end does not stay either, or the result would
     /// depend on whether it was considered before that end changed.
-    pub(super) fn relationship_course(
+    pub(super) fn decide_relationship(
         &mut self,
-        of: &Consideration,
-        subject: Subject,
-        footing: &Footing,
-    ) -> Result<Course, Fault> {
-        let course = of.course(subject, footing);
+        context: &ImportContext,
+        candidate: ImportCandidate,
+        local: &LocalState,
+    ) -> Result<ImportDecision, Fault> {
+        let decision = context.decide(candidate, local);
         let is_removable =
-            (footing.has_live_link() || footing.entry.is_some()) && !subject.fit.ignores(Change::Deleted);
-        if !subject.record.is_live() || !course.sends_values() && !is_removable {
-            return Ok(course);
+            (local.has_live_link() || local.entry.is_some()) && !candidate.active.ignores(Change::Deleted);
+        if !candidate.record.is_live() || !decision.sends_values() && !is_removable {
+            return Ok(decision);
         }
-        let ends = match self.ends(of, subject)? {
+        let ends = match self.ends(context, candidate)? {
             Ok(ends) => ends,
             // An end whose delete is ignored stays, and so do its relationships.
             Err(_)
-                if footing.is_here()
-                    && subject.fit.subscription.ignored.contains(&EventType::EntityDeleted) =>
+                if local.is_imported()
+                    && candidate.active.subscription.ignored.contains(&EventType::EntityDeleted) =>
             {
-                return Ok(course);
+                return Ok(decision);
             }
-            Err(_) if is_removable => return Ok(Course::Remove),
-            Err(reason) => return Ok(Course::Leave(reason)),
+            Err(_) if is_removable => return Ok(ImportDecision::Remove),
+            Err(reason) => return Ok(ImportDecision::Skip(reason)),
         };
-        if footing.is_here() {
+        if local.is_imported() {
             let is_stranded = is_removable
-                && course == Course::Refresh
-                && of.may_pull(&ends)
-                && self.has_moved_out_of_reach(subject, footing, &ends)?;
-            return Ok(if is_stranded { Course::Remove } else { course });
+                && decision == ImportDecision::Refresh
+                && context.may_pull(&ends)
+                && self.has_moved_to_unimported_end(candidate, local, &ends)?;
+            return Ok(if is_stranded { ImportDecision::Remove } else { decision });
         }
-        let absent = ends.iter().find(|(_, footing)| !footing.has_live_link());
-        let absent = absent.map(|(end, _)| Reason::EndNotSubscribed(end.record.id));
-        Ok(obstacle(of.strategy(subject), &ends).or(absent).map_or(course, Course::Leave))
+        let absent = ends.iter().find(|(_, local)| !local.has_live_link());
+        let absent = absent.map(|(end, _)| SkipReason::EndNotSubscribed(end.record.id));
+        Ok(unmet_strategy(context.strategy(candidate), &ends)
+            .or(absent)
+            .map_or(decision, ImportDecision::Skip))
     }
 
     /// Whether an end is another record than it was, and one that is not here.
-    fn has_moved_out_of_reach(
+    fn has_moved_to_unimported_end(
         &mut self,
-        subject: Subject,
-        footing: &Footing,
+        candidate: ImportCandidate,
+        local: &LocalState,
         ends: &Ends,
     ) -> Result<bool, Fault> {
-        if ends.iter().all(|(_, end)| end.is_here()) {
+        if ends.iter().all(|(_, end)| end.is_imported()) {
             return Ok(false);
         }
-        let Some((record, place)) = self.linked(&footing.key)? else { return Ok(true) };
-        let held = subject
-            .fit
+        let Some((record, place)) = self.linked(&local.key)? else { return Ok(true) };
+        let held = candidate
+            .active
             .domain
             .ends()
             .into_iter()
             .flatten()
             .map(|(field, _)| record.replicas[place].view.value(field.id));
-        let is_held =
-            |held: &Value, end: &Footing| *held == Value::Reference(Reference::Foreign(end.key.key.clone()));
-        Ok(held.zip(ends).any(|(held, (_, end))| !end.is_here() && !is_held(held, end)))
+        let is_held = |held: &Value, end: &LocalState| {
+            *held == Value::Reference(Reference::Foreign(end.key.key.clone()))
+        };
+        Ok(held.zip(ends).any(|(held, (_, end))| !end.is_imported() && !is_held(held, end)))
     }
 
     fn ends<'c>(
         &mut self,
-        of: &Consideration<'c>,
-        relationship: Subject,
-    ) -> Result<Result<Ends<'c>, Reason>, Fault> {
-        let Some(ids) = relationship.record.ends else { return Ok(Err(Reason::EndPending)) };
-        match ids.map(|id| of.subject(id).filter(|end| end.record.is_live()).ok_or(Reason::EndNotLive(id))) {
+        context: &ImportContext<'c>,
+        relationship: ImportCandidate,
+    ) -> Result<Result<Ends<'c>, SkipReason>, Fault> {
+        let Some(ids) = relationship.record.ends else { return Ok(Err(SkipReason::EndPending)) };
+        match ids.map(|id| {
+            context.candidate(id).filter(|end| end.record.is_live()).ok_or(SkipReason::EndNotLive(id))
+        }) {
             [Ok(start), Ok(end)] => {
-                let mut with_footing =
-                    |end: Subject<'c>| Ok::<_, Fault>((end, self.footing(end.fit.key(end.record.id))?));
-                Ok(Ok([with_footing(start)?, with_footing(end)?]))
+                let mut with_local_state = |end: ImportCandidate<'c>| {
+                    Ok::<_, Fault>((end, self.local_state(end.active.key(end.record.id))?))
+                };
+                Ok(Ok([with_local_state(start)?, with_local_state(end)?]))
             }
             [Err(reason), _] | [_, Err(reason)] => Ok(Err(reason)),
         }
@@ -146,27 +152,29 @@ impl Engine<'_> {
     /// Visits the relationships that are to be imported or refreshed, and that may bring their ends in for that.
     fn each_that_may_pull(
         &mut self,
-        of: &Consideration,
-        mut visit: impl FnMut(Subject, &Ends),
+        context: &ImportContext,
+        mut visit: impl FnMut(ImportCandidate, &Ends),
     ) -> Result<(), Fault> {
-        for (id, is_named) in self.named_here(of, true) {
-            let Some(subject) = of.subject(id).filter(|subject| subject.record.is_live()) else { continue };
-            let footing = self.footing(subject.fit.key(id))?;
-            if (is_named || footing.is_here())
-                && of.course(subject, &footing).sends_values()
-                && let Ok(ends) = self.ends(of, subject)?
-                && of.may_pull(&ends)
+        for (id, is_named) in self.named_in_group(context, true) {
+            let Some(candidate) = context.candidate(id).filter(|candidate| candidate.record.is_live()) else {
+                continue;
+            };
+            let local = self.local_state(candidate.active.key(id))?;
+            if (is_named || local.is_imported())
+                && context.decide(candidate, &local).sends_values()
+                && let Ok(ends) = self.ends(context, candidate)?
+                && context.may_pull(&ends)
             {
-                visit(subject, &ends);
+                visit(candidate, &ends);
             }
         }
         Ok(())
     }
 }
 
-impl Consideration<'_> {
-    fn strategy(&self, relationship: Subject) -> Strategy {
-        match relationship.fit.import.kind {
+impl ImportContext<'_> {
+    fn strategy(&self, relationship: ImportCandidate) -> Strategy {
+        match relationship.active.import.kind {
             ImportKind::Relationships(strategy) if !self.is_requested(relationship.record.id) => strategy,
             _ => Strategy::All,
         }
@@ -174,20 +182,19 @@ impl Consideration<'_> {
 
     /// A record that came in only as a missing end pulls in nothing further.
     fn may_pull(&self, ends: &Ends) -> bool {
-        let Occasion::FollowUp(subscribed) = self.occasion else { return true };
-        ends.iter().any(|(end, footing)| {
-            !footing.is_missing_end() && subscribed.binary_search(&end.record.id).is_ok()
-        })
+        let ImportTrigger::FollowUp(subscribed) = self.trigger else { return true };
+        ends.iter()
+            .any(|(end, local)| !local.is_missing_end() && subscribed.binary_search(&end.record.id).is_ok())
     }
 }
 
 /// Why the strategy does not hold, if it does not.
-fn obstacle(strategy: Strategy, [start, end]: &Ends) -> Option<Reason> {
-    let absent = |(end, footing): &(Subject, Footing)| {
-        (!footing.has_live_link()).then_some(Reason::EndNotSubscribed(end.record.id))
+fn unmet_strategy(strategy: Strategy, [start, end]: &Ends) -> Option<SkipReason> {
+    let absent = |(end, local): &(ImportCandidate, LocalState)| {
+        (!local.has_live_link()).then_some(SkipReason::EndNotSubscribed(end.record.id))
     };
-    let not_its_own = |one: &(Subject, Footing)| {
-        absent(one).or(one.1.is_missing_end().then_some(Reason::MissingEnd(one.0.record.id)))
+    let not_its_own = |one: &(ImportCandidate, LocalState)| {
+        absent(one).or(one.1.is_missing_end().then_some(SkipReason::MissingEnd(one.0.record.id)))
     };
     match strategy {
         Strategy::BothEnds => absent(start).or(absent(end)),

@@ -6,36 +6,36 @@ use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Digest, RequestKey,
     flow::{
-        Action, DELETE_WAITS, Doubt, Judgement, Memo, Message, MessageState, Parcel, Update, Versions,
-        digest_of, is_set_aside, judge, modified_at, subject_id,
+        CreateInDoubt, DELETE_WAITS, ItemDecision, ItemVersions, Memo, Message, MessageState, PendingUpdate,
+        PreparedWrite, WriteAction, decide_item, digest_of, is_set_aside, modified_at, subject_id,
     },
 };
 use crosstie_hub::Entries;
 use crosstie_model::Text;
 use serde_json::{Value as Json, json};
 
-use super::Direct;
+use super::DirectFlowRun;
 use crate::{
-    courier::{first_stop, keep_in_doubt},
-    job::{Halt, Halting, Job},
+    destination::{first_fatal_fault, keep_in_doubt},
+    job::{Job, RunError, RunResult},
 };
 
-const MOST_CLASHES: usize = 3;
+const MAX_ROW_CHANGES: usize = 3;
 const MAY_BE_UNDONE: &str = "it was written, and is sent again within five minutes, since an earlier update that timed out may still land";
 
 pub(super) struct Outgoing {
     pub message: Message,
     pub write: Write,
     pub digest: Digest,
-    versions: Option<Versions>,
+    versions: Option<ItemVersions>,
     /// The destination's record has this item's key, or will once it is created.
     pub has_key: bool,
 }
 
 impl Outgoing {
-    pub fn as_update(&self) -> Update<'_> {
+    pub fn as_update(&self) -> PendingUpdate<'_> {
         let last = self.versions.and_then(|versions| versions.sent);
-        Update {
+        PendingUpdate {
             item: &self.message.item,
             read_at: self.message.received_at,
             payload: &self.write.payload,
@@ -44,10 +44,11 @@ impl Outgoing {
     }
 }
 
-impl Direct<'_> {
-    pub(super) fn consume(&mut self, job: &mut Job) -> Halting {
+impl DirectFlowRun<'_> {
+    pub(super) fn consume(&mut self, job: &mut Job) -> RunResult {
         loop {
-            let mut messages = job.book.messages_in(MessageState::Queued, 0, self.courier.set_size(false))?;
+            let mut messages =
+                job.book.messages_in(MessageState::Queued, 0, self.destination.set_size(false))?;
             // The writes of one set go at once, so two for one record must not share it.
             let (mut subjects, subject) = (HashSet::new(), self.flow.subject());
             let is_first = |message: &&Message| {
@@ -59,10 +60,10 @@ impl Direct<'_> {
             if messages.is_empty() || self.waits_for_destination(job)? {
                 return Ok(());
             }
-            job.check_may_go_on()?;
+            job.check_can_continue()?;
             let mut entries = Entries::default();
             let outgoing = self.prepare(job, messages, &mut entries)?;
-            let outgoing = self.look_first(job, outgoing, &mut entries)?;
+            let outgoing = self.preflight(job, outgoing, &mut entries)?;
             job.commit(entries)?;
             self.send(job, outgoing)?;
         }
@@ -73,7 +74,7 @@ impl Direct<'_> {
         job: &mut Job,
         messages: Vec<Message>,
         entries: &mut Entries,
-    ) -> Halting<Vec<Outgoing>> {
+    ) -> RunResult<Vec<Outgoing>> {
         let counterparts = job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
         let memos =
             job.book.memos(&messages.iter().map(|message| message.key.clone()).collect::<Vec<_>>())?;
@@ -83,27 +84,27 @@ impl Direct<'_> {
             let mut versions = memo.as_ref().and_then(|memo| memo.versions);
             // A create that was adopted, or settled after a doubt, has a new memo.
             if let (Some(memo), None, Ok(modified @ Some(_))) = (&memo, versions, &modified) {
-                versions = Some(Versions { modified: *modified, sent: None });
+                versions = Some(ItemVersions { modified: *modified, sent: None });
                 entries.memos.insert(message.key.clone(), Memo { versions, ..memo.clone() });
             }
-            let judgement = match modified {
+            let decision = match modified {
                 _ if is_set_aside(&message) => {
-                    Judgement::Fail("it was set aside. Correct it in its source".into())
+                    ItemDecision::Fail("it was set aside. Correct it in its source".into())
                 }
-                Err(reason) => Judgement::Fail(reason),
-                Ok(_) => judge(self.flow, &message.item, &|place, id| counterparts.get(place, id)),
+                Err(reason) => ItemDecision::Fail(reason),
+                Ok(_) => decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)),
             };
-            match judgement {
-                Judgement::Send(Parcel { action: Action::Delete(_), .. })
+            match decision {
+                ItemDecision::Send(PreparedWrite { action: WriteAction::Delete(_), .. })
                     if job.state.late_writes.may_undo_delete(&self.flow.to, &message.key) =>
                 {
                     message.enter(MessageState::Deferred, Some(DELETE_WAITS))
                 }
-                Judgement::Send(parcel) if !self.is_unchanged(job, &parcel, memo.as_ref()) => {
-                    let change = match parcel.action {
-                        Action::Create => Change::Create,
-                        Action::Update(id) => Change::Update(id),
-                        Action::Delete(id) => Change::Delete(id),
+                ItemDecision::Send(prepared) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
+                    let change = match prepared.action {
+                        WriteAction::Create => Change::Create,
+                        WriteAction::Update(id) => Change::Update(id),
+                        WriteAction::Delete(id) => Change::Delete(id),
                     };
                     let source_id =
                         self.flow.subject().and_then(|subject| subject.source_field.id(&message.item));
@@ -113,29 +114,29 @@ impl Direct<'_> {
                         message.key.as_str(),
                         message.received_at.0,
                         format!("{change:?}"),
-                        parcel.payload
+                        prepared.payload
                     ]);
                     let mut write = Write {
                         change,
                         key: source_id.map_or_else(|| message.key.clone(), Text::from),
                         idempotency_key: RequestKey(digest_of(version)).to_string().into(),
-                        payload: parcel.payload,
-                        item: parcel.item,
+                        payload: prepared.payload,
+                        item: prepared.item,
                         as_read: None,
                     };
-                    self.courier.add_key(&mut write);
+                    self.destination.add_key(&mut write);
                     let has_key = self.flow.to.key_field.is_some()
                         && write
                             .id()
                             .is_none_or(|id| memo.is_some_and(|memo| memo.has_key && memo.id == *id));
-                    outgoing.push(Outgoing { message, write, digest: parcel.digest, versions, has_key });
+                    outgoing.push(Outgoing { message, write, digest: prepared.digest, versions, has_key });
                     continue;
                 }
-                Judgement::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
-                Judgement::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
-                judgement => {
+                ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
+                ItemDecision::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
+                decision => {
                     let counts = &mut job.run.counts;
-                    *(if judgement == Judgement::Discard {
+                    *(if decision == ItemDecision::Discard {
                         &mut counts.discarded
                     } else {
                         &mut counts.skipped
@@ -149,28 +150,29 @@ impl Direct<'_> {
         Ok(outgoing)
     }
 
-    fn send(&mut self, job: &mut Job, outgoing: Vec<Outgoing>) -> Halting {
+    fn send(&mut self, job: &mut Job, outgoing: Vec<Outgoing>) -> RunResult {
         self.begin_updates(job, &outgoing)?;
-        let abandoned = self.courier.connector.abandoned_calls();
-        let results = self.courier.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
-        job.state.late_writes.end(self.courier.connector.abandoned_calls() > abandoned, job.now());
-        let (mut entries, mut halt) = (Entries::default(), first_stop(&results).map(Halt::from));
+        let abandoned = self.destination.connector.abandoned_calls();
+        let results =
+            self.destination.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
+        job.state.late_writes.end(self.destination.connector.abandoned_calls() > abandoned, job.now());
+        let (mut entries, mut halt) = (Entries::default(), first_fatal_fault(&results).map(RunError::from));
         for (mut one, result) in outgoing.into_iter().zip(results) {
             if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
                 job.state.note_keys_in(key_field, [&written.answer]);
             }
-            if let (Some(opposite), Ok(written)) = (self.opposites.first(), &result) {
+            if let (Some(reverse), Ok(written)) = (self.reverse_flows.first(), &result) {
                 // An answer without the ID is not the row, whatever its fields are called.
                 let row = self.flow.to.id.id(&written.answer).map_or(&Json::Null, |_| &written.answer);
-                let sent = opposite.shared.sent(&one.as_update(), row, job.now());
+                let sent = reverse.shared.sent(&one.as_update(), row, job.now());
                 one.versions.get_or_insert_default().sent = Some(sent);
             }
             let Outgoing { mut message, write, digest, versions, has_key } = one;
             let intent = message.doubt.take();
-            if let (Some(intent), Some(cause)) = (intent, self.courier.cause_of_doubt(&result)) {
-                message.doubt = Some(Box::new(Doubt {
+            if let (Some(intent), Some(cause)) = (intent, self.destination.cause_of_doubt(&result)) {
+                message.doubt = Some(Box::new(CreateInDoubt {
                     since: job.now(),
-                    was_taken: result.is_ok(),
+                    was_accepted: result.is_ok(),
                     cause: cause.into(),
                     ..*intent
                 }));
@@ -180,12 +182,12 @@ impl Direct<'_> {
                 continue;
             }
             match result {
-                Ok(written) if let Some(reason) = self.stray(job, &write, &written) => {
+                Ok(written) if let Some(reason) = self.wrong_id_in_answer(job, &write, &written) => {
                     message.enter(MessageState::Failed, Some(&reason));
-                    halt.get_or_insert(Halt::Own(reason));
+                    halt.get_or_insert(RunError::Flow(reason));
                 }
                 Ok(written) => {
-                    self.enter_written(
+                    self.record_written(
                         job,
                         &mut entries,
                         Outgoing { message, write, digest, versions, has_key },
@@ -194,7 +196,8 @@ impl Direct<'_> {
                     continue;
                 }
                 Err(fault)
-                    if fault.stops_the_flow() || fault == Fault::Changed && self.may_clash(&message.key) =>
+                    if fault.stops_the_flow()
+                        || fault == Fault::Changed && self.may_retry_after_change(&message.key) =>
                 {
                     message.enter(MessageState::Queued, None);
                 }
@@ -216,7 +219,7 @@ impl Direct<'_> {
     }
 
     /// An HTTP server goes on with a call whose sender has been killed. A database rolls it back.
-    fn begin_updates(&self, job: &mut Job, outgoing: &[Outgoing]) -> Halting {
+    fn begin_updates(&self, job: &mut Job, outgoing: &[Outgoing]) -> RunResult {
         let updates = outgoing.iter().filter(|one| matches!(one.write.change, Change::Update(_)));
         let updates =
             Vec::from_iter(updates.map(|one| (one.message.key.clone(), one.write.idempotency_key.clone())));
@@ -227,26 +230,26 @@ impl Direct<'_> {
         Ok(())
     }
 
-    fn may_clash(&mut self, key: &Text) -> bool {
-        let clashes = self.clashes.entry(key.clone()).or_default();
-        *clashes += 1;
-        *clashes <= MOST_CLASHES
+    fn may_retry_after_change(&mut self, key: &Text) -> bool {
+        let row_changes = self.row_changes.entry(key.clone()).or_default();
+        *row_changes += 1;
+        *row_changes <= MAX_ROW_CHANGES
     }
 
-    fn stray(&self, job: &mut Job, write: &Write, written: &Written) -> Option<String> {
+    fn wrong_id_in_answer(&self, job: &mut Job, write: &Write, written: &Written) -> Option<String> {
         // Where the answer's ID is recorded as another cross-reference, it is meant to differ.
         let mut others = self.flow.cross_references.iter().skip(1);
         let is_anothers =
             others.any(|other| other.created_by_this_flow && other.destination_field == self.flow.to.id);
         match (&write.change, &written.id) {
             (Change::Update(id), Some(answered)) if id.trim() != answered.trim() && !is_anothers => {
-                Some(self.courier.stray_update(job, id, answered))
+                Some(self.destination.suspend_for_wrong_id(job, id, answered))
             }
             _ => None,
         }
     }
 
-    fn enter_written(&self, job: &mut Job, entries: &mut Entries, sent: Outgoing, written: Written) {
+    fn record_written(&self, job: &mut Job, entries: &mut Entries, sent: Outgoing, written: Written) {
         let Outgoing { mut message, write, digest, versions, has_key } = sent;
         let key = message.key.clone();
         let counts = &mut job.run.counts;
@@ -260,7 +263,7 @@ impl Direct<'_> {
             subject_id(self.flow, &message.item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)),
         );
         if !matches!(write.change, Change::Delete(_)) {
-            self.pair_others(job, entries, &write.item, &written.answer);
+            self.record_other_ids(job, entries, &write.item, &written.answer);
         }
         let may_be_undone =
             matches!(write.change, Change::Update(_)) && job.state.late_writes.is_overtaken(&key);
@@ -283,8 +286,8 @@ impl Direct<'_> {
     }
 
     /// Records the cross-references, other than the subject, that this flow takes from an answer.
-    pub(super) fn pair_others(&self, job: &mut Job, entries: &mut Entries, item: &Json, answer: &Json) {
-        for (place, other) in self
+    pub(super) fn record_other_ids(&self, job: &mut Job, entries: &mut Entries, item: &Json, answer: &Json) {
+        for (index, other) in self
             .flow
             .cross_references
             .iter()
@@ -293,7 +296,7 @@ impl Direct<'_> {
             .filter(|(_, other)| other.created_by_this_flow)
         {
             match (other.source_field.exact_id(item), other.destination_field.exact_id(answer)) {
-                (Some(ours), Some(theirs)) => entries.pairs.push((place, ours.into(), Some(theirs.into()))),
+                (Some(ours), Some(theirs)) => entries.pairs.push((index, ours.into(), Some(theirs.into()))),
                 (Some(_), None) => job.warn(format!(
                     "an answer had no ID in `{}`, so no cross-reference of {} was stored. Check its destination_field",
                     other.destination_field, other.domain

@@ -1,48 +1,50 @@
 //! A direct flow: `produce` fills its durable queue from the source, and `consume` empties it into the destination.
 
 mod consume;
-mod look_first;
-mod opposite;
+mod preflight;
 mod produce;
+mod reverse;
 mod set_aside;
 
 use std::collections::HashMap;
 
 use crosstie_connect::{Connector, Needs};
-use crosstie_engine::flow::{Action, Judgement, Memo, MessageState, Parcel, is_set_aside, judge};
+use crosstie_engine::flow::{
+    ItemDecision, Memo, MessageState, PreparedWrite, WriteAction, decide_item, is_set_aside,
+};
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
     Formula, Spelling, Text,
     flow::{Access, Call, DirectFlow, Endpoint, HttpEndpoint},
 };
-use opposite::Opposite;
+use reverse::ReverseFlow;
 
 use crate::{
-    courier::{Courier, keep_in_doubt},
-    job::{Halting, Job, Purpose, STRIDE},
-    runner::Open,
+    destination::{Destination, keep_in_doubt},
+    job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
+    runner::OpenConnector,
 };
 
 /// How often one run looks into the creates that it has itself left in doubt.
 const ROUNDS: usize = 3;
 
-pub(crate) struct Direct<'f> {
+pub(crate) struct DirectFlowRun<'f> {
     flow: &'f DirectFlow,
     origin: Option<Box<dyn Connector>>,
-    courier: Courier<'f>,
-    opposites: Vec<Opposite>,
+    destination: Destination<'f>,
+    reverse_flows: Vec<ReverseFlow>,
     /// The source's.
     spelling: Spelling,
     /// Messages up to this place are from earlier runs.
-    last_inherited: i64,
+    last_earlier_sequence: i64,
     /// How often each item's record changed between its read and its write.
-    clashes: HashMap<Text, usize>,
+    row_changes: HashMap<Text, usize>,
 }
 
-impl<'f> Direct<'f> {
-    pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut Open) -> Halting<Self> {
+impl<'f> DirectFlowRun<'f> {
+    pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut OpenConnector) -> RunResult<Self> {
         let mut origin = None;
-        if job.round.purpose != Purpose::CatchingUp && flow.from.is_readable() {
+        if job.sync.kind != RunKind::Backlog && flow.from.is_readable() {
             origin = Some(open_origin(&job.book, flow, open)?);
         }
         let mapped = flow.map.iter().flatten().map(|(field, _)| field.root());
@@ -56,21 +58,21 @@ impl<'f> Direct<'f> {
         let connector =
             open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let courier = Courier { endpoint: &flow.to, connector, defaults: Vec::new() };
+        let destination = Destination { endpoint: &flow.to, connector, defaults: Vec::new() };
         Ok(Self {
             flow,
             origin,
-            courier,
-            opposites: Opposite::open_all(job, flow, open)?,
+            destination,
+            reverse_flows: ReverseFlow::open_all(job, flow, open)?,
             spelling: spelling_of(&job.book, flow, &flow.from),
-            last_inherited: job.state.places,
-            clashes: HashMap::new(),
+            last_earlier_sequence: job.state.last_sequence,
+            row_changes: HashMap::new(),
         })
     }
 
     /// Reads the source. What has been queued goes out even if that fails.
-    pub fn start(&mut self, job: &mut Job) -> Halting {
-        job.walk(MessageState::Sending, STRIDE, |job, messages| {
+    pub fn start(&mut self, job: &mut Job) -> RunResult {
+        job.for_each_page(MessageState::Sending, MESSAGES_PER_PAGE, |job, messages| {
             let mut entries = Entries::default();
             for mut message in messages {
                 message.doubt.iter_mut().for_each(|doubt| doubt.since = job.now());
@@ -84,23 +86,23 @@ impl<'f> Direct<'f> {
         self.take_webhooks(job)?;
         self.poll(job)?;
         job.state.late_writes.take_due(job.now());
-        if job.round.purpose != Purpose::CatchingUp || !self.flow.from.is_readable() {
-            self.judge_again(job, MessageState::Failed)?;
+        if job.sync.kind != RunKind::Backlog || !self.flow.from.is_readable() {
+            self.decide_again(job, MessageState::Failed)?;
         }
         Ok(())
     }
 
     /// Sends all that can go now, and says whether that may have released anything.
-    pub fn advance(&mut self, job: &mut Job) -> Halting<bool> {
+    pub fn advance(&mut self, job: &mut Job) -> RunResult<bool> {
         let before = job.run.counts;
         if self.waits_for_destination(job)? {
             return Ok(false);
         }
-        self.judge_again(job, MessageState::Deferred)?;
+        self.decide_again(job, MessageState::Deferred)?;
         for _ in 0..ROUNDS {
             if job.has_new_doubts {
-                self.courier.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
-                    self.pair_others(job, entries, &create.item, answer)
+                self.destination.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
+                    self.record_other_ids(job, entries, &create.item, answer)
                 })?;
             }
             self.consume(job)?;
@@ -111,19 +113,19 @@ impl<'f> Direct<'f> {
     }
 
     /// Defers the queue while the destination is paused or loading, as a source of any domain.
-    fn waits_for_destination(&self, job: &mut Job) -> Halting<bool> {
+    fn waits_for_destination(&self, job: &mut Job) -> RunResult<bool> {
         let (book, to) = (job.book.clone(), &self.flow.to.connection.name);
         for domain in book.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
             if book.repo().source_state(&domain.name, to)? == SourceState::Active {
                 continue;
             }
             let reason = format!("it waits for {to} to be active as a source of {}", domain.name);
-            job.walk(MessageState::Queued, STRIDE, |job, messages| {
+            job.for_each_page(MessageState::Queued, MESSAGES_PER_PAGE, |job, messages| {
                 let mut entries = Entries::default();
                 let keys: Vec<_> = messages.iter().map(|message| message.key.clone()).collect();
                 for (mut message, memo) in messages.into_iter().zip(job.book.memos(&keys)?) {
                     // An earlier run may have written it, and not lived to say so.
-                    let doubted = memo.filter(|_| message.place <= self.last_inherited);
+                    let doubted = memo.filter(|_| message.sequence <= self.last_earlier_sequence);
                     entries
                         .memos
                         .extend(doubted.map(|memo| (message.key.clone(), Memo { digest: None, ..memo })));
@@ -137,8 +139,8 @@ impl<'f> Direct<'f> {
         Ok(false)
     }
 
-    fn judge_again(&self, job: &mut Job, state: MessageState) -> Halting {
-        job.walk(state, STRIDE, |job, messages| {
+    fn decide_again(&self, job: &mut Job, state: MessageState) -> RunResult {
+        job.for_each_page(state, MESSAGES_PER_PAGE, |job, messages| {
             let counterparts =
                 job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
             let mut entries = Entries::default();
@@ -147,22 +149,22 @@ impl<'f> Direct<'f> {
                     continue;
                 }
                 let before = (message.state, message.reason.clone());
-                match judge(self.flow, &message.item, &|place, id| counterparts.get(place, id)) {
-                    Judgement::Discard => {
+                match decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)) {
+                    ItemDecision::Discard => {
                         job.run.counts.discarded += 1;
                         entries.remove(&message.key);
                         continue;
                     }
-                    Judgement::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
+                    ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
                     // Only its reason was kept.
-                    Judgement::Fail(_) if message.item.is_null() => {}
-                    Judgement::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
-                    Judgement::Send(_) => message.enter(MessageState::Queued, None),
+                    ItemDecision::Fail(_) if message.item.is_null() => {}
+                    ItemDecision::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
+                    ItemDecision::Send(_) => message.enter(MessageState::Queued, None),
                 }
                 if (state, message.state) == (MessageState::Failed, MessageState::Queued) {
                     // Behind the new items, so that those which always fail hold nothing up.
-                    message.place = job.state.next_place();
-                    self.courier.connector.expect_refusals(1);
+                    message.sequence = job.state.next_sequence();
+                    self.destination.connector.expect_refusals(1);
                 }
                 if (message.state, &message.reason) != (before.0, &before.1) {
                     entries.keep(message);
@@ -173,22 +175,26 @@ impl<'f> Direct<'f> {
     }
 
     /// Whether the destination already has this very payload, in this very record.
-    fn is_unchanged(&self, job: &Job, parcel: &Parcel, memo: Option<&Memo>) -> bool {
+    fn is_unchanged(&self, job: &Job, prepared: &PreparedWrite, memo: Option<&Memo>) -> bool {
         // A restored hub does not know what it sent after its backup, and an update is safe to send again.
         let is_outdated =
-            job.round.options.force || job.is_recovering && matches!(parcel.action, Action::Update(_));
-        let Some(memo) = memo.filter(|memo| memo.digest == Some(parcel.digest) && !is_outdated) else {
+            job.sync.options.force || job.is_recovering && matches!(prepared.action, WriteAction::Update(_));
+        let Some(memo) = memo.filter(|memo| memo.digest == Some(prepared.digest) && !is_outdated) else {
             return false;
         };
-        match &parcel.action {
+        match &prepared.action {
             _ if self.flow.subject().is_none() => true,
-            Action::Update(id) => memo.id == *id,
-            Action::Create | Action::Delete(_) => false,
+            WriteAction::Update(id) => memo.id == *id,
+            WriteAction::Create | WriteAction::Delete(_) => false,
         }
     }
 }
 
-fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<Box<dyn Connector>> {
+fn open_origin(
+    book: &FlowBook,
+    flow: &DirectFlow,
+    open: &mut OpenConnector,
+) -> RunResult<Box<dyn Connector>> {
     let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
     // Where the flow names no `id`, the subject's ID tells rows apart, unless another stored ID helps it to.
     let subject = flow.subject().filter(|_| !from.names_id && matches!(from.access, Access::Sql(_)));

@@ -4,7 +4,8 @@ use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_connect::{Connector, ReadSummary};
 use crosstie_engine::flow::{
-    Judgement, Memo, MessageState, Update, Versions, digest_of, judge, key_of, modified_at,
+    ItemDecision, ItemVersions, Memo, MessageState, PendingUpdate, decide_item, digest_of, key_of,
+    modified_at,
 };
 use crosstie_hub::Entries;
 use crosstie_model::{
@@ -13,28 +14,28 @@ use crosstie_model::{
 };
 use serde_json::Value as Json;
 
-use super::{Direct, fields_read, set_aside::Sightings};
+use super::{DirectFlowRun, fields_read, set_aside::VersionsSeen};
 use crate::{
-    job::{Halting, Job, STRIDE, check_size},
-    reading::Reading,
+    job::{Job, MESSAGES_PER_PAGE, RunResult, check_size},
+    reading::EndpointRead,
 };
 
 const WEBHOOKS_AT_ONCE: usize = 100;
 
-impl Direct<'_> {
-    pub(super) fn take_webhooks(&self, job: &mut Job) -> Halting {
+impl DirectFlowRun<'_> {
+    pub(super) fn take_webhooks(&self, job: &mut Job) -> RunResult {
         loop {
             let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
             if taken.is_empty() {
                 return Ok(());
             }
             let items = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
-            let entries = self.admit(job, items, None)?;
+            let entries = self.enqueue(job, items, None)?;
             job.commit(Entries { taken, ..entries })?;
         }
     }
 
-    pub(super) fn poll(&self, job: &mut Job) -> Halting {
+    pub(super) fn poll(&self, job: &mut Job) -> RunResult {
         if !self.flow.from.is_readable() {
             job.note_recovery();
         }
@@ -46,23 +47,23 @@ impl Direct<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
-        if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.spelling) {
+        if let Some(rest) = EndpointRead::resumed(job, &self.flow.from, &self.spelling) {
             let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
             job.state.paused_read = None;
             rest.end_resumed(job, &summary);
         }
-        let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
+        let reading = EndpointRead::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
             .expecting(expected)
-            .making_up(job.state.shortfall);
-        let Some((reading, mut summary, mut sightings)) = self.read(job, &**origin, reading)? else {
+            .with_shortfall(job.state.shortfall);
+        let Some((reading, mut summary, mut seen)) = self.read(job, &**origin, reading)? else {
             return Ok(());
         };
         // Files stay where they are, so an old one is read again beside the new.
         if matches!(self.flow.from.access, Access::Files(_)) {
-            sightings.older.clear();
+            seen.older.clear();
         }
         let is_whole = reading.is_complete() && summary.cut_short.is_none();
-        self.keep_set_aside(job, std::mem::take(&mut summary.set_aside), sightings, is_whole)?;
+        self.keep_set_aside(job, std::mem::take(&mut summary.set_aside), seen, is_whole)?;
         if let Some(cause) = &summary.cut_short {
             job.note_error(cause);
             reading.abandon(job);
@@ -81,10 +82,10 @@ impl Direct<'_> {
         &self,
         job: &mut Job,
         origin: &dyn Connector,
-        mut reading: Reading<'r>,
-    ) -> Halting<Option<(Reading<'r>, ReadSummary, Sightings)>> {
+        mut reading: EndpointRead<'r>,
+    ) -> RunResult<Option<(EndpointRead<'r>, ReadSummary, VersionsSeen)>> {
         let (mut items, mut stored) = (Vec::new(), Ok(()));
-        let mut sightings = Sightings::default();
+        let mut seen = VersionsSeen::default();
         // Pages that shift show one item twice and another not at all, so only distinct items count.
         let has_total = self
             .flow
@@ -94,8 +95,8 @@ impl Direct<'_> {
             .is_some_and(|read| read.total.is_some());
         let mut distinct = HashSet::new();
         let mut store = |job: &mut Job, items| {
-            job.check_may_go_on()?;
-            let entries = self.admit(job, items, Some(&mut sightings))?;
+            job.check_can_continue()?;
+            let entries = self.enqueue(job, items, Some(&mut seen))?;
             job.commit(entries)
         };
         let read = reading.run(origin, &mut |reading, mut item| {
@@ -103,7 +104,7 @@ impl Direct<'_> {
             reading.note(&item, job.now());
             distinct.extend(has_total.then(|| digest_of(item.clone()).0));
             items.push(item);
-            if items.len() == STRIDE {
+            if items.len() == MESSAGES_PER_PAGE {
                 stored = store(job, std::mem::take(&mut items));
             }
             if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -122,7 +123,7 @@ impl Direct<'_> {
             format!("the read brought {given} of its {total} items. Check the flow's page and total")
         });
         summary.cut_short = summary.cut_short.or(short);
-        Ok(Some((reading, summary, sightings)))
+        Ok(Some((reading, summary, seen)))
     }
 
     /// A table holds a list or an object as JSON text, and a cross-reference may reach into one.
@@ -138,10 +139,10 @@ impl Direct<'_> {
     }
 
     /// The memos of these keys. One whose source the opposite flow has changed since no longer proves an item unchanged.
-    fn memos_of(&self, job: &Job, keys: &[Text]) -> Halting<Vec<Option<Memo>>> {
+    fn memos_of(&self, job: &Job, keys: &[Text]) -> RunResult<Vec<Option<Memo>>> {
         let mut memos = job.book.memos(keys)?;
-        for opposite in &self.opposites {
-            let sent = opposite.sent(memos.iter().flatten().map(|memo| memo.id.as_str()))?;
+        for reverse in &self.reverse_flows {
+            let sent = reverse.sent(memos.iter().flatten().map(|memo| memo.id.as_str()))?;
             for (memo, theirs) in memos.iter_mut().flatten().zip(sent) {
                 let own = memo.versions.and_then(|versions| versions.sent);
                 memo.digest
@@ -152,12 +153,12 @@ impl Direct<'_> {
     }
 
     /// `sightings` is for the items of a read, as opposed to those of webhooks.
-    fn admit(
+    fn enqueue(
         &self,
         job: &mut Job,
         items: Vec<Json>,
-        mut sightings: Option<&mut Sightings>,
-    ) -> Halting<Entries> {
+        mut seen: Option<&mut VersionsSeen>,
+    ) -> RunResult<Entries> {
         let limits = job.limits();
         let keyed = |item: Json| {
             let key = key_of(self.flow, &item).unwrap_or_else(|(key, _)| key);
@@ -174,30 +175,30 @@ impl Direct<'_> {
         let keys: Vec<_> = items.iter().map(|(key, ..)| key.clone()).collect();
         let (stored, memos, now) = (job.book.messages(&keys)?, self.memos_of(job, &keys)?, job.now());
         let mut counterparts = job.book.counterparts(self.flow, items.iter().map(|(_, item, _)| item))?;
-        for (place, reference) in self.flow.cross_references.iter().enumerate().skip(1) {
+        for (index, reference) in self.flow.cross_references.iter().enumerate().skip(1) {
             if self.flow.creates() == Some(&reference.domain) {
-                keys.iter().for_each(|key| counterparts.expect(place, key));
+                keys.iter().for_each(|key| counterparts.expect(index, key));
             }
         }
         let mut entries = Entries::default();
-        for (((key, item, unfit), stored), memo) in items.into_iter().zip(stored).zip(memos) {
+        for (((key, item, too_large), stored), memo) in items.into_iter().zip(stored).zip(memos) {
             job.run.counts.read += 1;
             let mut memo = entries.memos.get(&key).cloned().or(memo);
             let mut versions = memo.as_ref().and_then(|memo| memo.versions).unwrap_or_default();
             let modified = modified_at(self.flow, &item, &self.spelling, now);
             if let Ok(Some(at)) = modified {
-                let is_forced = job.round.options.force && sightings.is_some();
+                let is_forced = job.sync.options.force && seen.is_some();
                 if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.spelling) {
                     // An older time on what the destination holds already loses nothing.
-                    let judgement = judge(self.flow, &item, &|place, id| counterparts.get(place, id));
-                    let is_same = matches!(&judgement, Judgement::Send(parcel) if self.is_unchanged(job, parcel, memo.as_ref()));
-                    if let Some(sightings) = sightings.as_deref_mut().filter(|_| !is_same) {
-                        sightings.older.insert(key, item);
+                    let decision = decide_item(self.flow, &item, &|index, id| counterparts.get(index, id));
+                    let is_same = matches!(&decision, ItemDecision::Send(prepared) if self.is_unchanged(job, prepared, memo.as_ref()));
+                    if let Some(seen) = seen.as_deref_mut().filter(|_| !is_same) {
+                        seen.older.insert(key, item);
                     }
                     job.run.counts.discarded += 1;
                     continue;
                 }
-                sightings.iter_mut().for_each(|sightings| _ = sightings.current.insert(key.clone()));
+                seen.iter_mut().for_each(|seen| _ = seen.current.insert(key.clone()));
                 if versions.modified != Some(at) {
                     versions.modified = Some(at);
                     entries.memos.insert(key.clone(), remember(&mut memo, versions));
@@ -210,50 +211,52 @@ impl Direct<'_> {
             }
             // An earlier run may have written the version that this one replaces, and not lived to say so.
             if earlier.as_ref().is_some_and(|earlier| {
-                earlier.place <= self.last_inherited && earlier.state != MessageState::Deferred
+                earlier.sequence <= self.last_earlier_sequence && earlier.state != MessageState::Deferred
             }) {
                 entries.memos.extend(memo.take().map(|memo| (key.clone(), Memo { digest: None, ..memo })));
             }
-            let judgement = unfit.or(modified.err()).map_or_else(
-                || judge(self.flow, &item, &|place, id| counterparts.get(place, id)),
-                Judgement::Fail,
+            let decision = too_large.or(modified.err()).map_or_else(
+                || decide_item(self.flow, &item, &|index, id| counterparts.get(index, id)),
+                ItemDecision::Fail,
             );
-            let (state, reason) =
-                match (earlier.as_ref().filter(|earlier| earlier.doubt.is_some()), judgement) {
-                    (Some(doubted), _) => {
-                        (MessageState::InDoubt, doubted.reason.as_ref().map(Text::to_string))
+            let (state, reason) = match (earlier.as_ref().filter(|earlier| earlier.doubt.is_some()), decision)
+            {
+                (Some(doubted), _) => (MessageState::InDoubt, doubted.reason.as_ref().map(Text::to_string)),
+                (_, ItemDecision::Defer(reason)) => (MessageState::Deferred, Some(reason)),
+                (_, ItemDecision::Fail(reason)) => (MessageState::Failed, Some(reason)),
+                (_, ItemDecision::Send(prepared)) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
+                    let forgotten =
+                        memo.filter(|memo| memo.digest.is_none() && !self.reverse_flows.is_empty());
+                    entries.memos.extend(forgotten.map(|memo| (key.clone(), memo)));
+                    (MessageState::Queued, None)
+                }
+                (_, decision) => {
+                    // It was sent before there was an opposite flow.
+                    if let (ItemDecision::Send(prepared), Some(reverse), None) =
+                        (&decision, self.reverse_flows.first(), versions.sent)
+                    {
+                        let update = PendingUpdate {
+                            item: &item,
+                            read_at: now,
+                            payload: &prepared.payload,
+                            last: None,
+                        };
+                        versions.sent = Some(reverse.shared.sent(&update, &Json::Null, Moment(0)));
+                        entries.memos.insert(key.clone(), remember(&mut memo, versions));
                     }
-                    (_, Judgement::Defer(reason)) => (MessageState::Deferred, Some(reason)),
-                    (_, Judgement::Fail(reason)) => (MessageState::Failed, Some(reason)),
-                    (_, Judgement::Send(parcel)) if !self.is_unchanged(job, &parcel, memo.as_ref()) => {
-                        let forgotten =
-                            memo.filter(|memo| memo.digest.is_none() && !self.opposites.is_empty());
-                        entries.memos.extend(forgotten.map(|memo| (key.clone(), memo)));
-                        (MessageState::Queued, None)
+                    let counts = &mut job.run.counts;
+                    *(if decision == ItemDecision::Discard {
+                        &mut counts.discarded
+                    } else {
+                        &mut counts.skipped
+                    }) += 1;
+                    // The last version that was sent may have been undone, and is then the one to send again.
+                    if earlier.is_some() && !job.state.late_writes.is_overtaken(&key) {
+                        entries.remove(&key);
                     }
-                    (_, judgement) => {
-                        // It was sent before there was an opposite flow.
-                        if let (Judgement::Send(parcel), Some(opposite), None) =
-                            (&judgement, self.opposites.first(), versions.sent)
-                        {
-                            let update =
-                                Update { item: &item, read_at: now, payload: &parcel.payload, last: None };
-                            versions.sent = Some(opposite.shared.sent(&update, &Json::Null, Moment(0)));
-                            entries.memos.insert(key.clone(), remember(&mut memo, versions));
-                        }
-                        let counts = &mut job.run.counts;
-                        *(if judgement == Judgement::Discard {
-                            &mut counts.discarded
-                        } else {
-                            &mut counts.skipped
-                        }) += 1;
-                        // The last version that was sent may have been undone, and is then the one to send again.
-                        if earlier.is_some() && !job.state.late_writes.is_overtaken(&key) {
-                            entries.remove(&key);
-                        }
-                        continue;
-                    }
-                };
+                    continue;
+                }
+            };
             let mut message = job.new_message(key, item);
             message.doubt = earlier.and_then(|earlier| earlier.doubt);
             message.enter(state, reason.as_deref());
@@ -264,7 +267,7 @@ impl Direct<'_> {
 }
 
 /// Puts these in the memo, which is made if nothing has been sent yet.
-fn remember(memo: &mut Option<Memo>, versions: Versions) -> Memo {
+fn remember(memo: &mut Option<Memo>, versions: ItemVersions) -> Memo {
     let memo = memo.get_or_insert_with(|| Memo {
         made_at: None,
         id: Text::default(),

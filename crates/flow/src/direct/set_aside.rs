@@ -8,8 +8,8 @@ use crosstie_hub::Entries;
 use crosstie_model::Text;
 use serde_json::Value as Json;
 
-use super::Direct;
-use crate::job::{Halting, Job, STRIDE, check_size};
+use super::DirectFlowRun;
+use crate::job::{Job, MESSAGES_PER_PAGE, RunResult, check_size};
 
 const OLDER: &str = "it is older than a version that the flow has taken, so it was not sent";
 const STILL_OLDER: &str = "its source goes on showing it, with a time of change before that of a version that the flow \
@@ -17,30 +17,30 @@ const STILL_OLDER: &str = "its source goes on showing it, with a time of change 
 
 /// What one read showed of the order of versions.
 #[derive(Default)]
-pub(super) struct Sightings {
+pub(super) struct VersionsSeen {
     /// By their keys, the items that were older than a version taken before.
     pub older: BTreeMap<Text, Json>,
     /// The keys of those that were not, if the flow has `modified`.
     pub current: HashSet<Text>,
 }
 
-impl Direct<'_> {
+impl DirectFlowRun<'_> {
     /// A list may lag behind a webhook, so an older version only waits at first. If the next read does not
     /// bring a newer one, the source's clock went back or its data was restored, and somebody must be told.
     pub(super) fn keep_set_aside(
         &self,
         job: &mut Job,
         reported: Vec<SetAside>,
-        sightings: Sightings,
+        seen: VersionsSeen,
         is_complete: bool,
-    ) -> Halting {
-        let Sightings { older, current } = sightings;
+    ) -> RunResult {
+        let VersionsSeen { older, current } = seen;
         let older = older.into_iter().filter(|(key, _)| !current.contains(key)).map(|(_, item)| (item, None));
         let reported = reported.into_iter().map(|SetAside { item, reason }| (item, Some(reason)));
         let shown: BTreeMap<_, _> = older.chain(reported).map(|one| (set_aside_key(&one.0), one)).collect();
         let mut entries = Entries::default();
         for state in [MessageState::Deferred, MessageState::Failed] {
-            job.walk(state, STRIDE, |_, messages| {
+            job.for_each_page(state, MESSAGES_PER_PAGE, |_, messages| {
                 for mut message in
                     messages.into_iter().filter(|one| is_set_aside(one) && !shown.contains_key(&one.key))
                 {

@@ -6,8 +6,8 @@ use crosstie_connect::{Row, Write};
 use crosstie_engine::{
     Identity, RowEvidence, Seen, Via,
     flow::{
-        Absence, AbsentLink, Answer, Grounds, Listing, Mapper, address_of, is_mass_delete,
-        judge_logged_deletion,
+        AbsenceContext, AbsenceVerdict, AbsentLink, Listing, Mapper, RereadResult, address_of,
+        is_mass_delete, judge_logged_deletion,
     },
 };
 use crosstie_hub::{AbsentLinks, Outcome, ReadMark, identity_of};
@@ -15,43 +15,43 @@ use crosstie_model::{Moment, RawEntity, Text, flow::Endpoint};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Mastered,
-    findings::{self, Findings, Topic},
+    HubFlowRun,
+    findings::{self, FindingKind, Findings},
     intake::Intake,
-    read::{Pass, keep_unreadable},
+    read::{ListPass, keep_unreadable},
 };
 use crate::{
-    courier::first_stop,
-    job::{Halt, Halting, Job},
-    reading::Reading,
+    destination::first_fatal_fault,
+    job::{Job, RunError, RunResult},
+    reading::EndpointRead,
 };
 
 const ASKED_AT_ONCE: usize = 500;
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// Whether the settings that say which rows its IDs name have changed since [`Self::note_address`].
-    pub(super) fn is_readdressed(&self, job: &mut Job) -> bool {
+    pub(super) fn has_new_address(&self, job: &mut Job) -> bool {
         if job.state.address.is_none() {
             self.note_address(job);
         }
-        job.state.address != Some(address_of(self.courier.endpoint))
+        job.state.address != Some(address_of(self.destination.endpoint))
     }
 
     pub(super) fn note_address(&self, job: &mut Job) {
-        let endpoint = self.courier.endpoint;
+        let endpoint = self.destination.endpoint;
         (job.state.address, job.state.id_field) =
             (Some(address_of(endpoint)), Some(endpoint.id.as_str().into()));
     }
 
     /// After a change of its table or its `id`, an old ID may name another row or none. The next read confirms
     /// the links whose rows are still the same things. Returns the keys of the links that are in question.
-    pub(super) fn unconfirm_if_readdressed(&self, job: &mut Job) -> Halting<Vec<Text>> {
-        if !self.is_readdressed(job) {
+    pub(super) fn unconfirm_links_if_moved(&self, job: &mut Job) -> RunResult<Vec<Text>> {
+        if !self.has_new_address(job) {
             return Ok(Vec::new());
         }
         let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
         links.retain(|link| !link.is_known_missing());
-        let is_rekeyed = job.state.id_field.as_deref() != Some(self.courier.endpoint.id.as_str())
+        let is_rekeyed = job.state.id_field.as_deref() != Some(self.destination.endpoint.id.as_str())
             || self.lists_other_ids(&links)?;
         let unconfirmed = |link: AbsentLink| {
             (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, is_rekeyed, ..link.row })
@@ -63,15 +63,15 @@ impl Mastered<'_> {
 
     /// Whether the list lacks some of these IDs and has others, as it does when its IDs have shifted. That must be
     /// known before any row is taken, so it is read for its IDs alone.
-    fn lists_other_ids(&self, links: &[AbsentLink]) -> Halting<bool> {
-        let endpoint = self.courier.endpoint;
+    fn lists_other_ids(&self, links: &[AbsentLink]) -> RunResult<bool> {
+        let endpoint = self.destination.endpoint;
         if links.is_empty() || !endpoint.is_readable() {
             return Ok(false);
         }
         let mut are_listed: HashMap<_, _> =
             links.iter().map(|link| (link.identity.key.clone(), false)).collect();
         let mut has_others = false;
-        self.courier.connector.read(None, &mut |row| {
+        self.destination.connector.read(None, &mut |row| {
             let key = endpoint.id.id(&row).map(|id| identity_of(self.mapper.source, id).key);
             match key.map(|key| are_listed.get_mut(&key)) {
                 Some(Some(is_listed)) => *is_listed = true,
@@ -84,8 +84,8 @@ impl Mastered<'_> {
     }
 
     /// A read that begins at this time may not show the rows that were made within the flow's `lag` of it.
-    pub(super) fn settled_before(&self, read: Moment) -> Moment {
-        Moment(read.0.saturating_sub(self.courier.endpoint.lag.as_micros() as i64))
+    pub(super) fn visible_before(&self, read: Moment) -> Moment {
+        Moment(read.0.saturating_sub(self.destination.endpoint.lag.as_micros() as i64))
     }
 
     /// Says whether the list is known to leave out rows that the flow has created.
@@ -93,55 +93,60 @@ impl Mastered<'_> {
         &self,
         job: &mut Job,
         intake: &mut Intake,
-        reading: &mut Reading,
-        pass: &Pass,
+        reading: &mut EndpointRead,
+        pass: &ListPass,
         mark: ReadMark,
-    ) -> Halting<bool> {
-        let (endpoint, is_complete) = (self.courier.endpoint, reading.is_complete());
-        let settled = self.settled_before(reading.started_at);
+    ) -> RunResult<bool> {
+        let (endpoint, is_complete) = (self.destination.endpoint, reading.is_complete());
+        let settled = self.visible_before(reading.started_at);
         let rollback_signs = job.book.rollback_signs()?;
-        let mut grounds = Grounds {
+        let mut context = AbsenceContext {
             deletes: endpoint.deletes_missing && is_complete,
             gap: pass.gap.as_ref(),
             looks_restored: rollback_signs > job.state.rollback_signs,
-            is_confirmed: job.round.options.allow_mass_delete,
+            is_confirmed: job.sync.options.allow_mass_delete,
         };
         if is_complete && pass.gap.is_none() && endpoint.deletes_missing {
             // First, so that no link is handed to a twin that is gone too.
             let vanished = job.book.vanished_rows(&pass.listing)?;
-            self.take(job, vanished.iter().map(|id| Mapper::deletion_of(id, Via::Loss)).collect())?;
+            self.submit(job, vanished.iter().map(|id| Mapper::deletion_of(id, Via::Loss)).collect())?;
         }
         let mut absent = match is_complete {
             true => job.book.absent_links(&pass.listing, settled)?,
             false if endpoint.can_reread() => job.book.twinned_links(&pass.listing, settled, mark)?,
             false => return Ok(false),
         };
-        let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
+        let findings = if is_complete { FindingKind::Absent.all_as_resolved(job)? } else { Findings::new() };
         if is_complete && !endpoint.deletes_missing {
             for link in absent.links.iter_mut().filter(|link| !link.has_twin) {
-                link.may_have_cascaded = findings.contains_key(&Topic::Absent.key(&link.identity.id));
+                link.may_have_cascaded = findings.contains_key(&FindingKind::Absent.key(&link.identity.id));
             }
             job.book.mark_cascades(&mut absent.links)?;
         }
-        let mut answered = self.ask_about(job, absent, &pass.listing, grounds)?;
+        let mut answered = self.ask_about(job, absent, &pass.listing, context)?;
         for (_, answer) in
             answered.iter_mut().filter(|(link, _)| pass.summary.footer_ids.contains(&link.identity.id))
         {
-            *answer = Answer::Failed(
+            *answer = RereadResult::Failed(
                 "its line looks like a note below the table: fill another of its cells".into(),
             );
         }
         let hides_rows = answered.iter().any(|(link, answer)| match answer {
-            Answer::Unasked => !link.was_listed(),
-            answer => matches!(answer, Answer::Read | Answer::Unselected) && link.row.seen < Seen::Listed,
+            RereadResult::NotAsked => !link.was_listed(),
+            answer => {
+                matches!(answer, RereadResult::Found | RereadResult::NotSelected)
+                    && link.row.seen < Seen::Listed
+            }
         });
 
         // Pages shift when a row is deleted during a read. The row that was passed over may be
         // one that seems to be gone, or the new ID of one that is.
-        let whole = Grounds { gap: None, ..grounds };
-        let second = match answered.iter().any(|(link, answer)| link.judge(answer, whole) == Absence::Deleted)
+        let whole = AbsenceContext { gap: None, ..context };
+        let second = match answered
+            .iter()
+            .any(|(link, answer)| link.judge(answer, whole) == AbsenceVerdict::Deleted)
         {
-            true if !self.courier.connector.reads_one_snapshot() => {
+            true if !self.destination.connector.reads_one_snapshot() => {
                 Some(self.list(job, intake, reading, Some(&pass.listing))?)
             }
             _ => None,
@@ -149,10 +154,10 @@ impl Mastered<'_> {
         if let Some(second) = &second {
             keep_unreadable(job, intake)?;
             answered.retain(|(link, _)| !second.listing.has(&link.identity.key));
-            grounds.gap = second.gap.as_ref();
+            context.gap = second.gap.as_ref();
         }
-        self.act_on_absences(job, answered, grounds, findings)?;
-        if is_complete && grounds.gap.is_none() {
+        self.act_on_absences(job, answered, context, findings)?;
+        if is_complete && context.gap.is_none() {
             job.state.rollback_signs = rollback_signs;
         }
         Ok(hides_rows)
@@ -165,20 +170,20 @@ impl Mastered<'_> {
         job: &mut Job,
         mut rows: Vec<Identity>,
         whole: Option<&Listing>,
-    ) -> Halting<bool> {
+    ) -> RunResult<bool> {
         if rows.is_empty() {
             return Ok(false);
         }
         // One whose record has been restored is judged as any other absence is.
         let mut are_live = job.book.are_linked(rows.iter().map(|row| row.id.as_str()))?.into_iter();
         rows.retain(|_| are_live.next() == Some(false));
-        let answers = self.ask_and_take(job, &rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
+        let answers = self.reread_ids(job, &rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
         let gone = rows.iter().zip(answers).filter(|(row, answer)| match answer {
-            Answer::Unasked => whole.is_some_and(|listing| !listing.has(&row.key)),
-            answer => *answer == Answer::Gone,
+            RereadResult::NotAsked => whole.is_some_and(|listing| !listing.has(&row.key)),
+            answer => *answer == RereadResult::Gone,
         });
         let gone: Vec<_> = gone.map(|(row, _)| row.id.clone()).collect();
-        self.take(job, gone.iter().map(|id| Mapper::deletion_of(id, Via::Absence)).collect())?;
+        self.submit(job, gone.iter().map(|id| Mapper::deletion_of(id, Via::Absence)).collect())?;
         Ok(job.book.have_rows(&gone)?.contains(&false))
     }
 
@@ -188,19 +193,20 @@ impl Mastered<'_> {
         job: &mut Job,
         absent: AbsentLinks,
         listing: &Listing,
-        grounds: Grounds,
-    ) -> Halting<Vec<(AbsentLink, Answer)>> {
+        context: AbsenceContext,
+    ) -> RunResult<Vec<(AbsentLink, RereadResult)>> {
         let (mut answered, mut deletes) = (Vec::with_capacity(absent.links.len()), 0);
         for links in absent.links.chunks(ASKED_AT_ONCE) {
-            for (link, answer) in links.iter().zip(self.ask_for_links(job, links, grounds)?) {
+            for (link, answer) in links.iter().zip(self.ask_for_links(job, links, context)?) {
                 deletes += usize::from(
                     !link.has_twin
-                        && link.judge(&answer, Grounds { gap: None, ..grounds }) == Absence::Deleted,
+                        && link.judge(&answer, AbsenceContext { gap: None, ..context })
+                            == AbsenceVerdict::Deleted,
                 );
                 answered.push((link.clone(), answer));
             }
-            if is_mass_delete(listing, deletes, absent.live_links) && !grounds.is_confirmed {
-                return Err(Halt::Own(format!(
+            if is_mass_delete(listing, deletes, absent.live_links) && !context.is_confirmed {
+                return Err(RunError::Flow(format!(
                     "{} of the {} entities that {} had are missing from this read, so nothing was deleted. \
                      If they are meant to go everywhere, run `crosstie sync --allow-mass-delete`",
                     deletes + absent.links.len() - answered.len(),
@@ -212,38 +218,44 @@ impl Mastered<'_> {
         Ok(answered)
     }
 
-    fn ask_for_links(&self, job: &mut Job, links: &[AbsentLink], grounds: Grounds) -> Halting<Vec<Answer>> {
-        let mut answers = vec![Answer::Unasked; links.len()];
-        let places = |answers: &[Answer],
-                      is_wanted: &dyn Fn(&AbsentLink) -> bool|
+    fn ask_for_links(
+        &self,
+        job: &mut Job,
+        links: &[AbsentLink],
+        context: AbsenceContext,
+    ) -> RunResult<Vec<RereadResult>> {
+        let mut answers = vec![RereadResult::NotAsked; links.len()];
+        let indexes = |answers: &[RereadResult],
+                       is_wanted: &dyn Fn(&AbsentLink) -> bool|
          -> (Vec<usize>, Vec<Text>) {
             let open = links
                 .iter()
                 .enumerate()
-                .filter(|(at, link)| answers[*at] == Answer::Unasked && link.is_worth_asking(grounds));
+                .filter(|(at, link)| answers[*at] == RereadResult::NotAsked && link.is_worth_asking(context));
             open.filter(|(_, link)| is_wanted(link)).map(|(at, link)| (at, link.identity.id.clone())).unzip()
         };
-        let (unlisted, ids) = places(&answers, &|link| !link.was_listed());
+        let (unlisted, ids) = indexes(&answers, &|link| !link.was_listed());
         if !ids.is_empty() {
             let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
-            let held = self.courier.connector.holds(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
+            let held =
+                self.destination.connector.holds(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
             for (at, is_held) in unlisted.into_iter().zip(held) {
-                answers[at] = if is_held { Answer::Unselected } else { Answer::Gone };
+                answers[at] = if is_held { RereadResult::NotSelected } else { RereadResult::Gone };
             }
         }
-        let (rest, ids) = places(&answers, &|_| true);
-        rest.into_iter().zip(self.ask_and_take(job, &ids)?).for_each(|(at, answer)| answers[at] = answer);
+        let (rest, ids) = indexes(&answers, &|_| true);
+        rest.into_iter().zip(self.reread_ids(job, &ids)?).for_each(|(at, answer)| answers[at] = answer);
         Ok(answers)
     }
 
     fn act_on_absences(
         &self,
         job: &mut Job,
-        answered: Vec<(AbsentLink, Answer)>,
-        grounds: Grounds,
+        answered: Vec<(AbsentLink, RereadResult)>,
+        context: AbsenceContext,
         mut findings: Findings,
-    ) -> Halting {
-        if let Some((link, _)) = answered.iter().find(|(_, answer)| *answer == Answer::Unselected) {
+    ) -> RunResult {
+        if let Some((link, _)) = answered.iter().find(|(_, answer)| *answer == RereadResult::NotSelected) {
             let id = &link.identity.id;
             job.warn(format!(
                 "its read does not show rows that it was sent, such as `{id}`, so edits to them are not seen"
@@ -251,61 +263,68 @@ impl Mastered<'_> {
         }
         let (mut deletes, mut revised, unreadable) = (Vec::new(), Vec::new(), self.unreadable_rows(job)?);
         for (link, answer) in answered {
-            let is_lacking = matches!(answer, Answer::Gone | Answer::Unasked) && !link.has_twin;
-            let doubt = unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map(Answer::Failed);
-            let (id, absence) = (&link.identity.id, link.judge(doubt.as_ref().unwrap_or(&answer), grounds));
+            let is_lacking = matches!(answer, RereadResult::Gone | RereadResult::NotAsked) && !link.has_twin;
+            let doubt =
+                unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map(RereadResult::Failed);
+            let (id, absence) = (&link.identity.id, link.judge(doubt.as_ref().unwrap_or(&answer), context));
             // Its old ID is free whatever the doubt, so whoever has that next is looked at closely.
-            if absence != Absence::Deleted {
-                revised.extend(link.revised(&answer, grounds).map(|row| (link.identity.key.clone(), row)));
+            if absence != AbsenceVerdict::Deleted {
+                revised.extend(
+                    link.updated_evidence(&answer, context).map(|row| (link.identity.key.clone(), row)),
+                );
             }
             match absence {
-                Absence::Harmless => {}
-                Absence::Deleted => deletes.push(Mapper::deletion_of(id, Via::Absence)),
-                Absence::Replaced => deletes.push(Mapper::deletion_of(id, Via::Loss)),
-                Absence::Unproven(reason) => {
+                AbsenceVerdict::Harmless => {}
+                AbsenceVerdict::Deleted => deletes.push(Mapper::deletion_of(id, Via::Absence)),
+                AbsenceVerdict::Replaced => deletes.push(Mapper::deletion_of(id, Via::Loss)),
+                AbsenceVerdict::Unproven(reason) => {
                     let item = json!({"id": id.as_str(), "record": link.record});
-                    findings.insert(Topic::Absent.key(id), Some((item, reason)));
+                    findings.insert(FindingKind::Absent.key(id), Some((item, reason)));
                 }
             }
         }
         // First, since a row that is known to be missing is not looked into again.
         findings::keep(job, &findings)?;
         job.book.note_unlisted_rows(&revised)?;
-        self.take(job, deletes)
+        self.submit(job, deletes)
     }
 
     /// Asks for each row by its ID, and has the hub take those that are there.
-    pub(super) fn ask_and_take(&self, job: &mut Job, ids: &[Text]) -> Halting<Vec<Answer>> {
+    pub(super) fn reread_ids(&self, job: &mut Job, ids: &[Text]) -> RunResult<Vec<RereadResult>> {
         Ok(self.read_by_id(job, ids)?.into_iter().map(|(answer, _)| answer).collect())
     }
 
-    fn read_by_id(&self, job: &mut Job, ids: &[Text]) -> Halting<Vec<(Answer, Option<Row>)>> {
-        if !self.courier.endpoint.can_reread() {
-            return Ok(vec![(Answer::Unasked, None); ids.len()]);
+    fn read_by_id(&self, job: &mut Job, ids: &[Text]) -> RunResult<Vec<(RereadResult, Option<Row>)>> {
+        if !self.destination.endpoint.can_reread() {
+            return Ok(vec![(RereadResult::NotAsked, None); ids.len()]);
         }
         let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
-        self.read_again(job, &asked.iter().collect::<Vec<_>>())
+        self.reread(job, &asked.iter().collect::<Vec<_>>())
     }
 
     /// The rows that these writes are for, as they are now. The hub takes them as it would a list's.
-    pub(super) fn read_again(&self, job: &mut Job, writes: &[&Write]) -> Halting<Vec<(Answer, Option<Row>)>> {
+    pub(super) fn reread(
+        &self,
+        job: &mut Job,
+        writes: &[&Write],
+    ) -> RunResult<Vec<(RereadResult, Option<Row>)>> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        let rows = self.courier.connector.get(writes);
-        first_stop(&rows).map_or(Ok(()), Err)?;
+        let rows = self.destination.connector.get(writes);
+        first_fatal_fault(&rows).map_or(Ok(()), Err)?;
         let (mut entities, mut answers) = (Vec::new(), Vec::with_capacity(rows.len()));
         for (id, row) in writes.iter().filter_map(|write| write.id()).zip(rows) {
             answers.push(match row {
-                Ok(None) => (Answer::Gone, None),
+                Ok(None) => (RereadResult::Gone, None),
                 Ok(Some(row)) => match self.mapper.answer(id, &row.fields) {
                     Ok(read) => {
                         entities.extend(read);
-                        (Answer::Read, Some(row))
+                        (RereadResult::Found, Some(row))
                     }
-                    Err(reason) => (Answer::Failed(reason), None),
+                    Err(reason) => (RereadResult::Failed(reason), None),
                 },
-                Err(fault) => (Answer::Failed(fault.to_string()), None),
+                Err(fault) => (RereadResult::Failed(fault.to_string()), None),
             });
         }
         if !entities.is_empty() {
@@ -316,13 +335,14 @@ impl Mastered<'_> {
         Ok(answers)
     }
 
-    pub(super) fn read_deletions(&self, job: &mut Job, listing: &Listing) -> Halting {
-        let (Some(connector), Some(deletions)) = (&self.deletions, &self.courier.endpoint.deletions) else {
+    pub(super) fn read_deletions(&self, job: &mut Job, listing: &Listing) -> RunResult {
+        let (Some(connector), Some(deletions)) = (&self.deletions, &self.destination.endpoint.deletions)
+        else {
             return Ok(());
         };
         let (log, spelling) = (&deletions.0, &self.mapper.source.spelling);
-        let mut reading = Reading::start(job, log, job.state.deletions_cursor.clone(), spelling);
-        let unsettled = Topic::Deletion.open(job)?;
+        let mut reading = EndpointRead::start(job, log, job.state.deletions_cursor.clone(), spelling);
+        let unsettled = FindingKind::Deletion.open(job)?;
         let mut findings: Findings = unsettled.iter().map(|message| (message.key.clone(), None)).collect();
         let mut rows: Vec<_> = unsettled.into_iter().map(|message| message.item).collect();
         let summary = reading.run(&**connector, &mut |reading, row| {
@@ -330,7 +350,7 @@ impl Mastered<'_> {
             rows.push(row);
             ControlFlow::Continue(())
         })?;
-        let unreadable = |reason| Halt::Own(format!("one of the deletions cannot be read: {reason}"));
+        let unreadable = |reason| RunError::Flow(format!("one of the deletions cannot be read: {reason}"));
         let mut logged = Vec::new();
         for row in rows {
             if log
@@ -360,7 +380,7 @@ impl Mastered<'_> {
         logged: &[(RawEntity, Json)],
         listing: &Listing,
         findings: &mut Findings,
-    ) -> Halting {
+    ) -> RunResult {
         let id_of = |(entity, _): &(RawEntity, Json)| Text::from(entity.id().unwrap_or_default());
         let ids: Vec<_> = logged.iter().map(id_of).collect();
         let linked = job.book.are_linked(ids.iter().map(Text::as_str))?;
@@ -376,7 +396,7 @@ impl Mastered<'_> {
                 deletes.extend((linked[at] || !is_listed).then(|| entity.clone()));
                 continue;
             };
-            let with = self.courier.endpoint;
+            let with = self.destination.endpoint;
             let changed = found
                 .as_ref()
                 .and_then(|found| self.mapper.changed(with, &found.fields))
@@ -387,13 +407,13 @@ impl Mastered<'_> {
             match judge_logged_deletion(&answer, is_listed, is_later) {
                 // Reading the row has already told the hub.
                 _ if found.is_some_and(|found| with.is_deleted(&found.fields).unwrap_or(false)) => {}
-                Absence::Deleted => deletes.push(entity.clone()),
-                Absence::Unproven(reason) => {
-                    drop(findings.insert(Topic::Deletion.key(&ids[at]), Some((row.clone(), reason))))
+                AbsenceVerdict::Deleted => deletes.push(entity.clone()),
+                AbsenceVerdict::Unproven(reason) => {
+                    drop(findings.insert(FindingKind::Deletion.key(&ids[at]), Some((row.clone(), reason))))
                 }
-                Absence::Harmless | Absence::Replaced => {}
+                AbsenceVerdict::Harmless | AbsenceVerdict::Replaced => {}
             }
         }
-        self.take(job, deletes)
+        self.submit(job, deletes)
     }
 }

@@ -14,104 +14,109 @@ use crosstie_hub::{FlowBook, KeptRow};
 use crosstie_model::{Field, Moment, RecordId, Text, shortened};
 
 use super::{
-    Mastered,
-    findings::Topic,
-    looks::{Found, Look},
+    HubFlowRun,
+    findings::FindingKind,
+    probe::{Probe, ProbeResult},
 };
 use crate::{
-    job::{Halting, Job, Purpose},
-    runner::Open,
+    job::{Job, RunKind, RunResult},
+    runner::OpenConnector,
 };
 
 /// A flow of rows that depend on those which are to be deleted.
-pub(super) struct Children {
+pub(super) struct ChildFlow {
     book: FlowBook,
     /// None if nothing is likely to be asked of it.
     connector: Option<Box<dyn Connector>>,
     /// By the records that they depend on, the rows that wait in quarantine or cannot be read.
-    untaken: HashMap<RecordId, Vec<Stake>>,
+    not_loaded: HashMap<RecordId, Vec<DependentRow>>,
 }
 
 /// A row that the delete of one of its ancestors puts at stake.
 #[derive(Clone)]
-struct Stake {
+struct DependentRow {
     id: Text,
-    kind: StakeKind,
+    kind: DependentKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum StakeKind {
-    Untaken,
+enum DependentKind {
+    NotLoaded,
     /// It cannot be read, and cannot be asked for either.
     Unidentified,
     Kept,
 }
 
-impl Children {
-    fn of(book: FlowBook, open: &mut Open) -> Halting<Self> {
-        let (mut connector, mut untaken) = (None, HashMap::<_, Vec<_>>::new());
+impl ChildFlow {
+    fn of(book: FlowBook, open: &mut OpenConnector) -> RunResult<Self> {
+        let (mut connector, mut not_loaded) = (None, HashMap::<_, Vec<_>>::new());
         if let Some(flow) = book.flow().as_hub() {
             let (domain, source) = book.channel()?;
             let quarantined = book.quarantined_rows()?.into_iter();
-            let mut rows: Vec<_> =
-                quarantined.map(|(id, row)| (Stake { id, kind: StakeKind::Untaken }, row)).collect();
-            for failed in Topic::Unreadable.messages_in(&book, MessageState::Failed)? {
-                let id = Topic::Unreadable.id_in(&failed.key);
+            let mut rows: Vec<_> = quarantined
+                .map(|(id, row)| (DependentRow { id, kind: DependentKind::NotLoaded }, row))
+                .collect();
+            for failed in FindingKind::Unreadable.messages_in(&book, MessageState::Failed)? {
+                let id = FindingKind::Unreadable.id_in(&failed.key);
                 let kind = if flow.with.id.id(&failed.item).is_some() {
-                    StakeKind::Untaken
+                    DependentKind::NotLoaded
                 } else {
-                    StakeKind::Unidentified
+                    DependentKind::Unidentified
                 };
                 rows.push((
-                    Stake { id: id.into(), kind },
+                    DependentRow { id: id.into(), kind },
                     Mapper { flow, domain, source }.mappable_part(id, &failed.item),
                 ));
             }
             let ancestors = book.ancestors_of(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())?;
-            for ((stake, _), ancestors) in rows.iter().zip(ancestors) {
+            for ((dependent, _), ancestors) in rows.iter().zip(ancestors) {
                 ancestors
                     .into_iter()
-                    .for_each(|record| untaken.entry(record).or_default().push(stake.clone()));
+                    .for_each(|record| not_loaded.entry(record).or_default().push(dependent.clone()));
             }
             let may_ask =
-                !untaken.is_empty() || source.channel.as_ref().is_none_or(|channel| !channel.deletes);
-            let opened = may_ask.then(|| Mastered::open(&book, flow, open).ok());
-            connector = opened.flatten().map(|flow| flow.courier.connector);
+                !not_loaded.is_empty() || source.channel.as_ref().is_none_or(|channel| !channel.deletes);
+            let opened = may_ask.then(|| HubFlowRun::open(&book, flow, open).ok());
+            connector = opened.flatten().map(|flow| flow.destination.connector);
         }
-        Ok(Self { book, connector, untaken })
+        Ok(Self { book, connector, not_loaded })
     }
 
     /// Leaves out the rows that are seen to be gone, or to depend on that record no more.
-    fn still_at_stake(&self, stakes: Vec<(RecordId, Stake)>) -> Halting<Vec<(RecordId, Stake)>> {
+    fn still_dependent(
+        &self,
+        dependents: Vec<(RecordId, DependentRow)>,
+    ) -> RunResult<Vec<(RecordId, DependentRow)>> {
         let (Some(flow), Some(connector)) = (self.book.flow().as_hub(), &self.connector) else {
-            return Ok(stakes);
+            return Ok(dependents);
         };
-        let Some(look) = Look::of(&flow.with, false) else { return Ok(stakes) };
+        let Some(probe) = Probe::of(&flow.with, false) else { return Ok(dependents) };
         let (domain, source) = self.book.channel()?;
-        let asked: Vec<_> = stakes.iter().map(|(_, stake)| Write::asking_for(&stake.id)).collect();
-        let rows = look.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
+        let asked: Vec<_> =
+            dependents.iter().map(|(_, dependent)| Write::asking_for(&dependent.id)).collect();
+        let rows = probe.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
         let is_reference = |name: &&Text| domain.field_named(name).is_some_and(Field::has_references);
         let mut left = Vec::new();
-        for ((record, stake), row) in stakes.into_iter().zip(rows) {
+        for ((record, dependent), row) in dependents.into_iter().zip(rows) {
             let is_safe = match row {
-                Ok(Found::Nothing) => stake.kind != StakeKind::Unidentified,
-                Ok(Found::Row(row)) => {
-                    let row = Mapper { flow, domain, source }.mappable_part(&stake.id, &row);
+                Ok(ProbeResult::NotFound) => dependent.kind != DependentKind::Unidentified,
+                Ok(ProbeResult::Row(row)) => {
+                    let row = Mapper { flow, domain, source }.mappable_part(&dependent.id, &row);
                     let mut references =
                         flow.fields.iter().map(|mapping| &mapping.field).filter(is_reference);
                     flow.reads
                         && references.all(|name| row.get(name).is_some())
                         && !self.book.ancestors_of(&[&row])?.concat().contains(&record)
                 }
-                Ok(Found::Unsought) | Err(_) => false,
+                Ok(ProbeResult::NotSearched) | Err(_) => false,
             };
-            left.extend((!is_safe).then_some((record, stake)));
+            left.extend((!is_safe).then_some((record, dependent)));
         }
         Ok(left)
     }
 
     /// The IDs of those of the rows that are this flow's.
-    fn ids_among(&self, rows: &[KeptRow]) -> Halting<Vec<Text>> {
+    fn ids_among(&self, rows: &[KeptRow]) -> RunResult<Vec<Text>> {
         let domain = self.book.channel()?.0;
         let own: Vec<_> = rows.iter().filter(|row| row.record.domain() == domain.id).collect();
         let keys: Vec<Text> = own.iter().map(|row| row.record.to_string().into()).collect();
@@ -121,9 +126,9 @@ impl Children {
     }
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// None unless a delivery of these kinds would send a delete.
-    pub fn flows_of_children(&self, job: &Job, ops: &[Op]) -> Halting<Vec<FlowBook>> {
+    pub fn flows_of_children(&self, job: &Job, ops: &[Op]) -> RunResult<Vec<FlowBook>> {
         let children = job.book.flows_of_children()?;
         if children.is_empty() || !self.may_deliver(job)? {
             return Ok(Vec::new());
@@ -131,14 +136,21 @@ impl Mastered<'_> {
         let mut inherited = job.book.in_flight()?.into_iter().flat_map(|delivery| delivery.requests);
         let is_to_delete = inherited.any(|request| request.op == Op::Delete)
             || ops.contains(&Op::Delete)
-                && job.book.has_deletes_to_send(job.round.purpose == Purpose::Asked, &self.passed)?;
+                && job
+                    .book
+                    .has_deletes_to_send(job.sync.kind == RunKind::Requested, &self.skipped_records)?;
         Ok(if is_to_delete { children } else { Vec::new() })
     }
 
     /// Call it once these flows have been read. After `until`, they must be read again before more is deleted.
-    pub fn meet_children(&mut self, flows: Vec<FlowBook>, until: Moment, open: &mut Open) -> Halting {
+    pub fn open_child_flows(
+        &mut self,
+        flows: Vec<FlowBook>,
+        until: Moment,
+        open: &mut OpenConnector,
+    ) -> RunResult {
         self.deletes_until = Some(until);
-        self.children = flows.into_iter().map(|book| Children::of(book, open)).collect::<Halting<_>>()?;
+        self.children = flows.into_iter().map(|book| ChildFlow::of(book, open)).collect::<RunResult<_>>()?;
         Ok(())
     }
 
@@ -147,29 +159,31 @@ impl Mastered<'_> {
     }
 
     /// By record, why those of the requests that are deletes must wait.
-    pub(super) fn rows_at_stake(
+    pub(super) fn deletes_blocked_by_children(
         &self,
         job: &mut Job,
         requests: &[Request],
-    ) -> Halting<HashMap<RecordId, String>> {
+    ) -> RunResult<HashMap<RecordId, String>> {
         let deletes = requests.iter().filter(|request| request.op == Op::Delete);
         let (records, mut reasons): (Vec<_>, _) =
             (deletes.map(|request| request.record).collect(), HashMap::new());
-        if records.is_empty() || self.children.is_empty() || job.round.options.force && job.is_named {
+        if records.is_empty() || self.children.is_empty() || job.sync.options.force && job.is_named {
             return Ok(reasons);
         }
         let kept = job.book.kept_descendants(&records)?;
         for children in &self.children {
-            let mut stakes = Vec::new();
+            let mut dependents = Vec::new();
             for (&record, kept) in records.iter().zip(&kept) {
-                let kept =
-                    children.ids_among(kept)?.into_iter().map(|id| Stake { id, kind: StakeKind::Kept });
-                let untaken = children.untaken.get(&record).into_iter().flatten().cloned();
-                stakes.extend(kept.chain(untaken).map(|stake| (record, stake)));
+                let kept = children
+                    .ids_among(kept)?
+                    .into_iter()
+                    .map(|id| DependentRow { id, kind: DependentKind::Kept });
+                let not_loaded = children.not_loaded.get(&record).into_iter().flatten().cloned();
+                dependents.extend(kept.chain(not_loaded).map(|dependent| (record, dependent)));
             }
-            for (record, Stake { id, kind }) in children.still_at_stake(stakes)? {
+            for (record, DependentRow { id, kind }) in children.still_dependent(dependents)? {
                 let state = match kind {
-                    StakeKind::Kept => "is sent no deletes. Delete it there",
+                    DependentKind::Kept => "is sent no deletes. Delete it there",
                     _ => "waits in quarantine or cannot be read. Correct, move or delete it",
                 };
                 let (id, theirs, own) = (shortened(&id, 100), children.book.name(), job.book.name());

@@ -3,20 +3,20 @@
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Receipt, Written,
-    flow::{Doubt, Message, MessageState, Owner, ReadEvidence, Sighting, Taken},
+    flow::{AcceptedWrite, CreateInDoubt, IdOwner, Message, MessageState, ReadEvidence, SearchResult},
 };
 use crosstie_hub::{Entries, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
 
-use super::{Mastered, intake::Intake};
+use super::{HubFlowRun, intake::Intake};
 use crate::{
-    courier::{doubt_of, keep_in_doubt},
-    job::{Halting, Job, Purpose, STRIDE},
+    destination::{doubt_of, keep_in_doubt},
+    job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
 };
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// Puts the creates of an unacknowledged delivery in doubt, before a read can bring their echoes.
-    pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> Halting {
+    pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> RunResult {
         if let Some(delivery) = job.book.in_flight()?.filter(|_| self.mapper.flow.writes) {
             let creates: Vec<_> = delivery
                 .requests
@@ -57,9 +57,9 @@ impl Mastered<'_> {
         last_record: RecordId,
     ) -> Message {
         let mut message = job.new_message(create.key.clone(), create.item.clone());
-        message.doubt = Some(Box::new(Doubt {
-            was_taken: answer.is_some(),
-            contested_id: answer.and_then(|answer| self.courier.endpoint.id.id(answer)).map(Text::from),
+        message.doubt = Some(Box::new(CreateInDoubt {
+            was_accepted: answer.is_some(),
+            contested_id: answer.and_then(|answer| self.destination.endpoint.id.id(answer)).map(Text::from),
             last_record: Some(last_record),
             ..*doubt_of(job, create, cause)
         }));
@@ -70,11 +70,11 @@ impl Mastered<'_> {
     pub(super) fn settle_doubts(
         &self,
         job: &mut Job,
-        seen: &dyn Fn(&Message) -> Option<Sighting>,
-    ) -> Halting {
-        job.walk(MessageState::InDoubt, STRIDE, |job, messages| {
+        seen: &dyn Fn(&Message) -> Option<SearchResult>,
+    ) -> RunResult {
+        job.for_each_page(MessageState::InDoubt, MESSAGES_PER_PAGE, |job, messages| {
             let records: Vec<_> = messages.iter().filter_map(|message| message.key.parse().ok()).collect();
-            if self.courier.endpoint.idempotent {
+            if self.destination.endpoint.idempotent {
                 let outdated = job.book.outdated_creates(&records)?;
                 job.unrepeatable.extend(outdated.iter().map(|record| Text::from(record.to_string())));
             }
@@ -90,13 +90,13 @@ impl Mastered<'_> {
             job.commit(entries)
         })?;
         // Settling may repeat a call.
-        if job.book.source_state()? != SourceState::Active || job.round.purpose == Purpose::Reading {
+        if job.book.source_state()? != SourceState::Active || job.sync.kind == RunKind::ReadOnly {
             return Ok(());
         }
-        let endpoint = self.courier.endpoint;
-        self.courier.settle_doubts(job, seen, &mut |job, entries, create, row| {
-            let taken = Taken { endpoint, is_create: true, payload: &create.payload, answer: row };
-            let key = taken.evidence(false, job.state.key_trust).key;
+        let endpoint = self.destination.endpoint;
+        self.destination.settle_doubts(job, seen, &mut |job, entries, create, row| {
+            let accepted = AcceptedWrite { endpoint, is_create: true, payload: &create.payload, answer: row };
+            let key = accepted.evidence(false, job.state.key_retention).key;
             entries.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
         })
     }
@@ -107,7 +107,7 @@ impl Mastered<'_> {
         job: &mut Job,
         intake: &Intake,
         whole_since: Option<Moment>,
-    ) -> Halting {
+    ) -> RunResult {
         let oldest = job
             .book
             .messages_in(MessageState::InDoubt, 0, 1)?
@@ -127,12 +127,14 @@ impl Mastered<'_> {
         let waits = found
             .iter()
             .zip(job.book.owners(&found)?)
-            .filter(|(_, owner)| matches!(owner, Some(Owner::Entry(_))));
-        let waiting: Vec<_> = waits.map(|(id, _)| Sighting::One(id.to_string())).collect();
+            .filter(|(_, owner)| matches!(owner, Some(IdOwner::Entry(_))));
+        let waiting: Vec<_> = waits.map(|(id, _)| SearchResult::Found(id.to_string())).collect();
         self.settle_doubts(job, &|message| {
-            intake.echoes.sighting(message, read, self.courier.endpoint.lag).map(|seen| {
+            intake.echoes.sighting(message, read, self.destination.endpoint.lag).map(|seen| {
                 match waiting.contains(&seen) {
-                    true => Sighting::Unclear("its row waits in quarantine. Resolve that first".into()),
+                    true => {
+                        SearchResult::Inconclusive("its row waits in quarantine. Resolve that first".into())
+                    }
                     false => seen,
                 }
             })

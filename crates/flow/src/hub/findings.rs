@@ -8,10 +8,10 @@ use crosstie_hub::{Entries, FlowBook};
 use crosstie_model::Text;
 use serde_json::Value as Json;
 
-use crate::job::{Halting, Job};
+use crate::job::{Job, RunResult};
 
 #[derive(Clone, Copy)]
-pub(super) enum Topic {
+pub(super) enum FindingKind {
     /// A row that cannot be mapped.
     Unreadable,
     /// A link whose row is absent, and may not be deleted.
@@ -35,7 +35,7 @@ pub(super) enum Topic {
 /// By message key: the item, and what is said of it. None settles an earlier finding.
 pub(super) type Findings = BTreeMap<Text, Option<(Json, String)>>;
 
-impl Topic {
+impl FindingKind {
     fn prefix(self) -> &'static str {
         match self {
             Self::Unreadable => "row:",
@@ -62,24 +62,24 @@ impl Topic {
         key.strip_prefix(self.prefix()).unwrap_or(key)
     }
 
-    pub fn open(self, job: &Job) -> Halting<Vec<Message>> {
+    pub fn open(self, job: &Job) -> RunResult<Vec<Message>> {
         self.messages_in(&job.book, MessageState::Failed)
     }
 
-    pub fn messages_in(self, book: &FlowBook, state: MessageState) -> Halting<Vec<Message>> {
+    pub fn messages_in(self, book: &FlowBook, state: MessageState) -> RunResult<Vec<Message>> {
         let mut messages = book.messages_in(state, 0, usize::MAX)?;
         messages.retain(|message| self.has(&message.key));
         Ok(messages)
     }
 
     /// Every open finding as settled, for a check that finds again those that still hold.
-    pub fn afresh(self, job: &Job) -> Halting<Findings> {
+    pub fn all_as_resolved(self, job: &Job) -> RunResult<Findings> {
         Ok(self.open(job)?.into_iter().map(|message| (message.key, None)).collect())
     }
 }
 
 /// One that a steward has dropped stays so, until its item changes.
-pub(super) fn keep(job: &mut Job, findings: &Findings) -> Halting {
+pub(super) fn keep(job: &mut Job, findings: &Findings) -> RunResult {
     let keys: Vec<_> = findings.keys().cloned().collect();
     let mut entries = Entries::default();
     for ((key, finding), stored) in findings.iter().zip(job.book.messages(&keys)?) {

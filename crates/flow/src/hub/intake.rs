@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 
 use crosstie_engine::{
     RequestKey, Via,
-    flow::{EchoSearch, Freshness, Listed, Listing, Mapper, Version, digest_of, freshness},
+    flow::{EchoSearch, Freshness, Listing, ListingDecision, Mapper, RowVersion, digest_of, freshness},
 };
 use crosstie_hub::{FlowBook, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
-use super::findings::Topic;
-use crate::job::{Halt, Halting, check_size};
+use super::findings::FindingKind;
+use crate::job::{RunError, RunResult, check_size};
 
 /// With more unreadable rows than this, it is the mapping that is wrong.
-const MOST_UNREADABLE: usize = 1000;
+const MAX_UNREADABLE: usize = 1000;
 
 pub(super) struct Intake<'s> {
     pub mapper: Mapper<'s>,
@@ -27,15 +27,15 @@ pub(super) struct Intake<'s> {
     pub deletes: Vec<RawEntity>,
     /// The rows with no link, where those must wait for the end of the list. One may be a merge's survivor,
     /// and is then to take over a record and not to get a new one. Or it may be one of `former_keys`.
-    pub newcomers: Option<Vec<RawEntity>>,
+    pub unlinked_rows: Option<Vec<RawEntity>>,
     /// The keys of the links that the flow had before its table or `id` was changed.
     pub former_keys: Vec<Text>,
     pub survivors: HashSet<Text>,
     /// The IDs of listed rows that are older than what the hub knows of them.
-    pub to_ask_again: Vec<Text>,
+    pub outdated_ids: Vec<Text>,
 }
 
-type Read = (Json, RawEntity);
+type MappedRow = (Json, RawEntity);
 
 impl Intake<'_> {
     /// A list's rows, less those that an earlier read of this run has shown as they are.
@@ -45,7 +45,7 @@ impl Intake<'_> {
         via: Via,
         listing: &mut Listing,
         earlier: Option<&Listing>,
-    ) -> Halting<Vec<RawEntity>> {
+    ) -> RunResult<Vec<RawEntity>> {
         let (with, mut wanted, mut set_aside) =
             (&self.mapper.flow.with, Vec::with_capacity(rows.len()), Vec::new());
         for row in rows {
@@ -57,10 +57,10 @@ impl Intake<'_> {
             let key = identity_of(self.mapper.source, id).key;
             let version = with.http().map(|_| self.version(&row));
             match listing.note(&key, version) {
-                _ if earlier.is_some_and(|earlier| earlier.has_as_it_is(&key, version)) => {}
-                Listed::Take => wanted.push(row),
-                Listed::Skip => {}
-                Listed::SetAside => {
+                _ if earlier.is_some_and(|earlier| earlier.has_version(&key, version)) => {}
+                ListingDecision::Take => wanted.push(row),
+                ListingDecision::Skip => {}
+                ListingDecision::SetAside => {
                     let reason = format!(
                         "One read gave two rows with the ID `{}` and other values, and the first stands. \
                          If they are two things, give the flow an id that tells them apart.",
@@ -77,8 +77,8 @@ impl Intake<'_> {
 
     /// The rows that have waited for the end of this list. If it lacks a former ID, any of them may be that row,
     /// and gets no record of its own. After a list that failed, nothing shows whether it does.
-    pub fn newcomers(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
-        let mut rows = self.newcomers.as_mut().map(std::mem::take).unwrap_or_default();
+    pub fn unlinked_rows(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
+        let mut rows = self.unlinked_rows.as_mut().map(std::mem::take).unwrap_or_default();
         // A survivor has its link by now. If it stayed back, its edits would be written over unread.
         rows.extend(self.echoes.release(&self.survivors));
         if self.former_keys.iter().any(|key| !listing.has(key)) {
@@ -90,12 +90,12 @@ impl Intake<'_> {
     }
 
     /// Whether some new rows are not in the hub, because only a whole list can tell what they are.
-    pub fn holds_newcomers(&self) -> bool {
-        !self.former_keys.is_empty() || self.echoes.strangers() > 0
+    pub fn holds_unlinked_rows(&self) -> bool {
+        !self.former_keys.is_empty() || self.echoes.unmatched_rows() > 0
     }
 
     /// Rows that may be out of date, such as a webhook's.
-    pub fn reported(&mut self, rows: Vec<Json>) -> Halting<Vec<RawEntity>> {
+    pub fn reported(&mut self, rows: Vec<Json>) -> RunResult<Vec<RawEntity>> {
         let readable = self.readable(rows, Via::Report)?;
         self.screened(readable)
     }
@@ -106,12 +106,12 @@ impl Intake<'_> {
         Some(entity)
     }
 
-    fn version(&self, row: &Json) -> Version {
+    fn version(&self, row: &Json) -> RowVersion {
         let values = self.mapper.stored(row).1.to_json();
-        Version::of(values, self.mapper.changed(&self.mapper.flow.with, row))
+        RowVersion::of(values, self.mapper.changed(&self.mapper.flow.with, row))
     }
 
-    fn readable(&mut self, rows: Vec<Json>, via: Via) -> Halting<Vec<Read>> {
+    fn readable(&mut self, rows: Vec<Json>, via: Via) -> RunResult<Vec<MappedRow>> {
         let mut readable = Vec::with_capacity(rows.len());
         for row in rows {
             match self.entity(&row, via) {
@@ -121,9 +121,9 @@ impl Intake<'_> {
                     }
                     readable.push((row, entity));
                 }
-                Err(reason) if self.unreadable.values().flatten().count() >= MOST_UNREADABLE => {
-                    return Err(Halt::Own(format!(
-                        "over {MOST_UNREADABLE} rows cannot be read, the last because {reason}. Check the flow's fields"
+                Err(reason) if self.unreadable.values().flatten().count() >= MAX_UNREADABLE => {
+                    return Err(RunError::Flow(format!(
+                        "over {MAX_UNREADABLE} rows cannot be read, the last because {reason}. Check the flow's fields"
                     )));
                 }
                 Err(reason) => {
@@ -137,7 +137,7 @@ impl Intake<'_> {
     }
 
     /// An HTTP list may be a search index that is behind. Its old row would undo the hub's last write.
-    fn without_outdated(&mut self, rows: Vec<Read>) -> Halting<Vec<Read>> {
+    fn without_outdated(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<MappedRow>> {
         let with = &self.mapper.flow.with;
         if with.http().is_none() || with.modified.is_none() || !with.can_reread() && with.lag.is_zero() {
             return Ok(rows);
@@ -148,22 +148,22 @@ impl Intake<'_> {
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
             match times.map(|(listed, known)| freshness(listed, known, with.can_reread(), with.lag, now)) {
-                Some(Freshness::AskAgain) => {
-                    self.to_ask_again.push(id);
+                Some(Freshness::Reread) => {
+                    self.outdated_ids.push(id);
                     continue;
                 }
                 Some(Freshness::Lagging) => Via::LaggingList.mark(&mut entity),
-                Some(Freshness::Present) | None => {}
+                Some(Freshness::Current) | None => {}
             }
             current.push((row, entity));
         }
         Ok(current)
     }
 
-    fn screened(&mut self, rows: Vec<Read>) -> Halting<Vec<RawEntity>> {
+    fn screened(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<RawEntity>> {
         let is_delete = |entity: &RawEntity| entity.get("_op").is_some();
         if self.echoes.is_over()
-            && self.newcomers.is_none()
+            && self.unlinked_rows.is_none()
             && !rows.iter().any(|(_, entity)| is_delete(entity))
         {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
@@ -195,7 +195,7 @@ impl Intake<'_> {
                     } else {
                         self.echoes.screen(&row, entity, is_linked || is_known)
                     };
-                    self.newcomers
+                    self.unlinked_rows
                         .as_mut()
                         .filter(|_| is_listed && !is_linked)
                         .unwrap_or(&mut entities)
@@ -217,7 +217,7 @@ impl Intake<'_> {
 
     fn key_of(&self, row: &Json) -> Text {
         let id = self.mapper.flow.with.id.id(row).filter(|id| id.len() <= self.limits.id_bytes);
-        Topic::Unreadable
+        FindingKind::Unreadable
             .key(&id.map_or_else(|| RequestKey(digest_of(row.clone())).to_string(), String::from))
     }
 }

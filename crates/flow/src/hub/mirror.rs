@@ -5,45 +5,45 @@ use std::ops::ControlFlow;
 use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Receipt,
-    flow::{Features, Lookalikes, Memo, MessageState, MirrorStep, Owner, RowAtId, holds_payload},
+    flow::{Fingerprint, IdOwner, LookalikeIndex, Memo, MessageState, MirrorStep, RowAtId, holds_payload},
 };
 use crosstie_hub::Entries;
 use crosstie_model::{RecordId, Text};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Mastered,
-    deliver::Passage,
-    findings::{self, Topic},
+    HubFlowRun,
+    deliver::WriteOrReceipt,
+    findings::{self, FindingKind},
 };
 use crate::{
-    courier::first_stop,
-    job::{Halting, Job, STRIDE},
+    destination::first_fatal_fault,
+    job::{Job, MESSAGES_PER_PAGE, RunResult},
 };
 
 /// The rows whose keys this hub did not give out. A create may be the original of one.
 #[derive(Default)]
 pub(super) struct ForeignRows {
-    lookalikes: Lookalikes,
+    lookalikes: LookalikeIndex,
     /// In the order of `lookalikes`. None once a create has adopted it.
     rows: Vec<Option<(Text, Json)>>,
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// Sends every record again if the hub cannot know what the system holds: after a restore of the hub, and when
     /// the flow writes to another table.
-    pub(super) fn look_after_mirror(&mut self, job: &mut Job) -> Halting {
+    pub(super) fn check_mirror(&mut self, job: &mut Job) -> RunResult {
         self.find_foreign_rows(job)?;
-        let has_moved = self.is_readdressed(job);
+        let has_new_address = self.has_new_address(job);
         // Where nothing can check the old IDs, only a person can say that they hold, and only after being asked.
-        let endpoint = self.courier.endpoint;
+        let endpoint = self.destination.endpoint;
         let can_check = endpoint.finds_by_key() || endpoint.key_field.is_some() && endpoint.can_reread();
-        let is_confirmed = job.round.options.force && job.is_named && !can_check;
-        job.state.has_moved = has_moved || job.state.has_moved && !is_confirmed;
-        if has_moved && endpoint.key_field.is_none() {
+        let is_confirmed = job.sync.options.force && job.is_named && !can_check;
+        job.state.has_new_address = has_new_address || job.state.has_new_address && !is_confirmed;
+        if has_new_address && endpoint.key_field.is_none() {
             job.warn("it writes to another place than it did, which is sent only the records that change from now on. \
                       Give it a key_field, and send the records again".into());
-        } else if has_moved || job.is_recovering {
+        } else if has_new_address || job.is_recovering {
             job.book.resend_mirrored()?;
         }
         self.note_address(job);
@@ -52,8 +52,9 @@ impl Mastered<'_> {
     }
 
     /// Looks when the flow is new or changed, after a restore, and for as long as any are left.
-    fn find_foreign_rows(&mut self, job: &mut Job) -> Halting {
-        let (endpoint, mut findings) = (self.courier.endpoint, Topic::Foreign.afresh(job)?);
+    fn find_foreign_rows(&mut self, job: &mut Job) -> RunResult {
+        let (endpoint, mut findings) =
+            (self.destination.endpoint, FindingKind::Foreign.all_as_resolved(job)?);
         let is_due = job.state.reconciled_at.is_none() || job.is_recovering || !findings.is_empty();
         let Some(key_field) = endpoint.key_field.as_ref().filter(|_| is_due && endpoint.is_readable()) else {
             return Ok(());
@@ -66,10 +67,10 @@ impl Mastered<'_> {
             );
             Ok::<_, crosstie_hub::Error>(())
         };
-        self.courier.connector.read(None, &mut |row| {
+        self.destination.connector.read(None, &mut |row| {
             let key = key_field.id(&row).and_then(|key| key.parse().ok());
             keyed.extend(key.filter(|_| !endpoint.is_deleted(&row).unwrap_or(false)).map(|key| (key, row)));
-            if keyed.len() == STRIDE {
+            if keyed.len() == MESSAGES_PER_PAGE {
                 sifted = sift(std::mem::take(&mut keyed));
             }
             if sifted.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -78,7 +79,7 @@ impl Mastered<'_> {
 
         let ids: Vec<Text> =
             foreign.iter().map(|(_, row)| endpoint.id.id(row).unwrap_or_default().into()).collect();
-        let keys: Vec<_> = ids.iter().map(|id| Topic::Foreign.key(id)).collect();
+        let keys: Vec<_> = ids.iter().map(|id| FindingKind::Foreign.key(id)).collect();
         let stored = job.book.messages(&keys)?;
         for ((((key, row), id), message_key), stored) in foreign.into_iter().zip(ids).zip(keys).zip(stored) {
             let reason = format!(
@@ -95,45 +96,45 @@ impl Mastered<'_> {
         findings::keep(job, &findings)
     }
 
-    fn features(&self, row: &Json) -> Features {
+    fn features(&self, row: &Json) -> Fingerprint {
         let written = self.mapper.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
-        Features::of(written.filter_map(|(theirs, _)| Some((theirs.as_str(), theirs.get(row)?.clone()))))
+        Fingerprint::of(written.filter_map(|(theirs, _)| Some((theirs.as_str(), theirs.get(row)?.clone()))))
     }
 
     /// A create takes over a foreign row that holds just its values, and waits while one only looks like it.
-    pub(super) fn meet_foreign_rows(&mut self, passages: &mut [Passage]) {
+    pub(super) fn check_foreign_rows(&mut self, slots: &mut [WriteOrReceipt]) {
         let Some(key_field) =
-            self.courier.endpoint.key_field.as_ref().filter(|_| !self.foreign.rows.is_empty())
+            self.destination.endpoint.key_field.as_ref().filter(|_| !self.foreign.rows.is_empty())
         else {
             return;
         };
-        for passage in passages {
-            let Some(create) = passage.as_mut().ok().filter(|write| write.id().is_none()) else { continue };
+        for slot in slots {
+            let Some(create) = slot.as_mut().ok().filter(|write| write.id().is_none()) else { continue };
             let nearest = self.foreign.lookalikes.nearest(&self.features(&create.payload));
-            let Some((_, place)) = nearest.filter(|(overlap, _)| overlap.is_strong) else {
+            let Some((_, index)) = nearest.filter(|(overlap, _)| overlap.is_strong) else {
                 continue;
             };
-            let Some((id, row)) = &self.foreign.rows[place] else { continue };
+            let Some((id, row)) = &self.foreign.rows[index] else { continue };
             let mut values = create.payload.clone();
             key_field.remove(&mut values);
             // A row whose ID is its key cannot be given another.
-            if key_field.as_str() != self.courier.endpoint.id.as_str() && holds_payload(row, &values) {
+            if key_field.as_str() != self.destination.endpoint.id.as_str() && holds_payload(row, &values) {
                 create.change = Change::Update(id.clone());
-                self.foreign.rows[place] = None;
+                self.foreign.rows[index] = None;
             } else {
                 let reason = format!(
                     "the row `{id}`, which another hub made, may be its copy. Delete that row, or drop the item `{}`",
-                    Topic::Foreign.key(id)
+                    FindingKind::Foreign.key(id)
                 );
-                *passage = Err(Receipt::Failed(reason.into()));
+                *slot = Err(Receipt::Failed(reason.into()));
             }
         }
     }
 
     pub(super) fn note_mirrored_row(&self, job: &mut Job, entries: &mut Entries, record: &Text, id: &Text) {
-        let made_at = (!self.courier.endpoint.lag.is_zero()).then(|| job.now());
+        let made_at = (!self.destination.endpoint.lag.is_zero()).then(|| job.now());
         if id != record || made_at.is_some() {
-            entries.remove(&Topic::Foreign.key(id));
+            entries.remove(&FindingKind::Foreign.key(id));
             entries.note_mirrored_row(record, id, made_at);
         }
         if id != record && !self.mapper.domain.referrers.is_empty() {
@@ -142,10 +143,10 @@ impl Mastered<'_> {
     }
 
     /// Within the flow's `lag` of its create, not finding a row shows nothing.
-    fn may_be_unseen(&self, job: &Job, record: &Text) -> Halting<bool> {
+    fn may_be_unseen(&self, job: &Job, record: &Text) -> RunResult<bool> {
         let made_at =
             job.book.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at);
-        Ok(made_at > Some(self.settled_before(job.now())))
+        Ok(made_at > Some(self.visible_before(job.now())))
     }
 
     /// A mirror that has lost a row is due it again, and the create looks for it first.
@@ -153,35 +154,34 @@ impl Mastered<'_> {
         &self,
         job: &Job,
         record: &Text,
-    ) -> Halting<Option<&'static str>> {
+    ) -> RunResult<Option<&'static str>> {
         Ok(if self.may_be_unseen(job, record)? {
             Some("The row is new, and may stay unseen for the flow's lag, so the next run tries again")
         } else {
-            (!self.courier.endpoint.has_look_up())
+            (!self.destination.endpoint.has_look_up())
                 .then_some("To have the row created again, give the flow a `find` by key")
         })
     }
 
     /// The hub knows a receiving system's rows by their records' IDs, and the system may have given them others.
     /// `lost` is given the records whose rows prove to be gone.
-    pub(super) fn name_mirrored_rows(
+    pub(super) fn resolve_mirrored_ids(
         &self,
         job: &mut Job,
-        passages: &mut [Passage],
+        slots: &mut [WriteOrReceipt],
         lost: &mut Vec<RecordId>,
-    ) -> Halting {
-        let mut changes: Vec<_> = passages
+    ) -> RunResult {
+        let mut changes: Vec<_> = slots
             .iter_mut()
-            .filter(|passage| passage.as_ref().is_ok_and(|write| write.id() == Some(&write.key)))
+            .filter(|slot| slot.as_ref().is_ok_and(|write| write.id() == Some(&write.key)))
             .collect();
-        let keys: Vec<_> =
-            changes.iter().filter_map(|passage| Some(passage.as_ref().ok()?.key.clone())).collect();
-        for ((passage, memo), message) in
+        let keys: Vec<_> = changes.iter().filter_map(|slot| Some(slot.as_ref().ok()?.key.clone())).collect();
+        for ((slot, memo), message) in
             changes.iter_mut().zip(job.book.memos(&keys)?).zip(job.book.messages(&keys)?)
         {
-            match (&mut **passage, memo) {
-                (passage, _) if message.is_some_and(|message| message.state == MessageState::InDoubt) => {
-                    *passage = Err(Receipt::Failed("its create is in doubt".into()));
+            match (&mut **slot, memo) {
+                (slot, _) if message.is_some_and(|message| message.state == MessageState::InDoubt) => {
+                    *slot = Err(Receipt::Failed("its create is in doubt".into()));
                 }
                 (
                     Ok(Write { change: Change::Update(id) | Change::Delete(id), .. }),
@@ -190,7 +190,7 @@ impl Mastered<'_> {
                 _ => {}
             }
         }
-        changes.retain(|passage| passage.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
+        changes.retain(|slot| slot.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
         self.check_mirrored_keys(job, changes, lost)
     }
 
@@ -198,29 +198,29 @@ impl Mastered<'_> {
     fn check_mirrored_keys(
         &self,
         job: &mut Job,
-        changes: Vec<&mut Passage>,
+        changes: Vec<&mut WriteOrReceipt>,
         lost: &mut Vec<RecordId>,
-    ) -> Halting {
-        let endpoint = self.courier.endpoint;
+    ) -> RunResult {
+        let endpoint = self.destination.endpoint;
         let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread());
-        let writes: Vec<_> = changes.iter().filter_map(|passage| passage.as_ref().ok()).collect();
+        let writes: Vec<_> = changes.iter().filter_map(|slot| slot.as_ref().ok()).collect();
         if writes.is_empty() {
             return Ok(());
         }
         let ids: Vec<_> = writes.iter().map(|write| write.id().cloned().unwrap_or_default()).collect();
         let mut last_given = job.book.last_given(&ids)?.into_iter();
-        let rows = key_field.map(|_| self.courier.connector.get(&writes)).unwrap_or_default();
-        first_stop(&rows).map_or(Ok(()), Err)?;
+        let rows = key_field.map(|_| self.destination.connector.get(&writes)).unwrap_or_default();
+        first_fatal_fault(&rows).map_or(Ok(()), Err)?;
         if let Some(key_field) = key_field {
             job.state.note_keys_in(key_field, rows.iter().flatten().flatten().map(|row| &row.fields));
         }
         let mut rows = rows.into_iter();
-        for passage in changes {
-            let Ok(write) = &mut *passage else { continue };
+        for slot in changes {
+            let Ok(write) = &mut *slot else { continue };
             let is_given_away = last_given.next().flatten().is_some_and(|record| record != write.key);
             let at_id = match rows.next().zip(key_field) {
-                None if job.state.has_moved => RowAtId::Unknown,
-                None if is_given_away => RowAtId::Strangers,
+                None if job.state.has_new_address => RowAtId::Unknown,
+                None if is_given_away => RowAtId::Unrelated,
                 None => RowAtId::Own,
                 Some((Ok(None), _)) if self.may_be_unseen(job, &write.key)? => RowAtId::Own,
                 Some((Ok(None), _)) => RowAtId::Gone,
@@ -228,7 +228,7 @@ impl Mastered<'_> {
                     RowAtId::judge(&job.state, key_field, &write.key, &row.fields, &write.payload)
                 }
                 Some((Err(fault), _)) => {
-                    *passage = Err(Receipt::Failed(format!("its row cannot be read again: {fault}").into()));
+                    *slot = Err(Receipt::Failed(format!("its row cannot be read again: {fault}").into()));
                     continue;
                 }
             };
@@ -239,12 +239,12 @@ impl Mastered<'_> {
             match (at_id.next_step(self.ids_by_key(write)?.as_deref(), is_delete), &mut write.change) {
                 (MirrorStep::WriteTo(own), Change::Update(id) | Change::Delete(id)) => *id = own,
                 (MirrorStep::WriteTo(_), _) => {}
-                (MirrorStep::Done, _) => *passage = Err(Receipt::Written(Default::default())),
+                (MirrorStep::Done, _) => *slot = Err(Receipt::Written(Default::default())),
                 (MirrorStep::CreateAgain, _) => {
                     lost.extend(write.key.parse::<RecordId>().ok());
-                    *passage = Err(Receipt::Unsent);
+                    *slot = Err(Receipt::Unsent);
                 }
-                (MirrorStep::Fail(reason), _) => *passage = Err(Receipt::Failed(reason.into())),
+                (MirrorStep::Fail(reason), _) => *slot = Err(Receipt::Failed(reason.into())),
             }
         }
         Ok(())
@@ -256,8 +256,8 @@ impl Mastered<'_> {
         job: &mut Job,
         writes: &[&Write],
         results: &[Result<Written, Fault>],
-    ) -> Halting {
-        if self.mapper.flow.reads || self.courier.endpoint.http().is_none() {
+    ) -> RunResult {
+        if self.mapper.flow.reads || self.destination.endpoint.http().is_none() {
             return Ok(());
         }
         let creates = writes.iter().zip(results).filter(|(write, _)| write.id().is_none());
@@ -266,8 +266,8 @@ impl Mastered<'_> {
             .unzip();
         let mut findings = findings::Findings::new();
         for ((record, id), owner) in records.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
-            if let Some(Owner::Unchecked(other)) =
-                owner.filter(|owner| *owner != Owner::Unchecked(record.clone()))
+            if let Some(IdOwner::Unchecked(other)) =
+                owner.filter(|owner| *owner != IdOwner::Unchecked(record.clone()))
             {
                 let reason = format!(
                     "the create of {record} was answered with this ID, which {other} had, so that row has been \
@@ -275,16 +275,16 @@ impl Mastered<'_> {
                      this item. The next change of {other} then creates it again, if the flow has a `find` by key"
                 );
                 let item = json!({"id": id.as_str(), "record": record.as_str(), "other": other.as_str()});
-                findings.insert(Topic::Shared.key(id), Some((item, reason)));
+                findings.insert(FindingKind::Shared.key(id), Some((item, reason)));
             }
         }
         findings::keep(job, &findings)
     }
 
     /// The IDs of the rows that have this write's key. None if the flow cannot look for them.
-    fn ids_by_key(&self, write: &Write) -> Halting<Option<Vec<Text>>> {
-        let found = self.courier.connector.find(&[&write.by_key()]).pop().transpose()?.flatten();
-        let id_of = |row: &Json| self.courier.endpoint.id.id(row).map(Text::from);
+    fn ids_by_key(&self, write: &Write) -> RunResult<Option<Vec<Text>>> {
+        let found = self.destination.connector.find(&[&write.by_key()]).pop().transpose()?.flatten();
+        let id_of = |row: &Json| self.destination.endpoint.id.id(row).map(Text::from);
         Ok(found.and_then(|rows| rows.iter().map(id_of).collect()))
     }
 }

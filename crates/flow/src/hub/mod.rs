@@ -10,36 +10,36 @@ mod doubts;
 mod findings;
 mod intake;
 mod kept_rows;
-mod looks;
 mod mirror;
+mod probe;
 mod read;
 mod read_back;
 mod unconfirmed;
 mod unreadable;
-mod waits;
+mod waiting_creates;
 
 use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
-use crosstie_engine::flow::{Attempts, Mapper, Wait};
+use crosstie_engine::flow::{Mapper, WaitingCreate, WriteAttempts};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
     flow::{Access, FieldMapping, HubFlow},
 };
 
-use crate::{courier::Courier, job::Halting, runner::Open};
+use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
 
-pub(crate) struct Mastered<'f> {
+pub(crate) struct HubFlowRun<'f> {
     mapper: Mapper<'f>,
-    courier: Courier<'f>,
+    destination: Destination<'f>,
     fields_read: Vec<String>,
     deletions: Option<Box<dyn Connector>>,
     /// The records that are sent nothing more in this run: those whose request has failed, and the `held_back`.
-    passed: HashSet<RecordId>,
+    skipped_records: HashSet<RecordId>,
     /// The records whose creates were in doubt during a read that may have left their rows out.
     held_back: HashSet<RecordId>,
-    attempts: Attempts,
+    attempts: WriteAttempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
     /// When this run's last read ended, if it took in all that had changed.
@@ -47,15 +47,15 @@ pub(crate) struct Mastered<'f> {
     /// The read was incremental.
     has_read_only_changes: bool,
     /// The creates that were passed over, the last time that they had their turn.
-    waits: Option<Vec<Wait>>,
+    waits: Option<Vec<WaitingCreate>>,
     unreadable: unreadable::UnreadableRows,
-    children: Vec<children::Children>,
+    children: Vec<children::ChildFlow>,
     deletes_until: Option<Moment>,
     foreign: mirror::ForeignRows,
 }
 
-impl<'f> Mastered<'f> {
-    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut Open) -> Halting<Self> {
+impl<'f> HubFlowRun<'f> {
+    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut OpenConnector) -> RunResult<Self> {
         // `plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
             return Err(Fault::Misconfigured(overlap).into());
@@ -100,14 +100,14 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (passed, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
+        let (skipped_records, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
         let mapper = Mapper { flow, domain, source };
         Ok(Self {
             mapper,
-            courier: Courier { endpoint: with, connector, defaults: mapper.defaults() },
+            destination: Destination { endpoint: with, connector, defaults: mapper.defaults() },
             fields_read,
             deletions,
-            passed,
+            skipped_records,
             held_back,
             attempts,
             has_unread_rows: false,
@@ -130,7 +130,7 @@ impl<'f> Mastered<'f> {
     }
 
     /// Lets the requests that have failed be tried once more.
-    pub fn forgive(&mut self) {
-        self.passed.clone_from(&self.held_back);
+    pub fn allow_retries(&mut self) {
+        self.skipped_records.clone_from(&self.held_back);
     }
 }

@@ -5,36 +5,36 @@ use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, threa
 use crosstie_connect::{Fault, ReadSummary};
 use crosstie_engine::{
     Via,
-    flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
+    flow::{EchoSearch, Listing, MessageState, ReadGap, RereadResult, needs_complete_read},
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Mastered,
-    findings::{self, Topic},
+    HubFlowRun,
+    findings::{self, FindingKind},
     intake::{Intake, without_values},
 };
 use crate::{
     Event,
-    job::{Halt, Halting, Job, Purpose},
-    reading::Reading,
+    job::{Job, RunError, RunKind, RunResult},
+    reading::EndpointRead,
 };
 
 const ROWS_AT_ONCE: usize = 500;
 const WEBHOOKS_AT_ONCE: usize = 100;
 
 /// One pass over a flow's list.
-pub(super) struct Pass {
+pub(super) struct ListPass {
     pub listing: Listing,
-    pub gap: Option<Gap>,
+    pub gap: Option<ReadGap>,
     pub summary: ReadSummary,
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// If this fails nothing is written to the system either, since what it holds is not known.
-    pub fn read(&mut self, job: &mut Job) -> Halting {
+    pub fn read(&mut self, job: &mut Job) -> RunResult {
         self.read_at = None;
         if job.book.source_state()? == SourceState::Paused {
             job.warn(format!(
@@ -44,14 +44,14 @@ impl Mastered<'_> {
             job.is_halted = true;
             return Ok(());
         }
-        let is_polled = job.round.purpose != Purpose::CatchingUp;
+        let is_polled = job.sync.kind != RunKind::Backlog;
         self.recover(job, is_polled)?;
         if !self.mapper.flow.reads {
-            return if is_polled { self.look_after_mirror(job) } else { Ok(()) };
+            return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }
-        let former_keys = self.unconfirm_if_readdressed(job)?;
-        let has_merges = self.courier.endpoint.merged_into.is_some() && job.book.has_links()?;
-        let (book, endpoint) = (job.book.clone(), self.courier.endpoint);
+        let former_keys = self.unconfirm_links_if_moved(job)?;
+        let has_merges = self.destination.endpoint.merged_into.is_some() && job.book.has_links()?;
+        let (book, endpoint) = (job.book.clone(), self.destination.endpoint);
         let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
         let limits = job.limits();
@@ -63,27 +63,28 @@ impl Mastered<'_> {
             unreadable: Default::default(),
             deletes: Vec::new(),
             survivors: Default::default(),
-            newcomers: (has_merges || !former_keys.is_empty()).then(Vec::new),
+            unlinked_rows: (has_merges || !former_keys.is_empty()).then(Vec::new),
             former_keys: former_keys.clone(),
-            to_ask_again: Vec::new(),
+            outdated_ids: Vec::new(),
         };
-        if is_polled && let Some(rest) = Reading::resumed(job, endpoint, &self.mapper.source.spelling) {
+        if is_polled && let Some(rest) = EndpointRead::resumed(job, endpoint, &self.mapper.source.spelling) {
             self.read_rest(job, new_intake(), rest)?;
         }
         let mut intake = new_intake();
-        let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
+        let needs_complete_read =
+            needs_complete_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.is_readable()).then(|| {
-            Reading::start(
+            EndpointRead::start(
                 job,
                 endpoint,
-                job.state.cursor.clone().filter(|_| !needs_whole_read),
+                job.state.cursor.clone().filter(|_| !needs_complete_read),
                 &self.mapper.source.spelling,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
-            .making_up(job.state.shortfall)
+            .with_shortfall(job.state.shortfall)
         });
-        let mut failed = Topic::Unreadable.open(job)?;
-        let is_complete = reading.as_ref().is_some_and(Reading::is_complete);
+        let mut failed = FindingKind::Unreadable.open(job)?;
+        let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
         // One that was too large to keep stays failed until a complete read.
         failed.retain(|message| is_complete || !message.item.is_null());
@@ -91,7 +92,7 @@ impl Mastered<'_> {
         if !is_complete {
             // No read will bring these again.
             let entities = intake.reported(failed.into_iter().map(|message| message.item).collect())?;
-            self.take(job, entities)?;
+            self.submit(job, entities)?;
         }
         let has_held_webhook = self.take_webhooks(job, &mut intake)?;
         match reading {
@@ -99,59 +100,59 @@ impl Mastered<'_> {
             None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now()))?,
         }
         // This run may yet learn such a row's ID. A write to it would then replace edits that have not been taken in.
-        let has_left_rows = has_held_webhook || intake.echoes.strangers() > 0 || self.has_unread_rows;
+        let has_left_rows = has_held_webhook || intake.echoes.unmatched_rows() > 0 || self.has_unread_rows;
         if has_left_rows && !endpoint.can_reread() {
-            self.passed.extend(&in_doubt);
+            self.skipped_records.extend(&in_doubt);
             self.held_back.extend(in_doubt);
         }
         Ok(())
     }
 
     /// Says whether it has held a row back.
-    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> Halting<bool> {
+    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> RunResult<bool> {
         loop {
             let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
             let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
-            entities.extend(intake.echoes.cleared_strangers());
+            entities.extend(intake.echoes.take_cleared_rows());
             // Nothing would bring a held row again, so its webhook stays.
-            let is_held = intake.echoes.strangers() > 0;
+            let is_held = intake.echoes.unmatched_rows() > 0;
             if taken.is_empty() || is_held {
-                intake.echoes.forget_strangers();
-                return self.take(job, entities).map(|()| is_held);
+                intake.echoes.forget_unmatched_rows();
+                return self.submit(job, entities).map(|()| is_held);
             }
             job.run.counts.read += count;
-            self.take(job, entities)?;
+            self.submit(job, entities)?;
             keep_unreadable(job, intake)?;
             job.commit(Entries { taken, ..Entries::default() })?;
         }
     }
 
     /// Takes in the rest of a read that a quota had interrupted.
-    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting {
+    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: EndpointRead) -> RunResult {
         intake.deletes = job.state.paused_read.iter().flat_map(|paused| paused.deletes.clone()).collect();
         let (held, listed) = (intake.deletes.len(), self.list(job, &mut intake, &mut reading, None));
         job.run.counts.read += reading.count;
         keep_unreadable(job, &intake)?;
-        let Pass { listing, summary, .. } = match listed {
+        let ListPass { listing, summary, .. } = match listed {
             Ok(pass) => pass,
             Err(halt) => return pause(job, &mut intake, reading, halt),
         };
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
-            self.ask_again(job, &mut intake)?;
+            self.reread_outdated(job, &mut intake)?;
             // A row that this part has shown again is as it showed it.
             let is_listed = |row: &mut RawEntity| {
                 row.id().is_some_and(|id| listing.has(&identity_of(self.mapper.source, id).key))
             };
             intake.deletes.extract_if(..held, is_listed).for_each(drop);
-            self.take(job, std::mem::take(&mut intake.deletes))?;
+            self.submit(job, std::mem::take(&mut intake.deletes))?;
         }
-        (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
+        (!intake.holds_unlinked_rows()).then(|| reading.end_resumed(job, &summary));
         Ok(())
     }
 
-    fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
+    fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: EndpointRead) -> RunResult {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
@@ -159,13 +160,13 @@ impl Mastered<'_> {
         // total shows that, and without one the row that was passed over may be what a create in doubt made.
         let may_hide_echo = reading.is_complete()
             && intake.echoes.rests_on_absence()
-            && !self.courier.connector.reads_one_snapshot();
+            && !self.destination.connector.reads_one_snapshot();
         if let Ok(first) = &listed
-            && first.gap.as_ref().map_or(may_hide_echo, |gap| matches!(gap, Gap::ShortOfTotal { .. }))
+            && first.gap.as_ref().map_or(may_hide_echo, |gap| matches!(gap, ReadGap::ShortOfTotal { .. }))
         {
             listed = self.list(job, intake, &mut reading, Some(&first.listing));
         }
-        if listed.as_ref().map_or(true, |pass| pass.gap.as_ref().is_some_and(Gap::has_unread_rows)) {
+        if listed.as_ref().map_or(true, |pass| pass.gap.as_ref().is_some_and(ReadGap::has_unread_rows)) {
             // The rows that were not reached may be unreadable still.
             intake.unreadable.retain(|_, row| row.is_some());
         }
@@ -174,7 +175,7 @@ impl Mastered<'_> {
             Ok(pass) => pass,
             Err(halt) => return pause(job, intake, reading, halt),
         };
-        self.ask_again(job, intake)?;
+        self.reread_outdated(job, intake)?;
         job.book.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
             job.note_error(format!("the read is not whole, so nothing was deleted or created: {gap}"));
@@ -190,17 +191,17 @@ impl Mastered<'_> {
                 job.warn("rows may be unread, so creates wait until another read has ended".into());
             }
         }
-        self.take(job, std::mem::take(&mut intake.deletes))?;
+        self.submit(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
-        let mut in_the_way = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
+        let mut blocking_rows = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
         // Direct flows go on referring to such rows.
         if let Some(listing) =
-            whole.filter(|_| self.courier.endpoint.deletes_missing && self.mapper.source.keeps_rows())
+            whole.filter(|_| self.destination.endpoint.deletes_missing && self.mapper.source.keeps_rows())
         {
-            in_the_way.extend(job.book.absent_kept_rows(listing)?);
+            blocking_rows.extend(job.book.absent_kept_rows(listing)?);
         }
-        self.recheck_rows_of_ended(job, in_the_way, whole)?;
+        self.recheck_rows_of_ended(job, blocking_rows, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
@@ -208,8 +209,8 @@ impl Mastered<'_> {
             && intake.unreadable.values().all(Option::is_none);
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
-        if intake.echoes.strangers() > 0 {
-            job.run.counts.deferred += intake.echoes.strangers() as u64;
+        if intake.echoes.unmatched_rows() > 0 {
+            job.run.counts.deferred += intake.echoes.unmatched_rows() as u64;
             job.warn("new rows are held back, since one may be what a create in doubt made. Settle it to let them in".into());
             return Ok(());
         }
@@ -223,7 +224,7 @@ impl Mastered<'_> {
         job.note_recovery();
         // Up to this time, every row that went missing has been accounted for.
         let accounted = match whole_since {
-            Some(began) if Topic::Absent.open(job)?.is_empty() => Some(self.settled_before(began)),
+            Some(began) if FindingKind::Absent.open(job)?.is_empty() => Some(self.visible_before(began)),
             _ => None,
         };
         job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
@@ -236,17 +237,18 @@ impl Mastered<'_> {
         &self,
         job: &mut Job,
         intake: &mut Intake,
-        reading: &mut Reading,
+        reading: &mut EndpointRead,
         earlier: Option<&Listing>,
-    ) -> Halting<Pass> {
-        job.check_may_go_on()?;
-        let (connector, repo, via) = (&self.courier.connector, job.book.repo().clone(), self.listed_via(job));
+    ) -> RunResult<ListPass> {
+        job.check_can_continue()?;
+        let (connector, repo, via) =
+            (&self.destination.connector, job.book.repo().clone(), self.listed_via(job));
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
         let (report, read) = thread::scope(|scope| {
             let reader = scope.spawn(|| {
                 let (sender, mut rows, mut passed) = (sender, Vec::new(), Ok(true));
                 let mut pass = |rows| {
-                    Ok::<_, Halt>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
+                    Ok::<_, RunError>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
                 };
                 let read = reading.run(&**connector, &mut |reading, row| {
                     earlier.is_none().then(|| reading.note(&row, repo.now()));
@@ -262,9 +264,9 @@ impl Mastered<'_> {
                 });
                 passed.and_then(|_| pass(rows))?;
                 // In the same load, so that they come before the rows that it holds back to its end.
-                sender.send(intake.newcomers(&listing, read.is_ok())).ok();
-                sender.send(intake.echoes.cleared_strangers()).ok();
-                read.map_err(Halt::from)
+                sender.send(intake.unlinked_rows(&listing, read.is_ok())).ok();
+                sender.send(intake.echoes.take_cleared_rows()).ok();
+                read.map_err(RunError::from)
             });
             let report = self.load(job, receiver.into_iter().flatten());
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -272,11 +274,11 @@ impl Mastered<'_> {
         self.count(job, &report?);
         let summary = read?;
         summary.set_aside.iter().for_each(|_| listing.note_unidentified());
-        self.take(
+        self.submit(
             job,
             summary.set_aside.iter().filter_map(|row| intake.set_aside(&row.item, &row.reason)).collect(),
         )?;
-        Ok(Pass {
+        Ok(ListPass {
             gap: listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure),
             listing,
             summary,
@@ -286,19 +288,20 @@ impl Mastered<'_> {
     /// With no key and no rule, nothing tells a row that the hub made after its backup from a user's.
     fn listed_via(&self, job: &Job) -> Via {
         let creates = self.mapper.source.channel.as_ref().is_some_and(|channel| channel.creates);
-        let is_unmarked = self.courier.endpoint.key_field.is_none() && !self.mapper.domain.has_match_rules();
+        let is_unmarked =
+            self.destination.endpoint.key_field.is_none() && !self.mapper.domain.has_match_rules();
         if job.is_recovering && creates && is_unmarked { Via::ListAfterRestore } else { Via::List }
     }
 
     /// Asks by ID for the rows that the list showed out of date, in this run or in one that could not ask.
-    fn ask_again(&self, job: &mut Job, intake: &mut Intake) -> Halting {
-        let (mut ids, mut findings) = (std::mem::take(&mut intake.to_ask_again), findings::Findings::new());
-        for message in Topic::Outdated.open(job)? {
+    fn reread_outdated(&self, job: &mut Job, intake: &mut Intake) -> RunResult {
+        let (mut ids, mut findings) = (std::mem::take(&mut intake.outdated_ids), findings::Findings::new());
+        for message in FindingKind::Outdated.open(job)? {
             ids.extend(message.item["id"].as_str().map(Into::into));
             findings.insert(message.key, None);
         }
-        for (id, answer) in ids.iter().zip(self.ask_and_take(job, &ids)?) {
-            if let Answer::Failed(cause) = answer {
+        for (id, answer) in ids.iter().zip(self.reread_ids(job, &ids)?) {
+            if let RereadResult::Failed(cause) = answer {
                 findings.extend([outdated(id, &cause)]);
             }
         }
@@ -309,18 +312,18 @@ impl Mastered<'_> {
         &self,
         job: &Job,
         entities: impl Iterator<Item = RawEntity> + Send,
-    ) -> Halting<LoadReport> {
+    ) -> RunResult<LoadReport> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
         let loaded =
             job.book.repo().load(names, entities.map(Ok::<_, Infallible>), LoadMode::Poll, &mut |report| {
                 counts.read = job.run.counts.read + report.entities;
-                (job.round.listen)(Event::Progress(job.book.name(), counts));
+                (job.sync.listen)(Event::Progress(job.book.name(), counts));
             });
         Ok(loaded?.report)
     }
 
-    pub(super) fn take(&self, job: &mut Job, entities: Vec<RawEntity>) -> Halting {
+    pub(super) fn submit(&self, job: &mut Job, entities: Vec<RawEntity>) -> RunResult {
         if !entities.is_empty() {
             let report = self.load(job, entities.into_iter())?;
             self.count(job, &report);
@@ -339,12 +342,14 @@ impl Mastered<'_> {
 
 /// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that it
 /// can go on.
-fn pause(job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Halting {
-    let Halt::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else { return Err(halt) };
-    if intake.holds_newcomers() {
+fn pause(job: &mut Job, intake: &mut Intake, reading: EndpointRead, halt: RunError) -> RunResult {
+    let RunError::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else {
+        return Err(halt);
+    };
+    if intake.holds_unlinked_rows() {
         return Err(fault.into());
     }
-    let unasked = intake.to_ask_again.drain(..).map(|id| outdated(&id, "the quota was spent"));
+    let unasked = intake.outdated_ids.drain(..).map(|id| outdated(&id, "the quota was spent"));
     findings::keep(job, &unasked.collect())?;
     Err(reading.pause(job, fault, intake.deletes.drain(..).map(without_values).collect()).into())
 }
@@ -352,10 +357,10 @@ fn pause(job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Ha
 fn outdated(id: &str, cause: &str) -> (Text, Option<(Json, String)>) {
     let reason =
         format!("the list shows an older version of it, and it could not be asked for by its ID ({cause})");
-    (Topic::Outdated.key(id), Some((json!({"id": id}), reason)))
+    (FindingKind::Outdated.key(id), Some((json!({"id": id}), reason)))
 }
 
-pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> Halting {
+pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> RunResult {
     let worded = |found: &Option<(_, String)>| {
         found.clone().map(|(row, reason)| (row, format!("the row cannot be read: {reason}")))
     };

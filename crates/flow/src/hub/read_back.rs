@@ -1,9 +1,9 @@
 //! Asks for a row just after its write, where the answer told too little.
 
 use crosstie_connect::{Change, Fault, Write, Written};
-use crosstie_engine::flow::Taken;
+use crosstie_engine::flow::AcceptedWrite;
 
-use super::Mastered;
+use super::HubFlowRun;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum ReadBack {
@@ -14,24 +14,24 @@ pub(super) enum ReadBack {
     Missing,
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// Puts each row that it finds in place of its write's answer.
     pub(super) fn read_back(
         &self,
         writes: &[&Write],
         results: &mut [Result<Written, Fault>],
     ) -> Vec<ReadBack> {
-        let endpoint = self.courier.endpoint;
+        let endpoint = self.destination.endpoint;
         let asking = |(at, (write, result)): (usize, (&&Write, &Result<Written, Fault>))| {
             let written = result.as_ref().ok().filter(|_| !matches!(write.change, Change::Delete(_)))?;
-            let taken = Taken {
+            let accepted = AcceptedWrite {
                 endpoint,
                 is_create: write.id().is_none(),
                 payload: &write.payload,
                 answer: &written.answer,
             };
             let change = Change::Update(
-                write.id().or(written.id.as_ref()).filter(|_| taken.needs_reading_back())?.clone(),
+                write.id().or(written.id.as_ref()).filter(|_| accepted.needs_reading_back())?.clone(),
             );
             Some((at, Write { change, as_read: None, ..Write::clone(write) }))
         };
@@ -40,7 +40,7 @@ impl Mastered<'_> {
         if asked.is_empty() {
             return read_back;
         }
-        let rows = self.courier.connector.get(&asked.iter().map(|(_, write)| write).collect::<Vec<_>>());
+        let rows = self.destination.connector.get(&asked.iter().map(|(_, write)| write).collect::<Vec<_>>());
         for ((at, write), row) in asked.iter().zip(rows) {
             match (row, &mut results[*at]) {
                 (Ok(Some(row)), Ok(written))

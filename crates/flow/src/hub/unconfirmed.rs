@@ -5,17 +5,19 @@
 //! and each run looks again.
 
 use crosstie_connect::{Change, Fault, Write};
-use crosstie_engine::flow::{Held, KeyTrust, Message, MessageState, Sight, Taken, Unconfirmed};
+use crosstie_engine::flow::{
+    AcceptedWrite, KeyRetention, Message, MessageState, Observation, RowComparison, UnconfirmedWrite,
+};
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
 
 use super::{
-    Mastered,
-    findings::Topic,
+    HubFlowRun,
+    findings::FindingKind,
     kept_rows::KEPT,
-    looks::{Found, Look, has_key},
+    probe::{Probe, ProbeResult, has_key},
 };
-use crate::job::{Halting, Job, STRIDE};
+use crate::job::{Job, MESSAGES_PER_PAGE, RunResult};
 
 const LOST: &str = "it was answered as a success, but its row is not found. To have it created again, give the flow \
                     reread and a `find` by key, and retry this item. If a look may be behind, give the flow a lag";
@@ -30,12 +32,12 @@ struct Check {
     write: Write,
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// None where a read would show what became of a write, or nothing can.
-    pub(super) fn look(&self, job: &Job) -> Option<Look> {
-        let endpoint = self.courier.endpoint;
+    pub(super) fn probe(&self, job: &Job) -> Option<Probe> {
+        let endpoint = self.destination.endpoint;
         let is_listed = self.mapper.flow.reads && endpoint.is_readable();
-        Look::of(endpoint, job.state.key_trust != Some(KeyTrust::Lost)).filter(|_| !is_listed)
+        Probe::of(endpoint, job.state.key_retention != Some(KeyRetention::Lost)).filter(|_| !is_listed)
     }
 
     /// Returns what a mirror is known to have stored, and keeps an item for the rest.
@@ -44,23 +46,24 @@ impl Mastered<'_> {
         job: &mut Job,
         entries: &mut Entries,
         write: &Write,
-        taken: Taken,
+        accepted: AcceptedWrite,
         is_read_back: bool,
-    ) -> Halting<RawEntity> {
-        let (endpoint, look) = (self.courier.endpoint, self.look(job));
+    ) -> RunResult<RawEntity> {
+        let (endpoint, probe) = (self.destination.endpoint, self.probe(job));
         let is_only_answer = endpoint.http().is_some() && !is_read_back;
-        let is_terse = is_only_answer && taken.is_silent();
-        let row = (is_read_back || taken.shows_row() && !(is_terse && endpoint.omits_empty))
-            .then_some(taken.answer);
-        let is_doubtful = look.is_some() && (is_only_answer || !endpoint.lag.is_zero());
-        let sight = if is_doubtful { Sight::Doubtful } else { Sight::AtOnce };
+        let is_short_answer = is_only_answer && accepted.omits_values();
+        let row = (is_read_back || accepted.shows_row() && !(is_short_answer && endpoint.omits_empty))
+            .then_some(accepted.answer);
+        let is_doubtful = probe.is_some() && (is_only_answer || !endpoint.lag.is_zero());
+        let observation = if is_doubtful { Observation::Unreliable } else { Observation::Immediate };
         // A list or a search may show fewer fields than an answer does.
-        if let Some(row) = row.filter(|_| endpoint.http().is_some() && look == Some(Look::ById)) {
+        if let Some(row) = row.filter(|_| endpoint.http().is_some() && probe == Some(Probe::ById)) {
             self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
         }
         let shown_fields = if is_read_back { &job.state.shown_fields[..] } else { &[] };
-        let mut held = self.mapper.held_in_mirror(&write.item, &write.payload, row, shown_fields, sight);
-        if is_terse && look.is_some() {
+        let mut held =
+            self.mapper.compare_mirrored_row(&write.item, &write.payload, row, shown_fields, observation);
+        if is_short_answer && probe.is_some() {
             held.differing.append(&mut held.unshown);
         }
         if row.is_some_and(|row| self.mapper.is_deactivated(row)) {
@@ -69,24 +72,25 @@ impl Mastered<'_> {
         }
         is_read_back.then(|| report_unshown(job, &held, write));
         held.same.0.append(&mut held.altered.0);
-        if taken.is_create && held.differing.is_empty() {
+        if accepted.is_create && held.differing.is_empty() {
             return Ok(held.same);
         }
-        let key = Topic::Unconfirmed.key(&write.key);
-        let earlier = open_subject(job, &key)?;
+        let key = FindingKind::Unconfirmed.key(&write.key);
+        let earlier = open_unconfirmed(job, &key)?;
         let has_item = earlier.is_some();
-        let mut subject = Unconfirmed { record: write.key.clone(), ..earlier.unwrap_or_default() };
-        subject.fields.retain(|name| write.item.get(name.as_str()).is_none());
-        subject.fields.append(&mut held.differing);
-        if subject.fields.is_empty() {
+        let mut unconfirmed_write =
+            UnconfirmedWrite { record: write.key.clone(), ..earlier.unwrap_or_default() };
+        unconfirmed_write.fields.retain(|name| write.item.get(name.as_str()).is_none());
+        unconfirmed_write.fields.append(&mut held.differing);
+        if unconfirmed_write.fields.is_empty() {
             has_item.then(|| entries.remove(&key));
-        } else if look.is_some() {
-            entries.keep(queued(job, key, &subject));
+        } else if probe.is_some() {
+            entries.keep(queued(job, key, &unconfirmed_write));
         } else {
-            let mut message = queued(job, key, &subject);
+            let mut message = queued(job, key, &unconfirmed_write);
             message.enter(
                 MessageState::Failed,
-                Some(&differs(&subject.fields, "Check the row and the flow's fields, and")),
+                Some(&differs(&unconfirmed_write.fields, "Check the row and the flow's fields, and")),
             );
             entries.keep(message);
         }
@@ -94,21 +98,21 @@ impl Mastered<'_> {
     }
 
     /// Says whether there is more to send now: a record again, or a create that waited for a row to be gone.
-    pub fn confirm_writes(&self, job: &mut Job) -> Halting<bool> {
-        let Some(look) = self.look(job) else { return Ok(false) };
+    pub fn confirm_writes(&self, job: &mut Job) -> RunResult<bool> {
+        let Some(probe) = self.probe(job) else { return Ok(false) };
         if !self.may_deliver(job)? {
             return Ok(false);
         }
-        let stride = if look == Look::InList { usize::MAX } else { STRIDE };
-        let (settled, awaited) = (self.settled_before(job.now()), self.awaited_deletes());
+        let page_size = if probe == Probe::InList { usize::MAX } else { MESSAGES_PER_PAGE };
+        let (settled, awaited) = (self.visible_before(job.now()), self.awaited_deletes());
         let before = job.book.messages(&awaited)?;
         let dropped = before.iter().flatten().filter(|message| message.state == MessageState::Dropped);
-        let mut has_resent = self.confirm(job, look, dropped.cloned().collect())?;
+        let mut has_resent = self.confirm(job, probe, dropped.cloned().collect())?;
         for state in [MessageState::Failed, MessageState::Queued] {
-            job.walk(state, stride, |job, mut messages| {
-                job.check_may_go_on()?;
+            job.for_each_page(state, page_size, |job, mut messages| {
+                job.check_can_continue()?;
                 messages.retain(|message| message.received_at <= settled);
-                has_resent |= self.confirm(job, look, messages)?;
+                has_resent |= self.confirm(job, probe, messages)?;
                 Ok(())
             })?;
         }
@@ -116,16 +120,18 @@ impl Mastered<'_> {
         Ok(has_resent || job.book.messages(&awaited)?.into_iter().map(item).ne(before.into_iter().map(item)))
     }
 
-    fn confirm(&self, job: &mut Job, look: Look, messages: Vec<Message>) -> Halting<bool> {
-        let (endpoint, mut entries) = (self.courier.endpoint, Entries::default());
+    fn confirm(&self, job: &mut Job, probe: Probe, messages: Vec<Message>) -> RunResult<bool> {
+        let (endpoint, mut entries) = (self.destination.endpoint, Entries::default());
         let (deletes, writes): (Vec<_>, Vec<_>) = (messages.into_iter())
-            .filter(|message| Topic::Kept.has(&message.key) || Topic::Unconfirmed.has(&message.key))
-            .partition(|message| Topic::Kept.has(&message.key));
+            .filter(|message| {
+                FindingKind::Kept.has(&message.key) || FindingKind::Unconfirmed.has(&message.key)
+            })
+            .partition(|message| FindingKind::Kept.has(&message.key));
         let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
-        checks.append(&mut self.checks_of_writes(job, look, &mut entries, writes)?);
-        let rows = self.rows_of(job, look, &checks)?;
+        checks.append(&mut self.checks_of_writes(job, probe, &mut entries, writes)?);
+        let rows = self.rows_of(job, probe, &checks)?;
         for found in &rows {
-            if let Ok(Found::Row(row)) = found {
+            if let Ok(ProbeResult::Row(row)) = found {
                 self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
             }
         }
@@ -134,18 +140,20 @@ impl Mastered<'_> {
             let is_delete = matches!(write.change, Change::Delete(_));
             let fault = match &found {
                 Err(fault) => Some(unseen(fault)),
-                Ok(Found::Unsought) if message.state != MessageState::Queued => continue,
-                Ok(Found::Unsought) => None,
-                Ok(Found::Nothing) => (!is_delete).then(|| LOST.into()),
-                Ok(Found::Row(row)) if is_delete => self.mapper.is_kept(row).then(|| KEPT.into()),
-                Ok(Found::Row(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
-                Ok(Found::Row(row)) => {
-                    let held = self.mapper.held_in_mirror(
+                Ok(ProbeResult::NotSearched) if message.state != MessageState::Queued => continue,
+                Ok(ProbeResult::NotSearched) => None,
+                Ok(ProbeResult::NotFound) => (!is_delete).then(|| LOST.into()),
+                Ok(ProbeResult::Row(row)) if is_delete => {
+                    self.mapper.has_survived_delete(row).then(|| KEPT.into())
+                }
+                Ok(ProbeResult::Row(row)) if self.mapper.is_deactivated(row) => Some(DEACTIVATED.into()),
+                Ok(ProbeResult::Row(row)) => {
+                    let held = self.mapper.compare_mirrored_row(
                         &write.item,
                         &write.payload,
                         Some(row),
                         &job.state.shown_fields,
-                        Sight::Later,
+                        Observation::Delayed,
                     );
                     report_unshown(job, &held, &write);
                     altered.extend((!held.altered.0.is_empty()).then_some((record, held.altered)));
@@ -154,25 +162,26 @@ impl Mastered<'_> {
                     })
                 }
             };
-            let (Some(reason), Some(mut subject)) = (fault, Unconfirmed::of(&message)) else {
+            let (Some(reason), Some(mut unconfirmed_write)) = (fault, UnconfirmedWrite::of(&message)) else {
                 entries.remove(&message.key);
                 continue;
             };
-            subject.has_key =
-                is_delete && matches!(&found, Ok(Found::Row(row)) if has_key(endpoint, row, &write));
-            message.item = subject.to_item();
+            unconfirmed_write.has_key =
+                is_delete && matches!(&found, Ok(ProbeResult::Row(row)) if has_key(endpoint, row, &write));
+            message.item = unconfirmed_write.to_item();
             match found {
                 _ if message.state == MessageState::Dropped => {}
-                Ok(found) if !subject.is_resent => {
+                Ok(found) if !unconfirmed_write.is_resent => {
                     // Some systems answer an update of nothing as a success. A search that misses a row proves too little.
                     let is_gone = match &found {
-                        Found::Row(row) => self.mapper.is_deactivated(row),
-                        _ => look == Look::ById,
+                        ProbeResult::Row(row) => self.mapper.is_deactivated(row),
+                        _ => probe == Probe::ById,
                     };
                     let is_lost = !is_delete && is_gone && endpoint.has_look_up();
                     entries.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
-                    message = queued(job, message.key, &Unconfirmed { is_resent: true, ..subject });
+                    message =
+                        queued(job, message.key, &UnconfirmedWrite { is_resent: true, ..unconfirmed_write });
                 }
                 _ => message.enter(MessageState::Failed, Some(&reason)),
             }
@@ -185,15 +194,24 @@ impl Mastered<'_> {
         Ok(!to_resend.is_empty())
     }
 
-    fn rows_of(&self, job: &Job, look: Look, checks: &[Check]) -> Halting<Vec<Result<Found, Fault>>> {
+    fn rows_of(
+        &self,
+        job: &Job,
+        probe: Probe,
+        checks: &[Check],
+    ) -> RunResult<Vec<Result<ProbeResult, Fault>>> {
         let mut writes: Vec<_> = checks.iter().map(|check| check.write.clone()).collect();
-        if look == Look::ByValues {
+        if probe == Probe::ByValues {
             let records: Vec<_> = checks.iter().map(|check| check.record).collect();
             for (write, item) in writes.iter_mut().zip(job.book.row_values(&records)?) {
                 (write.payload, write.item) = (self.mapper.payload(&item).unwrap_or_default(), item);
             }
         }
-        Ok(look.at(self.courier.endpoint, &*self.courier.connector, &writes.iter().collect::<Vec<_>>()))
+        Ok(probe.at(
+            self.destination.endpoint,
+            &*self.destination.connector,
+            &writes.iter().collect::<Vec<_>>(),
+        ))
     }
 
     /// An ID that a record has been given since is no deleted row's any more.
@@ -202,13 +220,14 @@ impl Mastered<'_> {
         job: &Job,
         entries: &mut Entries,
         messages: Vec<Message>,
-    ) -> Halting<Vec<Check>> {
-        let ids: Vec<Text> = messages.iter().map(|message| Topic::Kept.id_in(&message.key).into()).collect();
+    ) -> RunResult<Vec<Check>> {
+        let ids: Vec<Text> =
+            messages.iter().map(|message| FindingKind::Kept.id_in(&message.key).into()).collect();
         let mut checks = Vec::new();
         for ((message, id), is_in_use) in messages.into_iter().zip(&ids).zip(job.book.are_in_use(&ids)?) {
-            match Unconfirmed::of(&message)
-                .and_then(|subject| Some((subject.record.parse().ok()?, subject.record)))
-            {
+            match UnconfirmedWrite::of(&message).and_then(|unconfirmed_write| {
+                Some((unconfirmed_write.record.parse().ok()?, unconfirmed_write.record))
+            }) {
                 Some((record, key)) if !is_in_use => {
                     let write = Write { change: Change::Delete(id.clone()), key, ..Write::asking_for(id) };
                     checks.push(Check { message, record, write });
@@ -222,13 +241,16 @@ impl Mastered<'_> {
     fn checks_of_writes(
         &self,
         job: &Job,
-        look: Look,
+        probe: Probe,
         entries: &mut Entries,
         messages: Vec<Message>,
-    ) -> Halting<Vec<Check>> {
+    ) -> RunResult<Vec<Check>> {
         let read = |message: Message| {
-            let subject = Unconfirmed::of(&message)?;
-            Some(((subject.record.parse().ok()?, subject.fields), (subject.record, message)))
+            let unconfirmed_write = UnconfirmedWrite::of(&message)?;
+            Some((
+                (unconfirmed_write.record.parse().ok()?, unconfirmed_write.fields),
+                (unconfirmed_write.record, message),
+            ))
         };
         let (asked, (keys, messages)): (Vec<(RecordId, _)>, (Vec<_>, Vec<_>)) =
             messages.into_iter().filter_map(read).unzip();
@@ -239,7 +261,7 @@ impl Mastered<'_> {
         {
             match belief {
                 // The search that missed its row for this write has missed it for the delete too.
-                Belief::NoRow if look == Look::ByValues && message.state == MessageState::Failed => {}
+                Belief::NoRow if probe == Probe::ByValues && message.state == MessageState::Failed => {}
                 Belief::NoRow => entries.remove(&message.key),
                 Belief::Due => {}
                 Belief::Holds(item) => {
@@ -256,7 +278,7 @@ impl Mastered<'_> {
 }
 
 /// Such a field may also be one that the system never shows, so the write does not fail.
-fn report_unshown(job: &mut Job, held: &Held, write: &Write) {
+fn report_unshown(job: &mut Job, held: &RowComparison, write: &Write) {
     for name in held.unshown.iter().filter(|name| !write.item[name.as_str()].is_null()) {
         job.warn(format!(
             "a row does not show the `{name}` that it was sent, and no other has. If the system does show that field, \
@@ -277,13 +299,16 @@ fn differs(fields: &[Text], remedy: &str) -> String {
 }
 
 /// Of the item with this key, unless a steward has dropped it.
-pub(super) fn open_subject(job: &Job, key: &Text) -> Halting<Option<Unconfirmed>> {
+pub(super) fn open_unconfirmed(job: &Job, key: &Text) -> RunResult<Option<UnconfirmedWrite>> {
     let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
-    Ok(message.filter(|message| message.state != MessageState::Dropped).as_ref().and_then(Unconfirmed::of))
+    Ok(message
+        .filter(|message| message.state != MessageState::Dropped)
+        .as_ref()
+        .and_then(UnconfirmedWrite::of))
 }
 
-pub(super) fn queued(job: &mut Job, key: Text, subject: &Unconfirmed) -> Message {
-    let mut message = job.new_message(key, subject.to_item());
+pub(super) fn queued(job: &mut Job, key: Text, unconfirmed_write: &UnconfirmedWrite) -> Message {
+    let mut message = job.new_message(key, unconfirmed_write.to_item());
     message.enter(MessageState::Queued, Some("it has been sent, and its row is yet to be looked at"));
     message
 }

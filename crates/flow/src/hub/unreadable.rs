@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 use crosstie_engine::{Op, Request};
 use crosstie_model::{RecordId, Text};
 
-use super::{Mastered, findings::Topic};
-use crate::job::{Halting, Job};
+use super::{HubFlowRun, findings::FindingKind};
+use crate::job::{Job, RunResult};
 
 const MEND: &str = "Mend that row or the flow's fields";
 const DROP: &str = "If it is another thing, drop that item";
@@ -30,7 +30,8 @@ impl UnreadableRows {
     }
 
     pub fn reason_to_hold(&self, request: &Request) -> Option<String> {
-        let own = request.entity_id.as_ref().and_then(|id| self.items.get(&Topic::Unreadable.key(id.trim())));
+        let own =
+            request.entity_id.as_ref().and_then(|id| self.items.get(&FindingKind::Unreadable.key(id.trim())));
         if let Some(item) = own {
             return Some(format!("`{item}` cannot be read, and may hold an edit. {MEND}"));
         }
@@ -44,14 +45,15 @@ impl UnreadableRows {
     }
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// Leaves out the rows whose items a steward has dropped.
-    pub(super) fn unreadable_rows(&self, job: &Job) -> Halting<UnreadableRows> {
-        let failed = Topic::Unreadable.open(job)?;
+    pub(super) fn unreadable_rows(&self, job: &Job) -> RunResult<UnreadableRows> {
+        let failed = FindingKind::Unreadable.open(job)?;
         if failed.is_empty() {
             return Ok(UnreadableRows::default());
         }
-        let ids: Vec<Text> = failed.iter().map(|one| Topic::Unreadable.id_in(&one.key).into()).collect();
+        let ids: Vec<Text> =
+            failed.iter().map(|one| FindingKind::Unreadable.id_in(&one.key).into()).collect();
         let parts = failed.iter().zip(&ids).map(|(one, id)| self.mapper.mappable_part(id, &one.item));
         let found = job.book.possible_records(parts.collect())?.into_iter().zip(&failed);
         let records = found.flat_map(|(ids, one)| ids.into_iter().map(|id| (id, one.key.clone()))).collect();

@@ -5,7 +5,7 @@ mod doubts;
 mod evidence;
 mod examples;
 mod files;
-mod mastered;
+mod hub_flows;
 mod ordinary;
 mod quotas;
 mod redeploying;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::ControlFlow};
 use crosstie_engine::{
     Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
     SourceState, Tally,
-    flow::{Suspect, Suspects, Unseen, Wait},
+    flow::{LeftoverRow, LeftoverRows, UnseenRows, WaitingCreate},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::{EntryFilter, Patience};
@@ -27,7 +27,7 @@ pub struct Line {
     /// The records whose creates a steward has told not to wait.
     released: HashSet<RecordId>,
     /// The creates that have been passed over so far.
-    pub waits: Vec<Wait>,
+    pub waits: Vec<WaitingCreate>,
 }
 
 impl Line {
@@ -83,7 +83,7 @@ impl FlowBook {
         line: &mut Line,
         limit: usize,
         passed: &HashSet<RecordId>,
-        unseen: Unseen,
+        unseen: UnseenRows,
     ) -> Result<Fetched> {
         if self.requests_in(line.queue)? == 0 {
             return Ok(Fetched::End);
@@ -112,7 +112,7 @@ impl FlowBook {
         if line.choice.only == Some(Op::Create) {
             let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
             records.retain(|record| !line.released.contains(record));
-            let clearance = engine.clear_creates(domain, source, &records, unseen)?;
+            let clearance = engine.check_creates(domain, source, &records, unseen)?;
             if clearance.needs_complete_read {
                 return Ok(Fetched::NeedsCompleteRead);
             }
@@ -130,18 +130,18 @@ impl FlowBook {
     }
 
     /// Files these rows, and those whose deletes are due.
-    pub fn file_suspects(&self, mut rows: Vec<(RecordId, Suspect)>) -> Result<Suspects> {
+    pub fn file_suspects(&self, mut rows: Vec<(RecordId, LeftoverRow)>) -> Result<LeftoverRows> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
         // In a first load every record is live, and none need be read once more.
         if ledger.serials.records > ledger.count(Tally::Live) {
             let note = |record: &Record| {
-                rows.extend(record.is_due(source, Op::Delete).then_some((record.id, Suspect::Undeleted)));
+                rows.extend(record.is_due(source, Op::Delete).then_some((record.id, LeftoverRow::Undeleted)));
                 ControlFlow::Continue(())
             };
             walk_requests(&mut tx, (domain, source), &[Queue::Ready, Queue::Failed], |_| true, note)?;
         }
-        Ok(self.repo.engine(&mut tx, self.model(), domain)?.file_suspects(domain, source, rows)?)
+        Ok(self.repo.engine(&mut tx, self.model(), domain)?.index_leftover_rows(domain, source, rows)?)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crosstie_engine::{
     Facts, Tally,
-    flow::{Counterpart, MessageState, Owner, source_ids},
+    flow::{Counterpart, IdOwner, MessageState, source_ids},
 };
 use crosstie_model::{Domain, Source, Text, flow::DirectFlow};
 use crosstie_store::{FlowId, Transaction};
@@ -124,7 +124,7 @@ impl FlowBook {
     }
 
     /// Who has each of the destination's IDs already.
-    pub fn owners(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
+    pub fn owners(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
         if let Some(flow) = self.flow().as_hub() {
             return if flow.reads { self.owners_of_rows(ids) } else { self.owners_in_mirror(ids) };
         }
@@ -133,7 +133,7 @@ impl FlowBook {
         };
         let owner = |record: crosstie_engine::Record| {
             let link = record.links_of(from.id).next().filter(|_| record.is_live())?;
-            Some(Owner::Key(link.identity.id.trim().into()))
+            Some(IdOwner::Key(link.identity.id.trim().into()))
         };
         Ok(linked_records(&mut self.reading()?, domain, to, ids)?
             .into_iter()

@@ -111,7 +111,7 @@ impl Traces<'_> {
         let mut changes: Vec<(Text, _)> = Vec::new();
         for &state in MessageState::ALL {
             let mut messages = tx.messages_in(self.book.id, state, 0, STRIDE)?;
-            while let Some(last) = messages.last().map(|message| message.place) {
+            while let Some(last) = messages.last().map(|message| message.sequence) {
                 for mut message in messages {
                     let concern = self.concern(&message.item, Some(&message.key));
                     if concern == Concern::Names {

@@ -2,7 +2,7 @@
 
 use crosstie_engine::{
     Facts, Presence, Record, RequestAction,
-    flow::{Memo, Owner},
+    flow::{IdOwner, Memo},
 };
 use crosstie_model::{Moment, RawEntity, RecordId, Text};
 use crosstie_store::memo_key_of_id;
@@ -35,7 +35,7 @@ impl FlowBook {
         Ok(self.memos(&keys)?.into_iter().map(|memo| Some(memo?.id)).collect())
     }
 
-    pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
+    pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
         let given: Vec<_> = self.last_given(ids)?.into_iter().map(Option::unwrap_or_default).collect();
         // A record that has been created again has left its old ID.
         let records = (given.iter().zip(self.memos(&given)?).zip(ids))
@@ -101,7 +101,7 @@ impl FlowBook {
     }
 
     /// Who has a row with this in its `key_field`. None unless the system only receives.
-    pub fn owner_by_key(&self, key: &str) -> Result<Option<Owner>> {
+    pub fn owner_by_key(&self, key: &str) -> Result<Option<IdOwner>> {
         let record = key.parse().ok().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads));
         Ok(self.with_mirrored_rows(vec![record])?.pop().flatten().map(owner))
     }
@@ -140,6 +140,6 @@ impl FlowBook {
     }
 }
 
-fn owner(record: RecordId) -> Owner {
-    Owner::Unchecked(record.to_string().into())
+fn owner(record: RecordId) -> IdOwner {
+    IdOwner::Unchecked(record.to_string().into())
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use crosstie_engine::{
     Cause, Facts, Presence, Queue, Record,
-    flow::{Features, Lookalikes, Originals},
+    flow::{CandidateOriginals, Fingerprint, LookalikeIndex},
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
 
@@ -24,7 +24,7 @@ impl FlowBook {
         }
         let originals = self.possible_originals(&entries)?;
         self.decide_in_strides(&entries, |engine, _, ids| {
-            let records_of = |id| originals.get(id).map(Originals::records).unwrap_or_default();
+            let records_of = |id| originals.get(id).map(CandidateOriginals::records).unwrap_or_default();
             Ok(ids.iter().try_for_each(|id| engine.name_lookalikes(*id, records_of(id)))?)
         })
     }
@@ -55,9 +55,9 @@ impl FlowBook {
     }
 
     /// Among the records that the source is due.
-    fn possible_originals(&self, entries: &[EntryId]) -> Result<BTreeMap<EntryId, Originals>> {
+    fn possible_originals(&self, entries: &[EntryId]) -> Result<BTreeMap<EntryId, CandidateOriginals>> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let (mut rows, mut places) = (Lookalikes::default(), Vec::new());
+        let (mut rows, mut places) = (LookalikeIndex::default(), Vec::new());
         for ids in entries.chunks(STRIDE) {
             let stored = tx.entries(ids)?;
             let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
@@ -66,7 +66,7 @@ impl FlowBook {
                 places.push(entry.id);
             }
         }
-        let mut originals = BTreeMap::<_, Originals>::new();
+        let mut originals = BTreeMap::<_, CandidateOriginals>::new();
         let offer = |record: &Record| {
             if record.links_of(source.id).next().is_none() {
                 let values = features(record.values());
@@ -97,6 +97,6 @@ impl FlowBook {
     }
 }
 
-fn features<'v>(values: impl Iterator<Item = (FieldId, &'v Value)>) -> Features {
-    Features::of(values.map(|(field, value)| (field.0.to_string(), value.to_plain_json())))
+fn features<'v>(values: impl Iterator<Item = (FieldId, &'v Value)>) -> Fingerprint {
+    Fingerprint::of(values.map(|(field, value)| (field.0.to_string(), value.to_plain_json())))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
     Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Seen, Tally,
-    flow::{AbsentLink, KnownTimes, Listing, Owner},
+    flow::{AbsentLink, IdOwner, KnownTimes, Listing},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::{EntryFilter, Patience, Transaction};
@@ -294,20 +294,20 @@ impl FlowBook {
             (!copy.took_delete || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
         })?;
         let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
-        Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(Owner::Entry(_)))).collect())
+        Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(IdOwner::Entry(_)))).collect())
     }
 
-    pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<Owner>>> {
+    pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
         let mut owners = self.of_links(ids, |record, copy, link| {
             let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
             match record.is_live() {
                 // A delete that waits for approval must not be settled by giving its ID away.
                 true => Some(if is_missing && link.waiting.is_none() {
-                    Owner::Missing(id)
+                    IdOwner::Missing(id)
                 } else {
-                    Owner::Key(id)
+                    IdOwner::Key(id)
                 }),
-                false => (!is_missing && !copy.took_delete).then_some(Owner::Unchecked(id)),
+                false => (!is_missing && !copy.took_delete).then_some(IdOwner::Unchecked(id)),
             }
         })?;
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
@@ -319,7 +319,7 @@ impl FlowBook {
                 let entry = engine.open_entry(&crate::records::entity_key(domain, source, id))?;
                 *owner = entry
                     .filter(|entry| causes.contains(&entry.problem.cause))
-                    .map(|entry| Owner::Entry(entry.id.to_string().into()));
+                    .map(|entry| IdOwner::Entry(entry.id.to_string().into()));
             }
         }
         Ok(owners)

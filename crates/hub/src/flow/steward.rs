@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_engine::{
     Need, Queue, RequestAction,
-    flow::{Message, MessageState, Unconfirmed},
+    flow::{Message, MessageState, UnconfirmedWrite},
 };
 use crosstie_model::Text;
 use crosstie_store::{Deed, Lease};
@@ -92,7 +92,7 @@ impl FlowBook {
         for &state in state.states() {
             found.extend(self.messages_in(state, after, limit)?);
         }
-        found.sort_by_key(|message| message.place);
+        found.sort_by_key(|message| message.sequence);
         Ok(found)
     }
 
@@ -104,10 +104,10 @@ impl FlowBook {
             // Each state gives that many, and one may have more before the last of another.
             messages.truncate(FEW_ROWS);
             let Some(last) = messages.last() else { return Ok(Page { items: found, next: None }) };
-            after = last.place;
+            after = last.sequence;
             for message in messages {
                 if found.len() == limit || bytes >= PAGE_BYTES {
-                    return Ok(Page::of(found, true, |message| message.place));
+                    return Ok(Page::of(found, true, |message| message.sequence));
                 }
                 bytes += message.item.to_string().len();
                 found.push(message);
@@ -179,8 +179,8 @@ impl FlowBook {
             // Each run of a hub flow tries its unreadable rows again.
             (MessageAction::Retry, false) if self.flow().as_hub().is_some() => {
                 message.state = MessageState::Failed;
-                if let Some(subject) = Unconfirmed::of(&message) {
-                    message.item = Unconfirmed { is_resent: false, ..subject }.to_item();
+                if let Some(subject) = UnconfirmedWrite::of(&message) {
+                    message.item = UnconfirmedWrite { is_resent: false, ..subject }.to_item();
                 }
             }
             (MessageAction::Retry, false) => message.enter(MessageState::Queued, None),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crosstie_engine::subscription::{Enquiry, Misfit, Selection, Terms};
+use crosstie_engine::subscription::{Enquiry, ImportPlan, ImportProblem, Selection};
 use crosstie_model::{DomainId, Import, Model, ModelErrors, ModelProblem, Subscription, Text};
 use crosstie_store::Transaction;
 
@@ -55,11 +55,12 @@ impl Repo {
             let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
             match self.hub.publisher_of(subscription).and_then(|publisher| publisher.extract(&enquiry)) {
                 Ok(extract) => {
-                    let Terms { misfits, warnings: unused, .. } = Terms::new(&later, subscription, &extract);
+                    let ImportPlan { problems: misfits, warnings: unused, .. } =
+                        ImportPlan::new(&later, subscription, &extract);
                     warnings.extend(unused);
                     misfits.into_iter().for_each(|misfit| match misfit {
-                        Misfit::Model(problem) => errors.push(problem),
-                        Misfit::Access(problem) => warnings.push(problem),
+                        ImportProblem::Model(problem) => errors.push(problem),
+                        ImportProblem::Access(problem) => warnings.push(problem),
                     });
                 }
                 Err(error @ Error::Publisher(_)) => {

@@ -125,7 +125,7 @@ impl Repo {
                 Err(error) => return Err(error),
             }
         }
-        run.error = self.runner_of(name)?.position()?.trouble.map(|trouble| trouble.message);
+        run.error = self.runner_of(name)?.position()?.failure.map(|trouble| trouble.message);
         Ok(())
     }
 

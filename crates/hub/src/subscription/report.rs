@@ -53,7 +53,7 @@ pub(crate) fn subscription_view(
         ));
     }
     let position = tx.position(&repo.name, source)?;
-    let state = match &position.trouble {
+    let state = match &position.failure {
         _ if is_paused(tx, subscription)? => SubscriptionState::Paused,
         Some(trouble) if trouble.stops_all => SubscriptionState::Failing,
         _ if !subscription.follows => SubscriptionState::Listening,
@@ -78,11 +78,11 @@ pub(crate) fn subscription_view(
         state,
         position: cursor,
         lag,
-        queued: tx.errand_count(&repo.name, source)?,
+        queued: tx.subscription_task_count(&repo.name, source)?,
         counts: counts.into_iter().collect(),
-        failing_since: position.trouble.as_ref().map(|trouble| trouble.since.to_string()),
-        retry_at: position.trouble.as_ref().map(|trouble| trouble.retry_at.to_string()),
-        last_error: position.trouble.map(|trouble| trouble.message),
+        failing_since: position.failure.as_ref().map(|trouble| trouble.since.to_string()),
+        retry_at: position.failure.as_ref().map(|trouble| trouble.retry_at.to_string()),
+        last_error: position.failure.map(|trouble| trouble.message),
     })
 }
 

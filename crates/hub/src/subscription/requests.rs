@@ -2,7 +2,9 @@
 
 use crosstie_engine::{
     Facts, Need,
-    subscription::{Consideration, Enquiry, Errand, Extract, Fate, Occasion, Selection, Terms},
+    subscription::{
+        Enquiry, Extract, Fate, ImportContext, ImportPlan, ImportTrigger, Selection, SubscriptionTask,
+    },
 };
 use crosstie_model::{EventType, Import, RecordId};
 use crosstie_store::{Deed, Transaction};
@@ -48,7 +50,7 @@ impl Repo {
         let accepted = Accepted { accepted: named.len(), dropped: events.len() - named.len() };
         let (mut tx, deployed) = self.writing(Need::Send { source: name })?;
         let source = deployed.model.subscription_named(name).ok_or_else(changed_model)?.source;
-        tx.add_errands(&self.name, source, &Errand::records(named))?;
+        tx.add_subscription_tasks(&self.name, source, &SubscriptionTask::records(named))?;
         self.hub.commit(tx).map(|()| accepted)
     }
 
@@ -64,10 +66,10 @@ impl Repo {
             return Err(Error::WrongState(format!("the source `{name}` is paused. Make it active first")));
         }
         check_is_live(&terms, &extract, import, id)?;
-        subscriber.take_in(&mut tx, &Consideration::new(&terms, &extract, Occasion::Request))?;
+        subscriber.take_in(&mut tx, &ImportContext::new(&terms, &extract, ImportTrigger::Request))?;
         // A turn may have brought a newer state since this one was read.
         let read = extract.records.iter().chain(&extract.related).map(|record| record.id);
-        tx.add_errands(&self.name, source, &Errand::records(read.collect()))?;
+        tx.add_subscription_tasks(&self.name, source, &SubscriptionTask::records(read.collect()))?;
         let (domain, source) = subscriber.sender(import.into)?;
         let record =
             tx.links(&[entity_key(domain, source, &wanted.record)])?.pop().flatten().map(|link| link.record);
@@ -110,7 +112,7 @@ impl Repo {
                 Some(import) if subscriber.sender(import.into)?.0.name.as_str() != domain => Ok(None),
                 Some(_) => subscriber.explain(&mut tx, &terms, &extract, id),
                 None => Ok(terms
-                    .misfits
+                    .problems
                     .first()
                     .map(|misfit| format!("It is of no import that is running. {misfit}"))),
             }
@@ -157,21 +159,21 @@ impl Subscriber {
     fn explain(
         &self,
         tx: &mut Transaction<'_>,
-        terms: &Terms,
+        terms: &ImportPlan,
         extract: &Extract,
         id: RecordId,
     ) -> Result<Option<String>> {
         let Some(import) = terms.import_of(id) else { return Ok(None) };
-        let of = Consideration::new(terms, extract, Occasion::Event);
+        let of = ImportContext::new(terms, extract, ImportTrigger::Event);
         Ok(self.repo.engine(tx, self.model(), self.sender(import.into)?.0)?.explain_import(&of, id)?)
     }
 }
 
-fn check_is_live(terms: &Terms, extract: &Extract, import: &Import, id: RecordId) -> Result<()> {
+fn check_is_live(terms: &ImportPlan, extract: &Extract, import: &Import, id: RecordId) -> Result<()> {
     let is_its_own = terms.import_of(id).is_some_and(|found| found.from == import.from);
     let fate = match (
         extract.records.first().filter(|_| is_its_own).map(|record| record.fate),
-        terms.misfits.first(),
+        terms.problems.first(),
     ) {
         (Some(Fate::Live), _) => return Ok(()),
         (Some(Fate::EndDated), _) => {

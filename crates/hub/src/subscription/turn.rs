@@ -8,10 +8,12 @@ use std::{
 
 use crosstie_engine::{
     Entity, Facts, Outcome, SourceState,
-    subscription::{Consideration, Enquiry, Errand, Extract, Occasion, Position, Selection, Terms},
+    subscription::{
+        Enquiry, Extract, ImportContext, ImportPlan, ImportTrigger, Position, Selection, SubscriptionTask,
+    },
 };
 use crosstie_model::{EventType, Import, RecordId, Subscription};
-use crosstie_store::{ErrandId, Transaction};
+use crosstie_store::{SubscriptionTaskId, Transaction};
 
 use super::{Publisher, ReadAhead, Subscriber};
 use crate::{Error, Paging, Result, feed::LATEST, hub::locked, intake::in_parts, view::FeedEvent};
@@ -42,17 +44,17 @@ pub(super) enum Urgency {
 /// What a turn is about.
 #[derive(Default)]
 struct Task<'t> {
-    errand: Option<Errand>,
+    errand: Option<SubscriptionTask>,
     /// The stored errands that it replaces, and the work of theirs that it does not do.
-    taken: Vec<ErrandId>,
-    left: Vec<Errand>,
+    taken: Vec<SubscriptionTaskId>,
+    left: Vec<SubscriptionTask>,
     catches_up: Option<&'t Import>,
 }
 
 impl Subscriber {
     /// A failure is stored with the position, where `status` finds it.
     pub(super) fn take_turn(&self, urgency: Urgency) -> Result<Turn> {
-        if urgency == Urgency::Awaited && self.position()?.trouble.is_some_and(|trouble| trouble.is_slow) {
+        if urgency == Urgency::Awaited && self.position()?.failure.is_some_and(|trouble| trouble.is_slow) {
             return Ok(Turn::Idle);
         }
         let desk = self.repo.hub.desk(&self.repo.name, &self.subscription().name);
@@ -68,13 +70,13 @@ impl Subscriber {
         let (subscription, mut tx) = (self.subscription(), self.repo.hub.0.store.read()?);
         let stored = tx.position(&self.repo.name, subscription.source)?;
         let is_new_model = stored.version != self.deployed.version();
-        let is_retry = stored.trouble.as_ref().is_some_and(|trouble| {
+        let is_retry = stored.failure.as_ref().is_some_and(|trouble| {
             is_new_model
                 || trouble.retry_at <= self.repo.now()
                 || urgency == Urgency::Demanded
                 || urgency == Urgency::Awaited && !trouble.is_slow
         });
-        if !is_retry && stored.trouble.as_ref().is_some_and(|trouble| trouble.stops_all)
+        if !is_retry && stored.failure.as_ref().is_some_and(|trouble| trouble.stops_all)
             || is_paused(&mut tx, self.subscription())?
         {
             return Ok(Turn::Idle);
@@ -95,7 +97,9 @@ impl Subscriber {
             return Ok(Turn::Idle);
         }
         let selection = match &task.errand {
-            Some(Errand::Consider(selection) | Errand::FollowUp(selection)) => selection.clone(),
+            Some(SubscriptionTask::Consider(selection) | SubscriptionTask::FollowUp(selection)) => {
+                selection.clone()
+            }
             _ => Selection::Records(Vec::new()),
         };
         let enquiry = Enquiry::of(subscription, selection, self.records_per_turn());
@@ -110,9 +114,9 @@ impl Subscriber {
         task.note_rest(&extract, &mut position);
         position.adopt(&terms);
         position.version = self.deployed.version();
-        match terms.misfits.is_empty() {
-            true => position.trouble = None,
-            false => drop(position.note_trouble(misfits(&terms), self.repo.now())),
+        match terms.problems.is_empty() {
+            true => position.failure = None,
+            false => drop(position.note_failure(misfits(&terms), self.repo.now())),
         }
         if !is_moving && position == stored {
             return Ok(Turn::Idle);
@@ -132,27 +136,27 @@ impl Subscriber {
     }
 
     pub(super) fn records_per_turn(&self) -> usize {
-        (4 * self.repo.hub.0.options.chunking.part_entities).min(Errand::SIZE)
+        (4 * self.repo.hub.0.options.chunking.part_entities).min(SubscriptionTask::SIZE)
     }
 
     /// Errands come first, then catching up. With neither, it is the feed's turn.
     fn next_task(&self, tx: &mut Transaction<'_>, position: &Position) -> Result<Task<'_>> {
         let (subscription, mut task) = (self.subscription(), Task::default());
         let follow_ups_are_needless = position.will_read_all_relationships(subscription);
-        for (id, errand) in tx.errands(&self.repo.name, subscription.source, ERRANDS_IN_VIEW)? {
+        for (id, errand) in tx.subscription_tasks(&self.repo.name, subscription.source, ERRANDS_IN_VIEW)? {
             let is_taken = match &mut task.errand {
-                _ if follow_ups_are_needless && matches!(errand, Errand::FollowUp(_)) => true,
+                _ if follow_ups_are_needless && matches!(errand, SubscriptionTask::FollowUp(_)) => true,
                 Some(first) => first.absorb(&errand),
                 None => task.errand.replace(errand).is_none(),
             };
             task.taken.extend(is_taken.then_some(id));
         }
-        if let Some(Errand::Rematch(domain, keys)) = &task.errand {
-            task.left = Errand::records(tx.wanting(*domain, subscription.source, keys)?);
+        if let Some(SubscriptionTask::Rematch(domain, keys)) = &task.errand {
+            task.left = SubscriptionTask::records(tx.wanting(*domain, subscription.source, keys)?);
             task.errand = task.left.pop();
         }
         if let (None, Some((import, selection))) = (&task.errand, position.catching_up(subscription)) {
-            (task.errand, task.catches_up) = (Some(Errand::Consider(selection)), Some(import));
+            (task.errand, task.catches_up) = (Some(SubscriptionTask::Consider(selection)), Some(import));
         }
         Ok(task)
     }
@@ -177,7 +181,7 @@ impl Subscriber {
                 position.behind = page.behind + page.items.len() as u64
             }
             Some(Ok(page)) => {
-                task.left.extend(Errand::records(
+                task.left.extend(SubscriptionTask::records(
                     page.items.iter().filter_map(|event| self.named_by(event)).collect(),
                 ));
                 task.errand = task.left.pop();
@@ -199,15 +203,15 @@ impl Subscriber {
     }
 
     /// A subscription that follows goes on with the imports that can run, since the others will catch up.
-    pub(super) fn terms<'s>(&'s self, extract: &Extract, position: &Position) -> Result<Terms<'s>> {
-        let terms = Terms::new(self.model(), self.subscription(), extract);
+    pub(super) fn terms<'s>(&'s self, extract: &Extract, position: &Position) -> Result<ImportPlan<'s>> {
+        let terms = ImportPlan::new(self.model(), self.subscription(), extract);
         if let Some(Import { from, .. }) = position.replaced(&terms) {
             return Err(Error::Publisher(format!(
                 "its `{from}` is not the domain that was subscribed to: it was made anew, or this is another hub. \
                  Check `publisher`, or rename the subscription to drop its links and match the records afresh"
             )));
         }
-        if terms.misfits.is_empty() || self.subscription().follows {
+        if terms.problems.is_empty() || self.subscription().follows {
             Ok(terms)
         } else {
             Err(Error::Publisher(misfits(&terms)))
@@ -217,7 +221,7 @@ impl Subscriber {
     fn commit(
         &self,
         task: &Task,
-        (terms, extract): (&Terms, &Extract),
+        (terms, extract): (&ImportPlan, &Extract),
         (stored, position): (&Position, &Position),
     ) -> Result<Turn> {
         let (repo, source) = (&self.repo, self.subscription().source);
@@ -228,22 +232,24 @@ impl Subscriber {
             return Ok(Turn::Overtaken);
         }
         let occasion = match &task.errand {
-            Some(Errand::FollowUp(Selection::Relationships { of, .. })) => Occasion::FollowUp(of),
-            _ => Occasion::Event,
+            Some(SubscriptionTask::FollowUp(Selection::Relationships { of, .. })) => {
+                ImportTrigger::FollowUp(of)
+            }
+            _ => ImportTrigger::Event,
         };
-        tx.remove_errands(&task.taken)?;
-        tx.add_errands(&repo.name, source, &task.left)?;
-        let outcomes = self.take_in(&mut tx, &Consideration::new(terms, extract, occasion))?;
+        tx.remove_subscription_tasks(&task.taken)?;
+        tx.add_subscription_tasks(&repo.name, source, &task.left)?;
+        let outcomes = self.take_in(&mut tx, &ImportContext::new(terms, extract, occasion))?;
         tx.put_position(&repo.name, source, position)?;
         repo.hub.commit(tx)?;
-        if stored.trouble.is_some() && position.trouble.is_none() {
+        if stored.failure.is_some() && position.failure.is_none() {
             tracing::info!(repo = repo.name(), subscription = %self.subscription().name, "a subscription runs again");
         }
         Ok(Turn::Moved(outcomes))
     }
 
     /// The transaction holds the locks of all its groups.
-    pub(super) fn take_in(&self, tx: &mut Transaction<'_>, of: &Consideration) -> Result<Outcomes> {
+    pub(super) fn take_in(&self, tx: &mut Transaction<'_>, of: &ImportContext) -> Result<Outcomes> {
         let (repo, model, mut outcomes) = (&self.repo, self.model(), Outcomes::new());
         for (&stage, group) in
             of.stages().iter().flat_map(|stage| self.groups().into_iter().map(move |group| (stage, group)))
@@ -269,9 +275,9 @@ impl Subscriber {
         let stored = tx.position(&repo.name, subscription.source)?;
         let mut position = stored.clone();
         position.version = self.deployed.version();
-        let trouble = position.note_trouble(error.to_string(), repo.now());
+        let trouble = position.note_failure(error.to_string(), repo.now());
         (trouble.stops_all, trouble.is_slow) = (true, is_slow);
-        if stored.trouble.is_none() {
+        if stored.failure.is_none() {
             tracing::warn!(repo = repo.name(), subscription = %subscription.name, "a subscription has stopped. `crosstie status` says why");
         }
         if position != stored {
@@ -286,8 +292,10 @@ impl Task<'_> {
     fn note_rest(&mut self, extract: &Extract, position: &mut Position) {
         match (self.catches_up, &self.errand) {
             (Some(import), _) => position.note_caught_up(import, extract.rest.as_ref()),
-            (None, Some(Errand::FollowUp(_))) => self.left.extend(extract.rest.clone().map(Errand::FollowUp)),
-            (None, _) => self.left.extend(extract.rest.clone().map(Errand::Consider)),
+            (None, Some(SubscriptionTask::FollowUp(_))) => {
+                self.left.extend(extract.rest.clone().map(SubscriptionTask::FollowUp))
+            }
+            (None, _) => self.left.extend(extract.rest.clone().map(SubscriptionTask::Consider)),
         }
     }
 }
@@ -301,6 +309,6 @@ pub(super) fn is_paused(tx: &mut Transaction<'_>, subscription: &Subscription) -
     Ok(false)
 }
 
-fn misfits(terms: &Terms) -> String {
-    terms.misfits.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+fn misfits(terms: &ImportPlan) -> String {
+    terms.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
 }

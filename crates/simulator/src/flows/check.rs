@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::{
-    World,
-    plan::{Kind, Table},
-    reports::{Listed, Report},
-    systems::{Row, Systems, brief},
-    truth::{Edit, Life, Thing},
+    FlowWorld,
+    plan::{Table, TableKind},
+    reports::{HubReport, ListedLosses},
+    systems::{SimulatedSystems, TableRow, brief},
+    truth::{TaggedThing, TextEdit, ThingState},
 };
-use crate::Checked;
+use crate::CheckResult;
 
 struct Checker<'c> {
-    systems: &'c mut Systems,
-    reports: &'c [Report],
-    listed: &'c Listed,
+    systems: &'c mut SimulatedSystems,
+    reports: &'c [HubReport],
+    listed: &'c ListedLosses,
     /// The edits that the hub's live records hold.
-    recorded: BTreeSet<Edit>,
+    recorded: BTreeSet<TextEdit>,
     fields: &'static [&'static str],
 }
 
-impl World<'_> {
-    pub(super) fn check(&mut self) -> Checked {
+impl FlowWorld<'_> {
+    pub(super) fn check(&mut self) -> CheckResult {
         self.note_conflicts()?;
         let reports = self.reports()?;
         let records =
-            self.plan.mastered_kinds().map(|kind| self.live_records(kind)).collect::<Checked<Vec<_>>>()?;
+            self.plan.hub_kinds().map(|kind| self.live_records(kind)).collect::<CheckResult<Vec<_>>>()?;
         let mut systems = self.systems.get();
-        systems.story.extend(reports.iter().map(|report| format!("Still open: {report}")));
-        if let Some(report) = reports.iter().find(|report| report.calls_for_a_person())
+        systems.trace.extend(reports.iter().map(|report| format!("Still open: {report}")));
+        if let Some(report) = reports.iter().find(|report| report.needs_a_person())
             && self.plan.misbehaviours.is_empty()
         {
             return Err(format!("no system misbehaves, and yet a report stays open: {report}"));
@@ -49,22 +49,22 @@ impl World<'_> {
 
 impl Checker<'_> {
     /// Whether the hub says that something is wrong with this thing in this table.
-    fn is_reported(&self, table: Table, thing: Thing) -> bool {
+    fn is_reported(&self, table: Table, thing: TaggedThing) -> bool {
         let mut there = self.reports.iter().filter(|report| report.table.system == table.system);
         // A request may be held for another row, which the hub has reported.
-        let has_a_cause = there.clone().any(Report::calls_for_a_person);
+        let has_a_cause = there.clone().any(HubReport::needs_a_person);
         has_a_cause && there.any(|report| report.table == table && report.things.contains(&thing))
     }
 
-    fn is_reported_anywhere(&self, thing: Thing) -> bool {
+    fn is_reported_anywhere(&self, thing: TaggedThing) -> bool {
         self.systems
             .plan
             .tables_of(self.systems.truth[thing].kind)
             .any(|table| self.is_reported(table, thing))
     }
 
-    fn check(&mut self, thing: Thing) -> Checked {
-        let (kind, life) = (self.systems.truth[thing].kind, self.systems.truth[thing].life);
+    fn check(&mut self, thing: TaggedThing) -> CheckResult {
+        let (kind, state) = (self.systems.truth[thing].kind, self.systems.truth[thing].state);
         let tables = self.systems.plan.tables_of(kind);
         let (reported, tables): (Vec<_>, Vec<_>) = tables.partition(|&table| self.is_reported(table, thing));
         let mut rows = Vec::new();
@@ -82,16 +82,19 @@ impl Checker<'_> {
         let shown = self.show(thing);
         let is_in_none = rows.is_empty();
         // A thing whose only row waits has not reached the other systems, and nor has a delete that waits.
-        let is_right = match life {
-            Life::Deleted => is_in_none || is_waiting,
-            Life::Live | Life::Reactivated => rows.len() == tables.len() || is_in_none && is_waiting,
-            Life::Unknowable => rows.len() == tables.len() || is_in_none,
+        let is_right = match state {
+            ThingState::Deleted => is_in_none || is_waiting,
+            ThingState::Live | ThingState::Reactivated => {
+                rows.len() == tables.len() || is_in_none && is_waiting
+            }
+            ThingState::Unknowable => rows.len() == tables.len() || is_in_none,
         };
         if !is_right {
-            let fault = if life == Life::Deleted { "a deleted thing lives on" } else { "a thing is missing" };
+            let fault =
+                if state == ThingState::Deleted { "a deleted thing lives on" } else { "a thing is missing" };
             return Err(format!("{fault}, and nothing says so: {shown}"));
         }
-        if life == Life::Unknowable && is_in_none {
+        if state == ThingState::Unknowable && is_in_none {
             return Ok(());
         }
         for field in self.fields {
@@ -109,9 +112,9 @@ impl Checker<'_> {
         self.check_parents(thing, &rows).map_err(|fault| format!("{fault}: {shown}"))
     }
 
-    fn is_kept(&self, thing: Thing, field: &str, edit: Edit, is_waiting: bool) -> bool {
-        let Systems { rows, truth, .. } = &*self.systems;
-        let holds = |row: &Row| {
+    fn is_kept(&self, thing: TaggedThing, field: &str, edit: TextEdit, is_waiting: bool) -> bool {
+        let SimulatedSystems { rows, truth, .. } = &*self.systems;
+        let holds = |row: &TableRow| {
             row.thing == thing && row.is_live() && truth.edit_in(&row.fields[field]) == Some(edit)
         };
         self.listed.edits.contains(&edit)
@@ -119,7 +122,7 @@ impl Checker<'_> {
             || is_waiting && self.recorded.contains(&edit)
     }
 
-    fn check_parents(&mut self, thing: Thing, rows: &[Row]) -> Checked {
+    fn check_parents(&mut self, thing: TaggedThing, rows: &[TableRow]) -> CheckResult {
         let mut parents = BTreeSet::new();
         for row in rows {
             let table = row.table.parent().filter(|_| row.fields["parent"].is_string());
@@ -137,7 +140,7 @@ impl Checker<'_> {
             _ => facts.all_parents.iter().copied().collect(),
         };
         let agreed = parents.first().filter(|_| parents.len() == 1);
-        let is_right = |parent: &Option<Thing>| {
+        let is_right = |parent: &Option<TaggedThing>| {
             parent.map_or(facts.last_parent.is_none() || is_listed, |one| rightful.contains(&one))
         };
         if rows.is_empty()
@@ -148,14 +151,14 @@ impl Checker<'_> {
         }
         if facts.is_orphaned
             && agreed == Some(&None)
-            && rightful.iter().all(|&one| truth[one].life != Life::Deleted)
+            && rightful.iter().all(|&one| truth[one].state != ThingState::Deleted)
         {
             self.systems.excuse("a reference that its system emptied, to a parent that came back", thing);
             return Ok(());
         }
         let is_gone =
-            |&parent: &Thing| self.systems.rows.iter().all(|row| row.thing != parent || !row.is_live());
-        if !rightful.iter().any(|parent| truth[*parent].life != Life::Live && is_gone(parent)) {
+            |&parent: &TaggedThing| self.systems.rows.iter().all(|row| row.thing != parent || !row.is_live());
+        if !rightful.iter().any(|parent| truth[*parent].state != ThingState::Live && is_gone(parent)) {
             let fault = if agreed.is_some() {
                 "an edit of the parent is lost"
             } else {
@@ -164,7 +167,7 @@ impl Checker<'_> {
             return Err(format!("{fault}, and nothing says so"));
         }
         // The hub does not send such a reference, so a system keeps whichever live parent it had before.
-        if agreed.is_none_or(Option::is_some) && facts.kind != Kind::Orders {
+        if agreed.is_none_or(Option::is_some) && facts.kind != TableKind::Orders {
             self.systems.excuse("an earlier parent that stays where the last one is deleted", thing);
         } else if agreed.is_none() {
             return Err("the systems differ in an order's buyer".into());
@@ -172,7 +175,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn show(&self, thing: Thing) -> String {
+    fn show(&self, thing: TaggedThing) -> String {
         let rows = self.systems.rows.iter().filter(|row| row.thing == thing);
         let rows: Vec<_> = rows.map(|row| format!("{} {}", row.table, brief(&row.fields))).collect();
         format!("{thing} is in [{}]", rows.join(", "))

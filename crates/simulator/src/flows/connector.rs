@@ -7,21 +7,21 @@ use crosstie_model::flow::Endpoint;
 use serde_json::Value as Json;
 
 use super::{
-    Shared,
-    plan::{Kind, NAMES, Table},
-    reads::Listing,
-    systems::{Systems, Weather},
+    SharedSystems,
+    plan::{NAMES, Table, TableKind},
+    reads::ListRead,
+    systems::{FaultMode, SimulatedSystems},
 };
 
 /// Far more than a few dozen rows can need. It ends a run that would otherwise go on for ever.
-const MOST_CALLS_IN_A_RUN: usize = 3000;
+const MAX_CALLS_IN_A_RUN: usize = 3000;
 
-struct Pretend {
-    systems: Shared,
+struct SimulatedConnector {
+    systems: SharedSystems,
     table: Table,
 }
 
-impl crosstie_flow::Systems for Shared {
+impl crosstie_flow::Systems for SharedSystems {
     fn open(&self, endpoint: &Endpoint) -> Box<dyn Connector> {
         let system =
             NAMES.iter().position(|name| *name == endpoint.connection.name.as_str()).unwrap_or_default();
@@ -30,43 +30,44 @@ impl crosstie_flow::Systems for Shared {
             .and_then(|http| http.calls().next())
             .map(|call| call.url.to_string())
             .unwrap_or_default();
-        let kind = Kind::ALL.into_iter().find(|kind| path.contains(kind.name())).unwrap_or(Kind::Orders);
-        Box::new(Pretend { systems: self.clone(), table: Table { system, kind } })
+        let kind =
+            TableKind::ALL.into_iter().find(|kind| path.contains(kind.name())).unwrap_or(TableKind::Orders);
+        Box::new(SimulatedConnector { systems: self.clone(), table: Table { system, kind } })
     }
 }
 
-impl Systems {
-    pub fn is_unlucky(&mut self, odds: u8) -> bool {
-        self.weather == Weather::Stormy && self.dice.u8(..odds) == 0
+impl SimulatedSystems {
+    pub fn faults_one_in(&mut self, odds: u8) -> bool {
+        self.fault_mode == FaultMode::Faulty && self.rng.u8(..odds) == 0
     }
 
     /// What may happen before any call is carried out.
-    pub fn approach(&mut self, table: Table, call: &str) -> Result<(), Fault> {
+    pub fn before_call(&mut self, table: Table, call: &str) -> Result<(), Fault> {
         self.traffic.calls += 1;
-        if self.traffic.calls == MOST_CALLS_IN_A_RUN {
-            self.break_promise(format!("traffic never ends: one run makes {MOST_CALLS_IN_A_RUN} calls"));
+        if self.traffic.calls == MAX_CALLS_IN_A_RUN {
+            self.break_promise(format!("traffic never ends: one run makes {MAX_CALLS_IN_A_RUN} calls"));
         }
-        if self.fate.get().is_down || self.broken.is_some() {
+        if self.env.get().is_down || self.broken.is_some() {
             return Err(Fault::Stopped("the run is over".into()));
         }
-        if self.is_unlucky(12) {
+        if self.faults_one_in(12) {
             self.let_a_user_act();
         }
-        let fault = match self.is_unlucky(25).then(|| self.dice.u8(..3)) {
+        let fault = match self.faults_one_in(25).then(|| self.rng.u8(..3)) {
             None => return Ok(()),
             Some(0) => Fault::Throttled { cause: "throttled".into(), next_page: None },
             Some(1) => Fault::Unanswered(Silence::Erred, "500".into()),
             Some(_) => Fault::Unanswered(Silence::Lost, "the call was lost".into()),
         };
-        self.tell(table, "calls failed", format!("a {call} fails: {fault}"));
+        self.count_and_log(table, "calls failed", format!("a {call} fails: {fault}"));
         Err(fault)
     }
 }
 
-impl Pretend {
+impl SimulatedConnector {
     fn list(
         &self,
-        mut listing: Listing,
+        mut listing: ListRead,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         loop {
@@ -81,13 +82,13 @@ impl Pretend {
     }
 }
 
-impl Connector for Pretend {
+impl Connector for SimulatedConnector {
     fn check(&self) -> Result<(), Fault> {
         Ok(())
     }
 
     fn width(&self) -> usize {
-        self.systems.get().habits(self.table).width
+        self.systems.get().profile(self.table).width
     }
 
     fn proves_deletes(&self) -> bool {
@@ -103,7 +104,7 @@ impl Connector for Pretend {
         since: Option<&Json>,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        self.list(Listing::new(self.table, since), take)
+        self.list(ListRead::new(self.table, since), take)
     }
 
     fn resume(
@@ -111,8 +112,12 @@ impl Connector for Pretend {
         next_page: &Json,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        self.systems.get().tell(self.table, "reads resumed", format!("a read goes on from {next_page}"));
-        self.list(Listing::resumed(self.table, next_page), take)
+        self.systems.get().count_and_log(
+            self.table,
+            "reads resumed",
+            format!("a read goes on from {next_page}"),
+        );
+        self.list(ListRead::resumed(self.table, next_page), take)
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {

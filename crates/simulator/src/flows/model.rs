@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Misbehaviour,
-    plan::{Habits, Kind, NAMES, Plan, Recourse, Role, SHOP, Table},
+    plan::{ApiProfile, CreateRecovery, NAMES, Plan, Role, SHOP, Table, TableKind},
 };
 
 /// What the operator has changed in the model so far.
@@ -28,25 +28,25 @@ impl Revision {
 impl Plan {
     pub fn model(&self, revision: Revision) -> Json {
         let connection = |name| (name, json!({"http": {"base_url": "http://127.0.0.1"}}));
-        let domain = |kind: Kind| (kind.name(), self.domain(kind, revision));
+        let domain = |kind: TableKind| (kind.name(), self.domain(kind, revision));
         let flow = |table: Table| {
             let flow =
-                if table.kind == Kind::Orders { self.direct_flow(table) } else { self.hub_flow(table) };
+                if table.kind == TableKind::Orders { self.direct_flow(table) } else { self.hub_flow(table) };
             (revision.flow(table), flow)
         };
         json!({
-            "domains": self.mastered_kinds().map(domain).collect::<Json>(),
+            "domains": self.hub_kinds().map(domain).collect::<Json>(),
             "connections": NAMES.into_iter().map(connection).collect::<Json>(),
             "flows": self.destinations().into_iter().map(flow).collect::<Json>(),
         })
     }
 
-    fn domain(&self, kind: Kind, revision: Revision) -> Json {
-        let source = |habits: &Habits| {
-            let channel = if habits.sends_full { "full" } else { "changed" };
-            json!({"channel": channel, "contributes": habits.role == Role::Contributes})
+    fn domain(&self, kind: TableKind, revision: Revision) -> Json {
+        let source = |profile: &ApiProfile| {
+            let channel = if profile.sends_full { "full" } else { "changed" };
+            json!({"channel": channel, "contributes": profile.role == Role::Contributes})
         };
-        let sources: Json = NAMES.into_iter().zip(self.habits.iter().map(source)).collect();
+        let sources: Json = NAMES.into_iter().zip(self.profiles.iter().map(source)).collect();
         let mut fields: Json = ["tag"].iter().chain(revision.fields()).map(|&name| (name, "text")).collect();
         if let Some(parent) = kind.parent().filter(|parent| self.kinds.contains(parent)) {
             fields["parent"] =
@@ -57,14 +57,14 @@ impl Plan {
     }
 
     fn hub_flow(&self, table: Table) -> Json {
-        let (habits, kind) = (self.habits[table.system], table.kind.name());
+        let (profile, kind) = (self.profiles[table.system], table.kind.name());
         let mut with = self.writing(table);
-        with["reread"] = habits.rereads.then(|| format!("GET /{kind}/{{id}}")).into();
-        if habits.role == Role::Contributes {
+        with["reread"] = profile.rereads.then(|| format!("GET /{kind}/{{id}}")).into();
+        if profile.role == Role::Contributes {
             extend(&mut with, self.reading(table));
             let own = json!({
                 "missing": "delete",
-                "modified": habits.has_modified.then_some("changed"),
+                "modified": profile.has_modified.then_some("changed"),
                 "reconcile_every": "1h",
             });
             extend(&mut with, own);
@@ -98,27 +98,27 @@ impl Plan {
     }
 
     fn reading(&self, table: Table) -> Json {
-        let since = self.habits[table.system]
+        let since = self.profiles[table.system]
             .is_incremental
             .then(|| json!({"field": "changed", "param": "since", "overlap": "0s"}));
         json!({"connection": table.source(), "get": format!("/{}", table.kind.name()), "since": since})
     }
 
     fn writing(&self, table: Table) -> Json {
-        let (habits, kind) = (self.habits[table.system], table.kind.name());
+        let (profile, kind) = (self.profiles[table.system], table.kind.name());
         let mut calls = json!({
             "connection": table.source(),
             "create": format!("POST /{kind}"),
             "update": format!("PATCH /{kind}/{{id}}"),
             "delete": format!("DELETE /{kind}/{{id}}"),
-            "key_field": habits.has_key_field.then_some("key"),
+            "key_field": profile.has_key_field.then_some("key"),
         });
-        match habits.recourse {
-            Recourse::LookUp(lag) => {
+        match profile.create_recovery {
+            CreateRecovery::LookUp(lag) => {
                 calls["find"] = json!({"get": format!("/{kind}?key={{key}}"), "lag": format!("{lag}s")});
             }
-            Recourse::Idempotent => calls["idempotent"] = true.into(),
-            Recourse::Nothing => {}
+            CreateRecovery::Idempotent => calls["idempotent"] = true.into(),
+            CreateRecovery::Nothing => {}
         }
         calls
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crosstie_hub::{Deploy, Error, Hub};
 use tempfile::TempDir;
 
-use super::{Misbehaviour, World, model::Revision, systems::Link, truth::Life};
-use crate::Checked;
+use super::{FlowWorld, Misbehaviour, model::Revision, systems::LinkState, truth::ThingState};
+use crate::CheckResult;
 
 const BACKUP_FILE: &str = "backup.db";
 
@@ -15,9 +15,9 @@ pub struct HubBackup {
     revision: Revision,
 }
 
-impl World<'_> {
-    pub(super) fn misbehave(&mut self, misbehaviour: Misbehaviour, system: usize) -> Checked {
-        self.node.fate().crash_chance = 0;
+impl FlowWorld<'_> {
+    pub(super) fn misbehave(&mut self, misbehaviour: Misbehaviour, system: usize) -> CheckResult {
+        self.node.env().crash_chance = 0;
         let revision = self.revision;
         match misbehaviour {
             Misbehaviour::RestoreHub => match self.backup.take() {
@@ -44,49 +44,51 @@ impl World<'_> {
     }
 
     /// The operator heeds the plan, and gives up a change that it says would lose something.
-    fn deploy(&mut self, revision: Revision, what: &str) -> Checked {
+    fn deploy(&mut self, revision: Revision, what: &str) -> CheckResult {
         let deployed = self.node.repo.deploy(&self.plan.model(revision).to_string(), Deploy::default());
         let mut systems = self.systems.get();
         match deployed {
             Ok(_) => {
                 self.revision = revision;
                 systems.tally.count("models applied", 1);
-                systems.story.push(what.into());
+                systems.trace.push(what.into());
             }
             Err(Error::DataLoss(losses)) => {
                 systems.tally.count("models given up for their losses", 1);
-                systems.story.push(format!("a change of the model is given up: {}", losses.join("; ")));
+                systems.trace.push(format!("a change of the model is given up: {}", losses.join("; ")));
             }
             Err(other) => return Err(format!("the model is refused: {other}")),
         }
         Ok(())
     }
 
-    fn back_up(&mut self) -> Checked {
+    fn back_up(&mut self) -> CheckResult {
         let folder =
             tempfile::tempdir().map_err(|error| format!("there is no folder for a backup: {error}"))?;
-        self.node.insist(|repo| repo.hub().back_up(&folder.path().join(BACKUP_FILE)))?;
+        self.node.call_until_done(|repo| repo.hub().back_up(&folder.path().join(BACKUP_FILE)))?;
         self.backup = Some(HubBackup { folder, revision: self.revision });
-        self.systems.get().story.push("the hub is backed up".into());
+        self.systems.get().trace.push("the hub is backed up".into());
         Ok(())
     }
 
-    fn restore(&mut self, backup: &HubBackup) -> Checked {
+    fn restore(&mut self, backup: &HubBackup) -> CheckResult {
         self.replace_hub("the hub is restored from its backup")?;
         self.revision = backup.revision;
-        self.node.insist(|repo| repo.hub().restore(&backup.folder.path().join(BACKUP_FILE))).map(drop)
+        self.node
+            .call_until_done(|repo| repo.hub().restore(&backup.folder.path().join(BACKUP_FILE)))
+            .map(drop)
     }
 
     /// Puts an empty database in the place of the present one.
-    fn replace_hub(&mut self, what: &str) -> Checked {
+    fn replace_hub(&mut self, what: &str) -> CheckResult {
         // What the old hub has listed was there to be seen, and cannot be asked of the new one.
         self.note_conflicts()?;
         self.node.hub = Hub::in_memory(self.node.hub.options().clone()).map_err(|error| error.to_string())?;
         self.node.repo = self.node.hub.repo(self.node.repo.name());
         let mut systems = self.systems.get();
         systems.tally.count("hubs lost", 1);
-        systems.story.push(what.into());
-        systems.rows.iter_mut().for_each(|row| row.link = Link::Missing);
+        systems.trace.push(what.into());
+        systems.rows.iter_mut().for_each(|row| row.link = LinkState::Missing);
         for thing in systems.truth.things() {
             let rows: Vec<_> = systems.rows.iter().filter(|row| row.thing == thing).collect();
             let is_held =
@@ -95,13 +97,13 @@ impl World<'_> {
             // An edit that the hub had read, and that a write then replaced, was in the hub alone.
             let (kept, lost): (_, BTreeMap<_, _>) =
                 facts.last_edits.iter().partition(|&(field, &edit)| is_held(field, Some(edit)));
-            let is_half_deleted = facts.life == Life::Deleted && !rows.is_empty();
+            let is_half_deleted = facts.state == ThingState::Deleted && !rows.is_empty();
             systems.truth[thing].last_edits = kept;
             if lost.values().any(|edit| !self.listed.edits.contains(edit)) {
                 systems.excuse("an edit that only the lost hub held", thing);
             }
             if is_half_deleted {
-                systems.truth[thing].life = Life::Unknowable;
+                systems.truth[thing].state = ThingState::Unknowable;
                 systems.excuse("a delete that the lost hub had not passed on", thing);
             }
         }

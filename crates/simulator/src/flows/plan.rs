@@ -13,7 +13,7 @@ pub const SHOP: usize = 2;
 
 /// The hub masters accounts and contacts. Orders go from the shop to the ERP by a direct flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum TableKind {
     Accounts,
     Contacts,
     Orders,
@@ -22,7 +22,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Table {
     pub system: usize,
-    pub kind: Kind,
+    pub kind: TableKind,
 }
 
 #[derive(Clone, Debug)]
@@ -30,8 +30,8 @@ pub struct Plan {
     pub seed: u64,
     /// Each with the system that it is given to. Some concern the hub or every user, and ignore that.
     pub misbehaviours: Vec<(Misbehaviour, usize)>,
-    pub habits: [Habits; 3],
-    pub kinds: Vec<Kind>,
+    pub profiles: [ApiProfile; 3],
+    pub kinds: Vec<TableKind>,
     pub has_rule: bool,
     pub enforces: bool,
     pub crash_chance: u8,
@@ -39,9 +39,9 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Habits {
+pub struct ApiProfile {
     pub role: Role,
-    pub recourse: Recourse,
+    pub create_recovery: CreateRecovery,
     pub has_key_field: bool,
     /// Its rows can be read one by one, and written on condition.
     pub rereads: bool,
@@ -51,8 +51,8 @@ pub struct Habits {
     pub is_incremental: bool,
     /// If so, a delete between two pages makes a read pass over a row.
     pub pages_by_offset: bool,
-    pub list_sign: ListSign,
-    pub tidying: Option<Tidying>,
+    pub truncation_sign: TruncationSign,
+    pub normalization: Option<Normalization>,
     pub sends_full: bool,
     pub width: usize,
 }
@@ -68,7 +68,7 @@ pub enum Role {
 
 /// What it offers for settling a create in doubt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recourse {
+pub enum CreateRecovery {
     /// A look-up by key, in which a new row shows after this many seconds.
     LookUp(i64),
     Idempotent,
@@ -77,7 +77,7 @@ pub enum Recourse {
 
 /// How its list shows that rows are lacking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ListSign {
+pub enum TruncationSign {
     Total,
     /// A list that is capped ends on a full page with no paging key.
     FullPage,
@@ -85,13 +85,13 @@ pub enum ListSign {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tidying {
+pub enum Normalization {
     Capitals,
     Shortens,
     DropsPunctuation,
 }
 
-impl Kind {
+impl TableKind {
     pub const ALL: [Self; 3] = [Self::Accounts, Self::Contacts, Self::Orders];
 
     pub fn name(self) -> &'static str {
@@ -127,21 +127,26 @@ impl fmt::Display for Table {
     }
 }
 
-impl Habits {
+impl ApiProfile {
     fn draw(rng: &mut Rng) -> Self {
-        let recourse = [Recourse::LookUp(0), Recourse::LookUp(30), Recourse::Idempotent, Recourse::Nothing]
-            [rng.usize(..4)];
+        let create_recovery = [
+            CreateRecovery::LookUp(0),
+            CreateRecovery::LookUp(30),
+            CreateRecovery::Idempotent,
+            CreateRecovery::Nothing,
+        ][rng.usize(..4)];
         Self {
             role: Role::Contributes,
-            recourse,
-            has_key_field: matches!(recourse, Recourse::LookUp(_)) || rng.u8(..3) == 0,
+            create_recovery,
+            has_key_field: matches!(create_recovery, CreateRecovery::LookUp(_)) || rng.u8(..3) == 0,
             rereads: rng.u8(..3) > 0,
             answers_with_row: rng.u8(..3) > 0,
             has_modified: rng.u8(..4) > 0,
             is_incremental: rng.bool(),
             pages_by_offset: rng.bool(),
-            list_sign: [ListSign::Total, ListSign::FullPage, ListSign::Nothing][rng.usize(..3)],
-            tidying: None,
+            truncation_sign: [TruncationSign::Total, TruncationSign::FullPage, TruncationSign::Nothing]
+                [rng.usize(..3)],
+            normalization: None,
             sends_full: rng.u8(..4) == 0,
             width: rng.usize(1..4),
         }
@@ -149,19 +154,19 @@ impl Habits {
 
     /// The value as this system would store it.
     pub fn tidied(&self, value: &str) -> String {
-        match self.tidying {
+        match self.normalization {
             None => value.into(),
-            Some(Tidying::Capitals) => value.to_uppercase(),
-            Some(Tidying::Shortens) => value.chars().take(6).collect(),
-            Some(Tidying::DropsPunctuation) => value.replace('-', ""),
+            Some(Normalization::Capitals) => value.to_uppercase(),
+            Some(Normalization::Shortens) => value.chars().take(6).collect(),
+            Some(Normalization::DropsPunctuation) => value.replace('-', ""),
         }
     }
 
     /// With no sign in the list, only asking for a row by its ID or its key shows that it is there.
-    fn make_up_for_a_silent_list(&mut self) {
+    fn provide_for_silent_list(&mut self) {
         self.rereads = true;
-        if self.recourse == Recourse::Nothing {
-            self.recourse = Recourse::Idempotent;
+        if self.create_recovery == CreateRecovery::Nothing {
+            self.create_recovery = CreateRecovery::Idempotent;
         }
     }
 }
@@ -170,24 +175,24 @@ impl Plan {
     pub fn draw(rng: &mut Rng, only: Option<Misbehaviour>) -> Self {
         let mut drawn = only.map_or_else(|| Misbehaviour::draw(rng), |only| vec![only]);
         drawn.retain(|&one| one != Misbehaviour::None);
-        let mut habits = NAMES.map(|_| Habits::draw(rng));
+        let mut profiles = NAMES.map(|_| ApiProfile::draw(rng));
         // A system that is never read cannot show a hub that has lost its memory what it holds.
         let may_only_receive = !drawn.iter().any(|one| one.loses_the_hub());
         let has_receiver =
             may_only_receive && rng.u8(..if drawn == [Misbehaviour::RenameFlows] { 2 } else { 4 }) == 0;
         if has_receiver {
             let has_own_ids = rng.bool();
-            habits[SHOP].role =
+            profiles[SHOP].role =
                 if has_own_ids { Role::ReceivesWithOwnIds } else { Role::ReceivesWithRecordIds };
-            (habits[SHOP].has_key_field, habits[SHOP].rereads) = (has_own_ids, false);
+            (profiles[SHOP].has_key_field, profiles[SHOP].rereads) = (has_own_ids, false);
         }
         let kinds = match rng.bool() {
-            _ if drawn.is_empty() && !has_receiver => Kind::ALL.to_vec(),
-            true => vec![Kind::Accounts, Kind::Contacts],
-            false => vec![Kind::Contacts],
+            _ if drawn.is_empty() && !has_receiver => TableKind::ALL.to_vec(),
+            true => vec![TableKind::Accounts, TableKind::Contacts],
+            false => vec![TableKind::Contacts],
         };
         let contributors = if has_receiver { 2 } else { 3 };
-        let culprits = (rng.usize(..contributors)..).map(|system| system % contributors);
+        let systems = (rng.usize(..contributors)..).map(|system| system % contributors);
         // With one part to a chunk, no timer decides where a commit falls.
         let chunking = Chunking {
             part_entities: [1, 3, 500][rng.usize(..3)],
@@ -200,8 +205,8 @@ impl Plan {
         };
         let mut plan = Self {
             seed: rng.u64(..),
-            misbehaviours: drawn.into_iter().zip(culprits).collect(),
-            habits,
+            misbehaviours: drawn.into_iter().zip(systems).collect(),
+            profiles,
             kinds,
             has_rule: rng.bool(),
             enforces: rng.bool(),
@@ -213,7 +218,7 @@ impl Plan {
             if has_receiver && matches!(misbehaviour, Misbehaviour::Cascade | Misbehaviour::RefuseQuietly) {
                 plan.misbehaviours.push((misbehaviour, SHOP));
                 // Nothing else shows that a system which is never read has refused a write.
-                plan.habits[SHOP].rereads |= misbehaviour == Misbehaviour::RefuseQuietly;
+                plan.profiles[SHOP].rereads |= misbehaviour == Misbehaviour::RefuseQuietly;
             }
         }
         plan
@@ -222,30 +227,35 @@ impl Plan {
     /// Adds the settings that the misbehaviour needs, and those without which no hub could notice it.
     fn provide_for(&mut self, misbehaviour: Misbehaviour, system: usize, rng: &mut Rng) {
         use Misbehaviour::*;
-        let habits = &mut self.habits[system];
+        let profile = &mut self.profiles[system];
         match misbehaviour {
-            ReuseIds if rng.u8(..3) > 0 => (self.has_rule, habits.has_key_field) = (true, true),
+            ReuseIds if rng.u8(..3) > 0 => (self.has_rule, profile.has_key_field) = (true, true),
             Renumber | Reload | Merge | MergeInto => {
                 // A new ID that a shifted page hides would leave only the old one's absence to go by.
-                habits.pages_by_offset = false;
+                profile.pages_by_offset = false;
                 self.has_rule |= matches!(misbehaviour, Reload | Merge);
-                habits.has_key_field |= misbehaviour == Renumber && !self.has_rule;
+                profile.has_key_field |= misbehaviour == Renumber && !self.has_rule;
             }
             EnterAgain => self.has_rule = true,
-            Cascade => self.kinds = vec![Kind::Accounts, Kind::Contacts],
-            Archive => habits.rereads = true,
-            CapList if habits.list_sign == ListSign::Nothing => habits.make_up_for_a_silent_list(),
-            SkipRows if habits.list_sign != ListSign::Total => habits.make_up_for_a_silent_list(),
-            Tidy => {
-                habits.tidying =
-                    rng.choice([Tidying::Capitals, Tidying::Shortens, Tidying::DropsPunctuation]);
+            Cascade => self.kinds = vec![TableKind::Accounts, TableKind::Contacts],
+            Archive => profile.rereads = true,
+            CapList if profile.truncation_sign == TruncationSign::Nothing => {
+                profile.provide_for_silent_list()
             }
-            ClockBehind | ClockAhead | ClockGoesBack => habits.has_modified |= !habits.is_incremental,
+            SkipRows if profile.truncation_sign != TruncationSign::Total => profile.provide_for_silent_list(),
+            Tidy => {
+                profile.normalization = rng.choice([
+                    Normalization::Capitals,
+                    Normalization::Shortens,
+                    Normalization::DropsPunctuation,
+                ]);
+            }
+            ClockBehind | ClockAhead | ClockGoesBack => profile.has_modified |= !profile.is_incremental,
             RestoreHub | NewHub | NewHubWithoutRules => {
                 self.has_rule = misbehaviour != NewHubWithoutRules;
-                for habits in &mut self.habits {
-                    habits.pages_by_offset = false;
-                    habits.has_key_field |= !self.has_rule;
+                for profile in &mut self.profiles {
+                    profile.pages_by_offset = false;
+                    profile.has_key_field |= !self.has_rule;
                 }
             }
             _ => {}
@@ -260,19 +270,20 @@ impl Plan {
         self.misbehaviours.contains(&(misbehaviour, system))
     }
 
-    pub fn mastered_kinds(&self) -> impl Iterator<Item = Kind> + use<> {
-        self.kinds.clone().into_iter().filter(|&kind| kind != Kind::Orders)
+    pub fn hub_kinds(&self) -> impl Iterator<Item = TableKind> + use<> {
+        self.kinds.clone().into_iter().filter(|&kind| kind != TableKind::Orders)
     }
 
     /// The tables in which things of this kind belong.
-    pub fn tables_of(&self, kind: Kind) -> impl Iterator<Item = Table> + use<> {
-        (if kind == Kind::Orders { ERP..=SHOP } else { 0..=SHOP }).map(move |system| Table { system, kind })
+    pub fn tables_of(&self, kind: TableKind) -> impl Iterator<Item = Table> + use<> {
+        (if kind == TableKind::Orders { ERP..=SHOP } else { 0..=SHOP })
+            .map(move |system| Table { system, kind })
     }
 
     /// The tables that a flow writes to. Each flow is named for one.
     pub fn destinations(&self) -> Vec<Table> {
         let tables = self.kinds.iter().flat_map(|&kind| self.tables_of(kind));
-        tables.filter(|table| table.kind != Kind::Orders || table.system == ERP).collect()
+        tables.filter(|table| table.kind != TableKind::Orders || table.system == ERP).collect()
     }
 }
 
@@ -281,7 +292,10 @@ impl fmt::Display for Plan {
         for (misbehaviour, system) in &self.misbehaviours {
             writeln!(f, "Misbehaviour: {misbehaviour} ({})", NAMES[*system])?;
         }
-        NAMES.iter().zip(&self.habits).try_for_each(|(name, habits)| writeln!(f, "{name}: {habits:?}"))?;
+        NAMES
+            .iter()
+            .zip(&self.profiles)
+            .try_for_each(|(name, profile)| writeln!(f, "{name}: {profile:?}"))?;
         let Self { kinds, has_rule, enforces, chunking, .. } = self;
         writeln!(
             f,

@@ -9,20 +9,20 @@ use crosstie_hub::{
 use serde_json::Value as Json;
 
 use super::{
-    World,
-    plan::{Kind, NAMES, Table},
-    truth::{Edit, Life, Thing},
+    FlowWorld,
+    plan::{NAMES, Table, TableKind},
+    truth::{TaggedThing, TextEdit, ThingState},
 };
-use crate::Checked;
+use crate::CheckResult;
 
-pub struct Report {
+pub struct HubReport {
     pub table: Table,
     /// The thing of the record that it names, and each that the row's ID has stood for.
-    pub things: BTreeSet<Thing>,
-    pub detail: Detail,
+    pub things: BTreeSet<TaggedThing>,
+    pub detail: ReportDetail,
 }
 
-pub enum Detail {
+pub enum ReportDetail {
     Entry(Box<EntryView>),
     Message(MessageView),
     /// A request that waits for a deleted parent, and for which its flow has failed.
@@ -32,66 +32,68 @@ pub enum Detail {
 
 /// What the hub has shown a steward as replaced or set aside, and so has not lost.
 #[derive(Default)]
-pub struct Listed {
-    pub edits: BTreeSet<Edit>,
+pub struct ListedLosses {
+    pub edits: BTreeSet<TextEdit>,
     /// The things whose parent is in a conflict.
-    pub parents: BTreeSet<Thing>,
+    pub parents: BTreeSet<TaggedThing>,
 }
 
-impl Report {
+impl HubReport {
     /// A request that is only held or queued is listed, but nobody is called to look at it.
-    pub fn calls_for_a_person(&self) -> bool {
-        !matches!(&self.detail, Detail::Message(message) if matches!(message.state, Waiting::Deferred | Waiting::Queued))
+    pub fn needs_a_person(&self) -> bool {
+        !matches!(&self.detail, ReportDetail::Message(message) if matches!(message.state, Waiting::Deferred | Waiting::Queued))
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for HubReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.table)?;
         match &self.detail {
-            Detail::Entry(entry) => {
+            ReportDetail::Entry(entry) => {
                 let id = entry.entity_id.as_deref().unwrap_or_default();
                 write!(f, "entry {} for {id}, {}: {}", entry.id, entry.cause, entry.message)
             }
-            Detail::Message(MessageView { key, state, reason, .. })
-            | Detail::Blocked(MessageView { key, state, reason, .. }) => {
+            ReportDetail::Message(MessageView { key, state, reason, .. })
+            | ReportDetail::Blocked(MessageView { key, state, reason, .. }) => {
                 write!(f, "item {key}, {state:?}: {}", reason.as_deref().unwrap_or_default())
             }
-            Detail::Dispute(DisputeView { record, field, kind, sent, kept, .. }) => {
+            ReportDetail::Dispute(DisputeView { record, field, kind, sent, kept, .. }) => {
                 write!(f, "dispute over {field} of {record}, {kind:?}: sent {sent}, kept {kept}")
             }
         }
     }
 }
 
-impl World<'_> {
-    pub(super) fn reports(&self) -> Checked<Vec<Report>> {
+impl FlowWorld<'_> {
+    pub(super) fn reports(&self) -> CheckResult<Vec<HubReport>> {
         let (mut reports, all) = (Vec::new(), Paging::all());
-        for kind in self.plan.mastered_kinds() {
+        for kind in self.plan.hub_kinds() {
             let table_of = |source: &str| Table {
                 system: NAMES.iter().position(|name| *name == source).unwrap_or_default(),
                 kind,
             };
-            for entry in
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?.items
+            for entry in self
+                .node
+                .call_until_done(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?
+                .items
             {
                 let table = table_of(&entry.source);
                 let things = self.things_named(table, entry.entity_id.as_deref(), None);
-                reports.push(Report { table, things, detail: Detail::Entry(Box::new(entry)) });
+                reports.push(HubReport { table, things, detail: ReportDetail::Entry(Box::new(entry)) });
             }
-            for dispute in self.node.insist(|repo| repo.disputes(kind.name(), &all))?.items {
+            for dispute in self.node.call_until_done(|repo| repo.disputes(kind.name(), &all))?.items {
                 let table = table_of(&dispute.source);
-                let tidied = dispute.sent.as_str().map(|sent| self.plan.habits[table.system].tidied(sent));
+                let tidied = dispute.sent.as_str().map(|sent| self.plan.profiles[table.system].tidied(sent));
                 // That a system tidies a value is no reason for it to differ in any other way.
                 if tidied.is_none_or(|tidied| dispute.kept != tidied) {
                     let things = self.things_named(table, None, Some(&dispute.record));
-                    reports.push(Report { table, things, detail: Detail::Dispute(dispute) });
+                    reports.push(HubReport { table, things, detail: ReportDetail::Dispute(dispute) });
                 }
             }
         }
         for table in self.plan.destinations() {
             let flow = self.revision.flow(table);
-            for message in self.node.insist(|repo| repo.flow_messages(&flow, None, &all))?.items {
+            for message in self.node.call_until_done(|repo| repo.flow_messages(&flow, None, &all))?.items {
                 // Such as `row:ID` or `absent:ID`. Any other key is a record's ID.
                 let mut things = match message.key.split_once(':') {
                     Some(("unconfirmed", record)) => self.things_named(table, None, Some(record)),
@@ -102,26 +104,27 @@ impl World<'_> {
                 let is_blocked = message.state == Waiting::Deferred
                     && self.failed_flows.contains(&table)
                     && message.reason.as_ref().is_some_and(|reason| reason.contains("has been deleted"));
-                let detail = if is_blocked { Detail::Blocked(message) } else { Detail::Message(message) };
-                reports.push(Report { table, things, detail });
+                let detail =
+                    if is_blocked { ReportDetail::Blocked(message) } else { ReportDetail::Message(message) };
+                reports.push(HubReport { table, things, detail });
             }
         }
         Ok(reports)
     }
 
-    fn things_named(&self, table: Table, id: Option<&str>, record: Option<&str>) -> BTreeSet<Thing> {
+    fn things_named(&self, table: Table, id: Option<&str>, record: Option<&str>) -> BTreeSet<TaggedThing> {
         let of_record = record.and_then(|record| self.thing_of_record(table.kind, record));
         let systems = self.systems.get();
         let holders = id.and_then(|id| systems.holders.get(&(table, id.into())));
         holders.into_iter().flatten().copied().chain(of_record).collect()
     }
 
-    pub(super) fn thing_of_record(&self, kind: Kind, record: &str) -> Option<Thing> {
+    pub(super) fn thing_of_record(&self, kind: TableKind, record: &str) -> Option<TaggedThing> {
         let record = self.node.repo.record(kind.name(), record, None).ok()?;
         self.systems.get().truth.thing_tagged(record.fields.get("tag")?)
     }
 
-    pub(super) fn live_records(&self, kind: Kind) -> Checked<Vec<RecordView>> {
+    pub(super) fn live_records(&self, kind: TableKind) -> CheckResult<Vec<RecordView>> {
         let mut records = Vec::new();
         let exported = self.node.repo.export(kind.name(), |record| {
             records.push(record);
@@ -130,9 +133,11 @@ impl World<'_> {
         exported.map_err(|error| error.to_string())?.map(|()| records)
     }
 
-    pub(super) fn note_conflicts(&mut self) -> Checked {
-        for kind in self.plan.mastered_kinds() {
-            for conflict in self.node.insist(|repo| repo.conflicts(kind.name(), &Paging::all()))?.items {
+    pub(super) fn note_conflicts(&mut self) -> CheckResult {
+        for kind in self.plan.hub_kinds() {
+            for conflict in
+                self.node.call_until_done(|repo| repo.conflicts(kind.name(), &Paging::all()))?.items
+            {
                 let Some(thing) = self.thing_of_record(kind, &conflict.record) else { continue };
                 if conflict.field.as_deref() == Some("parent") {
                     self.listed.parents.insert(thing);
@@ -140,8 +145,11 @@ impl World<'_> {
                 }
                 let truth = &self.systems.get().truth;
                 // A value that was kept must reach every system, unless there is no row left for it to reach.
-                let kept =
-                    if truth[thing].life == Life::Deleted { &conflict.kept.value } else { &Json::Null };
+                let kept = if truth[thing].state == ThingState::Deleted {
+                    &conflict.kept.value
+                } else {
+                    &Json::Null
+                };
                 self.listed.edits.extend(
                     [&conflict.replaced.value, kept].map(|value| truth.edit_in(value)).iter().flatten(),
                 );

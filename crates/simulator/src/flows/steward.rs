@@ -8,37 +8,37 @@ use crosstie_hub::{
 use crosstie_model::RawEntity;
 
 use super::{
-    Misbehaviour, World,
-    plan::{Kind, Recourse, Table},
-    reports::{Detail, Report},
-    systems::{Author, Link, Row},
-    truth::{Life, Thing},
+    FlowWorld, Misbehaviour,
+    plan::{CreateRecovery, Table, TableKind},
+    reports::{HubReport, ReportDetail},
+    systems::{LinkState, TableRow, Writer},
+    truth::{TaggedThing, ThingState},
 };
-use crate::Checked;
+use crate::CheckResult;
 
 /// Some reports outlast every remedy. The steward tries each remedy this often, and then leaves them open.
-const MOST_TRIES: usize = 3;
+const MAX_TRIES: usize = 3;
 
-impl World<'_> {
+impl FlowWorld<'_> {
     /// Says whether anything was done.
-    pub(super) fn call_steward(&mut self) -> Checked<bool> {
+    pub(super) fn call_steward(&mut self) -> CheckResult<bool> {
         let before = self.remedies.len();
-        self.mend_lists();
+        self.repair_lists();
         self.put_back_returned_parents()?;
-        for report in self.reports()?.iter().filter(|report| report.calls_for_a_person()) {
-            self.systems.get().story.push(format!("the steward sees {report}"));
+        for report in self.reports()?.iter().filter(|report| report.needs_a_person()) {
+            self.systems.get().trace.push(format!("the steward sees {report}"));
             self.unlock(report);
             match &report.detail {
-                Detail::Entry(entry) => self.settle_entry(report.table, entry)?,
-                Detail::Message(message) if message.state == Waiting::InDoubt => {
+                ReportDetail::Entry(entry) => self.settle_entry(report.table, entry)?,
+                ReportDetail::Message(message) if message.state == Waiting::InDoubt => {
                     self.settle_doubt(report.table, message)?;
                 }
-                Detail::Message(message) if let Some(id) = message.key.strip_prefix("absent:") => {
+                ReportDetail::Message(message) if let Some(id) = message.key.strip_prefix("absent:") => {
                     report.things.iter().try_for_each(|&thing| self.create_again(report.table, id, thing))?;
                 }
-                Detail::Message(message) => self.retry(report.table, message)?,
-                Detail::Blocked(message) => self.release(report.table, &message.key)?,
-                Detail::Dispute(dispute) => {
+                ReportDetail::Message(message) => self.retry(report.table, message)?,
+                ReportDetail::Blocked(message) => self.release(report.table, &message.key)?,
+                ReportDetail::Dispute(dispute) => {
                     // The dispute shows what the system kept, so the steward knows what a resend replaces.
                     self.listed.edits.extend(self.systems.get().truth.edit_in(&dispute.kept));
                     self.resend(report.table, &dispute.record)?;
@@ -56,31 +56,35 @@ impl World<'_> {
         &mut self,
         (verb, object): (&str, String),
         act: impl FnOnce(&Repo) -> crosstie_hub::Result<T>,
-    ) -> Checked<bool> {
+    ) -> CheckResult<bool> {
         let remedy = format!("{verb}: {object}");
-        if self.remedies.iter().filter(|&tried| *tried == remedy).count() == MOST_TRIES {
+        if self.remedies.iter().filter(|&tried| *tried == remedy).count() == MAX_TRIES {
             return Ok(false);
         }
         let refusal = act(&self.node.repo).err();
         let mut systems = self.systems.get();
-        systems.story.push(format!("    {remedy}"));
+        systems.trace.push(format!("    {remedy}"));
         match &refusal {
             None => systems.tally.count(&format!("steward: {verb}"), 1),
             Some(error) if error.kind() == ErrorKind::Internal => {
                 return Err(format!("the hub answered: {error}"));
             }
-            Some(error) => systems.story.push(format!("      which is refused: {error}")),
+            Some(error) => systems.trace.push(format!("      which is refused: {error}")),
         }
         self.remedies.push(remedy);
         Ok(refusal.is_none())
     }
 
     fn note_remedy(&mut self, table: Table, verb: &str) {
-        self.systems.get().tell(table, &format!("steward: {verb}"), format!("the steward goes to {verb}"));
+        self.systems.get().count_and_log(
+            table,
+            &format!("steward: {verb}"),
+            format!("the steward goes to {verb}"),
+        );
         self.remedies.push(verb.into());
     }
 
-    fn mend_lists(&mut self) {
+    fn repair_lists(&mut self) {
         for table in self.failed_flows.clone() {
             if self.systems.get().list_faults.remove(&table).is_some() {
                 self.note_remedy(table, "mend a list");
@@ -89,19 +93,19 @@ impl World<'_> {
     }
 
     /// A contact's account was deleted, and came back under its old ID as a new record. The hub has asked which is meant.
-    fn put_back_returned_parents(&mut self) -> Checked {
-        if !self.plan.kinds.contains(&Kind::Accounts) {
+    fn put_back_returned_parents(&mut self) -> CheckResult {
+        if !self.plan.kinds.contains(&TableKind::Accounts) {
             return Ok(());
         }
-        let contacts = Kind::Contacts.name();
-        for conflict in self.node.insist(|repo| repo.conflicts(contacts, &Paging::all()))?.items {
+        let contacts = TableKind::Contacts.name();
+        for conflict in self.node.call_until_done(|repo| repo.conflicts(contacts, &Paging::all()))?.items {
             let [kept, replaced] = [&conflict.kept, &conflict.replaced]
                 .map(|side| side.value["record"].as_str().unwrap_or_default());
             let account = self
-                .thing_of_record(Kind::Accounts, kept)
+                .thing_of_record(TableKind::Accounts, kept)
                 .filter(|_| conflict.cause == Some(ConflictCause::IdReused));
             if let Some(account) = account
-                && self.live_record(Kind::Accounts, account)?.is_some_and(|live| live == replaced)
+                && self.live_record(TableKind::Accounts, account)?.is_some_and(|live| live == replaced)
             {
                 let put_back =
                     |repo: &Repo| repo.settle_conflict(contacts, &conflict.id, ConflictAction::PutBack);
@@ -111,9 +115,9 @@ impl World<'_> {
         Ok(())
     }
 
-    fn unlock(&mut self, report: &Report) {
+    fn unlock(&mut self, report: &HubReport) {
         let is_its =
-            |row: &Row| row.is_locked && row.table == report.table && report.things.contains(&row.thing);
+            |row: &TableRow| row.is_locked && row.table == report.table && report.things.contains(&row.thing);
         let locked = self.systems.get().rows.iter().position(is_its);
         if let Some(at) = locked {
             self.systems.get().rows[at].is_locked = false;
@@ -121,13 +125,13 @@ impl World<'_> {
         }
     }
 
-    fn live_record(&self, kind: Kind, thing: Thing) -> Checked<Option<String>> {
+    fn live_record(&self, kind: TableKind, thing: TaggedThing) -> CheckResult<Option<String>> {
         let is_its =
             |record: &RecordView| record.fields.get("tag").is_some_and(|tag| *tag == thing.to_string());
         Ok(self.live_records(kind)?.into_iter().find(is_its).map(|record| record.id))
     }
 
-    fn settle_entry(&mut self, table: Table, entry: &EntryView) -> Checked {
+    fn settle_entry(&mut self, table: Table, entry: &EntryView) -> CheckResult {
         if matches!(entry.cause, Cause::ReferenceUnknown | Cause::MatchReferenceUnknown) {
             return Ok(());
         }
@@ -135,11 +139,11 @@ impl World<'_> {
         let systems = self.systems.get();
         let row = systems.find(table, id).filter(|&at| systems.rows[at].is_live());
         let row = row.map(|at| (at, systems.rows[at].link, systems.rows[at].thing));
-        let is_deleted = row.is_some_and(|(_, _, thing)| systems.truth[thing].life == Life::Deleted);
+        let is_deleted = row.is_some_and(|(_, _, thing)| systems.truth[thing].state == ThingState::Deleted);
         if row.is_none() || is_deleted {
             let shown = ["a", "b", "c"].map(|field| systems.truth.edit_in(&entry.entity[field]));
             self.listed.edits.extend(shown.into_iter().flatten());
-            let last_parent = |&thing: &Thing| {
+            let last_parent = |&thing: &TaggedThing| {
                 let shown =
                     table.parent().and_then(|parents| systems.row_named(parents, &entry.entity["parent"]));
                 shown.is_some_and(|parent| Some(parent.thing) == systems.truth[thing].last_parent)
@@ -148,7 +152,7 @@ impl World<'_> {
         }
         if let Some((_, _, thing)) = row
             && let facts = &systems.truth[thing]
-            && (entry.cause, facts.life) == (Cause::RecordEndDated, Life::Reactivated)
+            && (entry.cause, facts.state) == (Cause::RecordEndDated, ThingState::Reactivated)
             && self.plan.misbehaviours == [(Misbehaviour::SoftDelete, table.system)]
             && facts.last_edits.is_empty()
             && facts.last_parent.is_none()
@@ -158,7 +162,8 @@ impl World<'_> {
             ));
         }
         let holders = systems.holders.get(&(table, id.into()));
-        let should_live = holders.into_iter().flatten().any(|&thing| systems.truth[thing].life == Life::Live);
+        let should_live =
+            holders.into_iter().flatten().any(|&thing| systems.truth[thing].state == ThingState::Live);
         drop(systems);
         let (verb, action) = match row {
             None if entry.cause == Cause::ApprovalRequired
@@ -174,14 +179,14 @@ impl World<'_> {
                 ("resubmit", EntryAction::Resubmit(RawEntity::default()))
             }
             None => ("delete an entry", EntryAction::Delete),
-            Some((at, Link::Twin, _)) => {
+            Some((at, LinkState::Twin, _)) => {
                 self.note_remedy(table, "merge a twin in its system");
                 self.systems.get().merge(at, false);
                 return Ok(());
             }
             Some((at, ..)) if is_deleted => {
                 self.note_remedy(table, "delete a row in its system");
-                self.systems.get().delete(at, Author::User);
+                self.systems.get().delete(at, Writer::User);
                 return Ok(());
             }
             Some((_, _, thing)) => match self.live_record(table.kind, thing)? {
@@ -198,9 +203,10 @@ impl World<'_> {
     }
 
     /// Looks in the destination for a create that nothing else can settle, or whose repeat was refused.
-    fn settle_doubt(&mut self, table: Table, doubt: &MessageView) -> Checked {
+    fn settle_doubt(&mut self, table: Table, doubt: &MessageView) -> CheckResult {
         let is_refused = doubt.reason.as_ref().is_some_and(|reason| reason.contains("no such parent"));
-        let has_means = self.plan.habits[table.system].recourse != Recourse::Nothing && !is_refused;
+        let has_means =
+            self.plan.profiles[table.system].create_recovery != CreateRecovery::Nothing && !is_refused;
         if has_means && self.plan.misbehaviours.is_empty() {
             return Err(format!("{table} needs a person, though it has the means: {:?}", doubt.reason));
         }
@@ -221,7 +227,7 @@ impl World<'_> {
         Ok(())
     }
 
-    fn retry(&mut self, table: Table, message: &MessageView) -> Checked {
+    fn retry(&mut self, table: Table, message: &MessageView) -> CheckResult {
         let object = format!("{} of {table}", message.key);
         self.act_on_message(("retry", object), table, message, MessageAction::Retry).map(drop)
     }
@@ -232,16 +238,16 @@ impl World<'_> {
         table: Table,
         message: &MessageView,
         action: MessageAction,
-    ) -> Checked<bool> {
+    ) -> CheckResult<bool> {
         let (flow, keys) = (self.revision.flow(table), std::slice::from_ref(&message.key));
         self.attempt(remedy, |repo| repo.act_on_messages(&flow, keys, &action))
     }
 
     /// The link names a row that the system lost, or never kept, and the thing has no other there.
-    fn create_again(&mut self, table: Table, id: &str, thing: Thing) -> Checked {
+    fn create_again(&mut self, table: Table, id: &str, thing: TaggedThing) -> CheckResult {
         let systems = self.systems.get();
-        let is_lacking =
-            systems.truth[thing].life != Life::Deleted && systems.live_rows_of(table, thing).next().is_none();
+        let is_lacking = systems.truth[thing].state != ThingState::Deleted
+            && systems.live_rows_of(table, thing).next().is_none();
         drop(systems);
         let Some(record) = self.linked_record(table, id, thing).filter(|_| is_lacking) else { return Ok(()) };
         let action = RecordAction::Unlink(LinkView { source: table.source().into(), entity_id: id.into() });
@@ -252,14 +258,14 @@ impl World<'_> {
         Ok(())
     }
 
-    fn release(&mut self, table: Table, record: &str) -> Checked {
+    fn release(&mut self, table: Table, record: &str) -> CheckResult {
         let release = |repo: &Repo| {
             repo.act_on_request(table.kind.name(), table.source(), record, RequestAction::Release)
         };
         self.attempt(("release", format!("{record} to {table}")), release).map(drop)
     }
 
-    fn resend(&mut self, table: Table, record: &str) -> Checked {
+    fn resend(&mut self, table: Table, record: &str) -> CheckResult {
         let resend = |repo: &Repo| {
             repo.act_on_request(table.kind.name(), table.source(), record, RequestAction::Resend)
         };
@@ -267,8 +273,8 @@ impl World<'_> {
     }
 
     /// The hub was right not to believe an absence, but this time a user did delete the row.
-    fn end_if_deleted(&mut self, kind: Kind, thing: Thing) -> Checked {
-        if kind == Kind::Orders || self.systems.get().truth[thing].life != Life::Deleted {
+    fn end_if_deleted(&mut self, kind: TableKind, thing: TaggedThing) -> CheckResult {
+        if kind == TableKind::Orders || self.systems.get().truth[thing].state != ThingState::Deleted {
             return Ok(());
         }
         let Some(record) = self.live_record(kind, thing)? else { return Ok(()) };

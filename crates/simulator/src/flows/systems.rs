@@ -12,43 +12,43 @@ use serde_json::{Value as Json, json};
 use super::{
     Misbehaviour,
     model::extend,
-    plan::{Habits, Kind, Plan, Role, Table},
-    truth::{Life, Thing, Truth},
+    plan::{ApiProfile, Plan, Role, Table, TableKind},
+    truth::{FlowTruth, TaggedThing, ThingState},
 };
-use crate::{Tally, node::SharedFate, system::timestamp};
+use crate::{Tally, node::SharedEnvironment, system::timestamp};
 
-pub struct Systems {
+pub struct SimulatedSystems {
     pub plan: Plan,
-    pub fate: Arc<SharedFate>,
-    pub dice: Rng,
-    pub truth: Truth,
+    pub env: Arc<SharedEnvironment>,
+    pub rng: Rng,
+    pub truth: FlowTruth,
     /// The rows of every table, oldest first.
-    pub rows: Vec<Row>,
+    pub rows: Vec<TableRow>,
     serials: u32,
     /// Every thing that an ID has stood for.
-    pub holders: BTreeMap<(Table, String), BTreeSet<Thing>>,
+    pub holders: BTreeMap<(Table, String), BTreeSet<TaggedThing>>,
     /// The thing that each record ID has been sent out for, by any hub.
-    pub record_ids: BTreeMap<String, Thing>,
+    pub record_ids: BTreeMap<String, TaggedThing>,
     pub freed_ids: Vec<FreedId>,
     /// The answers that idempotent systems keep, by their keys.
     pub answered: BTreeMap<(Table, String), Json>,
     pub list_faults: BTreeMap<Table, ListFault>,
     /// By how many seconds a system's times of change are wrong.
-    pub clock_errors: BTreeMap<(usize, Author), i64>,
+    pub clock_errors: BTreeMap<(usize, Writer), i64>,
     /// The rows of the system that has taken a backup.
-    pub backup: Option<Vec<Row>>,
-    pub weather: Weather,
+    pub backup: Option<Vec<TableRow>>,
+    pub fault_mode: FaultMode,
     pub traffic: Traffic,
     /// The first thing that the hub did which nothing can make good.
     pub broken: Option<String>,
-    pub story: Vec<String>,
+    pub trace: Vec<String>,
     pub tally: Tally,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weather {
+pub enum FaultMode {
     /// Calls fail, and users act between any two.
-    Stormy,
+    Faulty,
     /// Calls work, though systems still misbehave.
     Calm,
     /// Only those faults are left that last until someone is told of them.
@@ -56,7 +56,7 @@ pub enum Weather {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Author {
+pub enum Writer {
     User,
     Hub,
 }
@@ -76,18 +76,18 @@ pub struct Traffic {
 pub struct Serial(pub u32);
 
 #[derive(Clone)]
-pub struct Row {
+pub struct TableRow {
     pub serial: Serial,
     pub table: Table,
-    pub thing: Thing,
+    pub thing: TaggedThing,
     pub fields: Json,
     pub made_at: i64,
-    pub link: Link,
+    pub link: LinkState,
     /// A flow has read it, in a list or by its ID.
     pub was_read: bool,
     /// The fields that a user has edited since a flow last read it.
     pub unread: BTreeSet<&'static str>,
-    pub deactivated_by: Option<Author>,
+    pub deactivated_by: Option<Writer>,
     pub is_archived: bool,
     /// Writes to it are answered as successes, and do nothing.
     pub is_locked: bool,
@@ -97,7 +97,7 @@ pub struct Row {
 
 /// What the hub has made of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkState {
     /// Nothing yet. Users do not delete such a row, since the hub could not learn of that.
     Missing,
     /// Nothing yet, and its ID is misleading. Users neither delete its thing nor refer to it meanwhile, since the
@@ -113,9 +113,9 @@ pub struct FreedId {
     pub table: Table,
     pub id: String,
     /// A new row will lack the key that this one had, and a match rule will tell them apart.
-    pub leaves_a_sign: bool,
+    pub is_detectable: bool,
     /// A run has ended since, so the next one reads the table before it writes.
-    pub has_rested: bool,
+    pub has_run_since: bool,
     /// The hub knows that the row is gone, and has nothing left to send it.
     pub is_known_gone: bool,
 }
@@ -128,7 +128,7 @@ pub enum ListFault {
     Replaces(Serial),
 }
 
-impl Row {
+impl TableRow {
     pub fn id(&self) -> &str {
         self.fields["id"].as_str().unwrap_or_default()
     }
@@ -155,17 +155,17 @@ pub fn brief(fields: &Json) -> String {
     format!("{{{}}}", members.iter().filter_map(show).collect::<Vec<_>>().join(" "))
 }
 
-impl Systems {
-    pub fn new(plan: Plan, fate: Arc<SharedFate>) -> Self {
+impl SimulatedSystems {
+    pub fn new(plan: Plan, env: Arc<SharedEnvironment>) -> Self {
         let (truth, rows, holders, freed_ids, answered, list_faults) = Default::default();
         let (record_ids, clock_errors, backup, traffic, broken, tally) = Default::default();
         Self {
-            story: vec![plan.to_string()],
-            dice: Rng::with_seed(plan.seed),
-            weather: Weather::Calm,
+            trace: vec![plan.to_string()],
+            rng: Rng::with_seed(plan.seed),
+            fault_mode: FaultMode::Calm,
             serials: 0,
             plan,
-            fate,
+            env,
             truth,
             rows,
             holders,
@@ -181,21 +181,21 @@ impl Systems {
         }
     }
 
-    pub fn habits(&self, table: Table) -> Habits {
-        self.plan.habits[table.system]
+    pub fn profile(&self, table: Table) -> ApiProfile {
+        self.plan.profiles[table.system]
     }
 
     pub fn tick(&self) -> i64 {
-        let mut fate = self.fate.get();
-        fate.seconds += 1;
-        fate.seconds
+        let mut env = self.env.get();
+        env.seconds += 1;
+        env.seconds
     }
 
-    pub fn rows_in(&self, table: Table) -> impl Iterator<Item = &Row> {
+    pub fn rows_in(&self, table: Table) -> impl Iterator<Item = &TableRow> {
         self.rows.iter().filter(move |row| row.table == table)
     }
 
-    pub fn live_rows_of(&self, table: Table, thing: Thing) -> impl Iterator<Item = &Row> {
+    pub fn live_rows_of(&self, table: Table, thing: TaggedThing) -> impl Iterator<Item = &TableRow> {
         self.rows_in(table).filter(move |row| row.thing == thing && row.is_live())
     }
 
@@ -205,22 +205,22 @@ impl Systems {
     }
 
     /// The place of any row that fits.
-    pub fn choose(&mut self, fits: impl Fn(&Self, &Row) -> bool) -> Option<usize> {
-        let places: Vec<_> = (0..self.rows.len()).filter(|&at| fits(self, &self.rows[at])).collect();
-        self.dice.choice(places)
+    pub fn choose(&mut self, fits: impl Fn(&Self, &TableRow) -> bool) -> Option<usize> {
+        let indexes: Vec<_> = (0..self.rows.len()).filter(|&at| fits(self, &self.rows[at])).collect();
+        self.rng.choice(indexes)
     }
 
     /// The field of a parent that its children name it by.
     pub fn referred_by(&self, table: Table) -> &'static str {
-        if self.habits(table).role == Role::ReceivesWithOwnIds { "key" } else { "id" }
+        if self.profile(table).role == Role::ReceivesWithOwnIds { "key" } else { "id" }
     }
 
-    pub fn row_named(&self, table: Table, reference: &Json) -> Option<&Row> {
+    pub fn row_named(&self, table: Table, reference: &Json) -> Option<&TableRow> {
         self.rows_in(table).find(|row| row.fields[self.referred_by(table)] == *reference)
     }
 
     /// Sets a row's time of change, by its system's own clock.
-    pub fn touch(&mut self, at: usize, author: Author) {
+    pub fn touch(&mut self, at: usize, author: Writer) {
         let error = self.clock_errors.get(&(self.rows[at].table.system, author)).unwrap_or(&0);
         self.rows[at].fields["changed"] = timestamp(self.tick() + error).into();
     }
@@ -237,13 +237,13 @@ impl Systems {
     }
 
     /// Returns the new row's place.
-    pub fn insert(&mut self, table: Table, thing: Thing, values: Json, author: Author) -> usize {
+    pub fn insert(&mut self, table: Table, thing: TaggedThing, values: Json, author: Writer) -> usize {
         let mut fields = json!({"id": self.new_id(table), "a": null, "b": null, "inactive": false});
         let is_child = table.kind.parent().is_some_and(|parent| self.plan.kinds.contains(&parent));
         let optional = [
             ("c", self.plan.has(Misbehaviour::AddField)),
             ("parent", is_child),
-            ("key", self.habits(table).has_key_field),
+            ("key", self.profile(table).has_key_field),
             ("survivor", self.plan.has_in(table.system, Misbehaviour::MergeInto)),
         ];
         optional
@@ -251,13 +251,13 @@ impl Systems {
             .filter(|(_, is_there)| *is_there)
             .for_each(|(name, _)| fields[name] = Json::Null);
         extend(&mut fields, values);
-        self.rows.push(Row {
+        self.rows.push(TableRow {
             serial: Serial(self.serials),
             table,
             thing,
             fields,
             made_at: self.tick(),
-            link: Link::Missing,
+            link: LinkState::Missing,
             was_read: false,
             unread: BTreeSet::new(),
             deactivated_by: None,
@@ -272,24 +272,24 @@ impl Systems {
     }
 
     /// Gives a new row the ID of a deleted one, if there is one whose reuse a hub could notice.
-    pub fn reuse_an_id(&mut self, at: usize, author: Author) {
+    pub fn reuse_an_id(&mut self, at: usize, author: Writer) {
         let table = self.rows[at].table;
         // The hub's own create may lose its answer. Only a reread then stands between it and the wrong row.
         let is_read_first =
-            |freed: &FreedId| author == Author::User || freed.has_rested && self.habits(table).rereads;
+            |freed: &FreedId| author == Writer::User || freed.has_run_since && self.profile(table).rereads;
         let fits = |freed: &FreedId| {
-            freed.table == table && (freed.is_known_gone || freed.leaves_a_sign && is_read_first(freed))
+            freed.table == table && (freed.is_known_gone || freed.is_detectable && is_read_first(freed))
         };
-        if let Some(place) = self.freed_ids.iter().position(fits) {
-            let FreedId { id, .. } = self.freed_ids.remove(place);
-            self.tell(table, "IDs reused", format!("gives the next row the ID {id} again"));
+        if let Some(index) = self.freed_ids.iter().position(fits) {
+            let FreedId { id, .. } = self.freed_ids.remove(index);
+            self.count_and_log(table, "IDs reused", format!("gives the next row the ID {id} again"));
             self.give_id(at, id);
-            self.rows[at].link = Link::Misleading;
+            self.rows[at].link = LinkState::Misleading;
         }
     }
 
     /// Deletes a row in its system's way.
-    pub fn delete(&mut self, at: usize, author: Author) {
+    pub fn delete(&mut self, at: usize, author: Writer) {
         let table = self.rows[at].table;
         if self.plan.has_in(table.system, Misbehaviour::SoftDelete) {
             self.deactivate(at, author);
@@ -297,9 +297,10 @@ impl Systems {
         }
         let row = self.rows.remove(at);
         let referred_by = &row.fields[self.referred_by(table)];
-        if author == Author::User || self.truth[row.thing].life != Life::Live {
-            let is_child =
-                |child: &&Row| child.table.parent() == Some(table) && child.fields["parent"] == *referred_by;
+        if author == Writer::User || self.truth[row.thing].state != ThingState::Live {
+            let is_child = |child: &&TableRow| {
+                child.table.parent() == Some(table) && child.fields["parent"] == *referred_by
+            };
             let children: Vec<_> = self
                 .rows
                 .iter()
@@ -314,20 +315,20 @@ impl Systems {
                 }
             }
         }
-        if author == Author::Hub && self.plan.has_in(table.system, Misbehaviour::Cascade) {
+        if author == Writer::Hub && self.plan.has_in(table.system, Misbehaviour::Cascade) {
             self.delete_children(table, referred_by);
         }
         self.repoint_children(table, referred_by, &Json::Null, author);
         if self.plan.has_in(table.system, Misbehaviour::ReuseIds) {
             // The contacts' flow may run alone, and could not know that an account's ID has changed hands.
-            let leaves_a_sign =
-                self.plan.has_rule && row.fields["key"].is_string() && table.kind == Kind::Contacts;
+            let is_detectable =
+                self.plan.has_rule && row.fields["key"].is_string() && table.kind == TableKind::Contacts;
             let id = row.id().into();
             self.freed_ids.push(FreedId {
                 table,
                 id,
-                leaves_a_sign,
-                has_rested: false,
+                is_detectable,
+                has_run_since: false,
                 is_known_gone: false,
             });
         }
@@ -335,25 +336,30 @@ impl Systems {
 
     /// Only those that the hub knows as they are, or could have read in this run. Nothing could tell it of the others.
     fn delete_children(&mut self, parents: Table, parent: &Json) {
-        let is_child = |row: &mut Row| row.table.parent() == Some(parents) && row.fields["parent"] == *parent;
-        let (habits, at_start) = (self.habits(parents), &self.traffic.rows_at_start);
-        let is_known = |row: &Row| {
-            habits.role != Role::Contributes
-                || row.link == Link::Made && row.unread.is_empty()
-                || !habits.pages_by_offset && at_start.get(&row.serial) == Some(&row.fields)
+        let is_child =
+            |row: &mut TableRow| row.table.parent() == Some(parents) && row.fields["parent"] == *parent;
+        let (profile, at_start) = (self.profile(parents), &self.traffic.rows_at_start);
+        let is_known = |row: &TableRow| {
+            profile.role != Role::Contributes
+                || row.link == LinkState::Made && row.unread.is_empty()
+                || !profile.pages_by_offset && at_start.get(&row.serial) == Some(&row.fields)
         };
         let children: Vec<_> = self.rows.extract_if(.., |row| is_child(row) && is_known(row)).collect();
         for child in children {
-            self.tell(child.table, "children deleted with a parent", format!("{} goes with it", child.id()));
+            self.count_and_log(
+                child.table,
+                "children deleted with a parent",
+                format!("{} goes with it", child.id()),
+            );
         }
     }
 
-    pub fn deactivate(&mut self, at: usize, author: Author) {
+    pub fn deactivate(&mut self, at: usize, author: Writer) {
         (self.rows[at].fields["inactive"], self.rows[at].deactivated_by) = (true.into(), Some(author));
         self.touch(at, author);
     }
 
-    pub fn repoint_children(&mut self, table: Table, from: &Json, to: &Json, author: Author) {
+    pub fn repoint_children(&mut self, table: Table, from: &Json, to: &Json, author: Writer) {
         for at in 0..self.rows.len() {
             if self.rows[at].table.parent() == Some(table) && self.rows[at].fields["parent"] == *from {
                 self.rows[at].fields["parent"] = to.clone();
@@ -362,23 +368,23 @@ impl Systems {
         }
     }
 
-    pub fn tell(&mut self, table: Table, counted_as: &str, what: impl Display) {
+    pub fn count_and_log(&mut self, table: Table, counted_as: &str, what: impl Display) {
         self.tally.count(counted_as, 1);
-        self.note(table, what);
+        self.log(table, what);
     }
 
-    pub fn note(&mut self, table: Table, what: impl Display) {
-        self.story.push(format!("    {table}: {what}"));
+    pub fn log(&mut self, table: Table, what: impl Display) {
+        self.trace.push(format!("    {table}: {what}"));
     }
 
     /// Counts something that the checker lets pass because no hub could have known better.
     pub fn excuse(&mut self, name: &str, what: impl Display) {
         self.tally.count(&format!("excused: {name}"), 1);
-        self.story.push(format!("    (excused, as {name}: {what})"));
+        self.trace.push(format!("    (excused, as {name}: {what})"));
     }
 
     pub fn break_promise(&mut self, how: String) {
-        self.story.push(format!("!!! {how}"));
+        self.trace.push(format!("!!! {how}"));
         self.broken.get_or_insert(how);
     }
 }

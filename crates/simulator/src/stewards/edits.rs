@@ -2,11 +2,11 @@
 
 use crosstie_hub::Resolution;
 
-use super::{Stewards, Survey, check::Homes};
+use super::{HubSnapshot, Stewards, check::FinalRecords};
 use crate::{
-    Checked,
+    CheckResult,
     setup::Field,
-    truth::{Author, Edit, Standing, Thing, Value, untidied},
+    truth::{Author, Edit, EditStatus, Thing, Value, untidied},
     world::World,
 };
 
@@ -15,7 +15,7 @@ type Placed = (Thing, Field, Value);
 
 /// Where an edit may have ended up.
 #[derive(Default)]
-struct Books {
+struct EditLocations {
     golden: Vec<Placed>,
     conflicts: Vec<Placed>,
     /// In entries that the steward rejected or deleted.
@@ -25,106 +25,122 @@ struct Books {
 }
 
 impl World<'_, Stewards> {
-    pub(super) fn check_edits(&mut self, survey: &Survey, homes: &Homes) -> Checked {
-        let books = self.books(survey)?;
-        for (place, edit) in self
+    pub(super) fn check_edits(
+        &mut self,
+        hub_snapshot: &HubSnapshot,
+        final_records: &FinalRecords,
+    ) -> CheckResult {
+        let locations = self.locations(hub_snapshot)?;
+        for (index, edit) in self
             .truth
             .edits
             .iter()
             .enumerate()
-            .filter(|(_, edit)| !matches!(edit.standing, Standing::Blank | Standing::EarlyEcho))
+            .filter(|(_, edit)| !matches!(edit.status, EditStatus::Blank | EditStatus::EarlyEcho))
         {
-            let Some(fate) = self.fate_of(place, &books, homes) else {
+            let Some(explanation) = self.explain(index, &locations, final_records) else {
                 let (author, field) = (self.setup.name_of(edit.author), edit.field.name());
                 let [of, over, value] =
-                    [Value::Reference(edit.thing), edit.over, edit.value].map(|one| self.told(one));
+                    [Value::Reference(edit.thing), edit.over, edit.value].map(|one| self.describe(one));
                 return Err(format!("{author}'s edit of {field} of {of} from {over} to {value} was lost"));
             };
-            self.tally.count(&format!("edits: {fate}"), 1);
+            self.tally.count(&format!("edits: {explanation}"), 1);
         }
         Ok(())
     }
 
-    fn books(&mut self, survey: &Survey) -> Checked<Books> {
-        let mut books = Books::default();
-        for (thing, record) in &survey.records {
+    fn locations(&mut self, hub_snapshot: &HubSnapshot) -> CheckResult<EditLocations> {
+        let mut locations = EditLocations::default();
+        for (thing, record) in &hub_snapshot.records {
             for field in Field::ALL {
-                books.golden.push((*thing, field, self.golden(thing.kind, record, field)?));
+                locations.golden.push((*thing, field, self.golden(thing.kind, record, field)?));
             }
         }
-        for (kind, conflict) in &survey.conflicts {
-            books.conflicts.extend(self.loser_of(*kind, conflict)?);
+        for (kind, conflict) in &hub_snapshot.conflicts {
+            locations.conflicts.extend(self.loser_of(*kind, conflict)?);
         }
         for entry in self.all_entries()? {
-            let book = match entry.resolution {
-                Some(Resolution::Rejected | Resolution::Deleted) => &mut books.turned_away,
-                Some(Resolution::Superseded) => &mut books.superseded,
+            let list = match entry.resolution {
+                Some(Resolution::Rejected | Resolution::Deleted) => &mut locations.turned_away,
+                Some(Resolution::Superseded) => &mut locations.superseded,
                 _ => continue,
             };
             let row = self.row(self.row_of_entry(&entry)?).thing;
             for field in Field::ALL {
                 if let Some(shown) = entry.entity.get(field.name()) {
-                    book.push((row, field, self.meaning(row.kind, field, &untidied(shown))?));
+                    list.push((row, field, self.parse_value(row.kind, field, &untidied(shown))?));
                 }
             }
         }
-        Ok(books)
+        Ok(locations)
     }
 
-    fn fate_of(&self, place: usize, books: &Books, homes: &Homes) -> Option<&'static str> {
-        let (kin, edit) = (&self.rules.kin, &self.truth.edits[place]);
-        let is_beside = |other: &&Edit| other.field == edit.field && kin.are_kin(other.thing, edit.thing);
-        let earlier = || self.truth.edits[..place].iter().filter(is_beside);
-        let later = || self.truth.edits[place + 1..].iter().filter(is_beside);
+    fn explain(
+        &self,
+        index: usize,
+        locations: &EditLocations,
+        final_records: &FinalRecords,
+    ) -> Option<&'static str> {
+        let (lineage, edit) = (&self.rules.lineage, &self.truth.edits[index]);
+        let is_beside =
+            |other: &&Edit| other.field == edit.field && lineage.are_related(other.thing, edit.thing);
+        let earlier = || self.truth.edits[..index].iter().filter(is_beside);
+        let later = || self.truth.edits[index + 1..].iter().filter(is_beside);
         let others = || earlier().chain(later());
-        let is_listed = |book: &[Placed]| {
-            book.iter().any(|&(thing, field, value)| {
-                field == edit.field && kin.are_kin(thing, edit.thing) && kin.are_alike(value, edit.value)
+        let is_listed = |list: &[Placed]| {
+            list.iter().any(|&(thing, field, value)| {
+                field == edit.field
+                    && lineage.are_related(thing, edit.thing)
+                    && lineage.are_alike(value, edit.value)
             })
         };
-        let is_entered = |book: &[Placed]| book.contains(&(edit.thing, edit.field, edit.value));
-        let was_split =
-            |thing| self.rules.split.iter().chain(&self.rules.moved).any(|&split| kin.are_kin(split, thing));
-        let givers_of = |value| others().filter(|other| kin.are_alike(other.value, value)).count();
+        let is_entered = |list: &[Placed]| list.contains(&(edit.thing, edit.field, edit.value));
+        let was_split = |thing| {
+            self.rules.split.iter().chain(&self.rules.moved).any(|&split| lineage.are_related(split, thing))
+        };
+        let givers_of = |value| others().filter(|other| lineage.are_alike(other.value, value)).count();
         let was_deleted =
-            |value| self.truth.deleted.iter().any(|&row| kin.are_alike(Value::Reference(row), value));
+            |value| self.truth.deleted.iter().any(|&row| lineage.are_alike(Value::Reference(row), value));
         let was_ended =
-            |value| self.rules.ended.iter().any(|&record| kin.are_alike(Value::Reference(record), value));
-        let replaces = |other: &Edit| kin.are_alike(other.over, edit.value) && other.value != edit.value;
-        let outranks = |other: &Edit| other.is_opinion() && self.setup.rank(other) < self.setup.rank(edit);
+            |value| self.rules.ended.iter().any(|&record| lineage.are_alike(Value::Reference(record), value));
+        let replaces = |other: &Edit| lineage.are_alike(other.over, edit.value) && other.value != edit.value;
+        let outranks =
+            |other: &Edit| other.counts_in_ranking() && self.setup.rank(other) < self.setup.rank(edit);
         let is_shared = matches!(edit.value, Value::Reference(_)) && givers_of(edit.value) > 0;
         let own_edits = others()
-            .filter(|other| other.thing == edit.thing && other.standing != Standing::Correction)
+            .filter(|other| other.thing == edit.thing && other.status != EditStatus::Correction)
             .count();
-        Some(match (edit.standing, edit.value) {
-            _ if self.is_kept(edit, books, homes) => "kept",
+        Some(match (edit.status, edit.value) {
+            _ if self.is_kept(edit, locations, final_records) => "kept",
             _ if later().any(replaces) || is_shared && earlier().any(replaces) => {
                 "replaced by someone who saw it"
             }
-            _ if is_listed(&books.conflicts) => "listed as a conflict",
+            _ if is_listed(&locations.conflicts) => "listed as a conflict",
             _ if is_listed(&self.rules.settled) => "settled as a conflict",
             _ if later().any(outranks) => "outranked by a later edit",
             _ if earlier().any(outranks) => "outranked by an earlier edit",
             _ if is_listed(&self.rules.left_behind) => "left behind by a user who merged its row",
-            _ if is_entered(&books.turned_away) => "turned away by the steward",
-            (Standing::OverwrittenUnheard, _) => "overwritten in its own system before it was sent",
-            (Standing::DeletedUnheard, _) => "deleted with its row before it was sent",
-            (Standing::SameAsCrossingWrite, _) => "taken for the echo of a write of the same value",
-            (Standing::Correction, _) if own_edits > 1 => "a correction that the row's next edit replaced",
-            _ if is_entered(&books.superseded)
+            _ if is_entered(&locations.turned_away) => "turned away by the steward",
+            (EditStatus::OverwrittenUnheard, _) => "overwritten in its own system before it was sent",
+            (EditStatus::DeletedUnheard, _) => "deleted with its row before it was sent",
+            (EditStatus::SameAsCrossingWrite, _) => "taken for the echo of a write of the same value",
+            (EditStatus::Correction, _) if own_edits > 1 => "a correction that the row's next edit replaced",
+            _ if is_entered(&locations.superseded)
                 && (self.truth.deleted.contains(&edit.thing) || was_deleted(edit.value)) =>
             {
                 "in quarantine when its row or its target was deleted"
             }
             (_, Value::Reference(target))
-                if was_split(target) && !homes.contains_key(&edit.thing) && is_listed(&books.golden) =>
+                if was_split(target)
+                    && !final_records.contains_key(&edit.thing)
+                    && is_listed(&locations.golden) =>
             {
                 "a reference that stayed in a split, since its row had gone"
             }
             (_, Value::Reference(_))
                 if self.rules.moved.contains(&edit.thing)
                     && was_deleted(edit.value)
-                    && is_listed(&books.golden) =>
+                    && is_listed(&locations.golden) =>
             {
                 "a reference to a deleted thing, which stayed in the record that its row left"
             }
@@ -145,19 +161,21 @@ impl World<'_, Stewards> {
     }
 
     /// A user's edit must be in the record of that very row, and refer to the record of the very row that it named.
-    fn is_kept(&self, edit: &Edit, books: &Books, homes: &Homes) -> bool {
-        let kin = &self.rules.kin;
-        let leads_to =
-            |from: Thing, to: Thing| match homes.get(&from).filter(|_| edit.author != Author::Steward) {
-                Some(home) => homes.get(&to) == Some(home),
-                None => kin.are_kin(from, to),
-            };
-        let mut held = books
+    fn is_kept(&self, edit: &Edit, locations: &EditLocations, final_records: &FinalRecords) -> bool {
+        let lineage = &self.rules.lineage;
+        let leads_to = |from: Thing, to: Thing| match final_records
+            .get(&from)
+            .filter(|_| edit.author != Author::Steward)
+        {
+            Some(final_record) => final_records.get(&to) == Some(final_record),
+            None => lineage.are_related(from, to),
+        };
+        let mut held = locations
             .golden
             .iter()
             .filter(|&&(record, field, _)| field == edit.field && leads_to(edit.thing, record));
         held.any(|&(_, _, golden)| match (edit.value, golden) {
-            (Value::Empty, _) => !kin.are_alike(golden, edit.over),
+            (Value::Empty, _) => !lineage.are_alike(golden, edit.over),
             (Value::Reference(named), Value::Reference(target)) => leads_to(named, target),
             (value, _) => value == golden,
         })

@@ -3,23 +3,23 @@
 //! records have ever been one.
 
 mod check;
-mod desk;
 mod edits;
-mod kin;
-mod rulings;
-mod survey;
+mod hub_snapshot;
+mod lineage;
+mod quarantine;
+mod records;
 mod systems;
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use kin::Kin;
+use hub_snapshot::{HubSnapshot, RecordName};
+use lineage::Lineage;
 use serde_json::json;
-use survey::{RecordName, Survey};
 
 use crate::{
-    Checked, Tally,
-    history::Play,
+    CheckResult, Tally,
+    history::History,
     setup::{Field, Kind, Setup},
     truth::{Thing, Value},
     world::{TRAFFIC_ROLLS, World},
@@ -31,9 +31,9 @@ const PEOPLE_ROLLS: u8 = 50;
 #[derive(Default)]
 pub struct Stewards {
     records: BTreeMap<RecordName, Thing>,
-    kin: Kin,
+    lineage: Lineage,
     /// What the steward saw last time, and may still act on.
-    earlier: Survey,
+    earlier: HubSnapshot,
     /// The losing sides of the conflicts that the steward has settled.
     settled: Vec<(Thing, Field, Value)>,
     /// The records that the steward's splits have made.
@@ -45,18 +45,18 @@ pub struct Stewards {
     /// What rows held when users merged them into others.
     left_behind: Vec<(Thing, Field, Value)>,
     /// Rows that may differ from the hub until they are sent again, as they are when the faults stop.
-    at_odds: Vec<(usize, usize)>,
+    out_of_sync: Vec<(usize, usize)>,
 }
 
 pub fn draw_setup(rng: &mut Rng) -> Setup {
     let mut setup = Setup::draw(rng);
-    for habits in &mut setup.systems {
+    for profile in &mut setup.systems {
         // Without these, the echo of a delete cannot be told from a new one, nor which row a create made.
-        (habits.keeps_time, habits.names_creates, habits.undeletes) = (true, true, rng.u8(..4) > 0);
+        (profile.keeps_time, profile.names_creates, profile.undeletes) = (true, true, rng.u8(..4) > 0);
         // A steward may merge or place a create's echo before the hub knows it for one, and so choose its values.
-        habits.tidies_creates = false;
+        profile.tidies_creates = false;
         for kind in Kind::ALL {
-            let source = &mut setup.model["domains"][kind.name()]["sources"][habits.name];
+            let source = &mut setup.model["domains"][kind.name()]["sources"][profile.name];
             if rng.u8(..4) == 0 {
                 source["approval"] =
                     json!({"create": rng.bool(), "update": rng.bool(), "delete": rng.bool()});
@@ -72,8 +72,8 @@ pub fn draw_setup(rng: &mut Rng) -> Setup {
     setup
 }
 
-impl Play for World<'_, Stewards> {
-    fn step(&mut self, rng: &mut Rng) -> Checked {
+impl History for World<'_, Stewards> {
+    fn step(&mut self, rng: &mut Rng) -> CheckResult {
         let channel @ (system, kind) = self.begin_step(rng);
         match rng.u8(..PEOPLE_ROLLS + TRAFFIC_ROLLS) {
             0..8 if self.systems[system].live_rows().count() < 3 || rng.u8(..3) == 0 => {
@@ -84,17 +84,17 @@ impl Play for World<'_, Stewards> {
             25..27 => self.merge_rows(system, rng),
             27..39 => self.act_on_record(kind, rng)?,
             39..42 => self.settle_conflict(rng)?,
-            42..48 => self.rule_on_entry(rng)?,
-            48 => self.rule_on_all(kind, rng)?,
+            42..48 => self.resolve_entry(rng)?,
+            48 => self.resolve_all(kind, rng)?,
             49 => drop(self.calm_round()?),
             roll => self.move_traffic(roll - PEOPLE_ROLLS, channel, rng)?,
         }
         Ok(())
     }
 
-    fn finish(&mut self) -> Checked {
-        for (system, place) in std::mem::take(&mut self.rules.at_odds) {
-            self.systems[system].rows[place].changed_at = self.tick();
+    fn finish(&mut self) -> CheckResult {
+        for (system, index) in std::mem::take(&mut self.rules.out_of_sync) {
+            self.systems[system].rows[index].changed_at = self.tick();
         }
         self.heal(|world| {
             Ok(world.calm_round()? | world.clear_quarantine()?
@@ -106,6 +106,6 @@ impl Play for World<'_, Stewards> {
     }
 
     fn into_results(self) -> (Tally, Vec<String>) {
-        (self.tally, self.story)
+        (self.tally, self.trace)
     }
 }

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::Stewards;
 use crate::{
-    Checked,
+    CheckResult,
     setup::Field,
     system::{Row, Tick, timestamp},
-    truth::{Author, Edit, Standing, Thing, Value, item_of},
+    truth::{Author, Edit, EditStatus, Thing, Value, item_of},
     world::{Channel, Rules, World},
     writes::{Attempt, Delivery, Values},
 };
@@ -24,26 +24,26 @@ impl Rules for Stewards {
         request: &RequestView,
         values: Values,
         asked_at: Tick,
-    ) -> Checked<Attempt> {
+    ) -> CheckResult<Attempt> {
         let (now, record) = (world.tick(), world.record_thing(kind, &request.record));
-        let named = request.entity_id.as_ref().map(|id| world.addressee(system, id)).transpose()?;
-        let place = match (request.op, named) {
-            (Op::Delete, Some(place)) => {
-                if !world.row((system, place)).is_deleted {
-                    world.take_delete(system, place)?;
+        let named = request.entity_id.as_ref().map(|id| world.addressed_row(system, id)).transpose()?;
+        let index = match (request.op, named) {
+            (Op::Delete, Some(index)) => {
+                if !world.row((system, index)).is_deleted {
+                    world.take_delete(system, index)?;
                 }
-                place
+                index
             }
-            (Op::Update, Some(place)) => match world.update_row((system, place), values, asked_at, now) {
-                Ok(place) => place,
+            (Op::Update, Some(index)) => match world.update_row((system, index), values, asked_at, now) {
+                Ok(index) => index,
                 refused => return Ok(refused),
             },
-            (_, Some(place)) if !world.row((system, place)).is_deleted => {
+            (_, Some(index)) if !world.row((system, index)).is_deleted => {
                 return Err(format!("a row that is not deleted was sent {}", json!(request)));
             }
-            (_, Some(place)) if world.systems[system].habits.undeletes => {
-                world.systems[system].rows[place].revive(&values, now);
-                place
+            (_, Some(index)) if world.systems[system].profile.undeletes => {
+                world.systems[system].rows[index].revive(&values, now);
+                index
             }
             _ => {
                 let row = Row { name: None, ..Row::new(world.truth.new_thing(kind), values, true, now) };
@@ -51,16 +51,16 @@ impl Rules for Stewards {
                 world.systems[system].rows.len() - 1
             }
         };
-        let row = &mut world.systems[system].rows[place];
+        let row = &mut world.systems[system].rows[index];
         if let Some(name) = request.fields.get("name") {
             row.name = name.as_str().and_then(|name| world.truth.thing_named(name));
         }
-        world.rules.kin.join(row.thing, record);
-        Ok(Ok(place))
+        world.rules.lineage.join(row.thing, record);
+        Ok(Ok(index))
     }
 
-    fn fetched(world: &World<Self>, (system, kind): Channel, delivery: &Delivery) -> Checked {
-        let (name, mut made) = (world.systems[system].habits.name, Vec::new());
+    fn fetched(world: &World<Self>, (system, kind): Channel, delivery: &Delivery) -> CheckResult {
+        let (name, mut made) = (world.systems[system].profile.name, Vec::new());
         for request in delivery.requests.iter().filter(|request| request.op == Op::Create) {
             let record = world.survivor(kind, &request.record)?;
             if made.contains(&record.id) || record.links.iter().any(|link| link.source == name) {
@@ -73,7 +73,7 @@ impl Rules for Stewards {
 
     fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
         let record = result.record.as_ref().map(|id| world.record_thing(row.kind, id));
-        record.into_iter().for_each(|record| world.rules.kin.join(row, record));
+        record.into_iter().for_each(|record| world.rules.lineage.join(row, record));
         // An echo that outran its acknowledgement is its system's own word, and ranks so if a steward merges it.
         let is_twin = record.map_or(result.outcome == Outcome::Quarantined, |record| {
             record > row && !world.rules.split.contains(&record)
@@ -85,11 +85,11 @@ impl Rules for Stewards {
         maker
             .filter(|_| is_twin)
             .into_iter()
-            .for_each(|system| world.note_own_word(system, row, Field::ALL.map(|_| Value::Empty)));
+            .for_each(|system| world.note_early_echo(system, row, Field::ALL.map(|_| Value::Empty)));
     }
 
-    fn was_delete_waiting(world: &World<Self>, system: usize, place: usize, when: Tick) -> Checked<bool> {
-        let (id, when) = (Some(world.systems[system].id(place)), timestamp(when));
+    fn was_delete_waiting(world: &World<Self>, system: usize, index: usize, when: Tick) -> CheckResult<bool> {
+        let (id, when) = (Some(world.systems[system].id(index)), timestamp(when));
         Ok(world.all_entries()?.iter().any(|entry| {
             let was_open = entry.resolved_at.as_ref().is_none_or(|resolved| *resolved >= when);
             (entry.entity_id == id && entry.entity["_op"] == "delete")
@@ -110,9 +110,9 @@ impl Row {
 
 impl World<'_, Stewards> {
     /// What the hub wrote to this row may come to rank as its system's own.
-    fn note_own_word(&mut self, system: usize, thing: Thing, values: [Value; 4]) {
-        let (author, standing, at) = (Author::User(system), Standing::EarlyEcho, self.tick());
-        let word = |(field, value)| Edit { thing, field, over: Value::Empty, value, author, standing, at };
+    fn note_early_echo(&mut self, system: usize, thing: Thing, values: [Value; 4]) {
+        let (author, status, at) = (Author::User(system), EditStatus::EarlyEcho, self.tick());
+        let word = |(field, value)| Edit { thing, field, over: Value::Empty, value, author, status, at };
         self.truth.edits.extend(Field::ALL.into_iter().zip(values).map(word));
     }
 
@@ -126,61 +126,68 @@ impl World<'_, Stewards> {
     }
 
     pub(super) fn delete(&mut self, system: usize, rng: &mut Rng) {
-        let Some(place) = self.draw_row(system, rng) else { return };
-        let (thing, id) = (self.row((system, place)).thing, self.systems[system].id(place));
-        let emptied = self.remove_row(system, place, None);
+        let Some(index) = self.draw_row(system, rng) else { return };
+        let (thing, id) = (self.row((system, index)).thing, self.systems[system].id(index));
+        let emptied = self.remove_row(system, index, None);
         self.note_side_effects(system, emptied, Value::Reference(thing), Value::Empty);
         self.truth.deletes.push((thing, system));
-        self.tell(system, format_args!("user deletes {id}"));
+        self.log(system, format_args!("user deletes {id}"));
     }
 
     pub(super) fn merge_rows(&mut self, system: usize, rng: &mut Rng) {
-        let Some((place, heir)) = self.draw_row(system, rng).zip(self.draw_row(system, rng)) else { return };
-        let [loser, winner] = [place, heir].map(|place| self.row((system, place)).thing);
+        let Some((index, survivor)) = self.draw_row(system, rng).zip(self.draw_row(system, rng)) else {
+            return;
+        };
+        let [loser, winner] = [index, survivor].map(|index| self.row((system, index)).thing);
         if loser == winner || loser.kind != winner.kind {
             return;
         }
-        let held = Field::ALL.map(|field| (loser, field, self.row((system, place)).value(field)));
+        let held = Field::ALL.map(|field| (loser, field, self.row((system, index)).value(field)));
         self.rules.left_behind.extend(held);
-        let repointed = self.remove_row(system, place, Some(heir));
+        let repointed = self.remove_row(system, index, Some(survivor));
         self.note_side_effects(system, repointed, Value::Reference(loser), Value::Reference(winner));
-        self.rules.kin.join(loser, winner);
+        self.rules.lineage.join(loser, winner);
         // A survivor with no link takes over the loser's, and its values are then its system's edits.
-        if !self.is_linked(system, heir) {
-            self.note_own_word(system, winner, Field::ALL.map(|field| self.row((system, heir)).value(field)));
+        if !self.is_linked(system, survivor) {
+            self.note_early_echo(
+                system,
+                winner,
+                Field::ALL.map(|field| self.row((system, survivor)).value(field)),
+            );
         }
-        let [loser, winner] = [place, heir].map(|place| self.systems[system].id(place));
-        self.tell(system, format_args!("user merges {loser} into {winner}"));
+        let [loser, winner] = [index, survivor].map(|index| self.systems[system].id(index));
+        self.log(system, format_args!("user merges {loser} into {winner}"));
     }
 
     /// A reference that the hub has resolved must outlast its emptying, for a restore to bring back.
     /// Any other came too late, and is as good as withdrawn.
-    fn take_delete(&mut self, system: usize, place: usize) -> Checked {
-        let gone = Value::Reference(self.row((system, place)).thing);
-        let (theirs, kind) = (&self.systems[system], self.row((system, place)).thing.kind);
-        let home = self.node.repo.linked_record(kind.name(), theirs.habits.name, &theirs.id(place)).ok();
-        let home = home.map(|record| Value::Reference(self.record_thing(kind, &record.id)));
-        let now = self.node.fate().seconds;
+    fn take_delete(&mut self, system: usize, index: usize) -> CheckResult {
+        let gone = Value::Reference(self.row((system, index)).thing);
+        let (theirs, kind) = (&self.systems[system], self.row((system, index)).thing.kind);
+        let final_record =
+            self.node.repo.linked_record(kind.name(), theirs.profile.name, &theirs.id(index)).ok();
+        let final_record = final_record.map(|record| Value::Reference(self.record_thing(kind, &record.id)));
+        let now = self.node.env().seconds;
         for row in self.systems[system].rows.iter().filter(|row| !row.is_deleted) {
             for field in Field::ALL.into_iter().filter(|&field| row.value(field) == gone) {
                 if row.has_unheard_edit(field, now) {
-                    self.truth.excuse(row.thing, field, gone, Standing::OverwrittenUnheard);
+                    self.truth.excuse(row.thing, field, gone, EditStatus::OverwrittenUnheard);
                 }
             }
         }
-        for cell @ (row, field) in self.remove_row(system, place, None) {
+        for cell @ (row, field) in self.remove_row(system, index, None) {
             let (theirs, kind) = (&self.systems[system], row.kind);
             let id = theirs.shown(Value::Reference(row));
             let record = self.node.repo.linked_record(
                 kind.name(),
-                theirs.habits.name,
+                theirs.profile.name,
                 id.as_str().unwrap_or_default(),
             );
             let resolved = record.ok().filter(|record| {
                 record.fields.get(field.name()).is_some_and(|shown| item_of(shown)["record"].is_string())
             });
             let golden = resolved.map(|record| self.golden(kind, &record, field)).transpose()?;
-            let is_resolved = golden.is_some() && golden == home;
+            let is_resolved = golden.is_some() && golden == final_record;
             self.note_side_effects(
                 system,
                 vec![cell],

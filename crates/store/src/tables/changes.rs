@@ -95,9 +95,9 @@ impl Transaction<'_> {
             }),
         )?;
         self.add_notices(changes.at, &changes.notices);
-        for (domain, source, errand) in &changes.errands {
+        for (domain, source, task) in &changes.subscription_tasks {
             let repo = self.owner_of(*domain)?.unwrap_or_default();
-            self.add_errands(&repo, *source, std::slice::from_ref(errand))?;
+            self.add_subscription_tasks(&repo, *source, std::slice::from_ref(task))?;
         }
         self.remove(WAKE, changes.wakes_taken.iter().map(|&key| row![keys::space(key), key.key]))?;
         self.put(WAKE, changes.wakes.iter().map(|wake| keys::lookup(&(wake.key, wake.after))))?;

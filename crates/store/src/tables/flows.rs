@@ -94,7 +94,7 @@ impl Transaction<'_> {
         let kept = messages.filter_map(|(_, message)| message.as_ref());
         self.put(
             MESSAGE,
-            kept.map(|one| row![flow.0, keys::name(&one.key), one.state as i64, one.place, pack(one)]),
+            kept.map(|one| row![flow.0, keys::name(&one.key), one.state as i64, one.sequence, pack(one)]),
         )
     }
 

@@ -22,6 +22,6 @@ pub(crate) use feed::Unpublished;
 pub use flows::{FlowId, Posted, memo_key_of_id};
 pub use lists::EntryFilter;
 pub use repos::{Deployment, RepoId, Repository};
-pub use subscriptions::ErrandId;
+pub use subscriptions::SubscriptionTaskId;
 pub use tokens::TokenDigest;
 pub use upkeep::RowCounts;

@@ -1,6 +1,6 @@
 //! Subscriptions' positions, and the work that waits for them. Each is known by its repository and its source.
 
-use crosstie_engine::subscription::{Errand, Position};
+use crosstie_engine::subscription::{Position, SubscriptionTask};
 use crosstie_model::{DomainId, RecordId, SourceId};
 
 use super::keys;
@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ErrandId(i64);
+pub struct SubscriptionTaskId(i64);
 
 fn key(repo: &str, source: SourceId) -> Row {
     row![repo, i64::from(source.0)]
@@ -33,25 +33,35 @@ impl Transaction<'_> {
         self.remove(SUBSCRIPTION, [key(repo, source)])
     }
 
-    pub fn add_errands(&mut self, repo: &str, source: SourceId, errands: &[Errand]) -> Result<()> {
-        errands.iter().try_for_each(|errand| {
+    pub fn add_subscription_tasks(
+        &mut self,
+        repo: &str,
+        source: SourceId,
+        tasks: &[SubscriptionTask],
+    ) -> Result<()> {
+        tasks.iter().try_for_each(|task| {
             let id = self.session()?.next_id(ERRAND)?;
-            self.add(ERRAND, [[row![id], key(repo, source), row![pack(errand)]].concat()])
+            self.add(ERRAND, [[row![id], key(repo, source), row![pack(task)]].concat()])
         })
     }
 
     /// The oldest first.
-    pub fn errands(&mut self, repo: &str, source: SourceId, limit: usize) -> Result<Vec<(ErrandId, Errand)>> {
+    pub fn subscription_tasks(
+        &mut self,
+        repo: &str,
+        source: SourceId,
+        limit: usize,
+    ) -> Result<Vec<(SubscriptionTaskId, SubscriptionTask)>> {
         let sql = "SELECT id, body FROM errand WHERE repo = ?1 AND source = ?2 ORDER BY id LIMIT ?3";
         let parameters = [key(repo, source), row![limit]].concat();
-        self.select(sql, &parameters, |cells| Ok((ErrandId(cells.int()?), body(cells)?)))
+        self.select(sql, &parameters, |cells| Ok((SubscriptionTaskId(cells.int()?), body(cells)?)))
     }
 
-    pub fn errand_count(&mut self, repo: &str, source: SourceId) -> Result<u64> {
+    pub fn subscription_task_count(&mut self, repo: &str, source: SourceId) -> Result<u64> {
         self.count("errand WHERE repo = ?1 AND source = ?2", &key(repo, source))
     }
 
-    pub fn remove_errands(&mut self, ids: &[ErrandId]) -> Result<()> {
+    pub fn remove_subscription_tasks(&mut self, ids: &[SubscriptionTaskId]) -> Result<()> {
         self.remove(ERRAND, ids.iter().map(|id| row![id.0]))
     }
 

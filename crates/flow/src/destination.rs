@@ -1,7 +1,9 @@
 //! The calls to a destination, and what is learnt from them. Both kinds of flow go through here.
 
 use crosstie_connect::{Change, Connector, Fault, Silence, Write, Written};
-use crosstie_engine::flow::{Claims, Doubt, KeyTrust, Means, Message, MessageState, Owner, Sighting, Step};
+use crosstie_engine::flow::{
+    ClaimedIds, CreateInDoubt, IdOwner, KeyRetention, Means, Message, MessageState, SearchResult, Step,
+};
 use crosstie_hub::Entries;
 use crosstie_model::{
     Text,
@@ -10,15 +12,15 @@ use crosstie_model::{
 };
 use serde_json::Value as Json;
 
-use crate::job::{Halting, Job};
+use crate::job::{Job, RunResult};
 
 /// Every create of a set is in doubt after a crash. Where a person would have to settle them, there are few.
-const MOST_FOR_A_PERSON: usize = 200;
+const MAX_FOR_A_PERSON: usize = 200;
 /// Where nobody has to, a set keeps the connector busy for this many rounds, up to a size.
 const ROUNDS: usize = 8;
-const MOST_IN_ROUNDS: usize = 1000;
+const MAX_IN_ROUNDS: usize = 1000;
 
-pub(crate) struct Courier<'e> {
+pub(crate) struct Destination<'e> {
     pub endpoint: &'e Endpoint,
     pub connector: Box<dyn Connector>,
     /// For the fields that a create lacks. They are added last, so that no row is found by one, and none that a
@@ -27,7 +29,7 @@ pub(crate) struct Courier<'e> {
 }
 
 pub(crate) struct Sought {
-    pub sighting: Sighting,
+    pub sighting: SearchResult,
     /// The record, if there was one.
     pub found: Json,
 }
@@ -35,14 +37,14 @@ pub(crate) struct Sought {
 /// Records what else a settled create's answer holds.
 pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write, &Json);
 
-impl Courier<'_> {
+impl Destination<'_> {
     /// How many writes share one commit.
     pub fn set_size(&self, is_read_again: bool) -> usize {
         let width = self.connector.width();
         match self.endpoint.has_look_up() || self.endpoint.idempotent {
-            true => (width * ROUNDS).min(MOST_IN_ROUNDS).max(width),
+            true => (width * ROUNDS).min(MAX_IN_ROUNDS).max(width),
             false if is_read_again => width,
-            false => width.min(MOST_FOR_A_PERSON),
+            false => width.min(MAX_FOR_A_PERSON),
         }
     }
 
@@ -56,48 +58,47 @@ impl Courier<'_> {
         }
     }
 
-    pub fn look_for(&self, job: &Job, creates: &[&Write]) -> Halting<Vec<Sought>> {
+    pub fn look_up(&self, job: &Job, creates: &[&Write]) -> RunResult<Vec<Sought>> {
         let plain = |sighting| Sought { sighting, found: Json::Null };
         if !self.endpoint.has_look_up() || creates.is_empty() {
-            return Ok(creates.iter().map(|_| plain(Sighting::Unsought)).collect());
+            return Ok(creates.iter().map(|_| plain(SearchResult::NotSearched)).collect());
         }
         let see = |found: Result<Option<Vec<Json>>, Fault>| match found {
             Err(fault) if fault.stops_the_flow() => Err(fault),
-            Err(fault) => {
-                Ok(plain(Sighting::Unclear(format!("the look-up failed, so nothing was created ({fault})"))))
-            }
+            Err(fault) => Ok(plain(SearchResult::Inconclusive(format!(
+                "the look-up failed, so nothing was created ({fault})"
+            )))),
             Ok(found) => Ok(Sought {
-                sighting: Sighting::of(self.endpoint, found.as_deref()),
+                sighting: SearchResult::of(self.endpoint, found.as_deref()),
                 found: found.and_then(|mut found| found.pop()).unwrap_or_default(),
             }),
         };
         let mut sought = self.connector.find(creates).into_iter().map(see).collect::<Result<Vec<_>, _>>()?;
         let id_of = |one: &Sought| {
-            if let Sighting::One(id) = &one.sighting { Some(Text::from(id.as_str())) } else { None }
+            if let SearchResult::Found(id) = &one.sighting { Some(Text::from(id.as_str())) } else { None }
         };
-        let (places, ids): (Vec<_>, Vec<_>) =
+        let (indexes, ids): (Vec<_>, Vec<_>) =
             sought.iter().enumerate().filter_map(|(at, one)| Some((at, id_of(one)?))).unzip();
-        let mut claims = Claims::default();
-        for ((at, id), owner) in places.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
+        let mut claims = ClaimedIds::default();
+        for ((at, id), owner) in indexes.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
             // A key column that ignores case finds the row of item `A1` for item `a1`.
             let held = self.endpoint.key_field.as_ref().and_then(|field| field.id(&sought[at].found));
             let owner = match (owner, held) {
-                (Some(Owner::Unchecked(_)), Some(held)) if held == creates[at].key.as_str() => None,
+                (Some(IdOwner::Unchecked(_)), Some(held)) if held == creates[at].key.as_str() => None,
                 (None, Some(held)) => job.book.owner_by_key(held)?,
                 (owner, _) => owner,
             };
             let is_only_by_key = matches!(&self.endpoint.access, Access::Sql(sql) if sql.find.is_empty());
-            let is_anothers =
-                matches!(&owner, Some(Owner::Key(other)) if *other != creates[at].key && held == Some(other));
+            let is_anothers = matches!(&owner, Some(IdOwner::Key(other)) if *other != creates[at].key && held == Some(other));
             sought[at].sighting = match is_only_by_key && is_anothers {
-                true => Sighting::Nothing,
+                true => SearchResult::NotFound,
                 false => claims.found(id, &creates[at].key, owner.as_ref()),
             };
         }
         Ok(sought)
     }
 
-    pub fn send(&self, job: &mut Job, writes: &[&Write]) -> Halting<Vec<Result<Written, Fault>>> {
+    pub fn send(&self, job: &mut Job, writes: &[&Write]) -> RunResult<Vec<Result<Written, Fault>>> {
         let replacement = |write: &&Write| match (&write.change, &self.endpoint.deactivate) {
             (Change::Delete(id), Some(fields)) => Some(Write {
                 change: Change::Update(id.clone()),
@@ -146,12 +147,12 @@ impl Courier<'_> {
         job: &Job,
         writes: &[&Write],
         results: &mut [Result<Written, Fault>],
-    ) -> Halting {
+    ) -> RunResult {
         let creates = writes.iter().zip(results).filter(|(write, _)| write.id().is_none());
         let made: Vec<_> =
             creates.filter_map(|(write, result)| Some((write, result.as_mut().ok()?))).collect();
         let ids: Vec<_> = made.iter().map(|(_, written)| written.id.clone().unwrap_or_default()).collect();
-        let mut claims = Claims::default();
+        let mut claims = ClaimedIds::default();
         for (((write, written), owner), id) in made.into_iter().zip(job.book.owners(&ids)?).zip(ids) {
             if !claims.made(self.endpoint, &id, &write.key, owner.as_ref()) {
                 written.id = None;
@@ -166,7 +167,7 @@ impl Courier<'_> {
         let is_kept = match key_field.get(&written.answer) {
             Some(_) if key_field.id(&written.answer) != Some(&create.key) => false,
             // Once, the look-up is put to the test: a wrong path finds nothing too.
-            _ if job.state.key_trust.is_none()
+            _ if job.state.key_retention.is_none()
                 && self.endpoint.has_call_for_key()
                 && self.endpoint.lag.is_zero() =>
             {
@@ -176,9 +177,9 @@ impl Courier<'_> {
             _ => return,
         };
         if is_kept {
-            job.state.key_trust.get_or_insert(KeyTrust::Kept);
+            job.state.key_retention.get_or_insert(KeyRetention::Kept);
         } else {
-            job.state.key_trust = Some(KeyTrust::Lost);
+            job.state.key_retention = Some(KeyRetention::Lost);
             let to = &self.endpoint.connection.name;
             job.warn(format!(
                 "the key in `{key_field}` does not read back from {to}, so a create in doubt may need a person. \
@@ -188,7 +189,7 @@ impl Courier<'_> {
     }
 
     /// Why an update that was answered with another ID stops the flow.
-    pub fn stray_update(&self, job: &mut Job, wanted: &str, answered: &str) -> String {
+    pub fn suspend_for_wrong_id(&self, job: &mut Job, wanted: &str, answered: &str) -> String {
         let (to, wanted, answered) =
             (&self.endpoint.connection.name, shortened(wanted, 100), shortened(answered, 100));
         let reason = format!(
@@ -202,22 +203,22 @@ impl Courier<'_> {
     pub fn settle_doubts(
         &self,
         job: &mut Job,
-        seen: &dyn Fn(&Message) -> Option<Sighting>,
+        seen: &dyn Fn(&Message) -> Option<SearchResult>,
         on_created: OnCreated,
-    ) -> Halting {
+    ) -> RunResult {
         job.has_new_doubts = false;
-        job.walk(MessageState::InDoubt, self.set_size(true), |job, messages| {
-            job.check_may_go_on()?;
+        job.for_each_page(MessageState::InDoubt, self.set_size(true), |job, messages| {
+            job.check_can_continue()?;
             let (messages, repeats): (Vec<_>, Vec<_>) = messages
                 .into_iter()
                 .filter_map(|message| repeat_of(&message).map(|write| (message, write)))
                 .unzip();
-            let sought = self.look_for(job, &repeats.iter().collect::<Vec<_>>())?;
+            let sought = self.look_up(job, &repeats.iter().collect::<Vec<_>>())?;
             let (mut entries, mut repeated) = (Entries::default(), Vec::new());
             for ((mut message, write), Sought { sighting, found }) in
                 messages.into_iter().zip(&repeats).zip(sought)
             {
-                let mut means = Means::of(self.endpoint, job.state.key_trust);
+                let mut means = Means::of(self.endpoint, job.state.key_retention);
                 means.idempotent &= !job.unrepeatable.contains(&message.key);
                 match means.settle(message.doubt.as_deref(), sighting, seen(&message), job.now()) {
                     Step::Adopt(id) => {
@@ -244,7 +245,7 @@ impl Courier<'_> {
                 }
             }
             let results = self.send(job, &repeated.iter().map(|(_, write)| *write).collect::<Vec<_>>())?;
-            let stop = first_stop(&results);
+            let stop = first_fatal_fault(&results);
             for ((mut message, write), result) in repeated.into_iter().zip(results) {
                 match result {
                     Ok(Written { id: Some(id), answer }) => {
@@ -289,17 +290,17 @@ impl Courier<'_> {
     }
 }
 
-pub(crate) fn first_stop<T>(results: &[Result<T, Fault>]) -> Option<Fault> {
+pub(crate) fn first_fatal_fault<T>(results: &[Result<T, Fault>]) -> Option<Fault> {
     results.iter().find_map(|result| result.as_ref().err().filter(|fault| fault.stops_the_flow()).cloned())
 }
 
-pub(crate) fn doubt_of(job: &Job, create: &Write, cause: &str) -> Box<Doubt> {
-    Box::new(Doubt {
+pub(crate) fn doubt_of(job: &Job, create: &Write, cause: &str) -> Box<CreateInDoubt> {
+    Box::new(CreateInDoubt {
         since: job.now(),
         idempotency_key: create.idempotency_key.clone(),
         payload: create.payload.clone(),
         item: create.item.clone(),
-        was_taken: false,
+        was_accepted: false,
         digest: None,
         last_record: None,
         cause: cause.into(),
@@ -313,7 +314,7 @@ pub(crate) fn keep_in_doubt(message: &mut Message, why: &str) {
 }
 
 fn repeat_of(message: &Message) -> Option<Write> {
-    let Doubt { idempotency_key, payload, item, .. } = Doubt::clone(message.doubt.as_ref()?);
+    let CreateInDoubt { idempotency_key, payload, item, .. } = CreateInDoubt::clone(message.doubt.as_ref()?);
     Some(Write {
         change: Change::Repeat,
         key: message.key.clone(),

@@ -5,71 +5,71 @@ use std::collections::{BTreeSet, HashSet};
 
 use crosstie_engine::{
     Identity,
-    flow::{MessageState, OldRow, Wait},
+    flow::{MessageState, OldRow, WaitingCreate},
 };
 use crosstie_hub::identity_of;
 use crosstie_model::{RecordId, Text};
 use serde_json::json;
 
 use super::{
-    Mastered,
-    findings::{self, Topic},
+    HubFlowRun,
+    findings::{self, FindingKind},
 };
-use crate::job::{Halting, Job};
+use crate::job::{Job, RunResult};
 
 /// The records whose creates a steward has let go.
-pub(super) fn released(job: &Job) -> Halting<HashSet<RecordId>> {
-    let dropped = Topic::WaitingCreate.messages_in(&job.book, MessageState::Dropped)?;
-    Ok(dropped.iter().filter_map(|item| Topic::WaitingCreate.id_in(&item.key).parse().ok()).collect())
+pub(super) fn released(job: &Job) -> RunResult<HashSet<RecordId>> {
+    let dropped = FindingKind::WaitingCreate.messages_in(&job.book, MessageState::Dropped)?;
+    Ok(dropped.iter().filter_map(|item| FindingKind::WaitingCreate.id_in(&item.key).parse().ok()).collect())
 }
 
-impl Mastered<'_> {
+impl HubFlowRun<'_> {
     /// The rows that creates waited for when the last run ended, and that are due no delete.
-    pub(super) fn rows_waited_for(&self, job: &Job) -> Halting<Vec<Identity>> {
-        let items = Topic::WaitingCreate.open(job)?;
+    pub(super) fn rows_waited_for(&self, job: &Job) -> RunResult<Vec<Identity>> {
+        let items = FindingKind::WaitingCreate.open(job)?;
         let ids = items.iter().filter_map(|waiting| waiting.item["kept_row"].as_str());
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
     /// The keys of the items of those deletes that creates wait to see confirmed.
     pub(super) fn awaited_deletes(&self) -> Vec<Text> {
-        let key_of = |wait: &Wait| match &wait.row {
-            OldRow::Unconfirmed(id) => Some(Topic::Kept.key(id)),
-            OldRow::Due | OldRow::Abandoned | OldRow::Spared(_) => None,
+        let key_of = |wait: &WaitingCreate| match &wait.row {
+            OldRow::DeleteUnconfirmed(id) => Some(FindingKind::Kept.key(id)),
+            OldRow::DeleteDue | OldRow::DeleteDropped | OldRow::Retained(_) => None,
         };
         Vec::from_iter(self.waits.iter().flatten().filter_map(key_of).collect::<BTreeSet<_>>())
     }
 
     /// Call it once nothing more can be delivered.
-    pub fn report_waits(&mut self, job: &mut Job) -> Halting {
+    pub fn report_waits(&mut self, job: &mut Job) -> RunResult {
         // A run that has not looked at its creates leaves the items as they are.
         let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {
             return Ok(());
         };
-        let mut findings = Topic::WaitingCreate.afresh(job)?;
-        for wait @ Wait { record, ended, row } in &waits {
-            let item = json!({"record": record, "ended": ended, "kept_row": row.spared().map(|row| row.id.as_str())});
+        let mut findings = FindingKind::WaitingCreate.all_as_resolved(job)?;
+        for wait @ WaitingCreate { record, ended, row } in &waits {
+            let item = json!({"record": record, "ended": ended, "kept_row": row.retained().map(|row| row.id.as_str())});
             let reason = reason(wait);
-            findings.insert(Topic::WaitingCreate.key(&record.to_string()), Some((item, reason)));
+            findings.insert(FindingKind::WaitingCreate.key(&record.to_string()), Some((item, reason)));
         }
         findings::keep(job, &findings)
     }
 }
 
-fn reason(Wait { record, ended, row }: &Wait) -> String {
+fn reason(WaitingCreate { record, ended, row }: &WaitingCreate) -> String {
     let subject = match record == ended {
         true => "it has been restored, and its old row".to_owned(),
         false => format!("it matches the deleted or merged record {ended}, whose row"),
     };
     let remedy = match row {
-        OldRow::Unconfirmed(id) => format!(
+        OldRow::DeleteUnconfirmed(id) => format!(
             "`{id}` has not been seen to be gone. It is created by the first run that misses that row, after the \
              flow's lag if it has one"
         ),
-        OldRow::Abandoned => {
+        OldRow::DeleteDropped => {
             "was left there when its delete was dropped. The flow does not look for that row again".into()
         }
-        OldRow::Due | OldRow::Spared(_) => format!(
+        OldRow::DeleteDue | OldRow::Retained(_) => format!(
             "has not been deleted there. It is created once that row is gone. To keep the row, restore {ended} if it \
              was deleted, and merge this record into it, both before the next run"
         ),

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Connector, Fault, Row, Write};
-use crosstie_engine::flow::{Sent, SharedFields};
+use crosstie_engine::flow::{LastSent, SharedFields};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Text,
@@ -12,12 +12,12 @@ use crosstie_model::{
 
 use super::open_origin;
 use crate::{
-    job::{Halt, Halting, Job},
-    runner::Open,
+    job::{Job, RunError, RunResult},
+    runner::OpenConnector,
 };
 
 /// A flow in the other direction, with a way to read what it reads.
-pub(super) struct Opposite {
+pub(super) struct ReverseFlow {
     pub book: FlowBook,
     pub shared: SharedFields,
     /// It reads the very table that is written, so a write can depend on the row staying as it was read.
@@ -26,8 +26,8 @@ pub(super) struct Opposite {
     origin: Box<dyn Connector>,
 }
 
-impl Opposite {
-    pub fn open_all(job: &Job, flow: &DirectFlow, open: &mut Open) -> Halting<Vec<Self>> {
+impl ReverseFlow {
+    pub fn open_all(job: &Job, flow: &DirectFlow, open: &mut OpenConnector) -> RunResult<Vec<Self>> {
         let mut all = Vec::new();
         for named in &job.book.model().flows {
             let Some(other) = named.as_direct() else { continue };
@@ -44,20 +44,20 @@ impl Opposite {
     }
 
     /// Its last write of each of these rows of the destination.
-    pub fn sent<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Halting<Vec<Option<Sent>>> {
+    pub fn sent<'i>(&self, ids: impl Iterator<Item = &'i str>) -> RunResult<Vec<Option<LastSent>>> {
         let keys: Vec<Text> = ids.map(|id| id.trim().into()).collect();
         Ok(self.book.memos(&keys)?.into_iter().map(|memo| memo?.versions?.sent).collect())
     }
 
     /// The rows that these updates are for, as that flow would read them now.
-    pub fn rows(&self, updates: &[&Write]) -> Halting<Vec<Result<Option<Row>, Fault>>> {
+    pub fn rows(&self, updates: &[&Write]) -> RunResult<Vec<Result<Option<Row>, Fault>>> {
         let from = &self.flow.from;
         let subject = self.flow.subject().map_or(&from.id, |subject| &subject.source_field);
         if from.http().is_none() && *subject == from.id {
             return Ok(self.origin.get(updates));
         }
         if !from.is_readable() {
-            return Err(Halt::Own(format!(
+            return Err(RunError::Flow(format!(
                 "`{}` carries the same fields back and has only webhooks, so an update could undo an edit unseen. \
                  Give that flow a get, or use hub flows",
                 self.book.name()
@@ -71,7 +71,7 @@ impl Opposite {
             }
             ControlFlow::Continue(())
         })?;
-        summary.cut_short.map_or(Ok(()), |cause| Err(Halt::Own(cause)))?;
+        summary.cut_short.map_or(Ok(()), |cause| Err(RunError::Flow(cause)))?;
         Ok(ids().map(|id| Ok(rows[id].clone())).collect())
     }
 }

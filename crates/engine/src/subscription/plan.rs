@@ -12,17 +12,17 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Enquiry, Extract, Interest, Outline, Published, Refusal, Selection};
 use crate::EntityKey;
 
-pub struct Terms<'t> {
+pub struct ImportPlan<'t> {
     pub(super) subscription: &'t Subscription,
-    pub(super) fits: Vec<Fit<'t>>,
+    pub(super) active_imports: Vec<ActiveImport<'t>>,
     /// Each keeps one import from running, and no other but the relationships that end in it.
-    pub misfits: Vec<Misfit>,
+    pub problems: Vec<ImportProblem>,
     /// Fields that are not taken although their names agree.
     pub warnings: Vec<ModelProblem>,
 }
 
 /// An import that can run.
-pub(super) struct Fit<'t> {
+pub(super) struct ActiveImport<'t> {
     pub import: &'t Import,
     pub domain: &'t Domain,
     pub subscription: &'t Subscription,
@@ -32,21 +32,21 @@ pub(super) struct Fit<'t> {
 }
 
 #[derive(Clone, Debug)]
-pub enum Misfit {
+pub enum ImportProblem {
     /// The two models disagree.
     Model(ModelProblem),
     /// The token does not reach that domain.
     Access(ModelProblem),
 }
 
-impl Misfit {
+impl ImportProblem {
     pub fn problem(&self) -> &ModelProblem {
         let (Self::Model(problem) | Self::Access(problem)) = self;
         problem
     }
 }
 
-impl fmt::Display for Misfit {
+impl fmt::Display for ImportProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}. {}", self.problem().headline(), self.problem().remedy)
     }
@@ -63,32 +63,39 @@ impl Enquiry {
     }
 }
 
-impl<'t> Terms<'t> {
+impl<'t> ImportPlan<'t> {
     pub fn new(model: &'t Model, subscription: &'t Subscription, extract: &Extract) -> Self {
-        let mut terms = Self { subscription, fits: Vec::new(), misfits: Vec::new(), warnings: Vec::new() };
+        let mut plan =
+            Self { subscription, active_imports: Vec::new(), problems: Vec::new(), warnings: Vec::new() };
         for import in &subscription.imports {
             let Some(domain) = model.domain(import.into) else { continue };
             let Some(outline) = extract.domains.get(import.from.as_str()) else {
-                terms.misfits.push(refused(import, extract.refusals.get(import.from.as_str())));
+                plan.problems.push(refused(import, extract.refusals.get(import.from.as_str())));
                 continue;
             };
             let mut problems = missing_fields(import, outline);
-            problems.extend(terms.unfit_ends(import, domain, outline));
+            problems.extend(plan.mismatched_ends(import, domain, outline));
             let has_its_ends = outline
                 .ends
                 .iter()
                 .flatten()
-                .all(|end| terms.fits.iter().any(|fit| fit.import.from.as_str() == end));
+                .all(|end| plan.active_imports.iter().any(|active| active.import.from.as_str() == end));
             if problems.is_empty() && has_its_ends {
-                let fields = terms.fields(import, domain, outline);
-                terms.fits.push(Fit { import, domain, subscription, tag: outline.tag, fields });
+                let fields = plan.fields(import, domain, outline);
+                plan.active_imports.push(ActiveImport {
+                    import,
+                    domain,
+                    subscription,
+                    tag: outline.tag,
+                    fields,
+                });
             }
-            terms.misfits.extend(problems.into_iter().map(Misfit::Model));
+            plan.problems.extend(problems.into_iter().map(ImportProblem::Model));
         }
-        terms
+        plan
     }
 
-    fn unfit_ends(&self, import: &Import, domain: &Domain, outline: &Outline) -> Option<ModelProblem> {
+    fn mismatched_ends(&self, import: &Import, domain: &Domain, outline: &Outline) -> Option<ModelProblem> {
         let problem = |message: String, remedy: String| Some(import.place.problem(message, remedy));
         match (domain.ends(), &outline.ends) {
             (None, None) => None,
@@ -137,31 +144,31 @@ impl<'t> Terms<'t> {
         fields
     }
 
-    pub(super) fn fit(&self, tag: DomainId) -> Option<&Fit<'t>> {
-        self.fits.iter().find(|fit| fit.tag == tag)
+    pub(super) fn active_import(&self, tag: DomainId) -> Option<&ActiveImport<'t>> {
+        self.active_imports.iter().find(|active| active.tag == tag)
     }
 
     /// The import that a record falls under, if that can run.
     pub fn import_of(&self, record: RecordId) -> Option<&'t Import> {
-        self.fit(record.domain()).map(|fit| fit.import)
+        self.active_import(record.domain()).map(|active| active.import)
     }
 }
 
-fn refused(import: &Import, refusal: Option<&Refusal>) -> Misfit {
+fn refused(import: &Import, refusal: Option<&Refusal>) -> ImportProblem {
     let said = |cause: &str| {
         format!("the publisher says: {}", crosstie_model::shortened(cause, 500).trim_end_matches('.'))
     };
     match (refusal, &import.filter) {
         (Some(Refusal::Access(cause)), _) => {
-            Misfit::Access(import.place.problem(said(cause), "Until then this import does not run."))
+            ImportProblem::Access(import.place.problem(said(cause), "Until then this import does not run."))
         }
         (Some(Refusal::Filter(cause)), Some((_, place))) => {
-            Misfit::Model(place.problem(said(cause), "Write the filter in the publisher's terms."))
+            ImportProblem::Model(place.problem(said(cause), "Write the filter in the publisher's terms."))
         }
         (Some(Refusal::Domain(cause) | Refusal::Filter(cause)), _) => {
-            Misfit::Model(import.place.problem(said(cause), "Use the publisher's name for it."))
+            ImportProblem::Model(import.place.problem(said(cause), "Use the publisher's name for it."))
         }
-        (None, _) => Misfit::Access(
+        (None, _) => ImportProblem::Access(
             import.place.problem("the publisher said nothing of this domain", "Check its URL."),
         ),
     }
@@ -180,7 +187,7 @@ fn missing_fields(import: &Import, outline: &Outline) -> Vec<ModelProblem> {
     problems.collect()
 }
 
-impl Fit<'_> {
+impl ActiveImport<'_> {
     pub fn key(&self, record: RecordId) -> EntityKey {
         EntityKey { domain: self.domain.id, source: self.subscription.source, key: record.to_string().into() }
     }
@@ -199,7 +206,7 @@ impl Fit<'_> {
         let ends = self.domain.ends().into_iter().flatten().zip(record.ends.into_iter().flatten());
         let ends = ends.map(|((field, _), end)| (field.name.clone(), id(end)));
         let fields = self.fields.iter().map(|(field, from)| {
-            (field.name.clone(), record.fields.get(*from).map_or(Raw::Null, |value| fitted(field, value)))
+            (field.name.clone(), record.fields.get(*from).map_or(Raw::Null, |value| converted(field, value)))
         });
         RawEntity([("id".into(), id(record.id))].into_iter().chain(ends).chain(fields).collect())
     }
@@ -219,14 +226,14 @@ impl Fit<'_> {
 }
 
 /// Within a group too, members of the same name are copied and the rest dropped.
-fn fitted(field: &Field, value: &Json) -> Raw {
+fn converted(field: &Field, value: &Json) -> Raw {
     match value {
-        Json::Array(items) => Raw::List(items.iter().map(|item| fitted(field, item)).collect()),
+        Json::Array(items) => Raw::List(items.iter().map(|item| converted(field, item)).collect()),
         Json::Object(given) if !field.members().is_empty() => {
             let member = |member: &Field| {
                 (
                     member.name.clone(),
-                    given.get(member.name.as_str()).map_or(Raw::Null, |value| fitted(member, value)),
+                    given.get(member.name.as_str()).map_or(Raw::Null, |value| converted(member, value)),
                 )
             };
             Raw::Object(field.members().iter().map(member).collect())

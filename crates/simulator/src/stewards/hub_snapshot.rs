@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::Stewards;
 use crate::{
-    Checked,
+    CheckResult,
     mirror::MIRROR,
     setup::{Field, Kind},
     system::Row,
@@ -21,7 +21,7 @@ use crate::{
 pub struct RecordName(pub String);
 
 #[derive(Clone, Default)]
-pub struct Survey {
+pub struct HubSnapshot {
     /// The end-dated ones too.
     pub records: Vec<(Thing, RecordView)>,
     pub conflicts: Vec<(Kind, ConflictView)>,
@@ -29,7 +29,7 @@ pub struct Survey {
     pub entries: Vec<(Kind, EntryView)>,
 }
 
-impl Survey {
+impl HubSnapshot {
     pub fn record(&self, id: &str) -> Option<&RecordView> {
         self.records.iter().map(|(_, record)| record).find(|record| record.id == id)
     }
@@ -52,35 +52,39 @@ impl Survey {
 
 impl World<'_, Stewards> {
     /// Also notes the links that it sees.
-    pub(super) fn survey(&mut self) -> Checked<Survey> {
-        let (mut survey, all) = (Survey::default(), Paging::all());
+    pub(super) fn hub_snapshot(&mut self) -> CheckResult<HubSnapshot> {
+        let (mut hub_snapshot, all) = (HubSnapshot::default(), Paging::all());
         for kind in Kind::ALL {
             for end_dated in [false, true] {
                 let query = RecordQuery { end_dated, ..RecordQuery::default() };
-                for mut record in self.node.insist(|repo| repo.records(kind.name(), &query, &all))?.items {
+                for mut record in
+                    self.node.call_until_done(|repo| repo.records(kind.name(), &query, &all))?.items
+                {
                     record.links.retain(|link| link.source != MIRROR);
                     let thing = self.record_thing(kind, &record.id);
                     for row in self.linked_rows(&record)? {
-                        self.rules.kin.join(thing, self.row(row).thing);
+                        self.rules.lineage.join(thing, self.row(row).thing);
                     }
-                    survey.records.push((thing, record));
+                    hub_snapshot.records.push((thing, record));
                 }
             }
-            let conflicts = self.node.insist(|repo| repo.conflicts(kind.name(), &all))?.items;
-            survey.conflicts.extend(conflicts.into_iter().map(|conflict| (kind, conflict)));
-            let entries =
-                self.node.insist(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?;
-            survey.entries.extend(entries.items.into_iter().map(|entry| (kind, entry)));
+            let conflicts = self.node.call_until_done(|repo| repo.conflicts(kind.name(), &all))?.items;
+            hub_snapshot.conflicts.extend(conflicts.into_iter().map(|conflict| (kind, conflict)));
+            let entries = self
+                .node
+                .call_until_done(|repo| repo.quarantine(kind.name(), &EntryQuery::default(), &all))?;
+            hub_snapshot.entries.extend(entries.items.into_iter().map(|entry| (kind, entry)));
         }
-        Ok(survey)
+        Ok(hub_snapshot)
     }
 
     /// The resolved ones too.
-    pub(super) fn all_entries(&self) -> Checked<Vec<EntryView>> {
+    pub(super) fn all_entries(&self) -> CheckResult<Vec<EntryView>> {
         let (query, mut entries) = (EntryQuery { state: EntryState::All, ..Default::default() }, Vec::new());
         for kind in Kind::ALL {
-            entries
-                .extend(self.node.insist(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items);
+            entries.extend(
+                self.node.call_until_done(|repo| repo.quarantine(kind.name(), &query, &Paging::all()))?.items,
+            );
         }
         Ok(entries)
     }
@@ -90,29 +94,29 @@ impl World<'_, Stewards> {
     }
 
     /// The record that an ID stands for now.
-    pub(super) fn survivor(&self, kind: Kind, id: &str) -> Checked<RecordView> {
-        self.node.insist(|repo| repo.record(kind.name(), id, None))
+    pub(super) fn survivor(&self, kind: Kind, id: &str) -> CheckResult<RecordView> {
+        self.node.call_until_done(|repo| repo.record(kind.name(), id, None))
     }
 
-    pub(super) fn row(&self, (system, place): (usize, usize)) -> &Row {
-        &self.systems[system].rows[place]
+    pub(super) fn row(&self, (system, index): (usize, usize)) -> &Row {
+        &self.systems[system].rows[index]
     }
 
-    pub(super) fn linked_rows(&self, record: &RecordView) -> Checked<Vec<(usize, usize)>> {
+    pub(super) fn linked_rows(&self, record: &RecordView) -> CheckResult<Vec<(usize, usize)>> {
         record.links.iter().map(|link| self.row_named(&link.entity_id)).collect()
     }
 
-    pub(super) fn row_of_entry(&self, entry: &EntryView) -> Checked<(usize, usize)> {
+    pub(super) fn row_of_entry(&self, entry: &EntryView) -> CheckResult<(usize, usize)> {
         self.row_named(entry.entity_id.as_deref().unwrap_or_default())
     }
 
-    fn row_named(&self, id: &str) -> Checked<(usize, usize)> {
-        let found = self.systems.iter().enumerate().find_map(|(at, system)| Some((at, system.place_of(id)?)));
+    fn row_named(&self, id: &str) -> CheckResult<(usize, usize)> {
+        let found = self.systems.iter().enumerate().find_map(|(at, system)| Some((at, system.index_of(id)?)));
         found.ok_or_else(|| format!("the hub speaks of {id}, which no system ever had"))
     }
 
     /// A value of a record or of an entity. A reference is to a record or, pending or unread, to a row.
-    pub(super) fn meaning(&mut self, of: Kind, field: Field, shown: &Json) -> Checked<Value> {
+    pub(super) fn parse_value(&mut self, of: Kind, field: Field, shown: &Json) -> CheckResult<Value> {
         let shown = item_of(shown);
         let Some(kind) = field.target(of).filter(|_| !shown.is_null()) else {
             let text =
@@ -130,8 +134,8 @@ impl World<'_, Stewards> {
         }))
     }
 
-    pub(super) fn golden(&mut self, kind: Kind, record: &RecordView, field: Field) -> Checked<Value> {
-        self.meaning(kind, field, record.fields.get(field.name()).unwrap_or(&Json::Null))
+    pub(super) fn golden(&mut self, kind: Kind, record: &RecordView, field: Field) -> CheckResult<Value> {
+        self.parse_value(kind, field, record.fields.get(field.name()).unwrap_or(&Json::Null))
     }
 
     /// The record, field and value that lost. None if the field is the name, which nobody edits.
@@ -139,16 +143,18 @@ impl World<'_, Stewards> {
         &mut self,
         kind: Kind,
         conflict: &ConflictView,
-    ) -> Checked<Option<(Thing, Field, Value)>> {
+    ) -> CheckResult<Option<(Thing, Field, Value)>> {
         let field = Field::ALL.into_iter().find(|field| conflict.field.as_deref() == Some(field.name()));
         let record = self.record_thing(kind, &conflict.record);
         field
-            .map(|field| Ok((record, field, self.meaning(kind, field, &untidied(&conflict.replaced.value))?)))
+            .map(|field| {
+                Ok((record, field, self.parse_value(kind, field, &untidied(&conflict.replaced.value))?))
+            })
             .transpose()
     }
 
     /// A value in the IDs of the story.
-    pub(super) fn told(&self, value: Value) -> String {
+    pub(super) fn describe(&self, value: Value) -> String {
         let Value::Reference(thing) = value else { return value.to_string() };
         let row = self.systems.iter().find_map(|system| Some(system.id(system.row_for(thing)?)));
         let record =

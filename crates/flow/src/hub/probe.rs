@@ -3,13 +3,13 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Connector, Fault, Write};
-use crosstie_engine::flow::{Gap, Listing};
+use crosstie_engine::flow::{Listing, ReadGap};
 use crosstie_model::{Text, flow::Endpoint};
 use serde_json::Value as Json;
 
 /// The ways to see a row, the best first.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Look {
+pub(super) enum Probe {
     ById,
     ByKey,
     InList,
@@ -17,20 +17,20 @@ pub(super) enum Look {
     ByValues,
 }
 
-pub(super) enum Found {
+pub(super) enum ProbeResult {
     Row(Json),
-    Nothing,
+    NotFound,
     /// It lacks a value that each look-up needs.
-    Unsought,
+    NotSearched,
 }
 
-impl From<Option<Json>> for Found {
+impl From<Option<Json>> for ProbeResult {
     fn from(row: Option<Json>) -> Self {
-        row.map_or(Self::Nothing, Self::Row)
+        row.map_or(Self::NotFound, Self::Row)
     }
 }
 
-impl Look {
+impl Probe {
     /// `has_keys`: the rows can be expected to have their records' IDs as keys.
     pub fn of(endpoint: &Endpoint, has_keys: bool) -> Option<Self> {
         let ways = [
@@ -39,7 +39,7 @@ impl Look {
             (Self::InList, endpoint.is_readable()),
             (Self::ByValues, endpoint.has_call_for_values()),
         ];
-        ways.into_iter().find_map(|(look, is_possible)| is_possible.then_some(look))
+        ways.into_iter().find_map(|(probe, is_possible)| is_possible.then_some(probe))
     }
 
     /// Whether it shows a write that has just been made, at the cost of one call.
@@ -53,7 +53,7 @@ impl Look {
         endpoint: &Endpoint,
         connector: &dyn Connector,
         writes: &[&Write],
-    ) -> Vec<Result<Found, Fault>> {
+    ) -> Vec<Result<ProbeResult, Fault>> {
         match self {
             _ if writes.is_empty() => Vec::new(),
             Self::ById => Self::by_id(endpoint, connector, writes),
@@ -66,7 +66,11 @@ impl Look {
         }
     }
 
-    fn by_id(endpoint: &Endpoint, connector: &dyn Connector, writes: &[&Write]) -> Vec<Result<Found, Fault>> {
+    fn by_id(
+        endpoint: &Endpoint,
+        connector: &dyn Connector,
+        writes: &[&Write],
+    ) -> Vec<Result<ProbeResult, Fault>> {
         // Some systems answer for a deleted row with the one that it was merged into.
         let is_own = |row: &Json, write: &Write| {
             endpoint.id.id(row).is_none_or(|id| id.eq_ignore_ascii_case(id_of(write)))
@@ -82,17 +86,19 @@ impl Look {
         connector: &dyn Connector,
         writes: &[&Write],
         sought: &[&Write],
-    ) -> Vec<Result<Found, Fault>> {
+    ) -> Vec<Result<ProbeResult, Fault>> {
         let own = |rows: Vec<Json>, write| rows.into_iter().find(|row| has_id(endpoint, row, write)).into();
         let found = connector.find(sought).into_iter().zip(writes);
-        found.map(|(rows, write)| Ok(rows?.map_or(Found::Unsought, |rows| own(rows, write)))).collect()
+        found
+            .map(|(rows, write)| Ok(rows?.map_or(ProbeResult::NotSearched, |rows| own(rows, write))))
+            .collect()
     }
 
     fn in_list(
         endpoint: &Endpoint,
         connector: &dyn Connector,
         writes: &[&Write],
-    ) -> Vec<Result<Found, Fault>> {
+    ) -> Vec<Result<ProbeResult, Fault>> {
         let mut rows: HashMap<_, Option<Json>> =
             writes.iter().map(|write| (id_of(write).into(), None)).collect();
         let mut is_whole = Self::fill(endpoint, connector, &mut rows);
@@ -101,8 +107,8 @@ impl Look {
             is_whole = Self::fill(endpoint, connector, &mut rows);
         }
         let row_of = |write: &&Write| match &rows[id_of(write)] {
-            None => is_whole.clone().map(|()| Found::Nothing),
-            Some(row) => Ok(Found::Row(row.clone())),
+            None => is_whole.clone().map(|()| ProbeResult::NotFound),
+            Some(row) => Ok(ProbeResult::Row(row.clone())),
         };
         writes.iter().map(row_of).collect()
     }
@@ -118,7 +124,7 @@ impl Look {
             match endpoint.id.id(&row).map(Text::from) {
                 Some(id) => {
                     listing.note(&id, None);
-                    rows.entry(id).and_modify(|place| *place = Some(row));
+                    rows.entry(id).and_modify(|index| *index = Some(row));
                 }
                 None => listing.note_unidentified(),
             }
@@ -126,7 +132,7 @@ impl Look {
         })?;
         let gap = listing.gap(read.total, read.cut_short.as_deref(), read.is_unsure);
         // Pages may overlap, and a total that is reached shows that no row was pushed off.
-        let gap = gap.filter(|gap| !matches!(gap, Gap::Repeated(_)) || read.total.is_none());
+        let gap = gap.filter(|gap| !matches!(gap, ReadGap::Repeated(_)) || read.total.is_none());
         gap.map_or(Ok(()), |gap| Err(Fault::Refused(format!("the list is not whole: {gap}"))))
     }
 }

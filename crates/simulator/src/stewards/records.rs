@@ -9,11 +9,11 @@ use crosstie_model::RawEntity;
 use fastrand::Rng;
 use serde_json::{Map, Value as Json, json};
 
-use super::{Stewards, Survey};
+use super::{HubSnapshot, Stewards};
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
-    truth::{Author, Edit, Standing, Thing, Value, as_list, item_of, untidied},
+    truth::{Author, Edit, EditStatus, Thing, Value, as_list, item_of, untidied},
     world::World,
 };
 
@@ -26,9 +26,9 @@ impl World<'_, Stewards> {
     pub(super) fn attempt<T>(
         &mut self,
         (verb, what): (&str, fmt::Arguments<'_>),
-        before: &Survey,
+        before: &HubSnapshot,
         act: impl FnOnce(&Repo) -> crosstie_hub::Result<T>,
-    ) -> Checked<Option<Survey>> {
+    ) -> CheckResult<Option<HubSnapshot>> {
         self.tick();
         let answer = self.node.call(|repo| match act(repo) {
             Err(error)
@@ -38,14 +38,14 @@ impl World<'_, Stewards> {
             }
             answer => answer.map(|_| None),
         })?;
-        let after = self.survey()?;
+        let after = self.hub_snapshot()?;
         let has_changed = !after.is_same_as(before);
         let end = match &answer {
             Some(None) => "done".into(),
             Some(Some(refusal)) => format!("refused: {refusal}"),
             None => format!("the hub crashes {} the commit", if has_changed { "after" } else { "before" }),
         };
-        self.story.push(format!("steward: {verb} {what}: {end}"));
+        self.trace.push(format!("steward: {verb} {what}: {end}"));
         match answer.flatten() {
             Some(refusal) if has_changed => {
                 return Err(format!("the hub changed something, and said: {refusal}"));
@@ -57,14 +57,14 @@ impl World<'_, Stewards> {
     }
 
     /// What the hub shows now, and what the steward is looking at.
-    pub(super) fn look(&mut self, rng: &mut Rng) -> Checked<(Survey, Survey)> {
-        let present = self.survey()?;
+    pub(super) fn look(&mut self, rng: &mut Rng) -> CheckResult<(HubSnapshot, HubSnapshot)> {
+        let present = self.hub_snapshot()?;
         let earlier = std::mem::replace(&mut self.rules.earlier, present.clone());
         let screen = if rng.u8(..5) == 0 { earlier } else { present.clone() };
         Ok((present, screen))
     }
 
-    pub(super) fn act_on_record(&mut self, kind: Kind, rng: &mut Rng) -> Checked {
+    pub(super) fn act_on_record(&mut self, kind: Kind, rng: &mut Rng) -> CheckResult {
         let (present, screen) = self.look(rng)?;
         let records: Vec<_> = screen.records.iter().filter(|(thing, _)| thing.kind == kind).collect();
         let Some(&(thing, ref record)) = rng.choice(records) else { return Ok(()) };
@@ -112,7 +112,8 @@ impl World<'_, Stewards> {
         }
         match action {
             RecordAction::Edit(_) => {
-                let (over, value) = (self.golden(kind, record, field)?, self.meaning(kind, field, &value)?);
+                let (over, value) =
+                    (self.golden(kind, record, field)?, self.parse_value(kind, field, &value)?);
                 self.note_steward_edit(thing, field, over, value);
             }
             RecordAction::Split(moved) => {
@@ -125,7 +126,7 @@ impl World<'_, Stewards> {
         Ok(())
     }
 
-    fn draw_golden(&self, kind: Kind, field: Field, screen: &Survey, rng: &mut Rng) -> Json {
+    fn draw_golden(&self, kind: Kind, field: Field, screen: &HubSnapshot, rng: &mut Rng) -> Json {
         match field.target(kind) {
             _ if rng.u8(..5) == 0 => Json::Null,
             Some(target) => json!(rng.choice(screen.live(target)).map(|record| json!({"record": record.id}))),
@@ -135,21 +136,22 @@ impl World<'_, Stewards> {
 
     pub(super) fn note_steward_edit(&mut self, thing: Thing, field: Field, over: Value, value: Value) {
         if value != over {
-            let (author, standing, at) = (Author::Steward, Standing::Owed, self.tick());
-            self.truth.edits.push(Edit { thing, field, over, value, author, standing, at });
+            let (author, status, at) = (Author::Steward, EditStatus::MustSurvive, self.tick());
+            self.truth.edits.push(Edit { thing, field, over, value, author, status, at });
         }
     }
 
     /// A reference that a user empties, and then a delete of its target, looks like a write that is never taken.
     /// The hub disputes it, and the steward has it sent again. Says whether there was any.
-    pub(super) fn resend_emptied_references(&mut self) -> Checked<bool> {
+    pub(super) fn resend_emptied_references(&mut self) -> CheckResult<bool> {
         let mut acted = false;
         for kind in Kind::ALL {
-            for dispute in self.node.insist(|repo| repo.disputes(kind.name(), &Paging::all()))?.items {
+            for dispute in self.node.call_until_done(|repo| repo.disputes(kind.name(), &Paging::all()))?.items
+            {
                 let is_reference =
                     [Field::Parent, Field::Partner].iter().any(|field| dispute.field == field.name());
                 if is_reference && item_of(&dispute.kept).is_null() {
-                    self.node.insist(|repo| {
+                    self.node.call_until_done(|repo| {
                         repo.act_on_request(
                             kind.name(),
                             &dispute.source,
@@ -165,7 +167,7 @@ impl World<'_, Stewards> {
         Ok(acted)
     }
 
-    pub(super) fn settle_conflict(&mut self, rng: &mut Rng) -> Checked {
+    pub(super) fn settle_conflict(&mut self, rng: &mut Rng) -> CheckResult {
         let (present, screen) = self.look(rng)?;
         let Some(&(kind, ref conflict)) = rng.choice(&screen.conflicts) else { return Ok(()) };
         let (verb, action) = match rng.u8(..3) {
@@ -184,8 +186,10 @@ impl World<'_, Stewards> {
             self.rules.settled.push(loser);
             if action == ConflictAction::PutBack {
                 // The steward chose against the side that the conflict shows, and against no later value.
-                let (over, was) =
-                    (self.meaning(kind, field, &conflict.kept.value)?, self.golden(kind, &record, field)?);
+                let (over, was) = (
+                    self.parse_value(kind, field, &conflict.kept.value)?,
+                    self.golden(kind, &record, field)?,
+                );
                 let over = if conflict.cause == Some(ConflictCause::Deleted) { was } else { over };
                 if was != value {
                     self.note_steward_edit(thing, field, over, value);
@@ -196,7 +200,7 @@ impl World<'_, Stewards> {
     }
 }
 
-fn is_done(action: &RecordAction, record: &RecordView, after: &Survey) -> bool {
+fn is_done(action: &RecordAction, record: &RecordView, after: &HubSnapshot) -> bool {
     match action {
         RecordAction::EndDate => record.end_dated,
         RecordAction::Merge { from, .. } => after.record(from).is_none(),

@@ -4,21 +4,21 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Misbehaviour,
-    plan::{Kind, NAMES, Table},
-    systems::{Author, Link, ListFault, Row, Systems, brief},
-    truth::{Life, Thing},
+    plan::{NAMES, Table, TableKind},
+    systems::{LinkState, ListFault, SimulatedSystems, TableRow, Writer, brief},
+    truth::{TaggedThing, ThingState},
 };
 
 const DAY: i64 = 86_400;
 
-impl Systems {
+impl SimulatedSystems {
     pub fn misbehave(&mut self, misbehaviour: Misbehaviour, system: usize) {
-        let table = Table { system, kind: self.plan.kinds[self.dice.usize(..self.plan.kinds.len())] };
+        let table = Table { system, kind: self.plan.kinds[self.rng.usize(..self.plan.kinds.len())] };
         match misbehaviour {
             Misbehaviour::ReuseIds => self.replace_a_row(table),
             Misbehaviour::Renumber => self.renumber(table),
             // Children would name the wrong accounts, and their flow may run before anything shows it.
-            Misbehaviour::Reload => self.reload(Table { system, kind: Kind::Contacts }),
+            Misbehaviour::Reload => self.reload(Table { system, kind: TableKind::Contacts }),
             Misbehaviour::Merge | Misbehaviour::MergeInto => self.enter_twice_or_merge(table),
             Misbehaviour::Archive => self.archive(table),
             Misbehaviour::CapList | Misbehaviour::SkipRows | Misbehaviour::RepeatRows => {
@@ -30,7 +30,7 @@ impl Systems {
             Misbehaviour::ClockGoesBack => self.turn_clock_back(system),
             Misbehaviour::SoftDelete => self.deactivate_or_reactivate(table),
             Misbehaviour::Cascade => {
-                self.delete_any(Table { system: usize::from(system == 0), kind: Kind::Accounts })
+                self.delete_any(Table { system: usize::from(system == 0), kind: TableKind::Accounts })
             }
             Misbehaviour::CrossDeletes => self.edit_and_delete(),
             Misbehaviour::RestoreSystem => self.back_up_or_restore(system),
@@ -39,11 +39,11 @@ impl Systems {
     }
 
     /// A row that the hub has linked, of a thing that is beyond doubt.
-    fn is_settled(&self, row: &Row) -> bool {
+    fn is_settled(&self, row: &TableRow) -> bool {
         row.is_live()
-            && row.link == Link::Made
-            && self.truth[row.thing].life == Life::Live
-            && !self.is_confusing(row.thing)
+            && row.link == LinkState::Made
+            && self.truth[row.thing].state == ThingState::Live
+            && !self.has_misleading_row(row.thing)
     }
 
     fn choose_settled(&mut self, table: Table) -> Option<usize> {
@@ -59,100 +59,106 @@ impl Systems {
     fn replace_a_row(&mut self, table: Table) {
         self.delete_any(table);
         // A row that is made elsewhere has the hub's own create take the ID.
-        let is_made_here = self.dice.u8(..3) > 0;
+        let is_made_here = self.rng.u8(..3) > 0;
         let system = if is_made_here { table.system } else { usize::from(table.system == 0) };
         self.create(Table { system, ..table }, is_made_here);
     }
 
     fn renumber(&mut self, table: Table) {
-        let is_whole_table = self.dice.bool();
+        let is_whole_table = self.rng.bool();
         for at in 0..self.rows.len() {
             let row = &self.rows[at];
             let has_key = row.fields["key"].is_string();
             if row.table == table
                 && self.is_settled(row)
                 && (has_key || self.plan.has_rule)
-                && (is_whole_table || self.dice.bool())
+                && (is_whole_table || self.rng.bool())
             {
                 let (old, new) = (self.rows[at].fields["id"].clone(), self.new_id(table));
-                self.repoint_children(table, &old, &new.as_str().into(), Author::User);
-                self.move_to(at, new, if has_key { Link::Missing } else { Link::Misleading });
+                self.repoint_children(table, &old, &new.as_str().into(), Writer::User);
+                self.move_to(at, new, if has_key { LinkState::Missing } else { LinkState::Misleading });
             }
         }
     }
 
     fn reload(&mut self, table: Table) {
         let is_moved = |&at: &usize| self.rows[at].table == table && self.is_settled(&self.rows[at]);
-        let places: Vec<_> = (0..self.rows.len()).filter(is_moved).collect();
-        let mut ids: Vec<String> = places.iter().map(|&at| self.rows[at].id().into()).collect();
+        let indexes: Vec<_> = (0..self.rows.len()).filter(is_moved).collect();
+        let mut ids: Vec<String> = indexes.iter().map(|&at| self.rows[at].id().into()).collect();
         if ids.len() > 1 {
             ids.rotate_left(1);
-            places.into_iter().zip(ids).for_each(|(at, id)| self.move_to(at, id, Link::Misleading));
+            indexes.into_iter().zip(ids).for_each(|(at, id)| self.move_to(at, id, LinkState::Misleading));
         }
     }
 
-    fn move_to(&mut self, at: usize, id: String, link: Link) {
+    fn move_to(&mut self, at: usize, id: String, link: LinkState) {
         let row = &self.rows[at];
-        self.tell(row.table, "rows renumbered", format!("{} ({}) is now {id}", row.id(), row.thing));
+        self.count_and_log(row.table, "rows renumbered", format!("{} ({}) is now {id}", row.id(), row.thing));
         self.give_id(at, id);
         self.rows[at].link = link;
-        self.touch(at, Author::User);
+        self.touch(at, Writer::User);
     }
 
     fn enter_twice_or_merge(&mut self, table: Table) {
-        if let Some(twin) = self.choose(|_, row| row.table == table && row.link == Link::Twin) {
-            let twin_survives = self.dice.u8(..4) > 0;
+        if let Some(twin) = self.choose(|_, row| row.table == table && row.link == LinkState::Twin) {
+            let twin_survives = self.rng.u8(..4) > 0;
             return self.merge(twin, twin_survives);
         }
         let Some(at) = self.choose_settled(table) else { return };
-        let Row { thing, fields, .. } = self.rows[at].clone();
-        let twin = self.insert(table, thing, json!({"tag": fields["tag"], "a": fields["a"]}), Author::User);
-        self.rows[twin].link = Link::Twin;
-        self.tell(table, "twins", format!("a user enters {thing} again: {}", brief(&self.rows[twin].fields)));
+        let TableRow { thing, fields, .. } = self.rows[at].clone();
+        let twin = self.insert(table, thing, json!({"tag": fields["tag"], "a": fields["a"]}), Writer::User);
+        self.rows[twin].link = LinkState::Twin;
+        self.count_and_log(
+            table,
+            "twins",
+            format!("a user enters {thing} again: {}", brief(&self.rows[twin].fields)),
+        );
         // With no rule, a twin that is read by itself is rightly taken for another thing.
-        if !self.plan.has_rule || self.dice.bool() {
+        if !self.plan.has_rule || self.rng.bool() {
             self.merge(twin, true);
         }
     }
 
     /// The survivor gets the values of the row that has been kept in step.
     pub fn merge(&mut self, twin: usize, twin_survives: bool) {
-        let Row { table, thing, serial, .. } = self.rows[twin];
-        let is_original =
-            |row: &Row| row.table == table && row.thing == thing && row.serial != serial && row.is_live();
-        self.rows[twin].link = Link::Misleading;
+        let TableRow { table, thing, serial, .. } = self.rows[twin];
+        let is_original = |row: &TableRow| {
+            row.table == table && row.thing == thing && row.serial != serial && row.is_live()
+        };
+        self.rows[twin].link = LinkState::Misleading;
         let Some(original) = self.rows.iter().position(is_original) else { return };
         let (survivor, loser) = if twin_survives { (twin, original) } else { (original, twin) };
-        let Row { fields, unread, .. } = self.rows[original].clone();
+        let TableRow { fields, unread, .. } = self.rows[original].clone();
         for field in ["a", "b", "c", "parent"].into_iter().filter(|field| fields.get(field).is_some()) {
             self.rows[survivor].fields[field] = fields[field].clone();
         }
         self.rows[survivor].unread = unread;
-        self.touch(survivor, Author::User);
+        self.touch(survivor, Writer::User);
         let (from, to) = (self.rows[loser].fields["id"].clone(), self.rows[survivor].fields["id"].clone());
-        self.tell(table, "merges", format!("a user merges {from} into {to} ({thing})"));
-        self.repoint_children(table, &from, &to, Author::User);
+        self.count_and_log(table, "merges", format!("a user merges {from} into {to} ({thing})"));
+        self.repoint_children(table, &from, &to, Writer::User);
         if self.plan.has_in(table.system, Misbehaviour::MergeInto) {
-            (self.rows[loser].fields["survivor"], self.rows[loser].link) = (to, Link::Made);
-            self.deactivate(loser, Author::User);
+            (self.rows[loser].fields["survivor"], self.rows[loser].link) = (to, LinkState::Made);
+            self.deactivate(loser, Writer::User);
         } else {
             self.rows.remove(loser);
         }
     }
 
     fn archive(&mut self, table: Table) {
-        let is_idle = |row: &Row| row.table == table && row.link == Link::Made && row.unread.is_empty();
+        let is_idle =
+            |row: &TableRow| row.table == table && row.link == LinkState::Made && row.unread.is_empty();
         let Some(at) = self.choose(|_, row| is_idle(row)) else { return };
-        self.touch(at, Author::User);
+        self.touch(at, Writer::User);
         let row = &mut self.rows[at];
         row.is_archived = !row.is_archived;
         let what = format!("{} {} the list", row.id(), if row.is_archived { "leaves" } else { "returns to" });
-        self.tell(table, "rows archived or brought back", what);
+        self.count_and_log(table, "rows archived or brought back", what);
     }
 
     fn change_the_list(&mut self, table: Table, misbehaviour: Misbehaviour) {
-        if self.dice.u8(..3) == 0 && self.list_faults.remove(&table).is_some() {
-            return self.note(table, "its list is whole again");
+        if self.rng.u8(..3) == 0 && self.list_faults.remove(&table).is_some() {
+            return self.log(table, "its list is whole again");
         }
         let Some(at) = self.choose(|_, row| row.table == table) else { return };
         let (serial, id) = (self.rows[at].serial, self.rows[at].id());
@@ -162,18 +168,18 @@ impl Systems {
                 (ListFault::Replaces(serial), format!("repeats a row in place of {id}"))
             }
             _ => {
-                let most = self.dice.usize(1..=self.rows_in(table).count());
+                let most = self.rng.usize(1..=self.rows_in(table).count());
                 (ListFault::EndsAfter(most), format!("ends after {most} rows"))
             }
         };
         self.list_faults.insert(table, fault);
-        self.tell(table, "faulty lists", format!("from now on its list {what}"));
+        self.count_and_log(table, "faulty lists", format!("from now on its list {what}"));
     }
 
     fn lock(&mut self, table: Table) {
         if let Some(at) = self.choose_settled(table) {
             self.rows[at].is_locked = true;
-            self.tell(
+            self.count_and_log(
                 table,
                 "rows locked",
                 format!("from now on writes to {} do nothing", self.rows[at].id()),
@@ -185,10 +191,10 @@ impl Systems {
     pub fn keep_a_deleted_row(&mut self, table: Table) {
         let Some(kept) = self.choose_settled(table) else { return };
         let thing = self.rows[kept].thing;
-        let is_elsewhere = |row: &Row| row.thing == thing && row.table != table;
+        let is_elsewhere = |row: &TableRow| row.thing == thing && row.table != table;
         if let Some(at) = self.choose(|systems, row| is_elsewhere(row) && systems.may_delete(row)) {
             self.rows[kept].is_locked = true;
-            self.tell(
+            self.count_and_log(
                 table,
                 "rows locked",
                 format!("from now on writes to {} do nothing", self.rows[kept].id()),
@@ -197,47 +203,51 @@ impl Systems {
         }
     }
 
-    pub fn enter_again(&mut self, table: Table, thing: Thing) {
-        let habits = self.habits(table);
+    pub fn enter_again(&mut self, table: Table, thing: TaggedThing) {
+        let profile = self.profile(table);
         // A user who deleted the kept row now would mean only that row, and not the thing.
         self.rows
             .iter_mut()
             .filter(|row| row.thing == thing)
-            .for_each(|row| (row.link, row.is_left_over) = (Link::Misleading, true));
-        (self.truth[thing].life, self.truth[thing].last_edits) = (Life::Live, Default::default());
-        let a = self.truth.edit(thing, "a", |text| habits.tidied(text));
-        let at = self.insert(table, thing, json!({"tag": thing.to_string(), "a": a}), Author::User);
-        self.tell(table, "things entered again", format!("a user makes {}", brief(&self.rows[at].fields)));
+            .for_each(|row| (row.link, row.is_left_over) = (LinkState::Misleading, true));
+        (self.truth[thing].state, self.truth[thing].last_edits) = (ThingState::Live, Default::default());
+        let a = self.truth.edit(thing, "a", |text| profile.tidied(text));
+        let at = self.insert(table, thing, json!({"tag": thing.to_string(), "a": a}), Writer::User);
+        self.count_and_log(
+            table,
+            "things entered again",
+            format!("a user makes {}", brief(&self.rows[at].fields)),
+        );
     }
 
     /// Users' edits and the API's writes may be stamped by different machines, of which only one is wrong.
     fn set_clock(&mut self, system: usize, sign: i64) {
-        let error = sign * [0, 40, 3600, DAY, 400 * DAY][self.dice.usize(..5)];
+        let error = sign * [0, 40, 3600, DAY, 400 * DAY][self.rng.usize(..5)];
         let authors =
-            [&[Author::User][..], &[Author::Hub], &[Author::User, Author::Hub]][self.dice.usize(..3)];
+            [&[Writer::User][..], &[Writer::Hub], &[Writer::User, Writer::Hub]][self.rng.usize(..3)];
         self.clock_errors.extend(authors.iter().map(|&author| ((system, author), error)));
         self.tally.count("clocks set wrong", 1);
-        self.story.push(format!("{} now stamps changes by {authors:?} {error:+} seconds off", NAMES[system]));
+        self.trace.push(format!("{} now stamps changes by {authors:?} {error:+} seconds off", NAMES[system]));
     }
 
     fn turn_clock_back(&mut self, system: usize) {
-        let seconds = [20, 3600, DAY][self.dice.usize(..3)];
-        for author in [Author::User, Author::Hub] {
+        let seconds = [20, 3600, DAY][self.rng.usize(..3)];
+        for author in [Writer::User, Writer::Hub] {
             *self.clock_errors.entry((system, author)).or_default() -= seconds;
         }
         self.tally.count("clocks set wrong", 1);
-        self.story.push(format!("the clock of {} goes back {seconds} seconds", NAMES[system]));
+        self.trace.push(format!("the clock of {} goes back {seconds} seconds", NAMES[system]));
     }
 
     fn deactivate_or_reactivate(&mut self, table: Table) {
-        let chosen = self.choose(|_, row| row.table == table && row.deactivated_by == Some(Author::User));
+        let chosen = self.choose(|_, row| row.table == table && row.deactivated_by == Some(Writer::User));
         let Some(at) = chosen else { return self.delete_any(table) };
-        self.touch(at, Author::User);
+        self.touch(at, Writer::User);
         let row = &mut self.rows[at];
         (row.fields["inactive"], row.deactivated_by) = (Json::Bool(false), None);
-        self.truth[row.thing].life = Life::Reactivated;
+        self.truth[row.thing].state = ThingState::Reactivated;
         let what = format!("a user reactivates {} ({})", row.id(), row.thing);
-        self.tell(table, "reactivations", what);
+        self.count_and_log(table, "reactivations", what);
     }
 
     fn edit_and_delete(&mut self) {
@@ -247,7 +257,7 @@ impl Systems {
         };
         self.edit(at, "b");
         let thing = self.rows[at].thing;
-        let is_its = |row: &Row| row.thing == thing && row.table.system == other;
+        let is_its = |row: &TableRow| row.thing == thing && row.table.system == other;
         if let Some(at) = self.choose(|systems, row| is_its(row) && systems.may_delete(row)) {
             self.delete_thing(at);
         }
@@ -256,10 +266,10 @@ impl Systems {
     fn back_up_or_restore(&mut self, system: usize) {
         let Some(backup) = self.backup.take() else {
             self.backup = Some(self.rows.iter().filter(|row| row.table.system == system).cloned().collect());
-            return self.story.push(format!("{} takes a backup", NAMES[system]));
+            return self.trace.push(format!("{} takes a backup", NAMES[system]));
         };
         self.tally.count("systems restored", 1);
-        self.story.push(format!("{} is restored from its backup", NAMES[system]));
+        self.trace.push(format!("{} is restored from its backup", NAMES[system]));
         let (present, others): (Vec<_>, _) =
             std::mem::take(&mut self.rows).into_iter().partition(|row| row.table.system == system);
         self.rows = others;
@@ -272,12 +282,12 @@ impl Systems {
         for mut row in backup {
             match present.iter().find(|now| now.serial == row.serial) {
                 Some(now) => self.note_old_values(&row, now),
-                None if self.truth[row.thing].life == Life::Deleted => {
+                None if self.truth[row.thing].state == ThingState::Deleted => {
                     // If its delete has not been read yet, the hub never learns of it.
-                    self.truth[row.thing].life = Life::Unknowable;
+                    self.truth[row.thing].state = ThingState::Unknowable;
                     self.truth[row.thing].last_edits.clear();
                     self.excuse("a deleted row that a system's restore brought back", row.thing);
-                    row.link = Link::Missing;
+                    row.link = LinkState::Missing;
                 }
                 None => {}
             }
@@ -285,17 +295,17 @@ impl Systems {
         }
     }
 
-    fn note_lost_row(&mut self, row: &Row) {
+    fn note_lost_row(&mut self, row: &TableRow) {
         // Of a row that the hub made and never read, the absence proves nothing, so its thing must live on.
         let is_only_copy = self.rows.iter().all(|other| other.thing != row.thing);
-        if (row.was_read || is_only_copy) && self.truth[row.thing].life == Life::Live {
-            self.truth[row.thing].life = Life::Unknowable;
+        if (row.was_read || is_only_copy) && self.truth[row.thing].state == ThingState::Live {
+            self.truth[row.thing].state = ThingState::Unknowable;
             self.excuse("a row that a system's restore lost, which looks like a delete", row.thing);
         }
-        self.note_old_values(&Row { fields: Json::Null, ..row.clone() }, row);
+        self.note_old_values(&TableRow { fields: Json::Null, ..row.clone() }, row);
     }
 
-    fn note_old_values(&mut self, old: &Row, now: &Row) {
+    fn note_old_values(&mut self, old: &TableRow, now: &TableRow) {
         let facts = &mut self.truth[old.thing];
         let before = (facts.last_edits.len(), facts.last_parent);
         facts.last_edits.retain(|&field, _| old.fields[field] == now.fields[field]);

@@ -31,7 +31,7 @@ pub struct PlannedWrite {
     pub payload: Json,
 }
 
-pub(crate) struct Rehearsal {
+pub(crate) struct DryRunConnector {
     real: Box<dyn Connector>,
     flow: String,
     connection: String,
@@ -41,7 +41,7 @@ pub(crate) struct Rehearsal {
     pretended: Mutex<HashMap<Text, Json>>,
 }
 
-impl Rehearsal {
+impl DryRunConnector {
     pub fn new(
         real: Box<dyn Connector>,
         flow: &str,
@@ -57,7 +57,7 @@ impl Rehearsal {
     }
 }
 
-impl Connector for Rehearsal {
+impl Connector for DryRunConnector {
     fn check(&self) -> Result<(), Fault> {
         self.real.check()
     }

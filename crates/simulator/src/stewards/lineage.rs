@@ -6,31 +6,31 @@ use crate::truth::{Thing, Value};
 
 /// Each thing leads to an older one of its family.
 #[derive(Default)]
-pub struct Kin(BTreeMap<Thing, Thing>);
+pub struct Lineage(BTreeMap<Thing, Thing>);
 
-impl Kin {
+impl Lineage {
     pub fn join(&mut self, one: Thing, other: Thing) {
-        let (one, other) = (self.eldest(one), self.eldest(other));
+        let (one, other) = (self.root(one), self.root(other));
         if one != other {
             self.0.insert(one.max(other), one.min(other));
         }
     }
 
-    pub fn are_kin(&self, one: Thing, other: Thing) -> bool {
-        self.eldest(one) == self.eldest(other)
+    pub fn are_related(&self, one: Thing, other: Thing) -> bool {
+        self.root(one) == self.root(other)
     }
 
     /// Whether the two may have meant the same at some time.
     pub fn are_alike(&self, one: Value, other: Value) -> bool {
         match (one, other) {
-            (Value::Reference(one), Value::Reference(other)) => self.are_kin(one, other),
+            (Value::Reference(one), Value::Reference(other)) => self.are_related(one, other),
             _ => one == other,
         }
     }
 
-    fn eldest(&self, mut thing: Thing) -> Thing {
-        while let Some(&elder) = self.0.get(&thing) {
-            thing = elder;
+    fn root(&self, mut thing: Thing) -> Thing {
+        while let Some(&parent) = self.0.get(&thing) {
+            thing = parent;
         }
         thing
     }

@@ -14,25 +14,25 @@ use crate::{
 
 /// How far a row's values are believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sight {
+pub enum Observation {
     /// It is the row as the write left it, so the acknowledgement can say what was stored.
-    AtOnce,
+    Immediate,
     /// It may be behind, or be no row but a word about the write.
-    Doubtful,
+    Unreliable,
     /// It was seen after the write had been acknowledged, and any `lag` had passed.
-    Later,
+    Delayed,
 }
 
 /// What a row has for one of the values of `deactivate`.
 #[derive(PartialEq, Eq)]
-enum Mark {
+enum DeactivationMark {
     Shown,
     ShownEmpty,
     Unshown,
     Other,
 }
 
-impl Mark {
+impl DeactivationMark {
     fn all(held: Option<&Json>, written: &Json, spelling: &Spelling) -> Vec<Self> {
         match (held, written) {
             (_, Json::Object(members)) => (members.iter())
@@ -50,7 +50,7 @@ impl Mark {
 
 /// What a row shows of a request's fields.
 #[derive(Default)]
-pub struct Held {
+pub struct RowComparison {
     /// Those that it holds as they were sent.
     pub same: RawEntity,
     /// Those that it is sure to hold otherwise, in terms that the hub can read.
@@ -62,7 +62,7 @@ pub struct Held {
 
 /// What the item of a write or a delete that is yet to be confirmed says. It has no values, so that a purge leaves none.
 #[derive(Default)]
-pub struct Unconfirmed {
+pub struct UnconfirmedWrite {
     pub record: Text,
     /// Empty for a delete.
     pub fields: Vec<Text>,
@@ -72,7 +72,7 @@ pub struct Unconfirmed {
     pub has_key: bool,
 }
 
-impl Unconfirmed {
+impl UnconfirmedWrite {
     pub fn of(Message { item, .. }: &Message) -> Option<Self> {
         let fields =
             item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
@@ -98,24 +98,28 @@ impl Mapper<'_> {
             }
             (None, Some(marks)) => {
                 !marks.keys().any(|name| is_written(name))
-                    && self.marks(row).iter().all(|mark| matches!(mark, Mark::Shown | Mark::ShownEmpty))
+                    && self
+                        .marks(row)
+                        .iter()
+                        .all(|mark| matches!(mark, DeactivationMark::Shown | DeactivationMark::ShownEmpty))
             }
             (None, None) => false,
         }
     }
 
     /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
-    pub fn is_kept(&self, row: &Json) -> bool {
+    pub fn has_survived_delete(&self, row: &Json) -> bool {
         let marks = self.marks(row);
         // One update wrote them all, so one that shows is enough. But the row may always have had an empty one.
-        let is_marked = !marks.contains(&Mark::Other)
-            && (marks.contains(&Mark::Shown) || !marks.is_empty() && !marks.contains(&Mark::Unshown));
+        let is_marked = !marks.contains(&DeactivationMark::Other)
+            && (marks.contains(&DeactivationMark::Shown)
+                || !marks.is_empty() && !marks.contains(&DeactivationMark::Unshown));
         !is_marked && !self.flow.with.is_deleted(row).unwrap_or(false)
     }
 
-    fn marks(&self, row: &Json) -> Vec<Mark> {
+    fn marks(&self, row: &Json) -> Vec<DeactivationMark> {
         let written = self.flow.with.deactivate.iter();
-        written.flat_map(|written| Mark::all(Some(row), written, &self.source.spelling)).collect()
+        written.flat_map(|written| DeactivationMark::all(Some(row), written, &self.source.spelling)).collect()
     }
 
     pub fn note_shown_fields(&self, row: &Json, shown_fields: &mut Vec<Text>) {
@@ -129,15 +133,15 @@ impl Mapper<'_> {
     }
 
     /// `shown_fields` are those that such a row would show if they had values.
-    pub fn held_in_mirror(
+    pub fn compare_mirrored_row(
         &self,
         request: &Json,
         payload: &Json,
         row: Option<&Json>,
         shown_fields: &[Text],
-        sight: Sight,
-    ) -> Held {
-        let mut held = Held::default();
+        observation: Observation,
+    ) -> RowComparison {
+        let mut held = RowComparison::default();
         let mut written = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
         let shows_values = row.is_some_and(|row| written.any(|(theirs, _)| theirs.get(row).is_some()));
         for mapping in self.flow.fields.iter().filter(|mapping| !mapping.outbound.is_empty()) {
@@ -152,7 +156,7 @@ impl Mapper<'_> {
             match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)) {
                 None if shown.is_empty() => held.unshown.push(name),
                 None => held.same.0.push((name, value.clone().into())),
-                Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, sight) => {
+                Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, observation) => {
                     held.altered.0.push((name, kept.clone().into()));
                 }
                 Some(_) => held.differing.push(name),
@@ -162,12 +166,13 @@ impl Mapper<'_> {
     }
 
     /// Later, a value that is not just another spelling is worth a second write.
-    fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, sight: Sight) -> bool {
+    fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, observation: Observation) -> bool {
         let Some(field) = self.domain.field_named(&mapping.field).filter(|_| is_copied(mapping)) else {
             return false;
         };
         let read = |value: &Json| as_held(field, self.source, &Raw::from(value.clone()));
-        sight == Sight::AtOnce || sight == Sight::Later && is_reformatted(field, &read(sent), &read(kept))
+        observation == Observation::Immediate
+            || observation == Observation::Delayed && is_reformatted(field, &read(sent), &read(kept))
     }
 }
 
@@ -176,13 +181,13 @@ impl Engine<'_> {
     pub fn expected_in_mirror(
         &mut self,
         domain: &Domain,
-        copy: &Replica,
+        replica: &Replica,
         names: &[Text],
     ) -> Result<Fields, Fault> {
         let mut expected = Fields::default();
         for field in names.iter().filter_map(|name| domain.field_named(name)) {
-            let held = copy.view.value(field.id);
-            if !has_pending(field, &self.resolve(field, copy.source, held, &only_live)?) {
+            let held = replica.view.value(field.id);
+            if !has_pending(field, &self.resolve(field, replica.source, held, &only_live)?) {
                 expected.set(field.id, held.clone());
             }
         }
@@ -197,18 +202,18 @@ impl Engine<'_> {
         altered: &RawEntity,
     ) -> Result<(), Fault> {
         let mut record = Record::clone(&*self.set.record(id)?);
-        for copy in record
+        for replica in record
             .replicas
             .iter_mut()
-            .filter(|copy| copy.source == source.id && copy.presence == Presence::Mirrored)
+            .filter(|replica| replica.source == source.id && replica.presence == Presence::Mirrored)
         {
             for (field, raw) in
                 domain.fields.iter().filter_map(|field| Some((field, altered.get(&field.name)?)))
             {
                 let kept = as_held(field, source, raw);
-                if kept != *copy.view.value(field.id) {
-                    copy.note_alteration(field.id, copy.view.value(field.id).clone(), kept.clone());
-                    copy.view.set(field.id, kept);
+                if kept != *replica.view.value(field.id) {
+                    replica.note_alteration(field.id, replica.view.value(field.id).clone(), kept.clone());
+                    replica.view.set(field.id, kept);
                 }
             }
         }

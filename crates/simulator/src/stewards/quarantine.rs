@@ -7,11 +7,11 @@ use crosstie_model::RawEntity;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::{Stewards, Survey, desk::setting};
+use super::{HubSnapshot, Stewards, records::setting};
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
-    truth::{Author, Edit, Standing, Value, untidied},
+    truth::{Author, Edit, EditStatus, Value, untidied},
     world::World,
 };
 
@@ -45,7 +45,7 @@ fn verb(action: &EntryAction) -> &'static str {
 }
 
 impl World<'_, Stewards> {
-    pub(super) fn rule_on_entry(&mut self, rng: &mut Rng) -> Checked {
+    pub(super) fn resolve_entry(&mut self, rng: &mut Rng) -> CheckResult {
         let (present, screen) = self.look(rng)?;
         let Some(&(kind, ref entry)) = rng.choice(&screen.entries) else { return Ok(()) };
         let action = match rng.u8(..12) {
@@ -59,36 +59,41 @@ impl World<'_, Stewards> {
             7 => resubmit(),
             _ => remedy(entry).unwrap_or_else(resubmit),
         };
-        self.rule(entry, &action, &present).map(drop)
+        self.act_on_entry(entry, &action, &present).map(drop)
     }
 
-    fn correct(&mut self, kind: Kind, entry: &EntryView, present: &Survey) -> Checked {
+    fn correct(&mut self, kind: Kind, entry: &EntryView, present: &HubSnapshot) -> CheckResult {
         let (field, value) = (Field::City, Value::Text(self.tick()));
         let action = EntryAction::Resubmit(setting(field, json!(value.to_string())));
-        if self.rule(entry, &action, present)? {
+        if self.act_on_entry(entry, &action, present)? {
             let (row, over) = (
                 self.row_of_entry(entry)?,
-                self.meaning(kind, field, &untidied(&entry.entity[field.name()]))?,
+                self.parse_value(kind, field, &untidied(&entry.entity[field.name()]))?,
             );
             // The value is still its source's, and ranks as that does.
-            let (thing, author, standing) = (self.row(row).thing, Author::User(row.0), Standing::Correction);
+            let (thing, author, status) = (self.row(row).thing, Author::User(row.0), EditStatus::Correction);
             let at = self.tick();
-            self.truth.edits.push(Edit { thing, field, over, value, author, standing, at });
+            self.truth.edits.push(Edit { thing, field, over, value, author, status, at });
         }
         Ok(())
     }
 
     /// Says whether it took effect.
-    fn rule(&mut self, entry: &EntryView, action: &EntryAction, present: &Survey) -> Checked<bool> {
-        self.note_odds(entry, action)?;
+    fn act_on_entry(
+        &mut self,
+        entry: &EntryView,
+        action: &EntryAction,
+        present: &HubSnapshot,
+    ) -> CheckResult<bool> {
+        self.note_out_of_sync(entry, action)?;
         let detail = match action {
             EntryAction::Link(record) => format!(" to {record}"),
             EntryAction::Resubmit(edits) if !edits.0.is_empty() => format!(" with {:?}", edits.0),
             _ => String::new(),
         };
-        let row @ (system, place) = self.row_of_entry(entry)?;
+        let row @ (system, index) = self.row_of_entry(entry)?;
         let is_leaving =
-            matches!(action, EntryAction::Create | EntryAction::Link(_)) && self.is_linked(system, place);
+            matches!(action, EntryAction::Create | EntryAction::Link(_)) && self.is_linked(system, index);
         let what = format_args!("{} {} {}{detail}", entry.id, entry.cause, entry.entity);
         if self.attempt((verb(action), what), present, |repo| repo.act_on_entry(&entry.id, action))?.is_none()
         {
@@ -102,26 +107,26 @@ impl World<'_, Stewards> {
     }
 
     /// Deleting an entry tells its system nothing, and nor does rejecting one with no link to post back to.
-    fn note_odds(&mut self, entry: &EntryView, action: &EntryAction) -> Checked {
-        let row @ (system, place) = self.row_of_entry(entry)?;
-        if *action == EntryAction::Delete || *action == EntryAction::Reject && !self.is_linked(system, place)
+    fn note_out_of_sync(&mut self, entry: &EntryView, action: &EntryAction) -> CheckResult {
+        let row @ (system, index) = self.row_of_entry(entry)?;
+        if *action == EntryAction::Delete || *action == EntryAction::Reject && !self.is_linked(system, index)
         {
-            self.rules.at_odds.push(row);
+            self.rules.out_of_sync.push(row);
             // With neither a link nor an entry, nothing says that a value in capitals was once the hub's.
-            if !self.is_linked(system, place) {
-                self.systems[system].rows[place].stop_tidying();
+            if !self.is_linked(system, index) {
+                self.systems[system].rows[index].stop_tidying();
             }
         }
         Ok(())
     }
 
-    pub(super) fn rule_on_all(&mut self, kind: Kind, rng: &mut Rng) -> Checked {
+    pub(super) fn resolve_all(&mut self, kind: Kind, rng: &mut Rng) -> CheckResult {
         let action = [EntryAction::Approve, EntryAction::Reject, EntryAction::Restore, resubmit()]
             [rng.usize(..4)]
         .clone();
-        let (present, query) = (self.survey()?, EntryQuery::default());
+        let (present, query) = (self.hub_snapshot()?, EntryQuery::default());
         for (_, entry) in present.entries.iter().filter(|(of, _)| *of == kind) {
-            self.note_odds(entry, &action)?;
+            self.note_out_of_sync(entry, &action)?;
         }
         let act = |repo: &Repo| repo.act_on_entries((kind.name(), &query), &action, None, Duration::MAX);
         self.attempt(("act by filter", format_args!("{} in {}", verb(&action), kind.name())), &present, act)
@@ -129,23 +134,24 @@ impl World<'_, Stewards> {
     }
 
     /// Takes in each entity that needs a steward, as its entry's message advises. Says whether there was any.
-    pub(super) fn clear_quarantine(&mut self) -> Checked<bool> {
+    pub(super) fn clear_quarantine(&mut self) -> CheckResult<bool> {
         let mut acted = false;
-        for (kind, entry) in self.survey()?.entries {
+        for (kind, entry) in self.hub_snapshot()?.entries {
             let Some(action) = remedy(&entry) else { continue };
             if entry.cause == Cause::LinkConflict {
                 self.merge_candidates(kind, &entry)?;
             }
-            let present = self.survey()?;
+            let present = self.hub_snapshot()?;
             // A candidate may have been end-dated since. Then the hub may ask for a choice, and a new record is left.
-            acted |= self.rule(&entry, &action, &present)?
-                || self.rule(&entry, &resubmit(), &present)?
-                || entry.cause == Cause::IdReused && self.rule(&entry, &EntryAction::Create, &present)?;
+            acted |= self.act_on_entry(&entry, &action, &present)?
+                || self.act_on_entry(&entry, &resubmit(), &present)?
+                || entry.cause == Cause::IdReused
+                    && self.act_on_entry(&entry, &EntryAction::Create, &present)?;
         }
         Ok(acted)
     }
 
-    fn merge_candidates(&mut self, kind: Kind, entry: &EntryView) -> Checked {
+    fn merge_candidates(&mut self, kind: Kind, entry: &EntryView) -> CheckResult {
         let made = self.survivor(kind, &entry.candidates[0])?;
         let id = entry.entity_id.as_deref().unwrap_or_default();
         let Ok(linked) = self.node.repo.linked_record(kind.name(), &entry.source, id) else { return Ok(()) };
@@ -157,7 +163,7 @@ impl World<'_, Stewards> {
         let merge = ("merge", &made.id, RecordAction::Merge { from: linked.id.clone(), version: None });
         for (verb, id, action) in restores.chain([merge]) {
             let (present, act) =
-                (self.survey()?, |repo: &Repo| repo.act_on_record(kind.name(), id, &action, None));
+                (self.hub_snapshot()?, |repo: &Repo| repo.act_on_record(kind.name(), id, &action, None));
             self.attempt((verb, format_args!("{id}, for entry {}", entry.id)), &present, act)?;
         }
         Ok(())

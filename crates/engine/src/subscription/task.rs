@@ -7,7 +7,7 @@ use super::Selection;
 use crate::index::sorted_set;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub enum Errand {
+pub enum SubscriptionTask {
     #[n(0)]
     Consider(#[n(0)] Selection),
     /// The relationships of records that have become subscribed.
@@ -18,7 +18,7 @@ pub enum Errand {
     Rematch(#[n(0)] DomainId, #[n(1)] Vec<i64>),
 }
 
-impl Errand {
+impl SubscriptionTask {
     /// The most records or keys that one names.
     pub const SIZE: usize = 2000;
 
@@ -26,8 +26,8 @@ impl Errand {
         in_parts(ids, |part| Self::Consider(Selection::Records(part)))
     }
 
-    pub(super) fn relationships(ids: Vec<RecordId>, errand: fn(Selection) -> Self) -> Vec<Self> {
-        in_parts(ids, |of| errand(Selection::Relationships { of, after: None }))
+    pub(super) fn relationships(ids: Vec<RecordId>, task: fn(Selection) -> Self) -> Vec<Self> {
+        in_parts(ids, |of| task(Selection::Relationships { of, after: None }))
     }
 
     pub(super) fn rematches(domain: DomainId, keys: Vec<i64>) -> Vec<Self> {
@@ -53,12 +53,15 @@ impl Errand {
     }
 }
 
-fn in_parts<T: Ord + Clone>(items: Vec<T>, errand: impl Fn(Vec<T>) -> Errand) -> Vec<Errand> {
-    sorted_set(items).chunks(Errand::SIZE).map(|part| errand(part.to_vec())).collect()
+fn in_parts<T: Ord + Clone>(
+    items: Vec<T>,
+    task: impl Fn(Vec<T>) -> SubscriptionTask,
+) -> Vec<SubscriptionTask> {
+    sorted_set(items).chunks(SubscriptionTask::SIZE).map(|part| task(part.to_vec())).collect()
 }
 
 fn join<T: Ord + Clone>(own: &mut Vec<T>, other: &[T]) -> bool {
-    let has_room = own.len() + other.len() <= Errand::SIZE;
+    let has_room = own.len() + other.len() <= SubscriptionTask::SIZE;
     if has_room {
         *own = sorted_set([own, other].concat());
     }

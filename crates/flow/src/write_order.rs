@@ -1,0 +1,190 @@
+//! The order in which one run's hub flows write: parents before children, and deletes last, children first.
+//!
+//! A system may delete a row's children with it. If a user has just moved a row to that parent, or made one there,
+//! the hub must know first. So a parent is deleted only after a fresh read of its children, in a flow of this run or
+//! in one that is read for this alone.
+
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use crosstie_engine::Op;
+use crosstie_hub::{FlowBook, Lease};
+use crosstie_model::{Moment, flow::HubFlow};
+
+use crate::{
+    Options,
+    hub::HubFlowRun,
+    job::{Job, RunError, RunKind, RunResult},
+    runner::OpenConnector,
+    sync::{FlowRuns, LEASE_POLL_INTERVAL, SyncRun},
+};
+
+const WRITES: &[Op] = &[Op::Restore, Op::Create, Op::Update];
+const DELETES: &[Op] = &[Op::Delete];
+
+/// A read that ended longer ago than this is made again.
+const FRESH_FOR: Duration = Duration::from_secs(60);
+/// How long to wait for a children's flow that is running elsewhere. That run may be waiting for this one.
+const LEASE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// When a flow's read ended, or why it may have left rows out.
+type ReadOutcome = Result<Moment, String>;
+
+pub(crate) struct WriteOrder<'t, 'r, 'f, 'o> {
+    sync: &'t SyncRun<'t>,
+    jobs: &'t mut [Job<'r>],
+    flows: &'t mut FlowRuns<HubFlowRun<'f>>,
+    open: &'t mut OpenConnector<'o>,
+    /// By name, the flows that are no part of the run, and have been read for it.
+    outside_reads: HashMap<String, ReadOutcome>,
+    made_progress: bool,
+}
+
+impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
+    /// `flows` has parents before children.
+    pub fn new(
+        sync: &'t SyncRun<'t>,
+        jobs: &'t mut [Job<'r>],
+        flows: &'t mut FlowRuns<HubFlowRun<'f>>,
+        open: &'t mut OpenConnector<'o>,
+    ) -> Self {
+        Self { sync, jobs, flows, open, outside_reads: HashMap::new(), made_progress: false }
+    }
+
+    pub fn deliver_all(mut self) {
+        let all = 0..self.flows.len();
+        loop {
+            while self.deliver_each(all.clone(), WRITES) {}
+            if !self.deliver_each(all.clone().rev(), DELETES) {
+                return;
+            }
+        }
+    }
+
+    /// Says whether anything may have released a request.
+    fn deliver_each(&mut self, order: impl Iterator<Item = usize>, ops: &[Op]) -> bool {
+        for at in order {
+            let index = self.flows[at].0;
+            if !self.jobs[index].is_halted
+                && let Err(halt) = self.deliver(at, ops)
+            {
+                self.jobs[index].halt(halt);
+                self.made_progress = true;
+            }
+        }
+        std::mem::take(&mut self.made_progress)
+    }
+
+    fn deliver(&mut self, at: usize, ops: &[Op]) -> RunResult {
+        let (index, mut made_progress) = (self.flows[at].0, false);
+        loop {
+            self.sync.repo.settle()?;
+            let children = self.flows[at].1.flows_of_children(&self.jobs[index], ops)?;
+            let has_children = !children.is_empty();
+            if has_children && !self.read_children(at, children)? {
+                break;
+            }
+            let (flow, job) = (&mut self.flows[at].1, &mut self.jobs[index]);
+            made_progress |= flow.deliver(job, ops)?;
+            if !(has_children && flow.are_children_stale(job)) {
+                break;
+            }
+        }
+        // Where rows refer to their own kind, a parent's delete may have been refused for a child that is gone now.
+        let flow = &mut self.flows[at].1;
+        (made_progress && ops == DELETES && flow.is_in_cycle()).then(|| flow.allow_retries());
+        self.made_progress |= made_progress;
+        Ok(())
+    }
+
+    /// Says whether the flow's deletes may go.
+    fn read_children(&mut self, at: usize, children: Vec<FlowBook>) -> RunResult<bool> {
+        let (index, start) = (self.flows[at].0, self.sync.repo.now());
+        for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
+            if let Err(cause) = self.read(child, index) {
+                self.jobs[index].note_error(format!(
+                    "its deletes wait until `{}` has been read, since they may take its rows with them: {cause}",
+                    child.name()
+                ));
+                return Ok(false);
+            }
+        }
+        self.sync.repo.settle()?;
+        // Slow reads buy as long as they took, so that a long run of deletes is not mostly reading.
+        let now = self.sync.repo.now();
+        let until = now.after(FRESH_FOR).max(Moment(now.0.saturating_add(now.0 - start.0)));
+        self.flows[at].1.open_child_flows(children, until, self.open).map(|()| true)
+    }
+
+    /// Has the flow read, unless it has just been, or has failed to be in this run.
+    fn read(&mut self, book: &FlowBook, for_job: usize) -> ReadOutcome {
+        let now = self.sync.repo.now();
+        let is_stale = |read: &ReadOutcome| read.as_ref().is_ok_and(|ended| ended.after(FRESH_FOR) < now);
+        let Some(index) = self.jobs.iter().position(|job| job.book.name() == book.name()) else {
+            if self.outside_reads.get(book.name()).is_none_or(is_stale) {
+                let read = self.read_outside_flow(book, for_job).unwrap_or_else(|halt| Err(halt.to_string()));
+                self.outside_reads.insert(book.name().into(), read);
+                self.made_progress = true;
+            }
+            return self.outside_reads[book.name()].clone();
+        };
+        let job = &mut self.jobs[index];
+        let Some((_, flow)) = self.flows.iter_mut().find(|(its, _)| *its == index) else {
+            return Err(last_problem(job));
+        };
+        if is_stale(&last_read(flow, job)) {
+            if job.is_halted {
+                return Err(last_problem(job));
+            }
+            flow.read(job).unwrap_or_else(|halt| job.halt(halt));
+            self.made_progress = true;
+        }
+        last_read(flow, job)
+    }
+
+    /// Options such as `--allow-mass-delete` were given for other flows, so it has none.
+    fn read_outside_flow(&mut self, book: &FlowBook, for_job: usize) -> RunResult<ReadOutcome> {
+        let sync =
+            SyncRun { kind: RunKind::ReadOnly, options: Options::default(), listen: &|_| (), ..*self.sync };
+        let lease = Mutex::new(self.lease(book)?);
+        let mut job = Job::begin(&sync, &lease, book.clone())?;
+        let mut read = |flow: &HubFlow| {
+            job.state.suspension.clone().map(RunError::Flow).map_or(Ok(()), Err)?;
+            let mut flow = HubFlowRun::open(book, flow, self.open)?;
+            flow.read(&mut job)?;
+            job.book.trace_origins()?;
+            Ok::<_, RunError>(flow.read_at())
+        };
+        let ended = book.flow().as_hub().map_or(Ok(None), &mut read);
+        let ended =
+            ended.map_err(|halt| job.halt(halt)).unwrap_or_default().ok_or_else(|| last_problem(&job));
+        for warning in job.finish()?.warnings {
+            self.jobs[for_job]
+                .warn(format!("`{}` was read for these deletes, and says: {warning}", book.name()));
+        }
+        Ok(ended)
+    }
+
+    fn lease(&self, book: &FlowBook) -> RunResult<Box<dyn Lease>> {
+        let (mut lease, start) = (self.sync.repo.lease()?, Instant::now());
+        while !lease.take(&book.lease_name()).map_err(crosstie_hub::Error::from)? {
+            if start.elapsed() > LEASE_TIMEOUT {
+                return Err(RunError::Flow("another run has it. The next run tries again".into()));
+            }
+            sleep(LEASE_POLL_INTERVAL);
+        }
+        Ok(lease)
+    }
+}
+
+fn last_read(flow: &HubFlowRun, job: &Job) -> ReadOutcome {
+    flow.read_at().ok_or_else(|| last_problem(job))
+}
+
+fn last_problem(job: &Job) -> String {
+    job.run.error.as_ref().or(job.run.warnings.last()).cloned().unwrap_or_default()
+}
