@@ -2,12 +2,12 @@
 
 use crosstie_connect::{Change, Connector, Fault, Silence, Write, Written};
 use crosstie_engine::flow::{
-    ClaimedIds, CreateInDoubt, IdOwner, KeyRetention, Means, Message, MessageState, SearchResult, Step,
+    CallOutcome, ClaimedIds, CreateCall, CreateInDoubt, CreateRules, KeyCheck, KeyRetention, Message,
+    MessageState, SearchResult, Settlement,
 };
 use crosstie_hub::Entries;
 use crosstie_model::{
-    Text,
-    flow::{Access, Endpoint, Path},
+    flow::{Endpoint, Path},
     shortened,
 };
 use serde_json::Value as Json;
@@ -23,21 +23,29 @@ const MAX_IN_ROUNDS: usize = 1000;
 pub(crate) struct Destination<'e> {
     pub endpoint: &'e Endpoint,
     pub connector: Box<dyn Connector>,
+    /// It is written by a hub flow that does not read.
+    pub is_mirror: bool,
     /// For the fields that a create lacks. They are added last, so that no row is found by one, and none that a
     /// look-up has found is overwritten with one.
     pub defaults: Vec<(Path, Json)>,
 }
 
-pub(crate) struct Sought {
-    pub sighting: SearchResult,
-    /// The record, if there was one.
-    pub found: Json,
+/// What the look-up before a create found.
+pub(crate) struct LookUp {
+    pub result: SearchResult,
+    /// Null unless it found a row.
+    pub row: Json,
 }
 
 /// Records what else a settled create's answer holds.
 pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write, &Json);
 
-impl Destination<'_> {
+impl<'e> Destination<'e> {
+    /// The rules hold a copy of what the flow has learnt, so ask for them again after a call.
+    pub fn create_rules(&self, job: &Job) -> CreateRules<'e> {
+        CreateRules::new(self.endpoint, self.is_mirror, &job.state)
+    }
+
     /// How many writes share one commit.
     pub fn set_size(&self, is_read_again: bool) -> usize {
         let width = self.connector.width();
@@ -58,46 +66,42 @@ impl Destination<'_> {
         }
     }
 
-    pub fn look_up(&self, job: &Job, creates: &[&Write]) -> RunResult<Vec<Sought>> {
-        let plain = |sighting| Sought { sighting, found: Json::Null };
+    /// Looks for the rows that these creates would duplicate.
+    pub fn look_up(&self, job: &Job, creates: &[&Write]) -> RunResult<Vec<LookUp>> {
+        let without_row = |result| LookUp { result, row: Json::Null };
         if !self.endpoint.has_look_up() || creates.is_empty() {
-            return Ok(creates.iter().map(|_| plain(SearchResult::NotSearched)).collect());
+            return Ok(creates.iter().map(|_| without_row(SearchResult::NotSearched)).collect());
         }
-        let see = |found: Result<Option<Vec<Json>>, Fault>| match found {
+        let interpret = |rows: Result<Option<Vec<Json>>, Fault>| match rows {
             Err(fault) if fault.stops_the_flow() => Err(fault),
-            Err(fault) => Ok(plain(SearchResult::Inconclusive(format!(
+            Err(fault) => Ok(without_row(SearchResult::Inconclusive(format!(
                 "the look-up failed, so nothing was created ({fault})"
             )))),
-            Ok(found) => Ok(Sought {
-                sighting: SearchResult::of(self.endpoint, found.as_deref()),
-                found: found.and_then(|mut found| found.pop()).unwrap_or_default(),
+            Ok(rows) => Ok(LookUp {
+                result: SearchResult::of(self.endpoint, rows.as_deref()),
+                row: rows.and_then(|mut rows| rows.pop()).unwrap_or_default(),
             }),
         };
-        let mut sought = self.connector.find(creates).into_iter().map(see).collect::<Result<Vec<_>, _>>()?;
-        let id_of = |one: &Sought| {
-            if let SearchResult::Found(id) = &one.sighting { Some(Text::from(id.as_str())) } else { None }
-        };
-        let (indexes, ids): (Vec<_>, Vec<_>) =
-            sought.iter().enumerate().filter_map(|(at, one)| Some((at, id_of(one)?))).unzip();
-        let mut claims = ClaimedIds::default();
+        let mut look_ups =
+            self.connector.find(creates).into_iter().map(interpret).collect::<Result<Vec<_>, _>>()?;
+        let found = look_ups.iter().enumerate().filter_map(|(at, look_up)| match &look_up.result {
+            SearchResult::Found(id) => Some((at, id.clone())),
+            _ => None,
+        });
+        let (indexes, ids): (Vec<_>, Vec<_>) = found.unzip();
+        let (rules, mut claimed) = (self.create_rules(job), ClaimedIds::default());
         for ((at, id), owner) in indexes.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
-            // A key column that ignores case finds the row of item `A1` for item `a1`.
-            let held = self.endpoint.key_field.as_ref().and_then(|field| field.id(&sought[at].found));
-            let owner = match (owner, held) {
-                (Some(IdOwner::Unchecked(_)), Some(held)) if held == creates[at].key.as_str() => None,
-                (None, Some(held)) => job.book.owner_by_key(held)?,
+            let LookUp { result, row } = &mut look_ups[at];
+            let owner = match (owner, rules.key_in(row)) {
+                (None, Some(key)) => job.book.owner_by_key(key)?,
                 (owner, _) => owner,
             };
-            let is_only_by_key = matches!(&self.endpoint.access, Access::Sql(sql) if sql.find.is_empty());
-            let is_anothers = matches!(&owner, Some(IdOwner::Key(other)) if *other != creates[at].key && held == Some(other));
-            sought[at].sighting = match is_only_by_key && is_anothers {
-                true => SearchResult::NotFound,
-                false => claims.found(id, &creates[at].key, owner.as_ref()),
-            };
+            *result = rules.claim_found_row(&mut claimed, &creates[at].key, (id, row), owner);
         }
-        Ok(sought)
+        Ok(look_ups)
     }
 
+    /// Makes the writes, and returns a result for each. A create's result has an ID only if the create may keep it.
     pub fn send(&self, job: &mut Job, writes: &[&Write]) -> RunResult<Vec<Result<Written, Fault>>> {
         let replacement = |write: &&Write| match (&write.change, &self.endpoint.deactivate) {
             (Change::Delete(id), Some(fields)) => Some(Write {
@@ -120,19 +124,17 @@ impl Destination<'_> {
         let sent: Vec<_> =
             writes.iter().zip(&instead).map(|(write, instead)| instead.as_ref().unwrap_or(write)).collect();
         let mut results = self.connector.write(&sent);
-        let longest = job.limits().id_bytes;
+        let max_bytes = job.limits().id_bytes;
         for (write, result) in writes.iter().zip(&mut results) {
             match (&write.change, &mut *result) {
                 (Change::Delete(_), Err(Fault::Gone(_))) => *result = Ok(Written::default()),
                 (Change::Create | Change::Repeat, Ok(written)) => {
-                    let chosen = || self.endpoint.id.exact_id(&write.payload).map(Text::from);
-                    written.id = written.id.take().or_else(chosen).filter(|id| id.len() <= longest);
+                    written.id =
+                        self.create_rules(job).id_of_new_row(written.id.take(), &write.payload, max_bytes);
                     self.check_key(job, write, written);
                 }
                 (Change::Create | Change::Repeat, Err(Fault::Unanswered(silence, _))) => {
-                    let is_second = !job.unanswered.insert(write.key.clone());
-                    job.resting
-                        .extend((is_second || *silence == Silence::TimedOut).then(|| write.key.clone()));
+                    job.creates.note_unanswered(&write.key, *silence == Silence::TimedOut);
                 }
                 _ => {}
             }
@@ -152,9 +154,9 @@ impl Destination<'_> {
         let made: Vec<_> =
             creates.filter_map(|(write, result)| Some((write, result.as_mut().ok()?))).collect();
         let ids: Vec<_> = made.iter().map(|(_, written)| written.id.clone().unwrap_or_default()).collect();
-        let mut claims = ClaimedIds::default();
+        let (rules, mut claimed) = (self.create_rules(job), ClaimedIds::default());
         for (((write, written), owner), id) in made.into_iter().zip(job.book.owners(&ids)?).zip(ids) {
-            if !claims.made(self.endpoint, &id, &write.key, owner.as_ref()) {
+            if !rules.may_keep_id(&mut claimed, &write.key, &id, owner) {
                 written.id = None;
             }
         }
@@ -164,22 +166,16 @@ impl Destination<'_> {
     /// If the destination does not keep the key, a look-up that finds nothing proves nothing.
     fn check_key(&self, job: &mut Job, create: &Write, written: &Written) {
         let Some(key_field) = &self.endpoint.key_field else { return };
-        let is_kept = match key_field.get(&written.answer) {
-            Some(_) if key_field.id(&written.answer) != Some(&create.key) => false,
-            // Once, the look-up is put to the test: a wrong path finds nothing too.
-            _ if job.state.key_retention.is_none()
-                && self.endpoint.has_call_for_key()
-                && self.endpoint.lag.is_zero() =>
-            {
+        let retention = match self.create_rules(job).check_key(&create.key, &written.answer) {
+            KeyCheck::Skip => return,
+            KeyCheck::Lost => KeyRetention::Lost,
+            KeyCheck::LookUp => {
                 let Some(Ok(Some(found))) = self.connector.find(&[&create.by_key()]).pop() else { return };
-                !found.is_empty()
+                if found.is_empty() { KeyRetention::Lost } else { KeyRetention::Kept }
             }
-            _ => return,
         };
-        if is_kept {
-            job.state.key_retention.get_or_insert(KeyRetention::Kept);
-        } else {
-            job.state.key_retention = Some(KeyRetention::Lost);
+        job.state.note_key_retention(retention);
+        if retention == KeyRetention::Lost {
             let to = &self.endpoint.connection.name;
             job.warn(format!(
                 "the key in `{key_field}` does not read back from {to}, so a create in doubt may need a person. \
@@ -213,33 +209,22 @@ impl Destination<'_> {
                 .into_iter()
                 .filter_map(|message| repeat_of(&message).map(|write| (message, write)))
                 .unzip();
-            let sought = self.look_up(job, &repeats.iter().collect::<Vec<_>>())?;
-            let (mut entries, mut repeated) = (Entries::default(), Vec::new());
-            for ((mut message, write), Sought { sighting, found }) in
-                messages.into_iter().zip(&repeats).zip(sought)
+            let look_ups = self.look_up(job, &repeats.iter().collect::<Vec<_>>())?;
+            let (rules, mut entries, mut repeated) = (self.create_rules(job), Entries::default(), Vec::new());
+            for ((mut message, write), LookUp { result, row }) in
+                messages.into_iter().zip(&repeats).zip(look_ups)
             {
-                let mut means = Means::of(self.endpoint, job.state.key_retention);
-                means.idempotent &= !job.unrepeatable.contains(&message.key);
-                match means.settle(message.doubt.as_deref(), sighting, seen(&message), job.now()) {
-                    Step::Adopt(id) => {
+                match rules.settle(&message, result, seen(&message), &job.creates, job.now()) {
+                    Settlement::Adopt(id) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, write, &found);
-                        entries.settle(&job.book, message, Some(id.into()));
+                        on_created(job, &mut entries, write, &row);
+                        entries.settle(&job.book, message, Some(id));
                     }
-                    Step::Repeat => repeated.push((message, write)),
-                    Step::Create if !job.resting.contains(&message.key) => {
-                        entries.settle(&job.book, message, None)
-                    }
-                    step => {
+                    Settlement::NotCreated => entries.settle(&job.book, message, None),
+                    Settlement::Repeat => repeated.push((message, write)),
+                    Settlement::Wait(why) => {
                         let before = message.reason.clone();
-                        let why = match &step {
-                            _ if job.unrepeatable.contains(&message.key) => {
-                                "it is not repeated, since its parent's ID now names something else"
-                            }
-                            Step::Wait(reason) => reason,
-                            _ => "the next run looks for it again",
-                        };
-                        keep_in_doubt(&mut message, why);
+                        message.keep_in_doubt(&why);
                         (message.reason != before).then(|| entries.keep(message));
                     }
                 }
@@ -247,20 +232,14 @@ impl Destination<'_> {
             let results = self.send(job, &repeated.iter().map(|(_, write)| *write).collect::<Vec<_>>())?;
             let stop = first_fatal_fault(&results);
             for ((mut message, write), result) in repeated.into_iter().zip(results) {
-                match result {
-                    Ok(Written { id: Some(id), answer }) => {
+                match outcome_of(&result).of_repeat() {
+                    Ok((id, answer)) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, write, &answer);
-                        entries.settle(&job.book, message, Some(id));
+                        on_created(job, &mut entries, write, answer);
+                        entries.settle(&job.book, message, Some(id.clone()));
                     }
-                    other => {
-                        keep_in_doubt(
-                            &mut message,
-                            &other.map_or_else(
-                                |fault| format!("its repeat failed too ({fault})"),
-                                |_| "its repeat gave no ID".into(),
-                            ),
-                        );
+                    Err(why) => {
+                        message.keep_in_doubt(&why);
                         entries.keep(message);
                     }
                 }
@@ -269,48 +248,23 @@ impl Destination<'_> {
             stop.map_or(Ok(()), |fault| Err(fault.into()))
         })
     }
-
-    /// What to say of a create that has no ID to show, unless it was plainly not made.
-    pub fn cause_of_doubt(&self, result: &Result<Written, Fault>) -> Option<String> {
-        match result {
-            Ok(Written { id: None, answer }) => Some(match self.endpoint.id.id(answer) {
-                Some(id) => {
-                    format!(
-                        "it was answered with `{}`, which another item already has, or which is too long",
-                        shortened(id, 100)
-                    )
-                }
-                None => {
-                    format!("the answer had no ID in `{}`, or one that another item has", self.endpoint.id)
-                }
-            }),
-            Err(Fault::Unanswered(_, cause)) => Some(cause.clone()),
-            _ => None,
-        }
-    }
 }
 
 pub(crate) fn first_fatal_fault<T>(results: &[Result<T, Fault>]) -> Option<Fault> {
     results.iter().find_map(|result| result.as_ref().err().filter(|fault| fault.stops_the_flow()).cloned())
 }
 
-pub(crate) fn doubt_of(job: &Job, create: &Write, cause: &str) -> Box<CreateInDoubt> {
-    Box::new(CreateInDoubt {
-        since: job.now(),
-        idempotency_key: create.idempotency_key.clone(),
-        payload: create.payload.clone(),
-        item: create.item.clone(),
-        was_accepted: false,
-        digest: None,
-        last_record: None,
-        cause: cause.into(),
-        contested_id: None,
-    })
+/// A connector's result in the engine's terms, since the engine knows no connectors.
+pub(crate) fn outcome_of(result: &Result<Written, Fault>) -> CallOutcome<'_> {
+    match result {
+        Ok(Written { id, answer }) => CallOutcome::Accepted { id: id.as_ref(), answer },
+        Err(Fault::Unanswered(_, cause)) => CallOutcome::Unanswered(cause),
+        Err(fault) => CallOutcome::Refused(fault.to_string()),
+    }
 }
 
-pub(crate) fn keep_in_doubt(message: &mut Message, why: &str) {
-    let cause = message.doubt.as_ref().map(|doubt| doubt.cause.clone()).unwrap_or_default();
-    message.enter(MessageState::InDoubt, Some(&format!("its create is in doubt ({cause}), and {why}")));
+pub(crate) fn call_of(create: &Write) -> CreateCall<'_> {
+    CreateCall { idempotency_key: &create.idempotency_key, payload: &create.payload, item: &create.item }
 }
 
 fn repeat_of(message: &Message) -> Option<Write> {

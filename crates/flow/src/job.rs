@@ -1,12 +1,14 @@
 //! One flow's part in a run: its books, its tallies, and what stopped it.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     sync::{Mutex, PoisonError, atomic::Ordering},
 };
 
 use crosstie_connect::Fault;
-use crosstie_engine::flow::{Counts, FlowState, Message, MessageState, Run, RunState, digest_of};
+use crosstie_engine::flow::{
+    Counts, CreateAttempts, FlowState, Message, MessageState, Recovery, Run, RunState, digest_of,
+};
 use crosstie_hub::{
     Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting,
     view::{EntryView, RunView},
@@ -63,16 +65,12 @@ pub(crate) struct Job<'r> {
     pub is_named: bool,
     /// The hub has been restored from a backup since the flow last ran, and has forgotten what it wrote in between.
     pub is_recovering: bool,
+    was_restored: bool,
     /// There are creates in doubt that this run has not looked into.
     pub has_new_doubts: bool,
     /// How many rows it has quarantined. The same run may settle some.
     pub quarantined: BTreeMap<Cause, u64>,
-    /// The keys of the creates that have had no answer in this run.
-    pub unanswered: HashSet<Text>,
-    /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
-    pub resting: HashSet<Text>,
-    /// The keys of the creates in doubt whose first bodies have IDs that now name something else.
-    pub unrepeatable: HashSet<Text>,
+    pub creates: CreateAttempts,
 }
 
 impl<'r> Job<'r> {
@@ -103,7 +101,8 @@ impl<'r> Job<'r> {
         if state.runs == 0 {
             state.recovered_at = Some(now);
         }
-        let is_recovering = book.restored_at()? > state.recovered_at;
+        let restored_at = book.restored_at()?;
+        let is_recovering = restored_at > state.recovered_at;
         if sync.options.force {
             (state.suspension, state.paused_read) = (None, None);
         }
@@ -139,17 +138,24 @@ impl<'r> Job<'r> {
             run,
             is_halted: false,
             is_named: false,
+            was_restored: restored_at.is_some(),
             is_recovering,
             has_new_doubts: true,
             quarantined: BTreeMap::new(),
-            unanswered: HashSet::new(),
-            resting: HashSet::new(),
-            unrepeatable: HashSet::new(),
+            creates: CreateAttempts::default(),
         })
     }
 
     pub fn now(&self) -> Moment {
         self.book.repo().now()
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        Recovery {
+            was_restored: self.was_restored,
+            is_recovering: self.is_recovering,
+            recovered_at: self.state.recovered_at,
+        }
     }
 
     /// Call it once all that the system holds has been seen.

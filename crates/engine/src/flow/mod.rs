@@ -8,12 +8,13 @@ mod absence;
 mod answer;
 mod creates;
 mod cursor;
-mod deletes;
+
 mod direct;
+mod findings;
 mod late_writes;
 mod lookalike;
 mod mapping;
-mod mirror;
+mod probe;
 mod state;
 mod time;
 mod versions;
@@ -25,20 +26,21 @@ pub use absence::{
 };
 pub use answer::{AcceptedWrite, WriteAttempts};
 pub use creates::{
-    ClaimedIds, EchoSearch, IdOwner, Means, ReadEvidence, SearchResult, Step, needs_complete_read,
+    BeforeCall, CallOutcome, ClaimedIds, CreateAttempts, CreateCall, CreateCheck, CreateRules, DoubtCause,
+    EchoSearch, ForeignRows, IdOwner, KeyCheck, LeftoverRow, LeftoverRows, MirrorStep, OldRow, ReadEvidence,
+    Recovery, RowAtId, SearchResult, Settlement, UnconfirmedDeletes, UnreadableRows, UnseenRows,
+    WaitingCreate, needs_complete_read, via_of_list,
 };
 pub use cursor::Cursor;
-pub use deletes::{
-    CreateCheck, LeftoverRow, LeftoverRows, OldRow, UnconfirmedDeletes, UnseenRows, WaitingCreate,
-};
 pub use direct::{
     Counterpart, ItemDecision, PreparedWrite, WriteAction, decide_item, is_set_aside, key_of, set_aside_key,
     source_ids, subject_id,
 };
+pub use findings::FindingKind;
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
 pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};
-pub use mirror::{MirrorStep, RowAtId};
+pub use probe::{Probe, ProbeResult, has_key};
 pub use state::{
     Counts, CreateInDoubt, FlowState, KeyRetention, ListOrder, Memo, Message, MessageState, PausedRead, Run,
     RunState, Shortfall, digest_of,

@@ -6,8 +6,8 @@ use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Digest, RequestKey,
     flow::{
-        CreateInDoubt, DELETE_WAITS, ItemDecision, ItemVersions, Memo, Message, MessageState, PendingUpdate,
-        PreparedWrite, WriteAction, decide_item, digest_of, is_set_aside, modified_at, subject_id,
+        DELETE_WAITS, ItemDecision, ItemVersions, Memo, Message, MessageState, PendingUpdate, PreparedWrite,
+        WriteAction, decide_item, digest_of, is_set_aside, modified_at, subject_id,
     },
 };
 use crosstie_hub::Entries;
@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 
 use super::DirectFlowRun;
 use crate::{
-    destination::{first_fatal_fault, keep_in_doubt},
+    destination::{first_fatal_fault, outcome_of},
     job::{Job, RunError, RunResult},
 };
 
@@ -168,15 +168,10 @@ impl DirectFlowRun<'_> {
                 one.versions.get_or_insert_default().sent = Some(sent);
             }
             let Outgoing { mut message, write, digest, versions, has_key } = one;
-            let intent = message.doubt.take();
-            if let (Some(intent), Some(cause)) = (intent, self.destination.cause_of_doubt(&result)) {
-                message.doubt = Some(Box::new(CreateInDoubt {
-                    since: job.now(),
-                    was_accepted: result.is_ok(),
-                    cause: cause.into(),
-                    ..*intent
-                }));
-                keep_in_doubt(&mut message, "the next run looks for it");
+            if message.end_create(
+                self.destination.create_rules(job).doubt_after_call(outcome_of(&result)),
+                job.now(),
+            ) {
                 job.has_new_doubts = true;
                 entries.keep(message);
                 continue;

@@ -20,7 +20,7 @@ use crosstie_model::{
 use reverse::ReverseFlow;
 
 use crate::{
-    destination::{Destination, keep_in_doubt},
+    destination::Destination,
     job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
     runner::OpenConnector,
 };
@@ -58,7 +58,8 @@ impl<'f> DirectFlowRun<'f> {
         let connector =
             open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let destination = Destination { endpoint: &flow.to, connector, defaults: Vec::new() };
+        let destination =
+            Destination { endpoint: &flow.to, connector, is_mirror: false, defaults: Vec::new() };
         Ok(Self {
             flow,
             origin,
@@ -75,8 +76,7 @@ impl<'f> DirectFlowRun<'f> {
         job.for_each_page(MessageState::Sending, MESSAGES_PER_PAGE, |job, messages| {
             let mut entries = Entries::default();
             for mut message in messages {
-                message.doubt.iter_mut().for_each(|doubt| doubt.since = job.now());
-                keep_in_doubt(&mut message, "has not been looked into");
+                message.doubt_interrupted_create(job.now());
                 entries.keep(message);
             }
             job.commit(entries)

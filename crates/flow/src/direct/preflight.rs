@@ -1,16 +1,12 @@
 //! What a direct flow asks of its destination before it writes there.
 
 use crosstie_connect::Change;
-use crosstie_engine::flow::{
-    CreateInDoubt, KeyRetention, Means, Message, MessageState, SearchResult, Step, TwoWayCheck,
-    is_unrelated_row,
-};
+use crosstie_engine::flow::{BeforeCall, KeyRetention, MessageState, TwoWayCheck, is_unrelated_row};
 use crosstie_hub::Entries;
-use crosstie_model::flow::Access;
 
 use super::{DirectFlowRun, consume::Outgoing};
 use crate::{
-    destination::{doubt_of, first_fatal_fault, keep_in_doubt},
+    destination::{call_of, first_fatal_fault},
     job::{Job, RunResult},
 };
 
@@ -144,50 +140,32 @@ impl DirectFlowRun<'_> {
     ) -> RunResult<Vec<Outgoing>> {
         let creates: Vec<_> =
             outgoing.iter().map(|one| &one.write).filter(|write| write.id().is_none()).collect();
-        let mut sought = self.destination.look_up(job, &creates)?.into_iter();
-        let (means, mut going) = (Means::of(self.destination.endpoint, job.state.key_retention), Vec::new());
+        let mut look_ups = self.destination.look_up(job, &creates)?.into_iter();
+        let (rules, mut going) = (self.destination.create_rules(job), Vec::new());
         for mut one in outgoing {
-            let Some(sought) = one.write.id().is_none().then(|| sought.next()).flatten() else {
+            let Some(look_up) = one.write.id().is_none().then(|| look_ups.next()).flatten() else {
                 going.push(one);
                 continue;
             };
-            if sought.sighting == SearchResult::NotSearched && self.may_precede_restore(job, &one.message)? {
-                let cause = "the hub was restored from a backup, and may have sent it since that was made";
-                // A repeat would not carry the idempotency key of that call.
-                let doubt =
-                    CreateInDoubt { was_accepted: means.idempotent, ..*doubt_of(job, &one.write, cause) };
-                // Once a person has settled it, it is an item like any other.
-                (one.message.doubt, one.message.received_at) = (Some(Box::new(doubt)), job.now());
-                keep_in_doubt(&mut one.message, "the flow has no look-up for it");
+            let (call, now) = (call_of(&one.write), job.now());
+            if rules.doubt_if_forgotten(&mut one.message, call, &look_up.result, job.recovery(), now) {
                 entries.keep(one.message);
                 continue;
             }
-            match means.step(None, sought.sighting, job.now()) {
-                // It stays in the queue, and is judged again now that its subject exists.
-                Step::Adopt(id) => entries.settle(&job.book, one.message, Some(id.into())),
-                Step::Wait(reason) => {
+            match rules.before_call(look_up.result) {
+                // The item stays in the queue, and is decided again now that it has a cross-reference.
+                BeforeCall::Adopt(id) => entries.settle(&job.book, one.message, Some(id)),
+                BeforeCall::Fail(reason) => {
                     one.message.enter(MessageState::Failed, Some(&reason));
                     entries.keep(one.message);
                 }
-                Step::Create | Step::Repeat => {
-                    let doubt = doubt_of(job, &one.write, "the run ended during the call");
-                    one.message.doubt = Some(Box::new(CreateInDoubt { digest: Some(one.digest), ..*doubt }));
-                    one.message.enter(MessageState::Sending, None);
+                BeforeCall::Call => {
+                    one.message.begin_create(call, one.digest, now);
                     entries.keep(one.message.clone());
                     going.push(one);
                 }
             }
         }
         Ok(going)
-    }
-
-    /// Whether the hub may have created this item, and forgotten that when it was restored.
-    fn may_precede_restore(&self, job: &Job, message: &Message) -> RunResult<bool> {
-        let to = &self.flow.to;
-        let can_repeat = matches!(to.access, Access::Files(_))
-            || to.webhook().is_some()
-            || to.idempotent && to.http().is_none_or(|http| http.upserts);
-        let was_read_in_recovery = Some(message.received_at) < job.state.recovered_at;
-        Ok(!can_repeat && (job.is_recovering || was_read_in_recovery && job.book.restored_at()?.is_some()))
     }
 }

@@ -215,22 +215,26 @@ impl DirectFlowRun<'_> {
             }) {
                 entries.memos.extend(memo.take().map(|memo| (key.clone(), Memo { digest: None, ..memo })));
             }
+            if let Some(in_doubt) = earlier.as_ref().filter(|earlier| earlier.doubt.is_some()) {
+                let mut message = job.new_message(key, item);
+                message.inherit_doubt(in_doubt);
+                entries.keep(message);
+                continue;
+            }
             let decision = too_large.or(modified.err()).map_or_else(
                 || decide_item(self.flow, &item, &|index, id| counterparts.get(index, id)),
                 ItemDecision::Fail,
             );
-            let (state, reason) = match (earlier.as_ref().filter(|earlier| earlier.doubt.is_some()), decision)
-            {
-                (Some(doubted), _) => (MessageState::InDoubt, doubted.reason.as_ref().map(Text::to_string)),
-                (_, ItemDecision::Defer(reason)) => (MessageState::Deferred, Some(reason)),
-                (_, ItemDecision::Fail(reason)) => (MessageState::Failed, Some(reason)),
-                (_, ItemDecision::Send(prepared)) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
+            let (state, reason) = match decision {
+                ItemDecision::Defer(reason) => (MessageState::Deferred, Some(reason)),
+                ItemDecision::Fail(reason) => (MessageState::Failed, Some(reason)),
+                ItemDecision::Send(prepared) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
                     let forgotten =
                         memo.filter(|memo| memo.digest.is_none() && !self.reverse_flows.is_empty());
                     entries.memos.extend(forgotten.map(|memo| (key.clone(), memo)));
                     (MessageState::Queued, None)
                 }
-                (_, decision) => {
+                decision => {
                     // It was sent before there was an opposite flow.
                     if let (ItemDecision::Send(prepared), Some(reverse), None) =
                         (&decision, self.reverse_flows.first(), versions.sent)
@@ -258,7 +262,6 @@ impl DirectFlowRun<'_> {
                 }
             };
             let mut message = job.new_message(key, item);
-            message.doubt = earlier.and_then(|earlier| earlier.doubt);
             message.enter(state, reason.as_deref());
             entries.keep(message);
         }

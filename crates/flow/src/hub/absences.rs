@@ -6,7 +6,7 @@ use crosstie_connect::{Row, Write};
 use crosstie_engine::{
     Identity, RowEvidence, Seen, Via,
     flow::{
-        AbsenceContext, AbsenceVerdict, AbsentLink, Listing, Mapper, RereadResult, address_of,
+        AbsenceContext, AbsenceVerdict, AbsentLink, FindingKind, Listing, Mapper, RereadResult, address_of,
         is_mass_delete, judge_logged_deletion,
     },
 };
@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     HubFlowRun,
-    findings::{self, FindingKind, Findings},
+    findings::{self, Findings},
     intake::Intake,
     read::{ListPass, keep_unreadable},
 };
@@ -116,7 +116,8 @@ impl HubFlowRun<'_> {
             false if endpoint.can_reread() => job.book.twinned_links(&pass.listing, settled, mark)?,
             false => return Ok(false),
         };
-        let findings = if is_complete { FindingKind::Absent.all_as_resolved(job)? } else { Findings::new() };
+        let findings =
+            if is_complete { findings::all_as_resolved(job, FindingKind::Absent)? } else { Findings::new() };
         if is_complete && !endpoint.deletes_missing {
             for link in absent.links.iter_mut().filter(|link| !link.has_twin) {
                 link.may_have_cascaded = findings.contains_key(&FindingKind::Absent.key(&link.identity.id));
@@ -342,7 +343,7 @@ impl HubFlowRun<'_> {
         };
         let (log, spelling) = (&deletions.0, &self.mapper.source.spelling);
         let mut reading = EndpointRead::start(job, log, job.state.deletions_cursor.clone(), spelling);
-        let unsettled = FindingKind::Deletion.open(job)?;
+        let unsettled = findings::open(job, FindingKind::Deletion)?;
         let mut findings: Findings = unsettled.iter().map(|message| (message.key.clone(), None)).collect();
         let mut rows: Vec<_> = unsettled.into_iter().map(|message| message.item).collect();
         let summary = reading.run(&**connector, &mut |reading, row| {

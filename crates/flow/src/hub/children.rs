@@ -8,16 +8,12 @@ use std::collections::HashMap;
 use crosstie_connect::{Connector, Write};
 use crosstie_engine::{
     Op, Request,
-    flow::{Mapper, MessageState},
+    flow::{FindingKind, Mapper, MessageState, Probe, ProbeResult},
 };
 use crosstie_hub::{FlowBook, KeptRow};
 use crosstie_model::{Field, Moment, RecordId, Text, shortened};
 
-use super::{
-    HubFlowRun,
-    findings::FindingKind,
-    probe::{Probe, ProbeResult},
-};
+use super::{HubFlowRun, findings, probe::probe_rows};
 use crate::{
     job::{Job, RunKind, RunResult},
     runner::OpenConnector,
@@ -56,7 +52,7 @@ impl ChildFlow {
             let mut rows: Vec<_> = quarantined
                 .map(|(id, row)| (DependentRow { id, kind: DependentKind::NotLoaded }, row))
                 .collect();
-            for failed in FindingKind::Unreadable.messages_in(&book, MessageState::Failed)? {
+            for failed in findings::in_state(&book, FindingKind::Unreadable, MessageState::Failed)? {
                 let id = FindingKind::Unreadable.id_in(&failed.key);
                 let kind = if flow.with.id.id(&failed.item).is_some() {
                     DependentKind::NotLoaded
@@ -94,7 +90,7 @@ impl ChildFlow {
         let (domain, source) = self.book.channel()?;
         let asked: Vec<_> =
             dependents.iter().map(|(_, dependent)| Write::asking_for(&dependent.id)).collect();
-        let rows = probe.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
+        let rows = probe_rows(probe, &flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
         let is_reference = |name: &&Text| domain.field_named(name).is_some_and(Field::has_references);
         let mut left = Vec::new();
         for ((record, dependent), row) in dependents.into_iter().zip(rows) {

@@ -5,15 +5,15 @@ use std::{collections::HashMap, time::Duration};
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
-    flow::{AcceptedWrite, DELETE_WAITS, LONGEST_WRITE, Means, RereadResult, Step, UnseenRows},
+    flow::{AcceptedWrite, BeforeCall, CallOutcome, DELETE_WAITS, LONGEST_WRITE, RereadResult, UnseenRows},
 };
 use crosstie_hub::{Belief, Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
-use super::{HubFlowRun, read_back::ReadBack, waiting_creates};
+use super::{HubFlowRun, doubts::message_in_doubt, mirror::made_at, read_back::ReadBack, waiting_creates};
 use crate::{
-    destination::first_fatal_fault,
+    destination::{first_fatal_fault, outcome_of},
     job::{Job, RunError, RunKind, RunResult},
 };
 
@@ -248,28 +248,28 @@ impl HubFlowRun<'_> {
     fn check_creates(&self, job: &Job, slots: &mut [WriteOrReceipt]) -> RunResult<Adopted> {
         let mut creates: Vec<_> =
             slots.iter_mut().filter(|slot| slot.as_ref().is_ok_and(|write| write.id().is_none())).collect();
-        let sought = self
+        let look_ups = self
             .destination
             .look_up(job, &creates.iter().filter_map(|slot| slot.as_ref().ok()).collect::<Vec<_>>())?;
         let (endpoint, mut adopted) = (self.destination.endpoint, Adopted::new());
-        let (means, now) = (Means::of(endpoint, job.state.key_retention), job.now());
-        for (slot, sought) in creates.iter_mut().zip(sought) {
+        let rules = self.destination.create_rules(job);
+        for (slot, look_up) in creates.iter_mut().zip(look_ups) {
             let Ok(write) = &mut **slot else { continue };
-            let refusal = match means.step(None, sought.sighting, now) {
+            let refusal = match rules.before_call(look_up.result) {
                 // Left as it is, the row would be read as deleted, and take its new record with it.
-                Step::Adopt(id) if endpoint.is_deleted(&sought.found).unwrap_or(false) => {
-                    write.change = Change::Update(id.into());
+                BeforeCall::Adopt(id) if endpoint.is_deleted(&look_up.row).unwrap_or(false) => {
+                    write.change = Change::Update(id);
                     self.reactivate(&mut write.payload).err().map(String::from)
                 }
-                Step::Adopt(id) => {
-                    write.change = Change::Update(id.into());
-                    let mut held = self.mapper.stored(&sought.found).1;
+                BeforeCall::Adopt(id) => {
+                    write.change = Change::Update(id);
+                    let mut held = self.mapper.stored(&look_up.row).1;
                     held.0.retain(|(name, _)| write.item.get(name.as_str()).is_some());
                     adopted.insert(write.key.clone(), held);
                     None
                 }
-                Step::Wait(reason) => Some(reason),
-                Step::Create | Step::Repeat => None,
+                BeforeCall::Fail(reason) => Some(reason),
+                BeforeCall::Call => None,
             };
             refusal.into_iter().for_each(|reason| **slot = Err(Receipt::Failed(reason.into())));
         }
@@ -333,19 +333,13 @@ impl HubFlowRun<'_> {
         (request, write): (&Request, &Write),
         (result, read_back): (Result<Written, Fault>, ReadBack),
     ) -> RunResult<Receipt> {
-        // A system that is read shows a missing row as absent. Nothing would show a mirror's.
-        let is_lacking = read_back == ReadBack::Missing && !self.mapper.flow.reads;
-        let lack = is_lacking
-            .then(|| "reread does not find its row. If there is none, settle it as not created".into());
-        if let Some(cause) =
-            self.destination.cause_of_doubt(&result).or(lack).filter(|_| write.id().is_none())
-        {
-            entries.keep(self.in_doubt(
-                job,
-                write,
-                (&cause, result.as_ref().ok().map(|written| &written.answer)),
-                job.book.last_record()?,
-            ));
+        let rules = self.destination.create_rules(job);
+        let outcome = match (&result, read_back) {
+            (Ok(written), ReadBack::Missing) => CallOutcome::RowMissing { answer: &written.answer },
+            _ => outcome_of(&result),
+        };
+        if let Some(cause) = write.id().is_none().then(|| rules.doubt_after_call(outcome)).flatten() {
+            entries.keep(message_in_doubt(job, write, cause, job.book.last_record()?));
             job.has_new_doubts = true;
             return Ok(Receipt::Written(Default::default()));
         }
@@ -353,7 +347,7 @@ impl HubFlowRun<'_> {
             Ok(written) => written,
             Err(Fault::Changed) => return Ok(self.retry_after_change(request)),
             Err(gone @ Fault::Gone(_)) if !self.mapper.flow.reads && request.op == Op::Update => {
-                if let Some(reason) = self.reason_not_to_create_again(job, &write.key)? {
+                if let Some(reason) = rules.reason_not_to_create_again(made_at(job, &write.key)?, job.now()) {
                     return Ok(Receipt::Failed(format!("{gone}. {reason}").into()));
                 }
                 entries.settled.push((request.record, None));
@@ -377,12 +371,9 @@ impl HubFlowRun<'_> {
             Change::Delete(_) => &mut counts.deleted,
         } += 1;
         let endpoint = self.destination.endpoint;
-        if request.op == Op::Delete
-            && self.mapper.flow.reads
-            && endpoint.is_readable()
-            && !self.destination.connector.proves_deletes()
-        {
-            job.state.unconfirmed_deletes.add(request.record);
+        if request.op == Op::Delete {
+            let proves_deletes = self.destination.connector.proves_deletes();
+            job.state.unconfirmed_deletes.note(self.mapper.flow, proves_deletes, request.record);
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
         if let Some(own) = made.filter(|_| !self.mapper.flow.reads) {

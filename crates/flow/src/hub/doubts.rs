@@ -3,14 +3,14 @@
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Receipt, Written,
-    flow::{AcceptedWrite, CreateInDoubt, IdOwner, Message, MessageState, ReadEvidence, SearchResult},
+    flow::{AcceptedWrite, DoubtCause, Message, MessageState, ReadEvidence, SearchResult},
 };
 use crosstie_hub::{Entries, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
 
 use super::{HubFlowRun, intake::Intake};
 use crate::{
-    destination::{doubt_of, keep_in_doubt},
+    destination::call_of,
     job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
 };
 
@@ -30,12 +30,7 @@ impl HubFlowRun<'_> {
             {
                 // One that cannot be worked out was never sent.
                 if let Ok(write) = self.write_for(request) {
-                    entries.keep(self.in_doubt(
-                        job,
-                        &write,
-                        ("the run ended during the call", None),
-                        last_record,
-                    ));
+                    entries.keep(message_in_doubt(job, &write, DoubtCause::crash(), last_record));
                 }
             }
             if creates.len() == delivery.requests.len() {
@@ -49,24 +44,6 @@ impl HubFlowRun<'_> {
         if may_call && job.book.in_flight()?.is_none() { self.settle_doubts(job, &|_| None) } else { Ok(()) }
     }
 
-    pub(super) fn in_doubt(
-        &self,
-        job: &mut Job,
-        create: &Write,
-        (cause, answer): (&str, Option<&serde_json::Value>),
-        last_record: RecordId,
-    ) -> Message {
-        let mut message = job.new_message(create.key.clone(), create.item.clone());
-        message.doubt = Some(Box::new(CreateInDoubt {
-            was_accepted: answer.is_some(),
-            contested_id: answer.and_then(|answer| self.destination.endpoint.id.id(answer)).map(Text::from),
-            last_record: Some(last_record),
-            ..*doubt_of(job, create, cause)
-        }));
-        keep_in_doubt(&mut message, "the next run looks for it");
-        message
-    }
-
     pub(super) fn settle_doubts(
         &self,
         job: &mut Job,
@@ -75,8 +52,9 @@ impl HubFlowRun<'_> {
         job.for_each_page(MessageState::InDoubt, MESSAGES_PER_PAGE, |job, messages| {
             let records: Vec<_> = messages.iter().filter_map(|message| message.key.parse().ok()).collect();
             if self.destination.endpoint.idempotent {
-                let outdated = job.book.outdated_creates(&records)?;
-                job.unrepeatable.extend(outdated.iter().map(|record| Text::from(record.to_string())));
+                for record in job.book.outdated_creates(&records)? {
+                    job.creates.forbid_repeat(record.to_string().into());
+                }
             }
             let mut entries = Entries::default();
             for (message, _) in messages
@@ -117,27 +95,27 @@ impl HubFlowRun<'_> {
         if job.book.in_flight()?.is_some() {
             return Ok(());
         }
-        let has_unlinked = job.book.has_unlinked_entries()?;
-        let read = ReadEvidence {
-            whole_since: whole_since.filter(|_| !has_unlinked),
-            newest_record: job.book.newest_record_of_source(oldest)?,
-        };
-        // To link a row whose ID was another record's would end its entry, and nobody would hear of that record.
         let found = intake.echoes.found_ids();
-        let waits = found
-            .iter()
-            .zip(job.book.owners(&found)?)
-            .filter(|(_, owner)| matches!(owner, Some(IdOwner::Entry(_))));
-        let waiting: Vec<_> = waits.map(|(id, _)| SearchResult::Found(id.to_string())).collect();
+        let owners = found.iter().zip(job.book.owners(&found)?);
+        let read = ReadEvidence {
+            whole_since,
+            has_unlinked_entries: job.book.has_unlinked_entries()?,
+            newest_record: job.book.newest_record_of_source(oldest)?,
+            owners: owners.filter_map(|(id, owner)| Some((id.clone(), owner?))).collect(),
+        };
         self.settle_doubts(job, &|message| {
-            intake.echoes.sighting(message, read, self.destination.endpoint.lag).map(|seen| {
-                match waiting.contains(&seen) {
-                    true => {
-                        SearchResult::Inconclusive("its row waits in quarantine. Resolve that first".into())
-                    }
-                    false => seen,
-                }
-            })
+            intake.echoes.result_for(message, &read, self.destination.endpoint.lag)
         })
     }
+}
+
+pub(super) fn message_in_doubt(
+    job: &mut Job,
+    create: &Write,
+    cause: DoubtCause,
+    last_record: RecordId,
+) -> Message {
+    let mut message = job.new_message(create.key.clone(), create.item.clone());
+    message.doubt_delivered_create(call_of(create), cause, last_record, job.now());
+    message
 }

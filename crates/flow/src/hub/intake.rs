@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 
 use crosstie_engine::{
     RequestKey, Via,
-    flow::{EchoSearch, Freshness, Listing, ListingDecision, Mapper, RowVersion, digest_of, freshness},
+    flow::{
+        EchoSearch, FindingKind, Freshness, Listing, ListingDecision, Mapper, RowVersion, digest_of,
+        freshness,
+    },
 };
 use crosstie_hub::{FlowBook, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
-use super::findings::FindingKind;
 use crate::job::{RunError, RunResult, check_size};
 
 /// With more unreadable rows than this, it is the mapping that is wrong.

@@ -4,7 +4,7 @@
 use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Op, Receipt, Request,
-    flow::{LeftoverRow, LeftoverRows, MessageState, UnconfirmedWrite},
+    flow::{FindingKind, LeftoverRow, LeftoverRows, MessageState, Probe, ProbeResult, UnconfirmedWrite},
 };
 use crosstie_hub::Entries;
 use crosstie_model::Text;
@@ -12,8 +12,8 @@ use crosstie_model::Text;
 use super::{
     HubFlowRun,
     deliver::WriteOrReceipt,
-    findings::FindingKind,
-    probe::{Probe, ProbeResult},
+    findings,
+    probe::probe_rows,
     unconfirmed::{open_unconfirmed, queued, unseen},
 };
 use crate::job::{Job, RunResult};
@@ -43,7 +43,7 @@ impl HubFlowRun<'_> {
             .filter(|(write, result)| matches!(write.change, Change::Delete(_)) && result.is_ok())
             .unzip();
         for (row, result) in
-            probe.at(endpoint, &*self.destination.connector, &deletes).into_iter().zip(results)
+            probe_rows(probe, endpoint, &*self.destination.connector, &deletes).into_iter().zip(results)
         {
             match row {
                 Err(fault) => *result = Err(Fault::Refused(unseen(&fault))),
@@ -80,15 +80,17 @@ impl HubFlowRun<'_> {
         let (finds_by_key, mut rows) = (self.destination.endpoint.finds_by_key(), Vec::new());
         let states = [MessageState::Queued, MessageState::Failed, MessageState::Dropped];
         for state in states.into_iter().filter(|_| self.probe_after_delete(job).is_some()) {
-            rows.extend(FindingKind::Kept.messages_in(&job.book, state)?.iter().filter_map(|message| {
-                let (id, unconfirmed_write) =
-                    (FindingKind::Kept.id_in(&message.key).into(), UnconfirmedWrite::of(message)?);
-                let is_found_by_key = finds_by_key && unconfirmed_write.has_key;
-                Some((
-                    unconfirmed_write.record.parse().ok()?,
-                    LeftoverRow::Unconfirmed { id, is_found_by_key },
-                ))
-            }));
+            rows.extend(findings::in_state(&job.book, FindingKind::Kept, state)?.iter().filter_map(
+                |message| {
+                    let (id, unconfirmed_write) =
+                        (FindingKind::Kept.id_in(&message.key).into(), UnconfirmedWrite::of(message)?);
+                    let is_found_by_key = finds_by_key && unconfirmed_write.has_key;
+                    Some((
+                        unconfirmed_write.record.parse().ok()?,
+                        LeftoverRow::Unconfirmed { id, is_found_by_key },
+                    ))
+                },
+            ));
         }
         Ok(job.book.file_suspects(rows)?)
     }

@@ -5,29 +5,17 @@ use std::ops::ControlFlow;
 use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
     Receipt,
-    flow::{Fingerprint, IdOwner, LookalikeIndex, Memo, MessageState, MirrorStep, RowAtId, holds_payload},
+    flow::{BeforeCall, FindingKind, IdOwner, Memo, MessageState, MirrorStep, RowAtId},
 };
 use crosstie_hub::Entries;
-use crosstie_model::{RecordId, Text};
+use crosstie_model::{Moment, RecordId, Text};
 use serde_json::{Value as Json, json};
 
-use super::{
-    HubFlowRun,
-    deliver::WriteOrReceipt,
-    findings::{self, FindingKind},
-};
+use super::{HubFlowRun, deliver::WriteOrReceipt, findings};
 use crate::{
     destination::first_fatal_fault,
     job::{Job, MESSAGES_PER_PAGE, RunResult},
 };
-
-/// The rows whose keys this hub did not give out. A create may be the original of one.
-#[derive(Default)]
-pub(super) struct ForeignRows {
-    lookalikes: LookalikeIndex,
-    /// In the order of `lookalikes`. None once a create has adopted it.
-    rows: Vec<Option<(Text, Json)>>,
-}
 
 impl HubFlowRun<'_> {
     /// Sends every record again if the hub cannot know what the system holds: after a restore of the hub, and when
@@ -54,7 +42,7 @@ impl HubFlowRun<'_> {
     /// Looks when the flow is new or changed, after a restore, and for as long as any are left.
     fn find_foreign_rows(&mut self, job: &mut Job) -> RunResult {
         let (endpoint, mut findings) =
-            (self.destination.endpoint, FindingKind::Foreign.all_as_resolved(job)?);
+            (self.destination.endpoint, findings::all_as_resolved(job, FindingKind::Foreign)?);
         let is_due = job.state.reconciled_at.is_none() || job.is_recovering || !findings.is_empty();
         let Some(key_field) = endpoint.key_field.as_ref().filter(|_| is_due && endpoint.is_readable()) else {
             return Ok(());
@@ -88,45 +76,21 @@ impl HubFlowRun<'_> {
             );
             findings.insert(message_key, Some((json!({"id": id.as_str()}), reason)));
             if stored.is_none_or(|stored| stored.state != MessageState::Dropped) {
-                self.foreign.lookalikes.add(self.features(&row));
-                self.foreign.rows.push(Some((id, row)));
+                self.foreign.add(self.mapper.flow, id, row);
             }
         }
         job.state.reconciled_at = Some(job.now());
         findings::keep(job, &findings)
     }
 
-    fn features(&self, row: &Json) -> Fingerprint {
-        let written = self.mapper.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
-        Fingerprint::of(written.filter_map(|(theirs, _)| Some((theirs.as_str(), theirs.get(row)?.clone()))))
-    }
-
-    /// A create takes over a foreign row that holds just its values, and waits while one only looks like it.
+    /// Keeps creates from duplicating the rows that another hub left in the mirror.
     pub(super) fn check_foreign_rows(&mut self, slots: &mut [WriteOrReceipt]) {
-        let Some(key_field) =
-            self.destination.endpoint.key_field.as_ref().filter(|_| !self.foreign.rows.is_empty())
-        else {
-            return;
-        };
         for slot in slots {
             let Some(create) = slot.as_mut().ok().filter(|write| write.id().is_none()) else { continue };
-            let nearest = self.foreign.lookalikes.nearest(&self.features(&create.payload));
-            let Some((_, index)) = nearest.filter(|(overlap, _)| overlap.is_strong) else {
-                continue;
-            };
-            let Some((id, row)) = &self.foreign.rows[index] else { continue };
-            let mut values = create.payload.clone();
-            key_field.remove(&mut values);
-            // A row whose ID is its key cannot be given another.
-            if key_field.as_str() != self.destination.endpoint.id.as_str() && holds_payload(row, &values) {
-                create.change = Change::Update(id.clone());
-                self.foreign.rows[index] = None;
-            } else {
-                let reason = format!(
-                    "the row `{id}`, which another hub made, may be its copy. Delete that row, or drop the item `{}`",
-                    FindingKind::Foreign.key(id)
-                );
-                *slot = Err(Receipt::Failed(reason.into()));
+            match self.foreign.before_call(self.mapper.flow, &create.payload) {
+                BeforeCall::Call => {}
+                BeforeCall::Adopt(id) => create.change = Change::Update(id),
+                BeforeCall::Fail(reason) => *slot = Err(Receipt::Failed(reason.into())),
             }
         }
     }
@@ -140,27 +104,6 @@ impl HubFlowRun<'_> {
         if id != record && !self.mapper.domain.referrers.is_empty() {
             job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
         }
-    }
-
-    /// Within the flow's `lag` of its create, not finding a row shows nothing.
-    fn may_be_unseen(&self, job: &Job, record: &Text) -> RunResult<bool> {
-        let made_at =
-            job.book.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at);
-        Ok(made_at > Some(self.visible_before(job.now())))
-    }
-
-    /// A mirror that has lost a row is due it again, and the create looks for it first.
-    pub(super) fn reason_not_to_create_again(
-        &self,
-        job: &Job,
-        record: &Text,
-    ) -> RunResult<Option<&'static str>> {
-        Ok(if self.may_be_unseen(job, record)? {
-            Some("The row is new, and may stay unseen for the flow's lag, so the next run tries again")
-        } else {
-            (!self.destination.endpoint.has_look_up())
-                .then_some("To have the row created again, give the flow a `find` by key")
-        })
     }
 
     /// The hub knows a receiving system's rows by their records' IDs, and the system may have given them others.
@@ -219,11 +162,10 @@ impl HubFlowRun<'_> {
             let Ok(write) = &mut *slot else { continue };
             let is_given_away = last_given.next().flatten().is_some_and(|record| record != write.key);
             let at_id = match rows.next().zip(key_field) {
-                None if job.state.has_new_address => RowAtId::Unknown,
-                None if is_given_away => RowAtId::Unrelated,
-                None => RowAtId::Own,
-                Some((Ok(None), _)) if self.may_be_unseen(job, &write.key)? => RowAtId::Own,
-                Some((Ok(None), _)) => RowAtId::Gone,
+                None => RowAtId::unread(&job.state, is_given_away),
+                Some((Ok(None), _)) => {
+                    self.destination.create_rules(job).row_not_found(made_at(job, &write.key)?, job.now())
+                }
                 Some((Ok(Some(row)), key_field)) => {
                     RowAtId::judge(&job.state, key_field, &write.key, &row.fields, &write.payload)
                 }
@@ -287,4 +229,9 @@ impl HubFlowRun<'_> {
         let id_of = |row: &Json| self.destination.endpoint.id.id(row).map(Text::from);
         Ok(found.and_then(|rows| rows.iter().map(id_of).collect()))
     }
+}
+
+/// When the mirror was sent this record's create. That is stored only if the flow has a `lag`.
+pub(super) fn made_at(job: &Job, record: &Text) -> RunResult<Option<Moment>> {
+    Ok(job.book.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at))
 }

@@ -21,7 +21,7 @@ mod waiting_creates;
 use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
-use crosstie_engine::flow::{Mapper, WaitingCreate, WriteAttempts};
+use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
@@ -48,10 +48,10 @@ pub(crate) struct HubFlowRun<'f> {
     has_read_only_changes: bool,
     /// The creates that were passed over, the last time that they had their turn.
     waits: Option<Vec<WaitingCreate>>,
-    unreadable: unreadable::UnreadableRows,
+    unreadable: UnreadableRows,
     children: Vec<children::ChildFlow>,
     deletes_until: Option<Moment>,
-    foreign: mirror::ForeignRows,
+    foreign: ForeignRows,
 }
 
 impl<'f> HubFlowRun<'f> {
@@ -104,7 +104,12 @@ impl<'f> HubFlowRun<'f> {
         let mapper = Mapper { flow, domain, source };
         Ok(Self {
             mapper,
-            destination: Destination { endpoint: with, connector, defaults: mapper.defaults() },
+            destination: Destination {
+                endpoint: with,
+                connector,
+                is_mirror: !flow.reads,
+                defaults: mapper.defaults(),
+            },
             fields_read,
             deletions,
             skipped_records,

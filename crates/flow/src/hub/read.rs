@@ -3,17 +3,15 @@
 use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, thread};
 
 use crosstie_connect::{Fault, ReadSummary};
-use crosstie_engine::{
-    Via,
-    flow::{EchoSearch, Listing, MessageState, ReadGap, RereadResult, needs_complete_read},
+use crosstie_engine::flow::{
+    EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, needs_complete_read, via_of_list,
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
 use serde_json::{Value as Json, json};
 
 use super::{
-    HubFlowRun,
-    findings::{self, FindingKind},
+    HubFlowRun, findings,
     intake::{Intake, without_values},
 };
 use crate::{
@@ -83,7 +81,7 @@ impl HubFlowRun<'_> {
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
             .with_shortfall(job.state.shortfall)
         });
-        let mut failed = FindingKind::Unreadable.open(job)?;
+        let mut failed = findings::open(job, FindingKind::Unreadable)?;
         let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
         // One that was too large to keep stays failed until a complete read.
@@ -156,13 +154,9 @@ impl HubFlowRun<'_> {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
-        // A row that is deleted between two pages makes the read pass over another, and the next is whole. Only a
-        // total shows that, and without one the row that was passed over may be what a create in doubt made.
-        let may_hide_echo = reading.is_complete()
-            && intake.echoes.rests_on_absence()
-            && !self.destination.connector.reads_one_snapshot();
+        let is_one_snapshot = self.destination.connector.reads_one_snapshot();
         if let Ok(first) = &listed
-            && first.gap.as_ref().map_or(may_hide_echo, |gap| matches!(gap, ReadGap::ShortOfTotal { .. }))
+            && intake.echoes.needs_second_pass(first.gap.as_ref(), reading.is_complete(), is_one_snapshot)
         {
             listed = self.list(job, intake, &mut reading, Some(&first.listing));
         }
@@ -183,9 +177,7 @@ impl HubFlowRun<'_> {
             reading.abandon(job);
             return self.settle_by_read(job, intake, None);
         }
-        // A failure would hardly look the same twice.
-        if !std::mem::replace(&mut job.state.had_unsure_end, pass.summary.is_unsure) && pass.summary.is_unsure
-        {
+        if job.state.note_end_of_read(pass.summary.is_unsure) {
             self.has_unread_rows = true;
             if self.mapper.flow.writes {
                 job.warn("rows may be unread, so creates wait until another read has ended".into());
@@ -224,7 +216,9 @@ impl HubFlowRun<'_> {
         job.note_recovery();
         // Up to this time, every row that went missing has been accounted for.
         let accounted = match whole_since {
-            Some(began) if FindingKind::Absent.open(job)?.is_empty() => Some(self.visible_before(began)),
+            Some(began) if findings::open(job, FindingKind::Absent)?.is_empty() => {
+                Some(self.visible_before(began))
+            }
             _ => None,
         };
         job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
@@ -241,8 +235,11 @@ impl HubFlowRun<'_> {
         earlier: Option<&Listing>,
     ) -> RunResult<ListPass> {
         job.check_can_continue()?;
-        let (connector, repo, via) =
-            (&self.destination.connector, job.book.repo().clone(), self.listed_via(job));
+        let (connector, repo, via) = (
+            &self.destination.connector,
+            job.book.repo().clone(),
+            via_of_list(self.mapper, job.is_recovering),
+        );
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
         let (report, read) = thread::scope(|scope| {
             let reader = scope.spawn(|| {
@@ -285,18 +282,10 @@ impl HubFlowRun<'_> {
         })
     }
 
-    /// With no key and no rule, nothing tells a row that the hub made after its backup from a user's.
-    fn listed_via(&self, job: &Job) -> Via {
-        let creates = self.mapper.source.channel.as_ref().is_some_and(|channel| channel.creates);
-        let is_unmarked =
-            self.destination.endpoint.key_field.is_none() && !self.mapper.domain.has_match_rules();
-        if job.is_recovering && creates && is_unmarked { Via::ListAfterRestore } else { Via::List }
-    }
-
     /// Asks by ID for the rows that the list showed out of date, in this run or in one that could not ask.
     fn reread_outdated(&self, job: &mut Job, intake: &mut Intake) -> RunResult {
         let (mut ids, mut findings) = (std::mem::take(&mut intake.outdated_ids), findings::Findings::new());
-        for message in FindingKind::Outdated.open(job)? {
+        for message in findings::open(job, FindingKind::Outdated)? {
             ids.extend(message.item["id"].as_str().map(Into::into));
             findings.insert(message.key, None);
         }

@@ -6,17 +6,13 @@
 
 use crosstie_connect::{Change, Fault, Write};
 use crosstie_engine::flow::{
-    AcceptedWrite, KeyRetention, Message, MessageState, Observation, RowComparison, UnconfirmedWrite,
+    AcceptedWrite, FindingKind, KeyRetention, Message, MessageState, Observation, Probe, ProbeResult,
+    RowComparison, UnconfirmedWrite, has_key,
 };
 use crosstie_hub::{Belief, Entries};
 use crosstie_model::{RawEntity, RecordId, Text};
 
-use super::{
-    HubFlowRun,
-    findings::FindingKind,
-    kept_rows::KEPT,
-    probe::{Probe, ProbeResult, has_key},
-};
+use super::{HubFlowRun, kept_rows::KEPT, probe::probe_rows};
 use crate::job::{Job, MESSAGES_PER_PAGE, RunResult};
 
 const LOST: &str = "it was answered as a success, but its row is not found. To have it created again, give the flow \
@@ -166,18 +162,14 @@ impl HubFlowRun<'_> {
                 entries.remove(&message.key);
                 continue;
             };
-            unconfirmed_write.has_key =
-                is_delete && matches!(&found, Ok(ProbeResult::Row(row)) if has_key(endpoint, row, &write));
+            unconfirmed_write.has_key = is_delete
+                && matches!(&found, Ok(ProbeResult::Row(row)) if has_key(endpoint, row, &write.key));
             message.item = unconfirmed_write.to_item();
             match found {
                 _ if message.state == MessageState::Dropped => {}
                 Ok(found) if !unconfirmed_write.is_resent => {
-                    // Some systems answer an update of nothing as a success. A search that misses a row proves too little.
-                    let is_gone = match &found {
-                        ProbeResult::Row(row) => self.mapper.is_deactivated(row),
-                        _ => probe == Probe::ById,
-                    };
-                    let is_lost = !is_delete && is_gone && endpoint.has_look_up();
+                    let is_lost = !is_delete
+                        && self.destination.create_rules(job).is_row_lost(self.mapper, probe, &found);
                     entries.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
                     message =
@@ -207,7 +199,8 @@ impl HubFlowRun<'_> {
                 (write.payload, write.item) = (self.mapper.payload(&item).unwrap_or_default(), item);
             }
         }
-        Ok(probe.at(
+        Ok(probe_rows(
+            probe,
             self.destination.endpoint,
             &*self.destination.connector,
             &writes.iter().collect::<Vec<_>>(),

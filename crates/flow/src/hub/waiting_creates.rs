@@ -5,28 +5,25 @@ use std::collections::{BTreeSet, HashSet};
 
 use crosstie_engine::{
     Identity,
-    flow::{MessageState, OldRow, WaitingCreate},
+    flow::{FindingKind, MessageState, OldRow, WaitingCreate},
 };
 use crosstie_hub::identity_of;
 use crosstie_model::{RecordId, Text};
 use serde_json::json;
 
-use super::{
-    HubFlowRun,
-    findings::{self, FindingKind},
-};
+use super::{HubFlowRun, findings};
 use crate::job::{Job, RunResult};
 
 /// The records whose creates a steward has let go.
 pub(super) fn released(job: &Job) -> RunResult<HashSet<RecordId>> {
-    let dropped = FindingKind::WaitingCreate.messages_in(&job.book, MessageState::Dropped)?;
+    let dropped = findings::in_state(&job.book, FindingKind::WaitingCreate, MessageState::Dropped)?;
     Ok(dropped.iter().filter_map(|item| FindingKind::WaitingCreate.id_in(&item.key).parse().ok()).collect())
 }
 
 impl HubFlowRun<'_> {
     /// The rows that creates waited for when the last run ended, and that are due no delete.
     pub(super) fn rows_waited_for(&self, job: &Job) -> RunResult<Vec<Identity>> {
-        let items = FindingKind::WaitingCreate.open(job)?;
+        let items = findings::open(job, FindingKind::WaitingCreate)?;
         let ids = items.iter().filter_map(|waiting| waiting.item["kept_row"].as_str());
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
@@ -46,7 +43,7 @@ impl HubFlowRun<'_> {
         let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {
             return Ok(());
         };
-        let mut findings = FindingKind::WaitingCreate.all_as_resolved(job)?;
+        let mut findings = findings::all_as_resolved(job, FindingKind::WaitingCreate)?;
         for wait @ WaitingCreate { record, ended, row } in &waits {
             let item = json!({"record": record, "ended": ended, "kept_row": row.retained().map(|row| row.id.as_str())});
             let reason = reason(wait);

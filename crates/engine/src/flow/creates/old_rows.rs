@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Fields, RecordId, Source, Text};
+use crosstie_model::{Domain, Fields, RecordId, Source, Text, flow::HubFlow};
 use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
@@ -41,7 +41,11 @@ impl UnconfirmedDeletes {
         *self == Self::default()
     }
 
-    pub fn add(&mut self, record: RecordId) {
+    /// Notes a delete that was answered as a success, if the row may still be there and a complete read would show that.
+    pub fn note(&mut self, flow: &HubFlow, proves_deletes: bool, record: RecordId) {
+        if proves_deletes || !flow.reads || !flow.with.is_readable() {
+            return;
+        }
         match self {
             Self::Of(records) if records.len() < MAX_REMEMBERED => records.push(record),
             _ => *self = Self::TooMany,
