@@ -1,4 +1,5 @@
-//! The calls to a destination, and what is learnt from them. Both kinds of flow go through here.
+//! Sends writes to a destination, for both kinds of flow. It also makes the look-ups and repeats that
+//! [`CreateRules`] asks for, so that no create makes a duplicate.
 
 use crosstie_connect::{Change, Connector, Fault, Silence, Write, Written};
 use crosstie_engine::flow::{
@@ -14,19 +15,21 @@ use serde_json::Value as Json;
 
 use crate::job::{Job, RunResult};
 
-/// Every create of a set is in doubt after a crash. Where a person would have to settle them, there are few.
-const MAX_FOR_A_PERSON: usize = 200;
-/// Where nobody has to, a set keeps the connector busy for this many rounds, up to a size.
-const ROUNDS: usize = 8;
-const MAX_IN_ROUNDS: usize = 1000;
+/// After a crash, every create of the set is in doubt. Where a person would have to settle each one, sets are kept
+/// small.
+const MAX_SET_SETTLED_BY_HAND: usize = 200;
+/// Where doubts settle themselves, a set has this many times the writes that the connector makes at once, up to
+/// `MAX_SET`.
+const SET_WIDTHS: usize = 8;
+const MAX_SET: usize = 1000;
 
 pub(crate) struct Destination<'e> {
     pub endpoint: &'e Endpoint,
     pub connector: Box<dyn Connector>,
     /// It is written by a hub flow that does not read.
     pub is_mirror: bool,
-    /// For the fields that a create lacks. They are added last, so that no row is found by one, and none that a
-    /// look-up has found is overwritten with one.
+    /// Values for the fields that a create lacks. They are added just before the call, so that no look-up searches
+    /// by a default, and no adopted row is overwritten with one.
     pub defaults: Vec<(Path, Json)>,
 }
 
@@ -37,7 +40,7 @@ pub(crate) struct LookUp {
     pub row: Json,
 }
 
-/// Records what else a settled create's answer holds.
+/// Called for each create in doubt that proves to have made a row, with that row or the answer to its repeat.
 pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write, &Json);
 
 impl<'e> Destination<'e> {
@@ -46,13 +49,14 @@ impl<'e> Destination<'e> {
         CreateRules::new(self.endpoint, self.is_mirror, &job.state)
     }
 
-    /// How many writes share one commit.
+    /// How many writes are sent as one set, and share one commit. `is_read_again` says whether the flow reads the
+    /// destination, which can also settle doubts.
     pub fn set_size(&self, is_read_again: bool) -> usize {
         let width = self.connector.width();
         match self.endpoint.has_look_up() || self.endpoint.idempotent {
-            true => (width * ROUNDS).min(MAX_IN_ROUNDS).max(width),
+            true => (width * SET_WIDTHS).min(MAX_SET).max(width),
             false if is_read_again => width,
-            false => width.min(MAX_FOR_A_PERSON),
+            false => width.min(MAX_SET_SETTLED_BY_HAND),
         }
     }
 
@@ -143,7 +147,8 @@ impl<'e> Destination<'e> {
         Ok(results)
     }
 
-    /// A destination that merges what it is sent, or reuses IDs, would leave two items overwriting one record.
+    /// Takes away each new ID that something else has already, which leaves its create in doubt. A destination that
+    /// merges what it is sent, or reuses IDs, would otherwise leave two items overwriting one row.
     fn refuse_taken_ids(
         &self,
         job: &Job,
@@ -163,7 +168,7 @@ impl<'e> Destination<'e> {
         Ok(())
     }
 
-    /// If the destination does not keep the key, a look-up that finds nothing proves nothing.
+    /// Learns from a new row whether the destination keeps the key, and warns if it does not.
     fn check_key(&self, job: &mut Job, create: &Write, written: &Written) {
         let Some(key_field) = &self.endpoint.key_field else { return };
         let retention = match self.create_rules(job).check_key(&create.key, &written.answer) {
@@ -184,7 +189,8 @@ impl<'e> Destination<'e> {
         }
     }
 
-    /// Why an update that was answered with another ID stops the flow.
+    /// Suspends the flow because an update was answered with another row's ID, and returns the reason. Each further
+    /// update might add a duplicate.
     pub fn suspend_for_wrong_id(&self, job: &mut Job, wanted: &str, answered: &str) -> String {
         let (to, wanted, answered) =
             (&self.endpoint.connection.name, shortened(wanted, 100), shortened(answered, 100));
@@ -195,7 +201,7 @@ impl<'e> Destination<'e> {
         job.state.suspension.insert(reason).clone()
     }
 
-    /// Looks into each create in doubt. `seen` is what a read has shown of those that no look-up could.
+    /// Tries to settle each create in doubt. `seen` gives what this run's read has shown of one, if anything.
     pub fn settle_doubts(
         &self,
         job: &mut Job,
@@ -250,6 +256,7 @@ impl<'e> Destination<'e> {
     }
 }
 
+/// The first fault that no further call would get past, such as a spent quota.
 pub(crate) fn first_fatal_fault<T>(results: &[Result<T, Fault>]) -> Option<Fault> {
     results.iter().find_map(|result| result.as_ref().err().filter(|fault| fault.stops_the_flow()).cloned())
 }

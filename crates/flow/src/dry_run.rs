@@ -1,4 +1,4 @@
-//! A connector for dry runs: it reads the real system, and only notes what it is told to write.
+//! A connector for dry runs. It reads the real system, and only notes what it is told to write.
 
 use std::{
     collections::HashMap,
@@ -15,10 +15,11 @@ use crosstie_model::{
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-/// While a dry run lasts, new row 1 has the ID -1900000001. An expression can calculate with that as with a real
-/// ID, and no real one is likely to be there.
+/// In a dry run, the first new row gets the ID -1900000001. It is a number so that expressions can calculate with
+/// it, and one that no real row is likely to have.
 const MADE_UP_IDS: i64 = -1_900_000_000;
 
+/// A write that a real run would make.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PlannedWrite {
     pub flow: String,
@@ -37,7 +38,8 @@ pub(crate) struct DryRunConnector {
     connection: String,
     id_field: Path,
     planned: Arc<Mutex<Vec<PlannedWrite>>>,
-    /// The rows that the real system does not hold as they would be by now.
+    /// The rows that the run has pretended to write. They are not read from the real system, which does not have
+    /// those writes.
     pretended: Mutex<HashMap<Text, Json>>,
 }
 
@@ -91,7 +93,8 @@ impl Connector for DryRunConnector {
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
-        // No row refers to one that is yet to be made, and a column of UUIDs would refuse to be asked.
+        // Made-up IDs are left out of look-ups. No real row refers to one, and a column of UUIDs would refuse to be
+        // compared with it.
         let issued = self.planned().len();
         let searchable = |create: &&Write| {
             let [payload, item] = [&create.payload, &create.item]
@@ -136,7 +139,7 @@ impl Connector for DryRunConnector {
                 Change::Update(id) => (Op::Update, id.clone()),
                 Change::Delete(id) => (Op::Delete, id.clone()),
             };
-            // A row that has only its ID tells the hub nothing new.
+            // A later read of this row gives only its ID, so that the hub takes no edits from it.
             let (mut row, mut answer) = (json!({}), write.payload.clone());
             [&mut row, &mut answer]
                 .into_iter()
@@ -162,7 +165,7 @@ impl Connector for DryRunConnector {
     }
 }
 
-/// `issued` is how many IDs have been made up at most.
+/// The number of the new row that this ID was made up for, if it is made up. At most `issued` IDs have been.
 fn new_row_number(id: &str, issued: usize) -> Option<i64> {
     MADE_UP_IDS.checked_sub(id.parse().ok()?).filter(|number| (1..=issued as i64).contains(number))
 }

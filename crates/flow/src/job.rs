@@ -1,4 +1,4 @@
-//! One flow's part in a run: its books, its tallies, and what stopped it.
+//! One flow's part in a run: its stored state, its counts, and what stopped it.
 
 use std::{
     collections::BTreeMap,
@@ -18,19 +18,23 @@ use serde_json::Value as Json;
 
 use crate::{Event, sync::SyncRun};
 
-/// How many messages are held at once.
+/// How many messages are in memory at once.
 pub(crate) const MESSAGES_PER_PAGE: usize = 1000;
 const FAILURES_REPORTED: usize = 5;
 const MAX_WARNINGS: usize = 20;
 
+/// Why a run was started, which decides how much it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RunKind {
+    /// A person or a client asked for it.
     Requested,
-    /// As `Requested`, but a channel's failed requests wait for their time.
+    /// The flow's schedule started it. It does the same, but a channel's failed requests wait until their retry is
+    /// due.
     Scheduled,
-    /// Only webhooks and the items that wait. Nothing is polled.
+    /// It only handles webhooks and the items that are waiting. Nothing is polled.
     Backlog,
-    /// Only a read, which another flow's deletes wait for. The flow's schedule goes on as it was.
+    /// It only reads, because another flow's deletes wait for that. It does not count as a run for the flow's
+    /// schedule.
     ReadOnly,
 }
 
@@ -48,6 +52,7 @@ pub(crate) enum RunError {
     Hub(#[from] crosstie_hub::Error),
     #[error(transparent)]
     System(#[from] Fault),
+    /// The flow itself has found a reason to stop.
     #[error("{0}")]
     Flow(String),
 }
@@ -61,19 +66,20 @@ pub(crate) struct Job<'r> {
     pub state: FlowState,
     pub run: Run,
     pub is_halted: bool,
-    /// The run was asked for this flow by its name, and not for all.
+    /// The run was asked for this flow by name, and not for all flows.
     pub is_named: bool,
     /// The hub has been restored from a backup since the flow last ran, and has forgotten what it wrote in between.
     pub is_recovering: bool,
     was_restored: bool,
-    /// There are creates in doubt that this run has not looked into.
+    /// There may be creates in doubt that this run has not yet tried to settle.
     pub has_new_doubts: bool,
-    /// How many rows it has quarantined. The same run may settle some.
+    /// How many rows it has put in quarantine, by cause. The same run may resolve some of them.
     pub quarantined: BTreeMap<Cause, u64>,
     pub creates: CreateAttempts,
 }
 
 impl<'r> Job<'r> {
+    /// Loads the flow's state and stores that a run has begun. The caller must hold the flow's lease.
     pub fn begin(
         sync: &'r SyncRun<'r>,
         lease: &'r Mutex<Box<dyn Lease>>,
@@ -81,6 +87,8 @@ impl<'r> Job<'r> {
     ) -> crosstie_hub::Result<Self> {
         let (mut state, now, mut entries) = (book.state()?, book.repo().now(), Entries::default());
         let definition = Some(digest_of(definitions(&book)));
+        // A changed flow may read other rows or other fields, so it starts with a complete read and learns its
+        // system's behaviour again.
         if state.definition != definition {
             state = FlowState {
                 definition,
@@ -158,7 +166,7 @@ impl<'r> Job<'r> {
         }
     }
 
-    /// Call it once all that the system holds has been seen.
+    /// Ends the recovery from a restore of the hub. Call it once all that the system holds has been seen.
     pub fn note_recovery(&mut self) {
         if self.is_recovering {
             self.state.recovered_at = Some(self.now());
@@ -169,7 +177,8 @@ impl<'r> Job<'r> {
         self.book.repo().hub().limits()
     }
 
-    /// Asked before each set of calls.
+    /// Call it before each set of calls. It fails if the server is stopping, the lease is lost, or a new model has
+    /// been deployed.
     pub fn check_can_continue(&self) -> RunResult {
         if self.sync.stopping.load(Ordering::SeqCst) {
             return Err(RunError::Flow("the server is stopping. The next run goes on from here".into()));
@@ -182,6 +191,7 @@ impl<'r> Job<'r> {
         Ok(self.lease.lock().unwrap_or_else(PoisonError::into_inner).check()?)
     }
 
+    /// Stores one step of the run, together with the flow's state. With no entries, nothing is stored.
     pub fn commit(&mut self, entries: Entries) -> RunResult {
         self.check_lease()?;
         if !entries.is_empty() {
@@ -200,7 +210,8 @@ impl<'r> Job<'r> {
         Message { key, sequence, state: MessageState::Queued, item, received_at, reason: None, doubt: None }
     }
 
-    /// Visits the messages that are in a state now, a stride at a time.
+    /// Visits the messages that are in this state, a page at a time. Those that are added meanwhile are left out,
+    /// so that it always ends.
     pub fn for_each_page(
         &mut self,
         state: MessageState,
@@ -265,7 +276,7 @@ impl<'r> Job<'r> {
             RunState::Done
         };
         self.run.finished_at = Some(self.now());
-        // A look at waiting items that moved nothing would only crowd the history.
+        // A backlog run that changed nothing is not stored, since it would only crowd the history.
         if has_news || self.sync.kind != RunKind::Backlog {
             self.state.runs = self.run.number;
             entries.runs.push(self.run.clone());
@@ -275,7 +286,8 @@ impl<'r> Job<'r> {
         Ok(self.run.into())
     }
 
-    /// Leaves out the rows that waited only for a moment, as a renumbered one does for its old ID to go.
+    /// Warns of the rows that this run has quarantined. It leaves out those that have been resolved since, such as
+    /// a renumbered row that only waited for its old ID to be found missing.
     fn report_quarantined(&mut self) -> crosstie_hub::Result<()> {
         for (cause, count) in std::mem::take(&mut self.quarantined) {
             let (open, newest) = self.book.open_entries(cause)?;
@@ -297,7 +309,7 @@ impl<'r> Job<'r> {
     }
 }
 
-/// All that decides what a read brings, and what a key means.
+/// All the settings that decide what a read brings and what a key means.
 fn definitions(book: &FlowBook) -> Json {
     let ends = match &book.flow().kind {
         FlowKind::Hub(flow) => {
@@ -315,7 +327,7 @@ fn definitions(book: &FlowBook) -> Json {
     ends.into_iter().chain([book.flow().definition.as_str()]).collect()
 }
 
-/// The error names the limit that the item is past.
+/// Checks an item against the hub's limits. The error names the limit that it exceeds.
 pub(crate) fn check_size(item: &Json, limits: &Limits) -> Result<(), String> {
     fn measure(value: &Json) -> (usize, usize) {
         let sum = |(bytes, depth): (usize, usize), (more, below): (usize, usize)| {

@@ -1,7 +1,8 @@
-//! Runs flows. It joins the hub to the connectors, and leaves every decision to `crosstie_engine::flow`.
+//! Runs flows. It joins the hub to the connectors, and asks `crosstie_engine::flow` what each answer means.
 //!
-//! `sync` and `turns` put the flows of one run in order. Each is a `Job`, which `hub` or `direct` drives, and whose
-//! calls to a destination all go through `courier`. `remote` is how subscriptions reach other hubs.
+//! `Runner` and `Scheduler` start runs. `sync` and `write_order` put the flows of one run in order. Each flow's
+//! part in the run is a `Job`, which `hub` or `direct` drives. Both kinds read through `reading` and write through
+//! `destination`. `remote` is how subscriptions reach other hubs.
 
 mod destination;
 mod direct;

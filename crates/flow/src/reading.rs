@@ -1,3 +1,6 @@
+//! One read of an endpoint's list, for both kinds of flow: whether it is complete or incremental, how it is paused
+//! when a quota is spent and resumed by a later run, and where the next read starts.
+
 use std::{ops::ControlFlow, time::Duration};
 
 use crosstie_connect::{Connector, Fault, ReadSummary};
@@ -10,10 +13,11 @@ use serde_json::Value as Json;
 
 use crate::job::Job;
 
-/// How often a hub flow reads everything, unless it says. No `since` finds a row whose time of change was not
-/// set, or was set to the past.
+/// How often a hub flow reads everything, unless it has `reconcile_every`. An incremental read never finds a row
+/// whose time of change was not set, or was set to the past.
 const RECONCILE_EVERY: Duration = Duration::from_secs(86_400);
-/// Unless the flow says, complete reads that a quota spreads over days take up no more than a tenth of its time.
+/// After a complete read that a quota has spread over days, the flow waits this many times as long before the next.
+/// Such reads then take at most a tenth of its time.
 const REST_AFTER_SLOW_READ: u32 = 9;
 
 /// One read of an endpoint, and how far it has come.
@@ -25,15 +29,17 @@ pub(crate) struct EndpointRead<'r> {
     is_complete: bool,
     latest: Option<Cursor>,
     order: ListOrder,
-    /// The time of this run's last item. A resumed read begins with some that it has had.
+    /// The time of the last item in this run. It is not carried over a pause, since a resumed read begins by
+    /// repeating some items.
     last_time: Option<Moment>,
-    /// It has gone on by time in a list that only seemed to come oldest first.
+    /// Its page had expired, so it went on from the latest time that it had seen. The list looked sorted by time,
+    /// but the flow does not say that it is, so rows may have been passed over.
     may_have_skipped: bool,
-    /// What it has yet to bring for the read before.
+    /// What it must still bring to make up for the read before it.
     shortfall: Option<Shortfall>,
-    /// Where it goes on, if an earlier run began it.
+    /// Where it resumes, if an earlier run began it.
     paused: Option<Box<PausedRead>>,
-    /// What the flow reads, and no item has had so far.
+    /// The fields that the flow reads and that no item has had so far.
     unseen: Vec<Path>,
     pub started_at: Moment,
     pub count: u64,
@@ -43,7 +49,7 @@ impl<'r> EndpointRead<'r> {
     pub fn start(job: &Job, endpoint: &'r Endpoint, cursor: Option<Cursor>, spelling: &'r Spelling) -> Self {
         let started_at = job.now();
         let is_time = |every| job.state.reconciled_at.is_none_or(|last| last.after(every) <= started_at);
-        // A list of deletions is another endpoint, and is not read again.
+        // A hub flow's `deletions` is another endpoint, which gets no daily complete read.
         let is_hub_flows_own =
             job.book.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
         let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
@@ -66,11 +72,11 @@ impl<'r> EndpointRead<'r> {
         }
     }
 
-    /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
-    /// an ordinary read must follow it.
+    /// The rest of the flow's paused read, if it has one. Rows have changed between its parts, so it cannot show
+    /// that a row is missing, and an ordinary read must follow it.
     pub fn resumed(job: &mut Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
         let paused = job.state.paused_read.clone()?;
-        // Unless it fails, it either ends or is paused anew.
+        // If this read ends or is paused again, the stored one is replaced. So the flag stays only if it fails.
         job.state.paused_read.as_mut()?.has_failed = true;
         Some(Self {
             started_at: paused.started_at,
@@ -84,7 +90,8 @@ impl<'r> EndpointRead<'r> {
         })
     }
 
-    /// If a complete read brings no item with one of these, its name is probably misspelt.
+    /// Names the fields that the flow reads. If no item of a complete read has one of them, the run warns that it
+    /// may be misspelt.
     pub fn expecting(self, fields: impl Iterator<Item = Path>) -> Self {
         Self { unseen: fields.filter(|_| self.is_complete()).collect(), ..self }
     }
@@ -93,7 +100,7 @@ impl<'r> EndpointRead<'r> {
         self.is_complete
     }
 
-    /// Gives each item to `take`, which is to `note` it.
+    /// Reads the list, and gives each item to `take`, which must pass it to [`Self::note`].
     pub fn run(
         &mut self,
         connector: &dyn Connector,
@@ -108,13 +115,14 @@ impl<'r> EndpointRead<'r> {
         });
         let has_expired = |fault: &Fault, has_failed: bool| match fault {
             Fault::Refused(_) => true,
-            // Some servers answer an old cursor with a 500.
+            // Some servers answer an expired paging key with a 500. The second time, that is taken for expiry.
             other => has_failed && matches!(other, Fault::Unanswered(..)),
         };
         let mut summary = match resumed {
             None => connector.read(since.as_ref(), &mut |item| take(self, item))?,
             Some((Err(fault), has_failed)) if self.count == 0 && has_expired(&fault, has_failed) => {
-                // A list that comes oldest first can go on by time, and another starts again.
+                // The page has expired. A list that comes oldest first can go on from the time it had reached. Any
+                // other must start again.
                 let reached =
                     next_since(self.latest.take().as_ref().filter(|_| self.order == ListOrder::OldestFirst));
                 let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
@@ -133,8 +141,9 @@ impl<'r> EndpointRead<'r> {
         Ok(summary)
     }
 
-    /// Keeps the place at which a quota has ended this read, and gives the fault as it is to be told.
-    /// All that the read has brought must be stored, but for the `deletes` that wait for its end.
+    /// If a quota has ended this read, stores where it can resume. Returns the fault to report.
+    ///
+    /// The caller must have stored all that the read has brought, except for the `deletes` that wait for its end.
     pub fn pause(self, job: &mut Job, fault: Fault, deletes: Vec<RawEntity>) -> Fault {
         let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
         let first_latest =
@@ -160,7 +169,8 @@ impl<'r> EndpointRead<'r> {
         Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped{advice}"))
     }
 
-    /// For the flow's own list. A complete read is held against the total by itself.
+    /// Has this read make up for the items that the last one missed. A complete read need not, since it is checked
+    /// against the system's total anyway.
     pub fn with_shortfall(self, shortfall: Option<Shortfall>) -> Self {
         let items = |shortfall: Shortfall| if self.is_complete { 0 } else { shortfall.items };
         Self {
@@ -169,7 +179,8 @@ impl<'r> EndpointRead<'r> {
         }
     }
 
-    /// For a read that was cut short. If it has not made up for the one before, the flow starts again.
+    /// Ends a read that was cut short. If it has not made up for the read before it, the cursor is dropped, so that
+    /// the next read is complete.
     pub fn abandon(&self, job: &mut Job) {
         if self.shortfall.is_some_and(|shortfall| shortfall.items > 0) {
             (job.state.cursor, job.state.shortfall) = (None, None);
@@ -210,6 +221,7 @@ impl<'r> EndpointRead<'r> {
         }
     }
 
+    /// Takes account of one item: its time of change, and which fields it has.
     pub fn note(&mut self, item: &Json, now: Moment) {
         self.count += 1;
         let has = |field: &Path| match field.is_many() {
@@ -234,7 +246,7 @@ impl<'r> EndpointRead<'r> {
         }
     }
 
-    /// Where the next read starts, once all that this one brought is stored.
+    /// Ends the read, and returns where the next one starts. Call it once all that this one brought is stored.
     pub fn end(self, job: &mut Job, summary: &ReadSummary) -> Option<Cursor> {
         if let Some(since) = self.endpoint.since.as_ref().filter(|_| self.count > 0 && self.latest.is_none())
         {
@@ -251,7 +263,8 @@ impl<'r> EndpointRead<'r> {
             return self.previous;
         }
         job.state.shortfall.take_if(|_| self.shortfall.is_some());
-        // A cursor keeps whole seconds, and rows may well have changed in the last of a read that was paused.
+        // The cursor stores the read's duration in whole seconds. For a paused read it is rounded up, since rows
+        // may well have changed in that last part of a second.
         let rounding = Duration::from_secs(self.paused.is_some().into());
         let taken = Duration::from_secs_f64(job.now().seconds_since(self.started_at)) + rounding;
         let from = self.previous.clone().filter(|_| !self.is_complete);

@@ -1,4 +1,4 @@
-//! Publishers in other hubs, reached over HTTP.
+//! Lets a subscription reach a publisher in another hub, through that hub's JSON API.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -67,7 +67,7 @@ impl RemoteRepo {
             .peer
             .call(&["v1", "repos", &self.name, route], query, body, effort)
             .map_err(Error::Publisher)?;
-        // What a stranger answers may be anything, so it is not quoted.
+        // The URL may lead to some other server, whose answer could hold anything, so it is not quoted.
         let strange = || {
             Error::Publisher(format!(
                 "it answered {status}, and not as Crosstie does. Check that url is its hub's address"

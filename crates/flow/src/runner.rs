@@ -1,3 +1,5 @@
+//! The crate's entry point: runs flows, makes dry runs, and takes webhooks.
+
 use std::{
     fmt,
     path::PathBuf,
@@ -26,7 +28,7 @@ use crate::{
 pub struct Runner {
     environment: Environment,
     systems: Option<Arc<dyn Systems>>,
-    /// Once it is set, each run ends after the writes in hand.
+    /// Once it is set, each run ends after the set of writes that it is making.
     pub(crate) stopping: Arc<AtomicBool>,
 }
 
@@ -37,12 +39,13 @@ pub trait Systems: Send + Sync {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Reads everything, and writes it whatever the digests say.
+    /// Read everything, and write each item even if it looks unchanged.
     pub force: bool,
+    /// Pass on deletes even if so many rows are missing that it looks like an accident.
     pub allow_mass_delete: bool,
 }
 
-/// The ones that are set, as the audit log names them.
+/// Lists the options that are set, as the audit log names them.
 impl fmt::Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let set = [self.force.then_some("force"), self.allow_mass_delete.then_some("allow_mass_delete")];
@@ -50,14 +53,15 @@ impl fmt::Display for Options {
     }
 }
 
+/// What a run tells its caller as it goes. Each event names its flow or subscription.
 pub enum Event<'e> {
-    /// Another run has the flow.
+    /// Another run holds the flow's lease, and this one waits for it.
     Waiting(&'e str),
     Progress(&'e str, Counts),
     Imported(&'e str, &'e SubscriptionRun),
 }
 
-/// Each run, in the order of the model.
+/// What each flow and each subscription did, in the order of the model.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub flows: Vec<(String, RunView)>,
@@ -159,7 +163,7 @@ impl Runner {
         header: &dyn Fn(&str) -> Option<String>,
         body: &[u8],
     ) -> Result<Result<usize, Rejection>> {
-        // The caller has no token, and learns no names.
+        // The caller has no token, so the error must not reveal which repositories and flows exist.
         let absent = || {
             Error::NotFound(
                 "no flow takes webhooks here. Check the repository and the flow in the URL".into(),
@@ -180,6 +184,7 @@ impl Runner {
     }
 }
 
+/// Keeps what connectors must remember, such as the calls they have spent, in the hub's database.
 struct HubKeeper(Repo);
 
 impl Keeper for HubKeeper {

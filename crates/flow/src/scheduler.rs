@@ -1,4 +1,5 @@
-//! Starts flows under `serve`. Every node looks, and whichever gets a flow's lease, and finds it still due, runs it.
+//! Starts flows under `serve`. Every node checks which flows are due. The node that gets a flow's lease, and then
+//! finds the flow still due, runs it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,13 +18,14 @@ use crosstie_model::{Moment, flow::Schedule};
 use crate::{Options, Report, Runner, job::RunKind, sync::LeasePolicy};
 
 const TICK: Duration = Duration::from_millis(250);
-/// A run that takes longer than this to stop is in a slow call, and is as safe to leave as after a crash.
+/// A run that takes longer than this to stop is in a slow call. To abandon it is as safe as a crash is.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A repository and a flow.
+/// The names of a repository and of one of its flows.
 type Name = (String, String);
 
-/// Dropping it lets the runs in hand finish their present writes.
+/// Runs flows in the background. When it is dropped, it waits for the runs to finish the writes that they are
+/// making.
 pub struct Scheduler {
     runner: Runner,
     requests: RunRequests,
@@ -81,15 +83,15 @@ struct SchedulerLoop {
     requested: HashMap<Name, Options>,
     /// A cron flow that has never run is due at its first time after this.
     first_seen: HashMap<Name, Moment>,
-    /// After an error, waiting items alone do not start a flow again before this.
+    /// After an error, a flow gets no backlog run before this time. Its schedule still starts it.
     backoff_until: HashMap<Name, Instant>,
     running: Vec<Running>,
 }
 
 struct Running {
-    /// With how long each rests if the run stops.
+    /// Each flow, with how long it backs off if the run ends in an error.
     flows: Vec<(Name, Duration)>,
-    /// Says whether it did.
+    /// The thread returns whether the run ended in an error.
     thread: JoinHandle<bool>,
 }
 
@@ -102,7 +104,7 @@ impl SchedulerLoop {
                         .extend(flows.into_iter().map(|(name, backoff)| (name, Instant::now() + backoff)));
                 }
             }
-            // The workers report an outage of the database.
+            // Errors are ignored here, since the hub's workers already report an outage of the database.
             for repo in self.hub.repositories().unwrap_or_default() {
                 self.start_due(&repo).ok();
             }
@@ -162,6 +164,7 @@ impl SchedulerLoop {
     }
 }
 
+/// The kind of run that the flow is due, if any.
 fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
     let (flow, state, now) = (book.flow(), book.state()?, book.repo().now());
     let next = match (&flow.schedule, state.started_at) {
@@ -175,24 +178,26 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
     let (retried_at, links) = state.retried.unwrap_or_default();
     let is_time = retried_at.after(flow.retry_every) <= now;
     let has_work = match flow.as_direct() {
-        // Its webhooks may be held back for as long as a create is in doubt.
+        // A hub flow's webhooks may stay in the inbox for as long as a create is in doubt. They must not start a
+        // run on every tick.
         None => !book.inbox(1)?.is_empty() && (is_time || !book.has(MessageState::InDoubt)?),
         Some(direct) => {
-            let is_its_own = |state| {
+            // A flow that has only webhooks is never polled, so nothing else would try these items again.
+            let needs_retry = |state| {
                 Ok::<_, crosstie_hub::Error>(is_time && !direct.from.is_readable() && book.has(state)?)
             };
             !book.inbox(1)?.is_empty()
                 || book.has(MessageState::Queued)?
                 || book.has(MessageState::Deferred)? && (is_time || links != book.links_awaited()?)
-                || is_its_own(MessageState::Failed)?
-                || is_its_own(MessageState::InDoubt)?
-                || is_its_own(MessageState::Sending)?
+                || needs_retry(MessageState::Failed)?
+                || needs_retry(MessageState::InDoubt)?
+                || needs_retry(MessageState::Sending)?
         }
     };
     Ok(has_work.then_some(RunKind::Backlog))
 }
 
-/// Says whether anything stopped.
+/// Logs a run, and returns whether any flow ended in an error.
 fn log(repo: &str, report: Result<Report>) -> bool {
     let Ok(report) = report.inspect_err(|error| tracing::warn!(repo, "flows could not run: {error}")) else {
         return true;
@@ -200,7 +205,7 @@ fn log(repo: &str, report: Result<Report>) -> bool {
     for (flow, run) in &report.flows {
         let counts = run.counts;
         match &run.error {
-            // The cause may quote what another system said, and so any value.
+            // The cause is not logged. It may quote another system's answer, and so hold personal data.
             Some(_) => {
                 tracing::warn!(repo, flow, run = run.id, "a flow stopped. `crosstie flows runs` says why")
             }

@@ -1,4 +1,5 @@
-//! One run of several flows: every read before any write, parents before children, and deletes last.
+//! One run of several flows. Hub flows are all read before any is written to, so that each write is based on every
+//! system's edits. Direct flows go last, when the cross-references that they need exist.
 
 use std::{
     collections::BTreeSet,
@@ -22,9 +23,10 @@ use crate::{
 };
 
 pub(crate) const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// How the error of a flow begins that has none of its own.
+/// The start of the error of a flow that did not run only because another flow is misconfigured.
 pub const NOT_STARTED: &str = "it was not started";
 
+/// What the flows of one run have in common.
 pub(crate) struct SyncRun<'r> {
     pub repo: &'r Repo,
     pub kind: RunKind,
@@ -33,13 +35,15 @@ pub(crate) struct SyncRun<'r> {
     pub listen: &'r (dyn Fn(Event) + Sync),
 }
 
+/// What to do about a flow whose lease another run holds.
 pub(crate) enum LeasePolicy<'a> {
     Wait,
-    /// A flow that is running elsewhere is left out, and so is one that this says is no longer due.
+    /// Leave it out. Also leave out a flow that this function says is no longer due, since another node may have
+    /// just run it.
     IfFree(&'a dyn Fn(&FlowBook) -> Result<bool>),
 }
 
-/// A flow's driver, with the place of its job.
+/// The runs of one kind of flow, each with the index of its job.
 pub(crate) type FlowRuns<T> = Vec<(usize, T)>;
 
 impl SyncRun<'_> {
@@ -79,10 +83,11 @@ impl SyncRun<'_> {
             books[*index].channel().map_or(0, |(domain, _)| ancestors(books[*index].model(), domain))
         });
         step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
-        // After the reads, which may bring the records that a publisher's are to match.
+        // Subscriptions run after the reads, which may bring the records that a publisher's records are to match.
         let subscriptions = self.subscribe(names)?;
         step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
-        // Again for the writes that prove not to have been made, and then for the creates that waited for those.
+        // The second pass sends the writes that prove not to have been made. The third sends the creates that
+        // waited for those.
         for _ in 0..3 {
             WriteOrder::new(self, &mut jobs, &mut hub_flows, open).deliver_all();
             if !step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.confirm_writes(job)) {
@@ -108,7 +113,7 @@ impl SyncRun<'_> {
             .map(|name| (name, SubscriptionRun::default()))
             .collect();
         runs.retain(|(name, _)| names.is_empty() || names.contains(name));
-        // Side by side, so that a publisher that does not answer holds up no other.
+        // They run in parallel, so that a publisher that does not answer holds up no other.
         let take_turns = |(name, run): &mut (String, SubscriptionRun)| {
             let before = run.outcomes.clone();
             self.repo.run_subscription(name, run, &|run| (self.listen)(Event::Imported(name, run)))?;
@@ -130,7 +135,7 @@ impl SyncRun<'_> {
         Ok(runs)
     }
 
-    /// The flows that will run, in the order of the model, with their leases.
+    /// Returns the flows that will run, in the order of the model, and their leases.
     fn take_leases(
         &self,
         names: &[String],
@@ -143,7 +148,7 @@ impl SyncRun<'_> {
             .try_for_each(|name| self.repo.flow_book(name).map(drop))?;
         let (mut books, mut lease) = (self.repo.flow_books()?, self.repo.lease()?);
         books.retain(|book| names.is_empty() || names.iter().any(|name| name == book.name()));
-        // Everyone takes them in one order, so no two runs wait for each other.
+        // Every run takes leases in the same order, so that no two runs wait for each other.
         for name in books.iter().map(FlowBook::lease_name).collect::<BTreeSet<_>>() {
             let mut is_told = false;
             while !lease.take(&name)? {
@@ -170,7 +175,7 @@ impl SyncRun<'_> {
     }
 }
 
-/// Takes a step of each flow that has not halted, and says whether any moved.
+/// Takes a step of each flow that has not halted, and returns whether any made progress.
 fn step_each<'d, 'j, T: 'd>(
     jobs: &mut [Job<'j>],
     flows: impl Iterator<Item = &'d mut (usize, T)>,
@@ -180,14 +185,16 @@ fn step_each<'d, 'j, T: 'd>(
     for (index, flow) in flows {
         let job = &mut jobs[*index];
         if !job.is_halted {
-            // What it did before it halted may have released something.
+            // An error counts as progress, since what the flow did before it may have released another flow's
+            // items.
             made_progress |= step(flow, job).map_err(|halt| job.halt(halt)).unwrap_or(true);
         }
     }
     made_progress
 }
 
-/// How many domains its references lead to, at any remove. A child has more than its parent.
+/// How many domains this one's references lead to, directly or not. A child has more than its parent, so sorting by
+/// this puts parents first.
 fn ancestors(model: &Model, domain: &Domain) -> usize {
     let is_ancestor = |other: &&Domain| other.id != domain.id && other.descendants.contains(&domain.id);
     model.domains.iter().filter(is_ancestor).count()

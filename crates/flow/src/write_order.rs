@@ -28,7 +28,8 @@ const DELETES: &[Op] = &[Op::Delete];
 
 /// A read that ended longer ago than this is made again.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-/// How long to wait for a children's flow that is running elsewhere. That run may be waiting for this one.
+/// How long to wait for the lease of a child flow that is running elsewhere. That run may be waiting for this one,
+/// so the wait must end.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// When a flow's read ended, or why it may have left rows out.
@@ -39,7 +40,7 @@ pub(crate) struct WriteOrder<'t, 'r, 'f, 'o> {
     jobs: &'t mut [Job<'r>],
     flows: &'t mut FlowRuns<HubFlowRun<'f>>,
     open: &'t mut OpenConnector<'o>,
-    /// By name, the flows that are no part of the run, and have been read for it.
+    /// The child flows that are not part of this run and have been read for it, by name.
     outside_reads: HashMap<String, ReadOutcome>,
     made_progress: bool,
 }
@@ -55,6 +56,8 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         Self { sync, jobs, flows, open, outside_reads: HashMap::new(), made_progress: false }
     }
 
+    /// Delivers until no flow makes progress. One write may release another, as when a parent's new ID lets its
+    /// children go.
     pub fn deliver_all(mut self) {
         let all = 0..self.flows.len();
         loop {
@@ -65,7 +68,7 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         }
     }
 
-    /// Says whether anything may have released a request.
+    /// Gives each flow one turn, and returns whether that may have released a request.
     fn deliver_each(&mut self, order: impl Iterator<Item = usize>, ops: &[Op]) -> bool {
         for at in order {
             let index = self.flows[at].0;
@@ -101,7 +104,7 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         Ok(())
     }
 
-    /// Says whether the flow's deletes may go.
+    /// Makes sure that the child flows have been read lately, and returns whether the flow's deletes may go.
     fn read_children(&mut self, at: usize, children: Vec<FlowBook>) -> RunResult<bool> {
         let (index, start) = (self.flows[at].0, self.sync.repo.now());
         for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
@@ -114,13 +117,14 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
             }
         }
         self.sync.repo.settle()?;
-        // Slow reads buy as long as they took, so that a long run of deletes is not mostly reading.
+        // Reads that took longer than `FRESH_FOR` stay fresh for as long as they took. Otherwise a long run of
+        // deletes would spend most of its time reading.
         let now = self.sync.repo.now();
         let until = now.after(FRESH_FOR).max(Moment(now.0.saturating_add(now.0 - start.0)));
         self.flows[at].1.open_child_flows(children, until, self.open).map(|()| true)
     }
 
-    /// Has the flow read, unless it has just been, or has failed to be in this run.
+    /// Reads a child flow, unless it has just been read or its read has already failed in this run.
     fn read(&mut self, book: &FlowBook, for_job: usize) -> ReadOutcome {
         let now = self.sync.repo.now();
         let is_stale = |read: &ReadOutcome| read.as_ref().is_ok_and(|ended| ended.after(FRESH_FOR) < now);
@@ -146,7 +150,8 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
         last_read(flow, job)
     }
 
-    /// Options such as `--allow-mass-delete` were given for other flows, so it has none.
+    /// Reads a flow that is not part of this run. It gets no options, since those such as `--allow-mass-delete`
+    /// were meant for other flows.
     fn read_outside_flow(&mut self, book: &FlowBook, for_job: usize) -> RunResult<ReadOutcome> {
         let sync =
             SyncRun { kind: RunKind::ReadOnly, options: Options::default(), listen: &|_| (), ..*self.sync };

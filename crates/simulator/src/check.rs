@@ -1,4 +1,5 @@
-//! The promise, checked against what really happened. It reads the hub only as any client can.
+//! Checks the promise at the end of a `things` history, against what really happened. It reads the hub only as any
+//! client can.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +27,8 @@ impl World<'_, Things> {
         }
         self.check_mirror()?;
         self.check_edits(&records)?;
-        // It comes last, or it would mend whatever the hub had wrongly dropped.
+        // The full export comes last. Any earlier, it would send again whatever the hub had wrongly dropped, and so
+        // hide the fault.
         let shown = |records: &Records| json!(Vec::from_iter(records.values().map(|(_, record)| record)));
         if self.export_everything()? || shown(&self.records()?) != shown(&records) {
             return Err("a full export stirred something up".into());
@@ -50,7 +52,8 @@ impl World<'_, Things> {
         Ok(records)
     }
 
-    /// A value as the hub shows it, whether resolved or pending.
+    /// Converts a value that the hub shows, which may be a resolved or a pending reference, to the simulation's
+    /// terms.
     pub fn parse_value(&self, shown: &Json, records: &Records) -> CheckResult<Value> {
         let shown = item_of(shown);
         let pending = |pending: &Json| {
@@ -75,11 +78,13 @@ impl World<'_, Things> {
         self.parse_value(record.fields.get(field).unwrap_or(&Json::Null), records)
     }
 
+    /// Whether the value is a reference to a deleted thing.
     pub fn is_gone(&self, value: Value) -> bool {
         matches!(value, Value::Reference(thing) if self.truth.deleted.contains(&thing))
     }
 
-    /// These systems export all that they do, so nothing may wait for good but an edit to a deleted thing.
+    /// Checks that nothing waits for ever. These systems export every change, so the only entity that may stay in
+    /// quarantine is an edit to a deleted thing.
     fn check_waits(&mut self) -> CheckResult {
         let all = Paging::all();
         for kind in Kind::ALL {
@@ -102,7 +107,7 @@ impl World<'_, Things> {
         self.check_no_request_waits()
     }
 
-    /// The hub and every system have the thing once and agree on it, or none has it.
+    /// Checks that the hub and every system have the thing exactly once and agree on it, or that none has it.
     fn check_rows(&self, thing: Thing, records: &Records) -> CheckResult {
         let live: Vec<_> =
             records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();

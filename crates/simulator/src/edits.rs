@@ -1,4 +1,5 @@
-//! Accounts for every edit, and holds the hub's own account against it: its rankings and its conflicts.
+//! Checks that no edit was lost in a `things` history. Each must be kept, or have one of a few accepted
+//! explanations. It also checks that rankings won, and that each listed conflict is real.
 
 use crosstie_hub::{ConflictCause, EntryQuery, Paging, view::ConflictView};
 use crosstie_model::Moment;
@@ -19,7 +20,7 @@ struct FieldHistory {
     /// Each value that the record has had, with the time until which it had it. The present one is last.
     held: Vec<(Value, Tick)>,
     is_live: bool,
-    /// With the kept value and the replaced one.
+    /// Each conflict, with its kept value and its replaced value.
     conflicts: Vec<(ConflictView, Value, Value)>,
     /// The texts that wait in quarantine.
     waiting: Vec<Value>,
@@ -57,7 +58,8 @@ impl World<'_, Things> {
                     };
                     counted.push(format!("edits: {}", self.explain(edit, &history).ok_or_else(lost)?));
                 }
-                // An edit that waits in quarantine gives way to any newer value, and is listed.
+                // The best-ranked edit may rightly lose if it waited in quarantine while a newer value came. It
+                // must then be listed as a conflict.
                 let is_listed = |best: &Edit| history.golden() != best.value && history.lists(best.value);
                 if let Some(best) =
                     self.best_ranked(&edits).filter(|best| history.is_live && !is_listed(best))
@@ -87,7 +89,7 @@ impl World<'_, Things> {
         Ok(())
     }
 
-    /// One for each field, in their order.
+    /// The history of each of the thing's fields, in the order of `Field::ALL`.
     fn field_histories(&self, thing: Thing, records: &Records) -> CheckResult<Vec<FieldHistory>> {
         let (domain, all) = (thing.kind.name(), &Paging::all());
         let own = || records.values().filter(|(of, _)| *of == thing).map(|(_, record)| record);
@@ -135,6 +137,7 @@ impl World<'_, Things> {
         Field::ALL.into_iter().map(history).collect()
     }
 
+    /// What became of an edit, as it is counted in the tally. None if it was lost.
     fn explain(&self, edit: &Edit, history: &FieldHistory) -> Option<&'static str> {
         let (value, golden) = (edit.value, history.golden());
         Some(match edit.status {
@@ -159,12 +162,15 @@ impl World<'_, Things> {
         })
     }
 
+    /// Whether a user who saw this edit's value replaced it.
     fn is_replaced(&self, edit: &Edit) -> bool {
         let replacements = self
             .truth
             .edits_of_same_field(edit)
             .filter(|other| other.over == edit.value && other.value != edit.value);
-        // The value that an edit emptied may itself have filled an empty field. That was earlier, and replaces nothing.
+        // Say one edit fills an empty field and this edit empties it again. The first also looks like an edit over
+        // an empty value, but it came earlier and replaced nothing. It counts only if that value was given more
+        // than once.
         let is_origin = |other: &Edit| edit.value == Value::Empty && other.value == edit.over;
         let (origins, others): (Vec<_>, Vec<_>) = replacements.partition(|other| is_origin(other));
         let givers = self.truth.edits_of_same_field(edit).filter(|other| is_origin(other)).count();
@@ -178,11 +184,11 @@ impl World<'_, Things> {
             .any(|row| row.cells[&edit.field].held_since(edit.value).is_some())
     }
 
-    /// A better source's value must have stood in the record after the edit was made and, if the record took the
-    /// edit, after that too.
+    /// Whether the edit lost to a better-ranked source. That source's value must have stood in the record after the
+    /// edit was made and, if the record took the edit, after that too.
     fn is_outranked(&self, edit: &Edit, history: &FieldHistory) -> bool {
         let taken = history.held.iter().position(|&(value, until)| value == edit.value && until >= edit.at);
-        // Only a text is sure to be this very edit's.
+        // Texts are unique, so only a text in the record's history is sure to have come from this very edit.
         let since = taken.filter(|_| matches!(edit.value, Value::Text(_))).unwrap_or(0);
         let stood = |other: &Edit| {
             history.held[since..].iter().any(|&(value, until)| value == other.value && until >= edit.at)
@@ -199,11 +205,13 @@ impl World<'_, Things> {
         let last = opinions().rfind(|edit| self.setup.rank(edit) == rank)?;
         let is_sure =
             last.status == EditStatus::MustSurvive && last.value != Value::Empty && !self.is_gone(last.value);
-        // A row that a user enters with the very reference of a create on its way is taken for that create's echo.
+        // Another author gave the same value. If a user enters a row with the same reference as a create that is on
+        // its way, the hub takes that row for the create's echo, and not for an edit.
         let is_shared = edits.iter().any(|other| other.value == last.value && other.author != last.author);
         (is_sure && !is_shared).then_some(last)
     }
 
+    /// Whether something happened in this history that justifies the conflict.
     fn is_real(&self, conflict: &ConflictView, (kept, replaced): (Value, Value), edits: &[&Edit]) -> bool {
         let system = |name: &str| self.setup.systems.iter().position(|profile| profile.name == name);
         let by = |name: &str, value| {
@@ -240,8 +248,9 @@ impl World<'_, Things> {
             }
     }
 
-    /// Whether the hub must have known that the user was looking at this text: it had heard the row hold it, and
-    /// neither a write nor another system's edit can have been on its way there.
+    /// Whether the hub must have known that the user replaced this text on purpose, so that there was no conflict.
+    /// It had heard that the row held the text, and neither a write nor another system's edit can have been on its
+    /// way there.
     fn is_known_to_replace(&self, edit: &Edit, text: Value, edits: &[&Edit]) -> bool {
         let Author::User(system) = edit.author else { return false };
         let Some(origin) = edits.iter().find(|other| other.value == text) else { return false };

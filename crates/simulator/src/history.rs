@@ -1,4 +1,7 @@
-//! A history is a setup and a list of dice. Any part of the list is a history too, which is what lets it shrink.
+//! Runs a history, and shrinks one that fails.
+//!
+//! A history is a setup and a list of seeds, one for each step. Any part of that list is a valid history too, so
+//! steps can be left out for as long as the failure remains.
 
 use std::{fmt, panic};
 
@@ -30,16 +33,16 @@ impl fmt::Display for Failure {
     }
 }
 
-/// A world that dice move.
+/// A simulated world, which moves one random step at a time.
 pub(crate) trait History {
     fn step(&mut self, rng: &mut Rng) -> CheckResult;
     /// Stops the faults, lets everything settle, and checks the promise.
     fn finish(&mut self) -> CheckResult;
-    /// What happened, counted and told.
+    /// The counts of what happened, and the trace that tells it line by line.
     fn into_results(self) -> (Tally, Vec<String>);
 }
 
-/// What a seed draws a history of.
+/// The kinds of history that a seed can draw.
 #[derive(Clone, Copy)]
 pub enum Simulation {
     /// Systems that send entities and fetch deliveries themselves.
@@ -50,11 +53,11 @@ pub enum Simulation {
     Flows(Option<flows::Misbehaviour>),
 }
 
-/// What is told of a history that fails.
+/// How much of a failing history is shown.
 #[derive(Clone, Copy, PartialEq)]
 pub enum TraceLength {
     AsDrawn,
-    /// The shortest part of it found that fails too, which takes many times as long.
+    /// The shortest part of it that was found to fail too. Finding that takes many times as long as one run.
     Shortest,
 }
 
@@ -86,6 +89,8 @@ impl Simulation {
     }
 }
 
+/// Plays a history. If it fails, this tries leaving out ever smaller windows of steps, and keeps each shorter
+/// history that still fails.
 fn play_and_shrink(
     seed: u64,
     mut step_seeds: Vec<u64>,

@@ -1,3 +1,5 @@
+//! The command that runs many histories, on every core.
+
 use std::{
     process::ExitCode,
     sync::atomic::{AtomicU64, Ordering},

@@ -22,6 +22,7 @@ pub struct Mirror {
     rows: BTreeMap<String, (Kind, JsonFields)>,
     /// The IDs of the rows that it has had. A delete may overtake a reference on the other domain's channel.
     known: BTreeSet<String>,
+    /// The keys of the requests that it has carried out, so that it ignores a repeated one.
     written: BTreeSet<String>,
 }
 
@@ -48,7 +49,8 @@ impl Mirror {
 }
 
 impl<R: Rules> World<'_, R> {
-    /// A delivery that is not acknowledged stays in flight until the next time. Says whether there was one.
+    /// Has the warehouse fetch a delivery and carry it out, and returns whether there was one. If it does not
+    /// acknowledge, the delivery stays in flight until the next time.
     pub fn feed_mirror(&mut self, kind: Kind, limit: usize, acknowledges: bool) -> CheckResult<bool> {
         if !self.setup.has_mirror {
             return Ok(false);
@@ -75,7 +77,7 @@ impl<R: Rules> World<'_, R> {
         Ok(true)
     }
 
-    /// It has each live record as the hub does, and nothing else.
+    /// Checks that the warehouse has each live record as the hub does, and nothing else.
     pub fn check_mirror(&self) -> CheckResult {
         for kind in Kind::ALL.into_iter().filter(|_| self.setup.has_mirror) {
             let live = self

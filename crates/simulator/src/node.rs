@@ -1,4 +1,4 @@
-//! The real hub, with a clock, dice and crashes that the simulation controls.
+//! The real hub, with a clock, random numbers and crashes that the simulation controls.
 
 use std::sync::{
     Arc, Mutex, MutexGuard,
@@ -17,13 +17,16 @@ pub struct Node {
     env: Arc<SharedEnvironment>,
 }
 
+/// What the hub is given in place of the real world.
 pub struct Environment {
     pub seconds: i64,
+    /// The chance of a crash at each point around a commit, in percent.
     pub crash_chance: u8,
     pub rng: Rng,
     pub crashes: u64,
     /// The process has died, and nothing that its code goes on to do has any effect.
     pub is_down: bool,
+    /// Whether a crash lasts until the end of the present call. Otherwise it only fails one commit.
     stays_down: bool,
 }
 
@@ -102,7 +105,8 @@ impl Node {
         }
     }
 
-    /// Like `call`, for a whole run that would carry on past a failed commit, as a killed process cannot.
+    /// Like `call`, for a whole run of flows. A run carries on after a failed commit, which a killed process could
+    /// not do, so after a crash every later commit of the run fails too.
     pub fn in_one_process<T>(
         &self,
         run: impl FnOnce(&Repo) -> crosstie_hub::Result<T>,
@@ -123,7 +127,7 @@ impl Node {
         self.env.clone()
     }
 
-    /// Tries again until the hub lives through the call.
+    /// Repeats the call until the hub gets through it without a crash.
     pub fn call_until_done<T>(&self, call: impl Fn(&Repo) -> crosstie_hub::Result<T>) -> CheckResult<T> {
         loop {
             if let Some(answer) = self.call(&call)? {

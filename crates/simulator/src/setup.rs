@@ -1,4 +1,4 @@
-//! What a seed decides before anything happens: the model's options, and each system's habits.
+//! What a seed decides before anything happens: the model's options, and how each system behaves.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::{
     truth::{Author, Edit},
 };
 
+/// The two domains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Accounts,
@@ -56,10 +57,12 @@ impl Field {
     }
 }
 
+/// How one system behaves.
 #[derive(Clone, Copy, Debug)]
 pub struct SystemProfile {
     pub name: &'static str,
-    /// It sends `_at` and `at`. One that does not has to send each export at once.
+    /// It sends times of change, as `_at` in entities and `at` in acknowledgements. A system without times has to
+    /// send each export at once, since the hub could not put delayed ones in order.
     pub keeps_time: bool,
     /// It says under which ID it made a create.
     pub names_creates: bool,
@@ -71,7 +74,7 @@ pub struct SystemProfile {
     pub tidying: Tidying,
     /// It tidies a new row too, and not only one that it has already.
     pub tidies_creates: bool,
-    /// The same for all systems, since the model says so.
+    /// Some fields are lists. The model decides that, so it is the same for all systems.
     pub has_lists: bool,
 }
 
@@ -80,7 +83,7 @@ pub enum Clock {
     True,
     HoursBehind,
     YearAhead,
-    /// It is true, but that now and then one edit is stamped a century ahead.
+    /// It is right, except that now and then one edit is stamped a century ahead.
     Leaping,
 }
 
@@ -102,7 +105,7 @@ pub struct Setup {
     /// Whether a warehouse, which only receives, is attached too.
     pub has_mirror: bool,
     pub chunking: Chunking,
-    /// Out of a hundred.
+    /// The chance of a crash at each point around a commit, in percent.
     pub crash_chance: u8,
 }
 
@@ -178,7 +181,7 @@ impl Setup {
         }
     }
 
-    /// That of an edit's author. Lower is more trusted. Without a ranking, all are equal.
+    /// The rank of an edit's author for its field. Lower is more trusted. Without a ranking, all are equal.
     pub fn rank(&self, edit: &Edit) -> usize {
         let ranking = self.model["domains"][edit.thing.kind.name()]["rankings"][edit.field.name()].as_array();
         let index = ranking.and_then(|ranking| match edit.author {

@@ -1,4 +1,4 @@
-//! A pretend CRM, ERP or shop: rows under its own IDs, with foreign keys that are set to null on a delete.
+//! A simulated CRM, ERP or shop. It has rows under its own IDs, with foreign keys that are set to null on a delete.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ pub const YEAR: Tick = 365 * 86_400;
 
 pub struct System {
     pub profile: SystemProfile,
-    /// A row's place is its ID. A deleted row keeps its place.
+    /// A row's ID is made from its index here, so a deleted row stays in the list.
     pub rows: Vec<Row>,
     /// The results of the requests that it has written, by their keys.
     pub written: BTreeMap<String, RequestResult>,
@@ -30,17 +30,18 @@ pub struct System {
 
 pub struct Row {
     pub thing: Thing,
-    /// What a match rule goes by.
+    /// The thing whose name it has, which is what the match rule compares.
     pub name: Option<Thing>,
     pub cells: BTreeMap<Field, Cell>,
     pub is_deleted: bool,
-    /// For a deleted row, the place of the one that a user merged it into.
+    /// For a deleted row, the index of the row that a user merged it into.
     pub merged_into: Option<usize>,
     pub is_made_by_hub: bool,
     pub changed_at: Tick,
     /// The last change that was sent with a wrong time.
     pub misdated_at: Option<Tick>,
-    /// Each state that the hub is known to have processed: when the row changed to it, and when that was known.
+    /// Each version of the row that the hub has heard, which means that it has processed it. The pair is when the
+    /// row changed to that version, and when the hub was known to have processed it.
     pub heard: Vec<(Tick, Tick)>,
 }
 
@@ -96,7 +97,7 @@ impl Row {
         });
     }
 
-    /// Its present values show as they were sent, as a user's own do.
+    /// Has the row show its present values as they were sent, and no longer in capitals.
     pub fn stop_tidying(&mut self) {
         self.cells.values_mut().for_each(|cell| _ = cell.edited_at.get_or_insert(0));
     }
@@ -143,7 +144,7 @@ impl System {
         self.rows.iter().enumerate().filter(|(_, row)| !row.is_deleted)
     }
 
-    /// Returns the cells that referred to the row, and now refer to its heir or to nothing.
+    /// Deletes a row. Returns the cells that referred to it, which now refer to its survivor or to nothing.
     pub fn delete(&mut self, index: usize, survivor: Option<usize>, now: Tick) -> Vec<(Thing, Field)> {
         let gone = Value::Reference(self.rows[index].thing);
         (self.rows[index].is_deleted, self.rows[index].changed_at) = (true, now);

@@ -23,7 +23,7 @@ impl History for World<'_, Things> {
     fn step(&mut self, rng: &mut Rng) -> CheckResult {
         let channel @ (system, _) = self.begin_step(rng);
         match rng.u8(..USER_ROLLS + TRAFFIC_ROLLS) {
-            // Few things, so that edits meet.
+            // There are only a few things, so that edits often collide.
             0..8 if self.truth.things.len() < 3 || rng.u8(..3) == 0 => self.create(system, rng),
             0..29 => self.edit(system, rng)?,
             29 => self.delete(system, rng),
@@ -104,7 +104,9 @@ impl World<'_, Things> {
         let Some(index) = self.draw_row(system, rng) else { return };
         let (row, profile) = (&self.systems[system].rows[index], self.systems[system].profile);
         let thing = row.thing;
-        // The hub cannot tell which row this was if it never learnt the ID, nor whether a second entry revives the thing.
+        // Users avoid two deletes that no hub could get right. If the hub never learnt the row's ID, it cannot tell
+        // which record is meant. If the thing was entered twice, it cannot tell whether the second entry brings it
+        // back.
         let is_nameless = row.is_made_by_hub && !profile.names_creates && !self.is_linked(system, index);
         if !is_nameless && !self.truth.entered_twice.contains(&thing) {
             self.truth.deletes.push((thing, system));
@@ -118,8 +120,8 @@ impl World<'_, Things> {
         self.note_side_effects(system, emptied, Value::Empty, Value::Empty);
     }
 
-    /// Sees to what the hub leaves to a steward here: requests that failed ten times, children of deleted things,
-    /// and outranked entities.
+    /// Resolves what the hub leaves to a steward in these histories: requests that have failed ten times, children
+    /// of deleted things, and outranked entities. Returns whether there was any.
     fn call_steward(&mut self) -> CheckResult<bool> {
         let mut acted = self.retry_failed()? | self.release_orphans()?;
         for (system, kind) in self.channels() {

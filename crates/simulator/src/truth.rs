@@ -28,6 +28,7 @@ pub enum Value {
     Reference(Thing),
 }
 
+/// One change that a user or a steward made to one field.
 pub struct Edit {
     pub thing: Thing,
     pub field: Field,
@@ -41,11 +42,12 @@ pub struct Edit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Author {
-    /// Of the system at this place.
+    /// A user of the system with this index.
     User(usize),
     Steward,
 }
 
+/// Whether the checker may demand that an edit survives, and if not, why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EditStatus {
     /// It must survive, or be accounted for.
@@ -54,11 +56,12 @@ pub enum EditStatus {
     OverwrittenUnheard,
     /// A write of the same value crossed it, and the hub cannot tell it from that write's echo.
     SameAsCrossingWrite,
-    /// A steward's change to an entity in quarantine, for which the row's next edit is newer news.
+    /// A steward's correction to an entity in quarantine. The row's next edit is newer, and may replace it.
     Correction,
     /// Its row was deleted before the hub had heard of it.
     DeletedUnheard,
-    /// An empty value that clears nothing, or a system's own doing. It may still count in a ranking.
+    /// An empty value that clears nothing, or a change that a system made by itself. It may still count in a
+    /// ranking.
     Blank,
     /// No edit, but the echo of a create that came before its acknowledgement. It counts only in a ranking.
     EarlyEcho,
@@ -69,7 +72,7 @@ pub struct Truth {
     pub things: Vec<Thing>,
     /// Those that users entered in more than one system.
     pub entered_twice: BTreeSet<Thing>,
-    /// At any time, though a steward may have restored it since.
+    /// The things that have been deleted at any time, even if a steward has restored them since.
     pub deleted: BTreeSet<Thing>,
     pub edits: Vec<Edit>,
     /// Each thing that a user deleted, with that user's system.
@@ -92,6 +95,7 @@ impl Truth {
         self.edits.iter().filter(|other| (other.thing, other.field) == (edit.thing, edit.field))
     }
 
+    /// Gives the edits that wrote this value a reason why they need not survive.
     pub fn excuse(&mut self, thing: Thing, field: Field, value: Value, status: EditStatus) {
         let same = |edit: &&mut Edit| {
             (edit.thing, edit.field, edit.value, edit.status)
@@ -108,7 +112,8 @@ impl Value {
 }
 
 impl Edit {
-    /// Whether it can hold a ranked field against a lower source. A text that was never filled in cannot.
+    /// Whether it keeps a lower-ranked source from setting the field. A text field that was never filled in does
+    /// not.
     pub fn counts_in_ranking(&self) -> bool {
         self.status != EditStatus::Blank
             || self.over != Value::Empty
@@ -156,7 +161,7 @@ impl fmt::Display for Value {
     }
 }
 
-/// How often each thing happened, which shows that a run reached what it was meant to.
+/// How often each kind of event happened. It shows that a run reached the cases that it was meant to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally(pub BTreeMap<String, u64>);
 

@@ -1,4 +1,4 @@
-//! What people do in their own systems.
+//! What users do in their own systems, in the `things` and `stewards` histories.
 
 use fastrand::Rng;
 
@@ -36,7 +36,8 @@ impl<R: Rules> World<'_, R> {
         let Some(index) = self.draw_row(system, rng) else { return Ok(()) };
         let (thing, field) = (self.systems[system].rows[index].thing, Field::ALL[rng.usize(..4)]);
         let value = self.draw_value(system, thing, field, rng);
-        // Going back to an earlier value is, between two exports, no edit that anyone could see.
+        // Users never go back to an earlier value. Between two exports, that would be an edit which no hub could
+        // see.
         if self.systems[system].rows[index].cells[&field].held_since(value).is_some() {
             return Ok(());
         }
@@ -59,7 +60,8 @@ impl<R: Rules> World<'_, R> {
         row.changed_at = now;
         let (id, value) = (self.systems[system].id(index), self.systems[system].shown(value));
         self.log(system, format_args!("user sets {} of {id} to {value}", field.name()));
-        // No hub could put a wrong time in order with an earlier state whose true time it has never seen.
+        // A wrong time is sent only if the hub has heard the row's last version with its true time. No hub could
+        // put the two in order otherwise.
         let profile = self.systems[system].profile;
         if profile.keeps_time && profile.clock == Clock::Leaping && was_heard && rng.u8(..3) == 0 {
             self.send_with_wrong_time(system, index)?;
@@ -87,7 +89,7 @@ impl<R: Rules> World<'_, R> {
         }));
     }
 
-    /// Returns the cells that referred to it.
+    /// Deletes a row, or merges it into `survivor`. Returns the cells that referred to it.
     pub fn remove_row(
         &mut self,
         system: usize,

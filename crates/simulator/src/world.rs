@@ -1,4 +1,4 @@
-//! The systems, the hub, and the network between them.
+//! The systems, the hub and the network between them, for the `things` and `stewards` histories.
 
 use std::{collections::BTreeMap, fmt, rc::Rc};
 
@@ -22,6 +22,7 @@ use crate::{
 /// Healing takes a round for each link in a chain of references, so this is ample.
 const HEALING_ROUNDS: usize = 100;
 
+/// A step draws a number, its roll, to choose what happens. This many of the numbers move the network or the hub.
 pub const TRAFFIC_ROLLS: u8 = 75;
 
 /// One system's side of one domain.
@@ -37,12 +38,13 @@ enum Packet {
 #[derive(Clone)]
 struct Export {
     entities: Vec<Json>,
-    /// Each row's place, and the time of the change that was exported.
+    /// Each row's index, and the time of the change that was exported.
     states: Vec<(usize, Tick)>,
     key: Option<String>,
 }
 
-/// Where kinds of history differ: what a row stands for, and so what a system should never be sent.
+/// What differs between the `things` and `stewards` histories: what a row stands for, and so what a system must
+/// never be sent.
 pub trait Rules: Default {
     fn write(
         world: &mut World<Self>,
@@ -52,12 +54,12 @@ pub trait Rules: Default {
         asked_at: Tick,
     ) -> CheckResult<Attempt>;
 
-    /// Sees a delivery as soon as the hub has made it, unless a crash hid that moment.
+    /// Checks a delivery as soon as the hub has made it. It is not called if a crash hid that moment.
     fn fetched(_: &World<Self>, _: Channel, _: &Delivery) -> CheckResult {
         Ok(())
     }
 
-    /// Sees what the hub made of a row.
+    /// Called with the hub's result for each row that it has processed.
     fn heard(_: &mut World<Self>, _: Thing, _: &ResultView) {}
 
     /// Whether the row's delete had yet to take effect at that time, although the hub had heard of it.
@@ -74,11 +76,11 @@ pub struct World<'s, R> {
     pub truth: Truth,
     pub tally: Tally,
     pub trace: Vec<String>,
-    /// As it was last deployed.
+    /// The model, as it was last deployed.
     pub model: Json,
     pub mirror: Mirror,
     network: Vec<(Channel, Packet)>,
-    /// Copies of exports that are delayed for so long that even a calm spell passes them by.
+    /// Copies of exports that are delayed for so long that even a calm round does not deliver them.
     delayed_exports: Vec<(Channel, Packet)>,
     /// Batches that the hub has accepted and is not known to have finished.
     accepted: Vec<(String, usize, Export)>,
@@ -130,7 +132,7 @@ impl<'s, R: Rules> World<'s, R> {
         self.trace.push(format!("{:>5} {what}", self.setup.systems[system].name));
     }
 
-    /// Loads the dice of crashes for one step, and draws the channel on which it happens.
+    /// Seeds the crashes of one step, and draws the channel on which the step happens.
     pub fn begin_step(&mut self, rng: &mut Rng) -> Channel {
         let mut env = self.node.env();
         (env.rng, env.crash_chance) = (rng.fork(), self.setup.crash_chance);
@@ -150,13 +152,14 @@ impl<'s, R: Rules> World<'s, R> {
             65..67 => self.node.env().seconds += 60,
             67..71 => drop(self.feed_mirror(channel.1, rng.usize(1..5), rng.bool())?),
             71 => self.change_model(channel, rng)?,
-            // A calm spell, so that there are shared rows to quarrel over.
+            // A calm round spreads rows to every system, so that users have shared things to make conflicting edits
+            // to.
             _ => drop(self.calm_round()?),
         }
         Ok(())
     }
 
-    /// Stops the faults, and plays rounds until one says that nobody had anything to say.
+    /// Stops the faults, and plays rounds until one returns that nothing happened.
     pub fn heal(&mut self, round: impl Fn(&mut Self) -> CheckResult<bool>) -> CheckResult {
         self.trace.push("The faults stop.".into());
         self.node.env().crash_chance = 0;
@@ -176,7 +179,8 @@ impl<'s, R: Rules> World<'s, R> {
         (0..self.systems.len()).flat_map(|system| Kind::ALL.map(|kind| (system, kind)))
     }
 
-    /// Says whether anything was said.
+    /// Has every system export, fetch and acknowledge once, with no message lost. Returns whether anything was
+    /// sent.
     pub fn calm_round(&mut self) -> CheckResult<bool> {
         let mut busy = self.flush()?;
         for channel in self.channels() {
@@ -219,7 +223,8 @@ impl<'s, R: Rules> World<'s, R> {
         let waited = waits(self)?;
         self.send((system, kind), export, true)?;
         self.settle()?;
-        // An entry keeps one time for each field, so the wrong one hides the true one until the row is sent again.
+        // A quarantine entry keeps one time for each field, so the wrong time hides the true one until the row is
+        // sent again.
         if waited || waits(self)? {
             self.systems[system].rows[index].changed_at = self.tick();
         }
@@ -352,7 +357,7 @@ impl<'s, R: Rules> World<'s, R> {
         Ok(())
     }
 
-    /// Says whether there was anything to send.
+    /// Submits an export to the hub, and returns whether it had any entities.
     fn send(&mut self, (system, kind): Channel, export: Export, is_awaited: bool) -> CheckResult<bool> {
         if export.entities.is_empty() {
             return Ok(false);
@@ -463,7 +468,8 @@ impl<'s, R: Rules> World<'s, R> {
         })
     }
 
-    /// Any message may be next. It may be lost, or arrive and stay to arrive again.
+    /// Delivers any one packet, in no particular order. It may be lost, or may arrive and stay in the network to
+    /// arrive again.
     fn deliver_one_packet(&mut self, rng: &mut Rng) -> CheckResult {
         let Some(index) = rng.choice(0..self.network.len()) else { return Ok(()) };
         let (channel, message) = match rng.u8(..10) {

@@ -21,11 +21,11 @@ pub struct Delivery {
 /// What a request writes.
 pub type Values = Vec<(Field, Value)>;
 
-/// The row that was written, or the system's reason for writing nothing.
+/// The index of the row that was written, or the system's reason for writing nothing.
 pub type Attempt = Result<usize, &'static str>;
 
 impl<R: Rules> World<'_, R> {
-    /// `is_down` says which requests meet a passing fault.
+    /// Carries out a delivery, and returns the acknowledgement. `is_down` says which requests meet a passing fault.
     pub fn answer(
         &mut self,
         (system, kind): (usize, Kind),
@@ -114,7 +114,8 @@ impl<R: Rules> World<'_, R> {
         Ok(index)
     }
 
-    /// None if the request refers to a row that was deleted too lately for the hub to know.
+    /// The values that a request writes. None if it refers to a row that was deleted too recently for the hub to
+    /// know, which the system refuses but which is no fault of the hub's.
     fn values(
         &self,
         system: usize,

@@ -1,5 +1,10 @@
-//! What a row's absence means. A list may be filtered, capped or paged badly, and a link may name a row
-//! that never existed, so absence becomes a delete only on the evidence that is weighed here.
+//! Whether a row that a read lacks has been deleted.
+//!
+//! A list may be filtered, capped or badly paged, and a link may name a row that never existed. A wrong guess would
+//! delete the record in every system, so absence becomes a delete only on the evidence that is weighed here.
+//!
+//! A read is *complete* if it asks for every row, and not only for those that have changed. It is *whole* if
+//! nothing suggests that it left out rows which it asked for.
 
 use std::fmt;
 
@@ -15,7 +20,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{digest_of, time::later_version};
 use crate::{Digest, Identity, RowEvidence, Seen};
 
-/// The rows that one read has shown. Keys are kept as hashes: a collision only delays a delete.
+/// The rows that one read has shown. Keys are kept as hashes to save memory. A collision makes a missing row look
+/// present, which only delays its delete.
 #[derive(Default)]
 pub struct Listing {
     rows: HashMap<u64, Option<Box<RowVersion>>>,
@@ -23,7 +29,7 @@ pub struct Listing {
     repeated: Option<Text>,
 }
 
-/// Enough of a row to tell what a second one with its ID is.
+/// Enough of a row to tell whether a second row with the same ID is a repeat, a newer version or another thing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RowVersion {
     values: u64,
@@ -40,31 +46,32 @@ impl RowVersion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListingDecision {
     Take,
-    /// It came before, as it is or in a later version.
+    /// The read has already shown it, with the same values or in a later version.
     Skip,
-    /// An earlier row has its ID and other values, and no time says that they are versions of one thing.
+    /// An earlier row has the same ID and other values, and their times do not show that they are versions of one
+    /// thing.
     SetAside,
 }
 
 /// Why a read may have left rows out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReadGap {
-    /// In the connector's words.
+    /// The connector saw a sign that the list ended early, and this is its explanation.
     CutShort(String),
     ShortOfTotal {
         read: u64,
         total: u64,
     },
-    /// A row that is on two pages has usually pushed another off both.
+    /// The row with this ID came twice. That usually means that the pages shifted, and left another row out.
     Repeated(Text),
     /// A row without a usable ID may be any of those that seem to be missing.
     Unidentified,
-    /// It ended in a way that a failure could look like.
+    /// The list ended in a way that a failure could also look like, such as an empty answer for an announced page.
     UnsureEnd,
 }
 
 impl Listing {
-    /// `version` is None where the connector itself sees to it that IDs are unique.
+    /// Adds a row to the listing. `version` is None where the connector already makes sure that IDs are unique.
     pub fn note(&mut self, key: &Text, version: Option<RowVersion>) -> ListingDecision {
         let Some(earlier) = self.rows.get_mut(&xxh3_64(key.as_bytes())) else {
             self.rows.insert(xxh3_64(key.as_bytes()), version.map(Box::new));
@@ -101,7 +108,7 @@ impl Listing {
         self.rows.is_empty()
     }
 
-    /// None if the read is whole, as far as anything shows.
+    /// Why the read may have left rows out. None if nothing suggests that it has.
     pub fn gap(&self, total: Option<u64>, cut_short: Option<&str>, is_unsure: bool) -> Option<ReadGap> {
         let read = self.rows.len() as u64 + self.unidentified;
         (total.filter(|&total| read < total).map(|total| ReadGap::ShortOfTotal { read, total }))
@@ -113,7 +120,8 @@ impl Listing {
 }
 
 impl ReadGap {
-    /// Whether rows are known to be unread. They could be what a create would duplicate.
+    /// Whether the read is known to have left rows out. Creates must then wait, since they may duplicate those
+    /// rows.
     pub fn has_unread_rows(&self) -> bool {
         matches!(self, Self::CutShort(_) | Self::ShortOfTotal { .. })
     }
@@ -152,59 +160,64 @@ pub struct AbsentLink {
     pub identity: Identity,
     pub record: RecordId,
     pub row: RowEvidence,
-    /// Another of the source's rows waits in quarantine, and may be the same thing.
+    /// Another of the source's rows, its twin, waits in quarantine and may be the same thing under a new ID.
     pub has_twin: bool,
-    /// It may have gone with a row that the hub deleted. Set only where absence deletes nothing.
+    /// Its system may have deleted it together with a parent that the hub deleted. This is set only in flows
+    /// without `missing: delete`.
     pub may_have_cascaded: bool,
 }
 
 /// What came of asking for a row by its ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RereadResult {
-    /// The flow has no way to ask, or no reason.
+    /// The flow has no way to ask, or had no reason to.
     NotAsked,
-    /// It was read, and the hub takes it as any other row.
+    /// The row is there, and has been given to the hub like any other row.
     Found,
-    /// Its table has it, and the flow's query leaves it out.
+    /// The row is in its table, but the flow's query leaves it out.
     NotSelected,
     Gone,
     Failed(String),
 }
 
+/// What follows from a row's absence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AbsenceVerdict {
-    /// The row is there, or nothing follows from its not being.
+    /// The row is there after all, or this flow draws no conclusion from its absence.
     Harmless,
     Deleted,
-    /// Nothing is deleted, but its twin may take the link.
+    /// The record stays, but a twin of the row may take over the link.
     Replaced,
-    /// Nothing is deleted, and a person is told this.
+    /// The record stays, and a steward is shown this text.
     Unproven(String),
 }
 
-/// What a read's absences may prove.
+/// What is known about the read as a whole, which limits what its absences can prove.
 #[derive(Clone, Copy)]
 pub struct AbsenceContext<'g> {
     /// The flow has `missing: delete`, and the read was meant to show every row.
     pub deletes: bool,
     pub gap: Option<&'g ReadGap>,
-    /// The read had a reused ID, a row whose time went back, or one that had been deleted.
+    /// The system may have been restored from a backup: it has reused an ID, moved a time of change back, or shown
+    /// a row that had been deleted.
     pub looks_restored: bool,
-    /// A person has said that what is missing is meant to go.
+    /// The run has `--allow-mass-delete`, so a person has confirmed that the missing rows are meant to go.
     pub is_confirmed: bool,
 }
 
 impl AbsentLink {
+    /// Whether the answer could change anything. Asking for a row by its ID may cost a call.
     pub fn is_worth_asking(&self, context: AbsenceContext) -> bool {
         context.deletes || self.has_twin || self.may_have_cascaded
     }
 
-    /// The flow has seen its row, and then a whole read without it.
+    /// Whether the flow once saw the row, and has since made a whole read without it.
     pub fn is_known_missing(&self) -> bool {
         self.row.is_missing && self.row.seen != Seen::Never
     }
 
-    /// A row that a query has never selected cannot have left it, so only its table can say that it is gone.
+    /// Whether the flow's list has ever shown the row. If it has not, the row may simply be outside the query, and
+    /// only its table can say that it is gone.
     pub fn was_listed(&self) -> bool {
         self.row.seen >= Seen::Listed
     }
@@ -235,7 +248,7 @@ impl AbsentLink {
             ),
             (_, None) if context.deletes && was_there => AbsenceVerdict::Deleted,
             (_, gap) if self.has_twin && (is_gone || gap.is_none()) => AbsenceVerdict::Replaced,
-            // Its twin may have been given a record of its own in this very read.
+            // A twin may have been given a record of its own in this very read, and so not be in quarantine.
             (_, None) if !context.deletes && was_there && !self.row.is_missing => AbsenceVerdict::Replaced,
             (_, Some(gap)) if was_there => unproven(format!("the read may not be whole, since {gap}")),
             _ => unproven(
@@ -251,7 +264,7 @@ impl AbsentLink {
         (self.row.may_be_lost || context.looks_restored && !self.row.is_missing) && !context.is_confirmed
     }
 
-    /// What the link should say of its row from now on, if that has changed.
+    /// What the link should store about its row from now on. None if that has not changed.
     pub fn updated_evidence(&self, answer: &RereadResult, context: AbsenceContext) -> Option<RowEvidence> {
         let missing = RowEvidence { is_missing: true, may_be_lost: self.may_be_lost(context), ..self.row };
         let revised = match answer {
@@ -264,7 +277,8 @@ impl AbsentLink {
     }
 }
 
-/// The settings that say which rows a flow's IDs name. What it saw under others proves nothing.
+/// A digest of the flow's address: the settings that say which rows its IDs name. If the flow is pointed at another
+/// table, row 17 is another row, and what the flow saw before proves nothing.
 pub fn address_of(endpoint: &Endpoint) -> Digest {
     let rows = match &endpoint.access {
         Access::Sql(sql) => json!([sql.table, sql.query]),

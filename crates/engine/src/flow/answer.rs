@@ -1,4 +1,4 @@
-//! What a destination's answer to a write proves.
+//! What a destination's answer to a write proves, and how often one run may write the same row.
 
 use crosstie_model::{
     RecordId, Text,
@@ -10,7 +10,8 @@ use serde_json::Value as Json;
 use super::KeyRetention;
 use crate::{Request, RowEvidence, Seen};
 
-/// A cycle of references takes a create and an update, and an edit that crosses them takes another.
+/// A record in a cycle of references needs a create and an update, and an edit made meanwhile needs one more write.
+/// A row that needs many more is being changed back by something.
 const MAX_WRITES: u8 = 5;
 const MAX_ROW_CHANGES: u8 = 3;
 
@@ -24,13 +25,14 @@ pub struct AcceptedWrite<'t> {
 }
 
 impl AcceptedWrite<'_> {
-    /// An answer without the ID is not the row, whatever its fields are called.
+    /// Whether the answer is the row. One without the ID is only a status message, even if it has fields of the
+    /// same names.
     pub fn shows_row(&self) -> bool {
         self.endpoint.id.id(self.answer).is_some()
     }
 
-    /// Whether the answer leaves open how some value was stored. Many systems leave out what is empty, so a cleared
-    /// field needs no showing where another written one is shown.
+    /// Whether the answer leaves open how some value was stored. Many systems leave out empty fields, so a field
+    /// that was cleared counts as shown if the answer shows another written field.
     pub fn omits_values(&self) -> bool {
         let is_key = |name: &str| self.endpoint.key_field.as_ref().is_some_and(|key| key.as_str() == name);
         let written = || self.payload.as_object().into_iter().flatten().filter(|(name, _)| !is_key(name));
@@ -39,14 +41,16 @@ impl AcceptedWrite<'_> {
         !self.shows_row() || written().any(|(name, value)| !(is_shown(name) || shows_some && value.is_null()))
     }
 
-    /// Whether to ask for the row at once: to learn how its values were stored, or, where absence deletes,
-    /// that a new row is really there. Other connectors answer with the row as they read it back.
+    /// Whether to ask for the row right after the write. That shows how its values were stored. With `missing:
+    /// delete` it also shows that a new row really exists, without which its absence could never count as a delete.
+    /// Only HTTP needs this, since the other connectors answer with the row as they read it back.
     pub fn needs_reading_back(&self) -> bool {
         self.endpoint.http().is_some()
             && self.endpoint.can_reread()
             && (self.omits_values() || self.is_create && self.endpoint.deletes_missing)
     }
 
+    /// What the link should store about the row after this write.
     pub fn evidence(&self, is_read_back: bool, key_retention: Option<KeyRetention>) -> RowEvidence {
         let is_there = self.shows_row() && (is_read_back || self.endpoint.http().is_none());
         let key = self.endpoint.key_field.as_ref().and_then(|key_field| {
@@ -54,6 +58,7 @@ impl AcceptedWrite<'_> {
             let sent = (key_retention != Some(KeyRetention::Lost)).then_some(self.payload);
             key_field.id(if is_shown { self.answer } else { sent? })?.parse().ok()
         });
+        // An update that a SQL flow cannot read back has taken the row out of the flow's query.
         let has_left = !self.is_create && !is_there && matches!(self.endpoint.access, Access::Sql(_));
         RowEvidence {
             is_missing: has_left,
@@ -62,25 +67,26 @@ impl AcceptedWrite<'_> {
     }
 }
 
-/// Keeps one run from going at one row for ever, whatever its system answers.
+/// Keeps one run from writing the same row for ever, whatever its system answers.
 #[derive(Default)]
 pub struct WriteAttempts {
     writes: CountsByRow,
     row_changes: CountsByRow,
 }
 
-/// By record and row, since a merged record has several rows in one system.
+/// Counts by record and by row ID, since a merged record may have several rows in one system.
 type CountsByRow = HashMap<(RecordId, Option<Text>), u8>;
 
 impl WriteAttempts {
-    /// The error is the reason for failing the request.
+    /// Counts a write. Once there have been too many, the error is the reason for failing the request.
     pub fn note_write(&mut self, request: &Request) -> Result<(), &'static str> {
         count(&mut self.writes, request, MAX_WRITES).ok_or(
             "its row still differs after each write, so this run has left it. Look for what changes it back",
         )
     }
 
-    /// The row had changed just before its write, which is therefore worked out again.
+    /// Counts a write that was not made because the row had just changed. The request is then worked out again, so
+    /// this attempt does not count as a write.
     pub fn note_changed_row(&mut self, request: &Request) -> Result<(), &'static str> {
         self.writes
             .entry((request.record, request.entity_id.clone()))

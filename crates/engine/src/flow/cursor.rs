@@ -1,4 +1,5 @@
-//! How far an incremental read has come, by the source's own clock and in its own spelling.
+//! Where the next incremental read starts. Times are by the source's own clock, and are sent back in its own
+//! spelling.
 
 use std::time::Duration;
 
@@ -12,24 +13,28 @@ use serde_json::Value as Json;
 
 use super::state::json;
 
+/// How far a flow has read.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Cursor {
     /// The latest time of change, as the source wrote it.
     #[n(0)]
     #[cbor(with = "json")]
     value: Json,
+    /// The same time, parsed.
     #[n(1)]
     at: Moment,
-    /// How long that read took. A row on its first page may have changed while it was reading the last.
+    /// How long that read took. A row on its first page may have changed while the last page was being read, so the
+    /// next read goes back by this much.
     #[n(2)]
     seconds_taken: u64,
-    /// When a transaction began that was open during that read. It may yet commit rows as old as this.
+    /// When the oldest transaction began that was open during that read. It may still commit rows with times as old
+    /// as this.
     #[n(3)]
     open_since: Option<Moment>,
-    /// By the hub's clock, when the last row with this time will have been committed.
+    /// By the hub's clock, the time after which no more rows can appear with this time of change.
     #[n(4)]
     final_at: Option<Moment>,
-    /// A read that began after that has ended, so the next leaves this time out.
+    /// A read that began after `final_at` has ended, so the next read can leave out the rows with this very time.
     #[n(5)]
     #[cbor(default)]
     is_passed: bool,
@@ -39,8 +44,10 @@ pub struct Cursor {
 const TICK: Duration = Duration::from_secs(1);
 
 impl Cursor {
-    /// `horizon` is now, with the flow's overlap. None for what is no time, and for one in the future: a single wrong
-    /// date would hide every later change.
+    /// A cursor at a row's time of change. `horizon` is the present time plus the flow's overlap.
+    ///
+    /// None if the value is not a time, or is beyond the horizon. One row dated 2099 would otherwise hide every
+    /// change until then.
     pub fn at(value: &Json, spelling: &Spelling, horizon: Moment) -> Option<Self> {
         let at = spelling.moment(id_in(value)?).filter(|&at| at <= horizon)?;
         let final_at = Some(horizon.max(at.after(longest_rounding(at))).after(TICK));
@@ -66,8 +73,11 @@ impl Cursor {
         Self { seconds_taken: taken.as_secs(), ..self }
     }
 
-    /// For a read that a quota has spread over several runs. If it found nothing newer than the `previous` one, the
-    /// next would bring the same rows again, as after a bulk import, and would never fit the quota either.
+    /// For a read that a quota has spread over several runs.
+    ///
+    /// Say a bulk import gave a million rows the same time of change. Each read starts a little before the cursor,
+    /// so it would bring them all again and never fit into the quota. Once no more rows can get that time, the next
+    /// read therefore starts after it.
     pub fn after_slow_read(self, previous: Option<&Self>, started_at: Moment) -> Self {
         let earlier =
             previous.filter(|previous| previous.at == self.at).and_then(|previous| previous.final_at);
@@ -75,8 +85,9 @@ impl Cursor {
         Self { final_at, is_passed: final_at.is_some_and(|final_at| final_at < started_at), ..self }
     }
 
-    /// Keeps the next read from passing an open transaction. The `previous` cursor was kept from passing it
-    /// too, so there is no need to go back further than that, even for one whose age is unknown.
+    /// Keeps the next read from starting after an open transaction, whose rows are yet to appear. The `previous`
+    /// cursor was held back in the same way, so there is no need to go back further than that one did, even for a
+    /// transaction of unknown age.
     pub fn before_open_transaction(self, open_since: Option<Moment>, previous: Option<&Self>) -> Self {
         let floor = previous.map_or(Moment(0), |previous| previous.reached().before(previous.time_taken()));
         Self { open_since: open_since.map(|began| began.max(floor)), ..self }
@@ -91,9 +102,11 @@ impl Cursor {
         Duration::from_secs(self.seconds_taken)
     }
 
-    /// Where the next read starts. A source mostly understands its own spelling, so that is kept by default.
+    /// The value to send as `since` in the next read. Unless the flow names a format, it is spelt as the source
+    /// spelt the cursor, which the source is most likely to understand.
     pub fn next_since(&self, since: &Since, spelling: &Spelling) -> Json {
-        // After 02:50 in summer time, a column of local times may go on with 02:10 in winter time.
+        // When summer time ends, a column of local times may go from 02:50 to 02:10. The read must go back by the
+        // hour that is repeated.
         let repeated = repeated_after(self.reached(), spelling);
         let earlier = match self.is_passed && repeated.is_zero() {
             true => self.at.after(TICK),
@@ -122,8 +135,10 @@ impl Cursor {
     }
 }
 
-/// How much later a row may change and still get this time. A source may keep only the minute, the hour or the day.
-/// Any quarter of an hour is midnight in some zone, and a day that is written as UTC's ends half a day later in the west.
+/// How much later a row may change and still be given this time, if the source rounds its times down.
+///
+/// A time on a whole minute may have been rounded. One on a quarter of an hour may be a plain date, since that is
+/// midnight in some zone. A day lasts 24 hours, and in the far west it ends 12 hours later than it does in UTC.
 fn longest_rounding(at: Moment) -> Duration {
     let is_whole = |minutes: i64| at.0 % (minutes * 60_000_000) == 0;
     match (is_whole(15), is_whole(1)) {
@@ -143,6 +158,7 @@ pub(super) fn repeated_after(at: Moment, spelling: &Spelling) -> Duration {
         .unwrap_or_default()
 }
 
+/// Moves an ISO 8601 date or time back, and keeps its separator, its number of decimals and its zone.
 fn rewound_iso(text: &str, back: SignedDuration) -> Option<String> {
     let (local, rest) = text.split_at_checked(19).unwrap_or((text, ""));
     let back = SignedDuration::from_secs(back.as_secs_f64().ceil() as i64);

@@ -1,4 +1,6 @@
-//! What becomes of an item of a direct flow, given its cross-references.
+//! What a direct flow does with an item: discard it, defer it, fail it, or send it as a create, an update or a
+//! delete. That depends on the item's cross-references. The flow's subject is its first cross-reference, which
+//! names the thing that the item is about.
 
 use crosstie_model::{
     Formula, Text,
@@ -16,14 +18,15 @@ const SET_ASIDE: &str = "set-aside:";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Counterpart {
     Absent,
-    /// Its create is on the way.
+    /// The destination does not have it yet, but a flow has an item for its create.
     Expected,
-    /// Another flow's create may have made it, or made the source's own.
+    /// Another flow has a create in doubt. That may have made the counterpart, or may have made this very row of
+    /// the source.
     InDoubt,
     Known(Text),
-    /// Its record is end-dated, but the destination is sent no deletes, and so still has it.
+    /// The record is end-dated, but the destination is sent no deletes, so it still has the row with this ID.
     Kept(Text),
-    /// The cross-reference is end-dated. This is the ID, if the destination has yet to delete it.
+    /// The cross-reference is end-dated. This has the destination's ID if the row is yet to be deleted there.
     Ended(Option<Text>),
 }
 
@@ -38,9 +41,10 @@ pub enum ItemDecision {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PreparedWrite {
     pub action: WriteAction,
-    /// With the destination's IDs added.
+    /// The item, with the destination's IDs added.
     pub item: Json,
     pub payload: Json,
+    /// A digest of the payload, which shows later whether the item has changed since it was sent.
     pub digest: Digest,
 }
 
@@ -51,7 +55,8 @@ pub enum WriteAction {
     Delete(Text),
 }
 
-/// Items with one key are versions of one thing. The error is for an item that has none.
+/// The key of an item's message. Items with the same key are versions of one thing. If the item lacks its subject's
+/// ID, the error has a key to fail it under, and the reason.
 pub fn key_of(flow: &DirectFlow, item: &Json) -> Result<Text, (Text, String)> {
     let by_content = || Text::from(RequestKey(digest_of(item.clone())).to_string());
     let Some(subject) = flow.subject() else {
@@ -64,13 +69,14 @@ pub fn key_of(flow: &DirectFlow, item: &Json) -> Result<Text, (Text, String)> {
     if flow.creates().is_some() {
         return Ok(id.into());
     }
-    // Two shipments that update one order are two things.
+    // Two shipments that update the same order must both be sent, so the key has their own IDs too.
     let recorded = flow.cross_references[1..].iter().filter(|other| other.created_by_this_flow);
     let others = recorded.map(|other| &other.source_field).chain(flow.from.names_id.then_some(&flow.from.id));
     Ok([id].into_iter().chain(others.filter_map(|path| path.id(item))).collect::<Vec<_>>().join(" / ").into())
 }
 
-/// The key of a message that only shows an item which is not to be sent. It is no other item's key.
+/// The key of a message that only shows a steward an item which will not be sent. It differs from the item's usual
+/// key, so that it does not replace the version that is to be sent.
 pub fn set_aside_key(item: &Json) -> Text {
     format!("{SET_ASIDE}{}", RequestKey(digest_of(item.clone()))).into()
 }
@@ -85,7 +91,8 @@ pub fn subject_id<'j>(flow: &DirectFlow, item: &'j Json) -> Option<&'j str> {
     flow.subject()?.source_field.exact_id(item)
 }
 
-/// One for each element, with None for an empty one.
+/// The source's IDs that an item has for this cross-reference: one for each element of a list, with None for an
+/// empty one.
 pub fn source_ids<'j>(reference: &CrossReference, item: &'j Json) -> Vec<Option<&'j str>> {
     match reference.source_field.all(item) {
         Some(values) => values.into_iter().map(id_in).collect(),
@@ -93,7 +100,7 @@ pub fn source_ids<'j>(reference: &CrossReference, item: &'j Json) -> Vec<Option<
     }
 }
 
-/// `counterpart` takes a cross-reference's place in the flow, and a source's ID.
+/// `counterpart` is given the index of one of the flow's cross-references, and one of the source's IDs.
 pub fn decide_item(
     flow: &DirectFlow,
     item: &Json,
@@ -150,7 +157,8 @@ fn try_decide(
     for (index, reference) in flow.cross_references.iter().enumerate().skip(1) {
         add_destination_ids(reference, &mut item, &|id| counterpart(index, id));
     }
-    // A create and the update after it differ in the subject's own ID, which is no change.
+    // The digest leaves out the subject's own ID in the destination. A create lacks that ID and the next update has
+    // it, which must not count as a change.
     let unnamed = payload(flow, &item);
     flow.subject()
         .into_iter()
@@ -160,13 +168,14 @@ fn try_decide(
     let mut digested = unnamed.unwrap_or_else(|_| payload.clone());
     flow.to.key_field.iter().for_each(|key_field| key_field.remove(&mut digested));
     if let (WriteAction::Create, Json::Object(members)) = (&action, &mut payload) {
-        // An empty reference clears one, and a new record has none to clear.
+        // In an update, null clears a reference. A new row has none to clear.
         members.retain(|name, value| !value.is_null() || !flow.added_fields().any(|added| added == name));
     }
     Ok(ItemDecision::Send(PreparedWrite { action, item, payload, digest: digest_of(digested) }))
 }
 
-/// All must pass, and discarding comes before deferring.
+/// Applies each cross-reference's filter. None if all pass. If one would discard the item and another defer it, it
+/// is discarded.
 fn filter(
     flow: &DirectFlow,
     item: &Json,
@@ -209,7 +218,8 @@ fn filter(
     Ok(awaited.map(ItemDecision::Defer))
 }
 
-/// An empty field gets null. An ID that the destination lacks gets nothing, so that nothing is cleared there.
+/// Adds the destination's IDs for one cross-reference. An empty field gets null. An ID that has no counterpart gets
+/// no field at all, so that the reference is not cleared in the destination.
 fn add_destination_ids(
     reference: &CrossReference,
     item: &mut Json,
@@ -241,7 +251,8 @@ fn add_destination_ids(
 fn payload(flow: &DirectFlow, item: &Json) -> Result<Json, String> {
     let Some(map) = &flow.map else {
         let mut payload = item.clone();
-        // Under this name, the source's ID would be taken for one of the destination's.
+        // With no `map` the item is sent as it is. The destination would take the source's `id` for one of its own,
+        // so that is left out.
         if flow.subject().is_some() && !flow.added_fields().any(|added| added == flow.to.id.as_str()) {
             flow.to.id.remove(&mut payload);
         }

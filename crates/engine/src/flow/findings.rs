@@ -9,15 +9,15 @@ use crosstie_model::Text;
 pub enum FindingKind {
     /// A row that cannot be mapped.
     Unreadable,
-    /// A link whose row is absent, and may not be deleted.
+    /// A link whose row a read lacks, with too little evidence for a delete.
     Absent,
     /// An ID in `deletions` whose row may still be there.
     Deletion,
-    /// A listed row that looked out of date, and could not be asked for.
+    /// A row that the list showed in an old version, and that could not be asked for by its ID.
     Outdated,
     /// A row in a mirror that another hub made.
     Foreign,
-    /// A record whose create waits, because it matches the row of a deleted one.
+    /// A record whose create waits, because it may duplicate the row of a deleted record.
     WaitingCreate,
     /// An ID that a mirror has answered a create with, though another record's row has it.
     Shared,

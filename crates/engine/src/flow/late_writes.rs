@@ -1,6 +1,11 @@
-//! An update that has timed out may land after a later one, and undo it. Where no read would show that, the later one
-//! is sent again once the first can no longer land. A delete waits instead: by the time of a second one, the row's ID
-//! may name another row.
+//! Updates that got no answer, and that the destination may still carry out.
+//!
+//! We send phone=1 and the call times out. We then send phone=2, which succeeds, and after that the destination
+//! gets round to the first call. It now has phone=1. Where no read would show that, phone=2 is sent again once the
+//! first call can no longer land.
+//!
+//! A delete is not sent again, because by then the row's ID may name another row. It waits until the update can no
+//! longer land.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -31,12 +36,13 @@ struct LateWrite {
     idempotency_key: Text,
     #[n(1)]
     until: Moment,
+    /// Another update of the same row has been sent since, and this one may undo it.
     #[n(2)]
     is_overtaken: bool,
 }
 
 impl LateWrites {
-    /// It is to be stored before they are sent, in case the run does not live to see their answers.
+    /// Store the state between this and sending the updates, in case the process dies before their answers come.
     pub fn begin(&mut self, updates: Vec<(Text, Text)>) {
         self.in_flight = updates;
     }
@@ -47,7 +53,8 @@ impl LateWrites {
         }
     }
 
-    /// For each update that is tried. `may_land_late`: some try of it may have been given up on.
+    /// Call it for each update that is sent. `may_land_late` says that some try of it may have been given up on
+    /// without an answer.
     pub fn note(&mut self, key: &Text, idempotency_key: &Text, may_land_late: bool, now: Moment) {
         if let Some(earlier) = self.by_key.get_mut(key) {
             earlier.is_overtaken |= earlier.idempotency_key != *idempotency_key;
@@ -58,6 +65,7 @@ impl LateWrites {
         }
     }
 
+    /// Whether a late update could bring the row back after a delete, by reactivating it or by making it anew.
     pub fn may_undo_delete(&self, endpoint: &Endpoint, key: &str) -> bool {
         let revives =
             endpoint.deactivate.is_some() || endpoint.http().is_some_and(HttpEndpoint::update_may_create);
@@ -68,7 +76,7 @@ impl LateWrites {
         self.by_key.get(key).is_some_and(|late| late.is_overtaken)
     }
 
-    /// Forgets those that can no longer land, and gives the keys that are to be sent again.
+    /// Forgets the updates that can no longer land, and returns the keys whose later updates must be sent again.
     pub fn take_due(&mut self, now: Moment) -> Vec<Text> {
         let over = self.by_key.extract_if(.., |_, late| late.until <= now);
         over.filter(|(_, late)| late.is_overtaken).map(|(key, _)| key).collect()

@@ -1,15 +1,18 @@
-//! Which rows of unknown origin a record may be the original of. Such a row began as a copy, so unless
-//! most of it has been edited since, the two share most values. That is reason to wait, and never to link.
+//! Finds the records that a row of unknown origin may be a copy of.
+//!
+//! Such a row was written by another hub, or by this one before it was restored. Unless most of it has been edited
+//! since, it still shares most values with its record. That is reason enough to hold a create back, but never to
+//! make a link.
 
 use crosstie_model::{RecordId, flow::Path};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A value that more rows than this share points at none of them.
+/// A value that more rows than this have in common, such as a country, identifies none of them.
 const MAX_ALIKE: usize = 100;
 
-/// A row's or a record's values that are not blank, as hashes of their names and of themselves.
+/// The values of a row or a record that are not blank, each as a hash of its field's name and a hash of the value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fingerprint(Vec<(u64, u64)>);
 
@@ -23,7 +26,7 @@ impl Fingerprint {
         Self(crate::index::sorted_set(hashed.collect()))
     }
 
-    /// For each name that both have a value for, whether it is the same.
+    /// For each field in which both have a value, whether the values are the same.
     fn agreements(&self, other: &Self) -> Vec<bool> {
         let theirs = |name| other.0.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
         self.0.iter().filter_map(|&(name, value)| Some(theirs(name)? == value)).collect()
@@ -36,6 +39,7 @@ impl Fingerprint {
     }
 }
 
+/// How much two fingerprints have in common. A greater one is a closer likeness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Overlap {
     /// They share at least half of the values that both have.
@@ -43,7 +47,7 @@ pub struct Overlap {
     shared: usize,
 }
 
-/// The records that may be one row's original.
+/// The records that one row may be a copy of.
 #[derive(Default)]
 pub struct CandidateOriginals {
     best: Overlap,
@@ -64,8 +68,8 @@ impl CandidateOriginals {
         }
     }
 
-    /// A little in common with many records, such as a country, points at none of them. A value that only one record
-    /// has in common with the row points at that one.
+    /// The records that are most like the row. If even those have little in common with it, a record counts only if
+    /// it alone is the closest, or it alone shares one of the row's values.
     pub fn records(&self) -> Vec<RecordId> {
         let best = self.records.iter().filter(|_| self.best.is_strong || self.records.len() == 1);
         let only_sharers = self.sharers.values().flatten().filter(|_| !self.best.is_strong);
@@ -73,8 +77,8 @@ impl CandidateOriginals {
     }
 }
 
-/// For a row that has lost its key. An admin may edit a key, but then the row's values are still the payload's,
-/// apart from the one that is being changed.
+/// Whether a row that has lost its key is now something else. An admin may have edited the key of the right row.
+/// Its values then still equal the payload's, apart from the one that the write is about to change.
 pub fn is_unrelated_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
     let features = |values: &Json| {
         let members = values.as_object().into_iter().flatten().filter(|(name, _)| *name != key_field.root());
@@ -85,7 +89,7 @@ pub fn is_unrelated_row(key_field: &Path, row: &Json, payload: &Json) -> bool {
     differing > 1 || differing == agreements.len()
 }
 
-/// Rows, each known by the place at which it was added.
+/// Rows that can be searched by likeness. Each is known by its index, in the order in which they were added.
 #[derive(Default)]
 pub struct LookalikeIndex {
     rows: Vec<Fingerprint>,
@@ -105,7 +109,7 @@ impl LookalikeIndex {
         &self.rows[index]
     }
 
-    /// The place of the row that is most like the record.
+    /// The overlap and the index of the row that is most like the record.
     pub fn nearest(&self, record: &Fingerprint) -> Option<(Overlap, usize)> {
         let sharing = record
             .0

@@ -1,4 +1,4 @@
-//! Between a system's rows and the hub's entities and requests.
+//! Applies a hub flow's `fields`: turns a system's rows into entities, and the hub's requests into payloads.
 
 use crosstie_model::{
     Domain, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
@@ -17,7 +17,8 @@ pub struct Mapper<'m> {
 }
 
 impl Mapper<'_> {
-    /// A deleted row keeps its values where they can be read, since they show whose row it is.
+    /// The entity for a row. A deleted row keeps those of its values that can be mapped, since they show which
+    /// record it belongs to.
     pub fn entity(&self, row: &Json, via: Via) -> Result<RawEntity, String> {
         let with = &self.flow.with;
         let mut entity = self.identified(with, row, via)?;
@@ -36,7 +37,8 @@ impl Mapper<'_> {
         Ok(entity)
     }
 
-    /// As much as there is to tell whose row it is, where [`Self::entity`] fails.
+    /// For a row on which [`Self::entity`] fails: the fields that can be mapped, which may show which record it
+    /// belongs to.
     pub fn mappable_part(&self, id: &str, row: &Json) -> RawEntity {
         let mut entity = self.stored(row).1;
         entity.set("id", Raw::Text(id.into()));
@@ -45,17 +47,21 @@ impl Mapper<'_> {
         entity
     }
 
-    /// Anything but a record ID in the key field is an admin's.
+    /// The record that the row's key field names. Any other value there was put in by an admin, and is ignored.
     fn named_record(&self, row: &Json) -> Option<(Text, Raw)> {
         let key = self.flow.with.key_field.as_ref()?.id(row).filter(|key| key.parse::<RecordId>().is_ok())?;
         Some(("_record".into(), Raw::Text(key.into())))
     }
 
-    /// A row that was asked for by its ID. Some systems answer for a merged row with its survivor. So would
-    /// a wrong URL, for every row, and therefore an HTTP flow must say with `merged_into` that its system merges.
+    /// The entities for a row that was asked for by its ID.
+    ///
+    /// Some systems answer for a merged row with the row that it was merged into, which gives a merge and then that
+    /// row. But a wrong URL would also answer with another row, and would do so for every ID. So an HTTP flow must
+    /// say with `merged_into` that its system merges.
     pub fn answer(&self, asked: &Text, row: &Json) -> Result<Vec<RawEntity>, String> {
         let with = &self.flow.with;
-        // Only over HTTP may a list and a single row differ in what they select and show.
+        // Only over HTTP can a row be available by its ID and yet be left out of the list, or have other fields
+        // there.
         let entity = self.entity(row, if with.http().is_some() { Via::Id } else { Via::List })?;
         let answered = entity.id().unwrap_or_default();
         if self.is_same_id(asked, answered) {
@@ -72,7 +78,7 @@ impl Mapper<'_> {
         Ok(vec![merged, entity])
     }
 
-    /// A row of the flow's `deletions`.
+    /// The entity for a row of the flow's `deletions`.
     pub fn deletion(&self, endpoint: &Endpoint, row: &Json) -> Result<RawEntity, String> {
         let mut entity = self.identified(endpoint, row, Via::Absence)?;
         mark_deleted(&mut entity, self.survivor(endpoint, row)?);
@@ -136,20 +142,21 @@ impl Mapper<'_> {
         let Some(inbound) = &mapping.inbound else { return Ok(None) };
         let value = if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.of_present(row) };
         let value = value.map_err(|error| format!("for `{}`, {error}", mapping.field))?;
-        // A column holds a list or a group as JSON text.
+        // A SQL column holds a list or a group as JSON text.
         let is_nested = |field: &Field| field.list || !field.members().is_empty();
         let kind_in_table = || {
             let field = self.domain.field_named(&mapping.field).filter(|field| !is_nested(field));
             field.filter(|_| matches!(self.flow.with.access, Access::Sql(_))).map(|field| &field.kind)
         };
         let unpack = |value: Json| match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
-            // A flag that one table keeps as 0 or 1 is a boolean in another. An API's `false` may mean "empty".
+            // One table may keep a flag as 0 or 1, and another as a boolean. This is only for SQL, since an API's
+            // `false` may mean "empty".
             None if let Some(flag) =
                 value.as_bool().filter(|_| matches!(kind_in_table(), Some(FieldType::Integer))) =>
             {
                 i64::from(flag).into()
             }
-            // A `json` column gives the text that it was sent back as an object or a list.
+            // A text that was written to a `json` column is read back as an object or a list.
             None if (value.is_object() || value.is_array())
                 && matches!(kind_in_table(), Some(FieldType::Text { .. })) =>
             {
@@ -163,7 +170,7 @@ impl Mapper<'_> {
         Ok(value.map(|value| (mapping.field.clone(), unpack(value).into())))
     }
 
-    /// A request's fields, under their names.
+    /// The body to send for a request's fields, in the system's own field names.
     pub fn payload(&self, fields: &Json) -> Result<Json, String> {
         let mut payload = Json::from(Map::with_capacity(self.flow.fields.len() + 1));
         for mapping in self.flow.fields.iter().filter(|mapping| fields.get(mapping.field.as_str()).is_some())
@@ -178,7 +185,8 @@ impl Mapper<'_> {
         Ok(payload)
     }
 
-    /// What `out` makes of empty fields, which a create does not carry. One that cannot take null gives nothing.
+    /// The values that `out` gives for empty fields. A create's request leaves empty fields out, so these are added
+    /// to its payload. An expression that fails on null gives no default.
     pub fn defaults(&self) -> Vec<(Path, Json)> {
         let outbound = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
         let values = outbound
@@ -186,7 +194,8 @@ impl Mapper<'_> {
         values.filter(|(_, value)| !value.is_null()).collect()
     }
 
-    /// What a row that has just been written shows of the write: its time, and the fields as they were kept.
+    /// The time of change and the values of a row, as its system has stored them. Fields that cannot be mapped are
+    /// left out.
     pub fn stored(&self, row: &Json) -> (Option<Moment>, RawEntity) {
         let modified = self.flow.with.modified.as_ref().and_then(|modified| modified.id(row));
         let fields =
@@ -200,7 +209,8 @@ fn mark_deleted(entity: &mut RawEntity, survivor: Option<Text>) {
     survivor.into_iter().for_each(|id| entity.set("_merged_into", Raw::Text(id)));
 }
 
-/// Whether a row has all of a create's values, and there were some. A number may have become text.
+/// Whether a row has all the values in a create's payload. A payload without values matches no row. A number
+/// matches the same number as text.
 pub fn holds_payload(row: &Json, payload: &Json) -> bool {
     let is_blank = |value: &Json| value.is_null() || value.as_str() == Some("");
     match payload {

@@ -1,8 +1,16 @@
-//! What flows decide, apart from the calls that carry it out.
+//! What flows decide. The crate `flow` makes the calls and stores the results.
 //!
-//! Systems mislead, so nothing is deleted, overwritten or taken for one thing without evidence. Each question
-//! has one place: `absence`, `answer`, `time`, `creates` and `deletes` here, and what an ID means in
-//! `inbound/identity`.
+//! Other systems give wrong or incomplete answers, so nothing is deleted, overwritten or taken for the same thing
+//! without evidence. Each question is answered in one place:
+//! - `creates`: whether a create may be called, and what became of it.
+//! - `absence`: whether a row that a read lacks has been deleted.
+//! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
+//! - `late_writes`: whether an update that timed out may undo a later one.
+//! - `time` and `cursor`: what a time of change proves, and where the next read starts.
+//! - `direct` and `versions`: what a direct flow does with an item.
+//! - `inbound/identity`, outside this module: whether an ID still names the same thing.
+//!
+//! `mapping` converts between rows and entities, and `state` is what a flow stores.
 
 mod absence;
 mod answer;

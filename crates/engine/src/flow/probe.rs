@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::ReadGap;
 
-/// The ways to see a row, the best first.
+/// The ways to check a row, the best first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Probe {
     ById,
@@ -19,7 +19,7 @@ pub enum Probe {
 pub enum ProbeResult {
     Row(Json),
     NotFound,
-    /// It lacks a value that each look-up needs.
+    /// The row could not be looked for, because each look-up needs a value that the record lacks.
     NotSearched,
 }
 
@@ -30,7 +30,8 @@ impl From<Option<Json>> for ProbeResult {
 }
 
 impl Probe {
-    /// `has_keys`: the rows can be expected to have their records' IDs as keys.
+    /// The best probe that this endpoint allows. `has_keys` says whether rows can be expected to have their
+    /// records' IDs in the key field.
     pub fn of(endpoint: &Endpoint, has_keys: bool) -> Option<Self> {
         let ways = [
             (Self::ById, endpoint.can_reread()),

@@ -1,4 +1,5 @@
-//! What a flow remembers. The numbers on the fields are the stored format: never reuse one.
+//! What a flow stores: its messages, its memos, its state and its runs. The numbers on the fields are the stored
+//! format, so never reuse one.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +12,8 @@ use utoipa::ToSchema;
 use super::{Cursor, ItemVersions, UnconfirmedDeletes};
 use crate::{Digest, Outcome, state::coded};
 
-/// An item that a flow has read and not finished with. A newer version replaces it.
+/// An item that a flow has not finished with. In a direct flow it is a row of the source, and a newer version
+/// replaces it. In a hub flow it is a create in doubt or a finding.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Message {
     #[n(0)]
@@ -40,17 +42,17 @@ coded! {
         Deferred = 1 "deferred",
         Failed = 2 "failed",
         InDoubt = 3 "in_doubt",
-        /// Its create is being called. Only a crash leaves this behind.
+        /// Its create is being called. A message stays in this state only if the process dies during the call.
         Sending = 4 "sending",
-        /// A steward gave this version up.
+        /// A steward has dropped this version of the item.
         Dropped = 5 "dropped",
     }
 }
 
-/// A create that may have happened, with all that it takes to look for it or to repeat it.
+/// A create that may have made a row, with all that is needed to look for the row or to repeat the call.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct CreateInDoubt {
-    /// No earlier than the call.
+    /// A time no earlier than the call. The flow's `lag` counts from it.
     #[n(0)]
     pub since: Moment,
     #[n(1)]
@@ -62,24 +64,26 @@ pub struct CreateInDoubt {
     #[n(3)]
     #[cbor(with = "json")]
     pub item: Json,
-    /// The destination took it, and did not say under which ID.
+    /// The destination took it, but gave no ID that can be used. A row exists, so the create is never sent again.
     #[n(4)]
     pub was_accepted: bool,
-    /// In a direct flow, the digest to keep once it is found.
+    /// In a direct flow, the digest for the item's memo, once the row is found.
     #[n(5)]
     pub digest: Option<Digest>,
-    /// In a hub flow, the newest record at the time. A later one of this source may be its echo.
+    /// In a hub flow, the domain's newest record when the doubt began. A later record from this source may have
+    /// been made from the create's echo.
     #[n(6)]
     pub last_record: Option<RecordId>,
-    /// What became of the call.
+    /// What went wrong with the call, in words.
     #[n(7)]
     pub cause: Text,
-    /// The ID that it was answered with, where another item has that.
+    /// In a hub flow, the ID that the call was answered with, if the create could not keep it.
     #[n(8)]
     pub contested_id: Option<Text>,
 }
 
-/// What was last written for a key, and to which of the destination's records.
+/// What a flow remembers of its last write for a key: the ID of the destination's row, and a digest of what was
+/// sent.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Memo {
     #[n(0)]
@@ -88,7 +92,7 @@ pub struct Memo {
     pub digest: Option<Digest>,
     #[n(2)]
     pub versions: Option<ItemVersions>,
-    /// The flow created that record, and so wrote its key there.
+    /// The flow created that row, and so wrote its key there.
     #[n(3)]
     #[cbor(default)]
     pub has_key: bool,
@@ -97,9 +101,10 @@ pub struct Memo {
     pub made_at: Option<Moment>,
 }
 
+/// What a flow carries from one run to the next.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct FlowState {
-    /// Of the flow and its connections. What was learnt under another definition no longer holds.
+    /// A digest of the flow and its connections. When it changes, most of what the flow has learnt is reset.
     #[n(0)]
     pub definition: Option<Digest>,
     #[n(1)]
@@ -117,38 +122,42 @@ pub struct FlowState {
     pub retried: Option<(Moment, u64)>,
     #[n(6)]
     pub key_retention: Option<KeyRetention>,
-    /// The last number given to a message, and to a run.
+    /// The last `sequence` that was given to a message.
     #[n(7)]
     pub last_sequence: i64,
+    /// The number of the last run.
     #[n(8)]
     pub runs: i64,
-    /// Why it writes nothing, until its definition changes or a run is forced.
+    /// Why the flow is suspended. It stays so until its definition changes or a run is forced.
     #[n(9)]
     pub suspension: Option<String>,
-    /// When it last finished the first run after a restore of the hub, or began its very first run.
+    /// When it last caught up after a restore of the hub, or else when its very first run began.
     #[n(10)]
     pub recovered_at: Option<Moment>,
-    /// Its source's count of signs of a rollback, when a complete read last weighed the absent rows.
+    /// Its source's count of signs of a rollback, as of the last complete read. A higher count means that the
+    /// system may have been restored since.
     #[n(11)]
     #[cbor(default)]
     pub rollback_signs: u64,
-    /// Of the settings that say which rows its IDs name.
+    /// The digest that [`address_of`](super::address_of) last gave.
     #[n(12)]
     pub address: Option<Digest>,
-    /// Its `id` at that time.
+    /// The flow's `id` setting when `address` was stored.
     #[n(13)]
     pub id_field: Option<String>,
-    /// The `key_field` in which its system has been seen to keep a key. A row that lacks that field has none.
+    /// The `key_field` in which a row of this system has shown a key. Since the system shows that field, a row
+    /// without it has lost its key.
     #[n(14)]
     pub proven_key_field: Option<String>,
-    /// A flow that only writes has been pointed at another place, where its old IDs may name strangers' rows.
+    /// A mirror's flow has been pointed at another table or URL, where the old IDs may name unrelated rows.
     #[n(15)]
     #[cbor(default)]
     pub has_new_address: bool,
     #[n(16)]
     #[cbor(default)]
     pub unconfirmed_deletes: UnconfirmedDeletes,
-    /// The fields that a mirror's rows have been seen to show. In a row that lacks one, it is empty.
+    /// The fields that a mirror's rows have been seen to show. If a row lacks one of these, the field is empty
+    /// there, and not merely hidden.
     #[n(17)]
     #[cbor(default)]
     pub shown_fields: Vec<Text>,
@@ -168,13 +177,13 @@ pub struct FlowState {
     pub late_writes: super::LateWrites,
 }
 
-/// The items that the system counts and a read in several parts has not brought. They can only be ones that changed
-/// meanwhile, so the next read must bring them.
+/// The items that the system's total counts, but that a read in several parts did not bring. That is fine if they
+/// changed during the read, and the next read must prove it by bringing as many changed items.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Shortfall {
     #[n(0)]
     pub items: u64,
-    /// One that changed no later than this was there to be read.
+    /// Only items that changed after this time count. Any other was there for the earlier read to bring.
     #[n(1)]
     pub changed_after: Option<Moment>,
 }
@@ -182,7 +191,7 @@ pub struct Shortfall {
 /// A read that a quota has interrupted.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct PausedRead {
-    /// In the connector's own terms.
+    /// Where to resume, in the connector's own terms.
     #[n(0)]
     #[cbor(with = "json")]
     pub next_page: Json,
@@ -196,16 +205,17 @@ pub struct PausedRead {
     pub order: ListOrder,
     #[n(5)]
     pub may_have_skipped: bool,
-    /// They wait for its end, since a later row may be the same thing under a new ID. They have no values.
+    /// The deletes that it has brought, without their values. They wait for the end of the read, since a later row
+    /// may be the same thing under a new ID.
     #[n(6)]
     pub deletes: Vec<RawEntity>,
     /// The latest time of change in its first part.
     #[n(7)]
     pub first_latest: Option<Moment>,
-    /// What it has yet to bring for the read before.
+    /// What it must still bring to make up for the read before it.
     #[n(8)]
     pub shortfall: Option<Shortfall>,
-    /// A run has tried to go on with it, and has failed.
+    /// A run has tried to resume it, and has failed.
     #[n(9)]
     pub has_failed: bool,
 }
@@ -214,7 +224,7 @@ pub struct PausedRead {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum ListOrder {
-    /// No two have differed yet.
+    /// All the times so far have been equal.
     #[default]
     #[n(0)]
     Unknown,
@@ -225,7 +235,7 @@ pub enum ListOrder {
 }
 
 impl ListOrder {
-    /// After one more item, whose time is `next` if it has one.
+    /// The order after one more item, whose time is `next` if it has one.
     pub fn with(self, last: Option<Moment>, next: Option<Moment>) -> Self {
         match (last, next) {
             _ if next.is_none() || next < last => Self::Other,
@@ -236,14 +246,16 @@ impl ListOrder {
 }
 
 impl FlowState {
-    /// One row that shows a key proves that the system keeps them.
+    /// Notes whether any of these rows shows a key. One that does proves that the system keeps and shows keys.
     pub fn note_keys_in<'r>(&mut self, key_field: &Path, rows: impl IntoIterator<Item = &'r Json>) {
         if rows.into_iter().any(|row| key_field.id(row).is_some()) {
             self.proven_key_field = Some(key_field.as_str().into());
         }
     }
 
-    /// Some systems never show the key in a row, and others leave out only an empty one.
+    /// Whether the row lacks the key that the flow wrote to it. Some systems never show the key field, and others
+    /// leave it out only when it is empty. So a row without the field counts only if the system is known to show
+    /// it, or the flow has a new address.
     pub fn has_lost_key(&self, key_field: &Path, key: &str, row: &Json) -> bool {
         let would_show = self.has_new_address || self.proven_key_field.as_deref() == Some(key_field.as_str());
         (would_show || key_field.value(row).is_some()) && key_field.id(row) != Some(key.trim())
@@ -333,12 +345,13 @@ impl FlowState {
     }
 }
 
-/// The same for any order of keys.
+/// A digest of a JSON value that does not depend on the order of its keys.
 pub fn digest_of(mut value: Json) -> Digest {
     value.sort_all_objects();
     Digest::of(&value.to_string())
 }
 
+/// Stores a JSON value in CBOR.
 pub(super) mod json {
     use crosstie_model::Raw;
     use minicbor::{

@@ -1,5 +1,7 @@
-//! What a time of change proves. Clocks go back, run ahead and stamp a transaction with its start, so a time
-//! never outranks what a system holds now. It only orders versions, and shows when to ask again.
+//! What a row's time of change proves.
+//!
+//! Clocks go back, run ahead, and stamp a whole transaction with the time of its start. So a time is never a reason
+//! to ignore what a system holds now. It only puts versions in order, and shows when to ask for a row again.
 
 use std::time::Duration;
 
@@ -11,22 +13,25 @@ const SECOND: i64 = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
     Current,
-    /// The list may be a search index that has yet to catch up. The row by its ID will tell.
+    /// The row is older than what the hub knows, so the list may be a search index that has yet to catch up. Ask
+    /// for the row by its ID.
     Reread,
-    /// It cannot be asked for, and the flow's `lag` says that its lists are this far behind.
+    /// The row is older than the hub's last write and cannot be asked for by its ID. The flow's `lag` says that the
+    /// list may be this far behind.
     Lagging,
 }
 
-/// What the hub has for a row, by its system's clock.
+/// The times of change that the hub has for a row, by its system's clock.
 #[derive(Clone, Copy, Debug)]
 pub struct KnownTimes {
-    /// From a read or from its own write.
+    /// The latest one, whether from a read or from the answer to a write.
     pub latest: Moment,
     pub last_read: Option<Moment>,
 }
 
 pub fn freshness(listed: Moment, known: KnownTimes, can_ask: bool, lag: Duration, now: Moment) -> Freshness {
-    // A time from before the last read may be a new edit, stamped by a clock that is behind.
+    // A list that lags shows a version that the hub has read, or a later one. A time from before that is more
+    // likely a new edit, stamped by a clock that is behind.
     let is_known_version = known.last_read.is_some_and(|read| read <= listed);
     match is_earlier(listed, known.latest) {
         true if can_ask => Freshness::Reread,
@@ -37,7 +42,8 @@ pub fn freshness(listed: Moment, known: KnownTimes, can_ask: bool, lag: Duration
     }
 }
 
-/// A list may give whole seconds where an answer gave fractions.
+/// A list may give whole seconds where the answer to a write gave fractions, and 12:00:01 is then not earlier than
+/// 12:00:01.5.
 pub(crate) fn is_earlier(listed: Moment, known: Moment) -> bool {
     listed.0 < if listed.0 % SECOND == 0 { known.0 - known.0.rem_euclid(SECOND) } else { known.0 }
 }

@@ -1,5 +1,7 @@
-//! Which version of an item a direct flow may send: none that is older than another, and none that would
-//! undo an edit which the flow in the other direction has yet to carry.
+//! Which versions of an item a direct flow may send.
+//!
+//! It sends none that is older than one it has already taken. Where a second flow carries the same fields in the
+//! reverse direction, it also sends none that would undo an edit which that flow has yet to carry.
 
 use std::time::Duration;
 
@@ -19,20 +21,20 @@ const CLOCK_TOLERANCE: Duration = Duration::from_secs(300);
 /// What a direct flow remembers of the versions of one item.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct ItemVersions {
-    /// The latest time of change that it has taken.
+    /// The latest time of change among the versions that it has taken.
     #[n(0)]
     pub modified: Option<Moment>,
     #[n(1)]
     pub sent: Option<LastSent>,
 }
 
-/// The last write of an item whose [`SharedFields`] another flow carries back.
+/// The last write of an item whose [`SharedFields`] a reverse flow carries back.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct LastSent {
-    /// Of those fields in the source.
+    /// A digest of the shared fields as they were read from the source.
     #[n(0)]
     read: Digest,
-    /// Of those in the destination, as the write left them.
+    /// A digest of the shared fields as the write left them in the destination.
     #[n(1)]
     written: Digest,
     #[n(2)]
@@ -42,7 +44,8 @@ pub struct LastSent {
     first_at: Moment,
 }
 
-/// An item's time of change. One in the future counts as none, or it would shut out every true one.
+/// An item's time of change. A time in the future counts as none, since every true time after it would look older
+/// and be dropped.
 pub fn modified_at(
     flow: &DirectFlow,
     item: &Json,
@@ -57,9 +60,10 @@ pub fn modified_at(
 }
 
 impl ItemVersions {
-    /// Whether this item, changed `at`, is known to be older than one that was taken.
+    /// Whether the flow has taken a version that is known to be newer than this item, which changed `at`.
     pub fn is_newer_than(&self, flow: &DirectFlow, item: &Json, at: Moment, spelling: &Spelling) -> bool {
-        // A local time in the hour that clocks repeat is read as its first pass, and may be its second.
+        // When summer time ends, 02:30 comes twice. A time without a zone is parsed as the first, but may be the
+        // second.
         let text = flow.from.modified.as_ref().and_then(|path| path.id(item)).unwrap_or_default();
         let is_local = text.parse::<Moment>().is_err() && text.parse::<f64>().is_err();
         let latest = || if is_local { at.after(repeated_after(at, spelling)) } else { at };
@@ -68,8 +72,8 @@ impl ItemVersions {
 }
 
 impl LastSent {
-    /// Whether the other flow has changed the source since. The item must then go again even if it looks
-    /// unchanged: a user may have put the earlier value back.
+    /// Whether the reverse flow has written other values to the source since this write. The item must then be sent
+    /// even if it looks unchanged, because a user may have put the earlier value back.
     pub fn is_overwritten_by(self, reverse: Self) -> bool {
         reverse.first_at > self.at && reverse.written != self.read
     }
@@ -97,20 +101,22 @@ pub struct PendingUpdate<'u> {
     pub last: Option<LastSent>,
 }
 
-/// Whether an update may go, where the other direction carries the same fields.
+/// Whether an update may be sent, where a reverse flow carries the same fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TwoWayCheck {
-    /// It overwrites nothing that is new.
+    /// It overwrites no edit, so it may go.
     Clear,
     /// Only the destination was edited, and the other flow has yet to carry that.
     Waiting,
     /// The other flow has changed the source since the item was read. The next read brings it as it is now.
     Outdated,
+    /// Both systems were edited, and a person must choose.
     BothEdited,
 }
 
 impl SharedFields {
-    /// None unless the flows update the same things in opposite directions, each with a field that the other reads.
+    /// None unless the two flows update the same things in opposite directions, and each writes a field that the
+    /// other reads.
     pub fn of(flow: &DirectFlow, reverse: &DirectFlow) -> Option<Self> {
         Some(Self {
             source: FieldSelection::of(reverse, flow)?,
@@ -125,14 +131,14 @@ impl SharedFields {
         LastSent { read, written: self.destination.digest(&[update.payload, row]), at, first_at }
     }
 
-    /// `row` is what the destination holds now, and `opposite` the other flow's last write of it.
+    /// `row` is what the destination holds now, and `reverse` the reverse flow's last write of it.
     ///
     /// The shop's phone=1 goes to the ERP, and a user then sets phone=2 in the shop. The ERP's row comes back
     /// with phone=1, which is only what was written there, and the shop holds a value that neither flow has
     /// seen. So that update waits. Had the ERP's row come back with phone=3, both were edited.
     pub fn check_update(&self, update: &PendingUpdate, row: &Json, reverse: Option<LastSent>) -> TwoWayCheck {
         let (read, held) = (self.source.digest(&[update.item]), self.destination.digest(&[row]));
-        // What the source and the destination held after the last write in either direction.
+        // The digests of the source and of the destination after the last write in either direction.
         let (own, theirs) = (update.last.map(|own| own.at), reverse.map(|theirs| theirs.at));
         let agreed = [
             update.last.filter(|_| own >= theirs).map(|own| (own.read, own.written)),
@@ -173,7 +179,7 @@ impl FieldSelection {
         (!fields.is_empty()).then_some(Self::Only(fields))
     }
 
-    /// Of these objects, each laid over those before it.
+    /// A digest of the selected fields. Where several layers have a field, the last one counts.
     fn digest(&self, layers: &[&Json]) -> Digest {
         let mut values = Map::new();
         for layer in layers {
@@ -193,7 +199,8 @@ impl FieldSelection {
     }
 }
 
-/// A table may give a number back as text, a boolean as a number, and a blank as null.
+/// A form in which a value compares equal after a round trip. A table may give a number back as text, a boolean as
+/// a number, and a blank as null.
 fn comparable(value: &Json) -> Json {
     match value {
         Json::Bool(flag) => u8::from(*flag).to_string().into(),

@@ -1,5 +1,5 @@
-//! Whether a system that only receives holds what it was sent. Its flow has no `in`, so values are compared as they
-//! were written.
+//! Whether a mirror holds what it was sent. A mirror is a system that only receives, so its flow has no `in`
+//! expressions, and values are compared in the form in which they were written.
 
 use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
@@ -12,22 +12,25 @@ use crate::{
     references::{has_pending, only_live},
 };
 
-/// How far a row's values are believed.
+/// How a row was seen, which decides how far its values are believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Observation {
     /// It is the row as the write left it, so the acknowledgement can say what was stored.
     Immediate,
-    /// It may be behind, or be no row but a word about the write.
+    /// It may be out of date, or be only a status message that looks like the row.
     Unreliable,
     /// It was seen after the write had been acknowledged, and any `lag` had passed.
     Delayed,
 }
 
-/// What a row has for one of the values of `deactivate`.
+/// How a row compares with one of the values that `deactivate` writes.
 #[derive(PartialEq, Eq)]
 enum DeactivationMark {
+    /// It has that value.
     Shown,
+    /// It has that value, but the value is empty, so it may have had it all along.
     ShownEmpty,
+    /// It does not show the field.
     Unshown,
     Other,
 }
@@ -48,27 +51,28 @@ impl DeactivationMark {
     }
 }
 
-/// What a row shows of a request's fields.
+/// A request's fields, sorted by what a row shows of each.
 #[derive(Default)]
 pub struct RowComparison {
-    /// Those that it holds as they were sent.
+    /// The row holds these as they were sent.
     pub same: RawEntity,
-    /// Those that it is sure to hold otherwise, in terms that the hub can read.
+    /// The system has stored these in another form, such as in capitals. The values are the row's.
     pub altered: RawEntity,
-    /// The others that it shows another value in.
+    /// The row has another value in these, so the write may not have been made.
     pub differing: Vec<Text>,
     pub unshown: Vec<Text>,
 }
 
-/// What the item of a write or a delete that is yet to be confirmed says. It has no values, so that a purge leaves none.
+/// The item of a message for a write or a delete that has yet to be confirmed. It names fields but has no values,
+/// so that nothing of a purged record stays in it.
 #[derive(Default)]
 pub struct UnconfirmedWrite {
     pub record: Text,
-    /// Empty for a delete.
+    /// The fields to check. There are none for a delete.
     pub fields: Vec<Text>,
     /// The record has been sent a second time, and is not sent a third unless a steward retries the item.
     pub is_resent: bool,
-    /// The row has outlived its delete, and was last seen with its record's key.
+    /// The row is still there after its delete, and still had its record's key when it was last seen.
     pub has_key: bool,
 }
 
@@ -87,7 +91,8 @@ impl UnconfirmedWrite {
 }
 
 impl Mapper<'_> {
-    /// Whether the row shows itself as deleted, by fields that the flow does not keep in step.
+    /// Whether the row is marked as deleted. Fields that the flow also writes from the record, such as a status, do
+    /// not count, since a live record may have put that value there.
     pub fn is_deactivated(&self, row: &Json) -> bool {
         let with = &self.flow.with;
         let written = || self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
@@ -107,10 +112,11 @@ impl Mapper<'_> {
         }
     }
 
-    /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
+    /// Whether a row that is found after its delete is still live, and not just marked as deleted.
     pub fn has_survived_delete(&self, row: &Json) -> bool {
         let marks = self.marks(row);
-        // One update wrote them all, so one that shows is enough. But the row may always have had an empty one.
+        // One update wrote all the marks, so one that shows is proof enough. An empty one is not, since the row may
+        // always have had it, unless the row shows every mark.
         let is_marked = !marks.contains(&DeactivationMark::Other)
             && (marks.contains(&DeactivationMark::Shown)
                 || !marks.is_empty() && !marks.contains(&DeactivationMark::Unshown));
@@ -132,7 +138,8 @@ impl Mapper<'_> {
         }
     }
 
-    /// `shown_fields` are those that such a row would show if they had values.
+    /// Compares a row with the request that was written to it. `shown_fields` are the fields that this system is
+    /// known to show when they have values.
     pub fn compare_mirrored_row(
         &self,
         request: &Json,
@@ -165,7 +172,8 @@ impl Mapper<'_> {
         held
     }
 
-    /// Later, a value that is not just another spelling is worth a second write.
+    /// Whether a differing value is the system's own form of what was sent. Right after the write, any value is.
+    /// Later, only a reformatted one is, and any other is worth a second write.
     fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, observation: Observation) -> bool {
         let Some(field) = self.domain.field_named(&mapping.field).filter(|_| is_copied(mapping)) else {
             return false;
@@ -177,7 +185,8 @@ impl Mapper<'_> {
 }
 
 impl Engine<'_> {
-    /// What a mirror's row should hold in these fields. It may have emptied a reference to a deleted record by itself.
+    /// What a mirror's row should hold in these fields. References to deleted records are left out, because the
+    /// mirror may have emptied those by itself.
     pub fn expected_in_mirror(
         &mut self,
         domain: &Domain,
@@ -221,6 +230,8 @@ impl Engine<'_> {
     }
 }
 
+/// Whether the field is written as it is to one field of the system, so that the row's value can be read as the
+/// hub's.
 fn is_copied(mapping: &FieldMapping) -> bool {
     matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
 }
@@ -229,7 +240,8 @@ fn is_empty(value: &Json) -> bool {
     [json!(null), json!(""), json!([]), json!({})].contains(value)
 }
 
-/// Allows for a system's own types: a number or a list as text, a boolean or a time as a number, and more members.
+/// Compares values loosely, since a system stores them in its own types. It may give a number or a list as text, a
+/// boolean or a time as a number, and an object with more members.
 fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
     let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
     let is_same_time = |held: &str, sent: &str| {

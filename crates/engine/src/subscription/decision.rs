@@ -1,4 +1,5 @@
-//! What a publisher's record calls for, given its footing here.
+//! Decides what to do with one of the publisher's records, given its local state, and explains that decision in
+//! words.
 
 use std::sync::Arc;
 
@@ -11,10 +12,10 @@ use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Re
 pub(super) struct LocalState {
     pub key: EntityKey,
     pub link: Option<LinkRow>,
-    /// The subscription itself has end-dated the linked record.
+    /// The linked record was end-dated because the publisher deleted it, and not by anyone here.
     pub is_withdrawn: bool,
     pub entry: Option<Arc<Entry>>,
-    /// What the mark's former record now stands for.
+    /// The record that it was once linked to, or the one which that has since been merged into.
     pub former: Option<Arc<Record>>,
     pub mark: Mark,
 }
@@ -22,7 +23,7 @@ pub(super) struct LocalState {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ImportDecision {
     Import(Action),
-    /// It was subscribed until the publisher deleted it.
+    /// It was subscribed until the publisher deleted it, and the publisher has now restored it.
     Restore,
     Refresh,
     Remove,
@@ -36,7 +37,7 @@ pub(super) enum SkipReason {
     Unsubscribed,
     Filtered,
     Manual,
-    /// The rest are for relationships, and name an end.
+    /// This reason and those below are for relationships, and are about one of the ends.
     EndPending,
     EndNotLive(RecordId),
     EndNotSubscribed(RecordId),
@@ -48,7 +49,7 @@ impl LocalState {
         self.link.is_some_and(|link| link.live)
     }
 
-    /// What waits in quarantine is kept as fresh as what has a link.
+    /// Whether it has a link or waits in quarantine. Either way it is kept up to date.
     pub fn is_imported(&self) -> bool {
         self.link.is_some() && !self.is_withdrawn || self.entry.is_some()
     }
@@ -95,7 +96,7 @@ impl Engine<'_> {
     pub(super) fn local_state(&mut self, key: EntityKey) -> Result<LocalState, Fault> {
         let link = self.set.link(&key)?;
         let ended = if link.is_some_and(|link| !link.live) { self.linked(&key)? } else { None };
-        let ended = ended.filter(|(record, place)| record.replicas[*place].took_delete);
+        let ended = ended.filter(|(record, index)| record.replicas[*index].took_delete);
         let is_withdrawn = ended.map_or(Ok(false), |(record, _)| self.is_withdrawn(&record))?;
         let mark = self.set.mark(&key)?;
         let former = mark.former.map(|id| self.set.survivor(id)).transpose()?.flatten();
@@ -104,7 +105,7 @@ impl Engine<'_> {
 }
 
 impl ImportContext<'_> {
-    /// For a relationship this is only the first half: its ends have their say too.
+    /// For a relationship this is only half of the decision. `decide_relationship` also looks at its ends.
     pub(super) fn decide(
         &self,
         ImportCandidate { record, active }: ImportCandidate,

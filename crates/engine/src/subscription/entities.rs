@@ -1,4 +1,4 @@
-//! Turns a record's course into the entities that carry it out.
+//! Turns the decision about a publisher's record into the entities that carry it out.
 
 use crosstie_model::{Action, Change, ImportKind, Raw, RawEntity, RecordId};
 
@@ -28,7 +28,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Its footing as it will be once the records that it has absorbed have followed, and the entities that do that.
+    /// Returns the entities that repeat here the publisher's merges into this record, and the record's local state
+    /// as it will be once those are taken in.
     pub(super) fn local_state_after_merges(
         &mut self,
         ImportCandidate { record, active }: ImportCandidate,
@@ -64,7 +65,8 @@ impl Engine<'_> {
         Ok((local, merges))
     }
 
-    /// A missing end that has come to be wanted for itself may now pull in others.
+    /// A record that came in only as a missing end may now be wanted on its own account. Its relationships are then
+    /// considered again, as are those that were left out while it was end-dated.
     fn review_membership(
         &mut self,
         ImportCandidate { record, active }: ImportCandidate,
@@ -89,7 +91,8 @@ impl Engine<'_> {
         local.mark.membership = membership;
     }
 
-    /// Orders what the course calls for, and stores the mark. With no course, only the merges are carried out.
+    /// Adds the entities that the decision calls for to `to_send`, and stores the mark. With no decision, only the
+    /// merges are sent.
     pub(super) fn emit(
         &mut self,
         candidate @ ImportCandidate { record, active }: ImportCandidate,
@@ -123,6 +126,8 @@ impl Engine<'_> {
     }
 }
 
+/// The entity for a record that is not imported at present. If it once had a record here, the entity names that
+/// one, so as not to make a duplicate.
 fn first_entity(
     ImportCandidate { record, active }: ImportCandidate,
     local: &LocalState,
@@ -132,7 +137,7 @@ fn first_entity(
     let op = match action {
         Action::Match => Some("match"),
         Action::Review => Some("review"),
-        // It would inherit that of the entity that waits.
+        // Without an `_op`, the entity would inherit the `_op` of the one that waits in quarantine.
         Action::Copy | Action::Manual => local.entry.is_some().then_some("upsert"),
     };
     entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
@@ -142,7 +147,8 @@ fn first_entity(
 }
 
 impl LocalState {
-    /// Whether sending this again could do nothing but fill the journal, or undo a steward's work on its entry.
+    /// Whether the hub already has this very entity. To send it again would only fill the journal, or undo a
+    /// steward's corrections to its quarantine entry.
     fn already_has(&self, entity: &RawEntity) -> bool {
         match (&self.entry, self.link) {
             (Some(entry), _) => {
@@ -164,8 +170,8 @@ impl LocalState {
     }
 }
 
-/// The publisher restored this record before it merged it, and only its delete was seen here. The entity gives
-/// it back its link, so that the merge reaches the record that it had.
+/// The publisher deleted this record, restored it and merged it, and only the delete was seen here. The returned
+/// entity gives it its link back, so that the merge reaches the record that it had.
 fn relink(id: RecordId, loser: &mut LocalState, survivor: &LocalState) -> Option<RawEntity> {
     let mut entity = id_only(id);
     let record = match (&loser.former, loser.link) {

@@ -1,4 +1,7 @@
-//! What a subscriber asks of its publisher, and is answered. Two hubs of different versions exchange these.
+//! What a subscriber asks of its publisher, and what it is answered.
+//!
+//! These types are part of the JSON API, and hubs of different versions exchange them. Their names and doc comments
+//! appear in the OpenAPI document.
 
 use std::collections::BTreeMap;
 
@@ -134,7 +137,8 @@ impl Published {
         Self { id, fate: Fate::Gone, passes: None, fields: Map::new(), ends: None, absorbed: Vec::new() }
     }
 
-    /// As the record itself has it. Its survivor and its ends may since have been merged into others.
+    /// A record as its subscribers see it. The survivor and the ends are those that the record itself names, and
+    /// may since have been merged into others.
     pub fn of(domain: &Domain, record: &Record, fields: &[&Field], filter: Option<&Expression>) -> Self {
         let fate = match record.life {
             Life::Live => Fate::Live,

@@ -1,15 +1,16 @@
-//! What the rest of the engine tells subscriptions, whoever caused it.
+//! Where the rest of the engine tells subscriptions of changes that give them work, such as a new link or a record
+//! that might match. The tasks are stored in the same commit as the change.
 
 use crosstie_model::{Domain, RecordId};
 
 use super::SubscriptionTask;
 use crate::{Engine, EntityKey, Fault, Mark, Membership, Record, Resolution, matching::entry_probes};
 
-/// What one chunk has left for one subscription to look at in one domain. The IDs are the publisher's.
+/// The work that one chunk has found for one subscription in one domain. The IDs are the publisher's.
 #[derive(Default)]
 pub(crate) struct PendingTasks {
     subscribed: Vec<RecordId>,
-    /// Records whose relationships may now fare otherwise, for another reason than a new link.
+    /// Records whose relationships may now be decided differently, for a reason other than a new link.
     pub(super) reconsidered: Vec<RecordId>,
     match_keys: Vec<i64>,
 }
@@ -19,14 +20,15 @@ impl Engine<'_> {
         self.pending_tasks.entry((key.domain, key.source)).or_default()
     }
 
-    /// The link is new, or its record has been restored.
+    /// Call it when a link is new, or its record has been restored.
     pub(crate) fn note_link(&mut self, domain: &Domain, key: &EntityKey) {
         if !domain.is_relationship && domain.is_fed_by_subscription(key.source) {
             self.pending_tasks(key).subscribed.extend(key.key.parse::<RecordId>());
         }
     }
 
-    /// The record is new or has changed, and may be the match that a publisher's record awaits.
+    /// Call it when a record is new or has changed, since one of the publisher's records may be waiting for a
+    /// match.
     pub(crate) fn note_matchable(&mut self, domain: &Domain, record: &Record) {
         for subscription in &self.model.subscriptions {
             if record.is_live()
@@ -63,22 +65,22 @@ impl Engine<'_> {
         }
     }
 
-    /// The link goes and the values stay. Returns the record that it was linked to.
+    /// Removes the link and keeps the record's values. Returns the record that it was linked to.
     pub fn unsubscribe(&mut self, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
         if let Some(entry) = self.open_entry(key)? {
             self.close_entry(&entry, Resolution::Deleted)?;
         }
         let linked = self.linked(key)?;
         let former = linked.as_ref().map(|(record, _)| record.id);
-        if let Some((record, place)) = linked {
+        if let Some((record, index)) = linked {
             let mut record = Record::clone(&record);
-            record.drop_link(place);
+            record.drop_link(index);
             self.save_quietly(self.domain(key.domain)?, record)?;
         }
         self.mark_unsubscribed(key, former).map(|()| former)
     }
 
-    /// If this is a subscription's entity, only a request brings it in again.
+    /// If this is a subscription's entity, keeps it from being imported again until someone asks for it.
     pub(crate) fn mark_unsubscribed(
         &mut self,
         key: &EntityKey,

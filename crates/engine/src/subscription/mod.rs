@@ -1,8 +1,12 @@
-//! The rules of a subscription. An event only names a record. What is done follows from that record's
-//! present state at the publisher and from its footing here, which is why the order of events never matters.
+//! The rules of a subscription, by which a repository imports the records of another, its publisher.
 //!
-//! All that these rules decide is which entities to send, as the subscription's source. They are then
-//! taken in as any others are.
+//! An event only names a record. What is done follows from that record's present state at the publisher and its
+//! local state here, which is why the order of events never matters. These rules only decide which entities to
+//! send, as the subscription's source. The hub then takes those in like any others.
+//!
+//! `extract` is what the publisher is asked and answers, and `plan` checks the subscription against the publisher's
+//! model. `decision` and `relationships` decide about each record, and `entities` turns a decision into entities.
+//! `position` is the stored progress. `hooks` notices further work, which is stored as a `task`.
 
 mod decision;
 mod entities;
@@ -29,7 +33,7 @@ use crate::{Engine, Fault};
 /// Why records are being considered.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ImportTrigger<'o> {
-    /// An event has named them, or catching up has come to them.
+    /// An event has named them, or a catch-up has reached them.
     Event,
     /// They are the relationships of these records, which have just become subscribed.
     FollowUp(&'o [RecordId]),
@@ -37,11 +41,14 @@ pub enum ImportTrigger<'o> {
     Request,
 }
 
-/// Each stage's entities are taken in before the next stage is decided.
+/// The steps of an import. Each stage's entities are taken in before the next stage is decided, so that a
+/// relationship finds its ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ImportStage {
-    /// With a simulated creation for each end of a relationship.
+    /// The named records. Each absent end of a named relationship is also considered, as if it had just been
+    /// created.
     Entities,
+    /// The ends that are still absent, and that a relationship's strategy brings in regardless of their own filter.
     MissingEnds,
     Relationships,
 }
@@ -49,7 +56,7 @@ pub enum ImportStage {
 /// The entities to send to each domain, in order.
 pub type EntitiesByDomain = BTreeMap<DomainId, Vec<RawEntity>>;
 
-/// What a publisher has answered, and the terms on which it is imported.
+/// The records that a publisher has sent, why they were asked for, and the plan by which they are imported.
 pub struct ImportContext<'c> {
     plan: &'c ImportPlan<'c>,
     trigger: ImportTrigger<'c>,
@@ -71,7 +78,7 @@ impl<'c> ImportContext<'c> {
         Self { plan, trigger, named: &extract.records, by_id }
     }
 
-    /// Those that can have anything to do.
+    /// The stages that can have anything to do.
     pub fn stages(&self) -> &'static [ImportStage] {
         match self.named().any(|candidate| candidate.active.import.is_of_relationships()) {
             true => &[ImportStage::Entities, ImportStage::MissingEnds, ImportStage::Relationships],
@@ -119,7 +126,8 @@ impl Engine<'_> {
         Ok(Some(decision.describe(candidate, &local)))
     }
 
-    /// This group's records, each with whether it was named itself. A merged one stands for its survivor.
+    /// The named records of this engine's group of domains. A merged record is replaced by its survivor, and the
+    /// flag says whether the record was named itself.
     fn named_in_group(&self, context: &ImportContext, relationships: bool) -> BTreeMap<RecordId, bool> {
         let mut found = BTreeMap::new();
         let is_wanted = |active: &ActiveImport| {

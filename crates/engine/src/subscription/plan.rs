@@ -1,4 +1,5 @@
-//! A subscription, held against its publisher's model as that is now.
+//! Checks a subscription against its publisher's present model, to find which imports can run and which fields they
+//! fill.
 
 use std::fmt;
 
@@ -12,12 +13,14 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Enquiry, Extract, Interest, Outline, Published, Refusal, Selection};
 use crate::EntityKey;
 
+/// A subscription's imports, sorted into those that can run and the problems of those that cannot.
 pub struct ImportPlan<'t> {
     pub(super) subscription: &'t Subscription,
     pub(super) active_imports: Vec<ActiveImport<'t>>,
-    /// Each keeps one import from running, and no other but the relationships that end in it.
+    /// Each problem stops one import, and the imports of relationships that have an end in it. The others still
+    /// run.
     pub problems: Vec<ImportProblem>,
-    /// Fields that are not taken although their names agree.
+    /// The fields that are not copied, although both models have them.
     pub warnings: Vec<ModelProblem>,
 }
 
@@ -26,6 +29,7 @@ pub(super) struct ActiveImport<'t> {
     pub import: &'t Import,
     pub domain: &'t Domain,
     pub subscription: &'t Subscription,
+    /// The number of the publisher's domain, which is part of its records' IDs.
     pub tag: DomainId,
     /// Each field that it fills, with the publisher's name for it.
     fields: Vec<(&'t Field, &'t str)>,
@@ -200,7 +204,8 @@ impl ActiveImport<'_> {
         self.subscription.ignored.contains(&self.event(change))
     }
 
-    /// Every field is there, an empty one as null, so that what the publisher has cleared is cleared.
+    /// The entity for a publisher's record. It has every field, with null for an empty one, so that what the
+    /// publisher has cleared is cleared here.
     pub fn entity(&self, record: &Published) -> RawEntity {
         let id = |id: RecordId| Raw::Text(id.to_string().into());
         let ends = self.domain.ends().into_iter().flatten().zip(record.ends.into_iter().flatten());
@@ -211,7 +216,7 @@ impl ActiveImport<'_> {
         RawEntity([("id".into(), id(record.id))].into_iter().chain(ends).chain(fields).collect())
     }
 
-    /// Differs once a record that has not changed might be imported otherwise.
+    /// A digest of all that decides how a record is imported. When it changes, the import must catch up again.
     pub fn digest(&self) -> u64 {
         let fields: Vec<_> = self.fields.iter().map(|(field, _)| field.id).collect();
         let members: Vec<_> = self.import.fields.iter().map(|mapping| &mapping.members).collect();
@@ -225,7 +230,8 @@ impl ActiveImport<'_> {
     }
 }
 
-/// Within a group too, members of the same name are copied and the rest dropped.
+/// Converts a publisher's value for one of our fields. In a group, members with the same name are copied and the
+/// rest are dropped.
 fn converted(field: &Field, value: &Json) -> Raw {
     match value {
         Json::Array(items) => Raw::List(items.iter().map(|item| converted(field, item)).collect()),

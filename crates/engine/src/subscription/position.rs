@@ -1,4 +1,4 @@
-//! How far a subscription has got. It is stored in the commit that gets it there.
+//! How far a subscription has got. It is stored in the same commit as the entities that got it there.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -12,13 +12,14 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Position {
-    /// A turn commits only if no other has since it read the publisher, so an older state never follows a newer.
+    /// How many turns have committed. A turn commits only if this has not changed since it read the publisher, so
+    /// an older state of a record never overwrites a newer one.
     #[n(0)]
     pub turns: u64,
-    /// The version of the model that was last held against the publisher's.
+    /// The version of this repository's model that was last checked against the publisher's.
     #[n(1)]
     pub version: u32,
-    /// In the publisher's feed.
+    /// Its place in the publisher's feed.
     #[n(2)]
     pub cursor: Option<String>,
     /// How many events lay beyond it when the publisher was last asked.
@@ -27,7 +28,8 @@ pub struct Position {
     /// The imports that are running, by the publisher's names for their domains.
     #[n(4)]
     imports: BTreeMap<Text, RunningImport>,
-    /// The tag that each of those domains had when it was first read.
+    /// The tag that each of those domains had when it was first read. A different tag means that the publisher has
+    /// made the domain anew.
     #[n(5)]
     tags: BTreeMap<Text, DomainId>,
     #[n(6)]
@@ -47,13 +49,14 @@ struct RunningImport {
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 enum Phase {
-    /// With the last record that it has read.
+    /// It is reading all the publisher's records, and this is the last that it has read.
     #[n(0)]
     CatchingUp(#[n(0)] Option<RecordId>),
     #[n(1)]
     CaughtUp,
 }
 
+/// Why a subscription is failing, and when it tries again.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct SubscriptionFailure {
     #[n(0)]
@@ -64,16 +67,17 @@ pub struct SubscriptionFailure {
     pub failures: u32,
     #[n(3)]
     pub retry_at: Moment,
-    /// If not, only some of its imports have stopped.
+    /// Whether the whole subscription has stopped, and not only some of its imports.
     #[n(4)]
     pub stops_all: bool,
-    /// Finding it out took long, so nobody who is waiting should try again before its time.
+    /// The attempt took long to fail, so a caller who waits for the result should not try again before `retry_at`.
     #[n(5)]
     pub is_slow: bool,
 }
 
 impl Position {
-    /// Entities are caught up with before relationships.
+    /// The next import that has to catch up, and the records that it has yet to read. Entities come before
+    /// relationships.
     pub fn catching_up<'s>(&self, subscription: &'s Subscription) -> Option<(&'s Import, Selection)> {
         subscription.imports.iter().find_map(|import| match self.imports.get(&import.from)?.phase {
             Phase::CatchingUp(after) => {
@@ -83,7 +87,7 @@ impl Position {
         })
     }
 
-    /// Whether every relationship has yet to be read in any case, which makes a follow-up needless.
+    /// Whether a catch-up is going to read every relationship anyway, which makes a follow-up unnecessary.
     pub fn will_read_all_relationships(&self, subscription: &Subscription) -> bool {
         let mut imports = subscription.imports.iter().filter(|import| import.is_of_relationships());
         imports.all(|import| {
@@ -105,14 +109,15 @@ impl Position {
         self.imports.clear();
     }
 
-    /// Forgets the imports that fail the test. If one runs again, it starts anew.
+    /// Forgets the imports for which `is_kept` is false. If one runs again, it starts anew.
     pub fn retain_imports(&mut self, is_kept: impl Fn(&str) -> bool) {
         self.imports.retain(|from, _| is_kept(from));
         self.tags.retain(|from, _| is_kept(from));
         (self.turns, self.version) = (self.turns + 1, 0);
     }
 
-    /// An import that is new, was stopped or has changed has records that no event will name, and so catches up.
+    /// Starts the plan's imports. One that is new, was stopped or has changed must first catch up, since no event
+    /// will name the records that it has missed.
     pub fn adopt(&mut self, plan: &ImportPlan) {
         let phase = if plan.subscription.follows { Phase::CatchingUp(None) } else { Phase::CaughtUp };
         let mut earlier = std::mem::take(&mut self.imports);
@@ -124,7 +129,8 @@ impl Position {
         }
     }
 
-    /// An import whose domain is no longer the one that was read. Its records would all come in a second time.
+    /// Finds an import whose domain the publisher has made anew. Its records have new IDs, and would all be
+    /// imported a second time.
     pub fn replaced<'t>(&self, plan: &ImportPlan<'t>) -> Option<&'t Import> {
         let is_replaced = |from, tag| self.tags.get(from).is_some_and(|&known| known != tag);
         plan.active_imports
@@ -138,7 +144,7 @@ impl Position {
         self.tags.get(&import.from).is_some_and(|&tag| tag != id.domain())
     }
 
-    /// Each failure that comes at or after its time doubles the wait for the next try.
+    /// Records a failure. The wait before the next try doubles, unless this try was made before its time.
     pub fn note_failure(&mut self, message: String, now: Moment) -> &mut SubscriptionFailure {
         let first = SubscriptionFailure {
             message: String::new(),

@@ -1,4 +1,5 @@
-//! A relationship is imported only once both of its ends are here, so it never arrives dangling.
+//! Decides about a publisher's relationships. One is imported only once both of its ends are here, so it never
+//! refers to a record that is missing.
 
 use crosstie_model::{Action, Change, EventType, ImportKind, RecordId, Reference, Strategy, Value};
 
@@ -12,6 +13,8 @@ use crate::{Engine, Fault, Membership};
 type Ends<'e> = [(ImportCandidate<'e>, LocalState); 2];
 
 impl Engine<'_> {
+    /// The ends of the named relationships that are not imported. Each is considered as if it had just been
+    /// created.
     pub(super) fn ends_to_consider(&mut self, context: &ImportContext) -> Result<Vec<RecordId>, Fault> {
         let mut absent = Vec::new();
         self.each_that_may_pull(context, |_, ends| {
@@ -66,8 +69,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// One that could not be imported now for the sake of an end does not stay either, or the result would
-    /// depend on whether it was considered before that end changed.
+    /// A relationship that could not be imported now, because of one of its ends, is removed if it is here already.
+    /// Otherwise the result would depend on whether it was considered before or after that end changed.
     pub(super) fn decide_relationship(
         &mut self,
         context: &ImportContext,
@@ -106,7 +109,7 @@ impl Engine<'_> {
             .map_or(decision, ImportDecision::Skip))
     }
 
-    /// Whether an end is another record than it was, and one that is not here.
+    /// Whether the publisher has moved an end of the relationship to another record, which is not imported.
     fn has_moved_to_unimported_end(
         &mut self,
         candidate: ImportCandidate,
@@ -116,14 +119,14 @@ impl Engine<'_> {
         if ends.iter().all(|(_, end)| end.is_imported()) {
             return Ok(false);
         }
-        let Some((record, place)) = self.linked(&local.key)? else { return Ok(true) };
+        let Some((record, index)) = self.linked(&local.key)? else { return Ok(true) };
         let held = candidate
             .active
             .domain
             .ends()
             .into_iter()
             .flatten()
-            .map(|(field, _)| record.replicas[place].view.value(field.id));
+            .map(|(field, _)| record.replicas[index].view.value(field.id));
         let is_held = |held: &Value, end: &LocalState| {
             *held == Value::Reference(Reference::Foreign(end.key.key.clone()))
         };
@@ -149,7 +152,8 @@ impl Engine<'_> {
         }
     }
 
-    /// Visits the relationships that are to be imported or refreshed, and that may bring their ends in for that.
+    /// Visits the relationships that are to be imported or refreshed, and that are allowed to bring in their absent
+    /// ends.
     fn each_that_may_pull(
         &mut self,
         context: &ImportContext,
@@ -180,7 +184,8 @@ impl ImportContext<'_> {
         }
     }
 
-    /// A record that came in only as a missing end pulls in nothing further.
+    /// Whether a relationship may bring in its absent end. In a follow-up it may not if the newly subscribed end is
+    /// itself only a missing end. Otherwise one record could pull in all that is connected to it.
     fn may_pull(&self, ends: &Ends) -> bool {
         let ImportTrigger::FollowUp(subscribed) = self.trigger else { return true };
         ends.iter()
@@ -188,7 +193,7 @@ impl ImportContext<'_> {
     }
 }
 
-/// Why the strategy does not hold, if it does not.
+/// Why the import's strategy keeps the relationship out, if it does.
 fn unmet_strategy(strategy: Strategy, [start, end]: &Ends) -> Option<SkipReason> {
     let absent = |(end, local): &(ImportCandidate, LocalState)| {
         (!local.has_live_link()).then_some(SkipReason::EndNotSubscribed(end.record.id))

@@ -1,4 +1,4 @@
-//! Work that waits for a subscription, beside its publisher's feed.
+//! Stored work for a subscription, other than following its publisher's feed.
 
 use crosstie_model::{DomainId, RecordId};
 use minicbor::{Decode, Encode};
@@ -8,18 +8,20 @@ use crate::index::sorted_set;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum SubscriptionTask {
+    /// Decide about these records, as if an event had named them.
     #[n(0)]
     Consider(#[n(0)] Selection),
-    /// The relationships of records that have become subscribed.
+    /// Decide about the relationships of records that have just become subscribed.
     #[n(1)]
     FollowUp(#[n(0)] Selection),
-    /// The domain has gained records with these match keys, which some of the publisher's may await.
+    /// The domain has gained records with these match keys. Try again the publisher's records that are waiting for
+    /// such a match.
     #[n(2)]
     Rematch(#[n(0)] DomainId, #[n(1)] Vec<i64>),
 }
 
 impl SubscriptionTask {
-    /// The most records or keys that one names.
+    /// The most records or keys that one task names.
     pub const SIZE: usize = 2000;
 
     pub fn records(ids: Vec<RecordId>) -> Vec<Self> {

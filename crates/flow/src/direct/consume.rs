@@ -1,4 +1,5 @@
-//! From the queue to the destination. Each item is judged again just before it goes.
+//! Sends a direct flow's queued items to the destination. Each item is decided again just before it goes, since its
+//! cross-references may have changed while it waited.
 
 use std::collections::HashSet;
 
@@ -23,12 +24,13 @@ use crate::{
 const MAX_ROW_CHANGES: usize = 3;
 const MAY_BE_UNDONE: &str = "it was written, and is sent again within five minutes, since an earlier update that timed out may still land";
 
+/// A queued item, with the write that is about to be made for it.
 pub(super) struct Outgoing {
     pub message: Message,
     pub write: Write,
     pub digest: Digest,
     versions: Option<ItemVersions>,
-    /// The destination's record has this item's key, or will once it is created.
+    /// The destination's row has this item's key, or will have once it is created.
     pub has_key: bool,
 }
 
@@ -49,7 +51,8 @@ impl DirectFlowRun<'_> {
         loop {
             let mut messages =
                 job.book.messages_in(MessageState::Queued, 0, self.destination.set_size(false))?;
-            // The writes of one set go at once, so two for one record must not share it.
+            // The writes of one set are made at the same time, so the set ends before a second item for the same
+            // row.
             let (mut subjects, subject) = (HashSet::new(), self.flow.subject());
             let is_first = |message: &&Message| {
                 subject
@@ -69,6 +72,7 @@ impl DirectFlowRun<'_> {
         }
     }
 
+    /// Returns the writes for these messages. What becomes of those that need none is put in `entries`.
     fn prepare(
         &self,
         job: &mut Job,
@@ -82,7 +86,8 @@ impl DirectFlowRun<'_> {
         for (mut message, memo) in messages.into_iter().zip(memos) {
             let modified = modified_at(self.flow, &message.item, &self.spelling, job.now());
             let mut versions = memo.as_ref().and_then(|memo| memo.versions);
-            // A create that was adopted, or settled after a doubt, has a new memo.
+            // An item whose create adopted a row, or was settled after a doubt, has a new memo that lacks its time
+            // of change.
             if let (Some(memo), None, Ok(modified @ Some(_))) = (&memo, versions, &modified) {
                 versions = Some(ItemVersions { modified: *modified, sent: None });
                 entries.memos.insert(message.key.clone(), Memo { versions, ..memo.clone() });
@@ -108,7 +113,8 @@ impl DirectFlowRun<'_> {
                     };
                     let source_id =
                         self.flow.subject().and_then(|subject| subject.source_field.id(&message.item));
-                    // The same for each try of this version, and for no other write.
+                    // The idempotency key is a digest of these, so it is the same for each try of this version and
+                    // differs for any other write.
                     let version = json!([
                         job.book.lease_name(),
                         message.key.as_str(),
@@ -162,7 +168,7 @@ impl DirectFlowRun<'_> {
                 job.state.note_keys_in(key_field, [&written.answer]);
             }
             if let (Some(reverse), Ok(written)) = (self.reverse_flows.first(), &result) {
-                // An answer without the ID is not the row, whatever its fields are called.
+                // An answer without the ID is only a status message, even if it has fields of the same names.
                 let row = self.flow.to.id.id(&written.answer).map_or(&Json::Null, |_| &written.answer);
                 let sent = reverse.shared.sent(&one.as_update(), row, job.now());
                 one.versions.get_or_insert_default().sent = Some(sent);
@@ -213,7 +219,8 @@ impl DirectFlowRun<'_> {
         halt.map_or(Ok(()), Err)
     }
 
-    /// An HTTP server goes on with a call whose sender has been killed. A database rolls it back.
+    /// Stores which updates are about to be sent over HTTP. If this process is killed, the server may still carry
+    /// them out later. A database would roll them back, so SQL does not need this.
     fn begin_updates(&self, job: &mut Job, outgoing: &[Outgoing]) -> RunResult {
         let updates = outgoing.iter().filter(|one| matches!(one.write.change, Change::Update(_)));
         let updates =
@@ -231,6 +238,7 @@ impl DirectFlowRun<'_> {
         *row_changes <= MAX_ROW_CHANGES
     }
 
+    /// If an update was answered with another row's ID, suspends the flow and returns the reason.
     fn wrong_id_in_answer(&self, job: &mut Job, write: &Write, written: &Written) -> Option<String> {
         // Where the answer's ID is recorded as another cross-reference, it is meant to differ.
         let mut others = self.flow.cross_references.iter().skip(1);
@@ -264,7 +272,8 @@ impl DirectFlowRun<'_> {
             matches!(write.change, Change::Update(_)) && job.state.late_writes.is_overtaken(&key);
         if may_be_undone {
             message.enter(MessageState::Deferred, Some(MAY_BE_UNDONE));
-            // It gets a new idempotency key that way. Under the old one, a server may only repeat its answer.
+            // This changes its idempotency key. Under the old key, a server might only repeat its answer and not
+            // write again.
             message.received_at.0 += 1;
             entries.keep(message);
         } else {

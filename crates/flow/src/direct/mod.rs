@@ -1,4 +1,5 @@
-//! A direct flow: `produce` fills its durable queue from the source, and `consume` empties it into the destination.
+//! A direct flow, which copies items from one system to another without making records of them. `produce` fills its
+//! durable queue from the source, and `consume` empties the queue into the destination.
 
 mod consume;
 mod preflight;
@@ -25,19 +26,20 @@ use crate::{
     runner::OpenConnector,
 };
 
-/// How often one run looks into the creates that it has itself left in doubt.
-const ROUNDS: usize = 3;
+/// How often one run tries to settle the creates that it has itself left in doubt.
+const SETTLE_ROUNDS: usize = 3;
 
 pub(crate) struct DirectFlowRun<'f> {
     flow: &'f DirectFlow,
+    /// The connector of the source. None if this run does not poll it.
     origin: Option<Box<dyn Connector>>,
     destination: Destination<'f>,
     reverse_flows: Vec<ReverseFlow>,
-    /// The source's.
+    /// How the source writes its times.
     spelling: Spelling,
-    /// Messages up to this place are from earlier runs.
+    /// Messages with a sequence up to this one were queued by earlier runs.
     last_earlier_sequence: i64,
-    /// How often each item's record changed between its read and its write.
+    /// How often each item's row has changed in the destination between being read and being written.
     row_changes: HashMap<Text, usize>,
 }
 
@@ -71,7 +73,8 @@ impl<'f> DirectFlowRun<'f> {
         })
     }
 
-    /// Reads the source. What has been queued goes out even if that fails.
+    /// Recovers from an earlier run that died, and reads the source. If the read fails, what is already queued is
+    /// still sent.
     pub fn start(&mut self, job: &mut Job) -> RunResult {
         job.for_each_page(MessageState::Sending, MESSAGES_PER_PAGE, |job, messages| {
             let mut entries = Entries::default();
@@ -81,7 +84,7 @@ impl<'f> DirectFlowRun<'f> {
             }
             job.commit(entries)
         })?;
-        // Any that are in flight still are those of a run that was killed.
+        // Updates that are still noted as in flight were sent by a run that was killed, and may yet land.
         job.state.late_writes.end(true, job.now());
         self.take_webhooks(job)?;
         self.poll(job)?;
@@ -92,14 +95,14 @@ impl<'f> DirectFlowRun<'f> {
         Ok(())
     }
 
-    /// Sends all that can go now, and says whether that may have released anything.
+    /// Sends all that can go now, and returns whether that may have released other items.
     pub fn advance(&mut self, job: &mut Job) -> RunResult<bool> {
         let before = job.run.counts;
         if self.waits_for_destination(job)? {
             return Ok(false);
         }
         self.decide_again(job, MessageState::Deferred)?;
-        for _ in 0..ROUNDS {
+        for _ in 0..SETTLE_ROUNDS {
             if job.has_new_doubts {
                 self.destination.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
                     self.record_other_ids(job, entries, &create.item, answer)
@@ -107,12 +110,13 @@ impl<'f> DirectFlowRun<'f> {
             }
             self.consume(job)?;
         }
-        // A later pass must not start the rounds over.
+        // Otherwise each later call would try the same doubts again, and the run might never end.
         job.has_new_doubts = false;
         Ok(job.run.counts != before)
     }
 
-    /// Defers the queue while the destination is paused or loading, as a source of any domain.
+    /// Defers the whole queue while the destination is paused or loading as a source of any domain. Returns whether
+    /// it is.
     fn waits_for_destination(&self, job: &mut Job) -> RunResult<bool> {
         let (book, to) = (job.book.clone(), &self.flow.to.connection.name);
         for domain in book.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
@@ -124,7 +128,8 @@ impl<'f> DirectFlowRun<'f> {
                 let mut entries = Entries::default();
                 let keys: Vec<_> = messages.iter().map(|message| message.key.clone()).collect();
                 for (mut message, memo) in messages.into_iter().zip(job.book.memos(&keys)?) {
-                    // An earlier run may have written it, and not lived to say so.
+                    // An earlier run may have written this item and died before storing that, so its memo may no
+                    // longer say what the destination holds.
                     let doubted = memo.filter(|_| message.sequence <= self.last_earlier_sequence);
                     entries
                         .memos
@@ -139,6 +144,7 @@ impl<'f> DirectFlowRun<'f> {
         Ok(false)
     }
 
+    /// Decides again about the messages in this state, since their cross-references may have changed.
     fn decide_again(&self, job: &mut Job, state: MessageState) -> RunResult {
         job.for_each_page(state, MESSAGES_PER_PAGE, |job, messages| {
             let counterparts =
@@ -156,13 +162,13 @@ impl<'f> DirectFlowRun<'f> {
                         continue;
                     }
                     ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
-                    // Only its reason was kept.
+                    // The item was too large to store, so the reason that it has is the true one.
                     ItemDecision::Fail(_) if message.item.is_null() => {}
                     ItemDecision::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
                     ItemDecision::Send(_) => message.enter(MessageState::Queued, None),
                 }
                 if (state, message.state) == (MessageState::Failed, MessageState::Queued) {
-                    // Behind the new items, so that those which always fail hold nothing up.
+                    // It goes behind the new items, so that items which always fail hold nothing up.
                     message.sequence = job.state.next_sequence();
                     self.destination.connector.expect_refusals(1);
                 }
@@ -174,7 +180,7 @@ impl<'f> DirectFlowRun<'f> {
         })
     }
 
-    /// Whether the destination already has this very payload, in this very record.
+    /// Whether this very payload was the last one written to this very row.
     fn is_unchanged(&self, job: &Job, prepared: &PreparedWrite, memo: Option<&Memo>) -> bool {
         // A restored hub does not know what it sent after its backup, and an update is safe to send again.
         let is_outdated =
@@ -196,7 +202,8 @@ fn open_origin(
     open: &mut OpenConnector,
 ) -> RunResult<Box<dyn Connector>> {
     let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
-    // Where the flow names no `id`, the subject's ID tells rows apart, unless another stored ID helps it to.
+    // Where the flow names no `id`, the subject's ID tells a table's rows apart. Rows may share that ID only if the
+    // flow also stores another cross-reference, as two shipments of one order do.
     let subject = flow.subject().filter(|_| !from.names_id && matches!(from.access, Access::Sql(_)));
     let has_more_ids = flow.creates().is_none()
         && flow.cross_references.iter().skip(1).any(|other| other.created_by_this_flow);
@@ -204,7 +211,8 @@ fn open_origin(
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
-    // Without a subject an item may be known by all that it holds, and a call may name any of its fields.
+    // A table is asked only for the columns that the flow names, where that is safe. It is not without a subject,
+    // since an item's key may then be a digest of all its fields, nor if a call's URL or body names another field.
     let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let read = fields_read(flow);
     let mut holes = flow.to.http().into_iter().flat_map(HttpEndpoint::calls).flat_map(Call::holes);
@@ -221,7 +229,7 @@ fn open_origin(
     )?)
 }
 
-/// That of the endpoint's connection, as a source of the subject's domain.
+/// How the endpoint's connection spells its values, as a source of the subject's domain.
 fn spelling_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Spelling {
     let domain = flow.subject().and_then(|subject| book.model().domain_named(&subject.domain));
     let source = domain.and_then(|domain| domain.source_named(&endpoint.connection.name));

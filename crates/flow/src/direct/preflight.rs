@@ -1,4 +1,4 @@
-//! What a direct flow asks of its destination before it writes there.
+//! The checks that a direct flow makes in its destination before it writes there.
 
 use crosstie_connect::Change;
 use crosstie_engine::flow::{BeforeCall, KeyRetention, MessageState, TwoWayCheck, is_unrelated_row};
@@ -73,7 +73,7 @@ impl DirectFlowRun<'_> {
         Ok(outgoing)
     }
 
-    /// Keeps back the updates that would undo an edit which a flow in the other direction should carry.
+    /// Holds back the updates that would undo an edit which a reverse flow has yet to carry.
     fn check_updates(
         &self,
         job: &mut Job,
@@ -93,7 +93,7 @@ impl DirectFlowRun<'_> {
             let (rows, other) = (reverse.rows(&writes)?, reverse.book.name());
             first_fatal_fault(&rows).map_or(Ok(()), Err)?;
             for ((mut one, row), theirs) in updates.into_iter().zip(rows).zip(sent) {
-                // The other flow carries no edit to a row that it does not see.
+                // If the reverse flow does not see the row, it has no edit to carry.
                 let check = row.as_ref().map(|row| {
                     row.as_ref().map_or(TwoWayCheck::Clear, |row| {
                         reverse.shared.check_update(&one.as_update(), &row.fields, theirs)
@@ -131,7 +131,8 @@ impl DirectFlowRun<'_> {
         Ok(outgoing)
     }
 
-    /// Adopts what is there already, and enters the intent to create the rest.
+    /// Looks for each create's row first, and adopts it if it is there. The other creates are marked as being sent,
+    /// which the caller commits before it sends them.
     fn check_creates(
         &self,
         job: &mut Job,

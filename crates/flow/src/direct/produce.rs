@@ -1,4 +1,5 @@
-//! From the source into the queue. Each item is judged as it is read, so what is discarded or unchanged is never stored.
+//! Fills a direct flow's queue from its source and its webhooks. Each item is decided as it is read, so one that is
+//! discarded or unchanged is never stored.
 
 use std::{collections::HashSet, ops::ControlFlow};
 
@@ -58,7 +59,8 @@ impl DirectFlowRun<'_> {
         let Some((reading, mut summary, mut seen)) = self.read(job, &**origin, reading)? else {
             return Ok(());
         };
-        // Files stay where they are, so an old one is read again beside the new.
+        // Files stay in their folder, so an old version is read again beside the new one every time. That is no
+        // fault.
         if matches!(self.flow.from.access, Access::Files(_)) {
             seen.older.clear();
         }
@@ -77,7 +79,7 @@ impl DirectFlowRun<'_> {
         Ok(())
     }
 
-    /// Queues what a read brings. None if it fails, which the run then tells.
+    /// Queues what a read brings. If the read fails, this notes the error in the run and returns None.
     fn read<'r>(
         &self,
         job: &mut Job,
@@ -86,7 +88,8 @@ impl DirectFlowRun<'_> {
     ) -> RunResult<Option<(EndpointRead<'r>, ReadSummary, VersionsSeen)>> {
         let (mut items, mut stored) = (Vec::new(), Ok(()));
         let mut seen = VersionsSeen::default();
-        // Pages that shift show one item twice and another not at all, so only distinct items count.
+        // When pages shift, one item comes twice and another not at all. So only distinct items count towards the
+        // total.
         let has_total = self
             .flow
             .from
@@ -138,7 +141,8 @@ impl DirectFlowRun<'_> {
         }
     }
 
-    /// The memos of these keys. One whose source the opposite flow has changed since no longer proves an item unchanged.
+    /// The memos of these keys. If a reverse flow has written to the source since, the digest is left out, so that
+    /// the item does not count as unchanged.
     fn memos_of(&self, job: &Job, keys: &[Text]) -> RunResult<Vec<Option<Memo>>> {
         let mut memos = job.book.memos(keys)?;
         for reverse in &self.reverse_flows {
@@ -152,7 +156,8 @@ impl DirectFlowRun<'_> {
         Ok(memos)
     }
 
-    /// `sightings` is for the items of a read, as opposed to those of webhooks.
+    /// Decides about each item, and returns the messages and memos to store. `seen` is given for the items of a
+    /// read, and is None for those of webhooks.
     fn enqueue(
         &self,
         job: &mut Job,
@@ -175,6 +180,7 @@ impl DirectFlowRun<'_> {
         let keys: Vec<_> = items.iter().map(|(key, ..)| key.clone()).collect();
         let (stored, memos, now) = (job.book.messages(&keys)?, self.memos_of(job, &keys)?, job.now());
         let mut counterparts = job.book.counterparts(self.flow, items.iter().map(|(_, item, _)| item))?;
+        // An item may refer to another of this same set, whose create is then on its way.
         for (index, reference) in self.flow.cross_references.iter().enumerate().skip(1) {
             if self.flow.creates() == Some(&reference.domain) {
                 keys.iter().for_each(|key| counterparts.expect(index, key));
@@ -189,7 +195,8 @@ impl DirectFlowRun<'_> {
             if let Ok(Some(at)) = modified {
                 let is_forced = job.sync.options.force && seen.is_some();
                 if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.spelling) {
-                    // An older time on what the destination holds already loses nothing.
+                    // If the destination has these values already, nothing is lost by dropping them, and nobody
+                    // need be told.
                     let decision = decide_item(self.flow, &item, &|index, id| counterparts.get(index, id));
                     let is_same = matches!(&decision, ItemDecision::Send(prepared) if self.is_unchanged(job, prepared, memo.as_ref()));
                     if let Some(seen) = seen.as_deref_mut().filter(|_| !is_same) {
@@ -209,7 +216,8 @@ impl DirectFlowRun<'_> {
                 job.run.counts.discarded += u64::from(same.state == MessageState::Dropped);
                 continue;
             }
-            // An earlier run may have written the version that this one replaces, and not lived to say so.
+            // An earlier run may have written the version that this one replaces, and died before storing that. The
+            // memo may then not say what the destination holds.
             if earlier.as_ref().is_some_and(|earlier| {
                 earlier.sequence <= self.last_earlier_sequence && earlier.state != MessageState::Deferred
             }) {
@@ -235,7 +243,8 @@ impl DirectFlowRun<'_> {
                     (MessageState::Queued, None)
                 }
                 decision => {
-                    // It was sent before there was an opposite flow.
+                    // The item was sent before the model had a reverse flow, so its memo lacks the digests of the
+                    // shared fields.
                     if let (ItemDecision::Send(prepared), Some(reverse), None) =
                         (&decision, self.reverse_flows.first(), versions.sent)
                     {
@@ -254,7 +263,8 @@ impl DirectFlowRun<'_> {
                     } else {
                         &mut counts.skipped
                     }) += 1;
-                    // The last version that was sent may have been undone, and is then the one to send again.
+                    // If a late update may have undone the last version that was sent, that version's message
+                    // stays, to be sent again.
                     if earlier.is_some() && !job.state.late_writes.is_overtaken(&key) {
                         entries.remove(&key);
                     }
@@ -269,7 +279,7 @@ impl DirectFlowRun<'_> {
     }
 }
 
-/// Puts these in the memo, which is made if nothing has been sent yet.
+/// Puts the versions in the memo. If nothing has been sent for the item yet, it makes a memo with no ID.
 fn remember(memo: &mut Option<Memo>, versions: ItemVersions) -> Memo {
     let memo = memo.get_or_insert_with(|| Memo {
         made_at: None,

@@ -1,4 +1,5 @@
-//! Where another flow carries the same fields back, an update first looks at what it would overwrite.
+//! A reverse flow carries the same fields as this one in the other direction. Before an update, this flow reads the
+//! row as the reverse flow would, to see whether it is about to overwrite an edit.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
@@ -20,7 +21,8 @@ use crate::{
 pub(super) struct ReverseFlow {
     pub book: FlowBook,
     pub shared: SharedFields,
-    /// It reads the very table that is written, so a write can depend on the row staying as it was read.
+    /// It reads the very table that this flow writes, so an update can be made on condition that the row is still
+    /// as it was read.
     pub reads_the_table: bool,
     flow: DirectFlow,
     origin: Box<dyn Connector>,
@@ -43,7 +45,7 @@ impl ReverseFlow {
         Ok(all)
     }
 
-    /// Its last write of each of these rows of the destination.
+    /// For each of these rows of our destination, the reverse flow's last write of it to our source.
     pub fn sent<'i>(&self, ids: impl Iterator<Item = &'i str>) -> RunResult<Vec<Option<LastSent>>> {
         let keys: Vec<Text> = ids.map(|id| id.trim().into()).collect();
         Ok(self.book.memos(&keys)?.into_iter().map(|memo| memo?.versions?.sent).collect())

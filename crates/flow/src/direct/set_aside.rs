@@ -1,4 +1,5 @@
-//! Items that a read brought and that are not to be sent. Each is shown as a message until its source is put right.
+//! Items that a read brought and that will not be sent: outdated versions, and rows that repeat an ID. Each is
+//! shown to stewards as a message until its source is corrected.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -20,13 +21,16 @@ const STILL_OLDER: &str = "its source goes on showing it, with a time of change 
 pub(super) struct VersionsSeen {
     /// By their keys, the items that were older than a version taken before.
     pub older: BTreeMap<Text, Json>,
-    /// The keys of those that were not, if the flow has `modified`.
+    /// The keys of the items that were up to date. It is empty unless the flow has `modified`.
     pub current: HashSet<Text>,
 }
 
 impl DirectFlowRun<'_> {
-    /// A list may lag behind a webhook, so an older version only waits at first. If the next read does not
-    /// bring a newer one, the source's clock went back or its data was restored, and somebody must be told.
+    /// Stores a message for each item that this read has set aside, and removes those that no longer apply.
+    ///
+    /// A list may lag behind a webhook, so at first an older version is only deferred. If the next read brings no
+    /// newer one, the source's clock went back or its data was restored. The message then fails, so that somebody
+    /// is told.
     pub(super) fn keep_set_aside(
         &self,
         job: &mut Job,

@@ -1,4 +1,5 @@
-//! Gathers the evidence about rows that seem to be gone. `engine::flow::absence` says what it proves.
+//! Gathers the evidence about rows that seem to be gone, by asking for them and by reading the list again.
+//! `engine::flow::absence` says what that evidence proves.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
@@ -43,8 +44,9 @@ impl HubFlowRun<'_> {
             (Some(address_of(endpoint)), Some(endpoint.id.as_str().into()));
     }
 
-    /// After a change of its table or its `id`, an old ID may name another row or none. The next read confirms
-    /// the links whose rows are still the same things. Returns the keys of the links that are in question.
+    /// After a change of the flow's table or its `id`, an old ID may name another row or none. So every link is
+    /// marked as unconfirmed, and the next read confirms those whose rows are still the same things. Returns the
+    /// keys of the marked links.
     pub(super) fn unconfirm_links_if_moved(&self, job: &mut Job) -> RunResult<Vec<Text>> {
         if !self.has_new_address(job) {
             return Ok(Vec::new());
@@ -61,8 +63,8 @@ impl HubFlowRun<'_> {
         Ok(rows.into_iter().map(|(key, _)| key).collect())
     }
 
-    /// Whether the list lacks some of these IDs and has others, as it does when its IDs have shifted. That must be
-    /// known before any row is taken, so it is read for its IDs alone.
+    /// Whether the list lacks some of these IDs and has new ones, as it does when its rows have been renumbered.
+    /// That must be known before any row is given to the hub, so the list is read once for its IDs alone.
     fn lists_other_ids(&self, links: &[AbsentLink]) -> RunResult<bool> {
         let endpoint = self.destination.endpoint;
         if links.is_empty() || !endpoint.is_readable() {
@@ -83,12 +85,14 @@ impl HubFlowRun<'_> {
         Ok(has_others && are_listed.values().any(|is_listed| !is_listed))
     }
 
-    /// A read that begins at this time may not show the rows that were made within the flow's `lag` of it.
+    /// The time before which a row must have been written for a read that begins at `read` to be sure of showing
+    /// it, given the flow's `lag`.
     pub(super) fn visible_before(&self, read: Moment) -> Moment {
         Moment(read.0.saturating_sub(self.destination.endpoint.lag.as_micros() as i64))
     }
 
-    /// Says whether the list is known to leave out rows that the flow has created.
+    /// Looks into each link whose row this read did not show. Returns whether the list seems to leave out rows that
+    /// the flow has created, in which case it cannot show that a create made none.
     pub(super) fn follow_absences(
         &self,
         job: &mut Job,
@@ -107,7 +111,8 @@ impl HubFlowRun<'_> {
             is_confirmed: job.sync.options.allow_mass_delete,
         };
         if is_complete && pass.gap.is_none() && endpoint.deletes_missing {
-            // First, so that no link is handed to a twin that is gone too.
+            // Quarantined rows that have gone are dealt with first, so that no link is handed to a twin that is
+            // gone too.
             let vanished = job.book.vanished_rows(&pass.listing)?;
             self.submit(job, vanished.iter().map(|id| Mapper::deletion_of(id, Via::Loss)).collect())?;
         }
@@ -140,8 +145,8 @@ impl HubFlowRun<'_> {
             }
         });
 
-        // Pages shift when a row is deleted during a read. The row that was passed over may be
-        // one that seems to be gone, or the new ID of one that is.
+        // Before anything is deleted, the list is read a second time. Pages shift when a row is deleted during a
+        // read, and the row that was passed over may be one that seems to be gone, or be that row under a new ID.
         let whole = AbsenceContext { gap: None, ..context };
         let second = match answered
             .iter()
@@ -164,8 +169,10 @@ impl HubFlowRun<'_> {
         Ok(hides_rows)
     }
 
-    /// No read misses the row of an end-dated record. Where one stands in the way, this asks whether it is still
-    /// there: a user may have deleted it since, or a list that is behind may have shown it. Says whether any is gone.
+    /// Checks whether these rows of end-dated records are still there, and returns whether any is gone.
+    ///
+    /// The usual check for absent rows covers only live records. But such a row may be holding up a create or a
+    /// quarantine entry, although a user has deleted it since, or it was only shown by a list that is behind.
     pub(super) fn recheck_rows_of_ended(
         &self,
         job: &mut Job,
@@ -188,7 +195,8 @@ impl HubFlowRun<'_> {
         Ok(job.book.have_rows(&gone)?.contains(&false))
     }
 
-    /// Stops as soon as too many are gone, so that an emptied list does not cost a call for every row.
+    /// Asks for each absent row. It stops the flow as soon as too many are gone, so that an emptied list does not
+    /// cost a call for every row.
     fn ask_about(
         &self,
         job: &mut Job,
@@ -268,7 +276,8 @@ impl HubFlowRun<'_> {
             let doubt =
                 unreadable.reason_to_keep(link.record).filter(|_| is_lacking).map(RereadResult::Failed);
             let (id, absence) = (&link.identity.id, link.judge(doubt.as_ref().unwrap_or(&answer), context));
-            // Its old ID is free whatever the doubt, so whoever has that next is looked at closely.
+            // Even if the delete is in doubt, the link must say that its row is missing. A row that comes with this
+            // ID later is then checked for being another thing.
             if absence != AbsenceVerdict::Deleted {
                 revised.extend(
                     link.updated_evidence(&answer, context).map(|row| (link.identity.key.clone(), row)),
@@ -284,13 +293,14 @@ impl HubFlowRun<'_> {
                 }
             }
         }
-        // First, since a row that is known to be missing is not looked into again.
+        // The findings are stored first. A row that is noted as missing is not looked into again, so a crash in
+        // between would lose its finding.
         findings::keep(job, &findings)?;
         job.book.note_unlisted_rows(&revised)?;
         self.submit(job, deletes)
     }
 
-    /// Asks for each row by its ID, and has the hub take those that are there.
+    /// Asks for each row by its ID, and gives the hub those that are there.
     pub(super) fn reread_ids(&self, job: &mut Job, ids: &[Text]) -> RunResult<Vec<RereadResult>> {
         Ok(self.read_by_id(job, ids)?.into_iter().map(|(answer, _)| answer).collect())
     }
@@ -303,7 +313,7 @@ impl HubFlowRun<'_> {
         self.reread(job, &asked.iter().collect::<Vec<_>>())
     }
 
-    /// The rows that these writes are for, as they are now. The hub takes them as it would a list's.
+    /// Reads the rows that these writes are for, and gives them to the hub as it would a list's rows.
     pub(super) fn reread(
         &self,
         job: &mut Job,
@@ -336,6 +346,7 @@ impl HubFlowRun<'_> {
         Ok(answers)
     }
 
+    /// Reads the flow's log of deletions, and tries again the entries that earlier runs could not confirm.
     pub(super) fn read_deletions(&self, job: &mut Job, listing: &Listing) -> RunResult {
         let (Some(connector), Some(deletions)) = (&self.deletions, &self.destination.endpoint.deletions)
         else {
@@ -385,7 +396,7 @@ impl HubFlowRun<'_> {
         let id_of = |(entity, _): &(RawEntity, Json)| Text::from(entity.id().unwrap_or_default());
         let ids: Vec<_> = logged.iter().map(id_of).collect();
         let linked = job.book.are_linked(ids.iter().map(Text::as_str))?;
-        // A merge is believed: its old ID may well go on answering.
+        // A merge is not checked by asking for the row, since many systems go on answering for the old ID.
         let is_asked = |at: &usize| linked[*at] && logged[*at].0.get("_merged_into").is_none();
         let asked: Vec<_> = (0..ids.len()).filter(is_asked).map(|at| ids[at].clone()).collect();
         let (mut answers, mut deletes) = (self.read_by_id(job, &asked)?.into_iter(), Vec::new());
@@ -393,7 +404,8 @@ impl HubFlowRun<'_> {
         for (at, (entity, row)) in logged.iter().enumerate() {
             let is_listed = listing.has(&identity_of(self.mapper.source, &ids[at]).key);
             let Some((answer, found)) = is_asked(&at).then(|| answers.next()).flatten() else {
-                // With no live link it destroys nothing, but it would close the entry of a new row with that ID.
+                // With no live link the delete ends no record. But if the list shows a new row with this ID, it
+                // would close that row's quarantine entry.
                 deletes.extend((linked[at] || !is_listed).then(|| entity.clone()));
                 continue;
             };
@@ -406,7 +418,7 @@ impl HubFlowRun<'_> {
                 .zip(self.mapper.changed(log, row))
                 .is_some_and(|(changed, deleted)| changed > deleted);
             match judge_logged_deletion(&answer, is_listed, is_later) {
-                // Reading the row has already told the hub.
+                // The row is marked as deleted, and reading it has already told the hub so.
                 _ if found.is_some_and(|found| with.is_deleted(&found.fields).unwrap_or(false)) => {}
                 AbsenceVerdict::Deleted => deletes.push(entity.clone()),
                 AbsenceVerdict::Unproven(reason) => {

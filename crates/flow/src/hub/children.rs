@@ -1,7 +1,9 @@
-//! What a parent's delete waits for, since its system may delete the children too.
+//! Holds back a parent's delete while it could destroy rows of other flows, since a system may delete children with
+//! their parent.
 //!
-//! The hub can create a live record's row again. It cannot do that for a row whose values it could not take in, or one
-//! that is kept though its record has ended, so the delete fails while such a row is there.
+//! If the ERP deletes a contact together with its account, the hub can create the contact again from its record. It
+//! cannot do that for a row whose values it could not take in, or for one that is kept although its record has
+//! ended. So the account's delete fails while such a row is there.
 
 use std::collections::HashMap;
 
@@ -19,16 +21,16 @@ use crate::{
     runner::OpenConnector,
 };
 
-/// A flow of rows that depend on those which are to be deleted.
+/// A flow whose rows refer to those that are about to be deleted.
 pub(super) struct ChildFlow {
     book: FlowBook,
-    /// None if nothing is likely to be asked of it.
+    /// None if there is unlikely to be a row to ask for, or if the connector cannot be opened.
     connector: Option<Box<dyn Connector>>,
-    /// By the records that they depend on, the rows that wait in quarantine or cannot be read.
+    /// The rows that wait in quarantine or cannot be mapped, by each record that they depend on.
     not_loaded: HashMap<RecordId, Vec<DependentRow>>,
 }
 
-/// A row that the delete of one of its ancestors puts at stake.
+/// A row that could be lost for good if one of its ancestors were deleted.
 #[derive(Clone)]
 struct DependentRow {
     id: Text,
@@ -37,9 +39,11 @@ struct DependentRow {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum DependentKind {
+    /// It waits in quarantine or cannot be mapped, so the hub does not have its values.
     NotLoaded,
-    /// It cannot be read, and cannot be asked for either.
+    /// It cannot be mapped, and has no ID by which to ask for it.
     Unidentified,
+    /// Its record has ended, but its system is sent no deletes and is meant to keep it.
     Kept,
 }
 
@@ -78,7 +82,7 @@ impl ChildFlow {
         Ok(Self { book, connector, not_loaded })
     }
 
-    /// Leaves out the rows that are seen to be gone, or to depend on that record no more.
+    /// Asks for each row, and leaves out those that are gone or no longer depend on that record.
     fn still_dependent(
         &self,
         dependents: Vec<(RecordId, DependentRow)>,
@@ -123,7 +127,8 @@ impl ChildFlow {
 }
 
 impl HubFlowRun<'_> {
-    /// None unless a delivery of these kinds would send a delete.
+    /// The flows whose rows depend on this flow's. It is empty unless delivering these kinds of request would send
+    /// a delete.
     pub fn flows_of_children(&self, job: &Job, ops: &[Op]) -> RunResult<Vec<FlowBook>> {
         let children = job.book.flows_of_children()?;
         if children.is_empty() || !self.may_deliver(job)? {
@@ -154,7 +159,7 @@ impl HubFlowRun<'_> {
         self.deletes_until.is_some_and(|until| until < job.now())
     }
 
-    /// By record, why those of the requests that are deletes must wait.
+    /// Why each of the deletes among these requests must wait, by its record. Those that may go are left out.
     pub(super) fn deletes_blocked_by_children(
         &self,
         job: &mut Job,
@@ -191,7 +196,7 @@ impl HubFlowRun<'_> {
             }
         }
         for (&record, reason) in &reasons {
-            // A purged record keeps no reason for its failures.
+            // A purged record stores no reason for its failures, so the reason is given as a warning of the run.
             job.book.is_purged(record)?.then(|| job.warn(format!("{record}: {reason}")));
         }
         Ok(reasons)

@@ -1,4 +1,7 @@
-//! From a channel to its system. A delivery holds one kind of request, so that leaving it in flight loses no new ID.
+//! Sends a channel's requests to its system, and acknowledges them.
+//!
+//! Each delivery holds one kind of request. A delivery of updates is left in flight if a call gets no answer, to be
+//! sent again by the next run. If it held creates too, the IDs that those had been given would be lost.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -17,14 +20,16 @@ use crate::{
     job::{Job, RunError, RunKind, RunResult},
 };
 
-/// A request on its way: the write that is still to be made, or what has become of it.
+/// A request of the delivery in hand. It is `Ok` while its write is still to be made, and `Err` with its receipt
+/// once a check has decided that none will be.
 pub(super) type WriteOrReceipt = Result<Write, Receipt>;
 
-/// By a record's ID: what the row that its create adopted held in the fields that are written.
+/// For each create that has adopted a row, by its record's ID, what that row held in the fields that are about to
+/// be overwritten.
 type Adopted = HashMap<Text, RawEntity>;
 
 impl HubFlowRun<'_> {
-    /// Sends the requests of these kinds that are due, and says whether any may have released another.
+    /// Sends the due requests of these kinds, and returns whether that may have released other requests.
     pub fn deliver(&mut self, job: &mut Job, ops: &[Op]) -> RunResult<bool> {
         if !self.may_deliver(job)? {
             return Ok(false);
@@ -51,7 +56,7 @@ impl HubFlowRun<'_> {
             let leftovers = if has_creates { self.leftovers(job)? } else { Default::default() };
             loop {
                 job.check_can_continue()?;
-                // A create that has failed had its complete read when it was ready.
+                // A create that has failed already had its complete read before its first try.
                 let unchanged_rows = self.has_read_only_changes && queue == Queue::Ready;
                 let unseen = UnseenRows {
                     deletes: &job.state.unconfirmed_deletes,
@@ -62,13 +67,15 @@ impl HubFlowRun<'_> {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
-                        // The read did not get to its end, and another would not either.
+                        // If deletes are still unconfirmed, the read did not reach its end, and another would not
+                        // either. Creates then wait for the next run.
                         self.has_unread_rows |= !job.state.unconfirmed_deletes.is_empty();
                         return self.deliver(job, &ops).map(|_| true);
                     }
                     Fetched::Delivery(delivery) => {
                         match self.send_delivery(job, delivery, false) {
-                            // Records that always fail look like an outage, and would keep every delete from its turn.
+                            // A set of requests that always fail looks like an outage. If that stopped the flow, no
+                            // delete would ever get its turn.
                             Err(RunError::System(Fault::Stopped(cause))) if queue == Queue::Failed => {
                                 job.note_error(cause);
                                 break;
@@ -131,7 +138,10 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// `is_from_earlier_run`: an earlier run fetched it, and may have made any of its writes.
+    /// Checks and sends a delivery's requests, and acknowledges it. Returns whether any did not fail.
+    ///
+    /// `is_from_earlier_run` says that an earlier run fetched it, and may have made any of its writes. Its updates
+    /// and deletes are sent again. Its creates are not, since `recover` has put them in doubt.
     fn send_delivery(
         &mut self,
         job: &mut Job,
@@ -200,8 +210,8 @@ impl HubFlowRun<'_> {
             }
             let receipt = match outcome {
                 Err(receipt) => receipt,
-                // It stays in flight for the next run. The second time it counts as failed, or one record that always
-                // times out would block all others.
+                // The delivery stays in flight, and the next run sends it again. If the request gets no answer then
+                // either, it fails, or else one record that always times out would block all others.
                 Ok((_, Err(fault @ Fault::Unanswered(Silence::Lost | Silence::TimedOut, _))))
                     if request.op != Op::Create && !is_from_earlier_run =>
                 {
@@ -227,6 +237,7 @@ impl HubFlowRun<'_> {
         halt.map_or(Ok(made_progress), Err)
     }
 
+    /// Makes the checks that come before the writes. Each may change a write, or replace it with a receipt.
     fn prepare(
         &mut self,
         job: &mut Job,
@@ -256,7 +267,8 @@ impl HubFlowRun<'_> {
         for (slot, look_up) in creates.iter_mut().zip(look_ups) {
             let Ok(write) = &mut **slot else { continue };
             let refusal = match rules.before_call(look_up.result) {
-                // Left as it is, the row would be read as deleted, and take its new record with it.
+                // The row is deactivated. Unless it is reactivated, the next read would take it for a delete, and
+                // end the record that has just adopted it.
                 BeforeCall::Adopt(id) if endpoint.is_deleted(&look_up.row).unwrap_or(false) => {
                     write.change = Change::Update(id);
                     self.reactivate(&mut write.payload).err().map(String::from)
@@ -276,7 +288,8 @@ impl HubFlowRun<'_> {
         Ok(adopted)
     }
 
-    /// An edit made since the read goes to the hub first, and the write is made only while the row stays as it is now.
+    /// Reads each row again before it is updated or deleted. An edit made since the last read then reaches the hub
+    /// first, and the write is made on condition that the row stays as it is now.
     fn read_before_changing(
         &mut self,
         job: &mut Job,
@@ -307,8 +320,9 @@ impl HubFlowRun<'_> {
             false => job.book.are_withdrawn(requests)?,
         };
         for at in indexes.into_iter().filter(|&at| overtaken[at]) {
-            // The record was restored after an earlier try had deleted its row. To call that unsent
-            // would leave a link to nothing, and the next complete read would end the record again.
+            // An earlier try deleted the row, and the record has been restored since. The delete must count as
+            // made. Otherwise the record would keep a link to nothing, and the next complete read would end it
+            // again.
             let is_done = gone.contains(&at);
             slots[at] = Err(if is_done {
                 Receipt::Written(Default::default())
@@ -325,6 +339,7 @@ impl HubFlowRun<'_> {
             .map_or_else(|reason| Receipt::Failed(reason.into()), |()| Receipt::Unsent)
     }
 
+    /// Turns the result of one write into the receipt for its request.
     fn receipt(
         &mut self,
         job: &mut Job,
@@ -414,7 +429,8 @@ fn merge_json(body: &mut Json, more: &Json) {
     }
 }
 
-/// Sends a mirror the records again whose latest update may have been undone by an earlier one.
+/// Has a mirror sent those records again whose latest update may have been undone by an earlier one that landed
+/// late.
 fn resend_overtaken(job: &mut Job) -> RunResult {
     let due = job.state.late_writes.take_due(job.book.repo().now());
     let asked = Vec::from_iter(due.iter().filter_map(|record| Some((record.parse().ok()?, Vec::new()))));
@@ -426,7 +442,7 @@ fn resend_overtaken(job: &mut Job) -> RunResult {
     Ok(job.book.resend(&Vec::from_iter(held.map(|((record, _), _)| *record)))?)
 }
 
-/// Closes a delivery of which nothing was tried.
+/// Acknowledges a delivery of which nothing was sent, so that its requests are due again.
 fn release_unsent(job: &mut Job, delivery: Delivery) -> RunResult {
     let unsent = vec![Receipt::Unsent; delivery.requests.len()];
     job.commit(Entries { acknowledged: Some((delivery, unsent)), ..Entries::default() })

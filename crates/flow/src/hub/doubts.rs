@@ -1,4 +1,4 @@
-//! A hub flow's creates in doubt.
+//! Gathers what the hub knows about a hub flow's creates in doubt, so that the engine can settle them.
 
 use crosstie_connect::Write;
 use crosstie_engine::{
@@ -15,7 +15,8 @@ use crate::{
 };
 
 impl HubFlowRun<'_> {
-    /// Puts the creates of an unacknowledged delivery in doubt, before a read can bring their echoes.
+    /// Puts in doubt the creates of a delivery that an earlier run did not acknowledge. This must come before the
+    /// read, which may bring their echoes. With `may_call` it also tries to settle them.
     pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> RunResult {
         if let Some(delivery) = job.book.in_flight()?.filter(|_| self.mapper.flow.writes) {
             let creates: Vec<_> = delivery
@@ -28,7 +29,7 @@ impl HubFlowRun<'_> {
             for (request, _) in
                 creates.iter().zip(job.book.messages(&keys)?).filter(|(_, noted)| noted.is_none())
             {
-                // One that cannot be worked out was never sent.
+                // A create whose payload cannot be built was never sent.
                 if let Ok(write) = self.write_for(request) {
                     entries.keep(message_in_doubt(job, &write, DoubtCause::crash(), last_record));
                 }
@@ -44,6 +45,7 @@ impl HubFlowRun<'_> {
         if may_call && job.book.in_flight()?.is_none() { self.settle_doubts(job, &|_| None) } else { Ok(()) }
     }
 
+    /// Ends the doubts whose records have been linked to a row meanwhile, and then tries to settle the rest.
     pub(super) fn settle_doubts(
         &self,
         job: &mut Job,
@@ -67,7 +69,8 @@ impl HubFlowRun<'_> {
             }
             job.commit(entries)
         })?;
-        // Settling may repeat a call.
+        // Settling may repeat a create, which is not allowed for a source that is not active or in a run that only
+        // reads.
         if job.book.source_state()? != SourceState::Active || job.sync.kind == RunKind::ReadOnly {
             return Ok(());
         }
@@ -79,7 +82,8 @@ impl HubFlowRun<'_> {
         })
     }
 
-    /// `whole_since` is when the read began, if it would have shown any row that a create made.
+    /// Settles doubts by what a read has shown. `whole_since` is when the read began, if it would have shown any
+    /// row that a create made.
     pub(super) fn settle_by_read(
         &self,
         job: &mut Job,

@@ -1,5 +1,5 @@
-//! What a hub flow cannot settle about a row. Each finding is a failed item, so that `sync` exits 1 and
-//! `status` shows it, until a later read settles it or a steward drops it.
+//! Stores findings: what a hub flow has noticed about a row and cannot resolve alone. Each is a failed item, so
+//! that `sync` exits 1 and `status` shows it, until a later read resolves it or a steward drops it.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use crate::job::{Job, RunResult};
 
-/// By message key: the item, and what is said of it. None settles an earlier finding.
+/// For each message key, the item and the reason to show. None removes an earlier finding.
 pub(super) type Findings = BTreeMap<Text, Option<(Json, String)>>;
 
 pub(super) fn in_state(book: &FlowBook, kind: FindingKind, state: MessageState) -> RunResult<Vec<Message>> {
@@ -29,7 +29,7 @@ pub(super) fn all_as_resolved(job: &Job, kind: FindingKind) -> RunResult<Finding
     Ok(open(job, kind)?.into_iter().map(|message| (message.key, None)).collect())
 }
 
-/// One that a steward has dropped stays so, until its item changes.
+/// Stores these findings. One that a steward has dropped stays dropped until its item changes.
 pub(super) fn keep(job: &mut Job, findings: &Findings) -> RunResult {
     let keys: Vec<_> = findings.keys().cloned().collect();
     let mut entries = Entries::default();

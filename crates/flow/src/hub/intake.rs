@@ -15,9 +15,10 @@ use serde_json::Value as Json;
 
 use crate::job::{RunError, RunResult, check_size};
 
-/// With more unreadable rows than this, it is the mapping that is wrong.
+/// With more unreadable rows than this, the fault is in the flow's mapping and not in the rows, so the flow stops.
 const MAX_UNREADABLE: usize = 1000;
 
+/// What one read has held back so far, and what it needs to decide about its next rows.
 pub(super) struct Intake<'s> {
     pub mapper: Mapper<'s>,
     pub book: &'s FlowBook,
@@ -27,11 +28,13 @@ pub(super) struct Intake<'s> {
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
     /// Deletes go last, since a later row may be the same thing under a new ID.
     pub deletes: Vec<RawEntity>,
-    /// The rows with no link, where those must wait for the end of the list. One may be a merge's survivor,
-    /// and is then to take over a record and not to get a new one. Or it may be one of `former_keys`.
+    /// The rows that have no link, if those must wait for the end of the list. Such a row may be the survivor of a
+    /// merge, which must take over a record and not get a new one. It may also be one of the `former_keys` under a
+    /// new ID.
     pub unlinked_rows: Option<Vec<RawEntity>>,
     /// The keys of the links that the flow had before its table or `id` was changed.
     pub former_keys: Vec<Text>,
+    /// The IDs of the rows that this read has shown others to be merged into.
     pub survivors: HashSet<Text>,
     /// The IDs of listed rows that are older than what the hub knows of them.
     pub outdated_ids: Vec<Text>,
@@ -40,7 +43,8 @@ pub(super) struct Intake<'s> {
 type MappedRow = (Json, RawEntity);
 
 impl Intake<'_> {
-    /// A list's rows, less those that an earlier read of this run has shown as they are.
+    /// The entities for some rows of a list. Rows that an `earlier` pass has shown in the same version are left
+    /// out.
     pub fn listed(
         &mut self,
         rows: Vec<Json>,
@@ -77,11 +81,13 @@ impl Intake<'_> {
         Ok(self.screened(current)?.into_iter().chain(set_aside).collect())
     }
 
-    /// The rows that have waited for the end of this list. If it lacks a former ID, any of them may be that row,
-    /// and gets no record of its own. After a list that failed, nothing shows whether it does.
+    /// The rows that have waited for the end of this list. If the list lacks one of the former IDs, any of them may
+    /// be that row, so each is marked to get no record of its own. After a list that failed, it is unknown whether
+    /// that ID is really gone, and none is returned.
     pub fn unlinked_rows(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
         let mut rows = self.unlinked_rows.as_mut().map(std::mem::take).unwrap_or_default();
-        // A survivor has its link by now. If it stayed back, its edits would be written over unread.
+        // A merge's survivor has its link by now. If it stayed held back, a write could overwrite its edits before
+        // they were read.
         rows.extend(self.echoes.release(&self.survivors));
         if self.former_keys.iter().any(|key| !listing.has(key)) {
             rows.retain(|_| has_ended);
@@ -91,12 +97,12 @@ impl Intake<'_> {
         rows
     }
 
-    /// Whether some new rows are not in the hub, because only a whole list can tell what they are.
+    /// Whether some new rows have been kept from the hub, because only a whole list can tell what they are.
     pub fn holds_unlinked_rows(&self) -> bool {
         !self.former_keys.is_empty() || self.echoes.unmatched_rows() > 0
     }
 
-    /// Rows that may be out of date, such as a webhook's.
+    /// The entities for rows that may be out of date, such as a webhook's.
     pub fn reported(&mut self, rows: Vec<Json>) -> RunResult<Vec<RawEntity>> {
         let readable = self.readable(rows, Via::Report)?;
         self.screened(readable)
@@ -138,7 +144,8 @@ impl Intake<'_> {
         Ok(readable)
     }
 
-    /// An HTTP list may be a search index that is behind. Its old row would undo the hub's last write.
+    /// Finds the rows that are older than what the hub knows. An HTTP list may be a search index that is behind,
+    /// and its old row would look like an edit that undoes the hub's last write.
     fn without_outdated(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<MappedRow>> {
         let with = &self.mapper.flow.with;
         if with.http().is_none() || with.modified.is_none() || !with.can_reread() && with.lag.is_zero() {
@@ -162,6 +169,7 @@ impl Intake<'_> {
         Ok(current)
     }
 
+    /// Returns the entities that may go to the hub now, and holds back the rest.
     fn screened(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<RawEntity>> {
         let is_delete = |entity: &RawEntity| entity.get("_op").is_some();
         if self.echoes.is_over()
@@ -171,8 +179,8 @@ impl Intake<'_> {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
         }
         let linked = self.book.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
-        // A row that the hub knows is no create's. If it were held back, its record's delete would go on without
-        // its edits, or its reactivation, being seen.
+        // A row that the hub already knows cannot be a create's echo, and must not be held back. Its record's
+        // delete could otherwise go ahead without its edits, or its reactivation, being seen.
         let ids = rows.iter().map(|(_, entity)| Text::from(entity.id().unwrap_or_default()));
         let known =
             if self.echoes.is_over() { linked.clone() } else { self.book.are_known(&Vec::from_iter(ids))? };
@@ -180,7 +188,8 @@ impl Intake<'_> {
         for (((row, entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = Via::of(&entity).is_none_or(Via::is_present);
             match is_delete(&entity) {
-                // A second merge into one survivor waits until that has been read.
+                // The first merge into a survivor goes at once, and hands it the link. A second one waits with the
+                // deletes, until the survivor has been read.
                 true if is_linked
                     && entity
                         .get("_merged_into")
@@ -224,7 +233,7 @@ impl Intake<'_> {
     }
 }
 
-/// A deleted person's values are not stored without need.
+/// Strips a delete down to its ID and directives, so that a deleted person's data is not stored without need.
 pub(super) fn without_values(mut delete: RawEntity) -> RawEntity {
     delete.0.retain(|(name, _)| name.as_str() == "id" || name.starts_with('_'));
     delete

@@ -1,5 +1,6 @@
-//! A system may answer a delete as a success and keep the row, or delete it later. Where no read would show that, the
-//! flow looks for the row: at once if it can, and else as it does for an `unconfirmed` write.
+//! Checks deletes in a system whose list is not read. A system may answer a delete as a success and keep the row,
+//! or delete it only later. The flow probes for the row at once if it can, and otherwise later, as `unconfirmed`
+//! does for other writes.
 
 use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::{
@@ -28,7 +29,8 @@ impl HubFlowRun<'_> {
         self.probe(job).filter(|_| !self.destination.connector.proves_deletes())
     }
 
-    /// A delete that cannot be confirmed fails too. To send it again does no harm.
+    /// Fails each delete whose row is still there. One whose row cannot be checked fails too, since it does no harm
+    /// to send it again.
     pub(super) fn fail_ignored_deletes(
         &self,
         job: &Job,
@@ -55,6 +57,7 @@ impl HubFlowRun<'_> {
         }
     }
 
+    /// Queues an item for a delete that cannot be checked at once.
     pub(super) fn check_delete_later(
         &self,
         job: &mut Job,
@@ -75,7 +78,8 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// An item that a steward has dropped counts too, since its row was not seen to go.
+    /// The rows of deleted records that creates must not duplicate. An item that a steward has dropped counts too,
+    /// since its row was never seen to go.
     pub(super) fn leftovers(&self, job: &Job) -> RunResult<LeftoverRows> {
         let (finds_by_key, mut rows) = (self.destination.endpoint.finds_by_key(), Vec::new());
         let states = [MessageState::Queued, MessageState::Failed, MessageState::Dropped];
@@ -95,7 +99,8 @@ impl HubFlowRun<'_> {
         Ok(job.book.file_suspects(rows)?)
     }
 
-    /// Fails the writes that would bring a row back within the `lag` of its delete, which may yet take effect.
+    /// Fails the writes that would bring a row back within the `lag` of its delete. The delete may yet take effect,
+    /// and would remove the row again.
     pub(super) fn hold_revivals(
         &self,
         job: &Job,

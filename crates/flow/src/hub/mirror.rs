@@ -1,4 +1,7 @@
-//! A system that only receives. It is never read, except to find the rows that another hub left there.
+//! What is special about a mirror, which is a system that only receives.
+//!
+//! Its list is read only to find rows that another hub left there. It has no links either, so if it gives its rows
+//! IDs of its own, the flow keeps those in its memos.
 
 use std::ops::ControlFlow;
 
@@ -18,12 +21,13 @@ use crate::{
 };
 
 impl HubFlowRun<'_> {
-    /// Sends every record again if the hub cannot know what the system holds: after a restore of the hub, and when
-    /// the flow writes to another table.
+    /// What a mirror does in place of a read. It sends every record again if the hub cannot know what the system
+    /// holds: after a restore of the hub, and when the flow has been pointed at another table.
     pub(super) fn check_mirror(&mut self, job: &mut Job) -> RunResult {
         self.find_foreign_rows(job)?;
         let has_new_address = self.has_new_address(job);
-        // Where nothing can check the old IDs, only a person can say that they hold, and only after being asked.
+        // Where the flow cannot check the old IDs, only a person can confirm that they still hold, by forcing this
+        // flow by name. That does not count in the run that first notices the move, before anyone has been warned.
         let endpoint = self.destination.endpoint;
         let can_check = endpoint.finds_by_key() || endpoint.key_field.is_some() && endpoint.can_reread();
         let is_confirmed = job.sync.options.force && job.is_named && !can_check;
@@ -39,7 +43,8 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// Looks when the flow is new or changed, after a restore, and for as long as any are left.
+    /// Looks for rows whose keys this hub did not give out. It does so when the flow is new or changed, after a
+    /// restore, and for as long as any are left.
     fn find_foreign_rows(&mut self, job: &mut Job) -> RunResult {
         let (endpoint, mut findings) =
             (self.destination.endpoint, findings::all_as_resolved(job, FindingKind::Foreign)?);
@@ -95,6 +100,7 @@ impl HubFlowRun<'_> {
         }
     }
 
+    /// Remembers the ID that the mirror gave a record's new row and, if the flow has a `lag`, when it did.
     pub(super) fn note_mirrored_row(&self, job: &mut Job, entries: &mut Entries, record: &Text, id: &Text) {
         let made_at = (!self.destination.endpoint.lag.is_zero()).then(|| job.now());
         if id != record || made_at.is_some() {
@@ -106,8 +112,8 @@ impl HubFlowRun<'_> {
         }
     }
 
-    /// The hub knows a receiving system's rows by their records' IDs, and the system may have given them others.
-    /// `lost` is given the records whose rows prove to be gone.
+    /// Puts the mirror's own IDs in updates and deletes, whose requests name rows by their records' IDs. The
+    /// records whose rows prove to be gone are added to `lost`.
     pub(super) fn resolve_mirrored_ids(
         &self,
         job: &mut Job,
@@ -137,7 +143,8 @@ impl HubFlowRun<'_> {
         self.check_mirrored_keys(job, changes, lost)
     }
 
-    /// A mirror that was restored, reloaded or replaced may have another row under an ID that it once gave.
+    /// Checks that each ID still names its record's row. A mirror that was restored, reloaded or replaced may have
+    /// another row under an ID that it once gave.
     fn check_mirrored_keys(
         &self,
         job: &mut Job,
@@ -192,7 +199,8 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// An HTTP system may turn a create into an update of the row that has the same email, say.
+    /// Reports each create that was answered with the ID of another record's row. An HTTP system may turn a create
+    /// into an update of the row that has the same email, say.
     pub(super) fn report_shared_rows(
         &self,
         job: &mut Job,

@@ -1,7 +1,9 @@
-//! A hub flow: `read` brings a system's rows in, and `deliver` takes its channel's requests out.
+//! A hub flow, which keeps one system in step with one domain. `read` brings the system's rows in, and `deliver`
+//! takes its channel's requests out.
 //!
-//! A fetched delivery is the stored intent to write. A create in doubt is acknowledged without an ID, so that
-//! the hub never sends it again by itself and still knows its echo, and `doubts` sees it through.
+//! A delivery is stored when it is fetched, so after a crash the next run knows which writes may have been made. A
+//! create in doubt is acknowledged without an ID. The hub then never sends it again by itself, but still recognises
+//! its echo, and `doubts` settles it.
 
 mod absences;
 mod children;
@@ -30,33 +32,39 @@ use crosstie_model::{
 
 use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
 
+/// A hub flow's connectors, and what it has learnt so far in this run.
 pub(crate) struct HubFlowRun<'f> {
     mapper: Mapper<'f>,
     destination: Destination<'f>,
     fields_read: Vec<String>,
+    /// The connector for the flow's log of deletions, if it has one.
     deletions: Option<Box<dyn Connector>>,
-    /// The records that are sent nothing more in this run: those whose request has failed, and the `held_back`.
+    /// The records that are sent nothing more in this run: those whose request has failed, and those in
+    /// `held_back`.
     skipped_records: HashSet<RecordId>,
-    /// The records whose creates were in doubt during a read that may have left their rows out.
+    /// The records whose creates were in doubt during a read that may have left their rows out. A write to such a
+    /// row could overwrite an edit that has not been read.
     held_back: HashSet<RecordId>,
     attempts: WriteAttempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
     /// When this run's last read ended, if it took in all that had changed.
     read_at: Option<Moment>,
-    /// The read was incremental.
+    /// This run's read was incremental.
     has_read_only_changes: bool,
-    /// The creates that were passed over, the last time that they had their turn.
+    /// The creates that had to wait for an old row, the last time that creates were delivered. None if they have
+    /// not been.
     waits: Option<Vec<WaitingCreate>>,
     unreadable: UnreadableRows,
     children: Vec<children::ChildFlow>,
+    /// After this time, the child flows must be read again before more rows are deleted.
     deletes_until: Option<Moment>,
     foreign: ForeignRows,
 }
 
 impl<'f> HubFlowRun<'f> {
     pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut OpenConnector) -> RunResult<Self> {
-        // `plan` refuses such a flow, but an earlier release may have deployed one.
+        // `crosstie plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
             return Err(Fault::Misconfigured(overlap).into());
         }
@@ -130,6 +138,7 @@ impl<'f> HubFlowRun<'f> {
         self.read_at
     }
 
+    /// Whether following references can lead from the flow's domain back to it.
     pub fn is_in_cycle(&self) -> bool {
         self.mapper.domain.in_cycle
     }

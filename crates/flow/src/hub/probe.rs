@@ -1,4 +1,4 @@
-//! Looks at some of a system's rows, by whatever means its flow has.
+//! Makes the calls of a [`Probe`], to see what some of a system's rows hold now.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
@@ -45,7 +45,8 @@ fn in_list(
 ) -> Vec<Result<ProbeResult, Fault>> {
     let mut rows: HashMap<_, Option<Json>> = writes.iter().map(|write| (id_of(write).into(), None)).collect();
     let mut is_whole = fill(endpoint, connector, &mut rows);
-    // Pages shift when a row is deleted between two.
+    // Pages shift if a row is deleted between two of them, so a row counts as missing only if a second read lacks
+    // it too.
     if is_whole.is_ok() && !connector.reads_one_snapshot() && rows.values().any(Option::is_none) {
         is_whole = fill(endpoint, connector, &mut rows);
     }
@@ -56,7 +57,7 @@ fn in_list(
     writes.iter().map(row_of).collect()
 }
 
-/// Gives these IDs their rows. It fails if the list may have left some out.
+/// Reads the list, and gives each of these IDs its row. It fails if the list may have left some out.
 fn fill(
     endpoint: &Endpoint,
     connector: &dyn Connector,
@@ -67,7 +68,7 @@ fn fill(
         match endpoint.id.id(&row).map(Text::from) {
             Some(id) => {
                 listing.note(&id, None);
-                rows.entry(id).and_modify(|index| *index = Some(row));
+                rows.entry(id).and_modify(|slot| *slot = Some(row));
             }
             None => listing.note_unidentified(),
         }

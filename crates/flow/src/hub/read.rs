@@ -1,4 +1,4 @@
-//! From a system's rows to the hub.
+//! Reads a hub flow's webhooks and its list, and gives the rows to the hub.
 
 use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, thread};
 
@@ -31,7 +31,8 @@ pub(super) struct ListPass {
 }
 
 impl HubFlowRun<'_> {
-    /// If this fails nothing is written to the system either, since what it holds is not known.
+    /// Takes in all that has changed in the system. If this fails, nothing is written to the system either, since a
+    /// write might overwrite an edit that was not read.
     pub fn read(&mut self, job: &mut Job) -> RunResult {
         self.read_at = None;
         if job.book.source_state()? == SourceState::Paused {
@@ -84,11 +85,12 @@ impl HubFlowRun<'_> {
         let mut failed = findings::open(job, FindingKind::Unreadable)?;
         let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
-        // One that was too large to keep stays failed until a complete read.
+        // An unreadable row that was too large to store cannot be tried again, so it stays failed until a complete
+        // read.
         failed.retain(|message| is_complete || !message.item.is_null());
         intake.unreadable.extend(failed.iter().map(|message| (message.key.clone(), None)));
         if !is_complete {
-            // No read will bring these again.
+            // An incremental read does not bring these rows again, so their stored copies are tried.
             let entities = intake.reported(failed.into_iter().map(|message| message.item).collect())?;
             self.submit(job, entities)?;
         }
@@ -97,7 +99,8 @@ impl HubFlowRun<'_> {
             Some(reading) => self.poll(job, &mut intake, reading)?,
             None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now()))?,
         }
-        // This run may yet learn such a row's ID. A write to it would then replace edits that have not been taken in.
+        // A row that was held back may be the echo of a create in doubt, and this run may yet learn its ID. Without
+        // `reread`, a write to it would then overwrite edits that have not been taken in.
         let has_left_rows = has_held_webhook || intake.echoes.unmatched_rows() > 0 || self.has_unread_rows;
         if has_left_rows && !endpoint.can_reread() {
             self.skipped_records.extend(&in_doubt);
@@ -106,14 +109,14 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// Says whether it has held a row back.
+    /// Takes in the webhooks' rows, and returns whether it has held one back.
     fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> RunResult<bool> {
         loop {
             let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
             let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
             entities.extend(intake.echoes.take_cleared_rows());
-            // Nothing would bring a held row again, so its webhook stays.
+            // Nothing else would bring a held row again, so its webhook stays in the inbox.
             let is_held = intake.echoes.unmatched_rows() > 0;
             if taken.is_empty() || is_held {
                 intake.echoes.forget_unmatched_rows();
@@ -139,7 +142,7 @@ impl HubFlowRun<'_> {
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
             self.reread_outdated(job, &mut intake)?;
-            // A row that this part has shown again is as it showed it.
+            // If this part has shown a row again, that is newer than the delete which an earlier part brought.
             let is_listed = |row: &mut RawEntity| {
                 row.id().is_some_and(|id| listing.has(&identity_of(self.mapper.source, id).key))
             };
@@ -150,6 +153,8 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
+    /// Reads the list, and then acts on what only the whole list can show: deletes, absent rows and creates in
+    /// doubt.
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: EndpointRead) -> RunResult {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
@@ -161,7 +166,8 @@ impl HubFlowRun<'_> {
             listed = self.list(job, intake, &mut reading, Some(&first.listing));
         }
         if listed.as_ref().map_or(true, |pass| pass.gap.as_ref().is_some_and(ReadGap::has_unread_rows)) {
-            // The rows that were not reached may be unreadable still.
+            // The read did not reach every row, so an earlier finding is not resolved just because its row did not
+            // come.
             intake.unreadable.retain(|_, row| row.is_some());
         }
         keep_unreadable(job, intake)?;
@@ -187,7 +193,8 @@ impl HubFlowRun<'_> {
         self.read_deletions(job, &pass.listing)?;
         let mut blocking_rows = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
-        // Direct flows go on referring to such rows.
+        // A system that is sent no deletes keeps the rows of ended records, and direct flows go on referring to
+        // them. So the hub must learn when one has gone.
         if let Some(listing) =
             whole.filter(|_| self.destination.endpoint.deletes_missing && self.mapper.source.keeps_rows())
         {
@@ -226,7 +233,8 @@ impl HubFlowRun<'_> {
         Ok(())
     }
 
-    /// Reads the list, and takes its rows in while it does. A later pass takes only what is new since the `earlier` one.
+    /// Reads the list on one thread while the hub loads its rows on this one. A second pass takes only what differs
+    /// from the `earlier` one.
     pub(super) fn list(
         &self,
         job: &mut Job,
@@ -260,7 +268,8 @@ impl HubFlowRun<'_> {
                     }
                 });
                 passed.and_then(|_| pass(rows))?;
-                // In the same load, so that they come before the rows that it holds back to its end.
+                // These go in the same load, so that they come before the rows that the load itself holds back to
+                // its end.
                 sender.send(intake.unlinked_rows(&listing, read.is_ok())).ok();
                 sender.send(intake.echoes.take_cleared_rows()).ok();
                 read.map_err(RunError::from)
@@ -312,6 +321,7 @@ impl HubFlowRun<'_> {
         Ok(loaded?.report)
     }
 
+    /// Gives the hub these entities, and counts the outcomes in the run.
     pub(super) fn submit(&self, job: &mut Job, entities: Vec<RawEntity>) -> RunResult {
         if !entities.is_empty() {
             let report = self.load(job, entities.into_iter())?;
@@ -329,8 +339,8 @@ impl HubFlowRun<'_> {
     }
 }
 
-/// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that it
-/// can go on.
+/// Ends the read with this error. If a quota is spent, it first stores what the read has held back, so that the
+/// next run can resume it. Unlinked rows cannot be stored, so a read that holds any starts again.
 fn pause(job: &mut Job, intake: &mut Intake, reading: EndpointRead, halt: RunError) -> RunResult {
     let RunError::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else {
         return Err(halt);

@@ -1,4 +1,4 @@
-//! Asks for a row just after its write, where the answer told too little.
+//! Asks for a row just after its write, where the answer did not show how it was stored.
 
 use crosstie_connect::{Change, Fault, Write, Written};
 use crosstie_engine::flow::AcceptedWrite;
@@ -7,7 +7,8 @@ use super::HubFlowRun;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum ReadBack {
-    /// The write stands, and the row's first echo or a later look shows how it was stored.
+    /// The row was not asked for, or the answer proved nothing. The write counts as made, and its echo or a later
+    /// probe shows how it was stored.
     #[default]
     Nothing,
     Found,

@@ -1,8 +1,9 @@
-//! A system may answer a write as a success and not make it. Where no read would show that, the flow looks at the row.
+//! Confirms writes to a system whose list is not read. Such a system may answer a write as a success and not make
+//! it, so the flow probes the row.
 //!
 //! A write that cannot be checked at once is a queued item until the run's writes are over, or until the first run
-//! after the flow's `lag`. If the row is wrong then, the record is sent once more. If it is still wrong, the item fails,
-//! and each run looks again.
+//! after the flow's `lag`. If the row is wrong then, the record is sent once more. If it is still wrong, the item
+//! fails, and each later run checks it again.
 
 use crosstie_connect::{Change, Fault, Write};
 use crosstie_engine::flow::{
@@ -20,7 +21,7 @@ const LOST: &str = "it was answered as a success, but its row is not found. To h
 const DEACTIVATED: &str = "its record is live, but its row is marked as deleted. Mend the row, or give the flow deleted, \
                            reactivate and a `find` by key, and retry this item";
 
-/// An item that is being looked into.
+/// A write or a delete whose row is about to be probed.
 struct Check {
     message: Message,
     record: RecordId,
@@ -29,14 +30,16 @@ struct Check {
 }
 
 impl HubFlowRun<'_> {
-    /// None where a read would show what became of a write, or nothing can.
+    /// How to check this flow's writes. None if its list shows what became of them anyway, or if it has no way to
+    /// see a row.
     pub(super) fn probe(&self, job: &Job) -> Option<Probe> {
         let endpoint = self.destination.endpoint;
         let is_listed = self.mapper.flow.reads && endpoint.is_readable();
         Probe::of(endpoint, job.state.key_retention != Some(KeyRetention::Lost)).filter(|_| !is_listed)
     }
 
-    /// Returns what a mirror is known to have stored, and keeps an item for the rest.
+    /// Compares a mirror's answer with the write. Returns the values that it is known to have stored, and keeps an
+    /// item for the fields that must be checked later.
     pub(super) fn check_write(
         &self,
         job: &mut Job,
@@ -52,7 +55,8 @@ impl HubFlowRun<'_> {
             .then_some(accepted.answer);
         let is_doubtful = probe.is_some() && (is_only_answer || !endpoint.lag.is_zero());
         let observation = if is_doubtful { Observation::Unreliable } else { Observation::Immediate };
-        // A list or a search may show fewer fields than an answer does.
+        // The probe by ID shows the same fields as this row does. A list or a search may show fewer, so nothing is
+        // learnt for those.
         if let Some(row) = row.filter(|_| endpoint.http().is_some() && probe == Some(Probe::ById)) {
             self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
         }
@@ -93,7 +97,8 @@ impl HubFlowRun<'_> {
         Ok(held.same)
     }
 
-    /// Says whether there is more to send now: a record again, or a create that waited for a row to be gone.
+    /// Checks the unconfirmed writes whose `lag` has passed. Returns whether there is more to send now: a record
+    /// again, or a create that waited for a row to be gone.
     pub fn confirm_writes(&self, job: &mut Job) -> RunResult<bool> {
         let Some(probe) = self.probe(job) else { return Ok(false) };
         if !self.may_deliver(job)? {
@@ -116,6 +121,7 @@ impl HubFlowRun<'_> {
         Ok(has_resent || job.book.messages(&awaited)?.into_iter().map(item).ne(before.into_iter().map(item)))
     }
 
+    /// Probes the rows of these items. Returns whether any record is to be sent again.
     fn confirm(&self, job: &mut Job, probe: Probe, messages: Vec<Message>) -> RunResult<bool> {
         let (endpoint, mut entries) = (self.destination.endpoint, Entries::default());
         let (deletes, writes): (Vec<_>, Vec<_>) = (messages.into_iter())
@@ -179,7 +185,7 @@ impl HubFlowRun<'_> {
             }
             entries.keep(message);
         }
-        // First, so that a crash leaves an item to say what is still to be done.
+        // The items are committed last, so that after a crash they still say what is to be done.
         job.book.note_altered(&altered)?;
         job.book.resend(&to_resend)?;
         job.commit(entries)?;
@@ -207,7 +213,8 @@ impl HubFlowRun<'_> {
         ))
     }
 
-    /// An ID that a record has been given since is no deleted row's any more.
+    /// Drops the item of a delete whose ID has since been given to another record's row, since that row is rightly
+    /// there.
     fn checks_of_deletes(
         &self,
         job: &Job,
@@ -253,7 +260,8 @@ impl HubFlowRun<'_> {
             asked.into_iter().zip(keys).zip(messages).zip(known)
         {
             match belief {
-                // The search that missed its row for this write has missed it for the delete too.
+                // The record has been deleted since. But the search that missed its row for this write has missed
+                // it for the delete too, so the row may still be there, and the item stays.
                 Belief::NoRow if probe == Probe::ByValues && message.state == MessageState::Failed => {}
                 Belief::NoRow => entries.remove(&message.key),
                 Belief::Due => {}
@@ -270,7 +278,8 @@ impl HubFlowRun<'_> {
     }
 }
 
-/// Such a field may also be one that the system never shows, so the write does not fail.
+/// Warns of written fields that the row does not show. The system may simply never show them, so the write does not
+/// fail.
 fn report_unshown(job: &mut Job, held: &RowComparison, write: &Write) {
     for name in held.unshown.iter().filter(|name| !write.item[name.as_str()].is_null()) {
         job.warn(format!(
@@ -291,7 +300,7 @@ fn differs(fields: &[Text], remedy: &str) -> String {
     )
 }
 
-/// Of the item with this key, unless a steward has dropped it.
+/// The unconfirmed write that is stored under this key, unless a steward has dropped it.
 pub(super) fn open_unconfirmed(job: &Job, key: &Text) -> RunResult<Option<UnconfirmedWrite>> {
     let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
     Ok(message

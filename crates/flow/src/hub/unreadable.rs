@@ -7,7 +7,7 @@ use super::{HubFlowRun, findings};
 use crate::job::{Job, RunResult};
 
 impl HubFlowRun<'_> {
-    /// Leaves out the rows whose items a steward has dropped.
+    /// The rows that cannot be mapped, except for those whose items a steward has dropped.
     pub(super) fn unreadable_rows(&self, job: &Job) -> RunResult<UnreadableRows> {
         let failed = findings::open(job, FindingKind::Unreadable)?;
         if failed.is_empty() {

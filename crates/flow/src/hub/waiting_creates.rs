@@ -1,5 +1,6 @@
-//! The creates that wait because they match a deleted record's row. Most go later in the same run, after that row's
-//! delete. The rest become failed items, and to drop one lets its create go.
+//! Reports the creates that wait because they may duplicate a deleted record's row. Most are sent later in the same
+//! run, after that row's delete. The rest become failed items, and a steward can let a create go by dropping its
+//! item.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -28,7 +29,7 @@ impl HubFlowRun<'_> {
         Ok(ids.map(|id| identity_of(self.mapper.source, id)).collect())
     }
 
-    /// The keys of the items of those deletes that creates wait to see confirmed.
+    /// The keys of the unconfirmed deletes that creates are waiting for.
     pub(super) fn awaited_deletes(&self) -> Vec<Text> {
         let key_of = |wait: &WaitingCreate| match &wait.row {
             OldRow::DeleteUnconfirmed(id) => Some(FindingKind::Kept.key(id)),
@@ -37,7 +38,7 @@ impl HubFlowRun<'_> {
         Vec::from_iter(self.waits.iter().flatten().filter_map(key_of).collect::<BTreeSet<_>>())
     }
 
-    /// Call it once nothing more can be delivered.
+    /// Stores a failed item for each create that still waits. Call it once nothing more can be delivered.
     pub fn report_waits(&mut self, job: &mut Job) -> RunResult {
         // A run that has not looked at its creates leaves the items as they are.
         let Some(waits) = self.waits.take().or_else(|| (!self.mapper.flow.writes).then(Vec::new)) else {

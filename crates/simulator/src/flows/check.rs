@@ -1,4 +1,5 @@
-//! The promise, judged once everything has settled. What the hub must never do at any time is in `writes`.
+//! Checks the promise once a `flows` history has settled. What the hub must never do at any time is checked in
+//! `writes`.
 
 use std::collections::BTreeSet;
 
@@ -51,7 +52,8 @@ impl Checker<'_> {
     /// Whether the hub says that something is wrong with this thing in this table.
     fn is_reported(&self, table: Table, thing: TaggedThing) -> bool {
         let mut there = self.reports.iter().filter(|report| report.table.system == table.system);
-        // A request may be held for another row, which the hub has reported.
+        // A request that is only held counts if the hub has reported some cause in the same system, since it may be
+        // held for that other row.
         let has_a_cause = there.clone().any(HubReport::needs_a_person);
         has_a_cause && there.any(|report| report.table == table && report.things.contains(&thing))
     }
@@ -81,7 +83,8 @@ impl Checker<'_> {
         }
         let shown = self.show(thing);
         let is_in_none = rows.is_empty();
-        // A thing whose only row waits has not reached the other systems, and nor has a delete that waits.
+        // If a thing's only row waits for a steward, the thing has not reached the other systems. The same goes for
+        // a delete that waits.
         let is_right = match state {
             ThingState::Deleted => is_in_none || is_waiting,
             ThingState::Live | ThingState::Reactivated => {
@@ -166,7 +169,8 @@ impl Checker<'_> {
             };
             return Err(format!("{fault}, and nothing says so"));
         }
-        // The hub does not send such a reference, so a system keeps whichever live parent it had before.
+        // The hub does not send a reference to a deleted parent, so a system keeps whichever live parent it had
+        // before.
         if agreed.is_none_or(Option::is_some) && facts.kind != TableKind::Orders {
             self.systems.excuse("an earlier parent that stays where the last one is deleted", thing);
         } else if agreed.is_none() {

@@ -1,4 +1,4 @@
-//! Joins flows to the pretend systems, over a network on which calls fail.
+//! Joins flows to the simulated systems, over a network on which calls fail.
 
 use std::ops::ControlFlow;
 
@@ -13,7 +13,7 @@ use super::{
     systems::{FaultMode, SimulatedSystems},
 };
 
-/// Far more than a few dozen rows can need. It ends a run that would otherwise go on for ever.
+/// This is far more than a few dozen rows can need. It ends a run that would otherwise go on for ever.
 const MAX_CALLS_IN_A_RUN: usize = 3000;
 
 struct SimulatedConnector {
@@ -37,11 +37,12 @@ impl crosstie_flow::Systems for SharedSystems {
 }
 
 impl SimulatedSystems {
+    /// True once in `odds` times, but only while faults are on.
     pub fn faults_one_in(&mut self, odds: u8) -> bool {
         self.fault_mode == FaultMode::Faulty && self.rng.u8(..odds) == 0
     }
 
-    /// What may happen before any call is carried out.
+    /// Before a call is carried out, a user may act, and the call may fail.
     pub fn before_call(&mut self, table: Table, call: &str) -> Result<(), Fault> {
         self.traffic.calls += 1;
         if self.traffic.calls == MAX_CALLS_IN_A_RUN {

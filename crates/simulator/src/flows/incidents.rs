@@ -17,7 +17,8 @@ impl SimulatedSystems {
         match misbehaviour {
             Misbehaviour::ReuseIds => self.replace_a_row(table),
             Misbehaviour::Renumber => self.renumber(table),
-            // Children would name the wrong accounts, and their flow may run before anything shows it.
+            // Only contacts are reloaded. If accounts were, contacts would name the wrong accounts, and their flow
+            // might run before anything could show that.
             Misbehaviour::Reload => self.reload(Table { system, kind: TableKind::Contacts }),
             Misbehaviour::Merge | Misbehaviour::MergeInto => self.enter_twice_or_merge(table),
             Misbehaviour::Archive => self.archive(table),
@@ -38,7 +39,7 @@ impl SimulatedSystems {
         }
     }
 
-    /// A row that the hub has linked, of a thing that is beyond doubt.
+    /// Whether the hub has linked this row, and its thing is live and has no misleading row anywhere.
     fn is_settled(&self, row: &TableRow) -> bool {
         row.is_live()
             && row.link == LinkState::Made
@@ -58,7 +59,7 @@ impl SimulatedSystems {
 
     fn replace_a_row(&mut self, table: Table) {
         self.delete_any(table);
-        // A row that is made elsewhere has the hub's own create take the ID.
+        // If the new thing is entered in another system, it is the hub's own create that gets the freed ID.
         let is_made_here = self.rng.u8(..3) > 0;
         let system = if is_made_here { table.system } else { usize::from(table.system == 0) };
         self.create(Table { system, ..table }, is_made_here);
@@ -113,13 +114,14 @@ impl SimulatedSystems {
             "twins",
             format!("a user enters {thing} again: {}", brief(&self.rows[twin].fields)),
         );
-        // With no rule, a twin that is read by itself is rightly taken for another thing.
+        // With no match rule, the hub would rightly take a twin for another thing, so it is merged before any read.
         if !self.plan.has_rule || self.rng.bool() {
             self.merge(twin, true);
         }
     }
 
-    /// The survivor gets the values of the row that has been kept in step.
+    /// Merges a twin and its original. The survivor gets the values of the original, which the hub has kept in
+    /// step.
     pub fn merge(&mut self, twin: usize, twin_survives: bool) {
         let TableRow { table, thing, serial, .. } = self.rows[twin];
         let is_original = |row: &TableRow| {
@@ -296,7 +298,8 @@ impl SimulatedSystems {
     }
 
     fn note_lost_row(&mut self, row: &TableRow) {
-        // Of a row that the hub made and never read, the absence proves nothing, so its thing must live on.
+        // A lost row that the hub has read looks just like a deleted one. If the hub made the row and never read
+        // it, its absence proves nothing, so its thing must live on.
         let is_only_copy = self.rows.iter().all(|other| other.thing != row.thing);
         if (row.was_read || is_only_copy) && self.truth[row.thing].state == ThingState::Live {
             self.truth[row.thing].state = ThingState::Unknowable;

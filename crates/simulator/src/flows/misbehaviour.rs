@@ -62,7 +62,7 @@ pub enum Misbehaviour {
 }
 
 impl Misbehaviour {
-    /// None, one, or two that together still leave the hub the evidence that it needs.
+    /// Draws no misbehaviour, one, or two that together still leave the hub the evidence that it needs.
     pub(super) fn draw(rng: &mut Rng) -> Vec<Self> {
         let mut any = || rng.choice(&Self::value_variants()[1..]).copied().unwrap_or(Self::None);
         let (first, second) = (any(), any());
@@ -74,8 +74,9 @@ impl Misbehaviour {
         }
     }
 
-    /// The two are given to different systems. What confuses rows with each other never comes second: a
-    /// renumbered row that the pages also skip, for instance, looks just like a deleted one.
+    /// Whether this can be the second misbehaviour, which goes to another system than the first. One that confuses
+    /// rows with each other cannot, since some pairs leave no evidence. A renumbered row that the pages also skip,
+    /// for instance, looks just like a deleted one.
     fn can_accompany(self, first: Self) -> bool {
         match self {
             Self::RenameFlows | Self::AddField => true,

@@ -1,10 +1,10 @@
-//! Histories in which flows do the talking. The real runner drives pretend systems whose calls fail, lose their
-//! answers and are cut short by crashes, while users edit between any two calls, and a system or the operator
+//! Histories in which flows keep the systems in step. The real runner drives simulated systems whose calls fail,
+//! lose their answers and are cut short by crashes. Users edit between any two calls, and a system or the operator
 //! misbehaves.
 //!
-//! `plan` draws the systems, and `model` joins them. `users`, `mishaps` and `operator` change the world, and `truth`
-//! records what that meant. Flows reach the systems through `connector`, `reads` and `writes`. At the end the
-//! `steward` settles the hub's `reports`, and `check` judges what is left.
+//! `plan` draws the systems, and `model` joins them. `users`, `incidents` and `operator` change the world, and
+//! `truth` records what that meant. Flows reach the systems through `connector`, `reads` and `writes`. At the end
+//! the `steward` resolves the hub's `reports`, and `check` judges what is left.
 
 mod check;
 mod connector;
@@ -92,7 +92,7 @@ impl<'p> FlowWorld<'p> {
         self.sync(&[]).map(drop)
     }
 
-    /// Runs the flows of these tables, or with none all. Says whether it wrote anything.
+    /// Runs the flows of these tables, or all flows if none is named. Returns whether anything was written.
     fn sync(&mut self, tables: &[Table]) -> CheckResult<bool> {
         self.failed_flows.clear();
         let mut has_written = false;
@@ -107,7 +107,8 @@ impl<'p> FlowWorld<'p> {
         Ok(has_written)
     }
 
-    /// Returns the tables whose flows stopped to ask about a mass delete, and whose lists are in truth whole.
+    /// Makes one run. Returns the tables whose flows stopped to ask about a mass delete although their lists were
+    /// whole, which an operator would then allow.
     fn run(&mut self, tables: &[Table], options: Options, has_written: &mut bool) -> CheckResult<Vec<Table>> {
         let flows: Vec<_> = tables.iter().map(|&table| self.revision.flow(table)).collect();
         let mut systems = self.systems.get();
@@ -180,7 +181,8 @@ impl<'p> FlowWorld<'p> {
         Ok(())
     }
 
-    /// A thing is entered again only once the hub has ended its record. Before that it would look like a new ID.
+    /// Has a system keep a deleted row or, if one has, has a user enter its thing again. That waits until the hub
+    /// has ended the record, since before then the new row would look like the old one under a new ID.
     fn delete_or_enter_again(&mut self, system: usize) -> CheckResult {
         let kind = TableKind::Contacts;
         let (keeper, other) = (Table { system, kind }, Table { system: usize::from(system == 0), kind });
@@ -199,7 +201,8 @@ impl<'p> FlowWorld<'p> {
         Ok(())
     }
 
-    /// A capped list that shows a sign of it stays so until the hub says something. So does a locked row.
+    /// Stops the faults, except for those that the hub must notice and report first: a capped list that shows a
+    /// sign of it, and a locked row.
     fn stop_the_faults(&mut self) {
         self.node.env().crash_chance = 0;
         let mut systems = self.systems.get();

@@ -81,7 +81,8 @@ impl FlowWorld<'_> {
 
     /// Puts an empty database in the place of the present one.
     fn replace_hub(&mut self, what: &str) -> CheckResult {
-        // What the old hub has listed was there to be seen, and cannot be asked of the new one.
+        // The old hub's conflicts could have been seen by a steward, so their edits do not count as lost, although
+        // the new hub does not have them.
         self.note_conflicts()?;
         self.node.hub = Hub::in_memory(self.node.hub.options().clone()).map_err(|error| error.to_string())?;
         self.node.repo = self.node.hub.repo(self.node.repo.name());

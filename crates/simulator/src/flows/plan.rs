@@ -1,4 +1,4 @@
-//! What one seed draws: three systems with different means, and how they misbehave.
+//! What one seed draws for a `flows` history: three systems with different APIs, and how they misbehave.
 
 use std::{fmt, time::Duration};
 
@@ -28,16 +28,19 @@ pub struct Table {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
-    /// Each with the system that it is given to. Some concern the hub or every user, and ignore that.
+    /// Each misbehaviour, with the system that has it. Those that concern the hub or every user ignore the system.
     pub misbehaviours: Vec<(Misbehaviour, usize)>,
     pub profiles: [ApiProfile; 3],
     pub kinds: Vec<TableKind>,
+    /// The domains have a match rule, on `tag`.
     pub has_rule: bool,
+    /// References have `enforce_outgoing`.
     pub enforces: bool,
     pub crash_chance: u8,
     pub chunking: Chunking,
 }
 
+/// What one system's API offers, and how it behaves.
 #[derive(Clone, Copy, Debug)]
 pub struct ApiProfile {
     pub role: Role,
@@ -49,7 +52,7 @@ pub struct ApiProfile {
     pub answers_with_row: bool,
     pub has_modified: bool,
     pub is_incremental: bool,
-    /// If so, a delete between two pages makes a read pass over a row.
+    /// It pages by offset, so a delete between two pages makes a read pass over a row.
     pub pages_by_offset: bool,
     pub truncation_sign: TruncationSign,
     pub normalization: Option<Normalization>,
@@ -66,7 +69,7 @@ pub enum Role {
     ReceivesWithRecordIds,
 }
 
-/// What it offers for settling a create in doubt.
+/// What a system offers for settling a create in doubt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CreateRecovery {
     /// A look-up by key, in which a new row shows after this many seconds.
@@ -75,7 +78,7 @@ pub enum CreateRecovery {
     Nothing,
 }
 
-/// How its list shows that rows are lacking.
+/// How a system's list shows that it has left rows out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TruncationSign {
     Total,
@@ -162,7 +165,8 @@ impl ApiProfile {
         }
     }
 
-    /// With no sign in the list, only asking for a row by its ID or its key shows that it is there.
+    /// Gives the system other means, where its list shows no sign of leaving rows out. Only asking for a row by its
+    /// ID or its key can then show that it is there.
     fn provide_for_silent_list(&mut self) {
         self.rereads = true;
         if self.create_recovery == CreateRecovery::Nothing {
@@ -176,7 +180,7 @@ impl Plan {
         let mut drawn = only.map_or_else(|| Misbehaviour::draw(rng), |only| vec![only]);
         drawn.retain(|&one| one != Misbehaviour::None);
         let mut profiles = NAMES.map(|_| ApiProfile::draw(rng));
-        // A system that is never read cannot show a hub that has lost its memory what it holds.
+        // A hub that is lost cannot learn what a system holds if that is never read, so such histories have none.
         let may_only_receive = !drawn.iter().any(|one| one.loses_the_hub());
         let has_receiver =
             may_only_receive && rng.u8(..if drawn == [Misbehaviour::RenameFlows] { 2 } else { 4 }) == 0;
@@ -231,7 +235,8 @@ impl Plan {
         match misbehaviour {
             ReuseIds if rng.u8(..3) > 0 => (self.has_rule, profile.has_key_field) = (true, true),
             Renumber | Reload | Merge | MergeInto => {
-                // A new ID that a shifted page hides would leave only the old one's absence to go by.
+                // If a shifted page hid the row's new ID, the hub would see only that the old one is gone, which
+                // looks like a delete.
                 profile.pages_by_offset = false;
                 self.has_rule |= matches!(misbehaviour, Reload | Merge);
                 profile.has_key_field |= misbehaviour == Renumber && !self.has_rule;

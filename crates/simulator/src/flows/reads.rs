@@ -1,4 +1,4 @@
-//! How the pretend systems answer a read, a look-up and a reread.
+//! How the simulated systems answer a read, a look-up and a reread.
 
 use crosstie_connect::{Fault, ReadSummary};
 use crosstie_model::Moment;
@@ -16,9 +16,10 @@ pub struct ListRead {
     table: Table,
     since: Option<Moment>,
     given: usize,
-    /// The row that the last place given belongs to, whichever was shown there.
+    /// The last row that the read has reached, even if a fault showed another row in its place.
     reached: Option<Serial>,
-    /// It goes on after `reached`, as the real connector makes sure of however pages are counted.
+    /// A resumed read goes on after `reached` even if it pages by offset, as the real connector makes sure that it
+    /// does.
     is_resumed: bool,
     pub summary: ReadSummary,
 }
@@ -50,7 +51,7 @@ fn moment(value: &Json) -> Option<Moment> {
 }
 
 impl SimulatedSystems {
-    /// Empty once the list has ended.
+    /// The next page of a read. It is empty once the list has ended.
     pub fn next_page(&mut self, listing: &mut ListRead) -> Result<Vec<Json>, Fault> {
         let (table, profile) = (listing.table, self.profile(listing.table));
         self.before_call(table, "read")?;

@@ -17,7 +17,8 @@ use crate::CheckResult;
 
 pub struct HubReport {
     pub table: Table,
-    /// The thing of the record that it names, and each that the row's ID has stood for.
+    /// The things that it may be about: that of the record which it names, and each that the row's ID has ever
+    /// stood for.
     pub things: BTreeSet<TaggedThing>,
     pub detail: ReportDetail,
 }
@@ -39,7 +40,8 @@ pub struct ListedLosses {
 }
 
 impl HubReport {
-    /// A request that is only held or queued is listed, but nobody is called to look at it.
+    /// Whether a steward is expected to act on it. A request that is only held or queued is listed, but nobody is
+    /// alerted.
     pub fn needs_a_person(&self) -> bool {
         !matches!(&self.detail, ReportDetail::Message(message) if matches!(message.state, Waiting::Deferred | Waiting::Queued))
     }
@@ -84,7 +86,8 @@ impl FlowWorld<'_> {
             for dispute in self.node.call_until_done(|repo| repo.disputes(kind.name(), &all))?.items {
                 let table = table_of(&dispute.source);
                 let tidied = dispute.sent.as_str().map(|sent| self.plan.profiles[table.system].tidied(sent));
-                // That a system tidies a value is no reason for it to differ in any other way.
+                // A dispute over a value that the system has only tidied is not a report, since it must not excuse
+                // any other difference in that thing.
                 if tidied.is_none_or(|tidied| dispute.kept != tidied) {
                     let things = self.things_named(table, None, Some(&dispute.record));
                     reports.push(HubReport { table, things, detail: ReportDetail::Dispute(dispute) });
@@ -94,7 +97,7 @@ impl FlowWorld<'_> {
         for table in self.plan.destinations() {
             let flow = self.revision.flow(table);
             for message in self.node.call_until_done(|repo| repo.flow_messages(&flow, None, &all))?.items {
-                // Such as `row:ID` or `absent:ID`. Any other key is a record's ID.
+                // A finding has a key such as `row:ID` or `absent:ID`. Any other key is a record's ID.
                 let mut things = match message.key.split_once(':') {
                     Some(("unconfirmed", record)) => self.things_named(table, None, Some(record)),
                     Some((_, id)) => self.things_named(table, Some(id), None),
@@ -144,7 +147,8 @@ impl FlowWorld<'_> {
                     continue;
                 }
                 let truth = &self.systems.get().truth;
-                // A value that was kept must reach every system, unless there is no row left for it to reach.
+                // The kept value counts as listed only if the thing is deleted. Otherwise it must still reach every
+                // system.
                 let kept = if truth[thing].state == ThingState::Deleted {
                     &conflict.kept.value
                 } else {

@@ -20,7 +20,7 @@ use crate::CheckResult;
 const MAX_TRIES: usize = 3;
 
 impl FlowWorld<'_> {
-    /// Says whether anything was done.
+    /// Has the steward go through every report, and returns whether anything was done.
     pub(super) fn call_steward(&mut self) -> CheckResult<bool> {
         let before = self.remedies.len();
         self.repair_lists();
@@ -51,7 +51,8 @@ impl FlowWorld<'_> {
         Ok(self.remedies.len() > before)
     }
 
-    /// Says whether the hub took it. It may refuse, since an earlier remedy can have settled the matter.
+    /// Tries one remedy, and returns whether the hub took it. It may refuse, since an earlier remedy can have
+    /// settled the matter.
     fn attempt<T>(
         &mut self,
         (verb, object): (&str, String),
@@ -92,7 +93,8 @@ impl FlowWorld<'_> {
         }
     }
 
-    /// A contact's account was deleted, and came back under its old ID as a new record. The hub has asked which is meant.
+    /// Settles the conflicts that arise when a contact's account was deleted, and came back under its old ID as a
+    /// new record.
     fn put_back_returned_parents(&mut self) -> CheckResult {
         if !self.plan.kinds.contains(&TableKind::Accounts) {
             return Ok(());
@@ -243,7 +245,8 @@ impl FlowWorld<'_> {
         self.attempt(remedy, |repo| repo.act_on_messages(&flow, keys, &action))
     }
 
-    /// The link names a row that the system lost, or never kept, and the thing has no other there.
+    /// Has a row created again, if its link names a row that the system lost or never kept, and the thing has no
+    /// other row there.
     fn create_again(&mut self, table: Table, id: &str, thing: TaggedThing) -> CheckResult {
         let systems = self.systems.get();
         let is_lacking = systems.truth[thing].state != ThingState::Deleted
@@ -272,7 +275,8 @@ impl FlowWorld<'_> {
         self.attempt(("resend", format!("{record} to {table}")), resend).map(drop)
     }
 
-    /// The hub was right not to believe an absence, but this time a user did delete the row.
+    /// End-dates the record of a thing that a user did delete, where the hub had too little evidence to believe the
+    /// row's absence.
     fn end_if_deleted(&mut self, kind: TableKind, thing: TaggedThing) -> CheckResult {
         if kind == TableKind::Orders || self.systems.get().truth[thing].state != ThingState::Deleted {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The pretend systems' tables, and the story of what happens to them.
+//! The simulated systems' tables, and the trace of what happens to them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -39,7 +39,7 @@ pub struct SimulatedSystems {
     pub backup: Option<Vec<TableRow>>,
     pub fault_mode: FaultMode,
     pub traffic: Traffic,
-    /// The first thing that the hub did which nothing can make good.
+    /// The first thing that the hub did which breaks the promise, whatever happens later.
     pub broken: Option<String>,
     pub trace: Vec<String>,
     pub tally: Tally,
@@ -65,9 +65,9 @@ pub enum Writer {
 #[derive(Default)]
 pub struct Traffic {
     pub calls: usize,
-    /// By the record or item that they were for.
+    /// How many writes each record or item has had.
     pub writes: BTreeMap<(Table, String), usize>,
-    /// The rows as they were when it began. It could have read these before any write.
+    /// The rows as they were when the run began. It could have read these before any write.
     pub rows_at_start: BTreeMap<Serial, Json>,
 }
 
@@ -98,13 +98,14 @@ pub struct TableRow {
 /// What the hub has made of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkState {
-    /// Nothing yet. Users do not delete such a row, since the hub could not learn of that.
+    /// It is not linked yet. Users do not delete such a row, since the hub could not learn of that.
     Missing,
-    /// Nothing yet, and its ID is misleading. Users neither delete its thing nor refer to it meanwhile, since the
-    /// flow that reads that may run before the one that would show what the ID now means.
+    /// It is not linked yet, and its ID is misleading. Meanwhile users neither delete its thing nor refer to it,
+    /// since the flow that reads such a change may run before the flow that would show what the ID now means.
     Misleading,
     /// A user has entered it as a second row of its thing.
     Twin,
+    /// It is linked to its thing's record.
     Made,
 }
 
@@ -112,7 +113,8 @@ pub enum LinkState {
 pub struct FreedId {
     pub table: Table,
     pub id: String,
-    /// A new row will lack the key that this one had, and a match rule will tell them apart.
+    /// The hub can notice the reuse: a new row will lack the key that this one had, and a match rule will tell them
+    /// apart.
     pub is_detectable: bool,
     /// A run has ended since, so the next one reads the table before it writes.
     pub has_run_since: bool,
@@ -199,12 +201,12 @@ impl SimulatedSystems {
         self.rows_in(table).filter(move |row| row.thing == thing && row.is_live())
     }
 
-    /// The row's place in `rows`, which holds until one is removed.
+    /// The row's index in `rows`, which is valid until a row is removed.
     pub fn find(&self, table: Table, id: &str) -> Option<usize> {
         self.rows.iter().position(|row| row.table == table && row.id() == id)
     }
 
-    /// The place of any row that fits.
+    /// The index of a random row that fits.
     pub fn choose(&mut self, fits: impl Fn(&Self, &TableRow) -> bool) -> Option<usize> {
         let indexes: Vec<_> = (0..self.rows.len()).filter(|&at| fits(self, &self.rows[at])).collect();
         self.rng.choice(indexes)
@@ -236,7 +238,7 @@ impl SimulatedSystems {
         row.fields["id"] = id.into();
     }
 
-    /// Returns the new row's place.
+    /// Adds a row, and returns its index.
     pub fn insert(&mut self, table: Table, thing: TaggedThing, values: Json, author: Writer) -> usize {
         let mut fields = json!({"id": self.new_id(table), "a": null, "b": null, "inactive": false});
         let is_child = table.kind.parent().is_some_and(|parent| self.plan.kinds.contains(&parent));
@@ -274,7 +276,8 @@ impl SimulatedSystems {
     /// Gives a new row the ID of a deleted one, if there is one whose reuse a hub could notice.
     pub fn reuse_an_id(&mut self, at: usize, author: Writer) {
         let table = self.rows[at].table;
-        // The hub's own create may lose its answer. Only a reread then stands between it and the wrong row.
+        // If the hub's own create gets the ID and its answer is lost, only a reread keeps the hub from writing the
+        // old record to the new row.
         let is_read_first =
             |freed: &FreedId| author == Writer::User || freed.has_run_since && self.profile(table).rereads;
         let fits = |freed: &FreedId| {
@@ -334,7 +337,8 @@ impl SimulatedSystems {
         }
     }
 
-    /// Only those that the hub knows as they are, or could have read in this run. Nothing could tell it of the others.
+    /// Deletes a parent's children with it, but only those that the hub knows as they are, or could have read in
+    /// this run. No hub could save the others.
     fn delete_children(&mut self, parents: Table, parent: &Json) {
         let is_child =
             |row: &mut TableRow| row.table.parent() == Some(parents) && row.fields["parent"] == *parent;

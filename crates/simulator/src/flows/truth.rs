@@ -1,4 +1,5 @@
-//! Who is who, and what users did. The hub sees none of this, and the checker judges by it.
+//! Which rows are which things, and what users did to them. The hub sees none of this, and the checker judges by
+//! it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,7 +32,8 @@ pub enum ThingState {
 pub struct ThingFacts {
     pub kind: TableKind,
     pub state: ThingState,
-    /// The last edit of each field, which must not be lost. Of a deleted thing, those that its deleter never saw.
+    /// The last edit of each field, which must not be lost. For a deleted thing, only the edits that its deleter
+    /// never saw.
     pub last_edits: BTreeMap<&'static str, TextEdit>,
     /// The parent that a user gave it last, which must not be lost either.
     pub last_parent: Option<TaggedThing>,
@@ -87,7 +89,8 @@ impl FlowTruth {
         self[thing].all_parents.insert(parent);
     }
 
-    /// The hub deletes a thing with no thought for a field that its model lacks.
+    /// Stops demanding the edits to this field in deleted things. The hub could not save them while its model
+    /// lacked the field.
     pub fn forget_edits_of_deleted(&mut self, field: &str) {
         for facts in self.things.iter_mut().filter(|facts| facts.state != ThingState::Live) {
             facts.last_edits.remove(field);

@@ -65,7 +65,8 @@ impl SimulatedSystems {
         has_changed
     }
 
-    /// Never one that it has had: going back to an earlier value looks just like a write that was not taken.
+    /// Gives a row a parent, and returns whether there was one to give. It is never one that the thing has had,
+    /// since going back to an earlier value looks just like a write that was not taken.
     fn give_parent(&mut self, at: usize) -> bool {
         let (parents, thing) = (self.rows[at].table.parent(), self.rows[at].thing);
         let Some(parent) = self.choose(|systems, row| {

@@ -1,4 +1,5 @@
-//! How the pretend systems take a write. Each write is judged as it lands, so no later report can excuse it.
+//! How the simulated systems take a write. Each write is checked as it lands, so no later report can excuse a wrong
+//! one.
 
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use serde_json::{Value as Json, json};
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::CheckResult;
 
-/// Leaves room for a create, its references, and a few tries that users' edits set back.
+/// This leaves room for a create, its references, and a few retries after users' edits.
 const MAX_WRITES_TO_A_ROW_IN_A_RUN: usize = 12;
 
 impl SimulatedSystems {
@@ -166,7 +167,8 @@ impl SimulatedSystems {
         stored
     }
 
-    /// Only a system that takes writes without a condition can lose an edit so.
+    /// Excuses the edits that a write replaces before any flow has read them. That is unavoidable only in a system
+    /// that has no conditional writes.
     fn excuse_unread_edits(&mut self, at: usize, is_replaced: impl Fn(&str) -> bool) {
         let TableRow { table, thing, fields, unread, .. } = self.rows[at].clone();
         if self.profile(table).rereads {

@@ -1,4 +1,4 @@
-//! The promise about rows and records, once all is quiet.
+//! Checks the promise about rows and records at the end of a `stewards` history.
 
 use std::collections::BTreeMap;
 
@@ -77,7 +77,7 @@ impl World<'_, Stewards> {
         Ok(())
     }
 
-    /// Every system has the record, and each of its rows agrees with it.
+    /// Checks that every system has the record, and that each of its rows agrees with it.
     fn check_copies(
         &mut self,
         thing: Thing,
@@ -123,7 +123,8 @@ impl World<'_, Stewards> {
         Ok(())
     }
 
-    /// A reference to an end-dated record, or pending on a deleted row, is not sent, and each system keeps what it had.
+    /// Whether a reference is to an end-dated record, or is pending on a deleted row. The hub does not send such a
+    /// reference, so each system keeps what it had.
     fn is_gone(&self, target: Thing, hub_snapshot: &HubSnapshot, final_records: &FinalRecords) -> bool {
         match self.systems.iter().flat_map(|system| &system.rows).find(|row| row.thing == target) {
             Some(row) => {
@@ -136,7 +137,8 @@ impl World<'_, Stewards> {
         }
     }
 
-    /// A source ends a record only as often as its users deleted it. So no echo has undone a restore.
+    /// Checks that a source has end-dated the record no more often than its users deleted it. More would mean that
+    /// the echo of a delete had undone a restore.
     fn check_end_dates(&self, thing: Thing, record: &RecordView) -> CheckResult {
         let mut versions = self
             .node

@@ -1,4 +1,5 @@
-//! Accounts for every edit, a user's or a steward's.
+//! Checks that no edit, a user's or a steward's, was lost in a `stewards` history. Each must be kept, or have one
+//! of the accepted explanations.
 
 use crosstie_hub::Resolution;
 
@@ -18,9 +19,9 @@ type Placed = (Thing, Field, Value);
 struct EditLocations {
     golden: Vec<Placed>,
     conflicts: Vec<Placed>,
-    /// In entries that the steward rejected or deleted.
+    /// The values in entries that the steward rejected or deleted.
     turned_away: Vec<Placed>,
-    /// In entries that a newer entity superseded.
+    /// The values in entries that a newer entity superseded.
     superseded: Vec<Placed>,
 }
 
@@ -75,6 +76,7 @@ impl World<'_, Stewards> {
         Ok(locations)
     }
 
+    /// What became of the edit with this index, as it is counted in the tally. None if it was lost.
     fn explain(
         &self,
         index: usize,

@@ -22,10 +22,10 @@ pub struct RecordName(pub String);
 
 #[derive(Clone, Default)]
 pub struct HubSnapshot {
-    /// The end-dated ones too.
+    /// All records, including the end-dated ones.
     pub records: Vec<(Thing, RecordView)>,
     pub conflicts: Vec<(Kind, ConflictView)>,
-    /// Only the open ones.
+    /// The open quarantine entries.
     pub entries: Vec<(Kind, EntryView)>,
 }
 
@@ -51,7 +51,7 @@ impl HubSnapshot {
 }
 
 impl World<'_, Stewards> {
-    /// Also notes the links that it sees.
+    /// Reads all that the hub shows, and adds each link to the lineage.
     pub(super) fn hub_snapshot(&mut self) -> CheckResult<HubSnapshot> {
         let (mut hub_snapshot, all) = (HubSnapshot::default(), Paging::all());
         for kind in Kind::ALL {
@@ -78,7 +78,7 @@ impl World<'_, Stewards> {
         Ok(hub_snapshot)
     }
 
-    /// The resolved ones too.
+    /// All quarantine entries, including the resolved ones.
     pub(super) fn all_entries(&self) -> CheckResult<Vec<EntryView>> {
         let (query, mut entries) = (EntryQuery { state: EntryState::All, ..Default::default() }, Vec::new());
         for kind in Kind::ALL {
@@ -115,7 +115,8 @@ impl World<'_, Stewards> {
         found.ok_or_else(|| format!("the hub speaks of {id}, which no system ever had"))
     }
 
-    /// A value of a record or of an entity. A reference is to a record or, pending or unread, to a row.
+    /// Converts a value of a record or an entity to the simulation's terms. A resolved reference names a record. A
+    /// pending one, or one in an entity, names a row.
     pub(super) fn parse_value(&mut self, of: Kind, field: Field, shown: &Json) -> CheckResult<Value> {
         let shown = item_of(shown);
         let Some(kind) = field.target(of).filter(|_| !shown.is_null()) else {
@@ -153,7 +154,7 @@ impl World<'_, Stewards> {
             .transpose()
     }
 
-    /// A value in the IDs of the story.
+    /// A value as the trace shows it, with the ID of a row or a record for a reference.
     pub(super) fn describe(&self, value: Value) -> String {
         let Value::Reference(thing) = value else { return value.to_string() };
         let row = self.systems.iter().find_map(|system| Some(system.id(system.row_for(thing)?)));

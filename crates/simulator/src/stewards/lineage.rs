@@ -1,10 +1,10 @@
-//! Which rows and records have ever been one, by a link or a merge. A split does not end that.
+//! Which rows and records have ever been joined, by a link or a merge. They stay related after a split.
 
 use std::collections::BTreeMap;
 
 use crate::truth::{Thing, Value};
 
-/// Each thing leads to an older one of its family.
+/// A union-find forest, in which each thing points to an older one that it is related to.
 #[derive(Default)]
 pub struct Lineage(BTreeMap<Thing, Thing>);
 

@@ -1,6 +1,7 @@
 //! Histories in which a steward edits, end-dates, restores, merges, splits and resolves quarantine at random.
-//! No row is one real thing here, so the truth is kept by row: who wrote what over what, and which rows and
-//! records have ever been one.
+//!
+//! The steward may merge any two records, so a row no longer stands for one real thing. The truth is therefore kept
+//! by row: who wrote which value over which, and which rows and records have ever been joined.
 
 mod check;
 mod edits;
@@ -27,7 +28,7 @@ use crate::{
 
 const PEOPLE_ROLLS: u8 = 50;
 
-/// What must be remembered besides the edits.
+/// What the checker needs to know besides the edits.
 #[derive(Default)]
 pub struct Stewards {
     records: BTreeMap<RecordName, Thing>,
@@ -51,9 +52,11 @@ pub struct Stewards {
 pub fn draw_setup(rng: &mut Rng) -> Setup {
     let mut setup = Setup::draw(rng);
     for profile in &mut setup.systems {
-        // Without these, the echo of a delete cannot be told from a new one, nor which row a create made.
+        // Without times, the echo of a delete cannot be told from a new delete. Without IDs in acknowledgements,
+        // the hub cannot tell which row a create made.
         (profile.keeps_time, profile.names_creates, profile.undeletes) = (true, true, rng.u8(..4) > 0);
-        // A steward may merge or place a create's echo before the hub knows it for one, and so choose its values.
+        // A steward may merge or link a create's echo before the hub knows that it is one. Its tidied values would
+        // then spread, through no fault of the hub's.
         profile.tidies_creates = false;
         for kind in Kind::ALL {
             let source = &mut setup.model["domains"][kind.name()]["sources"][profile.name];

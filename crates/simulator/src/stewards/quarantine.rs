@@ -19,7 +19,7 @@ fn resubmit() -> EntryAction {
     EntryAction::Resubmit(RawEntity::default())
 }
 
-/// The action that takes an entity in. None where it should go on by itself.
+/// The action that gets a quarantined entity accepted. None if the hub should resolve the entry by itself.
 fn remedy(entry: &EntryView) -> Option<EntryAction> {
     match entry.cause {
         Cause::ApprovalRequired => Some(EntryAction::Approve),
@@ -78,7 +78,7 @@ impl World<'_, Stewards> {
         Ok(())
     }
 
-    /// Says whether it took effect.
+    /// Acts on one entry, and returns whether that changed anything.
     fn act_on_entry(
         &mut self,
         entry: &EntryView,
@@ -106,7 +106,8 @@ impl World<'_, Stewards> {
         Ok(true)
     }
 
-    /// Deleting an entry tells its system nothing, and nor does rejecting one with no link to post back to.
+    /// Notes a row that this action leaves different from the hub. Its system is told nothing if its entry is
+    /// deleted, or is rejected while the row has no link to post back to.
     fn note_out_of_sync(&mut self, entry: &EntryView, action: &EntryAction) -> CheckResult {
         let row @ (system, index) = self.row_of_entry(entry)?;
         if *action == EntryAction::Delete || *action == EntryAction::Reject && !self.is_linked(system, index)
@@ -142,7 +143,8 @@ impl World<'_, Stewards> {
                 self.merge_candidates(kind, &entry)?;
             }
             let present = self.hub_snapshot()?;
-            // A candidate may have been end-dated since. Then the hub may ask for a choice, and a new record is left.
+            // The action may fail because its candidate has been end-dated since. A resubmit then gets fresh
+            // candidates, and the last resort is a new record.
             acted |= self.act_on_entry(&entry, &action, &present)?
                 || self.act_on_entry(&entry, &resubmit(), &present)?
                 || entry.cause == Cause::IdReused

@@ -1,4 +1,4 @@
-//! What the steward does to records and conflicts, at times by an outdated screen.
+//! What the steward does to records and conflicts, sometimes from a screen that is out of date.
 
 use std::fmt;
 
@@ -22,7 +22,8 @@ pub(super) fn setting(field: Field, value: Json) -> RawEntity {
 }
 
 impl World<'_, Stewards> {
-    /// Gives what the hub shows afterwards, if the action has changed that. A refusal must not.
+    /// Tries one action. Returns what the hub shows afterwards, if that has changed. It is a failure if the hub
+    /// refuses the action and changes something anyway.
     pub(super) fn attempt<T>(
         &mut self,
         (verb, what): (&str, fmt::Arguments<'_>),
@@ -141,8 +142,8 @@ impl World<'_, Stewards> {
         }
     }
 
-    /// A reference that a user empties, and then a delete of its target, looks like a write that is never taken.
-    /// The hub disputes it, and the steward has it sent again. Says whether there was any.
+    /// Has disputed references sent again, and returns whether there were any. If a user empties a reference and
+    /// its target is then deleted, it looks as if the system never takes the write, so the hub opens a dispute.
     pub(super) fn resend_emptied_references(&mut self) -> CheckResult<bool> {
         let mut acted = false;
         for kind in Kind::ALL {
@@ -171,7 +172,7 @@ impl World<'_, Stewards> {
         let (present, screen) = self.look(rng)?;
         let Some(&(kind, ref conflict)) = rng.choice(&screen.conflicts) else { return Ok(()) };
         let (verb, action) = match rng.u8(..3) {
-            // The steward knows that nobody types in capitals.
+            // Nobody types in capitals, so this is a tidied value, which the steward does not put back.
             _ if untidied(&conflict.replaced.value) != conflict.replaced.value => {
                 ("dismiss", ConflictAction::Dismiss)
             }
@@ -185,7 +186,8 @@ impl World<'_, Stewards> {
         {
             self.rules.settled.push(loser);
             if action == ConflictAction::PutBack {
-                // The steward chose against the side that the conflict shows, and against no later value.
+                // The steward replaces the value that the conflict shows as kept. A later value that the record has
+                // by now was not seen, and must not be lost.
                 let (over, was) = (
                     self.parse_value(kind, field, &conflict.kept.value)?,
                     self.golden(kind, &record, field)?,

@@ -1,4 +1,5 @@
-//! Systems with no unique key, whose users enter things twice and merge rows, and which can take a restore.
+//! The systems of a `stewards` history. They have no unique key, their users enter things twice and merge rows, and
+//! they can be sent a restore.
 
 use crosstie_hub::{
     Op, Outcome, Resolution,
@@ -74,7 +75,8 @@ impl Rules for Stewards {
     fn heard(world: &mut World<Self>, row: Thing, result: &ResultView) {
         let record = result.record.as_ref().map(|id| world.record_thing(row.kind, id));
         record.into_iter().for_each(|record| world.rules.lineage.join(row, record));
-        // An echo that outran its acknowledgement is its system's own word, and ranks so if a steward merges it.
+        // An echo that comes before its acknowledgement looks like a new row, and gets a record of its own. If a
+        // steward merges that record, its values rank as edits by the row's system.
         let is_twin = record.map_or(result.outcome == Outcome::Quarantined, |record| {
             record > row && !world.rules.split.contains(&record)
         });
@@ -109,7 +111,7 @@ impl Row {
 }
 
 impl World<'_, Stewards> {
-    /// What the hub wrote to this row may come to rank as its system's own.
+    /// Notes that the values which the hub wrote to this row may come to rank as edits by its system.
     fn note_early_echo(&mut self, system: usize, thing: Thing, values: [Value; 4]) {
         let (author, status, at) = (Author::User(system), EditStatus::EarlyEcho, self.tick());
         let word = |(field, value)| Edit { thing, field, over: Value::Empty, value, author, status, at };
@@ -159,8 +161,9 @@ impl World<'_, Stewards> {
         self.log(system, format_args!("user merges {loser} into {winner}"));
     }
 
-    /// A reference that the hub has resolved must outlast its emptying, for a restore to bring back.
-    /// Any other came too late, and is as good as withdrawn.
+    /// Carries out the hub's delete of a row, which empties the references to it. A reference that the hub had
+    /// resolved must survive in the record, so that a restore can bring it back. Any other came too late, and need
+    /// not.
     fn take_delete(&mut self, system: usize, index: usize) -> CheckResult {
         let gone = Value::Reference(self.row((system, index)).thing);
         let (theirs, kind) = (&self.systems[system], self.row((system, index)).thing.kind);

@@ -79,6 +79,7 @@ impl EchoSearch {
         }
     }
 
+    /// Whether there is no create left to look for.
     pub fn is_over(&self) -> bool {
         self.unfound.is_empty()
     }
@@ -96,11 +97,13 @@ impl EchoSearch {
         }
     }
 
-    /// The entity as the hub should have it, or None if it must wait.
+    /// Looks at one row of the read. Returns its entity, which names a create's record if the row is that create's
+    /// echo. None if the row is held back.
     pub fn screen(&mut self, row: &Json, mut entity: RawEntity, is_linked: bool) -> Option<RawEntity> {
         if is_linked {
-            // The destination may have turned that create into an update of this row. With the create's
-            // record for a key, any change in the row is seen as a reused ID and not as an edit.
+            // A create was answered with this row's ID, so the destination may have overwritten this row in place
+            // of making a new one. If the entity names the create's record, the hub treats a change in it as a
+            // reused ID, and not as an edit to the linked record.
             if let Some(record) = entity.id().and_then(|id| self.contested.get(id)).cloned() {
                 entity.set("_record", Raw::Text(record));
             }
@@ -112,7 +115,7 @@ impl EchoSearch {
         };
         match self.unfound.iter().position(is_its).and_then(|index| self.unfound.remove(index)) {
             Some((record, _)) => {
-                // Whose row a contested ID is, only a steward can say.
+                // Only a steward can say which record a contested ID belongs to.
                 let id = entity.id().filter(|&id| !self.contested.contains_key(id));
                 self.found.extend(id.map(|id| (record.clone(), id.into())));
                 let is_reported = Via::of(&entity).is_some_and(|via| !via.is_present());
@@ -134,7 +137,7 @@ impl EchoSearch {
         self.found.values().cloned().collect()
     }
 
-    /// Lets go of the rows with these IDs, which have turned out to be something else than a create's.
+    /// Returns the held rows with these IDs, which have turned out not to be echoes.
     pub fn release(&mut self, ids: &HashSet<Text>) -> Vec<RawEntity> {
         self.unmatched_rows.extract_if(.., |row| row.id().is_some_and(|id| ids.contains(id))).collect()
     }
@@ -143,7 +146,8 @@ impl EchoSearch {
         self.unmatched_rows.len()
     }
 
-    /// Once every create has been found, the strangers are what they seem.
+    /// Once every create's row has been found, the held rows are known to be ordinary new rows, and this returns
+    /// them.
     pub fn take_cleared_rows(&mut self) -> Vec<RawEntity> {
         if self.is_over() { std::mem::take(&mut self.unmatched_rows) } else { Vec::new() }
     }

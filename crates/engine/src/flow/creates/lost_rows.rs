@@ -10,11 +10,12 @@ use serde_json::Value as Json;
 use super::CreateRules;
 use crate::flow::{FlowState, Mapper, Probe, ProbeResult, is_unrelated_row};
 
-/// What stands under the ID that the system gave a record's row.
+/// What is now under the ID that the mirror gave a record's row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowAtId {
     Own,
     Gone,
+    /// The row of another record, or of something else altogether.
     Unrelated,
     /// It may be the record's row, whose key somebody has cleared.
     Keyless,
@@ -22,17 +23,19 @@ pub enum RowAtId {
     Unknown,
 }
 
+/// What to do with an update or a delete whose row is not under its ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MirrorStep {
     WriteTo(Text),
-    /// There is nothing to delete.
+    /// The write is a delete, and the row is gone already.
     Done,
     CreateAgain,
     Fail(&'static str),
 }
 
 impl RowAtId {
-    /// For a flow that cannot read the row. `is_given_away`: a later create of another record was answered with the ID.
+    /// For a flow that cannot read the row. `is_given_away` says that a later create, of another record, was
+    /// answered with the same ID.
     pub fn unread(flow: &FlowState, is_given_away: bool) -> Self {
         match (flow.has_new_address, is_given_away) {
             (true, _) => Self::Unknown,
@@ -52,7 +55,8 @@ impl RowAtId {
         }
     }
 
-    /// For a row that is not the record's own. `by_key` has the IDs that a look-up found, if there is one.
+    /// For a row that is not known to be the record's own. `by_key` has the IDs that a look-up by key found, or is
+    /// None if the flow has no such look-up.
     pub fn next_step(self, by_key: Option<&[Text]>, is_delete: bool) -> MirrorStep {
         match (self, by_key) {
             (_, Some([only])) => MirrorStep::WriteTo(only.clone()),

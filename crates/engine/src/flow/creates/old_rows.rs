@@ -1,9 +1,11 @@
-//! A create must not double a row that its system has failed to delete.
+//! Keeps a create from duplicating the row of a deleted record, which its system may still have.
 //!
-//! Say the CRM deletes Bo, and later he is entered again, as a new record. The shop may not have been sent the delete
-//! yet, or have refused it, so his create waits while the old row is there. An HTTP system may also answer a delete as
-//! a success and keep the row. Only a complete read shows that, so one is made first. The old row then waits in
-//! quarantine, and holds the create. Where no read is made, the create waits until a look has missed the row.
+//! Say the CRM deletes Bo, and later he is entered again, as a new record. The shop may not have been sent the
+//! delete yet, or may have refused it, so his create waits while the old row is there.
+//!
+//! An HTTP system may also answer a delete as a success and keep the row. Only a complete read shows that, so one
+//! is made before the create. The old row then waits in quarantine, and holds the create. In a system that is not
+//! read, the create waits until a probe has found the old row gone.
 
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ use crate::{
     references::only_live,
 };
 
-/// They are stored with every commit of the flow, and compared with every set of its creates.
+/// The list is stored with every commit of the flow and compared with every set of creates, so it must stay short.
 const MAX_REMEMBERED: usize = 5000;
 
 /// The records whose rows a flow has deleted since its last complete read.
@@ -26,6 +28,7 @@ const MAX_REMEMBERED: usize = 5000;
 pub enum UnconfirmedDeletes {
     #[n(0)]
     Of(#[n(0)] Vec<RecordId>),
+    /// There were too many to remember, so any create needs a complete read first.
     #[n(1)]
     TooMany,
 }
@@ -53,34 +56,35 @@ impl UnconfirmedDeletes {
     }
 }
 
-/// The row of a deleted or merged record, which has not been seen to be gone.
+/// The row of a deleted or merged record, which may still be in its system.
 pub enum LeftoverRow {
     /// Its delete is yet to be sent, has failed, or was dropped.
     Undeleted,
     /// Its delete was answered as a success, in a system that is not read.
     Unconfirmed {
         id: Text,
-        /// A create of the same record would find it by its key, and take it over.
+        /// If the same record is restored, the look-up before its create finds this row by its key and adopts it.
         is_found_by_key: bool,
     },
 }
 
-/// Such rows, ready to be compared with creates.
+/// All of a flow's leftover rows, indexed so that creates can be compared with them.
 #[derive(Default)]
 pub struct LeftoverRows {
     rows: HashMap<RecordId, LeftoverRow>,
     records: DeletedIndex,
 }
 
-/// Deleted records, filed for matching. The store files none whose delete was taken, and none by its row's values.
+/// Deleted records, indexed by their match keys. The store's index is not enough: it drops a record once its delete
+/// is acknowledged, and it has the record's values, which may differ from the row's.
 #[derive(Default)]
 struct DeletedIndex {
-    /// Those that have been restored, by the record that each is now.
+    /// For each live record, the deleted records that have since been restored as it or merged into it.
     restored: HashMap<RecordId, Vec<RecordId>>,
     by_key: HashMap<i64, Vec<(RecordId, Arc<Fields>)>>,
 }
 
-/// What a flow's reads have left unseen.
+/// The rows that may exist although the flow's reads have not shown them.
 #[derive(Clone, Copy)]
 pub struct UnseenRows<'u> {
     pub deletes: &'u UnconfirmedDeletes,
@@ -93,18 +97,19 @@ pub struct UnseenRows<'u> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WaitingCreate {
     pub record: RecordId,
-    /// One that it matches, or itself if it has been restored.
+    /// The deleted record. It is one that `record` matches, or `record` itself if that has been restored.
     pub ended: RecordId,
     pub row: OldRow,
 }
 
+/// Why the deleted record's row may still be there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OldRow {
-    /// Its delete, or the ID for that, is still to come.
+    /// Its delete has yet to be sent, or the hub has yet to learn the row's ID.
     DeleteDue,
     /// It is in a mirror, and a steward has dropped its delete.
     DeleteDropped,
-    /// It is due no delete, so only asking for it can show that it has gone.
+    /// No delete is to be sent for it, so only asking for the row can show that it has gone.
     Retained(Identity),
     /// Its delete was answered as a success, and it has this ID.
     DeleteUnconfirmed(Text),
@@ -116,7 +121,7 @@ impl OldRow {
     }
 }
 
-/// What stands in the way of some creates.
+/// What keeps some of a set of creates from being sent.
 #[derive(Default)]
 pub struct CreateCheck {
     pub waits: Vec<WaitingCreate>,
@@ -124,7 +129,7 @@ pub struct CreateCheck {
 }
 
 impl Engine<'_> {
-    /// Looks at those of the records that are due a create in this source.
+    /// Checks those of these records that are due a create in this source.
     pub fn check_creates(
         &mut self,
         domain: &Domain,
@@ -146,7 +151,8 @@ impl Engine<'_> {
         Ok(CreateCheck { waits, needs_complete_read })
     }
 
-    /// Adds those whose deletes were dropped, which are in no queue.
+    /// Indexes these rows, together with those whose deletes a steward has dropped. Those are in no queue, so the
+    /// caller cannot know them.
     pub fn index_leftover_rows(
         &mut self,
         domain: &Domain,
@@ -160,7 +166,7 @@ impl Engine<'_> {
         Ok(LeftoverRows { rows: rows.into_iter().collect(), records })
     }
 
-    /// For each create, the rows that it may double, with their records.
+    /// For each create, the rows that it may duplicate, each with its deleted record.
     fn old_rows(
         &mut self,
         domain: &Domain,
@@ -215,7 +221,8 @@ impl Engine<'_> {
         Ok(None)
     }
 
-    /// Whether children are to move from the old row to the new one. The old row's delete must then come last.
+    /// Whether children are to move from the old row to the new one. The old row's delete waits for that move, so
+    /// the create must not wait for the delete.
     fn takes_children_of(
         &mut self,
         domain: &Domain,
@@ -259,7 +266,7 @@ impl Engine<'_> {
         self.set.fetch_records(ids.iter().copied())?;
         let mut deleted = DeletedIndex::default();
         for &id in ids {
-            // A record that has been cleared away since has nothing left to compare.
+            // A record that no longer exists has no values to compare.
             let Some(survivor) = self.set.survivor(id)? else { continue };
             if survivor.is_live() {
                 deleted.restored.entry(survivor.id).or_default().push(id);
@@ -282,7 +289,8 @@ impl Engine<'_> {
         Ok(deleted)
     }
 
-    /// What a copy's row holds. It lacks the record's last edits if the delete overtook them.
+    /// The values that a replica's row holds. They lack the record's last edits if the record was deleted before
+    /// those were sent.
     pub fn row_values(
         &mut self,
         domain: &Domain,
@@ -299,7 +307,7 @@ impl Engine<'_> {
         Ok(values)
     }
 
-    /// Those of the deleted records whose rows this create would double, if they were still there.
+    /// The deleted records whose rows this create would duplicate, if those rows were still there.
     fn duplicated_by(
         &self,
         domain: &Domain,
@@ -320,10 +328,11 @@ impl Engine<'_> {
 }
 
 impl Record {
-    /// The keys under which it is filed for the sources whose deletes of it a steward has dropped.
+    /// An index key for each source whose delete of this record a steward has dropped.
     pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
         let replicas = self.undeleted_copies().filter(|replica| self.may_remain_in.contains(&replica.source));
-        // Of any version, since a purge sets the version back without filing the record again.
+        // The version that was dropped is ignored. A purge sets the record's version back without indexing it
+        // again, so the keys must not depend on it.
         replicas
             .filter(|replica| matches!(replica.outbox.instruction, Some(Instruction::Drop(_))))
             .map(|replica| dropped_deletes_key(replica.source))

@@ -16,9 +16,9 @@ const DROP: &str = "If it is another thing, drop that item";
 pub struct UnreadableRows {
     /// The keys of their failed items.
     items: BTreeSet<Text>,
-    /// The records that they may be, each with one such key.
+    /// Each record that one of the rows may belong to, with the key of that row's item.
     records: HashMap<RecordId, Text>,
-    /// One of those that have no link.
+    /// The item of one row that has no link, and so may belong to any record.
     unlinked: Option<Text>,
 }
 
@@ -32,12 +32,14 @@ impl UnreadableRows {
         self.items.insert(item);
     }
 
-    /// Why the absence of this record's row proves nothing. Even a linked row may be it, if the table was reloaded.
+    /// Why the absence of this record's row proves nothing. Even a row with another link may be that row, if the
+    /// table was reloaded with new IDs.
     pub fn reason_to_keep(&self, record: RecordId) -> Option<String> {
         let item = self.records.get(&record).or(self.unlinked.as_ref()).or(self.items.first())?;
         Some(format!("`{item}` cannot be read, and may be that row under a new ID. {REPAIR}. {DROP}"))
     }
 
+    /// Why this request must not be sent yet.
     pub fn reason_to_hold(&self, request: &Request) -> Option<String> {
         let own =
             request.entity_id.as_ref().and_then(|id| self.items.get(&FindingKind::Unreadable.key(id.trim())));
@@ -46,7 +48,8 @@ impl UnreadableRows {
         }
         let item = match request.op {
             Op::Create => self.records.get(&request.record)?,
-            // It would go to the old ID, and leave the row to come back as a new record.
+            // If the row has a new ID, the delete would miss it, and it would come back as a new record once it can
+            // be read.
             Op::Delete => self.records.get(&request.record).or(self.unlinked.as_ref())?,
             Op::Update | Op::Restore => return None,
         };
