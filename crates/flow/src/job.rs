@@ -1,12 +1,14 @@
-//! One flow's part in a run: its books, its tallies, and what stopped it.
+//! One flow's part in a run: its stored state, its counts, and what stopped it.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     sync::{Mutex, PoisonError, atomic::Ordering},
 };
 
 use crosstie_connect::Fault;
-use crosstie_engine::flow::{Counts, FlowState, Message, MessageState, Run, RunState, digest_of};
+use crosstie_engine::flow::{
+    Counts, CreateAttempts, FlowState, Message, MessageState, Recovery, Run, RunState, digest_of,
+};
 use crosstie_hub::{
     Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting,
     view::{EntryView, RunView},
@@ -14,75 +16,79 @@ use crosstie_hub::{
 use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
 use serde_json::Value as Json;
 
-use crate::{Event, sync::Round};
+use crate::{Event, sync::SyncRun};
 
-/// How many messages are held at once.
-pub(crate) const STRIDE: usize = 1000;
-const FAILURES_TOLD: usize = 5;
-const MOST_WARNINGS: usize = 20;
+/// How many messages are in memory at once.
+pub(crate) const MESSAGES_PER_PAGE: usize = 1000;
+const FAILURES_REPORTED: usize = 5;
+const MAX_WARNINGS: usize = 20;
 
+/// Why a run was started, which decides how much it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Asked,
-    /// As `Asked`, but a channel's failed requests wait for their time.
+pub(crate) enum RunKind {
+    /// A person or a client asked for it.
+    Requested,
+    /// The flow's schedule started it. It does the same, but a channel's failed requests wait until their retry is
+    /// due.
     Scheduled,
-    /// Only webhooks and the items that wait. Nothing is polled.
-    CatchingUp,
-    /// Only a read, which another flow's deletes wait for. The flow's schedule goes on as it was.
-    Reading,
+    /// It only handles webhooks and the items that are waiting. Nothing is polled.
+    Backlog,
+    /// It only reads, because another flow's deletes wait for that. It does not count as a run for the flow's
+    /// schedule.
+    ReadOnly,
 }
 
-impl Purpose {
+impl RunKind {
     /// Whether it both polls and delivers.
-    pub fn is_whole_run(self) -> bool {
-        matches!(self, Self::Asked | Self::Scheduled)
+    pub fn is_full_run(self) -> bool {
+        matches!(self, Self::Requested | Self::Scheduled)
     }
 }
 
 /// What ends a flow's run early. The other flows go on.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Halt {
+pub(crate) enum RunError {
     #[error(transparent)]
     Hub(#[from] crosstie_hub::Error),
     #[error(transparent)]
     System(#[from] Fault),
+    /// The flow itself has found a reason to stop.
     #[error("{0}")]
-    Own(String),
+    Flow(String),
 }
 
-pub(crate) type Halting<T = ()> = Result<T, Halt>;
+pub(crate) type RunResult<T = ()> = Result<T, RunError>;
 
 pub(crate) struct Job<'r> {
-    pub round: &'r Round<'r>,
+    pub sync: &'r SyncRun<'r>,
     lease: &'r Mutex<Box<dyn Lease>>,
     pub book: FlowBook,
     pub state: FlowState,
     pub run: Run,
     pub is_halted: bool,
-    /// The run was asked for this flow by its name, and not for all.
+    /// The run was asked for this flow by name, and not for all flows.
     pub is_named: bool,
     /// The hub has been restored from a backup since the flow last ran, and has forgotten what it wrote in between.
     pub is_recovering: bool,
-    /// There are creates in doubt that this run has not looked into.
+    was_restored: bool,
+    /// There may be creates in doubt that this run has not yet tried to settle.
     pub has_new_doubts: bool,
-    /// How many rows it has quarantined. The same run may settle some.
+    /// How many rows it has put in quarantine, by cause. The same run may resolve some of them.
     pub quarantined: BTreeMap<Cause, u64>,
-    /// The keys of the creates that have had no answer in this run.
-    pub unanswered: HashSet<Text>,
-    /// Those that are not sent again in it: they had none twice, or their destination may still be at them.
-    pub resting: HashSet<Text>,
-    /// The keys of the creates in doubt whose first bodies have IDs that now name something else.
-    pub unrepeatable: HashSet<Text>,
+    pub creates: CreateAttempts,
 }
 
 impl<'r> Job<'r> {
+    /// Loads the flow's state and stores that a run has begun. The caller must hold the flow's lease.
     pub fn begin(
-        round: &'r Round<'r>,
+        sync: &'r SyncRun<'r>,
         lease: &'r Mutex<Box<dyn Lease>>,
         book: FlowBook,
     ) -> crosstie_hub::Result<Self> {
         let (mut state, now, mut entries) = (book.state()?, book.repo().hub().now(), Entries::default());
         let definition = Some(digest_of(definitions(&book)));
+        // A changed flow may read other rows or other fields, so it starts with a complete read and learns its
+        // system's behaviour again.
         if state.definition != definition {
             state = FlowState {
                 definition,
@@ -90,7 +96,7 @@ impl<'r> Job<'r> {
                 deletions_cursor: None,
                 reconciled_at: None,
                 retried: None,
-                key_trust: None,
+                key_retention: None,
                 shown_fields: Vec::new(),
                 suspension: None,
                 paused_read: None,
@@ -103,8 +109,9 @@ impl<'r> Job<'r> {
         if state.runs == 0 {
             state.recovered_at = Some(now);
         }
-        let is_recovering = book.restored_at()? > state.recovered_at;
-        if round.options.force {
+        let restored_at = book.restored_at()?;
+        let is_recovering = restored_at > state.recovered_at;
+        if sync.options.force {
             (state.suspension, state.paused_read) = (None, None);
         }
         let unfinished = book.last_run()?.filter(|run| run.state == RunState::Running);
@@ -122,29 +129,28 @@ impl<'r> Job<'r> {
             failures,
             warnings,
         };
-        if round.purpose.is_whole_run() {
+        if sync.kind.is_full_run() {
             state.started_at = Some(now);
         }
-        if round.purpose != Purpose::CatchingUp {
+        if sync.kind != RunKind::Backlog {
             state.runs = number;
             entries.runs.push(run.clone());
         }
         state.retried = Some((now, book.links_awaited()?));
         book.commit(entries, Some(&state))?;
         Ok(Self {
-            round,
+            sync,
             lease,
             book,
             state,
             run,
             is_halted: false,
             is_named: false,
+            was_restored: restored_at.is_some(),
             is_recovering,
             has_new_doubts: true,
             quarantined: BTreeMap::new(),
-            unanswered: HashSet::new(),
-            resting: HashSet::new(),
-            unrepeatable: HashSet::new(),
+            creates: CreateAttempts::default(),
         })
     }
 
@@ -152,7 +158,15 @@ impl<'r> Job<'r> {
         self.book.repo().hub().now()
     }
 
-    /// Call it once all that the system holds has been seen.
+    pub fn recovery(&self) -> Recovery {
+        Recovery {
+            was_restored: self.was_restored,
+            is_recovering: self.is_recovering,
+            recovered_at: self.state.recovered_at,
+        }
+    }
+
+    /// Ends the recovery from a restore of the hub. Call it once all that the system holds has been seen.
     pub fn note_recovery(&mut self) {
         if self.is_recovering {
             self.state.recovered_at = Some(self.now());
@@ -163,10 +177,11 @@ impl<'r> Job<'r> {
         self.book.repo().hub().limits()
     }
 
-    /// Asked before each set of calls.
-    pub fn check_may_go_on(&self) -> Halting {
-        if self.round.stopping.load(Ordering::SeqCst) {
-            return Err(Halt::Own("the server is stopping. The next run goes on from here".into()));
+    /// Call it before each set of calls. It fails if the server is stopping, the lease is lost, or a new model has
+    /// been deployed.
+    pub fn check_can_continue(&self) -> RunResult {
+        if self.sync.stopping.load(Ordering::SeqCst) {
+            return Err(RunError::Flow("the server is stopping. The next run goes on from here".into()));
         }
         self.check_lease()?;
         Ok(self.book.check_is_current()?)
@@ -176,43 +191,45 @@ impl<'r> Job<'r> {
         Ok(self.lease.lock().unwrap_or_else(PoisonError::into_inner).check()?)
     }
 
-    pub fn commit(&mut self, entries: Entries) -> Halting {
+    /// Stores one step of the run, together with the flow's state. With no entries, nothing is stored.
+    pub fn commit(&mut self, entries: Entries) -> RunResult {
         self.check_lease()?;
         if !entries.is_empty() {
             self.book.commit(entries, Some(&self.state))?;
         }
-        self.tell_progress();
+        self.report_progress();
         Ok(())
     }
 
-    pub fn tell_progress(&self) {
-        (self.round.listen)(Event::Progress(self.book.name(), self.run.counts));
+    pub fn report_progress(&self) {
+        (self.sync.listen)(Event::Progress(self.book.name(), self.run.counts));
     }
 
     pub fn new_message(&mut self, key: Text, item: Json) -> Message {
-        let (place, received_at) = (self.state.next_place(), self.now());
-        Message { key, place, state: MessageState::Queued, item, received_at, reason: None, doubt: None }
+        let (sequence, received_at) = (self.state.next_sequence(), self.now());
+        Message { key, sequence, state: MessageState::Queued, item, received_at, reason: None, doubt: None }
     }
 
-    /// Visits the messages that are in a state now, a stride at a time.
-    pub fn walk(
+    /// Visits the messages that are in this state, a page at a time. Those that are added meanwhile are left out,
+    /// so that it always ends.
+    pub fn for_each_page(
         &mut self,
         state: MessageState,
-        stride: usize,
-        mut visit: impl FnMut(&mut Self, Vec<Message>) -> Halting,
-    ) -> Halting {
-        let (mut after, last) = (0, self.state.places);
+        page_size: usize,
+        mut visit: impl FnMut(&mut Self, Vec<Message>) -> RunResult,
+    ) -> RunResult {
+        let (mut after, last) = (0, self.state.last_sequence);
         loop {
-            let mut messages = self.book.messages_in(state, after, stride)?;
-            messages.retain(|message| message.place <= last);
+            let mut messages = self.book.messages_in(state, after, page_size)?;
+            messages.retain(|message| message.sequence <= last);
             let Some(message) = messages.last() else { return Ok(()) };
-            after = message.place;
+            after = message.sequence;
             visit(self, messages)?;
         }
     }
 
     pub fn warn(&mut self, warning: String) {
-        if self.run.warnings.len() < MOST_WARNINGS && !self.run.warnings.contains(&warning) {
+        if self.run.warnings.len() < MAX_WARNINGS && !self.run.warnings.contains(&warning) {
             self.run.warnings.push(warning);
         }
     }
@@ -227,7 +244,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn finish(mut self) -> crosstie_hub::Result<RunView> {
-        self.tell_of_quarantine()?;
+        self.report_quarantined()?;
         let (book, mut entries) = (&self.book, Entries::default());
         let has_news = self.run.counts != Counts::default() || self.run.error.is_some();
         self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
@@ -236,7 +253,7 @@ impl<'r> Job<'r> {
             let first = book.repo().flows().messages(
                 book.name(),
                 Some(state),
-                &Paging { limit: Some(FAILURES_TOLD), cursor: None },
+                &Paging { limit: Some(FAILURES_REPORTED), cursor: None },
             )?;
             let told = first
                 .items
@@ -259,8 +276,8 @@ impl<'r> Job<'r> {
             RunState::Done
         };
         self.run.finished_at = Some(self.now());
-        // A look at waiting items that moved nothing would only crowd the history.
-        if has_news || self.round.purpose != Purpose::CatchingUp {
+        // A backlog run that changed nothing is not stored, since it would only crowd the history.
+        if has_news || self.sync.kind != RunKind::Backlog {
             self.state.runs = self.run.number;
             entries.runs.push(self.run.clone());
         }
@@ -269,8 +286,9 @@ impl<'r> Job<'r> {
         Ok(self.run.into())
     }
 
-    /// Leaves out the rows that waited only for a moment, as a renumbered one does for its old ID to go.
-    fn tell_of_quarantine(&mut self) -> crosstie_hub::Result<()> {
+    /// Warns of the rows that this run has quarantined. It leaves out those that have been resolved since, such as
+    /// a renumbered row that only waited for its old ID to be found missing.
+    fn report_quarantined(&mut self) -> crosstie_hub::Result<()> {
         for (cause, count) in std::mem::take(&mut self.quarantined) {
             let (open, newest) = self.book.open_entries(cause)?;
             let waiting = count.min(open);
@@ -291,7 +309,7 @@ impl<'r> Job<'r> {
     }
 }
 
-/// All that decides what a read brings, and what a key means.
+/// All the settings that decide what a read brings and what a key means.
 fn definitions(book: &FlowBook) -> Json {
     let ends = match &book.flow().kind {
         FlowKind::Hub(flow) => {
@@ -309,7 +327,7 @@ fn definitions(book: &FlowBook) -> Json {
     ends.into_iter().chain([book.flow().definition.as_str()]).collect()
 }
 
-/// The error names the limit that the item is past.
+/// Checks an item against the hub's limits. The error names the limit that it exceeds.
 pub(crate) fn check_size(item: &Json, limits: &Limits) -> Result<(), String> {
     fn measure(value: &Json) -> (usize, usize) {
         let sum = |(bytes, depth): (usize, usize), (more, below): (usize, usize)| {

@@ -1,7 +1,10 @@
+//! One read of an endpoint's list, for both kinds of flow: whether it is complete or incremental, how it is paused
+//! when a quota is spent and resumed by a later run, and where the next read starts.
+
 use std::{ops::ControlFlow, time::Duration};
 
 use crosstie_connect::{Connector, Fault, ReadSummary};
-use crosstie_engine::flow::{Cursor, Order, PausedRead, Shortfall};
+use crosstie_engine::flow::{Cursor, ListOrder, PausedRead, Shortfall};
 use crosstie_model::{
     Moment, RawEntity, Spelling,
     flow::{Endpoint, Path},
@@ -10,52 +13,55 @@ use serde_json::Value as Json;
 
 use crate::job::Job;
 
-/// How often a hub flow reads everything, unless it says. No `since` finds a row whose time of change was not
-/// set, or was set to the past.
+/// How often a hub flow reads everything, unless it has `reconcile_every`. An incremental read never finds a row
+/// whose time of change was not set, or was set to the past.
 const RECONCILE_EVERY: Duration = Duration::from_secs(86_400);
-/// Unless the flow says, complete reads that a quota spreads over days take up no more than a tenth of its time.
+/// After a complete read that a quota has spread over days, the flow waits this many times as long before the next.
+/// Such reads then take at most a tenth of its time.
 const REST_AFTER_SLOW_READ: u32 = 9;
 
 /// One read of an endpoint, and how far it has come.
-pub(crate) struct Reading<'r> {
+pub(crate) struct EndpointRead<'r> {
     endpoint: &'r Endpoint,
     spelling: &'r Spelling,
     /// Where the last read ended.
     previous: Option<Cursor>,
     is_complete: bool,
     latest: Option<Cursor>,
-    order: Order,
-    /// The time of this run's last item. A resumed read begins with some that it has had.
+    order: ListOrder,
+    /// The time of the last item in this run. It is not carried over a pause, since a resumed read begins by
+    /// repeating some items.
     last_time: Option<Moment>,
-    /// It has gone on by time in a list that only seemed to come oldest first.
+    /// Its page had expired, so it went on from the latest time that it had seen. The list looked sorted by time,
+    /// but the flow does not say that it is, so rows may have been passed over.
     may_have_skipped: bool,
-    /// What it has yet to bring for the read before.
+    /// What it must still bring to make up for the read before it.
     shortfall: Option<Shortfall>,
-    /// Where it goes on, if an earlier run began it.
+    /// Where it resumes, if an earlier run began it.
     paused: Option<Box<PausedRead>>,
-    /// What the flow reads, and no item has had so far.
+    /// The fields that the flow reads and that no item has had so far.
     unseen: Vec<Path>,
     pub started_at: Moment,
     pub count: u64,
 }
 
-impl<'r> Reading<'r> {
+impl<'r> EndpointRead<'r> {
     pub fn start(job: &Job, endpoint: &'r Endpoint, cursor: Option<Cursor>, spelling: &'r Spelling) -> Self {
         let started_at = job.now();
         let is_time = |every| job.state.reconciled_at.is_none_or(|last| last.after(every) <= started_at);
-        // A list of deletions is another endpoint, and is not read again.
+        // A hub flow's `deletions` is another endpoint, which gets no daily complete read.
         let is_hub_flows_own =
             job.book.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
         let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
         let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(usual));
-        let is_complete = cursor.is_none() || job.round.options.force || every.is_some_and(is_time);
+        let is_complete = cursor.is_none() || job.sync.options.force || every.is_some_and(is_time);
         Self {
             endpoint,
             spelling,
             previous: cursor,
             is_complete,
             latest: None,
-            order: Order::Unknown,
+            order: ListOrder::Unknown,
             last_time: None,
             may_have_skipped: false,
             shortfall: None,
@@ -66,11 +72,11 @@ impl<'r> Reading<'r> {
         }
     }
 
-    /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
-    /// an ordinary read must follow it.
+    /// The rest of the flow's paused read, if it has one. Rows have changed between its parts, so it cannot show
+    /// that a row is missing, and an ordinary read must follow it.
     pub fn resumed(job: &mut Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
         let paused = job.state.paused_read.clone()?;
-        // Unless it fails, it either ends or is paused anew.
+        // If this read ends or is paused again, the stored one is replaced. So the flag stays only if it fails.
         job.state.paused_read.as_mut()?.has_failed = true;
         Some(Self {
             started_at: paused.started_at,
@@ -84,7 +90,8 @@ impl<'r> Reading<'r> {
         })
     }
 
-    /// If a complete read brings no item with one of these, its name is probably misspelt.
+    /// Names the fields that the flow reads. If no item of a complete read has one of them, the run warns that it
+    /// may be misspelt.
     pub fn expecting(self, fields: impl Iterator<Item = Path>) -> Self {
         Self { unseen: fields.filter(|_| self.is_complete()).collect(), ..self }
     }
@@ -93,33 +100,34 @@ impl<'r> Reading<'r> {
         self.is_complete
     }
 
-    /// Gives each item to `take`, which is to `note` it.
+    /// Reads the list, and gives each item to `take`, which must pass it to [`Self::note`].
     pub fn run(
         &mut self,
         connector: &dyn Connector,
         take: &mut dyn FnMut(&mut Self, Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
-        let rewound =
-            |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.spelling));
-        let since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
+        let next_since =
+            |cursor: Option<&Cursor>| Some(cursor?.next_since(self.endpoint.since.as_ref()?, self.spelling));
+        let since = next_since(self.previous.as_ref().filter(|_| !self.is_complete));
         let resumed = self.paused.clone().map(|paused| {
             let read = connector.resume(&paused.next_page, &mut |item| take(self, item));
             (read, paused.has_failed)
         });
         let has_expired = |fault: &Fault, has_failed: bool| match fault {
             Fault::Refused(_) => true,
-            // Some servers answer an old cursor with a 500.
+            // Some servers answer an expired paging key with a 500. The second time, that is taken for expiry.
             other => has_failed && matches!(other, Fault::Unanswered(..)),
         };
         let mut summary = match resumed {
             None => connector.read(since.as_ref(), &mut |item| take(self, item))?,
             Some((Err(fault), has_failed)) if self.count == 0 && has_expired(&fault, has_failed) => {
-                // A list that comes oldest first can go on by time, and another starts again.
+                // The page has expired. A list that comes oldest first can go on from the time it had reached. Any
+                // other must start again.
                 let reached =
-                    rewound(self.latest.take().as_ref().filter(|_| self.order == Order::OldestFirst));
+                    next_since(self.latest.take().as_ref().filter(|_| self.order == ListOrder::OldestFirst));
                 let is_sorted = self.endpoint.since.as_ref().is_some_and(|since| since.is_oldest_first);
                 self.may_have_skipped = reached.is_some() && !is_sorted;
-                self.order = if reached.is_some() { self.order } else { Order::Unknown };
+                self.order = if reached.is_some() { self.order } else { ListOrder::Unknown };
                 connector.read(reached.or(since).as_ref(), &mut |item| take(self, item))?
             }
             Some((read, _)) => read?,
@@ -133,8 +141,9 @@ impl<'r> Reading<'r> {
         Ok(summary)
     }
 
-    /// Keeps the place at which a quota has ended this read, and gives the fault as it is to be told.
-    /// All that the read has brought must be stored, but for the `deletes` that wait for its end.
+    /// If a quota has ended this read, stores where it can resume. Returns the fault to report.
+    ///
+    /// The caller must have stored all that the read has brought, except for the `deletes` that wait for its end.
     pub fn pause(self, job: &mut Job, fault: Fault, deletes: Vec<RawEntity>) -> Fault {
         let Fault::Throttled { cause, next_page: Some(next_page) } = fault else { return fault };
         let first_latest =
@@ -160,8 +169,9 @@ impl<'r> Reading<'r> {
         Fault::Stopped(format!("{cause}. The next run goes on from where this read stopped{advice}"))
     }
 
-    /// For the flow's own list. A complete read is held against the total by itself.
-    pub fn making_up(self, shortfall: Option<Shortfall>) -> Self {
+    /// Has this read make up for the items that the last one missed. A complete read need not, since it is checked
+    /// against the system's total anyway.
+    pub fn with_shortfall(self, shortfall: Option<Shortfall>) -> Self {
         let items = |shortfall: Shortfall| if self.is_complete { 0 } else { shortfall.items };
         Self {
             shortfall: shortfall.map(|shortfall| Shortfall { items: items(shortfall), ..shortfall }),
@@ -169,7 +179,8 @@ impl<'r> Reading<'r> {
         }
     }
 
-    /// For a read that was cut short. If it has not made up for the one before, the flow starts again.
+    /// Ends a read that was cut short. If it has not made up for the read before it, the cursor is dropped, so that
+    /// the next read is complete.
     pub fn abandon(&self, job: &mut Job) {
         if self.shortfall.is_some_and(|shortfall| shortfall.items > 0) {
             (job.state.cursor, job.state.shortfall) = (None, None);
@@ -198,7 +209,7 @@ impl<'r> Reading<'r> {
         }
         // A list that comes oldest first brings what changes meanwhile at its end.
         let changed_after = match self.order {
-            Order::OldestFirst => self.latest.as_ref().map(Cursor::time),
+            ListOrder::OldestFirst => self.latest.as_ref().map(Cursor::time),
             _ => self.paused.as_ref().and_then(|paused| paused.first_latest),
         };
         let (previous, started_at) = (self.previous.clone(), self.started_at);
@@ -210,6 +221,7 @@ impl<'r> Reading<'r> {
         }
     }
 
+    /// Takes account of one item: its time of change, and which fields it has.
     pub fn note(&mut self, item: &Json, now: Moment) {
         self.count += 1;
         let has = |field: &Path| match field.is_many() {
@@ -234,7 +246,7 @@ impl<'r> Reading<'r> {
         }
     }
 
-    /// Where the next read starts, once all that this one brought is stored.
+    /// Ends the read, and returns where the next one starts. Call it once all that this one brought is stored.
     pub fn end(self, job: &mut Job, summary: &ReadSummary) -> Option<Cursor> {
         if let Some(since) = self.endpoint.since.as_ref().filter(|_| self.count > 0 && self.latest.is_none())
         {
@@ -251,11 +263,12 @@ impl<'r> Reading<'r> {
             return self.previous;
         }
         job.state.shortfall.take_if(|_| self.shortfall.is_some());
-        // A cursor keeps whole seconds, and rows may well have changed in the last of a read that was paused.
+        // The cursor stores the read's duration in whole seconds. For a paused read it is rounded up, since rows
+        // may well have changed in that last part of a second.
         let rounding = Duration::from_secs(self.paused.is_some().into());
         let taken = Duration::from_secs_f64(job.now().seconds_since(self.started_at)) + rounding;
         let from = self.previous.clone().filter(|_| !self.is_complete);
         let cursor = Cursor::later(from, self.latest.map(|latest| latest.after_reading_for(taken)))?;
-        Some(cursor.held_back(summary.open_since, self.previous.as_ref()))
+        Some(cursor.before_open_transaction(summary.open_since, self.previous.as_ref()))
     }
 }

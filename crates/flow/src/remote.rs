@@ -1,4 +1,4 @@
-//! Publishers in other hubs, reached over HTTP.
+//! Lets a subscription reach a publisher in another hub, through that hub's JSON API.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -11,24 +11,24 @@ use crosstie_model::{Remote, shortened};
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// Keeps each hub's connections open from one turn to the next.
-pub struct OverHttp {
+pub struct HttpRemotes {
     environment: Environment,
     peers: Mutex<Vec<(Remote, Arc<Peer>)>>,
 }
 
-impl OverHttp {
+impl HttpRemotes {
     pub fn with_environment(environment: Environment) -> Self {
         Self { environment, peers: Mutex::default() }
     }
 }
 
-impl Default for OverHttp {
+impl Default for HttpRemotes {
     fn default() -> Self {
         Self::with_environment(Arc::new(|name| std::env::var(name).ok()))
     }
 }
 
-impl Remotes for OverHttp {
+impl Remotes for HttpRemotes {
     fn open(&self, remote: &Remote, repo: &str) -> Result<Arc<dyn Publisher>> {
         let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
         let peer = match peers.iter().find(|(known, _)| known == remote) {
@@ -67,7 +67,7 @@ impl RemoteRepo {
             .peer
             .call(&["v1", "repos", &self.name, route], query, body, effort)
             .map_err(Error::Publisher)?;
-        // What a stranger answers may be anything, so it is not quoted.
+        // The URL may lead to some other server, whose answer could hold anything, so it is not quoted.
         let strange = || {
             Error::Publisher(format!(
                 "it answered {status}, and not as Crosstie does. Check that url is its hub's address"

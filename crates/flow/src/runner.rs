@@ -1,3 +1,5 @@
+//! The crate's entry point: runs flows, makes dry runs, and takes webhooks.
+
 use std::{
     fmt,
     path::PathBuf,
@@ -16,9 +18,9 @@ use crosstie_model::flow::Endpoint;
 
 use crate::{
     PlannedWrite,
-    job::Purpose,
-    rehearsal::Rehearsal,
-    sync::{Admission, Round},
+    dry_run::DryRunConnector,
+    job::RunKind,
+    sync::{LeasePolicy, SyncRun},
 };
 
 /// Runs flows with this process's environment and the systems that the model names, unless it is given others.
@@ -26,7 +28,7 @@ use crate::{
 pub struct Runner {
     environment: Environment,
     systems: Option<Arc<dyn Systems>>,
-    /// Once it is set, each run ends after the writes in hand.
+    /// Once it is set, each run ends after the set of writes that it is making.
     pub(crate) stopping: Arc<AtomicBool>,
 }
 
@@ -37,12 +39,13 @@ pub trait Systems: Send + Sync {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Reads everything, and writes it whatever the digests say.
+    /// Read everything, and write each item even if it looks unchanged.
     pub force: bool,
+    /// Pass on deletes even if so many rows are missing that it looks like an accident.
     pub allow_mass_delete: bool,
 }
 
-/// The ones that are set, as the audit log names them.
+/// Lists the options that are set, as the audit log names them.
 impl fmt::Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let set = [self.force.then_some("force"), self.allow_mass_delete.then_some("allow_mass_delete")];
@@ -50,14 +53,15 @@ impl fmt::Display for Options {
     }
 }
 
+/// What a run tells its caller as it goes. Each event names its flow or subscription.
 pub enum Event<'e> {
-    /// Another run has the flow.
+    /// Another run holds the flow's lease, and this one waits for it.
     Waiting(&'e str),
     Progress(&'e str, Counts),
     Imported(&'e str, &'e SubscriptionRun),
 }
 
-/// Each run, in the order of the model.
+/// What each flow and each subscription did, in the order of the model.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub flows: Vec<(String, RunView)>,
@@ -71,7 +75,8 @@ impl Report {
     }
 }
 
-pub(crate) type Open<'o> = dyn FnMut(&FlowBook, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
+pub(crate) type OpenConnector<'o> =
+    dyn FnMut(&FlowBook, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
 
 impl Default for Runner {
     fn default() -> Self {
@@ -96,23 +101,23 @@ impl Runner {
         options: Options,
         listen: &(dyn Fn(Event) + Sync),
     ) -> Result<Report> {
-        self.run(repo, flows, (Purpose::Asked, options), Admission::Wait, listen)
+        self.run(repo, flows, (RunKind::Requested, options), LeasePolicy::Wait, listen)
     }
 
     pub(crate) fn run(
         &self,
         repo: &Repo,
         flows: &[String],
-        (purpose, options): (Purpose, Options),
-        admission: Admission,
+        (kind, options): (RunKind, Options),
+        lease_policy: LeasePolicy,
         listen: &(dyn Fn(Event) + Sync),
     ) -> Result<Report> {
         let mut open = self.opener(repo, repo.connections().folder()?);
-        Round { repo, purpose, options, stopping: &self.stopping, listen }.run(flows, admission, &mut open)
+        SyncRun { repo, kind, options, stopping: &self.stopping, listen }.run(flows, lease_policy, &mut open)
     }
 
     /// Does all that `sync` would on a copy of the hub, with the real systems' reads and none of their writes.
-    pub fn rehearse(
+    pub fn dry_run(
         &self,
         repo: &Repo,
         flows: &[String],
@@ -122,23 +127,27 @@ impl Runner {
             (self.opener(repo, repo.connections().folder()?), Arc::new(Mutex::new(Vec::new())));
         let copy = repo.hub().scratch_copy()?;
         let mut pretend = |book: &FlowBook, endpoint: &Endpoint, needs| {
-            Ok(Box::new(Rehearsal::new(open(book, endpoint, needs)?, book.name(), endpoint, planned.clone()))
-                as _)
+            Ok(Box::new(DryRunConnector::new(
+                open(book, endpoint, needs)?,
+                book.name(),
+                endpoint,
+                planned.clone(),
+            )) as _)
         };
-        let run = Round {
+        let run = SyncRun {
             repo: &copy.repo(repo.name(), Caller::system()),
-            purpose: Purpose::Asked,
+            kind: RunKind::Requested,
             options,
             stopping: &self.stopping,
             listen: &|_| (),
         };
-        let report = run.run(flows, Admission::Wait, &mut pretend)?;
+        let report = run.run(flows, LeasePolicy::Wait, &mut pretend)?;
         let planned = std::mem::take(&mut *planned.lock().unwrap_or_else(PoisonError::into_inner));
         Ok((report, planned))
     }
 
-    fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<Open<'_>> {
-        let (environment, keeper) = (self.environment.clone(), Arc::new(InHub(repo.clone())));
+    fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<OpenConnector<'_>> {
+        let (environment, keeper) = (self.environment.clone(), Arc::new(HubKeeper(repo.clone())));
         let mut connections =
             Connections::new(Surroundings { folder, environment, keeper, limits: repo.hub().limits() });
         Box::new(move |_, endpoint, needs| match &self.systems {
@@ -155,7 +164,7 @@ impl Runner {
         header: &dyn Fn(&str) -> Option<String>,
         body: &[u8],
     ) -> Result<Result<usize, Rejection>> {
-        // The caller has no token, and learns no names.
+        // The caller has no token, so the error must not reveal which repositories and flows exist.
         let absent = || Error::from(crosstie_hub::Missing::NoWebhook);
         let book = repo.flows().book(flow).map_err(|error| {
             if error.kind() == crosstie_hub::ErrorKind::NotFound { absent() } else { error }
@@ -172,9 +181,10 @@ impl Runner {
     }
 }
 
-struct InHub(Repo);
+/// Keeps what connectors must remember, such as the calls they have spent, in the hub's database.
+struct HubKeeper(Repo);
 
-impl Keeper for InHub {
+impl Keeper for HubKeeper {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.connections().spend_call(connection, budget).map_err(|error| error.to_string())
     }

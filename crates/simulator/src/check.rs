@@ -1,4 +1,5 @@
-//! The promise, checked against what really happened. It reads the hub only as any client can.
+//! Checks the promise at the end of a `things` history, against what really happened. It reads the hub only as any
+//! client can.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,7 @@ use crosstie_hub::{Cause, EntryQuery, Paging, RecordQuery, view::RecordView};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
     things::Things,
     truth::{Thing, Value, item_of},
@@ -17,7 +18,7 @@ use crate::{
 pub type Records = BTreeMap<String, (Thing, RecordView)>;
 
 impl World<'_, Things> {
-    pub fn check(&mut self) -> Checked {
+    pub fn check(&mut self) -> CheckResult {
         self.node.verify()?;
         let records = self.records()?;
         self.check_waits()?;
@@ -26,7 +27,8 @@ impl World<'_, Things> {
         }
         self.check_mirror()?;
         self.check_edits(&records)?;
-        // It comes last, or it would mend whatever the hub had wrongly dropped.
+        // The full export comes last. Any earlier, it would send again whatever the hub had wrongly dropped, and so
+        // hide the fault.
         let shown = |records: &Records| json!(Vec::from_iter(records.values().map(|(_, record)| record)));
         if self.export_everything()? || shown(&self.records()?) != shown(&records) {
             return Err("a full export stirred something up".into());
@@ -34,12 +36,14 @@ impl World<'_, Things> {
         Ok(())
     }
 
-    fn records(&self) -> Checked<Records> {
+    fn records(&self) -> CheckResult<Records> {
         let mut records = Records::new();
         for (kind, end_dated) in Kind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
             let query = RecordQuery { end_dated, ..RecordQuery::default() };
-            for record in
-                self.node.insist(|repo| repo.records(kind.name()).list(&query, &Paging::all()))?.items
+            for record in self
+                .node
+                .call_until_done(|repo| repo.records(kind.name()).list(&query, &Paging::all()))?
+                .items
             {
                 let name = record.fields.get("name").and_then(Json::as_str).unwrap_or_default();
                 let thing =
@@ -50,12 +54,13 @@ impl World<'_, Things> {
         Ok(records)
     }
 
-    /// A value as the hub shows it, whether resolved or pending.
-    pub fn meaning(&self, shown: &Json, records: &Records) -> Checked<Value> {
+    /// Converts a value that the hub shows, which may be a resolved or a pending reference, to the simulation's
+    /// terms.
+    pub fn parse_value(&self, shown: &Json, records: &Records) -> CheckResult<Value> {
         let shown = item_of(shown);
         let pending = |pending: &Json| {
-            let system = self.systems.iter().find(|system| pending["source"] == system.habits.name)?;
-            Some(system.rows[system.place_of(pending["id"].as_str()?)?].thing)
+            let system = self.systems.iter().find(|system| pending["source"] == system.profile.name)?;
+            Some(system.rows[system.index_of(pending["id"].as_str()?)?].thing)
         };
         let value = match (shown, shown["record"].as_str()) {
             (Json::Null, _) => Some(Value::Empty),
@@ -71,26 +76,28 @@ impl World<'_, Things> {
         value.ok_or_else(|| format!("the hub holds {shown}, which means nothing"))
     }
 
-    fn golden(&self, record: &RecordView, field: &str, records: &Records) -> Checked<Value> {
-        self.meaning(record.fields.get(field).unwrap_or(&Json::Null), records)
+    fn golden(&self, record: &RecordView, field: &str, records: &Records) -> CheckResult<Value> {
+        self.parse_value(record.fields.get(field).unwrap_or(&Json::Null), records)
     }
 
+    /// Whether the value is a reference to a deleted thing.
     pub fn is_gone(&self, value: Value) -> bool {
         matches!(value, Value::Reference(thing) if self.truth.deleted.contains(&thing))
     }
 
-    /// These systems export all that they do, so nothing may wait for good but an edit to a deleted thing.
-    fn check_waits(&mut self) -> Checked {
+    /// Checks that nothing waits for ever. These systems export every change, so the only entity that may stay in
+    /// quarantine is an edit to a deleted thing.
+    fn check_waits(&mut self) -> CheckResult {
         let all = Paging::all();
         for kind in Kind::ALL {
             for entry in self
                 .node
-                .insist(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &all))?
+                .call_until_done(|repo| repo.quarantine().list(kind.name(), &EntryQuery::default(), &all))?
                 .items
             {
-                let system = self.systems.iter().find(|system| system.habits.name == entry.source);
+                let system = self.systems.iter().find(|system| system.profile.name == entry.source);
                 let row =
-                    system.and_then(|system| system.rows.get(system.place_of(entry.entity_id.as_ref()?)?));
+                    system.and_then(|system| system.rows.get(system.index_of(entry.entity_id.as_ref()?)?));
                 if entry.cause != Cause::RecordEndDated
                     || row.is_none_or(|row| !self.truth.deleted.contains(&row.thing))
                 {
@@ -102,8 +109,8 @@ impl World<'_, Things> {
         self.check_no_request_waits()
     }
 
-    /// The hub and every system have the thing once and agree on it, or none has it.
-    fn check_rows(&self, thing: Thing, records: &Records) -> Checked {
+    /// Checks that the hub and every system have the thing exactly once and agree on it, or that none has it.
+    fn check_rows(&self, thing: Thing, records: &Records) -> CheckResult {
         let live: Vec<_> =
             records.values().filter(|(of, record)| *of == thing && !record.end_dated).collect();
         let expected = usize::from(!self.truth.deleted.contains(&thing));
@@ -115,7 +122,7 @@ impl World<'_, Things> {
             ));
         }
         for system in &self.systems {
-            let name = system.habits.name;
+            let name = system.profile.name;
             let rows: Vec<_> = system.live_rows().filter(|(_, row)| row.thing == thing).collect();
             if rows.len() != expected {
                 return Err(format!("{name} has {} rows of {thing}", rows.len()));

@@ -9,7 +9,7 @@ use crosstie_hub::{
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Checked,
+    CheckResult,
     setup::{Field, Kind},
     truth::item_of,
     world::{Rules, World},
@@ -22,11 +22,12 @@ pub struct Mirror {
     rows: BTreeMap<String, (Kind, JsonFields)>,
     /// The IDs of the rows that it has had. A delete may overtake a reference on the other domain's channel.
     known: BTreeSet<String>,
+    /// The keys of the requests that it has carried out, so that it ignores a repeated one.
     written: BTreeSet<String>,
 }
 
 impl Mirror {
-    fn write(&mut self, kind: Kind, request: &RequestView) -> Checked {
+    fn write(&mut self, kind: Kind, request: &RequestView) -> CheckResult {
         let id = request.entity_id.clone().ok_or("the warehouse was sent a request with no ID")?;
         for field in [Field::Parent, Field::Partner] {
             let named = request.fields.get(field.name()).and_then(|shown| item_of(shown).as_str());
@@ -48,16 +49,17 @@ impl Mirror {
 }
 
 impl<R: Rules> World<'_, R> {
-    /// A delivery that is not acknowledged stays in flight until the next time. Says whether there was one.
-    pub fn feed_mirror(&mut self, kind: Kind, limit: usize, acknowledges: bool) -> Checked<bool> {
+    /// Has the warehouse fetch a delivery and carry it out, and returns whether there was one. If it does not
+    /// acknowledge, the delivery stays in flight until the next time.
+    pub fn feed_mirror(&mut self, kind: Kind, limit: usize, acknowledges: bool) -> CheckResult<bool> {
         if !self.setup.has_mirror {
             return Ok(false);
         }
-        let fetched = self.node.insist(|repo| repo.channel(kind.name(), MIRROR).fetch(limit))?;
+        let fetched = self.node.call_until_done(|repo| repo.channel(kind.name(), MIRROR).fetch(limit))?;
         let Some(delivery) = fetched.delivery else { return Ok(false) };
         for request in &fetched.requests {
             if self.mirror.written.insert(request.key.clone()) {
-                self.story.push(format!(
+                self.trace.push(format!(
                     "{MIRROR} takes {} {} {}",
                     request.op,
                     request.record,
@@ -68,19 +70,21 @@ impl<R: Rules> World<'_, R> {
             }
         }
         if acknowledges {
-            self.story.push(format!("{MIRROR} acknowledges {delivery}"));
+            self.trace.push(format!("{MIRROR} acknowledges {delivery}"));
             let answer = Acknowledgement { delivery, results: Vec::new() };
             self.node.call(|repo| repo.channel(kind.name(), MIRROR).acknowledge(answer))?;
         }
         Ok(true)
     }
 
-    /// It has each live record as the hub does, and nothing else.
-    pub fn check_mirror(&self) -> Checked {
+    /// Checks that the warehouse has each live record as the hub does, and nothing else.
+    pub fn check_mirror(&self) -> CheckResult {
         for kind in Kind::ALL.into_iter().filter(|_| self.setup.has_mirror) {
             let live = self
                 .node
-                .insist(|repo| repo.records(kind.name()).list(&RecordQuery::default(), &Paging::all()))?
+                .call_until_done(|repo| {
+                    repo.records(kind.name()).list(&RecordQuery::default(), &Paging::all())
+                })?
                 .items;
             let rows = self.mirror.rows.values().filter(|(of, _)| *of == kind).count();
             if rows != live.len() {

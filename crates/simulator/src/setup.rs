@@ -1,4 +1,4 @@
-//! What a seed decides before anything happens: the model's options, and each system's habits.
+//! What a seed decides before anything happens: the model's options, and how each system behaves.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::{
     truth::{Author, Edit},
 };
 
+/// The two domains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Accounts,
@@ -56,10 +57,12 @@ impl Field {
     }
 }
 
+/// How one system behaves.
 #[derive(Clone, Copy, Debug)]
-pub struct Habits {
+pub struct SystemProfile {
     pub name: &'static str,
-    /// It sends `_at` and `at`. One that does not has to send each export at once.
+    /// It sends times of change, as `_at` in entities and `at` in acknowledgements. A system without times has to
+    /// send each export at once, since the hub could not put delayed ones in order.
     pub keeps_time: bool,
     /// It says under which ID it made a create.
     pub names_creates: bool,
@@ -71,7 +74,7 @@ pub struct Habits {
     pub tidying: Tidying,
     /// It tidies a new row too, and not only one that it has already.
     pub tidies_creates: bool,
-    /// The same for all systems, since the model says so.
+    /// Some fields are lists. The model decides that, so it is the same for all systems.
     pub has_lists: bool,
 }
 
@@ -80,7 +83,7 @@ pub enum Clock {
     True,
     HoursBehind,
     YearAhead,
-    /// It is true, but that now and then one edit is stamped a century ahead.
+    /// It is right, except that now and then one edit is stamped a century ahead.
     Leaping,
 }
 
@@ -96,13 +99,13 @@ pub enum Tidying {
 pub struct Setup {
     pub seed: u64,
     pub model: Json,
-    pub systems: Vec<Habits>,
+    pub systems: Vec<SystemProfile>,
     /// Whether the hub can tell that two systems' rows are one thing.
     pub matches: bool,
     /// Whether a warehouse, which only receives, is attached too.
     pub has_mirror: bool,
     pub chunking: Chunking,
-    /// Out of a hundred.
+    /// The chance of a crash at each point around a commit, in percent.
     pub crash_chance: u8,
 }
 
@@ -111,7 +114,7 @@ impl Setup {
         let matches = rng.u8(..4) > 0;
         let names = &["crm", "erp", "shop", "desk"][..if rng.u8(..5) == 0 { 4 } else { 3 }];
         let (has_lists, has_mirror) = (rng.u8(..4) == 0, rng.u8(..4) == 0);
-        let habits = |&name| Habits {
+        let profile = |&name| SystemProfile {
             name,
             keeps_time: rng.u8(..4) > 0,
             names_creates: !matches || rng.u8(..4) > 0,
@@ -128,7 +131,7 @@ impl Setup {
             tidies_creates: true,
             has_lists,
         };
-        let systems = names.iter().map(habits).collect();
+        let systems = names.iter().map(profile).collect();
         let mut model = json!({});
         for kind in Kind::ALL {
             let domain = &mut model["domains"][kind.name()];
@@ -178,14 +181,14 @@ impl Setup {
         }
     }
 
-    /// That of an edit's author. Lower is more trusted. Without a ranking, all are equal.
+    /// The rank of an edit's author for its field. Lower is more trusted. Without a ranking, all are equal.
     pub fn rank(&self, edit: &Edit) -> usize {
         let ranking = self.model["domains"][edit.thing.kind.name()]["rankings"][edit.field.name()].as_array();
-        let place = ranking.and_then(|ranking| match edit.author {
+        let index = ranking.and_then(|ranking| match edit.author {
             Author::User(system) => ranking.iter().position(|name| name == self.systems[system].name),
             Author::Steward => Some(0),
         });
-        place.unwrap_or(usize::MAX)
+        index.unwrap_or(usize::MAX)
     }
 
     pub fn name_of(&self, author: Author) -> &'static str {

@@ -1,45 +1,59 @@
-//! What flows decide, apart from the calls that carry it out.
+//! What flows decide. The crate `flow` makes the calls and stores the results.
 //!
-//! Systems mislead, so nothing is deleted, overwritten or taken for one thing without evidence. Each question
-//! has one place: `absence`, `answer`, `time`, `creates` and `deletes` here, and what an ID means in
-//! `inbound/identity`.
+//! Other systems give wrong or incomplete answers, so nothing is deleted, overwritten or taken for the same thing
+//! without evidence. Each question is answered in one place:
+//! - `creates`: whether a create may be called, and what became of it.
+//! - `absence`: whether a row that a read lacks has been deleted.
+//! - `answer`, `write_check` and `probe`: whether a write was really made, and how it was stored.
+//! - `late_writes`: whether an update that timed out may undo a later one.
+//! - `time` and `cursor`: what a time of change proves, and where the next read starts.
+//! - `direct` and `versions`: what a direct flow does with an item.
+//! - `inbound/identity`, outside this module: whether an ID still names the same thing.
+//!
+//! `mapping` converts between rows and entities, and `state` is what a flow stores.
 
 mod absence;
 mod answer;
 mod creates;
 mod cursor;
-mod deletes;
+
 mod direct;
-mod held;
+mod findings;
 mod late_writes;
 mod lookalike;
 mod mapping;
-mod mirror;
+mod probe;
 mod state;
 mod time;
 mod versions;
+mod write_check;
 
 pub use absence::{
-    Absence, AbsentLink, Answer, Gap, Grounds, Listed, Listing, Version, address_of, is_mass_delete,
-    judge_logged_deletion,
+    AbsenceContext, AbsenceVerdict, AbsentLink, Listing, ListingDecision, ReadGap, RereadResult, RowVersion,
+    address_of, is_mass_delete, judge_logged_deletion,
 };
-pub use answer::{Attempts, Taken};
-pub use creates::{Claims, EchoSearch, Means, Owner, ReadEvidence, Sighting, Step, needs_whole_read};
+pub use answer::{AcceptedWrite, WriteAttempts};
+pub use creates::{
+    BeforeCall, CallOutcome, ClaimedIds, CreateAttempts, CreateCall, CreateCheck, CreateRules, DoubtCause,
+    EchoSearch, ForeignRows, IdOwner, KeyCheck, LeftoverRow, LeftoverRows, MirrorStep, OldRow, ReadEvidence,
+    Recovery, RowAtId, SearchResult, Settlement, UnconfirmedDeletes, UnreadableRows, UnseenRows,
+    WaitingCreate, needs_complete_read, via_of_list,
+};
 pub use cursor::Cursor;
-pub use deletes::{Clearance, OldRow, Suspect, Suspects, UnconfirmedDeletes, Unseen, Wait};
 pub use direct::{
-    Action, Counterpart, Judgement, Parcel, is_set_aside, judge, key_of, set_aside_key, source_ids,
-    subject_id,
+    Counterpart, ItemDecision, PreparedWrite, WriteAction, decide_item, is_set_aside, key_of, set_aside_key,
+    source_ids, subject_id,
 };
-pub use held::{Held, Sight, Unconfirmed};
+pub use findings::FindingKind;
 pub use late_writes::{DELETE_WAITS, LONGEST_WRITE, LateWrites};
-pub use lookalike::{Features, Lookalikes, Originals, Overlap, is_strangers_row};
+pub use lookalike::{CandidateOriginals, Fingerprint, LookalikeIndex, Overlap, is_unrelated_row};
 pub use mapping::{Mapper, holds_payload};
-pub use mirror::{MirrorStep, RowAtId};
+pub use probe::{Probe, ProbeResult, has_key};
 pub use state::{
-    Counts, Doubt, FlowState, KeyTrust, Memo, Message, MessageState, Order, PausedRead, Run, RunState,
-    Shortfall, digest_of,
+    Counts, CreateInDoubt, FlowState, KeyRetention, ListOrder, Memo, Message, MessageState, PausedRead, Run,
+    RunState, Shortfall, digest_of,
 };
 pub(crate) use time::is_earlier;
 pub use time::{Freshness, KnownTimes, freshness};
-pub use versions::{Crossing, Sent, SharedFields, Update, Versions, modified_at};
+pub use versions::{ItemVersions, LastSent, PendingUpdate, SharedFields, TwoWayCheck, modified_at};
+pub use write_check::{Observation, RowComparison, UnconfirmedWrite};

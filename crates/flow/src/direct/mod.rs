@@ -1,48 +1,52 @@
-//! A direct flow: `produce` fills its durable queue from the source, and `consume` empties it into the destination.
+//! A direct flow, which copies items from one system to another without making records of them. `produce` fills its
+//! durable queue from the source, and `consume` empties the queue into the destination.
 
 mod consume;
-mod look_first;
-mod opposite;
+mod preflight;
 mod produce;
+mod reverse;
 mod set_aside;
 
 use std::collections::HashMap;
 
 use crosstie_connect::{Connector, Needs};
-use crosstie_engine::flow::{Action, Judgement, Memo, MessageState, Parcel, is_set_aside, judge};
+use crosstie_engine::flow::{
+    ItemDecision, Memo, MessageState, PreparedWrite, WriteAction, decide_item, is_set_aside,
+};
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
     Formula, Spelling, Text,
     flow::{Access, Call, DirectFlow, Endpoint, HttpEndpoint},
 };
-use opposite::Opposite;
+use reverse::ReverseFlow;
 
 use crate::{
-    courier::{Courier, keep_in_doubt},
-    job::{Halting, Job, Purpose, STRIDE},
-    runner::Open,
+    destination::Destination,
+    job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
+    runner::OpenConnector,
 };
 
-/// How often one run looks into the creates that it has itself left in doubt.
-const ROUNDS: usize = 3;
+/// How often one run tries to settle the creates that it has itself left in doubt.
+const SETTLE_ROUNDS: usize = 3;
 
-pub(crate) struct Direct<'f> {
+pub(crate) struct DirectFlowRun<'f> {
     flow: &'f DirectFlow,
+    /// The connector of the source. None if this run does not poll it.
     origin: Option<Box<dyn Connector>>,
-    courier: Courier<'f>,
-    opposites: Vec<Opposite>,
-    /// The source's.
+    destination: Destination<'f>,
+    reverse_flows: Vec<ReverseFlow>,
+    /// How the source writes its times.
     spelling: Spelling,
-    /// Messages up to this place are from earlier runs.
-    last_inherited: i64,
-    /// How often each item's record changed between its read and its write.
-    clashes: HashMap<Text, usize>,
+    /// Messages with a sequence up to this one were queued by earlier runs.
+    last_earlier_sequence: i64,
+    /// How often each item's row has changed in the destination between being read and being written.
+    row_changes: HashMap<Text, usize>,
 }
 
-impl<'f> Direct<'f> {
-    pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut Open) -> Halting<Self> {
+impl<'f> DirectFlowRun<'f> {
+    pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut OpenConnector) -> RunResult<Self> {
         let mut origin = None;
-        if job.round.purpose != Purpose::CatchingUp && flow.from.is_readable() {
+        if job.sync.kind != RunKind::Backlog && flow.from.is_readable() {
             origin = Some(open_origin(&job.book, flow, open)?);
         }
         let mapped = flow.map.iter().flatten().map(|(field, _)| field.root());
@@ -56,74 +60,77 @@ impl<'f> Direct<'f> {
         let connector =
             open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let courier = Courier { endpoint: &flow.to, connector, defaults: Vec::new() };
+        let destination =
+            Destination { endpoint: &flow.to, connector, is_mirror: false, defaults: Vec::new() };
         Ok(Self {
             flow,
             origin,
-            courier,
-            opposites: Opposite::open_all(job, flow, open)?,
+            destination,
+            reverse_flows: ReverseFlow::open_all(job, flow, open)?,
             spelling: spelling_of(&job.book, flow, &flow.from),
-            last_inherited: job.state.places,
-            clashes: HashMap::new(),
+            last_earlier_sequence: job.state.last_sequence,
+            row_changes: HashMap::new(),
         })
     }
 
-    /// Reads the source. What has been queued goes out even if that fails.
-    pub fn start(&mut self, job: &mut Job) -> Halting {
-        job.walk(MessageState::Sending, STRIDE, |job, messages| {
+    /// Recovers from an earlier run that died, and reads the source. If the read fails, what is already queued is
+    /// still sent.
+    pub fn start(&mut self, job: &mut Job) -> RunResult {
+        job.for_each_page(MessageState::Sending, MESSAGES_PER_PAGE, |job, messages| {
             let mut entries = Entries::default();
             for mut message in messages {
-                message.doubt.iter_mut().for_each(|doubt| doubt.since = job.now());
-                keep_in_doubt(&mut message, "has not been looked into");
+                message.doubt_interrupted_create(job.now());
                 entries.keep(message);
             }
             job.commit(entries)
         })?;
-        // Any that are in flight still are those of a run that was killed.
+        // Updates that are still noted as in flight were sent by a run that was killed, and may yet land.
         job.state.late_writes.end(true, job.now());
         self.take_webhooks(job)?;
         self.poll(job)?;
         job.state.late_writes.take_due(job.now());
-        if job.round.purpose != Purpose::CatchingUp || !self.flow.from.is_readable() {
-            self.judge_again(job, MessageState::Failed)?;
+        if job.sync.kind != RunKind::Backlog || !self.flow.from.is_readable() {
+            self.decide_again(job, MessageState::Failed)?;
         }
         Ok(())
     }
 
-    /// Sends all that can go now, and says whether that may have released anything.
-    pub fn advance(&mut self, job: &mut Job) -> Halting<bool> {
+    /// Sends all that can go now, and returns whether that may have released other items.
+    pub fn advance(&mut self, job: &mut Job) -> RunResult<bool> {
         let before = job.run.counts;
         if self.waits_for_destination(job)? {
             return Ok(false);
         }
-        self.judge_again(job, MessageState::Deferred)?;
-        for _ in 0..ROUNDS {
+        self.decide_again(job, MessageState::Deferred)?;
+        for _ in 0..SETTLE_ROUNDS {
             if job.has_new_doubts {
-                self.courier.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
-                    self.pair_others(job, entries, &create.item, answer)
+                self.destination.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
+                    self.record_other_ids(job, entries, &create.item, answer)
                 })?;
             }
             self.consume(job)?;
         }
-        // A later pass must not start the rounds over.
+        // Otherwise each later call would try the same doubts again, and the run might never end.
         job.has_new_doubts = false;
         Ok(job.run.counts != before)
     }
 
-    /// Defers the queue while the destination is paused or loading, as a source of any domain.
-    fn waits_for_destination(&self, job: &mut Job) -> Halting<bool> {
+    /// Defers the whole queue while the destination is paused or loading as a source of any domain. Returns whether
+    /// it is.
+    fn waits_for_destination(&self, job: &mut Job) -> RunResult<bool> {
         let (book, to) = (job.book.clone(), &self.flow.to.connection.name);
         for domain in book.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
             if book.repo().intake(&domain.name, to).state()? == SourceState::Active {
                 continue;
             }
             let reason = format!("it waits for {to} to be active as a source of {}", domain.name);
-            job.walk(MessageState::Queued, STRIDE, |job, messages| {
+            job.for_each_page(MessageState::Queued, MESSAGES_PER_PAGE, |job, messages| {
                 let mut entries = Entries::default();
                 let keys: Vec<_> = messages.iter().map(|message| message.key.clone()).collect();
                 for (mut message, memo) in messages.into_iter().zip(job.book.memos(&keys)?) {
-                    // An earlier run may have written it, and not lived to say so.
-                    let doubted = memo.filter(|_| message.place <= self.last_inherited);
+                    // An earlier run may have written this item and died before storing that, so its memo may no
+                    // longer say what the destination holds.
+                    let doubted = memo.filter(|_| message.sequence <= self.last_earlier_sequence);
                     entries
                         .memos
                         .extend(doubted.map(|memo| (message.key.clone(), Memo { digest: None, ..memo })));
@@ -137,8 +144,9 @@ impl<'f> Direct<'f> {
         Ok(false)
     }
 
-    fn judge_again(&self, job: &mut Job, state: MessageState) -> Halting {
-        job.walk(state, STRIDE, |job, messages| {
+    /// Decides again about the messages in this state, since their cross-references may have changed.
+    fn decide_again(&self, job: &mut Job, state: MessageState) -> RunResult {
+        job.for_each_page(state, MESSAGES_PER_PAGE, |job, messages| {
             let counterparts =
                 job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
             let mut entries = Entries::default();
@@ -147,22 +155,22 @@ impl<'f> Direct<'f> {
                     continue;
                 }
                 let before = (message.state, message.reason.clone());
-                match judge(self.flow, &message.item, &|place, id| counterparts.get(place, id)) {
-                    Judgement::Discard => {
+                match decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)) {
+                    ItemDecision::Discard => {
                         job.run.counts.discarded += 1;
                         entries.remove(&message.key);
                         continue;
                     }
-                    Judgement::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
-                    // Only its reason was kept.
-                    Judgement::Fail(_) if message.item.is_null() => {}
-                    Judgement::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
-                    Judgement::Send(_) => message.enter(MessageState::Queued, None),
+                    ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
+                    // The item was too large to store, so the reason that it has is the true one.
+                    ItemDecision::Fail(_) if message.item.is_null() => {}
+                    ItemDecision::Fail(reason) => message.enter(MessageState::Failed, Some(&reason)),
+                    ItemDecision::Send(_) => message.enter(MessageState::Queued, None),
                 }
                 if (state, message.state) == (MessageState::Failed, MessageState::Queued) {
-                    // Behind the new items, so that those which always fail hold nothing up.
-                    message.place = job.state.next_place();
-                    self.courier.connector.expect_refusals(1);
+                    // It goes behind the new items, so that items which always fail hold nothing up.
+                    message.sequence = job.state.next_sequence();
+                    self.destination.connector.expect_refusals(1);
                 }
                 if (message.state, &message.reason) != (before.0, &before.1) {
                     entries.keep(message);
@@ -172,25 +180,30 @@ impl<'f> Direct<'f> {
         })
     }
 
-    /// Whether the destination already has this very payload, in this very record.
-    fn is_unchanged(&self, job: &Job, parcel: &Parcel, memo: Option<&Memo>) -> bool {
+    /// Whether this very payload was the last one written to this very row.
+    fn is_unchanged(&self, job: &Job, prepared: &PreparedWrite, memo: Option<&Memo>) -> bool {
         // A restored hub does not know what it sent after its backup, and an update is safe to send again.
         let is_outdated =
-            job.round.options.force || job.is_recovering && matches!(parcel.action, Action::Update(_));
-        let Some(memo) = memo.filter(|memo| memo.digest == Some(parcel.digest) && !is_outdated) else {
+            job.sync.options.force || job.is_recovering && matches!(prepared.action, WriteAction::Update(_));
+        let Some(memo) = memo.filter(|memo| memo.digest == Some(prepared.digest) && !is_outdated) else {
             return false;
         };
-        match &parcel.action {
+        match &prepared.action {
             _ if self.flow.subject().is_none() => true,
-            Action::Update(id) => memo.id == *id,
-            Action::Create | Action::Delete(_) => false,
+            WriteAction::Update(id) => memo.id == *id,
+            WriteAction::Create | WriteAction::Delete(_) => false,
         }
     }
 }
 
-fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<Box<dyn Connector>> {
+fn open_origin(
+    book: &FlowBook,
+    flow: &DirectFlow,
+    open: &mut OpenConnector,
+) -> RunResult<Box<dyn Connector>> {
     let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
-    // Where the flow names no `id`, the subject's ID tells rows apart, unless another stored ID helps it to.
+    // Where the flow names no `id`, the subject's ID tells a table's rows apart. Rows may share that ID only if the
+    // flow also stores another cross-reference, as two shipments of one order do.
     let subject = flow.subject().filter(|_| !from.names_id && matches!(from.access, Access::Sql(_)));
     let has_more_ids = flow.creates().is_none()
         && flow.cross_references.iter().skip(1).any(|other| other.created_by_this_flow);
@@ -198,7 +211,8 @@ fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<B
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
-    // Without a subject an item may be known by all that it holds, and a call may name any of its fields.
+    // A table is asked only for the columns that the flow names, where that is safe. It is not without a subject,
+    // since an item's key may then be a digest of all its fields, nor if a call's URL or body names another field.
     let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let read = fields_read(flow);
     let mut holes = flow.to.http().into_iter().flat_map(HttpEndpoint::calls).flat_map(Call::holes);
@@ -215,7 +229,7 @@ fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<B
     )?)
 }
 
-/// That of the endpoint's connection, as a source of the subject's domain.
+/// How the endpoint's connection spells its values, as a source of the subject's domain.
 fn spelling_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Spelling {
     let domain = flow.subject().and_then(|subject| book.model().domain_named(&subject.domain));
     let source = domain.and_then(|domain| domain.source_named(&endpoint.connection.name));

@@ -1,22 +1,23 @@
-//! A hub flow's creates in doubt.
+//! Gathers what the hub knows about a hub flow's creates in doubt, so that the engine can settle them.
 
 use crosstie_connect::Write;
 use crosstie_engine::{
     Op, Receipt, Written,
-    flow::{Doubt, Message, MessageState, Owner, ReadEvidence, Sighting, Taken},
+    flow::{AcceptedWrite, DoubtCause, Message, MessageState, ReadEvidence, SearchResult},
 };
 use crosstie_hub::{Entries, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
 
-use super::{Mastered, intake::Intake};
+use super::{HubFlowRun, intake::Intake};
 use crate::{
-    courier::{doubt_of, keep_in_doubt},
-    job::{Halting, Job, Purpose, STRIDE},
+    destination::call_of,
+    job::{Job, MESSAGES_PER_PAGE, RunKind, RunResult},
 };
 
-impl Mastered<'_> {
-    /// Puts the creates of an unacknowledged delivery in doubt, before a read can bring their echoes.
-    pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> Halting {
+impl HubFlowRun<'_> {
+    /// Puts in doubt the creates of a delivery that an earlier run did not acknowledge. This must come before the
+    /// read, which may bring their echoes. With `may_call` it also tries to settle them.
+    pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> RunResult {
         if let Some(delivery) = job.book.in_flight()?.filter(|_| self.mapper.flow.writes) {
             let creates: Vec<_> = delivery
                 .requests
@@ -28,14 +29,9 @@ impl Mastered<'_> {
             for (request, _) in
                 creates.iter().zip(job.book.messages(&keys)?).filter(|(_, noted)| noted.is_none())
             {
-                // One that cannot be worked out was never sent.
+                // A create whose payload cannot be built was never sent.
                 if let Ok(write) = self.write_for(request) {
-                    entries.keep(self.in_doubt(
-                        job,
-                        &write,
-                        ("the run ended during the call", None),
-                        last_record,
-                    ));
+                    entries.keep(message_in_doubt(job, &write, DoubtCause::crash(), last_record));
                 }
             }
             if creates.len() == delivery.requests.len() {
@@ -49,34 +45,18 @@ impl Mastered<'_> {
         if may_call && job.book.in_flight()?.is_none() { self.settle_doubts(job, &|_| None) } else { Ok(()) }
     }
 
-    pub(super) fn in_doubt(
-        &self,
-        job: &mut Job,
-        create: &Write,
-        (cause, answer): (&str, Option<&serde_json::Value>),
-        last_record: RecordId,
-    ) -> Message {
-        let mut message = job.new_message(create.key.clone(), create.item.clone());
-        message.doubt = Some(Box::new(Doubt {
-            was_taken: answer.is_some(),
-            contested_id: answer.and_then(|answer| self.courier.endpoint.id.id(answer)).map(Text::from),
-            last_record: Some(last_record),
-            ..*doubt_of(job, create, cause)
-        }));
-        keep_in_doubt(&mut message, "the next run looks for it");
-        message
-    }
-
+    /// Ends the doubts whose records have been linked to a row meanwhile, and then tries to settle the rest.
     pub(super) fn settle_doubts(
         &self,
         job: &mut Job,
-        seen: &dyn Fn(&Message) -> Option<Sighting>,
-    ) -> Halting {
-        job.walk(MessageState::InDoubt, STRIDE, |job, messages| {
+        seen: &dyn Fn(&Message) -> Option<SearchResult>,
+    ) -> RunResult {
+        job.for_each_page(MessageState::InDoubt, MESSAGES_PER_PAGE, |job, messages| {
             let records: Vec<_> = messages.iter().filter_map(|message| message.key.parse().ok()).collect();
-            if self.courier.endpoint.idempotent {
-                let outdated = job.book.outdated_creates(&records)?;
-                job.unrepeatable.extend(outdated.iter().map(|record| Text::from(record.to_string())));
+            if self.destination.endpoint.idempotent {
+                for record in job.book.outdated_creates(&records)? {
+                    job.creates.forbid_repeat(record.to_string().into());
+                }
             }
             let mut entries = Entries::default();
             for (message, _) in messages
@@ -89,25 +69,27 @@ impl Mastered<'_> {
             }
             job.commit(entries)
         })?;
-        // Settling may repeat a call.
-        if job.book.source_state()? != SourceState::Active || job.round.purpose == Purpose::Reading {
+        // Settling may repeat a create, which is not allowed for a source that is not active or in a run that only
+        // reads.
+        if job.book.source_state()? != SourceState::Active || job.sync.kind == RunKind::ReadOnly {
             return Ok(());
         }
-        let endpoint = self.courier.endpoint;
-        self.courier.settle_doubts(job, seen, &mut |job, entries, create, row| {
-            let taken = Taken { endpoint, is_create: true, payload: &create.payload, answer: row };
-            let key = taken.evidence(false, job.state.key_trust).key;
+        let endpoint = self.destination.endpoint;
+        self.destination.settle_doubts(job, seen, &mut |job, entries, create, row| {
+            let accepted = AcceptedWrite { endpoint, is_create: true, payload: &create.payload, answer: row };
+            let key = accepted.evidence(false, job.state.key_retention).key;
             entries.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
         })
     }
 
-    /// `whole_since` is when the read began, if it would have shown any row that a create made.
+    /// Settles doubts by what a read has shown. `whole_since` is when the read began, if it would have shown any
+    /// row that a create made.
     pub(super) fn settle_by_read(
         &self,
         job: &mut Job,
         intake: &Intake,
         whole_since: Option<Moment>,
-    ) -> Halting {
+    ) -> RunResult {
         let oldest = job
             .book
             .messages_in(MessageState::InDoubt, 0, 1)?
@@ -117,25 +99,27 @@ impl Mastered<'_> {
         if job.book.in_flight()?.is_some() {
             return Ok(());
         }
-        let has_unlinked = job.book.has_unlinked_entries()?;
-        let read = ReadEvidence {
-            whole_since: whole_since.filter(|_| !has_unlinked),
-            newest_record: job.book.newest_record_of_source(oldest)?,
-        };
-        // To link a row whose ID was another record's would end its entry, and nobody would hear of that record.
         let found = intake.echoes.found_ids();
-        let waits = found
-            .iter()
-            .zip(job.book.owners(&found)?)
-            .filter(|(_, owner)| matches!(owner, Some(Owner::Entry(_))));
-        let waiting: Vec<_> = waits.map(|(id, _)| Sighting::One(id.to_string())).collect();
+        let owners = found.iter().zip(job.book.owners(&found)?);
+        let read = ReadEvidence {
+            whole_since,
+            has_unlinked_entries: job.book.has_unlinked_entries()?,
+            newest_record: job.book.newest_record_of_source(oldest)?,
+            owners: owners.filter_map(|(id, owner)| Some((id.clone(), owner?))).collect(),
+        };
         self.settle_doubts(job, &|message| {
-            intake.echoes.sighting(message, read, self.courier.endpoint.lag).map(|seen| {
-                match waiting.contains(&seen) {
-                    true => Sighting::Unclear("its row waits in quarantine. Resolve that first".into()),
-                    false => seen,
-                }
-            })
+            intake.echoes.result_for(message, &read, self.destination.endpoint.lag)
         })
     }
+}
+
+pub(super) fn message_in_doubt(
+    job: &mut Job,
+    create: &Write,
+    cause: DoubtCause,
+    last_record: RecordId,
+) -> Message {
+    let mut message = job.new_message(create.key.clone(), create.item.clone());
+    message.doubt_delivered_create(call_of(create), cause, last_record, job.now());
+    message
 }

@@ -1,85 +1,36 @@
-//! What a hub flow cannot settle about a row. Each finding is a failed item, so that `sync` exits 1 and
-//! `status` shows it, until a later read settles it or a steward drops it.
+//! Stores findings: what a hub flow has noticed about a row and cannot resolve alone. Each is a failed item, so
+//! that `sync` exits 1 and `status` shows it, until a later read resolves it or a steward drops it.
 
 use std::collections::BTreeMap;
 
-use crosstie_engine::flow::{Message, MessageState};
+use crosstie_engine::flow::{FindingKind, Message, MessageState};
 use crosstie_hub::{Entries, FlowBook};
 use crosstie_model::Text;
 use serde_json::Value as Json;
 
-use crate::job::{Halting, Job};
+use crate::job::{Job, RunResult};
 
-#[derive(Clone, Copy)]
-pub(super) enum Topic {
-    /// A row that cannot be mapped.
-    Unreadable,
-    /// A link whose row is absent, and may not be deleted.
-    Absent,
-    /// An ID in `deletions` whose row may still be there.
-    Deletion,
-    /// A listed row that looked out of date, and could not be asked for.
-    Outdated,
-    /// A row in a mirror that another hub made.
-    Foreign,
-    /// A record whose create waits, because it matches the row of a deleted one.
-    WaitingCreate,
-    /// An ID that a mirror has answered a create with, though another record's row has it.
-    Shared,
-    /// A row that a mirror still has, though it answered its delete as a success.
-    Kept,
-    /// A record whose row in a mirror has not been seen to hold what it was sent.
-    Unconfirmed,
-}
-
-/// By message key: the item, and what is said of it. None settles an earlier finding.
+/// For each message key, the item and the reason to show. None removes an earlier finding.
 pub(super) type Findings = BTreeMap<Text, Option<(Json, String)>>;
 
-impl Topic {
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Unreadable => "row:",
-            Self::Absent => "absent:",
-            Self::Deletion => "deletion:",
-            Self::Outdated => "outdated:",
-            Self::Foreign => "foreign:",
-            Self::WaitingCreate => "create:",
-            Self::Shared => "shared:",
-            Self::Kept => "kept:",
-            Self::Unconfirmed => "unconfirmed:",
-        }
-    }
-
-    pub fn key(self, id: &str) -> Text {
-        format!("{}{id}", self.prefix()).into()
-    }
-
-    pub fn has(self, key: &str) -> bool {
-        key.starts_with(self.prefix())
-    }
-
-    pub fn id_in(self, key: &str) -> &str {
-        key.strip_prefix(self.prefix()).unwrap_or(key)
-    }
-
-    pub fn open(self, job: &Job) -> Halting<Vec<Message>> {
-        self.messages_in(&job.book, MessageState::Failed)
-    }
-
-    pub fn messages_in(self, book: &FlowBook, state: MessageState) -> Halting<Vec<Message>> {
-        let mut messages = book.messages_in(state, 0, usize::MAX)?;
-        messages.retain(|message| self.has(&message.key));
-        Ok(messages)
-    }
-
-    /// Every open finding as settled, for a check that finds again those that still hold.
-    pub fn afresh(self, job: &Job) -> Halting<Findings> {
-        Ok(self.open(job)?.into_iter().map(|message| (message.key, None)).collect())
-    }
+pub(super) fn in_state(book: &FlowBook, kind: FindingKind, state: MessageState) -> RunResult<Vec<Message>> {
+    let mut messages = book.messages_in(state, 0, usize::MAX)?;
+    messages.retain(|message| kind.has(&message.key));
+    Ok(messages)
 }
 
-/// One that a steward has dropped stays so, until its item changes.
-pub(super) fn keep(job: &mut Job, findings: &Findings) -> Halting {
+/// The findings of this kind that are neither resolved nor dropped.
+pub(super) fn open(job: &Job, kind: FindingKind) -> RunResult<Vec<Message>> {
+    in_state(&job.book, kind, MessageState::Failed)
+}
+
+/// Marks every open finding of this kind as resolved. A check starts from this, and puts back those that still hold.
+pub(super) fn all_as_resolved(job: &Job, kind: FindingKind) -> RunResult<Findings> {
+    Ok(open(job, kind)?.into_iter().map(|message| (message.key, None)).collect())
+}
+
+/// Stores these findings. One that a steward has dropped stays dropped until its item changes.
+pub(super) fn keep(job: &mut Job, findings: &Findings) -> RunResult {
     let keys: Vec<_> = findings.keys().cloned().collect();
     let mut entries = Entries::default();
     for ((key, finding), stored) in findings.iter().zip(job.book.messages(&keys)?) {

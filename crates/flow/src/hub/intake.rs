@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, HashSet};
 
 use crosstie_engine::{
     RequestKey, Via,
-    flow::{EchoSearch, Freshness, Listed, Listing, Mapper, Version, digest_of, freshness},
+    flow::{
+        EchoSearch, FindingKind, Freshness, Listing, ListingDecision, Mapper, RowVersion, digest_of,
+        freshness,
+    },
 };
 use crosstie_hub::{FlowBook, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
-use super::findings::Topic;
-use crate::job::{Halt, Halting, check_size};
+use crate::job::{RunError, RunResult, check_size};
 
-/// With more unreadable rows than this, it is the mapping that is wrong.
-const MOST_UNREADABLE: usize = 1000;
+/// With more unreadable rows than this, the fault is in the flow's mapping and not in the rows, so the flow stops.
+const MAX_UNREADABLE: usize = 1000;
 
+/// What one read has held back so far, and what it needs to decide about its next rows.
 pub(super) struct Intake<'s> {
     pub mapper: Mapper<'s>,
     pub book: &'s FlowBook,
@@ -25,27 +28,30 @@ pub(super) struct Intake<'s> {
     pub unreadable: BTreeMap<Text, Option<(Json, String)>>,
     /// Deletes go last, since a later row may be the same thing under a new ID.
     pub deletes: Vec<RawEntity>,
-    /// The rows with no link, where those must wait for the end of the list. One may be a merge's survivor,
-    /// and is then to take over a record and not to get a new one. Or it may be one of `former_keys`.
-    pub newcomers: Option<Vec<RawEntity>>,
+    /// The rows that have no link, if those must wait for the end of the list. Such a row may be the survivor of a
+    /// merge, which must take over a record and not get a new one. It may also be one of the `former_keys` under a
+    /// new ID.
+    pub unlinked_rows: Option<Vec<RawEntity>>,
     /// The keys of the links that the flow had before its table or `id` was changed.
     pub former_keys: Vec<Text>,
+    /// The IDs of the rows that this read has shown others to be merged into.
     pub survivors: HashSet<Text>,
     /// The IDs of listed rows that are older than what the hub knows of them.
-    pub to_ask_again: Vec<Text>,
+    pub outdated_ids: Vec<Text>,
 }
 
-type Read = (Json, RawEntity);
+type MappedRow = (Json, RawEntity);
 
 impl Intake<'_> {
-    /// A list's rows, less those that an earlier read of this run has shown as they are.
+    /// The entities for some rows of a list. Rows that an `earlier` pass has shown in the same version are left
+    /// out.
     pub fn listed(
         &mut self,
         rows: Vec<Json>,
         via: Via,
         listing: &mut Listing,
         earlier: Option<&Listing>,
-    ) -> Halting<Vec<RawEntity>> {
+    ) -> RunResult<Vec<RawEntity>> {
         let (with, mut wanted, mut set_aside) =
             (&self.mapper.flow.with, Vec::with_capacity(rows.len()), Vec::new());
         for row in rows {
@@ -57,10 +63,10 @@ impl Intake<'_> {
             let key = identity_of(self.mapper.source, id).key;
             let version = with.http().map(|_| self.version(&row));
             match listing.note(&key, version) {
-                _ if earlier.is_some_and(|earlier| earlier.has_as_it_is(&key, version)) => {}
-                Listed::Take => wanted.push(row),
-                Listed::Skip => {}
-                Listed::SetAside => {
+                _ if earlier.is_some_and(|earlier| earlier.has_version(&key, version)) => {}
+                ListingDecision::Take => wanted.push(row),
+                ListingDecision::Skip => {}
+                ListingDecision::SetAside => {
                     let reason = format!(
                         "One read gave two rows with the ID `{}` and other values, and the first stands. \
                          If they are two things, give the flow an id that tells them apart.",
@@ -75,11 +81,13 @@ impl Intake<'_> {
         Ok(self.screened(current)?.into_iter().chain(set_aside).collect())
     }
 
-    /// The rows that have waited for the end of this list. If it lacks a former ID, any of them may be that row,
-    /// and gets no record of its own. After a list that failed, nothing shows whether it does.
-    pub fn newcomers(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
-        let mut rows = self.newcomers.as_mut().map(std::mem::take).unwrap_or_default();
-        // A survivor has its link by now. If it stayed back, its edits would be written over unread.
+    /// The rows that have waited for the end of this list. If the list lacks one of the former IDs, any of them may
+    /// be that row, so each is marked to get no record of its own. After a list that failed, it is unknown whether
+    /// that ID is really gone, and none is returned.
+    pub fn unlinked_rows(&mut self, listing: &Listing, has_ended: bool) -> Vec<RawEntity> {
+        let mut rows = self.unlinked_rows.as_mut().map(std::mem::take).unwrap_or_default();
+        // A merge's survivor has its link by now. If it stayed held back, a write could overwrite its edits before
+        // they were read.
         rows.extend(self.echoes.release(&self.survivors));
         if self.former_keys.iter().any(|key| !listing.has(key)) {
             rows.retain(|_| has_ended);
@@ -89,13 +97,13 @@ impl Intake<'_> {
         rows
     }
 
-    /// Whether some new rows are not in the hub, because only a whole list can tell what they are.
-    pub fn holds_newcomers(&self) -> bool {
-        !self.former_keys.is_empty() || self.echoes.strangers() > 0
+    /// Whether some new rows have been kept from the hub, because only a whole list can tell what they are.
+    pub fn holds_unlinked_rows(&self) -> bool {
+        !self.former_keys.is_empty() || self.echoes.unmatched_rows() > 0
     }
 
-    /// Rows that may be out of date, such as a webhook's.
-    pub fn reported(&mut self, rows: Vec<Json>) -> Halting<Vec<RawEntity>> {
+    /// The entities for rows that may be out of date, such as a webhook's.
+    pub fn reported(&mut self, rows: Vec<Json>) -> RunResult<Vec<RawEntity>> {
         let readable = self.readable(rows, Via::Report)?;
         self.screened(readable)
     }
@@ -106,12 +114,12 @@ impl Intake<'_> {
         Some(entity)
     }
 
-    fn version(&self, row: &Json) -> Version {
+    fn version(&self, row: &Json) -> RowVersion {
         let values = self.mapper.stored(row).1.to_json();
-        Version::of(values, self.mapper.changed(&self.mapper.flow.with, row))
+        RowVersion::of(values, self.mapper.changed(&self.mapper.flow.with, row))
     }
 
-    fn readable(&mut self, rows: Vec<Json>, via: Via) -> Halting<Vec<Read>> {
+    fn readable(&mut self, rows: Vec<Json>, via: Via) -> RunResult<Vec<MappedRow>> {
         let mut readable = Vec::with_capacity(rows.len());
         for row in rows {
             match self.entity(&row, via) {
@@ -121,9 +129,9 @@ impl Intake<'_> {
                     }
                     readable.push((row, entity));
                 }
-                Err(reason) if self.unreadable.values().flatten().count() >= MOST_UNREADABLE => {
-                    return Err(Halt::Own(format!(
-                        "over {MOST_UNREADABLE} rows cannot be read, the last because {reason}. Check the flow's fields"
+                Err(reason) if self.unreadable.values().flatten().count() >= MAX_UNREADABLE => {
+                    return Err(RunError::Flow(format!(
+                        "over {MAX_UNREADABLE} rows cannot be read, the last because {reason}. Check the flow's fields"
                     )));
                 }
                 Err(reason) => {
@@ -136,8 +144,9 @@ impl Intake<'_> {
         Ok(readable)
     }
 
-    /// An HTTP list may be a search index that is behind. Its old row would undo the hub's last write.
-    fn without_outdated(&mut self, rows: Vec<Read>) -> Halting<Vec<Read>> {
+    /// Finds the rows that are older than what the hub knows. An HTTP list may be a search index that is behind,
+    /// and its old row would look like an edit that undoes the hub's last write.
+    fn without_outdated(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<MappedRow>> {
         let with = &self.mapper.flow.with;
         if with.http().is_none() || with.modified.is_none() || !with.can_reread() && with.lag.is_zero() {
             return Ok(rows);
@@ -148,29 +157,30 @@ impl Intake<'_> {
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
             match times.map(|(listed, known)| freshness(listed, known, with.can_reread(), with.lag, now)) {
-                Some(Freshness::AskAgain) => {
-                    self.to_ask_again.push(id);
+                Some(Freshness::Reread) => {
+                    self.outdated_ids.push(id);
                     continue;
                 }
                 Some(Freshness::Lagging) => Via::LaggingList.mark(&mut entity),
-                Some(Freshness::Present) | None => {}
+                Some(Freshness::Current) | None => {}
             }
             current.push((row, entity));
         }
         Ok(current)
     }
 
-    fn screened(&mut self, rows: Vec<Read>) -> Halting<Vec<RawEntity>> {
+    /// Returns the entities that may go to the hub now, and holds back the rest.
+    fn screened(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<RawEntity>> {
         let is_delete = |entity: &RawEntity| entity.get("_op").is_some();
         if self.echoes.is_over()
-            && self.newcomers.is_none()
+            && self.unlinked_rows.is_none()
             && !rows.iter().any(|(_, entity)| is_delete(entity))
         {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
         }
         let linked = self.book.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
-        // A row that the hub knows is no create's. If it were held back, its record's delete would go on without
-        // its edits, or its reactivation, being seen.
+        // A row that the hub already knows cannot be a create's echo, and must not be held back. Its record's
+        // delete could otherwise go ahead without its edits, or its reactivation, being seen.
         let ids = rows.iter().map(|(_, entity)| Text::from(entity.id().unwrap_or_default()));
         let known =
             if self.echoes.is_over() { linked.clone() } else { self.book.are_known(&Vec::from_iter(ids))? };
@@ -178,7 +188,8 @@ impl Intake<'_> {
         for (((row, entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = Via::of(&entity).is_none_or(Via::is_present);
             match is_delete(&entity) {
-                // A second merge into one survivor waits until that has been read.
+                // The first merge into a survivor goes at once, and hands it the link. A second one waits with the
+                // deletes, until the survivor has been read.
                 true if is_linked
                     && entity
                         .get("_merged_into")
@@ -195,7 +206,7 @@ impl Intake<'_> {
                     } else {
                         self.echoes.screen(&row, entity, is_linked || is_known)
                     };
-                    self.newcomers
+                    self.unlinked_rows
                         .as_mut()
                         .filter(|_| is_listed && !is_linked)
                         .unwrap_or(&mut entities)
@@ -217,12 +228,12 @@ impl Intake<'_> {
 
     fn key_of(&self, row: &Json) -> Text {
         let id = self.mapper.flow.with.id.id(row).filter(|id| id.len() <= self.limits.id_bytes);
-        Topic::Unreadable
+        FindingKind::Unreadable
             .key(&id.map_or_else(|| RequestKey(digest_of(row.clone())).to_string(), String::from))
     }
 }
 
-/// A deleted person's values are not stored without need.
+/// Strips a delete down to its ID and directives, so that a deleted person's data is not stored without need.
 pub(super) fn without_values(mut delete: RawEntity) -> RawEntity {
     delete.0.retain(|(name, _)| name.as_str() == "id" || name.starts_with('_'));
     delete

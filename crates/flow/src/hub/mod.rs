@@ -1,7 +1,9 @@
-//! A hub flow: `read` brings a system's rows in, and `deliver` takes its channel's requests out.
+//! A hub flow, which keeps one system in step with one domain. `read` brings the system's rows in, and `deliver`
+//! takes its channel's requests out.
 //!
-//! A fetched delivery is the stored intent to write. A create in doubt is acknowledged without an ID, so that
-//! the hub never sends it again by itself and still knows its echo, and `doubts` sees it through.
+//! A delivery is stored when it is fetched, so after a crash the next run knows which writes may have been made. A
+//! create in doubt is acknowledged without an ID. The hub then never sends it again by itself, but still recognises
+//! its echo, and `doubts` settles it.
 
 mod absences;
 mod children;
@@ -10,53 +12,59 @@ mod doubts;
 mod findings;
 mod intake;
 mod kept_rows;
-mod looks;
 mod mirror;
+mod probe;
 mod read;
 mod read_back;
 mod unconfirmed;
 mod unreadable;
-mod waits;
+mod waiting_creates;
 
 use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
-use crosstie_engine::flow::{Attempts, Mapper, Wait};
+use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
     flow::{Access, FieldMapping, HubFlow},
 };
 
-use crate::{courier::Courier, job::Halting, runner::Open};
+use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
 
-pub(crate) struct Mastered<'f> {
+/// A hub flow's connectors, and what it has learnt so far in this run.
+pub(crate) struct HubFlowRun<'f> {
     mapper: Mapper<'f>,
-    courier: Courier<'f>,
+    destination: Destination<'f>,
     fields_read: Vec<String>,
+    /// The connector for the flow's log of deletions, if it has one.
     deletions: Option<Box<dyn Connector>>,
-    /// The records that are sent nothing more in this run: those whose request has failed, and the `held_back`.
-    passed: HashSet<RecordId>,
-    /// The records whose creates were in doubt during a read that may have left their rows out.
+    /// The records that are sent nothing more in this run: those whose request has failed, and those in
+    /// `held_back`.
+    skipped_records: HashSet<RecordId>,
+    /// The records whose creates were in doubt during a read that may have left their rows out. A write to such a
+    /// row could overwrite an edit that has not been read.
     held_back: HashSet<RecordId>,
-    attempts: Attempts,
+    attempts: WriteAttempts,
     /// The read left rows out, and any of them may be what a create would duplicate.
     has_unread_rows: bool,
     /// When this run's last read ended, if it took in all that had changed.
     read_at: Option<Moment>,
-    /// The read was incremental.
+    /// This run's read was incremental.
     has_read_only_changes: bool,
-    /// The creates that were passed over, the last time that they had their turn.
-    waits: Option<Vec<Wait>>,
-    unreadable: unreadable::UnreadableRows,
-    children: Vec<children::Children>,
+    /// The creates that had to wait for an old row, the last time that creates were delivered. None if they have
+    /// not been.
+    waits: Option<Vec<WaitingCreate>>,
+    unreadable: UnreadableRows,
+    children: Vec<children::ChildFlow>,
+    /// After this time, the child flows must be read again before more rows are deleted.
     deletes_until: Option<Moment>,
-    foreign: mirror::ForeignRows,
+    foreign: ForeignRows,
 }
 
-impl<'f> Mastered<'f> {
-    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut Open) -> Halting<Self> {
-        // `plan` refuses such a flow, but an earlier release may have deployed one.
+impl<'f> HubFlowRun<'f> {
+    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut OpenConnector) -> RunResult<Self> {
+        // `crosstie plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
             return Err(Fault::Misconfigured(overlap).into());
         }
@@ -100,14 +108,19 @@ impl<'f> Mastered<'f> {
         });
         let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
-        let (passed, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
+        let (skipped_records, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
         let mapper = Mapper { flow, domain, source };
         Ok(Self {
             mapper,
-            courier: Courier { endpoint: with, connector, defaults: mapper.defaults() },
+            destination: Destination {
+                endpoint: with,
+                connector,
+                is_mirror: !flow.reads,
+                defaults: mapper.defaults(),
+            },
             fields_read,
             deletions,
-            passed,
+            skipped_records,
             held_back,
             attempts,
             has_unread_rows: false,
@@ -125,12 +138,13 @@ impl<'f> Mastered<'f> {
         self.read_at
     }
 
+    /// Whether following references can lead from the flow's domain back to it.
     pub fn is_in_cycle(&self) -> bool {
         self.mapper.domain.in_cycle
     }
 
     /// Lets the requests that have failed be tried once more.
-    pub fn forgive(&mut self) {
-        self.passed.clone_from(&self.held_back);
+    pub fn allow_retries(&mut self) {
+        self.skipped_records.clone_from(&self.held_back);
     }
 }

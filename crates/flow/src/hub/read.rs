@@ -1,40 +1,39 @@
-//! From a system's rows to the hub.
+//! Reads a hub flow's webhooks and its list, and gives the rows to the hub.
 
 use std::{convert::Infallible, ops::ControlFlow, sync::mpsc::sync_channel, thread};
 
 use crosstie_connect::{Fault, ReadSummary};
-use crosstie_engine::{
-    Via,
-    flow::{Answer, EchoSearch, Gap, Listing, MessageState, needs_whole_read},
+use crosstie_engine::flow::{
+    EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, needs_complete_read, via_of_list,
 };
 use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Mastered,
-    findings::{self, Topic},
+    HubFlowRun, findings,
     intake::{Intake, without_values},
 };
 use crate::{
     Event,
-    job::{Halt, Halting, Job, Purpose},
-    reading::Reading,
+    job::{Job, RunError, RunKind, RunResult},
+    reading::EndpointRead,
 };
 
 const ROWS_AT_ONCE: usize = 500;
 const WEBHOOKS_AT_ONCE: usize = 100;
 
 /// One pass over a flow's list.
-pub(super) struct Pass {
+pub(super) struct ListPass {
     pub listing: Listing,
-    pub gap: Option<Gap>,
+    pub gap: Option<ReadGap>,
     pub summary: ReadSummary,
 }
 
-impl Mastered<'_> {
-    /// If this fails nothing is written to the system either, since what it holds is not known.
-    pub fn read(&mut self, job: &mut Job) -> Halting {
+impl HubFlowRun<'_> {
+    /// Takes in all that has changed in the system. If this fails, nothing is written to the system either, since a
+    /// write might overwrite an edit that was not read.
+    pub fn read(&mut self, job: &mut Job) -> RunResult {
         self.read_at = None;
         if job.book.source_state()? == SourceState::Paused {
             job.warn(format!(
@@ -44,14 +43,14 @@ impl Mastered<'_> {
             job.is_halted = true;
             return Ok(());
         }
-        let is_polled = job.round.purpose != Purpose::CatchingUp;
+        let is_polled = job.sync.kind != RunKind::Backlog;
         self.recover(job, is_polled)?;
         if !self.mapper.flow.reads {
-            return if is_polled { self.look_after_mirror(job) } else { Ok(()) };
+            return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }
-        let former_keys = self.unconfirm_if_readdressed(job)?;
-        let has_merges = self.courier.endpoint.merged_into.is_some() && job.book.has_links()?;
-        let (book, endpoint) = (job.book.clone(), self.courier.endpoint);
+        let former_keys = self.unconfirm_links_if_moved(job)?;
+        let has_merges = self.destination.endpoint.merged_into.is_some() && job.book.has_links()?;
+        let (book, endpoint) = (job.book.clone(), self.destination.endpoint);
         let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
         let limits = job.limits();
@@ -63,110 +62,112 @@ impl Mastered<'_> {
             unreadable: Default::default(),
             deletes: Vec::new(),
             survivors: Default::default(),
-            newcomers: (has_merges || !former_keys.is_empty()).then(Vec::new),
+            unlinked_rows: (has_merges || !former_keys.is_empty()).then(Vec::new),
             former_keys: former_keys.clone(),
-            to_ask_again: Vec::new(),
+            outdated_ids: Vec::new(),
         };
-        if is_polled && let Some(rest) = Reading::resumed(job, endpoint, &self.mapper.source.spelling) {
+        if is_polled && let Some(rest) = EndpointRead::resumed(job, endpoint, &self.mapper.source.spelling) {
             self.read_rest(job, new_intake(), rest)?;
         }
         let mut intake = new_intake();
-        let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
+        let needs_complete_read =
+            needs_complete_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
         let reading = (is_polled && endpoint.is_readable()).then(|| {
-            Reading::start(
+            EndpointRead::start(
                 job,
                 endpoint,
-                job.state.cursor.clone().filter(|_| !needs_whole_read),
+                job.state.cursor.clone().filter(|_| !needs_complete_read),
                 &self.mapper.source.spelling,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
-            .making_up(job.state.shortfall)
+            .with_shortfall(job.state.shortfall)
         });
-        let mut failed = Topic::Unreadable.open(job)?;
-        let is_complete = reading.as_ref().is_some_and(Reading::is_complete);
+        let mut failed = findings::open(job, FindingKind::Unreadable)?;
+        let is_complete = reading.as_ref().is_some_and(EndpointRead::is_complete);
         self.has_read_only_changes = reading.is_some() && !is_complete;
-        // One that was too large to keep stays failed until a complete read.
+        // An unreadable row that was too large to store cannot be tried again, so it stays failed until a complete
+        // read.
         failed.retain(|message| is_complete || !message.item.is_null());
         intake.unreadable.extend(failed.iter().map(|message| (message.key.clone(), None)));
         if !is_complete {
-            // No read will bring these again.
+            // An incremental read does not bring these rows again, so their stored copies are tried.
             let entities = intake.reported(failed.into_iter().map(|message| message.item).collect())?;
-            self.take(job, entities)?;
+            self.submit(job, entities)?;
         }
         let has_held_webhook = self.take_webhooks(job, &mut intake)?;
         match reading {
             Some(reading) => self.poll(job, &mut intake, reading)?,
             None => keep_unreadable(job, &intake).map(|()| self.read_at = Some(job.now()))?,
         }
-        // This run may yet learn such a row's ID. A write to it would then replace edits that have not been taken in.
-        let has_left_rows = has_held_webhook || intake.echoes.strangers() > 0 || self.has_unread_rows;
+        // A row that was held back may be the echo of a create in doubt, and this run may yet learn its ID. Without
+        // `reread`, a write to it would then overwrite edits that have not been taken in.
+        let has_left_rows = has_held_webhook || intake.echoes.unmatched_rows() > 0 || self.has_unread_rows;
         if has_left_rows && !endpoint.can_reread() {
-            self.passed.extend(&in_doubt);
+            self.skipped_records.extend(&in_doubt);
             self.held_back.extend(in_doubt);
         }
         Ok(())
     }
 
-    /// Says whether it has held a row back.
-    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> Halting<bool> {
+    /// Takes in the webhooks' rows, and returns whether it has held one back.
+    fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> RunResult<bool> {
         loop {
             let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
             let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
-            entities.extend(intake.echoes.cleared_strangers());
-            // Nothing would bring a held row again, so its webhook stays.
-            let is_held = intake.echoes.strangers() > 0;
+            entities.extend(intake.echoes.take_cleared_rows());
+            // Nothing else would bring a held row again, so its webhook stays in the inbox.
+            let is_held = intake.echoes.unmatched_rows() > 0;
             if taken.is_empty() || is_held {
-                intake.echoes.forget_strangers();
-                return self.take(job, entities).map(|()| is_held);
+                intake.echoes.forget_unmatched_rows();
+                return self.submit(job, entities).map(|()| is_held);
             }
             job.run.counts.read += count;
-            self.take(job, entities)?;
+            self.submit(job, entities)?;
             keep_unreadable(job, intake)?;
             job.commit(Entries { taken, ..Entries::default() })?;
         }
     }
 
     /// Takes in the rest of a read that a quota had interrupted.
-    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: Reading) -> Halting {
+    fn read_rest(&self, job: &mut Job, mut intake: Intake, mut reading: EndpointRead) -> RunResult {
         intake.deletes = job.state.paused_read.iter().flat_map(|paused| paused.deletes.clone()).collect();
         let (held, listed) = (intake.deletes.len(), self.list(job, &mut intake, &mut reading, None));
         job.run.counts.read += reading.count;
         keep_unreadable(job, &intake)?;
-        let Pass { listing, summary, .. } = match listed {
+        let ListPass { listing, summary, .. } = match listed {
             Ok(pass) => pass,
             Err(halt) => return pause(job, &mut intake, reading, halt),
         };
         job.state.paused_read = None;
         if summary.cut_short.is_none() {
-            self.ask_again(job, &mut intake)?;
-            // A row that this part has shown again is as it showed it.
+            self.reread_outdated(job, &mut intake)?;
+            // If this part has shown a row again, that is newer than the delete which an earlier part brought.
             let is_listed = |row: &mut RawEntity| {
                 row.id().is_some_and(|id| listing.has(&identity_of(self.mapper.source, id).key))
             };
             intake.deletes.extract_if(..held, is_listed).for_each(drop);
-            self.take(job, std::mem::take(&mut intake.deletes))?;
+            self.submit(job, std::mem::take(&mut intake.deletes))?;
         }
-        (!intake.holds_newcomers()).then(|| reading.end_resumed(job, &summary));
+        (!intake.holds_unlinked_rows()).then(|| reading.end_resumed(job, &summary));
         Ok(())
     }
 
-    fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: Reading) -> Halting {
+    /// Reads the list, and then acts on what only the whole list can show: deletes, absent rows and creates in
+    /// doubt.
+    fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: EndpointRead) -> RunResult {
         let mark = job.book.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
-        // A row that is deleted between two pages makes the read pass over another, and the next is whole. Only a
-        // total shows that, and without one the row that was passed over may be what a create in doubt made.
-        let may_hide_echo = reading.is_complete()
-            && intake.echoes.rests_on_absence()
-            && !self.courier.connector.reads_one_snapshot();
+        let is_one_snapshot = self.destination.connector.reads_one_snapshot();
         if let Ok(first) = &listed
-            && first.gap.as_ref().map_or(may_hide_echo, |gap| matches!(gap, Gap::ShortOfTotal { .. }))
+            && intake.echoes.needs_second_pass(first.gap.as_ref(), reading.is_complete(), is_one_snapshot)
         {
             listed = self.list(job, intake, &mut reading, Some(&first.listing));
         }
-        if listed.as_ref().map_or(true, |pass| pass.gap.as_ref().is_some_and(Gap::has_unread_rows)) {
-            // The rows that were not reached may be unreadable still.
+        if listed.as_ref().map_or(true, |pass| pass.gap.as_ref().is_some_and(ReadGap::has_unread_rows)) {
+            // The read did not reach every row, so an earlier finding is not resolved just because its row did not
+            // come.
             intake.unreadable.retain(|_, row| row.is_some());
         }
         keep_unreadable(job, intake)?;
@@ -174,7 +175,7 @@ impl Mastered<'_> {
             Ok(pass) => pass,
             Err(halt) => return pause(job, intake, reading, halt),
         };
-        self.ask_again(job, intake)?;
+        self.reread_outdated(job, intake)?;
         job.book.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
             job.note_error(format!("the read is not whole, so nothing was deleted or created: {gap}"));
@@ -182,25 +183,24 @@ impl Mastered<'_> {
             reading.abandon(job);
             return self.settle_by_read(job, intake, None);
         }
-        // A failure would hardly look the same twice.
-        if !std::mem::replace(&mut job.state.had_unsure_end, pass.summary.is_unsure) && pass.summary.is_unsure
-        {
+        if job.state.note_end_of_read(pass.summary.is_unsure) {
             self.has_unread_rows = true;
             if self.mapper.flow.writes {
                 job.warn("rows may be unread, so creates wait until another read has ended".into());
             }
         }
-        self.take(job, std::mem::take(&mut intake.deletes))?;
+        self.submit(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
-        let mut in_the_way = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
+        let mut blocking_rows = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
-        // Direct flows go on referring to such rows.
+        // A system that is sent no deletes keeps the rows of ended records, and direct flows go on referring to
+        // them. So the hub must learn when one has gone.
         if let Some(listing) =
-            whole.filter(|_| self.courier.endpoint.deletes_missing && self.mapper.source.keeps_rows())
+            whole.filter(|_| self.destination.endpoint.deletes_missing && self.mapper.source.keeps_rows())
         {
-            in_the_way.extend(job.book.absent_kept_rows(listing)?);
+            blocking_rows.extend(job.book.absent_kept_rows(listing)?);
         }
-        self.recheck_rows_of_ended(job, in_the_way, whole)?;
+        self.recheck_rows_of_ended(job, blocking_rows, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
         let is_whole = reading.is_complete()
             && pass.gap.is_none()
@@ -208,8 +208,8 @@ impl Mastered<'_> {
             && intake.unreadable.values().all(Option::is_none);
         let whole_since = is_whole.then_some(reading.started_at);
         self.settle_by_read(job, intake, whole_since)?;
-        if intake.echoes.strangers() > 0 {
-            job.run.counts.deferred += intake.echoes.strangers() as u64;
+        if intake.echoes.unmatched_rows() > 0 {
+            job.run.counts.deferred += intake.echoes.unmatched_rows() as u64;
             job.warn("new rows are held back, since one may be what a create in doubt made. Settle it to let them in".into());
             return Ok(());
         }
@@ -223,7 +223,9 @@ impl Mastered<'_> {
         job.note_recovery();
         // Up to this time, every row that went missing has been accounted for.
         let accounted = match whole_since {
-            Some(began) if Topic::Absent.open(job)?.is_empty() => Some(self.settled_before(began)),
+            Some(began) if findings::open(job, FindingKind::Absent)?.is_empty() => {
+                Some(self.visible_before(began))
+            }
             _ => None,
         };
         job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
@@ -231,22 +233,27 @@ impl Mastered<'_> {
         Ok(())
     }
 
-    /// Reads the list, and takes its rows in while it does. A later pass takes only what is new since the `earlier` one.
+    /// Reads the list on one thread while the hub loads its rows on this one. A second pass takes only what differs
+    /// from the `earlier` one.
     pub(super) fn list(
         &self,
         job: &mut Job,
         intake: &mut Intake,
-        reading: &mut Reading,
+        reading: &mut EndpointRead,
         earlier: Option<&Listing>,
-    ) -> Halting<Pass> {
-        job.check_may_go_on()?;
-        let (connector, repo, via) = (&self.courier.connector, job.book.repo().clone(), self.listed_via(job));
+    ) -> RunResult<ListPass> {
+        job.check_can_continue()?;
+        let (connector, repo, via) = (
+            &self.destination.connector,
+            job.book.repo().clone(),
+            via_of_list(self.mapper, job.is_recovering),
+        );
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
         let (report, read) = thread::scope(|scope| {
             let reader = scope.spawn(|| {
                 let (sender, mut rows, mut passed) = (sender, Vec::new(), Ok(true));
                 let mut pass = |rows| {
-                    Ok::<_, Halt>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
+                    Ok::<_, RunError>(sender.send(intake.listed(rows, via, &mut listing, earlier)?).is_ok())
                 };
                 let read = reading.run(&**connector, &mut |reading, row| {
                     earlier.is_none().then(|| reading.note(&row, repo.hub().now()));
@@ -261,10 +268,11 @@ impl Mastered<'_> {
                     }
                 });
                 passed.and_then(|_| pass(rows))?;
-                // In the same load, so that they come before the rows that it holds back to its end.
-                sender.send(intake.newcomers(&listing, read.is_ok())).ok();
-                sender.send(intake.echoes.cleared_strangers()).ok();
-                read.map_err(Halt::from)
+                // These go in the same load, so that they come before the rows that the load itself holds back to
+                // its end.
+                sender.send(intake.unlinked_rows(&listing, read.is_ok())).ok();
+                sender.send(intake.echoes.take_cleared_rows()).ok();
+                read.map_err(RunError::from)
             });
             let report = self.load(job, receiver.into_iter().flatten());
             (report, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -272,33 +280,26 @@ impl Mastered<'_> {
         self.count(job, &report?);
         let summary = read?;
         summary.set_aside.iter().for_each(|_| listing.note_unidentified());
-        self.take(
+        self.submit(
             job,
             summary.set_aside.iter().filter_map(|row| intake.set_aside(&row.item, &row.reason)).collect(),
         )?;
-        Ok(Pass {
+        Ok(ListPass {
             gap: listing.gap(summary.total, summary.cut_short.as_deref(), summary.is_unsure),
             listing,
             summary,
         })
     }
 
-    /// With no key and no rule, nothing tells a row that the hub made after its backup from a user's.
-    fn listed_via(&self, job: &Job) -> Via {
-        let creates = self.mapper.source.channel.as_ref().is_some_and(|channel| channel.creates);
-        let is_unmarked = self.courier.endpoint.key_field.is_none() && !self.mapper.domain.has_match_rules();
-        if job.is_recovering && creates && is_unmarked { Via::ListAfterRestore } else { Via::List }
-    }
-
     /// Asks by ID for the rows that the list showed out of date, in this run or in one that could not ask.
-    fn ask_again(&self, job: &mut Job, intake: &mut Intake) -> Halting {
-        let (mut ids, mut findings) = (std::mem::take(&mut intake.to_ask_again), findings::Findings::new());
-        for message in Topic::Outdated.open(job)? {
+    fn reread_outdated(&self, job: &mut Job, intake: &mut Intake) -> RunResult {
+        let (mut ids, mut findings) = (std::mem::take(&mut intake.outdated_ids), findings::Findings::new());
+        for message in findings::open(job, FindingKind::Outdated)? {
             ids.extend(message.item["id"].as_str().map(Into::into));
             findings.insert(message.key, None);
         }
-        for (id, answer) in ids.iter().zip(self.ask_and_take(job, &ids)?) {
-            if let Answer::Failed(cause) = answer {
+        for (id, answer) in ids.iter().zip(self.reread_ids(job, &ids)?) {
+            if let RereadResult::Failed(cause) = answer {
                 findings.extend([outdated(id, &cause)]);
             }
         }
@@ -309,7 +310,7 @@ impl Mastered<'_> {
         &self,
         job: &Job,
         entities: impl Iterator<Item = RawEntity> + Send,
-    ) -> Halting<LoadReport> {
+    ) -> RunResult<LoadReport> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
         let loaded = job.book.repo().intake(names.0, names.1).load(
@@ -317,13 +318,14 @@ impl Mastered<'_> {
             LoadMode::Poll,
             &mut |report| {
                 counts.read = job.run.counts.read + report.entities;
-                (job.round.listen)(Event::Progress(job.book.name(), counts));
+                (job.sync.listen)(Event::Progress(job.book.name(), counts));
             },
         );
         Ok(loaded?.report)
     }
 
-    pub(super) fn take(&self, job: &mut Job, entities: Vec<RawEntity>) -> Halting {
+    /// Gives the hub these entities, and counts the outcomes in the run.
+    pub(super) fn submit(&self, job: &mut Job, entities: Vec<RawEntity>) -> RunResult {
         if !entities.is_empty() {
             let report = self.load(job, entities.into_iter())?;
             self.count(job, &report);
@@ -340,14 +342,16 @@ impl Mastered<'_> {
     }
 }
 
-/// Ends the run's read with this halt. If that is a quota's, what the read has held back is stored first, so that it
-/// can go on.
-fn pause(job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Halting {
-    let Halt::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else { return Err(halt) };
-    if intake.holds_newcomers() {
+/// Ends the read with this error. If a quota is spent, it first stores what the read has held back, so that the
+/// next run can resume it. Unlinked rows cannot be stored, so a read that holds any starts again.
+fn pause(job: &mut Job, intake: &mut Intake, reading: EndpointRead, halt: RunError) -> RunResult {
+    let RunError::System(fault @ Fault::Throttled { next_page: Some(_), .. }) = halt else {
+        return Err(halt);
+    };
+    if intake.holds_unlinked_rows() {
         return Err(fault.into());
     }
-    let unasked = intake.to_ask_again.drain(..).map(|id| outdated(&id, "the quota was spent"));
+    let unasked = intake.outdated_ids.drain(..).map(|id| outdated(&id, "the quota was spent"));
     findings::keep(job, &unasked.collect())?;
     Err(reading.pause(job, fault, intake.deletes.drain(..).map(without_values).collect()).into())
 }
@@ -355,10 +359,10 @@ fn pause(job: &mut Job, intake: &mut Intake, reading: Reading, halt: Halt) -> Ha
 fn outdated(id: &str, cause: &str) -> (Text, Option<(Json, String)>) {
     let reason =
         format!("the list shows an older version of it, and it could not be asked for by its ID ({cause})");
-    (Topic::Outdated.key(id), Some((json!({"id": id}), reason)))
+    (FindingKind::Outdated.key(id), Some((json!({"id": id}), reason)))
 }
 
-pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> Halting {
+pub(super) fn keep_unreadable(job: &mut Job, intake: &Intake) -> RunResult {
     let worded = |found: &Option<(_, String)>| {
         found.clone().map(|(row, reason)| (row, format!("the row cannot be read: {reason}")))
     };

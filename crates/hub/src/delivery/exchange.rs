@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 
 use crosstie_engine::{
     Choice, Delivery, Engine, Facts, Identity, Op, Party, Queue, Receipt, RequestRow, SourceState, Written,
-    flow::{Unseen, Wait},
+    flow::{UnseenRows, WaitingCreate},
 };
 use crosstie_model::{DeliveryId, Domain, RecordId, Source};
 
@@ -16,7 +16,7 @@ pub(crate) enum Pick<'p> {
     /// The failed ones whose time has come, and then the ready ones, oldest first.
     Due,
     /// The next ones of a flow's walk, apart from those of the records in `passed`.
-    Along { walk: &'p mut QueueWalk, passed: &'p HashSet<RecordId>, unseen: Unseen<'p> },
+    Along { walk: &'p mut QueueWalk, passed: &'p HashSet<RecordId>, unseen: UnseenRows<'p> },
 }
 
 /// How far a flow has gone along one of a channel's queues.
@@ -27,7 +27,7 @@ pub struct QueueWalk {
     /// The records whose creates a steward has told not to wait.
     released: HashSet<RecordId>,
     /// The creates that have been passed over so far.
-    pub waits: Vec<Wait>,
+    pub waits: Vec<WaitingCreate>,
 }
 
 impl QueueWalk {
@@ -46,17 +46,17 @@ impl QueueWalk {
         engine: &mut Engine<'_>,
         (domain, source): (&Domain, &Source),
         rows: &mut Vec<RequestRow>,
-        unseen: Unseen,
+        unseen: UnseenRows,
     ) -> Result<bool> {
         let mut records: Vec<_> = rows.iter().map(|row| row.record).collect();
         records.retain(|record| !self.released.contains(record));
-        let clearance = engine.clear_creates(domain, source, &records, unseen)?;
-        if clearance.needs_complete_read {
+        let check = engine.check_creates(domain, source, &records, unseen)?;
+        if check.needs_complete_read {
             return Ok(false);
         }
-        let waiting: HashSet<_> = clearance.waits.iter().map(|wait| wait.record).collect();
+        let waiting: HashSet<_> = check.waits.iter().map(|wait| wait.record).collect();
         rows.retain(|row| !waiting.contains(&row.record));
-        self.waits.extend(clearance.waits);
+        self.waits.extend(check.waits);
         Ok(true)
     }
 }

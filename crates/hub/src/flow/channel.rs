@@ -4,7 +4,7 @@ use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
     Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, SourceState, Tally,
-    flow::{Suspect, Suspects, Unseen},
+    flow::{LeftoverRow, LeftoverRows, UnseenRows},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::EntryFilter;
@@ -52,7 +52,7 @@ impl FlowBook {
         walk: &mut QueueWalk,
         limit: usize,
         passed: &HashSet<RecordId>,
-        unseen: Unseen,
+        unseen: UnseenRows,
     ) -> Result<Fetched> {
         if self.requests_in(walk.queue())? == 0 {
             return Ok(Fetched::End);
@@ -66,18 +66,18 @@ impl FlowBook {
     }
 
     /// Files these rows, and those whose deletes are due.
-    pub fn file_suspects(&self, mut rows: Vec<(RecordId, Suspect)>) -> Result<Suspects> {
+    pub fn index_leftover_rows(&self, mut rows: Vec<(RecordId, LeftoverRow)>) -> Result<LeftoverRows> {
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
         let ledger = tx.ledger(domain.id)?;
         // In a first load every record is live, and none need be read once more.
         if ledger.serials.records > ledger.count(Tally::Live) {
             let note = |record: &Record| {
-                rows.extend(record.is_due(source, Op::Delete).then_some((record.id, Suspect::Undeleted)));
+                rows.extend(record.is_due(source, Op::Delete).then_some((record.id, LeftoverRow::Undeleted)));
                 ControlFlow::Continue(())
             };
             walk_requests(&mut tx, (domain, source), &[Queue::Ready, Queue::Failed], |_| true, note)?;
         }
-        Ok(tx.engine(domain)?.file_suspects(domain, source, rows)?)
+        Ok(tx.engine(domain)?.index_leftover_rows(domain, source, rows)?)
     }
 
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {

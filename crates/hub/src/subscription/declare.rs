@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crosstie_engine::subscription::{Enquiry, Misfit, Selection, Terms};
+use crosstie_engine::subscription::{Enquiry, ImportPlan, ImportProblem, Selection};
 use crosstie_model::{DomainId, Import, Model, ModelErrors, ModelProblem, Subscription, Text};
 
 use super::lock_position;
@@ -54,11 +54,12 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
         let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
         match repo.hub.publisher_of(subscription).and_then(|publisher| publisher.extract(&enquiry)) {
             Ok(extract) => {
-                let Terms { misfits, warnings: unused, .. } = Terms::new(&later, subscription, &extract);
+                let ImportPlan { problems, warnings: unused, .. } =
+                    ImportPlan::new(&later, subscription, &extract);
                 warnings.extend(unused);
-                misfits.into_iter().for_each(|misfit| match misfit {
-                    Misfit::Model(problem) => errors.push(problem),
-                    Misfit::Access(problem) => warnings.push(problem),
+                problems.into_iter().for_each(|problem| match problem {
+                    ImportProblem::Model(problem) => errors.push(problem),
+                    ImportProblem::Access(problem) => warnings.push(problem),
                 });
             }
             Err(error @ Error::Publisher(_)) => {

@@ -115,7 +115,7 @@ impl Subscribing<'_> {
                 Err(error) => return Err(error),
             }
         }
-        run.error = self.runner()?.position()?.trouble.map(|trouble| trouble.message);
+        run.error = self.runner()?.position()?.failure.map(|trouble| trouble.message);
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 use crosstie_engine::{
     Facts, Need,
-    subscription::{Consideration, Enquiry, Errand, Extract, Fate, Occasion, Selection, Terms},
+    subscription::{
+        Enquiry, Extract, Fate, ImportContext, ImportPlan, ImportTrigger, Selection, SubscriptionTask,
+    },
 };
 use crosstie_model::{EventType, Import, RecordId};
 use crosstie_store::AuditEntry;
@@ -16,7 +18,7 @@ use crate::{
     view::{Accepted, Subscribed},
 };
 
-/// In the publisher's terms. An event of its feed can be posted as it is.
+/// In the publisher's plan. An event of its feed can be posted as it is.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 pub struct PostedEvent {
     #[serde(rename = "type")]
@@ -25,7 +27,7 @@ pub struct PostedEvent {
     pub record: String,
 }
 
-/// A record, in the publisher's terms.
+/// A record, in the publisher's plan.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PublishedId {
@@ -46,7 +48,7 @@ impl Subscribing<'_> {
         let accepted = Accepted { accepted: named.len(), dropped: events.len() - named.len() };
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Send { source: name })?;
         let source = deployed.model.subscription_named(name).ok_or(WrongState::ModelChanged)?.source;
-        tx.add_errands(&self.repo.name, source, &Errand::records(named))?;
+        tx.add_subscription_tasks(&self.repo.name, source, &SubscriptionTask::records(named))?;
         tx.commit().map(|()| accepted)
     }
 
@@ -58,19 +60,19 @@ impl Subscribing<'_> {
         let extract = subscriber.ask_about(id)?;
         let mut tx = subscriber.write(&subscriber.groups())?.ok_or(WrongState::ModelChanged)?;
         let source = subscriber.subscription().source;
-        let terms = subscriber.terms(&extract, &tx.position(&self.repo.name, source)?)?;
+        let plan = subscriber.plan(&extract, &tx.position(&self.repo.name, source)?)?;
         if is_paused(&mut tx, subscriber.subscription())? {
             return Err(WrongState::SourcePaused { name: name.into() }.into());
         }
-        check_is_live(&terms, &extract, import, id)?;
-        subscriber.take_in(&mut tx, &Consideration::new(&terms, &extract, Occasion::Request))?;
+        check_is_live(&plan, &extract, import, id)?;
+        subscriber.take_in(&mut tx, &ImportContext::new(&plan, &extract, ImportTrigger::Request))?;
         // A turn may have brought a newer state since this one was read.
         let read = extract.records.iter().chain(&extract.related).map(|record| record.id);
-        tx.add_errands(&self.repo.name, source, &Errand::records(read.collect()))?;
+        tx.add_subscription_tasks(&self.repo.name, source, &SubscriptionTask::records(read.collect()))?;
         let (domain, source) = subscriber.sender(import.into)?;
         let record =
             tx.links(&[entity_key(domain, source, &wanted.record)])?.pop().flatten().map(|link| link.record);
-        let message = subscriber.explain(&mut tx, &terms, &extract, id)?.unwrap_or_default();
+        let message = subscriber.explain(&mut tx, &plan, &extract, id)?.unwrap_or_default();
         tx.commit_audited(
             AuditEntry::new("subscribe").within(domain).to(record).with(format!("{name}/{id}")),
         )?;
@@ -104,15 +106,15 @@ impl Subscribing<'_> {
         let explain = || {
             let extract = subscriber.ask_about(id)?;
             let mut tx = subscriber.read()?;
-            let terms = subscriber
-                .terms(&extract, &tx.position(&self.repo.name, subscriber.subscription().source)?)?;
-            match terms.import_of(id) {
+            let plan = subscriber
+                .plan(&extract, &tx.position(&self.repo.name, subscriber.subscription().source)?)?;
+            match plan.import_of(id) {
                 Some(import) if subscriber.sender(import.into)?.0.name.as_str() != domain => Ok(None),
-                Some(_) => subscriber.explain(&mut tx, &terms, &extract, id),
-                None => Ok(terms
-                    .misfits
+                Some(_) => subscriber.explain(&mut tx, &plan, &extract, id),
+                None => Ok(plan
+                    .problems
                     .first()
-                    .map(|misfit| format!("It is of no import that is running. {misfit}"))),
+                    .map(|problem| format!("It is of no import that is running. {problem}"))),
             }
         };
         explain().or_else(|error| match error {
@@ -159,24 +161,24 @@ impl Subscriber {
     fn explain(
         &self,
         tx: &mut RepoTransaction<'_>,
-        terms: &Terms,
+        plan: &ImportPlan,
         extract: &Extract,
         id: RecordId,
     ) -> Result<Option<String>> {
-        let Some(import) = terms.import_of(id) else { return Ok(None) };
-        let of = Consideration::new(terms, extract, Occasion::Event);
+        let Some(import) = plan.import_of(id) else { return Ok(None) };
+        let of = ImportContext::new(plan, extract, ImportTrigger::Event);
         Ok(tx.engine(self.sender(import.into)?.0)?.explain_import(&of, id)?)
     }
 }
 
-fn check_is_live(terms: &Terms, extract: &Extract, import: &Import, id: RecordId) -> Result<()> {
-    let is_its_own = terms.import_of(id).is_some_and(|found| found.from == import.from);
+fn check_is_live(plan: &ImportPlan, extract: &Extract, import: &Import, id: RecordId) -> Result<()> {
+    let is_its_own = plan.import_of(id).is_some_and(|found| found.from == import.from);
     let fate = extract.records.first().filter(|_| is_its_own).map(|record| record.fate);
-    Err(match (fate, terms.misfits.first()) {
+    Err(match (fate, plan.problems.first()) {
         (Some(Fate::Live), _) => return Ok(()),
         (Some(Fate::EndDated), _) => WrongState::EndDatedAtPublisher { record: id }.into(),
         (Some(Fate::Merged(survivor)), _) => WrongState::MergedAtPublisher { record: id, survivor }.into(),
-        (None, Some(misfit)) => Error::Publisher(misfit.to_string()),
+        (None, Some(problem)) => Error::Publisher(problem.to_string()),
         (Some(Fate::Gone) | None, _) => not_in(import, &id.to_string()),
     })
 }

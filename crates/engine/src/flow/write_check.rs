@@ -1,5 +1,5 @@
-//! Whether a system that only receives holds what it was sent. Its flow has no `in`, so values are compared as they
-//! were written.
+//! Whether a mirror holds what it was sent. A mirror is a system that only receives, so its flow has no `in`
+//! expressions, and values are compared in the form in which they were written.
 
 use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
@@ -12,27 +12,30 @@ use crate::{
     references::{has_pending, only_live},
 };
 
-/// How far a row's values are believed.
+/// How a row was seen, which decides how far its values are believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sight {
+pub enum Observation {
     /// It is the row as the write left it, so the acknowledgement can say what was stored.
-    AtOnce,
-    /// It may be behind, or be no row but a word about the write.
-    Doubtful,
+    Immediate,
+    /// It may be out of date, or be only a status message that looks like the row.
+    Unreliable,
     /// It was seen after the write had been acknowledged, and any `lag` had passed.
-    Later,
+    Delayed,
 }
 
-/// What a row has for one of the values of `deactivate`.
+/// How a row compares with one of the values that `deactivate` writes.
 #[derive(PartialEq, Eq)]
-enum Mark {
+enum DeactivationMark {
+    /// It has that value.
     Shown,
+    /// It has that value, but the value is empty, so it may have had it all along.
     ShownEmpty,
+    /// It does not show the field.
     Unshown,
     Other,
 }
 
-impl Mark {
+impl DeactivationMark {
     fn all(held: Option<&Json>, written: &Json, spelling: &Spelling) -> Vec<Self> {
         match (held, written) {
             (_, Json::Object(members)) => (members.iter())
@@ -48,31 +51,32 @@ impl Mark {
     }
 }
 
-/// What a row shows of a request's fields.
+/// A request's fields, sorted by what a row shows of each.
 #[derive(Default)]
-pub struct Held {
-    /// Those that it holds as they were sent.
+pub struct RowComparison {
+    /// The row holds these as they were sent.
     pub same: RawEntity,
-    /// Those that it is sure to hold otherwise, in terms that the hub can read.
+    /// The system has stored these in another form, such as in capitals. The values are the row's.
     pub altered: RawEntity,
-    /// The others that it shows another value in.
+    /// The row has another value in these, so the write may not have been made.
     pub differing: Vec<Text>,
     pub unshown: Vec<Text>,
 }
 
-/// What the item of a write or a delete that is yet to be confirmed says. It has no values, so that a purge leaves none.
+/// The item of a message for a write or a delete that has yet to be confirmed. It names fields but has no values,
+/// so that nothing of a purged record stays in it.
 #[derive(Default)]
-pub struct Unconfirmed {
+pub struct UnconfirmedWrite {
     pub record: Text,
-    /// Empty for a delete.
+    /// The fields to check. There are none for a delete.
     pub fields: Vec<Text>,
     /// The record has been sent a second time, and is not sent a third unless a steward retries the item.
     pub is_resent: bool,
-    /// The row has outlived its delete, and was last seen with its record's key.
+    /// The row is still there after its delete, and still had its record's key when it was last seen.
     pub has_key: bool,
 }
 
-impl Unconfirmed {
+impl UnconfirmedWrite {
     pub fn of(Message { item, .. }: &Message) -> Option<Self> {
         let fields =
             item["fields"].as_array()?.iter().filter_map(|name| name.as_str().map(Text::from)).collect();
@@ -87,7 +91,8 @@ impl Unconfirmed {
 }
 
 impl Mapper<'_> {
-    /// Whether the row shows itself as deleted, by fields that the flow does not keep in step.
+    /// Whether the row is marked as deleted. Fields that the flow also writes from the record, such as a status, do
+    /// not count, since a live record may have put that value there.
     pub fn is_deactivated(&self, row: &Json) -> bool {
         let with = &self.flow.with;
         let written = || self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
@@ -98,24 +103,29 @@ impl Mapper<'_> {
             }
             (None, Some(marks)) => {
                 !marks.keys().any(|name| is_written(name))
-                    && self.marks(row).iter().all(|mark| matches!(mark, Mark::Shown | Mark::ShownEmpty))
+                    && self
+                        .marks(row)
+                        .iter()
+                        .all(|mark| matches!(mark, DeactivationMark::Shown | DeactivationMark::ShownEmpty))
             }
             (None, None) => false,
         }
     }
 
-    /// Whether a row that was found after its delete has outlived that, and is not just marked as deleted.
-    pub fn is_kept(&self, row: &Json) -> bool {
+    /// Whether a row that is found after its delete is still live, and not just marked as deleted.
+    pub fn has_survived_delete(&self, row: &Json) -> bool {
         let marks = self.marks(row);
-        // One update wrote them all, so one that shows is enough. But the row may always have had an empty one.
-        let is_marked = !marks.contains(&Mark::Other)
-            && (marks.contains(&Mark::Shown) || !marks.is_empty() && !marks.contains(&Mark::Unshown));
+        // One update wrote all the marks, so one that shows is proof enough. An empty one is not, since the row may
+        // always have had it, unless the row shows every mark.
+        let is_marked = !marks.contains(&DeactivationMark::Other)
+            && (marks.contains(&DeactivationMark::Shown)
+                || !marks.is_empty() && !marks.contains(&DeactivationMark::Unshown));
         !is_marked && !self.flow.with.is_deleted(row).unwrap_or(false)
     }
 
-    fn marks(&self, row: &Json) -> Vec<Mark> {
+    fn marks(&self, row: &Json) -> Vec<DeactivationMark> {
         let written = self.flow.with.deactivate.iter();
-        written.flat_map(|written| Mark::all(Some(row), written, &self.source.spelling)).collect()
+        written.flat_map(|written| DeactivationMark::all(Some(row), written, &self.source.spelling)).collect()
     }
 
     pub fn note_shown_fields(&self, row: &Json, shown_fields: &mut Vec<Text>) {
@@ -128,16 +138,17 @@ impl Mapper<'_> {
         }
     }
 
-    /// `shown_fields` are those that such a row would show if they had values.
-    pub fn held_in_mirror(
+    /// Compares a row with the request that was written to it. `shown_fields` are the fields that this system is
+    /// known to show when they have values.
+    pub fn compare_mirrored_row(
         &self,
         request: &Json,
         payload: &Json,
         row: Option<&Json>,
         shown_fields: &[Text],
-        sight: Sight,
-    ) -> Held {
-        let mut held = Held::default();
+        observation: Observation,
+    ) -> RowComparison {
+        let mut held = RowComparison::default();
         let mut written = self.flow.fields.iter().flat_map(|mapping| &mapping.outbound);
         let shows_values = row.is_some_and(|row| written.any(|(theirs, _)| theirs.get(row).is_some()));
         for mapping in self.flow.fields.iter().filter(|mapping| !mapping.outbound.is_empty()) {
@@ -152,7 +163,7 @@ impl Mapper<'_> {
             match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)) {
                 None if shown.is_empty() => held.unshown.push(name),
                 None => held.same.0.push((name, value.clone().into())),
-                Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, sight) => {
+                Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, observation) => {
                     held.altered.0.push((name, kept.clone().into()));
                 }
                 Some(_) => held.differing.push(name),
@@ -161,28 +172,31 @@ impl Mapper<'_> {
         held
     }
 
-    /// Later, a value that is not just another spelling is worth a second write.
-    fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, sight: Sight) -> bool {
+    /// Whether a differing value is the system's own form of what was sent. Right after the write, any value is.
+    /// Later, only a reformatted one is, and any other is worth a second write.
+    fn is_altered(&self, mapping: &FieldMapping, sent: &Json, kept: &Json, observation: Observation) -> bool {
         let Some(field) = self.domain.field_named(&mapping.field).filter(|_| is_copied(mapping)) else {
             return false;
         };
         let read = |value: &Json| as_held(field, self.source, &Raw::from(value.clone()));
-        sight == Sight::AtOnce || sight == Sight::Later && is_reformatted(field, &read(sent), &read(kept))
+        observation == Observation::Immediate
+            || observation == Observation::Delayed && is_reformatted(field, &read(sent), &read(kept))
     }
 }
 
 impl Engine<'_> {
-    /// What a mirror's row should hold in these fields. It may have emptied a reference to a deleted record by itself.
+    /// What a mirror's row should hold in these fields. References to deleted records are left out, because the
+    /// mirror may have emptied those by itself.
     pub fn expected_in_mirror(
         &mut self,
         domain: &Domain,
-        copy: &Replica,
+        replica: &Replica,
         names: &[Text],
     ) -> Result<Fields, Fault> {
         let mut expected = Fields::default();
         for field in names.iter().filter_map(|name| domain.field_named(name)) {
-            let held = copy.view.value(field.id);
-            if !has_pending(field, &self.resolve(field, copy.source, held, &only_live)?) {
+            let held = replica.view.value(field.id);
+            if !has_pending(field, &self.resolve(field, replica.source, held, &only_live)?) {
                 expected.set(field.id, held.clone());
             }
         }
@@ -197,18 +211,18 @@ impl Engine<'_> {
         altered: &RawEntity,
     ) -> Result<(), Fault> {
         let mut record = Record::clone(&*self.set.record(id)?);
-        for copy in record
+        for replica in record
             .replicas
             .iter_mut()
-            .filter(|copy| copy.source == source.id && copy.presence == Presence::Mirrored)
+            .filter(|replica| replica.source == source.id && replica.presence == Presence::Mirrored)
         {
             for (field, raw) in
                 domain.fields.iter().filter_map(|field| Some((field, altered.get(&field.name)?)))
             {
                 let kept = as_held(field, source, raw);
-                if kept != *copy.view.value(field.id) {
-                    copy.note_alteration(field.id, copy.view.value(field.id).clone(), kept.clone());
-                    copy.view.set(field.id, kept);
+                if kept != *replica.view.value(field.id) {
+                    replica.note_alteration(field.id, replica.view.value(field.id).clone(), kept.clone());
+                    replica.view.set(field.id, kept);
                 }
             }
         }
@@ -216,6 +230,8 @@ impl Engine<'_> {
     }
 }
 
+/// Whether the field is written as it is to one field of the system, so that the row's value can be read as the
+/// hub's.
 fn is_copied(mapping: &FieldMapping) -> bool {
     matches!(&mapping.outbound[..], [(_, formula)] if formula.as_field().is_some_and(|path| !path.is_nested()))
 }
@@ -224,7 +240,8 @@ fn is_empty(value: &Json) -> bool {
     [json!(null), json!(""), json!([]), json!({})].contains(value)
 }
 
-/// Allows for a system's own types: a number or a list as text, a boolean or a time as a number, and more members.
+/// Compares values loosely, since a system stores them in its own types. It may give a number or a list as text, a
+/// boolean or a time as a number, and an object with more members.
 fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
     let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
     let is_same_time = |held: &str, sent: &str| {

@@ -1,4 +1,4 @@
-//! Work that waits for a subscription, beside its publisher's feed.
+//! Stored work for a subscription, other than following its publisher's feed.
 
 use crosstie_model::{DomainId, RecordId};
 use minicbor::{Decode, Encode};
@@ -7,27 +7,29 @@ use super::Selection;
 use crate::index::sorted_set;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub enum Errand {
+pub enum SubscriptionTask {
+    /// Decide about these records, as if an event had named them.
     #[n(0)]
     Consider(#[n(0)] Selection),
-    /// The relationships of records that have become subscribed.
+    /// Decide about the relationships of records that have just become subscribed.
     #[n(1)]
     FollowUp(#[n(0)] Selection),
-    /// The domain has gained records with these match keys, which some of the publisher's may await.
+    /// The domain has gained records with these match keys. Try again the publisher's records that are waiting for
+    /// such a match.
     #[n(2)]
     Rematch(#[n(0)] DomainId, #[n(1)] Vec<i64>),
 }
 
-impl Errand {
-    /// The most records or keys that one names.
+impl SubscriptionTask {
+    /// The most records or keys that one task names.
     pub const SIZE: usize = 2000;
 
     pub fn records(ids: Vec<RecordId>) -> Vec<Self> {
         in_parts(ids, |part| Self::Consider(Selection::Records(part)))
     }
 
-    pub(super) fn relationships(ids: Vec<RecordId>, errand: fn(Selection) -> Self) -> Vec<Self> {
-        in_parts(ids, |of| errand(Selection::Relationships { of, after: None }))
+    pub(super) fn relationships(ids: Vec<RecordId>, task: fn(Selection) -> Self) -> Vec<Self> {
+        in_parts(ids, |of| task(Selection::Relationships { of, after: None }))
     }
 
     pub(super) fn rematches(domain: DomainId, keys: Vec<i64>) -> Vec<Self> {
@@ -53,12 +55,15 @@ impl Errand {
     }
 }
 
-fn in_parts<T: Ord + Clone>(items: Vec<T>, errand: impl Fn(Vec<T>) -> Errand) -> Vec<Errand> {
-    sorted_set(items).chunks(Errand::SIZE).map(|part| errand(part.to_vec())).collect()
+fn in_parts<T: Ord + Clone>(
+    items: Vec<T>,
+    task: impl Fn(Vec<T>) -> SubscriptionTask,
+) -> Vec<SubscriptionTask> {
+    sorted_set(items).chunks(SubscriptionTask::SIZE).map(|part| task(part.to_vec())).collect()
 }
 
 fn join<T: Ord + Clone>(own: &mut Vec<T>, other: &[T]) -> bool {
-    let has_room = own.len() + other.len() <= Errand::SIZE;
+    let has_room = own.len() + other.len() <= SubscriptionTask::SIZE;
     if has_room {
         *own = sorted_set([own, other].concat());
     }
