@@ -7,9 +7,9 @@ use crosstie_model::{
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Presence, Record,
-    Replica, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live, state::next,
-    subscription::Prompts, working_set::WorkingSet,
+    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Record, Replica,
+    ReplicaState, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live,
+    state::next, subscription::Prompts, working_set::WorkingSet,
 };
 
 /// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
@@ -251,9 +251,11 @@ fn outward_face(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>
         Life::EndDated | Life::Purged => true,
         Life::Merged(_) => false,
     };
-    record.replicas.iter().filter(is_known).filter_map(|replica| match &replica.presence {
-        Presence::Linked(link) => Some((replica.source, Some(link.identity.id.as_str()))),
-        Presence::Mirrored => Some((replica.source, None)),
+    record.replicas.iter().filter(is_known).filter_map(|replica| match replica.state() {
+        ReplicaState::Linked(link) | ReplicaState::Deleted(link) => {
+            Some((replica.source, Some(link.identity.id.as_str())))
+        }
+        ReplicaState::Mirrored | ReplicaState::MirrorDeleted => Some((replica.source, None)),
         _ => None,
     })
 }

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Cause, Digest, Entry, Hold, Life, Presence, Progress, Record, ReplicaNumber, Tally,
+    Cause, Digest, Entry, Hold, Life, Progress, Record, ReplicaNumber, Tally,
     inbound::repeated_row_key,
     matching,
     references::{Target, references_in},
@@ -173,7 +173,7 @@ impl Record {
     pub(crate) fn link_rows(&self) -> impl Iterator<Item = (EntityKey, LinkRow)> {
         self.links().map(|(source, link)| {
             let key = EntityKey { domain: self.id.domain(), source, key: link.identity.key.clone() };
-            (key, LinkRow { record: self.id, live: self.is_live(), digest: link.digest })
+            (key, LinkRow { record: self.id, live: self.is_live(), digest: link.digest() })
         })
     }
 
@@ -204,8 +204,7 @@ impl Record {
                 Progress::InFlight => (Queue::InFlight, standing.ticket as i64),
                 Progress::Failed(retry_at) => (Queue::Failed, retry_at.map_or(i64::MAX, |at| at.0)),
             });
-            let awaiting =
-                matches!(replica.presence, Presence::AwaitingLink(_)).then_some((Queue::AwaitingLink, 0));
+            let awaiting = replica.is_awaiting_link().then_some((Queue::AwaitingLink, 0));
             due.into_iter().chain(awaiting).map(|(queue, rank)| RequestRow {
                 source: replica.source,
                 queue,

@@ -3,7 +3,7 @@
 use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
-    Engine, Fault, Joined, Life, Notice, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set,
+    Engine, Fault, Joined, Life, Notice, Record, Replica, ReplicaState, Slot, Stamp, Stay, index::sorted_set,
 };
 
 impl Record {
@@ -16,9 +16,7 @@ impl Record {
     /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
     fn without_echoes_of(&self, other: &Record) -> Record {
         let mut record = self.clone();
-        let may_be_echoed = |copy: &&Replica| {
-            self.possible_echo.is_some() || matches!(copy.presence, Presence::AwaitingLink(_))
-        };
+        let may_be_echoed = |copy: &&Replica| self.possible_echo.is_some() || copy.is_awaiting_link();
         for copy in other.replicas.iter().filter(may_be_echoed) {
             let Some(sent) = copy.unclaimed_create() else { continue };
             record.slots.retain(|field, slot| {
@@ -51,20 +49,6 @@ impl Record {
         self.apart.retain(|key| !linked.contains(key));
         let (slots, apart) = (Fields::default(), Vec::new());
         Record { life: Life::Merged(self.id), slots, apart, possible_echo: None, ..loser.clone() }
-    }
-}
-
-impl Replica {
-    /// Forgets what made sense only against the versions of the record that it is leaving.
-    pub(crate) fn uprooted(mut self, joined: Joined) -> Self {
-        (self.outbox.failure, self.outbox.instruction) = (None, None);
-        if let Some(flight) = &mut self.outbox.flight {
-            (flight.version, flight.displaced) = Default::default();
-        }
-        if let Some(link) = self.link_mut() {
-            (link.joined, link.digest) = (Some(joined), None);
-        }
-        self
     }
 }
 
@@ -101,14 +85,14 @@ impl Engine<'_> {
             if domain.source(replica.source).is_some_and(|source| !source.contributes) {
                 // Its copy is kept under the loser's ID, so that is the one to delete.
                 stub.replicas.push(replica);
-            } else if replica.presence != Presence::Absent || replica.outbox.flight.is_some() {
-                merged.adopt(replica.uprooted(Joined { from: loser.id, at: self.now }));
+            } else if !replica.is_absent() || replica.outbox.flight.is_some() {
+                merged.adopt(replica.moved(Joined { from: loser.id, at: self.now }));
             }
         }
         let linked: Vec<_> = merged.links().map(|(source, _)| source).collect();
         merged
             .replicas
-            .retain(|replica| replica.presence != Presence::Declined || !linked.contains(&replica.source));
+            .retain(|replica| replica.state() != ReplicaState::Declined || !linked.contains(&replica.source));
         let told = self.changes.notices.len();
         self.save(domain, stub, stamp)?;
         self.save(domain, merged, stamp)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crosstie_model::{Domain, Field, FieldId, Fields, Reference, Source, SourceId, Text, Value};
 
 use crate::{
-    Changes, Engine, Entity, Entry, Life, Notice, Presence, Record, Resolution, Resolved, Tombstone,
+    Changes, Engine, Entity, Entry, Life, Notice, Record, Resolution, Resolved, Tombstone,
     references::{has_pending, rewrite_references},
 };
 
@@ -54,15 +54,14 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
     }
     record.replicas.retain(|replica| {
         if let Some(old) = earlier.source(replica.source).filter(|_| !is_kept(replica.source)) {
-            losses
-                .extend((replica.presence != Presence::Absent).then(|| Loss::LinkDropped(old.name.clone())));
+            losses.extend((!replica.is_absent()).then(|| Loss::LinkDropped(old.name.clone())));
         }
         is_kept(replica.source)
     });
     let convert_all =
         |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
     for replica in &mut record.replicas {
-        convert_all(&mut replica.view);
+        convert_all(replica.view_mut());
         let unanswered = replica.outbox.unanswered.as_mut().map(|unanswered| &mut unanswered.values);
         for lists in unanswered.into_iter().chain([&mut replica.unconfirmed]) {
             lists.retain(|id, values| {
@@ -70,7 +69,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
                 later.field(id).is_some()
             });
         }
-        replica.friction.retain(|id, _| later.field(id).is_some());
+        replica.retain_dispute_counters(|id| later.field(id).is_some());
         if let Some(flight) = &mut replica.outbox.flight {
             convert_all(&mut flight.values);
             convert_all(&mut flight.golden);
@@ -80,16 +79,13 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
                 displaced.slot.as_mut().is_none_or(|slot| convert_held(earlier, later, id, &mut slot.value))
             });
         }
-        match &mut replica.presence {
-            Presence::AwaitingLink(golden) => convert_all(golden),
-            Presence::Linked(link) => {
-                convert_all(&mut link.given);
-                link.digest = None;
-                if let Some(source) = later.source(replica.source) {
-                    link.identity.key = key_under(source, &link.identity.id);
-                }
+        replica.awaited_create_mut().into_iter().for_each(convert_all);
+        let source = later.source(replica.source);
+        if let Some(link) = replica.link_mut() {
+            convert_all(&mut link.given);
+            if let Some(source) = source {
+                link.identity.key = key_under(source, &link.identity.id);
             }
-            _ => {}
         }
     }
     losses.extend(rekey_former_entities(earlier, later, &mut record));

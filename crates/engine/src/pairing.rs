@@ -3,8 +3,8 @@
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use crate::{
-    Engine, EntityKey, Fault, Identity, Life, Link, LinkOrigin, Op, Presence, Record, Refused, Resolution,
-    Via, flow::Counterpart, state::next,
+    Engine, EntityKey, Fault, Identity, Life, Link, LinkOrigin, Op, Record, Refused, Replica, ReplicaState,
+    Resolution, Via, flow::Counterpart, state::next,
 };
 
 /// One side of a cross-reference.
@@ -28,9 +28,11 @@ impl Record {
     /// What `to` has of this record. Of several links it is the oldest.
     pub fn counterpart(&self, domain: &Domain, to: &Source) -> Counterpart {
         let replicas = || self.replicas.iter().filter(|replica| replica.source == to.id);
-        let held = replicas().find_map(|replica| match &replica.presence {
-            Presence::Linked(link) => Some((link.identity.id.clone(), replica.took_delete)),
-            Presence::Mirrored => Some((self.id.to_string().into(), replica.took_delete)),
+        let held = replicas().find_map(|replica| match replica.state() {
+            ReplicaState::Linked(link) => Some((link.identity.id.clone(), false)),
+            ReplicaState::Deleted(link) => Some((link.identity.id.clone(), true)),
+            ReplicaState::Mirrored => Some((self.id.to_string().into(), false)),
+            ReplicaState::MirrorDeleted => Some((self.id.to_string().into(), true)),
             _ => None,
         });
         let is_expected = replicas().any(|replica| {
@@ -100,7 +102,7 @@ impl Engine<'_> {
             own.replicas
                 .iter_mut()
                 .filter(|replica| replica.source == from.source.id)
-                .for_each(|r| r.took_delete = false);
+                .for_each(Replica::mark_restored);
             if let Some(mut merged) = other.take() {
                 std::mem::take(&mut merged.replicas).into_iter().for_each(|replica| _ = own.adopt(replica));
                 self.save_quietly(domain, Record { life: Life::Merged(own.id), ..merged })?;
@@ -126,7 +128,7 @@ impl Engine<'_> {
         record.life = Life::EndDated;
         let sides =
             record.replicas.iter_mut().filter(|replica| [from.source.id, to.id].contains(&replica.source));
-        sides.for_each(|replica| replica.took_delete = true);
+        sides.for_each(Replica::mark_deleted);
         self.save_quietly(domain, record)
     }
 
@@ -162,7 +164,7 @@ impl Engine<'_> {
         let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
         let is_echo =
             record.possible_echo.is_some_and(|of| self.delivery_in_flight(domain, party.source) == Some(of));
-        if !domain.fields.is_empty() && (is_echo || !record.replicas[place].took_delete) {
+        if !domain.fields.is_empty() && (is_echo || !record.replicas[place].is_deleted()) {
             return Ok(());
         }
         // A flow never reads while it writes, so a row of its that waits is the deleted one. The new row's
@@ -184,8 +186,7 @@ impl Engine<'_> {
             return Ok(());
         }
         let Some((record, place)) = self.linked(&party.key(domain))? else { return Ok(()) };
-        let Some(row) = record.replicas[place].link().and_then(|link| link.row).filter(|row| row.is_missing)
-        else {
+        let Some(row) = record.replicas[place].row_evidence().filter(|row| row.is_missing) else {
             return Ok(());
         };
         let mut record = Record::clone(&record);

@@ -1,7 +1,7 @@
 //! Gathers the story of one entity, or of one record.
 
 use crosstie_engine::{
-    Facts, Life, Link, LinkOrigin, Need, Presence, Progress, Record, Replica, SourceState,
+    Facts, Life, Link, LinkOrigin, Need, Progress, Record, Replica, ReplicaState, SourceState,
 };
 use crosstie_model::{Field, Source};
 use crosstie_store::Transaction;
@@ -76,7 +76,7 @@ impl Repo {
                 entity_id: link.identity.id.to_string(),
                 linked: how_linked(link),
                 given: lens.theirs(&link.given),
-                holds: lens.theirs(&replica.view),
+                holds: lens.theirs(replica.view()),
             })
         };
         Ok(Origins {
@@ -153,17 +153,21 @@ pub(crate) fn destination(
         _ => "It has no copy: a steward dropped the create.",
     };
     let of_replica = |replica: &Replica| {
-        let mut waiting = match (&replica.outbox.standing, &replica.presence) {
+        let mut waiting = match (&replica.outbox.standing, replica.state()) {
             (Some(standing), _) if standing.progress == Progress::Ready && state != SourceState::Active => {
                 format!("Its {} waits, because the source is {state}.", standing.op)
             }
             (Some(standing), _) => describe_progress(lens, replica, standing),
-            (None, Presence::Absent) => absence().into(),
-            (None, Presence::AwaitingLink(_)) => {
+            (None, ReplicaState::Absent | ReplicaState::LostRow(_)) => absence().into(),
+            (None, ReplicaState::AwaitingLink(_)) => {
                 "It took the create, and has not said under which ID.".into()
             }
-            (None, Presence::Declined) => "Its copy was deleted or unlinked, and it is sent no other.".into(),
-            (None, _) if replica.took_delete => "It has taken the delete.".into(),
+            (None, ReplicaState::Declined) => {
+                "Its copy was deleted or unlinked, and it is sent no other.".into()
+            }
+            (None, ReplicaState::Deleted(_) | ReplicaState::MirrorDeleted) => {
+                "It has taken the delete.".into()
+            }
             (None, _) => "It is due nothing.".into(),
         };
         for field in replica.disputes().filter_map(|(field, _)| lens.domain.field(field)) {

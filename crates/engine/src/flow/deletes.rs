@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Identity, Instruction, Op, Presence, Record, Replica, Space,
+    Engine, Fault, Identity, Instruction, Op, Record, Replica, ReplicaState, Space,
     matching::{Search, dropped_deletes_key, entry_keys, entry_probes},
     references::only_live,
 };
@@ -258,7 +258,8 @@ impl Engine<'_> {
             let record = self.set.record(id)?;
             let mut versions = vec![record.fields()];
             let copies = record.replicas.iter().filter(|copy| copy.source == source.id);
-            for copy in copies.filter(|copy| !record.is_live() || copy.took_delete || copy.is_due(Op::Delete))
+            for copy in
+                copies.filter(|copy| !record.is_live() || copy.is_deleted() || copy.is_due(Op::Delete))
             {
                 versions.push(self.row_values(domain, &record, copy)?);
             }
@@ -275,8 +276,8 @@ impl Engine<'_> {
     /// What a copy's row holds. It lacks the record's last edits if the delete overtook them.
     pub fn row_values(&mut self, domain: &Domain, record: &Record, copy: &Replica) -> Result<Fields, Fault> {
         let mut values = record.fields();
-        for field in domain.fields.iter().filter(|field| copy.view.contains(field.id)) {
-            values.set(field.id, self.resolve(field, copy.source, copy.view.value(field.id), &only_live)?);
+        for field in domain.fields.iter().filter(|field| copy.view().contains(field.id)) {
+            values.set(field.id, self.resolve(field, copy.source, copy.view().value(field.id), &only_live)?);
         }
         Ok(values)
     }
@@ -323,12 +324,12 @@ impl Record {
 
     fn may_have_row_in(&self, source: &Source) -> bool {
         self.undeleted_copies().filter(|copy| copy.source == source.id).any(|copy| {
-            match &copy.presence {
-                Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
-                Presence::AwaitingLink(_) => true,
+            match copy.state() {
+                ReplicaState::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
+                ReplicaState::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => copy.is_due(Op::Delete) || copy.outbox.is_dropped(self.version),
-                Presence::Absent | Presence::Declined => false,
+                ReplicaState::Mirrored => copy.is_due(Op::Delete) || copy.outbox.is_dropped(self.version),
+                _ => false,
             }
         })
     }

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
 use crate::{
-    Engine, Fault, Presence, Record, Replica,
+    Engine, Fault, Record, Replica,
     inbound::as_held,
     outbound::is_reformatted,
     references::{has_pending, only_live},
@@ -181,7 +181,7 @@ impl Engine<'_> {
     ) -> Result<Fields, Fault> {
         let mut expected = Fields::default();
         for field in names.iter().filter_map(|name| domain.field_named(name)) {
-            let held = copy.view.value(field.id);
+            let held = copy.view().value(field.id);
             if !has_pending(field, &self.resolve(field, copy.source, held, &only_live)?) {
                 expected.set(field.id, held.clone());
             }
@@ -197,18 +197,14 @@ impl Engine<'_> {
         altered: &RawEntity,
     ) -> Result<(), Fault> {
         let mut record = Record::clone(&*self.set.record(id)?);
-        for copy in record
-            .replicas
-            .iter_mut()
-            .filter(|copy| copy.source == source.id && copy.presence == Presence::Mirrored)
-        {
+        for copy in record.replicas.iter_mut().filter(|copy| copy.source == source.id && copy.is_mirror()) {
             for (field, raw) in
                 domain.fields.iter().filter_map(|field| Some((field, altered.get(&field.name)?)))
             {
                 let kept = as_held(field, source, raw);
-                if kept != *copy.view.value(field.id) {
-                    copy.note_alteration(field.id, copy.view.value(field.id).clone(), kept.clone());
-                    copy.view.set(field.id, kept);
+                if kept != *copy.view().value(field.id) {
+                    copy.note_alteration(field.id, copy.view().value(field.id).clone(), kept.clone());
+                    copy.view_mut().set(field.id, kept);
                 }
             }
         }

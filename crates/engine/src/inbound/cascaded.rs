@@ -88,22 +88,24 @@ impl Engine<'_> {
         let linked = self.linked(key)?.filter(|(record, _)| record.is_live() && arrival.entity.via.is_some());
         let Some((record, place)) = linked else { return Ok(()) };
         let copy = &record.replicas[place];
-        let Some(waiting) = copy.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        let Some(waiting) = copy.quarantined_edits() else { return Ok(()) };
         if waiting.news.iter().next().is_none() || !self.may_have_cascaded(arrival, copy)? {
             return Ok(());
         }
         let golden = waiting.news.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
         self.list_overwritten_edits(arrival.domain, &record, copy, &golden)?;
         let mut kept = Record::clone(&record);
-        waiting.news.iter().for_each(|(field, edit)| kept.replicas[place].view.set(field, edit.clone()));
+        waiting
+            .news
+            .iter()
+            .for_each(|(field, edit)| kept.replicas[place].view_mut().set(field, edit.clone()));
         self.save_quietly(arrival.domain, kept)
     }
 
     /// Whether the copy's row may have gone with an ancestor's, at some time since it was last known to be there.
     pub(super) fn may_have_cascaded(&mut self, arrival: &Arrival, copy: &Replica) -> Result<bool, Fault> {
         // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
-        let was_missed =
-            arrival.has_waited || copy.link().and_then(|link| link.row).is_some_and(|row| row.is_missing);
+        let was_missed = arrival.has_waited || copy.row_evidence().is_some_and(|row| row.is_missing);
         let last_seen =
             self.set.ledger(arrival.domain.id).source(copy.source).whole_read_at.filter(|_| !was_missed);
         self.has_lost_ancestor(arrival.domain, copy, last_seen)

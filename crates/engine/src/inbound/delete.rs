@@ -7,7 +7,7 @@ use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, 
 use super::{Arrival, Entity, Intent};
 use crate::{
     Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Life, Link,
-    Nuance, Op, Outcome, Presence, Problem, Record, Replica, Resolution, Side, Slot, Space, Tombstone,
+    Nuance, Op, Outcome, Problem, Record, Replica, ReplicaState, Resolution, Side, Slot, Space, Tombstone,
     Verdict, Via, references::live_or_not,
 };
 
@@ -62,14 +62,15 @@ impl<'a> Engine<'a> {
         } else {
             let replica = &mut record.replicas[place];
             let before = (arrival.is_polled && !takes_effect).then(|| replica.clone());
-            replica.took_delete = true;
+            replica.mark_deleted();
             if let Some(link) = replica.link_mut() {
                 link.distrust_future(arrival.entity.at, self.now);
                 // An old delete that is sent again must not turn a later merge into a plain delete.
                 if arrival.entity.at.is_none() || arrival.entity.at >= link.clock.deleted {
                     link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
                 }
-                (link.clock.deleted, link.digest) = (link.clock.deleted.max(arrival.entity.at), None);
+                link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
+                link.forget_digest();
             }
             // A table that only marks its deleted rows shows them to every read.
             if before.as_ref() == Some(replica) {
@@ -96,12 +97,12 @@ impl<'a> Engine<'a> {
         for field in arrival.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
             // The source has seen its own edit, unless a write that crossed that has hidden it.
             let given = replica.link().and_then(|link| link.given.get(field.id));
-            let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view.get(field.id);
+            let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view().get(field.id);
             let slot = record.slots.get(field.id).filter(|slot| slot.source != source.id || is_hidden(slot));
             let Some(slot) = slot else { continue };
             // An emptied field loses nothing by a delete, and a reference to a deleted record is never sent.
             let edit = self.without_end_dated(field, &slot.value)?;
-            let held = replica.view.value(field.id);
+            let held = replica.view().value(field.id);
             let is_seen =
                 replica.dispute(field.id).is_some_and(|dispute| dispute.kind == DisputeKind::Altered)
                     || self.stands_for(field, source.id, held, &slot.value)?
@@ -128,7 +129,7 @@ impl<'a> Engine<'a> {
     pub(crate) fn list_edits_under_delete(&mut self, domain: &Domain, key: &EntityKey) -> Result<(), Fault> {
         let Some((record, place)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[place];
-        let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         if !replica.may_lack_copy() || record.ended_by == Some(key.source) || record.life == Life::Purged {
             return Ok(());
         }
@@ -252,11 +253,10 @@ impl Record {
         let shed = self.replicas.extract_if(.., |replica| {
             let channel = || domain.source(replica.source).and_then(|source| source.channel.as_ref());
             let is_needed = match life {
-                Life::Live => !replica.took_delete || channel().is_none_or(|channel| channel.restores),
+                Life::Live => !replica.is_deleted() || channel().is_none_or(|channel| channel.restores),
                 Life::EndDated | Life::Merged(_) => true,
                 Life::Purged => {
-                    let is_due = matches!(replica.presence, Presence::Linked(_) | Presence::Mirrored)
-                        && !replica.took_delete
+                    let is_due = matches!(replica.state(), ReplicaState::Linked(_) | ReplicaState::Mirrored)
                         && channel().is_some_and(|channel| channel.deletes)
                         && !replica.outbox.is_dropped(version);
                     replica.erase_values();
@@ -272,7 +272,7 @@ impl Record {
     pub(crate) fn free_link(&mut self, place: usize) {
         let source = self.replicas[place].source;
         self.drop_link(place);
-        self.replicas.retain(|one| one.source != source || one.presence != Presence::Declined);
+        self.replicas.retain(|one| one.source != source || one.state() != ReplicaState::Declined);
     }
 
     pub(crate) fn drop_link(&mut self, place: usize) {
@@ -280,7 +280,7 @@ impl Record {
         let source = dropped.source;
         if self.links_of(source).next().is_none() {
             self.leave_agreement(source);
-            self.add_replica(source, Presence::Declined);
+            self.adopt(Replica::declined(source));
         } else if let Some(link) = dropped.link() {
             // What it gave must not pass for the own value of an entity that stays.
             self.slots.retain(|field, slot| {

@@ -65,7 +65,7 @@ impl Draft {
         blanks: Blanks,
     ) -> Result<Self, Problem> {
         let is_echo_of_create = blanks == Blanks::ClearNothing;
-        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.place].took_delete;
+        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.place].is_deleted();
         let (news, known): (Vec<_>, Vec<_>) =
             readings.into_iter().partition(|reading| reading.news().is_some());
         if news.is_empty() && (is_echo_of_create || is_behind) {
@@ -73,7 +73,7 @@ impl Draft {
             return Ok(self);
         }
         let (record, source) = (self.record.id, &arrival.source.name);
-        let has_outlived_delete = self.record.replicas[self.place].took_delete
+        let has_outlived_delete = self.record.replicas[self.place].is_deleted()
             && self.record.ended_by != Some(arrival.source.id)
             && arrival.entity.via.is_some();
         let message = match has_outlived_delete {
@@ -109,7 +109,7 @@ impl Draft {
         let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
         // A write that crossed the source's own edit has hidden that from it as well as any other's.
         let still_holds = |given| {
-            replica.view.get(field.id) == Some(given)
+            replica.view().get(field.id) == Some(given)
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
         };
         // After a merge the value may be that of another of the source's entities, which has gone since.
@@ -223,12 +223,14 @@ impl Draft {
     pub fn remember<'r>(&mut self, arrival: &Arrival, readings: impl IntoIterator<Item = &'r Reading<'r>>) {
         let replica = &mut self.record.replicas[self.place];
         // With no channel it will never take a restore, and this entity shows that it needs none.
-        replica.took_delete &= arrival.source.channel.is_some();
+        if arrival.source.channel.is_none() {
+            replica.mark_restored();
+        }
         let mut corrected = Vec::new();
         for correction in &arrival.corrections {
             if let Some(field) = arrival.domain.field_named(&correction.field) {
                 let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
-                corrected.push((field.id, sent.or_else(|| replica.view.get(field.id).cloned())));
+                corrected.push((field.id, sent.or_else(|| replica.view().get(field.id).cloned())));
             }
         }
         // The view stays as a later write left it, or that write's echo would pass for an edit.
@@ -245,7 +247,7 @@ impl Draft {
                 }
                 // A flow may have made the write in an earlier run, whatever becomes of this try.
                 if arrival.entity.via.is_none()
-                    && *replica.view.value(field) != reading.theirs
+                    && *replica.view().value(field) != reading.theirs
                     && let Some(flight) =
                         replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Update)
                     && flight.values.get(field) == Some(&reading.theirs)
@@ -253,7 +255,7 @@ impl Draft {
                     flight.echoed.set(field, ());
                 }
                 replica.note_answered(field, &reading.theirs, self.now);
-                replica.view.set(field, reading.theirs.clone());
+                replica.view_mut().set(field, reading.theirs.clone());
                 // An entity that has waited may be from before the fetch, and is then no echo of the write.
                 if let Some(flight) = &mut replica.outbox.flight
                     && (!arrival.has_waited || flight.op == Op::Create)
@@ -273,14 +275,17 @@ impl Draft {
                     if arrival.ruling.placement != Placement::ByRules && !held.is_empty() {
                         replica.unconfirmed.or_default(field);
                     }
-                    replica.view.set(field, held);
+                    replica.view_mut().set(field, held);
                 }
-                None => drop(replica.view.remove(field)),
+                None => drop(replica.view_mut().remove(field)),
             }
         }
         if let Some(link) = replica.link_mut() {
             (link.last, link.is_inherited) = (Some(arrival.transaction()), false);
-            link.digest = arrival.corrections.is_empty().then_some(arrival.entity.digest);
+            match arrival.corrections.is_empty() {
+                true => link.remember_digest(arrival.entity.digest),
+                false => link.forget_digest(),
+            }
             arrival.note_row(link);
         }
     }

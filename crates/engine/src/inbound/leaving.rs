@@ -13,20 +13,21 @@ impl Arrival<'_, '_> {
     pub(super) fn note_received(&mut self, copy: &Replica) {
         let Some(link) = copy.link() else { return };
         let is_edited = |field| link.waiting.as_ref().is_some_and(|waiting| waiting.news.contains(field));
-        let held = copy.view.iter().map(|(field, _)| field);
+        let held = copy.view().iter().map(|(field, _)| field);
         self.only_received = held.filter(|&field| !is_edited(field) && !link.given.contains(field)).collect();
     }
 
     pub(super) fn complete_from(&mut self, ended: &Record, place: usize, history: &[Version]) {
         let copy = &ended.replicas[place];
         // An ID that has come back after its delete may be on another thing, of which the view says nothing.
-        if copy.took_delete {
+        if copy.is_deleted() {
             return;
         }
         self.note_received(copy);
         let mut raw = self.entity.raw.clone();
-        let edits = copy.link().and_then(|link| link.waiting.as_ref()).map(|waiting| &waiting.news);
-        for (field, held) in copy.view.iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held))) {
+        let edits = copy.quarantined_edits().map(|waiting| &waiting.news);
+        for (field, held) in copy.view().iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held)))
+        {
             let is_edited =
                 raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
             let sent = meant_value(field, ended, copy, history).filter(|&meant| meant != held);
@@ -58,7 +59,7 @@ fn meant_value<'r>(
     copy: &'r Replica,
     history: &'r [Version],
 ) -> Option<&'r Value> {
-    let held = copy.view.get(field.id).filter(|_| !field.has_references())?;
+    let held = copy.view().get(field.id).filter(|_| !field.has_references())?;
     let given = copy.link()?.given.get(field.id);
     let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
     match given {

@@ -20,7 +20,7 @@ impl Record {
                     && moved.as_ref().is_some_and(|given| given.contains(field))
         };
         for (field, sent) in flight.values.iter().filter(|(field, _)| is_edited(*field)) {
-            replica.view.set(field, sent.clone());
+            replica.view_mut().set(field, sent.clone());
         }
     }
 }
@@ -111,7 +111,8 @@ impl<'a> Engine<'a> {
         }
         if let Some(link) = record.replicas[place].link_mut() {
             link.is_inherited = is_another_row;
-            (link.identity, link.clock, link.digest) = (heir.clone(), Default::default(), None);
+            link.change_identity(heir.clone());
+            link.clock = Default::default();
             // What a flow saw of the old row says nothing of this one.
             link.row = link.row.map(|_| Default::default());
             self.take_tombstone(&arrival.key_of(heir), link)?;

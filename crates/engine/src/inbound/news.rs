@@ -72,7 +72,7 @@ impl<'a> Engine<'a> {
         let is_hub_made = replica.link().is_some_and(|link| link.origin == LinkOrigin::Acknowledged);
         for field in &arrival.domain.fields {
             let Some(given) = arrival.entity.fields.get(field.id) else { continue };
-            let held = replica.view.get(field.id);
+            let held = replica.view().get(field.id);
             let Some(given) = arrival.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
             else {
                 readings.push(Reading {
@@ -105,7 +105,7 @@ impl<'a> Engine<'a> {
                     field,
                     record,
                     replica,
-                    replica.view.value(field.id),
+                    replica.view().value(field.id),
                     &theirs,
                     arrival.entity.at,
                 )?
@@ -132,7 +132,7 @@ impl<'a> Engine<'a> {
         for (id, is_prompted) in prompted {
             let reading = readings.iter_mut().find(|reading| reading.field.id == id);
             let Some((reading, cleaned)) = reading.zip(arrival.entity.fields.get(id)) else { continue };
-            let (value, held) = (cleaned.over(&Value::Empty), replica.view.get(id));
+            let (value, held) = (cleaned.over(&Value::Empty), replica.view().get(id));
             // What a rule makes of old news is no news, but it may fill a gap, as a default does.
             reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
                 false => continue,
@@ -155,7 +155,7 @@ impl<'a> Engine<'a> {
         in_flight: Option<&Value>,
         reading: &mut Reading,
     ) -> Result<(), Fault> {
-        let (field, theirs, held) = (reading.field, &reading.theirs, replica.view.value(reading.field.id));
+        let (field, theirs, held) = (reading.field, &reading.theirs, replica.view().value(reading.field.id));
         // A `full` channel also writes the values that the source is known to hold as they are. A flow reads a row
         // before it writes there, so for those fields it has found an edit.
         let makes_entity = replica.outbox.flight.as_ref().is_some_and(|flight| flight.op.makes_entity());
@@ -177,10 +177,10 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         // A write that seemed not to be taken may only have been late.
-        if let Some(retried) = replica.friction.get(field.id).and_then(|friction| friction.retried.as_ref())
-            && judge(field, &retried.value, &[], theirs) == Echo::Tidied
+        if let Some(retried) = replica.retried_write(field.id)
+            && judge(field, retried, &[], theirs) == Echo::Tidied
         {
-            reading.meaning = Meaning::Unheld(Echo::Tidied, retried.value.clone());
+            reading.meaning = Meaning::Unheld(Echo::Tidied, retried.clone());
             return Ok(());
         }
         let Some(before) = replica.unconfirmed.get(field.id) else { return Ok(()) };
@@ -244,8 +244,7 @@ impl<'a> Engine<'a> {
                     let copy = &target.replicas[place];
                     let deleted = copy.link().and_then(|link| link.clock.deleted);
                     let is_between = deleted.is_some() && held_at <= deleted && deleted <= at;
-                    let may_be_deleted =
-                        copy.link().and_then(|link| link.row).is_some_and(|row| row.may_be_deleted);
+                    let may_be_deleted = copy.row_evidence().is_some_and(|row| row.may_be_deleted);
                     copy.may_lack_copy() || may_be_deleted || is_between
                 }
                 None => self.set.tombstone(&key)?.is_some_and(|tombstone| tombstone.merged_into.is_none()),

@@ -149,18 +149,18 @@ impl<'a> Engine<'a> {
             .filter_map(|field| {
                 Some((field.id, as_held(field, arrival.source, arrival.entity.raw.get(&field.name)?)))
             })
-            .filter(|(field, held): &(_, Value)| replica.view.get(*field) != Some(held));
+            .filter(|(field, held): &(_, Value)| replica.view().get(*field) != Some(held));
         let news = valid.chain(invalid).collect();
         let uncorrected = arrival.corrections.iter().filter_map(|correction| {
             let field = arrival.domain.field_named(&correction.field)?;
             let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
-            Some((field.id, sent.unwrap_or_else(|| replica.view.value(field.id).clone())))
+            Some((field.id, sent.unwrap_or_else(|| replica.view().value(field.id).clone())))
         });
         let uncorrected = uncorrected.collect();
         let has_outlived_delete = match arrival.has_waited {
             // It may have been read before the delete.
             true => replica.has_outlived_delete(),
-            false => replica.took_delete && arrival.entity.via.is_some_and(Via::is_present),
+            false => replica.is_deleted() && arrival.entity.via.is_some_and(Via::is_present),
         };
         // A row that the hub itself has deleted comes back when its system is restored from a backup.
         let is_deactivated = arrival.source.channel.as_ref().is_some_and(|channel| channel.restores);
@@ -175,8 +175,7 @@ impl<'a> Engine<'a> {
         if let Some(link) = record.replicas[place].link_mut() {
             link.distrust_future(arrival.entity.at, self.now);
             let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
-            link.waiting = Some(Box::new(Waiting { news, overtaken, uncorrected, doubted_in }));
-            link.digest = None;
+            link.protect_edits(Waiting { news, overtaken, uncorrected, doubted_in });
             if arrival.entity.intent != Intent::Delete {
                 arrival.note_row(link);
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = has_outlived_delete);
@@ -196,7 +195,7 @@ impl<'a> Engine<'a> {
         replica: &Replica,
         written: &Fields,
     ) -> Result<(), Fault> {
-        let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         for field in &domain.fields {
             if let (Some(edit), Some(written)) = (waiting.news.get(field.id), written.get(field.id))
                 && edit != written
@@ -217,7 +216,7 @@ impl<'a> Engine<'a> {
     pub(super) fn list_edits_under_echo(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
         let Some((record, place)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[place];
-        let Some(waiting) = replica.link().and_then(|link| link.waiting.as_ref()) else { return Ok(()) };
+        let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         let echoed = arrival.entity.fields.iter().filter_map(|(field, given)| {
             let (written, edit) = (replica.being_written(field)?, waiting.news.get(field)?);
             (given.over(edit) != *edit).then(|| (field, written.clone()))
@@ -283,7 +282,7 @@ impl<'a> Engine<'a> {
         let domain = self.domain(entry.id.domain())?;
         let (mut raw, mut corrections) = (entry.entity.clone(), entry.corrections.clone());
         if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
-            && let Some(waiting) = record.replicas[place].link().and_then(|link| link.waiting.as_ref())
+            && let Some(waiting) = record.replicas[place].quarantined_edits()
         {
             let waits = |name: &str| {
                 domain.field_named(name).is_none_or(|field| !waiting.overtaken.contains(&field.id))

@@ -200,8 +200,10 @@ impl<'a> Engine<'a> {
         if let Some((record, place)) = arrival.key().map(|key| self.linked(&key)).transpose()?.flatten() {
             let mut record = Record::clone(&record);
             let replica = &mut record.replicas[place];
-            replica.took_delete |= arrival.entity.intent == Intent::Delete;
-            let waiting = replica.link().and_then(|link| link.waiting.as_ref());
+            if arrival.entity.intent == Intent::Delete {
+                replica.mark_deleted();
+            }
+            let waiting = replica.quarantined_edits();
             let edits = waiting.map(|waiting| waiting.news.clone()).unwrap_or_default();
             arrival.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
             // The echo of a write in flight has not entered the view. If its time were kept, the acknowledgement would

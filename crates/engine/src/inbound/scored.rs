@@ -10,8 +10,8 @@ use super::{
     find::{Found, choose, listed},
 };
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Presence, Probe, Problem, Record, Replica,
-    Scoring, Space, Stamp,
+    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Probe, Problem, Record, Replica,
+    ReplicaState, Scoring, Space, Stamp,
     index::sorted_set,
     matching::learned::{self, Member},
 };
@@ -50,12 +50,12 @@ impl Candidate {
 impl Record {
     /// Whether a merge would move something that a destination has been sent, or that a steward has decided.
     fn is_pinned(&self) -> bool {
-        let was_sent = |replica: &Replica| match &replica.presence {
-            Presence::Linked(link) => {
+        let was_sent = |replica: &Replica| match replica.state() {
+            ReplicaState::Linked(link) | ReplicaState::Deleted(link) => {
                 matches!(link.origin, LinkOrigin::Acknowledged | LinkOrigin::Chosen)
-                    || replica.view.iter().any(|(field, held)| held != link.given.value(field))
+                    || replica.view().iter().any(|(field, held)| held != link.given.value(field))
             }
-            presence => *presence != Presence::Absent,
+            _ => !replica.is_absent(),
         };
         self.slots.iter().any(|(_, slot)| slot.source == SourceId::STEWARD)
             || self.replicas.iter().any(|replica| replica.outbox.flight.is_some() || was_sent(replica))

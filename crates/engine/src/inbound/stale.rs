@@ -90,7 +90,7 @@ impl<'a> Engine<'a> {
         for &field in stale {
             let Some(given) = arrival.entity.fields.get(field.id) else { continue };
             let replica = &mut record.replicas[place];
-            let held = replica.view.value(field.id);
+            let held = replica.view().value(field.id);
             let theirs = given.over(held);
             if theirs != *held
                 && replica.note_stale(field.id, &theirs, is_last_chance)

@@ -34,7 +34,7 @@ impl<'a> Engine<'a> {
         };
         let former = arrival.entity.record.as_ref().and_then(|id| id.parse().ok());
         let record = match self.linked(&key)? {
-            Some((record, place)) => record.replicas[place].took_delete.then_some(record),
+            Some((record, place)) => record.replicas[place].is_deleted().then_some(record),
             None => former.map(|id| self.set.survivor(id)).transpose()?.flatten(),
         };
         if let Some(record) = record.filter(|record| record.id.domain() == key.domain)

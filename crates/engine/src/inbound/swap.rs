@@ -36,7 +36,7 @@ impl Engine<'_> {
         let mut record = Record::clone(&record);
         record.abandon_update(place);
         if let Some(link) = record.replicas[place].link_mut() {
-            (link.identity, link.digest) = (new.clone(), None);
+            link.change_identity(new.clone());
             self.take_tombstone(&to, link)?;
         }
         let id = record.id;

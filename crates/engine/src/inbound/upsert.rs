@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Cause, Conflict, ConflictCause, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance,
-    Op, Outcome, Presence, Problem, Record, Replica, Side, Slot, Verdict,
+    Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
     outbound::{Echo, Unheld, Witness},
     references::{Naming, Target, has_pending, live_or_not, references_in},
 };
@@ -89,7 +89,7 @@ impl<'a> Engine<'a> {
         let (place, blanks) =
             record.link_to(source, Link::new(identity.clone(), origin, self.now), &arrival.entity.fields);
         if let Some(view) = inherited {
-            record.replicas[place].view = view;
+            *record.replicas[place].view_mut() = view;
         }
         (Draft { bridged, ..Draft::new(record, place, outcome, self.now) }, blanks)
     }
@@ -118,10 +118,8 @@ impl<'a> Engine<'a> {
         let may_be_echo = !value.is_empty() && is_in_create;
         // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what an entity
         // of an end-dated record was only sent.
-        let friction = draft.record.replicas[draft.place].friction.get(field.id);
-        let was_sent =
-            friction.and_then(|one| one.retried.as_ref()).is_some_and(|one| one.value == reading.theirs)
-                || arrival.only_received.contains(&field.id);
+        let was_sent = draft.record.replicas[draft.place].retried_write(field.id) == Some(&reading.theirs)
+            || arrival.only_received.contains(&field.id);
         let is_opinion = field.ranking.is_some() && !has_pending(field, value) && !is_in_create && !was_sent;
         let slot = |agreement| Slot {
             value: value.clone(),
@@ -244,7 +242,7 @@ impl<'a> Engine<'a> {
         value: &Value,
         new: &Value,
     ) -> Result<bool, Fault> {
-        let held = replica.view.value(field.id);
+        let held = replica.view().value(field.id);
         let written = replica.being_written(field.id).unwrap_or(held);
         let mut holds = |theirs| -> Result<bool, Fault> {
             Ok(self.stands_for(field, replica.source, theirs, value)?
@@ -302,7 +300,7 @@ impl<'a> Engine<'a> {
             return false;
         };
         new.last = old.last;
-        old.digest == Some(arrival.entity.digest) && draft.set_aside.is_none() && drafted == *known
+        old.digest() == Some(arrival.entity.digest) && draft.set_aside.is_none() && drafted == *known
     }
 
     pub(super) fn carry_out(
@@ -374,7 +372,6 @@ impl Record {
         link: Link,
         values: &Fields<Given>,
     ) -> (usize, Blanks) {
-        let presence = Presence::Linked(Box::new(link));
         let differences = |sent: &Fields| {
             values
                 .iter()
@@ -386,15 +383,13 @@ impl Record {
             own.filter_map(|(place, replica)| Some((differences(replica.unclaimed_create()?), place)));
         let echoed = creates.min().map(|(_, place)| place);
         if let Some(place) = echoed {
-            let replica = &mut self.replicas[place];
-            if let (Presence::Absent, Some(flight)) = (&replica.presence, &replica.outbox.flight) {
-                replica.view = flight.values.clone();
-            }
-            replica.presence = presence;
+            self.replicas[place].attach_link(link);
             return (place, Blanks::ClearNothing);
         }
         self.replicas.retain(|r| r.source != source || r.link().is_some() || r.outbox.flight.is_some());
-        (self.add_replica(source, presence), Blanks::Clear)
+        let place = self.add_replica(source);
+        self.replicas[place].attach_link(link);
+        (place, Blanks::Clear)
     }
 }
 

@@ -6,7 +6,7 @@ use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, So
 
 use crate::{
     Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
-    Party, Presence, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
+    Party, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -200,7 +200,7 @@ impl Engine<'_> {
         match landing.flight.op {
             Op::Delete => {
                 let replica = &mut record.replicas[place];
-                replica.took_delete = true;
+                replica.mark_deleted();
                 if let Some(link) = replica.link_mut() {
                     link.distrust_future(landing.at, self.now);
                     link.clock.deleted = link.clock.deleted.max(landing.at);
@@ -220,7 +220,7 @@ impl Engine<'_> {
                 return self.land_create(landing, record, place, identity);
             }
             Op::Create => {
-                record.replicas[place].presence = Presence::Mirrored;
+                record.replicas[place].mark_mirrored();
                 self.write_view(landing, &mut record, place)?;
             }
             Op::Restore => return self.land_restore(landing, record, place, identity),
@@ -247,10 +247,10 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let replica = &mut record.replicas[place];
         let mut edits = flight.values.clone();
-        edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view.value(field) == theirs);
+        edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view().value(field) == theirs);
         replica.note_given(&edits);
         for (field, _) in flight.tidied.iter() {
-            replica.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
+            replica.end_dispute(field);
         }
         let typed = flight.tidied.iter().chain(edits.iter());
         for (field, theirs) in typed.filter_map(|(id, value)| Some((domain.field(id)?, value))) {
@@ -274,9 +274,9 @@ impl Engine<'_> {
         flight: &Flight,
     ) -> Result<(), Fault> {
         let replica = &mut record.replicas[place];
-        replica.view.retain(|field, _| flight.reported.contains(field));
-        replica.forget_digest();
-        let mut own = replica.view.clone();
+        replica.view_mut().retain(|field, _| flight.reported.contains(field));
+
+        let mut own = replica.view().clone();
         own.retain(|_, value| !value.is_empty());
         replica.note_given(&own);
         // A value that it shared with the create was no news, and the record may have had another by then.

@@ -9,7 +9,7 @@ use crosstie_model::{Domain, Field, RecordId, Reference, ReferenceType, Source, 
 
 use super::content::Destination;
 use crate::{
-    Engine, Fault, IndexKey, Life, Record, Replica, Space,
+    Engine, Fault, IndexKey, Life, Record, Replica, ReplicaState, Space,
     index::sorted_set,
     references::{Naming, Target, live_or_not, references_in, targets_in},
 };
@@ -38,7 +38,7 @@ fn requires(field: &Field, parents: &Domain) -> bool {
 
 impl Record {
     pub(crate) fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
-        self.replicas.iter().filter(|copy| !copy.took_delete)
+        self.replicas.iter().filter(|copy| !copy.is_deleted())
     }
 }
 
@@ -140,7 +140,7 @@ impl Engine<'_> {
         let held = fields.flat_map(|field| {
             let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
             let values =
-                copy.view.get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
+                copy.view().get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
             values.flat_map(|value| references_in(field, value))
         });
         let target = |(kind, reference): (_, &Reference)| match reference {
@@ -227,10 +227,10 @@ impl Engine<'_> {
             if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
                 continue;
             }
-            for (id, held) in copy.view.iter() {
+            for (id, held) in copy.view().iter() {
                 let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
                 let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
-                if is_required && earlier.is_none_or(|earlier| earlier.view.value(id) != held) {
+                if is_required && earlier.is_none_or(|earlier| earlier.view().value(id) != held) {
                     targets.extend(targets_in(self.model, field, copy.source, held));
                 }
             }
@@ -297,8 +297,8 @@ impl Engine<'_> {
             return Ok(true);
         }
         let mut has_copy = false;
-        for copy in to.record.replicas.iter().filter(|copy| copy.link().is_some() && !copy.took_delete) {
-            let held = self.resolve(field, copy.source, copy.view.value(field.id), &live_or_not)?;
+        for copy in to.record.replicas.iter().filter(|copy| matches!(copy.state(), ReplicaState::Linked(_))) {
+            let held = self.resolve(field, copy.source, copy.view().value(field.id), &live_or_not)?;
             if references_in(field, &held).iter().any(|(_, named)| **named == Reference::Record(parent.id)) {
                 return Ok(false);
             }

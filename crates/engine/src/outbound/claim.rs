@@ -1,11 +1,11 @@
 //! An acknowledged create claims its entity ID, whatever that entity did while the create was in flight.
 
-use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
+use crosstie_model::{Domain, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
 
 use super::acknowledge::Landing;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome, Party,
-    Presence, Problem, Record, Replica, Request, Resolution, Tombstone, Verdict,
+    Problem, Record, Replica, ReplicaState, Request, Resolution, Tombstone, Verdict,
     inbound::shown_text,
     references::{Target, is_pending, live_or_not, references_in, rewrite_references},
 };
@@ -13,7 +13,7 @@ use crate::{
 impl Record {
     /// Gives a create that is in flight a replica of its own.
     pub(crate) fn detach_create(&mut self, source: SourceId, outbox: Outbox) {
-        let place = self.add_replica(source, Presence::Absent);
+        let place = self.add_replica(source);
         self.replicas[place].outbox = outbox;
         if let Some(flight) = &mut self.replicas[place].outbox.flight {
             (flight.reported, flight.displaced, flight.tidied, flight.refused) = Default::default();
@@ -46,7 +46,7 @@ impl Engine<'_> {
         if replica.outbox.flight.is_some() || replica.link().is_some_and(is_its_own) {
             return Ok(false);
         }
-        if replica.took_delete && self.model.has_flow(domain, key.source, |_| true) {
+        if replica.is_deleted() && self.model.has_flow(domain, key.source, |_| true) {
             self.pin_pending_references(domain, &record, &key)?;
         }
         self.release_reused_id(domain, party)?;
@@ -91,7 +91,7 @@ impl Engine<'_> {
         // The echo of the old entity's delete may still be on its way, and is older than the create.
         let mut record = Record::clone(&record);
         record.replicas[place].link_mut().into_iter().for_each(|link| link.clock.upserted = at);
-        let sent = record.replicas[place].view.clone();
+        let sent = record.replicas[place].view().clone();
         self.save_quietly(domain, record)?;
         // The new entity's echo may have come first, and been taken for an edit of the deleted one. Anything else
         // that waits may really be such an edit, and is left to a steward.
@@ -122,7 +122,7 @@ impl Engine<'_> {
             }
             self.keep_false_echoes(landing.domain, &mut record, place, &landing.flight)?;
             self.forget_create(landing.domain, &mut record, place, &landing.flight)?;
-            place = record.add_replica(landing.source.id, Presence::Absent);
+            place = record.add_replica(landing.source.id);
         } else {
             // An entity that was taken for its echo has left the record since.
             self.list_presumed_seen(&record, &landing.flight);
@@ -130,7 +130,7 @@ impl Engine<'_> {
         let mut flight = landing.flight.clone();
         (flight.reported, flight.displaced, flight.tidied, flight.refused) = Default::default();
         let landing = Landing { flight, stored: landing.stored.clone(), ..*landing };
-        record.replicas[place].presence = Presence::AwaitingLink(landing.flight.golden.clone());
+        record.replicas[place].await_link(landing.flight.golden.clone());
         let Some(identity) = identity else {
             self.write_view(&landing, &mut record, place)?;
             return self.save_landed(&landing, record);
@@ -146,7 +146,7 @@ impl Engine<'_> {
         }
         let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
         let tombstone = self.take_tombstone(&key, &mut link)?;
-        record.replicas[place].presence = Presence::Linked(Box::new(link));
+        record.replicas[place].attach_link(link);
         self.write_view(&landing, &mut record, place)?;
         self.save_landed(&landing, record)?;
         // An early echo that was deleted loses its link if its record is restored, and only its time is left to go by.
@@ -172,11 +172,10 @@ impl Engine<'_> {
         identity: Option<&Identity>,
     ) -> Result<(), Fault> {
         let replica = &mut record.replicas[place];
-        replica.took_delete = false;
+        replica.mark_restored();
         if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
             let (id, old) = (record.id, replica.clone());
-            (replica.presence, replica.view, replica.friction) =
-                (Presence::Absent, Fields::default(), Fields::default());
+            replica.forget_copy();
             let flight = Flight { op: Op::Create, ..landing.flight.clone() };
             let create = Landing { flight, stored: landing.stored.clone(), ..*landing };
             self.land_create(&create, record, place, identity)?;
@@ -208,9 +207,9 @@ impl Engine<'_> {
         let Some(record) = self.set.survivor(id)? else { return Ok(false) };
         let domain = self.domain(id.domain())?;
         for replica in record.replicas.iter().filter(|replica| replica.source == source.id) {
-            let Presence::AwaitingLink(golden) = &replica.presence else { continue };
+            let ReplicaState::AwaitingLink(golden) = replica.state() else { continue };
             for field in domain.fields.iter().filter(|field| field.has_references()) {
-                let sent = self.resolve(field, source.id, replica.view.value(field.id), &live_or_not)?;
+                let sent = self.resolve(field, source.id, replica.view().value(field.id), &live_or_not)?;
                 let meant = self.repoint(field, golden.value(field.id))?;
                 let meant = references_in(field, &meant);
                 if references_in(field, &sent).iter().any(|one| !meant.contains(one)) {
@@ -236,17 +235,14 @@ impl Engine<'_> {
             return Ok(());
         };
         let unsettled = |replica: &Replica| {
-            replica.source == source.id
-                && matches!(replica.presence, Presence::AwaitingLink(_) | Presence::Mirrored)
+            replica.source == source.id && (replica.is_awaiting_link() || replica.is_mirror())
         };
         match (record.replicas.iter().position(unsettled), made) {
             (Some(place), Some(identity)) if source.contributes => {
                 self.claim_linked(domain, source, record, place, identity, None).map(drop)
             }
             (Some(place), None) => {
-                let replica = &mut record.replicas[place];
-                (replica.presence, replica.view) = (Presence::Absent, Fields::default());
-                (replica.unconfirmed, replica.friction) = Default::default();
+                record.replicas[place].forget_copy();
                 self.save_quietly(domain, record.clone())?;
                 // A mirror's other rows may name the record already, since its ID is known before its create.
                 self.forget_references_to(&record, |one| one.source == source.id && !source.contributes)
@@ -284,7 +280,7 @@ impl Engine<'_> {
             None => {
                 let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
                 self.take_tombstone(&key, &mut link)?;
-                record.replicas[place].presence = Presence::Linked(Box::new(link));
+                record.replicas[place].attach_link(link);
                 self.save_quietly(domain, record)?;
             }
         }
@@ -332,8 +328,7 @@ impl Engine<'_> {
             let identity = heir.as_ref().unwrap_or(named);
             let key = Party { source, identity }.key(domain);
             let is_deleted = self.set.link(&key)?.is_none() && self.set.tombstone(&key)?.is_some();
-            let awaiting =
-                |r: &Replica| r.source == source.id && matches!(r.presence, Presence::AwaitingLink(_));
+            let awaiting = |r: &Replica| r.source == source.id && r.is_awaiting_link();
             match self.find_replica(record.id, awaiting)? {
                 // The entity has gone since, or a split has told it from the record, which is due a copy of its own.
                 Some((mut record, place)) if is_deleted || record.is_apart_from(source.id, &identity.key) => {

@@ -6,7 +6,7 @@ use crosstie_model::{
 };
 
 use crate::{
-    Engine, Fault, Instruction, Op, Presence, Record, Replica,
+    Engine, Fault, Instruction, Op, Record, Replica, ReplicaState,
     references::{
         Naming, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
     },
@@ -48,7 +48,7 @@ struct Translation {
 impl<'d> Destination<'d> {
     /// The fields that the channel carries, less those in which a write would now do harm or no good.
     fn fields(self) -> impl Iterator<Item = &'d Field> {
-        let waiting = self.replica.link().and_then(|link| link.waiting.as_ref());
+        let waiting = self.replica.quarantined_edits();
         let is_left_alone = move |field| {
             waiting.is_some_and(|waiting| waiting.news.contains(field))
                 || self.replica.dispute(field).is_some()
@@ -56,7 +56,7 @@ impl<'d> Destination<'d> {
         // A deleted entity has no value to leave alone.
         self.domain.fields.iter().filter(move |field| {
             !self.channel.exclude.contains(&field.id)
-                && (self.replica.took_delete || !is_left_alone(field.id))
+                && (self.replica.is_deleted() || !is_left_alone(field.id))
         })
     }
 
@@ -90,9 +90,9 @@ impl Engine<'_> {
         for field in to.fields() {
             if !field.has_references() {
                 comparison.differs |=
-                    op == Op::Update && to.replica.view.value(field.id) != to.record.value(field.id);
+                    op == Op::Update && to.replica.view().value(field.id) != to.record.value(field.id);
             } else if op == Op::Update || is_enforced(field) {
-                let (held, golden) = (to.replica.view.value(field.id), to.record.value(field.id));
+                let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
                 if op != Op::Restore && self.evidently_holds(field, to.replica.source, held, golden) {
                     continue;
                 }
@@ -109,7 +109,7 @@ impl Engine<'_> {
         let resend = to.is_resent();
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
         // A source that contributes may hold a value that the hub has yet to read. A mirror cannot.
-        let whole = whole || resend && to.replica.presence == Presence::Mirrored;
+        let whole = whole || resend && to.replica.is_mirror();
         let mut fields = Vec::new();
         for field in to.fields().filter(|_| op != Op::Delete) {
             let Translation { value, differs, .. } = self.translate(to, field, op)?;
@@ -146,7 +146,7 @@ impl Engine<'_> {
 
     fn translate(&mut self, to: Destination, field: &Field, op: Op) -> Result<Translation, Fault> {
         let (source, golden, held) =
-            (to.replica.source, to.record.value(field.id), to.replica.view.value(field.id));
+            (to.replica.source, to.record.value(field.id), to.replica.view().value(field.id));
         if !field.has_references() {
             return Ok(Translation {
                 value: Some(golden.clone()),
@@ -252,7 +252,7 @@ impl Engine<'_> {
                 let is_sent_creates =
                     domain.source(destination).and_then(|s| s.channel.as_ref()).is_some_and(|c| c.creates);
                 let has_copy = target.replicas.iter().any(|r| {
-                    r.source == destination && r.presence == Presence::Mirrored && !r.may_lack_copy()
+                    r.source == destination && r.state() == ReplicaState::Mirrored && !r.may_lack_copy()
                 });
                 if has_copy || !is_sent_creates {
                     Name::Known(target.id.to_string().into())

@@ -21,10 +21,12 @@ impl Engine<'_> {
         for mut replica in std::mem::take(&mut loser.replicas) {
             if let Some(link) = replica.link() {
                 // A steward who ends the twin has only removed a duplicate.
-                deleted_by = (!twin.is_live() && replica.took_delete).then(|| link.clone());
+                deleted_by = (!twin.is_live() && replica.is_deleted()).then(|| link.clone());
                 let echo = replica.clone();
-                replica.inherit(&create);
-                replica.took_delete &= deleted_by.is_none();
+                replica.inherit_create(&create);
+                if deleted_by.is_some() {
+                    replica.mark_restored();
+                }
                 let place = survivor.adopt(replica);
                 for field in domain.fields.iter().filter(|_| !is_purged) {
                     if !self.is_tidied_echo(&mut survivor, place, field, twin, &create)? {
@@ -57,7 +59,7 @@ impl Engine<'_> {
         create: &Replica,
     ) -> Result<bool, Fault> {
         let (sent, theirs) =
-            (create.view.value(field.id), survivor.replicas[place].view.value(field.id).clone());
+            (create.view().value(field.id), survivor.replicas[place].view().value(field.id).clone());
         let is_own = twin.slots.get(field.id).is_some_and(|slot| slot.source == create.source);
         if !is_own || !create.unconfirmed.contains(field.id) || *sent == theirs {
             return Ok(false);
@@ -88,11 +90,11 @@ impl Engine<'_> {
         let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
         // What it gave is not what it holds if a steward corrected it.
         let (given, sent) =
-            (echo.link().and_then(|link| link.given.get(field.id)), create.view.get(field.id));
-        let is_echoed = given.is_none() || given == sent && echo.view.get(field.id) == sent;
+            (echo.link().and_then(|link| link.given.get(field.id)), create.view().get(field.id));
+        let is_echoed = given.is_none() || given == sent && echo.view().get(field.id) == sent;
         // A record that was merged into the twin may have left values, though its entity has gone.
         let is_left_over = !twin.past.is_empty()
-            && !self.stands_for(field, echo.source, echo.view.value(field.id), &offered.value)?;
+            && !self.stands_for(field, echo.source, echo.view().value(field.id), &offered.value)?;
         if is_echoed && offered.source != SourceId::STEWARD && !is_left_over {
             return Ok(());
         }
@@ -114,7 +116,7 @@ impl Engine<'_> {
         let rank = |source| field.ranking.as_ref().map(|ranking| ranking.rank(source));
         let own_rank = own.agreement.iter().chain([&own.source]).map(|&source| rank(source)).min().flatten();
         let was_delivered_empty =
-            own.value.is_empty() && create.view.get(field.id).is_some_and(|sent| sent.is_empty());
+            own.value.is_empty() && create.view().get(field.id).is_some_and(|sent| sent.is_empty());
         if own.outranks(field, offered.source) {
             return Ok(());
         }
@@ -125,23 +127,5 @@ impl Engine<'_> {
             self.list_conflict(conflict);
         }
         Ok(())
-    }
-}
-
-impl Replica {
-    /// What the echo did not mention, it holds as the create delivered it.
-    fn inherit(&mut self, create: &Replica) {
-        for (field, delivered) in create.view.iter() {
-            if !self.view.contains(field) {
-                self.view.set(field, delivered.clone());
-                create
-                    .unconfirmed
-                    .get(field)
-                    .into_iter()
-                    .for_each(|before| self.unconfirmed.set(field, before.clone()));
-            }
-        }
-        self.friction = create.friction.clone();
-        self.forget_digest();
     }
 }

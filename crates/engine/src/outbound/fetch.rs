@@ -26,7 +26,7 @@ impl Record {
             let Some(flight) = replica.outbox.flight.as_ref().filter(|flight| flight.key == key) else {
                 return false;
             };
-            let waiting = replica.link().and_then(|link| link.waiting.as_ref());
+            let waiting = replica.quarantined_edits();
             flight.version != self.version
                 || replica.doubted_in().is_some()
                 || waiting.is_some_and(|waiting| {
@@ -153,14 +153,11 @@ impl Engine<'_> {
         let to = Destination { domain, channel, record: &record, replica };
         let last_fields = if is_full_delete { self.compose(to, Op::Update)? } else { Fields::default() };
         let (changed_at, mut record) = (Some(record.stamp.at), Record::clone(&record));
-        if std::mem::take(&mut record.replicas[place].has_lost_row) {
-            record.replicas[place].view = Default::default();
-        }
+
         if op == Op::Restore {
             // What the source held before the delete is gone, so what the restore leaves out is empty there.
             let sent = domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id));
             sent.for_each(|field| _ = values.or_default(field.id));
-            record.replicas[place].view.retain(|field, _| values.contains(field));
         }
         let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
         let (version, (reported, displaced, presumed_seen, tidied, refused)) =
@@ -181,7 +178,7 @@ impl Engine<'_> {
             refused,
             echoed: Fields::default(),
         };
-        record.replicas[place].outbox.flight = Some(Box::new(flight));
+        record.replicas[place].begin_write(flight);
         self.save_quietly(domain, record)?;
         Ok(Some(Request {
             key,

@@ -6,8 +6,8 @@ use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, S
 
 use super::content::{Blocker, Destination};
 use crate::{
-    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Presence, Record, Replica,
-    Space, Waiver, WaiverTerm,
+    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Record, Replica, Space, Waiver,
+    WaiverTerm,
     cycles::{WaitGraph, deadlocks},
     inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
@@ -32,7 +32,7 @@ impl Engine<'_> {
         op: Op,
         blockers: Vec<Blocker>,
     ) -> Result<Option<Hold>, Fault> {
-        if matches!(to.replica.presence, Presence::AwaitingLink(_)) {
+        if to.replica.is_awaiting_link() {
             return Ok(Some(Hold::AwaitingLink));
         }
         if let Some((_, delivery)) = self.echo_suspicion(to.record).filter(|(maker, _)| *maker != source.id) {
@@ -213,7 +213,7 @@ impl Engine<'_> {
             return Ok(None);
         };
         let to = Destination { domain, channel, record, replica: &record.replicas[place] };
-        let op = if to.replica.took_delete { Op::Restore } else { Op::Create };
+        let op = if to.replica.is_deleted() { Op::Restore } else { Op::Create };
         Ok(Some((place, self.compare(to, op)?.blockers)))
     }
 }

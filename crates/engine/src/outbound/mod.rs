@@ -10,7 +10,7 @@ mod content;
 mod echo;
 mod fetch;
 mod first_echo;
-mod friction;
+
 mod holds;
 mod late_echo;
 mod orphans;

@@ -9,7 +9,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use crate::{
-    Engine, Fault, Instruction, Presence, Record, Space,
+    Engine, Fault, Instruction, Record, Space,
     index::sorted_set,
     references::{Naming, Target, targets_in},
 };
@@ -41,7 +41,7 @@ impl Engine<'_> {
             }
             let mut child = Record::clone(&before);
             for copy in child.replicas.iter_mut().filter(|copy| copy.source == source.id) {
-                let has_row = matches!(copy.presence, Presence::Mirrored | Presence::Linked(_));
+                let has_row = copy.is_mirror() || copy.link().is_some();
                 copy.outbox.instruction = match copy.outbox.instruction {
                     _ if copy.outbox.is_dropped(before.version) => continue,
                     _ if copy.outbox.flight.is_some() => Some(Instruction::ResendNext),

@@ -4,7 +4,7 @@ use crosstie_model::{Domain, RecordId, Source, SourceId};
 
 use super::content::{Destination, is_enforced};
 use crate::{
-    Engine, Fault, Hold, Op, Outbox, Presence, Progress, Record, Replica, Standing,
+    Engine, Fault, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, Standing,
     index::sorted_set,
     quality::by_name,
     references::{Target, targets_of},
@@ -42,9 +42,14 @@ impl Engine<'_> {
             for field in domain.fields.iter().filter(|field| field.has_references()) {
                 let golden = record.value(field.id);
                 let is_behind = |replica: &Replica| {
-                    replica.presence != Presence::Absent
+                    !replica.is_absent()
                         && domain.source(replica.source).is_some_and(|source| source.channel.is_some())
-                        && !self.evidently_holds(field, replica.source, replica.view.value(field.id), golden)
+                        && !self.evidently_holds(
+                            field,
+                            replica.source,
+                            replica.view().value(field.id),
+                            golden,
+                        )
                 };
                 if is_enforced(field) || record.replicas.iter().any(is_behind) {
                     targets.extend(targets_of(self.model, field, &record));
@@ -88,15 +93,13 @@ impl Engine<'_> {
         drop(record);
         self.set.restand(id, |record| {
             for (source, place, standing) in moves {
-                let place = place.unwrap_or_else(|| record.add_replica(source, Presence::Absent));
+                let place = place.unwrap_or_else(|| record.add_replica(source));
                 let outbox = &mut record.replicas[place].outbox;
                 outbox.failure = outbox.failure.take().filter(|_| standing.is_some());
                 outbox.standing = standing;
             }
             record.replicas.retain(|replica| {
-                replica.presence != Presence::Absent
-                    || replica.outbox != Outbox::default()
-                    || replica.has_lost_row
+                replica.state() != ReplicaState::Absent || replica.outbox != Outbox::default()
             });
         });
         Ok(())
@@ -122,8 +125,7 @@ impl Engine<'_> {
                 }
             }
             if !has_replica
-                && let Some(due) =
-                    self.due(domain, source, record, &Replica::new(source.id, Presence::Absent))?
+                && let Some(due) = self.due(domain, source, record, &Replica::absent(source.id))?
             {
                 moves.push((source.id, None, Some(due)));
             }
@@ -170,20 +172,22 @@ impl Engine<'_> {
 
 fn op_for(to: Destination) -> Option<Op> {
     let live = to.record.is_live();
-    match to.replica.presence {
-        Presence::Absent => {
+    match to.replica.state() {
+        ReplicaState::Absent | ReplicaState::LostRow(_) => {
             // A merge can leave a source with several of these, and only the first may go.
             let has_other = to.record.replicas.iter().any(|other| {
                 (other.source == to.replica.source && other.number != to.replica.number)
-                    && (other.presence != Presence::Absent
+                    && (!other.is_absent()
                         || other.outbox.flight.is_some()
                         || other.number < to.replica.number)
             });
             (live && to.channel.creates && !has_other).then_some(Op::Create)
         }
-        Presence::Declined => None,
-        _ if to.replica.took_delete => live.then_some(Op::Restore),
-        _ if live => Some(Op::Update),
-        _ => to.channel.deletes.then_some(Op::Delete),
+        ReplicaState::Declined => None,
+        ReplicaState::Deleted(_) | ReplicaState::MirrorDeleted => live.then_some(Op::Restore),
+        ReplicaState::AwaitingLink(_) | ReplicaState::Linked(_) | ReplicaState::Mirrored => match live {
+            true => Some(Op::Update),
+            false => to.channel.deletes.then_some(Op::Delete),
+        },
     }
 }

@@ -1,11 +1,9 @@
 //! What a steward can do about a request.
 
-use crosstie_model::{Domain, Fields, RecordId, Source};
+use crosstie_model::{Domain, RecordId, Source};
 
 use super::content::Destination;
-use crate::{
-    Engine, Fault, Hold, Instruction, Presence, Progress, Record, Replica, Waiver, WaiverTerm, state::coded,
-};
+use crate::{Engine, Fault, Hold, Instruction, Progress, Record, Waiver, WaiverTerm, state::coded};
 
 coded! {
     RequestAction {
@@ -64,7 +62,7 @@ impl Engine<'_> {
                 (RequestAction::Drop, Some((_, Progress::Held(_) | Progress::Failed(_)))) => {
                     replica.outbox.instruction = Some(Instruction::Drop(before.version));
                 }
-                (RequestAction::Resend, _) => replica.start_over(before.is_live()),
+                (RequestAction::Resend, _) => replica.resend(before.is_live()),
                 _ => continue,
             }
             acted = true;
@@ -80,18 +78,5 @@ impl Engine<'_> {
             })));
         }
         self.save_quietly(domain, record).map(Ok)
-    }
-}
-
-impl Replica {
-    fn start_over(&mut self, is_live: bool) {
-        if matches!(self.presence, Presence::AwaitingLink(_) | Presence::Declined) {
-            (self.presence, self.view, self.unconfirmed) =
-                (Presence::Absent, Fields::default(), Fields::default());
-        }
-        self.took_delete &= is_live;
-        self.friction = Fields::default();
-        self.outbox.failure = None;
-        self.outbox.instruction = Some(Instruction::Resend);
     }
 }

@@ -46,7 +46,7 @@ impl Engine<'_> {
             }
         }
         // An update that crossed the row's deactivation does not make it active again.
-        let written = landing.row.filter(|_| !record.replicas[place].took_delete);
+        let written = landing.row.filter(|_| !record.replicas[place].is_deleted());
         if let (Some(written), Some(link)) = (written, record.replicas[place].link_mut()) {
             link.row = Some(RowEvidence::after_writing(link.row, written));
         }
@@ -65,7 +65,7 @@ impl Engine<'_> {
         let source = landing.source.id;
         let is_written = |field: &&Field| field.has_references() && landing.flight.values.contains(field.id);
         for field in landing.domain.fields.iter().filter(is_written) {
-            let Some(held) = record.replicas[place].view.get_mut(field.id) else { continue };
+            let Some(held) = record.replicas[place].view_mut().get_mut(field.id) else { continue };
             *held = map_references(field, held, &mut |kind, reference| {
                 let may_be_ended = kind.target.is_some_and(|domain| self.has_ended_records(domain));
                 let target = match reference {
@@ -73,7 +73,7 @@ impl Engine<'_> {
                     _ => Target::Nothing,
                 };
                 let Target::Record(id) = target else { return Ok(Some(reference.clone())) };
-                let is_deleted = |copy: &Replica| copy.source == source && copy.took_delete;
+                let is_deleted = |copy: &Replica| copy.source == source && copy.is_deleted();
                 let is_gone =
                     self.set.survivor(id)?.is_some_and(|target| target.replicas.iter().any(is_deleted));
                 Ok::<_, Fault>(Some(if is_gone { forgotten_reference() } else { reference.clone() }))
@@ -101,7 +101,7 @@ impl Engine<'_> {
             self.undo_early_echo(flight, record, field, stored);
         }
         let replica = &mut record.replicas[place];
-        let held = replica.view.value(field.id).clone();
+        let held = replica.view().value(field.id).clone();
         let is_reported = flight.reported.contains(field.id);
         let is_echoed = is_reported && same_value(self.model, field, source.id, &held, sent);
         let is_outdated = replica.has_spoken_since(landing, field);
@@ -119,7 +119,7 @@ impl Engine<'_> {
             replica.await_echo(field, flight.op, &held, sent);
         }
         if !is_outdated {
-            replica.view.set(field.id, other.unwrap_or(sent).clone());
+            replica.view_mut().set(field.id, other.unwrap_or(sent).clone());
         }
         if let (Some(at), Some(link)) = (landing.at, replica.link_mut()) {
             link.clock.note(field.id, at);

@@ -1,6 +1,8 @@
 //! What the hub remembers. The numbers on the fields are the stored format: never reuse one.
 
+mod clock;
 mod delivery;
+mod digest;
 mod entry;
 mod ledger;
 mod mark;
@@ -9,10 +11,14 @@ mod record;
 mod replica;
 mod row;
 mod scoring;
+mod tombstone;
 mod traffic;
 mod verdict;
 
+pub use clock::Clock;
+pub(crate) use clock::Lead;
 pub use delivery::{Delivered, Delivery, Op, Request, RequestKey};
+pub use digest::Digest;
 pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
 pub(crate) use entry::{Placement, Ruling};
 pub(crate) use ledger::next;
@@ -23,13 +29,12 @@ pub use outbox::{
     Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Unanswered, Waiver, WaiverTerm,
 };
 pub use record::{Conflict, ConflictCause, Life, Record, Side, Slot, Stamp, Stay, Version};
-pub(crate) use replica::Lead;
 pub use replica::{
-    Clock, Digest, Dispute, DisputeKind, Friction, Identity, Joined, Link, LinkOrigin, Presence, Repeated,
-    Replica, ReplicaNumber, Tombstone, Waiting,
+    Dispute, DisputeKind, Identity, Joined, Link, LinkOrigin, Replica, ReplicaNumber, ReplicaState, Waiting,
 };
 pub use row::{RowEvidence, Seen, Via};
 pub use scoring::*;
+pub use tombstone::Tombstone;
 pub use traffic::{Traffic, Volume};
 pub use verdict::{Event, Happening, Nuance, Outcome, Verdict};
 

@@ -3,7 +3,7 @@ use crosstie_model::{
 };
 use minicbor::{Decode, Encode};
 
-use super::{Link, Presence, Replica, ReplicaNumber, coded};
+use super::{Link, Replica, ReplicaNumber, coded};
 
 /// The golden record, with all that the hub knows of each source's copy of it.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -283,8 +283,9 @@ impl Record {
         self.replicas.len() - 1
     }
 
-    pub(crate) fn add_replica(&mut self, source: SourceId, presence: Presence) -> usize {
-        self.adopt(Replica::new(source, presence))
+    /// Adds a replica that is `Absent`, and says where it is.
+    pub(crate) fn add_replica(&mut self, source: SourceId) -> usize {
+        self.adopt(Replica::absent(source))
     }
 
     pub(crate) fn end_date(&mut self, by: SourceId) {

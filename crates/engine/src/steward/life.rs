@@ -35,7 +35,7 @@ impl Engine<'_> {
     /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
         // A delete that is in flight may yet fail, and leave them there.
-        self.forget_references_to(target, |copy| copy.took_delete)
+        self.forget_references_to(target, |copy| copy.is_deleted())
     }
 
     pub(crate) fn forget_references_to(
@@ -87,12 +87,12 @@ impl Engine<'_> {
                         });
                     }
                 };
-                let view = replica.view.clone();
-                forget(&mut replica.view);
-                replica.outbox.flight.iter_mut().for_each(|flight| forget(&mut flight.values));
-                if replica.view != view {
-                    replica.forget_digest();
+                let mut view = replica.view().clone();
+                forget(&mut view);
+                if view != *replica.view() {
+                    *replica.view_mut() = view;
                 }
+                replica.outbox.flight.iter_mut().for_each(|flight| forget(&mut flight.values));
             }
             if record != *before {
                 self.save_quietly(domain, record)?;

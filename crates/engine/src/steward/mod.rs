@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, RawEntity, RecordId, SourceId};
 pub(crate) use edit::no_such_field;
+pub(crate) use purge::ERASED;
 pub use purge::Erasure;
 
 use crate::{
@@ -61,7 +62,7 @@ impl<'a> Engine<'a> {
         let mut record = Record::clone(&*self.standing_record(id)?);
         let place = self.place_on(&record, entity)?;
         // If its row is there, another copy would be a duplicate. If not, the source is due one.
-        match record.replicas[place].link().and_then(|link| link.row).is_some_and(|row| row.is_missing) {
+        match record.replicas[place].row_evidence().is_some_and(|row| row.is_missing) {
             true => record.free_link(place),
             false => record.drop_link(place),
         }

@@ -9,13 +9,12 @@ use crosstie_model::{
 
 use super::Acted;
 use crate::{
-    Conflict, Engine, Entry, Fault, Identity, Life, Presence, Record, Replica, Resolution, Stay, Tombstone,
-    Verdict,
+    Conflict, Engine, Entry, Fault, Identity, Life, Record, Replica, Resolution, Stay, Tombstone, Verdict,
     references::{Naming, has_pending, map_references, targets_of},
 };
 
 /// Stands in another record's view for an erased value. It differs from what the record has, so that is sent.
-const ERASED: &str = "(purged)";
+pub(crate) const ERASED: &str = "(purged)";
 
 /// All by which the traces of one record can be recognised.
 pub struct Erasure {
@@ -93,24 +92,6 @@ impl Erasure {
 
     fn has(&self, field: FieldId, value: &Value) -> bool {
         !value.is_empty() && self.values.contains(&(field, value.clone()))
-    }
-}
-
-impl Replica {
-    /// Leaves only what it takes to send a delete, and to take the acknowledgement of what is in flight.
-    pub(crate) fn erase_values(&mut self) {
-        (self.view, self.friction, self.unconfirmed, self.outbox.waivers, self.outbox.unanswered) =
-            Default::default();
-        self.outbox.failure.iter_mut().for_each(|failure| failure.error = ERASED.into());
-        if let Some(flight) = &mut self.outbox.flight {
-            (flight.values, flight.golden, flight.displaced, flight.presumed_seen, flight.tidied) =
-                Default::default();
-        }
-        match &mut self.presence {
-            Presence::Linked(link) => (link.given, link.digest, link.waiting) = Default::default(),
-            Presence::AwaitingLink(golden) => *golden = Fields::default(),
-            Presence::Absent | Presence::Mirrored | Presence::Declined => {}
-        }
     }
 }
 
@@ -242,16 +223,13 @@ impl Engine<'_> {
             };
             let mut record = Record::clone(&kin);
             for replica in &mut record.replicas {
-                scrub(&mut replica.view);
-                replica.forget_digest();
-                (replica.friction, replica.unconfirmed, replica.outbox.unanswered) = Default::default();
+                scrub(replica.view_mut());
+                replica.forget_past_writes();
                 if let Some(flight) = &mut replica.outbox.flight {
                     [&mut flight.values, &mut flight.golden].into_iter().for_each(scrub);
                     (flight.displaced, flight.presumed_seen, flight.tidied) = Default::default();
                 }
-                if let Presence::AwaitingLink(golden) = &mut replica.presence {
-                    scrub(golden);
-                }
+                replica.awaited_create_mut().into_iter().for_each(scrub);
             }
             self.save_quietly(domain, record)?;
         }

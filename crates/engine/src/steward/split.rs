@@ -47,7 +47,7 @@ impl Engine<'_> {
             old.links().all(|(_, link)| link.joined.is_none_or(|joined| joined.from != home))
         });
         while let Some(replica) = moved.pop() {
-            new.adopt(replica.uprooted(Joined { from: id, at: self.now }));
+            new.adopt(replica.moved(Joined { from: id, at: self.now }));
         }
         new.apart = old.link_keys().collect();
         old.apart.extend(new.link_keys());
@@ -185,7 +185,8 @@ impl Engine<'_> {
                     || create.is_some_and(|create| create.reported.contains(field))
                         && !link.given.contains(field)
             };
-            let held = replica.view.iter().filter(|&(field, value)| is_only_held(field) && !value.is_empty());
+            let held =
+                replica.view().iter().filter(|&(field, value)| is_only_held(field) && !value.is_empty());
             let mut theirs = link.given.clone();
             held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =

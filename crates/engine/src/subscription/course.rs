@@ -87,7 +87,7 @@ impl Engine<'_> {
     pub(super) fn footing(&mut self, key: EntityKey) -> Result<Footing, Fault> {
         let link = self.set.link(&key)?;
         let ended = if link.is_some_and(|link| !link.live) { self.linked(&key)? } else { None };
-        let ended = ended.filter(|(record, place)| record.replicas[*place].took_delete);
+        let ended = ended.filter(|(record, place)| record.replicas[*place].is_deleted());
         let is_withdrawn = ended.map_or(Ok(false), |(record, _)| self.is_withdrawn(&record))?;
         let mark = self.set.mark(&key)?;
         let former = mark.former.map(|id| self.set.survivor(id)).transpose()?.flatten();

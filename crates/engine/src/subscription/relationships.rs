@@ -121,7 +121,7 @@ impl Engine<'_> {
             .ends()
             .into_iter()
             .flatten()
-            .map(|(field, _)| record.replicas[place].view.value(field.id));
+            .map(|(field, _)| record.replicas[place].view().value(field.id));
         let is_held =
             |held: &Value, end: &Footing| *held == Value::Reference(Reference::Foreign(end.key.key.clone()));
         Ok(held.zip(ends).any(|(held, (_, end))| !end.is_here() && !is_held(held, end)))

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
-    Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, RequestRow,
-    SourceState, Tally,
+    Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Queue, Record, Request, RequestRow, SourceState,
+    Tally,
     flow::{Suspect, Suspects, Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
@@ -155,8 +155,7 @@ impl FlowBook {
         let source = self.channel()?.1;
         let is_unclaimed = |record: Record| {
             let mut replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
-            replicas
-                .any(|replica| replica.unclaimed_create().is_some() || replica.presence == Presence::Mirrored)
+            replicas.any(|replica| replica.unclaimed_create().is_some() || replica.is_mirror())
         };
         let records = survivors(&mut self.reading()?, records.iter().copied().map(Some).collect())?;
         Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())

@@ -1,7 +1,7 @@
 //! Whose row is whose in a system that only receives, and gives its rows IDs of its own.
 
 use crosstie_engine::{
-    Facts, Presence, Record, RequestAction,
+    Facts, Record, ReplicaState, RequestAction,
     flow::{Memo, Owner},
 };
 use crosstie_model::{Moment, RawEntity, RecordId, Text};
@@ -50,9 +50,9 @@ impl FlowBook {
         let mut engine = self.repo.engine(&mut tx, self.model(), domain)?;
         let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
             let mut copies = record.iter().flat_map(|record| &record.replicas);
-            Ok(match copies.find(|copy| copy.source == source.id && !copy.took_delete) {
+            Ok(match copies.find(|copy| copy.source == source.id && !copy.is_deleted()) {
                 Some(copy) if copy.outbox.standing.is_some() => Belief::Due,
-                Some(copy) if copy.presence == Presence::Mirrored => Belief::Holds(
+                Some(copy) if copy.is_mirror() => Belief::Holds(
                     plain_fields(domain, &engine.expected_in_mirror(domain, copy, names)?).into(),
                 ),
                 _ => Belief::NoRow,
@@ -129,8 +129,7 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let has_row = |record: Record| {
             let mut copies = record.replicas.iter().filter(|copy| copy.source == source.id);
-            record.id.domain() == domain.id
-                && copies.any(|copy| copy.presence == Presence::Mirrored && !copy.took_delete)
+            record.id.domain() == domain.id && copies.any(|copy| copy.state() == ReplicaState::Mirrored)
         };
         let stored = self.reading()?.records(&ids)?;
         for (record, stored) in records.iter_mut().filter(|record| record.is_some()).zip(stored) {

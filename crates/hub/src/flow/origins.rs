@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::ControlFlow};
 
 use crosstie_engine::{
-    Cause, Facts, Presence, Queue, Record,
+    Cause, Facts, Queue, Record,
     flow::{Features, Lookalikes, Originals},
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
@@ -34,7 +34,7 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let is_held = |record: &&Record| {
             let mut copies = record.replicas.iter().filter(|replica| replica.source == source.id);
-            record.is_live() && copies.any(|copy| copy.presence == Presence::Mirrored)
+            record.is_live() && copies.any(|copy| copy.is_mirror())
         };
         let mut after = RecordId::floor(domain.id);
         loop {

@@ -284,14 +284,14 @@ impl FlowBook {
 
     /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.took_delete))?;
+        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.is_deleted()))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
     pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
         let linked = self.of_links(ids, |_, copy, link| {
-            (!copy.took_delete || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
+            (!copy.is_deleted() || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
         })?;
         let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
         Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(Owner::Entry(_)))).collect())
@@ -307,7 +307,7 @@ impl FlowBook {
                 } else {
                     Owner::Key(id)
                 }),
-                false => (!is_missing && !copy.took_delete).then_some(Owner::Unchecked(id)),
+                false => (!is_missing && !copy.is_deleted()).then_some(Owner::Unchecked(id)),
             }
         })?;
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
@@ -347,7 +347,8 @@ fn unlisted(
     settled: Moment,
     has_twin: bool,
 ) -> Vec<AbsentLink> {
-    let copies = record.replicas.iter().filter(|replica| replica.source == source.id && !replica.took_delete);
+    let copies =
+        record.replicas.iter().filter(|replica| replica.source == source.id && !replica.is_deleted());
     let links = copies
         .filter_map(|copy| copy.link())
         .filter(|link| !listing.has(&link.identity.key) && link.since <= settled);

@@ -62,7 +62,7 @@ impl Arrival<'_, '_> {
     /// Whether it differs from what its source held in one of these fields. This is cheap, and rules most edits out.
     fn differs_from(&self, replica: &Replica, is_wanted: impl Fn(FieldId) -> bool) -> bool {
         let differs = |(field, given): (FieldId, &Given)| {
-            let held = replica.view.value(field);
+            let held = replica.view().value(field);
             is_wanted(field) && given.over(held) != *held
         };
         self.entity.fields.iter().any(differs)
@@ -103,7 +103,7 @@ impl<'a> Engine<'a> {
         }
         let mut before = self.held_values(domain, replica)?;
         // A pair with a mistyped ID has no view. Whoever is given that ID later must still look like the record.
-        if before.is_empty() && replica.link().and_then(|link| link.row).is_some_and(|row| row.is_missing) {
+        if before.is_empty() && replica.row_evidence().is_some_and(|row| row.is_missing) {
             before = record.fields();
         }
         let (mut after, mut news) = (before.clone(), Vec::new());

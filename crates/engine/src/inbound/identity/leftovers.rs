@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
 
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Life, Presence, Problem, Record, Tally,
+    Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, ReplicaState, Tally,
     inbound::{Arrival, find::Found},
     index::sorted_set,
     matching::{Search, learned::profile},
@@ -19,7 +19,7 @@ impl Record {
     }
 
     fn is_deleted_in(&self, source: SourceId) -> bool {
-        self.replicas.iter().any(|copy| copy.source == source && copy.took_delete)
+        self.replicas.iter().any(|copy| copy.source == source && copy.is_deleted())
     }
 }
 
@@ -48,13 +48,13 @@ impl<'a> Engine<'a> {
     /// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
     pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
         let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
-        for copy in record.replicas.iter().filter(|copy| is_over && !copy.took_delete) {
-            let has_row = domain.source(copy.source).is_some_and(|source| match copy.presence {
-                Presence::Linked(_) => {
+        for copy in record.replicas.iter().filter(|_| is_over) {
+            let has_row = domain.source(copy.source).is_some_and(|source| match copy.state() {
+                ReplicaState::Linked(_) => {
                     self.model.lists(domain, source)
                         || self.model.hub_flows(domain, source).any(|flow| flow.writes)
                 }
-                Presence::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
+                ReplicaState::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
                 _ => false,
             });
             if has_row && !record.may_remain_in.contains(&copy.source) {
@@ -95,7 +95,9 @@ impl<'a> Engine<'a> {
         if record.links_of(entry.source).next().is_none() || record.is_deleted_in(entry.source) {
             record.may_remain_in.retain(|&source| source != entry.source);
         }
-        record.replicas.retain(|copy| copy.source != entry.source || !copy.has_lost_row);
+        record
+            .replicas
+            .retain(|copy| copy.source != entry.source || !matches!(copy.state(), ReplicaState::LostRow(_)));
         self.save_quietly(domain, record)
     }
 

@@ -7,7 +7,7 @@ use crosstie_model::{Domain, Field, Fields, RecordId, SourceId};
 
 use super::leftovers::leftover;
 use crate::{
-    Cause, Digest, Engine, EntityKey, Fault, LinkOrigin, Presence, Problem, Record, Space,
+    Cause, Digest, Engine, EntityKey, Fault, LinkOrigin, Problem, Record, Replica, ReplicaState, Space,
     inbound::{
         Arrival,
         find::{Found, choose, listed},
@@ -26,7 +26,10 @@ pub(crate) fn whole_row_key(domain: &Domain, source: SourceId, values: &Fields) 
 impl Record {
     /// What the source's row held when it lost its link, until the source gets another.
     pub(crate) fn lost_row(&self, source: SourceId) -> Option<&Fields> {
-        self.replicas.iter().find(|copy| copy.source == source && copy.has_lost_row).map(|copy| &copy.view)
+        self.replicas.iter().filter(|copy| copy.source == source).find_map(|copy| match copy.state() {
+            ReplicaState::LostRow(held) => Some(held),
+            _ => None,
+        })
     }
 
     pub(crate) fn lost_row_key(&self, domain: &Domain, source: SourceId) -> Option<i64> {
@@ -52,11 +55,10 @@ impl Arrival<'_, '_> {
 impl Engine<'_> {
     /// Gives up a link, and keeps its view.
     pub(super) fn lose_row(&mut self, record: &mut Record, place: usize) {
-        let (source, view) = (record.replicas[place].source, record.replicas[place].view.clone());
+        let (source, view) = (record.replicas[place].source, record.replicas[place].view().clone());
         record.free_link(place);
         if record.replicas.iter().all(|replica| replica.source != source) {
-            let place = record.add_replica(source, Presence::Absent);
-            (record.replicas[place].view, record.replicas[place].has_lost_row) = (view, true);
+            record.adopt(Replica::with_lost_row(source, view));
             self.set.ledger(record.id.domain()).sources.entry(source).or_default().has_lost_rows = true;
         }
     }

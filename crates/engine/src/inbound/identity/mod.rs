@@ -38,9 +38,9 @@ impl Arrival<'_, '_> {
         let Some(via) = self.entity.via else { return };
         // A row that has waited in quarantine may have been deleted since, so only a new read confirms it.
         if self.has_waited && link.row.is_some_and(|row| row.seen == Seen::Never) {
-            link.digest = None;
+            link.forget_digest();
         } else if self.has_waited && self.ruling.has_moved {
-            (link.row, link.digest) = (Some(RowEvidence::present(Seen::Never, self.row_key())), None);
+            link.replace_row_evidence(RowEvidence::present(Seen::Never, self.row_key()));
         } else {
             link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
         }
@@ -87,7 +87,7 @@ impl Engine<'_> {
             rows.iter().filter_map(|(key, _)| Some(self.set.known_link(&key_of(key))?.record)).collect();
         self.set.fetch_records(records)?;
         for (key, row) in rows {
-            self.change_link(domain, &key_of(key), |link| (link.row, link.digest) = (Some(*row), None))?;
+            self.change_link(domain, &key_of(key), |link| link.replace_row_evidence(*row))?;
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl Engine<'_> {
 
     /// What a source is known to hold, in the record's terms.
     fn held_values(&mut self, domain: &Domain, copy: &Replica) -> Result<Fields, Fault> {
-        let held = copy.view.iter().filter_map(|(id, held)| Some((domain.field(id)?, held)));
+        let held = copy.view().iter().filter_map(|(id, held)| Some((domain.field(id)?, held)));
         held.map(|(field, held)| Ok((field.id, self.resolve(field, copy.source, held, &only_live)?)))
             .collect()
     }

@@ -3,23 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Engine, EntityKey, Fault, Instruction, Life, Op, Outbox, Outcome, Presence, Record, Replica, RowEvidence,
-    Seen, Verdict, Via,
+    Engine, EntityKey, Fault, Instruction, Life, Outcome, Record, RowEvidence, Seen, Verdict, Via,
     inbound::{Arrival, Intent},
 };
-
-impl Replica {
-    /// Whether a delete has had no answer yet, or an error. It may have been made all the same.
-    pub(crate) fn has_tried_delete(&self) -> bool {
-        let Outbox { flight, failure, .. } = &self.outbox;
-        let mut tried = flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
-        !self.took_delete && tried.any(|op| op == Op::Delete)
-    }
-
-    pub fn has_outlived_delete(&self) -> bool {
-        self.took_delete && self.link().and_then(|link| link.row).is_some_and(|row| row.has_outlived_delete)
-    }
-}
 
 impl Record {
     /// For a record that is being restored. No read has missed its rows meanwhile, so a user may have deleted one. A
@@ -29,19 +15,18 @@ impl Record {
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
         for replica in &mut self.replicas {
             if !replica.has_outlived_delete() && !replica.has_tried_delete() {
-                let is_kept = !replica.took_delete;
-                if let Some(link) = replica.link_mut().filter(|link| is_kept && link.row.is_some()) {
-                    (link.row, link.digest) =
-                        (link.row.map(|row| RowEvidence { seen: Seen::Never, ..row }), None);
+                let row = replica.row_evidence().filter(|_| !replica.is_deleted());
+                if let Some((row, link)) = row.zip(replica.link_mut()) {
+                    link.replace_row_evidence(RowEvidence { seen: Seen::Never, ..row });
                 }
                 continue;
             }
             // A mirror is never read, so only a write shows whether it has the row.
-            if replica.presence == Presence::Mirrored {
+            if replica.is_mirror() {
                 replica.outbox.instruction = Some(Instruction::Resend);
             }
             replica.forget_digest();
-            replica.took_delete = false;
+            replica.mark_restored();
             if let Some(row) = replica.link_mut().and_then(|link| link.row.as_mut()) {
                 *row = RowEvidence { may_be_deleted: true, ..RowEvidence::present(Seen::Never, row.key) };
             }
@@ -82,7 +67,7 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
-        let seen = record.replicas[place].link().and_then(|link| link.row).map(|row| row.seen);
+        let seen = record.replicas[place].row_evidence().map(|row| row.seen);
         if seen != Some(Seen::Deactivated)
             || record.life != Life::EndDated
             || record.stamp.source != Some(key.source)
@@ -90,7 +75,7 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let mut record = Record::clone(&record);
-        record.replicas[place].took_delete = false;
+        record.replicas[place].mark_restored();
         self.save_quietly(arrival.domain, record.clone())?;
         self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))
     }

@@ -37,9 +37,9 @@ impl Doubts {
         let is_flows_upsert = via.is_some() && arrival.entity.intent == Intent::Upsert;
         Self {
             has_lost_key: known.key.is_some() && row_key != known.key && (shows_key || row_key.is_some()),
-            was_gone: known.is_missing || via.is_some() && replica.took_delete && !is_only_deactivated,
-            is_due_delete: is_flows_upsert && !record.is_live() && !replica.took_delete,
-            has_no_match_key: is_flows_upsert && lacks_match_keys(arrival.domain, &replica.view),
+            was_gone: known.is_missing || via.is_some() && replica.is_deleted() && !is_only_deactivated,
+            is_due_delete: is_flows_upsert && !record.is_live() && !replica.is_deleted(),
+            has_no_match_key: is_flows_upsert && lacks_match_keys(arrival.domain, replica.view()),
         }
     }
 }
@@ -62,7 +62,7 @@ impl<'a> Engine<'a> {
                 };
                 let is_deleted_everywhere = !record.is_live() && record.request_rows().next().is_none();
                 let is_free = is_deleted_everywhere
-                    && record.replicas[place].took_delete
+                    && record.replicas[place].is_deleted()
                     && arrival.entity.via.is_some();
                 self.list_edits_under_delete(arrival.domain, key)?;
                 let mut parted = Record::clone(&record);
@@ -175,8 +175,8 @@ impl<'a> Engine<'a> {
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let &Value::Reference(Reference::Record(id)) = child.value(field.id) else { continue };
             let parent = self.set.record(id)?;
-            for (place, copy) in child.replicas.iter().enumerate().filter(|(_, copy)| !copy.took_delete) {
-                let held = copy.view.value(field.id);
+            for (place, copy) in child.replicas.iter().enumerate().filter(|(_, copy)| !copy.is_deleted()) {
+                let held = copy.view().value(field.id);
                 let mut keys = targets_in(self.model, field, copy.source, held)
                     .into_iter()
                     .filter_map(Target::into_link);
@@ -235,7 +235,7 @@ impl<'a> Engine<'a> {
         if arrival.source.is_subscription || replica.is_unread_survivor() {
             return Ok(None);
         }
-        let known = replica.link().and_then(|link| link.row).unwrap_or_default();
+        let known = replica.row_evidence().unwrap_or_default();
         let named = self.other_record_in_key(arrival, record, known)?;
         let doubts @ Doubts { has_lost_key, was_gone, is_due_delete, has_no_match_key } =
             Doubts::of(arrival, record, replica, known);

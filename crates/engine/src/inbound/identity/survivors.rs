@@ -1,8 +1,6 @@
 //! A source has merged an entity into one that the hub did not know, which has taken over its link. The view is still
 //! of the old row, so other values are no sign of a reused ID.
 
-use crosstie_model::EntryId;
-
 use crate::{
     Cause, Engine, EntityKey, Fault, Placement, Problem, Replica,
     inbound::{Arrival, Intent, find::listed},
@@ -13,11 +11,6 @@ impl Replica {
     /// Once a whole read has lacked the survivor, its ID may go to anyone.
     pub(super) fn is_unread_survivor(&self) -> bool {
         self.link().is_some_and(|link| link.is_inherited && link.row.is_none_or(|row| !row.is_missing))
-    }
-
-    /// The entry in which the survivor waits because it may be another record.
-    pub(crate) fn doubted_in(&self) -> Option<EntryId> {
-        self.link()?.waiting.as_ref()?.doubted_in
     }
 }
 
@@ -35,7 +28,7 @@ impl<'a> Engine<'a> {
         let linked = self.linked(key)?.filter(|(record, place)| {
             let copy = &record.replicas[*place];
             copy.is_unread_survivor()
-                && !copy.took_delete
+                && !copy.is_deleted()
                 && arrival.ruling.placement != Placement::On(record.id)
         });
         let Some((record, place)) = linked else { return Ok(None) };

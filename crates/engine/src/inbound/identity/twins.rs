@@ -6,8 +6,8 @@ use crosstie_model::{Fields, Value};
 
 use super::is_match_key;
 use crate::{
-    Cause, Engine, EntityKey, Fault, Identity, Life, LinkOrigin, Outcome, Presence, Problem, Record, Replica,
-    Seen, Verdict, Via,
+    Cause, Engine, EntityKey, Fault, Identity, Life, LinkOrigin, Outcome, Problem, Record, Replica, Seen,
+    Verdict, Via,
     inbound::{Arrival, Entity, Intent, shown_text},
     matching::Search,
     references::has_pending,
@@ -69,7 +69,7 @@ impl<'a> Engine<'a> {
         let heir = twins.iter().find(|twin| has_key(twin)).or(twins.first());
         let mut record = Record::clone(&record);
         if let Some((heir, identity)) = heir.and_then(|heir| Some((heir, heir.identity.as_ref()?))) {
-            let difference = Difference::of(heir, &record.replicas[place].view);
+            let difference = Difference::of(heir, record.replicas[place].view());
             if difference == Difference::Most && !record.is_live() {
                 return Ok(unspared);
             }
@@ -124,10 +124,11 @@ impl<'a> Engine<'a> {
         let may_be_renumbered = heir.via.is_some() && difference != Difference::Most;
         let is_unresolved = |id| domain.field(id).is_some_and(|field| has_pending(field, values.value(id)));
         let copy = &mut record.replicas[place];
-        copy.view.retain(|field, held| heir.keeps(field, held) || may_be_renumbered && is_unresolved(field));
+        copy.view_mut()
+            .retain(|field, held| heir.keeps(field, held) || may_be_renumbered && is_unresolved(field));
         // Where it shares an outdated value with the old row, that is no news. But its user may have typed it.
         let may_be_typed = difference != Difference::None && !may_be_renumbered && record.is_live();
-        let mut typed = record.replicas[place].view.clone();
+        let mut typed = record.replicas[place].view().clone();
         typed.retain(|field, held| may_be_typed && !held.is_empty() && heir.keeps(field, held));
         record.replicas[place].note_given(&typed);
         for (field, held) in typed.iter().filter_map(|(id, held)| Some((domain.field(id)?, held))) {
@@ -159,8 +160,7 @@ impl<'a> Engine<'a> {
         self.set.fetch_records(found.iter().copied())?;
         for id in found {
             let other = self.set.record(id)?;
-            let is_unsent =
-                |replica: &Replica| replica.presence == Presence::Absent && replica.outbox.flight.is_none();
+            let is_unsent = |replica: &Replica| replica.is_absent() && replica.outbox.flight.is_none();
             let mut copies = other.replicas.iter().filter(|replica| !is_unsent(replica));
             if let (Some(only), None) = (copies.next(), copies.next())
                 && let Some(link) = only.link().filter(|link| link.origin == LinkOrigin::Created)
@@ -188,10 +188,7 @@ impl<'a> Engine<'a> {
         else {
             return Ok(None);
         };
-        let is_unseen = survivor.replicas[place]
-            .link()
-            .and_then(|link| link.row)
-            .is_some_and(|row| row.seen == Seen::Never);
+        let is_unseen = survivor.replicas[place].row_evidence().is_some_and(|row| row.seen == Seen::Never);
         Ok((is_unseen && own.id != survivor.id).then(|| {
             let message = format!(
                 "It is said to be merged into {}, which {} has never shown. Check the flow's merged_into, or resubmit this once that row is there.",

@@ -2,16 +2,112 @@
 //! These counts only ever stop what is sent. They never swallow news.
 
 use crosstie_model::{FieldId, Moment, Value};
+use minicbor::{Decode, Encode};
 
-use super::{Unheld, Witness};
-use crate::{Dispute, DisputeKind, Friction, Record, Repeated, Replica};
+use super::Replica;
+use crate::{
+    Record,
+    outbound::{Unheld, Witness},
+    state::coded,
+};
 
 /// How many times one refused value is answered with the record's.
 const POST_BACKS: u8 = 3;
 /// How many deliveries running may each be answered with news, or be taken and then reverted.
 const BOUNCES: u8 = 10;
 
+/// The signs that a source will not hold what it is sent in one field.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub(super) struct Friction {
+    /// An update was delivered, and the source has said nothing of the field since.
+    #[n(0)]
+    unanswered: bool,
+    /// Deliveries running that were each followed by news.
+    #[n(1)]
+    bounces: u8,
+    /// Times running that rankings refused the value in `last_refused`.
+    #[n(2)]
+    refusals: u8,
+    #[n(3)]
+    last_refused: Value,
+    #[n(4)]
+    dispute: Option<Box<Dispute>>,
+    /// Times running that the source took a delivery, and then went back to the value that it had given.
+    #[n(5)]
+    #[cbor(default)]
+    reverts: u8,
+    /// A delivery has been made since the last of those.
+    #[n(6)]
+    #[cbor(default)]
+    is_written_since_revert: bool,
+    /// The value whose write was not taken, and is being tried once more.
+    #[n(7)]
+    retried: Option<Box<Repeated>>,
+    /// The value that was last dropped as stale, unless the source has sent the field in time since.
+    #[n(8)]
+    stale: Option<Box<Repeated>>,
+}
+
+/// A value to look out for a second time.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+struct Repeated {
+    #[n(0)]
+    value: Value,
+    /// One conflict is enough, however often it comes.
+    #[n(1)]
+    is_listed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Dispute {
+    #[n(0)]
+    pub kind: DisputeKind,
+    /// The record's value.
+    #[n(1)]
+    pub sent: Value,
+    /// The source's.
+    #[n(2)]
+    pub kept: Value,
+    /// None only until its record is saved.
+    #[n(3)]
+    pub since: Option<Moment>,
+}
+
+coded! {
+    DisputeKind {
+        /// The source stored another value than it was sent.
+        Altered = 0 "altered",
+        /// It keeps going back to a value that rankings refuse.
+        Refused = 1 "refused",
+        /// It answers every delivery with another value.
+        Unsettled = 2 "unsettled",
+        /// It was sent the value twice, and still holds the old one.
+        NotTaken = 3 "not_taken",
+    }
+}
+
 impl Replica {
+    pub fn dispute(&self, field: FieldId) -> Option<&Dispute> {
+        self.friction.get(field)?.dispute.as_deref()
+    }
+
+    pub fn disputes(&self) -> impl Iterator<Item = (FieldId, &Dispute)> {
+        self.friction.iter().filter_map(|(field, friction)| Some((field, friction.dispute.as_deref()?)))
+    }
+
+    /// The value whose write the source did not take, and that is being sent once more.
+    pub(crate) fn retried_write(&self, field: FieldId) -> Option<&Value> {
+        self.friction.get(field)?.retried.as_ref().map(|retried| &retried.value)
+    }
+
+    pub(crate) fn end_dispute(&mut self, field: FieldId) {
+        self.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
+    }
+
+    pub(crate) fn retain_dispute_counters(&mut self, is_kept: impl Fn(FieldId) -> bool) {
+        self.friction.retain(|field, _| is_kept(field));
+    }
+
     /// Rankings refused the source's value.
     pub(crate) fn note_refusal(&mut self, field: FieldId, golden: Value, theirs: &Value) {
         let friction = self.friction.or_default(field);
@@ -48,7 +144,7 @@ impl Replica {
     }
 
     /// An update wrote the field. `confirmed` says whether the source has already shown what it holds.
-    pub(super) fn note_delivery(&mut self, field: FieldId, sent: &Value, confirmed: bool) {
+    pub(crate) fn note_delivery(&mut self, field: FieldId, sent: &Value, confirmed: bool) {
         let friction = self.friction.or_default(field);
         friction.retried.take_if(|retried| retried.value != *sent);
         // A value that lasted until the next delivery was not reverted.
@@ -64,17 +160,17 @@ impl Replica {
         }
     }
 
-    pub(super) fn note_taken(&mut self, field: FieldId) {
+    pub(crate) fn note_taken(&mut self, field: FieldId) {
         self.friction.get_mut(field).into_iter().for_each(|friction| friction.retried = None);
     }
 
-    pub(super) fn note_retry(&mut self, field: FieldId, sent: &Value) {
+    pub(crate) fn note_retry(&mut self, field: FieldId, sent: &Value) {
         let retried = || Box::new(Repeated { value: sent.clone(), is_listed: false });
         self.friction.or_default(field).retried.get_or_insert_with(retried);
     }
 
     /// Says whether it is time to list the value that the source kept.
-    pub(super) fn note_not_taken(&mut self, unheld: Unheld, golden: Value, witness: Witness) -> bool {
+    pub(crate) fn note_not_taken(&mut self, unheld: Unheld, golden: Value, witness: Witness) -> bool {
         let friction = self.friction.or_default(unheld.field.id);
         friction.unanswered = false;
         match friction.retried.take().filter(|retried| retried.value == *unheld.sent) {

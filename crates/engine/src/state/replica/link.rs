@@ -1,0 +1,173 @@
+//! The tie between one entity of a source and its record.
+
+use crosstie_model::{EntryId, FieldId, Fields, Moment, RecordId, Text, TransactionId};
+use minicbor::{Decode, Encode};
+
+use crate::{Clock, Digest, Lead, RowEvidence, Scoring};
+
+/// An entity's ID as its source spells it, and in the form in which it is compared.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Identity {
+    #[n(0)]
+    pub id: Text,
+    #[n(1)]
+    pub key: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Link {
+    #[n(0)]
+    pub identity: Identity,
+    #[n(1)]
+    pub origin: LinkOrigin,
+    #[n(2)]
+    pub since: Moment,
+    /// The news that this entity has brought, apart from what it was sent.
+    #[n(3)]
+    pub given: Fields,
+    #[n(4)]
+    pub clock: Clock,
+    /// The last entity that was read against this link.
+    #[n(5)]
+    pub last: Option<TransactionId>,
+    /// That entity's digest, for as long as reading it again could change nothing.
+    #[n(6)]
+    digest: Option<Digest>,
+    #[n(7)]
+    pub waiting: Option<Box<Waiting>>,
+    #[n(8)]
+    pub joined: Option<Joined>,
+    #[n(9)]
+    pub row: Option<RowEvidence>,
+    /// The last true time before the entity's clock leapt ahead, to go back to if the leap proves false.
+    #[n(10)]
+    pub before_leap: Option<Moment>,
+    /// The survivor that its last delete named. That delete may have been ignored, and be taken up later.
+    #[n(11)]
+    pub merged_into: Option<Box<Identity>>,
+    /// It was the link of an entity that was merged into this one, which has not been read against it yet.
+    #[n(12)]
+    #[cbor(default)]
+    pub is_inherited: bool,
+    /// When a flow last deleted its row, by the hub's clock.
+    #[n(13)]
+    pub deleted_by_flow: Option<Moment>,
+}
+
+/// The last merge or split that moved a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Joined {
+    #[n(0)]
+    pub from: RecordId,
+    #[n(1)]
+    pub at: Moment,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum LinkOrigin {
+    #[n(0)]
+    Created,
+    /// By the match rule with this description.
+    #[n(1)]
+    Matched(#[n(0)] Text),
+    /// The entity named the record.
+    #[n(2)]
+    Named,
+    #[n(3)]
+    Acknowledged,
+    /// A steward chose the record.
+    #[n(4)]
+    Chosen,
+    /// By the learned matcher.
+    #[n(5)]
+    Scored(#[n(0)] Box<Scoring>),
+}
+
+/// The edits of a linked entity that sit in quarantine.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Waiting {
+    /// Sending these fields would overwrite the edits at their source.
+    #[n(0)]
+    pub news: Fields,
+    /// The record has had newer values for these since.
+    #[n(1)]
+    pub overtaken: Vec<FieldId>,
+    /// What the source holds in the fields whose news is a steward's correction.
+    #[n(2)]
+    #[cbor(default)]
+    pub uncorrected: Fields,
+    /// Set while the entity may be another record altogether, so that nothing at all is written to it.
+    #[n(3)]
+    pub doubted_in: Option<EntryId>,
+}
+
+impl Link {
+    pub(crate) fn new(identity: Identity, origin: LinkOrigin, since: Moment) -> Self {
+        Self {
+            identity,
+            origin,
+            since,
+            given: Fields::default(),
+            clock: Clock::default(),
+            last: None,
+            digest: None,
+            waiting: None,
+            joined: None,
+            row: None,
+            before_leap: None,
+            merged_into: None,
+            is_inherited: false,
+            deleted_by_flow: None,
+        }
+    }
+
+    pub fn digest(&self) -> Option<Digest> {
+        self.digest
+    }
+
+    /// Records that the view now holds all that this entity says.
+    pub(crate) fn remember_digest(&mut self, digest: Digest) {
+        self.digest = Some(digest);
+    }
+
+    /// Has the next entity read in full, even if it is the same as the last. A change to the view does this by itself.
+    pub(crate) fn forget_digest(&mut self) {
+        self.digest = None;
+    }
+
+    /// Gives the link to another ID of the same source.
+    pub(crate) fn change_identity(&mut self, identity: Identity) {
+        (self.identity, self.digest) = (identity, None);
+    }
+
+    /// Protects edits that wait in quarantine. The next entity must be read in full, so that it supersedes their entry.
+    pub(crate) fn protect_edits(&mut self, edits: Waiting) {
+        (self.waiting, self.digest) = (Some(Box::new(edits)), None);
+    }
+
+    /// Replaces what a flow knows of the row, until the flow next reads that row in full.
+    pub(crate) fn replace_row_evidence(&mut self, row: RowEvidence) {
+        (self.row, self.digest) = (Some(row), None);
+    }
+
+    /// Call this before a time of the source's is noted or compared. See [`Clock::distrust_future`].
+    pub(crate) fn distrust_future(&mut self, given: Option<Moment>, now: Moment) {
+        let is_true = |at: &Moment| Lead::of(*at, now) == Lead::None;
+        let Some(before) = self.before_leap else {
+            if given.is_some_and(|at| !is_true(&at)) {
+                self.before_leap = self.clock.fields.iter().map(|(_, &at)| at).filter(is_true).max();
+            }
+            return self.clock.distrust_future(given, now);
+        };
+        let doubted = self.clock.clone();
+        self.clock.distrust_future(given, now);
+        if self.clock != doubted {
+            // Whenever the wrongly stamped change was made, it was after that time.
+            let after = Moment(before.0 + 1);
+            doubted.fields.iter().for_each(|(field, &at)| self.clock.note(field, at.min(after)));
+            self.clock.upserted = self.clock.upserted.max(doubted.upserted.min(Some(after)));
+            self.before_leap = None;
+        }
+    }
+}
