@@ -9,6 +9,7 @@ use crate::{
     Engine, Fault, IndexKey, Probe, Record, Space,
     index::sorted_set,
     references::{has_pending, targets_of},
+    survivorship,
 };
 
 impl Engine<'_> {
@@ -98,7 +99,7 @@ impl Engine<'_> {
             let mut slot = slot.clone();
             if has_pending(field, &slot.value) {
                 stamp = self.stamp(Some(slot.source), slot.transaction);
-                if field.ranking.is_some() && !has_pending(field, &value) {
+                if survivorship::keeps_agreement(field, &value) {
                     slot.agreement = vec![slot.source];
                 }
             }

@@ -24,6 +24,7 @@ mod references;
 mod state;
 mod steward;
 pub mod subscription;
+mod survivorship;
 mod words;
 mod working_set;
 

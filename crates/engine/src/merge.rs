@@ -4,6 +4,7 @@ use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId
 
 use crate::{
     Engine, Fault, Joined, Life, Notice, Record, Replica, ReplicaState, Slot, Stamp, Stay, index::sorted_set,
+    survivorship,
 };
 
 impl Record {
@@ -117,31 +118,31 @@ impl Engine<'_> {
             survivor.slots.set(field.id, offered);
             return Ok(None);
         };
-        let (own_rank, offered_rank) = (own.best_rank(field), offered.best_rank(field));
+
         if self.repoint(field, &own.value)? == offered.value {
             own.agreement = sorted_set([&own.agreement[..], &offered.agreement].concat());
             return Ok(None);
         }
-        let takes_offer = offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty();
-        let lost = if takes_offer { std::mem::replace(own, offered) } else { offered };
-        let (home, best) = (if takes_offer { &*survivor } else { loser }, own_rank.min(offered_rank));
-        let is_listed = !lost.value.is_empty()
-            && (own_rank == offered_rank || self.has_giver_of_rank(home, field, &lost, best)?);
+        let contest = survivorship::in_merge(field, own, &offered);
+        let lost = if contest.takes_offer { std::mem::replace(own, offered) } else { offered };
+        let (kept, home) = (own.clone(), if contest.takes_offer { &*survivor } else { loser });
+        let is_listed =
+            !lost.value.is_empty() && (contest.is_tie || self.has_equal_giver(home, field, &lost, &kept)?);
         Ok(is_listed.then(|| self.list_loser(survivor, field, &lost)))
     }
 
     /// End-dating forgets who agreed with a value, so after a restore it ranks lower than those who gave it.
-    fn has_giver_of_rank(
+    fn has_equal_giver(
         &mut self,
         record: &Record,
         field: &Field,
-        slot: &Slot,
-        rank: usize,
+        lost: &Slot,
+        kept: &Slot,
     ) -> Result<bool, Fault> {
         for (source, link) in record.links() {
-            if field.ranking.as_ref().is_some_and(|ranking| ranking.rank(source) <= rank)
+            if survivorship::would_tie_in_merge(field, kept, source, &lost.value)
                 && let Some(given) = link.given.get(field.id)
-                && self.stands_for(field, source, given, &slot.value)?
+                && self.stands_for(field, source, given, &lost.value)?
             {
                 return Ok(true);
             }
@@ -154,15 +155,5 @@ impl Engine<'_> {
         let id = conflict.id;
         self.list_conflict(conflict);
         id
-    }
-}
-
-impl Slot {
-    /// That of its most trusted backer. An empty value counts only where a source agrees with it.
-    fn best_rank(&self, field: &Field) -> usize {
-        let backers = self.agreement.iter().chain((!self.value.is_empty()).then_some(&self.source));
-        let ranks =
-            field.ranking.iter().flat_map(|ranking| backers.clone().map(|&backer| ranking.rank(backer)));
-        ranks.min().unwrap_or(usize::MAX)
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Cause, Conflict, ConflictCause, Lead, Nuance, Op, Outcome, Placement, Problem, Record, Replica, Slot,
-    Via, outbound::Echo, references::has_pending,
+    Via, outbound::Echo, references::has_pending, survivorship,
 };
 
 pub(super) struct Draft {
@@ -104,7 +104,13 @@ impl Draft {
 
     /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
     /// no ranking settles the matter. `was_backed`: the entity's source stood behind the value too.
-    pub fn is_rival(&self, arrival: &Arrival, field: &Field, replaced: &Slot, was_backed: bool) -> bool {
+    pub fn is_rival(
+        &self,
+        arrival: &Arrival,
+        field: &Field,
+        (replaced, value): (&Slot, &Value),
+        was_backed: bool,
+    ) -> bool {
         let (source, replica) = (arrival.source, &self.record.replicas[self.place]);
         let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
         // A write that crossed the source's own edit has hidden that from it as well as any other's.
@@ -129,10 +135,7 @@ impl Draft {
         // A source does not outrank itself, so two of its entities that differ are in conflict.
         let is_outranked = !was_backed
             && !arrival.ruling.has_moved
-            && field.ranking.as_ref().is_some_and(|order| {
-                let mut backers = replaced.agreement.iter().chain([&replaced.source]);
-                backers.all(|&backer| order.rank(source.id) < order.rank(backer))
-            });
+            && survivorship::wins_by_rule(field, replaced, source.id, value);
         let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value)
             && !arrival.is_older_than_view(replica, field.id);
         is_sent && !is_own && !is_outranked && !is_disputed
@@ -169,12 +172,10 @@ impl Draft {
 
     pub fn is_outranked_by_empty(&self, source: SourceId, reading: &Reading) -> bool {
         let field = reading.field;
-        reading.news().is_some_and(|news| has_pending(field, news))
-            && self
-                .record
-                .slots
-                .get(field.id)
-                .is_some_and(|slot| slot.value.is_empty() && slot.outranks(field, source))
+        let (Some(news), Some(slot)) = (reading.news(), self.record.slots.get(field.id)) else {
+            return false;
+        };
+        slot.value.is_empty() && has_pending(field, news) && survivorship::refuses(field, slot, source, news)
     }
 
     /// The reference enters the view, so that the empty value is posted back. The entity's other

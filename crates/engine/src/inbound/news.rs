@@ -9,6 +9,7 @@ use crate::{
     outbound::{Echo, judge},
     quality::Cleaning,
     references::{Naming, Target, has_pending, live_or_not, map_references, references_in, same_value},
+    survivorship,
 };
 
 /// One field of an entity, held against its link's view.
@@ -194,8 +195,10 @@ impl<'a> Engine<'a> {
         }
         let echo =
             if is_left_out || is_orphaned { Echo::NotTaken } else { judge(field, held, before, theirs) };
-        let is_outranked =
-            record.slots.get(field.id).is_some_and(|slot| slot.outranks(field, replica.source));
+        let is_outranked = record
+            .slots
+            .get(field.id)
+            .is_some_and(|slot| survivorship::refuses(field, slot, replica.source, theirs));
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
             (Echo::Edit, _) => return Ok(()),

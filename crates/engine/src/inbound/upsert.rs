@@ -14,7 +14,8 @@ use crate::{
     Cause, Conflict, ConflictCause, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance,
     Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
     outbound::{Echo, Unheld, Witness},
-    references::{Naming, Target, has_pending, live_or_not, references_in},
+    references::{Naming, Target, live_or_not, references_in},
+    survivorship,
 };
 
 impl<'a> Engine<'a> {
@@ -120,7 +121,7 @@ impl<'a> Engine<'a> {
         // of an end-dated record was only sent.
         let was_sent = draft.record.replicas[draft.place].retried_write(field.id) == Some(&reading.theirs)
             || arrival.only_received.contains(&field.id);
-        let is_opinion = field.ranking.is_some() && !has_pending(field, value) && !is_in_create && !was_sent;
+        let is_opinion = survivorship::keeps_agreement(field, value) && !is_in_create && !was_sent;
         let slot = |agreement| Slot {
             value: value.clone(),
             source,
@@ -139,7 +140,7 @@ impl<'a> Engine<'a> {
             draft.record.slots.get(field.id).is_some_and(|slot| slot.agreement.contains(&source));
         if let Some(slot) = draft.record.slots.get_mut(field.id) {
             slot.agreement.retain(|&agreeing| agreeing != source);
-            if slot.outranks(field, source) {
+            if survivorship::refuses(field, slot, source, value) {
                 draft.refuse(reading);
                 return Ok(false);
             }
@@ -153,7 +154,7 @@ impl<'a> Engine<'a> {
             draft.conflicts.push(Conflict { cause: Some(cause), ..listed });
         } else if let Some(replaced) = replaced
             .as_ref()
-            .filter(|replaced| may_be_echo || draft.is_rival(arrival, field, replaced, was_backed))
+            .filter(|replaced| may_be_echo || draft.is_rival(arrival, field, (replaced, value), was_backed))
         {
             let replica = &mut draft.record.replicas[draft.place];
             // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
@@ -218,8 +219,10 @@ impl<'a> Engine<'a> {
             }
             _ => written_at.is_some() && arrival.entity.at > written_at,
         };
-        let would_lose =
-            record.slots.get(field.id).is_some_and(|slot| slot.outranks(field, arrival.source.id));
+        let would_lose = record
+            .slots
+            .get(field.id)
+            .is_some_and(|slot| survivorship::refuses(field, slot, arrival.source.id, theirs));
         if would_lose {
             draft.rejected_fields.push(field.name.clone());
         } else if echo == Echo::Shortened || is_touched_since {
@@ -350,16 +353,6 @@ impl<'a> Engine<'a> {
             self.set.put_tombstone(key, None)?;
         }
         Ok(tombstone)
-    }
-}
-
-impl Slot {
-    /// Whether a source that ranks above `challenger` stands behind this value. A pending value has
-    /// no agreement, and ranks as the source that gave it.
-    pub(crate) fn outranks(&self, field: &Field, challenger: SourceId) -> bool {
-        let Some(ranking) = &field.ranking else { return false };
-        let giver = has_pending(field, &self.value).then_some(&self.source);
-        self.agreement.iter().chain(giver).any(|&backer| ranking.rank(backer) < ranking.rank(challenger))
     }
 }
 

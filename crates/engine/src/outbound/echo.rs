@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, Field, Source, SourceId};
 
 use super::{Echo, Unheld, judge};
-use crate::{ConflictCause, Engine, Fault, Life, Record, Replica, Slot};
+use crate::{ConflictCause, Engine, Fault, Life, Record, Replica, Slot, survivorship};
 
 impl Engine<'_> {
     /// The create awaits its link at `place` in the survivor, and the twin has one link: the echo's.
@@ -113,16 +113,11 @@ impl Engine<'_> {
             }
             return Ok(());
         };
-        let rank = |source| field.ranking.as_ref().map(|ranking| ranking.rank(source));
-        let own_rank = own.agreement.iter().chain([&own.source]).map(|&source| rank(source)).min().flatten();
-        let was_delivered_empty =
-            own.value.is_empty() && create.view().get(field.id).is_some_and(|sent| sent.is_empty());
-        if own.outranks(field, offered.source) {
-            return Ok(());
-        }
-        if rank(offered.source) < own_rank || was_delivered_empty {
+        let was_sent_blank = create.view().get(field.id).is_some_and(|sent| sent.is_empty());
+        let contest = survivorship::in_echo(field, own, &offered, was_sent_blank);
+        if contest.takes_offer {
             survivor.slots.set(field.id, offered);
-        } else {
+        } else if contest.is_tie {
             let conflict = self.conflict(survivor.id, field.id, own.side(), offered.side());
             self.list_conflict(conflict);
         }

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     Conflict, ConflictCause, Engine, Fault, Flight, Op, Record, Replica, RowEvidence, Side,
     references::{Naming, Target, forgotten_reference, live_or_not, map_references, same_value},
+    survivorship,
 };
 
 /// A value that a source showed in place of the one that it was sent. Both are in its own terms.
@@ -189,7 +190,10 @@ impl Engine<'_> {
         let golden = self.as_recorded(record, place, unheld)?;
         let (field, source) = (unheld.field, record.replicas[place].source);
         let is_to_list = record.replicas[place].note_not_taken(unheld, golden, witness);
-        let would_lose = record.slots.get(field.id).is_some_and(|slot| slot.outranks(field, source));
+        let would_lose = record
+            .slots
+            .get(field.id)
+            .is_some_and(|slot| survivorship::refuses(field, slot, source, unheld.theirs));
         if !is_to_list || would_lose && witness == Witness::Entity {
             return Ok(None);
         }

@@ -9,7 +9,8 @@ use crate::{
     Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
     inbound::{invalid_field, lacks_required, shown_text},
     quality::{Scope, clean},
-    references::{has_pending, only_live, references_in, rewrite_references},
+    references::{only_live, references_in, rewrite_references},
+    survivorship,
 };
 
 impl From<Problem> for ActionError {
@@ -112,8 +113,7 @@ impl Record {
     fn set_for_steward(&mut self, field: &Field, value: Value) {
         let source = SourceId::STEWARD;
         if value != *self.value(field.id) {
-            let agreement =
-                field.ranking.iter().filter(|_| !has_pending(field, &value)).map(|_| source).collect();
+            let agreement = Vec::from_iter(survivorship::keeps_agreement(field, &value).then_some(source));
             self.slots.set(field.id, Slot { value, source, transaction: None, agreement });
         }
     }

@@ -14,6 +14,7 @@ use crate::{
     quality::{Scope, clean},
     references::{has_pending, live_or_not, references_in, rewrite_references},
     state::next,
+    survivorship::{self, Claim},
 };
 
 /// What one entity has contributed, in the record's terms.
@@ -296,7 +297,7 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
         let sender = sender.filter(|_| !offer.given.contains(&field.id));
         Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() }
     };
-    let preference = |offer: &&Offer| {
+    let tie_break = |offer: &&Offer| {
         let value = &value_of(offer);
         let had_it = |version: &&Version| {
             version.fields.value(field.id) == value
@@ -304,7 +305,6 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
         };
         let last_held = history.iter().filter(had_it).map(|version| (version.stamp.at, version.number)).max();
         (
-            std::cmp::Reverse(field.ranking.as_ref().map(|ranking| ranking.rank(offer.source))),
             // A merge that changes no value makes no version, so the history does not show that this one won.
             present.is_some_and(|slot| offer.gave(field, slot)),
             last_held,
@@ -313,11 +313,15 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
     };
     let own = present
         .filter(|slot| offers.iter().any(|offer| offer.source == slot.source && offer.backs(field, slot)));
-    let best =
-        || offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference).map(slot_of);
+    let best = || {
+        let claims = offers
+            .iter()
+            .filter_map(|offer| Some((offer, Claim::of(field, offer.source, offer.values.get(field.id)?))));
+        survivorship::in_split(claims, tie_break).map(slot_of)
+    };
     let mut slot = own.cloned().or_else(best)?;
     let backers = offers.iter().filter(|offer| offer.gave(field, &slot)).map(|offer| offer.source);
-    slot.agreement = match field.ranking.is_some() && !has_pending(field, &slot.value) {
+    slot.agreement = match survivorship::keeps_agreement(field, &slot.value) {
         true => sorted_set(backers.collect()),
         false => Vec::new(),
     };

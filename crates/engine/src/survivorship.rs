@@ -1,0 +1,123 @@
+//! Survivorship: which of two values a field keeps.
+//!
+//! Values compete on four occasions. Each makes a [`Claim`] of either value, and [`compare`] decides between the
+//! claims. A new rule belongs there. The occasions differ only in whose rank a claim has, and in who wins a tie:
+//!
+//! | occasion | the record's value ranks as | the other value ranks as | a tie goes to |
+//! | --- | --- | --- | --- |
+//! | an upsert | the sources that agree with it | its source | the news |
+//! | a merge | those, and its giver unless it is empty | the same | the survivor, unless its value is empty |
+//! | an echo | those, and its giver | its giver | the record, unless its create delivered a blank |
+//! | a split | stays where its giver goes | its source | the present value, and then the latest |
+//!
+//! In a field without a ranking, every contest is a tie.
+
+use std::cmp::Ordering;
+
+use crosstie_model::{Field, SourceId, Value};
+
+use crate::{Slot, references::has_pending};
+
+/// A value that competes for a field.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim<'v> {
+    value: &'v Value,
+    /// The rank of the most trusted source behind it. Lower is better, and `usize::MAX` is no rank at all.
+    rank: usize,
+}
+
+impl<'v> Claim<'v> {
+    /// A value that only this source stands behind.
+    pub fn of(field: &Field, source: SourceId, value: &'v Value) -> Self {
+        Self::backed_by(field, value, [source].into_iter())
+    }
+
+    fn backed_by(field: &Field, value: &'v Value, backers: impl Iterator<Item = SourceId>) -> Self {
+        let rank = field.ranking.as_ref().and_then(|ranking| backers.map(|one| ranking.rank(one)).min());
+        Self { value, rank: rank.unwrap_or(usize::MAX) }
+    }
+
+    /// A record's value, backed by the sources that agree with it and, if `counts_giver`, by the one that gave it.
+    fn of_slot(field: &Field, slot: &'v Slot, counts_giver: bool) -> Self {
+        let backers = slot.agreement.iter().copied().chain(counts_giver.then_some(slot.source));
+        Self::backed_by(field, &slot.value, backers)
+    }
+}
+
+/// `Greater` if the field's rules prefer the first claim, and `Equal` if they do not decide.
+fn compare(first: Claim, second: Claim) -> Ordering {
+    second.rank.cmp(&first.rank)
+}
+
+/// Whether sources are recorded as agreeing with this value. Only rankings need that, and a reference that is
+/// pending may yet turn out to mean anything.
+pub(crate) fn keeps_agreement(field: &Field, value: &Value) -> bool {
+    field.ranking.is_some() && !has_pending(field, value)
+}
+
+/// For an upsert: whether the record keeps its value against this one from a source.
+///
+/// Having given the value is not enough to defend it. If the CRM gave phone=1 and has since sent another, or
+/// the record has been end-dated and restored, nobody agrees with 1, and any source may replace it. A pending
+/// reference has no agreement, so there its giver does count.
+pub(crate) fn refuses(field: &Field, current: &Slot, source: SourceId, value: &Value) -> bool {
+    field.ranking.is_some() && {
+        let current = Claim::of_slot(field, current, has_pending(field, &current.value));
+        compare(current, Claim::of(field, source, value)).is_gt()
+    }
+}
+
+/// Whether a source's value wins by the rules, even against the giver of the present one. If it wins only
+/// by being the news, the value that it replaces may have to be listed as a conflict.
+pub(crate) fn wins_by_rule(field: &Field, current: &Slot, source: SourceId, value: &Value) -> bool {
+    compare(Claim::of(field, source, value), Claim::of_slot(field, current, true)).is_gt()
+}
+
+/// How a contest between a record's own value and another record's ends.
+#[derive(Clone, Copy)]
+pub(crate) struct Contest {
+    pub takes_offer: bool,
+    /// No rule decided, so the value that lost is listed as a conflict.
+    pub is_tie: bool,
+}
+
+/// For a merge: the survivor's value against a different one of the loser's.
+pub(crate) fn in_merge(field: &Field, own: &Slot, offered: &Slot) -> Contest {
+    let (own, offered) = (claim_in_merge(field, own), claim_in_merge(field, offered));
+    let order = compare(offered, own);
+    Contest { takes_offer: order.is_gt() || order.is_eq() && own.value.is_empty(), is_tie: order.is_eq() }
+}
+
+/// For a merge: whether the value that lost would have held its own with this source behind it.
+pub(crate) fn would_tie_in_merge(field: &Field, kept: &Slot, source: SourceId, lost: &Value) -> bool {
+    compare(Claim::of(field, source, lost), claim_in_merge(field, kept)).is_ge()
+}
+
+/// A blank counts only where a source agrees with it. Otherwise a trusted source that merely has no phone
+/// number would erase the one that the other record has.
+fn claim_in_merge<'v>(field: &Field, slot: &'v Slot) -> Claim<'v> {
+    Claim::of_slot(field, slot, !slot.value.is_empty())
+}
+
+/// For an echo that made a record of its own before its create was acknowledged: the value of the record that was
+/// sent, against a different one of that twin's. `was_sent_blank` says that the create delivered the field empty.
+///
+/// It is refused whenever an upsert would be. But unlike an upsert it loses a tie, because its source may never
+/// have seen the record's value.
+pub(crate) fn in_echo(field: &Field, own: &Slot, offered: &Slot, was_sent_blank: bool) -> Contest {
+    if refuses(field, own, offered.source, &offered.value) {
+        return Contest { takes_offer: false, is_tie: false };
+    }
+    let takes_offer =
+        wins_by_rule(field, own, offered.source, &offered.value) || was_sent_blank && own.value.is_empty();
+    Contest { takes_offer, is_tie: !takes_offer }
+}
+
+/// For a split: the best of the values that one side's entities offer. The highest `tie_break` wins a tie.
+pub(crate) fn in_split<'v, T, K: Ord>(
+    offers: impl Iterator<Item = (T, Claim<'v>)>,
+    tie_break: impl Fn(&T) -> K,
+) -> Option<T> {
+    let best = offers.max_by(|a, b| compare(a.1, b.1).then_with(|| tie_break(&a.0).cmp(&tie_break(&b.0))));
+    best.map(|(offer, _)| offer)
+}
