@@ -17,14 +17,14 @@ impl Engine<'_> {
     pub fn resume(&mut self, wakes: &[Probe]) {
         for wake in wakes {
             self.changes.wakes_taken.push(wake.key);
-            self.wakes.entry(wake.key).or_insert(wake.after);
+            self.wakeups.resume(*wake);
         }
     }
 
     pub(crate) fn cascade(&mut self) -> Result<(), Fault> {
         loop {
             self.drain(..)?;
-            if self.cycle_suspects.is_empty() {
+            if !self.entry_cycles.has_suspects() {
                 return Ok(());
             }
             self.incorporate_cycles()?;
@@ -38,9 +38,8 @@ impl Engine<'_> {
 
     /// Follows the wake-ups in a range, and those there that they cause, until the budget is spent.
     fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), Fault> {
-        while self.budget > 0 {
-            let due = self.wakes.extract_if(range.clone(), |_, _| true);
-            let probes: Vec<Probe> = due.map(|(key, after)| Probe { key, after }).collect();
+        loop {
+            let probes = self.wakeups.take(range.clone());
             if probes.is_empty() {
                 break;
             }
@@ -53,17 +52,12 @@ impl Engine<'_> {
     /// The probes' items, as many as the budget allows. The rest become wake-ups again.
     fn take_within_budget(&mut self, probes: &[Probe]) -> Result<(Vec<RecordId>, Vec<EntryId>), Fault> {
         let (mut records, mut entries) = (Vec::new(), Vec::new());
-        for (probe, mut page) in probes.iter().zip(self.set.pages(probes, self.budget)?) {
-            if page.items.len() > self.budget {
-                page.items.truncate(self.budget);
-                page.more_after = Some(page.items.last().copied().unwrap_or(probe.after));
-            }
-            self.budget -= page.items.len();
-            self.wakes.extend(page.more_after.map(|after| (probe.key, after)));
+        for (&probe, page) in probes.iter().zip(self.set.pages(probes, self.wakeups.budget())?) {
+            let items = self.wakeups.spend(probe, page);
             if probe.key.space.holds_entries() {
-                entries.extend(page.items.into_iter().map(EntryId));
+                entries.extend(items.into_iter().map(EntryId));
             } else {
-                records.extend(page.items.into_iter().map(RecordId));
+                records.extend(items.into_iter().map(RecordId));
             }
         }
         Ok((sorted_set(records), sorted_set(entries)))
@@ -109,7 +103,7 @@ impl Engine<'_> {
         if record.possible_echo.is_some() && self.echo_suspicion(&record).is_none() {
             revised.get_or_insert_with(|| Record::clone(&record)).possible_echo = None;
         }
-        self.touched.push(id);
+        self.to_refresh.add([id]);
         revised.map_or(Ok(()), |record| self.save(domain, record, stamp))
     }
 }

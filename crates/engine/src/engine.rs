@@ -1,6 +1,6 @@
 //! The state of one run, and the one way in which a record is written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crosstie_model::{
     ConflictId, Domain, DomainId, EntryId, FieldId, Model, Moment, RecordId, SourceId, TransactionId,
@@ -8,12 +8,16 @@ use crosstie_model::{
 
 use crate::{
     Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Record, Replica,
-    ReplicaState, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live,
-    state::next, subscription::Prompts, working_set::WorkingSet,
+    ReplicaState, Side, SourceState, Space, Stamp, Tally,
+    inbound::note_remaining_copies,
+    inbound::{CandidateCache, EntryCycles},
+    outbound::RefreshQueue,
+    references::only_live,
+    state::next,
+    subscription::Prompts,
+    wakeups::Wakeups,
+    working_set::WorkingSet,
 };
-
-/// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
-const CASCADE_BUDGET: usize = 10_000;
 
 /// One chunk of work on one group of domains. Its caller holds the group's lock.
 pub struct Engine<'a> {
@@ -21,23 +25,14 @@ pub struct Engine<'a> {
     pub(crate) now: Moment,
     pub(crate) set: WorkingSet<'a>,
     pub(crate) changes: Changes,
-    /// Index keys whose items are to be looked at again, each from above an item.
-    pub(crate) wakes: BTreeMap<IndexKey, i64>,
-    pub(crate) budget: usize,
-    /// Records whose requests are to be worked out again.
-    pub(crate) touched: Vec<RecordId>,
-    /// Records that a live child has begun or ceased to require.
-    pub(crate) suspected_parents: Vec<RecordId>,
+    pub(crate) wakeups: Wakeups,
+    pub(crate) to_refresh: RefreshQueue,
     /// Entries whose entities have been handed a link. Their edits must be taken or protected in this commit,
     /// however long the cascade is, or the next fetch would overwrite them.
-    pub(crate) heirs: Vec<EntryId>,
-    /// Entries that may have closed a cycle of entities that wait for each other.
-    pub(crate) cycle_suspects: BTreeSet<EntryId>,
-    /// While such a cycle is incorporated: its members, with the existing records that they will link to.
-    pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
+    pub(crate) urgent_entries: Vec<EntryId>,
+    pub(crate) entry_cycles: EntryCycles,
     pub(crate) prompts: BTreeMap<(DomainId, SourceId), Prompts>,
-    /// Records as a learned matcher sees them. That is dear to work out, and neighbours are asked about again.
-    pub(crate) candidates: foldhash::HashMap<RecordId, Candidate>,
+    pub(crate) candidates: CandidateCache,
 }
 
 impl<'a> Engine<'a> {
@@ -52,37 +47,40 @@ impl<'a> Engine<'a> {
             now,
             set: WorkingSet::new(model, facts, &domain.group)?,
             changes: Changes { at: now, ..Changes::default() },
-            wakes: BTreeMap::new(),
-            budget: CASCADE_BUDGET,
-            touched: Vec::new(),
-            suspected_parents: Vec::new(),
-            heirs: Vec::new(),
-            cycle_suspects: BTreeSet::new(),
-            promised: BTreeMap::new(),
+            wakeups: Wakeups::default(),
+            to_refresh: RefreshQueue::default(),
+            urgent_entries: Vec::new(),
+            entry_cycles: EntryCycles::default(),
             prompts: BTreeMap::new(),
-            candidates: Default::default(),
+            candidates: CandidateCache::default(),
         })
     }
 
     /// Bounds the cascade otherwise than by default.
-    pub fn with_cascade_budget(self, budget: usize) -> Self {
-        Self { budget: budget.max(1), ..self }
+    pub fn with_cascade_budget(mut self, budget: usize) -> Self {
+        self.wakeups.set_budget(budget);
+        self
     }
 
     /// Follows the chunk's consequences as far as the budget allows, and says what has changed.
     pub fn finish(mut self) -> Result<Changes, Fault> {
-        let heirs = std::mem::take(&mut self.heirs);
-        self.revisit_entries(&heirs)?;
+        let urgent = std::mem::take(&mut self.urgent_entries);
+        self.revisit_entries(&urgent)?;
         self.cascade()?;
         self.restand_touched()?;
         Ok(self.into_changes())
     }
 
     pub(crate) fn into_changes(mut self) -> Changes {
-        self.changes.wakes = self.wakes.iter().map(|(&key, &after)| crate::Probe { key, after }).collect();
+        self.changes.wakes = self.wakeups.remaining().collect();
         self.report_prompts();
         self.set.report(&mut self.changes);
         self.changes
+    }
+
+    /// Reads these records in one call, for a caller that is about to act on each.
+    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+        self.set.fetch_records(ids)
     }
 
     pub fn source_state(&mut self, domain: &Domain, source: SourceId) -> SourceState {
@@ -130,7 +128,7 @@ impl<'a> Engine<'a> {
             }
         }
         self.forget_deleted_copies(&mut record)?;
-        self.note_remaining_copies(domain, &mut record);
+        note_remaining_copies(self.model, domain, &mut record);
         record.end_settled_disputes();
         record.date_new_disputes(self.now);
         let is_restored = record.is_live() && before.as_ref().is_some_and(|before| !before.is_live());
@@ -147,7 +145,7 @@ impl<'a> Engine<'a> {
             self.note_matchable(domain, &record);
         }
         self.touch_parents(domain, before.as_deref(), &mut record)?;
-        self.touched.push(record.id);
+        self.to_refresh.add([record.id]);
         self.set.put_record(record);
         shed.iter().try_for_each(|copy| self.retire(domain, id, copy))
     }
@@ -227,7 +225,7 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn wake(&mut self, key: IndexKey) {
         if self.set.indexes_any(key.domain, key.space) {
-            self.wakes.insert(key, 0);
+            self.wakeups.wake(key);
         }
     }
 

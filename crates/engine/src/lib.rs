@@ -25,6 +25,7 @@ mod state;
 mod steward;
 pub mod subscription;
 mod survivorship;
+mod wakeups;
 mod words;
 mod working_set;
 
@@ -32,7 +33,7 @@ pub use access::{Grant, Need, Role, Session, Token, TokenState};
 pub use audit::Derived;
 pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
-pub use inbound::{Entity, HeldBack, Hit, Prospect};
+pub use inbound::{Entity, HeldBack, Hit, Prospect, score_against};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
 pub use matching::{Census, CommonValue, Likeness, RowOrigin, Sampler, has_sketches};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};

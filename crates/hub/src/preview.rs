@@ -86,7 +86,7 @@ impl Repo {
             candidates.push(Candidate {
                 record: RecordView::of(lens, record),
                 is_own,
-                scoring: Engine::scoring(domain, &values, record).filter(|_| !is_own),
+                scoring: crosstie_engine::score_against(domain, &values, record).filter(|_| !is_own),
                 differs: differs.map(|field| field.name.to_string()).collect(),
                 can_link: !is_own && fits(engine::EntryAction::Link(record.id))?,
             });

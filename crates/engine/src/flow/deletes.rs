@@ -14,6 +14,7 @@ use minicbor::{Decode, Encode};
 use crate::{
     Engine, Fault, Identity, Instruction, Op, Record, Replica, ReplicaState, Space,
     matching::{Search, dropped_deletes_key, entry_keys, entry_probes},
+    outbound::copy_refers_to,
     references::only_live,
 };
 
@@ -222,7 +223,7 @@ impl Engine<'_> {
         for id in self.referrers_of(domain, new)? {
             let child = self.set.record(id)?;
             let mut copies = child.replicas.iter().filter(|copy| copy.source == source.id);
-            if copies.any(|copy| self.copy_refers_to(&child, copy, old)) {
+            if copies.any(|copy| copy_refers_to(self.model, &child, copy, old)) {
                 return Ok(true);
             }
         }

@@ -8,6 +8,7 @@ use crosstie_model::{Domain, Moment, Source, SourceId, flow::HubFlow};
 use super::Arrival;
 use crate::{
     Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via, flow::AbsentLink,
+    outbound::targets_in_copy,
 };
 
 /// A table that refers to itself may have a chain of any length. Past this many ancestors, any delete counts.
@@ -164,7 +165,7 @@ impl Engine<'_> {
         let ledgers: Vec<SourceLedger> =
             domain.group.iter().map(|&id| self.set.ledger(id).source(copy.source)).collect();
         let has_unlinked_delete = ledgers.iter().any(|ledger| is_recent(ledger.unlinked_delete_at));
-        let (mut targets, mut seen) = (self.targets_in_copy(domain, copy), Vec::new());
+        let (mut targets, mut seen) = (targets_in_copy(self.model, domain, copy), Vec::new());
         while let Some(target) = targets.pop() {
             if seen.contains(&target) {
                 continue;
@@ -190,7 +191,7 @@ impl Engine<'_> {
             if is_in_doubt || is_recent(link.and_then(|link| link.deleted_by_flow)) {
                 return Ok(true);
             }
-            targets.extend(self.targets_in_copy(parents, row));
+            targets.extend(targets_in_copy(self.model, parents, row));
         }
         Ok(false)
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Fields, MatchRule, RecordId, SourceId, Value};
+use crosstie_model::{Domain, Fields, MatchRule, Model, RecordId, SourceId, Value};
 
 use super::{Arrival, Entity, Intent, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
+    inbound::scored::learned_keys,
     index::sorted_set,
     matching::{
         Comparison, Search, Truth, Values, entity_keys,
@@ -109,7 +110,7 @@ impl<'a> Engine<'a> {
             let ids = self.rule_candidates((arrival.domain, place), key.source, values, Search::AsItIs)?;
             let (mut sure, mut unsure) = (Vec::new(), Vec::new());
             let untested = self.each_record(&ids, |engine, record| {
-                let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || engine.promised.contains_key(link));
+                let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || engine.entry_cycles.has_member(link));
                 let comparison = Comparison { model: engine.model, entity: values, arrives_together: &arrives_together };
                 match test_record(&comparison, rule, key.source, &record) {
                     _ if record.is_apart_from(key.source, &key.key) => {}
@@ -140,7 +141,7 @@ impl<'a> Engine<'a> {
         }
         match undecided {
             Some((rule, candidates)) => {
-                Ok(Err(self.undecided(arrival, key, values, rule, sorted_set(candidates))))
+                Ok(Err(unresolved_match(self.model, arrival, key, values, rule, sorted_set(candidates))))
             }
             None => self.find_by_scores(arrival, key, values),
         }
@@ -154,9 +155,9 @@ impl<'a> Engine<'a> {
         source: SourceId,
         entity: &Entity,
     ) -> Result<Fields, Fault> {
-        let promised = std::mem::take(&mut self.promised);
+        let cycles = std::mem::take(&mut self.entry_cycles);
         let found = |target: &Target, located| match target {
-            Target::Link(key) if promised.contains_key(key) => None,
+            Target::Link(key) if cycles.has_member(key) => None,
             _ => only_live(target, located),
         };
         let carried = domain.fields.iter().filter_map(|field| Some((field, entity.fields.get(field.id)?)));
@@ -165,7 +166,7 @@ impl<'a> Engine<'a> {
                 Ok((field.id, self.resolve_given(field, source, given, &Value::Empty, &found)?))
             })
             .collect();
-        self.promised = promised;
+        self.entry_cycles = cycles;
         values
     }
 
@@ -183,7 +184,7 @@ impl<'a> Engine<'a> {
             let lost = self.key_of_lost_rows(domain, source, &values);
             written.extend(lost.map(|hash| Space::Match.key(domain.id, hash)));
             if let Some(rule) = &domain.learned {
-                learned.extend(Self::learned_keys(domain, rule, &profile(rule, &values)));
+                learned.extend(learned_keys(domain, rule, &profile(rule, &values)));
                 learned.extend(
                     echo_key(rule, arrival.source, &values).map(|hash| Space::Match.key(domain.id, hash)),
                 );
@@ -202,43 +203,6 @@ impl<'a> Engine<'a> {
         let rules = domain.rules.iter().map(|rule| &rule.condition).enumerate();
         let hashes = rules.flat_map(|rule| entity_keys(self.model, rule, source, values, search));
         hashes.map(|hash| Space::Match.key(domain.id, hash)).collect()
-    }
-
-    fn undecided(
-        &self,
-        arrival: &Arrival<'a, '_>,
-        key: &EntityKey,
-        values: &Fields,
-        rule: &MatchRule,
-        candidates: Vec<RecordId>,
-    ) -> Problem {
-        let domain = arrival.domain;
-        let compared: Vec<_> =
-            reference_paths(&rule.condition).into_iter().map(|(path, _)| path.field).collect();
-        let mut unresolved = None;
-        let mut awaits = Vec::new();
-        for field in &domain.fields {
-            for (kind, reference) in references_in(field, values.of(field.id)) {
-                if is_pending(reference) && (kind.enforce_incoming || compared.contains(&field.id)) {
-                    awaits.extend(Target::of_pending(self.model, kind, reference).into_link());
-                    unresolved = unresolved.or(compared.contains(&field.id).then_some(field));
-                }
-            }
-        }
-        awaits.retain(|awaited| awaited != key);
-        let whose = if unresolved.is_some() { "this entity's" } else { "that record's" };
-        let field =
-            unresolved.or_else(|| domain.field(*compared.first()?)).map_or("", |field| field.name.as_str());
-        let message = format!(
-            "By the rule \"{}\" this may be {}, but {whose} `{field}` has not resolved yet. \
-             The entity goes on by itself once it does.",
-            rule.description,
-            listed(&candidates),
-        );
-        Problem {
-            awaits,
-            ..Problem::in_field(Cause::MatchReferenceUnknown, field, message).naming(candidates)
-        }
     }
 }
 
@@ -301,4 +265,37 @@ pub(super) fn listed(records: &[RecordId]) -> String {
         0 => format!("record {}", named.join(" or ")),
         more => format!("record {} or one of {more} more", named.join(", ")),
     }
+}
+
+fn unresolved_match(
+    model: &Model,
+    arrival: &Arrival,
+    key: &EntityKey,
+    values: &Fields,
+    rule: &MatchRule,
+    candidates: Vec<RecordId>,
+) -> Problem {
+    let domain = arrival.domain;
+    let compared: Vec<_> = reference_paths(&rule.condition).into_iter().map(|(path, _)| path.field).collect();
+    let mut unresolved = None;
+    let mut awaits = Vec::new();
+    for field in &domain.fields {
+        for (kind, reference) in references_in(field, values.of(field.id)) {
+            if is_pending(reference) && (kind.enforce_incoming || compared.contains(&field.id)) {
+                awaits.extend(Target::of_pending(model, kind, reference).into_link());
+                unresolved = unresolved.or(compared.contains(&field.id).then_some(field));
+            }
+        }
+    }
+    awaits.retain(|awaited| awaited != key);
+    let whose = if unresolved.is_some() { "this entity's" } else { "that record's" };
+    let field =
+        unresolved.or_else(|| domain.field(*compared.first()?)).map_or("", |field| field.name.as_str());
+    let message = format!(
+        "By the rule \"{}\" this may be {}, but {whose} `{field}` has not resolved yet. \
+         The entity goes on by itself once it does.",
+        rule.description,
+        listed(&candidates),
+    );
+    Problem { awaits, ..Problem::in_field(Cause::MatchReferenceUnknown, field, message).naming(candidates) }
 }

@@ -104,7 +104,7 @@ impl<'a> Engine<'a> {
         record.abandon_update(place);
         let is_another_row = arrival.entity.merged_into.is_some();
         let waiting = self.open_entry(&arrival.key_of(heir))?.map(|entry| entry.id);
-        self.heirs.extend(waiting);
+        self.urgent_entries.extend(waiting);
         // The hub's writes went to the old row. A survivor that already waits in quarantine is no echo of them.
         if is_another_row && arrival.entity.via.is_none() && waiting.is_some() {
             record.replicas[place].unconfirmed = Default::default();

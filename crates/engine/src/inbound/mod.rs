@@ -29,10 +29,12 @@ pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
 pub use identity::HeldBack;
-pub(crate) use identity::whole_row_key;
+pub(crate) use identity::{note_remaining_copies, whole_row_key};
 pub use prospect::{Hit, Prospect};
 pub(crate) use repeated::repeated_row_key;
-pub(crate) use scored::Candidate;
+pub use scored::score_against;
+pub(crate) use scored::{CandidateCache, may_be_by_score};
+pub(crate) use together::EntryCycles;
 pub(crate) use upsert::lacks_required;
 
 use crate::{

@@ -268,17 +268,17 @@ impl<'a> Engine<'a> {
         let current = record.value(field.id);
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
-        let promised = std::mem::take(&mut self.promised);
+        let cycles = std::mem::take(&mut self.entry_cycles);
         let found = |target: &Target, located| match (target, located) {
             (Target::Link(link), _) if link == key => Some(record.id),
             (_, Some((id, true))) => Some(id),
             // To name an end-dated record is no news if the record refers to it already.
             (_, Some((id, false))) => refers_to(id).then_some(id),
-            (Target::Link(link), None) => promised.get(link).copied().flatten(),
+            (Target::Link(link), None) => cycles.record_of_member(link),
             _ => None,
         };
         let value = self.resolve_given(field, key.source, given, current, &found);
-        self.promised = promised;
+        self.entry_cycles = cycles;
         let value = value?;
         // A source that drops its reference to an end-dated record is only following the delete.
         // A publisher keeps such references, so when it drops one it means to.

@@ -8,6 +8,7 @@ use super::{Arrival, Entity, Intent, as_held, news::Blanks, whole_row_key};
 use crate::{
     Cause, Correction, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica,
     Resolution, Resolved, Ruling, Side, Slot, Space, Verdict, Via, Waiting,
+    inbound::scored::learned_keys,
     matching::{Search, entry_keys, learned::profile},
     outbound::{Echo, judge},
     references::only_live,
@@ -122,7 +123,7 @@ impl<'a> Engine<'a> {
             }
         }
         if !entry.problem.awaits.is_empty() && arrival.domain.in_cycle {
-            self.cycle_suspects.insert(entry.id);
+            self.entry_cycles.suspect(entry.id);
         }
         self.touch_possible_matches(&entry)?;
         let linked = entry.linked;
@@ -226,7 +227,7 @@ impl<'a> Engine<'a> {
 
     /// Has the creates that this entry may hold, or may have held, looked at again.
     pub(super) fn touch_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
-        self.touched.extend(&entry.problem.candidates);
+        self.to_refresh.add(entry.problem.candidates.iter().copied());
         if entry.match_keys.is_empty() {
             return Ok(());
         }
@@ -236,7 +237,7 @@ impl<'a> Engine<'a> {
         let lost =
             self.key_of_lost_rows(domain, source.id, &values).map(|hash| Space::Match.key(domain.id, hash));
         if let Some(lost) = lost {
-            self.touched.extend(self.set.filed(lost)?.into_iter().map(RecordId));
+            self.to_refresh.add(self.set.filed(lost)?.into_iter().map(RecordId));
         }
         match self.all_candidates(domain, source.id, &values, Search::WhateverItRefersTo)? {
             // So many are left to the cascade, which takes them a chunk at a time. A fetch does not wait for that.
@@ -244,12 +245,12 @@ impl<'a> Engine<'a> {
                 .match_keys(domain, source.id, &values, Search::WhateverItRefersTo)
                 .into_iter()
                 .for_each(|key| self.wake(key)),
-            few => self.touched.extend(few),
+            few => self.to_refresh.add(few),
         }
         if let Some(rule) = &domain.learned {
             // Even under a common key, or a create that this entry held would never be freed.
-            let keys = Self::learned_keys(domain, rule, &profile(rule, &values));
-            self.touched.extend(self.set.blocks(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
+            let keys = learned_keys(domain, rule, &profile(rule, &values));
+            self.to_refresh.add(self.set.blocks(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
         }
         Ok(())
     }

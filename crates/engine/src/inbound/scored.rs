@@ -21,9 +21,25 @@ const TIE: f32 = 1.0;
 const MOST_NAMED: usize = 5;
 
 #[derive(Clone)]
-pub(crate) struct Candidate {
+struct Candidate {
     record: Arc<Record>,
     members: Arc<[Member]>,
+}
+
+/// Records as a learned matcher sees them. Profiles are slow to make, and similar entities ask for the same ones.
+#[derive(Default)]
+pub(crate) struct CandidateCache(foldhash::HashMap<RecordId, Candidate>);
+
+impl CandidateCache {
+    /// Saving a record replaces its `Arc`, so an outdated profile is never returned.
+    fn get(&mut self, rule: &LearnedRule, record: Arc<Record>) -> Candidate {
+        if let Some(known) = self.0.get(&record.id).filter(|known| Arc::ptr_eq(&known.record, &record)) {
+            return known.clone();
+        }
+        let candidate = Candidate { members: learned::members(rule, &record).into(), record };
+        self.0.insert(candidate.record.id, candidate.clone());
+        candidate
+    }
 }
 
 impl Candidate {
@@ -134,7 +150,7 @@ impl<'a> Engine<'a> {
         let Some(rule) = &domain.learned else { return Vec::new() };
         let mut ranked = Vec::new();
         for record in records.into_iter().filter(|record| record.is_live()) {
-            let candidate = self.candidate(rule, record);
+            let candidate = self.candidates.get(rule, record);
             let score = rule.matcher.score(&[entity], &candidate.profiles());
             let is_taken = rule.matcher.across_sources && !candidate.record.is_open_to(source);
             if score >= domain.certainty.review_from
@@ -148,48 +164,17 @@ impl<'a> Engine<'a> {
         ranked
     }
 
-    pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile) -> Vec<IndexKey> {
-        sorted_set(learned::keys(rule, entity))
-            .into_iter()
-            .map(|key| Space::Match.key(domain.id, key))
-            .collect()
-    }
-
     pub(super) fn shortlist(
         &mut self,
         domain: &Domain,
         rule: &LearnedRule,
         entity: &Profile,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let blocks = self.set.blocks(&Self::learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let blocks = self.set.blocks(&learned_keys(domain, rule, entity), FULL_BLOCK)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
         self.set.fetch_records(ids.iter().copied())?;
         ids.into_iter().map(|id| self.set.record(id)).collect()
-    }
-
-    fn candidate(&mut self, rule: &LearnedRule, record: Arc<Record>) -> Candidate {
-        if let Some(known) =
-            self.candidates.get(&record.id).filter(|known| Arc::ptr_eq(&known.record, &record))
-        {
-            return known.clone();
-        }
-        let candidate = Candidate { members: learned::members(rule, &record).into(), record };
-        self.candidates.insert(candidate.record.id, candidate.clone());
-        candidate
-    }
-
-    pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
-        Self::scoring(domain, entity, record)
-            .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
-    }
-
-    /// None where the domain has no learned matcher.
-    pub fn scoring(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
-        let rule = domain.learned.as_ref()?;
-        let members = learned::members(rule, record);
-        let theirs: Vec<_> = members.iter().map(|member| &member.profile).collect();
-        Some(Scoring::of(rule, &rule.matcher.explain(&[&learned::profile(rule, entity)], &theirs)))
     }
 
     pub(super) fn merge_bridged(
@@ -290,4 +275,21 @@ fn weigh_up(
         vec![same[0].record.clone()],
         LinkOrigin::Scored(Scoring { bridged, ..scoring(best) }.into()),
     )
+}
+
+pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile) -> Vec<IndexKey> {
+    sorted_set(learned::keys(rule, entity)).into_iter().map(|key| Space::Match.key(domain.id, key)).collect()
+}
+
+pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
+    score_against(domain, entity, record)
+        .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
+}
+
+/// None where the domain has no learned matcher.
+pub fn score_against(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
+    let rule = domain.learned.as_ref()?;
+    let members = learned::members(rule, record);
+    let theirs: Vec<_> = members.iter().map(|member| &member.profile).collect();
+    Some(Scoring::of(rule, &rule.matcher.explain(&[&learned::profile(rule, entity)], &theirs)))
 }

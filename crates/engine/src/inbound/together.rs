@@ -1,14 +1,43 @@
 //! Entities that are quarantined only because they wait for each other are incorporated together.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crosstie_model::EntryId;
+use crosstie_model::{EntryId, RecordId};
 
 use super::Arrival;
 use crate::{
-    Engine, Entry, Fault, Outcome, Space,
+    Engine, EntityKey, Entry, Fault, Outcome, Space,
     cycles::{WaitGraph, deadlocks},
 };
+
+/// The cycles that are to be looked for, and the one that is being incorporated.
+#[derive(Default)]
+pub(crate) struct EntryCycles {
+    /// Entries that have begun to wait, and so may have closed a cycle.
+    suspects: BTreeSet<EntryId>,
+    /// The members of the cycle, each with the existing record that it will link to, if any. It is empty except within `incorporate_cycles`.
+    members: BTreeMap<EntityKey, Option<RecordId>>,
+}
+
+impl EntryCycles {
+    pub fn suspect(&mut self, entry: EntryId) {
+        self.suspects.insert(entry);
+    }
+
+    pub fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
+    /// Whether the entity is in the cycle that is being incorporated, so that a reference to it need not wait.
+    pub fn has_member(&self, key: &EntityKey) -> bool {
+        self.members.contains_key(key)
+    }
+
+    /// The existing record that a member is about to link to.
+    pub fn record_of_member(&self, key: &EntityKey) -> Option<RecordId> {
+        self.members.get(key).copied().flatten()
+    }
+}
 
 impl WaitGraph<EntryId> for Engine<'_> {
     fn awaited_by(&mut self, id: EntryId) -> Result<Option<Vec<EntryId>>, Fault> {
@@ -41,16 +70,17 @@ impl WaitGraph<EntryId> for Engine<'_> {
 
 impl<'a> Engine<'a> {
     pub(crate) fn incorporate_cycles(&mut self) -> Result<(), Fault> {
-        let suspects = std::mem::take(&mut self.cycle_suspects);
+        let suspects = std::mem::take(&mut self.entry_cycles.suspects);
         for members in deadlocks(self, suspects)? {
             let mut cycle = Vec::new();
             for id in members {
                 let entry = self.set.entry(id)?;
                 cycle.extend(self.arrival_of(&entry)?.map(|arrival| (entry, arrival)));
             }
-            self.promised = cycle.iter().filter_map(|(entry, _)| Some((entry.entity_key()?, None))).collect();
+            self.entry_cycles.members =
+                cycle.iter().filter_map(|(entry, _)| Some((entry.entity_key()?, None))).collect();
             let outcome = self.incorporate_cycle(cycle);
-            self.promised.clear();
+            self.entry_cycles.members.clear();
             outcome?;
         }
         Ok(())
@@ -78,7 +108,7 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        self.promised.extend(existing);
+        self.entry_cycles.members.extend(existing);
         cycle.into_iter().try_for_each(|(entry, arrival)| self.take_up(&entry, arrival).map(drop))
     }
 }

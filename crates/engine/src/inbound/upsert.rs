@@ -265,7 +265,7 @@ impl<'a> Engine<'a> {
                 let Reference::Pending { source, id } = reference else { continue };
                 let naming = Naming::of(self.model, kind, *source);
                 let target = naming.target(id);
-                if matches!(&target, Target::Link(key) if self.promised.contains_key(key)) {
+                if matches!(&target, Target::Link(key) if self.entry_cycles.has_member(key)) {
                     continue;
                 }
                 awaits.extend(target.into_link());

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Field, RecordId, Reference, ReferenceType, Source, SourceId};
+use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
 
 use super::content::Destination;
 use crate::{
@@ -43,26 +43,6 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// Where the children that may hold up this record's delete are filed. One that arrived after the delete
-    /// is pending on one of its IDs.
-    pub(super) fn child_probes(&self, domain: &Domain, record: &Record) -> Vec<IndexKey> {
-        let has_channel =
-            |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
-        if record.is_live() || !record.undeleted_copies().any(has_channel) {
-            return Vec::new();
-        }
-        let children = domain.referrers.iter().filter_map(|&id| self.model.domain(id));
-        let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
-        let probes_in = |child: &Domain| {
-            let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
-            let pending = names.map(|name| Space::Pending.key(child.id, name));
-            let resolved =
-                [Space::Referrers, Space::FormerChildren].map(|space| space.key(child.id, record.id.0));
-            pending.chain(resolved).collect::<Vec<_>>()
-        };
-        children.flat_map(probes_in).collect()
-    }
-
     /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
     pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
         let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
@@ -84,7 +64,7 @@ impl Engine<'_> {
         ended: &mut Vec<Arc<Record>>,
     ) -> Result<Option<RecordId>, Fault> {
         let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
-        for key in self.child_probes(domain, parent) {
+        for key in child_probes(self.model, domain, parent) {
             filed.extend(self.set.filed(key)?);
         }
         let has_flow = self.model.has_flow(domain, source.id, |_| true);
@@ -98,8 +78,8 @@ impl Engine<'_> {
             // Without a flow, a merge holds no delete: the children follow it by themselves.
             let requires =
                 (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
-            let is_yet_to_move =
-                has_flow && copies.any(|copy| self.refers_by(&child, copy, parent, |kind| kind.required));
+            let is_yet_to_move = has_flow
+                && copies.any(|copy| refers_by(self.model, &child, copy, parent, |kind| kind.required));
             if requires || is_yet_to_move {
                 if child.is_live() {
                     return Ok(Some(id));
@@ -130,47 +110,6 @@ impl Engine<'_> {
         })
     }
 
-    /// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
-    pub(crate) fn targets_in_copy(&self, domain: &Domain, copy: &Replica) -> Vec<Target> {
-        self.targets_by(domain, copy, |_| true)
-    }
-
-    fn targets_by(&self, domain: &Domain, copy: &Replica, counts: fn(&ReferenceType) -> bool) -> Vec<Target> {
-        let fields = domain.fields.iter().filter(|field| field.has_references());
-        let held = fields.flat_map(|field| {
-            let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
-            let values =
-                copy.view().get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
-            values.flat_map(|value| references_in(field, value))
-        });
-        let target = |(kind, reference): (_, &Reference)| match reference {
-            Reference::Foreign(id) => Some(Naming::of(self.model, kind, copy.source).target(id)),
-            _ => None,
-        };
-        held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
-    }
-
-    pub(crate) fn copy_refers_to(&self, child: &Record, copy: &Replica, parent: &Record) -> bool {
-        self.refers_by(child, copy, parent, |_| true)
-    }
-
-    fn refers_by(
-        &self,
-        child: &Record,
-        copy: &Replica,
-        parent: &Record,
-        counts: fn(&ReferenceType) -> bool,
-    ) -> bool {
-        let Some(domain) = self.model.domain(child.id.domain()) else { return false };
-        self.targets_by(domain, copy, counts).iter().any(|target| match target {
-            Target::Link(key) => {
-                key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
-            }
-            Target::Record(id) => *id == parent.id,
-            Target::Nothing => false,
-        })
-    }
-
     /// Has the deletes looked at again that this change of a child holds up or frees, and notes the parents that
     /// it has left.
     pub(crate) fn touch_parents(
@@ -197,10 +136,10 @@ impl Engine<'_> {
         let freed = all.iter().filter(|_| has_lost_copy);
         for (kind, reference) in gained.chain(earlier.iter().filter(|one| !now.contains(one))).chain(freed) {
             let parent = self.parent_named(kind, reference)?;
-            self.suspected_parents.extend(parent);
+            self.to_refresh.add_parents(parent);
         }
         let mut former = child.former_parents.clone();
-        self.suspected_parents.extend(&former);
+        self.to_refresh.add_parents(former.iter().copied());
         // A row may keep an optional one for good, since a reference to a deleted record is not sent in its place.
         let present = if before.is_some() { references(domain, child) } else { Vec::new() };
         for left in
@@ -208,34 +147,15 @@ impl Engine<'_> {
         {
             former.extend(self.parent_named(left.0, left.1)?);
         }
-        for target in before.map(|before| self.newly_shown_parents(domain, before, child)).unwrap_or_default()
+        for target in
+            before.map(|before| newly_shown_parents(self.model, domain, before, child)).unwrap_or_default()
         {
             let is_other = |&parent: &RecordId| all.iter().all(|(_, own)| **own != Reference::Record(parent));
             former.extend(self.locate(&target)?.map(|(parent, _)| parent).filter(is_other));
         }
         child.former_parents = self.still_referred_to(child, former)?;
-        self.suspected_parents.extend(&child.former_parents);
+        self.to_refresh.add_parents(child.former_parents.iter().copied());
         Ok(())
-    }
-
-    /// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
-    fn newly_shown_parents(&self, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
-        let mut targets = Vec::new();
-        for copy in child.undeleted_copies().filter(|copy| copy.link().is_some_and(|link| link.row.is_some()))
-        {
-            let earlier = before.replicas.iter().find(|earlier| earlier.number == copy.number);
-            if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
-                continue;
-            }
-            for (id, held) in copy.view().iter() {
-                let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
-                let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
-                if is_required && earlier.is_none_or(|earlier| earlier.view().value(id) != held) {
-                    targets.extend(targets_in(self.model, field, copy.source, held));
-                }
-            }
-        }
-        targets
     }
 
     /// Those of the parents that the child has left, though one of its copies refers to them, in a system
@@ -257,7 +177,9 @@ impl Engine<'_> {
             {
                 continue;
             }
-            kept.extend(copies.iter().any(|copy| self.copy_refers_to(child, copy, &parent)).then_some(id));
+            kept.extend(
+                copies.iter().any(|copy| copy_refers_to(self.model, child, copy, &parent)).then_some(id),
+            );
         }
         Ok(kept)
     }
@@ -265,16 +187,17 @@ impl Engine<'_> {
     /// Those of the suspected parents that are not live, and their own such parents.
     pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
         let mut ended = foldhash::HashSet::default();
-        while !self.suspected_parents.is_empty() {
-            let ids = sorted_set(std::mem::take(&mut self.suspected_parents));
+        while let ids = self.to_refresh.take_parents()
+            && !ids.is_empty()
+        {
             self.set.fetch_records(ids.iter().copied())?;
             for id in ids {
                 if let Some(record) = self.set.known_record(id).filter(|record| !record.is_live())
                     && ended.insert(id)
                 {
                     let above = self.parents_of(&record)?;
-                    self.suspected_parents
-                        .extend(above.into_iter().chain(record.former_parents.iter().copied()));
+                    self.to_refresh
+                        .add_parents(above.into_iter().chain(record.former_parents.iter().copied()));
                 }
             }
         }
@@ -306,4 +229,88 @@ impl Engine<'_> {
         }
         Ok(has_copy && slot.source != SourceId::STEWARD)
     }
+}
+
+/// Where the children that may hold up this record's delete are filed. One that arrived after the delete
+/// is pending on one of its IDs.
+pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> Vec<IndexKey> {
+    let has_channel =
+        |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
+    if record.is_live() || !record.undeleted_copies().any(has_channel) {
+        return Vec::new();
+    }
+    let children = domain.referrers.iter().filter_map(|&id| model.domain(id));
+    let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
+    let probes_in = |child: &Domain| {
+        let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
+        let pending = names.map(|name| Space::Pending.key(child.id, name));
+        let resolved =
+            [Space::Referrers, Space::FormerChildren].map(|space| space.key(child.id, record.id.0));
+        pending.chain(resolved).collect::<Vec<_>>()
+    };
+    children.flat_map(probes_in).collect()
+}
+
+/// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
+pub(crate) fn targets_in_copy(model: &Model, domain: &Domain, copy: &Replica) -> Vec<Target> {
+    targets_by(model, domain, copy, |_| true)
+}
+
+pub(crate) fn copy_refers_to(model: &Model, child: &Record, copy: &Replica, parent: &Record) -> bool {
+    refers_by(model, child, copy, parent, |_| true)
+}
+
+fn targets_by(
+    model: &Model,
+    domain: &Domain,
+    copy: &Replica,
+    counts: fn(&ReferenceType) -> bool,
+) -> Vec<Target> {
+    let fields = domain.fields.iter().filter(|field| field.has_references());
+    let held = fields.flat_map(|field| {
+        let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
+        let values = copy.view().get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
+        values.flat_map(|value| references_in(field, value))
+    });
+    let target = |(kind, reference): (_, &Reference)| match reference {
+        Reference::Foreign(id) => Some(Naming::of(model, kind, copy.source).target(id)),
+        _ => None,
+    };
+    held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
+}
+
+fn refers_by(
+    model: &Model,
+    child: &Record,
+    copy: &Replica,
+    parent: &Record,
+    counts: fn(&ReferenceType) -> bool,
+) -> bool {
+    let Some(domain) = model.domain(child.id.domain()) else { return false };
+    targets_by(model, domain, copy, counts).iter().any(|target| match target {
+        Target::Link(key) => {
+            key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
+        }
+        Target::Record(id) => *id == parent.id,
+        Target::Nothing => false,
+    })
+}
+
+/// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
+fn newly_shown_parents(model: &Model, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
+    let mut targets = Vec::new();
+    for copy in child.undeleted_copies().filter(|copy| copy.link().is_some_and(|link| link.row.is_some())) {
+        let earlier = before.replicas.iter().find(|earlier| earlier.number == copy.number);
+        if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
+            continue;
+        }
+        for (id, held) in copy.view().iter() {
+            let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
+            let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
+            if is_required && earlier.is_none_or(|earlier| earlier.view().value(id) != held) {
+                targets.extend(targets_in(model, field, copy.source, held));
+            }
+        }
+    }
+    targets
 }

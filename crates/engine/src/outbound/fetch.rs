@@ -124,7 +124,7 @@ impl Engine<'_> {
         row: &RequestRow,
         choice: Choice,
     ) -> Result<Option<Request>, Fault> {
-        self.touched.push(row.record);
+        self.to_refresh.add([row.record]);
         let record = self.set.record(row.record)?;
         let place = record.replicas.iter().position(|replica| replica.number == row.replica);
         let (Some(place), Some(channel)) = (place, &source.channel) else { return Ok(None) };

@@ -9,6 +9,7 @@ use crate::{
     Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Record, Replica, Space, Waiver,
     WaiverTerm,
     cycles::{WaitGraph, deadlocks},
+    inbound::may_be_by_score,
     inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
 };
@@ -175,7 +176,7 @@ impl Engine<'_> {
     pub(crate) fn could_match(&self, domain: &Domain, values: &Fields, record: &Record) -> bool {
         let comparison = Comparison { model: self.model, entity: values, arrives_together: &|_| false };
         domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
-            || Self::may_be_by_score(domain, values, record)
+            || may_be_by_score(domain, values, record)
     }
 
     /// In each group of creates that wait only for each other, lets one go without its references.

@@ -20,9 +20,11 @@ mod steward;
 mod written;
 
 pub use acknowledge::{Receipt, Written};
+pub(crate) use children::{copy_refers_to, targets_in_copy};
 pub use fetch::Choice;
 pub(crate) use first_echo::is_reformatted;
 pub(crate) use first_echo::{Echo, judge, untidied};
 pub use outlook::Outlook;
+pub(crate) use standing::RefreshQueue;
 pub use steward::{Refused, RequestAction};
 pub(crate) use written::{Unheld, Witness};

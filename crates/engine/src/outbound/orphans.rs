@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crosstie_model::{
-    Domain, Field, FieldType, RawEntity, RecordId, Source, Value,
+    Domain, Field, FieldType, Model, RawEntity, RecordId, Source, Value,
     flow::{HubFlow, id_in},
 };
 use serde_json::Value as Json;
@@ -11,6 +11,8 @@ use serde_json::Value as Json;
 use crate::{
     Engine, Fault, Instruction, Record, Space,
     index::sorted_set,
+    outbound::copy_refers_to,
+    outbound::targets_in_copy,
     references::{Naming, Target, targets_in},
 };
 
@@ -87,7 +89,7 @@ impl Engine<'_> {
             for id in self.present_and_former_children(domain, &parent)? {
                 let child = self.set.record(id)?;
                 let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id);
-                if copies.any(|copy| self.copy_refers_to(&child, copy, &parent)) && seen.insert(id) {
+                if copies.any(|copy| copy_refers_to(self.model, &child, copy, &parent)) && seen.insert(id) {
                     parents.push(id);
                     kept.extend(
                         (!child.is_live() && keeps_rows(self.domain(id.domain())?)).then(|| child.clone()),
@@ -112,35 +114,34 @@ impl Engine<'_> {
                 Ok(given) => {
                     targets.extend(targets_in(self.model, field, source.id, &given.over(&Value::Empty)))
                 }
-                Err(_) => self.salvage_targets(field, source, &raw.to_json(), &mut targets),
+                Err(_) => salvage_targets(self.model, field, source, &raw.to_json(), &mut targets),
             }
         }
         while let Some(target) = targets.pop() {
             let Some((id, _)) = self.locate(&target)?.filter(|(id, _)| found.insert(*id)) else { continue };
             let (parents, parent) = (self.domain(id.domain())?, self.set.record(id)?);
             for copy in parent.undeleted_copies().filter(|copy| copy.source == source.id) {
-                targets.extend(self.targets_in_copy(parents, copy));
+                targets.extend(targets_in_copy(self.model, parents, copy));
             }
         }
         Ok(found.into_iter().collect())
     }
+}
 
-    /// What an invalid list or group still names.
-    fn salvage_targets(&self, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
-        match (&field.kind, value) {
-            (_, Json::Array(items)) => {
-                items.iter().for_each(|item| self.salvage_targets(field, source, item, targets))
-            }
-            (FieldType::Reference(kind), id) => {
-                targets
-                    .extend(id_in(id).map(|id| Naming::of(self.model, kind, source.id).target(&id.into())));
-            }
-            _ => {
-                let members = field.members().iter();
-                members.for_each(|member| {
-                    self.salvage_targets(member, source, &value[member.name.as_str()], targets)
-                });
-            }
+/// What an invalid list or group still names.
+fn salvage_targets(model: &Model, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
+    match (&field.kind, value) {
+        (_, Json::Array(items)) => {
+            items.iter().for_each(|item| salvage_targets(model, field, source, item, targets))
+        }
+        (FieldType::Reference(kind), id) => {
+            targets.extend(id_in(id).map(|id| Naming::of(model, kind, source.id).target(&id.into())));
+        }
+        _ => {
+            let members = field.members().iter();
+            members.for_each(|member| {
+                salvage_targets(model, member, source, &value[member.name.as_str()], targets)
+            });
         }
     }
 }

@@ -20,7 +20,10 @@ impl Engine<'_> {
     pub fn outlook(&mut self) -> Result<Outlook, Fault> {
         self.cascade()?;
         self.restand_touched()?;
-        Ok(Outlook { records: self.set.changed_records(), is_whole: self.wakes.is_empty() })
+        Ok(Outlook {
+            records: self.set.changed_records(),
+            is_whole: self.wakeups.remaining().next().is_none(),
+        })
     }
 
     /// The record as this chunk has it.

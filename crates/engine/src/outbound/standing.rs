@@ -6,6 +6,7 @@ use super::content::{Destination, is_enforced};
 use crate::{
     Engine, Fault, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, Standing,
     index::sorted_set,
+    outbound::children::child_probes,
     quality::by_name,
     references::{Target, targets_of},
     state::next,
@@ -14,10 +15,38 @@ use crate::{
 /// A request, before it has a place in line.
 pub(crate) type Due = Option<(Op, Progress)>;
 
+/// The records whose requests are worked out again when the chunk ends. A record may be added many times.
+#[derive(Default)]
+pub(crate) struct RefreshQueue {
+    records: Vec<RecordId>,
+    parents: Vec<RecordId>,
+}
+
+impl RefreshQueue {
+    pub fn add(&mut self, records: impl IntoIterator<Item = RecordId>) {
+        self.records.extend(records);
+    }
+
+    /// For records that a child has begun or ceased to require. That matters only to those that are due a delete, so the live ones are passed over.
+    pub fn add_parents(&mut self, parents: impl IntoIterator<Item = RecordId>) {
+        self.parents.extend(parents);
+    }
+
+    /// Sorted, each once.
+    pub(super) fn take_parents(&mut self) -> Vec<RecordId> {
+        sorted_set(std::mem::take(&mut self.parents))
+    }
+
+    fn take(&mut self) -> Vec<RecordId> {
+        sorted_set(std::mem::take(&mut self.records))
+    }
+}
+
 impl Engine<'_> {
     pub(crate) fn restand_touched(&mut self) -> Result<(), Fault> {
         let deletes = [self.ended_parents()?, self.ended_and_awaited()?].concat();
-        let touched = sorted_set([std::mem::take(&mut self.touched), deletes].concat());
+        self.to_refresh.add(deletes);
+        let touched = self.to_refresh.take();
         self.fetch_for_standings(&touched)?;
         let mut held = Vec::new();
         for &id in &touched {
@@ -55,7 +84,7 @@ impl Engine<'_> {
                     targets.extend(targets_of(self.model, field, &record));
                 }
             }
-            filed.extend(self.child_probes(domain, &record));
+            filed.extend(child_probes(self.model, domain, &record));
             for source in &domain.sources {
                 filed.extend(self.quarantine_probes(domain, source, &record));
             }

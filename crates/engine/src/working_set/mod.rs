@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
 use lookups::Bucket;
-pub(crate) use lookups::CROWD;
+pub(crate) use lookups::{CROWD, Page};
 use sifting::Sketches;
 
 use crate::{

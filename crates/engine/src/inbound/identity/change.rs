@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId};
+use crosstie_model::{Condition, Domain, FieldId, Fields, Given, Model, RecordId};
 
+use super::holds_between;
 use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Fault, Record, Replica,
@@ -125,15 +126,6 @@ impl<'a> Engine<'a> {
         Ok((!news.is_empty()).then_some(Change { before, after, news }))
     }
 
-    pub(super) fn matches_itself(&self, domain: &Domain, record: &Record, change: &Change) -> bool {
-        domain.rules.iter().any(|rule| self.is_itself_by(&rule.condition, record, change))
-    }
-
-    fn is_itself_by(&self, condition: &Condition, record: &Record, change: &Change) -> bool {
-        self.holds_between(condition, &change.after, &change.before)
-            || self.holds_between(condition, &change.after, record)
-    }
-
     /// The other records that the entity has come to match. As in matching, the first rule that finds
     /// anything decides: a person who keeps their email is still that person, though they now share a phone.
     pub(super) fn now_matching(
@@ -148,7 +140,7 @@ impl<'a> Engine<'a> {
             record.place_of(key.source, &key.key).is_some_and(|at| record.replicas[at].is_unread_survivor());
         let is_strong = is_survivor || arrival.entity.via.is_some() && change.replaces_more_than_keys(domain);
         for (place, rule) in domain.rules.iter().enumerate() {
-            if self.is_itself_by(&rule.condition, record, change) {
+            if is_itself_by(self.model, &rule.condition, record, change) {
                 return Ok(Vec::new());
             }
             let (ids, mut others) = (
@@ -156,7 +148,7 @@ impl<'a> Engine<'a> {
                 Vec::new(),
             );
             self.each_record(&ids, |engine, other| {
-                let matches = |values| engine.holds_between(&rule.condition, values, &*other);
+                let matches = |values| holds_between(engine.model, &rule.condition, values, &*other);
                 if other.id != record.id && matches(&change.after) && !matches(&change.before) {
                     others.extend(engine.is_rival_for_id(key, &other, is_strong)?.then_some(other.id));
                 }
@@ -194,4 +186,13 @@ impl<'a> Engine<'a> {
             || other.links_of(key.source).next().is_some()
             || self.entries_naming(other, key)?.iter().any(|entry| entry.problem.cause == Cause::IdReused))
     }
+}
+
+fn is_itself_by(model: &Model, condition: &Condition, record: &Record, change: &Change) -> bool {
+    holds_between(model, condition, &change.after, &change.before)
+        || holds_between(model, condition, &change.after, record)
+}
+
+pub(super) fn matches_itself(model: &Model, domain: &Domain, record: &Record, change: &Change) -> bool {
+    domain.rules.iter().any(|rule| is_itself_by(model, &rule.condition, record, change))
 }

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
+use crosstie_model::{Domain, DomainId, Fields, Model, RecordId, SourceId};
 
+use super::holds_between;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, ReplicaState, Tally,
+    inbound::may_be_by_score,
     inbound::{Arrival, find::Found},
     index::sorted_set,
     matching::{Search, learned::profile},
@@ -43,24 +45,6 @@ impl<'a> Engine<'a> {
         }
         record.end_date(by);
         Ok(())
-    }
-
-    /// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
-    pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
-        let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
-        for copy in record.replicas.iter().filter(|_| is_over) {
-            let has_row = domain.source(copy.source).is_some_and(|source| match copy.state() {
-                ReplicaState::Linked(_) => {
-                    self.model.lists(domain, source)
-                        || self.model.hub_flows(domain, source).any(|flow| flow.writes)
-                }
-                ReplicaState::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
-                _ => false,
-            });
-            if has_row && !record.may_remain_in.contains(&copy.source) {
-                record.may_remain_in.push(copy.source);
-            }
-        }
     }
 
     /// Forgets the systems that have taken the delete, unless another of their rows waits as this record.
@@ -150,8 +134,11 @@ impl<'a> Engine<'a> {
             sorted_set(ids).into_iter().map(|id| self.set.record(id)).collect::<Result<_, _>>()?;
         records.retain(|record| {
             record.life == Life::EndDated
-                && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &**record))
-                    || Self::may_be_by_score(domain, values, record))
+                && (domain
+                    .rules
+                    .iter()
+                    .any(|rule| holds_between(self.model, &rule.condition, values, &**record))
+                    || may_be_by_score(domain, values, record))
         });
         Ok(records)
     }
@@ -168,4 +155,21 @@ pub(super) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
         arrival.source.name
     );
     Problem::new(Cause::RecordEndDated, message).naming(vec![ended])
+}
+
+/// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
+pub(crate) fn note_remaining_copies(model: &Model, domain: &Domain, record: &mut Record) {
+    let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
+    for copy in record.replicas.iter().filter(|_| is_over) {
+        let has_row = domain.source(copy.source).is_some_and(|source| match copy.state() {
+            ReplicaState::Linked(_) => {
+                model.lists(domain, source) || model.hub_flows(domain, source).any(|flow| flow.writes)
+            }
+            ReplicaState::Mirrored => model.hub_flows(domain, source).next().is_some(),
+            _ => false,
+        });
+        if has_row && !record.may_remain_in.contains(&copy.source) {
+            record.may_remain_in.push(copy.source);
+        }
+    }
 }

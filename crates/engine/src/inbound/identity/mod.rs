@@ -15,8 +15,11 @@ mod twins;
 
 use std::sync::Arc;
 
-use crosstie_model::{BatchId, Condition, Domain, EntryId, FieldId, Fields, Moment, RecordId, Source, Text};
+use crosstie_model::{
+    BatchId, Condition, Domain, EntryId, FieldId, Fields, Model, Moment, RecordId, Source, Text,
+};
 
+pub(crate) use leftovers::note_remaining_copies;
 pub(crate) use lost_rows::whole_row_key;
 pub use reload::HeldBack;
 pub(super) use reload::LoadStart;
@@ -118,11 +121,6 @@ impl Engine<'_> {
             .collect()
     }
 
-    fn holds_between(&self, condition: &Condition, entity: &Fields, other: &dyn Values) -> bool {
-        Comparison { model: self.model, entity, arrives_together: &|_| false }.test(condition, other)
-            == Truth::Yes
-    }
-
     /// The source's other entities that wait without a link, and may be this record.
     fn entries_naming(&mut self, record: &Record, key: &EntityKey) -> Result<Vec<Arc<Entry>>, Fault> {
         let is_other = |other: EntityKey| {
@@ -159,4 +157,8 @@ fn is_match_key(domain: &Domain, wanted: FieldId) -> bool {
         }
     }
     domain.rules.iter().any(|rule| compares(&rule.condition, wanted))
+}
+
+fn holds_between(model: &Model, condition: &Condition, entity: &Fields, other: &dyn Values) -> bool {
+    Comparison { model, entity, arrives_together: &|_| false }.test(condition, other) == Truth::Yes
 }

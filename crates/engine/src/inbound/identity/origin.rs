@@ -2,6 +2,7 @@
 
 use crosstie_model::{EntryId, FieldId, Fields, RecordId};
 
+use super::holds_between;
 use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, LinkOrigin, Problem, Record, Via,
@@ -113,7 +114,8 @@ impl<'a> Engine<'a> {
         let likeness = Likeness::of(&values, record);
         let is_alike =
             likeness.agrees_in_half() && !likeness.differing.iter().any(|&field| is_match_key(domain, field));
-        Ok(is_alike || domain.rules.iter().any(|rule| self.holds_between(&rule.condition, &values, record)))
+        Ok(is_alike
+            || domain.rules.iter().any(|rule| holds_between(self.model, &rule.condition, &values, record)))
     }
 
     /// Keeps the record IDs that a lost life of this hub gave out, as this row's key shows, from being given again.
@@ -127,7 +129,7 @@ impl<'a> Engine<'a> {
     pub fn name_lookalikes(&mut self, id: EntryId, records: Vec<RecordId>) -> Result<(), Fault> {
         let mut entry = Entry::clone(&*self.set.entry(id)?);
         if entry.is_open() && entry.problem.cause == Cause::UnknownOrigin {
-            self.touched.extend(entry.problem.candidates.iter().chain(&records));
+            self.to_refresh.add(entry.problem.candidates.iter().chain(&records).copied());
             entry.problem.candidates = sorted_set(records);
             self.set.put_entry(entry);
         }

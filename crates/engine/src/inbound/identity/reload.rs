@@ -15,6 +15,7 @@ use crosstie_model::{Domain, RawEntity, RecordId, Source, Text};
 use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally, Via,
+    inbound::identity::change::matches_itself,
     inbound::{Arrival, Intent},
 };
 
@@ -225,7 +226,7 @@ impl<'a> Engine<'a> {
             if (known_key.is_none() || known_key != arrival.row_key())
                 && let Some(change) = self.change_in(arrival, &key, &record, place, false)?
                 && change.replaced().any(|field| is_match_key(arrival.domain, field))
-                && !self.matches_itself(arrival.domain, &record, &change)
+                && !matches_itself(self.model, arrival.domain, &record, &change)
             {
                 let others = self.now_matching(arrival, &key, &record, &change)?;
                 claims.extend(&others);

@@ -8,12 +8,14 @@ use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Conflict, ConflictCause, Engine, EntityKey, Entry, Fault, Nuance, Problem, Record, Replica,
     Resolution, RowEvidence, Seen, Side, Slot, Verdict, Via,
+    inbound::identity::change::matches_itself,
     inbound::{
         Arrival, Entity, Intent,
         find::{Found, listed},
         says_the_same, shown_text,
     },
     index::sorted_set,
+    outbound::copy_refers_to,
     references::{Target, has_pending, rewrite_references, targets_in},
 };
 
@@ -159,7 +161,7 @@ impl<'a> Engine<'a> {
         theirs: Side,
     ) -> Result<(), Fault> {
         let mut copies = child.undeleted_copies().filter(|copy| copy.source == theirs.source);
-        if child.is_live() && copies.any(|copy| self.copy_refers_to(child, copy, parent)) {
+        if child.is_live() && copies.any(|copy| copy_refers_to(self.model, child, copy, parent)) {
             let old = Value::Reference(Reference::Record(parent.id));
             for (field, slot) in child.slots.iter().filter(|(_, slot)| slot.value == old) {
                 let conflict = self.conflict(child.id, field, slot.side(), theirs.clone());
@@ -252,7 +254,7 @@ impl<'a> Engine<'a> {
             arrival.shifted.clone().map_or_else(|| self.now_matching(arrival, key, record, &change), Ok)?;
         let keeps_key = known.key.is_some() && arrival.row_key() == known.key;
         let is_unvouched =
-            change.replaced().next().is_some() && !self.matches_itself(domain, record, &change);
+            change.replaced().next().is_some() && !matches_itself(self.model, domain, record, &change);
         let changed_match_key = change.replaced().any(|field| is_match_key(domain, field));
         // Where the link is only unconfirmed, the row may never have been gone, and a new email alone is an edit.
         let is_unconfirmed = known.is_missing && known.seen == Seen::Never;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Fields, Value};
 
+use super::holds_between;
 use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Fault, Identity, Life, LinkOrigin, Outcome, Problem, Record, Replica, Seen,
@@ -165,7 +166,7 @@ impl<'a> Engine<'a> {
             if let (Some(only), None) = (copies.next(), copies.next())
                 && let Some(link) = only.link().filter(|link| link.origin == LinkOrigin::Created)
                 && (only.source, other.is_live()) == (copy.source, true)
-                && domain.rules.iter().any(|rule| self.holds_between(&rule.condition, &held, &*other))
+                && domain.rules.iter().any(|rule| holds_between(self.model, &rule.condition, &held, &*other))
             {
                 return Ok(Some((other.clone(), link.identity.clone())));
             }
