@@ -1,7 +1,7 @@
 //! Looks again at whatever depends on something that has changed. Doing so twice is harmless,
 //! which is why a wake-up needs to say nothing but where to look.
 
-use std::ops::RangeBounds;
+use std::{collections::BTreeSet, ops::RangeBounds};
 
 use crosstie_model::{DomainId, EntryId, RecordId};
 
@@ -11,6 +11,13 @@ use crate::{
     references::{has_pending, targets_of},
     survivorship,
 };
+
+/// At first no more than this many items are read for each wake-up. With 2,000 parents of 1,000 children each, a chunk would otherwise read two million IDs, and have the budget for 10,000.
+const FIRST_PAGE: usize = 256;
+/// A cascade that has gone this many generations deep is taken for a chain.
+const ROUNDS_OF_A_CHAIN: usize = 4;
+/// Along a chain, entries are read in blocks of this many consecutive IDs.
+const ENTRIES_PER_BLOCK: u64 = 1024;
 
 impl Engine<'_> {
     /// Takes up wake-ups that earlier chunks left.
@@ -38,21 +45,41 @@ impl Engine<'_> {
 
     /// Follows the wake-ups in a range, and those there that they cause, until the budget is spent.
     fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), Fault> {
-        loop {
+        let mut blocks = BTreeSet::new();
+        for round in 0.. {
             let probes = self.wakeups.take(range.clone());
             if probes.is_empty() {
                 break;
             }
             let (records, entries) = self.take_within_budget(&probes)?;
+            if let Some(&entry) = entries.first().filter(|_| round >= ROUNDS_OF_A_CHAIN) {
+                // If the chain's entries are scattered, blocks are of little use, so they must keep pace with the rounds.
+                let is_affordable = blocks.len() <= 1 + 2 * round / ENTRIES_PER_BLOCK as usize;
+                if is_affordable && blocks.insert((entry.domain(), entry.serial() / ENTRIES_PER_BLOCK)) {
+                    self.prefetch_block_of(entry)?;
+                }
+            }
             self.revisit(&records, &entries)?;
         }
         Ok(())
     }
 
+    /// In a chain, each entry is found only once the one before has been released, which would take several reads for each. But the links of a chain mostly arrive together, so the next ones are among this entry's neighbours.
+    fn prefetch_block_of(&mut self, entry: EntryId) -> Result<(), Fault> {
+        let (domain, first) = (entry.domain(), entry.serial() / ENTRIES_PER_BLOCK * ENTRIES_PER_BLOCK);
+        let last = self.set.ledger(domain).serials.entries.min(first + ENTRIES_PER_BLOCK - 1);
+        let ids: Vec<_> = (first..=last).map(|serial| EntryId::new(domain, serial)).collect();
+        self.fetch_for_entries(&ids)
+    }
+
     /// The probes' items, as many as the budget allows. The rest become wake-ups again.
     fn take_within_budget(&mut self, probes: &[Probe]) -> Result<(Vec<RecordId>, Vec<EntryId>), Fault> {
         let (mut records, mut entries) = (Vec::new(), Vec::new());
-        for (&probe, page) in probes.iter().zip(self.set.pages(probes, self.wakeups.budget())?) {
+        let pages = self.set.pages(probes, self.wakeups.budget().min(FIRST_PAGE))?;
+        for (&probe, mut page) in probes.iter().zip(pages) {
+            if page.more_after.is_some() && self.wakeups.budget() > page.items.len().max(FIRST_PAGE) {
+                page = self.set.pages(&[probe], self.wakeups.budget())?.pop().unwrap_or(page);
+            }
             let items = self.wakeups.spend(probe, page);
             if probe.key.space.holds_entries() {
                 entries.extend(items.into_iter().map(EntryId));

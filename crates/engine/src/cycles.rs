@@ -9,7 +9,12 @@ pub(crate) trait WaitGraph<Node> {
     fn awaited_by(&mut self, node: Node) -> Result<Option<Vec<Node>>, Fault>;
     /// At least every node that waits for this one.
     fn waiting_for(&mut self, node: Node) -> Result<Vec<Node>, Fault>;
+    /// See [`crate::Facts::round_trips`].
+    fn round_trips(&self) -> u64;
 }
+
+/// A step that goes to the database counts as this many that do not.
+const COST_OF_A_READ: u64 = 10_000;
 
 /// The groups, among those that the suspects are in, in which every member waits for every other,
 /// directly or not, and for nothing else.
@@ -23,7 +28,7 @@ pub(crate) fn deadlocks<Node: Copy + Ord>(
         if cleared.contains(&suspect) {
             continue;
         }
-        if let Some(members) = deadlock_of(graph, suspect, &cleared)? {
+        if let Some(members) = deadlock_of(graph, suspect, &mut cleared)? {
             cleared.extend(members.iter().copied());
             found.push(members);
         }
@@ -32,38 +37,56 @@ pub(crate) fn deadlocks<Node: Copy + Ord>(
     Ok(found)
 }
 
-/// Walks forwards and backwards in step and stops when either way rules a deadlock out. A long chain
-/// that grows at one end thus costs little at each link, whichever end that is.
+/// The deadlock that `start` is in, if any. `cleared` has the nodes that need no further look, and gains more.
+///
+/// A walk forwards, to what `start` waits for, can rule a deadlock out, and so can a walk backwards. Each step goes
+/// the way that has cost less so far. When a chunk adds 500 links to either end of a stored chain of 100,000, the
+/// walk thus runs along the 500, which are in memory.
 fn deadlock_of<Node: Copy + Ord>(
     graph: &mut impl WaitGraph<Node>,
     start: Node,
-    cleared: &BTreeSet<Node>,
+    cleared: &mut BTreeSet<Node>,
 ) -> Result<Option<Vec<Node>>, Fault> {
     let mut waiters: BTreeMap<Node, Vec<Node>> = BTreeMap::from([(start, Vec::new())]);
-    let mut ahead = vec![start];
-    let (mut behind, mut seen_behind) = (vec![start], BTreeSet::new());
-    while let Some(node) = ahead.pop() {
-        let Some(awaited) = graph.awaited_by(node)? else { return Ok(None) };
+    let (mut ahead, mut cost_ahead) = (vec![start], 0);
+    let (mut behind, mut seen_behind, mut cost_behind) = (vec![start], BTreeSet::new(), 0);
+    while let Some(&node) = ahead.last() {
+        let before = graph.round_trips();
+        let cost_until = |after: u64| 1 + (after - before) * COST_OF_A_READ;
+        if cost_behind < cost_ahead && !seen_behind.contains(&start) {
+            let Some(node) = behind.pop() else { return Ok(None) };
+            let waiting = graph.waiting_for(node)?.into_iter();
+            behind.extend(waiting.filter(|&waiter| !cleared.contains(&waiter) && seen_behind.insert(waiter)));
+            cost_behind += cost_until(graph.round_trips());
+            continue;
+        }
+        ahead.pop();
+        let awaited = graph.awaited_by(node)?;
+        let Some(awaited) = awaited.filter(|awaited| !awaited.iter().any(|next| cleared.contains(next)))
+        else {
+            // This node is in no deadlock, and so neither is any that waits for it.
+            cleared.extend(all_waiting_for(node, &waiters).into_iter().chain([node]));
+            return Ok(None);
+        };
         for next in awaited {
-            if cleared.contains(&next) {
-                return Ok(None);
-            }
             if !waiters.contains_key(&next) {
                 ahead.push(next);
             }
             waiters.entry(next).or_default().push(node);
         }
-        if !seen_behind.contains(&start) {
-            let Some(node) = behind.pop() else { return Ok(None) };
-            let waiting = graph.waiting_for(node)?.into_iter();
-            behind.extend(waiting.filter(|&waiter| !cleared.contains(&waiter) && seen_behind.insert(waiter)));
-        }
+        cost_ahead += cost_until(graph.round_trips());
     }
-    let (mut members, mut to_visit) = (BTreeSet::new(), vec![start]);
-    while let Some(node) = to_visit.pop() {
-        to_visit.extend(waiters[&node].iter().filter(|&&waiter| members.insert(waiter)));
-    }
+    let members = all_waiting_for(start, &waiters);
     Ok((members.len() == waiters.len()).then(|| members.into_iter().collect()))
+}
+
+/// The nodes that wait for this one, directly or not. It is among them itself only if it is on a cycle.
+fn all_waiting_for<Node: Copy + Ord>(node: Node, waiters: &BTreeMap<Node, Vec<Node>>) -> BTreeSet<Node> {
+    let (mut found, mut to_visit) = (BTreeSet::new(), vec![node]);
+    while let Some(node) = to_visit.pop() {
+        to_visit.extend(waiters[&node].iter().filter(|&&waiter| found.insert(waiter)));
+    }
+    found
 }
 
 #[cfg(test)]
@@ -81,6 +104,10 @@ mod tests {
 
         fn waiting_for(&mut self, node: usize) -> Result<Vec<usize>, Fault> {
             Ok((0..self.0.len()).filter(|&other| self.0[other].contains(&node)).collect())
+        }
+
+        fn round_trips(&self) -> u64 {
+            0
         }
     }
 

@@ -27,6 +27,8 @@ pub trait Facts {
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault>;
     /// For each probe, its first `limit` items, ascending.
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
+    /// A count that rises with each question that had to go to the database. It guides reading ahead, and never changes a decision.
+    fn round_trips(&self) -> u64;
 }
 
 #[derive(Debug, thiserror::Error)]

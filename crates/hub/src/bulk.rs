@@ -104,6 +104,7 @@ impl Repo {
             let records: Vec<_> =
                 tx.records(ids)?.into_iter().flatten().filter(|record| sieve.wants(record)).collect();
             self.decide(&mut tx, lens.model, lens.domain, |engine| {
+                engine.prefetch_records(records.iter().map(|record| record.id))?;
                 records.iter().try_for_each(|record| act(engine, &deployed, record))
             })?;
             self.commit_deed(

@@ -22,8 +22,8 @@ pub use location::exists;
 pub use schema::SCHEMA_VERSION;
 pub use store::Store;
 pub use tables::{
-    Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FeedPlace, FlowId, Part, Posted, RepoId,
-    Repository, RowCounts, TokenDigest, memo_key_of_id,
+    Batch, BatchKind, Deed, Deployment, EntryFilter, ErrandId, FactReads, FeedPlace, FlowId, Part, Posted,
+    RepoId, Repository, RowCounts, TokenDigest, memo_key_of_id,
 };
 pub use transaction::{Limit, Transaction};
 

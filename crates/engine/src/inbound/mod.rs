@@ -10,6 +10,7 @@ mod identity;
 mod leaving;
 mod merged;
 mod news;
+mod prefetch;
 mod prospect;
 mod quarantine;
 mod repeated;
@@ -24,7 +25,7 @@ mod upsert;
 
 use std::{borrow::Cow, cell::Cell, collections::BTreeMap, sync::Arc};
 
-use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId, Value};
+use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
@@ -39,7 +40,7 @@ pub(crate) use upsert::lacks_required;
 
 use crate::{
     Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, Life, LinkRow, Outcome, Record, Resolution,
-    Ruling, Space, Verdict, Via, references::targets_in,
+    Ruling, Verdict, Via,
 };
 
 /// An entity on its way in.
@@ -181,52 +182,6 @@ impl<'a> Engine<'a> {
             }
         }
         Ok(verdicts)
-    }
-
-    /// Reads, set by set, what these entities are likely to need.
-    fn fetch_for(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<(), Fault> {
-        self.set.fetch_links(arrivals.iter().filter_map(Arrival::key))?;
-        let (mut linked, mut unlinked, mut filed, mut targets) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for arrival in arrivals {
-            let Some(key) = arrival.key() else { continue };
-            let link = self.set.known_link(&key);
-            if link.is_some_and(|link| arrival.is_repeat_of(link)) {
-                continue;
-            }
-            filed.push(Space::EntryOf.key(key.domain, key.hashed()));
-            for field in arrival.domain.fields.iter().filter(|field| field.has_references()) {
-                if let Some(given) = arrival.entity.fields.get(field.id) {
-                    targets.extend(targets_in(self.model, field, key.source, &given.over(&Value::Empty)));
-                }
-            }
-            match link {
-                Some(link) => linked.push((arrival, key, link.record)),
-                None => unlinked.push((arrival, key)),
-            }
-        }
-        self.fetch_targets(targets)?;
-        self.set.fetch_tombstones(unlinked.iter().map(|(_, key)| key.clone()))?;
-        let choosy = unlinked.iter().filter(|(arrival, _)| arrival.entity.admission != Admission::Always);
-        self.set.fetch_marks(choosy.map(|(_, key)| key.clone()))?;
-        let mut records: Vec<_> = linked.iter().map(|(.., record)| *record).collect();
-        let (mut watched, mut blocks) = (Vec::new(), Vec::new());
-        for (arrival, key) in unlinked {
-            let named = arrival.entity.record.as_ref().and_then(|id| id.parse::<RecordId>().ok());
-            records.extend(named.filter(|id| id.domain() == key.domain));
-            self.candidate_keys(arrival, &mut filed, &mut blocks)?;
-            watched
-                .extend(arrival.domain.in_cycle.then(|| Space::EntryWatches.key(key.domain, key.hashed())));
-        }
-        self.set.fetch_records(records)?;
-        for (arrival, key, record) in linked {
-            if self.set.known_record(record).is_some_and(|record| arrival.changes_match_key(&key, &record)) {
-                self.candidate_keys(arrival, &mut filed, &mut Vec::new())?;
-            }
-        }
-        self.set.fetch_filed(filed)?;
-        self.set.fetch_blocks(&blocks, crosstie_match::FULL_BLOCK)?;
-        self.set.fetch_few(watched)
     }
 
     /// Puts a newly sent entity in order with what its source sent before, then incorporates it.

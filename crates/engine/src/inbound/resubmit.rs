@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
         self.set.fetch_entries(ids.iter().copied())?;
         let mut arrivals = Vec::new();
         for &id in ids {
-            let entry = self.set.entry(id)?;
+            let Some(entry) = self.set.known_entry(id) else { continue };
             if let (true, Some(transaction)) = (entry.is_open(), entry.transaction) {
                 let (domain, source) = self.sender_of(&entry)?;
                 let entity = Entity::read(domain, source, entry.entity.clone());

@@ -61,16 +61,23 @@ impl WaitGraph<EntryId> for Engine<'_> {
         let mut waiting = Vec::new();
         for &referrer in &self.domain(key.domain)?.referrers {
             waiting.extend(
-                self.set.filed(Space::EntryWatches.key(referrer, key.hashed()))?.into_iter().map(EntryId),
+                self.set.filed_ids(Space::EntryWatches.key(referrer, key.hashed()))?.into_iter().map(EntryId),
             );
         }
         Ok(waiting)
+    }
+
+    fn round_trips(&self) -> u64 {
+        self.set.facts.round_trips()
     }
 }
 
 impl<'a> Engine<'a> {
     pub(crate) fn incorporate_cycles(&mut self) -> Result<(), Fault> {
         let suspects = std::mem::take(&mut self.entry_cycles.suspects);
+        let entries = suspects.iter().filter_map(|&id| self.set.known_entry(id));
+        let awaited: Vec<_> = entries.flat_map(|entry| entry.problem.awaits.clone()).collect();
+        self.set.fetch_filed(awaited.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
         for members in deadlocks(self, suspects)? {
             let mut cycle = Vec::new();
             for id in members {

@@ -14,6 +14,9 @@ use crate::{
     references::{Naming, Target, live_or_not, references_in, targets_in},
 };
 
+/// How many of a deleted parent's children are read at once, in the search for one that is live.
+const CHILDREN_PER_READ: usize = 1000;
+
 fn references<'r>(domain: &'r Domain, record: &'r Record) -> Vec<(&'r ReferenceType, &'r Reference)> {
     let fields = domain.fields.iter().filter(|field| field.has_references());
     fields.flat_map(|field| references_in(field, record.value(field.id))).collect()
@@ -43,6 +46,13 @@ impl Record {
 }
 
 impl Engine<'_> {
+    /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a million is looked at again by every chunk that deletes some of them.
+    pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), Fault> {
+        let filed = self.set.blocks(keys, usize::MAX)?;
+        let newest = filed.iter().flat_map(|children| children.iter().rev().take(CHILDREN_PER_READ));
+        self.set.fetch_records(newest.copied().map(RecordId))
+    }
+
     /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
     pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
         let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
@@ -65,11 +75,15 @@ impl Engine<'_> {
     ) -> Result<Option<RecordId>, Fault> {
         let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
         for key in child_probes(self.model, domain, parent) {
-            filed.extend(self.set.filed(key)?);
+            filed.extend(self.set.filed_ids(key)?);
         }
         let has_flow = self.model.has_flow(domain, source.id, |_| true);
         // Children are mostly deleted oldest first, so the newest is the likeliest to be live.
-        for id in sorted_set(filed).into_iter().rev().map(RecordId) {
+        let children: Vec<_> = sorted_set(filed).into_iter().rev().map(RecordId).collect();
+        for (count, &id) in children.iter().enumerate() {
+            if count % CHILDREN_PER_READ == 0 {
+                self.set.fetch_records(children[count..].iter().take(CHILDREN_PER_READ).copied())?;
+            }
             let child = self.set.record(id)?;
             let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id).peekable();
             if !child.is_live() && (!has_flow || copies.peek().is_none()) {

@@ -8,8 +8,10 @@ use crate::{
 
 /// The limit on the values of the records that one delivery is about.
 const DELIVERY_BYTES: usize = 16 << 20;
-/// Their size is not known before they are read, so few are read at once.
-const STRIDE: usize = 32;
+/// Their size is not known before they are read, so this few are read first.
+const FIRST_READ: usize = 32;
+/// Later reads take as many as should fit, up to this many.
+const LARGEST_READ: usize = 256;
 
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,12 +53,15 @@ impl Engine<'_> {
 
     /// How many of these requests, from the first on, one delivery has room for. It is at least one.
     pub fn room_for(&mut self, rows: &[RequestRow]) -> Result<usize, Fault> {
-        let mut bytes = 0;
+        let (mut bytes, mut heaviest, mut read) = (0, 1, 0);
         for (count, row) in rows.iter().enumerate() {
-            if count % STRIDE == 0 {
-                self.set.fetch_records(rows[count..].iter().take(STRIDE).map(|row| row.record))?;
+            if count == read {
+                let fitting = if count == 0 { 0 } else { (DELIVERY_BYTES - bytes) / heaviest };
+                read += fitting.clamp(FIRST_READ, LARGEST_READ);
+                self.set.fetch_records(rows[count..].iter().take(read - count).map(|row| row.record))?;
             }
-            bytes += self.set.record(row.record)?.weight();
+            let weight = self.set.record(row.record)?.weight();
+            (bytes, heaviest) = (bytes + weight, heaviest.max(weight));
             if bytes > DELIVERY_BYTES {
                 return Ok(count.max(1));
             }

@@ -12,6 +12,7 @@ use crate::{
     inbound::may_be_by_score,
     inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
+    working_set::FEW,
 };
 
 /// A record's create or restore on one channel.
@@ -181,6 +182,11 @@ impl Engine<'_> {
 
     /// In each group of creates that wait only for each other, lets one go without its references.
     pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), Fault> {
+        let mut keys = Vec::new();
+        for &(id, _) in &held {
+            keys.extend(self.referrers_in_cycles(id)?);
+        }
+        self.set.fetch_blocks(&keys, FEW)?;
         for members in deadlocks(self, held)? {
             for (id, source) in members {
                 let record = self.set.record(id)?;
@@ -199,6 +205,15 @@ impl Engine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Where the records are filed that refer to this one, and that it could refer to in turn.
+    fn referrers_in_cycles(&self, id: RecordId) -> Result<Vec<IndexKey>, Fault> {
+        let referrers = self.domain(id.domain())?.referrers.iter().filter_map(|&id| self.model.domain(id));
+        Ok(referrers
+            .filter(|domain| domain.in_cycle)
+            .map(|domain| Space::Referrers.key(domain.id, id.0))
+            .collect())
     }
 
     fn blockers_of(
@@ -233,12 +248,13 @@ impl WaitGraph<Create> for Engine<'_> {
 
     fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, Fault> {
         let mut waiting = Vec::new();
-        for &referrer in &self.domain(id.domain())?.referrers {
-            if self.domain(referrer)?.in_cycle {
-                let referrers = self.set.filed(Space::Referrers.key(referrer, id.0))?;
-                waiting.extend(referrers.into_iter().map(|referrer| (RecordId(referrer), source)));
-            }
+        for key in self.referrers_in_cycles(id)? {
+            waiting.extend(self.set.filed_ids(key)?.into_iter().map(|referrer| (RecordId(referrer), source)));
         }
         Ok(waiting)
+    }
+
+    fn round_trips(&self) -> u64 {
+        self.set.facts.round_trips()
     }
 }

@@ -65,7 +65,7 @@ impl Engine<'_> {
     /// that may hold their creates, and the children that may hold their deletes.
     pub(crate) fn fetch_for_standings(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
         self.set.fetch_records(ids.iter().copied())?;
-        let (mut targets, mut filed) = (Vec::new(), Vec::new());
+        let (mut targets, mut filed, mut children) = (Vec::new(), Vec::new(), Vec::new());
         for &id in ids {
             let (domain, record) = (self.domain(id.domain())?, self.set.record(id)?);
             for field in domain.fields.iter().filter(|field| field.has_references()) {
@@ -84,12 +84,13 @@ impl Engine<'_> {
                     targets.extend(targets_of(self.model, field, &record));
                 }
             }
-            filed.extend(child_probes(self.model, domain, &record));
+            children.extend(child_probes(self.model, domain, &record));
             for source in &domain.sources {
                 filed.extend(self.quarantine_probes(domain, source, &record));
             }
         }
         self.fetch_to_name(targets)?;
+        self.prefetch_newest_children(&children)?;
         self.set.fetch_filed(filed)
     }
 

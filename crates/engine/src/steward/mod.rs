@@ -134,10 +134,11 @@ impl<'a> Engine<'a> {
         };
         let (keys, mut found): (Vec<IndexKey>, _) =
             (domain.referrers.iter().flat_map(keys_in).collect(), Vec::new());
-        self.set.fetch_filed(keys.iter().copied())?;
+
         for key in keys {
             found.extend(self.set.filed(key)?.into_iter().map(RecordId));
         }
+        self.set.fetch_records(found.iter().copied())?;
         Ok(sorted_set(found))
     }
 }

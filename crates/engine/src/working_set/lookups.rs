@@ -8,7 +8,8 @@ use crate::{
     index::{missing_from, sorted_set},
 };
 
-const FEW: usize = 16;
+/// A key with fewer items than this is cheap enough to read on the chance that it is needed.
+pub(crate) const FEW: usize = 16;
 /// Where more records than this share a match key, they are not read along with it. Few of them will be needed.
 pub(crate) const CROWD: usize = 200;
 
@@ -76,7 +77,7 @@ impl WorkingSet<'_> {
         self.fetch_shorter_than(FEW, keys)
     }
 
-    fn fetch_shorter_than(
+    pub(super) fn fetch_shorter_than(
         &mut self,
         limit: usize,
         keys: impl IntoIterator<Item = IndexKey>,
@@ -104,13 +105,19 @@ impl WorkingSet<'_> {
         self.items_under(key).map(<[_]>::to_vec)
     }
 
+    /// [`Self::filed`] for a caller that may need few of the records or entries, and so does not have them read.
+    pub fn filed_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+        self.fetch_blocks(&[key], usize::MAX)?;
+        self.filed(key)
+    }
+
     pub fn count_filed(&mut self, key: IndexKey) -> Result<usize, Fault> {
         self.items_under(key).map(<[_]>::len)
     }
 
     pub(super) fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
         if self.is_unread(key) {
-            self.fetch_filed([key])?;
+            self.read_missed_key(key)?;
         }
         let Some(bucket) = self.buckets.get_mut(&key) else { return Ok(&[]) };
         if bucket.items.is_none() {

@@ -4,6 +4,7 @@
 //! asked for, so they decide how fast a chunk is, and never what it does.
 
 mod lookups;
+mod misses;
 mod report;
 mod sifting;
 
@@ -12,7 +13,8 @@ use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
 use lookups::Bucket;
-pub(crate) use lookups::{CROWD, Page};
+pub(crate) use lookups::{CROWD, FEW, Page};
+use misses::Peers;
 use sifting::Sketches;
 
 use crate::{
@@ -32,6 +34,7 @@ pub(crate) struct WorkingSet<'a> {
     marks: HashMap<EntityKey, Row<Option<Mark>>>,
     buckets: HashMap<IndexKey, Bucket>,
     sketches: BTreeMap<DomainId, Sketches>,
+    peers: Peers,
 }
 
 /// A row as it is stored, if it was read before it was written, and as it is now.
@@ -112,6 +115,7 @@ impl<'a> WorkingSet<'a> {
             marks: HashMap::default(),
             buckets: HashMap::default(),
             sketches: BTreeMap::new(),
+            peers: Peers::default(),
         })
     }
 
@@ -136,15 +140,23 @@ impl<'a> WorkingSet<'a> {
     }
 
     pub fn fetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+        let read = self.read_records(ids)?;
+        self.peers.add(&read);
+        Ok(())
+    }
+
+    /// Returns those that had not been read before.
+    fn read_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<Vec<RecordId>, Fault> {
         let ids = unread(&self.records, ids);
         let found = self.facts.records(&ids)?;
-        self.records.extend(ids.into_iter().zip(found.into_iter().map(|record| record.map(Tracked::read))));
-        Ok(())
+        self.records
+            .extend(ids.iter().copied().zip(found.into_iter().map(|record| record.map(Tracked::read))));
+        Ok(ids)
     }
 
     pub fn find_record(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
         if !self.records.contains_key(&id) {
-            self.fetch_records([id])?;
+            self.read_missed_record(id)?;
         }
         Ok(self.records.get(&id).and_then(Option::as_ref).map(|tracked| tracked.now.clone()))
     }
@@ -216,6 +228,11 @@ impl<'a> WorkingSet<'a> {
         entry.ok_or_else(|| Fault::Inconsistent(format!("quarantine entry {id} is missing")))
     }
 
+    /// The entry, if it exists and this chunk has come across it.
+    pub fn known_entry(&self, id: EntryId) -> Option<Arc<Entry>> {
+        self.entries.get(&id)?.as_ref().map(|tracked| tracked.now.clone())
+    }
+
     /// The links that the entries which this chunk has written wait for, or waited for before.
     pub fn awaited_by_changed_entries(&self) -> Vec<EntityKey> {
         let changed = self.entries.values().flatten().filter(|tracked| tracked.is_changed());
@@ -241,7 +258,7 @@ impl<'a> WorkingSet<'a> {
         if let Some(row) = self.links.get(key) {
             return Ok(row.now);
         }
-        self.fetch_links([key.clone()])?;
+        self.read_missed_link(key)?;
         Ok(self.known_link(key))
     }
 
@@ -260,7 +277,7 @@ impl<'a> WorkingSet<'a> {
 
     pub fn tombstone(&mut self, key: &EntityKey) -> Result<Option<Tombstone>, Fault> {
         if self.stored_any(key.domain, Tally::Tombstones) && !self.tombstones.contains_key(key) {
-            self.fetch_tombstones([key.clone()])?;
+            self.read_missed_tombstone(key)?;
         }
         Ok(self.tombstones.get(key).and_then(|row| row.now.clone()))
     }

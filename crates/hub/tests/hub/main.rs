@@ -8,6 +8,7 @@ mod loading;
 mod nodes;
 mod publishing;
 mod retention;
+mod round_trips;
 mod scenarios;
 mod shown;
 mod shuffles;

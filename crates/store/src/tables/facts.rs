@@ -1,4 +1,6 @@
-//! Answers the engine's questions.
+//! Answers the engine's questions, and counts them.
+
+use std::cell::Cell;
 
 use crosstie_engine::{
     Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record, Space,
@@ -16,6 +18,31 @@ use crate::{
     transaction::body,
 };
 
+/// What has been read through [`Facts`]. On PostgreSQL each call is a round trip, so tests hold that their number does not grow with the rows of a chunk.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FactReads {
+    /// A question about an empty set reads nothing, and is not counted.
+    pub calls: u64,
+    /// The rows that were asked for by key, and the items that the index gave.
+    pub rows: u64,
+}
+
+thread_local! {
+static READS: Cell<FactReads> = const { Cell::new(FactReads { calls: 0, rows: 0 }) };
+}
+
+impl FactReads {
+    /// Since the thread began. The engine runs on its caller's thread, so other threads' work is not mixed in.
+    pub fn on_this_thread() -> Self {
+        READS.get()
+    }
+
+    fn count(rows: usize) {
+        let before = READS.get();
+        READS.set(Self { calls: before.calls + u64::from(rows > 0), rows: before.rows + rows as u64 });
+    }
+}
+
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         Self::Unreadable(Box::new(error))
@@ -24,10 +51,12 @@ impl From<StoreError> for Fault {
 
 impl Facts for Transaction<'_> {
     fn ledger(&mut self, domain: DomainId) -> Result<Ledger, Fault> {
+        FactReads::count(1);
         Ok(self.get_one(LEDGER, row![domain.0], body)?.unwrap_or_default())
     }
 
     fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault> {
+        FactReads::count(ids.len());
         let bodies = self.get(RECORD, ids.iter().map(|id| row![id.0]), |cells| cells.blob())?;
         let records =
             bodies.par_iter().with_min_len(WORTH_SHARING).map(|body| body.as_deref().map(unpack).transpose());
@@ -35,6 +64,7 @@ impl Facts for Transaction<'_> {
     }
 
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault> {
+        FactReads::count(ids.len());
         let read = |cells: &mut Cells| {
             let _filters: [i64; 3] = [cells.int()?, cells.int()?, cells.int()?];
             body(cells)
@@ -43,6 +73,7 @@ impl Facts for Transaction<'_> {
     }
 
     fn links(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault> {
+        FactReads::count(entities.len());
         let read = |cells: &mut Cells| {
             let (record, live) = (RecordId(cells.int()?), cells.int::<i64>()? != 0);
             Ok(LinkRow { record, live, digest: cells.blob()?.try_into().ok().map(Digest) })
@@ -51,26 +82,32 @@ impl Facts for Transaction<'_> {
     }
 
     fn tombstones(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault> {
+        FactReads::count(entities.len());
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
     }
 
     fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Mark>>, Fault> {
+        FactReads::count(entities.len());
         Ok(self.get(MARK, entities.iter().map(keys::entity), body)?)
     }
 
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault> {
+        FactReads::count(1);
         Ok(self.versions_after(record, 0, usize::MAX)?)
     }
 
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault> {
+        FactReads::count(1);
         Ok(self.get_one(DELIVERY, row![id.0], body)?)
     }
 
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault> {
+        FactReads::count(1);
         Ok(self.conflict(id)?)
     }
 
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault> {
+        FactReads::count(1);
         let space = row![keys::space(Space::Sketches.key(domain, 0))];
         Ok(self.select("SELECT term, item FROM lookup WHERE space = ?1", &space, |cells| {
             Ok((cells.int()?, cells.int()?))
@@ -79,6 +116,13 @@ impl Facts for Transaction<'_> {
 
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault> {
         let probes = probes.iter().map(|probe| keys::lookup(&(probe.key, probe.after)));
-        Ok(self.unless_empty(probes, |session, probes| session.probe(LOOKUP, probes, limit))?)
+        let found: Vec<Vec<i64>> =
+            self.unless_empty(probes, |session, probes| session.probe(LOOKUP, probes, limit))?;
+        FactReads::count(found.iter().map(|items| items.len().max(1)).sum());
+        Ok(found)
+    }
+
+    fn round_trips(&self) -> u64 {
+        FactReads::on_this_thread().calls
     }
 }

@@ -17,6 +17,7 @@ mod words;
 
 pub use audit::Deed;
 pub use batches::{Batch, BatchKind, Part};
+pub use facts::FactReads;
 pub use feed::FeedPlace;
 pub(crate) use feed::Unpublished;
 pub use flows::{FlowId, Posted, memo_key_of_id};
