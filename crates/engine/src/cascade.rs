@@ -69,7 +69,7 @@ impl Engine<'_> {
         let (domain, first) = (entry.domain(), entry.serial() / ENTRIES_PER_BLOCK * ENTRIES_PER_BLOCK);
         let last = self.set.ledger(domain).serials.entries.min(first + ENTRIES_PER_BLOCK - 1);
         let ids: Vec<_> = (first..=last).map(|serial| EntryId::new(domain, serial)).collect();
-        self.fetch_for_entries(&ids)
+        self.prefetch_for_entries(&ids)
     }
 
     /// The probes' items, as many as the budget allows. The rest become wake-ups again.
@@ -92,14 +92,14 @@ impl Engine<'_> {
 
     /// Brings records and entries up to date with all around them.
     pub fn revisit(&mut self, records: &[RecordId], entries: &[EntryId]) -> Result<(), Fault> {
-        self.set.fetch_records(records.iter().copied())?;
+        self.set.prefetch_records(records.iter().copied())?;
         let mut targets = Vec::new();
         for &id in records {
             let record = self.set.record(id)?;
             let fields = &self.domain(id.domain())?.fields;
             targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
-        self.fetch_targets(targets)?;
+        self.prefetch_targets(targets)?;
         for &id in records {
             self.revisit_record(id)?;
         }
@@ -127,7 +127,7 @@ impl Engine<'_> {
             slot.value = value;
             revised.get_or_insert_with(|| Record::clone(&record)).slots.set(field.id, slot);
         }
-        if record.possible_echo.is_some() && self.echo_suspicion(&record).is_none() {
+        if record.possible_echo.is_some() && self.suspected_echo(&record).is_none() {
             revised.get_or_insert_with(|| Record::clone(&record)).possible_echo = None;
         }
         self.to_refresh.add([id]);

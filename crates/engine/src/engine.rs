@@ -7,8 +7,8 @@ use crosstie_model::{
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Record, Replica,
-    ReplicaState, Side, SourceState, Space, Stamp, Tally,
+    Changes, Conflict, EntityKey, EventDetail, Facts, Fault, IndexKey, Life, Record, RecordEvent, Replica,
+    ReplicaState, Side, SourceState, Space, Stamp, Tally, TransactionEvent,
     inbound::note_remaining_copies,
     inbound::{CandidateCache, EntryCycles},
     outbound::RefreshQueue,
@@ -67,7 +67,7 @@ impl<'a> Engine<'a> {
         let urgent = std::mem::take(&mut self.urgent_entries);
         self.revisit_entries(&urgent)?;
         self.cascade()?;
-        self.restand_touched()?;
+        self.refresh_statuses()?;
         Ok(self.into_changes())
     }
 
@@ -80,7 +80,7 @@ impl<'a> Engine<'a> {
 
     /// Reads these records in one call, for a caller that is about to act on each.
     pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
-        self.set.fetch_records(ids)
+        self.set.prefetch_records(ids)
     }
 
     pub fn source_state(&mut self, domain: &Domain, source: SourceId) -> SourceState {
@@ -105,15 +105,15 @@ impl<'a> Engine<'a> {
     /// for whatever depends on it.
     pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
         let before = self.set.known_record(record.id);
-        let (id, shed) = (record.id, record.shed_deleted_copies(domain));
+        let (id, shed) = (record.id, record.remove_deleted_replicas(domain));
         if let Some(before) = &before {
             let revised = before.life != record.life || !before.values().eq(record.values());
             if revised {
                 self.changes.versions.push(before.present_version());
                 (record.version, record.stamp) = (before.version + 1, stamp);
-                self.overtake_waiting_edits(domain, before, &mut record)?;
+                self.supersede_quarantined_edits(domain, before, &mut record)?;
             }
-            let renamed = !outward_face(before).eq(outward_face(&record)) || before.life != record.life;
+            let renamed = !ids_in_sources(before).eq(ids_in_sources(&record)) || before.life != record.life;
             if renamed {
                 self.wake_referrers(domain, Space::Referrers, record.id.0);
             }
@@ -121,10 +121,12 @@ impl<'a> Engine<'a> {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
             self.note_unlinked_deletes(before, &record);
-            for key in before.links_lacking_in(Some(&record)) {
+            for key in before.links_missing_from(Some(&record)) {
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
-                let departed = (key.source, key.key);
-                record.departed.extend(Some(departed).filter(|key| !before.departed.contains(key)));
+                let former_links = (key.source, key.key);
+                record
+                    .former_links
+                    .extend(Some(former_links).filter(|key| !before.former_links.contains(key)));
             }
         }
         self.forget_deleted_copies(&mut record)?;
@@ -135,40 +137,40 @@ impl<'a> Engine<'a> {
         if is_restored {
             self.wake_awaiting(domain, record.id.0);
         }
-        for key in record.links_lacking_in(before.as_deref().filter(|_| !is_restored)) {
+        for key in record.links_missing_from(before.as_deref().filter(|_| !is_restored)) {
             self.wake_awaiting(domain, key.hashed());
             self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             self.note_link(domain, &key);
         }
-        if let Some(notice) = Notice::between(domain, before.as_deref(), &record) {
-            self.changes.notices.push(notice);
+        if let Some(event) = RecordEvent::between(domain, before.as_deref(), &record) {
+            self.changes.record_events.push(event);
             self.note_matchable(domain, &record);
         }
-        self.touch_parents(domain, before.as_deref(), &mut record)?;
+        self.track_parents(domain, before.as_deref(), &mut record)?;
         self.to_refresh.add([record.id]);
         self.set.put_record(record);
-        shed.iter().try_for_each(|copy| self.retire(domain, id, copy))
+        shed.iter().try_for_each(|replica| self.retire_link(domain, id, replica))
     }
 
     /// [`Self::save`] for a change to the hub's own bookkeeping, which makes no version.
-    pub(crate) fn save_quietly(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
+    pub(crate) fn save_bookkeeping(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
         let stamp = self.stamp(None, None);
         self.save(domain, record, stamp)
     }
 
     /// Once a field has a newer value, an edit to it that waits in quarantine is no longer news.
     /// It enters the view, so that the newer value is sent, and is listed so that it is not lost.
-    fn overtake_waiting_edits(
+    fn supersede_quarantined_edits(
         &mut self,
         domain: &Domain,
         before: &Record,
         record: &mut Record,
     ) -> Result<(), Fault> {
-        for place in 0..record.replicas.len() {
-            let replica = &record.replicas[place];
+        for index in 0..record.replicas.len() {
+            let replica = &record.replicas[index];
             let Some(link) = replica.link() else { continue };
             // The values of an entity that may be another record are not edits of this one.
-            let Some(waiting) = link.waiting.as_ref().filter(|_| replica.doubted_in().is_none()) else {
+            let Some(waiting) = link.quarantined.as_ref().filter(|_| replica.doubted_in().is_none()) else {
                 continue;
             };
             let (source, news) = (replica.source, waiting.news.clone());
@@ -184,12 +186,12 @@ impl<'a> Engine<'a> {
                 if value != slot.value {
                     let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
                     self.list_conflict(conflict);
-                } else if let Some(link) = record.replicas[place].link_mut() {
+                } else if let Some(link) = record.replicas[index].link_mut() {
                     // It gave the value too, and a split must leave it that.
                     link.given.set(field.id, theirs.clone());
                 }
                 let edited = self.open_entry(&key)?.map(|entry| entry.clock.clone()).unwrap_or_default();
-                record.replicas[place].give_up_edit(field.id, &edited);
+                record.replicas[index].give_up_edit(field.id, &edited);
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             }
         }
@@ -218,13 +220,13 @@ impl<'a> Engine<'a> {
         self.changes.conflicts_withdrawn.push(id);
     }
 
-    pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: Happening) {
+    pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: EventDetail) {
         let serial = next(&mut self.set.ledger(domain.id).serials.events);
-        self.changes.events.push(Event { transaction, serial, at: self.now, what });
+        self.changes.events.push(TransactionEvent { transaction, serial, at: self.now, what });
     }
 
     pub(crate) fn wake(&mut self, key: IndexKey) {
-        if self.set.indexes_any(key.domain, key.space) {
+        if self.set.has_indexed(key.domain, key.space) {
             self.wakeups.wake(key);
         }
     }
@@ -243,7 +245,7 @@ impl<'a> Engine<'a> {
 }
 
 /// The names by which sources know a record. What refers to it is sent in these terms.
-fn outward_face(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
+fn ids_in_sources(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
     let is_known = |replica: &&Replica| match record.life {
         Life::Live => !replica.may_lack_copy(),
         Life::EndDated | Life::Purged => true,

@@ -5,8 +5,9 @@ use std::{error::Error, sync::Arc};
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, Moment, RecordId, SourceId};
 
 use crate::{
-    Conflict, Delivery, EntityKey, Entry, Event, IndexKey, Ledger, LinkRow, Mark, Notice, Probe, Record,
-    RequestRow, Rewording, Tombstone, Version, Want, subscription::Errand,
+    AwaitedMatchKey, Conflict, Delivery, EntityKey, Entry, IndexKey, Ledger, LinkRow, Probe, Record,
+    RecordEvent, RequestRow, SubscriptionMark, Tombstone, TransactionEvent, Version, WordChanges,
+    subscription::Errand,
 };
 
 /// The hub's state as it was when the chunk began. Every question is about a set, and an answer
@@ -17,7 +18,7 @@ pub trait Facts {
     fn entries(&mut self, ids: &[EntryId]) -> Result<Vec<Option<Entry>>, Fault>;
     fn links(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<LinkRow>>, Fault>;
     fn tombstones(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Tombstone>>, Fault>;
-    fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<Mark>>, Fault>;
+    fn marks(&mut self, keys: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, Fault>;
     /// The versions that later ones have replaced, oldest first.
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
@@ -53,20 +54,20 @@ pub struct Changes {
     pub entries_erased: Vec<EntryId>,
     pub links: Vec<(EntityKey, Option<LinkRow>)>,
     pub tombstones: Vec<(EntityKey, Option<Tombstone>)>,
-    pub marks: Vec<(EntityKey, Option<Mark>)>,
-    pub wants_removed: Vec<Want>,
-    pub wants_added: Vec<Want>,
+    pub marks: Vec<(EntityKey, Option<SubscriptionMark>)>,
+    pub wants_removed: Vec<AwaitedMatchKey>,
+    pub wants_added: Vec<AwaitedMatchKey>,
     pub index_removed: Vec<(IndexKey, i64)>,
     pub index_added: Vec<(IndexKey, i64)>,
-    pub rewordings: Vec<Rewording>,
+    pub word_changes: Vec<WordChanges>,
     pub requests_removed: Vec<RequestRow>,
     pub requests_added: Vec<RequestRow>,
     pub conflicts: Vec<Conflict>,
     pub conflicts_withdrawn: Vec<ConflictId>,
     pub deliveries: Vec<Delivery>,
-    pub events: Vec<Event>,
+    pub events: Vec<TransactionEvent>,
     /// For the feed, in the order in which they happened.
-    pub notices: Vec<Notice>,
+    pub record_events: Vec<RecordEvent>,
     /// Each for the subscription that is this source of this domain.
     pub errands: Vec<(DomainId, SourceId, Errand)>,
     /// Stored wake-ups that this chunk took up. They go before `wakes` are written.

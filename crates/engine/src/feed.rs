@@ -2,9 +2,9 @@
 
 use crosstie_model::{Change, Domain, EventType};
 
-use crate::{Notice, Record};
+use crate::{Record, RecordEvent};
 
-impl Notice {
+impl RecordEvent {
     pub fn of(domain: &Domain, record: &Record, change: Change) -> Self {
         Self {
             kind: EventType::of(domain.is_relationship, change),

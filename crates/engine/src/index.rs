@@ -178,7 +178,7 @@ impl Record {
     }
 
     /// The links that another version of it does not have.
-    pub(crate) fn links_lacking_in(&self, other: Option<&Self>) -> Vec<EntityKey> {
+    pub(crate) fn links_missing_from(&self, other: Option<&Self>) -> Vec<EntityKey> {
         let mut theirs = other
             .into_iter()
             .flat_map(Self::links)
@@ -198,10 +198,10 @@ impl Record {
 
     pub fn request_rows(&self) -> impl Iterator<Item = RequestRow> {
         self.replicas.iter().flat_map(|replica| {
-            let due = replica.outbox.standing.as_ref().map(|standing| match standing.progress {
-                Progress::Ready => (Queue::Ready, standing.ticket as i64),
-                Progress::Held(_) => (Queue::Held, standing.ticket as i64),
-                Progress::InFlight => (Queue::InFlight, standing.ticket as i64),
+            let due = replica.outbox.status.as_ref().map(|status| match status.progress {
+                Progress::Ready => (Queue::Ready, status.ticket as i64),
+                Progress::Held(_) => (Queue::Held, status.ticket as i64),
+                Progress::InFlight => (Queue::InFlight, status.ticket as i64),
                 Progress::Failed(retry_at) => (Queue::Failed, retry_at.map_or(i64::MAX, |at| at.0)),
             });
             let awaiting = replica.is_awaiting_link().then_some((Queue::AwaitingLink, 0));

@@ -5,8 +5,8 @@
 //! HTTP, clock or randomness, so the same facts and the same input always give the same changes.
 
 mod access;
-mod audit;
 mod cascade;
+mod cross_references;
 mod cycles;
 mod engine;
 mod facts;
@@ -18,29 +18,29 @@ mod matching;
 mod merge;
 mod migration;
 mod outbound;
-mod pairing;
 mod quality;
 mod references;
 mod state;
 mod steward;
 pub mod subscription;
 mod survivorship;
+mod verify;
 mod wakeups;
 mod words;
 mod working_set;
 
 pub use access::{Grant, Need, Role, Session, Token, TokenState};
-pub use audit::Derived;
+pub use cross_references::SourceEntity;
 pub use engine::Engine;
 pub use facts::{Changes, Facts, Fault};
-pub use inbound::{Entity, HeldBack, Hit, Prospect, score_against};
+pub use inbound::{Entity, HeldBack, MatchHit, MatchPreview, score_against};
 pub use index::{EntityKey, IndexKey, LinkRow, Probe, Queue, RequestRow, Space};
-pub use matching::{Census, CommonValue, Likeness, RowOrigin, Sampler, has_sketches};
+pub use matching::{CommonValue, CommonValueCounter, Likeness, RowOrigin, Sampler, has_sketches};
 pub use migration::{Loss, convert_record, is_kept, rekeyed_tombstone};
-pub use outbound::{Choice, Outlook, Receipt, Refused, RequestAction, Written};
-pub use pairing::Party;
+pub use outbound::{ChangePreview, FetchFilter, Receipt, Refused, RequestAction, Written};
 pub use quality::by_name;
-pub use references::{Awaited, references_in};
+pub use references::{AwaitedTarget, references_in};
 pub use state::*;
 pub use steward::{ActionError, EntryAction, Erasure};
-pub use words::{Posting, Rewording, Stem, WordPage, Words};
+pub use verify::Derived;
+pub use words::{Posting, Stem, WordChanges, WordPage, Words};

@@ -3,25 +3,31 @@
 use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
-    Engine, Fault, Joined, Life, Notice, Record, Replica, ReplicaState, Slot, Stamp, Stay, index::sorted_set,
-    survivorship,
+    Engine, Fault, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot, Stamp,
+    index::sorted_set, survivorship,
 };
 
 impl Record {
     /// The records that merges and splits have mixed with this one. Some may now stand for it.
-    pub fn kin(&self) -> Vec<RecordId> {
-        sorted_set(self.past.iter().map(|stay| stay.record).filter(|&kin| kin != self.id).collect())
+    pub fn related_records(&self) -> Vec<RecordId> {
+        sorted_set(
+            self.shared_periods
+                .iter()
+                .map(|period| period.record)
+                .filter(|&related| related != self.id)
+                .collect(),
+        )
     }
 
     /// The record, less the values that only came back from a create of `other` which has no link yet.
     /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
     fn without_echoes_of(&self, other: &Record) -> Record {
         let mut record = self.clone();
-        let may_be_echoed = |copy: &&Replica| self.possible_echo.is_some() || copy.is_awaiting_link();
-        for copy in other.replicas.iter().filter(may_be_echoed) {
-            let Some(sent) = copy.unclaimed_create() else { continue };
+        let may_be_echoed = |replica: &&Replica| self.possible_echo.is_some() || replica.is_awaiting_link();
+        for replica in other.replicas.iter().filter(may_be_echoed) {
+            let Some(sent) = replica.unclaimed_create() else { continue };
             record.slots.retain(|field, slot| {
-                slot.source != copy.source
+                slot.source != replica.source
                     || sent.get(field) != Some(&slot.value)
                     || !other.slots.contains(field)
             });
@@ -33,23 +39,23 @@ impl Record {
     /// then have removed the very value that `other` brings to a merge.
     fn emptied_copy_of(&self, other: &Record, field: &Field) -> Option<&Slot> {
         let slot = self.slots.get(field.id).filter(|slot| slot.value.is_empty())?;
-        let copies = other
-            .replicas
-            .iter()
-            .filter(|copy| copy.source == slot.source || self.links_of(copy.source).next().is_some());
-        let mut sent = copies.filter_map(|copy| copy.unclaimed_create()?.get(field.id));
+        let replicas = other.replicas.iter().filter(|replica| {
+            replica.source == slot.source || self.links_of(replica.source).next().is_some()
+        });
+        let mut sent = replicas.filter_map(|replica| replica.unclaimed_create()?.get(field.id));
         sent.any(|sent| !sent.is_empty()).then_some(slot)
     }
 
     /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
-    pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
-        let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
-        self.past = sorted_set([&self.past[..], &loser.past, &[stay]].concat());
+    pub(crate) fn absorb_history(&mut self, loser: &Record, now: Moment) -> Record {
+        let period = SharedPeriod { record: loser.id, from: Moment(i64::MIN), until: now };
+        self.shared_periods =
+            sorted_set([&self.shared_periods[..], &loser.shared_periods, &[period]].concat());
         let linked: Vec<_> = self.link_keys().chain(loser.link_keys()).collect();
-        self.apart = sorted_set([&self.apart[..], &loser.apart].concat());
-        self.apart.retain(|key| !linked.contains(key));
-        let (slots, apart) = (Fields::default(), Vec::new());
-        Record { life: Life::Merged(self.id), slots, apart, possible_echo: None, ..loser.clone() }
+        self.separated = sorted_set([&self.separated[..], &loser.separated].concat());
+        self.separated.retain(|key| !linked.contains(key));
+        let (slots, separated) = (Fields::default(), Vec::new());
+        Record { life: Life::Merged(self.id), slots, separated, possible_echo: None, ..loser.clone() }
     }
 }
 
@@ -63,11 +69,12 @@ impl Engine<'_> {
         stamp: Stamp,
     ) -> Result<(), Fault> {
         // After an earlier merge, what looks like an echo may also be a value that someone gave.
-        let mixed = [survivor, loser].map(|record| Some(record).filter(|record| !record.past.is_empty()));
+        let mixed =
+            [survivor, loser].map(|record| Some(record).filter(|record| !record.shared_periods.is_empty()));
         let (mut merged, loser) = (survivor.without_echoes_of(loser), &loser.without_echoes_of(survivor));
         let (mut listed, unechoed) = (Vec::new(), [merged.slots.clone(), loser.slots.clone()]);
         for field in &domain.fields {
-            listed.extend(self.blend(&mut merged, field, loser)?);
+            listed.extend(self.merge_field(&mut merged, field, loser)?);
             for (record, _) in mixed.iter().zip(&unechoed).filter(|(_, rest)| !rest.contains(field.id)) {
                 if let Some(echo) = record.and_then(|record| record.slots.get(field.id))
                     && !echo.value.is_empty()
@@ -81,32 +88,32 @@ impl Engine<'_> {
                 listed.push(self.list_loser(&merged, field, emptied));
             }
         }
-        let mut stub = Record { merge_conflicts: listed, ..merged.take_in(loser, self.now) };
+        let mut stub = Record { merge_conflicts: listed, ..merged.absorb_history(loser, self.now) };
         for replica in std::mem::take(&mut stub.replicas) {
             if domain.source(replica.source).is_some_and(|source| !source.contributes) {
                 // Its copy is kept under the loser's ID, so that is the one to delete.
                 stub.replicas.push(replica);
-            } else if !replica.is_absent() || replica.outbox.flight.is_some() {
-                merged.adopt(replica.moved(Joined { from: loser.id, at: self.now }));
+            } else if !replica.is_absent() || replica.outbox.in_flight.is_some() {
+                merged.adopt(replica.moved(LinkMove { from: loser.id, at: self.now }));
             }
         }
         let linked: Vec<_> = merged.links().map(|(source, _)| source).collect();
         merged
             .replicas
             .retain(|replica| replica.state() != ReplicaState::Declined || !linked.contains(&replica.source));
-        let told = self.changes.notices.len();
+        let told = self.changes.record_events.len();
         self.save(domain, stub, stamp)?;
         self.save(domain, merged, stamp)?;
         // The survivor is told of first, and even if its values are the same.
-        self.changes.notices.truncate(told);
+        self.changes.record_events.truncate(told);
         for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
-            self.changes.notices.push(Notice::of(domain, &*self.set.record(id)?, change));
+            self.changes.record_events.push(RecordEvent::of(domain, &*self.set.record(id)?, change));
         }
         Ok(())
     }
 
     /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.
-    fn blend(
+    fn merge_field(
         &mut self,
         survivor: &mut Record,
         field: &Field,
@@ -125,9 +132,9 @@ impl Engine<'_> {
         }
         let contest = survivorship::in_merge(field, own, &offered);
         let lost = if contest.takes_offer { std::mem::replace(own, offered) } else { offered };
-        let (kept, home) = (own.clone(), if contest.takes_offer { &*survivor } else { loser });
-        let is_listed =
-            !lost.value.is_empty() && (contest.is_tie || self.has_equal_giver(home, field, &lost, &kept)?);
+        let (kept, origin) = (own.clone(), if contest.takes_offer { &*survivor } else { loser });
+        let is_listed = !lost.value.is_empty()
+            && (contest.is_tie || self.has_equal_giver(origin, field, &lost, &kept)?);
         Ok(is_listed.then(|| self.list_loser(survivor, field, &lost)))
     }
 
@@ -142,7 +149,7 @@ impl Engine<'_> {
         for (source, link) in record.links() {
             if survivorship::would_tie_in_merge(field, kept, source, &lost.value)
                 && let Some(given) = link.given.get(field.id)
-                && self.stands_for(field, source, given, &lost.value)?
+                && self.means_same_as(field, source, given, &lost.value)?
             {
                 return Ok(true);
             }

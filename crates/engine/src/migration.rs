@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crosstie_model::{Domain, Field, FieldId, Fields, Reference, Source, SourceId, Text, Value};
 
 use crate::{
-    Changes, Engine, Entity, Entry, Life, Notice, Record, Resolution, Resolved, Tombstone,
+    Changes, Engine, Entity, Entry, Life, Record, RecordEvent, Resolution, Resolved, Tombstone,
     references::{has_pending, rewrite_references},
 };
 
@@ -70,12 +70,12 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
             });
         }
         replica.retain_dispute_counters(|id| later.field(id).is_some());
-        if let Some(flight) = &mut replica.outbox.flight {
-            convert_all(&mut flight.values);
-            convert_all(&mut flight.golden);
-            convert_all(&mut flight.tidied);
-            flight.presumed_seen.retain(|id, side| convert_held(earlier, later, id, &mut side.value));
-            flight.displaced.retain(|id, displaced| {
+        if let Some(write) = &mut replica.outbox.in_flight {
+            convert_all(&mut write.values);
+            convert_all(&mut write.golden);
+            convert_all(&mut write.tidied);
+            write.presumed_seen.retain(|id, side| convert_held(earlier, later, id, &mut side.value));
+            write.displaced.retain(|id, displaced| {
                 displaced.slot.as_mut().is_none_or(|slot| convert_held(earlier, later, id, &mut slot.value))
             });
         }
@@ -90,7 +90,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
     }
     losses.extend(rekey_former_entities(earlier, later, &mut record));
     record.end_settled_disputes();
-    record.shed_deleted_copies(later);
+    record.remove_deleted_replicas(later);
     (record, losses)
 }
 
@@ -108,12 +108,12 @@ fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) 
     let changed = |source| {
         earlier.source(source).zip(later.source(source)).filter(|(old, new)| old.id_key != new.id_key)
     };
-    let uncertain = record.apart.iter().filter_map(|(source, _)| changed(*source));
+    let uncertain = record.separated.iter().filter_map(|(source, _)| changed(*source));
     let losses = uncertain
         .filter(|(old, _)| old.id_key.is_some())
         .map(|(old, _)| Loss::SeparationForgotten(old.name.clone()))
         .collect();
-    for (source, key) in record.apart.iter_mut().chain(&mut record.departed) {
+    for (source, key) in record.separated.iter_mut().chain(&mut record.former_links) {
         if let Some((_, new)) = changed(*source) {
             *key = key_under(new, key);
         }
@@ -124,9 +124,9 @@ fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) 
 /// The tombstone of the entity with this ID, and its key, as a source with a new `id_key` would have them.
 pub fn rekeyed_tombstone(source: &Source, id: &Text, tombstone: &Tombstone) -> (Text, Tombstone) {
     let (key, mut tombstone) = (key_under(source, id), tombstone.clone());
-    tombstone.merged_into.iter_mut().for_each(|heir| heir.key = key_under(source, &heir.id));
+    tombstone.merged_into.iter_mut().for_each(|successor| successor.key = key_under(source, &successor.id));
     // `C1` was renamed to `c1`, and now the two are one.
-    tombstone.merged_into.take_if(|heir| heir.key == key);
+    tombstone.merged_into.take_if(|successor| successor.key == key);
     (key, tombstone)
 }
 
@@ -168,7 +168,7 @@ impl Engine<'_> {
             if !before.values().eq(record.values()) {
                 self.changes.versions.push(before.present_version());
                 (record.version, record.stamp) = (before.version + 1, self.stamp(None, None));
-                self.changes.notices.extend(Notice::between(later, Some(before), &record));
+                self.changes.record_events.extend(RecordEvent::between(later, Some(before), &record));
             }
             self.set.put_record(record);
         }

@@ -16,7 +16,7 @@ pub(crate) fn forgotten_reference() -> Reference {
 
 /// Whose IDs a source uses when it speaks of another domain's records.
 #[derive(Clone, Copy)]
-pub(crate) enum Naming<'m> {
+pub(crate) enum IdScheme<'m> {
     /// Its own, or those of the domain's default source.
     LinksOf(&'m Domain, &'m Source),
     RecordIds(&'m Domain),
@@ -24,12 +24,12 @@ pub(crate) enum Naming<'m> {
     Undefined,
 }
 
-impl<'m> Naming<'m> {
+impl<'m> IdScheme<'m> {
     pub fn of(model: &'m Model, kind: &ReferenceType, speaker: SourceId) -> Self {
         let Some(domain) = kind.target.and_then(|id| model.domain(id)) else { return Self::Undefined };
         let default = domain.default_source.filter(|_| speaker != SourceId::STEWARD);
-        let namer = domain.source(speaker).or_else(|| domain.source(default?));
-        match namer {
+        let id_source = domain.source(speaker).or_else(|| domain.source(default?));
+        match id_source {
             Some(source) if source.contributes => Self::LinksOf(domain, source),
             _ => Self::RecordIds(domain),
         }
@@ -62,7 +62,7 @@ pub(crate) enum Target {
 impl Target {
     pub fn of_pending(model: &Model, kind: &ReferenceType, reference: &Reference) -> Self {
         match reference {
-            Reference::Pending { source, id } => Naming::of(model, kind, *source).target(id),
+            Reference::Pending { source, id } => IdScheme::of(model, kind, *source).target(id),
             _ => Self::Nothing,
         }
     }
@@ -85,7 +85,7 @@ impl Target {
 }
 
 /// What a pending reference waits for.
-pub struct Awaited<'r> {
+pub struct AwaitedTarget<'r> {
     pub field: &'r Field,
     pub kind: &'r ReferenceType,
     pub reference: &'r Reference,
@@ -98,14 +98,21 @@ pub struct Awaited<'r> {
 }
 
 impl Record {
-    pub fn awaited<'r>(&'r self, model: &Model, domain: &'r Domain) -> Vec<Awaited<'r>> {
+    pub fn awaited<'r>(&'r self, model: &Model, domain: &'r Domain) -> Vec<AwaitedTarget<'r>> {
         let references = domain.fields.iter().flat_map(|field| {
             references_in(field, self.value(field.id)).into_iter().map(move |found| (field, found))
         });
         let pending = references.filter_map(|(field, (kind, reference))| {
             let Reference::Pending { id, .. } = reference else { return None };
             let target = Target::of_pending(model, kind, reference);
-            Some(Awaited { field, kind, reference, id, term: target.hashed(), entity: target.into_link() })
+            Some(AwaitedTarget {
+                field,
+                kind,
+                reference,
+                id,
+                term: target.hashed(),
+                entity: target.into_link(),
+            })
         });
         pending.collect()
     }
@@ -175,7 +182,7 @@ pub(crate) fn has_pending(field: &Field, value: &Value) -> bool {
 /// What each ID in a source's value names.
 pub(crate) fn targets_in(model: &Model, field: &Field, speaker: SourceId, value: &Value) -> Vec<Target> {
     let target = |(kind, reference): (&ReferenceType, &Reference)| match reference {
-        Reference::Foreign(id) => Naming::of(model, kind, speaker).target(id),
+        Reference::Foreign(id) => IdScheme::of(model, kind, speaker).target(id),
         Reference::Record(id) => Target::Record(*id),
         pending => Target::of_pending(model, kind, pending),
     };
@@ -193,7 +200,7 @@ pub(crate) fn same_value(model: &Model, field: &Field, speaker: SourceId, a: &Va
     let by_key = |value| {
         rewrite_references(field, value, |kind, reference| match reference {
             Reference::Foreign(id)
-                if let Target::Link(link) = Naming::of(model, kind, speaker).target(id) =>
+                if let Target::Link(link) = IdScheme::of(model, kind, speaker).target(id) =>
             {
                 Some(Reference::Foreign(link.key))
             }
@@ -209,8 +216,8 @@ impl Engine<'_> {
         Ok(match target {
             Target::Link(key) => {
                 let key = self
-                    .heir_of(key)?
-                    .map_or_else(|| key.clone(), |heir| EntityKey { key: heir.key, ..*key });
+                    .successor_of(key)?
+                    .map_or_else(|| key.clone(), |successor| EntityKey { key: successor.key, ..*key });
                 match self.set.link(&key)? {
                     Some(link) => Some((link.record, link.live)),
                     None => self.former_record(&key)?.map(|record| (record.id, record.is_live())),
@@ -224,35 +231,35 @@ impl Engine<'_> {
     /// The record of an entity that was deleted with it, and did not come back when that was restored.
     pub(crate) fn former_record(&mut self, key: &EntityKey) -> Result<Option<Arc<Record>>, Fault> {
         let id = self.set.tombstone(key)?.and_then(|tombstone| tombstone.copy_of);
-        id.map_or(Ok(None), |id| self.unpurged(id))
+        id.map_or(Ok(None), |id| self.unpurged_survivor(id))
     }
 
     /// The entity for which this one's ID stands, if its source has merged it away.
-    pub(crate) fn heir_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, Fault> {
-        let (mut key, mut heir) = (key.clone(), None);
+    pub(crate) fn successor_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, Fault> {
+        let (mut key, mut successor) = (key.clone(), None);
         while self.set.link(&key)?.is_none()
             && let Some(next) = self.set.tombstone(&key)?.and_then(|tombstone| tombstone.merged_into)
         {
-            key.key = heir.insert(next).key.clone();
+            key.key = successor.insert(next).key.clone();
         }
-        Ok(heir)
+        Ok(successor)
     }
 
     /// A reference that waits for this ID, or for the entity that it has been merged into.
     fn pending_on(&mut self, target: &Target, source: SourceId, id: &Text) -> Result<Reference, Fault> {
-        let heir = if let Target::Link(key) = target { self.heir_of(key)? } else { None };
-        Ok(Reference::Pending { source, id: heir.map_or_else(|| id.clone(), |heir| heir.id) })
+        let successor = if let Target::Link(key) = target { self.successor_of(key)? } else { None };
+        Ok(Reference::Pending { source, id: successor.map_or_else(|| id.clone(), |successor| successor.id) })
     }
 
-    pub(crate) fn fetch_targets(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
-        self.set.fetch_records(targets.iter().filter_map(|target| match target {
+    pub(crate) fn prefetch_targets(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+        self.set.prefetch_records(targets.iter().filter_map(|target| match target {
             Target::Record(id) => Some(*id),
             _ => None,
         }))?;
         let mut keys: Vec<_> = targets.into_iter().filter_map(Target::into_link).collect();
-        self.set.fetch_links(keys.iter().cloned())?;
+        self.set.prefetch_links(keys.iter().cloned())?;
         keys.retain(|key| self.set.known_link(key).is_none());
-        self.set.fetch_tombstones(keys)
+        self.set.prefetch_tombstones(keys)
     }
 
     /// A source's value in the record's terms. `found` decides what each target stands for, given the
@@ -266,9 +273,9 @@ impl Engine<'_> {
     ) -> Result<Value, Fault> {
         map_references(field, value, &mut |kind, reference| {
             let Reference::Foreign(id) = reference else { return Ok(Some(reference.clone())) };
-            let naming = Naming::of(self.model, kind, speaker);
-            let target = naming.target(id);
-            let source = if let Naming::LinksOf(_, namer) = naming { namer.id } else { speaker };
+            let id_scheme = IdScheme::of(self.model, kind, speaker);
+            let target = id_scheme.target(id);
+            let source = if let IdScheme::LinksOf(_, id_source) = id_scheme { id_source.id } else { speaker };
             Ok(Some(match found(&target, self.locate(&target)?) {
                 Some(record) => Reference::Record(record),
                 None => self.pending_on(&target, source, id)?,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeBounds};
 
-use crate::{IndexKey, Probe, working_set::Page};
+use crate::{IndexKey, Probe, working_set::IndexPage};
 
 /// How many records and entries one chunk looks at again, unless its caller says otherwise.
 const DEFAULT_BUDGET: usize = 10_000;
@@ -48,7 +48,7 @@ impl Wakeups {
     }
 
     /// Returns as many of the probe's items as the budget allows, and keeps a wake-up for the rest.
-    pub fn spend(&mut self, probe: Probe, mut page: Page) -> Vec<i64> {
+    pub fn spend(&mut self, probe: Probe, mut page: IndexPage) -> Vec<i64> {
         if page.items.len() > self.budget {
             page.items.truncate(self.budget);
             page.more_after = Some(page.items.last().copied().unwrap_or(probe.after));

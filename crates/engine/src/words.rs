@@ -61,9 +61,9 @@ impl Stem {
 
     fn of(word: &str) -> Self {
         let (mut hash, mut shelf, mut mark, mut free_bits) = (0_u64, 0, 0, MASKED.ilog2());
-        for (place, character) in word.chars().take(CHARACTERS).enumerate() {
+        for (index, character) in word.chars().take(CHARACTERS).enumerate() {
             hash = (hash.rotate_left(23) ^ u64::from(character)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            if place < 2 {
+            if index < 2 {
                 shelf = (hash >> 48) as u8;
             }
             free_bits -= BITS_A_CHARACTER;
@@ -86,9 +86,9 @@ fn each_word_in(value: &Value, take: &mut dyn FnMut(&str)) {
 }
 
 /// A domain's fields, each with whether it is masked.
-type Searched = Arc<[(FieldId, bool)]>;
+type SearchedFields = Arc<[(FieldId, bool)]>;
 
-pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> Searched {
+pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> SearchedFields {
     model
         .domain(domain)
         .into_iter()
@@ -99,14 +99,18 @@ pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> Searched {
 
 /// A record whose values have changed. Finding its words is dear, and is left to whichever thread is free.
 #[derive(Debug)]
-pub struct Rewording {
+pub struct WordChanges {
     before: Option<Arc<Record>>,
     now: Arc<Record>,
-    fields: Searched,
+    fields: SearchedFields,
 }
 
-impl Rewording {
-    pub(crate) fn between(before: Option<Arc<Record>>, now: &Arc<Record>, fields: &Searched) -> Option<Self> {
+impl WordChanges {
+    pub(crate) fn between(
+        before: Option<Arc<Record>>,
+        now: &Arc<Record>,
+        fields: &SearchedFields,
+    ) -> Option<Self> {
         let differs = before.as_ref().is_none_or(|before| !before.values().eq(now.values()));
         differs.then(|| Self { before, now: now.clone(), fields: fields.clone() })
     }
@@ -126,11 +130,11 @@ impl Rewording {
 
 impl Record {
     /// Sorted, each once.
-    pub(crate) fn postings(&self, fields: &Searched) -> Vec<Posting> {
+    pub(crate) fn postings(&self, fields: &SearchedFields) -> Vec<Posting> {
         let (domain, block) = (self.id.domain(), WordPage::block_of(self.id));
-        let (place, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
+        let (index, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
         for &(field, is_masked) in fields.iter() {
-            let rest = place | if is_masked { MASKED } else { 0 };
+            let rest = index | if is_masked { MASKED } else { 0 };
             each_word_in(self.value(field), &mut |word| {
                 let Stem { shelf, marks } = Stem::of(word);
                 postings

@@ -119,7 +119,7 @@ fn oldest(
             let copies = rows.iter().zip(records).filter_map(|(row, record)| {
                 record?.replicas.into_iter().find(|replica| replica.number == row.replica)
             });
-            copies.filter_map(|copy| copy.outbox.standing).map(|standing| standing.since).min()
+            copies.filter_map(|copy| copy.outbox.status).map(|standing| standing.since).min()
         }
         (BacklogKind::Quarantine, _) => {
             let filter = EntryFilter { source, ..EntryFilter::OPEN };

@@ -33,8 +33,10 @@ impl Repo {
         let records = refused
             + self.act_on_all(domain, selection, "resend_request", |engine, deployed, record| {
                 let (domain, source) = channel_of(deployed, domain, source)?;
-                let is_in_flight =
-                    record.replicas.iter().any(|one| one.source == source.id && one.outbox.flight.is_some());
+                let is_in_flight = record
+                    .replicas
+                    .iter()
+                    .any(|one| one.source == source.id && one.outbox.in_flight.is_some());
                 if engine.act_on_request(domain, source, record.id, RequestAction::Resend)?.is_err()
                     && is_in_flight
                 {

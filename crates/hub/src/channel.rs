@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use crosstie_engine::{
-    Choice, Delivery, Facts, Identity, Need, Op, Queue, Receipt, Request, RequestRow, SourceState, Written,
+    Delivery, Facts, FetchFilter, Identity, Need, Op, Queue, Receipt, Request, RequestRow, SourceState,
+    Written,
 };
 use crosstie_model::{DeliveryId, Domain, Raw, Source};
 use crosstie_store::{Patience, Transaction};
@@ -78,7 +79,7 @@ impl Repo {
             let Due::Requests(mut rows) = self.due(&mut tx, of, to, limit)? else { continue };
             let mut engine = self.engine(&mut tx, &deployed.model, of)?;
             rows.truncate(engine.room_for(&rows)?);
-            let delivery = engine.fetch(of, to, &rows, limit, Choice::default())?;
+            let delivery = engine.fetch(of, to, &rows, limit, FetchFilter::default())?;
             let changes = engine.finish()?;
             tx.apply(&changes)?;
             self.hub.commit(tx)?;

@@ -1,6 +1,6 @@
 //! Warns of a value that a match rule would find on very many records.
 
-use crosstie_engine::{Census, CommonValue, Facts, Tally, convert_record};
+use crosstie_engine::{CommonValue, CommonValueCounter, Facts, Tally, convert_record};
 use crosstie_model::{Domain, Model};
 use crosstie_store::Transaction;
 
@@ -12,7 +12,7 @@ pub(crate) fn common_values(
     model: &Model,
     (earlier, later): (&Domain, &Domain),
 ) -> Result<Vec<String>> {
-    let mut census = Census::new(model, later);
+    let mut census = CommonValueCounter::new(model, later);
     if census.is_needed(tx.ledger(later.id)?.count(Tally::Live)) {
         walk(tx, later.id, |_, records, _| {
             records.iter().for_each(|record| census.count(&convert_record(earlier, later, record).0));

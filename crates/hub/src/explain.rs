@@ -36,8 +36,9 @@ impl Repo {
                 "`{domain}` has no entity `{id}` of `{source}`. IDs are compared exactly; if it was just sent, its batch may be queued"
             )));
         }
-        let replica =
-            record.as_ref().and_then(|record| record.replicas.get(record.place_of(source.id, &key.key)?));
+        let replica = record
+            .as_ref()
+            .and_then(|record| record.replicas.get(record.replica_index(source.id, &key.key)?));
         let link = replica.and_then(Replica::link);
         let last = (entry.as_ref().and_then(|entry| entry.transaction))
             .or(link.and_then(|link| link.last))
@@ -89,7 +90,7 @@ impl Repo {
 }
 
 fn how_linked(link: &Link) -> String {
-    let moved = link.joined.map(|joined| {
+    let moved = link.last_move.map(|joined| {
         format!(". A merge or split brought it from {}, at {}", joined.from, joined.at.to_the_second())
     });
     format!("{}, at {}{}", origin(&link.origin), link.since.to_the_second(), moved.unwrap_or_default())
@@ -153,7 +154,7 @@ pub(crate) fn destination(
         _ => "It has no copy: a steward dropped the create.",
     };
     let of_replica = |replica: &Replica| {
-        let mut waiting = match (&replica.outbox.standing, replica.state()) {
+        let mut waiting = match (&replica.outbox.status, replica.state()) {
             (Some(standing), _) if standing.progress == Progress::Ready && state != SourceState::Active => {
                 format!("Its {} waits, because the source is {state}.", standing.op)
             }

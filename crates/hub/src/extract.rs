@@ -242,7 +242,7 @@ fn publish(
 ) -> Result<Option<Published>> {
     let Some(Offer { domain, fields, filter }) = offers.get(&id.domain()) else { return Ok(None) };
     let Some(record) = record else { return Ok(Some(Published::gone(id))) };
-    let kin = record.kin();
+    let kin = record.related_records();
     let standing_for = survivors(tx, kin.iter().copied().map(Some).collect())?;
     let absorbed = kin
         .into_iter()

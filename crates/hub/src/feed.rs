@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crosstie_engine::{Need, Notice};
+use crosstie_engine::{Need, RecordEvent};
 use crosstie_model::{Model, Moment};
 use crosstie_store::{FeedPlace, Transaction};
 
@@ -63,7 +63,7 @@ impl Repo {
         if is_kept { Ok(()) } else { Err(Error::CursorExpired) }
     }
 
-    fn event(&self, model: &Model, place: FeedPlace, notice: Notice) -> Option<FeedEvent> {
+    fn event(&self, model: &Model, place: FeedPlace, notice: RecordEvent) -> Option<FeedEvent> {
         let domain = model.domain(notice.record.domain()).filter(|domain| self.may_read(domain))?;
         Some(FeedEvent {
             kind: notice.kind.to_string(),

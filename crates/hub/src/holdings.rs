@@ -39,7 +39,7 @@ impl Repo {
         let mut engine = self.engine(&mut tx, &deployed.model, domain)?;
         let holdings = records.into_iter().zip(linked).zip(ids).map(|((record, linked), id)| {
             let Some(record) = record else { return Ok(Holding::NoRecord) };
-            let has_left = record.has_parted_from(source.id, &identity_of(source, &id).key);
+            let has_left = record.had_link_to(source.id, &identity_of(source, &id).key);
             if has_left || !record.is_live() || linked.as_ref().is_some_and(|own| own.id != record.id) {
                 return Ok(Holding::Parted);
             }

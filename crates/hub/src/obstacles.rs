@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crosstie_engine::{
-    Awaited, EntityKey, Facts, Hold, Life, Need, Probe, Queue, Record, SourceState, Space,
+    AwaitedTarget, EntityKey, Facts, Hold, Life, Need, Probe, Queue, Record, SourceState, Space,
 };
 use crosstie_model::{DomainId, EntryId, Model, RecordId, Reference, Source, SourceId};
 use crosstie_store::Transaction;
@@ -163,7 +163,7 @@ impl<'t> Tracer<'t, '_> {
         Ok(Chain { obstacles, is_whole: next.is_none() })
     }
 
-    fn follow_reference(&mut self, awaited: &Awaited) -> Result<Chain> {
+    fn follow_reference(&mut self, awaited: &AwaitedTarget) -> Result<Chain> {
         let (to, id) = (&awaited.kind.to, quoted(awaited.id));
         match (&awaited.entity, awaited.kind.target) {
             (Some(key), _) => self.follow(Some(Blocker::Entity(key.clone(), id)), DEPTH_IN_A_LIST),

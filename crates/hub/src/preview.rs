@@ -23,7 +23,7 @@ impl Repo {
         let id = self.ready_for(&mut tx, lens, id, action, None)?;
         let mut engine = self.engine(&mut tx, lens.model, lens.domain)?.with_cascade_budget(MOST_FOLLOWED);
         let shown = action.run(&mut engine, &deployed, lens, id)?;
-        let mut outlook = engine.outlook()?;
+        let mut outlook = engine.preview_changes()?;
         outlook.records.sort_by_key(|record| record.id.domain() != id.domain());
         let is_whole = outlook.is_whole && outlook.records.len() <= MOST_FOLLOWED;
         let mut requests = Vec::new();

@@ -1,6 +1,6 @@
 //! Which records entities would be taken for, each as if it came alone.
 
-use crosstie_engine::{Entity, Hit, Need, Prospect};
+use crosstie_engine::{Entity, MatchHit, MatchPreview, Need};
 use crosstie_model::{FieldPath, RawEntity};
 
 use crate::{
@@ -15,14 +15,14 @@ impl Repo {
         self.check_may_write(domain, entities)?;
         let lens = self.lens(&deployed.model, domain);
         let is_shown = |path: &FieldPath| domain.field(path.field).is_some_and(|field| !lens.hides(field));
-        let show = |Hit { record, is_taken, mut likenesses }| {
+        let show = |MatchHit { record, is_taken, mut likenesses }| {
             likenesses.retain(|likeness| is_shown(&likeness.against));
             HitView { record: RecordView::of(lens, &record), is_taken, likenesses }
         };
         let mut engine = self.engine(&mut tx, &deployed.model, domain)?;
         let views = entities.iter().map(|raw| {
-            let Prospect { is_linked, rule, hits, problem } =
-                engine.prospect(domain, source, &Entity::read(domain, source, raw.clone()))?;
+            let MatchPreview { is_linked, rule, hits, problem } =
+                engine.preview_match(domain, source, &Entity::read(domain, source, raw.clone()))?;
             Ok(ProspectView {
                 is_linked,
                 rule: rule.map(|rule| rule.to_string()),

@@ -1,6 +1,6 @@
 //! Erases one record, or all of a domain, from every table that can hold its values.
 
-use crosstie_engine::{Entity, Entry, Erasure, Facts, Need, Notice, Tally};
+use crosstie_engine::{Entity, Entry, Erasure, Facts, Need, RecordEvent, Tally};
 use crosstie_model::{Change, ConflictId, Domain, EntryId, RecordId};
 use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 
@@ -71,7 +71,7 @@ impl Repo {
             let live = records.iter().filter(|record| record.is_live());
             tx.add_notices(
                 self.now(),
-                &live.map(|record| Notice::of(domain, record, Change::Deleted)).collect::<Vec<_>>(),
+                &live.map(|record| RecordEvent::of(domain, record, Change::Deleted)).collect::<Vec<_>>(),
             );
             Ok(())
         })?;

@@ -237,7 +237,7 @@ impl BulkReport {
         action: &engine::EntryAction,
     ) -> Result<Vec<EntryId>> {
         let mut done = Vec::new();
-        engine.fetch_for_entries(ids)?;
+        engine.prefetch_for_entries(ids)?;
         for &id in ids {
             match engine.act_on_entry(id, action) {
                 Ok(verdict) => {

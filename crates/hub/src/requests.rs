@@ -96,8 +96,7 @@ impl Repo {
         lock_group(&mut tx, domain, Patience::Wait)?;
         // A merged or purged record may still be due a delete of its own.
         let exact = exact_record(&mut tx, domain, record)?;
-        let is_due =
-            exact.replicas.iter().any(|one| one.source == source.id && one.outbox.standing.is_some());
+        let is_due = exact.replicas.iter().any(|one| one.source == source.id && one.outbox.status.is_some());
         let id = if is_due { exact.id } else { record_named(&mut tx, domain, record)?.id };
         self.decide(&mut tx, &deployed.model, domain, |engine| {
             engine.act_on_request(domain, source, id, action)?.map_err(|refused| {

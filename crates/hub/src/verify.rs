@@ -33,7 +33,8 @@ impl Repo {
                 words += derived.words.len() as u64;
                 derived.tallies.iter().for_each(|&tally| expected.add(tally, 1));
                 let mut faults = missing_rows(tx, &deployed.model, &derived)?;
-                faults.extend(self.engine(tx, &deployed.model, domain)?.dangling(domain, records)?);
+                faults
+                    .extend(self.engine(tx, &deployed.model, domain)?.dangling_references(domain, records)?);
                 if is_settled && faults.is_empty() {
                     faults = self.overlooked(tx, &deployed.model, domain, records, entries)?;
                 }
@@ -54,7 +55,7 @@ impl Repo {
         entries: &[Entry],
     ) -> Result<Vec<String>> {
         let (records, entries) = ids_of(records, entries);
-        match self.engine(tx, model, domain)?.overlooked(&records, &entries) {
+        match self.engine(tx, model, domain)?.find_missed_wakeups(&records, &entries) {
             Err(Fault::Inconsistent(fault)) => Ok(vec![fault]),
             other => Ok(other?),
         }

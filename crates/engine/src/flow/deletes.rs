@@ -129,7 +129,7 @@ impl Engine<'_> {
         records: &[RecordId],
         unseen: Unseen,
     ) -> Result<Clearance, Fault> {
-        self.set.fetch_records(records.iter().copied())?;
+        self.set.prefetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
         let mut waits = Vec::new();
@@ -150,7 +150,7 @@ impl Engine<'_> {
         source: &Source,
         mut rows: Vec<(RecordId, Suspect)>,
     ) -> Result<Suspects, Fault> {
-        let dropped = self.set.filed(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
+        let dropped = self.set.lookup(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
         rows.extend(dropped.into_iter().map(|id| (RecordId(id), Suspect::Undeleted)));
         let records =
             self.file_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
@@ -188,7 +188,7 @@ impl Engine<'_> {
         let values: Vec<_> = creates.iter().map(|record| record.fields()).collect();
         let keys =
             values.iter().flat_map(|values| self.match_keys(domain, source.id, values, Search::AsItIs));
-        self.set.fetch_filed(keys.collect::<Vec<_>>())?;
+        self.set.prefetch_lookups(keys.collect::<Vec<_>>())?;
         for (rows, values) in rows.iter_mut().zip(&values) {
             let ended = self.ended_matches(domain, source.id, values)?;
             rows.extend(ended.iter().filter_map(|ended| Some((ended.id, ended.old_row_in(source)?))));
@@ -248,7 +248,7 @@ impl Engine<'_> {
     }
 
     fn file_deleted(&mut self, domain: &Domain, source: &Source, ids: &[RecordId]) -> Result<Deleted, Fault> {
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         let mut deleted = Deleted::default();
         for &id in ids {
             // A record that has been cleared away since has nothing left to compare.
@@ -306,7 +306,7 @@ impl Engine<'_> {
 impl Record {
     /// The keys under which it is filed for the sources whose deletes of it a steward has dropped.
     pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
-        let copies = self.undeleted_copies().filter(|copy| self.may_remain_in.contains(&copy.source));
+        let copies = self.undeleted_replicas().filter(|copy| self.may_remain_in.contains(&copy.source));
         // Of any version, since a purge sets the version back without filing the record again.
         copies
             .filter(|copy| matches!(copy.outbox.instruction, Some(Instruction::Drop(_))))
@@ -314,7 +314,7 @@ impl Record {
     }
 
     fn old_row_in(&self, source: &Source) -> Option<OldRow> {
-        let copies = || self.undeleted_copies().filter(|copy| copy.source == source.id);
+        let copies = || self.undeleted_replicas().filter(|copy| copy.source == source.id);
         self.may_have_row_in(source).then(|| match copies().find_map(Replica::link) {
             _ if self.is_due(source, Op::Delete) => OldRow::Due,
             Some(link) => OldRow::Spared(link.identity.clone()),
@@ -324,7 +324,7 @@ impl Record {
     }
 
     fn may_have_row_in(&self, source: &Source) -> bool {
-        self.undeleted_copies().filter(|copy| copy.source == source.id).any(|copy| {
+        self.undeleted_replicas().filter(|copy| copy.source == source.id).any(|copy| {
             match copy.state() {
                 ReplicaState::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
                 ReplicaState::AwaitingLink(_) => true,
@@ -342,6 +342,6 @@ impl Record {
 
 impl Replica {
     fn is_due(&self, op: Op) -> bool {
-        self.outbox.standing.as_ref().is_some_and(|standing| standing.op == op)
+        self.outbox.status.as_ref().is_some_and(|standing| standing.op == op)
     }
 }

@@ -208,7 +208,7 @@ impl Engine<'_> {
                 }
             }
         }
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 }
 

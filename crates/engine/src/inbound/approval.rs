@@ -2,13 +2,13 @@
 
 use crosstie_model::{BEFORE, Gate, Value};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Cause, Problem, Record,
     quality::{by_name, unevaluable},
 };
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     pub(super) fn lacks_approval_to_create(&self, record: &Record) -> Option<Problem> {
         self.lacks_approval(&self.source.approval.create, "a new record", record, None)
     }
@@ -31,7 +31,7 @@ impl Arrival<'_, '_> {
         before: Option<&Record>,
     ) -> Option<Problem> {
         let reason = match gate {
-            _ if self.ruling.is_approved => return None,
+            _ if self.decision.is_approved => return None,
             Gate::Never => return None,
             Gate::Always => String::new(),
             Gate::When(condition) => {

@@ -4,51 +4,55 @@ use std::{borrow::Cow, sync::Arc};
 
 use crosstie_model::{Domain, Field, OnDelete, Raw, RawEntity, RecordId, Source, SourceId, Value};
 
-use super::{Arrival, Entity, Intent};
+use super::{Entity, IncomingEntity, Intent};
 use crate::{
-    Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, Fault, Happening, Identity, Life, Link,
+    Conflict, ConflictCause, DisputeKind, Engine, EntityKey, Entry, EventDetail, Fault, Identity, Life, Link,
     Nuance, Op, Outcome, Problem, Record, Replica, ReplicaState, Resolution, Side, Slot, Space, Tombstone,
     Verdict, Via, references::live_or_not,
 };
 
 impl<'a> Engine<'a> {
-    pub(super) fn take_delete(
+    pub(super) fn ingest_delete(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
     ) -> Result<Result<Verdict, Problem>, Fault> {
         let linked = self.linked(key)?;
         // The echo of a delete must not undo a restore that came in between.
         let live = linked
             .as_ref()
-            .filter(|(record, place)| record.is_live() && !record.replicas[*place].may_lack_copy());
-        if let Some((record, place)) = live
+            .filter(|(record, index)| record.is_live() && !record.replicas[*index].may_lack_copy());
+        if let Some((record, index)) = live
             && let Some(problem) = self
-                .doubt_of_cascade(arrival, record, *place)?
-                .or_else(|| arrival.lacks_approval_to_delete(record))
+                .check_cascaded_delete(incoming, record, *index)?
+                .or_else(|| incoming.lacks_approval_to_delete(record))
         {
-            self.note_waiting_delete(arrival, key)?;
+            self.note_waiting_delete(incoming, key)?;
             return Ok(Err(Problem { nuance: Some(Nuance::OfDelete), ..problem }));
         }
         let takes_effect = live.is_some();
-        match (&arrival.entity.merged_into, linked) {
-            (Some(heir), linked) if takes_effect || linked.is_none() => self.follow_merge(arrival, key, heir),
-            (_, Some((record, place))) => {
-                self.delete(arrival, key, Record::clone(&record), place, takes_effect).map(Ok)
+        match (&incoming.entity.merged_into, linked) {
+            (Some(successor), linked) if takes_effect || linked.is_none() => {
+                self.follow_merge(incoming, key, successor)
             }
-            (_, None) => self.bury(arrival, key, None).map(|()| Ok(arrival.verdict(Outcome::Ignored, None))),
+            (_, Some((record, index))) => {
+                self.delete(incoming, key, Record::clone(&record), index, takes_effect).map(Ok)
+            }
+            (_, None) => self
+                .remember_delete(incoming, key, None)
+                .map(|()| Ok(incoming.verdict(Outcome::Ignored, None))),
         }
     }
 
     pub(super) fn delete(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         mut record: Record,
-        place: usize,
+        index: usize,
         takes_effect: bool,
     ) -> Result<Verdict, Fault> {
-        let source = arrival.source;
+        let source = incoming.source;
         let only_unlinks = record.links_of(source.id).count() > 1
             || source.on_delete == OnDelete::Unlink && record.links().count() > 1;
         let outcome = match (takes_effect, only_unlinks) {
@@ -57,44 +61,49 @@ impl<'a> Engine<'a> {
             (true, false) => Outcome::EndDated,
         };
         if outcome == Outcome::Unlinked {
-            record.drop_link(place);
-            self.bury(arrival, key, None)?;
+            record.drop_link(index);
+            self.remember_delete(incoming, key, None)?;
         } else {
-            let replica = &mut record.replicas[place];
-            let before = (arrival.is_polled && !takes_effect).then(|| replica.clone());
+            let replica = &mut record.replicas[index];
+            let before = (incoming.is_polled && !takes_effect).then(|| replica.clone());
             replica.mark_deleted();
             if let Some(link) = replica.link_mut() {
-                link.distrust_future(arrival.entity.at, self.now);
+                link.distrust_future(incoming.entity.at, self.now);
                 // An old delete that is sent again must not turn a later merge into a plain delete.
-                if arrival.entity.at.is_none() || arrival.entity.at >= link.clock.deleted {
-                    link.merged_into = arrival.entity.merged_into.clone().map(Box::new);
+                if incoming.entity.at.is_none() || incoming.entity.at >= link.clock.deleted {
+                    link.merged_into = incoming.entity.merged_into.clone().map(Box::new);
                 }
-                link.clock.deleted = link.clock.deleted.max(arrival.entity.at);
+                link.clock.deleted = link.clock.deleted.max(incoming.entity.at);
                 link.forget_digest();
             }
             // A table that only marks its deleted rows shows them to every read.
             if before.as_ref() == Some(replica) {
-                return Ok(arrival.verdict(outcome, Some(record.id)));
+                return Ok(incoming.verdict(outcome, Some(record.id)));
             }
             if let Some(link) = replica.link_mut() {
-                link.last = Some(arrival.transaction());
+                link.last = Some(incoming.transaction());
             }
         }
         if outcome == Outcome::EndDated {
-            self.list_unseen_edits(arrival, &record, place)?;
-            self.end_record(arrival.domain, &mut record, source.id)?;
+            self.list_unseen_edits(incoming, &record, index)?;
+            self.end_record(incoming.domain, &mut record, source.id)?;
         }
-        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(arrival.transaction())));
-        self.save(arrival.domain, record, stamp)?;
-        Ok(arrival.verdict(outcome, Some(id)))
+        let (id, stamp) = (record.id, self.stamp(Some(source.id), Some(incoming.transaction())));
+        self.save(incoming.domain, record, stamp)?;
+        Ok(incoming.verdict(outcome, Some(id)))
     }
 
     /// The CRM renames Ada while the ERP deletes her. If the delete is read second, it ends a record whose new name
     /// the ERP's user never saw. If it is read first, the rename waits in quarantine.
-    fn list_unseen_edits(&mut self, arrival: &Arrival, record: &Record, place: usize) -> Result<(), Fault> {
-        let (source, replica) = (arrival.source, &record.replicas[place]);
+    fn list_unseen_edits(
+        &mut self,
+        incoming: &IncomingEntity,
+        record: &Record,
+        index: usize,
+    ) -> Result<(), Fault> {
+        let (source, replica) = (incoming.source, &record.replicas[index]);
         let Some(channel) = &source.channel else { return Ok(()) };
-        for field in arrival.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
+        for field in incoming.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
             // The source has seen its own edit, unless a write that crossed that has hidden it.
             let given = replica.link().and_then(|link| link.given.get(field.id));
             let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view().get(field.id);
@@ -105,9 +114,9 @@ impl<'a> Engine<'a> {
             let held = replica.view().value(field.id);
             let is_seen =
                 replica.dispute(field.id).is_some_and(|dispute| dispute.kind == DisputeKind::Altered)
-                    || self.stands_for(field, source.id, held, &slot.value)?
-                    || self.stands_for(field, source.id, held, &edit)?;
-            if !edit.is_empty() && (!is_seen || arrival.may_have_missed_write(replica, field.id)) {
+                    || self.means_same_as(field, source.id, held, &slot.value)?
+                    || self.means_same_as(field, source.id, held, &edit)?;
+            if !edit.is_empty() && (!is_seen || incoming.may_have_missed_write(replica, field.id)) {
                 self.list_deleted_edit(record, field, source.id, slot.side());
             }
         }
@@ -118,7 +127,7 @@ impl<'a> Engine<'a> {
     /// taking it now would make the hub believe that the row is gone.
     pub(crate) fn close_waiting_delete(&mut self, key: &EntityKey) -> Result<(), Fault> {
         let Some(entry) = self.open_entry(key)? else { return Ok(()) };
-        let (domain, source) = self.sender_of(&entry)?;
+        let (domain, source) = self.source_of_entry(&entry)?;
         match Entity::read(domain, source, entry.entity.clone()).intent {
             Intent::Delete => self.close_entry(&entry, Resolution::Superseded),
             _ => Ok(()),
@@ -127,8 +136,8 @@ impl<'a> Engine<'a> {
 
     /// The hub has deleted this entity for someone else, and the entry in which its edits wait is about to be closed.
     pub(crate) fn list_edits_under_delete(&mut self, domain: &Domain, key: &EntityKey) -> Result<(), Fault> {
-        let Some((record, place)) = self.linked(key)? else { return Ok(()) };
-        let replica = &record.replicas[place];
+        let Some((record, index)) = self.linked(key)? else { return Ok(()) };
+        let replica = &record.replicas[index];
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
         if !replica.may_lack_copy() || record.ended_by == Some(key.source) || record.life == Life::Purged {
             return Ok(());
@@ -152,25 +161,28 @@ impl<'a> Engine<'a> {
 
     /// Remembers a delete for which there is no link, if an older upsert, an acknowledgement or a reference
     /// may yet name that entity.
-    pub(super) fn bury(
+    pub(super) fn remember_delete(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         merged_into: Option<Identity>,
     ) -> Result<(), Fault> {
         let delivery = self.set.ledger(key.domain).creates_in_flight(key.source);
         let earlier = self.set.tombstone(key)?.unwrap_or_default();
         let (at, merged_into) =
-            (arrival.entity.at.max(earlier.at), merged_into.or(earlier.merged_into.clone()));
-        if at.is_some() || delivery.is_some() || merged_into.is_some() || !arrival.domain.referrers.is_empty()
+            (incoming.entity.at.max(earlier.at), merged_into.or(earlier.merged_into.clone()));
+        if at.is_some()
+            || delivery.is_some()
+            || merged_into.is_some()
+            || !incoming.domain.referrers.is_empty()
         {
             match merged_into {
-                Some(_) => self.wake_awaiting(arrival.domain, key.hashed()),
-                None => self.wake_referrers(arrival.domain, Space::Pending, key.hashed()),
+                Some(_) => self.wake_awaiting(incoming.domain, key.hashed()),
+                None => self.wake_referrers(incoming.domain, Space::Pending, key.hashed()),
             }
             let mut tombstone = Tombstone { at, delivery, merged_into, ..earlier.clone() };
-            if !arrival.is_polled || tombstone != earlier || earlier.transaction.is_none() {
-                tombstone.transaction = Some(arrival.transaction());
+            if !incoming.is_polled || tombstone != earlier || earlier.transaction.is_none() {
+                tombstone.transaction = Some(incoming.transaction());
                 self.set.put_tombstone(key, Some(tombstone))?;
             }
         }
@@ -179,9 +191,14 @@ impl<'a> Engine<'a> {
 
     /// A deleted copy has lost its link, and a new one takes its place. Whatever still speaks of the old ID
     /// would make a duplicate, so a late upsert is stale and one that waits is closed, with its edits listed.
-    pub(crate) fn retire(&mut self, domain: &Domain, id: RecordId, copy: &Replica) -> Result<(), Fault> {
-        let Some(link) = copy.link() else { return Ok(()) };
-        let key = EntityKey { domain: domain.id, source: copy.source, key: link.identity.key.clone() };
+    pub(crate) fn retire_link(
+        &mut self,
+        domain: &Domain,
+        id: RecordId,
+        replica: &Replica,
+    ) -> Result<(), Fault> {
+        let Some(link) = replica.link() else { return Ok(()) };
+        let key = EntityKey { domain: domain.id, source: replica.source, key: link.identity.key.clone() };
         let (transaction, at) = (link.last, link.clock.deleted);
         self.set.put_tombstone(
             &key,
@@ -194,18 +211,18 @@ impl<'a> Engine<'a> {
             let mut clock = entry.clock.clone();
             clock.distrust_future(at, now);
             // A flow's row that is read after its delete is marked so.
-            entry.entity.get(Via::DIRECTIVE).is_some() && !copy.has_outlived_delete()
+            entry.entity.get(Via::DIRECTIVE).is_some() && !replica.has_outlived_delete()
                 || entry.clock.upserted.is_some() && clock.upserted <= at
         };
         let Some(entry) = self.open_entry(&key)?.filter(is_older) else { return Ok(()) };
         let record = self.set.record(id)?;
         let golden = domain.fields.iter().map(|field| (field.id, record.value(field.id).clone())).collect();
-        self.list_overwritten_edits(domain, &record, copy, &golden)?;
+        self.list_overwritten_edits(domain, &record, replica, &golden)?;
         self.close_entry(&entry, Resolution::Superseded)
     }
 
     /// Takes up a delete that was ignored, now that an acknowledgement has shown what it was for.
-    pub(crate) fn delete_after_all(
+    pub(crate) fn apply_ignored_delete(
         &mut self,
         key: &EntityKey,
         identity: &Identity,
@@ -221,12 +238,13 @@ impl<'a> Engine<'a> {
             ("id", Some(identity.id.clone())),
             ("_op", Some("delete".into())),
             ("_at", deleted.at.map(|at| at.to_string().into())),
-            ("_merged_into", deleted.merged_into.as_ref().map(|heir| heir.id.clone())),
+            ("_merged_into", deleted.merged_into.as_ref().map(|successor| successor.id.clone())),
         ];
         let members = members.into_iter().filter_map(|(name, text)| Some((name.into(), Raw::Text(text?))));
         let entity = Entity::read(domain, source, RawEntity(members.collect()));
-        let verdict = self.incorporate(&Arrival::new(domain, source, Cow::Owned(entity), transaction))?;
-        self.log(domain, transaction, Happening::Decided(verdict));
+        let verdict =
+            self.incorporate(&IncomingEntity::new(domain, source, Cow::Owned(entity), transaction))?;
+        self.log(domain, transaction, EventDetail::Decided(verdict));
         Ok(())
     }
 
@@ -240,7 +258,7 @@ impl<'a> Engine<'a> {
         let key = EntityKey { domain: domain.id, source: source.id, key: link.identity.key.clone() };
         let (at, merged_into) = (link.clock.deleted, link.merged_into.as_deref().cloned());
         let deleted = Tombstone { transaction: link.last, at, merged_into, ..Tombstone::default() };
-        self.delete_after_all(&key, &link.identity, &deleted)
+        self.apply_ignored_delete(&key, &link.identity, &deleted)
     }
 }
 
@@ -248,7 +266,7 @@ impl Record {
     /// Lets go of the copies that nothing more can be sent to: on a live record, deleted ones that cannot be
     /// restored, so that a create takes their place; on a purged one, all that are due no delete.
     /// Returns the former.
-    pub(crate) fn shed_deleted_copies(&mut self, domain: &Domain) -> Vec<Replica> {
+    pub(crate) fn remove_deleted_replicas(&mut self, domain: &Domain) -> Vec<Replica> {
         let (life, version) = (self.life, self.version);
         let shed = self.replicas.extract_if(.., |replica| {
             let channel = || domain.source(replica.source).and_then(|source| source.channel.as_ref());
@@ -263,20 +281,20 @@ impl Record {
                     is_due
                 }
             };
-            !is_needed && replica.outbox.flight.is_none()
+            !is_needed && replica.outbox.in_flight.is_none()
         });
         shed.filter(|_| life == Life::Live).collect()
     }
 
     /// [`Self::drop_link`] for a source that is still to have a copy.
-    pub(crate) fn free_link(&mut self, place: usize) {
-        let source = self.replicas[place].source;
-        self.drop_link(place);
+    pub(crate) fn free_link(&mut self, index: usize) {
+        let source = self.replicas[index].source;
+        self.drop_link(index);
         self.replicas.retain(|one| one.source != source || one.state() != ReplicaState::Declined);
     }
 
-    pub(crate) fn drop_link(&mut self, place: usize) {
-        let dropped = self.replicas.remove(place);
+    pub(crate) fn drop_link(&mut self, index: usize) {
+        let dropped = self.replicas.remove(index);
         let source = dropped.source;
         if self.links_of(source).next().is_none() {
             self.leave_agreement(source);
@@ -289,7 +307,7 @@ impl Record {
             });
         }
         // The entity may not have been that create's echo, so the acknowledgement must still find it.
-        if dropped.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Create) {
+        if dropped.outbox.in_flight.as_ref().is_some_and(|write| write.op == Op::Create) {
             self.detach_create(source, dropped.outbox);
         }
     }

@@ -3,18 +3,18 @@
 use crosstie_model::{Field, FieldId, Moment, RawEntity, RecordId, SourceId, Text, Value};
 
 use super::{
-    Arrival, as_held,
-    news::{Blanks, Meaning, Reading},
+    IncomingEntity, as_held,
+    news::{BlankPolicy, FieldReading, Meaning},
 };
 use crate::{
-    Cause, Conflict, ConflictCause, Lead, Nuance, Op, Outcome, Placement, Problem, Record, Replica, Slot,
-    Via, outbound::Echo, references::has_pending, survivorship,
+    Cause, ClockSkew, Conflict, ConflictCause, Nuance, Op, Outcome, Placement, Problem, Record, Replica,
+    Slot, Via, outbound::EchoKind, references::has_pending, survivorship,
 };
 
 pub(super) struct Draft {
     pub record: Record,
     /// Of the entity's replica in the record.
-    pub place: usize,
+    pub index: usize,
     pub outcome: Outcome,
     pub nuance: Option<Nuance>,
     pub rejected_fields: Vec<Text>,
@@ -26,7 +26,7 @@ pub(super) struct Draft {
     pub now: Moment,
 }
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// An entity that has waited in quarantine may be from before the last write of this field to its source.
     pub(super) fn is_older_than_view(&self, replica: &Replica, field: FieldId) -> bool {
         self.has_waited && self.entity.via.is_none() && replica.is_written_since(field, &self.clock)
@@ -44,10 +44,10 @@ impl Arrival<'_, '_> {
 }
 
 impl Draft {
-    pub fn new(record: Record, place: usize, outcome: Outcome, now: Moment) -> Self {
+    pub fn new(record: Record, index: usize, outcome: Outcome, now: Moment) -> Self {
         Self {
             record,
-            place,
+            index,
             outcome,
             now,
             nuance: None,
@@ -58,24 +58,24 @@ impl Draft {
         }
     }
 
-    pub fn meet_end_dated(
+    pub fn apply_to_end_dated(
         mut self,
-        arrival: &Arrival,
-        readings: Vec<Reading>,
-        blanks: Blanks,
+        incoming: &IncomingEntity,
+        readings: Vec<FieldReading>,
+        blanks: BlankPolicy,
     ) -> Result<Self, Problem> {
-        let is_echo_of_create = blanks == Blanks::ClearNothing;
-        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.place].is_deleted();
+        let is_echo_of_create = blanks == BlankPolicy::ClearNothing;
+        let is_behind = self.outcome == Outcome::Unchanged && !self.record.replicas[self.index].is_deleted();
         let (news, known): (Vec<_>, Vec<_>) =
             readings.into_iter().partition(|reading| reading.news().is_some());
         if news.is_empty() && (is_echo_of_create || is_behind) {
-            self.remember(arrival, &known);
+            self.remember(incoming, &known);
             return Ok(self);
         }
-        let (record, source) = (self.record.id, &arrival.source.name);
-        let has_outlived_delete = self.record.replicas[self.place].is_deleted()
-            && self.record.ended_by != Some(arrival.source.id)
-            && arrival.entity.via.is_some();
+        let (record, source) = (self.record.id, &incoming.source.name);
+        let has_outlived_delete = self.record.replicas[self.index].is_deleted()
+            && self.record.ended_by != Some(incoming.source.id)
+            && incoming.entity.via.is_some();
         let message = match has_outlived_delete {
             true => format!(
                 "This row's record, {record}, has been end-dated, and {source} has the row though it took the delete. \
@@ -89,29 +89,29 @@ impl Draft {
         };
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
         // Without the create's key, a flow's row with other values may be a user's own, and is not deleted.
-        if !is_echo_of_create || arrival.entity.via.is_some() && arrival.entity.record.is_none() {
+        if !is_echo_of_create || incoming.entity.via.is_some() && incoming.entity.record.is_none() {
             return Err(problem);
         }
         // It is linked, so that it is sent the delete, and its edits wait as any linked entity's would.
-        let mut edits = arrival.entity.raw.clone();
+        let mut edits = incoming.entity.raw.clone();
         edits.0.retain(|(name, _)| {
             matches!(name.as_str(), "id" | "_at") || news.iter().any(|one| one.field.name == *name)
         });
         self.set_aside = Some((problem, edits));
-        self.remember(arrival, &known);
+        self.remember(incoming, &known);
         Ok(self)
     }
 
     /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
     /// no ranking settles the matter. `was_backed`: the entity's source stood behind the value too.
-    pub fn is_rival(
+    pub fn may_conflict_with(
         &self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         field: &Field,
         (replaced, value): (&Slot, &Value),
         was_backed: bool,
     ) -> bool {
-        let (source, replica) = (arrival.source, &self.record.replicas[self.place]);
+        let (source, replica) = (incoming.source, &self.record.replicas[self.index]);
         let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
         // A write that crossed the source's own edit has hidden that from it as well as any other's.
         let still_holds = |given| {
@@ -120,12 +120,12 @@ impl Draft {
         };
         // After a merge the value may be that of another of the source's entities, which has gone since.
         let had_others = self.record.has_lost_link_in(source.id);
-        let link = replica.link().filter(|link| link.joined.is_none() && !had_others);
+        let link = replica.link().filter(|link| link.last_move.is_none() && !had_others);
         let given = link.and_then(|link| link.given.get(field.id));
         // Whoever last changed one member or item has not thereby given the others.
         let is_mixed = (field.list || !field.members().is_empty())
             && given != Some(&replaced.value)
-            && arrival.entity.cleaning(field.id).is_none();
+            && incoming.entity.cleaning(field.id).is_none();
         let is_own = replaced.source == source.id
             && !is_mixed
             && replaced.transaction.is_some()
@@ -134,43 +134,48 @@ impl Draft {
             && self.record.links_of(source.id).count() == 1;
         // A source does not outrank itself, so two of its entities that differ are in conflict.
         let is_outranked = !was_backed
-            && !arrival.ruling.has_moved
+            && !incoming.decision.has_moved
             && survivorship::wins_by_rule(field, replaced, source.id, value);
         let is_disputed = replica.dispute(field.id).is_some_and(|dispute| dispute.sent == replaced.value)
-            && !arrival.is_older_than_view(replica, field.id);
+            && !incoming.is_older_than_view(replica, field.id);
         is_sent && !is_own && !is_outranked && !is_disputed
     }
 
     /// Whether a create or restore with this value is in flight on another link to the source. This entity may be its true echo.
     pub fn is_sent_in_another_create(&self, field: FieldId, value: &Value) -> bool {
-        let own = &self.record.replicas[self.place];
+        let own = &self.record.replicas[self.index];
         let others =
             self.record.replicas.iter().filter(|one| one.source == own.source && one.number != own.number);
-        let mut flights = others.filter_map(|other| other.outbox.flight.as_ref());
-        flights.any(|flight| flight.op.makes_entity() && flight.golden.get(field) == Some(value))
+        let mut writes = others.filter_map(|other| other.outbox.in_flight.as_ref());
+        writes.any(|write| write.op.makes_entity() && write.golden.get(field) == Some(value))
     }
 
     /// Why news that is taken may be no edit at all, so that the value which it replaces is to be listed.
-    pub fn doubt(&self, arrival: &Arrival, reading: &Reading, now: Moment) -> Option<ConflictCause> {
+    pub fn doubt(
+        &self,
+        incoming: &IncomingEntity,
+        reading: &FieldReading,
+        now: Moment,
+    ) -> Option<ConflictCause> {
         if matches!(reading.meaning, Meaning::Revert(_)) {
             return Some(ConflictCause::Reverted);
         }
         // The ERP's clock is an hour ahead, and an old export is sent again two hours late. Its time then looks true,
         // and the newer one's still lies ahead.
-        let known = *self.record.replicas[self.place].link()?.clock.fields.get(reading.field.id)?;
-        let is_present = arrival.entity.via.is_some_and(Via::is_present);
+        let known = *self.record.replicas[self.index].link()?.clock.fields.get(reading.field.id)?;
+        let is_present = incoming.entity.via.is_some_and(Via::is_present);
         // The other way round, an export that is stamped 2099 may be from before the true time that the hub has.
-        let at = arrival.entity.at?;
-        let is_in_doubt = match (Lead::of(known, now), Lead::of(at, now)) {
-            (Lead::Hours, Lead::None) | (Lead::None, Lead::Days) => true,
+        let at = incoming.entity.at?;
+        let is_in_doubt = match (ClockSkew::of(known, now), ClockSkew::of(at, now)) {
+            (ClockSkew::Hours, ClockSkew::None) | (ClockSkew::None, ClockSkew::Days) => true,
             // The change that was stamped 2099 was made at some time before it arrived, and so was this one.
-            (Lead::Days, Lead::None) => at < self.record.stamp.at,
+            (ClockSkew::Days, ClockSkew::None) => at < self.record.stamp.at,
             _ => false,
         };
         (is_in_doubt && !is_present).then_some(ConflictCause::FutureTime)
     }
 
-    pub fn is_outranked_by_empty(&self, source: SourceId, reading: &Reading) -> bool {
+    pub fn is_outranked_by_empty(&self, source: SourceId, reading: &FieldReading) -> bool {
         let field = reading.field;
         let (Some(news), Some(slot)) = (reading.news(), self.record.slots.get(field.id)) else {
             return false;
@@ -180,15 +185,20 @@ impl Draft {
 
     /// The reference enters the view, so that the empty value is posted back. The entity's other
     /// news waits for its next version.
-    pub fn reject_whole(&mut self, arrival: &Arrival, outranked: &Reading, readings: &[Reading]) {
+    pub fn reject_outranked_reference(
+        &mut self,
+        incoming: &IncomingEntity,
+        outranked: &FieldReading,
+        readings: &[FieldReading],
+    ) {
         let waits = |name: &Text| {
-            let differs = |reading: &Reading| {
+            let differs = |reading: &FieldReading| {
                 reading.may_be_edit() && reading.news() != Some(self.record.value(reading.field.id))
             };
             *name != outranked.field.name
                 && readings.iter().any(|reading| reading.field.name == *name && differs(reading))
         };
-        let mut rest = arrival.entity.raw.clone();
+        let mut rest = incoming.entity.raw.clone();
         if rest.0.iter().any(|(name, _)| waits(name)) {
             rest.0.retain(|(name, _)| matches!(name.as_str(), "id" | "_at") || waits(name));
             let name = &outranked.field.name;
@@ -202,66 +212,70 @@ impl Draft {
         self.outcome = Outcome::Rejected;
         self.refuse(outranked);
         // Echoes, and what it has in common with the record, wait for nothing. A split must find those in the link.
-        let is_settled = |reading: &&Reading| match &reading.meaning {
-            Meaning::Known | Meaning::Unheld(Echo::Tidied, _) => true,
+        let is_settled = |reading: &&FieldReading| match &reading.meaning {
+            Meaning::Known | Meaning::Diverged(EchoKind::Tidied, _) => true,
             _ => reading.news() == Some(self.record.value(reading.field.id)),
         };
         let settled: Vec<_> = readings.iter().filter(is_settled).chain([outranked]).collect();
-        self.remember(arrival, settled);
-        self.record.replicas[self.place].forget_digest();
+        self.remember(incoming, settled);
+        self.record.replicas[self.index].forget_digest();
     }
 
-    pub fn refuse(&mut self, reading: &Reading) {
+    pub fn refuse(&mut self, reading: &FieldReading) {
         let golden = self.record.value(reading.field.id).clone();
-        self.record.replicas[self.place].note_refusal(reading.field.id, golden, &reading.theirs);
-        if let Some(flight) = &mut self.record.replicas[self.place].outbox.flight {
-            flight.refused.set(reading.field.id, ());
+        self.record.replicas[self.index].note_refusal(reading.field.id, golden, &reading.theirs);
+        if let Some(write) = &mut self.record.replicas[self.index].outbox.in_flight {
+            write.refused.set(reading.field.id, ());
         }
         self.rejected_fields.push(reading.field.name.clone());
     }
 
     /// Enters what the source holds in its view.
-    pub fn remember<'r>(&mut self, arrival: &Arrival, readings: impl IntoIterator<Item = &'r Reading<'r>>) {
-        let replica = &mut self.record.replicas[self.place];
+    pub fn remember<'r>(
+        &mut self,
+        incoming: &IncomingEntity,
+        readings: impl IntoIterator<Item = &'r FieldReading<'r>>,
+    ) {
+        let replica = &mut self.record.replicas[self.index];
         // With no channel it will never take a restore, and this entity shows that it needs none.
-        if arrival.source.channel.is_none() {
+        if incoming.source.channel.is_none() {
             replica.mark_restored();
         }
         let mut corrected = Vec::new();
-        for correction in &arrival.corrections {
-            if let Some(field) = arrival.domain.field_named(&correction.field) {
-                let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
+        for correction in &incoming.corrections {
+            if let Some(field) = incoming.domain.field_named(&correction.field) {
+                let sent = correction.sent.as_ref().map(|raw| as_held(field, incoming.source, raw));
                 corrected.push((field.id, sent.or_else(|| replica.view().get(field.id).cloned())));
             }
         }
         // The view stays as a later write left it, or that write's echo would pass for an edit.
-        corrected.retain(|(field, _)| !arrival.is_older_than_view(replica, *field));
+        corrected.retain(|(field, _)| !incoming.is_older_than_view(replica, *field));
         for reading in readings {
             let field = reading.field.id;
-            if !arrival.is_older_than_view(replica, field) {
-                if !matches!(reading.meaning, Meaning::Unheld(..)) {
+            if !incoming.is_older_than_view(replica, field) {
+                if !matches!(reading.meaning, Meaning::Diverged(..)) {
                     replica.note_answer(field, &reading.theirs, reading.news().is_some());
                 }
                 // A value that a steward typed shows nothing of the hub's last write.
-                if !arrival.is_filled_in(reading.field) {
+                if !incoming.is_filled_in(reading.field) {
                     replica.unconfirmed.remove(field);
                 }
                 // A flow may have made the write in an earlier run, whatever becomes of this try.
-                if arrival.entity.via.is_none()
+                if incoming.entity.via.is_none()
                     && *replica.view().value(field) != reading.theirs
-                    && let Some(flight) =
-                        replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Update)
-                    && flight.values.get(field) == Some(&reading.theirs)
+                    && let Some(write) =
+                        replica.outbox.in_flight.as_mut().filter(|write| write.op == Op::Update)
+                    && write.values.get(field) == Some(&reading.theirs)
                 {
-                    flight.echoed.set(field, ());
+                    write.echoed.set(field, ());
                 }
                 replica.note_answered(field, &reading.theirs, self.now);
                 replica.view_mut().set(field, reading.theirs.clone());
                 // An entity that has waited may be from before the fetch, and is then no echo of the write.
-                if let Some(flight) = &mut replica.outbox.flight
-                    && (!arrival.has_waited || flight.op == Op::Create)
+                if let Some(write) = &mut replica.outbox.in_flight
+                    && (!incoming.has_waited || write.op == Op::Create)
                 {
-                    flight.reported.set(field, ());
+                    write.reported.set(field, ());
                 }
             }
             if let (Some(link), Some(_)) = (replica.link_mut(), reading.news()) {
@@ -273,7 +287,7 @@ impl Draft {
             match held {
                 Some(held) => {
                     // If the entity has changed records, this may be a value that the hub wrote and has no echo of.
-                    if arrival.ruling.placement != Placement::ByRules && !held.is_empty() {
+                    if incoming.decision.placement != Placement::ByRules && !held.is_empty() {
                         replica.unconfirmed.or_default(field);
                     }
                     replica.view_mut().set(field, held);
@@ -282,12 +296,12 @@ impl Draft {
             }
         }
         if let Some(link) = replica.link_mut() {
-            (link.last, link.is_inherited) = (Some(arrival.transaction()), false);
-            match arrival.corrections.is_empty() {
-                true => link.remember_digest(arrival.entity.digest),
+            (link.last, link.is_inherited) = (Some(incoming.transaction()), false);
+            match incoming.corrections.is_empty() {
+                true => link.remember_digest(incoming.entity.digest),
                 false => link.forget_digest(),
             }
-            arrival.note_row(link);
+            incoming.note_row(link);
         }
     }
 }

@@ -84,9 +84,9 @@ impl Entity {
                 entity.problems.push(Problem::in_field(Cause::InvalidValue, name, message));
             }
         }
-        if let Some(heir) = &entity.merged_into
+        if let Some(successor) = &entity.merged_into
             && (entity.intent != Intent::Delete
-                || entity.identity.as_ref().is_some_and(|own| own.key == heir.key))
+                || entity.identity.as_ref().is_some_and(|own| own.key == successor.key))
         {
             let message = "`_merged_into` goes with `_op: delete`, and names the other entity. Correct it.";
             entity.problems.push(Problem::in_field(Cause::InvalidValue, "_merged_into", message.into()));
@@ -165,15 +165,15 @@ impl Entity {
         // Fields usually come in the model's order, so each search starts where the last one ended.
         let mut from = 0;
         for (name, value) in raw {
-            let mut places = (from..domain.fields.len()).chain(0..from);
-            let Some(place) = places.find(|&place| domain.fields[place].name == *name) else {
+            let mut indexes = (from..domain.fields.len()).chain(0..from);
+            let Some(index) = indexes.find(|&index| domain.fields[index].name == *name) else {
                 if !source.ignore_unknown.contains(name) {
                     self.problems.push(unknown_field(domain, name, value));
                 }
                 continue;
             };
-            from = place + 1;
-            let field = &domain.fields[place];
+            from = index + 1;
+            let field = &domain.fields[index];
             if source.ignore.contains(&field.id) {
                 continue;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, Fields, MatchRule, Model, RecordId, SourceId, Value};
 
-use super::{Arrival, Entity, Intent, shown_text};
+use super::{Entity, IncomingEntity, Intent, shown_text};
 use crate::{
     Cause, Engine, EntityKey, Fault, IndexKey, Life, LinkOrigin, Placement, Problem, Record, Space,
     inbound::scored::learned_keys,
@@ -22,7 +22,7 @@ const NAMED_IN_MESSAGE: usize = 5;
 /// A record is one row, and each change to one of its links rewrites them all.
 const MOST_LINKS: usize = 1000;
 
-pub(super) enum Found {
+pub(super) enum MatchResult {
     /// With the place of the entity's replica.
     Linked(Arc<Record>, usize),
     Matched(Arc<Record>, LinkOrigin),
@@ -32,34 +32,34 @@ pub(super) enum Found {
 impl<'a> Engine<'a> {
     pub(super) fn find(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        if let Some((record, place)) = self.linked(key)? {
-            return Ok(Ok(Found::Linked(record, place)));
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        if let Some((record, index)) = self.linked(key)? {
+            return Ok(Ok(MatchResult::Linked(record, index)));
         }
-        match arrival.ruling.placement {
-            Placement::NewRecord => return Ok(Ok(Found::Nothing)),
-            Placement::On(id) if let Some(record) = self.unpurged(id)? => {
-                return Ok(Ok(Found::Matched(record, LinkOrigin::Chosen)));
+        match incoming.decision.placement {
+            Placement::NewRecord => return Ok(Ok(MatchResult::Nothing)),
+            Placement::On(id) if let Some(record) = self.unpurged_survivor(id)? => {
+                return Ok(Ok(MatchResult::Matched(record, LinkOrigin::Chosen)));
             }
             Placement::On(_) | Placement::ByRules => {}
         }
-        if let Some(found) = self.find_marked_row(arrival, key)? {
+        if let Some(found) = self.find_marked_row(incoming, key)? {
             return Ok(found);
         }
-        if let Some(named) = &arrival.entity.record {
-            let id = named.parse().ok().filter(|id: &RecordId| id.domain() == arrival.domain.id);
+        if let Some(named) = &incoming.entity.record {
+            let id = named.parse().ok().filter(|id: &RecordId| id.domain() == incoming.domain.id);
             let given_out = 1..=self.set.ledger(key.domain).serials.records;
             match id.map(|id| self.set.survivor(id)).transpose()?.flatten() {
-                Some(record) if record.is_apart_from(key.source, &key.key) => {}
+                Some(record) if record.is_separated_from(key.source, &key.key) => {}
                 Some(record) if record.life != Life::Purged => {
-                    return Ok(choose(arrival, vec![record], LinkOrigin::Named));
+                    return Ok(choose(incoming, vec![record], LinkOrigin::Named));
                 }
                 // Sources still hold the IDs of a domain that has been cleared.
                 None if id.is_some_and(|id| given_out.contains(&id.serial())) => {}
                 _ => {
-                    let (named, domain) = (shown_text(named), &arrival.domain.name);
+                    let (named, domain) = (shown_text(named), &incoming.domain.name);
                     let message = format!(
                         "`_record` is {named}, which is no record of {domain}. Correct it, or leave it out."
                     );
@@ -67,56 +67,56 @@ impl<'a> Engine<'a> {
                 }
             }
         }
-        match self.find_by_values(arrival, key)? {
-            Ok(Found::Nothing) => self.find_undeleted(arrival, key),
+        match self.find_by_values(incoming, key)? {
+            Ok(MatchResult::Nothing) => self.find_by_former_link(incoming, key),
             found => Ok(found),
         }
     }
 
-    pub(crate) fn unpurged(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
+    pub(crate) fn unpurged_survivor(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
         Ok(self.set.survivor(id)?.filter(|record| record.life != Life::Purged))
     }
 
     pub(super) fn find_by_values(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        let (domain, source) = (arrival.domain, key.source);
-        if arrival.entity.intent == Intent::Create
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        let (domain, source) = (incoming.domain, key.source);
+        if incoming.entity.intent == Intent::Create
             || !domain.has_match_rules() && !self.may_have_lost_rows(domain, source)
         {
-            return Ok(Ok(Found::Nothing));
+            return Ok(Ok(MatchResult::Nothing));
         }
-        let values = self.values_to_match(domain, source, &arrival.entity)?;
-        let found = match self.find_by_rules(arrival, key, &values)? {
-            Ok(Found::Nothing) => self.find_by_lost_row(arrival, key, &values)?,
+        let values = self.values_to_match(domain, source, &incoming.entity)?;
+        let found = match self.find_by_rules(incoming, key, &values)? {
+            Ok(MatchResult::Nothing) => self.find_by_lost_row(incoming, key, &values)?,
             found => found,
         };
-        if !matches!(found, Ok(Found::Nothing)) {
+        if !matches!(found, Ok(MatchResult::Nothing)) {
             return Ok(found);
         }
-        Ok(self.doubt_of_leftover(arrival, key, &values)?.map_or(found, Err))
+        Ok(self.check_leftover(incoming, key, &values)?.map_or(found, Err))
     }
 
     fn find_by_rules(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<Found, Problem>, Fault> {
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
         let mut undecided: Option<(&MatchRule, Vec<RecordId>)> = None;
-        for (place, rule) in arrival.domain.rules.iter().enumerate() {
-            let ids = self.rule_candidates((arrival.domain, place), key.source, values, Search::AsItIs)?;
+        for (index, rule) in incoming.domain.rules.iter().enumerate() {
+            let ids = self.rule_candidates((incoming.domain, index), key.source, values, Search::AsItIs)?;
             let (mut sure, mut unsure) = (Vec::new(), Vec::new());
             let untested = self.each_record(&ids, |engine, record| {
                 let arrives_together = |target: &Target| matches!(target, Target::Link(link) if link == key || engine.entry_cycles.has_member(link));
                 let comparison = Comparison { model: engine.model, entity: values, arrives_together: &arrives_together };
                 match test_record(&comparison, rule, key.source, &record) {
-                    _ if record.is_apart_from(key.source, &key.key) => {}
+                    _ if record.is_separated_from(key.source, &key.key) => {}
                     Truth::Yes => sure.push(record),
                     Truth::No => {}
-                    truth => unsure.extend(record.is_open_to(arrival.source).then_some((record, truth))),
+                    truth => unsure.extend(record.is_open_to(incoming.source).then_some((record, truth))),
                 }
                 Ok(until_enough(sure.len()))
             })?;
@@ -124,13 +124,13 @@ impl<'a> Engine<'a> {
                 sure.push(only.clone());
             }
             if let [only] = &sure[..]
-                && let Some(problem) = self.doubt_of_claim(key, values, only)?
+                && let Some(problem) = self.check_claim(key, values, only)?
             {
                 return Ok(Err(problem));
             }
             if !sure.is_empty() {
-                let chosen = choose(arrival, sure, LinkOrigin::Matched(rule.description.as_str().into()));
-                return Ok(chosen.map_err(|problem| Problem { rule: Some(place), ..problem }.among(untested)));
+                let chosen = choose(incoming, sure, LinkOrigin::Matched(rule.description.as_str().into()));
+                return Ok(chosen.map_err(|problem| Problem { rule: Some(index), ..problem }.among(untested)));
             }
             if !unsure.is_empty() {
                 undecided
@@ -141,9 +141,9 @@ impl<'a> Engine<'a> {
         }
         match undecided {
             Some((rule, candidates)) => {
-                Ok(Err(unresolved_match(self.model, arrival, key, values, rule, sorted_set(candidates))))
+                Ok(Err(unresolved_match(self.model, incoming, key, values, rule, sorted_set(candidates))))
             }
-            None => self.find_by_scores(arrival, key, values),
+            None => self.find_by_scores(incoming, key, values),
         }
     }
 
@@ -173,20 +173,20 @@ impl<'a> Engine<'a> {
     /// Where [`Self::find`] will look, for reading ahead: by the written rules, and by the learned one.
     pub(super) fn candidate_keys(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         written: &mut Vec<IndexKey>,
         learned: &mut Vec<IndexKey>,
     ) -> Result<(), Fault> {
-        let (domain, source) = (arrival.domain, arrival.source.id);
-        if arrival.entity.intent == Intent::Upsert && self.set.indexes_any(domain.id, Space::Match) {
-            let values = self.values_to_match(domain, source, &arrival.entity)?;
+        let (domain, source) = (incoming.domain, incoming.source.id);
+        if incoming.entity.intent == Intent::Upsert && self.set.has_indexed(domain.id, Space::Match) {
+            let values = self.values_to_match(domain, source, &incoming.entity)?;
             written.extend(self.match_keys(domain, source, &values, Search::AsItIs));
             let lost = self.key_of_lost_rows(domain, source, &values);
             written.extend(lost.map(|hash| Space::Match.key(domain.id, hash)));
             if let Some(rule) = &domain.learned {
                 learned.extend(learned_keys(domain, rule, &profile(rule, &values)));
                 learned.extend(
-                    echo_key(rule, arrival.source, &values).map(|hash| Space::Match.key(domain.id, hash)),
+                    echo_key(rule, incoming.source, &values).map(|hash| Space::Match.key(domain.id, hash)),
                 );
             }
         }
@@ -220,11 +220,11 @@ fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, reco
 }
 
 pub(super) fn choose(
-    arrival: &Arrival,
+    incoming: &IncomingEntity,
     mut records: Vec<Arc<Record>>,
     origin: LinkOrigin,
-) -> Result<Found, Problem> {
-    let source = arrival.source;
+) -> Result<MatchResult, Problem> {
+    let source = incoming.source;
     let how = match &origin {
         LinkOrigin::Matched(rule) => format!("By the rule \"{rule}\""),
         LinkOrigin::Scored(scoring) => format!("By the learned matcher, with {scoring},"),
@@ -256,7 +256,7 @@ pub(super) fn choose(
         let message = format!("{how} this may be {}. Link it to the right one.", listed(&ids()));
         return Err(Problem::new(Cause::MultipleMatches, message).naming(ids()));
     }
-    Ok(records.pop().map_or(Found::Nothing, |record| Found::Matched(record, origin)))
+    Ok(records.pop().map_or(MatchResult::Nothing, |record| MatchResult::Matched(record, origin)))
 }
 
 pub(super) fn listed(records: &[RecordId]) -> String {
@@ -269,13 +269,13 @@ pub(super) fn listed(records: &[RecordId]) -> String {
 
 fn unresolved_match(
     model: &Model,
-    arrival: &Arrival,
+    incoming: &IncomingEntity,
     key: &EntityKey,
     values: &Fields,
     rule: &MatchRule,
     candidates: Vec<RecordId>,
 ) -> Problem {
-    let domain = arrival.domain;
+    let domain = incoming.domain;
     let compared: Vec<_> = reference_paths(&rule.condition).into_iter().map(|(path, _)| path.field).collect();
     let mut unresolved = None;
     let mut awaits = Vec::new();

@@ -1,26 +1,26 @@
 //! From an entity to a record: order, quarantine, matching, news and deletes.
 
 mod approval;
-mod cascaded;
+mod cascaded_deletes;
 mod delete;
 mod draft;
 mod entity;
+mod entry_actions;
+mod entry_cycles;
 mod find;
+mod id_change;
 mod identity;
-mod leaving;
-mod merged;
+mod match_preview;
 mod news;
 mod prefetch;
-mod prospect;
 mod quarantine;
-mod repeated;
+mod relinking;
+mod repeated_ids;
 mod resubmit;
-mod rulings;
 mod scored;
+mod source_merges;
 mod stale;
 mod subscribed;
-mod swap;
-mod together;
 mod upsert;
 
 use std::{borrow::Cow, cell::Cell, collections::BTreeMap, sync::Arc};
@@ -29,22 +29,22 @@ use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source,
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub(crate) use entry_cycles::EntryCycles;
 pub use identity::HeldBack;
 pub(crate) use identity::{note_remaining_copies, whole_row_key};
-pub use prospect::{Hit, Prospect};
-pub(crate) use repeated::repeated_row_key;
+pub use match_preview::{MatchHit, MatchPreview};
+pub(crate) use repeated_ids::repeated_row_key;
 pub use scored::score_against;
 pub(crate) use scored::{CandidateCache, may_be_by_score};
-pub(crate) use together::EntryCycles;
 pub(crate) use upsert::lacks_required;
 
 use crate::{
     Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, Life, LinkRow, Outcome, Record, Resolution,
-    Ruling, Verdict, Via,
+    StewardDecision, Verdict, Via,
 };
 
 /// An entity on its way in.
-pub(crate) struct Arrival<'m, 'e> {
+pub(crate) struct IncomingEntity<'m, 'e> {
     domain: &'m Domain,
     source: &'m Source,
     entity: Cow<'e, Entity>,
@@ -57,7 +57,7 @@ pub(crate) struct Arrival<'m, 'e> {
     clock: Clock,
     corrections: Vec<Correction>,
     overruled: RawEntity,
-    ruling: Ruling,
+    decision: StewardDecision,
     /// It is an entry's entity, which is tried again.
     has_waited: bool,
     /// The open entry that held these very values.
@@ -68,14 +68,14 @@ pub(crate) struct Arrival<'m, 'e> {
     only_received: Vec<FieldId>,
 }
 
-impl<'m, 'e> Arrival<'m, 'e> {
+impl<'m, 'e> IncomingEntity<'m, 'e> {
     fn new(
         domain: &'m Domain,
         source: &'m Source,
         entity: Cow<'e, Entity>,
         transaction: TransactionId,
     ) -> Self {
-        let (corrections, overruled, ruling, repeats, shifted, only_received) = Default::default();
+        let (corrections, overruled, decision, repeats, shifted, only_received) = Default::default();
         Self {
             domain,
             source,
@@ -86,7 +86,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
             is_polled: false,
             corrections,
             overruled,
-            ruling,
+            decision,
             has_waited: false,
             repeats,
             shifted,
@@ -154,24 +154,24 @@ impl<'a> Engine<'a> {
         mut idle: Option<&mut BTreeMap<Outcome, u64>>,
     ) -> Result<Vec<Verdict>, Fault> {
         let numbered = entities.iter().zip(first.position..).map(|(entity, position)| {
-            Arrival::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
+            IncomingEntity::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
         });
-        let mut arrivals: Vec<_> = numbered.collect();
-        self.fetch_for(&arrivals)?;
-        self.mark_shifted(&mut arrivals)?;
-        let mut verdicts = Vec::with_capacity(arrivals.len());
-        for mut arrival in arrivals {
-            (arrival.number.position, arrival.is_polled) =
+        let mut batch: Vec<_> = numbered.collect();
+        self.prefetch_for(&batch)?;
+        self.mark_shifted_ids(&mut batch)?;
+        let mut verdicts = Vec::with_capacity(batch.len());
+        for mut incoming in batch {
+            (incoming.number.position, incoming.is_polled) =
                 (first.position + verdicts.len() as u32, idle.is_some());
-            let ahead = self.record_ahead_of(&arrival)?;
-            let verdict = self.admit(&mut arrival)?;
+            let ahead = self.record_if_time_went_back(&incoming)?;
+            let verdict = self.ingest_one(&mut incoming)?;
             ahead.iter().try_for_each(|before| self.list_rolled_back(domain, source.id, before, &verdict))?;
             let ledger = self.set.ledger(domain.id);
             *ledger.outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
             let volume = ledger.traffic.at(self.now);
             volume.received += 1;
             volume.quarantined += u64::from(verdict.outcome == Outcome::Quarantined);
-            let is_idle = !arrival.is_cited.get()
+            let is_idle = !incoming.is_cited.get()
                 && matches!(verdict.outcome, Outcome::Unchanged | Outcome::Ignored | Outcome::Quarantined);
             match idle.as_deref_mut().filter(|_| is_idle) {
                 Some(counts) => *counts.entry(verdict.outcome).or_default() += 1,
@@ -185,50 +185,50 @@ impl<'a> Engine<'a> {
     }
 
     /// Puts a newly sent entity in order with what its source sent before, then incorporates it.
-    fn admit(&mut self, arrival: &mut Arrival<'a, '_>) -> Result<Verdict, Fault> {
-        let Some(key) = arrival.key() else { return self.incorporate(arrival) };
+    fn ingest_one(&mut self, incoming: &mut IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
+        let Some(key) = incoming.key() else { return self.incorporate(incoming) };
         let link = self.set.link(&key)?;
         // An open entry drops its link's digest, so there is none to supersede here.
-        if let Some(link) = link.filter(|&link| arrival.is_repeat_of(link)) {
-            return Ok(arrival.verdict(Outcome::Unchanged, Some(link.record)));
+        if let Some(link) = link.filter(|&link| incoming.is_repeat_of(link)) {
+            return Ok(incoming.verdict(Outcome::Unchanged, Some(link.record)));
         }
-        if self.is_purged(arrival, link)? {
-            return Ok(arrival.verdict(Outcome::Ignored, None));
+        if self.is_purged(incoming, link)? {
+            return Ok(incoming.verdict(Outcome::Ignored, None));
         }
-        if let Some(reason) = arrival.entity.raw.get(RawEntity::SET_ASIDE).and_then(Raw::as_id) {
-            return self.set_row_aside(arrival, reason);
+        if let Some(reason) = incoming.entity.raw.get(RawEntity::SET_ASIDE).and_then(Raw::as_id) {
+            return self.set_row_aside(incoming, reason);
         }
-        self.skip_ids_in_use(arrival);
+        self.skip_ids_in_use(incoming);
         if link.is_none() {
-            self.mark_if_reloaded(arrival)?;
+            self.mark_if_reloaded(incoming)?;
         }
         let waiting = self.open_entry(&key)?;
-        if !self.drop_stale_fields(arrival, &key, waiting.as_deref())? {
-            return Ok(arrival.verdict(Outcome::Stale, link.map(|link| link.record)));
+        if !self.drop_stale_fields(incoming, &key, waiting.as_deref())? {
+            return Ok(incoming.verdict(Outcome::Stale, link.map(|link| link.record)));
         }
-        if let Some(verdict) = self.stop_reused_id(arrival, &key, waiting.as_ref())? {
+        if let Some(verdict) = self.stop_reused_id(incoming, &key, waiting.as_ref())? {
             return Ok(verdict);
         }
         if let Some(entry) = waiting {
-            if arrival.entity.intent != Intent::Delete {
-                self.list_edits_under_echo(arrival, &key)?;
-                self.lay_over_in_order(arrival, &entry)?;
+            if incoming.entity.intent != Intent::Delete {
+                self.list_edits_under_echo(incoming, &key)?;
+                self.overlay_entry_and_clock(incoming, &entry)?;
             } else {
-                self.list_edits_under_delete(arrival.domain, &key)?;
-                self.keep_edits_under_cascade(arrival, &key)?;
-                self.forget_leftover(arrival.domain, &entry)?;
+                self.list_edits_under_delete(incoming.domain, &key)?;
+                self.keep_edits_under_cascade(incoming, &key)?;
+                self.forget_leftover(incoming.domain, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
-            if says_the_same(&arrival.entity.raw, &entry.entity) {
-                (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
+            if says_the_same(&incoming.entity.raw, &entry.entity) {
+                (incoming.decision, incoming.repeats) = (entry.decision, Some(entry));
             }
         }
-        self.incorporate(arrival)
+        self.incorporate(incoming)
     }
 
     /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.
-    fn is_purged(&mut self, arrival: &Arrival, link: Option<LinkRow>) -> Result<bool, Fault> {
-        Ok(match (arrival.entity.intent, link) {
+    fn is_purged(&mut self, incoming: &IncomingEntity, link: Option<LinkRow>) -> Result<bool, Fault> {
+        Ok(match (incoming.entity.intent, link) {
             (Intent::Purged, _) => true,
             (Intent::Upsert | Intent::Create, Some(link)) if !link.live => {
                 self.set.record(link.record)?.life == Life::Purged
@@ -241,44 +241,44 @@ impl<'a> Engine<'a> {
     pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, Fault> {
         let Some(link) = self.set.link(key)? else { return Ok(None) };
         let record = self.set.record(link.record)?;
-        match record.place_of(key.source, &key.key) {
-            Some(place) => Ok(Some((record, place))),
+        match record.replica_index(key.source, &key.key) {
+            Some(index) => Ok(Some((record, index))),
             None => Err(Fault::Inconsistent(format!("record {} lacks its link to {:?}", record.id, key.key))),
         }
     }
 
-    fn incorporate(&mut self, arrival: &Arrival<'a, '_>) -> Result<Verdict, Fault> {
+    fn incorporate(&mut self, incoming: &IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
         if let (Intent::Delete, Some(key), []) =
-            (arrival.entity.intent, arrival.key(), &arrival.entity.problems[..])
+            (incoming.entity.intent, incoming.key(), &incoming.entity.problems[..])
         {
-            let decided = match self.spare_record(arrival, &key)? {
+            let decided = match self.spare_renumbered_record(incoming, &key)? {
                 Some(spared) => spared,
-                None => self.take_delete(arrival, &key)?,
+                None => self.ingest_delete(incoming, &key)?,
             };
             return match decided {
-                Ok(verdict) => self.note_deactivation(arrival, &key, &verdict).map(|()| verdict),
-                Err(problem) => self.quarantine(arrival, problem),
+                Ok(verdict) => self.note_deactivation(incoming, &key, &verdict).map(|()| verdict),
+                Err(problem) => self.quarantine(incoming, problem),
             };
         }
-        if let Some(verdict) = self.pass_over_unmatched(arrival)? {
+        if let Some(verdict) = self.skip_unmatched(incoming)? {
             return Ok(verdict);
         }
-        self.restore_with_publisher(arrival)?;
-        self.restore_reactivated(arrival)?;
+        self.restore_with_publisher(incoming)?;
+        self.restore_reactivated(incoming)?;
         // A draft has the entity's number in it, which counts only if the draft is stored.
-        let was_cited = arrival.is_cited.get();
-        let decided = self.decide(arrival)?;
-        arrival.is_cited.set(was_cited);
+        let was_cited = incoming.is_cited.get();
+        let decided = self.decide(incoming)?;
+        incoming.is_cited.set(was_cited);
         match decided {
-            Ok(draft) if self.only_repeats(arrival, &draft) => {
-                Ok(arrival.verdict(draft.outcome, Some(draft.record.id)))
+            Ok(draft) if self.repeats_ended_row(incoming, &draft) => {
+                Ok(incoming.verdict(draft.outcome, Some(draft.record.id)))
             }
             Ok(draft) => {
-                let verdict = self.carry_out(arrival, draft)?;
-                verdict.record.into_iter().try_for_each(|record| self.list_overruled(arrival, record))?;
+                let verdict = self.apply_draft(incoming, draft)?;
+                verdict.record.into_iter().try_for_each(|record| self.list_overruled(incoming, record))?;
                 Ok(verdict)
             }
-            Err(problem) => self.quarantine(arrival, problem),
+            Err(problem) => self.quarantine(incoming, problem),
         }
     }
 }

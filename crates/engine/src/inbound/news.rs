@@ -3,17 +3,17 @@
 
 use crosstie_model::{Field, Given, Moment, Reference, SourceId, Value};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
-    outbound::{Echo, judge},
+    outbound::{EchoKind, classify_echo},
     quality::Cleaning,
-    references::{Naming, Target, has_pending, live_or_not, map_references, references_in, same_value},
+    references::{IdScheme, Target, has_pending, live_or_not, map_references, references_in, same_value},
     survivorship,
 };
 
 /// One field of an entity, held against its link's view.
-pub(super) struct Reading<'m> {
+pub(super) struct FieldReading<'m> {
     pub field: &'m Field,
     /// What the source now holds, in its own terms.
     pub theirs: Value,
@@ -31,16 +31,16 @@ pub(super) enum Meaning {
     /// The same, where that is the source's own value from before a write that it has not confirmed.
     Revert(Value),
     /// It is what the source made of this value, which it was sent.
-    Unheld(Echo, Value),
+    Diverged(EchoKind, Value),
 }
 
-impl Reading<'_> {
+impl FieldReading<'_> {
     /// It is news, or it looks like a write's echo and a user could have typed it too.
     pub fn may_be_edit(&self) -> bool {
         self.news().is_some()
             || matches!(
                 self.meaning,
-                Meaning::LateEcho | Meaning::Unheld(Echo::NotTaken | Echo::Shortened, _)
+                Meaning::LateEcho | Meaning::Diverged(EchoKind::NotTaken | EchoKind::Shortened, _)
             )
     }
 
@@ -54,7 +54,7 @@ impl Reading<'_> {
 
 /// How far an entity's empty values are to be believed.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Blanks {
+pub(crate) enum BlankPolicy {
     Clear,
     /// The view is only what a create delivered. The source may never have stored all of it.
     ClearNothing,
@@ -63,20 +63,20 @@ pub(crate) enum Blanks {
 impl<'a> Engine<'a> {
     pub(super) fn read_news(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         record: &Record,
         replica: &Replica,
-        blanks: Blanks,
-    ) -> Result<Vec<Reading<'a>>, Fault> {
-        let mut readings = Vec::with_capacity(arrival.entity.fields.iter().len());
+        blanks: BlankPolicy,
+    ) -> Result<Vec<FieldReading<'a>>, Fault> {
+        let mut readings = Vec::with_capacity(incoming.entity.fields.iter().len());
         let is_hub_made = replica.link().is_some_and(|link| link.origin == LinkOrigin::Acknowledged);
-        for field in &arrival.domain.fields {
-            let Some(given) = arrival.entity.fields.get(field.id) else { continue };
+        for field in &incoming.domain.fields {
+            let Some(given) = incoming.entity.fields.get(field.id) else { continue };
             let held = replica.view().get(field.id);
-            let Some(given) = arrival.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
+            let Some(given) = incoming.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
             else {
-                readings.push(Reading {
+                readings.push(FieldReading {
                     field,
                     theirs: held.cloned().unwrap_or_default(),
                     meaning: Meaning::Known,
@@ -85,18 +85,20 @@ impl<'a> Engine<'a> {
             };
             let theirs = given.over(held.unwrap_or(&Value::Empty));
             // An entity exists only after its create, so once it has spoken of a field, that create is behind it.
-            let in_flight = (replica.outbox.flight.as_ref())
-                .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
-                .and_then(|flight| flight.values.get(field.id));
+            let in_flight = (replica.outbox.in_flight.as_ref())
+                .filter(|write| write.op != Op::Create || !write.reported.contains(field.id))
+                .and_then(|write| write.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
             let fresh = (!matches!(given, Given::Whole(_))).then(|| {
-                let unheld = given.beyond(held.unwrap_or(&Value::Empty));
-                in_flight.iter().fold(unheld, |unheld, written| unheld.beyond(written))
+                let divergence = given.beyond(held.unwrap_or(&Value::Empty));
+                in_flight.iter().fold(divergence, |divergence, written| divergence.beyond(written))
             });
             let given = fresh.as_ref().unwrap_or(given);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
                 Meaning::Known
-            } else if theirs.is_empty() && (blanks == Blanks::ClearNothing || held.is_none() && is_hub_made) {
+            } else if theirs.is_empty()
+                && (blanks == BlankPolicy::ClearNothing || held.is_none() && is_hub_made)
+            {
                 // The echo of a field that a create left out is no opinion, or it would lock a ranked reference.
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
@@ -108,7 +110,7 @@ impl<'a> Engine<'a> {
                     replica,
                     replica.view().value(field.id),
                     &theirs,
-                    arrival.entity.at,
+                    incoming.entity.at,
                 )?
             {
                 Meaning::Known
@@ -117,22 +119,22 @@ impl<'a> Engine<'a> {
             } else {
                 Meaning::News(given.over(record.value(field.id)))
             };
-            let mut reading = Reading { field, theirs, meaning };
+            let mut reading = FieldReading { field, theirs, meaning };
             // A patch says what a user changed, and is no echo.
             if reading.news().is_some_and(|news| news != record.value(field.id))
                 && !matches!(given, Given::Patch(_))
             {
-                self.hold_against_writes(arrival, record, replica, in_flight, &mut reading)?;
+                self.compare_with_writes(incoming, record, replica, in_flight, &mut reading)?;
             }
             readings.push(reading);
         }
         let is_news = |field| readings.iter().any(|one| one.field.id == field && one.news().is_some());
         let prompted = |set: &Cleaning| is_news(set.field) || set.inputs.iter().copied().any(is_news);
         let prompted: Vec<_> =
-            arrival.entity.cleanings.iter().map(|set| (set.field, prompted(set))).collect();
+            incoming.entity.cleanings.iter().map(|set| (set.field, prompted(set))).collect();
         for (id, is_prompted) in prompted {
             let reading = readings.iter_mut().find(|reading| reading.field.id == id);
-            let Some((reading, cleaned)) = reading.zip(arrival.entity.fields.get(id)) else { continue };
+            let Some((reading, cleaned)) = reading.zip(incoming.entity.fields.get(id)) else { continue };
             let (value, held) = (cleaned.over(&Value::Empty), replica.view().get(id));
             // What a rule makes of old news is no news, but it may fill a gap, as a default does.
             reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
@@ -148,23 +150,23 @@ impl<'a> Engine<'a> {
     }
 
     /// What looks like news may only show what became of a write: the one in flight, or one that is unconfirmed.
-    fn hold_against_writes(
+    fn compare_with_writes(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         record: &Record,
         replica: &Replica,
         in_flight: Option<&Value>,
-        reading: &mut Reading,
+        reading: &mut FieldReading,
     ) -> Result<(), Fault> {
         let (field, theirs, held) = (reading.field, &reading.theirs, replica.view().value(reading.field.id));
         // A `full` channel also writes the values that the source is known to hold as they are. A flow reads a row
         // before it writes there, so for those fields it has found an edit.
-        let makes_entity = replica.outbox.flight.as_ref().is_some_and(|flight| flight.op.makes_entity());
+        let makes_entity = replica.outbox.in_flight.as_ref().is_some_and(|write| write.op.makes_entity());
         if let Some(sent) =
-            in_flight.filter(|&sent| makes_entity || sent != held || arrival.entity.via.is_none())
-            && let echo @ (Echo::Tidied | Echo::Shortened) = judge(field, sent, &[], theirs)
+            in_flight.filter(|&sent| makes_entity || sent != held || incoming.entity.via.is_none())
+            && let echo @ (EchoKind::Tidied | EchoKind::Shortened) = classify_echo(field, sent, &[], theirs)
         {
-            reading.meaning = Meaning::Unheld(echo, sent.clone());
+            reading.meaning = Meaning::Diverged(echo, sent.clone());
             return Ok(());
         }
         let last_read = self.set.ledger(record.id.domain()).source(replica.source).last_read_at;
@@ -172,43 +174,46 @@ impl<'a> Engine<'a> {
             replica.outbox.unanswered.iter().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
         if unanswered.filter_map(|unanswered| unanswered.values.get(field.id)).flatten().any(|sent| {
             same_value(self.model, field, replica.source, sent, theirs)
-                || judge(field, sent, &[], theirs) == Echo::Tidied
+                || classify_echo(field, sent, &[], theirs) == EchoKind::Tidied
         }) {
             reading.meaning = Meaning::LateEcho;
             return Ok(());
         }
         // A write that seemed not to be taken may only have been late.
         if let Some(retried) = replica.retried_write(field.id)
-            && judge(field, retried, &[], theirs) == Echo::Tidied
+            && classify_echo(field, retried, &[], theirs) == EchoKind::Tidied
         {
-            reading.meaning = Meaning::Unheld(Echo::Tidied, retried.clone());
+            reading.meaning = Meaning::Diverged(EchoKind::Tidied, retried.clone());
             return Ok(());
         }
         let Some(before) = replica.unconfirmed.get(field.id) else { return Ok(()) };
         // A whole row that lacks a value of its create has not stored it. The blank alone is a user's doing.
-        let is_left_out = before.is_empty() && theirs.is_empty() && arrival.entity.fields.iter().len() > 1;
+        let is_left_out = before.is_empty() && theirs.is_empty() && incoming.entity.fields.iter().len() > 1;
         // The old parent has been deleted since, so a row that did not take the new one shows none.
         let mut is_orphaned = false;
         for earlier in before.iter().filter(|_| field.has_references()) {
             is_orphaned |=
-                self.only_drops_deleted(field, record, replica, earlier, theirs, arrival.entity.at)?;
+                self.only_drops_deleted(field, record, replica, earlier, theirs, incoming.entity.at)?;
         }
-        let echo =
-            if is_left_out || is_orphaned { Echo::NotTaken } else { judge(field, held, before, theirs) };
+        let echo = if is_left_out || is_orphaned {
+            EchoKind::NotTaken
+        } else {
+            classify_echo(field, held, before, theirs)
+        };
         let is_outranked = record
             .slots
             .get(field.id)
             .is_some_and(|slot| survivorship::refuses(field, slot, replica.source, theirs));
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
-            (Echo::Edit, _) => return Ok(()),
+            (EchoKind::Edit, _) => return Ok(()),
             // Such news cannot undo the write: rankings refuse it, or it waits in quarantine.
-            (Echo::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
+            (EchoKind::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
             // An integration of the user's own vouches for what it acknowledges. A flow has only a status code.
-            (Echo::NotTaken, Some(news)) if is_own && arrival.entity.via.is_none() => {
+            (EchoKind::NotTaken, Some(news)) if is_own && incoming.entity.via.is_none() => {
                 Meaning::Revert(news.clone())
             }
-            _ => Meaning::Unheld(echo, held.clone()),
+            _ => Meaning::Diverged(echo, held.clone()),
         };
         Ok(())
     }
@@ -236,15 +241,17 @@ impl<'a> Engine<'a> {
         let held_at = replica.link().and_then(|link| link.clock.fields.get(field.id).copied());
         let rest = map_references(field, held, &mut |kind, reference| {
             let key = match reference {
-                Reference::Foreign(id) => Naming::of(self.model, kind, replica.source).target(id).into_link(),
+                Reference::Foreign(id) => {
+                    IdScheme::of(self.model, kind, replica.source).target(id).into_link()
+                }
                 _ => None,
             };
             let Some(key) = key.filter(|key| key.source == replica.source) else {
                 return Ok(Some(reference.clone()));
             };
             let is_deleted = match self.linked(&key)? {
-                Some((target, place)) => {
-                    let copy = &target.replicas[place];
+                Some((target, index)) => {
+                    let copy = &target.replicas[index];
                     let deleted = copy.link().and_then(|link| link.clock.deleted);
                     let is_between = deleted.is_some() && held_at <= deleted && deleted <= at;
                     let may_be_deleted = copy.row_evidence().is_some_and(|row| row.may_be_deleted);
@@ -303,7 +310,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether a source's value means the same as the record's.
-    pub(crate) fn stands_for(
+    pub(crate) fn means_same_as(
         &mut self,
         field: &Field,
         source: SourceId,

@@ -4,13 +4,13 @@ use std::{borrow::Cow, sync::Arc};
 
 use crosstie_model::{Domain, EntryId, Fields, Raw, RawEntity, RecordId, Source, SourceId, Text, Value};
 
-use super::{Arrival, Entity, Intent, as_held, news::Blanks, whole_row_key};
+use super::{Entity, IncomingEntity, Intent, as_held, news::BlankPolicy, whole_row_key};
 use crate::{
-    Cause, Correction, Engine, EntityKey, Entry, Fault, Happening, Outcome, Problem, Record, Replica,
-    Resolution, Resolved, Ruling, Side, Slot, Space, Verdict, Via, Waiting,
+    Cause, Correction, Engine, EntityKey, Entry, EventDetail, Fault, Outcome, Problem, QuarantinedEdits,
+    Record, Replica, Resolution, Resolved, Side, Slot, Space, StewardDecision, Verdict, Via,
     inbound::scored::learned_keys,
     matching::{Search, entry_keys, learned::profile},
-    outbound::{Echo, judge},
+    outbound::{EchoKind, classify_echo},
     references::only_live,
     references::{Target, is_pending, references_in},
     state::next,
@@ -21,7 +21,7 @@ const MOST_TOUCHED: usize = 2000;
 
 impl<'a> Engine<'a> {
     pub fn open_entry(&mut self, key: &EntityKey) -> Result<Option<Arc<Entry>>, Fault> {
-        for id in self.set.filed(Space::EntryOf.key(key.domain, key.hashed()))? {
+        for id in self.set.lookup(Space::EntryOf.key(key.domain, key.hashed()))? {
             let entry = self.set.entry(EntryId(id))?;
             if entry.entity_key().as_ref() == Some(key) {
                 return Ok(Some(entry));
@@ -52,57 +52,57 @@ impl<'a> Engine<'a> {
             resolved: None,
             corrections: Vec::new(),
             overruled: RawEntity::default(),
-            ruling: Ruling::default(),
+            decision: StewardDecision::default(),
             sighting: 0,
         }
     }
 
     pub(super) fn quarantine(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         mut problem: Problem,
     ) -> Result<Verdict, Fault> {
-        self.name_twins(arrival, &mut problem)?;
-        let raw = arrival.entity.raw.clone();
+        self.name_twins(incoming, &mut problem)?;
+        let raw = incoming.entity.raw.clone();
         // A source that is read whole on every run would otherwise take each entry from under its steward.
-        let earlier = arrival.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause);
-        let transaction = arrival.transaction_after(earlier);
-        if transaction != arrival.number {
+        let earlier = incoming.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause);
+        let transaction = incoming.transaction_after(earlier);
+        if transaction != incoming.number {
             // The entry has just been closed to make way for this entity, and stays open after all.
             let closing = self.changes.events.iter().rposition(|event| event.transaction == transaction);
-            closing.map(|place| self.changes.events.remove(place));
+            closing.map(|index| self.changes.events.remove(index));
         }
         let blank = match earlier {
             Some(earlier) => {
                 Entry { entity: raw, problem: earlier.problem.renewed(problem), ..earlier.clone() }
             }
-            None => self.new_entry(arrival.domain, arrival.source, raw, problem),
+            None => self.new_entry(incoming.domain, incoming.source, raw, problem),
         };
         let entry = Entry {
             transaction: Some(transaction),
-            identity: arrival.entity.identity.clone(),
-            clock: arrival.clock.clone(),
-            corrections: arrival.corrections.clone(),
-            overruled: arrival.overruled.clone(),
-            ruling: arrival.ruling,
+            identity: incoming.entity.identity.clone(),
+            clock: incoming.clock.clone(),
+            corrections: incoming.corrections.clone(),
+            overruled: incoming.overruled.clone(),
+            decision: incoming.decision,
             ..blank
         };
         let (id, Problem { cause, nuance, .. }) = (entry.id, &entry.problem);
         let (cause, nuance) = (Some(*cause), *nuance);
-        let record = self.file_entry(arrival, entry)?;
-        Ok(Verdict { entry: Some(id), cause, nuance, ..arrival.verdict(Outcome::Quarantined, record) })
+        let record = self.file_entry(incoming, entry)?;
+        Ok(Verdict { entry: Some(id), cause, nuance, ..incoming.verdict(Outcome::Quarantined, record) })
     }
 
     /// Stores an open entry with all that it now waits for and protects. Returns the entity's record.
     pub(super) fn file_entry(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         mut entry: Entry,
     ) -> Result<Option<RecordId>, Fault> {
         (entry.watches, entry.match_keys, entry.linked) = (Vec::new(), Vec::new(), None);
         if let Some(key) = entry.entity_key() {
-            let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-            for field in arrival.domain.fields.iter().filter(|field| field.has_references()) {
+            let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
+            for field in incoming.domain.fields.iter().filter(|field| field.has_references()) {
                 let unresolved =
                     references_in(field, values.value(field.id)).into_iter().filter(|(_, r)| is_pending(r));
                 entry
@@ -110,22 +110,22 @@ impl<'a> Engine<'a> {
                     .extend(unresolved.map(|(kind, r)| Target::of_pending(self.model, kind, r).hashed()));
             }
             let doubted_in = (entry.problem.cause == Cause::PossibleDuplicate).then_some(entry.id);
-            entry.linked = self.protect_edits(arrival, &key, doubted_in)?;
+            entry.linked = self.protect_edits(incoming, &key, doubted_in)?;
             // A row that has outlived its delete is no longer its old record's, and may be a new one's.
-            if self.linked(&key)?.is_none_or(|(record, place)| record.replicas[place].has_outlived_delete())
-                && arrival.entity.intent == Intent::Upsert
-                && arrival.source.channel.is_some()
+            if self.linked(&key)?.is_none_or(|(record, index)| record.replicas[index].has_outlived_delete())
+                && incoming.entity.intent == Intent::Upsert
+                && incoming.source.channel.is_some()
             {
-                entry.match_keys = entry_keys(self.model, arrival.domain, key.source, &values);
+                entry.match_keys = entry_keys(self.model, incoming.domain, key.source, &values);
                 if entry.problem.cause == Cause::IdReused {
-                    entry.match_keys.extend(whole_row_key(arrival.domain, key.source, &values));
+                    entry.match_keys.extend(whole_row_key(incoming.domain, key.source, &values));
                 }
             }
         }
-        if !entry.problem.awaits.is_empty() && arrival.domain.in_cycle {
+        if !entry.problem.awaits.is_empty() && incoming.domain.in_cycle {
             self.entry_cycles.suspect(entry.id);
         }
-        self.touch_possible_matches(&entry)?;
+        self.refresh_possible_matches(&entry)?;
         let linked = entry.linked;
         self.set.put_entry(entry);
         Ok(linked)
@@ -134,56 +134,57 @@ impl<'a> Engine<'a> {
     /// Marks the fields in which a linked entity's entry holds news, so that updates leave them out.
     fn protect_edits(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         doubted_in: Option<EntryId>,
     ) -> Result<Option<RecordId>, Fault> {
-        let Some((record, place)) = self.linked(key)? else { return Ok(None) };
-        let replica = &record.replicas[place];
-        let readings = self.read_news(arrival, key, &record, replica, Blanks::Clear)?;
+        let Some((record, index)) = self.linked(key)? else { return Ok(None) };
+        let replica = &record.replicas[index];
+        let readings = self.read_news(incoming, key, &record, replica, BlankPolicy::Clear)?;
         let is_corrected =
-            |name: &Text| arrival.corrections.iter().any(|correction| correction.field == *name);
+            |name: &Text| incoming.corrections.iter().any(|correction| correction.field == *name);
         let valid = readings.into_iter().filter(|one| one.may_be_edit() || is_corrected(&one.field.name));
         let valid = valid.map(|one| (one.field.id, one.theirs));
-        let invalid = arrival.domain.fields.iter().filter(|field| arrival.entity.has_problem_in(&field.name));
+        let invalid =
+            incoming.domain.fields.iter().filter(|field| incoming.entity.has_problem_in(&field.name));
         let invalid = invalid
             .filter_map(|field| {
-                Some((field.id, as_held(field, arrival.source, arrival.entity.raw.get(&field.name)?)))
+                Some((field.id, as_held(field, incoming.source, incoming.entity.raw.get(&field.name)?)))
             })
             .filter(|(field, held): &(_, Value)| replica.view().get(*field) != Some(held));
         let news = valid.chain(invalid).collect();
-        let uncorrected = arrival.corrections.iter().filter_map(|correction| {
-            let field = arrival.domain.field_named(&correction.field)?;
-            let sent = correction.sent.as_ref().map(|raw| as_held(field, arrival.source, raw));
+        let uncorrected = incoming.corrections.iter().filter_map(|correction| {
+            let field = incoming.domain.field_named(&correction.field)?;
+            let sent = correction.sent.as_ref().map(|raw| as_held(field, incoming.source, raw));
             Some((field.id, sent.unwrap_or_else(|| replica.view().value(field.id).clone())))
         });
         let uncorrected = uncorrected.collect();
-        let has_outlived_delete = match arrival.has_waited {
+        let has_outlived_delete = match incoming.has_waited {
             // It may have been read before the delete.
             true => replica.has_outlived_delete(),
-            false => replica.is_deleted() && arrival.entity.via.is_some_and(Via::is_present),
+            false => replica.is_deleted() && incoming.entity.via.is_some_and(Via::is_present),
         };
         // A row that the hub itself has deleted comes back when its system is restored from a backup.
-        let is_deactivated = arrival.source.channel.as_ref().is_some_and(|channel| channel.restores);
+        let is_deactivated = incoming.source.channel.as_ref().is_some_and(|channel| channel.restores);
         if has_outlived_delete
             && !replica.has_outlived_delete()
             && !is_deactivated
             && record.ended_by != Some(key.source)
         {
-            self.note_sign_of_rollback(arrival.domain, key.source);
+            self.note_sign_of_rollback(incoming.domain, key.source);
         }
         let mut record = Record::clone(&record);
-        if let Some(link) = record.replicas[place].link_mut() {
-            link.distrust_future(arrival.entity.at, self.now);
-            let overtaken = link.waiting.take().map(|waiting| waiting.overtaken).unwrap_or_default();
-            link.protect_edits(Waiting { news, overtaken, uncorrected, doubted_in });
-            if arrival.entity.intent != Intent::Delete {
-                arrival.note_row(link);
+        if let Some(link) = record.replicas[index].link_mut() {
+            link.distrust_future(incoming.entity.at, self.now);
+            let overtaken = link.quarantined.take().map(|waiting| waiting.overtaken).unwrap_or_default();
+            link.protect_edits(QuarantinedEdits { news, overtaken, uncorrected, doubted_in });
+            if incoming.entity.intent != Intent::Delete {
+                incoming.note_row(link);
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = has_outlived_delete);
             }
         }
         let id = record.id;
-        self.save_quietly(arrival.domain, record)?;
+        self.save_bookkeeping(incoming.domain, record)?;
         Ok(Some(id))
     }
 
@@ -214,34 +215,38 @@ impl<'a> Engine<'a> {
 
     /// The same, where the next entity comes before the acknowledgement. It may be the write's echo,
     /// or the edit of a user who saw only what was written.
-    pub(super) fn list_edits_under_echo(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
-        let Some((record, place)) = self.linked(key)? else { return Ok(()) };
-        let replica = &record.replicas[place];
+    pub(super) fn list_edits_under_echo(
+        &mut self,
+        incoming: &IncomingEntity,
+        key: &EntityKey,
+    ) -> Result<(), Fault> {
+        let Some((record, index)) = self.linked(key)? else { return Ok(()) };
+        let replica = &record.replicas[index];
         let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
-        let echoed = arrival.entity.fields.iter().filter_map(|(field, given)| {
+        let echoed = incoming.entity.fields.iter().filter_map(|(field, given)| {
             let (written, edit) = (replica.being_written(field)?, waiting.news.get(field)?);
             (given.over(edit) != *edit).then(|| (field, written.clone()))
         });
-        self.list_overwritten_edits(arrival.domain, &record, replica, &echoed.collect())
+        self.list_overwritten_edits(incoming.domain, &record, replica, &echoed.collect())
     }
 
     /// Has the creates that this entry may hold, or may have held, looked at again.
-    pub(super) fn touch_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
+    pub(super) fn refresh_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
         self.to_refresh.add(entry.problem.candidates.iter().copied());
         if entry.match_keys.is_empty() {
             return Ok(());
         }
-        let (domain, source) = self.sender_of(entry)?;
+        let (domain, source) = self.source_of_entry(entry)?;
         let values =
             self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))?;
         let lost =
             self.key_of_lost_rows(domain, source.id, &values).map(|hash| Space::Match.key(domain.id, hash));
         if let Some(lost) = lost {
-            self.to_refresh.add(self.set.filed(lost)?.into_iter().map(RecordId));
+            self.to_refresh.add(self.set.lookup(lost)?.into_iter().map(RecordId));
         }
         match self.all_candidates(domain, source.id, &values, Search::WhateverItRefersTo)? {
             // So many are left to the cascade, which takes them a chunk at a time. A fetch does not wait for that.
-            crowd if crowd.len() > MOST_TOUCHED => self
+            many if many.len() > MOST_TOUCHED => self
                 .match_keys(domain, source.id, &values, Search::WhateverItRefersTo)
                 .into_iter()
                 .for_each(|key| self.wake(key)),
@@ -250,12 +255,13 @@ impl<'a> Engine<'a> {
         if let Some(rule) = &domain.learned {
             // Even under a common key, or a create that this entry held would never be freed.
             let keys = learned_keys(domain, rule, &profile(rule, &values));
-            self.to_refresh.add(self.set.blocks(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
+            self.to_refresh
+                .add(self.set.lookup_ids_up_to(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
         }
         Ok(())
     }
 
-    pub(crate) fn sender_of(&self, entry: &Entry) -> Result<(&'a Domain, &'a Source), Fault> {
+    pub(crate) fn source_of_entry(&self, entry: &Entry) -> Result<(&'a Domain, &'a Source), Fault> {
         let domain = self.domain(entry.id.domain())?;
         let gone =
             || Fault::Inconsistent(format!("quarantine entry {} is open, but its source is gone", entry.id));
@@ -266,24 +272,27 @@ impl<'a> Engine<'a> {
         let domain = self.domain(entry.id.domain())?;
         self.set.put_entry(Entry { resolved: Some(Resolved { how, at: self.now }), ..entry.clone() });
         if let (Some(transaction), false) = (entry.transaction, how == Resolution::Resubmitted) {
-            self.log(domain, transaction, Happening::Closed(how));
+            self.log(domain, transaction, EventDetail::Closed(how));
         }
-        self.touch_possible_matches(entry)?;
-        if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
+        self.refresh_possible_matches(entry)?;
+        if let Some((record, index)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
         {
             let mut record = Record::clone(&record);
-            record.replicas[place].link_mut().into_iter().for_each(|link| link.waiting = None);
-            self.save_quietly(domain, record)?;
+            record.replicas[index].link_mut().into_iter().for_each(|link| link.quarantined = None);
+            self.save_bookkeeping(domain, record)?;
         }
         Ok(())
     }
 
     /// An entry's entity and its corrections, less the fields that the record has had newer values for since.
-    pub(super) fn still_waiting(&mut self, entry: &Entry) -> Result<(RawEntity, Vec<Correction>), Fault> {
+    pub(super) fn unsuperseded_values(
+        &mut self,
+        entry: &Entry,
+    ) -> Result<(RawEntity, Vec<Correction>), Fault> {
         let domain = self.domain(entry.id.domain())?;
         let (mut raw, mut corrections) = (entry.entity.clone(), entry.corrections.clone());
-        if let Some((record, place)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
-            && let Some(waiting) = record.replicas[place].quarantined_edits()
+        if let Some((record, index)) = entry.entity_key().map(|key| self.linked(&key)).transpose()?.flatten()
+            && let Some(waiting) = record.replicas[index].quarantined_edits()
         {
             let waits = |name: &str| {
                 domain.field_named(name).is_none_or(|field| !waiting.overtaken.contains(&field.id))
@@ -294,9 +303,13 @@ impl<'a> Engine<'a> {
         Ok((raw, corrections))
     }
 
-    pub(super) fn list_overruled(&mut self, arrival: &Arrival, record: RecordId) -> Result<(), Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        self.list_replaced_values(domain, (source, SourceId::STEWARD), record, &arrival.overruled)
+    pub(super) fn list_overruled(
+        &mut self,
+        incoming: &IncomingEntity,
+        record: RecordId,
+    ) -> Result<(), Fault> {
+        let (domain, source) = (incoming.domain, incoming.source);
+        self.list_replaced_values(domain, (source, SourceId::STEWARD), record, &incoming.overruled)
     }
 
     /// Lists as conflicts those of these values that the record does not have. They are spelt
@@ -309,8 +322,10 @@ impl<'a> Engine<'a> {
         values: &RawEntity,
     ) -> Result<(), Fault> {
         for (field, raw) in values.0.iter().filter_map(|(name, raw)| Some((domain.field_named(name)?, raw))) {
-            let (Some(record), theirs) = (self.unpurged(id)?, as_held(field, source, raw)) else { break };
-            if !theirs.is_empty() && !self.stands_for(field, source.id, &theirs, record.value(field.id))? {
+            let (Some(record), theirs) = (self.unpurged_survivor(id)?, as_held(field, source, raw)) else {
+                break;
+            };
+            if !theirs.is_empty() && !self.means_same_as(field, source.id, &theirs, record.value(field.id))? {
                 let kept = record.side(field.id, source.id);
                 let replaced =
                     Side { source: author, value: self.resolve(field, source.id, &theirs, &only_live)? };
@@ -322,9 +337,13 @@ impl<'a> Engine<'a> {
     }
 
     /// Lays a newer entity over the one that waits, so that a partial update loses nothing.
-    pub(super) fn lay_over(&mut self, arrival: &mut Arrival<'a, '_>, entry: &Entry) -> Result<(), Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        let (older, corrections) = self.still_waiting(entry)?;
+    pub(super) fn overlay_entry(
+        &mut self,
+        incoming: &mut IncomingEntity<'a, '_>,
+        entry: &Entry,
+    ) -> Result<(), Fault> {
+        let (domain, source) = (incoming.domain, incoming.source);
+        let (older, corrections) = self.unsuperseded_values(entry)?;
         let older = Entity::read(domain, source, older);
         if older.intent == Intent::Delete {
             return Ok(());
@@ -334,13 +353,13 @@ impl<'a> Engine<'a> {
         let is_kept = |name: &str| match domain.field_named(name) {
             Some(_) => keeps_invalid || !older.has_problem_in(name),
             // A flow's row shows its key each time, so one that it lacks has been removed.
-            None if name == "_record" && arrival.entity.via.is_some_and(Via::is_present) => false,
+            None if name == "_record" && incoming.entity.via.is_some_and(Via::is_present) => false,
             None if name == "_record" => {
                 entry.problem.field.as_deref() != Some(name) && entry.problem.cause != Cause::RecordEndDated
             }
             None => name == "_op" && !older.has_problem_in(name),
         };
-        let mut raw = arrival.entity.raw.clone();
+        let mut raw = incoming.entity.raw.clone();
         for (name, old) in older.raw.0.iter().filter(|(name, _)| is_kept(name)) {
             let value = match (raw.get(name), domain.field_named(name)) {
                 (Some(new), Some(field)) => field.overlay(old, new, &source.spelling),
@@ -352,17 +371,17 @@ impl<'a> Engine<'a> {
         if let Some(via) = older.via.filter(|via| via.suspicion().is_some() && entry.linked.is_none()) {
             via.mark(&mut raw);
         }
-        arrival.overruled = entry.overruled.clone();
+        incoming.overruled = entry.overruled.clone();
         // A source that only repeats what a steward has corrected has not been sent the correction yet.
         for correction in &corrections {
             let (name, sent) = (&correction.field, correction.sent.as_ref());
             let Some(field) = domain.field_named(name) else { continue };
             let held = |raw: Option<&Raw>| raw.map(|raw| as_held(field, source, raw)).unwrap_or_default();
-            let newer = arrival.entity.raw.get(name);
+            let newer = incoming.entity.raw.get(name);
             // One that changes nothing stands for a write of the hub's, whose echo may be tidied.
             let is_tidied = || {
                 held(sent) == held(older.raw.get(name))
-                    && judge(field, &held(sent), &[], &held(newer)) == Echo::Tidied
+                    && classify_echo(field, &held(sent), &[], &held(newer)) == EchoKind::Tidied
             };
             if newer.is_none() || held(newer) == held(sent) || sent.is_some() && is_tidied() {
                 older
@@ -372,7 +391,7 @@ impl<'a> Engine<'a> {
                     .into_iter()
                     .for_each(|value| raw.set(name, value.clone()));
                 let sent = sent.map(|sent| newer.unwrap_or(sent).clone());
-                arrival.corrections.push(Correction { field: name.clone(), sent });
+                incoming.corrections.push(Correction { field: name.clone(), sent });
             } else if let Some(record) = entry
                 .linked
                 .filter(|_| held(newer) != held(older.raw.get(name)) && older.fields.contains(field.id))
@@ -390,13 +409,13 @@ impl<'a> Engine<'a> {
             } else if let Some(own) =
                 older.raw.get(name).filter(|_| entry.linked.is_none() && older.fields.contains(field.id))
             {
-                arrival.overruled.set(name, own.clone());
+                incoming.overruled.set(name, own.clone());
             }
         }
         // It is still the same thing, but nobody has approved these values.
-        arrival.ruling = Ruling { is_approved: false, ..entry.ruling };
-        arrival.clock.absorb(&entry.clock);
-        arrival.entity = Cow::Owned(Entity::read(domain, source, raw));
+        incoming.decision = StewardDecision { is_approved: false, ..entry.decision };
+        incoming.clock.absorb(&entry.clock);
+        incoming.entity = Cow::Owned(Entity::read(domain, source, raw));
         Ok(())
     }
 }

@@ -4,95 +4,104 @@ use std::borrow::Cow;
 
 use crosstie_model::{EntryId, RawEntity};
 
-use super::{Arrival, Entity};
+use super::{Entity, IncomingEntity};
 use crate::{
-    Cause, Correction, Engine, Entry, Fault, Happening, Placement, Resolution, Verdict, index::sorted_set,
+    Cause, Correction, Engine, Entry, EventDetail, Fault, Placement, Resolution, Verdict, index::sorted_set,
 };
 
 impl<'a> Engine<'a> {
     /// Resubmits an open entry with these edits laid over it. Null removes a field that the model lacks.
     pub(super) fn resubmit(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
-        let Some(mut arrival) = self.arrival_of(entry)? else { return self.retry_link(entry, edits) };
-        let mut raw = arrival.entity.raw.clone();
+        let Some(mut incoming) = self.incoming_from_entry(entry)? else {
+            return self.retry_link(entry, edits);
+        };
+        let mut raw = incoming.entity.raw.clone();
         for (name, value) in &edits.0 {
-            let is_field = arrival.domain.field_named(name).is_some();
-            if is_field && arrival.corrections.iter().all(|known| known.field != *name) {
-                arrival.corrections.push(Correction { field: name.clone(), sent: raw.get(name).cloned() });
+            let is_field = incoming.domain.field_named(name).is_some();
+            if is_field && incoming.corrections.iter().all(|known| known.field != *name) {
+                incoming.corrections.push(Correction { field: name.clone(), sent: raw.get(name).cloned() });
             }
             raw.set(name, value.clone());
             raw.0.retain(|(known, value)| known != name || is_field || !value.is_blank());
         }
-        arrival.reread(raw);
+        incoming.reread(raw);
         // To resubmit a merge's survivor is to say that it is the record whose link it has.
         if let (Cause::PossibleDuplicate, Some(record)) = (entry.problem.cause, entry.linked) {
-            arrival.ruling.placement = Placement::On(record);
+            incoming.decision.placement = Placement::On(record);
         }
-        self.take_up(entry, arrival)
+        self.retry_entry(entry, incoming)
     }
 
     /// The entry's entity, ready to be tried again. A link conflict has none.
-    pub(super) fn arrival_of(&mut self, entry: &Entry) -> Result<Option<Arrival<'a, 'static>>, Fault> {
+    pub(super) fn incoming_from_entry(
+        &mut self,
+        entry: &Entry,
+    ) -> Result<Option<IncomingEntity<'a, 'static>>, Fault> {
         let Some(transaction) = entry.transaction.filter(|_| entry.problem.cause != Cause::LinkConflict)
         else {
             return Ok(None);
         };
-        let (domain, source) = self.sender_of(entry)?;
-        let (raw, corrections) = self.still_waiting(entry)?;
-        Ok(Some(Arrival {
+        let (domain, source) = self.source_of_entry(entry)?;
+        let (raw, corrections) = self.unsuperseded_values(entry)?;
+        Ok(Some(IncomingEntity {
             clock: entry.clock.clone(),
             corrections,
             overruled: entry.overruled.clone(),
-            ruling: entry.ruling,
+            decision: entry.decision,
             has_waited: true,
-            ..Arrival::new(domain, source, Cow::Owned(Entity::read(domain, source, raw)), transaction)
+            ..IncomingEntity::new(domain, source, Cow::Owned(Entity::read(domain, source, raw)), transaction)
         }))
     }
 
-    pub(super) fn take_up(&mut self, entry: &Entry, mut arrival: Arrival<'a, '_>) -> Result<Verdict, Fault> {
-        let (domain, transaction) = (arrival.domain, arrival.transaction());
-        let is_approval = arrival.ruling.is_approved && !entry.ruling.is_approved;
+    pub(super) fn retry_entry(
+        &mut self,
+        entry: &Entry,
+        mut incoming: IncomingEntity<'a, '_>,
+    ) -> Result<Verdict, Fault> {
+        let (domain, transaction) = (incoming.domain, incoming.transaction());
+        let is_approval = incoming.decision.is_approved && !entry.decision.is_approved;
         self.close_entry(entry, if is_approval { Resolution::Approved } else { Resolution::Resubmitted })?;
         // An entity that has only now been given an ID, or that stood apart from its own, has yet to meet the others of that ID.
         let verdict = if entry.entity_key().is_some() {
-            self.incorporate(&arrival)?
+            self.incorporate(&incoming)?
         } else {
-            self.admit(&mut arrival)?
+            self.ingest_one(&mut incoming)?
         };
-        self.log(domain, transaction, Happening::Decided(verdict.clone()));
+        self.log(domain, transaction, EventDetail::Decided(verdict.clone()));
         Ok(verdict)
     }
 
     pub(crate) fn revisit_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
-        self.fetch_for_entries(ids)?;
+        self.prefetch_for_entries(ids)?;
         for &id in ids {
             let entry = self.set.entry(id)?;
             if entry.is_open()
-                && let Some(arrival) = self.arrival_of(&entry)?
+                && let Some(incoming) = self.incoming_from_entry(&entry)?
             {
-                self.revisit_entry(&entry, arrival)?;
+                self.revisit_entry(&entry, incoming)?;
             }
         }
         Ok(())
     }
 
-    pub fn fetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
-        self.set.fetch_entries(ids.iter().copied())?;
-        let mut arrivals = Vec::new();
+    pub fn prefetch_for_entries(&mut self, ids: &[EntryId]) -> Result<(), Fault> {
+        self.set.prefetch_entries(ids.iter().copied())?;
+        let mut batch = Vec::new();
         for &id in ids {
             let Some(entry) = self.set.known_entry(id) else { continue };
             if let (true, Some(transaction)) = (entry.is_open(), entry.transaction) {
-                let (domain, source) = self.sender_of(&entry)?;
+                let (domain, source) = self.source_of_entry(&entry)?;
                 let entity = Entity::read(domain, source, entry.entity.clone());
-                arrivals.push(Arrival::new(domain, source, Cow::Owned(entity), transaction));
+                batch.push(IncomingEntity::new(domain, source, Cow::Owned(entity), transaction));
             }
         }
-        self.fetch_for(&arrivals)
+        self.prefetch_for(&batch)
     }
 
     /// An entry that would only fail in the same way stays, brought up to date, and keeps its place in line.
-    fn revisit_entry(&mut self, entry: &Entry, arrival: Arrival<'a, '_>) -> Result<(), Fault> {
+    fn revisit_entry(&mut self, entry: &Entry, incoming: IncomingEntity<'a, '_>) -> Result<(), Fault> {
         let cause = entry.problem.cause;
-        let has_link = arrival.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();
+        let has_link = incoming.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();
         let gained_link = has_link && entry.linked.is_none();
         let mut refreshed = entry.clone();
         for candidate in &mut refreshed.problem.candidates {
@@ -108,18 +117,18 @@ impl<'a> Engine<'a> {
         if cause.ends_by_itself()
             || has_link && cause == Cause::PossibleDuplicate
             || cause == Cause::UnknownOrigin
-            || entry.waits_on_a_score(arrival.domain)
-            || arrival.is_retried_after(cause)
+            || entry.waits_on_a_score(incoming.domain)
+            || incoming.is_retried_after(cause)
             || gained_link && cause.ends_with_a_link()
         {
-            match self.decide(&arrival)? {
+            match self.decide(&incoming)? {
                 Err(problem) if (problem.cause, &problem.field) == (cause, &entry.problem.field) => {
                     refreshed.problem = refreshed.problem.renewed(problem);
                 }
-                _ => return self.take_up(entry, arrival).map(drop),
+                _ => return self.retry_entry(entry, incoming).map(drop),
             }
         }
-        self.touch_possible_matches(entry)?;
-        self.file_entry(&arrival, refreshed).map(drop)
+        self.refresh_possible_matches(entry)?;
+        self.file_entry(&incoming, refreshed).map(drop)
     }
 }

@@ -6,8 +6,8 @@ use crosstie_match::{FULL_BLOCK, Profile, shortlist};
 use crosstie_model::{Bridges, Domain, Fields, LearnedRule, RecordId, Source, SourceId};
 
 use super::{
-    Arrival,
-    find::{Found, choose, listed},
+    IncomingEntity,
+    find::{MatchResult, choose, listed},
 };
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Probe, Problem, Record, Replica,
@@ -65,7 +65,7 @@ impl Candidate {
 
 impl Record {
     /// Whether a merge would move something that a destination has been sent, or that a steward has decided.
-    fn is_pinned(&self) -> bool {
+    fn is_immovable(&self) -> bool {
         let was_sent = |replica: &Replica| match replica.state() {
             ReplicaState::Linked(link) | ReplicaState::Deleted(link) => {
                 matches!(link.origin, LinkOrigin::Acknowledged | LinkOrigin::Chosen)
@@ -74,11 +74,11 @@ impl Record {
             _ => !replica.is_absent(),
         };
         self.slots.iter().any(|(_, slot)| slot.source == SourceId::STEWARD)
-            || self.replicas.iter().any(|replica| replica.outbox.flight.is_some() || was_sent(replica))
+            || self.replicas.iter().any(|replica| replica.outbox.in_flight.is_some() || was_sent(replica))
     }
 
-    fn is_parted_from(&self, other: &Self) -> bool {
-        let parts = |a: &Self, b: &Self| b.link_keys().any(|(source, key)| a.is_apart_from(source, &key));
+    fn was_separated_from(&self, other: &Self) -> bool {
+        let parts = |a: &Self, b: &Self| b.link_keys().any(|(source, key)| a.is_separated_from(source, &key));
         parts(self, other) || parts(other, self)
     }
 
@@ -91,24 +91,28 @@ impl Record {
 impl<'a> Engine<'a> {
     pub(super) fn find_by_scores(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        let Some(rule) = &domain.learned else { return Ok(Ok(Found::Nothing)) };
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        let (domain, source) = (incoming.domain, incoming.source);
+        let Some(rule) = &domain.learned else { return Ok(Ok(MatchResult::Nothing)) };
         if let Some(record) = self.sent_as(domain, source, key, values)? {
             return Ok(choose(
-                arrival,
+                incoming,
                 vec![record],
                 LinkOrigin::Matched("the values that it was sent".into()),
             ));
         }
         let entity = learned::profile(rule, values);
         let mut records = self.shortlist(domain, rule, &entity)?;
-        records.retain(|record| !record.is_apart_from(key.source, &key.key));
+        records.retain(|record| !record.is_separated_from(key.source, &key.key));
         let ranked = self.rank(domain, source, &entity, records);
-        Ok(if ranked.is_empty() { Ok(Found::Nothing) } else { weigh_up(arrival, rule, &entity, &ranked) })
+        Ok(if ranked.is_empty() {
+            Ok(MatchResult::Nothing)
+        } else {
+            choose_by_score(incoming, rule, &entity, &ranked)
+        })
     }
 
     /// However little it says, and however many are like it, the copy of a record that we sent is that record.
@@ -129,7 +133,7 @@ impl<'a> Engine<'a> {
             for id in page.items {
                 let record = self.set.record(RecordId(id))?;
                 if learned::echo_keys(domain, &record).any(|its| its == hash)
-                    && !record.is_apart_from(key.source, &key.key)
+                    && !record.is_separated_from(key.source, &key.key)
                 {
                     return Ok(Some(record));
                 }
@@ -170,10 +174,10 @@ impl<'a> Engine<'a> {
         rule: &LearnedRule,
         entity: &Profile,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let blocks = self.set.blocks(&learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let blocks = self.set.lookup_ids_up_to(&learned_keys(domain, rule, entity), FULL_BLOCK)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         ids.into_iter().map(|id| self.set.record(id)).collect()
     }
 
@@ -192,7 +196,7 @@ impl<'a> Engine<'a> {
     }
 
     /// A steward has said that the entity is none of its candidates. No bridge may join them later, and the next fit learns from it.
-    pub(super) fn keep_apart(
+    pub(super) fn separate_from_candidates(
         &mut self,
         domain: &Domain,
         entry: &Entry,
@@ -202,11 +206,11 @@ impl<'a> Engine<'a> {
             if let Some(record) = self
                 .set
                 .survivor(id)?
-                .filter(|record| record.is_live() && !record.is_apart_from(key.source, &key.key))
+                .filter(|record| record.is_live() && !record.is_separated_from(key.source, &key.key))
             {
                 let mut record = Record::clone(&record);
-                record.apart.push((key.source, key.key.clone()));
-                self.save_quietly(domain, record)?;
+                record.separated.push((key.source, key.key.clone()));
+                self.save_bookkeeping(domain, record)?;
             }
         }
         Ok(())
@@ -214,13 +218,13 @@ impl<'a> Engine<'a> {
 }
 
 /// `ranked` has at least one.
-fn weigh_up(
-    arrival: &Arrival,
+fn choose_by_score(
+    incoming: &IncomingEntity,
     rule: &LearnedRule,
     entity: &Profile,
     ranked: &[(f32, Candidate)],
-) -> Result<Found, Problem> {
-    let (domain, (best_score, best)) = (arrival.domain, &ranked[0]);
+) -> Result<MatchResult, Problem> {
+    let (domain, (best_score, best)) = (incoming.domain, &ranked[0]);
     let scoring =
         |candidate: &Candidate| Scoring::of(rule, &rule.matcher.explain(&[entity], &candidate.profiles()));
     let ids = |candidates: &[&Candidate]| {
@@ -240,10 +244,10 @@ fn weigh_up(
     }
     let (mut same, mut tied) = (vec![best], vec![best]);
     for (score, other) in ranked[1..].iter().filter(|(score, other)| {
-        *score >= domain.certainty.link_from && other.record.is_open_to(arrival.source)
+        *score >= domain.certainty.link_from && other.record.is_open_to(incoming.source)
     }) {
         let may_join = same.iter().all(|one| {
-            !one.record.is_parted_from(&other.record) && !one.record.clashes_with(&other.record, domain)
+            !one.record.was_separated_from(&other.record) && !one.record.clashes_with(&other.record, domain)
         });
         let ours: Vec<_> = [entity].into_iter().chain(same.iter().flat_map(|one| one.profiles())).collect();
         if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.certainty.link_from {
@@ -252,16 +256,15 @@ fn weigh_up(
             tied.push(other);
         }
     }
-    if best.record.is_open_to(arrival.source) {
+    if best.record.is_open_to(incoming.source) {
         if tied.len() > 1 {
             return waits(Cause::MultipleMatches, &tied, "Link it to the right one.");
         }
         // The one that may not be moved takes in the others.
-        same.sort_by_key(|one| !one.record.is_pinned());
-        if same
-            .get(1)
-            .is_some_and(|second| domain.certainty.bridges == Bridges::Propose || second.record.is_pinned())
-        {
+        same.sort_by_key(|one| !one.record.is_immovable());
+        if same.get(1).is_some_and(|second| {
+            domain.certainty.bridges == Bridges::Propose || second.record.is_immovable()
+        }) {
             return waits(
                 Cause::MultipleMatches,
                 &same,
@@ -271,7 +274,7 @@ fn weigh_up(
     }
     let bridged = same[1..].iter().map(|one| one.record.id).collect();
     choose(
-        arrival,
+        incoming,
         vec![same[0].record.clone()],
         LinkOrigin::Scored(Scoring { bridged, ..scoring(best) }.into()),
     )

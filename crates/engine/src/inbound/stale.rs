@@ -2,47 +2,47 @@
 
 use crosstie_model::{Field, Given, Value};
 
-use super::{Arrival, Intent};
+use super::{IncomingEntity, Intent};
 use crate::{Clock, ConflictCause, Engine, EntityKey, Entry, Fault, Record, Via, references::live_or_not};
 
 impl<'a> Engine<'a> {
     /// Drops the fields that the source has changed since, and says whether the entity is still worth reading.
     pub(super) fn drop_stale_fields(
         &mut self,
-        arrival: &mut Arrival<'a, '_>,
+        incoming: &mut IncomingEntity<'a, '_>,
         key: &EntityKey,
         waiting: Option<&Entry>,
     ) -> Result<bool, Fault> {
         // A row that a flow has just read is its system's present state, whatever its time says.
-        let is_present = arrival.entity.via.is_some_and(Via::is_present);
-        let Some(at) = arrival.entity.at.filter(|_| !is_present) else { return Ok(true) };
-        let latest = self.latest_times(arrival, key, waiting)?;
-        if arrival.entity.intent == Intent::Delete {
+        let is_present = incoming.entity.via.is_some_and(Via::is_present);
+        let Some(at) = incoming.entity.at.filter(|_| !is_present) else { return Ok(true) };
+        let latest = self.latest_times(incoming, key, waiting)?;
+        if incoming.entity.intent == Intent::Delete {
             return Ok(latest.upserted <= Some(at));
         }
         let is_deleted_since = latest.deleted > Some(at);
-        let (stale, fresh): (Vec<_>, Vec<_>) = (arrival.entity.carried(arrival.domain))
+        let (stale, fresh): (Vec<_>, Vec<_>) = (incoming.entity.carried(incoming.domain))
             .partition(|field| is_deleted_since || latest.has_later(field.id, at));
         if stale.is_empty() {
             return Ok(!is_deleted_since);
         }
-        self.list_repeated_values(arrival, key, &stale)?;
-        let mut raw = arrival.entity.raw.clone();
+        self.list_repeated_values(incoming, key, &stale)?;
+        let mut raw = incoming.entity.raw.clone();
         raw.0.retain(|(name, _)| stale.iter().all(|field| field.name != *name));
-        arrival.reread(raw);
+        incoming.reread(raw);
         Ok(!fresh.is_empty())
     }
 
     fn latest_times(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         waiting: Option<&Entry>,
     ) -> Result<Clock, Fault> {
         let (at, mut latest) =
-            (arrival.entity.at, waiting.map(|entry| entry.clock.clone()).unwrap_or_default());
+            (incoming.entity.at, waiting.map(|entry| entry.clock.clone()).unwrap_or_default());
         if let Some(mut link) =
-            self.linked(key)?.and_then(|(record, place)| record.replicas[place].link().cloned())
+            self.linked(key)?.and_then(|(record, index)| record.replicas[index].link().cloned())
         {
             link.distrust_future(latest.upserted, self.now);
             // Writes may have moved the link's clock on while the wrongly stamped entity waited.
@@ -63,15 +63,15 @@ impl<'a> Engine<'a> {
     }
 
     /// Lays the entity over the one that waits, whose times in the future must not hide its own true ones.
-    pub(super) fn lay_over_in_order(
+    pub(super) fn overlay_entry_and_clock(
         &mut self,
-        arrival: &mut Arrival<'a, '_>,
+        incoming: &mut IncomingEntity<'a, '_>,
         entry: &Entry,
     ) -> Result<(), Fault> {
-        let (own, at) = (arrival.clock.clone(), arrival.entity.at);
-        self.lay_over(arrival, entry)?;
-        arrival.clock.distrust_future(at, self.now);
-        arrival.clock.absorb(&own);
+        let (own, at) = (incoming.clock.clone(), incoming.entity.at);
+        self.overlay_entry(incoming, entry)?;
+        incoming.clock.distrust_future(at, self.now);
+        incoming.clock.absorb(&own);
         Ok(())
     }
 
@@ -80,26 +80,26 @@ impl<'a> Engine<'a> {
     /// overwrite a row before it reads it again, so a value from its list is listed the first time.
     fn list_repeated_values(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         stale: &[&Field],
     ) -> Result<(), Fault> {
-        let Some((before, place)) = self.linked(key)? else { return Ok(()) };
+        let Some((before, index)) = self.linked(key)? else { return Ok(()) };
         let mut record = Record::clone(&before);
-        let is_last_chance = arrival.entity.via == Some(Via::LaggingList);
+        let is_last_chance = incoming.entity.via == Some(Via::LaggingList);
         for &field in stale {
-            let Some(given) = arrival.entity.fields.get(field.id) else { continue };
-            let replica = &mut record.replicas[place];
+            let Some(given) = incoming.entity.fields.get(field.id) else { continue };
+            let replica = &mut record.replicas[index];
             let held = replica.view().value(field.id);
             let theirs = given.over(held);
             if theirs != *held
                 && replica.note_stale(field.id, &theirs, is_last_chance)
                 && !self.has_held(&before, key, field, given, &theirs)?
             {
-                self.list_unheld(&record, place, field, &theirs, Some(ConflictCause::Stale))?;
+                self.list_held_value(&record, index, field, &theirs, Some(ConflictCause::Stale))?;
             }
         }
-        if record == *before { Ok(()) } else { self.save_quietly(arrival.domain, record) }
+        if record == *before { Ok(()) } else { self.save_bookkeeping(incoming.domain, record) }
     }
 
     fn has_held(

@@ -1,46 +1,47 @@
 //! The few ways in which a subscription's entities differ from another source's.
 
-use super::{Admission, Arrival, Intent, find::Found};
+use super::{Admission, IncomingEntity, Intent, find::MatchResult};
 use crate::{
-    Cause, Engine, Fault, Life, Mark, Outcome, Placement, Problem, Record, Stamp, Verdict,
+    Cause, Engine, Fault, Life, Outcome, Placement, Problem, Record, Stamp, SubscriptionMark, Verdict,
     matching::entry_keys,
 };
 
 impl<'a> Engine<'a> {
     /// An entity that only wants a match, and has none, is not looked at further. It leaves keys but no values.
-    pub(super) fn pass_over_unmatched(
+    pub(super) fn skip_unmatched(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
     ) -> Result<Option<Verdict>, Fault> {
-        let needs_match =
-            arrival.entity.admission != Admission::Always && arrival.ruling.placement == Placement::ByRules;
-        let Some(key) = needs_match.then(|| arrival.key()).flatten() else { return Ok(None) };
-        if !matches!(self.find(arrival, &key)?, Ok(Found::Nothing)) {
+        let needs_match = incoming.entity.admission != Admission::Always
+            && incoming.decision.placement == Placement::ByRules;
+        let Some(key) = needs_match.then(|| incoming.key()).flatten() else { return Ok(None) };
+        if !matches!(self.find(incoming, &key)?, Ok(MatchResult::Nothing)) {
             return Ok(None);
         }
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        let awaits = crate::index::sorted_set(entry_keys(self.model, arrival.domain, key.source, &values));
-        let mark = Mark { awaits, ..self.set.mark(&key)? };
+        let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
+        let awaits = crate::index::sorted_set(entry_keys(self.model, incoming.domain, key.source, &values));
+        let mark = SubscriptionMark { awaits, ..self.set.mark(&key)? };
         self.set.put_mark(&key, mark)?;
-        Ok(Some(arrival.verdict(Outcome::Ignored, None)))
+        Ok(Some(incoming.verdict(Outcome::Ignored, None)))
     }
 
     /// A publisher, unlike other sources, sends a record again after its delete only if it has restored it.
-    pub(super) fn restore_with_publisher(&mut self, arrival: &Arrival) -> Result<(), Fault> {
-        let is_valid_upsert = arrival.entity.intent == Intent::Upsert && arrival.entity.problems.is_empty();
-        let Some(key) = (arrival.source.is_subscription && is_valid_upsert).then(|| arrival.key()).flatten()
+    pub(super) fn restore_with_publisher(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
+        let is_valid_upsert = incoming.entity.intent == Intent::Upsert && incoming.entity.problems.is_empty();
+        let Some(key) =
+            (incoming.source.is_subscription && is_valid_upsert).then(|| incoming.key()).flatten()
         else {
             return Ok(());
         };
-        let former = arrival.entity.record.as_ref().and_then(|id| id.parse().ok());
+        let former = incoming.entity.record.as_ref().and_then(|id| id.parse().ok());
         let record = match self.linked(&key)? {
-            Some((record, place)) => record.replicas[place].is_deleted().then_some(record),
+            Some((record, index)) => record.replicas[index].is_deleted().then_some(record),
             None => former.map(|id| self.set.survivor(id)).transpose()?.flatten(),
         };
         if let Some(record) = record.filter(|record| record.id.domain() == key.domain)
             && self.is_withdrawn(&record)?
         {
-            self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))?;
+            self.restore_record(&record, self.stamp(Some(key.source), Some(incoming.transaction())))?;
         }
         Ok(())
     }
@@ -60,7 +61,7 @@ impl<'a> Engine<'a> {
     }
 }
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// A publisher sends nothing twice, so what was in the way of its entity is looked at again when that changes.
     /// Otherwise it would matter which of two records came first.
     pub(super) fn is_retried_after(&self, cause: Cause) -> bool {
@@ -71,9 +72,9 @@ impl Arrival<'_, '_> {
         self.source.is_subscription && self.entity.intent == Intent::Upsert && (is_blocked || is_in_review)
     }
 
-    pub(super) fn lacks_review(&self, found: &Found) -> Option<Problem> {
-        let Found::Matched(record, _) = found else { return None };
-        let is_reviewed = self.ruling.is_approved || self.ruling.placement != Placement::ByRules;
+    pub(super) fn lacks_review(&self, found: &MatchResult) -> Option<Problem> {
+        let MatchResult::Matched(record, _) = found else { return None };
+        let is_reviewed = self.decision.is_approved || self.decision.placement != Placement::ByRules;
         (self.entity.admission == Admission::IfMatchApproved && !is_reviewed).then(|| {
             let (source, id) = (&self.source.name, record.id);
             let message = format!(

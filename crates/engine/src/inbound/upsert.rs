@@ -4,49 +4,52 @@
 use crosstie_model::{Domain, Field, Fields, Given, RecordId, Reference, SourceId, Value};
 
 use super::{
-    Arrival,
+    IncomingEntity,
     draft::Draft,
-    find::Found,
-    news::{Blanks, Meaning, Reading},
+    find::MatchResult,
+    news::{BlankPolicy, FieldReading, Meaning},
     shown_text,
 };
 use crate::{
     Cause, Conflict, ConflictCause, Displaced, Engine, EntityKey, Fault, Identity, Link, LinkOrigin, Nuance,
     Op, Outcome, Problem, Record, Replica, Side, Slot, Verdict,
-    outbound::{Echo, Unheld, Witness},
-    references::{Naming, Target, live_or_not, references_in},
+    outbound::{Divergence, EchoKind, LearnedFrom},
+    references::{IdScheme, Target, live_or_not, references_in},
     survivorship,
 };
 
 impl<'a> Engine<'a> {
-    pub(super) fn decide(&mut self, arrival: &Arrival<'a, '_>) -> Result<Result<Draft, Problem>, Fault> {
-        let invalid = arrival.entity.problems.first().cloned();
-        let Some(identity) = &arrival.entity.identity else {
+    pub(super) fn decide(
+        &mut self,
+        incoming: &IncomingEntity<'a, '_>,
+    ) -> Result<Result<Draft, Problem>, Fault> {
+        let invalid = incoming.entity.problems.first().cloned();
+        let Some(identity) = &incoming.entity.identity else {
             return Ok(Err(invalid.expect("an entity without an ID has a problem")));
         };
-        let key = arrival.key_of(identity);
-        if let Some(problem) = self.doubt_of_inherited_link(arrival, &key)?.or(invalid) {
+        let key = incoming.key_of(identity);
+        if let Some(problem) = self.check_inherited_link(incoming, &key)?.or(invalid) {
             return Ok(Err(problem));
         }
-        let (mut draft, blanks) = match self.find(arrival, &key)? {
-            Ok(found) if let Some(problem) = arrival.lacks_review(&found) => return Ok(Err(problem)),
-            Ok(found) => self.start_draft(arrival, identity, found),
+        let (mut draft, blanks) = match self.find(incoming, &key)? {
+            Ok(found) if let Some(problem) = incoming.lacks_review(&found) => return Ok(Err(problem)),
+            Ok(found) => self.start_draft(incoming, identity, found),
             Err(problem) => return Ok(Err(problem)),
         };
         let readings =
-            self.read_news(arrival, &key, &draft.record, &draft.record.replicas[draft.place], blanks)?;
+            self.read_news(incoming, &key, &draft.record, &draft.record.replicas[draft.index], blanks)?;
         if !draft.record.is_live() {
-            return Ok(draft.meet_end_dated(arrival, readings, blanks));
+            return Ok(draft.apply_to_end_dated(incoming, readings, blanks));
         }
         if let Some(outranked) =
             readings.iter().find(|reading| draft.is_outranked_by_empty(key.source, reading))
         {
-            draft.reject_whole(arrival, outranked, &readings);
+            draft.reject_outranked_reference(incoming, outranked, &readings);
             return Ok(Ok(draft));
         }
         let mut changed = false;
         for reading in &readings {
-            changed |= self.weigh(arrival, &mut draft, reading)?;
+            changed |= self.apply_news(incoming, &mut draft, reading)?;
         }
         if draft.outcome == Outcome::Unchanged && changed {
             draft.outcome = Outcome::Updated;
@@ -54,59 +57,69 @@ impl<'a> Engine<'a> {
             draft.outcome = Outcome::Rejected;
         }
         draft.nuance = (draft.outcome == Outcome::Linked && changed).then_some(Nuance::ChangedValues);
-        draft.remember(arrival, &readings);
+        draft.remember(incoming, &readings);
         let lacks_approval = || match self.set.known_record(draft.record.id) {
-            _ if draft.outcome == Outcome::Created => arrival.lacks_approval_to_create(&draft.record),
-            before => (arrival.lacks_approval_to_update(&*before.filter(|_| changed)?, &draft.record))
+            _ if draft.outcome == Outcome::Created => incoming.lacks_approval_to_create(&draft.record),
+            before => (incoming.lacks_approval_to_update(&*before.filter(|_| changed)?, &draft.record))
                 .map(|problem| Problem { nuance: Some(Nuance::OfUpdate), ..problem }),
         };
         let problem =
-            lacks_required(arrival.domain, &draft.record).or_else(|| self.unknown_reference(&readings));
+            lacks_required(incoming.domain, &draft.record).or_else(|| self.unknown_reference(&readings));
         Ok(problem.or_else(lacks_approval).map_or(Ok(draft), Err))
     }
 
-    fn start_draft(&mut self, arrival: &Arrival, identity: &Identity, found: Found) -> (Draft, Blanks) {
-        let (domain, source) = (arrival.domain.id, arrival.source.id);
+    fn start_draft(
+        &mut self,
+        incoming: &IncomingEntity,
+        identity: &Identity,
+        found: MatchResult,
+    ) -> (Draft, BlankPolicy) {
+        let (domain, source) = (incoming.domain.id, incoming.source.id);
         let (mut record, origin, outcome) = match found {
-            Found::Linked(record, place) => {
+            MatchResult::Linked(record, index) => {
                 return (
-                    Draft::new(Record::clone(&record), place, Outcome::Unchanged, self.now),
-                    Blanks::Clear,
+                    Draft::new(Record::clone(&record), index, Outcome::Unchanged, self.now),
+                    BlankPolicy::Clear,
                 );
             }
-            Found::Matched(record, origin) => (Record::clone(&record), origin, Outcome::Linked),
-            Found::Nothing => {
-                let stamp = self.stamp(Some(source), Some(arrival.transaction()));
+            MatchResult::Matched(record, origin) => (Record::clone(&record), origin, Outcome::Linked),
+            MatchResult::Nothing => {
+                let stamp = self.stamp(Some(source), Some(incoming.transaction()));
                 let ledger = self.set.ledger(domain);
                 let mut record = Record::new(RecordId::new(domain, ledger.serials.records + 1), stamp);
                 record.possible_echo = ledger.creates_in_flight(source);
                 (record, LinkOrigin::Created, Outcome::Created)
             }
         };
-        record.apart.retain(|(of, key)| *of != source || *key != identity.key);
+        record.separated.retain(|(of, key)| *of != source || *key != identity.key);
         let bridged =
             if let LinkOrigin::Scored(scoring) = &origin { scoring.bridged.clone() } else { Vec::new() };
-        let inherited = arrival.inherited_view(&record, &origin);
-        let (place, blanks) =
-            record.link_to(source, Link::new(identity.clone(), origin, self.now), &arrival.entity.fields);
+        let inherited = incoming.inherited_view(&record, &origin);
+        let (index, blanks) =
+            record.link_to(source, Link::new(identity.clone(), origin, self.now), &incoming.entity.fields);
         if let Some(view) = inherited {
-            *record.replicas[place].view_mut() = view;
+            *record.replicas[index].view_mut() = view;
         }
-        (Draft { bridged, ..Draft::new(record, place, outcome, self.now) }, blanks)
+        (Draft { bridged, ..Draft::new(record, index, outcome, self.now) }, blanks)
     }
 
     /// Lets one field's news stand against the record's value, and says whether that changed.
-    fn weigh(&mut self, arrival: &Arrival, draft: &mut Draft, reading: &Reading) -> Result<bool, Fault> {
-        let (field, source) = (reading.field, arrival.source.id);
+    fn apply_news(
+        &mut self,
+        incoming: &IncomingEntity,
+        draft: &mut Draft,
+        reading: &FieldReading,
+    ) -> Result<bool, Fault> {
+        let (field, source) = (reading.field, incoming.source.id);
         let current = draft.record.value(field.id);
         let value = match &reading.meaning {
             Meaning::News(value) | Meaning::Revert(value) => value,
-            Meaning::Unheld(echo, sent) => {
-                return self.keep_written(arrival, draft, reading, *echo, sent).map(|()| false);
+            Meaning::Diverged(echo, sent) => {
+                return self.keep_written(incoming, draft, reading, *echo, sent).map(|()| false);
             }
             Meaning::LateEcho => {
                 let conflict =
-                    self.unheld_conflict(&draft.record, draft.place, field, &reading.theirs, None)?;
+                    self.conflict_with_held(&draft.record, draft.index, field, &reading.theirs, None)?;
                 draft.conflicts.extend(conflict);
                 return Ok(false);
             }
@@ -119,13 +132,13 @@ impl<'a> Engine<'a> {
         let may_be_echo = !value.is_empty() && is_in_create;
         // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what an entity
         // of an end-dated record was only sent.
-        let was_sent = draft.record.replicas[draft.place].retried_write(field.id) == Some(&reading.theirs)
-            || arrival.only_received.contains(&field.id);
+        let was_sent = draft.record.replicas[draft.index].retried_write(field.id) == Some(&reading.theirs)
+            || incoming.only_received.contains(&field.id);
         let is_opinion = survivorship::keeps_agreement(field, value) && !is_in_create && !was_sent;
         let slot = |agreement| Slot {
             value: value.clone(),
             source,
-            transaction: Some(arrival.transaction()),
+            transaction: Some(incoming.transaction()),
             agreement,
         };
         if value == current {
@@ -147,21 +160,20 @@ impl<'a> Engine<'a> {
         }
         let replaced = draft.record.slots.get(field.id).cloned();
         let mut conflict = None;
-        if let Some((replaced, cause)) = replaced.as_ref().zip(draft.doubt(arrival, reading, self.now)) {
+        if let Some((replaced, cause)) = replaced.as_ref().zip(draft.doubt(incoming, reading, self.now)) {
             let kept = Side { source, value: value.clone() };
             let listed = self.conflict(draft.record.id, field.id, kept, replaced.side());
             conflict = Some(listed.id);
             draft.conflicts.push(Conflict { cause: Some(cause), ..listed });
-        } else if let Some(replaced) = replaced
-            .as_ref()
-            .filter(|replaced| may_be_echo || draft.is_rival(arrival, field, (replaced, value), was_backed))
-        {
-            let replica = &mut draft.record.replicas[draft.place];
+        } else if let Some(replaced) = replaced.as_ref().filter(|replaced| {
+            may_be_echo || draft.may_conflict_with(incoming, field, (replaced, value), was_backed)
+        }) {
+            let replica = &mut draft.record.replicas[draft.index];
             // A steward who fills in a field of a quarantined entity may not know that the record has a newer value.
-            if arrival.is_filled_in(field) && !replaced.value.is_empty()
+            if incoming.is_filled_in(field) && !replaced.value.is_empty()
                 || may_be_echo
-                || arrival.may_have_missed_write(replica, field.id)
-                || arrival.is_older_than_view(replica, field.id)
+                || incoming.may_have_missed_write(replica, field.id)
+                || incoming.is_older_than_view(replica, field.id)
                 || !self.has_seen(field, replica, &replaced.value, value)?
             {
                 let kept = Side { source, value: value.clone() };
@@ -169,7 +181,7 @@ impl<'a> Engine<'a> {
                 conflict = Some(listed.id);
                 draft.conflicts.push(listed);
             } else if let Some(create) =
-                replica.outbox.flight.as_mut().filter(|flight| flight.op == Op::Create)
+                replica.outbox.in_flight.as_mut().filter(|write| write.op == Op::Create)
                 && !replaced.value.is_empty()
                 // What it replaces a second time is its own first edit.
                 && !create.presumed_seen.contains(field.id)
@@ -177,11 +189,11 @@ impl<'a> Engine<'a> {
                 create.presumed_seen.set(field.id, replaced.side());
             }
         }
-        if let Some(flight) = &mut draft.record.replicas[draft.place].outbox.flight {
+        if let Some(write) = &mut draft.record.replicas[draft.index].outbox.in_flight {
             let displaced =
                 Displaced { slot: replaced, theirs: reading.theirs.clone(), golden: value.clone(), conflict };
-            flight.displaced.set(field.id, displaced);
-            flight.refused.remove(field.id);
+            write.displaced.set(field.id, displaced);
+            write.refused.remove(field.id);
         }
         draft.record.slots.set(field.id, slot(is_opinion.then_some(source).into_iter().collect()));
         Ok(true)
@@ -190,45 +202,46 @@ impl<'a> Engine<'a> {
     /// The record keeps its value against what the source made of it. Whatever a user may have typed is listed.
     fn keep_written(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         draft: &mut Draft,
-        reading: &Reading,
-        echo: Echo,
+        reading: &FieldReading,
+        echo: EchoKind,
         sent: &Value,
     ) -> Result<(), Fault> {
         let (field, theirs) = (reading.field, &reading.theirs);
-        let (record, place, unheld) = (&mut draft.record, draft.place, Unheld { field, sent, theirs });
-        if echo == Echo::NotTaken {
+        let (record, index, divergence) =
+            (&mut draft.record, draft.index, Divergence { field, sent, theirs });
+        if echo == EchoKind::NotTaken {
             // A write that is in flight already is not the second try.
-            record.replicas[place]
+            record.replicas[index]
                 .outbox
-                .flight
+                .in_flight
                 .iter_mut()
-                .for_each(|flight| flight.refused.set(field.id, ()));
-            draft.conflicts.extend(self.not_taken(record, place, unheld, Witness::Entity)?);
+                .for_each(|write| write.refused.set(field.id, ()));
+            draft.conflicts.extend(self.not_taken(record, index, divergence, LearnedFrom::Entity)?);
             return Ok(());
         }
-        let golden = self.as_recorded(record, place, unheld)?;
-        let replica = &mut record.replicas[place];
+        let golden = self.sent_in_record_terms(record, index, divergence)?;
+        let replica = &mut record.replicas[index];
         replica.note_alteration(field.id, golden, theirs.clone());
         let written_at = replica.link().and_then(|link| link.clock.fields.get(field.id).copied());
-        let is_touched_since = match &mut replica.outbox.flight {
-            Some(flight) if flight.values.get(field.id) == Some(sent) => {
-                flight.tidied.set(field.id, theirs.clone());
+        let is_touched_since = match &mut replica.outbox.in_flight {
+            Some(write) if write.values.get(field.id) == Some(sent) => {
+                write.tidied.set(field.id, theirs.clone());
                 false
             }
-            _ => written_at.is_some() && arrival.entity.at > written_at,
+            _ => written_at.is_some() && incoming.entity.at > written_at,
         };
         let would_lose = record
             .slots
             .get(field.id)
-            .is_some_and(|slot| survivorship::refuses(field, slot, arrival.source.id, theirs));
+            .is_some_and(|slot| survivorship::refuses(field, slot, incoming.source.id, theirs));
         if would_lose {
             draft.rejected_fields.push(field.name.clone());
-        } else if echo == Echo::Shortened || is_touched_since {
-            draft.conflicts.extend(self.unheld_conflict(
+        } else if echo == EchoKind::Shortened || is_touched_since {
+            draft.conflicts.extend(self.conflict_with_held(
                 record,
-                place,
+                index,
                 field,
                 theirs,
                 Some(ConflictCause::Altered),
@@ -248,14 +261,14 @@ impl<'a> Engine<'a> {
         let held = replica.view().value(field.id);
         let written = replica.being_written(field.id).unwrap_or(held);
         let mut holds = |theirs| -> Result<bool, Fault> {
-            Ok(self.stands_for(field, replica.source, theirs, value)?
+            Ok(self.means_same_as(field, replica.source, theirs, value)?
                 || !field.members().is_empty()
                     && new.replaces_only(value, &self.resolve(field, replica.source, theirs, &live_or_not)?))
         };
         Ok(holds(held)? && holds(written)?)
     }
 
-    fn unknown_reference(&self, readings: &[Reading]) -> Option<Problem> {
+    fn unknown_reference(&self, readings: &[FieldReading]) -> Option<Problem> {
         let mut first = None;
         let mut awaits = Vec::new();
         for (field, news) in readings.iter().filter_map(|reading| Some((reading.field, reading.news()?))) {
@@ -263,19 +276,19 @@ impl<'a> Engine<'a> {
                 references_in(field, news).into_iter().filter(|(kind, _)| kind.enforce_incoming)
             {
                 let Reference::Pending { source, id } = reference else { continue };
-                let naming = Naming::of(self.model, kind, *source);
-                let target = naming.target(id);
+                let id_scheme = IdScheme::of(self.model, kind, *source);
+                let target = id_scheme.target(id);
                 if matches!(&target, Target::Link(key) if self.entry_cycles.has_member(key)) {
                     continue;
                 }
                 awaits.extend(target.into_link());
                 first.get_or_insert_with(|| {
                     let (name, id, to) = (&field.name, shown_text(id), &kind.to);
-                    let message = match naming {
-                        Naming::LinksOf(_, namer) => format!(
+                    let message = match id_scheme {
+                        IdScheme::LinksOf(_, id_source) => format!(
                             "`{name}` is {id}, and {} has no live entity of {to} with that ID. \
                              This one goes on by itself once that has arrived.",
-                            namer.name
+                            id_source.name
                         ),
                         _ => format!(
                             "`{name}` is {id}, which is not the ID of a live record of {to}. Correct it."
@@ -290,52 +303,53 @@ impl<'a> Engine<'a> {
 
     /// A system that is sent no deletes shows every read the rows of records that have ended. Its links are not live,
     /// so only the draft shows that such a row is as it was.
-    pub(super) fn only_repeats(&self, arrival: &Arrival, draft: &Draft) -> bool {
-        let is_plain = arrival.is_polled && draft.outcome == Outcome::Unchanged && draft.conflicts.is_empty();
+    pub(super) fn repeats_ended_row(&self, incoming: &IncomingEntity, draft: &Draft) -> bool {
+        let is_plain =
+            incoming.is_polled && draft.outcome == Outcome::Unchanged && draft.conflicts.is_empty();
         let Some(known) = self.set.known_record(draft.record.id).filter(|known| is_plain && !known.is_live())
         else {
             return false;
         };
         let mut drafted = draft.record.clone();
         let (Some(old), Some(new)) =
-            (known.replicas[draft.place].link(), drafted.replicas[draft.place].link_mut())
+            (known.replicas[draft.index].link(), drafted.replicas[draft.index].link_mut())
         else {
             return false;
         };
         new.last = old.last;
-        old.digest() == Some(arrival.entity.digest) && draft.set_aside.is_none() && drafted == *known
+        old.digest() == Some(incoming.entity.digest) && draft.set_aside.is_none() && drafted == *known
     }
 
-    pub(super) fn carry_out(
+    pub(super) fn apply_draft(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         mut draft: Draft,
     ) -> Result<Verdict, Fault> {
-        let mut verdict = arrival.verdict(draft.outcome, Some(draft.record.id));
+        let mut verdict = incoming.verdict(draft.outcome, Some(draft.record.id));
         (verdict.rejected_fields, verdict.nuance) = (draft.rejected_fields, draft.nuance);
         if draft.outcome == Outcome::Created {
-            self.set.ledger(arrival.domain.id).serials.records = draft.record.id.serial();
+            self.set.ledger(incoming.domain.id).serials.records = draft.record.id.serial();
         }
-        if let Some(link) = draft.record.replicas[draft.place].link_mut() {
+        if let Some(link) = draft.record.replicas[draft.index].link_mut() {
             if link.since == self.now {
-                self.take_tombstone(&arrival.key_of(&link.identity), link)?;
+                self.take_tombstone(&incoming.key_of(&link.identity), link)?;
             }
-            link.distrust_future(arrival.entity.at, self.now);
-            let mut clock = arrival.clock.clone();
-            clock.distrust_future(arrival.entity.at, self.now);
+            link.distrust_future(incoming.entity.at, self.now);
+            let mut clock = incoming.clock.clone();
+            clock.distrust_future(incoming.entity.at, self.now);
             link.clock.absorb(&clock);
         }
         draft.conflicts.into_iter().for_each(|conflict| self.list_conflict(conflict));
-        let stamp = self.stamp(Some(arrival.source.id), Some(arrival.transaction()));
+        let stamp = self.stamp(Some(incoming.source.id), Some(incoming.transaction()));
         let id = draft.record.id;
-        self.save(arrival.domain, draft.record, stamp)?;
-        self.merge_bridged(arrival.domain, id, &draft.bridged, stamp)?;
+        self.save(incoming.domain, draft.record, stamp)?;
+        self.merge_bridged(incoming.domain, id, &draft.bridged, stamp)?;
         if let Some((problem, raw)) = draft.set_aside {
-            let mut corrections = arrival.corrections.clone();
+            let mut corrections = incoming.corrections.clone();
             corrections.retain(|correction| raw.get(&correction.field).is_some());
-            let entity = std::borrow::Cow::Owned(super::Entity::read(arrival.domain, arrival.source, raw));
-            let rest = Arrival::new(arrival.domain, arrival.source, entity, arrival.transaction());
-            let rest = self.quarantine(&Arrival { corrections, ..rest }, problem)?;
+            let entity = std::borrow::Cow::Owned(super::Entity::read(incoming.domain, incoming.source, raw));
+            let rest = IncomingEntity::new(incoming.domain, incoming.source, entity, incoming.transaction());
+            let rest = self.quarantine(&IncomingEntity { corrections, ..rest }, problem)?;
             (verdict.entry, verdict.cause) = (rest.entry, rest.cause);
         }
         Ok(verdict)
@@ -364,7 +378,7 @@ impl Record {
         source: SourceId,
         link: Link,
         values: &Fields<Given>,
-    ) -> (usize, Blanks) {
+    ) -> (usize, BlankPolicy) {
         let differences = |sent: &Fields| {
             values
                 .iter()
@@ -373,16 +387,16 @@ impl Record {
         };
         let own = self.replicas.iter().enumerate().filter(|(_, replica)| replica.source == source);
         let creates =
-            own.filter_map(|(place, replica)| Some((differences(replica.unclaimed_create()?), place)));
-        let echoed = creates.min().map(|(_, place)| place);
-        if let Some(place) = echoed {
-            self.replicas[place].attach_link(link);
-            return (place, Blanks::ClearNothing);
+            own.filter_map(|(index, replica)| Some((differences(replica.unclaimed_create()?), index)));
+        let echoed = creates.min().map(|(_, index)| index);
+        if let Some(index) = echoed {
+            self.replicas[index].attach_link(link);
+            return (index, BlankPolicy::ClearNothing);
         }
-        self.replicas.retain(|r| r.source != source || r.link().is_some() || r.outbox.flight.is_some());
-        let place = self.add_replica(source);
-        self.replicas[place].attach_link(link);
-        (place, Blanks::Clear)
+        self.replicas.retain(|r| r.source != source || r.link().is_some() || r.outbox.in_flight.is_some());
+        let index = self.add_replica(source);
+        self.replicas[index].attach_link(link);
+        (index, BlankPolicy::Clear)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use crosstie_model::{Domain, Fields, RecordId, SourceId};
 
 use super::{Search, entity_keys, sketches::sieves};
-use crate::{Engine, Fault, Record, Space, index::sorted_set, working_set::CROWD};
+use crate::{Engine, Fault, Record, Space, index::sorted_set, working_set::LARGE_LOOKUP};
 
 /// A search for the records that something may be ends once it has this many. Nobody chooses among more.
 pub(crate) const MOST_CANDIDATES: usize = 20;
@@ -14,17 +14,17 @@ impl Engine<'_> {
     /// For the rule at this place, ascending. None of the records is read where there are many.
     pub(crate) fn rule_candidates(
         &mut self,
-        (domain, place): (&Domain, usize),
+        (domain, index): (&Domain, usize),
         source: SourceId,
         values: &Fields,
         search: Search,
     ) -> Result<Vec<RecordId>, Fault> {
-        let (condition, mut ids) = (&domain.rules[place].condition, Vec::new());
-        for hash in entity_keys(self.model, (place, condition), source, values, search) {
+        let (condition, mut ids) = (&domain.rules[index].condition, Vec::new());
+        for hash in entity_keys(self.model, (index, condition), source, values, search) {
             let key = Space::Match.key(domain.id, hash);
-            match (self.set.count_filed(key)? > CROWD).then(|| sieves(condition, values)).flatten() {
-                Some(sieves) => ids.extend(self.set.sifted(domain, key, &sieves)?),
-                None => ids.extend(self.set.filed(key)?),
+            match (self.set.lookup_count(key)? > LARGE_LOOKUP).then(|| sieves(condition, values)).flatten() {
+                Some(sieves) => ids.extend(self.set.lookup_by_sketch(domain, key, &sieves)?),
+                None => ids.extend(self.set.lookup(key)?),
             }
         }
         Ok(sorted_set(ids).into_iter().map(RecordId).collect())
@@ -39,8 +39,8 @@ impl Engine<'_> {
         search: Search,
     ) -> Result<Vec<RecordId>, Fault> {
         let mut ids = Vec::new();
-        for place in 0..domain.rules.len() {
-            ids.extend(self.rule_candidates((domain, place), source, values, search)?);
+        for index in 0..domain.rules.len() {
+            ids.extend(self.rule_candidates((domain, index), source, values, search)?);
         }
         Ok(sorted_set(ids))
     }
@@ -52,8 +52,8 @@ impl Engine<'_> {
         mut visit: impl FnMut(&mut Self, Arc<Record>) -> Result<ControlFlow<()>, Fault>,
     ) -> Result<usize, Fault> {
         for (at, &id) in ids.iter().enumerate() {
-            if at % CROWD == 0 {
-                self.set.fetch_records(ids[at..].iter().take(CROWD).copied())?;
+            if at % LARGE_LOOKUP == 0 {
+                self.set.prefetch_records(ids[at..].iter().take(LARGE_LOOKUP).copied())?;
             }
             let record = self.set.record(id)?;
             if visit(self, record)?.is_break() {

@@ -16,14 +16,14 @@ use crate::{
 const ANYTHING: u64 = 0;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Party {
+enum KeySide {
     Entity,
     Record,
 }
 
 /// The families of keys that one rule has.
 #[derive(Clone, Copy)]
-enum Family {
+enum KeyFamily {
     /// Over all its conditions.
     Exact,
     /// Over all but its references, for records that the source could still link to. A reference that
@@ -37,19 +37,19 @@ fn mix(a: u64, b: u64) -> u64 {
     xxh3_64_with_seed(&b.to_le_bytes(), a)
 }
 
-struct Keying<'k> {
+struct KeyBuilder<'k> {
     model: &'k Model,
     values: &'k dyn Values,
-    party: Party,
+    side: KeySide,
     purpose: Purpose,
 }
 
-impl Keying<'_> {
-    fn emit(&self, rule: usize, condition: &Condition, family: Family, each: &mut dyn FnMut(i64)) {
+impl KeyBuilder<'_> {
+    fn emit(&self, rule: usize, condition: &Condition, family: KeyFamily, each: &mut dyn FnMut(i64)) {
         let (tag, with_references) = match family {
-            Family::Exact => (0, true),
-            Family::Linkable { by, pending } => ((1 + u64::from(pending)) << 16 | u64::from(by.0), false),
-            Family::Quarantined(source) => (3 << 16 | u64::from(source.0), false),
+            KeyFamily::Exact => (0, true),
+            KeyFamily::Linkable { by, pending } => ((1 + u64::from(pending)) << 16 | u64::from(by.0), false),
+            KeyFamily::Quarantined(source) => (3 << 16 | u64::from(source.0), false),
         };
         for hash in self.hashes(condition, with_references) {
             each(mix((rule as u64) << 32 | tag, hash) as i64);
@@ -61,7 +61,7 @@ impl Keying<'_> {
     }
 
     fn path<'p>(&self, field: &'p FieldPath, against: &'p FieldPath) -> &'p FieldPath {
-        if self.party == Party::Entity { field } else { against }
+        if self.side == KeySide::Entity { field } else { against }
     }
 
     /// One hash for each way in which the condition might hold; none if it cannot.
@@ -83,8 +83,8 @@ impl Keying<'_> {
             }
             Condition::Not(_) => vec![ANYTHING],
             Condition::Any(conditions) => (conditions.iter().zip(1..))
-                .flat_map(|(each, place)| {
-                    self.hashes(each, with_references).into_iter().map(move |hash| mix(place, hash))
+                .flat_map(|(each, index)| {
+                    self.hashes(each, with_references).into_iter().map(move |hash| mix(index, hash))
                 })
                 .collect(),
             Condition::All(conditions) => self.product(conditions, with_references),
@@ -159,27 +159,27 @@ pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each:
     learned::echo_keys(domain, record).for_each(&mut *each);
     domain.sources.iter().filter_map(|source| record.lost_row_key(domain, source.id)).for_each(&mut *each);
     record.dropped_delete_keys().for_each(&mut *each);
-    for (place, rule) in domain.rules.iter().enumerate() {
+    for (index, rule) in domain.rules.iter().enumerate() {
         for sent in record.replicas.iter().filter_map(|replica| replica.unclaimed_create()) {
-            Keying { model, values: sent, party: Party::Record, purpose: Purpose::Filing }.emit(
-                place,
+            KeyBuilder { model, values: sent, side: KeySide::Record, purpose: Purpose::Filing }.emit(
+                index,
                 &rule.condition,
-                Family::Exact,
+                KeyFamily::Exact,
                 each,
             );
         }
         if !record.is_matchable() {
             continue;
         }
-        let keying = Keying { model, values: record, party: Party::Record, purpose: Purpose::Filing };
-        keying.emit(place, &rule.condition, Family::Exact, each);
+        let builder = KeyBuilder { model, values: record, side: KeySide::Record, purpose: Purpose::Filing };
+        builder.emit(index, &rule.condition, KeyFamily::Exact, each);
         let references = reference_paths(&rule.condition);
         if !references.is_empty() {
-            let pending = keying.has_pending(&references);
+            let pending = builder.has_pending(&references);
             for source in
                 domain.sources.iter().filter(|source| source.contributes && record.is_open_to(source))
             {
-                keying.emit(place, &rule.condition, Family::Linkable { by: source.id, pending }, each);
+                builder.emit(index, &rule.condition, KeyFamily::Linkable { by: source.id, pending }, each);
             }
         }
     }
@@ -188,12 +188,12 @@ pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each:
 /// The keys under which an entity would find this record by one rule, if the references of both have resolved.
 pub(super) fn exact_keys(
     model: &Model,
-    (place, condition): (usize, &Condition),
+    (index, condition): (usize, &Condition),
     record: &Record,
 ) -> Vec<i64> {
-    let (keying, mut keys) =
-        (Keying { model, values: record, party: Party::Record, purpose: Purpose::Matching }, Vec::new());
-    keying.emit(place, condition, Family::Exact, &mut |key| keys.push(key));
+    let (builder, mut keys) =
+        (KeyBuilder { model, values: record, side: KeySide::Record, purpose: Purpose::Matching }, Vec::new());
+    builder.emit(index, condition, KeyFamily::Exact, &mut |key| keys.push(key));
     keys
 }
 
@@ -208,20 +208,20 @@ pub(crate) enum Search {
 /// The keys under which an entity looks for the candidates of one rule.
 pub(crate) fn entity_keys(
     model: &Model,
-    (place, condition): (usize, &Condition),
+    (index, condition): (usize, &Condition),
     source: SourceId,
     values: &dyn Values,
     search: Search,
 ) -> Vec<i64> {
-    let keying = Keying { model, values, party: Party::Entity, purpose: Purpose::Matching };
+    let builder = KeyBuilder { model, values, side: KeySide::Entity, purpose: Purpose::Matching };
     let mut keys = Vec::new();
-    let mut emit = |family| keying.emit(place, condition, family, &mut |key| keys.push(key));
-    emit(Family::Exact);
+    let mut emit = |family| builder.emit(index, condition, family, &mut |key| keys.push(key));
+    emit(KeyFamily::Exact);
     let references = reference_paths(condition);
     if !references.is_empty() {
-        emit(Family::Linkable { by: source, pending: true });
-        if search == Search::WhateverItRefersTo || keying.has_pending(&references) {
-            emit(Family::Linkable { by: source, pending: false });
+        emit(KeyFamily::Linkable { by: source, pending: true });
+        if search == Search::WhateverItRefersTo || builder.has_pending(&references) {
+            emit(KeyFamily::Linkable { by: source, pending: false });
         }
     }
     keys
@@ -235,7 +235,7 @@ pub(crate) fn dropped_deletes_key(source: SourceId) -> i64 {
 pub(crate) fn entry_keys(model: &Model, domain: &Domain, source: SourceId, values: &dyn Values) -> Vec<i64> {
     let learned = domain.learned.iter().flat_map(|rule| learned::keys(rule, &learned::profile(rule, values)));
     quarantine_keys(
-        &Keying { model, values, party: Party::Entity, purpose: Purpose::Matching },
+        &KeyBuilder { model, values, side: KeySide::Entity, purpose: Purpose::Matching },
         domain,
         source,
         learned.collect(),
@@ -247,17 +247,17 @@ pub(crate) fn entry_probes(model: &Model, domain: &Domain, source: SourceId, rec
     let mut learned = Vec::new();
     domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, &mut |key| learned.push(key)));
     quarantine_keys(
-        &Keying { model, values: record, party: Party::Record, purpose: Purpose::Matching },
+        &KeyBuilder { model, values: record, side: KeySide::Record, purpose: Purpose::Matching },
         domain,
         source,
         sorted_set(learned),
     )
 }
 
-fn quarantine_keys(keying: &Keying, domain: &Domain, source: SourceId, learned: Vec<i64>) -> Vec<i64> {
+fn quarantine_keys(builder: &KeyBuilder, domain: &Domain, source: SourceId, learned: Vec<i64>) -> Vec<i64> {
     let mut keys: Vec<_> = learned.into_iter().map(|key| mix(source.0.into(), key as u64) as i64).collect();
-    for (place, rule) in domain.rules.iter().enumerate() {
-        keying.emit(place, &rule.condition, Family::Quarantined(source), &mut |key| keys.push(key));
+    for (index, rule) in domain.rules.iter().enumerate() {
+        builder.emit(index, &rule.condition, KeyFamily::Quarantined(source), &mut |key| keys.push(key));
     }
     keys
 }

@@ -1,7 +1,7 @@
 //! Match rules: the keys that find candidates, and the comparison that decides.
 
 mod candidates;
-mod census;
+mod common_values;
 mod compare;
 mod keys;
 pub(crate) mod learned;
@@ -11,7 +11,7 @@ mod sketches;
 use crosstie_model::{FieldId, FieldPath, Fields, Value};
 
 pub(crate) use candidates::until_enough;
-pub use census::{Census, CommonValue};
+pub use common_values::{CommonValue, CommonValueCounter};
 pub use compare::Likeness;
 pub(crate) use compare::{Comparison, Truth, likenesses};
 pub(crate) use keys::{

@@ -26,14 +26,14 @@ pub struct Sampler<'d> {
     /// A record's first row, and the key of an entity that a steward parted from it.
     parted: Vec<(u32, (SourceId, Text))>,
     /// Two rows, and the record whose merge brought them together.
-    joined: Vec<((u32, u32), RecordId)>,
+    merged_rows: Vec<((u32, u32), RecordId)>,
     merged_by_stewards: BTreeSet<RecordId>,
 }
 
 impl<'d> Sampler<'d> {
     pub fn new(domain: &'d Domain, inputs: &'d [Input]) -> Self {
-        let (sample, origins, rows_by_key, parted, joined, merged_by_stewards) = Default::default();
-        Self { domain, inputs, sample, origins, rows_by_key, parted, joined, merged_by_stewards }
+        let (sample, origins, rows_by_key, parted, merged_rows, merged_by_stewards) = Default::default();
+        Self { domain, inputs, sample, origins, rows_by_key, parted, merged_rows, merged_by_stewards }
     }
 
     fn add(&mut self, group: u8, values: &Fields, origin: RowOrigin) -> u32 {
@@ -42,7 +42,7 @@ impl<'d> Sampler<'d> {
         self.origins.len() as u32 - 1
     }
 
-    fn place_of(&self, source: SourceId) -> u8 {
+    fn group_of(&self, source: SourceId) -> u8 {
         self.domain.sources.iter().position(|known| known.id == source).unwrap_or(0).min(255) as u8
     }
 
@@ -56,7 +56,7 @@ impl<'d> Sampler<'d> {
             record.is_live() && link.origin != LinkOrigin::Acknowledged && !link.given.is_empty()
         }) {
             let row = self.add(
-                self.place_of(source),
+                self.group_of(source),
                 &link.given,
                 RowOrigin { source, id: link.identity.id.clone(), record: Some(record.id) },
             );
@@ -66,17 +66,18 @@ impl<'d> Sampler<'d> {
                 self.sample
                     .decisions
                     .extend((link.origin == LinkOrigin::Chosen).then_some(Decision { rows, is_same: true }));
-                self.joined.extend(link.joined.map(|joined| (rows, joined.from)));
+                self.merged_rows.extend(link.last_move.map(|last_move| (rows, last_move.from)));
             }
         }
-        self.parted
-            .extend(first.into_iter().flat_map(|row| record.apart.iter().map(move |key| (row, key.clone()))));
+        self.parted.extend(
+            first.into_iter().flat_map(|row| record.separated.iter().map(move |key| (row, key.clone()))),
+        );
     }
 
     pub fn add_entry(&mut self, entry: &Entry) {
         if let (Some(source), None) = (self.domain.source(entry.source), entry.linked) {
             self.add_entity(
-                self.place_of(source.id),
+                self.group_of(source.id),
                 source.id,
                 &Entity::read(self.domain, source, entry.entity.clone()),
             );
@@ -93,7 +94,7 @@ impl<'d> Sampler<'d> {
     }
 
     pub fn finish(mut self) -> (Sample, Vec<RowOrigin>) {
-        let merged = self.joined.iter().filter(|(_, from)| self.merged_by_stewards.contains(from));
+        let merged = self.merged_rows.iter().filter(|(_, from)| self.merged_by_stewards.contains(from));
         self.sample.decisions.extend(merged.map(|&(rows, _)| Decision { rows, is_same: true }));
         let parted = self.parted.iter().filter_map(|(row, key)| {
             self.rows_by_key.get(key).map(|other| (*row.min(other), *row.max(other)))

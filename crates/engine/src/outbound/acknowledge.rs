@@ -5,8 +5,8 @@ use std::time::Duration;
 use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
-    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
-    Party, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
+    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Identity, InFlightWrite, Instruction, Life, Op,
+    Outbox, Record, Replica, Request, RowEvidence, SourceEntity, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -38,11 +38,11 @@ pub struct Written {
 }
 
 /// A request that was written, with all that is known of the write.
-pub(crate) struct Landing<'l> {
+pub(crate) struct AcknowledgedWrite<'l> {
     pub domain: &'l Domain,
     pub source: &'l Source,
     pub delivery: DeliveryId,
-    pub flight: Flight,
+    pub write: InFlightWrite,
     pub at: Option<Moment>,
     /// Only for the fields that the request carried.
     pub stored: Fields,
@@ -59,44 +59,51 @@ impl Engine<'_> {
         delivery: Delivery,
         receipts: &[Receipt],
     ) -> Result<(), Fault> {
-        self.fetch_for_receipts(domain, source, &delivery, receipts)?;
+        self.prefetch_for_receipts(domain, source, &delivery, receipts)?;
         let mut reused = Vec::new();
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
             if let Receipt::Written(Written { identity: Some(identity), at, .. }) = receipt
-                && self.release_for(domain, Party { source, identity }, request, delivery.fetched_at, *at)?
+                && self.release_id_for_create(
+                    domain,
+                    SourceEntity { source, identity },
+                    request,
+                    delivery.fetched_at,
+                    *at,
+                )?
             {
-                reused.push((Party { source, identity }, *at));
+                reused.push((SourceEntity { source, identity }, *at));
             }
         }
         self.set.ledger(domain.id).sources.entry(source.id).or_default().in_flight = None;
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
-            let Some((mut record, place)) = self.sender(request)? else { continue };
-            let Some(flight) = record.replicas[place].outbox.flight.take() else { continue };
+            let Some((mut record, index)) = self.replica_of_request(request)? else { continue };
+            let Some(write) = record.replicas[index].outbox.in_flight.take() else { continue };
             // Its destination may never have seen an erased create, and no echo could be matched to it.
             let is_void = request.is_erased
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
                 Receipt::Failed(_) | Receipt::Unsent => {
-                    self.keep_false_echoes(domain, &mut record, place, &flight)?;
-                    if flight.op == Op::Create && record.replicas[place].link().is_some() {
-                        self.forget_create(domain, &mut record, place, &flight)?;
+                    self.treat_echoes_as_edits(domain, &mut record, index, &write)?;
+                    if write.op == Op::Create && record.replicas[index].link().is_some() {
+                        self.forget_create(domain, &mut record, index, &write)?;
                     } else {
-                        self.list_presumed_seen(&record, &flight);
+                        self.list_presumed_seen(&record, &write);
                         if let Receipt::Failed(error) = receipt {
                             let is_over_http =
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
-                            let copy = &mut record.replicas[place];
-                            copy.fail(source, &flight, error, self.now);
+                            let replica = &mut record.replicas[index];
+                            replica.fail(source, &write, error, self.now);
                             // An error may follow a write that was made, and no read of a mirror would show that.
-                            if is_over_http && !source.contributes && flight.op == Op::Update {
-                                copy.outbox
+                            if is_over_http && !source.contributes && write.op == Op::Update {
+                                replica
+                                    .outbox
                                     .instruction
-                                    .get_or_insert(Instruction::ResendIfChanged(flight.version));
+                                    .get_or_insert(Instruction::ResendIfChanged(write.version));
                             }
                         }
                     }
-                    self.save_quietly(domain, record)?;
+                    self.save_bookkeeping(domain, record)?;
                 }
                 Receipt::Written(written) => {
                     self.set.ledger(domain.id).traffic.at(self.now).delivered += 1;
@@ -106,21 +113,21 @@ impl Engine<'_> {
                             Some((field.id, as_held(field, source, written.stored.get(&field.name)?)))
                         })
                         .collect();
-                    let landing = Landing {
+                    let ack = AcknowledgedWrite {
                         domain,
                         source,
                         delivery: delivery.id,
-                        flight: *flight,
+                        write: *write,
                         at: written.at,
                         row: written.row,
                         is_read_back: written.is_read_back,
                         stored,
                     };
-                    self.land(&landing, record, place, written.identity.as_ref())?;
+                    self.apply_written(&ack, record, index, written.identity.as_ref())?;
                 }
             }
         }
-        reused.into_iter().try_for_each(|(party, at)| self.start_afresh(domain, party, at))?;
+        reused.into_iter().try_for_each(|(entity, at)| self.reset_reused_id(domain, entity, at))?;
         // An entity that waited in quarantine for want of its link may hold edits. They must be taken or protected in
         // this commit: a cascade can be left for later, and the next fetch would then overwrite them.
         let mut entries = Vec::new();
@@ -145,7 +152,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn fetch_for_receipts(
+    fn prefetch_for_receipts(
         &mut self,
         domain: &Domain,
         source: &Source,
@@ -153,18 +160,18 @@ impl Engine<'_> {
         receipts: &[Receipt],
     ) -> Result<(), Fault> {
         let named = named_keys(domain, source, receipts);
-        self.set.fetch_filed(named.clone().map(|key| Space::EntryOf.key(domain.id, key.hashed())))?;
-        self.set.fetch_links(named.clone())?;
-        self.set.fetch_tombstones(named.clone())?;
+        self.set.prefetch_lookups(named.clone().map(|key| Space::EntryOf.key(domain.id, key.hashed())))?;
+        self.set.prefetch_links(named.clone())?;
+        self.set.prefetch_tombstones(named.clone())?;
         let twins: Vec<_> =
             named.filter_map(|key| self.set.known_link(&key)).map(|link| link.record).collect();
-        self.set.fetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
+        self.set.prefetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
     }
 
     /// The replica that a request went out from. Merges and splits may have moved it, and a delete removed it.
-    pub(super) fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
+    pub(super) fn replica_of_request(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
         let sent = |replica: &Replica| {
-            replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
+            replica.outbox.in_flight.as_ref().is_some_and(|write| write.key == request.key)
         };
         self.find_replica(request.record, sent)
     }
@@ -178,90 +185,85 @@ impl Engine<'_> {
         let (mut to_search, mut searched) = (vec![id], Vec::new());
         while let Some(id) = to_search.pop() {
             let record = self.set.record(id)?;
-            if let Some(place) = record.replicas.iter().position(&is_it) {
-                return Ok(Some((Record::clone(&record), place)));
+            if let Some(index) = record.replicas.iter().position(&is_it) {
+                return Ok(Some((Record::clone(&record), index)));
             }
             searched.push(id);
             let survivor = if let Life::Merged(into) = record.life { Some(into) } else { None };
-            let related = record.past.iter().map(|stay| stay.record).chain(survivor);
+            let related = record.shared_periods.iter().map(|period| period.record).chain(survivor);
             to_search.extend(related.filter(|id| !searched.contains(id)));
         }
         Ok(None)
     }
 
-    fn land(
+    fn apply_written(
         &mut self,
-        landing: &Landing,
+        ack: &AcknowledgedWrite,
         mut record: Record,
-        place: usize,
+        index: usize,
         identity: Option<&Identity>,
     ) -> Result<(), Fault> {
-        record.replicas[place].outbox.succeed();
-        match landing.flight.op {
+        record.replicas[index].outbox.succeed();
+        match ack.write.op {
             Op::Delete => {
-                let replica = &mut record.replicas[place];
+                let replica = &mut record.replicas[index];
                 replica.mark_deleted();
                 if let Some(link) = replica.link_mut() {
-                    link.distrust_future(landing.at, self.now);
-                    link.clock.deleted = link.clock.deleted.max(landing.at);
+                    link.distrust_future(ack.at, self.now);
+                    link.clock.deleted = link.clock.deleted.max(ack.at);
                 }
-                self.note_delete_by_flow(landing.domain, &mut record, place);
+                self.note_delete_by_flow(ack.domain, &mut record, index);
                 if record.is_live() {
                     // The record may refer to itself, so it is saved first. Saving may let go of this copy.
-                    let (deleted, number) = (record.clone(), record.replicas[place].number);
-                    self.save_landed(landing, record)?;
+                    let (deleted, number) = (record.clone(), record.replicas[index].number);
+                    self.save_acknowledged(ack, record)?;
                     return self.forget_references_to(&deleted, |copy| copy.number == number);
                 }
                 let deleted = record.clone();
-                self.save_landed(landing, record)?;
-                return self.resend_unlisted_children(landing.domain, landing.source, &deleted);
+                self.save_acknowledged(ack, record)?;
+                return self.resend_unlisted_children(ack.domain, ack.source, &deleted);
             }
-            Op::Create if landing.source.contributes => {
-                return self.land_create(landing, record, place, identity);
+            Op::Create if ack.source.contributes => {
+                return self.apply_create(ack, record, index, identity);
             }
             Op::Create => {
-                record.replicas[place].mark_mirrored();
-                self.write_view(landing, &mut record, place)?;
+                record.replicas[index].mark_mirrored();
+                self.write_view(ack, &mut record, index)?;
             }
-            Op::Restore => return self.land_restore(landing, record, place, identity),
+            Op::Restore => return self.apply_restore(ack, record, index, identity),
             Op::Update => {
-                self.list_overwritten_edits(
-                    landing.domain,
-                    &record,
-                    &record.replicas[place],
-                    &landing.flight.values,
-                )?;
-                self.write_view(landing, &mut record, place)?;
+                self.list_overwritten_edits(ack.domain, &record, &record.replicas[index], &ack.write.values)?;
+                self.write_view(ack, &mut record, index)?;
             }
         }
-        self.save_landed(landing, record)
+        self.save_acknowledged(ack, record)
     }
 
     /// The write was not made to this entity, so users typed whatever looked like its echo.
-    pub(super) fn keep_false_echoes(
+    pub(super) fn treat_echoes_as_edits(
         &mut self,
         domain: &Domain,
         record: &mut Record,
-        place: usize,
-        flight: &Flight,
+        index: usize,
+        write: &InFlightWrite,
     ) -> Result<(), Fault> {
-        let replica = &mut record.replicas[place];
-        let mut edits = flight.values.clone();
-        edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view().value(field) == theirs);
+        let replica = &mut record.replicas[index];
+        let mut edits = write.values.clone();
+        edits.retain(|field, theirs| write.echoed.contains(field) && replica.view().value(field) == theirs);
         replica.note_given(&edits);
-        for (field, _) in flight.tidied.iter() {
+        for (field, _) in write.tidied.iter() {
             replica.end_dispute(field);
         }
-        let typed = flight.tidied.iter().chain(edits.iter());
+        let typed = write.tidied.iter().chain(edits.iter());
         for (field, theirs) in typed.filter_map(|(id, value)| Some((domain.field(id)?, value))) {
-            self.list_unheld(record, place, field, theirs, None)?;
+            self.list_held_value(record, index, field, theirs, None)?;
         }
         Ok(())
     }
 
-    pub(super) fn save_landed(&mut self, landing: &Landing, record: Record) -> Result<(), Fault> {
-        let stamp = self.stamp(Some(landing.source.id), None);
-        self.save(landing.domain, record, stamp)
+    pub(super) fn save_acknowledged(&mut self, ack: &AcknowledgedWrite, record: Record) -> Result<(), Fault> {
+        let stamp = self.stamp(Some(ack.source.id), None);
+        self.save(ack.domain, record, stamp)
     }
 
     /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself,
@@ -270,27 +272,27 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         record: &mut Record,
-        place: usize,
-        flight: &Flight,
+        index: usize,
+        write: &InFlightWrite,
     ) -> Result<(), Fault> {
-        let replica = &mut record.replicas[place];
-        replica.view_mut().retain(|field, _| flight.reported.contains(field));
+        let replica = &mut record.replicas[index];
+        replica.view_mut().retain(|field, _| write.reported.contains(field));
 
         let mut own = replica.view().clone();
         own.retain(|_, value| !value.is_empty());
         replica.note_given(&own);
         // A value that it shared with the create was no news, and the record may have had another by then.
         for (field, value) in own.iter().filter_map(|(id, value)| Some((domain.field(id)?, value))) {
-            if flight.values.get(field.id) == Some(value) {
-                self.list_unheld(record, place, field, value, None)?;
+            if write.values.get(field.id) == Some(value) {
+                self.list_held_value(record, index, field, value, None)?;
             }
         }
-        self.list_presumed_seen(record, flight);
+        self.list_presumed_seen(record, write);
         Ok(())
     }
 
-    pub(super) fn list_presumed_seen(&mut self, record: &Record, flight: &Flight) {
-        for (field, replaced) in flight.presumed_seen.iter() {
+    pub(super) fn list_presumed_seen(&mut self, record: &Record, write: &InFlightWrite) {
+        for (field, replaced) in write.presumed_seen.iter() {
             if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
                 let conflict = self.conflict(record.id, field, kept.side(), replaced.clone());
                 self.list_conflict(conflict);
@@ -316,7 +318,7 @@ fn named_keys(
 impl Outbox {
     fn succeed(&mut self) {
         self.round += 1;
-        (self.standing, self.failure) = (None, None);
+        (self.status, self.failure) = (None, None);
         self.instruction = (self.instruction == Some(Instruction::ResendNext)).then_some(Instruction::Resend);
         self.waivers.retain(|waiver| waiver.term == WaiverTerm::Lasting);
     }
@@ -330,13 +332,13 @@ impl Replica {
         }
     }
 
-    fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {
-        let before = self.outbox.failure.take().filter(|failure| failure.key == flight.key);
+    fn fail(&mut self, source: &Source, write: &InFlightWrite, error: &Text, now: Moment) {
+        let before = self.outbox.failure.take().filter(|failure| failure.key == write.key);
         let attempts = before.map_or(0, |failure| failure.attempts) + 1;
         let first = source.channel.as_ref().map(|channel| channel.retry_after).unwrap_or_default();
         let retry_at = (attempts < ATTEMPTS)
             .then(|| now.after(first.saturating_mul(1 << (attempts - 1)).min(LONGEST_DELAY.max(first))));
-        let (key, op, version) = (flight.key, flight.op, flight.version);
+        let (key, op, version) = (write.key, write.op, write.version);
         self.outbox.failure =
             Some(Box::new(Failure { key, op, version, attempts, retry_at, error: error.clone() }));
     }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
 
-use super::content::Destination;
+use super::content::ChannelReplica;
 use crate::{
     Engine, Fault, IndexKey, Life, Record, Replica, ReplicaState, Space,
     index::sorted_set,
-    references::{Naming, Target, live_or_not, references_in, targets_in},
+    references::{IdScheme, Target, live_or_not, references_in, targets_in},
 };
 
 /// How many of a deleted parent's children are read at once, in the search for one that is live.
@@ -40,17 +40,17 @@ fn requires(field: &Field, parents: &Domain) -> bool {
 }
 
 impl Record {
-    pub(crate) fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
-        self.replicas.iter().filter(|copy| !copy.is_deleted())
+    pub(crate) fn undeleted_replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|replica| !replica.is_deleted())
     }
 }
 
 impl Engine<'_> {
     /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a million is looked at again by every chunk that deletes some of them.
     pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), Fault> {
-        let filed = self.set.blocks(keys, usize::MAX)?;
+        let filed = self.set.lookup_ids_up_to(keys, usize::MAX)?;
         let newest = filed.iter().flat_map(|children| children.iter().rev().take(CHILDREN_PER_READ));
-        self.set.fetch_records(newest.copied().map(RecordId))
+        self.set.prefetch_records(newest.copied().map(RecordId))
     }
 
     /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
@@ -75,25 +75,27 @@ impl Engine<'_> {
     ) -> Result<Option<RecordId>, Fault> {
         let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
         for key in child_probes(self.model, domain, parent) {
-            filed.extend(self.set.filed_ids(key)?);
+            filed.extend(self.set.lookup_ids(key)?);
         }
         let has_flow = self.model.has_flow(domain, source.id, |_| true);
         // Children are mostly deleted oldest first, so the newest is the likeliest to be live.
         let children: Vec<_> = sorted_set(filed).into_iter().rev().map(RecordId).collect();
         for (count, &id) in children.iter().enumerate() {
             if count % CHILDREN_PER_READ == 0 {
-                self.set.fetch_records(children[count..].iter().take(CHILDREN_PER_READ).copied())?;
+                self.set.prefetch_records(children[count..].iter().take(CHILDREN_PER_READ).copied())?;
             }
             let child = self.set.record(id)?;
-            let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id).peekable();
-            if !child.is_live() && (!has_flow || copies.peek().is_none()) {
+            let mut replicas =
+                child.undeleted_replicas().filter(|replica| replica.source == source.id).peekable();
+            if !child.is_live() && (!has_flow || replicas.peek().is_none()) {
                 continue;
             }
             // Without a flow, a merge holds no delete: the children follow it by themselves.
             let requires =
                 (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
             let is_yet_to_move = has_flow
-                && copies.any(|copy| refers_by(self.model, &child, copy, parent, |kind| kind.required));
+                && replicas
+                    .any(|replica| refers_by(self.model, &child, replica, parent, |kind| kind.required));
             if requires || is_yet_to_move {
                 if child.is_live() {
                     return Ok(Some(id));
@@ -126,7 +128,7 @@ impl Engine<'_> {
 
     /// Has the deletes looked at again that this change of a child holds up or frees, and notes the parents that
     /// it has left.
-    pub(crate) fn touch_parents(
+    pub(crate) fn track_parents(
         &mut self,
         domain: &Domain,
         before: Option<&Record>,
@@ -145,8 +147,9 @@ impl Engine<'_> {
         // A deleted record holds its parents only for the sake of its own children.
         let has_lost_copy = !child.is_live()
             && !domain.referrers.is_empty()
-            && before
-                .is_some_and(|before| before.undeleted_copies().count() != child.undeleted_copies().count());
+            && before.is_some_and(|before| {
+                before.undeleted_replicas().count() != child.undeleted_replicas().count()
+            });
         let freed = all.iter().filter(|_| has_lost_copy);
         for (kind, reference) in gained.chain(earlier.iter().filter(|one| !now.contains(one))).chain(freed) {
             let parent = self.parent_named(kind, reference)?;
@@ -178,9 +181,9 @@ impl Engine<'_> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
             let domain = self.domain(id.domain())?;
-            let has_flow = |copy: &&Replica| self.model.has_flow(domain, copy.source, |_| true);
-            let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
-            if copies.is_empty() {
+            let has_flow = |replica: &&Replica| self.model.has_flow(domain, replica.source, |_| true);
+            let replicas: Vec<_> = child.undeleted_replicas().filter(has_flow).collect();
+            if replicas.is_empty() {
                 continue;
             }
             // A reference to a purged record is pending on a link that is about to go.
@@ -192,7 +195,10 @@ impl Engine<'_> {
                 continue;
             }
             kept.extend(
-                copies.iter().any(|copy| copy_refers_to(self.model, child, copy, &parent)).then_some(id),
+                replicas
+                    .iter()
+                    .any(|replica| copy_refers_to(self.model, child, replica, &parent))
+                    .then_some(id),
             );
         }
         Ok(kept)
@@ -204,7 +210,7 @@ impl Engine<'_> {
         while let ids = self.to_refresh.take_parents()
             && !ids.is_empty()
         {
-            self.set.fetch_records(ids.iter().copied())?;
+            self.set.prefetch_records(ids.iter().copied())?;
             for id in ids {
                 if let Some(record) = self.set.known_record(id).filter(|record| !record.is_live())
                     && ended.insert(id)
@@ -220,9 +226,9 @@ impl Engine<'_> {
 
     /// Whether a child has lost this end-dated parent in the systems that it came from: the source that gave the
     /// reference deleted the parent itself, or every copy has dropped the reference. It is then as good as empty.
-    pub(super) fn is_disowned(
+    pub(super) fn has_dropped_parent(
         &mut self,
-        to: Destination,
+        to: ChannelReplica,
         field: &Field,
         reference: &Reference,
     ) -> Result<bool, Fault> {
@@ -234,8 +240,10 @@ impl Engine<'_> {
             return Ok(true);
         }
         let mut has_copy = false;
-        for copy in to.record.replicas.iter().filter(|copy| matches!(copy.state(), ReplicaState::Linked(_))) {
-            let held = self.resolve(field, copy.source, copy.view().value(field.id), &live_or_not)?;
+        for replica in
+            to.record.replicas.iter().filter(|replica| matches!(replica.state(), ReplicaState::Linked(_)))
+        {
+            let held = self.resolve(field, replica.source, replica.view().value(field.id), &live_or_not)?;
             if references_in(field, &held).iter().any(|(_, named)| **named == Reference::Record(parent.id)) {
                 return Ok(false);
             }
@@ -249,8 +257,8 @@ impl Engine<'_> {
 /// is pending on one of its IDs.
 pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> Vec<IndexKey> {
     let has_channel =
-        |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
-    if record.is_live() || !record.undeleted_copies().any(has_channel) {
+        |replica: &Replica| domain.source(replica.source).is_some_and(|source| source.channel.is_some());
+    if record.is_live() || !record.undeleted_replicas().any(has_channel) {
         return Vec::new();
     }
     let children = domain.referrers.iter().filter_map(|&id| model.domain(id));
@@ -266,28 +274,29 @@ pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> V
 }
 
 /// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
-pub(crate) fn targets_in_copy(model: &Model, domain: &Domain, copy: &Replica) -> Vec<Target> {
-    targets_by(model, domain, copy, |_| true)
+pub(crate) fn targets_in_copy(model: &Model, domain: &Domain, replica: &Replica) -> Vec<Target> {
+    targets_by(model, domain, replica, |_| true)
 }
 
-pub(crate) fn copy_refers_to(model: &Model, child: &Record, copy: &Replica, parent: &Record) -> bool {
-    refers_by(model, child, copy, parent, |_| true)
+pub(crate) fn copy_refers_to(model: &Model, child: &Record, replica: &Replica, parent: &Record) -> bool {
+    refers_by(model, child, replica, parent, |_| true)
 }
 
 fn targets_by(
     model: &Model,
     domain: &Domain,
-    copy: &Replica,
+    replica: &Replica,
     counts: fn(&ReferenceType) -> bool,
 ) -> Vec<Target> {
     let fields = domain.fields.iter().filter(|field| field.has_references());
     let held = fields.flat_map(|field| {
-        let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
-        let values = copy.view().get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
+        let edited = replica.link().and_then(|link| link.quarantined.as_ref()?.news.get(field.id));
+        let values =
+            replica.view().get(field.id).into_iter().chain(replica.being_written(field.id)).chain(edited);
         values.flat_map(|value| references_in(field, value))
     });
     let target = |(kind, reference): (_, &Reference)| match reference {
-        Reference::Foreign(id) => Some(Naming::of(model, kind, copy.source).target(id)),
+        Reference::Foreign(id) => Some(IdScheme::of(model, kind, replica.source).target(id)),
         _ => None,
     };
     held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
@@ -296,14 +305,14 @@ fn targets_by(
 fn refers_by(
     model: &Model,
     child: &Record,
-    copy: &Replica,
+    replica: &Replica,
     parent: &Record,
     counts: fn(&ReferenceType) -> bool,
 ) -> bool {
     let Some(domain) = model.domain(child.id.domain()) else { return false };
-    targets_by(model, domain, copy, counts).iter().any(|target| match target {
+    targets_by(model, domain, replica, counts).iter().any(|target| match target {
         Target::Link(key) => {
-            key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
+            key.domain == parent.id.domain() && parent.replica_index(key.source, &key.key).is_some()
         }
         Target::Record(id) => *id == parent.id,
         Target::Nothing => false,
@@ -313,16 +322,18 @@ fn refers_by(
 /// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
 fn newly_shown_parents(model: &Model, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
     let mut targets = Vec::new();
-    for copy in child.undeleted_copies().filter(|copy| copy.link().is_some_and(|link| link.row.is_some())) {
-        let earlier = before.replicas.iter().find(|earlier| earlier.number == copy.number);
-        if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
+    for replica in
+        child.undeleted_replicas().filter(|replica| replica.link().is_some_and(|link| link.row.is_some()))
+    {
+        let earlier = before.replicas.iter().find(|earlier| earlier.number == replica.number);
+        if earlier.is_some_and(|earlier| earlier.outbox.in_flight.is_some()) {
             continue;
         }
-        for (id, held) in copy.view().iter() {
+        for (id, held) in replica.view().iter() {
             let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
             let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
             if is_required && earlier.is_none_or(|earlier| earlier.view().value(id) != held) {
-                targets.extend(targets_in(model, field, copy.source, held));
+                targets.extend(targets_in(model, field, replica.source, held));
             }
         }
     }

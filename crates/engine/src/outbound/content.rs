@@ -8,13 +8,13 @@ use crosstie_model::{
 use crate::{
     Engine, Fault, Instruction, Op, Record, Replica, ReplicaState,
     references::{
-        Naming, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
+        IdScheme, Target, forgotten_reference, map_references, references_in, rewrite_references, same_value,
     },
 };
 
 /// One replica of one record, on its channel.
 #[derive(Clone, Copy)]
-pub(super) struct Destination<'d> {
+pub(super) struct ChannelReplica<'d> {
     pub domain: &'d Domain,
     pub channel: &'d Channel,
     pub record: &'d Record,
@@ -31,7 +31,7 @@ pub(super) struct Blocker {
 }
 
 #[derive(Default)]
-pub(super) struct Comparison {
+pub(super) struct ViewDifference {
     /// Whether the destination lacks something that it could be sent.
     pub differs: bool,
     pub blockers: Vec<Blocker>,
@@ -45,7 +45,7 @@ struct Translation {
     blockers: Vec<Blocker>,
 }
 
-impl<'d> Destination<'d> {
+impl<'d> ChannelReplica<'d> {
     /// The fields that the channel carries, less those in which a write would now do harm or no good.
     fn fields(self) -> impl Iterator<Item = &'d Field> {
         let waiting = self.replica.quarantined_edits();
@@ -85,27 +85,27 @@ pub(super) fn is_enforced(field: &Field) -> bool {
 }
 
 impl Engine<'_> {
-    pub(super) fn compare(&mut self, to: Destination, op: Op) -> Result<Comparison, Fault> {
-        let mut comparison = Comparison::default();
+    pub(super) fn compare(&mut self, to: ChannelReplica, op: Op) -> Result<ViewDifference, Fault> {
+        let mut difference = ViewDifference::default();
         for field in to.fields() {
             if !field.has_references() {
-                comparison.differs |=
+                difference.differs |=
                     op == Op::Update && to.replica.view().value(field.id) != to.record.value(field.id);
             } else if op == Op::Update || is_enforced(field) {
                 let (held, golden) = (to.replica.view().value(field.id), to.record.value(field.id));
-                if op != Op::Restore && self.evidently_holds(field, to.replica.source, held, golden) {
+                if op != Op::Restore && self.holds_by_known_links(field, to.replica.source, held, golden) {
                     continue;
                 }
                 let translation = self.translate(to, field, op)?;
-                comparison.differs |= translation.differs;
-                comparison.blockers.extend(translation.blockers);
+                difference.differs |= translation.differs;
+                difference.blockers.extend(translation.blockers);
             }
         }
-        Ok(comparison)
+        Ok(difference)
     }
 
     /// The fields of a request, an empty one as empty.
-    pub(super) fn compose(&mut self, to: Destination, op: Op) -> Result<Fields, Fault> {
+    pub(super) fn compose(&mut self, to: ChannelReplica, op: Op) -> Result<Fields, Fault> {
         let resend = to.is_resent();
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
         // A source that contributes may hold a value that the hub has yet to read. A mirror cannot.
@@ -124,7 +124,7 @@ impl Engine<'_> {
 
     /// Whether the links at hand already show that the view names just what the record refers to.
     /// This spares reading the records referred to, which a bulk load would otherwise do for each row.
-    pub(super) fn evidently_holds(
+    pub(super) fn holds_by_known_links(
         &self,
         field: &Field,
         source: SourceId,
@@ -134,7 +134,7 @@ impl Engine<'_> {
         let mut evident = true;
         let resolved = rewrite_references(field, held, |kind, reference| {
             let link = match reference {
-                Reference::Foreign(id) => Naming::of(self.model, kind, source).target(id).into_link(),
+                Reference::Foreign(id) => IdScheme::of(self.model, kind, source).target(id).into_link(),
                 _ => None,
             };
             let link = link.and_then(|key| self.set.known_link(&key)).filter(|link| link.live);
@@ -144,7 +144,7 @@ impl Engine<'_> {
         evident && resolved == *golden
     }
 
-    fn translate(&mut self, to: Destination, field: &Field, op: Op) -> Result<Translation, Fault> {
+    fn translate(&mut self, to: ChannelReplica, field: &Field, op: Op) -> Result<Translation, Fault> {
         let (source, golden, held) =
             (to.replica.source, to.record.value(field.id), to.replica.view().value(field.id));
         if !field.has_references() {
@@ -157,19 +157,19 @@ impl Engine<'_> {
         let held_ids = held_ids(self, field, source, held);
         let (mut complete, mut blockers, mut ended) = (true, Vec::new(), None::<Vec<Target>>);
         let value = map_references(field, golden, &mut |kind, reference| {
-            let name = self.name_for(source, kind, reference, &held_ids)?;
-            let is_deleted = matches!(name, Name::EndDated(_));
+            let name = self.destination_id(source, kind, reference, &held_ids)?;
+            let is_deleted = matches!(name, DestinationId::EndDated(_));
             let blocks = match name {
-                Name::Known(id) => return Ok(Some(Reference::Foreign(id))),
-                Name::Unknown => {
+                DestinationId::Known(id) => return Ok(Some(Reference::Foreign(id))),
+                DestinationId::Unknown => {
                     complete = false;
                     kind.enforce_outgoing
                 }
-                Name::EndDated(names) => {
+                DestinationId::EndDated(names) => {
                     ended.get_or_insert_default().extend(names);
                     op.makes_entity()
                         && (kind.required
-                            || kind.enforce_outgoing && !self.is_disowned(to, field, reference)?)
+                            || kind.enforce_outgoing && !self.has_dropped_parent(to, field, reference)?)
                 }
             };
             if blocks && !to.is_waived(field.id) {
@@ -188,7 +188,7 @@ impl Engine<'_> {
         };
         // Whether or not the destination still names an end-dated record, it need not be told.
         let held = rewrite_references(field, held, |kind, reference| match reference {
-            Reference::Foreign(id) if ended.contains(&Naming::of(self.model, kind, source).target(id)) => {
+            Reference::Foreign(id) if ended.contains(&IdScheme::of(self.model, kind, source).target(id)) => {
                 None
             }
             other => Some(other.clone()),
@@ -201,14 +201,14 @@ impl Engine<'_> {
     }
 
     /// The ID by which a destination knows what a reference points to.
-    pub(super) fn name_for(
+    pub(super) fn destination_id(
         &mut self,
         destination: SourceId,
         kind: &ReferenceType,
         reference: &Reference,
         held: &[(Target, Text)],
-    ) -> Result<Name, Fault> {
-        let naming = Naming::of(self.model, kind, destination);
+    ) -> Result<DestinationId, Fault> {
+        let id_scheme = IdScheme::of(self.model, kind, destination);
         let held_as =
             |target: &Target| held.iter().find(|(known, _)| known == target).map(|(_, id)| id.clone());
         let id = match reference {
@@ -219,53 +219,60 @@ impl Engine<'_> {
                 match (self.locate(&target)?, &target) {
                     (Some((ended, false)), _) => ended,
                     (None, Target::Link(key)) if self.set.tombstone(key)?.is_some() => {
-                        return Ok(Name::EndDated(vec![target]));
+                        return Ok(DestinationId::EndDated(vec![target]));
                     }
                     (_, Target::Nothing) => {
                         let is_own = *source == destination && held.iter().any(|(_, held)| held == id);
-                        return Ok(if is_own { Name::Known(id.clone()) } else { Name::Unknown });
+                        return Ok(if is_own {
+                            DestinationId::Known(id.clone())
+                        } else {
+                            DestinationId::Unknown
+                        });
                     }
-                    _ => return Ok(held_as(&target).map_or(Name::Unknown, Name::Known)),
+                    _ => return Ok(held_as(&target).map_or(DestinationId::Unknown, DestinationId::Known)),
                 }
             }
-            Reference::Foreign(_) => return Ok(Name::Unknown),
+            Reference::Foreign(_) => return Ok(DestinationId::Unknown),
         };
-        let Some(target) = self.set.survivor(id)? else { return Ok(Name::Unknown) };
-        Ok(match naming {
-            Naming::LinksOf(_, namer) => {
+        let Some(target) = self.set.survivor(id)? else { return Ok(DestinationId::Unknown) };
+        Ok(match id_scheme {
+            IdScheme::LinksOf(_, id_source) => {
                 // A restored record has no ID at a destination until that has taken the restore.
                 let is_there = |replica: &&Replica| {
-                    replica.source == namer.id
-                        && !(target.is_live() && namer.id == destination && replica.may_lack_copy())
+                    replica.source == id_source.id
+                        && !(target.is_live() && id_source.id == destination && replica.may_lack_copy())
                 };
                 let links = || target.replicas.iter().filter(is_there).filter_map(Replica::link);
-                let names = || links().map(|link| naming.target(&link.identity.id));
+                let names = || links().map(|link| id_scheme.target(&link.identity.id));
                 let oldest = || links().min_by_key(|link| link.since).map(|link| link.identity.id.clone());
                 if target.is_live() {
-                    names().find_map(|name| held_as(&name)).or_else(oldest).map_or(Name::Unknown, Name::Known)
+                    names()
+                        .find_map(|name| held_as(&name))
+                        .or_else(oldest)
+                        .map_or(DestinationId::Unknown, DestinationId::Known)
                 } else {
-                    Name::EndDated(names().collect())
+                    DestinationId::EndDated(names().collect())
                 }
             }
-            _ if !target.is_live() => Name::EndDated(vec![Target::Record(target.id)]),
-            Naming::RecordIds(domain) => {
+            _ if !target.is_live() => DestinationId::EndDated(vec![Target::Record(target.id)]),
+            IdScheme::RecordIds(domain) => {
                 let is_sent_creates =
                     domain.source(destination).and_then(|s| s.channel.as_ref()).is_some_and(|c| c.creates);
                 let has_copy = target.replicas.iter().any(|r| {
                     r.source == destination && r.state() == ReplicaState::Mirrored && !r.may_lack_copy()
                 });
                 if has_copy || !is_sent_creates {
-                    Name::Known(target.id.to_string().into())
+                    DestinationId::Known(target.id.to_string().into())
                 } else {
-                    Name::Unknown
+                    DestinationId::Unknown
                 }
             }
-            Naming::Undefined => Name::Unknown,
+            IdScheme::Undefined => DestinationId::Unknown,
         })
     }
 }
 
-pub(super) enum Name {
+pub(super) enum DestinationId {
     Known(Text),
     Unknown,
     /// With the names that the destination may still hold.
@@ -274,7 +281,7 @@ pub(super) enum Name {
 
 fn held_ids(engine: &Engine, field: &Field, source: SourceId, held: &Value) -> Vec<(Target, Text)> {
     let named = |(kind, reference): (&ReferenceType, &Reference)| match reference {
-        Reference::Foreign(id) => Some((Naming::of(engine.model, kind, source).target(id), id.clone())),
+        Reference::Foreign(id) => Some((IdScheme::of(engine.model, kind, source).target(id), id.clone())),
         _ => None,
     };
     references_in(field, held).into_iter().filter_map(named).collect()

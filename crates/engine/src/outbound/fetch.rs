@@ -1,9 +1,9 @@
 use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source};
 
-use super::content::Destination;
+use super::content::ChannelReplica;
 use crate::{
-    Delivery, Digest, Engine, Fault, Flight, InFlight, Op, Progress, Record, Request, RequestKey, RequestRow,
-    references::targets_of, state::next,
+    Delivery, Digest, Engine, Fault, InFlightDelivery, InFlightWrite, Op, Progress, Record, Request,
+    RequestKey, RequestRow, references::targets_of, state::next,
 };
 
 /// The limit on the values of the records that one delivery is about.
@@ -15,7 +15,7 @@ const LARGEST_READ: usize = 256;
 
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Choice {
+pub struct FetchFilter {
     pub only: Option<Op>,
     /// A failed request goes before its time.
     pub is_early: bool,
@@ -23,17 +23,16 @@ pub struct Choice {
 
 impl Record {
     /// Whether the request in flight under this key would now overwrite something that it did not know of.
-    pub fn has_overtaken(&self, key: RequestKey) -> bool {
+    pub fn is_write_outdated(&self, key: RequestKey) -> bool {
         self.replicas.iter().any(|replica| {
-            let Some(flight) = replica.outbox.flight.as_ref().filter(|flight| flight.key == key) else {
+            let Some(write) = replica.outbox.in_flight.as_ref().filter(|write| write.key == key) else {
                 return false;
             };
             let waiting = replica.quarantined_edits();
-            flight.version != self.version
+            write.version != self.version
                 || replica.doubted_in().is_some()
-                || waiting.is_some_and(|waiting| {
-                    waiting.news.iter().any(|(field, _)| flight.values.contains(field))
-                })
+                || waiting
+                    .is_some_and(|waiting| waiting.news.iter().any(|(field, _)| write.values.contains(field)))
         })
     }
 }
@@ -48,7 +47,7 @@ pub(super) fn as_sent(mut values: Fields, op: Op, channel: &Channel) -> Fields {
 impl Engine<'_> {
     /// The delivery that the source has fetched and not acknowledged.
     pub fn delivery_in_flight(&mut self, domain: &Domain, source: &Source) -> Option<DeliveryId> {
-        self.set.ledger(domain.id).source(source.id).in_flight.map(|flight| flight.delivery)
+        self.set.ledger(domain.id).source(source.id).in_flight.map(|sent| sent.delivery)
     }
 
     /// How many of these requests, from the first on, one delivery has room for. It is at least one.
@@ -58,7 +57,7 @@ impl Engine<'_> {
             if count == read {
                 let fitting = if count == 0 { 0 } else { (DELIVERY_BYTES - bytes) / heaviest };
                 read += fitting.clamp(FIRST_READ, LARGEST_READ);
-                self.set.fetch_records(rows[count..].iter().take(read - count).map(|row| row.record))?;
+                self.set.prefetch_records(rows[count..].iter().take(read - count).map(|row| row.record))?;
             }
             let weight = self.set.record(row.record)?.weight();
             (bytes, heaviest) = (bytes + weight, heaviest.max(weight));
@@ -77,17 +76,16 @@ impl Engine<'_> {
         source: &Source,
         rows: &[RequestRow],
         limit: usize,
-        choice: Choice,
+        filter: FetchFilter,
     ) -> Result<Option<Delivery>, Fault> {
-        self.set.fetch_records(rows.iter().map(|row| row.record))?;
+        self.set.prefetch_records(rows.iter().map(|row| row.record))?;
         let mut in_line = Vec::new();
         for row in rows {
             let record = self.set.record(row.record)?;
             let replica = record.replicas.iter().find(|replica| replica.number == row.replica);
-            let standing = replica.and_then(|replica| replica.outbox.standing.as_ref());
-            in_line.extend(
-                standing.filter(|s| choice.only.is_none_or(|op| op == s.op)).map(|s| (s.ticket, row)),
-            );
+            let status = replica.and_then(|replica| replica.outbox.status.as_ref());
+            in_line
+                .extend(status.filter(|s| filter.only.is_none_or(|op| op == s.op)).map(|s| (s.ticket, row)));
         }
         in_line.sort_unstable();
         in_line.truncate(limit);
@@ -97,11 +95,11 @@ impl Engine<'_> {
             let record = self.set.record(id)?;
             targets.extend(domain.fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
-        self.fetch_to_name(targets)?;
-        self.fetch_for_standings(&chosen)?;
+        self.prefetch_target_records(targets)?;
+        self.prefetch_for_statuses(&chosen)?;
         let mut requests = Vec::new();
         for (_, row) in in_line {
-            requests.extend(self.send(domain, source, row, choice)?);
+            requests.extend(self.send(domain, source, row, filter)?);
         }
         if requests.is_empty() {
             return Ok(None);
@@ -109,7 +107,8 @@ impl Engine<'_> {
         let ledger = self.set.ledger(domain.id);
         let id = DeliveryId::new(domain.id, next(&mut ledger.serials.deliveries));
         let has_creates = source.contributes && requests.iter().any(|request| request.op.makes_entity());
-        ledger.sources.entry(source.id).or_default().in_flight = Some(InFlight { delivery: id, has_creates });
+        ledger.sources.entry(source.id).or_default().in_flight =
+            Some(InFlightDelivery { delivery: id, has_creates });
         let delivery = Delivery {
             id,
             source: source.id,
@@ -127,20 +126,20 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         row: &RequestRow,
-        choice: Choice,
+        filter: FetchFilter,
     ) -> Result<Option<Request>, Fault> {
         self.to_refresh.add([row.record]);
         let record = self.set.record(row.record)?;
-        let place = record.replicas.iter().position(|replica| replica.number == row.replica);
-        let (Some(place), Some(channel)) = (place, &source.channel) else { return Ok(None) };
-        let replica = &record.replicas[place];
+        let index = record.replicas.iter().position(|replica| replica.number == row.replica);
+        let (Some(index), Some(channel)) = (index, &source.channel) else { return Ok(None) };
+        let replica = &record.replicas[index];
         let op = match self.due(domain, source, &record, replica)? {
-            Some((op, _)) if choice.only.is_some_and(|only| only != op) => return Ok(None),
+            Some((op, _)) if filter.only.is_some_and(|only| only != op) => return Ok(None),
             Some((op, Progress::Ready)) => op,
-            Some((op, Progress::Failed(Some(retry_at)))) if choice.is_early || retry_at <= self.now => op,
+            Some((op, Progress::Failed(Some(retry_at)))) if filter.is_early || retry_at <= self.now => op,
             _ => return Ok(None),
         };
-        let mut values = self.compose(Destination { domain, channel, record: &record, replica }, op)?;
+        let mut values = self.compose(ChannelReplica { domain, channel, record: &record, replica }, op)?;
         let fields = as_sent(values.clone(), op, channel);
         let entity_id = match replica.link() {
             Some(link) => Some(link.identity.id.clone()),
@@ -155,7 +154,7 @@ impl Engine<'_> {
             &fields,
         )));
         let is_full_delete = op == Op::Delete && channel.format == ChannelFormat::Full;
-        let to = Destination { domain, channel, record: &record, replica };
+        let to = ChannelReplica { domain, channel, record: &record, replica };
         let last_fields = if is_full_delete { self.compose(to, Op::Update)? } else { Fields::default() };
         let (changed_at, mut record) = (Some(record.stamp.at), Record::clone(&record));
 
@@ -167,9 +166,9 @@ impl Engine<'_> {
         let golden = values.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
         let (version, (reported, displaced, presumed_seen, tidied, refused)) =
             (record.version, Default::default());
-        let times = record.replicas[place].link().into_iter().flat_map(|link| link.clock.fields.iter());
+        let times = record.replicas[index].link().into_iter().flat_map(|link| link.clock.fields.iter());
         let latest_time = times.map(|(_, &at)| at).max();
-        let flight = Flight {
+        let write = InFlightWrite {
             key,
             op,
             version,
@@ -183,8 +182,8 @@ impl Engine<'_> {
             refused,
             echoed: Fields::default(),
         };
-        record.replicas[place].begin_write(flight);
-        self.save_quietly(domain, record)?;
+        record.replicas[index].begin_write(write);
+        self.save_bookkeeping(domain, record)?;
         Ok(Some(Request {
             key,
             op,

@@ -10,7 +10,7 @@ use crate::Version;
 
 /// A value that differs from the one that was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Echo {
+pub(crate) enum EchoKind {
     /// It is what was sent, in another case or punctuation, rounded, or cut in the middle of a word.
     Tidied,
     /// It is the first words of what was sent. A narrow column does that, and so does a user.
@@ -21,44 +21,45 @@ pub(crate) enum Echo {
 }
 
 /// `before` has what the source may have held when `sent` was written.
-pub(crate) fn judge(field: &Field, sent: &Value, before: &[Value], echoed: &Value) -> Echo {
+pub(crate) fn classify_echo(field: &Field, sent: &Value, before: &[Value], echoed: &Value) -> EchoKind {
     let change = change(field, sent, echoed);
     // A system that keeps lower case shows `ada` both before and after it is sent `Ada`. Sending again is no use.
-    if change <= Change::Reformatted {
-        return Echo::Tidied;
+    if change <= Alteration::Reformatted {
+        return EchoKind::Tidied;
     }
     if before.contains(echoed) {
-        return Echo::NotTaken;
+        return EchoKind::NotTaken;
     }
     match change {
-        Change::CutInWord => Echo::Tidied,
-        Change::CutAfterWord => Echo::Shortened,
+        Alteration::CutInWord => EchoKind::Tidied,
+        Alteration::CutAfterWord => EchoKind::Shortened,
         // The write before this one may have been tidied, with no echo to say so.
-        _ if before.iter().any(|earlier| self::change(field, earlier, echoed) < Change::CutAfterWord) => {
-            Echo::NotTaken
+        _ if before.iter().any(|earlier| self::change(field, earlier, echoed) < Alteration::CutAfterWord) => {
+            EchoKind::NotTaken
         }
-        _ => Echo::Edit,
+        _ => EchoKind::Edit,
     }
 }
 
 /// Whether the kept value differs at most in case, punctuation or rounding.
 pub(crate) fn is_reformatted(field: &Field, sent: &Value, kept: &Value) -> bool {
-    change(field, sent, kept) <= Change::Reformatted
+    change(field, sent, kept) <= Alteration::Reformatted
 }
 
 /// The record's own value, where a source holds only what it made of that: `ALEXA` for `Alexandria`.
-pub(crate) fn untidied<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
+pub(crate) fn original_of_tidied<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
     let value_in = |version: &'v Version| version.fields.value(field.id);
     if history.iter().any(|version| value_in(version) == held) {
         return held;
     }
-    let tidied = history.iter().filter(|version| judge(field, value_in(version), &[], held) != Echo::Edit);
+    let tidied =
+        history.iter().filter(|version| classify_echo(field, value_in(version), &[], held) != EchoKind::Edit);
     tidied.max_by_key(|version| (version.stamp.at, version.number)).map_or(held, value_in)
 }
 
 /// How a kept value differs from the sent one, from the least that it could be to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Change {
+enum Alteration {
     None,
     Reformatted,
     CutInWord,
@@ -66,11 +67,11 @@ enum Change {
     Other,
 }
 
-fn change(field: &Field, sent: &Value, kept: &Value) -> Change {
-    let reformatted = |is_so| if is_so { Change::Reformatted } else { Change::Other };
-    let most = |changes: &mut dyn Iterator<Item = Change>| changes.max().unwrap_or(Change::None);
+fn change(field: &Field, sent: &Value, kept: &Value) -> Alteration {
+    let reformatted = |is_so| if is_so { Alteration::Reformatted } else { Alteration::Other };
+    let most = |changes: &mut dyn Iterator<Item = Alteration>| changes.max().unwrap_or(Alteration::None);
     match (&field.kind, sent, kept) {
-        _ if sent == kept => Change::None,
+        _ if sent == kept => Alteration::None,
         (_, Value::List(sent), Value::List(kept)) if sent.len() == kept.len() => {
             most(&mut sent.iter().zip(kept).map(|(sent, kept)| change(field, sent, kept)))
         }
@@ -84,12 +85,12 @@ fn change(field: &Field, sent: &Value, kept: &Value) -> Change {
             let on_a_day = |time: &str| format!("1970-01-01T{time}Z").parse().ok();
             reformatted(on_a_day(sent).zip(on_a_day(kept)).is_some_and(|(a, b)| is_rounded_moment(a, b)))
         }
-        _ => Change::Other,
+        _ => Alteration::Other,
     }
 }
 
 /// A system without accents drops them, or spells them out: `Jörg` becomes `Jorg` or `Joerg`.
-fn change_of_text(sent: &str, kept: &str) -> Change {
+fn change_of_text(sent: &str, kept: &str) -> Alteration {
     const SPELT_OUT: [(char, &str); 6] =
         [('ä', "ae"), ('ö', "oe"), ('ü', "ue"), ('å', "aa"), ('æ', "ae"), ('ø', "oe")];
     let spelt_out =
@@ -97,20 +98,20 @@ fn change_of_text(sent: &str, kept: &str) -> Change {
     change_of_words(sent, kept).min(change_of_words(&spelt_out, kept))
 }
 
-fn change_of_words(sent: &str, kept: &str) -> Change {
+fn change_of_words(sent: &str, kept: &str) -> Alteration {
     let (sent, kept) = (words(sent), words(kept).concat());
     let whole = sent.concat();
     if kept.is_empty() || !whole.starts_with(&kept) {
-        return Change::Other;
+        return Alteration::Other;
     }
     let mut word_ends = sent.iter().scan(0, |end, word| {
         *end += word.len();
         Some(*end)
     });
     match word_ends.find(|&end| end == kept.len()) {
-        Some(end) if end == whole.len() => Change::Reformatted,
-        Some(_) => Change::CutAfterWord,
-        None => Change::CutInWord,
+        Some(end) if end == whole.len() => Alteration::Reformatted,
+        Some(_) => Alteration::CutAfterWord,
+        None => Alteration::CutInWord,
     }
 }
 
@@ -126,8 +127,8 @@ fn words(text: &str) -> Vec<String> {
 
 /// Whether `kept` is `sent` rounded up or down to fewer places, or as a binary float holds it.
 fn is_rounded_number(sent: &str, kept: &str) -> bool {
-    let places = |number: &str| number.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-    let (sent_places, kept_places) = (places(sent), places(kept));
+    let indexes = |number: &str| number.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    let (sent_places, kept_places) = (indexes(sent), indexes(kept));
     if kept_places >= sent_places {
         // 0.1 comes back as 0.10000000149. A user who adds a digit or two means them.
         return kept_places > sent_places + 2 && sent.parse::<f32>().ok() == kept.parse().ok();
@@ -160,19 +161,19 @@ mod tests {
     #[test]
     fn text_is_tidied_by_case_punctuation_and_length() {
         for (sent, kept, expected) in [
-            ("Ada King", "ADA KING", Change::Reformatted),
-            ("Straße", "STRASSE", Change::Reformatted),
-            ("+1 (555) 010-0100", "15550100100", Change::Reformatted),
-            ("Müller", "Muller", Change::Reformatted),
-            ("Jörg Müller", "JOERG MUELLER", Change::Reformatted),
-            ("00123", "123", Change::Reformatted),
-            ("O'Neil", "ONeil", Change::Reformatted),
-            ("Alexandria", "ALEXA", Change::CutInWord),
-            ("Alexandria", "Alexa…", Change::CutInWord),
-            ("Ada Lovelace", "Ada", Change::CutAfterWord),
-            ("Ada", "Ada King", Change::Other),
-            ("Ada Lovelace", "Lovelace", Change::Other),
-            ("Ada", "-", Change::Other),
+            ("Ada King", "ADA KING", Alteration::Reformatted),
+            ("Straße", "STRASSE", Alteration::Reformatted),
+            ("+1 (555) 010-0100", "15550100100", Alteration::Reformatted),
+            ("Müller", "Muller", Alteration::Reformatted),
+            ("Jörg Müller", "JOERG MUELLER", Alteration::Reformatted),
+            ("00123", "123", Alteration::Reformatted),
+            ("O'Neil", "ONeil", Alteration::Reformatted),
+            ("Alexandria", "ALEXA", Alteration::CutInWord),
+            ("Alexandria", "Alexa…", Alteration::CutInWord),
+            ("Ada Lovelace", "Ada", Alteration::CutAfterWord),
+            ("Ada", "Ada King", Alteration::Other),
+            ("Ada Lovelace", "Lovelace", Alteration::Other),
+            ("Ada", "-", Alteration::Other),
         ] {
             assert_eq!(change_of_text(sent, kept), expected, "{sent} as {kept}");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, Source, SourceId};
 
-use super::content::{Blocker, Destination};
+use super::content::{Blocker, ChannelReplica};
 use crate::{
     Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Record, Replica, Space, Waiver,
     WaiverTerm,
@@ -20,8 +20,8 @@ type Create = (RecordId, SourceId);
 
 impl Replica {
     /// Whether its create or restore waits for a reference.
-    pub(super) fn is_held_unmade(&self) -> bool {
-        self.outbox.standing.as_ref().is_some_and(|standing| standing.op.makes_entity())
+    pub(super) fn is_create_held_for_reference(&self) -> bool {
+        self.outbox.status.as_ref().is_some_and(|status| status.op.makes_entity())
             && matches!(self.outbox.hold(), Some(Hold::ReferenceUnlinked(..)))
     }
 }
@@ -29,7 +29,7 @@ impl Replica {
 impl Engine<'_> {
     pub(super) fn hold(
         &mut self,
-        to: Destination,
+        to: ChannelReplica,
         source: &Source,
         op: Op,
         blockers: Vec<Blocker>,
@@ -37,7 +37,7 @@ impl Engine<'_> {
         if to.replica.is_awaiting_link() {
             return Ok(Some(Hold::AwaitingLink));
         }
-        if let Some((_, delivery)) = self.echo_suspicion(to.record).filter(|(maker, _)| *maker != source.id) {
+        if let Some((_, delivery)) = self.suspected_echo(to.record).filter(|(maker, _)| *maker != source.id) {
             return Ok(Some(Hold::PossibleEcho(delivery)));
         }
         if let Some(entry) = to.replica.doubted_in() {
@@ -70,12 +70,12 @@ impl Engine<'_> {
 
     /// Whether a quarantined entity refers to this copy of an end-dated record. It goes on only once its source has
     /// taken the delete and dropped the reference, and it may be the very entity that the delete would wait for.
-    fn is_awaited(&mut self, to: Destination) -> Result<bool, Fault> {
+    fn is_awaited(&mut self, to: ChannelReplica) -> Result<bool, Fault> {
         let Some(link) = to.replica.link() else { return Ok(false) };
         let key =
             EntityKey { domain: to.domain.id, source: to.replica.source, key: link.identity.key.clone() };
         for &referrer in &to.domain.referrers {
-            for id in self.set.filed(Space::EntryWatches.key(referrer, key.hashed()))? {
+            for id in self.set.lookup(Space::EntryWatches.key(referrer, key.hashed()))? {
                 if self.set.entry(EntryId(id))?.problem.awaits.contains(&key) {
                     return Ok(true);
                 }
@@ -102,17 +102,17 @@ impl Engine<'_> {
     /// The end-dated records that this chunk's entries have begun or ceased to wait for.
     pub(super) fn ended_and_awaited(&mut self) -> Result<Vec<RecordId>, Fault> {
         let keys = self.set.awaited_by_changed_entries();
-        self.set.fetch_links(keys.iter().cloned())?;
+        self.set.prefetch_links(keys.iter().cloned())?;
         let links = keys.iter().filter_map(|key| self.set.known_link(key));
         Ok(links.filter(|link| !link.live).map(|link| link.record).collect())
     }
 
     /// The delivery that the record may be an echo of, with its source, while that is in flight.
-    pub(crate) fn echo_suspicion(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
+    pub(crate) fn suspected_echo(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
         let delivery = record.possible_echo?;
         let mut sources = self.set.ledger(record.id.domain()).sources.iter();
         let (source, _) =
-            sources.find(|(_, source)| source.in_flight.is_some_and(|flight| flight.delivery == delivery))?;
+            sources.find(|(_, source)| source.in_flight.is_some_and(|sent| sent.delivery == delivery))?;
         Some((*source, delivery))
     }
 
@@ -125,10 +125,10 @@ impl Engine<'_> {
     ) -> Vec<IndexKey> {
         let mut keys = Vec::new();
         if source.channel.is_some() && record.is_live() && record.links_of(source.id).next().is_none() {
-            if self.set.indexes_any(domain.id, Space::EntryCandidates) {
+            if self.set.has_indexed(domain.id, Space::EntryCandidates) {
                 keys.push(Space::EntryCandidates.key(domain.id, record.id.0));
             }
-            if self.set.indexes_any(domain.id, Space::EntryMatch) {
+            if self.set.has_indexed(domain.id, Space::EntryMatch) {
                 let hashes = entry_probes(self.model, domain, source.id, record).into_iter();
                 let hashes = hashes.chain(record.lost_row_key(domain, source.id));
                 keys.extend(hashes.map(|hash| Space::EntryMatch.key(domain.id, hash)));
@@ -144,10 +144,10 @@ impl Engine<'_> {
         record: &Record,
     ) -> Result<Option<EntryId>, Fault> {
         for key in self.quarantine_probes(domain, source, record) {
-            for id in self.set.filed(key)? {
+            for id in self.set.lookup(key)? {
                 let entry = self.set.entry(EntryId(id))?;
                 let is_apart =
-                    entry.identity.as_ref().is_some_and(|own| record.is_apart_from(source.id, &own.key));
+                    entry.identity.as_ref().is_some_and(|own| record.is_separated_from(source.id, &own.key));
                 let is_named = key.space == Space::EntryCandidates;
                 // Only a merge's survivor has a link, and may yet be another record.
                 let is_settled = entry.linked.is_some() && entry.problem.cause != Cause::PossibleDuplicate;
@@ -186,11 +186,11 @@ impl Engine<'_> {
         for &(id, _) in &held {
             keys.extend(self.referrers_in_cycles(id)?);
         }
-        self.set.fetch_blocks(&keys, FEW)?;
+        self.set.prefetch_ids(&keys, FEW)?;
         for members in deadlocks(self, held)? {
             for (id, source) in members {
                 let record = self.set.record(id)?;
-                let Some((place, blockers)) = self.blockers_of(&record, source)? else { continue };
+                let Some((index, blockers)) = self.blockers_of(&record, source)? else { continue };
                 if blockers.iter().any(|blocker| blocker.required) {
                     continue;
                 }
@@ -199,8 +199,8 @@ impl Engine<'_> {
                     value: record.value(blocker.field).clone(),
                     term: WaiverTerm::OneRequest,
                 });
-                self.set.restand(id, |record| record.replicas[place].outbox.waivers.extend(waivers));
-                self.restand(id)?;
+                self.set.update_unindexed(id, |record| record.replicas[index].outbox.waivers.extend(waivers));
+                self.refresh_status(id)?;
                 break;
             }
         }
@@ -222,15 +222,17 @@ impl Engine<'_> {
         source: SourceId,
     ) -> Result<Option<(usize, Vec<Blocker>)>, Fault> {
         let domain = self.domain(record.id.domain())?;
-        let place =
-            record.replicas.iter().position(|replica| replica.source == source && replica.is_held_unmade());
-        let (Some(place), Some(channel)) = (place, domain.source(source).and_then(|s| s.channel.as_ref()))
+        let index = record
+            .replicas
+            .iter()
+            .position(|replica| replica.source == source && replica.is_create_held_for_reference());
+        let (Some(index), Some(channel)) = (index, domain.source(source).and_then(|s| s.channel.as_ref()))
         else {
             return Ok(None);
         };
-        let to = Destination { domain, channel, record, replica: &record.replicas[place] };
+        let to = ChannelReplica { domain, channel, record, replica: &record.replicas[index] };
         let op = if to.replica.is_deleted() { Op::Restore } else { Op::Create };
-        Ok(Some((place, self.compare(to, op)?.blockers)))
+        Ok(Some((index, self.compare(to, op)?.blockers)))
     }
 }
 
@@ -249,7 +251,8 @@ impl WaitGraph<Create> for Engine<'_> {
     fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, Fault> {
         let mut waiting = Vec::new();
         for key in self.referrers_in_cycles(id)? {
-            waiting.extend(self.set.filed_ids(key)?.into_iter().map(|referrer| (RecordId(referrer), source)));
+            waiting
+                .extend(self.set.lookup_ids(key)?.into_iter().map(|referrer| (RecordId(referrer), source)));
         }
         Ok(waiting)
     }

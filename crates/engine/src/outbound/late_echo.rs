@@ -14,17 +14,17 @@ impl Engine<'_> {
         request: &Request,
         delay: Duration,
     ) -> Result<(), Fault> {
-        let Some((mut record, place)) = self.sender(request)? else { return Ok(()) };
+        let Some((mut record, index)) = self.replica_of_request(request)? else { return Ok(()) };
         let (outbox, last_read) =
-            (&mut record.replicas[place].outbox, self.set.ledger(domain.id).source(source.id).last_read_at);
+            (&mut record.replicas[index].outbox, self.set.ledger(domain.id).source(source.id).last_read_at);
         outbox.unanswered.take_if(|earlier| Some(earlier.shown_by) < last_read);
         let unanswered = outbox.unanswered.get_or_insert_default();
         unanswered.shown_by = unanswered.shown_by.max(self.now.after(delay));
-        for (field, sent) in outbox.flight.iter().flat_map(|flight| flight.values.iter()) {
+        for (field, sent) in outbox.in_flight.iter().flat_map(|write| write.values.iter()) {
             let values = unanswered.values.or_default(field);
             values.extend((!values.contains(sent)).then(|| sent.clone()));
         }
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 }
 

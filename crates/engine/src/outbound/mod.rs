@@ -5,26 +5,26 @@
 
 mod acknowledge;
 mod children;
-mod claim;
 mod content;
-mod echo;
+mod creates;
+mod early_echo;
 mod fetch;
 mod first_echo;
 
 mod holds;
 mod late_echo;
 mod orphans;
-mod outlook;
-mod standing;
+mod preview;
+mod status;
 mod steward;
 mod written;
 
 pub use acknowledge::{Receipt, Written};
 pub(crate) use children::{copy_refers_to, targets_in_copy};
-pub use fetch::Choice;
+pub use fetch::FetchFilter;
 pub(crate) use first_echo::is_reformatted;
-pub(crate) use first_echo::{Echo, judge, untidied};
-pub use outlook::Outlook;
-pub(crate) use standing::RefreshQueue;
+pub(crate) use first_echo::{EchoKind, classify_echo, original_of_tidied};
+pub use preview::ChangePreview;
+pub(crate) use status::RefreshQueue;
 pub use steward::{Refused, RequestAction};
-pub(crate) use written::{Unheld, Witness};
+pub(crate) use written::{Divergence, LearnedFrom};

@@ -13,7 +13,7 @@ use crate::{
     index::sorted_set,
     outbound::copy_refers_to,
     outbound::targets_in_copy,
-    references::{Naming, Target, targets_in},
+    references::{IdScheme, Target, targets_in},
 };
 
 /// A list would show that a row has gone. Without one a write does, and is safe if it can overwrite no edit.
@@ -42,16 +42,16 @@ impl Engine<'_> {
                 continue;
             }
             let mut child = Record::clone(&before);
-            for copy in child.replicas.iter_mut().filter(|copy| copy.source == source.id) {
-                let has_row = copy.is_mirror() || copy.link().is_some();
-                copy.outbox.instruction = match copy.outbox.instruction {
-                    _ if copy.outbox.is_dropped(before.version) => continue,
-                    _ if copy.outbox.flight.is_some() => Some(Instruction::ResendNext),
+            for replica in child.replicas.iter_mut().filter(|replica| replica.source == source.id) {
+                let has_row = replica.is_mirror() || replica.link().is_some();
+                replica.outbox.instruction = match replica.outbox.instruction {
+                    _ if replica.outbox.is_dropped(before.version) => continue,
+                    _ if replica.outbox.in_flight.is_some() => Some(Instruction::ResendNext),
                     _ if has_row => Some(Instruction::Resend),
                     other => other,
                 };
             }
-            self.save_quietly(children, child)?;
+            self.save_bookkeeping(children, child)?;
         }
         Ok(())
     }
@@ -64,10 +64,10 @@ impl Engine<'_> {
         let mut ids = self.referrers_of(domain, parent)?;
         for &children in &domain.referrers {
             ids.extend(
-                self.set.filed(Space::FormerChildren.key(children, parent.id.0))?.into_iter().map(RecordId),
+                self.set.lookup(Space::FormerChildren.key(children, parent.id.0))?.into_iter().map(RecordId),
             );
         }
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         Ok(sorted_set(ids))
     }
 
@@ -88,8 +88,10 @@ impl Engine<'_> {
             let parent = self.set.record(id)?;
             for id in self.present_and_former_children(domain, &parent)? {
                 let child = self.set.record(id)?;
-                let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id);
-                if copies.any(|copy| copy_refers_to(self.model, &child, copy, &parent)) && seen.insert(id) {
+                let mut replicas = child.undeleted_replicas().filter(|replica| replica.source == source.id);
+                if replicas.any(|replica| copy_refers_to(self.model, &child, replica, &parent))
+                    && seen.insert(id)
+                {
                     parents.push(id);
                     kept.extend(
                         (!child.is_live() && keeps_rows(self.domain(id.domain())?)).then(|| child.clone()),
@@ -120,8 +122,8 @@ impl Engine<'_> {
         while let Some(target) = targets.pop() {
             let Some((id, _)) = self.locate(&target)?.filter(|(id, _)| found.insert(*id)) else { continue };
             let (parents, parent) = (self.domain(id.domain())?, self.set.record(id)?);
-            for copy in parent.undeleted_copies().filter(|copy| copy.source == source.id) {
-                targets.extend(targets_in_copy(self.model, parents, copy));
+            for replica in parent.undeleted_replicas().filter(|replica| replica.source == source.id) {
+                targets.extend(targets_in_copy(self.model, parents, replica));
             }
         }
         Ok(found.into_iter().collect())
@@ -135,7 +137,7 @@ fn salvage_targets(model: &Model, field: &Field, source: &Source, value: &Json, 
             items.iter().for_each(|item| salvage_targets(model, field, source, item, targets))
         }
         (FieldType::Reference(kind), id) => {
-            targets.extend(id_in(id).map(|id| Naming::of(model, kind, source.id).target(&id.into())));
+            targets.extend(id_in(id).map(|id| IdScheme::of(model, kind, source.id).target(&id.into())));
         }
         _ => {
             let members = field.members().iter();

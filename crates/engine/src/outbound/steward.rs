@@ -2,7 +2,7 @@
 
 use crosstie_model::{Domain, RecordId, Source};
 
-use super::content::Destination;
+use super::content::ChannelReplica;
 use crate::{Engine, Fault, Hold, Instruction, Progress, Record, Waiver, WaiverTerm, state::coded};
 
 coded! {
@@ -37,9 +37,9 @@ impl Engine<'_> {
         for (replica, was) in
             record.replicas.iter_mut().zip(&before.replicas).filter(|(r, _)| r.source == source.id)
         {
-            let (Some(channel), None) = (&source.channel, &was.outbox.flight) else { continue };
-            let standing = was.outbox.standing.as_ref();
-            match (action, standing.map(|standing| (standing.op, &standing.progress))) {
+            let (Some(channel), None) = (&source.channel, &was.outbox.in_flight) else { continue };
+            let status = was.outbox.status.as_ref();
+            match (action, status.map(|status| (status.op, &status.progress))) {
                 (RequestAction::Release, Some((_, Progress::Held(hold))))
                     if matches!(**hold, Hold::RequiredBy(_)) =>
                 {
@@ -49,7 +49,7 @@ impl Engine<'_> {
                     if matches!(**hold, Hold::ReferenceUnlinked(..) | Hold::ReferenceDeleted(..)) =>
                 {
                     let blockers = self
-                        .compare(Destination { domain, channel, record: &before, replica: was }, op)?
+                        .compare(ChannelReplica { domain, channel, record: &before, replica: was }, op)?
                         .blockers;
                     replica.outbox.waivers.retain(|waiver| waiver.value == *before.value(waiver.field));
                     replica.outbox.waivers.extend(blockers.iter().map(|blocker| Waiver {
@@ -77,6 +77,6 @@ impl Engine<'_> {
                 }
             })));
         }
-        self.save_quietly(domain, record).map(Ok)
+        self.save_bookkeeping(domain, record).map(Ok)
     }
 }

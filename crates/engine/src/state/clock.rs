@@ -16,7 +16,7 @@ pub struct Clock {
 
 /// How far a source's time is ahead of the hub's.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Lead {
+pub(crate) enum ClockSkew {
     /// No more than two well-kept clocks differ by.
     None,
     /// Up to a minute.
@@ -26,7 +26,7 @@ pub(crate) enum Lead {
     Days,
 }
 
-impl Lead {
+impl ClockSkew {
     pub fn of(at: Moment, now: Moment) -> Self {
         match at.seconds_since(now) {
             ..=10.0 => Self::None,
@@ -41,11 +41,11 @@ impl Clock {
     /// Forgets the times that lie in the future, once the source gives a more believable one. A row that was stamped
     /// 2099 would otherwise make every true time stale. A clock that always runs ahead still orders its own entities.
     pub(crate) fn distrust_future(&mut self, given: Option<Moment>, now: Moment) {
-        let Some(given) = given.map(|at| Lead::of(at, now)) else { return };
-        let is_wrong = |at: &mut Moment| match Lead::of(*at, now) {
-            Lead::None | Lead::Seconds => false,
-            Lead::Hours => given == Lead::None,
-            Lead::Days => given != Lead::Days,
+        let Some(given) = given.map(|at| ClockSkew::of(at, now)) else { return };
+        let is_wrong = |at: &mut Moment| match ClockSkew::of(*at, now) {
+            ClockSkew::None | ClockSkew::Seconds => false,
+            ClockSkew::Hours => given == ClockSkew::None,
+            ClockSkew::Days => given != ClockSkew::Days,
         };
         self.fields.retain(|_, at| !is_wrong(at));
         self.upserted.take_if(is_wrong);

@@ -38,7 +38,7 @@ pub struct Entry {
     #[n(12)]
     pub corrections: Vec<Correction>,
     #[n(13)]
-    pub(crate) ruling: Ruling,
+    pub(crate) decision: StewardDecision,
     /// A steward's values that the source has replaced since. They are listed once the entity has a record.
     #[n(14)]
     #[cbor(default)]
@@ -51,7 +51,7 @@ pub struct Entry {
 
 /// What a steward has decided about an entity. It stands while the entity waits for something else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-pub(crate) struct Ruling {
+pub(crate) struct StewardDecision {
     #[n(0)]
     pub placement: Placement,
     #[n(1)]

@@ -59,7 +59,7 @@ pub struct SourceLedger {
     #[n(0)]
     pub state: SourceState,
     #[n(1)]
-    pub in_flight: Option<InFlight>,
+    pub in_flight: Option<InFlightDelivery>,
     /// How many of its rows have looked as they would after a restore from a backup. A flow sees whether its read added any.
     #[n(2)]
     #[cbor(default)]
@@ -94,7 +94,7 @@ pub struct SourceLedger {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct InFlight {
+pub struct InFlightDelivery {
     #[n(0)]
     pub delivery: DeliveryId,
     #[n(1)]
@@ -216,7 +216,7 @@ impl Ledger {
 
     /// The delivery in flight to the source, if it holds creates.
     pub(crate) fn creates_in_flight(&self, source: SourceId) -> Option<DeliveryId> {
-        self.source(source).in_flight.filter(|flight| flight.has_creates).map(|flight| flight.delivery)
+        self.source(source).in_flight.filter(|sent| sent.has_creates).map(|sent| sent.delivery)
     }
 }
 

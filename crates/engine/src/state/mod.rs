@@ -4,39 +4,43 @@ mod clock;
 mod delivery;
 mod digest;
 mod entry;
+mod feed;
 mod ledger;
-mod mark;
 mod outbox;
 mod record;
 mod replica;
 mod row;
 mod scoring;
+mod subscription;
 mod tombstone;
 mod traffic;
 mod verdict;
 
 pub use clock::Clock;
-pub(crate) use clock::Lead;
+pub(crate) use clock::ClockSkew;
 pub use delivery::{Delivered, Delivery, Op, Request, RequestKey};
 pub use digest::Digest;
 pub use entry::{Cause, Correction, Entry, Problem, Resolution, Resolved};
-pub(crate) use entry::{Placement, Ruling};
+pub(crate) use entry::{Placement, StewardDecision};
+pub use feed::RecordEvent;
 pub(crate) use ledger::next;
-pub use ledger::{InFlight, Ledger, Serials, SourceLedger, SourceState, Tally};
-pub(crate) use mark::Membership;
-pub use mark::{Mark, Notice, Want};
+pub use ledger::{InFlightDelivery, Ledger, Serials, SourceLedger, SourceState, Tally};
 pub use outbox::{
-    Displaced, Failure, Flight, Hold, Instruction, Outbox, Progress, Standing, Unanswered, Waiver, WaiverTerm,
+    Displaced, Failure, Hold, InFlightWrite, Instruction, Outbox, Progress, RequestStatus, Unanswered,
+    Waiver, WaiverTerm,
 };
-pub use record::{Conflict, ConflictCause, Life, Record, Side, Slot, Stamp, Stay, Version};
+pub use record::{Conflict, ConflictCause, Life, Record, SharedPeriod, Side, Slot, Stamp, Version};
 pub use replica::{
-    Dispute, DisputeKind, Identity, Joined, Link, LinkOrigin, Replica, ReplicaNumber, ReplicaState, Waiting,
+    Dispute, DisputeKind, Identity, Link, LinkMove, LinkOrigin, QuarantinedEdits, Replica, ReplicaNumber,
+    ReplicaState,
 };
 pub use row::{RowEvidence, Seen, Via};
 pub use scoring::*;
+pub(crate) use subscription::Membership;
+pub use subscription::{AwaitedMatchKey, SubscriptionMark};
 pub use tombstone::Tombstone;
 pub use traffic::{Traffic, Volume};
-pub use verdict::{Event, Happening, Nuance, Outcome, Verdict};
+pub use verdict::{EventDetail, Nuance, Outcome, TransactionEvent, Verdict};
 
 /// An enum whose variants have names that scripts depend on, written out so that they survive a rename.
 macro_rules! coded {

@@ -12,9 +12,9 @@ pub struct Outbox {
     #[n(0)]
     pub round: u32,
     #[n(1)]
-    pub standing: Option<Standing>,
+    pub status: Option<RequestStatus>,
     #[n(2)]
-    pub flight: Option<Box<Flight>>,
+    pub in_flight: Option<Box<InFlightWrite>>,
     #[n(3)]
     pub failure: Option<Box<Failure>>,
     #[n(4)]
@@ -36,7 +36,7 @@ pub struct Unanswered {
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Standing {
+pub struct RequestStatus {
     /// The request's place in line, taken when it first fell due.
     #[n(0)]
     pub ticket: u64,
@@ -110,7 +110,7 @@ impl Hold {
 
 /// A request that has been fetched and not yet acknowledged.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Flight {
+pub struct InFlightWrite {
     #[n(0)]
     pub key: RequestKey,
     #[n(1)]
@@ -231,7 +231,7 @@ impl Outbox {
     }
 
     pub fn hold(&self) -> Option<&Hold> {
-        match &self.standing.as_ref()?.progress {
+        match &self.status.as_ref()?.progress {
             Progress::Held(hold) => Some(hold),
             _ => None,
         }

@@ -29,16 +29,16 @@ pub struct Record {
     pub possible_echo: Option<DeliveryId>,
     /// The keys of entities that a steward has parted from this record. No rule brings them back.
     #[n(8)]
-    pub(crate) apart: Vec<(SourceId, Text)>,
+    pub(crate) separated: Vec<(SourceId, Text)>,
     /// The other records that merges and splits have mixed this one's values with.
     #[n(9)]
-    pub(crate) past: Vec<Stay>,
+    pub(crate) shared_periods: Vec<SharedPeriod>,
     /// For a merged record, the conflicts that its merge listed.
     #[n(10)]
     pub(crate) merge_conflicts: Vec<ConflictId>,
     /// The keys of entities that were once linked to it, by which a purge finds their resolved entries.
     #[n(11)]
-    pub(crate) departed: Vec<(SourceId, Text)>,
+    pub(crate) former_links: Vec<(SourceId, Text)>,
     /// What made the first version.
     #[n(12)]
     pub created: Stamp,
@@ -57,7 +57,7 @@ pub struct Record {
 
 /// Another record, and the time for which it shared values with this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-pub struct Stay {
+pub struct SharedPeriod {
     #[n(0)]
     pub record: RecordId,
     #[n(1)]
@@ -188,10 +188,10 @@ impl Record {
             replicas: Vec::new(),
             replicas_made: 0,
             possible_echo: None,
-            apart: Vec::new(),
-            past: Vec::new(),
+            separated: Vec::new(),
+            shared_periods: Vec::new(),
             merge_conflicts: Vec::new(),
-            departed: Vec::new(),
+            former_links: Vec::new(),
             created: stamp,
             ended_by: None,
             may_remain_in: Vec::new(),
@@ -250,18 +250,18 @@ impl Record {
         source.multiple_links || self.links_of(source.id).next().is_none()
     }
 
-    pub(crate) fn is_apart_from(&self, source: SourceId, key: &Text) -> bool {
-        self.apart.iter().any(|(of, parted)| *of == source && parted == key)
+    pub(crate) fn is_separated_from(&self, source: SourceId, key: &Text) -> bool {
+        self.separated.iter().any(|(of, parted)| *of == source && parted == key)
     }
 
     /// Whether the entity has had a link to this record, and lost it.
-    pub fn has_parted_from(&self, source: SourceId, key: &Text) -> bool {
-        self.departed.iter().any(|(of, parted)| *of == source && parted == key)
+    pub fn had_link_to(&self, source: SourceId, key: &Text) -> bool {
+        self.former_links.iter().any(|(of, parted)| *of == source && parted == key)
     }
 
     /// Whether any of the source's entities has had a link to this record, and lost it.
     pub fn has_lost_link_in(&self, source: SourceId) -> bool {
-        self.departed.iter().any(|(of, _)| *of == source)
+        self.former_links.iter().any(|(of, _)| *of == source)
     }
 
     pub(crate) fn link_keys(&self) -> impl Iterator<Item = (SourceId, Text)> {
@@ -269,7 +269,7 @@ impl Record {
     }
 
     /// Where in `replicas` this entity's is.
-    pub fn place_of(&self, source: SourceId, key: &Text) -> Option<usize> {
+    pub fn replica_index(&self, source: SourceId, key: &Text) -> Option<usize> {
         self.replicas.iter().position(|replica| {
             replica.source == source && replica.link().is_some_and(|link| link.identity.key == *key)
         })

@@ -76,7 +76,7 @@ impl Verdict {
 
 /// Something that happened to a transaction after its first verdict.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Event {
+pub struct TransactionEvent {
     #[n(0)]
     pub transaction: TransactionId,
     /// Orders a transaction's events.
@@ -85,12 +85,12 @@ pub struct Event {
     #[n(2)]
     pub at: Moment,
     #[n(3)]
-    pub what: Happening,
+    pub what: EventDetail,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
-pub enum Happening {
+pub enum EventDetail {
     /// The entity was taken up again.
     #[n(0)]
     Decided(#[n(0)] Verdict),

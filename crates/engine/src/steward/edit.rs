@@ -4,7 +4,7 @@ use crosstie_model::{
     Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value, nearest,
 };
 
-use super::{Acted, ActionError};
+use super::{ActionError, ActionResult};
 use crate::{
     Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
     inbound::{invalid_field, lacks_required, shown_text},
@@ -21,7 +21,7 @@ impl From<Problem> for ActionError {
 
 impl Engine<'_> {
     /// Fields that are not named are left alone. A reference is a record's ID, bare or as a record shows it.
-    pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> Acted {
+    pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> ActionResult {
         let (domain, mut record) = (self.domain(id.domain())?, Record::clone(&*self.live_record(id)?));
         let mut fields: Fields<Given> =
             record.values().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
@@ -50,7 +50,7 @@ impl Engine<'_> {
 
     /// Gives the record the value that lost, if it still has the one that won. An edit that lost to a
     /// delete comes back with its record.
-    pub fn put_back(&mut self, conflict: &Conflict) -> Acted {
+    pub fn put_back(&mut self, conflict: &Conflict) -> ActionResult {
         let domain = self.domain(conflict.record.domain())?;
         let id = self.set.survivor(conflict.record)?.map_or(conflict.record, |record| record.id);
         let mut kept = conflict.kept.value.clone();
@@ -78,7 +78,7 @@ impl Engine<'_> {
         let mut is_gone = false;
         for (_, reference) in references_in(field, &value) {
             if let Reference::Record(target) = reference {
-                is_gone |= self.unpurged(*target)?.is_none();
+                is_gone |= self.unpurged_survivor(*target)?.is_none();
             }
         }
         if is_lossy || is_gone {
@@ -90,19 +90,19 @@ impl Engine<'_> {
     }
 
     /// Takes the conflict off the list, and leaves the record as it is.
-    pub fn dismiss(&mut self, conflict: &Conflict) -> Acted {
+    pub fn dismiss(&mut self, conflict: &Conflict) -> ActionResult {
         self.withdraw_conflict(conflict.id);
         let Some(record) = self.set.survivor(conflict.record)? else { return Ok(()) };
         // An acknowledgement may yet withdraw it as an echo's, and must not do so a second time.
-        self.set.restand(record.id, |record| {
-            for flight in record.replicas.iter_mut().filter_map(|replica| replica.outbox.flight.as_mut()) {
-                flight.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
+        self.set.update_unindexed(record.id, |record| {
+            for write in record.replicas.iter_mut().filter_map(|replica| replica.outbox.in_flight.as_mut()) {
+                write.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
             }
         });
         Ok(())
     }
 
-    fn save_edited(&mut self, domain: &Domain, record: Record) -> Acted {
+    fn save_edited(&mut self, domain: &Domain, record: Record) -> ActionResult {
         let was_whole = lacks_required(domain, &*self.set.record(record.id)?).is_none();
         lacks_required(domain, &record).filter(|_| was_whole).map_or(Ok(()), Err)?;
         Ok(self.save_for_steward(record)?)
@@ -140,7 +140,7 @@ fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
 }
 
 /// A steward cannot wait for an ID to arrive, as a source can.
-fn check_targets(field: &Field, value: &Value) -> Acted {
+fn check_targets(field: &Field, value: &Value) -> ActionResult {
     let unknown = references_in(field, value).into_iter().find_map(|(kind, reference)| match reference {
         Reference::Pending { source: SourceId::STEWARD, id } => Some((&kind.to, shown_text(id))),
         _ => None,

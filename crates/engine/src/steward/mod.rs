@@ -1,7 +1,7 @@
 //! What a steward can do to records. Each action checks first, and then changes.
 
 mod edit;
-mod life;
+mod end_dating;
 mod purge;
 mod split;
 
@@ -32,7 +32,7 @@ pub enum ActionError {
     Fault(#[from] Fault),
 }
 
-pub(crate) type Acted<T = ()> = Result<T, ActionError>;
+pub(crate) type ActionResult<T = ()> = Result<T, ActionError>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EntryAction {
@@ -48,7 +48,7 @@ pub enum EntryAction {
 
 impl<'a> Engine<'a> {
     /// Moves the loser's links to the survivor, and repoints what refers to it.
-    pub fn merge(&mut self, survivor: RecordId, loser: RecordId) -> Acted {
+    pub fn merge(&mut self, survivor: RecordId, loser: RecordId) -> ActionResult {
         if survivor == loser {
             return Err(ActionError::Invalid("a record cannot be merged with itself. Name another".into()));
         }
@@ -58,20 +58,20 @@ impl<'a> Engine<'a> {
     }
 
     /// The record keeps its values. The entity will not match it again, and its source is sent no create for it.
-    pub fn unlink(&mut self, id: RecordId, entity: &EntityKey) -> Acted {
-        let mut record = Record::clone(&*self.standing_record(id)?);
-        let place = self.place_on(&record, entity)?;
+    pub fn unlink(&mut self, id: RecordId, entity: &EntityKey) -> ActionResult {
+        let mut record = Record::clone(&*self.live_or_ended_record(id)?);
+        let index = self.require_link(&record, entity)?;
         // If its row is there, another copy would be a duplicate. If not, the source is due one.
-        match record.replicas[place].row_evidence().is_some_and(|row| row.is_missing) {
-            true => record.free_link(place),
-            false => record.drop_link(place),
+        match record.replicas[index].row_evidence().is_some_and(|row| row.is_missing) {
+            true => record.free_link(index),
+            false => record.drop_link(index),
         }
-        record.apart.push((entity.source, entity.key.clone()));
+        record.separated.push((entity.source, entity.key.clone()));
         Ok(self.save_for_steward(record)?)
     }
 
     /// One that still stands for itself, be it live or end-dated.
-    fn standing_record(&mut self, id: RecordId) -> Acted<Arc<Record>> {
+    fn live_or_ended_record(&mut self, id: RecordId) -> ActionResult<Arc<Record>> {
         let record = self.set.record(id)?;
         let fate = match record.life {
             Life::Live | Life::EndDated => return Ok(record),
@@ -81,8 +81,8 @@ impl<'a> Engine<'a> {
         Err(ActionError::Changed(format!("record {id} was {fate} {}", self.describe(record.stamp))))
     }
 
-    pub(crate) fn live_record(&mut self, id: RecordId) -> Acted<Arc<Record>> {
-        match self.standing_record(id)? {
+    pub(crate) fn live_record(&mut self, id: RecordId) -> ActionResult<Arc<Record>> {
+        match self.live_or_ended_record(id)? {
             record if record.is_live() => Ok(record),
             ended => Err(ActionError::Changed(format!(
                 "record {id} is end-dated: it last changed {}",
@@ -91,16 +91,16 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn ended_record(&mut self, id: RecordId, remedy: &str) -> Acted<Arc<Record>> {
-        match self.standing_record(id)? {
+    fn ended_record(&mut self, id: RecordId, remedy: &str) -> ActionResult<Arc<Record>> {
+        match self.live_or_ended_record(id)? {
             live if live.is_live() => Err(ActionError::Changed(format!("record {id} is live. {remedy}"))),
             ended => Ok(ended),
         }
     }
 
-    fn place_on(&mut self, record: &Record, entity: &EntityKey) -> Acted<usize> {
-        if let Some(place) = record.place_of(entity.source, &entity.key) {
-            return Ok(place);
+    fn require_link(&mut self, record: &Record, entity: &EntityKey) -> ActionResult<usize> {
+        if let Some(index) = record.replica_index(entity.source, &entity.key) {
+            return Ok(index);
         }
         let now = self
             .set
@@ -136,9 +136,9 @@ impl<'a> Engine<'a> {
             (domain.referrers.iter().flat_map(keys_in).collect(), Vec::new());
 
         for key in keys {
-            found.extend(self.set.filed(key)?.into_iter().map(RecordId));
+            found.extend(self.set.lookup(key)?.into_iter().map(RecordId));
         }
-        self.set.fetch_records(found.iter().copied())?;
+        self.set.prefetch_records(found.iter().copied())?;
         Ok(sorted_set(found))
     }
 }

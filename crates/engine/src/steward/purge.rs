@@ -7,10 +7,11 @@ use crosstie_model::{
     TransactionId, Value,
 };
 
-use super::Acted;
+use super::ActionResult;
 use crate::{
-    Conflict, Engine, Entry, Fault, Identity, Life, Record, Replica, Resolution, Stay, Tombstone, Verdict,
-    references::{Naming, has_pending, map_references, targets_of},
+    Conflict, Engine, Entry, Fault, Identity, Life, Record, Replica, Resolution, SharedPeriod, Tombstone,
+    Verdict,
+    references::{IdScheme, has_pending, map_references, targets_of},
 };
 
 /// Stands in another record's view for an erased value. It differs from what the record has, so that is sent.
@@ -22,10 +23,10 @@ pub struct Erasure {
     /// Its ID, and those of the records that were merged into it.
     records: Vec<RecordId>,
     /// The records that it shared values with, and that go on.
-    kin: Vec<Stay>,
+    related: Vec<SharedPeriod>,
     values: BTreeSet<(FieldId, Value)>,
     transactions: BTreeSet<TransactionId>,
-    departed: Vec<(SourceId, Text)>,
+    former_links: Vec<(SourceId, Text)>,
 }
 
 impl Erasure {
@@ -57,7 +58,7 @@ impl Erasure {
     /// One of its entities in a stored batch, or a staged one that would have been linked to it.
     pub fn covers_entity(&self, source: &Source, entity: &RawEntity, preview: Option<&Verdict>) -> bool {
         let key = entity.id().and_then(|id| source.key_of(id).ok());
-        key.is_some_and(|key| self.record.place_of(source.id, &key).is_some())
+        key.is_some_and(|key| self.record.replica_index(source.id, &key).is_some())
             || preview.and_then(|verdict| verdict.record).is_some_and(|record| self.records.contains(&record))
     }
 
@@ -72,11 +73,11 @@ impl Erasure {
         let is_erased = |id: &RecordId| self.records.contains(id);
         let candidates = &entry.problem.candidates;
         let was_linked =
-            |own: &Identity| !entry.is_open() && self.departed.contains(&(entry.source, own.key.clone()));
+            |own: &Identity| !entry.is_open() && self.former_links.contains(&(entry.source, own.key.clone()));
         entry
             .identity
             .as_ref()
-            .is_some_and(|own| self.record.place_of(entry.source, &own.key).is_some() || was_linked(own))
+            .is_some_and(|own| self.record.replica_index(entry.source, &own.key).is_some() || was_linked(own))
             || entry.linked.is_none() && self.is_named_by(&entry.entity)
             || entry.transaction.is_some_and(|transaction| self.transactions.contains(&transaction))
             || entry.linked.as_ref().is_some_and(is_erased)
@@ -87,7 +88,7 @@ impl Erasure {
         let holds_value =
             [&conflict.kept, &conflict.replaced].iter().any(|side| self.has(conflict.field, &side.value));
         self.records.contains(&conflict.record)
-            || holds_value && self.kin.iter().any(|stay| stay.record == conflict.record)
+            || holds_value && self.related.iter().any(|period| period.record == conflict.record)
     }
 
     fn has(&self, field: FieldId, value: &Value) -> bool {
@@ -104,30 +105,30 @@ impl Record {
 
 impl Engine<'_> {
     /// The first step of a purge. With its answer the caller finds the entries and conflicts that go too.
-    pub fn erasure_of(&mut self, id: RecordId) -> Acted<Erasure> {
+    pub fn erasure_of(&mut self, id: RecordId) -> ActionResult<Erasure> {
         let record = self.ended_record(id, "End-date it before purging it")?;
-        let (values, transactions, departed) = Default::default();
+        let (values, transactions, former_links) = Default::default();
         let mut erasure = Erasure {
             record: record.clone(),
             records: vec![id],
-            kin: Vec::new(),
+            related: Vec::new(),
             values,
             transactions,
-            departed,
+            former_links,
         };
-        for &stay in record.past.iter().filter(|stay| stay.record != id) {
-            if self.set.survivor(stay.record)?.is_some_and(|survivor| survivor.id == id) {
-                erasure.records.extend(Some(stay.record).filter(|id| !erasure.records.contains(id)));
+        for &period in record.shared_periods.iter().filter(|period| period.record != id) {
+            if self.set.survivor(period.record)?.is_some_and(|survivor| survivor.id == id) {
+                erasure.records.extend(Some(period.record).filter(|id| !erasure.records.contains(id)));
             } else {
-                erasure.kin.push(stay);
+                erasure.related.push(period);
             }
         }
         let mut versions = vec![record.present_version()];
         for &id in &erasure.records {
             versions.extend(self.set.facts.versions(id)?);
-            erasure.departed.extend(self.set.record(id)?.departed.iter().cloned());
+            erasure.former_links.extend(self.set.record(id)?.former_links.iter().cloned());
         }
-        self.add_later_kin(&mut erasure)?;
+        self.add_later_related(&mut erasure)?;
         let held =
             versions.iter().map(|version| &version.fields).chain(record.links().map(|(_, link)| &link.given));
         erasure.values = held.flat_map(Fields::iter).map(|(field, value)| (field, value.clone())).collect();
@@ -137,17 +138,26 @@ impl Engine<'_> {
     }
 
     /// What a source holds goes with its link, wherever a later merge or split of the kin has taken that.
-    fn add_later_kin(&mut self, erasure: &mut Erasure) -> Result<(), Fault> {
-        let mut unvisited: Vec<_> = erasure.kin.iter().map(|stay| (stay.record, stay.from)).collect();
+    fn add_later_related(&mut self, erasure: &mut Erasure) -> Result<(), Fault> {
+        let mut unvisited: Vec<_> =
+            erasure.related.iter().map(|period| (period.record, period.from)).collect();
         while let Some((id, since)) = unvisited.pop() {
-            let kin = self.set.record(id)?;
-            let survivor = if let Life::Merged(survivor) = kin.life { Some(survivor) } else { None };
+            let related = self.set.record(id)?;
+            let survivor = if let Life::Merged(survivor) = related.life { Some(survivor) } else { None };
             // A split is an instant in the past of the record that it leaves.
-            let offshoots = kin.past.iter().filter(|stay| stay.from == stay.until && stay.from >= since);
-            for record in offshoots.map(|stay| stay.record).chain(survivor) {
-                if !erasure.records.contains(&record) && erasure.kin.iter().all(|stay| stay.record != record)
+            let offshoots = related
+                .shared_periods
+                .iter()
+                .filter(|period| period.from == period.until && period.from >= since);
+            for record in offshoots.map(|period| period.record).chain(survivor) {
+                if !erasure.records.contains(&record)
+                    && erasure.related.iter().all(|period| period.record != record)
                 {
-                    erasure.kin.push(Stay { record, from: Moment(i64::MIN), until: Moment(i64::MIN) });
+                    erasure.related.push(SharedPeriod {
+                        record,
+                        from: Moment(i64::MIN),
+                        until: Moment(i64::MIN),
+                    });
                     unvisited.push((record, since));
                 }
             }
@@ -155,7 +165,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    pub fn purge(&mut self, erasure: &Erasure, entries: &[Entry], conflicts: &[Conflict]) -> Acted {
+    pub fn purge(&mut self, erasure: &Erasure, entries: &[Entry], conflicts: &[Conflict]) -> ActionResult {
         let (id, domain) = (erasure.record.id, self.domain(erasure.record.id.domain())?);
         for entry in entries {
             if self.set.entry(entry.id)?.is_open() {
@@ -177,7 +187,7 @@ impl Engine<'_> {
             let mut record = Record::clone(&*self.set.record(erased)?);
             record.replicas.iter_mut().for_each(Replica::erase_values);
             if erased == id {
-                (record.life, record.slots, record.apart) = (Life::Purged, Fields::default(), Vec::new());
+                (record.life, record.slots, record.separated) = (Life::Purged, Fields::default(), Vec::new());
             }
             self.save_for_steward(record)?;
             self.erase_history(erased);
@@ -186,30 +196,33 @@ impl Engine<'_> {
         for referrer in referrers.into_iter().filter(|referrer| !erasure.records.contains(referrer)) {
             let mut child = Record::clone(&*self.set.record(referrer)?);
             child.former_parents.push(id);
-            self.save_quietly(self.domain(referrer.domain())?, child)?;
+            self.save_bookkeeping(self.domain(referrer.domain())?, child)?;
         }
-        self.scrub_kin(domain, erasure)?;
+        self.scrub_related(domain, erasure)?;
         Ok(self.scrub_deliveries(domain, erasure)?)
     }
 
     /// Call it after the record is saved, since that may make a version.
     pub(crate) fn erase_history(&mut self, id: RecordId) {
         self.changes.histories_erased.push(id);
-        self.set.restand(id, |record| record.version = 1);
+        self.set.update_unindexed(id, |record| record.version = 1);
     }
 
     /// While two records were one, any value that the other does not own may have been this one's.
-    fn scrub_kin(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
-        for id in erasure.kin.iter().map(|stay| stay.record).collect::<BTreeSet<_>>() {
-            let kin = self.set.record(id)?;
+    fn scrub_related(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
+        for id in erasure.related.iter().map(|period| period.record).collect::<BTreeSet<_>>() {
+            let related = self.set.record(id)?;
             let shared = |at| {
-                erasure.kin.iter().any(|stay| stay.record == id && (stay.from..=stay.until).contains(&at))
+                erasure
+                    .related
+                    .iter()
+                    .any(|period| period.record == id && (period.from..=period.until).contains(&at))
             };
-            let is_foreign = |field, value: &Value| erasure.has(field, value) && !kin.owns(field, value);
+            let is_foreign = |field, value: &Value| erasure.has(field, value) && !related.owns(field, value);
             for mut version in self.set.facts.versions(id)? {
                 let (was_shared, before) = (shared(version.stamp.at), version.fields.clone());
                 version.fields.retain(|field, value| {
-                    !is_foreign(field, value) && (!was_shared || kin.owns(field, value))
+                    !is_foreign(field, value) && (!was_shared || related.owns(field, value))
                 });
                 self.changes.versions_scrubbed.extend((version.fields != before).then_some(version));
             }
@@ -221,25 +234,29 @@ impl Engine<'_> {
                     true
                 })
             };
-            let mut record = Record::clone(&kin);
+            let mut record = Record::clone(&related);
             for replica in &mut record.replicas {
                 scrub(replica.view_mut());
                 replica.forget_past_writes();
-                if let Some(flight) = &mut replica.outbox.flight {
-                    [&mut flight.values, &mut flight.golden].into_iter().for_each(scrub);
-                    (flight.displaced, flight.presumed_seen, flight.tidied) = Default::default();
+                if let Some(write) = &mut replica.outbox.in_flight {
+                    [&mut write.values, &mut write.golden].into_iter().for_each(scrub);
+                    (write.displaced, write.presumed_seen, write.tidied) = Default::default();
                 }
                 replica.awaited_create_mut().into_iter().for_each(scrub);
             }
-            self.save_quietly(domain, record)?;
+            self.save_bookkeeping(domain, record)?;
         }
         Ok(())
     }
 
     /// Only a delivery in flight still has its requests.
     fn scrub_deliveries(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
-        let keys: Vec<_> =
-            erasure.record.replicas.iter().filter_map(|one| Some(one.outbox.flight.as_ref()?.key)).collect();
+        let keys: Vec<_> = erasure
+            .record
+            .replicas
+            .iter()
+            .filter_map(|one| Some(one.outbox.in_flight.as_ref()?.key))
+            .collect();
         for source in &domain.sources {
             let Some(id) = self.delivery_in_flight(domain, source) else { continue };
             let Some(mut delivery) = self.set.facts.delivery(id)? else { continue };
@@ -248,11 +265,11 @@ impl Engine<'_> {
                     request.last_fields = Default::default();
                     (request.is_erased, request.fields) =
                         (request.op != crate::Op::Delete, Fields::default());
-                } else if erasure.kin.iter().any(|stay| stay.record == request.record) {
-                    let kin = self.set.record(request.record)?;
+                } else if erasure.related.iter().any(|period| period.record == request.record) {
+                    let related = self.set.record(request.record)?;
                     request
                         .fields
-                        .retain(|field, value| !erasure.has(field, value) || kin.owns(field, value));
+                        .retain(|field, value| !erasure.has(field, value) || related.owns(field, value));
                 }
             }
             self.changes.deliveries.push(delivery);
@@ -262,13 +279,13 @@ impl Engine<'_> {
 
     /// For a domain that is about to be cleared: what these records refer to there is awaited again.
     pub fn await_again(&mut self, cleared: DomainId, records: &[Record]) -> Result<(), Fault> {
-        self.set.fetch_records(records.iter().map(|record| record.id))?;
+        self.set.prefetch_records(records.iter().map(|record| record.id))?;
         let mut targets = Vec::new();
         for record in records {
             let fields = &self.domain(record.id.domain())?.fields;
             targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, record)));
         }
-        self.fetch_targets(targets)?;
+        self.prefetch_targets(targets)?;
         records
             .iter()
             .try_for_each(|record| self.make_pending(record.id, &|target| target.domain() == cleared))
@@ -287,14 +304,16 @@ impl Engine<'_> {
                 let Some(target) = target.filter(|target| is_going(target.id)) else {
                     return Ok::<_, Fault>(Some(reference.clone()));
                 };
-                let namer = match Naming::of(self.model, kind, giver) {
-                    Naming::LinksOf(_, namer) => namer.id,
+                let id_source = match IdScheme::of(self.model, kind, giver) {
+                    IdScheme::LinksOf(_, id_source) => id_source.id,
                     _ => giver,
                 };
-                Ok(Some(match target.links().min_by_key(|(source, link)| (*source != namer, link.since)) {
-                    Some((source, link)) => Reference::Pending { source, id: link.identity.id.clone() },
-                    None => Reference::Pending { source: namer, id: target.id.to_string().into() },
-                }))
+                Ok(Some(
+                    match target.links().min_by_key(|(source, link)| (*source != id_source, link.since)) {
+                        Some((source, link)) => Reference::Pending { source, id: link.identity.id.clone() },
+                        None => Reference::Pending { source: id_source, id: target.id.to_string().into() },
+                    },
+                ))
             })?;
             if has_pending(field, &slot.value) {
                 slot.agreement.clear();

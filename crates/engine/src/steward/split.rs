@@ -6,11 +6,11 @@ use crosstie_model::{
     Domain, Field, FieldId, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value,
 };
 
-use super::{Acted, ActionError};
+use super::{ActionError, ActionResult};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Side, Slot, Stay, Version,
+    Engine, EntityKey, Fault, Life, LinkMove, LinkOrigin, Op, Record, SharedPeriod, Side, Slot, Version,
     index::sorted_set,
-    outbound::untidied,
+    outbound::original_of_tidied,
     quality::{Scope, clean},
     references::{has_pending, live_or_not, references_in, rewrite_references},
     state::next,
@@ -28,39 +28,46 @@ struct Offer {
 
 impl Engine<'_> {
     /// Moves these links to a new record, and returns that.
-    pub fn split(&mut self, id: RecordId, entities: &[EntityKey]) -> Acted<RecordId> {
+    pub fn split(&mut self, id: RecordId, entities: &[EntityKey]) -> ActionResult<RecordId> {
         let (domain, before) = (self.domain(id.domain())?, self.live_record(id)?);
-        let places =
-            entities.iter().map(|entity| self.place_on(&before, entity)).collect::<Acted<Vec<_>>>()?;
-        let places = sorted_set(places);
-        if places.is_empty() || places.len() == before.links().count() {
+        let indexes = entities
+            .iter()
+            .map(|entity| self.require_link(&before, entity))
+            .collect::<ActionResult<Vec<_>>>()?;
+        let indexes = sorted_set(indexes);
+        if indexes.is_empty() || indexes.len() == before.links().count() {
             let remedy =
                 "a split moves some of a record's links, and leaves at least one. Name the ones to move";
             return Err(ActionError::Invalid(remedy.into()));
         }
         let new_id = RecordId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.records));
         let (mut old, mut new) = (Record::clone(&before), Record::new(new_id, self.steward_stamp()));
-        let mut moved: Vec<_> = places.iter().rev().map(|&place| old.replicas.remove(place)).collect();
+        let mut moved: Vec<_> = indexes.iter().rev().map(|&index| old.replicas.remove(index)).collect();
         let links = || moved.iter().filter_map(|replica| replica.link());
-        let shared_from = links().map(|link| link.joined.map_or(link.since, |joined| joined.at)).min();
-        let mut homes: Vec<_> = links().filter_map(|link| Some(link.joined?.from)).collect();
-        homes.retain(|&home| {
-            old.links().all(|(_, link)| link.joined.is_none_or(|joined| joined.from != home))
+        let shared_from =
+            links().map(|link| link.last_move.map_or(link.since, |last_move| last_move.at)).min();
+        let mut origins: Vec<_> = links().filter_map(|link| Some(link.last_move?.from)).collect();
+        origins.retain(|&origin| {
+            old.links().all(|(_, link)| link.last_move.is_none_or(|last_move| last_move.from != origin))
         });
         while let Some(replica) = moved.pop() {
-            new.adopt(replica.moved(Joined { from: id, at: self.now }));
+            new.adopt(replica.moved(LinkMove { from: id, at: self.now }));
         }
-        new.apart = old.link_keys().collect();
-        old.apart.extend(new.link_keys());
-        new.past = old.past.clone();
-        new.past.push(Stay { record: id, from: shared_from.unwrap_or(self.now), until: self.now });
-        old.past.push(Stay { record: new_id, from: self.now, until: self.now });
+        new.separated = old.link_keys().collect();
+        old.separated.extend(new.link_keys());
+        new.shared_periods = old.shared_periods.clone();
+        new.shared_periods.push(SharedPeriod {
+            record: id,
+            from: shared_from.unwrap_or(self.now),
+            until: self.now,
+        });
+        old.shared_periods.push(SharedPeriod { record: new_id, from: self.now, until: self.now });
         self.rebuild(domain, &before, &mut old, &mut new)?;
         self.save_for_steward(old)?;
         self.save_for_steward(new)?;
-        self.send_old_ids_home(domain, &homes, id, new_id)?;
+        self.redirect_merged_ids(domain, &origins, id, new_id)?;
         for referrer in self.referrers_of(domain, &before)? {
-            self.follow_entities(referrer, id, &Reference::Record(new_id))?;
+            self.repoint_after_move(referrer, id, &Reference::Record(new_id))?;
         }
         self.withdraw_undone_conflicts(domain, &before, [id, new_id])?;
         Ok(new_id)
@@ -78,12 +85,13 @@ impl Engine<'_> {
             let side = self.set.record(id)?;
             offers.extend(self.offers(domain, &side)?.into_iter().map(|offer| (side.clone(), offer)));
         }
-        for home in sorted_set(before.links().filter_map(|(_, link)| Some(link.joined?.from)).collect()) {
+        for origin in sorted_set(before.links().filter_map(|(_, link)| Some(link.last_move?.from)).collect())
+        {
             // A link also comes by a split, from a record that may since have been merged into a third.
-            if self.set.survivor(home)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
+            if self.set.survivor(origin)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
                 continue;
             }
-            for &id in &self.set.record(home)?.merge_conflicts {
+            for &id in &self.set.record(origin)?.merge_conflicts {
                 let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
                 let Some(field) = domain.field(conflict.field) else { continue };
                 let replaced = self.repoint(field, &conflict.replaced.value)?;
@@ -112,27 +120,29 @@ impl Engine<'_> {
         &mut self,
         domain: &Domain,
         ended: &Record,
-        place: usize,
+        index: usize,
     ) -> Result<(), Fault> {
-        let (replica, mut record) = (&ended.replicas[place], ended.clone());
+        let (replica, mut record) = (&ended.replicas[index], ended.clone());
         let Some(link) = replica.link() else { return Ok(()) };
         let awaited = Reference::Pending { source: replica.source, id: link.identity.id.clone() };
-        record.free_link(place);
-        self.save_quietly(domain, record)?;
+        record.free_link(index);
+        self.save_bookkeeping(domain, record)?;
         for referrer in self.referrers_of(domain, ended)? {
-            self.follow_entities(referrer, ended.id, &awaited)?;
+            self.repoint_after_move(referrer, ended.id, &awaited)?;
         }
         Ok(())
     }
 
     /// Every version of the record, and of those that merges and splits have mixed with it.
-    pub(crate) fn history_with_kin(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
+    pub(crate) fn history_with_related(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
         let mut history = vec![record.present_version()];
         history.extend(self.set.facts.versions(record.id)?);
-        for id in record.kin() {
+        for id in record.related_records() {
             history.extend(self.set.facts.versions(id)?);
             history.extend(
-                Some(self.set.record(id)?).filter(|kin| kin.is_live()).map(|kin| kin.present_version()),
+                Some(self.set.record(id)?)
+                    .filter(|related| related.is_live())
+                    .map(|related| related.present_version()),
             );
         }
         Ok(history)
@@ -145,7 +155,7 @@ impl Engine<'_> {
         old: &mut Record,
         new: &mut Record,
     ) -> Result<(), Fault> {
-        let history = self.history_with_kin(before)?;
+        let history = self.history_with_related(before)?;
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
             let present = before.slots.get(field.id);
@@ -180,7 +190,7 @@ impl Engine<'_> {
         let mut offers = Vec::new();
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
             // It was taken for the echo of a create that is not acknowledged, and may be a user's own row.
-            let create = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Create);
+            let create = replica.outbox.in_flight.as_ref().filter(|write| write.op == Op::Create);
             let is_only_held = |field| {
                 is_unedited(field)
                     || create.is_some_and(|create| create.reported.contains(field))
@@ -208,15 +218,15 @@ impl Engine<'_> {
     }
 
     /// A merged record's ID stands for the new record, if that has all that was left of its links.
-    fn send_old_ids_home(
+    fn redirect_merged_ids(
         &mut self,
         domain: &Domain,
-        homes: &[RecordId],
+        origins: &[RecordId],
         old: RecordId,
         new: RecordId,
     ) -> Result<(), Fault> {
-        for &home in homes {
-            let stub = self.set.record(home)?;
+        for &origin in origins {
+            let stub = self.set.record(origin)?;
             if stub.life == Life::Merged(old) {
                 self.save(
                     domain,
@@ -229,7 +239,7 @@ impl Engine<'_> {
     }
 
     /// Points a record's references at where the entities that they named have gone.
-    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
+    fn repoint_after_move(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
         let swap = |field, value: &Value, from: &Reference, to: &Reference| {
@@ -282,7 +292,8 @@ impl Offer {
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
     let value_of = |offer: &Offer| {
         let value = offer.values.value(field.id);
-        if offer.given.contains(&field.id) { value } else { untidied(field, value, history) }.clone()
+        if offer.given.contains(&field.id) { value } else { original_of_tidied(field, value, history) }
+            .clone()
     };
     let slot_of = |offer: &Offer| {
         let value = value_of(offer);

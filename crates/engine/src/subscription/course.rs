@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crosstie_model::{Action, Change, EventType, ImportKind, RecordId};
 
 use super::{Consideration, Fate, Occasion, Subject};
-use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Record, Space};
+use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Membership, Record, Space, SubscriptionMark};
 
 /// All that the subscriber has of one of the publisher's records.
 pub(super) struct Footing {
@@ -16,7 +16,7 @@ pub(super) struct Footing {
     pub entry: Option<Arc<Entry>>,
     /// What the mark's former record now stands for.
     pub former: Option<Arc<Record>>,
-    pub mark: Mark,
+    pub mark: SubscriptionMark,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,15 +73,15 @@ impl Engine<'_> {
                 subject.record.absorbed.iter().chain([&subject.record.id]).map(|&id| subject.fit.key(id)),
             );
         }
-        self.set.fetch_filed(keys.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
-        self.set.fetch_marks(keys.iter().cloned())?;
-        self.set.fetch_links(keys.iter().cloned())?;
+        self.set.prefetch_lookups(keys.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
+        self.set.prefetch_marks(keys.iter().cloned())?;
+        self.set.prefetch_links(keys.iter().cloned())?;
         let ended = keys.iter().filter_map(|key| self.set.known_link(key)).filter(|link| !link.live);
         let mut records: Vec<_> = ended.map(|link| link.record).collect();
         for key in &keys {
             records.extend(self.set.mark(key)?.former);
         }
-        self.set.fetch_records(records)
+        self.set.prefetch_records(records)
     }
 
     pub(super) fn footing(&mut self, key: EntityKey) -> Result<Footing, Fault> {

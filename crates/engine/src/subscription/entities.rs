@@ -6,7 +6,7 @@ use super::{
     Consideration, Orders, Subject,
     course::{Course, Footing},
 };
-use crate::{Digest, Engine, Fault, Life, LinkRow, Mark, Membership};
+use crate::{Digest, Engine, Fault, Life, LinkRow, Membership, SubscriptionMark};
 
 impl Engine<'_> {
     pub(super) fn import_entities(&mut self, of: &Consideration, orders: &mut Orders) -> Result<(), Fault> {
@@ -39,7 +39,10 @@ impl Engine<'_> {
             if !loser.has_live_link() && loser.entry.is_none() {
                 continue;
             }
-            self.set.put_mark(&loser.key, Mark { former: None, awaits: Vec::new(), ..loser.mark.clone() })?;
+            self.set.put_mark(
+                &loser.key,
+                SubscriptionMark { former: None, awaits: Vec::new(), ..loser.mark.clone() },
+            )?;
             let mut delete = delete(id);
             if can_inherit {
                 delete.set("_merged_into", Raw::Text(footing.key.key.clone()));

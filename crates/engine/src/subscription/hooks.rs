@@ -3,7 +3,9 @@
 use crosstie_model::{Domain, RecordId};
 
 use super::Errand;
-use crate::{Engine, EntityKey, Fault, Mark, Membership, Record, Resolution, matching::entry_probes};
+use crate::{
+    Engine, EntityKey, Fault, Membership, Record, Resolution, SubscriptionMark, matching::entry_probes,
+};
 
 /// What one chunk has left for one subscription to look at in one domain. The IDs are the publisher's.
 #[derive(Default)]
@@ -63,7 +65,7 @@ impl Engine<'_> {
         if let Some((record, place)) = linked {
             let mut record = Record::clone(&record);
             record.drop_link(place);
-            self.save_quietly(self.domain(key.domain)?, record)?;
+            self.save_bookkeeping(self.domain(key.domain)?, record)?;
         }
         self.keep_out(key, former).map(|()| former)
     }
@@ -74,6 +76,9 @@ impl Engine<'_> {
             return Ok(());
         }
         let former = former.or(self.set.mark(key)?.former);
-        self.set.put_mark(key, Mark { membership: Membership::Unsubscribed, former, ..Mark::default() })
+        self.set.put_mark(
+            key,
+            SubscriptionMark { membership: Membership::Unsubscribed, former, ..SubscriptionMark::default() },
+        )
     }
 }

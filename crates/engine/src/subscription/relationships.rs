@@ -59,7 +59,7 @@ impl Engine<'_> {
             let ends = subject.record.ends.into_iter().flatten().filter_map(|end| of.subject(end));
             for end in ends.filter(|end| !end.record.is_live()) {
                 let key = end.fit.key(end.record.id);
-                let mark = crate::Mark { holds_relationships: true, ..self.set.mark(&key)? };
+                let mark = crate::SubscriptionMark { holds_relationships: true, ..self.set.mark(&key)? };
                 self.set.put_mark(&key, mark)?;
             }
         }

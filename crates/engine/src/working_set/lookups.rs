@@ -11,7 +11,7 @@ use crate::{
 /// A key with fewer items than this is cheap enough to read on the chance that it is needed.
 pub(crate) const FEW: usize = 16;
 /// Where more records than this share a match key, they are not read along with it. Few of them will be needed.
-pub(crate) const CROWD: usize = 200;
+pub(crate) const LARGE_LOOKUP: usize = 200;
 
 /// The items under one index key.
 #[derive(Default)]
@@ -37,20 +37,20 @@ impl Bucket {
 
 fn apply(items: &mut Vec<i64>, (item, is_filed): (i64, bool)) {
     match (items.binary_search(&item), is_filed) {
-        (Err(place), true) => items.insert(place, item),
-        (Ok(place), false) => drop(items.remove(place)),
+        (Err(index), true) => items.insert(index, item),
+        (Ok(index), false) => drop(items.remove(index)),
         _ => {}
     }
 }
 
 /// Some of a probe's items, and where to go on from if there may be more.
-pub(crate) struct Page {
+pub(crate) struct IndexPage {
     pub items: Vec<i64>,
     pub more_after: Option<i64>,
 }
 
 impl WorkingSet<'_> {
-    pub(super) fn refile(&mut self, item: i64, before: &[IndexKey], after: &[IndexKey]) {
+    pub(super) fn reindex(&mut self, item: i64, before: &[IndexKey], after: &[IndexKey]) {
         let removed = missing_from(before, after).map(|key| (key, false));
         for (&key, filed) in removed.chain(missing_from(after, before).map(|key| (key, true))) {
             let bucket = self.buckets.entry(key).or_default();
@@ -63,21 +63,21 @@ impl WorkingSet<'_> {
     }
 
     fn is_unread(&self, key: IndexKey) -> bool {
-        self.stored_any(key.domain, Tally::Indexed(key.space))
+        self.has_stored(key.domain, Tally::Indexed(key.space))
             && self.buckets.get(&key).is_none_or(|bucket| bucket.items.is_none())
     }
 
     /// Reads what is filed under the keys, and those records and entries too.
-    pub fn fetch_filed(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
-        self.fetch_shorter_than(usize::MAX, keys)
+    pub fn prefetch_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+        self.prefetch_shorter_than(usize::MAX, keys)
     }
 
     /// The same, but passes over the keys that very many items wait under: those are read in pages.
-    pub fn fetch_few(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
-        self.fetch_shorter_than(FEW, keys)
+    pub fn prefetch_short_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+        self.prefetch_shorter_than(FEW, keys)
     }
 
-    pub(super) fn fetch_shorter_than(
+    pub(super) fn prefetch_shorter_than(
         &mut self,
         limit: usize,
         keys: impl IntoIterator<Item = IndexKey>,
@@ -88,12 +88,13 @@ impl WorkingSet<'_> {
             keys.into_iter().zip(found).filter(|(_, items)| items.len() < limit).unzip();
         let filed = |entries: bool| {
             let lists = keys.iter().zip(&found).filter(move |(key, _)| key.space.holds_entries() == entries);
-            let is_crowd =
-                |(key, items): &(&IndexKey, &Vec<i64>)| key.space == Space::Match && items.len() > CROWD;
-            lists.filter(move |list| !is_crowd(list)).flat_map(|(_, items)| items.iter().copied())
+            let is_large = |(key, items): &(&IndexKey, &Vec<i64>)| {
+                key.space == Space::Match && items.len() > LARGE_LOOKUP
+            };
+            lists.filter(move |list| !is_large(list)).flat_map(|(_, items)| items.iter().copied())
         };
-        self.fetch_records(filed(false).map(RecordId))?;
-        self.fetch_entries(filed(true).map(EntryId))?;
+        self.prefetch_records(filed(false).map(RecordId))?;
+        self.prefetch_entries(filed(true).map(EntryId))?;
         for (key, items) in keys.into_iter().zip(found) {
             self.buckets.entry(key).or_default().fill(items);
         }
@@ -101,17 +102,17 @@ impl WorkingSet<'_> {
     }
 
     /// Everything that is filed under the key, ascending.
-    pub fn filed(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+    pub fn lookup(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
         self.items_under(key).map(<[_]>::to_vec)
     }
 
     /// [`Self::filed`] for a caller that may need few of the records or entries, and so does not have them read.
-    pub fn filed_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
-        self.fetch_blocks(&[key], usize::MAX)?;
-        self.filed(key)
+    pub fn lookup_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+        self.prefetch_ids(&[key], usize::MAX)?;
+        self.lookup(key)
     }
 
-    pub fn count_filed(&mut self, key: IndexKey) -> Result<usize, Fault> {
+    pub fn lookup_count(&mut self, key: IndexKey) -> Result<usize, Fault> {
         self.items_under(key).map(<[_]>::len)
     }
 
@@ -127,7 +128,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads which items are under each key, unless there are more than `most`, and does not read the items.
-    pub fn fetch_blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
+    pub fn prefetch_ids(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
         let is_unknown = |&key: &IndexKey| {
             self.is_unread(key) && self.buckets.get(&key).is_none_or(|bucket| bucket.at_least <= most)
         };
@@ -144,8 +145,8 @@ impl WorkingSet<'_> {
     }
 
     /// What is filed under each of the keys that has no more than `most`.
-    pub fn blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
-        self.fetch_blocks(keys, most)?;
+    pub fn lookup_ids_up_to(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
+        self.prefetch_ids(keys, most)?;
         let mut blocks = Vec::new();
         for &key in keys {
             if !self.is_unread(key) {
@@ -158,7 +159,7 @@ impl WorkingSet<'_> {
     }
 
     /// The start of each probe's items, for keys under which there may be millions.
-    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Page>, Fault> {
+    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<IndexPage>, Fault> {
         let to_read: Vec<Probe> = probes.iter().copied().filter(|probe| self.is_unread(probe.key)).collect();
         let mut read = self.facts.index(&to_read, limit)?.into_iter();
         let mut pages = Vec::with_capacity(probes.len());
@@ -168,10 +169,10 @@ impl WorkingSet<'_> {
                 let more_after = stored.last().copied().filter(|_| stored.len() == limit);
                 (self.buckets.get(&probe.key).unwrap_or(&Bucket::default()).edited(stored), more_after)
             } else {
-                (self.filed(probe.key)?, None)
+                (self.lookup(probe.key)?, None)
             };
             items.retain(|&item| item > probe.after && more_after.is_none_or(|last| item <= last));
-            pages.push(Page { items, more_after });
+            pages.push(IndexPage { items, more_after });
         }
         Ok(pages)
     }

@@ -55,7 +55,7 @@ impl WorkingSet<'_> {
         let targets = self.peers_for(Miss::Link).flat_map(|peer| self.all_targets(peer));
         let keys: Vec<_> = targets.filter_map(Target::into_link).chain([key.clone()]).collect();
         self.mark_served(Miss::Link);
-        self.fetch_links(keys)
+        self.prefetch_links(keys)
     }
 
     /// Reads the tombstone, with those of the peers' own entities and of the unlinked ones that they name.
@@ -67,7 +67,7 @@ impl WorkingSet<'_> {
             keys.extend(named.filter(|key| self.known_link(key).is_none()));
         }
         self.mark_served(Miss::Tombstone);
-        self.fetch_tombstones(keys)
+        self.prefetch_tombstones(keys)
     }
 
     /// Reads what is filed under the key, and under the peers' keys of the same space where that is little.
@@ -90,9 +90,9 @@ impl WorkingSet<'_> {
         }
         self.mark_served(miss);
         if terms.len() > 1 {
-            self.fetch_shorter_than(FEW, terms.into_iter().map(|term| key.space.key(key.domain, term)))?;
+            self.prefetch_shorter_than(FEW, terms.into_iter().map(|term| key.space.key(key.domain, term)))?;
         }
-        self.fetch_filed([key])
+        self.prefetch_lookups([key])
     }
 
     /// The peers that this kind of miss has yet to serve, as they are stored.

@@ -6,20 +6,20 @@
 mod lookups;
 mod misses;
 mod report;
-mod sifting;
+mod sketches;
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
 use crosstie_model::{DomainId, EntryId, Model, RecordId};
 use foldhash::HashMap;
 use lookups::Bucket;
-pub(crate) use lookups::{CROWD, FEW, Page};
+pub(crate) use lookups::{FEW, IndexPage, LARGE_LOOKUP};
 use misses::Peers;
-use sifting::Sketches;
+use sketches::Sketches;
 
 use crate::{
-    EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Mark, Record, Space, Tally, Tombstone,
-    index::sorted_set,
+    EntityKey, Entry, Facts, Fault, IndexKey, Ledger, Life, LinkRow, Record, Space, SubscriptionMark, Tally,
+    Tombstone, index::sorted_set,
 };
 
 pub(crate) struct WorkingSet<'a> {
@@ -31,7 +31,7 @@ pub(crate) struct WorkingSet<'a> {
     entries: HashMap<EntryId, Option<Tracked<Entry>>>,
     links: HashMap<EntityKey, Row<Option<LinkRow>>>,
     tombstones: HashMap<EntityKey, Row<Option<Tombstone>>>,
-    marks: HashMap<EntityKey, Row<Option<Mark>>>,
+    marks: HashMap<EntityKey, Row<Option<SubscriptionMark>>>,
     buckets: HashMap<IndexKey, Bucket>,
     sketches: BTreeMap<DomainId, Sketches>,
     peers: Peers,
@@ -78,13 +78,13 @@ impl<T> Tracked<T> {
 
     /// Replaces the item, and returns the one before with its keys.
     fn replace(
-        place: &mut Option<Self>,
+        cell: &mut Option<Self>,
         item: Arc<T>,
         keys: Vec<IndexKey>,
         keys_of: impl Fn(&T) -> Vec<IndexKey>,
     ) -> (Option<Arc<T>>, Vec<IndexKey>) {
-        let Some(tracked) = place else {
-            *place =
+        let Some(tracked) = cell else {
+            *cell =
                 Some(Self { stored: None, now: item, keys: Some(Keys { stored: Vec::new(), now: keys }) });
             return (None, Vec::new());
         };
@@ -128,18 +128,18 @@ impl<'a> WorkingSet<'a> {
         self.ledgers.contains_key(&domain)
     }
 
-    fn stored_any(&self, domain: DomainId, tally: Tally) -> bool {
+    fn has_stored(&self, domain: DomainId, tally: Tally) -> bool {
         self.ledgers
             .get(&domain)
             .and_then(|row| row.stored.as_ref())
             .is_some_and(|ledger| ledger.count(tally) > 0)
     }
 
-    pub fn indexes_any(&mut self, domain: DomainId, space: Space) -> bool {
+    pub fn has_indexed(&mut self, domain: DomainId, space: Space) -> bool {
         self.ledger(domain).count(Tally::Indexed(space)) > 0
     }
 
-    pub fn fetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
         let read = self.read_records(ids)?;
         self.peers.add(&read);
         Ok(())
@@ -191,10 +191,10 @@ impl<'a> WorkingSet<'a> {
     pub fn put_record(&mut self, record: Record) {
         let (model, id, record) = (self.model, record.id, Arc::new(record));
         let keys = record.index_keys(model);
-        let place = self.records.entry(id).or_default();
+        let cell = self.records.entry(id).or_default();
         let (before, keys_before) =
-            Tracked::replace(place, record.clone(), keys.clone(), |old| old.index_keys(model));
-        self.refile(id.0, &keys_before, &keys);
+            Tracked::replace(cell, record.clone(), keys.clone(), |old| old.index_keys(model));
+        self.reindex(id.0, &keys_before, &keys);
         self.note_sketches(id, &keys_before, &keys);
         for (key, link) in before.iter().flat_map(|before| before.link_rows()) {
             let row = self.links.entry(key).or_insert(Row::read(Some(link)));
@@ -207,13 +207,13 @@ impl<'a> WorkingSet<'a> {
     }
 
     /// For changes to requests' standings, on which no index key or link row depends.
-    pub fn restand(&mut self, id: RecordId, change: impl FnOnce(&mut Record)) {
+    pub fn update_unindexed(&mut self, id: RecordId, change: impl FnOnce(&mut Record)) {
         if let Some(Some(tracked)) = self.records.get_mut(&id) {
             change(Arc::make_mut(&mut tracked.now));
         }
     }
 
-    pub fn fetch_entries(&mut self, ids: impl IntoIterator<Item = EntryId>) -> Result<(), Fault> {
+    pub fn prefetch_entries(&mut self, ids: impl IntoIterator<Item = EntryId>) -> Result<(), Fault> {
         let ids = unread(&self.entries, ids);
         let found = self.facts.entries(&ids)?;
         self.entries.extend(ids.into_iter().zip(found.into_iter().map(|entry| entry.map(Tracked::read))));
@@ -222,7 +222,7 @@ impl<'a> WorkingSet<'a> {
 
     pub fn entry(&mut self, id: EntryId) -> Result<Arc<Entry>, Fault> {
         if !self.entries.contains_key(&id) {
-            self.fetch_entries([id])?;
+            self.prefetch_entries([id])?;
         }
         let entry = self.entries.get(&id).and_then(Option::as_ref).map(|tracked| tracked.now.clone());
         entry.ok_or_else(|| Fault::Inconsistent(format!("quarantine entry {id} is missing")))
@@ -242,12 +242,12 @@ impl<'a> WorkingSet<'a> {
 
     pub fn put_entry(&mut self, entry: Entry) {
         let (id, keys) = (entry.id, entry.index_keys());
-        let place = self.entries.entry(id).or_default();
-        let (_, keys_before) = Tracked::replace(place, Arc::new(entry), keys.clone(), Entry::index_keys);
-        self.refile(id.0, &keys_before, &keys);
+        let cell = self.entries.entry(id).or_default();
+        let (_, keys_before) = Tracked::replace(cell, Arc::new(entry), keys.clone(), Entry::index_keys);
+        self.reindex(id.0, &keys_before, &keys);
     }
 
-    pub fn fetch_links(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+    pub fn prefetch_links(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
         let keys = unread(&self.links, keys);
         let found = self.facts.links(&keys)?;
         self.links.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
@@ -267,8 +267,8 @@ impl<'a> WorkingSet<'a> {
         self.links.get(key)?.now
     }
 
-    pub fn fetch_tombstones(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
-        let keys = keys.into_iter().filter(|key| self.stored_any(key.domain, Tally::Tombstones));
+    pub fn prefetch_tombstones(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+        let keys = keys.into_iter().filter(|key| self.has_stored(key.domain, Tally::Tombstones));
         let keys = unread(&self.tombstones, keys);
         let found = self.facts.tombstones(&keys)?;
         self.tombstones.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
@@ -276,7 +276,7 @@ impl<'a> WorkingSet<'a> {
     }
 
     pub fn tombstone(&mut self, key: &EntityKey) -> Result<Option<Tombstone>, Fault> {
-        if self.stored_any(key.domain, Tally::Tombstones) && !self.tombstones.contains_key(key) {
+        if self.has_stored(key.domain, Tally::Tombstones) && !self.tombstones.contains_key(key) {
             self.read_missed_tombstone(key)?;
         }
         Ok(self.tombstones.get(key).and_then(|row| row.now.clone()))
@@ -289,27 +289,27 @@ impl<'a> WorkingSet<'a> {
         Ok(())
     }
 
-    pub fn fetch_marks(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
+    pub fn prefetch_marks(&mut self, keys: impl IntoIterator<Item = EntityKey>) -> Result<(), Fault> {
         let keys = unread(&self.marks, keys);
         let found = self.facts.marks(&keys)?;
         self.marks.extend(keys.into_iter().zip(found.into_iter().map(Row::read)));
         Ok(())
     }
 
-    pub fn mark(&mut self, key: &EntityKey) -> Result<Mark, Fault> {
+    pub fn mark(&mut self, key: &EntityKey) -> Result<SubscriptionMark, Fault> {
         if !self.marks.contains_key(key) {
-            self.fetch_marks([key.clone()])?;
+            self.prefetch_marks([key.clone()])?;
         }
         Ok(self.marks.get(key).and_then(|row| row.now.clone()).unwrap_or_default())
     }
 
     /// One that says nothing is not kept.
-    pub fn put_mark(&mut self, key: &EntityKey, mark: Mark) -> Result<(), Fault> {
+    pub fn put_mark(&mut self, key: &EntityKey, mark: SubscriptionMark) -> Result<(), Fault> {
         self.mark(key)?;
         self.marks
             .get_mut(key)
             .into_iter()
-            .for_each(|row| row.now = Some(mark.clone()).filter(|mark| *mark != Mark::default()));
+            .for_each(|row| row.now = Some(mark.clone()).filter(|mark| *mark != SubscriptionMark::default()));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Keys, Row, Tracked, WorkingSet};
 use crate::{
-    Changes, EntityKey, Entry, Mark, Record, Rewording, Tally, Want,
+    AwaitedMatchKey, Changes, EntityKey, Entry, Record, SubscriptionMark, Tally, WordChanges,
     index::{missing_from, sorted_set},
     words::searched_fields,
 };
@@ -21,7 +21,7 @@ impl WorkingSet<'_> {
             self.report_requests(tracked.stored.as_deref(), &tracked.now, changes);
             let domain = tracked.now.id.domain();
             let fields = searched.entry(domain).or_insert_with(|| searched_fields(self.model, domain));
-            changes.rewordings.extend(Rewording::between(tracked.stored, &tracked.now, fields));
+            changes.word_changes.extend(WordChanges::between(tracked.stored, &tracked.now, fields));
             changes.records.push(tracked.now);
         }
         for tracked in std::mem::take(&mut self.entries).into_values().flatten().filter(Tracked::is_changed) {
@@ -89,11 +89,12 @@ fn changed_rows<T: Clone + PartialEq>(rows: HashMap<EntityKey, Row<T>>) -> Vec<(
     changed
 }
 
-fn report_wants(key: &EntityKey, mark: &Row<Option<Mark>>, changes: &mut Changes) {
+fn report_wants(key: &EntityKey, mark: &Row<Option<SubscriptionMark>>, changes: &mut Changes) {
     let Ok(record) = key.key.parse() else { return };
-    let want = |&awaited| Want { domain: key.domain, source: key.source, key: awaited, record };
+    let awaited_key =
+        |&awaited| AwaitedMatchKey { domain: key.domain, source: key.source, key: awaited, record };
     let [before, after] = [mark.stored.as_ref().and_then(Option::as_ref), mark.now.as_ref()]
         .map(|mark| mark.map_or(&[][..], |mark| &mark.awaits));
-    changes.wants_removed.extend(missing_from(before, after).map(want));
-    changes.wants_added.extend(missing_from(after, before).map(want));
+    changes.wants_removed.extend(missing_from(before, after).map(awaited_key));
+    changes.wants_added.extend(missing_from(after, before).map(awaited_key));
 }

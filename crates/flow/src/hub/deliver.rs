@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
-    Choice, Delivery, Op, Queue, Receipt, Request,
+    Delivery, FetchFilter, Op, Queue, Receipt, Request,
     flow::{Answer, DELETE_WAITS, LONGEST_WRITE, Means, Step, Taken, Unseen},
 };
 use crosstie_hub::{Belief, Entries, Fetched, Line, SourceState, identity_of, view::plain_fields};
@@ -44,7 +44,7 @@ impl Mastered<'_> {
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
-            let choice = Choice { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
+            let choice = FetchFilter { only: Some(op), is_early: job.round.purpose == Purpose::Asked };
             let mut line = Line::new(queue, choice, released.clone());
             let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
             let suspects = if has_creates { self.suspects(job)? } else { Default::default() };

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
-    Choice, Delivery, Entity, Facts, LinkOrigin, Need, Op, Queue, Record, Request, RequestRow, SourceState,
-    Tally,
+    Delivery, Entity, Facts, FetchFilter, LinkOrigin, Need, Op, Queue, Record, Request, RequestRow,
+    SourceState, Tally,
     flow::{Suspect, Suspects, Unseen, Wait},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
@@ -22,7 +22,7 @@ use crate::{
 /// A walk along one of a channel's queues.
 pub struct Line {
     queue: Queue,
-    choice: Choice,
+    choice: FetchFilter,
     after: Option<RequestRow>,
     /// The records whose creates a steward has told not to wait.
     released: HashSet<RecordId>,
@@ -31,7 +31,7 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(queue: Queue, choice: Choice, released: HashSet<RecordId>) -> Self {
+    pub fn new(queue: Queue, choice: FetchFilter, released: HashSet<RecordId>) -> Self {
         Self { queue, choice, after: None, released, waits: Vec::new() }
     }
 }
@@ -181,7 +181,7 @@ impl FlowBook {
 
     /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in quarantine.
     pub fn are_overtaken(&self, requests: &[Request]) -> Result<Vec<bool>> {
-        self.test_requests(requests, |record, request| record.has_overtaken(request.key))
+        self.test_requests(requests, |record, request| record.is_write_outdated(request.key))
     }
 
     /// For each request, whether it would now destroy something: its link has been given up or moved since the fetch,
@@ -199,7 +199,8 @@ impl FlowBook {
             survivors(&mut self.reading()?, requests.iter().map(|request| Some(request.record)).collect())?;
         let test = |(request, record): (&Request, Option<Record>)| {
             record.is_none_or(|record| {
-                let mut flights = record.replicas.iter().filter_map(|replica| replica.outbox.flight.as_ref());
+                let mut flights =
+                    record.replicas.iter().filter_map(|replica| replica.outbox.in_flight.as_ref());
                 !flights.any(|flight| flight.key == request.key) || is_outdated(&record, request)
             })
         };

@@ -1,6 +1,6 @@
 //! Cross-references, as a steward looks them up and edits them.
 
-use crosstie_engine::{Need, Party, Record, flow::Counterpart};
+use crosstie_engine::{Need, Record, SourceEntity, flow::Counterpart};
 use crosstie_model::RecordId;
 use crosstie_store::{Deed, Patience};
 use serde::Deserialize;
@@ -94,11 +94,14 @@ impl Repo {
                 .collect();
             let parties = || {
                 identities.iter().map(|[ours, theirs]| {
-                    [Party { source: from, identity: ours }, Party { source: to, identity: theirs }]
+                    [
+                        SourceEntity { source: from, identity: ours },
+                        SourceEntity { source: to, identity: theirs },
+                    ]
                 })
             };
             self.decide(&mut tx, &deployed.model, domain, |engine| {
-                engine.fetch_parties(domain, parties().flatten())?;
+                engine.prefetch_for_pairing(domain, parties().flatten())?;
                 for ([ours, theirs], pair) in parties().zip(stride) {
                     engine.pair(domain, ours, theirs)?.map_err(|refused| {
                         let (ours, theirs) = (quoted(&pair.from_id), quoted(&pair.id));
@@ -150,7 +153,7 @@ impl Repo {
         lock_group(&mut tx, domain, Patience::Wait)?;
         self.decide(&mut tx, &deployed.model, domain, |engine| {
             let removed =
-                engine.unpair(domain, Party { source: from, identity: &identity_of(from, id) }, to)?;
+                engine.unpair(domain, SourceEntity { source: from, identity: &identity_of(from, id) }, to)?;
             removed.map_err(|refused| Error::WrongState(format!("it cannot be removed: {}", refused.0)))
         })?;
         self.commit_deed(

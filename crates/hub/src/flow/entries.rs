@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::collections::BTreeMap;
 
 use crosstie_engine::{
-    Delivery, Identity, Need, Party, Receipt, Written,
+    Delivery, Identity, Need, Receipt, SourceEntity, Written,
     flow::{FlowState, Memo, Message, MessageState, Run},
 };
 use crosstie_model::{Domain, Model, RawEntity, RecordId, Source, Text, flow::FlowKind};
@@ -106,7 +106,7 @@ impl FlowBook {
                         for (id, key) in &entries.keyed {
                             engine.note_made_row(
                                 domain,
-                                Party { source, identity: &identity_of(source, id) },
+                                SourceEntity { source, identity: &identity_of(source, id) },
                                 *key,
                             )?;
                         }
@@ -146,13 +146,13 @@ impl FlowBook {
             let parties: Vec<_> = (identities.iter())
                 .map(|(ours, theirs)| {
                     (
-                        Party { source: from, identity: ours },
-                        theirs.as_ref().map(|identity| Party { source: to, identity }),
+                        SourceEntity { source: from, identity: ours },
+                        theirs.as_ref().map(|identity| SourceEntity { source: to, identity }),
                     )
                 })
                 .collect();
             self.repo.decide(tx, &deployed.model, domain, |engine| {
-                engine.fetch_parties(
+                engine.prefetch_for_pairing(
                     domain,
                     parties.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
                 )?;
@@ -192,8 +192,8 @@ impl FlowBook {
             });
             let made: Vec<&Identity> =
                 named.chain(settled.iter().filter_map(|(_, made)| made.as_ref())).collect();
-            let parties = || made.iter().map(|identity| Party { source, identity });
-            engine.fetch_parties(domain, parties())?;
+            let parties = || made.iter().map(|identity| SourceEntity { source, identity });
+            engine.prefetch_for_pairing(domain, parties())?;
             parties().try_for_each(|party| engine.release_missing_id(domain, party))?;
             if let Some((delivery, receipts)) = acknowledged {
                 if engine.delivery_in_flight(domain, source) != Some(delivery.id) {

@@ -51,7 +51,7 @@ impl FlowBook {
         let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
             let mut copies = record.iter().flat_map(|record| &record.replicas);
             Ok(match copies.find(|copy| copy.source == source.id && !copy.is_deleted()) {
-                Some(copy) if copy.outbox.standing.is_some() => Belief::Due,
+                Some(copy) if copy.outbox.status.is_some() => Belief::Due,
                 Some(copy) if copy.is_mirror() => Belief::Holds(
                     plain_fields(domain, &engine.expected_in_mirror(domain, copy, names)?).into(),
                 ),

@@ -206,7 +206,7 @@ impl FlowBook {
                 (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
             );
         })?;
-        self.decide_in_strides(&ids, |engine, _, ids| Ok(engine.close_mended_repeats(ids)?))
+        self.decide_in_strides(&ids, |engine, _, ids| Ok(engine.close_repeated_id_entries(ids)?))
     }
 
     /// If the read since `mark` showed a sign of a restore, lists the edits that its other rows have undone.
@@ -302,7 +302,7 @@ impl FlowBook {
             let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
             match record.is_live() {
                 // A delete that waits for approval must not be settled by giving its ID away.
-                true => Some(if is_missing && link.waiting.is_none() {
+                true => Some(if is_missing && link.quarantined.is_none() {
                     Owner::Missing(id)
                 } else {
                     Owner::Key(id)
@@ -333,7 +333,7 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            let copy = &record.replicas[record.place_of(source.id, &identity_of(source, id).key)?];
+            let copy = &record.replicas[record.replica_index(source.id, &identity_of(source, id).key)?];
             read(&record, copy, copy.link()?)
         };
         Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())

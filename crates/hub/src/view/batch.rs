@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crosstie_engine::{Cause, Event, Happening, Nuance, Outcome, Resolution, Verdict};
+use crosstie_engine::{Cause, EventDetail, Nuance, Outcome, Resolution, TransactionEvent, Verdict};
 use crosstie_model::{Moment, TransactionId};
 use crosstie_store::{Batch, BatchKind};
 use serde::Serialize;
@@ -176,11 +176,11 @@ impl TransactionView {
         batch: &Batch,
         id: TransactionId,
         first: Verdict,
-        later: Vec<Event>,
+        later: Vec<TransactionEvent>,
     ) -> Self {
         let mut latest = first.clone();
         let mut show = |(at, what): (Moment, _)| match what {
-            Happening::Decided(verdict) => {
+            EventDetail::Decided(verdict) => {
                 latest = verdict;
                 EventView {
                     at: at.to_string(),
@@ -190,7 +190,7 @@ impl TransactionView {
                     nuance: latest.nuance,
                 }
             }
-            Happening::Closed(how) => EventView {
+            EventDetail::Closed(how) => EventView {
                 at: at.to_string(),
                 outcome: None,
                 cause: None,
@@ -198,7 +198,7 @@ impl TransactionView {
                 nuance: None,
             },
         };
-        let mut events = vec![show((batch.received_at, Happening::Decided(first)))];
+        let mut events = vec![show((batch.received_at, EventDetail::Decided(first)))];
         events.extend(later.into_iter().map(|event| show((event.at, event.what))));
         Self {
             id: id.to_string(),

@@ -1,4 +1,6 @@
-use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
+use crosstie_engine::{
+    Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, RequestStatus,
+};
 use crosstie_model::{DeliveryId, Domain, Moment, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -89,7 +91,7 @@ impl WaitingRequest {
 
     pub(crate) fn of(lens: Lens, row: &RequestRow, record: &Record) -> Option<Self> {
         let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
-        let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
+        let standing = replica.outbox.status.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
         let hold = standing.and(replica.outbox.hold());
         let failure = replica.outbox.failure.as_ref().filter(|_| row.queue == Queue::Failed);
         Some(Self {
@@ -119,7 +121,7 @@ impl WaitingRequest {
     }
 }
 
-pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &Standing) -> String {
+pub(crate) fn describe_progress(lens: Lens, replica: &Replica, standing: &RequestStatus) -> String {
     let op = standing.op;
     match &standing.progress {
         Progress::Ready => format!("Its {op} is ready to be fetched."),

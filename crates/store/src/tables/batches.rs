@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use crosstie_engine::{Event, Outcome, Verdict};
+use crosstie_engine::{Outcome, TransactionEvent, Verdict};
 use crosstie_model::{BatchId, DomainId, Moment, RawEntity, SourceId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
@@ -251,7 +251,7 @@ impl Transaction<'_> {
     }
 
     /// What has happened to these transactions since their first verdicts, each one's oldest first.
-    pub fn events(&mut self, batch: BatchId, positions: Range<u32>) -> Result<Vec<Event>> {
+    pub fn events(&mut self, batch: BatchId, positions: Range<u32>) -> Result<Vec<TransactionEvent>> {
         let sql = "SELECT body FROM event WHERE batch = ?1 AND entity >= ?2 AND entity < ?3 ORDER BY entity, serial";
         self.select_bodies(sql, &row![batch.0, positions.start, positions.end])
     }

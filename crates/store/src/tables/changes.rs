@@ -1,6 +1,6 @@
 //! Writes what the engine decided, and keeps what is left of its cascades.
 
-use crosstie_engine::{Changes, EntityKey, Ledger, Posting, Probe, Rewording, Version};
+use crosstie_engine::{Changes, EntityKey, Ledger, Posting, Probe, Version, WordChanges};
 use crosstie_model::DomainId;
 use rayon::prelude::*;
 
@@ -28,7 +28,7 @@ impl Prepared {
             .with_min_len(WORTH_SHARING)
             .map(|record| row![record.id.0, pack(&**record)]);
         let (removed, added): (Vec<_>, Vec<_>) =
-            changes.rewordings.par_iter().with_min_len(WORTH_SHARING).map(Rewording::postings).unzip();
+            changes.word_changes.par_iter().with_min_len(WORTH_SHARING).map(WordChanges::postings).unzip();
         let sorted = |lists: Vec<Vec<Posting>>| {
             let mut all = lists.concat();
             all.par_sort_unstable();
@@ -94,7 +94,7 @@ impl Transaction<'_> {
                 row![event.transaction.batch.0, event.transaction.position, event.serial as i64, pack(event)]
             }),
         )?;
-        self.add_notices(changes.at, &changes.notices);
+        self.add_notices(changes.at, &changes.record_events);
         for (domain, source, errand) in &changes.errands {
             let repo = self.owner_of(*domain)?.unwrap_or_default();
             self.add_errands(&repo, *source, std::slice::from_ref(errand))?;

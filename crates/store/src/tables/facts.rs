@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use crosstie_engine::{
-    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Mark, Probe, Record, Space,
-    Tombstone, Version,
+    Conflict, Delivery, Digest, EntityKey, Entry, Facts, Fault, Ledger, LinkRow, Probe, Record, Space,
+    SubscriptionMark, Tombstone, Version,
 };
 use crosstie_model::{ConflictId, DeliveryId, DomainId, EntryId, RecordId};
 use rayon::prelude::*;
@@ -86,7 +86,7 @@ impl Facts for Transaction<'_> {
         Ok(self.get(TOMBSTONE, entities.iter().map(keys::entity), body)?)
     }
 
-    fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<Mark>>, Fault> {
+    fn marks(&mut self, entities: &[EntityKey]) -> Result<Vec<Option<SubscriptionMark>>, Fault> {
         FactReads::count(entities.len());
         Ok(self.get(MARK, entities.iter().map(keys::entity), body)?)
     }

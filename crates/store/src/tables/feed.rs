@@ -1,7 +1,7 @@
 //! A repository's events. They are numbered under a lock that is held until the commit, so the order of
 //! their numbers is the order of their commits, and a reader never passes over one that is yet to appear.
 
-use crosstie_engine::Notice;
+use crosstie_engine::RecordEvent;
 use crosstie_model::Moment;
 
 use crate::{Lock, Patience, Result, Transaction, cell::row, codec::pack, schema::FEED, transaction::body};
@@ -19,13 +19,13 @@ pub struct FeedPlace {
 /// The events of a transaction that has yet to commit.
 #[derive(Default)]
 pub(crate) struct Unpublished {
-    pub notices: Vec<Notice>,
+    pub notices: Vec<RecordEvent>,
     at: Moment,
 }
 
 impl Transaction<'_> {
     /// They are written at the commit. All of a transaction's are of one repository.
-    pub fn add_notices(&mut self, at: Moment, notices: &[Notice]) {
+    pub fn add_notices(&mut self, at: Moment, notices: &[RecordEvent]) {
         self.unpublished.notices.extend(notices);
         self.unpublished.at = self.unpublished.at.max(at);
     }
@@ -54,12 +54,17 @@ impl Transaction<'_> {
     }
 
     /// Up to `limit` events from this number on, or from the oldest that is kept if that is later.
-    pub fn feed_from(&mut self, repo: &str, first: u64, limit: usize) -> Result<Vec<(FeedPlace, Notice)>> {
+    pub fn feed_from(
+        &mut self,
+        repo: &str,
+        first: u64,
+        limit: usize,
+    ) -> Result<Vec<(FeedPlace, RecordEvent)>> {
         let first = i64::try_from(first).unwrap_or(i64::MAX);
         let sql = "SELECT last, at, body FROM feed WHERE repo = ?1 AND last >= ?2
                    AND last < ?3 + (SELECT min(last) FROM feed WHERE repo = ?1 AND last >= ?2) ORDER BY last LIMIT ?4";
         let blocks = self.select(sql, &row![repo, first, limit + BLOCK, limit], |cells| {
-            let (last, at, notices): (u64, _, Vec<Notice>) =
+            let (last, at, notices): (u64, _, Vec<RecordEvent>) =
                 (cells.int()?, Moment(cells.int()?), body(cells)?);
             let places = (last + 1 - notices.len() as u64..).map(move |number| FeedPlace { number, at });
             Ok(places.zip(notices))

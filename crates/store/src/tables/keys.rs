@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crosstie_engine::{EntityKey, IndexKey, Queue, RequestRow, Space, Want};
+use crosstie_engine::{AwaitedMatchKey, EntityKey, IndexKey, Queue, RequestRow, Space};
 use crosstie_model::{DomainId, SourceId};
 
 use crate::{
@@ -73,6 +73,6 @@ pub(super) fn request(request: &RequestRow) -> Row {
     row![line, request.rank, request.record.0, request.replica.0]
 }
 
-pub(super) fn want(want: &Want) -> Row {
+pub(super) fn want(want: &AwaitedMatchKey) -> Row {
     row![scope(want.domain, want.source), want.key, want.record.0]
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crosstie_engine::{IndexKey, Mark, RequestRow, Tombstone};
+use crosstie_engine::{IndexKey, RequestRow, SubscriptionMark, Tombstone};
 use crosstie_model::{DomainId, RecordId, SourceId, Text};
 
 use super::{batches::STAGED, keys};
@@ -80,7 +80,7 @@ impl Transaction<'_> {
         let sql = "SELECT entity, body FROM mark WHERE scope = ?1 AND entity > ?2 ORDER BY entity LIMIT 2000";
         let (mut count, mut after) = (0, Vec::new());
         loop {
-            let mut page: Vec<(Vec<u8>, Mark)> =
+            let mut page: Vec<(Vec<u8>, SubscriptionMark)> =
                 self.select(sql, &row![keys::scope(domain, source), after], |cells| {
                     Ok((cells.blob()?, body(cells)?))
                 })?;

@@ -8,12 +8,12 @@ use super::holds_between;
 use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Fault, Record, Replica,
-    inbound::{Arrival, Entity, Intent, find::Found, news::Blanks},
+    inbound::{Entity, IncomingEntity, Intent, find::MatchResult, news::BlankPolicy},
     matching::{Search, until_enough},
 };
 
 /// A linked entity, held against what its ID stood for until now.
-pub(super) struct Change {
+pub(super) struct EntityChange {
     /// What the source held, and what it holds now, in the record's terms.
     before: Fields,
     after: Fields,
@@ -21,7 +21,7 @@ pub(super) struct Change {
     news: Vec<FieldId>,
 }
 
-impl Change {
+impl EntityChange {
     /// The fields that had a value, and now have another or none.
     pub(super) fn replaced(&self) -> impl Iterator<Item = FieldId> {
         self.news.iter().copied().filter(|&field| !self.before.value(field).is_empty())
@@ -59,7 +59,7 @@ impl Change {
     }
 }
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// Whether it differs from what its source held in one of these fields. This is cheap, and rules most edits out.
     fn differs_from(&self, replica: &Replica, is_wanted: impl Fn(FieldId) -> bool) -> bool {
         let differs = |(field, given): (FieldId, &Given)| {
@@ -71,7 +71,7 @@ impl Arrival<'_, '_> {
 
     /// Whether it will be held against other records, which are then worth reading ahead.
     pub(in crate::inbound) fn changes_match_key(&self, key: &EntityKey, record: &Record) -> bool {
-        let replica = record.place_of(key.source, &key.key).map(|place| &record.replicas[place]);
+        let replica = record.replica_index(key.source, &key.key).map(|index| &record.replicas[index]);
         replica.is_some_and(|replica| self.differs_from(replica, |field| is_match_key(self.domain, field)))
     }
 }
@@ -80,26 +80,26 @@ impl<'a> Engine<'a> {
     /// None if nothing has changed that could tell of another thing.
     pub(super) fn change_in(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         record: &Record,
-        place: usize,
+        index: usize,
         is_doubted: bool,
-    ) -> Result<Option<Change>, Fault> {
-        let (domain, replica) = (arrival.domain, &record.replicas[place]);
+    ) -> Result<Option<EntityChange>, Fault> {
+        let (domain, replica) = (incoming.domain, &record.replicas[index]);
         let with_values;
-        let arrival = if arrival.entity.intent == Intent::Delete {
+        let incoming = if incoming.entity.intent == Intent::Delete {
             // A row for which `deleted` holds still has its values, and they may be a stranger's.
-            let mut raw = arrival.entity.raw.clone();
+            let mut raw = incoming.entity.raw.clone();
             raw.0.retain(|(name, _)| !matches!(name.as_str(), "_op" | "_merged_into"));
-            let entity = Cow::Owned(Entity::read(domain, arrival.source, raw));
-            with_values = Arrival::new(domain, arrival.source, entity, arrival.number);
+            let entity = Cow::Owned(Entity::read(domain, incoming.source, raw));
+            with_values = IncomingEntity::new(domain, incoming.source, entity, incoming.number);
             &with_values
         } else {
-            arrival
+            incoming
         };
         let could_tell = |field| is_doubted || domain.learned.is_some() || is_match_key(domain, field);
-        if !arrival.differs_from(replica, could_tell) {
+        if !incoming.differs_from(replica, could_tell) {
             return Ok(None);
         }
         let mut before = self.held_values(domain, replica)?;
@@ -108,7 +108,7 @@ impl<'a> Engine<'a> {
             before = record.fields();
         }
         let (mut after, mut news) = (before.clone(), Vec::new());
-        for reading in self.read_news(arrival, key, record, replica, Blanks::Clear)? {
+        for reading in self.read_news(incoming, key, record, replica, BlankPolicy::Clear)? {
             // To hold what it held before a write that it may have refused is no sign of anything.
             if replica
                 .unconfirmed
@@ -123,28 +123,30 @@ impl<'a> Engine<'a> {
                 news.push(reading.field.id);
             }
         }
-        Ok((!news.is_empty()).then_some(Change { before, after, news }))
+        Ok((!news.is_empty()).then_some(EntityChange { before, after, news }))
     }
 
     /// The other records that the entity has come to match. As in matching, the first rule that finds
     /// anything decides: a person who keeps their email is still that person, though they now share a phone.
     pub(super) fn now_matching(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         record: &Record,
-        change: &Change,
+        change: &EntityChange,
     ) -> Result<Vec<RecordId>, Fault> {
-        let domain = arrival.domain;
-        let is_survivor =
-            record.place_of(key.source, &key.key).is_some_and(|at| record.replicas[at].is_unread_survivor());
-        let is_strong = is_survivor || arrival.entity.via.is_some() && change.replaces_more_than_keys(domain);
-        for (place, rule) in domain.rules.iter().enumerate() {
+        let domain = incoming.domain;
+        let is_survivor = record
+            .replica_index(key.source, &key.key)
+            .is_some_and(|at| record.replicas[at].is_unread_survivor());
+        let is_strong =
+            is_survivor || incoming.entity.via.is_some() && change.replaces_more_than_keys(domain);
+        for (index, rule) in domain.rules.iter().enumerate() {
             if is_itself_by(self.model, &rule.condition, record, change) {
                 return Ok(Vec::new());
             }
             let (ids, mut others) = (
-                self.rule_candidates((domain, place), key.source, &change.after, Search::AsItIs)?,
+                self.rule_candidates((domain, index), key.source, &change.after, Search::AsItIs)?,
                 Vec::new(),
             );
             self.each_record(&ids, |engine, other| {
@@ -162,8 +164,8 @@ impl<'a> Engine<'a> {
         if domain.learned.is_none() || !change.is_mostly_replaced() {
             return Ok(Vec::new());
         }
-        let scored = match self.find_by_scores(arrival, key, &change.after)? {
-            Ok(Found::Matched(other, _)) => vec![other.id],
+        let scored = match self.find_by_scores(incoming, key, &change.after)? {
+            Ok(MatchResult::Matched(other, _)) => vec![other.id],
             Err(problem) if problem.cause == Cause::PossibleDuplicate => problem.candidates,
             _ => Vec::new(),
         };
@@ -179,7 +181,7 @@ impl<'a> Engine<'a> {
     /// that link. One that only other sources have needs a further sign, since a corrected email alone may match it:
     /// other changed values, or that the entity is another row than the link was made for.
     fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
-        if !other.is_live() || other.is_apart_from(key.source, &key.key) {
+        if !other.is_live() || other.is_separated_from(key.source, &key.key) {
             return Ok(false);
         }
         Ok(is_strong
@@ -188,11 +190,11 @@ impl<'a> Engine<'a> {
     }
 }
 
-fn is_itself_by(model: &Model, condition: &Condition, record: &Record, change: &Change) -> bool {
+fn is_itself_by(model: &Model, condition: &Condition, record: &Record, change: &EntityChange) -> bool {
     holds_between(model, condition, &change.after, &change.before)
         || holds_between(model, condition, &change.after, record)
 }
 
-pub(super) fn matches_itself(model: &Model, domain: &Domain, record: &Record, change: &Change) -> bool {
+pub(super) fn matches_itself(model: &Model, domain: &Domain, record: &Record, change: &EntityChange) -> bool {
     domain.rules.iter().any(|rule| is_itself_by(model, &rule.condition, record, change))
 }

@@ -7,19 +7,19 @@ use crosstie_model::{FieldId, Fields, RecordId, Value};
 use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
-    inbound::{Arrival, find::Found},
+    inbound::{IncomingEntity, find::MatchResult},
 };
 
 impl<'a> Engine<'a> {
     /// Cy gives up `sales@` and changes his name, so his row waits, and Di's new row takes `sales@`. His record has
     /// no link now and matches her row. She gets it only if her other values are his too, as in a reloaded table.
-    pub(in crate::inbound) fn doubt_of_claim(
+    pub(in crate::inbound) fn check_claim(
         &mut self,
         key: &EntityKey,
         values: &Fields,
         record: &Record,
     ) -> Result<Option<Problem>, Fault> {
-        if record.departed.is_empty() || record.links_of(key.source).next().is_some() {
+        if record.former_links.is_empty() || record.links_of(key.source).next().is_some() {
             return Ok(None);
         }
         let domain = self.domain(key.domain)?;
@@ -36,7 +36,7 @@ impl<'a> Engine<'a> {
         }
         let is_its_former_row = |entry: &&Arc<Entry>| {
             entry.problem.cause == Cause::IdReused
-                && entry.identity.as_ref().is_some_and(|own| record.has_parted_from(key.source, &own.key))
+                && entry.identity.as_ref().is_some_and(|own| record.had_link_to(key.source, &own.key))
         };
         Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
             let message = format!(
@@ -51,14 +51,14 @@ impl<'a> Engine<'a> {
     /// The choice that a steward must make about a reused ID, where trying it again would only guess.
     pub(in crate::inbound) fn choice_needed(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         entry: &Entry,
     ) -> Result<Option<String>, Fault> {
-        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+        let Some(key) = incoming.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
             return Ok(None);
         };
-        let found = self.find(arrival, &key)?;
-        if matches!(found, Ok(Found::Matched(..))) {
+        let found = self.find(incoming, &key)?;
+        if matches!(found, Ok(MatchResult::Matched(..))) {
             return Ok(None);
         }
         if let Some(old) = self.record_left_without_row(entry, &key)? {
@@ -67,8 +67,8 @@ impl<'a> Engine<'a> {
                  If it is the same thing, link it to that record, which must be live. If not, create one for it"
             )));
         }
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        Ok((matches!(found, Ok(Found::Nothing)) && lacks_match_keys(arrival.domain, &values)).then(|| {
+        let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
+        Ok((matches!(found, Ok(MatchResult::Nothing)) && lacks_match_keys(incoming.domain, &values)).then(|| {
             "it has no value that a match rule compares. Link it to the record that it is, or create one for it".into()
         }))
     }
@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
             if (record.is_live() || record.may_remain_in.contains(&key.source))
-                && record.has_parted_from(key.source, &key.key)
+                && record.had_link_to(key.source, &key.key)
                 && record.links_of(key.source).next().is_none()
                 && !self.is_claimed(&record, key)?
             {
@@ -92,8 +92,8 @@ impl<'a> Engine<'a> {
     /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
     fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
         for other in self.entries_naming(record, key)? {
-            if let Some((arrival, key)) = self.arrival_of(&other)?.zip(other.entity_key())
-                && matches!(self.find(&arrival, &key)?, Ok(Found::Matched(found, _)) if found.id == record.id)
+            if let Some((incoming, key)) = self.incoming_from_entry(&other)?.zip(other.entity_key())
+                && matches!(self.find(&incoming, &key)?, Ok(MatchResult::Matched(found, _)) if found.id == record.id)
             {
                 return Ok(true);
             }

@@ -9,7 +9,7 @@ use super::holds_between;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, ReplicaState, Tally,
     inbound::may_be_by_score,
-    inbound::{Arrival, find::Found},
+    inbound::{IncomingEntity, find::MatchResult},
     index::sorted_set,
     matching::{Search, learned::profile},
 };
@@ -21,7 +21,7 @@ impl Record {
     }
 
     fn is_deleted_in(&self, source: SourceId) -> bool {
-        self.replicas.iter().any(|copy| copy.source == source && copy.is_deleted())
+        self.replicas.iter().any(|replica| replica.source == source && replica.is_deleted())
     }
 }
 
@@ -79,43 +79,43 @@ impl<'a> Engine<'a> {
         if record.links_of(entry.source).next().is_none() || record.is_deleted_in(entry.source) {
             record.may_remain_in.retain(|&source| source != entry.source);
         }
-        record
-            .replicas
-            .retain(|copy| copy.source != entry.source || !matches!(copy.state(), ReplicaState::LostRow(_)));
-        self.save_quietly(domain, record)
+        record.replicas.retain(|replica| {
+            replica.source != entry.source || !matches!(replica.state(), ReplicaState::LostRow(_))
+        });
+        self.save_bookkeeping(domain, record)
     }
 
     /// The live record that a row which has outlived its delete matches, and that has no row in its system yet.
-    pub(in crate::inbound) fn entered_again_as(
+    pub(in crate::inbound) fn recreated_record(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
     ) -> Result<Option<RecordId>, Fault> {
-        let Some(key) = arrival.key() else { return Ok(None) };
-        if !self.linked(&key)?.is_some_and(|(record, place)| record.replicas[place].has_outlived_delete()) {
+        let Some(key) = incoming.key() else { return Ok(None) };
+        if !self.linked(&key)?.is_some_and(|(record, index)| record.replicas[index].has_outlived_delete()) {
             return Ok(None);
         }
-        Ok(match self.find_by_values(arrival, &key)? {
-            Ok(Found::Matched(record, _)) if record.is_live() => Some(record.id),
+        Ok(match self.find_by_values(incoming, &key)? {
+            Ok(MatchResult::Matched(record, _)) if record.is_live() => Some(record.id),
             _ => None,
         })
     }
 
     /// For a flow's row that matches no live record.
-    pub(in crate::inbound) fn doubt_of_leftover(
+    pub(in crate::inbound) fn check_leftover(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
     ) -> Result<Option<Problem>, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        if arrival.entity.via.is_none() || !self.has_ended_records(domain.id) {
+        let (domain, source) = (incoming.domain, incoming.source);
+        if incoming.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
         }
         let ended = self.ended_matches(domain, source.id, values)?;
         let ended = ended.iter().find(|record| {
-            record.may_remain_in.contains(&source.id) && !record.is_apart_from(source.id, &key.key)
+            record.may_remain_in.contains(&source.id) && !record.is_separated_from(source.id, &key.key)
         });
-        Ok(ended.map(|record| leftover(arrival, record.id)))
+        Ok(ended.map(|record| leftover(incoming, record.id)))
     }
 
     /// The end-dated records that these values match, as far as some system may still have a row of them.
@@ -126,7 +126,7 @@ impl<'a> Engine<'a> {
         values: &Fields,
     ) -> Result<Vec<Arc<Record>>, Fault> {
         let mut ids = self.all_candidates(domain, source, values, Search::AsItIs)?;
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         if let Some(rule) = &domain.learned {
             ids.extend(self.shortlist(domain, rule, &profile(rule, values))?.iter().map(|record| record.id));
         }
@@ -148,11 +148,11 @@ impl<'a> Engine<'a> {
     }
 }
 
-pub(super) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
+pub(super) fn leftover(incoming: &IncomingEntity, ended: RecordId) -> Problem {
     let message = format!(
         "It matches record {ended}, which has been end-dated, and may be a copy that the delete did not reach. \
          Delete the entity in {}, or restore the record. If it is another thing, create a record for it.",
-        arrival.source.name
+        incoming.source.name
     );
     Problem::new(Cause::RecordEndDated, message).naming(vec![ended])
 }
@@ -160,16 +160,16 @@ pub(super) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
 /// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
 pub(crate) fn note_remaining_copies(model: &Model, domain: &Domain, record: &mut Record) {
     let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
-    for copy in record.replicas.iter().filter(|_| is_over) {
-        let has_row = domain.source(copy.source).is_some_and(|source| match copy.state() {
+    for replica in record.replicas.iter().filter(|_| is_over) {
+        let has_row = domain.source(replica.source).is_some_and(|source| match replica.state() {
             ReplicaState::Linked(_) => {
                 model.lists(domain, source) || model.hub_flows(domain, source).any(|flow| flow.writes)
             }
             ReplicaState::Mirrored => model.hub_flows(domain, source).next().is_some(),
             _ => false,
         });
-        if has_row && !record.may_remain_in.contains(&copy.source) {
-            record.may_remain_in.push(copy.source);
+        if has_row && !record.may_remain_in.contains(&replica.source) {
+            record.may_remain_in.push(replica.source);
         }
     }
 }

@@ -9,8 +9,8 @@ use super::leftovers::leftover;
 use crate::{
     Cause, Digest, Engine, EntityKey, Fault, LinkOrigin, Problem, Record, Replica, ReplicaState, Space,
     inbound::{
-        Arrival,
-        find::{Found, choose, listed},
+        IncomingEntity,
+        find::{MatchResult, choose, listed},
     },
 };
 
@@ -26,9 +26,11 @@ pub(crate) fn whole_row_key(domain: &Domain, source: SourceId, values: &Fields) 
 impl Record {
     /// What the source's row held when it lost its link, until the source gets another.
     pub(crate) fn lost_row(&self, source: SourceId) -> Option<&Fields> {
-        self.replicas.iter().filter(|copy| copy.source == source).find_map(|copy| match copy.state() {
-            ReplicaState::LostRow(held) => Some(held),
-            _ => None,
+        self.replicas.iter().filter(|replica| replica.source == source).find_map(|replica| {
+            match replica.state() {
+                ReplicaState::LostRow(held) => Some(held),
+                _ => None,
+            }
         })
     }
 
@@ -37,7 +39,7 @@ impl Record {
     }
 }
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// The view that this entity starts with, as it is linked to a record that has lost its row.
     pub(in crate::inbound) fn inherited_view(&self, record: &Record, origin: &LinkOrigin) -> Option<Fields> {
         let (key, mut view) = (self.key()?, record.lost_row(self.source.id)?.clone());
@@ -45,7 +47,7 @@ impl Arrival<'_, '_> {
         let is_mostly_kept = held().filter(|&(field, held)| self.entity.keeps(field, held)).count() * 2
             > held().count().max(2);
         // Otherwise it may be another row, whose blanks must clear nothing.
-        if !(record.has_parted_from(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
+        if !(record.had_link_to(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
             view.retain(|field, held| self.entity.keeps(field, held));
         }
         Some(view)
@@ -54,9 +56,9 @@ impl Arrival<'_, '_> {
 
 impl Engine<'_> {
     /// Gives up a link, and keeps its view.
-    pub(super) fn lose_row(&mut self, record: &mut Record, place: usize) {
-        let (source, view) = (record.replicas[place].source, record.replicas[place].view().clone());
-        record.free_link(place);
+    pub(super) fn lose_row(&mut self, record: &mut Record, index: usize) {
+        let (source, view) = (record.replicas[index].source, record.replicas[index].view().clone());
+        record.free_link(index);
         if record.replicas.iter().all(|replica| replica.source != source) {
             record.adopt(Replica::with_lost_row(source, view));
             self.set.ledger(record.id.domain()).sources.entry(source).or_default().has_lost_rows = true;
@@ -80,18 +82,18 @@ impl Engine<'_> {
     /// The record whose lost row held just these values. In a reloaded table, that finds a row with no match key.
     pub(in crate::inbound) fn find_by_lost_row(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        let (domain, mut alike) = (arrival.domain, Vec::new());
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        let (domain, mut alike) = (incoming.domain, Vec::new());
         let Some(hash) = self.key_of_lost_rows(domain, key.source, values) else {
-            return Ok(Ok(Found::Nothing));
+            return Ok(Ok(MatchResult::Nothing));
         };
-        for id in self.set.filed(Space::Match.key(domain.id, hash))? {
+        for id in self.set.lookup(Space::Match.key(domain.id, hash))? {
             let record = self.set.record(RecordId(id))?;
             if record.lost_row_key(domain, key.source) == Some(hash)
-                && !record.is_apart_from(key.source, &key.key)
+                && !record.is_separated_from(key.source, &key.key)
             {
                 alike.push(record);
             }
@@ -103,7 +105,7 @@ impl Engine<'_> {
         };
         let (owners, others): (Vec<_>, Vec<_>) = alike.into_iter().partition(has_same_parents);
         Ok(match &owners[..] {
-            [ended] if !ended.is_live() => Err(leftover(arrival, ended.id)),
+            [ended] if !ended.is_live() => Err(leftover(incoming, ended.id)),
             // Its parents may have lost their links too. It is tried again as they get them back.
             [] if !others.is_empty() => {
                 let ids: Vec<_> = others.iter().map(|record| record.id).collect();
@@ -114,7 +116,7 @@ impl Engine<'_> {
                 );
                 Err(Problem::new(Cause::UnknownOrigin, message).naming(ids))
             }
-            _ => choose(arrival, owners, LinkOrigin::Matched("the values of its former row".into())),
+            _ => choose(incoming, owners, LinkOrigin::Matched("the values of its former row".into())),
         })
     }
 }

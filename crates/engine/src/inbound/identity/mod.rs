@@ -24,14 +24,14 @@ pub(crate) use lost_rows::whole_row_key;
 pub use reload::HeldBack;
 pub(super) use reload::LoadStart;
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
-    Engine, EntityKey, Entry, Fault, Link, Party, Record, Replica, RowEvidence, Seen, Space,
+    Engine, EntityKey, Entry, Fault, Link, Record, Replica, RowEvidence, Seen, SourceEntity, Space,
     matching::{Comparison, Truth, Values},
     references::only_live,
 };
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// The record ID in the `key_field` of a flow's row.
     fn row_key(&self) -> Option<RecordId> {
         self.entity.via.and(self.entity.record.as_ref()?.parse().ok())
@@ -42,7 +42,7 @@ impl Arrival<'_, '_> {
         // A row that has waited in quarantine may have been deleted since, so only a new read confirms it.
         if self.has_waited && link.row.is_some_and(|row| row.seen == Seen::Never) {
             link.forget_digest();
-        } else if self.has_waited && self.ruling.has_moved {
+        } else if self.has_waited && self.decision.has_moved {
             link.replace_row_evidence(RowEvidence::present(Seen::Never, self.row_key()));
         } else {
             link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
@@ -85,10 +85,10 @@ impl Engine<'_> {
         rows: &[(Text, RowEvidence)],
     ) -> Result<(), Fault> {
         let key_of = |key: &Text| EntityKey { domain: domain.id, source: source.id, key: key.clone() };
-        self.set.fetch_links(rows.iter().map(|(key, _)| key_of(key)))?;
+        self.set.prefetch_links(rows.iter().map(|(key, _)| key_of(key)))?;
         let records: Vec<_> =
             rows.iter().filter_map(|(key, _)| Some(self.set.known_link(&key_of(key))?.record)).collect();
-        self.set.fetch_records(records)?;
+        self.set.prefetch_records(records)?;
         for (key, row) in rows {
             self.change_link(domain, &key_of(key), |link| link.replace_row_evidence(*row))?;
         }
@@ -96,8 +96,13 @@ impl Engine<'_> {
     }
 
     /// Enters the key that a settled create's row was seen to have, so that a stranger under its ID is noticed.
-    pub fn note_made_row(&mut self, domain: &Domain, party: Party, key: RecordId) -> Result<(), Fault> {
-        self.change_link(domain, &party.key(domain), |link| {
+    pub fn note_made_row(
+        &mut self,
+        domain: &Domain,
+        entity: SourceEntity,
+        key: RecordId,
+    ) -> Result<(), Fault> {
+        self.change_link(domain, &entity.key(domain), |link| {
             link.row.get_or_insert(RowEvidence::present(Seen::Never, Some(key)));
         })
     }
@@ -108,23 +113,23 @@ impl Engine<'_> {
         key: &EntityKey,
         change: impl FnOnce(&mut Link),
     ) -> Result<(), Fault> {
-        let Some((record, place)) = self.linked(key)? else { return Ok(()) };
+        let Some((record, index)) = self.linked(key)? else { return Ok(()) };
         let mut record = Record::clone(&record);
-        record.replicas[place].link_mut().map(change);
-        self.save_quietly(domain, record)
+        record.replicas[index].link_mut().map(change);
+        self.save_bookkeeping(domain, record)
     }
 
     /// What a source is known to hold, in the record's terms.
-    fn held_values(&mut self, domain: &Domain, copy: &Replica) -> Result<Fields, Fault> {
-        let held = copy.view().iter().filter_map(|(id, held)| Some((domain.field(id)?, held)));
-        held.map(|(field, held)| Ok((field.id, self.resolve(field, copy.source, held, &only_live)?)))
+    fn held_values(&mut self, domain: &Domain, replica: &Replica) -> Result<Fields, Fault> {
+        let held = replica.view().iter().filter_map(|(id, held)| Some((domain.field(id)?, held)));
+        held.map(|(field, held)| Ok((field.id, self.resolve(field, replica.source, held, &only_live)?)))
             .collect()
     }
 
     /// The source's other entities that wait without a link, and may be this record.
     fn entries_naming(&mut self, record: &Record, key: &EntityKey) -> Result<Vec<Arc<Entry>>, Fault> {
         let is_other = |other: EntityKey| {
-            other.source == key.source && other != *key && !record.is_apart_from(other.source, &other.key)
+            other.source == key.source && other != *key && !record.is_separated_from(other.source, &other.key)
         };
         let mut entries = self.unlinked_entries_naming(record)?;
         entries.retain(|entry| entry.entity_key().is_some_and(is_other));
@@ -133,7 +138,7 @@ impl Engine<'_> {
 
     fn unlinked_entries_naming(&mut self, record: &Record) -> Result<Vec<Arc<Entry>>, Fault> {
         let mut entries = Vec::new();
-        for id in self.set.filed(Space::EntryCandidates.key(record.id.domain(), record.id.0))? {
+        for id in self.set.lookup(Space::EntryCandidates.key(record.id.domain(), record.id.0))? {
             entries.extend(Some(self.set.entry(EntryId(id))?).filter(|entry| entry.linked.is_none()));
         }
         Ok(entries)

@@ -7,19 +7,19 @@ use super::is_match_key;
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Life, LinkOrigin, Problem, Record, Via,
     inbound::{
-        Arrival, Intent,
-        find::{Found, choose},
+        IncomingEntity, Intent,
+        find::{MatchResult, choose},
     },
     index::sorted_set,
 };
 
 /// An entity against a record, in the fields that both have a value for.
-struct Likeness {
+struct FieldAgreement {
     compared: usize,
     differing: Vec<FieldId>,
 }
 
-impl Likeness {
+impl FieldAgreement {
     fn of(entity: &Fields, record: &Record) -> Self {
         let compared =
             || entity.iter().filter(|(field, value)| !value.is_empty() && !record.value(*field).is_empty());
@@ -36,24 +36,24 @@ impl<'a> Engine<'a> {
     /// Which record a flow's row is. None if there is nothing special about it.
     pub(in crate::inbound) fn find_marked_row(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
-    ) -> Result<Option<Result<Found, Problem>>, Fault> {
-        let mark = match arrival.row_key() {
+    ) -> Result<Option<Result<MatchResult, Problem>>, Fault> {
+        let mark = match incoming.row_key() {
             // Two domains may share one table.
             Some(id) if id.domain() != key.domain && self.model.domain(id.domain()).is_some() => {
-                return self.find_by_values(arrival, key).map(Some);
+                return self.find_by_values(incoming, key).map(Some);
             }
             Some(id) => {
                 let named = if id.domain() == key.domain { self.set.survivor(id)? } else { None };
                 match named {
                     Some(record)
-                        if record.life == Life::Purged || record.is_apart_from(key.source, &key.key) =>
+                        if record.life == Life::Purged || record.is_separated_from(key.source, &key.key) =>
                     {
                         return Ok(None);
                     }
-                    Some(record) if self.could_be_copy(arrival, id, &record)? => {
-                        return Ok(Some(choose(arrival, vec![record], LinkOrigin::Named)));
+                    Some(record) if self.could_be_copy(incoming, id, &record)? => {
+                        return Ok(Some(choose(incoming, vec![record], LinkOrigin::Named)));
                     }
                     _ => format!(
                         "Its key is {id}, which this hub did not give it, so it may be a copy that a hub has made \
@@ -61,33 +61,33 @@ impl<'a> Engine<'a> {
                     ),
                 }
             }
-            None if let Some(suspicion) = arrival.entity.via.and_then(Via::suspicion) => suspicion.into(),
+            None if let Some(suspicion) = incoming.entity.via.and_then(Via::suspicion) => suspicion.into(),
             None => return Ok(None),
         };
         let message = format!("{mark}. No match rule links it. Link it to its record, or create one for it.");
-        Ok(Some(match self.find_by_values(arrival, key)? {
-            Ok(Found::Nothing) => Err(Problem::new(Cause::UnknownOrigin, message)),
+        Ok(Some(match self.find_by_values(incoming, key)? {
+            Ok(MatchResult::Nothing) => Err(Problem::new(Cause::UnknownOrigin, message)),
             found => found,
         }))
     }
 
     /// An entity lost its link when its record was restored, because it counted as deleted. That delete may have
     /// been refused in silence, or undone. Its ID may as well have been given to something else.
-    pub(in crate::inbound) fn find_undeleted(
+    pub(in crate::inbound) fn find_by_former_link(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        let is_upsert = arrival.entity.intent == Intent::Upsert;
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        let is_upsert = incoming.entity.intent == Intent::Upsert;
         let Some(record) = self.former_record(key)?.filter(|record| is_upsert && record.is_live()) else {
-            return Ok(Ok(Found::Nothing));
+            return Ok(Ok(MatchResult::Nothing));
         };
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        let likeness = Likeness::of(&values, &record);
-        Ok(if likeness.compared == 0 || !likeness.agrees_in_half() {
-            Ok(Found::Nothing)
-        } else if likeness.differing.is_empty() {
-            choose(arrival, vec![record], LinkOrigin::Named)
+        let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
+        let agreement = FieldAgreement::of(&values, &record);
+        Ok(if agreement.compared == 0 || !agreement.agrees_in_half() {
+            Ok(MatchResult::Nothing)
+        } else if agreement.differing.is_empty() {
+            choose(incoming, vec![record], LinkOrigin::Named)
         } else {
             let message = format!(
                 "Its ID was record {} until a delete, and it has many of that record's values. \
@@ -100,8 +100,13 @@ impl<'a> Engine<'a> {
 
     /// A database file that was put back by hand gives out its last record IDs again, to other things.
     /// So a key is believed only if this hub sent that record there, or if the values bear it out.
-    fn could_be_copy(&mut self, arrival: &Arrival, named: RecordId, record: &Record) -> Result<bool, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source.id);
+    fn could_be_copy(
+        &mut self,
+        incoming: &IncomingEntity,
+        named: RecordId,
+        record: &Record,
+    ) -> Result<bool, Fault> {
+        let (domain, source) = (incoming.domain, incoming.source.id);
         let was_sent = record.has_lost_link_in(source)
             || record.replicas.iter().filter(|replica| replica.source == source).any(|replica| {
                 replica.unclaimed_create().is_some()
@@ -110,17 +115,17 @@ impl<'a> Engine<'a> {
         if was_sent {
             return Ok(true);
         }
-        let values = self.values_to_match(domain, source, &arrival.entity)?;
-        let likeness = Likeness::of(&values, record);
-        let is_alike =
-            likeness.agrees_in_half() && !likeness.differing.iter().any(|&field| is_match_key(domain, field));
+        let values = self.values_to_match(domain, source, &incoming.entity)?;
+        let agreement = FieldAgreement::of(&values, record);
+        let is_alike = agreement.agrees_in_half()
+            && !agreement.differing.iter().any(|&field| is_match_key(domain, field));
         Ok(is_alike
             || domain.rules.iter().any(|rule| holds_between(self.model, &rule.condition, &values, record)))
     }
 
     /// Keeps the record IDs that a lost life of this hub gave out, as this row's key shows, from being given again.
-    pub(in crate::inbound) fn skip_ids_in_use(&mut self, arrival: &Arrival) {
-        if let Some(id) = arrival.row_key().filter(|id| id.domain() == arrival.domain.id) {
+    pub(in crate::inbound) fn skip_ids_in_use(&mut self, incoming: &IncomingEntity) {
+        if let Some(id) = incoming.row_key().filter(|id| id.domain() == incoming.domain.id) {
             self.set.ledger(id.domain()).skip_past(id.serial());
         }
     }

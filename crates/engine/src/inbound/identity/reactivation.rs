@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Engine, EntityKey, Fault, Instruction, Life, Outcome, Record, RowEvidence, Seen, Verdict, Via,
-    inbound::{Arrival, Intent},
+    inbound::{IncomingEntity, Intent},
 };
 
 impl Record {
@@ -37,37 +37,37 @@ impl Record {
 impl<'a> Engine<'a> {
     pub(in crate::inbound) fn note_deactivation(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         verdict: &Verdict,
     ) -> Result<(), Fault> {
         let has_outlived =
-            |(record, place): (Arc<Record>, usize)| record.replicas[place].has_outlived_delete();
+            |(record, index): (Arc<Record>, usize)| record.replicas[index].has_outlived_delete();
         if self.linked(key)?.is_some_and(has_outlived) {
-            self.change_link(arrival.domain, key, |link| {
+            self.change_link(incoming.domain, key, |link| {
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = false)
             })?;
         }
-        if verdict.outcome != Outcome::EndDated || arrival.entity.via.is_none_or(|via| via == Via::Absence) {
+        if verdict.outcome != Outcome::EndDated || incoming.entity.via.is_none_or(|via| via == Via::Absence) {
             return Ok(());
         }
-        self.change_link(arrival.domain, key, |link| {
+        self.change_link(incoming.domain, key, |link| {
             link.row.get_or_insert_default().seen = Seen::Deactivated
         })
     }
 
     /// Restores the record that this very row's deactivation ended, unless it has had another version since.
-    pub(in crate::inbound) fn restore_reactivated(&mut self, arrival: &Arrival) -> Result<(), Fault> {
-        let entity = &arrival.entity;
+    pub(in crate::inbound) fn restore_reactivated(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
+        let entity = &incoming.entity;
         // Without a time, a webhook may be older than the deactivation.
         let is_current = entity.via.is_some_and(|via| via.is_present() || entity.at.is_some());
         let is_active = is_current && entity.intent == Intent::Upsert && entity.problems.is_empty();
-        let Some(key) = is_active.then(|| arrival.key()).flatten() else { return Ok(()) };
+        let Some(key) = is_active.then(|| incoming.key()).flatten() else { return Ok(()) };
         if self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(());
         }
-        let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
-        let seen = record.replicas[place].row_evidence().map(|row| row.seen);
+        let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
+        let seen = record.replicas[index].row_evidence().map(|row| row.seen);
         if seen != Some(Seen::Deactivated)
             || record.life != Life::EndDated
             || record.stamp.source != Some(key.source)
@@ -75,8 +75,8 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let mut record = Record::clone(&record);
-        record.replicas[place].mark_restored();
-        self.save_quietly(arrival.domain, record.clone())?;
-        self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))
+        record.replicas[index].mark_restored();
+        self.save_bookkeeping(incoming.domain, record.clone())?;
+        self.restore_record(&record, self.stamp(Some(key.source), Some(incoming.transaction())))
     }
 }

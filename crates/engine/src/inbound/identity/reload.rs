@@ -16,7 +16,7 @@ use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, Entity, EntityKey, Entry, Fault, Ledger, Record, Tally, Via,
     inbound::identity::change::matches_itself,
-    inbound::{Arrival, Intent},
+    inbound::{IncomingEntity, Intent},
 };
 
 /// So many rows that have each other's values are a reload, and every changed match key is then in question.
@@ -26,12 +26,12 @@ const CROSSINGS_OF_A_RELOAD: usize = 3;
 pub struct HeldBack {
     start: LoadStart,
     /// Encoded, since they may be a whole table.
-    entities: BTreeMap<(Turn, Text), Box<[u8]>>,
+    entities: BTreeMap<(ReleaseOrder, Text), Box<[u8]>>,
 }
 
 /// The order in which they are released.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+enum ReleaseOrder {
     /// A linked row that may be another thing.
     Suspect,
     /// A new row with no match key. It can be known only by the values of a row that has lost its link.
@@ -60,14 +60,14 @@ impl HeldBack {
         Some(released).filter(|released| !released.is_empty())
     }
 
-    fn keep(&mut self, turn: Turn, key: Text, entity: &Entity) {
+    fn keep(&mut self, order: ReleaseOrder, key: Text, entity: &Entity) {
         let bytes = minicbor::to_vec(&entity.raw).expect("writing to memory cannot fail");
-        self.entities.insert((turn, key), bytes.into());
+        self.entities.insert((order, key), bytes.into());
     }
 
     fn take(&mut self, domain: &Domain, source: &Source, key: &Text) -> Option<Entity> {
-        let mut turns = [Turn::Suspect, Turn::Unmatchable].into_iter();
-        let bytes = turns.find_map(|turn| self.entities.remove(&(turn, key.clone())))?;
+        let mut orders = [ReleaseOrder::Suspect, ReleaseOrder::Unmatchable].into_iter();
+        let bytes = orders.find_map(|order| self.entities.remove(&(order, key.clone())))?;
         let raw = minicbor::decode(&bytes).expect("`keep` encoded it");
         Some(Entity { held_since: Some(self.start), ..Entity::read(domain, source, raw) })
     }
@@ -86,9 +86,12 @@ struct Suspect {
 
 impl<'a> Engine<'a> {
     /// Marks the entities whose match keys have moved to or from another ID, before any is applied.
-    pub(in crate::inbound) fn mark_shifted(&mut self, arrivals: &mut [Arrival<'a, '_>]) -> Result<(), Fault> {
-        for suspect in self.suspects(arrivals)? {
-            arrivals[suspect.at].shifted = suspect.is_shifted.then_some(suspect.others);
+    pub(in crate::inbound) fn mark_shifted_ids(
+        &mut self,
+        batch: &mut [IncomingEntity<'a, '_>],
+    ) -> Result<(), Fault> {
+        for suspect in self.suspects(batch)? {
+            batch[suspect.at].shifted = suspect.is_shifted.then_some(suspect.others);
         }
         Ok(())
     }
@@ -101,7 +104,7 @@ impl<'a> Engine<'a> {
         entities: Vec<Entity>,
         held: &mut HeldBack,
     ) -> Result<Vec<Entity>, Fault> {
-        let undecided = self.turns_of_undecided(domain, source, &entities, held.start)?;
+        let undecided = self.undecided_rows(domain, source, &entities, held.start)?;
         if undecided.is_empty() && held.entities.is_empty() {
             return Ok(entities);
         }
@@ -111,8 +114,8 @@ impl<'a> Engine<'a> {
             // In a log of changes, an entity's versions must stay in their order.
             if let Some(earlier) = held.take(domain, source, &key) {
                 taken.extend([earlier, entity]);
-            } else if let Some(&turn) = undecided.get(&at).filter(|_| entity.held_since.is_none()) {
-                held.keep(turn, key, &entity);
+            } else if let Some(&order) = undecided.get(&at).filter(|_| entity.held_since.is_none()) {
+                held.keep(order, key, &entity);
             } else {
                 taken.push(entity);
             }
@@ -122,13 +125,13 @@ impl<'a> Engine<'a> {
 
     /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and where match
     /// keys have changed, a flow's new and changed rows that have none.
-    fn turns_of_undecided(
+    fn undecided_rows(
         &mut self,
         domain: &'a Domain,
         source: &'a Source,
         entities: &[Entity],
         start: LoadStart,
-    ) -> Result<HashMap<usize, Turn>, Fault> {
+    ) -> Result<HashMap<usize, ReleaseOrder>, Fault> {
         if !domain.has_match_rules() {
             return Ok(HashMap::new());
         }
@@ -139,7 +142,7 @@ impl<'a> Engine<'a> {
                 key: entity.identity.as_ref()?.key.clone(),
             })
         };
-        self.set.fetch_links(entities.iter().filter_map(key_of))?;
+        self.set.prefetch_links(entities.iter().filter_map(key_of))?;
         let is_changed = |entity: &Entity| {
             let link = key_of(entity).and_then(|key| self.set.known_link(&key));
             link.is_some_and(|link| link.digest != Some(entity.digest))
@@ -149,31 +152,36 @@ impl<'a> Engine<'a> {
         if !has_changes && !is_in_doubt {
             return Ok(HashMap::new());
         }
-        let arrivals: Vec<_> =
-            entities.iter().map(|entity| Arrival::hypothetical(domain, source, entity)).collect();
-        self.fetch_for(&arrivals)?;
+        let batch: Vec<_> =
+            entities.iter().map(|entity| IncomingEntity::hypothetical(domain, source, entity)).collect();
+        self.prefetch_for(&batch)?;
         let is_undecided = |one: &Suspect| !one.is_shifted && one.is_weak && one.others.is_empty();
-        let (suspects, mut turns) = (self.suspects(&arrivals)?, HashMap::new());
+        let (suspects, mut orders) = (self.suspects(&batch)?, HashMap::new());
         let linked =
             |engine: &Self, key: &EntityKey| engine.set.known_record(engine.set.known_link(key)?.record);
-        let changes_match_key = |arrival: &Arrival| {
-            arrival.key().is_some_and(|key| {
-                linked(self, &key).is_some_and(|own| arrival.changes_match_key(&key, &own))
+        let changes_match_key = |incoming: &IncomingEntity| {
+            incoming.key().is_some_and(|key| {
+                linked(self, &key).is_some_and(|own| incoming.changes_match_key(&key, &own))
             })
         };
-        let may_be_reload = is_in_doubt || arrivals.iter().any(changes_match_key);
-        for (at, arrival) in arrivals.iter().enumerate().filter(|_| may_be_reload) {
-            let is_flows_upsert = arrival.entity.via.is_some() && arrival.entity.intent == Intent::Upsert;
-            let Some(key) = arrival.key().filter(|_| is_flows_upsert) else { continue };
+        let may_be_reload = is_in_doubt || batch.iter().any(changes_match_key);
+        for (at, incoming) in batch.iter().enumerate().filter(|_| may_be_reload) {
+            let is_flows_upsert = incoming.entity.via.is_some() && incoming.entity.intent == Intent::Upsert;
+            let Some(key) = incoming.key().filter(|_| is_flows_upsert) else { continue };
             let link = self.set.known_link(&key);
-            if !link.is_some_and(|link| arrival.is_repeat_of(link))
-                && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
+            if !link.is_some_and(|link| incoming.is_repeat_of(link))
+                && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &incoming.entity)?)
             {
-                turns.insert(at, if link.is_some() { Turn::Suspect } else { Turn::Unmatchable });
+                orders.insert(
+                    at,
+                    if link.is_some() { ReleaseOrder::Suspect } else { ReleaseOrder::Unmatchable },
+                );
             }
         }
-        turns.extend(suspects.into_iter().filter(is_undecided).map(|suspect| (suspect.at, Turn::Suspect)));
-        Ok(turns)
+        orders.extend(
+            suspects.into_iter().filter(is_undecided).map(|suspect| (suspect.at, ReleaseOrder::Suspect)),
+        );
+        Ok(orders)
     }
 
     fn ids_doubted_since(&mut self, domain: &Domain, source: &Source, start: LoadStart) -> u64 {
@@ -181,68 +189,67 @@ impl<'a> Engine<'a> {
     }
 
     /// For an entity that was held back: whether several IDs of its load have seemed to be on other things.
-    pub(super) fn is_in_reload(&mut self, arrival: &Arrival) -> bool {
-        let start = arrival.entity.held_since;
-        start.is_some_and(|start| self.ids_doubted_since(arrival.domain, arrival.source, start) > 1)
+    pub(super) fn is_in_reload(&mut self, incoming: &IncomingEntity) -> bool {
+        let start = incoming.entity.held_since;
+        start.is_some_and(|start| self.ids_doubted_since(incoming.domain, incoming.source, start) > 1)
     }
 
     /// A new row with no match key may be one whose old ID has gone to another in this read, and that was edited too.
     pub(in crate::inbound) fn mark_if_reloaded(
         &mut self,
-        arrival: &mut Arrival<'a, '_>,
+        incoming: &mut IncomingEntity<'a, '_>,
     ) -> Result<(), Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        if let (Some(start), Some(Via::List)) = (arrival.entity.held_since, arrival.entity.via)
+        let (domain, source) = (incoming.domain, incoming.source);
+        if let (Some(start), Some(Via::List)) = (incoming.entity.held_since, incoming.entity.via)
             && self.ids_doubted_since(domain, source, start) > 0
-            && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &arrival.entity)?)
+            && lacks_match_keys(domain, &self.values_to_match(domain, source.id, &incoming.entity)?)
         {
-            let mut raw = arrival.entity.raw.clone();
+            let mut raw = incoming.entity.raw.clone();
             Via::ListAfterReload.mark(&mut raw);
-            arrival.reread(raw);
+            incoming.reread(raw);
         }
         Ok(())
     }
 
-    fn suspects(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<Vec<Suspect>, Fault> {
-        let Some(first) = arrivals.first().filter(|first| !first.source.is_subscription) else {
+    fn suspects(&mut self, batch: &[IncomingEntity<'a, '_>]) -> Result<Vec<Suspect>, Fault> {
+        let Some(first) = batch.first().filter(|first| !first.source.is_subscription) else {
             return Ok(Vec::new());
         };
         let (mut changed, mut unlinked, mut claims) = (Vec::new(), Vec::new(), Vec::new());
-        for (at, arrival) in
-            arrivals.iter().enumerate().filter(|(_, one)| one.entity.intent == Intent::Upsert)
+        for (at, incoming) in batch.iter().enumerate().filter(|(_, one)| one.entity.intent == Intent::Upsert)
         {
-            let Some(key) = arrival.key() else { continue };
+            let Some(key) = incoming.key() else { continue };
             let Some(link) = self.set.known_link(&key) else {
-                unlinked.push((arrival, key));
+                unlinked.push((incoming, key));
                 continue;
             };
             let Some(record) =
-                self.set.known_record(link.record).filter(|record| arrival.changes_match_key(&key, record))
+                self.set.known_record(link.record).filter(|record| incoming.changes_match_key(&key, record))
             else {
                 continue;
             };
-            let Some(place) = record.place_of(key.source, &key.key) else { continue };
-            let known_key = record.replicas[place].link().and_then(|link| link.row?.key);
-            if (known_key.is_none() || known_key != arrival.row_key())
-                && let Some(change) = self.change_in(arrival, &key, &record, place, false)?
-                && change.replaced().any(|field| is_match_key(arrival.domain, field))
-                && !matches_itself(self.model, arrival.domain, &record, &change)
+            let Some(index) = record.replica_index(key.source, &key.key) else { continue };
+            let known_key = record.replicas[index].link().and_then(|link| link.row?.key);
+            if (known_key.is_none() || known_key != incoming.row_key())
+                && let Some(change) = self.change_in(incoming, &key, &record, index, false)?
+                && change.replaced().any(|field| is_match_key(incoming.domain, field))
+                && !matches_itself(self.model, incoming.domain, &record, &change)
             {
-                let others = self.now_matching(arrival, &key, &record, &change)?;
+                let others = self.now_matching(incoming, &key, &record, &change)?;
                 claims.extend(&others);
-                if let Some(start) = arrival.entity.held_since {
+                if let Some(start) = incoming.entity.held_since {
                     claims.extend(self.claims_in_load(&key, &record, start)?.first().map(|_| record.id));
                 }
                 // Someone who hands `sales@` over to a colleague keeps their name. If a row has nothing but its match
                 // keys, only a list shows it to be no handover: other batches may be a log of changes.
-                let is_weak = change.replaces_more_than_keys(arrival.domain)
-                    || arrival.entity.via.is_some() && !change.keeps_the_rest(arrival.domain);
+                let is_weak = change.replaces_more_than_keys(incoming.domain)
+                    || incoming.entity.via.is_some() && !change.keeps_the_rest(incoming.domain);
                 changed.push((record.id, Suspect { at, is_weak, others, is_shifted: false }));
             }
         }
         let vacated: HashSet<_> = changed.iter().map(|(record, _)| *record).collect();
-        for (arrival, key) in unlinked.into_iter().filter(|_| !vacated.is_empty()) {
-            if let Err(problem) = self.find(arrival, &key)?
+        for (incoming, key) in unlinked.into_iter().filter(|_| !vacated.is_empty()) {
+            if let Err(problem) = self.find(incoming, &key)?
                 && problem.cause == Cause::PossibleDuplicate
             {
                 claims.extend(problem.candidates.iter().filter(|record| vacated.contains(record)));
@@ -250,11 +257,11 @@ impl<'a> Engine<'a> {
         }
         let (crossings, claimed) =
             (claims.len() + self.crossings_in_load(first), HashSet::<RecordId>::from_iter(claims));
-        let judge = |(record, suspect): (RecordId, Suspect)| {
+        let with_verdict = |(record, suspect): (RecordId, Suspect)| {
             let has_crossed = suspect.is_weak && (!suspect.others.is_empty() || claimed.contains(&record));
             Suspect { is_shifted: has_crossed || crossings >= CROSSINGS_OF_A_RELOAD, ..suspect }
         };
-        Ok(changed.into_iter().map(judge).collect())
+        Ok(changed.into_iter().map(with_verdict).collect())
     }
 
     /// The other rows of a load that wait in quarantine, and match this record.
@@ -286,10 +293,12 @@ impl<'a> Engine<'a> {
     }
 
     /// For an entity that was held back: how many rows of its load have been quarantined as reused IDs.
-    fn crossings_in_load(&mut self, arrival: &Arrival) -> usize {
-        let Some(start) = arrival.entity.held_since else { return 0 };
-        let reused =
-            self.set.ledger(arrival.domain.id).count(Tally::Quarantined(arrival.source.id, Cause::IdReused));
+    fn crossings_in_load(&mut self, incoming: &IncomingEntity) -> usize {
+        let Some(start) = incoming.entity.held_since else { return 0 };
+        let reused = self
+            .set
+            .ledger(incoming.domain.id)
+            .count(Tally::Quarantined(incoming.source.id, Cause::IdReused));
         reused.saturating_sub(start.reused_ids) as usize
     }
 }

@@ -6,31 +6,32 @@ use std::sync::Arc;
 use crosstie_model::{Domain, RecordId, SourceId};
 
 use crate::{
-    Conflict, ConflictCause, Engine, Fault, Lead, Outcome, Record, Side, Verdict, Via,
+    ClockSkew, Conflict, ConflictCause, Engine, Fault, Outcome, Record, Side, Verdict, Via,
     flow::is_earlier,
-    inbound::{Arrival, Intent},
+    inbound::{IncomingEntity, Intent},
 };
 
 impl<'a> Engine<'a> {
     /// The entity's record, if a flow has read the row with an earlier time than it had before.
-    pub(in crate::inbound) fn record_ahead_of(
+    pub(in crate::inbound) fn record_if_time_went_back(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
     ) -> Result<Option<Arc<Record>>, Fault> {
-        let entity = &arrival.entity;
+        let entity = &incoming.entity;
         let is_present = entity.via.is_some_and(Via::is_present) && entity.intent == Intent::Upsert;
-        let Some((at, key)) = entity.at.filter(|_| is_present).and_then(|at| Some((at, arrival.key()?)))
+        let Some((at, key)) = entity.at.filter(|_| is_present).and_then(|at| Some((at, incoming.key()?)))
         else {
             return Ok(None);
         };
-        if self.set.link(&key)?.is_none_or(|link| arrival.is_repeat_of(link)) {
+        if self.set.link(&key)?.is_none_or(|link| incoming.is_repeat_of(link)) {
             return Ok(None);
         }
         // A time that is days ahead was a slip, and a true one after it has not gone back.
         let now = self.now;
-        let is_slip = |known| Lead::of(known, now) == Lead::Days && Lead::of(at, now) != Lead::Days;
-        let is_ahead = |(record, place): &(Arc<Record>, usize)| {
-            record.replicas[*place]
+        let is_slip =
+            |known| ClockSkew::of(known, now) == ClockSkew::Days && ClockSkew::of(at, now) != ClockSkew::Days;
+        let is_ahead = |(record, index): &(Arc<Record>, usize)| {
+            record.replicas[*index]
                 .link()
                 .and_then(|link| link.last_changed())
                 .is_some_and(|known| is_earlier(at, known) && !is_slip(known))

@@ -3,7 +3,7 @@
 
 use crate::{
     Cause, Engine, EntityKey, Fault, Placement, Problem, Replica,
-    inbound::{Arrival, Intent, find::listed},
+    inbound::{IncomingEntity, Intent, find::listed},
     index::sorted_set,
 };
 
@@ -17,24 +17,24 @@ impl Replica {
 impl<'a> Engine<'a> {
     /// The ERP merges Bo into a new row that has Al's email. That row waits, and is neither updated nor deleted with
     /// Bo's record meanwhile. It keeps the link, so that Bo is not created there again.
-    pub(in crate::inbound) fn doubt_of_inherited_link(
+    pub(in crate::inbound) fn check_inherited_link(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Problem>, Fault> {
-        if arrival.entity.intent != Intent::Upsert || arrival.source.is_subscription {
+        if incoming.entity.intent != Intent::Upsert || incoming.source.is_subscription {
             return Ok(None);
         }
-        let linked = self.linked(key)?.filter(|(record, place)| {
-            let copy = &record.replicas[*place];
-            copy.is_unread_survivor()
-                && !copy.is_deleted()
-                && arrival.ruling.placement != Placement::On(record.id)
+        let linked = self.linked(key)?.filter(|(record, index)| {
+            let replica = &record.replicas[*index];
+            replica.is_unread_survivor()
+                && !replica.is_deleted()
+                && incoming.decision.placement != Placement::On(record.id)
         });
-        let Some((record, place)) = linked else { return Ok(None) };
-        let mut others = Vec::from_iter(self.other_record_in_key(arrival, &record, Default::default())?);
-        if let Some(change) = self.change_in(arrival, key, &record, place, false)? {
-            others.extend(self.now_matching(arrival, key, &record, &change)?);
+        let Some((record, index)) = linked else { return Ok(None) };
+        let mut others = Vec::from_iter(self.other_record_in_key(incoming, &record, Default::default())?);
+        if let Some(change) = self.change_in(incoming, key, &record, index, false)? {
+            others.extend(self.now_matching(incoming, key, &record, &change)?);
         }
         let others = sorted_set(others);
         Ok((!others.is_empty()).then(|| {
@@ -42,7 +42,7 @@ impl<'a> Engine<'a> {
                 "{} merged the entity of record {own} into this one, which also matches {}. It is neither updated nor \
                  deleted meanwhile. If the records are one thing, restore any that is end-dated, and merge them. If it \
                  is only record {own}, resubmit this.",
-                arrival.source.name,
+                incoming.source.name,
                 listed(&others),
                 own = record.id,
             );

@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 use super::Replica;
 use crate::{
     Record,
-    outbound::{Unheld, Witness},
+    outbound::{Divergence, LearnedFrom},
     state::coded,
 };
 
@@ -18,7 +18,7 @@ const BOUNCES: u8 = 10;
 
 /// The signs that a source will not hold what it is sent in one field.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub(super) struct Friction {
+pub(super) struct DisputeCounters {
     /// An update was delivered, and the source has said nothing of the field since.
     #[n(0)]
     unanswered: bool,
@@ -42,15 +42,15 @@ pub(super) struct Friction {
     is_written_since_revert: bool,
     /// The value whose write was not taken, and is being tried once more.
     #[n(7)]
-    retried: Option<Box<Repeated>>,
+    retried: Option<Box<WatchedValue>>,
     /// The value that was last dropped as stale, unless the source has sent the field in time since.
     #[n(8)]
-    stale: Option<Box<Repeated>>,
+    stale: Option<Box<WatchedValue>>,
 }
 
 /// A value to look out for a second time.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-struct Repeated {
+struct WatchedValue {
     #[n(0)]
     value: Value,
     /// One conflict is enough, however often it comes.
@@ -88,99 +88,106 @@ coded! {
 
 impl Replica {
     pub fn dispute(&self, field: FieldId) -> Option<&Dispute> {
-        self.friction.get(field)?.dispute.as_deref()
+        self.dispute_counters.get(field)?.dispute.as_deref()
     }
 
     pub fn disputes(&self) -> impl Iterator<Item = (FieldId, &Dispute)> {
-        self.friction.iter().filter_map(|(field, friction)| Some((field, friction.dispute.as_deref()?)))
+        self.dispute_counters
+            .iter()
+            .filter_map(|(field, counters)| Some((field, counters.dispute.as_deref()?)))
     }
 
     /// The value whose write the source did not take, and that is being sent once more.
     pub(crate) fn retried_write(&self, field: FieldId) -> Option<&Value> {
-        self.friction.get(field)?.retried.as_ref().map(|retried| &retried.value)
+        self.dispute_counters.get(field)?.retried.as_ref().map(|retried| &retried.value)
     }
 
     pub(crate) fn end_dispute(&mut self, field: FieldId) {
-        self.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
+        self.dispute_counters.get_mut(field).into_iter().for_each(|counters| counters.dispute = None);
     }
 
     pub(crate) fn retain_dispute_counters(&mut self, is_kept: impl Fn(FieldId) -> bool) {
-        self.friction.retain(|field, _| is_kept(field));
+        self.dispute_counters.retain(|field, _| is_kept(field));
     }
 
     /// Rankings refused the source's value.
     pub(crate) fn note_refusal(&mut self, field: FieldId, golden: Value, theirs: &Value) {
-        let friction = self.friction.or_default(field);
-        friction.refusals =
-            if friction.last_refused == *theirs { friction.refusals.saturating_add(1) } else { 1 };
-        friction.last_refused = theirs.clone();
-        if friction.refusals > POST_BACKS {
-            friction.dispute(DisputeKind::Refused, golden, theirs.clone());
+        let counters = self.dispute_counters.or_default(field);
+        counters.refusals =
+            if counters.last_refused == *theirs { counters.refusals.saturating_add(1) } else { 1 };
+        counters.last_refused = theirs.clone();
+        if counters.refusals > POST_BACKS {
+            counters.dispute(DisputeKind::Refused, golden, theirs.clone());
         }
     }
 
     /// An entity carried the field. Call this before the value enters the view.
     pub(crate) fn note_answer(&mut self, field: FieldId, theirs: &Value, is_news: bool) {
-        let in_flight = self.outbox.flight.as_ref().and_then(|flight| flight.values.get(field));
+        let in_flight = self.outbox.in_flight.as_ref().and_then(|write| write.values.get(field));
         let is_revert = is_news && self.link().is_some_and(|link| link.given.get(field) == Some(theirs));
-        if !is_revert && !self.friction.contains(field) {
+        if !is_revert && !self.dispute_counters.contains(field) {
             return;
         }
-        let friction = self.friction.or_default(field);
-        friction.stale = None;
+        let counters = self.dispute_counters.or_default(field);
+        counters.stale = None;
         if is_news {
-            if std::mem::take(&mut friction.unanswered) {
-                friction.bounces = friction.bounces.saturating_add(1);
+            if std::mem::take(&mut counters.unanswered) {
+                counters.bounces = counters.bounces.saturating_add(1);
             }
-            friction.reverts = if is_revert { friction.reverts.saturating_add(1) } else { 0 };
-            (friction.is_written_since_revert, friction.retried) = (false, None);
-            if friction.bounces.max(friction.reverts) >= BOUNCES {
-                friction.dispute(DisputeKind::Unsettled, self.view.value(field).clone(), theirs.clone());
+            counters.reverts = if is_revert { counters.reverts.saturating_add(1) } else { 0 };
+            (counters.is_written_since_revert, counters.retried) = (false, None);
+            if counters.bounces.max(counters.reverts) >= BOUNCES {
+                counters.dispute(DisputeKind::Unsettled, self.view.value(field).clone(), theirs.clone());
             }
-        } else if in_flight.map_or(friction.unanswered, |sent| sent == theirs) {
+        } else if in_flight.map_or(counters.unanswered, |sent| sent == theirs) {
             // Refusals and reverts go on counting: the source may show each value for a moment, and then undo it.
-            (friction.unanswered, friction.bounces, friction.retried) = (false, 0, None);
+            (counters.unanswered, counters.bounces, counters.retried) = (false, 0, None);
         }
     }
 
     /// An update wrote the field. `confirmed` says whether the source has already shown what it holds.
     pub(crate) fn note_delivery(&mut self, field: FieldId, sent: &Value, confirmed: bool) {
-        let friction = self.friction.or_default(field);
-        friction.retried.take_if(|retried| retried.value != *sent);
+        let counters = self.dispute_counters.or_default(field);
+        counters.retried.take_if(|retried| retried.value != *sent);
         // A value that lasted until the next delivery was not reverted.
-        if std::mem::take(&mut friction.is_written_since_revert) {
-            friction.reverts = 0;
+        if std::mem::take(&mut counters.is_written_since_revert) {
+            counters.reverts = 0;
         }
-        friction.is_written_since_revert = friction.reverts > 0;
+        counters.is_written_since_revert = counters.reverts > 0;
         if confirmed {
-            friction.bounces = 0;
-            friction.unanswered = false;
-        } else if std::mem::replace(&mut friction.unanswered, true) {
-            friction.bounces = 0;
+            counters.bounces = 0;
+            counters.unanswered = false;
+        } else if std::mem::replace(&mut counters.unanswered, true) {
+            counters.bounces = 0;
         }
     }
 
     pub(crate) fn note_taken(&mut self, field: FieldId) {
-        self.friction.get_mut(field).into_iter().for_each(|friction| friction.retried = None);
+        self.dispute_counters.get_mut(field).into_iter().for_each(|counters| counters.retried = None);
     }
 
     pub(crate) fn note_retry(&mut self, field: FieldId, sent: &Value) {
-        let retried = || Box::new(Repeated { value: sent.clone(), is_listed: false });
-        self.friction.or_default(field).retried.get_or_insert_with(retried);
+        let retried = || Box::new(WatchedValue { value: sent.clone(), is_listed: false });
+        self.dispute_counters.or_default(field).retried.get_or_insert_with(retried);
     }
 
     /// Says whether it is time to list the value that the source kept.
-    pub(crate) fn note_not_taken(&mut self, unheld: Unheld, golden: Value, witness: Witness) -> bool {
-        let friction = self.friction.or_default(unheld.field.id);
-        friction.unanswered = false;
-        match friction.retried.take().filter(|retried| retried.value == *unheld.sent) {
+    pub(crate) fn note_not_taken(
+        &mut self,
+        divergence: Divergence,
+        golden: Value,
+        learned_from: LearnedFrom,
+    ) -> bool {
+        let counters = self.dispute_counters.or_default(divergence.field.id);
+        counters.unanswered = false;
+        match counters.retried.take().filter(|retried| retried.value == *divergence.sent) {
             Some(retried) => {
-                friction.dispute(DisputeKind::NotTaken, golden, unheld.theirs.clone());
+                counters.dispute(DisputeKind::NotTaken, golden, divergence.theirs.clone());
                 !retried.is_listed
             }
             None => {
-                let is_listed = witness == Witness::Entity;
-                friction.retried = Some(Box::new(Repeated { value: unheld.sent.clone(), is_listed }));
+                let is_listed = learned_from == LearnedFrom::Entity;
+                counters.retried = Some(Box::new(WatchedValue { value: divergence.sent.clone(), is_listed }));
                 is_listed
             }
         }
@@ -188,23 +195,23 @@ impl Replica {
 
     /// A value was dropped as stale. Says whether to list it now: on its last chance, or the second time running.
     pub(crate) fn note_stale(&mut self, field: FieldId, theirs: &Value, is_last_chance: bool) -> bool {
-        match &mut self.friction.or_default(field).stale {
+        match &mut self.dispute_counters.or_default(field).stale {
             Some(stale) if stale.value == *theirs => !std::mem::replace(&mut stale.is_listed, true),
             other => {
-                *other = Some(Box::new(Repeated { value: theirs.clone(), is_listed: is_last_chance }));
+                *other = Some(Box::new(WatchedValue { value: theirs.clone(), is_listed: is_last_chance }));
                 is_last_chance
             }
         }
     }
 
     pub(crate) fn note_alteration(&mut self, field: FieldId, golden: Value, stored: Value) {
-        let friction = self.friction.or_default(field);
-        friction.unanswered = false;
-        friction.dispute(DisputeKind::Altered, golden, stored);
+        let counters = self.dispute_counters.or_default(field);
+        counters.unanswered = false;
+        counters.dispute(DisputeKind::Altered, golden, stored);
     }
 }
 
-impl Friction {
+impl DisputeCounters {
     fn dispute(&mut self, kind: DisputeKind, sent: Value, kept: Value) {
         if self.dispute.as_ref().is_none_or(|dispute| dispute.kind != DisputeKind::Unsettled) {
             let since = self.dispute.as_ref().and_then(|dispute| dispute.since);
@@ -217,24 +224,24 @@ impl Record {
     /// A dispute over one value ends when either side has another.
     pub(crate) fn end_settled_disputes(&mut self) {
         for replica in &mut self.replicas {
-            replica.friction.retain(|field, friction| {
+            replica.dispute_counters.retain(|field, counters| {
                 let golden = self.slots.get(field).map_or(&Value::Empty, |slot| &slot.value);
                 let is_over = |dispute: &mut Box<Dispute>| {
                     dispute.kind != DisputeKind::Unsettled
                         && (dispute.sent != *golden || dispute.kept != *replica.view.value(field))
                 };
-                if friction.dispute.take_if(is_over).is_some() {
-                    (friction.refusals, friction.last_refused) = (0, Value::Empty);
+                if counters.dispute.take_if(is_over).is_some() {
+                    (counters.refusals, counters.last_refused) = (0, Value::Empty);
                 }
-                *friction != Friction::default()
+                *counters != DisputeCounters::default()
             });
         }
     }
 
     pub(crate) fn date_new_disputes(&mut self, now: Moment) {
         for replica in &mut self.replicas {
-            replica.friction.retain(|_, friction| {
-                friction.dispute.iter_mut().for_each(|dispute| _ = dispute.since.get_or_insert(now));
+            replica.dispute_counters.retain(|_, counters| {
+                counters.dispute.iter_mut().for_each(|dispute| _ = dispute.since.get_or_insert(now));
                 true
             });
         }

@@ -3,7 +3,7 @@
 use crosstie_model::{EntryId, FieldId, Fields, Moment, RecordId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
-use crate::{Clock, Digest, Lead, RowEvidence, Scoring};
+use crate::{Clock, ClockSkew, Digest, RowEvidence, Scoring};
 
 /// An entity's ID as its source spells it, and in the form in which it is compared.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -34,9 +34,9 @@ pub struct Link {
     #[n(6)]
     digest: Option<Digest>,
     #[n(7)]
-    pub waiting: Option<Box<Waiting>>,
+    pub quarantined: Option<Box<QuarantinedEdits>>,
     #[n(8)]
-    pub joined: Option<Joined>,
+    pub last_move: Option<LinkMove>,
     #[n(9)]
     pub row: Option<RowEvidence>,
     /// The last true time before the entity's clock leapt ahead, to go back to if the leap proves false.
@@ -56,7 +56,7 @@ pub struct Link {
 
 /// The last merge or split that moved a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Joined {
+pub struct LinkMove {
     #[n(0)]
     pub from: RecordId,
     #[n(1)]
@@ -86,7 +86,7 @@ pub enum LinkOrigin {
 
 /// The edits of a linked entity that sit in quarantine.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Waiting {
+pub struct QuarantinedEdits {
     /// Sending these fields would overwrite the edits at their source.
     #[n(0)]
     pub news: Fields,
@@ -112,8 +112,8 @@ impl Link {
             clock: Clock::default(),
             last: None,
             digest: None,
-            waiting: None,
-            joined: None,
+            quarantined: None,
+            last_move: None,
             row: None,
             before_leap: None,
             merged_into: None,
@@ -142,8 +142,8 @@ impl Link {
     }
 
     /// Protects edits that wait in quarantine. The next entity must be read in full, so that it supersedes their entry.
-    pub(crate) fn protect_edits(&mut self, edits: Waiting) {
-        (self.waiting, self.digest) = (Some(Box::new(edits)), None);
+    pub(crate) fn protect_edits(&mut self, edits: QuarantinedEdits) {
+        (self.quarantined, self.digest) = (Some(Box::new(edits)), None);
     }
 
     /// Replaces what a flow knows of the row, until the flow next reads that row in full.
@@ -153,7 +153,7 @@ impl Link {
 
     /// Call this before a time of the source's is noted or compared. See [`Clock::distrust_future`].
     pub(crate) fn distrust_future(&mut self, given: Option<Moment>, now: Moment) {
-        let is_true = |at: &Moment| Lead::of(*at, now) == Lead::None;
+        let is_true = |at: &Moment| ClockSkew::of(*at, now) == ClockSkew::None;
         let Some(before) = self.before_leap else {
             if given.is_some_and(|at| !is_true(&at)) {
                 self.before_leap = self.clock.fields.iter().map(|(_, &at)| at).filter(is_true).max();

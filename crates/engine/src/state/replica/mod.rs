@@ -8,9 +8,9 @@ mod link;
 mod transitions;
 
 use crosstie_model::{EntryId, FieldId, Fields, Moment, SourceId, Value};
-use disputes::Friction;
+use disputes::DisputeCounters;
 pub use disputes::{Dispute, DisputeKind};
-pub use link::{Identity, Joined, Link, LinkOrigin, Waiting};
+pub use link::{Identity, Link, LinkMove, LinkOrigin, QuarantinedEdits};
 use minicbor::{Decode, Encode};
 
 use super::{Clock, Entry, Op, Outbox, RowEvidence};
@@ -32,7 +32,7 @@ pub struct Replica {
     #[n(5)]
     pub outbox: Outbox,
     #[n(6)]
-    friction: Fields<Friction>,
+    dispute_counters: Fields<DisputeCounters>,
     /// The written fields that neither an acknowledgement nor an entity has shown since, each with what it may
     /// have held before. That is nothing for a create.
     #[n(7)]
@@ -144,8 +144,8 @@ impl Replica {
     }
 
     /// The edits of its entity that wait in quarantine.
-    pub(crate) fn quarantined_edits(&self) -> Option<&Waiting> {
-        self.link()?.waiting.as_deref()
+    pub(crate) fn quarantined_edits(&self) -> Option<&QuarantinedEdits> {
+        self.link()?.quarantined.as_deref()
     }
 
     /// What a flow has seen of its row.
@@ -155,13 +155,13 @@ impl Replica {
 
     /// The entry in which the survivor waits because it may be another record.
     pub(crate) fn doubted_in(&self) -> Option<EntryId> {
-        self.link()?.waiting.as_ref()?.doubted_in
+        self.link()?.quarantined.as_ref()?.doubted_in
     }
 
     /// Whether a delete has had no answer yet, or an error. It may have been made all the same.
     pub(crate) fn has_tried_delete(&self) -> bool {
-        let Outbox { flight, failure, .. } = &self.outbox;
-        let mut tried = flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
+        let Outbox { in_flight: write, failure, .. } = &self.outbox;
+        let mut tried = write.iter().map(|write| write.op).chain(failure.iter().map(|failure| failure.op));
         !self.took_delete && tried.any(|op| op == Op::Delete)
     }
 
@@ -190,16 +190,16 @@ impl Replica {
 
     /// The record's values as they went out in a create whose entity has not been seen yet.
     pub fn unclaimed_create(&self) -> Option<&Fields> {
-        match (&self.presence, &self.outbox.flight) {
+        match (&self.presence, &self.outbox.in_flight) {
             (Presence::AwaitingLink(golden), _) => Some(golden),
-            (Presence::Absent, Some(flight)) if flight.op == Op::Create => Some(&flight.golden),
+            (Presence::Absent, Some(write)) if write.op == Op::Create => Some(&write.golden),
             _ => None,
         }
     }
 
     /// Whether the source has taken the record's delete, or may be doing so now.
     pub(crate) fn may_lack_copy(&self) -> bool {
-        self.took_delete || self.outbox.flight.as_ref().is_some_and(|flight| flight.op == Op::Delete)
+        self.took_delete || self.outbox.in_flight.as_ref().is_some_and(|write| write.op == Op::Delete)
     }
 
     /// Whether the copy is known to have been deleted after the change that waits in this entry, or is being deleted now.
@@ -213,6 +213,6 @@ impl Replica {
 
     /// What the update or restore in flight writes to this field.
     pub(crate) fn being_written(&self, field: FieldId) -> Option<&Value> {
-        self.outbox.flight.as_ref().filter(|flight| flight.op != Op::Create)?.values.get(field)
+        self.outbox.in_flight.as_ref().filter(|write| write.op != Op::Create)?.values.get(field)
     }
 }

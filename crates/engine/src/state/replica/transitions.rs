@@ -2,8 +2,8 @@
 
 use crosstie_model::{FieldId, Fields, SourceId};
 
-use super::{Joined, Link, Presence, Replica, ReplicaNumber};
-use crate::{Clock, Flight, Instruction, Op, Outbox};
+use super::{Link, LinkMove, Presence, Replica, ReplicaNumber};
+use crate::{Clock, InFlightWrite, Instruction, Op, Outbox};
 
 impl Replica {
     /// A replica that is `Absent`. It gets its number when a record adopts it.
@@ -15,7 +15,7 @@ impl Replica {
             view: Fields::default(),
             took_delete: false,
             outbox: Outbox::default(),
-            friction: Fields::default(),
+            dispute_counters: Fields::default(),
             unconfirmed: Fields::default(),
             has_lost_row: false,
         }
@@ -32,15 +32,15 @@ impl Replica {
     }
 
     /// Its request has been fetched. A lost row is given up, since a create now takes its place.
-    pub(crate) fn begin_write(&mut self, flight: Flight) {
+    pub(crate) fn begin_write(&mut self, write: InFlightWrite) {
         if std::mem::take(&mut self.has_lost_row) {
             self.view = Fields::default();
         }
-        if flight.op == Op::Restore {
+        if write.op == Op::Restore {
             // What the source held before the delete is gone. The digest stays until the acknowledgement, so an export from before the delete that is sent again meanwhile changes nothing.
-            self.view.retain(|field, _| flight.values.contains(field));
+            self.view.retain(|field, _| write.values.contains(field));
         }
-        self.outbox.flight = Some(Box::new(flight));
+        self.outbox.in_flight = Some(Box::new(write));
     }
 
     /// To `AwaitingLink`: a contributing source has acknowledged a create with these values of the record.
@@ -50,8 +50,8 @@ impl Replica {
 
     /// To `Linked`: an entity or an acknowledgement has named the copy. If its create is still in flight, the source is taken to hold what that carries.
     pub(crate) fn attach_link(&mut self, link: Link) {
-        if let (Presence::Absent, Some(flight)) = (&self.presence, &self.outbox.flight) {
-            self.view = flight.values.clone();
+        if let (Presence::Absent, Some(write)) = (&self.presence, &self.outbox.in_flight) {
+            self.view = write.values.clone();
         }
         self.presence = Presence::Linked(Box::new(link));
     }
@@ -74,7 +74,7 @@ impl Replica {
     /// To `Absent`: the copy was never made, or is to be made anew. All that was known of it is forgotten.
     pub(crate) fn forget_copy(&mut self) {
         self.presence = Presence::Absent;
-        (self.view, self.unconfirmed, self.friction) = Default::default();
+        (self.view, self.unconfirmed, self.dispute_counters) = Default::default();
     }
 
     /// A steward asks for the record to be sent again. A source with no usable copy is then due a create, and one that has deleted its copy of an ended record is due the delete once more.
@@ -83,19 +83,19 @@ impl Replica {
             self.forget_copy();
         }
         self.took_delete &= is_record_live;
-        self.friction = Fields::default();
+        self.dispute_counters = Fields::default();
         self.outbox.failure = None;
         self.outbox.instruction = Some(Instruction::Resend);
     }
 
     /// Readies it for another record, in a merge or a split. Whatever refers to the versions of the old record is forgotten.
-    pub(crate) fn moved(mut self, joined: Joined) -> Self {
+    pub(crate) fn moved(mut self, last_move: LinkMove) -> Self {
         (self.outbox.failure, self.outbox.instruction) = (None, None);
-        if let Some(flight) = &mut self.outbox.flight {
-            (flight.version, flight.displaced) = Default::default();
+        if let Some(write) = &mut self.outbox.in_flight {
+            (write.version, write.displaced) = Default::default();
         }
         if let Some(link) = self.link_mut() {
-            link.joined = Some(joined);
+            link.last_move = Some(last_move);
             link.forget_digest();
         }
         self
@@ -111,7 +111,7 @@ impl Replica {
                 }
             }
         }
-        self.friction = create.friction.clone();
+        self.dispute_counters = create.dispute_counters.clone();
         self.forget_digest();
     }
 
@@ -119,7 +119,7 @@ impl Replica {
     /// `edited` has the times of the entity that waits. If a write has come since, the view is right as it is.
     pub(crate) fn give_up_edit(&mut self, field: FieldId, edited: &Clock) {
         let is_overwritten = self.is_written_since(field, edited);
-        let Some(waiting) = self.link_mut().and_then(|link| link.waiting.as_mut()) else { return };
+        let Some(waiting) = self.link_mut().and_then(|link| link.quarantined.as_mut()) else { return };
         let Some(news) = waiting.news.remove(field) else { return };
         let held = waiting.uncorrected.remove(field).unwrap_or(news);
         waiting.overtaken.push(field);
@@ -131,7 +131,7 @@ impl Replica {
 
     /// Forgets the values that it keeps of earlier writes, in order to judge their echoes.
     pub(crate) fn forget_past_writes(&mut self) {
-        (self.friction, self.unconfirmed, self.outbox.unanswered) = Default::default();
+        (self.dispute_counters, self.unconfirmed, self.outbox.unanswered) = Default::default();
     }
 
     /// For a purge. It leaves only what it takes to send a delete, and to take the acknowledgement of a write in flight.
@@ -140,12 +140,12 @@ impl Replica {
         *self.view_mut() = Fields::default();
         self.outbox.waivers = Vec::new();
         self.outbox.failure.iter_mut().for_each(|failure| failure.error = crate::steward::ERASED.into());
-        if let Some(flight) = &mut self.outbox.flight {
-            (flight.values, flight.golden, flight.displaced, flight.presumed_seen, flight.tidied) =
+        if let Some(write) = &mut self.outbox.in_flight {
+            (write.values, write.golden, write.displaced, write.presumed_seen, write.tidied) =
                 Default::default();
         }
         match &mut self.presence {
-            Presence::Linked(link) => (link.given, link.waiting) = Default::default(),
+            Presence::Linked(link) => (link.given, link.quarantined) = Default::default(),
             Presence::AwaitingLink(sent) => *sent = Fields::default(),
             Presence::Absent | Presence::Mirrored | Presence::Declined => {}
         }

@@ -38,13 +38,13 @@ impl Derived {
 
 impl Engine<'_> {
     /// The references of these records that name no record.
-    pub fn dangling(&mut self, domain: &Domain, records: &[Record]) -> Result<Vec<String>, Fault> {
+    pub fn dangling_references(&mut self, domain: &Domain, records: &[Record]) -> Result<Vec<String>, Fault> {
         let slots = || {
             records
                 .iter()
                 .flat_map(|r| domain.fields.iter().filter_map(move |f| Some((r, f, r.slots.get(f.id)?))))
         };
-        self.fetch_targets(
+        self.prefetch_targets(
             slots().flat_map(|(record, field, _)| targets_of(self.model, field, record)).collect(),
         )?;
         let mut faults = Vec::new();
@@ -65,9 +65,13 @@ impl Engine<'_> {
 
     /// What looking at these again would change. With no wake-up left, that must be nothing: whatever
     /// waits, waits for a true reason.
-    pub fn overlooked(mut self, records: &[RecordId], entries: &[EntryId]) -> Result<Vec<String>, Fault> {
+    pub fn find_missed_wakeups(
+        mut self,
+        records: &[RecordId],
+        entries: &[EntryId],
+    ) -> Result<Vec<String>, Fault> {
         // Those that wait on a score are looked at when a candidate changes, and not for each new record that might be one.
-        self.set.fetch_entries(entries.iter().copied())?;
+        self.set.prefetch_entries(entries.iter().copied())?;
         let entries = entries.iter().map(|&id| self.set.entry(id)).collect::<Result<Vec<_>, _>>()?;
         let is_scored = |entry: &Entry| {
             self.model.domain(entry.id.domain()).is_some_and(|domain| entry.waits_on_a_score(domain))
@@ -88,13 +92,13 @@ impl Engine<'_> {
             }
         }
         if faults.is_empty() {
-            self.fetch_for_standings(records)?;
+            self.prefetch_for_statuses(records)?;
             for &id in records {
                 let record = self.set.record(id)?;
-                for (source, place, due) in self.misplaced(&record)? {
+                for (source, index, due) in self.outdated_statuses(&record)? {
                     // The first release did not know these holds. A fetch works out its requests again, and so finds them.
                     let is_blocked = matches!(&due, Some((_, Progress::Held(hold))) if hold.needs_a_person());
-                    let stored = place.and_then(|place| record.replicas[place].outbox.standing.as_ref());
+                    let stored = index.and_then(|index| record.replicas[index].outbox.status.as_ref());
                     if is_blocked && stored.is_some() {
                         continue;
                     }

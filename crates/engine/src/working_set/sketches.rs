@@ -4,11 +4,11 @@ use crosstie_match::{FineSketch, Sieve, Sketch};
 use crosstie_model::{Domain, RecordId};
 use foldhash::HashMap;
 
-use super::{CROWD, WorkingSet};
+use super::{LARGE_LOOKUP, WorkingSet};
 use crate::{Fault, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
 
 /// So few records are compared sooner than they are sifted again.
-const FEW: usize = 4;
+const FEW_TO_COMPARE: usize = 4;
 
 /// Those of one domain.
 #[derive(Default)]
@@ -30,7 +30,12 @@ impl WorkingSet<'_> {
     }
 
     /// The records under a match key that have a value which one of the sieves lets through.
-    pub fn sifted(&mut self, domain: &Domain, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
+    pub fn lookup_by_sketch(
+        &mut self,
+        domain: &Domain,
+        key: IndexKey,
+        sieves: &[Sieve],
+    ) -> Result<Vec<i64>, Fault> {
         let mut sketches = self.sketches.remove(&domain.id).unwrap_or_default();
         if !std::mem::replace(&mut sketches.has_stored, true) {
             sketches.all.extend(self.facts.sketches(domain.id)?);
@@ -40,7 +45,7 @@ impl WorkingSet<'_> {
             let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
             near.extend(passed.map(|&(_, record)| record));
         }
-        if near.len() > FEW {
+        if near.len() > FEW_TO_COMPARE {
             let mut unsketched = Vec::new();
             let passes = |fine: &[FineSketch]| {
                 sieves.iter().any(|sieve| fine.iter().any(|sketch| sieve.lets_through_finely(sketch)))
@@ -50,7 +55,7 @@ impl WorkingSet<'_> {
                 unsketched.extend(fine.is_none().then_some(RecordId(id)));
                 fine.is_some_and(|fine| passes(fine))
             });
-            self.glance_at(&unsketched, |record| {
+            self.visit_uncached(&unsketched, |record| {
                 let fine = record_sketches(domain, record, FineSketch::of);
                 near.extend(passes(&fine).then_some(record.id.0));
                 sketches.fine.insert(record.id.0, fine);
@@ -63,10 +68,10 @@ impl WorkingSet<'_> {
     }
 
     /// Gives these records as they are now, and keeps none that it had to read.
-    fn glance_at(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
+    fn visit_uncached(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
         let (known, unread): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.records.contains_key(id));
         known.into_iter().filter_map(|id| self.known_record(id)).for_each(|record| visit(&record));
-        for ids in unread.chunks(CROWD) {
+        for ids in unread.chunks(LARGE_LOOKUP) {
             self.facts.records(ids)?.iter().flatten().for_each(&mut visit);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crosstie_model::{EntryId, RecordId};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Engine, EntityKey, Entry, Fault, Outcome, Space,
     cycles::{WaitGraph, deadlocks},
@@ -61,7 +61,10 @@ impl WaitGraph<EntryId> for Engine<'_> {
         let mut waiting = Vec::new();
         for &referrer in &self.domain(key.domain)?.referrers {
             waiting.extend(
-                self.set.filed_ids(Space::EntryWatches.key(referrer, key.hashed()))?.into_iter().map(EntryId),
+                self.set
+                    .lookup_ids(Space::EntryWatches.key(referrer, key.hashed()))?
+                    .into_iter()
+                    .map(EntryId),
             );
         }
         Ok(waiting)
@@ -77,12 +80,12 @@ impl<'a> Engine<'a> {
         let suspects = std::mem::take(&mut self.entry_cycles.suspects);
         let entries = suspects.iter().filter_map(|&id| self.set.known_entry(id));
         let awaited: Vec<_> = entries.flat_map(|entry| entry.problem.awaits.clone()).collect();
-        self.set.fetch_filed(awaited.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
+        self.set.prefetch_lookups(awaited.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
         for members in deadlocks(self, suspects)? {
             let mut cycle = Vec::new();
             for id in members {
                 let entry = self.set.entry(id)?;
-                cycle.extend(self.arrival_of(&entry)?.map(|arrival| (entry, arrival)));
+                cycle.extend(self.incoming_from_entry(&entry)?.map(|incoming| (entry, incoming)));
             }
             self.entry_cycles.members =
                 cycle.iter().filter_map(|(entry, _)| Some((entry.entity_key()?, None))).collect();
@@ -96,26 +99,26 @@ impl<'a> Engine<'a> {
     /// Tries every member out first, so that none goes in with a reference to one that cannot follow.
     fn incorporate_cycle(
         &mut self,
-        cycle: Vec<(std::sync::Arc<Entry>, Arrival<'a, 'static>)>,
+        cycle: Vec<(std::sync::Arc<Entry>, IncomingEntity<'a, 'static>)>,
     ) -> Result<(), Fault> {
         let (mut existing, mut matched) = (Vec::new(), HashSet::new());
-        for (entry, arrival) in &cycle {
-            match self.decide(arrival)? {
+        for (entry, incoming) in &cycle {
+            match self.decide(incoming)? {
                 Ok(draft) if draft.outcome == Outcome::Created => {}
                 // The second to match one record may prove a duplicate, so references to it wait for its link.
                 Ok(draft)
                     if draft.outcome == Outcome::Linked
-                        && !matched.insert((arrival.source.id, draft.record.id)) => {}
-                Ok(draft) => existing.extend(arrival.key().map(|key| (key, Some(draft.record.id)))),
+                        && !matched.insert((incoming.source.id, draft.record.id)) => {}
+                Ok(draft) => existing.extend(incoming.key().map(|key| (key, Some(draft.record.id)))),
                 Err(problem) if problem.cause.ends_by_itself() => return Ok(()),
                 // Waiting is not this one's only trouble, and its entry should say so.
                 Err(_) => {
-                    let arrival = self.arrival_of(entry)?;
-                    return arrival.map_or(Ok(()), |arrival| self.take_up(entry, arrival).map(drop));
+                    let incoming = self.incoming_from_entry(entry)?;
+                    return incoming.map_or(Ok(()), |incoming| self.retry_entry(entry, incoming).map(drop));
                 }
             }
         }
         self.entry_cycles.members.extend(existing);
-        cycle.into_iter().try_for_each(|(entry, arrival)| self.take_up(&entry, arrival).map(drop))
+        cycle.into_iter().try_for_each(|(entry, incoming)| self.retry_entry(&entry, incoming).map(drop))
     }
 }

@@ -2,26 +2,26 @@
 
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
-use super::Acted;
+use super::ActionResult;
 use crate::{
     Engine, Fault, Life, Record, Replica, Stamp,
-    references::{Naming, Target, forgotten_reference, rewrite_references},
+    references::{IdScheme, Target, forgotten_reference, rewrite_references},
 };
 
 impl Engine<'_> {
-    pub fn end_date(&mut self, id: RecordId) -> Acted {
+    pub fn end_date(&mut self, id: RecordId) -> ActionResult {
         let mut record = Record::clone(&*self.live_record(id)?);
         self.end_record(self.domain(id.domain())?, &mut record, SourceId::STEWARD)?;
         Ok(self.save_for_steward(record)?)
     }
 
     /// The sources that took the delete are then due a restore, and the others no delete.
-    pub fn restore(&mut self, id: RecordId) -> Acted {
+    pub fn restore(&mut self, id: RecordId) -> ActionResult {
         let ended = self.ended_record(id, "There is nothing to restore")?;
-        Ok(self.revive(&ended, self.steward_stamp())?)
+        Ok(self.restore_record(&ended, self.steward_stamp())?)
     }
 
-    pub(crate) fn revive(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
+    pub(crate) fn restore_record(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
         self.forget_lost_references(ended)?;
         // It may refer to itself, and so have just changed.
         let mut record = Record::clone(&*self.set.record(ended.id)?);
@@ -35,7 +35,7 @@ impl Engine<'_> {
     /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
         // A delete that is in flight may yet fail, and leave them there.
-        self.forget_references_to(target, |copy| copy.is_deleted())
+        self.forget_references_to(target, |replica| replica.is_deleted())
     }
 
     pub(crate) fn forget_references_to(
@@ -45,7 +45,7 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let domain = self.domain(target.id.domain())?;
         let name_of = |replica: &Replica| match (replica.link(), domain.source(replica.source)) {
-            (Some(link), Some(source)) => Naming::LinksOf(domain, source).target(&link.identity.id),
+            (Some(link), Some(source)) => IdScheme::LinksOf(domain, source).target(&link.identity.id),
             _ => Target::Record(target.id),
         };
         // A copy that is made anew has another ID, which is sent anyway.
@@ -78,8 +78,10 @@ impl Engine<'_> {
                         let Some(value) = held.get_mut(field.id) else { continue };
                         *value = rewrite_references(field, value, |kind, reference| match reference {
                             Reference::Foreign(id)
-                                if lost
-                                    .contains(&(source, Naming::of(self.model, kind, source).target(id))) =>
+                                if lost.contains(&(
+                                    source,
+                                    IdScheme::of(self.model, kind, source).target(id),
+                                )) =>
                             {
                                 instead.clone()
                             }
@@ -92,10 +94,10 @@ impl Engine<'_> {
                 if view != *replica.view() {
                     *replica.view_mut() = view;
                 }
-                replica.outbox.flight.iter_mut().for_each(|flight| forget(&mut flight.values));
+                replica.outbox.in_flight.iter_mut().for_each(|write| forget(&mut write.values));
             }
             if record != *before {
-                self.save_quietly(domain, record)?;
+                self.save_bookkeeping(domain, record)?;
             }
         }
         Ok(())

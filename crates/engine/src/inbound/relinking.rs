@@ -5,32 +5,33 @@
 
 use crosstie_model::{Field, Raw, Value};
 
-use super::Arrival;
-use crate::{Correction, DisputeKind, Record, Replica, Version, outbound::untidied};
+use super::IncomingEntity;
+use crate::{Correction, DisputeKind, Record, Replica, Version, outbound::original_of_tidied};
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     /// Notes the fields in which the copy holds only what it was sent, before its view is lost.
-    pub(super) fn note_received(&mut self, copy: &Replica) {
-        let Some(link) = copy.link() else { return };
-        let is_edited = |field| link.waiting.as_ref().is_some_and(|waiting| waiting.news.contains(field));
-        let held = copy.view().iter().map(|(field, _)| field);
+    pub(super) fn note_received(&mut self, replica: &Replica) {
+        let Some(link) = replica.link() else { return };
+        let is_edited = |field| link.quarantined.as_ref().is_some_and(|waiting| waiting.news.contains(field));
+        let held = replica.view().iter().map(|(field, _)| field);
         self.only_received = held.filter(|&field| !is_edited(field) && !link.given.contains(field)).collect();
     }
 
-    pub(super) fn complete_from(&mut self, ended: &Record, place: usize, history: &[Version]) {
-        let copy = &ended.replicas[place];
+    pub(super) fn complete_from(&mut self, ended: &Record, index: usize, history: &[Version]) {
+        let replica = &ended.replicas[index];
         // An ID that has come back after its delete may be on another thing, of which the view says nothing.
-        if copy.is_deleted() {
+        if replica.is_deleted() {
             return;
         }
-        self.note_received(copy);
+        self.note_received(replica);
         let mut raw = self.entity.raw.clone();
-        let edits = copy.quarantined_edits().map(|waiting| &waiting.news);
-        for (field, held) in copy.view().iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held)))
+        let edits = replica.quarantined_edits().map(|waiting| &waiting.news);
+        for (field, held) in
+            replica.view().iter().filter_map(|(id, held)| Some((self.domain.field(id)?, held)))
         {
             let is_edited =
                 raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
-            let sent = meant_value(field, ended, copy, history).filter(|&meant| meant != held);
+            let sent = meant_value(field, ended, replica, history).filter(|&meant| meant != held);
             // A source that has dropped its reference to a deleted row has made no edit, yet the view is behind.
             let has_own_references = field.has_references() && raw.get(&field.name).is_some();
             if !is_edited && !has_own_references {
@@ -39,15 +40,15 @@ impl Arrival<'_, '_> {
             // The source may hold something else than the entity says: `ALEXA` where the hub wrote `Alexandria`, or
             // a write that replaced the edit. That is noted as a correction is, so that it is no news when it comes.
             let holds_another = match is_edited {
-                true => copy.is_written_since(field.id, &self.clock),
-                false => sent.is_some() || copy.unconfirmed.contains(field.id),
+                true => replica.is_written_since(field.id, &self.clock),
+                false => sent.is_some() || replica.unconfirmed.contains(field.id),
             };
             if holds_another {
                 self.corrections.retain(|known| known.field != field.name);
                 self.corrections.push(Correction { field: field.name.clone(), sent: Some(as_raw(held)) });
             }
         }
-        copy.link().into_iter().for_each(|link| self.clock.absorb(&link.clock));
+        replica.link().into_iter().for_each(|link| self.clock.absorb(&link.clock));
         self.reread(raw);
     }
 }
@@ -56,18 +57,18 @@ impl Arrival<'_, '_> {
 fn meant_value<'r>(
     field: &Field,
     ended: &'r Record,
-    copy: &'r Replica,
+    replica: &'r Replica,
     history: &'r [Version],
 ) -> Option<&'r Value> {
-    let held = copy.view().get(field.id).filter(|_| !field.has_references())?;
-    let given = copy.link()?.given.get(field.id);
-    let altered = copy.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
+    let held = replica.view().get(field.id).filter(|_| !field.has_references())?;
+    let given = replica.link()?.given.get(field.id);
+    let altered = replica.dispute(field.id).filter(|dispute| dispute.kind == DisputeKind::Altered);
     match given {
         _ if let Some(dispute) = altered => Some(&dispute.sent),
         // A write may have crossed its own edit, which the record kept and was yet to send back.
         Some(given) if given == held || given == ended.value(field.id) => Some(given),
         // A dispute ends when the record gets another value, and the source still holds its form of the old one.
-        _ => Some(untidied(field, held, history)),
+        _ => Some(original_of_tidied(field, held, history)),
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
-use super::content::{Destination, Name};
+use super::content::{ChannelReplica, DestinationId};
 use crate::{Engine, Fault, Record, Replica, references::map_references};
 
 /// The records that a chunk would change.
-pub struct Outlook {
+pub struct ChangePreview {
     /// By ID.
     pub records: Vec<Arc<Record>>,
     /// Whether the cascade's budget was enough to find them all.
@@ -17,10 +17,10 @@ pub struct Outlook {
 
 impl Engine<'_> {
     /// Follows the chunk's consequences as [`Self::finish`] would, for an engine that is then thrown away.
-    pub fn outlook(&mut self) -> Result<Outlook, Fault> {
+    pub fn preview_changes(&mut self) -> Result<ChangePreview, Fault> {
         self.cascade()?;
-        self.restand_touched()?;
-        Ok(Outlook {
+        self.refresh_statuses()?;
+        Ok(ChangePreview {
             records: self.set.changed_records(),
             is_whole: self.wakeups.remaining().next().is_none(),
         })
@@ -38,9 +38,13 @@ impl Engine<'_> {
         for field in &self.domain(record.id.domain())?.fields {
             let mut is_named = true;
             let value = map_references(field, record.value(field.id), &mut |kind, reference| {
-                let name = self.name_for(source, kind, reference, &[])?;
-                is_named &= matches!(name, Name::Known(_));
-                Ok::<_, Fault>(if let Name::Known(id) = name { Some(Reference::Foreign(id)) } else { None })
+                let name = self.destination_id(source, kind, reference, &[])?;
+                is_named &= matches!(name, DestinationId::Known(_));
+                Ok::<_, Fault>(if let DestinationId::Known(id) = name {
+                    Some(Reference::Foreign(id))
+                } else {
+                    None
+                })
             })?;
             if is_named && !value.is_empty() {
                 fields.set(field.id, value);
@@ -54,10 +58,10 @@ impl Engine<'_> {
     pub fn fields_due(&mut self, record: &Record, replica: &Replica) -> Result<Option<Fields>, Fault> {
         let domain = self.domain(record.id.domain())?;
         let channel = domain.source(replica.source).and_then(|source| source.channel.as_ref());
-        let Some((standing, channel)) = replica.outbox.standing.as_ref().zip(channel) else {
+        let Some((status, channel)) = replica.outbox.status.as_ref().zip(channel) else {
             return Ok(None);
         };
-        let values = self.compose(Destination { domain, channel, record, replica }, standing.op)?;
-        Ok(Some(super::fetch::as_sent(values, standing.op, channel)))
+        let values = self.compose(ChannelReplica { domain, channel, record, replica }, status.op)?;
+        Ok(Some(super::fetch::as_sent(values, status.op, channel)))
     }
 }

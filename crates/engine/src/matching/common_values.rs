@@ -10,7 +10,7 @@ use crate::Record;
 const COMMON: u32 = 100;
 const MOST_TOLD: usize = 5;
 
-pub struct Census<'c> {
+pub struct CommonValueCounter<'c> {
     model: &'c Model,
     domain: &'c Domain,
     counts: HashMap<i64, u32>,
@@ -26,7 +26,7 @@ pub struct CommonValue {
     pub records: u32,
 }
 
-impl<'c> Census<'c> {
+impl<'c> CommonValueCounter<'c> {
     pub fn new(model: &'c Model, domain: &'c Domain) -> Self {
         Self { model, domain, counts: HashMap::default(), common: Vec::new() }
     }
@@ -37,9 +37,9 @@ impl<'c> Census<'c> {
     }
 
     pub fn count(&mut self, record: &Record) {
-        for (place, rule) in self.domain.rules.iter().enumerate().filter(|_| record.is_live()) {
+        for (index, rule) in self.domain.rules.iter().enumerate().filter(|_| record.is_live()) {
             let Some(paths) = compared(&rule.condition) else { continue };
-            for key in exact_keys(self.model, (place, &rule.condition), record) {
+            for key in exact_keys(self.model, (index, &rule.condition), record) {
                 let records = *self.counts.entry(key).and_modify(|count| *count += 1).or_insert(1);
                 if records == COMMON {
                     let is_masked = |path: &&FieldPath| {

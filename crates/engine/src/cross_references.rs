@@ -9,18 +9,18 @@ use crate::{
 
 /// One side of a cross-reference.
 #[derive(Clone, Copy)]
-pub struct Party<'p> {
+pub struct SourceEntity<'p> {
     pub source: &'p Source,
     pub identity: &'p Identity,
 }
 
-impl Party<'_> {
+impl SourceEntity<'_> {
     pub(crate) fn key(&self, domain: &Domain) -> EntityKey {
         EntityKey { domain: domain.id, source: self.source.id, key: self.identity.key.clone() }
     }
 
-    fn place_in(&self, record: &Record) -> Option<usize> {
-        record.place_of(self.source.id, &self.identity.key)
+    fn replica_index_in(&self, record: &Record) -> Option<usize> {
+        record.replica_index(self.source.id, &self.identity.key)
     }
 }
 
@@ -37,7 +37,7 @@ impl Record {
         });
         let is_expected = replicas().any(|replica| {
             replica.unclaimed_create().is_some()
-                || replica.outbox.standing.as_ref().is_some_and(|due| due.op == Op::Create)
+                || replica.outbox.status.as_ref().is_some_and(|due| due.op == Op::Create)
         });
         // A type with no fields has no channels: a direct flow carries its deletes.
         let keeps_rows = !domain.fields.is_empty() && to.keeps_rows();
@@ -58,25 +58,29 @@ impl Record {
 
 impl Engine<'_> {
     /// Reads ahead what pairing these will need.
-    pub fn fetch_parties<'p>(
+    pub fn prefetch_for_pairing<'p>(
         &mut self,
         domain: &Domain,
-        parties: impl Iterator<Item = Party<'p>>,
+        entities: impl Iterator<Item = SourceEntity<'p>>,
     ) -> Result<(), Fault> {
-        let keys: Vec<_> = parties.map(|party| party.key(domain)).collect();
-        self.set.fetch_links(keys.iter().cloned())?;
-        self.set.fetch_tombstones(keys.iter().cloned())?;
+        let keys: Vec<_> = entities.map(|entity| entity.key(domain)).collect();
+        self.set.prefetch_links(keys.iter().cloned())?;
+        self.set.prefetch_tombstones(keys.iter().cloned())?;
         let records: Vec<_> = keys.iter().filter_map(|key| Some(self.set.known_link(key)?.record)).collect();
-        self.set.fetch_records(records)
+        self.set.prefetch_records(records)
     }
 
     /// Makes `to` the counterpart of `from`, in place of any other. Where the hub masters the records, it only adds.
-    pub fn pair(&mut self, domain: &Domain, from: Party, to: Party) -> Result<Result<(), Refused>, Fault> {
+    pub fn pair(
+        &mut self,
+        domain: &Domain,
+        from: SourceEntity,
+        to: SourceEntity,
+    ) -> Result<Result<(), Refused>, Fault> {
         let mut own = self.record_of(domain, from)?;
-        if own
-            .as_ref()
-            .is_some_and(|own| to.place_in(own).is_some() && (own.is_live() || !domain.fields.is_empty()))
-        {
+        if own.as_ref().is_some_and(|own| {
+            to.replica_index_in(own).is_some() && (own.is_live() || !domain.fields.is_empty())
+        }) {
             return Ok(Ok(()));
         }
         if domain.fields.is_empty() {
@@ -86,16 +90,16 @@ impl Engine<'_> {
         let mut other =
             self.record_of(domain, to)?.filter(|other| own.as_ref().is_none_or(|own| own.id != other.id));
         if !domain.fields.is_empty() {
-            let is_taken = |record: &Option<Record>, party: Party| {
-                record.as_ref().is_some_and(|record| !record.is_open_to(party.source))
+            let is_taken = |record: &Option<Record>, entity: SourceEntity| {
+                record.as_ref().is_some_and(|record| !record.is_open_to(entity.source))
             };
             if own.is_some() && other.is_some() || is_taken(&own, to) || is_taken(&other, from) {
                 return Ok(Err(Refused("one of the two is already linked to something else")));
             }
         } else if let Some(mut shared) = own.take_if(|own| own.links_of(from.source.id).count() > 1) {
             // The source's other IDs keep the counterpart that they have.
-            from.place_in(&shared).into_iter().for_each(|place| drop(shared.replicas.remove(place)));
-            self.save_quietly(domain, shared)?;
+            from.replica_index_in(&shared).into_iter().for_each(|index| drop(shared.replicas.remove(index)));
+            self.save_bookkeeping(domain, shared)?;
         } else if let Some(own) = &mut own {
             own.remove_links(to.source.id);
             own.life = Life::Live;
@@ -105,38 +109,38 @@ impl Engine<'_> {
                 .for_each(Replica::mark_restored);
             if let Some(mut merged) = other.take() {
                 std::mem::take(&mut merged.replicas).into_iter().for_each(|replica| _ = own.adopt(replica));
-                self.save_quietly(domain, Record { life: Life::Merged(own.id), ..merged })?;
+                self.save_bookkeeping(domain, Record { life: Life::Merged(own.id), ..merged })?;
             }
         }
         let mut record = own.or(other).unwrap_or_else(|| {
             let id = RecordId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.records));
             Record::new(id, self.stamp(None, None))
         });
-        for party in [from, to] {
-            if party.place_in(&record).is_none() {
-                let mut link = Link::new(party.identity.clone(), LinkOrigin::Acknowledged, self.now);
-                self.take_tombstone(&party.key(domain), &mut link)?;
-                record.link_to(party.source.id, link, &Default::default());
+        for entity in [from, to] {
+            if entity.replica_index_in(&record).is_none() {
+                let mut link = Link::new(entity.identity.clone(), LinkOrigin::Acknowledged, self.now);
+                self.take_tombstone(&entity.key(domain), &mut link)?;
+                record.link_to(entity.source.id, link, &Default::default());
             }
         }
-        self.save_quietly(domain, record).map(Ok)
+        self.save_bookkeeping(domain, record).map(Ok)
     }
 
     /// The cross-reference stays, end-dated, now that `to` has deleted its copy.
-    pub fn end_pair(&mut self, domain: &Domain, from: Party, to: &Source) -> Result<(), Fault> {
+    pub fn end_pair(&mut self, domain: &Domain, from: SourceEntity, to: &Source) -> Result<(), Fault> {
         let Some(mut record) = self.record_of(domain, from)? else { return Ok(()) };
         record.life = Life::EndDated;
         let sides =
             record.replicas.iter_mut().filter(|replica| [from.source.id, to.id].contains(&replica.source));
         sides.for_each(Replica::mark_deleted);
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 
     /// Forgets the counterpart that `from` has in `to`.
     pub fn unpair(
         &mut self,
         domain: &Domain,
-        from: Party,
+        from: SourceEntity,
         to: &Source,
     ) -> Result<Result<(), Refused>, Fault> {
         if !domain.fields.is_empty() {
@@ -147,24 +151,24 @@ impl Engine<'_> {
         if has_third && record.links_of(from.source.id).count() == 1 {
             record.remove_links(to.id);
         } else {
-            from.place_in(&record).into_iter().for_each(|place| drop(record.replicas.remove(place)));
+            from.replica_index_in(&record).into_iter().for_each(|index| drop(record.replicas.remove(index)));
             if record.links().all(|(source, _)| source == to.id) {
                 (record.replicas, record.life) = (Vec::new(), Life::EndDated);
             }
         }
-        self.save_quietly(domain, record).map(Ok)
+        self.save_bookkeeping(domain, record).map(Ok)
     }
 
     /// A system has just created something under this ID. If a deleted record had it, the system reuses IDs.
-    pub fn release_reused_id(&mut self, domain: &Domain, party: Party) -> Result<(), Fault> {
-        let key = party.key(domain);
+    pub fn release_reused_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
+        let key = entity.key(domain);
         if self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(());
         }
-        let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
+        let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
         let is_echo =
-            record.possible_echo.is_some_and(|of| self.delivery_in_flight(domain, party.source) == Some(of));
-        if !domain.fields.is_empty() && (is_echo || !record.replicas[place].is_deleted()) {
+            record.possible_echo.is_some_and(|of| self.delivery_in_flight(domain, entity.source) == Some(of));
+        if !domain.fields.is_empty() && (is_echo || !record.replicas[index].is_deleted()) {
             return Ok(());
         }
         // A flow never reads while it writes, so a row of its that waits is the deleted one. The new row's
@@ -175,30 +179,30 @@ impl Engine<'_> {
             self.close_entry(&entry, Resolution::Superseded)?;
         }
         let mut record = Record::clone(&*self.set.record(record.id)?);
-        record.replicas.remove(place);
-        self.save_quietly(domain, record)
+        record.replicas.remove(index);
+        self.save_bookkeeping(domain, record)
     }
 
     /// A table has given this ID to a new row, so the row that was missing is gone. A source that once had
     /// it has deleted its copy. One that never had it, as after a mistyped ID, or that has lost it, is still due one.
-    pub fn release_missing_id(&mut self, domain: &Domain, party: Party) -> Result<(), Fault> {
-        if self.set.link(&party.key(domain))?.is_none_or(|link| !link.live) {
+    pub fn release_missing_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
+        if self.set.link(&entity.key(domain))?.is_none_or(|link| !link.live) {
             return Ok(());
         }
-        let Some((record, place)) = self.linked(&party.key(domain))? else { return Ok(()) };
-        let Some(row) = record.replicas[place].row_evidence().filter(|row| row.is_missing) else {
+        let Some((record, index)) = self.linked(&entity.key(domain))? else { return Ok(()) };
+        let Some(row) = record.replicas[index].row_evidence().filter(|row| row.is_missing) else {
             return Ok(());
         };
         let mut record = Record::clone(&record);
         if row.seen == crate::Seen::Never || row.may_be_lost {
-            record.free_link(place)
+            record.free_link(index)
         } else {
-            record.drop_link(place)
+            record.drop_link(index)
         }
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 
-    fn record_of(&mut self, domain: &Domain, party: Party) -> Result<Option<Record>, Fault> {
-        Ok(self.linked(&party.key(domain))?.map(|(record, _)| Record::clone(&record)))
+    fn record_of(&mut self, domain: &Domain, entity: SourceEntity) -> Result<Option<Record>, Fault> {
+        Ok(self.linked(&entity.key(domain))?.map(|(record, _)| Record::clone(&record)))
     }
 }

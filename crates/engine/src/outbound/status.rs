@@ -2,9 +2,9 @@
 
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
-use super::content::{Destination, is_enforced};
+use super::content::{ChannelReplica, is_enforced};
 use crate::{
-    Engine, Fault, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, Standing,
+    Engine, Fault, Hold, Op, Outbox, Progress, Record, Replica, ReplicaState, RequestStatus,
     index::sorted_set,
     outbound::children::child_probes,
     quality::by_name,
@@ -43,18 +43,22 @@ impl RefreshQueue {
 }
 
 impl Engine<'_> {
-    pub(crate) fn restand_touched(&mut self) -> Result<(), Fault> {
+    pub(crate) fn refresh_statuses(&mut self) -> Result<(), Fault> {
         let deletes = [self.ended_parents()?, self.ended_and_awaited()?].concat();
         self.to_refresh.add(deletes);
         let touched = self.to_refresh.take();
-        self.fetch_for_standings(&touched)?;
+        self.prefetch_for_statuses(&touched)?;
         let mut held = Vec::new();
         for &id in &touched {
-            self.restand(id)?;
+            self.refresh_status(id)?;
             if self.domain(id.domain())?.in_cycle {
                 let record = self.set.record(id)?;
                 held.extend(
-                    record.replicas.iter().filter(|replica| replica.is_held_unmade()).map(|r| (id, r.source)),
+                    record
+                        .replicas
+                        .iter()
+                        .filter(|replica| replica.is_create_held_for_reference())
+                        .map(|r| (id, r.source)),
                 );
             }
         }
@@ -63,8 +67,8 @@ impl Engine<'_> {
 
     /// Reads the records that these refer to, where a standing may depend on them, the entries
     /// that may hold their creates, and the children that may hold their deletes.
-    pub(crate) fn fetch_for_standings(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
-        self.set.fetch_records(ids.iter().copied())?;
+    pub(crate) fn prefetch_for_statuses(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
+        self.set.prefetch_records(ids.iter().copied())?;
         let (mut targets, mut filed, mut children) = (Vec::new(), Vec::new(), Vec::new());
         for &id in ids {
             let (domain, record) = (self.domain(id.domain())?, self.set.record(id)?);
@@ -73,7 +77,7 @@ impl Engine<'_> {
                 let is_behind = |replica: &Replica| {
                     !replica.is_absent()
                         && domain.source(replica.source).is_some_and(|source| source.channel.is_some())
-                        && !self.evidently_holds(
+                        && !self.holds_by_known_links(
                             field,
                             replica.source,
                             replica.view().value(field.id),
@@ -89,44 +93,44 @@ impl Engine<'_> {
                 filed.extend(self.quarantine_probes(domain, source, &record));
             }
         }
-        self.fetch_to_name(targets)?;
+        self.prefetch_target_records(targets)?;
         self.prefetch_newest_children(&children)?;
-        self.set.fetch_filed(filed)
+        self.set.prefetch_lookups(filed)
     }
 
     /// Reads what it takes to give these targets a destination's IDs, or to know that they are deleted.
-    pub(super) fn fetch_to_name(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
+    pub(super) fn prefetch_target_records(&mut self, targets: Vec<Target>) -> Result<(), Fault> {
         let awaited: Vec<_> = targets.iter().cloned().filter_map(Target::into_link).collect();
-        self.fetch_targets(targets)?;
+        self.prefetch_targets(targets)?;
         let linked: Vec<_> =
             awaited.iter().filter_map(|key| self.set.known_link(key)).map(|link| link.record).collect();
-        self.set.fetch_records(linked)
+        self.set.prefetch_records(linked)
     }
 
-    pub(super) fn restand(&mut self, id: RecordId) -> Result<(), Fault> {
+    pub(super) fn refresh_status(&mut self, id: RecordId) -> Result<(), Fault> {
         let record = self.set.record(id)?;
-        let moves = self.misplaced(&record)?;
+        let moves = self.outdated_statuses(&record)?;
         if moves.is_empty() {
             return Ok(());
         }
         let (now, tickets) = (self.now, &mut self.set.ledger(id.domain()).serials.tickets);
         let moves: Vec<_> = (moves.into_iter())
-            .map(|(source, place, due)| {
-                let kept = place.and_then(|place| record.replicas[place].outbox.standing.as_ref());
-                let standing = due.map(|(op, progress)| {
+            .map(|(source, index, due)| {
+                let kept = index.and_then(|index| record.replicas[index].outbox.status.as_ref());
+                let status = due.map(|(op, progress)| {
                     let (ticket, since) = kept.map_or_else(|| (next(tickets), now), |s| (s.ticket, s.since));
-                    Standing { ticket, op, progress, since }
+                    RequestStatus { ticket, op, progress, since }
                 });
-                (source, place, standing)
+                (source, index, status)
             })
             .collect();
         drop(record);
-        self.set.restand(id, |record| {
-            for (source, place, standing) in moves {
-                let place = place.unwrap_or_else(|| record.add_replica(source));
-                let outbox = &mut record.replicas[place].outbox;
-                outbox.failure = outbox.failure.take().filter(|_| standing.is_some());
-                outbox.standing = standing;
+        self.set.update_unindexed(id, |record| {
+            for (source, index, status) in moves {
+                let index = index.unwrap_or_else(|| record.add_replica(source));
+                let outbox = &mut record.replicas[index].outbox;
+                outbox.failure = outbox.failure.take().filter(|_| status.is_some());
+                outbox.status = status;
             }
             record.replicas.retain(|replica| {
                 replica.state() != ReplicaState::Absent || replica.outbox != Outbox::default()
@@ -136,7 +140,7 @@ impl Engine<'_> {
     }
 
     /// The replicas whose stored standing is not what they are due. One without a place does not exist yet.
-    pub(crate) fn misplaced(
+    pub(crate) fn outdated_statuses(
         &mut self,
         record: &Record,
     ) -> Result<Vec<(SourceId, Option<usize>, Due)>, Fault> {
@@ -144,14 +148,13 @@ impl Engine<'_> {
         let mut moves = Vec::new();
         for source in &domain.sources {
             let mut has_replica = false;
-            for (place, replica) in record.replicas.iter().enumerate().filter(|(_, r)| r.source == source.id)
+            for (index, replica) in record.replicas.iter().enumerate().filter(|(_, r)| r.source == source.id)
             {
                 has_replica = true;
                 let due = self.due(domain, source, record, replica)?;
-                let stored =
-                    replica.outbox.standing.as_ref().map(|standing| (&standing.op, &standing.progress));
+                let stored = replica.outbox.status.as_ref().map(|status| (&status.op, &status.progress));
                 if stored != due.as_ref().map(|(op, progress)| (op, progress)) {
-                    moves.push((source.id, Some(place), due));
+                    moves.push((source.id, Some(index), due));
                 }
             }
             if !has_replica
@@ -171,11 +174,11 @@ impl Engine<'_> {
         replica: &Replica,
     ) -> Result<Due, Fault> {
         let outbox = &replica.outbox;
-        if let Some(flight) = &outbox.flight {
-            return Ok(Some((flight.op, Progress::InFlight)));
+        if let Some(write) = &outbox.in_flight {
+            return Ok(Some((write.op, Progress::InFlight)));
         }
         let Some(channel) = &source.channel else { return Ok(None) };
-        let to = Destination { domain, channel, record, replica };
+        let to = ChannelReplica { domain, channel, record, replica };
         let Some(op) = op_for(to).filter(|_| !outbox.is_dropped(record.version)) else {
             return Ok(None);
         };
@@ -200,7 +203,7 @@ impl Engine<'_> {
     }
 }
 
-fn op_for(to: Destination) -> Option<Op> {
+fn op_for(to: ChannelReplica) -> Option<Op> {
     let live = to.record.is_live();
     match to.replica.state() {
         ReplicaState::Absent | ReplicaState::LostRow(_) => {
@@ -208,7 +211,7 @@ fn op_for(to: Destination) -> Option<Op> {
             let has_other = to.record.replicas.iter().any(|other| {
                 (other.source == to.replica.source && other.number != to.replica.number)
                     && (!other.is_absent()
-                        || other.outbox.flight.is_some()
+                        || other.outbox.in_flight.is_some()
                         || other.number < to.replica.number)
             });
             (live && to.channel.creates && !has_other).then_some(Op::Create)

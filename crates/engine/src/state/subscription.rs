@@ -3,7 +3,7 @@ use minicbor::{Decode, Encode};
 
 /// What a subscription remembers of a publisher's record, beside its link. Most have none.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Mark {
+pub struct SubscriptionMark {
     #[n(0)]
     pub(crate) membership: Membership,
     /// The record that it was linked to. If it comes in again it goes there, and makes no duplicate.
@@ -17,7 +17,7 @@ pub struct Mark {
     pub(crate) holds_relationships: bool,
 }
 
-impl Mark {
+impl SubscriptionMark {
     pub fn is_unsubscribed(&self) -> bool {
         self.membership == Membership::Unsubscribed
     }
@@ -39,21 +39,10 @@ pub(crate) enum Membership {
 
 /// One of a mark's awaited keys, as it is looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Want {
+pub struct AwaitedMatchKey {
     pub domain: DomainId,
     pub source: SourceId,
     pub key: i64,
     /// The publisher's.
     pub record: RecordId,
-}
-
-/// An event of the feed.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Notice {
-    #[n(0)]
-    pub kind: EventType,
-    #[n(1)]
-    pub record: RecordId,
-    #[n(2)]
-    pub version: u32,
 }

@@ -2,7 +2,7 @@
 
 use crosstie_model::{Domain, Field, Source, SourceId};
 
-use super::{Echo, Unheld, judge};
+use super::{Divergence, EchoKind, classify_echo};
 use crate::{ConflictCause, Engine, Fault, Life, Record, Replica, Slot, survivorship};
 
 impl Engine<'_> {
@@ -12,11 +12,11 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         mut survivor: Record,
-        place: usize,
+        index: usize,
         twin: &Record,
     ) -> Result<(), Fault> {
-        let create = survivor.replicas.remove(place);
-        let mut loser = survivor.take_in(twin, self.now);
+        let create = survivor.replicas.remove(index);
+        let mut loser = survivor.absorb_history(twin, self.now);
         let (is_purged, mut deleted_by) = (survivor.life == Life::Purged, None);
         for mut replica in std::mem::take(&mut loser.replicas) {
             if let Some(link) = replica.link() {
@@ -27,10 +27,10 @@ impl Engine<'_> {
                 if deleted_by.is_some() {
                     replica.mark_restored();
                 }
-                let place = survivor.adopt(replica);
+                let index = survivor.adopt(replica);
                 for field in domain.fields.iter().filter(|_| !is_purged) {
-                    if !self.is_tidied_echo(&mut survivor, place, field, twin, &create)? {
-                        self.fill(&mut survivor, field, twin, &create, &echo)?;
+                    if !self.is_tidied_echo(&mut survivor, index, field, twin, &create)? {
+                        self.merge_echoed_field(&mut survivor, field, twin, &create, &echo)?;
                     }
                 }
             } else if domain.source(replica.source).is_some_and(|other| !other.contributes) {
@@ -53,33 +53,34 @@ impl Engine<'_> {
     fn is_tidied_echo(
         &mut self,
         survivor: &mut Record,
-        place: usize,
+        index: usize,
         field: &Field,
         twin: &Record,
         create: &Replica,
     ) -> Result<bool, Fault> {
         let (sent, theirs) =
-            (create.view().value(field.id), survivor.replicas[place].view().value(field.id).clone());
+            (create.view().value(field.id), survivor.replicas[index].view().value(field.id).clone());
         let is_own = twin.slots.get(field.id).is_some_and(|slot| slot.source == create.source);
         if !is_own || !create.unconfirmed.contains(field.id) || *sent == theirs {
             return Ok(false);
         }
-        let echo = judge(field, sent, &[], &theirs);
-        if echo == Echo::Shortened {
-            self.list_unheld(survivor, place, field, &theirs, Some(ConflictCause::Altered))?;
+        let echo = classify_echo(field, sent, &[], &theirs);
+        if echo == EchoKind::Shortened {
+            self.list_held_value(survivor, index, field, &theirs, Some(ConflictCause::Altered))?;
         }
-        if echo != Echo::Edit {
-            let golden = self.as_recorded(survivor, place, Unheld { field, sent, theirs: &theirs })?;
-            let replica = &mut survivor.replicas[place];
+        if echo != EchoKind::Edit {
+            let golden =
+                self.sent_in_record_terms(survivor, index, Divergence { field, sent, theirs: &theirs })?;
+            let replica = &mut survivor.replicas[index];
             replica.note_alteration(field.id, golden, theirs);
             replica.link_mut().into_iter().for_each(|link| drop(link.given.remove(field.id)));
         }
-        Ok(echo != Echo::Edit)
+        Ok(echo != EchoKind::Edit)
     }
 
     /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost, and so is
     /// an edit to a record that has been end-dated.
-    fn fill(
+    fn merge_echoed_field(
         &mut self,
         survivor: &mut Record,
         field: &Field,
@@ -93,8 +94,8 @@ impl Engine<'_> {
             (echo.link().and_then(|link| link.given.get(field.id)), create.view().get(field.id));
         let is_echoed = given.is_none() || given == sent && echo.view().get(field.id) == sent;
         // A record that was merged into the twin may have left values, though its entity has gone.
-        let is_left_over = !twin.past.is_empty()
-            && !self.stands_for(field, echo.source, echo.view().value(field.id), &offered.value)?;
+        let is_left_over = !twin.shared_periods.is_empty()
+            && !self.means_same_as(field, echo.source, echo.view().value(field.id), &offered.value)?;
         if is_echoed && offered.source != SourceId::STEWARD && !is_left_over {
             return Ok(());
         }

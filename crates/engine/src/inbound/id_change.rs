@@ -3,7 +3,7 @@
 use crosstie_model::{Domain, RecordId, Source};
 
 use super::shown_text;
-use crate::{ActionError, Engine, EntityKey, Identity, Record, Tombstone, steward::Acted};
+use crate::{ActionError, Engine, EntityKey, Identity, Record, Tombstone, steward::ActionResult};
 
 impl Engine<'_> {
     /// In references, the old ID goes on standing for the new one.
@@ -13,13 +13,13 @@ impl Engine<'_> {
         source: &Source,
         old: &Identity,
         new: &Identity,
-    ) -> Acted<RecordId> {
+    ) -> ActionResult<RecordId> {
         let [from, to] =
             [old, new].map(|one| EntityKey { domain: domain.id, source: source.id, key: one.key.clone() });
         let refuse = |entity: &Identity, cause: String| {
             Err(ActionError::Changed(format!("{} of {} {cause}", shown_text(&entity.id), source.name)))
         };
-        let Some((record, place)) = self.linked(&from)? else {
+        let Some((record, index)) = self.linked(&from)? else {
             return refuse(old, "has no link. Check the ID, or send the entity first".into());
         };
         if let Some(taken) = self.set.link(&to)?.filter(|_| to != from || new.id == old.id) {
@@ -34,13 +34,13 @@ impl Engine<'_> {
             }
         }
         let mut record = Record::clone(&record);
-        record.abandon_update(place);
-        if let Some(link) = record.replicas[place].link_mut() {
+        record.abandon_update(index);
+        if let Some(link) = record.replicas[index].link_mut() {
             link.change_identity(new.clone());
             self.take_tombstone(&to, link)?;
         }
         let id = record.id;
-        self.save_quietly(domain, record)?;
+        self.save_bookkeeping(domain, record)?;
         if to != from {
             self.set.put_tombstone(
                 &from,

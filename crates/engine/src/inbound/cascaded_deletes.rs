@@ -5,7 +5,7 @@
 
 use crosstie_model::{Domain, Moment, Source, SourceId, flow::HubFlow};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Cause, Engine, EntityKey, Fault, Life, Problem, Record, Replica, SourceLedger, Via, flow::AbsentLink,
     outbound::targets_in_copy,
@@ -25,7 +25,7 @@ impl Engine<'_> {
     /// Keeps the time of a flow's delete when its link goes.
     pub(crate) fn note_unlinked_deletes(&mut self, before: &Record, after: &Record) {
         for (source, link) in before.links().filter(|(_, link)| link.deleted_by_flow.is_some()) {
-            if after.place_of(source, &link.identity.key).is_none() {
+            if after.replica_index(source, &link.identity.key).is_none() {
                 let ledger = self.set.ledger(before.id.domain()).sources.entry(source).or_default();
                 ledger.unlinked_delete_at = ledger.unlinked_delete_at.max(link.deleted_by_flow);
             }
@@ -33,13 +33,13 @@ impl Engine<'_> {
     }
 
     /// A flow has deleted this copy, or seems to have by deleting its parent.
-    pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, place: usize) {
-        let (source, now) = (record.replicas[place].source, Some(self.now));
+    pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, index: usize) {
+        let (source, now) = (record.replicas[index].source, Some(self.now));
         let may_cascade = |flow: &HubFlow| flow.with.may_cascade();
         if domain.referrers.is_empty() || !self.model.has_flow(domain, source, may_cascade) {
             return;
         }
-        record.replicas[place].link_mut().into_iter().for_each(|link| link.deleted_by_flow = now);
+        record.replicas[index].link_mut().into_iter().for_each(|link| link.deleted_by_flow = now);
         let ledger = self.set.ledger(domain.id).sources.entry(source).or_default();
         ledger.last_delete_at = now;
         // A purged record loses its link in this very commit.
@@ -49,67 +49,72 @@ impl Engine<'_> {
     }
 
     /// For a delete of this copy of a live record.
-    pub(super) fn doubt_of_cascade(
+    pub(super) fn check_cascaded_delete(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         record: &Record,
-        place: usize,
+        index: usize,
     ) -> Result<Option<Problem>, Fault> {
-        let (domain, source, entity) = (arrival.domain, arrival.source, &arrival.entity);
-        if entity.via.is_none() || entity.merged_into.is_some() || arrival.ruling.is_approved {
+        let (domain, source, entity) = (incoming.domain, incoming.source, &incoming.entity);
+        if entity.via.is_none() || entity.merged_into.is_some() || incoming.decision.is_approved {
             return Ok(None);
         }
         // Each complete read misses the row again.
         if let Some(entry) =
-            arrival.repeats.as_ref().filter(|entry| entry.problem.cause == Cause::ApprovalRequired)
+            incoming.repeats.as_ref().filter(|entry| entry.problem.cause == Cause::ApprovalRequired)
         {
             return Ok(Some(entry.problem.clone()));
         }
-        if !self.may_have_cascaded(arrival, &record.replicas[place])? {
+        if !self.may_have_cascaded(incoming, &record.replicas[index])? {
             return Ok(None);
         }
         let mut record = record.clone();
-        self.note_delete_by_flow(domain, &mut record, place);
+        self.note_delete_by_flow(domain, &mut record, index);
         let message = format!(
             "The hub has sent {0} the delete of a row that this one may depend on, so {0} may have deleted it with \
              that one. Approve this to delete it everywhere, or reject it to have the row created again.",
             source.name
         );
         let problem = Problem::new(Cause::ApprovalRequired, message).naming(vec![record.id]);
-        self.save_quietly(domain, record).map(|()| Some(problem))
+        self.save_bookkeeping(domain, record).map(|()| Some(problem))
     }
 
     /// A delete is about to close the entry of an edit. If that moved the row to a parent which has been deleted
     /// since, the move enters the view, so that the delete is doubted, and no user has given the edit up.
     pub(super) fn keep_edits_under_cascade(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
     ) -> Result<(), Fault> {
-        let linked = self.linked(key)?.filter(|(record, _)| record.is_live() && arrival.entity.via.is_some());
-        let Some((record, place)) = linked else { return Ok(()) };
-        let copy = &record.replicas[place];
-        let Some(waiting) = copy.quarantined_edits() else { return Ok(()) };
-        if waiting.news.iter().next().is_none() || !self.may_have_cascaded(arrival, copy)? {
+        let linked =
+            self.linked(key)?.filter(|(record, _)| record.is_live() && incoming.entity.via.is_some());
+        let Some((record, index)) = linked else { return Ok(()) };
+        let replica = &record.replicas[index];
+        let Some(waiting) = replica.quarantined_edits() else { return Ok(()) };
+        if waiting.news.iter().next().is_none() || !self.may_have_cascaded(incoming, replica)? {
             return Ok(());
         }
         let golden = waiting.news.iter().map(|(field, _)| (field, record.value(field).clone())).collect();
-        self.list_overwritten_edits(arrival.domain, &record, copy, &golden)?;
+        self.list_overwritten_edits(incoming.domain, &record, replica, &golden)?;
         let mut kept = Record::clone(&record);
         waiting
             .news
             .iter()
-            .for_each(|(field, edit)| kept.replicas[place].view_mut().set(field, edit.clone()));
-        self.save_quietly(arrival.domain, kept)
+            .for_each(|(field, edit)| kept.replicas[index].view_mut().set(field, edit.clone()));
+        self.save_bookkeeping(incoming.domain, kept)
     }
 
     /// Whether the copy's row may have gone with an ancestor's, at some time since it was last known to be there.
-    pub(super) fn may_have_cascaded(&mut self, arrival: &Arrival, copy: &Replica) -> Result<bool, Fault> {
+    pub(super) fn may_have_cascaded(
+        &mut self,
+        incoming: &IncomingEntity,
+        replica: &Replica,
+    ) -> Result<bool, Fault> {
         // The last whole read showed that the row had outlived any earlier delete, unless it was missed then too.
-        let was_missed = arrival.has_waited || copy.row_evidence().is_some_and(|row| row.is_missing);
+        let was_missed = incoming.has_waited || replica.row_evidence().is_some_and(|row| row.is_missing);
         let last_seen =
-            self.set.ledger(arrival.domain.id).source(copy.source).whole_read_at.filter(|_| !was_missed);
-        self.has_lost_ancestor(arrival.domain, copy, last_seen)
+            self.set.ledger(incoming.domain.id).source(replica.source).whole_read_at.filter(|_| !was_missed);
+        self.has_deleted_ancestor(incoming.domain, replica, last_seen)
     }
 
     /// For a flow that follows no deletes: marks those of its absent rows that may have gone with a parent.
@@ -126,12 +131,12 @@ impl Engine<'_> {
         }
         let is_news = |link: &&mut AbsentLink| !link.row.is_missing && !link.has_twin;
         let links: Vec<_> = links.iter_mut().filter(is_news).collect();
-        self.set.fetch_records(links.iter().map(|link| link.record))?;
+        self.set.prefetch_records(links.iter().map(|link| link.record))?;
         for link in links {
             let record = self.set.record(link.record)?;
-            if let Some(place) = record.place_of(source.id, &link.identity.key) {
+            if let Some(index) = record.replica_index(source.id, &link.identity.key) {
                 link.may_have_cascaded |=
-                    self.has_lost_ancestor(domain, &record.replicas[place], last_seen)?;
+                    self.has_deleted_ancestor(domain, &record.replicas[index], last_seen)?;
             }
         }
         Ok(())
@@ -145,27 +150,31 @@ impl Engine<'_> {
     }
 
     /// While a gone row's delete waits, its ID is free, so whoever has that next is looked at closely.
-    pub(super) fn note_waiting_delete(&mut self, arrival: &Arrival, key: &EntityKey) -> Result<(), Fault> {
-        if arrival.entity.via != Some(Via::Absence) {
+    pub(super) fn note_waiting_delete(
+        &mut self,
+        incoming: &IncomingEntity,
+        key: &EntityKey,
+    ) -> Result<(), Fault> {
+        if incoming.entity.via != Some(Via::Absence) {
             return Ok(());
         }
-        self.change_link(arrival.domain, key, |link| {
+        self.change_link(incoming.domain, key, |link| {
             link.row.iter_mut().for_each(|row| row.is_missing = true)
         })
     }
 
     /// Whether the flow may have deleted the row of one of the copy's ancestors since this time.
-    fn has_lost_ancestor(
+    fn has_deleted_ancestor(
         &mut self,
         domain: &Domain,
-        copy: &Replica,
+        replica: &Replica,
         since: Option<Moment>,
     ) -> Result<bool, Fault> {
         let is_recent = |at: Option<Moment>| at.is_some() && at >= since;
         let ledgers: Vec<SourceLedger> =
-            domain.group.iter().map(|&id| self.set.ledger(id).source(copy.source)).collect();
+            domain.group.iter().map(|&id| self.set.ledger(id).source(replica.source)).collect();
         let has_unlinked_delete = ledgers.iter().any(|ledger| is_recent(ledger.unlinked_delete_at));
-        let (mut targets, mut seen) = (targets_in_copy(self.model, domain, copy), Vec::new());
+        let (mut targets, mut seen) = (targets_in_copy(self.model, domain, replica), Vec::new());
         while let Some(target) = targets.pop() {
             if seen.contains(&target) {
                 continue;
@@ -174,19 +183,19 @@ impl Engine<'_> {
             }
             seen.push(target.clone());
             let linked = target.into_link().map(|key| self.linked(&key)).transpose()?.flatten();
-            let link = linked.as_ref().and_then(|(parent, place)| parent.replicas[*place].link());
+            let link = linked.as_ref().and_then(|(parent, index)| parent.replicas[*index].link());
             // The ID names nothing now, or something newer than the copy's reference.
             if has_unlinked_delete && link.is_none_or(|link| is_recent(Some(link.since))) {
                 return Ok(true);
             }
-            let Some((parent, place)) = &linked else { continue };
-            let (parents, row) = (self.domain(parent.id.domain())?, &parent.replicas[*place]);
-            if row.source != copy.source {
+            let Some((parent, index)) = &linked else { continue };
+            let (parents, row) = (self.domain(parent.id.domain())?, &parent.replicas[*index]);
+            if row.source != replica.source {
                 continue;
             }
             // A database that refuses a delete has not made it. An HTTP system that answers with an error may have.
             let is_in_doubt = row.has_tried_delete()
-                && (row.outbox.flight.is_some()
+                && (row.outbox.in_flight.is_some()
                     || self.model.has_flow(parents, row.source, |flow| flow.with.http().is_some()));
             if is_in_doubt || is_recent(link.and_then(|link| link.deleted_by_flow)) {
                 return Ok(true);

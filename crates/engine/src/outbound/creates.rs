@@ -2,10 +2,10 @@
 
 use crosstie_model::{Domain, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
 
-use super::acknowledge::Landing;
+use super::acknowledge::AcknowledgedWrite;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Flight, Identity, Link, LinkOrigin, Op, Outbox, Outcome, Party,
-    Problem, Record, Replica, ReplicaState, Request, Resolution, Tombstone, Verdict,
+    Cause, Engine, EntityKey, Entry, Fault, Identity, InFlightWrite, Link, LinkOrigin, Op, Outbox, Outcome,
+    Problem, Record, Replica, ReplicaState, Request, Resolution, SourceEntity, Tombstone, Verdict,
     inbound::shown_text,
     references::{Target, is_pending, live_or_not, references_in, rewrite_references},
 };
@@ -13,43 +13,43 @@ use crate::{
 impl Record {
     /// Gives a create that is in flight a replica of its own.
     pub(crate) fn detach_create(&mut self, source: SourceId, outbox: Outbox) {
-        let place = self.add_replica(source);
-        self.replicas[place].outbox = outbox;
-        if let Some(flight) = &mut self.replicas[place].outbox.flight {
-            (flight.reported, flight.displaced, flight.tidied, flight.refused) = Default::default();
+        let index = self.add_replica(source);
+        self.replicas[index].outbox = outbox;
+        if let Some(write) = &mut self.replicas[index].outbox.in_flight {
+            (write.reported, write.displaced, write.tidied, write.refused) = Default::default();
         }
     }
 }
 
 impl Engine<'_> {
     /// Frees the ID that a request's new entity was given, if a deleted one still has it, and says whether it did.
-    pub(super) fn release_for(
+    pub(super) fn release_id_for_create(
         &mut self,
         domain: &Domain,
-        party: Party,
+        entity: SourceEntity,
         request: &Request,
         fetched_at: Moment,
         written_at: Option<Moment>,
     ) -> Result<bool, Fault> {
-        let key = party.key(domain);
+        let key = entity.key(domain);
         if !request.op.makes_entity() || self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(false);
         }
-        let Some((record, place)) = self.linked(&key)? else { return Ok(false) };
+        let Some((record, index)) = self.linked(&key)? else { return Ok(false) };
         // A link that was made since the fetch is the new entity's own, though a user has deleted that already.
         // So is an older one that a merge has handed to it, if its delete came after the create.
-        let replica = &record.replicas[place];
+        let replica = &record.replicas[index];
         let is_its_own = |link: &Link| {
             link.since > fetched_at
                 || record.stamp.at > fetched_at && written_at.is_some() && link.clock.deleted > written_at
         };
-        if replica.outbox.flight.is_some() || replica.link().is_some_and(is_its_own) {
+        if replica.outbox.in_flight.is_some() || replica.link().is_some_and(is_its_own) {
             return Ok(false);
         }
         if replica.is_deleted() && self.model.has_flow(domain, key.source, |_| true) {
             self.pin_pending_references(domain, &record, &key)?;
         }
-        self.release_reused_id(domain, party)?;
+        self.release_reused_id(domain, entity)?;
         Ok(self.set.link(&key)?.is_none())
     }
 
@@ -73,26 +73,26 @@ impl Engine<'_> {
                 });
             }
             if child != *before {
-                self.save_quietly(children, child)?;
+                self.save_bookkeeping(children, child)?;
             }
         }
         Ok(())
     }
 
     /// Parts what a reused ID says from now on from what it said of the deleted entity.
-    pub(super) fn start_afresh(
+    pub(super) fn reset_reused_id(
         &mut self,
         domain: &Domain,
-        party: Party,
+        party: SourceEntity,
         at: Option<Moment>,
     ) -> Result<(), Fault> {
         let key = party.key(domain);
-        let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
+        let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
         // The echo of the old entity's delete may still be on its way, and is older than the create.
         let mut record = Record::clone(&record);
-        record.replicas[place].link_mut().into_iter().for_each(|link| link.clock.upserted = at);
-        let sent = record.replicas[place].view().clone();
-        self.save_quietly(domain, record)?;
+        record.replicas[index].link_mut().into_iter().for_each(|link| link.clock.upserted = at);
+        let sent = record.replicas[index].view().clone();
+        self.save_bookkeeping(domain, record)?;
         // The new entity's echo may have come first, and been taken for an edit of the deleted one. Anything else
         // that waits may really be such an edit, and is left to a steward.
         let Some(entry) = self.open_entry(&key)?.filter(|entry| entry.problem.cause == Cause::RecordEndDated)
@@ -108,98 +108,90 @@ impl Engine<'_> {
         Ok(())
     }
 
-    pub(super) fn land_create(
+    pub(super) fn apply_create(
         &mut self,
-        landing: &Landing,
+        ack: &AcknowledgedWrite,
         mut record: Record,
-        mut place: usize,
+        mut index: usize,
         identity: Option<&Identity>,
     ) -> Result<(), Fault> {
-        if let Some(link) = record.replicas[place].link() {
+        if let Some(link) = record.replicas[index].link() {
             if identity.is_none_or(|named| named.key == link.identity.key) {
-                self.write_view(landing, &mut record, place)?;
-                return self.save_landed(landing, record);
+                self.write_view(ack, &mut record, index)?;
+                return self.save_acknowledged(ack, record);
             }
-            self.keep_false_echoes(landing.domain, &mut record, place, &landing.flight)?;
-            self.forget_create(landing.domain, &mut record, place, &landing.flight)?;
-            place = record.add_replica(landing.source.id);
+            self.treat_echoes_as_edits(ack.domain, &mut record, index, &ack.write)?;
+            self.forget_create(ack.domain, &mut record, index, &ack.write)?;
+            index = record.add_replica(ack.source.id);
         } else {
             // An entity that was taken for its echo has left the record since.
-            self.list_presumed_seen(&record, &landing.flight);
+            self.list_presumed_seen(&record, &ack.write);
         }
-        let mut flight = landing.flight.clone();
-        (flight.reported, flight.displaced, flight.tidied, flight.refused) = Default::default();
-        let landing = Landing { flight, stored: landing.stored.clone(), ..*landing };
-        record.replicas[place].await_link(landing.flight.golden.clone());
+        let mut write = ack.write.clone();
+        (write.reported, write.displaced, write.tidied, write.refused) = Default::default();
+        let ack = AcknowledgedWrite { write, stored: ack.stored.clone(), ..*ack };
+        record.replicas[index].await_link(ack.write.golden.clone());
         let Some(identity) = identity else {
-            self.write_view(&landing, &mut record, place)?;
-            return self.save_landed(&landing, record);
+            self.write_view(&ack, &mut record, index)?;
+            return self.save_acknowledged(&ack, record);
         };
-        let key =
-            EntityKey { domain: landing.domain.id, source: landing.source.id, key: identity.key.clone() };
+        let key = EntityKey { domain: ack.domain.id, source: ack.source.id, key: identity.key.clone() };
         if self.set.link(&key)?.is_some() {
-            self.write_view(&landing, &mut record, place)?;
-            let echo_of = Some(landing.delivery);
-            return self
-                .claim_linked(landing.domain, landing.source, record, place, identity, echo_of)
-                .map(drop);
+            self.write_view(&ack, &mut record, index)?;
+            let echo_of = Some(ack.delivery);
+            return self.claim_linked(ack.domain, ack.source, record, index, identity, echo_of).map(drop);
         }
         let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
         let tombstone = self.take_tombstone(&key, &mut link)?;
-        record.replicas[place].attach_link(link);
-        self.write_view(&landing, &mut record, place)?;
-        self.save_landed(&landing, record)?;
+        record.replicas[index].attach_link(link);
+        self.write_view(&ack, &mut record, index)?;
+        self.save_acknowledged(&ack, record)?;
         // An early echo that was deleted loses its link if its record is restored, and only its time is left to go by.
         let is_deleted_since = |tombstone: &Tombstone| {
-            tombstone.delivery == Some(landing.delivery)
+            tombstone.delivery == Some(ack.delivery)
                 || tombstone.copy_of.is_some()
-                    && landing.row.is_none()
-                    && landing.at.is_some()
-                    && tombstone.at > landing.at
+                    && ack.row.is_none()
+                    && ack.at.is_some()
+                    && tombstone.at > ack.at
         };
         match tombstone.filter(is_deleted_since) {
-            Some(deleted) => self.delete_after_all(&key, identity, &deleted),
+            Some(deleted) => self.apply_ignored_delete(&key, identity, &deleted),
             None => Ok(()),
         }
     }
 
     /// A destination that could not bring the old ID back has in effect taken a create.
-    pub(super) fn land_restore(
+    pub(super) fn apply_restore(
         &mut self,
-        landing: &Landing,
+        ack: &AcknowledgedWrite,
         mut record: Record,
-        place: usize,
+        index: usize,
         identity: Option<&Identity>,
     ) -> Result<(), Fault> {
-        let replica = &mut record.replicas[place];
+        let replica = &mut record.replicas[index];
         replica.mark_restored();
         if replica.link().zip(identity).is_some_and(|(link, named)| link.identity.key != named.key) {
             let (id, old) = (record.id, replica.clone());
             replica.forget_copy();
-            let flight = Flight { op: Op::Create, ..landing.flight.clone() };
-            let create = Landing { flight, stored: landing.stored.clone(), ..*landing };
-            self.land_create(&create, record, place, identity)?;
-            return self.retire(landing.domain, id, &old);
+            let write = InFlightWrite { op: Op::Create, ..ack.write.clone() };
+            let create = AcknowledgedWrite { write, stored: ack.stored.clone(), ..*ack };
+            self.apply_create(&create, record, index, identity)?;
+            return self.retire_link(ack.domain, id, &old);
         }
-        self.list_overwritten_edits(
-            landing.domain,
-            &record,
-            &record.replicas[place],
-            &landing.flight.values,
-        )?;
-        self.write_view(landing, &mut record, place)?;
+        self.list_overwritten_edits(ack.domain, &record, &record.replicas[index], &ack.write.values)?;
+        self.write_view(ack, &mut record, index)?;
         let mut deleted_again = None;
-        if let (Some(link), Some(_)) = (record.replicas[place].link_mut(), landing.at) {
+        if let (Some(link), Some(_)) = (record.replicas[index].link_mut(), ack.at) {
             // The echo of the delete that this undoes may still be on its way, and is older than this.
-            link.clock.upserted = link.clock.upserted.max(landing.at);
+            link.clock.upserted = link.clock.upserted.max(ack.at);
             deleted_again = (link.clock.deleted > link.clock.upserted).then(|| link.clone());
         }
-        let key = record.replicas[place]
+        let key = record.replicas[index]
             .link()
-            .map(|link| Party { source: landing.source, identity: &link.identity }.key(landing.domain));
-        self.save_landed(landing, record)?;
+            .map(|link| SourceEntity { source: ack.source, identity: &link.identity }.key(ack.domain));
+        self.save_acknowledged(ack, record)?;
         key.iter().try_for_each(|key| self.close_waiting_delete(key))?;
-        deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(landing.domain, landing.source, &link))
+        deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(ack.domain, ack.source, &link))
     }
 
     /// Whether the record's create in doubt names a parent by an ID that has stopped meaning that parent.
@@ -229,7 +221,7 @@ impl Engine<'_> {
         made: Option<&Identity>,
     ) -> Result<(), Fault> {
         if let Some(identity) = made {
-            self.release_reused_id(domain, Party { source, identity })?;
+            self.release_reused_id(domain, SourceEntity { source, identity })?;
         }
         let Some(mut record) = self.set.survivor(id)?.map(|record| Record::clone(&record)) else {
             return Ok(());
@@ -238,12 +230,12 @@ impl Engine<'_> {
             replica.source == source.id && (replica.is_awaiting_link() || replica.is_mirror())
         };
         match (record.replicas.iter().position(unsettled), made) {
-            (Some(place), Some(identity)) if source.contributes => {
-                self.claim_linked(domain, source, record, place, identity, None).map(drop)
+            (Some(index), Some(identity)) if source.contributes => {
+                self.claim_linked(domain, source, record, index, identity, None).map(drop)
             }
-            (Some(place), None) => {
-                record.replicas[place].forget_copy();
-                self.save_quietly(domain, record.clone())?;
+            (Some(index), None) => {
+                record.replicas[index].forget_copy();
+                self.save_bookkeeping(domain, record.clone())?;
                 // A mirror's other rows may name the record already, since its ID is known before its create.
                 self.forget_references_to(&record, |one| one.source == source.id && !source.contributes)
             }
@@ -257,7 +249,7 @@ impl Engine<'_> {
         domain: &Domain,
         source: &Source,
         mut record: Record,
-        place: usize,
+        index: usize,
         identity: &Identity,
         delivery: Option<crosstie_model::DeliveryId>,
     ) -> Result<Verdict, Fault> {
@@ -265,23 +257,23 @@ impl Engine<'_> {
         let linked = Verdict::new(Outcome::Linked, Some(identity.id.clone()), Some(record.id));
         match self.linked(&key)?.map(|(other, _)| other) {
             Some(other) if other.id == record.id => {
-                record.replicas.remove(place);
-                self.save_quietly(domain, record)?;
+                record.replicas.remove(index);
+                self.save_bookkeeping(domain, record)?;
             }
             // An echo that has since been deleted is still that create's echo.
             Some(twin)
                 if twin.links().count() == 1
-                    && !record.is_apart_from(source.id, &identity.key)
+                    && !record.is_separated_from(source.id, &identity.key)
                     && (twin.is_live() || delivery.is_some() && twin.possible_echo == delivery) =>
             {
-                self.absorb_echo(domain, source, record, place, &twin)?;
+                self.absorb_echo(domain, source, record, index, &twin)?;
             }
             Some(other) => return self.link_conflict(domain, source, record, identity, other.id),
             None => {
                 let mut link = Link::new(identity.clone(), LinkOrigin::Acknowledged, self.now);
                 self.take_tombstone(&key, &mut link)?;
-                record.replicas[place].attach_link(link);
-                self.save_quietly(domain, record)?;
+                record.replicas[index].attach_link(link);
+                self.save_bookkeeping(domain, record)?;
             }
         }
         Ok(linked)
@@ -312,31 +304,33 @@ impl Engine<'_> {
         let verdict = Verdict::new(Outcome::Quarantined, Some(identity.id.clone()), None);
         let verdict = Verdict { entry: Some(entry.id), cause: Some(Cause::LinkConflict), ..verdict };
         self.set.put_entry(entry);
-        self.save_quietly(domain, record)?;
+        self.save_bookkeeping(domain, record)?;
         Ok(verdict)
     }
 
     /// Tries again to link the create that a link conflict is about, perhaps under a corrected ID.
     pub(crate) fn retry_link(&mut self, entry: &Entry, edits: &RawEntity) -> Result<Verdict, Fault> {
-        let (domain, source) = self.sender_of(entry)?;
+        let (domain, source) = self.source_of_entry(entry)?;
         self.close_entry(entry, Resolution::Resubmitted)?;
         let identity =
             crate::Entity::read(domain, source, edits.clone()).identity.or_else(|| entry.identity.clone());
         let record = entry.problem.candidates.first().map(|&id| self.set.survivor(id)).transpose()?.flatten();
         if let (Some(named), Some(record)) = (&identity, &record) {
-            let heir = self.heir_of(&Party { source, identity: named }.key(domain))?;
-            let identity = heir.as_ref().unwrap_or(named);
-            let key = Party { source, identity }.key(domain);
+            let successor = self.successor_of(&SourceEntity { source, identity: named }.key(domain))?;
+            let identity = successor.as_ref().unwrap_or(named);
+            let key = SourceEntity { source, identity }.key(domain);
             let is_deleted = self.set.link(&key)?.is_none() && self.set.tombstone(&key)?.is_some();
             let awaiting = |r: &Replica| r.source == source.id && r.is_awaiting_link();
             match self.find_replica(record.id, awaiting)? {
                 // The entity has gone since, or a split has told it from the record, which is due a copy of its own.
-                Some((mut record, place)) if is_deleted || record.is_apart_from(source.id, &identity.key) => {
-                    record.replicas.remove(place);
-                    self.save_quietly(domain, record)?;
+                Some((mut record, index))
+                    if is_deleted || record.is_separated_from(source.id, &identity.key) =>
+                {
+                    record.replicas.remove(index);
+                    self.save_bookkeeping(domain, record)?;
                 }
-                Some((record, place)) => {
-                    return self.claim_linked(domain, source, record, place, identity, None);
+                Some((record, index)) => {
+                    return self.claim_linked(domain, source, record, index, identity, None);
                 }
                 None => {}
             }

@@ -2,16 +2,16 @@
 
 use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId};
 
-use super::{Arrival, Entity, Intent, is_directive, shown_text};
+use super::{Entity, IncomingEntity, Intent, is_directive, shown_text};
 use crate::{
     ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Replica, Resolution,
     Verdict,
-    steward::{Acted, no_such_field},
+    steward::{ActionResult, no_such_field},
 };
 
 impl<'a> Engine<'a> {
     /// Gives the entity's new verdict, if it was tried again. A refusal has changed nothing.
-    pub fn act_on_entry(&mut self, id: EntryId, action: &EntryAction) -> Acted<Option<Verdict>> {
+    pub fn act_on_entry(&mut self, id: EntryId, action: &EntryAction) -> ActionResult<Option<Verdict>> {
         let entry = self.set.entry(id)?;
         let cause = entry.problem.cause;
         if let Some(resolved) = entry.resolved {
@@ -19,18 +19,18 @@ impl<'a> Engine<'a> {
             return Err(ActionError::Changed(format!("entry {id} is no longer open: it was {how} at {at}")));
         }
         let unfit = |needed: &str| Err(ActionError::Changed(format!("entry {id} is {cause}, and {needed}")));
-        let arrival = match (action, self.arrival_of(&entry)?) {
+        let incoming = match (action, self.incoming_from_entry(&entry)?) {
             // It stands for a choice about the old record, which resubmitting all such entries would make unseen.
-            (EntryAction::Resubmit(_), Some(arrival))
+            (EntryAction::Resubmit(_), Some(incoming))
                 if cause == Cause::IdReused
-                    && arrival.entity.intent == Intent::Delete
+                    && incoming.entity.intent == Intent::Delete
                     && entry.problem.nuance.is_some() =>
             {
                 return unfit("its row is gone, so it can only be deleted");
             }
-            (EntryAction::Resubmit(edits), Some(arrival))
+            (EntryAction::Resubmit(edits), Some(incoming))
                 if edits.0.is_empty()
-                    && let Some(choice) = self.choice_needed(&arrival, &entry)? =>
+                    && let Some(choice) = self.choice_needed(&incoming, &entry)? =>
             {
                 return unfit(&format!("needs a choice: {choice}"));
             }
@@ -43,29 +43,30 @@ impl<'a> Engine<'a> {
             }
             _ if cause == Cause::RepeatedId => return unfit("can only be resubmitted or deleted"),
             (_, None) => return unfit("can only be resubmitted or deleted"),
-            (EntryAction::Reject, Some(arrival)) => {
-                return Ok(self.reject(&entry, &arrival).map(|()| None)?);
+            (EntryAction::Reject, Some(incoming)) => {
+                return Ok(self.reject(&entry, &incoming).map(|()| None)?);
             }
-            (EntryAction::Approve, Some(mut arrival)) if cause == Cause::ApprovalRequired => {
-                arrival.ruling.is_approved = true;
-                arrival
+            (EntryAction::Approve, Some(mut incoming)) if cause == Cause::ApprovalRequired => {
+                incoming.decision.is_approved = true;
+                incoming
             }
             (EntryAction::Approve, _) => return unfit("only one that is approval_required can be approved"),
-            (EntryAction::Restore, Some(mut arrival)) => {
+            (EntryAction::Restore, Some(mut incoming)) => {
                 let record = match (cause, entry.problem.candidates.first()) {
-                    (Cause::RecordEndDated, Some(&record)) => self.unpurged(record)?,
+                    (Cause::RecordEndDated, Some(&record)) => self.unpurged_survivor(record)?,
                     _ => None,
                 };
                 let Some(record) = record else { return unfit("has no end-dated record to restore") };
                 if !record.is_live()
-                    && let Some(new) = self.entered_again_as(&arrival)?
+                    && let Some(new) = self.recreated_record(&incoming)?
                 {
                     return unfit(&format!(
                         "matches the live record {new}, so a restore would double it. Link it to that"
                     ));
                 }
-                if let Some(place) = arrival.key().and_then(|key| record.place_of(key.source, &key.key)) {
-                    arrival.note_received(&record.replicas[place]);
+                if let Some(index) = incoming.key().and_then(|key| record.replica_index(key.source, &key.key))
+                {
+                    incoming.note_received(&record.replicas[index]);
                 }
                 if !record.is_live() {
                     self.restore(record.id)?;
@@ -74,22 +75,24 @@ impl<'a> Engine<'a> {
                 if !self.set.entry(id)?.is_open() {
                     return Ok(None);
                 }
-                arrival
+                incoming
             }
-            (EntryAction::Create, Some(arrival)) => self.placed(&entry, arrival, None)?,
-            (EntryAction::Link(record), Some(arrival)) => self.placed(&entry, arrival, Some(*record))?,
+            (EntryAction::Create, Some(incoming)) => self.direct_to_record(&entry, incoming, None)?,
+            (EntryAction::Link(record), Some(incoming)) => {
+                self.direct_to_record(&entry, incoming, Some(*record))?
+            }
         };
-        Ok(Some(self.take_up(&entry, arrival)?))
+        Ok(Some(self.retry_entry(&entry, incoming)?))
     }
 
     /// The entity's valid values, as a record would hold them.
     pub fn values_of_entry(&mut self, entry: &Entry) -> Result<Fields, Fault> {
-        let (domain, source) = self.sender_of(entry)?;
+        let (domain, source) = self.source_of_entry(entry)?;
         self.values_to_match(domain, source.id, &Entity::read(domain, source, entry.entity.clone()))
     }
 
-    fn check_edits(&mut self, entry: &Entry, edits: &RawEntity) -> Acted {
-        let (domain, source) = self.sender_of(entry)?;
+    fn check_edits(&mut self, entry: &Entry, edits: &RawEntity) -> ActionResult {
+        let (domain, source) = self.source_of_entry(entry)?;
         let is_renamed = entry.identity.as_ref().is_some_and(|own| edits.id() != Some(&own.id));
         for (name, value) in edits.0.iter().filter(|(name, _)| domain.field_named(name).is_none()) {
             let is_fixed = match name.as_str() {
@@ -113,7 +116,7 @@ impl<'a> Engine<'a> {
         let Some(key) = key.map(|key| EntityKey { domain: domain.id, source: source.id, key }) else {
             return Ok(());
         };
-        let linked = self.linked(&key)?.and_then(|(record, place)| record.replicas[place].link()?.last);
+        let linked = self.linked(&key)?.and_then(|(record, index)| record.replicas[index].link()?.last);
         match linked.max(self.open_entry(&key)?.and_then(|other| other.transaction)) {
             Some(later) if Some(later) > entry.transaction => Err(ActionError::Changed(format!(
                 "{} has sent {} since. Delete this entry, and edit the record if need be",
@@ -125,22 +128,22 @@ impl<'a> Engine<'a> {
     }
 
     /// The entity, bound for this record or for a new one. It leaves an end-dated record for that.
-    fn placed(
+    fn direct_to_record(
         &mut self,
         entry: &Entry,
-        mut arrival: Arrival<'a, 'static>,
+        mut incoming: IncomingEntity<'a, 'static>,
         record: Option<RecordId>,
-    ) -> Acted<Arrival<'a, 'static>> {
+    ) -> ActionResult<IncomingEntity<'a, 'static>> {
         let refuse =
             |cause: String| Err(ActionError::Changed(format!("the entity of entry {} {cause}", entry.id)));
-        let key = match arrival.key() {
-            _ if arrival.entity.intent == Intent::Delete => {
+        let key = match incoming.key() {
+            _ if incoming.entity.intent == Intent::Delete => {
                 return refuse("is a delete, and needs no record".into());
             }
             None => return refuse("has no ID. Resubmit it with one first".into()),
             Some(key) => key,
         };
-        arrival.ruling.placement = match record {
+        incoming.decision.placement = match record {
             Some(id) => Placement::On(self.live_record(id)?.id),
             None => Placement::NewRecord,
         };
@@ -150,9 +153,9 @@ impl<'a> Engine<'a> {
                 return refuse(format!("is linked to record {}. Unlink or split it there first", own.id));
             }
             // The echo of that delete would end the record that it went to.
-            Some((ended, place))
-                if ended.replicas[place].is_deleted_since(entry, self.now)
-                    && !ended.replicas[place].has_outlived_delete() =>
+            Some((ended, index))
+                if ended.replicas[index].is_deleted_since(entry, self.now)
+                    && !ended.replicas[index].has_outlived_delete() =>
             {
                 return refuse(format!(
                     "has been sent the delete of record {}. Restore that instead",
@@ -160,24 +163,24 @@ impl<'a> Engine<'a> {
                 ));
             }
             // Its echo would pass for an edit of the other record.
-            Some((ended, place)) if ended.replicas[place].outbox.flight.is_some() => {
+            Some((ended, index)) if ended.replicas[index].outbox.in_flight.is_some() => {
                 return refuse(format!(
                     "is being written for record {}. Try again once that is acknowledged",
                     ended.id
                 ));
             }
-            Some((ended, place)) => {
-                arrival.ruling.has_moved = true;
-                arrival.complete_from(&ended, place, &self.history_with_kin(&ended)?);
-                self.leave_ended_record(arrival.domain, &ended, place)?;
+            Some((ended, index)) => {
+                incoming.decision.has_moved = true;
+                incoming.complete_from(&ended, index, &self.history_with_related(&ended)?);
+                self.leave_ended_record(incoming.domain, &ended, index)?;
             }
             None => {}
         }
-        match arrival.ruling.placement {
-            Placement::On(id) => self.drop_missing_links(arrival.domain, id, &key)?,
-            _ => self.keep_apart(arrival.domain, entry, &key)?,
+        match incoming.decision.placement {
+            Placement::On(id) => self.drop_missing_links(incoming.domain, id, &key)?,
+            _ => self.separate_from_candidates(incoming.domain, entry, &key)?,
         }
-        Ok(arrival)
+        Ok(incoming)
     }
 
     /// The entity takes the place of its source's rows that a whole read has lacked. They were its earlier IDs.
@@ -187,35 +190,35 @@ impl<'a> Engine<'a> {
             let link =
                 replica.link().filter(|link| replica.source == key.source && link.identity.key != key.key);
             link.and_then(|link| link.row).is_some_and(|row| row.is_missing)
-                && replica.outbox.flight.is_none()
+                && replica.outbox.in_flight.is_none()
         };
-        while let Some(place) = record.replicas.iter().position(is_missing) {
-            record.free_link(place);
+        while let Some(index) = record.replicas.iter().position(is_missing) {
+            record.free_link(index);
         }
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 
     /// The source holds what was refused. Its view says so, and the record's values are posted back.
-    fn reject(&mut self, entry: &Entry, arrival: &Arrival) -> Result<(), Fault> {
-        if let Some((record, place)) = arrival.key().map(|key| self.linked(&key)).transpose()?.flatten() {
+    fn reject(&mut self, entry: &Entry, incoming: &IncomingEntity) -> Result<(), Fault> {
+        if let Some((record, index)) = incoming.key().map(|key| self.linked(&key)).transpose()?.flatten() {
             let mut record = Record::clone(&record);
-            let replica = &mut record.replicas[place];
-            if arrival.entity.intent == Intent::Delete {
+            let replica = &mut record.replicas[index];
+            if incoming.entity.intent == Intent::Delete {
                 replica.mark_deleted();
             }
             let waiting = replica.quarantined_edits();
             let edits = waiting.map(|waiting| waiting.news.clone()).unwrap_or_default();
-            arrival.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
+            incoming.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
             // The echo of a write in flight has not entered the view. If its time were kept, the acknowledgement would
             // seem older, and would not enter it either.
             let mut clock = entry.clock.clone();
             clock.fields.retain(|field, _| replica.being_written(field).is_none() || edits.contains(field));
             replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&clock));
-            self.save_quietly(arrival.domain, record.clone())?;
-            if arrival.entity.intent == Intent::Delete && record.is_live() {
+            self.save_bookkeeping(incoming.domain, record.clone())?;
+            if incoming.entity.intent == Intent::Delete && record.is_live() {
                 self.forget_lost_references(&record)?;
             }
-        } else if let Some(key) = arrival.key() {
+        } else if let Some(key) = incoming.key() {
             self.keep_out(&key, None)?;
         }
         self.close_entry(entry, Resolution::Rejected)
