@@ -1,4 +1,4 @@
-//! Who may do what.
+//! Roles, tokens and sessions: who may do what.
 
 use crosstie_model::{Moment, Text};
 use minicbor::{Decode, Encode};
@@ -22,30 +22,30 @@ coded! {
 pub struct Grant {
     #[n(0)]
     pub role: Role,
-    /// None for every repository.
+    /// The one repository that it is limited to, or None for every repository.
     #[n(1)]
     pub repo: Option<Text>,
-    /// For the role of a source.
+    /// The source that a token with the role `source` acts for.
     #[n(2)]
     pub source: Option<Text>,
-    /// For a reader. Empty for all.
+    /// The domains that a reader is limited to. If it is empty, the reader sees them all.
     #[n(3)]
     pub domains: Vec<Text>,
     #[n(4)]
     pub unmasked: bool,
 }
 
-/// What a call needs of its caller, beside a token for that repository.
+/// What a call requires of its caller, besides a token that covers the repository.
 #[derive(Clone, Copy, Debug)]
 pub enum Need<'n> {
     /// The call shows nothing, or checks again once it knows what it is about.
     Nothing,
-    /// It shows only the domains that the caller may read.
+    /// The call shows several domains, and leaves out those that the caller may not read.
     Overview,
     Read {
         domain: &'n str,
     },
-    /// It cannot be limited to some domains.
+    /// The call shows data of any domain, so a reader who is limited to some may not make it.
     ReadAll,
     /// To see what became of one source's batches and requests.
     Follow {
@@ -93,7 +93,8 @@ impl Grant {
     }
 }
 
-/// All that is kept of a token but its digest. A revoked one stays, so that its name is never another's.
+/// What is stored of a token, besides the digest of its secret. A revoked token is kept, so that its name is never
+/// given to another.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Token {
     #[n(0)]
@@ -112,11 +113,11 @@ pub struct Token {
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Session {
-    /// It stands for the token of this name.
+    /// The user signed in with the token of this name.
     #[n(0)]
     OfToken(#[n(0)] Text),
-    /// It stands for a node's fixed token. This is a digest of that and of the secret together, so that the
-    /// database gives no way to test a guess at the token.
+    /// The user signed in with a node's fixed token. This is a digest of that token and the session's secret
+    /// together, so that a copy of the database gives no way to test a guess at the token.
     #[n(1)]
     OfFixedToken(#[n(0)] crate::Digest),
 }

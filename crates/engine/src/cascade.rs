@@ -1,5 +1,7 @@
-//! Looks again at whatever depends on something that has changed. Doing so twice is harmless,
-//! which is why a wake-up needs to say nothing but where to look.
+//! Revisits the records and entries that depend on something that has changed.
+//!
+//! When an account arrives, for instance, the contacts that wait for it are revisited, and then whatever waits for
+//! them. Revisiting twice is harmless, so a wake-up only has to say where in the index to look.
 
 use std::{collections::BTreeSet, ops::RangeBounds};
 
@@ -12,7 +14,8 @@ use crate::{
     survivorship,
 };
 
-/// At first no more than this many items are read for each wake-up. With 2,000 parents of 1,000 children each, a chunk would otherwise read two million IDs, and have the budget for 10,000.
+/// At first no more than this many items are read for each wake-up. With 2,000 parents of 1,000 children each, a
+/// chunk would otherwise read two million IDs, and have the budget for 10,000.
 const FIRST_PAGE: usize = 256;
 /// A cascade that has gone this many generations deep is taken for a chain.
 const ROUNDS_OF_A_CHAIN: usize = 4;
@@ -28,6 +31,7 @@ impl Engine<'_> {
         }
     }
 
+    /// Follows the wake-ups, and incorporates the entries that wait only for each other, until no more can be done.
     pub(crate) fn cascade(&mut self) -> Result<(), Fault> {
         loop {
             self.drain(..)?;
@@ -38,12 +42,13 @@ impl Engine<'_> {
         }
     }
 
-    /// Releases the domain's own entries at once, so that the rest of a batch sees them.
+    /// Retries at once the domain's entries whose references have just resolved, so that the rest of the batch can
+    /// match and refer to them.
     pub(crate) fn release_entries(&mut self, domain: DomainId) -> Result<(), Fault> {
         self.drain(Space::EntryWatches.key(domain, i64::MIN)..=Space::EntryWatches.key(domain, i64::MAX))
     }
 
-    /// Follows the wake-ups in a range, and those there that they cause, until the budget is spent.
+    /// Follows the wake-ups in a range of keys, and the new ones that they cause there, until the budget is spent.
     fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), Fault> {
         let mut blocks = BTreeSet::new();
         for round in 0.. {
@@ -53,7 +58,8 @@ impl Engine<'_> {
             }
             let (records, entries) = self.take_within_budget(&probes)?;
             if let Some(&entry) = entries.first().filter(|_| round >= ROUNDS_OF_A_CHAIN) {
-                // If the chain's entries are scattered, blocks are of little use, so they must keep pace with the rounds.
+                // If the chain's entries are scattered, blocks are of little use, so they must keep pace with the
+                // rounds.
                 let is_affordable = blocks.len() <= 1 + 2 * round / ENTRIES_PER_BLOCK as usize;
                 if is_affordable && blocks.insert((entry.domain(), entry.serial() / ENTRIES_PER_BLOCK)) {
                     self.prefetch_block_of(entry)?;
@@ -64,7 +70,9 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// In a chain, each entry is found only once the one before has been released, which would take several reads for each. But the links of a chain mostly arrive together, so the next ones are among this entry's neighbours.
+    /// In a chain, each entry is found only once the one before has been released, which would take several reads
+    /// for each. But the links of a chain mostly arrive together, so the next ones are among this entry's
+    /// neighbours.
     fn prefetch_block_of(&mut self, entry: EntryId) -> Result<(), Fault> {
         let (domain, first) = (entry.domain(), entry.serial() / ENTRIES_PER_BLOCK * ENTRIES_PER_BLOCK);
         let last = self.set.ledger(domain).serials.entries.min(first + ENTRIES_PER_BLOCK - 1);
@@ -90,7 +98,7 @@ impl Engine<'_> {
         Ok((sorted_set(records), sorted_set(entries)))
     }
 
-    /// Brings records and entries up to date with all around them.
+    /// Brings records and entries up to date with the things that they refer to or wait for.
     pub fn revisit(&mut self, records: &[RecordId], entries: &[EntryId]) -> Result<(), Fault> {
         self.set.prefetch_records(records.iter().copied())?;
         let mut targets = Vec::new();
@@ -106,6 +114,7 @@ impl Engine<'_> {
         self.revisit_entries(entries)
     }
 
+    /// Resolves its pending references, follows merges, and has its requests worked out again.
     fn revisit_record(&mut self, id: RecordId) -> Result<(), Fault> {
         let domain = self.domain(id.domain())?;
         let record = self.set.record(id)?;

@@ -1,4 +1,5 @@
-//! Cross-references. One is two links on one record.
+//! Cross-references, which say that an ID in one system and an ID in another are the same thing. Each is stored as
+//! two links on one record.
 
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
@@ -7,7 +8,7 @@ use crate::{
     Resolution, Via, flow::Counterpart, state::next,
 };
 
-/// One side of a cross-reference.
+/// An entity, named by its source and its ID. A cross-reference joins two of them.
 #[derive(Clone, Copy)]
 pub struct SourceEntity<'p> {
     pub source: &'p Source,
@@ -25,7 +26,7 @@ impl SourceEntity<'_> {
 }
 
 impl Record {
-    /// What `to` has of this record. Of several links it is the oldest.
+    /// What the source `to` has of this record. If it has several links, the first one counts.
     pub fn counterpart(&self, domain: &Domain, to: &Source) -> Counterpart {
         let replicas = || self.replicas.iter().filter(|replica| replica.source == to.id);
         let held = replicas().find_map(|replica| match replica.state() {
@@ -57,7 +58,7 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// Reads ahead what pairing these will need.
+    /// Prefetches what pairing these entities will need.
     pub fn prefetch_for_pairing<'p>(
         &mut self,
         domain: &Domain,
@@ -70,7 +71,8 @@ impl Engine<'_> {
         self.set.prefetch_records(records)
     }
 
-    /// Makes `to` the counterpart of `from`, in place of any other. Where the hub masters the records, it only adds.
+    /// Makes `to` the counterpart of `from`, in place of any other. In a domain with fields, where the hub masters
+    /// the records, a link may only be added, and never replaced.
     pub fn pair(
         &mut self,
         domain: &Domain,
@@ -126,7 +128,7 @@ impl Engine<'_> {
         self.save_bookkeeping(domain, record).map(Ok)
     }
 
-    /// The cross-reference stays, end-dated, now that `to` has deleted its copy.
+    /// Records that `to` has deleted its copy. The cross-reference stays, end-dated.
     pub fn end_pair(&mut self, domain: &Domain, from: SourceEntity, to: &Source) -> Result<(), Fault> {
         let Some(mut record) = self.record_of(domain, from)? else { return Ok(()) };
         record.life = Life::EndDated;
@@ -159,7 +161,8 @@ impl Engine<'_> {
         self.save_bookkeeping(domain, record).map(Ok)
     }
 
-    /// A system has just created something under this ID. If a deleted record had it, the system reuses IDs.
+    /// A system has just created something under this ID. If the ID still belongs to a deleted record, the system
+    /// reuses IDs, and the old link is removed to make way.
     pub fn release_reused_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
         let key = entity.key(domain);
         if self.set.link(&key)?.is_none_or(|link| link.live) {
@@ -171,8 +174,8 @@ impl Engine<'_> {
         if !domain.fields.is_empty() && (is_echo || !record.replicas[index].is_deleted()) {
             return Ok(());
         }
-        // A flow never reads while it writes, so a row of its that waits is the deleted one. The new row's
-        // first read would close that entry, and its edits would be listed nowhere.
+        // A flow never reads while it writes, so a row that it has left in quarantine under this ID is the deleted
+        // one. The first read of the new row would close that entry, and its edits would be listed nowhere.
         if let Some(entry) = self.open_entry(&key)?.filter(|entry| entry.entity.get(Via::DIRECTIVE).is_some())
         {
             self.list_edits_under_delete(domain, &key)?;
@@ -183,8 +186,11 @@ impl Engine<'_> {
         self.save_bookkeeping(domain, record)
     }
 
-    /// A table has given this ID to a new row, so the row that was missing is gone. A source that once had
-    /// it has deleted its copy. One that never had it, as after a mistyped ID, or that has lost it, is still due one.
+    /// A table has given this ID to a new row, so the old row, which was missing, is gone for good, and its link is
+    /// removed.
+    ///
+    /// If the source once had the row, a user deleted it, and no other is sent. If the source never had it, as
+    /// after a mistyped ID, or lost it in a restore from a backup, it is still due a copy.
     pub fn release_missing_id(&mut self, domain: &Domain, entity: SourceEntity) -> Result<(), Fault> {
         if self.set.link(&entity.key(domain))?.is_none_or(|link| !link.live) {
             return Ok(());

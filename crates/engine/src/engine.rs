@@ -1,4 +1,4 @@
-//! The state of one run, and the one way in which a record is written.
+//! The state of one chunk of work, and [`Engine::save`], through which a changed record is written.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +56,7 @@ impl<'a> Engine<'a> {
         })
     }
 
-    /// Bounds the cascade otherwise than by default.
+    /// Sets how many records and entries the cascade may revisit in this chunk.
     pub fn with_cascade_budget(mut self, budget: usize) -> Self {
         self.wakeups.set_budget(budget);
         self
@@ -101,8 +101,10 @@ impl<'a> Engine<'a> {
         Stamp { at: self.now, source, transaction }
     }
 
-    /// Writes a record, with all that follows from how it differs: a new version, and wake-ups
-    /// for whatever depends on it.
+    /// Writes a record, and does all that follows from how it has changed: it makes a version and a feed event,
+    /// wakes whatever depends on the record, and queues its requests to be worked out again.
+    ///
+    /// `stamp` is used only if the values or the life of the record have changed.
     pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
         let before = self.set.known_record(record.id);
         let (id, shed) = (record.id, record.remove_deleted_replicas(domain));
@@ -152,14 +154,17 @@ impl<'a> Engine<'a> {
         shed.iter().try_for_each(|replica| self.retire_link(domain, id, replica))
     }
 
-    /// [`Self::save`] for a change to the hub's own bookkeeping, which makes no version.
+    /// [`Self::save`] for a change to links, views or requests, which makes no version and so needs no author.
     pub(crate) fn save_bookkeeping(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
         let stamp = self.stamp(None, None);
         self.save(domain, record, stamp)
     }
 
-    /// Once a field has a newer value, an edit to it that waits in quarantine is no longer news.
-    /// It enters the view, so that the newer value is sent, and is listed so that it is not lost.
+    /// Gives up the quarantined edits of each field that has just been given a newer value.
+    ///
+    /// The ERP's edit phone=2 waits in quarantine, and the CRM then sets phone=3. Taking the ERP's edit later would
+    /// undo the newer one. So 2 enters the ERP's view, which makes 3 due to be sent there, and 2 is listed as a
+    /// conflict so that it is not lost.
     fn supersede_quarantined_edits(
         &mut self,
         domain: &Domain,
@@ -169,7 +174,7 @@ impl<'a> Engine<'a> {
         for index in 0..record.replicas.len() {
             let replica = &record.replicas[index];
             let Some(link) = replica.link() else { continue };
-            // The values of an entity that may be another record are not edits of this one.
+            // If the quarantined entity may belong to another record, its values are not edits of this one.
             let Some(waiting) = link.quarantined.as_ref().filter(|_| replica.doubted_in().is_none()) else {
                 continue;
             };
@@ -178,7 +183,7 @@ impl<'a> Engine<'a> {
             for (field, theirs) in news.iter().filter_map(|(id, theirs)| Some((domain.field(id)?, theirs))) {
                 let Some(slot) = record.slots.get(field.id) else { continue };
                 let earlier = before.value(field.id);
-                // A reference that has merely resolved is the same edit as before.
+                // A pending reference that has resolved is still the same value, and supersedes nothing.
                 if *earlier == slot.value || self.repoint(field, earlier)? == slot.value {
                     continue;
                 }
@@ -187,7 +192,8 @@ impl<'a> Engine<'a> {
                     let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
                     self.list_conflict(conflict);
                 } else if let Some(link) = record.replicas[index].link_mut() {
-                    // It gave the value too, and a split must leave it that.
+                    // Both sources made the same edit. This one is credited too, so that it keeps the value in a
+                    // split.
                     link.given.set(field.id, theirs.clone());
                 }
                 let edited = self.open_entry(&key)?.map(|entry| entry.clock.clone()).unwrap_or_default();
@@ -198,6 +204,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
+    /// Makes a conflict with a new ID. Nobody sees it until it is passed to [`Self::list_conflict`].
     pub(crate) fn conflict(
         &mut self,
         record: RecordId,
@@ -220,11 +227,13 @@ impl<'a> Engine<'a> {
         self.changes.conflicts_withdrawn.push(id);
     }
 
+    /// Adds to the history of a transaction that already has its first verdict.
     pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: EventDetail) {
         let serial = next(&mut self.set.ledger(domain.id).serials.events);
         self.changes.events.push(TransactionEvent { transaction, serial, at: self.now, what });
     }
 
+    /// Has the cascade revisit whatever is filed under the key.
     pub(crate) fn wake(&mut self, key: IndexKey) {
         if self.set.has_indexed(key.domain, key.space) {
             self.wakeups.wake(key);
@@ -244,7 +253,8 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// The names by which sources know a record. What refers to it is sent in these terms.
+/// The IDs under which sources hold the record. References to it are sent in these terms, so when they change, the
+/// requests of the records that refer to it may change too. A mirror has None, since it uses the record's own ID.
 fn ids_in_sources(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
     let is_known = |replica: &&Replica| match record.life {
         Life::Live => !replica.may_lack_copy(),

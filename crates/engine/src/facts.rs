@@ -1,4 +1,4 @@
-//! The engine's two sides: what it may ask, and what it hands back.
+//! The engine's input and output: the [`Facts`] that it may ask for, and the [`Changes`] that it hands back.
 
 use std::{error::Error, sync::Arc};
 
@@ -10,8 +10,8 @@ use crate::{
     subscription::Errand,
 };
 
-/// The hub's state as it was when the chunk began. Every question is about a set, and an answer
-/// has one item for each thing asked, in the same order.
+/// The hub's stored state, as it was when the chunk began. Most questions are about a set, and the answer then has
+/// one item for each thing asked, in the same order.
 pub trait Facts {
     fn ledger(&mut self, domain: DomainId) -> Result<Ledger, Fault>;
     fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault>;
@@ -22,13 +22,14 @@ pub trait Facts {
     /// The versions that later ones have replaced, oldest first.
     fn versions(&mut self, record: RecordId) -> Result<Vec<Version>, Fault>;
     fn delivery(&mut self, id: DeliveryId) -> Result<Option<Delivery>, Fault>;
-    /// None once it has left the list.
+    /// None once the conflict has been settled or withdrawn.
     fn listed_conflict(&mut self, id: ConflictId) -> Result<Option<Conflict>, Fault>;
     /// Every key of [`crate::Space::Sketches`], with its record.
     fn sketches(&mut self, domain: DomainId) -> Result<Vec<(i64, i64)>, Fault>;
     /// For each probe, its first `limit` items, ascending.
     fn index(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Vec<i64>>, Fault>;
-    /// A count that rises with each question that had to go to the database. It guides reading ahead, and never changes a decision.
+    /// A count that rises with each question that had to go to the database. It guides reading ahead, and never
+    /// changes a decision.
     fn round_trips(&self) -> u64;
 }
 
@@ -48,7 +49,7 @@ pub struct Changes {
     pub records: Vec<Arc<Record>>,
     pub versions: Vec<Version>,
     pub versions_scrubbed: Vec<Version>,
-    /// These go after `versions` are written, as `entries_erased` do after `entries`.
+    /// These are erased after `versions` are written, as `entries_erased` are after `entries`.
     pub histories_erased: Vec<RecordId>,
     pub entries: Vec<Arc<Entry>>,
     pub entries_erased: Vec<EntryId>,
@@ -68,9 +69,9 @@ pub struct Changes {
     pub events: Vec<TransactionEvent>,
     /// For the feed, in the order in which they happened.
     pub record_events: Vec<RecordEvent>,
-    /// Each for the subscription that is this source of this domain.
+    /// Work for subscriptions. Each is named by its domain and its source.
     pub errands: Vec<(DomainId, SourceId, Errand)>,
-    /// Stored wake-ups that this chunk took up. They go before `wakes` are written.
+    /// The stored wake-ups that this chunk took on. They are removed before `wakes` are written.
     pub wakes_taken: Vec<IndexKey>,
     /// What is left of the cascade, for a later chunk.
     pub wakes: Vec<Probe>,

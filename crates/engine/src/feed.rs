@@ -1,4 +1,4 @@
-//! Which changes are events. What happens to a record while it is not live is none.
+//! Which changes to a record become events in the feed. Changes to a record that is not live do not.
 
 use crosstie_model::{Change, Domain, EventType};
 

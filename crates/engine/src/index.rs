@@ -1,5 +1,7 @@
-//! The rows by which records and entries are found. Each follows from one record or entry and the
-//! model, so a commit is a difference of two such sets and `verify` can work them all out again.
+//! The derived rows by which records and entries are found.
+//!
+//! Each row follows from the model and from one record or entry. A commit therefore writes the difference between
+//! the rows before and after, and `verify` can work them all out again.
 
 use crosstie_model::{DomainId, Model, RecordId, Reference, SourceId, Text};
 use minicbor::{Decode, Encode};
@@ -25,7 +27,8 @@ pub struct EntityKey {
 }
 
 impl EntityKey {
-    /// Hashes can collide, so whatever is found under one is checked.
+    /// The key under which the index files whatever concerns this entity. Hashes can collide, so callers check what
+    /// they find there.
     pub(crate) fn hashed(&self) -> i64 {
         let scope = u64::from(self.domain.0) << 16 | u64::from(self.source.0);
         xxh3_64_with_seed(self.key.as_bytes(), scope) as i64
@@ -50,7 +53,7 @@ pub enum Space {
     /// Which refer to this record?
     #[n(1)]
     Referrers = 1,
-    /// Which are pending on this link?
+    /// Which have a reference that is pending on this entity?
     #[n(2)]
     Pending = 2,
     /// Which may be echoes of this delivery?
@@ -65,13 +68,13 @@ pub enum Space {
     /// Which entries name this link, which does not exist yet?
     #[n(6)]
     EntryWatches = 6,
-    /// Which name this record as a candidate?
+    /// Which entries name this record as a candidate?
     #[n(7)]
     EntryCandidates = 7,
-    /// Which might match this record?
+    /// Which entries might match this record?
     #[n(8)]
     EntryMatch = 8,
-    /// Which have left this parent, though not yet in every system?
+    /// Which records no longer refer to this parent, though a copy of them in some system still does?
     #[n(9)]
     FormerChildren = 9,
     /// Which have a value that may be like this one? The key is a sketch, and all of a domain's are read at once.
@@ -125,7 +128,7 @@ impl From<IndexKey> for Probe {
 }
 
 coded! {
-    /// The lists that a channel's requests stand in. A fetch never looks at the held ones.
+    /// The queues that a channel's requests wait in. A fetch never looks at the held ones.
     Queue {
         Ready = 0 "ready",
         Held = 1 "held",
@@ -177,7 +180,7 @@ impl Record {
         })
     }
 
-    /// The links that another version of it does not have.
+    /// The links that this version of the record has and the other does not.
     pub(crate) fn links_missing_from(&self, other: Option<&Self>) -> Vec<EntityKey> {
         let mut theirs = other
             .into_iter()

@@ -19,8 +19,10 @@ impl Record {
         )
     }
 
-    /// The record, less the values that only came back from a create of `other` which has no link yet.
-    /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
+    /// The record without the values that are only the echo of an unlinked create of `other`.
+    ///
+    /// The hub creates Ada in the ERP with phone=1, and the ERP's echo becomes a second record. Meanwhile the CRM
+    /// sets phone=2. If the two are merged, the echoed 1 must not undo that edit just because the ERP ranks higher.
     fn without_echoes_of(&self, other: &Record) -> Record {
         let mut record = self.clone();
         let may_be_echoed = |replica: &&Replica| self.possible_echo.is_some() || replica.is_awaiting_link();
@@ -35,8 +37,8 @@ impl Record {
         record
     }
 
-    /// The field, if it was emptied in what may be a copy of `other` that its source has yet to name. Someone may
-    /// then have removed the very value that `other` brings to a merge.
+    /// The field's slot, if it was emptied in this record, and this record may be the echo of an unlinked create of
+    /// `other`. A user may then have removed the very value that `other` brings to the merge.
     fn emptied_copy_of(&self, other: &Record, field: &Field) -> Option<&Slot> {
         let slot = self.slots.get(field.id).filter(|slot| slot.value.is_empty())?;
         let replicas = other.replicas.iter().filter(|replica| {
@@ -46,7 +48,8 @@ impl Record {
         sent.any(|sent| !sent.is_empty()).then_some(slot)
     }
 
-    /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
+    /// Takes over the loser's shared periods and separations. Returns the stub that the loser becomes, which still
+    /// has its replicas.
     pub(crate) fn absorb_history(&mut self, loser: &Record, now: Moment) -> Record {
         let period = SharedPeriod { record: loser.id, from: Moment(i64::MIN), until: now };
         self.shared_periods =
@@ -60,7 +63,7 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// Both are live. What refers to the loser follows in the cascade.
+    /// Merges two live records. References to the loser are repointed later, by the cascade.
     pub(crate) fn merge_records(
         &mut self,
         domain: &Domain,
@@ -68,7 +71,8 @@ impl Engine<'_> {
         loser: &Record,
         stamp: Stamp,
     ) -> Result<(), Fault> {
-        // After an earlier merge, what looks like an echo may also be a value that someone gave.
+        // In a record that has been merged before, what looks like an echo may also be a value that someone gave.
+        // It is left out of the merge all the same, but is listed.
         let mixed =
             [survivor, loser].map(|record| Some(record).filter(|record| !record.shared_periods.is_empty()));
         let (mut merged, loser) = (survivor.without_echoes_of(loser), &loser.without_echoes_of(survivor));
@@ -91,7 +95,8 @@ impl Engine<'_> {
         let mut stub = Record { merge_conflicts: listed, ..merged.absorb_history(loser, self.now) };
         for replica in std::mem::take(&mut stub.replicas) {
             if domain.source(replica.source).is_some_and(|source| !source.contributes) {
-                // Its copy is kept under the loser's ID, so that is the one to delete.
+                // A mirror keeps its row under the loser's ID, so the stub keeps the replica in order to delete
+                // that row.
                 stub.replicas.push(replica);
             } else if !replica.is_absent() || replica.outbox.in_flight.is_some() {
                 merged.adopt(replica.moved(LinkMove { from: loser.id, at: self.now }));
@@ -104,7 +109,7 @@ impl Engine<'_> {
         let told = self.changes.record_events.len();
         self.save(domain, stub, stamp)?;
         self.save(domain, merged, stamp)?;
-        // The survivor is told of first, and even if its values are the same.
+        // The feed has the survivor's event before the loser's, and has it even if no value changed.
         self.changes.record_events.truncate(told);
         for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
             self.changes.record_events.push(RecordEvent::of(domain, &*self.set.record(id)?, change));
@@ -112,7 +117,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.
+    /// Gives the survivor the value that wins. A value that loses without any rule having decided is listed, and
+    /// the conflict's ID is returned.
     fn merge_field(
         &mut self,
         survivor: &mut Record,
@@ -138,7 +144,9 @@ impl Engine<'_> {
         Ok(is_listed.then(|| self.list_loser(survivor, field, &lost)))
     }
 
-    /// End-dating forgets who agreed with a value, so after a restore it ranks lower than those who gave it.
+    /// Whether one of the entities that gave the losing value ranks as high as the winner. End-dating forgets who
+    /// agreed with a value, so in a restored record it can lose to a source that ranks no higher than those who
+    /// gave it. It is then listed like a tie.
     fn has_equal_giver(
         &mut self,
         record: &Record,

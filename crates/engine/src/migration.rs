@@ -12,16 +12,16 @@ use crate::{
 /// What a new model would cost one record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
-    /// The field is gone, and had a value.
+    /// The field has been removed, and the record had a value in it.
     FieldRemoved(Text),
-    /// Its value no longer fits.
+    /// The value does not fit the field's new definition.
     ValueInvalid(Text),
-    /// It is now required, and is empty.
+    /// The field is now required, and the record has no value for it.
     RequiredEmpty(Text),
     /// The source is gone, or has changed between contributing and only receiving.
     LinkDropped(Text),
-    /// A steward has parted one of the source's entities from it, and only that entity's key under the
-    /// earlier `id_key` is known.
+    /// A steward has separated one of the source's entities from the record. Only that entity's key under the
+    /// earlier `id_key` is stored, so the separation cannot be carried over.
     SeparationForgotten(Text),
 }
 
@@ -38,7 +38,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         let (value, lost) = convert(old, new, &slot.value);
         losses.extend(lost.then(|| Loss::ValueInvalid(new.name.clone())));
         slot.value = value;
-        // The source that gave a value stands behind it once the field is ranked.
+        // A field that becomes ranked has no agreement yet, so the source that gave its value counts as agreeing.
         if old.ranking.is_none() && record.life == Life::Live && !has_pending(new, &slot.value) {
             slot.agreement = vec![slot.source];
         }
@@ -102,8 +102,8 @@ pub fn is_kept(earlier: &Domain, later: &Domain, source: SourceId) -> bool {
         .is_some_and(|(old, new)| old.contributes == new.contributes)
 }
 
-/// A record remembers by their keys the entities that have left it. Without an `id_key` a key is the ID
-/// itself, so the new key can be worked out. From any other key it can only be guessed.
+/// Gives new keys to the entities that have left the record, of which only the keys are stored. If the source had
+/// no `id_key`, a key is the ID itself, and the new key follows from it. Otherwise it is only a guess.
 fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) -> Vec<Loss> {
     let changed = |source| {
         earlier.source(source).zip(later.source(source)).filter(|(old, new)| old.id_key != new.id_key)
@@ -125,7 +125,7 @@ fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) 
 pub fn rekeyed_tombstone(source: &Source, id: &Text, tombstone: &Tombstone) -> (Text, Tombstone) {
     let (key, mut tombstone) = (key_under(source, id), tombstone.clone());
     tombstone.merged_into.iter_mut().for_each(|successor| successor.key = key_under(source, &successor.id));
-    // `C1` was renamed to `c1`, and now the two are one.
+    // If `C1` was renamed to `c1` and the new `id_key` ignores case, the tombstone would point to itself.
     tombstone.merged_into.take_if(|successor| successor.key == key);
     (key, tombstone)
 }
@@ -145,7 +145,8 @@ fn convert(old: &Field, new: &Field, value: &Value) -> (Value, bool) {
     (kept, lost)
 }
 
-/// A source's value that no longer fits becomes unknown, so that no request is made just to clear it.
+/// Converts a value that a source holds, and says whether to keep it. One that no longer fits becomes unknown, so
+/// that no request is made just to clear it.
 fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value) -> bool {
     let Some((old, new)) = earlier.field(id).zip(later.field(id)) else { return false };
     let (converted, lost) = convert(old, new, value);
@@ -154,8 +155,8 @@ fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value
 }
 
 impl Engine<'_> {
-    /// Stores records and open entries under the new model. Their index, link and request rows have
-    /// been cleared, and are written anew. Once all are in, each is to be revisited.
+    /// Stores records and open entries under the new model. The caller has cleared their index, link and request
+    /// rows, which are written anew. Once all are stored, the caller must revisit each.
     pub fn carry_over(
         mut self,
         earlier: &Domain,

@@ -1,4 +1,4 @@
-//! A domain's rules that clean and check values.
+//! Applies a domain's quality rules, which clean values and check them.
 
 use crosstie_model::{
     Domain, Expression, ExpressionError, Field, FieldId, Fields, Given, QualityRule, Spelling, Value,
@@ -10,7 +10,7 @@ use crate::{Cause, Problem};
 #[derive(Clone, Debug)]
 pub(crate) struct Cleaning {
     pub field: FieldId,
-    /// What the source said of it, and so still holds.
+    /// What the source sent for the field, and so still holds.
     pub sent: Option<Given>,
     /// The other fields that went into it.
     pub inputs: Vec<FieldId>,
@@ -28,7 +28,8 @@ pub fn by_name<'v>(domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> 
     move |name| domain.field_named(name).map_or(&Value::Empty, |field| value_of(field.id))
 }
 
-/// Applies the rules in order. Those after one that fails still clean, so that what waits can be matched.
+/// Applies the rules in order, and returns the first problem. The rules after a failed one still clean their
+/// fields, so that the quarantined entity can be matched by clean values.
 pub(crate) fn clean(
     domain: &Domain,
     fields: &mut Fields<Given>,
@@ -53,7 +54,7 @@ pub(crate) fn clean(
         match target.map(|field| (field, value_for(domain, field, expression, &values))) {
             None => problem = problem.or_else(|| check(domain, rule, expression, &values)),
             Some((_, Err(failed))) => problem = problem.or(Some(failed)),
-            // The rule would see only the part, and put that in place of the whole.
+            // The rule would see only the part that was sent, and its result would replace the whole value.
             Some((field, _)) if matches!(fields.get(field.id), Some(Given::Patch(_) | Given::Members(_))) => {
                 let message = format!(
                     "A quality rule sets `{}`, so it cannot come in parts. Send all of it.",
@@ -63,7 +64,8 @@ pub(crate) fn clean(
             }
             Some((field, Ok(value))) => {
                 let named = expression.fields().iter().map(|input| input.id);
-                // An entity that omits a field must not clear it, unless it says all that the field is made of.
+                // An empty result must not clear a field that the entity left out, unless the entity carried every
+                // input of the rule.
                 if !value.is_empty()
                     || fields.contains(field.id)
                     || named.clone().all(|input| fields.contains(input))
@@ -118,7 +120,8 @@ fn check(domain: &Domain, rule: &QualityRule, condition: &Expression, values: &F
     Some(Problem { field, ..Problem::new(Cause::QualityRule, message) })
 }
 
-/// The error may quote any value that the expression names, so it counts as being about a masked one.
+/// The problem for an expression that failed. Its error may quote any value that the expression names, so if one of
+/// those is masked, the problem counts as being about that field.
 pub(crate) fn unevaluable(
     cause: Cause,
     what: &str,

@@ -1,4 +1,4 @@
-//! What an ID in a reference field stands for.
+//! Turns the IDs in reference fields into records, and back.
 
 use std::sync::Arc;
 
@@ -9,15 +9,16 @@ use crosstie_model::{
 
 use crate::{Engine, EntityKey, Fault, Identity, Record};
 
-/// Stands in a mirror's view for a reference to a record that the mirror lacks. It equals no true reference.
+/// A placeholder in a mirror's view, for a reference to a record that the mirror no longer has. It equals no real
+/// reference, so the field is sent again whatever the record holds.
 pub(crate) fn forgotten_reference() -> Reference {
     Reference::Foreign(Text::default())
 }
 
-/// Whose IDs a source uses when it speaks of another domain's records.
+/// Which IDs a source uses when it refers to the records of a domain.
 #[derive(Clone, Copy)]
 pub(crate) enum IdScheme<'m> {
-    /// Its own, or those of the domain's default source.
+    /// It uses the IDs of this source, which is itself or the domain's default source.
     LinksOf(&'m Domain, &'m Source),
     RecordIds(&'m Domain),
     /// The model has no such domain yet.
@@ -67,7 +68,7 @@ impl Target {
         }
     }
 
-    /// The index key of those who wait for it.
+    /// The index key under which the records and entries that wait for it are filed.
     pub fn hashed(&self) -> i64 {
         match self {
             Self::Link(key) => key.hashed(),
@@ -89,7 +90,7 @@ pub struct AwaitedTarget<'r> {
     pub field: &'r Field,
     pub kind: &'r ReferenceType,
     pub reference: &'r Reference,
-    /// As its source spelt it.
+    /// The ID as its source spelt it.
     pub id: &'r Text,
     /// None where no entity can have that ID.
     pub entity: Option<EntityKey>,
@@ -228,13 +229,13 @@ impl Engine<'_> {
         })
     }
 
-    /// The record of an entity that was deleted with it, and did not come back when that was restored.
+    /// The record of an entity that was deleted with it, and that got a new ID when the record was restored.
     pub(crate) fn former_record(&mut self, key: &EntityKey) -> Result<Option<Arc<Record>>, Fault> {
         let id = self.set.tombstone(key)?.and_then(|tombstone| tombstone.copy_of);
         id.map_or(Ok(None), |id| self.unpurged_survivor(id))
     }
 
-    /// The entity for which this one's ID stands, if its source has merged it away.
+    /// The entity that this one has been merged into by its source, after any further merges.
     pub(crate) fn successor_of(&mut self, key: &EntityKey) -> Result<Option<Identity>, Fault> {
         let (mut key, mut successor) = (key.clone(), None);
         while self.set.link(&key)?.is_none()
@@ -262,8 +263,8 @@ impl Engine<'_> {
         self.set.prefetch_tombstones(keys)
     }
 
-    /// A source's value in the record's terms. `found` decides what each target stands for, given the
-    /// record that it names and whether that is live; where it gives none, the reference is pending.
+    /// Turns a source's value into the record's terms. `found` is given each target, with the record that it names
+    /// and whether that is live, and says which record to use. Where it gives none, the reference is pending.
     pub(crate) fn resolve(
         &mut self,
         field: &Field,
@@ -348,12 +349,12 @@ impl Engine<'_> {
     }
 }
 
-/// The usual rule of resolving: an end-dated record is not found.
+/// The usual `found` for [`Engine::resolve`]: a reference to an end-dated record stays pending.
 pub(crate) fn only_live(_: &Target, located: Option<(RecordId, bool)>) -> Option<RecordId> {
     located.and_then(|(record, live)| live.then_some(record))
 }
 
-/// The rule for asking what a source's value stands for, where an end-dated record will do.
+/// The `found` for working out what a source's value means, where an end-dated record counts too.
 pub(crate) fn live_or_not(_: &Target, located: Option<(RecordId, bool)>) -> Option<RecordId> {
     located.map(|(record, _)| record)
 }

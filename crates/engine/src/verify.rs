@@ -1,4 +1,4 @@
-//! What must be true of stored records and entries, for `verify`.
+//! What must be true of stored records and entries. The `verify` command compares this with the database.
 
 use crosstie_model::{Domain, EntryId, Model, RecordId, Reference};
 
@@ -7,7 +7,7 @@ use crate::{
     references::{references_in, targets_of},
 };
 
-/// The rows and counts that some records and entries call for.
+/// The derived rows and counts that the database should have for some records and entries.
 #[derive(Debug, Default)]
 pub struct Derived {
     pub index: Vec<(IndexKey, i64)>,
@@ -37,7 +37,7 @@ impl Derived {
 }
 
 impl Engine<'_> {
-    /// The references of these records that name no record.
+    /// Describes each reference in these records whose target does not exist.
     pub fn dangling_references(&mut self, domain: &Domain, records: &[Record]) -> Result<Vec<String>, Fault> {
         let slots = || {
             records
@@ -63,14 +63,15 @@ impl Engine<'_> {
         Ok(faults)
     }
 
-    /// What looking at these again would change. With no wake-up left, that must be nothing: whatever
-    /// waits, waits for a true reason.
+    /// Revisits these records and entries, and describes whatever that would change. Once no wake-up is left, it
+    /// must change nothing. If it does, the hub has missed the arrival of something that they waited for.
     pub fn find_missed_wakeups(
         mut self,
         records: &[RecordId],
         entries: &[EntryId],
     ) -> Result<Vec<String>, Fault> {
-        // Those that wait on a score are looked at when a candidate changes, and not for each new record that might be one.
+        // An entry that waits on a score is revisited when one of its candidates changes, but not when a new record
+        // might become one. It may therefore be out of date without any fault.
         self.set.prefetch_entries(entries.iter().copied())?;
         let entries = entries.iter().map(|&id| self.set.entry(id)).collect::<Result<Vec<_>, _>>()?;
         let is_scored = |entry: &Entry| {
@@ -96,7 +97,8 @@ impl Engine<'_> {
             for &id in records {
                 let record = self.set.record(id)?;
                 for (source, index, due) in self.outdated_statuses(&record)? {
-                    // The first release did not know these holds. A fetch works out its requests again, and so finds them.
+                    // Version 0.1.0 did not know these holds, and stored such requests with another status. That
+                    // does no harm, because a fetch works out each request's status again.
                     let is_blocked = matches!(&due, Some((_, Progress::Held(hold))) if hold.needs_a_person());
                     let stored = index.and_then(|index| record.replicas[index].outbox.status.as_ref());
                     if is_blocked && stored.is_some() {

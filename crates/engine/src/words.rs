@@ -32,11 +32,12 @@ pub struct WordPage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Posting {
     pub page: WordPage,
-    /// Whether it is masked, the word's hash, and the record's place in its block.
+    /// From the highest bit down: whether the field is masked, the word's hash, and the record's position in its
+    /// block.
     pub mark: u64,
 }
 
-/// Where the words that start in one way are filed. Other words may be there too, so a hit is checked.
+/// Where the words with one prefix are filed. Other words may be there too, so each hit is checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stem {
     pub shelf: u8,
@@ -54,7 +55,7 @@ impl WordPage {
 }
 
 impl Stem {
-    /// The same words, where masked fields have them.
+    /// Where the same words are filed if they are in masked fields.
     pub fn masked(&self) -> Self {
         Self { shelf: self.shelf, marks: self.marks.start() | MASKED..=self.marks.end() | MASKED }
     }
@@ -97,7 +98,7 @@ pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> SearchedFields
         .collect()
 }
 
-/// A record whose values have changed. Finding its words is dear, and is left to whichever thread is free.
+/// A record whose values have changed. Finding its words is slow, so the store does it on other threads.
 #[derive(Debug)]
 pub struct WordChanges {
     before: Option<Arc<Record>>,
@@ -159,7 +160,8 @@ impl Words {
         self.0.is_empty()
     }
 
-    /// The longest first. A single letter has none, since the words that it starts are on many shelves.
+    /// The stems to look up, the longest word first. A word of one letter has no stem, since the words that start
+    /// with it are spread over many shelves.
     pub fn stems(&self) -> Vec<Stem> {
         let mut words: Vec<_> =
             self.0.iter().filter(|word| word.chars().count() > 1 || word.starts_with(stands_alone)).collect();

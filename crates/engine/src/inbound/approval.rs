@@ -41,7 +41,7 @@ impl IncomingEntity<'_, '_> {
                         .iter()
                         .map(|field| (field.name.clone(), before.value(field.id).clone()))
                 });
-                // Built directly, so that a record with no values still has members, all null.
+                // The group is built directly, so that a record with no values still has members, all null.
                 let before = Value::Group(members.collect());
                 let field = by_name(self.domain, |field| record.value(field));
                 match condition.holds(|name| if name == BEFORE { &before } else { field(name) }) {

@@ -11,7 +11,8 @@ use crate::{
     outbound::targets_in_copy,
 };
 
-/// A table that refers to itself may have a chain of any length. Past this many ancestors, any delete counts.
+/// A table that refers to itself may have a chain of any length. Past this many ancestors the search stops, and any
+/// recent delete counts as an ancestor's.
 const MOST_ANCESTORS: usize = 32;
 
 impl Engine<'_> {
@@ -22,7 +23,7 @@ impl Engine<'_> {
         }
     }
 
-    /// Keeps the time of a flow's delete when its link goes.
+    /// When a link that a flow deleted is removed, keeps the time of that delete in the ledger.
     pub(crate) fn note_unlinked_deletes(&mut self, before: &Record, after: &Record) {
         for (source, link) in before.links().filter(|(_, link)| link.deleted_by_flow.is_some()) {
             if after.replica_index(source, &link.identity.key).is_none() {
@@ -48,7 +49,8 @@ impl Engine<'_> {
         }
     }
 
-    /// For a delete of this copy of a live record.
+    /// The problem, if this delete of a live record's row may only be the result of the hub's own delete of an
+    /// ancestor.
     pub(super) fn check_cascaded_delete(
         &mut self,
         incoming: &IncomingEntity,
@@ -59,7 +61,7 @@ impl Engine<'_> {
         if entity.via.is_none() || entity.merged_into.is_some() || incoming.decision.is_approved {
             return Ok(None);
         }
-        // Each complete read misses the row again.
+        // Every complete read misses the row again. The entry that is already waiting for approval stays as it is.
         if let Some(entry) =
             incoming.repeats.as_ref().filter(|entry| entry.problem.cause == Cause::ApprovalRequired)
         {
@@ -79,8 +81,11 @@ impl Engine<'_> {
         self.save_bookkeeping(domain, record).map(|()| Some(problem))
     }
 
-    /// A delete is about to close the entry of an edit. If that moved the row to a parent which has been deleted
-    /// since, the move enters the view, so that the delete is doubted, and no user has given the edit up.
+    /// For a delete that is about to close the entry of a quarantined edit.
+    ///
+    /// A user moves a contact to account B, and the edit is quarantined. The hub then deletes B, and the contact's
+    /// row goes with it. The move must enter the view, or the delete would not be recognised as a cascade. No user
+    /// gave the edits up, so they are listed.
     pub(super) fn keep_edits_under_cascade(
         &mut self,
         incoming: &IncomingEntity,
@@ -117,7 +122,7 @@ impl Engine<'_> {
         self.has_deleted_ancestor(incoming.domain, replica, last_seen)
     }
 
-    /// For a flow that follows no deletes: marks those of its absent rows that may have gone with a parent.
+    /// For a flow that does not follow deletes, marks those of its absent rows that may have gone with a parent.
     pub fn mark_cascades(
         &mut self,
         domain: &Domain,
@@ -149,7 +154,8 @@ impl Engine<'_> {
         since.is_some() && deletes.any(|at| at >= since)
     }
 
-    /// While a gone row's delete waits, its ID is free, so whoever has that next is looked at closely.
+    /// Marks a row as missing while its delete waits in quarantine. Its ID is free meanwhile, so the next row that
+    /// has it is checked for being another thing.
     pub(super) fn note_waiting_delete(
         &mut self,
         incoming: &IncomingEntity,
@@ -184,7 +190,8 @@ impl Engine<'_> {
             seen.push(target.clone());
             let linked = target.into_link().map(|key| self.linked(&key)).transpose()?.flatten();
             let link = linked.as_ref().and_then(|(parent, index)| parent.replicas[*index].link());
-            // The ID names nothing now, or something newer than the copy's reference.
+            // The parent's link may be the one that was removed: the ID names nothing now, or something that was
+            // linked recently.
             if has_unlinked_delete && link.is_none_or(|link| is_recent(Some(link.since))) {
                 return Ok(true);
             }

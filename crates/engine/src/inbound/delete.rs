@@ -1,4 +1,4 @@
-//! A source's deletes, and the copies that they leave behind.
+//! Applies a source's deletes, and cleans up the replicas that deletes leave behind.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -18,7 +18,8 @@ impl<'a> Engine<'a> {
         key: &EntityKey,
     ) -> Result<Result<Verdict, Problem>, Fault> {
         let linked = self.linked(key)?;
-        // The echo of a delete must not undo a restore that came in between.
+        // If the source has been sent a delete, this is its echo. It must not end a record that has been restored
+        // since.
         let live = linked
             .as_ref()
             .filter(|(record, index)| record.is_live() && !record.replicas[*index].may_lack_copy());
@@ -69,14 +70,15 @@ impl<'a> Engine<'a> {
             replica.mark_deleted();
             if let Some(link) = replica.link_mut() {
                 link.distrust_future(incoming.entity.at, self.now);
-                // An old delete that is sent again must not turn a later merge into a plain delete.
+                // An old delete that is sent again must not overwrite the `merged_into` of a later one.
                 if incoming.entity.at.is_none() || incoming.entity.at >= link.clock.deleted {
                     link.merged_into = incoming.entity.merged_into.clone().map(Box::new);
                 }
                 link.clock.deleted = link.clock.deleted.max(incoming.entity.at);
                 link.forget_digest();
             }
-            // A table that only marks its deleted rows shows them to every read.
+            // A table that only marks its deleted rows shows them to every read. If nothing has changed, the record
+            // is not written again.
             if before.as_ref() == Some(replica) {
                 return Ok(incoming.verdict(outcome, Some(record.id)));
             }
@@ -93,8 +95,10 @@ impl<'a> Engine<'a> {
         Ok(incoming.verdict(outcome, Some(id)))
     }
 
-    /// The CRM renames Ada while the ERP deletes her. If the delete is read second, it ends a record whose new name
-    /// the ERP's user never saw. If it is read first, the rename waits in quarantine.
+    /// Lists the edits that the deleting source had not been sent yet.
+    ///
+    /// The CRM renames Ada while the ERP deletes her. If the delete is read first, the rename waits in quarantine.
+    /// If it is read second, it ends a record whose new name the ERP's user never saw, so that name is listed.
     fn list_unseen_edits(
         &mut self,
         incoming: &IncomingEntity,
@@ -104,7 +108,8 @@ impl<'a> Engine<'a> {
         let (source, replica) = (incoming.source, &record.replicas[index]);
         let Some(channel) = &source.channel else { return Ok(()) };
         for field in incoming.domain.fields.iter().filter(|field| !channel.exclude.contains(&field.id)) {
-            // The source has seen its own edit, unless a write that crossed that has hidden it.
+            // The source has seen its own edit, unless a write of the hub's crossed that edit and overwrote it
+            // there.
             let given = replica.link().and_then(|link| link.given.get(field.id));
             let is_hidden = |slot: &Slot| given == Some(&slot.value) && given != replica.view().get(field.id);
             let slot = record.slots.get(field.id).filter(|slot| slot.source != source.id || is_hidden(slot));
@@ -134,7 +139,8 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// The hub has deleted this entity for someone else, and the entry in which its edits wait is about to be closed.
+    /// Lists the quarantined edits of an entity that the hub has deleted on behalf of another source or a steward.
+    /// Their entry is about to be closed, and they would be lost.
     pub(crate) fn list_edits_under_delete(&mut self, domain: &Domain, key: &EntityKey) -> Result<(), Fault> {
         let Some((record, index)) = self.linked(key)? else { return Ok(()) };
         let replica = &record.replicas[index];
@@ -159,8 +165,8 @@ impl<'a> Engine<'a> {
         self.list_conflict(Conflict { cause: Some(ConflictCause::Deleted), ..conflict });
     }
 
-    /// Remembers a delete for which there is no link, if an older upsert, an acknowledgement or a reference
-    /// may yet name that entity.
+    /// Leaves a tombstone for a deleted entity that has no link, if an older upsert, an acknowledgement or a
+    /// reference may yet name it.
     pub(super) fn remember_delete(
         &mut self,
         incoming: &IncomingEntity,
@@ -189,8 +195,10 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// A deleted copy has lost its link, and a new one takes its place. Whatever still speaks of the old ID
-    /// would make a duplicate, so a late upsert is stale and one that waits is closed, with its edits listed.
+    /// Leaves a tombstone for a deleted copy whose link has been removed, because a new copy takes its place.
+    ///
+    /// Anything that still arrives under the old ID would make a duplicate. With the tombstone, a late upsert is
+    /// stale. One that is already in quarantine is closed, and its edits are listed.
     pub(crate) fn retire_link(
         &mut self,
         domain: &Domain,
@@ -205,12 +213,13 @@ impl<'a> Engine<'a> {
             Some(Tombstone { transaction, at, delivery: None, merged_into: None, copy_of: Some(id) }),
         )?;
         self.wake_awaiting(domain, key.hashed());
-        // Any other may be the entity come back.
+        // Only an entry from before the delete is closed. A later one may be the entity that has come back.
         let now = self.now;
         let is_older = |entry: &Arc<Entry>| {
             let mut clock = entry.clock.clone();
             clock.distrust_future(at, now);
-            // A flow's row that is read after its delete is marked so.
+            // A flow's row that was read after its delete is marked as having outlived it, so an unmarked one is
+            // from before.
             entry.entity.get(Via::DIRECTIVE).is_some() && !replica.has_outlived_delete()
                 || entry.clock.upserted.is_some() && clock.upserted <= at
         };
@@ -221,7 +230,7 @@ impl<'a> Engine<'a> {
         self.close_entry(&entry, Resolution::Superseded)
     }
 
-    /// Takes up a delete that was ignored, now that an acknowledgement has shown what it was for.
+    /// Applies a delete that was ignored because its entity had no link, now that an acknowledgement has linked it.
     pub(crate) fn apply_ignored_delete(
         &mut self,
         key: &EntityKey,
@@ -248,7 +257,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The same, for a delete that was the last thing read against this link.
+    /// [`Self::apply_ignored_delete`] for a delete that was the last thing read against this link.
     pub(crate) fn repeat_last_delete(
         &mut self,
         domain: &Domain,
@@ -263,9 +272,10 @@ impl<'a> Engine<'a> {
 }
 
 impl Record {
-    /// Lets go of the copies that nothing more can be sent to: on a live record, deleted ones that cannot be
-    /// restored, so that a create takes their place; on a purged one, all that are due no delete.
-    /// Returns the former.
+    /// Removes the replicas that nothing more can be sent to.
+    ///
+    /// On a live record, those are the deleted ones whose channel takes no restores, so that a create takes their
+    /// place. They are returned. On a purged record, they are all that are not due a delete.
     pub(crate) fn remove_deleted_replicas(&mut self, domain: &Domain) -> Vec<Replica> {
         let (life, version) = (self.life, self.version);
         let shed = self.replicas.extract_if(.., |replica| {
@@ -286,13 +296,15 @@ impl Record {
         shed.filter(|_| life == Life::Live).collect()
     }
 
-    /// [`Self::drop_link`] for a source that is still to have a copy.
+    /// Removes a link, and leaves its source due a new copy. Compare [`Self::drop_link`].
     pub(crate) fn free_link(&mut self, index: usize) {
         let source = self.replicas[index].source;
         self.drop_link(index);
         self.replicas.retain(|one| one.source != source || one.state() != ReplicaState::Declined);
     }
 
+    /// Removes a link. If it was its source's last, a `Declined` replica takes its place, so that no new copy is
+    /// sent.
     pub(crate) fn drop_link(&mut self, index: usize) {
         let dropped = self.replicas.remove(index);
         let source = dropped.source;
@@ -300,13 +312,15 @@ impl Record {
             self.leave_agreement(source);
             self.adopt(Replica::declined(source));
         } else if let Some(link) = dropped.link() {
-            // What it gave must not pass for the own value of an entity that stays.
+            // The source has other entities here. A value that the removed one gave must not count as theirs when
+            // one of them replaces it.
             self.slots.retain(|field, slot| {
                 slot.transaction.take_if(|_| slot.source == source && link.given.contains(field));
                 true
             });
         }
-        // The entity may not have been that create's echo, so the acknowledgement must still find it.
+        // The entity may not have been this create's echo after all, so the create stays in flight for its
+        // acknowledgement to find.
         if dropped.outbox.in_flight.as_ref().is_some_and(|write| write.op == Op::Create) {
             self.detach_create(source, dropped.outbox);
         }

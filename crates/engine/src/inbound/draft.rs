@@ -13,7 +13,7 @@ use crate::{
 
 pub(super) struct Draft {
     pub record: Record,
-    /// Of the entity's replica in the record.
+    /// The index of the entity's replica in the record.
     pub index: usize,
     pub outcome: Outcome,
     pub nuance: Option<Nuance>,
@@ -27,7 +27,7 @@ pub(super) struct Draft {
 }
 
 impl IncomingEntity<'_, '_> {
-    /// An entity that has waited in quarantine may be from before the last write of this field to its source.
+    /// Whether the entity has waited in quarantine since before the hub last wrote this field to its source.
     pub(super) fn is_older_than_view(&self, replica: &Replica, field: FieldId) -> bool {
         self.has_waited && self.entity.via.is_none() && replica.is_written_since(field, &self.clock)
     }
@@ -37,7 +37,8 @@ impl IncomingEntity<'_, '_> {
         self.corrections.iter().any(|one| one.field == field.name && one.sent.is_none())
     }
 
-    /// A flow has only a status code for its update, which the system may have refused in silence.
+    /// Whether a flow's last update of this field is unconfirmed. A flow gets only a status code, and the system
+    /// may have ignored the field in silence.
     pub(super) fn may_have_missed_write(&self, replica: &Replica, field: FieldId) -> bool {
         self.entity.via.is_some() && replica.unconfirmed.get(field).is_some_and(|before| !before.is_empty())
     }
@@ -58,6 +59,8 @@ impl Draft {
         }
     }
 
+    /// For an entity whose record is end-dated. One with no news only updates its view, if it is the echo of a
+    /// create or its source has yet to take the delete. Anything else is quarantined.
     pub fn apply_to_end_dated(
         mut self,
         incoming: &IncomingEntity,
@@ -88,11 +91,13 @@ impl Draft {
             ),
         };
         let problem = Problem::new(Cause::RecordEndDated, message).naming(vec![self.record.id]);
-        // Without the create's key, a flow's row with other values may be a user's own, and is not deleted.
+        // A flow's row that has other values, and lacks the create's key, may be a user's own row. It is not
+        // linked, since that would get it deleted.
         if !is_echo_of_create || incoming.entity.via.is_some() && incoming.entity.record.is_none() {
             return Err(problem);
         }
-        // It is linked, so that it is sent the delete, and its edits wait as any linked entity's would.
+        // The create's echo is linked, so that it is sent the delete. Its edits wait in quarantine, as any linked
+        // entity's would.
         let mut edits = incoming.entity.raw.clone();
         edits.0.retain(|(name, _)| {
             matches!(name.as_str(), "id" | "_at") || news.iter().any(|one| one.field.name == *name)
@@ -102,8 +107,10 @@ impl Draft {
         Ok(self)
     }
 
-    /// Whether replacing this value is a conflict if the entity had yet to be sent it: it is another's, and
-    /// no ranking settles the matter. `was_backed`: the entity's source stood behind the value too.
+    /// Whether replacing the record's value is a conflict, should the source turn out not to have seen it. It is,
+    /// unless the value is the entity's own, a ranking decides, or the source is never sent it.
+    ///
+    /// `was_backed` says that the entity's source agreed with the value until now.
     pub fn may_conflict_with(
         &self,
         incoming: &IncomingEntity,
@@ -113,7 +120,8 @@ impl Draft {
     ) -> bool {
         let (source, replica) = (incoming.source, &self.record.replicas[self.index]);
         let is_sent = source.channel.as_ref().is_some_and(|channel| !channel.exclude.contains(&field.id));
-        // A write that crossed the source's own edit has hidden that from it as well as any other's.
+        // The ERP sets phone=2 while our write of phone=1 is on its way there. Our write lands last, so the ERP's
+        // users no longer see 2. If they then replace it, it counts as unseen, like another source's value.
         let still_holds = |given| {
             replica.view().get(field.id) == Some(given)
                 && replica.being_written(field.id).is_none_or(|sent| sent == given)
@@ -122,7 +130,8 @@ impl Draft {
         let had_others = self.record.has_lost_link_in(source.id);
         let link = replica.link().filter(|link| link.last_move.is_none() && !had_others);
         let given = link.and_then(|link| link.given.get(field.id));
-        // Whoever last changed one member or item has not thereby given the others.
+        // In a list or a group, the source that last changed one item or member did not necessarily give the
+        // others.
         let is_mixed = (field.list || !field.members().is_empty())
             && given != Some(&replaced.value)
             && incoming.entity.cleaning(field.id).is_none();
@@ -132,7 +141,7 @@ impl Draft {
             && given
                 .is_some_and(|given| still_holds(given) && (!given.is_empty() || replaced.value.is_empty()))
             && self.record.links_of(source.id).count() == 1;
-        // A source does not outrank itself, so two of its entities that differ are in conflict.
+        // A source does not outrank itself, so if two of its entities differ, that is a conflict.
         let is_outranked = !was_backed
             && !incoming.decision.has_moved
             && survivorship::wins_by_rule(field, replaced, source.id, value);
@@ -141,7 +150,8 @@ impl Draft {
         is_sent && !is_own && !is_outranked && !is_disputed
     }
 
-    /// Whether a create or restore with this value is in flight on another link to the source. This entity may be its true echo.
+    /// Whether a create or restore with this value is in flight on another link to the source. This entity may be
+    /// its true echo.
     pub fn is_sent_in_another_create(&self, field: FieldId, value: &Value) -> bool {
         let own = &self.record.replicas[self.index];
         let others =
@@ -150,7 +160,8 @@ impl Draft {
         writes.any(|write| write.op.makes_entity() && write.golden.get(field) == Some(value))
     }
 
-    /// Why news that is taken may be no edit at all, so that the value which it replaces is to be listed.
+    /// The reason, if there is one, to suspect that news is no edit at all. It is taken, but the value that it
+    /// replaces is listed with this cause.
     pub fn doubt(
         &self,
         incoming: &IncomingEntity,
@@ -168,13 +179,15 @@ impl Draft {
         let at = incoming.entity.at?;
         let is_in_doubt = match (ClockSkew::of(known, now), ClockSkew::of(at, now)) {
             (ClockSkew::Hours, ClockSkew::None) | (ClockSkew::None, ClockSkew::Days) => true,
-            // The change that was stamped 2099 was made at some time before it arrived, and so was this one.
+            // The change that was stamped 2099 was made before it reached the hub. If this one is from before then
+            // too, their order is unknown.
             (ClockSkew::Days, ClockSkew::None) => at < self.record.stamp.at,
             _ => false,
         };
         (is_in_doubt && !is_present).then_some(ConflictCause::FutureTime)
     }
 
+    /// Whether the news is a pending reference, in a field that a more trusted source says is empty.
     pub fn is_outranked_by_empty(&self, source: SourceId, reading: &FieldReading) -> bool {
         let field = reading.field;
         let (Some(news), Some(slot)) = (reading.news(), self.record.slots.get(field.id)) else {
@@ -183,8 +196,8 @@ impl Draft {
         slot.value.is_empty() && has_pending(field, news) && survivorship::refuses(field, slot, source, news)
     }
 
-    /// The reference enters the view, so that the empty value is posted back. The entity's other
-    /// news waits for its next version.
+    /// Rejects an entity whose pending reference is outranked by a blank. The reference enters the view, so that
+    /// the blank is posted back. The entity's other news waits in quarantine for its next version.
     pub fn reject_outranked_reference(
         &mut self,
         incoming: &IncomingEntity,
@@ -211,7 +224,8 @@ impl Draft {
         }
         self.outcome = Outcome::Rejected;
         self.refuse(outranked);
-        // Echoes, and what it has in common with the record, wait for nothing. A split must find those in the link.
+        // Echoes, and values that the record has already, need not wait. They are recorded on the link now, where a
+        // split will look for them.
         let is_settled = |reading: &&FieldReading| match &reading.meaning {
             Meaning::Known | Meaning::Diverged(EchoKind::Tidied, _) => true,
             _ => reading.news() == Some(self.record.value(reading.field.id)),
@@ -237,7 +251,7 @@ impl Draft {
         readings: impl IntoIterator<Item = &'r FieldReading<'r>>,
     ) {
         let replica = &mut self.record.replicas[self.index];
-        // With no channel it will never take a restore, and this entity shows that it needs none.
+        // A source with no channel is never sent a restore. This entity shows that it has its copy.
         if incoming.source.channel.is_none() {
             replica.mark_restored();
         }
@@ -248,7 +262,8 @@ impl Draft {
                 corrected.push((field.id, sent.or_else(|| replica.view().get(field.id).cloned())));
             }
         }
-        // The view stays as a later write left it, or that write's echo would pass for an edit.
+        // A field that the hub has written since stays as that write left it in the view, or the write's echo would
+        // pass for an edit.
         corrected.retain(|(field, _)| !incoming.is_older_than_view(replica, *field));
         for reading in readings {
             let field = reading.field.id;
@@ -260,7 +275,8 @@ impl Draft {
                 if !incoming.is_filled_in(reading.field) {
                     replica.unconfirmed.remove(field);
                 }
-                // A flow may have made the write in an earlier run, whatever becomes of this try.
+                // Notes the echo of an update in flight, which was a user's edit if the update then fails. That
+                // does not hold for a flow, which may have made the write in an earlier run.
                 if incoming.entity.via.is_none()
                     && *replica.view().value(field) != reading.theirs
                     && let Some(write) =
@@ -282,7 +298,8 @@ impl Draft {
                 link.given.set(field, reading.theirs.clone());
             }
         }
-        // A steward's edit has not reached the source. Its view says so, and the edit is posted back.
+        // A steward's correction has not reached the source. The view takes what the source really holds, so that
+        // the correction is posted back.
         for (field, held) in corrected {
             match held {
                 Some(held) => {

@@ -1,4 +1,5 @@
-//! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
+//! Parses and validates an entity against the model. This needs no facts, so it can run ahead of the engine, on
+//! other threads.
 
 use crosstie_model::{
     Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
@@ -27,12 +28,12 @@ pub struct Entity {
     pub(crate) merged_into: Option<Identity>,
     /// Set where a hub flow sent it.
     pub(crate) via: Option<Via>,
-    /// Set where it waited for the end of its load.
+    /// Set if it was held back until the end of its load.
     pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
     pub(crate) fields: Fields<Given>,
     pub(crate) cleanings: Vec<Cleaning>,
-    /// In the order of the entity, but that a problem with the ID comes first.
+    /// Any problem with the ID comes first. The others are in the order in which they were found.
     pub(crate) problems: Vec<Problem>,
     pub(crate) digest: Digest,
 }
@@ -43,11 +44,11 @@ pub(crate) enum Intent {
     /// An upsert that skips the match rules.
     Create,
     Delete,
-    /// It only keeps its place in its batch.
+    /// Its record was purged, and it is there only to keep the batch's positions as they were.
     Purged,
 }
 
-/// When an upsert that has no link comes in. Only a subscription can ask for less than always.
+/// Whether an upsert that has no link may make a record. Only a subscription can ask for anything but `Always`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Admission {
     Always,
@@ -100,12 +101,13 @@ impl Entity {
         Self { raw, ..entity }
     }
 
-    /// For a model that has changed since the entity was read.
+    /// Reads the entity again, under a model that has changed since.
     pub fn reread(self, domain: &Domain, source: &Source) -> Self {
         Self { held_since: self.held_since, ..Self::read(domain, source, self.raw) }
     }
 
-    /// What stands in a stored batch for an entity whose record is purged. A delete is still one.
+    /// What replaces an entity in a stored batch when its record is purged. It keeps only the ID, and a delete
+    /// stays a delete.
     pub fn purged(domain: &Domain, source: &Source, raw: &RawEntity) -> RawEntity {
         let is_delete = Self::read(domain, source, raw.clone()).intent == Intent::Delete;
         let op = ("_op".into(), Raw::Text(if is_delete { "delete" } else { PURGED }.into()));
@@ -270,8 +272,8 @@ pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
     Problem { nuance, ..Problem::in_field(cause, &field.name, invalid.into_message()) }
 }
 
-/// What a source holds in a field, for its view. Where that is not even valid, its text will do:
-/// all that matters is that it differs from every value that the record can have.
+/// What a source holds in a field, for its view. An invalid value is kept as text. All that matters is that it
+/// differs from every value that the record can have.
 pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
     match field.parse(raw, &source.spelling) {
         Ok(given) => given.over(&Value::Empty),

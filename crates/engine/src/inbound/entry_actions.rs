@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl<'a> Engine<'a> {
-    /// Gives the entity's new verdict, if it was tried again. A refusal has changed nothing.
+    /// Returns the entity's new verdict, if it was tried again. If the action is refused, nothing has been changed.
     pub fn act_on_entry(&mut self, id: EntryId, action: &EntryAction) -> ActionResult<Option<Verdict>> {
         let entry = self.set.entry(id)?;
         let cause = entry.problem.cause;
@@ -20,7 +20,8 @@ impl<'a> Engine<'a> {
         }
         let unfit = |needed: &str| Err(ActionError::Changed(format!("entry {id} is {cause}, and {needed}")));
         let incoming = match (action, self.incoming_from_entry(&entry)?) {
-            // It stands for a choice about the old record, which resubmitting all such entries would make unseen.
+            // Such an entry asks whether the old record should be ended too. Resubmitting all entries at once must
+            // not answer that unseen.
             (EntryAction::Resubmit(_), Some(incoming))
                 if cause == Cause::IdReused
                     && incoming.entity.intent == Intent::Delete
@@ -71,7 +72,8 @@ impl<'a> Engine<'a> {
                 if !record.is_live() {
                     self.restore(record.id)?;
                 }
-                // A source that takes no restores has lost the entity for good.
+                // The restore has closed the entry if the source takes no restores, since it then gets a new
+                // entity.
                 if !self.set.entry(id)?.is_open() {
                     return Ok(None);
                 }
@@ -108,7 +110,7 @@ impl<'a> Engine<'a> {
                 )));
             }
         }
-        // One that is only now given an ID must not land on top of a later version of that entity.
+        // An entity that is only now given an ID must not overwrite a later version of the entity with that ID.
         let key = edits
             .id()
             .filter(|_| entry.identity.is_none() || is_renamed && entry.problem.cause == Cause::RepeatedId)
@@ -127,7 +129,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// The entity, bound for this record or for a new one. It leaves an end-dated record for that.
+    /// Directs the entity to this record, or to a new one. If it is linked to an end-dated record, it leaves that.
     fn direct_to_record(
         &mut self,
         entry: &Entry,
@@ -183,7 +185,8 @@ impl<'a> Engine<'a> {
         Ok(incoming)
     }
 
-    /// The entity takes the place of its source's rows that a whole read has lacked. They were its earlier IDs.
+    /// Removes the record's links to this source's rows that a whole read has lacked. The steward has said that
+    /// this entity is the record, so those were its earlier IDs.
     fn drop_missing_links(&mut self, domain: &Domain, id: RecordId, key: &EntityKey) -> Result<(), Fault> {
         let mut record = Record::clone(&*self.set.record(id)?);
         let is_missing = |replica: &Replica| {
@@ -198,7 +201,8 @@ impl<'a> Engine<'a> {
         self.save_bookkeeping(domain, record)
     }
 
-    /// The source holds what was refused. Its view says so, and the record's values are posted back.
+    /// Rejects an entry. The source still holds the rejected values, so they enter its view, and the record's
+    /// values are posted back.
     fn reject(&mut self, entry: &Entry, incoming: &IncomingEntity) -> Result<(), Fault> {
         if let Some((record, index)) = incoming.key().map(|key| self.linked(&key)).transpose()?.flatten() {
             let mut record = Record::clone(&record);
@@ -209,8 +213,8 @@ impl<'a> Engine<'a> {
             let waiting = replica.quarantined_edits();
             let edits = waiting.map(|waiting| waiting.news.clone()).unwrap_or_default();
             incoming.domain.fields.iter().for_each(|field| replica.give_up_edit(field.id, &entry.clock));
-            // The echo of a write in flight has not entered the view. If its time were kept, the acknowledgement would
-            // seem older, and would not enter it either.
+            // The entry may hold the echo of a write in flight, which has not entered the view. If that echo's time
+            // were kept, the acknowledgement would seem older, and would not update the view either.
             let mut clock = entry.clock.clone();
             clock.fields.retain(|field, _| replica.being_written(field).is_none() || edits.contains(field));
             replica.link_mut().into_iter().for_each(|link| link.clock.absorb(&clock));

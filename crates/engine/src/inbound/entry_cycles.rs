@@ -15,7 +15,8 @@ use crate::{
 pub(crate) struct EntryCycles {
     /// Entries that have begun to wait, and so may have closed a cycle.
     suspects: BTreeSet<EntryId>,
-    /// The members of the cycle, each with the existing record that it will link to, if any. It is empty except within `incorporate_cycles`.
+    /// The members of the cycle, each with the existing record that it will link to, if any. It is empty except
+    /// within `incorporate_cycles`.
     members: BTreeMap<EntityKey, Option<RecordId>>,
 }
 
@@ -96,7 +97,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Tries every member out first, so that none goes in with a reference to one that cannot follow.
+    /// Incorporates the members of a cycle. Each is tried out first, so that none goes in with a reference to one
+    /// that cannot follow.
     fn incorporate_cycle(
         &mut self,
         cycle: Vec<(std::sync::Arc<Entry>, IncomingEntity<'a, 'static>)>,
@@ -105,13 +107,15 @@ impl<'a> Engine<'a> {
         for (entry, incoming) in &cycle {
             match self.decide(incoming)? {
                 Ok(draft) if draft.outcome == Outcome::Created => {}
-                // The second to match one record may prove a duplicate, so references to it wait for its link.
+                // If two members match one record, the second may prove a duplicate. References to it stay pending
+                // until it has a link.
                 Ok(draft)
                     if draft.outcome == Outcome::Linked
                         && !matched.insert((incoming.source.id, draft.record.id)) => {}
                 Ok(draft) => existing.extend(incoming.key().map(|key| (key, Some(draft.record.id)))),
                 Err(problem) if problem.cause.ends_by_itself() => return Ok(()),
-                // Waiting is not this one's only trouble, and its entry should say so.
+                // This member has another problem besides waiting. It is retried, so that its entry shows that
+                // problem.
                 Err(_) => {
                     let incoming = self.incoming_from_entry(entry)?;
                     return incoming.map_or(Ok(()), |incoming| self.retry_entry(entry, incoming).map(drop));

@@ -19,11 +19,12 @@ use crate::{
 
 /// A message lists no more candidates than this.
 const NAMED_IN_MESSAGE: usize = 5;
-/// A record is one row, and each change to one of its links rewrites them all.
+/// The most entities of one source that rules may link to one record. A record is one row, so each change to one
+/// link rewrites them all.
 const MOST_LINKS: usize = 1000;
 
 pub(super) enum MatchResult {
-    /// With the place of the entity's replica.
+    /// With the index of the entity's replica.
     Linked(Arc<Record>, usize),
     Matched(Arc<Record>, LinkOrigin),
     Nothing,
@@ -56,7 +57,8 @@ impl<'a> Engine<'a> {
                 Some(record) if record.life != Life::Purged => {
                     return Ok(choose(incoming, vec![record], LinkOrigin::Named));
                 }
-                // Sources still hold the IDs of a domain that has been cleared.
+                // After a domain has been cleared, sources still hold the old record IDs. Such an ID is ignored,
+                // and the rules decide.
                 None if id.is_some_and(|id| given_out.contains(&id.serial())) => {}
                 _ => {
                     let (named, domain) = (shown_text(named), &incoming.domain.name);
@@ -73,6 +75,7 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// The record that an ID stands for after any merges, unless it has been purged.
     pub(crate) fn unpurged_survivor(&mut self, id: RecordId) -> Result<Option<Arc<Record>>, Fault> {
         Ok(self.set.survivor(id)?.filter(|record| record.life != Life::Purged))
     }
@@ -170,7 +173,8 @@ impl<'a> Engine<'a> {
         values
     }
 
-    /// Where [`Self::find`] will look, for reading ahead: by the written rules, and by the learned one.
+    /// Adds the index keys that [`Self::find`] will look under, for a prefetch: those of the written rules, and
+    /// those of the learned one.
     pub(super) fn candidate_keys(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -206,7 +210,8 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// A record is matched by its values and, until the source's copy is seen, by those that it was sent.
+/// Tests a rule against the record's values, and against those of any create to this source that has no link yet.
+/// The record may have changed since the create, and its echo must still match.
 fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, record: &Record) -> Truth {
     let replicas = record.replicas.iter().filter(|replica| replica.source == source);
     let mut sent = replicas.filter_map(|replica| replica.unclaimed_create());
@@ -219,6 +224,7 @@ fn test_record(comparison: &Comparison, rule: &MatchRule, source: SourceId, reco
     }
 }
 
+/// Picks the one record among those that were found, or says why a steward must choose.
 pub(super) fn choose(
     incoming: &IncomingEntity,
     mut records: Vec<Arc<Record>>,

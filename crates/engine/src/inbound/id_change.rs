@@ -6,7 +6,7 @@ use super::shown_text;
 use crate::{ActionError, Engine, EntityKey, Identity, Record, Tombstone, steward::ActionResult};
 
 impl Engine<'_> {
-    /// In references, the old ID goes on standing for the new one.
+    /// Moves a link to the entity's new ID. References that use the old ID still resolve.
     pub fn swap_id(
         &mut self,
         domain: &Domain,

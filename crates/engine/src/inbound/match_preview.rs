@@ -11,9 +11,9 @@ const MOST_HITS: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct MatchPreview {
-    /// Its one hit is then its own record.
+    /// The entity has a link. Its one hit is then its own record.
     pub is_linked: bool,
-    /// In plain words.
+    /// The description of the rule that found the hits.
     pub rule: Option<Text>,
     pub hits: Vec<MatchHit>,
     /// Why it would not simply be linked or created. This names all the candidates, however many.

@@ -1,4 +1,8 @@
-//! From an entity to a record: order, quarantine, matching, news and deletes.
+//! From an entity to a record.
+//!
+//! [`Engine::ingest`] puts each entity in order with what its source sent before (`stale.rs`), checks that its ID
+//! still means the same thing (`identity`), finds its record (`find.rs`), works out its news (`news.rs`) and
+//! applies it (`upsert.rs` or `delete.rs`). An entity that fails any step goes to `quarantine.rs`.
 
 mod approval;
 mod cascaded_deletes;
@@ -49,7 +53,8 @@ pub(crate) struct IncomingEntity<'m, 'e> {
     source: &'m Source,
     entity: Cow<'e, Entity>,
     number: TransactionId,
-    /// Its number has been asked for, and so may be stored somewhere.
+    /// Its transaction number has been asked for, and so may be stored somewhere. If not, a polled entity that
+    /// changes nothing needs no number.
     is_cited: Cell<bool>,
     /// Its source is read again and again, and may well say what it said last time.
     is_polled: bool,
@@ -58,13 +63,14 @@ pub(crate) struct IncomingEntity<'m, 'e> {
     corrections: Vec<Correction>,
     overruled: RawEntity,
     decision: StewardDecision,
-    /// It is an entry's entity, which is tried again.
+    /// It comes from a quarantine entry, and is being tried again.
     has_waited: bool,
     /// The open entry that held these very values.
     repeats: Option<Arc<Entry>>,
     /// Set if its batch looks like a reloaded table: the other records that it matched before any row was applied.
     shifted: Option<Vec<RecordId>>,
-    /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was sent.
+    /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was
+    /// sent.
     only_received: Vec<FieldId>,
 }
 
@@ -94,7 +100,7 @@ impl<'m, 'e> IncomingEntity<'m, 'e> {
         }
     }
 
-    /// One that is only asked about, and is in no batch.
+    /// An entity that is only being asked about, and is in no batch.
     fn hypothetical(domain: &'m Domain, source: &'m Source, entity: &'e Entity) -> Self {
         Self::new(domain, source, Cow::Borrowed(entity), TransactionId { batch: BatchId(0), position: 0 })
     }
@@ -104,7 +110,7 @@ impl<'m, 'e> IncomingEntity<'m, 'e> {
         self.number
     }
 
-    /// The transaction for an entry that this keeps open. A row that is only read again stays with its first.
+    /// The transaction to store in its entry. A row that a flow has only read again keeps the one that it had.
     fn transaction_after(&self, earlier: Option<&Entry>) -> TransactionId {
         earlier
             .and_then(|entry| entry.transaction)
@@ -145,7 +151,8 @@ impl<'a> Engine<'a> {
         self.ingest_with((domain, source), first, entities, None)
     }
 
-    /// With `idle`, an entity that says nothing new is only counted there, and takes no number and no verdict.
+    /// [`Self::ingest`] for a source that is polled. If `idle` is given, an entity that says nothing new is only
+    /// counted there, and gets no transaction number and no verdict.
     pub fn ingest_with(
         &mut self,
         (domain, source): (&'a Domain, &'a Source),
@@ -188,7 +195,8 @@ impl<'a> Engine<'a> {
     fn ingest_one(&mut self, incoming: &mut IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
         let Some(key) = incoming.key() else { return self.incorporate(incoming) };
         let link = self.set.link(&key)?;
-        // An open entry drops its link's digest, so there is none to supersede here.
+        // The entity is the same as the last one. It can have no open entry to supersede, because opening one drops
+        // the link's digest.
         if let Some(link) = link.filter(|&link| incoming.is_repeat_of(link)) {
             return Ok(incoming.verdict(Outcome::Unchanged, Some(link.record)));
         }
@@ -226,7 +234,8 @@ impl<'a> Engine<'a> {
         self.incorporate(incoming)
     }
 
-    /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.
+    /// Whether the entity belongs to a purged record, whose delete its source has yet to take. It is ignored, since
+    /// even quarantine would store its values again.
     fn is_purged(&mut self, incoming: &IncomingEntity, link: Option<LinkRow>) -> Result<bool, Fault> {
         Ok(match (incoming.entity.intent, link) {
             (Intent::Purged, _) => true,
@@ -237,7 +246,7 @@ impl<'a> Engine<'a> {
         })
     }
 
-    /// The entity's record, and the place of its replica there.
+    /// The entity's record, and the index of its replica there.
     pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, Fault> {
         let Some(link) = self.set.link(key)? else { return Ok(None) };
         let record = self.set.record(link.record)?;
@@ -247,6 +256,7 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Applies an entity that has been put in order, or quarantines it.
     fn incorporate(&mut self, incoming: &IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
         if let (Intent::Delete, Some(key), []) =
             (incoming.entity.intent, incoming.key(), &incoming.entity.problems[..])
@@ -265,7 +275,7 @@ impl<'a> Engine<'a> {
         }
         self.restore_with_publisher(incoming)?;
         self.restore_reactivated(incoming)?;
-        // A draft has the entity's number in it, which counts only if the draft is stored.
+        // Making a draft asks for the transaction number. That counts only if the draft is then stored.
         let was_cited = incoming.is_cited.get();
         let decided = self.decide(incoming)?;
         incoming.is_cited.set(was_cited);

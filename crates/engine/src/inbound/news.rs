@@ -12,7 +12,7 @@ use crate::{
     survivorship,
 };
 
-/// One field of an entity, held against its link's view.
+/// One field of an entity, compared with its link's view.
 pub(super) struct FieldReading<'m> {
     pub field: &'m Field,
     /// What the source now holds, in its own terms.
@@ -24,13 +24,13 @@ pub(super) enum Meaning {
     Known,
     /// It is what an unanswered write carried, and the record has moved on since. A user may have typed it too.
     LateEcho,
-    /// The field is empty at a source that never held a value, which cannot erase one.
+    /// The field is empty, and the source was never known to hold a value in it. Such a blank erases nothing.
     NeverHeld,
     /// The value that the source asks for, in the record's terms.
     News(Value),
-    /// The same, where that is the source's own value from before a write that it has not confirmed.
+    /// News that is the source's own earlier value, from before a write that it has not confirmed.
     Revert(Value),
-    /// It is what the source made of this value, which it was sent.
+    /// The source was sent this value, and holds an altered form of it or still the old one.
     Diverged(EchoKind, Value),
 }
 
@@ -84,7 +84,8 @@ impl<'a> Engine<'a> {
                 continue;
             };
             let theirs = given.over(held.unwrap_or(&Value::Empty));
-            // An entity exists only after its create, so once it has spoken of a field, that create is behind it.
+            // An entity exists only after its create. So once it has reported a field, the create's value for it is
+            // in the past, and is no longer expected as an echo.
             let in_flight = (replica.outbox.in_flight.as_ref())
                 .filter(|write| write.op != Op::Create || !write.reported.contains(field.id))
                 .and_then(|write| write.values.get(field.id));
@@ -99,7 +100,8 @@ impl<'a> Engine<'a> {
             } else if theirs.is_empty()
                 && (blanks == BlankPolicy::ClearNothing || held.is_none() && is_hub_made)
             {
-                // The echo of a field that a create left out is no opinion, or it would lock a ranked reference.
+                // A blank in a field that the hub's create left out is no opinion. If it counted as one, a trusted
+                // source would keep a ranked reference empty for good.
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
@@ -136,7 +138,8 @@ impl<'a> Engine<'a> {
             let reading = readings.iter_mut().find(|reading| reading.field.id == id);
             let Some((reading, cleaned)) = reading.zip(incoming.entity.fields.get(id)) else { continue };
             let (value, held) = (cleaned.over(&Value::Empty), replica.view().get(id));
-            // What a rule makes of old news is no news, but it may fill a gap, as a default does.
+            // What a quality rule makes of values that are no news is no news either. But it may fill an empty
+            // field, as a default does.
             reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
                 false => continue,
                 true if value.is_empty() && held.is_none() => Meaning::NeverHeld,
@@ -149,7 +152,8 @@ impl<'a> Engine<'a> {
         Ok(readings)
     }
 
-    /// What looks like news may only show what became of a write: the one in flight, or one that is unconfirmed.
+    /// Changes the reading if what looks like news only shows what became of one of the hub's writes: one that is
+    /// in flight, unanswered, being retried or unconfirmed.
     fn compare_with_writes(
         &mut self,
         incoming: &IncomingEntity,
@@ -159,8 +163,8 @@ impl<'a> Engine<'a> {
         reading: &mut FieldReading,
     ) -> Result<(), Fault> {
         let (field, theirs, held) = (reading.field, &reading.theirs, replica.view().value(reading.field.id));
-        // A `full` channel also writes the values that the source is known to hold as they are. A flow reads a row
-        // before it writes there, so for those fields it has found an edit.
+        // A `full` channel also writes values that the source already holds. A flow reads a row before it writes
+        // there, so if it finds such a field changed, a user did that, and not the write.
         let makes_entity = replica.outbox.in_flight.as_ref().is_some_and(|write| write.op.makes_entity());
         if let Some(sent) =
             in_flight.filter(|&sent| makes_entity || sent != held || incoming.entity.via.is_none())
@@ -187,9 +191,11 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let Some(before) = replica.unconfirmed.get(field.id) else { return Ok(()) };
-        // A whole row that lacks a value of its create has not stored it. The blank alone is a user's doing.
+        // If a whole row lacks a value that its create carried, the system has not stored it. An entity that
+        // carries nothing but the blank is a user's edit.
         let is_left_out = before.is_empty() && theirs.is_empty() && incoming.entity.fields.iter().len() > 1;
-        // The old parent has been deleted since, so a row that did not take the new one shows none.
+        // The write moved the row to a new parent, and the old one has been deleted since. A row that did not take
+        // the write then shows no parent at all.
         let mut is_orphaned = false;
         for earlier in before.iter().filter(|_| field.has_references()) {
             is_orphaned |=
@@ -207,9 +213,11 @@ impl<'a> Engine<'a> {
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
             (EchoKind::Edit, _) => return Ok(()),
-            // Such news cannot undo the write: rankings refuse it, or it waits in quarantine.
+            // Here it can stay news, because it cannot undo the write: rankings will refuse it, or it will be
+            // quarantined.
             (EchoKind::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
-            // An integration of the user's own vouches for what it acknowledges. A flow has only a status code.
+            // A user's own integration is trusted to have written what it acknowledged, so the source has gone back
+            // to its value since. A flow has only a status code, so there the write may have failed.
             (EchoKind::NotTaken, Some(news)) if is_own && incoming.entity.via.is_none() => {
                 Meaning::Revert(news.clone())
             }
@@ -218,8 +226,9 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Whether the source has only dropped its references to entities that it has deleted. That says nothing of
-    /// their records, which may be restored or have other entities, nor of a newer value that it has yet to be sent.
+    /// Whether the source has only dropped its references to entities that it has deleted. That is no news. The
+    /// deleted entity's record may have been restored or have other entities, and the field may have a newer value
+    /// that the source has yet to be sent.
     fn only_drops_deleted(
         &mut self,
         field: &Field,
@@ -296,7 +305,8 @@ impl<'a> Engine<'a> {
         Ok(if follows_delete { Meaning::Known } else { Meaning::News(value) })
     }
 
-    /// A source that was never sent the end-dated record may hold a live one there. To drop that is an edit.
+    /// Whether the new value keeps every reference to a live record that the source held. If the source was never
+    /// sent the end-dated record, it may have held a live one instead, and dropping that is an edit.
     fn keeps_live_references(
         &mut self,
         field: &Field,

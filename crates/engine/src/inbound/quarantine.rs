@@ -16,7 +16,7 @@ use crate::{
     state::next,
 };
 
-/// How many records that an entry may be are looked at again in its own commit.
+/// If an entry may match at most this many records, their creates are held or freed in the entry's own commit.
 const MOST_TOUCHED: usize = 2000;
 
 impl<'a> Engine<'a> {
@@ -64,11 +64,13 @@ impl<'a> Engine<'a> {
     ) -> Result<Verdict, Fault> {
         self.name_twins(incoming, &mut problem)?;
         let raw = incoming.entity.raw.clone();
-        // A source that is read whole on every run would otherwise take each entry from under its steward.
+        // An entity that is the same as the one in its entry keeps that entry. Otherwise every run of a flow would
+        // replace the entries that a steward is working on.
         let earlier = incoming.repeats.as_deref().filter(|earlier| earlier.problem.cause == problem.cause);
         let transaction = incoming.transaction_after(earlier);
         if transaction != incoming.number {
-            // The entry has just been closed to make way for this entity, and stays open after all.
+            // The entry was closed a moment ago to make way for this entity. It stays open after all, so the event
+            // of its closing is taken back.
             let closing = self.changes.events.iter().rposition(|event| event.transaction == transaction);
             closing.map(|index| self.changes.events.remove(index));
         }
@@ -160,7 +162,7 @@ impl<'a> Engine<'a> {
         });
         let uncorrected = uncorrected.collect();
         let has_outlived_delete = match incoming.has_waited {
-            // It may have been read before the delete.
+            // A retried entity may have been read before the delete, so it is no new evidence.
             true => replica.has_outlived_delete(),
             false => replica.is_deleted() && incoming.entity.via.is_some_and(Via::is_present),
         };
@@ -188,8 +190,9 @@ impl<'a> Engine<'a> {
         Ok(Some(id))
     }
 
-    /// An update that was fetched before an edit was quarantined has overwritten that edit at its source.
-    /// The write's echo will replace it here too, so it is listed.
+    /// Lists the quarantined edits that a write has overwritten at their source. That happens if the write was
+    /// fetched before the edit arrived. The write's echo will replace the edit in the entry too, so it would be
+    /// lost.
     pub(crate) fn list_overwritten_edits(
         &mut self,
         domain: &Domain,
@@ -213,8 +216,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The same, where the next entity comes before the acknowledgement. It may be the write's echo,
-    /// or the edit of a user who saw only what was written.
+    /// [`Self::list_overwritten_edits`] for when the next entity comes before the acknowledgement. That entity may
+    /// be the write's echo, or the edit of a user who saw only what was written.
     pub(super) fn list_edits_under_echo(
         &mut self,
         incoming: &IncomingEntity,
@@ -230,7 +233,7 @@ impl<'a> Engine<'a> {
         self.list_overwritten_edits(incoming.domain, &record, replica, &echoed.collect())
     }
 
-    /// Has the creates that this entry may hold, or may have held, looked at again.
+    /// Queues the records whose creates this entry may hold, or may have held until now.
     pub(super) fn refresh_possible_matches(&mut self, entry: &Entry) -> Result<(), Fault> {
         self.to_refresh.add(entry.problem.candidates.iter().copied());
         if entry.match_keys.is_empty() {
@@ -245,7 +248,8 @@ impl<'a> Engine<'a> {
             self.to_refresh.add(self.set.lookup(lost)?.into_iter().map(RecordId));
         }
         match self.all_candidates(domain, source.id, &values, Search::WhateverItRefersTo)? {
-            // So many are left to the cascade, which takes them a chunk at a time. A fetch does not wait for that.
+            // So many records are left to the cascade, which takes them a chunk at a time. No duplicate is sent
+            // meanwhile, since a fetch checks each request again.
             many if many.len() > MOST_TOUCHED => self
                 .match_keys(domain, source.id, &values, Search::WhateverItRefersTo)
                 .into_iter()
@@ -253,7 +257,8 @@ impl<'a> Engine<'a> {
             few => self.to_refresh.add(few),
         }
         if let Some(rule) = &domain.learned {
-            // Even under a common key, or a create that this entry held would never be freed.
+            // Matching passes over keys that very many records share, but here they count. Otherwise a create that
+            // this entry held would never be freed.
             let keys = learned_keys(domain, rule, &profile(rule, &values));
             self.to_refresh
                 .add(self.set.lookup_ids_up_to(&keys, usize::MAX)?.into_iter().flatten().map(RecordId));
@@ -312,8 +317,8 @@ impl<'a> Engine<'a> {
         self.list_replaced_values(domain, (source, SourceId::STEWARD), record, &incoming.overruled)
     }
 
-    /// Lists as conflicts those of these values that the record does not have. They are spelt
-    /// as the source spells them, and were given by the author.
+    /// Lists as conflicts those of these values that the record does not have. They are in the source's terms, and
+    /// are attributed to `author`.
     pub fn list_replaced_values(
         &mut self,
         domain: &Domain,
@@ -348,7 +353,8 @@ impl<'a> Engine<'a> {
         if older.intent == Intent::Delete {
             return Ok(());
         }
-        // Without a link, the invalid field may be the very one that the entity would match by.
+        // An invalid value is dropped if the entity has a link. Without one it is kept, since it may be in the very
+        // field that the entity would match by.
         let keeps_invalid = entry.linked.is_none();
         let is_kept = |name: &str| match domain.field_named(name) {
             Some(_) => keeps_invalid || !older.has_problem_in(name),
@@ -378,7 +384,8 @@ impl<'a> Engine<'a> {
             let Some(field) = domain.field_named(name) else { continue };
             let held = |raw: Option<&Raw>| raw.map(|raw| as_held(field, source, raw)).unwrap_or_default();
             let newer = incoming.entity.raw.get(name);
-            // One that changes nothing stands for a write of the hub's, whose echo may be tidied.
+            // A correction that changes nothing stands for a write of the hub's (see `relinking.rs`), and the echo
+            // of that may be tidied.
             let is_tidied = || {
                 held(sent) == held(older.raw.get(name))
                     && classify_echo(field, &held(sent), &[], &held(newer)) == EchoKind::Tidied
@@ -412,7 +419,7 @@ impl<'a> Engine<'a> {
                 incoming.overruled.set(name, own.clone());
             }
         }
-        // It is still the same thing, but nobody has approved these values.
+        // A steward's choice of record still holds, but an approval does not cover the new values.
         incoming.decision = StewardDecision { is_approved: false, ..entry.decision };
         incoming.clock.absorb(&entry.clock);
         incoming.entity = Cow::Owned(Entity::read(domain, source, raw));

@@ -9,7 +9,7 @@ use super::IncomingEntity;
 use crate::{Correction, DisputeKind, Record, Replica, Version, outbound::original_of_tidied};
 
 impl IncomingEntity<'_, '_> {
-    /// Notes the fields in which the copy holds only what it was sent, before its view is lost.
+    /// Notes the fields in which the replica holds only what the hub sent it, before its view is lost.
     pub(super) fn note_received(&mut self, replica: &Replica) {
         let Some(link) = replica.link() else { return };
         let is_edited = |field| link.quarantined.as_ref().is_some_and(|waiting| waiting.news.contains(field));
@@ -17,6 +17,7 @@ impl IncomingEntity<'_, '_> {
         self.only_received = held.filter(|&field| !is_edited(field) && !link.given.contains(field)).collect();
     }
 
+    /// Adds to the entity what its old view knows of the fields that it does not carry as edits.
     pub(super) fn complete_from(&mut self, ended: &Record, index: usize, history: &[Version]) {
         let replica = &ended.replicas[index];
         // An ID that has come back after its delete may be on another thing, of which the view says nothing.
@@ -32,7 +33,8 @@ impl IncomingEntity<'_, '_> {
             let is_edited =
                 raw.get(&field.name).is_some() && edits.is_some_and(|edits| edits.contains(field.id));
             let sent = meant_value(field, ended, replica, history).filter(|&meant| meant != held);
-            // A source that has dropped its reference to a deleted row has made no edit, yet the view is behind.
+            // A reference that the entity carries is kept, even if it is no edit. The source may have emptied it
+            // after its target's delete, and the view would then be behind.
             let has_own_references = field.has_references() && raw.get(&field.name).is_some();
             if !is_edited && !has_own_references {
                 raw.set(&field.name, as_raw(sent.unwrap_or(held)));
@@ -53,7 +55,7 @@ impl IncomingEntity<'_, '_> {
     }
 }
 
-/// The value that a field of the copy stands for, where its source may hold another.
+/// The real value behind a field of the view, where the source may hold an altered form of it.
 fn meant_value<'r>(
     field: &Field,
     ended: &'r Record,

@@ -1,6 +1,8 @@
-//! A row whose ID an earlier row of the same file or read has, with other values. The earlier row stands.
+//! Quarantines a row whose ID an earlier row of the same file or read has, with other values. The earlier row
+//! counts.
 //!
-//! Its entry stands apart from the entity of that ID, so the earlier row does not supersede it when the file is read again.
+//! The entry is not filed under that ID. Otherwise the earlier row would supersede it each time the file is read
+//! again.
 
 use crosstie_model::{EntryId, RawEntity, SourceId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;

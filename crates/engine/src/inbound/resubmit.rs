@@ -1,4 +1,4 @@
-//! Takes quarantined entities up again: by itself when what they waited for has come, or for a steward.
+//! Retries quarantined entities, when what they waited for has arrived or when a steward asks.
 
 use std::borrow::Cow;
 
@@ -25,7 +25,8 @@ impl<'a> Engine<'a> {
             raw.0.retain(|(known, value)| known != name || is_field || !value.is_blank());
         }
         incoming.reread(raw);
-        // To resubmit a merge's survivor is to say that it is the record whose link it has.
+        // This entity took over a link in a merge at its source, and may be another record. By resubmitting it, the
+        // steward says that it is the record whose link it has.
         if let (Cause::PossibleDuplicate, Some(record)) = (entry.problem.cause, entry.linked) {
             incoming.decision.placement = Placement::On(record);
         }
@@ -61,7 +62,8 @@ impl<'a> Engine<'a> {
         let (domain, transaction) = (incoming.domain, incoming.transaction());
         let is_approval = incoming.decision.is_approved && !entry.decision.is_approved;
         self.close_entry(entry, if is_approval { Resolution::Approved } else { Resolution::Resubmitted })?;
-        // An entity that has only now been given an ID, or that stood apart from its own, has yet to meet the others of that ID.
+        // An entity that had no ID, or a repeated one, has not yet been put in order with the other entities of its
+        // ID. It goes through the whole intake.
         let verdict = if entry.entity_key().is_some() {
             self.incorporate(&incoming)?
         } else {
@@ -98,7 +100,8 @@ impl<'a> Engine<'a> {
         self.prefetch_for(&batch)
     }
 
-    /// An entry that would only fail in the same way stays, brought up to date, and keeps its place in line.
+    /// Retries an entry if its trouble may be over. One that would only fail in the same way is brought up to date
+    /// instead, and keeps its ID and its place in line.
     fn revisit_entry(&mut self, entry: &Entry, incoming: IncomingEntity<'a, '_>) -> Result<(), Fault> {
         let cause = entry.problem.cause;
         let has_link = incoming.key().map(|key| self.set.link(&key)).transpose()?.flatten().is_some();

@@ -1,4 +1,5 @@
-//! Which record an entity is, by the learned matcher: a clear one links, a doubtful one waits, and the rest create.
+//! Finds an entity's record with the learned matcher. A clear match is linked, a doubtful one is quarantined, and
+//! anything else makes a new record.
 
 use std::sync::Arc;
 
@@ -115,7 +116,8 @@ impl<'a> Engine<'a> {
         })
     }
 
-    /// However little it says, and however many are like it, the copy of a record that we sent is that record.
+    /// The record whose unlinked create carried exactly these values. The echo of a create is that record, however
+    /// low it would score and however many others are like it.
     fn sent_as(
         &mut self,
         domain: &Domain,
@@ -143,7 +145,7 @@ impl<'a> Engine<'a> {
         Ok(None)
     }
 
-    /// Those that are worth a steward's look, best first.
+    /// The records that score high enough to be reviewed, with their scores, the best first.
     fn rank(
         &mut self,
         domain: &Domain,
@@ -195,7 +197,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// A steward has said that the entity is none of its candidates. No bridge may join them later, and the next fit learns from it.
+    /// Records a steward's decision that the entity is none of its candidates. No later entity may then merge their
+    /// records automatically, and the next fit learns from the decision.
     pub(super) fn separate_from_candidates(
         &mut self,
         domain: &Domain,
@@ -217,7 +220,8 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// `ranked` has at least one.
+/// Decides among the candidates, of which there is at least one. If the entity shows that several are the same
+/// thing, they are bridged, which means merged.
 fn choose_by_score(
     incoming: &IncomingEntity,
     rule: &LearnedRule,
@@ -260,7 +264,7 @@ fn choose_by_score(
         if tied.len() > 1 {
             return waits(Cause::MultipleMatches, &tied, "Link it to the right one.");
         }
-        // The one that may not be moved takes in the others.
+        // The record that cannot be moved becomes the survivor.
         same.sort_by_key(|one| !one.record.is_immovable());
         if same.get(1).is_some_and(|second| {
             domain.certainty.bridges == Bridges::Propose || second.record.is_immovable()
@@ -289,7 +293,8 @@ pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record)
         .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
 }
 
-/// None where the domain has no learned matcher.
+/// Explains the learned matcher's score for an entity against a record. It is None if the domain has no such
+/// matcher.
 pub fn score_against(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
     let rule = domain.learned.as_ref()?;
     let members = learned::members(rule, record);

@@ -1,4 +1,5 @@
-//! A source has merged one of its entities into another. The old ID goes on standing for the new one.
+//! Follows a source that has merged one of its entities into another, its successor. The old ID goes on standing
+//! for the new one.
 
 use crosstie_model::RecordId;
 
@@ -6,13 +7,15 @@ use super::{IncomingEntity, shown_text};
 use crate::{Cause, Engine, EntityKey, Fault, Identity, Life, Op, Outcome, Problem, Record, Verdict};
 
 impl Record {
-    /// For an entity that is getting another ID. What is in flight goes to the old one, and must be sent again.
+    /// Forgets the write in flight to an entity that is getting another ID. That write goes to the old ID, so it
+    /// must be sent again.
     pub(super) fn abandon_update(&mut self, index: usize) {
         let replica = &mut self.replicas[index];
         replica.outbox.failure = None;
         let Some(write) = replica.outbox.in_flight.take_if(|write| write.op != Op::Create) else { return };
-        // It may have landed on top of a later edit of the source's. That old value must not come back as news.
-        // A link that a merge or a split has moved no longer knows what its edits displaced.
+        // The write may have overwritten a later edit at the source. Its values enter the view, so that they do not
+        // come back as news. A link that a merge or a split has moved no longer has `displaced`, so there any field
+        // that it has given and reported counts.
         let moved = replica.link().filter(|link| link.last_move.is_some()).map(|link| link.given.clone());
         let is_edited = |field| {
             write.displaced.contains(field)
@@ -25,7 +28,7 @@ impl Record {
 }
 
 impl<'a> Engine<'a> {
-    /// If the entity has a link, its record is live.
+    /// Applies a delete that names a successor. If the deleted entity has a link, its record must be live.
     pub(super) fn follow_merge(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -33,7 +36,8 @@ impl<'a> Engine<'a> {
         named: &Identity,
     ) -> Result<Result<Verdict, Problem>, Fault> {
         let successor = self.successor_of(&incoming.key_of(named))?.unwrap_or_else(|| named.clone());
-        // It was merged into a row that was then deleted. That delete came first, and handed the link back to it.
+        // A was merged into B, and B was then deleted. If B's delete was read first, it handed the link back to A.
+        // This message then ends A's record.
         if successor.key == key.key
             && incoming.entity.at.is_some()
             && self.set.tombstone(&incoming.key_of(named))?.is_some_and(|gone| gone.at > incoming.entity.at)
@@ -54,7 +58,8 @@ impl<'a> Engine<'a> {
         let record = match (self.linked(key)?, survivor) {
             (None, survivor) => survivor.map(|record| record.id),
             (Some((record, index)), None) => {
-                // The heir's delete came first, and would never reach a link that was handed to it.
+                // The successor's delete has been read already, so a link that was handed to it would never be
+                // deleted.
                 if let Some(deleted) = successor_delete {
                     let is_deleted_since = incoming.entity.at.is_some() && deleted.at >= incoming.entity.at;
                     let is_gone = incoming.entity.via.is_none() && self.open_entry(&successor_key)?.is_none();
@@ -95,7 +100,8 @@ impl<'a> Engine<'a> {
         Ok(Ok(incoming.verdict(if record.is_some() { Outcome::Merged } else { Outcome::Ignored }, record)))
     }
 
-    /// The heir has no record, perhaps because it waits in quarantine as this entity's duplicate.
+    /// Gives the entity's link to its successor, which has no record. It may be in quarantine, as this entity's
+    /// duplicate.
     fn hand_link_to(
         &mut self,
         incoming: &IncomingEntity,
@@ -108,7 +114,7 @@ impl<'a> Engine<'a> {
         let is_another_row = incoming.entity.merged_into.is_some();
         let waiting = self.open_entry(&incoming.key_of(successor))?.map(|entry| entry.id);
         self.urgent_entries.extend(waiting);
-        // The hub's writes went to the old row. A survivor that already waits in quarantine is no echo of them.
+        // The hub's writes went to the old row. A successor that is already in quarantine cannot be their echo.
         if is_another_row && incoming.entity.via.is_none() && waiting.is_some() {
             record.replicas[index].unconfirmed = Default::default();
         }

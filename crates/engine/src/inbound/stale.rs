@@ -45,11 +45,13 @@ impl<'a> Engine<'a> {
             self.linked(key)?.and_then(|(record, index)| record.replicas[index].link().cloned())
         {
             link.distrust_future(latest.upserted, self.now);
-            // Writes may have moved the link's clock on while the wrongly stamped entity waited.
+            // The hub's writes may have moved the link's clock on while the wrongly stamped entity waited. Its
+            // change was made before its entry was opened.
             if let Some(entry) = waiting {
                 link.before_leap = link.before_leap.min(Some(entry.opened_at));
             }
-            // An entry that is stamped 2099 replaces the link's times, and is then distrusted. The true ones must stay.
+            // A time of 2099 from the entry would replace the link's true time, and then be forgotten as untrue.
+            // The link's own times are therefore added back afterwards.
             let mut own = link.clock.clone();
             own.distrust_future(at, self.now);
             link.clock.absorb(&latest);
@@ -62,7 +64,8 @@ impl<'a> Engine<'a> {
         Ok(latest)
     }
 
-    /// Lays the entity over the one that waits, whose times in the future must not hide its own true ones.
+    /// Lays the entity over the one in quarantine. If that one's times lie in the future, they must not hide this
+    /// one's true times.
     pub(super) fn overlay_entry_and_clock(
         &mut self,
         incoming: &mut IncomingEntity<'a, '_>,
@@ -75,9 +78,11 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// An entity that was only late comes once. If a source's clock has gone back, its users' edits look just as old,
-    /// but each export has them again. So a value is listed the second time running that it is dropped. A flow may
-    /// overwrite a row before it reads it again, so a value from its list is listed the first time.
+    /// Lists a stale value that may really be an edit.
+    ///
+    /// An entity that was only late comes once. If a source's clock has gone back, its users' edits look just as
+    /// old, but each export has them again. So a value is listed the second time in a row that it is dropped. A
+    /// flow may overwrite a row before it reads it again, so a value from its list is listed the first time.
     fn list_repeated_values(
         &mut self,
         incoming: &IncomingEntity,
@@ -102,6 +107,7 @@ impl<'a> Engine<'a> {
         if record == *before { Ok(()) } else { self.save_bookkeeping(incoming.domain, record) }
     }
 
+    /// Whether an earlier version of the record had this value.
     fn has_held(
         &mut self,
         record: &Record,

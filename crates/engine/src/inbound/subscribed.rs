@@ -7,7 +7,8 @@ use crate::{
 };
 
 impl<'a> Engine<'a> {
-    /// An entity that only wants a match, and has none, is not looked at further. It leaves keys but no values.
+    /// Ignores an entity that may come in only if it matches, and does not. Its match keys are kept, so that it is
+    /// tried again when a record has one of them. Its values are not.
     pub(super) fn skip_unmatched(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -25,7 +26,8 @@ impl<'a> Engine<'a> {
         Ok(Some(incoming.verdict(Outcome::Ignored, None)))
     }
 
-    /// A publisher, unlike other sources, sends a record again after its delete only if it has restored it.
+    /// Restores the record if its publisher's delete ended it. Unlike other sources, a publisher sends a record
+    /// again after its delete only if it has restored it.
     pub(super) fn restore_with_publisher(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
         let is_valid_upsert = incoming.entity.intent == Intent::Upsert && incoming.entity.problems.is_empty();
         let Some(key) =
@@ -54,7 +56,7 @@ impl<'a> Engine<'a> {
         if record.life != Life::EndDated || is_publishers(record.stamp) {
             return Ok(record.life == Life::EndDated);
         }
-        // Its references may have been repointed since.
+        // A later version may only have repointed its references, so the history shows who ended it.
         let versions = self.set.facts.versions(record.id)?;
         let ending = versions.iter().rev().take_while(|version| version.life != Life::Live).last();
         Ok(ending.is_some_and(|version| is_publishers(version.stamp)))
@@ -62,8 +64,8 @@ impl<'a> Engine<'a> {
 }
 
 impl IncomingEntity<'_, '_> {
-    /// A publisher sends nothing twice, so what was in the way of its entity is looked at again when that changes.
-    /// Otherwise it would matter which of two records came first.
+    /// Whether a subscription's entity that is quarantined for this cause is retried when its candidates change. A
+    /// publisher sends nothing twice, so otherwise the result would depend on which of two records came first.
     pub(super) fn is_retried_after(&self, cause: Cause) -> bool {
         let is_in_review =
             cause == Cause::ApprovalRequired && self.entity.admission == Admission::IfMatchApproved;

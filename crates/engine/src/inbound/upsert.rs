@@ -103,7 +103,8 @@ impl<'a> Engine<'a> {
         (Draft { bridged, ..Draft::new(record, index, outcome, self.now) }, blanks)
     }
 
-    /// Lets one field's news stand against the record's value, and says whether that changed.
+    /// Applies one field's news to the draft, if survivorship lets it win. Returns whether the record's value
+    /// changed.
     fn apply_news(
         &mut self,
         incoming: &IncomingEntity,
@@ -126,12 +127,13 @@ impl<'a> Engine<'a> {
             Meaning::NeverHeld if current.is_empty() => &Value::Empty,
             Meaning::NeverHeld | Meaning::Known => return Ok(false),
         };
-        // A blank is no opinion, unless it clears what the source held or says that the entity refers to nothing.
-        // Nor is what may only be the echo of a create.
+        // A value counts as the source's opinion, which puts its rank behind it, only if its users chose it. A
+        // blank counts only where it clears what the source held, or says that the entity refers to nothing. A
+        // value that another create in flight carries may only be that create's echo.
         let is_in_create = draft.is_sent_in_another_create(field.id, value);
         let may_be_echo = !value.is_empty() && is_in_create;
-        // Nor is a blank that a restore left, the late echo of a write that seemed not to be taken, or what an entity
-        // of an end-dated record was only sent.
+        // Nor does the late echo of a write that is being retried count, or a value that the entity was only sent
+        // for a record that has since been end-dated.
         let was_sent = draft.record.replicas[draft.index].retried_write(field.id) == Some(&reading.theirs)
             || incoming.only_received.contains(&field.id);
         let is_opinion = survivorship::keeps_agreement(field, value) && !is_in_create && !was_sent;
@@ -183,7 +185,7 @@ impl<'a> Engine<'a> {
             } else if let Some(create) =
                 replica.outbox.in_flight.as_mut().filter(|write| write.op == Op::Create)
                 && !replaced.value.is_empty()
-                // What it replaces a second time is its own first edit.
+                // The second time, what it replaces is its own first edit, so only the first is kept.
                 && !create.presumed_seen.contains(field.id)
             {
                 create.presumed_seen.set(field.id, replaced.side());
@@ -199,7 +201,8 @@ impl<'a> Engine<'a> {
         Ok(true)
     }
 
-    /// The record keeps its value against what the source made of it. Whatever a user may have typed is listed.
+    /// Keeps the record's value, where the source holds an altered form of it or still the old one. If a user could
+    /// have typed what the source holds, it is listed.
     fn keep_written(
         &mut self,
         incoming: &IncomingEntity,
@@ -212,7 +215,8 @@ impl<'a> Engine<'a> {
         let (record, index, divergence) =
             (&mut draft.record, draft.index, Divergence { field, sent, theirs });
         if echo == EchoKind::NotTaken {
-            // A write that is in flight already is not the second try.
+            // A write that is already in flight was fetched before this was known, so it does not count as the
+            // retry.
             record.replicas[index]
                 .outbox
                 .in_flight
@@ -250,7 +254,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Whether the source holds as much of this value as `new` replaces, be the write in flight to it done or not.
+    /// Whether the source had seen the part of the record's `value` that `new` replaces. It must hold it both with
+    /// and without the write in flight, since nobody knows whether that has been made.
     fn has_seen(
         &mut self,
         field: &Field,
@@ -301,8 +306,9 @@ impl<'a> Engine<'a> {
         first.map(|problem| Problem { awaits, ..problem })
     }
 
-    /// A system that is sent no deletes shows every read the rows of records that have ended. Its links are not live,
-    /// so only the draft shows that such a row is as it was.
+    /// Whether the entity is a row of an end-dated record, read again without any change. A system that is sent no
+    /// deletes shows such rows to every read. The digest's shortcut is only for live records, so here the draft is
+    /// compared instead.
     pub(super) fn repeats_ended_row(&self, incoming: &IncomingEntity, draft: &Draft) -> bool {
         let is_plain =
             incoming.is_polled && draft.outcome == Outcome::Unchanged && draft.conflicts.is_empty();
@@ -355,7 +361,8 @@ impl<'a> Engine<'a> {
         Ok(verdict)
     }
 
-    /// A new link takes over from the entity's tombstone, which it returns.
+    /// Removes and returns the tombstone of an entity that is getting a link. The link keeps the time of the
+    /// delete.
     pub(crate) fn take_tombstone(
         &mut self,
         key: &EntityKey,
@@ -371,8 +378,9 @@ impl<'a> Engine<'a> {
 }
 
 impl Record {
-    /// Gives an entity its replica. The echo of a create takes over that create's, and what was
-    /// delivered is then its view. After a merge there may be several creates, and the most alike is taken.
+    /// Gives an entity its replica, and returns the index. If the source has a create with no link yet, the entity
+    /// is taken for its echo, and starts with what that delivered as its view. After a merge there may be several
+    /// such creates, and the most alike is taken.
     pub(crate) fn link_to(
         &mut self,
         source: SourceId,

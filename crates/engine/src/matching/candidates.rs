@@ -11,7 +11,8 @@ use crate::{Engine, Fault, Record, Space, index::sorted_set, working_set::LARGE_
 pub(crate) const MOST_CANDIDATES: usize = 20;
 
 impl Engine<'_> {
-    /// For the rule at this place, ascending. None of the records is read where there are many.
+    /// The candidates of the rule at this position, ascending. Where there are many, their records are not read
+    /// yet.
     pub(crate) fn rule_candidates(
         &mut self,
         (domain, index): (&Domain, usize),
@@ -30,7 +31,7 @@ impl Engine<'_> {
         Ok(sorted_set(ids).into_iter().map(RecordId).collect())
     }
 
-    /// For any of the domain's written rules.
+    /// The candidates of all the domain's written rules.
     pub(crate) fn all_candidates(
         &mut self,
         domain: &Domain,
@@ -45,7 +46,8 @@ impl Engine<'_> {
         Ok(sorted_set(ids))
     }
 
-    /// Reads the records a stride at a time, until `visit` has seen enough. Returns how many it has not been given.
+    /// Visits the records, reading them in batches, until `visit` has seen enough. Returns how many were left
+    /// unvisited.
     pub(crate) fn each_record(
         &mut self,
         ids: &[RecordId],

@@ -66,7 +66,8 @@ impl<'c> CommonValueCounter<'c> {
     }
 }
 
-/// The fields of a condition that only asks for equal values. With any other, records that share a key may differ.
+/// The fields that a condition compares, if it only asks for equal values. For any other condition, records that
+/// share a key may still differ, so counting keys would mislead.
 fn compared(condition: &Condition) -> Option<Vec<&FieldPath>> {
     match condition {
         Condition::Same { against, .. } => Some(vec![against]),

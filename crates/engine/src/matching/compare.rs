@@ -1,3 +1,5 @@
+//! Tests a match rule's condition on an entity and a record.
+
 use crosstie_match::{fold, fold_keeping_case, jaro_winkler, levenshtein, shared_grams, soundex};
 use crosstie_model::{Condition, FieldPath, Model, Reference, ReferenceType, Similarity, Value};
 
@@ -21,7 +23,7 @@ impl From<bool> for Truth {
     }
 }
 
-/// One entity, to be held against records.
+/// One entity, ready to be compared with records.
 pub(crate) struct Comparison<'c> {
     pub model: &'c Model,
     pub entity: &'c dyn Values,
@@ -97,7 +99,8 @@ fn same_text(a: &Value, b: &Value) -> bool {
     a == b || fold(&text_of(a)) == fold(&text_of(b))
 }
 
-/// A rule that names a placeholder, as in `equals: unknown`, means it.
+/// Whether a value at the path equals this one. Placeholders count here, since a rule that says `equals: unknown`
+/// means just that.
 pub(super) fn holds_value(side: &dyn Values, path: &FieldPath, value: &Value) -> bool {
     side.all_at(path).into_iter().any(|held| same_text(held, value))
 }
@@ -114,7 +117,7 @@ fn similarity(method: Similarity, a: &str, b: &str) -> f64 {
 }
 
 fn is_similar(method: Similarity, at_least: f64, a: &str, b: &str) -> bool {
-    // One edit in five letters is 0.8 to a user, and a hair less to a float.
+    // One edit in five letters is a similarity of 0.8 to a user, but slightly less in floating point.
     similarity(method, a, b) + 1e-9 >= at_least
 }
 

@@ -1,5 +1,7 @@
-//! Whenever a rule could hold between an entity and a record, they share a key. The converse need not
-//! be true, because every candidate is compared in full.
+//! The index keys by which an entity finds the records that it may match.
+//!
+//! Whenever a rule could hold between an entity and a record, the two share a key. They may also share one when it
+//! does not hold, because every candidate is then compared in full.
 
 use crosstie_match::{fold, soundex};
 use crosstie_model::{Condition, Domain, FieldPath, Model, Reference, Similarity, SourceId, Value};
@@ -24,12 +26,12 @@ enum KeySide {
 /// The families of keys that one rule has.
 #[derive(Clone, Copy)]
 enum KeyFamily {
-    /// Over all its conditions.
+    /// Keys made from all of the rule's conditions.
     Exact,
-    /// Over all but its references, for records that the source could still link to. A reference that
-    /// has not resolved, on either side, finds its candidates here.
+    /// Keys made from all conditions but those on references, for the records that this source could still link to.
+    /// They find the candidates when a reference is pending on either side.
     Linkable { by: SourceId, pending: bool },
-    /// Likewise, for the source's entities in quarantine.
+    /// Keys made without references too, for the source's entities in quarantine.
     Quarantined(SourceId),
 }
 
@@ -94,7 +96,8 @@ impl KeyBuilder<'_> {
         hashes
     }
 
-    /// Only the first condition with several hashes counts, or two long lists would multiply.
+    /// The hashes of conditions that must all hold. Of those that can have several hashes, only the first counts.
+    /// Otherwise two lists of 100 values would give 10,000 keys.
     fn product(&self, conditions: &[Condition], with_references: bool) -> Vec<u64> {
         let mut product = vec![ANYTHING];
         let mut branched = false;
@@ -152,8 +155,8 @@ pub(crate) fn reference_paths(condition: &Condition) -> Vec<(&FieldPath, &FieldP
     }
 }
 
-/// The keys under which a record is filed: by its values, and by those of a create whose echo is due or a row
-/// that it has lost, and among the dropped deletes.
+/// The keys under which a record is filed. They come from its own values, from those of each create whose echo is
+/// still to come, from each row that it has lost, and from each delete of it that a steward has dropped.
 pub(crate) fn record_keys(model: &Model, domain: &Domain, record: &Record, each: &mut dyn FnMut(i64)) {
     domain.learned.iter().for_each(|rule| learned::record_keys(rule, record, each));
     learned::echo_keys(domain, record).for_each(&mut *each);

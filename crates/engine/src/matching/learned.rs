@@ -28,8 +28,9 @@ pub(crate) struct Member {
     pub profile: Profile,
 }
 
-/// What each entity brought: a record's own values would hide every spelling that lost. They count too where no one
-/// entity has them, as after a steward's edit, or an edit in a copy that the hub made.
+/// The rows that a record is scored by: the values that each of its entities gave. The record's own values would
+/// hide every spelling that lost. They are added only if some of them came from none of those entities, as after a
+/// steward's edit, or an edit in a copy that the hub made.
 pub(crate) fn members(rule: &LearnedRule, record: &Record) -> Vec<Member> {
     members_for(rule, record, Purpose::Matching)
 }
@@ -57,8 +58,8 @@ pub(super) fn record_keys(rule: &LearnedRule, record: &Record, each: &mut dyn Fn
     }
 }
 
-/// The one key that a create shares with its echo: that of exactly what this source is sent, placeholders and
-/// all. None if that is nothing.
+/// The key that a create shares with its echo. It is made from exactly the values that this source is sent,
+/// placeholders included. It is None if those are all empty.
 pub(crate) fn echo_key(rule: &LearnedRule, source: &Source, values: &dyn Values) -> Option<i64> {
     let channel = source.channel.as_ref()?;
     let sent: Vec<_> =
@@ -70,7 +71,7 @@ pub(crate) fn echo_key(rule: &LearnedRule, source: &Source, values: &dyn Values)
         .then(|| xxh3_64_with_seed(fold(&texts.join("\0")).as_bytes(), source.id.0.into()) as i64)
 }
 
-/// Those of the record's creates whose echoes are due.
+/// The [`echo_key`] of each of the record's creates whose echo is still to come.
 pub(crate) fn echo_keys(domain: &Domain, record: &Record) -> impl Iterator<Item = i64> {
     let key = |replica: &Replica| {
         echo_key(domain.learned.as_ref()?, domain.source(replica.source)?, replica.unclaimed_create()?)

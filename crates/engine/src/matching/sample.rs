@@ -23,7 +23,7 @@ pub struct Sampler<'d> {
     sample: Sample,
     origins: Vec<RowOrigin>,
     rows_by_key: BTreeMap<(SourceId, Text), u32>,
-    /// A record's first row, and the key of an entity that a steward parted from it.
+    /// A record's first row, and the key of an entity that a steward separated from it.
     parted: Vec<(u32, (SourceId, Text))>,
     /// Two rows, and the record whose merge brought them together.
     merged_rows: Vec<((u32, u32), RecordId)>,
@@ -46,7 +46,8 @@ impl<'d> Sampler<'d> {
         self.domain.sources.iter().position(|known| known.id == source).unwrap_or(0).min(255) as u8
     }
 
-    /// A copy that the hub made is no row: it would teach that duplicates are exact.
+    /// Adds a row for each of the record's entities. Copies that the hub made are left out, since they would teach
+    /// the matcher that duplicates are exact.
     pub fn add_record(&mut self, record: &Record) {
         if matches!(record.life, Life::Merged(_)) && record.stamp.source == Some(SourceId::STEWARD) {
             self.merged_by_stewards.insert(record.id);

@@ -6,7 +6,7 @@ use crosstie_model::{Condition, Domain, FieldPath, Similarity};
 use super::{Values, text_of};
 use crate::Record;
 
-/// A comparison that sketches can stand in for. Being equal is being wholly alike.
+/// A comparison whose candidates can be found by sketches. Equality counts as a similarity of 1.
 struct Sketched<'c> {
     field: &'c FieldPath,
     against: &'c FieldPath,
@@ -14,8 +14,8 @@ struct Sketched<'c> {
     at_least: f64,
 }
 
-/// Some comparisons, of which one must hold if the condition does. None if there are no such, or if its keys
-/// already tell all that sketches would.
+/// Comparisons of which at least one holds whenever the condition does. It is None if there are no such
+/// comparisons, or if the condition's keys already narrow the candidates down as far as sketches would.
 fn sketched(condition: &Condition) -> Option<Vec<Sketched<'_>>> {
     match condition {
         Condition::Similar { field, against, method, at_least } => {
@@ -51,7 +51,8 @@ pub fn has_sketches(domain: &Domain) -> bool {
     domain.rules.iter().any(|rule| sketched(&rule.condition).is_some())
 }
 
-/// Of all the values that its match keys are made of. Rules share one index, at the price of a few idle comparisons.
+/// The sketches of all the values that the record is matched by. All rules share one index of sketches, at the
+/// price of a few needless comparisons.
 pub(crate) fn record_sketches<S>(domain: &Domain, record: &Record, sketch: fn(&str, Measure) -> S) -> Vec<S> {
     let mut sketches = Vec::new();
     for one in domain.rules.iter().filter_map(|rule| sketched(&rule.condition)).flatten() {
@@ -65,7 +66,8 @@ pub(crate) fn record_sketches<S>(domain: &Domain, record: &Record, sketch: fn(&s
     sketches
 }
 
-/// A record that these values match by the condition has a sketch that one of them lets through.
+/// The sieves for an entity's values. Any record that matches them by this condition has a sketch that passes one
+/// of the sieves.
 pub(crate) fn sieves(condition: &Condition, values: &dyn Values) -> Option<Vec<Sieve>> {
     let of = |one: Sketched| {
         let texts = values.at(one.field).into_iter().map(text_of);

@@ -1,4 +1,6 @@
-//! An acknowledgement is a fact about a destination. It is never refused for a conflict.
+//! Applies an acknowledgement, which says what became of each request of a delivery.
+//!
+//! It states facts about the destination, so it is never refused for conflicting with what the hub believes.
 
 use std::time::Duration;
 
@@ -44,7 +46,7 @@ pub(crate) struct AcknowledgedWrite<'l> {
     pub delivery: DeliveryId,
     pub write: InFlightWrite,
     pub at: Option<Moment>,
-    /// Only for the fields that the request carried.
+    /// What the destination says that it stored, for the fields that the request carried.
     pub stored: Fields,
     pub is_read_back: bool,
     pub row: Option<RowEvidence>,
@@ -78,7 +80,9 @@ impl Engine<'_> {
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
             let Some((mut record, index)) = self.replica_of_request(request)? else { continue };
             let Some(write) = record.replicas[index].outbox.in_flight.take() else { continue };
-            // Its destination may never have seen an erased create, and no echo could be matched to it.
+            // A create whose record was purged is not handed out again, so its destination may never have seen it.
+            // With its values erased, no echo could be matched to it either. Unless it comes with an ID, it counts
+            // as not sent.
             let is_void = request.is_erased
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
@@ -94,7 +98,8 @@ impl Engine<'_> {
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
                             let replica = &mut record.replicas[index];
                             replica.fail(source, &write, error, self.now);
-                            // An error may follow a write that was made, and no read of a mirror would show that.
+                            // An HTTP system may answer with an error after making the write. A mirror is never
+                            // read, so only sending everything again makes its view true.
                             if is_over_http && !source.contributes && write.op == Op::Update {
                                 replica
                                     .outbox
@@ -128,8 +133,9 @@ impl Engine<'_> {
             }
         }
         reused.into_iter().try_for_each(|(entity, at)| self.reset_reused_id(domain, entity, at))?;
-        // An entity that waited in quarantine for want of its link may hold edits. They must be taken or protected in
-        // this commit: a cascade can be left for later, and the next fetch would then overwrite them.
+        // An entity that was quarantined only because it had no link may hold edits. They must be taken or
+        // protected in this commit. The cascade may be left for later, and the next fetch would then overwrite
+        // them.
         let mut entries = Vec::new();
         for key in named_keys(domain, source, receipts) {
             entries.extend(self.open_entry(&key)?.map(|entry| entry.id));
@@ -168,7 +174,8 @@ impl Engine<'_> {
         self.set.prefetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
     }
 
-    /// The replica that a request went out from. Merges and splits may have moved it, and a delete removed it.
+    /// The record and the index of the replica that a request went out from. A merge or a split may have moved the
+    /// replica since, and a delete may have removed it.
     pub(super) fn replica_of_request(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
         let sent = |replica: &Replica| {
             replica.outbox.in_flight.as_ref().is_some_and(|write| write.key == request.key)
@@ -214,7 +221,9 @@ impl Engine<'_> {
                 }
                 self.note_delete_by_flow(ack.domain, &mut record, index);
                 if record.is_live() {
-                    // The record may refer to itself, so it is saved first. Saving may let go of this copy.
+                    // The record was restored while its delete was in flight. It is saved before the references to
+                    // it are forgotten, because it may refer to itself. Saving may remove this replica, so a clone
+                    // is kept.
                     let (deleted, number) = (record.clone(), record.replicas[index].number);
                     self.save_acknowledged(ack, record)?;
                     return self.forget_references_to(&deleted, |copy| copy.number == number);
@@ -239,7 +248,8 @@ impl Engine<'_> {
         self.save_acknowledged(ack, record)
     }
 
-    /// The write was not made to this entity, so users typed whatever looked like its echo.
+    /// The write never reached this entity, so whatever was taken for its echo was typed by users. Those values are
+    /// credited to the entity, and listed where the record differs.
     pub(super) fn treat_echoes_as_edits(
         &mut self,
         domain: &Domain,
@@ -266,8 +276,8 @@ impl Engine<'_> {
         self.save(ack.domain, record, stamp)
     }
 
-    /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself,
-    /// and what it replaced it had never seen.
+    /// The entity was taken for the echo of a create, and was not. So it holds only what it has reported itself,
+    /// and its source never saw the values that it replaced.
     pub(super) fn forget_create(
         &mut self,
         domain: &Domain,
@@ -281,7 +291,8 @@ impl Engine<'_> {
         let mut own = replica.view().clone();
         own.retain(|_, value| !value.is_empty());
         replica.note_given(&own);
-        // A value that it shared with the create was no news, and the record may have had another by then.
+        // A value that happened to equal the create's was passed over as no news. It was the entity's own, and the
+        // record may have another by now.
         for (field, value) in own.iter().filter_map(|(id, value)| Some((domain.field(id)?, value))) {
             if write.values.get(field.id) == Some(value) {
                 self.list_held_value(record, index, field, value, None)?;
@@ -291,6 +302,7 @@ impl Engine<'_> {
         Ok(())
     }
 
+    /// Lists the values that an entity replaced while it was wrongly taken for this create's echo.
     pub(super) fn list_presumed_seen(&mut self, record: &Record, write: &InFlightWrite) {
         for (field, replaced) in write.presumed_seen.iter() {
             if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
@@ -325,13 +337,15 @@ impl Outbox {
 }
 
 impl Replica {
-    /// These values were no news, and have turned out to be the entity's own. A split must leave it them.
+    /// Credits the entity with values that were passed over as no news, and have turned out to be its own. It then
+    /// keeps them in a split.
     pub(crate) fn note_given(&mut self, values: &Fields) {
         if let Some(link) = self.link_mut() {
             values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
         }
     }
 
+    /// Counts a failure of the request, and sets its retry. The delay doubles each time.
     fn fail(&mut self, source: &Source, write: &InFlightWrite, error: &Text, now: Moment) {
         let before = self.outbox.failure.take().filter(|failure| failure.key == write.key);
         let attempts = before.map_or(0, |failure| failure.attempts) + 1;

@@ -1,7 +1,8 @@
-//! A deleted parent and its live children. Deleting the parent in a system would take the children with it, or
-//! leave them without a reference that they need, so the delete waits. So does the create of such a child.
+//! Holds the delete of a parent while it has live children.
 //!
-//! A flow's delete also waits for a child that has moved to another parent, until the move has reached that system.
+//! Deleting an account in the ERP would delete its contacts there too, or leave them without a reference that they
+//! require. So the account's delete waits, and so does the create of such a contact. A flow's delete also waits for
+//! a contact that has moved to another account, until the move has reached that system.
 
 use std::sync::Arc;
 
@@ -46,14 +47,16 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a million is looked at again by every chunk that deletes some of them.
+    /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a
+    /// million is looked at again by every chunk that deletes some of them.
     pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), Fault> {
         let filed = self.set.lookup_ids_up_to(keys, usize::MAX)?;
         let newest = filed.iter().flat_map(|children| children.iter().rev().take(CHILDREN_PER_READ));
         self.set.prefetch_records(newest.copied().map(RecordId))
     }
 
-    /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
+    /// A live record that requires this end-dated one, either directly or through end-dated records that the source
+    /// has yet to delete.
     pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
         let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
         let mut found = self.live_child_or_ended_ones(source, parent, &mut parents)?;
@@ -90,7 +93,8 @@ impl Engine<'_> {
             if !child.is_live() && (!has_flow || replicas.peek().is_none()) {
                 continue;
             }
-            // Without a flow, a merge holds no delete: the children follow it by themselves.
+            // Without a flow, the delete of a merged record is not held, because its children are repointed to the
+            // survivor anyway.
             let requires =
                 (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
             let is_yet_to_move = has_flow
@@ -126,8 +130,8 @@ impl Engine<'_> {
         })
     }
 
-    /// Has the deletes looked at again that this change of a child holds up or frees, and notes the parents that
-    /// it has left.
+    /// For a child that is being saved. Queues the parents whose deletes the change may hold up or free, and
+    /// updates the child's `former_parents`.
     pub(crate) fn track_parents(
         &mut self,
         domain: &Domain,
@@ -139,12 +143,14 @@ impl Engine<'_> {
         let earlier =
             before.filter(|before| before.is_live()).map(|before| required_references(domain, before));
         let earlier = earlier.unwrap_or_default();
-        // An entity's reference resolves only to a live record, so a bulk load need not read each parent.
+        // A new entity's reference resolves only to a live record, which is due no delete. Leaving those out spares
+        // a bulk load from reading every parent.
         let is_new_entity = before.is_none() && child.created.transaction.is_some();
         let gained = now.iter().filter(|one| !earlier.contains(one));
         let gained =
             gained.filter(|(_, reference)| !is_new_entity || !matches!(reference, Reference::Record(_)));
-        // A deleted record holds its parents only for the sake of its own children.
+        // An end-dated child holds up its parent only for the sake of its own live children, and only in the
+        // systems that still have it. So deleting one of its copies may free the parent.
         let has_lost_copy = !child.is_live()
             && !domain.referrers.is_empty()
             && before.is_some_and(|before| {
@@ -157,7 +163,8 @@ impl Engine<'_> {
         }
         let mut former = child.former_parents.clone();
         self.to_refresh.add_parents(former.iter().copied());
-        // A row may keep an optional one for good, since a reference to a deleted record is not sent in its place.
+        // Parents of optional references are tracked too. A row may keep such a reference for good, since it is not
+        // overwritten when the record's new parent is itself deleted.
         let present = if before.is_some() { references(domain, child) } else { Vec::new() };
         for left in
             before.iter().flat_map(|before| references(domain, before)).filter(|one| !present.contains(one))
@@ -175,8 +182,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Those of the parents that the child has left, though one of its copies refers to them, in a system
-    /// from which a flow would delete them.
+    /// Those of the parents that the child no longer refers to, while one of its rows still does, in a system where
+    /// a flow would delete them.
     fn still_referred_to(&mut self, child: &Record, parents: Vec<RecordId>) -> Result<Vec<RecordId>, Fault> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
@@ -186,7 +193,8 @@ impl Engine<'_> {
             if replicas.is_empty() {
                 continue;
             }
-            // A reference to a purged record is pending on a link that is about to go.
+            // A reference to a purged record is pending on a link that is about to go, so it does not count as
+            // present.
             let parent = self.set.record(id)?;
             let is_present = |(_, one): &(_, &Reference)| **one == Reference::Record(id);
             if references(self.domain(child.id.domain())?, child).iter().any(is_present)
@@ -204,7 +212,8 @@ impl Engine<'_> {
         Ok(kept)
     }
 
-    /// Those of the suspected parents that are not live, and their own such parents.
+    /// Takes the queued parents, and returns those that are not live, with their own ancestors that are not live
+    /// either.
     pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
         let mut ended = foldhash::HashSet::default();
         while let ids = self.to_refresh.take_parents()
@@ -224,8 +233,9 @@ impl Engine<'_> {
         Ok(sorted_set(ended.into_iter().collect()))
     }
 
-    /// Whether a child has lost this end-dated parent in the systems that it came from: the source that gave the
-    /// reference deleted the parent itself, or every copy has dropped the reference. It is then as good as empty.
+    /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference
+    /// is as good as empty. That is so if the source that gave the reference deleted the parent itself, or if every
+    /// copy of the child has dropped it.
     pub(super) fn has_dropped_parent(
         &mut self,
         to: ChannelReplica,
@@ -253,8 +263,8 @@ impl Engine<'_> {
     }
 }
 
-/// Where the children that may hold up this record's delete are filed. One that arrived after the delete
-/// is pending on one of its IDs.
+/// The index keys of the children that may hold up this record's delete. They include those that arrived after the
+/// delete, which are pending on one of its IDs.
 pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> Vec<IndexKey> {
     let has_channel =
         |replica: &Replica| domain.source(replica.source).is_some_and(|source| source.channel.is_some());
@@ -273,7 +283,8 @@ pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> V
     children.flat_map(probes_in).collect()
 }
 
-/// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
+/// All that a replica's row may refer to, by its own system's IDs: in its view, in the write in flight, or in a
+/// quarantined edit.
 pub(crate) fn targets_in_copy(model: &Model, domain: &Domain, replica: &Replica) -> Vec<Target> {
     targets_by(model, domain, replica, |_| true)
 }
@@ -319,7 +330,8 @@ fn refers_by(
     })
 }
 
-/// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
+/// The required parents that a flow has just seen one of the child's rows refer to. If rankings refused the move,
+/// the record does not refer to them, but the row does.
 fn newly_shown_parents(model: &Model, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
     let mut targets = Vec::new();
     for replica in

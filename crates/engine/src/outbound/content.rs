@@ -1,4 +1,4 @@
-//! What a request says: the record's values in the destination's terms, against its view.
+//! What a request says: the record's values in the destination's terms, compared with its view.
 
 use crosstie_model::{
     Channel, ChannelFormat, Domain, Field, FieldId, FieldType, Fields, Reference, ReferenceType, SourceId,
@@ -46,14 +46,15 @@ struct Translation {
 }
 
 impl<'d> ChannelReplica<'d> {
-    /// The fields that the channel carries, less those in which a write would now do harm or no good.
+    /// The fields that the channel carries. Those with a quarantined edit are left out, since a write would
+    /// overwrite it, and so are disputed ones, since a write would not hold.
     fn fields(self) -> impl Iterator<Item = &'d Field> {
         let waiting = self.replica.quarantined_edits();
         let is_left_alone = move |field| {
             waiting.is_some_and(|waiting| waiting.news.contains(field))
                 || self.replica.dispute(field).is_some()
         };
-        // A deleted entity has no value to leave alone.
+        // A deleted entity has no values to protect, so its restore carries those fields too.
         self.domain.fields.iter().filter(move |field| {
             !self.channel.exclude.contains(&field.id)
                 && (self.replica.is_deleted() || !is_left_alone(field.id))
@@ -104,11 +105,12 @@ impl Engine<'_> {
         Ok(difference)
     }
 
-    /// The fields of a request, an empty one as empty.
+    /// The fields that a request carries. A field that is to be cleared is there, with an empty value.
     pub(super) fn compose(&mut self, to: ChannelReplica, op: Op) -> Result<Fields, Fault> {
         let resend = to.is_resent();
         let whole = op.makes_entity() || to.channel.format == ChannelFormat::Full;
-        // A source that contributes may hold a value that the hub has yet to read. A mirror cannot.
+        // A resend clears a mirror's fields too. It does not clear those of a contributing source, which may hold a
+        // value that the hub has yet to read.
         let whole = whole || resend && to.replica.is_mirror();
         let mut fields = Vec::new();
         for field in to.fields().filter(|_| op != Op::Delete) {
@@ -122,8 +124,8 @@ impl Engine<'_> {
         Ok(fields.into_iter().collect())
     }
 
-    /// Whether the links at hand already show that the view names just what the record refers to.
-    /// This spares reading the records referred to, which a bulk load would otherwise do for each row.
+    /// Whether the links that are already in memory show that the view names just what the record refers to. If so,
+    /// the targets need not be read, which a bulk load would otherwise do for each row.
     pub(super) fn holds_by_known_links(
         &self,
         field: &Field,
@@ -186,7 +188,8 @@ impl Engine<'_> {
             let differs = complete && !same_value(self.model, field, source, &value, held);
             return Ok(Translation { value: complete.then_some(value), differs, blockers });
         };
-        // Whether or not the destination still names an end-dated record, it need not be told.
+        // A reference to an end-dated record is not sent, and nor is its removal. So it is left out of both sides
+        // of the comparison.
         let held = rewrite_references(field, held, |kind, reference| match reference {
             Reference::Foreign(id) if ended.contains(&IdScheme::of(self.model, kind, source).target(id)) => {
                 None
@@ -194,7 +197,8 @@ impl Engine<'_> {
             other => Some(other.clone()),
         });
         let is_single = !field.list && matches!(field.kind, FieldType::Reference(_));
-        // A mirror that never had the record takes no delete, so nothing else would empty its reference.
+        // If the mirror never had the target, it gets no delete that would empty its reference, so the blank must
+        // be sent.
         let is_dangling = !field.required && held == Value::Reference(forgotten_reference());
         let differs = is_dangling || !is_single && !same_value(self.model, field, source, &value, &held);
         Ok(Translation { value: (differs || !value.is_empty()).then_some(value), differs, blockers })
@@ -213,7 +217,8 @@ impl Engine<'_> {
             |target: &Target| held.iter().find(|(known, _)| known == target).map(|(_, id)| id.clone());
         let id = match reference {
             Reference::Record(id) => *id,
-            // One that came after its target's delete is sent as if it had come before.
+            // A reference that arrived after its target was deleted stays pending. It is treated like any other
+            // reference to an end-dated record.
             Reference::Pending { source, id } => {
                 let target = Target::of_pending(self.model, kind, reference);
                 match (self.locate(&target)?, &target) {
@@ -275,7 +280,7 @@ impl Engine<'_> {
 pub(super) enum DestinationId {
     Known(Text),
     Unknown,
-    /// With the names that the destination may still hold.
+    /// The target is end-dated. These are the IDs by which the destination may still refer to it.
     EndDated(Vec<Target>),
 }
 

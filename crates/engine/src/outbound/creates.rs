@@ -1,4 +1,7 @@
-//! An acknowledged create claims its entity ID, whatever that entity did while the create was in flight.
+//! Applies the acknowledgement of a create or a restore, which names the entity that was made.
+//!
+//! That entity may have been busy while the create was in flight. Its echo may have arrived first and been linked,
+//! made a record of its own, or been quarantined, and a user may even have deleted it.
 
 use crosstie_model::{Domain, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
 
@@ -11,7 +14,8 @@ use crate::{
 };
 
 impl Record {
-    /// Gives a create that is in flight a replica of its own.
+    /// Moves a create that is in flight to a new replica, because the entity that was taken for its echo is
+    /// leaving.
     pub(crate) fn detach_create(&mut self, source: SourceId, outbox: Outbox) {
         let index = self.add_replica(source);
         self.replicas[index].outbox = outbox;
@@ -22,7 +26,7 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// Frees the ID that a request's new entity was given, if a deleted one still has it, and says whether it did.
+    /// If the ID that a create was given is still linked to a deleted record, frees it. Returns whether it did.
     pub(super) fn release_id_for_create(
         &mut self,
         domain: &Domain,
@@ -36,8 +40,8 @@ impl Engine<'_> {
             return Ok(false);
         }
         let Some((record, index)) = self.linked(&key)? else { return Ok(false) };
-        // A link that was made since the fetch is the new entity's own, though a user has deleted that already.
-        // So is an older one that a merge has handed to it, if its delete came after the create.
+        // A link that was made since the fetch is the new entity's own, which a user has deleted already. So is an
+        // older link that a merge has handed to it, if the delete came after the create. Neither is a reused ID.
         let replica = &record.replicas[index];
         let is_its_own = |link: &Link| {
             link.since > fetched_at
@@ -53,8 +57,8 @@ impl Engine<'_> {
         Ok(self.set.link(&key)?.is_none())
     }
 
-    /// A reference that was read after its target had ended is pending on the ID. A flow's create has only now been
-    /// given that ID, so the reference cannot have meant the new row.
+    /// Points the references that are pending on a reused ID at the end-dated record that had it. They were read
+    /// before the flow's create was given that ID, so they cannot mean the new row.
     fn pin_pending_references(
         &mut self,
         domain: &Domain,
@@ -79,7 +83,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Parts what a reused ID says from now on from what it said of the deleted entity.
+    /// Keeps late messages about a deleted entity from being applied to the new entity that has its ID.
     pub(super) fn reset_reused_id(
         &mut self,
         domain: &Domain,
@@ -88,13 +92,15 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let key = party.key(domain);
         let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
-        // The echo of the old entity's delete may still be on its way, and is older than the create.
+        // The echo of the old entity's delete may still be on its way. With the create's time on the link, it will
+        // be seen to be stale.
         let mut record = Record::clone(&record);
         record.replicas[index].link_mut().into_iter().for_each(|link| link.clock.upserted = at);
         let sent = record.replicas[index].view().clone();
         self.save_bookkeeping(domain, record)?;
-        // The new entity's echo may have come first, and been taken for an edit of the deleted one. Anything else
-        // that waits may really be such an edit, and is left to a steward.
+        // The new entity's echo may have come first, and been quarantined as an edit of the deleted one. It is
+        // closed if it holds just what was sent. Anything else may really be such an edit, and is left to a
+        // steward.
         let Some(entry) = self.open_entry(&key)?.filter(|entry| entry.problem.cause == Cause::RecordEndDated)
         else {
             return Ok(());
@@ -146,7 +152,9 @@ impl Engine<'_> {
         record.replicas[index].attach_link(link);
         self.write_view(&ack, &mut record, index)?;
         self.save_acknowledged(&ack, record)?;
-        // An early echo that was deleted loses its link if its record is restored, and only its time is left to go by.
+        // The entity's delete may have come before this acknowledgement. Its tombstone then names this delivery.
+        // But if its echo had made a record, which was ended and then restored, only the tombstone's time shows
+        // that the delete came after the create.
         let is_deleted_since = |tombstone: &Tombstone| {
             tombstone.delivery == Some(ack.delivery)
                 || tombstone.copy_of.is_some()
@@ -160,7 +168,7 @@ impl Engine<'_> {
         }
     }
 
-    /// A destination that could not bring the old ID back has in effect taken a create.
+    /// Applies a written restore. If the destination gave the entity a new ID, it has in effect taken a create.
     pub(super) fn apply_restore(
         &mut self,
         ack: &AcknowledgedWrite,
@@ -182,7 +190,8 @@ impl Engine<'_> {
         self.write_view(ack, &mut record, index)?;
         let mut deleted_again = None;
         if let (Some(link), Some(_)) = (record.replicas[index].link_mut(), ack.at) {
-            // The echo of the delete that this undoes may still be on its way, and is older than this.
+            // The echo of the delete that this restore undoes may still be on its way. With the restore's time on
+            // the link, it will be seen to be stale.
             link.clock.upserted = link.clock.upserted.max(ack.at);
             deleted_again = (link.clock.deleted > link.clock.upserted).then(|| link.clone());
         }
@@ -194,7 +203,8 @@ impl Engine<'_> {
         deleted_again.map_or(Ok(()), |link| self.repeat_last_delete(ack.domain, ack.source, &link))
     }
 
-    /// Whether the record's create in doubt names a parent by an ID that has stopped meaning that parent.
+    /// Whether the record has a create with an unknown outcome, which named a parent by an ID that no longer means
+    /// that parent.
     pub fn is_create_outdated(&mut self, source: &Source, id: RecordId) -> Result<bool, Fault> {
         let Some(record) = self.set.survivor(id)? else { return Ok(false) };
         let domain = self.domain(id.domain())?;
@@ -212,7 +222,7 @@ impl Engine<'_> {
         Ok(false)
     }
 
-    /// Says what became of a create that was acknowledged in doubt: it made this entity, or none.
+    /// Settles a create whose outcome was unknown: it made this entity, or none.
     pub fn settle_create(
         &mut self,
         domain: &Domain,
@@ -243,7 +253,9 @@ impl Engine<'_> {
         }
     }
 
-    /// Settles a create, which awaits its link at `place`, whose entity is linked already.
+    /// Gives the create that awaits its link at `index` the entity that it made. If that entity is linked already,
+    /// the two records are folded into one where it is only the create's echo, and otherwise a link conflict is
+    /// opened.
     fn claim_linked(
         &mut self,
         domain: &Domain,
@@ -322,7 +334,8 @@ impl Engine<'_> {
             let is_deleted = self.set.link(&key)?.is_none() && self.set.tombstone(&key)?.is_some();
             let awaiting = |r: &Replica| r.source == source.id && r.is_awaiting_link();
             match self.find_replica(record.id, awaiting)? {
-                // The entity has gone since, or a split has told it from the record, which is due a copy of its own.
+                // The entity has been deleted since, or a steward has separated it from the record. Either way the
+                // record is due a new create.
                 Some((mut record, index))
                     if is_deleted || record.is_separated_from(source.id, &identity.key) =>
                 {

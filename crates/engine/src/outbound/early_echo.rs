@@ -1,4 +1,8 @@
-//! Folds a twin, which the echo of a create made before its acknowledgement, into the record that was sent.
+//! Undoes the duplicate that is made when the echo of a create arrives before its acknowledgement.
+//!
+//! The hub creates Ada in the ERP, and the ERP exports its new row A9 before it acknowledges. If no rule matches
+//! A9, it gets a record of its own, the twin. When the acknowledgement names A9, the twin is folded into Ada's
+//! record.
 
 use crosstie_model::{Domain, Field, Source, SourceId};
 
@@ -6,7 +10,8 @@ use super::{Divergence, EchoKind, classify_echo};
 use crate::{ConflictCause, Engine, Fault, Life, Record, Replica, Slot, survivorship};
 
 impl Engine<'_> {
-    /// The create awaits its link at `place` in the survivor, and the twin has one link: the echo's.
+    /// Folds the twin into the survivor, whose create awaits its link at `index`. The twin has only one link, the
+    /// echo's.
     pub(crate) fn absorb_echo(
         &mut self,
         domain: &Domain,
@@ -20,7 +25,8 @@ impl Engine<'_> {
         let (is_purged, mut deleted_by) = (survivor.life == Life::Purged, None);
         for mut replica in std::mem::take(&mut loser.replicas) {
             if let Some(link) = replica.link() {
-                // A steward who ends the twin has only removed a duplicate.
+                // If the source deleted the twin's entity, that delete is applied to the survivor below. If a
+                // steward ended the twin, that only removed a duplicate.
                 deleted_by = (!twin.is_live() && replica.is_deleted()).then(|| link.clone());
                 let echo = replica.clone();
                 replica.inherit_create(&create);
@@ -34,7 +40,8 @@ impl Engine<'_> {
                     }
                 }
             } else if domain.source(replica.source).is_some_and(|other| !other.contributes) {
-                // Its copy is kept under the twin's ID, so that is the one to delete.
+                // A mirror keeps its row under the twin's ID, so the stub keeps the replica in order to delete that
+                // row.
                 loser.replicas.push(replica);
             } else if replica.unclaimed_create().is_some() {
                 survivor.adopt(replica);
@@ -49,7 +56,8 @@ impl Engine<'_> {
         deleted_by.map_or(Ok(()), |link| self.repeat_last_delete(domain, source, &link))
     }
 
-    /// Whether the twin's value is only what its source made of the create's. That is then disputed.
+    /// Whether the twin's value is only what the source made of the value in the create, such as `ADA` for `Ada`.
+    /// If so, this opens a dispute for it.
     fn is_tidied_echo(
         &mut self,
         survivor: &mut Record,
@@ -78,8 +86,8 @@ impl Engine<'_> {
         Ok(echo != EchoKind::Edit)
     }
 
-    /// Rankings decide, and then the survivor's own value. What loses to neither is listed, not lost, and so is
-    /// an edit to a record that has been end-dated.
+    /// Takes over one of the twin's values, if it is an edit and survivorship lets it win. It is listed if it loses
+    /// only a tie, or if the survivor has been end-dated.
     fn merge_echoed_field(
         &mut self,
         survivor: &mut Record,
@@ -89,11 +97,12 @@ impl Engine<'_> {
         echo: &Replica,
     ) -> Result<(), Fault> {
         let Some(offered) = twin.slots.get(field.id) else { return Ok(()) };
-        // What it gave is not what it holds if a steward corrected it.
+        // The view is checked as well as what it gave, because the two differ if a steward corrected the entity.
         let (given, sent) =
             (echo.link().and_then(|link| link.given.get(field.id)), create.view().get(field.id));
         let is_echoed = given.is_none() || given == sent && echo.view().get(field.id) == sent;
-        // A record that was merged into the twin may have left values, though its entity has gone.
+        // A record that was merged into the twin may have left a value there, though its entity has gone. Such a
+        // value is no echo.
         let is_left_over = !twin.shared_periods.is_empty()
             && !self.means_same_as(field, echo.source, echo.view().value(field.id), &offered.value)?;
         if is_echoed && offered.source != SourceId::STEWARD && !is_left_over {

@@ -1,3 +1,5 @@
+//! Makes a delivery of the requests that are due, and marks them as in flight.
+
 use crosstie_model::{Channel, ChannelFormat, DeliveryId, Domain, Fields, Source};
 
 use super::content::ChannelReplica;
@@ -17,12 +19,13 @@ const LARGEST_READ: usize = 256;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FetchFilter {
     pub only: Option<Op>,
-    /// A failed request goes before its time.
+    /// Failed requests are taken too, even if their retry is not due yet.
     pub is_early: bool,
 }
 
 impl Record {
-    /// Whether the request in flight under this key would now overwrite something that it did not know of.
+    /// Whether the request in flight under this key is out of date: the record has changed since the fetch, or the
+    /// write would now overwrite a quarantined entity or edit.
     pub fn is_write_outdated(&self, key: RequestKey) -> bool {
         self.replicas.iter().any(|replica| {
             let Some(write) = replica.outbox.in_flight.as_ref().filter(|write| write.key == key) else {
@@ -37,7 +40,7 @@ impl Record {
     }
 }
 
-/// A new entity has nothing to clear.
+/// Drops the empty values of a create or a restore, which has nothing to clear. A `full` channel keeps them.
 pub(super) fn as_sent(mut values: Fields, op: Op, channel: &Channel) -> Fields {
     values
         .retain(|_, value| !value.is_empty() || !op.makes_entity() || channel.format == ChannelFormat::Full);
@@ -68,8 +71,8 @@ impl Engine<'_> {
         Ok(rows.len())
     }
 
-    /// Makes a delivery of the oldest `limit` among these requests. Any that a cascade has yet to reach
-    /// is looked at first, so there may be none left.
+    /// Makes a delivery of the oldest `limit` among these requests. Each one's status is worked out again first,
+    /// since a cascade may not have reached it yet. So there may turn out to be none.
     pub fn fetch(
         &mut self,
         domain: &Domain,

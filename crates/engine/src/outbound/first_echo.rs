@@ -1,14 +1,14 @@
-//! What a source's first word about a written field says of that write.
+//! Tells the echo of a write from a user's edit, when a source first reports a field that the hub has written.
 //!
 //! A system may answer "done" and keep something else: `ALEXA` for `Alexandria`, or the value that it had before.
 //! Taken for a user's edit, that would spread to every other system and undo the real edit. But users do shorten
-//! names and go back to old values, so the verdict also says when one of them could have typed the same.
+//! names and go back to old values, so the result also says when a user could have typed the same.
 
 use crosstie_model::{Field, FieldType, Moment, Value};
 
 use crate::Version;
 
-/// A value that differs from the one that was written.
+/// What a reported value is, if it differs from the one that was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EchoKind {
     /// It is what was sent, in another case or punctuation, rounded, or cut in the middle of a word.
@@ -20,7 +20,7 @@ pub(crate) enum EchoKind {
     Edit,
 }
 
-/// `before` has what the source may have held when `sent` was written.
+/// Classifies `echoed`. `before` has the values that the source may have held when `sent` was written.
 pub(crate) fn classify_echo(field: &Field, sent: &Value, before: &[Value], echoed: &Value) -> EchoKind {
     let change = change(field, sent, echoed);
     // A system that keeps lower case shows `ada` both before and after it is sent `Ada`. Sending again is no use.
@@ -33,7 +33,7 @@ pub(crate) fn classify_echo(field: &Field, sent: &Value, before: &[Value], echoe
     match change {
         Alteration::CutInWord => EchoKind::Tidied,
         Alteration::CutAfterWord => EchoKind::Shortened,
-        // The write before this one may have been tidied, with no echo to say so.
+        // The source may hold a tidied form of an earlier write, which it never echoed.
         _ if before.iter().any(|earlier| self::change(field, earlier, echoed) < Alteration::CutAfterWord) => {
             EchoKind::NotTaken
         }
@@ -46,7 +46,8 @@ pub(crate) fn is_reformatted(field: &Field, sent: &Value, kept: &Value) -> bool 
     change(field, sent, kept) <= Alteration::Reformatted
 }
 
-/// The record's own value, where a source holds only what it made of that: `ALEXA` for `Alexandria`.
+/// The value in the record's history that a source has tidied into `held`: `Alexandria` for `ALEXA`. If there is
+/// none, it is `held` itself.
 pub(crate) fn original_of_tidied<'v>(field: &Field, held: &'v Value, history: &'v [Version]) -> &'v Value {
     let value_in = |version: &'v Version| version.fields.value(field.id);
     if history.iter().any(|version| value_in(version) == held) {
@@ -120,7 +121,7 @@ fn words(text: &str) -> Vec<String> {
     let is_number = text.bytes().all(|byte| byte.is_ascii_digit());
     let text = if is_number { text.trim_start_matches('0') } else { text };
     let mut words = Vec::new();
-    // Through upper case, in which `ß` is `SS`.
+    // Going through upper case turns `ß` into `SS`, as the system may have done.
     crosstie_match::each_word(&text.to_uppercase(), &mut |word| words.push(word.into()));
     words
 }

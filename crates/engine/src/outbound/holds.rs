@@ -1,4 +1,4 @@
-//! Why a request that is due must wait, and the way out where creates wait for each other.
+//! Why a request that is due must wait, and how creates that wait for each other are freed.
 
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ impl Engine<'_> {
         {
             return Ok(None);
         }
-        // Of several, the one that will not end by itself is the one to tell of.
+        // Of several blockers, a deleted target is reported first, since that hold will not end by itself.
         let first = blockers.into_iter().min_by_key(|blocker| !blocker.is_deleted);
         Ok(first.map(|blocker| match blocker.is_deleted {
             true => Hold::ReferenceDeleted(blocker.field, blocker.reference),
@@ -68,8 +68,9 @@ impl Engine<'_> {
         }))
     }
 
-    /// Whether a quarantined entity refers to this copy of an end-dated record. It goes on only once its source has
-    /// taken the delete and dropped the reference, and it may be the very entity that the delete would wait for.
+    /// Whether a quarantined entity waits for this copy of an end-dated record. If so, the delete must not be held.
+    /// That entity goes on only once its source has taken the delete and dropped the reference, and it may be the
+    /// very entity that the delete would wait for.
     fn is_awaited(&mut self, to: ChannelReplica) -> Result<bool, Fault> {
         let Some(link) = to.replica.link() else { return Ok(false) };
         let key =
@@ -84,8 +85,8 @@ impl Engine<'_> {
         Ok(false)
     }
 
-    /// Whether the source has had a copy of each record that is referred to. Those are due again after a restore,
-    /// which may itself wait for the record that is being deleted.
+    /// Whether the source has had a copy of each record that the blockers refer to. If so, the delete must not wait
+    /// for them. They are due there again only after a restore, which may itself be waiting for this delete.
     fn were_all_known(&mut self, source: &Source, blockers: &[Blocker]) -> Result<bool, Fault> {
         for blocker in blockers {
             let Reference::Record(id) = blocker.reference else { return Ok(false) };
@@ -107,7 +108,8 @@ impl Engine<'_> {
         Ok(links.filter(|link| !link.live).map(|link| link.record).collect())
     }
 
-    /// The delivery that the record may be an echo of, with its source, while that is in flight.
+    /// The delivery of creates that the record may be an echo of, with its source, for as long as that is in
+    /// flight.
     pub(crate) fn suspected_echo(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
         let delivery = record.possible_echo?;
         let mut sources = self.set.ledger(record.id.domain()).sources.iter();
@@ -137,6 +139,8 @@ impl Engine<'_> {
         keys
     }
 
+    /// An entry of this source that may hold its own copy of the record. A create would then make a duplicate
+    /// there.
     pub(crate) fn quarantined_match(
         &mut self,
         domain: &Domain,
@@ -149,7 +153,8 @@ impl Engine<'_> {
                 let is_apart =
                     entry.identity.as_ref().is_some_and(|own| record.is_separated_from(source.id, &own.key));
                 let is_named = key.space == Space::EntryCandidates;
-                // Only a merge's survivor has a link, and may yet be another record.
+                // A linked entity is not this record. The exception is a possible duplicate that took over its link
+                // in a merge at its source, and may yet turn out to be.
                 let is_settled = entry.linked.is_some() && entry.problem.cause != Cause::PossibleDuplicate;
                 if entry.source != source.id || is_named && is_settled || is_apart {
                     continue;
@@ -180,7 +185,8 @@ impl Engine<'_> {
             || may_be_by_score(domain, values, record)
     }
 
-    /// In each group of creates that wait only for each other, lets one go without its references.
+    /// Finds the groups of creates that wait only for each other, and lets one of each go without its references.
+    /// An update sends those later. A create whose reference is required is never the one.
     pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), Fault> {
         let mut keys = Vec::new();
         for &(id, _) in &held {
@@ -216,6 +222,7 @@ impl Engine<'_> {
             .collect())
     }
 
+    /// The index of the source's replica and its blockers, if its create or restore is held for a reference.
     fn blockers_of(
         &mut self,
         record: &Record,

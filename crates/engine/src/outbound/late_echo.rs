@@ -1,4 +1,7 @@
-//! A write that got no answer may be made after all, even after later ones. Taken for news, its echo would undo them.
+//! Watches for the echo of a write that got no answer.
+//!
+//! The write of phone=1 times out, phone=2 is written, and then the system makes the first write after all. Taken
+//! for news, its echo would undo phone=2 everywhere.
 
 use std::time::Duration;
 
@@ -7,7 +10,8 @@ use crosstie_model::{Domain, FieldId, Moment, Source, Value};
 use crate::{Engine, Fault, Replica, Request};
 
 impl Engine<'_> {
-    /// For an update in flight, of which a try may be made unseen and take this long to show.
+    /// Remembers the values of an update in flight that got no answer. If the system makes it after all, that shows
+    /// within `delay`.
     pub fn await_late_echo(
         &mut self,
         (domain, source): (&Domain, &Source),
@@ -29,7 +33,8 @@ impl Engine<'_> {
 }
 
 impl Replica {
-    /// The field is known to hold this value. Once no try can still land, an entity that shows it later is no echo.
+    /// The source is known to hold this value. If no unanswered write can still be made, the value is no longer
+    /// watched for, so an entity that shows it later is an edit.
     pub(crate) fn note_answered(&mut self, field: FieldId, held: &Value, now: Moment) {
         let unanswered = self.outbox.unanswered.as_mut().filter(|unanswered| unanswered.shown_by <= now);
         let values = unanswered.and_then(|unanswered| unanswered.values.get_mut(field));

@@ -1,4 +1,4 @@
-//! The rows that a flow's delete of their parent may take with it, where no read would bring them back or miss them.
+//! Finds the rows that a system may delete along with their parent, where no read would show that they have gone.
 
 use std::sync::Arc;
 
@@ -16,13 +16,15 @@ use crate::{
     references::{IdScheme, Target, targets_in},
 };
 
-/// A list would show that a row has gone. Without one a write does, and is safe if it can overwrite no edit.
+/// Whether only a write can show this flow that a row has gone, because it reads no list. That write is safe only
+/// if it can overwrite no edit.
 fn learns_only_by_writing(flow: &HubFlow) -> bool {
     flow.writes && (!flow.reads || !flow.with.is_readable() && flow.with.can_reread())
 }
 
 impl Engine<'_> {
-    /// A flow has deleted the parent's row. A child whose row went with it is then created again, or fails.
+    /// A flow has deleted the parent's row, so its live children are sent again. A child whose row went with the
+    /// parent is then created anew, or its request fails where someone can see it.
     pub(super) fn resend_unlisted_children(
         &mut self,
         domain: &Domain,
@@ -130,7 +132,7 @@ impl Engine<'_> {
     }
 }
 
-/// What an invalid list or group still names.
+/// Collects the IDs that can still be read from a list or a group that is invalid as a whole.
 fn salvage_targets(model: &Model, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
     match (&field.kind, value) {
         (_, Json::Array(items)) => {

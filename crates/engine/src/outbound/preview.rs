@@ -1,4 +1,4 @@
-//! What would be sent, for someone who only looks.
+//! Shows what would be sent, without sending or storing anything.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{Engine, Fault, Record, Replica, references::map_references};
 
 /// The records that a chunk would change.
 pub struct ChangePreview {
-    /// By ID.
+    /// In the order of their IDs.
     pub records: Vec<Arc<Record>>,
     /// Whether the cascade's budget was enough to find them all.
     pub is_whole: bool,

@@ -1,4 +1,4 @@
-//! Which request each replica is due, and what keeps it from going.
+//! Works out which request each replica is due, and whether it is ready, held, in flight or failed.
 
 use crosstie_model::{Domain, RecordId, Source, SourceId};
 
@@ -12,7 +12,7 @@ use crate::{
     state::next,
 };
 
-/// A request, before it has a place in line.
+/// The request that a replica is due, if any, before it is given a ticket.
 pub(crate) type Due = Option<(Op, Progress)>;
 
 /// The records whose requests are worked out again when the chunk ends. A record may be added many times.
@@ -27,7 +27,8 @@ impl RefreshQueue {
         self.records.extend(records);
     }
 
-    /// For records that a child has begun or ceased to require. That matters only to those that are due a delete, so the live ones are passed over.
+    /// For records that a child has begun or ceased to require. That matters only to those that are due a delete,
+    /// so the live ones are passed over.
     pub fn add_parents(&mut self, parents: impl IntoIterator<Item = RecordId>) {
         self.parents.extend(parents);
     }
@@ -43,6 +44,7 @@ impl RefreshQueue {
 }
 
 impl Engine<'_> {
+    /// Refreshes the statuses of all the queued records. It runs once, when the chunk ends.
     pub(crate) fn refresh_statuses(&mut self) -> Result<(), Fault> {
         let deletes = [self.ended_parents()?, self.ended_and_awaited()?].concat();
         self.to_refresh.add(deletes);
@@ -65,8 +67,8 @@ impl Engine<'_> {
         self.break_cycles_of_creates(held)
     }
 
-    /// Reads the records that these refer to, where a standing may depend on them, the entries
-    /// that may hold their creates, and the children that may hold their deletes.
+    /// Prefetches what these records' statuses may depend on: the records that they refer to, the entries that may
+    /// hold their creates, and the children that may hold their deletes.
     pub(crate) fn prefetch_for_statuses(&mut self, ids: &[RecordId]) -> Result<(), Fault> {
         self.set.prefetch_records(ids.iter().copied())?;
         let (mut targets, mut filed, mut children) = (Vec::new(), Vec::new(), Vec::new());
@@ -107,6 +109,8 @@ impl Engine<'_> {
         self.set.prefetch_records(linked)
     }
 
+    /// Stores the status that each of the record's replicas should have. A request keeps its ticket for as long as
+    /// it stays due.
     pub(super) fn refresh_status(&mut self, id: RecordId) -> Result<(), Fault> {
         let record = self.set.record(id)?;
         let moves = self.outdated_statuses(&record)?;
@@ -139,7 +143,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// The replicas whose stored standing is not what they are due. One without a place does not exist yet.
+    /// The replicas whose stored status is not the one that they should have. A source that has no replica yet has
+    /// no index.
     pub(crate) fn outdated_statuses(
         &mut self,
         record: &Record,
@@ -207,7 +212,8 @@ fn op_for(to: ChannelReplica) -> Option<Op> {
     let live = to.record.is_live();
     match to.replica.state() {
         ReplicaState::Absent | ReplicaState::LostRow(_) => {
-            // A merge can leave a source with several of these, and only the first may go.
+            // A merge can leave a source with several absent replicas. Only the first is due a create, or the
+            // source would get duplicates.
             let has_other = to.record.replicas.iter().any(|other| {
                 (other.source == to.replica.source && other.number != to.replica.number)
                     && (!other.is_absent()

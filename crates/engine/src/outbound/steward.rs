@@ -18,7 +18,7 @@ coded! {
     }
 }
 
-/// The action does not fit the request's state. This is the state that it needs.
+/// The action does not fit the state of things. The text says what it needs.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refused(pub &'static str);
 

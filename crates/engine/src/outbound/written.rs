@@ -1,4 +1,5 @@
-//! What a source holds after a write: the value that was sent, another form of it, or the old one still.
+//! Updates a view after a write. The source may hold the value that was sent, another form of it, or still the old
+//! one.
 
 use crosstie_model::{Field, Reference, Value};
 
@@ -55,8 +56,10 @@ impl Engine<'_> {
         if ack.source.contributes { Ok(()) } else { self.forget_deleted_targets(ack, record, index) }
     }
 
-    /// A write that was on its way, or is repeated, may reach a mirror after the delete of a record that it refers
-    /// to. The mirror emptied its references before that, so it is to be told again.
+    /// Marks the references in a mirror's view whose targets the mirror has deleted.
+    ///
+    /// A contact's update that names an account may reach the mirror after the account's delete. The mirror emptied
+    /// its references before that, so it now has a dangling one, and the field must be sent again.
     fn forget_deleted_targets(
         &mut self,
         ack: &AcknowledgedWrite,
@@ -112,7 +115,8 @@ impl Engine<'_> {
             let is_confirmed = stored.is_some() || is_echoed || !source.contributes;
             replica.note_delivery(field.id, sent, is_confirmed);
         }
-        // A `full` channel writes values that the source holds already, so an old export looks like their echo.
+        // A `full` channel also writes values that the source holds already. An export from before the write then
+        // looks like its echo, and must not count as confirming it.
         let shown_at = replica.link().and_then(|link| link.clock.fields.get(field.id)).copied();
         let is_old_export = ack.row.is_none()
             && shown_at.is_some_and(|at| Some(at) <= write.latest_time || Some(at) < ack.at);
@@ -127,7 +131,8 @@ impl Engine<'_> {
         if let (Some(at), Some(link)) = (ack.at, replica.link_mut()) {
             link.clock.note(field.id, at);
         }
-        // An entity that waits still has the value from before this write, which would then pass for an edit.
+        // A quarantined entity still has the value from before this write. If it were retried with that, the old
+        // value would pass for an edit.
         if let Some(waiting) = replica.link_mut().and_then(|link| link.quarantined.as_mut())
             && !waiting.news.contains(field.id)
             && !waiting.overtaken.contains(&field.id)
@@ -148,7 +153,8 @@ impl Engine<'_> {
             Some(stored) if is_old(stored) => Some(LearnedFrom::Stored),
             Some(stored) => {
                 replica.note_alteration(field.id, golden.clone(), stored.clone());
-                // A flow may have read it between two tries, so it may be a user's edit that refused the second.
+                // The stored value may be a user's edit rather than the system's doing, if it was read in a later
+                // call than the write, or if a flow read it between two tries.
                 let may_be_edit = ack.is_read_back || ack.row.is_some() && write.displaced.contains(field.id);
                 if may_be_edit && classify_echo(field, sent, &[], stored) != EchoKind::Tidied {
                     self.list_held_value(record, index, field, stored, Some(ConflictCause::Altered))?;
@@ -159,12 +165,14 @@ impl Engine<'_> {
                 replica.note_taken(field.id);
                 None
             }
-            // An entity from after the write had the old value, which was no news. The same write is due again.
+            // An entity from after the write still had the old value, so the write was not taken. That entity was
+            // no news at the time, and the same write is now due again.
             None if is_outdated && is_reported && is_old(&held) => {
                 let is_due = record.is_live() && *golden == self.without_end_dated(field, golden)?;
                 (is_due && record.value(field.id) == golden).then_some(LearnedFrom::Entity)
             }
-            // With no time, the write may as well have come after the entity, and then has an echo to come.
+            // Without times, the write may just as well have come after the entity. Its echo is then still to come,
+            // and must not count as an opinion.
             None if is_outdated && write.op == Op::Update && ack.at.is_none() => {
                 replica.note_retry(field.id, sent);
                 None
@@ -179,8 +187,11 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// The write goes once more, and is then disputed. The old value is listed before a second write can overwrite
-    /// a user's return to it, or else with the dispute.
+    /// The source has kept its old value. The write is tried once more, and is then disputed. Returns the conflict
+    /// to list, if any.
+    ///
+    /// If an entity showed the old value, a user may have gone back to it, so it is listed before the second write
+    /// can overwrite it. If the acknowledgement showed it, it is listed only with the dispute.
     pub(crate) fn not_taken(
         &mut self,
         record: &mut Record,
@@ -201,7 +212,7 @@ impl Engine<'_> {
         self.conflict_with_held(record, index, field, divergence.theirs, Some(ConflictCause::NotTaken))
     }
 
-    /// The sent value as the record has it, if it still does.
+    /// The value that was sent, in the record's terms if the record still has it, and otherwise as it was sent.
     pub(crate) fn sent_in_record_terms(
         &mut self,
         record: &Record,
@@ -246,7 +257,9 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// The altered value came back as an entity before the acknowledgement could say that it was no edit.
+    /// Puts back the value that the source's altered form replaced. The hub wrote `Alexandria`, and an entity with
+    /// another form of it came first and was taken for an edit. The acknowledgement now shows that this is just
+    /// what the source stored.
     fn undo_early_echo(&mut self, write: &InFlightWrite, record: &mut Record, field: &Field, stored: &Value) {
         let Some(displaced) = write.displaced.get(field.id) else { return };
         if displaced.theirs != *stored || displaced.golden != *record.value(field.id) {
@@ -267,7 +280,7 @@ impl Replica {
         if ack.write.op == Op::Create && ack.write.reported.contains(field.id) {
             return true;
         }
-        // A flow never reads while it writes, so its write is the latest, whatever the clock says.
+        // A flow never reads while it writes, so its write is later than any entity, whatever the clock says.
         if ack.row.is_some() {
             return false;
         }
@@ -284,7 +297,8 @@ impl Replica {
         ack.at.max(known).is_some_and(|at| link.clock.has_later(field.id, at))
     }
 
-    /// Nothing has shown what became of the write, so the source's next word about the field will.
+    /// Marks the field as unconfirmed. Nothing has shown what became of the write, so the next entity that carries
+    /// the field will.
     fn await_echo(&mut self, field: &Field, op: Op, held: &Value, sent: &Value) {
         if op.makes_entity() {
             self.unconfirmed.remove(field.id);
@@ -292,7 +306,8 @@ impl Replica {
                 self.unconfirmed.set(field.id, Vec::new());
             }
         } else {
-            // Of several writes with no echo between them, the last may have failed, or all.
+            // After several writes with no echo between them, the last may have failed, or all of them. So the
+            // first and the latest of the earlier values are kept.
             let before = self.unconfirmed.or_default(field.id);
             before.truncate(1);
             before.push(held.clone());

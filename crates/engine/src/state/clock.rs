@@ -38,8 +38,10 @@ impl ClockSkew {
 }
 
 impl Clock {
-    /// Forgets the times that lie in the future, once the source gives a more believable one. A row that was stamped
-    /// 2099 would otherwise make every true time stale. A clock that always runs ahead still orders its own entities.
+    /// Forgets the times that lie in the future, once the source gives a more believable one.
+    ///
+    /// After a row was stamped 2099, every true time would look stale. But a clock that is always some hours ahead
+    /// still puts its own entities in order, so its times are kept as long as the new one is ahead too.
     pub(crate) fn distrust_future(&mut self, given: Option<Moment>, now: Moment) {
         let Some(given) = given.map(|at| ClockSkew::of(at, now)) else { return };
         let is_wrong = |at: &mut Moment| match ClockSkew::of(*at, now) {

@@ -1,3 +1,5 @@
+//! A delivery: the requests that a destination has fetched together, and will acknowledge together.
+
 use std::fmt;
 
 use crosstie_model::{DeliveryId, Fields, Moment, RecordId, SourceId, Text};
@@ -24,7 +26,8 @@ pub struct Delivery {
     pub delivered: Vec<Delivered>,
 }
 
-/// What is kept of a request. It has no value and no entity ID, so a purge need not find it.
+/// What is kept of a request after its acknowledgement. It has no value and no entity ID, so a purge need not find
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Delivered {
     #[n(0)]
@@ -51,13 +54,14 @@ pub struct Request {
     /// When its record last changed. None in a delivery that 0.1.0 made.
     #[n(6)]
     pub changed_at: Option<Moment>,
-    /// For a delete on a full channel, what the record held. They are not to be written.
+    /// For a delete on a `full` channel, what the record held. These values are not to be written.
     #[n(7)]
     #[cbor(default)]
     pub last_fields: Fields,
 }
 
-/// The same while a request's content is, and never used again once the request has succeeded.
+/// An idempotency key. It stays the same while the request's content does, and is never used again once the request
+/// has succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct RequestKey(pub Digest);

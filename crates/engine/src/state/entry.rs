@@ -1,3 +1,5 @@
+//! Quarantine entries, and the problems that put entities there.
+
 use crosstie_model::{Domain, EntryId, Moment, Raw, RawEntity, RecordId, SourceId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
@@ -39,29 +41,34 @@ pub struct Entry {
     pub corrections: Vec<Correction>,
     #[n(13)]
     pub(crate) decision: StewardDecision,
-    /// A steward's values that the source has replaced since. They are listed once the entity has a record.
+    /// Values that a steward typed into the entry, and that the source has replaced since. They are listed as
+    /// conflicts once the entity has a record.
     #[n(14)]
     #[cbor(default)]
     pub(crate) overruled: RawEntity,
-    /// For a repeated ID, the number of its row's last sighting. It tells whether a read has brought it again.
+    /// For a repeated ID, a number that rises each time the row is seen. It shows whether the latest read still had
+    /// the row.
     #[n(15)]
     #[cbor(default)]
     pub sighting: u64,
 }
 
-/// What a steward has decided about an entity. It stands while the entity waits for something else.
+/// What a steward has decided about an entity. It is kept if the entity then has to wait for another reason, so
+/// that nobody is asked twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub(crate) struct StewardDecision {
     #[n(0)]
     pub placement: Placement,
     #[n(1)]
     pub is_approved: bool,
-    /// It has left an end-dated record, so some of its values may only have been sent to it from there.
+    /// A steward has moved it from an end-dated record. Some of its values may only be ones that the hub sent it
+    /// from there, so they do not win by its source's rank alone.
     #[n(2)]
     #[cbor(default)]
     pub has_moved: bool,
 }
 
+/// Which record the entity is to go to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(flat)]
 pub(crate) enum Placement {
@@ -102,12 +109,12 @@ pub struct Problem {
     pub message: Text,
     #[n(3)]
     pub candidates: Vec<RecordId>,
-    /// The links without which it cannot go on.
+    /// The entities that must be linked before this one can go on.
     #[n(4)]
     pub awaits: Vec<EntityKey>,
     #[n(5)]
     pub nuance: Option<Nuance>,
-    /// The place in the model of the match rule that found the candidates.
+    /// The position, among the domain's match rules, of the one that found the candidates.
     #[n(6)]
     pub rule: Option<usize>,
     /// How many more records its rule led to, which were not looked at.
@@ -132,9 +139,9 @@ coded! {
         QualityRule = 11 "quality_rule",
         ApprovalRequired = 12 "approval_required",
         PossibleMatch = 13 "possible_match",
-        /// Its ID may name another thing than it did.
+        /// Its ID may have been given to another thing than the one it was linked as.
         IdReused = 14 "id_reused",
-        /// Another hub may have made it, or this one before it was restored.
+        /// It may be a copy that another hub made, or that this hub made before it was restored from a backup.
         UnknownOrigin = 15 "unknown_origin",
         /// An earlier row of its file has the same ID.
         RepeatedId = 16 "repeated_id",
@@ -157,7 +164,8 @@ impl Cause {
         matches!(self, Self::ReferenceUnknown | Self::MatchReferenceUnknown)
     }
 
-    /// Whether the trouble may have been only that the hub did not know the entity's record.
+    /// Whether the entity is worth retrying once it has a link, because the trouble may have been only that the hub
+    /// did not know its record.
     pub(crate) fn ends_with_a_link(self) -> bool {
         matches!(
             self,
@@ -189,13 +197,14 @@ impl Problem {
         Self { field: Some(field.into()), ..Self::new(cause, message) }
     }
 
-    /// The same problem, found again. A row of unknown origin keeps its look-alikes, which deciding does not find.
+    /// Updates the problem with what a retry has found. For a row of unknown origin, a flow names the candidates,
+    /// and a retry finds none, so the earlier ones are kept.
     pub(crate) fn renewed(&self, found: Self) -> Self {
         let is_unnamed = found.cause == Cause::UnknownOrigin && found.candidates.is_empty();
         if is_unnamed { found.naming(self.candidates.clone()) } else { found }
     }
 
-    /// The same problem, where the search for candidates ended with this many still to try.
+    /// Adds that the search for candidates stopped with this many records still untried.
     pub(crate) fn among(self, more_candidates: usize) -> Self {
         if more_candidates == 0 {
             return self;
@@ -224,7 +233,8 @@ impl Entry {
         self.linked.is_none() && self.entity_key().is_some() && via.is_some_and(Via::is_listed)
     }
 
-    /// Scores move as records gain entities and are merged, so such an entry may end by itself.
+    /// Whether the learned matcher could not decide on it. Scores change as records gain entities and are merged,
+    /// so such an entry may resolve by itself.
     pub(crate) fn waits_on_a_score(&self, domain: &Domain) -> bool {
         domain.learned.is_some()
             && matches!(self.problem.cause, Cause::PossibleMatch | Cause::MultipleMatches)

@@ -1,3 +1,5 @@
+//! The one row of counters that each domain has.
+
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use crosstie_model::{BatchId, DeliveryId, DomainId, Moment, RecordId, SourceId};
@@ -6,8 +8,8 @@ use minicbor::{Decode, Encode};
 use super::{Cause, Outcome, Traffic, coded};
 use crate::{Queue, Space};
 
-/// A domain's counters and its sources' states. It is read with every chunk, so that status never
-/// counts rows and an empty index is never searched.
+/// A domain's counters and its sources' states. It is read with every chunk. Thanks to it, `status` never counts
+/// rows, and the engine never searches an index that is empty.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Ledger {
     #[n(0)]
@@ -30,7 +32,8 @@ pub struct Ledger {
     pub restored_at: Option<Moment>,
 }
 
-/// A row's key shows one ID that a lost life of the hub gave out. It may have given this many after it.
+/// A row may carry a record ID that the hub gave out and then forgot, by being restored from a backup. The hub may
+/// have given out more after that one, so this many are skipped too.
 const UNSEEN_IDS: u64 = 10_000_000;
 
 /// The last number given to each kind of thing.
@@ -48,7 +51,7 @@ pub struct Serials {
     pub tickets: u64,
     #[n(5)]
     pub events: u64,
-    /// Of rows whose ID an earlier row of their read has.
+    /// Sightings of rows whose ID an earlier row of the same read has.
     #[n(6)]
     #[cbor(default)]
     pub sightings: u64,
@@ -60,14 +63,16 @@ pub struct SourceLedger {
     pub state: SourceState,
     #[n(1)]
     pub in_flight: Option<InFlightDelivery>,
-    /// How many of its rows have looked as they would after a restore from a backup. A flow sees whether its read added any.
+    /// How many of its rows have looked as they would if the system had been restored from a backup. A flow
+    /// compares this before and after a read.
     #[n(2)]
     #[cbor(default)]
     pub rollback_signs: u64,
-    /// The last batch there was when its flow last began a read. The IDs that it left alone were sound until then.
+    /// The latest batch at the start of its flow's last read. An ID that the read did not put in doubt still meant
+    /// the same row in that batch.
     #[n(3)]
     pub read_through: Option<BatchId>,
-    /// The last record's serial as its flow last finished a read.
+    /// The serial of the newest record when its flow last finished a read.
     #[n(4)]
     #[cbor(default)]
     pub records_after_read: u64,
@@ -75,14 +80,16 @@ pub struct SourceLedger {
     #[n(5)]
     #[cbor(default)]
     pub is_read: bool,
-    /// A record has lost its link in it, and kept what that row held.
+    /// Some record has had a replica of this source in the state `LostRow`. Until then, nothing looks for lost
+    /// rows.
     #[n(6)]
     #[cbor(default)]
     pub has_lost_rows: bool,
     /// When its flow began the last read that showed every row. Kept only where the domain has references.
     #[n(7)]
     pub whole_read_at: Option<Moment>,
-    /// The time of the latest delete by its flow whose link has gone since, to a restore or a reused ID.
+    /// When its flow last deleted a row whose link has since been removed, by a restore or a reused ID. The link
+    /// can then no longer show that the row's children may have gone with it.
     #[n(8)]
     pub unlinked_delete_at: Option<Moment>,
     /// When its flow last deleted a row that may have had children.
@@ -184,8 +191,10 @@ impl Ledger {
         self.sources.values_mut().for_each(|source| source.in_flight = None);
     }
 
-    /// The hub that this backup was taken from went on giving out IDs, and systems still hold them. So does any
-    /// other hub that was restored from it. Each goes on from a place of its own, drawn from billions.
+    /// Skips ahead in the serials of records and deliveries, after the hub has been restored from a backup.
+    ///
+    /// The original hub went on giving out IDs after the backup, and other systems still hold them. So may any
+    /// other hub that was restored from it. Each therefore goes on from a random point of its own, out of billions.
     pub fn note_restore(&mut self, now: Moment, random: u64) {
         let room = last_serial() - self.serials.records;
         let leap = room / 1024 + random % (room / 32).max(1);
@@ -195,7 +204,8 @@ impl Ledger {
         self.sources.values_mut().for_each(|source| source.is_read = false);
     }
 
-    /// A key that is close to the end of all serials is made up, and must not use up the rest.
+    /// Makes sure that this serial, which a row carries, is not given out again. One in the upper half of all
+    /// serials is taken to be made up, and must not use up the rest.
     pub(crate) fn skip_past(&mut self, serial: u64) {
         if serial > self.serials.records && serial < last_serial() / 2 {
             self.skip(serial - self.serials.records + UNSEEN_IDS);

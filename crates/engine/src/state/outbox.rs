@@ -1,3 +1,5 @@
+//! The stored state of one replica's request: due, held, in flight or failed.
+
 use crosstie_model::{
     ConflictId, DeliveryId, EntryId, FieldId, Fields, Moment, RecordId, Reference, Text, Value,
 };
@@ -8,7 +10,8 @@ use super::{Op, RequestKey, Side, Slot};
 /// Where one replica's request stands. Its content is not kept: that is worked out when it is fetched.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Outbox {
-    /// Part of each request's key, so that a key is not used again when a value comes back.
+    /// How many requests have succeeded. It is part of each request's key, so that phone=1 gets a new key when it
+    /// is sent again after phone=2.
     #[n(0)]
     pub round: u32,
     #[n(1)]
@@ -25,16 +28,17 @@ pub struct Outbox {
     pub unanswered: Option<Box<Unanswered>>,
 }
 
-/// What unanswered writes carried, which may be made after all.
+/// The values of writes that got no answer, and that the destination may still make.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Unanswered {
     #[n(0)]
     pub values: Fields<Vec<Value>>,
-    /// A read that begins after this time shows them, if any ever does.
+    /// If the destination makes those writes at all, a read that begins after this time shows them.
     #[n(1)]
     pub shown_by: Moment,
 }
 
+/// A request that is due: what it does, where it is in line, and how far it has come.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct RequestStatus {
     /// The request's place in line, taken when it first fell due.
@@ -58,11 +62,12 @@ pub enum Progress {
     Held(#[n(0)] Box<Hold>),
     #[n(2)]
     InFlight,
-    /// It returns at this time, or, with none, waits for a steward or a change.
+    /// It is retried at this time. With none, it waits for a steward or for a change to the record.
     #[n(3)]
     Failed(#[n(0)] Option<Moment>),
 }
 
+/// Why a request that is due may not be fetched yet.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Hold {
@@ -71,7 +76,7 @@ pub enum Hold {
     ReferenceUnlinked(#[n(0)] FieldId, #[n(1)] Reference),
     #[n(1)]
     AwaitingLink,
-    /// The destination's own copy may be what waits in this entry.
+    /// The destination may have the record already, as the entity that waits in this entry.
     #[n(2)]
     QuarantinedMatch(#[n(0)] EntryId),
     #[n(3)]
@@ -79,13 +84,14 @@ pub enum Hold {
     /// The channel's `when` could not be evaluated, for this reason.
     #[n(4)]
     ConditionFailed(#[n(0)] Text),
-    /// The delete of a record that this live one requires.
+    /// The record is deleted, but this live record still requires it.
     #[n(5)]
     RequiredBy(#[n(0)] RecordId),
-    /// The create or restore of a record whose enforced reference is to something that has been deleted.
+    /// The request is a create or a restore, and the enforced reference in this field is to something that has been
+    /// deleted.
     #[n(6)]
     ReferenceDeleted(#[n(0)] FieldId, #[n(1)] Reference),
-    /// The entity that would be written to waits in this entry, and may be another record.
+    /// The entity that would be written to waits in this entry, and may belong to another record.
     #[n(7)]
     EntityInDoubt(#[n(0)] EntryId),
 }
@@ -121,20 +127,22 @@ pub struct InFlightWrite {
     /// What the source will hold once it has written the request.
     #[n(3)]
     pub values: Fields,
-    /// The same fields as the record had them.
+    /// The same fields in the record's terms, as they were at the fetch.
     #[n(4)]
     pub golden: Fields,
     /// The fields that the source's entities have carried since the fetch.
     #[n(5)]
     pub reported: Fields<()>,
-    /// What their news replaced, in case it proves to be the echo of an altered write.
+    /// What the source's news has replaced in the record since the fetch. If the acknowledgement shows that the
+    /// news was only the source's altered form of this write, it is put back.
     #[n(6)]
     pub displaced: Fields<Displaced>,
-    /// For a create, the values that an entity replaced because it was taken for that create's echo.
-    /// Should it prove not to be, its source never saw them.
+    /// For a create, the record's values that an entity replaced without a conflict, because it was taken for the
+    /// create's echo and so to have seen them. If it proves not to be the echo, they are listed.
     #[n(7)]
     pub presumed_seen: Fields<Side>,
-    /// The tidied forms of its values that entities have shown since the fetch. If the write then fails, they were edits.
+    /// The tidied forms of its values, such as `ADA` for `Ada`, that entities have shown since the fetch. If the
+    /// write then fails, users typed them.
     #[n(8)]
     #[cbor(default)]
     pub tidied: Fields,
@@ -151,6 +159,7 @@ pub struct InFlightWrite {
     pub echoed: Fields<()>,
 }
 
+/// A field of the record, as it was before news replaced it while a write was in flight.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Displaced {
     #[n(0)]
@@ -181,7 +190,7 @@ pub struct Failure {
     pub error: Text,
 }
 
-/// What has been said of the request, mostly by a steward.
+/// An override of what would otherwise be sent. Most come from a steward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
 pub enum Instruction {
@@ -197,12 +206,13 @@ pub enum Instruction {
     /// Resend once the request that is in flight has been written.
     #[n(3)]
     ResendNext,
-    /// Resend if the record has another version than this, whose update failed but may have been made.
+    /// The update of this version failed, but may have been made all the same. Resend once the record has another
+    /// version.
     #[n(4)]
     ResendIfChanged(#[n(0)] u32),
 }
 
-/// Leave for a request to go without an enforced reference, while the field keeps this value.
+/// Permission for a request to go without an enforced reference, for as long as the field keeps this value.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Waiver {
     #[n(0)]
@@ -216,10 +226,10 @@ pub struct Waiver {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum WaiverTerm {
-    /// The hub's own, to break a cycle of creates.
+    /// The hub gave it, to break a cycle of creates.
     #[n(0)]
     OneRequest,
-    /// A steward's.
+    /// A steward gave it.
     #[n(1)]
     Lasting,
 }

@@ -1,3 +1,5 @@
+//! The golden record, its versions and its conflicts.
+
 use crosstie_model::{
     ConflictId, DeliveryId, FieldId, Fields, Moment, RecordId, Source, SourceId, Text, TransactionId, Value,
 };
@@ -21,13 +23,14 @@ pub struct Record {
     pub slots: Fields<Slot>,
     #[n(5)]
     pub replicas: Vec<Replica>,
+    /// How many replicas it has ever had, which is the number of the next.
     #[n(6)]
     pub(crate) replicas_made: u32,
     /// The delivery of creates that was in flight to the source that made this record. Until it is
     /// acknowledged, this record may turn out to be the echo of one of them.
     #[n(7)]
     pub possible_echo: Option<DeliveryId>,
-    /// The keys of entities that a steward has parted from this record. No rule brings them back.
+    /// The keys of entities that a steward has separated from this record. No match rule links them to it again.
     #[n(8)]
     pub(crate) separated: Vec<(SourceId, Text)>,
     /// The other records that merges and splits have mixed this one's values with.
@@ -42,14 +45,16 @@ pub struct Record {
     /// What made the first version.
     #[n(12)]
     pub created: Stamp,
-    /// Whose delete ended it, while it is end-dated. None too if that was before the hub kept this.
+    /// While it is end-dated, the source whose delete ended it. It is None for a record that was ended before the
+    /// hub stored this.
     #[n(13)]
     pub ended_by: Option<SourceId>,
     /// While it is end-dated or merged, the sources with flows that may still hold a copy.
     #[n(14)]
     #[cbor(default)]
     pub(crate) may_remain_in: Vec<SourceId>,
-    /// The parents that it has left, while a copy of it in a flow's system still refers to them.
+    /// The parents that it no longer refers to, while a copy of it in a flow's system still does. Their deletes
+    /// wait for that copy to be updated.
     #[n(15)]
     #[cbor(default)]
     pub(crate) former_parents: Vec<RecordId>,
@@ -76,11 +81,12 @@ pub enum Life {
     /// Its ID now stands for the survivor.
     #[n(2)]
     Merged(#[n(0)] RecordId),
-    /// It has no values or history, and only the links that are still due a delete.
+    /// Its values and history are erased. It keeps only the links that are still due a delete.
     #[n(3)]
     Purged,
 }
 
+/// When a version was made, and by whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Stamp {
     #[n(0)]
@@ -102,12 +108,12 @@ pub struct Slot {
     /// None where no one entity brought it, as for a steward's edit.
     #[n(2)]
     pub transaction: Option<TransactionId>,
-    /// The sources that gave this value as news. Kept for ranked fields only.
+    /// The sources that gave this value as news, and have sent no other since. It is kept for ranked fields only.
     #[n(3)]
     pub agreement: Vec<SourceId>,
 }
 
-/// A version that a later one has replaced. The present version stands only in the record.
+/// A version that a later one has replaced. The present version is stored only in the record.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Version {
     #[n(0)]
@@ -122,7 +128,8 @@ pub struct Version {
     pub fields: Fields,
 }
 
-/// A value that lost without anyone having chosen against it.
+/// A value that was replaced or refused although no person and no ranking chose against it. It is listed for a
+/// steward.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Conflict {
     #[n(0)]
@@ -207,7 +214,7 @@ impl Record {
         self.slots.get(field).map_or(&Value::Empty, |slot| &slot.value)
     }
 
-    /// The field as one side of a conflict. One that nobody has ever set counts as `otherwise`'s.
+    /// The field as one side of a conflict. If nobody has ever set it, its blank is attributed to `otherwise`.
     pub(crate) fn side(&self, field: FieldId, otherwise: SourceId) -> Side {
         self.slots.get(field).map_or(Side { source: otherwise, value: Value::Empty }, Slot::side)
     }

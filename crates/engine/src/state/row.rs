@@ -5,7 +5,8 @@ use minicbor::{Decode, Encode};
 
 use super::Link;
 
-/// Kept with a link. A link that came from a loaded file or from `xref set` has none until its flow sees the row.
+/// What a flow has seen of a link's row. A link that came from a loaded file or from `xref set` has none until its
+/// flow sees the row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct RowEvidence {
     #[n(0)]
@@ -24,7 +25,8 @@ pub struct RowEvidence {
     #[n(4)]
     #[cbor(default)]
     pub has_outlived_delete: bool,
-    /// The flow has come to read other IDs since it was last seen, so the same ID may well name another row.
+    /// The flow's table or `id` has been changed since the row was last seen, so the same ID may well name another
+    /// row.
     #[n(5)]
     #[cbor(default)]
     pub is_rekeyed: bool,
@@ -35,7 +37,7 @@ pub struct RowEvidence {
 }
 
 impl Link {
-    /// By its system's clock, as far as a read or the hub's own write has shown.
+    /// When the row last changed, by its system's clock, as far as a read or the hub's own write has shown.
     pub fn last_changed(&self) -> Option<Moment> {
         self.clock.fields.iter().map(|(_, &at)| at).chain(self.clock.upserted).max()
     }
@@ -48,12 +50,12 @@ pub enum Seen {
     #[default]
     #[n(0)]
     Never,
-    /// By its ID or in a webhook. The flow's list may leave it out.
+    /// It was read by its ID, or came in a webhook. The flow's list may leave it out.
     #[n(1)]
     Alone,
     #[n(2)]
     Listed,
-    /// `deleted` came to hold for it, and that ended its record.
+    /// The flow's `deleted` condition became true for it, and that ended its record.
     #[n(3)]
     Deactivated,
 }
@@ -78,7 +80,7 @@ pub enum Via {
     LaggingList,
     /// For a delete: the row is gone.
     Absence,
-    /// The same, where that deletes nothing. It only lets a twin take over.
+    /// The row is gone, but the flow does not follow deletes. This only lets a renumbered row take over the link.
     Loss,
 }
 
@@ -148,8 +150,8 @@ impl Via {
 }
 
 impl RowEvidence {
-    /// Only a list sets the key. Some systems show it in a single row and not in their lists, and
-    /// every write, which reads the row first, would then be followed by a key that seems lost.
+    /// The evidence after a read. Only a list changes the key. Some systems show the key in a single row and not in
+    /// their lists. Every write reads its row first, so the next list would then seem to have lost the key.
     pub(crate) fn after_seeing(known: Option<Self>, via: Via, key: Option<RecordId>) -> Self {
         let (seen, key) = match known {
             _ if via.is_listed() => (Seen::Listed, key.filter(|_| via != Via::Echo)),
@@ -163,7 +165,8 @@ impl RowEvidence {
         Self { seen, key, ..Self::default() }
     }
 
-    /// A row that the write itself has taken out of a view or a query was deleted by nobody.
+    /// The evidence after a write. If the write itself took the row out of the view or query that the flow reads,
+    /// the row counts as never seen, so that its absence is not taken for a delete.
     pub(crate) fn after_writing(known: Option<Self>, written: Self) -> Self {
         let most = if written.is_missing { Seen::Never } else { Seen::Listed };
         let known = known.unwrap_or(Self { is_missing: false, ..written });

@@ -1,3 +1,5 @@
+//! The explanation of a learned matcher's score, as it is stored with a link.
+
 use std::fmt;
 
 use crosstie_match::Score;
@@ -31,7 +33,7 @@ pub struct FieldScore {
     pub bits: Bits,
 }
 
-/// In tenths.
+/// A score, in tenths of a bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Bits(i16);

@@ -1,7 +1,9 @@
-use crosstie_model::{DomainId, EventType, RecordId, SourceId};
+//! What a subscription remembers of the publisher's records, besides their links.
+
+use crosstie_model::{DomainId, RecordId, SourceId};
 use minicbor::{Decode, Encode};
 
-/// What a subscription remembers of a publisher's record, beside its link. Most have none.
+/// What a subscription remembers of one publisher's record. Most records need none.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct SubscriptionMark {
     #[n(0)]
@@ -26,7 +28,7 @@ impl SubscriptionMark {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(index_only)]
 pub(crate) enum Membership {
-    /// It is here, or is not, on its own account.
+    /// The subscription's own terms decide whether it is here.
     #[default]
     #[n(0)]
     Own,
@@ -37,12 +39,12 @@ pub(crate) enum Membership {
     Unsubscribed,
 }
 
-/// One of a mark's awaited keys, as it is looked up.
+/// One of a mark's `awaits`, as a row by which the publisher's record is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AwaitedMatchKey {
     pub domain: DomainId,
     pub source: SourceId,
     pub key: i64,
-    /// The publisher's.
+    /// The record's ID at the publisher.
     pub record: RecordId,
 }

@@ -1,3 +1,5 @@
+//! How many entities and requests have passed through a domain, hour by hour.
+
 use std::collections::BTreeMap;
 
 use crosstie_model::Moment;
@@ -6,7 +8,8 @@ use minicbor::{Decode, Encode};
 const HOUR: i64 = 3_600_000_000;
 const HOURS_KEPT: i64 = 24;
 
-/// What has passed through a domain in its latest hours. Counting it from the logs would cost a read of them.
+/// The volume of each of the latest hours. It is kept in the ledger, because counting it from the logs would mean
+/// reading them.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Traffic(BTreeMap<i64, Volume>);

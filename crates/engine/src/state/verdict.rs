@@ -1,3 +1,5 @@
+//! What became of an entity, at first and later.
+
 use crosstie_model::{EntryId, Moment, RecordId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
@@ -91,10 +93,10 @@ pub struct TransactionEvent {
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
 pub enum EventDetail {
-    /// The entity was taken up again.
+    /// The entity was tried again, with this verdict.
     #[n(0)]
     Decided(#[n(0)] Verdict),
-    /// Its entry was closed without that.
+    /// Its entry was closed, and the entity was not tried again.
     #[n(1)]
     Closed(#[n(0)] Resolution),
 }

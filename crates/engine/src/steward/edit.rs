@@ -20,7 +20,8 @@ impl From<Problem> for ActionError {
 }
 
 impl Engine<'_> {
-    /// Fields that are not named are left alone. A reference is a record's ID, bare or as a record shows it.
+    /// Sets the fields that are named, and leaves the others alone. A reference is given as a record's ID, either
+    /// bare or as `{"record": ID}`.
     pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> ActionResult {
         let (domain, mut record) = (self.domain(id.domain())?, Record::clone(&*self.live_record(id)?));
         let mut fields: Fields<Given> =
@@ -48,8 +49,8 @@ impl Engine<'_> {
         self.save_edited(domain, record)
     }
 
-    /// Gives the record the value that lost, if it still has the one that won. An edit that lost to a
-    /// delete comes back with its record.
+    /// Gives the record the value that lost a conflict, provided that it still has the one that won. If the value
+    /// lost to a delete, the record is restored too.
     pub fn put_back(&mut self, conflict: &Conflict) -> ActionResult {
         let domain = self.domain(conflict.record.domain())?;
         let id = self.set.survivor(conflict.record)?.map_or(conflict.record, |record| record.id);
@@ -93,7 +94,8 @@ impl Engine<'_> {
     pub fn dismiss(&mut self, conflict: &Conflict) -> ActionResult {
         self.withdraw_conflict(conflict.id);
         let Some(record) = self.set.survivor(conflict.record)? else { return Ok(()) };
-        // An acknowledgement may yet withdraw it as an echo's, and must not do so a second time.
+        // The acknowledgement of a write in flight may find that this conflict came from an echo, and withdraw it.
+        // It must not be withdrawn and counted twice.
         self.set.update_unindexed(record.id, |record| {
             for write in record.replicas.iter_mut().filter_map(|replica| replica.outbox.in_flight.as_mut()) {
                 write.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
@@ -125,7 +127,8 @@ pub(crate) fn no_such_field(domain: &Domain, name: &str) -> ActionError {
     ActionError::Invalid(format!("{} has no field {}. {remedy}", domain.name, shown_text(name)))
 }
 
-/// An ID that was already pending stays so, or the rest of its list or group could not be edited.
+/// Keeps each reference that was already pending as it was. A steward may not add a pending one, so without this a
+/// list that has one could not be edited at all.
 fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
     let held = references_in(field, before);
     let id_of = |reference: &Reference| match reference {
@@ -139,7 +142,8 @@ fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
     })
 }
 
-/// A steward cannot wait for an ID to arrive, as a source can.
+/// Refuses an ID that names no live record. A source's reference may wait for its target to arrive, but a steward's
+/// may not.
 fn check_targets(field: &Field, value: &Value) -> ActionResult {
     let unknown = references_in(field, value).into_iter().find_map(|(kind, reference)| match reference {
         Reference::Pending { source: SourceId::STEWARD, id } => Some((&kind.to, shown_text(id))),

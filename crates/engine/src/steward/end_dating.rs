@@ -1,4 +1,4 @@
-//! End-dating and restoring.
+//! End-dates records and restores them.
 
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
@@ -15,7 +15,8 @@ impl Engine<'_> {
         Ok(self.save_for_steward(record)?)
     }
 
-    /// The sources that took the delete are then due a restore, and the others no delete.
+    /// Makes an end-dated record live again. The sources that took its delete are then due a restore, and the
+    /// others are no longer due the delete.
     pub fn restore(&mut self, id: RecordId) -> ActionResult {
         let ended = self.ended_record(id, "There is nothing to restore")?;
         Ok(self.restore_record(&ended, self.steward_stamp())?)
@@ -23,7 +24,7 @@ impl Engine<'_> {
 
     pub(crate) fn restore_record(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
         self.forget_lost_references(ended)?;
-        // It may refer to itself, and so have just changed.
+        // The record is read again, because if it refers to itself the line above has just changed it.
         let mut record = Record::clone(&*self.set.record(ended.id)?);
         (record.life, record.ended_by, record.may_remain_in) = (Life::Live, None, Vec::new());
         record.unconfirm_doubtful_rows();
@@ -31,10 +32,13 @@ impl Engine<'_> {
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }
 
-    /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
-    /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
+    /// Removes the references to this record from the views of the sources that have deleted it.
+    ///
+    /// When the ERP deleted the account, it probably emptied `account` in its contacts, and may not have said so
+    /// yet. With those references gone from its views, they are sent again after the restore, and the ERP's blanks
+    /// are no news. A publisher empties no references, so its views stay.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
-        // A delete that is in flight may yet fail, and leave them there.
+        // A delete that is still in flight does not count. It may yet fail, and leave the references there.
         self.forget_references_to(target, |replica| replica.is_deleted())
     }
 
@@ -48,7 +52,7 @@ impl Engine<'_> {
             (Some(link), Some(source)) => IdScheme::LinksOf(domain, source).target(&link.identity.id),
             _ => Target::Record(target.id),
         };
-        // A copy that is made anew has another ID, which is sent anyway.
+        // A source that takes no restores gets a new copy with another ID, so its references will be sent anyway.
         let keeps_id = |source| {
             domain.source(source).is_none_or(|source| {
                 !source.contributes || source.channel.as_ref().is_none_or(|channel| channel.restores)
@@ -71,7 +75,8 @@ impl Engine<'_> {
             let mut record = Record::clone(&before);
             for replica in &mut record.replicas {
                 let source = replica.source;
-                // A mirror never says whether it emptied them. It is sent whatever the record has next, even nothing.
+                // A mirror never says whether it emptied them, so a placeholder makes sure that the field is sent,
+                // even if it is empty by then.
                 let instead = is_mirror(source).then(forgotten_reference);
                 let forget = |held: &mut Fields| {
                     for field in domain.fields.iter().filter(|field| field.has_references()) {

@@ -57,11 +57,12 @@ impl<'a> Engine<'a> {
         Ok(self.merge_records(domain, &survivor, &loser, self.steward_stamp())?)
     }
 
-    /// The record keeps its values. The entity will not match it again, and its source is sent no create for it.
+    /// Removes an entity's link. The record keeps its values, and the entity will not match it again.
     pub fn unlink(&mut self, id: RecordId, entity: &EntityKey) -> ActionResult {
         let mut record = Record::clone(&*self.live_or_ended_record(id)?);
         let index = self.require_link(&record, entity)?;
-        // If its row is there, another copy would be a duplicate. If not, the source is due one.
+        // If the source still has the row, a create would make a duplicate, so none is sent. If the row is missing,
+        // the source is due a new one.
         match record.replicas[index].row_evidence().is_some_and(|row| row.is_missing) {
             true => record.free_link(index),
             false => record.drop_link(index),
@@ -70,7 +71,7 @@ impl<'a> Engine<'a> {
         Ok(self.save_for_steward(record)?)
     }
 
-    /// One that still stands for itself, be it live or end-dated.
+    /// The record, unless it has been merged into another or purged.
     fn live_or_ended_record(&mut self, id: RecordId) -> ActionResult<Arc<Record>> {
         let record = self.set.record(id)?;
         let fate = match record.life {
@@ -126,7 +127,7 @@ impl<'a> Engine<'a> {
         self.save(self.domain(record.id.domain())?, record, self.steward_stamp())
     }
 
-    /// All that refer to the record, or are pending on one of its links. They are read too.
+    /// The records that refer to this one, or are pending on one of its links. They are prefetched too.
     pub(crate) fn referrers_of(&mut self, domain: &Domain, record: &Record) -> Result<Vec<RecordId>, Fault> {
         let keys_in = |&referrer| {
             let pending = record.link_rows().map(move |(key, _)| Space::Pending.key(referrer, key.hashed()));

@@ -14,7 +14,8 @@ use crate::{
     references::{IdScheme, has_pending, map_references, targets_of},
 };
 
-/// Stands in another record's view for an erased value. It differs from what the record has, so that is sent.
+/// Takes the place of an erased value in a related record's view. It differs from what that record has, so the
+/// record's value is sent over the erased one.
 pub(crate) const ERASED: &str = "(purged)";
 
 /// All by which the traces of one record can be recognised.
@@ -22,7 +23,7 @@ pub struct Erasure {
     record: Arc<Record>,
     /// Its ID, and those of the records that were merged into it.
     records: Vec<RecordId>,
-    /// The records that it shared values with, and that go on.
+    /// The records that once shared values with it, and that are not purged with it.
     related: Vec<SharedPeriod>,
     values: BTreeSet<(FieldId, Value)>,
     transactions: BTreeSet<TransactionId>,
@@ -55,7 +56,8 @@ impl Erasure {
         texts
     }
 
-    /// One of its entities in a stored batch, or a staged one that would have been linked to it.
+    /// Whether this entity of a stored batch is one of the record's, or is a staged one that would have been linked
+    /// to it.
     pub fn covers_entity(&self, source: &Source, entity: &RawEntity, preview: Option<&Verdict>) -> bool {
         let key = entity.id().and_then(|id| source.key_of(id).ok());
         key.is_some_and(|key| self.record.replica_index(source.id, &key).is_some())
@@ -68,7 +70,7 @@ impl Erasure {
         named.is_some_and(|id| self.records.contains(&id))
     }
 
-    /// An entry of one of its entities, or of one that could only be the same thing.
+    /// Whether the entry holds one of the record's entities, or an entity whose only candidate is this record.
     pub fn covers_entry(&self, entry: &Entry) -> bool {
         let is_erased = |id: &RecordId| self.records.contains(id);
         let candidates = &entry.problem.candidates;
@@ -137,14 +139,16 @@ impl Engine<'_> {
         Ok(erasure)
     }
 
-    /// What a source holds goes with its link, wherever a later merge or split of the kin has taken that.
+    /// Adds the records that the related ones have since been merged into or split into. A view moves with its
+    /// link, so the purged values may have reached those too.
     fn add_later_related(&mut self, erasure: &mut Erasure) -> Result<(), Fault> {
         let mut unvisited: Vec<_> =
             erasure.related.iter().map(|period| (period.record, period.from)).collect();
         while let Some((id, since)) = unvisited.pop() {
             let related = self.set.record(id)?;
             let survivor = if let Life::Merged(survivor) = related.life { Some(survivor) } else { None };
-            // A split is an instant in the past of the record that it leaves.
+            // In the record that a split leaves behind, the split is a shared period that starts and ends at the
+            // same moment.
             let offshoots = related
                 .shared_periods
                 .iter()
@@ -192,7 +196,8 @@ impl Engine<'_> {
             self.save_for_steward(record)?;
             self.erase_history(erased);
         }
-        // Their rows still refer to this one's, whose delete may take them with it.
+        // The children's rows still refer to this record's row, and deleting that might delete them too. They
+        // become its former children, so that the delete takes them into account.
         for referrer in referrers.into_iter().filter(|referrer| !erasure.records.contains(referrer)) {
             let mut child = Record::clone(&*self.set.record(referrer)?);
             child.former_parents.push(id);
@@ -202,13 +207,14 @@ impl Engine<'_> {
         Ok(self.scrub_deliveries(domain, erasure)?)
     }
 
-    /// Call it after the record is saved, since that may make a version.
+    /// Erases a record's versions. Call it after the record is saved, since saving may make one.
     pub(crate) fn erase_history(&mut self, id: RecordId) {
         self.changes.histories_erased.push(id);
         self.set.update_unindexed(id, |record| record.version = 1);
     }
 
-    /// While two records were one, any value that the other does not own may have been this one's.
+    /// Removes the purged values from the related records. In a version from the time when the two were one, any
+    /// value that the related record does not own may have been the purged one's, and goes too.
     fn scrub_related(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
         for id in erasure.related.iter().map(|period| period.record).collect::<BTreeSet<_>>() {
             let related = self.set.record(id)?;
@@ -249,7 +255,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Only a delivery in flight still has its requests.
+    /// Removes the purged values from deliveries. Only those in flight still have their requests.
     fn scrub_deliveries(&mut self, domain: &Domain, erasure: &Erasure) -> Result<(), Fault> {
         let keys: Vec<_> = erasure
             .record
@@ -277,7 +283,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// For a domain that is about to be cleared: what these records refer to there is awaited again.
+    /// Makes these records' references into a domain pending, because that domain is about to be cleared.
     pub fn await_again(&mut self, cleared: DomainId, records: &[Record]) -> Result<(), Fault> {
         self.set.prefetch_records(records.iter().map(|record| record.id))?;
         let mut targets = Vec::new();
@@ -291,7 +297,8 @@ impl Engine<'_> {
             .try_for_each(|record| self.make_pending(record.id, &|target| target.domain() == cleared))
     }
 
-    /// Each such reference waits for the ID by which its giver knew the target, or failing that anyone's.
+    /// Makes the record's references to the targets that `is_going` picks pending again. Each waits for the ID by
+    /// which its giver knew the target, or failing that for any source's ID.
     fn make_pending(&mut self, id: RecordId, is_going: &dyn Fn(RecordId) -> bool) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let mut record = Record::clone(&before);

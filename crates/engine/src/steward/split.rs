@@ -1,4 +1,4 @@
-//! Parts a record in two, each rebuilt from what its own entities contributed.
+//! Splits a record in two. Each side is rebuilt from what its own entities contributed.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ struct Offer {
     source: SourceId,
     last: Option<TransactionId>,
     values: Fields,
-    /// Which of those it gave, rather than was sent.
+    /// The fields of `values` that it gave as news, rather than was sent.
     given: Vec<FieldId>,
 }
 
@@ -73,7 +73,7 @@ impl Engine<'_> {
         Ok(new_id)
     }
 
-    /// A value that lost in a merge is in conflict with nothing once its entity's record has it again.
+    /// Withdraws the conflicts of an earlier merge whose losing value is back on its own entity's record.
     fn withdraw_undone_conflicts(
         &mut self,
         domain: &Domain,
@@ -87,7 +87,7 @@ impl Engine<'_> {
         }
         for origin in sorted_set(before.links().filter_map(|(_, link)| Some(link.last_move?.from)).collect())
         {
-            // A link also comes by a split, from a record that may since have been merged into a third.
+            // A link may also have come here by a split, from a record that has nothing to do with either side now.
             if self.set.survivor(origin)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
                 continue;
             }
@@ -114,8 +114,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Frees an entity for another record. What named it waits for it, and its source is due a new copy of
-    /// this record should that be restored, as after a split.
+    /// Removes an entity's link to an end-dated record, so that it can go to another. The references that named the
+    /// entity wait for it. If the old record is restored, the source is due a new copy of it.
     pub(crate) fn leave_ended_record(
         &mut self,
         domain: &Domain,
@@ -159,7 +159,8 @@ impl Engine<'_> {
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
             let present = before.slots.get(field.id);
-            // A steward's edit, or a value whose entity has gone, has no other home.
+            // A steward's edit, or a value whose entity has gone, belongs to neither side's entities. It stays with
+            // the old record.
             let is_orphan = present.is_some_and(|slot| {
                 slot.source == SourceId::STEWARD
                     || !offers.iter().flatten().any(|offer| offer.gave(field, slot))
@@ -181,15 +182,17 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Entities that the hub made have contributed only their edits. If there are no others, they offer what they
-    /// hold in the fields that none of them has edited.
+    /// What each of the record's entities offers. An entity that the hub created has contributed only its users'
+    /// edits. If the record has no other kind, it would be left nearly empty, so they also offer what they hold in
+    /// the fields that none of them has edited.
     fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, Fault> {
         let is_hub_made =
             record.links().all(|(_, link)| link.origin == LinkOrigin::Acknowledged || link.given.is_empty());
         let is_unedited = |field| is_hub_made && record.links().all(|(_, link)| !link.given.contains(field));
         let mut offers = Vec::new();
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
-            // It was taken for the echo of a create that is not acknowledged, and may be a user's own row.
+            // The entity was taken for the echo of a create that is not acknowledged yet. It may be a user's own
+            // row, so what it has reported counts too.
             let create = replica.outbox.in_flight.as_ref().filter(|write| write.op == Op::Create);
             let is_only_held = |field| {
                 is_unedited(field)
@@ -217,7 +220,7 @@ impl Engine<'_> {
         Ok(offers)
     }
 
-    /// A merged record's ID stands for the new record, if that has all that was left of its links.
+    /// Points the ID of a merged record at the new record, if the split has moved all of its remaining links there.
     fn redirect_merged_ids(
         &mut self,
         domain: &Domain,
@@ -238,7 +241,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Points a record's references at where the entities that they named have gone.
+    /// After entities have left the record `old`, points the references that named those entities at where they
+    /// have gone.
     fn repoint_after_move(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
@@ -288,7 +292,8 @@ impl Offer {
     }
 }
 
-/// The present value if this side gave it. Otherwise the most trusted source's, and of those the latest.
+/// One side's value for a field. It keeps the present value if that came from one of its own entities. Otherwise
+/// survivorship chooses among the offers, and in a tie the latest wins.
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
     let value_of = |offer: &Offer| {
         let value = offer.values.value(field.id);
@@ -297,7 +302,8 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
     };
     let slot_of = |offer: &Offer| {
         let value = value_of(offer);
-        // What it was only sent does not gain its rank.
+        // A value that the entity was only sent is attributed to the source that gave it, and does not gain the
+        // rank of this one.
         let first = history
             .iter()
             .filter(|version| *version.fields.value(field.id) == value)

@@ -10,7 +10,7 @@ use crate::{
 
 /// A key with fewer items than this is cheap enough to read on the chance that it is needed.
 pub(crate) const FEW: usize = 16;
-/// Where more records than this share a match key, they are not read along with it. Few of them will be needed.
+/// If more records than this share a match key, they are not read along with the key. Few of them will be needed.
 pub(crate) const LARGE_LOOKUP: usize = 200;
 
 /// The items under one index key.
@@ -18,9 +18,9 @@ pub(crate) const LARGE_LOOKUP: usize = 200;
 pub(super) struct Bucket {
     /// Ascending, with this chunk's changes. None until they are read.
     items: Option<Vec<i64>>,
-    /// Until then: a number of stored items that it is known to reach.
+    /// While `items` is None: the stored items are known to be at least this many.
     at_least: usize,
-    /// Until then: the items that this chunk has filed (true) or taken out, in order.
+    /// While `items` is None: the items that this chunk has filed (true) or taken out (false), in order.
     edits: Vec<(i64, bool)>,
 }
 
@@ -72,7 +72,8 @@ impl WorkingSet<'_> {
         self.prefetch_shorter_than(usize::MAX, keys)
     }
 
-    /// The same, but passes over the keys that very many items wait under: those are read in pages.
+    /// [`Self::prefetch_lookups`] for keys that may have very many items. Those that do are passed over, and are
+    /// read in pages later.
     pub fn prefetch_short_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
         self.prefetch_shorter_than(FEW, keys)
     }

@@ -1,7 +1,7 @@
 //! What a chunk has read, with its own writes laid over it.
 //!
-//! The `fetch_` methods read whole sets ahead of need. Anything that they missed is read when it is
-//! asked for, so they decide how fast a chunk is, and never what it does.
+//! The `prefetch_` methods read whole sets ahead of need. Anything that they missed is read when it is asked for
+//! (see `misses.rs`), so they decide how fast a chunk is, and never what it does.
 
 mod lookups;
 mod misses;
@@ -24,7 +24,8 @@ use crate::{
 
 pub(crate) struct WorkingSet<'a> {
     model: &'a Model,
-    /// For what is never changed twice in one chunk, and so needs no tracking.
+    /// Used directly for versions, deliveries and conflicts, which are never changed twice in one chunk and so need
+    /// no tracking.
     pub facts: &'a mut dyn Facts,
     ledgers: BTreeMap<DomainId, Row<Ledger>>,
     records: HashMap<RecordId, Option<Tracked<Record>>>,
@@ -180,7 +181,7 @@ impl<'a> WorkingSet<'a> {
         self.records.get(&id)?.as_ref().map(|tracked| tracked.now.clone())
     }
 
-    /// By ID.
+    /// The records that this chunk has changed, in the order of their IDs.
     pub fn changed_records(&self) -> Vec<Arc<Record>> {
         let changed = self.records.values().flatten().filter(|tracked| tracked.is_changed());
         let mut records: Vec<_> = changed.map(|tracked| tracked.now.clone()).collect();
@@ -206,7 +207,8 @@ impl<'a> WorkingSet<'a> {
         }
     }
 
-    /// For changes to requests' standings, on which no index key or link row depends.
+    /// Changes a record without working out its index keys and link rows again. It is only for changes on which
+    /// none of those depends, such as a request's status.
     pub fn update_unindexed(&mut self, id: RecordId, change: impl FnOnce(&mut Record)) {
         if let Some(Some(tracked)) = self.records.get_mut(&id) {
             change(Arc::make_mut(&mut tracked.now));
@@ -303,7 +305,7 @@ impl<'a> WorkingSet<'a> {
         Ok(self.marks.get(key).and_then(|row| row.now.clone()).unwrap_or_default())
     }
 
-    /// One that says nothing is not kept.
+    /// A mark with only default values is removed rather than stored.
     pub fn put_mark(&mut self, key: &EntityKey, mark: SubscriptionMark) -> Result<(), Fault> {
         self.mark(key)?;
         self.marks

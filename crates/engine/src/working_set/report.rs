@@ -1,4 +1,4 @@
-//! How the chunk's rows differ from the stored ones.
+//! Works out a chunk's [`Changes`], as the difference between its rows and the stored ones.
 
 use std::collections::BTreeMap;
 

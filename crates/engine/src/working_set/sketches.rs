@@ -7,21 +7,23 @@ use foldhash::HashMap;
 use super::{LARGE_LOOKUP, WorkingSet};
 use crate::{Fault, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
 
-/// So few records are compared sooner than they are sifted again.
+/// Comparing this few records in full is quicker than testing their fine sketches first.
 const FEW_TO_COMPARE: usize = 4;
 
-/// Those of one domain.
+/// The sketches of one domain.
 #[derive(Default)]
 pub(super) struct Sketches {
-    /// Each with its record. One that is taken out stays here, which costs only a comparison.
+    /// Each sketch with its record. One that a record no longer has stays here, which costs only a needless
+    /// comparison.
     all: Vec<(i64, i64)>,
     has_stored: bool,
-    /// For the records that have got past those, so that each is read once and need not be kept.
+    /// The fine sketches of the records that have passed a coarse one. With these, each such record is read only
+    /// once, and need not be kept in memory.
     fine: HashMap<i64, Vec<FineSketch>>,
 }
 
 impl WorkingSet<'_> {
-    /// For a record that has changed, with its index keys before and after.
+    /// Adds the new sketches of a record that has changed, given its index keys before and after.
     pub(super) fn note_sketches(&mut self, id: RecordId, before: &[IndexKey], after: &[IndexKey]) {
         let added = missing_from(after, before).filter(|key| key.space == Space::Sketches);
         let sketches = self.sketches.entry(id.domain()).or_default();
@@ -67,7 +69,7 @@ impl WorkingSet<'_> {
         Ok(near)
     }
 
-    /// Gives these records as they are now, and keeps none that it had to read.
+    /// Visits these records as they are now. Those that it has to read are not kept.
     fn visit_uncached(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
         let (known, unread): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.records.contains_key(id));
         known.into_iter().filter_map(|id| self.known_record(id)).for_each(|record| visit(&record));

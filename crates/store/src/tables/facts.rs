@@ -18,7 +18,8 @@ use crate::{
     transaction::body,
 };
 
-/// What has been read through [`Facts`]. On PostgreSQL each call is a round trip, so tests hold that their number does not grow with the rows of a chunk.
+/// What has been read through [`Facts`]. On PostgreSQL each call is a round trip, so tests hold that their number
+/// does not grow with the rows of a chunk.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FactReads {
     /// A question about an empty set reads nothing, and is not counted.

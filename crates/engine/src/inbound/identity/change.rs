@@ -12,7 +12,7 @@ use crate::{
     matching::{Search, until_enough},
 };
 
-/// A linked entity, held against what its ID stood for until now.
+/// How a linked entity differs from what its source held under that ID until now.
 pub(super) struct EntityChange {
     /// What the source held, and what it holds now, in the record's terms.
     before: Fields,
@@ -69,7 +69,8 @@ impl IncomingEntity<'_, '_> {
         self.entity.fields.iter().any(differs)
     }
 
-    /// Whether it will be held against other records, which are then worth reading ahead.
+    /// Whether it changes a field that a match rule compares. It will then be compared with other records, which
+    /// are worth prefetching.
     pub(in crate::inbound) fn changes_match_key(&self, key: &EntityKey, record: &Record) -> bool {
         let replica = record.replica_index(key.source, &key.key).map(|index| &record.replicas[index]);
         replica.is_some_and(|replica| self.differs_from(replica, |field| is_match_key(self.domain, field)))
@@ -77,7 +78,7 @@ impl IncomingEntity<'_, '_> {
 }
 
 impl<'a> Engine<'a> {
-    /// None if nothing has changed that could tell of another thing.
+    /// How the entity has changed. It is None if nothing has changed that could show it to be another thing.
     pub(super) fn change_in(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -103,13 +104,14 @@ impl<'a> Engine<'a> {
             return Ok(None);
         }
         let mut before = self.held_values(domain, replica)?;
-        // A pair with a mistyped ID has no view. Whoever is given that ID later must still look like the record.
+        // A link that was made from a mistyped ID has no view. A row that is given that ID later is compared with
+        // the record instead.
         if before.is_empty() && replica.row_evidence().is_some_and(|row| row.is_missing) {
             before = record.fields();
         }
         let (mut after, mut news) = (before.clone(), Vec::new());
         for reading in self.read_news(incoming, key, record, replica, BlankPolicy::Clear)? {
-            // To hold what it held before a write that it may have refused is no sign of anything.
+            // A row that still has its value from before an unconfirmed write may only have refused that write.
             if replica
                 .unconfirmed
                 .get(reading.field.id)
@@ -117,7 +119,7 @@ impl<'a> Engine<'a> {
             {
                 continue;
             }
-            // Nor is it to come round to the record's own value.
+            // A change to the value that the record has already is no sign of another thing either.
             if let Some(value) = reading.news().filter(|&value| value != record.value(reading.field.id)) {
                 after.set(reading.field.id, value.clone());
                 news.push(reading.field.id);
@@ -160,7 +162,7 @@ impl<'a> Engine<'a> {
                 return Ok(others);
             }
         }
-        // Scoring is dear, so it is kept for an entity of which most has changed.
+        // Scoring is slow, so it is done only for an entity in which most values have changed.
         if domain.learned.is_none() || !change.is_mostly_replaced() {
             return Ok(Vec::new());
         }
@@ -177,9 +179,12 @@ impl<'a> Engine<'a> {
         Ok(others)
     }
 
-    /// A record that the source has another entity of counts, even if an earlier row of a reloaded table has cost it
-    /// that link. One that only other sources have needs a further sign, since a corrected email alone may match it:
-    /// other changed values, or that the entity is another row than the link was made for.
+    /// Whether matching this other record suggests that the entity's ID has changed hands.
+    ///
+    /// It does if the source has another entity on that record, or had one until an earlier row of a reloaded table
+    /// cost it the link. If only other sources have the record, a corrected email alone may match it. `is_strong`
+    /// must then give a further sign: other values have changed too, or the entity is not the row that the link was
+    /// made for.
     fn is_rival_for_id(&mut self, key: &EntityKey, other: &Record, is_strong: bool) -> Result<bool, Fault> {
         if !other.is_live() || other.is_separated_from(key.source, &key.key) {
             return Ok(false);

@@ -1,4 +1,5 @@
-//! A record whose own row waits as a reused ID has no link in that source. This says which other row may have it.
+//! Decides which row may have a record whose own row is quarantined as a reused ID, and which therefore has no link
+//! in that source.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ impl<'a> Engine<'a> {
         let differs = |(field, value): (FieldId, &Value)| {
             let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
             let is_as_it_was = record.lost_row(key.source).is_some_and(|row| row.get(field) == Some(value));
-            // A blank says nothing, unless this very source had given a value.
+            // A blank counts as a difference only if this very source had given the value.
             !is_match_key(domain, field)
                 && !is_as_it_was
                 && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
@@ -73,8 +74,9 @@ impl<'a> Engine<'a> {
         }))
     }
 
-    /// A new record is right for the entry's row in a reloaded table, where another row is its old record.
-    /// If none is, the row may be the same thing still, and be doubled.
+    /// The entry's former record, if no other row is that record. In a reloaded table another row is, and a new
+    /// record is right for this one. If none is, this row may still be the same thing, and a new record would be a
+    /// duplicate.
     fn record_left_without_row(&mut self, entry: &Entry, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;

@@ -1,5 +1,7 @@
-//! A delete reaches a copy through its link. A copy that has no link, or has just been given another ID, is left
-//! over. Taken for a new row, it would bring the deleted thing back, so the ended record can still be matched.
+//! Keeps a row that a delete did not reach from bringing its record back as a new one.
+//!
+//! A delete reaches a row through its link. A row that has no link yet, or has just been given another ID, is left
+//! over. So an end-dated record stays in the match index for as long as some system may have such a row.
 
 use std::sync::Arc;
 
@@ -47,7 +49,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Forgets the systems that have taken the delete, unless another of their rows waits as this record.
+    /// Removes from `may_remain_in` the systems that have taken the delete, unless another of their rows is in
+    /// quarantine as this record.
     pub(crate) fn forget_deleted_copies(&mut self, record: &mut Record) -> Result<(), Fault> {
         if record.may_remain_in.iter().any(|&source| record.is_deleted_in(source)) {
             let waiting = self.unlinked_entries_naming(record)?;
@@ -60,7 +63,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The row that waited in this entry has been deleted. If it was a leftover, a later one is a new thing.
+    /// The row in this entry has been deleted. If it was the leftover of an end-dated record, a later row with the
+    /// same values is a new thing.
     pub(in crate::inbound) fn forget_leftover(
         &mut self,
         domain: &Domain,
@@ -85,7 +89,8 @@ impl<'a> Engine<'a> {
         self.save_bookkeeping(domain, record)
     }
 
-    /// The live record that a row which has outlived its delete matches, and that has no row in its system yet.
+    /// For a row that has outlived its delete: the live record that it matches now, if the thing has been entered
+    /// again.
     pub(in crate::inbound) fn recreated_record(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -100,7 +105,7 @@ impl<'a> Engine<'a> {
         })
     }
 
-    /// For a flow's row that matches no live record.
+    /// The problem, if a flow's row that matches no live record may be the leftover of an end-dated one.
     pub(in crate::inbound) fn check_leftover(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -157,7 +162,8 @@ pub(super) fn leftover(incoming: &IncomingEntity, ended: RecordId) -> Problem {
     Problem::new(Cause::RecordEndDated, message).naming(vec![ended])
 }
 
-/// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
+/// Adds to `may_remain_in` the flows' systems that still have a row of an end-dated or merged record. It runs at
+/// every save, because a row may be linked after the record has ended.
 pub(crate) fn note_remaining_copies(model: &Model, domain: &Domain, record: &mut Record) {
     let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
     for replica in record.replicas.iter().filter(|_| is_over) {

@@ -46,7 +46,8 @@ impl IncomingEntity<'_, '_> {
         let held = || view.iter().filter(|(_, held)| !held.is_empty());
         let is_mostly_kept = held().filter(|&(field, held)| self.entity.keeps(field, held)).count() * 2
             > held().count().max(2);
-        // Otherwise it may be another row, whose blanks must clear nothing.
+        // Unless it has the old ID, the record's key or most of the old values, it may be another row. It then
+        // inherits only the values that it shares, so that its blanks clear nothing.
         if !(record.had_link_to(key.source, &key.key) || *origin == LinkOrigin::Named || is_mostly_kept) {
             view.retain(|field, held| self.entity.keeps(field, held));
         }
@@ -55,7 +56,7 @@ impl IncomingEntity<'_, '_> {
 }
 
 impl Engine<'_> {
-    /// Gives up a link, and keeps its view.
+    /// Removes a link, and keeps its view in a replica that is `LostRow`.
     pub(super) fn lose_row(&mut self, record: &mut Record, index: usize) {
         let (source, view) = (record.replicas[index].source, record.replicas[index].view().clone());
         record.free_link(index);

@@ -37,6 +37,7 @@ impl IncomingEntity<'_, '_> {
         self.entity.via.and(self.entity.record.as_ref()?.parse().ok())
     }
 
+    /// Updates the link's row evidence from this entity, if a flow sent it.
     pub(super) fn note_row(&self, link: &mut Link) {
         let Some(via) = self.entity.via else { return };
         // A row that has waited in quarantine may have been deleted since, so only a new read confirms it.
@@ -48,7 +49,8 @@ impl IncomingEntity<'_, '_> {
             link.row = Some(RowEvidence::after_seeing(link.row, via, self.row_key()));
         }
         if via.is_present() {
-            // The system's clock may have gone back. Its webhooks are stamped by that clock too.
+            // The row's present times replace the link's, even if they are earlier. The system's clock may have
+            // gone back, and its webhooks are stamped by that clock too.
             link.clock = self.clock.clone();
             // A link from a file has the ID without its padding, or in another spelling that `id_key` allows.
             if let Some(identity) = self.entity.identity.as_ref().filter(|own| own.key == link.identity.key) {
@@ -71,7 +73,8 @@ impl Engine<'_> {
         let (records, noted) = (ledger.serials.records, ledger.sources.entry(source.id).or_default());
         (noted.records_after_read, noted.is_read, noted.last_read_at) =
             (records, took_every_row, Some(began));
-        // Only references to the domain's rows need this, and it changes with every read.
+        // It is kept only where something refers to the domain, since nothing else needs it, and it changes with
+        // every read.
         if !domain.referrers.is_empty() {
             noted.read_through = Some(batch);
         }
@@ -95,7 +98,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Enters the key that a settled create's row was seen to have, so that a stranger under its ID is noticed.
+    /// Records the key that was seen in the row of a settled create, so that another row under the same ID is
+    /// noticed.
     pub fn note_made_row(
         &mut self,
         domain: &Domain,

@@ -1,4 +1,7 @@
-//! A key that this hub did not give out shows that another hub made the row, or this one before it was restored.
+//! Finds the record of a row that a hub may have created, by the record ID in its `key_field`.
+//!
+//! A key that this hub did not give out shows that another hub made the row, or this one before it was restored
+//! from a backup.
 
 use crosstie_model::{EntryId, FieldId, Fields, RecordId};
 
@@ -13,7 +16,7 @@ use crate::{
     index::sorted_set,
 };
 
-/// An entity against a record, in the fields that both have a value for.
+/// How an entity compares with a record, in the fields that both have a value for.
 struct FieldAgreement {
     compared: usize,
     differing: Vec<FieldId>,
@@ -33,14 +36,15 @@ impl FieldAgreement {
 }
 
 impl<'a> Engine<'a> {
-    /// Which record a flow's row is. None if there is nothing special about it.
+    /// Which record a flow's row is, if it has a key or came in a list that is under suspicion. For any other row
+    /// it is None, and the usual rules decide.
     pub(in crate::inbound) fn find_marked_row(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Result<MatchResult, Problem>>, Fault> {
         let mark = match incoming.row_key() {
-            // Two domains may share one table.
+            // Two domains may share one table, so a key of another domain says nothing about this one.
             Some(id) if id.domain() != key.domain && self.model.domain(id.domain()).is_some() => {
                 return self.find_by_values(incoming, key).map(Some);
             }
@@ -71,8 +75,9 @@ impl<'a> Engine<'a> {
         }))
     }
 
-    /// An entity lost its link when its record was restored, because it counted as deleted. That delete may have
-    /// been refused in silence, or undone. Its ID may as well have been given to something else.
+    /// Finds the record of an entity that counted as deleted, and so lost its link when the record was restored.
+    /// The source may have ignored that delete, or undone it. But it may also have given the ID to something else,
+    /// so the values must agree.
     pub(in crate::inbound) fn find_by_former_link(
         &mut self,
         incoming: &IncomingEntity,
@@ -123,7 +128,8 @@ impl<'a> Engine<'a> {
             || domain.rules.iter().any(|rule| holds_between(self.model, &rule.condition, &values, record)))
     }
 
-    /// Keeps the record IDs that a lost life of this hub gave out, as this row's key shows, from being given again.
+    /// If the row's key is a record ID that the hub gave out and then forgot, by being restored from a backup,
+    /// keeps it from being given out again.
     pub(in crate::inbound) fn skip_ids_in_use(&mut self, incoming: &IncomingEntity) {
         if let Some(id) = incoming.row_key().filter(|id| id.domain() == incoming.domain.id) {
             self.set.ledger(id.domain()).skip_past(id.serial());

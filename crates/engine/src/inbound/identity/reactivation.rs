@@ -1,4 +1,4 @@
-//! A row that is switched off and on again is the same row.
+//! Restores a record when the row whose deactivation ended it is made active again.
 
 use std::sync::Arc;
 
@@ -8,10 +8,12 @@ use crate::{
 };
 
 impl Record {
-    /// For a record that is being restored. No read has missed its rows meanwhile, so a user may have deleted one. A
-    /// system that was itself restored from a backup may have its row again, and one that has not answered a delete,
-    /// or only with an error, may have deleted it. So each row counts as unconfirmed until it is next read, and its
-    /// absence does not end the record a second time.
+    /// Marks the rows of a record that is being restored as unconfirmed, so that their absence does not end it a
+    /// second time.
+    ///
+    /// While the record was end-dated, no read looked for its rows, so a user may have deleted one. A system that
+    /// did not answer the delete, or answered with an error, may have made it. And a system that was itself
+    /// restored from a backup may have its row again.
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
         for replica in &mut self.replicas {
             if !replica.has_outlived_delete() && !replica.has_tried_delete() {
@@ -35,6 +37,8 @@ impl Record {
 }
 
 impl<'a> Engine<'a> {
+    /// After a delete, records whether it came from the flow's `deleted` condition, so that the row can bring its
+    /// record back.
     pub(in crate::inbound) fn note_deactivation(
         &mut self,
         incoming: &IncomingEntity,

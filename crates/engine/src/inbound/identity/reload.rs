@@ -19,7 +19,7 @@ use crate::{
     inbound::{IncomingEntity, Intent},
 };
 
-/// So many rows that have each other's values are a reload, and every changed match key is then in question.
+/// This many rows that have each other's values show a reload. Every changed match key is then in question.
 const CROSSINGS_OF_A_RELOAD: usize = 3;
 
 /// The entities that wait for the end of a load, by their keys.
@@ -53,7 +53,7 @@ impl HeldBack {
         Self { start: LoadStart { last_entry, reused_ids, rollback_signs }, entities: BTreeMap::new() }
     }
 
-    /// Gives up to this many, which are not held back a second time.
+    /// Returns up to `most` of the entities. They are not held back a second time.
     pub fn release(&mut self, domain: &Domain, source: &Source, most: usize) -> Option<Vec<Entity>> {
         let keys: Vec<_> = self.entities.keys().take(most).map(|(_, key)| key.clone()).collect();
         let released: Vec<_> = keys.iter().filter_map(|key| self.take(domain, source, key)).collect();
@@ -75,9 +75,10 @@ impl HeldBack {
 
 /// An entity whose match key has changed, and that no rule or key shows to be the same thing still.
 struct Suspect {
-    /// Its place in the batch.
+    /// Its index in the batch.
     at: usize,
-    /// One row that has taken its place, or whose place it has taken, is enough to doubt it.
+    /// The rest of its values do not vouch for it. So it counts as shifted as soon as one other row matches its old
+    /// record, or it matches another's.
     is_weak: bool,
     /// The source's other records that it matches now.
     others: Vec<RecordId>,
@@ -123,8 +124,9 @@ impl<'a> Engine<'a> {
         Ok(taken)
     }
 
-    /// By their places: the suspects that their own batch neither clears nor shows to be shifted, and where match
-    /// keys have changed, a flow's new and changed rows that have none.
+    /// The rows to hold back, by their indexes. They are the suspects that their own batch neither clears nor shows
+    /// to be shifted. If match keys have changed, they also include a flow's new and changed rows that have no
+    /// match key.
     fn undecided_rows(
         &mut self,
         domain: &'a Domain,
@@ -194,7 +196,8 @@ impl<'a> Engine<'a> {
         start.is_some_and(|start| self.ids_doubted_since(incoming.domain, incoming.source, start) > 1)
     }
 
-    /// A new row with no match key may be one whose old ID has gone to another in this read, and that was edited too.
+    /// Marks a new row that has no match key, if IDs have changed hands in its read. It may be an old row under a
+    /// new ID, which was edited too and so cannot be found by its values.
     pub(in crate::inbound) fn mark_if_reloaded(
         &mut self,
         incoming: &mut IncomingEntity<'a, '_>,
@@ -240,8 +243,9 @@ impl<'a> Engine<'a> {
                 if let Some(start) = incoming.entity.held_since {
                     claims.extend(self.claims_in_load(&key, &record, start)?.first().map(|_| record.id));
                 }
-                // Someone who hands `sales@` over to a colleague keeps their name. If a row has nothing but its match
-                // keys, only a list shows it to be no handover: other batches may be a log of changes.
+                // Someone who hands `sales@` over to a colleague keeps their name, so a row that keeps its other
+                // values is not suspect. A row with nothing but match keys is suspect only in a flow's list, since
+                // any other batch may be a log of such handovers.
                 let is_weak = change.replaces_more_than_keys(incoming.domain)
                     || incoming.entity.via.is_some() && !change.keeps_the_rest(incoming.domain);
                 changed.push((record.id, Suspect { at, is_weak, others, is_shifted: false }));

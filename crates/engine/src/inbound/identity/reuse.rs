@@ -1,4 +1,7 @@
-//! An old ID on another thing is not an edit.
+//! Notices that a source has given an old ID to another thing.
+//!
+//! The ERP deletes Ada, row 7, and gives 7 to Bo. Taken for an edit, that would turn Ada into Bo in every other
+//! system.
 
 use std::sync::Arc;
 
@@ -24,7 +27,8 @@ use crate::{
 struct ReuseSigns {
     has_lost_key: bool,
     was_gone: bool,
-    /// To take a stranger for an edit would delete the stranger's row, so less is enough.
+    /// The record is end-dated, and the row is due its delete. Mistaking another thing for it would delete that
+    /// thing's row, so less evidence is enough.
     is_due_delete: bool,
     has_no_match_key: bool,
 }
@@ -108,9 +112,11 @@ impl<'a> Engine<'a> {
         Ok(Some(verdict))
     }
 
-    /// A child's flow may have run since the parent's last did, and given this ID when it already meant something else.
-    /// Such references wait again, for whoever turns out to have the ID. They may have meant the old record after all,
-    /// so that is listed.
+    /// Makes pending again the references that were given by this ID since it was last known to be sound.
+    ///
+    /// The contacts' flow may have read `account: 7` after 7 had gone to another account, and before the accounts'
+    /// flow noticed. Such references wait for whichever record turns out to have the ID. They may have meant the
+    /// old record after all, so that is listed.
     fn reopen_references(&mut self, domain: &Domain, record: &Record, index: usize) -> Result<(), Fault> {
         let source = record.replicas[index].source;
         let (Some(link), Some(sound)) =
@@ -153,7 +159,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// A row that still refers to a deleted parent's ID now seems to belong to whoever has that.
+    /// Lists a child whose row still has a deleted parent's ID, and so now seems to belong to whatever has been
+    /// given that ID.
     fn list_dangling_references(
         &mut self,
         child: &Record,
@@ -171,7 +178,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The same for a record that is being restored, whose parent's ID changed hands while it was end-dated.
+    /// [`Self::list_dangling_references`] for a child that is being restored, if its parent's ID changed hands
+    /// while it was end-dated.
     pub(crate) fn list_dangling_references_of(&mut self, child: &Record) -> Result<(), Fault> {
         let domain = self.domain(child.id.domain())?;
         for field in domain.fields.iter().filter(|field| field.has_references()) {
@@ -192,8 +200,9 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The row that waits has been deleted. Whichever thing it was, the old record has no row there any more.
-    /// To close the entry would create one, and so undo a user's delete unseen.
+    /// The problem, if a row that was quarantined as a reused ID has now been deleted. Whichever thing it was, the
+    /// old record has no row there any more. Closing the entry would free that record's create, and so might undo a
+    /// user's delete unseen.
     fn check_delete_of_reused_id(
         &mut self,
         key: &EntityKey,
@@ -218,7 +227,8 @@ impl<'a> Engine<'a> {
         Ok(None)
     }
 
-    /// The wait ends by itself only if the row changes back into what it was.
+    /// Whether a row that is quarantined as a reused ID must stay there. It is freed only if it changes, and then
+    /// matches its old record again.
     fn still_looks_reused(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -232,6 +242,7 @@ impl<'a> Engine<'a> {
         Ok(says_the_same(&incoming.entity.raw, &entry.entity) || !is_former(self.find(incoming, key)?))
     }
 
+    /// The problem, if a linked entity looks like another thing than the one that it was linked as.
     fn sign_of_reuse(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
@@ -305,6 +316,7 @@ impl<'a> Engine<'a> {
         Ok(Some(problem))
     }
 
+    /// The other record that the row's key has come to name, if any.
     pub(super) fn other_record_in_key(
         &mut self,
         incoming: &IncomingEntity,

@@ -26,7 +26,8 @@ impl<'a> Engine<'a> {
         if self.set.link(&key)?.is_none_or(|link| incoming.is_repeat_of(link)) {
             return Ok(None);
         }
-        // A time that is days ahead was a slip, and a true one after it has not gone back.
+        // A known time that is days in the future was a mistake. A true time after it does not show that the row
+        // has gone back.
         let now = self.now;
         let is_slip =
             |known| ClockSkew::of(known, now) == ClockSkew::Days && ClockSkew::of(at, now) != ClockSkew::Days;

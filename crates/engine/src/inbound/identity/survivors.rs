@@ -1,5 +1,7 @@
-//! A source has merged an entity into one that the hub did not know, which has taken over its link. The view is still
-//! of the old row, so other values are no sign of a reused ID.
+//! Checks an entity that has taken over a link, because its source merged the linked entity into it.
+//!
+//! The view is still of the old row, so other values are no sign of a reused ID. But the new row may match another
+//! record.
 
 use crate::{
     Cause, Engine, EntityKey, Fault, Placement, Problem, Replica,
@@ -8,7 +10,8 @@ use crate::{
 };
 
 impl Replica {
-    /// Once a whole read has lacked the survivor, its ID may go to anyone.
+    /// Whether its entity took over the link and has not been read yet. That ends once a whole read has lacked the
+    /// row, since its ID may then go to anything.
     pub(super) fn is_unread_survivor(&self) -> bool {
         self.link().is_some_and(|link| link.is_inherited && link.row.is_none_or(|row| !row.is_missing))
     }

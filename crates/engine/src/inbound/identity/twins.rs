@@ -1,4 +1,5 @@
-//! A row that has a new ID is not a delete and a create.
+//! Recognises a row that has been given a new ID, which would otherwise look like a delete and a create. The row
+//! under its new ID is called the twin.
 
 use std::sync::Arc;
 
@@ -41,14 +42,16 @@ impl<'a> Engine<'a> {
         incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
     ) -> Result<Option<Result<Verdict, Problem>>, Fault> {
-        // The loss of a row with no link is remembered as a delete is, so that what refers to it stops waiting.
+        // A lost row that has a link ends nothing. One with no link goes on as a delete, whose tombstone lets the
+        // references to it stop waiting.
         let is_only_lost = incoming.entity.via == Some(Via::Loss) && self.set.link(key)?.is_some();
         let unspared = is_only_lost.then(|| Ok(incoming.verdict(Outcome::Ignored, None)));
         if let Some(problem) = self.check_unseen_survivor(incoming, key)? {
             return Ok(Some(Err(problem)));
         }
         let is_last_copy = |(record, index): &(Arc<Record>, usize)| {
-            // A flow also looks for a row that is due a delete, so that the delete reaches it.
+            // For a flow, an end-dated record counts too. Its link must follow the row to its new ID, so that the
+            // delete reaches it.
             (record.is_live() || record.life == Life::EndDated && incoming.entity.via.is_some())
                 && !record.replicas[*index].may_lack_copy()
                 && record.links_of(key.source).count() == 1
@@ -76,12 +79,14 @@ impl<'a> Engine<'a> {
             if difference == Difference::Most && !record.is_live() {
                 return Ok(unspared);
             }
-            // A row that a user has cloned has the key too.
+            // The key alone does not prove that it is the same row, because a row that a user has cloned has the
+            // key too.
             if !has_key(successor) || difference == Difference::Most {
                 self.doubt_view(incoming, &mut record, index, successor, difference)?;
                 self.save_bookkeeping(incoming.domain, record)?;
             }
-            // A flow has read the row, so an ID that it once left is its own again.
+            // If the twin's ID was once merged away, that no longer holds, since a flow has now read a row under
+            // it.
             let successor_key = incoming.key_of(identity);
             if let Some(mut tombstone) =
                 self.set.tombstone(&successor_key)?.filter(|_| successor.via.is_some())
@@ -113,7 +118,8 @@ impl<'a> Engine<'a> {
         Ok(Some(Ok(verdict)))
     }
 
-    /// The heir may be another row altogether. Its blanks then clear nothing, and what it replaces is listed.
+    /// Keeps in the view only what the twin shares with it, because the twin may be another row altogether. Its
+    /// blanks then clear nothing, and the values that it replaces are listed.
     fn doubt_view(
         &mut self,
         incoming: &IncomingEntity,
@@ -131,7 +137,8 @@ impl<'a> Engine<'a> {
         replica
             .view_mut()
             .retain(|field, held| successor.keeps(field, held) || may_be_renumbered && is_unresolved(field));
-        // Where it shares an outdated value with the old row, that is no news. But its user may have typed it.
+        // A value that the twin shares with the old row is no news, even if the record has a newer one. But if this
+        // is another row, its user typed that value, so it is listed.
         let may_be_typed = difference != Difference::None && !may_be_renumbered && record.is_live();
         let mut typed = record.replicas[index].view().clone();
         typed.retain(|field, held| may_be_typed && !held.is_empty() && successor.keeps(field, held));
@@ -178,8 +185,8 @@ impl<'a> Engine<'a> {
         Ok(None)
     }
 
-    /// If `merged_into` gives the same word for every row that is not merged, all would become one record.
-    /// So a second row joins a survivor only once that has been seen.
+    /// Refuses to merge a second row into a successor that the flow has never seen. If a mistaken `merged_into`
+    /// gave the same text for every deleted row, they would otherwise all become one record.
     fn check_unseen_survivor(
         &mut self,
         incoming: &IncomingEntity,
@@ -205,7 +212,8 @@ impl<'a> Engine<'a> {
         }))
     }
 
-    /// A row with a bad value never reaches matching, yet it may be a renumbered row whose old ID is about to go.
+    /// Names the records that an invalid row would duplicate. Such a row never reaches matching, yet it may be a
+    /// twin whose old ID is about to be deleted.
     pub(in crate::inbound) fn name_twins(
         &mut self,
         incoming: &IncomingEntity<'a, '_>,

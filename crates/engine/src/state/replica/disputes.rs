@@ -1,5 +1,7 @@
-//! Notices a source that will not hold what it is sent, so that the two do not go back and forth for ever.
-//! These counts only ever stop what is sent. They never swallow news.
+//! Notices a source that will not hold what it is sent, and opens a dispute, which stops the field from being sent.
+//!
+//! Without this, an ERP that answers every phone=1 with phone=2 would go back and forth with the hub for ever. The
+//! counters only ever stop what is sent. They never keep news from being taken.
 
 use crosstie_model::{FieldId, Moment, Value};
 use minicbor::{Decode, Encode};
@@ -13,7 +15,7 @@ use crate::{
 
 /// How many times one refused value is answered with the record's.
 const POST_BACKS: u8 = 3;
-/// How many deliveries running may each be answered with news, or be taken and then reverted.
+/// How many deliveries in a row may each be answered with news, or be taken and then reverted.
 const BOUNCES: u8 = 10;
 
 /// The signs that a source will not hold what it is sent in one field.
@@ -22,21 +24,21 @@ pub(super) struct DisputeCounters {
     /// An update was delivered, and the source has said nothing of the field since.
     #[n(0)]
     unanswered: bool,
-    /// Deliveries running that were each followed by news.
+    /// How many deliveries in a row were each followed by news.
     #[n(1)]
     bounces: u8,
-    /// Times running that rankings refused the value in `last_refused`.
+    /// How many times in a row rankings have refused the value in `last_refused`.
     #[n(2)]
     refusals: u8,
     #[n(3)]
     last_refused: Value,
     #[n(4)]
     dispute: Option<Box<Dispute>>,
-    /// Times running that the source took a delivery, and then went back to the value that it had given.
+    /// How many times in a row the source took a delivery, and then went back to the value that it had given.
     #[n(5)]
     #[cbor(default)]
     reverts: u8,
-    /// A delivery has been made since the last of those.
+    /// A delivery has been made since the last revert.
     #[n(6)]
     #[cbor(default)]
     is_written_since_revert: bool,
@@ -48,16 +50,17 @@ pub(super) struct DisputeCounters {
     stale: Option<Box<WatchedValue>>,
 }
 
-/// A value to look out for a second time.
+/// A value that matters if it comes a second time.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 struct WatchedValue {
     #[n(0)]
     value: Value,
-    /// One conflict is enough, however often it comes.
+    /// It has been listed as a conflict, which is done only once however often it comes.
     #[n(1)]
     is_listed: bool,
 }
 
+/// A field that is no longer sent to a source, because the source will not hold the record's value.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Dispute {
     #[n(0)]
@@ -171,7 +174,8 @@ impl Replica {
         self.dispute_counters.or_default(field).retried.get_or_insert_with(retried);
     }
 
-    /// Says whether it is time to list the value that the source kept.
+    /// The source kept its old value. The first time, the write is retried, and the second time it is disputed.
+    /// Returns whether to list the old value now.
     pub(crate) fn note_not_taken(
         &mut self,
         divergence: Divergence,
@@ -193,7 +197,8 @@ impl Replica {
         }
     }
 
-    /// A value was dropped as stale. Says whether to list it now: on its last chance, or the second time running.
+    /// A value was dropped as stale. Returns whether to list it now, which is when it comes the second time in a
+    /// row, or the first time if it may never come again.
     pub(crate) fn note_stale(&mut self, field: FieldId, theirs: &Value, is_last_chance: bool) -> bool {
         match &mut self.dispute_counters.or_default(field).stale {
             Some(stale) if stale.value == *theirs => !std::mem::replace(&mut stale.is_listed, true),
@@ -204,6 +209,7 @@ impl Replica {
         }
     }
 
+    /// The source stored another value than it was sent.
     pub(crate) fn note_alteration(&mut self, field: FieldId, golden: Value, stored: Value) {
         let counters = self.dispute_counters.or_default(field);
         counters.unanswered = false;

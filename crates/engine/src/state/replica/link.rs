@@ -22,7 +22,8 @@ pub struct Link {
     pub origin: LinkOrigin,
     #[n(2)]
     pub since: Moment,
-    /// The news that this entity has brought, apart from what it was sent.
+    /// The values that this entity has contributed as news, as opposed to those that it was sent. A split rebuilds
+    /// records from these.
     #[n(3)]
     pub given: Fields,
     #[n(4)]
@@ -30,7 +31,8 @@ pub struct Link {
     /// The last entity that was read against this link.
     #[n(5)]
     pub last: Option<TransactionId>,
-    /// That entity's digest, for as long as reading it again could change nothing.
+    /// That entity's digest, for as long as reading the same entity again could change nothing. An entity with this
+    /// digest is answered as unchanged without its record being read.
     #[n(6)]
     digest: Option<Digest>,
     #[n(7)]
@@ -42,10 +44,12 @@ pub struct Link {
     /// The last true time before the entity's clock leapt ahead, to go back to if the leap proves false.
     #[n(10)]
     pub before_leap: Option<Moment>,
-    /// The survivor that its last delete named. That delete may have been ignored, and be taken up later.
+    /// The entity that its last delete said it was merged into. That delete may have been ignored at the time, and
+    /// be applied later.
     #[n(11)]
     pub merged_into: Option<Box<Identity>>,
-    /// It was the link of an entity that was merged into this one, which has not been read against it yet.
+    /// The link was taken over from an entity that was merged into this one. Until this one has been read, the view
+    /// is still of the other.
     #[n(12)]
     #[cbor(default)]
     pub is_inherited: bool,
@@ -87,17 +91,18 @@ pub enum LinkOrigin {
 /// The edits of a linked entity that sit in quarantine.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct QuarantinedEdits {
-    /// Sending these fields would overwrite the edits at their source.
+    /// The edits, in the source's terms. These fields are not sent, since that would overwrite them at their
+    /// source.
     #[n(0)]
     pub news: Fields,
-    /// The record has had newer values for these since.
+    /// The fields whose quarantined values are out of date, because the record or a write has had newer ones since.
     #[n(1)]
     pub overtaken: Vec<FieldId>,
     /// What the source holds in the fields whose news is a steward's correction.
     #[n(2)]
     #[cbor(default)]
     pub uncorrected: Fields,
-    /// Set while the entity may be another record altogether, so that nothing at all is written to it.
+    /// Set while the entity may belong to another record altogether. Nothing at all is written to it meanwhile.
     #[n(3)]
     pub doubted_in: Option<EntryId>,
 }
@@ -163,7 +168,7 @@ impl Link {
         let doubted = self.clock.clone();
         self.clock.distrust_future(given, now);
         if self.clock != doubted {
-            // Whenever the wrongly stamped change was made, it was after that time.
+            // Nobody knows when the wrongly stamped change was made, but it was after the last true time.
             let after = Moment(before.0 + 1);
             doubted.fields.iter().for_each(|(field, &at)| self.clock.note(field, at.min(after)));
             self.clock.upserted = self.clock.upserted.max(doubted.upserted.min(Some(after)));

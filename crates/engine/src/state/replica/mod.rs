@@ -33,12 +33,12 @@ pub struct Replica {
     pub outbox: Outbox,
     #[n(6)]
     dispute_counters: Fields<DisputeCounters>,
-    /// The written fields that neither an acknowledgement nor an entity has shown since, each with what it may
-    /// have held before. That is nothing for a create.
+    /// The fields that the hub has written, and that neither an acknowledgement nor an entity has shown since. Each
+    /// has the values that the source may have held before, of which a create has none.
     #[n(7)]
     #[cbor(default)]
     pub(crate) unconfirmed: Fields<Vec<Value>>,
-    /// It is absent because its ID went or seemed to be on another thing, and `view` is what its row held until then.
+    /// See [`ReplicaState::LostRow`].
     #[n(8)]
     #[cbor(default)]
     has_lost_row: bool,
@@ -70,7 +70,8 @@ enum Presence {
 pub enum ReplicaState<'r> {
     /// The source has no copy that the hub knows of.
     Absent,
-    /// The link was given up, because its ID has gone or seems to be on another thing. The row may turn up again, and is then recognised by these values, which it held.
+    /// The link was given up, because its ID has gone or seems to be on another thing. The row may turn up again,
+    /// and is then recognised by these values, which it held.
     LostRow(&'r Fields),
     /// The source took a create, and has not said under which ID. These are the record's values as they were sent.
     AwaitingLink(&'r Fields),
@@ -124,7 +125,8 @@ impl Replica {
         &self.view
     }
 
-    /// The only way to change the view. It drops the link's digest, because the entity that was no news against the old view may be news against the new one.
+    /// The only way to change the view. It drops the link's digest, because the entity that was no news against the
+    /// old view may be news against the new one.
     pub(crate) fn view_mut(&mut self) -> &mut Fields {
         self.forget_digest();
         &mut self.view
@@ -153,7 +155,7 @@ impl Replica {
         self.link()?.row
     }
 
-    /// The entry in which the survivor waits because it may be another record.
+    /// The entry in which its entity waits because it may belong to another record.
     pub(crate) fn doubted_in(&self) -> Option<EntryId> {
         self.link()?.quarantined.as_ref()?.doubted_in
     }
@@ -165,6 +167,7 @@ impl Replica {
         !self.took_delete && tried.any(|op| op == Op::Delete)
     }
 
+    /// Whether a flow has read the row again after the source took its delete.
     pub fn has_outlived_delete(&self) -> bool {
         self.took_delete && self.link().and_then(|link| link.row).is_some_and(|row| row.has_outlived_delete)
     }
@@ -202,7 +205,8 @@ impl Replica {
         self.took_delete || self.outbox.in_flight.as_ref().is_some_and(|write| write.op == Op::Delete)
     }
 
-    /// Whether the copy is known to have been deleted after the change that waits in this entry, or is being deleted now.
+    /// Whether the source deleted the copy after the change that waits in this entry, or is being sent the delete
+    /// now.
     pub(crate) fn is_deleted_since(&self, entry: &Entry, now: Moment) -> bool {
         let (deleted, mut clock) = (self.link().and_then(|link| link.clock.deleted), entry.clock.clone());
         clock.distrust_future(deleted, now);

@@ -37,7 +37,8 @@ impl Replica {
             self.view = Fields::default();
         }
         if write.op == Op::Restore {
-            // What the source held before the delete is gone. The digest stays until the acknowledgement, so an export from before the delete that is sent again meanwhile changes nothing.
+            // What the source held before the delete is gone. The digest stays until the acknowledgement, so an
+            // export from before the delete that is sent again meanwhile changes nothing.
             self.view.retain(|field, _| write.values.contains(field));
         }
         self.outbox.in_flight = Some(Box::new(write));
@@ -48,7 +49,8 @@ impl Replica {
         self.presence = Presence::AwaitingLink(sent);
     }
 
-    /// To `Linked`: an entity or an acknowledgement has named the copy. If its create is still in flight, the source is taken to hold what that carries.
+    /// To `Linked`: an entity or an acknowledgement has named the copy. If its create is still in flight, the
+    /// source is taken to hold what that carries.
     pub(crate) fn attach_link(&mut self, link: Link) {
         if let (Presence::Absent, Some(write)) = (&self.presence, &self.outbox.in_flight) {
             self.view = write.values.clone();
@@ -77,7 +79,8 @@ impl Replica {
         (self.view, self.unconfirmed, self.dispute_counters) = Default::default();
     }
 
-    /// A steward asks for the record to be sent again. A source with no usable copy is then due a create, and one that has deleted its copy of an ended record is due the delete once more.
+    /// A steward asks for the record to be sent again. A source with no usable copy is then due a create, and one
+    /// that has deleted its copy of an ended record is due the delete once more.
     pub(crate) fn resend(&mut self, is_record_live: bool) {
         if matches!(self.presence, Presence::AwaitingLink(_) | Presence::Declined) {
             self.forget_copy();
@@ -88,7 +91,8 @@ impl Replica {
         self.outbox.instruction = Some(Instruction::Resend);
     }
 
-    /// Readies it for another record, in a merge or a split. Whatever refers to the versions of the old record is forgotten.
+    /// Readies it for another record, in a merge or a split. Whatever refers to the versions of the old record is
+    /// forgotten.
     pub(crate) fn moved(mut self, last_move: LinkMove) -> Self {
         (self.outbox.failure, self.outbox.instruction) = (None, None);
         if let Some(write) = &mut self.outbox.in_flight {
@@ -101,7 +105,8 @@ impl Replica {
         self
     }
 
-    /// Its entity has turned out to be the echo of this create. In the fields that the echo left out, the source holds what the create delivered.
+    /// Its entity has turned out to be the echo of this create. In the fields that the echo left out, the source
+    /// holds what the create delivered.
     pub(crate) fn inherit_create(&mut self, create: &Replica) {
         for (field, delivered) in create.view.iter() {
             if !self.view.contains(field) {
@@ -115,8 +120,11 @@ impl Replica {
         self.forget_digest();
     }
 
-    /// An edit that waited is no longer protected. The view takes what the source holds, so that it is written over.
-    /// `edited` has the times of the entity that waits. If a write has come since, the view is right as it is.
+    /// Stops protecting a quarantined edit. The view takes the value that the source holds, so that the record's
+    /// value is sent over it.
+    ///
+    /// `edited` has the times of the quarantined entity. If the hub has written the field since then, the source no
+    /// longer holds the edit, and the view is right as it is.
     pub(crate) fn give_up_edit(&mut self, field: FieldId, edited: &Clock) {
         let is_overwritten = self.is_written_since(field, edited);
         let Some(waiting) = self.link_mut().and_then(|link| link.quarantined.as_mut()) else { return };
@@ -134,7 +142,8 @@ impl Replica {
         (self.dispute_counters, self.unconfirmed, self.outbox.unanswered) = Default::default();
     }
 
-    /// For a purge. It leaves only what it takes to send a delete, and to take the acknowledgement of a write in flight.
+    /// For a purge. It leaves only what it takes to send a delete, and to take the acknowledgement of a write in
+    /// flight.
     pub(crate) fn erase_values(&mut self) {
         self.forget_past_writes();
         *self.view_mut() = Fields::default();
