@@ -1,4 +1,4 @@
-//! Finds things that wait only for each other.
+//! Finds deadlocks: groups of entries, or of creates, that wait only for each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use crate::Fault;
 pub(crate) trait WaitGraph<Node> {
     /// What the node waits for, or None if it is not waiting or waits for something outside the graph.
     fn awaited_by(&mut self, node: Node) -> Result<Option<Vec<Node>>, Fault>;
-    /// At least every node that waits for this one.
+    /// The nodes that wait for this one. It may include others too.
     fn waiting_for(&mut self, node: Node) -> Result<Vec<Node>, Fault>;
     /// See [`crate::Facts::round_trips`].
     fn round_trips(&self) -> u64;
@@ -16,8 +16,8 @@ pub(crate) trait WaitGraph<Node> {
 /// A step that goes to the database counts as this many that do not.
 const COST_OF_A_READ: u64 = 10_000;
 
-/// The groups, among those that the suspects are in, in which every member waits for every other,
-/// directly or not, and for nothing else.
+/// The deadlocks that any of the suspects is in. In a deadlock, every member waits for every other, directly or
+/// not, and for nothing else.
 pub(crate) fn deadlocks<Node: Copy + Ord>(
     graph: &mut impl WaitGraph<Node>,
     suspects: impl IntoIterator<Item = Node>,
@@ -121,6 +121,28 @@ mod tests {
         assert_eq!(found(&[&[1], &[2], &[3], &[1], &[4]]), [vec![1, 2, 3], vec![4]]);
         assert_eq!(found(&[&[1], &[0, 2], &[]]), Vec::<Vec<usize>>::new());
         assert_eq!(found(&[&[1], &[0, 2], &[3], &[2]]), [[2, 3]]);
+    }
+
+    #[test]
+    fn every_graph_of_four_nodes_has_the_deadlocks_that_the_definition_gives() {
+        for bits in 0..1_u32 << 16 {
+            let edges_of = |node: usize| (0..4).filter(|next| bits >> (4 * node + next) & 1 == 1).collect();
+            let edges: Vec<Vec<usize>> = (0..4).map(edges_of).collect();
+            let reached = |start: usize| {
+                let (mut seen, mut to_visit) = (BTreeSet::new(), vec![start]);
+                while let Some(node) = to_visit.pop() {
+                    to_visit.extend(edges[node].iter().filter(|&&next| seen.insert(next)));
+                }
+                Vec::from_iter(seen)
+            };
+            let is_stuck = |&node: &usize| {
+                !edges[node].is_empty()
+                    && reached(node).into_iter().all(|other| reached(other).contains(&node))
+            };
+            let expected: BTreeSet<_> = (0..4).filter(is_stuck).map(reached).collect();
+            let found = deadlocks(&mut Listed(edges.clone(), 0), 0..4).unwrap();
+            assert_eq!(found, Vec::from_iter(expected), "{edges:?}");
+        }
     }
 
     #[test]
