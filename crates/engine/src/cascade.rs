@@ -1,7 +1,9 @@
-//! Looks again at whatever depends on something that has changed. Doing so twice is harmless,
-//! which is why a wake-up needs to say nothing but where to look.
+//! Revisits the records and entries that depend on something that has changed.
+//!
+//! When an account arrives, for instance, the contacts that wait for it are revisited, and then whatever waits for
+//! them. Revisiting twice is harmless, so a wake-up only has to say where in the index to look.
 
-use std::ops::RangeBounds;
+use std::{collections::BTreeSet, ops::RangeBounds};
 
 use crosstie_model::{DomainId, EntryId, RecordId};
 
@@ -9,81 +11,110 @@ use crate::{
     Engine, Fault, IndexKey, Probe, Record, Space,
     index::sorted_set,
     references::{has_pending, targets_of},
+    survivorship,
 };
+
+/// At first no more than this many items are read for each wake-up. With 2,000 parents of 1,000 children each, a
+/// chunk would otherwise read two million IDs, and have the budget for 10,000.
+const FIRST_PAGE: usize = 256;
+/// A cascade that has gone this many generations deep is taken for a chain.
+const ROUNDS_OF_A_CHAIN: usize = 4;
+/// Along a chain, entries are read in blocks of this many consecutive IDs.
+const ENTRIES_PER_BLOCK: u64 = 1024;
 
 impl Engine<'_> {
     /// Takes up wake-ups that earlier chunks left.
     pub fn resume(&mut self, wakes: &[Probe]) {
         for wake in wakes {
             self.changes.wakes_taken.push(wake.key);
-            self.wakes.entry(wake.key).or_insert(wake.after);
+            self.wakeups.resume(*wake);
         }
     }
 
+    /// Follows the wake-ups, and incorporates the entries that wait only for each other, until no more can be done.
     pub(crate) fn cascade(&mut self) -> Result<(), Fault> {
         loop {
             self.drain(..)?;
-            if self.cycle_suspects.is_empty() {
+            if !self.entry_cycles.has_suspects() {
                 return Ok(());
             }
             self.incorporate_cycles()?;
         }
     }
 
-    /// Releases the domain's own entries at once, so that the rest of a batch sees them.
+    /// Retries at once the domain's entries whose references have just resolved, so that the rest of the batch can
+    /// match and refer to them.
     pub(crate) fn release_entries(&mut self, domain: DomainId) -> Result<(), Fault> {
         self.drain(Space::EntryWatches.key(domain, i64::MIN)..=Space::EntryWatches.key(domain, i64::MAX))
     }
 
-    /// Follows the wake-ups in a range, and those there that they cause, until the budget is spent.
+    /// Follows the wake-ups in a range of keys, and the new ones that they cause there, until the budget is spent.
     fn drain(&mut self, range: impl RangeBounds<IndexKey> + Clone) -> Result<(), Fault> {
-        while self.budget > 0 {
-            let due = self.wakes.extract_if(range.clone(), |_, _| true);
-            let probes: Vec<Probe> = due.map(|(key, after)| Probe { key, after }).collect();
+        let mut blocks = BTreeSet::new();
+        for round in 0.. {
+            let probes = self.wakeups.take(range.clone());
             if probes.is_empty() {
                 break;
             }
             let (records, entries) = self.take_within_budget(&probes)?;
+            if let Some(&entry) = entries.first().filter(|_| round >= ROUNDS_OF_A_CHAIN) {
+                // If the chain's entries are scattered, blocks are of little use, so they must keep pace with the
+                // rounds.
+                let is_affordable = blocks.len() <= 1 + 2 * round / ENTRIES_PER_BLOCK as usize;
+                if is_affordable && blocks.insert((entry.domain(), entry.serial() / ENTRIES_PER_BLOCK)) {
+                    self.prefetch_block_of(entry)?;
+                }
+            }
             self.revisit(&records, &entries)?;
         }
         Ok(())
     }
 
+    /// In a chain, each entry is found only once the one before has been released, which would take several reads
+    /// for each. But the links of a chain mostly arrive together, so the next ones are among this entry's
+    /// neighbours.
+    fn prefetch_block_of(&mut self, entry: EntryId) -> Result<(), Fault> {
+        let (domain, first) = (entry.domain(), entry.serial() / ENTRIES_PER_BLOCK * ENTRIES_PER_BLOCK);
+        let last = self.set.ledger(domain).serials.entries.min(first + ENTRIES_PER_BLOCK - 1);
+        let ids: Vec<_> = (first..=last).map(|serial| EntryId::new(domain, serial)).collect();
+        self.prefetch_for_entries(&ids)
+    }
+
     /// The probes' items, as many as the budget allows. The rest become wake-ups again.
     fn take_within_budget(&mut self, probes: &[Probe]) -> Result<(Vec<RecordId>, Vec<EntryId>), Fault> {
         let (mut records, mut entries) = (Vec::new(), Vec::new());
-        for (probe, mut page) in probes.iter().zip(self.set.pages(probes, self.budget)?) {
-            if page.items.len() > self.budget {
-                page.items.truncate(self.budget);
-                page.more_after = Some(page.items.last().copied().unwrap_or(probe.after));
+        let pages = self.set.pages(probes, self.wakeups.budget().min(FIRST_PAGE))?;
+        for (&probe, mut page) in probes.iter().zip(pages) {
+            if page.more_after.is_some() && self.wakeups.budget() > page.items.len().max(FIRST_PAGE) {
+                page = self.set.pages(&[probe], self.wakeups.budget())?.pop().unwrap_or(page);
             }
-            self.budget -= page.items.len();
-            self.wakes.extend(page.more_after.map(|after| (probe.key, after)));
+            let items = self.wakeups.spend(probe, page);
             if probe.key.space.holds_entries() {
-                entries.extend(page.items.into_iter().map(EntryId));
+                entries.extend(items.into_iter().map(EntryId));
             } else {
-                records.extend(page.items.into_iter().map(RecordId));
+                records.extend(items.into_iter().map(RecordId));
             }
         }
         Ok((sorted_set(records), sorted_set(entries)))
     }
 
-    /// Brings records and entries up to date with all around them.
+    /// Brings records and entries up to date with the things that they refer to or wait for.
     pub fn revisit(&mut self, records: &[RecordId], entries: &[EntryId]) -> Result<(), Fault> {
-        self.set.fetch_records(records.iter().copied())?;
+        self.set.prefetch_records(records.iter().copied())?;
         let mut targets = Vec::new();
         for &id in records {
             let record = self.set.record(id)?;
             let fields = &self.domain(id.domain())?.fields;
             targets.extend(fields.iter().flat_map(|field| targets_of(self.model, field, &record)));
         }
-        self.fetch_targets(targets)?;
+        self.prefetch_targets(targets)?;
         for &id in records {
             self.revisit_record(id)?;
         }
         self.revisit_entries(entries)
     }
 
+    /// Resolves its pending references, follows merges, and has its requests worked out again.
     fn revisit_record(&mut self, id: RecordId) -> Result<(), Fault> {
         let domain = self.domain(id.domain())?;
         let record = self.set.record(id)?;
@@ -98,17 +129,17 @@ impl Engine<'_> {
             let mut slot = slot.clone();
             if has_pending(field, &slot.value) {
                 stamp = self.stamp(Some(slot.source), slot.transaction);
-                if field.ranking.is_some() && !has_pending(field, &value) {
+                if survivorship::keeps_agreement(field, &value) {
                     slot.agreement = vec![slot.source];
                 }
             }
             slot.value = value;
             revised.get_or_insert_with(|| Record::clone(&record)).slots.set(field.id, slot);
         }
-        if record.possible_echo.is_some() && self.echo_suspicion(&record).is_none() {
+        if record.possible_echo.is_some() && self.suspected_echo(&record).is_none() {
             revised.get_or_insert_with(|| Record::clone(&record)).possible_echo = None;
         }
-        self.touched.push(id);
+        self.to_refresh.add([id]);
         revised.map_or(Ok(()), |record| self.save(domain, record, stamp))
     }
 }

@@ -1,19 +1,23 @@
-//! The state of one run, and the one way in which a record is written.
+//! The state of one chunk of work, and [`Engine::save`], through which a changed record is written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crosstie_model::{
     ConflictId, Domain, DomainId, EntryId, FieldId, Model, Moment, RecordId, SourceId, TransactionId,
 };
 
 use crate::{
-    Changes, Conflict, EntityKey, Event, Facts, Fault, Happening, IndexKey, Life, Notice, Presence, Record,
-    Replica, Side, SourceState, Space, Stamp, Tally, inbound::Candidate, references::only_live, state::next,
-    subscription::PendingTasks, working_set::WorkingSet,
+    Changes, Conflict, EntityKey, EventDetail, Facts, Fault, IndexKey, Life, Record, RecordEvent, Replica,
+    ReplicaState, Side, SourceState, Space, Stamp, Tally, TransactionEvent,
+    inbound::note_remaining_copies,
+    inbound::{CandidateCache, EntryCycles},
+    outbound::RefreshQueue,
+    references::only_live,
+    state::next,
+    subscription::PendingTasks,
+    wakeups::Wakeups,
+    working_set::WorkingSet,
 };
-
-/// How many records and entries one chunk's cascade looks at again. The rest is left as wake-ups.
-const CASCADE_BUDGET: usize = 10_000;
 
 /// One chunk of work on one group of domains. Its caller holds the group's lock.
 pub struct Engine<'a> {
@@ -21,23 +25,14 @@ pub struct Engine<'a> {
     pub(crate) now: Moment,
     pub(crate) set: WorkingSet<'a>,
     pub(crate) changes: Changes,
-    /// Index keys whose items are to be looked at again, each from above an item.
-    pub(crate) wakes: BTreeMap<IndexKey, i64>,
-    pub(crate) budget: usize,
-    /// Records whose requests are to be worked out again.
-    pub(crate) touched: Vec<RecordId>,
-    /// Records that a live child has begun or ceased to require.
-    pub(crate) suspected_parents: Vec<RecordId>,
+    pub(crate) wakeups: Wakeups,
+    pub(crate) to_refresh: RefreshQueue,
     /// Entries whose entities have been handed a link. Their edits must be taken or protected in this commit,
     /// however long the cascade is, or the next fetch would overwrite them.
-    pub(crate) heirs: Vec<EntryId>,
-    /// Entries that may have closed a cycle of entities that wait for each other.
-    pub(crate) cycle_suspects: BTreeSet<EntryId>,
-    /// While such a cycle is incorporated: its members, with the existing records that they will link to.
-    pub(crate) promised: BTreeMap<EntityKey, Option<RecordId>>,
+    pub(crate) urgent_entries: Vec<EntryId>,
+    pub(crate) entry_cycles: EntryCycles,
     pub(crate) pending_tasks: BTreeMap<(DomainId, SourceId), PendingTasks>,
-    /// Records as a learned matcher sees them. That is dear to work out, and neighbours are asked about again.
-    pub(crate) candidates: foldhash::HashMap<RecordId, Candidate>,
+    pub(crate) candidates: CandidateCache,
 }
 
 impl<'a> Engine<'a> {
@@ -52,37 +47,40 @@ impl<'a> Engine<'a> {
             now,
             set: WorkingSet::new(model, facts, &domain.group)?,
             changes: Changes { at: now, ..Changes::default() },
-            wakes: BTreeMap::new(),
-            budget: CASCADE_BUDGET,
-            touched: Vec::new(),
-            suspected_parents: Vec::new(),
-            heirs: Vec::new(),
-            cycle_suspects: BTreeSet::new(),
-            promised: BTreeMap::new(),
+            wakeups: Wakeups::default(),
+            to_refresh: RefreshQueue::default(),
+            urgent_entries: Vec::new(),
+            entry_cycles: EntryCycles::default(),
             pending_tasks: BTreeMap::new(),
-            candidates: Default::default(),
+            candidates: CandidateCache::default(),
         })
     }
 
-    /// Bounds the cascade otherwise than by default.
-    pub fn with_cascade_budget(self, budget: usize) -> Self {
-        Self { budget: budget.max(1), ..self }
+    /// Sets how many records and entries the cascade may revisit in this chunk.
+    pub fn with_cascade_budget(mut self, budget: usize) -> Self {
+        self.wakeups.set_budget(budget);
+        self
     }
 
     /// Follows the chunk's consequences as far as the budget allows, and says what has changed.
     pub fn finish(mut self) -> Result<Changes, Fault> {
-        let heirs = std::mem::take(&mut self.heirs);
-        self.revisit_entries(&heirs)?;
+        let urgent = std::mem::take(&mut self.urgent_entries);
+        self.revisit_entries(&urgent)?;
         self.cascade()?;
-        self.restand_touched()?;
+        self.refresh_statuses()?;
         Ok(self.into_changes())
     }
 
     pub(crate) fn into_changes(mut self) -> Changes {
-        self.changes.wakes = self.wakes.iter().map(|(&key, &after)| crate::Probe { key, after }).collect();
+        self.changes.wakes = self.wakeups.remaining().collect();
         self.flush_pending_tasks();
         self.set.report(&mut self.changes);
         self.changes
+    }
+
+    /// Reads these records in one call, for a caller that is about to act on each.
+    pub fn prefetch_records(&mut self, ids: impl IntoIterator<Item = RecordId>) -> Result<(), Fault> {
+        self.set.prefetch_records(ids)
     }
 
     pub fn source_state(&mut self, domain: &Domain, source: SourceId) -> SourceState {
@@ -103,19 +101,21 @@ impl<'a> Engine<'a> {
         Stamp { at: self.now, source, transaction }
     }
 
-    /// Writes a record, with all that follows from how it differs: a new version, and wake-ups
-    /// for whatever depends on it.
+    /// Writes a record, and does all that follows from how it has changed: it makes a version and a feed event,
+    /// wakes whatever depends on the record, and queues its requests to be worked out again.
+    ///
+    /// `stamp` is used only if the values or the life of the record have changed.
     pub(crate) fn save(&mut self, domain: &Domain, mut record: Record, stamp: Stamp) -> Result<(), Fault> {
         let before = self.set.known_record(record.id);
-        let (id, shed) = (record.id, record.shed_deleted_copies(domain));
+        let (id, shed) = (record.id, record.remove_deleted_replicas(domain));
         if let Some(before) = &before {
             let revised = before.life != record.life || !before.values().eq(record.values());
             if revised {
                 self.changes.versions.push(before.present_version());
                 (record.version, record.stamp) = (before.version + 1, stamp);
-                self.overtake_waiting_edits(domain, before, &mut record)?;
+                self.supersede_quarantined_edits(domain, before, &mut record)?;
             }
-            let renamed = !outward_face(before).eq(outward_face(&record)) || before.life != record.life;
+            let renamed = !ids_in_sources(before).eq(ids_in_sources(&record)) || before.life != record.life;
             if renamed {
                 self.wake_referrers(domain, Space::Referrers, record.id.0);
             }
@@ -123,54 +123,59 @@ impl<'a> Engine<'a> {
                 self.wake(Space::EntryCandidates.key(domain.id, record.id.0));
             }
             self.note_unlinked_deletes(before, &record);
-            for key in before.links_lacking_in(Some(&record)) {
+            for key in before.links_missing_from(Some(&record)) {
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
-                let departed = (key.source, key.key);
-                record.departed.extend(Some(departed).filter(|key| !before.departed.contains(key)));
+                let former_links = (key.source, key.key);
+                record
+                    .former_links
+                    .extend(Some(former_links).filter(|key| !before.former_links.contains(key)));
             }
         }
         self.forget_deleted_copies(&mut record)?;
-        self.note_remaining_copies(domain, &mut record);
+        note_remaining_copies(self.model, domain, &mut record);
         record.end_settled_disputes();
         record.date_new_disputes(self.now);
         let is_restored = record.is_live() && before.as_ref().is_some_and(|before| !before.is_live());
         if is_restored {
             self.wake_awaiting(domain, record.id.0);
         }
-        for key in record.links_lacking_in(before.as_deref().filter(|_| !is_restored)) {
+        for key in record.links_missing_from(before.as_deref().filter(|_| !is_restored)) {
             self.wake_awaiting(domain, key.hashed());
             self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             self.note_link(domain, &key);
         }
-        if let Some(notice) = Notice::between(domain, before.as_deref(), &record) {
-            self.changes.notices.push(notice);
+        if let Some(event) = RecordEvent::between(domain, before.as_deref(), &record) {
+            self.changes.record_events.push(event);
             self.note_matchable(domain, &record);
         }
-        self.touch_parents(domain, before.as_deref(), &mut record)?;
-        self.touched.push(record.id);
+        self.track_parents(domain, before.as_deref(), &mut record)?;
+        self.to_refresh.add([record.id]);
         self.set.put_record(record);
-        shed.iter().try_for_each(|copy| self.retire(domain, id, copy))
+        shed.iter().try_for_each(|replica| self.retire_link(domain, id, replica))
     }
 
-    /// [`Self::save`] for a change to the hub's own bookkeeping, which makes no version.
-    pub(crate) fn save_quietly(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
+    /// [`Self::save`] for a change to links, views or requests, which makes no version and so needs no author.
+    pub(crate) fn save_bookkeeping(&mut self, domain: &Domain, record: Record) -> Result<(), Fault> {
         let stamp = self.stamp(None, None);
         self.save(domain, record, stamp)
     }
 
-    /// Once a field has a newer value, an edit to it that waits in quarantine is no longer news.
-    /// It enters the view, so that the newer value is sent, and is listed so that it is not lost.
-    fn overtake_waiting_edits(
+    /// Gives up the quarantined edits of each field that has just been given a newer value.
+    ///
+    /// The ERP's edit phone=2 waits in quarantine, and the CRM then sets phone=3. Taking the ERP's edit later would
+    /// undo the newer one. So 2 enters the ERP's view, which makes 3 due to be sent there, and 2 is listed as a
+    /// conflict so that it is not lost.
+    fn supersede_quarantined_edits(
         &mut self,
         domain: &Domain,
         before: &Record,
         record: &mut Record,
     ) -> Result<(), Fault> {
-        for place in 0..record.replicas.len() {
-            let replica = &record.replicas[place];
+        for index in 0..record.replicas.len() {
+            let replica = &record.replicas[index];
             let Some(link) = replica.link() else { continue };
-            // The values of an entity that may be another record are not edits of this one.
-            let Some(waiting) = link.waiting.as_ref().filter(|_| replica.doubted_in().is_none()) else {
+            // If the quarantined entity may belong to another record, its values are not edits of this one.
+            let Some(waiting) = link.quarantined.as_ref().filter(|_| replica.doubted_in().is_none()) else {
                 continue;
             };
             let (source, news) = (replica.source, waiting.news.clone());
@@ -178,7 +183,7 @@ impl<'a> Engine<'a> {
             for (field, theirs) in news.iter().filter_map(|(id, theirs)| Some((domain.field(id)?, theirs))) {
                 let Some(slot) = record.slots.get(field.id) else { continue };
                 let earlier = before.value(field.id);
-                // A reference that has merely resolved is the same edit as before.
+                // A pending reference that has resolved is still the same value, and supersedes nothing.
                 if *earlier == slot.value || self.repoint(field, earlier)? == slot.value {
                     continue;
                 }
@@ -186,18 +191,20 @@ impl<'a> Engine<'a> {
                 if value != slot.value {
                     let conflict = self.conflict(record.id, field.id, slot.side(), Side { source, value });
                     self.list_conflict(conflict);
-                } else if let Some(link) = record.replicas[place].link_mut() {
-                    // It gave the value too, and a split must leave it that.
+                } else if let Some(link) = record.replicas[index].link_mut() {
+                    // Both sources made the same edit. This one is credited too, so that it keeps the value in a
+                    // split.
                     link.given.set(field.id, theirs.clone());
                 }
                 let edited = self.open_entry(&key)?.map(|entry| entry.clock.clone()).unwrap_or_default();
-                record.replicas[place].give_up_edit(field.id, &edited);
+                record.replicas[index].give_up_edit(field.id, &edited);
                 self.wake(Space::EntryOf.key(domain.id, key.hashed()));
             }
         }
         Ok(())
     }
 
+    /// Makes a conflict with a new ID. Nobody sees it until it is passed to [`Self::list_conflict`].
     pub(crate) fn conflict(
         &mut self,
         record: RecordId,
@@ -220,14 +227,16 @@ impl<'a> Engine<'a> {
         self.changes.conflicts_withdrawn.push(id);
     }
 
-    pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: Happening) {
+    /// Adds to the history of a transaction that already has its first verdict.
+    pub(crate) fn log(&mut self, domain: &Domain, transaction: TransactionId, what: EventDetail) {
         let serial = next(&mut self.set.ledger(domain.id).serials.events);
-        self.changes.events.push(Event { transaction, serial, at: self.now, what });
+        self.changes.events.push(TransactionEvent { transaction, serial, at: self.now, what });
     }
 
+    /// Has the cascade revisit whatever is filed under the key.
     pub(crate) fn wake(&mut self, key: IndexKey) {
-        if self.set.indexes_any(key.domain, key.space) {
-            self.wakes.insert(key, 0);
+        if self.set.has_indexed(key.domain, key.space) {
+            self.wakeups.wake(key);
         }
     }
 
@@ -244,16 +253,19 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// The names by which sources know a record. What refers to it is sent in these terms.
-fn outward_face(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
+/// The IDs under which sources hold the record. References to it are sent in these terms, so when they change, the
+/// requests of the records that refer to it may change too. A mirror has None, since it uses the record's own ID.
+fn ids_in_sources(record: &Record) -> impl Iterator<Item = (SourceId, Option<&str>)> {
     let is_known = |replica: &&Replica| match record.life {
         Life::Live => !replica.may_lack_copy(),
         Life::EndDated | Life::Purged => true,
         Life::Merged(_) => false,
     };
-    record.replicas.iter().filter(is_known).filter_map(|replica| match &replica.presence {
-        Presence::Linked(link) => Some((replica.source, Some(link.identity.id.as_str()))),
-        Presence::Mirrored => Some((replica.source, None)),
+    record.replicas.iter().filter(is_known).filter_map(|replica| match replica.state() {
+        ReplicaState::Linked(link) | ReplicaState::Deleted(link) => {
+            Some((replica.source, Some(link.identity.id.as_str())))
+        }
+        ReplicaState::Mirrored | ReplicaState::MirrorDeleted => Some((replica.source, None)),
         _ => None,
     })
 }

@@ -1,10 +1,10 @@
-//! Which changes are events. What happens to a record while it is not live is none.
+//! Which changes to a record become events in the feed. Changes to a record that is not live do not.
 
 use crosstie_model::{Change, Domain, EventType};
 
-use crate::{Notice, Record};
+use crate::{Record, RecordEvent};
 
-impl Notice {
+impl RecordEvent {
     pub fn of(domain: &Domain, record: &Record, change: Change) -> Self {
         Self {
             kind: EventType::of(domain.is_relationship, change),

@@ -3,26 +3,33 @@
 use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
-    Engine, Fault, Joined, Life, Notice, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set,
+    Engine, Fault, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot, Stamp,
+    index::sorted_set, survivorship,
 };
 
 impl Record {
     /// The records that merges and splits have mixed with this one. Some may now stand for it.
-    pub fn kin(&self) -> Vec<RecordId> {
-        sorted_set(self.past.iter().map(|stay| stay.record).filter(|&kin| kin != self.id).collect())
+    pub fn related_records(&self) -> Vec<RecordId> {
+        sorted_set(
+            self.shared_periods
+                .iter()
+                .map(|period| period.record)
+                .filter(|&related| related != self.id)
+                .collect(),
+        )
     }
 
-    /// The record, less the values that only came back from a create of `other` which has no link yet.
-    /// In a merge they would undo the edits made since that create, with the rank of the source that took it.
+    /// The record without the values that are only the echo of an unlinked create of `other`.
+    ///
+    /// The hub creates Ada in the ERP with phone=1, and the ERP's echo becomes a second record. Meanwhile the CRM
+    /// sets phone=2. If the two are merged, the echoed 1 must not undo that edit just because the ERP ranks higher.
     fn without_echoes_of(&self, other: &Record) -> Record {
         let mut record = self.clone();
-        let may_be_echoed = |copy: &&Replica| {
-            self.possible_echo.is_some() || matches!(copy.presence, Presence::AwaitingLink(_))
-        };
-        for copy in other.replicas.iter().filter(may_be_echoed) {
-            let Some(sent) = copy.unclaimed_create() else { continue };
+        let may_be_echoed = |replica: &&Replica| self.possible_echo.is_some() || replica.is_awaiting_link();
+        for replica in other.replicas.iter().filter(may_be_echoed) {
+            let Some(sent) = replica.unclaimed_create() else { continue };
             record.slots.retain(|field, slot| {
-                slot.source != copy.source
+                slot.source != replica.source
                     || sent.get(field) != Some(&slot.value)
                     || !other.slots.contains(field)
             });
@@ -30,46 +37,33 @@ impl Record {
         record
     }
 
-    /// The field, if it was emptied in what may be a copy of `other` that its source has yet to name. Someone may
-    /// then have removed the very value that `other` brings to a merge.
+    /// The field's slot, if it was emptied in this record, and this record may be the echo of an unlinked create of
+    /// `other`. A user may then have removed the very value that `other` brings to the merge.
     fn emptied_copy_of(&self, other: &Record, field: &Field) -> Option<&Slot> {
         let slot = self.slots.get(field.id).filter(|slot| slot.value.is_empty())?;
-        let copies = other
-            .replicas
-            .iter()
-            .filter(|copy| copy.source == slot.source || self.links_of(copy.source).next().is_some());
-        let mut sent = copies.filter_map(|copy| copy.unclaimed_create()?.get(field.id));
+        let replicas = other.replicas.iter().filter(|replica| {
+            replica.source == slot.source || self.links_of(replica.source).next().is_some()
+        });
+        let mut sent = replicas.filter_map(|replica| replica.unclaimed_create()?.get(field.id));
         sent.any(|sent| !sent.is_empty()).then_some(slot)
     }
 
-    /// Takes over what must be remembered of the loser. Returns what is left of that, its replicas still in it.
-    pub(crate) fn take_in(&mut self, loser: &Record, now: Moment) -> Record {
-        let stay = Stay { record: loser.id, from: Moment(i64::MIN), until: now };
-        self.past = sorted_set([&self.past[..], &loser.past, &[stay]].concat());
+    /// Takes over the loser's shared periods and separations. Returns the stub that the loser becomes, which still
+    /// has its replicas.
+    pub(crate) fn absorb_history(&mut self, loser: &Record, now: Moment) -> Record {
+        let period = SharedPeriod { record: loser.id, from: Moment(i64::MIN), until: now };
+        self.shared_periods =
+            sorted_set([&self.shared_periods[..], &loser.shared_periods, &[period]].concat());
         let linked: Vec<_> = self.link_keys().chain(loser.link_keys()).collect();
-        self.apart = sorted_set([&self.apart[..], &loser.apart].concat());
-        self.apart.retain(|key| !linked.contains(key));
-        let (slots, apart) = (Fields::default(), Vec::new());
-        Record { life: Life::Merged(self.id), slots, apart, possible_echo: None, ..loser.clone() }
-    }
-}
-
-impl Replica {
-    /// Forgets what made sense only against the versions of the record that it is leaving.
-    pub(crate) fn uprooted(mut self, joined: Joined) -> Self {
-        (self.outbox.failure, self.outbox.instruction) = (None, None);
-        if let Some(flight) = &mut self.outbox.flight {
-            (flight.version, flight.displaced) = Default::default();
-        }
-        if let Some(link) = self.link_mut() {
-            (link.joined, link.digest) = (Some(joined), None);
-        }
-        self
+        self.separated = sorted_set([&self.separated[..], &loser.separated].concat());
+        self.separated.retain(|key| !linked.contains(key));
+        let (slots, separated) = (Fields::default(), Vec::new());
+        Record { life: Life::Merged(self.id), slots, separated, possible_echo: None, ..loser.clone() }
     }
 }
 
 impl Engine<'_> {
-    /// Both are live. What refers to the loser follows in the cascade.
+    /// Merges two live records. References to the loser are repointed later, by the cascade.
     pub(crate) fn merge_records(
         &mut self,
         domain: &Domain,
@@ -77,12 +71,14 @@ impl Engine<'_> {
         loser: &Record,
         stamp: Stamp,
     ) -> Result<(), Fault> {
-        // After an earlier merge, what looks like an echo may also be a value that someone gave.
-        let mixed = [survivor, loser].map(|record| Some(record).filter(|record| !record.past.is_empty()));
+        // In a record that has been merged before, what looks like an echo may also be a value that someone gave.
+        // It is left out of the merge all the same, but is listed.
+        let mixed =
+            [survivor, loser].map(|record| Some(record).filter(|record| !record.shared_periods.is_empty()));
         let (mut merged, loser) = (survivor.without_echoes_of(loser), &loser.without_echoes_of(survivor));
         let (mut listed, unechoed) = (Vec::new(), [merged.slots.clone(), loser.slots.clone()]);
         for field in &domain.fields {
-            listed.extend(self.blend(&mut merged, field, loser)?);
+            listed.extend(self.merge_field(&mut merged, field, loser)?);
             for (record, _) in mixed.iter().zip(&unechoed).filter(|(_, rest)| !rest.contains(field.id)) {
                 if let Some(echo) = record.and_then(|record| record.slots.get(field.id))
                     && !echo.value.is_empty()
@@ -96,32 +92,34 @@ impl Engine<'_> {
                 listed.push(self.list_loser(&merged, field, emptied));
             }
         }
-        let mut stub = Record { merge_conflicts: listed, ..merged.take_in(loser, self.now) };
+        let mut stub = Record { merge_conflicts: listed, ..merged.absorb_history(loser, self.now) };
         for replica in std::mem::take(&mut stub.replicas) {
             if domain.source(replica.source).is_some_and(|source| !source.contributes) {
-                // Its copy is kept under the loser's ID, so that is the one to delete.
+                // A mirror keeps its row under the loser's ID, so the stub keeps the replica in order to delete
+                // that row.
                 stub.replicas.push(replica);
-            } else if replica.presence != Presence::Absent || replica.outbox.flight.is_some() {
-                merged.adopt(replica.uprooted(Joined { from: loser.id, at: self.now }));
+            } else if !replica.is_absent() || replica.outbox.in_flight.is_some() {
+                merged.adopt(replica.moved(LinkMove { from: loser.id, at: self.now }));
             }
         }
         let linked: Vec<_> = merged.links().map(|(source, _)| source).collect();
         merged
             .replicas
-            .retain(|replica| replica.presence != Presence::Declined || !linked.contains(&replica.source));
-        let told = self.changes.notices.len();
+            .retain(|replica| replica.state() != ReplicaState::Declined || !linked.contains(&replica.source));
+        let told = self.changes.record_events.len();
         self.save(domain, stub, stamp)?;
         self.save(domain, merged, stamp)?;
-        // The survivor is told of first, and even if its values are the same.
-        self.changes.notices.truncate(told);
+        // The feed has the survivor's event before the loser's, and has it even if no value changed.
+        self.changes.record_events.truncate(told);
         for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
-            self.changes.notices.push(Notice::of(domain, &*self.set.record(id)?, change));
+            self.changes.record_events.push(RecordEvent::of(domain, &*self.set.record(id)?, change));
         }
         Ok(())
     }
 
-    /// Rankings decide, and then the survivor's own value. What loses only to that is listed, not lost.
-    fn blend(
+    /// Gives the survivor the value that wins. A value that loses without any rule having decided is listed, and
+    /// the conflict's ID is returned.
+    fn merge_field(
         &mut self,
         survivor: &mut Record,
         field: &Field,
@@ -133,31 +131,33 @@ impl Engine<'_> {
             survivor.slots.set(field.id, offered);
             return Ok(None);
         };
-        let (own_rank, offered_rank) = (own.best_rank(field), offered.best_rank(field));
+
         if self.repoint(field, &own.value)? == offered.value {
             own.agreement = sorted_set([&own.agreement[..], &offered.agreement].concat());
             return Ok(None);
         }
-        let takes_offer = offered_rank < own_rank || offered_rank == own_rank && own.value.is_empty();
-        let lost = if takes_offer { std::mem::replace(own, offered) } else { offered };
-        let (home, best) = (if takes_offer { &*survivor } else { loser }, own_rank.min(offered_rank));
+        let contest = survivorship::in_merge(field, own, &offered);
+        let lost = if contest.takes_offer { std::mem::replace(own, offered) } else { offered };
+        let (kept, origin) = (own.clone(), if contest.takes_offer { &*survivor } else { loser });
         let is_listed = !lost.value.is_empty()
-            && (own_rank == offered_rank || self.has_giver_of_rank(home, field, &lost, best)?);
+            && (contest.is_tie || self.has_equal_giver(origin, field, &lost, &kept)?);
         Ok(is_listed.then(|| self.list_loser(survivor, field, &lost)))
     }
 
-    /// End-dating forgets who agreed with a value, so after a restore it ranks lower than those who gave it.
-    fn has_giver_of_rank(
+    /// Whether one of the entities that gave the losing value ranks as high as the winner. End-dating forgets who
+    /// agreed with a value, so in a restored record it can lose to a source that ranks no higher than those who
+    /// gave it. It is then listed like a tie.
+    fn has_equal_giver(
         &mut self,
         record: &Record,
         field: &Field,
-        slot: &Slot,
-        rank: usize,
+        lost: &Slot,
+        kept: &Slot,
     ) -> Result<bool, Fault> {
         for (source, link) in record.links() {
-            if field.ranking.as_ref().is_some_and(|ranking| ranking.rank(source) <= rank)
+            if survivorship::would_tie_in_merge(field, kept, source, &lost.value)
                 && let Some(given) = link.given.get(field.id)
-                && self.stands_for(field, source, given, &slot.value)?
+                && self.means_same_as(field, source, given, &lost.value)?
             {
                 return Ok(true);
             }
@@ -170,15 +170,5 @@ impl Engine<'_> {
         let id = conflict.id;
         self.list_conflict(conflict);
         id
-    }
-}
-
-impl Slot {
-    /// That of its most trusted backer. An empty value counts only where a source agrees with it.
-    fn best_rank(&self, field: &Field) -> usize {
-        let backers = self.agreement.iter().chain((!self.value.is_empty()).then_some(&self.source));
-        let ranks =
-            field.ranking.iter().flat_map(|ranking| backers.clone().map(|&backer| ranking.rank(backer)));
-        ranks.min().unwrap_or(usize::MAX)
     }
 }

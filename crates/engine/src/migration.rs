@@ -5,23 +5,23 @@ use std::collections::BTreeSet;
 use crosstie_model::{Domain, Field, FieldId, Fields, Reference, Source, SourceId, Text, Value};
 
 use crate::{
-    Changes, Engine, Entity, Entry, Life, Notice, Presence, Record, Resolution, Resolved, Tombstone,
+    Changes, Engine, Entity, Entry, Life, Record, RecordEvent, Resolution, Resolved, Tombstone,
     references::{has_pending, rewrite_references},
 };
 
 /// What a new model would cost one record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
-    /// The field is gone, and had a value.
+    /// The field has been removed, and the record had a value in it.
     FieldRemoved(Text),
-    /// Its value no longer fits.
+    /// The value does not fit the field's new definition.
     ValueInvalid(Text),
-    /// It is now required, and is empty.
+    /// The field is now required, and the record has no value for it.
     RequiredEmpty(Text),
     /// The source is gone, or has changed between contributing and only receiving.
     LinkDropped(Text),
-    /// A steward has parted one of the source's entities from it, and only that entity's key under the
-    /// earlier `id_key` is known.
+    /// A steward has separated one of the source's entities from the record. Only that entity's key under the
+    /// earlier `id_key` is stored, so the separation cannot be carried over.
     SeparationForgotten(Text),
 }
 
@@ -38,7 +38,7 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
         let (value, lost) = convert(old, new, &slot.value);
         losses.extend(lost.then(|| Loss::ValueInvalid(new.name.clone())));
         slot.value = value;
-        // The source that gave a value stands behind it once the field is ranked.
+        // A field that becomes ranked has no agreement yet, so the source that gave its value counts as agreeing.
         if old.ranking.is_none() && record.life == Life::Live && !has_pending(new, &slot.value) {
             slot.agreement = vec![slot.source];
         }
@@ -54,15 +54,14 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
     }
     record.replicas.retain(|replica| {
         if let Some(old) = earlier.source(replica.source).filter(|_| !is_kept(replica.source)) {
-            losses
-                .extend((replica.presence != Presence::Absent).then(|| Loss::LinkDropped(old.name.clone())));
+            losses.extend((!replica.is_absent()).then(|| Loss::LinkDropped(old.name.clone())));
         }
         is_kept(replica.source)
     });
     let convert_all =
         |fields: &mut Fields| fields.retain(|id, value| convert_held(earlier, later, id, value));
     for replica in &mut record.replicas {
-        convert_all(&mut replica.view);
+        convert_all(replica.view_mut());
         let unanswered = replica.outbox.unanswered.as_mut().map(|unanswered| &mut unanswered.values);
         for lists in unanswered.into_iter().chain([&mut replica.unconfirmed]) {
             lists.retain(|id, values| {
@@ -70,31 +69,28 @@ pub fn convert_record(earlier: &Domain, later: &Domain, record: &Record) -> (Rec
                 later.field(id).is_some()
             });
         }
-        replica.friction.retain(|id, _| later.field(id).is_some());
-        if let Some(flight) = &mut replica.outbox.flight {
-            convert_all(&mut flight.values);
-            convert_all(&mut flight.golden);
-            convert_all(&mut flight.tidied);
-            flight.presumed_seen.retain(|id, side| convert_held(earlier, later, id, &mut side.value));
-            flight.displaced.retain(|id, displaced| {
+        replica.retain_dispute_counters(|id| later.field(id).is_some());
+        if let Some(write) = &mut replica.outbox.in_flight {
+            convert_all(&mut write.values);
+            convert_all(&mut write.golden);
+            convert_all(&mut write.tidied);
+            write.presumed_seen.retain(|id, side| convert_held(earlier, later, id, &mut side.value));
+            write.displaced.retain(|id, displaced| {
                 displaced.slot.as_mut().is_none_or(|slot| convert_held(earlier, later, id, &mut slot.value))
             });
         }
-        match &mut replica.presence {
-            Presence::AwaitingLink(golden) => convert_all(golden),
-            Presence::Linked(link) => {
-                convert_all(&mut link.given);
-                link.digest = None;
-                if let Some(source) = later.source(replica.source) {
-                    link.identity.key = key_under(source, &link.identity.id);
-                }
+        replica.awaited_create_mut().into_iter().for_each(convert_all);
+        let source = later.source(replica.source);
+        if let Some(link) = replica.link_mut() {
+            convert_all(&mut link.given);
+            if let Some(source) = source {
+                link.identity.key = key_under(source, &link.identity.id);
             }
-            _ => {}
         }
     }
     losses.extend(rekey_former_entities(earlier, later, &mut record));
     record.end_settled_disputes();
-    record.shed_deleted_copies(later);
+    record.remove_deleted_replicas(later);
     (record, losses)
 }
 
@@ -106,18 +102,18 @@ pub fn is_kept(earlier: &Domain, later: &Domain, source: SourceId) -> bool {
         .is_some_and(|(old, new)| old.contributes == new.contributes)
 }
 
-/// A record remembers by their keys the entities that have left it. Without an `id_key` a key is the ID
-/// itself, so the new key can be worked out. From any other key it can only be guessed.
+/// Gives new keys to the entities that have left the record, of which only the keys are stored. If the source had
+/// no `id_key`, a key is the ID itself, and the new key follows from it. Otherwise it is only a guess.
 fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) -> Vec<Loss> {
     let changed = |source| {
         earlier.source(source).zip(later.source(source)).filter(|(old, new)| old.id_key != new.id_key)
     };
-    let uncertain = record.apart.iter().filter_map(|(source, _)| changed(*source));
+    let uncertain = record.separated.iter().filter_map(|(source, _)| changed(*source));
     let losses = uncertain
         .filter(|(old, _)| old.id_key.is_some())
         .map(|(old, _)| Loss::SeparationForgotten(old.name.clone()))
         .collect();
-    for (source, key) in record.apart.iter_mut().chain(&mut record.departed) {
+    for (source, key) in record.separated.iter_mut().chain(&mut record.former_links) {
         if let Some((_, new)) = changed(*source) {
             *key = key_under(new, key);
         }
@@ -128,9 +124,9 @@ fn rekey_former_entities(earlier: &Domain, later: &Domain, record: &mut Record) 
 /// The tombstone of the entity with this ID, and its key, as a source with a new `id_key` would have them.
 pub fn rekeyed_tombstone(source: &Source, id: &Text, tombstone: &Tombstone) -> (Text, Tombstone) {
     let (key, mut tombstone) = (key_under(source, id), tombstone.clone());
-    tombstone.merged_into.iter_mut().for_each(|heir| heir.key = key_under(source, &heir.id));
-    // `C1` was renamed to `c1`, and now the two are one.
-    tombstone.merged_into.take_if(|heir| heir.key == key);
+    tombstone.merged_into.iter_mut().for_each(|successor| successor.key = key_under(source, &successor.id));
+    // If `C1` was renamed to `c1` and the new `id_key` ignores case, the tombstone would point to itself.
+    tombstone.merged_into.take_if(|successor| successor.key == key);
     (key, tombstone)
 }
 
@@ -149,7 +145,8 @@ fn convert(old: &Field, new: &Field, value: &Value) -> (Value, bool) {
     (kept, lost)
 }
 
-/// A source's value that no longer fits becomes unknown, so that no request is made just to clear it.
+/// Converts a value that a source holds, and says whether to keep it. One that no longer fits becomes unknown, so
+/// that no request is made just to clear it.
 fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value) -> bool {
     let Some((old, new)) = earlier.field(id).zip(later.field(id)) else { return false };
     let (converted, lost) = convert(old, new, value);
@@ -158,8 +155,8 @@ fn convert_held(earlier: &Domain, later: &Domain, id: FieldId, value: &mut Value
 }
 
 impl Engine<'_> {
-    /// Stores records and open entries under the new model. Their index, link and request rows have
-    /// been cleared, and are written anew. Once all are in, each is to be revisited.
+    /// Stores records and open entries under the new model. The caller has cleared their index, link and request
+    /// rows, which are written anew. Once all are stored, the caller must revisit each.
     pub fn carry_over(
         mut self,
         earlier: &Domain,
@@ -172,7 +169,7 @@ impl Engine<'_> {
             if !before.values().eq(record.values()) {
                 self.changes.versions.push(before.present_version());
                 (record.version, record.stamp) = (before.version + 1, self.stamp(None, None));
-                self.changes.notices.extend(Notice::between(later, Some(before), &record));
+                self.changes.record_events.extend(RecordEvent::between(later, Some(before), &record));
             }
             self.set.put_record(record);
         }

@@ -32,11 +32,12 @@ pub struct WordPage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Posting {
     pub page: WordPage,
-    /// Whether it is masked, the word's hash, and the record's place in its block.
+    /// From the highest bit down: whether the field is masked, the word's hash, and the record's position in its
+    /// block.
     pub mark: u64,
 }
 
-/// Where the words that start in one way are filed. Other words may be there too, so a hit is checked.
+/// Where the words with one prefix are filed. Other words may be there too, so each hit is checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stem {
     pub shelf: u8,
@@ -54,16 +55,16 @@ impl WordPage {
 }
 
 impl Stem {
-    /// The same words, where masked fields have them.
+    /// Where the same words are filed if they are in masked fields.
     pub fn masked(&self) -> Self {
         Self { shelf: self.shelf, marks: self.marks.start() | MASKED..=self.marks.end() | MASKED }
     }
 
     fn of(word: &str) -> Self {
         let (mut hash, mut shelf, mut mark, mut free_bits) = (0_u64, 0, 0, MASKED.ilog2());
-        for (place, character) in word.chars().take(CHARACTERS).enumerate() {
+        for (index, character) in word.chars().take(CHARACTERS).enumerate() {
             hash = (hash.rotate_left(23) ^ u64::from(character)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            if place < 2 {
+            if index < 2 {
                 shelf = (hash >> 48) as u8;
             }
             free_bits -= BITS_A_CHARACTER;
@@ -86,9 +87,9 @@ fn each_word_in(value: &Value, take: &mut dyn FnMut(&str)) {
 }
 
 /// A domain's fields, each with whether it is masked.
-type Searched = Arc<[(FieldId, bool)]>;
+type SearchedFields = Arc<[(FieldId, bool)]>;
 
-pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> Searched {
+pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> SearchedFields {
     model
         .domain(domain)
         .into_iter()
@@ -97,16 +98,20 @@ pub(crate) fn searched_fields(model: &Model, domain: DomainId) -> Searched {
         .collect()
 }
 
-/// A record whose values have changed. Finding its words is dear, and is left to whichever thread is free.
+/// A record whose values have changed. Finding its words is slow, so the store does it on other threads.
 #[derive(Debug)]
-pub struct Rewording {
+pub struct WordChanges {
     before: Option<Arc<Record>>,
     now: Arc<Record>,
-    fields: Searched,
+    fields: SearchedFields,
 }
 
-impl Rewording {
-    pub(crate) fn between(before: Option<Arc<Record>>, now: &Arc<Record>, fields: &Searched) -> Option<Self> {
+impl WordChanges {
+    pub(crate) fn between(
+        before: Option<Arc<Record>>,
+        now: &Arc<Record>,
+        fields: &SearchedFields,
+    ) -> Option<Self> {
         let differs = before.as_ref().is_none_or(|before| !before.values().eq(now.values()));
         differs.then(|| Self { before, now: now.clone(), fields: fields.clone() })
     }
@@ -126,11 +131,11 @@ impl Rewording {
 
 impl Record {
     /// Sorted, each once.
-    pub(crate) fn postings(&self, fields: &Searched) -> Vec<Posting> {
+    pub(crate) fn postings(&self, fields: &SearchedFields) -> Vec<Posting> {
         let (domain, block) = (self.id.domain(), WordPage::block_of(self.id));
-        let (place, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
+        let (index, mut postings) = (self.id.serial() & ((1 << BLOCK_BITS) - 1), Vec::with_capacity(32));
         for &(field, is_masked) in fields.iter() {
-            let rest = place | if is_masked { MASKED } else { 0 };
+            let rest = index | if is_masked { MASKED } else { 0 };
             each_word_in(self.value(field), &mut |word| {
                 let Stem { shelf, marks } = Stem::of(word);
                 postings
@@ -155,7 +160,8 @@ impl Words {
         self.0.is_empty()
     }
 
-    /// The longest first. A single letter has none, since the words that it starts are on many shelves.
+    /// The stems to look up, the longest word first. A word of one letter has no stem, since the words that start
+    /// with it are spread over many shelves.
     pub fn stems(&self) -> Vec<Stem> {
         let mut words: Vec<_> =
             self.0.iter().filter(|word| word.chars().count() > 1 || word.starts_with(stands_alone)).collect();

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
 use crate::{
-    Engine, Fault, Presence, Record, Replica,
+    Engine, Fault, Record, Replica,
     inbound::as_held,
     outbound::is_reformatted,
     references::{has_pending, only_live},
@@ -195,7 +195,7 @@ impl Engine<'_> {
     ) -> Result<Fields, Fault> {
         let mut expected = Fields::default();
         for field in names.iter().filter_map(|name| domain.field_named(name)) {
-            let held = replica.view.value(field.id);
+            let held = replica.view().value(field.id);
             if !has_pending(field, &self.resolve(field, replica.source, held, &only_live)?) {
                 expected.set(field.id, held.clone());
             }
@@ -211,22 +211,20 @@ impl Engine<'_> {
         altered: &RawEntity,
     ) -> Result<(), Fault> {
         let mut record = Record::clone(&*self.set.record(id)?);
-        for replica in record
-            .replicas
-            .iter_mut()
-            .filter(|replica| replica.source == source.id && replica.presence == Presence::Mirrored)
+        for replica in
+            record.replicas.iter_mut().filter(|replica| replica.source == source.id && replica.is_mirror())
         {
             for (field, raw) in
                 domain.fields.iter().filter_map(|field| Some((field, altered.get(&field.name)?)))
             {
                 let kept = as_held(field, source, raw);
-                if kept != *replica.view.value(field.id) {
-                    replica.note_alteration(field.id, replica.view.value(field.id).clone(), kept.clone());
-                    replica.view.set(field.id, kept);
+                if kept != *replica.view().value(field.id) {
+                    replica.note_alteration(field.id, replica.view().value(field.id).clone(), kept.clone());
+                    replica.view_mut().set(field.id, kept);
                 }
             }
         }
-        self.save_quietly(domain, record)
+        self.save_bookkeeping(domain, record)
     }
 }
 

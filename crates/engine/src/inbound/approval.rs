@@ -2,13 +2,13 @@
 
 use crosstie_model::{BEFORE, Gate, Value};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Cause, Problem, Record,
     quality::{by_name, unevaluable},
 };
 
-impl Arrival<'_, '_> {
+impl IncomingEntity<'_, '_> {
     pub(super) fn lacks_approval_to_create(&self, record: &Record) -> Option<Problem> {
         self.lacks_approval(&self.source.approval.create, "a new record", record, None)
     }
@@ -31,7 +31,7 @@ impl Arrival<'_, '_> {
         before: Option<&Record>,
     ) -> Option<Problem> {
         let reason = match gate {
-            _ if self.ruling.is_approved => return None,
+            _ if self.decision.is_approved => return None,
             Gate::Never => return None,
             Gate::Always => String::new(),
             Gate::When(condition) => {
@@ -41,7 +41,7 @@ impl Arrival<'_, '_> {
                         .iter()
                         .map(|field| (field.name.clone(), before.value(field.id).clone()))
                 });
-                // Built directly, so that a record with no values still has members, all null.
+                // The group is built directly, so that a record with no values still has members, all null.
                 let before = Value::Group(members.collect());
                 let field = by_name(self.domain, |field| record.value(field));
                 match condition.holds(|name| if name == BEFORE { &before } else { field(name) }) {

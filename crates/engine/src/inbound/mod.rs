@@ -1,52 +1,60 @@
-//! From an entity to a record: order, quarantine, matching, news and deletes.
+//! From an entity to a record.
+//!
+//! [`Engine::ingest`] puts each entity in order with what its source sent before (`stale.rs`), checks that its ID
+//! still means the same thing (`identity`), finds its record (`find.rs`), works out its news (`news.rs`) and
+//! applies it (`upsert.rs` or `delete.rs`). An entity that fails any step goes to `quarantine.rs`.
 
 mod approval;
-mod cascaded;
+mod cascaded_deletes;
 mod delete;
 mod draft;
 mod entity;
+mod entry_actions;
+mod entry_cycles;
 mod find;
+mod id_change;
 mod identity;
-mod leaving;
-mod merged;
+mod match_preview;
 mod news;
-mod prospect;
+mod prefetch;
 mod quarantine;
-mod repeated;
+mod relinking;
+mod repeated_ids;
 mod resubmit;
-mod rulings;
 mod scored;
+mod source_merges;
 mod stale;
 mod subscribed;
-mod swap;
-mod together;
 mod upsert;
 
 use std::{borrow::Cow, cell::Cell, collections::BTreeMap, sync::Arc};
 
-use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId, Value};
+use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId};
 pub use entity::Entity;
 use entity::{Admission, Intent};
 pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub(crate) use entry_cycles::EntryCycles;
 pub use identity::HeldBack;
-pub(crate) use identity::whole_row_key;
-pub use prospect::{Hit, Prospect};
-pub(crate) use repeated::repeated_row_key;
-pub(crate) use scored::Candidate;
+pub(crate) use identity::{note_remaining_copies, whole_row_key};
+pub use match_preview::{MatchHit, MatchPreview};
+pub(crate) use repeated_ids::repeated_row_key;
+pub use scored::score_against;
+pub(crate) use scored::{CandidateCache, may_be_by_score};
 pub(crate) use upsert::lacks_required;
 
 use crate::{
     Clock, Correction, Engine, EntityKey, Entry, Fault, Identity, Life, LinkRow, Outcome, Record, Resolution,
-    Ruling, Space, Verdict, Via, references::targets_in,
+    StewardDecision, Verdict, Via,
 };
 
 /// An entity on its way in.
-pub(crate) struct Arrival<'m, 'e> {
+pub(crate) struct IncomingEntity<'m, 'e> {
     domain: &'m Domain,
     source: &'m Source,
     entity: Cow<'e, Entity>,
     number: TransactionId,
-    /// Its number has been asked for, and so may be stored somewhere.
+    /// Its transaction number has been asked for, and so may be stored somewhere. If not, a polled entity that
+    /// changes nothing needs no number.
     is_cited: Cell<bool>,
     /// Its source is read again and again, and may well say what it said last time.
     is_polled: bool,
@@ -54,25 +62,26 @@ pub(crate) struct Arrival<'m, 'e> {
     clock: Clock,
     corrections: Vec<Correction>,
     overruled: RawEntity,
-    ruling: Ruling,
-    /// It is an entry's entity, which is tried again.
+    decision: StewardDecision,
+    /// It comes from a quarantine entry, and is being tried again.
     has_waited: bool,
     /// The open entry that held these very values.
     repeats: Option<Arc<Entry>>,
     /// Set if its batch looks like a reloaded table: the other records that it matched before any row was applied.
     shifted: Option<Vec<RecordId>>,
-    /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was sent.
+    /// For an entity that leaves an end-dated record, or restores it: the fields in which it holds only what it was
+    /// sent.
     only_received: Vec<FieldId>,
 }
 
-impl<'m, 'e> Arrival<'m, 'e> {
+impl<'m, 'e> IncomingEntity<'m, 'e> {
     fn new(
         domain: &'m Domain,
         source: &'m Source,
         entity: Cow<'e, Entity>,
         transaction: TransactionId,
     ) -> Self {
-        let (corrections, overruled, ruling, repeats, shifted, only_received) = Default::default();
+        let (corrections, overruled, decision, repeats, shifted, only_received) = Default::default();
         Self {
             domain,
             source,
@@ -83,7 +92,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
             is_polled: false,
             corrections,
             overruled,
-            ruling,
+            decision,
             has_waited: false,
             repeats,
             shifted,
@@ -91,7 +100,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
         }
     }
 
-    /// One that is only asked about, and is in no batch.
+    /// An entity that is only being asked about, and is in no batch.
     fn hypothetical(domain: &'m Domain, source: &'m Source, entity: &'e Entity) -> Self {
         Self::new(domain, source, Cow::Borrowed(entity), TransactionId { batch: BatchId(0), position: 0 })
     }
@@ -101,7 +110,7 @@ impl<'m, 'e> Arrival<'m, 'e> {
         self.number
     }
 
-    /// The transaction for an entry that this keeps open. A row that is only read again stays with its first.
+    /// The transaction to store in its entry. A row that a flow has only read again keeps the one that it had.
     fn transaction_after(&self, earlier: Option<&Entry>) -> TransactionId {
         earlier
             .and_then(|entry| entry.transaction)
@@ -142,7 +151,8 @@ impl<'a> Engine<'a> {
         self.ingest_with((domain, source), first, entities, None)
     }
 
-    /// With `idle`, an entity that says nothing new is only counted there, and takes no number and no verdict.
+    /// [`Self::ingest`] for a source that is polled. If `idle` is given, an entity that says nothing new is only
+    /// counted there, and gets no transaction number and no verdict.
     pub fn ingest_with(
         &mut self,
         (domain, source): (&'a Domain, &'a Source),
@@ -151,24 +161,24 @@ impl<'a> Engine<'a> {
         mut idle: Option<&mut BTreeMap<Outcome, u64>>,
     ) -> Result<Vec<Verdict>, Fault> {
         let numbered = entities.iter().zip(first.position..).map(|(entity, position)| {
-            Arrival::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
+            IncomingEntity::new(domain, source, Cow::Borrowed(entity), TransactionId { position, ..first })
         });
-        let mut arrivals: Vec<_> = numbered.collect();
-        self.fetch_for(&arrivals)?;
-        self.mark_shifted(&mut arrivals)?;
-        let mut verdicts = Vec::with_capacity(arrivals.len());
-        for mut arrival in arrivals {
-            (arrival.number.position, arrival.is_polled) =
+        let mut batch: Vec<_> = numbered.collect();
+        self.prefetch_for(&batch)?;
+        self.mark_shifted_ids(&mut batch)?;
+        let mut verdicts = Vec::with_capacity(batch.len());
+        for mut incoming in batch {
+            (incoming.number.position, incoming.is_polled) =
                 (first.position + verdicts.len() as u32, idle.is_some());
-            let ahead = self.record_ahead_of(&arrival)?;
-            let verdict = self.admit(&mut arrival)?;
+            let ahead = self.record_if_time_went_back(&incoming)?;
+            let verdict = self.ingest_one(&mut incoming)?;
             ahead.iter().try_for_each(|before| self.list_rolled_back(domain, source.id, before, &verdict))?;
             let ledger = self.set.ledger(domain.id);
             *ledger.outcomes.entry((source.id, verdict.outcome)).or_default() += 1;
             let volume = ledger.traffic.at(self.now);
             volume.received += 1;
             volume.quarantined += u64::from(verdict.outcome == Outcome::Quarantined);
-            let is_idle = !arrival.is_cited.get()
+            let is_idle = !incoming.is_cited.get()
                 && matches!(verdict.outcome, Outcome::Unchanged | Outcome::Ignored | Outcome::Quarantined);
             match idle.as_deref_mut().filter(|_| is_idle) {
                 Some(counts) => *counts.entry(verdict.outcome).or_default() += 1,
@@ -181,97 +191,53 @@ impl<'a> Engine<'a> {
         Ok(verdicts)
     }
 
-    /// Reads, set by set, what these entities are likely to need.
-    fn fetch_for(&mut self, arrivals: &[Arrival<'a, '_>]) -> Result<(), Fault> {
-        self.set.fetch_links(arrivals.iter().filter_map(Arrival::key))?;
-        let (mut linked, mut unlinked, mut filed, mut targets) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for arrival in arrivals {
-            let Some(key) = arrival.key() else { continue };
-            let link = self.set.known_link(&key);
-            if link.is_some_and(|link| arrival.is_repeat_of(link)) {
-                continue;
-            }
-            filed.push(Space::EntryOf.key(key.domain, key.hashed()));
-            for field in arrival.domain.fields.iter().filter(|field| field.has_references()) {
-                if let Some(given) = arrival.entity.fields.get(field.id) {
-                    targets.extend(targets_in(self.model, field, key.source, &given.over(&Value::Empty)));
-                }
-            }
-            match link {
-                Some(link) => linked.push((arrival, key, link.record)),
-                None => unlinked.push((arrival, key)),
-            }
-        }
-        self.fetch_targets(targets)?;
-        self.set.fetch_tombstones(unlinked.iter().map(|(_, key)| key.clone()))?;
-        let choosy = unlinked.iter().filter(|(arrival, _)| arrival.entity.admission != Admission::Always);
-        self.set.fetch_marks(choosy.map(|(_, key)| key.clone()))?;
-        let mut records: Vec<_> = linked.iter().map(|(.., record)| *record).collect();
-        let (mut watched, mut blocks) = (Vec::new(), Vec::new());
-        for (arrival, key) in unlinked {
-            let named = arrival.entity.record.as_ref().and_then(|id| id.parse::<RecordId>().ok());
-            records.extend(named.filter(|id| id.domain() == key.domain));
-            self.candidate_keys(arrival, &mut filed, &mut blocks)?;
-            watched
-                .extend(arrival.domain.in_cycle.then(|| Space::EntryWatches.key(key.domain, key.hashed())));
-        }
-        self.set.fetch_records(records)?;
-        for (arrival, key, record) in linked {
-            if self.set.known_record(record).is_some_and(|record| arrival.changes_match_key(&key, &record)) {
-                self.candidate_keys(arrival, &mut filed, &mut Vec::new())?;
-            }
-        }
-        self.set.fetch_filed(filed)?;
-        self.set.fetch_blocks(&blocks, crosstie_match::FULL_BLOCK)?;
-        self.set.fetch_few(watched)
-    }
-
     /// Puts a newly sent entity in order with what its source sent before, then incorporates it.
-    fn admit(&mut self, arrival: &mut Arrival<'a, '_>) -> Result<Verdict, Fault> {
-        let Some(key) = arrival.key() else { return self.incorporate(arrival) };
+    fn ingest_one(&mut self, incoming: &mut IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
+        let Some(key) = incoming.key() else { return self.incorporate(incoming) };
         let link = self.set.link(&key)?;
-        // An open entry drops its link's digest, so there is none to supersede here.
-        if let Some(link) = link.filter(|&link| arrival.is_repeat_of(link)) {
-            return Ok(arrival.verdict(Outcome::Unchanged, Some(link.record)));
+        // The entity is the same as the last one. It can have no open entry to supersede, because opening one drops
+        // the link's digest.
+        if let Some(link) = link.filter(|&link| incoming.is_repeat_of(link)) {
+            return Ok(incoming.verdict(Outcome::Unchanged, Some(link.record)));
         }
-        if self.is_purged(arrival, link)? {
-            return Ok(arrival.verdict(Outcome::Ignored, None));
+        if self.is_purged(incoming, link)? {
+            return Ok(incoming.verdict(Outcome::Ignored, None));
         }
-        if let Some(reason) = arrival.entity.raw.get(RawEntity::SET_ASIDE).and_then(Raw::as_id) {
-            return self.set_row_aside(arrival, reason);
+        if let Some(reason) = incoming.entity.raw.get(RawEntity::SET_ASIDE).and_then(Raw::as_id) {
+            return self.set_row_aside(incoming, reason);
         }
-        self.skip_ids_in_use(arrival);
+        self.skip_ids_in_use(incoming);
         if link.is_none() {
-            self.mark_if_reloaded(arrival)?;
+            self.mark_if_reloaded(incoming)?;
         }
         let waiting = self.open_entry(&key)?;
-        if !self.drop_stale_fields(arrival, &key, waiting.as_deref())? {
-            return Ok(arrival.verdict(Outcome::Stale, link.map(|link| link.record)));
+        if !self.drop_stale_fields(incoming, &key, waiting.as_deref())? {
+            return Ok(incoming.verdict(Outcome::Stale, link.map(|link| link.record)));
         }
-        if let Some(verdict) = self.stop_reused_id(arrival, &key, waiting.as_ref())? {
+        if let Some(verdict) = self.stop_reused_id(incoming, &key, waiting.as_ref())? {
             return Ok(verdict);
         }
         if let Some(entry) = waiting {
-            if arrival.entity.intent != Intent::Delete {
-                self.list_edits_under_echo(arrival, &key)?;
-                self.lay_over_in_order(arrival, &entry)?;
+            if incoming.entity.intent != Intent::Delete {
+                self.list_edits_under_echo(incoming, &key)?;
+                self.overlay_entry_and_clock(incoming, &entry)?;
             } else {
-                self.list_edits_under_delete(arrival.domain, &key)?;
-                self.keep_edits_under_cascade(arrival, &key)?;
-                self.forget_leftover(arrival.domain, &entry)?;
+                self.list_edits_under_delete(incoming.domain, &key)?;
+                self.keep_edits_under_cascade(incoming, &key)?;
+                self.forget_leftover(incoming.domain, &entry)?;
             }
             self.close_entry(&entry, Resolution::Superseded)?;
-            if says_the_same(&arrival.entity.raw, &entry.entity) {
-                (arrival.ruling, arrival.repeats) = (entry.ruling, Some(entry));
+            if says_the_same(&incoming.entity.raw, &entry.entity) {
+                (incoming.decision, incoming.repeats) = (entry.decision, Some(entry));
             }
         }
-        self.incorporate(arrival)
+        self.incorporate(incoming)
     }
 
-    /// Its source has yet to take the delete of a purged record. Even quarantine would store the values again.
-    fn is_purged(&mut self, arrival: &Arrival, link: Option<LinkRow>) -> Result<bool, Fault> {
-        Ok(match (arrival.entity.intent, link) {
+    /// Whether the entity belongs to a purged record, whose delete its source has yet to take. It is ignored, since
+    /// even quarantine would store its values again.
+    fn is_purged(&mut self, incoming: &IncomingEntity, link: Option<LinkRow>) -> Result<bool, Fault> {
+        Ok(match (incoming.entity.intent, link) {
             (Intent::Purged, _) => true,
             (Intent::Upsert | Intent::Create, Some(link)) if !link.live => {
                 self.set.record(link.record)?.life == Life::Purged
@@ -280,48 +246,49 @@ impl<'a> Engine<'a> {
         })
     }
 
-    /// The entity's record, and the place of its replica there.
+    /// The entity's record, and the index of its replica there.
     pub(crate) fn linked(&mut self, key: &EntityKey) -> Result<Option<(Arc<Record>, usize)>, Fault> {
         let Some(link) = self.set.link(key)? else { return Ok(None) };
         let record = self.set.record(link.record)?;
-        match record.place_of(key.source, &key.key) {
-            Some(place) => Ok(Some((record, place))),
+        match record.replica_index(key.source, &key.key) {
+            Some(index) => Ok(Some((record, index))),
             None => Err(Fault::Inconsistent(format!("record {} lacks its link to {:?}", record.id, key.key))),
         }
     }
 
-    fn incorporate(&mut self, arrival: &Arrival<'a, '_>) -> Result<Verdict, Fault> {
+    /// Applies an entity that has been put in order, or quarantines it.
+    fn incorporate(&mut self, incoming: &IncomingEntity<'a, '_>) -> Result<Verdict, Fault> {
         if let (Intent::Delete, Some(key), []) =
-            (arrival.entity.intent, arrival.key(), &arrival.entity.problems[..])
+            (incoming.entity.intent, incoming.key(), &incoming.entity.problems[..])
         {
-            let decided = match self.spare_record(arrival, &key)? {
+            let decided = match self.spare_renumbered_record(incoming, &key)? {
                 Some(spared) => spared,
-                None => self.take_delete(arrival, &key)?,
+                None => self.ingest_delete(incoming, &key)?,
             };
             return match decided {
-                Ok(verdict) => self.note_deactivation(arrival, &key, &verdict).map(|()| verdict),
-                Err(problem) => self.quarantine(arrival, problem),
+                Ok(verdict) => self.note_deactivation(incoming, &key, &verdict).map(|()| verdict),
+                Err(problem) => self.quarantine(incoming, problem),
             };
         }
-        if let Some(verdict) = self.pass_over_unmatched(arrival)? {
+        if let Some(verdict) = self.skip_unmatched(incoming)? {
             return Ok(verdict);
         }
-        self.restore_with_publisher(arrival)?;
-        self.restore_reactivated(arrival)?;
-        // A draft has the entity's number in it, which counts only if the draft is stored.
-        let was_cited = arrival.is_cited.get();
-        let decided = self.decide(arrival)?;
-        arrival.is_cited.set(was_cited);
+        self.restore_with_publisher(incoming)?;
+        self.restore_reactivated(incoming)?;
+        // Making a draft asks for the transaction number. That counts only if the draft is then stored.
+        let was_cited = incoming.is_cited.get();
+        let decided = self.decide(incoming)?;
+        incoming.is_cited.set(was_cited);
         match decided {
-            Ok(draft) if self.only_repeats(arrival, &draft) => {
-                Ok(arrival.verdict(draft.outcome, Some(draft.record.id)))
+            Ok(draft) if self.repeats_ended_row(incoming, &draft) => {
+                Ok(incoming.verdict(draft.outcome, Some(draft.record.id)))
             }
             Ok(draft) => {
-                let verdict = self.carry_out(arrival, draft)?;
-                verdict.record.into_iter().try_for_each(|record| self.list_overruled(arrival, record))?;
+                let verdict = self.apply_draft(incoming, draft)?;
+                verdict.record.into_iter().try_for_each(|record| self.list_overruled(incoming, record))?;
                 Ok(verdict)
             }
-            Err(problem) => self.quarantine(arrival, problem),
+            Err(problem) => self.quarantine(incoming, problem),
         }
     }
 }

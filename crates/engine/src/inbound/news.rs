@@ -3,16 +3,17 @@
 
 use crosstie_model::{Field, Given, Moment, Reference, SourceId, Value};
 
-use super::Arrival;
+use super::IncomingEntity;
 use crate::{
     Engine, EntityKey, Fault, LinkOrigin, Op, Record, Replica,
-    outbound::{Echo, judge},
+    outbound::{EchoKind, classify_echo},
     quality::Cleaning,
-    references::{Naming, Target, has_pending, live_or_not, map_references, references_in, same_value},
+    references::{IdScheme, Target, has_pending, live_or_not, map_references, references_in, same_value},
+    survivorship,
 };
 
-/// One field of an entity, held against its link's view.
-pub(super) struct Reading<'m> {
+/// One field of an entity, compared with its link's view.
+pub(super) struct FieldReading<'m> {
     pub field: &'m Field,
     /// What the source now holds, in its own terms.
     pub theirs: Value,
@@ -23,23 +24,23 @@ pub(super) enum Meaning {
     Known,
     /// It is what an unanswered write carried, and the record has moved on since. A user may have typed it too.
     LateEcho,
-    /// The field is empty at a source that never held a value, which cannot erase one.
+    /// The field is empty, and the source was never known to hold a value in it. Such a blank erases nothing.
     NeverHeld,
     /// The value that the source asks for, in the record's terms.
     News(Value),
-    /// The same, where that is the source's own value from before a write that it has not confirmed.
+    /// News that is the source's own earlier value, from before a write that it has not confirmed.
     Revert(Value),
-    /// It is what the source made of this value, which it was sent.
-    Unheld(Echo, Value),
+    /// The source was sent this value, and holds an altered form of it or still the old one.
+    Diverged(EchoKind, Value),
 }
 
-impl Reading<'_> {
+impl FieldReading<'_> {
     /// It is news, or it looks like a write's echo and a user could have typed it too.
     pub fn may_be_edit(&self) -> bool {
         self.news().is_some()
             || matches!(
                 self.meaning,
-                Meaning::LateEcho | Meaning::Unheld(Echo::NotTaken | Echo::Shortened, _)
+                Meaning::LateEcho | Meaning::Diverged(EchoKind::NotTaken | EchoKind::Shortened, _)
             )
     }
 
@@ -53,7 +54,7 @@ impl Reading<'_> {
 
 /// How far an entity's empty values are to be believed.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Blanks {
+pub(crate) enum BlankPolicy {
     Clear,
     /// The view is only what a create delivered. The source may never have stored all of it.
     ClearNothing,
@@ -62,20 +63,20 @@ pub(crate) enum Blanks {
 impl<'a> Engine<'a> {
     pub(super) fn read_news(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         record: &Record,
         replica: &Replica,
-        blanks: Blanks,
-    ) -> Result<Vec<Reading<'a>>, Fault> {
-        let mut readings = Vec::with_capacity(arrival.entity.fields.iter().len());
+        blanks: BlankPolicy,
+    ) -> Result<Vec<FieldReading<'a>>, Fault> {
+        let mut readings = Vec::with_capacity(incoming.entity.fields.iter().len());
         let is_hub_made = replica.link().is_some_and(|link| link.origin == LinkOrigin::Acknowledged);
-        for field in &arrival.domain.fields {
-            let Some(given) = arrival.entity.fields.get(field.id) else { continue };
-            let held = replica.view.get(field.id);
-            let Some(given) = arrival.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
+        for field in &incoming.domain.fields {
+            let Some(given) = incoming.entity.fields.get(field.id) else { continue };
+            let held = replica.view().get(field.id);
+            let Some(given) = incoming.entity.cleaning(field.id).map_or(Some(given), |set| set.sent.as_ref())
             else {
-                readings.push(Reading {
+                readings.push(FieldReading {
                     field,
                     theirs: held.cloned().unwrap_or_default(),
                     meaning: Meaning::Known,
@@ -83,20 +84,24 @@ impl<'a> Engine<'a> {
                 continue;
             };
             let theirs = given.over(held.unwrap_or(&Value::Empty));
-            // An entity exists only after its create, so once it has spoken of a field, that create is behind it.
-            let in_flight = (replica.outbox.flight.as_ref())
-                .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
-                .and_then(|flight| flight.values.get(field.id));
+            // An entity exists only after its create. So once it has reported a field, the create's value for it is
+            // in the past, and is no longer expected as an echo.
+            let in_flight = (replica.outbox.in_flight.as_ref())
+                .filter(|write| write.op != Op::Create || !write.reported.contains(field.id))
+                .and_then(|write| write.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
             let fresh = (!matches!(given, Given::Whole(_))).then(|| {
-                let unheld = given.beyond(held.unwrap_or(&Value::Empty));
-                in_flight.iter().fold(unheld, |unheld, written| unheld.beyond(written))
+                let divergence = given.beyond(held.unwrap_or(&Value::Empty));
+                in_flight.iter().fold(divergence, |divergence, written| divergence.beyond(written))
             });
             let given = fresh.as_ref().unwrap_or(given);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
                 Meaning::Known
-            } else if theirs.is_empty() && (blanks == Blanks::ClearNothing || held.is_none() && is_hub_made) {
-                // The echo of a field that a create left out is no opinion, or it would lock a ranked reference.
+            } else if theirs.is_empty()
+                && (blanks == BlankPolicy::ClearNothing || held.is_none() && is_hub_made)
+            {
+                // A blank in a field that the hub's create left out is no opinion. If it counted as one, a trusted
+                // source would keep a ranked reference empty for good.
                 Meaning::Known
             } else if theirs.is_empty() && held.is_none() {
                 Meaning::NeverHeld
@@ -105,9 +110,9 @@ impl<'a> Engine<'a> {
                     field,
                     record,
                     replica,
-                    replica.view.value(field.id),
+                    replica.view().value(field.id),
                     &theirs,
-                    arrival.entity.at,
+                    incoming.entity.at,
                 )?
             {
                 Meaning::Known
@@ -116,24 +121,25 @@ impl<'a> Engine<'a> {
             } else {
                 Meaning::News(given.over(record.value(field.id)))
             };
-            let mut reading = Reading { field, theirs, meaning };
+            let mut reading = FieldReading { field, theirs, meaning };
             // A patch says what a user changed, and is no echo.
             if reading.news().is_some_and(|news| news != record.value(field.id))
                 && !matches!(given, Given::Patch(_))
             {
-                self.hold_against_writes(arrival, record, replica, in_flight, &mut reading)?;
+                self.compare_with_writes(incoming, record, replica, in_flight, &mut reading)?;
             }
             readings.push(reading);
         }
         let is_news = |field| readings.iter().any(|one| one.field.id == field && one.news().is_some());
         let prompted = |set: &Cleaning| is_news(set.field) || set.inputs.iter().copied().any(is_news);
         let prompted: Vec<_> =
-            arrival.entity.cleanings.iter().map(|set| (set.field, prompted(set))).collect();
+            incoming.entity.cleanings.iter().map(|set| (set.field, prompted(set))).collect();
         for (id, is_prompted) in prompted {
             let reading = readings.iter_mut().find(|reading| reading.field.id == id);
-            let Some((reading, cleaned)) = reading.zip(arrival.entity.fields.get(id)) else { continue };
-            let (value, held) = (cleaned.over(&Value::Empty), replica.view.get(id));
-            // What a rule makes of old news is no news, but it may fill a gap, as a default does.
+            let Some((reading, cleaned)) = reading.zip(incoming.entity.fields.get(id)) else { continue };
+            let (value, held) = (cleaned.over(&Value::Empty), replica.view().get(id));
+            // What a quality rule makes of values that are no news is no news either. But it may fill an empty
+            // field, as a default does.
             reading.meaning = match is_prompted || held.is_none() && record.value(id).is_empty() {
                 false => continue,
                 true if value.is_empty() && held.is_none() => Meaning::NeverHeld,
@@ -146,24 +152,25 @@ impl<'a> Engine<'a> {
         Ok(readings)
     }
 
-    /// What looks like news may only show what became of a write: the one in flight, or one that is unconfirmed.
-    fn hold_against_writes(
+    /// Changes the reading if what looks like news only shows what became of one of the hub's writes: one that is
+    /// in flight, unanswered, being retried or unconfirmed.
+    fn compare_with_writes(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         record: &Record,
         replica: &Replica,
         in_flight: Option<&Value>,
-        reading: &mut Reading,
+        reading: &mut FieldReading,
     ) -> Result<(), Fault> {
-        let (field, theirs, held) = (reading.field, &reading.theirs, replica.view.value(reading.field.id));
-        // A `full` channel also writes the values that the source is known to hold as they are. A flow reads a row
-        // before it writes there, so for those fields it has found an edit.
-        let makes_entity = replica.outbox.flight.as_ref().is_some_and(|flight| flight.op.makes_entity());
+        let (field, theirs, held) = (reading.field, &reading.theirs, replica.view().value(reading.field.id));
+        // A `full` channel also writes values that the source already holds. A flow reads a row before it writes
+        // there, so if it finds such a field changed, a user did that, and not the write.
+        let makes_entity = replica.outbox.in_flight.as_ref().is_some_and(|write| write.op.makes_entity());
         if let Some(sent) =
-            in_flight.filter(|&sent| makes_entity || sent != held || arrival.entity.via.is_none())
-            && let echo @ (Echo::Tidied | Echo::Shortened) = judge(field, sent, &[], theirs)
+            in_flight.filter(|&sent| makes_entity || sent != held || incoming.entity.via.is_none())
+            && let echo @ (EchoKind::Tidied | EchoKind::Shortened) = classify_echo(field, sent, &[], theirs)
         {
-            reading.meaning = Meaning::Unheld(echo, sent.clone());
+            reading.meaning = Meaning::Diverged(echo, sent.clone());
             return Ok(());
         }
         let last_read = self.set.ledger(record.id.domain()).source(replica.source).last_read_at;
@@ -171,47 +178,57 @@ impl<'a> Engine<'a> {
             replica.outbox.unanswered.iter().filter(|unanswered| Some(unanswered.shown_by) >= last_read);
         if unanswered.filter_map(|unanswered| unanswered.values.get(field.id)).flatten().any(|sent| {
             same_value(self.model, field, replica.source, sent, theirs)
-                || judge(field, sent, &[], theirs) == Echo::Tidied
+                || classify_echo(field, sent, &[], theirs) == EchoKind::Tidied
         }) {
             reading.meaning = Meaning::LateEcho;
             return Ok(());
         }
         // A write that seemed not to be taken may only have been late.
-        if let Some(retried) = replica.friction.get(field.id).and_then(|friction| friction.retried.as_ref())
-            && judge(field, &retried.value, &[], theirs) == Echo::Tidied
+        if let Some(retried) = replica.retried_write(field.id)
+            && classify_echo(field, retried, &[], theirs) == EchoKind::Tidied
         {
-            reading.meaning = Meaning::Unheld(Echo::Tidied, retried.value.clone());
+            reading.meaning = Meaning::Diverged(EchoKind::Tidied, retried.clone());
             return Ok(());
         }
         let Some(before) = replica.unconfirmed.get(field.id) else { return Ok(()) };
-        // A whole row that lacks a value of its create has not stored it. The blank alone is a user's doing.
-        let is_left_out = before.is_empty() && theirs.is_empty() && arrival.entity.fields.iter().len() > 1;
-        // The old parent has been deleted since, so a row that did not take the new one shows none.
+        // If a whole row lacks a value that its create carried, the system has not stored it. An entity that
+        // carries nothing but the blank is a user's edit.
+        let is_left_out = before.is_empty() && theirs.is_empty() && incoming.entity.fields.iter().len() > 1;
+        // The write moved the row to a new parent, and the old one has been deleted since. A row that did not take
+        // the write then shows no parent at all.
         let mut is_orphaned = false;
         for earlier in before.iter().filter(|_| field.has_references()) {
             is_orphaned |=
-                self.only_drops_deleted(field, record, replica, earlier, theirs, arrival.entity.at)?;
+                self.only_drops_deleted(field, record, replica, earlier, theirs, incoming.entity.at)?;
         }
-        let echo =
-            if is_left_out || is_orphaned { Echo::NotTaken } else { judge(field, held, before, theirs) };
-        let is_outranked =
-            record.slots.get(field.id).is_some_and(|slot| slot.outranks(field, replica.source));
+        let echo = if is_left_out || is_orphaned {
+            EchoKind::NotTaken
+        } else {
+            classify_echo(field, held, before, theirs)
+        };
+        let is_outranked = record
+            .slots
+            .get(field.id)
+            .is_some_and(|slot| survivorship::refuses(field, slot, replica.source, theirs));
         let is_own = replica.link().is_some_and(|link| link.given.get(field.id) == Some(theirs));
         reading.meaning = match (echo, reading.news()) {
-            (Echo::Edit, _) => return Ok(()),
-            // Such news cannot undo the write: rankings refuse it, or it waits in quarantine.
-            (Echo::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
-            // An integration of the user's own vouches for what it acknowledges. A flow has only a status code.
-            (Echo::NotTaken, Some(news)) if is_own && arrival.entity.via.is_none() => {
+            (EchoKind::Edit, _) => return Ok(()),
+            // Here it can stay news, because it cannot undo the write: rankings will refuse it, or it will be
+            // quarantined.
+            (EchoKind::NotTaken, _) if is_outranked || !record.is_live() => return Ok(()),
+            // A user's own integration is trusted to have written what it acknowledged, so the source has gone back
+            // to its value since. A flow has only a status code, so there the write may have failed.
+            (EchoKind::NotTaken, Some(news)) if is_own && incoming.entity.via.is_none() => {
                 Meaning::Revert(news.clone())
             }
-            _ => Meaning::Unheld(echo, held.clone()),
+            _ => Meaning::Diverged(echo, held.clone()),
         };
         Ok(())
     }
 
-    /// Whether the source has only dropped its references to entities that it has deleted. That says nothing of
-    /// their records, which may be restored or have other entities, nor of a newer value that it has yet to be sent.
+    /// Whether the source has only dropped its references to entities that it has deleted. That is no news. The
+    /// deleted entity's record may have been restored or have other entities, and the field may have a newer value
+    /// that the source has yet to be sent.
     fn only_drops_deleted(
         &mut self,
         field: &Field,
@@ -233,19 +250,20 @@ impl<'a> Engine<'a> {
         let held_at = replica.link().and_then(|link| link.clock.fields.get(field.id).copied());
         let rest = map_references(field, held, &mut |kind, reference| {
             let key = match reference {
-                Reference::Foreign(id) => Naming::of(self.model, kind, replica.source).target(id).into_link(),
+                Reference::Foreign(id) => {
+                    IdScheme::of(self.model, kind, replica.source).target(id).into_link()
+                }
                 _ => None,
             };
             let Some(key) = key.filter(|key| key.source == replica.source) else {
                 return Ok(Some(reference.clone()));
             };
             let is_deleted = match self.linked(&key)? {
-                Some((target, place)) => {
-                    let copy = &target.replicas[place];
+                Some((target, index)) => {
+                    let copy = &target.replicas[index];
                     let deleted = copy.link().and_then(|link| link.clock.deleted);
                     let is_between = deleted.is_some() && held_at <= deleted && deleted <= at;
-                    let may_be_deleted =
-                        copy.link().and_then(|link| link.row).is_some_and(|row| row.may_be_deleted);
+                    let may_be_deleted = copy.row_evidence().is_some_and(|row| row.may_be_deleted);
                     copy.may_lack_copy() || may_be_deleted || is_between
                 }
                 None => self.set.tombstone(&key)?.is_some_and(|tombstone| tombstone.merged_into.is_none()),
@@ -266,17 +284,17 @@ impl<'a> Engine<'a> {
         let current = record.value(field.id);
         let refers_to =
             |id| references_in(field, current).iter().any(|(_, known)| **known == Reference::Record(id));
-        let promised = std::mem::take(&mut self.promised);
+        let cycles = std::mem::take(&mut self.entry_cycles);
         let found = |target: &Target, located| match (target, located) {
             (Target::Link(link), _) if link == key => Some(record.id),
             (_, Some((id, true))) => Some(id),
             // To name an end-dated record is no news if the record refers to it already.
             (_, Some((id, false))) => refers_to(id).then_some(id),
-            (Target::Link(link), None) => promised.get(link).copied().flatten(),
+            (Target::Link(link), None) => cycles.record_of_member(link),
             _ => None,
         };
         let value = self.resolve_given(field, key.source, given, current, &found);
-        self.promised = promised;
+        self.entry_cycles = cycles;
         let value = value?;
         // A source that drops its reference to an end-dated record is only following the delete.
         // A publisher keeps such references, so when it drops one it means to.
@@ -287,7 +305,8 @@ impl<'a> Engine<'a> {
         Ok(if follows_delete { Meaning::Known } else { Meaning::News(value) })
     }
 
-    /// A source that was never sent the end-dated record may hold a live one there. To drop that is an edit.
+    /// Whether the new value keeps every reference to a live record that the source held. If the source was never
+    /// sent the end-dated record, it may have held a live one instead, and dropping that is an edit.
     fn keeps_live_references(
         &mut self,
         field: &Field,
@@ -301,7 +320,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether a source's value means the same as the record's.
-    pub(crate) fn stands_for(
+    pub(crate) fn means_same_as(
         &mut self,
         field: &Field,
         source: SourceId,

@@ -1,4 +1,5 @@
-//! Which record an entity is, by the learned matcher: a clear one links, a doubtful one waits, and the rest create.
+//! Finds an entity's record with the learned matcher. A clear match is linked, a doubtful one is quarantined, and
+//! anything else makes a new record.
 
 use std::sync::Arc;
 
@@ -6,12 +7,12 @@ use crosstie_match::{FULL_BLOCK, Profile, shortlist};
 use crosstie_model::{Bridges, Domain, Fields, LearnedRule, RecordId, Source, SourceId};
 
 use super::{
-    Arrival,
-    find::{Found, choose, listed},
+    IncomingEntity,
+    find::{MatchResult, choose, listed},
 };
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Presence, Probe, Problem, Record, Replica,
-    Scoring, Space, Stamp,
+    Cause, Engine, EntityKey, Entry, Fault, IndexKey, LinkOrigin, Probe, Problem, Record, Replica,
+    ReplicaState, Scoring, Space, Stamp,
     index::sorted_set,
     matching::learned::{self, Member},
 };
@@ -21,9 +22,25 @@ const TIE: f32 = 1.0;
 const MOST_NAMED: usize = 5;
 
 #[derive(Clone)]
-pub(crate) struct Candidate {
+struct Candidate {
     record: Arc<Record>,
     members: Arc<[Member]>,
+}
+
+/// Records as a learned matcher sees them. Profiles are slow to make, and similar entities ask for the same ones.
+#[derive(Default)]
+pub(crate) struct CandidateCache(foldhash::HashMap<RecordId, Candidate>);
+
+impl CandidateCache {
+    /// Saving a record replaces its `Arc`, so an outdated profile is never returned.
+    fn get(&mut self, rule: &LearnedRule, record: Arc<Record>) -> Candidate {
+        if let Some(known) = self.0.get(&record.id).filter(|known| Arc::ptr_eq(&known.record, &record)) {
+            return known.clone();
+        }
+        let candidate = Candidate { members: learned::members(rule, &record).into(), record };
+        self.0.insert(candidate.record.id, candidate.clone());
+        candidate
+    }
 }
 
 impl Candidate {
@@ -49,20 +66,20 @@ impl Candidate {
 
 impl Record {
     /// Whether a merge would move something that a destination has been sent, or that a steward has decided.
-    fn is_pinned(&self) -> bool {
-        let was_sent = |replica: &Replica| match &replica.presence {
-            Presence::Linked(link) => {
+    fn is_immovable(&self) -> bool {
+        let was_sent = |replica: &Replica| match replica.state() {
+            ReplicaState::Linked(link) | ReplicaState::Deleted(link) => {
                 matches!(link.origin, LinkOrigin::Acknowledged | LinkOrigin::Chosen)
-                    || replica.view.iter().any(|(field, held)| held != link.given.value(field))
+                    || replica.view().iter().any(|(field, held)| held != link.given.value(field))
             }
-            presence => *presence != Presence::Absent,
+            _ => !replica.is_absent(),
         };
         self.slots.iter().any(|(_, slot)| slot.source == SourceId::STEWARD)
-            || self.replicas.iter().any(|replica| replica.outbox.flight.is_some() || was_sent(replica))
+            || self.replicas.iter().any(|replica| replica.outbox.in_flight.is_some() || was_sent(replica))
     }
 
-    fn is_parted_from(&self, other: &Self) -> bool {
-        let parts = |a: &Self, b: &Self| b.link_keys().any(|(source, key)| a.is_apart_from(source, &key));
+    fn was_separated_from(&self, other: &Self) -> bool {
+        let parts = |a: &Self, b: &Self| b.link_keys().any(|(source, key)| a.is_separated_from(source, &key));
         parts(self, other) || parts(other, self)
     }
 
@@ -75,27 +92,32 @@ impl Record {
 impl<'a> Engine<'a> {
     pub(super) fn find_by_scores(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
-    ) -> Result<Result<Found, Problem>, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        let Some(rule) = &domain.learned else { return Ok(Ok(Found::Nothing)) };
+    ) -> Result<Result<MatchResult, Problem>, Fault> {
+        let (domain, source) = (incoming.domain, incoming.source);
+        let Some(rule) = &domain.learned else { return Ok(Ok(MatchResult::Nothing)) };
         if let Some(record) = self.sent_as(domain, source, key, values)? {
             return Ok(choose(
-                arrival,
+                incoming,
                 vec![record],
                 LinkOrigin::Matched("the values that it was sent".into()),
             ));
         }
         let entity = learned::profile(rule, values);
         let mut records = self.shortlist(domain, rule, &entity)?;
-        records.retain(|record| !record.is_apart_from(key.source, &key.key));
+        records.retain(|record| !record.is_separated_from(key.source, &key.key));
         let ranked = self.rank(domain, source, &entity, records);
-        Ok(if ranked.is_empty() { Ok(Found::Nothing) } else { weigh_up(arrival, rule, &entity, &ranked) })
+        Ok(if ranked.is_empty() {
+            Ok(MatchResult::Nothing)
+        } else {
+            choose_by_score(incoming, rule, &entity, &ranked)
+        })
     }
 
-    /// However little it says, and however many are like it, the copy of a record that we sent is that record.
+    /// The record whose unlinked create carried exactly these values. The echo of a create is that record, however
+    /// low it would score and however many others are like it.
     fn sent_as(
         &mut self,
         domain: &Domain,
@@ -113,7 +135,7 @@ impl<'a> Engine<'a> {
             for id in page.items {
                 let record = self.set.record(RecordId(id))?;
                 if learned::echo_keys(domain, &record).any(|its| its == hash)
-                    && !record.is_apart_from(key.source, &key.key)
+                    && !record.is_separated_from(key.source, &key.key)
                 {
                     return Ok(Some(record));
                 }
@@ -123,7 +145,7 @@ impl<'a> Engine<'a> {
         Ok(None)
     }
 
-    /// Those that are worth a steward's look, best first.
+    /// The records that score high enough to be reviewed, with their scores, the best first.
     fn rank(
         &mut self,
         domain: &Domain,
@@ -134,7 +156,7 @@ impl<'a> Engine<'a> {
         let Some(rule) = &domain.learned else { return Vec::new() };
         let mut ranked = Vec::new();
         for record in records.into_iter().filter(|record| record.is_live()) {
-            let candidate = self.candidate(rule, record);
+            let candidate = self.candidates.get(rule, record);
             let score = rule.matcher.score(&[entity], &candidate.profiles());
             let is_taken = rule.matcher.across_sources && !candidate.record.is_open_to(source);
             if score >= domain.certainty.review_from
@@ -148,48 +170,17 @@ impl<'a> Engine<'a> {
         ranked
     }
 
-    pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile) -> Vec<IndexKey> {
-        sorted_set(learned::keys(rule, entity))
-            .into_iter()
-            .map(|key| Space::Match.key(domain.id, key))
-            .collect()
-    }
-
     pub(super) fn shortlist(
         &mut self,
         domain: &Domain,
         rule: &LearnedRule,
         entity: &Profile,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let blocks = self.set.blocks(&Self::learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let blocks = self.set.lookup_ids_up_to(&learned_keys(domain, rule, entity), FULL_BLOCK)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         ids.into_iter().map(|id| self.set.record(id)).collect()
-    }
-
-    fn candidate(&mut self, rule: &LearnedRule, record: Arc<Record>) -> Candidate {
-        if let Some(known) =
-            self.candidates.get(&record.id).filter(|known| Arc::ptr_eq(&known.record, &record))
-        {
-            return known.clone();
-        }
-        let candidate = Candidate { members: learned::members(rule, &record).into(), record };
-        self.candidates.insert(candidate.record.id, candidate.clone());
-        candidate
-    }
-
-    pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
-        Self::scoring(domain, entity, record)
-            .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
-    }
-
-    /// None where the domain has no learned matcher.
-    pub fn scoring(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
-        let rule = domain.learned.as_ref()?;
-        let members = learned::members(rule, record);
-        let theirs: Vec<_> = members.iter().map(|member| &member.profile).collect();
-        Some(Scoring::of(rule, &rule.matcher.explain(&[&learned::profile(rule, entity)], &theirs)))
     }
 
     pub(super) fn merge_bridged(
@@ -206,8 +197,9 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// A steward has said that the entity is none of its candidates. No bridge may join them later, and the next fit learns from it.
-    pub(super) fn keep_apart(
+    /// Records a steward's decision that the entity is none of its candidates. No later entity may then merge their
+    /// records automatically, and the next fit learns from the decision.
+    pub(super) fn separate_from_candidates(
         &mut self,
         domain: &Domain,
         entry: &Entry,
@@ -217,25 +209,26 @@ impl<'a> Engine<'a> {
             if let Some(record) = self
                 .set
                 .survivor(id)?
-                .filter(|record| record.is_live() && !record.is_apart_from(key.source, &key.key))
+                .filter(|record| record.is_live() && !record.is_separated_from(key.source, &key.key))
             {
                 let mut record = Record::clone(&record);
-                record.apart.push((key.source, key.key.clone()));
-                self.save_quietly(domain, record)?;
+                record.separated.push((key.source, key.key.clone()));
+                self.save_bookkeeping(domain, record)?;
             }
         }
         Ok(())
     }
 }
 
-/// `ranked` has at least one.
-fn weigh_up(
-    arrival: &Arrival,
+/// Decides among the candidates, of which there is at least one. If the entity shows that several are the same
+/// thing, they are bridged, which means merged.
+fn choose_by_score(
+    incoming: &IncomingEntity,
     rule: &LearnedRule,
     entity: &Profile,
     ranked: &[(f32, Candidate)],
-) -> Result<Found, Problem> {
-    let (domain, (best_score, best)) = (arrival.domain, &ranked[0]);
+) -> Result<MatchResult, Problem> {
+    let (domain, (best_score, best)) = (incoming.domain, &ranked[0]);
     let scoring =
         |candidate: &Candidate| Scoring::of(rule, &rule.matcher.explain(&[entity], &candidate.profiles()));
     let ids = |candidates: &[&Candidate]| {
@@ -255,10 +248,10 @@ fn weigh_up(
     }
     let (mut same, mut tied) = (vec![best], vec![best]);
     for (score, other) in ranked[1..].iter().filter(|(score, other)| {
-        *score >= domain.certainty.link_from && other.record.is_open_to(arrival.source)
+        *score >= domain.certainty.link_from && other.record.is_open_to(incoming.source)
     }) {
         let may_join = same.iter().all(|one| {
-            !one.record.is_parted_from(&other.record) && !one.record.clashes_with(&other.record, domain)
+            !one.record.was_separated_from(&other.record) && !one.record.clashes_with(&other.record, domain)
         });
         let ours: Vec<_> = [entity].into_iter().chain(same.iter().flat_map(|one| one.profiles())).collect();
         if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.certainty.link_from {
@@ -267,16 +260,15 @@ fn weigh_up(
             tied.push(other);
         }
     }
-    if best.record.is_open_to(arrival.source) {
+    if best.record.is_open_to(incoming.source) {
         if tied.len() > 1 {
             return waits(Cause::MultipleMatches, &tied, "Link it to the right one.");
         }
-        // The one that may not be moved takes in the others.
-        same.sort_by_key(|one| !one.record.is_pinned());
-        if same
-            .get(1)
-            .is_some_and(|second| domain.certainty.bridges == Bridges::Propose || second.record.is_pinned())
-        {
+        // The record that cannot be moved becomes the survivor.
+        same.sort_by_key(|one| !one.record.is_immovable());
+        if same.get(1).is_some_and(|second| {
+            domain.certainty.bridges == Bridges::Propose || second.record.is_immovable()
+        }) {
             return waits(
                 Cause::MultipleMatches,
                 &same,
@@ -286,8 +278,26 @@ fn weigh_up(
     }
     let bridged = same[1..].iter().map(|one| one.record.id).collect();
     choose(
-        arrival,
+        incoming,
         vec![same[0].record.clone()],
         LinkOrigin::Scored(Scoring { bridged, ..scoring(best) }.into()),
     )
+}
+
+pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile) -> Vec<IndexKey> {
+    sorted_set(learned::keys(rule, entity)).into_iter().map(|key| Space::Match.key(domain.id, key)).collect()
+}
+
+pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
+    score_against(domain, entity, record)
+        .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
+}
+
+/// Explains the learned matcher's score for an entity against a record. It is None if the domain has no such
+/// matcher.
+pub fn score_against(domain: &Domain, entity: &Fields, record: &Record) -> Option<Scoring> {
+    let rule = domain.learned.as_ref()?;
+    let members = learned::members(rule, record);
+    let theirs: Vec<_> = members.iter().map(|member| &member.profile).collect();
+    Some(Scoring::of(rule, &rule.matcher.explain(&[&learned::profile(rule, entity)], &theirs)))
 }

@@ -1,12 +1,14 @@
-//! An acknowledgement is a fact about a destination. It is never refused for a conflict.
+//! Applies an acknowledgement, which says what became of each request of a delivery.
+//!
+//! It states facts about the destination, so it is never refused for conflicting with what the hub believes.
 
 use std::time::Duration;
 
 use crosstie_model::{DeliveryId, Domain, Fields, Moment, RawEntity, RecordId, Source, Text};
 
 use crate::{
-    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Flight, Identity, Instruction, Life, Op, Outbox,
-    Party, Presence, Record, Replica, Request, RowEvidence, Space, WaiverTerm, inbound::as_held,
+    Delivered, Delivery, Engine, EntityKey, Failure, Fault, Identity, InFlightWrite, Instruction, Life, Op,
+    Outbox, Record, Replica, Request, RowEvidence, SourceEntity, Space, WaiverTerm, inbound::as_held,
 };
 
 /// After this many failures a request waits for a steward, or for a change to its record.
@@ -38,13 +40,13 @@ pub struct Written {
 }
 
 /// A request that was written, with all that is known of the write.
-pub(crate) struct Landing<'l> {
+pub(crate) struct AcknowledgedWrite<'l> {
     pub domain: &'l Domain,
     pub source: &'l Source,
     pub delivery: DeliveryId,
-    pub flight: Flight,
+    pub write: InFlightWrite,
     pub at: Option<Moment>,
-    /// Only for the fields that the request carried.
+    /// What the destination says that it stored, for the fields that the request carried.
     pub stored: Fields,
     pub is_read_back: bool,
     pub row: Option<RowEvidence>,
@@ -59,44 +61,54 @@ impl Engine<'_> {
         delivery: Delivery,
         receipts: &[Receipt],
     ) -> Result<(), Fault> {
-        self.fetch_for_receipts(domain, source, &delivery, receipts)?;
+        self.prefetch_for_receipts(domain, source, &delivery, receipts)?;
         let mut reused = Vec::new();
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
             if let Receipt::Written(Written { identity: Some(identity), at, .. }) = receipt
-                && self.release_for(domain, Party { source, identity }, request, delivery.fetched_at, *at)?
+                && self.release_id_for_create(
+                    domain,
+                    SourceEntity { source, identity },
+                    request,
+                    delivery.fetched_at,
+                    *at,
+                )?
             {
-                reused.push((Party { source, identity }, *at));
+                reused.push((SourceEntity { source, identity }, *at));
             }
         }
         self.set.ledger(domain.id).sources.entry(source.id).or_default().in_flight = None;
         for (request, receipt) in delivery.requests.iter().zip(receipts) {
-            let Some((mut record, place)) = self.sender(request)? else { continue };
-            let Some(flight) = record.replicas[place].outbox.flight.take() else { continue };
-            // Its destination may never have seen an erased create, and no echo could be matched to it.
+            let Some((mut record, index)) = self.replica_of_request(request)? else { continue };
+            let Some(write) = record.replicas[index].outbox.in_flight.take() else { continue };
+            // A create whose record was purged is not handed out again, so its destination may never have seen it.
+            // With its values erased, no echo could be matched to it either. Unless it comes with an ID, it counts
+            // as not sent.
             let is_void = request.is_erased
                 && request.entity_id.is_none()
                 && matches!(receipt, Receipt::Written(Written { identity: None, .. }));
             match if is_void { &Receipt::Unsent } else { receipt } {
                 Receipt::Failed(_) | Receipt::Unsent => {
-                    self.keep_false_echoes(domain, &mut record, place, &flight)?;
-                    if flight.op == Op::Create && record.replicas[place].link().is_some() {
-                        self.forget_create(domain, &mut record, place, &flight)?;
+                    self.treat_echoes_as_edits(domain, &mut record, index, &write)?;
+                    if write.op == Op::Create && record.replicas[index].link().is_some() {
+                        self.forget_create(domain, &mut record, index, &write)?;
                     } else {
-                        self.list_presumed_seen(&record, &flight);
+                        self.list_presumed_seen(&record, &write);
                         if let Receipt::Failed(error) = receipt {
                             let is_over_http =
                                 self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
-                            let copy = &mut record.replicas[place];
-                            copy.fail(source, &flight, error, self.now);
-                            // An error may follow a write that was made, and no read of a mirror would show that.
-                            if is_over_http && !source.contributes && flight.op == Op::Update {
-                                copy.outbox
+                            let replica = &mut record.replicas[index];
+                            replica.fail(source, &write, error, self.now);
+                            // An HTTP system may answer with an error after making the write. A mirror is never
+                            // read, so only sending everything again makes its view true.
+                            if is_over_http && !source.contributes && write.op == Op::Update {
+                                replica
+                                    .outbox
                                     .instruction
-                                    .get_or_insert(Instruction::ResendIfChanged(flight.version));
+                                    .get_or_insert(Instruction::ResendIfChanged(write.version));
                             }
                         }
                     }
-                    self.save_quietly(domain, record)?;
+                    self.save_bookkeeping(domain, record)?;
                 }
                 Receipt::Written(written) => {
                     self.set.ledger(domain.id).traffic.at(self.now).delivered += 1;
@@ -106,23 +118,24 @@ impl Engine<'_> {
                             Some((field.id, as_held(field, source, written.stored.get(&field.name)?)))
                         })
                         .collect();
-                    let landing = Landing {
+                    let ack = AcknowledgedWrite {
                         domain,
                         source,
                         delivery: delivery.id,
-                        flight: *flight,
+                        write: *write,
                         at: written.at,
                         row: written.row,
                         is_read_back: written.is_read_back,
                         stored,
                     };
-                    self.land(&landing, record, place, written.identity.as_ref())?;
+                    self.apply_written(&ack, record, index, written.identity.as_ref())?;
                 }
             }
         }
-        reused.into_iter().try_for_each(|(party, at)| self.start_afresh(domain, party, at))?;
-        // An entity that waited in quarantine for want of its link may hold edits. They must be taken or protected in
-        // this commit: a cascade can be left for later, and the next fetch would then overwrite them.
+        reused.into_iter().try_for_each(|(entity, at)| self.reset_reused_id(domain, entity, at))?;
+        // An entity that was quarantined only because it had no link may hold edits. They must be taken or
+        // protected in this commit. The cascade may be left for later, and the next fetch would then overwrite
+        // them.
         let mut entries = Vec::new();
         for key in named_keys(domain, source, receipts) {
             entries.extend(self.open_entry(&key)?.map(|entry| entry.id));
@@ -145,7 +158,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn fetch_for_receipts(
+    fn prefetch_for_receipts(
         &mut self,
         domain: &Domain,
         source: &Source,
@@ -153,18 +166,19 @@ impl Engine<'_> {
         receipts: &[Receipt],
     ) -> Result<(), Fault> {
         let named = named_keys(domain, source, receipts);
-        self.set.fetch_filed(named.clone().map(|key| Space::EntryOf.key(domain.id, key.hashed())))?;
-        self.set.fetch_links(named.clone())?;
-        self.set.fetch_tombstones(named.clone())?;
+        self.set.prefetch_lookups(named.clone().map(|key| Space::EntryOf.key(domain.id, key.hashed())))?;
+        self.set.prefetch_links(named.clone())?;
+        self.set.prefetch_tombstones(named.clone())?;
         let twins: Vec<_> =
             named.filter_map(|key| self.set.known_link(&key)).map(|link| link.record).collect();
-        self.set.fetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
+        self.set.prefetch_records(delivery.requests.iter().map(|request| request.record).chain(twins))
     }
 
-    /// The replica that a request went out from. Merges and splits may have moved it, and a delete removed it.
-    pub(super) fn sender(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
+    /// The record and the index of the replica that a request went out from. A merge or a split may have moved the
+    /// replica since, and a delete may have removed it.
+    pub(super) fn replica_of_request(&mut self, request: &Request) -> Result<Option<(Record, usize)>, Fault> {
         let sent = |replica: &Replica| {
-            replica.outbox.flight.as_ref().is_some_and(|flight| flight.key == request.key)
+            replica.outbox.in_flight.as_ref().is_some_and(|write| write.key == request.key)
         };
         self.find_replica(request.record, sent)
     }
@@ -178,119 +192,119 @@ impl Engine<'_> {
         let (mut to_search, mut searched) = (vec![id], Vec::new());
         while let Some(id) = to_search.pop() {
             let record = self.set.record(id)?;
-            if let Some(place) = record.replicas.iter().position(&is_it) {
-                return Ok(Some((Record::clone(&record), place)));
+            if let Some(index) = record.replicas.iter().position(&is_it) {
+                return Ok(Some((Record::clone(&record), index)));
             }
             searched.push(id);
             let survivor = if let Life::Merged(into) = record.life { Some(into) } else { None };
-            let related = record.past.iter().map(|stay| stay.record).chain(survivor);
+            let related = record.shared_periods.iter().map(|period| period.record).chain(survivor);
             to_search.extend(related.filter(|id| !searched.contains(id)));
         }
         Ok(None)
     }
 
-    fn land(
+    fn apply_written(
         &mut self,
-        landing: &Landing,
+        ack: &AcknowledgedWrite,
         mut record: Record,
-        place: usize,
+        index: usize,
         identity: Option<&Identity>,
     ) -> Result<(), Fault> {
-        record.replicas[place].outbox.succeed();
-        match landing.flight.op {
+        record.replicas[index].outbox.succeed();
+        match ack.write.op {
             Op::Delete => {
-                let replica = &mut record.replicas[place];
-                replica.took_delete = true;
+                let replica = &mut record.replicas[index];
+                replica.mark_deleted();
                 if let Some(link) = replica.link_mut() {
-                    link.distrust_future(landing.at, self.now);
-                    link.clock.deleted = link.clock.deleted.max(landing.at);
+                    link.distrust_future(ack.at, self.now);
+                    link.clock.deleted = link.clock.deleted.max(ack.at);
                 }
-                self.note_delete_by_flow(landing.domain, &mut record, place);
+                self.note_delete_by_flow(ack.domain, &mut record, index);
                 if record.is_live() {
-                    // The record may refer to itself, so it is saved first. Saving may let go of this copy.
-                    let (deleted, number) = (record.clone(), record.replicas[place].number);
-                    self.save_landed(landing, record)?;
+                    // The record was restored while its delete was in flight. It is saved before the references to
+                    // it are forgotten, because it may refer to itself. Saving may remove this replica, so a clone
+                    // is kept.
+                    let (deleted, number) = (record.clone(), record.replicas[index].number);
+                    self.save_acknowledged(ack, record)?;
                     return self.forget_references_to(&deleted, |copy| copy.number == number);
                 }
                 let deleted = record.clone();
-                self.save_landed(landing, record)?;
-                return self.resend_unlisted_children(landing.domain, landing.source, &deleted);
+                self.save_acknowledged(ack, record)?;
+                return self.resend_unlisted_children(ack.domain, ack.source, &deleted);
             }
-            Op::Create if landing.source.contributes => {
-                return self.land_create(landing, record, place, identity);
+            Op::Create if ack.source.contributes => {
+                return self.apply_create(ack, record, index, identity);
             }
             Op::Create => {
-                record.replicas[place].presence = Presence::Mirrored;
-                self.write_view(landing, &mut record, place)?;
+                record.replicas[index].mark_mirrored();
+                self.write_view(ack, &mut record, index)?;
             }
-            Op::Restore => return self.land_restore(landing, record, place, identity),
+            Op::Restore => return self.apply_restore(ack, record, index, identity),
             Op::Update => {
-                self.list_overwritten_edits(
-                    landing.domain,
-                    &record,
-                    &record.replicas[place],
-                    &landing.flight.values,
-                )?;
-                self.write_view(landing, &mut record, place)?;
+                self.list_overwritten_edits(ack.domain, &record, &record.replicas[index], &ack.write.values)?;
+                self.write_view(ack, &mut record, index)?;
             }
         }
-        self.save_landed(landing, record)
+        self.save_acknowledged(ack, record)
     }
 
-    /// The write was not made to this entity, so users typed whatever looked like its echo.
-    pub(super) fn keep_false_echoes(
+    /// The write never reached this entity, so whatever was taken for its echo was typed by users. Those values are
+    /// credited to the entity, and listed where the record differs.
+    pub(super) fn treat_echoes_as_edits(
         &mut self,
         domain: &Domain,
         record: &mut Record,
-        place: usize,
-        flight: &Flight,
+        index: usize,
+        write: &InFlightWrite,
     ) -> Result<(), Fault> {
-        let replica = &mut record.replicas[place];
-        let mut edits = flight.values.clone();
-        edits.retain(|field, theirs| flight.echoed.contains(field) && replica.view.value(field) == theirs);
+        let replica = &mut record.replicas[index];
+        let mut edits = write.values.clone();
+        edits.retain(|field, theirs| write.echoed.contains(field) && replica.view().value(field) == theirs);
         replica.note_given(&edits);
-        for (field, _) in flight.tidied.iter() {
-            replica.friction.get_mut(field).into_iter().for_each(|friction| friction.dispute = None);
+        for (field, _) in write.tidied.iter() {
+            replica.end_dispute(field);
         }
-        let typed = flight.tidied.iter().chain(edits.iter());
+        let typed = write.tidied.iter().chain(edits.iter());
         for (field, theirs) in typed.filter_map(|(id, value)| Some((domain.field(id)?, value))) {
-            self.list_unheld(record, place, field, theirs, None)?;
+            self.list_held_value(record, index, field, theirs, None)?;
         }
         Ok(())
     }
 
-    pub(super) fn save_landed(&mut self, landing: &Landing, record: Record) -> Result<(), Fault> {
-        let stamp = self.stamp(Some(landing.source.id), None);
-        self.save(landing.domain, record, stamp)
+    pub(super) fn save_acknowledged(&mut self, ack: &AcknowledgedWrite, record: Record) -> Result<(), Fault> {
+        let stamp = self.stamp(Some(ack.source.id), None);
+        self.save(ack.domain, record, stamp)
     }
 
-    /// The entity was taken for the echo of a create, and was not. It holds only what it has said itself,
-    /// and what it replaced it had never seen.
+    /// The entity was taken for the echo of a create, and was not. So it holds only what it has reported itself,
+    /// and its source never saw the values that it replaced.
     pub(super) fn forget_create(
         &mut self,
         domain: &Domain,
         record: &mut Record,
-        place: usize,
-        flight: &Flight,
+        index: usize,
+        write: &InFlightWrite,
     ) -> Result<(), Fault> {
-        let replica = &mut record.replicas[place];
-        replica.view.retain(|field, _| flight.reported.contains(field));
-        replica.forget_digest();
-        let mut own = replica.view.clone();
+        let replica = &mut record.replicas[index];
+        replica.view_mut().retain(|field, _| write.reported.contains(field));
+
+        let mut own = replica.view().clone();
         own.retain(|_, value| !value.is_empty());
         replica.note_given(&own);
-        // A value that it shared with the create was no news, and the record may have had another by then.
+        // A value that happened to equal the create's was passed over as no news. It was the entity's own, and the
+        // record may have another by now.
         for (field, value) in own.iter().filter_map(|(id, value)| Some((domain.field(id)?, value))) {
-            if flight.values.get(field.id) == Some(value) {
-                self.list_unheld(record, place, field, value, None)?;
+            if write.values.get(field.id) == Some(value) {
+                self.list_held_value(record, index, field, value, None)?;
             }
         }
-        self.list_presumed_seen(record, flight);
+        self.list_presumed_seen(record, write);
         Ok(())
     }
 
-    pub(super) fn list_presumed_seen(&mut self, record: &Record, flight: &Flight) {
-        for (field, replaced) in flight.presumed_seen.iter() {
+    /// Lists the values that an entity replaced while it was wrongly taken for this create's echo.
+    pub(super) fn list_presumed_seen(&mut self, record: &Record, write: &InFlightWrite) {
+        for (field, replaced) in write.presumed_seen.iter() {
             if let Some(kept) = record.slots.get(field).filter(|kept| kept.value != replaced.value) {
                 let conflict = self.conflict(record.id, field, kept.side(), replaced.clone());
                 self.list_conflict(conflict);
@@ -316,27 +330,29 @@ fn named_keys(
 impl Outbox {
     fn succeed(&mut self) {
         self.round += 1;
-        (self.standing, self.failure) = (None, None);
+        (self.status, self.failure) = (None, None);
         self.instruction = (self.instruction == Some(Instruction::ResendNext)).then_some(Instruction::Resend);
         self.waivers.retain(|waiver| waiver.term == WaiverTerm::Lasting);
     }
 }
 
 impl Replica {
-    /// These values were no news, and have turned out to be the entity's own. A split must leave it them.
+    /// Credits the entity with values that were passed over as no news, and have turned out to be its own. It then
+    /// keeps them in a split.
     pub(crate) fn note_given(&mut self, values: &Fields) {
         if let Some(link) = self.link_mut() {
             values.iter().for_each(|(field, value)| link.given.set(field, value.clone()));
         }
     }
 
-    fn fail(&mut self, source: &Source, flight: &Flight, error: &Text, now: Moment) {
-        let before = self.outbox.failure.take().filter(|failure| failure.key == flight.key);
+    /// Counts a failure of the request, and sets its retry. The delay doubles each time.
+    fn fail(&mut self, source: &Source, write: &InFlightWrite, error: &Text, now: Moment) {
+        let before = self.outbox.failure.take().filter(|failure| failure.key == write.key);
         let attempts = before.map_or(0, |failure| failure.attempts) + 1;
         let first = source.channel.as_ref().map(|channel| channel.retry_after).unwrap_or_default();
         let retry_at = (attempts < ATTEMPTS)
             .then(|| now.after(first.saturating_mul(1 << (attempts - 1)).min(LONGEST_DELAY.max(first))));
-        let (key, op, version) = (flight.key, flight.op, flight.version);
+        let (key, op, version) = (write.key, write.op, write.version);
         self.outbox.failure =
             Some(Box::new(Failure { key, op, version, attempts, retry_at, error: error.clone() }));
     }

@@ -1,18 +1,22 @@
-//! A deleted parent and its live children. Deleting the parent in a system would take the children with it, or
-//! leave them without a reference that they need, so the delete waits. So does the create of such a child.
+//! Holds the delete of a parent while it has live children.
 //!
-//! A flow's delete also waits for a child that has moved to another parent, until the move has reached that system.
+//! Deleting an account in the ERP would delete its contacts there too, or leave them without a reference that they
+//! require. So the account's delete waits, and so does the create of such a contact. A flow's delete also waits for
+//! a contact that has moved to another account, until the move has reached that system.
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, Field, RecordId, Reference, ReferenceType, Source, SourceId};
+use crosstie_model::{Domain, Field, Model, RecordId, Reference, ReferenceType, Source, SourceId};
 
-use super::content::Destination;
+use super::content::ChannelReplica;
 use crate::{
-    Engine, Fault, IndexKey, Life, Record, Replica, Space,
+    Engine, Fault, IndexKey, Life, Record, Replica, ReplicaState, Space,
     index::sorted_set,
-    references::{Naming, Target, live_or_not, references_in, targets_in},
+    references::{IdScheme, Target, live_or_not, references_in, targets_in},
 };
+
+/// How many of a deleted parent's children are read at once, in the search for one that is live.
+const CHILDREN_PER_READ: usize = 1000;
 
 fn references<'r>(domain: &'r Domain, record: &'r Record) -> Vec<(&'r ReferenceType, &'r Reference)> {
     let fields = domain.fields.iter().filter(|field| field.has_references());
@@ -37,33 +41,22 @@ fn requires(field: &Field, parents: &Domain) -> bool {
 }
 
 impl Record {
-    pub(crate) fn undeleted_copies(&self) -> impl Iterator<Item = &Replica> {
-        self.replicas.iter().filter(|copy| !copy.took_delete)
+    pub(crate) fn undeleted_replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|replica| !replica.is_deleted())
     }
 }
 
 impl Engine<'_> {
-    /// Where the children that may hold up this record's delete are filed. One that arrived after the delete
-    /// is pending on one of its IDs.
-    pub(super) fn child_probes(&self, domain: &Domain, record: &Record) -> Vec<IndexKey> {
-        let has_channel =
-            |copy: &Replica| domain.source(copy.source).is_some_and(|source| source.channel.is_some());
-        if record.is_live() || !record.undeleted_copies().any(has_channel) {
-            return Vec::new();
-        }
-        let children = domain.referrers.iter().filter_map(|&id| self.model.domain(id));
-        let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
-        let probes_in = |child: &Domain| {
-            let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
-            let pending = names.map(|name| Space::Pending.key(child.id, name));
-            let resolved =
-                [Space::Referrers, Space::FormerChildren].map(|space| space.key(child.id, record.id.0));
-            pending.chain(resolved).collect::<Vec<_>>()
-        };
-        children.flat_map(probes_in).collect()
+    /// Reads the children with which [`Self::live_child`] begins. The first is usually enough, and a parent with a
+    /// million is looked at again by every chunk that deletes some of them.
+    pub(super) fn prefetch_newest_children(&mut self, keys: &[IndexKey]) -> Result<(), Fault> {
+        let filed = self.set.lookup_ids_up_to(keys, usize::MAX)?;
+        let newest = filed.iter().flat_map(|children| children.iter().rev().take(CHILDREN_PER_READ));
+        self.set.prefetch_records(newest.copied().map(RecordId))
     }
 
-    /// A live record that requires this end-dated one, itself or through deleted records that the source still has.
+    /// A live record that requires this end-dated one, either directly or through end-dated records that the source
+    /// has yet to delete.
     pub(super) fn live_child(&mut self, source: &Source, parent: &Record) -> Result<Option<RecordId>, Fault> {
         let (mut parents, mut seen) = (Vec::new(), foldhash::HashSet::from_iter([parent.id]));
         let mut found = self.live_child_or_ended_ones(source, parent, &mut parents)?;
@@ -84,22 +77,29 @@ impl Engine<'_> {
         ended: &mut Vec<Arc<Record>>,
     ) -> Result<Option<RecordId>, Fault> {
         let (domain, mut filed) = (self.domain(parent.id.domain())?, Vec::new());
-        for key in self.child_probes(domain, parent) {
-            filed.extend(self.set.filed(key)?);
+        for key in child_probes(self.model, domain, parent) {
+            filed.extend(self.set.lookup_ids(key)?);
         }
         let has_flow = self.model.has_flow(domain, source.id, |_| true);
         // Children are mostly deleted oldest first, so the newest is the likeliest to be live.
-        for id in sorted_set(filed).into_iter().rev().map(RecordId) {
+        let children: Vec<_> = sorted_set(filed).into_iter().rev().map(RecordId).collect();
+        for (count, &id) in children.iter().enumerate() {
+            if count % CHILDREN_PER_READ == 0 {
+                self.set.prefetch_records(children[count..].iter().take(CHILDREN_PER_READ).copied())?;
+            }
             let child = self.set.record(id)?;
-            let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id).peekable();
-            if !child.is_live() && (!has_flow || copies.peek().is_none()) {
+            let mut replicas =
+                child.undeleted_replicas().filter(|replica| replica.source == source.id).peekable();
+            if !child.is_live() && (!has_flow || replicas.peek().is_none()) {
                 continue;
             }
-            // Without a flow, a merge holds no delete: the children follow it by themselves.
+            // Without a flow, the delete of a merged record is not held, because its children are repointed to the
+            // survivor anyway.
             let requires =
                 (has_flow || parent.life == Life::EndDated) && self.parents_of(&child)?.contains(&parent.id);
-            let is_yet_to_move =
-                has_flow && copies.any(|copy| self.refers_by(&child, copy, parent, |kind| kind.required));
+            let is_yet_to_move = has_flow
+                && replicas
+                    .any(|replica| refers_by(self.model, &child, replica, parent, |kind| kind.required));
             if requires || is_yet_to_move {
                 if child.is_live() {
                     return Ok(Some(id));
@@ -130,50 +130,9 @@ impl Engine<'_> {
         })
     }
 
-    /// What a copy may refer to, by its own system's IDs: as it was, as it is being written, or in an edit that waits.
-    pub(crate) fn targets_in_copy(&self, domain: &Domain, copy: &Replica) -> Vec<Target> {
-        self.targets_by(domain, copy, |_| true)
-    }
-
-    fn targets_by(&self, domain: &Domain, copy: &Replica, counts: fn(&ReferenceType) -> bool) -> Vec<Target> {
-        let fields = domain.fields.iter().filter(|field| field.has_references());
-        let held = fields.flat_map(|field| {
-            let edited = copy.link().and_then(|link| link.waiting.as_ref()?.news.get(field.id));
-            let values =
-                copy.view.get(field.id).into_iter().chain(copy.being_written(field.id)).chain(edited);
-            values.flat_map(|value| references_in(field, value))
-        });
-        let target = |(kind, reference): (_, &Reference)| match reference {
-            Reference::Foreign(id) => Some(Naming::of(self.model, kind, copy.source).target(id)),
-            _ => None,
-        };
-        held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
-    }
-
-    pub(crate) fn copy_refers_to(&self, child: &Record, copy: &Replica, parent: &Record) -> bool {
-        self.refers_by(child, copy, parent, |_| true)
-    }
-
-    fn refers_by(
-        &self,
-        child: &Record,
-        copy: &Replica,
-        parent: &Record,
-        counts: fn(&ReferenceType) -> bool,
-    ) -> bool {
-        let Some(domain) = self.model.domain(child.id.domain()) else { return false };
-        self.targets_by(domain, copy, counts).iter().any(|target| match target {
-            Target::Link(key) => {
-                key.domain == parent.id.domain() && parent.place_of(key.source, &key.key).is_some()
-            }
-            Target::Record(id) => *id == parent.id,
-            Target::Nothing => false,
-        })
-    }
-
-    /// Has the deletes looked at again that this change of a child holds up or frees, and notes the parents that
-    /// it has left.
-    pub(crate) fn touch_parents(
+    /// For a child that is being saved. Queues the parents whose deletes the change may hold up or free, and
+    /// updates the child's `former_parents`.
+    pub(crate) fn track_parents(
         &mut self,
         domain: &Domain,
         before: Option<&Record>,
@@ -184,72 +143,58 @@ impl Engine<'_> {
         let earlier =
             before.filter(|before| before.is_live()).map(|before| required_references(domain, before));
         let earlier = earlier.unwrap_or_default();
-        // An entity's reference resolves only to a live record, so a bulk load need not read each parent.
+        // A new entity's reference resolves only to a live record, which is due no delete. Leaving those out spares
+        // a bulk load from reading every parent.
         let is_new_entity = before.is_none() && child.created.transaction.is_some();
         let gained = now.iter().filter(|one| !earlier.contains(one));
         let gained =
             gained.filter(|(_, reference)| !is_new_entity || !matches!(reference, Reference::Record(_)));
-        // A deleted record holds its parents only for the sake of its own children.
+        // An end-dated child holds up its parent only for the sake of its own live children, and only in the
+        // systems that still have it. So deleting one of its copies may free the parent.
         let has_lost_copy = !child.is_live()
             && !domain.referrers.is_empty()
-            && before
-                .is_some_and(|before| before.undeleted_copies().count() != child.undeleted_copies().count());
+            && before.is_some_and(|before| {
+                before.undeleted_replicas().count() != child.undeleted_replicas().count()
+            });
         let freed = all.iter().filter(|_| has_lost_copy);
         for (kind, reference) in gained.chain(earlier.iter().filter(|one| !now.contains(one))).chain(freed) {
             let parent = self.parent_named(kind, reference)?;
-            self.suspected_parents.extend(parent);
+            self.to_refresh.add_parents(parent);
         }
         let mut former = child.former_parents.clone();
-        self.suspected_parents.extend(&former);
-        // A row may keep an optional one for good, since a reference to a deleted record is not sent in its place.
+        self.to_refresh.add_parents(former.iter().copied());
+        // Parents of optional references are tracked too. A row may keep such a reference for good, since it is not
+        // overwritten when the record's new parent is itself deleted.
         let present = if before.is_some() { references(domain, child) } else { Vec::new() };
         for left in
             before.iter().flat_map(|before| references(domain, before)).filter(|one| !present.contains(one))
         {
             former.extend(self.parent_named(left.0, left.1)?);
         }
-        for target in before.map(|before| self.newly_shown_parents(domain, before, child)).unwrap_or_default()
+        for target in
+            before.map(|before| newly_shown_parents(self.model, domain, before, child)).unwrap_or_default()
         {
             let is_other = |&parent: &RecordId| all.iter().all(|(_, own)| **own != Reference::Record(parent));
             former.extend(self.locate(&target)?.map(|(parent, _)| parent).filter(is_other));
         }
         child.former_parents = self.still_referred_to(child, former)?;
-        self.suspected_parents.extend(&child.former_parents);
+        self.to_refresh.add_parents(child.former_parents.iter().copied());
         Ok(())
     }
 
-    /// The required parents to which a flow has just seen one of the child's rows moved. Rankings may have refused that.
-    fn newly_shown_parents(&self, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
-        let mut targets = Vec::new();
-        for copy in child.undeleted_copies().filter(|copy| copy.link().is_some_and(|link| link.row.is_some()))
-        {
-            let earlier = before.replicas.iter().find(|earlier| earlier.number == copy.number);
-            if earlier.is_some_and(|earlier| earlier.outbox.flight.is_some()) {
-                continue;
-            }
-            for (id, held) in copy.view.iter() {
-                let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
-                let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
-                if is_required && earlier.is_none_or(|earlier| earlier.view.value(id) != held) {
-                    targets.extend(targets_in(self.model, field, copy.source, held));
-                }
-            }
-        }
-        targets
-    }
-
-    /// Those of the parents that the child has left, though one of its copies refers to them, in a system
-    /// from which a flow would delete them.
+    /// Those of the parents that the child no longer refers to, while one of its rows still does, in a system where
+    /// a flow would delete them.
     fn still_referred_to(&mut self, child: &Record, parents: Vec<RecordId>) -> Result<Vec<RecordId>, Fault> {
         let mut kept = Vec::new();
         for id in sorted_set(parents) {
             let domain = self.domain(id.domain())?;
-            let has_flow = |copy: &&Replica| self.model.has_flow(domain, copy.source, |_| true);
-            let copies: Vec<_> = child.undeleted_copies().filter(has_flow).collect();
-            if copies.is_empty() {
+            let has_flow = |replica: &&Replica| self.model.has_flow(domain, replica.source, |_| true);
+            let replicas: Vec<_> = child.undeleted_replicas().filter(has_flow).collect();
+            if replicas.is_empty() {
                 continue;
             }
-            // A reference to a purged record is pending on a link that is about to go.
+            // A reference to a purged record is pending on a link that is about to go, so it does not count as
+            // present.
             let parent = self.set.record(id)?;
             let is_present = |(_, one): &(_, &Reference)| **one == Reference::Record(id);
             if references(self.domain(child.id.domain())?, child).iter().any(is_present)
@@ -257,35 +202,43 @@ impl Engine<'_> {
             {
                 continue;
             }
-            kept.extend(copies.iter().any(|copy| self.copy_refers_to(child, copy, &parent)).then_some(id));
+            kept.extend(
+                replicas
+                    .iter()
+                    .any(|replica| copy_refers_to(self.model, child, replica, &parent))
+                    .then_some(id),
+            );
         }
         Ok(kept)
     }
 
-    /// Those of the suspected parents that are not live, and their own such parents.
+    /// Takes the queued parents, and returns those that are not live, with their own ancestors that are not live
+    /// either.
     pub(super) fn ended_parents(&mut self) -> Result<Vec<RecordId>, Fault> {
         let mut ended = foldhash::HashSet::default();
-        while !self.suspected_parents.is_empty() {
-            let ids = sorted_set(std::mem::take(&mut self.suspected_parents));
-            self.set.fetch_records(ids.iter().copied())?;
+        while let ids = self.to_refresh.take_parents()
+            && !ids.is_empty()
+        {
+            self.set.prefetch_records(ids.iter().copied())?;
             for id in ids {
                 if let Some(record) = self.set.known_record(id).filter(|record| !record.is_live())
                     && ended.insert(id)
                 {
                     let above = self.parents_of(&record)?;
-                    self.suspected_parents
-                        .extend(above.into_iter().chain(record.former_parents.iter().copied()));
+                    self.to_refresh
+                        .add_parents(above.into_iter().chain(record.former_parents.iter().copied()));
                 }
             }
         }
         Ok(sorted_set(ended.into_iter().collect()))
     }
 
-    /// Whether a child has lost this end-dated parent in the systems that it came from: the source that gave the
-    /// reference deleted the parent itself, or every copy has dropped the reference. It is then as good as empty.
-    pub(super) fn is_disowned(
+    /// Whether the child has lost this end-dated parent in the systems that it came from too, so that the reference
+    /// is as good as empty. That is so if the source that gave the reference deleted the parent itself, or if every
+    /// copy of the child has dropped it.
+    pub(super) fn has_dropped_parent(
         &mut self,
-        to: Destination,
+        to: ChannelReplica,
         field: &Field,
         reference: &Reference,
     ) -> Result<bool, Fault> {
@@ -297,8 +250,10 @@ impl Engine<'_> {
             return Ok(true);
         }
         let mut has_copy = false;
-        for copy in to.record.replicas.iter().filter(|copy| copy.link().is_some() && !copy.took_delete) {
-            let held = self.resolve(field, copy.source, copy.view.value(field.id), &live_or_not)?;
+        for replica in
+            to.record.replicas.iter().filter(|replica| matches!(replica.state(), ReplicaState::Linked(_)))
+        {
+            let held = self.resolve(field, replica.source, replica.view().value(field.id), &live_or_not)?;
             if references_in(field, &held).iter().any(|(_, named)| **named == Reference::Record(parent.id)) {
                 return Ok(false);
             }
@@ -306,4 +261,93 @@ impl Engine<'_> {
         }
         Ok(has_copy && slot.source != SourceId::STEWARD)
     }
+}
+
+/// The index keys of the children that may hold up this record's delete. They include those that arrived after the
+/// delete, which are pending on one of its IDs.
+pub(super) fn child_probes(model: &Model, domain: &Domain, record: &Record) -> Vec<IndexKey> {
+    let has_channel =
+        |replica: &Replica| domain.source(replica.source).is_some_and(|source| source.channel.is_some());
+    if record.is_live() || !record.undeleted_replicas().any(has_channel) {
+        return Vec::new();
+    }
+    let children = domain.referrers.iter().filter_map(|&id| model.domain(id));
+    let children = children.filter(|child| child.fields.iter().any(|field| requires(field, domain)));
+    let probes_in = |child: &Domain| {
+        let names = record.link_rows().map(|(key, _)| key.hashed()).chain([record.id.0]);
+        let pending = names.map(|name| Space::Pending.key(child.id, name));
+        let resolved =
+            [Space::Referrers, Space::FormerChildren].map(|space| space.key(child.id, record.id.0));
+        pending.chain(resolved).collect::<Vec<_>>()
+    };
+    children.flat_map(probes_in).collect()
+}
+
+/// All that a replica's row may refer to, by its own system's IDs: in its view, in the write in flight, or in a
+/// quarantined edit.
+pub(crate) fn targets_in_copy(model: &Model, domain: &Domain, replica: &Replica) -> Vec<Target> {
+    targets_by(model, domain, replica, |_| true)
+}
+
+pub(crate) fn copy_refers_to(model: &Model, child: &Record, replica: &Replica, parent: &Record) -> bool {
+    refers_by(model, child, replica, parent, |_| true)
+}
+
+fn targets_by(
+    model: &Model,
+    domain: &Domain,
+    replica: &Replica,
+    counts: fn(&ReferenceType) -> bool,
+) -> Vec<Target> {
+    let fields = domain.fields.iter().filter(|field| field.has_references());
+    let held = fields.flat_map(|field| {
+        let edited = replica.link().and_then(|link| link.quarantined.as_ref()?.news.get(field.id));
+        let values =
+            replica.view().get(field.id).into_iter().chain(replica.being_written(field.id)).chain(edited);
+        values.flat_map(|value| references_in(field, value))
+    });
+    let target = |(kind, reference): (_, &Reference)| match reference {
+        Reference::Foreign(id) => Some(IdScheme::of(model, kind, replica.source).target(id)),
+        _ => None,
+    };
+    held.filter(|(kind, _)| counts(kind)).filter_map(target).collect()
+}
+
+fn refers_by(
+    model: &Model,
+    child: &Record,
+    replica: &Replica,
+    parent: &Record,
+    counts: fn(&ReferenceType) -> bool,
+) -> bool {
+    let Some(domain) = model.domain(child.id.domain()) else { return false };
+    targets_by(model, domain, replica, counts).iter().any(|target| match target {
+        Target::Link(key) => {
+            key.domain == parent.id.domain() && parent.replica_index(key.source, &key.key).is_some()
+        }
+        Target::Record(id) => *id == parent.id,
+        Target::Nothing => false,
+    })
+}
+
+/// The required parents that a flow has just seen one of the child's rows refer to. If rankings refused the move,
+/// the record does not refer to them, but the row does.
+fn newly_shown_parents(model: &Model, domain: &Domain, before: &Record, child: &Record) -> Vec<Target> {
+    let mut targets = Vec::new();
+    for replica in
+        child.undeleted_replicas().filter(|replica| replica.link().is_some_and(|link| link.row.is_some()))
+    {
+        let earlier = before.replicas.iter().find(|earlier| earlier.number == replica.number);
+        if earlier.is_some_and(|earlier| earlier.outbox.in_flight.is_some()) {
+            continue;
+        }
+        for (id, held) in replica.view().iter() {
+            let Some(field) = domain.field(id).filter(|field| field.has_references()) else { continue };
+            let is_required = references_in(field, held).iter().any(|(kind, _)| kind.required);
+            if is_required && earlier.is_none_or(|earlier| earlier.view().value(id) != held) {
+                targets.extend(targets_in(model, field, replica.source, held));
+            }
+        }
+    }
+    targets
 }

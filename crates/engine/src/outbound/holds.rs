@@ -1,16 +1,18 @@
-//! Why a request that is due must wait, and the way out where creates wait for each other.
+//! Why a request that is due must wait, and how creates that wait for each other are freed.
 
 use std::sync::Arc;
 
 use crosstie_model::{DeliveryId, Domain, EntryId, Fields, RecordId, Reference, Source, SourceId};
 
-use super::content::{Blocker, Destination};
+use super::content::{Blocker, ChannelReplica};
 use crate::{
-    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Presence, Record, Replica,
-    Space, Waiver, WaiverTerm,
+    Cause, Engine, Entity, EntityKey, Fault, Hold, IndexKey, Instruction, Op, Record, Replica, Space, Waiver,
+    WaiverTerm,
     cycles::{WaitGraph, deadlocks},
+    inbound::may_be_by_score,
     inbound::whole_row_key,
     matching::{Comparison, Truth, entry_probes},
+    working_set::FEW,
 };
 
 /// A record's create or restore on one channel.
@@ -18,8 +20,8 @@ type Create = (RecordId, SourceId);
 
 impl Replica {
     /// Whether its create or restore waits for a reference.
-    pub(super) fn is_held_unmade(&self) -> bool {
-        self.outbox.standing.as_ref().is_some_and(|standing| standing.op.makes_entity())
+    pub(super) fn is_create_held_for_reference(&self) -> bool {
+        self.outbox.status.as_ref().is_some_and(|status| status.op.makes_entity())
             && matches!(self.outbox.hold(), Some(Hold::ReferenceUnlinked(..)))
     }
 }
@@ -27,15 +29,15 @@ impl Replica {
 impl Engine<'_> {
     pub(super) fn hold(
         &mut self,
-        to: Destination,
+        to: ChannelReplica,
         source: &Source,
         op: Op,
         blockers: Vec<Blocker>,
     ) -> Result<Option<Hold>, Fault> {
-        if matches!(to.replica.presence, Presence::AwaitingLink(_)) {
+        if to.replica.is_awaiting_link() {
             return Ok(Some(Hold::AwaitingLink));
         }
-        if let Some((_, delivery)) = self.echo_suspicion(to.record).filter(|(maker, _)| *maker != source.id) {
+        if let Some((_, delivery)) = self.suspected_echo(to.record).filter(|(maker, _)| *maker != source.id) {
             return Ok(Some(Hold::PossibleEcho(delivery)));
         }
         if let Some(entry) = to.replica.doubted_in() {
@@ -58,7 +60,7 @@ impl Engine<'_> {
         {
             return Ok(None);
         }
-        // Of several, the one that will not end by itself is the one to tell of.
+        // Of several blockers, a deleted target is reported first, since that hold will not end by itself.
         let first = blockers.into_iter().min_by_key(|blocker| !blocker.is_deleted);
         Ok(first.map(|blocker| match blocker.is_deleted {
             true => Hold::ReferenceDeleted(blocker.field, blocker.reference),
@@ -66,14 +68,15 @@ impl Engine<'_> {
         }))
     }
 
-    /// Whether a quarantined entity refers to this copy of an end-dated record. It goes on only once its source has
-    /// taken the delete and dropped the reference, and it may be the very entity that the delete would wait for.
-    fn is_awaited(&mut self, to: Destination) -> Result<bool, Fault> {
+    /// Whether a quarantined entity waits for this copy of an end-dated record. If so, the delete must not be held.
+    /// That entity goes on only once its source has taken the delete and dropped the reference, and it may be the
+    /// very entity that the delete would wait for.
+    fn is_awaited(&mut self, to: ChannelReplica) -> Result<bool, Fault> {
         let Some(link) = to.replica.link() else { return Ok(false) };
         let key =
             EntityKey { domain: to.domain.id, source: to.replica.source, key: link.identity.key.clone() };
         for &referrer in &to.domain.referrers {
-            for id in self.set.filed(Space::EntryWatches.key(referrer, key.hashed()))? {
+            for id in self.set.lookup(Space::EntryWatches.key(referrer, key.hashed()))? {
                 if self.set.entry(EntryId(id))?.problem.awaits.contains(&key) {
                     return Ok(true);
                 }
@@ -82,8 +85,8 @@ impl Engine<'_> {
         Ok(false)
     }
 
-    /// Whether the source has had a copy of each record that is referred to. Those are due again after a restore,
-    /// which may itself wait for the record that is being deleted.
+    /// Whether the source has had a copy of each record that the blockers refer to. If so, the delete must not wait
+    /// for them. They are due there again only after a restore, which may itself be waiting for this delete.
     fn were_all_known(&mut self, source: &Source, blockers: &[Blocker]) -> Result<bool, Fault> {
         for blocker in blockers {
             let Reference::Record(id) = blocker.reference else { return Ok(false) };
@@ -100,17 +103,18 @@ impl Engine<'_> {
     /// The end-dated records that this chunk's entries have begun or ceased to wait for.
     pub(super) fn ended_and_awaited(&mut self) -> Result<Vec<RecordId>, Fault> {
         let keys = self.set.awaited_by_changed_entries();
-        self.set.fetch_links(keys.iter().cloned())?;
+        self.set.prefetch_links(keys.iter().cloned())?;
         let links = keys.iter().filter_map(|key| self.set.known_link(key));
         Ok(links.filter(|link| !link.live).map(|link| link.record).collect())
     }
 
-    /// The delivery that the record may be an echo of, with its source, while that is in flight.
-    pub(crate) fn echo_suspicion(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
+    /// The delivery of creates that the record may be an echo of, with its source, for as long as that is in
+    /// flight.
+    pub(crate) fn suspected_echo(&mut self, record: &Record) -> Option<(SourceId, DeliveryId)> {
         let delivery = record.possible_echo?;
         let mut sources = self.set.ledger(record.id.domain()).sources.iter();
         let (source, _) =
-            sources.find(|(_, source)| source.in_flight.is_some_and(|flight| flight.delivery == delivery))?;
+            sources.find(|(_, source)| source.in_flight.is_some_and(|sent| sent.delivery == delivery))?;
         Some((*source, delivery))
     }
 
@@ -123,10 +127,10 @@ impl Engine<'_> {
     ) -> Vec<IndexKey> {
         let mut keys = Vec::new();
         if source.channel.is_some() && record.is_live() && record.links_of(source.id).next().is_none() {
-            if self.set.indexes_any(domain.id, Space::EntryCandidates) {
+            if self.set.has_indexed(domain.id, Space::EntryCandidates) {
                 keys.push(Space::EntryCandidates.key(domain.id, record.id.0));
             }
-            if self.set.indexes_any(domain.id, Space::EntryMatch) {
+            if self.set.has_indexed(domain.id, Space::EntryMatch) {
                 let hashes = entry_probes(self.model, domain, source.id, record).into_iter();
                 let hashes = hashes.chain(record.lost_row_key(domain, source.id));
                 keys.extend(hashes.map(|hash| Space::EntryMatch.key(domain.id, hash)));
@@ -135,6 +139,8 @@ impl Engine<'_> {
         keys
     }
 
+    /// An entry of this source that may hold its own copy of the record. A create would then make a duplicate
+    /// there.
     pub(crate) fn quarantined_match(
         &mut self,
         domain: &Domain,
@@ -142,12 +148,13 @@ impl Engine<'_> {
         record: &Record,
     ) -> Result<Option<EntryId>, Fault> {
         for key in self.quarantine_probes(domain, source, record) {
-            for id in self.set.filed(key)? {
+            for id in self.set.lookup(key)? {
                 let entry = self.set.entry(EntryId(id))?;
                 let is_apart =
-                    entry.identity.as_ref().is_some_and(|own| record.is_apart_from(source.id, &own.key));
+                    entry.identity.as_ref().is_some_and(|own| record.is_separated_from(source.id, &own.key));
                 let is_named = key.space == Space::EntryCandidates;
-                // Only a merge's survivor has a link, and may yet be another record.
+                // A linked entity is not this record. The exception is a possible duplicate that took over its link
+                // in a merge at its source, and may yet turn out to be.
                 let is_settled = entry.linked.is_some() && entry.problem.cause != Cause::PossibleDuplicate;
                 if entry.source != source.id || is_named && is_settled || is_apart {
                     continue;
@@ -175,15 +182,21 @@ impl Engine<'_> {
     pub(crate) fn could_match(&self, domain: &Domain, values: &Fields, record: &Record) -> bool {
         let comparison = Comparison { model: self.model, entity: values, arrives_together: &|_| false };
         domain.rules.iter().any(|rule| comparison.test(&rule.condition, record) != Truth::No)
-            || Self::may_be_by_score(domain, values, record)
+            || may_be_by_score(domain, values, record)
     }
 
-    /// In each group of creates that wait only for each other, lets one go without its references.
+    /// Finds the groups of creates that wait only for each other, and lets one of each go without its references.
+    /// An update sends those later. A create whose reference is required is never the one.
     pub(super) fn break_cycles_of_creates(&mut self, held: Vec<Create>) -> Result<(), Fault> {
+        let mut keys = Vec::new();
+        for &(id, _) in &held {
+            keys.extend(self.referrers_in_cycles(id)?);
+        }
+        self.set.prefetch_ids(&keys, FEW)?;
         for members in deadlocks(self, held)? {
             for (id, source) in members {
                 let record = self.set.record(id)?;
-                let Some((place, blockers)) = self.blockers_of(&record, source)? else { continue };
+                let Some((index, blockers)) = self.blockers_of(&record, source)? else { continue };
                 if blockers.iter().any(|blocker| blocker.required) {
                     continue;
                 }
@@ -192,29 +205,41 @@ impl Engine<'_> {
                     value: record.value(blocker.field).clone(),
                     term: WaiverTerm::OneRequest,
                 });
-                self.set.restand(id, |record| record.replicas[place].outbox.waivers.extend(waivers));
-                self.restand(id)?;
+                self.set.update_unindexed(id, |record| record.replicas[index].outbox.waivers.extend(waivers));
+                self.refresh_status(id)?;
                 break;
             }
         }
         Ok(())
     }
 
+    /// Where the records are filed that refer to this one, and that it could refer to in turn.
+    fn referrers_in_cycles(&self, id: RecordId) -> Result<Vec<IndexKey>, Fault> {
+        let referrers = self.domain(id.domain())?.referrers.iter().filter_map(|&id| self.model.domain(id));
+        Ok(referrers
+            .filter(|domain| domain.in_cycle)
+            .map(|domain| Space::Referrers.key(domain.id, id.0))
+            .collect())
+    }
+
+    /// The index of the source's replica and its blockers, if its create or restore is held for a reference.
     fn blockers_of(
         &mut self,
         record: &Record,
         source: SourceId,
     ) -> Result<Option<(usize, Vec<Blocker>)>, Fault> {
         let domain = self.domain(record.id.domain())?;
-        let place =
-            record.replicas.iter().position(|replica| replica.source == source && replica.is_held_unmade());
-        let (Some(place), Some(channel)) = (place, domain.source(source).and_then(|s| s.channel.as_ref()))
+        let index = record
+            .replicas
+            .iter()
+            .position(|replica| replica.source == source && replica.is_create_held_for_reference());
+        let (Some(index), Some(channel)) = (index, domain.source(source).and_then(|s| s.channel.as_ref()))
         else {
             return Ok(None);
         };
-        let to = Destination { domain, channel, record, replica: &record.replicas[place] };
-        let op = if to.replica.took_delete { Op::Restore } else { Op::Create };
-        Ok(Some((place, self.compare(to, op)?.blockers)))
+        let to = ChannelReplica { domain, channel, record, replica: &record.replicas[index] };
+        let op = if to.replica.is_deleted() { Op::Restore } else { Op::Create };
+        Ok(Some((index, self.compare(to, op)?.blockers)))
     }
 }
 
@@ -232,12 +257,14 @@ impl WaitGraph<Create> for Engine<'_> {
 
     fn waiting_for(&mut self, (id, source): Create) -> Result<Vec<Create>, Fault> {
         let mut waiting = Vec::new();
-        for &referrer in &self.domain(id.domain())?.referrers {
-            if self.domain(referrer)?.in_cycle {
-                let referrers = self.set.filed(Space::Referrers.key(referrer, id.0))?;
-                waiting.extend(referrers.into_iter().map(|referrer| (RecordId(referrer), source)));
-            }
+        for key in self.referrers_in_cycles(id)? {
+            waiting
+                .extend(self.set.lookup_ids(key)?.into_iter().map(|referrer| (RecordId(referrer), source)));
         }
         Ok(waiting)
+    }
+
+    fn round_trips(&self) -> u64 {
+        self.set.facts.round_trips()
     }
 }

@@ -1,26 +1,30 @@
-//! The rows that a flow's delete of their parent may take with it, where no read would bring them back or miss them.
+//! Finds the rows that a system may delete along with their parent, where no read would show that they have gone.
 
 use std::sync::Arc;
 
 use crosstie_model::{
-    Domain, Field, FieldType, RawEntity, RecordId, Source, Value,
+    Domain, Field, FieldType, Model, RawEntity, RecordId, Source, Value,
     flow::{HubFlow, id_in},
 };
 use serde_json::Value as Json;
 
 use crate::{
-    Engine, Fault, Instruction, Presence, Record, Space,
+    Engine, Fault, Instruction, Record, Space,
     index::sorted_set,
-    references::{Naming, Target, targets_in},
+    outbound::copy_refers_to,
+    outbound::targets_in_copy,
+    references::{IdScheme, Target, targets_in},
 };
 
-/// A list would show that a row has gone. Without one a write does, and is safe if it can overwrite no edit.
+/// Whether only a write can show this flow that a row has gone, because it reads no list. That write is safe only
+/// if it can overwrite no edit.
 fn learns_only_by_writing(flow: &HubFlow) -> bool {
     flow.writes && (!flow.reads || !flow.with.is_readable() && flow.with.can_reread())
 }
 
 impl Engine<'_> {
-    /// A flow has deleted the parent's row. A child whose row went with it is then created again, or fails.
+    /// A flow has deleted the parent's row, so its live children are sent again. A child whose row went with the
+    /// parent is then created anew, or its request fails where someone can see it.
     pub(super) fn resend_unlisted_children(
         &mut self,
         domain: &Domain,
@@ -40,16 +44,16 @@ impl Engine<'_> {
                 continue;
             }
             let mut child = Record::clone(&before);
-            for copy in child.replicas.iter_mut().filter(|copy| copy.source == source.id) {
-                let has_row = matches!(copy.presence, Presence::Mirrored | Presence::Linked(_));
-                copy.outbox.instruction = match copy.outbox.instruction {
-                    _ if copy.outbox.is_dropped(before.version) => continue,
-                    _ if copy.outbox.flight.is_some() => Some(Instruction::ResendNext),
+            for replica in child.replicas.iter_mut().filter(|replica| replica.source == source.id) {
+                let has_row = replica.is_mirror() || replica.link().is_some();
+                replica.outbox.instruction = match replica.outbox.instruction {
+                    _ if replica.outbox.is_dropped(before.version) => continue,
+                    _ if replica.outbox.in_flight.is_some() => Some(Instruction::ResendNext),
                     _ if has_row => Some(Instruction::Resend),
                     other => other,
                 };
             }
-            self.save_quietly(children, child)?;
+            self.save_bookkeeping(children, child)?;
         }
         Ok(())
     }
@@ -62,10 +66,10 @@ impl Engine<'_> {
         let mut ids = self.referrers_of(domain, parent)?;
         for &children in &domain.referrers {
             ids.extend(
-                self.set.filed(Space::FormerChildren.key(children, parent.id.0))?.into_iter().map(RecordId),
+                self.set.lookup(Space::FormerChildren.key(children, parent.id.0))?.into_iter().map(RecordId),
             );
         }
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         Ok(sorted_set(ids))
     }
 
@@ -86,8 +90,10 @@ impl Engine<'_> {
             let parent = self.set.record(id)?;
             for id in self.present_and_former_children(domain, &parent)? {
                 let child = self.set.record(id)?;
-                let mut copies = child.undeleted_copies().filter(|copy| copy.source == source.id);
-                if copies.any(|copy| self.copy_refers_to(&child, copy, &parent)) && seen.insert(id) {
+                let mut replicas = child.undeleted_replicas().filter(|replica| replica.source == source.id);
+                if replicas.any(|replica| copy_refers_to(self.model, &child, replica, &parent))
+                    && seen.insert(id)
+                {
                     parents.push(id);
                     kept.extend(
                         (!child.is_live() && keeps_rows(self.domain(id.domain())?)).then(|| child.clone()),
@@ -112,35 +118,34 @@ impl Engine<'_> {
                 Ok(given) => {
                     targets.extend(targets_in(self.model, field, source.id, &given.over(&Value::Empty)))
                 }
-                Err(_) => self.salvage_targets(field, source, &raw.to_json(), &mut targets),
+                Err(_) => salvage_targets(self.model, field, source, &raw.to_json(), &mut targets),
             }
         }
         while let Some(target) = targets.pop() {
             let Some((id, _)) = self.locate(&target)?.filter(|(id, _)| found.insert(*id)) else { continue };
             let (parents, parent) = (self.domain(id.domain())?, self.set.record(id)?);
-            for copy in parent.undeleted_copies().filter(|copy| copy.source == source.id) {
-                targets.extend(self.targets_in_copy(parents, copy));
+            for replica in parent.undeleted_replicas().filter(|replica| replica.source == source.id) {
+                targets.extend(targets_in_copy(self.model, parents, replica));
             }
         }
         Ok(found.into_iter().collect())
     }
+}
 
-    /// What an invalid list or group still names.
-    fn salvage_targets(&self, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
-        match (&field.kind, value) {
-            (_, Json::Array(items)) => {
-                items.iter().for_each(|item| self.salvage_targets(field, source, item, targets))
-            }
-            (FieldType::Reference(kind), id) => {
-                targets
-                    .extend(id_in(id).map(|id| Naming::of(self.model, kind, source.id).target(&id.into())));
-            }
-            _ => {
-                let members = field.members().iter();
-                members.for_each(|member| {
-                    self.salvage_targets(member, source, &value[member.name.as_str()], targets)
-                });
-            }
+/// Collects the IDs that can still be read from a list or a group that is invalid as a whole.
+fn salvage_targets(model: &Model, field: &Field, source: &Source, value: &Json, targets: &mut Vec<Target>) {
+    match (&field.kind, value) {
+        (_, Json::Array(items)) => {
+            items.iter().for_each(|item| salvage_targets(model, field, source, item, targets))
+        }
+        (FieldType::Reference(kind), id) => {
+            targets.extend(id_in(id).map(|id| IdScheme::of(model, kind, source.id).target(&id.into())));
+        }
+        _ => {
+            let members = field.members().iter();
+            members.for_each(|member| {
+                salvage_targets(model, member, source, &value[member.name.as_str()], targets)
+            });
         }
     }
 }

@@ -1,11 +1,9 @@
 //! What a steward can do about a request.
 
-use crosstie_model::{Domain, Fields, RecordId, Source};
+use crosstie_model::{Domain, RecordId, Source};
 
-use super::content::Destination;
-use crate::{
-    Engine, Fault, Hold, Instruction, Presence, Progress, Record, Replica, Waiver, WaiverTerm, state::coded,
-};
+use super::content::ChannelReplica;
+use crate::{Engine, Fault, Hold, Instruction, Progress, Record, Waiver, WaiverTerm, state::coded};
 
 coded! {
     RequestAction {
@@ -20,7 +18,7 @@ coded! {
     }
 }
 
-/// The action does not fit the request's state. This is the state that it needs.
+/// The action does not fit the state of things. The text says what it needs.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refused(pub &'static str);
 
@@ -39,9 +37,9 @@ impl Engine<'_> {
         for (replica, was) in
             record.replicas.iter_mut().zip(&before.replicas).filter(|(r, _)| r.source == source.id)
         {
-            let (Some(channel), None) = (&source.channel, &was.outbox.flight) else { continue };
-            let standing = was.outbox.standing.as_ref();
-            match (action, standing.map(|standing| (standing.op, &standing.progress))) {
+            let (Some(channel), None) = (&source.channel, &was.outbox.in_flight) else { continue };
+            let status = was.outbox.status.as_ref();
+            match (action, status.map(|status| (status.op, &status.progress))) {
                 (RequestAction::Release, Some((_, Progress::Held(hold))))
                     if matches!(**hold, Hold::RequiredBy(_)) =>
                 {
@@ -51,7 +49,7 @@ impl Engine<'_> {
                     if matches!(**hold, Hold::ReferenceUnlinked(..) | Hold::ReferenceDeleted(..)) =>
                 {
                     let blockers = self
-                        .compare(Destination { domain, channel, record: &before, replica: was }, op)?
+                        .compare(ChannelReplica { domain, channel, record: &before, replica: was }, op)?
                         .blockers;
                     replica.outbox.waivers.retain(|waiver| waiver.value == *before.value(waiver.field));
                     replica.outbox.waivers.extend(blockers.iter().map(|blocker| Waiver {
@@ -64,7 +62,7 @@ impl Engine<'_> {
                 (RequestAction::Drop, Some((_, Progress::Held(_) | Progress::Failed(_)))) => {
                     replica.outbox.instruction = Some(Instruction::Drop(before.version));
                 }
-                (RequestAction::Resend, _) => replica.start_over(before.is_live()),
+                (RequestAction::Resend, _) => replica.resend(before.is_live()),
                 _ => continue,
             }
             acted = true;
@@ -79,19 +77,6 @@ impl Engine<'_> {
                 }
             })));
         }
-        self.save_quietly(domain, record).map(Ok)
-    }
-}
-
-impl Replica {
-    fn start_over(&mut self, is_live: bool) {
-        if matches!(self.presence, Presence::AwaitingLink(_) | Presence::Declined) {
-            (self.presence, self.view, self.unconfirmed) =
-                (Presence::Absent, Fields::default(), Fields::default());
-        }
-        self.took_delete &= is_live;
-        self.friction = Fields::default();
-        self.outbox.failure = None;
-        self.outbox.instruction = Some(Instruction::Resend);
+        self.save_bookkeeping(domain, record).map(Ok)
     }
 }

@@ -1,3 +1,5 @@
+//! What became of an entity, at first and later.
+
 use crosstie_model::{EntryId, Moment, RecordId, Text, TransactionId};
 use minicbor::{Decode, Encode};
 
@@ -76,7 +78,7 @@ impl Verdict {
 
 /// Something that happened to a transaction after its first verdict.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Event {
+pub struct TransactionEvent {
     #[n(0)]
     pub transaction: TransactionId,
     /// Orders a transaction's events.
@@ -85,16 +87,16 @@ pub struct Event {
     #[n(2)]
     pub at: Moment,
     #[n(3)]
-    pub what: Happening,
+    pub what: EventDetail,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(flat)]
-pub enum Happening {
-    /// The entity was taken up again.
+pub enum EventDetail {
+    /// The entity was tried again, with this verdict.
     #[n(0)]
     Decided(#[n(0)] Verdict),
-    /// Its entry was closed without that.
+    /// Its entry was closed, and the entity was not tried again.
     #[n(1)]
     Closed(#[n(0)] Resolution),
 }

@@ -4,12 +4,13 @@ use crosstie_model::{
     Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value, nearest,
 };
 
-use super::{Acted, ActionError};
+use super::{ActionError, ActionResult};
 use crate::{
     Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
     inbound::{invalid_field, lacks_required, shown_text},
     quality::{Scope, clean},
-    references::{has_pending, only_live, references_in, rewrite_references},
+    references::{only_live, references_in, rewrite_references},
+    survivorship,
 };
 
 impl From<Problem> for ActionError {
@@ -19,8 +20,9 @@ impl From<Problem> for ActionError {
 }
 
 impl Engine<'_> {
-    /// Fields that are not named are left alone. A reference is a record's ID, bare or as a record shows it.
-    pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> Acted {
+    /// Sets the fields that are named, and leaves the others alone. A reference is given as a record's ID, either
+    /// bare or as `{"record": ID}`.
+    pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> ActionResult {
         let (domain, mut record) = (self.domain(id.domain())?, Record::clone(&*self.live_record(id)?));
         let mut fields: Fields<Given> =
             record.values().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
@@ -47,9 +49,9 @@ impl Engine<'_> {
         self.save_edited(domain, record)
     }
 
-    /// Gives the record the value that lost, if it still has the one that won. An edit that lost to a
-    /// delete comes back with its record.
-    pub fn put_back(&mut self, conflict: &Conflict) -> Acted {
+    /// Gives the record the value that lost a conflict, provided that it still has the one that won. If the value
+    /// lost to a delete, the record is restored too.
+    pub fn put_back(&mut self, conflict: &Conflict) -> ActionResult {
         let domain = self.domain(conflict.record.domain())?;
         let id = self.set.survivor(conflict.record)?.map_or(conflict.record, |record| record.id);
         let mut kept = conflict.kept.value.clone();
@@ -77,7 +79,7 @@ impl Engine<'_> {
         let mut is_gone = false;
         for (_, reference) in references_in(field, &value) {
             if let Reference::Record(target) = reference {
-                is_gone |= self.unpurged(*target)?.is_none();
+                is_gone |= self.unpurged_survivor(*target)?.is_none();
             }
         }
         if is_lossy || is_gone {
@@ -89,19 +91,20 @@ impl Engine<'_> {
     }
 
     /// Takes the conflict off the list, and leaves the record as it is.
-    pub fn dismiss(&mut self, conflict: &Conflict) -> Acted {
+    pub fn dismiss(&mut self, conflict: &Conflict) -> ActionResult {
         self.withdraw_conflict(conflict.id);
         let Some(record) = self.set.survivor(conflict.record)? else { return Ok(()) };
-        // An acknowledgement may yet withdraw it as an echo's, and must not do so a second time.
-        self.set.restand(record.id, |record| {
-            for flight in record.replicas.iter_mut().filter_map(|replica| replica.outbox.flight.as_mut()) {
-                flight.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
+        // The acknowledgement of a write in flight may find that this conflict came from an echo, and withdraw it.
+        // It must not be withdrawn and counted twice.
+        self.set.update_unindexed(record.id, |record| {
+            for write in record.replicas.iter_mut().filter_map(|replica| replica.outbox.in_flight.as_mut()) {
+                write.displaced.retain(|_, displaced| displaced.conflict != Some(conflict.id));
             }
         });
         Ok(())
     }
 
-    fn save_edited(&mut self, domain: &Domain, record: Record) -> Acted {
+    fn save_edited(&mut self, domain: &Domain, record: Record) -> ActionResult {
         let was_whole = lacks_required(domain, &*self.set.record(record.id)?).is_none();
         lacks_required(domain, &record).filter(|_| was_whole).map_or(Ok(()), Err)?;
         Ok(self.save_for_steward(record)?)
@@ -112,8 +115,7 @@ impl Record {
     fn set_for_steward(&mut self, field: &Field, value: Value) {
         let source = SourceId::STEWARD;
         if value != *self.value(field.id) {
-            let agreement =
-                field.ranking.iter().filter(|_| !has_pending(field, &value)).map(|_| source).collect();
+            let agreement = Vec::from_iter(survivorship::keeps_agreement(field, &value).then_some(source));
             self.slots.set(field.id, Slot { value, source, transaction: None, agreement });
         }
     }
@@ -125,7 +127,8 @@ pub(crate) fn no_such_field(domain: &Domain, name: &str) -> ActionError {
     ActionError::Invalid(format!("{} has no field {}. {remedy}", domain.name, shown_text(name)))
 }
 
-/// An ID that was already pending stays so, or the rest of its list or group could not be edited.
+/// Keeps each reference that was already pending as it was. A steward may not add a pending one, so without this a
+/// list that has one could not be edited at all.
 fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
     let held = references_in(field, before);
     let id_of = |reference: &Reference| match reference {
@@ -139,8 +142,9 @@ fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
     })
 }
 
-/// A steward cannot wait for an ID to arrive, as a source can.
-fn check_targets(field: &Field, value: &Value) -> Acted {
+/// Refuses an ID that names no live record. A source's reference may wait for its target to arrive, but a steward's
+/// may not.
+fn check_targets(field: &Field, value: &Value) -> ActionResult {
     let unknown = references_in(field, value).into_iter().find_map(|(kind, reference)| match reference {
         Reference::Pending { source: SourceId::STEWARD, id } => Some((&kind.to, shown_text(id))),
         _ => None,

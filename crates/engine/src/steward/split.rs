@@ -1,4 +1,4 @@
-//! Parts a record in two, each rebuilt from what its own entities contributed.
+//! Splits a record in two. Each side is rebuilt from what its own entities contributed.
 
 use std::sync::Arc;
 
@@ -6,14 +6,15 @@ use crosstie_model::{
     Domain, Field, FieldId, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value,
 };
 
-use super::{Acted, ActionError};
+use super::{ActionError, ActionResult};
 use crate::{
-    Engine, EntityKey, Fault, Joined, Life, LinkOrigin, Op, Record, Side, Slot, Stay, Version,
+    Engine, EntityKey, Fault, Life, LinkMove, LinkOrigin, Op, Record, SharedPeriod, Side, Slot, Version,
     index::sorted_set,
-    outbound::untidied,
+    outbound::original_of_tidied,
     quality::{Scope, clean},
     references::{has_pending, live_or_not, references_in, rewrite_references},
     state::next,
+    survivorship::{self, Claim},
 };
 
 /// What one entity has contributed, in the record's terms.
@@ -21,51 +22,58 @@ struct Offer {
     source: SourceId,
     last: Option<TransactionId>,
     values: Fields,
-    /// Which of those it gave, rather than was sent.
+    /// The fields of `values` that it gave as news, rather than was sent.
     given: Vec<FieldId>,
 }
 
 impl Engine<'_> {
     /// Moves these links to a new record, and returns that.
-    pub fn split(&mut self, id: RecordId, entities: &[EntityKey]) -> Acted<RecordId> {
+    pub fn split(&mut self, id: RecordId, entities: &[EntityKey]) -> ActionResult<RecordId> {
         let (domain, before) = (self.domain(id.domain())?, self.live_record(id)?);
-        let places =
-            entities.iter().map(|entity| self.place_on(&before, entity)).collect::<Acted<Vec<_>>>()?;
-        let places = sorted_set(places);
-        if places.is_empty() || places.len() == before.links().count() {
+        let indexes = entities
+            .iter()
+            .map(|entity| self.require_link(&before, entity))
+            .collect::<ActionResult<Vec<_>>>()?;
+        let indexes = sorted_set(indexes);
+        if indexes.is_empty() || indexes.len() == before.links().count() {
             let remedy =
                 "a split moves some of a record's links, and leaves at least one. Name the ones to move";
             return Err(ActionError::Invalid(remedy.into()));
         }
         let new_id = RecordId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.records));
         let (mut old, mut new) = (Record::clone(&before), Record::new(new_id, self.steward_stamp()));
-        let mut moved: Vec<_> = places.iter().rev().map(|&place| old.replicas.remove(place)).collect();
+        let mut moved: Vec<_> = indexes.iter().rev().map(|&index| old.replicas.remove(index)).collect();
         let links = || moved.iter().filter_map(|replica| replica.link());
-        let shared_from = links().map(|link| link.joined.map_or(link.since, |joined| joined.at)).min();
-        let mut homes: Vec<_> = links().filter_map(|link| Some(link.joined?.from)).collect();
-        homes.retain(|&home| {
-            old.links().all(|(_, link)| link.joined.is_none_or(|joined| joined.from != home))
+        let shared_from =
+            links().map(|link| link.last_move.map_or(link.since, |last_move| last_move.at)).min();
+        let mut origins: Vec<_> = links().filter_map(|link| Some(link.last_move?.from)).collect();
+        origins.retain(|&origin| {
+            old.links().all(|(_, link)| link.last_move.is_none_or(|last_move| last_move.from != origin))
         });
         while let Some(replica) = moved.pop() {
-            new.adopt(replica.uprooted(Joined { from: id, at: self.now }));
+            new.adopt(replica.moved(LinkMove { from: id, at: self.now }));
         }
-        new.apart = old.link_keys().collect();
-        old.apart.extend(new.link_keys());
-        new.past = old.past.clone();
-        new.past.push(Stay { record: id, from: shared_from.unwrap_or(self.now), until: self.now });
-        old.past.push(Stay { record: new_id, from: self.now, until: self.now });
+        new.separated = old.link_keys().collect();
+        old.separated.extend(new.link_keys());
+        new.shared_periods = old.shared_periods.clone();
+        new.shared_periods.push(SharedPeriod {
+            record: id,
+            from: shared_from.unwrap_or(self.now),
+            until: self.now,
+        });
+        old.shared_periods.push(SharedPeriod { record: new_id, from: self.now, until: self.now });
         self.rebuild(domain, &before, &mut old, &mut new)?;
         self.save_for_steward(old)?;
         self.save_for_steward(new)?;
-        self.send_old_ids_home(domain, &homes, id, new_id)?;
+        self.redirect_merged_ids(domain, &origins, id, new_id)?;
         for referrer in self.referrers_of(domain, &before)? {
-            self.follow_entities(referrer, id, &Reference::Record(new_id))?;
+            self.repoint_after_move(referrer, id, &Reference::Record(new_id))?;
         }
         self.withdraw_undone_conflicts(domain, &before, [id, new_id])?;
         Ok(new_id)
     }
 
-    /// A value that lost in a merge is in conflict with nothing once its entity's record has it again.
+    /// Withdraws the conflicts of an earlier merge whose losing value is back on its own entity's record.
     fn withdraw_undone_conflicts(
         &mut self,
         domain: &Domain,
@@ -77,12 +85,13 @@ impl Engine<'_> {
             let side = self.set.record(id)?;
             offers.extend(self.offers(domain, &side)?.into_iter().map(|offer| (side.clone(), offer)));
         }
-        for home in sorted_set(before.links().filter_map(|(_, link)| Some(link.joined?.from)).collect()) {
-            // A link also comes by a split, from a record that may since have been merged into a third.
-            if self.set.survivor(home)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
+        for origin in sorted_set(before.links().filter_map(|(_, link)| Some(link.last_move?.from)).collect())
+        {
+            // A link may also have come here by a split, from a record that has nothing to do with either side now.
+            if self.set.survivor(origin)?.is_none_or(|survivor| !sides.contains(&survivor.id)) {
                 continue;
             }
-            for &id in &self.set.record(home)?.merge_conflicts {
+            for &id in &self.set.record(origin)?.merge_conflicts {
                 let Some(conflict) = self.set.facts.listed_conflict(id)? else { continue };
                 let Some(field) = domain.field(conflict.field) else { continue };
                 let replaced = self.repoint(field, &conflict.replaced.value)?;
@@ -105,33 +114,35 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Frees an entity for another record. What named it waits for it, and its source is due a new copy of
-    /// this record should that be restored, as after a split.
+    /// Removes an entity's link to an end-dated record, so that it can go to another. The references that named the
+    /// entity wait for it. If the old record is restored, the source is due a new copy of it.
     pub(crate) fn leave_ended_record(
         &mut self,
         domain: &Domain,
         ended: &Record,
-        place: usize,
+        index: usize,
     ) -> Result<(), Fault> {
-        let (replica, mut record) = (&ended.replicas[place], ended.clone());
+        let (replica, mut record) = (&ended.replicas[index], ended.clone());
         let Some(link) = replica.link() else { return Ok(()) };
         let awaited = Reference::Pending { source: replica.source, id: link.identity.id.clone() };
-        record.free_link(place);
-        self.save_quietly(domain, record)?;
+        record.free_link(index);
+        self.save_bookkeeping(domain, record)?;
         for referrer in self.referrers_of(domain, ended)? {
-            self.follow_entities(referrer, ended.id, &awaited)?;
+            self.repoint_after_move(referrer, ended.id, &awaited)?;
         }
         Ok(())
     }
 
     /// Every version of the record, and of those that merges and splits have mixed with it.
-    pub(crate) fn history_with_kin(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
+    pub(crate) fn history_with_related(&mut self, record: &Record) -> Result<Vec<Version>, Fault> {
         let mut history = vec![record.present_version()];
         history.extend(self.set.facts.versions(record.id)?);
-        for id in record.kin() {
+        for id in record.related_records() {
             history.extend(self.set.facts.versions(id)?);
             history.extend(
-                Some(self.set.record(id)?).filter(|kin| kin.is_live()).map(|kin| kin.present_version()),
+                Some(self.set.record(id)?)
+                    .filter(|related| related.is_live())
+                    .map(|related| related.present_version()),
             );
         }
         Ok(history)
@@ -144,11 +155,12 @@ impl Engine<'_> {
         old: &mut Record,
         new: &mut Record,
     ) -> Result<(), Fault> {
-        let history = self.history_with_kin(before)?;
+        let history = self.history_with_related(before)?;
         let offers = [self.offers(domain, old)?, self.offers(domain, new)?];
         for field in &domain.fields {
             let present = before.slots.get(field.id);
-            // A steward's edit, or a value whose entity has gone, has no other home.
+            // A steward's edit, or a value whose entity has gone, belongs to neither side's entities. It stays with
+            // the old record.
             let is_orphan = present.is_some_and(|slot| {
                 slot.source == SourceId::STEWARD
                     || !offers.iter().flatten().any(|offer| offer.gave(field, slot))
@@ -170,22 +182,25 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Entities that the hub made have contributed only their edits. If there are no others, they offer what they
-    /// hold in the fields that none of them has edited.
+    /// What each of the record's entities offers. An entity that the hub created has contributed only its users'
+    /// edits. If the record has no other kind, it would be left nearly empty, so they also offer what they hold in
+    /// the fields that none of them has edited.
     fn offers(&mut self, domain: &Domain, record: &Record) -> Result<Vec<Offer>, Fault> {
         let is_hub_made =
             record.links().all(|(_, link)| link.origin == LinkOrigin::Acknowledged || link.given.is_empty());
         let is_unedited = |field| is_hub_made && record.links().all(|(_, link)| !link.given.contains(field));
         let mut offers = Vec::new();
         for (replica, link) in record.replicas.iter().filter_map(|replica| Some((replica, replica.link()?))) {
-            // It was taken for the echo of a create that is not acknowledged, and may be a user's own row.
-            let create = replica.outbox.flight.as_ref().filter(|flight| flight.op == Op::Create);
+            // The entity was taken for the echo of a create that is not acknowledged yet. It may be a user's own
+            // row, so what it has reported counts too.
+            let create = replica.outbox.in_flight.as_ref().filter(|write| write.op == Op::Create);
             let is_only_held = |field| {
                 is_unedited(field)
                     || create.is_some_and(|create| create.reported.contains(field))
                         && !link.given.contains(field)
             };
-            let held = replica.view.iter().filter(|&(field, value)| is_only_held(field) && !value.is_empty());
+            let held =
+                replica.view().iter().filter(|&(field, value)| is_only_held(field) && !value.is_empty());
             let mut theirs = link.given.clone();
             held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =
@@ -205,16 +220,16 @@ impl Engine<'_> {
         Ok(offers)
     }
 
-    /// A merged record's ID stands for the new record, if that has all that was left of its links.
-    fn send_old_ids_home(
+    /// Points the ID of a merged record at the new record, if the split has moved all of its remaining links there.
+    fn redirect_merged_ids(
         &mut self,
         domain: &Domain,
-        homes: &[RecordId],
+        origins: &[RecordId],
         old: RecordId,
         new: RecordId,
     ) -> Result<(), Fault> {
-        for &home in homes {
-            let stub = self.set.record(home)?;
+        for &origin in origins {
+            let stub = self.set.record(origin)?;
             if stub.life == Life::Merged(old) {
                 self.save(
                     domain,
@@ -226,8 +241,9 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Points a record's references at where the entities that they named have gone.
-    fn follow_entities(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
+    /// After entities have left the record `old`, points the references that named those entities at where they
+    /// have gone.
+    fn repoint_after_move(&mut self, id: RecordId, old: RecordId, new: &Reference) -> Result<(), Fault> {
         let (domain, before) = (self.domain(id.domain())?, self.set.record(id)?);
         let (mut record, old) = (Record::clone(&before), &Reference::Record(old));
         let swap = |field, value: &Value, from: &Reference, to: &Reference| {
@@ -276,15 +292,18 @@ impl Offer {
     }
 }
 
-/// The present value if this side gave it. Otherwise the most trusted source's, and of those the latest.
+/// One side's value for a field. It keeps the present value if that came from one of its own entities. Otherwise
+/// survivorship chooses among the offers, and in a tie the latest wins.
 fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &[Version]) -> Option<Slot> {
     let value_of = |offer: &Offer| {
         let value = offer.values.value(field.id);
-        if offer.given.contains(&field.id) { value } else { untidied(field, value, history) }.clone()
+        if offer.given.contains(&field.id) { value } else { original_of_tidied(field, value, history) }
+            .clone()
     };
     let slot_of = |offer: &Offer| {
         let value = value_of(offer);
-        // What it was only sent does not gain its rank.
+        // A value that the entity was only sent is attributed to the source that gave it, and does not gain the
+        // rank of this one.
         let first = history
             .iter()
             .filter(|version| *version.fields.value(field.id) == value)
@@ -295,7 +314,7 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
         let sender = sender.filter(|_| !offer.given.contains(&field.id));
         Slot { value, source: sender.unwrap_or(offer.source), transaction: None, agreement: Vec::new() }
     };
-    let preference = |offer: &&Offer| {
+    let tie_break = |offer: &&Offer| {
         let value = &value_of(offer);
         let had_it = |version: &&Version| {
             version.fields.value(field.id) == value
@@ -303,7 +322,6 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
         };
         let last_held = history.iter().filter(had_it).map(|version| (version.stamp.at, version.number)).max();
         (
-            std::cmp::Reverse(field.ranking.as_ref().map(|ranking| ranking.rank(offer.source))),
             // A merge that changes no value makes no version, so the history does not show that this one won.
             present.is_some_and(|slot| offer.gave(field, slot)),
             last_held,
@@ -312,11 +330,15 @@ fn best_slot(field: &Field, present: Option<&Slot>, offers: &[Offer], history: &
     };
     let own = present
         .filter(|slot| offers.iter().any(|offer| offer.source == slot.source && offer.backs(field, slot)));
-    let best =
-        || offers.iter().filter(|offer| offer.values.contains(field.id)).max_by_key(preference).map(slot_of);
+    let best = || {
+        let claims = offers
+            .iter()
+            .filter_map(|offer| Some((offer, Claim::of(field, offer.source, offer.values.get(field.id)?))));
+        survivorship::in_split(claims, tie_break).map(slot_of)
+    };
     let mut slot = own.cloned().or_else(best)?;
     let backers = offers.iter().filter(|offer| offer.gave(field, &slot)).map(|offer| offer.source);
-    slot.agreement = match field.ranking.is_some() && !has_pending(field, &slot.value) {
+    slot.agreement = match survivorship::keeps_agreement(field, &slot.value) {
         true => sorted_set(backers.collect()),
         false => Vec::new(),
     };

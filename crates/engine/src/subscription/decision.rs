@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crosstie_model::{Action, Change, EventType, ImportKind, RecordId};
 
 use super::{Fate, ImportCandidate, ImportContext, ImportTrigger};
-use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Record, Space};
+use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Membership, Record, Space, SubscriptionMark};
 
 /// All that the subscriber has of one of the publisher's records.
 pub(super) struct LocalState {
@@ -17,7 +17,7 @@ pub(super) struct LocalState {
     pub entry: Option<Arc<Entry>>,
     /// The record that it was once linked to, or the one which that has since been merged into.
     pub former: Option<Arc<Record>>,
-    pub mark: Mark,
+    pub mark: SubscriptionMark,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,21 +82,21 @@ impl Engine<'_> {
                     .map(|&id| candidate.active.key(id)),
             );
         }
-        self.set.fetch_filed(keys.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
-        self.set.fetch_marks(keys.iter().cloned())?;
-        self.set.fetch_links(keys.iter().cloned())?;
+        self.set.prefetch_lookups(keys.iter().map(|key| Space::EntryOf.key(key.domain, key.hashed())))?;
+        self.set.prefetch_marks(keys.iter().cloned())?;
+        self.set.prefetch_links(keys.iter().cloned())?;
         let ended = keys.iter().filter_map(|key| self.set.known_link(key)).filter(|link| !link.live);
         let mut records: Vec<_> = ended.map(|link| link.record).collect();
         for key in &keys {
             records.extend(self.set.mark(key)?.former);
         }
-        self.set.fetch_records(records)
+        self.set.prefetch_records(records)
     }
 
     pub(super) fn local_state(&mut self, key: EntityKey) -> Result<LocalState, Fault> {
         let link = self.set.link(&key)?;
         let ended = if link.is_some_and(|link| !link.live) { self.linked(&key)? } else { None };
-        let ended = ended.filter(|(record, index)| record.replicas[*index].took_delete);
+        let ended = ended.filter(|(record, index)| record.replicas[*index].is_deleted());
         let is_withdrawn = ended.map_or(Ok(false), |(record, _)| self.is_withdrawn(&record))?;
         let mark = self.set.mark(&key)?;
         let former = mark.former.map(|id| self.set.survivor(id)).transpose()?.flatten();

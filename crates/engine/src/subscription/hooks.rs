@@ -4,7 +4,9 @@
 use crosstie_model::{Domain, RecordId};
 
 use super::SubscriptionTask;
-use crate::{Engine, EntityKey, Fault, Mark, Membership, Record, Resolution, matching::entry_probes};
+use crate::{
+    Engine, EntityKey, Fault, Membership, Record, Resolution, SubscriptionMark, matching::entry_probes,
+};
 
 /// The work that one chunk has found for one subscription in one domain. The IDs are the publisher's.
 #[derive(Default)]
@@ -75,7 +77,7 @@ impl Engine<'_> {
         if let Some((record, index)) = linked {
             let mut record = Record::clone(&record);
             record.drop_link(index);
-            self.save_quietly(self.domain(key.domain)?, record)?;
+            self.save_bookkeeping(self.domain(key.domain)?, record)?;
         }
         self.mark_unsubscribed(key, former).map(|()| former)
     }
@@ -90,6 +92,9 @@ impl Engine<'_> {
             return Ok(());
         }
         let former = former.or(self.set.mark(key)?.former);
-        self.set.put_mark(key, Mark { membership: Membership::Unsubscribed, former, ..Mark::default() })
+        self.set.put_mark(
+            key,
+            SubscriptionMark { membership: Membership::Unsubscribed, former, ..SubscriptionMark::default() },
+        )
     }
 }

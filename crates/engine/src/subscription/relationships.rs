@@ -62,7 +62,7 @@ impl Engine<'_> {
             let ends = candidate.record.ends.into_iter().flatten().filter_map(|end| context.candidate(end));
             for end in ends.filter(|end| !end.record.is_live()) {
                 let key = end.active.key(end.record.id);
-                let mark = crate::Mark { holds_relationships: true, ..self.set.mark(&key)? };
+                let mark = crate::SubscriptionMark { holds_relationships: true, ..self.set.mark(&key)? };
                 self.set.put_mark(&key, mark)?;
             }
         }
@@ -126,7 +126,7 @@ impl Engine<'_> {
             .ends()
             .into_iter()
             .flatten()
-            .map(|(field, _)| record.replicas[index].view.value(field.id));
+            .map(|(field, _)| record.replicas[index].view().value(field.id));
         let is_held = |held: &Value, end: &LocalState| {
             *held == Value::Reference(Reference::Foreign(end.key.key.clone()))
         };

@@ -8,18 +8,19 @@ use crate::{
     index::{missing_from, sorted_set},
 };
 
-const FEW: usize = 16;
-/// Where more records than this share a match key, they are not read along with it. Few of them will be needed.
-pub(crate) const CROWD: usize = 200;
+/// A key with fewer items than this is cheap enough to read on the chance that it is needed.
+pub(crate) const FEW: usize = 16;
+/// If more records than this share a match key, they are not read along with the key. Few of them will be needed.
+pub(crate) const LARGE_LOOKUP: usize = 200;
 
 /// The items under one index key.
 #[derive(Default)]
 pub(super) struct Bucket {
     /// Ascending, with this chunk's changes. None until they are read.
     items: Option<Vec<i64>>,
-    /// Until then: a number of stored items that it is known to reach.
+    /// While `items` is None: the stored items are known to be at least this many.
     at_least: usize,
-    /// Until then: the items that this chunk has filed (true) or taken out, in order.
+    /// While `items` is None: the items that this chunk has filed (true) or taken out (false), in order.
     edits: Vec<(i64, bool)>,
 }
 
@@ -36,20 +37,20 @@ impl Bucket {
 
 fn apply(items: &mut Vec<i64>, (item, is_filed): (i64, bool)) {
     match (items.binary_search(&item), is_filed) {
-        (Err(place), true) => items.insert(place, item),
-        (Ok(place), false) => drop(items.remove(place)),
+        (Err(index), true) => items.insert(index, item),
+        (Ok(index), false) => drop(items.remove(index)),
         _ => {}
     }
 }
 
 /// Some of a probe's items, and where to go on from if there may be more.
-pub(crate) struct Page {
+pub(crate) struct IndexPage {
     pub items: Vec<i64>,
     pub more_after: Option<i64>,
 }
 
 impl WorkingSet<'_> {
-    pub(super) fn refile(&mut self, item: i64, before: &[IndexKey], after: &[IndexKey]) {
+    pub(super) fn reindex(&mut self, item: i64, before: &[IndexKey], after: &[IndexKey]) {
         let removed = missing_from(before, after).map(|key| (key, false));
         for (&key, filed) in removed.chain(missing_from(after, before).map(|key| (key, true))) {
             let bucket = self.buckets.entry(key).or_default();
@@ -62,21 +63,22 @@ impl WorkingSet<'_> {
     }
 
     fn is_unread(&self, key: IndexKey) -> bool {
-        self.stored_any(key.domain, Tally::Indexed(key.space))
+        self.has_stored(key.domain, Tally::Indexed(key.space))
             && self.buckets.get(&key).is_none_or(|bucket| bucket.items.is_none())
     }
 
     /// Reads what is filed under the keys, and those records and entries too.
-    pub fn fetch_filed(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
-        self.fetch_shorter_than(usize::MAX, keys)
+    pub fn prefetch_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+        self.prefetch_shorter_than(usize::MAX, keys)
     }
 
-    /// The same, but passes over the keys that very many items wait under: those are read in pages.
-    pub fn fetch_few(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
-        self.fetch_shorter_than(FEW, keys)
+    /// [`Self::prefetch_lookups`] for keys that may have very many items. Those that do are passed over, and are
+    /// read in pages later.
+    pub fn prefetch_short_lookups(&mut self, keys: impl IntoIterator<Item = IndexKey>) -> Result<(), Fault> {
+        self.prefetch_shorter_than(FEW, keys)
     }
 
-    fn fetch_shorter_than(
+    pub(super) fn prefetch_shorter_than(
         &mut self,
         limit: usize,
         keys: impl IntoIterator<Item = IndexKey>,
@@ -87,12 +89,13 @@ impl WorkingSet<'_> {
             keys.into_iter().zip(found).filter(|(_, items)| items.len() < limit).unzip();
         let filed = |entries: bool| {
             let lists = keys.iter().zip(&found).filter(move |(key, _)| key.space.holds_entries() == entries);
-            let is_crowd =
-                |(key, items): &(&IndexKey, &Vec<i64>)| key.space == Space::Match && items.len() > CROWD;
-            lists.filter(move |list| !is_crowd(list)).flat_map(|(_, items)| items.iter().copied())
+            let is_large = |(key, items): &(&IndexKey, &Vec<i64>)| {
+                key.space == Space::Match && items.len() > LARGE_LOOKUP
+            };
+            lists.filter(move |list| !is_large(list)).flat_map(|(_, items)| items.iter().copied())
         };
-        self.fetch_records(filed(false).map(RecordId))?;
-        self.fetch_entries(filed(true).map(EntryId))?;
+        self.prefetch_records(filed(false).map(RecordId))?;
+        self.prefetch_entries(filed(true).map(EntryId))?;
         for (key, items) in keys.into_iter().zip(found) {
             self.buckets.entry(key).or_default().fill(items);
         }
@@ -100,17 +103,23 @@ impl WorkingSet<'_> {
     }
 
     /// Everything that is filed under the key, ascending.
-    pub fn filed(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+    pub fn lookup(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
         self.items_under(key).map(<[_]>::to_vec)
     }
 
-    pub fn count_filed(&mut self, key: IndexKey) -> Result<usize, Fault> {
+    /// [`Self::filed`] for a caller that may need few of the records or entries, and so does not have them read.
+    pub fn lookup_ids(&mut self, key: IndexKey) -> Result<Vec<i64>, Fault> {
+        self.prefetch_ids(&[key], usize::MAX)?;
+        self.lookup(key)
+    }
+
+    pub fn lookup_count(&mut self, key: IndexKey) -> Result<usize, Fault> {
         self.items_under(key).map(<[_]>::len)
     }
 
     pub(super) fn items_under(&mut self, key: IndexKey) -> Result<&[i64], Fault> {
         if self.is_unread(key) {
-            self.fetch_filed([key])?;
+            self.read_missed_key(key)?;
         }
         let Some(bucket) = self.buckets.get_mut(&key) else { return Ok(&[]) };
         if bucket.items.is_none() {
@@ -120,7 +129,7 @@ impl WorkingSet<'_> {
     }
 
     /// Reads which items are under each key, unless there are more than `most`, and does not read the items.
-    pub fn fetch_blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
+    pub fn prefetch_ids(&mut self, keys: &[IndexKey], most: usize) -> Result<(), Fault> {
         let is_unknown = |&key: &IndexKey| {
             self.is_unread(key) && self.buckets.get(&key).is_none_or(|bucket| bucket.at_least <= most)
         };
@@ -137,8 +146,8 @@ impl WorkingSet<'_> {
     }
 
     /// What is filed under each of the keys that has no more than `most`.
-    pub fn blocks(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
-        self.fetch_blocks(keys, most)?;
+    pub fn lookup_ids_up_to(&mut self, keys: &[IndexKey], most: usize) -> Result<Vec<Vec<i64>>, Fault> {
+        self.prefetch_ids(keys, most)?;
         let mut blocks = Vec::new();
         for &key in keys {
             if !self.is_unread(key) {
@@ -151,7 +160,7 @@ impl WorkingSet<'_> {
     }
 
     /// The start of each probe's items, for keys under which there may be millions.
-    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<Page>, Fault> {
+    pub fn pages(&mut self, probes: &[Probe], limit: usize) -> Result<Vec<IndexPage>, Fault> {
         let to_read: Vec<Probe> = probes.iter().copied().filter(|probe| self.is_unread(probe.key)).collect();
         let mut read = self.facts.index(&to_read, limit)?.into_iter();
         let mut pages = Vec::with_capacity(probes.len());
@@ -161,10 +170,10 @@ impl WorkingSet<'_> {
                 let more_after = stored.last().copied().filter(|_| stored.len() == limit);
                 (self.buckets.get(&probe.key).unwrap_or(&Bucket::default()).edited(stored), more_after)
             } else {
-                (self.filed(probe.key)?, None)
+                (self.lookup(probe.key)?, None)
             };
             items.retain(|&item| item > probe.after && more_after.is_none_or(|last| item <= last));
-            pages.push(Page { items, more_after });
+            pages.push(IndexPage { items, more_after });
         }
         Ok(pages)
     }

@@ -7,7 +7,7 @@ use std::{collections::HashMap, time::Duration};
 
 use crosstie_connect::{Change, Fault, Silence, Write, Written};
 use crosstie_engine::{
-    Choice, Delivery, Op, Queue, Receipt, Request,
+    Delivery, FetchFilter, Op, Queue, Receipt, Request,
     flow::{AcceptedWrite, BeforeCall, CallOutcome, DELETE_WAITS, LONGEST_WRITE, RereadResult, UnseenRows},
 };
 use crosstie_hub::{Belief, Entries, Fetched, QueueWalk, SourceState, identity_of, view::plain_fields};
@@ -50,7 +50,7 @@ impl HubFlowRun<'_> {
         for (queue, &op) in
             [Queue::Ready, Queue::Failed].into_iter().flat_map(|queue| ops.iter().map(move |op| (queue, op)))
         {
-            let choice = Choice { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
+            let choice = FetchFilter { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
             let mut line = QueueWalk::new(queue, choice, released.clone());
             let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
             let leftovers = if has_creates { self.leftovers(job)? } else { Default::default() };

@@ -4,7 +4,8 @@
 use std::{collections::HashSet, time::Duration};
 
 use crosstie_engine::{
-    Choice, Delivery, Engine, Facts, Identity, Op, Party, Queue, Receipt, RequestRow, SourceState, Written,
+    Delivery, Engine, Facts, FetchFilter, Identity, Op, Queue, Receipt, RequestRow, SourceEntity,
+    SourceState, Written,
     flow::{UnseenRows, WaitingCreate},
 };
 use crosstie_model::{DeliveryId, Domain, RecordId, Source};
@@ -22,7 +23,7 @@ pub(crate) enum Pick<'p> {
 /// How far a flow has gone along one of a channel's queues.
 pub struct QueueWalk {
     queue: Queue,
-    choice: Choice,
+    filter: FetchFilter,
     after: Option<RequestRow>,
     /// The records whose creates a steward has told not to wait.
     released: HashSet<RecordId>,
@@ -31,8 +32,8 @@ pub struct QueueWalk {
 }
 
 impl QueueWalk {
-    pub fn new(queue: Queue, choice: Choice, released: HashSet<RecordId>) -> Self {
-        Self { queue, choice, after: None, released, waits: Vec::new() }
+    pub fn new(queue: Queue, filter: FetchFilter, released: HashSet<RecordId>) -> Self {
+        Self { queue, filter, after: None, released, waits: Vec::new() }
     }
 
     pub(crate) fn queue(&self) -> Queue {
@@ -126,20 +127,20 @@ pub(crate) fn fetch_delivery(
     let room = engine.room_for(&rows)?;
     let reached = if room < rows.len() { rows[room - 1] } else { last };
     rows.truncate(room);
-    let (choice, has_moved_on) = match pick {
-        Pick::Due => (Choice::default(), false),
+    let (filter, has_moved_on) = match pick {
+        Pick::Due => (FetchFilter::default(), false),
         Pick::Along { walk, unseen, .. } => {
             walk.after = Some(reached);
             // This comes before the delivery is committed, since after a crash a create in flight may have been made.
-            if walk.choice.only == Some(Op::Create)
+            if walk.filter.only == Some(Op::Create)
                 && !walk.hold_back_creates(&mut engine, channel, &mut rows, unseen)?
             {
                 return Ok(Fetched::NeedsCompleteRead);
             }
-            (walk.choice, true)
+            (walk.filter, true)
         }
     };
-    let delivery = engine.fetch(domain, source, &rows, limit, choice)?;
+    let delivery = engine.fetch(domain, source, &rows, limit, filter)?;
     let changes = engine.finish()?;
     if !changes.records.is_empty() {
         tx.apply(domain, &changes)?;
@@ -186,7 +187,7 @@ pub(crate) fn free_reused_ids<'i>(
     (domain, source): (&Domain, &'i Source),
     made: impl Iterator<Item = &'i Identity> + Clone,
 ) -> Result<()> {
-    let mut parties = made.map(|identity| Party { source, identity });
-    engine.fetch_parties(domain, parties.clone())?;
+    let mut parties = made.map(|identity| SourceEntity { source, identity });
+    engine.prefetch_for_pairing(domain, parties.clone())?;
     Ok(parties.try_for_each(|party| engine.release_missing_id(domain, party))?)
 }

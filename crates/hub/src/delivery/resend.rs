@@ -24,8 +24,10 @@ impl Channel<'_> {
         let found =
             act_on_each(repo.records(domain), query, "resend_request", |engine, deployed, record| {
                 let (domain, source) = deployed.destination(domain, source)?;
-                let is_in_flight =
-                    record.replicas.iter().any(|one| one.source == source.id && one.outbox.flight.is_some());
+                let is_in_flight = record
+                    .replicas
+                    .iter()
+                    .any(|one| one.source == source.id && one.outbox.in_flight.is_some());
                 if engine.act_on_request(domain, source, record.id, RequestAction::Resend)?.is_err()
                     && is_in_flight
                 {

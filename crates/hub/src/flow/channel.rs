@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use crosstie_engine::{
-    Delivery, Entity, Facts, LinkOrigin, Need, Op, Presence, Queue, Record, Request, SourceState, Tally,
+    Delivery, Entity, Facts, LinkOrigin, Need, Op, Queue, Record, Request, SourceState, Tally,
     flow::{LeftoverRow, LeftoverRows, UnseenRows},
 };
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
@@ -91,8 +91,7 @@ impl FlowBook {
         let source = self.channel()?.1;
         let is_unclaimed = |record: Record| {
             let mut replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
-            replicas
-                .any(|replica| replica.unclaimed_create().is_some() || replica.presence == Presence::Mirrored)
+            replicas.any(|replica| replica.unclaimed_create().is_some() || replica.is_mirror())
         };
         let records = survivors(&mut self.reading()?, records.iter().copied().map(Some).collect())?;
         Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())
@@ -118,7 +117,7 @@ impl FlowBook {
 
     /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in quarantine.
     pub fn are_overtaken(&self, requests: &[Request]) -> Result<Vec<bool>> {
-        self.test_requests(requests, |record, request| record.has_overtaken(request.key))
+        self.test_requests(requests, |record, request| record.is_write_outdated(request.key))
     }
 
     /// For each request, whether it would now destroy something: its link has been given up or moved since the fetch,
@@ -136,7 +135,8 @@ impl FlowBook {
             survivors(&mut self.reading()?, requests.iter().map(|request| Some(request.record)).collect())?;
         let test = |(request, record): (&Request, Option<Record>)| {
             record.is_none_or(|record| {
-                let mut flights = record.replicas.iter().filter_map(|replica| replica.outbox.flight.as_ref());
+                let mut flights =
+                    record.replicas.iter().filter_map(|replica| replica.outbox.in_flight.as_ref());
                 !flights.any(|flight| flight.key == request.key) || is_outdated(&record, request)
             })
         };

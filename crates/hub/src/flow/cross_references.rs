@@ -1,6 +1,6 @@
 //! Cross-references, as a steward looks them up and edits them.
 
-use crosstie_engine::{Need, Party, Record, flow::Counterpart};
+use crosstie_engine::{Need, Record, SourceEntity, flow::Counterpart};
 use crosstie_model::RecordId;
 use crosstie_store::AuditEntry;
 use serde::Deserialize;
@@ -88,11 +88,14 @@ impl CrossReferences<'_> {
                 .collect();
             let parties = || {
                 identities.iter().map(|[ours, theirs]| {
-                    [Party { source: from, identity: ours }, Party { source: to, identity: theirs }]
+                    [
+                        SourceEntity { source: from, identity: ours },
+                        SourceEntity { source: to, identity: theirs },
+                    ]
                 })
             };
             tx.decide(domain, |engine| {
-                engine.fetch_parties(domain, parties().flatten())?;
+                engine.prefetch_for_pairing(domain, parties().flatten())?;
                 for ([ours, theirs], pair) in parties().zip(some) {
                     engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
                         from_id: (&pair.from_id).into(),
@@ -140,7 +143,7 @@ impl CrossReferences<'_> {
             Sides::of(&deployed, self.domain, &self.between.from, &self.between.to)?;
         tx.decide(domain, |engine| {
             let removed =
-                engine.unpair(domain, Party { source: from, identity: &identity_of(from, id) }, to)?;
+                engine.unpair(domain, SourceEntity { source: from, identity: &identity_of(from, id) }, to)?;
             removed.map_err(|refused| WrongState::CannotUnpair { cause: refused.0 }.into())
         })?;
         tx.commit_audited(

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{
-    Delivery, Engine, Need, Party, Receipt,
+    Delivery, Engine, Need, Receipt, SourceEntity,
     flow::{FlowState, Memo, Message, MessageState, Run},
 };
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
@@ -108,7 +108,7 @@ impl FlowBook {
                         for (id, key) in &entries.keyed {
                             engine.note_made_row(
                                 domain,
-                                Party { source, identity: &identity_of(source, id) },
+                                SourceEntity { source, identity: &identity_of(source, id) },
                                 *key,
                             )?;
                         }
@@ -148,13 +148,13 @@ impl FlowBook {
             let parties: Vec<_> = (identities.iter())
                 .map(|(ours, theirs)| {
                     (
-                        Party { source: from, identity: ours },
-                        theirs.as_ref().map(|identity| Party { source: to, identity }),
+                        SourceEntity { source: from, identity: ours },
+                        theirs.as_ref().map(|identity| SourceEntity { source: to, identity }),
                     )
                 })
                 .collect();
             tx.decide(domain, |engine| {
-                engine.fetch_parties(
+                engine.prefetch_for_pairing(
                     domain,
                     parties.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
                 )?;

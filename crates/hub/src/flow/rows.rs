@@ -203,7 +203,7 @@ impl FlowBook {
                 (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
             );
         })?;
-        self.decide_in_steps(&ids, |engine, _, ids| Ok(engine.close_mended_repeats(ids)?))
+        self.decide_in_steps(&ids, |engine, _, ids| Ok(engine.close_repeated_id_entries(ids)?))
     }
 
     /// If the read since `mark` showed a sign of a restore, lists the edits that its other rows have undone.
@@ -281,14 +281,14 @@ impl FlowBook {
 
     /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.took_delete))?;
+        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.is_deleted()))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
     pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
         let linked = self.of_links(ids, |_, copy, link| {
-            (!copy.took_delete || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
+            (!copy.is_deleted() || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
         })?;
         let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
         Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(IdOwner::Entry(_)))).collect())
@@ -299,12 +299,12 @@ impl FlowBook {
             let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
             match record.is_live() {
                 // A delete that waits for approval must not be settled by giving its ID away.
-                true => Some(if is_missing && link.waiting.is_none() {
+                true => Some(if is_missing && link.quarantined.is_none() {
                     IdOwner::Missing(id)
                 } else {
                     IdOwner::Key(id)
                 }),
-                false => (!is_missing && !copy.took_delete).then_some(IdOwner::Unchecked(id)),
+                false => (!is_missing && !copy.is_deleted()).then_some(IdOwner::Unchecked(id)),
             }
         })?;
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
@@ -330,7 +330,7 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            let copy = &record.replicas[record.place_of(source.id, &identity_of(source, id).key)?];
+            let copy = &record.replicas[record.replica_index(source.id, &identity_of(source, id).key)?];
             read(&record, copy, copy.link()?)
         };
         Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())
@@ -344,7 +344,8 @@ fn unlisted(
     settled: Moment,
     has_twin: bool,
 ) -> Vec<AbsentLink> {
-    let copies = record.replicas.iter().filter(|replica| replica.source == source.id && !replica.took_delete);
+    let copies =
+        record.replicas.iter().filter(|replica| replica.source == source.id && !replica.is_deleted());
     let links = copies
         .filter_map(|copy| copy.link())
         .filter(|link| !listing.has(&link.identity.key) && link.since <= settled);

@@ -33,7 +33,7 @@ impl Maintenance<'_> {
                 words += derived.words.len() as u64;
                 derived.tallies.iter().for_each(|&tally| expected.add(tally, 1));
                 let mut faults = missing_rows(tx, &deployed.model, &derived)?;
-                faults.extend(tx.engine(domain)?.dangling(domain, records)?);
+                faults.extend(tx.engine(domain)?.dangling_references(domain, records)?);
                 if is_settled && faults.is_empty() {
                     faults = overlooked(tx, domain, records, entries)?;
                 }
@@ -122,7 +122,7 @@ fn overlooked(
     entries: &[Entry],
 ) -> Result<Vec<String>> {
     let (records, entries) = ids_of(records, entries);
-    match tx.engine(domain)?.overlooked(&records, &entries) {
+    match tx.engine(domain)?.find_missed_wakeups(&records, &entries) {
         Err(Fault::Inconsistent(fault)) => Ok(vec![fault]),
         other => Ok(other?),
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, hash::Hash};
 
 use crosstie_engine::{
-    Awaited, EntityKey, Facts, Hold, Life, Need, Probe, Queue, Record, SourceState, Space,
+    AwaitedTarget, EntityKey, Facts, Hold, Life, Need, Probe, Queue, Record, SourceState, Space,
 };
 use crosstie_model::{DomainId, EntryId, Model, RecordId, Reference, Source, SourceId};
 
@@ -164,7 +164,7 @@ impl<'t> ChainTracer<'t, '_> {
         Ok(Chain { obstacles, is_whole: next.is_none() })
     }
 
-    fn follow_reference(&mut self, awaited: &Awaited) -> Result<Chain> {
+    fn follow_reference(&mut self, awaited: &AwaitedTarget) -> Result<Chain> {
         let (to, id) = (&awaited.kind.to, quoted(awaited.id));
         match (&awaited.entity, awaited.kind.target) {
             (Some(key), _) => self.follow(Some(Blocker::Entity(key.clone(), id)), DEPTH_IN_A_LIST),

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crosstie_engine::{Need, Notice};
+use crosstie_engine::{Need, RecordEvent};
 use crosstie_model::{Model, Moment};
 use crosstie_store::FeedPlace;
 
@@ -65,7 +65,7 @@ impl Publishing<'_> {
         if is_kept { Ok(()) } else { Err(Error::CursorExpired) }
     }
 
-    fn event(&self, model: &Model, place: FeedPlace, notice: Notice) -> Option<FeedEvent> {
+    fn event(&self, model: &Model, place: FeedPlace, notice: RecordEvent) -> Option<FeedEvent> {
         let domain = model.domain(notice.record.domain()).filter(|domain| self.repo.may_read(domain))?;
         Some(FeedEvent {
             kind: notice.kind.to_string(),

@@ -1,6 +1,6 @@
 //! What a steward needs to decide a quarantine entry.
 
-use crosstie_engine::{self as engine, Engine, Need};
+use crosstie_engine::{self as engine, Need};
 use crosstie_model::RawEntity;
 
 use super::{Quarantine, actions::EntryAction, entry_named, stored_entry};
@@ -44,7 +44,7 @@ impl Quarantine<'_> {
             candidates.push(Candidate {
                 record: RecordView::of(masker, record),
                 is_own,
-                scoring: Engine::scoring(domain, &values, record).filter(|_| !is_own),
+                scoring: crosstie_engine::score_against(domain, &values, record).filter(|_| !is_own),
                 differs: differs.map(|field| field.name.to_string()).collect(),
                 can_link: !is_own && fits(engine::EntryAction::Link(record.id))?,
             });

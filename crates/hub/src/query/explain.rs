@@ -1,7 +1,7 @@
 //! Gathers the story of one entity, or of one record.
 
 use crosstie_engine::{
-    Facts, Life, Link, LinkOrigin, Need, Presence, Progress, Record, Replica, SourceState,
+    Facts, Life, Link, LinkOrigin, Need, Progress, Record, Replica, ReplicaState, SourceState,
 };
 use crosstie_model::{Field, Source};
 
@@ -38,8 +38,9 @@ impl Records<'_> {
             let (domain, sender) = (domain.name.clone(), source.name.clone());
             return Err(Missing::UnknownEntity { domain, sender, id: entity_id.into() }.into());
         }
-        let replica =
-            record.as_ref().and_then(|record| record.replicas.get(record.place_of(source.id, &key.key)?));
+        let replica = record
+            .as_ref()
+            .and_then(|record| record.replicas.get(record.replica_index(source.id, &key.key)?));
         let link = replica.and_then(Replica::link);
         let last = (entry.as_ref().and_then(|entry| entry.transaction))
             .or(link.and_then(|link| link.last))
@@ -78,7 +79,7 @@ impl Records<'_> {
                 entity_id: link.identity.id.to_string(),
                 linked: how_linked(link),
                 given: masker.theirs(&link.given),
-                holds: masker.theirs(&replica.view),
+                holds: masker.theirs(replica.view()),
             })
         };
         Ok(Origins {
@@ -91,7 +92,7 @@ impl Records<'_> {
 }
 
 fn how_linked(link: &Link) -> String {
-    let moved = link.joined.map(|joined| {
+    let moved = link.last_move.map(|joined| {
         format!(". A merge or split brought it from {}, at {}", joined.from, joined.at.to_the_second())
     });
     format!("{}, at {}{}", origin(&link.origin), link.since.to_the_second(), moved.unwrap_or_default())
@@ -159,17 +160,21 @@ pub(crate) fn destination_stories(
         _ => "It has no copy: a steward dropped the create.",
     };
     let of_replica = |replica: &Replica| {
-        let mut waiting = match (&replica.outbox.standing, &replica.presence) {
-            (Some(standing), _) if standing.progress == Progress::Ready && state != SourceState::Active => {
-                format!("Its {} waits, because the source is {state}.", standing.op)
+        let mut waiting = match (&replica.outbox.status, replica.state()) {
+            (Some(status), _) if status.progress == Progress::Ready && state != SourceState::Active => {
+                format!("Its {} waits, because the source is {state}.", status.op)
             }
-            (Some(standing), _) => describe_progress(masker, replica, standing),
-            (None, Presence::Absent) => absence().into(),
-            (None, Presence::AwaitingLink(_)) => {
+            (Some(status), _) => describe_progress(masker, replica, status),
+            (None, ReplicaState::Absent | ReplicaState::LostRow(_)) => absence().into(),
+            (None, ReplicaState::AwaitingLink(_)) => {
                 "It took the create, and has not said under which ID.".into()
             }
-            (None, Presence::Declined) => "Its copy was deleted or unlinked, and it is sent no other.".into(),
-            (None, _) if replica.took_delete => "It has taken the delete.".into(),
+            (None, ReplicaState::Declined) => {
+                "Its copy was deleted or unlinked, and it is sent no other.".into()
+            }
+            (None, ReplicaState::Deleted(_) | ReplicaState::MirrorDeleted) => {
+                "It has taken the delete.".into()
+            }
             (None, _) => "It is due nothing.".into(),
         };
         for field in replica.disputes().filter_map(|(field, _)| masker.domain.field(field)) {

@@ -48,7 +48,10 @@ pub(crate) fn act_on_each(
             records.extend(selection.matches(&record)?.then_some(record));
         }
         let domain = deployed.domain(domain)?;
-        tx.decide(domain, |engine| records.iter().try_for_each(|record| act(engine, &deployed, record)))?;
+        tx.decide(domain, |engine| {
+            engine.prefetch_records(records.iter().map(|record| record.id))?;
+            records.iter().try_for_each(|record| act(engine, &deployed, record))
+        })?;
         tx.commit_audited(
             AuditEntry::new(audited_as).within(domain).to(records.iter().map(|record| record.id)),
         )?;

@@ -20,11 +20,11 @@ impl Stewardship<'_> {
         let id = self.check_action(&mut tx, masker, id, action, None)?;
         let mut engine = tx.engine(masker.domain)?.with_cascade_budget(MOST_FOLLOWED);
         let shown = action.run(&mut engine, &deployed, masker, id)?;
-        let mut outlook = engine.outlook()?;
-        outlook.records.sort_by_key(|record| record.id.domain() != id.domain());
-        let is_whole = outlook.is_whole && outlook.records.len() <= MOST_FOLLOWED;
+        let mut changes = engine.preview_changes()?;
+        changes.records.sort_by_key(|record| record.id.domain() != id.domain());
+        let is_whole = changes.is_whole && changes.records.len() <= MOST_FOLLOWED;
         let mut requests = Vec::new();
-        for record in outlook.records.iter().take(MOST_FOLLOWED) {
+        for record in changes.records.iter().take(MOST_FOLLOWED) {
             requests.extend(due_requests_of(self.repo, &mut engine, masker.model, record)?);
         }
         let mut view = |id| engine.record(id).map(|record| RecordView::of(masker, &record));

@@ -1,4 +1,6 @@
-use crosstie_engine::{Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, Standing};
+use crosstie_engine::{
+    Delivery, Hold, Op, Progress, Queue, Record, Replica, Request, RequestRow, RequestStatus,
+};
 use crosstie_model::{DeliveryId, Domain, Moment, Reference};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -89,11 +91,11 @@ impl WaitingRequest {
 
     pub(crate) fn of(masker: Masker, row: &RequestRow, record: &Record) -> Option<Self> {
         let replica = record.replicas.iter().find(|replica| replica.number == row.replica)?;
-        let standing = replica.outbox.standing.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
-        let hold = standing.and(replica.outbox.hold());
+        let status = replica.outbox.status.as_ref().filter(|_| row.queue != Queue::AwaitingLink);
+        let hold = status.and(replica.outbox.hold());
         let failure = replica.outbox.failure.as_ref().filter(|_| row.queue == Queue::Failed);
         Some(Self {
-            op: standing.map_or(Op::Create, |standing| standing.op),
+            op: status.map_or(Op::Create, |status| status.op),
             record: record.id.to_string(),
             entity_id: shown(replica.link().map(|link| &link.identity.id)),
             state: row.queue,
@@ -106,12 +108,12 @@ impl WaitingRequest {
                 }
                 _ => None,
             },
-            message: standing.map_or_else(
+            message: status.map_or_else(
                 || {
                     "The create was acknowledged without an ID. It links when the source sends the entity."
                         .into()
                 },
-                |standing| describe_progress(masker, replica, standing),
+                |status| describe_progress(masker, replica, status),
             ),
             failures: replica.outbox.failure.as_ref().map_or(0, |failure| failure.attempts),
             retry_at: shown(failure.and_then(|failure| failure.retry_at)),
@@ -119,9 +121,9 @@ impl WaitingRequest {
     }
 }
 
-pub(crate) fn describe_progress(masker: Masker, replica: &Replica, standing: &Standing) -> String {
-    let op = standing.op;
-    match &standing.progress {
+pub(crate) fn describe_progress(masker: Masker, replica: &Replica, status: &RequestStatus) -> String {
+    let op = status.op;
+    match &status.progress {
         Progress::Ready => format!("Its {op} is ready to be fetched."),
         Progress::InFlight => format!("Its {op} has been fetched, and is not yet acknowledged."),
         Progress::Held(hold) => format!("Its {op} is held {}.", describe_hold(masker, replica, hold)),

@@ -10,6 +10,7 @@ mod nodes;
 mod publishing;
 mod querying;
 mod retention;
+mod round_trips;
 mod scenarios;
 mod shown;
 mod shuffles;

@@ -14,8 +14,9 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Engine, Fault, Identity, Instruction, Op, Presence, Record, Replica, Space,
+    Engine, Fault, Identity, Instruction, Op, Record, Replica, ReplicaState, Space,
     matching::{Search, dropped_deletes_key, entry_keys, entry_probes},
+    outbound::copy_refers_to,
     references::only_live,
 };
 
@@ -137,7 +138,7 @@ impl Engine<'_> {
         records: &[RecordId],
         unseen: UnseenRows,
     ) -> Result<CreateCheck, Fault> {
-        self.set.fetch_records(records.iter().copied())?;
+        self.set.prefetch_records(records.iter().copied())?;
         let mut creates: Vec<_> = records.iter().map(|&id| self.set.record(id)).collect::<Result<_, _>>()?;
         creates.retain(|record| record.is_due(source, Op::Create));
         let mut waits = Vec::new();
@@ -159,7 +160,7 @@ impl Engine<'_> {
         source: &Source,
         mut rows: Vec<(RecordId, LeftoverRow)>,
     ) -> Result<LeftoverRows, Fault> {
-        let dropped = self.set.filed(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
+        let dropped = self.set.lookup(Space::Match.key(domain.id, dropped_deletes_key(source.id)))?;
         rows.extend(dropped.into_iter().map(|id| (RecordId(id), LeftoverRow::Undeleted)));
         let records =
             self.index_deleted(domain, source, &rows.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
@@ -197,7 +198,7 @@ impl Engine<'_> {
         let values: Vec<_> = creates.iter().map(|record| record.fields()).collect();
         let keys =
             values.iter().flat_map(|values| self.match_keys(domain, source.id, values, Search::AsItIs));
-        self.set.fetch_filed(keys.collect::<Vec<_>>())?;
+        self.set.prefetch_lookups(keys.collect::<Vec<_>>())?;
         for (rows, values) in rows.iter_mut().zip(&values) {
             let ended = self.ended_matches(domain, source.id, values)?;
             rows.extend(ended.iter().filter_map(|ended| Some((ended.id, ended.old_row_in(source)?))));
@@ -233,7 +234,7 @@ impl Engine<'_> {
         for id in self.referrers_of(domain, new)? {
             let child = self.set.record(id)?;
             let mut replicas = child.replicas.iter().filter(|replica| replica.source == source.id);
-            if replicas.any(|replica| self.copy_refers_to(&child, replica, old)) {
+            if replicas.any(|replica| copy_refers_to(self.model, &child, replica, old)) {
                 return Ok(true);
             }
         }
@@ -263,7 +264,7 @@ impl Engine<'_> {
         source: &Source,
         ids: &[RecordId],
     ) -> Result<DeletedIndex, Fault> {
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         let mut deleted = DeletedIndex::default();
         for &id in ids {
             // A record that no longer exists has no values to compare.
@@ -275,7 +276,7 @@ impl Engine<'_> {
             let mut versions = vec![record.fields()];
             let replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
             for replica in replicas
-                .filter(|replica| !record.is_live() || replica.took_delete || replica.is_due(Op::Delete))
+                .filter(|replica| !record.is_live() || replica.is_deleted() || replica.is_due(Op::Delete))
             {
                 versions.push(self.row_values(domain, &record, replica)?);
             }
@@ -298,10 +299,10 @@ impl Engine<'_> {
         replica: &Replica,
     ) -> Result<Fields, Fault> {
         let mut values = record.fields();
-        for field in domain.fields.iter().filter(|field| replica.view.contains(field.id)) {
+        for field in domain.fields.iter().filter(|field| replica.view().contains(field.id)) {
             values.set(
                 field.id,
-                self.resolve(field, replica.source, replica.view.value(field.id), &only_live)?,
+                self.resolve(field, replica.source, replica.view().value(field.id), &only_live)?,
             );
         }
         Ok(values)
@@ -330,7 +331,8 @@ impl Engine<'_> {
 impl Record {
     /// An index key for each source whose delete of this record a steward has dropped.
     pub(crate) fn dropped_delete_keys(&self) -> impl Iterator<Item = i64> {
-        let replicas = self.undeleted_copies().filter(|replica| self.may_remain_in.contains(&replica.source));
+        let replicas =
+            self.undeleted_replicas().filter(|replica| self.may_remain_in.contains(&replica.source));
         // The version that was dropped is ignored. A purge sets the record's version back without indexing it
         // again, so the keys must not depend on it.
         replicas
@@ -339,7 +341,7 @@ impl Record {
     }
 
     fn old_row_in(&self, source: &Source) -> Option<OldRow> {
-        let replicas = || self.undeleted_copies().filter(|replica| replica.source == source.id);
+        let replicas = || self.undeleted_replicas().filter(|replica| replica.source == source.id);
         self.may_have_row_in(source).then(|| match replicas().find_map(Replica::link) {
             _ if self.is_due(source, Op::Delete) => OldRow::DeleteDue,
             Some(link) => OldRow::Retained(link.identity.clone()),
@@ -351,13 +353,15 @@ impl Record {
     }
 
     fn may_have_row_in(&self, source: &Source) -> bool {
-        self.undeleted_copies().filter(|replica| replica.source == source.id).any(|replica| {
-            match &replica.presence {
-                Presence::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
-                Presence::AwaitingLink(_) => true,
+        self.undeleted_replicas().filter(|replica| replica.source == source.id).any(|replica| {
+            match replica.state() {
+                ReplicaState::Linked(link) => link.row.is_none_or(|row| !row.is_missing),
+                ReplicaState::AwaitingLink(_) => true,
                 // A mirror that is sent no deletes is meant to keep a row for every record there has been.
-                Presence::Mirrored => replica.is_due(Op::Delete) || replica.outbox.is_dropped(self.version),
-                Presence::Absent | Presence::Declined => false,
+                ReplicaState::Mirrored => {
+                    replica.is_due(Op::Delete) || replica.outbox.is_dropped(self.version)
+                }
+                _ => false,
             }
         })
     }
@@ -369,6 +373,6 @@ impl Record {
 
 impl Replica {
     fn is_due(&self, op: Op) -> bool {
-        self.outbox.standing.as_ref().is_some_and(|standing| standing.op == op)
+        self.outbox.status.as_ref().is_some_and(|standing| standing.op == op)
     }
 }

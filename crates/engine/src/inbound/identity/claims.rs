@@ -1,4 +1,5 @@
-//! A record whose own row waits as a reused ID has no link in that source. This says which other row may have it.
+//! Decides which row may have a record whose own row is quarantined as a reused ID, and which therefore has no link
+//! in that source.
 
 use std::sync::Arc;
 
@@ -7,26 +8,26 @@ use crosstie_model::{FieldId, Fields, RecordId, Value};
 use super::{is_match_key, lacks_match_keys};
 use crate::{
     Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
-    inbound::{Arrival, find::Found},
+    inbound::{IncomingEntity, find::MatchResult},
 };
 
 impl<'a> Engine<'a> {
     /// Cy gives up `sales@` and changes his name, so his row waits, and Di's new row takes `sales@`. His record has
     /// no link now and matches her row. She gets it only if her other values are his too, as in a reloaded table.
-    pub(in crate::inbound) fn doubt_of_claim(
+    pub(in crate::inbound) fn check_claim(
         &mut self,
         key: &EntityKey,
         values: &Fields,
         record: &Record,
     ) -> Result<Option<Problem>, Fault> {
-        if record.departed.is_empty() || record.links_of(key.source).next().is_some() {
+        if record.former_links.is_empty() || record.links_of(key.source).next().is_some() {
             return Ok(None);
         }
         let domain = self.domain(key.domain)?;
         let differs = |(field, value): (FieldId, &Value)| {
             let held = record.slots.get(field).filter(|held| !held.value.is_empty() && held.value != *value);
             let is_as_it_was = record.lost_row(key.source).is_some_and(|row| row.get(field) == Some(value));
-            // A blank says nothing, unless this very source had given a value.
+            // A blank counts as a difference only if this very source had given the value.
             !is_match_key(domain, field)
                 && !is_as_it_was
                 && held.is_some_and(|held| !value.is_empty() || held.source == key.source)
@@ -36,7 +37,7 @@ impl<'a> Engine<'a> {
         }
         let is_its_former_row = |entry: &&Arc<Entry>| {
             entry.problem.cause == Cause::IdReused
-                && entry.identity.as_ref().is_some_and(|own| record.has_parted_from(key.source, &own.key))
+                && entry.identity.as_ref().is_some_and(|own| record.had_link_to(key.source, &own.key))
         };
         Ok(self.entries_naming(record, key)?.iter().find(is_its_former_row).map(|entry| {
             let message = format!(
@@ -51,14 +52,14 @@ impl<'a> Engine<'a> {
     /// The choice that a steward must make about a reused ID, where trying it again would only guess.
     pub(in crate::inbound) fn choice_needed(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         entry: &Entry,
     ) -> Result<Option<String>, Fault> {
-        let Some(key) = arrival.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+        let Some(key) = incoming.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
             return Ok(None);
         };
-        let found = self.find(arrival, &key)?;
-        if matches!(found, Ok(Found::Matched(..))) {
+        let found = self.find(incoming, &key)?;
+        if matches!(found, Ok(MatchResult::Matched(..))) {
             return Ok(None);
         }
         if let Some(old) = self.record_left_without_row(entry, &key)? {
@@ -67,19 +68,20 @@ impl<'a> Engine<'a> {
                  If it is the same thing, link it to that record, which must be live. If not, create one for it"
             )));
         }
-        let values = self.values_to_match(arrival.domain, key.source, &arrival.entity)?;
-        Ok((matches!(found, Ok(Found::Nothing)) && lacks_match_keys(arrival.domain, &values)).then(|| {
+        let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
+        Ok((matches!(found, Ok(MatchResult::Nothing)) && lacks_match_keys(incoming.domain, &values)).then(|| {
             "it has no value that a match rule compares. Link it to the record that it is, or create one for it".into()
         }))
     }
 
-    /// A new record is right for the entry's row in a reloaded table, where another row is its old record.
-    /// If none is, the row may be the same thing still, and be doubled.
+    /// The entry's former record, if no other row is that record. In a reloaded table another row is, and a new
+    /// record is right for this one. If none is, this row may still be the same thing, and a new record would be a
+    /// duplicate.
     fn record_left_without_row(&mut self, entry: &Entry, key: &EntityKey) -> Result<Option<RecordId>, Fault> {
         for &id in &entry.problem.candidates {
             let record = self.set.record(id)?;
             if (record.is_live() || record.may_remain_in.contains(&key.source))
-                && record.has_parted_from(key.source, &key.key)
+                && record.had_link_to(key.source, &key.key)
                 && record.links_of(key.source).next().is_none()
                 && !self.is_claimed(&record, key)?
             {
@@ -92,8 +94,8 @@ impl<'a> Engine<'a> {
     /// Whether another of the source's rows waits, and would be linked to this record if it were tried again.
     fn is_claimed(&mut self, record: &Record, key: &EntityKey) -> Result<bool, Fault> {
         for other in self.entries_naming(record, key)? {
-            if let Some((arrival, key)) = self.arrival_of(&other)?.zip(other.entity_key())
-                && matches!(self.find(&arrival, &key)?, Ok(Found::Matched(found, _)) if found.id == record.id)
+            if let Some((incoming, key)) = self.incoming_from_entry(&other)?.zip(other.entity_key())
+                && matches!(self.find(&incoming, &key)?, Ok(MatchResult::Matched(found, _)) if found.id == record.id)
             {
                 return Ok(true);
             }

@@ -1,13 +1,17 @@
-//! A delete reaches a copy through its link. A copy that has no link, or has just been given another ID, is left
-//! over. Taken for a new row, it would bring the deleted thing back, so the ended record can still be matched.
+//! Keeps a row that a delete did not reach from bringing its record back as a new one.
+//!
+//! A delete reaches a row through its link. A row that has no link yet, or has just been given another ID, is left
+//! over. So an end-dated record stays in the match index for as long as some system may have such a row.
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, DomainId, Fields, RecordId, SourceId};
+use crosstie_model::{Domain, DomainId, Fields, Model, RecordId, SourceId};
 
+use super::holds_between;
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Life, Presence, Problem, Record, Tally,
-    inbound::{Arrival, find::Found},
+    Cause, Engine, EntityKey, Entry, Fault, Life, Problem, Record, ReplicaState, Tally,
+    inbound::may_be_by_score,
+    inbound::{IncomingEntity, find::MatchResult},
     index::sorted_set,
     matching::{Search, learned::profile},
 };
@@ -19,7 +23,7 @@ impl Record {
     }
 
     fn is_deleted_in(&self, source: SourceId) -> bool {
-        self.replicas.iter().any(|copy| copy.source == source && copy.took_delete)
+        self.replicas.iter().any(|replica| replica.source == source && replica.is_deleted())
     }
 }
 
@@ -45,25 +49,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Notes the flows' systems that are known to have a copy of an end-dated or merged record. One may turn up later.
-    pub(crate) fn note_remaining_copies(&self, domain: &Domain, record: &mut Record) {
-        let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
-        for copy in record.replicas.iter().filter(|copy| is_over && !copy.took_delete) {
-            let has_row = domain.source(copy.source).is_some_and(|source| match copy.presence {
-                Presence::Linked(_) => {
-                    self.model.lists(domain, source)
-                        || self.model.hub_flows(domain, source).any(|flow| flow.writes)
-                }
-                Presence::Mirrored => self.model.hub_flows(domain, source).next().is_some(),
-                _ => false,
-            });
-            if has_row && !record.may_remain_in.contains(&copy.source) {
-                record.may_remain_in.push(copy.source);
-            }
-        }
-    }
-
-    /// Forgets the systems that have taken the delete, unless another of their rows waits as this record.
+    /// Removes from `may_remain_in` the systems that have taken the delete, unless another of their rows is in
+    /// quarantine as this record.
     pub(crate) fn forget_deleted_copies(&mut self, record: &mut Record) -> Result<(), Fault> {
         if record.may_remain_in.iter().any(|&source| record.is_deleted_in(source)) {
             let waiting = self.unlinked_entries_naming(record)?;
@@ -76,7 +63,8 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// The row that waited in this entry has been deleted. If it was a leftover, a later one is a new thing.
+    /// The row in this entry has been deleted. If it was the leftover of an end-dated record, a later row with the
+    /// same values is a new thing.
     pub(in crate::inbound) fn forget_leftover(
         &mut self,
         domain: &Domain,
@@ -95,41 +83,44 @@ impl<'a> Engine<'a> {
         if record.links_of(entry.source).next().is_none() || record.is_deleted_in(entry.source) {
             record.may_remain_in.retain(|&source| source != entry.source);
         }
-        record.replicas.retain(|copy| copy.source != entry.source || !copy.has_lost_row);
-        self.save_quietly(domain, record)
+        record.replicas.retain(|replica| {
+            replica.source != entry.source || !matches!(replica.state(), ReplicaState::LostRow(_))
+        });
+        self.save_bookkeeping(domain, record)
     }
 
-    /// The live record that a row which has outlived its delete matches, and that has no row in its system yet.
-    pub(in crate::inbound) fn entered_again_as(
+    /// For a row that has outlived its delete: the live record that it matches now, if the thing has been entered
+    /// again.
+    pub(in crate::inbound) fn recreated_record(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
     ) -> Result<Option<RecordId>, Fault> {
-        let Some(key) = arrival.key() else { return Ok(None) };
-        if !self.linked(&key)?.is_some_and(|(record, place)| record.replicas[place].has_outlived_delete()) {
+        let Some(key) = incoming.key() else { return Ok(None) };
+        if !self.linked(&key)?.is_some_and(|(record, index)| record.replicas[index].has_outlived_delete()) {
             return Ok(None);
         }
-        Ok(match self.find_by_values(arrival, &key)? {
-            Ok(Found::Matched(record, _)) if record.is_live() => Some(record.id),
+        Ok(match self.find_by_values(incoming, &key)? {
+            Ok(MatchResult::Matched(record, _)) if record.is_live() => Some(record.id),
             _ => None,
         })
     }
 
-    /// For a flow's row that matches no live record.
-    pub(in crate::inbound) fn doubt_of_leftover(
+    /// The problem, if a flow's row that matches no live record may be the leftover of an end-dated one.
+    pub(in crate::inbound) fn check_leftover(
         &mut self,
-        arrival: &Arrival<'a, '_>,
+        incoming: &IncomingEntity<'a, '_>,
         key: &EntityKey,
         values: &Fields,
     ) -> Result<Option<Problem>, Fault> {
-        let (domain, source) = (arrival.domain, arrival.source);
-        if arrival.entity.via.is_none() || !self.has_ended_records(domain.id) {
+        let (domain, source) = (incoming.domain, incoming.source);
+        if incoming.entity.via.is_none() || !self.has_ended_records(domain.id) {
             return Ok(None);
         }
         let ended = self.ended_matches(domain, source.id, values)?;
         let ended = ended.iter().find(|record| {
-            record.may_remain_in.contains(&source.id) && !record.is_apart_from(source.id, &key.key)
+            record.may_remain_in.contains(&source.id) && !record.is_separated_from(source.id, &key.key)
         });
-        Ok(ended.map(|record| leftover(arrival, record.id)))
+        Ok(ended.map(|record| leftover(incoming, record.id)))
     }
 
     /// The end-dated records that these values match, as far as some system may still have a row of them.
@@ -140,7 +131,7 @@ impl<'a> Engine<'a> {
         values: &Fields,
     ) -> Result<Vec<Arc<Record>>, Fault> {
         let mut ids = self.all_candidates(domain, source, values, Search::AsItIs)?;
-        self.set.fetch_records(ids.iter().copied())?;
+        self.set.prefetch_records(ids.iter().copied())?;
         if let Some(rule) = &domain.learned {
             ids.extend(self.shortlist(domain, rule, &profile(rule, values))?.iter().map(|record| record.id));
         }
@@ -148,8 +139,11 @@ impl<'a> Engine<'a> {
             sorted_set(ids).into_iter().map(|id| self.set.record(id)).collect::<Result<_, _>>()?;
         records.retain(|record| {
             record.life == Life::EndDated
-                && (domain.rules.iter().any(|rule| self.holds_between(&rule.condition, values, &**record))
-                    || Self::may_be_by_score(domain, values, record))
+                && (domain
+                    .rules
+                    .iter()
+                    .any(|rule| holds_between(self.model, &rule.condition, values, &**record))
+                    || may_be_by_score(domain, values, record))
         });
         Ok(records)
     }
@@ -159,11 +153,29 @@ impl<'a> Engine<'a> {
     }
 }
 
-pub(super) fn leftover(arrival: &Arrival, ended: RecordId) -> Problem {
+pub(super) fn leftover(incoming: &IncomingEntity, ended: RecordId) -> Problem {
     let message = format!(
         "It matches record {ended}, which has been end-dated, and may be a copy that the delete did not reach. \
          Delete the entity in {}, or restore the record. If it is another thing, create a record for it.",
-        arrival.source.name
+        incoming.source.name
     );
     Problem::new(Cause::RecordEndDated, message).naming(vec![ended])
+}
+
+/// Adds to `may_remain_in` the flows' systems that still have a row of an end-dated or merged record. It runs at
+/// every save, because a row may be linked after the record has ended.
+pub(crate) fn note_remaining_copies(model: &Model, domain: &Domain, record: &mut Record) {
+    let is_over = matches!(record.life, Life::EndDated | Life::Merged(_));
+    for replica in record.replicas.iter().filter(|_| is_over) {
+        let has_row = domain.source(replica.source).is_some_and(|source| match replica.state() {
+            ReplicaState::Linked(_) => {
+                model.lists(domain, source) || model.hub_flows(domain, source).any(|flow| flow.writes)
+            }
+            ReplicaState::Mirrored => model.hub_flows(domain, source).next().is_some(),
+            _ => false,
+        });
+        if has_row && !record.may_remain_in.contains(&replica.source) {
+            record.may_remain_in.push(replica.source);
+        }
+    }
 }

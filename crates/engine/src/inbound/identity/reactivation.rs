@@ -1,47 +1,34 @@
-//! A row that is switched off and on again is the same row.
+//! Restores a record when the row whose deactivation ended it is made active again.
 
 use std::sync::Arc;
 
 use crate::{
-    Engine, EntityKey, Fault, Instruction, Life, Op, Outbox, Outcome, Presence, Record, Replica, RowEvidence,
-    Seen, Verdict, Via,
-    inbound::{Arrival, Intent},
+    Engine, EntityKey, Fault, Instruction, Life, Outcome, Record, RowEvidence, Seen, Verdict, Via,
+    inbound::{IncomingEntity, Intent},
 };
 
-impl Replica {
-    /// Whether a delete has had no answer yet, or an error. It may have been made all the same.
-    pub(crate) fn has_tried_delete(&self) -> bool {
-        let Outbox { flight, failure, .. } = &self.outbox;
-        let mut tried = flight.iter().map(|flight| flight.op).chain(failure.iter().map(|failure| failure.op));
-        !self.took_delete && tried.any(|op| op == Op::Delete)
-    }
-
-    pub fn has_outlived_delete(&self) -> bool {
-        self.took_delete && self.link().and_then(|link| link.row).is_some_and(|row| row.has_outlived_delete)
-    }
-}
-
 impl Record {
-    /// For a record that is being restored. No read has missed its rows meanwhile, so a user may have deleted one. A
-    /// system that was itself restored from a backup may have its row again, and one that has not answered a delete,
-    /// or only with an error, may have deleted it. So each row counts as unconfirmed until it is next read, and its
-    /// absence does not end the record a second time.
+    /// Marks the rows of a record that is being restored as unconfirmed, so that their absence does not end it a
+    /// second time.
+    ///
+    /// While the record was end-dated, no read looked for its rows, so a user may have deleted one. A system that
+    /// did not answer the delete, or answered with an error, may have made it. And a system that was itself
+    /// restored from a backup may have its row again.
     pub(crate) fn unconfirm_doubtful_rows(&mut self) {
         for replica in &mut self.replicas {
             if !replica.has_outlived_delete() && !replica.has_tried_delete() {
-                let is_kept = !replica.took_delete;
-                if let Some(link) = replica.link_mut().filter(|link| is_kept && link.row.is_some()) {
-                    (link.row, link.digest) =
-                        (link.row.map(|row| RowEvidence { seen: Seen::Never, ..row }), None);
+                let row = replica.row_evidence().filter(|_| !replica.is_deleted());
+                if let Some((row, link)) = row.zip(replica.link_mut()) {
+                    link.replace_row_evidence(RowEvidence { seen: Seen::Never, ..row });
                 }
                 continue;
             }
             // A mirror is never read, so only a write shows whether it has the row.
-            if replica.presence == Presence::Mirrored {
+            if replica.is_mirror() {
                 replica.outbox.instruction = Some(Instruction::Resend);
             }
             replica.forget_digest();
-            replica.took_delete = false;
+            replica.mark_restored();
             if let Some(row) = replica.link_mut().and_then(|link| link.row.as_mut()) {
                 *row = RowEvidence { may_be_deleted: true, ..RowEvidence::present(Seen::Never, row.key) };
             }
@@ -50,39 +37,41 @@ impl Record {
 }
 
 impl<'a> Engine<'a> {
+    /// After a delete, records whether it came from the flow's `deleted` condition, so that the row can bring its
+    /// record back.
     pub(in crate::inbound) fn note_deactivation(
         &mut self,
-        arrival: &Arrival,
+        incoming: &IncomingEntity,
         key: &EntityKey,
         verdict: &Verdict,
     ) -> Result<(), Fault> {
         let has_outlived =
-            |(record, place): (Arc<Record>, usize)| record.replicas[place].has_outlived_delete();
+            |(record, index): (Arc<Record>, usize)| record.replicas[index].has_outlived_delete();
         if self.linked(key)?.is_some_and(has_outlived) {
-            self.change_link(arrival.domain, key, |link| {
+            self.change_link(incoming.domain, key, |link| {
                 link.row.iter_mut().for_each(|row| row.has_outlived_delete = false)
             })?;
         }
-        if verdict.outcome != Outcome::EndDated || arrival.entity.via.is_none_or(|via| via == Via::Absence) {
+        if verdict.outcome != Outcome::EndDated || incoming.entity.via.is_none_or(|via| via == Via::Absence) {
             return Ok(());
         }
-        self.change_link(arrival.domain, key, |link| {
+        self.change_link(incoming.domain, key, |link| {
             link.row.get_or_insert_default().seen = Seen::Deactivated
         })
     }
 
     /// Restores the record that this very row's deactivation ended, unless it has had another version since.
-    pub(in crate::inbound) fn restore_reactivated(&mut self, arrival: &Arrival) -> Result<(), Fault> {
-        let entity = &arrival.entity;
+    pub(in crate::inbound) fn restore_reactivated(&mut self, incoming: &IncomingEntity) -> Result<(), Fault> {
+        let entity = &incoming.entity;
         // Without a time, a webhook may be older than the deactivation.
         let is_current = entity.via.is_some_and(|via| via.is_present() || entity.at.is_some());
         let is_active = is_current && entity.intent == Intent::Upsert && entity.problems.is_empty();
-        let Some(key) = is_active.then(|| arrival.key()).flatten() else { return Ok(()) };
+        let Some(key) = is_active.then(|| incoming.key()).flatten() else { return Ok(()) };
         if self.set.link(&key)?.is_none_or(|link| link.live) {
             return Ok(());
         }
-        let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
-        let seen = record.replicas[place].link().and_then(|link| link.row).map(|row| row.seen);
+        let Some((record, index)) = self.linked(&key)? else { return Ok(()) };
+        let seen = record.replicas[index].row_evidence().map(|row| row.seen);
         if seen != Some(Seen::Deactivated)
             || record.life != Life::EndDated
             || record.stamp.source != Some(key.source)
@@ -90,8 +79,8 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let mut record = Record::clone(&record);
-        record.replicas[place].took_delete = false;
-        self.save_quietly(arrival.domain, record.clone())?;
-        self.revive(&record, self.stamp(Some(key.source), Some(arrival.transaction())))
+        record.replicas[index].mark_restored();
+        self.save_bookkeeping(incoming.domain, record.clone())?;
+        self.restore_record(&record, self.stamp(Some(key.source), Some(incoming.transaction())))
     }
 }

@@ -4,24 +4,26 @@ use crosstie_match::{FineSketch, Sieve, Sketch};
 use crosstie_model::{Domain, RecordId};
 use foldhash::HashMap;
 
-use super::{CROWD, WorkingSet};
+use super::{LARGE_LOOKUP, WorkingSet};
 use crate::{Fault, IndexKey, Record, Space, index::missing_from, matching::record_sketches};
 
-/// So few records are compared sooner than they are sifted again.
-const FEW: usize = 4;
+/// Comparing this few records in full is quicker than testing their fine sketches first.
+const FEW_TO_COMPARE: usize = 4;
 
-/// Those of one domain.
+/// The sketches of one domain.
 #[derive(Default)]
 pub(super) struct Sketches {
-    /// Each with its record. One that is taken out stays here, which costs only a comparison.
+    /// Each sketch with its record. One that a record no longer has stays here, which costs only a needless
+    /// comparison.
     all: Vec<(i64, i64)>,
     has_stored: bool,
-    /// For the records that have got past those, so that each is read once and need not be kept.
+    /// The fine sketches of the records that have passed a coarse one. With these, each such record is read only
+    /// once, and need not be kept in memory.
     fine: HashMap<i64, Vec<FineSketch>>,
 }
 
 impl WorkingSet<'_> {
-    /// For a record that has changed, with its index keys before and after.
+    /// Adds the new sketches of a record that has changed, given its index keys before and after.
     pub(super) fn note_sketches(&mut self, id: RecordId, before: &[IndexKey], after: &[IndexKey]) {
         let added = missing_from(after, before).filter(|key| key.space == Space::Sketches);
         let sketches = self.sketches.entry(id.domain()).or_default();
@@ -30,7 +32,12 @@ impl WorkingSet<'_> {
     }
 
     /// The records under a match key that have a value which one of the sieves lets through.
-    pub fn sifted(&mut self, domain: &Domain, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
+    pub fn lookup_by_sketch(
+        &mut self,
+        domain: &Domain,
+        key: IndexKey,
+        sieves: &[Sieve],
+    ) -> Result<Vec<i64>, Fault> {
         let mut sketches = self.sketches.remove(&domain.id).unwrap_or_default();
         if !std::mem::replace(&mut sketches.has_stored, true) {
             sketches.all.extend(self.facts.sketches(domain.id)?);
@@ -40,7 +47,7 @@ impl WorkingSet<'_> {
             let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
             near.extend(passed.map(|&(_, record)| record));
         }
-        if near.len() > FEW {
+        if near.len() > FEW_TO_COMPARE {
             let mut unsketched = Vec::new();
             let passes = |fine: &[FineSketch]| {
                 sieves.iter().any(|sieve| fine.iter().any(|sketch| sieve.lets_through_finely(sketch)))
@@ -50,7 +57,7 @@ impl WorkingSet<'_> {
                 unsketched.extend(fine.is_none().then_some(RecordId(id)));
                 fine.is_some_and(|fine| passes(fine))
             });
-            self.glance_at(&unsketched, |record| {
+            self.visit_uncached(&unsketched, |record| {
                 let fine = record_sketches(domain, record, FineSketch::of);
                 near.extend(passes(&fine).then_some(record.id.0));
                 sketches.fine.insert(record.id.0, fine);
@@ -62,11 +69,11 @@ impl WorkingSet<'_> {
         Ok(near)
     }
 
-    /// Gives these records as they are now, and keeps none that it had to read.
-    fn glance_at(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
+    /// Visits these records as they are now. Those that it has to read are not kept.
+    fn visit_uncached(&mut self, ids: &[RecordId], mut visit: impl FnMut(&Record)) -> Result<(), Fault> {
         let (known, unread): (Vec<_>, Vec<_>) = ids.iter().partition(|id| self.records.contains_key(id));
         known.into_iter().filter_map(|id| self.known_record(id)).for_each(|record| visit(&record));
-        for ids in unread.chunks(CROWD) {
+        for ids in unread.chunks(LARGE_LOOKUP) {
             self.facts.records(ids)?.iter().flatten().for_each(&mut visit);
         }
         Ok(())

@@ -1,29 +1,30 @@
-//! End-dating and restoring.
+//! End-dates records and restores them.
 
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
-use super::Acted;
+use super::ActionResult;
 use crate::{
     Engine, Fault, Life, Record, Replica, Stamp,
-    references::{Naming, Target, forgotten_reference, rewrite_references},
+    references::{IdScheme, Target, forgotten_reference, rewrite_references},
 };
 
 impl Engine<'_> {
-    pub fn end_date(&mut self, id: RecordId) -> Acted {
+    pub fn end_date(&mut self, id: RecordId) -> ActionResult {
         let mut record = Record::clone(&*self.live_record(id)?);
         self.end_record(self.domain(id.domain())?, &mut record, SourceId::STEWARD)?;
         Ok(self.save_for_steward(record)?)
     }
 
-    /// The sources that took the delete are then due a restore, and the others no delete.
-    pub fn restore(&mut self, id: RecordId) -> Acted {
+    /// Makes an end-dated record live again. The sources that took its delete are then due a restore, and the
+    /// others are no longer due the delete.
+    pub fn restore(&mut self, id: RecordId) -> ActionResult {
         let ended = self.ended_record(id, "There is nothing to restore")?;
-        Ok(self.revive(&ended, self.steward_stamp())?)
+        Ok(self.restore_record(&ended, self.steward_stamp())?)
     }
 
-    pub(crate) fn revive(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
+    pub(crate) fn restore_record(&mut self, ended: &Record, stamp: Stamp) -> Result<(), Fault> {
         self.forget_lost_references(ended)?;
-        // It may refer to itself, and so have just changed.
+        // The record is read again, because if it refers to itself the line above has just changed it.
         let mut record = Record::clone(&*self.set.record(ended.id)?);
         (record.life, record.ended_by, record.may_remain_in) = (Life::Live, None, Vec::new());
         record.unconfirm_doubtful_rows();
@@ -31,11 +32,14 @@ impl Engine<'_> {
         self.save(self.domain(ended.id.domain())?, record, stamp)
     }
 
-    /// A source that deleted its copy has probably emptied its references to it, and may not have said so yet.
-    /// They leave its views, so that they are sent again and their emptying is no news. A publisher empties none.
+    /// Removes the references to this record from the views of the sources that have deleted it.
+    ///
+    /// When the ERP deleted the account, it probably emptied `account` in its contacts, and may not have said so
+    /// yet. With those references gone from its views, they are sent again after the restore, and the ERP's blanks
+    /// are no news. A publisher empties no references, so its views stay.
     pub(crate) fn forget_lost_references(&mut self, target: &Record) -> Result<(), Fault> {
-        // A delete that is in flight may yet fail, and leave them there.
-        self.forget_references_to(target, |copy| copy.took_delete)
+        // A delete that is still in flight does not count. It may yet fail, and leave the references there.
+        self.forget_references_to(target, |replica| replica.is_deleted())
     }
 
     pub(crate) fn forget_references_to(
@@ -45,10 +49,10 @@ impl Engine<'_> {
     ) -> Result<(), Fault> {
         let domain = self.domain(target.id.domain())?;
         let name_of = |replica: &Replica| match (replica.link(), domain.source(replica.source)) {
-            (Some(link), Some(source)) => Naming::LinksOf(domain, source).target(&link.identity.id),
+            (Some(link), Some(source)) => IdScheme::LinksOf(domain, source).target(&link.identity.id),
             _ => Target::Record(target.id),
         };
-        // A copy that is made anew has another ID, which is sent anyway.
+        // A source that takes no restores gets a new copy with another ID, so its references will be sent anyway.
         let keeps_id = |source| {
             domain.source(source).is_none_or(|source| {
                 !source.contributes || source.channel.as_ref().is_none_or(|channel| channel.restores)
@@ -71,15 +75,18 @@ impl Engine<'_> {
             let mut record = Record::clone(&before);
             for replica in &mut record.replicas {
                 let source = replica.source;
-                // A mirror never says whether it emptied them. It is sent whatever the record has next, even nothing.
+                // A mirror never says whether it emptied them, so a placeholder makes sure that the field is sent,
+                // even if it is empty by then.
                 let instead = is_mirror(source).then(forgotten_reference);
                 let forget = |held: &mut Fields| {
                     for field in domain.fields.iter().filter(|field| field.has_references()) {
                         let Some(value) = held.get_mut(field.id) else { continue };
                         *value = rewrite_references(field, value, |kind, reference| match reference {
                             Reference::Foreign(id)
-                                if lost
-                                    .contains(&(source, Naming::of(self.model, kind, source).target(id))) =>
+                                if lost.contains(&(
+                                    source,
+                                    IdScheme::of(self.model, kind, source).target(id),
+                                )) =>
                             {
                                 instead.clone()
                             }
@@ -87,15 +94,15 @@ impl Engine<'_> {
                         });
                     }
                 };
-                let view = replica.view.clone();
-                forget(&mut replica.view);
-                replica.outbox.flight.iter_mut().for_each(|flight| forget(&mut flight.values));
-                if replica.view != view {
-                    replica.forget_digest();
+                let mut view = replica.view().clone();
+                forget(&mut view);
+                if view != *replica.view() {
+                    *replica.view_mut() = view;
                 }
+                replica.outbox.in_flight.iter_mut().for_each(|write| forget(&mut write.values));
             }
             if record != *before {
-                self.save_quietly(domain, record)?;
+                self.save_bookkeeping(domain, record)?;
             }
         }
         Ok(())
