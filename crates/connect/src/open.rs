@@ -96,7 +96,9 @@ impl Connections {
                 let folder = folder.join(self.secrets.expand(within)?);
                 Box::new(FileConnector::new(folder, (endpoint, files), needs, *limits)?)
             }
-            _ => return Err(Fault::Misconfigured("the endpoint is not of its connection's kind".into())),
+            (ConnectionKind::Http(_) | ConnectionKind::Sql { .. } | ConnectionKind::Files { .. }, _) => {
+                return Err(Fault::Misconfigured("the endpoint is not of its connection's kind".into()));
+            }
         })
     }
 }

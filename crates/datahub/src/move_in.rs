@@ -9,7 +9,7 @@ use std::{
 };
 
 use crosstie_hub::{Deployed, Holding, LoadMode, Repo, view::LoadReport};
-use crosstie_model::{Field, Raw, RawEntity, Text, shortened};
+use crosstie_model::{EntityOp, Field, Raw, RawEntity, Text, shortened};
 
 use crate::{FileError, entity::read_entity, files, layout::Layout, xml::Element};
 
@@ -227,7 +227,7 @@ fn fields_of(record: &Element) -> Option<&Element> {
 fn entity_of(layout: &Layout, record: &Element) -> RawEntity {
     let mut entity = fields_of(record).map(|fields| read_entity(layout, fields)).unwrap_or_default();
     entity.set("id", Raw::Text(record.attribute("recordId").unwrap_or_default().into()));
-    entity.set("_op", Raw::Text("create".into()));
+    entity.set_op(EntityOp::Create);
     entity
 }
 

@@ -7,7 +7,7 @@ use crate::{Notice, Record};
 impl Notice {
     pub fn of(domain: &Domain, record: &Record, change: Change) -> Self {
         Self {
-            kind: EventType::of(domain.is_relationship, change),
+            kind: EventType::of(domain.is_relationship(), change),
             record: record.id,
             version: record.version,
         }

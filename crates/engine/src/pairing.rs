@@ -38,7 +38,7 @@ impl Record {
                 || replica.outbox.standing.as_ref().is_some_and(|due| due.op == Op::Create)
         });
         // A type with no fields has no channels: a direct flow carries its deletes.
-        let keeps_rows = !domain.fields.is_empty() && to.keeps_rows();
+        let keeps_rows = !domain.is_cross_reference() && to.keeps_rows();
         match held {
             Some((id, _)) if self.is_live() => Counterpart::Known(id),
             Some((id, false)) if keeps_rows => Counterpart::Kept(id),
@@ -73,17 +73,17 @@ impl Engine<'_> {
         let mut own = self.record_of(domain, from)?;
         if own
             .as_ref()
-            .is_some_and(|own| to.place_in(own).is_some() && (own.is_live() || !domain.fields.is_empty()))
+            .is_some_and(|own| to.place_in(own).is_some() && (own.is_live() || !domain.is_cross_reference()))
         {
             return Ok(Ok(()));
         }
-        if domain.fields.is_empty() {
+        if domain.is_cross_reference() {
             self.release_reused_id(domain, to)?;
         }
         own = self.record_of(domain, from)?;
         let mut other =
             self.record_of(domain, to)?.filter(|other| own.as_ref().is_none_or(|own| own.id != other.id));
-        if !domain.fields.is_empty() {
+        if !domain.is_cross_reference() {
             let is_taken = |record: &Option<Record>, party: Party| {
                 record.as_ref().is_some_and(|record| !record.is_open_to(party.source))
             };
@@ -137,7 +137,7 @@ impl Engine<'_> {
         from: Party,
         to: &Source,
     ) -> Result<Result<(), Refused>, Fault> {
-        if !domain.fields.is_empty() {
+        if !domain.is_cross_reference() {
             return Ok(Err(Refused("the hub masters these records, and their links follow from them")));
         }
         let Some(mut record) = self.record_of(domain, from)? else { return Ok(Ok(())) };
@@ -162,7 +162,7 @@ impl Engine<'_> {
         let Some((record, place)) = self.linked(&key)? else { return Ok(()) };
         let is_echo =
             record.possible_echo.is_some_and(|of| self.delivery_in_flight(domain, party.source) == Some(of));
-        if !domain.fields.is_empty() && (is_echo || !record.replicas[place].took_delete) {
+        if !domain.is_cross_reference() && (is_echo || !record.replicas[place].took_delete) {
             return Ok(());
         }
         // A flow never reads while it writes, so a row of its that waits is the deleted one. The new row's

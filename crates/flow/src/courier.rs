@@ -5,7 +5,7 @@ use crosstie_engine::flow::{Claims, Doubt, KeyTrust, Means, Message, MessageStat
 use crosstie_hub::Entries;
 use crosstie_model::{
     Text,
-    flow::{Access, Endpoint, Path},
+    flow::{Endpoint, Path},
     shortened,
 };
 use serde_json::Value as Json;
@@ -39,7 +39,7 @@ impl Courier<'_> {
     /// How many writes share one commit.
     pub fn set_size(&self, is_read_again: bool) -> usize {
         let width = self.connector.width();
-        match self.endpoint.has_look_up() || self.endpoint.idempotent {
+        match self.endpoint.capabilities().has_look_up || self.endpoint.idempotent {
             true => (width * ROUNDS).min(MOST_IN_ROUNDS).max(width),
             false if is_read_again => width,
             false => width.min(MOST_FOR_A_PERSON),
@@ -48,8 +48,8 @@ impl Courier<'_> {
 
     /// Puts the key where the destination keeps it: in a create, and in an update that would otherwise erase it.
     pub fn add_key(&self, write: &mut Write) {
-        let replaces = matches!(write.change, Change::Update(_))
-            && self.endpoint.http().is_some_and(|http| http.replaces_blindly());
+        let replaces =
+            matches!(write.change, Change::Update(_)) && self.endpoint.capabilities().update_may_erase_fields;
         if let Some(key_field) = self.endpoint.key_field.as_ref().filter(|_| write.id().is_none() || replaces)
         {
             key_field.set(&mut write.payload, write.key.as_str().into());
@@ -58,7 +58,7 @@ impl Courier<'_> {
 
     pub fn look_for(&self, job: &Job, creates: &[&Write]) -> Halting<Vec<Sought>> {
         let plain = |sighting| Sought { sighting, found: Json::Null };
-        if !self.endpoint.has_look_up() || creates.is_empty() {
+        if !self.endpoint.capabilities().has_look_up || creates.is_empty() {
             return Ok(creates.iter().map(|_| plain(Sighting::Unsought)).collect());
         }
         let see = |found: Result<Option<Vec<Json>>, Fault>| match found {
@@ -86,7 +86,7 @@ impl Courier<'_> {
                 (None, Some(held)) => job.book.owner_by_key(held)?,
                 (owner, _) => owner,
             };
-            let is_only_by_key = matches!(&self.endpoint.access, Access::Sql(sql) if sql.find.is_empty());
+            let is_only_by_key = self.endpoint.capabilities().finds_only_by_key_column;
             let is_anothers =
                 matches!(&owner, Some(Owner::Key(other)) if *other != creates[at].key && held == Some(other));
             sought[at].sighting = match is_only_by_key && is_anothers {
@@ -167,7 +167,7 @@ impl Courier<'_> {
             Some(_) if key_field.id(&written.answer) != Some(&create.key) => false,
             // Once, the look-up is put to the test: a wrong path finds nothing too.
             _ if job.state.key_trust.is_none()
-                && self.endpoint.has_call_for_key()
+                && self.endpoint.capabilities().has_call_for_key
                 && self.endpoint.lag.is_zero() =>
             {
                 let Some(Ok(Some(found))) = self.connector.find(&[&create.by_key()]).pop() else { return };

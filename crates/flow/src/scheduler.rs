@@ -171,7 +171,9 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<Purpose>> {
         None => !book.inbox(1)?.is_empty() && (is_time || !book.has(MessageState::InDoubt)?),
         Some(direct) => {
             let is_its_own = |state| {
-                Ok::<_, crosstie_hub::Error>(is_time && !direct.from.is_readable() && book.has(state)?)
+                Ok::<_, crosstie_hub::Error>(
+                    is_time && !direct.from.capabilities().is_readable && book.has(state)?,
+                )
             };
             !book.inbox(1)?.is_empty()
                 || book.has(MessageState::Queued)?

@@ -59,7 +59,7 @@ impl Repo {
             self.model()?.domain(kind)?;
         }
         let is_wanted = |from: &Domain| {
-            from.is_relationship && query.kind.as_deref().is_none_or(|kind| from.name.as_str() == kind)
+            from.is_relationship() && query.kind.as_deref().is_none_or(|kind| from.name.as_str() == kind)
         };
         self.gather_referrers((domain, id), paging, is_wanted, |lens, record, target| {
             let mut ends = lens.domain.ends()?.into_iter().zip([Direction::Outgoing, Direction::Incoming]);

@@ -96,9 +96,60 @@ impl From<Json> for Raw {
 #[cbor(transparent)]
 pub struct RawEntity(pub Vec<(Text, Raw)>);
 
+/// What an entity asks for in its `_op`. Entities are stored as they were sent, so even one that the hub
+/// makes for itself carries this as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntityOp {
+    Upsert,
+    /// An upsert that skips the match rules.
+    Create,
+    Delete,
+    /// From a subscription: an upsert that comes in only if a record matches it.
+    Match,
+    /// From a subscription: like `Match`, and a steward must approve the match.
+    Review,
+    /// What is left in a stored batch of an entity whose record has been purged.
+    Purged,
+}
+
+impl EntityOp {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Upsert => "upsert",
+            Self::Create => "create",
+            Self::Delete => "delete",
+            Self::Match => "match",
+            Self::Review => "review",
+            Self::Purged => "purged",
+        }
+    }
+
+    /// Sources may write any letter case. Only the hub writes `match` and `review`, so those must be exact.
+    pub fn parse(text: &str) -> Option<Self> {
+        let in_any_case = [Self::Upsert, Self::Create, Self::Delete, Self::Purged];
+        (in_any_case.into_iter().find(|op| op.as_str().eq_ignore_ascii_case(text)))
+            .or_else(|| [Self::Match, Self::Review].into_iter().find(|op| op.as_str() == text))
+    }
+}
+
 impl RawEntity {
     /// The directive that [`Self::set_aside`] adds.
     pub const SET_ASIDE: &str = "_repeats";
+
+    /// An entity that has nothing but its ID so far.
+    pub fn with_id(id: impl Into<Text>) -> Self {
+        Self(vec![("id".into(), Raw::Text(id.into()))])
+    }
+
+    pub fn deletion(id: impl Into<Text>) -> Self {
+        let mut entity = Self::with_id(id);
+        entity.set_op(EntityOp::Delete);
+        entity
+    }
+
+    pub fn set_op(&mut self, op: EntityOp) {
+        self.set("_op", Raw::Text(op.as_str().into()));
+    }
 
     /// Marks a row whose ID an earlier row has. It is quarantined with this reason, and changes no record.
     pub fn set_aside(&mut self, reason: &str) {

@@ -30,9 +30,9 @@ mod value;
 
 pub use alias::{DomainAlias, FieldAlias, TitlePart};
 pub use columns::{ColumnUse, NumberColumns};
-pub use entity::{Raw, RawEntity};
+pub use entity::{EntityOp, Raw, RawEntity};
 pub use expression::{Demand, Effort, Expression, ExpressionError, Formula};
-pub use file::json_schema;
+pub use file::{json_schema, key_reference};
 pub use given::{Given, ItemChange, Patch};
 pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};
 pub use id::{
@@ -42,8 +42,8 @@ pub use input::number::{WrittenNumber, plain_number};
 pub use learned::{Bridges, Certainty, Input, LearnedRule};
 pub use limits::Limits;
 pub use model::{
-    Channel, ChannelFormat, Condition, Domain, Field, FieldPath, FieldType, MatchRule, Model, OnDelete,
-    Ranking, ReferenceType, Similarity, Source,
+    Channel, ChannelFormat, Condition, Domain, DomainKind, Field, FieldPath, FieldType, MatchRule, Model,
+    OnDelete, Ranking, ReferenceType, Similarity, Source,
 };
 pub use names::{is_valid_field_name, is_valid_name, nearest, shortened};
 pub use numbering::Numbering;

@@ -60,7 +60,7 @@ impl Model {
 
     /// Whether a hub flow lists the source's entities of this domain.
     pub fn lists(&self, domain: &Domain, source: &Source) -> bool {
-        self.hub_flows(domain, source).any(|flow| flow.reads && flow.with.is_readable())
+        self.hub_flows(domain, source).any(|flow| flow.reads && flow.with.capabilities().is_readable)
     }
 
     pub fn subscription_named(&self, name: &str) -> Option<&Subscription> {
@@ -82,8 +82,7 @@ pub struct Domain {
     pub name: Text,
     /// In the order of the file.
     pub fields: Vec<Field>,
-    /// If so, its first two fields are its ends.
-    pub is_relationship: bool,
+    pub kind: DomainKind,
     /// Quarantine may still hold the values of a masked field that has been removed.
     pub has_had_masks: bool,
     pub rules: Vec<MatchRule>,
@@ -109,6 +108,17 @@ pub struct Domain {
     pub alias: DomainAlias,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DomainKind {
+    /// The hub masters its records, such as customers.
+    Entity,
+    /// The hub masters its records, each of which joins two others. Its first two fields are those ends.
+    Relationship,
+    /// It has no fields, and its records only pair the IDs that direct flows carry between systems. It is the
+    /// `type` of a cross-reference, and need not be declared under `domains`.
+    CrossReference,
+}
+
 impl Domain {
     pub(crate) fn without_fields(id: DomainId, name: &str) -> Self {
         let (fields, rules, quality, tags, sources, referrers, descendants, group) = Default::default();
@@ -116,7 +126,7 @@ impl Domain {
             id,
             name: name.into(),
             fields,
-            is_relationship: false,
+            kind: DomainKind::CrossReference,
             has_had_masks: false,
             rules,
             placeholders: Placeholders::default(),
@@ -134,9 +144,17 @@ impl Domain {
         }
     }
 
+    pub fn is_relationship(&self) -> bool {
+        self.kind == DomainKind::Relationship
+    }
+
+    pub fn is_cross_reference(&self) -> bool {
+        self.kind == DomainKind::CrossReference
+    }
+
     /// A relationship's start and end.
     pub fn ends(&self) -> Option<[(&Field, &ReferenceType); 2]> {
-        let end = |place: usize| match self.fields.get(place).filter(|_| self.is_relationship)? {
+        let end = |place: usize| match self.fields.get(place).filter(|_| self.is_relationship())? {
             field @ Field { kind: FieldType::Reference(reference), .. } => Some((field, reference)),
             _ => None,
         };

@@ -73,7 +73,7 @@ impl Domain {
         plan.extend(change(
             &format!("domain {name}"),
             &[
-                ("relationship", self.is_relationship != earlier.is_relationship),
+                ("relationship", self.is_relationship() != earlier.is_relationship()),
                 ("placeholders", self.placeholders != earlier.placeholders),
                 ("learned", self.certainty != earlier.certainty),
                 ("quality", self.quality != earlier.quality),

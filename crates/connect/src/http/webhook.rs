@@ -1,7 +1,7 @@
 //! Signs the webhooks that flows send, and checks those that they take in.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use crosstie_model::flow::{Endpoint, Signature, Webhook};
+use crosstie_model::flow::{Access, Endpoint, Signature, Webhook};
 use jiff::Timestamp;
 use ring::{digest, hmac};
 use serde_json::{Value as Json, json};
@@ -118,7 +118,7 @@ pub fn take_webhook(
     let items = found
         .into_iter()
         .flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
-    let envelope = endpoint.http().and_then(|http| http.envelope.as_deref());
+    let envelope = if let Access::Http(http) = &endpoint.access { http.envelope.as_deref() } else { None };
     Ok(items.map(|item| super::unwrapped(envelope, item.clone())).collect())
 }
 

@@ -66,7 +66,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
                         (text_box(&format!("ID in {}", between.to), "to_id", visit.form.typed("to_id")))
                         div { button.primary name="do" value="add" { "Add" } }
                         p.hint {
-                            @if domain.fields.is_empty() { "It replaces any counterpart that the first ID has." }
+                            @if domain.is_cross_reference() { "It replaces any counterpart that the first ID has." }
                             @else { "These are links of records, so at most one of the two may have a record yet. To part a pair, unlink or split on its record's page." }
                         }
                     }
@@ -95,7 +95,7 @@ fn list(visit: &Visit, domain: &Domain, between: &Between, pairs: &[CrossReferen
             tr data-row {
                 th scope="row" { bdi.id { (pair.from_id) } }
                 td { bdi.id { (pair.id) } @if pair.end_dated { " " (badge(Tone::Bad, "deleted")) } }
-                td.actions { @if visit.is_steward() && domain.fields.is_empty() {
+                td.actions { @if visit.is_steward() && domain.is_cross_reference() {
                     form.row.small method="post" {
                         (visit.proof()) (hidden("remove", &pair.from_id))
                         button name="do" value="remove" aria-label={ "Remove the pair of " (pair.from_id) }

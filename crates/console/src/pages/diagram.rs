@@ -49,7 +49,7 @@ pub(super) fn draw(visit: &Visit, status: &Status, backlogs: &[Backlog]) -> Mark
         }
         @for (place, domain) in domains.iter().enumerate() {
             @let count = status.domains.get(domain.name.as_str()).map_or(0, |counts| counts.records);
-            @let note = if domain.is_relationship { counted(count, "relationship", "relationships") } else { counted(count, "record", "records") };
+            @let note = if domain.is_relationship() { counted(count, "relationship", "relationships") } else { counted(count, "record", "records") };
             (Node { at: domain_at(place), name: domain.name.to_string(), note, url: Some(visit.url(&["records", &domain.name])), is_main: true }.draw())
         }
     };

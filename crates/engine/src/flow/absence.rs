@@ -3,13 +3,9 @@
 
 use std::fmt;
 
-use crosstie_model::{
-    Moment, RecordId, Text,
-    flow::{Access, ConnectionKind, Endpoint},
-    shortened,
-};
+use crosstie_model::{Moment, RecordId, Text, flow::Endpoint, shortened};
 use foldhash::HashMap;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{digest_of, time::later_version};
@@ -264,17 +260,7 @@ impl AbsentLink {
 
 /// The settings that say which rows a flow's IDs name. What it saw under others proves nothing.
 pub fn address_of(endpoint: &Endpoint) -> Digest {
-    let rows = match &endpoint.access {
-        Access::Sql(sql) => json!([sql.table, sql.query]),
-        Access::Files(files) => json!([files.file, files.sheet]),
-        Access::Http(http) => json!(http.read.as_ref().map(|read| read.call.url.to_string())),
-    };
-    let system = match &endpoint.connection.kind {
-        ConnectionKind::Sql { url, .. } => url,
-        ConnectionKind::Files { folder } => folder,
-        ConnectionKind::Http(http) => &http.base_url,
-    };
-    digest_of(json!([system.to_string(), rows, endpoint.id.as_str()]))
+    digest_of(endpoint.address())
 }
 
 /// Whether a complete read looks more like an accident, such as a wrong filter or an emptied table,

@@ -1,9 +1,6 @@
 //! What a destination's answer to a write proves.
 
-use crosstie_model::{
-    RecordId, Text,
-    flow::{Access, Endpoint},
-};
+use crosstie_model::{RecordId, Text, flow::Endpoint};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
@@ -42,19 +39,20 @@ impl Taken<'_> {
     /// Whether to ask for the row at once: to learn how its values were stored, or, where absence deletes,
     /// that a new row is really there. Other connectors answer with the row as they read it back.
     pub fn needs_reading_back(&self) -> bool {
-        self.endpoint.http().is_some()
-            && self.endpoint.can_reread()
+        !self.endpoint.capabilities().answer_is_read_back
+            && self.endpoint.capabilities().can_reread
             && (self.is_silent() || self.is_create && self.endpoint.deletes_missing)
     }
 
     pub fn evidence(&self, is_read_back: bool, trust: Option<KeyTrust>) -> RowEvidence {
-        let is_there = self.shows_row() && (is_read_back || self.endpoint.http().is_none());
+        let is_there = self.shows_row() && (is_read_back || self.endpoint.capabilities().answer_is_read_back);
         let key = self.endpoint.key_field.as_ref().and_then(|key_field| {
             let is_shown = self.shows_row() && key_field.value(self.answer).is_some();
             let sent = (trust != Some(KeyTrust::Lost)).then_some(self.payload);
             key_field.id(if is_shown { self.answer } else { sent? })?.parse().ok()
         });
-        let has_left = !self.is_create && !is_there && matches!(self.endpoint.access, Access::Sql(_));
+        let has_left =
+            !self.is_create && !is_there && self.endpoint.capabilities().empty_answer_means_missing;
         RowEvidence {
             is_missing: has_left,
             ..RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)

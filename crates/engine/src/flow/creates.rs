@@ -88,7 +88,7 @@ impl Claims {
     /// an ID whose row was missing has only been given out again.
     pub fn made(&mut self, endpoint: &Endpoint, id: &str, key: &Text, owner: Option<&Owner>) -> bool {
         let owner = owner.filter(|owner| match owner {
-            Owner::Missing(_) => endpoint.http().is_some(),
+            Owner::Missing(_) => endpoint.capabilities().create_may_return_existing,
             Owner::Unchecked(_) => false,
             Owner::Key(_) | Owner::Entry(_) => true,
         });

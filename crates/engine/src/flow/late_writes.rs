@@ -4,10 +4,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crosstie_model::{
-    Moment, Text,
-    flow::{Endpoint, HttpEndpoint},
-};
+use crosstie_model::{Moment, Text, flow::Endpoint};
 use minicbor::{Decode, Encode};
 
 /// How long a system may go on with a write that it has not answered.
@@ -59,8 +56,7 @@ impl LateWrites {
     }
 
     pub fn may_undo_delete(&self, endpoint: &Endpoint, key: &str) -> bool {
-        let revives =
-            endpoint.deactivate.is_some() || endpoint.http().is_some_and(HttpEndpoint::update_may_create);
+        let revives = endpoint.deactivate.is_some() || endpoint.capabilities().update_may_create;
         revives && self.by_key.contains_key(key)
     }
 

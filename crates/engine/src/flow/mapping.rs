@@ -1,8 +1,8 @@
 //! Between a system's rows and the hub's entities and requests.
 
 use crosstie_model::{
-    Domain, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
-    flow::{Access, Endpoint, FieldMapping, HubFlow, Path, id_in},
+    Domain, EntityOp, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
+    flow::{Endpoint, FieldMapping, HubFlow, Path, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json};
@@ -56,12 +56,13 @@ impl Mapper<'_> {
     pub fn answer(&self, asked: &Text, row: &Json) -> Result<Vec<RawEntity>, String> {
         let with = &self.flow.with;
         // Only over HTTP may a list and a single row differ in what they select and show.
-        let entity = self.entity(row, if with.http().is_some() { Via::Id } else { Via::List })?;
+        let entity =
+            self.entity(row, if with.capabilities().reread_matches_list { Via::List } else { Via::Id })?;
         let answered = entity.id().unwrap_or_default();
         if self.is_same_id(asked, answered) {
             return Ok(vec![entity]);
         }
-        if with.http().is_some() && with.merged_into.is_none() {
+        if with.capabilities().reread_may_give_wrong_row && with.merged_into.is_none() {
             return Err(format!(
                 "it was answered with `{}`. Check reread, or add merged_into if that is how the system tells of a merge",
                 shortened(answered, 100)
@@ -80,8 +81,10 @@ impl Mapper<'_> {
     }
 
     pub fn deletion_of(id: &Text, via: Via) -> RawEntity {
-        let members = [("id", id.clone()), (Via::DIRECTIVE, via.code().into()), ("_op", "delete".into())];
-        RawEntity(members.into_iter().map(|(name, text)| (name.into(), Raw::Text(text))).collect())
+        let mut entity = RawEntity::with_id(id.clone());
+        entity.set(Via::DIRECTIVE, Raw::Text(via.code().into()));
+        entity.set_op(EntityOp::Delete);
+        entity
     }
 
     /// When the row last changed, by its system's clock.
@@ -140,7 +143,7 @@ impl Mapper<'_> {
         let is_nested = |field: &Field| field.list || !field.members().is_empty();
         let kind_in_table = || {
             let field = self.domain.field_named(&mapping.field).filter(|field| !is_nested(field));
-            field.filter(|_| matches!(self.flow.with.access, Access::Sql(_))).map(|field| &field.kind)
+            field.filter(|_| self.flow.with.capabilities().has_typed_columns).map(|field| &field.kind)
         };
         let unpack = |value: Json| match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
             // A flag that one table keeps as 0 or 1 is a boolean in another. An API's `false` may mean "empty".
@@ -196,7 +199,7 @@ impl Mapper<'_> {
 }
 
 fn mark_deleted(entity: &mut RawEntity, survivor: Option<Text>) {
-    entity.set("_op", Raw::Text("delete".into()));
+    entity.set_op(EntityOp::Delete);
     survivor.into_iter().for_each(|id| entity.set("_merged_into", Raw::Text(id)));
 }
 

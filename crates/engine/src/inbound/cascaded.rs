@@ -34,7 +34,7 @@ impl Engine<'_> {
     /// A flow has deleted this copy, or seems to have by deleting its parent.
     pub(crate) fn note_delete_by_flow(&mut self, domain: &Domain, record: &mut Record, place: usize) {
         let (source, now) = (record.replicas[place].source, Some(self.now));
-        let may_cascade = |flow: &HubFlow| flow.with.may_cascade();
+        let may_cascade = |flow: &HubFlow| flow.with.capabilities().may_cascade;
         if domain.referrers.is_empty() || !self.model.has_flow(domain, source, may_cascade) {
             return;
         }
@@ -184,7 +184,9 @@ impl Engine<'_> {
             // A database that refuses a delete has not made it. An HTTP system that answers with an error may have.
             let is_in_doubt = row.has_tried_delete()
                 && (row.outbox.flight.is_some()
-                    || self.model.has_flow(parents, row.source, |flow| flow.with.http().is_some()));
+                    || self.model.has_flow(parents, row.source, |flow| {
+                        flow.with.capabilities().failed_write_may_be_made
+                    }));
             if is_in_doubt || is_recent(link.and_then(|link| link.deleted_by_flow)) {
                 return Ok(true);
             }

@@ -217,13 +217,13 @@ impl<'a> Engine<'a> {
             return Ok(());
         };
         let members = [
-            ("id", Some(identity.id.clone())),
-            ("_op", Some("delete".into())),
             ("_at", deleted.at.map(|at| at.to_string().into())),
             ("_merged_into", deleted.merged_into.as_ref().map(|heir| heir.id.clone())),
         ];
         let members = members.into_iter().filter_map(|(name, text)| Some((name.into(), Raw::Text(text?))));
-        let entity = Entity::read(domain, source, RawEntity(members.collect()));
+        let mut raw = RawEntity::deletion(identity.id.clone());
+        raw.0.extend(members);
+        let entity = Entity::read(domain, source, raw);
         let verdict = self.incorporate(&Arrival::new(domain, source, Cow::Owned(entity), transaction))?;
         self.log(domain, transaction, Happening::Decided(verdict));
         Ok(())

@@ -1,7 +1,8 @@
 //! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
 
 use crosstie_model::{
-    Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
+    Domain, EntityOp, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value,
+    nearest,
 };
 
 use super::identity::LoadStart;
@@ -9,9 +10,6 @@ use crate::{
     Cause, Clock, Digest, Identity, Nuance, Problem, Via,
     quality::{Cleaning, Scope, clean},
 };
-
-/// The `_op` of what is left of an entity that was purged before its batch was processed.
-const PURGED: &str = "purged";
 
 #[derive(Clone, Debug)]
 pub struct Entity {
@@ -108,8 +106,9 @@ impl Entity {
     /// What stands in a stored batch for an entity whose record is purged. A delete is still one.
     pub fn purged(domain: &Domain, source: &Source, raw: &RawEntity) -> RawEntity {
         let is_delete = Self::read(domain, source, raw.clone()).intent == Intent::Delete;
-        let op = ("_op".into(), Raw::Text(if is_delete { "delete" } else { PURGED }.into()));
-        RawEntity(raw.get("id").map(|id| ("id".into(), id.clone())).into_iter().chain([op]).collect())
+        let mut left = RawEntity(Vec::from_iter(raw.get("id").map(|id| ("id".into(), id.clone()))));
+        left.set_op(if is_delete { EntityOp::Delete } else { EntityOp::Purged });
+        left
     }
 
     pub(crate) fn cleaning(&self, field: FieldId) -> Option<&Cleaning> {
@@ -127,19 +126,19 @@ impl Entity {
     fn read_directive(&mut self, source: &Source, name: &str, value: &Raw) -> Result<(), &'static str> {
         let text = value.as_id().unwrap_or_default();
         match name {
-            "_op" if source.is_subscription && text == "match" => self.admission = Admission::IfMatched,
-            "_op" if source.is_subscription && text == "review" => {
-                self.admission = Admission::IfMatchApproved
-            }
-            "_op" => {
-                self.intent = match text.to_ascii_lowercase().as_str() {
-                    "upsert" => Intent::Upsert,
-                    "create" => Intent::Create,
-                    "delete" => Intent::Delete,
-                    PURGED => Intent::Purged,
-                    _ => return Err("Send upsert, create or delete."),
+            "_op" => match EntityOp::parse(text) {
+                Some(EntityOp::Upsert) => self.intent = Intent::Upsert,
+                Some(EntityOp::Create) => self.intent = Intent::Create,
+                Some(EntityOp::Delete) => self.intent = Intent::Delete,
+                Some(EntityOp::Purged) => self.intent = Intent::Purged,
+                Some(EntityOp::Match) if source.is_subscription => self.admission = Admission::IfMatched,
+                Some(EntityOp::Review) if source.is_subscription => {
+                    self.admission = Admission::IfMatchApproved
                 }
-            }
+                Some(EntityOp::Match | EntityOp::Review) | None => {
+                    return Err("Send upsert, create or delete.");
+                }
+            },
             "_at" => {
                 let remedy = "Send an RFC 3339 time with its zone, such as 2024-05-01T10:00:00Z.";
                 self.at = Some(text.parse().map_err(|_| remedy)?);

@@ -84,12 +84,13 @@ impl Engine<'_> {
                     } else {
                         self.list_presumed_seen(&record, &flight);
                         if let Receipt::Failed(error) = receipt {
-                            let is_over_http =
-                                self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
+                            let may_be_made = self.model.has_flow(domain, source.id, |flow| {
+                                flow.with.capabilities().failed_write_may_be_made
+                            });
                             let copy = &mut record.replicas[place];
                             copy.fail(source, &flight, error, self.now);
                             // An error may follow a write that was made, and no read of a mirror would show that.
-                            if is_over_http && !source.contributes && flight.op == Op::Update {
+                            if may_be_made && !source.contributes && flight.op == Op::Update {
                                 copy.outbox
                                     .instruction
                                     .get_or_insert(Instruction::ResendIfChanged(flight.version));

@@ -16,7 +16,8 @@ use crate::{
 
 /// A list would show that a row has gone. Without one a write does, and is safe if it can overwrite no edit.
 fn learns_only_by_writing(flow: &HubFlow) -> bool {
-    flow.writes && (!flow.reads || !flow.with.is_readable() && flow.with.can_reread())
+    flow.writes
+        && (!flow.reads || !flow.with.capabilities().is_readable && flow.with.capabilities().can_reread)
 }
 
 impl Engine<'_> {
@@ -30,7 +31,7 @@ impl Engine<'_> {
         let model = self.model;
         let is_unlisted = |children: &Domain| model.has_flow(children, source.id, learns_only_by_writing);
         if !domain.referrers.iter().filter_map(|&id| model.domain(id)).any(is_unlisted)
-            || !model.has_flow(domain, source.id, |flow| flow.with.may_cascade())
+            || !model.has_flow(domain, source.id, |flow| flow.with.capabilities().may_cascade)
         {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! Turns a record's course into the entities that carry it out.
 
-use crosstie_model::{Action, Change, ImportKind, Raw, RawEntity, RecordId};
+use crosstie_model::{Action, Change, EntityOp, ImportKind, Raw, RawEntity, RecordId};
 
 use super::{
     Consideration, Orders, Subject,
@@ -122,12 +122,14 @@ impl Engine<'_> {
 fn newcomer(Subject { record, fit }: Subject, footing: &Footing, action: Action) -> RawEntity {
     let mut entity = fit.entity(record);
     let op = match action {
-        Action::Match => Some("match"),
-        Action::Review => Some("review"),
+        Action::Match => Some(EntityOp::Match),
+        Action::Review => Some(EntityOp::Review),
         // It would inherit that of the entity that waits.
-        Action::Copy | Action::Manual => footing.entry.is_some().then_some("upsert"),
+        Action::Copy | Action::Manual => footing.entry.is_some().then_some(EntityOp::Upsert),
     };
-    entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
+    if let Some(op) = op {
+        entity.set_op(op);
+    }
     let former =
         footing.former.as_ref().filter(|former| footing.link.is_none() && former.life != Life::Purged);
     entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
@@ -176,11 +178,9 @@ fn recall(id: RecordId, loser: &mut Footing, survivor: &Footing) -> Option<RawEn
 }
 
 fn bare(id: RecordId) -> RawEntity {
-    RawEntity(vec![("id".into(), Raw::Text(id.to_string().into()))])
+    RawEntity::with_id(id.to_string())
 }
 
 fn delete(id: RecordId) -> RawEntity {
-    let mut entity = bare(id);
-    entity.set("_op", Raw::Text("delete".into()));
-    entity
+    RawEntity::deletion(id.to_string())
 }

@@ -21,7 +21,7 @@ impl Engine<'_> {
 
     /// The link is new, or its record has been restored.
     pub(crate) fn note_link(&mut self, domain: &Domain, key: &EntityKey) {
-        if !domain.is_relationship && domain.is_fed_by_subscription(key.source) {
+        if !domain.is_relationship() && domain.is_fed_by_subscription(key.source) {
             self.prompts(key).subscribed.extend(key.key.parse::<RecordId>());
         }
     }

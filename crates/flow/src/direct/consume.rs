@@ -220,7 +220,7 @@ impl Direct<'_> {
         let updates = outgoing.iter().filter(|one| matches!(one.write.change, Change::Update(_)));
         let updates =
             Vec::from_iter(updates.map(|one| (one.message.key.clone(), one.write.idempotency_key.clone())));
-        if !updates.is_empty() && self.flow.to.http().is_some() {
+        if !updates.is_empty() && self.flow.to.capabilities().write_may_outlive_sender {
             job.state.late_writes.begin(updates);
             job.book.commit(Entries::default(), Some(&job.state))?;
         }

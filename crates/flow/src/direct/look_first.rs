@@ -5,7 +5,6 @@ use crosstie_engine::flow::{
     Crossing, Doubt, KeyTrust, Means, Message, MessageState, Sighting, Step, is_strangers_row,
 };
 use crosstie_hub::Entries;
-use crosstie_model::flow::Access;
 
 use super::{Direct, consume::Outgoing};
 use crate::{
@@ -34,8 +33,9 @@ impl Direct<'_> {
         entries: &mut Entries,
     ) -> Halting<Vec<Outgoing>> {
         let to = &self.flow.to;
-        let can_tell =
-            to.can_reread() && job.state.key_trust != Some(KeyTrust::Lost) && !job.round.options.force;
+        let can_tell = to.capabilities().can_reread
+            && job.state.key_trust != Some(KeyTrust::Lost)
+            && !job.round.options.force;
         let Some(key_field) = to.key_field.as_ref().filter(|_| can_tell) else { return Ok(outgoing) };
         let checked: Vec<_> =
             outgoing.extract_if(.., |one| one.has_key && one.write.id().is_some()).collect();
@@ -182,9 +182,7 @@ impl Direct<'_> {
     /// Whether the hub may have created this item, and forgotten that when it was restored.
     fn may_precede_restore(&self, job: &Job, message: &Message) -> Halting<bool> {
         let to = &self.flow.to;
-        let can_repeat = matches!(to.access, Access::Files(_))
-            || to.webhook().is_some()
-            || to.idempotent && to.http().is_none_or(|http| http.upserts);
+        let can_repeat = to.capabilities().can_repeat_forgotten_create;
         let was_read_in_recovery = Some(message.received_at) < job.state.recovered_at;
         Ok(!can_repeat && (job.is_recovering || was_read_in_recovery && job.book.restored_at()?.is_some()))
     }

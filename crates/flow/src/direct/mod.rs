@@ -13,7 +13,7 @@ use crosstie_engine::flow::{Action, Judgement, Memo, MessageState, Parcel, is_se
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
     Formula, Spelling, Text,
-    flow::{Access, Call, DirectFlow, Endpoint, HttpEndpoint},
+    flow::{DirectFlow, Endpoint},
 };
 use opposite::Opposite;
 
@@ -42,7 +42,7 @@ pub(crate) struct Direct<'f> {
 impl<'f> Direct<'f> {
     pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut Open) -> Halting<Self> {
         let mut origin = None;
-        if job.round.purpose != Purpose::CatchingUp && flow.from.is_readable() {
+        if job.round.purpose != Purpose::CatchingUp && flow.from.capabilities().is_readable {
             origin = Some(open_origin(&job.book, flow, open)?);
         }
         let mapped = flow.map.iter().flatten().map(|(field, _)| field.root());
@@ -84,7 +84,7 @@ impl<'f> Direct<'f> {
         self.take_webhooks(job)?;
         self.poll(job)?;
         job.state.late_writes.take_due(job.now());
-        if job.round.purpose != Purpose::CatchingUp || !self.flow.from.is_readable() {
+        if job.round.purpose != Purpose::CatchingUp || !self.flow.from.capabilities().is_readable {
             self.judge_again(job, MessageState::Failed)?;
         }
         Ok(())
@@ -191,17 +191,17 @@ impl<'f> Direct<'f> {
 fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<Box<dyn Connector>> {
     let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
     // Where the flow names no `id`, the subject's ID tells rows apart, unless another stored ID helps it to.
-    let subject = flow.subject().filter(|_| !from.names_id && matches!(from.access, Access::Sql(_)));
+    let subject = flow.subject().filter(|_| !from.names_id && from.capabilities().refuses_repeated_ids);
     let has_more_ids = flow.creates().is_none()
         && flow.cross_references.iter().skip(1).any(|other| other.created_by_this_flow);
-    let one_row_per_id = matches!(from.access, Access::Sql(_)) && (from.names_id || !has_more_ids);
+    let one_row_per_id = from.capabilities().refuses_repeated_ids && (from.names_id || !has_more_ids);
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
     // Without a subject an item may be known by all that it holds, and a call may name any of its fields.
     let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let read = fields_read(flow);
-    let mut holes = flow.to.http().into_iter().flat_map(HttpEndpoint::calls).flat_map(Call::holes);
+    let mut holes = flow.to.holes().into_iter();
     let names_every_field = flow.map.is_some()
         && flow.subject().is_some()
         && !from.reads_any_field(formulas)

@@ -5,10 +5,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 use crosstie_connect::{Connector, Fault, Row, Write};
 use crosstie_engine::flow::{Sent, SharedFields};
 use crosstie_hub::FlowBook;
-use crosstie_model::{
-    Text,
-    flow::{Access, DirectFlow},
-};
+use crosstie_model::{Text, flow::DirectFlow};
 
 use super::open_origin;
 use crate::{
@@ -32,10 +29,7 @@ impl Opposite {
         for named in &job.book.model().flows {
             let Some(other) = named.as_direct() else { continue };
             let Some(shared) = SharedFields::of(flow, other) else { continue };
-            let reads_the_table = matches!(
-                (&flow.to.access, &other.from.access),
-                (Access::Sql(written), Access::Sql(read)) if read.query.is_none() && read.table == written.table
-            );
+            let reads_the_table = other.from.reads_table_of(&flow.to);
             let (book, origin) =
                 (job.book.repo().flow_book(&named.name)?, open_origin(&job.book, other, open)?);
             all.push(Self { book, shared, reads_the_table, flow: other.clone(), origin });
@@ -53,10 +47,10 @@ impl Opposite {
     pub fn rows(&self, updates: &[&Write]) -> Halting<Vec<Result<Option<Row>, Fault>>> {
         let from = &self.flow.from;
         let subject = self.flow.subject().map_or(&from.id, |subject| &subject.source_field);
-        if from.http().is_none() && *subject == from.id {
+        if from.capabilities().reread_matches_list && *subject == from.id {
             return Ok(self.origin.get(updates));
         }
-        if !from.is_readable() {
+        if !from.capabilities().is_readable {
             return Err(Halt::Own(format!(
                 "`{}` carries the same fields back and has only webhooks, so an update could undo an edit unseen. \
                  Give that flow a get, or use hub flows",

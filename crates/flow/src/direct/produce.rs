@@ -7,10 +7,7 @@ use crosstie_engine::flow::{
     Judgement, Memo, MessageState, Update, Versions, digest_of, judge, key_of, modified_at,
 };
 use crosstie_hub::Entries;
-use crosstie_model::{
-    Moment, Raw, Text,
-    flow::{Access, Path},
-};
+use crosstie_model::{Moment, Raw, Text, flow::Path};
 use serde_json::Value as Json;
 
 use super::{Direct, fields_read, set_aside::Sightings};
@@ -35,7 +32,7 @@ impl Direct<'_> {
     }
 
     pub(super) fn poll(&self, job: &mut Job) -> Halting {
-        if !self.flow.from.is_readable() {
+        if !self.flow.from.capabilities().is_readable {
             job.note_recovery();
         }
         let Some(origin) = &self.origin else { return Ok(()) };
@@ -58,7 +55,7 @@ impl Direct<'_> {
             return Ok(());
         };
         // Files stay where they are, so an old one is read again beside the new.
-        if matches!(self.flow.from.access, Access::Files(_)) {
+        if self.flow.from.capabilities().keeps_old_versions {
             sightings.older.clear();
         }
         let is_whole = reading.is_complete() && summary.cut_short.is_none();
@@ -86,12 +83,7 @@ impl Direct<'_> {
         let (mut items, mut stored) = (Vec::new(), Ok(()));
         let mut sightings = Sightings::default();
         // Pages that shift show one item twice and another not at all, so only distinct items count.
-        let has_total = self
-            .flow
-            .from
-            .http()
-            .and_then(|http| http.read.as_ref())
-            .is_some_and(|read| read.total.is_some());
+        let has_total = self.flow.from.capabilities().states_total;
         let mut distinct = HashSet::new();
         let mut store = |job: &mut Job, items| {
             job.check_may_go_on()?;

@@ -65,7 +65,7 @@ impl Mastered<'_> {
     /// known before any row is taken, so it is read for its IDs alone.
     fn lists_other_ids(&self, links: &[AbsentLink]) -> Halting<bool> {
         let endpoint = self.courier.endpoint;
-        if links.is_empty() || !endpoint.is_readable() {
+        if links.is_empty() || !endpoint.capabilities().is_readable {
             return Ok(false);
         }
         let mut are_listed: HashMap<_, _> =
@@ -113,7 +113,9 @@ impl Mastered<'_> {
         }
         let mut absent = match is_complete {
             true => job.book.absent_links(&pass.listing, settled)?,
-            false if endpoint.can_reread() => job.book.twinned_links(&pass.listing, settled, mark)?,
+            false if endpoint.capabilities().can_reread => {
+                job.book.twinned_links(&pass.listing, settled, mark)?
+            }
             false => return Ok(false),
         };
         let findings = if is_complete { Topic::Absent.afresh(job)? } else { Findings::new() };
@@ -280,7 +282,7 @@ impl Mastered<'_> {
     }
 
     fn read_by_id(&self, job: &mut Job, ids: &[Text]) -> Halting<Vec<(Answer, Option<Row>)>> {
-        if !self.courier.endpoint.can_reread() {
+        if !self.courier.endpoint.capabilities().can_reread {
             return Ok(vec![(Answer::Unasked, None); ids.len()]);
         }
         let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();

@@ -160,7 +160,7 @@ impl Mastered<'_> {
         let writes: Vec<_> = passages.iter().flatten().collect();
         let abandoned = self.courier.connector.abandoned_calls();
         let mut results = self.courier.send(job, &writes)?;
-        let may_land_late = is_inherited && self.courier.endpoint.http().is_some()
+        let may_land_late = is_inherited && self.courier.endpoint.capabilities().write_may_outlive_sender
             || self.courier.connector.abandoned_calls() > abandoned;
         let (mut halt, now) = (first_stop(&results).map(Halt::from), job.now());
         self.report_shared_rows(job, &writes, &results)?;
@@ -275,7 +275,7 @@ impl Mastered<'_> {
             return Ok(());
         }
         let mut gone = Vec::new();
-        if self.courier.endpoint.can_reread() {
+        if self.courier.endpoint.capabilities().can_reread {
             let writes: Vec<_> = places.iter().filter_map(|&at| passages[at].as_ref().ok()).collect();
             for (&at, (answer, row)) in places.iter().zip(self.read_again(job, &writes)?) {
                 match (answer, &mut passages[at]) {
@@ -289,7 +289,7 @@ impl Mastered<'_> {
                 }
             }
         }
-        let overtaken = match self.courier.endpoint.can_reread() {
+        let overtaken = match self.courier.endpoint.capabilities().can_reread {
             true => job.book.are_overtaken(requests)?,
             false => job.book.are_withdrawn(requests)?,
         };
@@ -364,7 +364,7 @@ impl Mastered<'_> {
         let endpoint = self.courier.endpoint;
         if request.op == Op::Delete
             && self.mapper.flow.reads
-            && endpoint.is_readable()
+            && endpoint.capabilities().is_readable
             && !self.courier.connector.proves_deletes()
         {
             job.state.unconfirmed_deletes.add(request.record);

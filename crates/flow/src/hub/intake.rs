@@ -55,7 +55,7 @@ impl Intake<'_> {
                 continue;
             };
             let key = identity_of(self.mapper.source, id).key;
-            let version = with.http().map(|_| self.version(&row));
+            let version = with.capabilities().list_may_repeat_rows.then(|| self.version(&row));
             match listing.note(&key, version) {
                 _ if earlier.is_some_and(|earlier| earlier.has_as_it_is(&key, version)) => {}
                 Listed::Take => wanted.push(row),
@@ -139,7 +139,10 @@ impl Intake<'_> {
     /// An HTTP list may be a search index that is behind. Its old row would undo the hub's last write.
     fn without_outdated(&mut self, rows: Vec<Read>) -> Halting<Vec<Read>> {
         let with = &self.mapper.flow.with;
-        if with.http().is_none() || with.modified.is_none() || !with.can_reread() && with.lag.is_zero() {
+        if !with.capabilities().list_may_lag
+            || with.modified.is_none()
+            || !with.capabilities().can_reread && with.lag.is_zero()
+        {
             return Ok(rows);
         }
         let ids: Vec<Text> = rows.iter().map(|(_, entity)| entity.id().unwrap_or_default().into()).collect();
@@ -147,7 +150,9 @@ impl Intake<'_> {
             (self.book.times_of_change(&ids)?, self.book.repo().now(), Vec::new());
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
-            match times.map(|(listed, known)| freshness(listed, known, with.can_reread(), with.lag, now)) {
+            match times.map(|(listed, known)| {
+                freshness(listed, known, with.capabilities().can_reread, with.lag, now)
+            }) {
                 Some(Freshness::AskAgain) => {
                     self.to_ask_again.push(id);
                     continue;

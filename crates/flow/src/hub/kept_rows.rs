@@ -75,7 +75,7 @@ impl Mastered<'_> {
 
     /// An item that a steward has dropped counts too, since its row was not seen to go.
     pub(super) fn suspects(&self, job: &Job) -> Halting<Suspects> {
-        let (finds_by_key, mut rows) = (self.courier.endpoint.finds_by_key(), Vec::new());
+        let (finds_by_key, mut rows) = (self.courier.endpoint.capabilities().finds_by_key, Vec::new());
         let states = [MessageState::Queued, MessageState::Failed, MessageState::Dropped];
         for state in states.into_iter().filter(|_| self.look_after_delete(job).is_some()) {
             rows.extend(Topic::Kept.messages_in(&job.book, state)?.iter().filter_map(|message| {

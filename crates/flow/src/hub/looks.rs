@@ -34,17 +34,18 @@ impl Look {
     /// `has_keys`: the rows can be expected to have their records' IDs as keys.
     pub fn of(endpoint: &Endpoint, has_keys: bool) -> Option<Self> {
         let ways = [
-            (Self::ById, endpoint.can_reread()),
-            (Self::ByKey, has_keys && endpoint.finds_by_key()),
-            (Self::InList, endpoint.is_readable()),
-            (Self::ByValues, endpoint.has_call_for_values()),
+            (Self::ById, endpoint.capabilities().can_reread),
+            (Self::ByKey, has_keys && endpoint.capabilities().finds_by_key),
+            (Self::InList, endpoint.capabilities().is_readable),
+            (Self::ByValues, endpoint.capabilities().has_call_for_values),
         ];
         ways.into_iter().find_map(|(look, is_possible)| is_possible.then_some(look))
     }
 
     /// Whether it shows a write that has just been made, at the cost of one call.
     pub fn is_immediate(self, endpoint: &Endpoint) -> bool {
-        endpoint.lag.is_zero() && (self == Self::ById || self == Self::ByKey && endpoint.has_call_for_key())
+        endpoint.lag.is_zero()
+            && (self == Self::ById || self == Self::ByKey && endpoint.capabilities().has_call_for_key)
     }
 
     /// The rows that these updates and deletes were for.

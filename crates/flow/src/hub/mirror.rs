@@ -37,7 +37,8 @@ impl Mastered<'_> {
         let has_moved = self.is_readdressed(job);
         // Where nothing can check the old IDs, only a person can say that they hold, and only after being asked.
         let endpoint = self.courier.endpoint;
-        let can_check = endpoint.finds_by_key() || endpoint.key_field.is_some() && endpoint.can_reread();
+        let can_check = endpoint.capabilities().finds_by_key
+            || endpoint.key_field.is_some() && endpoint.capabilities().can_reread;
         let is_confirmed = job.round.options.force && job.is_named && !can_check;
         job.state.has_moved = has_moved || job.state.has_moved && !is_confirmed;
         if has_moved && endpoint.key_field.is_none() {
@@ -55,7 +56,9 @@ impl Mastered<'_> {
     fn find_foreign_rows(&mut self, job: &mut Job) -> Halting {
         let (endpoint, mut findings) = (self.courier.endpoint, Topic::Foreign.afresh(job)?);
         let is_due = job.state.reconciled_at.is_none() || job.is_recovering || !findings.is_empty();
-        let Some(key_field) = endpoint.key_field.as_ref().filter(|_| is_due && endpoint.is_readable()) else {
+        let Some(key_field) =
+            endpoint.key_field.as_ref().filter(|_| is_due && endpoint.capabilities().is_readable)
+        else {
             return Ok(());
         };
         let (mut keyed, mut foreign, mut sifted) = (Vec::new(), Vec::new(), Ok(()));
@@ -157,7 +160,7 @@ impl Mastered<'_> {
         Ok(if self.may_be_unseen(job, record)? {
             Some("The row is new, and may stay unseen for the flow's lag, so the next run tries again")
         } else {
-            (!self.courier.endpoint.has_look_up())
+            (!self.courier.endpoint.capabilities().has_look_up)
                 .then_some("To have the row created again, give the flow a `find` by key")
         })
     }
@@ -202,7 +205,7 @@ impl Mastered<'_> {
         lost: &mut Vec<RecordId>,
     ) -> Halting {
         let endpoint = self.courier.endpoint;
-        let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread());
+        let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.capabilities().can_reread);
         let writes: Vec<_> = changes.iter().filter_map(|passage| passage.as_ref().ok()).collect();
         if writes.is_empty() {
             return Ok(());
@@ -257,7 +260,7 @@ impl Mastered<'_> {
         writes: &[&Write],
         results: &[Result<Written, Fault>],
     ) -> Halting {
-        if self.mapper.flow.reads || self.courier.endpoint.http().is_none() {
+        if self.mapper.flow.reads || !self.courier.endpoint.capabilities().create_may_return_existing {
             return Ok(());
         }
         let creates = writes.iter().zip(results).filter(|(write, _)| write.id().is_none());

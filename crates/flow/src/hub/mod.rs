@@ -25,7 +25,7 @@ use crosstie_engine::flow::{Attempts, Mapper, Wait};
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
-    flow::{Access, FieldMapping, HubFlow},
+    flow::{FieldMapping, HubFlow},
 };
 
 use crate::{courier::Courier, job::Halting, runner::Open};
@@ -90,7 +90,7 @@ impl<'f> Mastered<'f> {
         let deletions = with.deletions.as_ref().map(|deletions| {
             let read = Some(deletions.0.fields_read([deletions.0.id.root()].into_iter()));
             // A table of deletions may list an ID more than once.
-            let one_row_per_id = !matches!(deletions.0.access, Access::Sql(_));
+            let one_row_per_id = !deletions.0.capabilities().refuses_repeated_ids;
             let names_every_field = !deletions.0.reads_any_field(std::iter::empty());
             open(
                 book,

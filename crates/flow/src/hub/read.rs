@@ -72,7 +72,7 @@ impl Mastered<'_> {
         }
         let mut intake = new_intake();
         let needs_whole_read = needs_whole_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
-        let reading = (is_polled && endpoint.is_readable()).then(|| {
+        let reading = (is_polled && endpoint.capabilities().is_readable).then(|| {
             Reading::start(
                 job,
                 endpoint,
@@ -100,7 +100,7 @@ impl Mastered<'_> {
         }
         // This run may yet learn such a row's ID. A write to it would then replace edits that have not been taken in.
         let has_left_rows = has_held_webhook || intake.echoes.strangers() > 0 || self.has_unread_rows;
-        if has_left_rows && !endpoint.can_reread() {
+        if has_left_rows && !endpoint.capabilities().can_reread {
             self.passed.extend(&in_doubt);
             self.held_back.extend(in_doubt);
         }

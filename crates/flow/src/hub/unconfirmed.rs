@@ -34,7 +34,7 @@ impl Mastered<'_> {
     /// None where a read would show what became of a write, or nothing can.
     pub(super) fn look(&self, job: &Job) -> Option<Look> {
         let endpoint = self.courier.endpoint;
-        let is_listed = self.mapper.flow.reads && endpoint.is_readable();
+        let is_listed = self.mapper.flow.reads && endpoint.capabilities().is_readable;
         Look::of(endpoint, job.state.key_trust != Some(KeyTrust::Lost)).filter(|_| !is_listed)
     }
 
@@ -48,14 +48,16 @@ impl Mastered<'_> {
         is_read_back: bool,
     ) -> Halting<RawEntity> {
         let (endpoint, look) = (self.courier.endpoint, self.look(job));
-        let is_only_answer = endpoint.http().is_some() && !is_read_back;
+        let is_only_answer = !endpoint.capabilities().answer_is_read_back && !is_read_back;
         let is_terse = is_only_answer && taken.is_silent();
         let row = (is_read_back || taken.shows_row() && !(is_terse && endpoint.omits_empty))
             .then_some(taken.answer);
         let is_doubtful = look.is_some() && (is_only_answer || !endpoint.lag.is_zero());
         let sight = if is_doubtful { Sight::Doubtful } else { Sight::AtOnce };
         // A list or a search may show fewer fields than an answer does.
-        if let Some(row) = row.filter(|_| endpoint.http().is_some() && look == Some(Look::ById)) {
+        if let Some(row) =
+            row.filter(|_| !endpoint.capabilities().reread_matches_list && look == Some(Look::ById))
+        {
             self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
         }
         let shown_fields = if is_read_back { &job.state.shown_fields[..] } else { &[] };
@@ -169,7 +171,7 @@ impl Mastered<'_> {
                         Found::Row(row) => self.mapper.is_deactivated(row),
                         _ => look == Look::ById,
                     };
-                    let is_lost = !is_delete && is_gone && endpoint.has_look_up();
+                    let is_lost = !is_delete && is_gone && endpoint.capabilities().has_look_up;
                     entries.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
                     message = queued(job, message.key, &Unconfirmed { is_resent: true, ..subject });

@@ -19,7 +19,8 @@ impl FlowBook {
     /// The flows, with the same system, of the rows that may go with one that this flow deletes.
     pub fn flows_of_children(&self) -> Result<Vec<FlowBook>> {
         let (domain, source) = self.channel()?;
-        if domain.descendants.is_empty() || !self.flow().as_hub().is_some_and(|flow| flow.with.may_cascade())
+        if domain.descendants.is_empty()
+            || !self.flow().as_hub().is_some_and(|flow| flow.with.capabilities().may_cascade)
         {
             return Ok(Vec::new());
         }

@@ -107,7 +107,7 @@ impl Repo {
                             refused.0
                         ))
                     })?;
-                    if pair.end_dated && domain.fields.is_empty() {
+                    if pair.end_dated && domain.is_cross_reference() {
                         engine.end_pair(domain, ours, to)?;
                     }
                 }

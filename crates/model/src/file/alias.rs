@@ -2,13 +2,14 @@
 
 use super::{
     field::Declared,
+    keys::Section,
     reader::{Entry, Options, Reader, Spot},
-    vocabulary::{self, Key},
+    vocabulary,
 };
 use crate::{Domain, DomainAlias, Field, FieldAlias, Text, TitlePart, names::quoted};
 
 pub(super) fn of_domain(reader: &mut Reader, declared: &Declared, domain: &Options) -> DomainAlias {
-    let (id, options) = identified(reader, domain, vocabulary::DOMAIN_ALIAS);
+    let (id, options) = identified(reader, domain, &vocabulary::DOMAIN_ALIAS);
     let parts = options.get("title").and_then(|spot| reader.list(spot)).unwrap_or_default();
     DomainAlias {
         id,
@@ -18,7 +19,7 @@ pub(super) fn of_domain(reader: &mut Reader, declared: &Declared, domain: &Optio
 }
 
 pub(super) fn of_field(reader: &mut Reader, field: &Options) -> FieldAlias {
-    let (id, options) = identified(reader, field, vocabulary::FIELD_ALIAS);
+    let (id, options) = identified(reader, field, &vocabulary::FIELD_ALIAS);
     let [element, item, collection] =
         ["element", "item", "collection"].map(|key| name(reader, options.get(key)));
     FieldAlias { id, element, item, collection }
@@ -47,10 +48,14 @@ pub(super) fn check_universes(reader: &mut Reader, domains: &[Domain], entries: 
 }
 
 /// The ID may stand alone, in place of the map.
-fn identified<'t>(reader: &mut Reader, owner: &Options<'t>, keys: &[Key]) -> (Option<Text>, Options<'t>) {
+fn identified<'t>(
+    reader: &mut Reader,
+    owner: &Options<'t>,
+    section: &Section,
+) -> (Option<Text>, Options<'t>) {
     match owner.get("datahub") {
         Some(spot) if spot.node.scalar().is_none() => {
-            let options = reader.options(spot, keys).unwrap_or_default();
+            let options = reader.options(spot, section).unwrap_or_default();
             (name(reader, options.get("id")), options)
         }
         id => (name(reader, id), Options::default()),
@@ -66,7 +71,7 @@ fn name(reader: &mut Reader, spot: Option<&Spot>) -> Option<Text> {
 
 fn title_part(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option<TitlePart> {
     let Some(path) = spot.node.scalar() else {
-        let options = reader.options(spot, vocabulary::TITLE_PART)?;
+        let options = reader.options(spot, &vocabulary::TITLE_PART)?;
         let text = reader.need(spot, &options, "text", "\" - \"")?;
         return Some(TitlePart::Text(reader.text(text)?.into()));
     };

@@ -8,7 +8,8 @@ use super::{
     rule, source, vocabulary,
 };
 use crate::{
-    Domain, FieldId, Placeholders, Ranking, Source, SourceId, names::quoted, numbering::Renumbering,
+    Domain, DomainKind, FieldId, Placeholders, Ranking, Source, SourceId, names::quoted,
+    numbering::Renumbering,
 };
 
 /// Each of the subscriptions is one of its sources, whether or not `sources` lists it.
@@ -18,7 +19,7 @@ pub(super) fn read(
     entry: &Entry,
     subscriptions: &[&str],
 ) -> Option<Domain> {
-    let options = reader.options(&entry.value, vocabulary::DOMAIN)?;
+    let options = reader.options(&entry.value, &vocabulary::DOMAIN)?;
     let mut declared = fields(reader, numbers, entry.name, &options);
     let listed = |spot| Placeholders::new(reader.texts(spot).into_iter().map(|(text, _)| text));
     let placeholders = options.get("placeholders").map(listed).unwrap_or_default();
@@ -33,13 +34,18 @@ pub(super) fn read(
         }
     }
     rank(reader, &mut declared, &sources, &options);
+    let kind = match options.get("relationship") {
+        Some(_) => DomainKind::Relationship,
+        None if declared.fields.is_empty() => DomainKind::CrossReference,
+        None => DomainKind::Entity,
+    };
     Some(Domain {
         alias: alias::of_domain(reader, &declared, &options),
         quality: governance::quality(reader, &declared, &options),
         tags: governance::tags(reader, &declared, &options),
         has_had_masks: numbers.note_masks(entry.name, declared.fields.iter().any(|field| field.masked)),
         fields: declared.fields,
-        is_relationship: options.get("relationship").is_some(),
+        kind,
         rules,
         placeholders,
         certainty: learned::certainty(reader, &options),
@@ -52,7 +58,7 @@ pub(super) fn read(
 fn fields(reader: &mut Reader, numbers: &mut Renumbering, domain: &str, options: &Options) -> Declared {
     let mut declared = Declared::default();
     if let Some(spot) = options.get("relationship") {
-        let ends = reader.options(spot, vocabulary::RELATIONSHIP);
+        let ends = reader.options(spot, &vocabulary::RELATIONSHIP);
         for name in ["start", "end"] {
             let field = ends.as_ref().and_then(|ends| {
                 let to = reader.need(spot, ends, name, "accounts")?;

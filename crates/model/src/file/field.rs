@@ -77,13 +77,13 @@ pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entr
     let (type_spot, options) = if spot.node.scalar().is_some() && !spot.node.is_null() {
         (spot.clone(), Options::default())
     } else {
-        let options = reader.options(spot, vocabulary::FIELD)?;
+        let options = reader.options(spot, &vocabulary::FIELD)?;
         (reader.need(&entry.key, &options, "type", "text")?.clone(), options)
     };
     let list = reader.flag(&options, "list").unwrap_or(false);
     let required = reader.flag(&options, "required").unwrap_or(false);
     let type_name = type_name(reader, &type_spot)?;
-    for (option, owner) in vocabulary::TYPE_OPTIONS {
+    for (option, owner) in vocabulary::FIELD.keys.iter().filter_map(|key| Some((key.name, key.scope?.name))) {
         if let Some(misplaced) = options.entry(option).filter(|_| type_spot.node.scalar() != Some(owner)) {
             let message = format!("\"{option}\" only applies to the type {owner}");
             reader.error(&misplaced.key, message, "Remove it, or change the type.");

@@ -21,7 +21,7 @@ pub(super) fn quality(reader: &mut Reader, declared: &Declared, domain: &Options
 
 /// A `set` of several fields is one rule for each.
 fn quality_rule(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option<Vec<QualityRule>> {
-    let options = reader.options(spot, vocabulary::QUALITY)?;
+    let options = reader.options(spot, &vocabulary::QUALITY)?;
     match (options.get("set"), options.get("require"), options.get("message")) {
         (Some(set), None, None) => {
             let rules = named(reader, Some(set)).into_iter().filter_map(|entry| {
@@ -64,7 +64,7 @@ pub(super) fn tags(reader: &mut Reader, declared: &Declared, domain: &Options) -
 }
 
 pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Options) -> Approval {
-    let Some(options) = source.get("approval").and_then(|spot| reader.options(spot, vocabulary::APPROVAL))
+    let Some(options) = source.get("approval").and_then(|spot| reader.options(spot, &vocabulary::APPROVAL))
     else {
         return Approval::default();
     };
@@ -87,7 +87,7 @@ pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Option
 }
 
 pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
-    let options = model.get("retention").and_then(|spot| reader.options(spot, vocabulary::RETENTION));
+    let options = model.get("retention").and_then(|spot| reader.options(spot, &vocabulary::RETENTION));
     let (options, default) = (options.unwrap_or_default(), Retention::default());
     let mut kept = |name, default| options.get(name).map_or(default, |spot| period(reader, spot));
     Retention {

@@ -16,7 +16,7 @@ const HIGHEST: f32 = 1000.0;
 pub(super) fn certainty(reader: &mut Reader, domain: &Options) -> Certainty {
     let usual = Certainty::default();
     let Some((spot, options)) =
-        domain.get("learned").and_then(|spot| Some((spot, reader.options(spot, vocabulary::LEARNED)?)))
+        domain.get("learned").and_then(|spot| Some((spot, reader.options(spot, &vocabulary::LEARNED)?)))
     else {
         return usual;
     };
@@ -64,7 +64,7 @@ pub(super) fn matchers(reader: &mut Reader, model: &Options, domains: &mut [Doma
 fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRule> {
     let remedy =
         format!("Remove this matcher, apply the model, and run `crosstie learn {}` again.", domain.name);
-    let options = reader.options(&entry.value, vocabulary::MATCHER)?;
+    let options = reader.options(&entry.value, &vocabulary::MATCHER)?;
     let (Some(fields), Some(fit)) = (options.get("fields"), options.get("fit")) else {
         return reader.fail(&entry.key, "a matcher has `fields` and a `fit`", remedy);
     };
@@ -97,9 +97,9 @@ pub(crate) fn written_matchers(text: &str) -> Map<String, Json> {
         return Map::new();
     };
     let model =
-        reader.options(&Spot { node: &root, path: String::new() }, vocabulary::MODEL).unwrap_or_default();
+        reader.options(&Spot { node: &root, path: String::new() }, &vocabulary::MODEL).unwrap_or_default();
     let entries = named(&mut reader, model.get("matchers")).into_iter().filter_map(|entry| {
-        let options = reader.options(&entry.value, vocabulary::MATCHER)?;
+        let options = reader.options(&entry.value, &vocabulary::MATCHER)?;
         let fields: Vec<_> = reader.texts(options.get("fields")?).into_iter().map(|(name, _)| name).collect();
         Some((entry.name.to_string(), json!({"fields": fields, "fit": reader.text(options.get("fit")?)?})))
     });

@@ -5,6 +5,8 @@ mod domain;
 mod field;
 mod flow;
 mod governance;
+mod key_reference;
+mod keys;
 mod learned;
 mod reader;
 mod rule;
@@ -15,6 +17,7 @@ mod tree;
 mod values;
 mod vocabulary;
 
+pub use key_reference::key_reference;
 pub(crate) use learned::written_matchers;
 pub use schema::json_schema;
 
@@ -38,8 +41,9 @@ impl Model {
         let root =
             tree::parse(without_byte_order_mark(text)).map_err(|problem| ModelErrors(vec![*problem]))?;
         let mut reader = Reader::default();
-        let options =
-            reader.options(&Spot { node: &root, path: String::new() }, vocabulary::MODEL).unwrap_or_default();
+        let options = reader
+            .options(&Spot { node: &root, path: String::new() }, &vocabulary::MODEL)
+            .unwrap_or_default();
         let entries = named(&mut reader, options.get("domains"));
 
         // Every domain is numbered first, since a reference may name one further down.

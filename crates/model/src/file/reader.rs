@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 
 use super::{
+    keys::{Section, words},
     tree::{Content, Node},
-    vocabulary::{self, Key},
 };
 use crate::{
     ModelErrors, ModelProblem, Place,
@@ -165,14 +165,14 @@ impl Reader {
         Some(entries.collect())
     }
 
-    pub fn options<'t>(&mut self, spot: &Spot<'t>, keys: &[Key]) -> Option<Options<'t>> {
+    pub fn options<'t>(&mut self, spot: &Spot<'t>, section: &Section) -> Option<Options<'t>> {
         let mut options = Options { entries: Vec::new(), has_unknown_key: false };
         for entry in self.entries(spot)? {
-            if keys.iter().any(|key| key.name == entry.name) {
+            if section.keys.iter().any(|key| key.name == entry.name) {
                 options.entries.push(entry);
             } else {
                 options.has_unknown_key = true;
-                self.unknown(&entry.key, "key", entry.name, keys.iter().map(|key| key.name));
+                self.unknown(&entry.key, "key", entry.name, section.names());
             }
         }
         Some(options)
@@ -256,7 +256,7 @@ impl Reader {
         let text = self.text(spot)?;
         let found = choices.iter().find(|(word, _)| *word == text).map(|(_, meaning)| *meaning);
         if found.is_none() {
-            self.unknown(spot, what, text, vocabulary::words(choices));
+            self.unknown(spot, what, text, words(choices));
         }
         found
     }

@@ -93,7 +93,7 @@ impl<'a> RuleReader<'a> {
         if spot.node.scalar().is_some() {
             return self.comparison(spot, spot, &Options::default());
         }
-        let options = self.reader.options(spot, vocabulary::CONDITION)?;
+        let options = self.reader.options(spot, &vocabulary::CONDITION)?;
         // Read as absent, `equals: null` would quietly become another condition.
         if let Some(blank) = options.entries().iter().find(|entry| entry.value.node.is_null()) {
             let message = format!("{} has no value, and an empty value never matches", quoted(blank.name));

@@ -17,7 +17,6 @@ use crate::{
     spelling,
 };
 
-const CHANNEL_OPTIONS: [&str; 6] = ["exclude", "when", "creates", "deletes", "restores", "retry_after"];
 const DEFAULT_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_hours(24);
 
@@ -28,7 +27,7 @@ pub(super) fn read(
     entry: &Entry,
     is_subscription: bool,
 ) -> Source {
-    let options = reader.options(&entry.value, vocabulary::SOURCE).unwrap_or_default();
+    let options = reader.options(&entry.value, &vocabulary::SOURCE).unwrap_or_default();
     if is_subscription {
         let unfit = ["channel", "contributes", "id_key", "decimal_separator"];
         reader.forbid(&options, &unfit, "for a subscription, whose data flows one way and comes from a hub");
@@ -82,7 +81,11 @@ fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Optio
     let retry_after =
         options.get("retry_after").and_then(|spot| delay(reader, spot)).unwrap_or(DEFAULT_RETRY);
     let Some(format) = options.get("channel") else {
-        for idle in CHANNEL_OPTIONS.iter().filter_map(|name| options.entry(name)) {
+        for idle in vocabulary::SOURCE
+            .names_in(vocabulary::WITH_CHANNEL)
+            .into_iter()
+            .filter_map(|name| options.entry(name))
+        {
             reader.warn(
                 &idle.key,
                 "this has no effect without a channel",

@@ -4,6 +4,7 @@ use super::{
     check_name,
     field::Declared,
     flow::web_address,
+    keys::Section,
     named,
     reader::{Entry, Options, Reader, Spot, says_nothing},
     source::report_flaws,
@@ -45,7 +46,7 @@ pub(super) fn read(reader: &mut Reader, model: &Options, domains: &[Domain]) -> 
 }
 
 fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Option<Subscription> {
-    let options = reader.options(&entry.value, vocabulary::SUBSCRIPTION)?;
+    let options = reader.options(&entry.value, &vocabulary::SUBSCRIPTION)?;
     let publisher = reader.required((&entry.key, &options), ("publisher", "{repo: companies}"), publisher);
     let (follows, ignored) = (reader.flag(&options, "follow").unwrap_or(true), ignored(reader, &options));
     let entities = reader.need(&entry.key, &options, "entities", "{company: {into: accounts}}");
@@ -54,9 +55,9 @@ fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Optio
     }
     let entities = named(reader, entities);
     let mut context = Context { name: entry.name, domains, imports: Vec::new(), is_whole: true };
-    entities.iter().for_each(|one| context.add(reader, one, vocabulary::ENTITY_IMPORT));
+    entities.iter().for_each(|one| context.add(reader, one, &vocabulary::ENTITY_IMPORT));
     for one in named(reader, options.get("relationships")) {
-        context.add(reader, &one, vocabulary::RELATIONSHIP_IMPORT);
+        context.add(reader, &one, &vocabulary::RELATIONSHIP_IMPORT);
     }
     let home =
         context.imports.first().and_then(|first| domains.iter().find(|domain| domain.id == first.into));
@@ -75,7 +76,7 @@ fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Optio
 }
 
 fn publisher(reader: &mut Reader, spot: &Spot) -> Option<(Text, Option<Remote>)> {
-    let options = reader.options(spot, vocabulary::PUBLISHER)?;
+    let options = reader.options(spot, &vocabulary::PUBLISHER)?;
     let repo =
         reader.required((spot, &options), ("repo", "companies"), |reader, spot| match reader.text(spot)? {
             name if is_valid_name(name) => Some(name),
@@ -114,26 +115,26 @@ struct Context<'c> {
 }
 
 impl<'c> Context<'c> {
-    fn add(&mut self, reader: &mut Reader, entry: &Entry, keys: &[vocabulary::Key]) {
+    fn add(&mut self, reader: &mut Reader, entry: &Entry, section: &Section) {
         check_name(reader, entry, "domain");
         if self.imports.iter().any(|known| known.from.as_str() == entry.name) {
             let message = format!("{} is among the entities too", quoted(entry.name));
             reader.error(&entry.key, message, "Remove one of the two.");
         }
-        let import = self.import(reader, entry, keys);
+        let import = self.import(reader, entry, section);
         self.is_whole &= import.is_some();
         self.imports.extend(import);
     }
 
-    fn import(&self, reader: &mut Reader, entry: &Entry, keys: &[vocabulary::Key]) -> Option<Import> {
-        let options = reader.options(&entry.value, keys)?;
+    fn import(&self, reader: &mut Reader, entry: &Entry, section: &Section) -> Option<Import> {
+        let options = reader.options(&entry.value, section)?;
         let into = reader.need(&entry.key, &options, "into", "accounts")?;
         let name = reader.text(into)?;
         let Some(domain) = self.domains.iter().find(|domain| domain.name.as_str() == name) else {
             reader.unknown(into, "domain", name, self.domains.iter().map(|domain| domain.name.as_str()));
             return None;
         };
-        let kind = match keys.iter().any(|key| key.name == "strategy") {
+        let kind = match section.name == vocabulary::RELATIONSHIP_IMPORT.name {
             true => self.relationships(reader, &options, domain, into),
             false => entities(reader, &options, domain, into),
         };
@@ -158,7 +159,7 @@ impl<'c> Context<'c> {
         let strategy = reader.optional(options, "strategy", |reader, spot| {
             reader.word_in_any_case(spot, "strategy", vocabulary::STRATEGIES)
         });
-        if !domain.is_relationship {
+        if !domain.is_relationship() {
             let message = format!("{} is not a relationship domain", quoted(&domain.name));
             return reader.fail(into, message, "Give it relationship: {start: DOMAIN, end: DOMAIN}.");
         }
@@ -178,7 +179,7 @@ impl<'c> Context<'c> {
     }
 
     fn mappings(&self, reader: &mut Reader, options: &Options, domain: &Domain) -> Vec<Mapping> {
-        let is_end = |name: &str| domain.is_relationship && ENDS.contains(&name);
+        let is_end = |name: &str| domain.is_relationship() && ENDS.contains(&name);
         let Some(map) = options.get("map") else {
             let fields =
                 domain.fields.iter().filter(|field| !is_end(&field.name) && self.unreached(field).is_none());
@@ -239,7 +240,7 @@ fn member_paths(field: &Field) -> Vec<String> {
 
 fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &Spot) -> Option<ImportKind> {
     let action = reader.choice(options, "action", vocabulary::ACTIONS).unwrap_or(Action::Copy);
-    if domain.is_relationship {
+    if domain.is_relationship() {
         let message = format!("{} is a relationship domain", quoted(&domain.name));
         return reader.fail(into, message, "Move this under relationships.");
     }

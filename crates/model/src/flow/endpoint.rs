@@ -79,6 +79,10 @@ pub struct HttpEndpoint {
     pub upserts: bool,
     /// Tried in turn.
     pub find: Vec<Query>,
+    /// Some call in `find` has `{key}`.
+    pub(crate) has_find_by_key: bool,
+    /// Some call in `find` has no `{key}`.
+    pub(crate) has_find_by_values: bool,
     /// Reads every key once, in place of `find`.
     pub list: Option<Query>,
     /// Reads one record.
@@ -229,13 +233,9 @@ impl Paging {
 }
 
 impl HttpEndpoint {
-    /// Whether an update drops the fields that it does not carry, as far as can be told.
-    pub fn replaces_blindly(&self) -> bool {
-        !self.merges && !self.has_partial_updates && self.update_may_create()
-    }
-
     /// Many servers make the record that a PUT names, if they lack it.
-    pub fn update_may_create(&self) -> bool {
+    #[inline]
+    pub(super) fn update_may_create(&self) -> bool {
         self.update.as_ref().is_some_and(|update| self.upserts || update.method == Method::Put)
     }
 
@@ -246,14 +246,6 @@ impl HttpEndpoint {
 }
 
 impl Endpoint {
-    pub fn http(&self) -> Option<&HttpEndpoint> {
-        if let Access::Http(http) = &self.access { Some(http) } else { None }
-    }
-
-    pub fn webhook(&self) -> Option<&Webhook> {
-        self.http()?.webhook.as_ref()
-    }
-
     /// These fields, and those that its own settings read, each once.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let own = [self.modified.as_ref(), self.since.as_ref().map(|since| &since.field)]
@@ -283,56 +275,13 @@ impl Endpoint {
     /// A row that lacks all the fields that `deleted` names is not deleted, whatever it would make of nulls.
     pub fn is_deleted(&self, item: &Json) -> Result<bool, ExpressionError> {
         // In a file that is a log of changes, the empty cells of a delete would otherwise clear its record.
-        if self.deleted.is_none() && matches!(self.access, Access::Files(_)) {
+        if self.deleted.is_none() && self.capabilities().op_column_marks_deletes {
             return Ok(item["_op"].as_str().is_some_and(|op| op.trim().eq_ignore_ascii_case("delete")));
         }
         self.deleted
             .as_ref()
             .filter(|deleted| deleted.applies_to(item))
             .map_or(Ok(false), |deleted| deleted.holds(item))
-    }
-
-    /// Whether it can be asked for its items. One that only sends webhooks cannot.
-    pub fn is_readable(&self) -> bool {
-        self.http().is_none_or(|http| http.read.is_some())
-    }
-
-    /// Whether a record can be looked for before it is created.
-    pub fn has_look_up(&self) -> bool {
-        match &self.access {
-            Access::Http(http) => !http.find.is_empty() || http.list.is_some(),
-            Access::Sql(sql) => self.key_field.is_some() || !sql.find.is_empty(),
-            Access::Files(_) => false,
-        }
-    }
-
-    /// Whether it has a call that looks a record up by its key.
-    pub fn has_call_for_key(&self) -> bool {
-        self.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")))
-    }
-
-    /// Whether it has a call that looks a record up by its values.
-    pub fn has_call_for_values(&self) -> bool {
-        self.http().is_some_and(|http| http.find.iter().any(|find| !find.call.asks_for("key")))
-    }
-
-    /// Whether a record can be looked for by its key alone.
-    pub fn finds_by_key(&self) -> bool {
-        match &self.access {
-            Access::Http(http) => self.has_call_for_key() || http.list.is_some() && self.key_field.is_some(),
-            Access::Sql(_) => self.key_field.is_some(),
-            Access::Files(_) => false,
-        }
-    }
-
-    /// Whether its system may delete other rows with one that it is told to delete. A file does not.
-    pub fn may_cascade(&self) -> bool {
-        !matches!(self.access, Access::Files(_))
-    }
-
-    /// Whether one record can be read by its ID.
-    pub fn can_reread(&self) -> bool {
-        self.http().is_none_or(|http| http.reread.is_some())
     }
 }
 

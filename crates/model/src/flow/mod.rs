@@ -1,5 +1,6 @@
 //! Connections and flows, checked: what the runner and the connectors work from.
 
+mod capabilities;
 mod connection;
 mod endpoint;
 mod path;
@@ -8,6 +9,7 @@ mod template;
 
 use std::time::Duration;
 
+pub use capabilities::Capabilities;
 pub use connection::{
     Auth, BodyEncoding, ClientAuth, Connection, ConnectionKind, Http, Jwt, JwtAlgorithm, JwtUse, OAuth1,
     OAuth1Algorithm, OAuth2, QuoteEscape,

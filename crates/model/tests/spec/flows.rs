@@ -36,7 +36,7 @@ fn the_subject_is_the_marked_one_then_the_first_that_is_created_then_the_first()
         assert!(
             model
                 .domain_named("b")
-                .is_some_and(|domain| domain.fields.is_empty() && domain.sources.len() == 2)
+                .is_some_and(|domain| domain.is_cross_reference() && domain.sources.len() == 2)
         );
     }
 }

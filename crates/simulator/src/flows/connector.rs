@@ -25,11 +25,12 @@ impl crosstie_flow::Systems for Shared {
     fn open(&self, endpoint: &Endpoint) -> Box<dyn Connector> {
         let system =
             NAMES.iter().position(|name| *name == endpoint.connection.name.as_str()).unwrap_or_default();
-        let path = endpoint
-            .http()
-            .and_then(|http| http.calls().next())
-            .map(|call| call.url.to_string())
-            .unwrap_or_default();
+        let call = if let crosstie_model::flow::Access::Http(http) = &endpoint.access {
+            http.calls().next()
+        } else {
+            None
+        };
+        let path = call.map(|call| call.url.to_string()).unwrap_or_default();
         let kind = Kind::ALL.into_iter().find(|kind| path.contains(kind.name())).unwrap_or(Kind::Orders);
         Box::new(Pretend { systems: self.clone(), table: Table { system, kind } })
     }

@@ -22,11 +22,11 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_AT_ONCE: usize = 64;
 
 pub(super) fn read(reader: &mut Reader, entry: &Entry) -> Option<Connection> {
-    let options = reader.options(&entry.value, vocabulary::CONNECTION)?;
-    let kind = match reader.one_of((&entry.key, &options), &["http", "sql", "files"])? {
+    let options = reader.options(&entry.value, &vocabulary::CONNECTION)?;
+    let kind = match reader.one_of((&entry.key, &options), &vocabulary::CONNECTION.names())? {
         ("http", spot) => ConnectionKind::Http(Arc::new(http(reader, spot)?)),
         ("sql", spot) => {
-            let options = reader.options(spot, vocabulary::SQL)?;
+            let options = reader.options(spot, &vocabulary::SQL)?;
             let timeout = reader.optional(&options, "timeout", Reader::interval).unwrap_or(DEFAULT_TIMEOUT);
             let schemes = ["sqlite:", "postgres://", "postgresql://", "mysql://", "mariadb://"];
             let url = reader.required((spot, &options), ("url", "\"sqlite:erp.db\""), |reader, spot| {
@@ -34,12 +34,13 @@ pub(super) fn read(reader: &mut Reader, entry: &Entry) -> Option<Connection> {
             })?;
             ConnectionKind::Sql { url, timeout }
         }
-        (_, spot) => {
-            let options = reader.options(spot, vocabulary::FILES)?;
+        ("files", spot) => {
+            let options = reader.options(spot, &vocabulary::FILES)?;
             ConnectionKind::Files {
                 folder: reader.optional(&options, "folder", Reader::setting).unwrap_or_default(),
             }
         }
+        (kind, _) => unreachable!("the connection kind `{kind}` has no reader"),
     };
     Some(Connection { name: entry.name.into(), kind, definition: values::definition(&entry.value) })
 }
@@ -69,7 +70,7 @@ pub(in crate::file) fn web_address(reader: &mut Reader, spot: &Spot) -> Option<S
 }
 
 fn http(reader: &mut Reader, spot: &Spot) -> Option<Http> {
-    let options = reader.options(spot, vocabulary::HTTP)?;
+    let options = reader.options(spot, &vocabulary::HTTP)?;
     let base_url = reader.required((spot, &options), ("base_url", "\"https://shop.example\""), web_address);
     let concurrency = reader.optional(&options, "concurrency", |reader, spot| match reader.count(spot)? {
         count @ ..=MOST_AT_ONCE => Some(count),
@@ -132,26 +133,26 @@ fn spacing(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
 
 fn auth(reader: &mut Reader, spot: &Spot) -> Option<Auth> {
     const SECRET: &str = "\"${SECRET}\"";
-    let options = reader.options(spot, vocabulary::AUTH)?;
-    Some(match reader.one_of((spot, &options), &["bearer", "basic", "header", "oauth2", "oauth1"])? {
+    let options = reader.options(spot, &vocabulary::AUTH)?;
+    Some(match reader.one_of((spot, &options), &vocabulary::AUTH.names())? {
         ("bearer", spot) => Auth::Bearer(reader.secret(spot)?),
         ("basic", spot) => {
-            let options = reader.options(spot, vocabulary::BASIC)?;
+            let options = reader.options(spot, &vocabulary::BASIC)?;
             let user = reader.required((spot, &options), ("user", "sync"), Reader::setting)?;
             // Some APIs take their key as the user, with any word for the password.
             let read = if user.variables().next().is_some() { Reader::setting } else { Reader::secret };
             Auth::Basic { user, password: reader.optional(&options, "password", read).unwrap_or_default() }
         }
         ("header", spot) => {
-            let given = (spot, &reader.options(spot, vocabulary::HEADER)?);
+            let given = (spot, &reader.options(spot, &vocabulary::HEADER)?);
             Auth::Header {
                 name: reader.required(given, ("name", "X-Api-Key"), header_name)?,
                 value: reader.required(given, ("value", SECRET), Reader::secret)?,
             }
         }
         ("oauth2", spot) => Auth::OAuth2(Box::new(oauth2(reader, spot)?)),
-        (_, spot) => {
-            let given = (spot, &reader.options(spot, vocabulary::OAUTH1)?);
+        ("oauth1", spot) => {
+            let given = (spot, &reader.options(spot, &vocabulary::OAUTH1)?);
             Auth::OAuth1(Box::new(OAuth1 {
                 realm: reader.optional(given.1, "realm", Reader::setting),
                 algorithm: (reader.choice(given.1, "algorithm", vocabulary::OAUTH1_ALGORITHMS))
@@ -162,11 +163,12 @@ fn auth(reader: &mut Reader, spot: &Spot) -> Option<Auth> {
                 token_secret: reader.required(given, ("token_secret", SECRET), Reader::secret)?,
             }))
         }
+        (kind, _) => unreachable!("the kind of auth `{kind}` has no reader"),
     })
 }
 
 fn oauth2(reader: &mut Reader, spot: &Spot) -> Option<OAuth2> {
-    let options = reader.options(spot, vocabulary::OAUTH2)?;
+    let options = reader.options(spot, &vocabulary::OAUTH2)?;
     if options.get("jwt").is_none() {
         reader.need(spot, &options, "client_id", "\"${CLIENT_ID}\"");
     }
@@ -189,7 +191,7 @@ fn oauth2(reader: &mut Reader, spot: &Spot) -> Option<OAuth2> {
 }
 
 fn jwt(reader: &mut Reader, spot: &Spot) -> Option<Jwt> {
-    let options = reader.options(spot, vocabulary::JWT)?;
+    let options = reader.options(spot, &vocabulary::JWT)?;
     Some(Jwt {
         key_id: reader.optional(&options, "key_id", Reader::setting),
         algorithm: reader

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Domain, Source,
     file::reader::{Entry, Options, Reader, Spot},
-    flow::{Access, CrossReference, DirectFlow, Endpoint, Filter, Path},
+    flow::{CrossReference, DirectFlow, Endpoint, Filter, Path},
     is_valid_name,
     names::quoted,
     numbering::Renumbering,
@@ -28,7 +28,11 @@ pub(super) fn read(
     connections: &Connections,
     (domains, numbers): (&mut [Domain], &mut Renumbering),
 ) -> Option<DirectFlow> {
-    reader.forbid(options, &["fields"], "in a direct flow, which has map");
+    reader.forbid(
+        options,
+        &vocabulary::FLOW.names_outside(vocabulary::DIRECT_FLOW),
+        "in a direct flow, which has map",
+    );
     let mut side = |name, role| {
         let spot = reader.need(owner, options, name, "{connection: shop, table: orders}")?;
         let connection = endpoint::connection_of(reader, spot, connections)?;
@@ -60,7 +64,7 @@ pub(super) fn read(
     let subject = cross_references.first();
     match subject {
         Some(subject) if !to.names_id => to.id = subject.destination_field.clone(),
-        None if to.webhook().is_none() && !matches!(to.access, Access::Files(_)) => {
+        None if !to.capabilities().uses_senders_ids => {
             let remedy = "Add cross_references: [{type: order}], with a name for what is sent.";
             reader.error(owner, "with no cross-reference, every run would create each item again", remedy);
         }
@@ -72,10 +76,11 @@ pub(super) fn read(
         deletes: from.deleted.is_some(),
     };
     endpoint::check_duties(reader, to_spot, &to, duties, "Add delete or deactivate.");
-    let is_http = to.http().is_some();
+    let is_nested = to.connection.kind.has_nested_fields();
     let map = reader.optional(options, "map", Reader::entries).map(|entries| {
-        let read =
-            |entry: &Entry| Some((their_field(reader, &entry.key, is_http)?, reader.formula(&entry.value)?));
+        let read = |entry: &Entry| {
+            Some((their_field(reader, &entry.key, is_nested)?, reader.formula(&entry.value)?))
+        };
         entries.iter().filter_map(read).collect()
     });
     Some(DirectFlow {
@@ -93,7 +98,7 @@ fn cross_reference<'t>(
     from: &Endpoint,
     to: &Endpoint,
 ) -> Option<Written<'t>> {
-    let options = reader.options(spot, vocabulary::CROSS_REFERENCE)?;
+    let options = reader.options(spot, &vocabulary::CROSS_REFERENCE)?;
     let domain = reader.required((spot, &options), ("type", "order"), Reader::text)?;
     if !is_valid_name(domain) {
         let remedy = "Use up to 64 ASCII letters, digits, _ and -, and do not start with _.";
@@ -107,7 +112,8 @@ fn cross_reference<'t>(
             remedy,
         );
     }
-    let answered = |reader: &mut Reader, spot: &Spot| their_field(reader, spot, to.http().is_some());
+    let answered =
+        |reader: &mut Reader, spot: &Spot| their_field(reader, spot, to.connection.kind.has_nested_fields());
     let reference = CrossReference {
         domain: domain.into(),
         source_field: reader
@@ -146,7 +152,7 @@ fn attach(
     sides: [&Endpoint; 2],
     changes_records: bool,
 ) {
-    let (name, is_mastered) = (quoted(&domain.name), !domain.fields.is_empty());
+    let (name, is_mastered) = (quoted(&domain.name), !domain.is_cross_reference());
     if is_mastered && changes_records {
         let message = format!("{name} has fields, so only hub flows create and delete its records");
         reader.error(

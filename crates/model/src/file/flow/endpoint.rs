@@ -10,38 +10,14 @@ use crate::{
         vocabulary::SEPARATORS,
     },
     flow::{
-        Access, Connection, ConnectionKind, Deletions, Endpoint, FileEndpoint, Method, Path, Since,
-        SqlEndpoint, TimeFormat,
+        Access, Connection, ConnectionKind, Deletions, Endpoint, FileEndpoint, HttpEndpoint, Method, Path,
+        Since, SqlEndpoint, TimeFormat,
     },
     names::quoted,
 };
 
 const DEFAULT_OVERLAP: Duration = Duration::from_secs(60);
 
-const HTTP_ONLY: &[&str] = &[
-    "get",
-    "post",
-    "body",
-    "items",
-    "total",
-    "page",
-    "create",
-    "update",
-    "upsert",
-    "delete",
-    "list",
-    "merge",
-    "partial_updates",
-    "reread",
-    "etag",
-    "id_header",
-    "envelope",
-    "webhook",
-    "idempotent",
-];
-const SQL_ONLY: &[&str] = &["table", "query"];
-const FILES_ONLY: &[&str] =
-    &["file", "delimiter", "encoding", "sheet", "nulls", "raw", "repeats", "decimal_separator"];
 const FOR_WRITING: &[&str] = &[
     "key_field",
     "deactivate",
@@ -89,7 +65,7 @@ pub(super) fn connection_of<'c>(
     spot: &Spot,
     known: &'c Connections,
 ) -> Option<&'c Connection> {
-    let options = reader.options(spot, vocabulary::ENDPOINT)?;
+    let options = reader.options(spot, &vocabulary::ENDPOINT)?;
     let name = reader.need(spot, &options, "connection", "shop")?;
     known.find(reader, name)
 }
@@ -100,7 +76,7 @@ pub(super) fn read(
     connection: &Connection,
     role: Role,
 ) -> Option<Endpoint> {
-    let options = reader.options(spot, vocabulary::ENDPOINT)?;
+    let options = reader.options(spot, &vocabulary::ENDPOINT)?;
     match role {
         Role::Peer | Role::Mirror => {}
         Role::Origin => reader.forbid(&options, &[FOR_WRITING, FOR_HUB_FLOWS].concat(), "in from"),
@@ -116,8 +92,8 @@ pub(super) fn read(
     }
     let mut lag = reader.optional(&options, "lag", Reader::duration).unwrap_or_default();
     let access = access(reader, (spot, &options), connection, role, &mut lag)?;
-    let is_http = matches!(access, Access::Http(_));
-    let field = |reader: &mut Reader, spot: &Spot| their_field(reader, spot, is_http);
+    let is_nested = connection.kind.has_nested_fields();
+    let field = |reader: &mut Reader, spot: &Spot| their_field(reader, spot, is_nested);
     let deletions = (options.get("deletions").filter(|_| role == Role::Peer))
         .and_then(|spot| read(reader, spot, connection, Role::Deletions));
     let mut endpoint = Endpoint {
@@ -130,33 +106,37 @@ pub(super) fn read(
         deleted: reader.optional(&options, "deleted", Reader::formula),
         merged_into: reader.optional(&options, "merged_into", Reader::formula),
         deletes_missing: reader.choice(&options, "missing", vocabulary::MISSING).unwrap_or(false),
-        since: reader.optional(&options, "since", |reader, spot| since(reader, spot, &access)),
+        since: reader.optional(&options, "since", |reader, spot| since(reader, spot, &access, is_nested)),
         deletions: deletions.map(|read| Box::new(Deletions(read))),
         reconcile_every: reader.optional(&options, "reconcile_every", Reader::interval),
-        reactivate: reader.optional(&options, "reactivate", |reader, spot| update(reader, spot, is_http)),
-        deactivate: reader.optional(&options, "deactivate", |reader, spot| update(reader, spot, is_http)),
+        reactivate: reader.optional(&options, "reactivate", |reader, spot| update(reader, spot, is_nested)),
+        deactivate: reader.optional(&options, "deactivate", |reader, spot| update(reader, spot, is_nested)),
         idempotent: reader.flag(&options, "idempotent").unwrap_or(false),
         lag,
         access,
     };
-    let is_sent_as_webhook = endpoint.webhook().is_some() && matches!(role, Role::Destination | Role::Mirror);
-    endpoint.idempotent |= is_sent_as_webhook || matches!(endpoint.access, Access::Files(_));
-    check(reader, (spot, &options), &endpoint, role);
+    // A second create under the same ID makes nothing new. A webhook that is taken in says nothing of writes.
+    let takes_webhooks_in = endpoint.webhook().is_some() && !matches!(role, Role::Destination | Role::Mirror);
+    endpoint.idempotent |= endpoint.capabilities().uses_senders_ids && !takes_webhooks_in;
+    match &endpoint.access {
+        Access::Http(http) => check_http(reader, (spot, &options), &endpoint, http, role),
+        Access::Sql(_) | Access::Files(_) => {}
+    }
     Some(endpoint)
 }
 
 /// The body of an update with fixed values.
-fn update(reader: &mut Reader, spot: &Spot, is_http: bool) -> Option<serde_json::Value> {
+fn update(reader: &mut Reader, spot: &Spot, is_nested: bool) -> Option<serde_json::Value> {
     let mut body = serde_json::json!({});
     for entry in reader.entries(spot)? {
-        their_field(reader, &entry.key, is_http)?.set(&mut body, json(entry.value.node));
+        their_field(reader, &entry.key, is_nested)?.set(&mut body, json(entry.value.node));
     }
     Some(body)
 }
 
 /// A column's name is never a path.
-pub(super) fn their_field(reader: &mut Reader, spot: &Spot, is_http: bool) -> Option<Path> {
-    if !is_http {
+pub(super) fn their_field(reader: &mut Reader, spot: &Spot, is_nested: bool) -> Option<Path> {
+    if !is_nested {
         return reader.text(spot).map(Path::name);
     }
     let path = reader.path(spot)?;
@@ -179,11 +159,19 @@ fn access(
 ) -> Option<Access> {
     Some(match connection.kind {
         ConnectionKind::Http(_) => {
-            reader.forbid(options, &[SQL_ONLY, FILES_ONLY].concat(), "for an http connection");
+            reader.forbid(
+                options,
+                &vocabulary::ENDPOINT.names_outside(vocabulary::HTTP_ENDPOINT),
+                "for an http connection",
+            );
             Access::Http(Box::new(http::read(reader, options, role, lag)))
         }
         ConnectionKind::Sql { .. } => {
-            reader.forbid(options, &[HTTP_ONLY, FILES_ONLY].concat(), "for a sql connection");
+            reader.forbid(
+                options,
+                &vocabulary::ENDPOINT.names_outside(vocabulary::SQL_ENDPOINT),
+                "for a sql connection",
+            );
             if options.get("query").is_none() {
                 reader.need(spot, options, "table", "customer");
             }
@@ -195,7 +183,12 @@ fn access(
             })
         }
         ConnectionKind::Files { .. } => {
-            reader.forbid(options, &[HTTP_ONLY, SQL_ONLY, &["since", "find", "lag"]].concat(), "for files");
+            reader.forbid(
+                options,
+                &vocabulary::ENDPOINT.names_outside(vocabulary::FILE_ENDPOINT),
+                "for files",
+            );
+            reader.forbid(options, &["since", "find", "lag"], "for files");
             let nulls = options.get("nulls").map(|spot| reader.texts(spot)).unwrap_or_default();
             Access::Files(FileEndpoint {
                 delimiter: reader.optional(options, "delimiter", Reader::string),
@@ -214,8 +207,8 @@ fn access(
     })
 }
 
-fn since(reader: &mut Reader, spot: &Spot, access: &Access) -> Option<Since> {
-    let options = reader.options(spot, vocabulary::SINCE)?;
+fn since(reader: &mut Reader, spot: &Spot, access: &Access, is_nested: bool) -> Option<Since> {
+    let options = reader.options(spot, &vocabulary::SINCE)?;
     let call = if let Access::Http(http) = access { http.read.as_ref().map(|read| &read.call) } else { None };
     match call {
         Some(call) if call.asks_for("since") => {
@@ -224,7 +217,7 @@ fn since(reader: &mut Reader, spot: &Spot, access: &Access) -> Option<Since> {
         Some(_) => _ = reader.need(spot, &options, "param", "updated_since"),
         None => reader.forbid(&options, &["param"], "here"),
     }
-    let is_http = matches!(access, Access::Http(_));
+
     Some(Since {
         param: reader.optional(&options, "param", Reader::string),
         overlap: reader.optional(&options, "overlap", Reader::duration).unwrap_or(DEFAULT_OVERLAP),
@@ -232,7 +225,7 @@ fn since(reader: &mut Reader, spot: &Spot, access: &Access) -> Option<Since> {
         is_oldest_first: reader.flag(&options, "oldest_first").unwrap_or(false),
         start: options.get("start").map(|spot| json(spot.node)),
         field: reader.required((spot, &options), ("field", "updated_at"), |reader, spot| {
-            their_field(reader, spot, is_http)
+            their_field(reader, spot, is_nested)
         })?,
     })
 }
@@ -253,21 +246,27 @@ fn time_format(reader: &mut Reader, spot: &Spot) -> Option<TimeFormat> {
     }
 }
 
-fn check(reader: &mut Reader, (spot, options): (&Spot, &Options), endpoint: &Endpoint, role: Role) {
+fn check_http(
+    reader: &mut Reader,
+    (spot, options): (&Spot, &Options),
+    endpoint: &Endpoint,
+    http: &HttpEndpoint,
+    role: Role,
+) {
     let is_read = !matches!(role, Role::Destination | Role::Mirror);
     let names_a_read = ["get", "post", "webhook"].iter().any(|name| options.get(name).is_some());
-    if is_read && endpoint.http().is_some() && !names_a_read {
+    if is_read && !names_a_read {
         reader.need(spot, options, "get", "/customers");
     }
     if let Some(missing) = options.get("missing").filter(|_| endpoint.deletes_missing)
         && is_read
         && names_a_read
-        && !endpoint.is_readable()
+        && !endpoint.capabilities().is_readable
     {
         reader.error(missing, "webhooks show nothing as missing", "Add get, or remove this.");
     }
-    let Some(http) = endpoint.http() else { return };
-    let sought_by_key = http.list.is_some() || http.find.iter().any(|find| find.call.asks_for("key"));
+
+    let sought_by_key = http.list.is_some() || http.has_find_by_key;
     if http.list.is_some() {
         reader.need(spot, options, "key_field", "CustomKey");
     }
@@ -286,7 +285,7 @@ fn check(reader: &mut Reader, (spot, options): (&Spot, &Options), endpoint: &End
             "It can use {page}, and {since} beside since.",
         );
     }
-    let can_find_at_once = endpoint.has_look_up() && endpoint.lag.is_zero();
+    let can_find_at_once = endpoint.capabilities().has_look_up && endpoint.lag.is_zero();
     let batch = http.create.as_ref().and_then(|create| create.batch.as_ref());
     if batch.is_some_and(|batch| !batch.is_atomic && batch.size > 1)
         && !can_find_at_once
@@ -313,7 +312,7 @@ fn check(reader: &mut Reader, (spot, options): (&Spot, &Options), endpoint: &End
             );
         }
     }
-    if http.replaces_blindly() {
+    if endpoint.capabilities().update_may_erase_fields {
         let message = "an upsert or PUT without merge may drop the fields that the destination has and the flow does not";
         reader.warn(
             spot,
@@ -325,7 +324,10 @@ fn check(reader: &mut Reader, (spot, options): (&Spot, &Options), endpoint: &End
 
 /// Says what a hub flow that reads risks, if it cannot read one record by its ID.
 pub(super) fn warn_without_reread(reader: &mut Reader, spot: &Spot, endpoint: &Endpoint, duties: Duties) {
-    let Some(http) = endpoint.http().filter(|http| http.reread.is_none()) else { return };
+    let http = match &endpoint.access {
+        Access::Http(http) if http.reread.is_none() => http,
+        Access::Http(_) | Access::Sql(_) | Access::Files(_) => return,
+    };
     let mut by_id = [&http.update, &http.delete].into_iter().flatten().map(|call| call.url.to_string());
     let listed = http
         .read
@@ -390,6 +392,6 @@ pub(super) fn check_duties(
                 );
             }
         }
-        _ => {}
+        Access::Sql(_) | Access::Files(_) => {}
     }
 }

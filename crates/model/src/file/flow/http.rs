@@ -38,6 +38,8 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         update: upsert.or_else(|| reader.optional(options, "update", call)),
         delete: reader.optional(options, "delete", call),
         find: look_ups.iter().filter_map(|spot| find(reader, spot, lag)).collect(),
+        has_find_by_key: false,
+        has_find_by_values: false,
         list: reader.optional(options, "list", |reader, spot| look_up(reader, spot, lag)),
         merges: merge.is_some(),
         has_partial_updates: reader.flag(options, "partial_updates").unwrap_or(false),
@@ -47,6 +49,8 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         envelope: reader.optional(options, "envelope", Reader::string),
         webhook: None,
     };
+    endpoint.has_find_by_key = endpoint.find.iter().any(|find| find.call.asks_for("key"));
+    endpoint.has_find_by_values = endpoint.find.iter().any(|find| !find.call.asks_for("key"));
     if let Some((webhook, url)) =
         reader.optional(options, "webhook", |reader, spot| webhook(reader, spot, role))
     {
@@ -76,7 +80,7 @@ fn call(reader: &mut Reader, spot: &Spot) -> Option<Call> {
     if spot.node.scalar().is_some() {
         return request_line(reader, spot);
     }
-    let options = reader.options(spot, vocabulary::CALL)?;
+    let options = reader.options(spot, &vocabulary::CALL)?;
     let call = Call {
         body: reader.optional(&options, "body", body),
         answer: reader.optional(&options, "answer", Reader::path),
@@ -106,7 +110,7 @@ fn request_line(reader: &mut Reader, spot: &Spot) -> Option<Call> {
 }
 
 fn batch(reader: &mut Reader, spot: &Spot) -> Option<Batch> {
-    let options = reader.options(spot, vocabulary::BATCH)?;
+    let options = reader.options(spot, &vocabulary::BATCH)?;
     let body = reader.optional(&options, "body", body);
     if body.as_ref().is_some_and(|body| body.holes().iter().all(|hole| hole.as_str() != "items")) {
         reader.error(spot, "the batch's body has no place for its items", "Put \"{items}\" in it.");
@@ -141,7 +145,7 @@ fn query(reader: &mut Reader, options: &Options) -> Option<Query> {
 }
 
 fn look_up(reader: &mut Reader, spot: &Spot, lag: &mut Duration) -> Option<Query> {
-    let options = reader.options(spot, vocabulary::LOOK_UP)?;
+    let options = reader.options(spot, &vocabulary::LOOK_UP)?;
     reader.one_of((spot, &options), &["get", "post"])?;
     *lag = reader.optional(&options, "lag", Reader::duration).unwrap_or_default().max(*lag);
     query(reader, &options)
@@ -161,7 +165,7 @@ fn paging(reader: &mut Reader, spot: &Spot, call: &Call) -> Option<Paging> {
         let kind = reader.word(spot, "paging", &[("link_header", ())]).map(|()| PageKind::LinkHeader)?;
         return Some(Paging { kind, param: None, more: None, most: MOST_PAGES });
     }
-    let options = reader.options(spot, vocabulary::PAGE)?;
+    let options = reader.options(spot, &vocabulary::PAGE)?;
     let kinds = ["next_url", "link_header", "cursor", "offset", "number"];
     let (kind, param) = match reader.one_of((spot, &options), &kinds)? {
         ("next_url", spot) => (PageKind::NextUrl(reader.path(spot)?), None),
@@ -192,7 +196,7 @@ fn paging(reader: &mut Reader, spot: &Spot, call: &Call) -> Option<Paging> {
 
 /// With the path that an outbound one is sent to.
 fn webhook(reader: &mut Reader, spot: &Spot, role: Role) -> Option<(Webhook, UrlTemplate)> {
-    let options = reader.options(spot, vocabulary::WEBHOOK)?;
+    let options = reader.options(spot, &vocabulary::WEBHOOK)?;
     match role {
         Role::Destination | Role::Mirror => {
             reader.forbid(&options, &["header", "items"], "for a webhook that is sent")

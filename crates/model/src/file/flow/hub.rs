@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Domain, Formula,
     file::reader::{Entry, Options, Reader, Spot},
-    flow::{Access, FieldMapping, HubFlow, Path},
+    flow::{FieldMapping, HubFlow, Path},
     names::quoted,
 };
 
@@ -18,7 +18,7 @@ pub(super) fn read(
     connections: &Connections,
     domains: &mut [Domain],
 ) -> Option<HubFlow> {
-    reader.forbid(options, &["from", "to", "when", "map", "cross_references"], "in a hub flow");
+    reader.forbid(options, &vocabulary::FLOW.names_outside(vocabulary::HUB_FLOW), "in a hub flow");
     let named = reader.need(given.0, options, "domain", "customers")?;
     let spot = reader.need(given.0, options, "with", "{connection: erp, table: customer}")?;
     let (name, connection) = (reader.text(named)?, endpoint::connection_of(reader, spot, connections)?);
@@ -52,15 +52,11 @@ pub(super) fn read(
     if reads {
         endpoint::warn_without_reread(reader, spot, &with, duties);
     }
-    if !reads
-        && with.key_field.is_none()
-        && with.webhook().is_none()
-        && !matches!(with.access, Access::Files(_))
-    {
+    if !reads && with.key_field.is_none() && !with.capabilities().uses_senders_ids {
         with.key_field = Some(with.id.clone());
     }
     let is_found_again = reads && (with.key_field.is_some() || domain.has_match_rules());
-    if duties.creates && !is_found_again && !with.has_look_up() && !with.idempotent {
+    if duties.creates && !is_found_again && !with.capabilities().has_look_up && !with.idempotent {
         let (message, remedy) = match reads {
             true => {
                 ("with neither a key_field nor a match rule", "Add key_field, or a match rule to the domain.")
@@ -76,11 +72,13 @@ pub(super) fn read(
             "Add deleted, an expression that holds for it.",
         );
     }
-    let is_http = with.http().is_some();
+    let is_nested = with.connection.kind.has_nested_fields();
     let fields = match options.get("fields") {
-        Some(spot) => {
-            reader.entries(spot)?.iter().filter_map(|entry| mapping(reader, entry, domain, is_http)).collect()
-        }
+        Some(spot) => reader
+            .entries(spot)?
+            .iter()
+            .filter_map(|entry| mapping(reader, entry, domain, is_nested))
+            .collect(),
         None => domain.fields.iter().map(|field| same_value(&field.name, Path::name(&field.name))).collect(),
     };
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
@@ -122,7 +120,7 @@ fn same_value(field: &str, theirs: Path) -> FieldMapping {
     FieldMapping { field: field.into(), inbound: Some(Formula::field(theirs)), outbound }
 }
 
-fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_http: bool) -> Option<FieldMapping> {
+fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_nested: bool) -> Option<FieldMapping> {
     if domain.field_named(entry.name).is_none() {
         reader.unknown(
             &entry.key,
@@ -136,10 +134,10 @@ fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_http: bool) -
         return Some(same_value(entry.name, Path::name(entry.name)));
     }
     if entry.value.node.scalar().is_some() {
-        return Some(same_value(entry.name, their_field(reader, &entry.value, is_http)?));
+        return Some(same_value(entry.name, their_field(reader, &entry.value, is_nested)?));
     }
-    let options = reader.options(&entry.value, vocabulary::MAPPING)?;
-    let named = reader.optional(&options, "field", |reader, spot| their_field(reader, spot, is_http));
+    let options = reader.options(&entry.value, &vocabulary::MAPPING)?;
+    let named = reader.optional(&options, "field", |reader, spot| their_field(reader, spot, is_nested));
     let inbound = reader.optional(&options, "in", Reader::formula);
     let mut mapping = same_value(entry.name, named.clone().unwrap_or_else(|| Path::name(entry.name)));
     match options.get("out") {
@@ -154,7 +152,7 @@ fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_http: bool) -
         Some(spot) => {
             let entries = reader.entries(spot)?;
             let read = |out: &Entry| {
-                Some((their_field(reader, &out.key, is_http)?, outbound(reader, &out.value, entry.name)?))
+                Some((their_field(reader, &out.key, is_nested)?, outbound(reader, &out.value, entry.name)?))
             };
             mapping.outbound = entries.iter().filter_map(read).collect();
             mapping.inbound.take_if(|_| named.is_none());

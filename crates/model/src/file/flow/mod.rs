@@ -94,7 +94,7 @@ fn flow(
     domains: &mut [Domain],
     numbers: &mut Renumbering,
 ) -> Option<Flow> {
-    let options = reader.options(&entry.value, vocabulary::FLOW)?;
+    let options = reader.options(&entry.value, &vocabulary::FLOW)?;
     let schedule = schedule(reader, &options);
     let retry_every = reader.optional(&options, "retry_every", Reader::interval).unwrap_or(DEFAULT_RETRY);
     let given = (&entry.key, &options);
