@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_model::{Moment, Spelling, Text, flow::id_in};
+use crosstie_model::{Locale, Moment, Text, flow::id_in};
 use serde_json::Value as Json;
 
 /// One endpoint. A call about several things answers for each, in their order, and one's fault is its own.
@@ -11,7 +11,7 @@ pub trait Connector: Send + Sync {
     fn check(&self) -> Result<(), Fault>;
 
     /// How many writes it makes at once.
-    fn width(&self) -> usize;
+    fn max_writes_at_once(&self) -> usize;
 
     /// If not, a read may pass over a row because another has been deleted meanwhile.
     fn reads_one_snapshot(&self) -> bool;
@@ -50,7 +50,7 @@ pub trait Connector: Send + Sync {
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>>;
 
     /// Whether these rows are in the table, even if the flow's query leaves them out. None where there is no table.
-    fn holds(&self, _writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
+    fn rows_exist(&self, _writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         Ok(None)
     }
 
@@ -72,7 +72,7 @@ pub struct Needs {
     /// An ID names one item. A table that repeats one is refused, and of several files the last counts.
     pub one_row_per_id: bool,
     /// Gives the zone of a column that has none.
-    pub spelling: Spelling,
+    pub locale: Locale,
 }
 
 /// What a read showed besides its items. These are facts: the engine decides what they prove.
@@ -162,13 +162,13 @@ pub enum Fault {
     #[error("it has changed in the destination since it was read")]
     Changed,
     #[error("{1}")]
-    Unanswered(Silence, String),
+    Unanswered(UnansweredCause, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Silence {
+pub enum UnansweredCause {
     /// The server said that it failed.
-    Erred,
+    ServerError,
     /// The connection broke.
     Lost,
     /// The server may still be at it.
@@ -182,7 +182,7 @@ impl Write {
     }
 
     /// For `get` and `holds`, where no write is to follow.
-    pub fn asking_for(id: &Text) -> Self {
+    pub fn for_reading(id: &Text) -> Self {
         Self {
             change: Change::Update(id.clone()),
             key: Text::default(),

@@ -10,12 +10,14 @@ mod sql;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use connector::{Change, Connector, Fault, Needs, ReadSummary, Row, SetAside, Silence, Write, Written};
-pub use http::{
-    peer::{Effort, Peer},
-    webhook::{Rejection, take_webhook},
+pub use connector::{
+    Change, Connector, Fault, Needs, ReadSummary, Row, SetAside, UnansweredCause, Write, Written,
 };
-pub use open::{Connections, Keeper, Surroundings};
+pub use http::{
+    hub_client::{CallTimeout, HubClient},
+    webhook::{WebhookError, take_webhook},
+};
+pub use open::{ConnectionContext, ConnectionStore, Connections};
 pub use secrets::Environment;
 
 /// What these locks guard is valid between any two statements, so a panic elsewhere spoils nothing.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::ControlFlow, path::PathBuf, sync::Arc, time
 
 use crosstie_model::{
     Limits, Text,
-    flow::{Access, ConnectionKind, Endpoint},
+    flow::{ConnectionKind, Endpoint, EndpointKind},
     shortened,
 };
 use serde_json::Value as Json;
@@ -17,10 +17,10 @@ use crate::{
     sql::SqlConnector,
 };
 
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE_LENGTH: usize = 1000;
 
 /// What outlives a run. The errors say why the hub's database could not be reached.
-pub trait Keeper: Send + Sync {
+pub trait ConnectionStore: Send + Sync {
     /// Counts a call against today's budget, and says whether there was room for it.
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String>;
 
@@ -36,17 +36,17 @@ pub trait Keeper: Send + Sync {
 }
 
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct ConnectionContext {
     /// What the model's paths are relative to.
     pub folder: PathBuf,
     pub environment: Environment,
-    pub keeper: Arc<dyn Keeper>,
+    pub store: Arc<dyn ConnectionStore>,
     pub limits: Limits,
 }
 
 /// One run's connections. Its flows share each one's tokens.
 pub struct Connections {
-    surroundings: Surroundings,
+    context: ConnectionContext,
     secrets: Arc<Secrets>,
     clients: HashMap<Text, Arc<Client>>,
     /// Each further flow would wait as long to learn the same.
@@ -54,9 +54,9 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn new(surroundings: Surroundings) -> Self {
-        let secrets = Arc::new(Secrets::new(surroundings.environment.clone()));
-        Self { surroundings, secrets, clients: HashMap::new(), unreachable: HashMap::new() }
+    pub fn new(context: ConnectionContext) -> Self {
+        let secrets = Arc::new(Secrets::new(context.environment.clone()));
+        Self { context, secrets, clients: HashMap::new(), unreachable: HashMap::new() }
     }
 
     pub fn open(&mut self, endpoint: &Endpoint, needs: Needs) -> Result<Box<dyn Connector>, Fault> {
@@ -64,8 +64,8 @@ impl Connections {
         if let Some(fault) = self.unreachable.get(&name) {
             return Err(fault.clone());
         }
-        match self.connector(endpoint, needs).map_err(|fault| told(&name, &secrets, fault)) {
-            Ok(inner) => Ok(Box::new(Discreet { name, secrets, inner })),
+        match self.connector(endpoint, needs).map_err(|fault| redacted(&name, &secrets, fault)) {
+            Ok(inner) => Ok(Box::new(Redacting { name, secrets, inner })),
             Err(fault) => {
                 self.unreachable.extend(matches!(fault, Fault::Stopped(_)).then(|| (name, fault.clone())));
                 Err(fault)
@@ -74,17 +74,17 @@ impl Connections {
     }
 
     fn connector(&mut self, endpoint: &Endpoint, needs: Needs) -> Result<Box<dyn Connector>, Fault> {
-        let (Surroundings { folder, keeper, limits, .. }, name) =
-            (&self.surroundings, &endpoint.connection.name);
-        Ok(match (&endpoint.connection.kind, &endpoint.access) {
-            (ConnectionKind::Http(http), Access::Http(calls)) => {
+        let (ConnectionContext { folder, store, limits, .. }, name) =
+            (&self.context, &endpoint.connection.name);
+        Ok(match (&endpoint.connection.kind, &endpoint.kind) {
+            (ConnectionKind::Http(http), EndpointKind::Http(calls)) => {
                 if !self.clients.contains_key(name) {
-                    let client = Client::new(name, http.clone(), self.secrets.clone(), keeper.clone())?;
+                    let client = Client::new(name, http.clone(), self.secrets.clone(), store.clone())?;
                     self.clients.insert(name.clone(), Arc::new(client));
                 }
                 Box::new(HttpConnector::new(self.clients[name].clone(), endpoint, calls, &needs))
             }
-            (ConnectionKind::Sql { url, timeout }, Access::Sql(sql)) => {
+            (ConnectionKind::Sql { url, timeout }, EndpointKind::Sql(sql)) => {
                 let url = self.secrets.expand_credentials(url)?;
                 if !url.starts_with("sqlite:") {
                     crosstie_pgurl::check_password_is_in_place(&url)
@@ -92,7 +92,7 @@ impl Connections {
                 }
                 Box::new(SqlConnector::open(&url, folder, *timeout, (endpoint, sql), needs)?)
             }
-            (ConnectionKind::Files { folder: within }, Access::Files(files)) => {
+            (ConnectionKind::Files { folder: within }, EndpointKind::Files(files)) => {
                 let folder = folder.join(self.secrets.expand(within)?);
                 Box::new(FileConnector::new(folder, (endpoint, files), needs, *limits)?)
             }
@@ -103,20 +103,21 @@ impl Connections {
     }
 }
 
-fn told(connection: &str, secrets: &Secrets, fault: Fault) -> Fault {
-    fault.reworded(|cause| format!("{connection}: {}", shortened(&secrets.redact(&cause), LONGEST_MESSAGE)))
+fn redacted(connection: &str, secrets: &Secrets, fault: Fault) -> Fault {
+    fault
+        .reworded(|cause| format!("{connection}: {}", shortened(&secrets.redact(&cause), MAX_MESSAGE_LENGTH)))
 }
 
 /// Every fault leaves through here, so none can carry a secret, even one that a server repeats.
-struct Discreet {
+struct Redacting {
     name: Text,
     secrets: Arc<Secrets>,
     inner: Box<dyn Connector>,
 }
 
-impl Discreet {
+impl Redacting {
     fn one<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
-        result.map_err(|fault| told(&self.name, &self.secrets, fault))
+        result.map_err(|fault| redacted(&self.name, &self.secrets, fault))
     }
 
     fn each<T>(&self, results: Vec<Result<T, Fault>>) -> Vec<Result<T, Fault>> {
@@ -124,13 +125,13 @@ impl Discreet {
     }
 }
 
-impl Connector for Discreet {
+impl Connector for Redacting {
     fn check(&self) -> Result<(), Fault> {
         self.one(self.inner.check())
     }
 
-    fn width(&self) -> usize {
-        self.inner.width()
+    fn max_writes_at_once(&self) -> usize {
+        self.inner.max_writes_at_once()
     }
 
     fn proves_deletes(&self) -> bool {
@@ -173,8 +174,8 @@ impl Connector for Discreet {
         self.each(self.inner.get(writes))
     }
 
-    fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        self.one(self.inner.holds(writes))
+    fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
+        self.one(self.inner.rows_exist(writes))
     }
 
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use crosstie_model::flow::{Part, Setting};
+use crosstie_model::flow::{Setting, TemplatePart};
 
 use crate::{Fault, http::percent_encoded};
 
 /// Hiding anything shorter would only garble messages.
-const SHORTEST_SECRET: usize = 4;
+const MIN_SECRET_LENGTH: usize = 4;
 
 pub type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
@@ -40,10 +40,11 @@ impl Secrets {
 
     /// A variable that is only a part of a URL, such as a password, may hold any character.
     pub fn expand_credentials(&self, url: &Setting) -> Result<String, Fault> {
-        let at = url.0.iter().rposition(|part| matches!(part, Part::Text(text) if text.contains('@')));
+        let at =
+            url.0.iter().rposition(|part| matches!(part, TemplatePart::Text(text) if text.contains('@')));
         self.expand_with(
             url,
-            |place, value| if place > 0 && Some(place) < at { percent_encoded(&value) } else { value },
+            |index, value| if index > 0 && Some(index) < at { percent_encoded(&value) } else { value },
         )
     }
 
@@ -52,10 +53,10 @@ impl Secrets {
         setting: &Setting,
         spell: impl Fn(usize, String) -> String,
     ) -> Result<String, Fault> {
-        let expand = |(place, part): (usize, &Part)| match part {
-            Part::Variable(name) => self.variable(name).map(|value| spell(place, value)),
-            Part::Text(text) => Ok(text.clone()),
-            Part::Value(path) => Ok(format!("{{{path}}}")),
+        let expand = |(index, part): (usize, &TemplatePart)| match part {
+            TemplatePart::Variable(name) => self.variable(name).map(|value| spell(index, value)),
+            TemplatePart::Text(text) => Ok(text.clone()),
+            TemplatePart::Value(path) => Ok(format!("{{{path}}}")),
         };
         setting.0.iter().enumerate().map(expand).collect()
     }
@@ -63,7 +64,7 @@ impl Secrets {
     /// For what is made of secrets or given in return for them, too.
     pub fn hide(&self, secret: &str, shown: &str) {
         let mut known = crate::locked(&self.known);
-        if secret.len() >= SHORTEST_SECRET && known.iter().all(|(one, _)| one != secret) {
+        if secret.len() >= MIN_SECRET_LENGTH && known.iter().all(|(one, _)| one != secret) {
             let in_json = serde_json::Value::from(secret).to_string();
             let in_url = percent_encoded(secret);
             let spellings =

@@ -1,11 +1,11 @@
 //! Which changes are events. What happens to a record while it is not live is none.
 
-use crosstie_model::{Change, Domain, EventType};
+use crosstie_model::{ChangeKind, Domain, EventType};
 
 use crate::{Notice, Record};
 
 impl Notice {
-    pub fn of(domain: &Domain, record: &Record, change: Change) -> Self {
+    pub fn of(domain: &Domain, record: &Record, change: ChangeKind) -> Self {
         Self {
             kind: EventType::of(domain.is_relationship(), change),
             record: record.id,
@@ -15,9 +15,9 @@ impl Notice {
 
     pub(crate) fn between(domain: &Domain, before: Option<&Record>, after: &Record) -> Option<Self> {
         let change = match (before.filter(|before| before.is_live()), after.is_live()) {
-            (None, true) => Change::Created,
-            (Some(before), true) if before.version != after.version => Change::Modified,
-            (Some(_), false) => Change::Deleted,
+            (None, true) => ChangeKind::Created,
+            (Some(before), true) if before.version != after.version => ChangeKind::Modified,
+            (Some(_), false) => ChangeKind::Deleted,
             _ => return None,
         };
         Some(Self::of(domain, after, change))

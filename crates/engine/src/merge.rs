@@ -1,6 +1,6 @@
 //! Makes one record of two, for a steward or because a source has merged its own entities.
 
-use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
+use crosstie_model::{ChangeKind, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
     Engine, Fault, Joined, Life, Notice, Presence, Record, Replica, Slot, Stamp, Stay, index::sorted_set,
@@ -114,7 +114,7 @@ impl Engine<'_> {
         self.save(domain, merged, stamp)?;
         // The survivor is told of first, and even if its values are the same.
         self.changes.notices.truncate(told);
-        for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
+        for (id, change) in [(survivor.id, ChangeKind::Modified), (loser.id, ChangeKind::Deleted)] {
             self.changes.notices.push(Notice::of(domain, &*self.set.record(id)?, change));
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! A domain's rules that clean and check values.
 
 use crosstie_model::{
-    Domain, Expression, ExpressionError, Field, FieldId, Fields, Given, QualityRule, Spelling, Value,
+    Domain, Expression, ExpressionError, Field, FieldId, FieldUpdate, Fields, Locale, QualityRule, Value,
 };
 
 use crate::{Cause, Problem};
@@ -11,7 +11,7 @@ use crate::{Cause, Problem};
 pub(crate) struct Cleaning {
     pub field: FieldId,
     /// What the source said of it, and so still holds.
-    pub sent: Option<Given>,
+    pub sent: Option<FieldUpdate>,
     /// The other fields that went into it.
     pub inputs: Vec<FieldId>,
 }
@@ -31,7 +31,7 @@ pub fn by_name<'v>(domain: &Domain, value_of: impl Fn(FieldId) -> &'v Value) -> 
 /// Applies the rules in order. Those after one that fails still clean, so that what waits can be matched.
 pub(crate) fn clean(
     domain: &Domain,
-    fields: &mut Fields<Given>,
+    fields: &mut Fields<FieldUpdate>,
     mut scope: Scope,
 ) -> (Vec<Cleaning>, Option<Problem>) {
     let (mut cleanings, mut problem) = (Vec::<Cleaning>::new(), None);
@@ -54,7 +54,9 @@ pub(crate) fn clean(
             None => problem = problem.or_else(|| check(domain, rule, expression, &values)),
             Some((_, Err(failed))) => problem = problem.or(Some(failed)),
             // The rule would see only the part, and put that in place of the whole.
-            Some((field, _)) if matches!(fields.get(field.id), Some(Given::Patch(_) | Given::Members(_))) => {
+            Some((field, _))
+                if matches!(fields.get(field.id), Some(FieldUpdate::Patch(_) | FieldUpdate::Members(_))) =>
+            {
                 let message = format!(
                     "A quality rule sets `{}`, so it cannot come in parts. Send all of it.",
                     field.name
@@ -69,7 +71,7 @@ pub(crate) fn clean(
                     || named.clone().all(|input| fields.contains(input))
                 {
                     note(&mut cleanings, field.id, fields.get(field.id), named.collect());
-                    fields.set(field.id, Given::Whole(value.clone()));
+                    fields.set(field.id, FieldUpdate::Whole(value.clone()));
                     values.set(field.id, value);
                 }
             }
@@ -78,7 +80,7 @@ pub(crate) fn clean(
     (cleanings, problem)
 }
 
-fn note(cleanings: &mut Vec<Cleaning>, field: FieldId, sent: Option<&Given>, named: Vec<FieldId>) {
+fn note(cleanings: &mut Vec<Cleaning>, field: FieldId, sent: Option<&FieldUpdate>, named: Vec<FieldId>) {
     let earlier = cleanings.iter().filter(|earlier| named.contains(&earlier.field));
     let inputs =
         earlier.flat_map(|earlier| &earlier.inputs).chain(&named).copied().filter(|&input| input != field);
@@ -101,7 +103,7 @@ fn value_for(
     };
     let raw =
         expression.value(by_name(domain, |field| values.value(field))).map_err(|error| failed(error.0))?;
-    let given = field.parse(&raw, &Spelling::default()).map_err(|invalid| failed(invalid.into_message()))?;
+    let given = field.parse(&raw, &Locale::default()).map_err(|invalid| failed(invalid.into_message()))?;
     Ok(given.over(&Value::Empty))
 }
 

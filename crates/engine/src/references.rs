@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crosstie_model::{
-    Domain, Field, FieldType, Given, ItemChange, Model, Patch, RecordId, Reference, ReferenceType, Source,
-    SourceId, Text, Value,
+    Domain, Field, FieldType, FieldUpdate, ItemChange, Model, Patch, RecordId, Reference, ReferenceType,
+    Source, SourceId, Text, Value,
 };
 
 use crate::{Engine, EntityKey, Fault, Identity, Record};
@@ -281,13 +281,13 @@ impl Engine<'_> {
         &mut self,
         field: &Field,
         speaker: SourceId,
-        given: &Given,
+        given: &FieldUpdate,
         base: &Value,
         found: &impl Fn(&Target, Option<(RecordId, bool)>) -> Option<RecordId>,
     ) -> Result<Value, Fault> {
         match given {
-            Given::Whole(value) => self.resolve(field, speaker, value, found),
-            Given::Patch(patch) => {
+            FieldUpdate::Whole(value) => self.resolve(field, speaker, value, found),
+            FieldUpdate::Patch(patch) => {
                 let changes = patch.changes.iter().map(|change| match change {
                     ItemChange::Upsert(item) => {
                         self.resolve(field, speaker, item, found).map(ItemChange::Upsert)
@@ -298,7 +298,7 @@ impl Engine<'_> {
                 });
                 Ok(Patch { key: patch.key.clone(), changes: changes.collect::<Result<_, _>>()? }.apply(base))
             }
-            Given::Members(given) => {
+            FieldUpdate::Members(given) => {
                 let known = given.iter().filter_map(|(name, one)| Some((field.member(name)?, one)));
                 let members = known.map(|(member, one)| {
                     let value = self.resolve_given(member, speaker, one, base.member(&member.name), found)?;

@@ -7,7 +7,7 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use crosstie_match::{each_word, stands_alone};
+use crosstie_match::{each_word, is_word_by_itself};
 use crosstie_model::{DomainId, Field, FieldId, Model, RecordId, Value};
 
 use crate::{
@@ -157,8 +157,11 @@ impl Words {
 
     /// The longest first. A single letter has none, since the words that it starts are on many shelves.
     pub fn stems(&self) -> Vec<Stem> {
-        let mut words: Vec<_> =
-            self.0.iter().filter(|word| word.chars().count() > 1 || word.starts_with(stands_alone)).collect();
+        let mut words: Vec<_> = self
+            .0
+            .iter()
+            .filter(|word| word.chars().count() > 1 || word.starts_with(is_word_by_itself))
+            .collect();
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));
         words.into_iter().map(|word| Stem::of(word)).collect()
     }

@@ -1,6 +1,6 @@
 //! The calls to a destination, and what is learnt from them. Both kinds of flow go through here.
 
-use crosstie_connect::{Change, Connector, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Connector, Fault, UnansweredCause, Write, Written};
 use crosstie_engine::flow::{Claims, Doubt, KeyTrust, Means, Message, MessageState, Owner, Sighting, Step};
 use crosstie_hub::Entries;
 use crosstie_model::{
@@ -38,7 +38,7 @@ pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write
 impl Courier<'_> {
     /// How many writes share one commit.
     pub fn set_size(&self, is_read_again: bool) -> usize {
-        let width = self.connector.width();
+        let width = self.connector.max_writes_at_once();
         match self.endpoint.capabilities().has_look_up || self.endpoint.idempotent {
             true => (width * ROUNDS).min(MOST_IN_ROUNDS).max(width),
             false if is_read_again => width,
@@ -130,8 +130,9 @@ impl Courier<'_> {
                 }
                 (Change::Create | Change::Repeat, Err(Fault::Unanswered(silence, _))) => {
                     let is_second = !job.unanswered.insert(write.key.clone());
-                    job.resting
-                        .extend((is_second || *silence == Silence::TimedOut).then(|| write.key.clone()));
+                    job.resting.extend(
+                        (is_second || *silence == UnansweredCause::TimedOut).then(|| write.key.clone()),
+                    );
                 }
                 _ => {}
             }

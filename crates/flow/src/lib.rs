@@ -15,7 +15,7 @@ mod scheduler;
 mod sync;
 mod turns;
 
-pub use crosstie_connect::Rejection;
+pub use crosstie_connect::WebhookError;
 pub use rehearsal::PlannedWrite;
 pub use remote::OverHttp;
 pub use runner::{Event, Options, Report, Runner, Systems};

@@ -3,7 +3,7 @@ use std::{ops::ControlFlow, time::Duration};
 use crosstie_connect::{Connector, Fault, ReadSummary};
 use crosstie_engine::flow::{Cursor, Order, PausedRead, Shortfall};
 use crosstie_model::{
-    Moment, RawEntity, Spelling,
+    Locale, Moment, RawEntity,
     flow::{Endpoint, Path},
 };
 use serde_json::Value as Json;
@@ -19,7 +19,7 @@ const REST_AFTER_SLOW_READ: u32 = 9;
 /// One read of an endpoint, and how far it has come.
 pub(crate) struct Reading<'r> {
     endpoint: &'r Endpoint,
-    spelling: &'r Spelling,
+    locale: &'r Locale,
     /// Where the last read ended.
     previous: Option<Cursor>,
     is_complete: bool,
@@ -40,7 +40,7 @@ pub(crate) struct Reading<'r> {
 }
 
 impl<'r> Reading<'r> {
-    pub fn start(job: &Job, endpoint: &'r Endpoint, cursor: Option<Cursor>, spelling: &'r Spelling) -> Self {
+    pub fn start(job: &Job, endpoint: &'r Endpoint, cursor: Option<Cursor>, locale: &'r Locale) -> Self {
         let started_at = job.now();
         let is_time = |every| job.state.reconciled_at.is_none_or(|last| last.after(every) <= started_at);
         // A list of deletions is another endpoint, and is not read again.
@@ -51,7 +51,7 @@ impl<'r> Reading<'r> {
         let is_complete = cursor.is_none() || job.round.options.force || every.is_some_and(is_time);
         Self {
             endpoint,
-            spelling,
+            locale,
             previous: cursor,
             is_complete,
             latest: None,
@@ -68,7 +68,7 @@ impl<'r> Reading<'r> {
 
     /// The rest of the flow's paused read, if it has one. Rows have changed in between, so it proves no absence, and
     /// an ordinary read must follow it.
-    pub fn resumed(job: &mut Job, endpoint: &'r Endpoint, spelling: &'r Spelling) -> Option<Self> {
+    pub fn resumed(job: &mut Job, endpoint: &'r Endpoint, locale: &'r Locale) -> Option<Self> {
         let paused = job.state.paused_read.clone()?;
         // Unless it fails, it either ends or is paused anew.
         job.state.paused_read.as_mut()?.has_failed = true;
@@ -80,7 +80,7 @@ impl<'r> Reading<'r> {
             may_have_skipped: paused.may_have_skipped,
             shortfall: paused.shortfall,
             paused: Some(paused),
-            ..Self::start(job, endpoint, job.state.cursor.clone(), spelling)
+            ..Self::start(job, endpoint, job.state.cursor.clone(), locale)
         })
     }
 
@@ -100,7 +100,7 @@ impl<'r> Reading<'r> {
         take: &mut dyn FnMut(&mut Self, Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         let rewound =
-            |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.spelling));
+            |cursor: Option<&Cursor>| Some(cursor?.rewound(self.endpoint.since.as_ref()?, self.locale));
         let since = rewound(self.previous.as_ref().filter(|_| !self.is_complete));
         let resumed = self.paused.clone().map(|paused| {
             let read = connector.resume(&paused.next_page, &mut |item| take(self, item));
@@ -221,7 +221,7 @@ impl<'r> Reading<'r> {
             let cursor = since
                 .field
                 .get(item)
-                .and_then(|value| Cursor::at(value, self.spelling, now.after(since.overlap)));
+                .and_then(|value| Cursor::at(value, self.locale, now.after(since.overlap)));
             let time = cursor.as_ref().map(Cursor::time);
             (self.order, self.last_time) = (self.order.with(self.last_time, time), time);
             if let Some(shortfall) = &mut self.shortfall

@@ -66,8 +66,8 @@ impl Connector for Rehearsal {
         true
     }
 
-    fn width(&self) -> usize {
-        self.real.width()
+    fn max_writes_at_once(&self) -> usize {
+        self.real.max_writes_at_once()
     }
 
     fn reads_one_snapshot(&self) -> bool {
@@ -116,10 +116,10 @@ impl Connector for Rehearsal {
             .collect()
     }
 
-    fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
+    fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         let issued = self.planned().len();
         let is_real = |write: &&Write| write.id().and_then(|id| new_row_number(id, issued)).is_none();
-        let held = self.real.holds(&writes.iter().copied().filter(is_real).collect::<Vec<_>>())?;
+        let held = self.real.rows_exist(&writes.iter().copied().filter(is_real).collect::<Vec<_>>())?;
         Ok(held.map(Vec::into_iter).map(|mut held| {
             writes.iter().map(|write| !is_real(write) || held.next() == Some(true)).collect()
         }))

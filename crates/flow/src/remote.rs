@@ -5,15 +5,15 @@ use std::{
     time::Duration,
 };
 
-use crosstie_connect::{Effort, Environment, Peer};
+use crosstie_connect::{CallTimeout, Environment, HubClient};
 use crosstie_hub::{Enquiry, Error, Extract, Paging, Publisher, Remotes, Result, view::EventPage};
-use crosstie_model::{Remote, shortened};
+use crosstie_model::{RemoteHub, shortened};
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// Keeps each hub's connections open from one turn to the next.
 pub struct OverHttp {
     environment: Environment,
-    peers: Mutex<Vec<(Remote, Arc<Peer>)>>,
+    peers: Mutex<Vec<(RemoteHub, Arc<HubClient>)>>,
 }
 
 impl OverHttp {
@@ -29,12 +29,12 @@ impl Default for OverHttp {
 }
 
 impl Remotes for OverHttp {
-    fn open(&self, remote: &Remote, repo: &str) -> Result<Arc<dyn Publisher>> {
+    fn open(&self, remote: &RemoteHub, repo: &str) -> Result<Arc<dyn Publisher>> {
         let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
         let peer = match peers.iter().find(|(known, _)| known == remote) {
             Some((_, peer)) => peer.clone(),
             None => {
-                let peer = Peer::new(remote, self.environment.clone());
+                let peer = HubClient::new(remote, self.environment.clone());
                 let peer = Arc::new(peer.map_err(|fault| Error::Publisher(fault.to_string()))?);
                 peers.push((remote.clone(), peer.clone()));
                 peer
@@ -45,7 +45,7 @@ impl Remotes for OverHttp {
 }
 
 struct RemoteRepo {
-    peer: Arc<Peer>,
+    peer: Arc<HubClient>,
     name: String,
 }
 
@@ -61,11 +61,11 @@ impl RemoteRepo {
         route: &str,
         query: &[(&str, String)],
         body: Option<&str>,
-        effort: Effort,
+        call_timeout: CallTimeout,
     ) -> Result<T> {
         let (status, answer) = self
             .peer
-            .call(&["v1", "repos", &self.name, route], query, body, effort)
+            .call(&["v1", "repos", &self.name, route], query, body, call_timeout)
             .map_err(Error::Publisher)?;
         // What a stranger answers may be anything, so it is not quoted.
         let strange = || {
@@ -92,12 +92,15 @@ impl Publisher for RemoteRepo {
         let mut query = vec![("wait", patience.as_secs_f64().to_string())];
         query.extend(paging.cursor.clone().map(|cursor| ("cursor", cursor)));
         query.extend(paging.limit.map(|limit| ("limit", limit.to_string())));
-        self.call("events", &query, None, Effort::Light)
+        self.call("events", &query, None, CallTimeout::Short)
     }
 
     fn extract(&self, enquiry: &Enquiry) -> Result<Extract> {
-        let effort =
-            if enquiry.selection.is_empty() || enquiry.limit == 1 { Effort::Light } else { Effort::Heavy };
-        self.call("extract", &[], Some(&serde_json::json!(enquiry).to_string()), effort)
+        let call_timeout = if enquiry.selection.is_empty() || enquiry.limit == 1 {
+            CallTimeout::Short
+        } else {
+            CallTimeout::Long
+        };
+        self.call("extract", &[], Some(&serde_json::json!(enquiry).to_string()), call_timeout)
     }
 }

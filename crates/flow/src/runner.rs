@@ -6,7 +6,8 @@ use std::{
 };
 
 use crosstie_connect::{
-    Connections, Connector, Environment, Fault, Keeper, Needs, Rejection, Surroundings, take_webhook,
+    ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs, WebhookError,
+    take_webhook,
 };
 use crosstie_hub::{
     Counts, Error, FlowBook, Repo, Result, RunState,
@@ -137,9 +138,9 @@ impl Runner {
     }
 
     fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<Open<'_>> {
-        let (environment, keeper) = (self.environment.clone(), Arc::new(InHub(repo.clone())));
+        let (environment, store) = (self.environment.clone(), Arc::new(InHub(repo.clone())));
         let mut connections =
-            Connections::new(Surroundings { folder, environment, keeper, limits: repo.hub().limits() });
+            Connections::new(ConnectionContext { folder, environment, store, limits: repo.hub().limits() });
         Box::new(move |_, endpoint, needs| match &self.systems {
             Some(systems) => Ok(systems.open(endpoint)),
             None => connections.open(endpoint, needs),
@@ -153,7 +154,7 @@ impl Runner {
         flow: &str,
         header: &dyn Fn(&str) -> Option<String>,
         body: &[u8],
-    ) -> Result<Result<usize, Rejection>> {
+    ) -> Result<Result<usize, WebhookError>> {
         // The caller has no token, and learns no names.
         let absent = || {
             Error::NotFound(
@@ -177,7 +178,7 @@ impl Runner {
 
 struct InHub(Repo);
 
-impl Keeper for InHub {
+impl ConnectionStore for InHub {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.spend_call(connection, budget).map_err(|error| error.to_string())
     }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crosstie_engine::{Record, Words, by_name};
 use crosstie_model::{
-    Expression, Field, FieldId, FieldType, Moment, Raw, RecordId, Reference, SourceId, Spelling, Text, Value,
+    Expression, Field, FieldId, FieldType, Locale, Moment, Raw, RecordId, Reference, SourceId, Text, Value,
 };
 
 use crate::{Error, Repo, Result, error::quoted, sorting::compare, view::Lens};
@@ -186,7 +186,7 @@ fn operand(field: &Field, text: &str) -> Result<Value> {
             Value::Reference(text.parse().map_or_else(|_| Reference::Foreign(text.into()), Reference::Record))
         }
         kind => Field::plain(field.id, &field.name, kind.clone())
-            .parse(&Raw::Text(text.into()), &Spelling::default())
+            .parse(&Raw::Text(text.into()), &Locale::default())
             .map_err(|invalid| Error::Invalid(invalid.into_message()))?
             .over(&Value::Empty),
     })

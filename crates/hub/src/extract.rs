@@ -6,7 +6,7 @@ use crosstie_engine::{
     Facts, Need, Probe, Record, Space,
     subscription::{Enquiry, Extract, Fate, Interest, Outline, Published, Refusal, Selection},
 };
-use crosstie_model::{Domain, DomainId, Effort, Expression, Field, RecordId};
+use crosstie_model::{Domain, DomainId, Expression, Field, RecordId, SearchBudget};
 use crosstie_store::Transaction;
 use serde_json::Value as Json;
 
@@ -167,11 +167,11 @@ struct Filling<'f> {
 impl Filling<'_> {
     /// Adds the selected records until the answer is large or its filters have cost enough, and says how many it took.
     fn fill(&mut self, tx: &mut Transaction<'_>, selected: &[Selected]) -> Result<usize> {
-        let (mut taken, effort) = (0, Effort::from_now());
+        let (mut taken, budget) = (0, SearchBudget::start());
         for stride in selected.chunks(STRIDE) {
             let (ids, mut records): (Vec<_>, _) = (stride.iter().map(|&(_, id)| id).collect(), Vec::new());
             for (&id, record) in ids.iter().zip(tx.records(&ids)?) {
-                if effort.is_enough() {
+                if budget.is_spent() {
                     break;
                 }
                 records.push(publish(tx, self.offers, id, record.as_ref())?);
@@ -187,7 +187,7 @@ impl Filling<'_> {
                 }
                 taken += 1;
             }
-            if effort.is_enough() {
+            if budget.is_spent() {
                 break;
             }
         }

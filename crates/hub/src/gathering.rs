@@ -6,7 +6,7 @@ use std::{
 };
 
 use crosstie_engine::{Conflict, Entry, Facts, Record, Version};
-use crosstie_model::{ConflictId, Effort, EntryId, RecordId};
+use crosstie_model::{ConflictId, EntryId, RecordId, SearchBudget};
 use crosstie_store::{Limit, Transaction};
 
 use crate::{Error, Page, Paging, Repo, Result};
@@ -111,7 +111,7 @@ pub(crate) struct Gathering<C, T> {
     examined: usize,
     most_examined: usize,
     bytes_left: usize,
-    effort: Effort,
+    budget: SearchBudget,
     client: Option<Weak<()>>,
     /// Everything up to here has been dealt with.
     reached: Option<C>,
@@ -159,7 +159,7 @@ impl<C: ToString, T> Gathering<C, T> {
             examined: 0,
             most_examined: MOST_EXAMINED,
             bytes_left: PAGE_BYTES,
-            effort: Effort::from_now(),
+            budget: SearchBudget::start(),
             client: None,
             reached: None,
             is_cut_short: false,
@@ -194,7 +194,7 @@ impl<C: ToString, T> Gathering<C, T> {
         if !self.is_over {
             self.items.extend(item);
             (self.examined, self.reached) = (self.examined + 1, Some(cursor));
-            self.is_cut_short = has_left(self.client.as_ref()) || self.effort.is_enough();
+            self.is_cut_short = has_left(self.client.as_ref()) || self.budget.is_spent();
         }
     }
 

@@ -1,7 +1,7 @@
 //! Erases one record, or all of a domain, from every table that can hold its values.
 
 use crosstie_engine::{Entity, Entry, Erasure, Facts, Need, Notice, Tally};
-use crosstie_model::{Change, ConflictId, Domain, EntryId, RecordId};
+use crosstie_model::{ChangeKind, ConflictId, Domain, EntryId, RecordId};
 use crosstie_store::{Deed, EntryFilter, Patience, Transaction};
 
 use crate::{
@@ -71,7 +71,7 @@ impl Repo {
             let live = records.iter().filter(|record| record.is_live());
             tx.add_notices(
                 self.now(),
-                &live.map(|record| Notice::of(domain, record, Change::Deleted)).collect::<Vec<_>>(),
+                &live.map(|record| Notice::of(domain, record, ChangeKind::Deleted)).collect::<Vec<_>>(),
             );
             Ok(())
         })?;

@@ -131,13 +131,13 @@ impl Search<'_> {
     /// Every way gives the same answer, since each record that it brings is tested in full.
     fn run(&mut self, tx: &mut Transaction<'_>, mut after: RecordId) -> Result<()> {
         let (mut required, mut target) = (self.words.clone().unwrap_or_default(), None);
-        for demand in self.conditions.iter().flat_map(Expression::demands) {
-            match demand.field.kind {
-                FieldType::Reference(_) if !demand.is_start => {
-                    target = target.or(demand.text.parse::<RecordId>().ok())
+        for hint in self.conditions.iter().flat_map(Expression::index_hints) {
+            match hint.field.kind {
+                FieldType::Reference(_) if !hint.is_prefix => {
+                    target = target.or(hint.text.parse::<RecordId>().ok())
                 }
-                _ if demand.field.has_references() => {}
-                _ => required.add(&demand.text),
+                _ if hint.field.has_references() => {}
+                _ => required.add(&hint.text),
             }
         }
         let stems = required.stems();

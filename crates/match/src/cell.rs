@@ -8,9 +8,9 @@ use crate::{
 };
 
 /// Of a longer value, only so many words are read.
-const MOST_WORDS: usize = 200;
+const MAX_WORDS: usize = 200;
 /// Edits say little about longer text.
-const MOST_SPELLED: usize = 30;
+const MAX_SPELLED: usize = 30;
 const SIMILARITIES: [f32; 5] = [0.85, 0.7, 0.55, 0.4, 0.2];
 pub(crate) const LEVELS: usize = 8;
 
@@ -104,7 +104,7 @@ pub(crate) struct Cell {
 pub(crate) fn normal_form(text: &str) -> String {
     let (mut normal, mut words) = (String::with_capacity(text.len().min(256)), 0);
     each_word(text, &mut |word| {
-        if words < MOST_WORDS {
+        if words < MAX_WORDS {
             let runs = word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
             for run in runs.flat_map(str::from_utf8) {
                 normal.extend([if normal.is_empty() { "" } else { " " }, run]);
@@ -151,7 +151,7 @@ impl Cell {
             return Level::EQUAL;
         }
         let longer = self.letters.len().max(other.letters.len());
-        let spelling = match self.edits_within(other, if longer <= MOST_SPELLED { longer / 2 } else { 1 }) {
+        let spelling = match self.edits_within(other, if longer <= MAX_SPELLED { longer / 2 } else { 1 }) {
             Some(0 | 1) if longer >= 3 => return Level::ONE_EDIT,
             Some(edits) => 1.0 - edits as f32 / longer as f32,
             None => 0.0,
@@ -161,10 +161,10 @@ impl Cell {
 
     /// A swap counts as one.
     fn edits_within(&self, other: &Self, most: usize) -> Option<usize> {
-        let strangers = (self.alphabet & !other.alphabet)
+        let unshared = (self.alphabet & !other.alphabet)
             .count_ones()
             .max((other.alphabet & !self.alphabet).count_ones());
-        if self.letters.len().abs_diff(other.letters.len()).max(strangers as usize) > most {
+        if self.letters.len().abs_diff(other.letters.len()).max(unshared as usize) > most {
             return None;
         }
         osa::distance_with_args(

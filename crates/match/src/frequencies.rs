@@ -38,7 +38,7 @@ pub(crate) struct Frequencies {
 }
 
 /// In a handful of rows every value would seem common.
-const IMAGINED_ROWS: usize = 20;
+const SMOOTHING_ROWS: usize = 20;
 
 fn head(hash: u64) -> u32 {
     (hash >> 40) as u32
@@ -52,17 +52,17 @@ impl Frequencies {
         let common = counts.into_iter().filter(|&(_, count)| count > 2);
         let mut listed: Vec<_> = common
             .map(|(hash, count)| {
-                head(hash) << 8 | u32::from(Rarity::of(count.into(), rows + IMAGINED_ROWS).0)
+                head(hash) << 8 | u32::from(Rarity::of(count.into(), rows + SMOOTHING_ROWS).0)
             })
             .collect();
         listed.sort_unstable();
         listed.dedup_by_key(|item| *item >> 8);
-        Self { listed, unlisted: Rarity::of(2.0, rows + 5 * IMAGINED_ROWS) }
+        Self { listed, unlisted: Rarity::of(2.0, rows + 5 * SMOOTHING_ROWS) }
     }
 
     pub fn rarity(&self, hash: u64) -> Rarity {
         let found = self.listed.binary_search_by_key(&head(hash), |item| item >> 8);
-        found.map_or(self.unlisted, |place| Rarity(self.listed[place] as u8))
+        found.map_or(self.unlisted, |index| Rarity(self.listed[index] as u8))
     }
 
     /// The rest count as a little rarer than the commonest of them.

@@ -6,13 +6,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::Profile;
 
 /// A key that more things than this share says too little, and is passed over. So no value makes matching quadratic.
-pub const FULL_BLOCK: usize = 100;
+pub const MAX_BLOCK_SIZE: usize = 100;
 const SHORTLIST: usize = 40;
-const MOST_WORD_KEYS: usize = 16;
+const MAX_WORD_KEYS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
-pub(crate) enum Key {
+pub(crate) enum BlockingKey {
     #[n(0)]
     Value(#[n(0)] usize),
     #[n(1)]
@@ -31,7 +31,7 @@ fn mix(a: u64, b: u64) -> u64 {
     xxh3_64_with_seed(&b.to_le_bytes(), a)
 }
 
-impl Key {
+impl BlockingKey {
     pub fn emit(self, profile: &Profile, each: &mut impl FnMut(u64)) {
         let value = |column: usize| profile.cell(column).map(|cell| mix(column as u64, cell.hash));
         match self {
@@ -39,7 +39,7 @@ impl Key {
             Self::Pair(a, b) => value(a).zip(value(b)).into_iter().for_each(|(a, b)| each(mix(a, b))),
             Self::Word(column) => {
                 let words =
-                    profile.cell(column).into_iter().flat_map(|cell| cell.words.heaviest(MOST_WORD_KEYS));
+                    profile.cell(column).into_iter().flat_map(|cell| cell.words.heaviest(MAX_WORD_KEYS));
                 words.for_each(|word| each(mix(!(column as u64), word.into())));
             }
             Self::Whole => {
@@ -68,8 +68,8 @@ pub fn shortlist<'b, T: Copy + Ord + 'b>(
     is_wanted: impl Fn(T) -> bool,
 ) -> Vec<T> {
     let mut votes = Vec::new();
-    for block in blocks.into_iter().filter(|block| block.len() <= FULL_BLOCK) {
-        let weight = (2 * FULL_BLOCK / block.len().max(1)).ilog2();
+    for block in blocks.into_iter().filter(|block| block.len() <= MAX_BLOCK_SIZE) {
+        let weight = (2 * MAX_BLOCK_SIZE / block.len().max(1)).ilog2();
         votes.extend(block.iter().filter(|&&member| is_wanted(member)).map(|&member| (member, weight)));
     }
     votes.sort_unstable();

@@ -13,8 +13,8 @@ mod text;
 mod weights;
 
 pub use cell::Level;
-pub use keys::{FULL_BLOCK, shortlist};
+pub use keys::{MAX_BLOCK_SIZE, shortlist};
 pub use learning::*;
-pub use matcher::{MOST_MEMBERS, Matcher, Method, Part, Profile, Score};
-pub use sketch::{FineSketch, Measure, Sieve, Sketch};
+pub use matcher::{MAX_MEMBERS, Matcher, Method, Profile, Score, ScorePart};
+pub use sketch::{FineSketch, Measure, Sketch, SketchFilter};
 pub use text::*;

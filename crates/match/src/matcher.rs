@@ -7,22 +7,22 @@ use minicbor::{Decode, Encode};
 use crate::{
     cell::{Agreement, Cell, Level, normal_form},
     frequencies::{Frequencies, Rarity},
-    keys::Key,
-    passage::{Passage, Reading},
+    keys::BlockingKey,
+    passage::{Passage, TextScorer},
     weights::Weights,
 };
 
-pub(crate) const MOST_COLUMNS: usize = 24;
+pub(crate) const MAX_COLUMNS: usize = 24;
 /// Of a larger group, so many rows stand for it.
-pub const MOST_MEMBERS: usize = 30;
-const MOST_STORED: usize = 1000;
+pub const MAX_MEMBERS: usize = 30;
+const MAX_STORED: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Matcher {
     #[n(0)]
-    pub(crate) columns: Vec<Column>,
+    pub(crate) columns: Vec<ComparedColumn>,
     #[n(1)]
-    pub(crate) keys: Vec<Key>,
+    pub(crate) keys: Vec<BlockingKey>,
     #[n(2)]
     pub(crate) scorer: Scorer,
     /// Whether it was fitted on the understanding that no source has a thing twice.
@@ -31,7 +31,7 @@ pub struct Matcher {
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub(crate) struct Column {
+pub(crate) struct ComparedColumn {
     /// Its place among the texts of a row.
     #[n(0)]
     pub input: usize,
@@ -50,7 +50,7 @@ pub(crate) enum Scorer {
     #[n(0)]
     Fields(#[n(0)] Weights),
     #[n(1)]
-    Text(#[n(0)] Reading),
+    Text(#[n(0)] TextScorer),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,11 +74,11 @@ pub struct Score {
     pub total: f32,
     /// The score before any column is looked at.
     pub start: f32,
-    pub parts: Vec<Part>,
+    pub parts: Vec<ScorePart>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Part {
+pub struct ScorePart {
     pub input: usize,
     /// The best that any two of the rows reach.
     pub level: Level,
@@ -96,12 +96,12 @@ pub(crate) fn rest_of<'t>(normal: &str, others: impl Iterator<Item = &'t str>) -
 
 impl Score {
     /// Without the columns that one side lacks, and that say nothing.
-    pub fn telling_parts(&self) -> impl Iterator<Item = &Part> {
+    pub fn significant_parts(&self) -> impl Iterator<Item = &ScorePart> {
         self.parts.iter().filter(|part| part.level != Level::MISSING || part.bits.abs() >= 0.05)
     }
 }
 
-impl Column {
+impl ComparedColumn {
     pub fn keep_commonest(&mut self, values: usize) {
         self.values.keep_commonest(values);
         self.words.keep_commonest(values / 2);
@@ -140,7 +140,7 @@ impl Matcher {
     /// A row has a text for each input that it was fitted on, empty where a value is missing.
     pub fn profile(&self, row: &[impl AsRef<str>]) -> Profile {
         let normals: Vec<_> = row.iter().map(|text| normal_form(text.as_ref())).collect();
-        let rest = |column: &Column| {
+        let rest = |column: &ComparedColumn| {
             rest_of(&normals[column.input], column.without.iter().map(|&other| &*normals[other]))
         };
         let texts: Vec<_> = self.columns.iter().map(rest).collect();
@@ -148,7 +148,7 @@ impl Matcher {
             cells: self.columns.iter().zip(&texts).map(|(column, text)| column.cell(text)).collect(),
             passage: match &self.scorer {
                 Scorer::Fields(_) => None,
-                Scorer::Text(reading) => Some(reading.read(&texts).into()),
+                Scorer::Text(scorer) => Some(scorer.read(&texts).into()),
             },
         }
     }
@@ -163,21 +163,25 @@ impl Matcher {
             Scorer::Fields(weights) => {
                 weights.prior + weigh_groups(weights, ours, theirs).iter().sum::<f32>()
             }
-            Scorer::Text(reading) => reading.bits(mean_similarity(ours, theirs)),
+            Scorer::Text(scorer) => scorer.bits(mean_similarity(ours, theirs)),
         }
     }
 
     pub fn explain(&self, ours: &[&Profile], theirs: &[&Profile]) -> Score {
         let (start, bits) = match &self.scorer {
             Scorer::Fields(weights) => (weights.prior, weigh_groups(weights, ours, theirs)),
-            Scorer::Text(reading) => (
-                reading.bits(0.0),
-                self.shares_of_text(ours, theirs, reading.slope * mean_similarity(ours, theirs)),
+            Scorer::Text(scorer) => (
+                scorer.bits(0.0),
+                self.shares_of_text(ours, theirs, scorer.slope * mean_similarity(ours, theirs)),
             ),
         };
-        let part = |(place, column): (usize, &Column)| {
-            let levels = pairs(ours, theirs).map(|(a, b)| Cell::compare(a.cell(place), b.cell(place)).level);
-            Part { input: column.input, level: levels.min().unwrap_or(Level::MISSING), bits: bits[place] }
+        let part = |(index, column): (usize, &ComparedColumn)| {
+            let levels = pairs(ours, theirs).map(|(a, b)| Cell::compare(a.cell(index), b.cell(index)).level);
+            ScorePart {
+                input: column.input,
+                level: levels.min().unwrap_or(Level::MISSING),
+                bits: bits[index],
+            }
         };
         Score {
             total: self.score(ours, theirs),
@@ -187,8 +191,8 @@ impl Matcher {
     }
 
     /// Divides what the text earned among our columns, by how much of each is found anywhere in theirs.
-    fn shares_of_text(&self, ours: &[&Profile], theirs: &[&Profile], earned: f32) -> [f32; MOST_COLUMNS] {
-        let mut shares = [0.0; MOST_COLUMNS];
+    fn shares_of_text(&self, ours: &[&Profile], theirs: &[&Profile], earned: f32) -> [f32; MAX_COLUMNS] {
+        let mut shares = [0.0; MAX_COLUMNS];
         for (a, b) in pairs(ours, theirs) {
             for (share, cell) in shares.iter_mut().zip(&a.cells) {
                 let found = cell
@@ -205,34 +209,34 @@ impl Matcher {
     pub(crate) fn shift(&mut self, bits: f32) {
         match &mut self.scorer {
             Scorer::Fields(weights) => weights.prior += bits,
-            Scorer::Text(reading) => reading.cut -= bits / reading.slope,
+            Scorer::Text(scorer) => scorer.cut -= bits / scorer.slope,
         }
     }
 
     /// Keeps only the frequencies of the commonest values, which are what matters.
     pub fn for_storage(mut self) -> Self {
-        let most = if self.method() == Method::Text { 0 } else { MOST_STORED };
+        let most = if self.method() == Method::Text { 0 } else { MAX_STORED };
         self.columns.iter_mut().for_each(|column| column.keep_commonest(most));
-        if let Scorer::Text(reading) = &mut self.scorer {
-            reading.trigrams.keep_commonest(4 * MOST_STORED);
-            reading.tokens.keep_commonest(4 * MOST_STORED);
+        if let Scorer::Text(scorer) = &mut self.scorer {
+            scorer.trigrams.keep_commonest(4 * MAX_STORED);
+            scorer.tokens.keep_commonest(4 * MAX_STORED);
         }
         self
     }
 
     /// Whether one that was read from a file can be used on rows of so many inputs.
-    pub fn is_sound(&self, inputs: usize) -> bool {
+    pub fn is_valid(&self, inputs: usize) -> bool {
         let count = self.columns.len();
-        let is_scorer_sound = match &self.scorer {
+        let is_scorer_valid = match &self.scorer {
             Scorer::Fields(Weights { prior, levels, caps }) => {
                 levels.len() == count
                     && levels.iter().flatten().chain([prior]).all(|bits| bits.is_finite())
                     && caps.iter().all(|cap| cap.column.max(cap.finer) < count)
             }
-            Scorer::Text(reading) => reading.bits(0.0).is_finite(),
+            Scorer::Text(scorer) => scorer.bits(0.0).is_finite(),
         };
-        is_scorer_sound
-            && count <= MOST_COLUMNS
+        is_scorer_valid
+            && count <= MAX_COLUMNS
             && self
                 .columns
                 .iter()
@@ -245,7 +249,7 @@ fn pairs<'p>(
     ours: &'p [&Profile],
     theirs: &'p [&Profile],
 ) -> impl Iterator<Item = (&'p Profile, &'p Profile)> {
-    ours.iter().take(MOST_MEMBERS).flat_map(|a| theirs.iter().take(MOST_MEMBERS).map(move |b| (*a, *b)))
+    ours.iter().take(MAX_MEMBERS).flat_map(|a| theirs.iter().take(MAX_MEMBERS).map(move |b| (*a, *b)))
 }
 
 fn mean_similarity(ours: &[&Profile], theirs: &[&Profile]) -> f32 {
@@ -253,11 +257,11 @@ fn mean_similarity(ours: &[&Profile], theirs: &[&Profile]) -> f32 {
 }
 
 /// For each column, the logarithm of the mean odds over the pairs that both have it.
-fn weigh_groups(weights: &Weights, ours: &[&Profile], theirs: &[&Profile]) -> [f32; MOST_COLUMNS] {
-    let mut agreements = [Agreement { level: Level::MISSING, rarity: Rarity(0) }; MOST_COLUMNS];
-    let [mut bits, mut odds, mut counts] = [[0.0; MOST_COLUMNS]; 3];
+fn weigh_groups(weights: &Weights, ours: &[&Profile], theirs: &[&Profile]) -> [f32; MAX_COLUMNS] {
+    let mut agreements = [Agreement { level: Level::MISSING, rarity: Rarity(0) }; MAX_COLUMNS];
+    let [mut bits, mut odds, mut counts] = [[0.0; MAX_COLUMNS]; 3];
     for (a, b) in pairs(ours, theirs) {
-        agreements.iter_mut().zip(a.agreements(b)).for_each(|(place, agreement)| *place = agreement);
+        agreements.iter_mut().zip(a.agreements(b)).for_each(|(index, agreement)| *index = agreement);
         weights.weigh(&agreements, &mut bits);
         if ours.len() * theirs.len() == 1 {
             return bits;

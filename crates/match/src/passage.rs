@@ -7,12 +7,12 @@ use crate::{
     frequencies::{Frequencies, hash},
 };
 
-const MOST_KEYS: usize = 20;
+const MAX_KEYS: usize = 20;
 /// In bytes.
 const LONG: f32 = 80.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub(crate) struct Reading {
+pub(crate) struct TextScorer {
     #[n(0)]
     pub trigrams: Frequencies,
     #[n(1)]
@@ -63,7 +63,7 @@ pub(crate) fn tokens(normals: &[String]) -> Vec<Term> {
     })
 }
 
-impl Reading {
+impl TextScorer {
     pub fn read(&self, normals: &[String]) -> Passage {
         let weighed = |terms: Vec<Term>, table: &Frequencies| {
             Terms::weighed(
@@ -75,7 +75,7 @@ impl Reading {
         };
         Passage {
             trigrams: weighed(trigrams(normals), &self.trigrams),
-            keys: weighed(tokens(normals), &self.tokens).heaviest(MOST_KEYS),
+            keys: weighed(tokens(normals), &self.tokens).heaviest(MAX_KEYS),
         }
     }
 

@@ -79,7 +79,7 @@ impl FineSketch {
 }
 
 /// Tells which sketches may be those of texts that are like one text.
-pub struct Sieve {
+pub struct SketchFilter {
     own: FineSketch,
     length: usize,
     measure: Measure,
@@ -88,7 +88,7 @@ pub struct Sieve {
     most_bits: [[i16; 3]; LONG + 1],
 }
 
-impl Sieve {
+impl SketchFilter {
     pub fn new(text: &str, measure: Measure, at_least: f64) -> Self {
         let length = text.chars().take(COMPARED_CHARACTERS).count();
         let most_bits = std::array::from_fn(|other| {
@@ -103,12 +103,12 @@ impl Sieve {
         Self { own: FineSketch::of(text, measure), length, measure, most_bits }
     }
 
-    pub fn lets_through(&self, other: Sketch) -> bool {
+    pub fn may_match(&self, other: Sketch) -> bool {
         ((self.own.coarse.0 ^ other.0) & ((1 << TOKEN_BITS) - 1)).count_ones() as i32
             <= self.most_bits_from(other)
     }
 
-    pub fn lets_through_finely(&self, other: &FineSketch) -> bool {
+    pub fn may_match_finely(&self, other: &FineSketch) -> bool {
         let apart: u32 =
             self.own.tokens.iter().zip(other.tokens).map(|(own, other)| (own ^ other).count_ones()).sum();
         let most = match self.most_bits_from(other.coarse) {
@@ -185,9 +185,9 @@ mod tests {
             }
             let second = String::from_iter(text);
             for measure in MEASURES {
-                let sieve = Sieve::new(&first, measure, similarity(measure, &first, &second));
-                let passes = sieve.lets_through(Sketch::of(&second, measure))
-                    && sieve.lets_through_finely(&FineSketch::of(&second, measure));
+                let filter = SketchFilter::new(&first, measure, similarity(measure, &first, &second));
+                let passes = filter.may_match(Sketch::of(&second, measure))
+                    && filter.may_match_finely(&FineSketch::of(&second, measure));
                 assert!(passes, "{measure:?} {first} {second}");
             }
         }
@@ -198,9 +198,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let texts: Vec<String> = (0..100).map(|_| (0..60).map(|_| random.lowercase()).collect()).collect();
         for measure in MEASURES {
-            let sieve = Sieve::new(&texts[0], measure, 0.9);
-            let passed =
-                texts.iter().filter(|text| sieve.lets_through_finely(&FineSketch::of(text, measure)));
+            let filter = SketchFilter::new(&texts[0], measure, 0.9);
+            let passed = texts.iter().filter(|text| filter.may_match_finely(&FineSketch::of(text, measure)));
             assert!((1..10).contains(&passed.count()), "{measure:?}");
         }
     }
@@ -213,8 +212,8 @@ mod tests {
         for measure in MEASURES {
             let sketches: Vec<_> = texts.iter().map(|text| Sketch::of(text, measure)).collect();
             let passed = |text: &String| {
-                let sieve = Sieve::new(text, measure, 0.9);
-                sketches.iter().filter(|&&sketch| sieve.lets_through(sketch)).count() - 1
+                let filter = SketchFilter::new(text, measure, 0.9);
+                sketches.iter().filter(|&&sketch| filter.may_match(sketch)).count() - 1
             };
             assert!(texts.iter().map(passed).sum::<usize>() < 300 * 300 / 200, "{measure:?}");
         }

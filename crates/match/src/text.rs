@@ -49,7 +49,7 @@ pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
     };
     for run in plain.split(|c: char| !c.is_alphanumeric()) {
         let mut start = 0;
-        for (at, alone) in run.match_indices(stands_alone) {
+        for (at, alone) in run.match_indices(is_word_by_itself) {
             [&run[start..at], alone].into_iter().filter(|word| !word.is_empty()).for_each(&mut *take);
             start = at + alone.len();
         }
@@ -58,7 +58,7 @@ pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
 }
 
 /// Thai, Lao, Myanmar, Khmer, kana and Han.
-pub fn stands_alone(character: char) -> bool {
+pub fn is_word_by_itself(character: char) -> bool {
     matches!(
         u32::from(character),
         0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x30ff | 0x3400..=0x9fff | 0x20000..=0x3ffff

@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     cell::{Agreement, LEVELS, Level},
-    matcher::MOST_COLUMNS,
+    matcher::MAX_COLUMNS,
 };
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -33,7 +33,7 @@ pub(crate) struct Cap {
 impl Weights {
     /// That one pair is a match.
     pub fn odds(&self, agreements: &[Agreement]) -> f32 {
-        let mut bits = [0.0; MOST_COLUMNS];
+        let mut bits = [0.0; MAX_COLUMNS];
         self.weigh(agreements, &mut bits);
         (self.prior + bits[..agreements.len()].iter().sum::<f32>()).clamp(-100.0, 100.0).exp2()
     }

@@ -30,7 +30,7 @@ fn clusters_are_found_whether_duplicates_are_many_or_few() {
     {
         let people = people(2000, seed as u64, copies);
         let fit = fit(&sample_of(&people, columns));
-        assert_eq!((fit.finding, fit.matcher.method()), (Finding::Clear, Method::Fields));
+        assert_eq!((fit.reliability, fit.matcher.method()), (Reliability::Clear, Method::Fields));
         assert_f1(&people, &fit, 0.95);
     }
 }
@@ -67,7 +67,7 @@ fn neighbours_are_not_taken_for_duplicates() {
         [columns(person), (1..=3).map(derived).collect()].concat()
     };
     let strangers = fit(&sample_of(&people(3000, 4, |_| 0), with_geography));
-    assert_eq!(strangers.finding, Finding::NoDuplicates);
+    assert_eq!(strangers.reliability, Reliability::NoDuplicates);
     assert!(strangers.groups.iter().zip(0..).all(|(&first, row)| first == row));
 }
 
@@ -87,7 +87,10 @@ fn columns_that_always_differ_or_repeat_another_do_no_harm() {
         ]);
     }
     let learned = learn(&sample, &|_| ()).unwrap();
-    assert_eq!(learned.unused, [(6, Unused::Constant), (7, Unused::NearlyEmpty), (5, Unused::Repeated)]);
+    assert_eq!(
+        learned.unused,
+        [(6, UnusedReason::Constant), (7, UnusedReason::NearlyEmpty), (5, UnusedReason::Repeated)]
+    );
     assert_f1(&people, &learned.fit, 0.95);
 }
 
@@ -162,7 +165,7 @@ fn any_few_odd_rows_give_finite_scores_or_nothing() {
         };
         let sample = Sample { rows: (0..rows).map(row).collect(), across_sources, ..Sample::default() };
         if let Some(Learned { fit, evidence, .. }) = learn(&sample, &|_| ()) {
-            assert!(fit.matcher.is_sound(width) && fit.groups.len() == rows, "seed {seed}");
+            assert!(fit.matcher.is_valid(width) && fit.groups.len() == rows, "seed {seed}");
             assert!(
                 fit.pairs.iter().all(|pair| pair.score.is_finite())
                     && evidence.iter().all(|one| one.mean_bits.is_finite()),
@@ -201,7 +204,10 @@ fn namesakes_with_email_addresses_are_not_linked() {
         ]
     };
     let strangers = fit(&sample_of(&people(3000, 9, |_| 0), contact));
-    assert_eq!((strangers.finding, strangers.matcher.method()), (Finding::NoDuplicates, Method::Fields));
+    assert_eq!(
+        (strangers.reliability, strangers.matcher.method()),
+        (Reliability::NoDuplicates, Method::Fields)
+    );
     assert!(strangers.groups.iter().zip(0..).filter(|&(&first, row)| first != row).count() <= 3);
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Domain, Expression, FieldType, Formula, Model,
-    flow::{Access, DirectFlow, Endpoint, FlowKind, HubFlow, Path},
+    flow::{DirectFlow, Endpoint, EndpointKind, FlowKind, HubFlow, Path},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -40,9 +40,9 @@ impl NumberColumns {
 }
 
 impl Model {
-    pub(crate) fn note_column_uses(&mut self) {
+    pub(crate) fn fill_in_column_uses(&mut self) {
         let note = |endpoint: &mut Endpoint, columns| {
-            if let Access::Files(file) = &mut endpoint.access {
+            if let EndpointKind::Files(file) = &mut endpoint.kind {
                 file.columns = columns;
             }
         };
@@ -116,7 +116,7 @@ impl DirectFlow {
         if self.creates().is_none() {
             let recorded = self.cross_references[1..].iter().filter(|other| other.created_by_this_flow);
             fields.extend(recorded.map(|other| &other.source_field));
-            fields.extend(self.from.names_id.then_some(&self.from.id));
+            fields.extend(self.from.has_explicit_id.then_some(&self.from.id));
         }
         fields
     }
@@ -136,8 +136,8 @@ impl HubFlow {
             other.set(&mut payload, 2.into());
             one.get(&payload).is_none_or(|kept| kept != 1)
         };
-        outputs.iter().enumerate().find_map(|(place, (field, path, out))| {
-            let (other, ..) = outputs[..place].iter().find(|(other, earlier, earlier_out)| {
+        outputs.iter().enumerate().find_map(|(index, (field, path, out))| {
+            let (other, ..) = outputs[..index].iter().find(|(other, earlier, earlier_out)| {
                 let is_same_constant = earlier == path && out.is_same_constant(earlier_out);
                 other != field && overlap(earlier, path) && !is_same_constant
             })?;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::{Field, FieldType, Raw, Reference, Spelling, Value, WrittenNumber, input::scalar};
+use crate::{Field, FieldType, Locale, Raw, Reference, Value, WrittenNumber, input::scalar};
 
 impl Field {
     /// A value that was stored under an earlier model, as this field would hold it, and whether
@@ -57,7 +57,7 @@ impl Field {
                     Value::Boolean(flag) => Raw::Text(flag.to_string().into()),
                     other => Raw::from(other.to_plain_json()),
                 };
-                scalar::read(kind, &raw, &Spelling::default()).unwrap_or_default()
+                scalar::read(kind, &raw, &Locale::default()).unwrap_or_default()
             }
         }
     }

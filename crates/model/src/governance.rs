@@ -23,13 +23,13 @@ pub struct Tag {
 /// Which of a source's changes wait for a steward.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Approval {
-    pub create: Gate,
-    pub update: Gate,
-    pub delete: Gate,
+    pub create: ApprovalRule,
+    pub update: ApprovalRule,
+    pub delete: ApprovalRule,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Gate {
+pub enum ApprovalRule {
     #[default]
     Never,
     Always,

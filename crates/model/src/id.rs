@@ -29,8 +29,8 @@ impl DomainId {
 
 impl fmt::Display for DomainId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (0..TAG_LENGTH).rev().try_for_each(|place| {
-            fmt::Write::write_char(f, char::from(TAG_LETTERS[(self.0 / 20u32.pow(place) % 20) as usize]))
+        (0..TAG_LENGTH).rev().try_for_each(|power| {
+            fmt::Write::write_char(f, char::from(TAG_LETTERS[(self.0 / 20u32.pow(power) % 20) as usize]))
         })
     }
 }

@@ -17,14 +17,14 @@ const NOTICE: &str = "# Written by `crosstie learn`.";
 pub struct LearnedRule {
     pub matcher: Arc<Matcher>,
     /// In the order that the matcher was fitted on.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<MatcherInput>,
     /// Tells one fit from another.
     pub edition: String,
 }
 
 /// A field, or a member of a group, that a matcher can compare.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Input {
+pub struct MatcherInput {
     /// With dots, as in `address.city`.
     pub name: String,
     pub path: FieldPath,
@@ -33,7 +33,7 @@ pub struct Input {
 
 /// What a score in bits leads to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Certainty {
+pub struct ScoreThresholds {
     pub link_from: f32,
     pub review_from: f32,
     pub bridges: Bridges,
@@ -46,7 +46,7 @@ pub enum Bridges {
     Merge,
 }
 
-impl Default for Certainty {
+impl Default for ScoreThresholds {
     fn default() -> Self {
         Self { link_from: 2.0, review_from: -2.0, bridges: Bridges::Propose }
     }
@@ -58,10 +58,11 @@ impl Domain {
     }
 
     /// All but references, which each source spells in its own IDs.
-    pub fn inputs(&self) -> Vec<Input> {
-        fn within(field: &Field, input: Input) -> Vec<Input> {
+    pub fn inputs(&self) -> Vec<MatcherInput> {
+        fn within(field: &Field, input: MatcherInput) -> Vec<MatcherInput> {
             let member = |member: &Field| {
-                let mut inner = Input { name: format!("{}.{}", input.name, member.name), ..input.clone() };
+                let mut inner =
+                    MatcherInput { name: format!("{}.{}", input.name, member.name), ..input.clone() };
                 inner.path.members.push(member.name.clone());
                 inner.path.many |= member.list;
                 within(member, inner)
@@ -74,14 +75,14 @@ impl Domain {
         }
         let whole = |field: &Field| {
             let path = FieldPath::to(field, &self.placeholders);
-            within(field, Input { name: field.name.to_string(), path, masked: field.masked })
+            within(field, MatcherInput { name: field.name.to_string(), path, masked: field.masked })
         };
         self.fields.iter().flat_map(whole).collect()
     }
 }
 
 impl LearnedRule {
-    pub fn new(matcher: Matcher, inputs: Vec<Input>) -> Self {
+    pub fn new(matcher: Matcher, inputs: Vec<MatcherInput>) -> Self {
         let mut rule = Self { matcher: matcher.into(), inputs, edition: String::new() };
         rule.edition = blake3::hash(rule.entry().to_string().as_bytes()).to_hex()[..8].into();
         rule

@@ -5,15 +5,16 @@ mod columns;
 mod convert;
 mod entity;
 mod expression;
+mod field_update;
 mod file;
 pub mod flow;
-mod given;
 mod governance;
 mod graph;
 mod id;
 mod input;
 mod learned;
 mod limits;
+mod locale;
 mod model;
 mod names;
 mod numbering;
@@ -22,7 +23,6 @@ mod pattern;
 mod placeholders;
 mod plan;
 mod problem;
-mod spelling;
 mod subscription;
 mod text;
 mod time;
@@ -31,16 +31,17 @@ mod value;
 pub use alias::{DomainAlias, FieldAlias, TitlePart};
 pub use columns::{ColumnUse, NumberColumns};
 pub use entity::{EntityOp, Raw, RawEntity};
-pub use expression::{Demand, Effort, Expression, ExpressionError, Formula};
+pub use expression::{Expression, ExpressionError, Formula, IndexHint, SearchBudget};
+pub use field_update::{FieldUpdate, ItemChange, Patch};
 pub use file::{json_schema, key_reference};
-pub use given::{Given, ItemChange, Patch};
-pub use governance::{Approval, BEFORE, Gate, QualityRule, Retention, Tag};
+pub use governance::{Approval, ApprovalRule, BEFORE, QualityRule, Retention, Tag};
 pub use id::{
     BatchId, ConflictId, DeliveryId, DomainId, EntryId, FieldId, InvalidId, RecordId, SourceId, TransactionId,
 };
 pub use input::number::{WrittenNumber, plain_number};
-pub use learned::{Bridges, Certainty, Input, LearnedRule};
+pub use learned::{Bridges, LearnedRule, MatcherInput, ScoreThresholds};
 pub use limits::Limits;
+pub use locale::{DecimalSeparator, Locale};
 pub use model::{
     Channel, ChannelFormat, Condition, Domain, DomainKind, Field, FieldPath, FieldType, MatchRule, Model,
     OnDelete, Ranking, ReferenceType, Similarity, Source,
@@ -50,10 +51,9 @@ pub use numbering::Numbering;
 pub use passwords::without_passwords;
 pub use pattern::Pattern;
 pub use placeholders::Placeholders;
-pub use problem::{ModelErrors, ModelProblem, Place};
-pub use spelling::{DecimalSeparator, Spelling};
+pub use problem::{FileLocation, ModelErrors, ModelProblem};
 pub use subscription::{
-    Action, Change, EventType, Import, ImportKind, Mapping, Remote, Strategy, Subscription,
+    ChangeKind, EventType, Import, ImportAction, ImportKind, ImportedField, RemoteHub, Strategy, Subscription,
 };
 pub use text::Text;
 pub use time::Moment;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use crate::{
-    Approval, Certainty, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId,
-    LearnedRule, Numbering, Pattern, Placeholders, QualityRule, Retention, SourceId, Spelling, Subscription,
-    Tag, Text, Value,
+    Approval, DomainAlias, DomainId, Expression, ExpressionError, FieldAlias, FieldId, LearnedRule, Locale,
+    Numbering, Pattern, Placeholders, QualityRule, Retention, ScoreThresholds, SourceId, Subscription, Tag,
+    Text, Value,
     flow::{Connection, Flow, HubFlow},
 };
 
@@ -89,7 +89,7 @@ pub struct Domain {
     pub placeholders: Placeholders,
     /// Tried if none of `rules` finds a record.
     pub learned: Option<LearnedRule>,
-    pub certainty: Certainty,
+    pub thresholds: ScoreThresholds,
     /// Applied in this order.
     pub quality: Vec<QualityRule>,
     pub tags: Vec<Tag>,
@@ -131,7 +131,7 @@ impl Domain {
             rules,
             placeholders: Placeholders::default(),
             learned: None,
-            certainty: Certainty::default(),
+            thresholds: ScoreThresholds::default(),
             quality,
             tags,
             sources,
@@ -154,7 +154,7 @@ impl Domain {
 
     /// A relationship's start and end.
     pub fn ends(&self) -> Option<[(&Field, &ReferenceType); 2]> {
-        let end = |place: usize| match self.fields.get(place).filter(|_| self.is_relationship())? {
+        let end = |index: usize| match self.fields.get(index).filter(|_| self.is_relationship())? {
             field @ Field { kind: FieldType::Reference(reference), .. } => Some((field, reference)),
             _ => None,
         };
@@ -385,7 +385,7 @@ pub struct Source {
     /// Names in `ignore` that the domain has no field for. They are dropped too.
     pub ignore_unknown: Vec<Text>,
     pub id_key: Option<Expression>,
-    pub spelling: Spelling,
+    pub locale: Locale,
     pub channel: Option<Channel>,
     pub approval: Approval,
     /// Its entities are a publisher's records.
@@ -400,7 +400,7 @@ impl Source {
 
     /// With no option set.
     pub(crate) fn plain(id: SourceId, name: &str) -> Self {
-        let (ignore, ignore_unknown, id_key, spelling, channel, approval) = Default::default();
+        let (ignore, ignore_unknown, id_key, locale, channel, approval) = Default::default();
         Self {
             id,
             name: name.into(),
@@ -410,7 +410,7 @@ impl Source {
             ignore,
             ignore_unknown,
             id_key,
-            spelling,
+            locale,
             channel,
             approval,
             is_subscription: false,

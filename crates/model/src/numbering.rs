@@ -28,8 +28,8 @@ impl Numbering {
     }
 
     pub fn source_named(&self, name: &str) -> Option<SourceId> {
-        let place = self.sources.iter().position(|known| known == name)?;
-        u16::try_from(place).ok().map(SourceId)
+        let index = self.sources.iter().position(|known| known == name)?;
+        u16::try_from(index).ok().map(SourceId)
     }
 }
 

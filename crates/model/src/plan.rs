@@ -75,7 +75,7 @@ impl Domain {
             &[
                 ("relationship", self.is_relationship() != earlier.is_relationship()),
                 ("placeholders", self.placeholders != earlier.placeholders),
-                ("learned", self.certainty != earlier.certainty),
+                ("learned", self.thresholds != earlier.thresholds),
                 ("quality", self.quality != earlier.quality),
                 ("tags", self.tags != earlier.tags),
             ],
@@ -193,9 +193,9 @@ fn source_options(new: &Source, old: &Source) -> Vec<(&'static str, bool)> {
         ("ignore", new.ignore != old.ignore || new.ignore_unknown != old.ignore_unknown),
         ("approval", new.approval != old.approval),
         ("id_key", new.id_key != old.id_key),
-        ("timezone", new.spelling.timezone.iana_name() != old.spelling.timezone.iana_name()),
-        ("date_format", new.spelling.date_format != old.spelling.date_format),
-        ("decimal_separator", new.spelling.decimal_separator != old.spelling.decimal_separator),
+        ("timezone", new.locale.timezone.iana_name() != old.locale.timezone.iana_name()),
+        ("date_format", new.locale.date_format != old.locale.date_format),
+        ("decimal_separator", new.locale.decimal_separator != old.locale.decimal_separator),
     ];
     if let (Some(new), Some(old)) = (&new.channel, &old.channel) {
         options.extend([

@@ -50,9 +50,9 @@ impl fmt::Display for ModelProblem {
 
 /// A part of the file, kept for a problem that only shows later.
 #[derive(Clone, Debug)]
-pub struct Place(pub(crate) ModelProblem);
+pub struct FileLocation(pub(crate) ModelProblem);
 
-impl Place {
+impl FileLocation {
     pub fn problem(&self, message: impl Into<String>, remedy: impl Into<String>) -> ModelProblem {
         ModelProblem { message: message.into(), remedy: remedy.into(), ..self.0.clone() }
     }

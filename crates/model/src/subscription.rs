@@ -4,7 +4,7 @@ use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-use crate::{DomainId, FieldId, Place, SourceId, Text, flow::Setting};
+use crate::{DomainId, FieldId, FileLocation, SourceId, Text, flow::Setting};
 
 #[derive(Clone, Debug)]
 pub struct Subscription {
@@ -13,19 +13,19 @@ pub struct Subscription {
     pub source: SourceId,
     pub publisher: Text,
     /// None where the publisher is in the same hub.
-    pub remote: Option<Remote>,
+    pub remote: Option<RemoteHub>,
     /// If not, it acts only on the events that are posted to it.
     pub follows: bool,
     pub ignored: Vec<EventType>,
     /// Those of entities come first.
     pub imports: Vec<Import>,
-    pub place: Place,
+    pub location: FileLocation,
     /// The same for any layout and order of keys.
     pub definition: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remote {
+pub struct RemoteHub {
     pub url: Setting,
     pub token: Setting,
 }
@@ -37,20 +37,20 @@ pub struct Import {
     pub into: DomainId,
     pub kind: ImportKind,
     /// CEL over the publisher's fields, so only the publisher can check its names.
-    pub filter: Option<(String, Place)>,
+    pub filter: Option<(String, FileLocation)>,
     /// A relationship's two ends are not among them.
-    pub fields: Vec<Mapping>,
-    pub place: Place,
+    pub fields: Vec<ImportedField>,
+    pub location: FileLocation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImportKind {
-    Entities(Action),
+    Entities(ImportAction),
     Relationships(Strategy),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum ImportAction {
     Copy,
     Match,
     Review,
@@ -67,11 +67,11 @@ pub enum Strategy {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mapping {
+pub struct ImportedField {
     pub field: FieldId,
     pub from: Text,
     /// Where `map` names it. Without one it is taken by its own name, if the publisher has that.
-    pub named_at: Option<Place>,
+    pub named_at: Option<FileLocation>,
     /// A masked value is not taken into an open field unasked.
     pub takes_masked: bool,
     /// For a group, the paths of the members that it takes.
@@ -79,7 +79,7 @@ pub struct Mapping {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum ChangeKind {
     Created,
     Modified,
     Deleted,
@@ -112,14 +112,14 @@ impl EventType {
         ("relationship_deleted", Self::RelationshipDeleted),
     ];
 
-    pub fn of(is_relationship: bool, change: Change) -> Self {
+    pub fn of(is_relationship: bool, change: ChangeKind) -> Self {
         match (is_relationship, change) {
-            (false, Change::Created) => Self::EntityCreated,
-            (false, Change::Modified) => Self::EntityModified,
-            (false, Change::Deleted) => Self::EntityDeleted,
-            (true, Change::Created) => Self::RelationshipCreated,
-            (true, Change::Modified) => Self::RelationshipModified,
-            (true, Change::Deleted) => Self::RelationshipDeleted,
+            (false, ChangeKind::Created) => Self::EntityCreated,
+            (false, ChangeKind::Modified) => Self::EntityModified,
+            (false, ChangeKind::Deleted) => Self::EntityDeleted,
+            (true, ChangeKind::Created) => Self::RelationshipCreated,
+            (true, ChangeKind::Modified) => Self::RelationshipModified,
+            (true, ChangeKind::Deleted) => Self::RelationshipDeleted,
         }
     }
 
@@ -146,7 +146,7 @@ impl Import {
 
     /// Whether its records come in only once the subscriber has one that matches.
     pub fn awaits_matches(&self) -> bool {
-        matches!(self.kind, ImportKind::Entities(Action::Match | Action::Review))
+        matches!(self.kind, ImportKind::Entities(ImportAction::Match | ImportAction::Review))
     }
 }
 

@@ -21,14 +21,14 @@ use tokio_postgres::{
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// How long a connection that is dropped has to say goodbye.
-const PARTING: Duration = Duration::from_millis(100);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", causes(.0))]
     Driver(#[from] tokio_postgres::Error),
     #[error("it did not answer within {0:?}")]
-    Silent(Duration),
+    TimedOut(Duration),
     #[error("{0}")]
     Other(String),
 }
@@ -52,7 +52,7 @@ fn causes(error: &(dyn std::error::Error + 'static)) -> String {
 pub struct Client {
     driver: tokio_postgres::Client,
     /// For each answer. Without it, a call waits for as long as the connection lasts.
-    pub patience: Option<Duration>,
+    pub answer_timeout: Option<Duration>,
     notifications: UnboundedReceiver<()>,
     socket: Socket,
 }
@@ -66,18 +66,22 @@ struct Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         if !self.task.is_finished() {
-            self.runtime.block_on(async { timeout(PARTING, &mut self.task).await.ok() });
+            self.runtime.block_on(async { timeout(CLOSE_TIMEOUT, &mut self.task).await.ok() });
         }
     }
 }
 
 impl Client {
     /// `patience` is for the whole handshake.
-    pub(crate) fn open(config: &Config, tls: MakeRustlsConnect, patience: Duration) -> Result<Self, Error> {
+    pub(crate) fn open(
+        config: &Config,
+        tls: MakeRustlsConnect,
+        answer_timeout: Duration,
+    ) -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Other(error.to_string()))?;
-        let connected = runtime.block_on(async { timeout(patience, config.connect(tls)).await });
-        let (driver, mut connection) = connected.map_err(|_| Error::Silent(patience))??;
+        let connected = runtime.block_on(async { timeout(answer_timeout, config.connect(tls)).await });
+        let (driver, mut connection) = connected.map_err(|_| Error::TimedOut(answer_timeout))??;
         let (notify, notifications) = unbounded_channel();
         let task = runtime.spawn(poll_fn(move |context| {
             while let Some(message) = ready!(connection.poll_message(context)) {
@@ -85,7 +89,12 @@ impl Client {
             }
             Poll::Ready(Ok(()))
         }));
-        Ok(Self { driver, patience: Some(patience), notifications, socket: Socket { runtime, task } })
+        Ok(Self {
+            driver,
+            answer_timeout: Some(answer_timeout),
+            notifications,
+            socket: Socket { runtime, task },
+        })
     }
 
     /// Its futures are for [`Self::wait`].
@@ -96,7 +105,7 @@ impl Client {
     /// After a silence the connection is closed, so that nothing more waits for it and its transaction ends.
     pub fn wait<T>(&self, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
         let Socket { runtime, task } = &self.socket;
-        let Some(patience) = self.patience else { return Ok(runtime.block_on(call)?) };
+        let Some(answer_timeout) = self.answer_timeout else { return Ok(runtime.block_on(call)?) };
         let mut call = pin!(call);
         // Most rows of a read have arrived already, and need no timer.
         if let Poll::Ready(answer) =
@@ -104,8 +113,8 @@ impl Client {
         {
             return Ok(answer?);
         }
-        let answer = runtime.block_on(async { timeout(patience, call).await });
-        Ok(answer.inspect_err(|_| task.abort()).map_err(|_| Error::Silent(patience))??)
+        let answer = runtime.block_on(async { timeout(answer_timeout, call).await });
+        Ok(answer.inspect_err(|_| task.abort()).map_err(|_| Error::TimedOut(answer_timeout))??)
     }
 
     pub fn batch_execute(&self, sql: &str) -> Result<(), Error> {

@@ -20,7 +20,7 @@ use tokio_postgres::{
     error::SqlState,
 };
 
-const NETWORK_PATIENCE: Duration = Duration::from_secs(5);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 /// These change nothing that matters here. Text always travels as UTF-8.
 const IGNORED: [&str; 9] = [
     "client_encoding",
@@ -42,7 +42,7 @@ pub struct Address {
     tls: Tls,
     connect_timeout: Option<Duration>,
     /// The URL without its secrets.
-    pub place: String,
+    pub display_name: String,
 }
 
 /// An expression that holds on the servers that have the role. None for any server.
@@ -61,9 +61,9 @@ impl Address {
         if ![0, 1, count].contains(&ports.len()) {
             return Err(format!("it has {} ports for {count} hosts", ports.len()));
         }
-        let server = |place: usize| {
+        let server = |index: usize| {
             let [host, address, port] =
-                [hosts.get(place), addresses.get(place), ports.get(place).or(ports.first())]
+                [hosts.get(index), addresses.get(index), ports.get(index).or(ports.first())]
                     .map(|given| given.map(String::as_str).filter(|given| !given.is_empty()));
             let (mut config, port) = (common.clone(), port.unwrap_or("5432"));
             config.host(host.or(address).unwrap_or_else(socket_folder));
@@ -88,24 +88,24 @@ impl Address {
             roles,
             tls,
             connect_timeout: common.get_connect_timeout().copied(),
-            place: format!("{}/{}", hosts.join(","), common.get_dbname().unwrap_or_default()),
+            display_name: format!("{}/{}", hosts.join(","), common.get_dbname().unwrap_or_default()),
         })
     }
 
     /// Tries each host in turn. `patience` is for each answer, and for a handshake unless the URL has its own.
-    pub fn connect(&self, patience: Option<Duration>) -> Result<Client, Error> {
+    pub fn connect(&self, answer_timeout: Option<Duration>) -> Result<Client, Error> {
         let mut servers: Vec<_> = self.servers.iter().collect();
         if self.servers[0].get_load_balance_hosts() == LoadBalanceHosts::Random {
             servers.shuffle(&mut rand::rng());
         }
-        let handshake = self.connect_timeout.or(patience).unwrap_or(NETWORK_PATIENCE * 3);
+        let handshake = self.connect_timeout.or(answer_timeout).unwrap_or(NETWORK_TIMEOUT * 3);
         let mut failure = None;
         for (role, server) in
             self.roles.iter().flat_map(|role| servers.iter().map(move |server| (role, server)))
         {
             match self.open(server, handshake).and_then(|client| with_role(client, *role)) {
                 Ok(mut client) => {
-                    client.patience = patience;
+                    client.answer_timeout = answer_timeout;
                     return Ok(client);
                 }
                 // A wrong password says more than the next host's being down.
@@ -119,10 +119,10 @@ impl Address {
 
     /// `allow` and `prefer` try the other way if the server's rules turn the first down. A handshake that fails is no
     /// reason to go without TLS, since `psql` knows more kinds of key and may well have it.
-    fn open(&self, server: &Config, patience: Duration) -> Result<Client, Error> {
+    fn open(&self, server: &Config, answer_timeout: Duration) -> Result<Client, Error> {
         let mut config = server.clone();
-        config.connect_timeout(self.connect_timeout.unwrap_or(NETWORK_PATIENCE));
-        let mut open = |mode| Client::open(config.ssl_mode(mode), self.tls.connector.clone(), patience);
+        config.connect_timeout(self.connect_timeout.unwrap_or(NETWORK_TIMEOUT));
+        let mut open = |mode| Client::open(config.ssl_mode(mode), self.tls.connector.clone(), answer_timeout);
         // A local socket has no TLS, whatever the mode.
         if matches!(server.get_hosts(), [host] if !matches!(host, Host::Tcp(_)))
             && server.get_hostaddrs().is_empty()
@@ -173,7 +173,7 @@ fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<C
     }
     let name = keywords.take("fallback_application_name").unwrap_or("crosstie".into());
     let probes = keywords.take("keepalives_count").unwrap_or("2".into());
-    let seconds = NETWORK_PATIENCE.as_secs().to_string();
+    let seconds = NETWORK_TIMEOUT.as_secs().to_string();
     for (keyword, default) in [
         ("application_name", name),
         ("password", password.unwrap_or_default()),
@@ -193,7 +193,7 @@ fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<C
         true => "one of its options is unknown or wrong. Percent-encode each `&` in the password".into(),
         false => cause,
     })?;
-    config.tcp_user_timeout(unanswered.unwrap_or(NETWORK_PATIENCE * 3));
+    config.tcp_user_timeout(unanswered.unwrap_or(NETWORK_TIMEOUT * 3));
     Ok(config)
 }
 

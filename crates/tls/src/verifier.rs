@@ -29,7 +29,7 @@ use x509_cert::{
     },
 };
 
-const LONGEST_CHAIN: usize = 6;
+const MAX_CHAIN_LENGTH: usize = 6;
 
 #[derive(Debug)]
 pub enum Check {
@@ -105,7 +105,7 @@ impl Verifier {
         let [roots, intermediates] = [&roots.certificates[..], intermediates]
             .map(|all| Vec::from_iter(able_to_issue(all, now).iter().filter_map(|der| parsed(der).ok())));
         let mut reached = &certificate;
-        for depth in 0..=intermediates.len().min(LONGEST_CHAIN) {
+        for depth in 0..=intermediates.len().min(MAX_CHAIN_LENGTH) {
             let has_issued = |issuer: &&Certificate| self.has_signed(issuer, reached).is_some();
             if is_root || roots.iter().any(|root| may_sign_for_any_server(root) && has_issued(&root)) {
                 return Ok(());

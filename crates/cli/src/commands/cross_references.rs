@@ -5,7 +5,7 @@ use std::{io, path::PathBuf};
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use crosstie_connect::files::{
-    CsvColumn, CsvWriter, Encoding, Formulas, Input, ItemReader, ReadOptions, unguarded,
+    CsvColumn, CsvWriter, Encoding, Formulas, Input, ItemReader, ReadOptions, unescape_formula,
 };
 use crosstie_hub::{Between, Page, Paging, view::CrossReferenceView};
 use crosstie_model::flow::id_in;
@@ -81,7 +81,7 @@ impl Kind {
                 let id = id_in(&row[column]).ok_or_else(|| absent(column.clone()))?;
                 match reader.rounded_id(column, id) {
                     Some(reason) => Err(anyhow!("{reason} Nothing was added")),
-                    None => Ok(unguarded(id).to_string()),
+                    None => Ok(unescape_formula(id).to_string()),
                 }
             };
             let end_dated = row[END_DATED] == true

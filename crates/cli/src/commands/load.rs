@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions, Repeats};
+use crosstie_connect::files::{ColumnMapping, EntityReader, Input, ReadOptions, Repeats};
 use crosstie_hub::{LoadMode, Outcome, view::LoadReport};
 use crosstie_model::DecimalSeparator;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -21,7 +21,7 @@ pub struct Load {
     file: PathBuf,
     /// Feed a field from a column of another name
     #[arg(long = "map", value_name = "FIELD=COLUMN")]
-    mappings: Vec<Mapping>,
+    mappings: Vec<ColumnMapping>,
     /// Which row of a repeated ID stands: first, which quarantines a later one that differs, or last
     #[arg(long, value_name = "WHICH", default_value = "first")]
     repeats: Repeats,

@@ -1,6 +1,6 @@
 //! Reading the body of a batch that was sent over HTTP.
 
-use crosstie_model::{Domain, Limits, RawEntity, Spelling};
+use crosstie_model::{Domain, Limits, Locale, RawEntity};
 use foldhash::HashSet;
 
 use super::{
@@ -9,9 +9,9 @@ use super::{
     decode::TextStream,
     delimited::DelimitedRows,
     json::Objects,
-    layout::{Layout, Strangers, check_id},
+    layout::{Layout, UnknownMembers, check_id},
     numbers::{DecimalMarks, NumberFields},
-    table::{HeaderPlace, Rows, Table},
+    table::{HeaderPosition, Rows, Table},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum BodyFormat {
 pub fn read_body(
     bytes: &[u8],
     format: BodyFormat,
-    (domain, spelling): (&Domain, &Spelling),
+    (domain, locale): (&Domain, &Locale),
     limits: &Limits,
 ) -> Result<Vec<RawEntity>, ReadError> {
     if bytes.len() > limits.body_bytes {
@@ -36,7 +36,7 @@ pub fn read_body(
     let entities = match format {
         BodyFormat::Json => Objects::array(text, *limits).and_then(|objects| read_objects(objects, limits)),
         BodyFormat::JsonLines => read_objects(Objects::lines(text, *limits), limits),
-        BodyFormat::Csv => read_rows(text, (domain, spelling), limits),
+        BodyFormat::Csv => read_rows(text, (domain, locale), limits),
     };
     // The usual remedies name options of the command line.
     entities.map_err(|error| match error.kind {
@@ -61,15 +61,15 @@ fn read_objects(mut objects: Objects, limits: &Limits) -> Result<Vec<RawEntity>,
 
 fn read_rows(
     text: TextStream,
-    (domain, spelling): (&Domain, &Spelling),
+    (domain, locale): (&Domain, &Locale),
     limits: &Limits,
 ) -> Result<Vec<RawEntity>, ReadError> {
     let targets = Targets::new(domain, &ReadOptions::default())?;
     let rows = DelimitedRows::open(text, None, *limits, &|name| targets.recognises(name))?;
-    let mut table = Table::open(Rows::Delimited(Box::new(rows)), HeaderPlace::FirstRow)?;
+    let mut table = Table::open(Rows::Delimited(Box::new(rows)), HeaderPosition::FirstRow)?;
     let layout = plan(&targets, &table, limits).map_err(|error| table.at_header(error))?;
     let number_fields =
-        NumberFields::of(if spelling.decimal_separator().is_some() { &[] } else { &domain.fields });
+        NumberFields::of(if locale.decimal_separator().is_some() { &[] } else { &domain.fields });
     let mut marks = DecimalMarks::new(None, table.has_semicolons(), "the source's decimal_separator");
     let (mut entities, mut values) = (Vec::new(), 0);
     while table.advance()? {
@@ -77,7 +77,7 @@ fn read_rows(
             let cause = format!("column {column} has a value but no name");
             return Err(ReadError::unreadable(cause, "Name it in the header").at(table.line()));
         }
-        let entity = layout.build(&|column| table.value(column, &[]), &mut Strangers::Keep);
+        let entity = layout.build(&|column| table.value(column, &[]), &mut UnknownMembers::Keep);
         let mut entity = entity.map_err(|error| error.at(table.line()))?;
         number_fields.each_cell(&mut entity, &mut |field, cell| {
             marks.note(field, cell, table.line());

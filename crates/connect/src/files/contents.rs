@@ -7,7 +7,7 @@ use super::{
     header::Recogniser,
     json::Objects,
     sheet::SheetRows,
-    table::{HeaderPlace, Rows, Table},
+    table::{HeaderPosition, Rows, Table},
 };
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -21,7 +21,7 @@ pub(super) enum Contents {
 
 impl Contents {
     pub fn open(mut input: Input, options: &ReadOptions, recogniser: Recogniser) -> Result<Self, ReadError> {
-        let table = |rows| Table::open(rows, HeaderPlace::BelowAnyTitles(recogniser)).map(Self::Table);
+        let table = |rows| Table::open(rows, HeaderPosition::BelowAnyTitles(recogniser)).map(Self::Table);
         let format = options.format.or(input.format);
         let signature = input.peek(4)?;
         if format == Some(Format::Xlsx) || [ZIP_SIGNATURE, COMPOUND_FILE_SIGNATURE].contains(&&signature[..])

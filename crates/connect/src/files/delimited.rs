@@ -9,7 +9,7 @@ use super::{
     Delimiter, Limit, ReadError, ReadErrorKind,
     decode::TextStream,
     header::{self, Recogniser, SAMPLE_ROWS},
-    row::Row,
+    row::TableRow,
 };
 
 pub(super) struct DelimitedRows<'a> {
@@ -47,7 +47,7 @@ impl<'a> DelimitedRows<'a> {
     }
 
     /// Fills `row`, or returns false at the end.
-    pub fn read(&mut self, row: &mut Row) -> Result<bool, ReadError> {
+    pub fn read(&mut self, row: &mut TableRow) -> Result<bool, ReadError> {
         loop {
             let window = self.text.window();
             if window.is_empty() && self.text.is_complete() {
@@ -93,7 +93,7 @@ fn declared_delimiter(line: &str) -> Option<Delimiter> {
 /// The delimiter under which the sample looks most like a table.
 fn sniff(sample: &str, recogniser: Recogniser) -> u8 {
     let merit = |&delimiter: &u8| {
-        let (mut rest, mut rows, mut row) = (sample, Vec::new(), Row::default());
+        let (mut rest, mut rows, mut row) = (sample, Vec::new(), TableRow::default());
         while !rest.is_empty()
             && rows.len() < SAMPLE_ROWS
             && let Ok(length) = split(rest, delimiter, true, &mut row)
@@ -131,7 +131,7 @@ fn line_break(text: &str) -> usize {
 }
 
 /// Splits the first row of `text` into `row`, and returns its length without the line break.
-fn split(text: &str, delimiter: u8, is_complete: bool, row: &mut Row) -> Result<usize, Stop> {
+fn split(text: &str, delimiter: u8, is_complete: bool, row: &mut TableRow) -> Result<usize, Stop> {
     let bytes = text.as_bytes();
     let ends_cell = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
     let after_spaces = |from: usize| {
@@ -184,7 +184,7 @@ fn closing_quote(bytes: &[u8], opened: usize) -> Option<usize> {
 }
 
 /// Every quote in `inner` is one of a pair.
-fn push_unquoted(mut inner: &str, row: &mut Row) {
+fn push_unquoted(mut inner: &str, row: &mut TableRow) {
     while let Some(quote) = memchr::memchr(b'"', inner.as_bytes()) {
         row.append(&inner[..=quote]);
         inner = &inner[quote + 2..];

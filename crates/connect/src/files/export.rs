@@ -52,7 +52,7 @@ impl<W: Write> CsvWriter<W> {
     /// Writes the header.
     pub fn new(output: W, columns: Vec<CsvColumn>, formulas: Formulas) -> io::Result<Self> {
         let mut writer = csv::Writer::from_writer(output);
-        let names = columns.iter().map(|column| guard(&column.name, formulas).into_owned());
+        let names = columns.iter().map(|column| escape_formula(&column.name, formulas).into_owned());
         writer.write_record(names).map_err(to_io)?;
         Ok(Self { writer, columns, formulas })
     }
@@ -106,17 +106,17 @@ pub(crate) fn cell(value: &Json, may_be_number: bool, formulas: Formulas) -> Cow
     match value {
         Json::Null => "".into(),
         Json::String(text) if may_be_number && text.parse::<serde_json::Number>().is_ok() => text.into(),
-        Json::String(text) => guard(text, formulas),
+        Json::String(text) => escape_formula(text, formulas),
         other => other.to_string().into(),
     }
 }
 
 /// The text that a cell was written for.
-pub fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|text| guard(text, Formulas::Escape) == cell).unwrap_or(cell)
+pub fn unescape_formula(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| escape_formula(text, Formulas::Escape) == cell).unwrap_or(cell)
 }
 
-fn guard(text: &str, formulas: Formulas) -> Cow<'_, str> {
+fn escape_formula(text: &str, formulas: Formulas) -> Cow<'_, str> {
     let would_run = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if would_run && formulas == Formulas::Escape { format!("'{text}").into() } else { text.into() }

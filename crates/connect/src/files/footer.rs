@@ -3,7 +3,7 @@
 //! Dropping a real row is as wrong as keeping a note, so a row needs a positive sign against it: its
 //! wording, an empty line above it, or a sentence where every other row has an ID.
 
-use super::row::Row;
+use super::row::TableRow;
 
 const TOTALS: [&str; 15] = [
     "total",
@@ -58,7 +58,7 @@ pub(super) struct RowShapes {
 }
 
 impl RowShapes {
-    pub fn note(&mut self, row: &Row) {
+    pub fn note(&mut self, row: &TableRow) {
         let id = row.cell(self.id_column).trim();
         self.has_gaps |= row.follows_gap && self.rows > 0;
         if !id.is_empty() {
@@ -77,7 +77,7 @@ impl RowShapes {
     }
 
     /// Whether the row would be a note or a total, if no row of data came after it.
-    pub fn is_footer(&self, row: &Row, columns: usize, is_below_footer: bool) -> bool {
+    pub fn is_footer(&self, row: &TableRow, columns: usize, is_below_footer: bool) -> bool {
         let Some((column, label)) = row.names().enumerate().find(|(_, cell)| !cell.is_empty()) else {
             return false;
         };

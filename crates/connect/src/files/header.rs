@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::row::Row;
+use super::row::TableRow;
 
 /// How many rows that are not blank are searched.
 pub(super) const SAMPLE_ROWS: usize = 50;
@@ -10,16 +10,16 @@ pub(super) const SAMPLE_ROWS: usize = 50;
 /// Says whether a text is the name of a column that the reader expects.
 pub(super) type Recogniser<'a> = &'a dyn Fn(&str) -> bool;
 
-pub(super) fn recognised(row: &Row, recogniser: Recogniser) -> usize {
+pub(super) fn recognised(row: &TableRow, recogniser: Recogniser) -> usize {
     row.names().filter(|name| !name.is_empty() && recogniser(name)).count()
 }
 
 /// The header's index among `rows`, none of which is blank.
-pub(super) fn find(rows: &[Row], recogniser: Recogniser) -> usize {
+pub(super) fn find(rows: &[TableRow], recogniser: Recogniser) -> usize {
     by_names(rows, recogniser).or_else(|| by_shape(rows)).unwrap_or(0)
 }
 
-fn by_names(rows: &[Row], recogniser: Recogniser) -> Option<usize> {
+fn by_names(rows: &[TableRow], recogniser: Recogniser) -> Option<usize> {
     let mut fullest_above = 0;
     let candidates = rows.iter().enumerate().filter_map(|(index, row)| {
         // One name alone may be data, as `ID` is for Indonesia, unless only titles stand above it.
@@ -32,9 +32,9 @@ fn by_names(rows: &[Row], recogniser: Recogniser) -> Option<usize> {
 }
 
 /// The first row that reaches as far as most do, and is more than half as full as the fullest.
-fn by_shape(rows: &[Row]) -> Option<usize> {
-    let fullest = rows.iter().map(Row::filled).max()?;
-    let mut extents: Vec<_> = rows.iter().map(Row::extent).collect();
+fn by_shape(rows: &[TableRow]) -> Option<usize> {
+    let fullest = rows.iter().map(TableRow::filled).max()?;
+    let mut extents: Vec<_> = rows.iter().map(TableRow::extent).collect();
     extents.sort_unstable();
     let usual_extent = extents[(extents.len() - 1) / 2];
     rows.iter().position(|row| row.filled() * 2 > fullest && row.extent() >= usual_extent)

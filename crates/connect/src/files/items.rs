@@ -8,7 +8,7 @@ use super::{
     contents::Contents,
     ids::rounded_id_reason,
     json::unless_null,
-    names::{loose, suggestion},
+    names::{normalized_name, suggestion},
     table::Table,
 };
 
@@ -24,12 +24,12 @@ pub struct ItemReader {
 impl ItemReader {
     /// A column is found whatever its case, spaces or punctuation. A table must have all that are wanted.
     pub fn open(input: Input, wanted: &[String], options: &ReadOptions) -> Result<Self, ReadError> {
-        let keys: Vec<_> = wanted.iter().map(|name| loose(name)).collect();
-        let mut contents = Contents::open(input, options, &|name| keys.contains(&loose(name)))?;
+        let keys: Vec<_> = wanted.iter().map(|name| normalized_name(name)).collect();
+        let mut contents = Contents::open(input, options, &|name| keys.contains(&normalized_name(name)))?;
         let mut names = Vec::new();
         if let Contents::Table(table) = &mut contents {
             names = table.names().to_vec();
-            respell(&mut names, wanted).map_err(|error| table.at_header(error))?;
+            rename_to_wanted(&mut names, wanted).map_err(|error| table.at_header(error))?;
             if let Some(absent) = wanted.iter().find(|name| names.iter().all(|known| known.as_str() != *name))
             {
                 let known: Vec<_> = names.iter().map(Text::as_str).collect();
@@ -39,7 +39,8 @@ impl ItemReader {
                 )));
             }
             let id = options.id_column.as_ref().or(wanted.first());
-            let column = id.and_then(|id| names.iter().position(|name| loose(name) == loose(id)));
+            let column =
+                id.and_then(|id| names.iter().position(|name| normalized_name(name) == normalized_name(id)));
             table.set_id_column(column.unwrap_or(0));
         }
         Ok(Self { contents, names, wanted: wanted.into(), nulls: options.nulls.clone(), line: 0 })
@@ -65,7 +66,7 @@ impl ItemReader {
                 let Some(object) = objects.read()? else { return Ok(None) };
                 self.line = object.line;
                 let mut names: Vec<_> = object.members.iter().map(|(name, _)| name.clone()).collect();
-                respell(&mut names, &self.wanted).map_err(|error| error.at(object.line))?;
+                rename_to_wanted(&mut names, &self.wanted).map_err(|error| error.at(object.line))?;
                 names
                     .into_iter()
                     .zip(object.members.iter().map(|(_, value)| unless_null(value, &self.nulls)))
@@ -124,14 +125,16 @@ impl ItemReader {
     }
 }
 
-pub(crate) fn respell(names: &mut [Text], wanted: &[String]) -> Result<(), ReadError> {
+pub(crate) fn rename_to_wanted(names: &mut [Text], wanted: &[String]) -> Result<(), ReadError> {
     for name in wanted {
         let mut columns: Vec<_> = (0..names.len()).filter(|&at| names[at].as_str() == name).collect();
         if columns.is_empty() {
             let (key, is_free) =
-                (loose(name), |at: &usize| wanted.iter().all(|other| other != names[*at].as_str()));
+                (normalized_name(name), |at: &usize| wanted.iter().all(|other| other != names[*at].as_str()));
             columns.extend(
-                (0..names.len()).filter(is_free).filter(|&at| !key.is_empty() && loose(&names[at]) == key),
+                (0..names.len())
+                    .filter(is_free)
+                    .filter(|&at| !key.is_empty() && normalized_name(&names[at]) == key),
             );
         }
         match columns[..] {

@@ -17,7 +17,7 @@ pub(super) struct Object {
 
 pub(super) struct Objects<'a> {
     text: TextStream<'a>,
-    place: Place,
+    state: ParseState,
     count: u64,
     limits: Limits,
     /// The array is the only member of an object, as in `{"data": […]}`.
@@ -25,7 +25,7 @@ pub(super) struct Objects<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum ParseState {
     BetweenLines,
     InArray,
     AfterArray,
@@ -33,7 +33,7 @@ enum Place {
 
 impl<'a> Objects<'a> {
     pub fn lines(text: TextStream<'a>, limits: Limits) -> Self {
-        Self { text, place: Place::BetweenLines, count: 0, limits, is_wrapped: false }
+        Self { text, state: ParseState::BetweenLines, count: 0, limits, is_wrapped: false }
     }
 
     pub fn array(mut text: TextStream<'a>, limits: Limits) -> Result<Self, ReadError> {
@@ -42,7 +42,7 @@ impl<'a> Objects<'a> {
             return Err(ReadError::unreadable("the JSON is not an array", remedy).at(text.line()));
         }
         text.advance(1);
-        Ok(Self { text, place: Place::InArray, count: 0, limits, is_wrapped: false })
+        Ok(Self { text, state: ParseState::InArray, count: 0, limits, is_wrapped: false })
     }
 
     /// JSON Lines, unless the first object cannot be an entity and starts with a list of objects.
@@ -62,7 +62,7 @@ impl<'a> Objects<'a> {
         };
         if !is_entity {
             objects.text.advance(opening);
-            (objects.place, objects.is_wrapped) = (Place::InArray, true);
+            (objects.state, objects.is_wrapped) = (ParseState::InArray, true);
         }
         Ok(objects)
     }
@@ -73,8 +73,8 @@ impl<'a> Objects<'a> {
 
     fn read_next(&mut self) -> Result<Option<Object>, ReadError> {
         let mut next = self.text.skip_space()?;
-        match (self.place, next) {
-            (Place::AfterArray, _) if std::mem::take(&mut self.is_wrapped) => {
+        match (self.state, next) {
+            (ParseState::AfterArray, _) if std::mem::take(&mut self.is_wrapped) => {
                 if next != Some('}') {
                     return Err(ReadError::unreadable(
                         "the object around the list does not end with it",
@@ -84,20 +84,20 @@ impl<'a> Objects<'a> {
                 self.text.advance(1);
                 return self.read_next();
             }
-            (Place::BetweenLines | Place::AfterArray, None) => return Ok(None),
-            (Place::AfterArray, Some(_)) => {
+            (ParseState::BetweenLines | ParseState::AfterArray, None) => return Ok(None),
+            (ParseState::AfterArray, Some(_)) => {
                 return Err(ReadError::unreadable("text follows the end of the array", "Remove it"));
             }
-            (Place::InArray, Some(']')) => {
+            (ParseState::InArray, Some(']')) => {
                 self.text.advance(1);
-                self.place = Place::AfterArray;
+                self.state = ParseState::AfterArray;
                 return self.read_next();
             }
-            (Place::InArray, Some(',')) if self.count > 0 => {
+            (ParseState::InArray, Some(',')) if self.count > 0 => {
                 self.text.advance(1);
                 next = self.text.skip_space()?;
             }
-            (Place::InArray, Some(_)) if self.count > 0 => {
+            (ParseState::InArray, Some(_)) if self.count > 0 => {
                 let cause = format!("item {} is followed by neither a comma nor ]", self.count);
                 return Err(ReadError::unreadable(cause, "Correct the JSON"));
             }

@@ -9,11 +9,11 @@ use super::{
     columns::{Pair, Targets},
     ids::marks_a_log,
     json,
-    names::{DIRECTIVES, loose},
+    names::{DIRECTIVES, normalized_name},
 };
 
 /// What becomes of a group's members that the model lacks.
-pub(super) enum Strangers<'a> {
+pub(super) enum UnknownMembers<'a> {
     /// They stay, and members are found by their exact names only.
     Keep,
     Skip(&'a mut Skipped),
@@ -43,10 +43,10 @@ pub(super) struct Layout {
 
 struct Slot {
     name: Text,
-    feed: Feed,
+    source: SlotSource,
 }
 
-enum Feed {
+enum SlotSource {
     Plain(usize),
     /// Left out where its cell is blank.
     Directive(usize),
@@ -61,14 +61,14 @@ impl Layout {
     pub fn new(targets: &Targets, pairs: &[Pair], limits: Limits) -> Self {
         let mut slots = Vec::new();
         for &(target, column) in pairs {
-            let feed = match &target.field {
+            let source = match &target.field {
                 Some(field) if field.list || matches!(field.kind, FieldType::Group { .. }) => {
-                    Feed::Nested(column, Box::new(field.clone()))
+                    SlotSource::Nested(column, Box::new(field.clone()))
                 }
-                None if DIRECTIVES.contains(&target.name.as_str()) => Feed::Directive(column),
-                _ => Feed::Plain(column),
+                None if DIRECTIVES.contains(&target.name.as_str()) => SlotSource::Directive(column),
+                _ => SlotSource::Plain(column),
             };
-            place(&mut slots, &target.name, feed);
+            add_slot(&mut slots, &target.name, source);
         }
         // A file with `address.city` alone says nothing of the street, and must not clear it.
         for group in targets.partial_groups(pairs) {
@@ -85,8 +85,8 @@ impl Layout {
 
     /// The column that holds the ID.
     pub fn id_column(&self) -> Option<usize> {
-        self.slots.iter().find_map(|slot| match slot.feed {
-            Feed::Plain(column) if slot.name.as_str() == "id" => Some(column),
+        self.slots.iter().find_map(|slot| match slot.source {
+            SlotSource::Plain(column) if slot.name.as_str() == "id" => Some(column),
             _ => None,
         })
     }
@@ -98,15 +98,15 @@ impl Layout {
 
     /// Passes a column through under its own name.
     pub fn keep(&mut self, name: Text, column: usize) {
-        self.slots.push(Slot { name, feed: Feed::Plain(column) });
+        self.slots.push(Slot { name, source: SlotSource::Plain(column) });
     }
 
     pub fn build(
         &self,
         value: &impl Fn(usize) -> Result<Raw, ReadError>,
-        strangers: &mut Strangers,
+        unknown: &mut UnknownMembers,
     ) -> Result<RawEntity, ReadError> {
-        check_id(RawEntity(self.members(&self.slots, 1, value, strangers)?), &self.limits)
+        check_id(RawEntity(self.members(&self.slots, 1, value, unknown)?), &self.limits)
     }
 
     fn members(
@@ -114,30 +114,30 @@ impl Layout {
         slots: &[Slot],
         depth: usize,
         value: &impl Fn(usize) -> Result<Raw, ReadError>,
-        strangers: &mut Strangers,
+        unknown: &mut UnknownMembers,
     ) -> Result<Vec<(Text, Raw)>, ReadError> {
         let mut members = Vec::with_capacity(slots.len());
         for slot in slots {
-            let raw = match &slot.feed {
-                Feed::Plain(column) => value(*column)?,
-                Feed::Directive(column) => match value(*column)? {
+            let raw = match &slot.source {
+                SlotSource::Plain(column) => value(*column)?,
+                SlotSource::Directive(column) => match value(*column)? {
                     blank if blank.is_blank() => continue,
                     directive => directive,
                 },
-                Feed::Nested(column, field) => {
+                SlotSource::Nested(column, field) => {
                     let mut raw = value(*column)?;
                     if let Raw::Text(text) = &raw
                         && let Some(parsed) = json::parse_cell(text, depth, &self.limits)
                     {
                         raw = parsed?;
                     }
-                    if let Strangers::Skip(skipped) = strangers {
+                    if let UnknownMembers::Skip(skipped) = unknown {
                         find_members(&mut raw, field, skipped)?;
                     }
                     raw
                 }
-                Feed::Merge => Raw::Text("merge".into()),
-                Feed::Members(slots) => match self.members(slots, depth + 1, value, strangers)? {
+                SlotSource::Merge => Raw::Text("merge".into()),
+                SlotSource::Members(slots) => match self.members(slots, depth + 1, value, unknown)? {
                     group if group.iter().all(|(_, member)| member.is_blank()) => Raw::Null,
                     group => Raw::Object(group),
                 },
@@ -149,29 +149,29 @@ impl Layout {
 }
 
 /// A group's members arrive one after another, so its slot is the last, if it has one yet.
-fn place(slots: &mut Vec<Slot>, path: &str, feed: Feed) {
+fn add_slot(slots: &mut Vec<Slot>, path: &str, source: SlotSource) {
     match (path.split_once('.'), slots.last_mut()) {
-        (None, _) => slots.push(Slot { name: path.into(), feed }),
-        (Some((group, rest)), Some(Slot { name, feed: Feed::Members(members) }))
+        (None, _) => slots.push(Slot { name: path.into(), source }),
+        (Some((group, rest)), Some(Slot { name, source: SlotSource::Members(members) }))
             if name.as_str() == group =>
         {
-            place(members, rest, feed);
+            add_slot(members, rest, source);
         }
         (Some((group, rest)), _) => {
             let mut members = Vec::new();
-            place(&mut members, rest, feed);
-            slots.push(Slot { name: group.into(), feed: Feed::Members(members) });
+            add_slot(&mut members, rest, source);
+            slots.push(Slot { name: group.into(), source: SlotSource::Members(members) });
         }
     }
 }
 
 fn mark_as_partial(slots: &mut [Slot], path: &str) {
     let (group, rest) = path.split_once('.').unwrap_or((path, ""));
-    if let Some(Slot { feed: Feed::Members(members), .. }) =
+    if let Some(Slot { source: SlotSource::Members(members), .. }) =
         slots.iter_mut().find(|slot| slot.name.as_str() == group)
     {
         match rest {
-            "" => members.push(Slot { name: "_op".into(), feed: Feed::Merge }),
+            "" => members.push(Slot { name: "_op".into(), source: SlotSource::Merge }),
             _ => mark_as_partial(members, rest),
         }
     }
@@ -193,7 +193,8 @@ fn find_members(raw: &mut Raw, group: &Field, skipped: &mut Skipped) -> Result<(
             given.push((name, value));
             continue;
         }
-        let resembling = || members.iter().find(|member| loose(&member.name) == loose(&name));
+        let resembling =
+            || members.iter().find(|member| normalized_name(&member.name) == normalized_name(&name));
         let member = exact(&name).or_else(resembling);
         let rival =
             claims.iter().find(|(claimed, by)| member.is_some_and(|m| m.name == **claimed) && *by != name);

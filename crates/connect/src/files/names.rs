@@ -9,14 +9,14 @@ pub(super) const DIRECTIVES: [&str; 4] = ["_op", "_record", "_at", "_merged_into
 const MAX_LISTED: usize = 40;
 
 /// A name without its case, spaces and punctuation.
-pub(super) fn loose(name: &str) -> String {
+pub(super) fn normalized_name(name: &str) -> String {
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Like `loose`, but it keeps `_op` apart from a field called `op`.
 pub(super) fn column_key(name: &str) -> String {
     let directive = DIRECTIVES.into_iter().find(|directive| directive.eq_ignore_ascii_case(name.trim()));
-    directive.map_or_else(|| loose(name), String::from)
+    directive.map_or_else(|| normalized_name(name), String::from)
 }
 
 pub(super) fn quoted(names: impl IntoIterator<Item = impl ToString>) -> String {

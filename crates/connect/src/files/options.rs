@@ -12,7 +12,7 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// Without it, the column named `id`.
     pub id_column: Option<String>,
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<ColumnMapping>,
     /// Fields that no column feeds, not even one of their name.
     pub unfed: Vec<String>,
     /// Texts that stand for an empty value.
@@ -133,12 +133,12 @@ impl FromStr for Repeats {
 
 /// Feeds a field from a column of another name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
+pub struct ColumnMapping {
     pub field: String,
     pub column: String,
 }
 
-impl FromStr for Mapping {
+impl FromStr for ColumnMapping {
     type Err = InvalidOption;
 
     fn from_str(text: &str) -> Result<Self, InvalidOption> {

@@ -11,10 +11,10 @@ use super::{
     contents::Contents,
     ids::{SeenIds, repeat_reason, rounded_id_reason},
     json::{self, Object, Objects},
-    layout::{Layout, Skipped, Strangers},
+    layout::{Layout, Skipped, UnknownMembers},
     names::quoted,
     numbers::{DecimalMarks, NumberFields},
-    spool::{Placed, Spool},
+    spool::{EntityAtLine, Spool},
     table::Table,
 };
 
@@ -70,7 +70,7 @@ impl EntityReader {
         };
         // The hub applies a source's own separator.
         let is_left_to_hub = options.decimal_separator.is_none()
-            && options.source.as_ref().is_some_and(|source| source.spelling.decimal_separator().is_some());
+            && options.source.as_ref().is_some_and(|source| source.locale.decimal_separator().is_some());
         Ok(Self {
             entries,
             planner,
@@ -129,17 +129,17 @@ impl EntityReader {
 
     /// `1.200` is not to be guessed if its column has `800,5` anywhere, even on the last line. So the first
     /// such number has the rest of the file read at once.
-    fn read_or_spool(&mut self) -> Result<Option<Placed>, ReadError> {
-        let Some((placed, is_undecided)) = self.read_and_note()? else { return Ok(None) };
+    fn read_or_spool(&mut self) -> Result<Option<EntityAtLine>, ReadError> {
+        let Some((entity_at_line, is_undecided)) = self.read_and_note()? else { return Ok(None) };
         if is_undecided {
             let rest = std::iter::from_fn(|| self.read_and_note().transpose());
-            self.spool = Some(Spool::fill(rest.map(|read| read.map(|(placed, _)| placed)))?);
+            self.spool = Some(Spool::fill(rest.map(|read| read.map(|(entity_at_line, _)| entity_at_line)))?);
         }
-        Ok(Some(placed))
+        Ok(Some(entity_at_line))
     }
 
     /// The next entity of the input, and whether later rows could change how its numbers are read.
-    fn read_and_note(&mut self) -> Result<Option<(Placed, bool)>, ReadError> {
+    fn read_and_note(&mut self) -> Result<Option<(EntityAtLine, bool)>, ReadError> {
         let Some((line, mut entity)) = self.build()? else { return Ok(None) };
         let mut is_undecided = false;
         self.number_fields
@@ -150,7 +150,7 @@ impl EntityReader {
         Ok(Some(((line, entity), is_undecided)))
     }
 
-    fn build(&mut self) -> Result<Option<Placed>, ReadError> {
+    fn build(&mut self) -> Result<Option<EntityAtLine>, ReadError> {
         let planner = &mut self.planner;
         let (line, entity) = match &mut self.entries {
             Entries::Rows(table, layout) => {
@@ -163,7 +163,7 @@ impl EntityReader {
                     }
                     other => Ok(other),
                 };
-                (table.line(), layout.build(&value, &mut Strangers::Skip(&mut planner.skipped)))
+                (table.line(), layout.build(&value, &mut UnknownMembers::Skip(&mut planner.skipped)))
             }
             Entries::Objects(objects) => {
                 let Some(object) = objects.read(planner)? else { return Ok(None) };
@@ -299,6 +299,6 @@ impl KeyedObjects {
             }
         };
         let value = |column: usize| Ok(json::unless_null(&object.members[column].1, &planner.options.nulls));
-        layout.build(&value, &mut Strangers::Skip(&mut planner.skipped))
+        layout.build(&value, &mut UnknownMembers::Skip(&mut planner.skipped))
     }
 }

@@ -1,6 +1,6 @@
 /// One row of a table. Its cells share a buffer, which the next row can use again.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Row {
+pub(super) struct TableRow {
     pub line: u64,
     /// An empty line stands between it and the row above.
     pub follows_gap: bool,
@@ -12,7 +12,7 @@ pub(super) struct Row {
     pub numbers: Vec<usize>,
 }
 
-impl Row {
+impl TableRow {
     pub fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();

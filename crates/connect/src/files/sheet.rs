@@ -13,8 +13,8 @@ use crosstie_model::Limits;
 
 use super::{
     Input, Limit, ReadError, ReadOptions,
-    names::{loose, suggestion},
-    row::Row,
+    names::{normalized_name, suggestion},
+    row::TableRow,
 };
 
 const MAX_COLUMNS: usize = 16_384;
@@ -26,7 +26,7 @@ const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 const END_OF_CALENDAR: f64 = 2_958_466.0;
 
 /// A row, or none after the last.
-type Message = Result<Option<Row>, ReadError>;
+type Message = Result<Option<TableRow>, ReadError>;
 
 pub(super) struct SheetRows {
     /// The cell reader borrows its workbook, so the two live on a thread of their own.
@@ -56,7 +56,7 @@ impl SheetRows {
     }
 
     /// Fills `row`, or returns false at the end.
-    pub fn read(&mut self, row: &mut Row) -> Result<bool, ReadError> {
+    pub fn read(&mut self, row: &mut TableRow) -> Result<bool, ReadError> {
         let Some(rows) = &self.rows else { return Ok(false) };
         match rows.recv().map_err(|_| damaged("the sheet breaks off"))?? {
             Some(next) => {
@@ -111,7 +111,7 @@ fn choose_sheet(
     };
     let names: Vec<_> = sheets.map(|sheet| sheet.name.as_str()).collect();
     let exact = names.iter().find(|&&name| name == wanted);
-    match exact.or_else(|| names.iter().find(|name| loose(name) == loose(wanted))) {
+    match exact.or_else(|| names.iter().find(|name| normalized_name(name) == normalized_name(wanted))) {
         Some(&name) => Ok((name.into(), Vec::new())),
         None => Err(ReadError::columns(format!("there is no sheet `{wanted}`"), suggestion(wanted, &names))),
     }
@@ -124,7 +124,7 @@ fn send_rows(
     sender: &SyncSender<Message>,
 ) -> Result<(), ReadError> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut row = Row::default();
+    let mut row = TableRow::default();
     while let Some(cell) =
         cells.next_cell_with_formula_metadata().map_err(|error| damaged(error).at(row.line))?
     {

@@ -10,7 +10,7 @@ use crosstie_model::RawEntity;
 use super::ReadError;
 
 /// An entity, and the line on which it starts.
-pub(super) type Placed = (u64, RawEntity);
+pub(super) type EntityAtLine = (u64, RawEntity);
 
 pub(super) struct Spool {
     /// It has no name, so nothing is left of it however the process ends.
@@ -20,13 +20,13 @@ pub(super) struct Spool {
 }
 
 impl Spool {
-    pub fn fill(entities: impl Iterator<Item = Result<Placed, ReadError>>) -> Result<Self, ReadError> {
+    pub fn fill(entities: impl Iterator<Item = Result<EntityAtLine, ReadError>>) -> Result<Self, ReadError> {
         let mut fault = None;
         let readable = entities.map_while(|entity| entity.map_err(|error| fault = Some(error)).ok());
         Ok(Self { file: write_all(readable).map_err(unusable)?, fault })
     }
 
-    pub fn read(&mut self) -> Result<Option<Placed>, ReadError> {
+    pub fn read(&mut self) -> Result<Option<EntityAtLine>, ReadError> {
         if self.file.fill_buf().map_err(unusable)?.is_empty() {
             return self.fault.take().map_or(Ok(None), Err);
         }
@@ -34,7 +34,7 @@ impl Spool {
     }
 }
 
-fn write_all(entities: impl Iterator<Item = Placed>) -> io::Result<BufReader<File>> {
+fn write_all(entities: impl Iterator<Item = EntityAtLine>) -> io::Result<BufReader<File>> {
     let (mut output, mut bytes) = (BufWriter::new(tempfile::tempfile()?), Vec::new());
     for entity in entities {
         bytes.clear();
@@ -47,7 +47,7 @@ fn write_all(entities: impl Iterator<Item = Placed>) -> io::Result<BufReader<Fil
     Ok(BufReader::new(file))
 }
 
-fn read_one(file: &mut impl Read) -> io::Result<Placed> {
+fn read_one(file: &mut impl Read) -> io::Result<EntityAtLine> {
     let mut length = [0; size_of::<usize>()];
     file.read_exact(&mut length)?;
     let mut bytes = vec![0; usize::from_le_bytes(length)];

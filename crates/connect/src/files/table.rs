@@ -12,12 +12,12 @@ use super::{
     ids::{cut_id_reason, rounded_id_reason},
     names::{counted, quoted},
     options::is_null,
-    row::Row,
+    row::TableRow,
     sheet::{SheetRows, column_letters},
 };
 
 /// A longer run of odd rows is no report's footer.
-const MOST_FOOTER_ROWS: usize = 200;
+const MAX_FOOTER_ROWS: usize = 200;
 
 pub(super) enum Rows<'a> {
     Delimited(Box<DelimitedRows<'a>>),
@@ -36,7 +36,7 @@ impl Rows<'_> {
         error
     }
 
-    fn read_filled(&mut self, row: &mut Row) -> Result<bool, ReadError> {
+    fn read_filled(&mut self, row: &mut TableRow) -> Result<bool, ReadError> {
         let mut has_skipped = false;
         loop {
             let found = match self {
@@ -53,7 +53,7 @@ impl Rows<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum HeaderPlace<'a> {
+pub(super) enum HeaderPosition<'a> {
     FirstRow,
     BelowAnyTitles(Recogniser<'a>),
 }
@@ -61,8 +61,8 @@ pub(super) enum HeaderPlace<'a> {
 pub(super) struct Table<'a> {
     rows: Rows<'a>,
     /// Rows that were read in search of the header, and the fault that ended the search, if one did.
-    ahead: VecDeque<Result<Row, ReadError>>,
-    row: Row,
+    ahead: VecDeque<Result<TableRow, ReadError>>,
+    row: TableRow,
     /// Up to the last column that has a name. Those without one are empty.
     names: Vec<Text>,
     header_line: u64,
@@ -73,7 +73,7 @@ pub(super) struct Table<'a> {
     /// None where every row is data.
     shapes: Option<RowShapes>,
     /// How many of the rows ahead are known to be data, however they look.
-    vouched_for: usize,
+    known_data_rows: usize,
     /// The first line of the notes and totals that have been skipped, and the number of their rows.
     footer: Option<(u64, usize)>,
     /// What those rows have in the place of an ID.
@@ -83,8 +83,8 @@ pub(super) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn open(mut rows: Rows<'a>, place: HeaderPlace) -> Result<Self, ReadError> {
-        let (mut sample, mut fault, mut row) = (Vec::new(), None, Row::default());
+    pub fn open(mut rows: Rows<'a>, position: HeaderPosition) -> Result<Self, ReadError> {
+        let (mut sample, mut fault, mut row) = (Vec::new(), None, TableRow::default());
         while sample.len() < SAMPLE_ROWS && fault.is_none() {
             match rows.read_filled(&mut row) {
                 Ok(true) => sample.push(row.clone()),
@@ -92,9 +92,9 @@ impl<'a> Table<'a> {
                 Err(error) => fault = Some(error),
             }
         }
-        let (title_rows, shapes) = match place {
-            HeaderPlace::FirstRow => (0, None),
-            HeaderPlace::BelowAnyTitles(recogniser) => {
+        let (title_rows, shapes) = match position {
+            HeaderPosition::FirstRow => (0, None),
+            HeaderPosition::BelowAnyTitles(recogniser) => {
                 (header::find(&sample, recogniser), Some(RowShapes::default()))
             }
         };
@@ -105,7 +105,7 @@ impl<'a> Table<'a> {
         };
         let names: Vec<Text> = header.names().take(header.extent()).map(Text::from).collect();
         // In a single row, a cell too many is as likely to come from an unquoted delimiter.
-        let padded_width = below.get(1).map(Row::width).filter(|&width| {
+        let padded_width = below.get(1).map(TableRow::width).filter(|&width| {
             width > header.width()
                 && below.iter().all(|row| row.width() == width && row.extent() <= names.len())
         });
@@ -118,7 +118,7 @@ impl<'a> Table<'a> {
             padded_width,
             title_rows,
             shapes,
-            vouched_for: 0,
+            known_data_rows: 0,
             footer: None,
             footer_ids: Vec::new(),
             unnamed: (0..names.len()).filter(|&column| names[column].is_empty()).collect(),
@@ -179,23 +179,23 @@ impl<'a> Table<'a> {
     /// Skips from this row to the end of the table, if nothing but notes and totals is left. Where reports
     /// have been joined into one file, each ends at the next one's header.
     fn skip_footer(&mut self) -> bool {
-        if self.vouched_for > 0 {
-            self.vouched_for -= 1;
+        if self.known_data_rows > 0 {
+            self.known_data_rows -= 1;
             return false;
         }
-        let is_footer = |table: &Self, row: &Row, is_below: bool| {
+        let is_footer = |table: &Self, row: &TableRow, is_below: bool| {
             table.shapes.as_ref().is_some_and(|shapes| shapes.is_footer(row, table.names.len(), is_below))
         };
         if !is_footer(self, &self.row, false) {
             return false;
         }
-        for below in 0..MOST_FOOTER_ROWS {
+        for below in 0..MAX_FOOTER_ROWS {
             if below == self.ahead.len() {
-                let mut next = Row::default();
+                let mut next = TableRow::default();
                 let found = self.rows.read_filled(&mut next);
                 self.ahead.extend(found.map(|found| found.then_some(next)).transpose());
             }
-            self.vouched_for = below;
+            self.known_data_rows = below;
             match self.ahead.get(below) {
                 Some(Ok(row)) if self.repeats_header(row) => {}
                 Some(Ok(row)) if is_footer(self, row, true) => continue,
@@ -206,13 +206,13 @@ impl<'a> Table<'a> {
             let skipped = self.ahead.drain(..below).flatten().chain([self.row.clone()]);
             self.footer_ids.extend(skipped.map(|row| row.cell(id_column).trim().into()));
             self.footer.get_or_insert((self.row.line, 0)).1 += below + 1;
-            self.vouched_for = 0;
+            self.known_data_rows = 0;
             return true;
         }
         false
     }
 
-    fn repeats_header(&self, row: &Row) -> bool {
+    fn repeats_header(&self, row: &TableRow) -> bool {
         self.names.iter().enumerate().all(|(column, name)| row.cell(column).trim() == name.as_str())
     }
 

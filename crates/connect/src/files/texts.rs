@@ -3,9 +3,9 @@
 use crosstie_model::{Raw, Text};
 use foldhash::HashMap;
 
-use super::{Input, ItemReader, Limit, ReadError, ReadOptions, names::loose};
+use super::{Input, ItemReader, Limit, ReadError, ReadOptions, names::normalized_name};
 
-const MOST_COLUMNS: usize = 1000;
+const MAX_COLUMNS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct TextTable {
@@ -27,7 +27,7 @@ impl TextTable {
                 }
                 error
             })?;
-        let (mut table, mut lines, mut places) = (Self::default(), HashMap::default(), HashMap::default());
+        let (mut table, mut lines, mut indexes) = (Self::default(), HashMap::default(), HashMap::default());
         while let Some(item) = reader.read_raw()? {
             let (line, mut row) = (reader.line(), Vec::with_capacity(table.columns.len()));
             let missing = || {
@@ -53,11 +53,11 @@ impl TextTable {
                 .at(line));
             }
             for (name, value) in item.0.iter().filter(|(name, _)| name.as_str() != id_column) {
-                table.spread(&mut places, &mut row, name, value);
+                table.spread(&mut indexes, &mut row, name, value);
             }
-            if table.columns.len() > MOST_COLUMNS {
+            if table.columns.len() > MAX_COLUMNS {
                 return Err(ReadError::columns(
-                    format!("the file has over {MOST_COLUMNS} columns"),
+                    format!("the file has over {MAX_COLUMNS} columns"),
                     "Keep those that describe a row",
                 )
                 .at(line));
@@ -70,12 +70,18 @@ impl TextTable {
     }
 
     /// A list's items share one text.
-    fn spread(&mut self, places: &mut HashMap<Text, usize>, row: &mut Vec<String>, name: &Text, value: &Raw) {
+    fn spread(
+        &mut self,
+        indexes: &mut HashMap<Text, usize>,
+        row: &mut Vec<String>,
+        name: &Text,
+        value: &Raw,
+    ) {
         let text = match value {
-            Raw::List(items) => return items.iter().for_each(|item| self.spread(places, row, name, item)),
+            Raw::List(items) => return items.iter().for_each(|item| self.spread(indexes, row, name, item)),
             Raw::Object(members) => {
                 return members.iter().for_each(|(inner, value)| {
-                    self.spread(places, row, &format!("{name}.{inner}").into(), value)
+                    self.spread(indexes, row, &format!("{name}.{inner}").into(), value)
                 });
             }
             Raw::Null => "",
@@ -83,18 +89,20 @@ impl TextTable {
             Raw::Bool(false) => "false",
             Raw::Text(text) | Raw::Number(text) => text.trim(),
         };
-        let place = *places.entry(name.clone()).or_insert_with(|| {
+        let index = *indexes.entry(name.clone()).or_insert_with(|| {
             self.columns.push(name.to_string());
             self.columns.len() - 1
         });
-        row.resize(row.len().max(place + 1), String::new());
-        let gap = if row[place].is_empty() { "" } else { " " };
-        row[place].extend([gap, text]);
+        row.resize(row.len().max(index + 1), String::new());
+        let gap = if row[index].is_empty() { "" } else { " " };
+        row[index].extend([gap, text]);
     }
 
     /// Whatever its case, spaces or punctuation.
     pub fn column_named(&self, name: &str) -> Option<usize> {
         let exact = self.columns.iter().position(|column| column == name);
-        exact.or_else(|| self.columns.iter().position(|column| loose(column) == loose(name)))
+        exact.or_else(|| {
+            self.columns.iter().position(|column| normalized_name(column) == normalized_name(name))
+        })
     }
 }

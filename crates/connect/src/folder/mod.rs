@@ -16,14 +16,14 @@ use crosstie_model::{
 };
 use serde_json::Value as Json;
 
-use self::read::Findings;
+use self::read::FirstPass;
 use crate::{
     Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written,
     files::{Input, ItemReader, ReadError, ReadOptions},
 };
 
 /// Each set of writes copies the file, so the sets are large.
-const WIDTH: usize = 10_000;
+const MAX_WRITES_AT_ONCE: usize = 10_000;
 
 pub(crate) struct FileConnector {
     folder: PathBuf,
@@ -111,18 +111,18 @@ impl FileConnector {
     fn rows(
         &self,
         ids: impl Iterator<Item = Text>,
-    ) -> Result<(HashMap<Text, Option<Json>>, Findings), Fault> {
+    ) -> Result<(HashMap<Text, Option<Json>>, FirstPass), Fault> {
         let mut rows: HashMap<_, _> = ids.map(|id| (id, None)).collect();
         if rows.is_empty() {
-            return Ok((rows, self.survey(&self.files()?)?));
+            return Ok((rows, self.scan(&self.files()?)?));
         }
-        let (_, findings) = self.read_all(&mut |row| {
+        let (_, first_pass) = self.read_all(&mut |row| {
             if let Some(wanted) = id_in(&row[self.endpoint.id.as_str()]).and_then(|id| rows.get_mut(id)) {
                 *wanted = Some(row);
             }
             ControlFlow::Continue(())
         })?;
-        Ok((rows, findings))
+        Ok((rows, first_pass))
     }
 
     fn write_all(&self, writes: &[&Write]) -> Result<Vec<Result<Written, Fault>>, Fault> {
@@ -140,8 +140,8 @@ impl FileConnector {
         };
         let has_rows = path.metadata().is_ok_and(|file| file.len() > 0);
         let ids = writes.iter().filter_map(|write| contested(write));
-        let (existing, findings) = if has_rows { self.rows(ids)? } else { Default::default() };
-        if let Some(line) = findings.footer_line {
+        let (existing, first_pass) = if has_rows { self.rows(ids)? } else { Default::default() };
+        if let Some(line) = first_pass.footer_line {
             return Err(unwritable(format!(
                 "new rows would follow its notes, from line {line}. Remove those"
             )));
@@ -152,7 +152,7 @@ impl FileConnector {
         ) {
             _ if let Some(fault) = write.changed_id(self.endpoint.id.as_str()) => Err(fault),
             // Either row may be the one that is meant, and the other may be somebody else.
-            _ if let Some(reason) = findings.contradicted.get(&self.id_of(write)) => {
+            _ if let Some(reason) = first_pass.contradicted.get(&self.id_of(write)) => {
                 Err(Fault::Refused(reason.clone()))
             }
             (Change::Create, Some(_)) if self.needs.one_row_per_id => {
@@ -184,8 +184,8 @@ impl Connector for FileConnector {
         true
     }
 
-    fn width(&self) -> usize {
-        WIDTH
+    fn max_writes_at_once(&self) -> usize {
+        MAX_WRITES_AT_ONCE
     }
 
     fn reads_one_snapshot(&self) -> bool {

@@ -13,20 +13,20 @@ use serde_json::Value as Json;
 use super::{FileConnector, in_flows_terms};
 use crate::{
     Fault, ReadSummary, SetAside,
-    files::{DecimalMarks, ItemReader, SeenIds, repeat_reason, unguarded},
+    files::{DecimalMarks, ItemReader, SeenIds, repeat_reason, unescape_formula},
 };
 
 /// A file's place among the flow's files, and a row's within that file.
-type RowPlace = (usize, u64);
+type RowPosition = (usize, u64);
 
 /// What the first pass has found.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct FirstPass {
     /// For each file.
     marks: Vec<DecimalMarks>,
     /// Rows for which a later one of the same ID stands.
-    superseded: HashSet<RowPlace>,
-    set_aside: HashMap<RowPlace, String>,
+    superseded: HashSet<RowPosition>,
+    set_aside: HashMap<RowPosition, String>,
     /// The IDs whose rows contradict one another, each with the reason.
     pub contradicted: HashMap<Text, String>,
     pub footer_line: Option<u64>,
@@ -37,21 +37,21 @@ impl FileConnector {
     pub(super) fn read_all(
         &self,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
-    ) -> Result<(ReadSummary, Findings), Fault> {
+    ) -> Result<(ReadSummary, FirstPass), Fault> {
         let files = self.files()?;
         let stamps: Vec<_> = files.iter().map(|file| stamp(file)).collect();
-        let (mut findings, mut summary) = (self.survey(&files)?, ReadSummary::default());
+        let (mut first_pass, mut summary) = (self.scan(&files)?, ReadSummary::default());
         for (number, file) in files.iter().enumerate() {
             let mut rows = self.rows_of(file)?;
             while let Some((count, mut row)) = rows.next_row()? {
-                if findings.superseded.contains(&(number, count)) {
+                if first_pass.superseded.contains(&(number, count)) {
                     continue;
                 }
-                let unreadable = self.read_numbers(&mut row, &findings.marks[number], &rows.reader);
-                let (item, reason) = (row.to_json(), findings.set_aside.remove(&(number, count)));
+                let unreadable = self.read_numbers(&mut row, &first_pass.marks[number], &rows.reader);
+                let (item, reason) = (row.to_json(), first_pass.set_aside.remove(&(number, count)));
                 match reason.or(unreadable) {
                     Some(reason) => summary.set_aside.push(SetAside { item, reason: in_file(file, &reason) }),
-                    None if take(item).is_break() => return Ok((summary, findings)),
+                    None if take(item).is_break() => return Ok((summary, first_pass)),
                     None => {}
                 }
             }
@@ -62,24 +62,24 @@ impl FileConnector {
                 summary.cut_short = Some(in_file(file, cause));
             }
         }
-        Ok((summary, findings))
+        Ok((summary, first_pass))
     }
 
-    pub(super) fn survey(&self, files: &[PathBuf]) -> Result<Findings, Fault> {
-        let (mut findings, mut standing) = (Findings::default(), HashMap::new());
+    pub(super) fn scan(&self, files: &[PathBuf]) -> Result<FirstPass, Fault> {
+        let (mut first_pass, mut latest) = (FirstPass::default(), HashMap::new());
         for (number, file) in files.iter().enumerate() {
             let (mut rows, mut seen) = (self.rows_of(file)?, SeenIds::default());
             let has_semicolons = rows.reader.has_semicolons();
             let mut marks =
                 DecimalMarks::new(self.separator(), has_semicolons, "the flow's decimal_separator");
             while let Some((count, row)) = rows.next_row()? {
-                let (place, line) = ((number, count), rows.reader.line());
+                let (position, line) = ((number, count), rows.reader.line());
                 for (name, cell) in row.0.iter().filter(|(name, _)| self.settings.columns.numbers.has(name)) {
                     marks.note(name, cell, line);
                 }
                 let ids = self.ids_in(&row);
                 if let Some(reason) = ids.iter().find_map(|(column, id)| rows.reader.rounded_id(column, id)) {
-                    findings.set_aside.insert(place, reason);
+                    first_pass.set_aside.insert(position, reason);
                     continue;
                 }
                 let id = ids.iter().map(|(_, id)| id.as_str()).collect::<Vec<_>>().join(" / ");
@@ -90,33 +90,33 @@ impl FileConnector {
                 let key =
                     id_key.and_then(|id_key| id_key.key(&id).ok()).unwrap_or_else(|| id.as_str().into());
                 let compared = row.0.iter().filter(|(name, _)| self.tells_rows_apart(name));
-                if !self.settings.last_repeat_stands
+                if !self.settings.last_repeat_wins
                     && let Some(first) = seen.contradicted(&key, line, compared)
                 {
                     let reason = repeat_reason(&id, (first, line), "`repeats: last`");
-                    findings.contradicted.insert(id.into(), reason.clone());
-                    findings.set_aside.insert(place, reason);
+                    first_pass.contradicted.insert(id.into(), reason.clone());
+                    first_pass.set_aside.insert(position, reason);
                 } else if self.needs.one_row_per_id {
                     // An older row of one ID would be news again on every run.
-                    let version = Version { place, at: self.time_of(&row) };
-                    findings.superseded.extend(keep_later(standing.entry(key), version));
+                    let version = Version { position, at: self.time_of(&row) };
+                    first_pass.superseded.extend(keep_later(latest.entry(key), version));
                 }
             }
-            findings.marks.push(marks);
-            findings.footer_line = rows.reader.footer_line();
+            first_pass.marks.push(marks);
+            first_pass.footer_line = rows.reader.footer_line();
         }
-        Ok(findings)
+        Ok(first_pass)
     }
 
     fn rows_of<'f>(&self, file: &'f Path) -> Result<FileRows<'f>, Fault> {
         let reader = self.open(file).map_err(Fault::Stopped)?;
-        let is_guarded = reader.is_table() && self.needs.written.is_some() && !self.settings.raw;
-        Ok(FileRows { file, reader, is_guarded, count: 0 })
+        let has_escaped_formulas = reader.is_table() && self.needs.written.is_some() && !self.settings.raw;
+        Ok(FileRows { file, reader, has_escaped_formulas, count: 0 })
     }
 
     /// The flow's own, or else its source's.
     pub(super) fn separator(&self) -> Option<DecimalSeparator> {
-        self.settings.decimal_separator.or(self.needs.spelling.decimal_separator())
+        self.settings.decimal_separator.or(self.needs.locale.decimal_separator())
     }
 
     /// Each column that is part of the row's ID, with its value. None at all if the first is empty.
@@ -144,14 +144,14 @@ impl FileConnector {
 
     fn time_of(&self, row: &RawEntity) -> Option<Moment> {
         let column = self.endpoint.modified.as_ref().map_or("_at", |path| path.as_str());
-        self.needs.spelling.moment(row.get(column)?.as_id()?)
+        self.needs.locale.moment(row.get(column)?.as_id()?)
     }
 
     /// Respells the row's numbers. One that cannot be read is left for the hub to quarantine. A direct flow
     /// has no quarantine, so then this gives the reason to set the row aside.
     fn read_numbers(&self, row: &mut RawEntity, marks: &DecimalMarks, reader: &ItemReader) -> Option<String> {
         // Cells are text, unless the source's own separator would then be applied to them a second time.
-        let as_number = self.needs.spelling.decimal_separator() == Some(DecimalSeparator::Comma);
+        let as_number = self.needs.locale.decimal_separator() == Some(DecimalSeparator::Comma);
         for (name, cell) in row.0.iter_mut().filter(|(name, _)| self.settings.columns.numbers.has(name)) {
             let Raw::Text(text) = &*cell else { continue };
             let read =
@@ -174,7 +174,7 @@ struct FileRows<'f> {
     file: &'f Path,
     reader: ItemReader,
     /// The flow writes this file, with a `'` before text that a spreadsheet would run.
-    is_guarded: bool,
+    has_escaped_formulas: bool,
     count: u64,
 }
 
@@ -183,9 +183,9 @@ impl FileRows<'_> {
     fn next_row(&mut self) -> Result<Option<(u64, RawEntity)>, Fault> {
         let stopped = |error| Fault::Stopped(in_flows_terms(self.file, &error));
         let Some(mut row) = self.reader.read_raw().map_err(stopped)? else { return Ok(None) };
-        for (_, cell) in row.0.iter_mut().filter(|_| self.is_guarded) {
+        for (_, cell) in row.0.iter_mut().filter(|_| self.has_escaped_formulas) {
             if let Raw::Text(text) = cell {
-                *text = unguarded(text).into();
+                *text = unescape_formula(text).into();
             }
         }
         self.count += 1;
@@ -195,21 +195,21 @@ impl FileRows<'_> {
 
 #[derive(Clone, Copy)]
 struct Version {
-    place: RowPlace,
+    position: RowPosition,
     at: Option<Moment>,
 }
 
 /// Gives the place of the row that loses: the one further up, unless both have times and its own is later.
-fn keep_later(standing: Entry<Text, Version>, version: Version) -> Option<RowPlace> {
-    match standing {
+fn keep_later(latest: Entry<Text, Version>, version: Version) -> Option<RowPosition> {
+    match latest {
         Entry::Vacant(vacant) => {
             vacant.insert(version);
             None
         }
         Entry::Occupied(earlier) if version.at.is_some() && version.at < earlier.get().at => {
-            Some(version.place)
+            Some(version.position)
         }
-        Entry::Occupied(mut earlier) => Some(earlier.insert(version).place),
+        Entry::Occupied(mut earlier) => Some(earlier.insert(version).position),
     }
 }
 

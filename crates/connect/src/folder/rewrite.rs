@@ -13,7 +13,7 @@ use crosstie_model::{DecimalSeparator, Text, flow::id_in, plain_number};
 use serde_json::{Map, Value as Json};
 
 use super::FileConnector;
-use crate::files::{Formulas, cell, respell, unguarded};
+use crate::files::{Formulas, cell, rename_to_wanted, unescape_formula};
 
 /// For each ID in order, the fields to set, or None to remove its row.
 type Changes<'c> = Vec<(Text, Option<&'c Map<String, Json>>)>;
@@ -28,19 +28,19 @@ struct Pending<'c> {
 
 impl<'c> Pending<'c> {
     fn new(changes: &'c Changes<'c>) -> Self {
-        let by_id = changes.iter().enumerate().map(|(place, (id, _))| (id.as_str(), (place, false)));
+        let by_id = changes.iter().enumerate().map(|(index, (id, _))| (id.as_str(), (index, false)));
         Self { changes, by_id: by_id.collect() }
     }
 
     fn for_row(&mut self, id: &str) -> Option<Option<&'c Map<String, Json>>> {
-        let (place, has_row) = self.by_id.get_mut(id)?;
+        let (index, has_row) = self.by_id.get_mut(id)?;
         *has_row = true;
-        Some(self.changes[*place].1)
+        Some(self.changes[*index].1)
     }
 
     fn new_rows(self) -> impl Iterator<Item = (&'c Text, &'c Map<String, Json>)> {
-        let is_new = move |place, id: &Text| self.by_id[id.as_str()] == (place, false);
-        let new = self.changes.iter().enumerate().filter(move |(place, (id, _))| is_new(*place, id));
+        let is_new = move |index, id: &Text| self.by_id[id.as_str()] == (index, false);
+        let new = self.changes.iter().enumerate().filter(move |(index, (id, _))| is_new(*index, id));
         new.filter_map(|(_, (id, fields))| Some((id, (*fields)?)))
     }
 }
@@ -118,12 +118,14 @@ impl FileConnector {
             .flatten()
             .map(String::from)
             .collect();
-        let (mut names, mut wanted): (Vec<Text>, _) =
-            (header.iter().map(|name| unguarded(name).into()).collect(), vec![self.endpoint.id.to_string()]);
+        let (mut names, mut wanted): (Vec<Text>, _) = (
+            header.iter().map(|name| unescape_formula(name).into()).collect(),
+            vec![self.endpoint.id.to_string()],
+        );
         for name in changes.iter().filter_map(|(_, fields)| *fields).flat_map(Map::keys) {
             wanted.extend((!wanted.contains(name)).then(|| name.clone()));
         }
-        respell(&mut names, &wanted)?;
+        rename_to_wanted(&mut names, &wanted)?;
         if !names.is_empty() && names.iter().all(|name| name.as_str() != wanted[0]) {
             return Err(format!(
                 "its first row has no column `{}`. Check the flow's id and delimiter",
@@ -157,7 +159,7 @@ impl FileConnector {
         let mut pending = Pending::new(changes);
         for row in reader.iter_mut().flat_map(csv::Reader::records) {
             let row = row?;
-            let id = if self.settings.raw { &row[id_column] } else { unguarded(&row[id_column]) };
+            let id = if self.settings.raw { &row[id_column] } else { unescape_formula(&row[id_column]) };
             match pending.for_row(id.trim()) {
                 Some(None) => {}
                 fields => write(&row, fields.flatten())?,

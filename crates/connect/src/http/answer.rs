@@ -7,7 +7,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use super::{HttpConnector, client::Request, locked, paging::count_in, transport::Response};
-use crate::{Fault, Silence, Write, Written};
+use crate::{Fault, UnansweredCause, Write, Written};
 
 const WORDS_OF_SUCCESS: &[&str] = &[
     "ok",
@@ -25,7 +25,7 @@ const WORDS_OF_SUCCESS: &[&str] = &[
 const WORDS_OF_FAILURE: &[&str] =
     &["not", "no", "cannot", "error", "errors", "fail", "failed", "failure", "warning"];
 /// A longer text is more than an acknowledgement.
-const MOST_WORDS: usize = 6;
+const MAX_WORDS: usize = 6;
 
 impl HttpConnector {
     /// The body of an answer that tells of no failure of the whole call. Null if it has nothing to say.
@@ -35,7 +35,7 @@ impl HttpConnector {
         request: &Request,
         response: &Response,
     ) -> Result<Json, Fault> {
-        let said = || format!("{}: it answered {}", request.label, self.client.said(response));
+        let said = || format!("{}: it answered {}", request.label, self.client.describe(response));
         let answer = response.json();
         let expects_record =
             call.answer.is_some() || call.batch.as_ref().is_some_and(|batch| batch.results.is_some());
@@ -46,14 +46,14 @@ impl HttpConnector {
             // A page from a proxy or a sign-in, or JSON that is cut off or follows a warning, may hide a refusal.
             Err(_) => !expects_record && call.error.is_none() && is_acknowledgement(&response.body),
         };
-        if response.status == 403 || !response.is_page() && (is_readable || !response.is_success()) {
-            locked(&self.health).note_answer(response);
+        if response.status == 403 || !response.is_web_page() && (is_readable || !response.is_success()) {
+            locked(&self.circuit_breaker).note_answer(response);
         }
         if !response.is_success() {
             return Err(Fault::Refused(said() + response.remedy()));
         }
         if !is_readable {
-            let kind = if response.is_page() { "a web page" } else { "not the JSON that was expected" };
+            let kind = if response.is_web_page() { "a web page" } else { "not the JSON that was expected" };
             return Err(in_doubt(format!(
                 "{}, which is {kind}, so the write may not have been made",
                 said()
@@ -109,7 +109,7 @@ impl HttpConnector {
 }
 
 pub(super) fn in_doubt(cause: String) -> Fault {
-    Fault::Unanswered(Silence::Erred, cause)
+    Fault::Unanswered(UnansweredCause::ServerError, cause)
 }
 
 pub(super) fn is_blank(value: &Json) -> bool {
@@ -123,10 +123,10 @@ pub(super) fn is_blank(value: &Json) -> bool {
 }
 
 /// What an answer has at a place that the model keeps for errors, unless that is empty.
-pub(super) fn error_at(place: &Option<Path>, answer: &Json) -> Option<String> {
-    let place = place.as_ref()?;
+pub(super) fn error_at(path: &Option<Path>, answer: &Json) -> Option<String> {
+    let path = path.as_ref()?;
     // Where `errors[*].message` expects a list, a server may put one error, or just its text.
-    let found = place.all(answer).or_else(|| place.in_place_of_list(answer).map(|value| vec![value]))?;
+    let found = path.all(answer).or_else(|| path.in_place_of_list(answer).map(|value| vec![value]))?;
     let errors: Vec<_> = found.into_iter().filter(|value| !is_blank(value)).map(Json::to_string).collect();
     (!errors.is_empty()).then(|| errors.join(", "))
 }
@@ -167,9 +167,9 @@ fn is_acknowledgement(body: &[u8]) -> bool {
     let words: Vec<_> = text
         .split_whitespace()
         .map(|word| word.trim_matches(['.', ',', '!', ':']))
-        .take(MOST_WORDS + 1)
+        .take(MAX_WORDS + 1)
         .collect();
-    words.len() <= MOST_WORDS
+    words.len() <= MAX_WORDS
         && !text.contains(['{', '[', '<'])
         && words.iter().any(|word| WORDS_OF_SUCCESS.contains(word))
         && !words.iter().any(|word| WORDS_OF_FAILURE.contains(word))

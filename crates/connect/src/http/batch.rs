@@ -10,7 +10,7 @@ use super::{
     HttpConnector,
     answer::{in_doubt, refusal_in},
     locked,
-    write::{Outcome, Ready},
+    write::{PreparedWrite, WriteResult},
 };
 use crate::{Fault, Write, Written};
 
@@ -29,8 +29,8 @@ impl HttpConnector {
         &self,
         call: &Call,
         batch: &Batch,
-        ready: &[&Ready],
-    ) -> Result<Vec<Outcome>, Fault> {
+        ready: &[&PreparedWrite],
+    ) -> Result<Vec<WriteResult>, Fault> {
         let items: Json = ready.iter().map(|one| one.body.clone()).collect();
         let body = batch
             .body
@@ -45,11 +45,12 @@ impl HttpConnector {
             return Ok(vec![self.after_not_found(call, only.write, &request, &response)]);
         }
         let answer = match self.answer_in(call, &request, &response) {
-            Err(Fault::Refused(_)) if ready.len() > 1 => return Ok(self.write_apart(call, batch, ready)),
+            Err(Fault::Refused(_)) if ready.len() > 1 => return Ok(self.write_one_by_one(call, batch, ready)),
             answer => answer?,
         };
-        let unclear =
-            |cause: &str| in_doubt(format!("{}: {cause}: {}", request.label, self.client.said(&response)));
+        let unclear = |cause: &str| {
+            in_doubt(format!("{}: {cause}: {}", request.label, self.client.describe(&response)))
+        };
         let results = results_in(batch, &answer);
         let matched: Vec<_> = match (&results, &batch.match_by) {
             (None, _) if answer.is_null() => {
@@ -66,7 +67,7 @@ impl HttpConnector {
             }
             _ => vec![None; ready.len()],
         };
-        let outcome = |(one, result): (&&Ready, Option<&Json>)| {
+        let outcome = |(one, result): (&&PreparedWrite, Option<&Json>)| {
             let result = result.ok_or_else(|| unclear("its answer has no result for this item"))?;
             self.written(call, one.write, result, None)
         };
@@ -78,10 +79,10 @@ impl HttpConnector {
     }
 
     /// So that a bad item, for which a whole batch is refused, fails alone.
-    fn write_apart(&self, call: &Call, batch: &Batch, ready: &[&Ready]) -> Vec<Outcome> {
+    fn write_one_by_one(&self, call: &Call, batch: &Batch, ready: &[&PreparedWrite]) -> Vec<WriteResult> {
         // A list from before the batch cannot show what it made.
         *locked(&self.listed) = None;
-        let alone = |one: &&Ready| {
+        let alone = |one: &&PreparedWrite| {
             let made = if one.write.id().is_none() && !batch.is_atomic {
                 self.made_by_refused_batch(one.write)
             } else {
@@ -96,7 +97,7 @@ impl HttpConnector {
     }
 
     /// None if a look-up shows that the server had not got as far as this create.
-    fn made_by_refused_batch(&self, create: &Write) -> Option<Outcome> {
+    fn made_by_refused_batch(&self, create: &Write) -> Option<WriteResult> {
         let cause = match self.look_up(create).map(Option::unwrap_or_default) {
             Ok(found) if found.is_empty() => return None,
             Ok(mut found) if found.len() == 1 => {
@@ -110,7 +111,12 @@ impl HttpConnector {
     }
 
     /// Each item's result, if exactly one item and one result have its value.
-    fn matched_by<'r>(&self, field: &Path, ready: &[&Ready], results: &[&'r Json]) -> Vec<Option<&'r Json>> {
+    fn matched_by<'r>(
+        &self,
+        field: &Path,
+        ready: &[&PreparedWrite],
+        results: &[&'r Json],
+    ) -> Vec<Option<&'r Json>> {
         let value =
             |record: &Json| field.only(&self.unwrapped(record.clone())).and_then(id_in).map(Text::from);
         // A delete with no `body` sends the bare ID.
@@ -120,8 +126,8 @@ impl HttpConnector {
             .collect();
         let answered: Vec<_> = results.iter().map(|result| value(result)).collect();
         let only_place = |values: &[Option<Text>], wanted: &Text| {
-            let mut places = (0..values.len()).filter(|&at| values[at].as_ref() == Some(wanted));
-            places.next().filter(|_| places.next().is_none())
+            let mut indexes = (0..values.len()).filter(|&at| values[at].as_ref() == Some(wanted));
+            indexes.next().filter(|_| indexes.next().is_none())
         };
         let result_for = |wanted: &Text| {
             only_place(&sent, wanted).and(only_place(&answered, wanted)).map(|at| results[at])
@@ -131,7 +137,7 @@ impl HttpConnector {
 
     /// Whether some result is plainly about another item than the one in its place. Taken in order,
     /// it would link two items to each other's records.
-    fn are_out_of_order(&self, call: &Call, ready: &[&Ready], results: &[&Json]) -> bool {
+    fn are_out_of_order(&self, call: &Call, ready: &[&PreparedWrite], results: &[&Json]) -> bool {
         ready.iter().zip(results).any(|(one, &result)| {
             let record = call.answer.as_ref().and_then(|path| path.only(result)).unwrap_or(result);
             let record = self.unwrapped(record.clone());

@@ -7,7 +7,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use crosstie_model::{
-    Spelling,
+    Locale,
     flow::{Endpoint, id_in},
 };
 use percent_encoding::percent_decode_str;
@@ -16,20 +16,20 @@ use serde_json::{Value as Json, json};
 use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{client::Client, paging::Next, percent_encoded};
+use super::{client::Client, paging::PageAddress, percent_encoded};
 use crate::Fault;
 
-const MOST_LANDMARKS: usize = 2000;
-const LONGEST_TRAIL: usize = 128;
+const MAX_LANDMARKS: usize = 2000;
+const MAX_TRAIL: usize = 128;
 
 /// It is stored, so it holds no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub since: Option<Json>,
     /// The latest pages that were read, in their order.
-    trail: Vec<Place>,
+    trail: Vec<StoredPage>,
     /// The page that the last one named, in case that could be asked for only once.
-    next: Option<Place>,
+    next: Option<StoredPage>,
     /// It has gone on from such a page.
     pub may_have_skipped: bool,
     /// The times of change of the first row and the latest.
@@ -41,40 +41,40 @@ pub(super) struct Bookmark {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Place {
+enum StoredPage {
     /// From its path on, with `${NAME}` for each variable.
     Url(String),
     Value(Json),
 }
 
-impl Place {
+impl StoredPage {
     /// None if it has a secret that cannot be taken out.
-    fn of(client: &Client, page: &Next) -> Option<Self> {
-        let place = match page {
+    fn of(client: &Client, page: &PageAddress) -> Option<Self> {
+        let stored = match page {
             // With its own braces encoded, a server cannot name a variable that it has never been sent.
-            Next::Url(url) => {
+            PageAddress::Url(url) => {
                 Self::Url(client.secrets.redact(&url[Position::BeforePath..].replace('{', "%7B")))
             }
-            Next::Value(value) => Self::Value(value.clone()),
+            PageAddress::Value(value) => Self::Value(value.clone()),
         };
-        let text = json!(place).to_string();
+        let text = json!(stored).to_string();
         let hides_none = |text: &String| {
             let decoded = percent_decode_str(text).decode_utf8_lossy();
             client.secrets.redact(&decoded) == decoded
         };
-        [text.replace('+', " "), text].iter().all(hides_none).then_some(place)
+        [text.replace('+', " "), text].iter().all(hides_none).then_some(stored)
     }
 
-    fn page(&self, client: &Client) -> Result<Next, Fault> {
+    fn page(&self, client: &Client) -> Result<PageAddress, Fault> {
         let mut parts = match self {
             Self::Url(target) => target.split("${"),
-            Self::Value(value) => return Ok(Next::Value(value.clone())),
+            Self::Value(value) => return Ok(PageAddress::Value(value.clone())),
         };
         let mut url = client.base.origin().ascii_serialization() + parts.next().unwrap_or_default();
         for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
             url += &(percent_encoded(&client.secrets.variable(name)?).replace("%2F", "/") + rest);
         }
-        Url::parse(&url).map(Next::Url).map_err(|_| Fault::Refused("its next page is no URL".into()))
+        Url::parse(&url).map(PageAddress::Url).map_err(|_| Fault::Refused("its next page is no URL".into()))
     }
 }
 
@@ -98,22 +98,22 @@ impl Bookmark {
     }
 
     /// Whether a read from the time of its latest row would begin further on than it did.
-    pub fn can_go_on_by_time(&self, endpoint: &Endpoint, spelling: &Spelling) -> bool {
+    pub fn can_go_on_by_time(&self, endpoint: &Endpoint, locale: &Locale) -> bool {
         let since = endpoint.since.as_ref().filter(|since| since.is_oldest_first);
         let Some((since, times)) = since.zip(self.times.as_ref()) else { return false };
-        let [first, latest] = times.each_ref().map(|time| spelling.moment(id_in(time)?));
+        let [first, latest] = times.each_ref().map(|time| locale.moment(id_in(time)?));
         // `since` may be sent in whole seconds.
         let margin = since.overlap + Duration::from_secs(1);
         first.zip(latest).is_some_and(|(first, latest)| first.after(margin) < latest)
     }
 
     /// The page to ask for first, unless that is the list's first.
-    pub fn last_page(&self, client: &Client) -> Result<Option<Next>, Fault> {
-        self.trail.last().map(|place| place.page(client)).transpose()
+    pub fn last_page(&self, client: &Client) -> Result<Option<PageAddress>, Fault> {
+        self.trail.last().map(|stored| stored.page(client)).transpose()
     }
 
-    pub fn take_next_page(&mut self, client: &Client) -> Result<Option<Next>, Fault> {
-        self.next.take().map(|place| place.page(client)).transpose()
+    pub fn take_next_page(&mut self, client: &Client) -> Result<Option<PageAddress>, Fault> {
+        self.next.take().map(|stored| stored.page(client)).transpose()
     }
 
     /// Whether the read can go on from its last page, which now has these items.
@@ -133,7 +133,7 @@ impl Bookmark {
     }
 
     /// For a page that has brought these items.
-    pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&Next>, items: &[Json]) {
+    pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&PageAddress>, items: &[Json]) {
         let times = || items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item));
         if let Some((first, latest)) = times().next().zip(times().next_back()) {
             let first = self.times.take().map_or_else(|| first.clone(), |[earlier, _]| earlier);
@@ -144,20 +144,20 @@ impl Bookmark {
         self.landmarks
             .extend(items.iter().map(|item| landmark(endpoint, item)).filter(|one| !known.contains(one)));
         self.count += (self.landmarks.len() - before) as u64;
-        while self.landmarks.len() > MOST_LANDMARKS {
-            let latest = self.landmarks.split_off(self.landmarks.len() - MOST_LANDMARKS / 2);
+        while self.landmarks.len() > MAX_LANDMARKS {
+            let latest = self.landmarks.split_off(self.landmarks.len() - MAX_LANDMARKS / 2);
             self.landmarks = self.landmarks.iter().copied().step_by(2).chain(latest).collect();
         }
-        match page.and_then(|page| Place::of(client, page)) {
-            Some(place) => self.trail.push(place),
+        match page.and_then(|page| StoredPage::of(client, page)) {
+            Some(stored) => self.trail.push(stored),
             None => self.trail.clear(),
         }
-        self.trail.drain(..self.trail.len().saturating_sub(LONGEST_TRAIL));
+        self.trail.drain(..self.trail.len().saturating_sub(MAX_TRAIL));
         self.next = None;
     }
 
     /// For a page that the server has named.
-    pub fn note_next(&mut self, client: &Client, next: &Next) {
-        self.next = Place::of(client, next);
+    pub fn note_next(&mut self, client: &Client, next: &PageAddress) {
+        self.next = StoredPage::of(client, next);
     }
 }

@@ -18,35 +18,35 @@ use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::{
-    auth::Authority,
+    auth::Authenticator,
     locked,
     template::{form_encoded, form_pairs},
-    transport::{Mishap, Response, Transport},
+    transport::{Response, Transport, TransportError},
     webhook::Signer,
 };
-use crate::{Fault, Keeper, Silence, secrets::Secrets};
+use crate::{ConnectionStore, Fault, UnansweredCause, secrets::Secrets};
 
 const FIRST_DELAY: Duration = Duration::from_millis(200);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A server that asks for more patience than this is left for the next run.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// A booking is a commit in the hub, so at a high `rate` one covers several calls.
-const SHORTEST_BOOKING: Duration = Duration::from_millis(100);
+const MIN_BOOKING: Duration = Duration::from_millis(100);
 
 pub(crate) struct Client {
     pub(super) name: Text,
     pub(super) settings: Arc<Http>,
     pub(super) base: Url,
     pub(super) secrets: Arc<Secrets>,
-    pub(super) keeper: Arc<dyn Keeper>,
+    pub(super) store: Arc<dyn ConnectionStore>,
     pub(super) transport: Transport,
     headers: Vec<(String, String)>,
-    authority: Authority,
-    pace: Mutex<Pace>,
+    authenticator: Authenticator,
+    rate_limit: Mutex<RateLimit>,
     pub(super) abandoned_calls: AtomicU64,
 }
 
-struct Pace {
+struct RateLimit {
     next_call: Instant,
     /// The end of the time that this run has booked for its calls.
     booked_until: Instant,
@@ -60,7 +60,7 @@ pub(super) struct Request {
     pub label: String,
     pub body: Option<Json>,
     pub headers: Vec<(String, String)>,
-    pub repeat: Repeat,
+    pub retry: RetryPolicy,
     pub signer: Option<Signer>,
     /// A redirect within the origin is given to the caller, rather than stopping the flow.
     pub takes_redirects: bool,
@@ -76,7 +76,7 @@ impl Request {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Repeat {
+pub(super) enum RetryPolicy {
     Safe,
     /// A create that is safe to repeat.
     Idempotent,
@@ -90,21 +90,21 @@ impl Client {
         name: &Text,
         settings: Arc<Http>,
         secrets: Arc<Secrets>,
-        keeper: Arc<dyn Keeper>,
+        store: Arc<dyn ConnectionStore>,
     ) -> Result<Self, Fault> {
         let base = web_url(&secrets.expand(&settings.base_url)?, "base_url")?;
         let headers = settings.headers.iter().map(|(name, value)| Ok((name.clone(), secrets.expand(value)?)));
         Ok(Self {
             name: name.clone(),
             headers: headers.collect::<Result<_, Fault>>()?,
-            authority: Authority::new(settings.auth.as_ref(), &secrets)?,
+            authenticator: Authenticator::new(settings.auth.as_ref(), &secrets)?,
             transport: Transport::new(&base, settings.timeout, settings.concurrency, settings.response_bytes),
-            pace: Mutex::new(Pace { next_call: Instant::now(), booked_until: Instant::now() }),
+            rate_limit: Mutex::new(RateLimit { next_call: Instant::now(), booked_until: Instant::now() }),
             abandoned_calls: AtomicU64::new(0),
             base,
             settings,
             secrets,
-            keeper,
+            store,
         })
     }
 
@@ -114,22 +114,24 @@ impl Client {
         let (mut uncertain, mut renewed) = (None, false);
         for attempt in 1.. {
             let stopped = |cause: String| Fault::Stopped(format!("{}: {cause}", request.label));
-            let silent =
-                |silence, cause: String| Fault::Unanswered(silence, format!("{}: {cause}", request.label));
+            let unanswered =
+                |why, cause: String| Fault::Unanswered(why, format!("{}: {cause}", request.label));
             let mut wait = None;
             let fault = match self.exchange(request).map_err(|fault| uncertain.clone().unwrap_or(fault))? {
-                Err(Mishap::Unsent(cause)) => stopped(cause),
-                Err(Mishap::Unanswered(silence, cause)) => silent(silence, cause),
-                Err(Mishap::TooLarge(cause)) => return Err(silent(Silence::Erred, cause)),
+                Err(TransportError::Unsent(cause)) => stopped(cause),
+                Err(TransportError::Unanswered(why, cause)) => unanswered(why, cause),
+                Err(TransportError::TooLarge(cause)) => {
+                    return Err(unanswered(UnansweredCause::ServerError, cause));
+                }
                 Ok(response) => {
                     wait = response.retry_after();
-                    let may_exist = request.repeat == Repeat::Again
-                        || request.repeat == Repeat::Idempotent && uncertain.is_some();
+                    let may_exist = request.retry == RetryPolicy::Again
+                        || request.retry == RetryPolicy::Idempotent && uncertain.is_some();
                     match response.status {
                         _ if self.is_throttled(&response) => {
                             self.hold_calls(wait);
-                            let (label, said) = (&request.label, self.said(&response));
-                            let remedy = match wait.filter(|wait| *wait > LONGEST_RETRY_AFTER) {
+                            let (label, said) = (&request.label, self.describe(&response));
+                            let remedy = match wait.filter(|wait| *wait > MAX_RETRY_AFTER) {
                                 Some(wait) => {
                                     format!("It asks for a wait of {} minutes", wait.as_secs().div_ceil(60))
                                 }
@@ -138,13 +140,17 @@ impl Client {
                             let cause = format!("{label}: it is being throttled ({said}). {remedy}");
                             Fault::Throttled { cause, next_page: None }
                         }
-                        401 if !std::mem::replace(&mut renewed, true) && self.authority.forget_token() => {
+                        401 if !std::mem::replace(&mut renewed, true)
+                            && self.authenticator.forget_token() =>
+                        {
                             continue;
                         }
                         403 if let Some(fault) = uncertain => return Err(fault),
                         status if status == 401 || response.denies_scope() => {
-                            let cause =
-                                format!("it answered {}. Check the connection's auth", self.said(&response));
+                            let cause = format!(
+                                "it answered {}. Check the connection's auth",
+                                self.describe(&response)
+                            );
                             return Err(uncertain.unwrap_or(stopped(cause)));
                         }
                         _ if request.takes_redirects
@@ -167,7 +173,7 @@ impl Client {
                                     .redirect()
                                     .is_some_and(|to| request.on_same_origin(&to).is_some());
                             return Err(uncertain.unwrap_or(if may_be_made {
-                                silent(Silence::Erred, cause)
+                                unanswered(UnansweredCause::ServerError, cause)
                             } else if is_about_record {
                                 Fault::Refused(format!("{}: {cause}", request.label))
                             } else {
@@ -176,30 +182,32 @@ impl Client {
                         }
                         // A refused repeat may mean that the first call was made.
                         304 | 400..=499 if may_exist => {
-                            return Err(silent(
-                                Silence::Erred,
-                                format!("it answered {}", self.said(&response)),
+                            return Err(unanswered(
+                                UnansweredCause::ServerError,
+                                format!("it answered {}", self.describe(&response)),
                             ));
                         }
                         // A gateway has given up, and the server behind it may not have.
-                        504 | 524 => {
-                            silent(Silence::TimedOut, format!("it answered {}", self.said(&response)))
-                        }
-                        408 | 500.. => {
-                            silent(Silence::Erred, format!("it answered {}", self.said(&response)))
-                        }
+                        504 | 524 => unanswered(
+                            UnansweredCause::TimedOut,
+                            format!("it answered {}", self.describe(&response)),
+                        ),
+                        408 | 500.. => unanswered(
+                            UnansweredCause::ServerError,
+                            format!("it answered {}", self.describe(&response)),
+                        ),
                         _ => return Ok(response),
                     }
                 }
             };
-            if matches!(fault, Fault::Unanswered(Silence::Lost | Silence::TimedOut, _)) {
+            if matches!(fault, Fault::Unanswered(UnansweredCause::Lost | UnansweredCause::TimedOut, _)) {
                 self.abandoned_calls.fetch_add(1, Relaxed);
             }
-            let is_silence = matches!(fault, Fault::Unanswered(..));
-            if is_silence {
+            let is_unanswered = matches!(fault, Fault::Unanswered(..));
+            if is_unanswered {
                 uncertain = Some(fault.clone());
             }
-            let may_repeat = !is_silence || request.repeat != Repeat::Never;
+            let may_repeat = !is_unanswered || request.retry != RetryPolicy::Never;
             match self.delay_after(attempt, wait).filter(|_| may_repeat) {
                 Some(delay) => sleep(delay),
                 None => return Err(uncertain.unwrap_or(fault)),
@@ -210,12 +218,12 @@ impl Client {
 
     /// How long to wait after this try has failed. None if it was the last.
     pub(super) fn delay_after(&self, attempt: usize, retry_after: Option<Duration>) -> Option<Duration> {
-        let backoff = FIRST_DELAY.saturating_mul(1 << (attempt - 1).min(10)).min(LONGEST_DELAY);
+        let backoff = FIRST_DELAY.saturating_mul(1 << (attempt - 1).min(10)).min(MAX_DELAY);
         let delay = retry_after.unwrap_or(backoff.mul_f64(rand::random_range(0.5..1.0)));
-        (attempt < self.settings.attempts && delay <= LONGEST_RETRY_AFTER).then_some(delay)
+        (attempt < self.settings.attempts && delay <= MAX_RETRY_AFTER).then_some(delay)
     }
 
-    fn exchange(&self, request: &Request) -> Result<Result<Response, Mishap>, Fault> {
+    fn exchange(&self, request: &Request) -> Result<Result<Response, TransportError>, Fault> {
         let (mut headers, mut form) = (self.headers.clone(), Vec::new());
         let (kind, body) = match (&request.body, self.settings.encoding) {
             (None, _) => ("", None),
@@ -236,34 +244,34 @@ impl Client {
         headers.extend(
             request.signer.iter().flat_map(|signer| signer.headers(body.as_deref().unwrap_or_default())),
         );
-        headers.extend(self.authority.header(self, request, &form)?);
+        headers.extend(self.authenticator.header(self, request, &form)?);
         Ok(self.transport.exchange(request.method.as_str(), &request.url, &headers, body.as_deref()))
     }
 
     fn wait_for_turn(&self) -> Result<(), Fault> {
         if let Some(budget) = self.settings.daily_calls
-            && !self.keeper.spend_call(&self.name, budget).map_err(Fault::Stopped)?
+            && !self.store.spend_call(&self.name, budget).map_err(Fault::Stopped)?
         {
             let cause = format!("today's {budget} daily_calls are spent. The rest waits until midnight, UTC");
             return Err(Fault::Throttled { cause, next_page: None });
         }
         // The lock is held through the wait, since the calls beside this one come after it anyway.
-        let (mut pace, spacing) = (locked(&self.pace), self.settings.spacing);
-        sleep(pace.next_call.saturating_duration_since(Instant::now()));
-        if !spacing.is_zero() && Instant::now() + spacing > pace.booked_until {
-            let span = if spacing * 2 < SHORTEST_BOOKING { SHORTEST_BOOKING } else { spacing };
-            sleep(self.keeper.book_calls(&self.name, span).map_err(Fault::Stopped)?);
-            pace.booked_until = Instant::now() + span;
+        let (mut rate_limit, min_interval) = (locked(&self.rate_limit), self.settings.min_interval);
+        sleep(rate_limit.next_call.saturating_duration_since(Instant::now()));
+        if !min_interval.is_zero() && Instant::now() + min_interval > rate_limit.booked_until {
+            let span = if min_interval * 2 < MIN_BOOKING { MIN_BOOKING } else { min_interval };
+            sleep(self.store.book_calls(&self.name, span).map_err(Fault::Stopped)?);
+            rate_limit.booked_until = Instant::now() + span;
         }
-        pace.next_call = Instant::now() + spacing;
+        rate_limit.next_call = Instant::now() + min_interval;
         Ok(())
     }
 
     /// What one call is told holds for those beside it.
     fn hold_calls(&self, wait: Option<Duration>) {
-        let until = Instant::now() + wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER).unwrap_or_default();
-        let mut pace = locked(&self.pace);
-        pace.next_call = pace.next_call.max(until);
+        let until = Instant::now() + wait.filter(|wait| *wait <= MAX_RETRY_AFTER).unwrap_or_default();
+        let mut rate_limit = locked(&self.rate_limit);
+        rate_limit.next_call = rate_limit.next_call.max(until);
     }
 
     fn is_throttled(&self, response: &Response) -> bool {
@@ -279,7 +287,7 @@ impl Client {
     }
 
     /// The status, and the start of the body.
-    pub(super) fn said(&self, response: &Response) -> String {
+    pub(super) fn describe(&self, response: &Response) -> String {
         let text = self.secrets.redact(&String::from_utf8_lossy(&response.body));
         let words: Vec<_> = text.split_whitespace().take(200).collect();
         format!("{} {}", response.status, shortened(&words.join(" "), 500)).trim_end().into()

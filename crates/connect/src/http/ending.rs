@@ -13,8 +13,8 @@ use serde_json::Value as Json;
 use super::{
     answer::refusal_in,
     paging::Page,
-    read::Purpose,
-    truncation::{Outlook, USUAL_SIZES},
+    read::ListPurpose,
+    truncation::{MorePages, USUAL_SIZES},
 };
 use crate::ReadSummary;
 
@@ -23,7 +23,7 @@ const ROUND: u64 = 500;
 
 /// The pages of one read so far.
 #[derive(Default)]
-pub(super) struct Pages {
+pub(super) struct PageHistory {
     /// They are counted from the front of the list, and not named by the server.
     can_shift: bool,
     /// It began in an earlier run, so its count is not that of the list.
@@ -36,7 +36,7 @@ pub(super) struct Pages {
     fresh: usize,
     largest: usize,
     /// The digest of the last of those, and what it showed of the pages after it.
-    last: Option<(u64, Outlook)>,
+    last: Option<(u64, MorePages)>,
     /// How many running have had only what earlier ones had.
     repeats: usize,
     /// One had no list, and named another page.
@@ -45,7 +45,7 @@ pub(super) struct Pages {
     members: HashMap<String, Option<String>>,
 }
 
-pub(super) enum End {
+pub(super) enum ListEnd {
     Sure,
     /// Nothing shows that rows are unread, and nothing that none are.
     Unsure,
@@ -62,7 +62,7 @@ pub(super) enum Novelty {
     Repeated,
 }
 
-impl Pages {
+impl PageHistory {
     pub fn new(can_shift: bool, is_resumed: bool) -> Self {
         Self { can_shift, is_resumed, ..Self::default() }
     }
@@ -72,16 +72,16 @@ impl Pages {
         &mut self,
         query: &Query,
         body: &'b Json,
-        purpose: Purpose,
+        purpose: ListPurpose,
         is_incremental: bool,
     ) -> Result<Option<Vec<&'b Json>>, String> {
         let found = match &query.items {
-            _ if body.is_null() && purpose == Purpose::Finding => Some(Vec::new()),
+            _ if body.is_null() && purpose == ListPurpose::Finding => Some(Vec::new()),
             Some(items) if items.is_many() => items.all(body),
             items => match items.as_ref().map_or(Some(body), |items| items.get(body)) {
                 Some(Json::Array(items)) => Some(items.iter().collect()),
                 Some(Json::Null) if items.is_some() && self.fresh == 0 => Some(Vec::new()),
-                Some(found @ Json::Object(_)) if purpose == Purpose::Finding => Some(vec![found]),
+                Some(found @ Json::Object(_)) if purpose == ListPurpose::Finding => Some(vec![found]),
                 _ => None,
             },
         };
@@ -131,8 +131,8 @@ impl Pages {
         if self.items.len() > known {
             (self.count, self.fresh) = (self.count + items.len() as u64, self.fresh + 1);
             (self.largest, self.repeats) = (self.largest.max(items.len()), 0);
-            let outlook = page.outlook(Some(self.count).filter(|_| !self.is_resumed), self.largest);
-            self.last = Some((self.hasher.hash_one(items), outlook));
+            let more_pages = page.more_pages(Some(self.count).filter(|_| !self.is_resumed), self.largest);
+            self.last = Some((self.hasher.hash_one(items), more_pages));
             return Novelty::Fresh;
         }
         self.repeats += 1;
@@ -142,36 +142,36 @@ impl Pages {
     }
 
     /// Past the last of counted pages, that is only a way to spell an empty one.
-    pub fn end_without_list(&self) -> End {
+    pub fn end_without_list(&self) -> ListEnd {
         match self.last {
-            Some((_, Outlook::More)) => End::Short(
+            Some((_, MorePages::More)) => ListEnd::Short(
                 "it has no list, though the page before said that there is more. Check page".into(),
             ),
-            Some((_, Outlook::Open)) if !self.can_shift => End::Unsure,
-            _ => End::Sure,
+            Some((_, MorePages::Unknown)) if !self.can_shift => ListEnd::Unsure,
+            _ => ListEnd::Sure,
         }
     }
 
     /// A server that ignores the paging parameter repeats a page too, and so does one that has lost its cursor.
-    pub fn end_by_repeat(&self, page: &Page, is_incremental: bool) -> Result<End, String> {
+    pub fn end_by_repeat(&self, page: &Page, is_incremental: bool) -> Result<ListEnd, String> {
         let is_last_again = self.last.is_some_and(|(digest, _)| digest == self.hasher.hash_one(page.items));
         let has_turned = self.fresh > 1 || self.is_resumed;
         let looks_capped = self.count >= ROUND && self.count % ROUND <= self.largest as u64;
         match self.last {
-            Some((_, Outlook::Last)) if is_last_again || self.can_shift => Ok(End::Sure),
-            Some((_, Outlook::Open)) if is_last_again && has_turned && !looks_capped => Ok(End::Unsure),
+            Some((_, MorePages::Last)) if is_last_again || self.can_shift => Ok(ListEnd::Sure),
+            Some((_, MorePages::Unknown)) if is_last_again && has_turned && !looks_capped => Ok(ListEnd::Unsure),
             // A complete read has shown that the paging works, and most of those that follow it fit one page.
-            Some((_, Outlook::Open)) if is_last_again && is_incremental && !has_turned && !USUAL_SIZES.contains(&self.largest) => Ok(End::Sure),
+            Some((_, MorePages::Unknown)) if is_last_again && is_incremental && !has_turned && !USUAL_SIZES.contains(&self.largest) => Ok(ListEnd::Sure),
             _ => Err("it repeats an earlier page, and nothing shows that to be the last. Check page, give total, or name the size of a page in the call".into()),
         }
     }
 
     /// `placed` adds the call and the page to a cause.
-    pub fn summary(&self, query: &Query, end: End, placed: impl Fn(String) -> String) -> ReadSummary {
+    pub fn summary(&self, query: &Query, end: ListEnd, placed: impl Fn(String) -> String) -> ReadSummary {
         let (count, total) = (self.count, self.total.filter(|_| !self.is_resumed));
-        let is_unsure = self.total.is_none() && (matches!(end, End::Unsure) || self.has_passed_over);
+        let is_unsure = self.total.is_none() && (matches!(end, ListEnd::Unsure) || self.has_passed_over);
         let cut_short = match (end, query.total.as_ref().filter(|_| !self.is_resumed), total) {
-            (End::Short(cause), ..) => Some(cause),
+            (ListEnd::Short(cause), ..) => Some(cause),
             (_, Some(_), Some(total)) if count < total => {
                 Some(format!("the read ended after {count} of its {total} items. Check page"))
             }

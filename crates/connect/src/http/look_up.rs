@@ -10,13 +10,13 @@ use serde_json::Value as Json;
 
 use super::{
     HttpConnector, locked,
-    read::{Asked, Purpose},
+    read::{ListPurpose, ListRequest},
     template::Values,
 };
 use crate::{Change, Fault, Write};
 
 /// A look-up only has to tell none, one and several apart.
-const MOST_FOUND: usize = 10;
+const MAX_FOUND: usize = 10;
 
 /// What `list` gave.
 pub(super) struct KeyList {
@@ -34,7 +34,7 @@ impl HttpConnector {
         let mut found = None;
         for find in self.finds_for(create) {
             let found = found.insert(Vec::new());
-            let gap = self.each_once(find, Some(create), Purpose::Finding, &mut |item| {
+            let gap = self.each_once(find, Some(create), ListPurpose::Finding, &mut |item| {
                 // A search may also give records whose keys only resemble this one.
                 let key = self.endpoint.key_field.as_ref().and_then(|key_field| key_field.id(&item));
                 if !find.call.asks_for("key")
@@ -42,7 +42,7 @@ impl HttpConnector {
                 {
                     found.push(item);
                 }
-                if found.len() < MOST_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if found.len() < MAX_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
             if !found.is_empty() {
                 break;
@@ -88,7 +88,7 @@ impl HttpConnector {
 
     fn read_list(&self, list: &Query) -> Result<KeyList, Fault> {
         let mut by_key: HashMap<String, Vec<Json>> = HashMap::new();
-        let gap = self.each_once(list, None, Purpose::Listing, &mut |item| {
+        let gap = self.each_once(list, None, ListPurpose::Listing, &mut |item| {
             if let Some(key) = self.endpoint.key_field.as_ref().and_then(|key_field| key_field.id(&item)) {
                 by_key.entry(key.trim().into()).or_default().push(item);
             }
@@ -102,20 +102,21 @@ impl HttpConnector {
         &self,
         query: &Query,
         write: Option<&Write>,
-        purpose: Purpose,
+        purpose: ListPurpose,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<Option<String>, Fault> {
         let since = self.endpoint.since.as_ref().and_then(|since| since.start.as_ref());
         let since = since.filter(|_| query.call.asks_for("since"));
         let (mut ids, mut count, mut has_repeats) = (HashSet::new(), 0, false);
-        let summary = self.walk(query, Asked { write, since, ..Asked::default() }, purpose, &mut |item| {
-            if self.endpoint.id.id(&item).is_some_and(|id| !ids.insert(Text::from(id))) {
-                has_repeats = true;
-                return ControlFlow::Continue(());
-            }
-            count += 1;
-            take(item)
-        })?;
+        let summary =
+            self.walk(query, ListRequest { write, since, ..ListRequest::default() }, purpose, &mut |item| {
+                if self.endpoint.id.id(&item).is_some_and(|id| !ids.insert(Text::from(id))) {
+                    has_repeats = true;
+                    return ControlFlow::Continue(());
+                }
+                count += 1;
+                take(item)
+            })?;
         let label = format!("{} {}", query.call.method.as_str(), query.call.url);
         Ok(summary.cut_short.or_else(|| match summary.total {
             Some(total) => {

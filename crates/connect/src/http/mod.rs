@@ -5,13 +5,13 @@ mod answer;
 mod auth;
 mod batch;
 mod bookmark;
+mod circuit_breaker;
 mod client;
 mod ending;
-mod health;
+pub(crate) mod hub_client;
 mod link;
 mod look_up;
 mod paging;
-pub(crate) mod peer;
 mod presence;
 mod read;
 mod template;
@@ -31,39 +31,39 @@ use std::{
 
 pub(crate) use client::Client;
 use crosstie_model::{
-    Spelling,
+    Locale,
     flow::{Endpoint, HttpEndpoint},
 };
 use serde_json::Value as Json;
 pub(crate) use template::percent_encoded;
 
-use self::{health::Health, look_up::KeyList, presence::Witnesses};
+use self::{circuit_breaker::CircuitBreaker, look_up::KeyList, presence::KnownRecords};
 use crate::{Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written, locked};
 
 pub(crate) struct HttpConnector {
     client: Arc<Client>,
     endpoint: Endpoint,
     calls: HttpEndpoint,
-    spelling: Spelling,
+    locale: Locale,
     /// Its webhook, if it has one, is sent rather than taken in.
     only_writes: bool,
     listed: Mutex<Option<KeyList>>,
-    witnesses: Mutex<Witnesses>,
-    health: Mutex<Health>,
+    known_records: Mutex<KnownRecords>,
+    circuit_breaker: Mutex<CircuitBreaker>,
 }
 
 impl HttpConnector {
     pub fn new(client: Arc<Client>, endpoint: &Endpoint, calls: &HttpEndpoint, needs: &Needs) -> Self {
-        let (listed, witnesses, health) = Default::default();
+        let (listed, known_records, circuit_breaker) = Default::default();
         Self {
-            spelling: needs.spelling.clone(),
+            locale: needs.locale.clone(),
             client,
             endpoint: endpoint.clone(),
             calls: calls.clone(),
             only_writes: needs.read.is_none(),
             listed,
-            witnesses,
-            health,
+            known_records,
+            circuit_breaker,
         }
     }
 
@@ -76,12 +76,12 @@ impl HttpConnector {
         let (next, stop) = (AtomicUsize::new(0), OnceLock::new());
         let results: Vec<_> = jobs.iter().map(|_| OnceLock::new()).collect();
         let work = || {
-            while let place = next.fetch_add(1, Ordering::Relaxed)
-                && place < jobs.len()
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && index < jobs.len()
             {
-                results[place].get_or_init(|| match stop.get() {
+                results[index].get_or_init(|| match stop.get() {
                     Some(fault) => Err(Fault::clone(fault)),
-                    None => self.unless_down(|| call(&jobs[place])).inspect_err(|fault| {
+                    None => self.unless_down(|| call(&jobs[index])).inspect_err(|fault| {
                         fault.stops_the_flow().then(|| stop.set(fault.clone()));
                     }),
                 });
@@ -95,8 +95,8 @@ impl HttpConnector {
     }
 
     fn unless_down<U>(&self, call: impl FnOnce() -> Result<U, Fault>) -> Result<U, Fault> {
-        locked(&self.health).check()?;
-        call().inspect_err(|fault| locked(&self.health).note_fault(fault))
+        locked(&self.circuit_breaker).check()?;
+        call().inspect_err(|fault| locked(&self.circuit_breaker).note_fault(fault))
     }
 
     fn unwrapped(&self, record: Json) -> Json {
@@ -123,7 +123,7 @@ impl Connector for HttpConnector {
         variables.try_for_each(|name| self.client.secrets.variable(name).map(drop))
     }
 
-    fn width(&self) -> usize {
+    fn max_writes_at_once(&self) -> usize {
         let batches = [&self.calls.create, &self.calls.update]
             .into_iter()
             .filter_map(|call| call.as_ref()?.batch.as_ref());
@@ -159,7 +159,7 @@ impl Connector for HttpConnector {
     }
 
     fn expect_refusals(&self, count: usize) {
-        locked(&self.health).expected += count;
+        locked(&self.circuit_breaker).expected += count;
     }
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
@@ -173,7 +173,7 @@ impl Connector for HttpConnector {
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>> {
         let results = self.write_all(writes);
         if writes.iter().any(|write| write.id().is_none()) {
-            locked(&self.witnesses).forget_census();
+            locked(&self.known_records).forget_live_ids();
         }
         let has_deletes = writes.iter().any(|write| matches!(write.change, Change::Delete(_)));
         if has_deletes

@@ -16,14 +16,14 @@ pub(super) struct Page<'p> {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Next {
+pub(super) enum PageAddress {
     Url(Url),
     Value(Json),
 }
 
 /// What follows a page.
-pub(super) enum Turn {
-    To(Next),
+pub(super) enum PageTurn {
+    To(PageAddress),
     /// The answer says that this page is the last.
     End,
     /// The answer lacks the paging key, or the model names none. Many last pages lack it, but so
@@ -33,7 +33,7 @@ pub(super) enum Turn {
     Unreadable(String),
 }
 
-impl Next {
+impl PageAddress {
     pub fn first(paging: &Paging) -> Option<Self> {
         match &paging.kind {
             PageKind::Cursor { first, .. } => first.clone().map(Self::Value),
@@ -55,16 +55,16 @@ impl Page<'_> {
     }
 
     /// `this` is what asked for this page.
-    pub fn turn(&self, this: Option<&Next>) -> Result<Turn, String> {
-        let Some(paging) = &self.query.page else { return Ok(Turn::NoKey) };
+    pub fn turn(&self, this: Option<&PageAddress>) -> Result<PageTurn, String> {
+        let Some(paging) = &self.query.page else { return Ok(PageTurn::NoKey) };
         let has_more = paging.more.as_ref().map(|more| self.flag(more)).transpose()?;
-        let count = if let Some(Next::Value(count)) = this { count.as_u64().unwrap_or(0) } else { 0 };
+        let count = if let Some(PageAddress::Value(count)) = this { count.as_u64().unwrap_or(0) } else { 0 };
         let turn = match &paging.kind {
-            _ if has_more == Some(false) => Turn::End,
+            _ if has_more == Some(false) => PageTurn::End,
             PageKind::NextUrl(path) => match self.keys(path)[..] {
                 [] => self.without_key(path),
                 [Json::String(target)] => self.follow(target.trim())?,
-                _ => Turn::Unreadable(format!(
+                _ => PageTurn::Unreadable(format!(
                     "its answer has something other than one URL at {path}. Check next_url"
                 )),
             },
@@ -72,26 +72,26 @@ impl Page<'_> {
             // With `edges[*].cursor` each item has one, and the read goes on from the last.
             PageKind::Cursor { next: path, .. } => match self.keys(path)[..] {
                 [] => self.without_key(path),
-                [.., cursor] if id_in(cursor).is_some() => Turn::To(Next::Value(cursor.clone())),
-                _ => Turn::Unreadable(format!(
+                [.., cursor] if id_in(cursor).is_some() => PageTurn::To(PageAddress::Value(cursor.clone())),
+                _ => PageTurn::Unreadable(format!(
                     "its answer has neither text nor a number at {path}. Check cursor"
                 )),
             },
             // A server may cut pages shorter than it was asked to, so only an empty one is the end.
-            _ if self.items.is_empty() => Turn::End,
-            PageKind::Offset => Turn::To(Next::Value((count + self.items.len() as u64).into())),
-            PageKind::Number { .. } => Turn::To(Next::Value((count + 1).into())),
+            _ if self.items.is_empty() => PageTurn::End,
+            PageKind::Offset => PageTurn::To(PageAddress::Value((count + self.items.len() as u64).into())),
+            PageKind::Number { .. } => PageTurn::To(PageAddress::Value((count + 1).into())),
         };
         match turn {
-            Turn::End | Turn::NoKey if has_more == Some(true) => {
+            PageTurn::End | PageTurn::NoKey if has_more == Some(true) => {
                 Err("it says that there is more, and not where. Check page".into())
             }
-            Turn::To(next @ Next::Value(_))
+            PageTurn::To(next @ PageAddress::Value(_))
                 if Some(&next) == this && self.items.is_empty() && has_more.is_none() =>
             {
-                Ok(Turn::End)
+                Ok(PageTurn::End)
             }
-            Turn::To(next) if Some(&next) == this => {
+            PageTurn::To(next) if Some(&next) == this => {
                 Err("its next page is this one, so the read would never end. Check page".into())
             }
             turn => Ok(turn),
@@ -114,20 +114,20 @@ impl Page<'_> {
         path.all(self.body).into_iter().flatten().filter(|value| !says_none(value)).collect()
     }
 
-    fn without_key(&self, path: &Path) -> Turn {
+    fn without_key(&self, path: &Path) -> PageTurn {
         let is_of_an_item =
             self.query.items.as_ref().map_or(self.body.is_array(), |items| path.shares_list_with(items));
         match path.value(self.body) {
-            Some(_) => Turn::End,
+            Some(_) => PageTurn::End,
             None if is_of_an_item && !path.is_many() && !self.items.is_empty() => {
-                Turn::Unreadable(format!("its last item has nothing at {path}. Check page"))
+                PageTurn::Unreadable(format!("its last item has nothing at {path}. Check page"))
             }
-            None => Turn::NoKey,
+            None => PageTurn::NoKey,
         }
     }
 
-    fn by_link_header(&self) -> Result<Turn, String> {
-        let mut turn = Turn::NoKey;
+    fn by_link_header(&self) -> Result<PageTurn, String> {
+        let mut turn = PageTurn::NoKey;
         for header in self.response.urls_in("link") {
             match link::parse(&header) {
                 Some(links) => {
@@ -136,12 +136,12 @@ impl Page<'_> {
                     }
                     let is_about_pages =
                         links.iter().any(|link| link.has_relation("first") || link.has_relation("last"));
-                    if is_about_pages && matches!(turn, Turn::NoKey) {
-                        turn = Turn::End;
+                    if is_about_pages && matches!(turn, PageTurn::NoKey) {
+                        turn = PageTurn::End;
                     }
                 }
                 None => {
-                    turn = Turn::Unreadable(
+                    turn = PageTurn::Unreadable(
                         "its Link header is not of the form <URL>; rel=\"next\". Choose another kind of page"
                             .into(),
                     );
@@ -151,11 +151,11 @@ impl Page<'_> {
         Ok(turn)
     }
 
-    fn follow(&self, target: &str) -> Result<Turn, String> {
+    fn follow(&self, target: &str) -> Result<PageTurn, String> {
         let next = self
             .request
             .on_same_origin(target)
             .ok_or("its next page is on another origin, and is refused")?;
-        Ok(Turn::To(Next::Url(next)))
+        Ok(PageTurn::To(PageAddress::Url(next)))
     }
 }

@@ -13,29 +13,29 @@ use super::{
     answer::{is_blank, refusal_in},
     client::Request,
     locked,
-    read::Purpose,
+    read::ListPurpose,
     template::Values,
     transport::Response,
 };
 use crate::{Change, Fault, Row, Write};
 
 /// More than one, because any of them may have been deleted since the read.
-const MOST_WITNESSES: usize = 3;
+const MAX_SAMPLE_IDS: usize = 3;
 /// A record that was merged twice redirects twice.
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// Some records that the latest read showed. A `reread` that finds none of them has a wrong path.
 #[derive(Default)]
-pub(super) struct Witnesses {
+pub(super) struct KnownRecords {
     ids: Vec<Text>,
     /// Whether `reread` has found any record. None until it has, or has missed all of these.
     reread_works: Option<bool>,
     /// Made when a delete is first answered with 404.
-    census: Option<Census>,
+    live_ids: Option<LiveIds>,
 }
 
 /// The live records of a complete read.
-struct Census {
+struct LiveIds {
     ids: HashSet<String>,
     is_whole: bool,
 }
@@ -47,16 +47,16 @@ enum Presence {
     Unknown,
 }
 
-impl Witnesses {
+impl KnownRecords {
     pub fn note(&mut self, endpoint: &Endpoint, item: &Json) {
-        if self.ids.len() < MOST_WITNESSES {
+        if self.ids.len() < MAX_SAMPLE_IDS {
             self.ids.extend(live_id(endpoint, item));
         }
     }
 
     /// A record that has just been created is in no earlier census.
-    pub fn forget_census(&mut self) {
-        self.census = None;
+    pub fn forget_live_ids(&mut self) {
+        self.live_ids = None;
     }
 }
 
@@ -75,9 +75,9 @@ impl HttpConnector {
         let Some(call) = &self.calls.reread else {
             return Err(Fault::Misconfigured("there is no reread call".into()));
         };
-        let row = self.fetch(call, write)?;
+        let row = self.read_record(call, write)?;
         if row.is_some() {
-            locked(&self.witnesses).reread_works = Some(true);
+            locked(&self.known_records).reread_works = Some(true);
         } else if self.reread_works(call, write)? == Some(false) {
             return Err(Fault::Refused(format!(
                 "{} {}: it finds none of the records that the read has just shown, so it cannot tell that one is gone. \
@@ -91,32 +91,33 @@ impl HttpConnector {
 
     /// None if no other record is known that it could be tried on.
     fn reread_works(&self, call: &Call, missed: &Write) -> Result<Option<bool>, Fault> {
-        let mut witnesses = locked(&self.witnesses);
-        if witnesses.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
-            for id in witnesses.ids.clone().into_iter().filter(|id| Some(id) != missed.id()) {
-                let is_found =
-                    self.fetch(call, &Write { change: Change::Update(id), ..missed.clone() })?.is_some();
+        let mut known_records = locked(&self.known_records);
+        if known_records.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
+            for id in known_records.ids.clone().into_iter().filter(|id| Some(id) != missed.id()) {
+                let is_found = self
+                    .read_record(call, &Write { change: Change::Update(id), ..missed.clone() })?
+                    .is_some();
                 if is_found {
-                    witnesses.reread_works = Some(true);
+                    known_records.reread_works = Some(true);
                     return Ok(Some(true));
                 }
             }
-            let has_tried = witnesses.ids.iter().any(|id| Some(id) != missed.id());
-            witnesses.reread_works = has_tried.then_some(false);
+            let has_tried = known_records.ids.iter().any(|id| Some(id) != missed.id());
+            known_records.reread_works = has_tried.then_some(false);
         }
-        Ok(witnesses.reread_works)
+        Ok(known_records.reread_works)
     }
 
-    fn fetch(&self, call: &Call, write: &Write) -> Result<Option<Row>, Fault> {
+    fn read_record(&self, call: &Call, write: &Write) -> Result<Option<Row>, Fault> {
         let mut request = self.client.request(call, Values { write: Some(write), named: &[] })?;
         // A server that compresses an answer weakens or changes its ETag, and no `If-Match` would hold.
         request.headers.push(("Accept-Encoding".into(), "identity".into()));
         request.takes_redirects = call.method == Method::Get;
         let mut response = self.client.send(&request)?;
-        if call.url.holes().next().is_some() && response.denies_a_record(&request.url) {
+        if call.url.holes().next().is_some() && response.says_record_is_gone(&request.url) {
             return Ok(None);
         }
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let Some(url) = response.redirect().and_then(|target| request.on_same_origin(&target)) else {
                 break;
             };
@@ -125,7 +126,11 @@ impl HttpConnector {
         }
         let body = self.body_of(call, &request, &response)?;
         let Some(fields) = self.record_in(call, &body, write).map_err(|cause| {
-            Fault::Refused(format!("{}: it answered {}, {cause}", request.label, self.client.said(&response)))
+            Fault::Refused(format!(
+                "{}: it answered {}, {cause}",
+                request.label,
+                self.client.describe(&response)
+            ))
         })?
         else {
             return Ok(None);
@@ -169,9 +174,9 @@ impl HttpConnector {
         response: &Response,
     ) -> Fault {
         let id = write.id().unwrap_or(&write.key);
-        let said = format!("{}: for `{id}` it answered {}", request.label, self.client.said(response));
+        let said = format!("{}: for `{id}` it answered {}", request.label, self.client.describe(response));
         // `POST /customers/delete` has one path for every record, so its 404 may be about the path.
-        let is_about_record = call.url.holes().next().is_some() && response.denies_a_record(&request.url);
+        let is_about_record = call.url.holes().next().is_some() && response.says_record_is_gone(&request.url);
         match self.presence(write, id) {
             Err(fault) if fault.stops_the_flow() => fault,
             Err(fault) => {
@@ -200,7 +205,7 @@ impl HttpConnector {
                 Some(row) if is_this(&row.fields) || self.endpoint.id.id(&row.fields).is_none() => {
                     return Ok(Presence::There);
                 }
-                _ if locked(&self.witnesses).reread_works == Some(true) => return Ok(Presence::Gone),
+                _ if locked(&self.known_records).reread_works == Some(true) => return Ok(Presence::Gone),
                 _ => {}
             }
         }
@@ -215,21 +220,21 @@ impl HttpConnector {
             let is_found = self.look_up(write)?.is_some_and(|found| found.iter().any(is_this));
             return Ok(if is_found { Presence::There } else { Presence::Unknown });
         };
-        let mut witnesses = locked(&self.witnesses);
-        let census = match &mut witnesses.census {
-            Some(census) => census,
+        let mut known_records = locked(&self.known_records);
+        let live_ids = match &mut known_records.live_ids {
+            Some(live_ids) => live_ids,
             unread => {
                 let mut ids = HashSet::new();
-                let gap = self.each_once(read, None, Purpose::Listing, &mut |item| {
+                let gap = self.each_once(read, None, ListPurpose::Listing, &mut |item| {
                     ids.extend(live_id(&self.endpoint, &item).map(|id| comparable(&id)));
                     ControlFlow::Continue(())
                 })?;
-                unread.insert(Census { ids, is_whole: gap.is_none() })
+                unread.insert(LiveIds { ids, is_whole: gap.is_none() })
             }
         };
-        Ok(match census.ids.contains(&comparable(id)) {
+        Ok(match live_ids.ids.contains(&comparable(id)) {
             true => Presence::There,
-            false if census.is_whole && self.endpoint.deletes_missing => Presence::Gone,
+            false if live_ids.is_whole && self.endpoint.deletes_missing => Presence::Gone,
             false => Presence::Unknown,
         })
     }

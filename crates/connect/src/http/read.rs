@@ -10,20 +10,20 @@ use super::{
     answer::error_at,
     bookmark::Bookmark,
     client::Request,
-    ending::{End, Novelty, Pages},
+    ending::{ListEnd, Novelty, PageHistory},
     locked,
-    paging::{Next, Page, Turn},
-    presence::Witnesses,
+    paging::{Page, PageAddress, PageTurn},
+    presence::KnownRecords,
     template::{Values, add_parameter},
     transport::Response,
 };
 use crate::{Fault, ReadSummary, Write};
 
 /// A filtered list may have empty pages, but not this many running.
-const MOST_EMPTY_PAGES: usize = 1000;
+const MAX_EMPTY_PAGES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(super) enum ListPurpose {
     Listing,
     /// A 404 means none, and one object is one.
     Finding,
@@ -31,7 +31,7 @@ pub(super) enum Purpose {
 
 /// What a list is asked for.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Asked<'a> {
+pub(super) struct ListRequest<'a> {
     pub write: Option<&'a Write>,
     pub since: Option<&'a Json>,
     /// It goes on from an earlier read, and so may well have nothing.
@@ -40,11 +40,11 @@ pub(super) struct Asked<'a> {
 }
 
 /// Whether a resumed read has found its place.
-enum Footing {
+enum ResumeState {
     /// It asks for a page that it has had. If that has changed, it goes back by so many.
     Seeking(usize),
     /// That page is not given again, so it asks for the one that followed. An empty one may have expired.
-    Named,
+    OnNextPage,
     Found,
 }
 
@@ -56,13 +56,14 @@ impl HttpConnector {
     ) -> Result<ReadSummary, Fault> {
         let Some(read) = &self.calls.read else { return Ok(ReadSummary::default()) };
         let start = self.endpoint.since.as_ref().and_then(|since| since.start.as_ref());
-        let asked = Asked { since: since.or(start), is_incremental: since.is_some(), ..Asked::default() };
-        let mut witnesses = Witnesses::default();
-        let summary = self.walk(read, asked, Purpose::Listing, &mut |item| {
-            witnesses.note(&self.endpoint, &item);
+        let asked =
+            ListRequest { since: since.or(start), is_incremental: since.is_some(), ..ListRequest::default() };
+        let mut known_records = KnownRecords::default();
+        let summary = self.walk(read, asked, ListPurpose::Listing, &mut |item| {
+            known_records.note(&self.endpoint, &item);
             take(item)
         });
-        *locked(&self.witnesses) = witnesses;
+        *locked(&self.known_records) = known_records;
         summary
     }
 
@@ -74,18 +75,22 @@ impl HttpConnector {
         let Some(read) = &self.calls.read else { return Ok(ReadSummary::default()) };
         let bookmark: Bookmark = serde_json::from_value(next_page.clone())
             .map_err(|error| Fault::Refused(format!("the place where it stopped cannot be read: {error}")))?;
-        let asked = Asked {
+        let asked = ListRequest {
             write: None,
             since: bookmark.since.as_ref(),
             is_incremental: true,
             resumed_at: Some(&bookmark),
         };
-        self.walk(read, asked, Purpose::Listing, take)
+        self.walk(read, asked, ListPurpose::Listing, take)
     }
 
     pub(super) fn body_of(&self, call: &Call, request: &Request, response: &Response) -> Result<Json, Fault> {
         let refused = |cause: &str| {
-            Fault::Refused(format!("{}: it answered {}{cause}", request.label, self.client.said(response)))
+            Fault::Refused(format!(
+                "{}: it answered {}{cause}",
+                request.label,
+                self.client.describe(response)
+            ))
         };
         if !response.is_success() {
             return Err(refused(if response.is_not_found() {
@@ -106,17 +111,17 @@ impl HttpConnector {
     pub(super) fn walk(
         &self,
         query: &Query,
-        asked: Asked,
-        purpose: Purpose,
+        asked: ListRequest,
+        purpose: ListPurpose,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault> {
         let (is_resumed, paging) = (asked.resumed_at.is_some(), query.page.as_ref());
         let mut bookmark = asked.resumed_at.cloned().unwrap_or_else(|| Bookmark::with_since(asked.since));
         let last_page = bookmark.last_page(&self.client)?;
-        let mut footing = if last_page.is_some() { Footing::Seeking(1) } else { Footing::Found };
-        let (mut this, mut empty_pages) = (last_page.or_else(|| paging.and_then(Next::first)), 0);
+        let mut resume = if last_page.is_some() { ResumeState::Seeking(1) } else { ResumeState::Found };
+        let (mut this, mut empty_pages) = (last_page.or_else(|| paging.and_then(PageAddress::first)), 0);
         let can_shift = paging.is_some_and(Paging::can_shift);
-        let mut pages = Pages::new(can_shift, is_resumed);
+        let mut pages = PageHistory::new(can_shift, is_resumed);
         for number in 1.. {
             let request = self.page_request(query, asked, this.as_ref())?;
             let response = self.client.send(&request).map_err(|fault| match fault {
@@ -125,14 +130,14 @@ impl HttpConnector {
                 }
                 other => other,
             })?;
-            if (purpose, number) == (Purpose::Finding, 1) && response.denies_a_record(&request.url) {
+            if (purpose, number) == (ListPurpose::Finding, 1) && response.says_record_is_gone(&request.url) {
                 break;
             }
             let at_this_page = |cause: String| format!("{}, page {number}: {cause}", request.label);
             let failed = |cause: String| Fault::Refused(at_this_page(cause));
             let has_content = ![204, 304].contains(&response.status);
             let body = has_content.then(|| self.body_of(&query.call, &request, &response)).transpose();
-            let is_seeking = matches!(footing, Footing::Seeking(_));
+            let is_seeking = matches!(resume, ResumeState::Seeking(_));
             let body = body.or_else(|fault| if is_seeking { Ok(None) } else { Err(fault) })?;
             let list = body.as_ref().map(|body| pages.items_in(query, body, purpose, asked.is_incremental));
             let list = list
@@ -142,31 +147,31 @@ impl HttpConnector {
             let (body, items) = (body.as_ref().unwrap_or(&Json::Null), list.as_deref().unwrap_or_default());
             let records: Vec<_> = items.iter().map(|&item| self.unwrapped(item.clone())).collect();
             let lost = || failed("it lacks the rows at which the last run stopped".into());
-            match std::mem::replace(&mut footing, Footing::Found) {
-                Footing::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
-                    (this, footing) = match bookmark.take_next_page(&self.client)? {
+            match std::mem::replace(&mut resume, ResumeState::Found) {
+                ResumeState::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
+                    (this, resume) = match bookmark.take_next_page(&self.client)? {
                         // Going on by time passes over nothing, and is what the caller does on this fault.
                         Some(_)
                             if records.is_empty()
-                                && bookmark.can_go_on_by_time(&self.endpoint, &self.spelling) =>
+                                && bookmark.can_go_on_by_time(&self.endpoint, &self.locale) =>
                         {
                             return Err(lost());
                         }
-                        Some(next) if records.is_empty() => (Some(next), Footing::Named),
+                        Some(next) if records.is_empty() => (Some(next), ResumeState::OnNextPage),
                         _ if bookmark.go_back(step) => {
-                            (bookmark.last_page(&self.client)?, Footing::Seeking(step * 2))
+                            (bookmark.last_page(&self.client)?, ResumeState::Seeking(step * 2))
                         }
                         _ => return Err(lost()),
                     };
                     continue;
                 }
-                Footing::Named if records.is_empty() => return Err(lost()),
-                Footing::Named => bookmark.may_have_skipped = true,
+                ResumeState::OnNextPage if records.is_empty() => return Err(lost()),
+                ResumeState::OnNextPage => bookmark.may_have_skipped = true,
                 _ => {}
             }
             let page = Page { query, request: &request, response: &response, body, items };
             let end = match pages.note(&page) {
-                _ if response.status == 304 && number == 1 && !asked.is_incremental => End::Short(
+                _ if response.status == 304 && number == 1 && !asked.is_incremental => ListEnd::Short(
                     "it answered 304, which does not show what the list holds. Remove any conditional header"
                         .into(),
                 ),
@@ -182,25 +187,25 @@ impl HttpConnector {
                         }
                     }
                     match turn {
-                        Turn::To(_)
-                            if empty_pages >= MOST_EMPTY_PAGES
-                                || paging.is_some_and(|paging| number >= paging.most) =>
+                        PageTurn::To(_)
+                            if empty_pages >= MAX_EMPTY_PAGES
+                                || paging.is_some_and(|paging| number >= paging.max_pages) =>
                         {
                             return Err(failed("the pages do not end. Check page, or raise its most".into()));
                         }
-                        Turn::To(next) => {
+                        PageTurn::To(next) => {
                             pages.has_passed_over |= list.is_none();
                             (!can_shift).then(|| bookmark.note_next(&self.client, &next));
                             this = Some(next);
                             continue;
                         }
-                        Turn::Unreadable(cause) => End::Short(cause),
-                        _ if let Some(errors) = page.reported_errors() => End::Short(errors),
-                        Turn::NoKey if number == 1 && !is_resumed => {
-                            self.doubt_about_only_page(&page)?.map_or(End::Sure, End::Short)
+                        PageTurn::Unreadable(cause) => ListEnd::Short(cause),
+                        _ if let Some(errors) = page.reported_errors() => ListEnd::Short(errors),
+                        PageTurn::NoKey if number == 1 && !is_resumed => {
+                            self.doubt_about_only_page(&page)?.map_or(ListEnd::Sure, ListEnd::Short)
                         }
-                        Turn::NoKey | Turn::End if list.is_none() => pages.end_without_list(),
-                        Turn::NoKey | Turn::End => End::Sure,
+                        PageTurn::NoKey | PageTurn::End if list.is_none() => pages.end_without_list(),
+                        PageTurn::NoKey | PageTurn::End => ListEnd::Sure,
                     }
                 }
             };
@@ -214,13 +219,13 @@ impl HttpConnector {
     fn page_request(
         &self,
         query: &Query,
-        Asked { write, since, .. }: Asked,
-        next: Option<&Next>,
+        ListRequest { write, since, .. }: ListRequest,
+        next: Option<&PageAddress>,
     ) -> Result<Request, Fault> {
-        let page = if let Some(Next::Value(value)) = next { Some(value) } else { None };
+        let page = if let Some(PageAddress::Value(value)) = next { Some(value) } else { None };
         let mut request =
             self.client.request(&query.call, Values { write, named: &[("page", page), ("since", since)] })?;
-        if let Some(Next::Url(url)) = next {
+        if let Some(PageAddress::Url(url)) = next {
             request.url = url.clone();
         } else {
             add_parameter(

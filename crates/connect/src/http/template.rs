@@ -1,13 +1,13 @@
 //! Fills in a call. Whatever an item holds stays one value, in a URL as in a body.
 
-use crosstie_model::flow::{BodyTemplate, Call, Part, Path, QuoteEscape, exact_id_in, id_in};
+use crosstie_model::flow::{BodyTemplate, Call, Path, QuoteEscape, TemplatePart, exact_id_in, id_in};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use url::Url;
 
 use super::{
     Client,
-    client::{Repeat, Request},
+    client::{Request, RetryPolicy},
 };
 use crate::{Fault, Write};
 
@@ -75,7 +75,7 @@ impl Client {
             label: format!("{} {}", call.method.as_str(), call.url).trim_end().into(),
             body: call.body.as_ref().map(|body| filled(body, values)).transpose()?,
             headers: Vec::new(),
-            repeat: Repeat::Safe,
+            retry: RetryPolicy::Safe,
             signer: None,
             takes_redirects: false,
             names_record: call.url.holes().any(|hole| hole.as_str() == "id"),
@@ -86,12 +86,12 @@ impl Client {
         let (mut text, mut is_quoted) = (String::new(), false);
         for part in &call.url.0 {
             match part {
-                Part::Text(literal) => {
+                TemplatePart::Text(literal) => {
                     is_quoted ^= literal.matches('\'').count() % 2 == 1;
                     text += literal;
                 }
-                Part::Variable(name) => text += &percent_encoded(&self.secrets.variable(name)?),
-                Part::Value(hole) => {
+                TemplatePart::Variable(name) => text += &percent_encoded(&self.secrets.variable(name)?),
+                TemplatePart::Value(hole) => {
                     let refused = |cause: &str| Fault::Refused(format!("{{{hole}}} in {} {cause}", call.url));
                     let value = values
                         .text(hole)

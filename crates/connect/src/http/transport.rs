@@ -15,11 +15,11 @@ use ureq::{
 };
 use url::{Host, Url};
 
-use crate::Silence;
+use crate::UnansweredCause;
 
 /// A create on a connection that the server is just closing would be in doubt, so none is kept for long.
-const LONGEST_IDLE: Duration = Duration::from_secs(1);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_IDLE: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Bytes beyond ASCII are encoded whatever the set.
 const UNPRINTABLE: &AsciiSet = &CONTROLS.remove(b'\t');
@@ -38,10 +38,10 @@ pub(super) struct Response {
     pub body: Vec<u8>,
 }
 
-pub(super) enum Mishap {
+pub(super) enum TransportError {
     /// The request did not leave.
     Unsent(String),
-    Unanswered(Silence, String),
+    Unanswered(UnansweredCause, String),
     /// Asking again would give the same.
     TooLarge(String),
 }
@@ -66,8 +66,8 @@ impl Transport {
             // A redirect could take the credentials to another host.
             .max_redirects(0)
             .timeout_global(Some(timeout))
-            .timeout_connect(Some(CONNECT_PATIENCE.min(timeout / 2)))
-            .max_idle_age(LONGEST_IDLE)
+            .timeout_connect(Some(CONNECT_TIMEOUT.min(timeout / 2)))
+            .max_idle_age(MAX_IDLE)
             .max_idle_connections(concurrency)
             .max_idle_connections_per_host(concurrency)
             .user_agent(concat!("crosstie/", env!("CARGO_PKG_VERSION")))
@@ -85,10 +85,10 @@ impl Transport {
         url: &Url,
         headers: &[(String, String)],
         body: Option<&str>,
-    ) -> Result<Response, Mishap> {
+    ) -> Result<Response, TransportError> {
         let start = http::Request::builder().method(method).uri(url.as_str());
         let request = headers.iter().fold(start, |request, (name, value)| request.header(name, value));
-        let invalid = |error: http::Error| Mishap::Unsent(format!("it cannot be sent ({error})"));
+        let invalid = |error: http::Error| TransportError::Unsent(format!("it cannot be sent ({error})"));
         // Left without a body, these would go in chunks, and many servers want a Content-Length.
         let empty = ["POST", "PUT", "PATCH"].contains(&method).then_some("");
         let sent = match body.or(empty) {
@@ -97,16 +97,19 @@ impl Transport {
         };
         let ((parts, body), mut bytes) = (sent?.into_parts(), Vec::new());
         body.into_reader().take(self.response_bytes as u64 + 1).read_to_end(&mut bytes).map_err(|error| {
-            let silence =
-                if let Error::Timeout(_) = Error::from(error) { Silence::TimedOut } else { Silence::Lost };
-            Mishap::Unanswered(
-                silence,
+            let why = if let Error::Timeout(_) = Error::from(error) {
+                UnansweredCause::TimedOut
+            } else {
+                UnansweredCause::Lost
+            };
+            TransportError::Unanswered(
+                why,
                 "its answer did not end properly, or not within the connection's timeout".into(),
             )
         })?;
         if bytes.len() > self.response_bytes {
             let limit = self.response_bytes;
-            return Err(Mishap::TooLarge(format!(
+            return Err(TransportError::TooLarge(format!(
                 "its answer is over the limit response_bytes ({limit}). Ask for smaller pages, or raise it"
             )));
         }
@@ -118,7 +121,7 @@ fn is_loopback(host: &str) -> bool {
     host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-impl From<Error> for Mishap {
+impl From<Error> for TransportError {
     fn from(error: Error) -> Self {
         let unreachable = [
             ErrorKind::ConnectionRefused,
@@ -145,10 +148,11 @@ impl From<Error> for Mishap {
             _ if is_unsent => {
                 Self::Unsent(format!("it cannot be reached ({error}). Check its URL and the network"))
             }
-            Error::Timeout(_) => {
-                Self::Unanswered(Silence::TimedOut, "it had no answer within the connection's timeout".into())
-            }
-            _ => Self::Unanswered(Silence::Lost, format!("it had no answer ({error})")),
+            Error::Timeout(_) => Self::Unanswered(
+                UnansweredCause::TimedOut,
+                "it had no answer within the connection's timeout".into(),
+            ),
+            _ => Self::Unanswered(UnansweredCause::Lost, format!("it had no answer ({error})")),
         }
     }
 }
@@ -175,14 +179,14 @@ impl Response {
     }
 
     /// Whether it is a 404 or 410 that can be about a record. A web page or a router's words are about the path.
-    pub fn denies_a_record(&self, url: &Url) -> bool {
+    pub fn says_record_is_gone(&self, url: &Url) -> bool {
         let is_from_router = || {
             let (text, path) =
                 (String::from_utf8_lossy(&self.body).to_lowercase(), url.path().to_lowercase());
             // "No such route" is about a record if the records are at `/routes`.
             WORDS_OF_ROUTERS.iter().any(|words| text.contains(words) && !path.contains(words))
         };
-        self.is_not_found() && !self.is_page() && !is_from_router()
+        self.is_not_found() && !self.is_web_page() && !is_from_router()
     }
 
     /// Whether it says, as RFC 6750 has it, that the token may make no such call.
@@ -202,7 +206,7 @@ impl Response {
         (200..300).contains(&self.status)
     }
 
-    pub fn is_page(&self) -> bool {
+    pub fn is_web_page(&self) -> bool {
         let body = self.body.trim_ascii_start();
         let start = body.iter().take(9).map(u8::to_ascii_lowercase).collect::<Vec<_>>();
         let is_declared = self.header("content-type").is_some_and(|kind| kind.contains("html"));

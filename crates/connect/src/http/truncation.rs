@@ -14,7 +14,7 @@ use super::{
     answer::is_blank,
     client::Request,
     link,
-    paging::{Page, Turn, count_in},
+    paging::{Page, PageTurn, count_in},
 };
 use crate::Fault;
 
@@ -53,7 +53,7 @@ const NEXT_ENDINGS: &[&str] =
 pub(super) const USUAL_SIZES: &[usize] = &[50, 100, 200, 250, 500, 1000, 2000, 5000, 10_000];
 
 /// A value of an answer that is not part of an item.
-struct Remark<'p> {
+struct Metadata<'p> {
     path: String,
     name: String,
     parent: String,
@@ -62,12 +62,12 @@ struct Remark<'p> {
 
 /// What a page shows of those after it.
 #[derive(Clone, Copy)]
-pub(super) enum Outlook {
+pub(super) enum MorePages {
     /// It says that it is the last, or it is not full.
     Last,
     /// It says that there is more.
     More,
-    Open,
+    Unknown,
 }
 
 impl HttpConnector {
@@ -77,24 +77,24 @@ impl HttpConnector {
         if page.items.first().is_some_and(|&item| std::ptr::eq(item, page.body)) {
             return Ok(None);
         }
-        let (count, mut remarks) = (page.items.len(), Vec::new());
-        page.gather(page.body, ("$", "", ""), &mut remarks);
-        if page.says_last(&remarks) {
+        let (count, mut metadata) = (page.items.len(), Vec::new());
+        page.gather(page.body, ("$", "", ""), &mut metadata);
+        if page.says_last(&metadata) {
             return Ok(None);
         }
-        if let Some(sign) = page.sign_of_more(&remarks) {
+        if let Some(sign) = page.sign_of_more(&metadata) {
             return Ok(Some(format!("{sign}, {}", page.missing_key())));
         }
         // An empty page is not full, and a total is better evidence than a size.
         if count == 0
             || page.total().is_some()
-            || page.stated_total(&remarks).is_some_and(|(_, total)| total == count as u64)
+            || page.stated_total(&metadata).is_some_and(|(_, total)| total == count as u64)
         {
             return Ok(None);
         }
         let mut smaller = page.request.clone();
         let asked = resize(&mut smaller, count - 1);
-        let is_full = match stated_size(&remarks) {
+        let is_full = match stated_size(&metadata) {
             Some(size) => size == count as u64,
             None => asked == Some(count as u64) || page.query.page.is_some() && USUAL_SIZES.contains(&count),
         };
@@ -114,7 +114,7 @@ impl HttpConnector {
         }
         let response = self.client.send(smaller)?;
         let Ok(body) = self.body_of(&page.query.call, smaller, &response) else { return Ok(false) };
-        Ok(matches!(Page { response: &response, body: &body, ..*page }.turn(None), Ok(Turn::To(_))))
+        Ok(matches!(Page { response: &response, body: &body, ..*page }.turn(None), Ok(PageTurn::To(_))))
     }
 }
 
@@ -129,21 +129,21 @@ impl<'p> Page<'p> {
     }
 
     /// `count` is how many items the read has brought with this page, if that is known. `largest` is its largest page.
-    pub fn outlook(&self, count: Option<u64>, largest: usize) -> Outlook {
-        let mut remarks = Vec::new();
-        self.gather(self.body, ("$", "", ""), &mut remarks);
+    pub fn more_pages(&self, count: Option<u64>, largest: usize) -> MorePages {
+        let mut metadata = Vec::new();
+        self.gather(self.body, ("$", "", ""), &mut metadata);
         let declared = self.query.page.as_ref().and_then(|paging| self.flag(paging.more.as_ref()?).ok());
-        let total = self.total().or(self.stated_total(&remarks).map(|(_, total)| total));
-        let has_more = declared.or(remarks.iter().find_map(Remark::has_more));
+        let total = self.total().or(self.stated_total(&metadata).map(|(_, total)| total));
+        let has_more = declared.or(metadata.iter().find_map(Metadata::has_more));
         // A server may cut its pages shorter than it was asked to, so its own largest says more than that.
         let size = match count {
             Some(count) if count > self.items.len() as u64 => None,
-            _ => stated_size(&remarks).or_else(|| resize(&mut self.request.clone(), 0)),
+            _ => stated_size(&metadata).or_else(|| resize(&mut self.request.clone(), 0)),
         };
         match has_more.or(total.zip(count).map(|(total, count)| count < total)) {
-            Some(true) => Outlook::More,
-            None if self.items.len() as u64 >= size.unwrap_or(largest as u64) => Outlook::Open,
-            Some(false) | None => Outlook::Last,
+            Some(true) => MorePages::More,
+            None if self.items.len() as u64 >= size.unwrap_or(largest as u64) => MorePages::Unknown,
+            Some(false) | None => MorePages::Last,
         }
     }
 
@@ -151,7 +151,7 @@ impl<'p> Page<'p> {
         &self,
         value: &'p Json,
         (path, name, parent): (&str, &str, &str),
-        remarks: &mut Vec<Remark<'p>>,
+        metadata: &mut Vec<Metadata<'p>>,
     ) {
         match value {
             _ if self.items.first().is_some_and(|&item| std::ptr::eq(item, value)) => {}
@@ -160,34 +160,36 @@ impl<'p> Page<'p> {
                     self.gather(
                         member,
                         (&format!("{path}.{}", shortened(key, 64)), &folded(key), name),
-                        remarks,
+                        metadata,
                     );
                 }
             }
             // The one kind of list that is about paging: `links: [{rel: next, href: …}]`.
             Json::Array(links) => {
                 if let Some(at) = links.iter().position(|link| link["rel"] == "next") {
-                    self.gather(&links[at]["href"], (&format!("{path}[{at}].href"), "next", name), remarks);
+                    self.gather(&links[at]["href"], (&format!("{path}[{at}].href"), "next", name), metadata);
                 }
             }
-            _ => remarks.push(Remark { path: path.into(), name: name.into(), parent: parent.into(), value }),
+            _ => {
+                metadata.push(Metadata { path: path.into(), name: name.into(), parent: parent.into(), value })
+            }
         }
     }
 
-    fn says_last(&self, remarks: &[Remark]) -> bool {
-        remarks.iter().any(|remark| remark.has_more() == Some(false))
+    fn says_last(&self, metadata: &[Metadata]) -> bool {
+        metadata.iter().any(|entry| entry.has_more() == Some(false))
     }
 
-    fn stated_total<'r>(&self, remarks: &'r [Remark]) -> Option<(&'r str, u64)> {
+    fn stated_total<'r>(&self, metadata: &'r [Metadata]) -> Option<(&'r str, u64)> {
         // A bare `total` may be a sum of money, so it counts only where the model expects pages.
         let is_total =
             |name: &str| TOTAL_NAMES.contains(&name) || name == "total" && self.query.page.is_some();
-        let mut totals = remarks.iter().filter(|remark| is_total(&remark.name));
+        let mut totals = metadata.iter().filter(|entry| is_total(&entry.name));
         let in_header = || Some(("X-Total-Count", self.response.header("x-total-count")?.parse().ok()?));
-        totals.find_map(|remark| Some((remark.path.as_str(), count_in(remark.value)?))).or_else(in_header)
+        totals.find_map(|entry| Some((entry.path.as_str(), count_in(entry.value)?))).or_else(in_header)
     }
 
-    fn sign_of_more(&self, remarks: &[Remark]) -> Option<String> {
+    fn sign_of_more(&self, metadata: &[Metadata]) -> Option<String> {
         let kind = self.query.page.as_ref().map(|paging| &paging.kind);
         let sought = match kind {
             Some(PageKind::NextUrl(path) | PageKind::Cursor { next: path, .. }) => {
@@ -195,36 +197,36 @@ impl<'p> Page<'p> {
             }
             _ => None,
         };
-        let is_key = |remark: &&Remark| {
-            let is_cursor = matches!(kind, Some(PageKind::Cursor { .. })) && remark.may_be_cursor();
+        let is_key = |entry: &&Metadata| {
+            let is_cursor = matches!(kind, Some(PageKind::Cursor { .. })) && entry.may_be_cursor();
             // A slip keeps a name's length, more or less. `page` is no slip for `page_token`.
             let is_sought = sought.as_ref().is_some_and(|sought| {
-                sought.len().abs_diff(remark.name.len()) <= 2
-                    && nearest(sought, [remark.name.as_str()]).is_some()
+                sought.len().abs_diff(entry.name.len()) <= 2
+                    && nearest(sought, [entry.name.as_str()]).is_some()
             });
-            remark.leads_somewhere()
-                && (remark.is_named_next() || is_cursor || is_sought || self.is_another_page(remark))
+            entry.leads_somewhere()
+                && (entry.is_named_next() || is_cursor || is_sought || self.is_another_page(entry))
         };
         let has_next_link = |header: String| {
             link::parse(&header).is_some_and(|links| links.iter().any(|link| link.has_relation("next")))
         };
-        if let Some(key) = remarks.iter().find(is_key) {
+        if let Some(key) = metadata.iter().find(is_key) {
             Some(format!("its answer seems to name a next page at {}", key.path))
         } else if self.response.urls_in("link").any(has_next_link) {
             Some("its Link header names a next page".into())
-        } else if let Some(flag) = remarks.iter().find(|remark| remark.has_more() == Some(true)) {
+        } else if let Some(flag) = metadata.iter().find(|entry| entry.has_more() == Some(true)) {
             Some(format!("its answer says at {} that there is more", flag.path))
         } else {
             let count = self.items.len() as u64;
-            let (place, total) = self.stated_total(remarks).filter(|(_, total)| *total > count)?;
-            Some(format!("it has {count} items of the {total} that {place} counts"))
+            let (path, total) = self.stated_total(metadata).filter(|(_, total)| *total > count)?;
+            Some(format!("it has {count} items of the {total} that {path} counts"))
         }
     }
 
     /// Whether it is this list's URL with another query, whatever it is called.
-    fn is_another_page(&self, remark: &Remark) -> bool {
-        let is_no_further = |word: &&str| remark.name.contains(word) || remark.parent.contains(word);
-        let url = remark
+    fn is_another_page(&self, entry: &Metadata) -> bool {
+        let is_no_further = |word: &&str| entry.name.contains(word) || entry.parent.contains(word);
+        let url = entry
             .value
             .as_str()
             .filter(|text| text.contains('?'))
@@ -232,7 +234,7 @@ impl<'p> Page<'p> {
         url.is_some_and(|url| url.path() == self.request.url.path() && url.query() != self.request.url.query())
             // These name the one page that there is, often with its defaults spelled out.
             && !["self", "first", "last", "current"].iter().any(is_no_further)
-            && !["url", "uri", "href"].contains(&remark.name.as_str())
+            && !["url", "uri", "href"].contains(&entry.name.as_str())
     }
 
     fn missing_key(&self) -> String {
@@ -245,7 +247,7 @@ impl<'p> Page<'p> {
     }
 }
 
-impl Remark<'_> {
+impl Metadata<'_> {
     fn has_more(&self) -> Option<bool> {
         let (flag, name) = (self.value.as_bool()?, self.name.as_str());
         (MORE_NAMES.contains(&name).then_some(flag)).or(LAST_NAMES.contains(&name).then_some(!flag))
@@ -274,9 +276,9 @@ impl Remark<'_> {
 }
 
 /// The size of a page, as its answer gives it.
-fn stated_size(remarks: &[Remark]) -> Option<u64> {
-    let sizes = remarks.iter().filter(|remark| SIZE_NAMES[..4].contains(&remark.name.as_str()));
-    sizes.filter_map(|remark| count_in(remark.value)).next()
+fn stated_size(metadata: &[Metadata]) -> Option<u64> {
+    let sizes = metadata.iter().filter(|entry| SIZE_NAMES[..4].contains(&entry.name.as_str()));
+    sizes.filter_map(|entry| count_in(entry.value)).next()
 }
 
 /// `per_page`, `perPage` and `$per-page` are all `perpage`.

@@ -1,7 +1,7 @@
 //! Signs the webhooks that flows send, and checks those that they take in.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use crosstie_model::flow::{Access, Endpoint, Signature, Webhook};
+use crosstie_model::flow::{Endpoint, EndpointKind, Signature, Webhook};
 use jiff::Timestamp;
 use ring::{digest, hmac};
 use serde_json::{Value as Json, json};
@@ -12,7 +12,7 @@ use crate::{Change, Environment, Fault, Write, secrets::Secrets};
 const TOLERANCE_SECONDS: u64 = 300;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Rejection {
+pub enum WebhookError {
     #[error("{0}")]
     Misconfigured(String),
     #[error("{0}")]
@@ -80,10 +80,10 @@ pub fn take_webhook(
     environment: Environment,
     header: &dyn Fn(&str) -> Option<String>,
     body: &[u8],
-) -> Result<Vec<Json>, Rejection> {
+) -> Result<Vec<Json>, WebhookError> {
     let key = key(webhook, &Secrets::new(environment))
-        .map_err(|fault| Rejection::Misconfigured(fault.to_string()))?;
-    let need = |name| header(name).ok_or(Rejection::Unsigned("a header of the signature is missing"));
+        .map_err(|fault| WebhookError::Misconfigured(fault.to_string()))?;
+    let need = |name| header(name).ok_or(WebhookError::Unsigned("a header of the signature is missing"));
     let is_signed = match &webhook.signature {
         Signature::StandardWebhooks => {
             let timestamp = need("webhook-timestamp")?;
@@ -91,7 +91,7 @@ pub fn take_webhook(
                 .parse()
                 .is_ok_and(|sent: i64| sent.abs_diff(Timestamp::now().as_second()) <= TOLERANCE_SECONDS)
             {
-                return Err(Rejection::Unsigned(
+                return Err(WebhookError::Unsigned(
                     "its timestamp is over five minutes off. Check the sender's clock",
                 ));
             }
@@ -106,19 +106,21 @@ pub fn take_webhook(
         }
     };
     if !is_signed {
-        return Err(Rejection::Unsigned(
+        return Err(WebhookError::Unsigned(
             "its signature does not match. Check that both sides have the same secret",
         ));
     }
     let body: Json = serde_json::from_slice(body)
-        .map_err(|error| Rejection::Unreadable(format!("the body is not JSON: {error}")))?;
+        .map_err(|error| WebhookError::Unreadable(format!("the body is not JSON: {error}")))?;
     let found = webhook.items.as_ref().map_or(Some(vec![&body]), |items| items.all(&body));
-    let found = found
-        .ok_or_else(|| Rejection::Unreadable("the body has nothing where the webhook's items says".into()))?;
+    let found = found.ok_or_else(|| {
+        WebhookError::Unreadable("the body has nothing where the webhook's items says".into())
+    })?;
     let items = found
         .into_iter()
         .flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
-    let envelope = if let Access::Http(http) = &endpoint.access { http.envelope.as_deref() } else { None };
+    let envelope =
+        if let EndpointKind::Http(http) = &endpoint.kind { http.envelope.as_deref() } else { None };
     Ok(items.map(|item| super::unwrapped(envelope, item.clone())).collect())
 }
 

@@ -9,24 +9,24 @@ use serde_json::{Value as Json, json};
 
 use super::{
     HttpConnector,
-    client::{Repeat, Request},
+    client::{Request, RetryPolicy},
     template::{Values, filled},
     transport::Response,
     webhook::{self, Signer},
 };
 use crate::{Change, Fault, Row, Write, Written};
 
-pub(super) type Outcome = Result<Written, Fault>;
+pub(super) type WriteResult = Result<Written, Fault>;
 
 /// A write with its body worked out.
-pub(super) struct Ready<'w> {
+pub(super) struct PreparedWrite<'w> {
     pub write: &'w Write,
     pub body: Option<Json>,
     etag: Option<String>,
 }
 
 impl HttpConnector {
-    pub(super) fn write_all(&self, writes: &[&Write]) -> Vec<Outcome> {
+    pub(super) fn write_all(&self, writes: &[&Write]) -> Vec<WriteResult> {
         let sizes: Vec<_> = writes.iter().map(|write| self.batch_size(write)).collect();
         let batched_call =
             |at: usize| self.call_for(writes[at]).filter(|_| sizes[at] > 1).map(std::ptr::from_ref);
@@ -55,7 +55,7 @@ impl HttpConnector {
         }
     }
 
-    fn write_group(&self, group: &[&Write]) -> Result<Vec<Outcome>, Fault> {
+    fn write_group(&self, group: &[&Write]) -> Result<Vec<WriteResult>, Fault> {
         let absent =
             || Fault::Refused("the flow has no call for this kind of write. Add it to the model".into());
         let call = self.call_for(group[0]).ok_or_else(absent)?;
@@ -72,7 +72,7 @@ impl HttpConnector {
             .collect())
     }
 
-    fn prepare<'w>(&self, call: &Call, write: &'w Write) -> Result<Ready<'w>, Fault> {
+    fn prepare<'w>(&self, call: &Call, write: &'w Write) -> Result<PreparedWrite<'w>, Fault> {
         let (mut payload, mut row) = (write.payload.clone(), write.as_read.clone());
         if let Some(text) = &self.client.settings.clear_with {
             replace_nulls(&mut payload, text);
@@ -113,7 +113,7 @@ impl HttpConnector {
             (None, _, Some(envelope)) => Some(json!({envelope: payload})),
             (None, _, None) => Some(payload),
         };
-        Ok(Ready { write, body, etag: row.and_then(|row| row.etag) })
+        Ok(PreparedWrite { write, body, etag: row.and_then(|row| row.etag) })
     }
 
     pub(super) fn sent_webhook(&self) -> Option<&Webhook> {
@@ -123,7 +123,7 @@ impl HttpConnector {
     pub(super) fn request_for(
         &self,
         call: &Call,
-        ready: &[&Ready],
+        ready: &[&PreparedWrite],
         body: Option<Json>,
     ) -> Result<Request, Fault> {
         let key = match ready {
@@ -135,11 +135,11 @@ impl HttpConnector {
             self.sent_webhook().map(|webhook| webhook::key(webhook, &self.client.secrets)).transpose()?;
         Ok(Request {
             body,
-            repeat: match (has(Change::Repeat), has(Change::Create)) {
-                (true, _) => Repeat::Again,
-                (_, true) if self.endpoint.idempotent => Repeat::Idempotent,
-                (_, true) => Repeat::Never,
-                _ => Repeat::Safe,
+            retry: match (has(Change::Repeat), has(Change::Create)) {
+                (true, _) => RetryPolicy::Again,
+                (_, true) if self.endpoint.idempotent => RetryPolicy::Idempotent,
+                (_, true) => RetryPolicy::Never,
+                _ => RetryPolicy::Safe,
             },
             signer: signer.map(|secret| Signer { secret, id: key.clone() }),
             headers: vec![("Idempotency-Key".into(), key)],
@@ -147,7 +147,7 @@ impl HttpConnector {
         })
     }
 
-    fn write_one(&self, call: &Call, ready: Ready) -> Outcome {
+    fn write_one(&self, call: &Call, ready: PreparedWrite) -> WriteResult {
         let request = self.request_for(call, &[&ready], ready.body.clone())?;
         let response = match &ready.etag {
             Some(etag) => self.send_if_unchanged(&request, ready.write, etag)?,
@@ -186,7 +186,7 @@ impl HttpConnector {
         write: &Write,
         request: &Request,
         response: &Response,
-    ) -> Outcome {
+    ) -> WriteResult {
         match self.not_found(call, write, request, response) {
             Fault::Gone(_) if matches!(write.change, Change::Delete(_)) => Ok(Written::default()),
             fault => Err(fault),

@@ -9,7 +9,7 @@ use super::statement::Statement;
 use crate::Fault;
 
 /// How often a statement or a transaction is tried that the server ends to let another go on.
-pub(super) const MOST_TRIES: u32 = 5;
+pub(super) const MAX_TRIES: u32 = 5;
 /// How much longer than for a lock the network is waited for, so that the server's own refusal comes first.
 pub(super) const NETWORK_MARGIN: Duration = Duration::from_secs(2);
 
@@ -25,12 +25,12 @@ pub(super) enum Dialect {
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub name: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
 }
 
 /// A column's type, as far as it decides how a value is bound and what the column would make of it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ColumnKind {
     Text,
     /// MySQL's `ENUM`, with the type as it is declared.
     Choice(String),
@@ -60,7 +60,7 @@ pub(super) enum Kind {
     Other,
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn has_no_empty_text(&self) -> bool {
         self.is_number() || matches!(self, Self::Date | Self::LocalTime | Self::Instant)
     }
@@ -106,7 +106,7 @@ impl Table {
     }
 }
 
-pub(super) enum Failure {
+pub(super) enum SqlError {
     /// The statement was refused, and the connection is sound.
     Refused(String),
     /// A deadlock or a failure to serialise: the server ended this transaction to let another go on.
@@ -119,31 +119,31 @@ pub(super) enum Failure {
 
 /// Values are always bound, and rows are objects.
 pub(super) trait Database: Send {
-    fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure>;
+    fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError>;
     /// `name` is as the flow has it, perhaps with a schema.
-    fn table(&mut self, name: &str) -> Result<Table, Failure>;
-    fn select(&mut self, statement: &Statement, take: Take) -> Result<(), Failure>;
+    fn table(&mut self, name: &str) -> Result<Table, SqlError>;
+    fn select(&mut self, statement: &Statement, take: Take) -> Result<(), SqlError>;
     /// Returns how many rows it matched.
-    fn execute(&mut self, statement: &Statement) -> Result<u64, Failure>;
+    fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError>;
     /// Returns what the database tells of these columns of the new row. None if it inserted nothing.
     fn insert(
         &mut self,
         statement: Statement,
         table: &Table,
         wanted: &[&str],
-    ) -> Result<Option<Json>, Failure>;
-    fn control(&mut self, sql: &str) -> Result<(), Failure>;
+    ) -> Result<Option<Json>, SqlError>;
+    fn control(&mut self, sql: &str) -> Result<(), SqlError>;
     /// Says whether all of the transaction has been taken back. A connection that is lost takes it back by itself.
     fn roll_back(&mut self) -> bool {
         self.control("ROLLBACK").ok();
         true
     }
     /// Sets how long a statement waits for a lock.
-    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure>;
+    fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError>;
     /// The oldest transaction that another session has open, if this user may know of it.
-    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure>;
+    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError>;
 
-    fn rows(&mut self, statement: &Statement) -> Result<Vec<Json>, Failure> {
+    fn rows(&mut self, statement: &Statement) -> Result<Vec<Json>, SqlError> {
         let mut rows = Vec::new();
         self.select(statement, &mut |row| {
             rows.push(row);
@@ -190,17 +190,17 @@ impl Dialect {
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Self {
+impl From<SqlError> for Fault {
+    fn from(failure: SqlError) -> Self {
         match failure {
-            Failure::Refused(cause) => Self::Refused(cause),
-            Failure::Conflict(cause) => {
-                Self::Refused(format!("other transactions came in its way {MOST_TRIES} times ({cause})"))
+            SqlError::Refused(cause) => Self::Refused(cause),
+            SqlError::Conflict(cause) => {
+                Self::Refused(format!("other transactions came in its way {MAX_TRIES} times ({cause})"))
             }
-            Failure::Locked(cause) => Self::Refused(format!(
+            SqlError::Locked(cause) => Self::Refused(format!(
                 "another session has held a lock for longer than the connection's timeout ({cause})"
             )),
-            Failure::Unavailable(cause) => Self::Stopped(format!("the database is not available: {cause}")),
+            SqlError::Unavailable(cause) => Self::Stopped(format!("the database is not available: {cause}")),
         }
     }
 }
@@ -211,10 +211,12 @@ pub(super) fn back_off(tries: u32) {
 }
 
 /// For a statement outside any transaction.
-pub(super) fn despite_conflicts<T>(mut statement: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
-    for tries in 1..MOST_TRIES {
+pub(super) fn retry_on_conflict<T>(
+    mut statement: impl FnMut() -> Result<T, SqlError>,
+) -> Result<T, SqlError> {
+    for tries in 1..MAX_TRIES {
         match statement() {
-            Err(Failure::Conflict(_)) => back_off(tries),
+            Err(SqlError::Conflict(_)) => back_off(tries),
             other => return other,
         }
     }

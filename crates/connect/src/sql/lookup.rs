@@ -10,7 +10,7 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::{
     SqlConnector,
-    database::{Column, Database, Dialect, Failure, Kind, despite_conflicts},
+    database::{Column, ColumnKind, Database, Dialect, SqlError, retry_on_conflict},
     number::Number,
     relation::Relation,
     statement::Param,
@@ -18,10 +18,10 @@ use super::{
 use crate::Fault;
 
 /// Each database takes a little more in one statement.
-const MOST_PARAMS: usize = 30_000;
+const MAX_PARAMS: usize = 30_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum LookupPurpose {
     /// The values are IDs, which a row may hold with other padding.
     Read,
     /// As `Read`, and the rows stay as they are until the transaction ends.
@@ -37,32 +37,32 @@ pub(super) enum Purpose {
 pub(super) struct Lookup<'l> {
     pub relation: &'l Relation,
     pub column: &'l str,
-    pub purpose: Purpose,
+    pub purpose: LookupPurpose,
 }
 
 /// A value that is looked for: its place among the others, its text, and each form that the column may hold it in.
 struct Sought<'s> {
-    place: usize,
+    index: usize,
     text: &'s str,
     forms: Vec<Param>,
 }
 
 impl SqlConnector {
-    pub(super) fn by_id<'l>(&'l self, relation: &'l Relation, purpose: Purpose) -> Lookup<'l> {
+    pub(super) fn by_id<'l>(&'l self, relation: &'l Relation, purpose: LookupPurpose) -> Lookup<'l> {
         Lookup { relation, column: self.endpoint.id.as_str(), purpose }
     }
 
     /// For each value, its rows. One that the column's type refuses fails alone.
     pub(super) fn rows_of_each(&self, lookup: Lookup, values: &[&str]) -> Vec<Result<Vec<Json>, Fault>> {
-        let found = despite_conflicts(|| self.rows_of(&mut **self.database(), lookup, values));
+        let found = retry_on_conflict(|| self.rows_of(&mut **self.database(), lookup, values));
         match found {
             Ok(found) => found.into_iter().map(Ok).collect(),
-            Err(Failure::Refused(_)) if values.len() > 1 => values
+            Err(SqlError::Refused(_)) if values.len() > 1 => values
                 .chunks(values.len().div_ceil(2))
                 .flat_map(|half| self.rows_of_each(lookup, half))
                 .collect(),
             // A read waits only for a lock on the whole table.
-            Err(locked @ Failure::Locked(_)) => {
+            Err(locked @ SqlError::Locked(_)) => {
                 vec![Err(Fault::Stopped(Fault::from(locked).to_string())); values.len()]
             }
             Err(failure) => vec![Err(failure.into()); values.len()],
@@ -74,18 +74,18 @@ impl SqlConnector {
         database: &mut dyn Database,
         lookup: Lookup,
         values: &[&str],
-    ) -> Result<Vec<Vec<Json>>, Failure> {
+    ) -> Result<Vec<Vec<Json>>, SqlError> {
         let (mut found, mut sought) = (vec![Vec::new(); values.len()], Vec::with_capacity(values.len()));
         let column =
             Column { name: lookup.column.into(), kind: lookup.relation.kind_of(lookup.column).clone() };
-        for (place, text) in values.iter().enumerate() {
+        for (index, text) in values.iter().enumerate() {
             let mut forms = self.forms(&column.kind, text);
-            if lookup.purpose == Purpose::Value {
+            if lookup.purpose == LookupPurpose::Value {
                 forms.extend(self.by_convention(database, &column, text)?);
             }
-            sought.extend((!forms.is_empty()).then_some(Sought { place, text, forms }));
+            sought.extend((!forms.is_empty()).then_some(Sought { index, text, forms }));
         }
-        if lookup.purpose == Purpose::Value {
+        if lookup.purpose == LookupPurpose::Value {
             // A row that holds `ada` exactly may be equal to `Ada` as well, so those two are asked for apart.
             let mut spellings = HashMap::<_, HashSet<_>>::new();
             sought.iter().for_each(|one| {
@@ -96,24 +96,24 @@ impl SqlConnector {
             }
         }
         let widest = sought.iter().map(|one| one.forms.len()).max().unwrap_or(1);
-        let marks = if column.kind == Kind::Instant { 3 } else { 1 };
-        for chunk in sought.chunks(MOST_PARAMS / widest / marks) {
+        let marks = if column.kind == ColumnKind::Instant { 3 } else { 1 };
+        for chunk in sought.chunks(MAX_PARAMS / widest / marks) {
             self.search(database, lookup, chunk.iter().collect(), &mut found)?;
         }
-        if lookup.purpose == Purpose::Read {
+        if lookup.purpose == LookupPurpose::Read {
             // To the hub, a row whose ID went from `a1` to `A1` has a new ID, whatever the column's collation.
             for (rows, id) in found.iter_mut().zip(values) {
                 rows.retain(|row| !is_other_text(&column.kind, &row[lookup.column], id));
             }
         }
-        if matches!(lookup.purpose, Purpose::Read | Purpose::Lock) {
+        if matches!(lookup.purpose, LookupPurpose::Read | LookupPurpose::Lock) {
             self.search_padded(database, lookup, values, &mut found)?;
         }
         Ok(found)
     }
 
     /// The condition's values for a row that holds this text in a column of this kind. None can if there are none.
-    pub(super) fn forms(&self, kind: &Kind, text: &str) -> Vec<Param> {
+    pub(super) fn forms(&self, kind: &ColumnKind, text: &str) -> Vec<Param> {
         let (trimmed, number) = (text.trim(), || Number::read(text));
         let texts = || {
             [text]
@@ -123,18 +123,20 @@ impl SqlConnector {
         };
         let whole = || number()?.whole().filter(|&whole| i64::try_from(whole).is_ok()).map(Param::Integer);
         match kind {
-            Kind::Integer if let Ok(whole) = trimmed.parse() => vec![Param::Integer(whole)],
+            ColumnKind::Integer if let Ok(whole) = trimmed.parse() => vec![Param::Integer(whole)],
             // MySQL would compare 5 with the text 5-1, and find them equal.
-            Kind::Integer => {
+            ColumnKind::Integer => {
                 number().and_then(|number| number.whole()).map(Param::Integer).into_iter().collect()
             }
-            Kind::Decimal(_) => number().map(|number| Param::Decimal(number.plain())).into_iter().collect(),
-            Kind::Text | Kind::Choice(_) | Kind::Choices(_) => {
+            ColumnKind::Decimal(_) => {
+                number().map(|number| Param::Decimal(number.plain())).into_iter().collect()
+            }
+            ColumnKind::Text | ColumnKind::Choice(_) | ColumnKind::Choices(_) => {
                 texts().chain(self.bytes_in_sqlite(text)).collect()
             }
-            Kind::Numeric if let Some(whole) = whole() => vec![whole],
+            ColumnKind::Numeric if let Some(whole) = whole() => vec![whole],
             // Such a column holds 7, '7' and bytes apart, and an ID may be any of them.
-            Kind::Numeric | Kind::Untyped => {
+            ColumnKind::Numeric | ColumnKind::Untyped => {
                 let plain = trimmed.parse::<i64>().ok().filter(|whole| whole.to_string() == trimmed);
                 let real = || number().filter(|_| trimmed.contains(['.', 'e']))?.as_double().map(Param::Real);
                 let as_number = plain.map(|whole| Param::Integer(whole.into())).or_else(real);
@@ -152,30 +154,30 @@ impl SqlConnector {
         lookup @ Lookup { column, purpose, .. }: Lookup,
         mut sought: Vec<&Sought>,
         found: &mut [Vec<Json>],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), SqlError> {
         let forms = sought.iter().flat_map(|one| one.forms.iter().cloned()).collect();
         let rows = self.matching(database, lookup, forms)?;
         if rows.is_empty() {
             return Ok(());
         }
         let mut exact = HashMap::<_, Vec<_>>::with_capacity(sought.len());
-        sought.iter().for_each(|one| exact.entry(one.text.trim()).or_default().push(one.place));
+        sought.iter().for_each(|one| exact.entry(one.text.trim()).or_default().push(one.index));
         let (count, mut others) = (rows.len(), Vec::new());
         for row in rows {
             match id_in(&row[column]).and_then(|held| exact.get(held)).map(Vec::as_slice) {
-                Some(&[place]) => found[place].push(row),
-                Some(places) => places.iter().for_each(|&place| found[place].push(row.clone())),
+                Some(&[index]) => found[index].push(row),
+                Some(indexes) => indexes.iter().for_each(|&index| found[index].push(row.clone())),
                 None => others.push(row),
             }
         }
-        if purpose != Purpose::Value {
-            sought.retain(|one| found[one.place].is_empty());
+        if purpose != LookupPurpose::Value {
+            sought.retain(|one| found[one.index].is_empty());
         }
-        if purpose == Purpose::Key && others.is_empty() {
+        if purpose == LookupPurpose::Key && others.is_empty() {
             return Ok(());
         }
         if exact.len() == 1 {
-            sought.iter().for_each(|one| found[one.place].extend(others.iter().cloned()));
+            sought.iter().for_each(|one| found[one.index].extend(others.iter().cloned()));
             return Ok(());
         }
         let mut alike = HashMap::<_, Vec<_>>::new();
@@ -183,10 +185,10 @@ impl SqlConnector {
             alike.entry(folded(id_in(&row[column]).unwrap_or_default())).or_default().push(row);
         }
         for one in sought.iter().filter(|_| !alike.is_empty()) {
-            found[one.place].extend(alike.get(&folded(one.text)).into_iter().flatten().cloned());
+            found[one.index].extend(alike.get(&folded(one.text)).into_iter().flatten().cloned());
         }
         let before = sought.len();
-        sought.retain(|one| found[one.place].is_empty());
+        sought.retain(|one| found[one.index].is_empty());
         let has_progressed = sought.len() < before || alike.values().map(Vec::len).sum::<usize>() < count;
         let size = if has_progressed { sought.len() } else { sought.len().div_ceil(2) };
         sought.chunks(size.max(1)).try_for_each(|rest| self.search(database, lookup, rest.to_vec(), found))
@@ -200,22 +202,24 @@ impl SqlConnector {
         lookup @ Lookup { relation, column, purpose }: Lookup,
         ids: &[&str],
         found: &mut [Vec<Json>],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), SqlError> {
         let kind = relation.kind_of(column);
-        let missing: Vec<_> = (0..ids.len()).filter(|&place| found[place].is_empty()).collect();
-        let is_inexact =
-            |id: &&str| id.contains('\u{fffd}') || *kind == Kind::Float && self.dialect == Dialect::MySql;
-        if let Some(id) = missing.iter().map(|&place| ids[place]).find(is_inexact) {
-            return Err(Failure::Refused(format!(
+        let missing: Vec<_> = (0..ids.len()).filter(|&index| found[index].is_empty()).collect();
+        let is_inexact = |id: &&str| {
+            id.contains('\u{fffd}') || *kind == ColumnKind::Float && self.dialect == Dialect::MySql
+        };
+        if let Some(id) = missing.iter().map(|&index| ids[index]).find(is_inexact) {
+            return Err(SqlError::Refused(format!(
                 "the ID `{id}` cannot be looked up, since `{column}` does not read back exactly. Name another column as id"
             )));
         }
-        for places in
-            missing.chunks(MOST_PARAMS).filter(|_| matches!(kind, Kind::Text | Kind::Numeric | Kind::Untyped))
+        for indexes in missing
+            .chunks(MAX_PARAMS)
+            .filter(|_| matches!(kind, ColumnKind::Text | ColumnKind::Numeric | ColumnKind::Untyped))
         {
             let mut select = relation.select();
             select.push(&format!(" WHERE {} IN (", self.dialect.trimmed(column)));
-            select.bind_all(places.iter().map(|&place| Param::Text(ids[place].trim().into()))).push(")");
+            select.bind_all(indexes.iter().map(|&index| Param::Text(ids[index].trim().into()))).push(")");
             let mut rows = HashMap::<_, Vec<_>>::new();
             for mut row in relation.rows(database, &select)? {
                 // A lock taken by the scan itself would hold every row of a MySQL table.
@@ -226,8 +230,8 @@ impl SqlConnector {
                 }
                 rows.entry(id_in(&row[column]).unwrap_or_default().to_string()).or_default().push(row);
             }
-            for &place in places {
-                found[place] = rows.get(ids[place].trim()).cloned().unwrap_or_default();
+            for &index in indexes {
+                found[index] = rows.get(ids[index].trim()).cloned().unwrap_or_default();
             }
         }
         Ok(())
@@ -239,7 +243,7 @@ impl SqlConnector {
         database: &mut dyn Database,
         Lookup { relation, column, purpose }: Lookup,
         forms: Vec<Param>,
-    ) -> Result<Vec<Json>, Failure> {
+    ) -> Result<Vec<Json>, SqlError> {
         if forms.is_empty() {
             return Ok(Vec::new());
         }
@@ -253,8 +257,8 @@ impl SqlConnector {
         (self.dialect == Dialect::Sqlite).then(|| BASE64_STANDARD.decode(text).ok().map(Param::Bytes))?
     }
 
-    fn lock(&self, purpose: Purpose) -> &'static str {
-        if purpose == Purpose::Lock && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
+    fn lock(&self, purpose: LookupPurpose) -> &'static str {
+        if purpose == LookupPurpose::Lock && self.dialect != Dialect::Sqlite && !self.catalog.cannot_lock {
             " FOR UPDATE"
         } else {
             ""
@@ -263,8 +267,9 @@ impl SqlConnector {
 }
 
 /// Whether a row's ID is text that differs from this one by more than padding.
-pub(super) fn is_other_text(kind: &Kind, held: &Json, id: &str) -> bool {
-    let is_text = matches!(kind, Kind::Text | Kind::Numeric | Kind::Untyped) && held.is_string();
+pub(super) fn is_other_text(kind: &ColumnKind, held: &Json, id: &str) -> bool {
+    let is_text =
+        matches!(kind, ColumnKind::Text | ColumnKind::Numeric | ColumnKind::Untyped) && held.is_string();
     is_text && id_in(held) != Some(id.trim())
 }
 

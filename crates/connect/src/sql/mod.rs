@@ -28,8 +28,8 @@ use crosstie_model::{
     flow::{Endpoint, SqlEndpoint, exact_id_in},
     nearest,
 };
-use database::{Database, Dialect, Failure, Table};
-use lookup::{Lookup, Purpose};
+use database::{Database, Dialect, SqlError, Table};
+use lookup::{Lookup, LookupPurpose};
 use relation::Relation;
 use serde_json::Value as Json;
 
@@ -49,7 +49,7 @@ pub(crate) struct SqlConnector {
     conventions: Mutex<values::Conventions>,
     timeout: Duration,
     /// How much longer this run's writes may wait for locks, all together.
-    patience: Mutex<Duration>,
+    lock_wait_left: Mutex<Duration>,
 }
 
 fn ids_of<'w>(writes: &[&'w Write]) -> Vec<&'w str> {
@@ -83,7 +83,7 @@ impl SqlConnector {
             }
         };
         let misnamed = |failure| match failure {
-            Failure::Refused(cause) => {
+            SqlError::Refused(cause) => {
                 Fault::Misconfigured(format!("{cause}. Check the flow's table or query"))
             }
             other => other.into(),
@@ -113,7 +113,7 @@ impl SqlConnector {
             catalog,
             conventions: Mutex::default(),
             timeout,
-            patience: Mutex::new(timeout),
+            lock_wait_left: Mutex::new(timeout),
         })
     }
 
@@ -166,7 +166,7 @@ impl Connector for SqlConnector {
         true
     }
 
-    fn width(&self) -> usize {
+    fn max_writes_at_once(&self) -> usize {
         // A server's rows stay locked for a round trip each.
         if self.dialect == Dialect::Sqlite { 10_000 } else { 1000 }
     }
@@ -185,23 +185,23 @@ impl Connector for SqlConnector {
 
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>> {
         let mut results: Vec<Result<Option<Vec<Json>>, Fault>> = vec![Ok(None); creates.len()];
-        let key = self.endpoint.key_field.as_ref().map(|key_field| (key_field.as_str(), Purpose::Key));
-        let others = self.settings.find.iter().map(|column| (column.as_str(), Purpose::Value));
+        let key = self.endpoint.key_field.as_ref().map(|key_field| (key_field.as_str(), LookupPurpose::Key));
+        let others = self.settings.find.iter().map(|column| (column.as_str(), LookupPurpose::Value));
         for (column, purpose) in key.into_iter().chain(others) {
             let unfound = creates.iter().enumerate().filter(|(at, _)| {
                 results[*at].as_ref().is_ok_and(|found| found.as_ref().is_none_or(Vec::is_empty))
             });
-            let (places, sought): (Vec<_>, Vec<_>) = unfound
+            let (indexes, sought): (Vec<_>, Vec<_>) = unfound
                 .filter_map(|(at, create)| {
                     let written = exact_id_in(&create.payload[column]);
                     Some((
                         at,
-                        if purpose == Purpose::Key { written.unwrap_or(&create.key) } else { written? },
+                        if purpose == LookupPurpose::Key { written.unwrap_or(&create.key) } else { written? },
                     ))
                 })
                 .unzip();
             let lookup = Lookup { relation: &self.table, column, purpose };
-            for (at, found) in places.into_iter().zip(self.rows_of_each(lookup, &sought)) {
+            for (at, found) in indexes.into_iter().zip(self.rows_of_each(lookup, &sought)) {
                 results[at] = found.map(Some);
             }
         }
@@ -210,7 +210,7 @@ impl Connector for SqlConnector {
 
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>> {
         let ids = ids_of(writes);
-        let found = self.rows_of_each(self.by_id(&self.view, Purpose::Read), &ids);
+        let found = self.rows_of_each(self.by_id(&self.view, LookupPurpose::Read), &ids);
         let only = |(rows, id): (Result<Vec<Json>, Fault>, &str)| match rows? {
             rows if rows.len() > 1 => Err(write::several_rows(rows.len(), id)),
             mut rows => Ok(rows.pop().map(|fields| Row { fields, etag: None })),
@@ -218,8 +218,8 @@ impl Connector for SqlConnector {
         found.into_iter().zip(ids).map(only).collect()
     }
 
-    fn holds(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
-        let found = self.rows_of_each(self.by_id(&self.table, Purpose::Read), &ids_of(writes));
+    fn rows_exist(&self, writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
+        let found = self.rows_of_each(self.by_id(&self.table, LookupPurpose::Read), &ids_of(writes));
         found.into_iter().map(|rows| Ok(Some(!rows?.is_empty()))).collect()
     }
 

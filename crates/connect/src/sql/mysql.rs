@@ -11,7 +11,8 @@ use serde_json::Value as Json;
 
 use super::{
     database::{
-        Column, Database, Dialect, Failure, Kind, NETWORK_MARGIN, OpenTransaction, Table, Take, split_name,
+        Column, ColumnKind, Database, Dialect, NETWORK_MARGIN, OpenTransaction, SqlError, Table, Take,
+        split_name,
     },
     mysql_url::{Address, io_error_kind},
     statement::{Param, Statement},
@@ -45,13 +46,13 @@ impl MySql {
     pub fn open(url: &str, timeout: Duration) -> Result<Self, Fault> {
         let address = Address::parse(url)
             .map_err(|cause| Fault::Misconfigured(format!("the url cannot be read: {cause}")))?;
-        let patience = Some(timeout + NETWORK_MARGIN);
+        let wait = Some(timeout + NETWORK_MARGIN);
         let settings = |options: OptsBuilder| {
             options
                 .prefer_socket(false)
-                .tcp_connect_timeout(patience.min(Some(Duration::from_secs(10))))
-                .read_timeout(patience)
-                .write_timeout(patience)
+                .tcp_connect_timeout(wait.min(Some(Duration::from_secs(10))))
+                .read_timeout(wait)
+                .write_timeout(wait)
                 .tcp_keepalive_time_ms(Some(10_000))
                 // An update counts the rows that it matched, even if they held its values already.
                 .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
@@ -63,7 +64,7 @@ impl MySql {
                 )])
         };
         let connection = address.connect(settings).map_err(|error| match error.into() {
-            Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
+            SqlError::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
         let mut database = Self { connection: Some(connection), can_return: false, waits_for_locks: true };
@@ -71,16 +72,18 @@ impl MySql {
         Ok(database)
     }
 
-    fn call<T>(&mut self, call: impl FnOnce(&mut Conn) -> mysql::Result<T>) -> Result<T, Failure> {
-        let connection =
-            self.connection.as_mut().ok_or_else(|| Failure::Unavailable("the connection was lost".into()))?;
+    fn call<T>(&mut self, call: impl FnOnce(&mut Conn) -> mysql::Result<T>) -> Result<T, SqlError> {
+        let connection = self
+            .connection
+            .as_mut()
+            .ok_or_else(|| SqlError::Unavailable("the connection was lost".into()))?;
         let answer = call(connection);
         self.connection.take_if(|_| answer.as_ref().is_err_and(mysql::Error::is_connectivity_error));
         Ok(answer?)
     }
 
     /// Those of the last statement, each as its level, code and message.
-    fn warnings(&mut self) -> Result<Vec<(String, u16, String)>, Failure> {
+    fn warnings(&mut self) -> Result<Vec<(String, u16, String)>, SqlError> {
         self.call(|connection| match connection.warnings() {
             0 => Ok(Vec::new()),
             _ => connection.query("SHOW WARNINGS"),
@@ -88,11 +91,11 @@ impl MySql {
     }
 
     /// Outside strict mode, the server cuts or replaces a value that does not fit, and only warns.
-    fn check_warnings(&mut self) -> Result<(), Failure> {
+    fn check_warnings(&mut self) -> Result<(), SqlError> {
         let warnings = self.warnings()?;
         let changed =
             warnings.into_iter().find(|(level, code, _)| level != "Note" && VALUE_CHANGED.contains(code));
-        changed.map_or(Ok(()), |(.., message)| Err(Failure::Refused(message)))
+        changed.map_or(Ok(()), |(.., message)| Err(SqlError::Refused(message)))
     }
 }
 
@@ -111,28 +114,28 @@ fn bound(params: &[Param]) -> Params {
     params.iter().map(bind).collect::<Vec<_>>().into()
 }
 
-fn kind_of(column: &mysql::Column) -> Kind {
+fn kind_of(column: &mysql::Column) -> ColumnKind {
     use ColumnType::*;
     let is_binary = column.character_set() == BINARY_CHARACTER_SET;
     match column.column_type() {
         MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => {
-            Kind::Integer
+            ColumnKind::Integer
         }
-        MYSQL_TYPE_FLOAT if column.decimals() >= FLOATING => Kind::Float,
-        MYSQL_TYPE_DOUBLE if column.decimals() >= FLOATING => Kind::Double,
+        MYSQL_TYPE_FLOAT if column.decimals() >= FLOATING => ColumnKind::Float,
+        MYSQL_TYPE_DOUBLE if column.decimals() >= FLOATING => ColumnKind::Double,
         MYSQL_TYPE_NEWDECIMAL | MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => {
-            Kind::Decimal(Some(column.decimals().into()))
+            ColumnKind::Decimal(Some(column.decimals().into()))
         }
-        MYSQL_TYPE_DATE => Kind::Date,
-        MYSQL_TYPE_DATETIME => Kind::LocalTime,
-        MYSQL_TYPE_TIMESTAMP => Kind::Instant,
-        MYSQL_TYPE_BIT => Kind::Bits,
-        MYSQL_TYPE_JSON => Kind::Json,
-        MYSQL_TYPE_TIME | MYSQL_TYPE_YEAR | MYSQL_TYPE_NULL => Kind::Other,
-        MYSQL_TYPE_STRING if is_binary => Kind::Bytes(Some(column.column_length() as usize)),
-        _ if is_binary => Kind::Bytes(None),
-        _ if column.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG) => Kind::Other,
-        _ => Kind::Text,
+        MYSQL_TYPE_DATE => ColumnKind::Date,
+        MYSQL_TYPE_DATETIME => ColumnKind::LocalTime,
+        MYSQL_TYPE_TIMESTAMP => ColumnKind::Instant,
+        MYSQL_TYPE_BIT => ColumnKind::Bits,
+        MYSQL_TYPE_JSON => ColumnKind::Json,
+        MYSQL_TYPE_TIME | MYSQL_TYPE_YEAR | MYSQL_TYPE_NULL => ColumnKind::Other,
+        MYSQL_TYPE_STRING if is_binary => ColumnKind::Bytes(Some(column.column_length() as usize)),
+        _ if is_binary => ColumnKind::Bytes(None),
+        _ if column.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG) => ColumnKind::Other,
+        _ => ColumnKind::Text,
     }
 }
 
@@ -170,13 +173,13 @@ fn json(column: &mysql::Column, value: Value) -> Json {
 }
 
 impl Database for MySql {
-    fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure> {
+    fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError> {
         let column =
             |column: &mysql::Column| Column { name: column.name_str().into(), kind: kind_of(column) };
         Ok(self.call(|connection| connection.prep(select))?.columns().iter().map(column).collect())
     }
 
-    fn table(&mut self, name: &str) -> Result<Table, Failure> {
+    fn table(&mut self, name: &str) -> Result<Table, SqlError> {
         let table = Dialect::MySql.table(name);
         let (schema, name) = split_name(name);
         let of_table = |select: &mut Statement| {
@@ -203,7 +206,7 @@ impl Database for MySql {
             rows.iter().filter(|row| row.5.contains("select")).map(|row| row.0.as_str()).collect();
         let columns = match self.columns(&format!("SELECT * FROM {table}")) {
             // This user has rights on only some of the columns.
-            Err(Failure::Refused(_)) if !readable.is_empty() => {
+            Err(SqlError::Refused(_)) if !readable.is_empty() => {
                 self.columns(&format!("SELECT {} FROM {table}", Dialect::MySql.list(&readable)))
             }
             all => all,
@@ -215,8 +218,8 @@ impl Database for MySql {
         for (name, declared, key, extra, version, privileges, takes_empty_text, engine, is_view) in rows {
             let column = table.columns.iter_mut().find(|column| column.name == name);
             match (column, declared.split_once('(')) {
-                (Some(column), Some(("enum", _))) => column.kind = Kind::Choice(declared),
-                (Some(column), Some(("set", _))) => column.kind = Kind::Choices(declared),
+                (Some(column), Some(("enum", _))) => column.kind = ColumnKind::Choice(declared),
+                (Some(column), Some(("set", _))) => column.kind = ColumnKind::Choices(declared),
                 _ => {}
             }
             table.empty_as_text.extend(takes_empty_text.then(|| name.clone()));
@@ -233,10 +236,10 @@ impl Database for MySql {
         Ok(table)
     }
 
-    fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
+    fn select(&mut self, select: &Statement, take: Take) -> Result<(), SqlError> {
         // MySQL's shortest wait is a second. From 8.0 on it reads this comment, which MariaDB does not need.
-        let is_impatient = !self.waits_for_locks && select.sql.ends_with(" FOR UPDATE");
-        let sql = format!("{}{}", select.sql, if is_impatient { " /*!80001 NOWAIT */" } else { "" });
+        let skips_waiting = !self.waits_for_locks && select.sql.ends_with(" FOR UPDATE");
+        let sql = format!("{}{}", select.sql, if skips_waiting { " /*!80001 NOWAIT */" } else { "" });
         self.call(|connection| {
             for row in connection.exec_iter(&sql, bound(&select.params))? {
                 let row = row?;
@@ -253,7 +256,7 @@ impl Database for MySql {
         })
     }
 
-    fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
+    fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError> {
         let matched = self.call(|connection| {
             connection
                 .exec_drop(&statement.sql, bound(&statement.params))
@@ -267,10 +270,10 @@ impl Database for MySql {
         mut insert: Statement,
         table: &Table,
         wanted: &[&str],
-    ) -> Result<Option<Json>, Failure> {
+    ) -> Result<Option<Json>, SqlError> {
         if self.can_return && !table.cannot_return && table.serial.is_none() {
-            let told = self.rows(insert.push(" RETURNING ").push(&Dialect::MySql.list(wanted)))?.pop();
-            return self.check_warnings().map(|()| told);
+            let returned = self.rows(insert.push(" RETURNING ").push(&Dialect::MySql.list(wanted)))?.pop();
+            return self.check_warnings().map(|()| returned);
         }
         let number = self.call(|connection| {
             connection.exec_drop(&insert.sql, bound(&insert.params)).map(|()| connection.last_insert_id())
@@ -279,7 +282,7 @@ impl Database for MySql {
         Ok(Some(table.serial.iter().filter(|_| number > 0).map(|serial| (serial.as_str(), number)).collect()))
     }
 
-    fn control(&mut self, sql: &str) -> Result<(), Failure> {
+    fn control(&mut self, sql: &str) -> Result<(), SqlError> {
         self.call(|connection| connection.query_drop(sql))
     }
 
@@ -289,13 +292,13 @@ impl Database for MySql {
     }
 
     /// The first is for rows, and the second for tables.
-    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
-        self.waits_for_locks = !patience.is_zero();
-        let seconds = patience.as_secs_f64().ceil();
+    fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError> {
+        self.waits_for_locks = !wait.is_zero();
+        let seconds = wait.as_secs_f64().ceil();
         self.control(&format!("SET innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}"))
     }
 
-    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {
+    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError> {
         // InnoDB gives whole seconds in the machine's zone, and rows are stamped a moment before it is told.
         let sql = "SELECT seconds, CAST(FROM_UNIXTIME(seconds) AS CHAR) FROM (
                 SELECT TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(MIN(trx_started), 'SYSTEM', '+00:00')) - 1 AS seconds
@@ -303,7 +306,7 @@ impl Database for MySql {
             ) AS oldest WHERE seconds IS NOT NULL";
         match self.call(|connection| connection.query_first::<(i64, Option<String>), _>(sql)) {
             // It takes the PROCESS privilege.
-            Err(Failure::Refused(_)) => Ok(None),
+            Err(SqlError::Refused(_)) => Ok(None),
             oldest => Ok(oldest?.map(|(seconds, began_locally)| OpenTransaction {
                 began: Moment(seconds * 1_000_000),
                 began_locally,
@@ -312,7 +315,7 @@ impl Database for MySql {
     }
 }
 
-impl From<mysql::Error> for Failure {
+impl From<mysql::Error> for SqlError {
     fn from(error: mysql::Error) -> Self {
         match error {
             mysql::Error::MySqlError(refusal) => match refusal.code {

@@ -32,9 +32,9 @@ pub(super) fn connect(options: Opts, tls: Arc<ClientConfig>) -> Result<Conn, Err
     let server = options.clone();
     let tunnel = thread::spawn(move || {
         runtime.block_on(async {
-            let patience = server.get_tcp_connect_timeout().unwrap_or(Duration::MAX);
+            let wait = server.get_tcp_connect_timeout().unwrap_or(Duration::MAX);
             let (mut driver, server) =
-                timeout(patience, sign_in(listener, &server, tls)).await.map_err(io::Error::from)??;
+                timeout(wait, sign_in(listener, &server, tls)).await.map_err(io::Error::from)??;
             let ((mut from_driver, mut to_driver), (mut from_server, mut to_server)) =
                 (driver.split(), split(server));
             tokio::select! {

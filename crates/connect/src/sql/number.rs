@@ -1,7 +1,7 @@
 //! Whether a numeric column would hold a number as it is.
 
 /// Neither server has a type that holds more digits on one side of the point.
-const MOST_DIGITS: i32 = 131_072;
+const MAX_DIGITS: i32 = 131_072;
 
 /// `digits` times ten to the power of `exponent`. The digits have no zero at either end.
 #[derive(Debug, PartialEq)]
@@ -21,7 +21,7 @@ impl Number {
         if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let power = power.parse().ok().filter(|power| (-MOST_DIGITS..=MOST_DIGITS).contains(power))?;
+        let power = power.parse().ok().filter(|power| (-MAX_DIGITS..=MAX_DIGITS).contains(power))?;
         let zeros = all.len() - all.trim_end_matches('0').len();
         let exponent = i32::try_from(i64::from(power) + zeros as i64 - fraction.len() as i64).ok()?;
         Some(match all.trim_matches('0') {

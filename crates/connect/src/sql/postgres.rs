@@ -15,7 +15,9 @@ use serde_json::Value as Json;
 use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 
 use super::{
-    database::{Column, Database, Dialect, Failure, Kind, NETWORK_MARGIN, OpenTransaction, Table, Take},
+    database::{
+        Column, ColumnKind, Database, Dialect, NETWORK_MARGIN, OpenTransaction, SqlError, Table, Take,
+    },
     statement::{Param, Statement},
 };
 use crate::Fault;
@@ -41,13 +43,13 @@ const DEFAULTS: &str = "
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 JOIN pg_type t ON t.oid = a.atttypid
         LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
     WHERE c.oid = $1 ORDER BY a.attnum";
-const DEEPEST_VIEW: usize = 8;
+const MAX_VIEW_DEPTH: usize = 8;
 
 /// The connection is idle while the run's other flows take their turns. And a statement that has been given up on
 /// must not go on and keep its locks. Older servers lack these.
 const SETTINGS: [&str; 2] = ["SET idle_session_timeout = 0", "SET client_connection_check_interval = '1s'"];
 /// A wait for a lock must end before the server's own limits end more than that.
-const LONGEST_WAIT: &str = "
+const MAX_WAIT: &str = "
     SELECT min(setting::bigint) / 4 AS milliseconds FROM pg_settings
     WHERE name IN ('statement_timeout', 'transaction_timeout') AND setting <> '0'";
 
@@ -73,39 +75,39 @@ impl Postgres {
         let address = Address::parse(url, None)
             .map_err(|cause| Fault::Misconfigured(format!("the url cannot be read: {cause}")))?;
         let client = address.connect(Some(timeout + NETWORK_MARGIN)).map_err(|error| match error.into() {
-            Failure::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
+            SqlError::Refused(cause) => Fault::Misconfigured(format!("{cause}. Check the url")),
             unavailable => unavailable.into(),
         })?;
         let mut database = Self { client, statements: HashMap::new(), longest_wait: Duration::MAX };
         for setting in SETTINGS {
             is_refused(database.control(setting))?;
         }
-        let limit = database.rows(&Statement::new(Dialect::Postgres, LONGEST_WAIT))?.pop();
+        let limit = database.rows(&Statement::new(Dialect::Postgres, MAX_WAIT))?.pop();
         database.longest_wait =
             limit.and_then(|row| row["milliseconds"].as_u64()).map_or(Duration::MAX, Duration::from_millis);
         database.wait_for_locks(timeout)?;
         Ok(database)
     }
 
-    fn prepare(&self, sql: &str) -> Result<tokio_postgres::Statement, Failure> {
+    fn prepare(&self, sql: &str) -> Result<tokio_postgres::Statement, SqlError> {
         Ok(self.client.wait(self.client.driver().prepare(sql))?)
     }
 
     /// The numbers of a relation's columns that are `NOT NULL DEFAULT ''`, or in a view show one that is.
-    fn empty_as_text(&mut self, relation: i64, depth: usize) -> Result<Vec<i64>, Failure> {
+    fn empty_as_text(&mut self, relation: i64, depth: usize) -> Result<Vec<i64>, SqlError> {
         let mut select = Statement::new(Dialect::Postgres, DEFAULTS);
         select.params.push(Param::Integer(relation.into()));
         let rows = self.rows(&select)?;
         let definition =
-            rows.first().and_then(|row| row["definition"].as_str()).filter(|_| depth < DEEPEST_VIEW);
+            rows.first().and_then(|row| row["definition"].as_str()).filter(|_| depth < MAX_VIEW_DEPTH);
         // The server says where each column of a query comes from, if this user may name the tables.
         let query = match definition.map(|definition| self.prepare(definition)).transpose() {
-            Err(Failure::Refused(_)) => None,
+            Err(SqlError::Refused(_)) => None,
             prepared => prepared?,
         };
         let (mut behind, mut found) = (HashMap::new(), Vec::new());
-        for (place, row) in rows.iter().enumerate() {
-            let column = query.as_ref().and_then(|query| query.columns().get(place));
+        for (index, row) in rows.iter().enumerate() {
+            let column = query.as_ref().and_then(|query| query.columns().get(index));
             let holds = match column.and_then(|column| column.table_oid().zip(column.column_id())) {
                 Some((table, number)) if row["is_empty_by_default"] != false => match behind.entry(table) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -120,7 +122,7 @@ impl Postgres {
     }
 
     /// Gives each row, whose one column is an object as text, and returns how many the statement has touched.
-    fn run(&mut self, sql: &str, params: &[Param], take: Take) -> Result<u64, Failure> {
+    fn run(&mut self, sql: &str, params: &[Param], take: Take) -> Result<u64, SqlError> {
         if !self.statements.contains_key(sql) {
             if self.statements.len() >= STATEMENTS_KEPT {
                 self.statements.clear();
@@ -131,7 +133,7 @@ impl Postgres {
         while let Some(row) = self.client.wait(rows.try_next())? {
             let text: &str = row.try_get(0).map_err(crosstie_pgurl::Error::from)?;
             let row =
-                text.parse().map_err(|error| Failure::Refused(format!("a row cannot be read: {error}")))?;
+                text.parse().map_err(|error| SqlError::Refused(format!("a row cannot be read: {error}")))?;
             if take(row).is_break() {
                 break;
             }
@@ -140,9 +142,9 @@ impl Postgres {
     }
 }
 
-fn is_refused<T>(tried: Result<T, Failure>) -> Result<bool, Failure> {
+fn is_refused<T>(tried: Result<T, SqlError>) -> Result<bool, SqlError> {
     match tried {
-        Err(Failure::Refused(_)) => Ok(true),
+        Err(SqlError::Refused(_)) => Ok(true),
         other => other.map(|_| false),
     }
 }
@@ -176,33 +178,33 @@ impl ToSql for Param {
     to_sql_checked!();
 }
 
-fn kind_of(column: &tokio_postgres::Column, money_places: i32) -> Kind {
+fn kind_of(column: &tokio_postgres::Column, money_places: i32) -> ColumnKind {
     match *column.type_() {
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => Kind::Text,
-        Type::INT2 | Type::INT4 | Type::INT8 => Kind::Integer,
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => ColumnKind::Text,
+        Type::INT2 | Type::INT4 | Type::INT8 => ColumnKind::Integer,
         // The modifier is four more than the precision and a signed scale of 11 bits, or -1.
-        Type::NUMERIC => Kind::Decimal(
+        Type::NUMERIC => ColumnKind::Decimal(
             Some(column.type_modifier() - 4)
                 .filter(|&packed| packed >= 0)
                 .map(|packed| ((packed & 0x7ff) ^ 1024) - 1024),
         ),
-        Type::MONEY => Kind::Money(money_places),
-        Type::FLOAT4 => Kind::Float,
-        Type::FLOAT8 => Kind::Double,
-        Type::DATE => Kind::Date,
-        Type::TIMESTAMP => Kind::LocalTime,
-        Type::TIMESTAMPTZ => Kind::Instant,
-        Type::BIT | Type::VARBIT => Kind::Bits,
-        Type::BYTEA => Kind::Bytes(None),
-        Type::JSON | Type::JSONB => Kind::Json,
-        ref other if matches!(other.kind(), types::Kind::Array(_)) => Kind::Array,
-        ref other if other.name() == "citext" => Kind::Text,
-        _ => Kind::Other,
+        Type::MONEY => ColumnKind::Money(money_places),
+        Type::FLOAT4 => ColumnKind::Float,
+        Type::FLOAT8 => ColumnKind::Double,
+        Type::DATE => ColumnKind::Date,
+        Type::TIMESTAMP => ColumnKind::LocalTime,
+        Type::TIMESTAMPTZ => ColumnKind::Instant,
+        Type::BIT | Type::VARBIT => ColumnKind::Bits,
+        Type::BYTEA => ColumnKind::Bytes(None),
+        Type::JSON | Type::JSONB => ColumnKind::Json,
+        ref other if matches!(other.kind(), types::Kind::Array(_)) => ColumnKind::Array,
+        ref other if other.name() == "citext" => ColumnKind::Text,
+        _ => ColumnKind::Other,
     }
 }
 
 impl Database for Postgres {
-    fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure> {
+    fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError> {
         let (statement, mut places) = (self.prepare(select)?, 0);
         if statement.columns().iter().any(|column| *column.type_() == Type::MONEY) {
             let row = self
@@ -217,7 +219,7 @@ impl Database for Postgres {
         Ok(statement.columns().iter().map(column).collect())
     }
 
-    fn table(&mut self, name: &str) -> Result<Table, Failure> {
+    fn table(&mut self, name: &str) -> Result<Table, SqlError> {
         let name = Dialect::Postgres.table(name);
         // Rights are checked when a statement is run, and this one is only prepared.
         let mut table =
@@ -243,7 +245,7 @@ impl Database for Postgres {
         Ok(table)
     }
 
-    fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
+    fn select(&mut self, select: &Statement, take: Take) -> Result<(), SqlError> {
         // The server spells every type as JSON, with a decimal's digits as they are.
         let sql = format!(
             "WITH crosstie_row AS ({}) SELECT row_to_json(crosstie_row)::text FROM crosstie_row",
@@ -252,7 +254,7 @@ impl Database for Postgres {
         self.run(&sql, &select.params, take).map(drop)
     }
 
-    fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
+    fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError> {
         self.run(&statement.sql, &statement.params, &mut |_| ControlFlow::Continue(()))
     }
 
@@ -261,42 +263,42 @@ impl Database for Postgres {
         mut insert: Statement,
         table: &Table,
         wanted: &[&str],
-    ) -> Result<Option<Json>, Failure> {
+    ) -> Result<Option<Json>, SqlError> {
         if table.cannot_return {
             return self.execute(&insert).map(|_| None);
         }
         // A table with rules takes no insert inside a `WITH`.
         insert.push(" RETURNING json_build_object(");
-        for (place, name) in wanted.iter().enumerate() {
-            insert.push(if place == 0 { "" } else { "," }).bind(Param::Text(name.to_string()));
+        for (index, name) in wanted.iter().enumerate() {
+            insert.push(if index == 0 { "" } else { "," }).bind(Param::Text(name.to_string()));
             insert.push("::text,").push(&Dialect::Postgres.quoted(name));
         }
-        let mut told = None;
+        let mut returned = None;
         insert.push(")::text");
         self.run(&insert.sql, &insert.params, &mut |row| {
-            told = Some(row);
+            returned = Some(row);
             ControlFlow::Continue(())
         })?;
-        Ok(told)
+        Ok(returned)
     }
 
-    fn control(&mut self, sql: &str) -> Result<(), Failure> {
+    fn control(&mut self, sql: &str) -> Result<(), SqlError> {
         Ok(self.client.batch_execute(sql)?)
     }
 
     /// Zero would mean for ever.
-    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure> {
+    fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError> {
         self.control(&format!(
             "SET lock_timeout = {}",
-            patience.min(self.longest_wait).as_millis().clamp(1, i32::MAX as u128)
+            wait.min(self.longest_wait).as_millis().clamp(1, i32::MAX as u128)
         ))
     }
 
-    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {
+    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError> {
         let select = Statement::new(Dialect::Postgres, OPEN_TRANSACTIONS);
         let open = match self.rows(&select) {
             // This user may not read those views, or the server only speaks PostgreSQL's protocol.
-            Err(Failure::Refused(_)) => return Ok(None),
+            Err(SqlError::Refused(_)) => return Ok(None),
             open => open?,
         };
         let mut ageless: Vec<_> = open.iter().filter(|row| row["began"].is_null()).collect();
@@ -319,7 +321,7 @@ impl Database for Postgres {
 }
 
 /// The classes are those of the manual's appendix "PostgreSQL Error Codes".
-impl From<crosstie_pgurl::Error> for Failure {
+impl From<crosstie_pgurl::Error> for SqlError {
     fn from(error: crosstie_pgurl::Error) -> Self {
         let Some(refusal) = error.refusal() else { return Self::Unavailable(error.to_string()) };
         let cause = refusal

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{Database, Dialect, Failure, Kind, Take, as_text, despite_conflicts},
+    database::{ColumnKind, Database, Dialect, SqlError, Take, as_text, retry_on_conflict},
     statement::{Param, Statement},
     values::{WITHOUT_ZONE, moment_in},
 };
@@ -16,7 +16,7 @@ use crate::{Fault, ReadSummary};
 const DAY: Duration = Duration::from_secs(86_400);
 
 impl SqlConnector {
-    pub(super) fn read_rows(&self, since: Option<&Json>, take: Take) -> Result<ReadSummary, Failure> {
+    pub(super) fn read_rows(&self, since: Option<&Json>, take: Take) -> Result<ReadSummary, SqlError> {
         let (database, mut select) = (&mut **self.database(), self.view.select());
         let mut summary = ReadSummary::default();
         if let Some(settings) = &self.endpoint.since {
@@ -27,35 +27,35 @@ impl SqlConnector {
             }
         }
         let mut has_begun = false;
-        despite_conflicts(|| {
+        retry_on_conflict(|| {
             let read = self.view.read(database, &select, &mut |row| {
                 has_begun = true;
                 take(row)
             });
             // A second try would give its first rows again.
             read.map_err(|failure| match failure {
-                Failure::Conflict(cause) if has_begun => Failure::Refused(cause),
+                SqlError::Conflict(cause) if has_begun => SqlError::Refused(cause),
                 other => other,
             })
         })?;
         Ok(summary)
     }
 
-    fn open_since(&self, database: &mut dyn Database, column: &str) -> Result<Option<Moment>, Failure> {
+    fn open_since(&self, database: &mut dyn Database, column: &str) -> Result<Option<Moment>, SqlError> {
         Ok(database.oldest_transaction()?.map(|open| {
             // The server stamps a column without a zone by its own clock, which the model may not have named.
-            let local = open.began_locally.filter(|_| *self.view.kind_of(column) != Kind::Instant);
+            let local = open.began_locally.filter(|_| *self.view.kind_of(column) != ColumnKind::Instant);
             local
-                .and_then(|local| self.needs.spelling.moment(&local))
+                .and_then(|local| self.needs.locale.moment(&local))
                 .map_or(open.began, |at| at.min(open.began))
         }))
     }
 
     fn add_since(&self, select: &mut Statement, name: &str, since: &Json) {
-        let (mut column, kind, spelling) =
-            (self.dialect.quoted(name), self.view.kind_of(name), &self.needs.spelling);
-        let at = since.as_str().and_then(|text| moment_in(text, spelling));
-        let local = |pattern| Some(Param::Text(spelling.formatted(at?, pattern)?));
+        let (mut column, kind, locale) =
+            (self.dialect.quoted(name), self.view.kind_of(name), &self.needs.locale);
+        let at = since.as_str().and_then(|text| moment_in(text, locale));
+        let local = |pattern| Some(Param::Text(locale.formatted(at?, pattern)?));
         let plain = || self.fit(kind, since).unwrap_or_else(|_| Param::Text(as_text(since).into()));
         // SQLite keeps times as text, in any spelling and zone.
         let is_text = self.dialect == Dialect::Sqlite && since.is_string();
@@ -65,21 +65,21 @@ impl SqlConnector {
         select.push(&format!(" WHERE {column} IS NULL OR {column} >= "));
         match (self.dialect, kind) {
             _ if is_text => select.push("julianday(").bind(Param::Text(as_text(since).into())).push(")"),
-            (_, Kind::Date) if let Some(day) = local("%F") => select.bind(day),
+            (_, ColumnKind::Date) if let Some(day) = local("%F") => select.bind(day),
             // The first condition can use an index, and the second is exact in any zone.
-            (Dialect::MySql, Kind::Instant) if let Some(at) = at => {
+            (Dialect::MySql, ColumnKind::Instant) if let Some(at) = at => {
                 select.push("FROM_UNIXTIME(").seconds(at.before(DAY).max(Moment(0)));
                 select.push(&format!(") AND UNIX_TIMESTAMP({column}) >= ")).seconds(at)
             }
             // If the server's own clocks go back within two hours of this time, four real hours span three on
             // the clock, and the second term is an hour earlier. This covers a source with no `timezone`.
-            (Dialect::Postgres, Kind::LocalTime) if let Some(time) = local(WITHOUT_ZONE) => {
+            (Dialect::Postgres, ColumnKind::LocalTime) if let Some(time) = local(WITHOUT_ZONE) => {
                 select.push("LEAST(").bind(time.clone()).push("::timestamp, ((").bind(time);
                 select.push(
                     "::timestamp - interval '2h')::timestamptz + interval '4h')::timestamp - interval '2h')",
                 )
             }
-            (Dialect::MySql, Kind::LocalTime) if let Some(time) = local(WITHOUT_ZONE) => {
+            (Dialect::MySql, ColumnKind::LocalTime) if let Some(time) = local(WITHOUT_ZONE) => {
                 select.bind(time.clone()).push(&format!(" OR {column} >= FROM_UNIXTIME(UNIX_TIMESTAMP("));
                 select.bind(time).push(" - INTERVAL 2 HOUR) + 4 * 3600) - INTERVAL 2 HOUR")
             }
@@ -92,13 +92,13 @@ impl SqlConnector {
         let Some(column) = self.view.column(self.endpoint.id.as_str()) else { return Ok(()) };
         let (name, from) = (self.dialect.quoted(&column.name), &self.view.sql);
         let is_indexed = self.settings.query.is_none() && self.catalog.unique.contains(&column.name);
-        let may_be_padded = matches!(column.kind, Kind::Text | Kind::Untyped);
+        let may_be_padded = matches!(column.kind, ColumnKind::Text | ColumnKind::Untyped);
         if is_indexed && !may_be_padded {
             return Ok(());
         }
         let id = if may_be_padded { self.dialect.trimmed(&column.name) } else { name.clone() };
         // An index holds `A1` and `A1 ` apart, and the hub does not. Without a padded ID there is nothing to sort.
-        let guard = match is_indexed && column.kind == Kind::Text {
+        let guard = match is_indexed && column.kind == ColumnKind::Text {
             true => format!(" AND EXISTS (SELECT 1 FROM {from} WHERE length({id}) <> length({name}))"),
             false => String::new(),
         };

@@ -1,10 +1,10 @@
 //! A table or a query, as something to select from.
 
-use crosstie_model::{Moment, Spelling};
+use crosstie_model::{Locale, Moment};
 use serde_json::Value as Json;
 
 use super::{
-    database::{Column, Database, Dialect, Failure, Kind, Take},
+    database::{Column, ColumnKind, Database, Dialect, SqlError, Take},
     number::Number,
     statement::Statement,
 };
@@ -28,7 +28,7 @@ impl Relation {
         Self::new(dialect, dialect.table(name), format!("the table `{name}`"), columns)
     }
 
-    pub fn query(dialect: Dialect, database: &mut dyn Database, query: &str) -> Result<Self, Failure> {
+    pub fn query(dialect: Dialect, database: &mut dyn Database, query: &str) -> Result<Self, SqlError> {
         let sql = format!("({}\n) AS crosstie_query", query.trim().trim_end_matches(';'));
         let columns = database.columns(&format!("SELECT * FROM {sql}"))?;
         Ok(Self::new(dialect, sql, "the query".into(), columns))
@@ -41,8 +41,11 @@ impl Relation {
     /// Reads only the columns that are wanted, and those of its `SET` columns that feed `lists` as lists.
     pub fn narrowed(mut self, is_wanted: impl Fn(&str) -> bool, lists: &[String]) -> Self {
         self.selected.retain(|column| is_wanted(&column.name));
-        self.lists =
-            lists.iter().filter(|name| matches!(self.kind_of(name), Kind::Choices(_))).cloned().collect();
+        self.lists = lists
+            .iter()
+            .filter(|name| matches!(self.kind_of(name), ColumnKind::Choices(_)))
+            .cloned()
+            .collect();
         self
     }
 
@@ -50,33 +53,33 @@ impl Relation {
         self.columns.iter().find(|column| column.name == name)
     }
 
-    pub fn kind_of(&self, name: &str) -> &Kind {
-        self.column(name).map_or(&Kind::Other, |column| &column.kind)
+    pub fn kind_of(&self, name: &str) -> &ColumnKind {
+        self.column(name).map_or(&ColumnKind::Other, |column| &column.kind)
     }
 
     /// Selects rows for `read`. A `WHERE` may be added.
     pub fn select(&self) -> Statement {
         let term = |column: &Column| match (self.dialect.quoted(&column.name), &column.kind) {
             // MySQL shows a TIMESTAMP in the session's zone, where an hour of each year may be ambiguous.
-            (name, Kind::Instant) if self.dialect == Dialect::MySql => {
+            (name, ColumnKind::Instant) if self.dialect == Dialect::MySql => {
                 format!("UNIX_TIMESTAMP({name}) AS {name}")
             }
-            (name, Kind::Money(_)) => format!("{name}::numeric AS {name}"),
+            (name, ColumnKind::Money(_)) => format!("{name}::numeric AS {name}"),
             (name, _) => name,
         };
         let terms: Vec<_> = self.selected.iter().map(term).collect();
         // A join's `*` may give two columns one name, and neither can then be asked for by it.
-        let has_twins = self
+        let has_duplicate_names = self
             .selected
             .iter()
             .enumerate()
             .any(|(at, one)| self.selected[..at].iter().any(|other| other.name == one.name));
-        let terms = if terms.is_empty() || has_twins { "*".into() } else { terms.join(",") };
+        let terms = if terms.is_empty() || has_duplicate_names { "*".into() } else { terms.join(",") };
         Statement::new(self.dialect, format!("SELECT {terms} FROM {}", self.sql))
     }
 
     /// Gives points in time in UTC, whatever the session's zone.
-    pub fn read(&self, database: &mut dyn Database, select: &Statement, take: Take) -> Result<(), Failure> {
+    pub fn read(&self, database: &mut dyn Database, select: &Statement, take: Take) -> Result<(), SqlError> {
         let instants: Vec<_> = self.instants().collect();
         database.select(select, &mut |mut row| {
             for name in &instants {
@@ -95,7 +98,7 @@ impl Relation {
         })
     }
 
-    pub fn rows(&self, database: &mut dyn Database, select: &Statement) -> Result<Vec<Json>, Failure> {
+    pub fn rows(&self, database: &mut dyn Database, select: &Statement) -> Result<Vec<Json>, SqlError> {
         let mut rows = Vec::new();
         self.read(database, select, &mut |row| {
             rows.push(row);
@@ -105,7 +108,10 @@ impl Relation {
     }
 
     fn instants(&self) -> impl Iterator<Item = &str> {
-        self.selected.iter().filter(|column| column.kind == Kind::Instant).map(|column| column.name.as_str())
+        self.selected
+            .iter()
+            .filter(|column| column.kind == ColumnKind::Instant)
+            .map(|column| column.name.as_str())
     }
 }
 
@@ -120,5 +126,5 @@ fn in_utc(cell: &Json) -> Option<Json> {
         },
         _ => return None,
     };
-    Spelling::default().formatted(at, pattern).map(Json::from)
+    Locale::default().formatted(at, pattern).map(Json::from)
 }

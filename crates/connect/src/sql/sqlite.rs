@@ -8,13 +8,13 @@ use rusqlite::{
 use serde_json::{Map, Value as Json};
 
 use super::{
-    database::{Column, Database, Dialect, Failure, Kind, OpenTransaction, Table, Take, split_name},
+    database::{Column, ColumnKind, Database, Dialect, OpenTransaction, SqlError, Table, Take, split_name},
     statement::{Param, Statement},
 };
 use crate::Fault;
 
 /// Look-ups of one row are repeated. Those of many differ, and are too large to keep prepared.
-const MOST_PARAMS_KEPT: usize = 10;
+const MAX_PARAMS_KEPT: usize = 10;
 
 pub(super) struct Sqlite(Connection);
 
@@ -29,8 +29,8 @@ impl Sqlite {
             Fault::Misconfigured(format!("there is no SQLite database {}. Check the url", path.display()))
         })?;
         connection.set_prepared_statement_cache_capacity(64);
-        connection.busy_timeout(timeout).map_err(Failure::from)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON").map_err(Failure::from)?;
+        connection.busy_timeout(timeout).map_err(SqlError::from)?;
+        connection.execute_batch("PRAGMA foreign_keys = ON").map_err(SqlError::from)?;
         Ok(Self(connection))
     }
 }
@@ -53,16 +53,16 @@ impl ToSql for Param {
 }
 
 /// By the rules of "Determination Of Column Affinity" in SQLite's manual.
-fn kind_of(declared: &str) -> Kind {
+fn kind_of(declared: &str) -> ColumnKind {
     let declared = declared.to_ascii_uppercase();
     let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
     match declared.as_str() {
-        _ if has(&["INT"]) => Kind::Numeric,
-        _ if has(&["CHAR", "CLOB", "TEXT"]) => Kind::Text,
-        "" | "ANY" => Kind::Untyped,
-        _ if has(&["BLOB"]) => Kind::Untyped,
-        _ if has(&["REAL", "FLOA", "DOUB"]) => Kind::Double,
-        _ => Kind::Numeric,
+        _ if has(&["INT"]) => ColumnKind::Numeric,
+        _ if has(&["CHAR", "CLOB", "TEXT"]) => ColumnKind::Text,
+        "" | "ANY" => ColumnKind::Untyped,
+        _ if has(&["BLOB"]) => ColumnKind::Untyped,
+        _ if has(&["REAL", "FLOA", "DOUB"]) => ColumnKind::Double,
+        _ => ColumnKind::Numeric,
     }
 }
 
@@ -77,12 +77,15 @@ fn json(value: ValueRef) -> Json {
 }
 
 impl Database for Sqlite {
-    fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure> {
+    fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError> {
         let statement = self.0.prepare(select)?;
-        Ok(statement.column_names().map(|name| Column { name: name.into(), kind: Kind::Untyped }).collect())
+        Ok(statement
+            .column_names()
+            .map(|name| Column { name: name.into(), kind: ColumnKind::Untyped })
+            .collect())
     }
 
-    fn table(&mut self, name: &str) -> Result<Table, Failure> {
+    fn table(&mut self, name: &str) -> Result<Table, SqlError> {
         let columns = self.columns(&format!("SELECT * FROM {}", Dialect::Sqlite.table(name)))?;
         let sql = "SELECT c.name, c.type, c.pk, c.dflt_value, c.`notnull`, t.type = 'view' AS is_view,
                 t.type = 'table' AND NOT t.wr AS has_rowid,
@@ -103,7 +106,7 @@ impl Database for Sqlite {
             let is_key = has_one_key && row["pk"] == 1;
             column.kind = kind_of(&text("type"));
             if is_key && row["has_rowid"] == 1 && text("type") == "INTEGER" {
-                (column.kind, table.row_key) = (Kind::Integer, Some(column.name.clone()));
+                (column.kind, table.row_key) = (ColumnKind::Integer, Some(column.name.clone()));
             }
             table.unique.extend((is_key || row["is_unique"] == 1).then(|| column.name.clone()));
             let takes_empty_text =
@@ -119,7 +122,7 @@ impl Database for Sqlite {
         Ok(table)
     }
 
-    fn select(&mut self, select: &Statement, take: Take) -> Result<(), Failure> {
+    fn select(&mut self, select: &Statement, take: Take) -> Result<(), SqlError> {
         let mut statement = self.0.prepare_cached(&select.sql)?;
         let names: Vec<String> = statement.column_names().map(String::from).collect();
         let mut rows = statement.query(params_from_iter(&select.params))?;
@@ -133,43 +136,48 @@ impl Database for Sqlite {
             }
         }
         drop(rows);
-        if select.params.len() > MOST_PARAMS_KEPT {
+        if select.params.len() > MAX_PARAMS_KEPT {
             statement.discard();
         }
         Ok(())
     }
 
-    fn execute(&mut self, statement: &Statement) -> Result<u64, Failure> {
+    fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError> {
         Ok(self.0.prepare_cached(&statement.sql)?.execute(params_from_iter(&statement.params))? as u64)
     }
 
-    fn insert(&mut self, mut insert: Statement, _: &Table, wanted: &[&str]) -> Result<Option<Json>, Failure> {
+    fn insert(
+        &mut self,
+        mut insert: Statement,
+        _: &Table,
+        wanted: &[&str],
+    ) -> Result<Option<Json>, SqlError> {
         insert.push(" RETURNING ").push(&Dialect::Sqlite.list(wanted));
         let mut statement = self.0.prepare_cached(&insert.sql)?;
-        let told = |row: &rusqlite::Row| {
+        let returned = |row: &rusqlite::Row| {
             wanted.iter().enumerate().map(|(at, name)| Ok((*name, json(row.get_ref(at)?)))).collect()
         };
         // A foreign key is checked only once the last row has been asked for.
-        let rows = statement.query_map(params_from_iter(&insert.params), told)?;
+        let rows = statement.query_map(params_from_iter(&insert.params), returned)?;
         Ok(rows.collect::<Result<Vec<Json>, _>>()?.pop())
     }
 
-    fn control(&mut self, sql: &str) -> Result<(), Failure> {
+    fn control(&mut self, sql: &str) -> Result<(), SqlError> {
         Ok(self.0.execute_batch(if sql == "BEGIN" { "BEGIN IMMEDIATE" } else { sql })?)
     }
 
     /// Its lock is on the whole database, so there is no other row to go on with.
-    fn wait_for_locks(&mut self, _: Duration) -> Result<(), Failure> {
+    fn wait_for_locks(&mut self, _: Duration) -> Result<(), SqlError> {
         Ok(())
     }
 
     /// SQLite has one writer at a time, so nothing that began after an open transaction has been committed.
-    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure> {
+    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError> {
         Ok(None)
     }
 }
 
-impl From<rusqlite::Error> for Failure {
+impl From<rusqlite::Error> for SqlError {
     fn from(error: rusqlite::Error) -> Self {
         use ErrorCode::*;
         match error.sqlite_error_code() {

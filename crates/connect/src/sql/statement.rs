@@ -57,8 +57,8 @@ impl Statement {
     }
 
     pub fn bind_all(&mut self, params: impl IntoIterator<Item = Param>) -> &mut Self {
-        for (place, param) in params.into_iter().enumerate() {
-            self.push(if place == 0 { "" } else { "," }).bind(param);
+        for (index, param) in params.into_iter().enumerate() {
+            self.push(if index == 0 { "" } else { "," }).bind(param);
         }
         self
     }

@@ -1,6 +1,6 @@
 //! SQLite has no type for times, so they sort and compare only if a column spells them all alike.
 
-use crosstie_model::{Moment, Spelling};
+use crosstie_model::{Locale, Moment};
 use jiff::{Timestamp, fmt::temporal::Pieces, tz::Offset};
 use serde_json::Value as Json;
 
@@ -42,19 +42,19 @@ impl TimeStyle {
     }
 
     /// The commonest style among a column's values, if most of them are times.
-    pub fn of_column(values: &[Json], spelling: &Spelling) -> Option<Self> {
-        let styles: Vec<_> = values.iter().filter_map(|value| Self::of(value, spelling)).collect();
+    pub fn of_column(values: &[Json], locale: &Locale) -> Option<Self> {
+        let styles: Vec<_> = values.iter().filter_map(|value| Self::of(value, locale)).collect();
         let count = |style: &&Self| styles.iter().filter(|other| other == style).count();
         styles.iter().rev().max_by_key(count).filter(|_| styles.len() * 2 > values.len()).cloned()
     }
 
-    fn of(value: &Json, spelling: &Spelling) -> Option<Self> {
+    fn of(value: &Json, locale: &Locale) -> Option<Self> {
         match value.as_f64() {
             Some(day) if (2.3e6..2.6e6).contains(&day) => Some(Self::JulianDay),
             Some(count) if (1e8..1e17).contains(&count) => {
                 Some(Self::Count(Moment::microseconds_in_unit_of(count) as i64))
             }
-            _ => TextStyle::of(value.as_str()?, spelling).map(Self::Text),
+            _ => TextStyle::of(value.as_str()?, locale).map(Self::Text),
         }
     }
 
@@ -62,9 +62,9 @@ impl TimeStyle {
         matches!(self, Self::Text(TextStyle { zone: Zone::Local(_), .. }))
     }
 
-    pub fn spell(&self, at: Moment, spelling: &Spelling) -> Option<Param> {
+    pub fn spell(&self, at: Moment, locale: &Locale) -> Option<Param> {
         Some(match self {
-            Self::Text(style) => Param::Text(style.spell(at, spelling)?),
+            Self::Text(style) => Param::Text(style.spell(at, locale)?),
             Self::Count(unit) if at.0 % unit == 0 => Param::Integer((at.0 / unit).into()),
             Self::Count(unit) => Param::Real(at.0 as f64 / *unit as f64),
             Self::JulianDay => Param::Real(JULIAN_DAY_OF_1970 + at.0 as f64 / MICROSECONDS_A_DAY),
@@ -73,14 +73,13 @@ impl TimeStyle {
 }
 
 impl TextStyle {
-    fn of(text: &str, spelling: &Spelling) -> Option<Self> {
-        let (at, (day, rest)) = (spelling.moment(text)?, text.split_at_checked(10)?);
+    fn of(text: &str, locale: &Locale) -> Option<Self> {
+        let (at, (day, rest)) = (locale.moment(text)?, text.split_at_checked(10)?);
         // Only the source's date_format says whether 03/03/2025 has its day or its month first.
         let is_read_back = |pattern: &&str| {
             let other = Moment::from(Timestamp::constant(1_732_363_200, 0));
-            let written = spelling.formatted(other, pattern).and_then(|text| spelling.moment(&text));
-            written
-                .is_some_and(|written| spelling.formatted(written, "%F") == spelling.formatted(other, "%F"))
+            let written = locale.formatted(other, pattern).and_then(|text| locale.moment(&text));
+            written.is_some_and(|written| locale.formatted(written, "%F") == locale.formatted(other, "%F"))
         };
         let date = DATES
             .into_iter()
@@ -89,7 +88,7 @@ impl TextStyle {
         let mut characters = rest.chars();
         let (separator, clock) = (characters.next().unwrap_or(' '), characters.as_str());
         let suffix = clock.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':' || c == '.');
-        let is_local = |pattern: &&str| spelling.formatted(at, pattern).as_deref() == Some(suffix);
+        let is_local = |pattern: &&str| locale.formatted(at, pattern).as_deref() == Some(suffix);
         let zone = match ["", "%:z", "%z"].into_iter().find(is_local) {
             Some(pattern) => Zone::Local(pattern),
             None if ["UTC", "GMT"].contains(&suffix.trim()) => Zone::Fixed(Offset::UTC, suffix.into()),
@@ -103,11 +102,11 @@ impl TextStyle {
     }
 
     /// A time that is finer than the column's other values keeps the digits that it needs.
-    fn spell(&self, at: Moment, spelling: &Spelling) -> Option<String> {
+    fn spell(&self, at: Moment, locale: &Locale) -> Option<String> {
         let formatted = |pattern: &str| match &self.zone {
-            Zone::Local(_) => spelling.formatted(at, pattern),
+            Zone::Local(_) => locale.formatted(at, pattern),
             Zone::Fixed(offset, _) => {
-                Spelling::default().formatted(Moment(at.0 + i64::from(offset.seconds()) * 1_000_000), pattern)
+                Locale::default().formatted(Moment(at.0 + i64::from(offset.seconds()) * 1_000_000), pattern)
             }
         };
         let (day, clock) = (formatted(self.date)?, formatted("%H:%M:%S.%9f")?);

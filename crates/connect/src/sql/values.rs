@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use crosstie_model::{Moment, Spelling, shortened};
+use crosstie_model::{Locale, Moment, shortened};
 use jiff::fmt::temporal::Pieces;
 use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{Column, Database, Dialect, Failure, Kind, as_text},
+    database::{Column, ColumnKind, Database, Dialect, SqlError, as_text},
     number::{Number, is_code},
     statement::{Param, Statement},
     time_style::TimeStyle,
@@ -51,9 +51,9 @@ pub(super) struct Convention {
 pub(super) type Conventions = HashMap<String, Convention>;
 
 /// The point in time that ISO 8601 text stands for. Without an offset it is in the source's zone.
-pub(super) fn moment_in(text: &str, spelling: &Spelling) -> Option<Moment> {
+pub(super) fn moment_in(text: &str, locale: &Locale) -> Option<Moment> {
     let starts_with_date = matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..]);
-    (starts_with_date && Pieces::parse(text).is_ok()).then(|| spelling.moment(text))?
+    (starts_with_date && Pieces::parse(text).is_ok()).then(|| locale.moment(text))?
 }
 
 impl SqlConnector {
@@ -63,7 +63,7 @@ impl SqlConnector {
         database: &mut dyn Database,
         column: &Column,
         value: &Json,
-    ) -> Result<Param, Failure> {
+    ) -> Result<Param, SqlError> {
         let param = match value {
             Json::Null if self.catalog.empty_as_text.contains(&column.name) => Ok(Param::Text(String::new())),
             Json::Null => Ok(Param::Null),
@@ -76,39 +76,39 @@ impl SqlConnector {
         };
         param.map_err(|cause| {
             let value = shortened(&value.to_string(), 100).to_string();
-            Failure::Refused(format!("`{}` cannot hold {value}: {cause}", column.name))
+            SqlError::Refused(format!("`{}` cannot hold {value}: {cause}", column.name))
         })
     }
 
-    pub(super) fn fit(&self, kind: &Kind, value: &Json) -> Result<Param, String> {
-        let (text, spelling) = (as_text(value), &self.needs.spelling);
+    pub(super) fn fit(&self, kind: &ColumnKind, value: &Json) -> Result<Param, String> {
+        let (text, locale) = (as_text(value), &self.needs.locale);
         Ok(match (kind, value) {
-            (Kind::Json, _) => Param::Text(json_text(value)),
-            (Kind::Array, Json::Array(items)) => Param::Text(array_text(items)),
-            (Kind::Choices(_), Json::Array(items)) => {
+            (ColumnKind::Json, _) => Param::Text(json_text(value)),
+            (ColumnKind::Array, Json::Array(items)) => Param::Text(array_text(items)),
+            (ColumnKind::Choices(_), Json::Array(items)) => {
                 if items.iter().any(|item| as_text(item).contains(',')) {
                     return Err("a choice of a SET has no comma".into());
                 }
                 self.fit(kind, &items.iter().map(as_text).collect::<Vec<_>>().join(",").into())?
             }
-            (_, Json::Bool(flag)) if kind.is_number() || *kind == Kind::Bits => {
+            (_, Json::Bool(flag)) if kind.is_number() || *kind == ColumnKind::Bits => {
                 Param::Integer((*flag).into())
             }
-            (Kind::Bytes(length), _) => self.bytes(&text, *length)?,
-            (_, Json::Bool(flag)) if !matches!(kind, Kind::Choice(_) | Kind::Choices(_)) => {
+            (ColumnKind::Bytes(length), _) => self.bytes(&text, *length)?,
+            (_, Json::Bool(flag)) if !matches!(kind, ColumnKind::Choice(_) | ColumnKind::Choices(_)) => {
                 Param::Boolean(*flag)
             }
-            (Kind::Bits, _) => self.bits(value)?,
+            (ColumnKind::Bits, _) => self.bits(value)?,
             (
-                Kind::Integer
-                | Kind::Decimal(_)
-                | Kind::Money(_)
-                | Kind::Float
-                | Kind::Double
-                | Kind::Numeric,
+                ColumnKind::Integer
+                | ColumnKind::Decimal(_)
+                | ColumnKind::Money(_)
+                | ColumnKind::Float
+                | ColumnKind::Double
+                | ColumnKind::Numeric,
                 _,
             )
-            | (Kind::Untyped, Json::Number(_))
+            | (ColumnKind::Untyped, Json::Number(_))
                 if let Some(number) = Number::read(&text) =>
             {
                 if value.is_string() && is_code(&text) {
@@ -117,26 +117,27 @@ impl SqlConnector {
                 numeric(kind, number, &text)?
             }
             // MySQL would take 2 for the second choice.
-            (Kind::Choice(declared) | Kind::Choices(declared), _)
+            (ColumnKind::Choice(declared) | ColumnKind::Choices(declared), _)
                 if Number::read(&text).is_some() && !declared.contains(&format!("'{text}'")) =>
             {
                 return Err(format!("it is not a choice of {declared}"));
             }
-            (Kind::Date, _) if let Some(at) = moment_in(&text, spelling) => Param::Text(self.day(&text, at)?),
-            (Kind::LocalTime, _)
-                if let Some(local) =
-                    text.parse().ok().and_then(|at| spelling.formatted(at, WITHOUT_ZONE)) =>
+            (ColumnKind::Date, _) if let Some(at) = moment_in(&text, locale) => {
+                Param::Text(self.day(&text, at)?)
+            }
+            (ColumnKind::LocalTime, _)
+                if let Some(local) = text.parse().ok().and_then(|at| locale.formatted(at, WITHOUT_ZONE)) =>
             {
                 Param::Text(local)
             }
-            (Kind::Instant, _) if let Some(at) = moment_in(&text, spelling) => Param::Instant(at),
+            (ColumnKind::Instant, _) if let Some(at) = moment_in(&text, locale) => Param::Instant(at),
             _ => Param::Text(text.into()),
         })
     }
 
     /// The date of a time that is midnight as it is written, or in the source's zone.
     fn day(&self, text: &str, at: Moment) -> Result<String, String> {
-        let local = self.needs.spelling.formatted(at, WITHOUT_ZONE).unwrap_or_default();
+        let local = self.needs.locale.formatted(at, WITHOUT_ZONE).unwrap_or_default();
         let is_midnight = |text: &&str| {
             Pieces::parse(text)
                 .is_ok_and(|pieces| pieces.time().unwrap_or_default() == jiff::civil::Time::midnight())
@@ -181,12 +182,16 @@ impl SqlConnector {
     }
 
     /// How a column of text spells false and true, by its choices or its other values.
-    fn flag_words(&self, database: &mut dyn Database, column: &Column) -> Result<Option<FlagWords>, Failure> {
+    fn flag_words(
+        &self,
+        database: &mut dyn Database,
+        column: &Column,
+    ) -> Result<Option<FlagWords>, SqlError> {
         Ok(match &column.kind {
-            Kind::Choice(declared) => FLAG_WORDS
+            ColumnKind::Choice(declared) => FLAG_WORDS
                 .into_iter()
                 .find(|words| words.iter().all(|word| declared.contains(&format!("'{word}'")))),
-            Kind::Text | Kind::Other if self.catalog.is_readable(&column.name) => {
+            ColumnKind::Text | ColumnKind::Other if self.catalog.is_readable(&column.name) => {
                 self.convention(database, column)?.flags
             }
             _ => None,
@@ -199,28 +204,28 @@ impl SqlConnector {
         database: &mut dyn Database,
         column: &Column,
         text: &str,
-    ) -> Result<Option<Param>, Failure> {
+    ) -> Result<Option<Param>, SqlError> {
         if self.dialect != Dialect::Sqlite {
             return Ok(None);
         }
-        let spelling = &self.needs.spelling;
+        let locale = &self.needs.locale;
         let is_key = [Some(&self.endpoint.id), self.endpoint.key_field.as_ref()]
             .into_iter()
             .flatten()
             .any(|path| path.as_str() == column.name);
-        if let Some(at) = moment_in(text, spelling).filter(|_| !is_key) {
+        if let Some(at) = moment_in(text, locale).filter(|_| !is_key) {
             let style = self.convention(database, column)?.times;
             // A date alone would become another day's evening in a column of UTC times.
             let style = style.filter(|style| text.len() > 10 || style.is_local());
-            return Ok(style.and_then(|style| style.spell(at, spelling)));
+            return Ok(style.and_then(|style| style.spell(at, locale)));
         }
-        if column.kind == Kind::Untyped && self.convention(database, column)?.holds_bytes {
+        if column.kind == ColumnKind::Untyped && self.convention(database, column)?.holds_bytes {
             return Ok(BASE64_STANDARD.decode(text).ok().map(Param::Bytes));
         }
         Ok(None)
     }
 
-    fn convention(&self, database: &mut dyn Database, column: &Column) -> Result<Convention, Failure> {
+    fn convention(&self, database: &mut dyn Database, column: &Column) -> Result<Convention, SqlError> {
         let mut known = crate::locked(&self.conventions);
         if let Some(convention) = known.get(&column.name) {
             return Ok(convention.clone());
@@ -228,7 +233,7 @@ impl SqlConnector {
         let name = self.dialect.quoted(&column.name);
         let is_sqlite = self.dialect == Dialect::Sqlite;
         let class = if is_sqlite { format!("typeof({name})") } else { "''".into() };
-        let is_filled = match is_sqlite || column.kind == Kind::Text {
+        let is_filled = match is_sqlite || column.kind == ColumnKind::Text {
             true => format!("TRIM({name}) <> ''"),
             false => format!("{name} IS NOT NULL"),
         };
@@ -240,7 +245,7 @@ impl SqlConnector {
         let values: Vec<_> = rows.iter().map(|row| row["value"].clone()).collect();
         let times = match values.is_empty() {
             true => self.catalog.stamped.contains(&column.name).then(TimeStyle::of_sqlite),
-            false => TimeStyle::of_column(&values, &self.needs.spelling),
+            false => TimeStyle::of_column(&values, &self.needs.locale),
         };
         let holds_bytes = rows.iter().filter(|row| row["class"] == "blob").count() * 2 > rows.len();
         let words = || values.iter().filter_map(Json::as_str).map(str::trim).filter(|word| !word.is_empty());
@@ -254,16 +259,18 @@ impl SqlConnector {
     }
 }
 
-fn numeric(kind: &Kind, number: Number, text: &str) -> Result<Param, String> {
+fn numeric(kind: &ColumnKind, number: Number, text: &str) -> Result<Param, String> {
     let small = || number.whole().filter(|&whole| i64::try_from(whole).is_ok()).map(Param::Integer);
     let param = match kind {
-        Kind::Integer => number.within(0).and_then(|number| number.whole()).map(Param::Integer),
-        Kind::Decimal(Some(places)) => number.within(*places).map(|number| Param::Decimal(number.plain())),
-        Kind::Money(places) => number.within(*places).map(|number| Param::Money(number.plain())),
-        Kind::Decimal(None) => Some(Param::Text(text.trim().into())),
-        Kind::Float => number.is_single_float().then(|| Param::Text(number.plain())),
-        Kind::Double => number.as_double().map(Param::Real),
-        Kind::Untyped => {
+        ColumnKind::Integer => number.within(0).and_then(|number| number.whole()).map(Param::Integer),
+        ColumnKind::Decimal(Some(places)) => {
+            number.within(*places).map(|number| Param::Decimal(number.plain()))
+        }
+        ColumnKind::Money(places) => number.within(*places).map(|number| Param::Money(number.plain())),
+        ColumnKind::Decimal(None) => Some(Param::Text(text.trim().into())),
+        ColumnKind::Float => number.is_single_float().then(|| Param::Text(number.plain())),
+        ColumnKind::Double => number.as_double().map(Param::Real),
+        ColumnKind::Untyped => {
             small().or_else(|| number.as_double().map(Param::Real)).or(Some(Param::Text(text.into())))
         }
         _ => small().or_else(|| number.as_double().map(Param::Real)),

@@ -11,12 +11,12 @@ use serde_json::Value as Json;
 
 use super::{
     SqlConnector,
-    database::{Database, Dialect, Failure, Kind},
+    database::{ColumnKind, Database, Dialect, SqlError},
     ids_of,
-    lookup::{Lookup, Purpose, is_other_text},
+    lookup::{Lookup, LookupPurpose, is_other_text},
     number::Number,
     statement::{Param, Statement},
-    transactions::{Outcome, Undone},
+    transactions::{TransactionError, WriteResult},
 };
 use crate::{Change, Fault, Write, Written};
 
@@ -28,7 +28,7 @@ impl SqlConnector {
         &self,
         database: &mut dyn Database,
         writes: &[&Write],
-    ) -> Result<Vec<Outcome>, Undone> {
+    ) -> Result<Vec<WriteResult>, TransactionError> {
         // A lock on a view's row does not reach every table behind it. The server must then refuse a write to a row
         // that has changed since it was read here.
         let has_loose_locks = self.catalog.cannot_lock || self.catalog.is_indirect;
@@ -39,31 +39,33 @@ impl SqlConnector {
         })?;
         let changes: Vec<_> = writes.iter().copied().filter(|write| write.id().is_some()).collect();
         let ids = ids_of(&changes);
-        let existing = self.rows_of(database, self.by_id(&self.table, Purpose::Lock), &ids)?;
+        let existing = self.rows_of(database, self.by_id(&self.table, LookupPurpose::Lock), &ids)?;
         let viewed = match self.has_query_with_id() {
-            true => Some(self.rows_of(database, self.by_id(&self.view, Purpose::Read), &ids)?),
+            true => Some(self.rows_of(database, self.by_id(&self.view, LookupPurpose::Read), &ids)?),
             false => None,
         };
         let mut before = existing.iter().zip(viewed.as_ref().unwrap_or(&existing));
         let mut applied = Vec::with_capacity(writes.len());
-        for (place, write) in writes.iter().enumerate() {
+        for (index, write) in writes.iter().enumerate() {
             let done = match write.id().and_then(|id| Some((id, before.next()?))) {
                 None => match self.insert(database, write).transpose() {
                     Some(made) => made.map(Ok),
-                    None => return Err(Undone::Unfound(place)),
+                    None => return Err(TransactionError::NewRowNotFound(index)),
                 },
-                Some((id, (rows, viewed))) => match (self.obstacle(write, id, rows, viewed), rows.first()) {
-                    (Some(fault), _) => Ok(Err(fault)),
-                    (None, Some(row)) => self.change(database, write, row).map(Ok),
-                    (None, None) => Ok(Ok(id.clone())),
-                },
+                Some((id, (rows, viewed))) => {
+                    match (self.reason_to_refuse(write, id, rows, viewed), rows.first()) {
+                        (Some(fault), _) => Ok(Err(fault)),
+                        (None, Some(row)) => self.change(database, write, row).map(Ok),
+                        (None, None) => Ok(Ok(id.clone())),
+                    }
+                }
             };
-            applied.push(done.map_err(|failure| Undone::At(place, failure))?);
+            applied.push(done.map_err(|failure| TransactionError::At(index, failure))?);
         }
-        self.check_no_twins(database, writes, &applied)?;
+        self.check_no_duplicates(database, writes, &applied)?;
         let outcomes = self.read_back(database, writes, applied)?;
         database.control("COMMIT").map_err(|failure| match failure {
-            Failure::Unavailable(cause) => Undone::CommitLost(cause),
+            SqlError::Unavailable(cause) => TransactionError::CommitLost(cause),
             refused => refused.into(),
         })?;
         Ok(outcomes)
@@ -74,7 +76,7 @@ impl SqlConnector {
     }
 
     /// Why a write must not be made to the rows that the table and the query have under its ID.
-    fn obstacle(&self, write: &Write, id: &str, rows: &[Json], viewed: &[Json]) -> Option<Fault> {
+    fn reason_to_refuse(&self, write: &Write, id: &str, rows: &[Json], viewed: &[Json]) -> Option<Fault> {
         let id_column = self.endpoint.id.as_str();
         match rows.len() {
             1 if is_other_text(self.table.kind_of(id_column), &rows[0][id_column], id) => {
@@ -104,14 +106,14 @@ impl SqlConnector {
         &self,
         database: &mut dyn Database,
         write: &Write,
-    ) -> Result<Vec<(String, Param)>, Failure> {
+    ) -> Result<Vec<(String, Param)>, SqlError> {
         let members = write.payload.as_object().into_iter().flatten();
         let members = members.filter(|(name, _)| write.id().is_none() || *name != self.endpoint.id.as_str());
         let assign = |(name, value): (&String, &Json)| {
             // SQLite and MySQL take a column's name in any case.
             let alike = || self.table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
             let column = self.table.column(name).or_else(alike).ok_or_else(|| {
-                Failure::Refused(format!("{} has no column `{}`", self.table.title, shortened(name, 100)))
+                SqlError::Refused(format!("{} has no column `{}`", self.table.title, shortened(name, 100)))
             })?;
             Ok((self.dialect.quoted(name), self.param(database, column, value)?))
         };
@@ -133,7 +135,7 @@ impl SqlConnector {
     }
 
     /// Gives the value of the new row's `id` column, whether the payload, a default or a trigger set it.
-    fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, Failure> {
+    fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, SqlError> {
         let (names, params): (Vec<_>, Vec<_>) = self.assignments(database, write)?.into_iter().unzip();
         let mut insert =
             Statement::new(self.dialect, format!("INSERT{} INTO {}", self.conflict_clause(), self.table.sql));
@@ -149,17 +151,18 @@ impl SqlConnector {
             .filter(|row_key| *row_key != id_column && self.catalog.is_readable(row_key));
         let wanted: Vec<_> = [id_column].into_iter().chain(row_key).collect();
         let alike = self.catalog.is_indirect.then(|| self.ids_of_rows_like(database, write)).transpose()?;
-        let told = database.insert(insert, &self.catalog, &wanted)?;
-        let known = |column: &str| exact_id_in(told.as_ref()?.get(column).unwrap_or(&write.payload[column]));
+        let returned = database.insert(insert, &self.catalog, &wanted)?;
+        let known =
+            |column: &str| exact_id_in(returned.as_ref()?.get(column).unwrap_or(&write.payload[column]));
         let mut id_by = |column: &str, value: Option<&str>| {
-            let kind = self.table.column(column).map_or(&Kind::Integer, |column| &column.kind);
+            let kind = self.table.column(column).map_or(&ColumnKind::Integer, |column| &column.kind);
             let forms = value.map(|value| self.forms(kind, value)).unwrap_or_default();
             let rows = self.matching(
                 database,
-                Lookup { relation: &self.table, column, purpose: Purpose::Value },
+                Lookup { relation: &self.table, column, purpose: LookupPurpose::Value },
                 forms,
             )?;
-            Ok::<_, Failure>(if let [row] = &rows[..] {
+            Ok::<_, SqlError>(if let [row] = &rows[..] {
                 exact_id_in(&row[id_column]).map(Text::from)
             } else {
                 None
@@ -191,24 +194,24 @@ impl SqlConnector {
         &self,
         database: &mut dyn Database,
         create: &Write,
-    ) -> Result<HashSet<Text>, Failure> {
+    ) -> Result<HashSet<Text>, SqlError> {
         let values = || create.payload.as_object().into_iter().flatten();
-        let first = |kinds: &[Kind]| {
+        let first = |kinds: &[ColumnKind]| {
             let mut of_kind = values().filter(|(name, _)| kinds.contains(self.table.kind_of(name)));
             of_kind.find_map(|(name, value)| Some((name, exact_id_in(value)?)))
         };
-        let Some((column, value)) =
-            first(&[Kind::Text]).or_else(|| first(&[Kind::Integer, Kind::Numeric, Kind::Untyped]))
+        let Some((column, value)) = first(&[ColumnKind::Text])
+            .or_else(|| first(&[ColumnKind::Integer, ColumnKind::Numeric, ColumnKind::Untyped]))
         else {
             return Ok(HashSet::new());
         };
-        let lookup = Lookup { relation: &self.table, column, purpose: Purpose::Value };
+        let lookup = Lookup { relation: &self.table, column, purpose: LookupPurpose::Value };
         let rows = self.matching(database, lookup, self.forms(self.table.kind_of(column), value))?;
         Ok(rows.iter().filter_map(|row| self.endpoint.id.exact_id(row)).map(Text::from).collect())
     }
 
     /// Updates or deletes this row and no other, and gives its ID as the row spells it.
-    fn change(&self, database: &mut dyn Database, write: &Write, row: &Json) -> Result<Text, Failure> {
+    fn change(&self, database: &mut dyn Database, write: &Write, row: &Json) -> Result<Text, SqlError> {
         let (table, id_column) = (&self.table.sql, self.endpoint.id.as_str());
         let id = exact_id_in(&row[id_column]).unwrap_or_default();
         let is_update = matches!(write.change, Change::Update(_));
@@ -219,8 +222,8 @@ impl SqlConnector {
                 return Ok(id.into());
             }
             statement.sql = format!("UPDATE{} {table}", self.conflict_clause());
-            for (place, (name, param)) in assignments.into_iter().enumerate() {
-                statement.push(if place == 0 { " SET " } else { "," }).push(&name).push(" = ").bind(param);
+            for (index, (name, param)) in assignments.into_iter().enumerate() {
+                statement.push(if index == 0 { " SET " } else { "," }).push(&name).push(" = ").bind(param);
             }
         }
         let forms = self.forms(self.table.kind_of(id_column), id);
@@ -228,50 +231,51 @@ impl SqlConnector {
         match database.execute(&statement)? {
             // A view's trigger writes without being counted, and one that skips needless updates does no harm.
             0 if is_update => {
-                let now = self.rows_of(database, self.by_id(&self.table, Purpose::Read), &[id])?.concat();
+                let now =
+                    self.rows_of(database, self.by_id(&self.table, LookupPurpose::Read), &[id])?.concat();
                 let holds = |(name, value): (&String, &Json)| match (&row[name], value) {
                     (held, Json::Bool(flag)) if held.is_number() => *held == i64::from(*flag),
                     (held, Json::Null) => id_in(held).is_none(),
                     (held, value) => held == value || is_same(held, value),
                 };
                 if now.first() == Some(row) && !write.payload.as_object().into_iter().flatten().all(holds) {
-                    return Err(Failure::Refused(format!(
+                    return Err(SqlError::Refused(format!(
                         "the update of `{id}` changed no row. Check the table's triggers and row security"
                     )));
                 }
                 Ok(id.into())
             }
             0 | 1 => Ok(id.into()),
-            several => Err(Failure::Refused(several_rows(several as usize, id).to_string())),
+            several => Err(SqlError::Refused(several_rows(several as usize, id).to_string())),
         }
     }
 
     /// Two creates of one set may have the same `find` value, which the look-up before them could not see.
-    fn check_no_twins(
+    fn check_no_duplicates(
         &self,
         database: &mut dyn Database,
         writes: &[&Write],
         applied: &[Applied],
-    ) -> Result<(), Undone> {
-        let creates = || (0..writes.len()).filter(|&place| writes[place].id().is_none());
+    ) -> Result<(), TransactionError> {
+        let creates = || (0..writes.len()).filter(|&index| writes[index].id().is_none());
         let made: HashMap<_, _> =
-            creates().filter_map(|place| Some((applied[place].as_ref().ok()?.trim(), place))).collect();
+            creates().filter_map(|index| Some((applied[index].as_ref().ok()?.trim(), index))).collect();
         for column in &self.settings.find {
-            let (places, values): (Vec<_>, Vec<_>) = creates()
-                .filter_map(|place| Some((place, exact_id_in(&writes[place].payload[column])?)))
+            let (indexes, values): (Vec<_>, Vec<_>) = creates()
+                .filter_map(|index| Some((index, exact_id_in(&writes[index].payload[column])?)))
                 .unzip();
             let found = self.rows_of(
                 database,
-                Lookup { relation: &self.table, column, purpose: Purpose::Value },
+                Lookup { relation: &self.table, column, purpose: LookupPurpose::Value },
                 &values,
             )?;
-            for (place, rows) in places.into_iter().zip(found).filter(|(_, rows)| rows.len() > 1) {
+            for (index, rows) in indexes.into_iter().zip(found).filter(|(_, rows)| rows.len() > 1) {
                 let mut ids = rows.iter().filter_map(|row| self.endpoint.id.id(row));
-                if let Some(id) = ids.find(|id| made.get(id).is_none_or(|&other| other < place)) {
+                if let Some(id) = ids.find(|id| made.get(id).is_none_or(|&other| other < index)) {
                     let cause = format!(
                         "row `{id}` has the same `{column}`, so it was not created. Make the two differ"
                     );
-                    return Err(Undone::At(place, Failure::Refused(cause)));
+                    return Err(TransactionError::At(index, SqlError::Refused(cause)));
                 }
             }
         }
@@ -284,34 +288,37 @@ impl SqlConnector {
         database: &mut dyn Database,
         writes: &[&Write],
         applied: Vec<Applied>,
-    ) -> Result<Vec<Outcome>, Undone> {
-        let is_delete = |place: usize| matches!(writes[place].change, Change::Delete(_));
+    ) -> Result<Vec<WriteResult>, TransactionError> {
+        let is_delete = |index: usize| matches!(writes[index].change, Change::Delete(_));
         let done =
-            applied.iter().enumerate().filter_map(|(place, id)| Some((place, id.as_ref().ok()?.as_str())));
-        let (deleted, kept): (Vec<_>, Vec<_>) = done.partition(|&(place, _)| is_delete(place));
+            applied.iter().enumerate().filter_map(|(index, id)| Some((index, id.as_ref().ok()?.as_str())));
+        let (deleted, kept): (Vec<_>, Vec<_>) = done.partition(|&(index, _)| is_delete(index));
         let mut rows_in = |relation, written: &[(usize, &str)]| {
             let ids: Vec<_> = written.iter().map(|&(_, id)| id).collect();
-            self.rows_of(database, self.by_id(relation, Purpose::Check), &ids)
+            self.rows_of(database, self.by_id(relation, LookupPurpose::Check), &ids)
         };
         let left = rows_in(&self.table, &deleted)?;
-        if let Some(((place, id), _)) = deleted.iter().zip(left).find(|(_, rows)| !rows.is_empty()) {
+        if let Some(((index, id), _)) = deleted.iter().zip(left).find(|(_, rows)| !rows.is_empty()) {
             let cause = format!(
                 "the delete left row `{id}` in place. Check the table's triggers and row security, or use deactivate"
             );
-            return Err(Undone::At(*place, Failure::Refused(cause)));
+            return Err(TransactionError::At(*index, SqlError::Refused(cause)));
         }
         let stored = rows_in(if self.has_query_with_id() { &self.view } else { &self.table }, &kept)?;
-        if let Some(((place, id), rows)) = kept.iter().zip(&stored).find(|(_, rows)| rows.len() > 1) {
-            return Err(Undone::At(*place, Failure::Refused(several_rows(rows.len(), id).to_string())));
+        if let Some(((index, id), rows)) = kept.iter().zip(&stored).find(|(_, rows)| rows.len() > 1) {
+            return Err(TransactionError::At(
+                *index,
+                SqlError::Refused(several_rows(rows.len(), id).to_string()),
+            ));
         }
         let mut stored = stored.into_iter();
-        let outcome = |(place, id): (usize, Applied)| {
+        let outcome = |(index, id): (usize, Applied)| {
             let id = id?;
-            if is_delete(place) {
+            if is_delete(index) {
                 return Ok(Written::default());
             }
             let answer = stored.next().and_then(|mut rows| rows.pop()).unwrap_or_default();
-            let id = writes[place]
+            let id = writes[index]
                 .id()
                 .cloned()
                 .or_else(|| self.endpoint.id.exact_id(&answer).map(Text::from))

@@ -92,15 +92,15 @@ fn a_rotated_refresh_token_is_kept_sealed_for_the_next_run() {
         server.url
     );
     let endpoint = endpoint(&format!("{{http: {{base_url: '{}', {auth}}}}}", server.url), "get: /t", "");
-    let keeper = Place::default().keeper;
+    let store = Place::default().store;
     let run = |first, key| {
         let place =
-            Place { keeper: keeper.clone(), ..Place::with([("R", first), ("CROSSTIE_SECRET_KEY", key)]) };
+            Place { store: store.clone(), ..Place::with([("R", first), ("CROSSTIE_SECRET_KEY", key)]) };
         read(&*place.try_open("".as_ref(), &endpoint, Needs::default())?)
     };
     assert_says(run("first-token", ""), &["Set CROSSTIE_SECRET_KEY"]);
     (0..3).for_each(|_| drop(run("first-token", "a key of some length").unwrap()));
-    assert!(!String::from_utf8_lossy(keeper.sealed.lock().unwrap().as_ref().unwrap()).contains("token"));
+    assert!(!String::from_utf8_lossy(store.sealed.lock().unwrap().as_ref().unwrap()).contains("token"));
     assert_says(run("first-token", "another key of some length"), &["sealed under another"]);
     run("fresh-start", "another key of some length").unwrap();
 }

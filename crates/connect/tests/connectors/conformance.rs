@@ -25,7 +25,7 @@ fn write_one(connector: &dyn Connector, write: Write) -> Result<Written, Fault> 
 
 fn conforms(connector: &dyn Connector, can_look_up: bool) {
     assert_eq!(read(connector), Ok(Vec::new()));
-    assert!(connector.write(&[]).is_empty() && connector.width() > 0);
+    assert!(connector.write(&[]).is_empty() && connector.max_writes_at_once() > 0);
 
     let creates =
         AWKWARD.map(|text| write(Change::Create, text, json!({"name": text, "city": "Lima", "key": text})));

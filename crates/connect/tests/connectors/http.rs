@@ -3,7 +3,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use crosstie_connect::{Change, Fault, Needs, Rejection, Silence, take_webhook};
+use crosstie_connect::{Change, Fault, Needs, UnansweredCause, WebhookError, take_webhook};
 use crosstie_testkit::{Call, Reply, WebServer};
 use serde_json::{Value as Json, json};
 
@@ -110,7 +110,7 @@ fn a_write_that_may_have_been_made_is_never_reported_as_unsent() {
         "k",
         json!({}),
     )]);
-    assert!(matches!(result[..], [Err(Fault::Unanswered(Silence::Lost, _))]), "{result:?}");
+    assert!(matches!(result[..], [Err(Fault::Unanswered(UnansweredCause::Lost, _))]), "{result:?}");
 }
 
 #[test]
@@ -303,6 +303,6 @@ fn a_webhook_that_is_sent_is_taken_by_a_holder_of_the_same_secret_and_by_nobody_
         take("whsec_c2VjcmV0LW9uZQ==", &call.body.replace('1', "2"), None),
         take("whsec_c2VjcmV0LW9uZQ==", &call.body, Some("1700000000")),
     ] {
-        assert!(matches!(refused, Err(Rejection::Unsigned(_))), "{refused:?}");
+        assert!(matches!(refused, Err(WebhookError::Unsigned(_))), "{refused:?}");
     }
 }

@@ -90,8 +90,8 @@ impl<'s> Database<'s> {
     /// `source` has the source's options, such as its timezone.
     pub fn try_open_as(&self, with: &str, source: &str) -> Result<Box<dyn Connector>, Fault> {
         let model = model(&self.connection(), with, source);
-        let spelling = model.domains[0].sources[0].spelling.clone();
-        let needs = Needs { written: Some(Vec::new()), spelling, ..Needs::default() };
+        let locale = model.domains[0].sources[0].locale.clone();
+        let needs = Needs { written: Some(Vec::new()), locale, ..Needs::default() };
         Place::default().try_open(self.folder.path(), &model.flows[0].as_hub().unwrap().with, needs)
     }
 

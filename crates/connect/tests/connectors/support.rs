@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use crosstie_connect::{Change, Connections, Connector, Fault, Keeper, Needs, Surroundings, Write};
+use crosstie_connect::{
+    Change, ConnectionContext, ConnectionStore, Connections, Connector, Fault, Needs, Write,
+};
 use crosstie_model::{DomainId, Model, Numbering, flow::Endpoint};
 use serde_json::Value as Json;
 
@@ -16,7 +18,7 @@ pub struct Memory {
     pub sealed: Mutex<Option<Vec<u8>>>,
 }
 
-impl Keeper for Memory {
+impl ConnectionStore for Memory {
     fn spend_call(&self, _: &str, budget: u64) -> Result<bool, String> {
         let mut calls = self.calls.lock().unwrap();
         *calls += 1;
@@ -42,7 +44,7 @@ impl Keeper for Memory {
 #[derive(Default)]
 pub struct Place {
     pub environment: HashMap<String, String>,
-    pub keeper: Arc<Memory>,
+    pub store: Arc<Memory>,
 }
 
 /// The endpoint of a hub flow, whose source is given as a model would give it.
@@ -76,10 +78,10 @@ impl Place {
     ) -> Result<Box<dyn Connector>, Fault> {
         let variables = self.environment.clone();
         let environment = Arc::new(move |name: &str| variables.get(name).cloned());
-        let surroundings = Surroundings {
+        let surroundings = ConnectionContext {
             folder: folder.into(),
             environment,
-            keeper: self.keeper.clone(),
+            store: self.store.clone(),
             limits: Default::default(),
         };
         let connector = Connections::new(surroundings).open(endpoint, needs)?;

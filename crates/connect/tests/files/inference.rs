@@ -13,7 +13,7 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
     let model = model(&inferred.model);
     for load in inferred.loads.iter().filter(|load| load.id_column.is_some()) {
         let domain = model.domain_named(&load.domain).unwrap();
-        let spelling = &domain.source_named(&load.source).unwrap().spelling;
+        let locale = &domain.source_named(&load.source).unwrap().locale;
         let options = ReadOptions {
             id_column: load.id_column.clone(),
             mappings: load.mappings.clone(),
@@ -26,7 +26,7 @@ fn infer_with(files: &[(&str, &str)], options: &ReadOptions) -> Inferred {
             for (name, raw) in
                 entity.0.iter().filter(|(name, _)| name.as_str() != "id" && !name.starts_with('_'))
             {
-                domain.field_named(name).unwrap().parse(raw, spelling).unwrap();
+                domain.field_named(name).unwrap().parse(raw, locale).unwrap();
             }
         }
         assert!(reader.warnings().is_empty() || !inferred.warnings.is_empty(), "{:?}", reader.warnings());

@@ -23,8 +23,8 @@ fn of_source(name: &str) -> ReadOptions {
 
 /// Each row's value of a field as the hub would read it, or the reason for which it would not.
 fn values(field: &str, text: impl AsRef<[u8]>, options: &ReadOptions) -> Vec<String> {
-    let spelling = options.source.as_ref().map(|source| source.spelling.clone()).unwrap_or_default();
-    let read = |raw: &Raw| match PRICES.field_named(field).unwrap().parse(raw, &spelling) {
+    let locale = options.source.as_ref().map(|source| source.locale.clone()).unwrap_or_default();
+    let read = |raw: &Raw| match PRICES.field_named(field).unwrap().parse(raw, &locale) {
         Ok(given) => given.over(&Value::Empty).to_plain_json().to_string().replace('"', ""),
         Err(invalid) => invalid.into_message(),
     };

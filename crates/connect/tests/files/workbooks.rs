@@ -1,7 +1,7 @@
 use std::io::{Cursor, Read, Write};
 
 use crosstie_connect::files::{Limit, ReadErrorKind, ReadOptions};
-use crosstie_model::{Limits, Raw, Spelling};
+use crosstie_model::{Limits, Locale, Raw};
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook, Worksheet, XlsxError};
 use serde_json::json;
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
@@ -66,7 +66,7 @@ fn midnight_fits_a_datetime_field() {
     let format = Format::new().set_num_format("m/d/yy h:mm");
     let file = workbook(|sheet| sheet.write(0, 2, "seen")?.write_with_format(1, 2, &midnight, &format));
     let seen = Raw::from(read(file).entities()[0]["seen"].clone());
-    assert!(PEOPLE.field_named("seen").unwrap().parse(&seen, &Spelling::default()).is_ok(), "{seen:?}");
+    assert!(PEOPLE.field_named("seen").unwrap().parse(&seen, &Locale::default()).is_ok(), "{seen:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use crosstie_connect::files::{
-    Column, EntityReader, Input as File, Mapping, OptionNames, ReadOptions, Survey,
+    ColumnMapping, EntityReader, FilePreview, Input as File, OptionNames, PreviewColumn, ReadOptions,
 };
 use crosstie_hub::Need;
 use crosstie_model::{Domain, Moment, Source};
@@ -74,14 +74,14 @@ fn reading(visit: &Visit) -> Result<ReadOptions> {
 }
 
 /// Choices of columns hold only for the columns and the domain that they were made for.
-fn layout_of(domain: &Domain, survey: &Survey) -> String {
+fn layout_of(domain: &Domain, survey: &FilePreview) -> String {
     let names: Vec<_> = survey.columns.iter().map(|column| &column.name).collect();
     blake3::hash(format!("{} {names:?}", domain.name).as_bytes()).to_string()
 }
 
-fn survey<'v>(visit: &'v Visit, upload: &Upload) -> Result<(&'v Domain, Survey)> {
+fn survey<'v>(visit: &'v Visit, upload: &Upload) -> Result<(&'v Domain, FilePreview)> {
     let domain = target(visit)?.0;
-    Ok((domain, Survey::of(opened(upload), domain, &reading(visit)?)?))
+    Ok((domain, FilePreview::of(opened(upload), domain, &reading(visit)?)?))
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
@@ -123,7 +123,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
     })
 }
 
-fn with_samples(column: &Column) -> String {
+fn with_samples(column: &PreviewColumn) -> String {
     let samples: Vec<_> =
         column.samples.iter().map(|sample| clipped(&as_line(&sample.to_json()), 24)).collect();
     format!(
@@ -133,19 +133,19 @@ fn with_samples(column: &Column) -> String {
     )
 }
 
-fn mapping(visit: &Visit, domain: &Domain, survey: &Survey) -> Markup {
+fn mapping(visit: &Visit, domain: &Domain, survey: &FilePreview) -> Markup {
     let layout = layout_of(domain, survey);
     html! {
         section.card.stack {
             h2 { "2. Say which column feeds each field" }
             (hidden("layout", &layout))
             @for warning in &survey.warnings { p.banner.warn { (in_the_forms_terms(warning)) } }
-            (table(&["Field", "Column, with its first values"], html! { @for inlet in &survey.inlets {
-                @let name = format!("{COLUMN_FOR}{}", inlet.name);
-                @let chosen = visit.form.typed(&name).filter(|_| visit.form.get("layout") == Some(&layout)).or(inlet.column.as_deref());
+            (table(&["Field", "Column, with its first values"], html! { @for target in &survey.targets {
+                @let name = format!("{COLUMN_FOR}{}", target.name);
+                @let chosen = visit.form.typed(&name).filter(|_| visit.form.get("layout") == Some(&layout)).or(target.column.as_deref());
                 tr {
-                    th scope="row" { (inlet.name) @if inlet.name == "id" { small.why { "Its ID in the source" } } }
-                    td.wide { select name=(name) aria-label={ "Column for " (inlet.name) } {
+                    th scope="row" { (target.name) @if target.name == "id" { small.why { "Its ID in the source" } } }
+                    td.wide { select name=(name) aria-label={ "Column for " (target.name) } {
                         option value="" { "None" } (options(survey.columns.iter().map(|column| (&column.name, with_samples(column))), chosen))
                     } }
                 }
@@ -173,16 +173,18 @@ pub(crate) fn act(visit: &Visit) -> Result {
     if visit.form.get("layout") != Some(&layout_of(domain, &survey)) {
         return Err(Trouble::invalid("the file or the domain has changed. Check the columns, and go on"));
     }
-    for inlet in survey.inlets {
-        match visit.form.typed(&format!("{COLUMN_FOR}{}", inlet.name)).filter(|column| !column.is_empty()) {
-            Some(column) if inlet.name == "id" => options.id_column = Some(column.into()),
-            Some(column) => options.mappings.push(Mapping { field: inlet.name, column: column.into() }),
-            None if inlet.name == "id" => {
+    for target in survey.targets {
+        match visit.form.typed(&format!("{COLUMN_FOR}{}", target.name)).filter(|column| !column.is_empty()) {
+            Some(column) if target.name == "id" => options.id_column = Some(column.into()),
+            Some(column) => {
+                options.mappings.push(ColumnMapping { field: target.name, column: column.into() })
+            }
+            None if target.name == "id" => {
                 return Err(Trouble::invalid(
                     "each row needs its ID in the source. Choose a column for `id`",
                 ));
             }
-            None => options.unfed.push(inlet.name),
+            None => options.unfed.push(target.name),
         }
     }
     let area = area_for(&upload.name, visit.repo.now());

@@ -4,7 +4,7 @@ use crosstie_hub::{
     Deployed, Need, Queue, Repo, SourceState,
     view::{DomainStatus, SourceStatus},
 };
-use crosstie_model::{Domain, Gate, Source};
+use crosstie_model::{ApprovalRule, Domain, Source};
 
 use super::{Answer, Refusal, Request, channels::format_of, descriptor};
 use crate::{dates::HubTime, layout::Layout, xml::Element};
@@ -84,6 +84,6 @@ fn attached(domain: &Domain, source: &Source, status: &SourceStatus) -> Element 
         .set("state", state)
         .set("allowContribute", source.contributes)
         .set_some("default", (domain.default_source == Some(source.id)).then_some(true))
-        .set_some("requireUpdateApproval", (source.approval.update != Gate::Never).then_some(true))
+        .set_some("requireUpdateApproval", (source.approval.update != ApprovalRule::Never).then_some(true))
         .with_all(channel)
 }

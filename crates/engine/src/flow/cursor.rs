@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crosstie_model::{
-    Moment, Spelling,
+    Locale, Moment,
     flow::{Since, TimeFormat, id_in},
 };
 use jiff::{SignedDuration, civil::DateTime};
@@ -41,8 +41,8 @@ const TICK: Duration = Duration::from_secs(1);
 impl Cursor {
     /// `horizon` is now, with the flow's overlap. None for what is no time, and for one in the future: a single wrong
     /// date would hide every later change.
-    pub fn at(value: &Json, spelling: &Spelling, horizon: Moment) -> Option<Self> {
-        let at = spelling.moment(id_in(value)?).filter(|&at| at <= horizon)?;
+    pub fn at(value: &Json, locale: &Locale, horizon: Moment) -> Option<Self> {
+        let at = locale.moment(id_in(value)?).filter(|&at| at <= horizon)?;
         let final_at = Some(horizon.max(at.after(longest_rounding(at))).after(TICK));
         Some(Self {
             value: value.clone(),
@@ -92,9 +92,9 @@ impl Cursor {
     }
 
     /// Where the next read starts. A source mostly understands its own spelling, so that is kept by default.
-    pub fn rewound(&self, since: &Since, spelling: &Spelling) -> Json {
+    pub fn rewound(&self, since: &Since, locale: &Locale) -> Json {
         // After 02:50 in summer time, a column of local times may go on with 02:10 in winter time.
-        let repeated = repeated_after(self.reached(), spelling);
+        let repeated = repeated_after(self.reached(), locale);
         let earlier = match self.is_passed && repeated.is_zero() {
             true => self.at.after(TICK),
             false => self.reached().before(since.overlap + self.time_taken() + repeated),
@@ -102,7 +102,7 @@ impl Cursor {
         let back = SignedDuration::from_micros(self.at.0.saturating_sub(earlier.0));
         match &since.format {
             Some(TimeFormat::Count(unit)) => return earlier.0.div_euclid(*unit).max(0).into(),
-            Some(TimeFormat::Pattern(pattern)) => return spelling.formatted(earlier, pattern).into(),
+            Some(TimeFormat::Pattern(pattern)) => return locale.formatted(earlier, pattern).into(),
             Some(TimeFormat::Rfc3339) => {
                 return Moment(earlier.0 - earlier.0.rem_euclid(1_000_000)).to_string().into();
             }
@@ -115,7 +115,7 @@ impl Cursor {
         }
         // When clocks go forward, the minute before 03:00 is 01:59, and not 02:59.
         let skipped = Some(text).filter(|text| text.parse::<Moment>().is_err()).and_then(|_| {
-            let shown = |at| spelling.formatted(at, "%FT%T%.f")?.parse::<DateTime>().ok();
+            let shown = |at| locale.formatted(at, "%FT%T%.f")?.parse::<DateTime>().ok();
             Some(shown(self.at)?.duration_since(shown(earlier)?))
         });
         rewound_iso(text, back.max(skipped.unwrap_or(back))).unwrap_or_else(|| earlier.to_string()).into()
@@ -134,8 +134,8 @@ fn longest_rounding(at: Moment) -> Duration {
 }
 
 /// How long after this moment the source's clocks show the same time again. Zero unless they are about to go back.
-pub(super) fn repeated_after(at: Moment, spelling: &Spelling) -> Duration {
-    let shown = |at| spelling.formatted(at, "%F %T");
+pub(super) fn repeated_after(at: Moment, locale: &Locale) -> Duration {
+    let shown = |at| locale.formatted(at, "%F %T");
     let shifts = [30, 60, 120].map(|minutes| Duration::from_secs(minutes * 60));
     shifts
         .into_iter()
@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_cursor_waits_for_an_open_transaction_but_never_falls_behind_the_last() {
-        let spelling = Spelling::default();
+        let locale = Locale::default();
         let overlap = Duration::from_secs(60);
         let since = Since {
             field: Path::name("at"),
@@ -174,11 +174,11 @@ mod tests {
             is_oldest_first: false,
         };
         let time = |clock: &str| format!("2025-01-01T{clock}:00Z");
-        let at = |clock: &str| Cursor::at(&time(clock).into(), &spelling, Moment(i64::MAX)).unwrap();
+        let at = |clock: &str| Cursor::at(&time(clock).into(), &locale, Moment(i64::MAX)).unwrap();
         let held = at("12:00").held_back(time("10:00").parse().ok(), Some(&at("09:00")));
-        assert_eq!(held.rewound(&since, &spelling), time("09:59"));
+        assert_eq!(held.rewound(&since, &locale), time("09:59"));
         let of_unknown_age = at("13:00").held_back(Some(Moment(0)), Some(&held));
-        assert_eq!(of_unknown_age.rewound(&since, &spelling), time("09:59"));
-        assert_eq!(at("13:00").held_back(None, Some(&held)).rewound(&since, &spelling), time("12:59"));
+        assert_eq!(of_unknown_age.rewound(&since, &locale), time("09:59"));
+        assert_eq!(at("13:00").held_back(None, Some(&held)).rewound(&since, &locale), time("12:59"));
     }
 }

@@ -66,7 +66,8 @@ pub fn key_of(flow: &DirectFlow, item: &Json) -> Result<Text, (Text, String)> {
     }
     // Two shipments that update one order are two things.
     let recorded = flow.cross_references[1..].iter().filter(|other| other.created_by_this_flow);
-    let others = recorded.map(|other| &other.source_field).chain(flow.from.names_id.then_some(&flow.from.id));
+    let others =
+        recorded.map(|other| &other.source_field).chain(flow.from.has_explicit_id.then_some(&flow.from.id));
     Ok([id].into_iter().chain(others.filter_map(|path| path.id(item))).collect::<Vec<_>>().join(" / ").into())
 }
 

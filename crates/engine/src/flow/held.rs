@@ -1,7 +1,7 @@
 //! Whether a system that only receives holds what it was sent. Its flow has no `in`, so values are compared as they
 //! were written.
 
-use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
+use crosstie_model::{Domain, Fields, Locale, Raw, RawEntity, RecordId, Source, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
@@ -33,15 +33,13 @@ enum Mark {
 }
 
 impl Mark {
-    fn all(held: Option<&Json>, written: &Json, spelling: &Spelling) -> Vec<Self> {
+    fn all(held: Option<&Json>, written: &Json, locale: &Locale) -> Vec<Self> {
         match (held, written) {
             (_, Json::Object(members)) => (members.iter())
-                .flat_map(|(name, written)| {
-                    Self::all(held.and_then(|held| held.get(name)), written, spelling)
-                })
+                .flat_map(|(name, written)| Self::all(held.and_then(|held| held.get(name)), written, locale))
                 .collect(),
             (None, _) => vec![Self::Unshown],
-            (Some(held), _) if !is_same_value(held, written, spelling) => vec![Self::Other],
+            (Some(held), _) if !is_same_value(held, written, locale) => vec![Self::Other],
             _ if is_empty(written) => vec![Self::ShownEmpty],
             _ => vec![Self::Shown],
         }
@@ -115,7 +113,7 @@ impl Mapper<'_> {
 
     fn marks(&self, row: &Json) -> Vec<Mark> {
         let written = self.flow.with.deactivate.iter();
-        written.flat_map(|written| Mark::all(Some(row), written, &self.source.spelling)).collect()
+        written.flat_map(|written| Mark::all(Some(row), written, &self.source.locale)).collect()
     }
 
     pub fn note_shown_fields(&self, row: &Json, shown_fields: &mut Vec<Text>) {
@@ -149,7 +147,7 @@ impl Mapper<'_> {
                 .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))
                 .collect();
             let name = mapping.field.clone();
-            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)) {
+            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.locale)) {
                 None if shown.is_empty() => held.unshown.push(name),
                 None => held.same.0.push((name, value.clone().into())),
                 Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, sight) => {
@@ -225,11 +223,11 @@ fn is_empty(value: &Json) -> bool {
 }
 
 /// Allows for a system's own types: a number or a list as text, a boolean or a time as a number, and more members.
-fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
-    let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
+fn is_same_value(held: &Json, sent: &Json, locale: &Locale) -> bool {
+    let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, locale);
     let is_same_time = |held: &str, sent: &str| {
         sent.parse::<f64>().is_err()
-            && spelling.moment(sent).is_some_and(|sent| spelling.moment(held) == Some(sent))
+            && locale.moment(sent).is_some_and(|sent| locale.moment(held) == Some(sent))
     };
     match (held, sent) {
         _ if held == sent || is_empty(held) && is_empty(sent) => true,

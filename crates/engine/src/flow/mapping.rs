@@ -90,7 +90,7 @@ impl Mapper<'_> {
     /// When the row last changed, by its system's clock.
     pub fn changed(&self, endpoint: &Endpoint, row: &Json) -> Option<Moment> {
         let field = endpoint.modified.as_ref().or(endpoint.since.as_ref().map(|since| &since.field))?;
-        self.source.spelling.moment(field.id(row)?)
+        self.source.locale.moment(field.id(row)?)
     }
 
     fn is_same_id(&self, first: &str, second: &str) -> bool {
@@ -101,7 +101,7 @@ impl Mapper<'_> {
     /// The other row that this one was merged into.
     fn survivor(&self, endpoint: &Endpoint, row: &Json) -> Result<Option<Text>, String> {
         let Some(formula) = &endpoint.merged_into else { return Ok(None) };
-        let value = formula.of_present(row).map_err(|error| format!("for merged_into, {error}"))?;
+        let value = formula.evaluate_if_present(row).map_err(|error| format!("for merged_into, {error}"))?;
         let own = endpoint.id.id(row).unwrap_or_default();
         // Many systems write 0, -1, a word or a UUID of zeros for none.
         let is_none = |id: &str| {
@@ -123,8 +123,7 @@ impl Mapper<'_> {
         if let Some(modified) = &endpoint.modified
             && let Some(text) = modified.id(row)
         {
-            let at =
-                self.source.spelling.moment(text).ok_or_else(|| format!("`{modified}` is not a time"))?;
+            let at = self.source.locale.moment(text).ok_or_else(|| format!("`{modified}` is not a time"))?;
             members.push(("_at".into(), Raw::Text(at.to_string().into())));
         }
         Ok(RawEntity(members))
@@ -137,7 +136,8 @@ impl Mapper<'_> {
         absent_is_empty: bool,
     ) -> Result<Option<(Text, Raw)>, String> {
         let Some(inbound) = &mapping.inbound else { return Ok(None) };
-        let value = if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.of_present(row) };
+        let value =
+            if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.evaluate_if_present(row) };
         let value = value.map_err(|error| format!("for `{}`, {error}", mapping.field))?;
         // A column holds a list or a group as JSON text.
         let is_nested = |field: &Field| field.list || !field.members().is_empty();
@@ -194,7 +194,7 @@ impl Mapper<'_> {
         let modified = self.flow.with.modified.as_ref().and_then(|modified| modified.id(row));
         let fields =
             self.flow.fields.iter().filter_map(|mapping| self.field(mapping, row, false).ok().flatten());
-        (modified.and_then(|text| self.source.spelling.moment(text)), RawEntity(fields.collect()))
+        (modified.and_then(|text| self.source.locale.moment(text)), RawEntity(fields.collect()))
     }
 }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crosstie_model::{
-    Formula, Moment, Spelling,
+    Formula, Locale, Moment,
     flow::{DirectFlow, Filter, Path, id_in},
 };
 use minicbor::{Decode, Encode};
@@ -46,23 +46,23 @@ pub struct Sent {
 pub fn modified_at(
     flow: &DirectFlow,
     item: &Json,
-    spelling: &Spelling,
+    locale: &Locale,
     now: Moment,
 ) -> Result<Option<Moment>, String> {
     let Some((path, text)) = flow.from.modified.as_ref().and_then(|path| Some((path, path.id(item)?))) else {
         return Ok(None);
     };
-    let at = spelling.moment(text).ok_or_else(|| format!("`{path}` is not a time"))?;
+    let at = locale.moment(text).ok_or_else(|| format!("`{path}` is not a time"))?;
     Ok(Some(at).filter(|&at| at <= now.after(CLOCK_TOLERANCE)))
 }
 
 impl Versions {
     /// Whether this item, changed `at`, is known to be older than one that was taken.
-    pub fn is_newer_than(&self, flow: &DirectFlow, item: &Json, at: Moment, spelling: &Spelling) -> bool {
+    pub fn is_newer_than(&self, flow: &DirectFlow, item: &Json, at: Moment, locale: &Locale) -> bool {
         // A local time in the hour that clocks repeat is read as its first pass, and may be its second.
         let text = flow.from.modified.as_ref().and_then(|path| path.id(item)).unwrap_or_default();
         let is_local = text.parse::<Moment>().is_err() && text.parse::<f64>().is_err();
-        let latest = || if is_local { at.after(repeated_after(at, spelling)) } else { at };
+        let latest = || if is_local { at.after(repeated_after(at, locale)) } else { at };
         self.modified.is_some_and(|taken| at < taken && latest() < taken)
     }
 }

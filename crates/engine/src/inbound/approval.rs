@@ -1,6 +1,6 @@
 //! The changes that a source may not make without a steward.
 
-use crosstie_model::{BEFORE, Gate, Value};
+use crosstie_model::{ApprovalRule, BEFORE, Value};
 
 use super::Arrival;
 use crate::{
@@ -25,16 +25,16 @@ impl Arrival<'_, '_> {
 
     fn lacks_approval(
         &self,
-        gate: &Gate,
+        gate: &ApprovalRule,
         change: &str,
         record: &Record,
         before: Option<&Record>,
     ) -> Option<Problem> {
         let reason = match gate {
             _ if self.ruling.is_approved => return None,
-            Gate::Never => return None,
-            Gate::Always => String::new(),
-            Gate::When(condition) => {
+            ApprovalRule::Never => return None,
+            ApprovalRule::Always => String::new(),
+            ApprovalRule::When(condition) => {
                 let members = before.iter().flat_map(|before| {
                     self.domain
                         .fields

@@ -1,8 +1,8 @@
 //! Reads an entity against the model. This needs no facts, so it can run ahead of the engine.
 
 use crosstie_model::{
-    Domain, EntityOp, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value,
-    nearest,
+    Domain, EntityOp, Field, FieldId, FieldUpdate, Fields, Invalid, Moment, Raw, RawEntity, Source, Text,
+    Value, nearest,
 };
 
 use super::identity::LoadStart;
@@ -28,7 +28,7 @@ pub struct Entity {
     /// Set where it waited for the end of its load.
     pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
-    pub(crate) fields: Fields<Given>,
+    pub(crate) fields: Fields<FieldUpdate>,
     pub(crate) cleanings: Vec<Cleaning>,
     /// In the order of the entity, but that a problem with the ID comes first.
     pub(crate) problems: Vec<Problem>,
@@ -176,7 +176,7 @@ impl Entity {
             if source.ignore.contains(&field.id) {
                 continue;
             }
-            match field.parse(value, &source.spelling) {
+            match field.parse(value, &source.locale) {
                 Ok(given) => fields.push((field.id, given)),
                 Err(invalid) => self.problems.push(invalid_field(field, invalid)),
             }
@@ -272,7 +272,7 @@ pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
 /// What a source holds in a field, for its view. Where that is not even valid, its text will do:
 /// all that matters is that it differs from every value that the record can have.
 pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
-    match field.parse(raw, &source.spelling) {
+    match field.parse(raw, &source.locale) {
         Ok(given) => given.over(&Value::Empty),
         Err(_) => Value::Text(raw.as_id().map_or_else(|| raw.to_json().to_string().into(), Text::from)),
     }

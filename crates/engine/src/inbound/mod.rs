@@ -223,7 +223,7 @@ impl<'a> Engine<'a> {
             }
         }
         self.set.fetch_filed(filed)?;
-        self.set.fetch_blocks(&blocks, crosstie_match::FULL_BLOCK)?;
+        self.set.fetch_blocks(&blocks, crosstie_match::MAX_BLOCK_SIZE)?;
         self.set.fetch_few(watched)
     }
 

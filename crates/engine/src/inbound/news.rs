@@ -1,7 +1,7 @@
 //! News is what an entity says, less what its source was already known to hold. Only news can
 //! change a record, so an echo goes no further and a source that is behind undoes nothing.
 
-use crosstie_model::{Field, Given, Moment, Reference, SourceId, Value};
+use crosstie_model::{Field, FieldUpdate, Moment, Reference, SourceId, Value};
 
 use super::Arrival;
 use crate::{
@@ -88,9 +88,9 @@ impl<'a> Engine<'a> {
                 .filter(|flight| flight.op != Op::Create || !flight.reported.contains(field.id))
                 .and_then(|flight| flight.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
-            let fresh = (!matches!(given, Given::Whole(_))).then(|| {
-                let unheld = given.beyond(held.unwrap_or(&Value::Empty));
-                in_flight.iter().fold(unheld, |unheld, written| unheld.beyond(written))
+            let fresh = (!matches!(given, FieldUpdate::Whole(_))).then(|| {
+                let unheld = given.without_known(held.unwrap_or(&Value::Empty));
+                in_flight.iter().fold(unheld, |unheld, written| unheld.without_known(written))
             });
             let given = fresh.as_ref().unwrap_or(given);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
@@ -119,7 +119,7 @@ impl<'a> Engine<'a> {
             let mut reading = Reading { field, theirs, meaning };
             // A patch says what a user changed, and is no echo.
             if reading.news().is_some_and(|news| news != record.value(field.id))
-                && !matches!(given, Given::Patch(_))
+                && !matches!(given, FieldUpdate::Patch(_))
             {
                 self.hold_against_writes(arrival, record, replica, in_flight, &mut reading)?;
             }
@@ -258,7 +258,7 @@ impl<'a> Engine<'a> {
     fn read_references(
         &mut self,
         field: &Field,
-        given: &Given,
+        given: &FieldUpdate,
         key: &EntityKey,
         record: &Record,
         held: Option<&Value>,

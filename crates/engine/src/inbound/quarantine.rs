@@ -343,7 +343,7 @@ impl<'a> Engine<'a> {
         let mut raw = arrival.entity.raw.clone();
         for (name, old) in older.raw.0.iter().filter(|(name, _)| is_kept(name)) {
             let value = match (raw.get(name), domain.field_named(name)) {
-                (Some(new), Some(field)) => field.overlay(old, new, &source.spelling),
+                (Some(new), Some(field)) => field.overlay(old, new, &source.locale),
                 (Some(_), None) => continue,
                 (None, _) => old.clone(),
             };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_match::{FULL_BLOCK, Profile, shortlist};
+use crosstie_match::{MAX_BLOCK_SIZE, Profile, shortlist};
 use crosstie_model::{Bridges, Domain, Fields, LearnedRule, RecordId, Source, SourceId};
 
 use super::{
@@ -109,7 +109,7 @@ impl<'a> Engine<'a> {
         };
         let mut after = Some(0);
         while let Some(probe) = after.map(|after| Probe { key: Space::Match.key(domain.id, hash), after }) {
-            let Some(page) = self.set.pages(&[probe], FULL_BLOCK)?.pop() else { break };
+            let Some(page) = self.set.pages(&[probe], MAX_BLOCK_SIZE)?.pop() else { break };
             for id in page.items {
                 let record = self.set.record(RecordId(id))?;
                 if learned::echo_keys(domain, &record).any(|its| its == hash)
@@ -137,7 +137,7 @@ impl<'a> Engine<'a> {
             let candidate = self.candidate(rule, record);
             let score = rule.matcher.score(&[entity], &candidate.profiles());
             let is_taken = rule.matcher.across_sources && !candidate.record.is_open_to(source);
-            if score >= domain.certainty.review_from
+            if score >= domain.thresholds.review_from
                 && !candidate.members.is_empty()
                 && (!is_taken || candidate.prefers(rule, source.id, entity))
             {
@@ -161,7 +161,7 @@ impl<'a> Engine<'a> {
         rule: &LearnedRule,
         entity: &Profile,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let blocks = self.set.blocks(&Self::learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let blocks = self.set.blocks(&Self::learned_keys(domain, rule, entity), MAX_BLOCK_SIZE)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
         self.set.fetch_records(ids.iter().copied())?;
@@ -181,7 +181,7 @@ impl<'a> Engine<'a> {
 
     pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
         Self::scoring(domain, entity, record)
-            .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
+            .is_some_and(|scoring| scoring.total >= domain.thresholds.review_from.into())
     }
 
     /// None where the domain has no learned matcher.
@@ -249,19 +249,19 @@ fn weigh_up(
         );
         Err(Problem::new(cause, message).naming(ids(candidates)))
     };
-    if *best_score < domain.certainty.link_from {
+    if *best_score < domain.thresholds.link_from {
         let all: Vec<_> = ranked.iter().map(|(_, candidate)| candidate).collect();
         return waits(Cause::PossibleMatch, &all, "Link it if they are the same, or create a record for it.");
     }
     let (mut same, mut tied) = (vec![best], vec![best]);
     for (score, other) in ranked[1..].iter().filter(|(score, other)| {
-        *score >= domain.certainty.link_from && other.record.is_open_to(arrival.source)
+        *score >= domain.thresholds.link_from && other.record.is_open_to(arrival.source)
     }) {
         let may_join = same.iter().all(|one| {
             !one.record.is_parted_from(&other.record) && !one.record.clashes_with(&other.record, domain)
         });
         let ours: Vec<_> = [entity].into_iter().chain(same.iter().flat_map(|one| one.profiles())).collect();
-        if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.certainty.link_from {
+        if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.thresholds.link_from {
             same.push(other);
         } else if best_score - score < TIE {
             tied.push(other);
@@ -275,7 +275,7 @@ fn weigh_up(
         same.sort_by_key(|one| !one.record.is_pinned());
         if same
             .get(1)
-            .is_some_and(|second| domain.certainty.bridges == Bridges::Propose || second.record.is_pinned())
+            .is_some_and(|second| domain.thresholds.bridges == Bridges::Propose || second.record.is_pinned())
         {
             return waits(
                 Cause::MultipleMatches,

@@ -1,6 +1,6 @@
 //! Puts a source's entities in order by their own times, which are only a hint: clocks run ahead, and go back.
 
-use crosstie_model::{Field, Given, Value};
+use crosstie_model::{Field, FieldUpdate, Value};
 
 use super::{Arrival, Intent};
 use crate::{Clock, ConflictCause, Engine, EntityKey, Entry, Fault, Record, Via, references::live_or_not};
@@ -107,7 +107,7 @@ impl<'a> Engine<'a> {
         record: &Record,
         key: &EntityKey,
         field: &Field,
-        given: &Given,
+        given: &FieldUpdate,
         theirs: &Value,
     ) -> Result<bool, Fault> {
         let value = self.resolve(field, key.source, theirs, &live_or_not)?;

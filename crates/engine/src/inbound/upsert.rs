@@ -1,7 +1,7 @@
 //! Decides what an upsert does to its record. Nothing is written until the decision stands, so a
 //! quarantined entity leaves no trace, and a decision can be tried out.
 
-use crosstie_model::{Domain, Field, Fields, Given, RecordId, Reference, SourceId, Value};
+use crosstie_model::{Domain, Field, FieldUpdate, Fields, RecordId, Reference, SourceId, Value};
 
 use super::{
     Arrival,
@@ -372,7 +372,7 @@ impl Record {
         &mut self,
         source: SourceId,
         link: Link,
-        values: &Fields<Given>,
+        values: &Fields<FieldUpdate>,
     ) -> (usize, Blanks) {
         let presence = Presence::Linked(Box::new(link));
         let differences = |sent: &Fields| {
@@ -399,8 +399,10 @@ impl Record {
 }
 
 pub(crate) fn lacks_required(domain: &Domain, record: &Record) -> Option<Problem> {
-    let (field, gap) =
-        domain.fields.iter().find_map(|field| Some((field, field.gap_in(record.value(field.id))?)))?;
+    let (field, gap) = domain
+        .fields
+        .iter()
+        .find_map(|field| Some((field, field.missing_required(record.value(field.id))?)))?;
     let message =
         format!("`{gap}` is required, and the record would be left without it. Send a value for it.");
     Some(Problem::in_field(Cause::RequiredField, &field.name, message))

@@ -1,14 +1,14 @@
 //! How records and entities look to a learned matcher.
 
-use crosstie_match::{MOST_MEMBERS, Profile, fold};
-use crosstie_model::{Domain, Input, LearnedRule, Source, SourceId};
+use crosstie_match::{MAX_MEMBERS, Profile, fold};
+use crosstie_model::{Domain, LearnedRule, MatcherInput, Source, SourceId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Purpose, Values, text_of};
 use crate::{LinkOrigin, Record, Replica};
 
 /// Several values of a list are read as one text.
-pub(super) fn texts(inputs: &[Input], values: &dyn Values, purpose: Purpose) -> Vec<String> {
+pub(super) fn texts(inputs: &[MatcherInput], values: &dyn Values, purpose: Purpose) -> Vec<String> {
     inputs
         .iter()
         .map(|input| {
@@ -39,7 +39,7 @@ fn members_for(rule: &LearnedRule, record: &Record, purpose: Purpose) -> Vec<Mem
     let brought = || {
         record.links().filter(|(_, link)| link.origin != LinkOrigin::Acknowledged && !link.given.is_empty())
     };
-    let is_brought = |input: &Input| {
+    let is_brought = |input: &MatcherInput| {
         let value = record.value(input.path.field);
         value.is_empty() || brought().any(|(_, link)| link.given.value(input.path.field) == value)
     };
@@ -47,7 +47,7 @@ fn members_for(rule: &LearnedRule, record: &Record, purpose: Purpose) -> Vec<Mem
         (!rule.inputs.iter().all(is_brought)).then(|| Member { source: None, profile: profile(record) });
     let others =
         brought().map(|(source, link)| Member { source: Some(source), profile: profile(&link.given) });
-    own.into_iter().chain(others).take(MOST_MEMBERS).collect()
+    own.into_iter().chain(others).take(MAX_MEMBERS).collect()
 }
 
 pub(super) fn record_keys(rule: &LearnedRule, record: &Record, each: &mut dyn FnMut(i64)) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crosstie_match::{Decision, Row, Sample};
-use crosstie_model::{Domain, Fields, Input, RecordId, SourceId, Text, Value};
+use crosstie_model::{Domain, Fields, MatcherInput, RecordId, SourceId, Text, Value};
 
 use super::{Purpose, learned::texts};
 use crate::{Entity, Entry, Life, LinkOrigin, Record};
@@ -19,7 +19,7 @@ pub struct RowOrigin {
 
 pub struct Sampler<'d> {
     domain: &'d Domain,
-    inputs: &'d [Input],
+    inputs: &'d [MatcherInput],
     sample: Sample,
     origins: Vec<RowOrigin>,
     rows_by_key: BTreeMap<(SourceId, Text), u32>,
@@ -31,7 +31,7 @@ pub struct Sampler<'d> {
 }
 
 impl<'d> Sampler<'d> {
-    pub fn new(domain: &'d Domain, inputs: &'d [Input]) -> Self {
+    pub fn new(domain: &'d Domain, inputs: &'d [MatcherInput]) -> Self {
         let (sample, origins, rows_by_key, parted, joined, merged_by_stewards) = Default::default();
         Self { domain, inputs, sample, origins, rows_by_key, parted, joined, merged_by_stewards }
     }

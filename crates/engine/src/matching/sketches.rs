@@ -1,6 +1,6 @@
 //! A similarity has no key to look records up by, so each value that one compares is filed as a sketch.
 
-use crosstie_match::{Measure, Sieve, fold};
+use crosstie_match::{Measure, SketchFilter, fold};
 use crosstie_model::{Condition, Domain, FieldPath, Similarity};
 
 use super::{Values, text_of};
@@ -66,10 +66,10 @@ pub(crate) fn record_sketches<S>(domain: &Domain, record: &Record, sketch: fn(&s
 }
 
 /// A record that these values match by the condition has a sketch that one of them lets through.
-pub(crate) fn sieves(condition: &Condition, values: &dyn Values) -> Option<Vec<Sieve>> {
+pub(crate) fn sieves(condition: &Condition, values: &dyn Values) -> Option<Vec<SketchFilter>> {
     let of = |one: Sketched| {
         let texts = values.at(one.field).into_iter().map(text_of);
-        texts.map(move |text| Sieve::new(&fold(&text), one.measure, one.at_least))
+        texts.map(move |text| SketchFilter::new(&fold(&text), one.measure, one.at_least))
     };
     Some(sketched(condition)?.into_iter().flat_map(of).collect())
 }

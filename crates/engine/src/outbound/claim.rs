@@ -1,6 +1,8 @@
 //! An acknowledged create claims its entity ID, whatever that entity did while the create was in flight.
 
-use crosstie_model::{Domain, Fields, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
+use crosstie_model::{
+    Domain, FieldUpdate, Fields, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId,
+};
 
 use super::acknowledge::Landing;
 use crate::{
@@ -101,7 +103,7 @@ impl Engine<'_> {
         };
         let entity = crate::Entity::read(domain, party.source, entry.entity.clone());
         let is_as_sent =
-            |(field, given): (_, &Given)| sent.get(field).is_none_or(|sent| given.over(sent) == *sent);
+            |(field, given): (_, &FieldUpdate)| sent.get(field).is_none_or(|sent| given.over(sent) == *sent);
         if entity.fields.iter().all(is_as_sent) {
             self.close_entry(&entry, Resolution::Superseded)?;
         }

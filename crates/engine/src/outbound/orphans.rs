@@ -109,7 +109,7 @@ impl Engine<'_> {
         let (mut targets, mut found) = (Vec::new(), foldhash::HashSet::default());
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let Some(raw) = row.get(&field.name) else { continue };
-            match field.parse(raw, &source.spelling) {
+            match field.parse(raw, &source.locale) {
                 Ok(given) => {
                     targets.extend(targets_in(self.model, field, source.id, &given.over(&Value::Empty)))
                 }

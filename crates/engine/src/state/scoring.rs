@@ -50,12 +50,12 @@ impl fmt::Display for Bits {
 
 impl Scoring {
     pub(crate) fn of(rule: &LearnedRule, score: &Score) -> Self {
-        let field = |part: &crosstie_match::Part| FieldScore {
+        let field = |part: &crosstie_match::ScorePart| FieldScore {
             name: rule.inputs[part.input].name.as_str().into(),
             agreement: part.level.name().into(),
             bits: part.bits.into(),
         };
-        let mut fields: Vec<_> = score.telling_parts().map(field).collect();
+        let mut fields: Vec<_> = score.significant_parts().map(field).collect();
         fields.sort_by_key(|field| std::cmp::Reverse(field.bits.0.abs()));
         Self { total: score.total.into(), start: score.start.into(), fields, bridged: Vec::new() }
     }

@@ -1,7 +1,7 @@
 //! A steward's own values: edits, and the losing value of a conflict put back.
 
 use crosstie_model::{
-    Domain, Field, Fields, Given, Raw, RawEntity, RecordId, Reference, SourceId, Spelling, Value, nearest,
+    Domain, Field, FieldUpdate, Fields, Locale, Raw, RawEntity, RecordId, Reference, SourceId, Value, nearest,
 };
 
 use super::{Acted, ActionError};
@@ -22,16 +22,16 @@ impl Engine<'_> {
     /// Fields that are not named are left alone. A reference is a record's ID, bare or as a record shows it.
     pub fn edit(&mut self, id: RecordId, edits: &RawEntity) -> Acted {
         let (domain, mut record) = (self.domain(id.domain())?, Record::clone(&*self.live_record(id)?));
-        let mut fields: Fields<Given> =
-            record.values().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
+        let mut fields: Fields<FieldUpdate> =
+            record.values().map(|(id, value)| (id, FieldUpdate::Whole(value.clone()))).collect();
         let mut edited = Vec::new();
         for (name, raw) in &edits.0 {
             let field = domain.field_named(name).ok_or_else(|| no_such_field(domain, name))?;
-            let given = field.parse(&bare_references(field, raw), &Spelling::default());
+            let given = field.parse(&bare_references(field, raw), &Locale::default());
             let given = given.map_err(|invalid| invalid_field(field, invalid))?;
             let value =
                 self.resolve_given(field, SourceId::STEWARD, &given, record.value(field.id), &only_live)?;
-            fields.set(field.id, Given::Whole(value));
+            fields.set(field.id, FieldUpdate::Whole(value));
             edited.push(field.id);
         }
         let (cleanings, problem) = clean(domain, &mut fields, Scope::Touching(edited.clone()));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crosstie_model::{
-    Domain, Field, FieldId, Fields, Given, RecordId, Reference, SourceId, TransactionId, Value,
+    Domain, Field, FieldId, FieldUpdate, Fields, RecordId, Reference, SourceId, TransactionId, Value,
 };
 
 use super::{Acted, ActionError};
@@ -189,7 +189,7 @@ impl Engine<'_> {
             let mut theirs = link.given.clone();
             held.for_each(|(field, value)| theirs.set(field, value.clone()));
             let mut cleaned: Fields<_> =
-                theirs.iter().map(|(id, value)| (id, Given::Whole(value.clone()))).collect();
+                theirs.iter().map(|(id, value)| (id, FieldUpdate::Whole(value.clone()))).collect();
             clean(domain, &mut cleaned, Scope::Touching(theirs.iter().map(|(id, _)| id).collect()));
             let mut values = Fields::default();
             for (field, given) in

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Action, Change, EventType, ImportKind, RecordId};
+use crosstie_model::{ChangeKind, EventType, ImportAction, ImportKind, RecordId};
 
 use super::{Consideration, Fate, Occasion, Subject};
 use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Mark, Membership, Record, Space};
@@ -21,7 +21,7 @@ pub(super) struct Footing {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Course {
-    Import(Action),
+    Import(ImportAction),
     /// It was subscribed until the publisher deleted it.
     Restore,
     Refresh,
@@ -103,25 +103,25 @@ impl Consideration<'_> {
         };
         if !record.is_live() {
             return match footing.has_live_link() || footing.entry.is_some() {
-                true => unless_ignored(Change::Deleted, Course::Remove),
+                true => unless_ignored(ChangeKind::Deleted, Course::Remove),
                 false => Course::Leave(Reason::NotLive),
             };
         }
         if self.is_requested(record.id) {
-            return Course::Import(Action::Copy);
+            return Course::Import(ImportAction::Copy);
         }
         if footing.is_here() {
-            return unless_ignored(Change::Modified, Course::Refresh);
+            return unless_ignored(ChangeKind::Modified, Course::Refresh);
         }
         let created = match fit.import.kind {
             _ if footing.is_unsubscribed() => return Course::Leave(Reason::Unsubscribed),
             _ if footing.is_withdrawn || footing.former.is_some() => Course::Restore,
             _ if record.passes != Some(true) => Course::Leave(Reason::Filtered),
-            ImportKind::Entities(Action::Manual) => Course::Leave(Reason::Manual),
+            ImportKind::Entities(ImportAction::Manual) => Course::Leave(Reason::Manual),
             ImportKind::Entities(action) => Course::Import(action),
-            ImportKind::Relationships(_) => Course::Import(Action::Copy),
+            ImportKind::Relationships(_) => Course::Import(ImportAction::Copy),
         };
-        unless_ignored(Change::Created, created)
+        unless_ignored(ChangeKind::Created, created)
     }
 
     pub(super) fn is_requested(&self, id: RecordId) -> bool {
@@ -153,7 +153,7 @@ impl Course {
             Self::Refresh if footing.is_missing_end() => return "It was imported as the missing end of a relationship, and pulls in nothing further.".into(),
             Self::Refresh => return "It is subscribed, and kept fresh.".into(),
             Self::Remove => return format!("{fate}. That is carried over when {when}."),
-            Self::Import(Action::Match | Action::Review) => return "It is imported only if a record here matches it. It is tried again whenever one might.".into(),
+            Self::Import(ImportAction::Match | ImportAction::Review) => return "It is imported only if a record here matches it. It is tried again whenever one might.".into(),
             Self::Import(_) | Self::Restore => return format!("It is due to be imported, when {when}."),
             Self::Leave(Reason::NotLive) => return format!("{fate}."),
             Self::Leave(Reason::Ignored(kind)) if footing.is_here() => return format!("It is subscribed, but left as it is: the subscription ignores {kind}."),

@@ -1,6 +1,6 @@
 //! Turns a record's course into the entities that carry it out.
 
-use crosstie_model::{Action, Change, EntityOp, ImportKind, Raw, RawEntity, RecordId};
+use crosstie_model::{ChangeKind, EntityOp, ImportAction, ImportKind, Raw, RawEntity, RecordId};
 
 use super::{
     Consideration, Orders, Subject,
@@ -31,7 +31,7 @@ impl Engine<'_> {
     ) -> Result<(Footing, Vec<RawEntity>), Fault> {
         let (mut footing, mut merges) = (self.footing(fit.key(record.id))?, Vec::new());
         let can_inherit = !footing.is_unsubscribed();
-        for &id in record.absorbed.iter().filter(|_| !fit.ignores(Change::Deleted)) {
+        for &id in record.absorbed.iter().filter(|_| !fit.ignores(ChangeKind::Deleted)) {
             let mut loser = self.footing(fit.key(id))?;
             if can_inherit && record.is_live() {
                 merges.extend(recall(id, &mut loser, &footing));
@@ -68,7 +68,7 @@ impl Engine<'_> {
         footing: &mut Footing,
     ) {
         let is_copied =
-            fit.import.kind == ImportKind::Entities(Action::Copy) && !fit.ignores(Change::Created);
+            fit.import.kind == ImportKind::Entities(ImportAction::Copy) && !fit.ignores(ChangeKind::Created);
         let qualifies = is_copied && record.passes == Some(true) && footing.is_missing_end();
         if qualifies || matches!(course, Some(Course::Import(_))) {
             self.set_membership(record.id, footing, Membership::Own);
@@ -102,7 +102,7 @@ impl Engine<'_> {
             None | Some(Course::Leave(_)) => None,
             Some(Course::Refresh) => Some(fit.entity(record)),
             Some(Course::Import(action)) => Some(newcomer(subject, &footing, action)),
-            Some(Course::Restore) => Some(newcomer(subject, &footing, Action::Copy)),
+            Some(Course::Restore) => Some(newcomer(subject, &footing, ImportAction::Copy)),
             Some(Course::Remove) => {
                 footing.mark.former = footing.link.map(|link| link.record).or(footing.mark.former);
                 self.prompts(&footing.key)
@@ -119,13 +119,13 @@ impl Engine<'_> {
     }
 }
 
-fn newcomer(Subject { record, fit }: Subject, footing: &Footing, action: Action) -> RawEntity {
+fn newcomer(Subject { record, fit }: Subject, footing: &Footing, action: ImportAction) -> RawEntity {
     let mut entity = fit.entity(record);
     let op = match action {
-        Action::Match => Some(EntityOp::Match),
-        Action::Review => Some(EntityOp::Review),
+        ImportAction::Match => Some(EntityOp::Match),
+        ImportAction::Review => Some(EntityOp::Review),
         // It would inherit that of the entity that waits.
-        Action::Copy | Action::Manual => footing.entry.is_some().then_some(EntityOp::Upsert),
+        ImportAction::Copy | ImportAction::Manual => footing.entry.is_some().then_some(EntityOp::Upsert),
     };
     if let Some(op) = op {
         entity.set_op(op);

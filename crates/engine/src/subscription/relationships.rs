@@ -1,6 +1,6 @@
 //! A relationship is imported only once both of its ends are here, so it never arrives dangling.
 
-use crosstie_model::{Action, Change, EventType, ImportKind, RecordId, Reference, Strategy, Value};
+use crosstie_model::{ChangeKind, EventType, ImportAction, ImportKind, RecordId, Reference, Strategy, Value};
 
 use super::{
     Consideration, Occasion, Orders, Subject,
@@ -37,7 +37,7 @@ impl Engine<'_> {
         for end in crate::index::sorted_set(missing).into_iter().filter_map(|id| of.subject(id)) {
             let mut footing = self.footing(end.fit.key(end.record.id))?;
             footing.mark.membership = Membership::MissingEnd;
-            self.order(end, Some(Course::Import(Action::Copy)), footing, Vec::new(), orders)?;
+            self.order(end, Some(Course::Import(ImportAction::Copy)), footing, Vec::new(), orders)?;
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Engine<'_> {
     ) -> Result<Course, Fault> {
         let course = of.course(subject, footing);
         let is_removable =
-            (footing.has_live_link() || footing.entry.is_some()) && !subject.fit.ignores(Change::Deleted);
+            (footing.has_live_link() || footing.entry.is_some()) && !subject.fit.ignores(ChangeKind::Deleted);
         if !subject.record.is_live() || !course.sends_values() && !is_removable {
             return Ok(course);
         }

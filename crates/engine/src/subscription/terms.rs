@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crosstie_model::{
-    Change, Domain, DomainId, EventType, Field, Import, Model, ModelProblem, Raw, RawEntity, RecordId,
+    ChangeKind, Domain, DomainId, EventType, Field, Import, Model, ModelProblem, Raw, RawEntity, RecordId,
     Subscription, nearest,
 };
 use serde_json::Value as Json;
@@ -89,7 +89,7 @@ impl<'t> Terms<'t> {
     }
 
     fn unfit_ends(&self, import: &Import, domain: &Domain, outline: &Outline) -> Option<ModelProblem> {
-        let problem = |message: String, remedy: String| Some(import.place.problem(message, remedy));
+        let problem = |message: String, remedy: String| Some(import.location.problem(message, remedy));
         match (domain.ends(), &outline.ends) {
             (None, None) => None,
             (None, Some(_)) => problem(
@@ -121,7 +121,7 @@ impl<'t> Terms<'t> {
         let mut fields = Vec::new();
         for mapping in &import.fields {
             match outline.fields.get(mapping.from.as_str()) {
-                Some(true) if !mapping.takes_masked => self.warnings.push(import.place.problem(
+                Some(true) if !mapping.takes_masked => self.warnings.push(import.location.problem(
                     format!(
                         "\"{}\" is masked at the publisher and not here, so it is not copied",
                         mapping.from
@@ -153,16 +153,16 @@ fn refused(import: &Import, refusal: Option<&Refusal>) -> Misfit {
     };
     match (refusal, &import.filter) {
         (Some(Refusal::Access(cause)), _) => {
-            Misfit::Access(import.place.problem(said(cause), "Until then this import does not run."))
+            Misfit::Access(import.location.problem(said(cause), "Until then this import does not run."))
         }
         (Some(Refusal::Filter(cause)), Some((_, place))) => {
             Misfit::Model(place.problem(said(cause), "Write the filter in the publisher's terms."))
         }
         (Some(Refusal::Domain(cause) | Refusal::Filter(cause)), _) => {
-            Misfit::Model(import.place.problem(said(cause), "Use the publisher's name for it."))
+            Misfit::Model(import.location.problem(said(cause), "Use the publisher's name for it."))
         }
         (None, _) => Misfit::Access(
-            import.place.problem("the publisher said nothing of this domain", "Check its URL."),
+            import.location.problem("the publisher said nothing of this domain", "Check its URL."),
         ),
     }
 }
@@ -185,11 +185,11 @@ impl Fit<'_> {
         EntityKey { domain: self.domain.id, source: self.subscription.source, key: record.to_string().into() }
     }
 
-    pub fn event(&self, change: Change) -> EventType {
+    pub fn event(&self, change: ChangeKind) -> EventType {
         EventType::of(self.import.is_of_relationships(), change)
     }
 
-    pub fn ignores(&self, change: Change) -> bool {
+    pub fn ignores(&self, change: ChangeKind) -> bool {
         self.subscription.ignored.contains(&self.event(change))
     }
 

@@ -1,6 +1,6 @@
 //! Finds the records whose values may be like an entity's, by their sketches.
 
-use crosstie_match::{FineSketch, Sieve, Sketch};
+use crosstie_match::{FineSketch, Sketch, SketchFilter};
 use crosstie_model::{Domain, RecordId};
 use foldhash::HashMap;
 
@@ -30,20 +30,25 @@ impl WorkingSet<'_> {
     }
 
     /// The records under a match key that have a value which one of the sieves lets through.
-    pub fn sifted(&mut self, domain: &Domain, key: IndexKey, sieves: &[Sieve]) -> Result<Vec<i64>, Fault> {
+    pub fn sifted(
+        &mut self,
+        domain: &Domain,
+        key: IndexKey,
+        sieves: &[SketchFilter],
+    ) -> Result<Vec<i64>, Fault> {
         let mut sketches = self.sketches.remove(&domain.id).unwrap_or_default();
         if !std::mem::replace(&mut sketches.has_stored, true) {
             sketches.all.extend(self.facts.sketches(domain.id)?);
         }
         let mut near = Vec::new();
         for sieve in sieves {
-            let passed = sketches.all.iter().filter(|(sketch, _)| sieve.lets_through(Sketch(*sketch as u64)));
+            let passed = sketches.all.iter().filter(|(sketch, _)| sieve.may_match(Sketch(*sketch as u64)));
             near.extend(passed.map(|&(_, record)| record));
         }
         if near.len() > FEW {
             let mut unsketched = Vec::new();
             let passes = |fine: &[FineSketch]| {
-                sieves.iter().any(|sieve| fine.iter().any(|sketch| sieve.lets_through_finely(sketch)))
+                sieves.iter().any(|sieve| fine.iter().any(|sketch| sieve.may_match_finely(sketch)))
             };
             near.retain(|&id| {
                 let fine = sketches.fine.get(&id);

@@ -79,7 +79,7 @@ impl Direct<'_> {
             job.book.memos(&messages.iter().map(|message| message.key.clone()).collect::<Vec<_>>())?;
         let mut outgoing = Vec::new();
         for (mut message, memo) in messages.into_iter().zip(memos) {
-            let modified = modified_at(self.flow, &message.item, &self.spelling, job.now());
+            let modified = modified_at(self.flow, &message.item, &self.locale, job.now());
             let mut versions = memo.as_ref().and_then(|memo| memo.versions);
             // A create that was adopted, or settled after a doubt, has a new memo.
             if let (Some(memo), None, Ok(modified @ Some(_))) = (&memo, versions, &modified) {

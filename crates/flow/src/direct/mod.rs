@@ -12,7 +12,7 @@ use crosstie_connect::{Connector, Needs};
 use crosstie_engine::flow::{Action, Judgement, Memo, MessageState, Parcel, is_set_aside, judge};
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
-    Formula, Spelling, Text,
+    Formula, Locale, Text,
     flow::{DirectFlow, Endpoint},
 };
 use opposite::Opposite;
@@ -32,7 +32,7 @@ pub(crate) struct Direct<'f> {
     courier: Courier<'f>,
     opposites: Vec<Opposite>,
     /// The source's.
-    spelling: Spelling,
+    locale: Locale,
     /// Messages up to this place are from earlier runs.
     last_inherited: i64,
     /// How often each item's record changed between its read and its write.
@@ -52,9 +52,9 @@ impl<'f> Direct<'f> {
                 .any(|one| one.destination_id_field.as_ref() == Some(name) && !one.source_field.is_many())
         });
         let written = flow.to.fields_written(mapped.chain(added.map(String::as_str)));
-        let spelling = spelling_of(&job.book, flow, &flow.to);
+        let locale = locale_of(&job.book, flow, &flow.to);
         let connector =
-            open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
+            open(&job.book, &flow.to, Needs { written: Some(written), locale, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let courier = Courier { endpoint: &flow.to, connector, defaults: Vec::new() };
         Ok(Self {
@@ -62,7 +62,7 @@ impl<'f> Direct<'f> {
             origin,
             courier,
             opposites: Opposite::open_all(job, flow, open)?,
-            spelling: spelling_of(&job.book, flow, &flow.from),
+            locale: locale_of(&job.book, flow, &flow.from),
             last_inherited: job.state.places,
             clashes: HashMap::new(),
         })
@@ -189,12 +189,13 @@ impl<'f> Direct<'f> {
 }
 
 fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<Box<dyn Connector>> {
-    let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
+    let (mut from, locale) = (flow.from.clone(), locale_of(book, flow, &flow.from));
     // Where the flow names no `id`, the subject's ID tells rows apart, unless another stored ID helps it to.
-    let subject = flow.subject().filter(|_| !from.names_id && from.capabilities().refuses_repeated_ids);
+    let subject =
+        flow.subject().filter(|_| !from.has_explicit_id && from.capabilities().refuses_repeated_ids);
     let has_more_ids = flow.creates().is_none()
         && flow.cross_references.iter().skip(1).any(|other| other.created_by_this_flow);
-    let one_row_per_id = from.capabilities().refuses_repeated_ids && (from.names_id || !has_more_ids);
+    let one_row_per_id = from.capabilities().refuses_repeated_ids && (from.has_explicit_id || !has_more_ids);
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
@@ -211,15 +212,15 @@ fn open_origin(book: &FlowBook, flow: &DirectFlow, open: &mut Open) -> Halting<B
     Ok(open(
         book,
         &from,
-        Needs { read: Some(read), names_every_field, one_row_per_id, spelling, ..Needs::default() },
+        Needs { read: Some(read), names_every_field, one_row_per_id, locale, ..Needs::default() },
     )?)
 }
 
 /// That of the endpoint's connection, as a source of the subject's domain.
-fn spelling_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Spelling {
+fn locale_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Locale {
     let domain = flow.subject().and_then(|subject| book.model().domain_named(&subject.domain));
     let source = domain.and_then(|domain| domain.source_named(&endpoint.connection.name));
-    source.map(|source| source.spelling.clone()).unwrap_or_default()
+    source.map(|source| source.locale.clone()).unwrap_or_default()
 }
 
 /// The fields that the flow takes from the source's items, as opposed to those that it adds to them.
@@ -229,7 +230,7 @@ fn fields_read(flow: &DirectFlow) -> Vec<String> {
         flow.cross_references.iter().any(|one| one.destination_id_field.as_deref() == Some(name))
     };
     let ids = flow.cross_references.iter().map(|reference| reference.source_field.root());
-    let own = flow.from.names_id.then(|| flow.from.id.root());
+    let own = flow.from.has_explicit_id.then(|| flow.from.id.root());
     flow.from.fields_read(
         ids.chain(own).chain(formulas.flat_map(Formula::variables).filter(|name| !is_added(name))),
     )

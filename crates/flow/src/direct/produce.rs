@@ -43,12 +43,12 @@ impl Direct<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
-        if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.spelling) {
+        if let Some(rest) = Reading::resumed(job, &self.flow.from, &self.locale) {
             let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
             job.state.paused_read = None;
             rest.end_resumed(job, &summary);
         }
-        let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
+        let reading = Reading::start(job, &self.flow.from, job.state.cursor.clone(), &self.locale)
             .expecting(expected)
             .making_up(job.state.shortfall);
         let Some((reading, mut summary, mut sightings)) = self.read(job, &**origin, reading)? else {
@@ -176,10 +176,10 @@ impl Direct<'_> {
             job.run.counts.read += 1;
             let mut memo = entries.memos.get(&key).cloned().or(memo);
             let mut versions = memo.as_ref().and_then(|memo| memo.versions).unwrap_or_default();
-            let modified = modified_at(self.flow, &item, &self.spelling, now);
+            let modified = modified_at(self.flow, &item, &self.locale, now);
             if let Ok(Some(at)) = modified {
                 let is_forced = job.round.options.force && sightings.is_some();
-                if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.spelling) {
+                if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.locale) {
                     // An older time on what the destination holds already loses nothing.
                     let judgement = judge(self.flow, &item, &|place, id| counterparts.get(place, id));
                     let is_same = matches!(&judgement, Judgement::Send(parcel) if self.is_unchanged(job, parcel, memo.as_ref()));

@@ -227,8 +227,9 @@ impl Mastered<'_> {
         };
         let (unlisted, ids) = places(&answers, &|link| !link.was_listed());
         if !ids.is_empty() {
-            let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
-            let held = self.courier.connector.holds(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
+            let asked: Vec<_> = ids.iter().map(Write::for_reading).collect();
+            let held =
+                self.courier.connector.rows_exist(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
             for (at, is_held) in unlisted.into_iter().zip(held) {
                 answers[at] = if is_held { Answer::Unselected } else { Answer::Gone };
             }
@@ -285,7 +286,7 @@ impl Mastered<'_> {
         if !self.courier.endpoint.capabilities().can_reread {
             return Ok(vec![(Answer::Unasked, None); ids.len()]);
         }
-        let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
+        let asked: Vec<_> = ids.iter().map(Write::for_reading).collect();
         self.read_again(job, &asked.iter().collect::<Vec<_>>())
     }
 
@@ -322,8 +323,8 @@ impl Mastered<'_> {
         let (Some(connector), Some(deletions)) = (&self.deletions, &self.courier.endpoint.deletions) else {
             return Ok(());
         };
-        let (log, spelling) = (&deletions.0, &self.mapper.source.spelling);
-        let mut reading = Reading::start(job, log, job.state.deletions_cursor.clone(), spelling);
+        let (log, locale) = (&deletions.0, &self.mapper.source.locale);
+        let mut reading = Reading::start(job, log, job.state.deletions_cursor.clone(), locale);
         let unsettled = Topic::Deletion.open(job)?;
         let mut findings: Findings = unsettled.iter().map(|message| (message.key.clone(), None)).collect();
         let mut rows: Vec<_> = unsettled.into_iter().map(|message| message.item).collect();

@@ -88,7 +88,7 @@ impl Children {
         };
         let Some(look) = Look::of(&flow.with, false) else { return Ok(stakes) };
         let (domain, source) = self.book.channel()?;
-        let asked: Vec<_> = stakes.iter().map(|(_, stake)| Write::asking_for(&stake.id)).collect();
+        let asked: Vec<_> = stakes.iter().map(|(_, stake)| Write::for_reading(&stake.id)).collect();
         let rows = look.at(&flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
         let is_reference = |name: &&Text| domain.field_named(name).is_some_and(Field::has_references);
         let mut left = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use crosstie_connect::{Change, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Fault, UnansweredCause, Write, Written};
 use crosstie_engine::{
     Choice, Delivery, Op, Queue, Receipt, Request,
     flow::{Answer, DELETE_WAITS, LONGEST_WRITE, Means, Step, Taken, Unseen},
@@ -188,9 +188,10 @@ impl Mastered<'_> {
                 Err(receipt) => receipt,
                 // It stays in flight for the next run. The second time it counts as failed, or one record that always
                 // times out would block all others.
-                Ok((_, Err(fault @ Fault::Unanswered(Silence::Lost | Silence::TimedOut, _))))
-                    if request.op != Op::Create && !is_inherited =>
-                {
+                Ok((
+                    _,
+                    Err(fault @ Fault::Unanswered(UnansweredCause::Lost | UnansweredCause::TimedOut, _)),
+                )) if request.op != Op::Create && !is_inherited => {
                     return Err(fault.into());
                 }
                 Ok((_, Err(fault))) if is_inherited && fault.stops_the_flow() => return Err(fault.into()),

@@ -84,7 +84,7 @@ impl<'f> Mastered<'f> {
             names_every_field: !with.reads_any_field(inbound()),
             lists: lists.filter_map(list_column).collect(),
             one_row_per_id: true,
-            spelling: source.spelling.clone(),
+            locale: source.locale.clone(),
         };
         let fields_read = needs.read.clone().unwrap_or_default();
         let deletions = with.deletions.as_ref().map(|deletions| {

@@ -67,7 +67,7 @@ impl Mastered<'_> {
             former_keys: former_keys.clone(),
             to_ask_again: Vec::new(),
         };
-        if is_polled && let Some(rest) = Reading::resumed(job, endpoint, &self.mapper.source.spelling) {
+        if is_polled && let Some(rest) = Reading::resumed(job, endpoint, &self.mapper.source.locale) {
             self.read_rest(job, new_intake(), rest)?;
         }
         let mut intake = new_intake();
@@ -77,7 +77,7 @@ impl Mastered<'_> {
                 job,
                 endpoint,
                 job.state.cursor.clone().filter(|_| !needs_whole_read),
-                &self.mapper.source.spelling,
+                &self.mapper.source.locale,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
             .making_up(job.state.shortfall)

@@ -212,7 +212,7 @@ impl Mastered<'_> {
                 .and_then(|subject| Some((subject.record.parse().ok()?, subject.record)))
             {
                 Some((record, key)) if !is_in_use => {
-                    let write = Write { change: Change::Delete(id.clone()), key, ..Write::asking_for(id) };
+                    let write = Write { change: Change::Delete(id.clone()), key, ..Write::for_reading(id) };
                     checks.push(Check { message, record, write });
                 }
                 _ => entries.remove(&message.key),
@@ -248,7 +248,7 @@ impl Mastered<'_> {
                     let (id, payload) =
                         (memo.map_or_else(|| key.clone(), |memo| memo.id), self.mapper.payload(&item));
                     let write =
-                        Write { key, payload: payload.unwrap_or_default(), item, ..Write::asking_for(&id) };
+                        Write { key, payload: payload.unwrap_or_default(), item, ..Write::for_reading(&id) };
                     checks.push(Check { message, record, write });
                 }
             }

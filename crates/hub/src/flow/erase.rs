@@ -85,7 +85,7 @@ impl Traces<'_> {
         };
         let names_it = |reference| source_ids(reference, item).into_iter().any(is_ours);
         match flow.cross_references.iter().position(|one| one.domain == self.domain.name && names_it(one)) {
-            Some(0) if !flow.from.names_id || is_ours(flow.from.id.id(item)) => Concern::Is,
+            Some(0) if !flow.from.has_explicit_id || is_ours(flow.from.id.id(item)) => Concern::Is,
             Some(_) => Concern::Names,
             None => Concern::None,
         }

@@ -64,7 +64,9 @@ impl Repo {
                 }
                 Err(error @ Error::Publisher(_)) => {
                     warnings.push(
-                        subscription.place.problem(error.to_string(), "Its names are checked once it can."),
+                        subscription
+                            .location
+                            .problem(error.to_string(), "Its names are checked once it can."),
                     );
                 }
                 Err(error) => return Err(error),
@@ -103,7 +105,7 @@ impl Repo {
             seen.contains(&home)
         };
         let import = subscription.imports.iter().find(leads_back)?;
-        Some(import.place.problem(
+        Some(import.location.problem(
             "this would import the domain's own records into it, directly or by other subscriptions",
             "Let data flow one way.",
         ))

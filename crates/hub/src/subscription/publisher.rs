@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crosstie_engine::subscription::{Enquiry, Extract};
-use crosstie_model::{Remote, Subscription};
+use crosstie_model::{RemoteHub, Subscription};
 
 use crate::{Error, Hub, Paging, Repo, Result, view::EventPage};
 
@@ -15,13 +15,13 @@ pub trait Publisher: Send + Sync {
 
 /// Reaches the repositories of other hubs.
 pub trait Remotes: Send + Sync {
-    fn open(&self, remote: &Remote, repo: &str) -> Result<Arc<dyn Publisher>>;
+    fn open(&self, remote: &RemoteHub, repo: &str) -> Result<Arc<dyn Publisher>>;
 }
 
 pub(crate) struct NoRemotes;
 
 impl Remotes for NoRemotes {
-    fn open(&self, _: &Remote, _: &str) -> Result<Arc<dyn Publisher>> {
+    fn open(&self, _: &RemoteHub, _: &str) -> Result<Arc<dyn Publisher>> {
         Err(Error::Publisher(
             "this program cannot reach other hubs. Use `crosstie serve` or `crosstie sync`".into(),
         ))

@@ -8,8 +8,8 @@ use crate::{
     Profile,
     cell::{normal_form, value_hash},
     frequencies::{Frequencies, hash},
-    matcher::{Column, MOST_COLUMNS, rest_of},
-    stands_alone,
+    is_word_by_itself,
+    matcher::{ComparedColumn, MAX_COLUMNS, rest_of},
 };
 
 /// How many rows are looked at to tell whether one column repeats another.
@@ -19,7 +19,7 @@ const LONG_TEXT: usize = 4;
 
 /// Why a column plays no part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unused {
+pub enum UnusedReason {
     NearlyEmpty,
     Constant,
     /// Other columns have its words.
@@ -31,7 +31,7 @@ pub enum Unused {
 
 /// What the later steps need to know of a column.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Habit {
+pub(super) struct ColumnStats {
     /// The share of rows that have it.
     pub filled: f64,
     /// That two rows which have it are equal in it.
@@ -40,9 +40,9 @@ pub(super) struct Habit {
 }
 
 pub(super) struct Columns {
-    pub columns: Vec<Column>,
-    pub habits: Vec<Habit>,
-    pub unused: Vec<(usize, Unused)>,
+    pub columns: Vec<ComparedColumn>,
+    pub column_stats: Vec<ColumnStats>,
+    pub unused: Vec<(usize, UnusedReason)>,
     /// For each column, each row's text.
     pub texts: Vec<Vec<String>>,
 }
@@ -56,7 +56,7 @@ fn tally(texts: &[String]) -> HashMap<&str, u32> {
     counts
 }
 
-impl Habit {
+impl ColumnStats {
     fn of(texts: &[String]) -> Self {
         let counts = tally(texts);
         let sum = |each: fn(&str, u64) -> u64| {
@@ -71,14 +71,14 @@ impl Habit {
         }
     }
 
-    fn fault(self) -> Option<Unused> {
+    fn fault(self) -> Option<UnusedReason> {
         (self.filled < 0.01)
-            .then_some(Unused::NearlyEmpty)
-            .or((self.chance > 0.995).then_some(Unused::Constant))
+            .then_some(UnusedReason::NearlyEmpty)
+            .or((self.chance > 0.995).then_some(UnusedReason::Constant))
     }
 
     /// Roughly, the bits that it has to give.
-    pub fn worth(self) -> f64 {
+    pub fn information(self) -> f64 {
         -self.chance.log2() * self.filled
     }
 }
@@ -110,17 +110,19 @@ impl Columns {
             .into_par_iter()
             .map(|input| rows.iter().map(|row| normal_form(&row.texts[input])).collect())
             .collect();
-        let habits: Vec<_> = normals.par_iter().map(|texts| Habit::of(texts)).collect();
+        let column_stats: Vec<_> = normals.par_iter().map(|texts| ColumnStats::of(texts)).collect();
         let fault = |input: usize| {
-            habits[input]
+            column_stats[input]
                 .fault()
-                .or_else(|| is_bookkeeping(rows, input, &normals[input]).then_some(Unused::Bookkeeping))
+                .or_else(|| is_bookkeeping(rows, input, &normals[input]).then_some(UnusedReason::Bookkeeping))
         };
         let mut unused: Vec<_> = (0..width).filter_map(|input| Some((input, fault(input)?))).collect();
         let mut inputs: Vec<_> =
             (0..width).filter(|&input| unused.iter().all(|(other, _)| *other != input)).collect();
-        inputs.sort_by(|&a, &b| habits[b].worth().total_cmp(&habits[a].worth()));
-        unused.extend(inputs.drain(MOST_COLUMNS.min(inputs.len())..).map(|input| (input, Unused::TooMany)));
+        inputs.sort_by(|&a, &b| column_stats[b].information().total_cmp(&column_stats[a].information()));
+        unused.extend(
+            inputs.drain(MAX_COLUMNS.min(inputs.len())..).map(|input| (input, UnusedReason::TooMany)),
+        );
         inputs.sort_unstable();
 
         // Of two that say the same, the earlier stays.
@@ -135,18 +137,18 @@ impl Columns {
                 rest_of(&normals[input][row], without.iter().map(|&other| &*normals[other][row]))
             };
             let texts: Vec<_> = (0..rows.len()).map(rest).collect();
-            (column(input, without, &texts), Habit::of(&texts), texts)
+            (column(input, without, &texts), ColumnStats::of(&texts), texts)
         });
-        let mut kept = Self { columns: Vec::new(), habits: Vec::new(), unused, texts: Vec::new() };
-        for (mut column, habit, texts) in trimmed.collect::<Vec<_>>() {
+        let mut kept = Self { columns: Vec::new(), column_stats: Vec::new(), unused, texts: Vec::new() };
+        for (mut column, stats, texts) in trimmed.collect::<Vec<_>>() {
             if secret_inputs.contains(&column.input) {
                 column.keep_commonest(0);
             }
-            if habit.fault().is_some() {
-                kept.unused.push((column.input, Unused::Repeated));
+            if stats.fault().is_some() {
+                kept.unused.push((column.input, UnusedReason::Repeated));
             } else {
                 kept.columns.push(column);
-                kept.habits.push(habit);
+                kept.column_stats.push(stats);
                 kept.texts.push(texts);
             }
         }
@@ -160,7 +162,7 @@ impl Columns {
             || rows().flat_map(|row| self.columns.iter().map(|column| row.texts[column.input].as_str()));
         let is_long = |text: &&str| {
             text.split_whitespace().count() >= LONG_TEXT
-                || text.chars().filter(|&letter| stands_alone(letter)).count() >= 3 * LONG_TEXT
+                || text.chars().filter(|&letter| is_word_by_itself(letter)).count() >= 3 * LONG_TEXT
         };
         texts().filter(is_long).map(str::len).sum::<usize>() * 2 >= texts().map(str::len).sum()
     }
@@ -182,9 +184,9 @@ impl Columns {
     }
 }
 
-fn column(input: usize, without: Vec<usize>, texts: &[String]) -> Column {
+fn column(input: usize, without: Vec<usize>, texts: &[String]) -> ComparedColumn {
     let (counts, filled) = (tally(texts), texts.iter().filter(|text| !text.is_empty()).count());
     let words = counts.iter().flat_map(|(text, &count)| text.split(' ').map(move |word| (hash(word), count)));
     let values = Frequencies::count(counts.iter().map(|(text, &count)| (value_hash(text), count)), filled);
-    Column { input, without, values, words: Frequencies::count(words, filled) }
+    ComparedColumn { input, without, values, words: Frequencies::count(words, filled) }
 }

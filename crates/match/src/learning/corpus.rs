@@ -4,7 +4,7 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::Sample;
-use crate::{FULL_BLOCK, Profile, keys::Key, shortlist};
+use crate::{MAX_BLOCK_SIZE, Profile, keys::BlockingKey, shortlist};
 
 pub(super) struct Corpus<'s> {
     pub sample: &'s Sample,
@@ -21,12 +21,12 @@ pub(super) struct Blocks {
 
 impl Blocks {
     pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
-        (0..self.ends.len()).map(|place| self.get(place))
+        (0..self.ends.len()).map(|index| self.get(index))
     }
 
-    pub fn get(&self, place: usize) -> &[u32] {
+    pub fn get(&self, index: usize) -> &[u32] {
         &self.rows
-            [place.checked_sub(1).map_or(0, |before| self.ends[before]) as usize..self.ends[place] as usize]
+            [index.checked_sub(1).map_or(0, |before| self.ends[before]) as usize..self.ends[index] as usize]
     }
 }
 
@@ -72,7 +72,7 @@ impl Corpus<'_> {
     }
 
     /// Only those that have a wanted row.
-    pub fn blocks(&self, key: Key, is_wanted: impl Fn(u32) -> bool) -> Blocks {
+    pub fn blocks(&self, key: BlockingKey, is_wanted: impl Fn(u32) -> bool) -> Blocks {
         let mut filed = Vec::with_capacity(self.len());
         for (profile, row) in self.profiles.iter().zip(0..) {
             key.emit(profile, &mut |hash| filed.push((hash, row)));
@@ -80,7 +80,7 @@ impl Corpus<'_> {
         filed.sort_unstable();
         let mut blocks = Blocks { rows: Vec::new(), ends: Vec::new(), filed: filed.len() };
         for block in filed.chunk_by(|a, b| a.0 == b.0) {
-            if (2..=FULL_BLOCK).contains(&block.len()) && block.iter().any(|&(_, row)| is_wanted(row)) {
+            if (2..=MAX_BLOCK_SIZE).contains(&block.len()) && block.iter().any(|&(_, row)| is_wanted(row)) {
                 blocks.rows.extend(block.iter().map(|&(_, row)| row));
                 blocks.ends.push(blocks.rows.len() as u32);
             }
@@ -90,18 +90,18 @@ impl Corpus<'_> {
 }
 
 /// Each row's blocks, over several keys.
-pub(super) struct Neighbourhood<'b> {
+pub(super) struct BlocksByRow<'b> {
     blocks: &'b [Blocks],
     /// A row, a key's place and a block's. Sorted.
     memberships: Vec<(u32, u8, u32)>,
 }
 
-impl<'b> Neighbourhood<'b> {
+impl<'b> BlocksByRow<'b> {
     pub fn new(blocks: &'b [Blocks], is_wanted: impl Fn(u32) -> bool) -> Self {
         let mut memberships = Vec::new();
         for (of_key, key) in blocks.iter().zip(0..) {
-            for (block, place) in of_key.iter().zip(0..) {
-                memberships.extend(block.iter().filter(|&&row| is_wanted(row)).map(|&row| (row, key, place)));
+            for (block, index) in of_key.iter().zip(0..) {
+                memberships.extend(block.iter().filter(|&&row| is_wanted(row)).map(|&row| (row, key, index)));
             }
         }
         memberships.par_sort_unstable();
@@ -113,7 +113,7 @@ impl<'b> Neighbourhood<'b> {
         let own = self.memberships[self.memberships.partition_point(|one| one.0 < row)..]
             .iter()
             .take_while(move |one| one.0 == row);
-        own.map(|&(_, key, place)| (key, self.blocks[usize::from(key)].get(place as usize)))
+        own.map(|&(_, key, index)| (key, self.blocks[usize::from(key)].get(index as usize)))
     }
 
     pub fn shortlist(&self, corpus: &Corpus, row: u32) -> Vec<u32> {

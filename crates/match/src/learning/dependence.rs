@@ -4,9 +4,9 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::{corpus::Corpus, estimation::Rates};
-use crate::{Level, matcher::MOST_COLUMNS, weights::Weights};
+use crate::{Level, matcher::MAX_COLUMNS, weights::Weights};
 
-const MOST_PAIRS: usize = 20_000;
+const MAX_PAIRS: usize = 20_000;
 /// A column that agrees by chance less often than this can tell things apart.
 const DISTINCTIVE: f64 = 0.01;
 const COARSE: f64 = 0.003;
@@ -26,7 +26,7 @@ fn equal_in(corpus: &Corpus, column: usize) -> Vec<(u32, u32)> {
     let (mut filed, mut rng): (Vec<_>, _) = (filed.collect(), Rng::with_seed(3));
     filed.sort_unstable();
     let blocks = || filed.chunk_by(|a, b| a.0 == b.0);
-    let share = (MOST_PAIRS as f64
+    let share = (MAX_PAIRS as f64
         / blocks().map(|block| block.len() * (block.len() - 1) / 2).sum::<usize>() as f64)
         .min(1.0);
     let mut pairs = Vec::new();
@@ -50,7 +50,7 @@ impl Dependence {
             let mut tallies: Vec<_> = coarser.iter().map(|&column| (20.0 * chance(column), 20.0)).collect();
             for (a, b) in if coarser.is_empty() { Vec::new() } else { equal_in(corpus, finer) } {
                 let (agreements, mut bits): (Vec<_>, _) =
-                    (corpus.profile(a).agreements(corpus.profile(b)).collect(), [0.0; MOST_COLUMNS]);
+                    (corpus.profile(a).agreements(corpus.profile(b)).collect(), [0.0; MAX_COLUMNS]);
                 starting.weigh(&agreements, &mut bits);
                 for (&column, (agreeing, all)) in coarser.iter().zip(&mut tallies) {
                     let others = || (0..u.len()).filter(|&other| other != column && other != finer);

@@ -106,19 +106,19 @@ impl<'e> Estimator<'e> {
             decided.extend([((a, b), is_same), ((b, a), is_same)]);
         }
         let pairs = self.training.pairs.iter().zip(self.training.agreements.chunks(columns));
-        let ballots: Vec<_> = pairs
-            .map(|(pair, agreements)| Ballot {
+        let weighted_pairs: Vec<_> = pairs
+            .map(|(pair, agreements)| WeightedPair {
                 pair,
                 agreements,
                 decided: decided.get(&pair.rows).copied(),
-                say: self.likeness.say(agreements),
+                influence: self.likeness.influence(agreements),
             })
-            .filter(|ballot| ballot.decided.unwrap_or(ballot.say > 0.0))
+            .filter(|weighted| weighted.decided.unwrap_or(weighted.influence > 0.0))
             .collect();
         let (mut m, mut matches) = (vec![STARTING_M; columns], corpus.len() as f64 / 4.0);
         for round in 1..=ROUNDS.end {
             let before = matches;
-            (m, matches) = self.recount(&ballots, &self.weights(&m, matches));
+            (m, matches) = self.recount(&weighted_pairs, &self.weights(&m, matches));
             if round >= ROUNDS.start && (matches - before).abs() < before * 0.001 {
                 break;
             }
@@ -127,19 +127,25 @@ impl<'e> Estimator<'e> {
     }
 
     /// One round: the rates and the number of matches, as these weights see the pairs.
-    fn recount(&self, ballots: &[Ballot], weights: &Weights) -> (Rates, f64) {
-        let odds: Vec<_> = ballots
+    fn recount(&self, weighted_pairs: &[WeightedPair], weights: &Weights) -> (Rates, f64) {
+        let odds: Vec<_> = weighted_pairs
             .par_iter()
-            .map(|ballot| if ballot.decided.is_some() { CERTAIN } else { weights.odds(ballot.agreements) })
+            .map(
+                |weighted| {
+                    if weighted.decided.is_some() { CERTAIN } else { weights.odds(weighted.agreements) }
+                },
+            )
             .collect();
         let mut summed = vec![0.0; self.corpus.len()];
-        for (ballot, &odds) in ballots.iter().zip(&odds) {
-            [ballot.pair.rows.0, ballot.pair.rows.1].into_iter().for_each(|row| summed[row as usize] += odds);
+        for (weighted, &odds) in weighted_pairs.iter().zip(&odds) {
+            [weighted.pair.rows.0, weighted.pair.rows.1]
+                .into_iter()
+                .for_each(|row| summed[row as usize] += odds);
         }
         let (mut counts, mut matches): (Rates, _) =
             (self.u.iter().map(|u| u.map(|rate| rate * SMOOTHING)).collect(), 0.0);
-        for (Ballot { pair, agreements, decided, say }, odds) in ballots.iter().zip(odds) {
-            let pairs = pair.stands_for * if decided.is_some() { 1.0 } else { *say };
+        for (WeightedPair { pair, agreements, decided, influence }, odds) in weighted_pairs.iter().zip(odds) {
+            let pairs = pair.stands_for * if decided.is_some() { 1.0 } else { *influence };
             // Each row has one vote, so that a crowd of look-alikes cannot outvote the true pairs.
             let vote = odds / (1.0 + summed[pair.rows.0 as usize].max(summed[pair.rows.1 as usize]));
             matches +=
@@ -154,10 +160,10 @@ impl<'e> Estimator<'e> {
 }
 
 /// A training pair that has a say in what matches look like.
-struct Ballot<'b> {
+struct WeightedPair<'b> {
     pair: &'b Pair,
     agreements: &'b [Agreement],
     /// By a steward.
     decided: Option<bool>,
-    say: f32,
+    influence: f32,
 }

@@ -1,18 +1,19 @@
 //! Fits the scorer that weighs each column by itself.
 
 use super::{
-    Finding, Fit, Step, columns::Columns, corpus::Corpus, estimation::Estimator, median, training::Training,
+    Fit, Reliability, Step, columns::Columns, corpus::Corpus, estimation::Estimator, median,
+    training::Training,
 };
 use crate::{Matcher, matcher::Scorer, weights::Weights};
 
 /// Where most links score lower, they are only the tail of the pairs that look alike by chance.
-const LEAST_USUAL_SCORE: f32 = 3.0;
+const MIN_USUAL_SCORE: f32 = 3.0;
 /// Where they also agree in less than half of what they could, it takes more to show that they are not just neighbours.
-const LEAST_USUAL_SCORE_IF_UNLIKE: f32 = 8.0;
+const MIN_USUAL_SCORE_IF_UNLIKE: f32 = 8.0;
 
 pub(super) fn fit(corpus: &Corpus, columns: &Columns, progress: &dyn Fn(Step)) -> Fit {
     progress(Step::Comparing);
-    let training = Training::gather(corpus, &columns.habits);
+    let training = Training::gather(corpus, &columns.column_stats);
     progress(Step::Weighing);
     let estimator = Estimator::new(corpus, &training, columns.columns.len());
     let with = |weights: Weights, keys| Matcher {
@@ -24,7 +25,7 @@ pub(super) fn fit(corpus: &Corpus, columns: &Columns, progress: &dyn Fn(Step)) -
     let weights = estimator.learned_weights();
     let keys = training.choose_keys(&weights);
     progress(Step::Scoring);
-    let fit = Fit::of(corpus, with(weights, keys), Finding::Clear);
+    let fit = Fit::of(corpus, with(weights, keys), Reliability::Clear);
 
     let likeness = |(a, b)| {
         estimator.likeness.outright(&corpus.profile(a).agreements(corpus.profile(b)).collect::<Vec<_>>())
@@ -33,9 +34,9 @@ pub(super) fn fit(corpus: &Corpus, columns: &Columns, progress: &dyn Fn(Step)) -
         median(fit.some_links().map(|pair| pair.score)),
         median(fit.some_links().map(|pair| likeness(pair.rows))),
     );
-    if usual_score >= if usual_likeness < 0.5 { LEAST_USUAL_SCORE_IF_UNLIKE } else { LEAST_USUAL_SCORE } {
+    if usual_score >= if usual_likeness < 0.5 { MIN_USUAL_SCORE_IF_UNLIKE } else { MIN_USUAL_SCORE } {
         return fit;
     }
     let keys = training.choose_keys(&estimator.starting_weights());
-    Fit::of(corpus, with(estimator.cautious_weights(), keys), Finding::NoDuplicates)
+    Fit::of(corpus, with(estimator.cautious_weights(), keys), Reliability::NoDuplicates)
 }

@@ -3,11 +3,11 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::corpus::{Corpus, Neighbourhood};
-use crate::{Matcher, Profile, keys::Key};
+use super::corpus::{BlocksByRow, Corpus};
+use crate::{Matcher, Profile, keys::BlockingKey};
 
 /// Pairs that score lower are not kept.
-pub const LEAST_KEPT: f32 = -10.0;
+pub const MIN_KEPT_SCORE: f32 = -10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ScoredPair {
@@ -18,9 +18,9 @@ pub struct ScoredPair {
 /// Each row's best candidates, by the keys that the hub would store. Best first.
 pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair> {
     let blocks: Vec<_> = matcher.keys.par_iter().map(|&key| corpus.blocks(key, |_| true)).collect();
-    let around = Neighbourhood::new(&blocks, |_| true);
+    let by_row = BlocksByRow::new(&blocks, |_| true);
     let candidates =
-        |row| around.shortlist(corpus, row).into_iter().map(move |other| (row.min(other), row.max(other)));
+        |row| by_row.shortlist(corpus, row).into_iter().map(move |other| (row.min(other), row.max(other)));
     let mut pairs: Vec<_> = (0..corpus.len() as u32)
         .into_par_iter()
         .flat_map_iter(candidates)
@@ -32,7 +32,8 @@ pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair
         rows,
         score: matcher.score(&[corpus.profile(rows.0)], &[corpus.profile(rows.1)]),
     };
-    let mut pairs: Vec<_> = pairs.into_par_iter().map(score).filter(|pair| pair.score > LEAST_KEPT).collect();
+    let mut pairs: Vec<_> =
+        pairs.into_par_iter().map(score).filter(|pair| pair.score > MIN_KEPT_SCORE).collect();
     pairs.par_sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.rows.cmp(&b.rows)));
     pairs
 }
@@ -41,7 +42,7 @@ pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair
 fn crowded_copies(corpus: &Corpus) -> Vec<(u32, u32)> {
     let mut filed = Vec::new();
     for (profile, row) in corpus.profiles.iter().zip(0..) {
-        Key::Whole.emit(profile, &mut |hash| filed.push((hash, row)));
+        BlockingKey::Whole.emit(profile, &mut |hash| filed.push((hash, row)));
     }
     filed.sort_unstable();
     let copies = filed.windows(2).filter(|two| two[0].0 == two[1].0).map(|two| (two[0].1, two[1].1));
@@ -58,7 +59,7 @@ impl Groups<'_> {
     fn profiles(&self, group: u32) -> Vec<&Profile> {
         self.members[group as usize]
             .iter()
-            .take(crate::matcher::MOST_MEMBERS)
+            .take(crate::matcher::MAX_MEMBERS)
             .map(|&row| self.corpus.profile(row))
             .collect()
     }

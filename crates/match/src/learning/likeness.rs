@@ -7,7 +7,7 @@ use super::{estimation::Rates, training::Training};
 use crate::cell::{Agreement, LEVELS, Level};
 
 /// A pair's say grows from nothing to all over this range of its share.
-const SAY: (f32, f32) = (0.6, 0.8);
+const INFLUENCE_RANGE: (f32, f32) = (0.6, 0.8);
 
 pub(super) struct Likeness {
     /// For each column and level, the bits of surprise in agreeing at least that well.
@@ -46,10 +46,10 @@ impl Likeness {
     }
 
     /// From 0 to 1.
-    pub fn say(&self, pair: &[Agreement]) -> f32 {
+    pub fn influence(&self, pair: &[Agreement]) -> f32 {
         let share = self.attained(pair)
             / present(pair).map(|(column, _)| self.attainable[column]).sum::<f32>().max(0.01);
-        ((share - SAY.0) / (SAY.1 - SAY.0)).clamp(0.0, 1.0)
+        ((share - INFLUENCE_RANGE.0) / (INFLUENCE_RANGE.1 - INFLUENCE_RANGE.0)).clamp(0.0, 1.0)
     }
 
     /// As a share of being equal in every column.

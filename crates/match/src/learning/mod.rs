@@ -13,14 +13,14 @@ mod likeness;
 mod passages;
 mod training;
 
-pub use columns::Unused;
-pub use grouping::{LEAST_KEPT, ScoredPair};
+pub use columns::UnusedReason;
+pub use grouping::{MIN_KEPT_SCORE, ScoredPair};
 
 use self::{columns::Columns, corpus::Corpus};
 use crate::{Level, Matcher};
 
 /// With fewer columns, agreement in one cannot be checked against the others.
-const FEWEST_COLUMNS: usize = 3;
+const MIN_COLUMNS: usize = 3;
 const LINKS_LOOKED_AT: usize = 2000;
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub enum Step {
 
 /// How far the result can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finding {
+pub enum Reliability {
     Clear,
     /// Many rows are alike, with no gap between those that are the same and those that are not.
     Blurred,
@@ -79,8 +79,8 @@ pub struct Evidence {
 #[derive(Debug)]
 pub struct Fit {
     pub matcher: Matcher,
-    pub finding: Finding,
-    /// Those that share a key and score above [`LEAST_KEPT`], best first.
+    pub reliability: Reliability,
+    /// Those that share a key and score above [`MIN_KEPT_SCORE`], best first.
     pub pairs: Vec<ScoredPair>,
     /// For each row, the first row of its group.
     pub groups: Vec<u32>,
@@ -90,7 +90,7 @@ pub struct Fit {
 pub struct Learned {
     pub fit: Fit,
     pub evidence: Vec<Evidence>,
-    pub unused: Vec<(usize, Unused)>,
+    pub unused: Vec<(usize, UnusedReason)>,
 }
 
 /// None if there are no two rows to compare, or nothing to compare them by.
@@ -103,11 +103,11 @@ pub fn learn(sample: &Sample, progress: &dyn Fn(Step)) -> Option<Learned> {
     }
     let mut fit = fields::fit(&corpus, &columns, progress);
     // Within one source there is no test of likeness that a clear result should have to pass.
-    let is_settled = fit.finding == Finding::Clear && !sample.across_sources;
-    if columns.habits.len() < FEWEST_COLUMNS || !is_settled && columns.are_mostly_long_text(sample) {
+    let is_settled = fit.reliability == Reliability::Clear && !sample.across_sources;
+    if columns.column_stats.len() < MIN_COLUMNS || !is_settled && columns.are_mostly_long_text(sample) {
         progress(Step::ReadingText);
         let (by_text, surest) = passages::fit(&mut corpus, &columns);
-        if by_text.finding != Finding::NoDuplicates && !fit.keeps_up_with(&by_text, &surest) {
+        if by_text.reliability != Reliability::NoDuplicates && !fit.is_as_good_as(&by_text, &surest) {
             fit = by_text;
         }
     }
@@ -115,22 +115,22 @@ pub fn learn(sample: &Sample, progress: &dyn Fn(Step)) -> Option<Learned> {
 }
 
 impl Fit {
-    fn of(corpus: &Corpus, matcher: Matcher, finding: Finding) -> Self {
+    fn of(corpus: &Corpus, matcher: Matcher, reliability: Reliability) -> Self {
         let pairs = grouping::scored_pairs(corpus, &matcher);
-        Self::with_pairs(corpus, matcher, finding, pairs)
+        Self::with_pairs(corpus, matcher, reliability, pairs)
     }
 
     fn with_pairs(
         corpus: &Corpus,
         mut matcher: Matcher,
-        finding: Finding,
+        reliability: Reliability,
         mut pairs: Vec<ScoredPair>,
     ) -> Self {
         let correction = decisions::correction(corpus, &matcher);
         matcher.shift(correction);
         pairs.iter_mut().for_each(|pair| pair.score += correction);
-        pairs.retain(|pair| pair.score > LEAST_KEPT);
-        Self { groups: grouping::group(corpus, &matcher, &pairs), matcher, finding, pairs }
+        pairs.retain(|pair| pair.score > MIN_KEPT_SCORE);
+        Self { groups: grouping::group(corpus, &matcher, &pairs), matcher, reliability, pairs }
     }
 
     pub fn links(&self, pair: &ScoredPair) -> bool {
@@ -148,7 +148,7 @@ impl Fit {
     }
 
     /// Weighing columns is the finer method, where it works. It has not if it misses what plain likeness is sure of.
-    fn keeps_up_with(&self, by_text: &Self, surest: &[ScoredPair]) -> bool {
+    fn is_as_good_as(&self, by_text: &Self, surest: &[ScoredPair]) -> bool {
         let found = surest.iter().filter(|pair| self.links(pair)).count();
         found * 10 >= surest.len() * 7 && self.rows_joined() * 10 >= by_text.rows_joined() * 6
     }
@@ -158,9 +158,9 @@ impl Fit {
             self.matcher.explain(&[corpus.profile(pair.rows.0)], &[corpus.profile(pair.rows.1)]).parts
         };
         let links: Vec<_> = self.some_links().map(explain).collect();
-        let of_column = |(place, column): (usize, &crate::matcher::Column)| {
-            let mean = |of: fn(&crate::Part) -> f32| {
-                links.iter().map(|parts| of(&parts[place])).sum::<f32>() / links.len().max(1) as f32
+        let of_column = |(index, column): (usize, &crate::matcher::ComparedColumn)| {
+            let mean = |of: fn(&crate::ScorePart) -> f32| {
+                links.iter().map(|parts| of(&parts[index])).sum::<f32>() / links.len().max(1) as f32
             };
             Evidence {
                 input: column.input,

@@ -6,13 +6,13 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Finding, Fit, ScoredPair, columns::Columns, corpus::Corpus, grouping::scored_pairs};
+use super::{Fit, Reliability, ScoredPair, columns::Columns, corpus::Corpus, grouping::scored_pairs};
 use crate::{
     Matcher,
     frequencies::Frequencies,
-    keys::Key,
-    matcher::{MOST_MEMBERS, Scorer},
-    passage::{Reading, Term, tokens, trigrams},
+    keys::BlockingKey,
+    matcher::{MAX_MEMBERS, Scorer},
+    passage::{Term, TextScorer, tokens, trigrams},
 };
 
 /// Makes the usual band for review, of 3 bits either way, 0.05 of similarity either way.
@@ -20,7 +20,7 @@ const SLOPE: f32 = 60.0;
 /// The next best has at most this share of a pair's similarity.
 const STANDS_OUT: f32 = 0.7;
 const STANDS_FAR_OUT: f32 = 0.5;
-const LEAST_TO_STAND_OUT: f32 = 0.3;
+const MIN_TO_STAND_OUT: f32 = 0.3;
 const UNRELATED: f32 = 0.1;
 /// What is left to link when there is nothing to learn from.
 const NEARLY_EQUAL: f32 = 0.97;
@@ -45,35 +45,35 @@ pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPai
         Frequencies::count((0..rows).flat_map(each_once).map(|hash| (hash, 1)), rows)
     };
     let (trigrams, tokens) = rayon::join(|| count(trigrams), || count(tokens));
-    let mut reading = Reading { trigrams, tokens, cut: 0.0, slope: 1.0 };
+    let mut scorer = TextScorer { trigrams, tokens, cut: 0.0, slope: 1.0 };
     corpus
         .profiles
         .par_iter_mut()
         .enumerate()
-        .for_each(|(row, profile)| profile.passage = Some(reading.read(&texts(row)).into()));
-    let with = |reading: Reading| Matcher {
+        .for_each(|(row, profile)| profile.passage = Some(scorer.read(&texts(row)).into()));
+    let with = |scorer: TextScorer| Matcher {
         columns: columns.columns.clone(),
-        keys: vec![Key::Passage, Key::Whole],
-        scorer: Scorer::Text(reading),
+        keys: vec![BlockingKey::Passage, BlockingKey::Whole],
+        scorer: Scorer::Text(scorer),
         across_sources: corpus.sample.across_sources,
     };
-    let mut pairs = scored_pairs(corpus, &with(reading.clone()));
-    let (finding, far_out);
-    ((reading.cut, finding), far_out, reading.slope) =
+    let mut pairs = scored_pairs(corpus, &with(scorer.clone()));
+    let (reliability, far_out);
+    ((scorer.cut, reliability), far_out, scorer.slope) =
         (cut(corpus, &pairs), standing_out(corpus, &pairs, STANDS_FAR_OUT), SLOPE);
-    pairs.iter_mut().for_each(|pair| pair.score = reading.bits(pair.score));
-    (Fit::with_pairs(corpus, with(reading), finding, pairs), far_out)
+    pairs.iter_mut().for_each(|pair| pair.score = scorer.bits(pair.score));
+    (Fit::with_pairs(corpus, with(scorer), reliability, pairs), far_out)
 }
 
 /// Rows that only share a surname or a town stand out too. Across sources each row has one partner, which keeps most
 /// of those apart. Within one, only a high similarity does.
 fn least_credible(corpus: &Corpus) -> f32 {
-    if corpus.sample.across_sources { LEAST_TO_STAND_OUT } else { 0.6 }
+    if corpus.sample.across_sources { MIN_TO_STAND_OUT } else { 0.6 }
 }
 
 /// `pairs` are scored by similarity, best first, and so are those returned.
 fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<ScoredPair> {
-    let most_copies = if corpus.sample.across_sources { 1 } else { MOST_MEMBERS };
+    let most_copies = if corpus.sample.across_sources { 1 } else { MAX_MEMBERS };
     let mut nearest = vec![Vec::new(); corpus.len()];
     for pair in pairs {
         for row in [pair.rows.0, pair.rows.1].map(|row| row as usize) {
@@ -87,7 +87,7 @@ fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<Scored
         nearest.resize(nearest.len().max(2), UNRELATED);
         let drops = nearest
             .windows(2)
-            .filter(|two| two[0] >= LEAST_TO_STAND_OUT)
+            .filter(|two| two[0] >= MIN_TO_STAND_OUT)
             .map(|two| (two[1].max(UNRELATED) / two[0], two[0]));
         drops
             .min_by(|a, b| a.0.total_cmp(&b.0))
@@ -102,7 +102,7 @@ fn standing_out(corpus: &Corpus, pairs: &[ScoredPair], ratio: f32) -> Vec<Scored
         .collect()
 }
 
-fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
+fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Reliability) {
     let matches = standing_out(corpus, pairs, STANDS_OUT);
     let mut taken = HashSet::default();
     let mut is_link = |pair: &&ScoredPair| {
@@ -115,7 +115,7 @@ fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
     let links: Vec<_> = pairs.iter().filter(&mut is_link).copied().collect();
     let from = |pairs: &[ScoredPair], least: f32| pairs.partition_point(|pair| pair.score >= least) as f32;
     let Some(middle) = matches.get(matches.len() / 2).map(|pair| pair.score) else {
-        return (NEARLY_EQUAL, Finding::NoDuplicates);
+        return (NEARLY_EQUAL, Reliability::NoDuplicates);
     };
     // Among the likest links, nearly all are true, whether or not they stand out.
     let true_for_each = from(&links, middle) / from(&matches, middle);
@@ -130,17 +130,17 @@ fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Finding) {
     let cut = cuts.max_by(|&a, &b| expected_f1(a).total_cmp(&expected_f1(b))).unwrap_or(NEARLY_EQUAL);
     let fewest = if corpus.sample.across_sources { corpus.rows_of_smallest_source() } else { corpus.len() };
     let links_per_row = from(&links, cut) / fewest as f32;
-    let finding = match expected_f1(cut) {
-        0.8.. => Finding::Clear,
-        _ if matches.len() * 4 >= fewest => Finding::Blurred,
-        _ => return (NEARLY_EQUAL, Finding::NoDuplicates),
+    let reliability = match expected_f1(cut) {
+        0.8.. => Reliability::Clear,
+        _ if matches.len() * 4 >= fewest => Reliability::Blurred,
+        _ => return (NEARLY_EQUAL, Reliability::NoDuplicates),
     };
     let leeway = match corpus.sample.across_sources {
         // The more rows have their match, the fewer are left to be linked wrongly.
-        true if finding == Finding::Clear => 0.5 * (links_per_row.min(1.0)).powi(2),
+        true if reliability == Reliability::Clear => 0.5 * (links_per_row.min(1.0)).powi(2),
         // Large groups join by their mean similarity, which lies well below that of their nearest rows.
         false => 0.3 * (links_per_row - 1.0).clamp(0.0, 1.0),
         true => 0.0,
     };
-    (cut * (1.0 - leeway), finding)
+    (cut * (1.0 - leeway), reliability)
 }

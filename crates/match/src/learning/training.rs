@@ -7,16 +7,16 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::{
-    columns::Habit,
-    corpus::{Corpus, Neighbourhood},
+    columns::ColumnStats,
+    corpus::{BlocksByRow, Corpus},
 };
-use crate::{FULL_BLOCK, cell::Agreement, keys::Key, weights::Weights};
+use crate::{MAX_BLOCK_SIZE, cell::Agreement, keys::BlockingKey, weights::Weights};
 
-const MOST_ANCHORS: usize = 8000;
+const MAX_ANCHORS: usize = 8000;
 const PAIRS_PER_ROW: f64 = 100.0;
 /// With a key for each column and for its words, that keeps the number of keys within a `u128`.
-const MOST_PAIRED_COLUMNS: usize = 12;
-const MOST_STORED_KEYS: usize = 12;
+const MAX_PAIRED_COLUMNS: usize = 12;
+const MAX_STORED_KEYS: usize = 12;
 
 pub(super) struct Pair {
     pub rows: (u32, u32),
@@ -31,40 +31,43 @@ pub(super) struct Training {
     /// For each pair, one for each column.
     pub agreements: Vec<Agreement>,
     /// Each possible key, and how many index entries it would make.
-    keys: Vec<(Key, usize)>,
+    keys: Vec<(BlockingKey, usize)>,
 }
 
-fn possible_keys(habits: &[Habit]) -> Vec<Key> {
-    let mut paired: Vec<_> = (0..habits.len()).collect();
-    paired.sort_by(|&a, &b| habits[b].worth().total_cmp(&habits[a].worth()));
-    paired.truncate(MOST_PAIRED_COLUMNS);
-    let pairs =
-        paired.iter().flat_map(|&a| paired.iter().filter(move |&&b| a < b).map(move |&b| Key::Pair(a, b)));
-    let words = (0..habits.len()).filter(|&column| habits[column].mean_words >= 1.5).map(Key::Word);
-    (0..habits.len()).map(Key::Value).chain(pairs).chain(words).collect()
+fn possible_keys(column_stats: &[ColumnStats]) -> Vec<BlockingKey> {
+    let mut paired: Vec<_> = (0..column_stats.len()).collect();
+    paired.sort_by(|&a, &b| column_stats[b].information().total_cmp(&column_stats[a].information()));
+    paired.truncate(MAX_PAIRED_COLUMNS);
+    let pairs = paired
+        .iter()
+        .flat_map(|&a| paired.iter().filter(move |&&b| a < b).map(move |&b| BlockingKey::Pair(a, b)));
+    let words = (0..column_stats.len())
+        .filter(|&column| column_stats[column].mean_words >= 1.5)
+        .map(BlockingKey::Word);
+    (0..column_stats.len()).map(BlockingKey::Value).chain(pairs).chain(words).collect()
 }
 
 impl Training {
-    pub fn gather(corpus: &Corpus, habits: &[Habit]) -> Self {
-        let (mut rng, share) = (Rng::with_seed(2), (MOST_ANCHORS as f64 / corpus.len() as f64).min(1.0));
+    pub fn gather(corpus: &Corpus, column_stats: &[ColumnStats]) -> Self {
+        let (mut rng, share) = (Rng::with_seed(2), (MAX_ANCHORS as f64 / corpus.len() as f64).min(1.0));
         let anchors: Vec<_> = (0..corpus.len()).map(|_| rng.f64() < share).collect();
-        let (is_anchor, keys) = (|row: u32| anchors[row as usize], possible_keys(habits));
+        let (is_anchor, keys) = (|row: u32| anchors[row as usize], possible_keys(column_stats));
         let blocks: Vec<_> = keys.par_iter().map(|&key| corpus.blocks(key, is_anchor)).collect();
 
-        let mut pairs_by_size = [0.0; FULL_BLOCK + 1];
+        let mut pairs_by_size = [0.0; MAX_BLOCK_SIZE + 1];
         for block in blocks.iter().flat_map(|blocks| blocks.iter()) {
             let anchored = block.iter().filter(|&&row| is_anchor(row)).count() as f64 / block.len() as f64;
             pairs_by_size[block.len()] += corpus.pairs_among(block.iter().copied()) * anchored / share;
         }
         let fits =
             |size: &usize| pairs_by_size[..=*size].iter().sum::<f64>() <= PAIRS_PER_ROW * corpus.len() as f64;
-        let largest = (4..=FULL_BLOCK).take_while(fits).last().unwrap_or(3);
+        let largest = (4..=MAX_BLOCK_SIZE).take_while(fits).last().unwrap_or(3);
 
-        let around = Neighbourhood::new(&blocks, is_anchor);
+        let by_row = BlocksByRow::new(&blocks, is_anchor);
         let pairs_of = |row: u32| {
             let is_ours = |other: u32| corpus.may_pair(row, other) && (row < other || !is_anchor(other));
             let mut met = Vec::new();
-            for (key, block) in around.blocks_of(row).filter(|(_, block)| block.len() <= largest) {
+            for (key, block) in by_row.blocks_of(row).filter(|(_, block)| block.len() <= largest) {
                 met.extend(block.iter().filter(|&&other| is_ours(other)).map(|&other| (other, key)));
             }
             met.sort_unstable();
@@ -92,7 +95,7 @@ impl Training {
     }
 
     /// Greedily, those that find the most matches for the least comparing and storing.
-    pub fn choose_keys(&self, weights: &Weights) -> Vec<Key> {
+    pub fn choose_keys(&self, weights: &Weights) -> Vec<BlockingKey> {
         // Pairs that would be reviewed must be found too, so each counts as 3 bits likelier than it is.
         let likelihood = |agreements| 1.0 - 1.0 / (1.0 + 8.0 * weights.odds(agreements));
         let pairs = self.pairs.par_iter().zip(self.agreements.par_chunks(weights.levels.len()));
@@ -100,7 +103,7 @@ impl Training {
             pairs.map(|(pair, agreements)| (pair.keys, pair.stands_for, likelihood(agreements))).collect();
         let all: f64 = unmet.iter().map(|&(_, stands_for, p)| f64::from(stands_for * p)).sum();
         let mut chosen = Vec::new();
-        while chosen.len() < MOST_STORED_KEYS {
+        while chosen.len() < MAX_STORED_KEYS {
             let mut gains: Vec<_> = self.keys.iter().map(|&(_, filed)| (0.0, filed as f64)).collect();
             for &(mut keys, stands_for, p) in &unmet {
                 while keys != 0 {
@@ -119,7 +122,7 @@ impl Training {
             chosen.push(self.keys[best].0);
             unmet.retain(|(keys, ..)| keys & 1 << best == 0);
         }
-        chosen.push(Key::Whole);
+        chosen.push(BlockingKey::Whole);
         chosen
     }
 }

@@ -16,15 +16,15 @@ use cel::{
 };
 
 use super::{
-    corrections::{Outcome, answer, by_the_library, children, node, wrap},
     pattern,
+    rewrite::{CallResult, answer, call_library, children, node, wrap},
 };
 
-pub(super) const MOST_STEPS: u64 = 1_000_000;
-pub(super) const MOST_BYTES: u64 = 32 << 20;
+pub(super) const MAX_STEPS: u64 = 1_000_000;
+pub(super) const MAX_BYTES: u64 = 32 << 20;
 /// After this many steps over all its records, a search answers with what it has.
 const STEPS_OF_A_SEARCH: u64 = 5_000_000;
-const BYTES_A_STEP: u64 = MOST_BYTES / MOST_STEPS;
+const BYTES_A_STEP: u64 = MAX_BYTES / MAX_STEPS;
 
 // No expression can spell these names.
 const METER: &str = "@meter";
@@ -44,14 +44,14 @@ thread_local! {
 }
 
 /// What expressions have cost this thread since a search began.
-pub struct Effort(u64);
+pub struct SearchBudget(u64);
 
-impl Effort {
-    pub fn from_now() -> Self {
+impl SearchBudget {
+    pub fn start() -> Self {
         Self(EVER_SPENT.get())
     }
 
-    pub fn is_enough(&self) -> bool {
+    pub fn is_spent(&self) -> bool {
         EVER_SPENT.get().saturating_sub(self.0) > STEPS_OF_A_SEARCH
     }
 }
@@ -62,7 +62,7 @@ pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Option<T> {
     let result = evaluate();
     pattern::end_evaluation();
     let Cost { steps, bytes } = SPENT.get();
-    EVER_SPENT.set(EVER_SPENT.get() + steps.min(MOST_STEPS) + bytes.min(MOST_BYTES) / BYTES_A_STEP);
+    EVER_SPENT.set(EVER_SPENT.get() + steps.min(MAX_STEPS) + bytes.min(MAX_BYTES) / BYTES_A_STEP);
     let is_within = spend(0, 0).is_ok();
     SPENT.take();
     is_within.then_some(result)
@@ -72,7 +72,7 @@ pub(super) fn spend(steps: u64, bytes: u64) -> Result<(), ExecutionError> {
     let before = SPENT.get();
     let spent = Cost { steps: before.steps.saturating_add(steps), bytes: before.bytes.saturating_add(bytes) };
     SPENT.set(spent);
-    match spent.steps <= MOST_STEPS && spent.bytes <= MOST_BYTES {
+    match spent.steps <= MAX_STEPS && spent.bytes <= MAX_BYTES {
         true => Ok(()),
         false => Err(ExecutionError::function_error(METER, "over budget")),
     }
@@ -117,9 +117,9 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
 }
 
 /// The first argument names the function, and the second is its target.
-fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
-    let text = |place: usize| given.get(place).and_then(|value| text_in(value.as_ref())).unwrap_or_default();
-    let length = |place| text(place).len() as u64;
+fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> CallResult<'b, 'v> {
+    let text = |index: usize| given.get(index).and_then(|value| text_in(value.as_ref())).unwrap_or_default();
+    let length = |index| text(index).len() as u64;
     let found = || text(1).matches(text(2)).count() as u64;
     let are_two_texts = given.len() == 3 && given.iter().all(|value| text_in(value.as_ref()).is_some());
     match text(0) {
@@ -130,32 +130,32 @@ fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
         // The library compares the whole of what is sought at each place.
         _ => spend(length(1).saturating_mul(length(2)) / 1024, 0)?,
     }
-    answer(by_the_library(text(0), Some(&given[1]), &given[2..])?)
+    answer(call_library(text(0), Some(&given[1]), &given[2..])?)
 }
 
 /// Adds the calls that count.
-pub(super) fn weave(tree: &mut IdedExpr) {
-    if weave_within(tree) {
+pub(super) fn instrument(tree: &mut IdedExpr) {
+    if instrument_within(tree) {
         wrap(METER, tree);
     }
 }
 
 /// Says whether the node's own value is to be paid for. In `item.lines[0]` only the last step is, since the others
 /// copy nothing.
-fn weave_within(tree: &mut IdedExpr) -> bool {
+fn instrument_within(tree: &mut IdedExpr) -> bool {
     match &mut tree.expr {
         // A loop's accumulator must stay as it is, for the library to see that it only grows.
         Expr::Ident(name) => return !name.starts_with('@'),
         Expr::Select(select) => {
-            weave_within(&mut select.operand);
+            instrument_within(&mut select.operand);
             return !select.test;
         }
         Expr::Call(call) if call.func_name == operators::INDEX && call.args.len() == 2 => {
-            weave_within(&mut call.args[0]);
-            weave(&mut call.args[1]);
+            instrument_within(&mut call.args[0]);
+            instrument(&mut call.args[1]);
             return true;
         }
-        _ => children(tree).into_iter().for_each(weave),
+        _ => children(tree).into_iter().for_each(instrument),
     }
     match &mut tree.expr {
         Expr::Comprehension(each) => {

@@ -10,8 +10,8 @@ use cel::{
 use regex::{Captures, Regex};
 
 use super::{
-    Expression, Numbers, context,
-    corrections::{children, corrected},
+    Expression, NumberMode, context,
+    rewrite::{children, rewritten},
     without_panic,
 };
 use crate::{Field, Text, names::shortened};
@@ -25,7 +25,7 @@ const MAX_NESTED_LOOPS: usize = 3;
 const ESCAPE: &str = "_hex_";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum CompileError {
     Syntax(String),
     UnknownVariable(String),
     UnknownMember { name: String, known: Vec<Text> },
@@ -33,22 +33,31 @@ pub(crate) enum Flaw {
 }
 
 impl Expression {
-    pub(crate) fn compile(text: &str, fields: &[Field]) -> Result<Self, Vec<Flaw>> {
+    pub(crate) fn compile(text: &str, fields: &[Field]) -> Result<Self, Vec<CompileError>> {
         let (tree, used) = compile(text, Some(fields))?;
         let named = |name: &String| fields.iter().find(|field| field.name.as_str() == name).cloned();
         let (program, variables) =
-            (corrected(&tree, Numbers::Typed), used.iter().filter_map(named).collect());
+            (rewritten(&tree, NumberMode::Typed), used.iter().filter_map(named).collect());
         Ok(Self { text: text.into(), tree: tree.into(), program: program.into(), variables })
     }
 }
 
 /// The tree, and the variables that it names. Without `fields`, any name will do.
-pub(super) fn compile(text: &str, fields: Option<&[Field]>) -> Result<(IdedExpr, Vec<String>), Vec<Flaw>> {
-    let mut tree = parse(text).map_err(|reason| vec![Flaw::Syntax(reason)])?;
+pub(super) fn compile(
+    text: &str,
+    fields: Option<&[Field]>,
+) -> Result<(IdedExpr, Vec<String>), Vec<CompileError>> {
+    let mut tree = parse(text).map_err(|reason| vec![CompileError::Syntax(reason)])?;
     let compares_types = text.contains("type(");
-    let mut names = Names { fields, compares_types, used: Vec::new(), loops: Vec::new(), flaws: Vec::new() };
+    let mut names = NameChecker {
+        fields,
+        compares_types,
+        used: Vec::new(),
+        loops: Vec::new(),
+        compile_errors: Vec::new(),
+    };
     names.check(&mut tree, 0);
-    if names.flaws.is_empty() { Ok((tree, names.used)) } else { Err(names.flaws) }
+    if names.compile_errors.is_empty() { Ok((tree, names.used)) } else { Err(names.compile_errors) }
 }
 
 fn parse(text: &str) -> Result<IdedExpr, String> {
@@ -94,27 +103,27 @@ fn unescape(name: &mut String) {
     }
 }
 
-struct Names<'f> {
+struct NameChecker<'f> {
     fields: Option<&'f [Field]>,
     /// Otherwise a word such as `type` or `list` is a mistaken field rather than one of CEL's types.
     compares_types: bool,
     used: Vec<String>,
     /// The variables of each enclosing `all`, `exists`, `map` or `filter`.
     loops: Vec<Vec<String>>,
-    flaws: Vec<Flaw>,
+    compile_errors: Vec<CompileError>,
 }
 
-impl<'f> Names<'f> {
-    fn note(&mut self, flaw: Flaw) {
-        if !self.flaws.contains(&flaw) {
-            self.flaws.push(flaw);
+impl<'f> NameChecker<'f> {
+    fn note(&mut self, error: CompileError) {
+        if !self.compile_errors.contains(&error) {
+            self.compile_errors.push(error);
         }
     }
 
     /// Gives the field or member that the node stands for, if it is one.
     fn check(&mut self, node: &mut IdedExpr, depth: u16) -> Option<&'f Field> {
         if depth > MAX_DEPTH || self.loops.len() > MAX_NESTED_LOOPS {
-            self.note(Flaw::Syntax("it is nested too deeply".into()));
+            self.note(CompileError::Syntax("it is nested too deeply".into()));
             return None;
         }
         match &mut node.expr {
@@ -148,12 +157,12 @@ impl<'f> Names<'f> {
             Expr::Call(call) => {
                 unescape(&mut call.func_name);
                 if !is_function(call) {
-                    self.note(Flaw::UnknownFunction(call.func_name.clone()));
+                    self.note(CompileError::UnknownFunction(call.func_name.clone()));
                 }
             }
             Expr::List(_) | Expr::Map(_) | Expr::Literal(_) => {}
             Expr::Struct(_) | Expr::Unspecified => {
-                self.note(Flaw::Syntax("there are no message types to build".into()));
+                self.note(CompileError::Syntax("there are no message types to build".into()));
             }
         }
         for child in children(node) {
@@ -171,7 +180,7 @@ impl<'f> Names<'f> {
             return None;
         }
         if field.is_none() && self.fields.is_some() {
-            self.note(Flaw::UnknownVariable(name.into()));
+            self.note(CompileError::UnknownVariable(name.into()));
         } else if self.used.iter().all(|used| used != name) {
             self.used.push(name.into());
         }
@@ -186,10 +195,10 @@ impl<'f> Names<'f> {
             } else {
                 "has no members"
             };
-            self.note(Flaw::Syntax(format!("{} {hint}", group.name)));
+            self.note(CompileError::Syntax(format!("{} {hint}", group.name)));
         } else if member.is_none() {
             let known = group.members().iter().map(|member| member.name.clone()).collect();
-            self.note(Flaw::UnknownMember { name: name.into(), known });
+            self.note(CompileError::UnknownMember { name: name.into(), known });
         }
         member
     }

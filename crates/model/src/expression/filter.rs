@@ -5,17 +5,17 @@ use cel::{
     common::ast::{Expr, LiteralValue, operators},
 };
 
-use super::{Expression, ExpressionError, Flaw, OVER_BUDGET};
+use super::{CompileError, Expression, ExpressionError, OVER_BUDGET};
 use crate::{
     Domain, Field, Text, Value,
     names::{quoted, suggestion},
 };
 
 /// Text that a field's value must be, start with or have as an item, if the expression is to hold.
-pub struct Demand<'e> {
+pub struct IndexHint<'e> {
     pub field: &'e Field,
     pub text: String,
-    pub is_start: bool,
+    pub is_prefix: bool,
 }
 
 impl Expression {
@@ -24,18 +24,21 @@ impl Expression {
         let unknown = |what, name: &str, known: Vec<&str>| {
             format!("there is no {what} {}. {}", quoted(name), suggestion(name, known).unwrap_or_default())
         };
-        let describe = |flaw: &Flaw| match flaw {
-            Flaw::Syntax(reason) => format!("{reason}. Write CEL, like city == \"Lima\" && age >= 18."),
-            Flaw::UnknownVariable(name) => {
+        let describe = |error: &CompileError| match error {
+            CompileError::Syntax(reason) => {
+                format!("{reason}. Write CEL, like city == \"Lima\" && age >= 18.")
+            }
+            CompileError::UnknownVariable(name) => {
                 unknown("field", name, domain.fields.iter().map(|field| field.name.as_str()).collect())
             }
-            Flaw::UnknownMember { name, known } => {
+            CompileError::UnknownMember { name, known } => {
                 unknown("member", name, known.iter().map(Text::as_str).collect())
             }
-            Flaw::UnknownFunction(name) => format!("CEL has no function {}.", quoted(name)),
+            CompileError::UnknownFunction(name) => format!("CEL has no function {}.", quoted(name)),
         };
-        Self::compile(text, &domain.fields)
-            .map_err(|flaws| ExpressionError(flaws.iter().map(describe).collect::<Vec<_>>().join(" ")))
+        Self::compile(text, &domain.fields).map_err(|compile_errors| {
+            ExpressionError(compile_errors.iter().map(describe).collect::<Vec<_>>().join(" "))
+        })
     }
 
     /// Like `holds`, but `age > 30` simply does not hold of a record with no age.
@@ -51,30 +54,29 @@ impl Expression {
     }
 
     /// What its form alone shows of the records that it selects, so that an index can find them.
-    pub fn demands(&self) -> Vec<Demand<'_>> {
-        let (mut demands, mut conjuncts) = (Vec::new(), vec![&*self.tree]);
+    pub fn index_hints(&self) -> Vec<IndexHint<'_>> {
+        let (mut hints, mut conjuncts) = (Vec::new(), vec![&*self.tree]);
         while let Some(node) = conjuncts.pop() {
             let Expr::Call(call) = &node.expr else { continue };
             match (call.func_name.as_str(), call.target.as_deref(), &call.args[..]) {
                 (operators::LOGICAL_AND, None, parts) => conjuncts.extend(parts),
                 (operators::EQUALS, None, [left, right]) => {
-                    demands.extend(self.demand(left, right).or_else(|| self.demand(right, left)));
+                    hints.extend(self.hint(left, right).or_else(|| self.hint(right, left)));
                 }
                 ("startsWith", Some(field), [text]) => {
-                    demands
-                        .extend(self.demand(field, text).map(|demand| Demand { is_start: true, ..demand }));
+                    hints.extend(self.hint(field, text).map(|hint| IndexHint { is_prefix: true, ..hint }));
                 }
                 (operators::IN, None, [item, list]) => {
-                    let is_list = |demand: &Demand| demand.field.list && demand.field.members().is_empty();
-                    demands.extend(self.demand(list, item).filter(is_list));
+                    let is_list = |hint: &IndexHint| hint.field.list && hint.field.members().is_empty();
+                    hints.extend(self.hint(list, item).filter(is_list));
                 }
                 _ => {}
             }
         }
-        demands
+        hints
     }
 
-    fn demand(&self, mut path: &IdedExpr, literal: &IdedExpr) -> Option<Demand<'_>> {
+    fn hint(&self, mut path: &IdedExpr, literal: &IdedExpr) -> Option<IndexHint<'_>> {
         while let Expr::Select(member) = &path.expr {
             path = &member.operand;
         }
@@ -84,10 +86,10 @@ impl Expression {
             LiteralValue::Int(number) => number.inner().to_string(),
             _ => return None,
         };
-        Some(Demand {
+        Some(IndexHint {
             field: self.variables.iter().find(|field| field.name.as_str() == name)?,
             text,
-            is_start: false,
+            is_prefix: false,
         })
     }
 }

@@ -10,11 +10,11 @@ use cel::{
 use serde_json::{Number, Value as Json};
 
 use super::{
-    ExpressionError, Flaw, Numbers,
+    CompileError, ExpressionError, NumberMode,
     compile::compile,
-    context,
-    corrections::{ARITHMETIC, children, corrected},
-    failure, number, run,
+    context, failure, number,
+    rewrite::{ARITHMETIC, children, rewritten},
+    run,
 };
 use crate::{flow::Path, input::unreadable};
 
@@ -46,14 +46,14 @@ enum Body {
 }
 
 impl Formula {
-    pub(crate) fn compile(text: &str) -> Result<Self, Vec<Flaw>> {
+    pub(crate) fn compile(text: &str) -> Result<Self, Vec<CompileError>> {
         let (mut tree, variables) = compile(text, None)?;
         let mut uses = Uses { numbers: Vec::new(), copied: results(&tree) };
         note_numbers(&mut tree, &mut uses.numbers);
         let field = dotted(&tree).filter(|_| variables != [WHOLE]).and_then(|path| Path::parse(&path));
         Ok(Self {
             text: text.into(),
-            body: field.map_or_else(|| Body::Cel(corrected(&tree, Numbers::Untyped).into()), Body::Field),
+            body: field.map_or_else(|| Body::Cel(rewritten(&tree, NumberMode::Untyped).into()), Body::Field),
             variables,
             uses,
         })
@@ -98,7 +98,7 @@ impl Formula {
     }
 
     /// None if the item has none of the fields that it names.
-    pub fn of_present(&self, item: &Json) -> Result<Option<Json>, ExpressionError> {
+    pub fn evaluate_if_present(&self, item: &Json) -> Result<Option<Json>, ExpressionError> {
         match &self.body {
             Body::Field(path) => Ok(path.value(item).cloned()),
             _ => self.applies_to(item).then(|| self.evaluate(item)).transpose(),
@@ -181,7 +181,7 @@ fn to_cel(value: &Json) -> Cel {
         Json::Null => Cel::Null,
         Json::Bool(value) => Cel::Bool(*value),
         Json::Number(number) => {
-            Numbers::Untyped.read(number.as_str()).unwrap_or_else(|| number.as_str().into())
+            NumberMode::Untyped.read(number.as_str()).unwrap_or_else(|| number.as_str().into())
         }
         Json::String(text) => text.as_str().into(),
         Json::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),

@@ -2,11 +2,11 @@
 
 mod budget;
 mod compile;
-mod corrections;
 mod filter;
 mod formula;
 mod number;
 mod pattern;
+mod rewrite;
 
 use std::{
     collections::HashMap,
@@ -14,12 +14,12 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-pub use budget::Effort;
+pub use budget::SearchBudget;
 use cel::{Context, Env, IdedExpr, Value as Cel};
-pub(crate) use compile::Flaw;
-pub use filter::Demand;
+pub(crate) use compile::CompileError;
+pub use filter::IndexHint;
 pub use formula::Formula;
-use number::Numbers;
+use number::NumberMode;
 
 use crate::{
     Field, Raw, Reference, Text, Value,
@@ -121,7 +121,7 @@ fn run(
     first_null: Option<&str>,
 ) -> Result<Cel, ExpressionError> {
     let over_budget = || {
-        let (steps, mebibytes) = (budget::MOST_STEPS, budget::MOST_BYTES >> 20);
+        let (steps, mebibytes) = (budget::MAX_STEPS, budget::MAX_BYTES >> 20);
         failure(text, &format!("{OVER_BUDGET} of {steps} steps and {mebibytes} MiB of text. Make it simpler"))
     };
     match budget::metered(|| without_panic(|| context.resolve(tree))).ok_or_else(over_budget)? {
@@ -143,7 +143,7 @@ fn context() -> Context<'static, 'static> {
     static FUNCTIONS: LazyLock<Arc<Env>> = LazyLock::new(|| {
         let mut functions = Env::stdlib();
         functions.add_extension(cel::extensions::strings).expect("the extension is added once");
-        functions.add_extension(corrections::declare).expect("the extension is added once");
+        functions.add_extension(rewrite::declare).expect("the extension is added once");
         functions.add_extension(budget::declare).expect("the extension is added once");
         Arc::new(functions)
     });
@@ -160,7 +160,7 @@ fn to_cel(field: &Field, value: &Value) -> Cel {
         Value::Empty => Cel::Null,
         Value::Text(text) | Value::Date(text) | Value::Time(text) => text.as_str().into(),
         Value::Integer(number) => Cel::Int(*number),
-        Value::Decimal(digits) => Numbers::Typed.read(digits).unwrap_or(Cel::Null),
+        Value::Decimal(digits) => NumberMode::Typed.read(digits).unwrap_or(Cel::Null),
         Value::Boolean(value) => Cel::Bool(*value),
         Value::DateTime(moment) => chrono::DateTime::from_timestamp_micros(moment.0)
             .map_or(Cel::Null, |at| Cel::Timestamp(at.fixed_offset())),

@@ -28,14 +28,14 @@ impl Opaque for Fraction {
 
 /// How whole numbers behave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Numbers {
+pub(super) enum NumberMode {
     /// A domain's fields have types, so an integer is CEL's int and `7 / 2` is 3.
     Typed,
     /// An item's have none. 10 and 10.0 are one number, `7 / 2` is 3.5, and `"7" / 2` is too.
     Untyped,
 }
 
-impl Numbers {
+impl NumberMode {
     /// None if the text is no number.
     pub fn read(self, text: &str) -> Option<Cel> {
         match text.parse() {
@@ -131,12 +131,14 @@ pub(super) fn digits(value: &Cel) -> Option<String> {
 /// What one of CEL's conversions, or its minus sign, makes of a value. None where it needs no help.
 pub(super) fn convert(function: &str, value: &Cel) -> Option<Cel> {
     match (function, value) {
-        ("double", Cel::String(text)) => parse_plain(text).map(|number| Numbers::Typed.value(number)),
-        ("double", Cel::Int(_) | Cel::Opaque(_)) => exact(value).map(|number| Numbers::Typed.value(number)),
+        ("double", Cel::String(text)) => parse_plain(text).map(|number| NumberMode::Typed.value(number)),
+        ("double", Cel::Int(_) | Cel::Opaque(_)) => {
+            exact(value).map(|number| NumberMode::Typed.value(number))
+        }
         ("int", _) => fraction(value)?.to_integer().to_i64().map(Cel::Int),
         ("uint", _) => fraction(value)?.to_integer().to_u64().map(Cel::UInt),
         ("string", _) => digits(value).map(Cel::from),
-        (operators::NEGATE, _) => fraction(value).map(|number| Numbers::Typed.value(-number)),
+        (operators::NEGATE, _) => fraction(value).map(|number| NumberMode::Typed.value(-number)),
         _ => None,
     }
 }

@@ -6,10 +6,10 @@ use cel::ExecutionError;
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::budget::{MOST_STEPS, spend};
+use super::budget::{MAX_STEPS, spend};
 
 /// How many patterns are kept for later evaluations, and in how much memory.
-const MOST_KEPT: usize = 16;
+const MAX_KEPT: usize = 16;
 const KEPT_BYTES: usize = 2 << 20;
 /// To ignore case in a class such as `[\S]`, the library looks at each of its million characters.
 const STEPS_TO_FOLD: u64 = 20_000;
@@ -31,14 +31,14 @@ thread_local! {
 
 pub(super) fn is_match(text: &str, pattern: &str) -> Result<bool, ExecutionError> {
     COMPILED.with_borrow_mut(|compiled| {
-        let place = compiled.iter().position(|known| known.text == pattern).unwrap_or(compiled.len());
-        if !compiled.get(place).is_some_and(|known| known.is_paid) {
+        let index = compiled.iter().position(|known| known.text == pattern).unwrap_or(compiled.len());
+        if !compiled.get(index).is_some_and(|known| known.is_paid) {
             spend(steps_to_parse(pattern), 0)?;
-            compiled.extend((place == compiled.len()).then(|| compile(pattern)).transpose()?);
-            spend(compiled[place].regex.memory_usage() as u64 / 64, 0)?;
-            compiled[place].is_paid = true;
+            compiled.extend((index == compiled.len()).then(|| compile(pattern)).transpose()?);
+            spend(compiled[index].regex.memory_usage() as u64 / 64, 0)?;
+            compiled[index].is_paid = true;
         }
-        let Pattern { regex, positions, .. } = &compiled[place];
+        let Pattern { regex, positions, .. } = &compiled[index];
         spend(positions.saturating_mul(text.len() as u64) / 32, 0).map(|()| regex.is_match(text))
     })
 }
@@ -48,7 +48,7 @@ pub(super) fn end_evaluation() {
         compiled.iter_mut().for_each(|pattern| pattern.is_paid = false);
         let bytes: usize =
             compiled.iter().map(|pattern| pattern.regex.memory_usage() + pattern.text.len()).sum();
-        if bytes > KEPT_BYTES || compiled.len() > MOST_KEPT {
+        if bytes > KEPT_BYTES || compiled.len() > MAX_KEPT {
             compiled.clear();
         }
     });
@@ -71,7 +71,7 @@ fn steps_to_parse(pattern: &str) -> u64 {
 fn compile(pattern: &str) -> Result<Pattern, ExecutionError> {
     let failed = |cause: &str| {
         // It may have failed late, and an expression can pass over the error and try again.
-        spend(MOST_STEPS / 4, 0).ok();
+        spend(MAX_STEPS / 4, 0).ok();
         ExecutionError::function_error("matches", format!("'{pattern}' is {cause}"))
     };
     let tree = regex_syntax::parse(pattern).map_err(|_| failed("not a valid regex"))?;

@@ -1,20 +1,20 @@
 //! Reads the `datahub` key of domains and fields.
 
 use super::{
-    field::Declared,
+    field::DeclaredFields,
     keys::Section,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     vocabulary,
 };
 use crate::{Domain, DomainAlias, Field, FieldAlias, Text, TitlePart, names::quoted};
 
-pub(super) fn of_domain(reader: &mut Reader, declared: &Declared, domain: &Options) -> DomainAlias {
+pub(super) fn of_domain(reader: &mut Reader, declared: &DeclaredFields, domain: &Options) -> DomainAlias {
     let (id, options) = identified(reader, domain, &vocabulary::DOMAIN_ALIAS);
-    let parts = options.get("title").and_then(|spot| reader.list(spot)).unwrap_or_default();
+    let parts = options.get("title").and_then(|yaml| reader.list(yaml)).unwrap_or_default();
     DomainAlias {
         id,
         element: name(reader, options.get("element")),
-        title: parts.iter().filter_map(|spot| title_part(reader, declared, spot)).collect(),
+        title: parts.iter().filter_map(|yaml| title_part(reader, declared, yaml)).collect(),
     }
 }
 
@@ -26,7 +26,12 @@ pub(super) fn of_field(reader: &mut Reader, field: &Options) -> FieldAlias {
 }
 
 /// Two fields under one element could not be told apart in an entity.
-pub(super) fn check_element(reader: &mut Reader, siblings: &Declared, field: Option<&Field>, entry: &Entry) {
+pub(super) fn check_element(
+    reader: &mut Reader,
+    siblings: &DeclaredFields,
+    field: Option<&Field>,
+    entry: &Entry,
+) {
     let Some(field) = field else { return };
     if let Some(other) = siblings.fields.iter().find(|other| other.element() == field.element()) {
         let message = format!("{} has the element {} too", quoted(&other.name), quoted(field.element()));
@@ -35,8 +40,8 @@ pub(super) fn check_element(reader: &mut Reader, siblings: &Declared, field: Opt
 }
 
 pub(super) fn check_universes(reader: &mut Reader, domains: &[Domain], entries: &[Entry]) {
-    for (place, domain) in domains.iter().enumerate() {
-        let other = domains[..place].iter().find(|other| other.universe_id() == domain.universe_id());
+    for (index, domain) in domains.iter().enumerate() {
+        let other = domains[..index].iter().find(|other| other.universe_id() == domain.universe_id());
         if let Some((other, entry)) =
             other.zip(entries.iter().find(|entry| entry.name == domain.name.as_str()))
         {
@@ -54,35 +59,35 @@ fn identified<'t>(
     section: &Section,
 ) -> (Option<Text>, Options<'t>) {
     match owner.get("datahub") {
-        Some(spot) if spot.node.scalar().is_none() => {
-            let options = reader.options(spot, section).unwrap_or_default();
+        Some(yaml) if yaml.node.scalar().is_none() => {
+            let options = reader.options(yaml, section).unwrap_or_default();
             (name(reader, options.get("id")), options)
         }
         id => (name(reader, id), Options::default()),
     }
 }
 
-fn name(reader: &mut Reader, spot: Option<&Spot>) -> Option<Text> {
-    match reader.text(spot?)?.trim() {
-        "" => reader.fail(spot?, "this is blank", "Give a name, or remove the key."),
+fn name(reader: &mut Reader, yaml: Option<&YamlValue>) -> Option<Text> {
+    match reader.text(yaml?)?.trim() {
+        "" => reader.fail(yaml?, "this is blank", "Give a name, or remove the key."),
         name => Some(name.into()),
     }
 }
 
-fn title_part(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option<TitlePart> {
-    let Some(path) = spot.node.scalar() else {
-        let options = reader.options(spot, &vocabulary::TITLE_PART)?;
-        let text = reader.need(spot, &options, "text", "\" - \"")?;
+fn title_part(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> Option<TitlePart> {
+    let Some(path) = yaml.node.scalar() else {
+        let options = reader.options(yaml, &vocabulary::TITLE_PART)?;
+        let text = reader.need(yaml, &options, "text", "\" - \"")?;
         return Some(TitlePart::Text(reader.text(text)?.into()));
     };
     let mut steps = path.split('.');
-    let start = declared.find(reader, steps.next()?, spot)?;
+    let start = declared.find(reader, steps.next()?, yaml)?;
     match steps.try_fold(start, |group, name| group.member(name).filter(|_| !group.list)) {
         Some(end) if !end.list && end.members().is_empty() && !end.has_references() => {
             Some(TitlePart::Value(path.split('.').map(Text::from).collect()))
         }
         _ => reader.fail(
-            spot,
+            yaml,
             format!("{} cannot be part of a title", quoted(path)),
             "Name a field or a member that holds one value, and is no reference.",
         ),

@@ -2,9 +2,9 @@
 
 use super::{
     alias, check_name,
-    field::{self, Declared},
+    field::{self, DeclaredFields},
     governance, learned, named,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     rule, source, vocabulary,
 };
 use crate::{
@@ -21,10 +21,10 @@ pub(super) fn read(
 ) -> Option<Domain> {
     let options = reader.options(&entry.value, &vocabulary::DOMAIN)?;
     let mut declared = fields(reader, numbers, entry.name, &options);
-    let listed = |spot| Placeholders::new(reader.texts(spot).into_iter().map(|(text, _)| text));
+    let listed = |yaml| Placeholders::new(reader.texts(yaml).into_iter().map(|(text, _)| text));
     let placeholders = options.get("placeholders").map(listed).unwrap_or_default();
-    let rules = options.get("match").and_then(|spot| reader.list(spot)).unwrap_or_default();
-    let rules = rules.iter().filter_map(|spot| rule::read(reader, &declared, &placeholders, spot)).collect();
+    let rules = options.get("match").and_then(|yaml| reader.list(yaml)).unwrap_or_default();
+    let rules = rules.iter().filter_map(|yaml| rule::read(reader, &declared, &placeholders, yaml)).collect();
     let mut sources = sources(reader, numbers, &declared, &options, subscriptions);
     for &name in subscriptions {
         if sources.iter().all(|source| source.name.as_str() != name) {
@@ -48,20 +48,20 @@ pub(super) fn read(
         kind,
         rules,
         placeholders,
-        certainty: learned::certainty(reader, &options),
-        default_source: options.get("default_source").and_then(|spot| default_source(reader, &sources, spot)),
+        thresholds: learned::thresholds(reader, &options),
+        default_source: options.get("default_source").and_then(|yaml| default_source(reader, &sources, yaml)),
         sources,
         ..Domain::without_fields(numbers.domain(entry.name)?, entry.name)
     })
 }
 
-fn fields(reader: &mut Reader, numbers: &mut Renumbering, domain: &str, options: &Options) -> Declared {
-    let mut declared = Declared::default();
-    if let Some(spot) = options.get("relationship") {
-        let ends = reader.options(spot, &vocabulary::RELATIONSHIP);
+fn fields(reader: &mut Reader, numbers: &mut Renumbering, domain: &str, options: &Options) -> DeclaredFields {
+    let mut declared = DeclaredFields::default();
+    if let Some(yaml) = options.get("relationship") {
+        let ends = reader.options(yaml, &vocabulary::RELATIONSHIP);
         for name in ["start", "end"] {
             let field = ends.as_ref().and_then(|ends| {
-                let to = reader.need(spot, ends, name, "accounts")?;
+                let to = reader.need(yaml, ends, name, "accounts")?;
                 let id = field_number(reader, numbers, domain, name, to)?;
                 field::end(reader, numbers, id, name, to)
             });
@@ -88,11 +88,11 @@ fn field_number(
     numbers: &mut Renumbering,
     domain: &str,
     name: &str,
-    spot: &Spot,
+    yaml: &YamlValue,
 ) -> Option<FieldId> {
     numbers.field(domain, name).or_else(|| {
         reader.fail(
-            spot,
+            yaml,
             "the domain has had as many fields as it ever can",
             "Move its data to a new domain.",
         )
@@ -102,7 +102,7 @@ fn field_number(
 fn sources(
     reader: &mut Reader,
     numbers: &mut Renumbering,
-    declared: &Declared,
+    declared: &DeclaredFields,
     options: &Options,
     subscriptions: &[&str],
 ) -> Vec<Source> {
@@ -118,10 +118,10 @@ fn source_number(
     reader: &mut Reader,
     numbers: &mut Renumbering,
     name: &str,
-    spot: &Spot,
+    yaml: &YamlValue,
 ) -> Option<SourceId> {
     numbers.source(name).or_else(|| {
-        reader.fail(spot, "the repository has had as many sources as it ever can", "Use an earlier name.")
+        reader.fail(yaml, "the repository has had as many sources as it ever can", "Use an earlier name.")
     })
 }
 
@@ -129,32 +129,32 @@ fn find_source<'s>(
     reader: &mut Reader,
     sources: &'s [Source],
     name: &str,
-    spot: &Spot,
+    yaml: &YamlValue,
 ) -> Option<&'s Source> {
     let found = sources.iter().find(|source| source.name.as_str() == name);
     if found.is_none() {
-        reader.unknown(spot, "source", name, sources.iter().map(|source| source.name.as_str()));
+        reader.unknown(yaml, "source", name, sources.iter().map(|source| source.name.as_str()));
     }
     found
 }
 
-fn default_source(reader: &mut Reader, sources: &[Source], spot: &Spot) -> Option<SourceId> {
-    let name = reader.text(spot)?;
-    let source = find_source(reader, sources, name, spot)?;
+fn default_source(reader: &mut Reader, sources: &[Source], yaml: &YamlValue) -> Option<SourceId> {
+    let name = reader.text(yaml)?;
+    let source = find_source(reader, sources, name, yaml)?;
     if !source.contributes {
         let message = format!("{} does not contribute, so it has no IDs of its own", quoted(name));
-        return reader.fail(spot, message, "Name a source that contributes.");
+        return reader.fail(yaml, message, "Name a source that contributes.");
     }
     Some(source.id)
 }
 
-fn rank(reader: &mut Reader, declared: &mut Declared, sources: &[Source], options: &Options) {
+fn rank(reader: &mut Reader, declared: &mut DeclaredFields, sources: &[Source], options: &Options) {
     let mut by_field = Vec::new();
     let mut for_the_rest = None;
     for entry in named(reader, options.get("rankings")) {
         let names = reader.texts(&entry.value);
         let ranked =
-            names.iter().filter_map(|(name, spot)| Some(find_source(reader, sources, name, spot)?.id));
+            names.iter().filter_map(|(name, yaml)| Some(find_source(reader, sources, name, yaml)?.id));
         // An empty ranking is how a field stays out of "*".
         let ranking = Some(Ranking(ranked.collect())).filter(|ranking| !ranking.0.is_empty());
         if entry.name == "*" {

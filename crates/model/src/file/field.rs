@@ -2,7 +2,7 @@
 
 use super::{
     alias, named,
-    reader::{Entry, Options, Reader, Spot, says_nothing},
+    reader::{Entry, Options, Reader, YamlValue, is_empty_or_false},
     vocabulary::{self, TypeName},
 };
 use crate::{
@@ -14,13 +14,13 @@ use crate::{
 
 /// The fields of a domain or a group, for looking up the names that the rest of the file uses.
 #[derive(Clone, Default)]
-pub(super) struct Declared {
+pub(super) struct DeclaredFields {
     pub fields: Vec<Field>,
     /// Fields that could not be read. They have their error, and naming one adds no other.
     broken: Vec<String>,
 }
 
-impl Declared {
+impl DeclaredFields {
     pub fn of(domain: &Domain) -> Self {
         Self { fields: domain.fields.clone(), broken: Vec::new() }
     }
@@ -40,16 +40,16 @@ impl Declared {
         self.broken.iter().any(|broken| broken == name)
     }
 
-    pub fn find(&self, reader: &mut Reader, name: &str, spot: &Spot) -> Option<&Field> {
+    pub fn find(&self, reader: &mut Reader, name: &str, yaml: &YamlValue) -> Option<&Field> {
         let found = self.named(name);
         if found.is_some() || self.is_broken(name) {
             return found;
         }
         match name.split_once('.').filter(|(group, _)| self.named(group).is_some()) {
             Some((group, _)) => {
-                reader.error(spot, "only a whole field can be named here", format!("Use {}.", quoted(group)));
+                reader.error(yaml, "only a whole field can be named here", format!("Use {}.", quoted(group)));
             }
-            None => reader.unknown(spot, "field", name, self.fields.iter().map(|field| field.name.as_str())),
+            None => reader.unknown(yaml, "field", name, self.fields.iter().map(|field| field.name.as_str())),
         }
         None
     }
@@ -73,26 +73,26 @@ pub(super) fn check_name(reader: &mut Reader, entry: &Entry) {
 }
 
 pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entry: &Entry) -> Option<Field> {
-    let spot = &entry.value;
-    let (type_spot, options) = if spot.node.scalar().is_some() && !spot.node.is_null() {
-        (spot.clone(), Options::default())
+    let yaml = &entry.value;
+    let (type_yaml, options) = if yaml.node.scalar().is_some() && !yaml.node.is_null() {
+        (yaml.clone(), Options::default())
     } else {
-        let options = reader.options(spot, &vocabulary::FIELD)?;
+        let options = reader.options(yaml, &vocabulary::FIELD)?;
         (reader.need(&entry.key, &options, "type", "text")?.clone(), options)
     };
     let list = reader.flag(&options, "list").unwrap_or(false);
     let required = reader.flag(&options, "required").unwrap_or(false);
-    let type_name = type_name(reader, &type_spot)?;
+    let type_name = type_name(reader, &type_yaml)?;
     for (option, owner) in vocabulary::FIELD.keys.iter().filter_map(|key| Some((key.name, key.scope?.name))) {
-        if let Some(misplaced) = options.entry(option).filter(|_| type_spot.node.scalar() != Some(owner)) {
+        if let Some(misplaced) = options.entry(option).filter(|_| type_yaml.node.scalar() != Some(owner)) {
             let message = format!("\"{option}\" only applies to the type {owner}");
             reader.error(&misplaced.key, message, "Remove it, or change the type.");
         }
     }
     let kind = match type_name {
         TypeName::Text => FieldType::Text {
-            max_length: options.get("max_length").and_then(|spot| reader.count(spot)),
-            pattern: options.get("pattern").and_then(|spot| pattern(reader, spot)),
+            max_length: options.get("max_length").and_then(|yaml| reader.count(yaml)),
+            pattern: options.get("pattern").and_then(|yaml| pattern(reader, yaml)),
         },
         TypeName::Integer => FieldType::Integer,
         TypeName::Decimal => FieldType::Decimal,
@@ -115,7 +115,7 @@ pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entr
             let members = reader.need(&entry.key, &options, "fields", "{street: text}")?;
             let members = group_members(reader, numbers, id, members);
             let key =
-                options.get("key").map(|spot| item_key(reader, spot, &members, list)).unwrap_or_default();
+                options.get("key").map(|yaml| item_key(reader, yaml, &members, list)).unwrap_or_default();
             if !members.broken.is_empty() {
                 return None;
             }
@@ -133,7 +133,7 @@ pub(super) fn end(
     numbers: &Renumbering,
     id: FieldId,
     name: &str,
-    to: &Spot,
+    to: &YamlValue,
 ) -> Option<Field> {
     let (to, target) = target(reader, numbers, to, true)?;
     let reference =
@@ -141,17 +141,17 @@ pub(super) fn end(
     Some(Field { required: true, ..Field::plain(id, name, FieldType::Reference(reference)) })
 }
 
-fn type_name(reader: &mut Reader, spot: &Spot) -> Option<TypeName> {
-    match vocabulary::TYPE_SYNONYMS.iter().find(|(theirs, _)| spot.node.scalar() == Some(theirs)) {
+fn type_name(reader: &mut Reader, yaml: &YamlValue) -> Option<TypeName> {
+    match vocabulary::TYPE_SYNONYMS.iter().find(|(theirs, _)| yaml.node.scalar() == Some(theirs)) {
         Some((theirs, ours)) => {
-            reader.fail(spot, format!("unknown type \"{theirs}\""), format!("Did you mean \"{ours}\"?"))
+            reader.fail(yaml, format!("unknown type \"{theirs}\""), format!("Did you mean \"{ours}\"?"))
         }
-        None => reader.word(spot, "type", vocabulary::TYPES),
+        None => reader.word(yaml, "type", vocabulary::TYPES),
     }
 }
 
-fn pattern(reader: &mut Reader, spot: &Spot) -> Option<Pattern> {
-    match Pattern::new(reader.text(spot)?) {
+fn pattern(reader: &mut Reader, yaml: &YamlValue) -> Option<Pattern> {
+    match Pattern::new(reader.text(yaml)?) {
         Ok(pattern) => Some(pattern),
         Err(error) => {
             // The library draws the pattern over several lines, and gives its reason last.
@@ -159,19 +159,19 @@ fn pattern(reader: &mut Reader, spot: &Spot) -> Option<Pattern> {
             let reason =
                 report.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
             let message = format!("not a valid regular expression: {}", shortened(reason, 200));
-            reader.fail(spot, message, "Correct it. Look-around and backreferences are not available.")
+            reader.fail(yaml, message, "Correct it. Look-around and backreferences are not available.")
         }
     }
 }
 
-fn enum_values(reader: &mut Reader, spot: &Spot) -> Vec<Text> {
-    if says_nothing(spot.node) {
-        reader.error(spot, "an enum needs a value", "List at least one.");
+fn enum_values(reader: &mut Reader, yaml: &YamlValue) -> Vec<Text> {
+    if is_empty_or_false(yaml.node) {
+        reader.error(yaml, "an enum needs a value", "List at least one.");
         return Vec::new();
     }
-    let values = reader.texts(spot).into_iter().filter_map(|(value, spot)| match value {
+    let values = reader.texts(yaml).into_iter().filter_map(|(value, yaml)| match value {
         "" => reader.fail(
-            &spot,
+            &yaml,
             "a value cannot be blank",
             "Remove it: a field may be empty unless it is required.",
         ),
@@ -183,10 +183,10 @@ fn enum_values(reader: &mut Reader, spot: &Spot) -> Vec<Text> {
 fn target(
     reader: &mut Reader,
     numbers: &Renumbering,
-    spot: &Spot,
+    yaml: &YamlValue,
     must_exist: bool,
 ) -> Option<(Text, Option<DomainId>)> {
-    let name = reader.text(spot)?;
+    let name = reader.text(yaml)?;
     let target = numbers.domain(name);
     if target.is_none() {
         let unknown = format!("unknown domain {}", quoted(name));
@@ -195,30 +195,35 @@ fn target(
         let remedy = near.unwrap_or_else(|| "Add that domain.".into());
         if must_exist {
             reader.error(
-                spot,
+                yaml,
                 format!("{unknown}, which a required or enforce_incoming reference needs"),
                 remedy,
             );
         } else if !is_valid_name(name) {
             reader.error(
-                spot,
+                yaml,
                 format!("{} is not a valid name for a domain", quoted(name)),
                 "Name the domain that it refers to.",
             );
         } else {
-            reader.warn(spot, format!("{unknown}, so references to it stay pending"), remedy);
+            reader.warn(yaml, format!("{unknown}, so references to it stay pending"), remedy);
         }
     }
     Some((name.into(), target))
 }
 
-fn group_members(reader: &mut Reader, numbers: &Renumbering, id: FieldId, spot: &Spot) -> Declared {
-    let mut members = Declared::default();
-    if says_nothing(spot.node) {
-        reader.error(spot, "a group needs a member", "Add one, like {street: text}.");
+fn group_members(
+    reader: &mut Reader,
+    numbers: &Renumbering,
+    id: FieldId,
+    yaml: &YamlValue,
+) -> DeclaredFields {
+    let mut members = DeclaredFields::default();
+    if is_empty_or_false(yaml.node) {
+        reader.error(yaml, "a group needs a member", "Add one, like {street: text}.");
         return members;
     }
-    for entry in named(reader, Some(spot)) {
+    for entry in named(reader, Some(yaml)) {
         // Only the entity itself has an ID to clash with, and items are often keyed by one.
         if entry.name != "id" {
             check_name(reader, &entry);
@@ -233,15 +238,15 @@ fn group_members(reader: &mut Reader, numbers: &Renumbering, id: FieldId, spot: 
     members
 }
 
-fn item_key(reader: &mut Reader, spot: &Spot, members: &Declared, list: bool) -> Vec<Text> {
+fn item_key(reader: &mut Reader, yaml: &YamlValue, members: &DeclaredFields, list: bool) -> Vec<Text> {
     if !list {
-        reader.error(spot, "only a list has a key", "Add list: true, or remove the key.");
+        reader.error(yaml, "only a list has a key", "Add list: true, or remove the key.");
     }
-    let names = reader.texts(spot).into_iter().filter_map(|(name, spot)| {
-        let member = members.find(reader, name, &spot)?;
+    let names = reader.texts(yaml).into_iter().filter_map(|(name, yaml)| {
+        let member = members.find(reader, name, &yaml)?;
         if member.list || matches!(member.kind, FieldType::Group { .. }) {
             return reader.fail(
-                &spot,
+                &yaml,
                 "a list or a group cannot be part of a key",
                 "Name a member that holds one value.",
             );

@@ -6,22 +6,28 @@ use jiff::{Span, SpanRelativeTo};
 
 use super::{
     check_name,
-    field::Declared,
+    field::DeclaredFields,
     named,
-    reader::{Options, Reader, Spot},
+    reader::{Options, Reader, YamlValue},
     source::expression,
     vocabulary,
 };
-use crate::{Approval, BEFORE, Field, FieldId, FieldType, Gate, QualityRule, Retention, Tag, names::quoted};
+use crate::{
+    Approval, ApprovalRule, BEFORE, Field, FieldId, FieldType, QualityRule, Retention, Tag, names::quoted,
+};
 
-pub(super) fn quality(reader: &mut Reader, declared: &Declared, domain: &Options) -> Vec<QualityRule> {
-    let spots = domain.get("quality").and_then(|spot| reader.list(spot)).unwrap_or_default();
-    spots.iter().filter_map(|spot| quality_rule(reader, declared, spot)).flatten().collect()
+pub(super) fn quality(reader: &mut Reader, declared: &DeclaredFields, domain: &Options) -> Vec<QualityRule> {
+    let items = domain.get("quality").and_then(|yaml| reader.list(yaml)).unwrap_or_default();
+    items.iter().filter_map(|yaml| quality_rule(reader, declared, yaml)).flatten().collect()
 }
 
 /// A `set` of several fields is one rule for each.
-fn quality_rule(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option<Vec<QualityRule>> {
-    let options = reader.options(spot, &vocabulary::QUALITY)?;
+fn quality_rule(
+    reader: &mut Reader,
+    declared: &DeclaredFields,
+    yaml: &YamlValue,
+) -> Option<Vec<QualityRule>> {
+    let options = reader.options(yaml, &vocabulary::QUALITY)?;
     match (options.get("set"), options.get("require"), options.get("message")) {
         (Some(set), None, None) => {
             let rules = named(reader, Some(set)).into_iter().filter_map(|entry| {
@@ -43,19 +49,19 @@ fn quality_rule(reader: &mut Reader, declared: &Declared, spot: &Spot) -> Option
             Some(rules.collect())
         }
         (None, Some(require), message) => {
-            let message = message.and_then(|spot| reader.text(spot)).map(Into::into);
+            let message = message.and_then(|yaml| reader.text(yaml)).map(Into::into);
             Some(vec![QualityRule::Require { condition: expression(reader, declared, require)?, message }])
         }
         _ if options.has_unknown_key => None,
         _ => reader.fail(
-            spot,
+            yaml,
             "a quality rule either sets or requires",
             "Write {set: {FIELD: EXPRESSION}}, or {require: EXPRESSION, message: TEXT}.",
         ),
     }
 }
 
-pub(super) fn tags(reader: &mut Reader, declared: &Declared, domain: &Options) -> Vec<Tag> {
+pub(super) fn tags(reader: &mut Reader, declared: &DeclaredFields, domain: &Options) -> Vec<Tag> {
     let tags = named(reader, domain.get("tags")).into_iter().filter_map(|entry| {
         check_name(reader, &entry, "tag");
         Some(Tag { name: entry.name.into(), condition: expression(reader, declared, &entry.value)? })
@@ -63,8 +69,8 @@ pub(super) fn tags(reader: &mut Reader, declared: &Declared, domain: &Options) -
     tags.collect()
 }
 
-pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Options) -> Approval {
-    let Some(options) = source.get("approval").and_then(|spot| reader.options(spot, &vocabulary::APPROVAL))
+pub(super) fn approval(reader: &mut Reader, declared: &DeclaredFields, source: &Options) -> Approval {
+    let Some(options) = source.get("approval").and_then(|yaml| reader.options(yaml, &vocabulary::APPROVAL))
     else {
         return Approval::default();
     };
@@ -72,11 +78,11 @@ pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Option
     let before = FieldType::Group { members: declared.fields.clone(), key: Vec::new() };
     with_before.add(BEFORE, Some(Field::plain(FieldId(0), BEFORE, before)));
     let mut gate = |name, variables| match options.get(name) {
-        None => Gate::Never,
-        Some(spot) => match spot.node.plain().map(str::to_ascii_lowercase).as_deref() {
-            Some("true") => Gate::Always,
-            Some("false") => Gate::Never,
-            _ => expression(reader, variables, spot).map_or(Gate::Never, Gate::When),
+        None => ApprovalRule::Never,
+        Some(yaml) => match yaml.node.plain().map(str::to_ascii_lowercase).as_deref() {
+            Some("true") => ApprovalRule::Always,
+            Some("false") => ApprovalRule::Never,
+            _ => expression(reader, variables, yaml).map_or(ApprovalRule::Never, ApprovalRule::When),
         },
     };
     Approval {
@@ -87,9 +93,9 @@ pub(super) fn approval(reader: &mut Reader, declared: &Declared, source: &Option
 }
 
 pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
-    let options = model.get("retention").and_then(|spot| reader.options(spot, &vocabulary::RETENTION));
+    let options = model.get("retention").and_then(|yaml| reader.options(yaml, &vocabulary::RETENTION));
     let (options, default) = (options.unwrap_or_default(), Retention::default());
-    let mut kept = |name, default| options.get(name).map_or(default, |spot| period(reader, spot));
+    let mut kept = |name, default| options.get(name).map_or(default, |yaml| period(reader, yaml));
     Retention {
         batches: kept("batches", default.batches),
         deliveries: kept("deliveries", default.deliveries),
@@ -100,12 +106,12 @@ pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
 }
 
 /// The least is an hour, so that `6m` is not taken for months, and a client can still read its results.
-fn period(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
-    let text = reader.text(spot).filter(|&text| text != "forever")?;
+fn period(reader: &mut Reader, yaml: &YamlValue) -> Option<Duration> {
+    let text = reader.text(yaml).filter(|&text| text != "forever")?;
     let length = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let length = length.ok().and_then(|length| Duration::try_from(length).ok());
     length.filter(|&length| length >= Duration::from_hours(1)).or_else(|| {
         let message = format!("{} is not a period of an hour or more", quoted(text));
-        reader.fail(spot, message, "Write it like 36h, 90d or 52w, or as forever.")
+        reader.fail(yaml, message, "Write it like 36h, 90d or 52w, or as forever.")
     })
 }

@@ -4,44 +4,44 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{
     named,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     tree, vocabulary,
 };
-use crate::{Certainty, Domain, LearnedRule, names::quoted, problem::without_byte_order_mark};
+use crate::{Domain, LearnedRule, ScoreThresholds, names::quoted, problem::without_byte_order_mark};
 
 /// Keys are chosen to find the pairs that score about this, or more.
-const LOWEST: f32 = -10.0;
-const HIGHEST: f32 = 1000.0;
+const MIN_SCORE: f32 = -10.0;
+const MAX_SCORE: f32 = 1000.0;
 
-pub(super) fn certainty(reader: &mut Reader, domain: &Options) -> Certainty {
-    let usual = Certainty::default();
-    let Some((spot, options)) =
-        domain.get("learned").and_then(|spot| Some((spot, reader.options(spot, &vocabulary::LEARNED)?)))
+pub(super) fn thresholds(reader: &mut Reader, domain: &Options) -> ScoreThresholds {
+    let default = ScoreThresholds::default();
+    let Some((yaml, options)) =
+        domain.get("learned").and_then(|yaml| Some((yaml, reader.options(yaml, &vocabulary::LEARNED)?)))
     else {
-        return usual;
+        return default;
     };
-    let link_from = options.get("link_from").and_then(|spot| bits(reader, spot)).unwrap_or(usual.link_from);
+    let link_from = options.get("link_from").and_then(|yaml| bits(reader, yaml)).unwrap_or(default.link_from);
     let review_from = options
         .get("review_from")
-        .and_then(|spot| bits(reader, spot))
-        .unwrap_or(usual.review_from.min(link_from));
+        .and_then(|yaml| bits(reader, yaml))
+        .unwrap_or(default.review_from.min(link_from));
     if review_from > link_from {
         reader.error(
-            spot,
+            yaml,
             format!("review_from is above link_from, which is {link_from}"),
             "Lower it. If the two are equal, nothing is reviewed.",
         );
     }
-    let bridges = options.get("bridges").and_then(|spot| reader.word(spot, "choice", vocabulary::BRIDGES));
-    Certainty { link_from, review_from, bridges: bridges.unwrap_or(usual.bridges) }
+    let bridges = options.get("bridges").and_then(|yaml| reader.word(yaml, "choice", vocabulary::BRIDGES));
+    ScoreThresholds { link_from, review_from, bridges: bridges.unwrap_or(default.bridges) }
 }
 
-fn bits(reader: &mut Reader, spot: &Spot) -> Option<f32> {
-    let bits = reader.text(spot)?.parse().ok().filter(|bits| (LOWEST..=HIGHEST).contains(bits));
+fn bits(reader: &mut Reader, yaml: &YamlValue) -> Option<f32> {
+    let bits = reader.text(yaml)?.parse().ok().filter(|bits| (MIN_SCORE..=MAX_SCORE).contains(bits));
     bits.or_else(|| {
         reader.fail(
-            spot,
-            format!("a score is a number from {LOWEST} to {HIGHEST}"),
+            yaml,
+            format!("a score is a number from {MIN_SCORE} to {MAX_SCORE}"),
             "Write one like 2 or -1.5.",
         )
     })
@@ -50,7 +50,7 @@ fn bits(reader: &mut Reader, spot: &Spot) -> Option<f32> {
 pub(super) fn matchers(reader: &mut Reader, model: &Options, domains: &mut [Domain]) {
     for entry in named(reader, model.get("matchers")) {
         match domains.iter().position(|domain| domain.name.as_str() == entry.name) {
-            Some(place) => domains[place].learned = rule(reader, &domains[place], &entry),
+            Some(index) => domains[index].learned = rule(reader, &domains[index], &entry),
             None => reader.unknown(
                 &entry.key,
                 "domain",
@@ -69,10 +69,10 @@ fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRu
         return reader.fail(&entry.key, "a matcher has `fields` and a `fit`", remedy);
     };
     let (known, mut inputs) = (domain.inputs(), Vec::new());
-    for (name, spot) in reader.texts(fields) {
+    for (name, yaml) in reader.texts(fields) {
         let Some(input) = known.iter().find(|input| input.name == name) else {
             return reader.fail(
-                &spot,
+                &yaml,
                 format!(
                     "the matcher compares {}, and {} has no such field to compare",
                     quoted(name),
@@ -83,7 +83,7 @@ fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRu
         };
         inputs.push(input.clone());
     }
-    match LearnedRule::decode(reader.text(fit)?).filter(|matcher| matcher.is_sound(inputs.len())) {
+    match LearnedRule::decode(reader.text(fit)?).filter(|matcher| matcher.is_valid(inputs.len())) {
         Some(matcher) => Some(LearnedRule::new(matcher, inputs)),
         None => {
             reader.fail(&entry.key, "its `fit` is damaged, or is from a later version of Crosstie", remedy)
@@ -96,8 +96,9 @@ pub(crate) fn written_matchers(text: &str) -> Map<String, Json> {
     let (Ok(root), mut reader) = (tree::parse(without_byte_order_mark(text)), Reader::default()) else {
         return Map::new();
     };
-    let model =
-        reader.options(&Spot { node: &root, path: String::new() }, &vocabulary::MODEL).unwrap_or_default();
+    let model = reader
+        .options(&YamlValue { node: &root, path: String::new() }, &vocabulary::MODEL)
+        .unwrap_or_default();
     let entries = named(&mut reader, model.get("matchers")).into_iter().filter_map(|entry| {
         let options = reader.options(&entry.value, &vocabulary::MATCHER)?;
         let fields: Vec<_> = reader.texts(options.get("fields")?).into_iter().map(|(name, _)| name).collect();

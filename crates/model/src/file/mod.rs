@@ -21,7 +21,7 @@ pub use key_reference::key_reference;
 pub(crate) use learned::written_matchers;
 pub use schema::json_schema;
 
-use self::reader::{Entry, Reader, Spot};
+use self::reader::{Entry, Reader, YamlValue};
 use crate::{
     Domain, DomainId, Model, ModelErrors, Numbering, graph, is_valid_name, names::quoted,
     numbering::Renumbering, problem::without_byte_order_mark,
@@ -42,7 +42,7 @@ impl Model {
             tree::parse(without_byte_order_mark(text)).map_err(|problem| ModelErrors(vec![*problem]))?;
         let mut reader = Reader::default();
         let options = reader
-            .options(&Spot { node: &root, path: String::new() }, &vocabulary::MODEL)
+            .options(&YamlValue { node: &root, path: String::new() }, &vocabulary::MODEL)
             .unwrap_or_default();
         let entries = named(&mut reader, options.get("domains"));
 
@@ -80,14 +80,14 @@ impl Model {
             warnings,
             numbering: numbers.finish(),
         };
-        model.note_column_uses();
+        model.fill_in_column_uses();
         Ok(model)
     }
 }
 
 /// The entries of a map of domains, fields or sources, if there is one.
-fn named<'t>(reader: &mut Reader, spot: Option<&Spot<'t>>) -> Vec<Entry<'t>> {
-    let mut entries = spot.and_then(|spot| reader.entries(spot)).unwrap_or_default();
+fn named<'t>(reader: &mut Reader, yaml: Option<&YamlValue<'t>>) -> Vec<Entry<'t>> {
+    let mut entries = yaml.and_then(|yaml| reader.entries(yaml)).unwrap_or_default();
     if let Some(extra) = entries.get(MAX_NAMES) {
         reader.error(&extra.key, format!("there are over {MAX_NAMES} entries here"), "Split them up.");
         entries.truncate(MAX_NAMES);

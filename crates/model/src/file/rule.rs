@@ -1,32 +1,32 @@
 //! Reads match rules.
 
 use super::{
-    field::Declared,
-    reader::{Options, Reader, Spot},
+    field::DeclaredFields,
+    reader::{Options, Reader, YamlValue},
     tree::Content,
     vocabulary,
 };
 use crate::{
-    Condition, Field, FieldPath, FieldType, MatchRule, Placeholders, Raw, Similarity, Spelling, Value,
+    Condition, Field, FieldPath, FieldType, Locale, MatchRule, Placeholders, Raw, Similarity, Value,
     input::scalar,
     names::{quoted, shown},
 };
 
 pub(super) fn read(
     reader: &mut Reader,
-    declared: &Declared,
+    declared: &DeclaredFields,
     placeholders: &Placeholders,
-    spot: &Spot,
+    yaml: &YamlValue,
 ) -> Option<MatchRule> {
     // `match: [a, b]` could mean both or either, and a wrong guess merges the wrong records.
-    if !matches!(spot.node.content, Content::List(_)) {
+    if !matches!(yaml.node.content, Content::List(_)) {
         let remedy = "Put each rule in its own brackets: [[a, b]] needs both, and [[a], [b]] either.";
-        return reader.fail(spot, "a rule is a list of conditions", remedy);
+        return reader.fail(yaml, "a rule is a list of conditions", remedy);
     }
-    let rule = RuleReader { reader, declared, placeholders }.joined(spot, "and", Condition::All)?;
+    let rule = RuleReader { reader, declared, placeholders }.joined(yaml, "and", Condition::All)?;
     if !finds_candidates(&rule.condition) {
         let message = "this rule has no condition to look candidates up by, so it compares each entity with every record";
-        reader.warn(spot, message, "Add a field that must be equal, or one that must be similar.");
+        reader.warn(yaml, message, "Add a field that must be equal, or one that must be similar.");
     }
     Some(rule)
 }
@@ -43,7 +43,7 @@ fn finds_candidates(condition: &Condition) -> bool {
 /// Descriptions leave nothing out, because a plan compares rules by them.
 struct RuleReader<'a> {
     reader: &'a mut Reader,
-    declared: &'a Declared,
+    declared: &'a DeclaredFields,
     placeholders: &'a Placeholders,
 }
 
@@ -71,15 +71,15 @@ impl Operand<'_> {
 impl<'a> RuleReader<'a> {
     fn joined(
         &mut self,
-        spot: &Spot,
+        yaml: &YamlValue,
         word: &str,
         join: fn(Vec<Condition>) -> Condition,
     ) -> Option<MatchRule> {
-        let parts: Vec<_> = self.reader.list(spot)?.iter().map(|part| self.condition(part)).collect();
+        let parts: Vec<_> = self.reader.list(yaml)?.iter().map(|part| self.condition(part)).collect();
         let mut parts: Vec<_> = parts.into_iter().collect::<Option<_>>()?;
         if parts.len() <= 1 {
             return parts.pop().or_else(|| {
-                self.reader.fail(spot, "there is no condition here", "Add one, or remove the list.")
+                self.reader.fail(yaml, "there is no condition here", "Add one, or remove the list.")
             });
         }
         let description = parts.iter().map(bracketed).collect::<Vec<_>>().join(&format!(" {word} "));
@@ -89,19 +89,19 @@ impl<'a> RuleReader<'a> {
         })
     }
 
-    fn condition(&mut self, spot: &Spot) -> Option<MatchRule> {
-        if spot.node.scalar().is_some() {
-            return self.comparison(spot, spot, &Options::default());
+    fn condition(&mut self, yaml: &YamlValue) -> Option<MatchRule> {
+        if yaml.node.scalar().is_some() {
+            return self.comparison(yaml, yaml, &Options::default());
         }
-        let options = self.reader.options(spot, &vocabulary::CONDITION)?;
+        let options = self.reader.options(yaml, &vocabulary::CONDITION)?;
         // Read as absent, `equals: null` would quietly become another condition.
         if let Some(blank) = options.entries().iter().find(|entry| entry.value.node.is_null()) {
             let message = format!("{} has no value, and an empty value never matches", quoted(blank.name));
             return self.reader.fail(&blank.key, message, "Give it one, or remove it.");
         }
         let Some(connective) = ["all", "any", "not"].iter().find_map(|name| options.entry(name)) else {
-            let field = self.reader.need(spot, &options, "field", "email")?;
-            return self.comparison(spot, field, &options);
+            let field = self.reader.need(yaml, &options, "field", "email")?;
+            return self.comparison(yaml, field, &options);
         };
         self.allow_only(&options, connective.name, &[]);
         match connective.name {
@@ -123,18 +123,18 @@ impl<'a> RuleReader<'a> {
         }
     }
 
-    fn comparison(&mut self, spot: &Spot, field: &Spot, options: &Options) -> Option<MatchRule> {
+    fn comparison(&mut self, yaml: &YamlValue, field: &YamlValue, options: &Options) -> Option<MatchRule> {
         let field = self.operand(field);
         if let Some(value) = options.get("equals") {
             self.allow_only(options, "equals", &["field"]);
             return self.equals(field?, value);
         }
-        let against = options.get("against").map_or_else(|| field.clone(), |spot| self.operand(spot));
+        let against = options.get("against").map_or_else(|| field.clone(), |yaml| self.operand(yaml));
         let (field, against) = (field?, against?);
         if !field.compares_with(&against) {
             let message = format!("{} and {} can never be equal", quoted(&field.name), quoted(&against.name));
             return self.reader.fail(
-                spot,
+                yaml,
                 message,
                 "Compare fields of one type, or references to one domain.",
             );
@@ -157,7 +157,7 @@ impl<'a> RuleReader<'a> {
             let at_least = if method == Similarity::Soundex && options.get("at_least").is_none() {
                 1.0
             } else {
-                let at_least = self.reader.need(spot, options, "at_least", "0.9")?;
+                let at_least = self.reader.need(yaml, options, "at_least", "0.9")?;
                 self.reader.fraction(at_least)?
             };
             if at_least < 1.0 {
@@ -181,42 +181,42 @@ impl<'a> RuleReader<'a> {
         Some(MatchRule { condition, description })
     }
 
-    fn equals(&mut self, field: Operand, spot: &Spot) -> Option<MatchRule> {
-        let text = self.reader.text(spot)?;
+    fn equals(&mut self, field: Operand, yaml: &YamlValue) -> Option<MatchRule> {
+        let text = self.reader.text(yaml)?;
         if field.path.reference.is_some() {
             let message = "a reference has no fixed value: each source has its own ID for the target";
             return self.reader.fail(
-                spot,
+                yaml,
                 message,
                 "Name the field alone, to compare the records that it refers to.",
             );
         }
-        match scalar::read(field.kind, &Raw::Text(text.into()), &Spelling::default()) {
-            Ok(Value::Empty) => self.reader.fail(spot, "an empty value never matches", "Give a value."),
+        match scalar::read(field.kind, &Raw::Text(text.into()), &Locale::default()) {
+            Ok(Value::Empty) => self.reader.fail(yaml, "an empty value never matches", "Give a value."),
             Ok(value) => Some(MatchRule {
                 description: format!("{} equal to {}", field.name, value.to_plain_json()),
                 condition: Condition::Equals { field: field.path, value },
             }),
-            Err(misfit) => {
+            Err(reason) => {
                 let message = format!("{} cannot hold this value", quoted(&field.name));
-                self.reader.fail(spot, message, format!("{} {misfit}", quoted(text)))
+                self.reader.fail(yaml, message, format!("{} {reason}", quoted(text)))
             }
         }
     }
 
-    fn operand(&mut self, spot: &Spot) -> Option<Operand<'a>> {
-        let name = self.reader.text(spot)?;
+    fn operand(&mut self, yaml: &YamlValue) -> Option<Operand<'a>> {
+        let name = self.reader.text(yaml)?;
         let mut steps = name.split('.');
-        let mut field: &Field = self.declared.find(self.reader, steps.next()?, spot)?;
+        let mut field: &Field = self.declared.find(self.reader, steps.next()?, yaml)?;
         let mut path = FieldPath::to(field, self.placeholders);
         for step in steps {
             if field.members().is_empty() {
                 let message = format!("{} is not a group", quoted(&field.name));
-                return self.reader.fail(spot, message, format!("Remove .{} from it.", shown(step)));
+                return self.reader.fail(yaml, message, format!("Remove .{} from it.", shown(step)));
             }
             let Some(member) = field.member(step) else {
                 self.reader.unknown(
-                    spot,
+                    yaml,
                     "member",
                     step,
                     field.members().iter().map(|member| member.name.as_str()),
@@ -229,7 +229,7 @@ impl<'a> RuleReader<'a> {
         }
         if let Some(first) = field.members().first() {
             let remedy = format!("Name one of its members, like {}.{}.", shown(name), shown(&first.name));
-            return self.reader.fail(spot, format!("{} is a group", quoted(name)), remedy);
+            return self.reader.fail(yaml, format!("{} is a group", quoted(name)), remedy);
         }
         if let FieldType::Reference(reference) = &field.kind {
             path.reference = Some(reference.clone());

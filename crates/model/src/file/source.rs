@@ -5,24 +5,24 @@ use std::time::Duration;
 use jiff::{SignedDuration, tz::TimeZone};
 
 use super::{
-    field::Declared,
+    field::DeclaredFields,
     governance,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     vocabulary,
 };
 use crate::{
-    Channel, Expression, Field, FieldId, FieldType, OnDelete, Source, SourceId, Spelling, Text,
-    expression::Flaw,
+    Channel, Expression, Field, FieldId, FieldType, Locale, OnDelete, Source, SourceId, Text,
+    expression::CompileError,
+    locale,
     names::{nearest, quoted},
-    spelling,
 };
 
 const DEFAULT_RETRY: Duration = Duration::from_secs(5);
-const LONGEST_RETRY: Duration = Duration::from_hours(24);
+const MAX_RETRY_DELAY: Duration = Duration::from_hours(24);
 
 pub(super) fn read(
     reader: &mut Reader,
-    declared: &Declared,
+    declared: &DeclaredFields,
     id: SourceId,
     entry: &Entry,
     is_subscription: bool,
@@ -41,9 +41,9 @@ pub(super) fn read(
         );
     }
     let (ignore, ignore_unknown) =
-        options.get("ignore").map(|spot| ignored(reader, declared, spot)).unwrap_or_default();
+        options.get("ignore").map(|yaml| ignored(reader, declared, yaml)).unwrap_or_default();
     let on_delete =
-        options.get("on_delete").and_then(|spot| reader.word(spot, "action", vocabulary::ON_DELETE));
+        options.get("on_delete").and_then(|yaml| reader.word(yaml, "action", vocabulary::ON_DELETE));
     Source {
         id,
         name: entry.name.into(),
@@ -53,33 +53,33 @@ pub(super) fn read(
         is_subscription,
         ignore,
         ignore_unknown,
-        id_key: options.get("id_key").and_then(|spot| expression(reader, &entity_id(), spot)),
-        spelling: Spelling {
+        id_key: options.get("id_key").and_then(|yaml| expression(reader, &entity_id(), yaml)),
+        locale: Locale {
             timezone: options
                 .get("timezone")
-                .and_then(|spot| timezone(reader, spot))
+                .and_then(|yaml| timezone(reader, yaml))
                 .unwrap_or(TimeZone::UTC),
-            date_format: options.get("date_format").and_then(|spot| date_format(reader, spot)),
+            date_format: options.get("date_format").and_then(|yaml| date_format(reader, yaml)),
             decimal_separator: options
                 .get("decimal_separator")
-                .and_then(|spot| reader.word(spot, "separator", vocabulary::SEPARATORS)),
+                .and_then(|yaml| reader.word(yaml, "separator", vocabulary::SEPARATORS)),
         },
         channel: channel(reader, declared, &options),
         approval: governance::approval(reader, declared, &options),
     }
 }
 
-fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Option<Channel> {
-    let excluded = options.get("exclude").map(|spot| reader.texts(spot)).unwrap_or_default();
+fn channel(reader: &mut Reader, declared: &DeclaredFields, options: &Options) -> Option<Channel> {
+    let excluded = options.get("exclude").map(|yaml| reader.texts(yaml)).unwrap_or_default();
     let mut exclude: Vec<_> =
-        excluded.iter().filter_map(|(name, spot)| Some(declared.find(reader, name, spot)?.id)).collect();
+        excluded.iter().filter_map(|(name, yaml)| Some(declared.find(reader, name, yaml)?.id)).collect();
     exclude.sort();
-    let when = options.get("when").and_then(|spot| expression(reader, declared, spot));
+    let when = options.get("when").and_then(|yaml| expression(reader, declared, yaml));
     let creates = reader.flag(options, "creates").unwrap_or(true);
     let deletes = reader.flag(options, "deletes").unwrap_or(true);
     let restores = reader.flag(options, "restores").unwrap_or(true);
     let retry_after =
-        options.get("retry_after").and_then(|spot| delay(reader, spot)).unwrap_or(DEFAULT_RETRY);
+        options.get("retry_after").and_then(|yaml| delay(reader, yaml)).unwrap_or(DEFAULT_RETRY);
     let Some(format) = options.get("channel") else {
         for idle in vocabulary::SOURCE
             .names_in(vocabulary::WITH_CHANNEL)
@@ -99,14 +99,14 @@ fn channel(reader: &mut Reader, declared: &Declared, options: &Options) -> Optio
 }
 
 /// The fields to drop, and the other names. Both are sorted, since their order means nothing.
-fn ignored(reader: &mut Reader, declared: &Declared, spot: &Spot) -> (Vec<FieldId>, Vec<Text>) {
+fn ignored(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> (Vec<FieldId>, Vec<Text>) {
     let (mut fields, mut others) = (Vec::new(), Vec::new());
-    for (name, spot) in reader.texts(spot) {
+    for (name, yaml) in reader.texts(yaml) {
         let is_member = name.split_once('.').is_some_and(|(group, _)| declared.named(group).is_some());
         if name == "id" {
-            reader.error(&spot, "an entity's id cannot be ignored", "Remove it from the list.");
+            reader.error(&yaml, "an entity's id cannot be ignored", "Remove it from the list.");
         } else if is_member || declared.named(name).is_some() {
-            fields.extend(declared.find(reader, name, &spot).map(|field| field.id));
+            fields.extend(declared.find(reader, name, &yaml).map(|field| field.id));
         } else {
             others.push(name.into());
         }
@@ -117,77 +117,86 @@ fn ignored(reader: &mut Reader, declared: &Declared, spot: &Spot) -> (Vec<FieldI
 }
 
 /// The one variable of an `id_key`.
-fn entity_id() -> Declared {
+fn entity_id() -> DeclaredFields {
     let kind = FieldType::Text { max_length: None, pattern: None };
-    let mut variables = Declared::default();
+    let mut variables = DeclaredFields::default();
     variables.add("id", Some(Field::plain(FieldId(0), "id", kind)));
     variables
 }
 
-pub(super) fn expression(reader: &mut Reader, variables: &Declared, spot: &Spot) -> Option<Expression> {
-    let compiled = Expression::compile(reader.text(spot)?, &variables.fields);
-    compiled.map_err(|flaws| report_flaws(reader, spot, flaws, variables)).ok()
+pub(super) fn expression(
+    reader: &mut Reader,
+    variables: &DeclaredFields,
+    yaml: &YamlValue,
+) -> Option<Expression> {
+    let compiled = Expression::compile(reader.text(yaml)?, &variables.fields);
+    compiled.map_err(|compile_errors| report_compile_errors(reader, yaml, compile_errors, variables)).ok()
 }
 
-pub(super) fn report_flaws(reader: &mut Reader, spot: &Spot, flaws: Vec<Flaw>, variables: &Declared) {
-    for flaw in flaws {
-        match flaw {
-            Flaw::Syntax(reason) => {
+pub(super) fn report_compile_errors(
+    reader: &mut Reader,
+    yaml: &YamlValue,
+    compile_errors: Vec<CompileError>,
+    variables: &DeclaredFields,
+) {
+    for error in compile_errors {
+        match error {
+            CompileError::Syntax(reason) => {
                 reader.error(
-                    spot,
+                    yaml,
                     format!("not a valid expression: {reason}"),
                     "Write CEL, like 'age != null && age >= 18'.",
                 );
             }
-            Flaw::UnknownVariable(name) if variables.is_broken(&name) => {}
-            Flaw::UnknownVariable(name) => {
+            CompileError::UnknownVariable(name) if variables.is_broken(&name) => {}
+            CompileError::UnknownVariable(name) => {
                 reader.unknown(
-                    spot,
+                    yaml,
                     "variable",
                     &name,
                     variables.fields.iter().map(|field| field.name.as_str()),
                 );
             }
-            Flaw::UnknownMember { name, known } => {
-                reader.unknown(spot, "member", &name, known.iter().map(Text::as_str))
+            CompileError::UnknownMember { name, known } => {
+                reader.unknown(yaml, "member", &name, known.iter().map(Text::as_str))
             }
-            Flaw::UnknownFunction(name) => {
+            CompileError::UnknownFunction(name) => {
                 let remedy =
                     "Use one of CEL's standard or string functions, like size, startsWith or lowerAscii.";
-                reader.error(spot, format!("unknown function {}", quoted(&name)), remedy);
+                reader.error(yaml, format!("unknown function {}", quoted(&name)), remedy);
             }
         }
     }
 }
 
-pub(super) fn timezone(reader: &mut Reader, spot: &Spot) -> Option<TimeZone> {
-    let name = reader.text(spot)?;
-    let zones = spelling::timezones();
+pub(super) fn timezone(reader: &mut Reader, yaml: &YamlValue) -> Option<TimeZone> {
+    let name = reader.text(yaml)?;
+    let zones = locale::timezones();
     zones.get(name).ok().filter(|zone| !zone.is_unknown()).or_else(|| {
         let known: Vec<String> = zones.available().map(|zone| zone.to_string()).collect();
         let remedy = match nearest(name, known.iter().map(String::as_str)) {
             Some(near) => format!("Did you mean {}?", quoted(near)),
             None => "Use an IANA name, like Europe/Paris.".into(),
         };
-        reader.fail(spot, format!("unknown time zone {}", quoted(name)), remedy)
+        reader.fail(yaml, format!("unknown time zone {}", quoted(name)), remedy)
     })
 }
 
-fn date_format(reader: &mut Reader, spot: &Spot) -> Option<String> {
-    let text = reader.text(spot)?;
-    spelling::date_format(text).or_else(|| {
+fn date_format(reader: &mut Reader, yaml: &YamlValue) -> Option<String> {
+    let text = reader.text(yaml)?;
+    locale::date_format(text).or_else(|| {
         let remedy =
             "Give a year, a month and a day, like DD/MM/YYYY or %d/%m/%Y. A time after it needs no format.";
-        reader.fail(spot, format!("{} is not a date format", quoted(text)), remedy)
+        reader.fail(yaml, format!("{} is not a date format", quoted(text)), remedy)
     })
 }
 
-fn delay(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
-    let text = reader.text(spot)?;
+fn delay(reader: &mut Reader, yaml: &YamlValue) -> Option<Duration> {
+    let text = reader.text(yaml)?;
     let delay = text.parse::<SignedDuration>().ok().and_then(|delay| Duration::try_from(delay).ok());
-    delay.filter(|delay| *delay <= LONGEST_RETRY).or_else(|| {
+    delay.filter(|delay| *delay <= MAX_RETRY_DELAY).or_else(|| {
         reader.fail(
-            spot,
+            yaml,
             format!("{} is not a duration of up to 24h", quoted(text)),
             "Write it like 500ms, 5s or 2m.",
         )

@@ -2,24 +2,24 @@
 
 use super::{
     check_name,
-    field::Declared,
+    field::DeclaredFields,
     flow::web_address,
     keys::Section,
     named,
-    reader::{Entry, Options, Reader, Spot, says_nothing},
-    source::report_flaws,
+    reader::{Entry, Options, Reader, YamlValue, is_empty_or_false},
+    source::report_compile_errors,
     values, vocabulary,
 };
 use crate::{
-    Action, Domain, EventType, Expression, Field, FieldType, Import, ImportKind, Mapping, Remote, Strategy,
-    Subscription, Text, expression::Flaw, is_valid_name, names::quoted,
+    Domain, EventType, Expression, Field, FieldType, Import, ImportAction, ImportKind, ImportedField,
+    RemoteHub, Strategy, Subscription, Text, expression::CompileError, is_valid_name, names::quoted,
 };
 
 const ENDS: [&str; 2] = ["start", "end"];
 
 /// Each subscription's name with a domain that it imports into. What is wrong with them is reported later.
 pub(super) fn attachments(model: &Options) -> Vec<(String, String)> {
-    let all = model.get("subscriptions").map(|spot| values::json(spot.node)).unwrap_or_default();
+    let all = model.get("subscriptions").map(|yaml| values::json(yaml.node)).unwrap_or_default();
     let mut attachments = Vec::new();
     for (name, subscription) in all.as_object().into_iter().flatten() {
         let imports = ["entities", "relationships"].map(|kind| subscription[kind].as_object());
@@ -32,7 +32,7 @@ pub(super) fn attachments(model: &Options) -> Vec<(String, String)> {
 
 pub(super) fn read(reader: &mut Reader, model: &Options, domains: &[Domain]) -> Vec<Subscription> {
     let others =
-        ["connections", "flows"].map(|kind| (kind, model.get(kind).map(|spot| values::json(spot.node))));
+        ["connections", "flows"].map(|kind| (kind, model.get(kind).map(|yaml| values::json(yaml.node))));
     let subscriptions = named(reader, model.get("subscriptions")).into_iter().filter_map(|entry| {
         check_name(reader, &entry, "subscription");
         for (kind, _) in others.iter().filter(|(_, all)| all.iter().any(|all| all.get(entry.name).is_some()))
@@ -50,17 +50,18 @@ fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Optio
     let publisher = reader.required((&entry.key, &options), ("publisher", "{repo: companies}"), publisher);
     let (follows, ignored) = (reader.flag(&options, "follow").unwrap_or(true), ignored(reader, &options));
     let entities = reader.need(&entry.key, &options, "entities", "{company: {into: accounts}}");
-    if let Some(none) = entities.filter(|spot| says_nothing(spot.node)) {
+    if let Some(none) = entities.filter(|yaml| is_empty_or_false(yaml.node)) {
         reader.error(none, "there is nothing to import", "Add a domain, like company: {into: accounts}.");
     }
     let entities = named(reader, entities);
-    let mut context = Context { name: entry.name, domains, imports: Vec::new(), is_whole: true };
-    entities.iter().for_each(|one| context.add(reader, one, &vocabulary::ENTITY_IMPORT));
+    let mut subscription =
+        SubscriptionReader { name: entry.name, domains, imports: Vec::new(), has_no_errors: true };
+    entities.iter().for_each(|one| subscription.add(reader, one, &vocabulary::ENTITY_IMPORT));
     for one in named(reader, options.get("relationships")) {
-        context.add(reader, &one, &vocabulary::RELATIONSHIP_IMPORT);
+        subscription.add(reader, &one, &vocabulary::RELATIONSHIP_IMPORT);
     }
     let home =
-        context.imports.first().and_then(|first| domains.iter().find(|domain| domain.id == first.into));
+        subscription.imports.first().and_then(|first| domains.iter().find(|domain| domain.id == first.into));
     let (publisher, remote) = publisher?;
     Some(Subscription {
         name: entry.name.into(),
@@ -69,19 +70,19 @@ fn subscription(reader: &mut Reader, entry: &Entry, domains: &[Domain]) -> Optio
         remote,
         follows,
         ignored,
-        imports: context.imports,
-        place: entry.key.place(),
+        imports: subscription.imports,
+        location: entry.key.location(),
         definition: values::definition(&entry.value),
     })
 }
 
-fn publisher(reader: &mut Reader, spot: &Spot) -> Option<(Text, Option<Remote>)> {
-    let options = reader.options(spot, &vocabulary::PUBLISHER)?;
+fn publisher(reader: &mut Reader, yaml: &YamlValue) -> Option<(Text, Option<RemoteHub>)> {
+    let options = reader.options(yaml, &vocabulary::PUBLISHER)?;
     let repo =
-        reader.required((spot, &options), ("repo", "companies"), |reader, spot| match reader.text(spot)? {
+        reader.required((yaml, &options), ("repo", "companies"), |reader, yaml| match reader.text(yaml)? {
             name if is_valid_name(name) => Some(name),
             name => reader.fail(
-                spot,
+                yaml,
                 format!("{} cannot name a repository", quoted(name)),
                 "Give its name alone.",
             ),
@@ -91,8 +92,8 @@ fn publisher(reader: &mut Reader, spot: &Spot) -> Option<(Text, Option<Remote>)>
         return Some((repo?.into(), None));
     };
     let url = web_address(reader, url);
-    let token = reader.required((spot, &options), ("token", "\"${REGISTRY_TOKEN}\""), Reader::secret);
-    Some((repo?.into(), Some(Remote { url: url?, token: token? })))
+    let token = reader.required((yaml, &options), ("token", "\"${REGISTRY_TOKEN}\""), Reader::secret);
+    Some((repo?.into(), Some(RemoteHub { url: url?, token: token? })))
 }
 
 fn ignored(reader: &mut Reader, options: &Options) -> Vec<EventType> {
@@ -106,15 +107,15 @@ fn ignored(reader: &mut Reader, options: &Options) -> Vec<EventType> {
 }
 
 /// One subscription, as far as it has been read.
-struct Context<'c> {
+struct SubscriptionReader<'c> {
     name: &'c str,
     domains: &'c [Domain],
     imports: Vec<Import>,
     /// No import has had an error, so one that seems to be missing really is.
-    is_whole: bool,
+    has_no_errors: bool,
 }
 
-impl<'c> Context<'c> {
+impl<'c> SubscriptionReader<'c> {
     fn add(&mut self, reader: &mut Reader, entry: &Entry, section: &Section) {
         check_name(reader, entry, "domain");
         if self.imports.iter().any(|known| known.from.as_str() == entry.name) {
@@ -122,7 +123,7 @@ impl<'c> Context<'c> {
             reader.error(&entry.key, message, "Remove one of the two.");
         }
         let import = self.import(reader, entry, section);
-        self.is_whole &= import.is_some();
+        self.has_no_errors &= import.is_some();
         self.imports.extend(import);
     }
 
@@ -142,10 +143,10 @@ impl<'c> Context<'c> {
             from: entry.name.into(),
             into: domain.id,
             filter: reader
-                .optional(&options, "filter", |reader, spot| Some((filter(reader, spot)?, spot.place()))),
+                .optional(&options, "filter", |reader, yaml| Some((filter(reader, yaml)?, yaml.location()))),
             fields: self.mappings(reader, &options, domain),
             kind: kind?,
-            place: entry.key.place(),
+            location: entry.key.location(),
         })
     }
 
@@ -154,10 +155,10 @@ impl<'c> Context<'c> {
         reader: &mut Reader,
         options: &Options,
         domain: &Domain,
-        into: &Spot,
+        into: &YamlValue,
     ) -> Option<ImportKind> {
-        let strategy = reader.optional(options, "strategy", |reader, spot| {
-            reader.word_in_any_case(spot, "strategy", vocabulary::STRATEGIES)
+        let strategy = reader.optional(options, "strategy", |reader, yaml| {
+            reader.word_in_any_case(yaml, "strategy", vocabulary::STRATEGIES)
         });
         if !domain.is_relationship() {
             let message = format!("{} is not a relationship domain", quoted(&domain.name));
@@ -166,7 +167,7 @@ impl<'c> Context<'c> {
         let is_imported =
             |id| self.imports.iter().any(|one| !one.is_of_relationships() && Some(one.into) == id);
         let mut ends = domain.ends().into_iter().flatten().map(|(_, end)| end);
-        if let Some(end) = ends.find(|end| self.is_whole && !is_imported(end.target)) {
+        if let Some(end) = ends.find(|end| self.has_no_errors && !is_imported(end.target)) {
             let message =
                 format!("an end of {} is in {}, where no entities go", quoted(&domain.name), quoted(&end.to));
             reader.error(
@@ -178,12 +179,14 @@ impl<'c> Context<'c> {
         Some(ImportKind::Relationships(strategy.unwrap_or(Strategy::BothEnds)))
     }
 
-    fn mappings(&self, reader: &mut Reader, options: &Options, domain: &Domain) -> Vec<Mapping> {
+    fn mappings(&self, reader: &mut Reader, options: &Options, domain: &Domain) -> Vec<ImportedField> {
         let is_end = |name: &str| domain.is_relationship() && ENDS.contains(&name);
         let Some(map) = options.get("map") else {
-            let fields =
-                domain.fields.iter().filter(|field| !is_end(&field.name) && self.unreached(field).is_none());
-            let by_name = |field: &Field| Mapping {
+            let fields = domain
+                .fields
+                .iter()
+                .filter(|field| !is_end(&field.name) && self.unimported_target(field).is_none());
+            let by_name = |field: &Field| ImportedField {
                 field: field.id,
                 from: field.name.clone(),
                 named_at: None,
@@ -192,7 +195,7 @@ impl<'c> Context<'c> {
             };
             return fields.map(by_name).collect();
         };
-        let declared = Declared::of(domain);
+        let declared = DeclaredFields::of(domain);
         let mappings = named(reader, Some(map)).into_iter().filter_map(|entry| {
             let (field, from) = (declared.find(reader, entry.name, &entry.key)?, reader.text(&entry.value)?);
             if is_end(entry.name) && from != entry.name {
@@ -202,13 +205,13 @@ impl<'c> Context<'c> {
                     "Remove this line.",
                 );
             }
-            if let Some(target) = self.unreached(field) {
+            if let Some(target) = self.unimported_target(field) {
                 let message =
                     format!("this refers to {}, into which the subscription imports nothing", quoted(target));
                 return reader.fail(&entry.key, message, "Import that domain too, or remove this line.");
             }
-            let named_at = Some(entry.value.place());
-            (!is_end(entry.name)).then(|| Mapping {
+            let named_at = Some(entry.value.location());
+            (!is_end(entry.name)).then(|| ImportedField {
                 field: field.id,
                 from: from.into(),
                 named_at,
@@ -220,9 +223,9 @@ impl<'c> Context<'c> {
     }
 
     /// A domain that the field refers to, and in which the publisher's IDs would never resolve.
-    fn unreached<'f>(&self, field: &'f Field) -> Option<&'f Text> {
+    fn unimported_target<'f>(&self, field: &'f Field) -> Option<&'f Text> {
         let FieldType::Reference(reference) = &field.kind else {
-            return field.members().iter().find_map(|member| self.unreached(member));
+            return field.members().iter().find_map(|member| self.unimported_target(member));
         };
         let target = self.domains.iter().find(|domain| Some(domain.id) == reference.target);
         let source = target.and_then(|domain| domain.source_named(self.name));
@@ -238,23 +241,23 @@ fn member_paths(field: &Field) -> Vec<String> {
     paths.collect()
 }
 
-fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &Spot) -> Option<ImportKind> {
-    let action = reader.choice(options, "action", vocabulary::ACTIONS).unwrap_or(Action::Copy);
+fn entities(reader: &mut Reader, options: &Options, domain: &Domain, into: &YamlValue) -> Option<ImportKind> {
+    let action = reader.choice(options, "action", vocabulary::ACTIONS).unwrap_or(ImportAction::Copy);
     if domain.is_relationship() {
         let message = format!("{} is a relationship domain", quoted(&domain.name));
         return reader.fail(into, message, "Move this under relationships.");
     }
-    if matches!(action, Action::Match | Action::Review) && !domain.has_match_rules() {
+    if matches!(action, ImportAction::Match | ImportAction::Review) && !domain.has_match_rules() {
         let message = format!("{} has no match rule, so nothing will match", quoted(&domain.name));
         reader.warn(into, message, "Add one, or use another action.");
     }
     Some(ImportKind::Entities(action))
 }
 
-fn filter(reader: &mut Reader, spot: &Spot) -> Option<String> {
-    let text = reader.text(spot)?;
-    let mut flaws = Expression::compile(text, &[]).err().unwrap_or_default();
-    flaws.retain(|flaw| !matches!(flaw, Flaw::UnknownVariable(_)));
-    report_flaws(reader, spot, flaws, &Declared::default());
+fn filter(reader: &mut Reader, yaml: &YamlValue) -> Option<String> {
+    let text = reader.text(yaml)?;
+    let mut compile_errors = Expression::compile(text, &[]).err().unwrap_or_default();
+    compile_errors.retain(|error| !matches!(error, CompileError::UnknownVariable(_)));
+    report_compile_errors(reader, yaml, compile_errors, &DeclaredFields::default());
     Some(text.into())
 }

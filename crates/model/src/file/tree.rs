@@ -79,7 +79,7 @@ impl Node {
     }
 }
 
-struct Unfinished {
+struct OpenCollection {
     is_map: bool,
     anchor: usize,
     position: Position,
@@ -87,9 +87,9 @@ struct Unfinished {
     bytes: usize,
 }
 
-type Unreadable = Box<ModelProblem>;
+type SyntaxError = Box<ModelProblem>;
 
-pub(super) fn parse(text: &str) -> Result<Node, Unreadable> {
+pub(super) fn parse(text: &str) -> Result<Node, SyntaxError> {
     if text.len() > MAX_BYTES {
         return Err(too_large(&Position::START));
     }
@@ -112,13 +112,13 @@ pub(super) fn parse(text: &str) -> Result<Node, Unreadable> {
 
 #[derive(Default)]
 struct Builder {
-    open: Vec<Unfinished>,
+    open: Vec<OpenCollection>,
     anchors: HashMap<usize, Node>,
     root: Option<Node>,
 }
 
 impl Builder {
-    fn take(&mut self, event: Event, span: &Span) -> Result<(), Unreadable> {
+    fn take(&mut self, event: Event, span: &Span) -> Result<(), SyntaxError> {
         let position = Position::between(&span.start, &span.end);
         if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
             return Err(position
@@ -142,7 +142,7 @@ impl Builder {
                     return Err(too_deep(&position));
                 }
                 let is_map = matches!(event, Event::MappingStart { .. });
-                self.open.push(Unfinished {
+                self.open.push(OpenCollection {
                     is_map,
                     anchor: anchor_id,
                     position,
@@ -152,7 +152,8 @@ impl Builder {
                 Ok(())
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Some(Unfinished { is_map, anchor, position, children, bytes }) = self.open.pop() else {
+                let Some(OpenCollection { is_map, anchor, position, children, bytes }) = self.open.pop()
+                else {
                     return Ok(());
                 };
                 let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
@@ -167,7 +168,7 @@ impl Builder {
         }
     }
 
-    fn add(&mut self, node: Node, anchor: usize) -> Result<(), Unreadable> {
+    fn add(&mut self, node: Node, anchor: usize) -> Result<(), SyntaxError> {
         if self.open.len() + node.depth > MAX_DEPTH {
             return Err(too_deep(&node.position));
         }
@@ -194,7 +195,7 @@ impl Builder {
 }
 
 /// Pairs keys with values, and lets `<<` bring in the entries that the map does not have itself.
-fn merged(children: &[Node]) -> Result<Vec<(Node, Node)>, Unreadable> {
+fn merged(children: &[Node]) -> Result<Vec<(Node, Node)>, SyntaxError> {
     let pairs = children.as_chunks::<2>().0;
     let mut present: HashSet<_> = pairs.iter().map(|[key, _]| key.scalar()).collect();
     let mut entries = Vec::new();
@@ -217,11 +218,11 @@ fn merged(children: &[Node]) -> Result<Vec<(Node, Node)>, Unreadable> {
     Ok(entries)
 }
 
-fn too_deep(position: &Position) -> Unreadable {
+fn too_deep(position: &Position) -> SyntaxError {
     position.problem("", format!("the model is nested over {MAX_DEPTH} levels deep"), "Flatten it.").into()
 }
 
-fn too_large(position: &Position) -> Unreadable {
+fn too_large(position: &Position) -> SyntaxError {
     let message = format!("the model is over {} MiB with its aliases written out", MAX_BYTES >> 20);
     position.problem("", message, "Make it smaller, or split it between repositories.").into()
 }

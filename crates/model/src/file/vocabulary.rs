@@ -8,7 +8,7 @@ use super::{
     keys::{Key, ManualPage, Scope, Section, Shape, TEXTS, key, words},
 };
 use crate::{
-    Action, Bridges, ChannelFormat, EventType, OnDelete, Similarity, Strategy, spelling::DecimalSeparator,
+    Bridges, ChannelFormat, EventType, ImportAction, OnDelete, Similarity, Strategy, locale::DecimalSeparator,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,11 +74,11 @@ pub(super) const BRIDGES: &[(&str, Bridges)] = &[("propose", Bridges::Propose), 
 
 pub(super) const ACTIVATIONS: &[(&str, bool)] = &[("activate", true), ("ignore", false)];
 
-pub(super) const ACTIONS: &[(&str, Action)] = &[
-    ("copy", Action::Copy),
-    ("match", Action::Match),
-    ("review", Action::Review),
-    ("manual", Action::Manual),
+pub(super) const ACTIONS: &[(&str, ImportAction)] = &[
+    ("copy", ImportAction::Copy),
+    ("match", ImportAction::Match),
+    ("review", ImportAction::Review),
+    ("manual", ImportAction::Manual),
 ];
 
 pub(super) const STRATEGIES: &[(&str, Strategy)] = &[

@@ -6,7 +6,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Access, Call, ConnectionKind, Endpoint, HttpEndpoint, Path, SqlEndpoint, Webhook};
+use super::{Call, ConnectionKind, Endpoint, EndpointKind, HttpEndpoint, Path, SqlEndpoint, Webhook};
 
 /// The facts about an endpoint that decide how a flow may use it, and what its answers prove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,10 +78,10 @@ impl Endpoint {
     /// This allocates nothing, so it may be asked for each row.
     #[inline]
     pub fn capabilities(&self) -> Capabilities {
-        match &self.access {
-            Access::Http(http) => self.of_http(http),
-            Access::Sql(sql) => self.of_sql(sql),
-            Access::Files(_) => OF_FILES,
+        match &self.kind {
+            EndpointKind::Http(http) => self.of_http(http),
+            EndpointKind::Sql(sql) => self.of_sql(sql),
+            EndpointKind::Files(_) => OF_FILES,
         }
     }
 
@@ -205,37 +205,37 @@ impl ConnectionKind {
 
 impl Endpoint {
     pub fn webhook(&self) -> Option<&Webhook> {
-        match &self.access {
-            Access::Http(http) => http.webhook.as_ref(),
-            Access::Sql(_) | Access::Files(_) => None,
+        match &self.kind {
+            EndpointKind::Http(http) => http.webhook.as_ref(),
+            EndpointKind::Sql(_) | EndpointKind::Files(_) => None,
         }
     }
 
     /// Every `{name}` in its calls. A flow must read the item's fields that these name.
     pub fn holes(&self) -> Vec<Path> {
-        match &self.access {
-            Access::Http(http) => http.calls().flat_map(Call::holes).collect(),
-            Access::Sql(_) | Access::Files(_) => Vec::new(),
+        match &self.kind {
+            EndpointKind::Http(http) => http.calls().flat_map(Call::holes).collect(),
+            EndpointKind::Sql(_) | EndpointKind::Files(_) => Vec::new(),
         }
     }
 
     /// Whether it reads, with no query in between, a table of the same name as the one that `writer` writes to.
     pub fn reads_table_of(&self, writer: &Self) -> bool {
-        match &self.access {
-            Access::Sql(read) => {
+        match &self.kind {
+            EndpointKind::Sql(read) => {
                 read.query.is_none()
-                    && matches!(&writer.access, Access::Sql(written) if read.table == written.table)
+                    && matches!(&writer.kind, EndpointKind::Sql(written) if read.table == written.table)
             }
-            Access::Http(_) | Access::Files(_) => false,
+            EndpointKind::Http(_) | EndpointKind::Files(_) => false,
         }
     }
 
     /// The settings that say which rows its IDs name. A digest of this is stored, so its form must not change.
     pub fn address(&self) -> Json {
-        let rows = match &self.access {
-            Access::Http(http) => json!(http.read.as_ref().map(|read| read.call.url.to_string())),
-            Access::Sql(sql) => json!([sql.table, sql.query]),
-            Access::Files(files) => json!([files.file, files.sheet]),
+        let rows = match &self.kind {
+            EndpointKind::Http(http) => json!(http.read.as_ref().map(|read| read.call.url.to_string())),
+            EndpointKind::Sql(sql) => json!([sql.table, sql.query]),
+            EndpointKind::Files(files) => json!([files.file, files.sheet]),
         };
         let system = match &self.connection.kind {
             ConnectionKind::Http(http) => &http.base_url,

@@ -27,7 +27,7 @@ pub struct Http {
     pub timeout: Duration,
     pub concurrency: usize,
     /// The least time from one call to the next.
-    pub spacing: Duration,
+    pub min_interval: Duration,
     pub daily_calls: Option<u64>,
     /// How often a call is made before it is given up.
     pub attempts: usize,
@@ -128,7 +128,7 @@ impl Connection {
     /// The model's reader refuses most passwords in a URL, but takes one with a `/` for a port and a path.
     pub fn shows_password(&self) -> bool {
         let ConnectionKind::Sql { url, .. } = &self.kind else { return false };
-        let Some(super::Part::Text(start)) = url.0.first() else { return false };
+        let Some(super::TemplatePart::Text(start)) = url.0.first() else { return false };
         let credentials = start.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
         !start.starts_with("sqlite:")
             && credentials.is_some_and(|(credentials, _)| {

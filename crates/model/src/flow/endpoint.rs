@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::{BodyTemplate, Connection, Path, Setting, UrlTemplate};
-use crate::{ExpressionError, Formula, spelling::DecimalSeparator};
+use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 
 /// A table, a collection or some files of one connection.
 #[derive(Clone, Debug)]
@@ -11,7 +11,7 @@ pub struct Endpoint {
     pub connection: Connection,
     pub id: Path,
     /// Whether the file names `id`, rather than leaving it to the default.
-    pub names_id: bool,
+    pub has_explicit_id: bool,
     /// Where it keeps the other side's ID.
     pub key_field: Option<Path>,
     pub modified: Option<Path>,
@@ -32,7 +32,7 @@ pub struct Endpoint {
     pub idempotent: bool,
     /// How long a new record may stay unseen.
     pub lag: Duration,
-    pub access: Access,
+    pub kind: EndpointKind,
 }
 
 /// A read of what has been deleted. Its endpoint has an `id`, and perhaps a `since`.
@@ -63,7 +63,7 @@ pub enum TimeFormat {
 }
 
 #[derive(Clone, Debug)]
-pub enum Access {
+pub enum EndpointKind {
     Http(Box<HttpEndpoint>),
     Sql(SqlEndpoint),
     Files(FileEndpoint),
@@ -149,7 +149,7 @@ pub struct Paging {
     pub param: Option<String>,
     /// Where an answer says whether there is another page.
     pub more: Option<Path>,
-    pub most: usize,
+    pub max_pages: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -193,7 +193,7 @@ pub struct FileEndpoint {
     pub sheet: Option<String>,
     pub nulls: Vec<String>,
     /// `repeats: last`: of several rows with one ID the last stands, as in a log of changes.
-    pub last_repeat_stands: bool,
+    pub last_repeat_wins: bool,
     /// In place of the source's own.
     pub decimal_separator: Option<DecimalSeparator>,
     /// Text that a spreadsheet would run is written as it is.

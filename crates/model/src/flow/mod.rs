@@ -15,12 +15,12 @@ pub use connection::{
     OAuth1Algorithm, OAuth2, QuoteEscape,
 };
 pub use endpoint::{
-    Access, Batch, Call, Deletions, Endpoint, FileEndpoint, HttpEndpoint, Method, PageKind, Paging, Query,
-    Signature, Since, SqlEndpoint, TimeFormat, Webhook,
+    Batch, Call, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method, PageKind, Paging,
+    Query, Signature, Since, SqlEndpoint, TimeFormat, Webhook,
 };
 pub use path::{Path, exact_id_in, id_in};
 pub use schedule::Schedule;
-pub use template::{BodyTemplate, Part, Setting, UrlTemplate};
+pub use template::{BodyTemplate, Setting, TemplatePart, UrlTemplate};
 
 use crate::{Formula, Text};
 
@@ -94,7 +94,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub fn lets_absent_pass(self) -> bool {
+    pub fn allows_create(self) -> bool {
         matches!(self, Self::None | Self::NotExistOnly)
     }
 }
@@ -137,6 +137,6 @@ impl DirectFlow {
 
     /// The domain of the things that it makes in the destination.
     pub fn creates(&self) -> Option<&Text> {
-        self.subject().filter(|subject| subject.filter.lets_absent_pass()).map(|subject| &subject.domain)
+        self.subject().filter(|subject| subject.filter.allows_create()).map(|subject| &subject.domain)
     }
 }

@@ -166,7 +166,7 @@ impl Path {
             Step::Each => values.into_iter().filter_map(Json::as_array_mut).flatten().collect(),
             Step::Name(name) => values.into_iter().filter_map(|value| value.get_mut(name)).collect(),
             Step::Index(index) => (values.into_iter().filter_map(Json::as_array_mut))
-                .filter_map(|list| place(*index, list.len()).and_then(|at| list.get_mut(at)))
+                .filter_map(|list| resolve_index(*index, list.len()).and_then(|at| list.get_mut(at)))
                 .collect(),
         })
     }
@@ -202,13 +202,13 @@ impl Step {
     fn take<'j>(&self, value: &'j Json) -> Option<&'j Json> {
         match self {
             Self::Name(name) => value.get(name),
-            Self::Index(index) => value.get(place(*index, value.as_array()?.len())?),
+            Self::Index(index) => value.get(resolve_index(*index, value.as_array()?.len())?),
             Self::Each => None,
         }
     }
 }
 
-fn place(index: isize, length: usize) -> Option<usize> {
+fn resolve_index(index: isize, length: usize) -> Option<usize> {
     usize::try_from(index).ok().or_else(|| length.checked_add_signed(index))
 }
 

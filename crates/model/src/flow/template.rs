@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::{Path, id_in};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum TemplatePart {
     Text(String),
     Variable(String),
     Value(Path),
@@ -16,11 +16,11 @@ pub enum Part {
 
 /// Text in which `${NAME}` is read from the environment when it is used.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Setting(pub Vec<Part>);
+pub struct Setting(pub Vec<TemplatePart>);
 
 /// The part of a URL after the connection's `base_url`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UrlTemplate(pub Vec<Part>);
+pub struct UrlTemplate(pub Vec<TemplatePart>);
 
 /// JSON in which a string that is `{name}` and nothing else stands for that value. Only `{since}`, which is
 /// a time, and `{name:digits}` are ever spliced into a string, so an item cannot change the meaning of a query.
@@ -31,7 +31,7 @@ pub struct BodyTemplate(pub Json);
 const SPREAD: &str = "...";
 
 /// None if a brace is not part of a hole.
-fn split(text: &str, has_values: bool) -> Option<Vec<Part>> {
+fn split(text: &str, has_values: bool) -> Option<Vec<TemplatePart>> {
     static HOLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?<variable>[A-Za-z_][A-Za-z0-9_]*)\}|\$\{|\{(?<value>[^{}]+)\}")
             .expect("a valid pattern")
@@ -39,21 +39,23 @@ fn split(text: &str, has_values: bool) -> Option<Vec<Part>> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for hole in HOLE.captures_iter(text) {
         let part = match (hole.name("variable"), hole.name("value")) {
-            (Some(name), _) => Part::Variable(name.as_str().into()),
-            (_, Some(path)) if has_values => Part::Value(Path::parse(path.as_str())?),
+            (Some(name), _) => TemplatePart::Variable(name.as_str().into()),
+            (_, Some(path)) if has_values => TemplatePart::Value(Path::parse(path.as_str())?),
             (_, Some(_)) => continue,
             _ => return None,
         };
-        parts.extend([Part::Text(text[start..hole.get_match().start()].into()), part]);
+        parts.extend([TemplatePart::Text(text[start..hole.get_match().start()].into()), part]);
         start = hole.get_match().end();
     }
-    parts.push(Part::Text(text[start..].into()));
-    parts.retain(|part| *part != Part::Text(String::new()));
+    parts.push(TemplatePart::Text(text[start..].into()));
+    parts.retain(|part| *part != TemplatePart::Text(String::new()));
     Some(parts)
 }
 
-pub(crate) fn variables(parts: &[Part]) -> impl Iterator<Item = &str> {
-    parts.iter().filter_map(|part| if let Part::Variable(name) = part { Some(name.as_str()) } else { None })
+pub(crate) fn variables(parts: &[TemplatePart]) -> impl Iterator<Item = &str> {
+    parts
+        .iter()
+        .filter_map(|part| if let TemplatePart::Variable(name) = part { Some(name.as_str()) } else { None })
 }
 
 impl Setting {
@@ -68,7 +70,8 @@ impl Setting {
 
 impl UrlTemplate {
     pub fn parse(text: &str) -> Option<Self> {
-        let is_whole = |part: &Part| !matches!(part, Part::Text(text) if text.contains(['{', '}', '#']));
+        let is_whole =
+            |part: &TemplatePart| !matches!(part, TemplatePart::Text(text) if text.contains(['{', '}', '#']));
         split(text, true).filter(|parts| parts.iter().all(is_whole)).map(Self)
     }
 
@@ -77,7 +80,7 @@ impl UrlTemplate {
     }
 
     pub fn holes(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|part| if let Part::Value(path) = part { Some(path) } else { None })
+        self.0.iter().filter_map(|part| if let TemplatePart::Value(path) = part { Some(path) } else { None })
     }
 }
 
@@ -147,11 +150,11 @@ fn hole(text: &str) -> Option<Path> {
     Path::parse(name).filter(|_| !name.contains([' ', '\n', '{', '"']) && !name.ends_with(":digits"))
 }
 
-fn spell(parts: &[Part], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn spell(parts: &[TemplatePart], f: &mut fmt::Formatter<'_>) -> fmt::Result {
     parts.iter().try_for_each(|part| match part {
-        Part::Text(text) => f.write_str(text),
-        Part::Variable(name) => write!(f, "${{{name}}}"),
-        Part::Value(path) => write!(f, "{{{path}}}"),
+        TemplatePart::Text(text) => f.write_str(text),
+        TemplatePart::Variable(name) => write!(f, "${{{name}}}"),
+        TemplatePart::Value(path) => write!(f, "{{{path}}}"),
     })
 }
 

@@ -9,7 +9,7 @@ use jiff::{
 };
 use regex::Regex;
 
-use crate::{Moment, Spelling};
+use crate::{Locale, Moment};
 
 /// Spellings that mean the same everywhere: the year comes first, or the month is named.
 const UNAMBIGUOUS: &[&str] = &[
@@ -37,8 +37,8 @@ pub(super) struct WrittenDate {
 }
 
 impl WrittenDate {
-    pub fn read(text: &str, spelling: &Spelling) -> Option<Self> {
-        let declared = spelling.date_format.as_deref().and_then(|format| {
+    pub fn read(text: &str, locale: &Locale) -> Option<Self> {
+        let declared = locale.date_format.as_deref().and_then(|format| {
             match UNITS.iter().find(|(unit, _)| *unit == format) {
                 Some(&(_, places)) => Self::count(text, places),
                 None => Self::by_format(text, format),
@@ -101,12 +101,12 @@ impl WrittenDate {
     }
 
     /// The date of a midnight, be it one as it is written or in the source's zone.
-    pub fn day(&self, spelling: &Spelling) -> Option<Date> {
+    pub fn day(&self, locale: &Locale) -> Option<Date> {
         if self.time == Time::midnight() {
             return Some(self.date);
         }
-        let at = jiff::Timestamp::from_microsecond(self.moment(spelling)?.0).ok()?;
-        let local = at.to_zoned_datetime(spelling.timezone.clone());
+        let at = jiff::Timestamp::from_microsecond(self.moment(locale)?.0).ok()?;
+        let local = at.to_zoned_datetime(locale.timezone.clone());
         // Where clocks go forward at midnight, the day starts at 01:00.
         (local.start_of_day().ok()? == local).then(|| local.date())
     }
@@ -129,10 +129,10 @@ impl WrittenDate {
     }
 
     /// None if that is outside the years 0 to 9999.
-    pub fn moment(&self, spelling: &Spelling) -> Option<Moment> {
+    pub fn moment(&self, locale: &Locale) -> Option<Moment> {
         let local = self.date.to_datetime(self.time);
         let offset =
-            self.offset.unwrap_or_else(|| match spelling.timezone.to_ambiguous_timestamp(local).offset() {
+            self.offset.unwrap_or_else(|| match locale.timezone.to_ambiguous_timestamp(local).offset() {
                 AmbiguousOffset::Unambiguous { offset } => offset,
                 AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
             });
@@ -176,7 +176,7 @@ pub(super) fn needs_date_format(text: &str) -> bool {
     matches!(parts[..], [first, second, _] if is_day_or_month(first) && is_day_or_month(second))
 }
 
-impl Spelling {
+impl Locale {
     /// As this source's clocks show it, by a pattern for `strftime`.
     pub fn formatted(&self, at: Moment, pattern: &str) -> Option<String> {
         let zoned = jiff::Timestamp::from_microsecond(at.0).ok()?.to_zoned_datetime(self.timezone.clone());

@@ -11,7 +11,7 @@ use std::{borrow::Cow, fmt};
 use foldhash::HashSet;
 
 use crate::{
-    Field, FieldType, Given, Invalid, ItemChange, Patch, Raw, Spelling, Text, Value,
+    Field, FieldType, FieldUpdate, Invalid, ItemChange, Locale, Patch, Raw, Text, Value,
     names::{quoted, shown, suggestion},
 };
 
@@ -23,13 +23,13 @@ const ITEM: &str = "value";
 
 /// Where a value stands in its entity. It is only spelled out for a message.
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum ValuePath<'a> {
     Field(&'a str),
-    Member(&'a Place<'a>, &'a str),
-    Item(&'a Place<'a>, usize),
+    Member(&'a ValuePath<'a>, &'a str),
+    Item(&'a ValuePath<'a>, usize),
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for ValuePath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Field(name) => f.write_str(name),
@@ -39,14 +39,14 @@ impl fmt::Display for Place<'_> {
     }
 }
 
-impl Place<'_> {
-    fn refuse(&self, raw: &Raw, misfit: &str) -> Invalid {
-        let (raw, misfit) = raw.as_unreadable().unwrap_or((raw, misfit));
+impl ValuePath<'_> {
+    fn refuse(&self, raw: &Raw, reason: &str) -> Invalid {
+        let (raw, reason) = raw.as_unreadable().unwrap_or((raw, reason));
         let value = match raw {
             Raw::Text(text) => quoted(text.trim()),
             other => shown(&other.to_json().to_string()),
         };
-        Invalid::Value(format!("{self}: {value} {misfit}"))
+        Invalid::Value(format!("{self}: {value} {reason}"))
     }
 }
 
@@ -59,26 +59,26 @@ enum Operation {
 impl Field {
     /// Reads what a source sent for this field. References come out as `Reference::Foreign`.
     /// Whether the field itself is `required` is a question about the record, and is not asked here.
-    pub fn parse(&self, raw: &Raw, spelling: &Spelling) -> Result<Given, Invalid> {
-        self.given(raw, spelling, &Place::Field(&self.name))
+    pub fn parse(&self, raw: &Raw, locale: &Locale) -> Result<FieldUpdate, Invalid> {
+        self.given(raw, locale, &ValuePath::Field(&self.name))
     }
 
-    fn given(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Given, Invalid> {
+    fn given(&self, raw: &Raw, locale: &Locale, path: &ValuePath) -> Result<FieldUpdate, Invalid> {
         if let Some(sent) = self.members_to_merge(raw) {
             let named = sent.iter().filter(|(name, _)| name.as_str() != OPERATION).map(|(name, raw)| {
-                let member = self.member(name).ok_or_else(|| self.unknown_member(name, place))?;
-                Ok((member.name.clone(), member.given(raw, spelling, &Place::Member(place, name))?))
+                let member = self.member(name).ok_or_else(|| self.unknown_member(name, path))?;
+                Ok((member.name.clone(), member.given(raw, locale, &ValuePath::Member(path, name))?))
             });
-            return named.collect::<Result<_, _>>().map(Given::Members);
+            return named.collect::<Result<_, _>>().map(FieldUpdate::Members);
         }
         if !self.list || self.key().is_empty() && !self.members().is_empty() {
-            return self.whole(raw, spelling, place).map(Given::Whole);
+            return self.whole(raw, locale, path).map(FieldUpdate::Whole);
         }
-        let items = self.raw_items(raw, place)?;
+        let items = self.raw_items(raw, path)?;
         if items.iter().any(|item| operation_of(item).is_some()) {
-            self.patch(&items, spelling, place).map(Given::Patch)
+            self.patch(&items, locale, path).map(FieldUpdate::Patch)
         } else {
-            self.whole_list(&items, spelling, place).map(Given::Whole)
+            self.whole_list(&items, locale, path).map(FieldUpdate::Whole)
         }
     }
 
@@ -88,23 +88,23 @@ impl Field {
         (merges && !self.list && !self.members().is_empty()).then_some(sent)
     }
 
-    fn whole(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+    fn whole(&self, raw: &Raw, locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         if self.list {
-            self.whole_list(&self.raw_items(raw, place)?, spelling, place)
+            self.whole_list(&self.raw_items(raw, path)?, locale, path)
         } else {
-            self.item(raw, spelling, place)
+            self.item(raw, locale, path)
         }
     }
 
     /// A list's items, however it came: as a list, as JSON in a cell, or as its only item.
-    fn raw_items<'r>(&self, raw: &'r Raw, place: &Place) -> Result<Cow<'r, [Raw]>, Invalid> {
+    fn raw_items<'r>(&self, raw: &'r Raw, path: &ValuePath) -> Result<Cow<'r, [Raw]>, Invalid> {
         let holds_json = |text: &str| {
             (text.starts_with('[') && text.ends_with(']'))
                 || (matches!(self.kind, FieldType::Group { .. }) && text.starts_with(['[', '{']))
         };
         Ok(match raw {
             Raw::List(items) => items.into(),
-            Raw::Text(text) if holds_json(text.trim()) => match embedded_json(raw, text, place)? {
+            Raw::Text(text) if holds_json(text.trim()) => match embedded_json(raw, text, path)? {
                 Raw::List(items) => items.into(),
                 only => vec![only].into(),
             },
@@ -112,47 +112,47 @@ impl Field {
         })
     }
 
-    fn whole_list(&self, items: &[Raw], spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+    fn whole_list(&self, items: &[Raw], locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         let mut keys = HashSet::default();
         let mut values = Vec::with_capacity(items.len());
         for (index, raw) in items.iter().enumerate() {
-            let place = Place::Item(place, index);
-            let value = self.item(raw, spelling, &place)?;
+            let path = ValuePath::Item(path, index);
+            let value = self.item(raw, locale, &path)?;
             if !self.key().is_empty() && !value.is_empty() {
-                self.claim_key(&value, &mut keys, raw, &place)?;
+                self.claim_key(&value, &mut keys, raw, &path)?;
             }
             values.push(value);
         }
         Ok(Value::list(values))
     }
 
-    fn patch(&self, items: &[Raw], spelling: &Spelling, place: &Place) -> Result<Patch, Invalid> {
+    fn patch(&self, items: &[Raw], locale: &Locale, path: &ValuePath) -> Result<Patch, Invalid> {
         let mut keys = HashSet::default();
         let mut changes = Vec::with_capacity(items.len());
         for (index, raw) in items.iter().enumerate().filter(|(_, raw)| !raw.is_blank()) {
-            let place = Place::Item(place, index);
-            let change = match operation(raw, &place)? {
+            let path = ValuePath::Item(path, index);
+            let change = match operation(raw, &path)? {
                 Operation::Upsert => {
-                    ItemChange::Upsert(self.item(&self.without_operation(raw), spelling, &place)?)
+                    ItemChange::Upsert(self.item(&self.without_operation(raw), locale, &path)?)
                 }
-                Operation::Delete => ItemChange::Delete(self.key_members(raw, spelling, &place)?),
+                Operation::Delete => ItemChange::Delete(self.key_members(raw, locale, &path)?),
             };
             let (ItemChange::Upsert(item) | ItemChange::Delete(item)) = &change;
-            self.claim_key(item, &mut keys, raw, &place)?;
+            self.claim_key(item, &mut keys, raw, &path)?;
             changes.push(change);
         }
         Ok(Patch { key: self.key().to_vec(), changes })
     }
 
     /// The item with nothing but its key: the rest of a delete is not looked at.
-    fn key_members(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+    fn key_members(&self, raw: &Raw, locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         if self.members().is_empty() {
-            return self.item(&self.without_operation(raw), spelling, place);
+            return self.item(&self.without_operation(raw), locale, path);
         }
         let members =
             self.members().iter().filter(|member| self.key().contains(&member.name)).map(|member| {
                 let raw = member_of(raw, &member.name).unwrap_or(&Raw::Null);
-                Ok((member.name.clone(), member.item(raw, spelling, &Place::Member(place, &member.name))?))
+                Ok((member.name.clone(), member.item(raw, locale, &ValuePath::Member(path, &member.name))?))
             });
         members.collect::<Result<_, _>>().map(Value::group)
     }
@@ -162,13 +162,13 @@ impl Field {
         item: &Value,
         taken: &mut HashSet<Vec<Value>>,
         raw: &Raw,
-        place: &Place,
+        path: &ValuePath,
     ) -> Result<(), Invalid> {
         let names = || match self.key() {
             [] => ITEM.into(),
             key => key.iter().map(Text::as_str).collect::<Vec<_>>().join(", "),
         };
-        let refusal = |misfit: String| place.refuse(raw, &misfit).into_message();
+        let refusal = |reason: String| path.refuse(raw, &reason).into_message();
         match self.key_of_item(item).map(|key| taken.insert(key)) {
             Some(true) => Ok(()),
             Some(false) => Err(Invalid::RepeatedKey(refusal(format!(
@@ -192,44 +192,44 @@ impl Field {
             .collect()
     }
 
-    fn item(&self, raw: &Raw, spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+    fn item(&self, raw: &Raw, locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         match (&self.kind, raw) {
-            (FieldType::Group { .. }, Raw::Object(sent)) => self.group(sent, spelling, place),
+            (FieldType::Group { .. }, Raw::Object(sent)) => self.group(sent, locale, path),
             (FieldType::Group { .. }, Raw::Text(text)) if text.trim_start().starts_with(['{', '[']) => {
-                self.item(&embedded_json(raw, text, place)?, spelling, place)
+                self.item(&embedded_json(raw, text, path)?, locale, path)
             }
-            (kind, _) => scalar::read(kind, raw, spelling).map_err(|misfit| place.refuse(raw, &misfit)),
+            (kind, _) => scalar::read(kind, raw, locale).map_err(|reason| path.refuse(raw, &reason)),
         }
     }
 
-    fn group(&self, sent: &[(Text, Raw)], spelling: &Spelling, place: &Place) -> Result<Value, Invalid> {
+    fn group(&self, sent: &[(Text, Raw)], locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         let mut values = Vec::with_capacity(sent.len());
         for (name, raw) in sent {
-            let within = Place::Member(place, name);
+            let within = ValuePath::Member(path, name);
             match self.member(name) {
-                Some(member) => values.push((member.name.clone(), member.whole(raw, spelling, &within)?)),
+                Some(member) => values.push((member.name.clone(), member.whole(raw, locale, &within)?)),
                 None if name.as_str() == OPERATION && raw.is_blank() => {}
                 None if name.as_str() == OPERATION => {
-                    let misfit = "only applies to the items of a list that has a key or holds no groups, or as merge to a group. Send the whole value.";
-                    return Err(within.refuse(raw, misfit));
+                    let reason = "only applies to the items of a list that has a key or holds no groups, or as merge to a group. Send the whole value.";
+                    return Err(within.refuse(raw, reason));
                 }
-                None => return Err(self.unknown_member(name, place)),
+                None => return Err(self.unknown_member(name, path)),
             }
         }
         let group = Value::group(values);
         match self.missing_member(&group) {
             Some(member) => Err(Invalid::RequiredMember(format!(
-                "{place}.{} is required. Give it a value, or leave all of {place} empty.",
+                "{path}.{} is required. Give it a value, or leave all of {path} empty.",
                 member.name
             ))),
             None => Ok(group),
         }
     }
 
-    fn unknown_member(&self, name: &str, place: &Place) -> Invalid {
+    fn unknown_member(&self, name: &str, path: &ValuePath) -> Invalid {
         let remedy =
             suggestion(name, self.members().iter().map(|member| member.name.as_str())).unwrap_or_default();
-        Invalid::UnknownMember(format!("{place}.{} is not in the model. {remedy}", shown(name)))
+        Invalid::UnknownMember(format!("{path}.{} is not in the model. {remedy}", shown(name)))
     }
 
     fn without_operation(&self, item: &Raw) -> Raw {
@@ -242,11 +242,11 @@ impl Field {
     }
 
     /// The way to something required that this value lacks. A group that came in parts is only checked here.
-    pub fn gap_in(&self, value: &Value) -> Option<String> {
+    pub fn missing_required(&self, value: &Value) -> Option<String> {
         match value {
             Value::Empty => self.required.then(|| self.name.to_string()),
             Value::Group(_) => {
-                (self.members().iter().find_map(|member| member.gap_in(value.member(&member.name))))
+                (self.members().iter().find_map(|member| member.missing_required(value.member(&member.name))))
                     .map(|gap| format!("{}.{gap}", self.name))
             }
             _ => None,
@@ -262,9 +262,9 @@ impl Field {
 }
 
 /// serde_json stops at 128 levels, and reading goes no deeper than the model does.
-fn embedded_json(raw: &Raw, text: &str, place: &Place) -> Result<Raw, Invalid> {
+fn embedded_json(raw: &Raw, text: &str, path: &ValuePath) -> Result<Raw, Invalid> {
     serde_json::from_str::<serde_json::Value>(text.trim()).map(Raw::from).map_err(|error| {
-        place.refuse(
+        path.refuse(
             raw,
             &format!("is not valid JSON ({error}). Write it like [\"a\", \"b\"] or {{\"a\": 1}}."),
         )
@@ -280,12 +280,12 @@ fn operation_of(item: &Raw) -> Option<&Raw> {
     member_of(item, OPERATION).filter(|raw| !raw.is_blank())
 }
 
-fn operation(item: &Raw, place: &Place) -> Result<Operation, Invalid> {
+fn operation(item: &Raw, path: &ValuePath) -> Result<Operation, Invalid> {
     let Some(raw) = operation_of(item) else { return Ok(Operation::Upsert) };
     match raw.as_id() {
         Some(word) if word.eq_ignore_ascii_case("upsert") => Ok(Operation::Upsert),
         Some(word) if word.eq_ignore_ascii_case("delete") => Ok(Operation::Delete),
-        _ => Err(Place::Member(place, OPERATION)
+        _ => Err(ValuePath::Member(path, OPERATION)
             .refuse(raw, "is not an operation on an item. Use upsert or delete.")),
     }
 }

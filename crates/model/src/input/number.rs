@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::spelling::DecimalSeparator;
+use crate::locale::DecimalSeparator;
 
 /// The most digits that a number may have once it is written out.
 pub(crate) const MAX_DIGITS: usize = 1000;
@@ -21,16 +21,16 @@ pub(crate) fn canonical(text: &str, separator: Option<DecimalSeparator>) -> Resu
         return Ok(text.into());
     }
     let written = match separator {
-        Some(separator) => Written::read(text, separator),
+        Some(separator) => NumberParts::read(text, separator),
         // Without a declaration, 1,234 is a thousand to some and about one to others.
-        None => Written::read(text, DecimalSeparator::Point)
-            .filter(|_| Written::read(text, DecimalSeparator::Comma).is_none() || !text.contains(',')),
+        None => NumberParts::read(text, DecimalSeparator::Point)
+            .filter(|_| NumberParts::read(text, DecimalSeparator::Comma).is_none() || !text.contains(',')),
     };
     match written {
         Some(written) => written.plain().map(Cow::Owned),
         None if [DecimalSeparator::Point, DecimalSeparator::Comma]
             .iter()
-            .any(|&other| Written::read(text, other).is_some()) =>
+            .any(|&other| NumberParts::read(text, other).is_some()) =>
         {
             Err(BadNumber::Separator)
         }
@@ -56,9 +56,9 @@ pub enum WrittenNumber {
 impl WrittenNumber {
     pub fn of(text: &str) -> Self {
         let text = text.trim();
-        if !text.contains([',', '.']) || Written::read(text, DecimalSeparator::Comma).is_none() {
+        if !text.contains([',', '.']) || NumberParts::read(text, DecimalSeparator::Comma).is_none() {
             Self::Other
-        } else if !text.contains(',') && Written::read(text, DecimalSeparator::Point).is_some() {
+        } else if !text.contains(',') && NumberParts::read(text, DecimalSeparator::Point).is_some() {
             Self::AmbiguousPoint
         } else {
             Self::DecimalComma
@@ -83,7 +83,7 @@ fn is_canonical(text: &str) -> bool {
     plain_whole && text != "-0" && text.len() <= MAX_DIGITS
 }
 
-struct Written<'a> {
+struct NumberParts<'a> {
     negative: bool,
     /// Perhaps with a mark between its thousands.
     whole: &'a str,
@@ -91,7 +91,7 @@ struct Written<'a> {
     exponent: &'a str,
 }
 
-impl<'a> Written<'a> {
+impl<'a> NumberParts<'a> {
     fn read(text: &'a str, separator: DecimalSeparator) -> Option<Self> {
         let (point, thousands) = match separator {
             DecimalSeparator::Point => ('.', ','),

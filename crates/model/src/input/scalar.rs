@@ -9,15 +9,15 @@ use super::{
     number::{self, BadNumber, MAX_DIGITS},
 };
 use crate::{
-    FieldType, Pattern, Raw, Reference, Spelling, Text, Value,
+    FieldType, Locale, Pattern, Raw, Reference, Text, Value,
+    locale::DecimalSeparator,
     names::{shown, suggestion},
-    spelling::DecimalSeparator,
 };
 
 /// What is wrong and its remedy, as the end of a sentence that starts with the value.
-pub(crate) type Misfit = String;
+pub(crate) type Reason = String;
 
-pub(crate) fn read(kind: &FieldType, raw: &Raw, spelling: &Spelling) -> Result<Value, Misfit> {
+pub(crate) fn read(kind: &FieldType, raw: &Raw, locale: &Locale) -> Result<Value, Reason> {
     let text = match raw {
         Raw::Null => return Ok(Value::Empty),
         Raw::Text(text) | Raw::Number(text) => trimmed(text),
@@ -38,7 +38,7 @@ pub(crate) fn read(kind: &FieldType, raw: &Raw, spelling: &Spelling) -> Result<V
         return Ok(Value::Empty);
     }
     // JSON's numbers have a point, whatever the source writes in text.
-    let separator = if matches!(raw, Raw::Number(_)) { None } else { spelling.decimal_separator };
+    let separator = if matches!(raw, Raw::Number(_)) { None } else { locale.decimal_separator };
     match kind {
         FieldType::Text { max_length, pattern } => constrained(text, *max_length, pattern.as_ref()),
         FieldType::Integer => integer(&text, separator),
@@ -47,9 +47,9 @@ pub(crate) fn read(kind: &FieldType, raw: &Raw, spelling: &Spelling) -> Result<V
             Cow::Owned(digits) => digits.into(),
         })),
         FieldType::Boolean => boolean(&text),
-        FieldType::Date => date(text, spelling),
-        FieldType::DateTime => written_date(&text, spelling, "a date and time", "2024-02-03T10:00:00Z")?
-            .moment(spelling)
+        FieldType::Date => date(text, locale),
+        FieldType::DateTime => written_date(&text, locale, "a date and time", "2024-02-03T10:00:00Z")?
+            .moment(locale)
             .map(Value::DateTime)
             .ok_or_else(|| "is out of range. Send a time in the years 0 to 9999, in UTC.".into()),
         FieldType::Time => match calendar::clock(&text) {
@@ -78,7 +78,7 @@ fn trimmed(text: &Text) -> Text {
     if inner.len() == text.len() { text.clone() } else { inner.into() }
 }
 
-fn constrained(text: Text, max_length: Option<usize>, pattern: Option<&Pattern>) -> Result<Value, Misfit> {
+fn constrained(text: Text, max_length: Option<usize>, pattern: Option<&Pattern>) -> Result<Value, Reason> {
     if let Some(limit) = max_length.filter(|&limit| text.len() > limit && text.chars().count() > limit) {
         let length = text.chars().count();
         return Err(format!(
@@ -94,7 +94,7 @@ fn constrained(text: Text, max_length: Option<usize>, pattern: Option<&Pattern>)
     }
 }
 
-fn digits(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str>, Misfit> {
+fn digits(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str>, Reason> {
     number::canonical(text, separator).map_err(|bad| match (bad, separator) {
         (BadNumber::Unreadable, _) => "is not a number. Send digits with no unit, like 41 or -0.5.".into(),
         (BadNumber::Separator, None) => {
@@ -110,7 +110,7 @@ fn digits(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str
     })
 }
 
-fn integer(text: &str, separator: Option<DecimalSeparator>) -> Result<Value, Misfit> {
+fn integer(text: &str, separator: Option<DecimalSeparator>) -> Result<Value, Reason> {
     if let Ok(number) = text.parse() {
         return Ok(Value::Integer(number));
     }
@@ -121,7 +121,7 @@ fn integer(text: &str, separator: Option<DecimalSeparator>) -> Result<Value, Mis
     })
 }
 
-fn boolean(text: &str) -> Result<Value, Misfit> {
+fn boolean(text: &str) -> Result<Value, Reason> {
     let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if is_among(["true", "yes", "1", "t", "y"]) {
         Ok(Value::Boolean(true))
@@ -132,12 +132,12 @@ fn boolean(text: &str) -> Result<Value, Misfit> {
     }
 }
 
-fn date(text: Text, spelling: &Spelling) -> Result<Value, Misfit> {
+fn date(text: Text, locale: &Locale) -> Result<Value, Reason> {
     let looks_canonical = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _]);
-    if looks_canonical && spelling.date_format.is_none() && text.parse::<Date>().is_ok() {
+    if looks_canonical && locale.date_format.is_none() && text.parse::<Date>().is_ok() {
         return Ok(Value::Date(text));
     }
-    let day = written_date(&text, spelling, "a date", "2024-02-03")?.day(spelling);
+    let day = written_date(&text, locale, "a date", "2024-02-03")?.day(locale);
     day.map(|day| Value::Date(day.to_string().into())).ok_or_else(|| {
         "has a time of day. If it is midnight where it comes from, set the source's timezone. \
          Otherwise send the date alone, or make the field a datetime."
@@ -145,9 +145,9 @@ fn date(text: Text, spelling: &Spelling) -> Result<Value, Misfit> {
     })
 }
 
-fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> Result<WrittenDate, Misfit> {
-    WrittenDate::read(text, spelling).or_else(|| WrittenDate::epoch(text)).ok_or_else(|| {
-        match &spelling.date_format {
+fn written_date(text: &str, locale: &Locale, what: &str, example: &str) -> Result<WrittenDate, Reason> {
+    WrittenDate::read(text, locale).or_else(|| WrittenDate::epoch(text)).ok_or_else(|| {
+        match &locale.date_format {
             Some(format) => {
                 format!(
                     "is not {what}. Follow the source's date_format, {format}, or write it like {example}."
@@ -170,7 +170,7 @@ fn written_date(text: &str, spelling: &Spelling, what: &str, example: &str) -> R
     })
 }
 
-fn choice(text: &Text, values: &[Text]) -> Result<Value, Misfit> {
+fn choice(text: &Text, values: &[Text]) -> Result<Value, Reason> {
     if values.contains(text) {
         return Ok(Value::Text(text.clone()));
     }

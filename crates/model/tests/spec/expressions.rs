@@ -1,4 +1,4 @@
-use crosstie_model::{Raw, Spelling, Value};
+use crosstie_model::{Locale, Raw, Value};
 use serde_json::{Value as Json, json};
 
 use crate::{errors, model, people};
@@ -16,7 +16,7 @@ fn file(expression: &str) -> String {
 fn holds(expression: &str, record: Json) -> Result<bool, String> {
     let domain = model(&file(expression)).domains.remove(0);
     let read = |name: &str| {
-        domain.field_named(name).unwrap().parse(&Raw::from(record[name].clone()), &Spelling::default())
+        domain.field_named(name).unwrap().parse(&Raw::from(record[name].clone()), &Locale::default())
     };
     let values: Vec<_> = domain
         .fields

@@ -1,4 +1,4 @@
-use crosstie_model::{Given, Invalid, Raw};
+use crosstie_model::{FieldUpdate, Invalid, Raw};
 use serde_json::{Value as Json, json};
 
 use crate::{Sender, field, field_from};
@@ -55,7 +55,7 @@ fn a_request_lists_every_member_in_model_order() {
 fn items_with_an_operation_change_a_keyed_list_in_place() {
     let phones = field(PHONES);
     let held = json!([{"kind": "home", "number": 1}, {"kind": "work", "number": 2}]);
-    assert!(matches!(phones.parse(held.clone()), Ok(Given::Whole(_))));
+    assert!(matches!(phones.parse(held.clone()), Ok(FieldUpdate::Whole(_))));
     let changes = json!([
         {"kind": "fax", "number": 4},
         {"kind": "work", "number": 3, "_op": "upsert"},
@@ -78,7 +78,7 @@ fn every_item_of_a_keyed_list_has_a_key_of_its_own() {
 }
 
 fn overlay(sender: &Sender, older: &Json, newer: &Json) -> Json {
-    sender.field.overlay(&Raw::from(older.clone()), &Raw::from(newer.clone()), &sender.spelling).to_json()
+    sender.field.overlay(&Raw::from(older.clone()), &Raw::from(newer.clone()), &sender.locale).to_json()
 }
 
 #[test]

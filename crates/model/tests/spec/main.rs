@@ -15,7 +15,7 @@ mod versions;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crosstie_model::{DomainId, Field, Given, Invalid, Model, ModelErrors, Raw, Spelling, Value};
+use crosstie_model::{DomainId, Field, FieldUpdate, Invalid, Locale, Model, ModelErrors, Raw, Value};
 use serde_json::Value as Json;
 
 fn try_after(earlier: &Model, text: &str) -> Result<Model, ModelErrors> {
@@ -46,7 +46,7 @@ fn people(keys: &str) -> String {
 /// A field called `f`, and a source that sends it.
 struct Sender {
     field: Field,
-    spelling: Spelling,
+    locale: Locale,
 }
 
 #[track_caller]
@@ -59,7 +59,7 @@ fn field_from(definition: &str, source: &str) -> Sender {
     let domain = model(&people(&format!("fields: {{f: {definition}}}, sources: {{crm: {{{source}}}}}")))
         .domains
         .remove(0);
-    Sender { field: domain.fields[0].clone(), spelling: domain.sources[0].spelling.clone() }
+    Sender { field: domain.fields[0].clone(), locale: domain.sources[0].locale.clone() }
 }
 
 /// A JSON number with exactly these digits.
@@ -68,8 +68,8 @@ fn number(digits: &str) -> Json {
 }
 
 impl Sender {
-    fn parse(&self, sent: impl Into<Json>) -> Result<Given, Invalid> {
-        self.field.parse(&Raw::from(sent.into()), &self.spelling)
+    fn parse(&self, sent: impl Into<Json>) -> Result<FieldUpdate, Invalid> {
+        self.field.parse(&Raw::from(sent.into()), &self.locale)
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-use crosstie_model::{Action, EventType, ImportKind, OnDelete, Strategy};
+use crosstie_model::{EventType, ImportAction, ImportKind, OnDelete, Strategy};
 
 use crate::{after, errors, model, problems::has_one_problem};
 
@@ -29,7 +29,7 @@ fn a_subscription_is_a_source_of_the_domains_that_it_imports_into() {
     )));
     let subscription = &read.subscriptions[0];
     let kinds: Vec<_> = subscription.imports.iter().map(|import| import.kind).collect();
-    assert_eq!(kinds, [ImportKind::Entities(Action::Copy), ImportKind::Relationships(Strategy::End)]);
+    assert_eq!(kinds, [ImportKind::Entities(ImportAction::Copy), ImportKind::Relationships(Strategy::End)]);
     assert_eq!((subscription.follows, &subscription.ignored[..]), (true, &[EventType::EntityDeleted][..]));
     let attached =
         read.domains.iter().map(|domain| domain.source_named("registry").map(|source| source.on_delete));

@@ -55,7 +55,7 @@ pub(super) async fn submit(
         let _held = held;
         let deployed = repo.model()?;
         let (domain, source) = deployed.contributor(&at.domain, &at.source)?;
-        let entities = read_body(&body, format, (domain, &source.spelling), &limits)?;
+        let entities = read_body(&body, format, (domain, &source.locale), &limits)?;
         drop(body);
         let submission =
             Submission { entities, idempotency_key: key.filter(|key| !key.is_empty()), is_awaited: wait };

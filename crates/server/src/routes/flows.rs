@@ -4,7 +4,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use crosstie_flow::{Options, Rejection};
+use crosstie_flow::{Options, WebhookError};
 use crosstie_hub::{
     Caller, MessageAction, Page, Paging, Repo, Waiting,
     view::{FlowView, MessageView, RunView},
@@ -198,11 +198,11 @@ pub(super) async fn webhook(
         .0
     {
         Ok(items) => Ok(Json(Taken { items })),
-        Err(Rejection::Unsigned(cause)) => {
+        Err(WebhookError::Unsigned(cause)) => {
             Err(Problem::new(StatusCode::UNAUTHORIZED, "bad_signature", cause))
         }
-        Err(Rejection::Unreadable(cause)) => Err(Problem::unreadable(cause)),
-        Err(Rejection::Misconfigured(cause)) => {
+        Err(WebhookError::Unreadable(cause)) => Err(Problem::unreadable(cause)),
+        Err(WebhookError::Misconfigured(cause)) => {
             tracing::error!("a webhook cannot be checked: {cause}");
             Err(Problem::new(
                 StatusCode::SERVICE_UNAVAILABLE,

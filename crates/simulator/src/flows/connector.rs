@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_connect::{Connector, Fault, ReadSummary, Row, Silence, Write, Written};
+use crosstie_connect::{Connector, Fault, ReadSummary, Row, UnansweredCause, Write, Written};
 use crosstie_model::flow::Endpoint;
 use serde_json::Value as Json;
 
@@ -25,7 +25,7 @@ impl crosstie_flow::Systems for Shared {
     fn open(&self, endpoint: &Endpoint) -> Box<dyn Connector> {
         let system =
             NAMES.iter().position(|name| *name == endpoint.connection.name.as_str()).unwrap_or_default();
-        let call = if let crosstie_model::flow::Access::Http(http) = &endpoint.access {
+        let call = if let crosstie_model::flow::EndpointKind::Http(http) = &endpoint.kind {
             http.calls().next()
         } else {
             None
@@ -56,8 +56,8 @@ impl Systems {
         let fault = match self.is_unlucky(25).then(|| self.dice.u8(..3)) {
             None => return Ok(()),
             Some(0) => Fault::Throttled { cause: "throttled".into(), next_page: None },
-            Some(1) => Fault::Unanswered(Silence::Erred, "500".into()),
-            Some(_) => Fault::Unanswered(Silence::Lost, "the call was lost".into()),
+            Some(1) => Fault::Unanswered(UnansweredCause::ServerError, "500".into()),
+            Some(_) => Fault::Unanswered(UnansweredCause::Lost, "the call was lost".into()),
         };
         self.tell(table, "calls failed", format!("a {call} fails: {fault}"));
         Err(fault)
@@ -87,7 +87,7 @@ impl Connector for Pretend {
         Ok(())
     }
 
-    fn width(&self) -> usize {
+    fn max_writes_at_once(&self) -> usize {
         self.systems.get().habits(self.table).width
     }
 

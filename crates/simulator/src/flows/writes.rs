@@ -1,6 +1,6 @@
 //! How the pretend systems take a write. Each write is judged as it lands, so no later report can excuse it.
 
-use crosstie_connect::{Change, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Fault, UnansweredCause, Write, Written};
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -37,7 +37,8 @@ impl Systems {
         self.note(table, format!("  answers {}", answer.as_ref().map_or_else(Fault::to_string, brief)));
         let answer = answer?;
         if self.is_unlucky(8) {
-            let silence = [Silence::Lost, Silence::TimedOut, Silence::Erred][self.dice.usize(..3)];
+            let silence = [UnansweredCause::Lost, UnansweredCause::TimedOut, UnansweredCause::ServerError]
+                [self.dice.usize(..3)];
             self.tell(table, "answers lost", format!("  but the hub gets no answer ({silence:?})"));
             return Err(Fault::Unanswered(silence, "no answer".into()));
         }

@@ -48,7 +48,7 @@ impl Postgres {
     fn open(&self) -> Result<Client> {
         let client = self.0.connect(None).map_err(|error| match error.into() {
             StoreError::Failed(cause) => StoreError::Unopenable {
-                place: self.0.place.clone(),
+                place: self.0.display_name.clone(),
                 cause,
                 remedy: "Check the user, the password and the database's name in the URL",
             },

@@ -6,10 +6,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use crosstie_connect::files::{EntityReader, Input, Mapping, ReadOptions};
+use crosstie_connect::files::{ColumnMapping, EntityReader, Input, ReadOptions};
 use crosstie_hub::{Deploy, Lesson, Repo, Teaching};
-use crosstie_match::Finding;
-use crosstie_model::{Certainty, Domain, RawEntity};
+use crosstie_match::Reliability;
+use crosstie_model::{Domain, RawEntity, ScoreThresholds};
 use serde_json::json;
 
 use super::{Results, report::Report, with_progress};
@@ -41,7 +41,7 @@ pub struct Learn {
     source: Option<String>,
     /// Feed a field from a column of another name
     #[arg(long = "map", value_name = "FIELD=COLUMN", requires = "files")]
-    mappings: Vec<Mapping>,
+    mappings: Vec<ColumnMapping>,
     #[command(flatten)]
     results: Results,
     #[command(flatten)]
@@ -95,13 +95,13 @@ impl Learn {
             format!("{} in {}", origins[row].id, whence(row))
         });
         report.mask(rule.inputs.iter().filter(|input| input.masked).map(|input| input.name.as_str()));
-        report.remarks = consequences(&lesson, domain.certainty, self.files.is_empty());
+        report.remarks = consequences(&lesson, domain.thresholds, self.files.is_empty());
         let rows = origins.iter().enumerate().map(|(row, origin)| {
             vec![whence(row).into(), origin.id.as_str().into(), json!(origin.record.map(|id| id.to_string()))]
         });
         self.results.write(&report, &learned.fit.groups, &["source", "id", "record"], rows)?;
         ensure!(
-            !self.write || domain.learned.is_none() || learned.fit.finding != Finding::NoDuplicates,
+            !self.write || domain.learned.is_none() || learned.fit.reliability != Reliability::NoDuplicates,
             "{} was left as it is: this fit had no duplicates to learn from, and would replace a matcher that may have had. \
              Learn from more rows, or first remove that matcher and apply the model",
             self.model.display()
@@ -119,10 +119,10 @@ impl Learn {
 /// What the hub would make of these scores.
 fn consequences(
     Lesson { learned, sample, origins, .. }: &Lesson,
-    certainty: Certainty,
+    thresholds: ScoreThresholds,
     is_own_data: bool,
 ) -> Vec<String> {
-    let Certainty { link_from, review_from, .. } = certainty;
+    let ScoreThresholds { link_from, review_from, .. } = thresholds;
     let mut best = vec![f32::MIN; origins.len()];
     for pair in &learned.fit.pairs {
         let later = pair.rows.1 as usize;

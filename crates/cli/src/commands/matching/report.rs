@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crosstie_hub::view::MASK;
-use crosstie_match::{Finding, LEAST_KEPT, Learned, Method, Sample, ScoredPair, Unused};
+use crosstie_match::{Learned, MIN_KEPT_SCORE, Method, Reliability, Sample, ScoredPair, UnusedReason};
 use crosstie_model::shortened;
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -79,34 +79,34 @@ fn tenths(number: f32) -> f32 {
     (number * 10.0).round() / 10.0 + 0.0
 }
 
-fn warning(finding: Finding) -> Option<&'static str> {
-    match finding {
-        Finding::Clear => None,
-        Finding::Blurred => Some(
+fn warning(reliability: Reliability) -> Option<&'static str> {
+    match reliability {
+        Reliability::Clear => None,
+        Reliability::Blurred => Some(
             "many rows are alike, with no clear gap between those that are the same and those that are not. \
              Check the clusters before you rely on them",
         ),
-        Finding::NoDuplicates => Some(
+        Reliability::NoDuplicates => Some(
             "there seem to be no duplicates, or too few to learn from, so only rows that are nearly equal were linked. \
              If you know of others, leave out the columns that differ between them with --ignore",
         ),
     }
 }
 
-fn reason(unused: Unused) -> &'static str {
+fn reason(unused: UnusedReason) -> &'static str {
     match unused {
-        Unused::NearlyEmpty => "nearly empty",
-        Unused::Constant => "the same in every row",
-        Unused::Repeated => "other columns repeat it",
-        Unused::Bookkeeping => "a time or a UUID that no two rows share",
-        Unused::TooMany => "others tell more",
+        UnusedReason::NearlyEmpty => "nearly empty",
+        UnusedReason::Constant => "the same in every row",
+        UnusedReason::Repeated => "other columns repeat it",
+        UnusedReason::Bookkeeping => "a time or a UUID that no two rows share",
+        UnusedReason::TooMany => "others tell more",
     }
 }
 
 fn bands(pairs: &[ScoredPair]) -> Vec<Band> {
-    let place = |score: f32| ((score.min(HIGHEST_BAND) - LEAST_KEPT) / BAND) as usize;
+    let place = |score: f32| ((score.min(HIGHEST_BAND) - MIN_KEPT_SCORE) / BAND) as usize;
     let mut bands: Vec<_> = (0..=place(pairs.first().map_or(0.0, |best| best.score.max(0.0))))
-        .map(|place| Band { from: LEAST_KEPT + place as f32 * BAND, pairs: 0 })
+        .map(|place| Band { from: MIN_KEPT_SCORE + place as f32 * BAND, pairs: 0 })
         .collect();
     pairs.iter().for_each(|pair| bands[place(pair.score)].pairs += 1);
     bands
@@ -160,7 +160,7 @@ impl Report {
             rows_in_clusters: sizes.values().sum(),
             largest_cluster: sizes.values().copied().max().unwrap_or(1),
             method: if fit.matcher.method() == Method::Fields { "fields" } else { "text" },
-            warning: warning(fit.finding),
+            warning: warning(fit.reliability),
             remarks: Vec::new(),
             columns,
             unused: unused

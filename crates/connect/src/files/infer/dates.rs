@@ -2,21 +2,21 @@
 
 use std::sync::LazyLock;
 
-use crosstie_model::{Field, FieldId, FieldType, Raw, Spelling};
+use crosstie_model::{Field, FieldId, FieldType, Locale, Raw};
 
 use super::scalar::{Scalar, has_micros_at_most};
 
 /// With a year of two digits, the century would be a guess.
-static FORMATS: LazyLock<Vec<(&str, Spelling)>> = LazyLock::new(|| {
+static FORMATS: LazyLock<Vec<(&str, Locale)>> = LazyLock::new(|| {
     ["DD/MM/YYYY", "MM/DD/YYYY", "DD.MM.YYYY", "MM.DD.YYYY", "DD-MM-YYYY", "MM-DD-YYYY"]
         .into_iter()
-        .filter_map(|format| Some((format, Spelling::with_date_format(format)?)))
+        .filter_map(|format| Some((format, Locale::with_date_format(format)?)))
         .collect()
 });
 
 /// The ways of reading a column as dates that have fitted every value so far.
 pub(super) struct DateReadings {
-    formats: Vec<&'static (&'static str, Spelling)>,
+    formats: Vec<&'static (&'static str, Locale)>,
     has_times: bool,
 }
 
@@ -44,7 +44,7 @@ impl DateReadings {
             self.formats.clear();
         }
         let field = Field::plain(FieldId(0), "", FieldType::DateTime);
-        self.formats.retain(|(_, spelling)| field.parse(raw, spelling).is_ok());
+        self.formats.retain(|(_, locale)| field.parse(raw, locale).is_ok());
         self.has_times |= text.contains(':') || text.starts_with("/Date(");
     }
 

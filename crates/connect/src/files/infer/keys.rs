@@ -3,12 +3,12 @@
 use std::{cmp::Reverse, ptr};
 
 use super::{
+    distinct::Overlap,
     naming::{self, IdLikeness},
     profile::Profile,
     sample::Sample,
-    sketch::Overlap,
 };
-use crate::files::names::loose;
+use crate::files::names::normalized_name;
 
 /// Real files have a few references to entities that are gone.
 const PERCENT_FOUND: usize = 90;
@@ -19,12 +19,12 @@ const SPARSE: u128 = 10;
 
 /// A column, and the file that it is in.
 #[derive(Clone, Copy)]
-pub(super) struct Column<'a> {
+pub(super) struct SampleColumn<'a> {
     pub sample: &'a Sample,
     pub profile: &'a Profile,
 }
 
-impl Column<'_> {
+impl SampleColumn<'_> {
     fn likeness(self) -> IdLikeness {
         naming::id_likeness(&self.profile.name, &self.sample.domain)
     }
@@ -39,12 +39,12 @@ impl Column<'_> {
     }
 }
 
-fn columns(sample: &Sample) -> impl Iterator<Item = Column<'_>> {
-    sample.columns().iter().map(move |profile| Column { sample, profile })
+fn columns(sample: &Sample) -> impl Iterator<Item = SampleColumn<'_>> {
+    sample.columns().iter().map(move |profile| SampleColumn { sample, profile })
 }
 
 /// The column by which other columns refer to the file's rows, or else the one most like an ID.
-pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<Column<'a>> {
+pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<SampleColumn<'a>> {
     if let Some(chosen) = sample.chosen_id {
         return columns(sample).nth(chosen);
     }
@@ -61,7 +61,7 @@ pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<Column
 }
 
 /// The domain that a column refers to, given each file's ID column.
-pub(super) fn target<'a>(column: Column, ids: &[Option<Column<'a>>]) -> Option<&'a str> {
+pub(super) fn target<'a>(column: SampleColumn, ids: &[Option<SampleColumn<'a>>]) -> Option<&'a str> {
     let targets: Vec<_> = ids.iter().flatten().filter(|&&key| refers(column, key)).collect();
     let named: Vec<_> = targets.iter().filter(|&&&key| names_target(column, key)).collect();
     match (&named[..], &targets[..]) {
@@ -70,22 +70,22 @@ pub(super) fn target<'a>(column: Column, ids: &[Option<Column<'a>>]) -> Option<&
     }
 }
 
-fn names_target(column: Column, key: Column) -> bool {
+fn names_target(column: SampleColumn, key: SampleColumn) -> bool {
     let name = &column.profile.name;
     if ptr::eq(column.sample, key.sample) {
         // Among orders, `order_total` says nothing of other orders.
         return naming::suggests_hierarchy(name);
     }
     let shares_specific_name =
-        loose(name) == loose(&key.profile.name) && key.likeness() == IdLikeness::SomeId;
+        normalized_name(name) == normalized_name(&key.profile.name) && key.likeness() == IdLikeness::SomeId;
     naming::mentions(name, &key.sample.domain) || shares_specific_name
 }
 
-fn refers(column: Column, key: Column) -> bool {
+fn refers(column: SampleColumn, key: SampleColumn) -> bool {
     let (values, ids) = (column.profile, key.profile);
     let is_own_id = column.likeness() >= IdLikeness::OwnId && !values.values.has_repeats;
     // A second spelling of the row's own ID is found among the IDs too.
-    let is_alias = ptr::eq(column.sample, key.sample) && values.echoes * 2 > values.filled;
+    let is_alias = ptr::eq(column.sample, key.sample) && values.also_in_other_column * 2 > values.filled;
     if ptr::eq(values, ids) || !values.looks_like_ids() || is_alias {
         return false;
     }

@@ -1,18 +1,18 @@
 //! Inferring a model from sample files. Each file is read once, to its end, in bounded memory.
 
 mod dates;
+mod distinct;
 mod keys;
 mod naming;
 mod numbers;
 mod profile;
 mod sample;
 mod scalar;
-mod sketch;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 
-use super::{Mapping, ReadError, ReadOptions};
+use super::{ColumnMapping, ReadError, ReadOptions};
 use naming::UniqueNames;
 use sample::Sample;
 
@@ -37,7 +37,7 @@ pub struct Load {
     /// None if no column can serve; a warning says so.
     pub id_column: Option<String>,
     /// For the columns that would not find their fields by name.
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<ColumnMapping>,
     /// The options with which the sample was read.
     pub flags: Vec<String>,
 }
@@ -50,7 +50,7 @@ impl Load {
             Some(column) if column == "id" => {}
             column => words.extend(["--id".into(), column.clone().unwrap_or_else(|| "COLUMN".into())]),
         }
-        for Mapping { field, column } in &self.mappings {
+        for ColumnMapping { field, column } in &self.mappings {
             words.extend(["--map".into(), format!("{field}={column}")]);
         }
         let words: Vec<_> = words.into_iter().chain(self.flags.clone()).map(shell_word).collect();

@@ -6,7 +6,7 @@ use crosstie_model::{is_valid_field_name, is_valid_name};
 use foldhash::HashSet;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-use crate::files::names::loose;
+use crate::files::names::normalized_name;
 
 const MAX_NAME_CHARS: usize = 56;
 const ID_WORDS: &[&str] =
@@ -68,7 +68,7 @@ pub(super) fn field_name(column: &str) -> String {
 pub(super) fn member_name(key: &str) -> Option<String> {
     let name = words(key).join("_");
     let name = if name == "id" { "id_".into() } else { name };
-    Some(name).filter(|name| is_valid_field_name(name) && loose(name) == loose(key))
+    Some(name).filter(|name| is_valid_field_name(name) && normalized_name(name) == normalized_name(key))
 }
 
 pub(super) fn domain_name(path: &Path) -> String {
@@ -84,7 +84,7 @@ impl UniqueNames {
     /// The name, with a number after it if it resembles an earlier one.
     pub fn claim(&mut self, name: String) -> String {
         let (mut candidate, mut number) = (name.clone(), 1);
-        while !self.0.insert(loose(&candidate)) {
+        while !self.0.insert(normalized_name(&candidate)) {
             number += 1;
             candidate = format!("{name}_{number}");
         }
@@ -138,7 +138,7 @@ pub(super) fn is_label(column: &str) -> bool {
 }
 
 pub(super) fn identifies_across_systems(column: &str) -> bool {
-    SHARED_KEYS.contains(&loose(column).as_str())
+    SHARED_KEYS.contains(&normalized_name(column).as_str())
 }
 
 pub(super) fn suggests_hierarchy(column: &str) -> bool {

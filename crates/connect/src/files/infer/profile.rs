@@ -5,12 +5,12 @@ use foldhash::HashMap;
 
 use super::{
     dates::DateReadings,
+    distinct::{DistinctValues, fingerprint},
     naming,
     numbers::{NumberReadings, Numbers},
     scalar::{Scalar, shows_decimal_point},
-    sketch::{Sketch, fingerprint},
 };
-use crate::files::names::{DIRECTIVES, loose};
+use crate::files::names::{DIRECTIVES, normalized_name};
 
 /// Past this, an object's keys are data rather than the names of fields.
 pub(super) const MAX_COLUMNS: usize = 1000;
@@ -44,20 +44,21 @@ impl Profiles {
 
     /// Gives each of an object's values its column. As in a load, `Name` in one object is `name` in
     /// the next, and no field can take both from one object.
-    pub fn place<'a>(&mut self, members: &'a [(Text, Raw)], room: &mut usize) -> Vec<(usize, &'a Raw)> {
-        let mut placed = Vec::with_capacity(members.len());
+    pub fn assign<'a>(&mut self, members: &'a [(Text, Raw)], room: &mut usize) -> Vec<(usize, &'a Raw)> {
+        let mut assigned = Vec::with_capacity(members.len());
         for (name, value) in members.iter().filter(|(name, _)| !is_directive(name)) {
-            let key = Some(loose(name)).filter(|key| !key.is_empty()).unwrap_or_else(|| name.to_string());
+            let key =
+                Some(normalized_name(name)).filter(|key| !key.is_empty()).unwrap_or_else(|| name.to_string());
             let Some(index) = self.index_of(key, name, room) else { continue };
             if name.trim().is_empty() {
                 self.columns[index].item = Item::Unfit("it has no name");
-            } else if placed.iter().any(|&(taken, _)| taken == index) {
+            } else if assigned.iter().any(|&(taken, _)| taken == index) {
                 self.columns[index].item = Item::Unfit("an object has it in two spellings");
             } else {
-                placed.push((index, value));
+                assigned.push((index, value));
             }
         }
-        placed
+        assigned
     }
 
     /// Whether some column's amounts can be read only with this separator.
@@ -71,11 +72,11 @@ impl Profiles {
         })
     }
 
-    pub fn sketches<'a>(&'a mut self, found: &mut Vec<&'a mut Sketch>) {
+    pub fn value_sets<'a>(&'a mut self, found: &mut Vec<&'a mut DistinctValues>) {
         for column in &mut self.columns {
             found.push(&mut column.values);
             found.extend(&mut column.folded_values);
-            column.members.sketches(found);
+            column.members.value_sets(found);
         }
     }
 }
@@ -85,15 +86,15 @@ pub(super) struct Profile {
     /// How many values were not empty.
     pub filled: u64,
     /// How many of them also stood in another column of their row.
-    pub echoes: u64,
+    pub also_in_other_column: u64,
     pub longest: usize,
     /// Whether every value is three letters or fewer.
     pub is_short_letters: bool,
     /// The least and the greatest, while all values are integers.
     pub range: Option<(i64, i64)>,
-    pub values: Sketch,
+    pub values: DistinctValues,
     /// The values as a match rule might compare them, if the name suggests a rule.
-    pub folded_values: Option<Sketch>,
+    pub folded_values: Option<DistinctValues>,
     pub members: Profiles,
     pub dates: DateReadings,
     pub numbers: NumberReadings,
@@ -124,14 +125,14 @@ pub(super) enum Shape {
 impl Profile {
     fn new(name: Text) -> Self {
         Self {
-            folded_values: naming::identifies_across_systems(&name).then(Sketch::default),
+            folded_values: naming::identifies_across_systems(&name).then(DistinctValues::default),
             name,
             filled: 0,
-            echoes: 0,
+            also_in_other_column: 0,
             longest: 0,
             is_short_letters: true,
             range: None,
-            values: Sketch::default(),
+            values: DistinctValues::default(),
             members: Profiles::default(),
             dates: DateReadings::default(),
             numbers: NumberReadings::default(),
@@ -182,7 +183,7 @@ impl Profile {
         match (raw, &self.item) {
             (Raw::Object(members), Item::Unknown | Item::Group) => {
                 self.item = Item::Group;
-                for (index, value) in self.members.place(members, room) {
+                for (index, value) in self.members.assign(members, room) {
                     self.members.columns[index].observe(value, room);
                 }
             }
@@ -214,7 +215,7 @@ impl Profile {
         self.is_short_letters &= text.len() <= 3 && text.chars().all(char::is_alphabetic);
         self.values.add(fingerprint(text));
         if let Some(folded) = &mut self.folded_values {
-            folded.add(fingerprint(&loose(text)));
+            folded.add(fingerprint(&normalized_name(text)));
         }
     }
 }

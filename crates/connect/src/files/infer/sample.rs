@@ -6,8 +6,8 @@ use crosstie_model::{Raw, Text};
 use foldhash::HashMap;
 
 use super::{
+    distinct::fingerprint,
     profile::{MAX_COLUMNS, Profile, Profiles, is_directive},
-    sketch::fingerprint,
 };
 use crate::files::{
     Input, ReadError, ReadOptions,
@@ -21,7 +21,7 @@ use crate::files::{
 const MAX_FINGERPRINTS: usize = 4_000_000;
 const ROWS_BETWEEN_THINNINGS: u64 = 256;
 /// A sketch this small costs little, and thinning it would lose the evidence for a reference.
-const SMALL_SKETCH: usize = 1024;
+const SMALL_SET: usize = 1024;
 
 pub(super) struct Sample {
     pub path: PathBuf,
@@ -87,8 +87,8 @@ impl Sample {
     }
 
     fn read_object(&mut self, members: &[(Text, Raw)], nulls: &[String]) {
-        let placed = self.profiles.place(members, &mut self.room).into_iter();
-        let row: Vec<_> = placed.map(|(index, value)| (index, json::unless_null(value, nulls))).collect();
+        let assigned = self.profiles.assign(members, &mut self.room).into_iter();
+        let row: Vec<_> = assigned.map(|(index, value)| (index, json::unless_null(value, nulls))).collect();
         self.observe(&row);
     }
 
@@ -130,7 +130,8 @@ impl Sample {
         for (index, value) in row {
             let column = &mut self.profiles.columns[*index];
             column.observe(value, &mut self.room);
-            column.echoes += u64::from(value.as_id().is_some_and(|text| occurrences[&fingerprint(text)] > 1));
+            column.also_in_other_column +=
+                u64::from(value.as_id().is_some_and(|text| occurrences[&fingerprint(text)] > 1));
         }
         self.rows += 1;
         if self.rows.is_multiple_of(ROWS_BETWEEN_THINNINGS) {
@@ -140,12 +141,12 @@ impl Sample {
 
     /// Columns that may still prove unique are thinned last, since only an exact count proves it.
     fn bound_memory(&mut self) {
-        let mut sketches = Vec::new();
-        self.profiles.sketches(&mut sketches);
-        while sketches.iter().map(|sketch| sketch.size()).sum::<usize>() > MAX_FINGERPRINTS {
-            let large = sketches.iter_mut().filter(|sketch| sketch.size() > SMALL_SKETCH);
-            match large.max_by_key(|sketch| (sketch.has_repeats, sketch.size())) {
-                Some(sketch) => sketch.thin(),
+        let mut value_sets = Vec::new();
+        self.profiles.value_sets(&mut value_sets);
+        while value_sets.iter().map(|distinct| distinct.size()).sum::<usize>() > MAX_FINGERPRINTS {
+            let large = value_sets.iter_mut().filter(|distinct| distinct.size() > SMALL_SET);
+            match large.max_by_key(|distinct| (distinct.has_repeats, distinct.size())) {
+                Some(distinct) => distinct.thin(),
                 None => return,
             }
         }

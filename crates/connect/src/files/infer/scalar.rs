@@ -1,6 +1,6 @@
 //! The types that a value can take without losing anything.
 
-use crosstie_model::{Field, FieldId, FieldType, Raw, Spelling};
+use crosstie_model::{Field, FieldId, FieldType, Locale, Raw};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scalar {
@@ -44,7 +44,7 @@ impl Scalar {
             Self::Text => (true, FieldType::Text { max_length: None, pattern: None }),
         };
         let field = Field::plain(FieldId(0), "", kind);
-        is_spelled_so && field.parse(raw, &Spelling::default()).is_ok()
+        is_spelled_so && field.parse(raw, &Locale::default()).is_ok()
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::{
     Inferred, Load, SOURCE,
     dates::Dates,
-    keys::{self, Column},
+    keys::{self, SampleColumn},
     naming::{self, IdLikeness, UniqueNames},
     numbers::Numbers,
     profile::{MAX_COLUMNS, Profile, Shape},
@@ -16,8 +16,8 @@ use super::{
     scalar::Scalar,
 };
 use crate::files::{
-    Mapping,
-    names::{counted, loose},
+    ColumnMapping,
+    names::{counted, normalized_name},
 };
 
 const PREAMBLE: &str = "\
@@ -25,7 +25,7 @@ const PREAMBLE: &str = "\
 # see what would change with `crosstie plan`, and deploy it with `crosstie apply`.
 domains:";
 
-pub(super) fn write(samples: &[Sample], ids: &[Option<Column>], flags: &[String]) -> Inferred {
+pub(super) fn write(samples: &[Sample], ids: &[Option<SampleColumn>], flags: &[String]) -> Inferred {
     let (mut blocks, mut loads, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (sample, id) in samples.iter().zip(ids) {
         let mut writer = DomainWriter {
@@ -47,7 +47,7 @@ pub(super) fn write(samples: &[Sample], ids: &[Option<Column>], flags: &[String]
 
 struct DomainWriter<'a> {
     sample: &'a Sample,
-    ids: &'a [Option<Column<'a>>],
+    ids: &'a [Option<SampleColumn<'a>>],
     flags: &'a [String],
     /// That of the first column that needs one. A source has one for all its columns.
     date_format: Option<&'static str>,
@@ -63,7 +63,7 @@ impl DomainWriter<'_> {
         let mut names = UniqueNames::default();
         for column in sample.columns() {
             let is_id = id.is_some_and(|id| ptr::eq(id, column));
-            let spelling = loose(&column.name);
+            let spelling = normalized_name(&column.name);
             if is_id && spelling == "id" && sample.columns().len() > 1 {
                 continue;
             }
@@ -73,9 +73,10 @@ impl DomainWriter<'_> {
             if keys::is_match_key(column) {
                 rules.push(format!("- [{}]", yaml_name(&name)));
             }
-            let namesakes = sample.columns().iter().filter(|other| loose(&other.name) == spelling).count();
-            if name != column.name.as_str() && (loose(&name) != spelling || namesakes > 1) {
-                mappings.push(Mapping { field: name, column: column.name.to_string() });
+            let namesakes =
+                sample.columns().iter().filter(|other| normalized_name(&other.name) == spelling).count();
+            if name != column.name.as_str() && (normalized_name(&name) != spelling || namesakes > 1) {
+                mappings.push(ColumnMapping { field: name, column: column.name.to_string() });
             }
         }
         let load = Load {
@@ -145,7 +146,8 @@ impl DomainWriter<'_> {
             Shape::Group => return self.group(&name, profile),
             Shape::Unfit(reason) => return self.leave_out(profile, reason),
         };
-        if !is_id && let Some(domain) = keys::target(Column { sample: self.sample, profile }, self.ids) {
+        if !is_id && let Some(domain) = keys::target(SampleColumn { sample: self.sample, profile }, self.ids)
+        {
             return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
         }
         // Between semicolons, a load takes no `1.250` unless it is told what the point is.

@@ -1,9 +1,9 @@
 //! How a call proves who makes it.
 
+mod cipher;
 mod jwt;
 mod oauth1;
 mod oauth2;
-mod seal;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_model::flow::Auth;
@@ -11,18 +11,18 @@ use crosstie_model::flow::Auth;
 use super::{Client, client::Request};
 use crate::{Fault, secrets::Secrets};
 
-pub(super) enum Authority {
-    Nobody,
+pub(super) enum Authenticator {
+    Anonymous,
     Header(String, String),
     OAuth2(Box<oauth2::Tokens>),
     OAuth1(Box<oauth1::Credentials>),
 }
 
-impl Authority {
+impl Authenticator {
     /// Reads every variable, so that a missing one is named before any call.
     pub fn new(auth: Option<&Auth>, secrets: &Secrets) -> Result<Self, Fault> {
         Ok(match auth {
-            None => Self::Nobody,
+            None => Self::Anonymous,
             Some(Auth::Bearer(token)) => {
                 Self::Header(AUTHORIZATION.into(), format!("Bearer {}", secrets.expand(token)?))
             }
@@ -45,7 +45,7 @@ impl Authority {
         form: &[(String, String)],
     ) -> Result<Option<(String, String)>, Fault> {
         Ok(match self {
-            Self::Nobody => None,
+            Self::Anonymous => None,
             Self::Header(name, value) => Some((name.clone(), value.clone())),
             Self::OAuth2(tokens) => Some(match (tokens.access_token(client)?, &tokens.header) {
                 (token, Some(name)) => (name.clone(), token),

@@ -10,10 +10,12 @@ use crosstie_model::flow::{ClientAuth, JwtUse, OAuth2, Setting, id_in};
 use serde_json::Value as Json;
 use url::Url;
 
-use super::{AUTHORIZATION, basic, jwt::Assertion, seal::Seal};
+use super::{AUTHORIZATION, basic, cipher::TokenCipher, jwt::Assertion};
 use crate::{
     Fault,
-    http::{Client, client::web_url, locked, percent_encoded, template::form_encoded, transport::Mishap},
+    http::{
+        Client, client::web_url, locked, percent_encoded, template::form_encoded, transport::TransportError,
+    },
     secrets::Secrets,
 };
 
@@ -24,7 +26,7 @@ pub struct Tokens {
     /// What every request for a token says.
     form: Vec<(String, String)>,
     assertion: Option<(Assertion, JwtUse)>,
-    refresh: Option<(String, Seal)>,
+    refresh: Option<(String, TokenCipher)>,
     /// With its end, if the server gave one.
     current: Mutex<Option<(String, Option<Instant>)>>,
 }
@@ -46,7 +48,7 @@ impl Tokens {
                 headers.push((AUTHORIZATION, basic(&id, &secret, secrets)));
             }
         }
-        let sealed = |first: String| Seal::new(&first, secrets).map(|seal| (first, seal));
+        let sealed = |first: String| TokenCipher::new(&first, secrets).map(|cipher| (first, cipher));
         Ok(Self {
             header: settings.header.clone(),
             url: web_url(&secrets.expand(&settings.token_url)?, "token_url")?,
@@ -74,7 +76,7 @@ impl Tokens {
             return Ok(token.clone());
         }
         let answer = match &self.refresh {
-            Some((first, seal)) => self.refresh(client, first, seal)?,
+            Some((first, cipher)) => self.refresh(client, first, cipher)?,
             None => self.ask(client, None)?,
         };
         let token = answer["access_token"]
@@ -87,15 +89,15 @@ impl Tokens {
         Ok(current.insert((token.into(), end)).0.clone())
     }
 
-    fn refresh(&self, client: &Client, first: &str, seal: &Seal) -> Result<Json, Fault> {
+    fn refresh(&self, client: &Client, first: &str, cipher: &TokenCipher) -> Result<Json, Fault> {
         let mut outcome = Ok(Json::Null);
         let mut renew = |sealed: Option<Vec<u8>>| {
             outcome = sealed
-                .map_or(Ok(None), |sealed| seal.open(&sealed))
+                .map_or(Ok(None), |sealed| cipher.decrypt(&sealed))
                 .and_then(|stored| self.ask(client, Some(stored.as_deref().unwrap_or(first))));
-            outcome.as_ref().ok()?["refresh_token"].as_str().map(|rotated| seal.close(rotated))
+            outcome.as_ref().ok()?["refresh_token"].as_str().map(|rotated| cipher.encrypt(rotated))
         };
-        client.keeper.renew_sealed(&client.name, &mut renew).map_err(Fault::Stopped)?;
+        client.store.renew_sealed(&client.name, &mut renew).map_err(Fault::Stopped)?;
         outcome
     }
 
@@ -111,16 +113,18 @@ impl Tokens {
                         return response.json().map_err(|_| stopped("its answer is not JSON".into()));
                     }
                     Ok(response) if matches!(response.status, 408 | 429 | 500..) => {
-                        (format!("it answered {}", client.said(&response)), response.retry_after())
+                        (format!("it answered {}", client.describe(&response)), response.retry_after())
                     }
                     Ok(response) => {
                         return Err(stopped(format!(
                             "it answered {}. Check the connection's oauth2",
-                            client.said(&response)
+                            client.describe(&response)
                         )));
                     }
-                    Err(Mishap::Unsent(cause) | Mishap::Unanswered(_, cause)) => (cause, None),
-                    Err(Mishap::TooLarge(cause)) => return Err(stopped(cause)),
+                    Err(TransportError::Unsent(cause) | TransportError::Unanswered(_, cause)) => {
+                        (cause, None)
+                    }
+                    Err(TransportError::TooLarge(cause)) => return Err(stopped(cause)),
                 };
             sleep(client.delay_after(attempt, retry_after).ok_or_else(|| stopped(cause))?);
         }

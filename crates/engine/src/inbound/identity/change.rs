@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crosstie_model::{Condition, Domain, FieldId, Fields, Given, RecordId};
+use crosstie_model::{Condition, Domain, FieldId, FieldUpdate, Fields, RecordId};
 
 use super::is_match_key;
 use crate::{
@@ -61,7 +61,7 @@ impl Change {
 impl Arrival<'_, '_> {
     /// Whether it differs from what its source held in one of these fields. This is cheap, and rules most edits out.
     fn differs_from(&self, replica: &Replica, is_wanted: impl Fn(FieldId) -> bool) -> bool {
-        let differs = |(field, given): (FieldId, &Given)| {
+        let differs = |(field, given): (FieldId, &FieldUpdate)| {
             let held = replica.view.value(field);
             is_wanted(field) && given.over(held) != *held
         };

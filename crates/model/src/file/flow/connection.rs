@@ -10,32 +10,32 @@ use regex::Regex;
 use super::{values, vocabulary};
 use crate::{
     Limits,
-    file::reader::{Entry, Reader, Spot},
+    file::reader::{Entry, Reader, YamlValue},
     flow::{
         Auth, BodyEncoding, ClientAuth, Connection, ConnectionKind, Http, Jwt, JwtAlgorithm, JwtUse, OAuth1,
-        OAuth1Algorithm, OAuth2, Part, Setting,
+        OAuth1Algorithm, OAuth2, Setting, TemplatePart,
     },
     names::quoted,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_AT_ONCE: usize = 64;
+const MAX_CONCURRENCY: usize = 64;
 
 pub(super) fn read(reader: &mut Reader, entry: &Entry) -> Option<Connection> {
     let options = reader.options(&entry.value, &vocabulary::CONNECTION)?;
     let kind = match reader.one_of((&entry.key, &options), &vocabulary::CONNECTION.names())? {
-        ("http", spot) => ConnectionKind::Http(Arc::new(http(reader, spot)?)),
-        ("sql", spot) => {
-            let options = reader.options(spot, &vocabulary::SQL)?;
+        ("http", yaml) => ConnectionKind::Http(Arc::new(http(reader, yaml)?)),
+        ("sql", yaml) => {
+            let options = reader.options(yaml, &vocabulary::SQL)?;
             let timeout = reader.optional(&options, "timeout", Reader::interval).unwrap_or(DEFAULT_TIMEOUT);
             let schemes = ["sqlite:", "postgres://", "postgresql://", "mysql://", "mariadb://"];
-            let url = reader.required((spot, &options), ("url", "\"sqlite:erp.db\""), |reader, spot| {
-                address(reader, spot, &schemes)
+            let url = reader.required((yaml, &options), ("url", "\"sqlite:erp.db\""), |reader, yaml| {
+                address(reader, yaml, &schemes)
             })?;
             ConnectionKind::Sql { url, timeout }
         }
-        ("files", spot) => {
-            let options = reader.options(spot, &vocabulary::FILES)?;
+        ("files", yaml) => {
+            let options = reader.options(yaml, &vocabulary::FILES)?;
             ConnectionKind::Files {
                 folder: reader.optional(&options, "folder", Reader::setting).unwrap_or_default(),
             }
@@ -45,19 +45,19 @@ pub(super) fn read(reader: &mut Reader, entry: &Entry) -> Option<Connection> {
     Some(Connection { name: entry.name.into(), kind, definition: values::definition(&entry.value) })
 }
 
-fn address(reader: &mut Reader, spot: &Spot, schemes: &[&str]) -> Option<Setting> {
+fn address(reader: &mut Reader, yaml: &YamlValue, schemes: &[&str]) -> Option<Setting> {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"://[^/@:]*:(?<before>[^/]+)@|[?&](?i:[a-z_-]*(?:password|secret|token|api_?key))=(?<after>[^&]+)").expect("a valid pattern")
     });
-    let (url, text) = (reader.setting(spot)?, spot.node.scalar()?);
+    let (url, text) = (reader.setting(yaml)?, yaml.node.scalar()?);
     let password = PASSWORD.captures(text).and_then(|found| found.name("before").or(found.name("after")));
     if password.is_some_and(|password| !password.as_str().contains("${")) {
-        reader.secret_in_clear(spot);
-    } else if !matches!(url.0.first(), Some(Part::Variable(_)))
+        reader.secret_in_clear(yaml);
+    } else if !matches!(url.0.first(), Some(TemplatePart::Variable(_)))
         && !schemes.iter().any(|scheme| text.starts_with(scheme))
     {
         reader.error(
-            spot,
+            yaml,
             "this is not a URL of a known kind",
             format!("Start it with {}.", schemes.join(" or ")),
         );
@@ -65,23 +65,23 @@ fn address(reader: &mut Reader, spot: &Spot, schemes: &[&str]) -> Option<Setting
     Some(url)
 }
 
-pub(in crate::file) fn web_address(reader: &mut Reader, spot: &Spot) -> Option<Setting> {
-    address(reader, spot, &["https://", "http://"])
+pub(in crate::file) fn web_address(reader: &mut Reader, yaml: &YamlValue) -> Option<Setting> {
+    address(reader, yaml, &["https://", "http://"])
 }
 
-fn http(reader: &mut Reader, spot: &Spot) -> Option<Http> {
-    let options = reader.options(spot, &vocabulary::HTTP)?;
-    let base_url = reader.required((spot, &options), ("base_url", "\"https://shop.example\""), web_address);
-    let concurrency = reader.optional(&options, "concurrency", |reader, spot| match reader.count(spot)? {
-        count @ ..=MOST_AT_ONCE => Some(count),
-        _ => reader.fail(spot, format!("this is over {MOST_AT_ONCE}"), "Lower it."),
+fn http(reader: &mut Reader, yaml: &YamlValue) -> Option<Http> {
+    let options = reader.options(yaml, &vocabulary::HTTP)?;
+    let base_url = reader.required((yaml, &options), ("base_url", "\"https://shop.example\""), web_address);
+    let concurrency = reader.optional(&options, "concurrency", |reader, yaml| match reader.count(yaml)? {
+        count @ ..=MAX_CONCURRENCY => Some(count),
+        _ => reader.fail(yaml, format!("this is over {MAX_CONCURRENCY}"), "Lower it."),
     });
     Some(Http {
         auth: reader.optional(&options, "auth", auth),
         headers: reader.optional(&options, "headers", headers).unwrap_or_default(),
         timeout: reader.optional(&options, "timeout", Reader::interval).unwrap_or(DEFAULT_TIMEOUT),
         concurrency: concurrency.unwrap_or(1),
-        spacing: reader.optional(&options, "rate", spacing).unwrap_or_default(),
+        min_interval: reader.optional(&options, "rate", min_interval).unwrap_or_default(),
         daily_calls: reader.optional(&options, "daily_calls", Reader::count).map(|calls| calls as u64),
         attempts: reader.optional(&options, "attempts", Reader::count).unwrap_or(5),
         response_bytes: (reader.optional(&options, "response_bytes", Reader::count))
@@ -95,8 +95,8 @@ fn http(reader: &mut Reader, spot: &Spot) -> Option<Http> {
     })
 }
 
-fn headers(reader: &mut Reader, spot: &Spot) -> Option<Vec<(String, Setting)>> {
-    let entries = reader.entries(spot)?;
+fn headers(reader: &mut Reader, yaml: &YamlValue) -> Option<Vec<(String, Setting)>> {
+    let entries = reader.entries(yaml)?;
     let header = |entry: &Entry| {
         let name = header_name(reader, &entry.key)?;
         let is_secret = ["authorization", "cookie", "token", "secret", "api-key", "apikey"]
@@ -107,11 +107,11 @@ fn headers(reader: &mut Reader, spot: &Spot) -> Option<Vec<(String, Setting)>> {
     Some(entries.iter().filter_map(header).collect())
 }
 
-pub(super) fn header_name(reader: &mut Reader, spot: &Spot) -> Option<String> {
-    let name = reader.text(spot)?;
+pub(super) fn header_name(reader: &mut Reader, yaml: &YamlValue) -> Option<String> {
+    let name = reader.text(yaml)?;
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         return reader.fail(
-            spot,
+            yaml,
             format!("{} is not a header's name", quoted(name)),
             "Write it like X-Api-Key.",
         );
@@ -119,40 +119,40 @@ pub(super) fn header_name(reader: &mut Reader, spot: &Spot) -> Option<String> {
     Some(name.into())
 }
 
-fn spacing(reader: &mut Reader, spot: &Spot) -> Option<Duration> {
-    let text = reader.text(spot)?;
-    let spacing = text.split_once('/').and_then(|(calls, time)| {
+fn min_interval(reader: &mut Reader, yaml: &YamlValue) -> Option<Duration> {
+    let text = reader.text(yaml)?;
+    let min_interval = text.split_once('/').and_then(|(calls, time)| {
         let time =
             values::duration(time.trim()).or_else(|| values::duration(&format!("1{}", time.trim())))?;
         time.checked_div(calls.trim().parse().ok()?)
     });
-    spacing.or_else(|| {
-        reader.fail(spot, format!("{} is not a rate", quoted(text)), "Write it like 2/s or 100/10s.")
+    min_interval.or_else(|| {
+        reader.fail(yaml, format!("{} is not a rate", quoted(text)), "Write it like 2/s or 100/10s.")
     })
 }
 
-fn auth(reader: &mut Reader, spot: &Spot) -> Option<Auth> {
+fn auth(reader: &mut Reader, yaml: &YamlValue) -> Option<Auth> {
     const SECRET: &str = "\"${SECRET}\"";
-    let options = reader.options(spot, &vocabulary::AUTH)?;
-    Some(match reader.one_of((spot, &options), &vocabulary::AUTH.names())? {
-        ("bearer", spot) => Auth::Bearer(reader.secret(spot)?),
-        ("basic", spot) => {
-            let options = reader.options(spot, &vocabulary::BASIC)?;
-            let user = reader.required((spot, &options), ("user", "sync"), Reader::setting)?;
+    let options = reader.options(yaml, &vocabulary::AUTH)?;
+    Some(match reader.one_of((yaml, &options), &vocabulary::AUTH.names())? {
+        ("bearer", yaml) => Auth::Bearer(reader.secret(yaml)?),
+        ("basic", yaml) => {
+            let options = reader.options(yaml, &vocabulary::BASIC)?;
+            let user = reader.required((yaml, &options), ("user", "sync"), Reader::setting)?;
             // Some APIs take their key as the user, with any word for the password.
             let read = if user.variables().next().is_some() { Reader::setting } else { Reader::secret };
             Auth::Basic { user, password: reader.optional(&options, "password", read).unwrap_or_default() }
         }
-        ("header", spot) => {
-            let given = (spot, &reader.options(spot, &vocabulary::HEADER)?);
+        ("header", yaml) => {
+            let given = (yaml, &reader.options(yaml, &vocabulary::HEADER)?);
             Auth::Header {
                 name: reader.required(given, ("name", "X-Api-Key"), header_name)?,
                 value: reader.required(given, ("value", SECRET), Reader::secret)?,
             }
         }
-        ("oauth2", spot) => Auth::OAuth2(Box::new(oauth2(reader, spot)?)),
-        ("oauth1", spot) => {
-            let given = (spot, &reader.options(spot, &vocabulary::OAUTH1)?);
+        ("oauth2", yaml) => Auth::OAuth2(Box::new(oauth2(reader, yaml)?)),
+        ("oauth1", yaml) => {
+            let given = (yaml, &reader.options(yaml, &vocabulary::OAUTH1)?);
             Auth::OAuth1(Box::new(OAuth1 {
                 realm: reader.optional(given.1, "realm", Reader::setting),
                 algorithm: (reader.choice(given.1, "algorithm", vocabulary::OAUTH1_ALGORITHMS))
@@ -167,10 +167,10 @@ fn auth(reader: &mut Reader, spot: &Spot) -> Option<Auth> {
     })
 }
 
-fn oauth2(reader: &mut Reader, spot: &Spot) -> Option<OAuth2> {
-    let options = reader.options(spot, &vocabulary::OAUTH2)?;
+fn oauth2(reader: &mut Reader, yaml: &YamlValue) -> Option<OAuth2> {
+    let options = reader.options(yaml, &vocabulary::OAUTH2)?;
     if options.get("jwt").is_none() {
-        reader.need(spot, &options, "client_id", "\"${CLIENT_ID}\"");
+        reader.need(yaml, &options, "client_id", "\"${CLIENT_ID}\"");
     }
     Some(OAuth2 {
         client_id: reader.optional(&options, "client_id", Reader::setting),
@@ -183,22 +183,22 @@ fn oauth2(reader: &mut Reader, spot: &Spot) -> Option<OAuth2> {
         header: reader.optional(&options, "header", header_name),
         jwt: reader.optional(&options, "jwt", jwt),
         token_url: reader.required(
-            (spot, &options),
+            (yaml, &options),
             ("token_url", "\"https://shop.example/token\""),
             web_address,
         )?,
     })
 }
 
-fn jwt(reader: &mut Reader, spot: &Spot) -> Option<Jwt> {
-    let options = reader.options(spot, &vocabulary::JWT)?;
+fn jwt(reader: &mut Reader, yaml: &YamlValue) -> Option<Jwt> {
+    let options = reader.options(yaml, &vocabulary::JWT)?;
     Some(Jwt {
         key_id: reader.optional(&options, "key_id", Reader::setting),
         algorithm: reader
             .choice(&options, "algorithm", vocabulary::JWT_ALGORITHMS)
             .unwrap_or(JwtAlgorithm::Rs256),
         used_as: reader.choice(&options, "use", vocabulary::JWT_USES).unwrap_or(JwtUse::Grant),
-        claims: reader.required((spot, &options), ("claims", "{iss: my-client}"), Reader::settings)?,
-        key: reader.required((spot, &options), ("key", "\"${PRIVATE_KEY}\""), Reader::secret)?,
+        claims: reader.required((yaml, &options), ("claims", "{iss: my-client}"), Reader::settings)?,
+        key: reader.required((yaml, &options), ("key", "\"${PRIVATE_KEY}\""), Reader::secret)?,
     })
 }

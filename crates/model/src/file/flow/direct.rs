@@ -2,12 +2,12 @@
 
 use super::{
     Connections,
-    endpoint::{self, Duties, Role, their_field},
+    endpoint::{self, RequiredWrites, Role, their_field},
     vocabulary,
 };
 use crate::{
     Domain, Source,
-    file::reader::{Entry, Options, Reader, Spot},
+    file::reader::{Entry, Options, Reader, YamlValue},
     flow::{CrossReference, DirectFlow, Endpoint, Filter, Path},
     is_valid_name,
     names::quoted,
@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// A cross-reference as it is written, before it is known which is the subject.
-struct Written<'t> {
-    spot: Spot<'t>,
+struct DeclaredReference<'t> {
+    yaml: YamlValue<'t>,
     reference: CrossReference,
     is_marked: bool,
     created: Option<bool>,
@@ -24,7 +24,7 @@ struct Written<'t> {
 
 pub(super) fn read(
     reader: &mut Reader,
-    (owner, options): (&Spot, &Options),
+    (owner, options): (&YamlValue, &Options),
     connections: &Connections,
     (domains, numbers): (&mut [Domain], &mut Renumbering),
 ) -> Option<DirectFlow> {
@@ -34,48 +34,48 @@ pub(super) fn read(
         "in a direct flow, which has map",
     );
     let mut side = |name, role| {
-        let spot = reader.need(owner, options, name, "{connection: shop, table: orders}")?;
-        let connection = endpoint::connection_of(reader, spot, connections)?;
-        Some((spot, endpoint::read(reader, spot, connection, role)?))
+        let yaml = reader.need(owner, options, name, "{connection: shop, table: orders}")?;
+        let connection = endpoint::connection_of(reader, yaml, connections)?;
+        Some((yaml, endpoint::read(reader, yaml, connection, role)?))
     };
     let (from, to) = (side("from", Role::Origin), side("to", Role::Destination));
-    let ((_, from), (to_spot, mut to)) = (from?, to?);
+    let ((_, from), (to_yaml, mut to)) = (from?, to?);
     let listed = reader.optional(options, "cross_references", Reader::list).unwrap_or_default();
-    let written = listed.iter().map(|spot| cross_reference(reader, spot, &from, &to)).collect::<Vec<_>>();
-    let mut written = written.into_iter().collect::<Option<Vec<_>>>()?;
-    put_subject_first(reader, &mut written);
-    for (place, Written { spot, reference, created, .. }) in written.iter_mut().enumerate() {
-        let can_create = place == 0 && reference.filter.lets_absent_pass();
+    let declared = listed.iter().map(|yaml| cross_reference(reader, yaml, &from, &to)).collect::<Vec<_>>();
+    let mut declared = declared.into_iter().collect::<Option<Vec<_>>>()?;
+    put_subject_first(reader, &mut declared);
+    for (index, DeclaredReference { yaml, reference, created, .. }) in declared.iter_mut().enumerate() {
+        let can_create = index == 0 && reference.filter.allows_create();
         reference.created_by_this_flow = created.unwrap_or(can_create);
         if can_create && !reference.created_by_this_flow {
             let message = "with created_by_this_flow: false, every run would create each item again";
-            reader.error(spot, message, "Remove it, or use the filter exist_only.");
+            reader.error(yaml, message, "Remove it, or use the filter exist_only.");
         }
-        if reference.source_field.is_many() && (place == 0 || reference.created_by_this_flow) {
+        if reference.source_field.is_many() && (index == 0 || reference.created_by_this_flow) {
             let remedy = "Add a cross-reference for the item itself, and only check this one.";
-            reader.error(spot, "a path with [*] has several IDs, and one is needed here", remedy);
+            reader.error(yaml, "a path with [*] has several IDs, and one is needed here", remedy);
         }
-        let changes_records = reference.created_by_this_flow || place == 0 && from.deleted.is_some();
+        let changes_records = reference.created_by_this_flow || index == 0 && from.deleted.is_some();
         if let Some(domain) = domains.iter_mut().find(|domain| domain.name == reference.domain) {
-            attach(reader, spot, (domain, numbers), [&from, &to], changes_records);
+            attach(reader, yaml, (domain, numbers), [&from, &to], changes_records);
         }
     }
-    let cross_references: Vec<_> = written.into_iter().map(|written| written.reference).collect();
+    let cross_references: Vec<_> = declared.into_iter().map(|declared| declared.reference).collect();
     let subject = cross_references.first();
     match subject {
-        Some(subject) if !to.names_id => to.id = subject.destination_field.clone(),
+        Some(subject) if !to.has_explicit_id => to.id = subject.destination_field.clone(),
         None if !to.capabilities().uses_senders_ids => {
             let remedy = "Add cross_references: [{type: order}], with a name for what is sent.";
             reader.error(owner, "with no cross-reference, every run would create each item again", remedy);
         }
         _ => {}
     }
-    let duties = Duties {
-        creates: subject.is_none_or(|subject| subject.filter.lets_absent_pass()),
+    let required = RequiredWrites {
+        creates: subject.is_none_or(|subject| subject.filter.allows_create()),
         updates: subject.is_some_and(|subject| subject.filter != Filter::NotExistOnly),
         deletes: from.deleted.is_some(),
     };
-    endpoint::check_duties(reader, to_spot, &to, duties, "Add delete or deactivate.");
+    endpoint::check_required_writes(reader, to_yaml, &to, required, "Add delete or deactivate.");
     let is_nested = to.connection.kind.has_nested_fields();
     let map = reader.optional(options, "map", Reader::entries).map(|entries| {
         let read = |entry: &Entry| {
@@ -94,26 +94,27 @@ pub(super) fn read(
 
 fn cross_reference<'t>(
     reader: &mut Reader,
-    spot: &Spot<'t>,
+    yaml: &YamlValue<'t>,
     from: &Endpoint,
     to: &Endpoint,
-) -> Option<Written<'t>> {
-    let options = reader.options(spot, &vocabulary::CROSS_REFERENCE)?;
-    let domain = reader.required((spot, &options), ("type", "order"), Reader::text)?;
+) -> Option<DeclaredReference<'t>> {
+    let options = reader.options(yaml, &vocabulary::CROSS_REFERENCE)?;
+    let domain = reader.required((yaml, &options), ("type", "order"), Reader::text)?;
     if !is_valid_name(domain) {
         let remedy = "Use up to 64 ASCII letters, digits, _ and -, and do not start with _.";
-        return reader.fail(spot, format!("{} is not a valid name for a type", quoted(domain)), remedy);
+        return reader.fail(yaml, format!("{} is not a valid name for a type", quoted(domain)), remedy);
     }
     if from.connection.name == to.connection.name {
         let remedy = "Declare the connection a second time, under another name.";
         return reader.fail(
-            spot,
+            yaml,
             "a cross-reference is between two connections, and this flow has one",
             remedy,
         );
     }
-    let answered =
-        |reader: &mut Reader, spot: &Spot| their_field(reader, spot, to.connection.kind.has_nested_fields());
+    let answered = |reader: &mut Reader, yaml: &YamlValue| {
+        their_field(reader, yaml, to.connection.kind.has_nested_fields())
+    };
     let reference = CrossReference {
         domain: domain.into(),
         source_field: reader
@@ -127,27 +128,27 @@ fn cross_reference<'t>(
         destination_id_field: reader.optional(&options, "destination_id_field", Reader::string),
     };
     let is_marked = reader.flag(&options, "subject").unwrap_or(false);
-    Some(Written {
-        spot: spot.clone(),
+    Some(DeclaredReference {
+        yaml: yaml.clone(),
         reference,
         is_marked,
         created: reader.flag(&options, "created_by_this_flow"),
     })
 }
 
-fn put_subject_first(reader: &mut Reader, written: &mut [Written]) {
-    if let Some(second) = written.iter().filter(|one| one.is_marked).nth(1) {
-        reader.error(&second.spot, "a flow has one subject", "Remove subject: true from one of them.");
+fn put_subject_first(reader: &mut Reader, declared: &mut [DeclaredReference]) {
+    if let Some(second) = declared.iter().filter(|one| one.is_marked).nth(1) {
+        reader.error(&second.yaml, "a flow has one subject", "Remove subject: true from one of them.");
     }
-    let marked = written.iter().position(|one| one.is_marked);
-    if let Some(place) = marked.or_else(|| written.iter().position(|one| one.created == Some(true))) {
-        written[..=place].rotate_right(1);
+    let marked = declared.iter().position(|one| one.is_marked);
+    if let Some(index) = marked.or_else(|| declared.iter().position(|one| one.created == Some(true))) {
+        declared[..=index].rotate_right(1);
     }
 }
 
 fn attach(
     reader: &mut Reader,
-    spot: &Spot,
+    yaml: &YamlValue,
     (domain, numbers): (&mut Domain, &mut Renumbering),
     sides: [&Endpoint; 2],
     changes_records: bool,
@@ -156,7 +157,7 @@ fn attach(
     if is_mastered && changes_records {
         let message = format!("{name} has fields, so only hub flows create and delete its records");
         reader.error(
-            spot,
+            yaml,
             message,
             "Use a hub flow, or only check it: filter: exist_only, without created_by_this_flow or deleted.",
         );
@@ -168,7 +169,7 @@ fn attach(
         match numbers.source(source).filter(|_| !is_mastered) {
             Some(id) => domain.sources.push(Source { multiple_links: true, ..Source::plain(id, source) }),
             None => reader.error(
-                spot,
+                yaml,
                 format!("{} is not a source of {name}", quoted(source)),
                 "Add it to that domain's sources.",
             ),

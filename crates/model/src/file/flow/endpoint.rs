@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{Connections, http, values::json, vocabulary};
 use crate::{
-    Moment, Spelling,
+    Locale, Moment,
     file::{
-        reader::{Options, Reader, Spot},
+        reader::{Options, Reader, YamlValue},
         vocabulary::SEPARATORS,
     },
     flow::{
-        Access, Connection, ConnectionKind, Deletions, Endpoint, FileEndpoint, HttpEndpoint, Method, Path,
-        Since, SqlEndpoint, TimeFormat,
+        Connection, ConnectionKind, Deletions, Endpoint, EndpointKind, FileEndpoint, HttpEndpoint, Method,
+        Path, Since, SqlEndpoint, TimeFormat,
     },
     names::quoted,
 };
@@ -44,7 +44,7 @@ const FOR_HUB_FLOWS: &[&str] = &["merged_into", "omits_empty", "missing", "delet
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// Of a hub flow whose source contributes.
-    Peer,
+    Contributor,
     /// Of a hub flow whose source only receives.
     Mirror,
     Origin,
@@ -54,7 +54,7 @@ pub(super) enum Role {
 
 /// What a flow will ask of its endpoint.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Duties {
+pub(super) struct RequiredWrites {
     pub creates: bool,
     pub updates: bool,
     pub deletes: bool,
@@ -62,23 +62,23 @@ pub(super) struct Duties {
 
 pub(super) fn connection_of<'c>(
     reader: &mut Reader,
-    spot: &Spot,
+    yaml: &YamlValue,
     known: &'c Connections,
 ) -> Option<&'c Connection> {
-    let options = reader.options(spot, &vocabulary::ENDPOINT)?;
-    let name = reader.need(spot, &options, "connection", "shop")?;
+    let options = reader.options(yaml, &vocabulary::ENDPOINT)?;
+    let name = reader.need(yaml, &options, "connection", "shop")?;
     known.find(reader, name)
 }
 
 pub(super) fn read(
     reader: &mut Reader,
-    spot: &Spot,
+    yaml: &YamlValue,
     connection: &Connection,
     role: Role,
 ) -> Option<Endpoint> {
-    let options = reader.options(spot, &vocabulary::ENDPOINT)?;
+    let options = reader.options(yaml, &vocabulary::ENDPOINT)?;
     match role {
-        Role::Peer | Role::Mirror => {}
+        Role::Contributor | Role::Mirror => {}
         Role::Origin => reader.forbid(&options, &[FOR_WRITING, FOR_HUB_FLOWS].concat(), "in from"),
         Role::Destination => {
             reader.forbid(&options, &[FOR_READING, FOR_HUB_FLOWS, &["modified"]].concat(), "in to")
@@ -91,58 +91,58 @@ pub(super) fn read(
         }
     }
     let mut lag = reader.optional(&options, "lag", Reader::duration).unwrap_or_default();
-    let access = access(reader, (spot, &options), connection, role, &mut lag)?;
+    let kind = read_kind(reader, (yaml, &options), connection, role, &mut lag)?;
     let is_nested = connection.kind.has_nested_fields();
-    let field = |reader: &mut Reader, spot: &Spot| their_field(reader, spot, is_nested);
-    let deletions = (options.get("deletions").filter(|_| role == Role::Peer))
-        .and_then(|spot| read(reader, spot, connection, Role::Deletions));
+    let field = |reader: &mut Reader, yaml: &YamlValue| their_field(reader, yaml, is_nested);
+    let deletions = (options.get("deletions").filter(|_| role == Role::Contributor))
+        .and_then(|yaml| read(reader, yaml, connection, Role::Deletions));
     let mut endpoint = Endpoint {
         connection: connection.clone(),
         id: reader.optional(&options, "id", field).unwrap_or_else(|| Path::name("id")),
-        names_id: options.get("id").is_some(),
+        has_explicit_id: options.get("id").is_some(),
         key_field: reader.optional(&options, "key_field", field),
         modified: reader.optional(&options, "modified", field),
         omits_empty: reader.flag(&options, "omits_empty").unwrap_or(false),
         deleted: reader.optional(&options, "deleted", Reader::formula),
         merged_into: reader.optional(&options, "merged_into", Reader::formula),
         deletes_missing: reader.choice(&options, "missing", vocabulary::MISSING).unwrap_or(false),
-        since: reader.optional(&options, "since", |reader, spot| since(reader, spot, &access, is_nested)),
+        since: reader.optional(&options, "since", |reader, yaml| since(reader, yaml, &kind, is_nested)),
         deletions: deletions.map(|read| Box::new(Deletions(read))),
         reconcile_every: reader.optional(&options, "reconcile_every", Reader::interval),
-        reactivate: reader.optional(&options, "reactivate", |reader, spot| update(reader, spot, is_nested)),
-        deactivate: reader.optional(&options, "deactivate", |reader, spot| update(reader, spot, is_nested)),
+        reactivate: reader.optional(&options, "reactivate", |reader, yaml| update(reader, yaml, is_nested)),
+        deactivate: reader.optional(&options, "deactivate", |reader, yaml| update(reader, yaml, is_nested)),
         idempotent: reader.flag(&options, "idempotent").unwrap_or(false),
         lag,
-        access,
+        kind,
     };
     // A second create under the same ID makes nothing new. A webhook that is taken in says nothing of writes.
     let takes_webhooks_in = endpoint.webhook().is_some() && !matches!(role, Role::Destination | Role::Mirror);
     endpoint.idempotent |= endpoint.capabilities().uses_senders_ids && !takes_webhooks_in;
-    match &endpoint.access {
-        Access::Http(http) => check_http(reader, (spot, &options), &endpoint, http, role),
-        Access::Sql(_) | Access::Files(_) => {}
+    match &endpoint.kind {
+        EndpointKind::Http(http) => check_http(reader, (yaml, &options), &endpoint, http, role),
+        EndpointKind::Sql(_) | EndpointKind::Files(_) => {}
     }
     Some(endpoint)
 }
 
 /// The body of an update with fixed values.
-fn update(reader: &mut Reader, spot: &Spot, is_nested: bool) -> Option<serde_json::Value> {
+fn update(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<serde_json::Value> {
     let mut body = serde_json::json!({});
-    for entry in reader.entries(spot)? {
+    for entry in reader.entries(yaml)? {
         their_field(reader, &entry.key, is_nested)?.set(&mut body, json(entry.value.node));
     }
     Some(body)
 }
 
 /// A column's name is never a path.
-pub(super) fn their_field(reader: &mut Reader, spot: &Spot, is_nested: bool) -> Option<Path> {
+pub(super) fn their_field(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<Path> {
     if !is_nested {
-        return reader.text(spot).map(Path::name);
+        return reader.text(yaml).map(Path::name);
     }
-    let path = reader.path(spot)?;
+    let path = reader.path(yaml)?;
     if !path.is_writable() {
         return reader.fail(
-            spot,
+            yaml,
             format!("{} is not one field", quoted(path.as_str())),
             "Write it like name or address.city.",
         );
@@ -150,13 +150,13 @@ pub(super) fn their_field(reader: &mut Reader, spot: &Spot, is_nested: bool) -> 
     Some(path)
 }
 
-fn access(
+fn read_kind(
     reader: &mut Reader,
-    given @ (spot, options): (&Spot, &Options),
+    given @ (yaml, options): (&YamlValue, &Options),
     connection: &Connection,
     role: Role,
     lag: &mut Duration,
-) -> Option<Access> {
+) -> Option<EndpointKind> {
     Some(match connection.kind {
         ConnectionKind::Http(_) => {
             reader.forbid(
@@ -164,7 +164,7 @@ fn access(
                 &vocabulary::ENDPOINT.names_outside(vocabulary::HTTP_ENDPOINT),
                 "for an http connection",
             );
-            Access::Http(Box::new(http::read(reader, options, role, lag)))
+            EndpointKind::Http(Box::new(http::read(reader, options, role, lag)))
         }
         ConnectionKind::Sql { .. } => {
             reader.forbid(
@@ -173,10 +173,10 @@ fn access(
                 "for a sql connection",
             );
             if options.get("query").is_none() {
-                reader.need(spot, options, "table", "customer");
+                reader.need(yaml, options, "table", "customer");
             }
-            let columns = options.get("find").map(|spot| reader.texts(spot)).unwrap_or_default();
-            Access::Sql(SqlEndpoint {
+            let columns = options.get("find").map(|yaml| reader.texts(yaml)).unwrap_or_default();
+            EndpointKind::Sql(SqlEndpoint {
                 table: reader.optional(options, "table", Reader::string),
                 query: reader.optional(options, "query", Reader::string),
                 find: columns.into_iter().map(|(column, _)| column.into()).collect(),
@@ -189,15 +189,15 @@ fn access(
                 "for files",
             );
             reader.forbid(options, &["since", "find", "lag"], "for files");
-            let nulls = options.get("nulls").map(|spot| reader.texts(spot)).unwrap_or_default();
-            Access::Files(FileEndpoint {
+            let nulls = options.get("nulls").map(|yaml| reader.texts(yaml)).unwrap_or_default();
+            EndpointKind::Files(FileEndpoint {
                 delimiter: reader.optional(options, "delimiter", Reader::string),
                 encoding: reader.optional(options, "encoding", Reader::string),
                 sheet: reader.optional(options, "sheet", Reader::string),
                 nulls: nulls.into_iter().map(|(null, _)| null.into()).collect(),
-                last_repeat_stands: reader.choice(options, "repeats", vocabulary::REPEATS).unwrap_or(false),
-                decimal_separator: reader.optional(options, "decimal_separator", |reader, spot| {
-                    reader.word(spot, "separator", SEPARATORS)
+                last_repeat_wins: reader.choice(options, "repeats", vocabulary::REPEATS).unwrap_or(false),
+                decimal_separator: reader.optional(options, "decimal_separator", |reader, yaml| {
+                    reader.word(yaml, "separator", SEPARATORS)
                 }),
                 columns: Default::default(),
                 raw: reader.flag(options, "raw").unwrap_or(false),
@@ -207,14 +207,15 @@ fn access(
     })
 }
 
-fn since(reader: &mut Reader, spot: &Spot, access: &Access, is_nested: bool) -> Option<Since> {
-    let options = reader.options(spot, &vocabulary::SINCE)?;
-    let call = if let Access::Http(http) = access { http.read.as_ref().map(|read| &read.call) } else { None };
+fn since(reader: &mut Reader, yaml: &YamlValue, kind: &EndpointKind, is_nested: bool) -> Option<Since> {
+    let options = reader.options(yaml, &vocabulary::SINCE)?;
+    let call =
+        if let EndpointKind::Http(http) = kind { http.read.as_ref().map(|read| &read.call) } else { None };
     match call {
         Some(call) if call.asks_for("since") => {
-            _ = reader.need(spot, &options, "start", "1970-01-01T00:00:00Z")
+            _ = reader.need(yaml, &options, "start", "1970-01-01T00:00:00Z")
         }
-        Some(_) => _ = reader.need(spot, &options, "param", "updated_since"),
+        Some(_) => _ = reader.need(yaml, &options, "param", "updated_since"),
         None => reader.forbid(&options, &["param"], "here"),
     }
 
@@ -223,23 +224,23 @@ fn since(reader: &mut Reader, spot: &Spot, access: &Access, is_nested: bool) -> 
         overlap: reader.optional(&options, "overlap", Reader::duration).unwrap_or(DEFAULT_OVERLAP),
         format: reader.optional(&options, "format", time_format),
         is_oldest_first: reader.flag(&options, "oldest_first").unwrap_or(false),
-        start: options.get("start").map(|spot| json(spot.node)),
-        field: reader.required((spot, &options), ("field", "updated_at"), |reader, spot| {
-            their_field(reader, spot, is_nested)
+        start: options.get("start").map(|yaml| json(yaml.node)),
+        field: reader.required((yaml, &options), ("field", "updated_at"), |reader, yaml| {
+            their_field(reader, yaml, is_nested)
         })?,
     })
 }
 
-fn time_format(reader: &mut Reader, spot: &Spot) -> Option<TimeFormat> {
-    match reader.text(spot)? {
+fn time_format(reader: &mut Reader, yaml: &YamlValue) -> Option<TimeFormat> {
+    match reader.text(yaml)? {
         "rfc3339" => Some(TimeFormat::Rfc3339),
         "seconds" => Some(TimeFormat::Count(1_000_000)),
         "milliseconds" => Some(TimeFormat::Count(1000)),
-        pattern if pattern.contains('%') && Spelling::default().formatted(Moment(0), pattern).is_some() => {
+        pattern if pattern.contains('%') && Locale::default().formatted(Moment(0), pattern).is_some() => {
             Some(TimeFormat::Pattern(pattern.into()))
         }
         other => reader.fail(
-            spot,
+            yaml,
             format!("{} is not a format of time", quoted(other)),
             "Write rfc3339, seconds, milliseconds or a pattern like \"%Y-%m-%d %H:%M:%S\".",
         ),
@@ -248,7 +249,7 @@ fn time_format(reader: &mut Reader, spot: &Spot) -> Option<TimeFormat> {
 
 fn check_http(
     reader: &mut Reader,
-    (spot, options): (&Spot, &Options),
+    (yaml, options): (&YamlValue, &Options),
     endpoint: &Endpoint,
     http: &HttpEndpoint,
     role: Role,
@@ -256,7 +257,7 @@ fn check_http(
     let is_read = !matches!(role, Role::Destination | Role::Mirror);
     let names_a_read = ["get", "post", "webhook"].iter().any(|name| options.get(name).is_some());
     if is_read && !names_a_read {
-        reader.need(spot, options, "get", "/customers");
+        reader.need(yaml, options, "get", "/customers");
     }
     if let Some(missing) = options.get("missing").filter(|_| endpoint.deletes_missing)
         && is_read
@@ -268,10 +269,11 @@ fn check_http(
 
     let sought_by_key = http.list.is_some() || http.has_find_by_key;
     if http.list.is_some() {
-        reader.need(spot, options, "key_field", "CustomKey");
+        reader.need(yaml, options, "key_field", "CustomKey");
     }
-    if let Some(key) =
-        options.get("key_field").filter(|_| role != Role::Peer && !sought_by_key && !endpoint.idempotent)
+    if let Some(key) = options
+        .get("key_field")
+        .filter(|_| role != Role::Contributor && !sought_by_key && !endpoint.idempotent)
     {
         reader.warn(key, "nothing looks a record up by this key", "Add find, with {key} in its path.");
     }
@@ -280,7 +282,7 @@ fn check_http(
         holes.filter(|hole| hole.as_str() != "page" && (hole.as_str() != "since" || endpoint.since.is_none()))
     {
         reader.error(
-            spot,
+            yaml,
             format!("a read has no value for {{{hole}}}"),
             "It can use {page}, and {since} beside since.",
         );
@@ -292,7 +294,7 @@ fn check_http(
         && !endpoint.idempotent
     {
         reader.warn(
-            spot,
+            yaml,
             "creates will be sent one at a time, since nothing could show at once what a refused batch had made",
             "Add find with no lag, or give the batch atomic: true if the server keeps nothing of one that it refuses.",
         );
@@ -315,7 +317,7 @@ fn check_http(
     if endpoint.capabilities().update_may_erase_fields {
         let message = "an upsert or PUT without merge may drop the fields that the destination has and the flow does not";
         reader.warn(
-            spot,
+            yaml,
             message,
             "Add merge: GET /path/{id}, or partial_updates: true if the server leaves those fields alone.",
         );
@@ -323,10 +325,15 @@ fn check_http(
 }
 
 /// Says what a hub flow that reads risks, if it cannot read one record by its ID.
-pub(super) fn warn_without_reread(reader: &mut Reader, spot: &Spot, endpoint: &Endpoint, duties: Duties) {
-    let http = match &endpoint.access {
-        Access::Http(http) if http.reread.is_none() => http,
-        Access::Http(_) | Access::Sql(_) | Access::Files(_) => return,
+pub(super) fn warn_without_reread(
+    reader: &mut Reader,
+    yaml: &YamlValue,
+    endpoint: &Endpoint,
+    required: RequiredWrites,
+) {
+    let http = match &endpoint.kind {
+        EndpointKind::Http(http) if http.reread.is_none() => http,
+        EndpointKind::Http(_) | EndpointKind::Sql(_) | EndpointKind::Files(_) => return,
     };
     let mut by_id = [&http.update, &http.delete].into_iter().flatten().map(|call| call.url.to_string());
     let listed = http
@@ -341,44 +348,44 @@ pub(super) fn warn_without_reread(reader: &mut Reader, spot: &Spot, endpoint: &E
         )
     });
     let remedy = format!("Add reread: GET {path}, or whichever call reads one record.");
-    if duties.updates && http.update.is_some() {
+    if required.updates && http.update.is_some() {
         let message = "without reread, an update overwrites any edit that was made there since the run's read, and that edit is lost";
-        reader.warn(spot, message, &remedy);
+        reader.warn(yaml, message, &remedy);
     }
     if endpoint.deletes_missing {
         let message = "without reread, missing: delete takes a row that the read leaves out, such as an archived \
                        or filtered one, for deleted, and deletes it in every other system";
-        reader.warn(spot, message, &remedy);
+        reader.warn(yaml, message, &remedy);
     }
 }
 
 /// Refuses an endpoint that cannot make a write that its flow will need.
-pub(super) fn check_duties(
+pub(super) fn check_required_writes(
     reader: &mut Reader,
-    spot: &Spot,
+    yaml: &YamlValue,
     endpoint: &Endpoint,
-    duties: Duties,
+    required: RequiredWrites,
     deletes_remedy: &str,
 ) {
-    let mut lacks = |what: &str, remedy: &str| reader.error(spot, format!("{what} is missing"), remedy);
-    let deactivates = duties.deletes && endpoint.deactivate.is_some();
-    let writes = duties.creates || duties.updates || duties.deletes;
-    match &endpoint.access {
-        Access::Http(http) => {
-            if duties.creates && http.create.is_none() {
+    let mut lacks = |what: &str, remedy: &str| reader.error(yaml, format!("{what} is missing"), remedy);
+    let deactivates = required.deletes && endpoint.deactivate.is_some();
+    let writes = required.creates || required.updates || required.deletes;
+    match &endpoint.kind {
+        EndpointKind::Http(http) => {
+            if required.creates && http.create.is_none() {
                 lacks("\"create\"", "Add it, like create: POST /customers.");
             }
-            if (duties.updates || deactivates) && http.update.is_none() {
+            if (required.updates || deactivates) && http.update.is_none() {
                 lacks("\"update\"", "Add it, like update: PATCH /customers/{id}.");
             }
-            if duties.deletes && !deactivates && http.delete.is_none() {
-                reader.warn(spot, "there is no delete call, so each delete will fail", deletes_remedy);
+            if required.deletes && !deactivates && http.delete.is_none() {
+                reader.warn(yaml, "there is no delete call, so each delete will fail", deletes_remedy);
             }
         }
-        Access::Sql(sql) if writes && sql.table.is_none() && sql.query.is_some() => {
+        EndpointKind::Sql(sql) if writes && sql.table.is_none() && sql.query.is_some() => {
             lacks("\"table\"", "Name the table that is written to.");
         }
-        Access::Files(files) if writes => {
+        EndpointKind::Files(files) if writes => {
             let is_one_file = !files.file.contains(['*', '?', '[']);
             let extension = files.file.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
             if !is_one_file
@@ -386,12 +393,12 @@ pub(super) fn check_duties(
                 || files.encoding.is_some()
             {
                 reader.error(
-                    spot,
+                    yaml,
                     "this file cannot be written",
                     "Name one .csv, .tsv or .jsonl file, in UTF-8.",
                 );
             }
         }
-        Access::Sql(_) | Access::Files(_) => {}
+        EndpointKind::Sql(_) | EndpointKind::Files(_) => {}
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{connection::header_name, endpoint::Role, values::json, vocabulary};
 use crate::{
     file::{
-        reader::{Options, Reader, Spot},
+        reader::{Options, Reader, YamlValue},
         tree::Content,
     },
     flow::{
@@ -14,8 +14,8 @@ use crate::{
     },
 };
 
-const MOST_PAGES: usize = 100_000;
-const LARGEST_BATCH: usize = 1000;
+const MAX_PAGES: usize = 100_000;
+const MAX_BATCH_SIZE: usize = 1000;
 
 /// `lag` is raised to that of any look-up.
 pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut Duration) -> HttpEndpoint {
@@ -28,7 +28,7 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         reader.forbid(options, &["list"], "beside find");
     }
     let look_ups = match options.get("find") {
-        Some(spot) if matches!(spot.node.content, Content::List(_)) => reader.list(spot).unwrap_or_default(),
+        Some(yaml) if matches!(yaml.node.content, Content::List(_)) => reader.list(yaml).unwrap_or_default(),
         one => Vec::from_iter(one.cloned()),
     };
     let mut endpoint = HttpEndpoint {
@@ -37,10 +37,10 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
         create: upsert.clone().or_else(|| reader.optional(options, "create", call)),
         update: upsert.or_else(|| reader.optional(options, "update", call)),
         delete: reader.optional(options, "delete", call),
-        find: look_ups.iter().filter_map(|spot| find(reader, spot, lag)).collect(),
+        find: look_ups.iter().filter_map(|yaml| find(reader, yaml, lag)).collect(),
         has_find_by_key: false,
         has_find_by_values: false,
-        list: reader.optional(options, "list", |reader, spot| look_up(reader, spot, lag)),
+        list: reader.optional(options, "list", |reader, yaml| look_up(reader, yaml, lag)),
         merges: merge.is_some(),
         has_partial_updates: reader.flag(options, "partial_updates").unwrap_or(false),
         reread: merge.or_else(|| reader.optional(options, "reread", call)),
@@ -52,7 +52,7 @@ pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut
     endpoint.has_find_by_key = endpoint.find.iter().any(|find| find.call.asks_for("key"));
     endpoint.has_find_by_values = endpoint.find.iter().any(|find| !find.call.asks_for("key"));
     if let Some((webhook, url)) =
-        reader.optional(options, "webhook", |reader, spot| webhook(reader, spot, role))
+        reader.optional(options, "webhook", |reader, yaml| webhook(reader, yaml, role))
     {
         endpoint.webhook = Some(webhook);
         if role == Role::Destination || role == Role::Mirror {
@@ -72,25 +72,25 @@ fn plain(method: Method, url: UrlTemplate) -> Call {
     Call { method, url, body: None, answer: None, error: None, batch: None }
 }
 
-fn body(_: &mut Reader, spot: &Spot) -> Option<BodyTemplate> {
-    Some(BodyTemplate(json(spot.node)))
+fn body(_: &mut Reader, yaml: &YamlValue) -> Option<BodyTemplate> {
+    Some(BodyTemplate(json(yaml.node)))
 }
 
-fn call(reader: &mut Reader, spot: &Spot) -> Option<Call> {
-    if spot.node.scalar().is_some() {
-        return request_line(reader, spot);
+fn call(reader: &mut Reader, yaml: &YamlValue) -> Option<Call> {
+    if yaml.node.scalar().is_some() {
+        return request_line(reader, yaml);
     }
-    let options = reader.options(spot, &vocabulary::CALL)?;
+    let options = reader.options(yaml, &vocabulary::CALL)?;
     let call = Call {
         body: reader.optional(&options, "body", body),
         answer: reader.optional(&options, "answer", Reader::path),
         error: reader.optional(&options, "error", Reader::path),
         batch: reader.optional(&options, "batch", batch),
-        ..reader.required((spot, &options), ("call", "POST /customers"), request_line)?
+        ..reader.required((yaml, &options), ("call", "POST /customers"), request_line)?
     };
     if call.batch.is_some() && call.url.holes().next().is_some() {
         reader.error(
-            spot,
+            yaml,
             "a batch has many items, so its URL cannot name one's values",
             "Move them to its body.",
         );
@@ -98,121 +98,121 @@ fn call(reader: &mut Reader, spot: &Spot) -> Option<Call> {
     Some(call)
 }
 
-fn request_line(reader: &mut Reader, spot: &Spot) -> Option<Call> {
-    let parts = reader.text(spot)?.trim().split_once(' ').and_then(|(word, path)| {
+fn request_line(reader: &mut Reader, yaml: &YamlValue) -> Option<Call> {
+    let parts = reader.text(yaml)?.trim().split_once(' ').and_then(|(word, path)| {
         let (_, method) = vocabulary::METHODS.iter().find(|(known, _)| known.eq_ignore_ascii_case(word))?;
         Some((*method, path.trim_start()))
     });
     let Some((method, path)) = parts else {
-        return reader.fail(spot, "this is not a method and a path", "Write it like PATCH /customers/{id}.");
+        return reader.fail(yaml, "this is not a method and a path", "Write it like PATCH /customers/{id}.");
     };
-    Some(plain(method, reader.url(spot, path)?))
+    Some(plain(method, reader.url(yaml, path)?))
 }
 
-fn batch(reader: &mut Reader, spot: &Spot) -> Option<Batch> {
-    let options = reader.options(spot, &vocabulary::BATCH)?;
+fn batch(reader: &mut Reader, yaml: &YamlValue) -> Option<Batch> {
+    let options = reader.options(yaml, &vocabulary::BATCH)?;
     let body = reader.optional(&options, "body", body);
     if body.as_ref().is_some_and(|body| body.holes().iter().all(|hole| hole.as_str() != "items")) {
-        reader.error(spot, "the batch's body has no place for its items", "Put \"{items}\" in it.");
+        reader.error(yaml, "the batch's body has no place for its items", "Put \"{items}\" in it.");
     }
     Some(Batch {
         body,
         results: reader.optional(&options, "results", Reader::path),
         match_by: reader.optional(&options, "match_by", Reader::path),
         is_atomic: reader.flag(&options, "atomic").unwrap_or(false),
-        size: reader.required((spot, &options), ("size", "100"), Reader::count)?.min(LARGEST_BATCH),
+        size: reader.required((yaml, &options), ("size", "100"), Reader::count)?.min(MAX_BATCH_SIZE),
     })
 }
 
 fn query(reader: &mut Reader, options: &Options) -> Option<Query> {
-    let (method, spot) = match (options.get("get"), options.get("post")) {
-        (Some(spot), _) => {
+    let (method, yaml) = match (options.get("get"), options.get("post")) {
+        (Some(yaml), _) => {
             reader.forbid(options, &["post", "body"], "beside get");
-            (Method::Get, spot)
+            (Method::Get, yaml)
         }
-        (None, Some(spot)) => (Method::Post, spot),
+        (None, Some(yaml)) => (Method::Post, yaml),
         (None, None) => {
             reader.forbid(options, &["body", "items", "total", "page"], "without get or post");
             return None;
         }
     };
-    let text = reader.text(spot)?;
+    let text = reader.text(yaml)?;
     let call =
-        Call { body: reader.optional(options, "body", body), ..plain(method, reader.url(spot, text)?) };
-    let page = reader.optional(options, "page", |reader, spot| paging(reader, spot, &call));
+        Call { body: reader.optional(options, "body", body), ..plain(method, reader.url(yaml, text)?) };
+    let page = reader.optional(options, "page", |reader, yaml| paging(reader, yaml, &call));
     let total = reader.optional(options, "total", Reader::path);
     Some(Query { call, items: reader.optional(options, "items", Reader::path), total, page })
 }
 
-fn look_up(reader: &mut Reader, spot: &Spot, lag: &mut Duration) -> Option<Query> {
-    let options = reader.options(spot, &vocabulary::LOOK_UP)?;
-    reader.one_of((spot, &options), &["get", "post"])?;
+fn look_up(reader: &mut Reader, yaml: &YamlValue, lag: &mut Duration) -> Option<Query> {
+    let options = reader.options(yaml, &vocabulary::LOOK_UP)?;
+    reader.one_of((yaml, &options), &["get", "post"])?;
     *lag = reader.optional(&options, "lag", Reader::duration).unwrap_or_default().max(*lag);
     query(reader, &options)
 }
 
-fn find(reader: &mut Reader, spot: &Spot, lag: &mut Duration) -> Option<Query> {
-    let query = look_up(reader, spot, lag)?;
+fn find(reader: &mut Reader, yaml: &YamlValue, lag: &mut Duration) -> Option<Query> {
+    let query = look_up(reader, yaml, lag)?;
     if query.call.holes().iter().all(|hole| hole.as_str() == "page") {
         let remedy = "Put {key} or an item's {field} in it, or use list.";
-        reader.error(spot, "this look-up would find the same for every item", remedy);
+        reader.error(yaml, "this look-up would find the same for every item", remedy);
     }
     Some(query)
 }
 
-fn paging(reader: &mut Reader, spot: &Spot, call: &Call) -> Option<Paging> {
-    if spot.node.scalar().is_some() {
-        let kind = reader.word(spot, "paging", &[("link_header", ())]).map(|()| PageKind::LinkHeader)?;
-        return Some(Paging { kind, param: None, more: None, most: MOST_PAGES });
+fn paging(reader: &mut Reader, yaml: &YamlValue, call: &Call) -> Option<Paging> {
+    if yaml.node.scalar().is_some() {
+        let kind = reader.word(yaml, "paging", &[("link_header", ())]).map(|()| PageKind::LinkHeader)?;
+        return Some(Paging { kind, param: None, more: None, max_pages: MAX_PAGES });
     }
-    let options = reader.options(spot, &vocabulary::PAGE)?;
+    let options = reader.options(yaml, &vocabulary::PAGE)?;
     let kinds = ["next_url", "link_header", "cursor", "offset", "number"];
-    let (kind, param) = match reader.one_of((spot, &options), &kinds)? {
-        ("next_url", spot) => (PageKind::NextUrl(reader.path(spot)?), None),
+    let (kind, param) = match reader.one_of((yaml, &options), &kinds)? {
+        ("next_url", yaml) => (PageKind::NextUrl(reader.path(yaml)?), None),
         ("link_header", _) => (reader.flag(&options, "link_header")?.then_some(PageKind::LinkHeader)?, None),
         ("cursor", cursor) => {
             let param = (!call.asks_for("page"))
-                .then(|| reader.required((spot, &options), ("param", "after"), Reader::string));
-            let first = options.get("first").map(|spot| json(spot.node));
+                .then(|| reader.required((yaml, &options), ("param", "after"), Reader::string));
+            let first = options.get("first").map(|yaml| json(yaml.node));
             (PageKind::Cursor { next: reader.path(cursor)?, first }, param.flatten())
         }
-        ("offset", spot) => (PageKind::Offset, reader.string(spot)),
-        (_, spot) => {
-            let first = reader.optional(&options, "first", |reader, spot| {
-                json(spot.node)
+        ("offset", yaml) => (PageKind::Offset, reader.string(yaml)),
+        (_, yaml) => {
+            let first = reader.optional(&options, "first", |reader, yaml| {
+                json(yaml.node)
                     .as_u64()
-                    .or_else(|| reader.fail(spot, "this is not a page's number", "Write 0 or 1."))
+                    .or_else(|| reader.fail(yaml, "this is not a page's number", "Write 0 or 1."))
             });
-            (PageKind::Number { first: first.unwrap_or(1) }, reader.string(spot))
+            (PageKind::Number { first: first.unwrap_or(1) }, reader.string(yaml))
         }
     };
     Some(Paging {
         kind,
         param: param.filter(|_| !call.asks_for("page")),
         more: reader.optional(&options, "more", Reader::path),
-        most: reader.optional(&options, "most", Reader::count).unwrap_or(MOST_PAGES),
+        max_pages: reader.optional(&options, "most", Reader::count).unwrap_or(MAX_PAGES),
     })
 }
 
 /// With the path that an outbound one is sent to.
-fn webhook(reader: &mut Reader, spot: &Spot, role: Role) -> Option<(Webhook, UrlTemplate)> {
-    let options = reader.options(spot, &vocabulary::WEBHOOK)?;
+fn webhook(reader: &mut Reader, yaml: &YamlValue, role: Role) -> Option<(Webhook, UrlTemplate)> {
+    let options = reader.options(yaml, &vocabulary::WEBHOOK)?;
     match role {
         Role::Destination | Role::Mirror => {
             reader.forbid(&options, &["header", "items"], "for a webhook that is sent")
         }
         _ => reader.forbid(&options, &["path"], "for a webhook that is taken in"),
     }
-    let url = reader.optional(&options, "path", |reader, spot| {
-        let text = reader.text(spot)?;
-        reader.url(spot, text)
+    let url = reader.optional(&options, "path", |reader, yaml| {
+        let text = reader.text(yaml)?;
+        reader.url(yaml, text)
     });
     let webhook = Webhook {
         signature: reader
             .optional(&options, "header", header_name)
             .map_or(Signature::StandardWebhooks, Signature::Header),
         items: reader.optional(&options, "items", Reader::path),
-        secret: reader.required((spot, &options), ("secret", "\"${WEBHOOK_SECRET}\""), Reader::secret)?,
+        secret: reader.required((yaml, &options), ("secret", "\"${WEBHOOK_SECRET}\""), Reader::secret)?,
     };
     Some((webhook, url.unwrap_or(UrlTemplate(Vec::new()))))
 }

@@ -2,87 +2,88 @@
 
 use super::{
     Connections,
-    endpoint::{self, Duties, Role, their_field},
+    endpoint::{self, RequiredWrites, Role, their_field},
     vocabulary,
 };
 use crate::{
     Domain, Formula,
-    file::reader::{Entry, Options, Reader, Spot},
+    file::reader::{Entry, Options, Reader, YamlValue},
     flow::{FieldMapping, HubFlow, Path},
     names::quoted,
 };
 
 pub(super) fn read(
     reader: &mut Reader,
-    given @ (_, options): (&Spot, &Options),
+    given @ (_, options): (&YamlValue, &Options),
     connections: &Connections,
     domains: &mut [Domain],
 ) -> Option<HubFlow> {
     reader.forbid(options, &vocabulary::FLOW.names_outside(vocabulary::HUB_FLOW), "in a hub flow");
     let named = reader.need(given.0, options, "domain", "customers")?;
-    let spot = reader.need(given.0, options, "with", "{connection: erp, table: customer}")?;
-    let (name, connection) = (reader.text(named)?, endpoint::connection_of(reader, spot, connections)?);
-    let Some(place) = domains.iter().position(|domain| domain.name.as_str() == name) else {
+    let yaml = reader.need(given.0, options, "with", "{connection: erp, table: customer}")?;
+    let (name, connection) = (reader.text(named)?, endpoint::connection_of(reader, yaml, connections)?);
+    let Some(index) = domains.iter().position(|domain| domain.name.as_str() == name) else {
         reader.unknown(named, "domain", name, domains.iter().map(|domain| domain.name.as_str()));
         return None;
     };
-    let domain = &mut domains[place];
+    let domain = &mut domains[index];
     let Some(source) = domain.source_named(&connection.name) else {
         let remedy = format!("Add {}: {{channel: changed}} to its sources.", connection.name);
         return reader.fail(
-            spot,
+            yaml,
             format!("{} is not a source of {}", quoted(&connection.name), quoted(name)),
             remedy,
         );
     };
     let (reads, channel) = (source.contributes, source.channel.as_ref());
-    let mut with = endpoint::read(reader, spot, connection, if reads { Role::Peer } else { Role::Mirror })?;
-    let duties = channel.map_or_else(Duties::default, |channel| Duties {
+    let mut with =
+        endpoint::read(reader, yaml, connection, if reads { Role::Contributor } else { Role::Mirror })?;
+    let required = channel.map_or_else(RequiredWrites::default, |channel| RequiredWrites {
         creates: channel.creates,
         updates: true,
         deletes: channel.deletes,
     });
-    endpoint::check_duties(
+    endpoint::check_required_writes(
         reader,
-        spot,
+        yaml,
         &with,
-        duties,
+        required,
         "Add delete or deactivate, or give the source deletes: false.",
     );
     if reads {
-        endpoint::warn_without_reread(reader, spot, &with, duties);
+        endpoint::warn_without_reread(reader, yaml, &with, required);
     }
     if !reads && with.key_field.is_none() && !with.capabilities().uses_senders_ids {
         with.key_field = Some(with.id.clone());
     }
     let is_found_again = reads && (with.key_field.is_some() || domain.has_match_rules());
-    if duties.creates && !is_found_again && !with.capabilities().has_look_up && !with.idempotent {
+    if required.creates && !is_found_again && !with.capabilities().has_look_up && !with.idempotent {
         let (message, remedy) = match reads {
             true => {
                 ("with neither a key_field nor a match rule", "Add key_field, or a match rule to the domain.")
             }
             false => ("with no look-up", "Add key_field and find."),
         };
-        reader.warn(spot, format!("{message}, a create whose answer is lost may need a person"), remedy);
+        reader.warn(yaml, format!("{message}, a create whose answer is lost may need a person"), remedy);
     }
-    if reads && duties.deletes && with.deactivate.is_some() && with.deleted.is_none() {
+    if reads && required.deletes && with.deactivate.is_some() && with.deleted.is_none() {
         reader.warn(
-            spot,
+            yaml,
             "a deactivated record will be read as a live one",
             "Add deleted, an expression that holds for it.",
         );
     }
     let is_nested = with.connection.kind.has_nested_fields();
     let fields = match options.get("fields") {
-        Some(spot) => reader
-            .entries(spot)?
+        Some(yaml) => reader
+            .entries(yaml)?
             .iter()
             .filter_map(|entry| mapping(reader, entry, domain, is_nested))
             .collect(),
         None => domain.fields.iter().map(|field| same_value(&field.name, Path::name(&field.name))).collect(),
     };
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
-    keep_to_what_is_mapped(&mut flow, domain);
+    exclude_unmapped_fields(&mut flow, domain);
     // No connector can bring a deleted row back, so unless it was only deactivated it is created again.
     let own = domain.sources.iter_mut().filter(|source| source.name == flow.with.connection.name);
     own.filter_map(|source| source.channel.as_mut())
@@ -91,7 +92,7 @@ pub(super) fn read(
 }
 
 /// The hub must not take a field for delivered that the flow never writes: the next read would undo it.
-fn keep_to_what_is_mapped(flow: &mut HubFlow, domain: &mut Domain) {
+fn exclude_unmapped_fields(flow: &mut HubFlow, domain: &mut Domain) {
     let Some(source) = domain.sources.iter_mut().find(|source| source.name == flow.with.connection.name)
     else {
         return;
@@ -108,9 +109,9 @@ fn keep_to_what_is_mapped(flow: &mut HubFlow, domain: &mut Domain) {
         }
         if let Some(channel) = &mut source.channel
             && mapping.is_none_or(|mapping| mapping.outbound.is_empty())
-            && let Err(place) = channel.exclude.binary_search(&field.id)
+            && let Err(index) = channel.exclude.binary_search(&field.id)
         {
-            channel.exclude.insert(place, field.id);
+            channel.exclude.insert(index, field.id);
         }
     }
 }
@@ -137,20 +138,20 @@ fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_nested: bool)
         return Some(same_value(entry.name, their_field(reader, &entry.value, is_nested)?));
     }
     let options = reader.options(&entry.value, &vocabulary::MAPPING)?;
-    let named = reader.optional(&options, "field", |reader, spot| their_field(reader, spot, is_nested));
+    let named = reader.optional(&options, "field", |reader, yaml| their_field(reader, yaml, is_nested));
     let inbound = reader.optional(&options, "in", Reader::formula);
     let mut mapping = same_value(entry.name, named.clone().unwrap_or_else(|| Path::name(entry.name)));
     match options.get("out") {
-        Some(spot) if spot.node.scalar().is_some() => {
+        Some(yaml) if yaml.node.scalar().is_some() => {
             // Unless it is named, their field is the one that `in` reads.
             let read: Vec<_> = inbound.iter().flat_map(Formula::variables).collect();
             if let (None, [only]) = (&named, &read[..]) {
                 mapping.outbound[0].0 = Path::name(only);
             }
-            mapping.outbound[0].1 = outbound(reader, spot, entry.name)?;
+            mapping.outbound[0].1 = outbound(reader, yaml, entry.name)?;
         }
-        Some(spot) => {
-            let entries = reader.entries(spot)?;
+        Some(yaml) => {
+            let entries = reader.entries(yaml)?;
             let read = |out: &Entry| {
                 Some((their_field(reader, &out.key, is_nested)?, outbound(reader, &out.value, entry.name)?))
             };
@@ -163,11 +164,11 @@ fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_nested: bool)
     Some(FieldMapping { inbound: inbound.or(mapping.inbound), ..mapping })
 }
 
-fn outbound(reader: &mut Reader, spot: &Spot, field: &str) -> Option<Formula> {
-    let formula = reader.formula(spot)?;
+fn outbound(reader: &mut Reader, yaml: &YamlValue, field: &str) -> Option<Formula> {
+    let formula = reader.formula(yaml)?;
     if let Some(other) = formula.variables().find(|name| *name != field) {
         let remedy = format!("Use {field} alone: an update carries only the fields that changed.");
-        reader.error(spot, format!("out cannot use {}", quoted(other)), remedy);
+        reader.error(yaml, format!("out cannot use {}", quoted(other)), remedy);
     }
     Some(formula)
 }

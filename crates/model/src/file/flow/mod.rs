@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 
 use super::{
     check_name, named,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     source::timezone,
     values,
 };
@@ -33,11 +33,11 @@ const DEFAULT_RETRY: Duration = Duration::from_secs(60);
 struct Connections<'t>(Vec<(&'t str, Option<Connection>)>);
 
 impl Connections<'_> {
-    fn find(&self, reader: &mut Reader, spot: &Spot) -> Option<&Connection> {
-        let name = reader.text(spot)?;
+    fn find(&self, reader: &mut Reader, yaml: &YamlValue) -> Option<&Connection> {
+        let name = reader.text(yaml)?;
         let found = self.0.iter().find(|(known, _)| *known == name);
         if found.is_none() {
-            reader.unknown(spot, "connection", name, self.0.iter().map(|(known, _)| *known));
+            reader.unknown(yaml, "connection", name, self.0.iter().map(|(known, _)| *known));
         }
         found?.1.as_ref()
     }
@@ -45,7 +45,7 @@ impl Connections<'_> {
 
 /// The types of all cross-references. Whatever is wrong with them is reported when the flows are read.
 pub(super) fn types(model: &Options) -> Vec<String> {
-    let flows = model.get("flows").map(|spot| values::json(spot.node)).unwrap_or_default();
+    let flows = model.get("flows").map(|yaml| values::json(yaml.node)).unwrap_or_default();
     let flows = flows.as_object().into_iter().flat_map(|flows| flows.values());
     let references = flows.filter_map(|flow| flow["cross_references"].as_array()).flatten();
     let types = references.filter_map(|reference| crate::flow::id_in(&reference["type"]));
@@ -121,16 +121,16 @@ fn update_each_other(one: &Flow, other: &Flow) -> bool {
 }
 
 fn schedule(reader: &mut Reader, options: &Options) -> Option<Schedule> {
-    let Some(spot) = options.get("cron") else {
+    let Some(yaml) = options.get("cron") else {
         reader.forbid(options, &["timezone"], "without cron");
         return reader.optional(options, "every", Reader::interval).map(Schedule::Every);
     };
     reader.forbid(options, &["every"], "beside cron");
     let zone = reader.optional(options, "timezone", timezone).unwrap_or(TimeZone::UTC);
-    match reader.text(spot)?.parse::<Cron>() {
+    match reader.text(yaml)?.parse::<Cron>() {
         Ok(cron) => Some(Schedule::Cron(Box::new(cron), zone)),
         Err(error) => {
-            reader.fail(spot, format!("not a cron pattern: {error}"), "Write it like \"0 6 * * MON-FRI\".")
+            reader.fail(yaml, format!("not a cron pattern: {error}"), "Write it like \"0 6 * * MON-FRI\".")
         }
     }
 }

@@ -9,18 +9,18 @@ use ring::{
 use crate::{Fault, secrets::Secrets};
 
 const VARIABLE: &str = "CROSSTIE_SECRET_KEY";
-const SHORTEST_KEY: usize = 16;
+const MIN_KEY_LENGTH: usize = 16;
 
 /// What it seals is a digest of the token that the chain began with, a nonce, and the ciphertext.
-pub(super) struct Seal {
+pub(super) struct TokenCipher {
     key: LessSafeKey,
     origin: Vec<u8>,
 }
 
-impl Seal {
+impl TokenCipher {
     pub fn new(first_token: &str, secrets: &Secrets) -> Result<Self, Fault> {
-        let secret = secrets.variable(VARIABLE).ok().filter(|secret| secret.len() >= SHORTEST_KEY).ok_or_else(|| {
-            Fault::Misconfigured(format!("a refresh token is stored encrypted. Set {VARIABLE} to {SHORTEST_KEY} or more random characters"))
+        let secret = secrets.variable(VARIABLE).ok().filter(|secret| secret.len() >= MIN_KEY_LENGTH).ok_or_else(|| {
+            Fault::Misconfigured(format!("a refresh token is stored encrypted. Set {VARIABLE} to {MIN_KEY_LENGTH} or more random characters"))
         })?;
         let material =
             hkdf::Salt::new(hkdf::HKDF_SHA256, b"crosstie refresh token").extract(secret.as_bytes());
@@ -34,7 +34,7 @@ impl Seal {
         })
     }
 
-    pub fn close(&self, token: &str) -> Vec<u8> {
+    pub fn encrypt(&self, token: &str) -> Vec<u8> {
         let (nonce, mut text): ([u8; NONCE_LEN], _) = (rand::random(), token.as_bytes().to_vec());
         let sealed =
             self.key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut text);
@@ -43,7 +43,7 @@ impl Seal {
     }
 
     /// None if the environment has had a new first token since, which is how an admin starts over.
-    pub fn open(&self, sealed: &[u8]) -> Result<Option<String>, Fault> {
+    pub fn decrypt(&self, sealed: &[u8]) -> Result<Option<String>, Fault> {
         if sealed.get(..SHA256_OUTPUT_LEN) != Some(&self.origin) {
             return Ok(None);
         }

@@ -17,7 +17,7 @@ use regex::Regex;
 
 use super::{
     budget, context,
-    number::{self, Numbers},
+    number::{self, NumberMode},
 };
 
 // No expression can spell these names.
@@ -42,14 +42,14 @@ const COMPARISONS: [&str; 6] = [
 const CONVERSIONS: [&str; 7] =
     ["double", "int", "uint", "string", "timestamp", "duration", operators::NEGATE];
 
-pub(super) type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub(super) type CallResult<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     for arguments in [vec![DYN_TYPE, DYN_TYPE], vec![DYN_TYPE, DYN_TYPE, DYN_TYPE]] {
         let id = arguments.len().to_string();
         let same = arguments.iter().map(|kind| kind.to_owned()).collect();
-        env.add_overload(TYPED_CALL, &id, same, |given| call(Numbers::Typed, &given))?;
-        env.add_overload(UNTYPED_CALL, &id, arguments, |given| call(Numbers::Untyped, &given))?;
+        env.add_overload(TYPED_CALL, &id, same, |given| call(NumberMode::Typed, &given))?;
+        env.add_overload(UNTYPED_CALL, &id, arguments, |given| call(NumberMode::Untyped, &given))?;
     }
     env.add_overload(APPROXIMATE, "list", vec![LIST_TYPE], |given| {
         answer(number::approximate(&given[0].as_ref().try_into()?))
@@ -65,15 +65,15 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
 }
 
 /// The expression as it is evaluated. `a * b` becomes `@typed_call("_*_", a, b)`.
-pub(super) fn corrected(tree: &IdedExpr, numbers: Numbers) -> IdedExpr {
+pub(super) fn rewritten(tree: &IdedExpr, mode: NumberMode) -> IdedExpr {
     let mut tree = tree.clone();
-    correct(&mut tree, numbers);
-    budget::weave(&mut tree);
+    rewrite(&mut tree, mode);
+    budget::instrument(&mut tree);
     tree
 }
 
-fn correct(node: &mut IdedExpr, numbers: Numbers) {
-    children(node).into_iter().for_each(|child| correct(child, numbers));
+fn rewrite(node: &mut IdedExpr, mode: NumberMode) {
+    children(node).into_iter().for_each(|child| rewrite(child, mode));
     let Expr::Call(call) = &mut node.expr else { return };
     // Such a call is not about numbers. It is also how `map` and `filter` append, which must stay fast.
     let has_other_type = call.args.iter().any(|argument| {
@@ -85,9 +85,9 @@ fn correct(node: &mut IdedExpr, numbers: Numbers) {
         (name, None, [_, _]) if has_other_type && (name == operators::ADD || COMPARISONS.contains(&name)) => {
         }
         (name, None, [_, _]) if ARITHMETIC.contains(&name) || COMPARISONS.contains(&name) => {
-            redirect(call, numbers)
+            redirect(call, mode)
         }
-        (name, None, [_]) if CONVERSIONS.contains(&name) => redirect(call, numbers),
+        (name, None, [_]) if CONVERSIONS.contains(&name) => redirect(call, mode),
         _ => {}
     }
 }
@@ -123,18 +123,18 @@ pub(super) fn wrap(function: &str, inner: &mut IdedExpr) {
     *inner = node(Expr::Call(CallExpr { func_name: function.into(), target: None, args }));
 }
 
-fn redirect(call: &mut CallExpr, numbers: Numbers) {
-    let ours = if numbers == Numbers::Typed { TYPED_CALL } else { UNTYPED_CALL };
+fn redirect(call: &mut CallExpr, mode: NumberMode) {
+    let ours = if mode == NumberMode::Typed { TYPED_CALL } else { UNTYPED_CALL };
     let name = std::mem::replace(&mut call.func_name, ours.into());
     call.args.insert(0, node(Expr::Literal(LiteralValue::String(name.into()))));
 }
 
-pub(super) fn answer<'b, 'v>(value: Cel) -> Outcome<'b, 'v> {
+pub(super) fn answer<'b, 'v>(value: Cel) -> CallResult<'b, 'v> {
     Box::<dyn Val>::try_from(value).map(CowVal::Owned)
 }
 
 /// The first argument names the function.
-fn call<'b, 'v>(numbers: Numbers, given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
+fn call<'b, 'v>(mode: NumberMode, given: &[CowVal<'b, 'v>]) -> CallResult<'b, 'v> {
     budget::spend(STEPS_OF_A_CALL, 0)?;
     let arguments = &given[1..];
     let Cel::String(name) = given[0].as_ref().try_into()? else { unreachable!("`redirect` writes a name") };
@@ -145,9 +145,7 @@ fn call<'b, 'v>(numbers: Numbers, given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
         ("timestamp", [value]) => Some(timestamp(value, arguments)?),
         ("duration", [Cel::String(text)]) => check_duration(text).map(|()| None)?,
         (function, [value]) => number::convert(function, value),
-        (operator, [left, right]) if ARITHMETIC.contains(&operator) => {
-            numbers.calculate(operator, left, right)
-        }
+        (operator, [left, right]) if ARITHMETIC.contains(&operator) => mode.calculate(operator, left, right),
         (operator, [left, right]) => number::compare(left, right).map(|order| {
             Cel::Bool(match operator {
                 operators::EQUALS => order.is_eq(),
@@ -160,10 +158,10 @@ fn call<'b, 'v>(numbers: Numbers, given: &[CowVal<'b, 'v>]) -> Outcome<'b, 'v> {
         }),
         _ => None,
     };
-    answer(ours.map_or_else(|| by_the_library(&name, None, arguments), Ok)?)
+    answer(ours.map_or_else(|| call_library(&name, None, arguments), Ok)?)
 }
 
-pub(super) fn by_the_library(
+pub(super) fn call_library(
     function: &str,
     target: Option<&CowVal>,
     arguments: &[CowVal],
@@ -186,7 +184,7 @@ fn timestamp(value: &Cel, arguments: &[CowVal]) -> Result<Cel, ExecutionError> {
         let out_of_range = || ExecutionError::function_error("timestamp", "timestamp out of range");
         return at.map(|at| Cel::Timestamp(at.fixed_offset())).ok_or_else(out_of_range);
     }
-    Ok(match by_the_library("timestamp", None, arguments)? {
+    Ok(match call_library("timestamp", None, arguments)? {
         Cel::Timestamp(at) => Cel::Timestamp(at.to_utc().fixed_offset()),
         other => other,
     })

@@ -8,7 +8,7 @@ use jiff::{
 
 /// How a source writes dates, times and numbers. The default is UTC, with nothing declared.
 #[derive(Clone, Debug)]
-pub struct Spelling {
+pub struct Locale {
     pub(crate) timezone: TimeZone,
     /// In strftime's notation.
     pub(crate) date_format: Option<String>,
@@ -33,7 +33,7 @@ impl std::str::FromStr for DecimalSeparator {
     }
 }
 
-impl Spelling {
+impl Locale {
     /// None unless a whole date can be read by it.
     pub fn with_date_format(format: &str) -> Option<Self> {
         Some(Self { date_format: Some(date_format(format)?), ..Self::default() })
@@ -44,7 +44,7 @@ impl Spelling {
     }
 }
 
-impl Default for Spelling {
+impl Default for Locale {
     fn default() -> Self {
         Self { timezone: TimeZone::UTC, date_format: None, decimal_separator: None }
     }

@@ -3,12 +3,12 @@
 use crate::{Text, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Given {
+pub enum FieldUpdate {
     Whole(Value),
     /// Changes to single items of a list.
     Patch(Patch),
     /// Some members of a group. The others are left alone.
-    Members(Vec<(Text, Given)>),
+    Members(Vec<(Text, FieldUpdate)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,20 +25,20 @@ pub enum ItemChange {
     Delete(Value),
 }
 
-impl Given {
+impl FieldUpdate {
     /// What the field holds once this is laid over `base`.
     pub fn over(&self, base: &Value) -> Value {
         match self {
             Self::Whole(value) => value.clone(),
             Self::Patch(patch) => patch.apply(base),
-            Self::Members(given) => base.with_members(
-                given.iter().map(|(name, one)| (name.clone(), one.over(base.member(name)))).collect(),
+            Self::Members(updates) => base.with_members(
+                updates.iter().map(|(name, one)| (name.clone(), one.over(base.member(name)))).collect(),
             ),
         }
     }
 
     /// Without the members and items that only repeat `known`, which would undo what others have changed since.
-    pub fn beyond(&self, known: &Value) -> Self {
+    pub fn without_known(&self, known: &Value) -> Self {
         match self {
             Self::Whole(_) => self.clone(),
             Self::Patch(Patch { key, changes }) => {
@@ -48,11 +48,11 @@ impl Given {
                     .filter(|change| !matches!(change, ItemChange::Upsert(item) if held.contains(item)));
                 Self::Patch(Patch { key: key.clone(), changes: news.cloned().collect() })
             }
-            Self::Members(given) => {
+            Self::Members(updates) => {
                 let news =
-                    given.iter().filter(|(name, one)| one.over(known.member(name)) != *known.member(name));
+                    updates.iter().filter(|(name, one)| one.over(known.member(name)) != *known.member(name));
                 Self::Members(
-                    news.map(|(name, one)| (name.clone(), one.beyond(known.member(name)))).collect(),
+                    news.map(|(name, one)| (name.clone(), one.without_known(known.member(name)))).collect(),
                 )
             }
         }
@@ -66,19 +66,19 @@ impl Patch {
             key => key.iter().map(|name| Value::member(item, name)).collect(),
         };
         let mut items: Vec<&Value> = list.items().iter().collect();
-        let mut places: foldhash::HashMap<_, _> = items.iter().map(|item| key_of(item)).zip(0..).collect();
+        let mut indexes: foldhash::HashMap<_, _> = items.iter().map(|item| key_of(item)).zip(0..).collect();
         for change in &self.changes {
             match change {
                 ItemChange::Upsert(item) => {
-                    let place = *places.entry(key_of(item)).or_insert(items.len());
-                    match items.get_mut(place) {
+                    let index = *indexes.entry(key_of(item)).or_insert(items.len());
+                    match items.get_mut(index) {
                         Some(old) => *old = item,
                         None => items.push(item),
                     }
                 }
                 ItemChange::Delete(item) => {
-                    if let Some(place) = places.remove(&key_of(item)) {
-                        items[place] = &Value::Empty;
+                    if let Some(index) = indexes.remove(&key_of(item)) {
+                        items[index] = &Value::Empty;
                     }
                 }
             }

@@ -12,7 +12,7 @@ pub(super) fn fingerprint(text: &str) -> u64 {
 /// Keeps the fingerprints that start with `thinning` zero bits. All sketches thin alike, so a value
 /// that one has kept is also kept by any other that saw it and is no thinner.
 #[derive(Default)]
-pub(super) struct Sketch {
+pub(super) struct DistinctValues {
     kept: HashSet<u64>,
     thinning: u32,
     pub has_repeats: bool,
@@ -24,7 +24,7 @@ pub(super) struct Overlap {
     pub found: usize,
 }
 
-impl Sketch {
+impl DistinctValues {
     pub fn add(&mut self, fingerprint: u64) {
         if fingerprint.leading_zeros() >= self.thinning && !self.kept.insert(fingerprint) {
             self.has_repeats = true;
@@ -61,20 +61,20 @@ impl Sketch {
 mod tests {
     use super::*;
 
-    fn sketch(numbers: std::ops::Range<u32>) -> Sketch {
-        let mut sketch = Sketch::default();
-        numbers.for_each(|number| sketch.add(fingerprint(&number.to_string())));
-        sketch
+    fn distinct(numbers: std::ops::Range<u32>) -> DistinctValues {
+        let mut distinct = DistinctValues::default();
+        numbers.for_each(|number| distinct.add(fingerprint(&number.to_string())));
+        distinct
     }
 
     #[test]
     fn a_thinned_sketch_is_smaller_and_still_contains_its_subsets() {
-        let mut ids = sketch(0..8000);
+        let mut ids = distinct(0..8000);
         ids.thin();
         ids.thin();
         assert!(!ids.is_exact() && ids.size() < 2500);
-        let inside = sketch(0..400).overlap(&ids);
+        let inside = distinct(0..400).overlap(&ids);
         assert!(inside.tried > 50 && inside.found == inside.tried);
-        assert_eq!(sketch(8000..8400).overlap(&ids).found, 0);
+        assert_eq!(distinct(8000..8400).overlap(&ids).found, 0);
     }
 }

@@ -2,45 +2,45 @@
 
 use std::time::Duration;
 
-use crosstie_model::Remote;
+use crosstie_model::RemoteHub;
 use url::Url;
 
 use super::{
     client::web_url,
-    transport::{Mishap, Transport},
+    transport::{Transport, TransportError},
 };
 use crate::{Environment, Fault, secrets::Secrets};
 
-const QUICK: Duration = Duration::from_secs(5);
-const PATIENT: Duration = Duration::from_secs(60);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
+const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 /// Far more than a hub answers with, unless single records are huge.
 const RESPONSE_BYTES: usize = 256 << 20;
 
-pub struct Peer {
+pub struct HubClient {
     base: Url,
     headers: Vec<(String, String)>,
     secrets: Secrets,
-    quick: Transport,
-    patient: Transport,
+    short: Transport,
+    long: Transport,
 }
 
 /// How long an answer may take.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Effort {
-    Light,
-    Heavy,
+pub enum CallTimeout {
+    Short,
+    Long,
 }
 
-impl Peer {
-    pub fn new(remote: &Remote, environment: Environment) -> Result<Self, Fault> {
+impl HubClient {
+    pub fn new(remote: &RemoteHub, environment: Environment) -> Result<Self, Fault> {
         let secrets = Secrets::new(environment);
         let base = web_url(&secrets.expand(&remote.url)?, "url")?;
         let token = format!("Bearer {}", secrets.expand(&remote.token)?);
         let headers =
             vec![("authorization".into(), token), ("content-type".into(), "application/json".into())];
-        let [quick, patient] =
-            [QUICK, PATIENT].map(|timeout| Transport::new(&base, timeout, 2, RESPONSE_BYTES));
-        Ok(Self { base, headers, secrets, quick, patient })
+        let [short, long] =
+            [SHORT_TIMEOUT, LONG_TIMEOUT].map(|timeout| Transport::new(&base, timeout, 2, RESPONSE_BYTES));
+        Ok(Self { base, headers, secrets, short, long })
     }
 
     /// A call with a body is a POST. Returns the status and the answer, or why there is none.
@@ -49,7 +49,7 @@ impl Peer {
         path: &[&str],
         query: &[(&str, String)],
         body: Option<&str>,
-        effort: Effort,
+        call_timeout: CallTimeout,
     ) -> Result<(u16, Vec<u8>), String> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
@@ -58,12 +58,14 @@ impl Peer {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        let transport = if effort == Effort::Heavy { &self.patient } else { &self.quick };
+        let transport = if call_timeout == CallTimeout::Long { &self.long } else { &self.short };
         match transport.exchange(if body.is_some() { "POST" } else { "GET" }, &url, &self.headers, body) {
             Ok(response) => Ok((response.status, response.body)),
-            Err(Mishap::Unsent(cause) | Mishap::Unanswered(_, cause) | Mishap::TooLarge(cause)) => {
-                Err(self.redact(&cause))
-            }
+            Err(
+                TransportError::Unsent(cause)
+                | TransportError::Unanswered(_, cause)
+                | TransportError::TooLarge(cause),
+            ) => Err(self.redact(&cause)),
         }
     }
 
