@@ -1,32 +1,38 @@
-//! What every connector does. `tests/connectors/conformance.rs` holds each to it.
+//! The trait that every connector implements, and the types that cross it. `tests/connectors/conformance.rs`
+//! checks each connector against this contract.
+//!
+//! What a flow may expect of an endpoint before it is opened is in the model's `Capabilities`.
 
 use std::ops::ControlFlow;
 
 use crosstie_model::{Locale, Moment, Text, flow::id_in};
 use serde_json::Value as Json;
 
-/// One endpoint. A call about several things answers for each, in their order, and one's fault is its own.
+/// Reads and writes one endpoint. A method that takes several writes returns one result for each, in the same
+/// order, and a fault in one does not fail the others.
 pub trait Connector: Send + Sync {
-    /// Names a wrong URL, table, column or variable. It changes nothing.
+    /// Checks the URL, tables, columns and variables that the model names, and changes nothing.
     fn check(&self) -> Result<(), Fault>;
 
-    /// How many writes it makes at once.
+    /// How many writes a flow should hand to `write` in one call.
     fn max_writes_at_once(&self) -> usize;
 
-    /// If not, a read may pass over a row because another has been deleted meanwhile.
+    /// Whether a read shows the rows as they were at one moment. If not, it may skip a row because another
+    /// was deleted between two pages.
     fn reads_one_snapshot(&self) -> bool;
 
     /// Whether a row is sure to be gone once its delete has succeeded.
     fn proves_deletes(&self) -> bool;
 
-    /// Gives every item, or at least those that have changed at or after `since`.
+    /// Passes every item to `take`, or at least those that have changed at or after `since`.
     fn read(
         &self,
         since: Option<&Json>,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<ReadSummary, Fault>;
 
-    /// Gives the rest of a read that was throttled, after some rows that it has given before.
+    /// Continues a read that ended with `Fault::Throttled`. It starts by repeating some rows that the earlier
+    /// part gave.
     fn resume(
         &self,
         _next_page: &Json,
@@ -35,26 +41,32 @@ pub trait Connector: Send + Sync {
         Err(Fault::Refused("its reads have no pages".into()))
     }
 
-    /// So many of the writes to come have failed before. If they do again, that says nothing of the others.
+    /// Says that this many of the coming writes have failed before. If they fail again, that is no sign that
+    /// the whole system is refusing writes.
     fn expect_refusals(&self, _count: usize) {}
 
-    /// How many calls have been given up on that the system may still carry out, even if a later try was answered.
+    /// How many calls have been given up on that the system may still carry out. A call counts even if a
+    /// later try of it was answered.
     fn abandoned_calls(&self) -> u64 {
         0
     }
 
-    /// Looks for what these creates would duplicate. None for one that has nothing to be sought by.
+    /// Looks for the rows that these creates would duplicate. `None` means that the create has no value to
+    /// search by, so nothing was searched.
     fn find(&self, creates: &[&Write]) -> Vec<Result<Option<Vec<Json>>, Fault>>;
 
-    /// The rows that these updates and deletes are for, as they are now.
+    /// Reads the rows that these updates and deletes are for, as they are now. `None` means that the row is
+    /// gone.
     fn get(&self, writes: &[&Write]) -> Vec<Result<Option<Row>, Fault>>;
 
-    /// Whether these rows are in the table, even if the flow's query leaves them out. None where there is no table.
+    /// Whether these rows are in the table, even if the flow's query leaves them out. It returns `None` if
+    /// the endpoint has no table to ask.
     fn rows_exist(&self, _writes: &[&Write]) -> Result<Option<Vec<bool>>, Fault> {
         Ok(None)
     }
 
-    /// No two are for one row. The delete of a row that is gone succeeds.
+    /// Makes the writes, no two of which may be for the same row. Deleting a row that is already gone
+    /// succeeds.
     fn write(&self, writes: &[&Write]) -> Vec<Result<Written, Fault>>;
 }
 
@@ -65,13 +77,15 @@ pub struct Needs {
     pub read: Option<Vec<String>>,
     /// The fields that it is known to write, if it writes.
     pub written: Option<Vec<String>>,
-    /// It looks at no field but those, so a table is asked for no other column.
+    /// The flow uses no fields but `read` and `written`, so a table need not be asked for other columns.
     pub names_every_field: bool,
     /// The fields that it reads as lists.
     pub lists: Vec<String>,
-    /// An ID names one item. A table that repeats one is refused, and of several files the last counts.
+    /// The flow needs one row for each ID. A table that repeats an ID is refused, and of several files that
+    /// have it, the last counts.
     pub one_row_per_id: bool,
-    /// Gives the zone of a column that has none.
+    /// The source's locale. It gives the time zone of a column that has none, and the decimal separator of a
+    /// file.
     pub locale: Locale,
 }
 
@@ -83,39 +97,43 @@ pub struct ReadSummary {
     /// A sign that the read ended before the items did, such as a full page with no paging key.
     /// It names the cause and the remedy.
     pub cut_short: Option<String>,
-    /// It ended in a way that a failure could look like, such as with no content for a page that the server had named.
+    /// The read ended in a way that a failure could look like too, such as with no content for a page that
+    /// the server had named.
     pub is_unsure: bool,
-    /// For a resumed read, how many fewer items all its parts have brought than the system counts. They can only be
-    /// ones that have changed meanwhile.
+    /// For a resumed read: how many fewer items all its parts have brought than the system counts. That is
+    /// harmless only if those items have changed meanwhile.
     pub unread: u64,
-    /// A resumed read has gone on from a page that had none of the rows it had read.
+    /// A resumed read went on from a page with none of the rows that it had seen before, so rows may have
+    /// slipped between its parts.
     pub may_have_skipped: bool,
-    /// When the oldest transaction began that was open as the read began. Its rows may still
-    /// appear, with a time of change as early as this.
+    /// The start of the oldest transaction that was open when the read began. Its rows may still appear, with
+    /// a time of change as early as this.
     pub open_since: Option<Moment>,
     pub set_aside: Vec<SetAside>,
-    /// What the lines that were skipped as a file's notes have in the place of an ID.
+    /// What a file's skipped notes and totals had in the ID column. One of them may have been a real row,
+    /// which must not then count as deleted.
     pub footer_ids: Vec<Text>,
 }
 
-/// An item that was not given, because an earlier one in its file has the same ID and other values.
+/// An item that a read left out, for example because an earlier row of its file has the same ID and other
+/// values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SetAside {
     pub item: Json,
-    /// Names the file and both lines.
+    /// It names the file and the lines.
     pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub change: Change,
-    /// The other side's ID.
+    /// The other side's ID for the thing: a record's ID in a hub flow, or the source's ID in a direct flow.
     pub key: Text,
     pub idempotency_key: Text,
     pub payload: Json,
-    /// The values that calls and look-ups may name.
+    /// The values that a `{name}` in a call or a look-up can use.
     pub item: Json,
-    /// If so, the write is made only while the row is still like this.
+    /// The row as it was just read. If this is set, the write is made only if the row is still the same.
     pub as_read: Option<Row>,
 }
 
@@ -136,27 +154,29 @@ pub struct Row {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Written {
-    /// The ID that the destination named.
+    /// The row's ID, if the destination gave one.
     pub id: Option<Text>,
-    /// What it answered, or the row as it reads back.
+    /// What the destination answered, or the row as it was read back.
     pub answer: Json,
 }
 
-/// Only after `Unanswered` may something have been written.
+/// Why a call failed. Only after `Unanswered` may something have been written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// The model or the environment is wrong.
     #[error("{0}")]
     Misconfigured(String),
-    /// No other call would fare better just now.
+    /// The system is unavailable, so no other call would do better just now.
     #[error("{0}")]
     Stopped(String),
-    /// The system's quota of calls is spent, or the connection's own. A list that had begun says where to `resume`.
+    /// The system's quota of calls, or the connection's own, is spent. If a read had begun, `next_page` is
+    /// what to pass to `resume`.
     #[error("{cause}")]
     Throttled { cause: String, next_page: Option<Json> },
+    /// This one call has failed, and others may succeed.
     #[error("{0}")]
     Refused(String),
-    /// There is nothing to update.
+    /// The row to update does not exist.
     #[error("{0}")]
     Gone(String),
     #[error("it has changed in the destination since it was read")]
@@ -171,17 +191,18 @@ pub enum UnansweredCause {
     ServerError,
     /// The connection broke.
     Lost,
-    /// The server may still be at it.
+    /// The server may still be working on the call.
     TimedOut,
 }
 
 impl Write {
-    /// For a look-up of a row that may exist, as after a create in doubt. With no other values, only the look-ups by key can be made.
+    /// The same write with only its key, for finding a row that a create in doubt may have made. Having no
+    /// other values, it can use only the look-ups by key.
     pub fn by_key(&self) -> Self {
         Self { change: Change::Repeat, item: Json::Null, payload: Json::Null, ..self.clone() }
     }
 
-    /// For `get` and `holds`, where no write is to follow.
+    /// Makes an argument for `get` or `rows_exist`, where no write is to follow.
     pub fn for_reading(id: &Text) -> Self {
         Self {
             change: Change::Update(id.clone()),
@@ -200,7 +221,7 @@ impl Write {
         }
     }
 
-    /// A table's row cannot be given another ID, since the link to it would be lost.
+    /// Refuses an update that would change a row's ID, since the link to that row would be lost.
     pub(crate) fn changed_id(&self, column: &str) -> Option<Fault> {
         let (Change::Update(id), Some(new)) = (&self.change, self.payload.get(column)) else { return None };
         (id_in(new) != Some(id.trim()))

@@ -1,4 +1,8 @@
 //! Crosstie's file formats, and the connectors through which flows reach other systems.
+//!
+//! `connector` has the trait that every connector implements, and `open` picks one for an endpoint: `http`,
+//! `sql`, or `folder` for files. `files` reads and writes the formats themselves, for `load` and the API as
+//! well as for flows.
 
 mod connector;
 pub mod files;
@@ -20,7 +24,8 @@ pub use http::{
 pub use open::{ConnectionContext, ConnectionStore, Connections};
 pub use secrets::Environment;
 
-/// What these locks guard is valid between any two statements, so a panic elsewhere spoils nothing.
+/// Ignores poisoning. What this crate's mutexes guard is valid between any two statements, so a panic in
+/// another thread cannot have spoiled it.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Gives an endpoint its connector.
+//! Opens the connector for an endpoint, and keeps secrets out of its error messages.
 
 use std::{collections::HashMap, ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
 
@@ -19,15 +19,18 @@ use crate::{
 
 const MAX_MESSAGE_LENGTH: usize = 1000;
 
-/// What outlives a run. The errors say why the hub's database could not be reached.
+/// Stores what a connection must remember across runs and nodes. An error says why the hub's database could
+/// not be reached.
 pub trait ConnectionStore: Send + Sync {
     /// Counts a call against today's budget, and says whether there was room for it.
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String>;
 
-    /// Books this much of the connection's time, after what any run has booked, and says how long until it begins.
+    /// Reserves this much of the connection's time for calls, after what any run has reserved, and returns
+    /// how long to wait until it begins. This is how `rate` holds across nodes.
     fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration, String>;
 
-    /// Gives `renew` the sealed token, and keeps what it returns. One renewal runs at a time.
+    /// Passes the stored, encrypted refresh token to `renew`, and stores what that returns. Only one renewal
+    /// runs at a time, since a refresh token may be good for only one use.
     fn renew_sealed(
         &self,
         connection: &str,
@@ -44,12 +47,14 @@ pub struct ConnectionContext {
     pub limits: Limits,
 }
 
-/// One run's connections. Its flows share each one's tokens.
+/// The connections of one run. Flows that use the same HTTP connection share its client, and so its access
+/// token.
 pub struct Connections {
     context: ConnectionContext,
     secrets: Arc<Secrets>,
     clients: HashMap<Text, Arc<Client>>,
-    /// Each further flow would wait as long to learn the same.
+    /// The connections that could not be reached. Further flows fail at once, rather than each waiting for
+    /// the same timeout.
     unreachable: HashMap<Text, Fault>,
 }
 
@@ -108,7 +113,8 @@ fn redacted(connection: &str, secrets: &Secrets, fault: Fault) -> Fault {
         .reworded(|cause| format!("{connection}: {}", shortened(&secrets.redact(&cause), MAX_MESSAGE_LENGTH)))
 }
 
-/// Every fault leaves through here, so none can carry a secret, even one that a server repeats.
+/// Wraps every connector, and redacts its faults. So no message can carry a secret, even one that a server
+/// has repeated.
 struct Redacting {
     name: Text,
     secrets: Arc<Secrets>,

@@ -13,7 +13,7 @@ pub type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 pub(crate) struct Secrets {
     environment: Environment,
-    /// Each spelling of a secret, longest first, with what is shown in its place.
+    /// Each form of each secret, longest first, with what is shown in its place.
     known: Mutex<Vec<(String, String)>>,
 }
 
@@ -38,7 +38,8 @@ impl Secrets {
         self.expand_with(setting, |_, value| value)
     }
 
-    /// A variable that is only a part of a URL, such as a password, may hold any character.
+    /// Expands a database URL. A variable among its credentials is percent-encoded, since a password may hold
+    /// any character.
     pub fn expand_credentials(&self, url: &Setting) -> Result<String, Fault> {
         let at =
             url.0.iter().rposition(|part| matches!(part, TemplatePart::Text(text) if text.contains('@')));
@@ -61,7 +62,8 @@ impl Secrets {
         setting.0.iter().enumerate().map(expand).collect()
     }
 
-    /// For what is made of secrets or given in return for them, too.
+    /// Registers a secret for `redact`, in each form in which a server might repeat it. It is also used for
+    /// values that are derived from secrets, such as access tokens.
     pub fn hide(&self, secret: &str, shown: &str) {
         let mut known = crate::locked(&self.known);
         if secret.len() >= MIN_SECRET_LENGTH && known.iter().all(|(one, _)| one != secret) {

@@ -28,7 +28,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// For the file that is to be at `path`.
+    /// Starts a draft of the file that is to be at `path`.
     pub fn new(path: &Path, readers: Readers) -> io::Result<Self> {
         let folder = folder_of(path);
         let file = nameless::create(folder, readers).or_else(|_| tempfile::tempfile_in(folder))?;
@@ -39,7 +39,7 @@ impl Draft {
         &self.file
     }
 
-    /// Takes the place of any file that is there, with that file's permissions.
+    /// Puts the draft at its path. It replaces any file that is there, and keeps that file's permissions.
     pub fn replace(self) -> io::Result<()> {
         let named = self.named()?;
         if let Ok(old) = self.path.metadata() {
@@ -48,12 +48,12 @@ impl Draft {
         Ok(named.persist(&self.path)?)
     }
 
-    /// Fails if there is a file already.
+    /// Puts the draft at its path, and fails if there is a file already.
     pub fn create(self) -> io::Result<()> {
         Ok(self.named()?.persist_noclobber(&self.path)?)
     }
 
-    /// On disk, under a temporary name.
+    /// Syncs the draft to disk, and gives it a temporary name beside its path.
     fn named(&self) -> io::Result<NamedTempFile<()>> {
         self.file.sync_all()?;
         tempfile::Builder::new().prefix(PREFIX).make_in(folder_of(&self.path), |path| {
@@ -133,7 +133,7 @@ mod tests {
         first.create().unwrap();
         assert!(written("second").create().is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), "first");
-        // One that the file system cannot give a name is copied.
+        // A draft that the file system cannot give a name is copied.
         let third = Draft { file: tempfile::tempfile().unwrap(), ..written("") };
         third.file().write_all(b"third").unwrap();
         third.replace().unwrap();

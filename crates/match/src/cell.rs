@@ -1,4 +1,4 @@
-//! One value, made ready to be compared with many others.
+//! Prepares one value for comparison with many others, and grades how well two values agree.
 
 use rapidfuzz::distance::osa;
 
@@ -7,9 +7,9 @@ use crate::{
     frequencies::{Frequencies, Rarity, hash},
 };
 
-/// Of a longer value, only so many words are read.
+/// Only this many words of a value are compared.
 const MAX_WORDS: usize = 200;
-/// Edits say little about longer text.
+/// Edit distance says little about longer text, so beyond this many letters only a single edit is looked for.
 const MAX_SPELLED: usize = 30;
 const SIMILARITIES: [f32; 5] = [0.85, 0.7, 0.55, 0.4, 0.2];
 pub(crate) const LEVELS: usize = 8;
@@ -48,16 +48,16 @@ impl Level {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Agreement {
     pub level: Level,
-    /// That of the commoner value.
+    /// The rarity of the commoner of the two values.
     pub rarity: Rarity,
 }
 
-/// Terms with their weights, sorted, and of length one.
+/// A TF-IDF vector: hashed terms with their weights, sorted by term, and scaled to a length of one.
 #[derive(Debug, Default)]
 pub(crate) struct Terms(Box<[(u32, f32)]>);
 
 impl Terms {
-    /// A term that is repeated gains only by the logarithm.
+    /// A repeated term's weight grows only with the logarithm of its count.
     pub fn weighed(mut terms: Vec<(u64, f32)>) -> Self {
         terms.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         let weigh =
@@ -90,7 +90,7 @@ impl Terms {
 
 #[derive(Debug)]
 pub(crate) struct Cell {
-    /// Of its letters and digits, without the spaces.
+    /// The hash of its letters and digits, without the spaces.
     pub hash: u64,
     pub rarity: Rarity,
     pub words: Terms,
@@ -100,7 +100,8 @@ pub(crate) struct Cell {
     alphabet: u64,
 }
 
-/// Its words, with one space between. Digits are words apart from letters, so that `ann.lee42` holds the name.
+/// A text's words, with one space between them. Digits are split from letters, so that `ann.lee42` has the
+/// word `lee`.
 pub(crate) fn normal_form(text: &str) -> String {
     let (mut normal, mut words) = (String::with_capacity(text.len().min(256)), 0);
     each_word(text, &mut |word| {
@@ -159,7 +160,7 @@ impl Cell {
         Level::of_similarity(spelling.max(self.words.cosine(&other.words)))
     }
 
-    /// A swap counts as one.
+    /// The edit distance, if it is no more than `most`. Swapping two neighbours counts as one edit.
     fn edits_within(&self, other: &Self, most: usize) -> Option<usize> {
         let unshared = (self.alphabet & !other.alphabet)
             .count_ones()

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use minicbor::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// In eighths of a bit: how unlikely a row is to have something.
+/// How unlikely a row is to have some value, in eighths of a bit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(transparent)]
 pub(crate) struct Rarity(pub u8);
@@ -18,7 +18,7 @@ impl Rarity {
         f32::from(self.0) / 8.0
     }
 
-    /// As TF-IDF weighs it.
+    /// The inverse document frequency, as TF-IDF uses it.
     pub fn term_weight(self) -> f32 {
         self.bits().exp2().ln_1p()
     }
@@ -30,14 +30,14 @@ pub(crate) fn hash(text: &str) -> u64 {
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(crate) struct Frequencies {
-    /// Each is 24 bits of a hash, then a rarity. Sorted.
+    /// Each entry is 24 bits of a hash followed by a rarity. They are sorted.
     #[n(0)]
     listed: Vec<u32>,
     #[n(1)]
     unlisted: Rarity,
 }
 
-/// In a handful of rows every value would seem common.
+/// This many rows are added to every count of rows, since in a small sample every value would seem common.
 const SMOOTHING_ROWS: usize = 20;
 
 fn head(hash: u64) -> u32 {
@@ -45,7 +45,8 @@ fn head(hash: u64) -> u32 {
 }
 
 impl Frequencies {
-    /// Each item is a hash, and a number of rows that have it. What one or two rows have is as rare as can be told.
+    /// Each item is a hash, with a number of rows that have it. A value that only one or two rows have is not
+    /// listed, and gets the highest rarity.
     pub fn count(items: impl Iterator<Item = (u64, u32)>, rows: usize) -> Self {
         let mut counts: HashMap<u64, u32> = HashMap::default();
         items.for_each(|(hash, rows)| *counts.entry(hash).or_default() += rows);
@@ -65,7 +66,8 @@ impl Frequencies {
         found.map_or(self.unlisted, |index| Rarity(self.listed[index] as u8))
     }
 
-    /// The rest count as a little rarer than the commonest of them.
+    /// Keeps the `most` commonest entries. The dropped ones then count as a little rarer than the commonest
+    /// of them.
     pub fn keep_commonest(&mut self, most: usize) {
         let mut rarities: Vec<_> = self.listed.iter().map(|&item| item as u8).collect();
         rarities.sort_unstable();

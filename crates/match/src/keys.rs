@@ -1,11 +1,11 @@
-//! Keys by which rows that may be the same find each other.
+//! Blocking keys. Only rows that share a key are compared, and the rows that share one are its *block*.
 
 use minicbor::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Profile;
 
-/// A key that more things than this share says too little, and is passed over. So no value makes matching quadratic.
+/// A larger block says too little, and is ignored. So no common value can make matching quadratic.
 pub const MAX_BLOCK_SIZE: usize = 100;
 const SHORTLIST: usize = 40;
 const MAX_WORD_KEYS: usize = 16;
@@ -62,7 +62,8 @@ impl BlockingKey {
     }
 }
 
-/// The members of these blocks that are worth scoring: those in the most blocks, and the smallest. Ascending.
+/// Picks the members of these blocks that are worth scoring: those that are in the most blocks, with small
+/// blocks counting for more. The result is in ascending order.
 pub fn shortlist<'b, T: Copy + Ord + 'b>(
     blocks: impl IntoIterator<Item = &'b [T]>,
     is_wanted: impl Fn(T) -> bool,

@@ -1,4 +1,4 @@
-//! What learning leaves behind, and how that scores rows.
+//! The matcher that learning produces, and how it scores rows.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(crate) const MAX_COLUMNS: usize = 24;
-/// Of a larger group, so many rows stand for it.
+/// Only this many rows of a group are compared.
 pub const MAX_MEMBERS: usize = 30;
 const MAX_STORED: usize = 1000;
 
@@ -32,7 +32,7 @@ pub struct Matcher {
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) struct ComparedColumn {
-    /// Its place among the texts of a row.
+    /// Its index among the texts of a row.
     #[n(0)]
     pub input: usize,
     /// The inputs whose words it repeats. They are taken out of it.
@@ -85,7 +85,7 @@ pub struct ScorePart {
     pub bits: f32,
 }
 
-/// A text, less the words that others have.
+/// A text without the words that the other texts have.
 pub(crate) fn rest_of<'t>(normal: &str, others: impl Iterator<Item = &'t str>) -> String {
     let repeated: Vec<_> = others.flat_map(|other| other.split(' ')).collect();
     if repeated.is_empty() {
@@ -95,7 +95,7 @@ pub(crate) fn rest_of<'t>(normal: &str, others: impl Iterator<Item = &'t str>) -
 }
 
 impl Score {
-    /// Without the columns that one side lacks, and that say nothing.
+    /// Leaves out the columns that one side lacks, unless they still affect the score.
     pub fn significant_parts(&self) -> impl Iterator<Item = &ScorePart> {
         self.parts.iter().filter(|part| part.level != Level::MISSING || part.bits.abs() >= 0.05)
     }
@@ -157,7 +157,7 @@ impl Matcher {
         self.keys.iter().for_each(|key| key.emit(profile, each));
     }
 
-    /// That two groups of rows are all one thing.
+    /// The log odds, in bits, that two groups of rows are all one thing.
     pub fn score(&self, ours: &[&Profile], theirs: &[&Profile]) -> f32 {
         match &self.scorer {
             Scorer::Fields(weights) => {
@@ -224,7 +224,7 @@ impl Matcher {
         self
     }
 
-    /// Whether one that was read from a file can be used on rows of so many inputs.
+    /// Whether a matcher that was read from a file can safely be used on rows with this many inputs.
     pub fn is_valid(&self, inputs: usize) -> bool {
         let count = self.columns.len();
         let is_scorer_valid = match &self.scorer {

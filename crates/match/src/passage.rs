@@ -8,7 +8,7 @@ use crate::{
 };
 
 const MAX_KEYS: usize = 20;
-/// In bytes.
+/// A value of more bytes than this counts for less.
 const LONG: f32 = 80.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -34,7 +34,7 @@ pub(crate) struct Passage {
 #[derive(Clone, Copy)]
 pub(crate) struct Term {
     pub hash: u64,
-    /// Below 1 in a long value, so that a description does not drown the name beside it.
+    /// This is below 1 in a long value, so that a description does not drown the name beside it.
     pub emphasis: f32,
 }
 
@@ -54,7 +54,8 @@ pub(crate) fn trigrams(normals: &[String]) -> Vec<Term> {
     })
 }
 
-/// Its words. A part number is spaced in many ways, so a word with a digit is also joined to its neighbours.
+/// The words of a row. A part number may be written `AB 12` or `AB12`, so a word with a digit is also joined
+/// to each neighbour.
 pub(crate) fn tokens(normals: &[String]) -> Vec<Term> {
     terms_of(normals, |normal| {
         let words: Vec<_> = normal.split(' ').collect();

@@ -1,8 +1,10 @@
-//! A text in 64 bits, by which nearly all the texts that are not like another are passed over unread.
+//! Summarises a text in 64 bits, by which nearly all the texts that are unlike another can be skipped without
+//! being read.
 //!
-//! Each token of the text, a character or a run of them, flips one of 50 bits. Two texts' bits then differ in no
-//! more places than they have tokens apart, and a similarity puts a ceiling on that number. So no text that is
-//! alike enough is ever missed. Sketches are stored, so a change to them needs a migration.
+//! Each token of the text, which is a character or a run of characters, flips one of 50 bits. So two texts'
+//! bits differ in no more positions than there are tokens which only one of them has. A required similarity
+//! puts a ceiling on that number, so no text that is alike enough is ever missed. Sketches are stored, so a
+//! change to them needs a migration.
 
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -18,7 +20,7 @@ const LONG: usize = 255;
 pub enum Measure {
     JaroWinkler,
     Levenshtein,
-    /// The share of the runs of this many characters.
+    /// The share of n-grams of this size that both texts have.
     Grams(usize),
 }
 
@@ -39,7 +41,7 @@ fn hash(token: &[char], seed: u64) -> u64 {
 /// A hash of each run of so many characters.
 fn tokens(characters: &[char], size: usize) -> impl Iterator<Item = u64> {
     let mut seen = HashMap::<_, u64>::default();
-    // The second `a` is a token of its own, or it would undo the first.
+    // The second `a` in a text is a token of its own, or it would flip the first one's bit back.
     characters
         .windows(size)
         .map(move |token| hash(token, *seen.entry(token).and_modify(|count| *count += 1).or_default()))
@@ -83,8 +85,8 @@ pub struct SketchFilter {
     own: FineSketch,
     length: usize,
     measure: Measure,
-    /// By the other's length, and by whether none, one or both of the first two characters agree:
-    /// how many bits may differ. Below zero, no such text is alike.
+    /// How many bits may differ, by the other text's length, and by whether none, one or both of the first
+    /// two characters agree. A negative entry means that no such text is alike.
     most_bits: [[i16; 3]; LONG + 1],
 }
 
@@ -93,7 +95,8 @@ impl SketchFilter {
         let length = text.chars().take(COMPARED_CHARACTERS).count();
         let most_bits = std::array::from_fn(|other| {
             [0, 1, 4].map(|prefix| match other {
-                // Its true length is unknown, and the nearest that it can be is the most favourable.
+                // The sketch says only that the text is at least this long, so assume the length that is
+                // nearest to ours.
                 LONG => most_tokens_apart(measure, at_least, prefix, [length, length.max(LONG)])
                     .map_or(-1, |_| i16::MAX),
                 _ => most_tokens_apart(measure, at_least, prefix, [length, other])
@@ -112,7 +115,7 @@ impl SketchFilter {
         let apart: u32 =
             self.own.tokens.iter().zip(other.tokens).map(|(own, other)| (own ^ other).count_ones()).sum();
         let most = match self.most_bits_from(other.coarse) {
-            // Any edit sets up to four pairs of characters apart.
+            // One edit makes up to four pairs of characters differ.
             most @ 0.. if self.measure == Measure::Levenshtein => {
                 2 * (most + self.length.abs_diff(other.coarse.length()) as i32)
             }
@@ -130,7 +133,7 @@ impl SketchFilter {
 /// How many tokens only one of two alike texts of these lengths can have. None if their lengths alone rule it out.
 /// `prefix` is the most characters that they may start with in common.
 fn most_tokens_apart(measure: Measure, at_least: f64, prefix: u8, lengths: [usize; 2]) -> Option<f64> {
-    // Rounding must err on the side of a comparison.
+    // Rounding errors must lead to a needless comparison, and never to a missed one.
     let at_least = at_least - 1e-6;
     let [a, b] = lengths.map(|length| match measure {
         Measure::Grams(size) => (length + 1).saturating_sub(size) as f64,
@@ -138,7 +141,7 @@ fn most_tokens_apart(measure: Measure, at_least: f64, prefix: u8, lengths: [usiz
     });
     let most = match measure {
         Measure::Grams(_) => (1.0 - at_least) * (a + b),
-        // An edit that changes the length sets one token apart, and any other sets two.
+        // An insertion or a deletion makes one token differ, and a substitution makes two.
         Measure::Levenshtein => 2.0 * ((1.0 - at_least) * a.max(b)).floor() - (a - b).abs(),
         // Jaro's similarity is at most (m/a + m/b + 1) / 3, where m characters match.
         Measure::JaroWinkler => {

@@ -57,7 +57,8 @@ pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
     }
 }
 
-/// Thai, Lao, Myanmar, Khmer, kana and Han.
+/// Whether the character is of a script that is written without spaces: Thai, Lao, Myanmar, Khmer, kana or
+/// Han.
 pub fn is_word_by_itself(character: char) -> bool {
     matches!(
         u32::from(character),
@@ -69,7 +70,7 @@ pub fn jaro_winkler(a: &str, b: &str) -> f64 {
     strsim::jaro_winkler(head(a), head(b))
 }
 
-/// One less the edit distance's share of the longer text.
+/// One minus the edit distance divided by the length of the longer text.
 pub fn levenshtein(a: &str, b: &str) -> f64 {
     strsim::normalized_levenshtein(head(a), head(b))
 }

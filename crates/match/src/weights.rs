@@ -9,10 +9,11 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) struct Weights {
-    /// The odds that two rows, of which nothing is known, are the same.
+    /// The log odds that two rows are the same thing, before anything is known of them.
     #[n(0)]
     pub prior: f32,
-    /// For each column and level. That of equality lacks the value's own rarity.
+    /// The weight of each level in each column. For equal values, the value's own rarity is still to be
+    /// added.
     #[n(1)]
     pub levels: Vec<[f32; LEVELS]>,
     #[n(2)]
@@ -31,7 +32,7 @@ pub(crate) struct Cap {
 }
 
 impl Weights {
-    /// That one pair is a match.
+    /// The odds that one pair is a match.
     pub fn odds(&self, agreements: &[Agreement]) -> f32 {
         let mut bits = [0.0; MAX_COLUMNS];
         self.weigh(agreements, &mut bits);

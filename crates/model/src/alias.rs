@@ -1,4 +1,4 @@
-//! What clients of DataHub's API call a domain and its fields. No rule depends on these.
+//! The names by which clients of DataHub's API know a domain and its fields. No rule depends on them.
 
 use crate::{Domain, Field, Text};
 
@@ -12,7 +12,7 @@ pub struct DomainAlias {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TitlePart {
     Text(Text),
-    /// A field's name, then those of members within it.
+    /// A field's value. The path is the field's name, followed by the names of members within it.
     Value(Vec<Text>),
 }
 
@@ -20,7 +20,7 @@ pub enum TitlePart {
 pub struct FieldAlias {
     pub id: Option<Text>,
     pub element: Option<Text>,
-    /// For a list: the element of each item, and the ID of the list as a whole.
+    /// For a list, `item` is the XML element of each item, and `collection` is the ID of the list as a whole.
     pub item: Option<Text>,
     pub collection: Option<Text>,
 }

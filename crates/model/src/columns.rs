@@ -1,4 +1,7 @@
-//! What a flow makes of a file's columns. A file has no types, so its reader must be told.
+//! Works out how a flow uses the columns of a file.
+//!
+//! A file's cells have no types, so the file connector must be told which columns hold IDs and which hold
+//! numbers.
 
 use crate::{
     Domain, Expression, FieldType, Formula, Model,
@@ -7,16 +10,16 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct ColumnUse {
-    /// Rows that agree in all of these are rows of one ID.
+    /// The columns that identify a row. Two rows that agree in all of them are about the same thing.
     pub key: Vec<Path>,
-    /// The form in which the source's IDs are compared.
+    /// The source's `id_key`, which gives the form in which its IDs are compared.
     pub id_key: Option<Expression>,
     pub numbers: NumberColumns,
-    /// It may read columns that it does not name: all, or any through `item`.
+    /// The flow may read columns that it does not name, because it has no `map` or uses the whole `item`.
     pub reads_any_column: bool,
 }
 
-/// The columns in which `1.200` must not be guessed.
+/// The columns that hold numbers. In these, `1.200` must not be guessed to be either 1.2 or 1200.
 #[derive(Clone, Debug)]
 pub enum NumberColumns {
     Named(Vec<String>),
@@ -112,7 +115,8 @@ impl DirectFlow {
     fn key_fields(&self) -> Vec<&Path> {
         let Some(subject) = self.subject() else { return vec![&self.from.id] };
         let mut fields = vec![&subject.source_field];
-        // Two shipments that update one order are two things.
+        // A flow that only updates may have several items for one subject. Two shipments that update the same
+        // order are different items, and their other IDs tell them apart.
         if self.creates().is_none() {
             let recorded = self.cross_references[1..].iter().filter(|other| other.created_by_this_flow);
             fields.extend(recorded.map(|other| &other.source_field));
@@ -123,14 +127,16 @@ impl DirectFlow {
 }
 
 impl HubFlow {
-    /// Says which two fields write to one place, if any do. The later would erase the earlier, and they
-    /// cannot be combined, because an update carries only the fields that changed.
+    /// An error message if two fields write to the same place in a row.
+    ///
+    /// The later would erase the earlier. They cannot be combined either, because an update carries only the
+    /// fields that changed.
     pub fn overlapping_outputs(&self) -> Option<String> {
         let outputs: Vec<_> = (self.fields.iter())
             .flat_map(|mapping| mapping.outbound.iter().map(move |(path, out)| (&mapping.field, path, out)))
             .collect();
         let overlap = |one: &Path, other: &Path| {
-            // With `other` written over `one`, is something of `one` gone?
+            // Write both into an empty payload, and see whether the first value has survived.
             let mut payload = serde_json::json!({});
             one.set(&mut payload, 1.into());
             other.set(&mut payload, 2.into());

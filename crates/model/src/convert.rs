@@ -5,9 +5,10 @@ use foldhash::HashSet;
 use crate::{Field, FieldType, Locale, Raw, Reference, Value, WrittenNumber, input::scalar};
 
 impl Field {
-    /// A value that was stored under an earlier model, as this field would hold it, and whether
-    /// anything was lost on the way. What does not fit is dropped. References are kept as they are
-    /// where `earlier` refers to the same domain.
+    /// Converts a value that was stored under `earlier`, and says whether anything was lost.
+    ///
+    /// Whatever does not fit this field is dropped. A reference is kept only if `earlier` refers to the same
+    /// domain.
     pub fn convert(&self, earlier: &Field, value: &Value) -> (Value, bool) {
         let mut lost = false;
         let mut keys = HashSet::default();
@@ -27,7 +28,7 @@ impl Field {
         (if self.list { Value::list(items) } else { items.pop().unwrap_or_default() }, lost)
     }
 
-    /// Empty if the item does not fit. `lost` is set if it fits only in part.
+    /// Returns an empty value if the item does not fit, and sets `lost` if only part of it does.
     fn convert_item(&self, earlier: &Field, item: &Value, lost: &mut bool) -> Value {
         match (&self.kind, &earlier.kind, item) {
             (FieldType::Group { .. }, _, Value::Group(members)) => {
@@ -43,11 +44,12 @@ impl Field {
                 if self.missing_member(&group).is_some() { Value::Empty } else { group }
             }
             (FieldType::Reference(new), FieldType::Reference(old), Value::Reference(reference)) => {
-                // A record goes with its domain, but an ID that is awaited can wait on.
+                // If the target domain has been removed, so have its records, and a reference to one would
+                // dangle. A pending reference holds only a source's ID, and can go on waiting.
                 let dangles = matches!(reference, Reference::Record(_)) && new.target != old.target;
                 if new.to == old.to && !dangles { item.clone() } else { Value::Empty }
             }
-            // Stored text does not say whose ID it would be.
+            // Text cannot become a reference, because nothing says which source's ID it would be.
             (FieldType::Reference(_) | FieldType::Group { .. }, _, _)
             | (_, _, Value::Reference(_) | Value::Group(_)) => Value::Empty,
             (kind, _, _) => {
@@ -63,7 +65,7 @@ impl Field {
     }
 }
 
-/// Text such as `007`, `+4420` or `12.000`, which may say more than the number that it reads as.
+/// Whether this is text such as `007`, `+4420` or `12.000`, which loses something when it becomes a number.
 fn is_code(value: &Value) -> bool {
     let Value::Text(text) = value else { return false };
     matches!(text.as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..])

@@ -24,7 +24,8 @@ pub enum Raw {
 }
 
 impl Raw {
-    /// This one, and all within it. A list or an object has an allocation of its own, and counts as two.
+    /// Counts this value and all those within it. A list or an object counts as two, because it has an
+    /// allocation of its own.
     fn values(&self) -> usize {
         match self {
             Self::List(items) => 2 + items.iter().map(Self::values).sum::<usize>(),
@@ -53,7 +54,7 @@ impl Raw {
         }
     }
 
-    /// Null, or text with nothing but spaces.
+    /// Whether it is null, or text with nothing but spaces.
     pub fn is_blank(&self) -> bool {
         match self {
             Self::Null => true,
@@ -91,7 +92,8 @@ impl From<Json> for Raw {
     }
 }
 
-/// One flat object: `id`, the fields, and perhaps `_op`, `_record` and `_at`. No name stands twice.
+/// An entity as one flat object: its `id`, its fields, and perhaps directives such as `_op`, `_record` and
+/// `_at`. No name appears twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct RawEntity(pub Vec<(Text, Raw)>);
@@ -172,7 +174,7 @@ impl RawEntity {
         self.0.iter().map(|(name, member)| name.len() + member.weight()).sum()
     }
 
-    /// How many it has, at any depth.
+    /// How many values it has, at any depth. `Limits::body_values` bounds their sum over a request.
     pub fn values(&self) -> usize {
         self.0.iter().map(|(_, member)| member.values()).sum()
     }

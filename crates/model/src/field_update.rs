@@ -2,6 +2,7 @@
 
 use crate::{Text, Value};
 
+/// A field's new value, or changes to parts of its old one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FieldUpdate {
     Whole(Value),
@@ -37,7 +38,10 @@ impl FieldUpdate {
         }
     }
 
-    /// Without the members and items that only repeat `known`, which would undo what others have changed since.
+    /// Drops the members and items that only repeat `known`.
+    ///
+    /// The CRM changes a city, and sends the street again as it knows it. If the ERP has changed the street
+    /// meanwhile, applying the CRM's would undo that.
     pub fn without_known(&self, known: &Value) -> Self {
         match self {
             Self::Whole(_) => self.clone(),

@@ -1,10 +1,10 @@
-//! What a model says of the data's quality, of who must agree to a change, and of how long logs are kept.
+//! Quality rules, tags, approvals, and how long the logs are kept.
 
 use std::time::Duration;
 
 use crate::{Expression, FieldId, Text};
 
-/// In an approval's condition, the record before the change.
+/// The variable in an update's approval that holds the record as it is before the change.
 pub const BEFORE: &str = "_before";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub enum ApprovalRule {
 /// How long each log keeps what is finished. None is for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    /// With their transactions and idempotency keys.
+    /// This also covers the batches' transactions and idempotency keys.
     pub batches: Option<Duration>,
     pub deliveries: Option<Duration>,
     pub quarantine: Option<Duration>,

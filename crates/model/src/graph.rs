@@ -34,7 +34,8 @@ fn targets(fields: &[Field]) -> Vec<DomainId> {
     fields.iter().flat_map(of_field).collect()
 }
 
-/// The domains that are one step or more from `start`.
+/// The domains that can be reached from `start`. That includes `start` itself only if a cycle leads back to
+/// it.
 fn reachable(start: DomainId, directions: &[&Edges]) -> BTreeSet<DomainId> {
     let mut seen = BTreeSet::new();
     let mut frontier = vec![start];

@@ -17,7 +17,7 @@ pub struct InvalidId;
 #[cbor(transparent)]
 pub struct DomainId(pub u32);
 
-/// No vowels, so that a tag spells no word.
+/// There are no vowels, so that a tag cannot spell a word.
 const TAG_LETTERS: &[u8; 20] = b"bcdfghjklmnpqrstvwxz";
 const TAG_LENGTH: u32 = 5;
 const SERIAL_BITS: u32 = 40;
@@ -68,13 +68,15 @@ impl SourceId {
 #[cbor(transparent)]
 pub struct FieldId(pub u16);
 
-/// A number as the hub writes it: one spelling each, so that IDs compare as text.
+/// Parses a number with no sign and no leading zero. Each ID then has one spelling, so clients can compare
+/// IDs as text.
 fn plain_number<N: FromStr>(text: &str) -> Result<N, InvalidId> {
     let plain = text.bytes().all(|byte| byte.is_ascii_digit()) && (text == "0" || !text.starts_with('0'));
     text.parse().ok().filter(|_| plain).ok_or(InvalidId)
 }
 
-/// A domain's tag above a serial number, so that a domain's rows are one ordered range of a table.
+/// Defines an ID whose high bits are a domain's tag, and whose low bits are a serial number. A domain's rows
+/// are then one contiguous range of a table.
 macro_rules! serial_id {
     ($(#[$doc:meta])* $name:ident, $separator:literal) => {
         $(#[$doc])*
@@ -87,12 +89,12 @@ macro_rules! serial_id {
                 Self(i64::from(domain.0) << SERIAL_BITS | serial as i64)
             }
 
-            /// Below every ID of the domain: serial numbers start at one.
+            /// A bound below every ID of the domain, since serial numbers start at one.
             pub fn floor(domain: DomainId) -> Self {
                 Self::new(domain, 0)
             }
 
-            /// Above every ID of the domain.
+            /// A bound above every ID of the domain.
             pub fn ceiling(domain: DomainId) -> Self {
                 Self::new(domain, (1 << SERIAL_BITS) - 1)
             }
@@ -180,7 +182,7 @@ impl FromStr for BatchId {
     }
 }
 
-/// One entity's way through the hub, named by its place in its batch.
+/// Identifies the processing of one entity, by its batch and its position in that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct TransactionId {
     #[n(0)]

@@ -1,4 +1,4 @@
-//! A domain's learned match rule, and its place in the model file.
+//! A domain's learned matcher, and how it is stored in the model file.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{Domain, Field, FieldPath, FieldType, file::written_matchers};
 
-/// Stands first in a stored fit. It changes whenever the same bytes would score rows otherwise.
+/// The first byte of a stored fit. Raise it whenever the same bytes would come to score rows differently.
 const FORMAT: u8 = 1;
 const SECTION: &str = "matchers:";
 const NOTICE: &str = "# Written by `crosstie learn`.";
@@ -16,22 +16,22 @@ const NOTICE: &str = "# Written by `crosstie learn`.";
 #[derive(Clone, Debug)]
 pub struct LearnedRule {
     pub matcher: Arc<Matcher>,
-    /// In the order that the matcher was fitted on.
+    /// The fields that it compares, in the order in which it was fitted.
     pub inputs: Vec<MatcherInput>,
-    /// Tells one fit from another.
+    /// A short hash that tells one fit from another.
     pub edition: String,
 }
 
 /// A field, or a member of a group, that a matcher can compare.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatcherInput {
-    /// With dots, as in `address.city`.
+    /// Its dotted path, such as `address.city`.
     pub name: String,
     pub path: FieldPath,
     pub masked: bool,
 }
 
-/// What a score in bits leads to.
+/// The scores, in bits, from which an entity is linked, and from which it waits for a steward.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ScoreThresholds {
     pub link_from: f32,
@@ -57,7 +57,8 @@ impl Domain {
         !self.rules.is_empty() || self.learned.is_some()
     }
 
-    /// All but references, which each source spells in its own IDs.
+    /// The fields and members that a matcher can compare. References are left out, since each source has its
+    /// own IDs for their targets.
     pub fn inputs(&self) -> Vec<MatcherInput> {
         fn within(field: &Field, input: MatcherInput) -> Vec<MatcherInput> {
             let member = |member: &Field| {
@@ -102,7 +103,8 @@ impl LearnedRule {
         json!({"fields": fields, "fit": BASE64_STANDARD.encode(bytes)})
     }
 
-    /// A model's text with this as the domain's matcher. Only its `matchers` are written anew, at its end.
+    /// Returns a model's text with this as the domain's matcher. In YAML, only `matchers` is rewritten, at
+    /// the end, so the user's comments and layout are kept.
     pub fn written_into(&self, model: &str, domain: &str) -> String {
         if let Ok(mut json @ Json::Object(_)) = model.parse::<Json>() {
             json["matchers"][domain] = self.entry();

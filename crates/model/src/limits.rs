@@ -1,15 +1,18 @@
+//! The limits on what a client may send.
+
 /// The sizes past which input is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub body_bytes: usize,
-    /// Each entity of a body costs memory, however few bytes it has.
+    /// Entities are limited apart from bytes, since each costs memory however short it is.
     pub body_entities: usize,
-    /// So does each value, be it a field, a cell or an item of a list.
+    /// Values are limited for the same reason. A field, a cell and an item of a list each count as one.
     pub body_values: usize,
     pub entity_bytes: usize,
     pub depth: usize,
     pub id_bytes: usize,
-    /// With the files that a node opens, they stay under the usual limit of 1,024 descriptors.
+    /// The most client connections. Together with the files that a node opens, they stay under the usual
+    /// limit of 1,024 descriptors.
     pub connections: usize,
 }
 

@@ -1,4 +1,4 @@
-//! The conventions by which a source writes its values.
+//! A source's locale: its time zone, and how it writes dates and numbers.
 
 use jiff::{
     civil::date,
@@ -10,7 +10,7 @@ use jiff::{
 #[derive(Clone, Debug)]
 pub struct Locale {
     pub(crate) timezone: TimeZone,
-    /// In strftime's notation.
+    /// The format in strftime's notation, or the unit of a count since 1970.
     pub(crate) date_format: Option<String>,
     pub(crate) decimal_separator: Option<DecimalSeparator>,
 }
@@ -34,7 +34,7 @@ impl std::str::FromStr for DecimalSeparator {
 }
 
 impl Locale {
-    /// None unless a whole date can be read by it.
+    /// Returns `None` unless the format has a year, a month and a day.
     pub fn with_date_format(format: &str) -> Option<Self> {
         Some(Self { date_format: Some(date_format(format)?), ..Self::default() })
     }
@@ -50,12 +50,13 @@ impl Default for Locale {
     }
 }
 
-/// The bundled zones rather than the system's, so that every node reads a time alike.
+/// The bundled zones are used rather than the system's, so that every node reads a time in the same way.
 pub(crate) fn timezones() -> TimeZoneDatabase {
     TimeZoneDatabase::bundled()
 }
 
-/// Takes `%d/%m/%Y`, `DD/MM/YYYY` or the unit of a count since 1970. None unless a whole date can be read by it.
+/// Reads `%d/%m/%Y`, `DD/MM/YYYY` or the unit of a count since 1970. Returns `None` for a format that lacks
+/// the year, the month or the day.
 pub(crate) fn date_format(text: &str) -> Option<String> {
     if crate::input::calendar::UNITS.iter().any(|(unit, _)| *unit == text) {
         return Some(text.into());

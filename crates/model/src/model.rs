@@ -1,4 +1,4 @@
-//! A model that has been checked and numbered: what the engine works from.
+//! A model that has been checked and numbered. The engine works from this.
 
 use std::time::Duration;
 
@@ -13,12 +13,12 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
-    /// In the order of the file.
+    /// These are in the order of the model file.
     pub domains: Vec<Domain>,
     pub connections: Vec<Connection>,
-    /// In the order of the file.
+    /// These are in the order of the model file.
     pub flows: Vec<Flow>,
-    /// In the order of the file.
+    /// These are in the order of the model file.
     pub subscriptions: Vec<Subscription>,
     pub retention: Retention,
     pub warnings: Vec<String>,
@@ -31,7 +31,7 @@ impl Model {
         Self::default()
     }
 
-    /// What to parse the next version with, or this one again.
+    /// Pass this to `Model::parse` to read the next version of the model, or this one again.
     pub fn numbering(&self) -> &Numbering {
         &self.numbering
     }
@@ -48,7 +48,7 @@ impl Model {
         self.flows.iter().find(|flow| flow.name.as_str() == name)
     }
 
-    /// Those that join the source to this domain.
+    /// The hub flows that keep this source in step with this domain.
     pub fn hub_flows(&self, domain: &Domain, source: &Source) -> impl Iterator<Item = &HubFlow> {
         let flows = self.flows.iter().filter_map(Flow::as_hub);
         flows.filter(|flow| flow.domain == domain.name && flow.with.connection.name == source.name)
@@ -80,28 +80,30 @@ impl Model {
 pub struct Domain {
     pub id: DomainId,
     pub name: Text,
-    /// In the order of the file.
+    /// These are in the order of the model file.
     pub fields: Vec<Field>,
     pub kind: DomainKind,
-    /// Quarantine may still hold the values of a masked field that has been removed.
+    /// Whether it has ever had a masked field. Quarantine may still hold the values of one that has since
+    /// been removed.
     pub has_had_masks: bool,
     pub rules: Vec<MatchRule>,
     pub placeholders: Placeholders,
-    /// Tried if none of `rules` finds a record.
+    /// This is tried if none of `rules` finds a record.
     pub learned: Option<LearnedRule>,
     pub thresholds: ScoreThresholds,
-    /// Applied in this order.
+    /// These are applied in order.
     pub quality: Vec<QualityRule>,
     pub tags: Vec<Tag>,
-    /// In the order of the file.
+    /// These are in the order of the model file.
     pub sources: Vec<Source>,
-    /// Always one of `sources`, and one that contributes.
+    /// This is always one of `sources`, and one that contributes.
     pub default_source: Option<SourceId>,
     /// The domains that have a reference to this one, itself perhaps among them.
     pub referrers: Vec<DomainId>,
-    /// Those, and their own referrers at any remove.
+    /// The referrers, their own referrers, and so on.
     pub descendants: Vec<DomainId>,
-    /// Every domain that references join to this one, in either direction, and itself; sorted.
+    /// This domain, and all that references join to it in either direction. It is sorted. One writer at a
+    /// time works on a group.
     pub group: Vec<DomainId>,
     /// Whether following references can lead from this domain back to it.
     pub in_cycle: bool,
@@ -185,7 +187,8 @@ impl Domain {
 
 #[derive(Clone, Debug)]
 pub struct Field {
-    /// A group's members are found by name, and carry the number of the field that they are in.
+    /// A group's members have no numbers of their own. They are found by name, and carry that of their
+    /// top-level field.
     pub id: FieldId,
     pub name: Text,
     pub kind: FieldType,
@@ -232,16 +235,16 @@ impl FieldType {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReferenceType {
     pub to: Text,
-    /// None while the model has no such domain.
+    /// This is `None` while the model has no domain of that name.
     pub target: Option<DomainId>,
     pub required: bool,
     pub enforce_incoming: bool,
-    /// True too where the field is required.
+    /// This is also true if the field is required.
     pub enforce_outgoing: bool,
 }
 
 impl Field {
-    /// With no option set.
+    /// Makes one that has the default of every option.
     pub fn plain(id: FieldId, name: &str, kind: FieldType) -> Self {
         Self {
             id,
@@ -302,7 +305,8 @@ impl Field {
 pub struct Ranking(pub Vec<SourceId>);
 
 impl Ranking {
-    /// Lower is more trusted. Sources left out rank last, and equal. A steward ranks with the first.
+    /// A lower rank is more trusted. Sources that are not listed share the last rank, and a steward shares
+    /// the first.
     pub fn rank(&self, source: SourceId) -> usize {
         self.0
             .iter()
@@ -318,7 +322,7 @@ pub struct MatchRule {
     pub description: String,
 }
 
-/// A test of an arriving entity against a record. A path is a field, then the names of members within it.
+/// A test of an arriving entity against a record.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     /// The entity's `field` has an item equal to one of the record's `against`.
@@ -350,9 +354,9 @@ pub struct FieldPath {
     pub members: Vec<Text>,
     /// Whether there is a list on the way, so that the path may have several values.
     pub many: bool,
-    /// Set where the path ends at a reference.
+    /// This is set if the path ends at a reference.
     pub reference: Option<ReferenceType>,
-    /// Those of its domain.
+    /// The texts that count as empty in the field's domain.
     pub placeholders: Placeholders,
 }
 
@@ -393,12 +397,12 @@ pub struct Source {
 }
 
 impl Source {
-    /// It is sent no deletes, and so keeps its rows of end-dated records.
+    /// Whether the source keeps its rows of end-dated records, because it is never sent a delete.
     pub fn keeps_rows(&self) -> bool {
         self.channel.as_ref().is_none_or(|channel| !channel.deletes)
     }
 
-    /// With no option set.
+    /// Makes one that has the default of every option.
     pub(crate) fn plain(id: SourceId, name: &str) -> Self {
         let (ignore, ignore_unknown, id_key, locale, channel, approval) = Default::default();
         Self {

@@ -17,13 +17,13 @@ pub fn is_valid_name(name: &str) -> bool {
 
 /// Whether a field may have this name: up to 128 letters, digits and `_` of any script, not reserved.
 pub fn is_valid_field_name(name: &str) -> bool {
-    // Marks are how many scripts write their vowels.
+    // Combining marks are allowed, since many scripts write their vowels with them.
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^[\p{L}\p{N}][\p{L}\p{M}\p{N}_]*$").expect("a valid pattern"));
     name != "id" && name.chars().count() <= 128 && WORD.is_match(name)
 }
 
-/// The known word that `word` is most likely a slip for, if any is close.
+/// The known word that `word` is most likely a typo for, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let length = word.chars().count();
@@ -62,7 +62,8 @@ pub(crate) fn shown(text: &str) -> String {
     shortened(&without_passwords(text), 64)
 }
 
-/// Other people's text, made safe for one line of a log or a terminal.
+/// Cuts untrusted text to a length and escapes its control characters, so that it is safe on one line of a
+/// log or a terminal.
 pub fn shortened(text: &str, length: usize) -> String {
     let mut safe = String::new();
     let mut characters = text.chars();

@@ -1,4 +1,5 @@
-//! The numbers that stored data knows things by, carried from one version of a model to the next.
+//! Stored data refers to domains, fields and sources by number. This keeps those numbers stable from one
+//! version of a model to the next.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DomainId, FieldId, SourceId};
 
-/// Store it beside the model's text: the same text and numbering give the same model again.
+/// The numbers of one version of a model. It is stored beside the model's text, since the same text and
+/// numbering give the same model again.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Numbering {
     domains: BTreeMap<String, DomainNumbers>,
-    /// Every source there has ever been. Its place is its number.
+    /// The name of every source that the repository has ever had. A name's index is its number.
     sources: Vec<String>,
 }
 
@@ -70,7 +72,7 @@ impl<'a> Renumbering<'a> {
         self.next.domains.keys().map(String::as_str)
     }
 
-    /// None once the domain has used up its numbers.
+    /// Returns the field's number, old or new, or `None` once the domain has used up its numbers.
     pub fn field(&mut self, domain: &str, name: &str) -> Option<FieldId> {
         let numbers = self.next.domains.get_mut(domain)?;
         let id = match self.previous.domains.get(domain).and_then(|known| known.fields.get(name)) {
@@ -85,7 +87,7 @@ impl<'a> Renumbering<'a> {
         Some(id)
     }
 
-    /// None once the repository has used up its numbers.
+    /// Returns the source's number, old or new, or `None` once the repository has used up its numbers.
     pub fn source(&mut self, name: &str) -> Option<SourceId> {
         self.next.source_named(name).or_else(|| {
             let number = u16::try_from(self.next.sources.len()).ok().filter(|&number| number < u16::MAX)?;

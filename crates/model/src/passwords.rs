@@ -4,24 +4,25 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// `password=secret` as libpq, JDBC and ODBC spell it, then `user:secret@host` with or without a scheme.
+/// Matches `password=secret` as libpq, JDBC and ODBC write it, and `user:secret@host` with or without a
+/// scheme.
 const IN_CONNECTION_STRING: &str = r#"(?xi)
       (?:password|passwd|pwd) \s* = \s* ('(?:\\.|[^'\\\n])*' | "[^"\n]*" | \{[^}\n]*\} | \S+)
     | [a-z] :/+ [^\s:/]* : ([^\n]+) @
     | \w : ([^\s/]\S*) @"#;
 
-/// `password: secret`, as YAML and JSON spell it.
+/// Matches `password: secret`, as YAML and JSON write it.
 const IN_MODEL_FILE: &str =
     r#"(?i)(?:password|passwd|pwd)["']?[ \t]*:[ \t]*('[^'\n]*'|"[^"\n]*"|[^\s{\[][^\n,}]*)"#;
 
-/// The text with a `*` for each byte of each password, so that places within it stay where they are.
+/// Replaces each byte of each password with `*`, so that offsets into the text stay valid.
 pub fn without_passwords(text: &str) -> String {
     static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(IN_CONNECTION_STRING).expect("a valid pattern"));
     masked(&PATTERN, text)
 }
 
-/// The same for a model file, whose lines an error quotes.
+/// Like `without_passwords`, for a model file, whose lines are quoted in errors.
 pub(crate) fn model_without_passwords(text: &str) -> String {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(IN_MODEL_FILE).expect("a valid pattern"));
     masked(&PATTERN, &without_passwords(text))
@@ -30,7 +31,7 @@ pub(crate) fn model_without_passwords(text: &str) -> String {
 fn masked(pattern: &Regex, text: &str) -> String {
     let mask = |found: &Captures| {
         let (whole, mut shown) = (found.get_match(), found[0].to_owned());
-        // `${NAME}` only says where the password is kept.
+        // `${NAME}` is no secret. It only says where the password is kept.
         let is_variable = |secret: &str| secret.trim_start_matches(['"', '\'']).starts_with("${");
         for secret in found.iter().skip(1).flatten().filter(|secret| !is_variable(secret.as_str())) {
             let start = secret.start() - whole.start();

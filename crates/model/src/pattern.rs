@@ -1,3 +1,5 @@
+//! The `pattern` of a text field.
+
 use regex::Regex;
 
 /// A regular expression that a whole value must match.
@@ -9,7 +11,8 @@ pub struct Pattern {
 
 impl Pattern {
     pub(crate) fn new(text: &str) -> Result<Self, regex::Error> {
-        // Alone first: `a)|(b` is only valid between the anchors, and would escape them.
+        // Compile it alone first. `a)|(b` is valid only once it is wrapped in our brackets, and would then
+        // escape the anchors.
         Regex::new(text)?;
         Ok(Self { text: text.into(), anchored: Regex::new(&format!(r"\A(?:{text})\z"))? })
     }

@@ -48,7 +48,7 @@ impl Placeholders {
         Self(folded.into())
     }
 
-    /// Compared as match rules compare text: without regard to case, Unicode form or runs of spaces.
+    /// Texts are compared as in match rules, without regard to case, Unicode form or runs of spaces.
     pub fn has_text(&self, text: &str) -> bool {
         let folded = fold(text);
         self.0.iter().any(|placeholder| *placeholder == folded)

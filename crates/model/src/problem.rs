@@ -48,7 +48,8 @@ impl fmt::Display for ModelProblem {
     }
 }
 
-/// A part of the file, kept for a problem that only shows later.
+/// A location in the model file. It is kept for a problem that can only be found later, such as a field that
+/// a publisher turns out not to have.
 #[derive(Clone, Debug)]
 pub struct FileLocation(pub(crate) ModelProblem);
 
@@ -63,7 +64,7 @@ impl FileLocation {
 pub struct ModelErrors(pub(crate) Vec<ModelProblem>);
 
 impl ModelErrors {
-    /// None if there are none.
+    /// Returns `None` if there are no problems.
     pub fn of(mut problems: Vec<ModelProblem>) -> Option<Self> {
         problems.sort_by_key(|problem| (problem.line, problem.column));
         (!problems.is_empty()).then_some(Self(problems))
@@ -73,7 +74,7 @@ impl ModelErrors {
         &self.0
     }
 
-    /// Each problem with the line of `text` that it is about, for a terminal.
+    /// Shows each problem with the line of `text` that it is about, for a terminal.
     pub fn render(&self, file_name: &str, text: &str) -> String {
         let text = &model_without_passwords(without_byte_order_mark(text));
         self.0.iter().map(|problem| problem.render(file_name, text)).collect::<Vec<_>>().join("\n\n")

@@ -1,4 +1,4 @@
-//! What a repository takes from another, its publisher.
+//! Subscriptions, by which a repository imports records from another, its publisher.
 
 use std::fmt;
 
@@ -9,18 +9,18 @@ use crate::{DomainId, FieldId, FileLocation, SourceId, Text, flow::Setting};
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub name: Text,
-    /// It is this source in each domain that it imports into.
+    /// The source that the subscription is, in each domain that it imports into.
     pub source: SourceId,
     pub publisher: Text,
-    /// None where the publisher is in the same hub.
+    /// This is `None` if the publisher is in the same hub.
     pub remote: Option<RemoteHub>,
-    /// If not, it acts only on the events that are posted to it.
+    /// Whether it follows the publisher's feed. If not, it acts only on the events that are posted to it.
     pub follows: bool,
     pub ignored: Vec<EventType>,
-    /// Those of entities come first.
+    /// The imports of entities come before those of relationships.
     pub imports: Vec<Import>,
     pub location: FileLocation,
-    /// The same for any layout and order of keys.
+    /// Its part of the model file in a canonical form, by which a change to it is noticed.
     pub definition: String,
 }
 
@@ -36,9 +36,10 @@ pub struct Import {
     pub from: Text,
     pub into: DomainId,
     pub kind: ImportKind,
-    /// CEL over the publisher's fields, so only the publisher can check its names.
+    /// An expression of the publisher's fields. It stays text here, because only the publisher can check the
+    /// names in it.
     pub filter: Option<(String, FileLocation)>,
-    /// A relationship's two ends are not among them.
+    /// The fields to fill. A relationship's two ends are not among them.
     pub fields: Vec<ImportedField>,
     pub location: FileLocation,
 }
@@ -70,9 +71,11 @@ pub enum Strategy {
 pub struct ImportedField {
     pub field: FieldId,
     pub from: Text,
-    /// Where `map` names it. Without one it is taken by its own name, if the publisher has that.
+    /// Where `map` names the field. Without a `map`, a field is taken from the publisher's field of the same
+    /// name, if there is one.
     pub named_at: Option<FileLocation>,
-    /// A masked value is not taken into an open field unasked.
+    /// Whether it may take a value that the publisher masks. That needs a field which is masked too, or which
+    /// `map` names.
     pub takes_masked: bool,
     /// For a group, the paths of the members that it takes.
     pub members: Vec<String>,
@@ -123,7 +126,7 @@ impl EventType {
         }
     }
 
-    /// In either letter case.
+    /// Finds a type by its name, in any letter case.
     pub fn named(name: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, kind)| *kind)
     }
@@ -159,7 +162,8 @@ impl Subscription {
         self.imports.iter().any(Import::is_of_relationships)
     }
 
-    /// Whether it asks of its publisher just what the other does. Without a map, that depends on its domains' fields.
+    /// Whether both ask the publisher for the same things. The definitions alone do not show that, because an
+    /// import without a `map` asks for whichever fields its domain has.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         fn taken(of: &Subscription) -> impl Iterator<Item = (&Text, bool, &[String])> {
             of.imports

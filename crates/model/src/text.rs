@@ -1,3 +1,5 @@
+//! The string type of values, names and IDs.
+
 use std::{borrow::Borrow, fmt, ops::Deref};
 
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};

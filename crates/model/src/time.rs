@@ -1,3 +1,5 @@
+//! The hub's type for a point in time.
+
 use std::{fmt, str::FromStr, time::Duration};
 
 use jiff::{
@@ -17,30 +19,31 @@ pub struct Moment(pub i64);
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 
 impl Moment {
-    /// None if that is outside the years 0 to 9999, in UTC.
+    /// Converts a local time with its offset. Returns `None` outside the years 0 to 9999, in UTC.
     pub(crate) fn at(local: DateTime, offset: Offset) -> Option<Self> {
         let utc = local.checked_sub(SignedDuration::from_secs(offset.seconds().into())).ok()?;
         let microseconds = utc.duration_since(EPOCH).as_nanos().div_euclid(1000);
         i64::try_from(microseconds).ok().filter(|_| utc.year() >= 0).map(Self)
     }
 
-    /// As clocks with this offset show it. None if that is outside the years 0 to 9999.
+    /// The local time at this offset. Returns `None` outside the years 0 to 9999.
     pub(crate) fn at_offset(self, offset: Offset) -> Option<DateTime> {
         let since = SignedDuration::from_micros(self.0) + SignedDuration::from_secs(offset.seconds().into());
         EPOCH.checked_add(since).ok().filter(|local| local.year() >= 0)
     }
 
-    /// A count since 1970 is taken in the largest unit that keeps it before the year 5000.
+    /// Guesses the unit of a count since 1970, and returns it in microseconds. It is the largest of seconds,
+    /// milliseconds, microseconds and nanoseconds that keeps the time before about the year 5000.
     pub fn microseconds_in_unit_of(count: f64) -> f64 {
         [1e6, 1e3, 1.0].into_iter().find(|unit| count.abs() * unit < 1e17).unwrap_or(1e-3)
     }
 
-    /// For a sentence, where microseconds are clutter.
+    /// Drops the microseconds, which are clutter in a message.
     pub fn to_the_second(self) -> Self {
         Self(self.0 - self.0.rem_euclid(1_000_000))
     }
 
-    /// Never below zero, though clocks differ.
+    /// This is never negative, even if the two times come from clocks that disagree.
     pub fn seconds_since(self, earlier: Self) -> f64 {
         self.0.saturating_sub(earlier.0).max(0) as f64 / 1e6
     }

@@ -11,7 +11,7 @@ pub enum Value {
     #[default]
     #[n(0)]
     Empty,
-    /// Trimmed, and never blank. An enum's value is text too.
+    /// The text is trimmed, and never blank. An enum's value is text too.
     #[n(1)]
     Text(#[n(0)] Text),
     #[n(2)]
@@ -84,7 +84,8 @@ impl Value {
         Self::group(members)
     }
 
-    /// Whether putting this group in place of `old` changes only members that are as `seen` has them.
+    /// Whether replacing `old` with this value would change only members that are still as `seen` has them.
+    /// If so, whoever saw `seen` overwrites nothing that they did not know of.
     pub fn replaces_only(&self, old: &Self, seen: &Self) -> bool {
         let groups = [self, old]
             .into_iter()
@@ -96,7 +97,7 @@ impl Value {
         names.all(|name| self.member(name).replaces_only(old.member(name), seen.member(name)))
     }
 
-    /// The values at the end of a way through groups and lists, none of them empty.
+    /// The values at a path of members, through any lists on the way. Empty ones are left out.
     pub fn within(&self, members: &[Text]) -> Vec<&Value> {
         members.iter().fold(self.items().iter().collect(), |found: Vec<&Value>, name| {
             found.into_iter().flat_map(|group| group.member(name).items()).collect()
@@ -162,7 +163,7 @@ impl Value {
     }
 }
 
-/// Something per field, for some of a domain's fields, in the order of their numbers.
+/// A map from field numbers to values, or to anything else, kept sorted by number.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Fields<T = Value>(Vec<(FieldId, T)>);
@@ -252,7 +253,7 @@ pub enum Invalid {
     RequiredMember(String),
     /// An item of a keyed list lacks its key.
     MissingKey(String),
-    /// It has that of an earlier item.
+    /// An item of a keyed list has the key of an earlier item.
     RepeatedKey(String),
 }
 

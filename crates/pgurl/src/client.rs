@@ -20,7 +20,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// How long a connection that is dropped has to say goodbye.
+/// How long a dropped connection is given to close cleanly.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
@@ -51,13 +51,14 @@ fn causes(error: &(dyn std::error::Error + 'static)) -> String {
 
 pub struct Client {
     driver: tokio_postgres::Client,
-    /// For each answer. Without it, a call waits for as long as the connection lasts.
+    /// How long to wait for each answer. Without it, a call waits for as long as the connection lasts.
     pub answer_timeout: Option<Duration>,
     notifications: UnboundedReceiver<()>,
     socket: Socket,
 }
 
-/// Reads and writes, whenever a call waits. It is dropped after the driver, which tells it to close.
+/// Drives the socket while a call waits. It must be dropped after the driver, whose own drop tells it to
+/// close.
 struct Socket {
     runtime: Runtime,
     task: JoinHandle<Result<(), tokio_postgres::Error>>,
@@ -72,7 +73,7 @@ impl Drop for Socket {
 }
 
 impl Client {
-    /// `patience` is for the whole handshake.
+    /// Here `answer_timeout` also limits the whole handshake.
     pub(crate) fn open(
         config: &Config,
         tls: MakeRustlsConnect,
@@ -97,12 +98,13 @@ impl Client {
         })
     }
 
-    /// Its futures are for [`Self::wait`].
+    /// Pass the driver's futures to [`Self::wait`].
     pub fn driver(&self) -> &tokio_postgres::Client {
         &self.driver
     }
 
-    /// After a silence the connection is closed, so that nothing more waits for it and its transaction ends.
+    /// Blocks until the call is answered. After a timeout the connection is closed, so that nothing more
+    /// waits for it, and the server ends its transaction.
     pub fn wait<T>(&self, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
         let Socket { runtime, task } = &self.socket;
         let Some(answer_timeout) = self.answer_timeout else { return Ok(runtime.block_on(call)?) };
@@ -129,7 +131,7 @@ impl Client {
         self.wait(self.driver.query_typed(sql, parameters))
     }
 
-    /// Says whether a `NOTIFY` has come within this time, and takes all that have.
+    /// Waits up to this long for a `NOTIFY`, and says whether one came. It consumes all that have arrived.
     pub fn is_notified(&mut self, within: Duration) -> Result<bool, Error> {
         match self.socket.runtime.block_on(async { timeout(within, self.notifications.recv()).await }) {
             Ok(Some(())) => {

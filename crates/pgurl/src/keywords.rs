@@ -1,4 +1,4 @@
-//! A URL as libpq's keywords and their values.
+//! Parses a URL into libpq's keywords and their values.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ pub(crate) struct Keywords {
 }
 
 impl Keywords {
-    /// `postgres://[USER[:PASSWORD]@][HOST[:PORT],…][/DATABASE][?KEYWORD=VALUE&…]`. No URL library takes the list.
+    /// Parses `postgres://[USER[:PASSWORD]@][HOST[:PORT],…][/DATABASE][?KEYWORD=VALUE&…]`. URL libraries
+    /// refuse a list of hosts, so this is done by hand.
     pub fn of(url: &str) -> Result<Self, String> {
         let (_, rest) = url.split_once("://").ok_or("it does not start with postgres://")?;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -40,7 +41,7 @@ impl Keywords {
         Ok(Self { values, has_password_option: query.contains("password=") })
     }
 
-    /// An empty value is none.
+    /// Removes a keyword and returns its value. An empty value counts as absent.
     pub fn take(&mut self, name: &str) -> Option<String> {
         self.values.remove(name).filter(|value| !value.is_empty())
     }
@@ -54,7 +55,7 @@ impl Keywords {
         self.values.insert(name.into(), value);
     }
 
-    /// Those that are left, as a connection string.
+    /// The keywords that have not been taken, as a connection string.
     pub fn rest(&self) -> Result<String, String> {
         let pair = |(name, value): (&String, &String)| match name
             .chars()

@@ -21,7 +21,8 @@ use tokio_postgres::{
 };
 
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
-/// These change nothing that matters here. Text always travels as UTF-8.
+/// These keywords are accepted and ignored, since they change nothing that matters here. Text always travels
+/// as UTF-8.
 const IGNORED: [&str; 9] = [
     "client_encoding",
     "gsslib",
@@ -35,17 +36,17 @@ const IGNORED: [&str; 9] = [
 ];
 
 pub struct Address {
-    /// One for each host.
+    /// The settings for each host.
     servers: Vec<Config>,
     /// The kinds of server that will do, best first.
     roles: &'static [Role],
     tls: Tls,
     connect_timeout: Option<Duration>,
-    /// The URL without its secrets.
+    /// The hosts and the database, for messages. It has no secret in it.
     pub display_name: String,
 }
 
-/// An expression that holds on the servers that have the role. None for any server.
+/// A SQL condition that holds on the servers that have a role, such as standby. `None` accepts any server.
 type Role = Option<&'static str>;
 
 impl Address {
@@ -92,7 +93,8 @@ impl Address {
         })
     }
 
-    /// Tries each host in turn. `patience` is for each answer, and for a handshake unless the URL has its own.
+    /// Tries each host in turn. `answer_timeout` limits each answer, and the handshake too unless the URL has
+    /// a `connect_timeout`.
     pub fn connect(&self, answer_timeout: Option<Duration>) -> Result<Client, Error> {
         let mut servers: Vec<_> = self.servers.iter().collect();
         if self.servers[0].get_load_balance_hosts() == LoadBalanceHosts::Random {
@@ -108,7 +110,8 @@ impl Address {
                     client.answer_timeout = answer_timeout;
                     return Ok(client);
                 }
-                // A wrong password says more than the next host's being down.
+                // Keep the first refusal by a server, since a wrong password says more than that the next
+                // host is down.
                 Err(error) => {
                     failure = failure.filter(|first: &Error| first.refusal().is_some()).or(Some(error))
                 }
@@ -117,8 +120,9 @@ impl Address {
         Err(failure.expect("there is a host"))
     }
 
-    /// `allow` and `prefer` try the other way if the server's rules turn the first down. A handshake that fails is no
-    /// reason to go without TLS, since `psql` knows more kinds of key and may well have it.
+    /// With `allow` and `prefer`, the other mode is tried if the server's rules refuse the first. A failed
+    /// TLS handshake does not lead to a plain connection, since `psql` supports more kinds of key, and would
+    /// probably have had TLS there.
     fn open(&self, server: &Config, answer_timeout: Duration) -> Result<Client, Error> {
         let mut config = server.clone();
         config.connect_timeout(self.connect_timeout.unwrap_or(NETWORK_TIMEOUT));
@@ -165,7 +169,8 @@ fn with_role(client: Client, role: Role) -> Result<Client, Error> {
     }
 }
 
-/// What holds for every host. The driver reads most keywords as libpq does, and refuses any that it does not know.
+/// The settings that apply to every host. The driver reads most keywords as libpq does, and refuses any that
+/// it does not know.
 fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<Config, String> {
     IGNORED.iter().for_each(|name| drop(keywords.take(name)));
     if keywords.take("gssencmode").is_some_and(|mode| mode == "require") {
@@ -183,13 +188,14 @@ fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<C
     ] {
         keywords.set_default(keyword, default);
     }
-    // The driver would take it for seconds.
+    // libpq takes this in milliseconds, and the driver would take it for seconds.
     let unanswered = keywords.take("tcp_user_timeout").map(|text| text.parse().map(Duration::from_millis));
     let unanswered = unanswered.transpose().map_err(|_| "its tcp_user_timeout is not a number")?;
     let config =
         keywords.rest().and_then(|rest| rest.parse().map_err(|error| Error::Driver(error).to_string()));
     let mut config: Config = config.map_err(|cause| match keywords.has_password_option {
-        // The cause would name the rest of a password with an `&` in it.
+        // If a password has an unescaped `&`, the driver's message would quote the rest of it as an unknown
+        // option.
         true => "one of its options is unknown or wrong. Percent-encode each `&` in the password".into(),
         false => cause,
     })?;
@@ -197,7 +203,8 @@ fn common_settings(mut keywords: Keywords, password: Option<String>) -> Result<C
     Ok(config)
 }
 
-/// Where a URL with no host leads: Debian and Red Hat build libpq with the first, and others with the second.
+/// The socket folder for a URL with no host. Debian and Red Hat build libpq with the first of these, and
+/// others with the second.
 fn socket_folder<'a>() -> &'a str {
     Some("/var/run/postgresql").filter(|folder| Path::new(folder).is_dir()).unwrap_or("/tmp")
 }

@@ -14,7 +14,7 @@ use crate::{in_home, keywords::Keywords};
 
 pub(crate) struct Tls {
     pub mode: SslMode,
-    /// What to try if that is turned down.
+    /// The mode to try if the server refuses the first.
     pub fallback: Option<SslMode>,
     pub connector: MakeRustlsConnect,
 }

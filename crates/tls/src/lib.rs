@@ -1,4 +1,5 @@
-//! TLS to a database. An error says what is wrong with the URL that named these files.
+//! Configures TLS for a connection to a database. Error messages are worded to follow a mention of the URL
+//! that named the files.
 
 mod verifier;
 
@@ -15,7 +16,7 @@ pub use verifier::{Check, Roots};
 /// The PEM files with which a client proves who it is.
 pub struct Identity<'i> {
     pub certificate: &'i Path,
-    /// None if it is in the certificate's file.
+    /// This is `None` if the key is in the certificate's file.
     pub key: Option<&'i Path>,
 }
 

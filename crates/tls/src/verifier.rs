@@ -46,7 +46,7 @@ pub struct Roots {
 }
 
 impl Roots {
-    /// Those in this file and no others, or with no file those of the system.
+    /// Loads the roots in this file and no others, or without a file those of the system.
     pub fn load(file: Option<&Path>) -> Result<Self, String> {
         let certificates = match file {
             Some(file) => crate::certificates_in(file)?,
@@ -135,7 +135,8 @@ fn parsed(der: &CertificateDer<'_>) -> Result<Certificate, Error> {
     Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding.into())
 }
 
-/// How many more authorities may stand below this one. None if it is none.
+/// How many further certificate authorities may stand below this one. Returns `None` if it is not an
+/// authority itself.
 fn authority_depth(certificate: &Certificate) -> Option<usize> {
     let (_, basic) = certificate.tbs_certificate.get::<BasicConstraints>().ok()??;
     basic.ca.then(|| basic.path_len_constraint.map_or(usize::MAX, usize::from))
@@ -146,7 +147,8 @@ fn is_for_servers(certificate: &Certificate) -> bool {
     purposes.is_ok_and(|found| found.is_none_or(|(_, purposes)| purposes.0.contains(&ID_KP_SERVER_AUTH)))
 }
 
-/// Leaves out those that have expired or say that they sign no certificates, which the library does not look at.
+/// Leaves out the certificates that have expired or may not sign others, since the library does not check all
+/// of that.
 fn able_to_issue<'c>(all: &[CertificateDer<'c>], now: UnixTime) -> Vec<CertificateDer<'c>> {
     let is_unable = |one: Certificate| {
         !is_current(&one, now)
@@ -156,7 +158,8 @@ fn able_to_issue<'c>(all: &[CertificateDer<'c>], now: UnixTime) -> Vec<Certifica
     all.iter().filter(|der| !parsed(der).is_ok_and(is_unable)).cloned().collect()
 }
 
-/// An authority that is limited to some names is trusted only for the certificates that the library checks.
+/// The checks in this file do not apply name constraints. So an authority that has them is trusted only for
+/// the certificates that the library checks.
 fn may_sign_for_any_server(issuer: &Certificate) -> bool {
     is_for_servers(issuer) && !limits_names(issuer)
 }
@@ -201,7 +204,8 @@ fn check_signature<'a>(
     is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
 }
 
-/// For a host that the library has not found. The common name counts only where no name of the host's kind is listed.
+/// A looser check of the host's name, for when the library has not found it. The common name counts only if
+/// the certificate lists no alternative name of the host's kind.
 fn has_name_in_text(certificate: &Certificate, name: &ServerName<'_>) -> bool {
     let Ok(listed) = certificate.tbs_certificate.get::<SubjectAltName>() else { return false };
     let (listed, is_address) =
@@ -238,7 +242,8 @@ impl ServerCertVerifier for Verifier {
         if let Check::Issuer(roots) | Check::IssuerAndName(roots) = &self.check {
             self.check_issuer(roots, certificate, intermediates, now)?;
         }
-        // The library holds only the names that it knows against an authority's limits.
+        // The library applies an authority's name constraints only to the names that it recognises, so the
+        // looser check is not allowed under such an authority.
         if let Check::IssuerAndName(roots) = &self.check
             && ParsedCertificate::try_from(certificate)
                 .and_then(|own| verify_server_name(&own, name))

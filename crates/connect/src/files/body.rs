@@ -21,8 +21,8 @@ pub enum BodyFormat {
     Csv,
 }
 
-/// Every entity in the body, or none. Unknown names and missing IDs are left for the hub to
-/// quarantine, so that one such entity does not cost the whole batch.
+/// Returns every entity in the body, or fails as a whole. Unknown names and missing IDs are left for the hub
+/// to quarantine, so that one such entity does not fail the batch.
 pub fn read_body(
     bytes: &[u8],
     format: BodyFormat,
@@ -38,7 +38,7 @@ pub fn read_body(
         BodyFormat::JsonLines => read_objects(Objects::lines(text, *limits), limits),
         BodyFormat::Csv => read_rows(text, (domain, locale), limits),
     };
-    // The usual remedies name options of the command line.
+    // The usual remedies name options of the command line, which an HTTP client does not have.
     entities.map_err(|error| match error.kind {
         ReadErrorKind::Undecodable => ReadError { remedy: "Send the body as UTF-8".into(), ..error },
         ReadErrorKind::Columns => {
@@ -90,7 +90,7 @@ fn read_rows(
     Ok(entities)
 }
 
-/// `values` counts those of all the entities.
+/// Adds an entity, within the limits on a body. `values` is the running count over all its entities.
 fn add(
     entities: &mut Vec<RawEntity>,
     values: &mut usize,

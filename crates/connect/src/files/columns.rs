@@ -9,7 +9,7 @@ use super::{
 
 /// Something that a column can feed: the ID, a directive, a field or a member of a group.
 pub(super) struct Target {
-    /// With dots, as in `address.city`.
+    /// Its dotted path, such as `address.city`.
     pub name: String,
     key: String,
     pub field: Option<Field>,
@@ -33,7 +33,7 @@ pub(super) type Pair<'a> = (&'a Target, usize);
 pub(super) struct Targets {
     /// The ID comes first.
     list: Vec<Target>,
-    /// With those that the user has left without a column.
+    /// The names of all targets, including those that the user has chosen to leave without a column.
     all_names: Vec<String>,
 }
 

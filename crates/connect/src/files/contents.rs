@@ -11,7 +11,7 @@ use super::{
 };
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
-/// That of xls files, and of xlsx files with a password.
+/// The signature of xls files, and of xlsx files that have a password.
 const COMPOUND_FILE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0";
 
 pub(super) enum Contents {
@@ -35,7 +35,7 @@ impl Contents {
             None => text.window().trim_start().starts_with(['[', '{']),
         };
         if is_json {
-            // Either kind is often saved under the other's extension.
+            // JSON and JSON Lines are often saved under each other's extension, so the content decides.
             return Ok(Self::Objects(match text.skip_space()? {
                 Some('[') => Objects::array(text, options.limits)?,
                 None if format == Some(Format::Json) => {

@@ -1,4 +1,4 @@
-//! Bytes as a window of text that moves through the input and knows its line.
+//! Decodes bytes into a window of text that moves through the input, and keeps count of its line.
 
 use std::io::Read;
 
@@ -18,7 +18,7 @@ pub(super) struct TextStream<'a> {
     rest: Rest,
 }
 
-/// What follows the window. A fault waits there, so that all text before it is still read.
+/// What follows the window. A decoding error waits here, so that all the text before it is still read.
 enum Rest {
     More,
     Nothing,
@@ -80,7 +80,7 @@ impl<'a> TextStream<'a> {
         self.start += bytes;
     }
 
-    /// Reads on, and says whether the window was incomplete.
+    /// Reads more text into the window. Returns false if the input had ended already.
     pub fn extend(&mut self) -> Result<bool, ReadError> {
         match &self.rest {
             Rest::More => {}
@@ -90,7 +90,8 @@ impl<'a> TextStream<'a> {
         self.text.drain(..self.start);
         self.start = 0;
         self.chunk.clear();
-        // Parsers start a long entity afresh after each extension; doubling keeps that linear.
+        // A parser starts a long entity again after each extension. Doubling the window keeps the total work
+        // linear.
         let wanted = CHUNK_BYTES.max(self.text.len());
         let outcome = (&mut self.bytes).take(wanted as u64).read_to_end(&mut self.chunk);
         let last = matches!(outcome, Ok(count) if count < wanted);

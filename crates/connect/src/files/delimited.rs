@@ -1,7 +1,7 @@
-//! Rows of CSV and its kin.
+//! Splits CSV, TSV and similar text into rows.
 //!
-//! The `csv` crate finds a reading for any input and buffers a row of any size, so there one stray
-//! quote silently swallows the rows after it. This splitter refuses instead.
+//! The `csv` crate accepts any input and buffers a row of any size, so with it one stray quote silently
+//! swallows all the rows after it. This splitter reports an error instead.
 
 use crosstie_model::Limits;
 
@@ -82,7 +82,8 @@ impl<'a> DelimitedRows<'a> {
     }
 }
 
-/// Excel's `sep=;`, which gains quotes or empty cells when the file is saved again.
+/// Reads Excel's first line `sep=;`, which may have gained quotes or empty cells when the file was saved
+/// again.
 fn declared_delimiter(line: &str) -> Option<Delimiter> {
     let (key, rest) = line.trim_start_matches('"').split_at_checked(4)?;
     let (delimiter, padding) = rest.split_at_checked(1)?;
@@ -90,7 +91,7 @@ fn declared_delimiter(line: &str) -> Option<Delimiter> {
     delimiter.parse().ok().filter(|_| is_declaration)
 }
 
-/// The delimiter under which the sample looks most like a table.
+/// Guesses the delimiter, as the one with which the sample looks most like a table.
 fn sniff(sample: &str, recogniser: Recogniser) -> u8 {
     let merit = |&delimiter: &u8| {
         let (mut rest, mut rows, mut row) = (sample, Vec::new(), TableRow::default());
@@ -103,7 +104,7 @@ fn sniff(sample: &str, recogniser: Recogniser) -> u8 {
                 rows.push(row.clone());
             }
         }
-        // The notes below a short report may outnumber its rows.
+        // Leave out trailing notes, since below a short report they may outnumber its rows.
         if let Some(last) =
             rows.windows(2).rposition(|pair| pair[0].width() > 1 && pair[0].width() == pair[1].width())
             && rows[last + 2..].iter().all(|row| row.width() == 1 && row.cell(0).contains(' '))
@@ -113,11 +114,12 @@ fn sniff(sample: &str, recogniser: Recogniser) -> u8 {
         let header = rows.get(header::find(&rows, recogniser))?;
         let agreeing = rows.iter().filter(|row| row.width() == header.width()).count();
         let is_table = header.width() > 1 && agreeing * 2 >= rows.len();
-        // Rows that lack their last cells are a fault to report, and no reason to see only one column.
+        // Rows that lack their last cells should be reported as an error, and not make the file look like one
+        // column.
         let is_ragged = header.width() > 1 && rows.iter().all(|row| row.width() > 1);
         Some((header::recognised(header, recogniser), is_table, is_ragged, agreeing, header.width()))
     };
-    // The last of equals wins.
+    // On a tie the last of these wins, so the comma is preferred.
     [b'|', b'\t', b';', b','].into_iter().max_by_key(merit).unwrap_or(b',')
 }
 
@@ -183,7 +185,7 @@ fn closing_quote(bytes: &[u8], opened: usize) -> Option<usize> {
     }
 }
 
-/// Every quote in `inner` is one of a pair.
+/// Adds a cell with each `""` made into `"`. The caller has checked that every quote in `inner` is doubled.
 fn push_unquoted(mut inner: &str, row: &mut TableRow) {
     while let Some(quote) = memchr::memchr(b'"', inner.as_bytes()) {
         row.append(&inner[..=quote]);

@@ -1,3 +1,5 @@
+//! The errors of reading a file or a request's body.
+
 use std::{fmt, io};
 
 use crosstie_model::Limits;
@@ -71,7 +73,7 @@ impl ReadError {
         Self::over(Limit::EntityBytes, "the entity", limits.entity_bytes, "Shorten it, or raise the limit")
     }
 
-    /// Places the error, unless it has a line already.
+    /// Gives the error a line, unless it has one already.
     pub(super) fn at(mut self, line: u64) -> Self {
         self.line.get_or_insert(line);
         self

@@ -111,7 +111,7 @@ pub(crate) fn cell(value: &Json, may_be_number: bool, formulas: Formulas) -> Cow
     }
 }
 
-/// The text that a cell was written for.
+/// Removes the `'` that was put before a cell to keep a spreadsheet from running it.
 pub fn unescape_formula(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| escape_formula(text, Formulas::Escape) == cell).unwrap_or(cell)
 }

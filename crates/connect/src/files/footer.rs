@@ -1,6 +1,6 @@
-//! Telling the notes and totals below a report from its rows.
+//! Tells the notes and totals below a report from its rows of data.
 //!
-//! Dropping a real row is as wrong as keeping a note, so a row needs a positive sign against it: its
+//! Dropping a real row is as wrong as loading a note. So a row counts as a note only on a positive sign: its
 //! wording, an empty line above it, or a sentence where every other row has an ID.
 
 use super::row::TableRow;
@@ -41,19 +41,19 @@ const OPENINGS: [&str; 17] = [
     "confidential",
     "*",
 ];
-/// As in `(42 rows)`.
+/// The nouns of a closing count, as in `(42 rows)`.
 const COUNTED: [&str; 6] = ["row", "rows", "record", "records", "results", "items"];
 
 /// What the table's rows have looked like so far.
 #[derive(Default)]
 pub(super) struct RowShapes {
-    /// The first, unless the reader knows better.
+    /// The column of IDs. It is the first, unless the reader sets another.
     pub id_column: usize,
     rows: u64,
     ids_with_a_space: u64,
     ids_with_a_digit: u64,
     ids_with_a_letter: u64,
-    /// If rows stand apart from one another, an empty line says nothing.
+    /// There are empty lines between rows of data, so an empty line is no sign of a footer.
     has_gaps: bool,
 }
 
@@ -91,7 +91,9 @@ impl RowShapes {
         let words = label.trim_start_matches(['(', '#', '-', ' ']).to_lowercase();
         let has_only_figures = row.names().skip(column + 1).all(is_figure);
         if has_id {
-            // `Total,,7` is a company of that name if 7 is its ID, and `Acme Ltd,,` is a row among such IDs.
+            // This row has something that could be an ID, so it takes a stronger sign. `Total,,7` may be a
+            // company called Total with the ID 7, and `Acme Ltd,,` is a real row if other IDs have spaces
+            // too.
             let is_total = has_only_figures && TOTALS.contains(&words.trim_end_matches(':'));
             let is_lone_sentence = filled == 1 && label.contains(char::is_whitespace);
             return is_total && (column == self.id_column || is_apart)
@@ -116,7 +118,7 @@ fn has_letter(text: &str) -> bool {
     text.contains(char::is_alphabetic)
 }
 
-/// Nothing, a number, or a number with its unit.
+/// Whether a cell is empty, a number, or a number with its unit.
 fn is_figure(cell: &str) -> bool {
     !has_letter(cell) || cell.split_whitespace().any(|word| has_digit(word) && !has_letter(word))
 }

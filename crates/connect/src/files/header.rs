@@ -22,7 +22,8 @@ pub(super) fn find(rows: &[TableRow], recogniser: Recogniser) -> usize {
 fn by_names(rows: &[TableRow], recogniser: Recogniser) -> Option<usize> {
     let mut fullest_above = 0;
     let candidates = rows.iter().enumerate().filter_map(|(index, row)| {
-        // One name alone may be data, as `ID` is for Indonesia, unless only titles stand above it.
+        // A single known name may be data, as `ID` is for Indonesia. It is enough only in a row that is
+        // fuller than all those above it, which are then titles.
         let needed = if row.filled() > fullest_above { 1 } else { 2 };
         fullest_above = fullest_above.max(row.filled());
         let names = recognised(row, recogniser);
@@ -31,7 +32,7 @@ fn by_names(rows: &[TableRow], recogniser: Recogniser) -> Option<usize> {
     candidates.min().map(|(_, index)| index)
 }
 
-/// The first row that reaches as far as most do, and is more than half as full as the fullest.
+/// Picks the first row that is as wide as most rows are, and more than half as full as the fullest.
 fn by_shape(rows: &[TableRow]) -> Option<usize> {
     let fullest = rows.iter().map(TableRow::filled).max()?;
     let mut extents: Vec<_> = rows.iter().map(TableRow::extent).collect();

@@ -1,4 +1,4 @@
-//! An ID names one thing: what to do with a row whose ID is repeated, or has been rounded.
+//! Finds the rows whose ID cannot be trusted, because it is repeated or a spreadsheet has rounded it.
 
 use std::{
     collections::hash_map::Entry,
@@ -11,13 +11,14 @@ use foldhash::{HashMap, quality::RandomState};
 /// A spreadsheet keeps this many digits of a number, and puts zeros for the rest.
 const SPREADSHEET_DIGITS: usize = 15;
 
-/// Which of a file's rows with one ID stands.
+/// Which row counts when a file has an ID more than once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Repeats {
-    /// A later row that differs is set aside: it may be another thing, or the continuation of a row.
+    /// The first counts. A later row that differs is set aside, since it may be another thing, or the
+    /// continuation of a row.
     #[default]
     First,
-    /// The file is a log of changes.
+    /// The last counts, because the file is a log of changes.
     Last,
 }
 
@@ -30,19 +31,20 @@ pub(crate) fn marks_a_log(name: &str) -> bool {
 #[derive(Default)]
 pub(crate) struct SeenIds {
     hasher: RandomState,
-    /// By the hash of the ID. Two IDs that shared one would at worst send a row to quarantine.
+    /// Keyed by the hash of the ID. If two IDs had the same hash, the worst result would be a needless
+    /// quarantine entry.
     rows: HashMap<u64, FirstRow>,
 }
 
 #[derive(Clone, Copy)]
 struct FirstRow {
-    /// Zero once the ID has turned up in a log of changes.
+    /// This is zero once the ID has appeared in a log of changes, where repeats are expected.
     line: u32,
     digest: u32,
 }
 
 impl SeenIds {
-    /// Notes a row, and gives the line of an earlier one that it contradicts.
+    /// Records a row. Returns the line of an earlier row that has the same ID and other values.
     pub fn contradicted<'r>(
         &mut self,
         key: &str,
@@ -84,7 +86,7 @@ impl SeenIds {
     }
 }
 
-/// `option` is how this reader's user says that the last row stands.
+/// `option` is the name by which this reader's user asks for the last row to count.
 pub(crate) fn repeat_reason(id: &str, (first, line): (u64, u64), option: &str) -> String {
     format!(
         "line {line} has the ID `{id:.80}` of line {first}, with other values, so line {first} stands. \
@@ -92,7 +94,7 @@ pub(crate) fn repeat_reason(id: &str, (first, line): (u64, u64), option: &str) -
     )
 }
 
-/// Why an ID is no ID, if a spreadsheet has rounded it: every barcode from 4006375000000 to
+/// Returns the reason to refuse an ID that a spreadsheet has rounded. Every barcode from 4006375000000 to
 /// 4006384999999 is saved as `4.00638E+12`.
 pub(super) fn rounded_id_reason(id: &str, line: u64) -> Option<String> {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -109,7 +111,8 @@ pub(super) fn rounded_id_reason(id: &str, line: u64) -> Option<String> {
     is_rounded.then(|| reason_for_rounded(id, line))
 }
 
-/// The same for an ID that a workbook holds as a number, whose lost digits have become zeros.
+/// Like `rounded_id_reason`, for an ID that a workbook holds as a number, whose lost digits have become
+/// zeros.
 pub(super) fn cut_id_reason(id: &str, line: u64) -> Option<String> {
     let is_cut = id.len() > SPREADSHEET_DIGITS && id.ends_with('0') && !id.contains('.');
     is_cut.then(|| reason_for_rounded(id, line))

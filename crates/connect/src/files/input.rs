@@ -43,12 +43,12 @@ impl Input {
         Self { bytes: Bytes::Stream(Box::new(bytes)), format: None, progress: Progress::default() }
     }
 
-    /// The name's extension tells the format.
+    /// A stream whose format is given by the extension of `name`.
     pub fn named(name: &str, bytes: impl Read + Send + 'static) -> Self {
         Self { format: Format::of_path(Path::new(name)), ..Self::stream(bytes) }
     }
 
-    /// The first bytes, which are left to be read again.
+    /// Returns the first bytes without consuming them.
     pub(super) fn peek(&mut self, count: u64) -> io::Result<Vec<u8>> {
         let mut head = Vec::new();
         match &mut self.bytes {
@@ -95,11 +95,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn bytes_read(&self) -> u64 {
-        // Parts of a workbook are read more than once.
+        // Parts of a workbook are read more than once, so the count may pass the total.
         self.read.load(Ordering::Relaxed).min(self.total.unwrap_or(u64::MAX))
     }
 
-    /// Unknown for a stream.
+    /// The size of the input, which is unknown for a stream.
     pub fn total_bytes(&self) -> Option<u64> {
         self.total
     }

@@ -14,7 +14,7 @@ use super::{
 
 pub struct ItemReader {
     contents: Contents,
-    /// A table's columns, with the wanted ones spelled as they are wanted.
+    /// A table's column names. Each wanted one is renamed to the spelling that the flow uses.
     names: Vec<Text>,
     wanted: Vec<String>,
     nulls: Vec<String>,
@@ -76,7 +76,7 @@ impl ItemReader {
         Ok(Some(RawEntity(members)))
     }
 
-    /// The one on which the latest item starts.
+    /// The line on which the latest item starts.
     pub fn line(&self) -> u64 {
         self.line
     }
@@ -106,7 +106,7 @@ impl ItemReader {
         self.table()?.footer_line()
     }
 
-    /// What the skipped notes and totals have in the place of an ID.
+    /// What the skipped notes and totals have in the ID column.
     pub(crate) fn footer_ids(&self) -> &[Text] {
         self.table().map_or(&[], Table::footer_ids)
     }
@@ -116,7 +116,7 @@ impl ItemReader {
         self.column(name).is_some_and(|(table, column)| table.holds_number(column))
     }
 
-    /// Why the ID that the latest item has under this name is no ID, if a spreadsheet has rounded it.
+    /// The reason to refuse the latest item's ID under this name, if a spreadsheet has rounded it.
     pub fn rounded_id(&self, name: &str, id: &str) -> Option<String> {
         match self.column(name) {
             Some((table, column)) => table.rounded_id(column),
@@ -125,6 +125,7 @@ impl ItemReader {
     }
 }
 
+/// Renames each column that differs from a wanted name only in case, spaces or punctuation.
 pub(crate) fn rename_to_wanted(names: &mut [Text], wanted: &[String]) -> Result<(), ReadError> {
     for name in wanted {
         let mut columns: Vec<_> = (0..names.len()).filter(|&at| names[at].as_str() == name).collect();

@@ -45,7 +45,8 @@ impl<'a> Objects<'a> {
         Ok(Self { text, state: ParseState::InArray, count: 0, limits, is_wrapped: false })
     }
 
-    /// JSON Lines, unless the first object cannot be an entity and starts with a list of objects.
+    /// Reads JSON Lines, unless the input is one object whose only member is a list of objects, as in
+    /// `{"data": […]}`.
     pub fn lines_or_wrapped(text: TextStream<'a>, limits: Limits) -> Result<Self, ReadError> {
         let mut objects = Self::lines(text, limits);
         let Some(opening) = wrapper_length(objects.text.window()) else { return Ok(objects) };
@@ -152,14 +153,14 @@ impl<'a> Objects<'a> {
     }
 }
 
-/// That of `{"name": [`, if an object follows it.
+/// The length of a leading `{"name": [`, if an object follows it.
 fn wrapper_length(text: &str) -> Option<usize> {
     let (_name, rest) = text.strip_prefix('{')?.trim_start().strip_prefix('"')?.split_once('"')?;
     let items = rest.trim_start().strip_prefix(':')?.trim_start().strip_prefix('[')?;
     items.trim_start().starts_with('{').then_some(text.len() - items.len())
 }
 
-/// The value, or null if it is one of the texts that stand for that.
+/// Returns null if the value is one of the texts in `nulls`, and otherwise the value.
 pub(super) fn unless_null(value: &Raw, nulls: &[String]) -> Raw {
     match value {
         Raw::Text(text) | Raw::Number(text) if is_null(text, nulls) => Raw::Null,
@@ -173,8 +174,8 @@ pub(super) fn parse_cell(text: &str, depth: usize, limits: &Limits) -> Option<Re
     json.get().starts_with(['[', '{']).then(|| to_raw(json, depth, limits))
 }
 
-/// `depth` counts the lists and objects around the value. Going by the JSON's own text keeps the
-/// digits of numbers, and shows the repeated keys that a map would hide.
+/// `depth` counts the lists and objects around the value. Working from the JSON's own text keeps the digits
+/// of numbers, and reveals the repeated keys that a map would hide.
 fn to_raw(json: &RawValue, depth: usize, limits: &Limits) -> Result<Raw, ReadError> {
     let text = json.get();
     Ok(match text.as_bytes().first() {

@@ -14,7 +14,7 @@ use super::{
 
 /// What becomes of a group's members that the model lacks.
 pub(super) enum UnknownMembers<'a> {
-    /// They stay, and members are found by their exact names only.
+    /// They are kept, for the hub to quarantine. Members are found only by their exact names.
     Keep,
     Skip(&'a mut Skipped),
 }
@@ -24,7 +24,7 @@ pub(super) enum UnknownMembers<'a> {
 pub(super) struct Skipped(pub BTreeSet<String>);
 
 impl Skipped {
-    /// JSON can have new keys in every object.
+    /// The list is bounded, because JSON can have new keys in every object.
     const MAX_NAMES: usize = 1000;
 
     pub fn add(&mut self, name: &str) {
@@ -36,7 +36,7 @@ impl Skipped {
 
 pub(super) struct Layout {
     slots: Vec<Slot>,
-    /// Those that feed an integer or a decimal.
+    /// The columns that feed an integer or a decimal.
     number_columns: Vec<usize>,
     limits: Limits,
 }
@@ -48,7 +48,7 @@ struct Slot {
 
 enum SlotSource {
     Plain(usize),
-    /// Left out where its cell is blank.
+    /// A directive such as `_op`, which is left out of the entity where its cell is blank.
     Directive(usize),
     /// A list or a group in one column, as JSON.
     Nested(usize, Box<Field>),
@@ -148,7 +148,8 @@ impl Layout {
     }
 }
 
-/// A group's members arrive one after another, so its slot is the last, if it has one yet.
+/// Adds the slot for a dotted path. A group's members are added one after another, so if the group has a slot
+/// already, it is the last.
 fn add_slot(slots: &mut Vec<Slot>, path: &str, source: SlotSource) {
     match (path.split_once('.'), slots.last_mut()) {
         (None, _) => slots.push(Slot { name: path.into(), source }),

@@ -1,8 +1,9 @@
 //! File formats: reading entities, writing CSV, and inferring a model from samples.
 //!
-//! Bytes (`input`) become text (`decode`), then rows (`delimited`, `sheet`) under a header (`table`),
-//! or objects (`json`). `columns` decides which name feeds which field, and `layout` builds entities.
-//! `footer`, `ids` and `numbers` keep out what is no row, no ID or no certain number.
+//! Bytes (`input`) become text (`decode`), and then either rows (`delimited`, `sheet`) under a header
+//! (`table`), or objects (`json`). `columns` decides which column feeds which field, and `layout` builds the
+//! entities. `footer` skips notes and totals, `ids` catches repeated and rounded IDs, and `numbers` catches
+//! ambiguous numbers.
 
 mod body;
 mod columns;

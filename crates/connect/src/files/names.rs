@@ -13,7 +13,7 @@ pub(super) fn normalized_name(name: &str) -> String {
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// Like `loose`, but it keeps `_op` apart from a field called `op`.
+/// Like `normalized_name`, but it keeps `_op` apart from a field called `op`.
 pub(super) fn column_key(name: &str) -> String {
     let directive = DIRECTIVES.into_iter().find(|directive| directive.eq_ignore_ascii_case(name.trim()));
     directive.map_or_else(|| normalized_name(name), String::from)

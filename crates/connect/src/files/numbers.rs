@@ -7,11 +7,11 @@ use foldhash::HashMap;
 #[derive(Default)]
 pub(crate) struct DecimalMarks {
     declared: Option<DecimalSeparator>,
-    /// Spreadsheets separate cells by semicolons where the comma marks decimals.
+    /// Spreadsheets put semicolons between cells in the locales where a comma marks decimals.
     has_semicolons: bool,
     /// For each column that has a decimal comma, the first line with one.
     comma_lines: HashMap<String, u64>,
-    /// How this reader's user declares the separator.
+    /// The name of the option by which this reader's user declares the separator, for messages.
     option: &'static str,
 }
 
@@ -34,8 +34,8 @@ impl DecimalMarks {
         }
     }
 
-    /// The cell's number in plain digits, or why it has none. None for a cell that is to stay as it is.
-    /// A reason ends a sentence that starts with the cell.
+    /// Returns the cell's number in plain digits, or the reason why it cannot be read, or `None` if the cell
+    /// should stay as it is. A reason completes a sentence that starts with the cell.
     pub fn read(&self, column: &str, text: &str) -> Option<Result<String, String>> {
         let option = self.option;
         let Some(declared) = self.declared else {
@@ -61,7 +61,7 @@ impl DecimalMarks {
         })
     }
 
-    /// Puts the number in a cell's place, or else a value that sends its entity to quarantine.
+    /// Replaces a cell by its number, or else by a value that sends its entity to quarantine.
     pub fn settle(&self, column: &str, cell: &mut Raw) {
         let Raw::Text(text) = &*cell else { return };
         match self.read(column, text) {

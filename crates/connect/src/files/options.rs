@@ -8,9 +8,9 @@ use super::Repeats;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// Without it, the extension decides, and failing that the first character.
+    /// Without it, the file's extension decides, or failing that its first character.
     pub format: Option<Format>,
-    /// Without it, the column named `id`.
+    /// Without it, the column named `id` is used.
     pub id_column: Option<String>,
     pub mappings: Vec<ColumnMapping>,
     /// Fields that no column feeds, not even one of their name.
@@ -20,19 +20,19 @@ pub struct ReadOptions {
     /// A byte-order mark overrides it. With neither, text is UTF-8.
     pub encoding: Option<Encoding>,
     pub delimiter: Option<Delimiter>,
-    /// Without it, the first visible sheet.
+    /// Without it, the first visible sheet is read.
     pub sheet: Option<String>,
     pub repeats: Repeats,
-    /// Without it, the source's.
+    /// Without it, the source's separator applies.
     pub decimal_separator: Option<DecimalSeparator>,
-    /// Whose file it is, which says how IDs compare and how decimals are marked.
+    /// The source that the file is from. It says how IDs are compared and how decimals are marked.
     pub source: Option<Source>,
     pub limits: Limits,
     pub option_names: OptionNames,
 }
 
 impl ReadOptions {
-    /// How `load` is told to read a file in the same way, but for its columns.
+    /// The flags with which `load` would read a file in the same way, apart from `--id` and `--map`.
     pub(super) fn flags(&self) -> Vec<String> {
         let limit = |of: fn(&Limits) -> usize| {
             Some(of(&self.limits)).filter(|&limit| limit != of(&Limits::default()))

@@ -26,9 +26,9 @@ pub struct PreviewColumn {
 /// Something that a column can feed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MappingTarget {
-    /// With dots, as in `address.city`.
+    /// Its dotted path, such as `address.city`.
     pub name: String,
-    /// The column that its name points to.
+    /// The column that would feed it by name, if there is one.
     pub column: Option<Text>,
 }
 

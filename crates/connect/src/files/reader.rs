@@ -22,18 +22,18 @@ use super::{
 const OBJECTS_AHEAD: usize = 1000;
 const BYTES_AHEAD: usize = 4 << 20;
 const MAX_LAYOUTS: usize = 256;
-/// Comparing names is dear, so only this many columns of the first layout get a hint.
+/// Comparing names is slow, so only this many columns of the first layout are considered for a `--map` hint.
 const HINTED_COLUMNS: usize = 200;
 
 /// Yields a file's entities in order. An error is the last item.
 pub struct EntityReader {
     entries: Entries,
     planner: Planner,
-    /// None for a log of changes.
+    /// This is `None` for a log of changes, in which IDs may repeat.
     seen: Option<SeenIds>,
     number_fields: NumberFields,
     marks: DecimalMarks,
-    /// The rest of the file, once a number has called for a look at it.
+    /// The rest of the file, if an ambiguous number has made it necessary to read ahead.
     spool: Option<Spool>,
     progress: Progress,
     line: u64,
@@ -97,7 +97,7 @@ impl EntityReader {
         self.progress.clone()
     }
 
-    /// What has been passed over so far. Later rows can add to it, so ask after the last.
+    /// Warnings about what has been skipped so far. Later rows can add to them, so ask after the last.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut skipped: Vec<_> = self.planner.skipped.0.iter().cloned().collect();
@@ -127,8 +127,8 @@ impl EntityReader {
         Ok(Some(entity))
     }
 
-    /// `1.200` is not to be guessed if its column has `800,5` anywhere, even on the last line. So the first
-    /// such number has the rest of the file read at once.
+    /// `1.200` is ambiguous if its column has `800,5` anywhere, even on the last line. So at the first such
+    /// number, the rest of the file is read ahead into the spool.
     fn read_or_spool(&mut self) -> Result<Option<EntityAtLine>, ReadError> {
         let Some((entity_at_line, is_undecided)) = self.read_and_note()? else { return Ok(None) };
         if is_undecided {
@@ -173,7 +173,7 @@ impl EntityReader {
         entity.map(|entity| Some((line, entity))).map_err(|error| error.at(line))
     }
 
-    /// Why the entity must not be taken for the thing that its ID names.
+    /// The reason why the entity's ID cannot be trusted, if it is rounded or repeated.
     fn fault_of_id(&mut self, entity: &RawEntity, line: u64) -> Option<String> {
         let id = entity.id()?;
         let rounded = match &self.entries {

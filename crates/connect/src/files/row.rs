@@ -1,4 +1,6 @@
-/// One row of a table. Its cells share a buffer, which the next row can use again.
+//! One row of a table, from delimited text or from a sheet.
+
+/// A row's cells share one buffer, which is reused for the next row.
 #[derive(Clone, Debug, Default)]
 pub(super) struct TableRow {
     pub line: u64,
@@ -44,7 +46,7 @@ impl TableRow {
         &self.text[column.checked_sub(1).map_or(0, |before| self.ends[before])..end]
     }
 
-    /// The cells as they would name columns.
+    /// The cells, trimmed as column names would be.
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
         (0..self.width()).map(|column| self.cell(column).trim())
     }

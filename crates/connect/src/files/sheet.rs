@@ -25,7 +25,7 @@ const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// The serial number of the year 10000.
 const END_OF_CALENDAR: f64 = 2_958_466.0;
 
-/// A row, or none after the last.
+/// What the reading thread sends: a row, or `None` after the last.
 type Message = Result<Option<TableRow>, ReadError>;
 
 pub(super) struct SheetRows {
@@ -33,7 +33,7 @@ pub(super) struct SheetRows {
     rows: Option<Receiver<Message>>,
     last_line: u64,
     pub name: String,
-    /// The visible sheets that were passed over, unless the user chose.
+    /// The other visible sheets, for a warning. It is empty if the user chose the sheet.
     pub others: Vec<String>,
 }
 
@@ -49,7 +49,7 @@ impl SheetRows {
         let sheet = name.clone();
         thread::Builder::new().name("xlsx".into()).spawn(move || {
             let end = send_rows(&mut workbook, &sheet, &limits, &sender);
-            // Nobody listens once the reader is dropped.
+            // Sending fails if the reader has been dropped, which is harmless.
             let _ = sender.send(end.map(|()| None));
         })?;
         Ok(Self { rows: Some(rows), last_line: 0, name, others })
@@ -75,7 +75,8 @@ fn damaged(error: impl Display) -> ReadError {
     ReadError::unreadable(format!("the file is not a readable xlsx workbook ({error})"), remedy)
 }
 
-/// Shared strings and each single text are held in memory, so their real sizes are measured first.
+/// Guards against a zip bomb. The library holds the shared strings and each single text in memory, so their
+/// unpacked sizes are measured first.
 fn check_unpacked_size(file: &File, limits: &Limits) -> Result<(), ReadError> {
     let allowed = file.metadata()?.len().saturating_mul(MAX_COMPRESSION).max(limits.body_bytes as u64);
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;

@@ -1,4 +1,4 @@
-//! Holds the rest of a file's entities on disk, so that they can be looked at before they are passed on.
+//! Holds the rest of a file's entities on disk, so that all can be inspected before any is passed on.
 
 use std::{
     fs::File,
@@ -15,7 +15,7 @@ pub(super) type EntityAtLine = (u64, RawEntity);
 pub(super) struct Spool {
     /// It has no name, so nothing is left of it however the process ends.
     file: BufReader<File>,
-    /// What ended the input, to be told after the entities before it.
+    /// The error that ended the input. It is returned after the entities that came before it.
     fault: Option<ReadError>,
 }
 

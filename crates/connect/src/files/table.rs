@@ -16,7 +16,7 @@ use super::{
     sheet::{SheetRows, column_letters},
 };
 
-/// A longer run of odd rows is no report's footer.
+/// A longer run of unusual rows than this is not taken for a footer.
 const MAX_FOOTER_ROWS: usize = 200;
 
 pub(super) enum Rows<'a> {
@@ -25,7 +25,7 @@ pub(super) enum Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// The table may well be on a sheet behind a cover page.
+    /// Adds the names of the other sheets to an error, since the table may be behind a cover page.
     fn with_other_sheets(&self, mut error: ReadError) -> ReadError {
         if let Self::Sheet(sheet) = self
             && !sheet.others.is_empty()
@@ -63,20 +63,20 @@ pub(super) struct Table<'a> {
     /// Rows that were read in search of the header, and the fault that ended the search, if one did.
     ahead: VecDeque<Result<TableRow, ReadError>>,
     row: TableRow,
-    /// Up to the last column that has a name. Those without one are empty.
+    /// The column names, up to the last column that has one. A column without a name has an empty one.
     names: Vec<Text>,
     header_line: u64,
     header_width: usize,
     /// The width of rows that end in more empty cells than the header does, if all the first ones do.
     padded_width: Option<usize>,
     title_rows: usize,
-    /// None where every row is data.
+    /// This is `None` where footers are not looked for, as in a request's body.
     shapes: Option<RowShapes>,
     /// How many of the rows ahead are known to be data, however they look.
     known_data_rows: usize,
     /// The first line of the notes and totals that have been skipped, and the number of their rows.
     footer: Option<(u64, usize)>,
-    /// What those rows have in the place of an ID.
+    /// What those rows have in the ID column.
     footer_ids: Vec<Text>,
     unnamed: Vec<usize>,
     unnamed_with_values: BTreeSet<usize>,
@@ -104,7 +104,8 @@ impl<'a> Table<'a> {
             return Err(fault.unwrap_or_else(|| rows.with_other_sheets(empty())));
         };
         let names: Vec<Text> = header.names().take(header.extent()).map(Text::from).collect();
-        // In a single row, a cell too many is as likely to come from an unquoted delimiter.
+        // Two rows or more must agree. In a single row, an extra cell is as likely to come from an unquoted
+        // delimiter.
         let padded_width = below.get(1).map(TableRow::width).filter(|&width| {
             width > header.width()
                 && below.iter().all(|row| row.width() == width && row.extent() <= names.len())
@@ -131,7 +132,7 @@ impl<'a> Table<'a> {
         &self.names
     }
 
-    /// Helps to tell notes from rows.
+    /// Names the column of IDs, which helps to tell notes from rows of data.
     pub fn set_id_column(&mut self, column: usize) {
         self.shapes.iter_mut().for_each(|shapes| shapes.id_column = column);
     }
@@ -148,7 +149,7 @@ impl<'a> Table<'a> {
         &self.footer_ids
     }
 
-    /// Places an error that is about the header.
+    /// Gives an error about the header its line.
     pub fn at_header(&self, error: ReadError) -> ReadError {
         self.rows.with_other_sheets(error).at(self.header_line)
     }
@@ -264,7 +265,7 @@ impl<'a> Table<'a> {
         self.row.numbers.contains(&column)
     }
 
-    /// Why the ID in a cell of the current row is no ID, if a spreadsheet has rounded it.
+    /// The reason to refuse the ID in this column of the current row, if a spreadsheet has rounded it.
     pub fn rounded_id(&self, column: usize) -> Option<String> {
         let id = self.row.cell(column).trim();
         if self.holds_number(column) {

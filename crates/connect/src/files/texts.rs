@@ -12,7 +12,7 @@ pub struct TextTable {
     /// A nested object's members have dotted names.
     pub columns: Vec<String>,
     pub ids: Vec<Text>,
-    /// Each as long as `columns`.
+    /// Each row has one text for each of `columns`.
     pub rows: Vec<Vec<String>>,
     pub warnings: Vec<String>,
 }
@@ -69,7 +69,8 @@ impl TextTable {
         Ok(Self { warnings: reader.warnings(), ..table })
     }
 
-    /// A list's items share one text.
+    /// Adds a value to the row, under a column for each nested member. A list's items are joined into one
+    /// text.
     fn spread(
         &mut self,
         indexes: &mut HashMap<Text, usize>,
@@ -98,7 +99,7 @@ impl TextTable {
         row[index].extend([gap, text]);
     }
 
-    /// Whatever its case, spaces or punctuation.
+    /// Finds a column whatever its case, spaces or punctuation.
     pub fn column_named(&self, name: &str) -> Option<usize> {
         let exact = self.columns.iter().position(|column| column == name);
         exact.or_else(|| {

@@ -1,4 +1,5 @@
-//! The connector for files. It reads any number, and keeps one as a table: a row for each ID.
+//! The connector for files. It can read any number of files. It writes to one, which it keeps like a table,
+//! with one row for each ID.
 
 mod read;
 mod rewrite;
@@ -65,7 +66,7 @@ impl FileConnector {
         self.folder.join(&self.settings.file)
     }
 
-    /// In the order of their names.
+    /// The files to read, in the order of their names.
     fn files(&self) -> Result<Vec<PathBuf>, Fault> {
         let (path, is_glob) = (self.path(), self.settings.file.contains(['*', '?', '[']));
         let wrong = |cause: String| {
@@ -131,9 +132,11 @@ impl FileConnector {
             |cause: String| Fault::Stopped(format!("{} cannot be written: {cause}", path.display()));
         let folder = crosstie_draft::folder_of(&path);
         std::fs::create_dir_all(folder).map_err(|error| unwritable(error.to_string()))?;
-        // Two flows may write to one file. Not every system can lock a folder.
+        // The folder is locked, because two flows may write to one file. Not every system can lock a folder,
+        // so a failure is ignored.
         let held = File::open(folder).ok().filter(|folder| folder.lock().is_ok());
-        // Under the source's own ID, a create that finds its row is a repeat, or a newer version.
+        // These writes need to see the row that is there. A create under the source's own ID does not: if it
+        // finds a row, it is a repeat or a newer version, and simply replaces it.
         let contested = |write: &Write| {
             Some(self.id_of(write))
                 .filter(|id| write.id().is_some() || write.change == Change::Create && *id != write.key)
@@ -151,7 +154,8 @@ impl FileConnector {
             contested(write).and_then(|id| existing.get(&id)?.as_ref()),
         ) {
             _ if let Some(fault) = write.changed_id(self.endpoint.id.as_str()) => Err(fault),
-            // Either row may be the one that is meant, and the other may be somebody else.
+            // The file has two different rows under this ID. Either may be the one that is meant, and the
+            // other may be somebody else.
             _ if let Some(reason) = first_pass.contradicted.get(&self.id_of(write)) => {
                 Err(Fault::Refused(reason.clone()))
             }

@@ -1,4 +1,5 @@
-//! Reads a flow's files twice: first to see which rows stand and how decimals are marked, then to give them.
+//! Reads a flow's files in two passes. The first finds out which row counts for each ID, and how decimals are
+//! marked. The second gives the rows.
 
 use std::{
     collections::{HashMap, HashSet, hash_map::Entry},
@@ -16,15 +17,15 @@ use crate::{
     files::{DecimalMarks, ItemReader, SeenIds, repeat_reason, unescape_formula},
 };
 
-/// A file's place among the flow's files, and a row's within that file.
+/// A file's index among the flow's files, and a row's number within that file.
 type RowPosition = (usize, u64);
 
 /// What the first pass has found.
 #[derive(Default)]
 pub(super) struct FirstPass {
-    /// For each file.
+    /// How each file marks decimals.
     marks: Vec<DecimalMarks>,
-    /// Rows for which a later one of the same ID stands.
+    /// The rows that a later one with the same ID replaces.
     superseded: HashSet<RowPosition>,
     set_aside: HashMap<RowPosition, String>,
     /// The IDs whose rows contradict one another, each with the reason.
@@ -33,7 +34,7 @@ pub(super) struct FirstPass {
 }
 
 impl FileConnector {
-    /// Gives the rows that stand.
+    /// Passes the rows that count to `take`.
     pub(super) fn read_all(
         &self,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
@@ -97,7 +98,8 @@ impl FileConnector {
                     first_pass.contradicted.insert(id.into(), reason.clone());
                     first_pass.set_aside.insert(position, reason);
                 } else if self.needs.one_row_per_id {
-                    // An older row of one ID would be news again on every run.
+                    // Only the latest row of an ID is given. An older one would be taken for a new edit on
+                    // every run.
                     let version = Version { position, at: self.time_of(&row) };
                     first_pass.superseded.extend(keep_later(latest.entry(key), version));
                 }
@@ -114,12 +116,12 @@ impl FileConnector {
         Ok(FileRows { file, reader, has_escaped_formulas, count: 0 })
     }
 
-    /// The flow's own, or else its source's.
+    /// The flow's own decimal separator, or else its source's.
     pub(super) fn separator(&self) -> Option<DecimalSeparator> {
         self.settings.decimal_separator.or(self.needs.locale.decimal_separator())
     }
 
-    /// Each column that is part of the row's ID, with its value. None at all if the first is empty.
+    /// Each column that is part of the row's ID, with its value. The result is empty if the first column is.
     fn ids_in(&self, row: &RawEntity) -> Vec<(&str, Text)> {
         let paths = match &self.settings.columns.key[..] {
             [] => std::slice::from_ref(&self.endpoint.id),
@@ -134,7 +136,8 @@ impl FileConnector {
         if ids[0].is_none() { Vec::new() } else { ids.into_iter().flatten().collect() }
     }
 
-    /// Two rows that differ only in a column that the flow never reads say the same.
+    /// Whether a difference in this column makes two rows with one ID contradict each other. It does not if
+    /// the flow never reads the column.
     fn tells_rows_apart(&self, column: &str) -> bool {
         let is_read = |read: &Vec<String>| read.iter().any(|name| name == column);
         crate::files::marks_a_log(column)
@@ -147,10 +150,11 @@ impl FileConnector {
         self.needs.locale.moment(row.get(column)?.as_id()?)
     }
 
-    /// Respells the row's numbers. One that cannot be read is left for the hub to quarantine. A direct flow
-    /// has no quarantine, so then this gives the reason to set the row aside.
+    /// Rewrites the row's numbers in plain digits. One that cannot be read is left for the hub to quarantine.
+    /// A direct flow has no quarantine, so for that this returns the reason to set the row aside.
     fn read_numbers(&self, row: &mut RawEntity, marks: &DecimalMarks, reader: &ItemReader) -> Option<String> {
-        // Cells are text, unless the source's own separator would then be applied to them a second time.
+        // Numbers stay text, unless the source's separator is a comma. The hub would apply that to the text
+        // `1.5` again, but not to a JSON number.
         let as_number = self.needs.locale.decimal_separator() == Some(DecimalSeparator::Comma);
         for (name, cell) in row.0.iter_mut().filter(|(name, _)| self.settings.columns.numbers.has(name)) {
             let Raw::Text(text) = &*cell else { continue };
@@ -179,7 +183,8 @@ struct FileRows<'f> {
 }
 
 impl FileRows<'_> {
-    /// With its number: in JSON, many rows may share a line.
+    /// Returns the next row with its number. A line would not identify it, since in JSON many rows may share
+    /// one.
     fn next_row(&mut self) -> Result<Option<(u64, RawEntity)>, Fault> {
         let stopped = |error| Fault::Stopped(in_flows_terms(self.file, &error));
         let Some(mut row) = self.reader.read_raw().map_err(stopped)? else { return Ok(None) };
@@ -199,7 +204,8 @@ struct Version {
     at: Option<Moment>,
 }
 
-/// Gives the place of the row that loses: the one further up, unless both have times and its own is later.
+/// Returns the position of the row that loses. That is the one further up, unless both have times and its
+/// time is the later.
 fn keep_later(latest: Entry<Text, Version>, version: Version) -> Option<RowPosition> {
     match latest {
         Entry::Vacant(vacant) => {

@@ -15,14 +15,14 @@ use serde_json::{Map, Value as Json};
 use super::FileConnector;
 use crate::files::{Formulas, cell, rename_to_wanted, unescape_formula};
 
-/// For each ID in order, the fields to set, or None to remove its row.
+/// The changes in order: each ID with the fields to set, or with `None` to remove its row.
 type Changes<'c> = Vec<(Text, Option<&'c Map<String, Json>>)>;
 type Outcome = Result<(), Box<dyn Error>>;
 
 /// The changes, and which of them have found a row. Where an ID has several rows, each gets its change.
 struct Pending<'c> {
     changes: &'c Changes<'c>,
-    /// For each ID, the place of its change, and whether it has a row.
+    /// For each ID, the index of its change, and whether a row has been found for it.
     by_id: HashMap<&'c str, (usize, bool)>,
 }
 
@@ -62,14 +62,15 @@ impl FileConnector {
         Ok(draft.replace()?)
     }
 
-    /// A number with the comma that the file's readers expect, this flow among them. None for any other value.
+    /// Writes a number with a decimal comma, if that is what the file's readers expect. Returns `None`
+    /// otherwise, and for any other value.
     fn with_decimal_comma(&self, column: &str, value: &Json) -> Option<String> {
         let is_number = value.is_number() || self.settings.columns.numbers.has(column);
         let text = id_in(value).filter(|_| is_number && self.separator() == Some(DecimalSeparator::Comma))?;
         Some(plain_number(text, DecimalSeparator::Point)?.replace('.', ","))
     }
 
-    /// JSON's own numbers always have a point.
+    /// Only numbers that are held as text get a decimal comma, since JSON's own numbers always have a point.
     fn as_json(&self, fields: &Map<String, Json>) -> Map<String, Json> {
         let respelled = |(name, value): (&String, &Json)| {
             let text = self.with_decimal_comma(name, value).filter(|_| value.is_string());

@@ -24,11 +24,12 @@ const WORDS_OF_SUCCESS: &[&str] = &[
 ];
 const WORDS_OF_FAILURE: &[&str] =
     &["not", "no", "cannot", "error", "errors", "fail", "failed", "failure", "warning"];
-/// A longer text is more than an acknowledgement.
+/// A text of more words than this is not taken for a plain acknowledgement.
 const MAX_WORDS: usize = 6;
 
 impl HttpConnector {
-    /// The body of an answer that tells of no failure of the whole call. Null if it has nothing to say.
+    /// Returns the answer's body, unless it shows that the whole call has failed. An answer with no JSON
+    /// gives null.
     pub(super) fn answer_in(
         &self,
         call: &Call,
@@ -43,7 +44,8 @@ impl HttpConnector {
             _ if self.sent_webhook().is_some() => true,
             Ok(Json::Null) => response.status == 204 || !expects_record,
             Ok(_) => true,
-            // A page from a proxy or a sign-in, or JSON that is cut off or follows a warning, may hide a refusal.
+            // What is not JSON may hide a refusal. It could be a proxy's or a sign-in page, or JSON that is
+            // cut off or follows a warning.
             Err(_) => !expects_record && call.error.is_none() && is_acknowledgement(&response.body),
         };
         if response.status == 403 || !response.is_web_page() && (is_readable || !response.is_success()) {
@@ -61,13 +63,15 @@ impl HttpConnector {
         }
         let answer = answer.unwrap_or_default();
         match error_at(&self.client.settings.error, &answer) {
-            // Such an error may come after the work was done.
+            // An error at the connection's `error` may come after the work was done, so the write is in
+            // doubt.
             Some(error) => Err(in_doubt(format!("{}: it answered {error}", request.label))),
             None => Ok(answer),
         }
     }
 
-    /// What became of one write, by its answer or by its result in a batch. `named` is an ID from a header.
+    /// Decides what became of one write, from its answer or from its result in a batch. `named` is the ID
+    /// from a header, if there is one.
     pub(super) fn written(
         &self,
         call: &Call,
@@ -90,7 +94,8 @@ impl HttpConnector {
         };
         let record = self.unwrapped(record.clone());
         let id = self.endpoint.id.exact_id(&record).map(Text::from);
-        // A record may have a field of its own that is called `error`, or a `status` of `failed`.
+        // A record may have a field of its own that is called `error`, or a `status` of `failed`. Those are
+        // no refusal if the answer is the record, or if we sent them.
         let sent = || write.payload.as_object().into_iter().flatten();
         let is_record = id.is_some() && sent().any(|(name, _)| record.get(name).is_some());
         let is_own_field = |refusal: &String| sent().any(|(name, value)| *refusal == member(name, value));
@@ -122,7 +127,7 @@ pub(super) fn is_blank(value: &Json) -> bool {
     }
 }
 
-/// What an answer has at a place that the model keeps for errors, unless that is empty.
+/// What an answer has at the path where the model expects errors, unless that is empty.
 pub(super) fn error_at(path: &Option<Path>, answer: &Json) -> Option<String> {
     let path = path.as_ref()?;
     // Where `errors[*].message` expects a list, a server may put one error, or just its text.
@@ -131,8 +136,8 @@ pub(super) fn error_at(path: &Option<Path>, answer: &Json) -> Option<String> {
     (!errors.is_empty()).then(|| errors.join(", "))
 }
 
-/// The member by which an answer tells of a failure in one of the usual ways, though the model names no `error`.
-/// If it `has_id` it may be a record, and its `status` the record's own.
+/// Finds a member that reports a failure in one of the usual ways, such as `"success": false`, even if the
+/// model names no `error`. With `has_id` the answer may be a record, so its `status` is not counted.
 pub(super) fn refusal_in(answer: &Json, has_id: bool) -> Option<String> {
     let tells_of_failure =
         |(name, value): &(&String, &Json)| match name.to_lowercase().replace('_', "").as_str() {
@@ -161,7 +166,7 @@ fn member(name: &str, value: &Json) -> String {
     format!("\"{name}\": {value}")
 }
 
-/// Such as `OK` or `Customer updated.`
+/// Whether the body is a few words of success, such as `OK` or `Customer updated.`
 fn is_acknowledgement(body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body).to_lowercase();
     let words: Vec<_> = text

@@ -78,9 +78,9 @@ impl HttpConnector {
         Ok(outcomes)
     }
 
-    /// So that a bad item, for which a whole batch is refused, fails alone.
+    /// Sends the items of a refused batch one at a time, so that the bad one fails alone.
     fn write_one_by_one(&self, call: &Call, batch: &Batch, ready: &[&PreparedWrite]) -> Vec<WriteResult> {
-        // A list from before the batch cannot show what it made.
+        // Forget the cached list of keys, which cannot show what the batch has created.
         *locked(&self.listed) = None;
         let alone = |one: &&PreparedWrite| {
             let made = if one.write.id().is_none() && !batch.is_atomic {
@@ -96,7 +96,8 @@ impl HttpConnector {
         ready.iter().flat_map(alone).collect()
     }
 
-    /// None if a look-up shows that the server had not got as far as this create.
+    /// Looks for a record that the server made before it refused the batch. Returns `None` if there is none,
+    /// so that the create can be sent again.
     fn made_by_refused_batch(&self, create: &Write) -> Option<WriteResult> {
         let cause = match self.look_up(create).map(Option::unwrap_or_default) {
             Ok(found) if found.is_empty() => return None,
@@ -110,7 +111,8 @@ impl HttpConnector {
         Some(Err(in_doubt(format!("its batch was refused, perhaps after this item was made, and {cause}"))))
     }
 
-    /// Each item's result, if exactly one item and one result have its value.
+    /// Pairs each item with its result by `match_by`. An item gets none unless exactly one item and one
+    /// result have its value.
     fn matched_by<'r>(
         &self,
         field: &Path,
@@ -135,8 +137,8 @@ impl HttpConnector {
         sent.iter().map(|wanted| wanted.as_ref().and_then(result_for)).collect()
     }
 
-    /// Whether some result is plainly about another item than the one in its place. Taken in order,
-    /// it would link two items to each other's records.
+    /// Whether some result is plainly about another item than the one at its position. Taken in order, such
+    /// results would link two items to each other's records.
     fn are_out_of_order(&self, call: &Call, ready: &[&PreparedWrite], results: &[&Json]) -> bool {
         ready.iter().zip(results).any(|(one, &result)| {
             let record = call.answer.as_ref().and_then(|path| path.only(result)).unwrap_or(result);
@@ -146,7 +148,8 @@ impl HttpConnector {
         })
     }
 
-    /// By its ID, else its key, else the values that it repeats. None if it has none of these.
+    /// Whether the record is the one that was written, judged by its ID, or else its key, or else the values
+    /// that it repeats. Returns `None` if it has none of these.
     fn is_about(&self, record: &Json, write: &Write) -> Option<bool> {
         if let (Some(sent), Some(answered)) = (write.id(), self.endpoint.id.id(record)) {
             return Some(sent.trim() == answered);

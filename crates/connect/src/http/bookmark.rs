@@ -1,8 +1,9 @@
-//! Where a list that a quota has interrupted can go on, in a later run.
+//! Remembers where a read that a quota has interrupted can go on in a later run.
 //!
-//! By then rows may have left the pages before, and any cursor or URL may be a count of rows in disguise. So the read
-//! goes on from a page that has a row which it has had before. If the server no longer gives the last page, the
-//! read goes on from the next, but nothing then shows that it is whole.
+//! Rows may have been deleted from the earlier pages by then, and any cursor or URL may be an offset in
+//! disguise. Going straight to the next page could then skip rows. So the read first asks for its last page
+//! again, and goes further back until a page has a row that it has seen. If the server no longer gives the
+//! last page, the read goes on from the next, but nothing then shows that it is complete.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -22,36 +23,39 @@ use crate::Fault;
 const MAX_LANDMARKS: usize = 2000;
 const MAX_TRAIL: usize = 128;
 
-/// It is stored, so it holds no secret.
+/// This is stored in the hub as JSON, so it must hold no secret, and its fields must keep their names.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     pub since: Option<Json>,
     /// The latest pages that were read, in their order.
     trail: Vec<StoredPage>,
-    /// The page that the last one named, in case that could be asked for only once.
+    /// The page that the last one named as its next. It is used if the last one cannot be asked for a second
+    /// time.
     next: Option<StoredPage>,
-    /// It has gone on from such a page.
+    /// The read has gone on from `next`, and so may have skipped rows.
     pub may_have_skipped: bool,
     /// The times of change of the first row and the latest.
     times: Option<[Json; 2]>,
     /// How many rows the read has brought, in all its runs.
     pub count: u64,
-    /// Digests of some rows that have been read: all of the latest, and ever fewer of those before.
+    /// Digests of some of the rows that have been read, by which a page is recognised. All the latest rows
+    /// are among them, and ever fewer of the earlier ones.
     landmarks: Vec<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum StoredPage {
-    /// From its path on, with `${NAME}` for each variable.
+    /// A URL from its path on, with `${NAME}` in place of each secret.
     Url(String),
     Value(Json),
 }
 
 impl StoredPage {
-    /// None if it has a secret that cannot be taken out.
+    /// Returns `None` if the address has a secret that cannot be taken out.
     fn of(client: &Client, page: &PageAddress) -> Option<Self> {
         let stored = match page {
-            // With its own braces encoded, a server cannot name a variable that it has never been sent.
+            // The URL's own braces are encoded first. Otherwise a server could put `${OTHER_SECRET}` in a
+            // link, and be sent that variable's value when the read resumes.
             PageAddress::Url(url) => {
                 Self::Url(client.secrets.redact(&url[Position::BeforePath..].replace('{', "%7B")))
             }
@@ -78,7 +82,8 @@ impl StoredPage {
     }
 }
 
-/// A row that has changed may have moved, so it is no longer the same landmark.
+/// The digest includes the row's time of change. A row that has changed may have moved in the list, and no
+/// longer marks the same point.
 fn landmark(endpoint: &Endpoint, item: &Json) -> u64 {
     let changed = endpoint.since.as_ref().and_then(|since| since.field.get(item));
     let text = match endpoint.id.id(item) {
@@ -97,7 +102,7 @@ impl Bookmark {
         !self.landmarks.is_empty()
     }
 
-    /// Whether a read from the time of its latest row would begin further on than it did.
+    /// Whether a new read, from the time of the latest row seen, would start later than this one did.
     pub fn can_go_on_by_time(&self, endpoint: &Endpoint, locale: &Locale) -> bool {
         let since = endpoint.since.as_ref().filter(|since| since.is_oldest_first);
         let Some((since, times)) = since.zip(self.times.as_ref()) else { return false };
@@ -116,15 +121,15 @@ impl Bookmark {
         self.next.take().map(|stored| stored.page(client)).transpose()
     }
 
-    /// Whether the read can go on from its last page, which now has these items.
+    /// Whether the read can go on from its last page, because that still has a row which it has seen.
     pub fn fits(&mut self, endpoint: &Endpoint, items: &[Json]) -> bool {
         let fits = items.iter().any(|item| self.landmarks.contains(&landmark(endpoint, item)));
-        // It is about to be noted again.
+        // The caller is about to record this page again.
         self.trail.pop_if(|_| fits);
         fits
     }
 
-    /// Makes an earlier page its last. Says whether there is one.
+    /// Steps back by this many pages. Returns false if there is no earlier page.
     pub fn go_back(&mut self, pages: usize) -> bool {
         let before = self.trail.len();
         self.trail.truncate(before.saturating_sub(pages).max(1));
@@ -132,7 +137,7 @@ impl Bookmark {
         before > 1
     }
 
-    /// For a page that has brought these items.
+    /// Records a page that has brought these items.
     pub fn note(&mut self, client: &Client, endpoint: &Endpoint, page: Option<&PageAddress>, items: &[Json]) {
         let times = || items.iter().filter_map(|item| endpoint.since.as_ref()?.field.get(item));
         if let Some((first, latest)) = times().next().zip(times().next_back()) {
@@ -156,7 +161,7 @@ impl Bookmark {
         self.next = None;
     }
 
-    /// For a page that the server has named.
+    /// Records the page that the server has named as the next.
     pub fn note_next(&mut self, client: &Client, next: &PageAddress) {
         self.next = StoredPage::of(client, next);
     }

@@ -1,20 +1,21 @@
-//! Tells trouble with some records from trouble with all of them, by how many calls running have had it.
+//! Stops a flow when so many calls have failed that the trouble must be with the system, and not with single
+//! records.
 
 use super::transport::Response;
 use crate::Fault;
 
-/// After this many items running have had no good answer, the system is taken to be down.
+/// After this many calls in a row without a good answer, the system is taken to be down.
 const MAX_UNANSWERED: usize = 10;
-/// Restricted records often stand together, and a 403 costs only one quick call, so this is more.
+/// This limit is higher, because restricted records often come together, and a 403 costs only one quick call.
 const MAX_FORBIDDEN: usize = 50;
 
 #[derive(Default)]
 pub(super) struct CircuitBreaker {
     unanswered: usize,
     forbidden: usize,
-    /// How many of the writes have failed before.
+    /// How many of the writes have failed in an earlier run. They raise the limit on 403s.
     pub expected: usize,
-    /// A write has been taken, so a 403 is about its record.
+    /// Some write has succeeded, so a 403 is about its record rather than the credentials.
     may_write: bool,
 }
 
@@ -23,14 +24,15 @@ impl CircuitBreaker {
         self.unanswered += usize::from(matches!(fault, Fault::Unanswered(..)));
     }
 
-    /// For an answer to a write, if it comes from the system itself.
+    /// Records the answer to a write. The caller leaves out answers that may be a proxy's.
     pub fn note_answer(&mut self, response: &Response) {
         self.unanswered = 0;
         self.may_write |= response.is_success();
         self.forbidden += usize::from(response.status == 403);
     }
 
-    /// Each count starts again once it has stopped some calls, so the same few records cannot stop all that follow.
+    /// Fails if a limit has been reached. The count then starts again, so that the same few records cannot
+    /// stop all those that follow them.
     pub fn check(&mut self) -> Result<(), Fault> {
         if self.unanswered >= MAX_UNANSWERED {
             self.unanswered = 0;

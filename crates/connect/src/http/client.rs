@@ -1,4 +1,5 @@
-//! Makes a call dependable: signed, paced, counted, and repeated where that is safe.
+//! Sends a call with its credentials, within the connection's rate and quota, and retries it where that is
+//! safe.
 
 use std::{
     sync::{
@@ -28,9 +29,9 @@ use crate::{ConnectionStore, Fault, UnansweredCause, secrets::Secrets};
 
 const FIRST_DELAY: Duration = Duration::from_millis(200);
 const MAX_DELAY: Duration = Duration::from_secs(30);
-/// A server that asks for more patience than this is left for the next run.
+/// If a server asks for a longer wait than this, the rest is left for the next run.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
-/// A booking is a commit in the hub, so at a high `rate` one covers several calls.
+/// Booking time for calls costs a commit in the hub, so at a high `rate` one booking covers several calls.
 const MIN_BOOKING: Duration = Duration::from_millis(100);
 
 pub(crate) struct Client {
@@ -77,11 +78,13 @@ impl Request {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RetryPolicy {
+    /// A read, an update or a delete, which can always be sent again.
     Safe,
-    /// A create that is safe to repeat.
+    /// A create that is safe to repeat, because the server honours its idempotency key.
     Idempotent,
-    /// One that may already have been made.
+    /// A create that an earlier call may already have made.
     Again,
+    /// Any other create. It is sent again only if it surely was not made.
     Never,
 }
 
@@ -108,9 +111,11 @@ impl Client {
         })
     }
 
-    /// Gives a success, or a refusal that may be about this call alone.
+    /// Returns a successful response, or a refusal that may be about this call alone. Anything else is a
+    /// fault.
     pub(super) fn send(&self, request: &Request) -> Result<Response, Fault> {
-        // Once a try may have worked, no later fault can say that nothing was written.
+        // Once one try may have worked, `uncertain` holds its fault, and is returned in place of any later
+        // one. A later refusal does not show that nothing was written.
         let (mut uncertain, mut renewed) = (None, false);
         for attempt in 1.. {
             let stopped = |cause: String| Fault::Stopped(format!("{}: {cause}", request.label));
@@ -165,7 +170,8 @@ impl Client {
                             let cause = format!(
                                 "it redirects ({status}) to {to}. Check base_url, the path and the auth"
                             );
-                            // These two may as well follow a write that was made as lead to a page for signing in.
+                            // A 302 or 303 may lead to a sign-in page, but many servers also send one after a
+                            // write that was made.
                             let may_be_made = [302, 303].contains(&status) && request.method != Method::Get;
                             // An update of a record that has been merged may be sent on to its survivor.
                             let is_about_record = request.names_record
@@ -180,14 +186,15 @@ impl Client {
                                 stopped(cause)
                             }));
                         }
-                        // A refused repeat may mean that the first call was made.
+                        // A repeated create may be refused just because the first try was made, so it stays
+                        // in doubt.
                         304 | 400..=499 if may_exist => {
                             return Err(unanswered(
                                 UnansweredCause::ServerError,
                                 format!("it answered {}", self.describe(&response)),
                             ));
                         }
-                        // A gateway has given up, and the server behind it may not have.
+                        // A gateway has timed out, and the server behind it may still be working on the call.
                         504 | 524 => unanswered(
                             UnansweredCause::TimedOut,
                             format!("it answered {}", self.describe(&response)),
@@ -216,7 +223,7 @@ impl Client {
         unreachable!("the attempts are counted without end")
     }
 
-    /// How long to wait after this try has failed. None if it was the last.
+    /// How long to wait before the next try. Returns `None` if there is to be none.
     pub(super) fn delay_after(&self, attempt: usize, retry_after: Option<Duration>) -> Option<Duration> {
         let backoff = FIRST_DELAY.saturating_mul(1 << (attempt - 1).min(10)).min(MAX_DELAY);
         let delay = retry_after.unwrap_or(backoff.mul_f64(rand::random_range(0.5..1.0)));
@@ -267,7 +274,7 @@ impl Client {
         Ok(())
     }
 
-    /// What one call is told holds for those beside it.
+    /// Makes the other calls on this connection wait for a `Retry-After` too.
     fn hold_calls(&self, wait: Option<Duration>) {
         let until = Instant::now() + wait.filter(|wait| *wait <= MAX_RETRY_AFTER).unwrap_or_default();
         let mut rate_limit = locked(&self.rate_limit);
@@ -276,7 +283,7 @@ impl Client {
 
     fn is_throttled(&self, response: &Response) -> bool {
         let answer = || json!({"status": response.status, "body": response.json().unwrap_or_default()});
-        // Most answers lack the fields that the expression looks into, and it fails on those.
+        // Most answers lack the fields that the expression reads, so an error in it means "not throttled".
         response.status == 429
             || response.status == 403 && response.retry_after().is_some()
             || self
@@ -286,7 +293,7 @@ impl Client {
                 .is_some_and(|throttled| throttled.holds(&answer()) == Ok(true))
     }
 
-    /// The status, and the start of the body.
+    /// Describes a response for a message, by its status and the start of its body.
     pub(super) fn describe(&self, response: &Response) -> String {
         let text = self.secrets.redact(&String::from_utf8_lossy(&response.body));
         let words: Vec<_> = text.split_whitespace().take(200).collect();

@@ -1,6 +1,8 @@
-//! The ways in which a list ends without saying so: with no content, with no list, or with a page again.
+//! Judges a list that ends without saying so: by an answer with no content, one with no list, or a repeated
+//! page.
 //!
-//! Each has a look-alike that hides items, such as a misspelt `items` or a page number that the server ignores.
+//! Each of these can also be a mistake that hides items, such as a misspelt `items`, or a page number that
+//! the server ignores. Taking that for the end would make the hidden rows look deleted.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,30 +20,32 @@ use super::{
 };
 use crate::ReadSummary;
 
-/// A server that allows only so many rows gives its last allowed page again, and such a cap is a round number.
+/// A server that gives only so many rows repeats its last allowed page, and such a cap is usually a multiple
+/// of this.
 const ROUND: u64 = 500;
 
 /// The pages of one read so far.
 #[derive(Default)]
 pub(super) struct PageHistory {
-    /// They are counted from the front of the list, and not named by the server.
+    /// The pages are counted from the start of the list, rather than named by the server.
     can_shift: bool,
-    /// It began in an earlier run, so its count is not that of the list.
+    /// The read began in an earlier run, so `count` is not that of the whole list.
     is_resumed: bool,
     hasher: RandomState,
     items: HashSet<u64>,
     count: u64,
     pub total: Option<u64>,
-    /// How many have brought something new, and the size of the largest.
+    /// How many pages have brought something new, and the size of the largest.
     fresh: usize,
     largest: usize,
-    /// The digest of the last of those, and what it showed of the pages after it.
+    /// The digest of the last such page, and what it showed about further pages.
     last: Option<(u64, MorePages)>,
-    /// How many running have had only what earlier ones had.
+    /// How many pages in a row have had only items that were seen before.
     repeats: usize,
-    /// One had no list, and named another page.
+    /// Some page had no list, and yet named a next page.
     pub has_passed_over: bool,
-    /// The members at the top of the answers that had their list, each with its value if that was text.
+    /// The top-level members of the answers that did have their list, each with its value if that was text.
+    /// An answer without a list is suspect if it has anything else.
     members: HashMap<String, Option<String>>,
 }
 
@@ -49,7 +53,7 @@ pub(super) enum ListEnd {
     Sure,
     /// Nothing shows that rows are unread, and nothing that none are.
     Unsure,
-    /// With the cause and the remedy.
+    /// The read was cut short. The text gives the cause and the remedy.
     Short(String),
 }
 
@@ -57,7 +61,8 @@ pub(super) enum ListEnd {
 pub(super) enum Novelty {
     /// It has something new, or nothing at all.
     Fresh,
-    /// It is full, and has nothing new. So is a page after many rows have been added at the front of the list.
+    /// It is full, and has nothing new. That can also happen when a page's worth of rows has been added at
+    /// the front of the list, so the read goes on.
     Shifted,
     Repeated,
 }
@@ -67,7 +72,10 @@ impl PageHistory {
         Self { can_shift, is_resumed, ..Self::default() }
     }
 
-    /// None for an answer that leaves its list out. `is_incremental`: the read asks only for what has changed since an earlier one.
+    /// Finds the items in an answer. Returns `None` if the answer leaves its list out in a way that means "no
+    /// items", and an error if it does so in any other way.
+    ///
+    /// `is_incremental` says that the read asks only for what has changed since an earlier one.
     pub fn items_in<'b>(
         &mut self,
         query: &Query,
@@ -104,10 +112,12 @@ impl PageHistory {
             {
                 false
             }
-            // Null may stand for a part that failed, so it does not do for a page that the last one has named.
+            // A null list may stand for a part of the query that failed, so it is an error on a page that the
+            // server itself has named.
             Some(items) if items.get(body).is_some() && !self.can_shift => false,
             Some(_) if self.fresh > 0 => names().all(|name| self.members.contains_key(name)),
-            // Taken for empty, a first page would have every record created again, so its holder must be empty too.
+            // If a complete read's first page were wrongly taken for empty, every record would be created
+            // again. So the object that should hold the list must show that there is nothing.
             Some(items) => is_incremental || items.holder(body).is_some_and(counts_nothing),
         };
         is_left_out.then_some(None).ok_or_else(|| {
@@ -121,7 +131,8 @@ impl PageHistory {
 
     pub fn note(&mut self, page: &Page) -> Novelty {
         let (items, known) = (page.items, self.items.len());
-        // Paging from the last ID on counts fewer with each page, so the largest count is the whole.
+        // When each page is a new query from the last ID on, each states a smaller total. The largest is that
+        // of the whole list.
         self.total = self.total.max(page.total());
         if items.is_empty() || page.query.page.is_none() {
             self.count += items.len() as u64;
@@ -141,7 +152,8 @@ impl PageHistory {
         if may_have_shifted { Novelty::Shifted } else { Novelty::Repeated }
     }
 
-    /// Past the last of counted pages, that is only a way to spell an empty one.
+    /// Judges an answer with no list. Beyond the last of numbered pages, that is just how some servers write
+    /// an empty page.
     pub fn end_without_list(&self) -> ListEnd {
         match self.last {
             Some((_, MorePages::More)) => ListEnd::Short(
@@ -152,7 +164,8 @@ impl PageHistory {
         }
     }
 
-    /// A server that ignores the paging parameter repeats a page too, and so does one that has lost its cursor.
+    /// Judges a repeated page. Some servers repeat the last page at the end, but so does one that ignores the
+    /// paging parameter, or has lost its cursor.
     pub fn end_by_repeat(&self, page: &Page, is_incremental: bool) -> Result<ListEnd, String> {
         let is_last_again = self.last.is_some_and(|(digest, _)| digest == self.hasher.hash_one(page.items));
         let has_turned = self.fresh > 1 || self.is_resumed;
@@ -160,7 +173,8 @@ impl PageHistory {
         match self.last {
             Some((_, MorePages::Last)) if is_last_again || self.can_shift => Ok(ListEnd::Sure),
             Some((_, MorePages::Unknown)) if is_last_again && has_turned && !looks_capped => Ok(ListEnd::Unsure),
-            // A complete read has shown that the paging works, and most of those that follow it fit one page.
+            // An incremental read often fits on one page, and the complete read before it has shown that the
+            // paging works.
             Some((_, MorePages::Unknown)) if is_last_again && is_incremental && !has_turned && !USUAL_SIZES.contains(&self.largest) => Ok(ListEnd::Sure),
             _ => Err("it repeats an earlier page, and nothing shows that to be the last. Check page, give total, or name the size of a page in the call".into()),
         }
@@ -184,8 +198,8 @@ impl PageHistory {
     }
 }
 
-/// Whether an answer has no list with anything in it, which may be the one that was meant, and no sentence, which
-/// may tell of a failure.
+/// Whether a value has neither a list with items, which may be the list that was meant, nor a sentence, which
+/// may report a failure.
 fn is_quiet(value: &Json) -> bool {
     match value {
         Json::Array(items) => items.is_empty(),
@@ -197,7 +211,8 @@ fn is_quiet(value: &Json) -> bool {
     }
 }
 
-/// Such as `{}`, `{"count": 0, "page": 1}`, or the `kind` and `etag` with which Google describes a list.
+/// Whether an object shows that its list is empty, as `{}` and `{"count": 0, "page": 1}` do. Google's APIs
+/// leave only `kind` and `etag`.
 fn counts_nothing(holder: &Json) -> bool {
     let is_count =
         |name: &str| ["count", "total", "size"].iter().any(|word| name.to_lowercase().contains(word));

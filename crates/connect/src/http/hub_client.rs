@@ -1,4 +1,5 @@
-//! Calls another hub's API. It tries once: a subscription has its own way of trying again.
+//! Calls another hub's API, for a subscription. It tries each call once, since a subscription has its own
+//! retries.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::{Environment, Fault, secrets::Secrets};
 
 const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONG_TIMEOUT: Duration = Duration::from_secs(60);
-/// Far more than a hub answers with, unless single records are huge.
+/// This is far more than a hub answers with, unless single records are huge.
 const RESPONSE_BYTES: usize = 256 << 20;
 
 pub struct HubClient {

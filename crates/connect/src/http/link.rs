@@ -2,7 +2,7 @@
 
 pub(super) struct Link<'h> {
     pub target: &'h str,
-    /// Separated by spaces.
+    /// The values of `rel`, separated by spaces.
     relations: &'h str,
 }
 
@@ -12,7 +12,7 @@ impl Link<'_> {
     }
 }
 
-/// None if any part is malformed, since that part may be the one about the next page.
+/// Returns `None` if any part is malformed, since that part may be the one about the next page.
 pub(super) fn parse(header: &str) -> Option<Vec<Link<'_>>> {
     let (mut links, mut rest) = (Vec::new(), header);
     loop {

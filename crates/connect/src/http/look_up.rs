@@ -1,4 +1,5 @@
-//! Looks for what a create would duplicate. A look-up that may be cut short never says that there is none.
+//! Looks for the record that a create would duplicate. A look-up that may have been cut short never reports
+//! that there is none.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,7 +19,7 @@ use crate::{Change, Fault, Write};
 /// A look-up only has to tell none, one and several apart.
 const MAX_FOUND: usize = 10;
 
-/// What `list` gave.
+/// The records that the endpoint's `list` gave, by their keys.
 pub(super) struct KeyList {
     by_key: HashMap<String, Vec<Json>>,
     gap: Option<String>,
@@ -26,7 +27,7 @@ pub(super) struct KeyList {
 }
 
 impl HttpConnector {
-    /// None if the create has nothing to be sought by.
+    /// Returns `None` if the create has no value to search by.
     pub(super) fn look_up(&self, create: &Write) -> Result<Option<Vec<Json>>, Fault> {
         if let Some(list) = &self.calls.list {
             return self.find_in_list(list, create).map(Some);
@@ -57,7 +58,8 @@ impl HttpConnector {
         self.endpoint.lag.is_zero() && (self.calls.list.is_some() || self.finds_for(create).next().is_some())
     }
 
-    /// The look-ups that it has every value for. With one missing, many servers would list everything.
+    /// The look-ups for which the create has every value. With a value missing, many servers would list
+    /// everything.
     fn finds_for(&self, create: &Write) -> impl Iterator<Item = &Query> {
         let values = Values { write: Some(create), named: &[] };
         self.calls.find.iter().filter(move |find| {
@@ -73,7 +75,8 @@ impl HttpConnector {
             unread => unread.insert(read()?),
         };
         let key = create.key.trim();
-        // Pages shift when a row is deleted between two, so one list is too little to say that a create made none.
+        // A paged list can skip a row when another is deleted between two pages. So before a create in doubt
+        // counts as not made, the list is read a second time.
         let is_in_doubt = matches!(create.change, Change::Repeat) && !listed.by_key.contains_key(key);
         if is_in_doubt && list.page.is_some() && !listed.is_read_twice {
             listed.by_key.extend(read()?.by_key);

@@ -1,5 +1,8 @@
-//! The HTTP connector. `client` makes one call dependable, and `template` fills it in. `read`, `look_up`,
-//! `bookmark`, `write` and `batch` say which calls are made; `ending`, `truncation`, `presence` and `answer` say what the answers prove.
+//! The HTTP connector.
+//!
+//! `template` fills in a call, `client` sends and retries it, and `transport` is the wire. `read`, `paging`,
+//! `bookmark`, `look_up`, `write` and `batch` decide which calls are made. `ending`, `truncation`, `presence`
+//! and `answer` decide what the answers prove.
 
 mod answer;
 mod auth;
@@ -67,7 +70,8 @@ impl HttpConnector {
         }
     }
 
-    /// Makes up to `concurrency` calls at once, and starts no more once one has said to stop.
+    /// Runs the jobs, up to `concurrency` at once. After a fault that stops the flow, the remaining jobs fail
+    /// with it.
     fn each<T: Sync, U: Send + Sync>(
         &self,
         jobs: &[T],
@@ -104,7 +108,7 @@ impl HttpConnector {
     }
 }
 
-/// An envelope's fields count as the record's own.
+/// Moves the fields within an envelope up to the top of the record.
 fn unwrapped(envelope: Option<&str>, mut record: Json) -> Json {
     if let (Some(envelope), Json::Object(members)) = (envelope, &mut record)
         && members.get(envelope).is_some_and(Json::is_object)
@@ -184,7 +188,8 @@ impl Connector for HttpConnector {
                 )
             })
         {
-            // A list from before a write cannot show whether it happened.
+            // Forget the cached list of keys. It is from before these writes, so it cannot show whether they
+            // were made.
             *locked(&self.listed) = None;
         }
         results

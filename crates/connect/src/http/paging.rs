@@ -26,8 +26,8 @@ pub(super) enum PageTurn {
     To(PageAddress),
     /// The answer says that this page is the last.
     End,
-    /// The answer lacks the paging key, or the model names none. Many last pages lack it, but so
-    /// does every page if the key is misspelt.
+    /// The answer lacks the paging key, which is the cursor or the next URL, or the model names none. Many
+    /// last pages lack it, but so does every page if the model misspells it.
     NoKey,
     /// The paging key is there and cannot be followed, for this reason.
     Unreadable(String),
@@ -54,7 +54,7 @@ impl Page<'_> {
         self.query.total.as_ref()?.all(self.body)?.into_iter().filter_map(count_in).max()
     }
 
-    /// `this` is what asked for this page.
+    /// Finds what follows this page. `this` is the address by which this page was asked for.
     pub fn turn(&self, this: Option<&PageAddress>) -> Result<PageTurn, String> {
         let Some(paging) = &self.query.page else { return Ok(PageTurn::NoKey) };
         let has_more = paging.more.as_ref().map(|more| self.flag(more)).transpose()?;
@@ -103,7 +103,7 @@ impl Page<'_> {
         flags.max().ok_or_else(|| format!("its answer has neither true nor false at {more}. Check more"))
     }
 
-    /// What stands at a paging key, less the ways of saying "none".
+    /// The values at a paging key, without those that mean "none", such as null and empty text.
     fn keys(&self, path: &Path) -> Vec<&Json> {
         let says_none = |value: &Json| match value {
             Json::Null | Json::Bool(false) => true,

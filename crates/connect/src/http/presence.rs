@@ -19,22 +19,23 @@ use super::{
 };
 use crate::{Change, Fault, Row, Write};
 
-/// More than one, because any of them may have been deleted since the read.
+/// Several are kept, because any one of them may have been deleted since the read.
 const MAX_SAMPLE_IDS: usize = 3;
 /// A record that was merged twice redirects twice.
 const MAX_REDIRECTS: usize = 5;
 
-/// Some records that the latest read showed. A `reread` that finds none of them has a wrong path.
+/// Records that are known to exist. If `reread` finds none of those that the latest read showed, its path is
+/// wrong, and its 404s prove nothing.
 #[derive(Default)]
 pub(super) struct KnownRecords {
     ids: Vec<Text>,
-    /// Whether `reread` has found any record. None until it has, or has missed all of these.
+    /// This is `None` until `reread` has found some record, or has missed all of `ids`.
     reread_works: Option<bool>,
-    /// Made when a delete is first answered with 404.
+    /// This is read when a delete is first answered with 404.
     live_ids: Option<LiveIds>,
 }
 
-/// The live records of a complete read.
+/// The IDs of the live records in a complete read.
 struct LiveIds {
     ids: HashSet<String>,
     is_whole: bool,
@@ -54,7 +55,7 @@ impl KnownRecords {
         }
     }
 
-    /// A record that has just been created is in no earlier census.
+    /// Call this after a create, whose record is in no earlier read.
     pub fn forget_live_ids(&mut self) {
         self.live_ids = None;
     }
@@ -70,7 +71,8 @@ fn comparable(id: &str) -> String {
 }
 
 impl HttpConnector {
-    /// None only if the record is gone. It may give another record: the one that this was merged into.
+    /// Reads one record, and returns `None` only if it is gone. The result may be another record, into which
+    /// this one was merged.
     pub(super) fn reread(&self, write: &Write) -> Result<Option<Row>, Fault> {
         let Some(call) = &self.calls.reread else {
             return Err(Fault::Misconfigured("there is no reread call".into()));
@@ -89,7 +91,7 @@ impl HttpConnector {
         Ok(row)
     }
 
-    /// None if no other record is known that it could be tried on.
+    /// Tries `reread` on records that are known to exist. Returns `None` if there is none to try.
     fn reread_works(&self, call: &Call, missed: &Write) -> Result<Option<bool>, Fault> {
         let mut known_records = locked(&self.known_records);
         if known_records.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
@@ -143,7 +145,8 @@ impl HttpConnector {
         const NO_RECORD: &str = "which holds no record. Check reread and its answer";
         let found = match &call.answer {
             Some(path) if path.get(body).is_some_and(Json::is_null) || path.meets_empty_list(body) => {
-                // GraphQL gives null for a record that it may not show, too, and says so in `errors`.
+                // GraphQL also gives null for a record that the user may not see, and then says so in
+                // `errors`.
                 let is_about_absence =
                     |error: &String| error.to_lowercase().replace('_', " ").contains("not found");
                 return match refusal_in(body, false).filter(|error| !is_about_absence(error)) {
@@ -165,7 +168,8 @@ impl HttpConnector {
         records.pop().filter(is_record).map(Some).ok_or(NO_RECORD)
     }
 
-    /// What the 404 or 410 of an update or a delete means: `Gone` only if that is what it shows.
+    /// Judges a 404 or 410 in answer to an update or a delete. The result is `Gone` only if that is what the
+    /// answer shows.
     pub(super) fn not_found(
         &self,
         call: &Call,
@@ -195,7 +199,7 @@ impl HttpConnector {
         }
     }
 
-    /// Asks by the cheapest means that the flow has.
+    /// Finds out whether the record exists, by the cheapest means that the endpoint has.
     fn presence(&self, write: &Write, id: &Text) -> Result<Presence, Fault> {
         let is_this = |record: &Json| {
             live_id(&self.endpoint, record).is_some_and(|live| comparable(&live) == comparable(id))
@@ -209,14 +213,16 @@ impl HttpConnector {
                 _ => {}
             }
         }
-        // An update fails either way. A delete would count as made, which is worth more calls.
+        // An update fails whether or not the record is gone, so it is not worth more calls. A delete or a
+        // deactivation would count as made if it is gone, so that must be checked.
         if matches!(write.change, Change::Update(_))
             && self.endpoint.deactivate.as_ref() != Some(&write.payload)
         {
             return Ok(Presence::Unknown);
         }
         let Some(read) = &self.calls.read else {
-            // A record that was adopted has no key, so finding none proves nothing.
+            // A record that existed before the flow linked it has no key, so finding none by key proves
+            // nothing.
             let is_found = self.look_up(write)?.is_some_and(|found| found.iter().any(is_this));
             return Ok(if is_found { Presence::There } else { Presence::Unknown });
         };

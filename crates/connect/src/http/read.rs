@@ -1,4 +1,5 @@
-//! Reads, page by page. An answer that is not what the model describes is never taken for an empty one.
+//! Reads a list, page by page. An answer that does not look as the model describes is never taken for an
+//! empty list.
 
 use std::ops::ControlFlow;
 
@@ -19,13 +20,13 @@ use super::{
 };
 use crate::{Fault, ReadSummary, Write};
 
-/// A filtered list may have empty pages, but not this many running.
+/// A filtered list may have empty pages, but not this many in a row.
 const MAX_EMPTY_PAGES: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ListPurpose {
     Listing,
-    /// A 404 means none, and one object is one.
+    /// A look-up, for which a 404 means that nothing was found, and a single object is one result.
     Finding,
 }
 
@@ -34,16 +35,18 @@ pub(super) enum ListPurpose {
 pub(super) struct ListRequest<'a> {
     pub write: Option<&'a Write>,
     pub since: Option<&'a Json>,
-    /// It goes on from an earlier read, and so may well have nothing.
+    /// The read continues from an earlier one, and so may well be empty.
     pub is_incremental: bool,
     pub resumed_at: Option<&'a Bookmark>,
 }
 
-/// Whether a resumed read has found its place.
+/// How far a resumed read is in finding the point at which it stopped. `bookmark.rs` has the method.
 enum ResumeState {
-    /// It asks for a page that it has had. If that has changed, it goes back by so many.
+    /// It is asking again for a page that it has read. If that has none of the rows that it saw, it goes back
+    /// by this many pages.
     Seeking(usize),
-    /// That page is not given again, so it asks for the one that followed. An empty one may have expired.
+    /// The server would not give that page again, so it is asking for the one that followed. If that is
+    /// empty, the cursor may have expired.
     OnNextPage,
     Found,
 }
@@ -150,7 +153,8 @@ impl HttpConnector {
             match std::mem::replace(&mut resume, ResumeState::Found) {
                 ResumeState::Seeking(step) if !bookmark.fits(&self.endpoint, &records) => {
                     (this, resume) = match bookmark.take_next_page(&self.client)? {
-                        // Going on by time passes over nothing, and is what the caller does on this fault.
+                        // Prefer to fail here. The caller then goes on from the latest time of change, which
+                        // cannot skip a row.
                         Some(_)
                             if records.is_empty()
                                 && bookmark.can_go_on_by_time(&self.endpoint, &self.locale) =>

@@ -1,4 +1,5 @@
-//! Fills in a call. Whatever an item holds stays one value, in a URL as in a body.
+//! Fills in the holes of a call. Values are escaped, so that nothing in an item can change the structure of a
+//! URL or a body.
 
 use crosstie_model::flow::{BodyTemplate, Call, Path, QuoteEscape, TemplatePart, exact_id_in, id_in};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -43,7 +44,7 @@ impl Values<'_> {
         }
     }
 
-    /// As a URL has it. The values that `[*]` stands for are joined by commas.
+    /// The value as text for a URL. The values that `[*]` stands for are joined by commas.
     pub fn text(&self, hole: &Path) -> Option<String> {
         match self.get(hole)? {
             Json::Array(values) if hole.is_many() && !values.is_empty() => {
@@ -97,7 +98,7 @@ impl Client {
                         .text(hole)
                         .or((hole.as_str() == "page").then(String::new))
                         .ok_or_else(|| refused("has no value"))?;
-                    // Encoded or not, a server takes these for steps along the path.
+                    // A server takes `.` and `..` for steps along the path even if they are percent-encoded.
                     if !text.contains('?') && [".", ".."].contains(&value.as_str()) {
                         return Err(refused(&format!("is `{value}`, which cannot stand in a path")));
                     }
@@ -136,7 +137,8 @@ pub(super) fn add_parameter(url: &mut Url, name: Option<&String>, value: Option<
     }
 }
 
-/// Nesting is spelled `address[city]` and `lines[0]`, and null as nothing.
+/// Flattens JSON into form fields. Nested values get names such as `address[city]` and `lines[0]`, and null
+/// becomes empty text.
 pub(super) fn form_pairs(body: &Json) -> Vec<(String, String)> {
     fn add(name: String, value: &Json, pairs: &mut Vec<(String, String)>) {
         let within = |member: &str| if name.is_empty() { member.into() } else { format!("{name}[{member}]") };

@@ -1,4 +1,4 @@
-//! One exchange on the wire, within the limits of time and size.
+//! Sends one request and reads its response, within the limits on time and size.
 
 use std::{
     io::{ErrorKind, Read},
@@ -17,7 +17,8 @@ use url::{Host, Url};
 
 use crate::UnansweredCause;
 
-/// A create on a connection that the server is just closing would be in doubt, so none is kept for long.
+/// Idle connections are dropped soon, because a create that is sent just as the server closes one would be in
+/// doubt.
 const MAX_IDLE: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,10 +40,10 @@ pub(super) struct Response {
 }
 
 pub(super) enum TransportError {
-    /// The request did not leave.
+    /// The request never left, so it is safe to send again.
     Unsent(String),
     Unanswered(UnansweredCause, String),
-    /// Asking again would give the same.
+    /// The answer is over the limit, and would be so again.
     TooLarge(String),
 }
 
@@ -89,7 +90,8 @@ impl Transport {
         let start = http::Request::builder().method(method).uri(url.as_str());
         let request = headers.iter().fold(start, |request, (name, value)| request.header(name, value));
         let invalid = |error: http::Error| TransportError::Unsent(format!("it cannot be sent ({error})"));
-        // Left without a body, these would go in chunks, and many servers want a Content-Length.
+        // Without a body, these methods would be sent with chunked encoding, and many servers insist on a
+        // Content-Length.
         let empty = ["POST", "PUT", "PATCH"].contains(&method).then_some("");
         let sent = match body.or(empty) {
             Some(body) => self.agent.run(request.body(body).map_err(invalid)?),
@@ -178,7 +180,8 @@ impl Response {
         [404, 410].contains(&self.status)
     }
 
-    /// Whether it is a 404 or 410 that can be about a record. A web page or a router's words are about the path.
+    /// Whether it is a 404 or 410 that can be about a record. One that is a web page, or that speaks of a
+    /// route, is about a wrong path.
     pub fn says_record_is_gone(&self, url: &Url) -> bool {
         let is_from_router = || {
             let (text, path) =
@@ -189,7 +192,7 @@ impl Response {
         self.is_not_found() && !self.is_web_page() && !is_from_router()
     }
 
-    /// Whether it says, as RFC 6750 has it, that the token may make no such call.
+    /// Whether it says, in the way of RFC 6750, that the token lacks the scope for such calls.
     pub fn denies_scope(&self) -> bool {
         self.status == 403
             && self
@@ -216,7 +219,7 @@ impl Response {
             || is_declared && body.starts_with(b"<")
     }
 
-    /// No body is null.
+    /// Parses the body. An empty one gives null.
     pub fn json(&self) -> serde_json::Result<Json> {
         let text = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body).trim_ascii();
         if text.is_empty() { Ok(Json::Null) } else { serde_json::from_slice(text) }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::Fault;
 
-// Names are compared as `folded` gives them.
+// The names in these lists are in the form that `folded` gives.
 const SIZE_NAMES: &[&str] = &[
     "limit",
     "perpage",
@@ -46,10 +46,11 @@ const TOTAL_NAMES: &[&str] = &[
 ];
 const MORE_NAMES: &[&str] = &["more", "hasmore", "hasnext", "hasnextpage", "morerecords", "istruncated"];
 const LAST_NAMES: &[&str] = &["done", "islast", "islastpage", "endofstream"];
-/// What follows `next` in the name of a paging key. `next_invoice_date` is none.
+/// What may follow `next` in the name of a paging key. `next_invoice_date` is not such a key.
 const NEXT_ENDINGS: &[&str] =
     &["url", "uri", "link", "href", "page", "token", "cursor", "offset", "start", "marker"];
-/// What APIs give when no size is asked for. Smaller ones are too often the size of a whole list.
+/// The page sizes that APIs use by default. Smaller ones are left out, since a whole list too often has such
+/// a size by chance.
 pub(super) const USUAL_SIZES: &[usize] = &[50, 100, 200, 250, 500, 1000, 2000, 5000, 10_000];
 
 /// A value of an answer that is not part of an item.
@@ -60,7 +61,7 @@ struct Metadata<'p> {
     value: &'p Json,
 }
 
-/// What a page shows of those after it.
+/// What a page shows about further pages.
 #[derive(Clone, Copy)]
 pub(super) enum MorePages {
     /// It says that it is the last, or it is not full.
@@ -71,7 +72,7 @@ pub(super) enum MorePages {
 }
 
 impl HttpConnector {
-    /// Why a first page that has no paging key may not be the last, with the remedy.
+    /// The reason to doubt that a first page with no paging key is also the last, with the remedy.
     pub(super) fn doubt_about_only_page(&self, page: &Page) -> Result<Option<String>, Fault> {
         // A look-up that answers with one record has no pages, whatever the record's fields are called.
         if page.items.first().is_some_and(|&item| std::ptr::eq(item, page.body)) {
@@ -107,7 +108,8 @@ impl HttpConnector {
         )))
     }
 
-    /// A list of exactly 100 fills a page of 100. If a page of 99 has the key, it is spelled right.
+    /// Asks for a page that is one item smaller. A list of exactly 100 fills a page of 100 and has no paging
+    /// key. If a page of 99 has the key, the model spells it correctly, and the list is whole.
     fn shows_paging_key(&self, page: &Page, smaller: &Request) -> Result<bool, Fault> {
         if page.query.page.is_none() {
             return Ok(false);
@@ -119,7 +121,8 @@ impl HttpConnector {
 }
 
 impl<'p> Page<'p> {
-    /// GraphQL gives what it could get, with status 200, and lists what it could not beside that.
+    /// GraphQL answers a partial failure with status 200, the items that it could get, and a list of
+    /// `errors`.
     pub fn reported_errors(&self) -> Option<String> {
         let errors = self.body.get("errors").filter(|errors| errors.is_array() && !is_blank(errors))?;
         let is_an_item = |value: &Json| self.items.first().is_some_and(|&item| std::ptr::eq(item, value));
@@ -135,7 +138,8 @@ impl<'p> Page<'p> {
         let declared = self.query.page.as_ref().and_then(|paging| self.flag(paging.more.as_ref()?).ok());
         let total = self.total().or(self.stated_total(&metadata).map(|(_, total)| total));
         let has_more = declared.or(metadata.iter().find_map(Metadata::has_more));
-        // A server may cut its pages shorter than it was asked to, so its own largest says more than that.
+        // A server may give smaller pages than it was asked for. So after the first page, its largest page so
+        // far is the better measure of a full one.
         let size = match count {
             Some(count) if count > self.items.len() as u64 => None,
             _ => stated_size(&metadata).or_else(|| resize(&mut self.request.clone(), 0)),
@@ -147,6 +151,7 @@ impl<'p> Page<'p> {
         }
     }
 
+    /// Collects the values of an answer that are outside its items.
     fn gather(
         &self,
         value: &'p Json,
@@ -164,7 +169,8 @@ impl<'p> Page<'p> {
                     );
                 }
             }
-            // The one kind of list that is about paging: `links: [{rel: next, href: …}]`.
+            // Lists are skipped, apart from the one kind that is about paging: `links: [{rel: next, href:
+            // …}]`.
             Json::Array(links) => {
                 if let Some(at) = links.iter().position(|link| link["rel"] == "next") {
                     self.gather(&links[at]["href"], (&format!("{path}[{at}].href"), "next", name), metadata);
@@ -199,7 +205,7 @@ impl<'p> Page<'p> {
         };
         let is_key = |entry: &&Metadata| {
             let is_cursor = matches!(kind, Some(PageKind::Cursor { .. })) && entry.may_be_cursor();
-            // A slip keeps a name's length, more or less. `page` is no slip for `page_token`.
+            // A typo keeps a name's length, more or less. `page` is no typo for `page_token`.
             let is_sought = sought.as_ref().is_some_and(|sought| {
                 sought.len().abs_diff(entry.name.len()) <= 2
                     && nearest(sought, [entry.name.as_str()]).is_some()
@@ -232,7 +238,7 @@ impl<'p> Page<'p> {
             .filter(|text| text.contains('?'))
             .and_then(|text| self.request.on_same_origin(text));
         url.is_some_and(|url| url.path() == self.request.url.path() && url.query() != self.request.url.query())
-            // These name the one page that there is, often with its defaults spelled out.
+            // Links with these names point to this same page, often with its default parameters written out.
             && !["self", "first", "last", "current"].iter().any(is_no_further)
             && !["url", "uri", "href"].contains(&entry.name.as_str())
     }
@@ -253,7 +259,8 @@ impl Metadata<'_> {
         (MORE_NAMES.contains(&name).then_some(flag)).or(LAST_NAMES.contains(&name).then_some(!flag))
     }
 
-    /// Not backwards, nor to the next sync, whose token comes with a last page.
+    /// Whether the value could lead to a further page. A link backwards does not, and nor does a token for
+    /// the next sync, which comes with the last page.
     fn leads_somewhere(&self) -> bool {
         let is_elsewhere = |word: &&str| self.name.contains(word) || self.parent.contains(word);
         id_in(self.value).is_some_and(|key| !["0", "-1"].contains(&key))
@@ -286,7 +293,8 @@ fn folded(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
-/// Makes a call that asks for a page size ask for this one, and gives the size that it asked for before.
+/// If the request asks for a page size, this changes it to `size`, and returns the size that it asked for
+/// before.
 fn resize(request: &mut Request, size: usize) -> Option<u64> {
     fn in_body(body: &mut Json, size: usize) -> Option<u64> {
         body.as_object_mut()?.iter_mut().find_map(|(name, value)| {

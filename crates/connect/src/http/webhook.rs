@@ -21,7 +21,7 @@ pub enum WebhookError {
     Unreadable(String),
 }
 
-/// By the Standard Webhooks specification.
+/// Signs outbound webhooks by the Standard Webhooks specification.
 #[derive(Clone)]
 pub(super) struct Signer {
     pub secret: hmac::Key,
@@ -124,7 +124,7 @@ pub fn take_webhook(
     Ok(items.map(|item| super::unwrapped(envelope, item.clone())).collect())
 }
 
-/// In constant time, by comparing the MACs of the two.
+/// Compares two signatures in constant time, by comparing their MACs.
 fn is_same(key: &hmac::Key, given: &str, expected: &str) -> bool {
     hmac::verify(key, given.as_bytes(), hmac::sign(key, expected.as_bytes()).as_ref()).is_ok()
 }

@@ -1,4 +1,4 @@
-//! Creates, updates and deletes.
+//! Sends creates, updates and deletes.
 
 use crosstie_model::{
     Text,
@@ -32,7 +32,7 @@ impl HttpConnector {
             |at: usize| self.call_for(writes[at]).filter(|_| sizes[at] > 1).map(std::ptr::from_ref);
         let mut order: Vec<_> = (0..writes.len()).collect();
         order.sort_by_key(|&at| batched_call(at));
-        // Neighbours that go by one call, up to the size of its batch.
+        // Writes that use the same call are grouped, up to the size of its batch.
         let groups: Vec<Vec<_>> = (order.chunk_by(|&a, &b| batched_call(a) == batched_call(b)))
             .flat_map(|run| run.chunks(sizes[run[0]]))
             .map(|group| group.iter().map(|&at| writes[at]).collect())
@@ -167,8 +167,9 @@ impl HttpConnector {
         let mut conditional = request.clone();
         conditional.headers.push(("If-Match".into(), etag.into()));
         let response = self.client.send(&conditional)?;
-        // OData servers honour a weak ETag in `If-Match`. By RFC 9110 it never matches, so others refuse
-        // it though the record is unchanged. For those, the best that can be done is to compare it here.
+        // OData servers honour a weak ETag in `If-Match`. By RFC 9110 a weak one never matches, so other
+        // servers refuse the write although the record is unchanged. For those, the best that can be done is
+        // to read the record again, compare the ETags here, and write without the condition.
         if etag.starts_with("W/") && self.calls.etag.is_none() && [400, 412].contains(&response.status) {
             let now = self.reread(write).map_err(unread)?.and_then(|row| row.etag);
             return if now.as_deref() == Some(etag) {
@@ -194,7 +195,8 @@ impl HttpConnector {
     }
 }
 
-/// Nothing has been written yet, whatever became of a read before the write.
+/// Converts the fault of a read that precedes a write. Even if that read went unanswered, nothing has been
+/// written, so the write is not in doubt.
 fn unread(fault: Fault) -> Fault {
     if let Fault::Unanswered(_, cause) = fault { Fault::Refused(cause) } else { fault }
 }
@@ -220,7 +222,7 @@ fn laid_over(under: Json, over: Json) -> Json {
     }
 }
 
-/// From `…/customer/42`, `…/accounts(42)` or `42`.
+/// Takes the ID from a header such as `…/customer/42`, `…/accounts(42)` or `42`.
 fn id_in_header(header: &str) -> Option<Text> {
     let last = header.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/').next()?;
     let id = last

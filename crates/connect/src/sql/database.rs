@@ -1,4 +1,5 @@
-//! What the three databases do differently.
+//! The trait that hides the differences between SQLite, PostgreSQL and MySQL, and the types that describe a
+//! table.
 
 use std::{ops::ControlFlow, thread::sleep, time::Duration};
 
@@ -8,9 +9,11 @@ use serde_json::Value as Json;
 use super::statement::Statement;
 use crate::Fault;
 
-/// How often a statement or a transaction is tried that the server ends to let another go on.
+/// How many times a statement or a transaction is tried, if the server keeps aborting it in favour of
+/// another.
 pub(super) const MAX_TRIES: u32 = 5;
-/// How much longer than for a lock the network is waited for, so that the server's own refusal comes first.
+/// The network's timeout is this much longer than that for a lock, so that the server's own error arrives
+/// first.
 pub(super) const NETWORK_MARGIN: Duration = Duration::from_secs(2);
 
 pub(super) type Take<'t> = &'t mut dyn FnMut(Json) -> ControlFlow<()>;
@@ -34,12 +37,12 @@ pub(super) enum ColumnKind {
     Text,
     /// MySQL's `ENUM`, with the type as it is declared.
     Choice(String),
-    /// MySQL's `SET`, likewise.
+    /// MySQL's `SET`, with the type as it is declared.
     Choices(String),
     Integer,
-    /// With the places that it keeps after the point, if they are limited.
+    /// It has the number of decimal places that the column keeps, if that is limited.
     Decimal(Option<i32>),
-    /// With its places, which depend on the currency.
+    /// It has the number of decimal places, which depends on the currency.
     Money(i32),
     Float,
     Double,
@@ -53,7 +56,7 @@ pub(super) enum ColumnKind {
     /// A point in time.
     Instant,
     Bits,
-    /// With its length, if shorter values are padded to it.
+    /// It has the column's length, if shorter values are padded to that.
     Bytes(Option<usize>),
     Json,
     Array,
@@ -113,19 +116,21 @@ pub(super) enum SqlError {
     Conflict(String),
     /// Another session has held a lock for longer than this one waits.
     Locked(String),
-    /// It is about the database, and no statement would fare better.
+    /// The database itself is unavailable, so no other statement would do better.
     Unavailable(String),
 }
 
-/// Values are always bound, and rows are objects.
+/// One connection to a database. Values are always bound as parameters, and rows are returned as JSON
+/// objects.
 pub(super) trait Database: Send {
     fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError>;
-    /// `name` is as the flow has it, perhaps with a schema.
+    /// Describes a table. `name` is as the model gives it, perhaps with a schema.
     fn table(&mut self, name: &str) -> Result<Table, SqlError>;
     fn select(&mut self, statement: &Statement, take: Take) -> Result<(), SqlError>;
     /// Returns how many rows it matched.
     fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError>;
-    /// Returns what the database tells of these columns of the new row. None if it inserted nothing.
+    /// Inserts a row, and returns what the database reports of its `wanted` columns. Returns `None` if it
+    /// reports no row.
     fn insert(
         &mut self,
         statement: Statement,
@@ -133,7 +138,8 @@ pub(super) trait Database: Send {
         wanted: &[&str],
     ) -> Result<Option<Json>, SqlError>;
     fn control(&mut self, sql: &str) -> Result<(), SqlError>;
-    /// Says whether all of the transaction has been taken back. A connection that is lost takes it back by itself.
+    /// Rolls back, and says whether all of the transaction was undone. If the connection is lost, the server
+    /// rolls back by itself.
     fn roll_back(&mut self) -> bool {
         self.control("ROLLBACK").ok();
         true
@@ -155,12 +161,13 @@ pub(super) trait Database: Send {
 
 pub(super) struct OpenTransaction {
     pub began: Moment,
-    /// The same, as the server's clock showed it.
+    /// The same time, in the server's own zone.
     pub began_locally: Option<String>,
 }
 
 impl Dialect {
-    /// SQLite would take an unknown name in double quotes for text.
+    /// Quotes a name. SQLite gets backticks, because it would take an unknown name in double quotes for a
+    /// string.
     pub fn quoted(self, name: &str) -> String {
         let quote = if self == Self::Postgres { "\"" } else { "`" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
@@ -174,7 +181,8 @@ impl Dialect {
         names.iter().map(|name| self.quoted(name)).collect::<Vec<_>>().join(",")
     }
 
-    /// A text column without its padding, in a form that is compared byte by byte, as the hub compares IDs.
+    /// SQL for a text column without its padding, in a form that is compared byte by byte, as the hub
+    /// compares IDs.
     pub fn trimmed(self, name: &str) -> String {
         let column = self.quoted(name);
         match self {
@@ -210,7 +218,8 @@ pub(super) fn back_off(tries: u32) {
     sleep(Duration::from_millis(rand::random_range(5..20 << tries)));
 }
 
-/// For a statement outside any transaction.
+/// Retries a statement after a deadlock. It must not be part of a transaction, since the server has rolled
+/// that back.
 pub(super) fn retry_on_conflict<T>(
     mut statement: impl FnMut() -> Result<T, SqlError>,
 ) -> Result<T, SqlError> {
@@ -228,7 +237,7 @@ pub(super) fn split_name(name: &str) -> (Option<&str>, &str) {
     name.split_once('.').map_or((None, name), |(schema, table)| (Some(schema), table))
 }
 
-/// Anything but a string is spelled as its JSON.
+/// A string's own text, or the JSON of any other value.
 pub(super) fn as_text(value: &Json) -> std::borrow::Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Into::into)
 }

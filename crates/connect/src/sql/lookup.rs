@@ -17,19 +17,21 @@ use super::{
 };
 use crate::Fault;
 
-/// Each database takes a little more in one statement.
+/// Each of the databases allows a little more than this in one statement.
 const MAX_PARAMS: usize = 30_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LookupPurpose {
     /// The values are IDs, which a row may hold with other padding.
     Read,
-    /// As `Read`, and the rows stay as they are until the transaction ends.
+    /// Like `Read`, and the rows are locked until the transaction ends.
     Lock,
     /// The values are IDs as their rows spell them.
     Check,
-    /// The values are the other side's IDs. A row that holds one of them exactly is not another's.
+    /// The values are the other side's IDs. A row that holds one of them exactly belongs to that one alone,
+    /// even if the column's collation finds it equal to another too.
     Key,
+    /// The values are those of a `find` column. Each gets every row that the database finds equal to it.
     Value,
 }
 
@@ -52,7 +54,8 @@ impl SqlConnector {
         Lookup { relation, column: self.endpoint.id.as_str(), purpose }
     }
 
-    /// For each value, its rows. One that the column's type refuses fails alone.
+    /// Returns the rows for each value. If the database refuses the query, it is split in halves, so that a
+    /// value which the column's type refuses fails alone.
     pub(super) fn rows_of_each(&self, lookup: Lookup, values: &[&str]) -> Vec<Result<Vec<Json>, Fault>> {
         let found = retry_on_conflict(|| self.rows_of(&mut **self.database(), lookup, values));
         match found {
@@ -61,7 +64,7 @@ impl SqlConnector {
                 .chunks(values.len().div_ceil(2))
                 .flat_map(|half| self.rows_of_each(lookup, half))
                 .collect(),
-            // A read waits only for a lock on the whole table.
+            // A plain read is blocked only by a lock on the whole table, so the flow stops.
             Err(locked @ SqlError::Locked(_)) => {
                 vec![Err(Fault::Stopped(Fault::from(locked).to_string())); values.len()]
             }
@@ -86,7 +89,8 @@ impl SqlConnector {
             sought.extend((!forms.is_empty()).then_some(Sought { index, text, forms }));
         }
         if lookup.purpose == LookupPurpose::Value {
-            // A row that holds `ada` exactly may be equal to `Ada` as well, so those two are asked for apart.
+            // A row that holds `ada` may be equal to `Ada` as well, which one query for both would not show.
+            // So such values are asked for one at a time.
             let mut spellings = HashMap::<_, HashSet<_>>::new();
             sought.iter().for_each(|one| {
                 _ = spellings.entry(unaccented(one.text)).or_default().insert(one.text.trim())
@@ -112,7 +116,7 @@ impl SqlConnector {
         Ok(found)
     }
 
-    /// The condition's values for a row that holds this text in a column of this kind. None can if there are none.
+    /// The forms in which a column of this kind could hold the text. If there are none, no row can hold it.
     pub(super) fn forms(&self, kind: &ColumnKind, text: &str) -> Vec<Param> {
         let (trimmed, number) = (text.trim(), || Number::read(text));
         let texts = || {
@@ -135,7 +139,7 @@ impl SqlConnector {
                 texts().chain(self.bytes_in_sqlite(text)).collect()
             }
             ColumnKind::Numeric if let Some(whole) = whole() => vec![whole],
-            // Such a column holds 7, '7' and bytes apart, and an ID may be any of them.
+            // Such a SQLite column keeps 7, '7' and bytes as different values, and an ID may be any of them.
             ColumnKind::Numeric | ColumnKind::Untyped => {
                 let plain = trimmed.parse::<i64>().ok().filter(|whole| whole.to_string() == trimmed);
                 let real = || number().filter(|_| trimmed.contains(['.', 'e']))?.as_double().map(Param::Real);
@@ -146,8 +150,9 @@ impl SqlConnector {
         }
     }
 
-    /// Asks for all the values at once. A row that is spelled like none of them does not show which it is
-    /// equal to, so those that are left are asked for again, in ever smaller sets.
+    /// Asks for all the values in one query, and assigns the rows to them. If the database returns `Müller`
+    /// for `muller`, nothing shows which value that row was equal to. So the values that are still without a
+    /// row are asked for again, in ever smaller sets.
     fn search(
         &self,
         database: &mut dyn Database,
@@ -194,8 +199,9 @@ impl SqlConnector {
         sought.chunks(size.max(1)).try_for_each(|rest| self.search(database, lookup, rest.to_vec(), found))
     }
 
-    /// The hub may have an ID without its padding, from a file or from `xref set`. No index helps here, so
-    /// this is only for IDs that would otherwise count as gone.
+    /// Finds rows whose IDs are padded with spaces, which the hub may have without the padding, from a file
+    /// or from `xref set`. No index helps with this, so it is done only for IDs that would otherwise count as
+    /// gone.
     fn search_padded(
         &self,
         database: &mut dyn Database,
@@ -222,7 +228,8 @@ impl SqlConnector {
             select.bind_all(indexes.iter().map(|&index| Param::Text(ids[index].trim().into()))).push(")");
             let mut rows = HashMap::<_, Vec<_>>::new();
             for mut row in relation.rows(database, &select)? {
-                // A lock taken by the scan itself would hold every row of a MySQL table.
+                // The row is locked by a second query. In MySQL, a lock that the scan itself took would hold
+                // every row of the table.
                 if !self.lock(purpose).is_empty() {
                     let forms = self.forms(kind, exact_id_in(&row[column]).unwrap_or_default());
                     let Some(locked) = self.matching(database, lookup, forms)?.pop() else { continue };
@@ -273,7 +280,7 @@ pub(super) fn is_other_text(kind: &ColumnKind, held: &Json, id: &str) -> bool {
     is_text && id_in(held) != Some(id.trim())
 }
 
-/// The same for two spellings that differ in case, or that are one number.
+/// A form that is the same for two texts which differ only in case, or which are the same number.
 fn folded(text: &str) -> String {
     Number::read(text).map_or_else(|| text.trim().to_lowercase(), |number| number.plain())
 }

@@ -41,7 +41,7 @@ pub(crate) struct SqlConnector {
     endpoint: Endpoint,
     settings: SqlEndpoint,
     needs: Needs,
-    /// What is written to.
+    /// The table that is written to.
     table: Relation,
     /// What is read: the query, or else the table.
     view: Relation,
@@ -167,7 +167,8 @@ impl Connector for SqlConnector {
     }
 
     fn max_writes_at_once(&self) -> usize {
-        // A server's rows stay locked for a round trip each.
+        // On a server each write takes a round trip, during which all the set's rows stay locked, so sets are
+        // smaller.
         if self.dialect == Dialect::Sqlite { 10_000 } else { 1000 }
     }
 

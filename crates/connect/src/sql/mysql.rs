@@ -1,3 +1,5 @@
+//! The `Database` for MySQL and MariaDB.
+
 use std::{io::ErrorKind, ops::ControlFlow, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -20,22 +22,24 @@ use super::{
 use crate::Fault;
 
 const BINARY_CHARACTER_SET: u16 = 63;
-/// Too many connections, shutdown, read-only, and a killed query or connection.
+/// The error codes for too many connections, a shutdown, a read-only server, and a killed query or
+/// connection.
 const UNAVAILABLE: [u16; 5] = [1040, 1053, 1290, 1317, 1927];
-/// A row that has changed since the transaction's snapshot, and a deadlock.
+/// The error codes for a row that has changed since the transaction's snapshot, and for a deadlock.
 const CONFLICT: [u16; 2] = [1020, 1213];
-/// After a wait, and at once.
+/// The error codes for a lock that could not be had, after a wait and with `NOWAIT`.
 const LOCKED: [u16; 2] = [1205, 3572];
 const INCOMPLETE_ROLLBACK: u16 = 1196;
 
 /// The warnings with which a server that is not in strict mode stores another value: null in a column that
 /// takes none, out of range, truncated, not a time, not of the type or character set, and too long.
 const VALUE_CHANGED: [u16; 8] = [1048, 1263, 1264, 1265, 1292, 1300, 1366, 1406];
-/// What a column says of its decimals when they are not fixed.
+/// The number of decimals that a column reports when that is not fixed.
 const FLOATING: u8 = 31;
 
 pub(super) struct MySql {
-    /// None after a fault of the network. A late answer would be taken for that of the next statement.
+    /// This is `None` after a network error, since a late answer would be taken for that of the next
+    /// statement.
     connection: Option<Conn>,
     /// MariaDB has `INSERT … RETURNING` from 10.5 on, and MySQL has none.
     can_return: bool,
@@ -54,7 +58,7 @@ impl MySql {
                 .read_timeout(wait)
                 .write_timeout(wait)
                 .tcp_keepalive_time_ms(Some(10_000))
-                // An update counts the rows that it matched, even if they held its values already.
+                // This makes an update count the rows that it matched, even if they already held its values.
                 .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
                 // A server's own defaults for these could cut a read short, leave it on an old snapshot, or close
                 // the connection while the run's other flows take their turns.
@@ -82,7 +86,7 @@ impl MySql {
         Ok(answer?)
     }
 
-    /// Those of the last statement, each as its level, code and message.
+    /// The warnings of the last statement, each as its level, code and message.
     fn warnings(&mut self) -> Result<Vec<(String, u16, String)>, SqlError> {
         self.call(|connection| match connection.warnings() {
             0 => Ok(Vec::new()),
@@ -291,7 +295,7 @@ impl Database for MySql {
         warnings.iter().all(|(_, code, _)| *code != INCOMPLETE_ROLLBACK)
     }
 
-    /// The first is for rows, and the second for tables.
+    /// `innodb_lock_wait_timeout` is for locks on rows, and `lock_wait_timeout` for those on tables.
     fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError> {
         self.waits_for_locks = !wait.is_zero();
         let seconds = wait.as_secs_f64().ceil();
@@ -299,13 +303,14 @@ impl Database for MySql {
     }
 
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError> {
-        // InnoDB gives whole seconds in the machine's zone, and rows are stamped a moment before it is told.
+        // InnoDB gives the start in whole seconds, in the machine's zone. One second is taken off, because a
+        // row's timestamp is set a moment before InnoDB registers the transaction.
         let sql = "SELECT seconds, CAST(FROM_UNIXTIME(seconds) AS CHAR) FROM (
                 SELECT TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(MIN(trx_started), 'SYSTEM', '+00:00')) - 1 AS seconds
                 FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> CONNECTION_ID()
             ) AS oldest WHERE seconds IS NOT NULL";
         match self.call(|connection| connection.query_first::<(i64, Option<String>), _>(sql)) {
-            // It takes the PROCESS privilege.
+            // The query needs the PROCESS privilege.
             Err(SqlError::Refused(_)) => Ok(None),
             oldest => Ok(oldest?.map(|(seconds, began_locally)| OpenTransaction {
                 began: Moment(seconds * 1_000_000),

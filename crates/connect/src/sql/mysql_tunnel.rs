@@ -14,9 +14,10 @@ use tokio::{
 };
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-/// In the second byte of the capabilities.
+/// The flag for TLS, within the second byte of the capability flags.
 const TLS_FLAG: u8 = (CapabilityFlags::CLIENT_SSL.bits() >> 8) as u8;
-/// A request for TLS is this much of the answer to the greeting, which ends before the user's name.
+/// A request for TLS is the first so many bytes of the client's answer to the greeting, which stop short of
+/// the user's name.
 const REQUEST_BYTES: usize = 32;
 
 pub(super) fn connect(options: Opts, tls: Arc<ClientConfig>) -> Result<Conn, Error> {
@@ -46,14 +47,14 @@ pub(super) fn connect(options: Opts, tls: Arc<ClientConfig>) -> Result<Conn, Err
     Conn::new(OptsBuilder::from_opts(options).socket(Some(socket.to_string_lossy()))).map_err(|error| {
         match error {
             Error::MySqlError(_) => error,
-            // The driver has only seen its socket close.
+            // The driver has only seen its socket close, so the tunnel's own error says more.
             _ => tunnel.join().ok().and_then(Result::err).unwrap_or(error),
         }
     })
 }
 
-/// Passes the driver's sign-in on. The request for TLS is a packet that the driver has not counted, so each side
-/// numbers those after it in its own way.
+/// Relays the driver's sign-in. The request for TLS is an extra packet that the driver does not know of, so
+/// later packets are renumbered for each side.
 async fn sign_in(
     listener: UnixListener,
     options: &Opts,
@@ -82,9 +83,10 @@ async fn sign_in(
         send(&mut driver, number, &said).await?;
         number = number.wrapping_add(1);
         match said[..] {
-            // Accepted, or refused.
+            // The server has accepted or refused the sign-in.
             [0x00 | 0xff, ..] => return Ok((driver, server)),
-            // `caching_sha2_password` knows the password, and its verdict follows.
+            // `caching_sha2_password` has the password cached. Its verdict follows, with no answer from the
+            // driver in between.
             [0x01, 0x03] => {}
             _ => {
                 number = number.wrapping_add(1);

@@ -7,7 +7,8 @@ use mysql::{Conn, DriverError, Error, Opts, OptsBuilder, SslOpts};
 use rustls::ClientConfig;
 use url::{Url, form_urlencoded};
 
-/// Text always travels as UTF-8 and as it is, and TLS is of version 1.2 or later, with only its strong ciphers.
+/// These options are accepted and ignored. Text always travels as uncompressed UTF-8, and TLS is always
+/// version 1.2 or later, with only its strong ciphers.
 const IGNORED: [&str; 9] = [
     "charset",
     "compression-algorithms",
@@ -21,7 +22,7 @@ const IGNORED: [&str; 9] = [
 ];
 
 pub(super) struct Address {
-    /// One for each host.
+    /// The options for each host.
     servers: Vec<Opts>,
     tls: Tls,
     may_go_plain: bool,
@@ -29,7 +30,8 @@ pub(super) struct Address {
 
 enum Tls {
     Off,
-    /// Neither side proves who it is, which the driver can do by itself.
+    /// The connection is encrypted, but neither side has its certificate checked. The driver can do that
+    /// without the tunnel.
     Anonymous,
     Checked(Arc<ClientConfig>),
 }
@@ -51,7 +53,7 @@ impl Tls {
     }
 }
 
-/// By name in lower case, with `-` for `_`.
+/// The URL's options. Names are compared in lower case, with `-` for `_`.
 struct Options(Vec<(String, String)>);
 
 impl Options {
@@ -102,7 +104,7 @@ impl Address {
     }
 }
 
-/// With whether a server that has no TLS will do.
+/// Returns the TLS settings, and whether a server without TLS is acceptable.
 fn tls_in(options: &mut Options) -> Result<(Tls, bool), String> {
     let [authority, certificate, key] =
         ["ssl-ca", "ssl-cert", "ssl-key"].map(|name| options.take(&[name]).map(PathBuf::from));
@@ -139,7 +141,8 @@ fn tls_in(options: &mut Options) -> Result<(Tls, bool), String> {
     Ok((tls, mode == "PREFERRED" && authority.is_none()))
 }
 
-/// The server has no TLS, or only versions from before 1.2, on which it may also just hang up.
+/// Whether the error suggests that the server has no TLS, or only versions before 1.2. Such a server may also
+/// just hang up.
 fn is_about_tls(error: &Error) -> bool {
     matches!(error, Error::DriverError(DriverError::TlsNotSupported) | Error::TlsError(_))
         || matches!(io_error_kind(error), Some(ErrorKind::InvalidData | ErrorKind::UnexpectedEof))

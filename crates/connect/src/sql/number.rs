@@ -1,4 +1,4 @@
-//! Whether a numeric column would hold a number as it is.
+//! Decides whether a numeric column would hold a number without changing it.
 
 /// Neither server has a type that holds more digits on one side of the point.
 const MAX_DIGITS: i32 = 131_072;
@@ -30,7 +30,7 @@ impl Number {
         })
     }
 
-    /// Without an exponent.
+    /// The number in plain digits, without an exponent.
     pub fn plain(&self) -> String {
         let (sign, digits) = (if self.is_negative { "-" } else { "" }, &self.digits);
         let places = self.exponent.unsigned_abs() as usize;
@@ -46,8 +46,8 @@ impl Number {
         self.plain().parse().ok()
     }
 
-    /// This number, if it needs no more places after the point. The last digits of a float such as
-    /// 0.30000000000000004 are noise, and are dropped.
+    /// Returns the number if it has no more than this many decimal places. The last digits of a float such as
+    /// 0.30000000000000004 are noise, and are dropped first.
     pub fn within(self, places: i32) -> Option<Self> {
         let fits = |number: &Self| number.digits.is_empty() || -number.exponent <= places;
         if fits(&self) {

@@ -1,3 +1,5 @@
+//! The `Database` for PostgreSQL.
+
 use std::{
     collections::{HashMap, hash_map::Entry},
     error::Error,
@@ -24,7 +26,8 @@ use crate::Fault;
 
 const STATEMENTS_KEPT: usize = 64;
 
-/// An index does not cover the tables that inherit from its own.
+/// Describes a table's columns. A unique index does not count if other tables inherit from this one, since it
+/// does not cover their rows.
 const CATALOG: &str = "
     SELECT c.oid::bigint AS relation, a.attnum AS number, a.attname AS name,
         has_column_privilege(c.oid, a.attnum, 'SELECT') AS is_readable,
@@ -35,7 +38,7 @@ const CATALOG: &str = "
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     WHERE c.oid = to_regclass($1)";
 
-/// A domain may bring its own default and `NOT NULL`.
+/// Finds the columns' defaults. A PostgreSQL domain type may bring its own default and `NOT NULL`.
 const DEFAULTS: &str = "
     SELECT a.attnum AS number, a.attnotnull OR t.typnotnull AS is_required,
         coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault) LIKE '''''::%' AS is_empty_by_default,
@@ -45,10 +48,12 @@ const DEFAULTS: &str = "
     WHERE c.oid = $1 ORDER BY a.attnum";
 const MAX_VIEW_DEPTH: usize = 8;
 
-/// The connection is idle while the run's other flows take their turns. And a statement that has been given up on
-/// must not go on and keep its locks. Older servers lack these.
+/// The first keeps the connection open while the run's other flows take their turns. The second ends a
+/// statement that we have given up on, so that it does not keep its locks. Older servers refuse these, which
+/// is ignored.
 const SETTINGS: [&str; 2] = ["SET idle_session_timeout = 0", "SET client_connection_check_interval = '1s'"];
-/// A wait for a lock must end before the server's own limits end more than that.
+/// A wait for a lock must time out well before the server's own limits cancel the statement or the
+/// transaction.
 const MAX_WAIT: &str = "
     SELECT min(setting::bigint) / 4 AS milliseconds FROM pg_settings
     WHERE name IN ('statement_timeout', 'transaction_timeout') AND setting <> '0'";
@@ -121,7 +126,8 @@ impl Postgres {
         Ok(found)
     }
 
-    /// Gives each row, whose one column is an object as text, and returns how many the statement has touched.
+    /// Runs a statement whose one column is a JSON object as text. Passes each row to `take`, and returns how
+    /// many rows the statement touched.
     fn run(&mut self, sql: &str, params: &[Param], take: Take) -> Result<u64, SqlError> {
         if !self.statements.contains_key(sql) {
             if self.statements.len() >= STATEMENTS_KEPT {
@@ -149,7 +155,7 @@ fn is_refused<T>(tried: Result<T, SqlError>) -> Result<bool, SqlError> {
     }
 }
 
-/// Sent as text, which the server reads as whatever type the column has.
+/// Parameters are sent as text, which the server parses as whatever type the column has.
 impl ToSql for Param {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         let text = match self {
@@ -286,7 +292,7 @@ impl Database for Postgres {
         Ok(self.client.batch_execute(sql)?)
     }
 
-    /// Zero would mean for ever.
+    /// The timeout is at least a millisecond, since zero would mean for ever.
     fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError> {
         self.control(&format!(
             "SET lock_timeout = {}",
@@ -312,7 +318,7 @@ impl Database for Postgres {
         if !ageless.is_empty() {
             return Ok(Some(OpenTransaction { began: Moment(0), began_locally: None }));
         }
-        // Others may have begun during the wait.
+        // Use the list from before the wait, since other transactions may have begun during it.
         Ok(open.first().and_then(|row| {
             let began = row["began"].as_str().or(row["now"].as_str())?.parse().ok()?;
             Some(OpenTransaction { began, began_locally: row["began_locally"].as_str().map(String::from) })

@@ -20,7 +20,8 @@ impl SqlConnector {
         let (database, mut select) = (&mut **self.database(), self.view.select());
         let mut summary = ReadSummary::default();
         if let Some(settings) = &self.endpoint.since {
-            // Asked first: a transaction that ends before the read begins is in the read.
+            // This is asked before the read. A transaction that ends in between is then in the read, and any
+            // other is accounted for.
             summary.open_since = self.open_since(database, settings.field.as_str())?;
             if let Some(since) = since.or(settings.start.as_ref()) {
                 self.add_since(&mut select, settings.field.as_str(), since);
@@ -32,7 +33,8 @@ impl SqlConnector {
                 has_begun = true;
                 take(row)
             });
-            // A second try would give its first rows again.
+            // Once rows have been given, a retry would give them again, so a conflict becomes an ordinary
+            // error.
             read.map_err(|failure| match failure {
                 SqlError::Conflict(cause) if has_begun => SqlError::Refused(cause),
                 other => other,
@@ -71,8 +73,9 @@ impl SqlConnector {
                 select.push("FROM_UNIXTIME(").seconds(at.before(DAY).max(Moment(0)));
                 select.push(&format!(") AND UNIX_TIMESTAMP({column}) >= ")).seconds(at)
             }
-            // If the server's own clocks go back within two hours of this time, four real hours span three on
-            // the clock, and the second term is an hour earlier. This covers a source with no `timezone`.
+            // When clocks go back, an hour of local times occurs twice, and must be read again. The second
+            // term adds four real hours and takes off four on the clock, so it is an hour earlier just if the
+            // server's clocks go back within two hours of this time. That covers a source with no `timezone`.
             (Dialect::Postgres, ColumnKind::LocalTime) if let Some(time) = local(WITHOUT_ZONE) => {
                 select.push("LEAST(").bind(time.clone()).push("::timestamp, ((").bind(time);
                 select.push(
@@ -87,7 +90,7 @@ impl SqlConnector {
         };
     }
 
-    /// Two rows with one ID would overwrite each other wherever they went.
+    /// Stops the flow if two rows have the same ID, since they would overwrite each other wherever they went.
     pub(super) fn check_ids_are_unique(&self) -> Result<(), Fault> {
         let Some(column) = self.view.column(self.endpoint.id.as_str()) else { return Ok(()) };
         let (name, from) = (self.dialect.quoted(&column.name), &self.view.sql);
@@ -97,7 +100,8 @@ impl SqlConnector {
             return Ok(());
         }
         let id = if may_be_padded { self.dialect.trimmed(&column.name) } else { name.clone() };
-        // An index holds `A1` and `A1 ` apart, and the hub does not. Without a padded ID there is nothing to sort.
+        // A unique index allows both `A1` and `A1 `, which the hub takes for one ID. The rows need grouping
+        // only if some ID is padded.
         let guard = match is_indexed && column.kind == ColumnKind::Text {
             true => format!(" AND EXISTS (SELECT 1 FROM {from} WHERE length({id}) <> length({name}))"),
             false => String::new(),

@@ -12,12 +12,12 @@ use super::{
 #[derive(Clone)]
 pub(super) struct Relation {
     dialect: Dialect,
-    /// What follows `FROM`.
+    /// The SQL that follows `FROM`.
     pub sql: String,
-    /// For messages, such as "the query".
+    /// Its name in messages, such as "the query".
     pub title: String,
     pub columns: Vec<Column>,
-    /// Those that a row is read with.
+    /// The columns that are selected when a row is read.
     selected: Vec<Column>,
     /// The `SET` columns that are read as lists.
     lists: Vec<String>,
@@ -78,7 +78,7 @@ impl Relation {
         Statement::new(self.dialect, format!("SELECT {terms} FROM {}", self.sql))
     }
 
-    /// Gives points in time in UTC, whatever the session's zone.
+    /// Runs a select, and gives points in time in UTC, whatever the session's zone.
     pub fn read(&self, database: &mut dyn Database, select: &Statement, take: Take) -> Result<(), SqlError> {
         let instants: Vec<_> = self.instants().collect();
         database.select(select, &mut |mut row| {

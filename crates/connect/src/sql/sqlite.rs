@@ -1,3 +1,5 @@
+//! The `Database` for SQLite.
+
 use std::{ops::ControlFlow, path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -13,13 +15,14 @@ use super::{
 };
 use crate::Fault;
 
-/// Look-ups of one row are repeated. Those of many differ, and are too large to keep prepared.
+/// Statements with more parameters than this are not cached. Look-ups of one row recur, but those of many
+/// rows are large and seldom the same.
 const MAX_PARAMS_KEPT: usize = 10;
 
 pub(super) struct Sqlite(Connection);
 
 impl Sqlite {
-    /// A mistyped name makes no new database.
+    /// The file must exist, so that a mistyped name does not create an empty database.
     pub fn open(path: &Path, timeout: Duration) -> Result<Self, Fault> {
         let opened = Connection::open_with_flags(
             path,
@@ -166,12 +169,14 @@ impl Database for Sqlite {
         Ok(self.0.execute_batch(if sql == "BEGIN" { "BEGIN IMMEDIATE" } else { sql })?)
     }
 
-    /// Its lock is on the whole database, so there is no other row to go on with.
+    /// This does nothing. SQLite locks the whole database, so there would be no other row to go on with after
+    /// a short wait.
     fn wait_for_locks(&mut self, _: Duration) -> Result<(), SqlError> {
         Ok(())
     }
 
-    /// SQLite has one writer at a time, so nothing that began after an open transaction has been committed.
+    /// SQLite has one writer at a time. While one transaction is open no later one can commit, so a read
+    /// cannot overtake it.
     fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError> {
         Ok(None)
     }

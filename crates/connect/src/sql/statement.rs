@@ -13,7 +13,7 @@ pub(super) enum Param {
     Real(f64),
     /// Plain digits, perhaps with a point.
     Decimal(String),
-    /// The same, for PostgreSQL's `money`.
+    /// Plain digits, for PostgreSQL's `money`.
     Money(String),
     Text(String),
     Bytes(Vec<u8>),
@@ -38,7 +38,8 @@ impl Statement {
 
     pub fn bind(&mut self, param: Param) -> &mut Self {
         match (self.dialect, param) {
-            // MySQL compares a decimal with text as two floats, which takes neighbouring IDs for one.
+            // MySQL compares a decimal with text by converting both to floats, which makes long neighbouring
+            // IDs equal.
             (Dialect::MySql, Param::Decimal(digits)) => {
                 let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(30));
                 self.push("CAST(").mark(Param::Text(digits)).push(&format!(" AS DECIMAL(65,{places}))"))

@@ -1,4 +1,5 @@
-//! SQLite has no type for times, so they sort and compare only if a column spells them all alike.
+//! Writes a time in the style of its column's other values. SQLite has no type for times, so they sort and
+//! compare correctly only if all are written alike.
 
 use crosstie_model::{Locale, Moment};
 use jiff::{Timestamp, fmt::temporal::Pieces, tz::Offset};
@@ -13,7 +14,7 @@ const MICROSECONDS_A_DAY: f64 = 86_400e6;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum TimeStyle {
     Text(TextStyle),
-    /// Since 1970, in units of this many microseconds.
+    /// A count since 1970, in units of this many microseconds.
     Count(i64),
     JulianDay,
 }
@@ -29,14 +30,14 @@ pub(super) struct TextStyle {
 
 #[derive(Clone, Debug, PartialEq)]
 enum Zone {
-    /// The source's own, followed by this pattern for `strftime`, which may be empty.
+    /// The time is in the source's zone. It is followed by this pattern for `strftime`, which may be empty.
     Local(&'static str),
-    /// Always this offset, followed by this text.
+    /// The time is always at this offset, and is followed by this text.
     Fixed(Offset, String),
 }
 
 impl TimeStyle {
-    /// That of SQLite's own `CURRENT_TIMESTAMP`.
+    /// The style of SQLite's own `CURRENT_TIMESTAMP`.
     pub fn of_sqlite() -> Self {
         Self::Text(TextStyle { date: DATES[0], separator: ' ', clock_length: 8, zone: Zone::Local("") })
     }

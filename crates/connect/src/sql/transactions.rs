@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{Fault, UnansweredCause, Write, Written};
 
-/// A transaction that waits for one row keeps users from all its others, so it soon lets them go.
+/// A transaction of several writes waits only this long for a lock, because meanwhile it keeps users from all
+/// the rows that it has locked itself.
 const MAX_SHARED_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) type WriteResult = Result<Written, Fault>;
@@ -16,13 +17,14 @@ pub(super) type WriteResult = Result<Written, Fault>;
 /// Why a transaction failed. Any refusal ends one, because a server may have kept a part of the refused statement,
 /// or rolled back those before it.
 pub(super) enum TransactionError {
-    /// The write at this place failed.
+    /// The write at this index failed.
     At(usize, SqlError),
-    /// The insert at this place was taken, and its row cannot be found.
+    /// The insert at this index succeeded, but its row cannot be found.
     NewRowNotFound(usize),
-    /// Something failed that names no one write, such as the locking of its rows.
+    /// Something failed that belongs to no single write, such as locking the set's rows.
     Unattributed(SqlError),
-    /// Only after this may it have been made after all.
+    /// The commit had no answer. This is the only case in which the transaction may have been committed after
+    /// all.
     CommitLost(String),
 }
 
@@ -36,12 +38,13 @@ impl From<SqlError> for TransactionError {
 #[derive(Default)]
 struct Pass {
     outcomes: Vec<WriteResult>,
-    /// The places of those that failed for a lock.
+    /// The indexes of the writes that failed because their rows were locked.
     locked: Vec<usize>,
 }
 
 impl SqlConnector {
-    /// Writes the rows that are free first. Each of the others is then waited for, while the run has patience left.
+    /// Writes the rows that are not locked first. It then waits for each of the others, until the run has
+    /// used up its time for waiting.
     pub(super) fn write_all(&self, database: &mut dyn Database, writes: &[&Write]) -> Vec<WriteResult> {
         if writes.is_empty() {
             return Vec::new();
@@ -53,12 +56,13 @@ impl SqlConnector {
                     self.pass(database, &writes[index..=index], self.timeout).outcomes.remove(0);
             }
         }
-        // If this fails, so does the next statement.
+        // An error here is ignored, since the next statement would fail too.
         database.wait_for_locks(self.timeout).ok();
         outcomes
     }
 
-    /// Waits up to `wait` for the first lock that it meets, and for no other.
+    /// Tries each write, in sets that shrink after a failure and grow again after a success. It waits up to
+    /// `wait` for the first lock that it meets, and not at all for later ones.
     fn pass(&self, database: &mut dyn Database, writes: &[&Write], wait: Duration) -> Pass {
         let (mut pass, mut set_size, mut tries) = (Pass::default(), writes.len(), 1);
         let (mut wait, mut waited) = (Some(wait.min(*crate::locked(&self.lock_wait_left))), Duration::ZERO);
@@ -68,7 +72,8 @@ impl SqlConnector {
             let (next, began) = (&rest[..set_size.min(rest.len())], Instant::now());
             let ready = wait.take().map_or(Ok(()), |wait| database.wait_for_locks(wait));
             let done = ready.map_err(TransactionError::from).and_then(|()| self.transact(database, next));
-            // In a plain table, it is only some trigger's log that can stay.
+            // MySQL also warns of an incomplete rollback when a trigger has written to a MyISAM log. That is
+            // harmless, so the warning counts only for a view, whose own row may have stayed.
             let was_not_rolled_back =
                 done.is_err() && !database.roll_back() && self.catalog.may_not_roll_back;
             let (index, failure) = match done {
@@ -77,7 +82,8 @@ impl SqlConnector {
                     (set_size, tries, waited) = (set_size.saturating_mul(2), 1, Duration::ZERO);
                     continue;
                 }
-                // With no ID it is in doubt, and is not made again.
+                // The row exists, and its ID is unknown. A success without an ID puts the create in doubt, so
+                // it is not made again.
                 Err(TransactionError::NewRowNotFound(_)) if was_not_rolled_back => {
                     pass.outcomes.push(Ok(Written::default()));
                     continue;

@@ -1,4 +1,4 @@
-//! From a JSON value to what its column is given. A value that the column would change is refused.
+//! Converts a JSON value to the parameter for its column. A value that the column would change is refused.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ use super::{
 pub(super) const WITHOUT_ZONE: &str = "%Y-%m-%d %H:%M:%S%.f";
 const SAMPLE_SIZE: usize = 50;
 
-/// For false and for true.
+/// The words for false and for true.
 type FlagWords = [&'static str; 2];
 
 const FLAG_WORDS: [FlagWords; 16] = [
@@ -40,7 +40,7 @@ const FLAG_WORDS: [FlagWords; 16] = [
     ["FALSE", "TRUE"],
 ];
 
-/// What a column's values show of it, where its type shows little.
+/// What a sample of a column's values shows about how to write to it, where its type says little.
 #[derive(Clone, Default)]
 pub(super) struct Convention {
     times: Option<TimeStyle>,
@@ -135,14 +135,14 @@ impl SqlConnector {
         })
     }
 
-    /// The date of a time that is midnight as it is written, or in the source's zone.
+    /// Returns the date of a time that is midnight, either as it is written or in the source's zone.
     fn day(&self, text: &str, at: Moment) -> Result<String, String> {
         let local = self.needs.locale.formatted(at, WITHOUT_ZONE).unwrap_or_default();
         let is_midnight = |text: &&str| {
             Pieces::parse(text)
                 .is_ok_and(|pieces| pieces.time().unwrap_or_default() == jiff::civil::Time::midnight())
         };
-        // The hub writes every time with a Z, so that says nothing of whose midnight is meant.
+        // The hub writes every time in UTC, so midnight with a Z does not show that a date was meant.
         let own = Some(text).filter(|text| !text.ends_with('Z'));
         own.into_iter().chain([local.as_str()]).find(is_midnight).map(|day| day[..10].into()).ok_or_else(
             || {
@@ -154,7 +154,7 @@ impl SqlConnector {
         )
     }
 
-    /// Bytes are written as they are read.
+    /// Bytes are taken in the form in which they are read: hex for PostgreSQL, and base64 elsewhere.
     fn bytes(&self, text: &str, length: Option<usize>) -> Result<Param, String> {
         if self.dialect == Dialect::Postgres {
             let hex = text.starts_with("\\x").then(|| Param::Text(text.into()));
@@ -198,7 +198,8 @@ impl SqlConnector {
         })
     }
 
-    /// In SQLite, a time is spelled like its column's other values, and bytes go among bytes.
+    /// In SQLite, this writes a time in the style of its column's other values, and decodes base64 for a
+    /// column that mostly holds bytes.
     pub(super) fn by_convention(
         &self,
         database: &mut dyn Database,
@@ -249,7 +250,7 @@ impl SqlConnector {
         };
         let holds_bytes = rows.iter().filter(|row| row["class"] == "blob").count() * 2 > rows.len();
         let words = || values.iter().filter_map(Json::as_str).map(str::trim).filter(|word| !word.is_empty());
-        // In reverse, so that the first pair wins a tie.
+        // The pairs are tried in reverse, so that the first in the list wins a tie.
         let flags = (FLAG_WORDS.into_iter().rev())
             .map(|pair| (words().filter(|word| pair.contains(word)).count(), pair))
             .filter(|&(uses, _)| uses * 2 > words().count())
@@ -286,7 +287,7 @@ fn json_text(value: &Json) -> String {
     }
 }
 
-/// In PostgreSQL's notation.
+/// Writes an array in PostgreSQL's notation.
 fn array_text(items: &[Json]) -> String {
     let element = |item: &Json| match item {
         Json::Null => "NULL".into(),

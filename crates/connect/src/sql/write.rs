@@ -29,8 +29,8 @@ impl SqlConnector {
         database: &mut dyn Database,
         writes: &[&Write],
     ) -> Result<Vec<WriteResult>, TransactionError> {
-        // A lock on a view's row does not reach every table behind it. The server must then refuse a write to a row
-        // that has changed since it was read here.
+        // A lock on a view's row does not reach every table behind it. Repeatable read then makes the server
+        // refuse a write to a row that has changed since it was read here.
         let has_loose_locks = self.catalog.cannot_lock || self.catalog.is_indirect;
         database.control(if self.dialect == Dialect::Postgres && has_loose_locks {
             "BEGIN ISOLATION LEVEL REPEATABLE READ"
@@ -134,7 +134,8 @@ impl SqlConnector {
         if self.catalog.replaces_on_conflict { " OR ABORT" } else { "" }
     }
 
-    /// Gives the value of the new row's `id` column, whether the payload, a default or a trigger set it.
+    /// Inserts a row and returns its ID, whether the payload, a default or a trigger set that. Returns `None`
+    /// if the new row cannot be found.
     fn insert(&self, database: &mut dyn Database, write: &Write) -> Result<Option<Text>, SqlError> {
         let (names, params): (Vec<_>, Vec<_>) = self.assignments(database, write)?.into_iter().unzip();
         let mut insert =
@@ -173,7 +174,8 @@ impl SqlConnector {
         if let Some(id) = by_row_key.or_else(|| known(id_column).map(Text::from)) {
             return Ok(Some(id));
         }
-        // A trigger may have made the row in the insert's place. The look-up before it found none by these.
+        // A trigger may have made the row in place of the insert. The look-up before the create found no row
+        // by these columns, so one that is there now is ours.
         let key_field = self.endpoint.key_field.iter().map(|path| path.as_str());
         for column in key_field.chain(self.settings.find.iter().map(String::as_str)) {
             if let Some(id) = id_by(column, exact_id_in(&write.payload[column]))? {
@@ -188,8 +190,8 @@ impl SqlConnector {
         Ok(None)
     }
 
-    /// The rows that have a create's first text, or failing that its first whole number. Asked before and after an
-    /// insert that tells no ID, it shows the new row.
+    /// The IDs of the rows that share the create's first text value, or failing that its first whole number.
+    /// If an insert reports no ID, comparing these before and after shows the new row.
     fn ids_of_rows_like(
         &self,
         database: &mut dyn Database,
@@ -229,7 +231,8 @@ impl SqlConnector {
         let forms = self.forms(self.table.kind_of(id_column), id);
         statement.push(&format!(" WHERE {} IN (", self.dialect.quoted(id_column))).bind_all(forms).push(")");
         match database.execute(&statement)? {
-            // A view's trigger writes without being counted, and one that skips needless updates does no harm.
+            // No row was counted, which need not be a failure. A view's trigger writes without being counted,
+            // and a trigger that skips needless updates does no harm. So the row is read to see.
             0 if is_update => {
                 let now =
                     self.rows_of(database, self.by_id(&self.table, LookupPurpose::Read), &[id])?.concat();
@@ -282,7 +285,8 @@ impl SqlConnector {
         Ok(())
     }
 
-    /// This comes before the commit, so that what is found is this write's doing and no user's.
+    /// Reads the written rows back. This happens before the commit, so that what it finds is the result of
+    /// these writes, and not of a user's later edit.
     fn read_back(
         &self,
         database: &mut dyn Database,
@@ -329,7 +333,7 @@ impl SqlConnector {
     }
 }
 
-/// Another flow may have read it, with fewer columns.
+/// Compares only the columns in `as_read`, since another flow may have read the row with fewer.
 fn is_as_read(row: Option<&Json>, as_read: &Json) -> bool {
     row.is_some_and(|row| as_read.as_object().into_iter().flatten().all(|(name, value)| row[name] == *value))
 }

@@ -1,4 +1,4 @@
-//! Which columns are worth comparing, and their cells.
+//! Chooses the columns that are worth comparing, and prepares their cells.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ use crate::{
 
 /// How many rows are looked at to tell whether one column repeats another.
 const SAMPLE: usize = 5000;
-/// In words.
+/// A value of this many words or more is long text.
 const LONG_TEXT: usize = 4;
 
 /// Why a column plays no part.
@@ -34,7 +34,7 @@ pub enum UnusedReason {
 pub(super) struct ColumnStats {
     /// The share of rows that have it.
     pub filled: f64,
-    /// That two rows which have it are equal in it.
+    /// The probability that two random rows which both have a value are equal in it.
     pub chance: f64,
     pub mean_words: f64,
 }
@@ -65,7 +65,8 @@ impl ColumnStats {
         let filled = sum(|_, count| count).max(1.0);
         Self {
             filled: sum(|_, count| count) / texts.len() as f64,
-            // One imagined row more, so that a value that only two or three rows have is no constant.
+            // One row is added to the divisor, so that a column that only two or three rows fill does not
+            // look constant.
             chance: sum(|_, count| count * count) / (filled * (filled + 1.0)),
             mean_words: sum(|text, count| count * text.split(' ').count() as u64) / filled,
         }
@@ -77,7 +78,7 @@ impl ColumnStats {
             .or((self.chance > 0.995).then_some(UnusedReason::Constant))
     }
 
-    /// Roughly, the bits that it has to give.
+    /// Roughly how many bits of evidence the column gives.
     pub fn information(self) -> f64 {
         -self.chance.log2() * self.filled
     }
@@ -125,7 +126,8 @@ impl Columns {
         );
         inputs.sort_unstable();
 
-        // Of two that say the same, the earlier stays.
+        // The words of `inner` are taken out of `outer` if that repeats them, as a full name repeats a first
+        // name. If each repeats the other, the earlier column keeps them.
         let repeats = |outer: usize, inner: usize| {
             lies_within(&normals[inner], &normals[outer])
                 && (inner < outer || !lies_within(&normals[outer], &normals[inner]))
@@ -167,7 +169,7 @@ impl Columns {
         texts().filter(is_long).map(str::len).sum::<usize>() * 2 >= texts().map(str::len).sum()
     }
 
-    /// Equal values share a cell.
+    /// Makes each row's profile. Equal values share one cell, to save memory.
     pub fn profiles(&self, rows: usize) -> Vec<Profile> {
         let cells = self.columns.par_iter().zip(&self.texts).map(|(column, texts)| {
             let mut made = HashMap::default();

@@ -11,7 +11,7 @@ pub(super) struct Corpus<'s> {
     pub profiles: Vec<Profile>,
 }
 
-/// The rows that share a key with another, but not with too many.
+/// The blocks of one key: the sets of rows that share a value of it, apart from sets that are too large.
 pub(super) struct Blocks {
     rows: Vec<u32>,
     ends: Vec<u32>,
@@ -47,7 +47,7 @@ impl Corpus<'_> {
         a != b && !(self.sample.across_sources && self.source(a) == self.source(b))
     }
 
-    /// The pairs among these rows that could be the same thing.
+    /// Counts the pairs among these rows that could be the same thing.
     pub fn pairs_among(&self, rows: impl Iterator<Item = u32>) -> f64 {
         let (mut of_source, mut all, mut pairs) = ([0_u32; 256], 0, 0.0);
         for row in rows {
@@ -71,7 +71,7 @@ impl Corpus<'_> {
         drawn.filter(|&(a, b)| self.may_pair(a, b)).take(wanted).collect()
     }
 
-    /// Only those that have a wanted row.
+    /// Makes the blocks of a key, and keeps those that have a wanted row.
     pub fn blocks(&self, key: BlockingKey, is_wanted: impl Fn(u32) -> bool) -> Blocks {
         let mut filed = Vec::with_capacity(self.len());
         for (profile, row) in self.profiles.iter().zip(0..) {
@@ -92,7 +92,7 @@ impl Corpus<'_> {
 /// Each row's blocks, over several keys.
 pub(super) struct BlocksByRow<'b> {
     blocks: &'b [Blocks],
-    /// A row, a key's place and a block's. Sorted.
+    /// Each entry is a row, the index of a key, and the index of a block of that key. They are sorted.
     memberships: Vec<(u32, u8, u32)>,
 }
 
@@ -108,7 +108,7 @@ impl<'b> BlocksByRow<'b> {
         Self { blocks, memberships }
     }
 
-    /// With the places of their keys.
+    /// The row's blocks, each with the index of its key.
     pub fn blocks_of(&self, row: u32) -> impl Iterator<Item = (u8, &'b [u32])> {
         let own = self.memberships[self.memberships.partition_point(|one| one.0 < row)..]
             .iter()

@@ -5,7 +5,7 @@ use crate::Matcher;
 
 /// A decision further than this from the threshold was about something that the columns do not show.
 const NEAR: f32 = 10.0;
-/// How far, in bits, the threshold is thought to be off before any decision is known.
+/// The standard deviation, in bits, by which the threshold is assumed to be off before any decision is known.
 const PRIOR_DEVIATION: f32 = 2.0;
 
 /// The likeliest number of bits to add to every score.

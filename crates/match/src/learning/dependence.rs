@@ -46,7 +46,8 @@ impl Dependence {
             let coarser: Vec<_> = (0..u.len())
                 .filter(|&column| chance(column) >= COARSE && chance(column) > chance(finer))
                 .collect();
-            // Twenty imagined pairs agree only by chance.
+            // Each tally starts with twenty pairs that agree only by chance, so that a few real pairs cannot
+            // show a dependence.
             let mut tallies: Vec<_> = coarser.iter().map(|&column| (20.0 * chance(column), 20.0)).collect();
             for (a, b) in if coarser.is_empty() { Vec::new() } else { equal_in(corpus, finer) } {
                 let (agreements, mut bits): (Vec<_>, _) =

@@ -19,7 +19,8 @@ pub(super) type Rates = Vec<[f64; LEVELS]>;
 
 const STARTING_M: [f64; LEVELS] = [0.6, 0.1, 0.05, 0.05, 0.04, 0.03, 0.03, 0.1];
 const RANDOM_PAIRS: usize = 200_000;
-/// So many imagined pairs keep a rare level's `m` near its `u`.
+/// This many pairs at the rates of chance are added to the matches, which keeps a rare level's `m` near its
+/// `u`.
 const SMOOTHING: f64 = 10.0;
 const ROUNDS: std::ops::Range<usize> = 5..25;
 const CERTAIN: f32 = 1e18;
@@ -89,7 +90,8 @@ impl<'e> Estimator<'e> {
         self.weights(&vec![STARTING_M; self.u.len()], self.corpus.len() as f64 / 4.0)
     }
 
-    /// For rows with no duplicates to learn from: matches are taken to be rare, and nearly equal.
+    /// The weights for a sample with no duplicates to learn from. They assume that matches are rare, and
+    /// nearly equal.
     pub fn cautious_weights(&self) -> Weights {
         let blend = |u: &[f64; LEVELS]| {
             shares(std::array::from_fn(|level| {
@@ -126,7 +128,7 @@ impl<'e> Estimator<'e> {
         self.weights(&m, matches)
     }
 
-    /// One round: the rates and the number of matches, as these weights see the pairs.
+    /// Runs one round: it estimates `m` and the number of matches from how these weights score the pairs.
     fn recount(&self, weighted_pairs: &[WeightedPair], weights: &Weights) -> (Rates, f64) {
         let odds: Vec<_> = weighted_pairs
             .par_iter()
@@ -159,11 +161,11 @@ impl<'e> Estimator<'e> {
     }
 }
 
-/// A training pair that has a say in what matches look like.
+/// A training pair, with its influence on what matches are taken to look like.
 struct WeightedPair<'b> {
     pair: &'b Pair,
     agreements: &'b [Agreement],
-    /// By a steward.
+    /// What a steward has decided about the pair, if anything.
     decided: Option<bool>,
     influence: f32,
 }

@@ -6,9 +6,11 @@ use super::{
 };
 use crate::{Matcher, matcher::Scorer, weights::Weights};
 
-/// Where most links score lower, they are only the tail of the pairs that look alike by chance.
+/// If the median link scores lower than this, the links are only the tail of the pairs that look alike by
+/// chance.
 const MIN_USUAL_SCORE: f32 = 3.0;
-/// Where they also agree in less than half of what they could, it takes more to show that they are not just neighbours.
+/// The same limit where the median link agrees in less than half of what it could. It then takes a higher
+/// score to show that the rows are more than neighbours or namesakes.
 const MIN_USUAL_SCORE_IF_UNLIKE: f32 = 8.0;
 
 pub(super) fn fit(corpus: &Corpus, columns: &Columns, progress: &dyn Fn(Step)) -> Fit {

@@ -15,7 +15,8 @@ pub struct ScoredPair {
     pub score: f32,
 }
 
-/// Each row's best candidates, by the keys that the hub would store. Best first.
+/// Scores each row against its best candidates, which are found by the keys that the hub would store. The
+/// best pairs come first.
 pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair> {
     let blocks: Vec<_> = matcher.keys.par_iter().map(|&key| corpus.blocks(key, |_| true)).collect();
     let by_row = BlocksByRow::new(&blocks, |_| true);
@@ -38,7 +39,8 @@ pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair
     pairs
 }
 
-/// A row with very many copies fills every block that it is in, so each copy is paired with the next.
+/// A row with very many copies overfills every block that it is in, so no key would find them. Here each copy
+/// is paired with the next.
 fn crowded_copies(corpus: &Corpus) -> Vec<(u32, u32)> {
     let mut filed = Vec::new();
     for (profile, row) in corpus.profiles.iter().zip(0..) {
@@ -88,7 +90,7 @@ impl Groups<'_> {
     }
 }
 
-/// For each row, the first row of its group. Two groups join if they score above 0 as wholes.
+/// Returns, for each row, the first row of its group. Two groups join if they score above 0 as wholes.
 pub(super) fn group(corpus: &Corpus, matcher: &Matcher, pairs: &[ScoredPair]) -> Vec<u32> {
     let rows = 0..corpus.len() as u32;
     let mut groups =

@@ -1,18 +1,20 @@
-//! How much of what a pair could agree in, it does agree in.
+//! Measures how much of its possible agreement a pair attains.
 //!
-//! Left alone, expectation maximisation finds the largest class of pairs that agree beyond chance. Where duplicates
-//! are few, that is neighbours or namesakes. So only pairs that are alike on the whole have a say in the weights.
+//! Left alone, expectation maximisation finds the largest class of pairs that agree beyond chance. Where
+//! duplicates are few, that class is neighbours or namesakes. So only pairs that are alike on the whole may
+//! influence the weights.
 
 use super::{estimation::Rates, training::Training};
 use crate::cell::{Agreement, LEVELS, Level};
 
-/// A pair's say grows from nothing to all over this range of its share.
+/// A pair's influence grows from 0 to 1 as its share of the attainable agreement crosses this range.
 const INFLUENCE_RANGE: (f32, f32) = (0.6, 0.8);
 
 pub(super) struct Likeness {
     /// For each column and level, the bits of surprise in agreeing at least that well.
     surprise: Vec<[f32; LEVELS]>,
-    /// What each column gives in the likest pairs. One that differs even there, such as a timestamp, is not held against a pair.
+    /// The bits that each column gives in the most alike pairs. A column that differs even there, such as a
+    /// timestamp, is then not held against any pair.
     attainable: Vec<f32>,
 }
 
@@ -45,14 +47,14 @@ impl Likeness {
         present(pair).map(|(column, level)| self.surprise[column][level]).sum()
     }
 
-    /// From 0 to 1.
+    /// How much the pair counts in learning the weights, from 0 to 1.
     pub fn influence(&self, pair: &[Agreement]) -> f32 {
         let share = self.attained(pair)
             / present(pair).map(|(column, _)| self.attainable[column]).sum::<f32>().max(0.01);
         ((share - INFLUENCE_RANGE.0) / (INFLUENCE_RANGE.1 - INFLUENCE_RANGE.0)).clamp(0.0, 1.0)
     }
 
-    /// As a share of being equal in every column.
+    /// The pair's agreement as a share of being equal in every column that both rows have.
     pub fn outright(&self, pair: &[Agreement]) -> f32 {
         self.attained(pair) / present(pair).map(|(column, _)| self.surprise[column][0]).sum::<f32>().max(0.01)
     }

@@ -1,6 +1,8 @@
-//! Fits a matcher to rows that have no labels, and groups them by it. docs/guides/learned-matching.md has the method.
+//! Fits a matcher to rows that have no labels, and groups them by it. docs/concepts/matching-method.md has
+//! the method.
 //!
-//! The same rows always give the same result: every draw is seeded, and no sum depends on the order of threads.
+//! The same rows always give the same result: every draw is seeded, and no sum depends on the order of
+//! threads.
 
 mod columns;
 mod corpus;
@@ -26,7 +28,7 @@ const LINKS_LOOKED_AT: usize = 2000;
 #[derive(Clone, Debug)]
 pub struct Row {
     pub source: u8,
-    /// One for each input, empty where its value is missing.
+    /// One text for each input. It is empty where the value is missing.
     pub texts: Vec<String>,
 }
 
@@ -43,7 +45,8 @@ pub struct Sample {
     /// Whether each source is taken to be free of duplicates.
     pub across_sources: bool,
     pub decisions: Vec<Decision>,
-    /// The matcher will hold nothing of their values. A hash is no secret to someone who can guess.
+    /// The inputs whose values must not be stored in the matcher, even as hashes, since whoever can guess a
+    /// value can check it against its hash.
     pub secret_inputs: Vec<usize>,
 }
 
@@ -70,7 +73,7 @@ pub enum Reliability {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Evidence {
     pub input: usize,
-    /// The shares of links that both have it, and that are equal in it.
+    /// The share of links in which both rows have this input, and the share in which they are equal in it.
     pub present: f32,
     pub equal: f32,
     pub mean_bits: f32,
@@ -80,7 +83,7 @@ pub struct Evidence {
 pub struct Fit {
     pub matcher: Matcher,
     pub reliability: Reliability,
-    /// Those that share a key and score above [`MIN_KEPT_SCORE`], best first.
+    /// The pairs that share a key and score above [`MIN_KEPT_SCORE`], best first.
     pub pairs: Vec<ScoredPair>,
     /// For each row, the first row of its group.
     pub groups: Vec<u32>,
@@ -93,7 +96,7 @@ pub struct Learned {
     pub unused: Vec<(usize, UnusedReason)>,
 }
 
-/// None if there are no two rows to compare, or nothing to compare them by.
+/// Returns `None` if there are no two rows to compare, or nothing to compare them by.
 pub fn learn(sample: &Sample, progress: &dyn Fn(Step)) -> Option<Learned> {
     progress(Step::Preparing);
     let columns = Columns::of(sample);
@@ -102,7 +105,8 @@ pub fn learn(sample: &Sample, progress: &dyn Fn(Step)) -> Option<Learned> {
         return None;
     }
     let mut fit = fields::fit(&corpus, &columns, progress);
-    // Within one source there is no test of likeness that a clear result should have to pass.
+    // A clear result within one source is accepted as it is. Any other is checked against the text scorer, if
+    // the rows are mostly long text.
     let is_settled = fit.reliability == Reliability::Clear && !sample.across_sources;
     if columns.column_stats.len() < MIN_COLUMNS || !is_settled && columns.are_mostly_long_text(sample) {
         progress(Step::ReadingText);
@@ -137,7 +141,7 @@ impl Fit {
         self.groups[pair.rows.0 as usize] == self.groups[pair.rows.1 as usize]
     }
 
-    /// Evenly, from the best to the worst.
+    /// A sample of the linked pairs, spread evenly from the best to the worst.
     fn some_links(&self) -> impl Iterator<Item = &ScoredPair> {
         let links = self.pairs.iter().filter(|pair| pair.score > 0.0 && self.links(pair));
         links.clone().step_by(links.count().div_ceil(LINKS_LOOKED_AT).max(1))
@@ -147,7 +151,8 @@ impl Fit {
         self.groups.iter().zip(0..).filter(|&(&first, row)| first != row).count()
     }
 
-    /// Weighing columns is the finer method, where it works. It has not if it misses what plain likeness is sure of.
+    /// Weighing columns is the finer method where it works, so it is preferred. It has not worked if it
+    /// misses many of the pairs that the text scorer is surest of, or joins far fewer rows.
     fn is_as_good_as(&self, by_text: &Self, surest: &[ScoredPair]) -> bool {
         let found = surest.iter().filter(|pair| self.links(pair)).count();
         found * 10 >= surest.len() * 7 && self.rows_joined() * 10 >= by_text.rows_joined() * 6

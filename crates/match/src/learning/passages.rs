@@ -15,17 +15,17 @@ use crate::{
     passage::{Term, TextScorer, tokens, trigrams},
 };
 
-/// Makes the usual band for review, of 3 bits either way, 0.05 of similarity either way.
+/// With this slope, 3 bits either side of the cut are 0.05 of similarity either side.
 const SLOPE: f32 = 60.0;
-/// The next best has at most this share of a pair's similarity.
+/// A pair stands out if the next best has at most this share of its similarity.
 const STANDS_OUT: f32 = 0.7;
 const STANDS_FAR_OUT: f32 = 0.5;
 const MIN_TO_STAND_OUT: f32 = 0.3;
 const UNRELATED: f32 = 0.1;
-/// What is left to link when there is nothing to learn from.
+/// The cut when there is nothing to learn from.
 const NEARLY_EQUAL: f32 = 0.97;
 
-/// With the pairs that stand far out.
+/// Also returns the pairs that stand far out.
 pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPair>) {
     let rows = corpus.len();
     let texts = |row: usize| columns.texts.iter().map(|texts| texts[row].clone()).collect::<Vec<_>>();
@@ -65,8 +65,8 @@ pub(super) fn fit(corpus: &mut Corpus, columns: &Columns) -> (Fit, Vec<ScoredPai
     (Fit::with_pairs(corpus, with(scorer), reliability, pairs), far_out)
 }
 
-/// Rows that only share a surname or a town stand out too. Across sources each row has one partner, which keeps most
-/// of those apart. Within one, only a high similarity does.
+/// The lowest cut that is believable. Rows that only share a surname or a town stand out too. Across sources
+/// each row has one partner, which keeps most of those apart. Within one source, only a high similarity does.
 fn least_credible(corpus: &Corpus) -> f32 {
     if corpus.sample.across_sources { MIN_TO_STAND_OUT } else { 0.6 }
 }
@@ -117,7 +117,8 @@ fn cut(corpus: &Corpus, pairs: &[ScoredPair]) -> (f32, Reliability) {
     let Some(middle) = matches.get(matches.len() / 2).map(|pair| pair.score) else {
         return (NEARLY_EQUAL, Reliability::NoDuplicates);
     };
-    // Among the likest links, nearly all are true, whether or not they stand out.
+    // Nearly all of the most alike links are true, whether or not they stand out. That gives the number of
+    // true links for each one that stands out.
     let true_for_each = from(&links, middle) / from(&matches, middle);
     let expected_f1 = |cut: f32| {
         let linked = from(&links, cut);

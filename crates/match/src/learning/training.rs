@@ -14,7 +14,8 @@ use crate::{MAX_BLOCK_SIZE, cell::Agreement, keys::BlockingKey, weights::Weights
 
 const MAX_ANCHORS: usize = 8000;
 const PAIRS_PER_ROW: f64 = 100.0;
-/// With a key for each column and for its words, that keeps the number of keys within a `u128`.
+/// Only this many columns are paired into keys. With a key for each column and one for its words, the number
+/// of keys then fits the bits of a `u128`.
 const MAX_PAIRED_COLUMNS: usize = 12;
 const MAX_STORED_KEYS: usize = 12;
 
@@ -28,7 +29,7 @@ pub(super) struct Pair {
 
 pub(super) struct Training {
     pub pairs: Vec<Pair>,
-    /// For each pair, one for each column.
+    /// The agreement of each pair in each column, one pair after another.
     pub agreements: Vec<Agreement>,
     /// Each possible key, and how many index entries it would make.
     keys: Vec<(BlockingKey, usize)>,
@@ -94,7 +95,8 @@ impl Training {
         }
     }
 
-    /// Greedily, those that find the most matches for the least comparing and storing.
+    /// Chooses keys greedily, each time the one that finds the most new matches for the least comparing and
+    /// storing.
     pub fn choose_keys(&self, weights: &Weights) -> Vec<BlockingKey> {
         // Pairs that would be reviewed must be found too, so each counts as 3 bits likelier than it is.
         let likelihood = |agreements| 1.0 - 1.0 / (1.0 + 8.0 * weights.odds(agreements));

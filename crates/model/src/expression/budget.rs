@@ -1,8 +1,9 @@
-//! What one evaluation may cost. The CEL library has no budget, so calls that count are woven into each expression.
+//! Limits what one evaluation of an expression may cost.
 //!
-//! Every value that is read or made is paid for by its size, a loop is paid for before it starts, and so is each
-//! function whose work can be far greater than its arguments. The count depends on the values alone, so an expression
-//! fails alike on every node.
+//! The CEL library has no budget of its own, so `instrument` adds calls that do the counting to each
+//! expression. Every value that is read or made is charged by its size. A loop is charged before it starts,
+//! and so is any function whose work can be far greater than its arguments. The count depends only on the
+//! values, never on time, so an expression fails in the same way on every node.
 
 use std::cell::Cell;
 
@@ -22,11 +23,11 @@ use super::{
 
 pub(super) const MAX_STEPS: u64 = 1_000_000;
 pub(super) const MAX_BYTES: u64 = 32 << 20;
-/// After this many steps over all its records, a search answers with what it has.
+/// Once a search has spent this many steps over all its records, it answers with what it has found so far.
 const STEPS_OF_A_SEARCH: u64 = 5_000_000;
 const BYTES_A_STEP: u64 = MAX_BYTES / MAX_STEPS;
 
-// No expression can spell these names.
+// A user's expression cannot call these functions, because a name in CEL cannot start with `@`.
 const METER: &str = "@meter";
 const LOOP: &str = "@loop";
 const COSTLY: &str = "@costly";
@@ -37,13 +38,13 @@ struct Cost {
     bytes: u64,
 }
 
-// The library's functions are plain pointers, and can carry no state.
+// The library's functions are plain pointers that can carry no state, so the counts belong to the thread.
 thread_local! {
     static SPENT: Cell<Cost> = Cell::default();
     static EVER_SPENT: Cell<u64> = Cell::default();
 }
 
-/// What expressions have cost this thread since a search began.
+/// Tracks what expressions have cost this thread since a search began.
 pub struct SearchBudget(u64);
 
 impl SearchBudget {
@@ -56,7 +57,8 @@ impl SearchBudget {
     }
 }
 
-/// None if it went over its budget, even if `||` or `exists` has passed over that error.
+/// Runs one evaluation. Returns `None` if it went over its budget, even if `||` or `exists` swallowed that
+/// error.
 pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Option<T> {
     SPENT.take();
     let result = evaluate();
@@ -116,7 +118,8 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-/// The first argument names the function, and the second is its target.
+/// Charges for a costly function, and then calls it. The first argument is the function's name, and the
+/// second is the value that it is called on.
 fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> CallResult<'b, 'v> {
     let text = |index: usize| given.get(index).and_then(|value| text_in(value.as_ref())).unwrap_or_default();
     let length = |index| text(index).len() as u64;
@@ -127,24 +130,25 @@ fn costly<'b, 'v>(given: &[CowVal<'b, 'v>]) -> CallResult<'b, 'v> {
         "replace" => spend(0, found().saturating_mul(length(3)))?,
         "split" => spend(found(), 0)?,
         "join" => spend(0, size_of(given[1].as_ref()).saturating_mul(length(2)))?,
-        // The library compares the whole of what is sought at each place.
+        // For `indexOf` and the like, the library compares the whole needle at each position of the text.
         _ => spend(length(1).saturating_mul(length(2)) / 1024, 0)?,
     }
     answer(call_library(text(0), Some(&given[1]), &given[2..])?)
 }
 
-/// Adds the calls that count.
+/// Adds the calls that charge the budget to an expression.
 pub(super) fn instrument(tree: &mut IdedExpr) {
     if instrument_within(tree) {
         wrap(METER, tree);
     }
 }
 
-/// Says whether the node's own value is to be paid for. In `item.lines[0]` only the last step is, since the others
-/// copy nothing.
+/// Instruments a node's children, and says whether the node's own value must be charged. In `item.lines[0]`
+/// only the last step is, since the earlier steps copy nothing.
 fn instrument_within(tree: &mut IdedExpr) -> bool {
     match &mut tree.expr {
-        // A loop's accumulator must stay as it is, for the library to see that it only grows.
+        // Names that start with `@` are the accumulators of loops. They must stay unwrapped, or the library
+        // would no longer see that a loop only appends to its list.
         Expr::Ident(name) => return !name.starts_with('@'),
         Expr::Select(select) => {
             instrument_within(&mut select.operand);

@@ -16,12 +16,13 @@ use super::{
 };
 use crate::{Field, Text, names::shortened};
 
-// The interpreter recurses.
+// The interpreter is recursive, so these limits keep it from overflowing the stack.
 const MAX_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
 const MAX_NESTED_LOOPS: usize = 3;
 
-/// Starts a name that has been spelled in ASCII. No field's name starts with `_`.
+/// The prefix of a name that `escape_names` has rewritten in ASCII. It cannot clash with a field's name,
+/// since none starts with `_`.
 const ESCAPE: &str = "_hex_";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl Expression {
     }
 }
 
-/// The tree, and the variables that it names. Without `fields`, any name will do.
+/// Returns the syntax tree and the variables that it names. Without `fields`, any variable is allowed.
 pub(super) fn compile(
     text: &str,
     fields: Option<&[Field]>,
@@ -74,7 +75,8 @@ fn parse(text: &str) -> Result<IdedExpr, String> {
         .map_err(|reason| reason.unwrap_or("it cannot be read".into()))
 }
 
-/// CEL's names are ASCII, but a field's may be in any script. String literals are left as they are.
+/// Rewrites names such as `größe` in ASCII, because CEL allows nothing else and a field's name may be in any
+/// script. String literals are left as they are.
 fn escape_names(text: &str) -> Cow<'_, str> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?xs) //[^\n]*
@@ -105,7 +107,8 @@ fn unescape(name: &mut String) {
 
 struct NameChecker<'f> {
     fields: Option<&'f [Field]>,
-    /// Otherwise a word such as `type` or `list` is a mistaken field rather than one of CEL's types.
+    /// The expression calls `type(...)`. Only then is a word such as `list` taken for one of CEL's types,
+    /// rather than for a mistyped field.
     compares_types: bool,
     used: Vec<String>,
     /// The variables of each enclosing `all`, `exists`, `map` or `filter`.
@@ -120,7 +123,7 @@ impl<'f> NameChecker<'f> {
         }
     }
 
-    /// Gives the field or member that the node stands for, if it is one.
+    /// Checks a node and its children. Returns the field or member that the node stands for, if it is one.
     fn check(&mut self, node: &mut IdedExpr, depth: u16) -> Option<&'f Field> {
         if depth > MAX_DEPTH || self.loops.len() > MAX_NESTED_LOOPS {
             self.note(CompileError::Syntax("it is nested too deeply".into()));
@@ -204,7 +207,8 @@ impl<'f> NameChecker<'f> {
     }
 }
 
-/// The library does not list its functions, so the call is tried on nulls.
+/// Whether CEL has this function. The library cannot list its functions, so the call is tried with null
+/// arguments.
 fn is_function(call: &CallExpr) -> bool {
     let null = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
     is_declared(Expr::Call(CallExpr {

@@ -1,4 +1,4 @@
-//! An expression that chooses among records.
+//! Uses an expression to choose among records, as a search or a subscription's filter does.
 
 use cel::{
     IdedExpr,
@@ -11,7 +11,8 @@ use crate::{
     names::{quoted, suggestion},
 };
 
-/// Text that a field's value must be, start with or have as an item, if the expression is to hold.
+/// Something that every selected record must have, and that the search index can look up: the field's value
+/// is this text, starts with it, or has it as an item.
 pub struct IndexHint<'e> {
     pub field: &'e Field,
     pub text: String,
@@ -19,7 +20,7 @@ pub struct IndexHint<'e> {
 }
 
 impl Expression {
-    /// For an expression that is no part of the model.
+    /// Compiles an expression that is not part of the model, such as a search's filter.
     pub fn over(domain: &Domain, text: &str) -> Result<Self, ExpressionError> {
         let unknown = |what, name: &str, known: Vec<&str>| {
             format!("there is no {what} {}. {}", quoted(name), suggestion(name, known).unwrap_or_default())
@@ -53,7 +54,8 @@ impl Expression {
         })
     }
 
-    /// What its form alone shows of the records that it selects, so that an index can find them.
+    /// The hints that can be read off the expression, so that an index can narrow the search. `city == "Lima"
+    /// && age > 30` gives one, for `city`.
     pub fn index_hints(&self) -> Vec<IndexHint<'_>> {
         let (mut hints, mut conjuncts) = (Vec::new(), vec![&*self.tree]);
         while let Some(node) = conjuncts.pop() {

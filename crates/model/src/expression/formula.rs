@@ -1,4 +1,5 @@
-//! CEL expressions over an item of JSON, whose fields are not declared anywhere.
+//! The expressions of flows. Unlike an `Expression`, a `Formula` reads an item of JSON whose fields are not
+//! declared anywhere.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -18,7 +19,8 @@ use super::{
 };
 use crate::{flow::Path, input::unreadable};
 
-/// Stands for the whole item, for a field whose name is no identifier.
+/// The variable that holds the whole item, so that `item["first name"]` can reach a field whose name is no
+/// identifier.
 const WHOLE: &str = "item";
 
 #[derive(Clone, Debug)]
@@ -29,18 +31,19 @@ pub struct Formula {
     uses: Uses,
 }
 
-/// What becomes of some of an item's fields.
+/// How the formula uses the item's fields. A file connector needs this to know which columns hold numbers.
 #[derive(Clone, Debug, Default)]
 struct Uses {
-    /// They are calculated with.
+    /// The fields that are used in arithmetic.
     numbers: Vec<String>,
-    /// They may be the result as they are, as in `price != null ? price : 0`.
+    /// The fields that may be returned unchanged, as `price` is in `price != null ? price : 0`.
     copied: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 enum Body {
-    /// Copied without passing through CEL, which would respell a number and shuffle an object.
+    /// The formula is only a field's name. The value is copied without passing through CEL, which would
+    /// reformat a number and reorder an object's members.
     Field(Path),
     Cel(Arc<IdedExpr>),
 }
@@ -91,13 +94,14 @@ impl Formula {
         self.variables.iter().map(String::as_str).filter(move |name| is_field || *name != WHOLE)
     }
 
-    /// Whether the item has any of the fields that it names, if it names any.
+    /// Whether the item has at least one of the fields that the formula names. A formula that names none
+    /// applies to every item.
     pub fn applies_to(&self, item: &Json) -> bool {
         let is_there = |name: &str| self.as_field().map_or(item.get(name), |path| path.value(item)).is_some();
         self.variables().next().is_none() || self.variables().any(is_there)
     }
 
-    /// None if the item has none of the fields that it names.
+    /// Like `evaluate`, but returns `None` if the item has none of the fields that the formula names.
     pub fn evaluate_if_present(&self, item: &Json) -> Result<Option<Json>, ExpressionError> {
         match &self.body {
             Body::Field(path) => Ok(path.value(item).cloned()),
@@ -105,7 +109,7 @@ impl Formula {
         }
     }
 
-    /// An absent field is null.
+    /// A field that the item lacks counts as null.
     pub fn evaluate(&self, item: &Json) -> Result<Json, ExpressionError> {
         let tree = match &self.body {
             Body::Field(path) => return Ok(path.value(item).cloned().unwrap_or_default()),
@@ -125,7 +129,8 @@ impl Formula {
         to_json(&result).ok_or_else(|| failure(&self.text, "gives a value that JSON cannot hold"))
     }
 
-    /// Null does not hold, and a flag may be spelled as SQL and CSV spell it.
+    /// Evaluates the formula as a condition. Null counts as false, and `1` and `"TRUE"` count as true, since
+    /// SQL and CSV write flags that way.
     pub fn holds(&self, item: &Json) -> Result<bool, ExpressionError> {
         match self.evaluate(item)?.to_string().to_ascii_lowercase().trim_matches('"') {
             "true" | "1" => Ok(true),
@@ -199,7 +204,7 @@ pub(super) fn to_json(value: &Cel) -> Option<Json> {
         Cel::Bool(value) => (*value).into(),
         Cel::Int(number) => (*number).into(),
         Cel::UInt(number) => (*number).into(),
-        // Not `1e+20`, which many systems would refuse for a price or an ID.
+        // Write all the digits, because many systems would refuse `1e+20` for a price or an ID.
         Cel::Float(number) if !(1e-5..1e15).contains(&number.abs()) => {
             number.to_string().parse::<Number>().ok()?.into()
         }

@@ -1,4 +1,7 @@
-//! CEL expressions, with a domain's fields as variables.
+//! CEL expressions whose variables are a domain's fields.
+//!
+//! `compile` parses and checks one, `rewrite` and `number` correct the CEL library's arithmetic and times,
+//! and `budget` limits its cost. `formula` has the expressions of flows.
 
 mod budget;
 mod compile;
@@ -29,11 +32,11 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Expression {
     text: String,
-    /// As it is written.
+    /// The syntax tree as the user wrote it.
     tree: Arc<IdedExpr>,
-    /// As it is evaluated.
+    /// The tree that is evaluated, after `rewrite`.
     program: Arc<IdedExpr>,
-    /// Only the fields that it names.
+    /// The fields that it names. No others are converted when it is evaluated.
     variables: Vec<Field>,
 }
 
@@ -44,7 +47,7 @@ pub struct ExpressionError(pub String);
 
 const OVER_BUDGET: &str = "is over the limit";
 
-/// Spaces and comments make no difference.
+/// Expressions are compared by their syntax trees, so spaces and comments make no difference.
 impl PartialEq for Expression {
     fn eq(&self, other: &Self) -> bool {
         self.tree == other.tree
@@ -61,7 +64,7 @@ impl Expression {
         &self.variables
     }
 
-    /// A field that it names whose values are not for everyone.
+    /// The first masked field or member among those that it names.
     pub fn masked_field(&self) -> Option<&Field> {
         self.variables
             .iter()
@@ -69,7 +72,8 @@ impl Expression {
             .find(|field| field.masked)
     }
 
-    /// What it gives, as a source might have sent that.
+    /// Evaluates it. The result is untyped, like a value that a source has sent, so that any field can parse
+    /// it.
     pub fn value<'v>(&self, variable: impl Fn(&str) -> &'v Value) -> Result<Raw, ExpressionError> {
         let json = formula::to_json(&self.evaluate(variable)?);
         json.map(Raw::from).ok_or_else(|| self.error("gives a value that no field can hold"))
@@ -83,7 +87,7 @@ impl Expression {
         }
     }
 
-    /// What the expression makes of an entity's ID.
+    /// Evaluates an `id_key`, which turns an entity's ID into the form in which IDs are compared.
     pub fn key(&self, entity_id: &str) -> Result<Text, ExpressionError> {
         let id = Value::Text(entity_id.into());
         let key = self.evaluate(|_| &id).and_then(|key| match key {
@@ -150,7 +154,8 @@ fn context() -> Context<'static, 'static> {
     Context::with_env(Arc::clone(&FUNCTIONS))
 }
 
-/// One odd value must not take down the worker, which would meet it again on every restart.
+/// Catches a panic in the CEL library. One odd value must not take down the worker, which would meet it again
+/// after every restart.
 fn without_panic<T>(interpret: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(interpret)).ok()
 }

@@ -1,7 +1,9 @@
-//! Exact arithmetic. CEL's own is binary, so that `19.99 * 100` is 1998.9999999999998.
+//! Exact arithmetic for expressions. CEL's own is in binary floating point, where `19.99 * 100` is
+//! 1998.9999999999998.
 //!
-//! A number travels through an expression as a CEL int or double wherever that spells it exactly: the
-//! double that prints as 19.99 stands for 19.99. Any other, such as a third, travels as a [`Fraction`].
+//! A number passes through an expression as a CEL int or double wherever that prints as exactly the number:
+//! the double that prints as 19.99 stands for 19.99. Any other number, such as a third, passes as a
+//! [`Fraction`].
 
 use std::sync::Arc;
 
@@ -13,10 +15,11 @@ use num_traits::{Signed, ToPrimitive, Zero};
 use super::budget;
 use crate::input::number::{MAX_DIGITS, canonical};
 
-/// Room for the longest decimal that a field holds. Past it, each further step would only take longer.
+/// This is enough for the longest decimal that a field can hold. A larger result becomes a double, since each
+/// further operation on it would be slower than the last.
 const MAX_BITS: u64 = 4 * MAX_DIGITS as u64;
 
-/// A number that no int or double spells exactly.
+/// A number that no int or double represents exactly.
 #[derive(Debug, PartialEq, Eq)]
 struct Fraction(BigRational);
 
@@ -31,7 +34,7 @@ impl Opaque for Fraction {
 pub(super) enum NumberMode {
     /// A domain's fields have types, so an integer is CEL's int and `7 / 2` is 3.
     Typed,
-    /// An item's have none. 10 and 10.0 are one number, `7 / 2` is 3.5, and `"7" / 2` is too.
+    /// A flow's item has no types. So 10 and 10.0 are the same number, `7 / 2` is 3.5, and so is `"7" / 2`.
     Untyped,
 }
 
@@ -57,7 +60,8 @@ impl NumberMode {
         }
     }
 
-    /// None where CEL's own operator is to answer: for anything but numbers, and for a division by zero.
+    /// Returns `None` where CEL's own operator should answer: for anything but numbers, for two typed
+    /// integers, and for a division by zero.
     pub fn calculate(self, operator: &str, left: &Cel, right: &Cel) -> Option<Cel> {
         let is_int = |value: &Cel| matches!(value, Cel::Int(_) | Cel::UInt(_));
         if self == Self::Typed && is_int(left) && is_int(right) {
@@ -91,7 +95,7 @@ fn parse(text: &str) -> Option<BigRational> {
     Some(BigRational::new([whole, fraction].concat().parse().ok()?, scale))
 }
 
-/// Only what `double()` reads: no marks between thousands.
+/// Parses only what CEL's `double()` would, so `1,000` is no number.
 fn parse_plain(text: &str) -> Option<BigRational> {
     text.trim().parse::<f64>().ok().and_then(|_| parse(text.trim()))
 }
@@ -101,7 +105,8 @@ fn fraction(value: &Cel) -> Option<&BigRational> {
     opaque.downcast_ref::<Fraction>().map(|fraction| &fraction.0)
 }
 
-/// Work on a number grows with the square of its length. The next call finds out if that has spent the budget.
+/// Returns the exact value of a number, and charges the budget by the square of its length, as the work on it
+/// grows. If that spends the budget, the next charge reports it.
 fn exact(value: &Cel) -> Option<BigRational> {
     let number = match value {
         Cel::Int(whole) => Some(BigInt::from(*whole).into()),
@@ -128,7 +133,8 @@ pub(super) fn digits(value: &Cel) -> Option<String> {
     Some(format!("{sign}{whole}.{}", decimals.trim_end_matches('0')).trim_end_matches('.').into())
 }
 
-/// What one of CEL's conversions, or its minus sign, makes of a value. None where it needs no help.
+/// Applies a conversion such as `int()`, or the minus sign. Returns `None` where the library gets it right by
+/// itself.
 pub(super) fn convert(function: &str, value: &Cel) -> Option<Cel> {
     match (function, value) {
         ("double", Cel::String(text)) => parse_plain(text).map(|number| NumberMode::Typed.value(number)),
@@ -151,7 +157,7 @@ pub(super) fn approximate(value: &Cel) -> Cel {
     }
 }
 
-/// The order of two numbers of which one is a fraction.
+/// Compares two numbers if at least one is a fraction, which the library cannot do.
 pub(super) fn compare(left: &Cel, right: &Cel) -> Option<std::cmp::Ordering> {
     fraction(left).or(fraction(right))?;
     Some(exact(left)?.cmp(&exact(right)?))

@@ -1,4 +1,5 @@
-//! `matches`, within the budget. A short pattern can take seconds to compile, or to search with.
+//! CEL's `matches` function, charged to the budget. Even a short pattern can take seconds to compile or to
+//! search with.
 
 use std::cell::RefCell;
 
@@ -8,7 +9,7 @@ use regex_syntax::hir::{Hir, HirKind};
 
 use super::budget::{MAX_STEPS, spend};
 
-/// How many patterns are kept for later evaluations, and in how much memory.
+/// Each thread caches up to this many compiled patterns, in up to this much memory.
 const MAX_KEPT: usize = 16;
 const KEPT_BYTES: usize = 2 << 20;
 /// To ignore case in a class such as `[\S]`, the library looks at each of its million characters.
@@ -19,9 +20,11 @@ const STEPS_OF_AN_ESCAPE: u64 = 200;
 struct Pattern {
     text: String,
     regex: Regex,
-    /// At how many places in it a search can be at once.
+    /// How many states of the pattern a search may have to track at once. The work for each byte of text
+    /// grows with this.
     positions: u64,
-    /// Each evaluation pays for compiling it, so that its budget does not depend on what ran before.
+    /// The present evaluation has been charged for compiling it. Every evaluation is charged, cached or not,
+    /// so that its cost does not depend on what ran before.
     is_paid: bool,
 }
 
@@ -70,7 +73,8 @@ fn steps_to_parse(pattern: &str) -> u64 {
 
 fn compile(pattern: &str) -> Result<Pattern, ExecutionError> {
     let failed = |cause: &str| {
-        // It may have failed late, and an expression can pass over the error and try again.
+        // A failure is charged heavily, because it may have come after much work, and `||` lets an expression
+        // ignore the error and try again.
         spend(MAX_STEPS / 4, 0).ok();
         ExecutionError::function_error("matches", format!("'{pattern}' is {cause}"))
     };

@@ -1,7 +1,8 @@
-//! Sends some of an expression's calls through our own function before they reach the CEL library.
+//! Rewrites an expression so that some of its calls go through our own functions before they reach the CEL
+//! library.
 //!
-//! The library's operators and functions cannot be replaced. Its arithmetic is binary (see `number`), and
-//! three of its time functions depart from the CEL specification.
+//! The library's operators and functions cannot be replaced, and some need correcting. Its arithmetic is in
+//! binary floating point (see `number`), and three of its time functions depart from the CEL specification.
 
 use std::sync::LazyLock;
 
@@ -20,7 +21,7 @@ use super::{
     number::{self, NumberMode},
 };
 
-// No expression can spell these names.
+// A user's expression cannot call these functions, because a name in CEL cannot start with `@`.
 const TYPED_CALL: &str = "@typed_call";
 const UNTYPED_CALL: &str = "@untyped_call";
 const APPROXIMATE: &str = "@approximate";
@@ -64,7 +65,8 @@ pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-/// The expression as it is evaluated. `a * b` becomes `@typed_call("_*_", a, b)`.
+/// Returns the expression in the form in which it is evaluated. For example, `a * b` becomes
+/// `@typed_call("_*_", a, b)`.
 pub(super) fn rewritten(tree: &IdedExpr, mode: NumberMode) -> IdedExpr {
     let mut tree = tree.clone();
     rewrite(&mut tree, mode);
@@ -75,7 +77,8 @@ pub(super) fn rewritten(tree: &IdedExpr, mode: NumberMode) -> IdedExpr {
 fn rewrite(node: &mut IdedExpr, mode: NumberMode) {
     children(node).into_iter().for_each(|child| rewrite(child, mode));
     let Expr::Call(call) = &mut node.expr else { return };
-    // Such a call is not about numbers. It is also how `map` and `filter` append, which must stay fast.
+    // A call with a list, a string or null among its arguments is not about numbers. `map` and `filter` also
+    // append to their result with such a `+`, which must stay fast.
     let has_other_type = call.args.iter().any(|argument| {
         matches!(argument.expr, Expr::List(_) | Expr::Literal(LiteralValue::String(_) | LiteralValue::Null))
     });
@@ -133,12 +136,13 @@ pub(super) fn answer<'b, 'v>(value: Cel) -> CallResult<'b, 'v> {
     Box::<dyn Val>::try_from(value).map(CowVal::Owned)
 }
 
-/// The first argument names the function.
+/// Evaluates a redirected call. The first argument is the name of the original function.
 fn call<'b, 'v>(mode: NumberMode, given: &[CowVal<'b, 'v>]) -> CallResult<'b, 'v> {
     budget::spend(STEPS_OF_A_CALL, 0)?;
     let arguments = &given[1..];
     let Cel::String(name) = given[0].as_ref().try_into()? else { unreachable!("`redirect` writes a name") };
-    // A type, as in `type(age) == int`, has no such counterpart, and is no number.
+    // A type, as in `type(age) == int`, cannot be converted to a value. It is no number, so null can stand in
+    // for it here.
     let values: Vec<_> =
         arguments.iter().map(|value| value.as_ref().try_into().unwrap_or(Cel::Null)).collect();
     let ours = match (name.as_str(), &values[..]) {

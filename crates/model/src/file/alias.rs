@@ -25,7 +25,7 @@ pub(super) fn of_field(reader: &mut Reader, field: &Options) -> FieldAlias {
     FieldAlias { id, element, item, collection }
 }
 
-/// Two fields under one element could not be told apart in an entity.
+/// Refuses a second field with the same XML element, since the two could not be told apart in an entity.
 pub(super) fn check_element(
     reader: &mut Reader,
     siblings: &DeclaredFields,
@@ -52,7 +52,7 @@ pub(super) fn check_universes(reader: &mut Reader, domains: &[Domain], entries: 
     }
 }
 
-/// The ID may stand alone, in place of the map.
+/// Reads `datahub: ID` or `datahub: {id: ID, ...}`, and returns the ID with the other options.
 fn identified<'t>(
     reader: &mut Reader,
     owner: &Options<'t>,

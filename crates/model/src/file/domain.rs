@@ -12,7 +12,8 @@ use crate::{
     numbering::Renumbering,
 };
 
-/// Each of the subscriptions is one of its sources, whether or not `sources` lists it.
+/// `subscriptions` names those that import into this domain. Each becomes one of its sources, whether or not
+/// `sources` lists it.
 pub(super) fn read(
     reader: &mut Reader,
     numbers: &mut Renumbering,
@@ -155,7 +156,7 @@ fn rank(reader: &mut Reader, declared: &mut DeclaredFields, sources: &[Source], 
         let names = reader.texts(&entry.value);
         let ranked =
             names.iter().filter_map(|(name, yaml)| Some(find_source(reader, sources, name, yaml)?.id));
-        // An empty ranking is how a field stays out of "*".
+        // A field with an empty ranking is unranked, even if "*" ranks the others.
         let ranking = Some(Ranking(ranked.collect())).filter(|ranking| !ranking.0.is_empty());
         if entry.name == "*" {
             for_the_rest = ranking;

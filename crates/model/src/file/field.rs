@@ -16,7 +16,8 @@ use crate::{
 #[derive(Clone, Default)]
 pub(super) struct DeclaredFields {
     pub fields: Vec<Field>,
-    /// Fields that could not be read. They have their error, and naming one adds no other.
+    /// The names of fields that could not be read. Each has had its error already, so a rule that names one
+    /// causes no second error.
     broken: Vec<String>,
 }
 
@@ -127,7 +128,7 @@ pub(super) fn read(reader: &mut Reader, numbers: &Renumbering, id: FieldId, entr
     Some(Field { list, required, masked, alias, ..Field::plain(id, entry.name, kind) })
 }
 
-/// One end of a relationship.
+/// Makes the field `start` or `end` of a relationship.
 pub(super) fn end(
     reader: &mut Reader,
     numbers: &Renumbering,
@@ -154,7 +155,7 @@ fn pattern(reader: &mut Reader, yaml: &YamlValue) -> Option<Pattern> {
     match Pattern::new(reader.text(yaml)?) {
         Ok(pattern) => Some(pattern),
         Err(error) => {
-            // The library draws the pattern over several lines, and gives its reason last.
+            // The library's message shows the pattern over several lines, and ends with the reason.
             let report = error.to_string();
             let reason =
                 report.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
@@ -224,7 +225,8 @@ fn group_members(
         return members;
     }
     for entry in named(reader, Some(yaml)) {
-        // Only the entity itself has an ID to clash with, and items are often keyed by one.
+        // `id` is reserved at the top of an entity, but not within a group, where list items often use it as
+        // their key.
         if entry.name != "id" {
             check_name(reader, &entry);
         }

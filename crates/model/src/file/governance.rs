@@ -21,7 +21,7 @@ pub(super) fn quality(reader: &mut Reader, declared: &DeclaredFields, domain: &O
     items.iter().filter_map(|yaml| quality_rule(reader, declared, yaml)).flatten().collect()
 }
 
-/// A `set` of several fields is one rule for each.
+/// A `set` of several fields becomes one rule for each.
 fn quality_rule(
     reader: &mut Reader,
     declared: &DeclaredFields,
@@ -105,7 +105,8 @@ pub(super) fn retention(reader: &mut Reader, model: &Options) -> Retention {
     }
 }
 
-/// The least is an hour, so that `6m` is not taken for months, and a client can still read its results.
+/// Returns `None` for `forever`. Less than an hour is refused, so that `6m` is not mistaken for six months,
+/// and so that a client has time to read its results.
 fn period(reader: &mut Reader, yaml: &YamlValue) -> Option<Duration> {
     let text = reader.text(yaml).filter(|&text| text != "forever")?;
     let length = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));

@@ -1,4 +1,4 @@
-//! Reads what `crosstie learn` wrote, and how sure a domain wants it to be.
+//! Reads the matchers that `crosstie learn` has written, and each domain's score thresholds.
 
 use serde_json::{Map, Value as Json, json};
 
@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{Domain, LearnedRule, ScoreThresholds, names::quoted, problem::without_byte_order_mark};
 
-/// Keys are chosen to find the pairs that score about this, or more.
+/// A lower threshold would be of no use, because a matcher's keys are chosen to find only the pairs that
+/// score about this or more.
 const MIN_SCORE: f32 = -10.0;
 const MAX_SCORE: f32 = 1000.0;
 
@@ -91,7 +92,8 @@ fn rule(reader: &mut Reader, domain: &Domain, entry: &Entry) -> Option<LearnedRu
     }
 }
 
-/// Each domain's entry as the text has it. What is wrong with the text is left for `Model::parse` to say.
+/// The entries under `matchers` in a model's text, by domain. Errors are ignored here, since `Model::parse`
+/// reports them.
 pub(crate) fn written_matchers(text: &str) -> Map<String, Json> {
     let (Ok(root), mut reader) = (tree::parse(without_byte_order_mark(text)), Reader::default()) else {
         return Map::new();

@@ -1,4 +1,8 @@
 //! Reads and checks the model file.
+//!
+//! `tree` parses the YAML, and `reader` and `values` take typed values from it. `vocabulary` lists every key,
+//! and the JSON Schema and the manual's page of keys are made from that. Each other module reads one part of
+//! the file.
 
 mod alias;
 mod domain;
@@ -27,7 +31,7 @@ use crate::{
     numbering::Renumbering, problem::without_byte_order_mark,
 };
 
-/// Names are looked up by scanning, so a map of them has to stay of a size that a person could write.
+/// Names are looked up by a linear scan, so one map may have no more of them than this.
 const MAX_NAMES: usize = 2000;
 
 impl Model {

@@ -1,4 +1,5 @@
-//! Takes typed values from the tree. A problem is noted and reading goes on, so that one pass finds all.
+//! Takes typed values from the YAML tree. A problem is recorded and reading goes on, so that one pass reports
+//! all of them.
 
 use foldhash::HashSet;
 
@@ -11,10 +12,10 @@ use crate::{
     names::{quoted, shown, suggestion},
 };
 
-/// Past this, looking for suggestions costs more than reading them is worth.
+/// Further problems are not reported. Nobody would read them, and each costs a search for a suggestion.
 const MAX_PROBLEMS: usize = 200;
 
-/// A node, and the way to it.
+/// A node of the file, with its path for error messages, such as `domains.people.match[0]`.
 #[derive(Clone)]
 pub(super) struct YamlValue<'t> {
     pub node: &'t Node,
@@ -37,7 +38,7 @@ pub(super) struct Entry<'t> {
 #[derive(Default)]
 pub(super) struct Options<'t> {
     entries: Vec<Entry<'t>>,
-    /// A key that seems to be missing is then probably the misspelt one.
+    /// If so, a required key that is missing is probably the misspelt one, and is not reported a second time.
     pub has_unknown_key: bool,
 }
 
@@ -66,19 +67,19 @@ impl Reader {
         self.note(yaml.node.position.problem(&yaml.path, message, remedy));
     }
 
-    /// For a line that holds a secret, and must not be shown.
+    /// Like `error`, for a line that holds a secret and so must not be quoted.
     pub fn error_unquoted(&mut self, yaml: &YamlValue, message: &str, remedy: &str) {
         self.note(ModelProblem { bytes: None, ..yaml.node.position.problem(&yaml.path, message, remedy) });
     }
 
-    /// A map may be read twice, and its problems are told once.
+    /// Some maps are read twice, so a problem that has been recorded already is dropped.
     fn note(&mut self, problem: ModelProblem) {
         if self.errors.len() < MAX_PROBLEMS && !self.errors.contains(&problem) {
             self.errors.push(problem);
         }
     }
 
-    /// Notes an error, for a caller that has nothing to return because of it.
+    /// Records an error and returns `None`, for a caller that cannot go on.
     pub fn fail<T>(
         &mut self,
         yaml: &YamlValue,
@@ -106,7 +107,7 @@ impl Reader {
         }
     }
 
-    /// The warnings, unless there were errors.
+    /// Returns the warnings, or the errors if there are any.
     pub fn finish(mut self) -> Result<Vec<String>, ModelErrors> {
         for problems in [&mut self.errors, &mut self.warnings] {
             problems.sort_by_key(|problem| (problem.line, problem.column));
@@ -128,7 +129,7 @@ impl Reader {
         self.fail(yaml, format!("expected {what}, found {found}"), remedy)
     }
 
-    /// A map whose keys are names that the user chose.
+    /// Reads a map whose keys are names that the user chose.
     pub fn entries<'t>(&mut self, yaml: &YamlValue<'t>) -> Option<Vec<Entry<'t>>> {
         let pairs = match &yaml.node.content {
             Content::Map(pairs) => pairs,
@@ -165,6 +166,7 @@ impl Reader {
         Some(entries.collect())
     }
 
+    /// Reads a map with fixed keys, and refuses any that the section does not have.
     pub fn options<'t>(&mut self, yaml: &YamlValue<'t>, section: &Section) -> Option<Options<'t>> {
         let mut options = Options { entries: Vec::new(), has_unknown_key: false };
         for entry in self.entries(yaml)? {
@@ -178,7 +180,7 @@ impl Reader {
         Some(options)
     }
 
-    /// An option that `owner` cannot do without.
+    /// Returns a required key's value, or reports that `owner` lacks it.
     pub fn need<'o, 't>(
         &mut self,
         owner: &YamlValue,
@@ -217,7 +219,7 @@ impl Reader {
         })
     }
 
-    /// A list of texts that all differ.
+    /// Reads a list of texts, and refuses any that is repeated.
     pub fn texts<'t>(&mut self, yaml: &YamlValue<'t>) -> Vec<(&'t str, YamlValue<'t>)> {
         let mut seen = HashSet::default();
         let texts = self.list(yaml).into_iter().flatten().filter_map(|item| {
@@ -266,7 +268,7 @@ impl Reader {
         found
     }
 
-    /// For words that other products spell in capitals.
+    /// Like `word`, for words that other products write in capitals.
     pub fn word_in_any_case<T: Copy>(
         &mut self,
         yaml: &YamlValue,

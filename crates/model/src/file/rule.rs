@@ -31,6 +31,7 @@ pub(super) fn read(
     Some(rule)
 }
 
+/// Whether an index can find the records for which the condition may hold.
 fn finds_candidates(condition: &Condition) -> bool {
     match condition {
         Condition::Same { .. } | Condition::Similar { .. } => true,
@@ -40,7 +41,8 @@ fn finds_candidates(condition: &Condition) -> bool {
     }
 }
 
-/// Descriptions leave nothing out, because a plan compares rules by them.
+/// Reads a rule, and describes it in words. A description must leave nothing out, because `plan` compares two
+/// rules by their descriptions.
 struct RuleReader<'a> {
     reader: &'a mut Reader,
     declared: &'a DeclaredFields,
@@ -94,7 +96,8 @@ impl<'a> RuleReader<'a> {
             return self.comparison(yaml, yaml, &Options::default());
         }
         let options = self.reader.options(yaml, &vocabulary::CONDITION)?;
-        // Read as absent, `equals: null` would quietly become another condition.
+        // A null usually counts as an absent key. Here `{field: a, equals: null}` would then silently become
+        // the condition that `a` is equal on both sides.
         if let Some(blank) = options.entries().iter().find(|entry| entry.value.node.is_null()) {
             let message = format!("{} has no value, and an empty value never matches", quoted(blank.name));
             return self.reader.fail(&blank.key, message, "Give it one, or remove it.");

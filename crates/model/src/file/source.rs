@@ -98,7 +98,8 @@ fn channel(reader: &mut Reader, declared: &DeclaredFields, options: &Options) ->
     Some(Channel { format, exclude, when, creates, deletes, restores, retry_after })
 }
 
-/// The fields to drop, and the other names. Both are sorted, since their order means nothing.
+/// Reads `ignore`, and returns the fields among it and the other names. Both are sorted, so that reordering
+/// them is no change to the model.
 fn ignored(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> (Vec<FieldId>, Vec<Text>) {
     let (mut fields, mut others) = (Vec::new(), Vec::new());
     for (name, yaml) in reader.texts(yaml) {
@@ -116,7 +117,7 @@ fn ignored(reader: &mut Reader, declared: &DeclaredFields, yaml: &YamlValue) -> 
     (fields, others)
 }
 
-/// The one variable of an `id_key`.
+/// The variables of an `id_key`, which has only `id`.
 fn entity_id() -> DeclaredFields {
     let kind = FieldType::Text { max_length: None, pattern: None };
     let mut variables = DeclaredFields::default();

@@ -17,7 +17,8 @@ use crate::{
 
 const ENDS: [&str; 2] = ["start", "end"];
 
-/// Each subscription's name with a domain that it imports into. What is wrong with them is reported later.
+/// Pairs each subscription's name with each domain that it imports into. This is needed before the domains
+/// are read, so errors are left for `read` to report.
 pub(super) fn attachments(model: &Options) -> Vec<(String, String)> {
     let all = model.get("subscriptions").map(|yaml| values::json(yaml.node)).unwrap_or_default();
     let mut attachments = Vec::new();
@@ -106,12 +107,13 @@ fn ignored(reader: &mut Reader, options: &Options) -> Vec<EventType> {
     ignored
 }
 
-/// One subscription, as far as it has been read.
+/// Holds the imports of one subscription while they are read.
 struct SubscriptionReader<'c> {
     name: &'c str,
     domains: &'c [Domain],
     imports: Vec<Import>,
-    /// No import has had an error, so one that seems to be missing really is.
+    /// Only while this holds is a missing import reported. Otherwise it may be the one that could not be
+    /// read.
     has_no_errors: bool,
 }
 
@@ -222,7 +224,8 @@ impl<'c> SubscriptionReader<'c> {
         mappings.collect()
     }
 
-    /// A domain that the field refers to, and in which the publisher's IDs would never resolve.
+    /// A domain that the field refers to, and into which this subscription imports nothing. The publisher's
+    /// IDs would never resolve there.
     fn unimported_target<'f>(&self, field: &'f Field) -> Option<&'f Text> {
         let FieldType::Reference(reference) = &field.kind else {
             return field.members().iter().find_map(|member| self.unimported_target(member));

@@ -1,5 +1,6 @@
-//! YAML or JSON as a tree that remembers its places. Scalars stay text until a key asks for
-//! something else, so `NO` is not false and `007` is not 7.
+//! Parses YAML or JSON into a tree whose nodes know their lines and columns.
+//!
+//! Scalars stay text until a key asks for something else, so `NO` is not false and `007` is not 7.
 
 use std::{ops::Range, rc::Rc};
 
@@ -48,7 +49,8 @@ impl Position {
 pub(super) struct Node {
     pub content: Content,
     pub position: Position,
-    /// The size and depth with every alias written out, which is what reading it will cost.
+    /// The node's size and depth with every alias expanded. A small file can nest aliases until it is huge,
+    /// so the limits apply to these.
     bytes: usize,
     depth: usize,
 }
@@ -58,7 +60,7 @@ pub(super) enum Content {
     Plain(Rc<str>),
     Quoted(Rc<str>),
     List(Rc<[Node]>),
-    /// In the order of the file. A key may stand twice.
+    /// The entries in the order of the file. A key may appear twice, which the reader reports.
     Map(Rc<[(Node, Node)]>),
 }
 

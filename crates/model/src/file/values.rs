@@ -1,4 +1,5 @@
-//! The kinds of value that connections, flows and subscriptions are made of.
+//! Reads the kinds of value that connections, flows and subscriptions have, such as durations, paths and
+//! secrets.
 
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use crate::{
     names::quoted,
 };
 
-/// Whoever may deploy a model must not thereby learn these.
+/// A model may not use these variables, or whoever may deploy one could have them sent to a server of their
+/// own.
 const OWN_SECRETS: [&str; 3] = ["CROSSTIE_TOKEN", "CROSSTIE_SECRET_KEY", "CROSSTIE_DB"];
 const MAX_DURATION: Duration = Duration::from_hours(366 * 24);
 
@@ -49,7 +51,7 @@ impl Reader {
         self.word(options.get(name)?, name, choices)
     }
 
-    /// The one of these keys that is given.
+    /// Returns the one of these keys that is given. None, or several, is an error.
     pub(super) fn one_of<'o, 't>(
         &mut self,
         (owner, options): (&YamlValue, &'o Options<'t>),
@@ -119,7 +121,7 @@ impl Reader {
         Some(setting)
     }
 
-    /// The model is stored and shown, so no secret may stand in it.
+    /// Reads a setting that must use an environment variable, because the model is stored and shown as it is.
     pub(super) fn secret(&mut self, yaml: &YamlValue) -> Option<Setting> {
         let setting = self.setting(yaml)?;
         if setting.variables().next().is_none() {
@@ -169,7 +171,8 @@ pub(super) fn duration(text: &str) -> Option<Duration> {
     Duration::try_from(signed).ok().filter(|duration| *duration <= MAX_DURATION)
 }
 
-/// A scalar without quotes is a number, a flag or null if JSON would read it as one.
+/// Converts a node to JSON. A scalar without quotes becomes a number, a flag or null if JSON would read it as
+/// one.
 pub(super) fn json(node: &Node) -> Json {
     match &node.content {
         _ if node.is_null() => Json::Null,
@@ -182,7 +185,8 @@ pub(super) fn json(node: &Node) -> Json {
     }
 }
 
-/// The same for any order of keys.
+/// A canonical text of the node, which is the same for any layout and any order of keys. `plan` compares
+/// these.
 pub(super) fn definition(yaml: &YamlValue) -> String {
     let mut definition = json(yaml.node);
     definition.sort_all_objects();

@@ -26,7 +26,8 @@ pub struct Capabilities {
     pub refuses_repeated_ids: bool,
     /// Unless the model gives `deleted`, a row whose `_op` is `delete` is a deleted one.
     pub op_column_marks_deletes: bool,
-    /// Values come from typed columns, so a boolean may be read as 0 or 1, and the other way round.
+    /// Values come from typed columns, so a column may give a boolean for an integer field, or JSON for a
+    /// text field.
     pub has_typed_columns: bool,
 
     // Reading one row.
@@ -50,7 +51,7 @@ pub struct Capabilities {
     pub finds_only_by_key_column: bool,
 
     // Writing.
-    /// It makes no IDs of its own, and knows each item by the ID that its sender gave it.
+    /// As a destination, it makes no IDs of its own, and knows each item by the ID that its sender gave it.
     pub uses_senders_ids: bool,
     /// A create makes nothing new even if it is repeated by a hub that was restored from a backup.
     pub can_repeat_forgotten_create: bool,

@@ -1,3 +1,5 @@
+//! A connection: how to reach one system, and how to sign in to it.
+
 use std::{sync::Arc, time::Duration};
 
 use super::{Path, Setting};
@@ -5,10 +7,10 @@ use crate::{Formula, Text};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
-    /// It is the name of its source too.
+    /// This is also its name as a source.
     pub name: Text,
     pub kind: ConnectionKind,
-    /// What the file says of it, whatever the layout.
+    /// Its part of the model file in a canonical form, by which a change to it is noticed.
     pub definition: String,
 }
 
@@ -26,13 +28,13 @@ pub struct Http {
     pub headers: Vec<(String, Setting)>,
     pub timeout: Duration,
     pub concurrency: usize,
-    /// The least time from one call to the next.
+    /// The least time from one call to the next, which follows from `rate`.
     pub min_interval: Duration,
     pub daily_calls: Option<u64>,
-    /// How often a call is made before it is given up.
+    /// How many times a call is tried in all.
     pub attempts: usize,
     pub response_bytes: usize,
-    /// Of `status` and `body`.
+    /// An expression of `status` and `body` that recognises an answer which means 429.
     pub throttled: Option<Formula>,
     /// Where an answer with a 2xx status may tell of a failure.
     pub error: Option<Path>,
@@ -71,10 +73,10 @@ pub struct OAuth2 {
     pub client_secret: Option<Setting>,
     pub client_auth: ClientAuth,
     pub scope: Option<Setting>,
-    /// The first one. A server may hand out others.
+    /// The first refresh token. A server may replace it with others.
     pub refresh_token: Option<Setting>,
     pub jwt: Option<Jwt>,
-    /// Takes the bare token, in place of `Authorization`.
+    /// The header that carries the bare access token, in place of `Authorization`.
     pub header: Option<String>,
 }
 
@@ -86,7 +88,7 @@ pub enum ClientAuth {
 
 #[derive(Clone, Debug)]
 pub struct Jwt {
-    /// In PEM.
+    /// The private key, in PEM.
     pub key: Setting,
     pub key_id: Option<Setting>,
     pub algorithm: JwtAlgorithm,
@@ -125,7 +127,8 @@ pub enum OAuth1Algorithm {
 }
 
 impl Connection {
-    /// The model's reader refuses most passwords in a URL, but takes one with a `/` for a port and a path.
+    /// Whether a database URL has a password written in it. The model's reader refuses most of these, but
+    /// mistakes `ada:12/34@db` for a host, a port and a path.
     pub fn shows_password(&self) -> bool {
         let ConnectionKind::Sql { url, .. } = &self.kind else { return false };
         let Some(super::TemplatePart::Text(start)) = url.0.first() else { return false };
@@ -133,7 +136,8 @@ impl Connection {
         !start.starts_with("sqlite:")
             && credentials.is_some_and(|(credentials, _)| {
                 credentials.split_once(':').is_some_and(|(_, password)| {
-                    // In `host:5432/db?user=me@corp` the `@` is a parameter's.
+                    // In `host:5432/db?user=me@corp`, the `@` is part of a parameter, and there is no
+                    // password.
                     !password.is_empty()
                         && !password.split_once('?').is_some_and(|(_, query)| query.contains('='))
                 })

@@ -1,3 +1,6 @@
+//! An endpoint: what a flow reads or writes within one connection. `capabilities.rs` says what each kind can
+//! do.
+
 use std::time::Duration;
 
 use serde_json::Value as Json;
@@ -5,22 +8,22 @@ use serde_json::Value as Json;
 use super::{BodyTemplate, Connection, Path, Setting, UrlTemplate};
 use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 
-/// A table, a collection or some files of one connection.
+/// One table, API collection or set of files.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub connection: Connection,
     pub id: Path,
-    /// Whether the file names `id`, rather than leaving it to the default.
+    /// Whether the model gives `id`, rather than leaving it to the default.
     pub has_explicit_id: bool,
-    /// Where it keeps the other side's ID.
+    /// The field in which a row keeps the other side's ID, which is called its key.
     pub key_field: Option<Path>,
     pub modified: Option<Path>,
-    /// A field that a row lacks is empty.
+    /// A field that a row lacks is empty, rather than unknown.
     pub omits_empty: bool,
     pub deleted: Option<Formula>,
     /// Gives the survivor's ID for a row that has been merged into another, and null or blank for any other row.
     pub merged_into: Option<Formula>,
-    /// What a complete read lacks has been deleted.
+    /// `missing: delete`: a row that a complete read does not show has been deleted.
     pub deletes_missing: bool,
     pub since: Option<Since>,
     pub deletions: Option<Box<Deletions>>,
@@ -30,7 +33,7 @@ pub struct Endpoint {
     pub reactivate: Option<Json>,
     /// Repeating a create makes nothing new.
     pub idempotent: bool,
-    /// How long a new record may stay unseen.
+    /// How long a new row may stay out of the system's lists and searches.
     pub lag: Duration,
     pub kind: EndpointKind,
 }
@@ -42,12 +45,12 @@ pub struct Deletions(pub Endpoint);
 #[derive(Clone, Debug)]
 pub struct Since {
     pub field: Path,
-    /// The query parameter that takes it, where the call has no `{since}`.
+    /// The query parameter that carries the time, where the call has no `{since}`.
     pub param: Option<String>,
     pub overlap: Duration,
     /// Where a complete read starts.
     pub start: Option<Json>,
-    /// Without it, the time is spelled as the source spelled it.
+    /// Without it, the time is sent in the format in which the system wrote it.
     pub format: Option<TimeFormat>,
     /// The list is sorted by `field`.
     pub is_oldest_first: bool,
@@ -57,7 +60,7 @@ pub struct Since {
 pub enum TimeFormat {
     /// A count since 1970, in units of this many microseconds.
     Count(i64),
-    /// For `strftime`, in the source's zone.
+    /// A pattern for `strftime`, applied in the source's time zone.
     Pattern(String),
     Rfc3339,
 }
@@ -77,13 +80,13 @@ pub struct HttpEndpoint {
     pub delete: Option<Call>,
     /// Both `create` and `update` are the one call that does either.
     pub upserts: bool,
-    /// Tried in turn.
+    /// The look-ups before a create, which are tried in turn.
     pub find: Vec<Query>,
     /// Some call in `find` has `{key}`.
     pub(crate) has_find_by_key: bool,
     /// Some call in `find` has no `{key}`.
     pub(crate) has_find_by_values: bool,
-    /// Reads every key once, in place of `find`.
+    /// Lists all rows, to find them by their keys. It stands in place of `find`.
     pub list: Option<Query>,
     /// Reads one record.
     pub reread: Option<Call>,
@@ -114,7 +117,7 @@ pub struct Call {
     pub body: Option<BodyTemplate>,
     /// Where the answer has the record.
     pub answer: Option<Path>,
-    /// Where it tells of a refusal.
+    /// Where the answer reports a refusal.
     pub error: Option<Path>,
     pub batch: Option<Batch>,
 }
@@ -122,9 +125,9 @@ pub struct Call {
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub size: usize,
-    /// Has `{items}`. Without it the body is their list.
+    /// The body, with `{items}` in it. Without one, the body is the list of items.
     pub body: Option<BodyTemplate>,
-    /// Without it the answer is their list.
+    /// Where the answer has its list of results. Without it, the whole answer is that list.
     pub results: Option<Path>,
     /// A field that each result has in common with what was sent, where results come in any order.
     pub match_by: Option<Path>,
@@ -132,7 +135,7 @@ pub struct Batch {
     pub is_atomic: bool,
 }
 
-/// A call that gives items.
+/// A call that answers with a list of items.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub call: Call,
@@ -180,25 +183,25 @@ pub enum Signature {
 pub struct SqlEndpoint {
     pub table: Option<String>,
     pub query: Option<String>,
-    /// Columns to look a row up by, in turn, after `key_field`.
+    /// The columns by which a row is looked for before a create. They are tried in turn, after `key_field`.
     pub find: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct FileEndpoint {
-    /// A glob, for reading.
+    /// The file's name. A flow that only reads may give a glob.
     pub file: String,
     pub delimiter: Option<String>,
     pub encoding: Option<String>,
     pub sheet: Option<String>,
     pub nulls: Vec<String>,
-    /// `repeats: last`: of several rows with one ID the last stands, as in a log of changes.
+    /// `repeats: last`: of several rows with one ID the last counts, as in a log of changes.
     pub last_repeat_wins: bool,
-    /// In place of the source's own.
+    /// It overrides the source's own separator.
     pub decimal_separator: Option<DecimalSeparator>,
     /// Text that a spreadsheet would run is written as it is.
     pub raw: bool,
-    /// Filled in once the whole flow has been read.
+    /// This depends on the whole flow, so it is filled in after that has been read.
     pub columns: crate::ColumnUse,
 }
 
@@ -215,7 +218,7 @@ impl Method {
 }
 
 impl Call {
-    /// The values that its URL and its body ask for.
+    /// Every `{name}` in its URL and its body.
     pub fn holes(&self) -> Vec<Path> {
         self.url.holes().cloned().chain(self.body.iter().flat_map(BodyTemplate::holes)).collect()
     }
@@ -226,7 +229,8 @@ impl Call {
 }
 
 impl Paging {
-    /// Whether a page holds other rows once some have been added or deleted before it.
+    /// Whether pages are counted from the start of the list, so that adding or deleting a row shifts all the
+    /// later ones.
     pub fn can_shift(&self) -> bool {
         matches!(self.kind, PageKind::Offset | PageKind::Number { .. })
     }
@@ -246,7 +250,7 @@ impl HttpEndpoint {
 }
 
 impl Endpoint {
-    /// These fields, and those that its own settings read, each once.
+    /// Returns `names` and the fields that the endpoint's own settings read, each once.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let own = [self.modified.as_ref(), self.since.as_ref().map(|since| &since.field)]
             .into_iter()
@@ -256,12 +260,13 @@ impl Endpoint {
         distinct(names.chain(own).chain(formulas.flat_map(Formula::variables)))
     }
 
-    /// Whether one of these expressions, or of its own, may read a field that it does not name.
+    /// Whether one of these formulas, or of the endpoint's own, uses the whole `item` and so may read any
+    /// field.
     pub fn reads_any_field<'f>(&'f self, formulas: impl Iterator<Item = &'f Formula>) -> bool {
         formulas.chain(&self.deleted).chain(&self.merged_into).any(Formula::names_whole_item)
     }
 
-    /// These fields, and those that its own settings write, each once.
+    /// Returns `names` and the fields that `deactivate` and `reactivate` write, each once.
     pub fn fields_written<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let deactivated = self
             .deactivate
@@ -272,9 +277,11 @@ impl Endpoint {
         distinct(names.chain(deactivated.map(String::as_str)))
     }
 
-    /// A row that lacks all the fields that `deleted` names is not deleted, whatever it would make of nulls.
+    /// Whether the row counts as deleted. One that has none of the fields which `deleted` names does not,
+    /// even if the expression would hold for nulls, as `status != "active"` does.
     pub fn is_deleted(&self, item: &Json) -> Result<bool, ExpressionError> {
-        // In a file that is a log of changes, the empty cells of a delete would otherwise clear its record.
+        // A file that is a log of changes marks a delete in `_op`, and leaves its other cells empty. Taken
+        // for an update, that row would clear every field of its record.
         if self.deleted.is_none() && self.capabilities().op_column_marks_deletes {
             return Ok(item["_op"].as_str().is_some_and(|op| op.trim().eq_ignore_ascii_case("delete")));
         }

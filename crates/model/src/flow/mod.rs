@@ -1,4 +1,4 @@
-//! Connections and flows, checked: what the runner and the connectors work from.
+//! Connections and flows once they have been checked. The flow runner and the connectors work from these.
 
 mod capabilities;
 mod connection;
@@ -31,7 +31,7 @@ pub struct Flow {
     /// How often `serve` looks again at the items that wait.
     pub retry_every: Duration,
     pub kind: FlowKind,
-    /// What the file says of it, whatever the layout.
+    /// Its part of the model file in a canonical form, by which a change to it is noticed.
     pub definition: String,
 }
 
@@ -56,9 +56,10 @@ pub struct HubFlow {
 #[derive(Clone, Debug)]
 pub struct FieldMapping {
     pub field: Text,
-    /// Makes the field of their row.
+    /// Computes the hub's field from the system's row.
     pub inbound: Option<Formula>,
-    /// Makes their fields of this one alone, since a request may carry no other.
+    /// The system's fields that this one is written to. Each formula may use only this field, since a request
+    /// may carry no other.
     pub outbound: Vec<(Path, Formula)>,
 }
 
@@ -68,15 +69,15 @@ pub struct DirectFlow {
     pub from: Endpoint,
     pub to: Endpoint,
     pub when: Option<Formula>,
-    /// Without it, the item goes as it is.
+    /// The fields to send. Without it, the item is sent as it is.
     pub map: Option<Vec<(Path, Formula)>>,
-    /// The subject is the first.
+    /// The first is the subject, which is about the item itself and decides between a create and an update.
     pub cross_references: Vec<CrossReference>,
 }
 
 #[derive(Clone, Debug)]
 pub struct CrossReference {
-    /// The file calls it `type`.
+    /// The model file calls this `type`.
     pub domain: Text,
     pub source_field: Path,
     pub destination_field: Path,
@@ -122,7 +123,7 @@ impl DirectFlow {
         self.cross_references.first()
     }
 
-    /// The destination IDs that `map` has not used, and that go into the payload as they are.
+    /// The names under `destination_id_field` that `map` does not use. These go into the payload as they are.
     pub fn added_fields(&self) -> impl Iterator<Item = &String> {
         let is_used = |name: &str| {
             let uses = |(field, formula): &(Path, Formula)| {
@@ -135,7 +136,7 @@ impl DirectFlow {
         named.filter(move |name| !is_used(name))
     }
 
-    /// The domain of the things that it makes in the destination.
+    /// The type of the things that it creates in the destination, unless it only updates.
     pub fn creates(&self) -> Option<&Text> {
         self.subject().filter(|subject| subject.filter.allows_create()).map(|subject| &subject.domain)
     }

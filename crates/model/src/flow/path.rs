@@ -1,4 +1,5 @@
-//! A way into an item: `sku`, `customer.id`, `lines[*].sku`, `$.data[-1].id` or `$['@odata.nextLink']`.
+//! A path to a value within JSON, such as `sku`, `customer.id`, `lines[*].sku`, `$.data[-1].id` or
+//! `$['@odata.nextLink']`.
 
 use std::{fmt, sync::LazyLock};
 
@@ -14,7 +15,7 @@ pub struct Path {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Step {
     Name(String),
-    /// Below zero it counts from the end.
+    /// A negative index counts from the end.
     Index(isize),
     Each,
 }
@@ -28,13 +29,13 @@ pub fn id_in(value: &Json) -> Option<&str> {
     }
 }
 
-/// As [`id_in`], with any padding: an ID is written back as it was read.
+/// Like [`id_in`], but it keeps any padding, because an ID must be written back just as it was read.
 pub fn exact_id_in(value: &Json) -> Option<&str> {
     id_in(value).map(|id| value.as_str().unwrap_or(id))
 }
 
 impl Path {
-    /// One field, whatever its name looks like.
+    /// The path of one top-level field, even if its name has dots or brackets.
     pub fn name(name: &str) -> Self {
         Self { text: name.into(), steps: vec![Step::Name(name.into())] }
     }
@@ -69,7 +70,7 @@ impl Path {
         &self.text
     }
 
-    /// The item's own field that it starts with.
+    /// The name of the top-level field at which it starts.
     pub fn root(&self) -> &str {
         if let Some(Step::Name(name)) = self.steps.first() { name } else { &self.text }
     }
@@ -83,17 +84,18 @@ impl Path {
         self.steps.contains(&Step::Each)
     }
 
-    /// Whether a value can be put there: it is made of names alone.
+    /// Whether `set` can put a value there, which needs a path of names alone.
     pub fn is_writable(&self) -> bool {
         !self.steps.is_empty() && self.steps.iter().all(|step| matches!(step, Step::Name(_)))
     }
 
-    /// A field that has the whole path for its name comes first, as a column may.
+    /// Returns the value at the path. A top-level field whose name is the whole path wins, since a column may
+    /// be called `address.city`.
     pub fn get<'j>(&self, item: &'j Json) -> Option<&'j Json> {
         item.get(&self.text).or_else(|| self.steps.iter().try_fold(item, |value, step| step.take(value)))
     }
 
-    /// Like `get`, but what lies below a null is null too.
+    /// Like `get`, but a path through a null gives null, so `address.city` is null where `address` is.
     pub fn value<'j>(&self, item: &'j Json) -> Option<&'j Json> {
         let step =
             |value: &'j Json, step: &Step| if value.is_null() { Some(value) } else { step.take(value) };
@@ -131,12 +133,13 @@ impl Path {
         values.next().filter(|_| values.next().is_none())
     }
 
-    /// What stands where its first `[*]` or index needs a list, whether or not that is one.
+    /// The value at which the first `[*]` or index expects a list, whether or not it is one. For
+    /// `errors[*].message`, that is `errors`.
     pub fn in_place_of_list<'j>(&self, item: &'j Json) -> Option<&'j Json> {
         self.way_to_list()?.iter().try_fold(item, |value, step| step.take(value))
     }
 
-    /// The object in which the list that it names would be.
+    /// The object that would hold the list. For `data.edges[*].node`, that is `data`.
     pub fn holder<'j>(&self, item: &'j Json) -> Option<&'j Json> {
         let (_, above) = self.way_to_list().unwrap_or(&self.steps).split_last()?;
         above.iter().try_fold(item, |value, step| step.take(value))
@@ -171,7 +174,8 @@ impl Path {
         })
     }
 
-    /// Makes the objects on the way, in place of anything else that is there.
+    /// Puts a value at the path. It creates the objects on the way, and replaces anything else that it finds
+    /// there.
     pub fn set(&self, item: &mut Json, value: Json) {
         *self.names().fold(item, |parent, name| {
             if !parent.is_object() {

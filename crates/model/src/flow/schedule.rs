@@ -1,3 +1,5 @@
+//! When `serve` runs a flow.
+
 use std::time::Duration;
 
 use croner::Cron;

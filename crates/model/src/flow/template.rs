@@ -1,4 +1,5 @@
-//! Text with holes: `${NAME}` for the environment, and `{name}` for an item's values.
+//! Text with parts that are filled in later: `${NAME}` is a variable of the environment, and `{name}` is a
+//! *hole* for one of an item's values.
 
 use std::{fmt, sync::LazyLock};
 
@@ -22,15 +23,17 @@ pub struct Setting(pub Vec<TemplatePart>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UrlTemplate(pub Vec<TemplatePart>);
 
-/// JSON in which a string that is `{name}` and nothing else stands for that value. Only `{since}`, which is
-/// a time, and `{name:digits}` are ever spliced into a string, so an item cannot change the meaning of a query.
+/// JSON in which a string that is exactly `{name}` stands for that value.
+///
+/// Within a longer string, only `{since}`, which is a time, and `{name:digits}` are filled in. So no item can
+/// inject text into a query.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BodyTemplate(pub Json);
 
-/// The key whose value's members are spread among its neighbours.
+/// In `{"id": 1, "...": "{payload}"}`, the payload's members are put beside `id`.
 const SPREAD: &str = "...";
 
-/// None if a brace is not part of a hole.
+/// Splits text into its parts. Returns `None` if a `${` or the path in a hole is malformed.
 fn split(text: &str, has_values: bool) -> Option<Vec<TemplatePart>> {
     static HOLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?<variable>[A-Za-z_][A-Za-z0-9_]*)\}|\$\{|\{(?<value>[^{}]+)\}")
@@ -94,12 +97,12 @@ impl BodyTemplate {
         holes
     }
 
-    /// A member whose hole has no value is left out.
+    /// Fills in the holes. A member whose hole has no value is left out.
     pub fn fill(&self, value_of: &mut dyn FnMut(&Path) -> Option<Json>) -> Json {
         self.try_fill(value_of).unwrap_or_default()
     }
 
-    /// Fails with the first `{name:digits}` whose value is anything else.
+    /// Like `fill`, but fails with the first `{name:digits}` whose value is not a whole number.
     pub fn try_fill(&self, value_of: &mut dyn FnMut(&Path) -> Option<Json>) -> Result<Json, Path> {
         let mut unfit = None;
         let filled = fill(&self.0, value_of, &mut unfit);
@@ -144,7 +147,8 @@ fn fill(
     }
 }
 
-/// A GraphQL query may stand in braces too, but has spaces or more braces in it.
+/// The path in a string that is exactly `{path}`. A GraphQL query is in braces too, but has spaces or further
+/// braces within.
 fn hole(text: &str) -> Option<Path> {
     let name = text.strip_prefix('{')?.strip_suffix('}')?;
     Path::parse(name).filter(|_| !name.contains([' ', '\n', '{', '"']) && !name.ends_with(":digits"))
@@ -158,7 +162,7 @@ fn spell(parts: &[TemplatePart], f: &mut fmt::Formatter<'_>) -> fmt::Result {
     })
 }
 
-/// As it was written, so without the values of its variables.
+/// Shows the setting as it was written, so the values of its variables stay secret.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         spell(&self.0, f)

@@ -1,4 +1,4 @@
-//! Dates and times as people write them. Day and month are never guessed.
+//! Parses dates and times as people write them. It never guesses whether the day or the month comes first.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use regex::Regex;
 
 use crate::{Locale, Moment};
 
-/// Spellings that mean the same everywhere: the year comes first, or the month is named.
+/// The formats that mean the same everywhere, because the year comes first or the month is named.
 const UNAMBIGUOUS: &[&str] = &[
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -26,7 +26,7 @@ const UNAMBIGUOUS: &[&str] = &[
     "%a, %d %b %Y",
 ];
 const DAY_IN_MILLISECONDS: u64 = 86_400_000;
-/// A `date_format` may name one of these units, each with the power of ten that makes microseconds of it.
+/// A `date_format` may name one of these units. Each has the power of ten that converts it to microseconds.
 pub(crate) const UNITS: [(&str, i8); 2] = [("seconds", 6), ("milliseconds", 3)];
 
 /// A date, with as much of a time as was written beside it.
@@ -54,7 +54,8 @@ impl WrittenDate {
     fn iso(text: &str) -> Option<Self> {
         let pieces = Pieces::parse(text).ok()?;
         let offset = pieces.to_numeric_offset();
-        // A zone that is only named must not be taken for the source's own.
+        // Refuse `2024-02-03T10:00[Europe/Paris]`, which names a zone without an offset. It would otherwise
+        // be read in the source's zone.
         (offset.is_some() || pieces.time_zone_annotation().is_none()).then(|| Self {
             date: pieces.date(),
             time: pieces.time().unwrap_or(Time::midnight()),
@@ -62,7 +63,8 @@ impl WrittenDate {
         })
     }
 
-    /// `/Date(1576107758447+0100)/`. The milliseconds are in UTC, and the offset only says where it was written.
+    /// Reads .NET's `/Date(1576107758447+0100)/`. The milliseconds are in UTC, and the offset only says where
+    /// the time was written.
     fn microsoft(text: &str) -> Option<Self> {
         let inner = text.strip_prefix("/Date(")?.strip_suffix(")/")?;
         let sign = inner.rfind(['+', '-']).filter(|&at| at > 0);
@@ -71,8 +73,11 @@ impl WrittenDate {
         Self::at(Moment(count.parse::<i64>().ok()?.checked_mul(1000)?), offset)
     }
 
-    /// A count of seconds since 1970, or of thousandths, millionths or billionths of one. Its length tells which.
-    /// None where that leaves a doubt: 202402031015 is also a date, and 432000000 a midnight in either of two units.
+    /// Reads a count since 1970, whose length tells whether it is of seconds, milliseconds, microseconds or
+    /// nanoseconds.
+    ///
+    /// Returns `None` where that is ambiguous: 202402031015 could also be a date and time, and 432000000 is a
+    /// midnight both as seconds and as milliseconds.
     pub fn epoch(text: &str) -> Option<Self> {
         let whole = text.split_once('.').map_or(text, |(whole, _)| whole).trim_start_matches('-');
         let is_compact_date = ["%Y%m%d%H", "%Y%m%d%H%M"].iter().any(|format| {
@@ -100,7 +105,7 @@ impl WrittenDate {
         Some(Self { date: local.date(), time: local.time(), offset: Some(offset) })
     }
 
-    /// The date of a midnight, be it one as it is written or in the source's zone.
+    /// The date, if the time is midnight either as it is written or in the source's zone.
     pub fn day(&self, locale: &Locale) -> Option<Date> {
         if self.time == Time::midnight() {
             return Some(self.date);
@@ -115,7 +120,7 @@ impl WrittenDate {
         let (parts, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
         let (head, rest) = text.split_at_checked(length)?;
         let date = parts.to_date().ok()?;
-        // `%Y` would read the 24 of 01/02/24 as the first century.
+        // `%Y` would read the 24 of 01/02/24 as the year 24.
         if date.year() < 1000 && !head.contains(&format!("{:04}", date.year())) {
             return None;
         }
@@ -128,7 +133,7 @@ impl WrittenDate {
         Some(Self { date, time, offset })
     }
 
-    /// None if that is outside the years 0 to 9999.
+    /// Returns `None` outside the years 0 to 9999.
     pub fn moment(&self, locale: &Locale) -> Option<Moment> {
         let local = self.date.to_datetime(self.time);
         let offset =
@@ -140,7 +145,7 @@ impl WrittenDate {
     }
 }
 
-/// A time of day on either clock, and its offset from UTC if it gives one.
+/// Reads a time of day on the 12-hour or the 24-hour clock, with its offset from UTC if it has one.
 pub(super) fn clock(text: &str) -> Option<(Time, Option<Offset>)> {
     static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?xi) ^ (?<hour>[0-9]{1,2}) : (?<minute>[0-9]{2})
@@ -177,7 +182,7 @@ pub(super) fn needs_date_format(text: &str) -> bool {
 }
 
 impl Locale {
-    /// As this source's clocks show it, by a pattern for `strftime`.
+    /// Formats a time in this locale's zone, by a pattern for `strftime`.
     pub fn formatted(&self, at: Moment, pattern: &str) -> Option<String> {
         let zoned = jiff::Timestamp::from_microsecond(at.0).ok()?.to_zoned_datetime(self.timezone.clone());
         jiff::fmt::strtime::format(pattern, &zoned).ok()

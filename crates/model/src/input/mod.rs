@@ -16,12 +16,14 @@ use crate::{
 };
 
 const OPERATION: &str = "_op";
-/// The operation by which a group changes only the members that it names.
+/// The `_op` by which a group changes only the members that it names.
 const MERGE: &str = "merge";
-/// Where an item that is no group stands, when it comes with an operation.
+/// An item that is not a group stands under this name when it comes with an operation, as in `{"_op":
+/// "delete", "value": "vip"}`.
 const ITEM: &str = "value";
 
-/// Where a value stands in its entity. It is only spelled out for a message.
+/// Where a value stands in its entity, such as `phones[1].number`. It is made into text only for an error
+/// message.
 #[derive(Clone, Copy)]
 enum ValuePath<'a> {
     Field(&'a str),
@@ -144,7 +146,7 @@ impl Field {
         Ok(Patch { key: self.key().to_vec(), changes })
     }
 
-    /// The item with nothing but its key: the rest of a delete is not looked at.
+    /// Reads only the key of an item that is being deleted. Its other members are not checked.
     fn key_members(&self, raw: &Raw, locale: &Locale, path: &ValuePath) -> Result<Value, Invalid> {
         if self.members().is_empty() {
             return self.item(&self.without_operation(raw), locale, path);
@@ -241,7 +243,8 @@ impl Field {
         }
     }
 
-    /// The way to something required that this value lacks. A group that came in parts is only checked here.
+    /// The path of a required field or member that this value lacks. A group that was sent in parts could not
+    /// be checked when it was parsed, so the merged value is checked here.
     pub fn missing_required(&self, value: &Value) -> Option<String> {
         match value {
             Value::Empty => self.required.then(|| self.name.to_string()),
@@ -261,7 +264,8 @@ impl Field {
     }
 }
 
-/// serde_json stops at 128 levels, and reading goes no deeper than the model does.
+/// Parses JSON that came as text, as in a CSV cell. Deep nesting is harmless, since serde_json stops at 128
+/// levels and parsing goes no deeper than the model's groups do.
 fn embedded_json(raw: &Raw, text: &str, path: &ValuePath) -> Result<Raw, Invalid> {
     serde_json::from_str::<serde_json::Value>(text.trim()).map(Raw::from).map_err(|error| {
         path.refuse(

@@ -1,4 +1,4 @@
-//! Numbers as people write them. None ever passes through a float.
+//! Parses numbers as people write them. No number ever passes through a float.
 
 use std::borrow::Cow;
 
@@ -15,14 +15,15 @@ pub(crate) enum BadNumber {
     TooLong,
 }
 
-/// Plain digits, with no exponent and no zero that says nothing.
+/// Returns the number in plain digits, with no exponent and no needless zero: `1.50` becomes `1.5`.
 pub(crate) fn canonical(text: &str, separator: Option<DecimalSeparator>) -> Result<Cow<'_, str>, BadNumber> {
     if separator != Some(DecimalSeparator::Comma) && is_canonical(text) {
         return Ok(text.into());
     }
     let written = match separator {
         Some(separator) => NumberParts::read(text, separator),
-        // Without a declaration, 1,234 is a thousand to some and about one to others.
+        // With no separator declared, `1,234` is refused: it is over a thousand in Britain, and a little over
+        // one in Germany.
         None => NumberParts::read(text, DecimalSeparator::Point)
             .filter(|_| NumberParts::read(text, DecimalSeparator::Comma).is_none() || !text.contains(',')),
     };
@@ -48,7 +49,7 @@ pub fn plain_number(text: &str, separator: DecimalSeparator) -> Option<String> {
 pub enum WrittenNumber {
     /// Such as `1.200`: a little over one, or twelve hundred.
     AmbiguousPoint,
-    /// Such as `800,5`, `1.234,50` or `1.200.000`. It is also `1,200`, whose comma may mark decimals.
+    /// Such as `800,5`, `1.234,50` or `1.200.000`. `1,200` counts too, since its comma may mark decimals.
     DecimalComma,
     Other,
 }
@@ -85,7 +86,7 @@ fn is_canonical(text: &str) -> bool {
 
 struct NumberParts<'a> {
     negative: bool,
-    /// Perhaps with a mark between its thousands.
+    /// The digits before the decimals, perhaps with marks between the thousands.
     whole: &'a str,
     fraction: &'a str,
     exponent: &'a str,
@@ -148,7 +149,7 @@ fn without_sign(text: &str) -> (bool, &str) {
     }
 }
 
-/// Whether digits stand in threes, with one kind of mark between them.
+/// Whether the digits are grouped in threes, with the same mark between all groups.
 fn is_grouped(whole: &str, thousands: char) -> bool {
     let Some(mark) =
         whole.chars().find(|&c| c == thousands || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’'))

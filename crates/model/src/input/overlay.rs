@@ -1,4 +1,5 @@
-//! Lays changes to part of a list or a group over a version of it that is still waiting.
+//! Combines a partial change to a list or a group with an earlier version of it that still waits in
+//! quarantine.
 
 use foldhash::HashMap;
 
@@ -20,7 +21,8 @@ impl Field {
         merged.filter(|merged| self.parse(merged, locale).is_ok()).unwrap_or_else(|| newer.clone())
     }
 
-    /// The result is as whole, or as partial, as `older` is.
+    /// The result replaces the whole group if `older` did, and otherwise changes only the members that either
+    /// names.
     fn merge_members(&self, older: &Raw, newer: &[(Text, Raw)], locale: &Locale) -> Option<Raw> {
         let mut members = RawEntity(match older {
             Raw::Object(members) => members.clone(),
@@ -43,7 +45,8 @@ impl Field {
         Some(Raw::Object(members.0))
     }
 
-    /// Items stay as they were sent, because the result is read again by the source's spelling.
+    /// Items are kept in the form in which they were sent, because the result is parsed again in the source's
+    /// locale.
     fn merge_items(&self, older: &Raw, newer: &Raw, locale: &Locale) -> Option<Raw> {
         let path = ValuePath::Field(&self.name);
         let key_of = |item: &Raw| self.key_of_item(&self.key_members(item, locale, &path).ok()?);

@@ -14,7 +14,8 @@ use crate::{
     names::{shown, suggestion},
 };
 
-/// What is wrong and its remedy, as the end of a sentence that starts with the value.
+/// What is wrong with a value and how to correct it. It completes a sentence that starts with the value, as
+/// in `"abc" is not a number.`
 pub(crate) type Reason = String;
 
 pub(crate) fn read(kind: &FieldType, raw: &Raw, locale: &Locale) -> Result<Value, Reason> {
@@ -37,7 +38,7 @@ pub(crate) fn read(kind: &FieldType, raw: &Raw, locale: &Locale) -> Result<Value
     if text.is_empty() {
         return Ok(Value::Empty);
     }
-    // JSON's numbers have a point, whatever the source writes in text.
+    // A JSON number always has a decimal point, whichever separator the source uses in text.
     let separator = if matches!(raw, Raw::Number(_)) { None } else { locale.decimal_separator };
     match kind {
         FieldType::Text { max_length, pattern } => constrained(text, *max_length, pattern.as_ref()),

@@ -1,5 +1,7 @@
-//! A cell that a file's reader will not guess at. Its row must still reach quarantine as an entity like any
-//! other, so that a steward can correct the field and a later load can replace it.
+//! Marks a cell that a file's reader could not read without guessing, such as an ambiguous `1.200`.
+//!
+//! Its row must still reach quarantine like any other entity, so that a steward can correct the field, or a
+//! later load can replace it.
 
 use serde_json::Value as Json;
 
@@ -9,12 +11,12 @@ const TEXT: &str = "_unreadable";
 const REASON: &str = "_reason";
 
 impl Raw {
-    /// A value that no field takes. The reason ends a sentence that starts with the text.
+    /// Makes a value that every field refuses. The reason completes a sentence that starts with the text.
     pub fn unreadable(text: &str, reason: &str) -> Self {
         Self::Object(vec![(TEXT.into(), Self::Text(text.into())), (REASON.into(), Self::Text(reason.into()))])
     }
 
-    /// The text and the reason.
+    /// Returns the text and the reason, if this value was made by [`Self::unreadable`].
     pub(crate) fn as_unreadable(&self) -> Option<(&Raw, &str)> {
         let Self::Object(members) = self else { return None };
         match &members[..] {
@@ -26,7 +28,7 @@ impl Raw {
     }
 }
 
-/// The whole sentence, for such a cell in a flow's item.
+/// The error message, if this cell of a flow's item is such a value.
 pub(crate) fn complaint(cell: &Json) -> Option<String> {
     Some(format!("{} {}", cell.get(TEXT)?, cell.get(REASON)?.as_str()?))
 }

@@ -6,7 +6,7 @@ use crosstie_model::{Field, FieldId, FieldType, Locale, Raw};
 
 use super::scalar::{Scalar, has_micros_at_most};
 
-/// With a year of two digits, the century would be a guess.
+/// Only formats with four-digit years are tried, since the century would otherwise be a guess.
 static FORMATS: LazyLock<Vec<(&str, Locale)>> = LazyLock::new(|| {
     ["DD/MM/YYYY", "MM/DD/YYYY", "DD.MM.YYYY", "MM.DD.YYYY", "DD-MM-YYYY", "MM-DD-YYYY"]
         .into_iter()
@@ -14,7 +14,7 @@ static FORMATS: LazyLock<Vec<(&str, Locale)>> = LazyLock::new(|| {
         .collect()
 });
 
-/// The ways of reading a column as dates that have fitted every value so far.
+/// The date formats that have fitted every value of a column so far.
 pub(super) struct DateReadings {
     formats: Vec<&'static (&'static str, Locale)>,
     has_times: bool,

@@ -1,16 +1,17 @@
-//! A column's distinct values, in as much memory as it is allowed.
+//! A sample of a column's distinct values, which fits in as much memory as it is allowed.
 
 use std::hash::BuildHasher;
 
 use foldhash::{HashSet, quality::FixedState};
 
-/// The same in every run, so that the same files give the same model.
+/// The hash is the same in every run, so that the same files give the same model.
 pub(super) fn fingerprint(text: &str) -> u64 {
     FixedState::default().hash_one(text)
 }
 
-/// Keeps the fingerprints that start with `thinning` zero bits. All sketches thin alike, so a value
-/// that one has kept is also kept by any other that saw it and is no thinner.
+/// Keeps the fingerprints that start with `thinning` zero bits. Every set drops fingerprints by the same
+/// rule, so two columns can still be compared after thinning: a value that one has kept is also kept by any
+/// other that saw it and is thinned no further.
 #[derive(Default)]
 pub(super) struct DistinctValues {
     kept: HashSet<u64>,
@@ -35,7 +36,7 @@ impl DistinctValues {
         self.kept.len()
     }
 
-    /// Whether every value was compared with every other.
+    /// Whether nothing has been dropped, so that `has_repeats` is certain.
     pub fn is_exact(&self) -> bool {
         self.thinning == 0
     }

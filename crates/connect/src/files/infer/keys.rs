@@ -14,7 +14,8 @@ use crate::files::names::normalized_name;
 const PERCENT_FOUND: usize = 90;
 /// With fewer distinct values, short codes and numbers are found in another file by chance.
 const VALUES_BEYOND_CHANCE: usize = 20;
-/// IDs that take up less than one number in this many are seldom hit by chance.
+/// Numeric IDs are sparse if they use less than one in this many of the numbers in their range. Other numbers
+/// then seldom hit them by chance.
 const SPARSE: u128 = 10;
 
 /// A column, and the file that it is in.
@@ -43,13 +44,15 @@ fn columns(sample: &Sample) -> impl Iterator<Item = SampleColumn<'_>> {
     sample.columns().iter().map(move |profile| SampleColumn { sample, profile })
 }
 
-/// The column by which other columns refer to the file's rows, or else the one most like an ID.
+/// Chooses a file's ID column. It prefers a name that sounds like an ID, then unique values, then being
+/// referred to by other columns.
 pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<SampleColumn<'a>> {
     if let Some(chosen) = sample.chosen_id {
         return columns(sample).nth(chosen);
     }
     let candidates = columns(sample).filter(|column| column.can_identify());
-    // A history repeats its IDs, and a column that merely happens to be unique would be a worse choice.
+    // A column named like the file's own ID may have repeats, as in a log of changes. It is still a better
+    // choice than one that merely happens to be unique.
     let candidates =
         candidates.filter(|key| !key.profile.values.has_repeats || key.likeness() >= IdLikeness::OwnId);
     candidates.min_by_key(|&key| {
@@ -73,7 +76,8 @@ pub(super) fn target<'a>(column: SampleColumn, ids: &[Option<SampleColumn<'a>>])
 fn names_target(column: SampleColumn, key: SampleColumn) -> bool {
     let name = &column.profile.name;
     if ptr::eq(column.sample, key.sample) {
-        // Among orders, `order_total` says nothing of other orders.
+        // Within one file, the name must suggest a hierarchy, as `parent_id` does. Among orders,
+        // `order_total` mentions the domain but refers to no other order.
         return naming::suggests_hierarchy(name);
     }
     let shares_specific_name =
@@ -84,7 +88,7 @@ fn names_target(column: SampleColumn, key: SampleColumn) -> bool {
 fn refers(column: SampleColumn, key: SampleColumn) -> bool {
     let (values, ids) = (column.profile, key.profile);
     let is_own_id = column.likeness() >= IdLikeness::OwnId && !values.values.has_repeats;
-    // A second spelling of the row's own ID is found among the IDs too.
+    // A column that repeats each row's own ID would be found among the IDs too, but is no reference.
     let is_alias = ptr::eq(column.sample, key.sample) && values.also_in_other_column * 2 > values.filled;
     if ptr::eq(values, ids) || !values.looks_like_ids() || is_alias {
         return false;
@@ -98,14 +102,15 @@ fn refers(column: SampleColumn, key: SampleColumn) -> bool {
         return false;
     }
     match ids.range {
-        // `store_count` mentions the stores, and its values are small numbers, as their IDs are.
+        // The name must sound like an ID too. `store_count` mentions the stores, and its small numbers are
+        // all found among their IDs.
         Some(_) if is_named && naming::may_hold_ids(&values.name, &key.sample.domain) => true,
         Some((least, greatest)) => {
             found >= VALUES_BEYOND_CHANCE
                 && u128::from(greatest.abs_diff(least)) > u128::from(ids.filled) * SPARSE
         }
         None if values.range.is_some() => is_named,
-        // `NA` and `SA` are continents as well as countries.
+        // Short codes overlap by chance: `NA` and `SA` are continents as well as countries.
         None if values.is_short_letters => is_named || found >= VALUES_BEYOND_CHANCE,
         None => true,
     }

@@ -16,7 +16,8 @@ use super::{ColumnMapping, ReadError, ReadOptions};
 use naming::UniqueNames;
 use sample::Sample;
 
-/// References are in a source's own terms, so files that refer to each other must share one.
+/// All the files get this one source. A reference holds a source's own ID, so files that refer to each other
+/// must share their source.
 const SOURCE: &str = "files";
 
 #[derive(Clone, Debug)]
@@ -34,9 +35,9 @@ pub struct Load {
     pub path: PathBuf,
     pub domain: String,
     pub source: String,
-    /// None if no column can serve; a warning says so.
+    /// This is `None` if no column can serve as the ID, and a warning then says so.
     pub id_column: Option<String>,
-    /// For the columns that would not find their fields by name.
+    /// The `--map` options, for the columns that would not find their fields by name.
     pub mappings: Vec<ColumnMapping>,
     /// The options with which the sample was read.
     pub flags: Vec<String>,

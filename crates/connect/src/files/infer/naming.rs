@@ -11,9 +11,10 @@ use crate::files::names::normalized_name;
 const MAX_NAME_CHARS: usize = 56;
 const ID_WORDS: &[&str] =
     &["id", "ident", "identifier", "key", "code", "uuid", "guid", "sku", "no", "nr", "num", "number", "ref"];
-/// Digits in these columns are labels, and the next file may well have one that starts with 0.
+/// Digits in these columns are text rather than numbers, since the next file may well have a value that
+/// starts with 0.
 const LABEL_WORDS: &[&str] = &["zip", "zipcode", "postcode", "phone", "telephone", "tel", "mobile", "fax"];
-/// Names of keys that mean the same in every system, as `loose` spells them.
+/// The names of identifiers that mean the same in every system, as `normalized_name` gives them.
 const SHARED_KEYS: &[&str] = &[
     "email",
     "emailaddress",
@@ -51,7 +52,7 @@ fn has_word(name: &str, among: &[&str]) -> bool {
     words(name).iter().any(|word| among.contains(&word.as_str()))
 }
 
-/// Short enough to stay valid with a number after it.
+/// The result is short enough to stay a valid name with a number after it.
 fn snake_case(name: &str) -> String {
     words(name).join("_").chars().take(MAX_NAME_CHARS).collect()
 }
@@ -64,7 +65,8 @@ pub(super) fn field_name(column: &str) -> String {
     }
 }
 
-/// A member cannot be mapped, so its name must be one that its key finds.
+/// The name for a group's member. `--map` cannot rename a member, so this must be a name that its JSON key
+/// will find by itself.
 pub(super) fn member_name(key: &str) -> Option<String> {
     let name = words(key).join("_");
     let name = if name == "id" { "id_".into() } else { name };
@@ -106,15 +108,15 @@ pub(super) fn mentions(column: &str, domain: &str) -> bool {
     stems.filter(|stem| !ID_WORDS.contains(stem)).any(|stem| nouns.iter().any(|noun| is_form_of(stem, noun)))
 }
 
-/// How much a name sounds like that of a domain's own ID. Greater is more.
+/// How much a column's name sounds like that of its domain's own ID, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum IdLikeness {
     None,
-    /// `external_ref`
+    /// Such as `external_ref`.
     SomeId,
-    /// `code`, or `customer_id` among customers
+    /// Such as `code`, or `customer_id` among customers.
     OwnId,
-    /// `id`
+    /// The name is `id`.
     Certain,
 }
 

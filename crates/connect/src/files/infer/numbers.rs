@@ -2,15 +2,16 @@
 
 use crosstie_model::{DecimalSeparator, Raw, plain_number};
 
-/// The ways of reading a column as amounts that have fitted every value so far.
+/// The decimal separators that have fitted every value of a column so far.
 pub(super) struct NumberReadings {
-    /// Each with whether it gives some value a sign or decimals. Without either, `612 345 678` is more likely a code.
+    /// Each comes with whether some value has a sign or decimals under it. Without either, `612 345 678` is
+    /// more likely a code than an amount.
     separators: Vec<(DecimalSeparator, bool)>,
     /// Some value has a point or a comma.
     pub has_marks: bool,
-    /// Some value is more than digits with one comma, which may be a list such as `3,10`.
+    /// Some value has more than digits and commas. If none has, `3,10` may be a list rather than a number.
     has_more_than_pairs: bool,
-    /// Some value is not between brackets, as every one in a column of `(212)` is.
+    /// Some value is not in brackets. If all are, `(212)` is more likely an area code than a negative number.
     has_unbracketed: bool,
 }
 
@@ -51,7 +52,8 @@ impl NumberReadings {
         });
     }
 
-    /// A file that `has_semicolons` comes from where a comma marks decimals.
+    /// A file with semicolons between its cells probably comes from a locale in which the comma marks
+    /// decimals.
     pub fn verdict(&self, has_semicolons: bool) -> Numbers {
         match self.separators[..] {
             [(DecimalSeparator::Comma, true)] if !self.has_more_than_pairs && !has_semicolons => {

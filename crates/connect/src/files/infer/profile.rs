@@ -12,7 +12,7 @@ use super::{
 };
 use crate::files::names::{DIRECTIVES, normalized_name};
 
-/// Past this, an object's keys are data rather than the names of fields.
+/// With more keys than this, an object's keys are taken for data rather than for the names of fields.
 pub(super) const MAX_COLUMNS: usize = 1000;
 
 const DIFFERENT_SHAPES: &str = "its values have different shapes";
@@ -42,8 +42,8 @@ impl Profiles {
         Some(self.columns.len() - 1)
     }
 
-    /// Gives each of an object's values its column. As in a load, `Name` in one object is `name` in
-    /// the next, and no field can take both from one object.
+    /// Assigns each of an object's values to its column. As in a load, `Name` in one object and `name` in the
+    /// next are one column, and an object that has both makes the column unusable.
     pub fn assign<'a>(&mut self, members: &'a [(Text, Raw)], room: &mut usize) -> Vec<(usize, &'a Raw)> {
         let mut assigned = Vec::with_capacity(members.len());
         for (name, value) in members.iter().filter(|(name, _)| !is_directive(name)) {
@@ -98,7 +98,7 @@ pub(super) struct Profile {
     pub members: Profiles,
     pub dates: DateReadings,
     pub numbers: NumberReadings,
-    /// Whether any value was a list. The others then count as lists of one item.
+    /// Whether any value was a list. If so, the others count as lists of one item.
     pub is_list: bool,
     /// Whether any value was text that a list field would read as JSON.
     has_bracketed_text: bool,

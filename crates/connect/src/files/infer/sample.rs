@@ -17,10 +17,10 @@ use crate::files::{
     table::Table,
 };
 
-/// Some 60 MB for a file.
+/// This bounds the memory for one file at about 60 MB.
 const MAX_FINGERPRINTS: usize = 4_000_000;
 const ROWS_BETWEEN_THINNINGS: u64 = 256;
-/// A sketch this small costs little, and thinning it would lose the evidence for a reference.
+/// A set this small costs little, and thinning it would lose the evidence for a reference.
 const SMALL_SET: usize = 1024;
 
 pub(super) struct Sample {

@@ -29,7 +29,7 @@ impl Scalar {
         }
     }
 
-    /// The value must be spelled as the type would spell it, and the hub must accept it.
+    /// Whether the value is written in this type's usual form, and the hub would accept it.
     pub fn holds(self, raw: &Raw, text: &str) -> bool {
         let (is_spelled_so, kind) = match self {
             Self::Boolean => {
@@ -69,7 +69,7 @@ fn is_whole_part(text: &str) -> bool {
     is_digits(digits) && (digits == "0" || !digits.starts_with('0'))
 }
 
-/// More digits than an integer holds are a code rather than an amount.
+/// A number too long for an integer is taken for a code rather than an amount.
 fn is_integer(text: &str) -> bool {
     is_whole_part(text) && text != "-0" && text.parse::<i64>().is_ok()
 }
@@ -82,7 +82,7 @@ fn is_decimal(raw: &Raw, text: &str) -> bool {
     }
 }
 
-/// Whether a number's point cannot be one that stands between thousands.
+/// Whether a number's point must be a decimal point, because it could not separate thousands.
 pub(super) fn shows_decimal_point(raw: &Raw, text: &str) -> bool {
     let cannot_group =
         |(whole, fraction): (&str, &str)| whole == "0" || whole.len() > 3 || fraction.len() != 3;

@@ -49,7 +49,7 @@ struct DomainWriter<'a> {
     sample: &'a Sample,
     ids: &'a [Option<SampleColumn<'a>>],
     flags: &'a [String],
-    /// That of the first column that needs one. A source has one for all its columns.
+    /// The format of the first column that needs one. A source has only one for all its columns.
     date_format: Option<&'static str>,
     decimal_separator: Option<char>,
     warnings: Vec<String>,
@@ -137,7 +137,7 @@ impl DomainWriter<'_> {
         }
     }
 
-    /// None where no field could hold the column.
+    /// Returns the field's lines of YAML, or `None` if no field could hold the column.
     fn field(&mut self, name: &str, profile: &Profile, is_id: bool) -> Option<Vec<String>> {
         let name = yaml_name(name);
         let list = if profile.is_list { ", list: true" } else { "" };
@@ -150,7 +150,7 @@ impl DomainWriter<'_> {
         {
             return Some(vec![format!("{name}: {{type: reference, to: {}{list}}}", yaml_name(domain))]);
         }
-        // Between semicolons, a load takes no `1.250` unless it is told what the point is.
+        // In a file with semicolons, a load refuses `1.250` unless the source declares its decimal separator.
         let needs_separator =
             scalar == Scalar::Decimal && self.sample.has_semicolons && profile.numbers.has_marks;
         let scalar = if (scalar == Scalar::Text || needs_separator) && !is_id && profile.filled > 0 {
@@ -165,7 +165,8 @@ impl DomainWriter<'_> {
         Some(vec![format!("{name}: {definition}{note}")])
     }
 
-    /// None if it has no amounts, or if a source, which has one separator for all its columns, could misread them.
+    /// Returns `None` if the column has no amounts, or if they could be misread, since a source has one
+    /// separator for all its columns.
     fn number_type(&mut self, profile: &Profile) -> Option<Scalar> {
         use DecimalSeparator::{Comma, Point};
         let doubt = match profile.numbers.verdict(self.sample.has_semicolons) {

@@ -11,7 +11,8 @@ use crate::{Fault, secrets::Secrets};
 const VARIABLE: &str = "CROSSTIE_SECRET_KEY";
 const MIN_KEY_LENGTH: usize = 16;
 
-/// What it seals is a digest of the token that the chain began with, a nonce, and the ciphertext.
+/// The stored bytes are a digest of the first refresh token, which came from the environment, then a nonce,
+/// and then the ciphertext.
 pub(super) struct TokenCipher {
     key: LessSafeKey,
     origin: Vec<u8>,
@@ -42,7 +43,8 @@ impl TokenCipher {
         [&self.origin, &nonce[..], &text].concat()
     }
 
-    /// None if the environment has had a new first token since, which is how an admin starts over.
+    /// Returns `None` if the environment now has another first token. Setting a new one is how an admin
+    /// starts over.
     pub fn decrypt(&self, sealed: &[u8]) -> Result<Option<String>, Fault> {
         if sealed.get(..SHA256_OUTPUT_LEN) != Some(&self.origin) {
             return Ok(None);

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{Fault, secrets::Secrets};
 
-/// Some servers take no assertion that lasts longer.
+/// Some servers refuse an assertion that lasts longer.
 const LIFE_SECONDS: i64 = 180;
 
 pub(super) struct Assertion {
@@ -28,7 +28,7 @@ enum Key {
 
 impl Assertion {
     pub fn new(settings: &Jwt, secrets: &Secrets) -> Result<Self, Fault> {
-        // A variable often has its line breaks spelled out.
+        // An environment variable often has a backslash and an `n` in place of each line break.
         let pem = secrets.expand(&settings.key)?.replace("\\n", "\n");
         let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok();
         let rsa = |padding| match der.as_ref()? {

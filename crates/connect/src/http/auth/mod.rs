@@ -1,4 +1,4 @@
-//! How a call proves who makes it.
+//! Adds a connection's credentials to its calls.
 
 mod cipher;
 mod jwt;
@@ -57,7 +57,7 @@ impl Authenticator {
         })
     }
 
-    /// Says whether another token can be had.
+    /// Drops the cached access token, and says whether a new one can be requested.
     pub fn forget_token(&self) -> bool {
         let Self::OAuth2(tokens) = self else { return false };
         tokens.forget();

@@ -1,4 +1,4 @@
-//! Signatures by RFC 5849.
+//! Signs calls by OAuth 1.0a (RFC 5849).
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use crosstie_model::flow::{OAuth1, OAuth1Algorithm};

@@ -1,4 +1,4 @@
-//! Access tokens by RFC 6749, had when they are first needed and again when they end.
+//! Gets OAuth 2 access tokens (RFC 6749) when one is first needed, and again when it expires.
 
 use std::{
     sync::Mutex,
@@ -23,11 +23,11 @@ pub struct Tokens {
     pub(super) header: Option<String>,
     url: Url,
     headers: Vec<(String, String)>,
-    /// What every request for a token says.
+    /// The form fields that every request for a token has.
     form: Vec<(String, String)>,
     assertion: Option<(Assertion, JwtUse)>,
     refresh: Option<(String, TokenCipher)>,
-    /// With its end, if the server gave one.
+    /// The present access token, with its expiry if the server gave one.
     current: Mutex<Option<(String, Option<Instant>)>>,
 }
 
@@ -84,7 +84,7 @@ impl Tokens {
             .ok_or_else(|| Fault::Stopped("token_url answered without an access_token".into()))?;
         client.secrets.hide(token, "(access token)");
         let life = id_in(&answer["expires_in"]).and_then(|seconds| seconds.parse::<u32>().ok());
-        // It is given up early, so that it does not end on the way.
+        // The token is renewed a little early, so that it does not expire while a call is on its way.
         let end = life.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()).mul_f64(0.9));
         Ok(current.insert((token.into(), end)).0.clone())
     }
@@ -105,7 +105,7 @@ impl Tokens {
         let stopped =
             |cause: String| Fault::Stopped(format!("no access token could be had from token_url: {cause}"));
         for attempt in 1.. {
-            // Made anew for each try, since a signed assertion may be good for one use.
+            // The form is made again for each try, since a signed assertion may be good for only one use.
             let form = self.form_for(client, refresh_token)?;
             let (cause, retry_after) =
                 match client.transport.exchange("POST", &self.url, &self.headers, Some(&form)) {

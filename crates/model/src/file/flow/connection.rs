@@ -139,7 +139,8 @@ fn auth(reader: &mut Reader, yaml: &YamlValue) -> Option<Auth> {
         ("basic", yaml) => {
             let options = reader.options(yaml, &vocabulary::BASIC)?;
             let user = reader.required((yaml, &options), ("user", "sync"), Reader::setting)?;
-            // Some APIs take their key as the user, with any word for the password.
+            // Some APIs take their key as the user, with any word for the password. So if the user comes from
+            // the environment, the password may be plain text.
             let read = if user.variables().next().is_some() { Reader::setting } else { Reader::secret };
             Auth::Basic { user, password: reader.optional(&options, "password", read).unwrap_or_default() }
         }

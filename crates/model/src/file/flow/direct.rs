@@ -14,7 +14,8 @@ use crate::{
     numbering::Renumbering,
 };
 
-/// A cross-reference as it is written, before it is known which is the subject.
+/// A cross-reference as the file declares it, before it is known which of the flow's cross-references is the
+/// subject.
 struct DeclaredReference<'t> {
     yaml: YamlValue<'t>,
     reference: CrossReference,
@@ -146,6 +147,8 @@ fn put_subject_first(reader: &mut Reader, declared: &mut [DeclaredReference]) {
     }
 }
 
+/// Makes both connections sources of a cross-reference type. A domain with fields must have them as sources
+/// already.
 fn attach(
     reader: &mut Reader,
     yaml: &YamlValue,

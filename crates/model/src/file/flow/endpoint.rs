@@ -41,18 +41,19 @@ const FOR_READING: &[&str] =
     &["deleted", "since", "reconcile_every", "query", "get", "post", "encoding", "sheet", "repeats"];
 const FOR_HUB_FLOWS: &[&str] = &["merged_into", "omits_empty", "missing", "deletions"];
 
+/// What an endpoint is to its flow, which decides the keys that it may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
-    /// Of a hub flow whose source contributes.
+    /// The `with` of a hub flow whose source contributes.
     Contributor,
-    /// Of a hub flow whose source only receives.
+    /// The `with` of a hub flow whose source only receives.
     Mirror,
     Origin,
     Destination,
     Deletions,
 }
 
-/// What a flow will ask of its endpoint.
+/// The kinds of write that a flow will make to its endpoint.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RequiredWrites {
     pub creates: bool,
@@ -125,7 +126,7 @@ pub(super) fn read(
     Some(endpoint)
 }
 
-/// The body of an update with fixed values.
+/// Reads `deactivate` or `reactivate`, which is the body of an update with fixed values.
 fn update(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<serde_json::Value> {
     let mut body = serde_json::json!({});
     for entry in reader.entries(yaml)? {
@@ -134,7 +135,8 @@ fn update(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<serd
     Some(body)
 }
 
-/// A column's name is never a path.
+/// Reads the name of a field in the other system. Unless fields can be nested there, `a.b` is one column's
+/// name.
 pub(super) fn their_field(reader: &mut Reader, yaml: &YamlValue, is_nested: bool) -> Option<Path> {
     if !is_nested {
         return reader.text(yaml).map(Path::name);
@@ -324,7 +326,7 @@ fn check_http(
     }
 }
 
-/// Says what a hub flow that reads risks, if it cannot read one record by its ID.
+/// Warns of what can go wrong in a hub flow that reads a list, but cannot read one record by its ID.
 pub(super) fn warn_without_reread(
     reader: &mut Reader,
     yaml: &YamlValue,

@@ -17,7 +17,7 @@ use crate::{
 const MAX_PAGES: usize = 100_000;
 const MAX_BATCH_SIZE: usize = 1000;
 
-/// `lag` is raised to that of any look-up.
+/// If a look-up has a longer `lag` than the endpoint, `lag` is raised to that.
 pub(super) fn read(reader: &mut Reader, options: &Options, role: Role, lag: &mut Duration) -> HttpEndpoint {
     let upsert = reader.optional(options, "upsert", call);
     if upsert.is_some() {
@@ -194,7 +194,7 @@ fn paging(reader: &mut Reader, yaml: &YamlValue, call: &Call) -> Option<Paging> 
     })
 }
 
-/// With the path that an outbound one is sent to.
+/// Also returns the path to which an outbound webhook is sent.
 fn webhook(reader: &mut Reader, yaml: &YamlValue, role: Role) -> Option<(Webhook, UrlTemplate)> {
     let options = reader.options(yaml, &vocabulary::WEBHOOK)?;
     match role {

@@ -84,14 +84,18 @@ pub(super) fn read(
     };
     let mut flow = HubFlow { domain: name.into(), with, fields, reads, writes: channel.is_some() };
     exclude_unmapped_fields(&mut flow, domain);
-    // No connector can bring a deleted row back, so unless it was only deactivated it is created again.
+    // No connector can bring a deleted row back. So a restored record is created again, unless its row was
+    // only deactivated.
     let own = domain.sources.iter_mut().filter(|source| source.name == flow.with.connection.name);
     own.filter_map(|source| source.channel.as_mut())
         .for_each(|channel| channel.restores = flow.with.deactivate.is_some());
     Some(flow)
 }
 
-/// The hub must not take a field for delivered that the flow never writes: the next read would undo it.
+/// Keeps the flow's mappings and the source's channel in agreement.
+///
+/// A field that the flow never writes is excluded from the channel. Otherwise the hub would believe that it
+/// had delivered a new value, and the next read would bring the old one back as an edit.
 fn exclude_unmapped_fields(flow: &mut HubFlow, domain: &mut Domain) {
     let Some(source) = domain.sources.iter_mut().find(|source| source.name == flow.with.connection.name)
     else {
@@ -143,7 +147,7 @@ fn mapping(reader: &mut Reader, entry: &Entry, domain: &Domain, is_nested: bool)
     let mut mapping = same_value(entry.name, named.clone().unwrap_or_else(|| Path::name(entry.name)));
     match options.get("out") {
         Some(yaml) if yaml.node.scalar().is_some() => {
-            // Unless it is named, their field is the one that `in` reads.
+            // Without `field`, `out` writes to the one field that `in` reads.
             let read: Vec<_> = inbound.iter().flat_map(Formula::variables).collect();
             if let (None, [only]) = (&named, &read[..]) {
                 mapping.outbound[0].0 = Path::name(only);

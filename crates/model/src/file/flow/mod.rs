@@ -29,7 +29,8 @@ use crate::{
 
 const DEFAULT_RETRY: Duration = Duration::from_secs(60);
 
-/// Each name, with its connection unless that has an error.
+/// Each declared name, with its connection. That is `None` if it had an error, so that flows which use it add
+/// no second error.
 struct Connections<'t>(Vec<(&'t str, Option<Connection>)>);
 
 impl Connections<'_> {
@@ -43,7 +44,8 @@ impl Connections<'_> {
     }
 }
 
-/// The types of all cross-references. Whatever is wrong with them is reported when the flows are read.
+/// The types of all cross-references, which must become domains before the flows are read. Any error in them
+/// is reported then.
 pub(super) fn types(model: &Options) -> Vec<String> {
     let flows = model.get("flows").map(|yaml| values::json(yaml.node)).unwrap_or_default();
     let flows = flows.as_object().into_iter().flat_map(|flows| flows.values());
