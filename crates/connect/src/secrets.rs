@@ -2,18 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use crosstie_model::flow::{Part, Setting};
+use crosstie_model::flow::{Setting, TemplatePart};
 
 use crate::{Fault, http::percent_encoded};
 
 /// Hiding anything shorter would only garble messages.
-const SHORTEST_SECRET: usize = 4;
+const MIN_SECRET_LENGTH: usize = 4;
 
 pub type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 pub(crate) struct Secrets {
     environment: Environment,
-    /// Each spelling of a secret, longest first, with what is shown in its place.
+    /// Each form of each secret, longest first, with what is shown in its place.
     known: Mutex<Vec<(String, String)>>,
 }
 
@@ -38,12 +38,14 @@ impl Secrets {
         self.expand_with(setting, |_, value| value)
     }
 
-    /// A variable that is only a part of a URL, such as a password, may hold any character.
+    /// Expands a database URL. A variable among its credentials is percent-encoded, since a password may hold
+    /// any character.
     pub fn expand_credentials(&self, url: &Setting) -> Result<String, Fault> {
-        let at = url.0.iter().rposition(|part| matches!(part, Part::Text(text) if text.contains('@')));
+        let at =
+            url.0.iter().rposition(|part| matches!(part, TemplatePart::Text(text) if text.contains('@')));
         self.expand_with(
             url,
-            |place, value| if place > 0 && Some(place) < at { percent_encoded(&value) } else { value },
+            |index, value| if index > 0 && Some(index) < at { percent_encoded(&value) } else { value },
         )
     }
 
@@ -52,18 +54,19 @@ impl Secrets {
         setting: &Setting,
         spell: impl Fn(usize, String) -> String,
     ) -> Result<String, Fault> {
-        let expand = |(place, part): (usize, &Part)| match part {
-            Part::Variable(name) => self.variable(name).map(|value| spell(place, value)),
-            Part::Text(text) => Ok(text.clone()),
-            Part::Value(path) => Ok(format!("{{{path}}}")),
+        let expand = |(index, part): (usize, &TemplatePart)| match part {
+            TemplatePart::Variable(name) => self.variable(name).map(|value| spell(index, value)),
+            TemplatePart::Text(text) => Ok(text.clone()),
+            TemplatePart::Value(path) => Ok(format!("{{{path}}}")),
         };
         setting.0.iter().enumerate().map(expand).collect()
     }
 
-    /// For what is made of secrets or given in return for them, too.
+    /// Registers a secret for `redact`, in each form in which a server might repeat it. It is also used for
+    /// values that are derived from secrets, such as access tokens.
     pub fn hide(&self, secret: &str, shown: &str) {
         let mut known = crate::locked(&self.known);
-        if secret.len() >= SHORTEST_SECRET && known.iter().all(|(one, _)| one != secret) {
+        if secret.len() >= MIN_SECRET_LENGTH && known.iter().all(|(one, _)| one != secret) {
             let in_json = serde_json::Value::from(secret).to_string();
             let in_url = percent_encoded(secret);
             let spellings =

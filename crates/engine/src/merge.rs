@@ -1,6 +1,6 @@
 //! Makes one record of two, for a steward or because a source has merged its own entities.
 
-use crosstie_model::{Change, ConflictId, Domain, Field, Fields, Moment, RecordId};
+use crosstie_model::{ChangeKind, ConflictId, Domain, Field, Fields, Moment, RecordId};
 
 use crate::{
     Engine, Fault, Life, LinkMove, Record, RecordEvent, Replica, ReplicaState, SharedPeriod, Slot, Stamp,
@@ -111,7 +111,7 @@ impl Engine<'_> {
         self.save(domain, merged, stamp)?;
         // The feed has the survivor's event before the loser's, and has it even if no value changed.
         self.changes.record_events.truncate(told);
-        for (id, change) in [(survivor.id, Change::Modified), (loser.id, Change::Deleted)] {
+        for (id, change) in [(survivor.id, ChangeKind::Modified), (loser.id, ChangeKind::Deleted)] {
             self.changes.record_events.push(RecordEvent::of(domain, &*self.set.record(id)?, change));
         }
         Ok(())

@@ -7,7 +7,7 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use crosstie_match::{each_word, stands_alone};
+use crosstie_match::{each_word, is_word_by_itself};
 use crosstie_model::{DomainId, Field, FieldId, Model, RecordId, Value};
 
 use crate::{
@@ -163,8 +163,11 @@ impl Words {
     /// The stems to look up, the longest word first. A word of one letter has no stem, since the words that start
     /// with it are spread over many shelves.
     pub fn stems(&self) -> Vec<Stem> {
-        let mut words: Vec<_> =
-            self.0.iter().filter(|word| word.chars().count() > 1 || word.starts_with(stands_alone)).collect();
+        let mut words: Vec<_> = self
+            .0
+            .iter()
+            .filter(|word| word.chars().count() > 1 || word.starts_with(is_word_by_itself))
+            .collect();
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));
         words.into_iter().map(|word| Stem::of(word)).collect()
     }

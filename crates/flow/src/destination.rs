@@ -1,7 +1,7 @@
 //! Sends writes to a destination, for both kinds of flow. It also makes the look-ups and repeats that
 //! [`CreateRules`] asks for, so that no create makes a duplicate.
 
-use crosstie_connect::{Change, Connector, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Connector, Fault, UnansweredCause, Write, Written};
 use crosstie_engine::flow::{
     CallOutcome, ClaimedIds, CreateCall, CreateInDoubt, CreateRules, KeyCheck, KeyRetention, Message,
     MessageState, SearchResult, Settlement,
@@ -52,8 +52,8 @@ impl<'e> Destination<'e> {
     /// How many writes are sent as one set, and share one commit. `is_read_again` says whether the flow reads the
     /// destination, which can also settle doubts.
     pub fn set_size(&self, is_read_again: bool) -> usize {
-        let width = self.connector.width();
-        match self.endpoint.has_look_up() || self.endpoint.idempotent {
+        let width = self.connector.max_writes_at_once();
+        match self.endpoint.capabilities().has_look_up || self.endpoint.idempotent {
             true => (width * SET_WIDTHS).min(MAX_SET).max(width),
             false if is_read_again => width,
             false => width.min(MAX_SET_SETTLED_BY_HAND),
@@ -62,8 +62,8 @@ impl<'e> Destination<'e> {
 
     /// Puts the key where the destination keeps it: in a create, and in an update that would otherwise erase it.
     pub fn add_key(&self, write: &mut Write) {
-        let replaces = matches!(write.change, Change::Update(_))
-            && self.endpoint.http().is_some_and(|http| http.replaces_blindly());
+        let replaces =
+            matches!(write.change, Change::Update(_)) && self.endpoint.capabilities().update_may_erase_fields;
         if let Some(key_field) = self.endpoint.key_field.as_ref().filter(|_| write.id().is_none() || replaces)
         {
             key_field.set(&mut write.payload, write.key.as_str().into());
@@ -73,7 +73,7 @@ impl<'e> Destination<'e> {
     /// Looks for the rows that these creates would duplicate.
     pub fn look_up(&self, job: &Job, creates: &[&Write]) -> RunResult<Vec<LookUp>> {
         let without_row = |result| LookUp { result, row: Json::Null };
-        if !self.endpoint.has_look_up() || creates.is_empty() {
+        if !self.endpoint.capabilities().has_look_up || creates.is_empty() {
             return Ok(creates.iter().map(|_| without_row(SearchResult::NotSearched)).collect());
         }
         let interpret = |rows: Result<Option<Vec<Json>>, Fault>| match rows {
@@ -138,7 +138,7 @@ impl<'e> Destination<'e> {
                     self.check_key(job, write, written);
                 }
                 (Change::Create | Change::Repeat, Err(Fault::Unanswered(silence, _))) => {
-                    job.creates.note_unanswered(&write.key, *silence == Silence::TimedOut);
+                    job.creates.note_unanswered(&write.key, *silence == UnansweredCause::TimedOut);
                 }
                 _ => {}
             }

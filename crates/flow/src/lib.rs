@@ -16,7 +16,7 @@ mod scheduler;
 mod sync;
 mod write_order;
 
-pub use crosstie_connect::Rejection;
+pub use crosstie_connect::WebhookError;
 pub use dry_run::PlannedWrite;
 pub use remote::HttpRemotes;
 pub use runner::{Event, Options, Report, Runner, Systems};

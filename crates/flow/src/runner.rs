@@ -8,7 +8,8 @@ use std::{
 };
 
 use crosstie_connect::{
-    Connections, Connector, Environment, Fault, Keeper, Needs, Rejection, Surroundings, take_webhook,
+    ConnectionContext, ConnectionStore, Connections, Connector, Environment, Fault, Needs, WebhookError,
+    take_webhook,
 };
 use crosstie_hub::{
     Caller, Counts, Error, FlowBook, Repo, Result, RunState,
@@ -147,9 +148,9 @@ impl Runner {
     }
 
     fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<OpenConnector<'_>> {
-        let (environment, keeper) = (self.environment.clone(), Arc::new(HubKeeper(repo.clone())));
+        let (environment, store) = (self.environment.clone(), Arc::new(HubKeeper(repo.clone())));
         let mut connections =
-            Connections::new(Surroundings { folder, environment, keeper, limits: repo.hub().limits() });
+            Connections::new(ConnectionContext { folder, environment, store, limits: repo.hub().limits() });
         Box::new(move |_, endpoint, needs| match &self.systems {
             Some(systems) => Ok(systems.open(endpoint)),
             None => connections.open(endpoint, needs),
@@ -163,7 +164,7 @@ impl Runner {
         flow: &str,
         header: &dyn Fn(&str) -> Option<String>,
         body: &[u8],
-    ) -> Result<Result<usize, Rejection>> {
+    ) -> Result<Result<usize, WebhookError>> {
         // The caller has no token, so the error must not reveal which repositories and flows exist.
         let absent = || Error::from(crosstie_hub::Missing::NoWebhook);
         let book = repo.flows().book(flow).map_err(|error| {
@@ -184,7 +185,7 @@ impl Runner {
 /// Keeps what connectors must remember, such as the calls they have spent, in the hub's database.
 struct HubKeeper(Repo);
 
-impl Keeper for HubKeeper {
+impl ConnectionStore for HubKeeper {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.connections().spend_call(connection, budget).map_err(|error| error.to_string())
     }

@@ -184,7 +184,9 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
         Some(direct) => {
             // A flow that has only webhooks is never polled, so nothing else would try these items again.
             let needs_retry = |state| {
-                Ok::<_, crosstie_hub::Error>(is_time && !direct.from.is_readable() && book.has(state)?)
+                Ok::<_, crosstie_hub::Error>(
+                    is_time && !direct.from.capabilities().is_readable && book.has(state)?,
+                )
             };
             !book.inbox(1)?.is_empty()
                 || book.has(MessageState::Queued)?

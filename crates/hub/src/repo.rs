@@ -9,7 +9,7 @@ use crosstie_store::{Deployment, RepoId, Repository, Transaction};
 use crate::{
     Between, Caller, Channel, Connections, CrossReferences, Deployer, Error, Flows, Hub, Intake, Invalid,
     Journal, Maintenance, Matching, Monitor, NameKind, Publishing, Quarantine, Records, Result, Staging,
-    Stewardship, Subscribing, Work, paging::SearchBudget,
+    Stewardship, Subscribing, Work, paging::SearchLimits,
 };
 
 /// One tenant, a model and its data, as one caller may use it. An ID from another repository names nothing here.
@@ -18,7 +18,7 @@ pub struct Repo {
     pub(crate) hub: Hub,
     pub(crate) name: Arc<str>,
     pub(crate) caller: Arc<Caller>,
-    pub(crate) search_budget: SearchBudget,
+    pub(crate) search_limits: SearchLimits,
 }
 
 /// One version of a model, parsed.

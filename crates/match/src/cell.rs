@@ -1,4 +1,4 @@
-//! One value, made ready to be compared with many others.
+//! Prepares one value for comparison with many others, and grades how well two values agree.
 
 use rapidfuzz::distance::osa;
 
@@ -7,10 +7,10 @@ use crate::{
     frequencies::{Frequencies, Rarity, hash},
 };
 
-/// Of a longer value, only so many words are read.
-const MOST_WORDS: usize = 200;
-/// Edits say little about longer text.
-const MOST_SPELLED: usize = 30;
+/// Only this many words of a value are compared.
+const MAX_WORDS: usize = 200;
+/// Edit distance says little about longer text, so beyond this many letters only a single edit is looked for.
+const MAX_SPELLED: usize = 30;
 const SIMILARITIES: [f32; 5] = [0.85, 0.7, 0.55, 0.4, 0.2];
 pub(crate) const LEVELS: usize = 8;
 
@@ -48,16 +48,16 @@ impl Level {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Agreement {
     pub level: Level,
-    /// That of the commoner value.
+    /// The rarity of the commoner of the two values.
     pub rarity: Rarity,
 }
 
-/// Terms with their weights, sorted, and of length one.
+/// A TF-IDF vector: hashed terms with their weights, sorted by term, and scaled to a length of one.
 #[derive(Debug, Default)]
 pub(crate) struct Terms(Box<[(u32, f32)]>);
 
 impl Terms {
-    /// A term that is repeated gains only by the logarithm.
+    /// A repeated term's weight grows only with the logarithm of its count.
     pub fn weighed(mut terms: Vec<(u64, f32)>) -> Self {
         terms.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         let weigh =
@@ -90,7 +90,7 @@ impl Terms {
 
 #[derive(Debug)]
 pub(crate) struct Cell {
-    /// Of its letters and digits, without the spaces.
+    /// The hash of its letters and digits, without the spaces.
     pub hash: u64,
     pub rarity: Rarity,
     pub words: Terms,
@@ -100,11 +100,12 @@ pub(crate) struct Cell {
     alphabet: u64,
 }
 
-/// Its words, with one space between. Digits are words apart from letters, so that `ann.lee42` holds the name.
+/// A text's words, with one space between them. Digits are split from letters, so that `ann.lee42` has the
+/// word `lee`.
 pub(crate) fn normal_form(text: &str) -> String {
     let (mut normal, mut words) = (String::with_capacity(text.len().min(256)), 0);
     each_word(text, &mut |word| {
-        if words < MOST_WORDS {
+        if words < MAX_WORDS {
             let runs = word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
             for run in runs.flat_map(str::from_utf8) {
                 normal.extend([if normal.is_empty() { "" } else { " " }, run]);
@@ -151,7 +152,7 @@ impl Cell {
             return Level::EQUAL;
         }
         let longer = self.letters.len().max(other.letters.len());
-        let spelling = match self.edits_within(other, if longer <= MOST_SPELLED { longer / 2 } else { 1 }) {
+        let spelling = match self.edits_within(other, if longer <= MAX_SPELLED { longer / 2 } else { 1 }) {
             Some(0 | 1) if longer >= 3 => return Level::ONE_EDIT,
             Some(edits) => 1.0 - edits as f32 / longer as f32,
             None => 0.0,
@@ -159,12 +160,12 @@ impl Cell {
         Level::of_similarity(spelling.max(self.words.cosine(&other.words)))
     }
 
-    /// A swap counts as one.
+    /// The edit distance, if it is no more than `most`. Swapping two neighbours counts as one edit.
     fn edits_within(&self, other: &Self, most: usize) -> Option<usize> {
-        let strangers = (self.alphabet & !other.alphabet)
+        let unshared = (self.alphabet & !other.alphabet)
             .count_ones()
             .max((other.alphabet & !self.alphabet).count_ones());
-        if self.letters.len().abs_diff(other.letters.len()).max(strangers as usize) > most {
+        if self.letters.len().abs_diff(other.letters.len()).max(unshared as usize) > most {
             return None;
         }
         osa::distance_with_args(

@@ -1,18 +1,18 @@
-//! Keys by which rows that may be the same find each other.
+//! Blocking keys. Only rows that share a key are compared, and the rows that share one are its *block*.
 
 use minicbor::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Profile;
 
-/// A key that more things than this share says too little, and is passed over. So no value makes matching quadratic.
-pub const FULL_BLOCK: usize = 100;
+/// A larger block says too little, and is ignored. So no common value can make matching quadratic.
+pub const MAX_BLOCK_SIZE: usize = 100;
 const SHORTLIST: usize = 40;
-const MOST_WORD_KEYS: usize = 16;
+const MAX_WORD_KEYS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(flat)]
-pub(crate) enum Key {
+pub(crate) enum BlockingKey {
     #[n(0)]
     Value(#[n(0)] usize),
     #[n(1)]
@@ -31,7 +31,7 @@ fn mix(a: u64, b: u64) -> u64 {
     xxh3_64_with_seed(&b.to_le_bytes(), a)
 }
 
-impl Key {
+impl BlockingKey {
     pub fn emit(self, profile: &Profile, each: &mut impl FnMut(u64)) {
         let value = |column: usize| profile.cell(column).map(|cell| mix(column as u64, cell.hash));
         match self {
@@ -39,7 +39,7 @@ impl Key {
             Self::Pair(a, b) => value(a).zip(value(b)).into_iter().for_each(|(a, b)| each(mix(a, b))),
             Self::Word(column) => {
                 let words =
-                    profile.cell(column).into_iter().flat_map(|cell| cell.words.heaviest(MOST_WORD_KEYS));
+                    profile.cell(column).into_iter().flat_map(|cell| cell.words.heaviest(MAX_WORD_KEYS));
                 words.for_each(|word| each(mix(!(column as u64), word.into())));
             }
             Self::Whole => {
@@ -62,14 +62,15 @@ impl Key {
     }
 }
 
-/// The members of these blocks that are worth scoring: those in the most blocks, and the smallest. Ascending.
+/// Picks the members of these blocks that are worth scoring: those that are in the most blocks, with small
+/// blocks counting for more. The result is in ascending order.
 pub fn shortlist<'b, T: Copy + Ord + 'b>(
     blocks: impl IntoIterator<Item = &'b [T]>,
     is_wanted: impl Fn(T) -> bool,
 ) -> Vec<T> {
     let mut votes = Vec::new();
-    for block in blocks.into_iter().filter(|block| block.len() <= FULL_BLOCK) {
-        let weight = (2 * FULL_BLOCK / block.len().max(1)).ilog2();
+    for block in blocks.into_iter().filter(|block| block.len() <= MAX_BLOCK_SIZE) {
+        let weight = (2 * MAX_BLOCK_SIZE / block.len().max(1)).ilog2();
         votes.extend(block.iter().filter(|&&member| is_wanted(member)).map(|&member| (member, weight)));
     }
     votes.sort_unstable();

@@ -7,12 +7,12 @@ use crate::{
     frequencies::{Frequencies, hash},
 };
 
-const MOST_KEYS: usize = 20;
-/// In bytes.
+const MAX_KEYS: usize = 20;
+/// A value of more bytes than this counts for less.
 const LONG: f32 = 80.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub(crate) struct Reading {
+pub(crate) struct TextScorer {
     #[n(0)]
     pub trigrams: Frequencies,
     #[n(1)]
@@ -34,7 +34,7 @@ pub(crate) struct Passage {
 #[derive(Clone, Copy)]
 pub(crate) struct Term {
     pub hash: u64,
-    /// Below 1 in a long value, so that a description does not drown the name beside it.
+    /// This is below 1 in a long value, so that a description does not drown the name beside it.
     pub emphasis: f32,
 }
 
@@ -54,7 +54,8 @@ pub(crate) fn trigrams(normals: &[String]) -> Vec<Term> {
     })
 }
 
-/// Its words. A part number is spaced in many ways, so a word with a digit is also joined to its neighbours.
+/// The words of a row. A part number may be written `AB 12` or `AB12`, so a word with a digit is also joined
+/// to each neighbour.
 pub(crate) fn tokens(normals: &[String]) -> Vec<Term> {
     terms_of(normals, |normal| {
         let words: Vec<_> = normal.split(' ').collect();
@@ -63,7 +64,7 @@ pub(crate) fn tokens(normals: &[String]) -> Vec<Term> {
     })
 }
 
-impl Reading {
+impl TextScorer {
     pub fn read(&self, normals: &[String]) -> Passage {
         let weighed = |terms: Vec<Term>, table: &Frequencies| {
             Terms::weighed(
@@ -75,7 +76,7 @@ impl Reading {
         };
         Passage {
             trigrams: weighed(trigrams(normals), &self.trigrams),
-            keys: weighed(tokens(normals), &self.tokens).heaviest(MOST_KEYS),
+            keys: weighed(tokens(normals), &self.tokens).heaviest(MAX_KEYS),
         }
     }
 

@@ -49,7 +49,7 @@ pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
     };
     for run in plain.split(|c: char| !c.is_alphanumeric()) {
         let mut start = 0;
-        for (at, alone) in run.match_indices(stands_alone) {
+        for (at, alone) in run.match_indices(is_word_by_itself) {
             [&run[start..at], alone].into_iter().filter(|word| !word.is_empty()).for_each(&mut *take);
             start = at + alone.len();
         }
@@ -57,8 +57,9 @@ pub fn each_word(text: &str, take: &mut dyn FnMut(&str)) {
     }
 }
 
-/// Thai, Lao, Myanmar, Khmer, kana and Han.
-pub fn stands_alone(character: char) -> bool {
+/// Whether the character is of a script that is written without spaces: Thai, Lao, Myanmar, Khmer, kana or
+/// Han.
+pub fn is_word_by_itself(character: char) -> bool {
     matches!(
         u32::from(character),
         0xe00..=0xeff | 0x1000..=0x109f | 0x1780..=0x17ff | 0x3040..=0x30ff | 0x3400..=0x9fff | 0x20000..=0x3ffff
@@ -69,7 +70,7 @@ pub fn jaro_winkler(a: &str, b: &str) -> f64 {
     strsim::jaro_winkler(head(a), head(b))
 }
 
-/// One less the edit distance's share of the longer text.
+/// One minus the edit distance divided by the length of the longer text.
 pub fn levenshtein(a: &str, b: &str) -> f64 {
     strsim::normalized_levenshtein(head(a), head(b))
 }

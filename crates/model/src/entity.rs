@@ -24,7 +24,8 @@ pub enum Raw {
 }
 
 impl Raw {
-    /// This one, and all within it. A list or an object has an allocation of its own, and counts as two.
+    /// Counts this value and all those within it. A list or an object counts as two, because it has an
+    /// allocation of its own.
     fn values(&self) -> usize {
         match self {
             Self::List(items) => 2 + items.iter().map(Self::values).sum::<usize>(),
@@ -53,7 +54,7 @@ impl Raw {
         }
     }
 
-    /// Null, or text with nothing but spaces.
+    /// Whether it is null, or text with nothing but spaces.
     pub fn is_blank(&self) -> bool {
         match self {
             Self::Null => true,
@@ -91,14 +92,66 @@ impl From<Json> for Raw {
     }
 }
 
-/// One flat object: `id`, the fields, and perhaps `_op`, `_record` and `_at`. No name stands twice.
+/// An entity as one flat object: its `id`, its fields, and perhaps directives such as `_op`, `_record` and
+/// `_at`. No name appears twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct RawEntity(pub Vec<(Text, Raw)>);
 
+/// What an entity asks for in its `_op`. Entities are stored as they were sent, so even one that the hub
+/// makes for itself carries this as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntityOp {
+    Upsert,
+    /// An upsert that skips the match rules.
+    Create,
+    Delete,
+    /// From a subscription: an upsert that comes in only if a record matches it.
+    Match,
+    /// From a subscription: like `Match`, and a steward must approve the match.
+    Review,
+    /// What is left in a stored batch of an entity whose record has been purged.
+    Purged,
+}
+
+impl EntityOp {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Upsert => "upsert",
+            Self::Create => "create",
+            Self::Delete => "delete",
+            Self::Match => "match",
+            Self::Review => "review",
+            Self::Purged => "purged",
+        }
+    }
+
+    /// Sources may write any letter case. Only the hub writes `match` and `review`, so those must be exact.
+    pub fn parse(text: &str) -> Option<Self> {
+        let in_any_case = [Self::Upsert, Self::Create, Self::Delete, Self::Purged];
+        (in_any_case.into_iter().find(|op| op.as_str().eq_ignore_ascii_case(text)))
+            .or_else(|| [Self::Match, Self::Review].into_iter().find(|op| op.as_str() == text))
+    }
+}
+
 impl RawEntity {
     /// The directive that [`Self::set_aside`] adds.
     pub const SET_ASIDE: &str = "_repeats";
+
+    /// An entity that has nothing but its ID so far.
+    pub fn with_id(id: impl Into<Text>) -> Self {
+        Self(vec![("id".into(), Raw::Text(id.into()))])
+    }
+
+    pub fn deletion(id: impl Into<Text>) -> Self {
+        let mut entity = Self::with_id(id);
+        entity.set_op(EntityOp::Delete);
+        entity
+    }
+
+    pub fn set_op(&mut self, op: EntityOp) {
+        self.set("_op", Raw::Text(op.as_str().into()));
+    }
 
     /// Marks a row whose ID an earlier row has. It is quarantined with this reason, and changes no record.
     pub fn set_aside(&mut self, reason: &str) {
@@ -121,7 +174,7 @@ impl RawEntity {
         self.0.iter().map(|(name, member)| name.len() + member.weight()).sum()
     }
 
-    /// How many it has, at any depth.
+    /// How many values it has, at any depth. `Limits::body_values` bounds their sum over a request.
     pub fn values(&self) -> usize {
         self.0.iter().map(|(_, member)| member.values()).sum()
     }

@@ -1,31 +1,31 @@
-//! What a repository takes from another, its publisher.
+//! Subscriptions, by which a repository imports records from another, its publisher.
 
 use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-use crate::{DomainId, FieldId, Place, SourceId, Text, flow::Setting};
+use crate::{DomainId, FieldId, FileLocation, SourceId, Text, flow::Setting};
 
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub name: Text,
-    /// It is this source in each domain that it imports into.
+    /// The source that the subscription is, in each domain that it imports into.
     pub source: SourceId,
     pub publisher: Text,
-    /// None where the publisher is in the same hub.
-    pub remote: Option<Remote>,
-    /// If not, it acts only on the events that are posted to it.
+    /// This is `None` if the publisher is in the same hub.
+    pub remote: Option<RemoteHub>,
+    /// Whether it follows the publisher's feed. If not, it acts only on the events that are posted to it.
     pub follows: bool,
     pub ignored: Vec<EventType>,
-    /// Those of entities come first.
+    /// The imports of entities come before those of relationships.
     pub imports: Vec<Import>,
-    pub place: Place,
-    /// The same for any layout and order of keys.
+    pub location: FileLocation,
+    /// Its part of the model file in a canonical form, by which a change to it is noticed.
     pub definition: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remote {
+pub struct RemoteHub {
     pub url: Setting,
     pub token: Setting,
 }
@@ -36,21 +36,22 @@ pub struct Import {
     pub from: Text,
     pub into: DomainId,
     pub kind: ImportKind,
-    /// CEL over the publisher's fields, so only the publisher can check its names.
-    pub filter: Option<(String, Place)>,
-    /// A relationship's two ends are not among them.
-    pub fields: Vec<Mapping>,
-    pub place: Place,
+    /// An expression of the publisher's fields. It stays text here, because only the publisher can check the
+    /// names in it.
+    pub filter: Option<(String, FileLocation)>,
+    /// The fields to fill. A relationship's two ends are not among them.
+    pub fields: Vec<ImportedField>,
+    pub location: FileLocation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImportKind {
-    Entities(Action),
+    Entities(ImportAction),
     Relationships(Strategy),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum ImportAction {
     Copy,
     Match,
     Review,
@@ -67,19 +68,21 @@ pub enum Strategy {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mapping {
+pub struct ImportedField {
     pub field: FieldId,
     pub from: Text,
-    /// Where `map` names it. Without one it is taken by its own name, if the publisher has that.
-    pub named_at: Option<Place>,
-    /// A masked value is not taken into an open field unasked.
+    /// Where `map` names the field. Without a `map`, a field is taken from the publisher's field of the same
+    /// name, if there is one.
+    pub named_at: Option<FileLocation>,
+    /// Whether it may take a value that the publisher masks. That needs a field which is masked too, or which
+    /// `map` names.
     pub takes_masked: bool,
     /// For a group, the paths of the members that it takes.
     pub members: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum ChangeKind {
     Created,
     Modified,
     Deleted,
@@ -112,18 +115,18 @@ impl EventType {
         ("relationship_deleted", Self::RelationshipDeleted),
     ];
 
-    pub fn of(is_relationship: bool, change: Change) -> Self {
+    pub fn of(is_relationship: bool, change: ChangeKind) -> Self {
         match (is_relationship, change) {
-            (false, Change::Created) => Self::EntityCreated,
-            (false, Change::Modified) => Self::EntityModified,
-            (false, Change::Deleted) => Self::EntityDeleted,
-            (true, Change::Created) => Self::RelationshipCreated,
-            (true, Change::Modified) => Self::RelationshipModified,
-            (true, Change::Deleted) => Self::RelationshipDeleted,
+            (false, ChangeKind::Created) => Self::EntityCreated,
+            (false, ChangeKind::Modified) => Self::EntityModified,
+            (false, ChangeKind::Deleted) => Self::EntityDeleted,
+            (true, ChangeKind::Created) => Self::RelationshipCreated,
+            (true, ChangeKind::Modified) => Self::RelationshipModified,
+            (true, ChangeKind::Deleted) => Self::RelationshipDeleted,
         }
     }
 
-    /// In either letter case.
+    /// Finds a type by its name, in any letter case.
     pub fn named(name: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, kind)| *kind)
     }
@@ -146,7 +149,7 @@ impl Import {
 
     /// Whether its records come in only once the subscriber has one that matches.
     pub fn awaits_matches(&self) -> bool {
-        matches!(self.kind, ImportKind::Entities(Action::Match | Action::Review))
+        matches!(self.kind, ImportKind::Entities(ImportAction::Match | ImportAction::Review))
     }
 }
 
@@ -159,7 +162,8 @@ impl Subscription {
         self.imports.iter().any(Import::is_of_relationships)
     }
 
-    /// Whether it asks of its publisher just what the other does. Without a map, that depends on its domains' fields.
+    /// Whether both ask the publisher for the same things. The definitions alone do not show that, because an
+    /// import without a `map` asks for whichever fields its domain has.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         fn taken(of: &Subscription) -> impl Iterator<Item = (&Text, bool, &[String])> {
             of.imports

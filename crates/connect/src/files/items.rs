@@ -8,13 +8,13 @@ use super::{
     contents::Contents,
     ids::rounded_id_reason,
     json::unless_null,
-    names::{loose, suggestion},
+    names::{normalized_name, suggestion},
     table::Table,
 };
 
 pub struct ItemReader {
     contents: Contents,
-    /// A table's columns, with the wanted ones spelled as they are wanted.
+    /// A table's column names. Each wanted one is renamed to the spelling that the flow uses.
     names: Vec<Text>,
     wanted: Vec<String>,
     nulls: Vec<String>,
@@ -24,12 +24,12 @@ pub struct ItemReader {
 impl ItemReader {
     /// A column is found whatever its case, spaces or punctuation. A table must have all that are wanted.
     pub fn open(input: Input, wanted: &[String], options: &ReadOptions) -> Result<Self, ReadError> {
-        let keys: Vec<_> = wanted.iter().map(|name| loose(name)).collect();
-        let mut contents = Contents::open(input, options, &|name| keys.contains(&loose(name)))?;
+        let keys: Vec<_> = wanted.iter().map(|name| normalized_name(name)).collect();
+        let mut contents = Contents::open(input, options, &|name| keys.contains(&normalized_name(name)))?;
         let mut names = Vec::new();
         if let Contents::Table(table) = &mut contents {
             names = table.names().to_vec();
-            respell(&mut names, wanted).map_err(|error| table.at_header(error))?;
+            rename_to_wanted(&mut names, wanted).map_err(|error| table.at_header(error))?;
             if let Some(absent) = wanted.iter().find(|name| names.iter().all(|known| known.as_str() != *name))
             {
                 let known: Vec<_> = names.iter().map(Text::as_str).collect();
@@ -39,7 +39,8 @@ impl ItemReader {
                 )));
             }
             let id = options.id_column.as_ref().or(wanted.first());
-            let column = id.and_then(|id| names.iter().position(|name| loose(name) == loose(id)));
+            let column =
+                id.and_then(|id| names.iter().position(|name| normalized_name(name) == normalized_name(id)));
             table.set_id_column(column.unwrap_or(0));
         }
         Ok(Self { contents, names, wanted: wanted.into(), nulls: options.nulls.clone(), line: 0 })
@@ -65,7 +66,7 @@ impl ItemReader {
                 let Some(object) = objects.read()? else { return Ok(None) };
                 self.line = object.line;
                 let mut names: Vec<_> = object.members.iter().map(|(name, _)| name.clone()).collect();
-                respell(&mut names, &self.wanted).map_err(|error| error.at(object.line))?;
+                rename_to_wanted(&mut names, &self.wanted).map_err(|error| error.at(object.line))?;
                 names
                     .into_iter()
                     .zip(object.members.iter().map(|(_, value)| unless_null(value, &self.nulls)))
@@ -75,7 +76,7 @@ impl ItemReader {
         Ok(Some(RawEntity(members)))
     }
 
-    /// The one on which the latest item starts.
+    /// The line on which the latest item starts.
     pub fn line(&self) -> u64 {
         self.line
     }
@@ -105,7 +106,7 @@ impl ItemReader {
         self.table()?.footer_line()
     }
 
-    /// What the skipped notes and totals have in the place of an ID.
+    /// What the skipped notes and totals have in the ID column.
     pub(crate) fn footer_ids(&self) -> &[Text] {
         self.table().map_or(&[], Table::footer_ids)
     }
@@ -115,7 +116,7 @@ impl ItemReader {
         self.column(name).is_some_and(|(table, column)| table.holds_number(column))
     }
 
-    /// Why the ID that the latest item has under this name is no ID, if a spreadsheet has rounded it.
+    /// The reason to refuse the latest item's ID under this name, if a spreadsheet has rounded it.
     pub fn rounded_id(&self, name: &str, id: &str) -> Option<String> {
         match self.column(name) {
             Some((table, column)) => table.rounded_id(column),
@@ -124,14 +125,17 @@ impl ItemReader {
     }
 }
 
-pub(crate) fn respell(names: &mut [Text], wanted: &[String]) -> Result<(), ReadError> {
+/// Renames each column that differs from a wanted name only in case, spaces or punctuation.
+pub(crate) fn rename_to_wanted(names: &mut [Text], wanted: &[String]) -> Result<(), ReadError> {
     for name in wanted {
         let mut columns: Vec<_> = (0..names.len()).filter(|&at| names[at].as_str() == name).collect();
         if columns.is_empty() {
             let (key, is_free) =
-                (loose(name), |at: &usize| wanted.iter().all(|other| other != names[*at].as_str()));
+                (normalized_name(name), |at: &usize| wanted.iter().all(|other| other != names[*at].as_str()));
             columns.extend(
-                (0..names.len()).filter(is_free).filter(|&at| !key.is_empty() && loose(&names[at]) == key),
+                (0..names.len())
+                    .filter(is_free)
+                    .filter(|&at| !key.is_empty() && normalized_name(&names[at]) == key),
             );
         }
         match columns[..] {

@@ -8,11 +8,11 @@ use super::Repeats;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// Without it, the extension decides, and failing that the first character.
+    /// Without it, the file's extension decides, or failing that its first character.
     pub format: Option<Format>,
-    /// Without it, the column named `id`.
+    /// Without it, the column named `id` is used.
     pub id_column: Option<String>,
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<ColumnMapping>,
     /// Fields that no column feeds, not even one of their name.
     pub unfed: Vec<String>,
     /// Texts that stand for an empty value.
@@ -20,19 +20,19 @@ pub struct ReadOptions {
     /// A byte-order mark overrides it. With neither, text is UTF-8.
     pub encoding: Option<Encoding>,
     pub delimiter: Option<Delimiter>,
-    /// Without it, the first visible sheet.
+    /// Without it, the first visible sheet is read.
     pub sheet: Option<String>,
     pub repeats: Repeats,
-    /// Without it, the source's.
+    /// Without it, the source's separator applies.
     pub decimal_separator: Option<DecimalSeparator>,
-    /// Whose file it is, which says how IDs compare and how decimals are marked.
+    /// The source that the file is from. It says how IDs are compared and how decimals are marked.
     pub source: Option<Source>,
     pub limits: Limits,
     pub option_names: OptionNames,
 }
 
 impl ReadOptions {
-    /// How `load` is told to read a file in the same way, but for its columns.
+    /// The flags with which `load` would read a file in the same way, apart from `--id` and `--map`.
     pub(super) fn flags(&self) -> Vec<String> {
         let limit = |of: fn(&Limits) -> usize| {
             Some(of(&self.limits)).filter(|&limit| limit != of(&Limits::default()))
@@ -133,12 +133,12 @@ impl FromStr for Repeats {
 
 /// Feeds a field from a column of another name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
+pub struct ColumnMapping {
     pub field: String,
     pub column: String,
 }
 
-impl FromStr for Mapping {
+impl FromStr for ColumnMapping {
     type Err = InvalidOption;
 
     fn from_str(text: &str) -> Result<Self, InvalidOption> {

@@ -13,8 +13,8 @@ use crosstie_model::Limits;
 
 use super::{
     Input, Limit, ReadError, ReadOptions,
-    names::{loose, suggestion},
-    row::Row,
+    names::{normalized_name, suggestion},
+    row::TableRow,
 };
 
 const MAX_COLUMNS: usize = 16_384;
@@ -25,15 +25,15 @@ const FIRST_INEXACT_INTEGER: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// The serial number of the year 10000.
 const END_OF_CALENDAR: f64 = 2_958_466.0;
 
-/// A row, or none after the last.
-type Message = Result<Option<Row>, ReadError>;
+/// What the reading thread sends: a row, or `None` after the last.
+type Message = Result<Option<TableRow>, ReadError>;
 
 pub(super) struct SheetRows {
     /// The cell reader borrows its workbook, so the two live on a thread of their own.
     rows: Option<Receiver<Message>>,
     last_line: u64,
     pub name: String,
-    /// The visible sheets that were passed over, unless the user chose.
+    /// The other visible sheets, for a warning. It is empty if the user chose the sheet.
     pub others: Vec<String>,
 }
 
@@ -49,14 +49,14 @@ impl SheetRows {
         let sheet = name.clone();
         thread::Builder::new().name("xlsx".into()).spawn(move || {
             let end = send_rows(&mut workbook, &sheet, &limits, &sender);
-            // Nobody listens once the reader is dropped.
+            // Sending fails if the reader has been dropped, which is harmless.
             let _ = sender.send(end.map(|()| None));
         })?;
         Ok(Self { rows: Some(rows), last_line: 0, name, others })
     }
 
     /// Fills `row`, or returns false at the end.
-    pub fn read(&mut self, row: &mut Row) -> Result<bool, ReadError> {
+    pub fn read(&mut self, row: &mut TableRow) -> Result<bool, ReadError> {
         let Some(rows) = &self.rows else { return Ok(false) };
         match rows.recv().map_err(|_| damaged("the sheet breaks off"))?? {
             Some(next) => {
@@ -75,7 +75,8 @@ fn damaged(error: impl Display) -> ReadError {
     ReadError::unreadable(format!("the file is not a readable xlsx workbook ({error})"), remedy)
 }
 
-/// Shared strings and each single text are held in memory, so their real sizes are measured first.
+/// Guards against a zip bomb. The library holds the shared strings and each single text in memory, so their
+/// unpacked sizes are measured first.
 fn check_unpacked_size(file: &File, limits: &Limits) -> Result<(), ReadError> {
     let allowed = file.metadata()?.len().saturating_mul(MAX_COMPRESSION).max(limits.body_bytes as u64);
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
@@ -111,7 +112,7 @@ fn choose_sheet(
     };
     let names: Vec<_> = sheets.map(|sheet| sheet.name.as_str()).collect();
     let exact = names.iter().find(|&&name| name == wanted);
-    match exact.or_else(|| names.iter().find(|name| loose(name) == loose(wanted))) {
+    match exact.or_else(|| names.iter().find(|name| normalized_name(name) == normalized_name(wanted))) {
         Some(&name) => Ok((name.into(), Vec::new())),
         None => Err(ReadError::columns(format!("there is no sheet `{wanted}`"), suggestion(wanted, &names))),
     }
@@ -124,7 +125,7 @@ fn send_rows(
     sender: &SyncSender<Message>,
 ) -> Result<(), ReadError> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut row = Row::default();
+    let mut row = TableRow::default();
     while let Some(cell) =
         cells.next_cell_with_formula_metadata().map_err(|error| damaged(error).at(row.line))?
     {

@@ -12,12 +12,12 @@ use super::{
     ids::{cut_id_reason, rounded_id_reason},
     names::{counted, quoted},
     options::is_null,
-    row::Row,
+    row::TableRow,
     sheet::{SheetRows, column_letters},
 };
 
-/// A longer run of odd rows is no report's footer.
-const MOST_FOOTER_ROWS: usize = 200;
+/// A longer run of unusual rows than this is not taken for a footer.
+const MAX_FOOTER_ROWS: usize = 200;
 
 pub(super) enum Rows<'a> {
     Delimited(Box<DelimitedRows<'a>>),
@@ -25,7 +25,7 @@ pub(super) enum Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// The table may well be on a sheet behind a cover page.
+    /// Adds the names of the other sheets to an error, since the table may be behind a cover page.
     fn with_other_sheets(&self, mut error: ReadError) -> ReadError {
         if let Self::Sheet(sheet) = self
             && !sheet.others.is_empty()
@@ -36,7 +36,7 @@ impl Rows<'_> {
         error
     }
 
-    fn read_filled(&mut self, row: &mut Row) -> Result<bool, ReadError> {
+    fn read_filled(&mut self, row: &mut TableRow) -> Result<bool, ReadError> {
         let mut has_skipped = false;
         loop {
             let found = match self {
@@ -53,7 +53,7 @@ impl Rows<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum HeaderPlace<'a> {
+pub(super) enum HeaderPosition<'a> {
     FirstRow,
     BelowAnyTitles(Recogniser<'a>),
 }
@@ -61,30 +61,30 @@ pub(super) enum HeaderPlace<'a> {
 pub(super) struct Table<'a> {
     rows: Rows<'a>,
     /// Rows that were read in search of the header, and the fault that ended the search, if one did.
-    ahead: VecDeque<Result<Row, ReadError>>,
-    row: Row,
-    /// Up to the last column that has a name. Those without one are empty.
+    ahead: VecDeque<Result<TableRow, ReadError>>,
+    row: TableRow,
+    /// The column names, up to the last column that has one. A column without a name has an empty one.
     names: Vec<Text>,
     header_line: u64,
     header_width: usize,
     /// The width of rows that end in more empty cells than the header does, if all the first ones do.
     padded_width: Option<usize>,
     title_rows: usize,
-    /// None where every row is data.
+    /// This is `None` where footers are not looked for, as in a request's body.
     shapes: Option<RowShapes>,
     /// How many of the rows ahead are known to be data, however they look.
-    vouched_for: usize,
+    known_data_rows: usize,
     /// The first line of the notes and totals that have been skipped, and the number of their rows.
     footer: Option<(u64, usize)>,
-    /// What those rows have in the place of an ID.
+    /// What those rows have in the ID column.
     footer_ids: Vec<Text>,
     unnamed: Vec<usize>,
     unnamed_with_values: BTreeSet<usize>,
 }
 
 impl<'a> Table<'a> {
-    pub fn open(mut rows: Rows<'a>, place: HeaderPlace) -> Result<Self, ReadError> {
-        let (mut sample, mut fault, mut row) = (Vec::new(), None, Row::default());
+    pub fn open(mut rows: Rows<'a>, position: HeaderPosition) -> Result<Self, ReadError> {
+        let (mut sample, mut fault, mut row) = (Vec::new(), None, TableRow::default());
         while sample.len() < SAMPLE_ROWS && fault.is_none() {
             match rows.read_filled(&mut row) {
                 Ok(true) => sample.push(row.clone()),
@@ -92,9 +92,9 @@ impl<'a> Table<'a> {
                 Err(error) => fault = Some(error),
             }
         }
-        let (title_rows, shapes) = match place {
-            HeaderPlace::FirstRow => (0, None),
-            HeaderPlace::BelowAnyTitles(recogniser) => {
+        let (title_rows, shapes) = match position {
+            HeaderPosition::FirstRow => (0, None),
+            HeaderPosition::BelowAnyTitles(recogniser) => {
                 (header::find(&sample, recogniser), Some(RowShapes::default()))
             }
         };
@@ -104,8 +104,9 @@ impl<'a> Table<'a> {
             return Err(fault.unwrap_or_else(|| rows.with_other_sheets(empty())));
         };
         let names: Vec<Text> = header.names().take(header.extent()).map(Text::from).collect();
-        // In a single row, a cell too many is as likely to come from an unquoted delimiter.
-        let padded_width = below.get(1).map(Row::width).filter(|&width| {
+        // Two rows or more must agree. In a single row, an extra cell is as likely to come from an unquoted
+        // delimiter.
+        let padded_width = below.get(1).map(TableRow::width).filter(|&width| {
             width > header.width()
                 && below.iter().all(|row| row.width() == width && row.extent() <= names.len())
         });
@@ -118,7 +119,7 @@ impl<'a> Table<'a> {
             padded_width,
             title_rows,
             shapes,
-            vouched_for: 0,
+            known_data_rows: 0,
             footer: None,
             footer_ids: Vec::new(),
             unnamed: (0..names.len()).filter(|&column| names[column].is_empty()).collect(),
@@ -131,7 +132,7 @@ impl<'a> Table<'a> {
         &self.names
     }
 
-    /// Helps to tell notes from rows.
+    /// Names the column of IDs, which helps to tell notes from rows of data.
     pub fn set_id_column(&mut self, column: usize) {
         self.shapes.iter_mut().for_each(|shapes| shapes.id_column = column);
     }
@@ -148,7 +149,7 @@ impl<'a> Table<'a> {
         &self.footer_ids
     }
 
-    /// Places an error that is about the header.
+    /// Gives an error about the header its line.
     pub fn at_header(&self, error: ReadError) -> ReadError {
         self.rows.with_other_sheets(error).at(self.header_line)
     }
@@ -179,23 +180,23 @@ impl<'a> Table<'a> {
     /// Skips from this row to the end of the table, if nothing but notes and totals is left. Where reports
     /// have been joined into one file, each ends at the next one's header.
     fn skip_footer(&mut self) -> bool {
-        if self.vouched_for > 0 {
-            self.vouched_for -= 1;
+        if self.known_data_rows > 0 {
+            self.known_data_rows -= 1;
             return false;
         }
-        let is_footer = |table: &Self, row: &Row, is_below: bool| {
+        let is_footer = |table: &Self, row: &TableRow, is_below: bool| {
             table.shapes.as_ref().is_some_and(|shapes| shapes.is_footer(row, table.names.len(), is_below))
         };
         if !is_footer(self, &self.row, false) {
             return false;
         }
-        for below in 0..MOST_FOOTER_ROWS {
+        for below in 0..MAX_FOOTER_ROWS {
             if below == self.ahead.len() {
-                let mut next = Row::default();
+                let mut next = TableRow::default();
                 let found = self.rows.read_filled(&mut next);
                 self.ahead.extend(found.map(|found| found.then_some(next)).transpose());
             }
-            self.vouched_for = below;
+            self.known_data_rows = below;
             match self.ahead.get(below) {
                 Some(Ok(row)) if self.repeats_header(row) => {}
                 Some(Ok(row)) if is_footer(self, row, true) => continue,
@@ -206,13 +207,13 @@ impl<'a> Table<'a> {
             let skipped = self.ahead.drain(..below).flatten().chain([self.row.clone()]);
             self.footer_ids.extend(skipped.map(|row| row.cell(id_column).trim().into()));
             self.footer.get_or_insert((self.row.line, 0)).1 += below + 1;
-            self.vouched_for = 0;
+            self.known_data_rows = 0;
             return true;
         }
         false
     }
 
-    fn repeats_header(&self, row: &Row) -> bool {
+    fn repeats_header(&self, row: &TableRow) -> bool {
         self.names.iter().enumerate().all(|(column, name)| row.cell(column).trim() == name.as_str())
     }
 
@@ -264,7 +265,7 @@ impl<'a> Table<'a> {
         self.row.numbers.contains(&column)
     }
 
-    /// Why the ID in a cell of the current row is no ID, if a spreadsheet has rounded it.
+    /// The reason to refuse the ID in this column of the current row, if a spreadsheet has rounded it.
     pub fn rounded_id(&self, column: usize) -> Option<String> {
         let id = self.row.cell(column).trim();
         if self.holds_number(column) {

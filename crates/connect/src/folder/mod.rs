@@ -1,4 +1,5 @@
-//! The connector for files. It reads any number, and keeps one as a table: a row for each ID.
+//! The connector for files. It can read any number of files. It writes to one, which it keeps like a table,
+//! with one row for each ID.
 
 mod read;
 mod rewrite;
@@ -16,14 +17,14 @@ use crosstie_model::{
 };
 use serde_json::Value as Json;
 
-use self::read::Findings;
+use self::read::FirstPass;
 use crate::{
     Change, Connector, Fault, Needs, ReadSummary, Row, Write, Written,
     files::{Input, ItemReader, ReadError, ReadOptions},
 };
 
 /// Each set of writes copies the file, so the sets are large.
-const WIDTH: usize = 10_000;
+const MAX_WRITES_AT_ONCE: usize = 10_000;
 
 pub(crate) struct FileConnector {
     folder: PathBuf,
@@ -65,7 +66,7 @@ impl FileConnector {
         self.folder.join(&self.settings.file)
     }
 
-    /// In the order of their names.
+    /// The files to read, in the order of their names.
     fn files(&self) -> Result<Vec<PathBuf>, Fault> {
         let (path, is_glob) = (self.path(), self.settings.file.contains(['*', '?', '[']));
         let wrong = |cause: String| {
@@ -111,18 +112,18 @@ impl FileConnector {
     fn rows(
         &self,
         ids: impl Iterator<Item = Text>,
-    ) -> Result<(HashMap<Text, Option<Json>>, Findings), Fault> {
+    ) -> Result<(HashMap<Text, Option<Json>>, FirstPass), Fault> {
         let mut rows: HashMap<_, _> = ids.map(|id| (id, None)).collect();
         if rows.is_empty() {
-            return Ok((rows, self.survey(&self.files()?)?));
+            return Ok((rows, self.scan(&self.files()?)?));
         }
-        let (_, findings) = self.read_all(&mut |row| {
+        let (_, first_pass) = self.read_all(&mut |row| {
             if let Some(wanted) = id_in(&row[self.endpoint.id.as_str()]).and_then(|id| rows.get_mut(id)) {
                 *wanted = Some(row);
             }
             ControlFlow::Continue(())
         })?;
-        Ok((rows, findings))
+        Ok((rows, first_pass))
     }
 
     fn write_all(&self, writes: &[&Write]) -> Result<Vec<Result<Written, Fault>>, Fault> {
@@ -131,17 +132,19 @@ impl FileConnector {
             |cause: String| Fault::Stopped(format!("{} cannot be written: {cause}", path.display()));
         let folder = crosstie_draft::folder_of(&path);
         std::fs::create_dir_all(folder).map_err(|error| unwritable(error.to_string()))?;
-        // Two flows may write to one file. Not every system can lock a folder.
+        // The folder is locked, because two flows may write to one file. Not every system can lock a folder,
+        // so a failure is ignored.
         let held = File::open(folder).ok().filter(|folder| folder.lock().is_ok());
-        // Under the source's own ID, a create that finds its row is a repeat, or a newer version.
+        // These writes need to see the row that is there. A create under the source's own ID does not: if it
+        // finds a row, it is a repeat or a newer version, and simply replaces it.
         let contested = |write: &Write| {
             Some(self.id_of(write))
                 .filter(|id| write.id().is_some() || write.change == Change::Create && *id != write.key)
         };
         let has_rows = path.metadata().is_ok_and(|file| file.len() > 0);
         let ids = writes.iter().filter_map(|write| contested(write));
-        let (existing, findings) = if has_rows { self.rows(ids)? } else { Default::default() };
-        if let Some(line) = findings.footer_line {
+        let (existing, first_pass) = if has_rows { self.rows(ids)? } else { Default::default() };
+        if let Some(line) = first_pass.footer_line {
             return Err(unwritable(format!(
                 "new rows would follow its notes, from line {line}. Remove those"
             )));
@@ -151,8 +154,9 @@ impl FileConnector {
             contested(write).and_then(|id| existing.get(&id)?.as_ref()),
         ) {
             _ if let Some(fault) = write.changed_id(self.endpoint.id.as_str()) => Err(fault),
-            // Either row may be the one that is meant, and the other may be somebody else.
-            _ if let Some(reason) = findings.contradicted.get(&self.id_of(write)) => {
+            // The file has two different rows under this ID. Either may be the one that is meant, and the
+            // other may be somebody else.
+            _ if let Some(reason) = first_pass.contradicted.get(&self.id_of(write)) => {
                 Err(Fault::Refused(reason.clone()))
             }
             (Change::Create, Some(_)) if self.needs.one_row_per_id => {
@@ -184,8 +188,8 @@ impl Connector for FileConnector {
         true
     }
 
-    fn width(&self) -> usize {
-        WIDTH
+    fn max_writes_at_once(&self) -> usize {
+        MAX_WRITES_AT_ONCE
     }
 
     fn reads_one_snapshot(&self) -> bool {

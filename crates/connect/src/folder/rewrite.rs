@@ -13,34 +13,34 @@ use crosstie_model::{DecimalSeparator, Text, flow::id_in, plain_number};
 use serde_json::{Map, Value as Json};
 
 use super::FileConnector;
-use crate::files::{Formulas, cell, respell, unguarded};
+use crate::files::{Formulas, cell, rename_to_wanted, unescape_formula};
 
-/// For each ID in order, the fields to set, or None to remove its row.
+/// The changes in order: each ID with the fields to set, or with `None` to remove its row.
 type Changes<'c> = Vec<(Text, Option<&'c Map<String, Json>>)>;
 type Outcome = Result<(), Box<dyn Error>>;
 
 /// The changes, and which of them have found a row. Where an ID has several rows, each gets its change.
 struct Pending<'c> {
     changes: &'c Changes<'c>,
-    /// For each ID, the place of its change, and whether it has a row.
+    /// For each ID, the index of its change, and whether a row has been found for it.
     by_id: HashMap<&'c str, (usize, bool)>,
 }
 
 impl<'c> Pending<'c> {
     fn new(changes: &'c Changes<'c>) -> Self {
-        let by_id = changes.iter().enumerate().map(|(place, (id, _))| (id.as_str(), (place, false)));
+        let by_id = changes.iter().enumerate().map(|(index, (id, _))| (id.as_str(), (index, false)));
         Self { changes, by_id: by_id.collect() }
     }
 
     fn for_row(&mut self, id: &str) -> Option<Option<&'c Map<String, Json>>> {
-        let (place, has_row) = self.by_id.get_mut(id)?;
+        let (index, has_row) = self.by_id.get_mut(id)?;
         *has_row = true;
-        Some(self.changes[*place].1)
+        Some(self.changes[*index].1)
     }
 
     fn new_rows(self) -> impl Iterator<Item = (&'c Text, &'c Map<String, Json>)> {
-        let is_new = move |place, id: &Text| self.by_id[id.as_str()] == (place, false);
-        let new = self.changes.iter().enumerate().filter(move |(place, (id, _))| is_new(*place, id));
+        let is_new = move |index, id: &Text| self.by_id[id.as_str()] == (index, false);
+        let new = self.changes.iter().enumerate().filter(move |(index, (id, _))| is_new(*index, id));
         new.filter_map(|(_, (id, fields))| Some((id, (*fields)?)))
     }
 }
@@ -62,14 +62,15 @@ impl FileConnector {
         Ok(draft.replace()?)
     }
 
-    /// A number with the comma that the file's readers expect, this flow among them. None for any other value.
+    /// Writes a number with a decimal comma, if that is what the file's readers expect. Returns `None`
+    /// otherwise, and for any other value.
     fn with_decimal_comma(&self, column: &str, value: &Json) -> Option<String> {
         let is_number = value.is_number() || self.settings.columns.numbers.has(column);
         let text = id_in(value).filter(|_| is_number && self.separator() == Some(DecimalSeparator::Comma))?;
         Some(plain_number(text, DecimalSeparator::Point)?.replace('.', ","))
     }
 
-    /// JSON's own numbers always have a point.
+    /// Only numbers that are held as text get a decimal comma, since JSON's own numbers always have a point.
     fn as_json(&self, fields: &Map<String, Json>) -> Map<String, Json> {
         let respelled = |(name, value): (&String, &Json)| {
             let text = self.with_decimal_comma(name, value).filter(|_| value.is_string());
@@ -118,12 +119,14 @@ impl FileConnector {
             .flatten()
             .map(String::from)
             .collect();
-        let (mut names, mut wanted): (Vec<Text>, _) =
-            (header.iter().map(|name| unguarded(name).into()).collect(), vec![self.endpoint.id.to_string()]);
+        let (mut names, mut wanted): (Vec<Text>, _) = (
+            header.iter().map(|name| unescape_formula(name).into()).collect(),
+            vec![self.endpoint.id.to_string()],
+        );
         for name in changes.iter().filter_map(|(_, fields)| *fields).flat_map(Map::keys) {
             wanted.extend((!wanted.contains(name)).then(|| name.clone()));
         }
-        respell(&mut names, &wanted)?;
+        rename_to_wanted(&mut names, &wanted)?;
         if !names.is_empty() && names.iter().all(|name| name.as_str() != wanted[0]) {
             return Err(format!(
                 "its first row has no column `{}`. Check the flow's id and delimiter",
@@ -157,7 +160,7 @@ impl FileConnector {
         let mut pending = Pending::new(changes);
         for row in reader.iter_mut().flat_map(csv::Reader::records) {
             let row = row?;
-            let id = if self.settings.raw { &row[id_column] } else { unguarded(&row[id_column]) };
+            let id = if self.settings.raw { &row[id_column] } else { unescape_formula(&row[id_column]) };
             match pending.for_row(id.trim()) {
                 Some(None) => {}
                 fields => write(&row, fields.flatten())?,

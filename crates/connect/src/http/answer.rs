@@ -7,7 +7,7 @@ use crosstie_model::{
 use serde_json::Value as Json;
 
 use super::{HttpConnector, client::Request, locked, paging::count_in, transport::Response};
-use crate::{Fault, Silence, Write, Written};
+use crate::{Fault, UnansweredCause, Write, Written};
 
 const WORDS_OF_SUCCESS: &[&str] = &[
     "ok",
@@ -24,18 +24,19 @@ const WORDS_OF_SUCCESS: &[&str] = &[
 ];
 const WORDS_OF_FAILURE: &[&str] =
     &["not", "no", "cannot", "error", "errors", "fail", "failed", "failure", "warning"];
-/// A longer text is more than an acknowledgement.
-const MOST_WORDS: usize = 6;
+/// A text of more words than this is not taken for a plain acknowledgement.
+const MAX_WORDS: usize = 6;
 
 impl HttpConnector {
-    /// The body of an answer that tells of no failure of the whole call. Null if it has nothing to say.
+    /// Returns the answer's body, unless it shows that the whole call has failed. An answer with no JSON
+    /// gives null.
     pub(super) fn answer_in(
         &self,
         call: &Call,
         request: &Request,
         response: &Response,
     ) -> Result<Json, Fault> {
-        let said = || format!("{}: it answered {}", request.label, self.client.said(response));
+        let said = || format!("{}: it answered {}", request.label, self.client.describe(response));
         let answer = response.json();
         let expects_record =
             call.answer.is_some() || call.batch.as_ref().is_some_and(|batch| batch.results.is_some());
@@ -43,17 +44,18 @@ impl HttpConnector {
             _ if self.sent_webhook().is_some() => true,
             Ok(Json::Null) => response.status == 204 || !expects_record,
             Ok(_) => true,
-            // A page from a proxy or a sign-in, or JSON that is cut off or follows a warning, may hide a refusal.
+            // What is not JSON may hide a refusal. It could be a proxy's or a sign-in page, or JSON that is
+            // cut off or follows a warning.
             Err(_) => !expects_record && call.error.is_none() && is_acknowledgement(&response.body),
         };
-        if response.status == 403 || !response.is_page() && (is_readable || !response.is_success()) {
-            locked(&self.health).note_answer(response);
+        if response.status == 403 || !response.is_web_page() && (is_readable || !response.is_success()) {
+            locked(&self.circuit_breaker).note_answer(response);
         }
         if !response.is_success() {
             return Err(Fault::Refused(said() + response.remedy()));
         }
         if !is_readable {
-            let kind = if response.is_page() { "a web page" } else { "not the JSON that was expected" };
+            let kind = if response.is_web_page() { "a web page" } else { "not the JSON that was expected" };
             return Err(in_doubt(format!(
                 "{}, which is {kind}, so the write may not have been made",
                 said()
@@ -61,13 +63,15 @@ impl HttpConnector {
         }
         let answer = answer.unwrap_or_default();
         match error_at(&self.client.settings.error, &answer) {
-            // Such an error may come after the work was done.
+            // An error at the connection's `error` may come after the work was done, so the write is in
+            // doubt.
             Some(error) => Err(in_doubt(format!("{}: it answered {error}", request.label))),
             None => Ok(answer),
         }
     }
 
-    /// What became of one write, by its answer or by its result in a batch. `named` is an ID from a header.
+    /// Decides what became of one write, from its answer or from its result in a batch. `named` is the ID
+    /// from a header, if there is one.
     pub(super) fn written(
         &self,
         call: &Call,
@@ -90,7 +94,8 @@ impl HttpConnector {
         };
         let record = self.unwrapped(record.clone());
         let id = self.endpoint.id.exact_id(&record).map(Text::from);
-        // A record may have a field of its own that is called `error`, or a `status` of `failed`.
+        // A record may have a field of its own that is called `error`, or a `status` of `failed`. Those are
+        // no refusal if the answer is the record, or if we sent them.
         let sent = || write.payload.as_object().into_iter().flatten();
         let is_record = id.is_some() && sent().any(|(name, _)| record.get(name).is_some());
         let is_own_field = |refusal: &String| sent().any(|(name, value)| *refusal == member(name, value));
@@ -109,7 +114,7 @@ impl HttpConnector {
 }
 
 pub(super) fn in_doubt(cause: String) -> Fault {
-    Fault::Unanswered(Silence::Erred, cause)
+    Fault::Unanswered(UnansweredCause::ServerError, cause)
 }
 
 pub(super) fn is_blank(value: &Json) -> bool {
@@ -122,17 +127,17 @@ pub(super) fn is_blank(value: &Json) -> bool {
     }
 }
 
-/// What an answer has at a place that the model keeps for errors, unless that is empty.
-pub(super) fn error_at(place: &Option<Path>, answer: &Json) -> Option<String> {
-    let place = place.as_ref()?;
+/// What an answer has at the path where the model expects errors, unless that is empty.
+pub(super) fn error_at(path: &Option<Path>, answer: &Json) -> Option<String> {
+    let path = path.as_ref()?;
     // Where `errors[*].message` expects a list, a server may put one error, or just its text.
-    let found = place.all(answer).or_else(|| place.in_place_of_list(answer).map(|value| vec![value]))?;
+    let found = path.all(answer).or_else(|| path.in_place_of_list(answer).map(|value| vec![value]))?;
     let errors: Vec<_> = found.into_iter().filter(|value| !is_blank(value)).map(Json::to_string).collect();
     (!errors.is_empty()).then(|| errors.join(", "))
 }
 
-/// The member by which an answer tells of a failure in one of the usual ways, though the model names no `error`.
-/// If it `has_id` it may be a record, and its `status` the record's own.
+/// Finds a member that reports a failure in one of the usual ways, such as `"success": false`, even if the
+/// model names no `error`. With `has_id` the answer may be a record, so its `status` is not counted.
 pub(super) fn refusal_in(answer: &Json, has_id: bool) -> Option<String> {
     let tells_of_failure =
         |(name, value): &(&String, &Json)| match name.to_lowercase().replace('_', "").as_str() {
@@ -161,15 +166,15 @@ fn member(name: &str, value: &Json) -> String {
     format!("\"{name}\": {value}")
 }
 
-/// Such as `OK` or `Customer updated.`
+/// Whether the body is a few words of success, such as `OK` or `Customer updated.`
 fn is_acknowledgement(body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body).to_lowercase();
     let words: Vec<_> = text
         .split_whitespace()
         .map(|word| word.trim_matches(['.', ',', '!', ':']))
-        .take(MOST_WORDS + 1)
+        .take(MAX_WORDS + 1)
         .collect();
-    words.len() <= MOST_WORDS
+    words.len() <= MAX_WORDS
         && !text.contains(['{', '[', '<'])
         && words.iter().any(|word| WORDS_OF_SUCCESS.contains(word))
         && !words.iter().any(|word| WORDS_OF_FAILURE.contains(word))

@@ -10,7 +10,7 @@ use super::{
     HttpConnector,
     answer::{in_doubt, refusal_in},
     locked,
-    write::{Outcome, Ready},
+    write::{PreparedWrite, WriteResult},
 };
 use crate::{Fault, Write, Written};
 
@@ -29,8 +29,8 @@ impl HttpConnector {
         &self,
         call: &Call,
         batch: &Batch,
-        ready: &[&Ready],
-    ) -> Result<Vec<Outcome>, Fault> {
+        ready: &[&PreparedWrite],
+    ) -> Result<Vec<WriteResult>, Fault> {
         let items: Json = ready.iter().map(|one| one.body.clone()).collect();
         let body = batch
             .body
@@ -45,11 +45,12 @@ impl HttpConnector {
             return Ok(vec![self.after_not_found(call, only.write, &request, &response)]);
         }
         let answer = match self.answer_in(call, &request, &response) {
-            Err(Fault::Refused(_)) if ready.len() > 1 => return Ok(self.write_apart(call, batch, ready)),
+            Err(Fault::Refused(_)) if ready.len() > 1 => return Ok(self.write_one_by_one(call, batch, ready)),
             answer => answer?,
         };
-        let unclear =
-            |cause: &str| in_doubt(format!("{}: {cause}: {}", request.label, self.client.said(&response)));
+        let unclear = |cause: &str| {
+            in_doubt(format!("{}: {cause}: {}", request.label, self.client.describe(&response)))
+        };
         let results = results_in(batch, &answer);
         let matched: Vec<_> = match (&results, &batch.match_by) {
             (None, _) if answer.is_null() => {
@@ -66,7 +67,7 @@ impl HttpConnector {
             }
             _ => vec![None; ready.len()],
         };
-        let outcome = |(one, result): (&&Ready, Option<&Json>)| {
+        let outcome = |(one, result): (&&PreparedWrite, Option<&Json>)| {
             let result = result.ok_or_else(|| unclear("its answer has no result for this item"))?;
             self.written(call, one.write, result, None)
         };
@@ -77,11 +78,11 @@ impl HttpConnector {
         Ok(outcomes)
     }
 
-    /// So that a bad item, for which a whole batch is refused, fails alone.
-    fn write_apart(&self, call: &Call, batch: &Batch, ready: &[&Ready]) -> Vec<Outcome> {
-        // A list from before the batch cannot show what it made.
+    /// Sends the items of a refused batch one at a time, so that the bad one fails alone.
+    fn write_one_by_one(&self, call: &Call, batch: &Batch, ready: &[&PreparedWrite]) -> Vec<WriteResult> {
+        // Forget the cached list of keys, which cannot show what the batch has created.
         *locked(&self.listed) = None;
-        let alone = |one: &&Ready| {
+        let alone = |one: &&PreparedWrite| {
             let made = if one.write.id().is_none() && !batch.is_atomic {
                 self.made_by_refused_batch(one.write)
             } else {
@@ -95,8 +96,9 @@ impl HttpConnector {
         ready.iter().flat_map(alone).collect()
     }
 
-    /// None if a look-up shows that the server had not got as far as this create.
-    fn made_by_refused_batch(&self, create: &Write) -> Option<Outcome> {
+    /// Looks for a record that the server made before it refused the batch. Returns `None` if there is none,
+    /// so that the create can be sent again.
+    fn made_by_refused_batch(&self, create: &Write) -> Option<WriteResult> {
         let cause = match self.look_up(create).map(Option::unwrap_or_default) {
             Ok(found) if found.is_empty() => return None,
             Ok(mut found) if found.len() == 1 => {
@@ -109,8 +111,14 @@ impl HttpConnector {
         Some(Err(in_doubt(format!("its batch was refused, perhaps after this item was made, and {cause}"))))
     }
 
-    /// Each item's result, if exactly one item and one result have its value.
-    fn matched_by<'r>(&self, field: &Path, ready: &[&Ready], results: &[&'r Json]) -> Vec<Option<&'r Json>> {
+    /// Pairs each item with its result by `match_by`. An item gets none unless exactly one item and one
+    /// result have its value.
+    fn matched_by<'r>(
+        &self,
+        field: &Path,
+        ready: &[&PreparedWrite],
+        results: &[&'r Json],
+    ) -> Vec<Option<&'r Json>> {
         let value =
             |record: &Json| field.only(&self.unwrapped(record.clone())).and_then(id_in).map(Text::from);
         // A delete with no `body` sends the bare ID.
@@ -120,8 +128,8 @@ impl HttpConnector {
             .collect();
         let answered: Vec<_> = results.iter().map(|result| value(result)).collect();
         let only_place = |values: &[Option<Text>], wanted: &Text| {
-            let mut places = (0..values.len()).filter(|&at| values[at].as_ref() == Some(wanted));
-            places.next().filter(|_| places.next().is_none())
+            let mut indexes = (0..values.len()).filter(|&at| values[at].as_ref() == Some(wanted));
+            indexes.next().filter(|_| indexes.next().is_none())
         };
         let result_for = |wanted: &Text| {
             only_place(&sent, wanted).and(only_place(&answered, wanted)).map(|at| results[at])
@@ -129,9 +137,9 @@ impl HttpConnector {
         sent.iter().map(|wanted| wanted.as_ref().and_then(result_for)).collect()
     }
 
-    /// Whether some result is plainly about another item than the one in its place. Taken in order,
-    /// it would link two items to each other's records.
-    fn are_out_of_order(&self, call: &Call, ready: &[&Ready], results: &[&Json]) -> bool {
+    /// Whether some result is plainly about another item than the one at its position. Taken in order, such
+    /// results would link two items to each other's records.
+    fn are_out_of_order(&self, call: &Call, ready: &[&PreparedWrite], results: &[&Json]) -> bool {
         ready.iter().zip(results).any(|(one, &result)| {
             let record = call.answer.as_ref().and_then(|path| path.only(result)).unwrap_or(result);
             let record = self.unwrapped(record.clone());
@@ -140,7 +148,8 @@ impl HttpConnector {
         })
     }
 
-    /// By its ID, else its key, else the values that it repeats. None if it has none of these.
+    /// Whether the record is the one that was written, judged by its ID, or else its key, or else the values
+    /// that it repeats. Returns `None` if it has none of these.
     fn is_about(&self, record: &Json, write: &Write) -> Option<bool> {
         if let (Some(sent), Some(answered)) = (write.id(), self.endpoint.id.id(record)) {
             return Some(sent.trim() == answered);

@@ -1,4 +1,5 @@
-//! Looks for what a create would duplicate. A look-up that may be cut short never says that there is none.
+//! Looks for the record that a create would duplicate. A look-up that may have been cut short never reports
+//! that there is none.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,15 +11,15 @@ use serde_json::Value as Json;
 
 use super::{
     HttpConnector, locked,
-    read::{Asked, Purpose},
+    read::{ListPurpose, ListRequest},
     template::Values,
 };
 use crate::{Change, Fault, Write};
 
 /// A look-up only has to tell none, one and several apart.
-const MOST_FOUND: usize = 10;
+const MAX_FOUND: usize = 10;
 
-/// What `list` gave.
+/// The records that the endpoint's `list` gave, by their keys.
 pub(super) struct KeyList {
     by_key: HashMap<String, Vec<Json>>,
     gap: Option<String>,
@@ -26,7 +27,7 @@ pub(super) struct KeyList {
 }
 
 impl HttpConnector {
-    /// None if the create has nothing to be sought by.
+    /// Returns `None` if the create has no value to search by.
     pub(super) fn look_up(&self, create: &Write) -> Result<Option<Vec<Json>>, Fault> {
         if let Some(list) = &self.calls.list {
             return self.find_in_list(list, create).map(Some);
@@ -34,7 +35,7 @@ impl HttpConnector {
         let mut found = None;
         for find in self.finds_for(create) {
             let found = found.insert(Vec::new());
-            let gap = self.each_once(find, Some(create), Purpose::Finding, &mut |item| {
+            let gap = self.each_once(find, Some(create), ListPurpose::Finding, &mut |item| {
                 // A search may also give records whose keys only resemble this one.
                 let key = self.endpoint.key_field.as_ref().and_then(|key_field| key_field.id(&item));
                 if !find.call.asks_for("key")
@@ -42,7 +43,7 @@ impl HttpConnector {
                 {
                     found.push(item);
                 }
-                if found.len() < MOST_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if found.len() < MAX_FOUND { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
             if !found.is_empty() {
                 break;
@@ -57,7 +58,8 @@ impl HttpConnector {
         self.endpoint.lag.is_zero() && (self.calls.list.is_some() || self.finds_for(create).next().is_some())
     }
 
-    /// The look-ups that it has every value for. With one missing, many servers would list everything.
+    /// The look-ups for which the create has every value. With a value missing, many servers would list
+    /// everything.
     fn finds_for(&self, create: &Write) -> impl Iterator<Item = &Query> {
         let values = Values { write: Some(create), named: &[] };
         self.calls.find.iter().filter(move |find| {
@@ -73,7 +75,8 @@ impl HttpConnector {
             unread => unread.insert(read()?),
         };
         let key = create.key.trim();
-        // Pages shift when a row is deleted between two, so one list is too little to say that a create made none.
+        // A paged list can skip a row when another is deleted between two pages. So before a create in doubt
+        // counts as not made, the list is read a second time.
         let is_in_doubt = matches!(create.change, Change::Repeat) && !listed.by_key.contains_key(key);
         if is_in_doubt && list.page.is_some() && !listed.is_read_twice {
             listed.by_key.extend(read()?.by_key);
@@ -88,7 +91,7 @@ impl HttpConnector {
 
     fn read_list(&self, list: &Query) -> Result<KeyList, Fault> {
         let mut by_key: HashMap<String, Vec<Json>> = HashMap::new();
-        let gap = self.each_once(list, None, Purpose::Listing, &mut |item| {
+        let gap = self.each_once(list, None, ListPurpose::Listing, &mut |item| {
             if let Some(key) = self.endpoint.key_field.as_ref().and_then(|key_field| key_field.id(&item)) {
                 by_key.entry(key.trim().into()).or_default().push(item);
             }
@@ -102,20 +105,21 @@ impl HttpConnector {
         &self,
         query: &Query,
         write: Option<&Write>,
-        purpose: Purpose,
+        purpose: ListPurpose,
         take: &mut dyn FnMut(Json) -> ControlFlow<()>,
     ) -> Result<Option<String>, Fault> {
         let since = self.endpoint.since.as_ref().and_then(|since| since.start.as_ref());
         let since = since.filter(|_| query.call.asks_for("since"));
         let (mut ids, mut count, mut has_repeats) = (HashSet::new(), 0, false);
-        let summary = self.walk(query, Asked { write, since, ..Asked::default() }, purpose, &mut |item| {
-            if self.endpoint.id.id(&item).is_some_and(|id| !ids.insert(Text::from(id))) {
-                has_repeats = true;
-                return ControlFlow::Continue(());
-            }
-            count += 1;
-            take(item)
-        })?;
+        let summary =
+            self.walk(query, ListRequest { write, since, ..ListRequest::default() }, purpose, &mut |item| {
+                if self.endpoint.id.id(&item).is_some_and(|id| !ids.insert(Text::from(id))) {
+                    has_repeats = true;
+                    return ControlFlow::Continue(());
+                }
+                count += 1;
+                take(item)
+            })?;
         let label = format!("{} {}", query.call.method.as_str(), query.call.url);
         Ok(summary.cut_short.or_else(|| match summary.total {
             Some(total) => {

@@ -13,29 +13,30 @@ use super::{
     answer::{is_blank, refusal_in},
     client::Request,
     locked,
-    read::Purpose,
+    read::ListPurpose,
     template::Values,
     transport::Response,
 };
 use crate::{Change, Fault, Row, Write};
 
-/// More than one, because any of them may have been deleted since the read.
-const MOST_WITNESSES: usize = 3;
+/// Several are kept, because any one of them may have been deleted since the read.
+const MAX_SAMPLE_IDS: usize = 3;
 /// A record that was merged twice redirects twice.
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
-/// Some records that the latest read showed. A `reread` that finds none of them has a wrong path.
+/// Records that are known to exist. If `reread` finds none of those that the latest read showed, its path is
+/// wrong, and its 404s prove nothing.
 #[derive(Default)]
-pub(super) struct Witnesses {
+pub(super) struct KnownRecords {
     ids: Vec<Text>,
-    /// Whether `reread` has found any record. None until it has, or has missed all of these.
+    /// This is `None` until `reread` has found some record, or has missed all of `ids`.
     reread_works: Option<bool>,
-    /// Made when a delete is first answered with 404.
-    census: Option<Census>,
+    /// This is read when a delete is first answered with 404.
+    live_ids: Option<LiveIds>,
 }
 
-/// The live records of a complete read.
-struct Census {
+/// The IDs of the live records in a complete read.
+struct LiveIds {
     ids: HashSet<String>,
     is_whole: bool,
 }
@@ -47,16 +48,16 @@ enum Presence {
     Unknown,
 }
 
-impl Witnesses {
+impl KnownRecords {
     pub fn note(&mut self, endpoint: &Endpoint, item: &Json) {
-        if self.ids.len() < MOST_WITNESSES {
+        if self.ids.len() < MAX_SAMPLE_IDS {
             self.ids.extend(live_id(endpoint, item));
         }
     }
 
-    /// A record that has just been created is in no earlier census.
-    pub fn forget_census(&mut self) {
-        self.census = None;
+    /// Call this after a create, whose record is in no earlier read.
+    pub fn forget_live_ids(&mut self) {
+        self.live_ids = None;
     }
 }
 
@@ -70,14 +71,15 @@ fn comparable(id: &str) -> String {
 }
 
 impl HttpConnector {
-    /// None only if the record is gone. It may give another record: the one that this was merged into.
+    /// Reads one record, and returns `None` only if it is gone. The result may be another record, into which
+    /// this one was merged.
     pub(super) fn reread(&self, write: &Write) -> Result<Option<Row>, Fault> {
         let Some(call) = &self.calls.reread else {
             return Err(Fault::Misconfigured("there is no reread call".into()));
         };
-        let row = self.fetch(call, write)?;
+        let row = self.read_record(call, write)?;
         if row.is_some() {
-            locked(&self.witnesses).reread_works = Some(true);
+            locked(&self.known_records).reread_works = Some(true);
         } else if self.reread_works(call, write)? == Some(false) {
             return Err(Fault::Refused(format!(
                 "{} {}: it finds none of the records that the read has just shown, so it cannot tell that one is gone. \
@@ -89,34 +91,35 @@ impl HttpConnector {
         Ok(row)
     }
 
-    /// None if no other record is known that it could be tried on.
+    /// Tries `reread` on records that are known to exist. Returns `None` if there is none to try.
     fn reread_works(&self, call: &Call, missed: &Write) -> Result<Option<bool>, Fault> {
-        let mut witnesses = locked(&self.witnesses);
-        if witnesses.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
-            for id in witnesses.ids.clone().into_iter().filter(|id| Some(id) != missed.id()) {
-                let is_found =
-                    self.fetch(call, &Write { change: Change::Update(id), ..missed.clone() })?.is_some();
+        let mut known_records = locked(&self.known_records);
+        if known_records.reread_works.is_none() && call.holes().iter().all(|hole| hole.as_str() == "id") {
+            for id in known_records.ids.clone().into_iter().filter(|id| Some(id) != missed.id()) {
+                let is_found = self
+                    .read_record(call, &Write { change: Change::Update(id), ..missed.clone() })?
+                    .is_some();
                 if is_found {
-                    witnesses.reread_works = Some(true);
+                    known_records.reread_works = Some(true);
                     return Ok(Some(true));
                 }
             }
-            let has_tried = witnesses.ids.iter().any(|id| Some(id) != missed.id());
-            witnesses.reread_works = has_tried.then_some(false);
+            let has_tried = known_records.ids.iter().any(|id| Some(id) != missed.id());
+            known_records.reread_works = has_tried.then_some(false);
         }
-        Ok(witnesses.reread_works)
+        Ok(known_records.reread_works)
     }
 
-    fn fetch(&self, call: &Call, write: &Write) -> Result<Option<Row>, Fault> {
+    fn read_record(&self, call: &Call, write: &Write) -> Result<Option<Row>, Fault> {
         let mut request = self.client.request(call, Values { write: Some(write), named: &[] })?;
         // A server that compresses an answer weakens or changes its ETag, and no `If-Match` would hold.
         request.headers.push(("Accept-Encoding".into(), "identity".into()));
         request.takes_redirects = call.method == Method::Get;
         let mut response = self.client.send(&request)?;
-        if call.url.holes().next().is_some() && response.denies_a_record(&request.url) {
+        if call.url.holes().next().is_some() && response.says_record_is_gone(&request.url) {
             return Ok(None);
         }
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let Some(url) = response.redirect().and_then(|target| request.on_same_origin(&target)) else {
                 break;
             };
@@ -125,7 +128,11 @@ impl HttpConnector {
         }
         let body = self.body_of(call, &request, &response)?;
         let Some(fields) = self.record_in(call, &body, write).map_err(|cause| {
-            Fault::Refused(format!("{}: it answered {}, {cause}", request.label, self.client.said(&response)))
+            Fault::Refused(format!(
+                "{}: it answered {}, {cause}",
+                request.label,
+                self.client.describe(&response)
+            ))
         })?
         else {
             return Ok(None);
@@ -138,7 +145,8 @@ impl HttpConnector {
         const NO_RECORD: &str = "which holds no record. Check reread and its answer";
         let found = match &call.answer {
             Some(path) if path.get(body).is_some_and(Json::is_null) || path.meets_empty_list(body) => {
-                // GraphQL gives null for a record that it may not show, too, and says so in `errors`.
+                // GraphQL also gives null for a record that the user may not see, and then says so in
+                // `errors`.
                 let is_about_absence =
                     |error: &String| error.to_lowercase().replace('_', " ").contains("not found");
                 return match refusal_in(body, false).filter(|error| !is_about_absence(error)) {
@@ -160,7 +168,8 @@ impl HttpConnector {
         records.pop().filter(is_record).map(Some).ok_or(NO_RECORD)
     }
 
-    /// What the 404 or 410 of an update or a delete means: `Gone` only if that is what it shows.
+    /// Judges a 404 or 410 in answer to an update or a delete. The result is `Gone` only if that is what the
+    /// answer shows.
     pub(super) fn not_found(
         &self,
         call: &Call,
@@ -169,9 +178,9 @@ impl HttpConnector {
         response: &Response,
     ) -> Fault {
         let id = write.id().unwrap_or(&write.key);
-        let said = format!("{}: for `{id}` it answered {}", request.label, self.client.said(response));
+        let said = format!("{}: for `{id}` it answered {}", request.label, self.client.describe(response));
         // `POST /customers/delete` has one path for every record, so its 404 may be about the path.
-        let is_about_record = call.url.holes().next().is_some() && response.denies_a_record(&request.url);
+        let is_about_record = call.url.holes().next().is_some() && response.says_record_is_gone(&request.url);
         match self.presence(write, id) {
             Err(fault) if fault.stops_the_flow() => fault,
             Err(fault) => {
@@ -190,7 +199,7 @@ impl HttpConnector {
         }
     }
 
-    /// Asks by the cheapest means that the flow has.
+    /// Finds out whether the record exists, by the cheapest means that the endpoint has.
     fn presence(&self, write: &Write, id: &Text) -> Result<Presence, Fault> {
         let is_this = |record: &Json| {
             live_id(&self.endpoint, record).is_some_and(|live| comparable(&live) == comparable(id))
@@ -200,36 +209,38 @@ impl HttpConnector {
                 Some(row) if is_this(&row.fields) || self.endpoint.id.id(&row.fields).is_none() => {
                     return Ok(Presence::There);
                 }
-                _ if locked(&self.witnesses).reread_works == Some(true) => return Ok(Presence::Gone),
+                _ if locked(&self.known_records).reread_works == Some(true) => return Ok(Presence::Gone),
                 _ => {}
             }
         }
-        // An update fails either way. A delete would count as made, which is worth more calls.
+        // An update fails whether or not the record is gone, so it is not worth more calls. A delete or a
+        // deactivation would count as made if it is gone, so that must be checked.
         if matches!(write.change, Change::Update(_))
             && self.endpoint.deactivate.as_ref() != Some(&write.payload)
         {
             return Ok(Presence::Unknown);
         }
         let Some(read) = &self.calls.read else {
-            // A record that was adopted has no key, so finding none proves nothing.
+            // A record that existed before the flow linked it has no key, so finding none by key proves
+            // nothing.
             let is_found = self.look_up(write)?.is_some_and(|found| found.iter().any(is_this));
             return Ok(if is_found { Presence::There } else { Presence::Unknown });
         };
-        let mut witnesses = locked(&self.witnesses);
-        let census = match &mut witnesses.census {
-            Some(census) => census,
+        let mut known_records = locked(&self.known_records);
+        let live_ids = match &mut known_records.live_ids {
+            Some(live_ids) => live_ids,
             unread => {
                 let mut ids = HashSet::new();
-                let gap = self.each_once(read, None, Purpose::Listing, &mut |item| {
+                let gap = self.each_once(read, None, ListPurpose::Listing, &mut |item| {
                     ids.extend(live_id(&self.endpoint, &item).map(|id| comparable(&id)));
                     ControlFlow::Continue(())
                 })?;
-                unread.insert(Census { ids, is_whole: gap.is_none() })
+                unread.insert(LiveIds { ids, is_whole: gap.is_none() })
             }
         };
-        Ok(match census.ids.contains(&comparable(id)) {
+        Ok(match live_ids.ids.contains(&comparable(id)) {
             true => Presence::There,
-            false if census.is_whole && self.endpoint.deletes_missing => Presence::Gone,
+            false if live_ids.is_whole && self.endpoint.deletes_missing => Presence::Gone,
             false => Presence::Unknown,
         })
     }

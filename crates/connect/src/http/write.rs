@@ -1,4 +1,4 @@
-//! Creates, updates and deletes.
+//! Sends creates, updates and deletes.
 
 use crosstie_model::{
     Text,
@@ -9,30 +9,30 @@ use serde_json::{Value as Json, json};
 
 use super::{
     HttpConnector,
-    client::{Repeat, Request},
+    client::{Request, RetryPolicy},
     template::{Values, filled},
     transport::Response,
     webhook::{self, Signer},
 };
 use crate::{Change, Fault, Row, Write, Written};
 
-pub(super) type Outcome = Result<Written, Fault>;
+pub(super) type WriteResult = Result<Written, Fault>;
 
 /// A write with its body worked out.
-pub(super) struct Ready<'w> {
+pub(super) struct PreparedWrite<'w> {
     pub write: &'w Write,
     pub body: Option<Json>,
     etag: Option<String>,
 }
 
 impl HttpConnector {
-    pub(super) fn write_all(&self, writes: &[&Write]) -> Vec<Outcome> {
+    pub(super) fn write_all(&self, writes: &[&Write]) -> Vec<WriteResult> {
         let sizes: Vec<_> = writes.iter().map(|write| self.batch_size(write)).collect();
         let batched_call =
             |at: usize| self.call_for(writes[at]).filter(|_| sizes[at] > 1).map(std::ptr::from_ref);
         let mut order: Vec<_> = (0..writes.len()).collect();
         order.sort_by_key(|&at| batched_call(at));
-        // Neighbours that go by one call, up to the size of its batch.
+        // Writes that use the same call are grouped, up to the size of its batch.
         let groups: Vec<Vec<_>> = (order.chunk_by(|&a, &b| batched_call(a) == batched_call(b)))
             .flat_map(|run| run.chunks(sizes[run[0]]))
             .map(|group| group.iter().map(|&at| writes[at]).collect())
@@ -55,7 +55,7 @@ impl HttpConnector {
         }
     }
 
-    fn write_group(&self, group: &[&Write]) -> Result<Vec<Outcome>, Fault> {
+    fn write_group(&self, group: &[&Write]) -> Result<Vec<WriteResult>, Fault> {
         let absent =
             || Fault::Refused("the flow has no call for this kind of write. Add it to the model".into());
         let call = self.call_for(group[0]).ok_or_else(absent)?;
@@ -72,7 +72,7 @@ impl HttpConnector {
             .collect())
     }
 
-    fn prepare<'w>(&self, call: &Call, write: &'w Write) -> Result<Ready<'w>, Fault> {
+    fn prepare<'w>(&self, call: &Call, write: &'w Write) -> Result<PreparedWrite<'w>, Fault> {
         let (mut payload, mut row) = (write.payload.clone(), write.as_read.clone());
         if let Some(text) = &self.client.settings.clear_with {
             replace_nulls(&mut payload, text);
@@ -113,7 +113,7 @@ impl HttpConnector {
             (None, _, Some(envelope)) => Some(json!({envelope: payload})),
             (None, _, None) => Some(payload),
         };
-        Ok(Ready { write, body, etag: row.and_then(|row| row.etag) })
+        Ok(PreparedWrite { write, body, etag: row.and_then(|row| row.etag) })
     }
 
     pub(super) fn sent_webhook(&self) -> Option<&Webhook> {
@@ -123,7 +123,7 @@ impl HttpConnector {
     pub(super) fn request_for(
         &self,
         call: &Call,
-        ready: &[&Ready],
+        ready: &[&PreparedWrite],
         body: Option<Json>,
     ) -> Result<Request, Fault> {
         let key = match ready {
@@ -135,11 +135,11 @@ impl HttpConnector {
             self.sent_webhook().map(|webhook| webhook::key(webhook, &self.client.secrets)).transpose()?;
         Ok(Request {
             body,
-            repeat: match (has(Change::Repeat), has(Change::Create)) {
-                (true, _) => Repeat::Again,
-                (_, true) if self.endpoint.idempotent => Repeat::Idempotent,
-                (_, true) => Repeat::Never,
-                _ => Repeat::Safe,
+            retry: match (has(Change::Repeat), has(Change::Create)) {
+                (true, _) => RetryPolicy::Again,
+                (_, true) if self.endpoint.idempotent => RetryPolicy::Idempotent,
+                (_, true) => RetryPolicy::Never,
+                _ => RetryPolicy::Safe,
             },
             signer: signer.map(|secret| Signer { secret, id: key.clone() }),
             headers: vec![("Idempotency-Key".into(), key)],
@@ -147,7 +147,7 @@ impl HttpConnector {
         })
     }
 
-    fn write_one(&self, call: &Call, ready: Ready) -> Outcome {
+    fn write_one(&self, call: &Call, ready: PreparedWrite) -> WriteResult {
         let request = self.request_for(call, &[&ready], ready.body.clone())?;
         let response = match &ready.etag {
             Some(etag) => self.send_if_unchanged(&request, ready.write, etag)?,
@@ -167,8 +167,9 @@ impl HttpConnector {
         let mut conditional = request.clone();
         conditional.headers.push(("If-Match".into(), etag.into()));
         let response = self.client.send(&conditional)?;
-        // OData servers honour a weak ETag in `If-Match`. By RFC 9110 it never matches, so others refuse
-        // it though the record is unchanged. For those, the best that can be done is to compare it here.
+        // OData servers honour a weak ETag in `If-Match`. By RFC 9110 a weak one never matches, so other
+        // servers refuse the write although the record is unchanged. For those, the best that can be done is
+        // to read the record again, compare the ETags here, and write without the condition.
         if etag.starts_with("W/") && self.calls.etag.is_none() && [400, 412].contains(&response.status) {
             let now = self.reread(write).map_err(unread)?.and_then(|row| row.etag);
             return if now.as_deref() == Some(etag) {
@@ -186,7 +187,7 @@ impl HttpConnector {
         write: &Write,
         request: &Request,
         response: &Response,
-    ) -> Outcome {
+    ) -> WriteResult {
         match self.not_found(call, write, request, response) {
             Fault::Gone(_) if matches!(write.change, Change::Delete(_)) => Ok(Written::default()),
             fault => Err(fault),
@@ -194,7 +195,8 @@ impl HttpConnector {
     }
 }
 
-/// Nothing has been written yet, whatever became of a read before the write.
+/// Converts the fault of a read that precedes a write. Even if that read went unanswered, nothing has been
+/// written, so the write is not in doubt.
 fn unread(fault: Fault) -> Fault {
     if let Fault::Unanswered(_, cause) = fault { Fault::Refused(cause) } else { fault }
 }
@@ -220,7 +222,7 @@ fn laid_over(under: Json, over: Json) -> Json {
     }
 }
 
-/// From `…/customer/42`, `…/accounts(42)` or `42`.
+/// Takes the ID from a header such as `…/customer/42`, `…/accounts(42)` or `42`.
 fn id_in_header(header: &str) -> Option<Text> {
     let last = header.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/').next()?;
     let id = last

@@ -1,4 +1,5 @@
-//! What the three databases do differently.
+//! The trait that hides the differences between SQLite, PostgreSQL and MySQL, and the types that describe a
+//! table.
 
 use std::{ops::ControlFlow, thread::sleep, time::Duration};
 
@@ -8,9 +9,11 @@ use serde_json::Value as Json;
 use super::statement::Statement;
 use crate::Fault;
 
-/// How often a statement or a transaction is tried that the server ends to let another go on.
-pub(super) const MOST_TRIES: u32 = 5;
-/// How much longer than for a lock the network is waited for, so that the server's own refusal comes first.
+/// How many times a statement or a transaction is tried, if the server keeps aborting it in favour of
+/// another.
+pub(super) const MAX_TRIES: u32 = 5;
+/// The network's timeout is this much longer than that for a lock, so that the server's own error arrives
+/// first.
 pub(super) const NETWORK_MARGIN: Duration = Duration::from_secs(2);
 
 pub(super) type Take<'t> = &'t mut dyn FnMut(Json) -> ControlFlow<()>;
@@ -25,21 +28,21 @@ pub(super) enum Dialect {
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub name: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
 }
 
 /// A column's type, as far as it decides how a value is bound and what the column would make of it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ColumnKind {
     Text,
     /// MySQL's `ENUM`, with the type as it is declared.
     Choice(String),
-    /// MySQL's `SET`, likewise.
+    /// MySQL's `SET`, with the type as it is declared.
     Choices(String),
     Integer,
-    /// With the places that it keeps after the point, if they are limited.
+    /// It has the number of decimal places that the column keeps, if that is limited.
     Decimal(Option<i32>),
-    /// With its places, which depend on the currency.
+    /// It has the number of decimal places, which depends on the currency.
     Money(i32),
     Float,
     Double,
@@ -53,14 +56,14 @@ pub(super) enum Kind {
     /// A point in time.
     Instant,
     Bits,
-    /// With its length, if shorter values are padded to it.
+    /// It has the column's length, if shorter values are padded to that.
     Bytes(Option<usize>),
     Json,
     Array,
     Other,
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn has_no_empty_text(&self) -> bool {
         self.is_number() || matches!(self, Self::Date | Self::LocalTime | Self::Instant)
     }
@@ -106,44 +109,47 @@ impl Table {
     }
 }
 
-pub(super) enum Failure {
+pub(super) enum SqlError {
     /// The statement was refused, and the connection is sound.
     Refused(String),
     /// A deadlock or a failure to serialise: the server ended this transaction to let another go on.
     Conflict(String),
     /// Another session has held a lock for longer than this one waits.
     Locked(String),
-    /// It is about the database, and no statement would fare better.
+    /// The database itself is unavailable, so no other statement would do better.
     Unavailable(String),
 }
 
-/// Values are always bound, and rows are objects.
+/// One connection to a database. Values are always bound as parameters, and rows are returned as JSON
+/// objects.
 pub(super) trait Database: Send {
-    fn columns(&mut self, select: &str) -> Result<Vec<Column>, Failure>;
-    /// `name` is as the flow has it, perhaps with a schema.
-    fn table(&mut self, name: &str) -> Result<Table, Failure>;
-    fn select(&mut self, statement: &Statement, take: Take) -> Result<(), Failure>;
+    fn columns(&mut self, select: &str) -> Result<Vec<Column>, SqlError>;
+    /// Describes a table. `name` is as the model gives it, perhaps with a schema.
+    fn table(&mut self, name: &str) -> Result<Table, SqlError>;
+    fn select(&mut self, statement: &Statement, take: Take) -> Result<(), SqlError>;
     /// Returns how many rows it matched.
-    fn execute(&mut self, statement: &Statement) -> Result<u64, Failure>;
-    /// Returns what the database tells of these columns of the new row. None if it inserted nothing.
+    fn execute(&mut self, statement: &Statement) -> Result<u64, SqlError>;
+    /// Inserts a row, and returns what the database reports of its `wanted` columns. Returns `None` if it
+    /// reports no row.
     fn insert(
         &mut self,
         statement: Statement,
         table: &Table,
         wanted: &[&str],
-    ) -> Result<Option<Json>, Failure>;
-    fn control(&mut self, sql: &str) -> Result<(), Failure>;
-    /// Says whether all of the transaction has been taken back. A connection that is lost takes it back by itself.
+    ) -> Result<Option<Json>, SqlError>;
+    fn control(&mut self, sql: &str) -> Result<(), SqlError>;
+    /// Rolls back, and says whether all of the transaction was undone. If the connection is lost, the server
+    /// rolls back by itself.
     fn roll_back(&mut self) -> bool {
         self.control("ROLLBACK").ok();
         true
     }
     /// Sets how long a statement waits for a lock.
-    fn wait_for_locks(&mut self, patience: Duration) -> Result<(), Failure>;
+    fn wait_for_locks(&mut self, wait: Duration) -> Result<(), SqlError>;
     /// The oldest transaction that another session has open, if this user may know of it.
-    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, Failure>;
+    fn oldest_transaction(&mut self) -> Result<Option<OpenTransaction>, SqlError>;
 
-    fn rows(&mut self, statement: &Statement) -> Result<Vec<Json>, Failure> {
+    fn rows(&mut self, statement: &Statement) -> Result<Vec<Json>, SqlError> {
         let mut rows = Vec::new();
         self.select(statement, &mut |row| {
             rows.push(row);
@@ -155,12 +161,13 @@ pub(super) trait Database: Send {
 
 pub(super) struct OpenTransaction {
     pub began: Moment,
-    /// The same, as the server's clock showed it.
+    /// The same time, in the server's own zone.
     pub began_locally: Option<String>,
 }
 
 impl Dialect {
-    /// SQLite would take an unknown name in double quotes for text.
+    /// Quotes a name. SQLite gets backticks, because it would take an unknown name in double quotes for a
+    /// string.
     pub fn quoted(self, name: &str) -> String {
         let quote = if self == Self::Postgres { "\"" } else { "`" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
@@ -174,7 +181,8 @@ impl Dialect {
         names.iter().map(|name| self.quoted(name)).collect::<Vec<_>>().join(",")
     }
 
-    /// A text column without its padding, in a form that is compared byte by byte, as the hub compares IDs.
+    /// SQL for a text column without its padding, in a form that is compared byte by byte, as the hub
+    /// compares IDs.
     pub fn trimmed(self, name: &str) -> String {
         let column = self.quoted(name);
         match self {
@@ -190,17 +198,17 @@ impl Dialect {
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Self {
+impl From<SqlError> for Fault {
+    fn from(failure: SqlError) -> Self {
         match failure {
-            Failure::Refused(cause) => Self::Refused(cause),
-            Failure::Conflict(cause) => {
-                Self::Refused(format!("other transactions came in its way {MOST_TRIES} times ({cause})"))
+            SqlError::Refused(cause) => Self::Refused(cause),
+            SqlError::Conflict(cause) => {
+                Self::Refused(format!("other transactions came in its way {MAX_TRIES} times ({cause})"))
             }
-            Failure::Locked(cause) => Self::Refused(format!(
+            SqlError::Locked(cause) => Self::Refused(format!(
                 "another session has held a lock for longer than the connection's timeout ({cause})"
             )),
-            Failure::Unavailable(cause) => Self::Stopped(format!("the database is not available: {cause}")),
+            SqlError::Unavailable(cause) => Self::Stopped(format!("the database is not available: {cause}")),
         }
     }
 }
@@ -210,11 +218,14 @@ pub(super) fn back_off(tries: u32) {
     sleep(Duration::from_millis(rand::random_range(5..20 << tries)));
 }
 
-/// For a statement outside any transaction.
-pub(super) fn despite_conflicts<T>(mut statement: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
-    for tries in 1..MOST_TRIES {
+/// Retries a statement after a deadlock. It must not be part of a transaction, since the server has rolled
+/// that back.
+pub(super) fn retry_on_conflict<T>(
+    mut statement: impl FnMut() -> Result<T, SqlError>,
+) -> Result<T, SqlError> {
+    for tries in 1..MAX_TRIES {
         match statement() {
-            Err(Failure::Conflict(_)) => back_off(tries),
+            Err(SqlError::Conflict(_)) => back_off(tries),
             other => return other,
         }
     }
@@ -226,7 +237,7 @@ pub(super) fn split_name(name: &str) -> (Option<&str>, &str) {
     name.split_once('.').map_or((None, name), |(schema, table)| (Some(schema), table))
 }
 
-/// Anything but a string is spelled as its JSON.
+/// A string's own text, or the JSON of any other value.
 pub(super) fn as_text(value: &Json) -> std::borrow::Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Into::into)
 }

@@ -1,7 +1,7 @@
-//! Whether a numeric column would hold a number as it is.
+//! Decides whether a numeric column would hold a number without changing it.
 
 /// Neither server has a type that holds more digits on one side of the point.
-const MOST_DIGITS: i32 = 131_072;
+const MAX_DIGITS: i32 = 131_072;
 
 /// `digits` times ten to the power of `exponent`. The digits have no zero at either end.
 #[derive(Debug, PartialEq)]
@@ -21,7 +21,7 @@ impl Number {
         if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let power = power.parse().ok().filter(|power| (-MOST_DIGITS..=MOST_DIGITS).contains(power))?;
+        let power = power.parse().ok().filter(|power| (-MAX_DIGITS..=MAX_DIGITS).contains(power))?;
         let zeros = all.len() - all.trim_end_matches('0').len();
         let exponent = i32::try_from(i64::from(power) + zeros as i64 - fraction.len() as i64).ok()?;
         Some(match all.trim_matches('0') {
@@ -30,7 +30,7 @@ impl Number {
         })
     }
 
-    /// Without an exponent.
+    /// The number in plain digits, without an exponent.
     pub fn plain(&self) -> String {
         let (sign, digits) = (if self.is_negative { "-" } else { "" }, &self.digits);
         let places = self.exponent.unsigned_abs() as usize;
@@ -46,8 +46,8 @@ impl Number {
         self.plain().parse().ok()
     }
 
-    /// This number, if it needs no more places after the point. The last digits of a float such as
-    /// 0.30000000000000004 are noise, and are dropped.
+    /// Returns the number if it has no more than this many decimal places. The last digits of a float such as
+    /// 0.30000000000000004 are noise, and are dropped first.
     pub fn within(self, places: i32) -> Option<Self> {
         let fits = |number: &Self| number.digits.is_empty() || -number.exponent <= places;
         if fits(&self) {

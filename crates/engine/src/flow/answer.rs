@@ -1,9 +1,6 @@
 //! What a destination's answer to a write proves, and how often one run may write the same row.
 
-use crosstie_model::{
-    RecordId, Text,
-    flow::{Access, Endpoint},
-};
+use crosstie_model::{RecordId, Text, flow::Endpoint};
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
@@ -45,21 +42,22 @@ impl AcceptedWrite<'_> {
     /// delete` it also shows that a new row really exists, without which its absence could never count as a delete.
     /// Only HTTP needs this, since the other connectors answer with the row as they read it back.
     pub fn needs_reading_back(&self) -> bool {
-        self.endpoint.http().is_some()
-            && self.endpoint.can_reread()
+        !self.endpoint.capabilities().answer_is_read_back
+            && self.endpoint.capabilities().can_reread
             && (self.omits_values() || self.is_create && self.endpoint.deletes_missing)
     }
 
     /// What the link should store about the row after this write.
     pub fn evidence(&self, is_read_back: bool, key_retention: Option<KeyRetention>) -> RowEvidence {
-        let is_there = self.shows_row() && (is_read_back || self.endpoint.http().is_none());
+        let is_there = self.shows_row() && (is_read_back || self.endpoint.capabilities().answer_is_read_back);
         let key = self.endpoint.key_field.as_ref().and_then(|key_field| {
             let is_shown = self.shows_row() && key_field.value(self.answer).is_some();
             let sent = (key_retention != Some(KeyRetention::Lost)).then_some(self.payload);
             key_field.id(if is_shown { self.answer } else { sent? })?.parse().ok()
         });
         // An update that a SQL flow cannot read back has taken the row out of the flow's query.
-        let has_left = !self.is_create && !is_there && matches!(self.endpoint.access, Access::Sql(_));
+        let has_left =
+            !self.is_create && !is_there && self.endpoint.capabilities().empty_answer_means_missing;
         RowEvidence {
             is_missing: has_left,
             ..RowEvidence::present(if is_there { Seen::Alone } else { Seen::Never }, key)

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crosstie_model::{
-    Moment, Spelling,
+    Locale, Moment,
     flow::{Since, TimeFormat, id_in},
 };
 use jiff::{SignedDuration, civil::DateTime};
@@ -48,8 +48,8 @@ impl Cursor {
     ///
     /// None if the value is not a time, or is beyond the horizon. One row dated 2099 would otherwise hide every
     /// change until then.
-    pub fn at(value: &Json, spelling: &Spelling, horizon: Moment) -> Option<Self> {
-        let at = spelling.moment(id_in(value)?).filter(|&at| at <= horizon)?;
+    pub fn at(value: &Json, locale: &Locale, horizon: Moment) -> Option<Self> {
+        let at = locale.moment(id_in(value)?).filter(|&at| at <= horizon)?;
         let final_at = Some(horizon.max(at.after(longest_rounding(at))).after(TICK));
         Some(Self {
             value: value.clone(),
@@ -104,10 +104,10 @@ impl Cursor {
 
     /// The value to send as `since` in the next read. Unless the flow names a format, it is spelt as the source
     /// spelt the cursor, which the source is most likely to understand.
-    pub fn next_since(&self, since: &Since, spelling: &Spelling) -> Json {
+    pub fn next_since(&self, since: &Since, locale: &Locale) -> Json {
         // When summer time ends, a column of local times may go from 02:50 to 02:10. The read must go back by the
         // hour that is repeated.
-        let repeated = repeated_after(self.reached(), spelling);
+        let repeated = repeated_after(self.reached(), locale);
         let earlier = match self.is_passed && repeated.is_zero() {
             true => self.at.after(TICK),
             false => self.reached().before(since.overlap + self.time_taken() + repeated),
@@ -115,7 +115,7 @@ impl Cursor {
         let back = SignedDuration::from_micros(self.at.0.saturating_sub(earlier.0));
         match &since.format {
             Some(TimeFormat::Count(unit)) => return earlier.0.div_euclid(*unit).max(0).into(),
-            Some(TimeFormat::Pattern(pattern)) => return spelling.formatted(earlier, pattern).into(),
+            Some(TimeFormat::Pattern(pattern)) => return locale.formatted(earlier, pattern).into(),
             Some(TimeFormat::Rfc3339) => {
                 return Moment(earlier.0 - earlier.0.rem_euclid(1_000_000)).to_string().into();
             }
@@ -128,7 +128,7 @@ impl Cursor {
         }
         // When clocks go forward, the minute before 03:00 is 01:59, and not 02:59.
         let skipped = Some(text).filter(|text| text.parse::<Moment>().is_err()).and_then(|_| {
-            let shown = |at| spelling.formatted(at, "%FT%T%.f")?.parse::<DateTime>().ok();
+            let shown = |at| locale.formatted(at, "%FT%T%.f")?.parse::<DateTime>().ok();
             Some(shown(self.at)?.duration_since(shown(earlier)?))
         });
         rewound_iso(text, back.max(skipped.unwrap_or(back))).unwrap_or_else(|| earlier.to_string()).into()
@@ -149,8 +149,8 @@ fn longest_rounding(at: Moment) -> Duration {
 }
 
 /// How long after this moment the source's clocks show the same time again. Zero unless they are about to go back.
-pub(super) fn repeated_after(at: Moment, spelling: &Spelling) -> Duration {
-    let shown = |at| spelling.formatted(at, "%F %T");
+pub(super) fn repeated_after(at: Moment, locale: &Locale) -> Duration {
+    let shown = |at| locale.formatted(at, "%F %T");
     let shifts = [30, 60, 120].map(|minutes| Duration::from_secs(minutes * 60));
     shifts
         .into_iter()
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_cursor_waits_for_an_open_transaction_but_never_falls_behind_the_last() {
-        let spelling = Spelling::default();
+        let locale = Locale::default();
         let overlap = Duration::from_secs(60);
         let since = Since {
             field: Path::name("at"),
@@ -190,13 +190,13 @@ mod tests {
             is_oldest_first: false,
         };
         let time = |clock: &str| format!("2025-01-01T{clock}:00Z");
-        let at = |clock: &str| Cursor::at(&time(clock).into(), &spelling, Moment(i64::MAX)).unwrap();
+        let at = |clock: &str| Cursor::at(&time(clock).into(), &locale, Moment(i64::MAX)).unwrap();
         let held = at("12:00").before_open_transaction(time("10:00").parse().ok(), Some(&at("09:00")));
-        assert_eq!(held.next_since(&since, &spelling), time("09:59"));
+        assert_eq!(held.next_since(&since, &locale), time("09:59"));
         let of_unknown_age = at("13:00").before_open_transaction(Some(Moment(0)), Some(&held));
-        assert_eq!(of_unknown_age.next_since(&since, &spelling), time("09:59"));
+        assert_eq!(of_unknown_age.next_since(&since, &locale), time("09:59"));
         assert_eq!(
-            at("13:00").before_open_transaction(None, Some(&held)).next_since(&since, &spelling),
+            at("13:00").before_open_transaction(None, Some(&held)).next_since(&since, &locale),
             time("12:59")
         );
     }

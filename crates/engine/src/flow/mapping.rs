@@ -1,8 +1,8 @@
 //! Applies a hub flow's `fields`: turns a system's rows into entities, and the hub's requests into payloads.
 
 use crosstie_model::{
-    Domain, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
-    flow::{Access, Endpoint, FieldMapping, HubFlow, Path, id_in},
+    Domain, EntityOp, Field, FieldType, Moment, Raw, RawEntity, RecordId, Source, Text,
+    flow::{Endpoint, FieldMapping, HubFlow, Path, id_in},
     shortened,
 };
 use serde_json::{Map, Value as Json};
@@ -62,12 +62,13 @@ impl Mapper<'_> {
         let with = &self.flow.with;
         // Only over HTTP can a row be available by its ID and yet be left out of the list, or have other fields
         // there.
-        let entity = self.entity(row, if with.http().is_some() { Via::Id } else { Via::List })?;
+        let entity =
+            self.entity(row, if with.capabilities().reread_matches_list { Via::List } else { Via::Id })?;
         let answered = entity.id().unwrap_or_default();
         if self.is_same_id(asked, answered) {
             return Ok(vec![entity]);
         }
-        if with.http().is_some() && with.merged_into.is_none() {
+        if with.capabilities().reread_may_give_wrong_row && with.merged_into.is_none() {
             return Err(format!(
                 "it was answered with `{}`. Check reread, or add merged_into if that is how the system tells of a merge",
                 shortened(answered, 100)
@@ -86,14 +87,16 @@ impl Mapper<'_> {
     }
 
     pub fn deletion_of(id: &Text, via: Via) -> RawEntity {
-        let members = [("id", id.clone()), (Via::DIRECTIVE, via.code().into()), ("_op", "delete".into())];
-        RawEntity(members.into_iter().map(|(name, text)| (name.into(), Raw::Text(text))).collect())
+        let mut entity = RawEntity::with_id(id.clone());
+        entity.set(Via::DIRECTIVE, Raw::Text(via.code().into()));
+        entity.set_op(EntityOp::Delete);
+        entity
     }
 
     /// When the row last changed, by its system's clock.
     pub fn changed(&self, endpoint: &Endpoint, row: &Json) -> Option<Moment> {
         let field = endpoint.modified.as_ref().or(endpoint.since.as_ref().map(|since| &since.field))?;
-        self.source.spelling.moment(field.id(row)?)
+        self.source.locale.moment(field.id(row)?)
     }
 
     fn is_same_id(&self, first: &str, second: &str) -> bool {
@@ -104,7 +107,7 @@ impl Mapper<'_> {
     /// The other row that this one was merged into.
     fn survivor(&self, endpoint: &Endpoint, row: &Json) -> Result<Option<Text>, String> {
         let Some(formula) = &endpoint.merged_into else { return Ok(None) };
-        let value = formula.of_present(row).map_err(|error| format!("for merged_into, {error}"))?;
+        let value = formula.evaluate_if_present(row).map_err(|error| format!("for merged_into, {error}"))?;
         let own = endpoint.id.id(row).unwrap_or_default();
         // Many systems write 0, -1, a word or a UUID of zeros for none.
         let is_none = |id: &str| {
@@ -126,8 +129,7 @@ impl Mapper<'_> {
         if let Some(modified) = &endpoint.modified
             && let Some(text) = modified.id(row)
         {
-            let at =
-                self.source.spelling.moment(text).ok_or_else(|| format!("`{modified}` is not a time"))?;
+            let at = self.source.locale.moment(text).ok_or_else(|| format!("`{modified}` is not a time"))?;
             members.push(("_at".into(), Raw::Text(at.to_string().into())));
         }
         Ok(RawEntity(members))
@@ -140,13 +142,14 @@ impl Mapper<'_> {
         absent_is_empty: bool,
     ) -> Result<Option<(Text, Raw)>, String> {
         let Some(inbound) = &mapping.inbound else { return Ok(None) };
-        let value = if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.of_present(row) };
+        let value =
+            if absent_is_empty { inbound.evaluate(row).map(Some) } else { inbound.evaluate_if_present(row) };
         let value = value.map_err(|error| format!("for `{}`, {error}", mapping.field))?;
         // A SQL column holds a list or a group as JSON text.
         let is_nested = |field: &Field| field.list || !field.members().is_empty();
         let kind_in_table = || {
             let field = self.domain.field_named(&mapping.field).filter(|field| !is_nested(field));
-            field.filter(|_| matches!(self.flow.with.access, Access::Sql(_))).map(|field| &field.kind)
+            field.filter(|_| self.flow.with.capabilities().has_typed_columns).map(|field| &field.kind)
         };
         let unpack = |value: Json| match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
             // One table may keep a flag as 0 or 1, and another as a boolean. This is only for SQL, since an API's
@@ -200,12 +203,12 @@ impl Mapper<'_> {
         let modified = self.flow.with.modified.as_ref().and_then(|modified| modified.id(row));
         let fields =
             self.flow.fields.iter().filter_map(|mapping| self.field(mapping, row, false).ok().flatten());
-        (modified.and_then(|text| self.source.spelling.moment(text)), RawEntity(fields.collect()))
+        (modified.and_then(|text| self.source.locale.moment(text)), RawEntity(fields.collect()))
     }
 }
 
 fn mark_deleted(entity: &mut RawEntity, survivor: Option<Text>) {
-    entity.set("_op", Raw::Text("delete".into()));
+    entity.set_op(EntityOp::Delete);
     survivor.into_iter().for_each(|id| entity.set("_merged_into", Raw::Text(id)));
 }
 

@@ -1,7 +1,7 @@
 //! Whether a mirror holds what it was sent. A mirror is a system that only receives, so its flow has no `in`
 //! expressions, and values are compared in the form in which they were written.
 
-use crosstie_model::{Domain, Fields, Raw, RawEntity, RecordId, Source, Spelling, Text, flow::FieldMapping};
+use crosstie_model::{Domain, Fields, Locale, Raw, RawEntity, RecordId, Source, Text, flow::FieldMapping};
 use serde_json::{Value as Json, json};
 
 use super::{Mapper, Message};
@@ -36,15 +36,13 @@ enum DeactivationMark {
 }
 
 impl DeactivationMark {
-    fn all(held: Option<&Json>, written: &Json, spelling: &Spelling) -> Vec<Self> {
+    fn all(held: Option<&Json>, written: &Json, locale: &Locale) -> Vec<Self> {
         match (held, written) {
             (_, Json::Object(members)) => (members.iter())
-                .flat_map(|(name, written)| {
-                    Self::all(held.and_then(|held| held.get(name)), written, spelling)
-                })
+                .flat_map(|(name, written)| Self::all(held.and_then(|held| held.get(name)), written, locale))
                 .collect(),
             (None, _) => vec![Self::Unshown],
-            (Some(held), _) if !is_same_value(held, written, spelling) => vec![Self::Other],
+            (Some(held), _) if !is_same_value(held, written, locale) => vec![Self::Other],
             _ if is_empty(written) => vec![Self::ShownEmpty],
             _ => vec![Self::Shown],
         }
@@ -125,7 +123,7 @@ impl Mapper<'_> {
 
     fn marks(&self, row: &Json) -> Vec<DeactivationMark> {
         let written = self.flow.with.deactivate.iter();
-        written.flat_map(|written| DeactivationMark::all(Some(row), written, &self.source.spelling)).collect()
+        written.flat_map(|written| DeactivationMark::all(Some(row), written, &self.source.locale)).collect()
     }
 
     pub fn note_shown_fields(&self, row: &Json, shown_fields: &mut Vec<Text>) {
@@ -160,7 +158,7 @@ impl Mapper<'_> {
                 .filter_map(|path| Some((path.value(payload)?, path.value(row?).or(left_out)?)))
                 .collect();
             let name = mapping.field.clone();
-            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.spelling)) {
+            match shown.iter().find(|(sent, kept)| !is_same_value(kept, sent, &self.source.locale)) {
                 None if shown.is_empty() => held.unshown.push(name),
                 None => held.same.0.push((name, value.clone().into())),
                 Some(&(sent, kept)) if self.is_altered(mapping, sent, kept, observation) => {
@@ -240,11 +238,11 @@ fn is_empty(value: &Json) -> bool {
 
 /// Compares values loosely, since a system stores them in its own types. It may give a number or a list as text, a
 /// boolean or a time as a number, and an object with more members.
-fn is_same_value(held: &Json, sent: &Json, spelling: &Spelling) -> bool {
-    let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, spelling);
+fn is_same_value(held: &Json, sent: &Json, locale: &Locale) -> bool {
+    let is_same = |held: &Json, sent: &Json| is_same_value(held, sent, locale);
     let is_same_time = |held: &str, sent: &str| {
         sent.parse::<f64>().is_err()
-            && spelling.moment(sent).is_some_and(|sent| spelling.moment(held) == Some(sent))
+            && locale.moment(sent).is_some_and(|sent| locale.moment(held) == Some(sent))
     };
     match (held, sent) {
         _ if held == sent || is_empty(held) && is_empty(sent) => true,

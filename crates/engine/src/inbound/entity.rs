@@ -2,7 +2,8 @@
 //! other threads.
 
 use crosstie_model::{
-    Domain, Field, FieldId, Fields, Given, Invalid, Moment, Raw, RawEntity, Source, Text, Value, nearest,
+    Domain, EntityOp, Field, FieldId, FieldUpdate, Fields, Invalid, Moment, Raw, RawEntity, Source, Text,
+    Value, nearest,
 };
 
 use super::identity::LoadStart;
@@ -10,9 +11,6 @@ use crate::{
     Cause, Clock, Digest, Identity, Nuance, Problem, Via,
     quality::{Cleaning, Scope, clean},
 };
-
-/// The `_op` of what is left of an entity that was purged before its batch was processed.
-const PURGED: &str = "purged";
 
 #[derive(Clone, Debug)]
 pub struct Entity {
@@ -31,7 +29,7 @@ pub struct Entity {
     /// Set if it was held back until the end of its load.
     pub(crate) held_since: Option<LoadStart>,
     /// The fields that are valid, as the quality rules leave them.
-    pub(crate) fields: Fields<Given>,
+    pub(crate) fields: Fields<FieldUpdate>,
     pub(crate) cleanings: Vec<Cleaning>,
     /// Any problem with the ID comes first. The others are in the order in which they were found.
     pub(crate) problems: Vec<Problem>,
@@ -110,8 +108,9 @@ impl Entity {
     /// stays a delete.
     pub fn purged(domain: &Domain, source: &Source, raw: &RawEntity) -> RawEntity {
         let is_delete = Self::read(domain, source, raw.clone()).intent == Intent::Delete;
-        let op = ("_op".into(), Raw::Text(if is_delete { "delete" } else { PURGED }.into()));
-        RawEntity(raw.get("id").map(|id| ("id".into(), id.clone())).into_iter().chain([op]).collect())
+        let mut left = RawEntity(Vec::from_iter(raw.get("id").map(|id| ("id".into(), id.clone()))));
+        left.set_op(if is_delete { EntityOp::Delete } else { EntityOp::Purged });
+        left
     }
 
     pub(crate) fn cleaning(&self, field: FieldId) -> Option<&Cleaning> {
@@ -129,19 +128,19 @@ impl Entity {
     fn read_directive(&mut self, source: &Source, name: &str, value: &Raw) -> Result<(), &'static str> {
         let text = value.as_id().unwrap_or_default();
         match name {
-            "_op" if source.is_subscription && text == "match" => self.admission = Admission::IfMatched,
-            "_op" if source.is_subscription && text == "review" => {
-                self.admission = Admission::IfMatchApproved
-            }
-            "_op" => {
-                self.intent = match text.to_ascii_lowercase().as_str() {
-                    "upsert" => Intent::Upsert,
-                    "create" => Intent::Create,
-                    "delete" => Intent::Delete,
-                    PURGED => Intent::Purged,
-                    _ => return Err("Send upsert, create or delete."),
+            "_op" => match EntityOp::parse(text) {
+                Some(EntityOp::Upsert) => self.intent = Intent::Upsert,
+                Some(EntityOp::Create) => self.intent = Intent::Create,
+                Some(EntityOp::Delete) => self.intent = Intent::Delete,
+                Some(EntityOp::Purged) => self.intent = Intent::Purged,
+                Some(EntityOp::Match) if source.is_subscription => self.admission = Admission::IfMatched,
+                Some(EntityOp::Review) if source.is_subscription => {
+                    self.admission = Admission::IfMatchApproved
                 }
-            }
+                Some(EntityOp::Match | EntityOp::Review) | None => {
+                    return Err("Send upsert, create or delete.");
+                }
+            },
             "_at" => {
                 let remedy = "Send an RFC 3339 time with its zone, such as 2024-05-01T10:00:00Z.";
                 self.at = Some(text.parse().map_err(|_| remedy)?);
@@ -179,7 +178,7 @@ impl Entity {
             if source.ignore.contains(&field.id) {
                 continue;
             }
-            match field.parse(value, &source.spelling) {
+            match field.parse(value, &source.locale) {
                 Ok(given) => fields.push((field.id, given)),
                 Err(invalid) => self.problems.push(invalid_field(field, invalid)),
             }
@@ -275,7 +274,7 @@ pub(crate) fn invalid_field(field: &Field, invalid: Invalid) -> Problem {
 /// What a source holds in a field, for its view. An invalid value is kept as text. All that matters is that it
 /// differs from every value that the record can have.
 pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
-    match field.parse(raw, &source.spelling) {
+    match field.parse(raw, &source.locale) {
         Ok(given) => given.over(&Value::Empty),
         Err(_) => Value::Text(raw.as_id().map_or_else(|| raw.to_json().to_string().into(), Text::from)),
     }

@@ -1,7 +1,7 @@
 //! News is what an entity says, less what its source was already known to hold. Only news can
 //! change a record, so an echo goes no further and a source that is behind undoes nothing.
 
-use crosstie_model::{Field, Given, Moment, Reference, SourceId, Value};
+use crosstie_model::{Field, FieldUpdate, Moment, Reference, SourceId, Value};
 
 use super::IncomingEntity;
 use crate::{
@@ -90,9 +90,9 @@ impl<'a> Engine<'a> {
                 .filter(|write| write.op != Op::Create || !write.reported.contains(field.id))
                 .and_then(|write| write.values.get(field.id));
             let is_known = |known: &Value| same_value(self.model, field, key.source, known, &theirs);
-            let fresh = (!matches!(given, Given::Whole(_))).then(|| {
-                let divergence = given.beyond(held.unwrap_or(&Value::Empty));
-                in_flight.iter().fold(divergence, |divergence, written| divergence.beyond(written))
+            let fresh = (!matches!(given, FieldUpdate::Whole(_))).then(|| {
+                let divergence = given.without_known(held.unwrap_or(&Value::Empty));
+                in_flight.iter().fold(divergence, |divergence, written| divergence.without_known(written))
             });
             let given = fresh.as_ref().unwrap_or(given);
             let meaning = if held.is_some_and(is_known) || in_flight.is_some_and(is_known) {
@@ -124,7 +124,7 @@ impl<'a> Engine<'a> {
             let mut reading = FieldReading { field, theirs, meaning };
             // A patch says what a user changed, and is no echo.
             if reading.news().is_some_and(|news| news != record.value(field.id))
-                && !matches!(given, Given::Patch(_))
+                && !matches!(given, FieldUpdate::Patch(_))
             {
                 self.compare_with_writes(incoming, record, replica, in_flight, &mut reading)?;
             }
@@ -276,7 +276,7 @@ impl<'a> Engine<'a> {
     fn read_references(
         &mut self,
         field: &Field,
-        given: &Given,
+        given: &FieldUpdate,
         key: &EntityKey,
         record: &Record,
         held: Option<&Value>,

@@ -57,7 +57,7 @@ impl<'a> Engine<'a> {
             }
         }
         self.set.prefetch_lookups(filed)?;
-        self.set.prefetch_ids(&blocks, crosstie_match::FULL_BLOCK)?;
+        self.set.prefetch_ids(&blocks, crosstie_match::MAX_BLOCK_SIZE)?;
         self.set.prefetch_short_lookups(watched)?;
         let keys = linked.iter().map(|(_, key, _)| key).chain(unlinked.iter().map(|(_, key)| key));
         self.prefetch_for_open_entries(keys)

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crosstie_match::{FULL_BLOCK, Profile, shortlist};
+use crosstie_match::{MAX_BLOCK_SIZE, Profile, shortlist};
 use crosstie_model::{Bridges, Domain, Fields, LearnedRule, RecordId, Source, SourceId};
 
 use super::{
@@ -131,7 +131,7 @@ impl<'a> Engine<'a> {
         };
         let mut after = Some(0);
         while let Some(probe) = after.map(|after| Probe { key: Space::Match.key(domain.id, hash), after }) {
-            let Some(page) = self.set.pages(&[probe], FULL_BLOCK)?.pop() else { break };
+            let Some(page) = self.set.pages(&[probe], MAX_BLOCK_SIZE)?.pop() else { break };
             for id in page.items {
                 let record = self.set.record(RecordId(id))?;
                 if learned::echo_keys(domain, &record).any(|its| its == hash)
@@ -159,7 +159,7 @@ impl<'a> Engine<'a> {
             let candidate = self.candidates.get(rule, record);
             let score = rule.matcher.score(&[entity], &candidate.profiles());
             let is_taken = rule.matcher.across_sources && !candidate.record.is_open_to(source);
-            if score >= domain.certainty.review_from
+            if score >= domain.thresholds.review_from
                 && !candidate.members.is_empty()
                 && (!is_taken || candidate.prefers(rule, source.id, entity))
             {
@@ -176,7 +176,7 @@ impl<'a> Engine<'a> {
         rule: &LearnedRule,
         entity: &Profile,
     ) -> Result<Vec<Arc<Record>>, Fault> {
-        let blocks = self.set.lookup_ids_up_to(&learned_keys(domain, rule, entity), FULL_BLOCK)?;
+        let blocks = self.set.lookup_ids_up_to(&learned_keys(domain, rule, entity), MAX_BLOCK_SIZE)?;
         let ids: Vec<_> =
             shortlist(blocks.iter().map(Vec::as_slice), |_| true).into_iter().map(RecordId).collect();
         self.set.prefetch_records(ids.iter().copied())?;
@@ -242,19 +242,19 @@ fn choose_by_score(
         );
         Err(Problem::new(cause, message).naming(ids(candidates)))
     };
-    if *best_score < domain.certainty.link_from {
+    if *best_score < domain.thresholds.link_from {
         let all: Vec<_> = ranked.iter().map(|(_, candidate)| candidate).collect();
         return waits(Cause::PossibleMatch, &all, "Link it if they are the same, or create a record for it.");
     }
     let (mut same, mut tied) = (vec![best], vec![best]);
     for (score, other) in ranked[1..].iter().filter(|(score, other)| {
-        *score >= domain.certainty.link_from && other.record.is_open_to(incoming.source)
+        *score >= domain.thresholds.link_from && other.record.is_open_to(incoming.source)
     }) {
         let may_join = same.iter().all(|one| {
             !one.record.was_separated_from(&other.record) && !one.record.clashes_with(&other.record, domain)
         });
         let ours: Vec<_> = [entity].into_iter().chain(same.iter().flat_map(|one| one.profiles())).collect();
-        if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.certainty.link_from {
+        if may_join && rule.matcher.score(&ours, &other.profiles()) >= domain.thresholds.link_from {
             same.push(other);
         } else if best_score - score < TIE {
             tied.push(other);
@@ -267,7 +267,7 @@ fn choose_by_score(
         // The record that cannot be moved becomes the survivor.
         same.sort_by_key(|one| !one.record.is_immovable());
         if same.get(1).is_some_and(|second| {
-            domain.certainty.bridges == Bridges::Propose || second.record.is_immovable()
+            domain.thresholds.bridges == Bridges::Propose || second.record.is_immovable()
         }) {
             return waits(
                 Cause::MultipleMatches,
@@ -290,7 +290,7 @@ pub(super) fn learned_keys(domain: &Domain, rule: &LearnedRule, entity: &Profile
 
 pub(crate) fn may_be_by_score(domain: &Domain, entity: &Fields, record: &Record) -> bool {
     score_against(domain, entity, record)
-        .is_some_and(|scoring| scoring.total >= domain.certainty.review_from.into())
+        .is_some_and(|scoring| scoring.total >= domain.thresholds.review_from.into())
 }
 
 /// Explains the learned matcher's score for an entity against a record. It is None if the domain has no such

@@ -94,13 +94,14 @@ impl Engine<'_> {
                     } else {
                         self.list_presumed_seen(&record, &write);
                         if let Receipt::Failed(error) = receipt {
-                            let is_over_http =
-                                self.model.has_flow(domain, source.id, |flow| flow.with.http().is_some());
+                            let may_be_made = self.model.has_flow(domain, source.id, |flow| {
+                                flow.with.capabilities().failed_write_may_be_made
+                            });
                             let replica = &mut record.replicas[index];
                             replica.fail(source, &write, error, self.now);
                             // An HTTP system may answer with an error after making the write. A mirror is never
                             // read, so only sending everything again makes its view true.
-                            if is_over_http && !source.contributes && write.op == Op::Update {
+                            if may_be_made && !source.contributes && write.op == Op::Update {
                                 replica
                                     .outbox
                                     .instruction

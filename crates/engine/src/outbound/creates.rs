@@ -3,7 +3,7 @@
 //! That entity may have been busy while the create was in flight. Its echo may have arrived first and been linked,
 //! made a record of its own, or been quarantined, and a user may even have deleted it.
 
-use crosstie_model::{Domain, Given, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
+use crosstie_model::{Domain, FieldUpdate, Moment, Raw, RawEntity, RecordId, Reference, Source, SourceId};
 
 use super::acknowledge::AcknowledgedWrite;
 use crate::{
@@ -107,7 +107,7 @@ impl Engine<'_> {
         };
         let entity = crate::Entity::read(domain, party.source, entry.entity.clone());
         let is_as_sent =
-            |(field, given): (_, &Given)| sent.get(field).is_none_or(|sent| given.over(sent) == *sent);
+            |(field, given): (_, &FieldUpdate)| sent.get(field).is_none_or(|sent| given.over(sent) == *sent);
         if entity.fields.iter().all(is_as_sent) {
             self.close_entry(&entry, Resolution::Superseded)?;
         }

@@ -19,7 +19,8 @@ use crate::{
 /// Whether only a write can show this flow that a row has gone, because it reads no list. That write is safe only
 /// if it can overwrite no edit.
 fn learns_only_by_writing(flow: &HubFlow) -> bool {
-    flow.writes && (!flow.reads || !flow.with.is_readable() && flow.with.can_reread())
+    flow.writes
+        && (!flow.reads || !flow.with.capabilities().is_readable && flow.with.capabilities().can_reread)
 }
 
 impl Engine<'_> {
@@ -34,7 +35,7 @@ impl Engine<'_> {
         let model = self.model;
         let is_unlisted = |children: &Domain| model.has_flow(children, source.id, learns_only_by_writing);
         if !domain.referrers.iter().filter_map(|&id| model.domain(id)).any(is_unlisted)
-            || !model.has_flow(domain, source.id, |flow| flow.with.may_cascade())
+            || !model.has_flow(domain, source.id, |flow| flow.with.capabilities().may_cascade)
         {
             return Ok(());
         }
@@ -114,7 +115,7 @@ impl Engine<'_> {
         let (mut targets, mut found) = (Vec::new(), foldhash::HashSet::default());
         for field in domain.fields.iter().filter(|field| field.has_references()) {
             let Some(raw) = row.get(&field.name) else { continue };
-            match field.parse(raw, &source.spelling) {
+            match field.parse(raw, &source.locale) {
                 Ok(given) => {
                     targets.extend(targets_in(self.model, field, source.id, &given.over(&Value::Empty)))
                 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crosstie_model::{Action, Change, EventType, ImportKind, RecordId};
+use crosstie_model::{ChangeKind, EventType, ImportAction, ImportKind, RecordId};
 
 use super::{Fate, ImportCandidate, ImportContext, ImportTrigger};
 use crate::{Engine, EntityKey, Entry, Fault, Life, LinkRow, Membership, Record, Space, SubscriptionMark};
@@ -22,7 +22,7 @@ pub(super) struct LocalState {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ImportDecision {
-    Import(Action),
+    Import(ImportAction),
     /// It was subscribed until the publisher deleted it, and the publisher has now restored it.
     Restore,
     Refresh,
@@ -120,25 +120,25 @@ impl ImportContext<'_> {
         };
         if !record.is_live() {
             return match local.has_live_link() || local.entry.is_some() {
-                true => unless_ignored(Change::Deleted, ImportDecision::Remove),
+                true => unless_ignored(ChangeKind::Deleted, ImportDecision::Remove),
                 false => ImportDecision::Skip(SkipReason::NotLive),
             };
         }
         if self.is_requested(record.id) {
-            return ImportDecision::Import(Action::Copy);
+            return ImportDecision::Import(ImportAction::Copy);
         }
         if local.is_imported() {
-            return unless_ignored(Change::Modified, ImportDecision::Refresh);
+            return unless_ignored(ChangeKind::Modified, ImportDecision::Refresh);
         }
         let created = match active.import.kind {
             _ if local.is_unsubscribed() => return ImportDecision::Skip(SkipReason::Unsubscribed),
             _ if local.is_withdrawn || local.former.is_some() => ImportDecision::Restore,
             _ if record.passes != Some(true) => ImportDecision::Skip(SkipReason::Filtered),
-            ImportKind::Entities(Action::Manual) => ImportDecision::Skip(SkipReason::Manual),
+            ImportKind::Entities(ImportAction::Manual) => ImportDecision::Skip(SkipReason::Manual),
             ImportKind::Entities(action) => ImportDecision::Import(action),
-            ImportKind::Relationships(_) => ImportDecision::Import(Action::Copy),
+            ImportKind::Relationships(_) => ImportDecision::Import(ImportAction::Copy),
         };
-        unless_ignored(Change::Created, created)
+        unless_ignored(ChangeKind::Created, created)
     }
 
     pub(super) fn is_requested(&self, id: RecordId) -> bool {
@@ -170,7 +170,7 @@ impl ImportDecision {
             Self::Refresh if local.is_missing_end() => return "It was imported as the missing end of a relationship, and pulls in nothing further.".into(),
             Self::Refresh => return "It is subscribed, and kept fresh.".into(),
             Self::Remove => return format!("{fate}. That is carried over when {when}."),
-            Self::Import(Action::Match | Action::Review) => return "It is imported only if a record here matches it. It is tried again whenever one might.".into(),
+            Self::Import(ImportAction::Match | ImportAction::Review) => return "It is imported only if a record here matches it. It is tried again whenever one might.".into(),
             Self::Import(_) | Self::Restore => return format!("It is due to be imported, when {when}."),
             Self::Skip(SkipReason::NotLive) => return format!("{fate}."),
             Self::Skip(SkipReason::Ignored(kind)) if local.is_imported() => return format!("It is subscribed, but left as it is: the subscription ignores {kind}."),

@@ -1,6 +1,6 @@
 //! Turns the decision about a publisher's record into the entities that carry it out.
 
-use crosstie_model::{Action, Change, ImportKind, Raw, RawEntity, RecordId};
+use crosstie_model::{ChangeKind, EntityOp, ImportAction, ImportKind, Raw, RawEntity, RecordId};
 
 use super::{
     EntitiesByDomain, ImportCandidate, ImportContext,
@@ -36,7 +36,7 @@ impl Engine<'_> {
     ) -> Result<(LocalState, Vec<RawEntity>), Fault> {
         let (mut local, mut merges) = (self.local_state(active.key(record.id))?, Vec::new());
         let can_inherit = !local.is_unsubscribed();
-        for &id in record.absorbed.iter().filter(|_| !active.ignores(Change::Deleted)) {
+        for &id in record.absorbed.iter().filter(|_| !active.ignores(ChangeKind::Deleted)) {
             let mut loser = self.local_state(active.key(id))?;
             if can_inherit && record.is_live() {
                 merges.extend(relink(id, &mut loser, &local));
@@ -76,8 +76,8 @@ impl Engine<'_> {
         decision: Option<ImportDecision>,
         local: &mut LocalState,
     ) {
-        let is_copied =
-            active.import.kind == ImportKind::Entities(Action::Copy) && !active.ignores(Change::Created);
+        let is_copied = active.import.kind == ImportKind::Entities(ImportAction::Copy)
+            && !active.ignores(ChangeKind::Created);
         let qualifies = is_copied && record.passes == Some(true) && local.is_missing_end();
         if qualifies || matches!(decision, Some(ImportDecision::Import(_))) {
             self.set_membership(record.id, local, Membership::Own);
@@ -112,7 +112,7 @@ impl Engine<'_> {
             None | Some(ImportDecision::Skip(_)) => None,
             Some(ImportDecision::Refresh) => Some(active.entity(record)),
             Some(ImportDecision::Import(action)) => Some(first_entity(candidate, &local, action)),
-            Some(ImportDecision::Restore) => Some(first_entity(candidate, &local, Action::Copy)),
+            Some(ImportDecision::Restore) => Some(first_entity(candidate, &local, ImportAction::Copy)),
             Some(ImportDecision::Remove) => {
                 local.mark.former = local.link.map(|link| link.record).or(local.mark.former);
                 self.pending_tasks(&local.key)
@@ -134,16 +134,18 @@ impl Engine<'_> {
 fn first_entity(
     ImportCandidate { record, active }: ImportCandidate,
     local: &LocalState,
-    action: Action,
+    action: ImportAction,
 ) -> RawEntity {
     let mut entity = active.entity(record);
     let op = match action {
-        Action::Match => Some("match"),
-        Action::Review => Some("review"),
+        ImportAction::Match => Some(EntityOp::Match),
+        ImportAction::Review => Some(EntityOp::Review),
         // Without an `_op`, the entity would inherit the `_op` of the one that waits in quarantine.
-        Action::Copy | Action::Manual => local.entry.is_some().then_some("upsert"),
+        ImportAction::Copy | ImportAction::Manual => local.entry.is_some().then_some(EntityOp::Upsert),
     };
-    entity.0.extend(op.map(|op| ("_op".into(), Raw::Text(op.into()))));
+    if let Some(op) = op {
+        entity.set_op(op);
+    }
     let former = local.former.as_ref().filter(|former| local.link.is_none() && former.life != Life::Purged);
     entity.0.extend(former.map(|former| ("_record".into(), Raw::Text(former.id.to_string().into()))));
     entity
@@ -192,11 +194,9 @@ fn relink(id: RecordId, loser: &mut LocalState, survivor: &LocalState) -> Option
 }
 
 fn id_only(id: RecordId) -> RawEntity {
-    RawEntity(vec![("id".into(), Raw::Text(id.to_string().into()))])
+    RawEntity::with_id(id.to_string())
 }
 
 fn delete(id: RecordId) -> RawEntity {
-    let mut entity = id_only(id);
-    entity.set("_op", Raw::Text("delete".into()));
-    entity
+    RawEntity::deletion(id.to_string())
 }

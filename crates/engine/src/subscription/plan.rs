@@ -4,7 +4,7 @@
 use std::fmt;
 
 use crosstie_model::{
-    Change, Domain, DomainId, EventType, Field, Import, Model, ModelProblem, Raw, RawEntity, RecordId,
+    ChangeKind, Domain, DomainId, EventType, Field, Import, Model, ModelProblem, Raw, RawEntity, RecordId,
     Subscription, nearest,
 };
 use serde_json::Value as Json;
@@ -100,7 +100,7 @@ impl<'t> ImportPlan<'t> {
     }
 
     fn mismatched_ends(&self, import: &Import, domain: &Domain, outline: &Outline) -> Option<ModelProblem> {
-        let problem = |message: String, remedy: String| Some(import.place.problem(message, remedy));
+        let problem = |message: String, remedy: String| Some(import.location.problem(message, remedy));
         match (domain.ends(), &outline.ends) {
             (None, None) => None,
             (None, Some(_)) => problem(
@@ -132,7 +132,7 @@ impl<'t> ImportPlan<'t> {
         let mut fields = Vec::new();
         for mapping in &import.fields {
             match outline.fields.get(mapping.from.as_str()) {
-                Some(true) if !mapping.takes_masked => self.warnings.push(import.place.problem(
+                Some(true) if !mapping.takes_masked => self.warnings.push(import.location.problem(
                     format!(
                         "\"{}\" is masked at the publisher and not here, so it is not copied",
                         mapping.from
@@ -163,17 +163,17 @@ fn refused(import: &Import, refusal: Option<&Refusal>) -> ImportProblem {
         format!("the publisher says: {}", crosstie_model::shortened(cause, 500).trim_end_matches('.'))
     };
     match (refusal, &import.filter) {
-        (Some(Refusal::Access(cause)), _) => {
-            ImportProblem::Access(import.place.problem(said(cause), "Until then this import does not run."))
-        }
+        (Some(Refusal::Access(cause)), _) => ImportProblem::Access(
+            import.location.problem(said(cause), "Until then this import does not run."),
+        ),
         (Some(Refusal::Filter(cause)), Some((_, place))) => {
             ImportProblem::Model(place.problem(said(cause), "Write the filter in the publisher's terms."))
         }
         (Some(Refusal::Domain(cause) | Refusal::Filter(cause)), _) => {
-            ImportProblem::Model(import.place.problem(said(cause), "Use the publisher's name for it."))
+            ImportProblem::Model(import.location.problem(said(cause), "Use the publisher's name for it."))
         }
         (None, _) => ImportProblem::Access(
-            import.place.problem("the publisher said nothing of this domain", "Check its URL."),
+            import.location.problem("the publisher said nothing of this domain", "Check its URL."),
         ),
     }
 }
@@ -196,11 +196,11 @@ impl ActiveImport<'_> {
         EntityKey { domain: self.domain.id, source: self.subscription.source, key: record.to_string().into() }
     }
 
-    pub fn event(&self, change: Change) -> EventType {
+    pub fn event(&self, change: ChangeKind) -> EventType {
         EventType::of(self.import.is_of_relationships(), change)
     }
 
-    pub fn ignores(&self, change: Change) -> bool {
+    pub fn ignores(&self, change: ChangeKind) -> bool {
         self.subscription.ignored.contains(&self.event(change))
     }
 

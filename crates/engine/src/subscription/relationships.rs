@@ -1,7 +1,7 @@
 //! Decides about a publisher's relationships. One is imported only once both of its ends are here, so it never
 //! refers to a record that is missing.
 
-use crosstie_model::{Action, Change, EventType, ImportKind, RecordId, Reference, Strategy, Value};
+use crosstie_model::{ChangeKind, EventType, ImportAction, ImportKind, RecordId, Reference, Strategy, Value};
 
 use super::{
     EntitiesByDomain, ImportCandidate, ImportContext, ImportTrigger,
@@ -40,7 +40,7 @@ impl Engine<'_> {
         for end in crate::index::sorted_set(missing).into_iter().filter_map(|id| context.candidate(id)) {
             let mut local = self.local_state(end.active.key(end.record.id))?;
             local.mark.membership = Membership::MissingEnd;
-            self.emit(end, Some(ImportDecision::Import(Action::Copy)), local, Vec::new(), to_send)?;
+            self.emit(end, Some(ImportDecision::Import(ImportAction::Copy)), local, Vec::new(), to_send)?;
         }
         Ok(())
     }
@@ -78,8 +78,8 @@ impl Engine<'_> {
         local: &LocalState,
     ) -> Result<ImportDecision, Fault> {
         let decision = context.decide(candidate, local);
-        let is_removable =
-            (local.has_live_link() || local.entry.is_some()) && !candidate.active.ignores(Change::Deleted);
+        let is_removable = (local.has_live_link() || local.entry.is_some())
+            && !candidate.active.ignores(ChangeKind::Deleted);
         if !candidate.record.is_live() || !decision.sends_values() && !is_removable {
             return Ok(decision);
         }

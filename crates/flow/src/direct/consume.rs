@@ -84,7 +84,7 @@ impl DirectFlowRun<'_> {
             job.book.memos(&messages.iter().map(|message| message.key.clone()).collect::<Vec<_>>())?;
         let mut outgoing = Vec::new();
         for (mut message, memo) in messages.into_iter().zip(memos) {
-            let modified = modified_at(self.flow, &message.item, &self.spelling, job.now());
+            let modified = modified_at(self.flow, &message.item, &self.locale, job.now());
             let mut versions = memo.as_ref().and_then(|memo| memo.versions);
             // An item whose create adopted a row, or was settled after a doubt, has a new memo that lacks its time
             // of change.
@@ -225,7 +225,7 @@ impl DirectFlowRun<'_> {
         let updates = outgoing.iter().filter(|one| matches!(one.write.change, Change::Update(_)));
         let updates =
             Vec::from_iter(updates.map(|one| (one.message.key.clone(), one.write.idempotency_key.clone())));
-        if !updates.is_empty() && self.flow.to.http().is_some() {
+        if !updates.is_empty() && self.flow.to.capabilities().write_may_outlive_sender {
             job.state.late_writes.begin(updates);
             job.book.commit(Entries::default(), Some(&job.state))?;
         }

@@ -15,8 +15,8 @@ use crosstie_engine::flow::{
 };
 use crosstie_hub::{Entries, FlowBook, SourceState};
 use crosstie_model::{
-    Formula, Spelling, Text,
-    flow::{Access, Call, DirectFlow, Endpoint, HttpEndpoint},
+    Formula, Locale, Text,
+    flow::{DirectFlow, Endpoint},
 };
 use reverse::ReverseFlow;
 
@@ -36,7 +36,7 @@ pub(crate) struct DirectFlowRun<'f> {
     destination: Destination<'f>,
     reverse_flows: Vec<ReverseFlow>,
     /// How the source writes its times.
-    spelling: Spelling,
+    locale: Locale,
     /// Messages with a sequence up to this one were queued by earlier runs.
     last_earlier_sequence: i64,
     /// How often each item's row has changed in the destination between being read and being written.
@@ -46,7 +46,7 @@ pub(crate) struct DirectFlowRun<'f> {
 impl<'f> DirectFlowRun<'f> {
     pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut OpenConnector) -> RunResult<Self> {
         let mut origin = None;
-        if job.sync.kind != RunKind::Backlog && flow.from.is_readable() {
+        if job.sync.kind != RunKind::Backlog && flow.from.capabilities().is_readable {
             origin = Some(open_origin(&job.book, flow, open)?);
         }
         let mapped = flow.map.iter().flatten().map(|(field, _)| field.root());
@@ -56,9 +56,9 @@ impl<'f> DirectFlowRun<'f> {
                 .any(|one| one.destination_id_field.as_ref() == Some(name) && !one.source_field.is_many())
         });
         let written = flow.to.fields_written(mapped.chain(added.map(String::as_str)));
-        let spelling = spelling_of(&job.book, flow, &flow.to);
+        let locale = locale_of(&job.book, flow, &flow.to);
         let connector =
-            open(&job.book, &flow.to, Needs { written: Some(written), spelling, ..Needs::default() })?;
+            open(&job.book, &flow.to, Needs { written: Some(written), locale, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let destination =
             Destination { endpoint: &flow.to, connector, is_mirror: false, defaults: Vec::new() };
@@ -67,7 +67,7 @@ impl<'f> DirectFlowRun<'f> {
             origin,
             destination,
             reverse_flows: ReverseFlow::open_all(job, flow, open)?,
-            spelling: spelling_of(&job.book, flow, &flow.from),
+            locale: locale_of(&job.book, flow, &flow.from),
             last_earlier_sequence: job.state.last_sequence,
             row_changes: HashMap::new(),
         })
@@ -89,7 +89,7 @@ impl<'f> DirectFlowRun<'f> {
         self.take_webhooks(job)?;
         self.poll(job)?;
         job.state.late_writes.take_due(job.now());
-        if job.sync.kind != RunKind::Backlog || !self.flow.from.is_readable() {
+        if job.sync.kind != RunKind::Backlog || !self.flow.from.capabilities().is_readable {
             self.decide_again(job, MessageState::Failed)?;
         }
         Ok(())
@@ -201,13 +201,14 @@ fn open_origin(
     flow: &DirectFlow,
     open: &mut OpenConnector,
 ) -> RunResult<Box<dyn Connector>> {
-    let (mut from, spelling) = (flow.from.clone(), spelling_of(book, flow, &flow.from));
+    let (mut from, locale) = (flow.from.clone(), locale_of(book, flow, &flow.from));
     // Where the flow names no `id`, the subject's ID tells a table's rows apart. Rows may share that ID only if the
     // flow also stores another cross-reference, as two shipments of one order do.
-    let subject = flow.subject().filter(|_| !from.names_id && matches!(from.access, Access::Sql(_)));
+    let subject =
+        flow.subject().filter(|_| !from.has_explicit_id && from.capabilities().refuses_repeated_ids);
     let has_more_ids = flow.creates().is_none()
         && flow.cross_references.iter().skip(1).any(|other| other.created_by_this_flow);
-    let one_row_per_id = matches!(from.access, Access::Sql(_)) && (from.names_id || !has_more_ids);
+    let one_row_per_id = from.capabilities().refuses_repeated_ids && (from.has_explicit_id || !has_more_ids);
     if let Some(subject) = subject {
         from.id = subject.source_field.clone();
     }
@@ -215,7 +216,7 @@ fn open_origin(
     // since an item's key may then be a digest of all its fields, nor if a call's URL or body names another field.
     let formulas = flow.map.iter().flatten().map(|(_, formula)| formula).chain(&flow.when);
     let read = fields_read(flow);
-    let mut holes = flow.to.http().into_iter().flat_map(HttpEndpoint::calls).flat_map(Call::holes);
+    let mut holes = flow.to.holes().into_iter();
     let names_every_field = flow.map.is_some()
         && flow.subject().is_some()
         && !from.reads_any_field(formulas)
@@ -225,15 +226,15 @@ fn open_origin(
     Ok(open(
         book,
         &from,
-        Needs { read: Some(read), names_every_field, one_row_per_id, spelling, ..Needs::default() },
+        Needs { read: Some(read), names_every_field, one_row_per_id, locale, ..Needs::default() },
     )?)
 }
 
 /// How the endpoint's connection spells its values, as a source of the subject's domain.
-fn spelling_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Spelling {
+fn locale_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Locale {
     let domain = flow.subject().and_then(|subject| book.model().domain_named(&subject.domain));
     let source = domain.and_then(|domain| domain.source_named(&endpoint.connection.name));
-    source.map(|source| source.spelling.clone()).unwrap_or_default()
+    source.map(|source| source.locale.clone()).unwrap_or_default()
 }
 
 /// The fields that the flow takes from the source's items, as opposed to those that it adds to them.
@@ -243,7 +244,7 @@ fn fields_read(flow: &DirectFlow) -> Vec<String> {
         flow.cross_references.iter().any(|one| one.destination_id_field.as_deref() == Some(name))
     };
     let ids = flow.cross_references.iter().map(|reference| reference.source_field.root());
-    let own = flow.from.names_id.then(|| flow.from.id.root());
+    let own = flow.from.has_explicit_id.then(|| flow.from.id.root());
     flow.from.fields_read(
         ids.chain(own).chain(formulas.flat_map(Formula::variables).filter(|name| !is_added(name))),
     )

@@ -31,8 +31,9 @@ impl DirectFlowRun<'_> {
         entries: &mut Entries,
     ) -> RunResult<Vec<Outgoing>> {
         let to = &self.flow.to;
-        let can_tell =
-            to.can_reread() && job.state.key_retention != Some(KeyRetention::Lost) && !job.sync.options.force;
+        let can_tell = to.capabilities().can_reread
+            && job.state.key_retention != Some(KeyRetention::Lost)
+            && !job.sync.options.force;
         let Some(key_field) = to.key_field.as_ref().filter(|_| can_tell) else { return Ok(outgoing) };
         let checked: Vec<_> =
             outgoing.extract_if(.., |one| one.has_key && one.write.id().is_some()).collect();

@@ -9,10 +9,7 @@ use crosstie_engine::flow::{
     modified_at,
 };
 use crosstie_hub::Entries;
-use crosstie_model::{
-    Moment, Raw, Text,
-    flow::{Access, Path},
-};
+use crosstie_model::{Moment, Raw, Text, flow::Path};
 use serde_json::Value as Json;
 
 use super::{DirectFlowRun, fields_read, set_aside::VersionsSeen};
@@ -37,7 +34,7 @@ impl DirectFlowRun<'_> {
     }
 
     pub(super) fn poll(&self, job: &mut Job) -> RunResult {
-        if !self.flow.from.is_readable() {
+        if !self.flow.from.capabilities().is_readable {
             job.note_recovery();
         }
         let Some(origin) = &self.origin else { return Ok(()) };
@@ -48,12 +45,12 @@ impl DirectFlowRun<'_> {
             .map(|reference| reference.source_field.clone())
             .filter(|path| path.is_nested());
         let expected = fields_read(self.flow).into_iter().map(|name| Path::name(&name)).chain(nested);
-        if let Some(rest) = EndpointRead::resumed(job, &self.flow.from, &self.spelling) {
+        if let Some(rest) = EndpointRead::resumed(job, &self.flow.from, &self.locale) {
             let Some((rest, summary, _)) = self.read(job, &**origin, rest)? else { return Ok(()) };
             job.state.paused_read = None;
             rest.end_resumed(job, &summary);
         }
-        let reading = EndpointRead::start(job, &self.flow.from, job.state.cursor.clone(), &self.spelling)
+        let reading = EndpointRead::start(job, &self.flow.from, job.state.cursor.clone(), &self.locale)
             .expecting(expected)
             .with_shortfall(job.state.shortfall);
         let Some((reading, mut summary, mut seen)) = self.read(job, &**origin, reading)? else {
@@ -61,7 +58,7 @@ impl DirectFlowRun<'_> {
         };
         // Files stay in their folder, so an old version is read again beside the new one every time. That is no
         // fault.
-        if matches!(self.flow.from.access, Access::Files(_)) {
+        if self.flow.from.capabilities().keeps_old_versions {
             seen.older.clear();
         }
         let is_whole = reading.is_complete() && summary.cut_short.is_none();
@@ -90,12 +87,7 @@ impl DirectFlowRun<'_> {
         let mut seen = VersionsSeen::default();
         // When pages shift, one item comes twice and another not at all. So only distinct items count towards the
         // total.
-        let has_total = self
-            .flow
-            .from
-            .http()
-            .and_then(|http| http.read.as_ref())
-            .is_some_and(|read| read.total.is_some());
+        let has_total = self.flow.from.capabilities().states_total;
         let mut distinct = HashSet::new();
         let mut store = |job: &mut Job, items| {
             job.check_can_continue()?;
@@ -191,10 +183,10 @@ impl DirectFlowRun<'_> {
             job.run.counts.read += 1;
             let mut memo = entries.memos.get(&key).cloned().or(memo);
             let mut versions = memo.as_ref().and_then(|memo| memo.versions).unwrap_or_default();
-            let modified = modified_at(self.flow, &item, &self.spelling, now);
+            let modified = modified_at(self.flow, &item, &self.locale, now);
             if let Ok(Some(at)) = modified {
                 let is_forced = job.sync.options.force && seen.is_some();
-                if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.spelling) {
+                if !is_forced && versions.is_newer_than(self.flow, &item, at, &self.locale) {
                     // If the destination has these values already, nothing is lost by dropping them, and nobody
                     // need be told.
                     let decision = decide_item(self.flow, &item, &|index, id| counterparts.get(index, id));

@@ -67,7 +67,7 @@ impl HubFlowRun<'_> {
     /// That must be known before any row is given to the hub, so the list is read once for its IDs alone.
     fn lists_other_ids(&self, links: &[AbsentLink]) -> RunResult<bool> {
         let endpoint = self.destination.endpoint;
-        if links.is_empty() || !endpoint.is_readable() {
+        if links.is_empty() || !endpoint.capabilities().is_readable {
             return Ok(false);
         }
         let mut are_listed: HashMap<_, _> =
@@ -118,7 +118,9 @@ impl HubFlowRun<'_> {
         }
         let mut absent = match is_complete {
             true => job.book.absent_links(&pass.listing, settled)?,
-            false if endpoint.can_reread() => job.book.twinned_links(&pass.listing, settled, mark)?,
+            false if endpoint.capabilities().can_reread => {
+                job.book.twinned_links(&pass.listing, settled, mark)?
+            }
             false => return Ok(false),
         };
         let findings =
@@ -245,9 +247,9 @@ impl HubFlowRun<'_> {
         };
         let (unlisted, ids) = indexes(&answers, &|link| !link.was_listed());
         if !ids.is_empty() {
-            let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
+            let asked: Vec<_> = ids.iter().map(Write::for_reading).collect();
             let held =
-                self.destination.connector.holds(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
+                self.destination.connector.rows_exist(&asked.iter().collect::<Vec<_>>())?.unwrap_or_default();
             for (at, is_held) in unlisted.into_iter().zip(held) {
                 answers[at] = if is_held { RereadResult::NotSelected } else { RereadResult::Gone };
             }
@@ -306,10 +308,10 @@ impl HubFlowRun<'_> {
     }
 
     fn read_by_id(&self, job: &mut Job, ids: &[Text]) -> RunResult<Vec<(RereadResult, Option<Row>)>> {
-        if !self.destination.endpoint.can_reread() {
+        if !self.destination.endpoint.capabilities().can_reread {
             return Ok(vec![(RereadResult::NotAsked, None); ids.len()]);
         }
-        let asked: Vec<_> = ids.iter().map(Write::asking_for).collect();
+        let asked: Vec<_> = ids.iter().map(Write::for_reading).collect();
         self.reread(job, &asked.iter().collect::<Vec<_>>())
     }
 
@@ -352,8 +354,8 @@ impl HubFlowRun<'_> {
         else {
             return Ok(());
         };
-        let (log, spelling) = (&deletions.0, &self.mapper.source.spelling);
-        let mut reading = EndpointRead::start(job, log, job.state.deletions_cursor.clone(), spelling);
+        let (log, locale) = (&deletions.0, &self.mapper.source.locale);
+        let mut reading = EndpointRead::start(job, log, job.state.deletions_cursor.clone(), locale);
         let unsettled = findings::open(job, FindingKind::Deletion)?;
         let mut findings: Findings = unsettled.iter().map(|message| (message.key.clone(), None)).collect();
         let mut rows: Vec<_> = unsettled.into_iter().map(|message| message.item).collect();

@@ -93,7 +93,7 @@ impl ChildFlow {
         let Some(probe) = Probe::of(&flow.with, false) else { return Ok(dependents) };
         let (domain, source) = self.book.channel()?;
         let asked: Vec<_> =
-            dependents.iter().map(|(_, dependent)| Write::asking_for(&dependent.id)).collect();
+            dependents.iter().map(|(_, dependent)| Write::for_reading(&dependent.id)).collect();
         let rows = probe_rows(probe, &flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
         let is_reference = |name: &&Text| domain.field_named(name).is_some_and(Field::has_references);
         let mut left = Vec::new();

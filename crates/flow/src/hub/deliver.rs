@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use crosstie_connect::{Change, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Fault, UnansweredCause, Write, Written};
 use crosstie_engine::{
     Delivery, FetchFilter, Op, Queue, Receipt, Request,
     flow::{AcceptedWrite, BeforeCall, CallOutcome, DELETE_WAITS, LONGEST_WRITE, RereadResult, UnseenRows},
@@ -184,7 +184,8 @@ impl HubFlowRun<'_> {
         let writes: Vec<_> = slots.iter().flatten().collect();
         let abandoned = self.destination.connector.abandoned_calls();
         let mut results = self.destination.send(job, &writes)?;
-        let may_land_late = is_from_earlier_run && self.destination.endpoint.http().is_some()
+        let may_land_late = is_from_earlier_run
+            && self.destination.endpoint.capabilities().write_may_outlive_sender
             || self.destination.connector.abandoned_calls() > abandoned;
         let (mut halt, now) = (first_fatal_fault(&results).map(RunError::from), job.now());
         self.report_shared_rows(job, &writes, &results)?;
@@ -212,9 +213,10 @@ impl HubFlowRun<'_> {
                 Err(receipt) => receipt,
                 // The delivery stays in flight, and the next run sends it again. If the request gets no answer then
                 // either, it fails, or else one record that always times out would block all others.
-                Ok((_, Err(fault @ Fault::Unanswered(Silence::Lost | Silence::TimedOut, _))))
-                    if request.op != Op::Create && !is_from_earlier_run =>
-                {
+                Ok((
+                    _,
+                    Err(fault @ Fault::Unanswered(UnansweredCause::Lost | UnansweredCause::TimedOut, _)),
+                )) if request.op != Op::Create && !is_from_earlier_run => {
                     return Err(fault.into());
                 }
                 Ok((_, Err(fault))) if is_from_earlier_run && fault.stops_the_flow() => {
@@ -302,7 +304,7 @@ impl HubFlowRun<'_> {
             return Ok(());
         }
         let mut gone = Vec::new();
-        if self.destination.endpoint.can_reread() {
+        if self.destination.endpoint.capabilities().can_reread {
             let writes: Vec<_> = indexes.iter().filter_map(|&at| slots[at].as_ref().ok()).collect();
             for (&at, (answer, row)) in indexes.iter().zip(self.reread(job, &writes)?) {
                 match (answer, &mut slots[at]) {
@@ -315,7 +317,7 @@ impl HubFlowRun<'_> {
                 }
             }
         }
-        let overtaken = match self.destination.endpoint.can_reread() {
+        let overtaken = match self.destination.endpoint.capabilities().can_reread {
             true => job.book.are_overtaken(requests)?,
             false => job.book.are_withdrawn(requests)?,
         };

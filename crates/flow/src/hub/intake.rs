@@ -61,7 +61,7 @@ impl Intake<'_> {
                 continue;
             };
             let key = identity_of(self.mapper.source, id).key;
-            let version = with.http().map(|_| self.version(&row));
+            let version = with.capabilities().list_may_repeat_rows.then(|| self.version(&row));
             match listing.note(&key, version) {
                 _ if earlier.is_some_and(|earlier| earlier.has_version(&key, version)) => {}
                 ListingDecision::Take => wanted.push(row),
@@ -148,7 +148,10 @@ impl Intake<'_> {
     /// and its old row would look like an edit that undoes the hub's last write.
     fn without_outdated(&mut self, rows: Vec<MappedRow>) -> RunResult<Vec<MappedRow>> {
         let with = &self.mapper.flow.with;
-        if with.http().is_none() || with.modified.is_none() || !with.can_reread() && with.lag.is_zero() {
+        if !with.capabilities().list_may_lag
+            || with.modified.is_none()
+            || !with.capabilities().can_reread && with.lag.is_zero()
+        {
             return Ok(rows);
         }
         let ids: Vec<Text> = rows.iter().map(|(_, entity)| entity.id().unwrap_or_default().into()).collect();
@@ -156,7 +159,9 @@ impl Intake<'_> {
             (self.book.times_of_change(&ids)?, self.book.repo().hub().now(), Vec::new());
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
-            match times.map(|(listed, known)| freshness(listed, known, with.can_reread(), with.lag, now)) {
+            match times.map(|(listed, known)| {
+                freshness(listed, known, with.capabilities().can_reread, with.lag, now)
+            }) {
                 Some(Freshness::Reread) => {
                     self.outdated_ids.push(id);
                     continue;

@@ -81,7 +81,7 @@ impl HubFlowRun<'_> {
     /// The rows of deleted records that creates must not duplicate. An item that a steward has dropped counts too,
     /// since its row was never seen to go.
     pub(super) fn leftovers(&self, job: &Job) -> RunResult<LeftoverRows> {
-        let (finds_by_key, mut rows) = (self.destination.endpoint.finds_by_key(), Vec::new());
+        let (finds_by_key, mut rows) = (self.destination.endpoint.capabilities().finds_by_key, Vec::new());
         let states = [MessageState::Queued, MessageState::Failed, MessageState::Dropped];
         for state in states.into_iter().filter(|_| self.probe_after_delete(job).is_some()) {
             rows.extend(findings::in_state(&job.book, FindingKind::Kept, state)?.iter().filter_map(

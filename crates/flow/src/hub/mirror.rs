@@ -29,7 +29,8 @@ impl HubFlowRun<'_> {
         // Where the flow cannot check the old IDs, only a person can confirm that they still hold, by forcing this
         // flow by name. That does not count in the run that first notices the move, before anyone has been warned.
         let endpoint = self.destination.endpoint;
-        let can_check = endpoint.finds_by_key() || endpoint.key_field.is_some() && endpoint.can_reread();
+        let can_check = endpoint.capabilities().finds_by_key
+            || endpoint.key_field.is_some() && endpoint.capabilities().can_reread;
         let is_confirmed = job.sync.options.force && job.is_named && !can_check;
         job.state.has_new_address = has_new_address || job.state.has_new_address && !is_confirmed;
         if has_new_address && endpoint.key_field.is_none() {
@@ -49,7 +50,9 @@ impl HubFlowRun<'_> {
         let (endpoint, mut findings) =
             (self.destination.endpoint, findings::all_as_resolved(job, FindingKind::Foreign)?);
         let is_due = job.state.reconciled_at.is_none() || job.is_recovering || !findings.is_empty();
-        let Some(key_field) = endpoint.key_field.as_ref().filter(|_| is_due && endpoint.is_readable()) else {
+        let Some(key_field) =
+            endpoint.key_field.as_ref().filter(|_| is_due && endpoint.capabilities().is_readable)
+        else {
             return Ok(());
         };
         let (mut keyed, mut foreign, mut sifted) = (Vec::new(), Vec::new(), Ok(()));
@@ -152,7 +155,7 @@ impl HubFlowRun<'_> {
         lost: &mut Vec<RecordId>,
     ) -> RunResult {
         let endpoint = self.destination.endpoint;
-        let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.can_reread());
+        let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.capabilities().can_reread);
         let writes: Vec<_> = changes.iter().filter_map(|slot| slot.as_ref().ok()).collect();
         if writes.is_empty() {
             return Ok(());
@@ -207,7 +210,7 @@ impl HubFlowRun<'_> {
         writes: &[&Write],
         results: &[Result<Written, Fault>],
     ) -> RunResult {
-        if self.mapper.flow.reads || self.destination.endpoint.http().is_none() {
+        if self.mapper.flow.reads || !self.destination.endpoint.capabilities().create_may_return_existing {
             return Ok(());
         }
         let creates = writes.iter().zip(results).filter(|(write, _)| write.id().is_none());

@@ -27,7 +27,7 @@ use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, 
 use crosstie_hub::FlowBook;
 use crosstie_model::{
     Formula, Moment, RecordId,
-    flow::{Access, FieldMapping, HubFlow},
+    flow::{FieldMapping, HubFlow},
 };
 
 use crate::{destination::Destination, job::RunResult, runner::OpenConnector};
@@ -92,13 +92,13 @@ impl<'f> HubFlowRun<'f> {
             names_every_field: !with.reads_any_field(inbound()),
             lists: lists.filter_map(list_column).collect(),
             one_row_per_id: true,
-            spelling: source.spelling.clone(),
+            locale: source.locale.clone(),
         };
         let fields_read = needs.read.clone().unwrap_or_default();
         let deletions = with.deletions.as_ref().map(|deletions| {
             let read = Some(deletions.0.fields_read([deletions.0.id.root()].into_iter()));
             // A table of deletions may list an ID more than once.
-            let one_row_per_id = !matches!(deletions.0.access, Access::Sql(_));
+            let one_row_per_id = !deletions.0.capabilities().refuses_repeated_ids;
             let names_every_field = !deletions.0.reads_any_field(std::iter::empty());
             open(
                 book,

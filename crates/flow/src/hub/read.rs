@@ -66,18 +66,18 @@ impl HubFlowRun<'_> {
             former_keys: former_keys.clone(),
             outdated_ids: Vec::new(),
         };
-        if is_polled && let Some(rest) = EndpointRead::resumed(job, endpoint, &self.mapper.source.spelling) {
+        if is_polled && let Some(rest) = EndpointRead::resumed(job, endpoint, &self.mapper.source.locale) {
             self.read_rest(job, new_intake(), rest)?;
         }
         let mut intake = new_intake();
         let needs_complete_read =
             needs_complete_read(&doubts, endpoint.lag, job.state.reconciled_at, job.now());
-        let reading = (is_polled && endpoint.is_readable()).then(|| {
+        let reading = (is_polled && endpoint.capabilities().is_readable).then(|| {
             EndpointRead::start(
                 job,
                 endpoint,
                 job.state.cursor.clone().filter(|_| !needs_complete_read),
-                &self.mapper.source.spelling,
+                &self.mapper.source.locale,
             )
             .expecting(self.fields_read.iter().map(|name| Path::name(name)))
             .with_shortfall(job.state.shortfall)
@@ -102,7 +102,7 @@ impl HubFlowRun<'_> {
         // A row that was held back may be the echo of a create in doubt, and this run may yet learn its ID. Without
         // `reread`, a write to it would then overwrite edits that have not been taken in.
         let has_left_rows = has_held_webhook || intake.echoes.unmatched_rows() > 0 || self.has_unread_rows;
-        if has_left_rows && !endpoint.can_reread() {
+        if has_left_rows && !endpoint.capabilities().can_reread {
             self.skipped_records.extend(&in_doubt);
             self.held_back.extend(in_doubt);
         }

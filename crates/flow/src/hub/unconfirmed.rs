@@ -34,7 +34,7 @@ impl HubFlowRun<'_> {
     /// see a row.
     pub(super) fn probe(&self, job: &Job) -> Option<Probe> {
         let endpoint = self.destination.endpoint;
-        let is_listed = self.mapper.flow.reads && endpoint.is_readable();
+        let is_listed = self.mapper.flow.reads && endpoint.capabilities().is_readable;
         Probe::of(endpoint, job.state.key_retention != Some(KeyRetention::Lost)).filter(|_| !is_listed)
     }
 
@@ -49,7 +49,7 @@ impl HubFlowRun<'_> {
         is_read_back: bool,
     ) -> RunResult<RawEntity> {
         let (endpoint, probe) = (self.destination.endpoint, self.probe(job));
-        let is_only_answer = endpoint.http().is_some() && !is_read_back;
+        let is_only_answer = !endpoint.capabilities().answer_is_read_back && !is_read_back;
         let is_short_answer = is_only_answer && accepted.omits_values();
         let row = (is_read_back || accepted.shows_row() && !(is_short_answer && endpoint.omits_empty))
             .then_some(accepted.answer);
@@ -57,7 +57,9 @@ impl HubFlowRun<'_> {
         let observation = if is_doubtful { Observation::Unreliable } else { Observation::Immediate };
         // The probe by ID shows the same fields as this row does. A list or a search may show fewer, so nothing is
         // learnt for those.
-        if let Some(row) = row.filter(|_| endpoint.http().is_some() && probe == Some(Probe::ById)) {
+        if let Some(row) =
+            row.filter(|_| !endpoint.capabilities().reread_matches_list && probe == Some(Probe::ById))
+        {
             self.mapper.note_shown_fields(row, &mut job.state.shown_fields);
         }
         let shown_fields = if is_read_back { &job.state.shown_fields[..] } else { &[] };
@@ -229,7 +231,7 @@ impl HubFlowRun<'_> {
                 Some((unconfirmed_write.record.parse().ok()?, unconfirmed_write.record))
             }) {
                 Some((record, key)) if !is_in_use => {
-                    let write = Write { change: Change::Delete(id.clone()), key, ..Write::asking_for(id) };
+                    let write = Write { change: Change::Delete(id.clone()), key, ..Write::for_reading(id) };
                     checks.push(Check { message, record, write });
                 }
                 _ => entries.remove(&message.key),
@@ -269,7 +271,7 @@ impl HubFlowRun<'_> {
                     let (id, payload) =
                         (memo.map_or_else(|| key.clone(), |memo| memo.id), self.mapper.payload(&item));
                     let write =
-                        Write { key, payload: payload.unwrap_or_default(), item, ..Write::asking_for(&id) };
+                        Write { key, payload: payload.unwrap_or_default(), item, ..Write::for_reading(&id) };
                     checks.push(Check { message, record, write });
                 }
             }

@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 use super::caller::Caller;
 use crate::{
     Hub, Page, Paging, Result,
-    paging::{PageBuilder, Period, SearchBudget},
+    paging::{PageBuilder, Period, SearchLimits},
     view::AuditEntryView,
 };
 
@@ -48,7 +48,7 @@ impl Hub {
                     .is_none_or(|id| entry.subjects.iter().any(|one| one.as_str() == id))
                 && period.contains(entry.at)
         };
-        let (mut tx, mut found) = (self.store().read()?, PageBuilder::new(paging, SearchBudget::default())?);
+        let (mut tx, mut found) = (self.store().read()?, PageBuilder::new(paging, SearchLimits::default())?);
         let mut before = paging.after(|_| true)?.unwrap_or(i64::MAX);
         while found.has_room() {
             let entries = tx.audit_entries_before(repo, before, found.next_count())?;

@@ -102,7 +102,7 @@ impl CrossReferences<'_> {
                         id: (&pair.id).into(),
                         cause: refused.0,
                     })?;
-                    if pair.end_dated && domain.fields.is_empty() {
+                    if pair.end_dated && domain.is_cross_reference() {
                         engine.end_pair(domain, ours, to)?;
                     }
                 }

@@ -21,7 +21,7 @@ use event_listener::{Event, EventListener};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::{
-    Caller, Deployed, Repo, Result, intake::SmallBatches, paging::SearchBudget, query::SortCache,
+    Caller, Deployed, Repo, Result, intake::SmallBatches, paging::SearchLimits, query::SortCache,
     subscription::ReadAhead,
 };
 pub use options::{Chunking, CommitPoint, Options, Runtime};
@@ -93,7 +93,7 @@ impl Hub {
             hub: self.clone(),
             name: name.into(),
             caller: caller.into(),
-            search_budget: SearchBudget::default(),
+            search_limits: SearchLimits::default(),
         }
     }
 

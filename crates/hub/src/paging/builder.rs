@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 
 use crosstie_engine::{Conflict, Entry, Facts, Record, Version};
-use crosstie_model::{ConflictId, Effort, EntryId, RecordId};
+use crosstie_model::{ConflictId, EntryId, RecordId, SearchBudget};
 use crosstie_store::Limit;
 
-use super::{Page, Paging, budget::SearchBudget};
+use super::{Page, Paging, limits::SearchLimits};
 use crate::{Result, storage::RepoTransaction};
 
 /// The limit on the values of a page's rows, and on those that are read at once.
@@ -102,8 +102,8 @@ pub(crate) struct PageBuilder<C, T> {
     items: Vec<T>,
     examined: usize,
     bytes_left: usize,
-    effort: Effort,
     budget: SearchBudget,
+    limits: SearchLimits,
     /// Everything up to here has been dealt with.
     reached: Option<C>,
     /// It has cost enough, or nobody waits for it. The next row ends it, so a last one still gives no `next`.
@@ -112,15 +112,15 @@ pub(crate) struct PageBuilder<C, T> {
 }
 
 impl<C: ToString, T> PageBuilder<C, T> {
-    pub fn new(paging: &Paging, budget: SearchBudget) -> Result<Self> {
+    pub fn new(paging: &Paging, limits: SearchLimits) -> Result<Self> {
         Ok(Self {
             limit: paging.wanted()? - 1,
             items: Vec::new(),
             examined: 0,
 
             bytes_left: PAGE_BYTES,
-            effort: Effort::from_now(),
-            budget,
+            budget: SearchBudget::start(),
+            limits,
             reached: None,
             is_cut_short: false,
             is_over: false,
@@ -144,12 +144,12 @@ impl<C: ToString, T> PageBuilder<C, T> {
     /// Takes the next row's cursor, and its item if it is wanted.
     pub fn offer(&mut self, cursor: C, item: Option<T>) {
         self.is_over |= self.is_cut_short
-            || self.examined == self.budget.rows_per_page()
+            || self.examined == self.limits.rows_per_page()
             || item.is_some() && (self.items.len() == self.limit || self.bytes_left == 0);
         if !self.is_over {
             self.items.extend(item);
             (self.examined, self.reached) = (self.examined + 1, Some(cursor));
-            self.is_cut_short = self.budget.has_client_left() || self.effort.is_enough();
+            self.is_cut_short = self.limits.has_client_left() || self.budget.is_spent();
         }
     }
 

@@ -1,7 +1,7 @@
 //! Lists that come a page at a time: what a caller asks for, and what it gets.
 
-mod budget;
 mod builder;
+mod limits;
 mod period;
 
 use std::str::FromStr;
@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{Invalid, Result};
-pub(crate) use budget::SearchBudget;
-pub use budget::Waiter;
 pub use builder::PAGE_BYTES;
 pub(crate) use builder::{FEW_ROWS, PageBuilder, READ_LIMIT, each_record, page_of_records};
+pub(crate) use limits::SearchLimits;
+pub use limits::Waiter;
 pub(crate) use period::{Period, parse_time};
 
 const DEFAULT_LIMIT: usize = 100;

@@ -6,7 +6,7 @@ use crosstie_engine::{
     Facts, Need, Probe, Record, Space,
     subscription::{Enquiry, Extract, Fate, Interest, Outline, Published, Refusal, Selection},
 };
-use crosstie_model::{Domain, DomainId, Effort, Expression, Field, RecordId};
+use crosstie_model::{Domain, DomainId, Expression, Field, RecordId, SearchBudget};
 use serde_json::Value as Json;
 
 use super::Publishing;
@@ -168,11 +168,11 @@ struct ExtractBuilder<'f> {
 impl ExtractBuilder<'_> {
     /// Adds the selected records until the answer is large or its filters have cost enough, and says how many it took.
     fn fill(&mut self, tx: &mut RepoTransaction<'_>, selected: &[Selected]) -> Result<usize> {
-        let (mut taken, effort) = (0, Effort::from_now());
+        let (mut taken, budget) = (0, SearchBudget::start());
         for some in selected.chunks(RECORDS_AT_ONCE) {
             let (ids, mut records): (Vec<_>, _) = (some.iter().map(|&(_, id)| id).collect(), Vec::new());
             for (&id, record) in ids.iter().zip(tx.records(&ids)?) {
-                if effort.is_enough() {
+                if budget.is_spent() {
                     break;
                 }
                 records.push(publish(tx, self.offers, id, record.as_ref())?);
@@ -188,7 +188,7 @@ impl ExtractBuilder<'_> {
                 }
                 taken += 1;
             }
-            if effort.is_enough() {
+            if budget.is_spent() {
                 break;
             }
         }

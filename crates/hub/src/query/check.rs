@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crosstie_engine::{Record, Words, by_name};
 use crosstie_model::{
-    Domain, Expression, Field, FieldId, FieldType, Raw, RecordId, Reference, SourceId, Spelling, Text, Value,
+    Domain, Expression, Field, FieldId, FieldType, Locale, Raw, RecordId, Reference, SourceId, Text, Value,
 };
 
 use super::{
@@ -158,7 +158,7 @@ fn operand(name: &str, field: &Field, text: &str) -> Result<Value, Invalid> {
             Value::Reference(text.parse().map_or_else(|_| Reference::Foreign(text.into()), Reference::Record))
         }
         kind => Field::plain(field.id, &field.name, kind.clone())
-            .parse(&Raw::Text(text.into()), &Spelling::default())
+            .parse(&Raw::Text(text.into()), &Locale::default())
             .map_err(|invalid| Invalid::BadValue { field: name.into(), message: invalid.into_message() })?
             .over(&Value::Empty),
     })

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use crosstie_engine::{Life, Record, Words, by_name};
-use crosstie_model::{Domain, Effort, Expression, ExpressionError, FieldType, RecordId};
+use crosstie_model::{Domain, Expression, ExpressionError, FieldType, RecordId, SearchBudget};
 
 use super::{
     check::Check,
@@ -113,11 +113,11 @@ impl<'m> CompiledQuery<'m> {
         }
         let (mut words, mut target) =
             (self.search.as_ref().map(|search| search.words.clone()).unwrap_or_default(), None);
-        for demand in self.expressions.iter().flat_map(Expression::demands) {
-            match demand.field.kind {
-                FieldType::Reference(_) if !demand.is_start => target = target.or(demand.text.parse().ok()),
-                _ if demand.field.has_references() => {}
-                _ => words.add(&demand.text),
+        for hint in self.expressions.iter().flat_map(Expression::index_hints) {
+            match hint.field.kind {
+                FieldType::Reference(_) if !hint.is_prefix => target = target.or(hint.text.parse().ok()),
+                _ if hint.field.has_references() => {}
+                _ => words.add(&hint.text),
             }
         }
         // Where any one of several criteria will do, none of them is required.
@@ -143,21 +143,21 @@ impl<'m> CompiledQuery<'m> {
         after: Option<RecordId>,
         mut visit: impl FnMut(&Record) -> ControlFlow<()>,
     ) -> Result<()> {
-        let budget = &tx.repo().search_budget;
-        let (mut scan, mut examined, mut effort) =
-            (Scan::ascending(tx, self.masker, self.index(), after)?, 0, Effort::from_now());
+        let limits = &tx.repo().search_limits;
+        let (mut scan, mut examined, mut budget) =
+            (Scan::ascending(tx, self.masker, self.index(), after)?, 0, SearchBudget::start());
         while let Some(records) = scan.next(tx, READ_LIMIT)? {
-            budget.check_is_awaited()?;
+            limits.check_is_awaited()?;
             for record in &records {
                 examined += 1;
-                if let Some(most) = budget.rows_per_sort().filter(|&most| examined > most) {
+                if let Some(most) = limits.rows_per_sort().filter(|&most| examined > most) {
                     return Err(WrongState::TooManyToSort { most }.into());
                 }
-                if effort.is_enough() {
+                if budget.is_spent() {
                     return Err(Invalid::FilterTooCostly.into());
                 }
                 if examined % RECORDS_PER_BUDGET == 0 {
-                    effort = Effort::from_now();
+                    budget = SearchBudget::start();
                 }
                 if self.matches(record)? && visit(record).is_break() {
                     return Ok(());

@@ -59,7 +59,7 @@ impl Records<'_> {
             self.repo.model()?.domain(kind)?;
         }
         let is_wanted = |from: &Domain| {
-            from.is_relationship && query.kind.as_deref().is_none_or(|kind| from.name.as_str() == kind)
+            from.is_relationship() && query.kind.as_deref().is_none_or(|kind| from.name.as_str() == kind)
         };
         self.gather_referrers(id, paging, is_wanted, |masker, record, target| {
             let mut ends = masker.domain.ends()?.into_iter().zip([Direction::Outgoing, Direction::Incoming]);

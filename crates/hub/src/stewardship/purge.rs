@@ -1,7 +1,7 @@
 //! Erases one record, or all of a domain, from every table that can hold its values.
 
 use crosstie_engine::{Entity, Entry, Erasure, Facts, Need, RecordEvent, Tally};
-use crosstie_model::{Change, ConflictId, Domain, EntryId, RecordId};
+use crosstie_model::{ChangeKind, ConflictId, Domain, EntryId, RecordId};
 use crosstie_store::{AuditEntry, EntryFilter};
 
 use super::Stewardship;
@@ -35,7 +35,7 @@ impl Stewardship<'_> {
             let live = records.iter().filter(|record| record.is_live());
             tx.add_notices(
                 self.repo.hub.now(),
-                &live.map(|record| RecordEvent::of(domain, record, Change::Deleted)).collect::<Vec<_>>(),
+                &live.map(|record| RecordEvent::of(domain, record, ChangeKind::Deleted)).collect::<Vec<_>>(),
             );
             Ok(())
         })?;

@@ -62,9 +62,10 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
                     ImportProblem::Access(problem) => warnings.push(problem),
                 });
             }
+
             Err(error @ Error::Publisher(_)) => {
                 warnings.push(
-                    subscription.place.problem(error.to_string(), "Its names are checked once it can."),
+                    subscription.location.problem(error.to_string(), "Its names are checked once it can."),
                 );
             }
             Err(error) => return Err(error),
@@ -103,7 +104,7 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
         seen.contains(&home)
     };
     let import = subscription.imports.iter().find(leads_back)?;
-    Some(import.place.problem(
+    Some(import.location.problem(
         "this would import the domain's own records into it, directly or by other subscriptions",
         "Let data flow one way.",
     ))

@@ -200,7 +200,9 @@ fn bulk_actions_are_read_by_sets() {
             repo.channel("contacts", "crm").resend_all(&RecordQuery::default()).unwrap()
         });
         run.step("end-date all", |repo| {
-            repo.stewardship("accounts").end_date_all(&RecordQuery::default()).unwrap()
+            repo.stewardship("accounts")
+                .end_date_all(&RecordQuery { filter: Some("true".into()), ..RecordQuery::default() })
+                .unwrap()
         });
         run.send("edits of ended records", CRM_ACCOUNTS, |n| json!({"id": n, "name": format!("new {n}")}));
         run.act_on_entries("restore all", "accounts", EntryAction::Restore);

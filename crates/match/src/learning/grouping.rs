@@ -3,11 +3,11 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::corpus::{Corpus, Neighbourhood};
-use crate::{Matcher, Profile, keys::Key};
+use super::corpus::{BlocksByRow, Corpus};
+use crate::{Matcher, Profile, keys::BlockingKey};
 
 /// Pairs that score lower are not kept.
-pub const LEAST_KEPT: f32 = -10.0;
+pub const MIN_KEPT_SCORE: f32 = -10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ScoredPair {
@@ -15,12 +15,13 @@ pub struct ScoredPair {
     pub score: f32,
 }
 
-/// Each row's best candidates, by the keys that the hub would store. Best first.
+/// Scores each row against its best candidates, which are found by the keys that the hub would store. The
+/// best pairs come first.
 pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair> {
     let blocks: Vec<_> = matcher.keys.par_iter().map(|&key| corpus.blocks(key, |_| true)).collect();
-    let around = Neighbourhood::new(&blocks, |_| true);
+    let by_row = BlocksByRow::new(&blocks, |_| true);
     let candidates =
-        |row| around.shortlist(corpus, row).into_iter().map(move |other| (row.min(other), row.max(other)));
+        |row| by_row.shortlist(corpus, row).into_iter().map(move |other| (row.min(other), row.max(other)));
     let mut pairs: Vec<_> = (0..corpus.len() as u32)
         .into_par_iter()
         .flat_map_iter(candidates)
@@ -32,16 +33,18 @@ pub(super) fn scored_pairs(corpus: &Corpus, matcher: &Matcher) -> Vec<ScoredPair
         rows,
         score: matcher.score(&[corpus.profile(rows.0)], &[corpus.profile(rows.1)]),
     };
-    let mut pairs: Vec<_> = pairs.into_par_iter().map(score).filter(|pair| pair.score > LEAST_KEPT).collect();
+    let mut pairs: Vec<_> =
+        pairs.into_par_iter().map(score).filter(|pair| pair.score > MIN_KEPT_SCORE).collect();
     pairs.par_sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.rows.cmp(&b.rows)));
     pairs
 }
 
-/// A row with very many copies fills every block that it is in, so each copy is paired with the next.
+/// A row with very many copies overfills every block that it is in, so no key would find them. Here each copy
+/// is paired with the next.
 fn crowded_copies(corpus: &Corpus) -> Vec<(u32, u32)> {
     let mut filed = Vec::new();
     for (profile, row) in corpus.profiles.iter().zip(0..) {
-        Key::Whole.emit(profile, &mut |hash| filed.push((hash, row)));
+        BlockingKey::Whole.emit(profile, &mut |hash| filed.push((hash, row)));
     }
     filed.sort_unstable();
     let copies = filed.windows(2).filter(|two| two[0].0 == two[1].0).map(|two| (two[0].1, two[1].1));
@@ -58,7 +61,7 @@ impl Groups<'_> {
     fn profiles(&self, group: u32) -> Vec<&Profile> {
         self.members[group as usize]
             .iter()
-            .take(crate::matcher::MOST_MEMBERS)
+            .take(crate::matcher::MAX_MEMBERS)
             .map(|&row| self.corpus.profile(row))
             .collect()
     }
@@ -87,7 +90,7 @@ impl Groups<'_> {
     }
 }
 
-/// For each row, the first row of its group. Two groups join if they score above 0 as wholes.
+/// Returns, for each row, the first row of its group. Two groups join if they score above 0 as wholes.
 pub(super) fn group(corpus: &Corpus, matcher: &Matcher, pairs: &[ScoredPair]) -> Vec<u32> {
     let rows = 0..corpus.len() as u32;
     let mut groups =

@@ -1,10 +1,16 @@
 //! Reads and checks the model file.
+//!
+//! `tree` parses the YAML, and `reader` and `values` take typed values from it. `vocabulary` lists every key,
+//! and the JSON Schema and the manual's page of keys are made from that. Each other module reads one part of
+//! the file.
 
 mod alias;
 mod domain;
 mod field;
 mod flow;
 mod governance;
+mod key_reference;
+mod keys;
 mod learned;
 mod reader;
 mod rule;
@@ -15,16 +21,17 @@ mod tree;
 mod values;
 mod vocabulary;
 
+pub use key_reference::key_reference;
 pub(crate) use learned::written_matchers;
 pub use schema::json_schema;
 
-use self::reader::{Entry, Reader, Spot};
+use self::reader::{Entry, Reader, YamlValue};
 use crate::{
     Domain, DomainId, Model, ModelErrors, Numbering, graph, is_valid_name, names::quoted,
     numbering::Renumbering, problem::without_byte_order_mark,
 };
 
-/// Names are looked up by scanning, so a map of them has to stay of a size that a person could write.
+/// Names are looked up by a linear scan, so one map may have no more of them than this.
 const MAX_NAMES: usize = 2000;
 
 impl Model {
@@ -38,8 +45,9 @@ impl Model {
         let root =
             tree::parse(without_byte_order_mark(text)).map_err(|problem| ModelErrors(vec![*problem]))?;
         let mut reader = Reader::default();
-        let options =
-            reader.options(&Spot { node: &root, path: String::new() }, vocabulary::MODEL).unwrap_or_default();
+        let options = reader
+            .options(&YamlValue { node: &root, path: String::new() }, &vocabulary::MODEL)
+            .unwrap_or_default();
         let entries = named(&mut reader, options.get("domains"));
 
         // Every domain is numbered first, since a reference may name one further down.
@@ -76,14 +84,14 @@ impl Model {
             warnings,
             numbering: numbers.finish(),
         };
-        model.note_column_uses();
+        model.fill_in_column_uses();
         Ok(model)
     }
 }
 
 /// The entries of a map of domains, fields or sources, if there is one.
-fn named<'t>(reader: &mut Reader, spot: Option<&Spot<'t>>) -> Vec<Entry<'t>> {
-    let mut entries = spot.and_then(|spot| reader.entries(spot)).unwrap_or_default();
+fn named<'t>(reader: &mut Reader, yaml: Option<&YamlValue<'t>>) -> Vec<Entry<'t>> {
+    let mut entries = yaml.and_then(|yaml| reader.entries(yaml)).unwrap_or_default();
     if let Some(extra) = entries.get(MAX_NAMES) {
         reader.error(&extra.key, format!("there are over {MAX_NAMES} entries here"), "Split them up.");
         entries.truncate(MAX_NAMES);

@@ -1,26 +1,29 @@
+//! An endpoint: what a flow reads or writes within one connection. `capabilities.rs` says what each kind can
+//! do.
+
 use std::time::Duration;
 
 use serde_json::Value as Json;
 
 use super::{BodyTemplate, Connection, Path, Setting, UrlTemplate};
-use crate::{ExpressionError, Formula, spelling::DecimalSeparator};
+use crate::{ExpressionError, Formula, locale::DecimalSeparator};
 
-/// A table, a collection or some files of one connection.
+/// One table, API collection or set of files.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub connection: Connection,
     pub id: Path,
-    /// Whether the file names `id`, rather than leaving it to the default.
-    pub names_id: bool,
-    /// Where it keeps the other side's ID.
+    /// Whether the model gives `id`, rather than leaving it to the default.
+    pub has_explicit_id: bool,
+    /// The field in which a row keeps the other side's ID, which is called its key.
     pub key_field: Option<Path>,
     pub modified: Option<Path>,
-    /// A field that a row lacks is empty.
+    /// A field that a row lacks is empty, rather than unknown.
     pub omits_empty: bool,
     pub deleted: Option<Formula>,
     /// Gives the survivor's ID for a row that has been merged into another, and null or blank for any other row.
     pub merged_into: Option<Formula>,
-    /// What a complete read lacks has been deleted.
+    /// `missing: delete`: a row that a complete read does not show has been deleted.
     pub deletes_missing: bool,
     pub since: Option<Since>,
     pub deletions: Option<Box<Deletions>>,
@@ -30,9 +33,9 @@ pub struct Endpoint {
     pub reactivate: Option<Json>,
     /// Repeating a create makes nothing new.
     pub idempotent: bool,
-    /// How long a new record may stay unseen.
+    /// How long a new row may stay out of the system's lists and searches.
     pub lag: Duration,
-    pub access: Access,
+    pub kind: EndpointKind,
 }
 
 /// A read of what has been deleted. Its endpoint has an `id`, and perhaps a `since`.
@@ -42,12 +45,12 @@ pub struct Deletions(pub Endpoint);
 #[derive(Clone, Debug)]
 pub struct Since {
     pub field: Path,
-    /// The query parameter that takes it, where the call has no `{since}`.
+    /// The query parameter that carries the time, where the call has no `{since}`.
     pub param: Option<String>,
     pub overlap: Duration,
     /// Where a complete read starts.
     pub start: Option<Json>,
-    /// Without it, the time is spelled as the source spelled it.
+    /// Without it, the time is sent in the format in which the system wrote it.
     pub format: Option<TimeFormat>,
     /// The list is sorted by `field`.
     pub is_oldest_first: bool,
@@ -57,13 +60,13 @@ pub struct Since {
 pub enum TimeFormat {
     /// A count since 1970, in units of this many microseconds.
     Count(i64),
-    /// For `strftime`, in the source's zone.
+    /// A pattern for `strftime`, applied in the source's time zone.
     Pattern(String),
     Rfc3339,
 }
 
 #[derive(Clone, Debug)]
-pub enum Access {
+pub enum EndpointKind {
     Http(Box<HttpEndpoint>),
     Sql(SqlEndpoint),
     Files(FileEndpoint),
@@ -77,9 +80,13 @@ pub struct HttpEndpoint {
     pub delete: Option<Call>,
     /// Both `create` and `update` are the one call that does either.
     pub upserts: bool,
-    /// Tried in turn.
+    /// The look-ups before a create, which are tried in turn.
     pub find: Vec<Query>,
-    /// Reads every key once, in place of `find`.
+    /// Some call in `find` has `{key}`.
+    pub(crate) has_find_by_key: bool,
+    /// Some call in `find` has no `{key}`.
+    pub(crate) has_find_by_values: bool,
+    /// Lists all rows, to find them by their keys. It stands in place of `find`.
     pub list: Option<Query>,
     /// Reads one record.
     pub reread: Option<Call>,
@@ -110,7 +117,7 @@ pub struct Call {
     pub body: Option<BodyTemplate>,
     /// Where the answer has the record.
     pub answer: Option<Path>,
-    /// Where it tells of a refusal.
+    /// Where the answer reports a refusal.
     pub error: Option<Path>,
     pub batch: Option<Batch>,
 }
@@ -118,9 +125,9 @@ pub struct Call {
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub size: usize,
-    /// Has `{items}`. Without it the body is their list.
+    /// The body, with `{items}` in it. Without one, the body is the list of items.
     pub body: Option<BodyTemplate>,
-    /// Without it the answer is their list.
+    /// Where the answer has its list of results. Without it, the whole answer is that list.
     pub results: Option<Path>,
     /// A field that each result has in common with what was sent, where results come in any order.
     pub match_by: Option<Path>,
@@ -128,7 +135,7 @@ pub struct Batch {
     pub is_atomic: bool,
 }
 
-/// A call that gives items.
+/// A call that answers with a list of items.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub call: Call,
@@ -145,7 +152,7 @@ pub struct Paging {
     pub param: Option<String>,
     /// Where an answer says whether there is another page.
     pub more: Option<Path>,
-    pub most: usize,
+    pub max_pages: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -176,25 +183,25 @@ pub enum Signature {
 pub struct SqlEndpoint {
     pub table: Option<String>,
     pub query: Option<String>,
-    /// Columns to look a row up by, in turn, after `key_field`.
+    /// The columns by which a row is looked for before a create. They are tried in turn, after `key_field`.
     pub find: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct FileEndpoint {
-    /// A glob, for reading.
+    /// The file's name. A flow that only reads may give a glob.
     pub file: String,
     pub delimiter: Option<String>,
     pub encoding: Option<String>,
     pub sheet: Option<String>,
     pub nulls: Vec<String>,
-    /// `repeats: last`: of several rows with one ID the last stands, as in a log of changes.
-    pub last_repeat_stands: bool,
-    /// In place of the source's own.
+    /// `repeats: last`: of several rows with one ID the last counts, as in a log of changes.
+    pub last_repeat_wins: bool,
+    /// It overrides the source's own separator.
     pub decimal_separator: Option<DecimalSeparator>,
     /// Text that a spreadsheet would run is written as it is.
     pub raw: bool,
-    /// Filled in once the whole flow has been read.
+    /// This depends on the whole flow, so it is filled in after that has been read.
     pub columns: crate::ColumnUse,
 }
 
@@ -211,7 +218,7 @@ impl Method {
 }
 
 impl Call {
-    /// The values that its URL and its body ask for.
+    /// Every `{name}` in its URL and its body.
     pub fn holes(&self) -> Vec<Path> {
         self.url.holes().cloned().chain(self.body.iter().flat_map(BodyTemplate::holes)).collect()
     }
@@ -222,20 +229,17 @@ impl Call {
 }
 
 impl Paging {
-    /// Whether a page holds other rows once some have been added or deleted before it.
+    /// Whether pages are counted from the start of the list, so that adding or deleting a row shifts all the
+    /// later ones.
     pub fn can_shift(&self) -> bool {
         matches!(self.kind, PageKind::Offset | PageKind::Number { .. })
     }
 }
 
 impl HttpEndpoint {
-    /// Whether an update drops the fields that it does not carry, as far as can be told.
-    pub fn replaces_blindly(&self) -> bool {
-        !self.merges && !self.has_partial_updates && self.update_may_create()
-    }
-
     /// Many servers make the record that a PUT names, if they lack it.
-    pub fn update_may_create(&self) -> bool {
+    #[inline]
+    pub(super) fn update_may_create(&self) -> bool {
         self.update.as_ref().is_some_and(|update| self.upserts || update.method == Method::Put)
     }
 
@@ -246,15 +250,7 @@ impl HttpEndpoint {
 }
 
 impl Endpoint {
-    pub fn http(&self) -> Option<&HttpEndpoint> {
-        if let Access::Http(http) = &self.access { Some(http) } else { None }
-    }
-
-    pub fn webhook(&self) -> Option<&Webhook> {
-        self.http()?.webhook.as_ref()
-    }
-
-    /// These fields, and those that its own settings read, each once.
+    /// Returns `names` and the fields that the endpoint's own settings read, each once.
     pub fn fields_read<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let own = [self.modified.as_ref(), self.since.as_ref().map(|since| &since.field)]
             .into_iter()
@@ -264,12 +260,13 @@ impl Endpoint {
         distinct(names.chain(own).chain(formulas.flat_map(Formula::variables)))
     }
 
-    /// Whether one of these expressions, or of its own, may read a field that it does not name.
+    /// Whether one of these formulas, or of the endpoint's own, uses the whole `item` and so may read any
+    /// field.
     pub fn reads_any_field<'f>(&'f self, formulas: impl Iterator<Item = &'f Formula>) -> bool {
         formulas.chain(&self.deleted).chain(&self.merged_into).any(Formula::names_whole_item)
     }
 
-    /// These fields, and those that its own settings write, each once.
+    /// Returns `names` and the fields that `deactivate` and `reactivate` write, each once.
     pub fn fields_written<'n>(&'n self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let deactivated = self
             .deactivate
@@ -280,59 +277,18 @@ impl Endpoint {
         distinct(names.chain(deactivated.map(String::as_str)))
     }
 
-    /// A row that lacks all the fields that `deleted` names is not deleted, whatever it would make of nulls.
+    /// Whether the row counts as deleted. One that has none of the fields which `deleted` names does not,
+    /// even if the expression would hold for nulls, as `status != "active"` does.
     pub fn is_deleted(&self, item: &Json) -> Result<bool, ExpressionError> {
-        // In a file that is a log of changes, the empty cells of a delete would otherwise clear its record.
-        if self.deleted.is_none() && matches!(self.access, Access::Files(_)) {
+        // A file that is a log of changes marks a delete in `_op`, and leaves its other cells empty. Taken
+        // for an update, that row would clear every field of its record.
+        if self.deleted.is_none() && self.capabilities().op_column_marks_deletes {
             return Ok(item["_op"].as_str().is_some_and(|op| op.trim().eq_ignore_ascii_case("delete")));
         }
         self.deleted
             .as_ref()
             .filter(|deleted| deleted.applies_to(item))
             .map_or(Ok(false), |deleted| deleted.holds(item))
-    }
-
-    /// Whether it can be asked for its items. One that only sends webhooks cannot.
-    pub fn is_readable(&self) -> bool {
-        self.http().is_none_or(|http| http.read.is_some())
-    }
-
-    /// Whether a record can be looked for before it is created.
-    pub fn has_look_up(&self) -> bool {
-        match &self.access {
-            Access::Http(http) => !http.find.is_empty() || http.list.is_some(),
-            Access::Sql(sql) => self.key_field.is_some() || !sql.find.is_empty(),
-            Access::Files(_) => false,
-        }
-    }
-
-    /// Whether it has a call that looks a record up by its key.
-    pub fn has_call_for_key(&self) -> bool {
-        self.http().is_some_and(|http| http.find.iter().any(|find| find.call.asks_for("key")))
-    }
-
-    /// Whether it has a call that looks a record up by its values.
-    pub fn has_call_for_values(&self) -> bool {
-        self.http().is_some_and(|http| http.find.iter().any(|find| !find.call.asks_for("key")))
-    }
-
-    /// Whether a record can be looked for by its key alone.
-    pub fn finds_by_key(&self) -> bool {
-        match &self.access {
-            Access::Http(http) => self.has_call_for_key() || http.list.is_some() && self.key_field.is_some(),
-            Access::Sql(_) => self.key_field.is_some(),
-            Access::Files(_) => false,
-        }
-    }
-
-    /// Whether its system may delete other rows with one that it is told to delete. A file does not.
-    pub fn may_cascade(&self) -> bool {
-        !matches!(self.access, Access::Files(_))
-    }
-
-    /// Whether one record can be read by its ID.
-    pub fn can_reread(&self) -> bool {
-        self.http().is_none_or(|http| http.reread.is_some())
     }
 }
 

@@ -1,4 +1,5 @@
-//! Text with holes: `${NAME}` for the environment, and `{name}` for an item's values.
+//! Text with parts that are filled in later: `${NAME}` is a variable of the environment, and `{name}` is a
+//! *hole* for one of an item's values.
 
 use std::{fmt, sync::LazyLock};
 
@@ -8,7 +9,7 @@ use serde_json::Value as Json;
 use super::{Path, id_in};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum TemplatePart {
     Text(String),
     Variable(String),
     Value(Path),
@@ -16,22 +17,24 @@ pub enum Part {
 
 /// Text in which `${NAME}` is read from the environment when it is used.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Setting(pub Vec<Part>);
+pub struct Setting(pub Vec<TemplatePart>);
 
 /// The part of a URL after the connection's `base_url`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UrlTemplate(pub Vec<Part>);
+pub struct UrlTemplate(pub Vec<TemplatePart>);
 
-/// JSON in which a string that is `{name}` and nothing else stands for that value. Only `{since}`, which is
-/// a time, and `{name:digits}` are ever spliced into a string, so an item cannot change the meaning of a query.
+/// JSON in which a string that is exactly `{name}` stands for that value.
+///
+/// Within a longer string, only `{since}`, which is a time, and `{name:digits}` are filled in. So no item can
+/// inject text into a query.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BodyTemplate(pub Json);
 
-/// The key whose value's members are spread among its neighbours.
+/// In `{"id": 1, "...": "{payload}"}`, the payload's members are put beside `id`.
 const SPREAD: &str = "...";
 
-/// None if a brace is not part of a hole.
-fn split(text: &str, has_values: bool) -> Option<Vec<Part>> {
+/// Splits text into its parts. Returns `None` if a `${` or the path in a hole is malformed.
+fn split(text: &str, has_values: bool) -> Option<Vec<TemplatePart>> {
     static HOLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{(?<variable>[A-Za-z_][A-Za-z0-9_]*)\}|\$\{|\{(?<value>[^{}]+)\}")
             .expect("a valid pattern")
@@ -39,21 +42,23 @@ fn split(text: &str, has_values: bool) -> Option<Vec<Part>> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for hole in HOLE.captures_iter(text) {
         let part = match (hole.name("variable"), hole.name("value")) {
-            (Some(name), _) => Part::Variable(name.as_str().into()),
-            (_, Some(path)) if has_values => Part::Value(Path::parse(path.as_str())?),
+            (Some(name), _) => TemplatePart::Variable(name.as_str().into()),
+            (_, Some(path)) if has_values => TemplatePart::Value(Path::parse(path.as_str())?),
             (_, Some(_)) => continue,
             _ => return None,
         };
-        parts.extend([Part::Text(text[start..hole.get_match().start()].into()), part]);
+        parts.extend([TemplatePart::Text(text[start..hole.get_match().start()].into()), part]);
         start = hole.get_match().end();
     }
-    parts.push(Part::Text(text[start..].into()));
-    parts.retain(|part| *part != Part::Text(String::new()));
+    parts.push(TemplatePart::Text(text[start..].into()));
+    parts.retain(|part| *part != TemplatePart::Text(String::new()));
     Some(parts)
 }
 
-pub(crate) fn variables(parts: &[Part]) -> impl Iterator<Item = &str> {
-    parts.iter().filter_map(|part| if let Part::Variable(name) = part { Some(name.as_str()) } else { None })
+pub(crate) fn variables(parts: &[TemplatePart]) -> impl Iterator<Item = &str> {
+    parts
+        .iter()
+        .filter_map(|part| if let TemplatePart::Variable(name) = part { Some(name.as_str()) } else { None })
 }
 
 impl Setting {
@@ -68,7 +73,8 @@ impl Setting {
 
 impl UrlTemplate {
     pub fn parse(text: &str) -> Option<Self> {
-        let is_whole = |part: &Part| !matches!(part, Part::Text(text) if text.contains(['{', '}', '#']));
+        let is_whole =
+            |part: &TemplatePart| !matches!(part, TemplatePart::Text(text) if text.contains(['{', '}', '#']));
         split(text, true).filter(|parts| parts.iter().all(is_whole)).map(Self)
     }
 
@@ -77,7 +83,7 @@ impl UrlTemplate {
     }
 
     pub fn holes(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|part| if let Part::Value(path) = part { Some(path) } else { None })
+        self.0.iter().filter_map(|part| if let TemplatePart::Value(path) = part { Some(path) } else { None })
     }
 }
 
@@ -91,12 +97,12 @@ impl BodyTemplate {
         holes
     }
 
-    /// A member whose hole has no value is left out.
+    /// Fills in the holes. A member whose hole has no value is left out.
     pub fn fill(&self, value_of: &mut dyn FnMut(&Path) -> Option<Json>) -> Json {
         self.try_fill(value_of).unwrap_or_default()
     }
 
-    /// Fails with the first `{name:digits}` whose value is anything else.
+    /// Like `fill`, but fails with the first `{name:digits}` whose value is not a whole number.
     pub fn try_fill(&self, value_of: &mut dyn FnMut(&Path) -> Option<Json>) -> Result<Json, Path> {
         let mut unfit = None;
         let filled = fill(&self.0, value_of, &mut unfit);
@@ -141,21 +147,22 @@ fn fill(
     }
 }
 
-/// A GraphQL query may stand in braces too, but has spaces or more braces in it.
+/// The path in a string that is exactly `{path}`. A GraphQL query is in braces too, but has spaces or further
+/// braces within.
 fn hole(text: &str) -> Option<Path> {
     let name = text.strip_prefix('{')?.strip_suffix('}')?;
     Path::parse(name).filter(|_| !name.contains([' ', '\n', '{', '"']) && !name.ends_with(":digits"))
 }
 
-fn spell(parts: &[Part], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn spell(parts: &[TemplatePart], f: &mut fmt::Formatter<'_>) -> fmt::Result {
     parts.iter().try_for_each(|part| match part {
-        Part::Text(text) => f.write_str(text),
-        Part::Variable(name) => write!(f, "${{{name}}}"),
-        Part::Value(path) => write!(f, "{{{path}}}"),
+        TemplatePart::Text(text) => f.write_str(text),
+        TemplatePart::Variable(name) => write!(f, "${{{name}}}"),
+        TemplatePart::Value(path) => write!(f, "{{{path}}}"),
     })
 }
 
-/// As it was written, so without the values of its variables.
+/// Shows the setting as it was written, so the values of its variables stay secret.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         spell(&self.0, f)

@@ -215,11 +215,11 @@ fn domain_changes(old: &Domain, new: &Domain) -> Vec<DomainChange> {
     let Domain {
         name,
         fields,
-        is_relationship,
+        kind: _,
         rules,
         placeholders,
         learned,
-        certainty,
+        thresholds,
         quality,
         tags,
         sources,
@@ -243,9 +243,9 @@ fn domain_changes(old: &Domain, new: &Domain) -> Vec<DomainChange> {
         [&old.learned, learned].map(|rule| rule.as_ref().map(|rule| rule.edition.to_string()));
     changes.extend((edition != old_edition).then_some(DomainChange::LearnedMatcher(edition)));
     let keys = changed_keys([
-        ("relationship", *is_relationship != old.is_relationship, Impact::Records),
+        ("relationship", new.is_relationship() != old.is_relationship(), Impact::Records),
         ("placeholders", *placeholders != old.placeholders, Impact::Indexes),
-        ("learned", *certainty != old.certainty, Impact::Requests),
+        ("learned", *thresholds != old.thresholds, Impact::Requests),
         ("quality", *quality != old.quality, Impact::Records),
         ("tags", *tags != old.tags, Impact::None),
     ]);
@@ -362,7 +362,7 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         ignore_unknown,
         approval,
         id_key,
-        spelling,
+        locale,
         id: _,
         name: _,
         is_subscription: _,
@@ -380,9 +380,9 @@ fn source_keys(old: &Source, new: &Source) -> Option<Vec<ChangedKey>> {
         ("ignore", *ignore != old.ignore || *ignore_unknown != old.ignore_unknown, Impact::Records),
         ("approval", *approval != old.approval, Impact::Requests),
         ("id_key", *id_key != old.id_key, Impact::Records),
-        ("timezone", spelling.timezone.iana_name() != old.spelling.timezone.iana_name(), Impact::Records),
-        ("date_format", spelling.date_format != old.spelling.date_format, Impact::Records),
-        ("decimal_separator", spelling.decimal_separator != old.spelling.decimal_separator, Impact::Records),
+        ("timezone", locale.timezone.iana_name() != old.locale.timezone.iana_name(), Impact::Records),
+        ("date_format", locale.date_format != old.locale.date_format, Impact::Records),
+        ("decimal_separator", locale.decimal_separator != old.locale.decimal_separator, Impact::Records),
     ];
     if let (Some(old), Some(new)) = (&old.channel, channel) {
         let Channel { exclude, when, creates, deletes, restores, retry_after, format: _ } = new;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crosstie_connect::{Connector, Fault, ReadSummary, Row, Silence, Write, Written};
+use crosstie_connect::{Connector, Fault, ReadSummary, Row, UnansweredCause, Write, Written};
 use crosstie_model::flow::Endpoint;
 use serde_json::Value as Json;
 
@@ -25,11 +25,12 @@ impl crosstie_flow::Systems for SharedSystems {
     fn open(&self, endpoint: &Endpoint) -> Box<dyn Connector> {
         let system =
             NAMES.iter().position(|name| *name == endpoint.connection.name.as_str()).unwrap_or_default();
-        let path = endpoint
-            .http()
-            .and_then(|http| http.calls().next())
-            .map(|call| call.url.to_string())
-            .unwrap_or_default();
+        let call = if let crosstie_model::flow::EndpointKind::Http(http) = &endpoint.kind {
+            http.calls().next()
+        } else {
+            None
+        };
+        let path = call.map(|call| call.url.to_string()).unwrap_or_default();
         let kind =
             TableKind::ALL.into_iter().find(|kind| path.contains(kind.name())).unwrap_or(TableKind::Orders);
         Box::new(SimulatedConnector { systems: self.clone(), table: Table { system, kind } })
@@ -57,8 +58,8 @@ impl SimulatedSystems {
         let fault = match self.faults_one_in(25).then(|| self.rng.u8(..3)) {
             None => return Ok(()),
             Some(0) => Fault::Throttled { cause: "throttled".into(), next_page: None },
-            Some(1) => Fault::Unanswered(Silence::Erred, "500".into()),
-            Some(_) => Fault::Unanswered(Silence::Lost, "the call was lost".into()),
+            Some(1) => Fault::Unanswered(UnansweredCause::ServerError, "500".into()),
+            Some(_) => Fault::Unanswered(UnansweredCause::Lost, "the call was lost".into()),
         };
         self.count_and_log(table, "calls failed", format!("a {call} fails: {fault}"));
         Err(fault)
@@ -88,7 +89,7 @@ impl Connector for SimulatedConnector {
         Ok(())
     }
 
-    fn width(&self) -> usize {
+    fn max_writes_at_once(&self) -> usize {
         self.systems.get().profile(self.table).width
     }
 

@@ -1,7 +1,7 @@
 //! How the simulated systems take a write. Each write is checked as it lands, so no later report can excuse a wrong
 //! one.
 
-use crosstie_connect::{Change, Fault, Silence, Write, Written};
+use crosstie_connect::{Change, Fault, UnansweredCause, Write, Written};
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -38,7 +38,8 @@ impl SimulatedSystems {
         self.log(table, format!("  answers {}", answer.as_ref().map_or_else(Fault::to_string, brief)));
         let answer = answer?;
         if self.faults_one_in(8) {
-            let silence = [Silence::Lost, Silence::TimedOut, Silence::Erred][self.rng.usize(..3)];
+            let silence = [UnansweredCause::Lost, UnansweredCause::TimedOut, UnansweredCause::ServerError]
+                [self.rng.usize(..3)];
             self.count_and_log(table, "answers lost", format!("  but the hub gets no answer ({silence:?})"));
             return Err(Fault::Unanswered(silence, "no answer".into()));
         }

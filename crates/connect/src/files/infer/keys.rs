@@ -3,28 +3,29 @@
 use std::{cmp::Reverse, ptr};
 
 use super::{
+    distinct::Overlap,
     naming::{self, IdLikeness},
     profile::Profile,
     sample::Sample,
-    sketch::Overlap,
 };
-use crate::files::names::loose;
+use crate::files::names::normalized_name;
 
 /// Real files have a few references to entities that are gone.
 const PERCENT_FOUND: usize = 90;
 /// With fewer distinct values, short codes and numbers are found in another file by chance.
 const VALUES_BEYOND_CHANCE: usize = 20;
-/// IDs that take up less than one number in this many are seldom hit by chance.
+/// Numeric IDs are sparse if they use less than one in this many of the numbers in their range. Other numbers
+/// then seldom hit them by chance.
 const SPARSE: u128 = 10;
 
 /// A column, and the file that it is in.
 #[derive(Clone, Copy)]
-pub(super) struct Column<'a> {
+pub(super) struct SampleColumn<'a> {
     pub sample: &'a Sample,
     pub profile: &'a Profile,
 }
 
-impl Column<'_> {
+impl SampleColumn<'_> {
     fn likeness(self) -> IdLikeness {
         naming::id_likeness(&self.profile.name, &self.sample.domain)
     }
@@ -39,17 +40,19 @@ impl Column<'_> {
     }
 }
 
-fn columns(sample: &Sample) -> impl Iterator<Item = Column<'_>> {
-    sample.columns().iter().map(move |profile| Column { sample, profile })
+fn columns(sample: &Sample) -> impl Iterator<Item = SampleColumn<'_>> {
+    sample.columns().iter().map(move |profile| SampleColumn { sample, profile })
 }
 
-/// The column by which other columns refer to the file's rows, or else the one most like an ID.
-pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<Column<'a>> {
+/// Chooses a file's ID column. It prefers a name that sounds like an ID, then unique values, then being
+/// referred to by other columns.
+pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<SampleColumn<'a>> {
     if let Some(chosen) = sample.chosen_id {
         return columns(sample).nth(chosen);
     }
     let candidates = columns(sample).filter(|column| column.can_identify());
-    // A history repeats its IDs, and a column that merely happens to be unique would be a worse choice.
+    // A column named like the file's own ID may have repeats, as in a log of changes. It is still a better
+    // choice than one that merely happens to be unique.
     let candidates =
         candidates.filter(|key| !key.profile.values.has_repeats || key.likeness() >= IdLikeness::OwnId);
     candidates.min_by_key(|&key| {
@@ -61,7 +64,7 @@ pub(super) fn choose_id<'a>(sample: &'a Sample, all: &[Sample]) -> Option<Column
 }
 
 /// The domain that a column refers to, given each file's ID column.
-pub(super) fn target<'a>(column: Column, ids: &[Option<Column<'a>>]) -> Option<&'a str> {
+pub(super) fn target<'a>(column: SampleColumn, ids: &[Option<SampleColumn<'a>>]) -> Option<&'a str> {
     let targets: Vec<_> = ids.iter().flatten().filter(|&&key| refers(column, key)).collect();
     let named: Vec<_> = targets.iter().filter(|&&&key| names_target(column, key)).collect();
     match (&named[..], &targets[..]) {
@@ -70,22 +73,23 @@ pub(super) fn target<'a>(column: Column, ids: &[Option<Column<'a>>]) -> Option<&
     }
 }
 
-fn names_target(column: Column, key: Column) -> bool {
+fn names_target(column: SampleColumn, key: SampleColumn) -> bool {
     let name = &column.profile.name;
     if ptr::eq(column.sample, key.sample) {
-        // Among orders, `order_total` says nothing of other orders.
+        // Within one file, the name must suggest a hierarchy, as `parent_id` does. Among orders,
+        // `order_total` mentions the domain but refers to no other order.
         return naming::suggests_hierarchy(name);
     }
     let shares_specific_name =
-        loose(name) == loose(&key.profile.name) && key.likeness() == IdLikeness::SomeId;
+        normalized_name(name) == normalized_name(&key.profile.name) && key.likeness() == IdLikeness::SomeId;
     naming::mentions(name, &key.sample.domain) || shares_specific_name
 }
 
-fn refers(column: Column, key: Column) -> bool {
+fn refers(column: SampleColumn, key: SampleColumn) -> bool {
     let (values, ids) = (column.profile, key.profile);
     let is_own_id = column.likeness() >= IdLikeness::OwnId && !values.values.has_repeats;
-    // A second spelling of the row's own ID is found among the IDs too.
-    let is_alias = ptr::eq(column.sample, key.sample) && values.echoes * 2 > values.filled;
+    // A column that repeats each row's own ID would be found among the IDs too, but is no reference.
+    let is_alias = ptr::eq(column.sample, key.sample) && values.also_in_other_column * 2 > values.filled;
     if ptr::eq(values, ids) || !values.looks_like_ids() || is_alias {
         return false;
     }
@@ -98,14 +102,15 @@ fn refers(column: Column, key: Column) -> bool {
         return false;
     }
     match ids.range {
-        // `store_count` mentions the stores, and its values are small numbers, as their IDs are.
+        // The name must sound like an ID too. `store_count` mentions the stores, and its small numbers are
+        // all found among their IDs.
         Some(_) if is_named && naming::may_hold_ids(&values.name, &key.sample.domain) => true,
         Some((least, greatest)) => {
             found >= VALUES_BEYOND_CHANCE
                 && u128::from(greatest.abs_diff(least)) > u128::from(ids.filled) * SPARSE
         }
         None if values.range.is_some() => is_named,
-        // `NA` and `SA` are continents as well as countries.
+        // Short codes overlap by chance: `NA` and `SA` are continents as well as countries.
         None if values.is_short_letters => is_named || found >= VALUES_BEYOND_CHANCE,
         None => true,
     }

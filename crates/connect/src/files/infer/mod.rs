@@ -1,22 +1,23 @@
 //! Inferring a model from sample files. Each file is read once, to its end, in bounded memory.
 
 mod dates;
+mod distinct;
 mod keys;
 mod naming;
 mod numbers;
 mod profile;
 mod sample;
 mod scalar;
-mod sketch;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 
-use super::{Mapping, ReadError, ReadOptions};
+use super::{ColumnMapping, ReadError, ReadOptions};
 use naming::UniqueNames;
 use sample::Sample;
 
-/// References are in a source's own terms, so files that refer to each other must share one.
+/// All the files get this one source. A reference holds a source's own ID, so files that refer to each other
+/// must share their source.
 const SOURCE: &str = "files";
 
 #[derive(Clone, Debug)]
@@ -34,10 +35,10 @@ pub struct Load {
     pub path: PathBuf,
     pub domain: String,
     pub source: String,
-    /// None if no column can serve; a warning says so.
+    /// This is `None` if no column can serve as the ID, and a warning then says so.
     pub id_column: Option<String>,
-    /// For the columns that would not find their fields by name.
-    pub mappings: Vec<Mapping>,
+    /// The `--map` options, for the columns that would not find their fields by name.
+    pub mappings: Vec<ColumnMapping>,
     /// The options with which the sample was read.
     pub flags: Vec<String>,
 }
@@ -50,7 +51,7 @@ impl Load {
             Some(column) if column == "id" => {}
             column => words.extend(["--id".into(), column.clone().unwrap_or_else(|| "COLUMN".into())]),
         }
-        for Mapping { field, column } in &self.mappings {
+        for ColumnMapping { field, column } in &self.mappings {
             words.extend(["--map".into(), format!("{field}={column}")]);
         }
         let words: Vec<_> = words.into_iter().chain(self.flags.clone()).map(shell_word).collect();

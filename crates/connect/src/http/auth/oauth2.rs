@@ -1,4 +1,4 @@
-//! Access tokens by RFC 6749, had when they are first needed and again when they end.
+//! Gets OAuth 2 access tokens (RFC 6749) when one is first needed, and again when it expires.
 
 use std::{
     sync::Mutex,
@@ -10,10 +10,12 @@ use crosstie_model::flow::{ClientAuth, JwtUse, OAuth2, Setting, id_in};
 use serde_json::Value as Json;
 use url::Url;
 
-use super::{AUTHORIZATION, basic, jwt::Assertion, seal::Seal};
+use super::{AUTHORIZATION, basic, cipher::TokenCipher, jwt::Assertion};
 use crate::{
     Fault,
-    http::{Client, client::web_url, locked, percent_encoded, template::form_encoded, transport::Mishap},
+    http::{
+        Client, client::web_url, locked, percent_encoded, template::form_encoded, transport::TransportError,
+    },
     secrets::Secrets,
 };
 
@@ -21,11 +23,11 @@ pub struct Tokens {
     pub(super) header: Option<String>,
     url: Url,
     headers: Vec<(String, String)>,
-    /// What every request for a token says.
+    /// The form fields that every request for a token has.
     form: Vec<(String, String)>,
     assertion: Option<(Assertion, JwtUse)>,
-    refresh: Option<(String, Seal)>,
-    /// With its end, if the server gave one.
+    refresh: Option<(String, TokenCipher)>,
+    /// The present access token, with its expiry if the server gave one.
     current: Mutex<Option<(String, Option<Instant>)>>,
 }
 
@@ -46,7 +48,7 @@ impl Tokens {
                 headers.push((AUTHORIZATION, basic(&id, &secret, secrets)));
             }
         }
-        let sealed = |first: String| Seal::new(&first, secrets).map(|seal| (first, seal));
+        let sealed = |first: String| TokenCipher::new(&first, secrets).map(|cipher| (first, cipher));
         Ok(Self {
             header: settings.header.clone(),
             url: web_url(&secrets.expand(&settings.token_url)?, "token_url")?,
@@ -74,7 +76,7 @@ impl Tokens {
             return Ok(token.clone());
         }
         let answer = match &self.refresh {
-            Some((first, seal)) => self.refresh(client, first, seal)?,
+            Some((first, cipher)) => self.refresh(client, first, cipher)?,
             None => self.ask(client, None)?,
         };
         let token = answer["access_token"]
@@ -82,20 +84,20 @@ impl Tokens {
             .ok_or_else(|| Fault::Stopped("token_url answered without an access_token".into()))?;
         client.secrets.hide(token, "(access token)");
         let life = id_in(&answer["expires_in"]).and_then(|seconds| seconds.parse::<u32>().ok());
-        // It is given up early, so that it does not end on the way.
+        // The token is renewed a little early, so that it does not expire while a call is on its way.
         let end = life.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()).mul_f64(0.9));
         Ok(current.insert((token.into(), end)).0.clone())
     }
 
-    fn refresh(&self, client: &Client, first: &str, seal: &Seal) -> Result<Json, Fault> {
+    fn refresh(&self, client: &Client, first: &str, cipher: &TokenCipher) -> Result<Json, Fault> {
         let mut outcome = Ok(Json::Null);
         let mut renew = |sealed: Option<Vec<u8>>| {
             outcome = sealed
-                .map_or(Ok(None), |sealed| seal.open(&sealed))
+                .map_or(Ok(None), |sealed| cipher.decrypt(&sealed))
                 .and_then(|stored| self.ask(client, Some(stored.as_deref().unwrap_or(first))));
-            outcome.as_ref().ok()?["refresh_token"].as_str().map(|rotated| seal.close(rotated))
+            outcome.as_ref().ok()?["refresh_token"].as_str().map(|rotated| cipher.encrypt(rotated))
         };
-        client.keeper.renew_sealed(&client.name, &mut renew).map_err(Fault::Stopped)?;
+        client.store.renew_sealed(&client.name, &mut renew).map_err(Fault::Stopped)?;
         outcome
     }
 
@@ -103,7 +105,7 @@ impl Tokens {
         let stopped =
             |cause: String| Fault::Stopped(format!("no access token could be had from token_url: {cause}"));
         for attempt in 1.. {
-            // Made anew for each try, since a signed assertion may be good for one use.
+            // The form is made again for each try, since a signed assertion may be good for only one use.
             let form = self.form_for(client, refresh_token)?;
             let (cause, retry_after) =
                 match client.transport.exchange("POST", &self.url, &self.headers, Some(&form)) {
@@ -111,16 +113,18 @@ impl Tokens {
                         return response.json().map_err(|_| stopped("its answer is not JSON".into()));
                     }
                     Ok(response) if matches!(response.status, 408 | 429 | 500..) => {
-                        (format!("it answered {}", client.said(&response)), response.retry_after())
+                        (format!("it answered {}", client.describe(&response)), response.retry_after())
                     }
                     Ok(response) => {
                         return Err(stopped(format!(
                             "it answered {}. Check the connection's oauth2",
-                            client.said(&response)
+                            client.describe(&response)
                         )));
                     }
-                    Err(Mishap::Unsent(cause) | Mishap::Unanswered(_, cause)) => (cause, None),
-                    Err(Mishap::TooLarge(cause)) => return Err(stopped(cause)),
+                    Err(TransportError::Unsent(cause) | TransportError::Unanswered(_, cause)) => {
+                        (cause, None)
+                    }
+                    Err(TransportError::TooLarge(cause)) => return Err(stopped(cause)),
                 };
             sleep(client.delay_after(attempt, retry_after).ok_or_else(|| stopped(cause))?);
         }

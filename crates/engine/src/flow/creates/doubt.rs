@@ -1,7 +1,7 @@
 //! How a message records a create that is being called or is in doubt, so that a later run can look for its row or
 //! repeat it.
 
-use crosstie_model::{Moment, RecordId, Text, flow::Access};
+use crosstie_model::{Moment, RecordId, Text};
 use serde_json::Value as Json;
 
 use super::{CreateRules, SearchResult};
@@ -129,9 +129,7 @@ impl CreateRules<'_> {
         now: Moment,
     ) -> bool {
         let to = self.endpoint;
-        let can_send_twice = matches!(to.access, Access::Files(_))
-            || to.webhook().is_some()
-            || to.idempotent && to.http().is_none_or(|http| http.upserts);
+        let can_send_twice = to.capabilities().can_repeat_forgotten_create;
         let was_read_in_recovery = recovery.was_restored && Some(message.received_at) < recovery.recovered_at;
         let may_be_forgotten = recovery.is_recovering || was_read_in_recovery;
         if *looked_up != SearchResult::NotSearched || can_send_twice || !may_be_forgotten {

@@ -2,11 +2,7 @@
 
 use std::collections::HashSet;
 
-use crosstie_model::{
-    Text,
-    flow::{Access, Endpoint},
-    shortened,
-};
+use crosstie_model::{Text, flow::Endpoint, shortened};
 use serde_json::Value as Json;
 
 use super::CreateRules;
@@ -110,7 +106,7 @@ impl CreateRules<'_> {
         owner: Option<IdOwner>,
     ) -> SearchResult {
         let key_in_row = self.key_in(row);
-        let looks_up_only_by_key = matches!(&self.endpoint.access, Access::Sql(sql) if sql.find.is_empty());
+        let looks_up_only_by_key = self.endpoint.capabilities().finds_only_by_key_column;
         let owner = match owner {
             // The row has this create's own key, so the hub's note of an earlier owner is out of date.
             Some(IdOwner::Unchecked(_)) if key_in_row == Some(key.as_str()) => None,
@@ -142,7 +138,7 @@ impl CreateRules<'_> {
         owner: Option<IdOwner>,
     ) -> bool {
         let owner = owner.filter(|owner| match owner {
-            IdOwner::Missing(_) => self.endpoint.http().is_some(),
+            IdOwner::Missing(_) => self.endpoint.capabilities().create_may_return_existing,
             IdOwner::Unchecked(_) => false,
             IdOwner::Key(_) | IdOwner::Entry(_) => true,
         });
@@ -156,7 +152,7 @@ impl CreateRules<'_> {
         if key_field.get(answer).is_some() && key_field.id(answer) != Some(key.as_str()) {
             KeyCheck::Lost
         } else if self.key_retention.is_none()
-            && self.endpoint.has_call_for_key()
+            && self.endpoint.capabilities().has_call_for_key
             && self.endpoint.lag.is_zero()
         {
             KeyCheck::LookUp

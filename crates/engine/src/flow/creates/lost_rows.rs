@@ -89,7 +89,7 @@ impl CreateRules<'_> {
         if self.may_be_unseen(made_at, now) {
             Some("The row is new, and may stay unseen for the flow's lag, so the next run tries again")
         } else {
-            (!self.endpoint.has_look_up())
+            (!self.endpoint.capabilities().has_look_up)
                 .then_some("To have the row created again, give the flow a `find` by key")
         }
     }
@@ -101,7 +101,7 @@ impl CreateRules<'_> {
             ProbeResult::Row(row) => mapper.is_deactivated(row),
             ProbeResult::NotFound | ProbeResult::NotSearched => probe == Probe::ById,
         };
-        is_gone && self.endpoint.has_look_up()
+        is_gone && self.endpoint.capabilities().has_look_up
     }
 
     /// Within the flow's `lag` of a create, it proves nothing that the row is not found.

@@ -47,7 +47,7 @@ impl UnconfirmedDeletes {
 
     /// Notes a delete that was answered as a success, if the row may still be there and a complete read would show that.
     pub fn note(&mut self, flow: &HubFlow, proves_deletes: bool, record: RecordId) {
-        if proves_deletes || !flow.reads || !flow.with.is_readable() {
+        if proves_deletes || !flow.reads || !flow.with.capabilities().is_readable {
             return;
         }
         match self {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crosstie_model::{Condition, Domain, FieldId, Fields, Given, Model, RecordId};
+use crosstie_model::{Condition, Domain, FieldId, FieldUpdate, Fields, Model, RecordId};
 
 use super::holds_between;
 use super::is_match_key;
@@ -62,7 +62,7 @@ impl EntityChange {
 impl IncomingEntity<'_, '_> {
     /// Whether it differs from what its source held in one of these fields. This is cheap, and rules most edits out.
     fn differs_from(&self, replica: &Replica, is_wanted: impl Fn(FieldId) -> bool) -> bool {
-        let differs = |(field, given): (FieldId, &Given)| {
+        let differs = |(field, given): (FieldId, &FieldUpdate)| {
             let held = replica.view().value(field);
             is_wanted(field) && given.over(held) != *held
         };

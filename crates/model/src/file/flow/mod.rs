@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 
 use super::{
     check_name, named,
-    reader::{Entry, Options, Reader, Spot},
+    reader::{Entry, Options, Reader, YamlValue},
     source::timezone,
     values,
 };
@@ -29,23 +29,25 @@ use crate::{
 
 const DEFAULT_RETRY: Duration = Duration::from_secs(60);
 
-/// Each name, with its connection unless that has an error.
+/// Each declared name, with its connection. That is `None` if it had an error, so that flows which use it add
+/// no second error.
 struct Connections<'t>(Vec<(&'t str, Option<Connection>)>);
 
 impl Connections<'_> {
-    fn find(&self, reader: &mut Reader, spot: &Spot) -> Option<&Connection> {
-        let name = reader.text(spot)?;
+    fn find(&self, reader: &mut Reader, yaml: &YamlValue) -> Option<&Connection> {
+        let name = reader.text(yaml)?;
         let found = self.0.iter().find(|(known, _)| *known == name);
         if found.is_none() {
-            reader.unknown(spot, "connection", name, self.0.iter().map(|(known, _)| *known));
+            reader.unknown(yaml, "connection", name, self.0.iter().map(|(known, _)| *known));
         }
         found?.1.as_ref()
     }
 }
 
-/// The types of all cross-references. Whatever is wrong with them is reported when the flows are read.
+/// The types of all cross-references, which must become domains before the flows are read. Any error in them
+/// is reported then.
 pub(super) fn types(model: &Options) -> Vec<String> {
-    let flows = model.get("flows").map(|spot| values::json(spot.node)).unwrap_or_default();
+    let flows = model.get("flows").map(|yaml| values::json(yaml.node)).unwrap_or_default();
     let flows = flows.as_object().into_iter().flat_map(|flows| flows.values());
     let references = flows.filter_map(|flow| flow["cross_references"].as_array()).flatten();
     let types = references.filter_map(|reference| crate::flow::id_in(&reference["type"]));
@@ -94,7 +96,7 @@ fn flow(
     domains: &mut [Domain],
     numbers: &mut Renumbering,
 ) -> Option<Flow> {
-    let options = reader.options(&entry.value, vocabulary::FLOW)?;
+    let options = reader.options(&entry.value, &vocabulary::FLOW)?;
     let schedule = schedule(reader, &options);
     let retry_every = reader.optional(&options, "retry_every", Reader::interval).unwrap_or(DEFAULT_RETRY);
     let given = (&entry.key, &options);
@@ -121,16 +123,16 @@ fn update_each_other(one: &Flow, other: &Flow) -> bool {
 }
 
 fn schedule(reader: &mut Reader, options: &Options) -> Option<Schedule> {
-    let Some(spot) = options.get("cron") else {
+    let Some(yaml) = options.get("cron") else {
         reader.forbid(options, &["timezone"], "without cron");
         return reader.optional(options, "every", Reader::interval).map(Schedule::Every);
     };
     reader.forbid(options, &["every"], "beside cron");
     let zone = reader.optional(options, "timezone", timezone).unwrap_or(TimeZone::UTC);
-    match reader.text(spot)?.parse::<Cron>() {
+    match reader.text(yaml)?.parse::<Cron>() {
         Ok(cron) => Some(Schedule::Cron(Box::new(cron), zone)),
         Err(error) => {
-            reader.fail(spot, format!("not a cron pattern: {error}"), "Write it like \"0 6 * * MON-FRI\".")
+            reader.fail(yaml, format!("not a cron pattern: {error}"), "Write it like \"0 6 * * MON-FRI\".")
         }
     }
 }

@@ -12,7 +12,7 @@ const MOST_EXAMINED: usize = 50_000;
 const MOST_EXAMINED_IN_SHORT_SEARCHES: usize = 6000;
 
 #[derive(Clone, Default)]
-pub(crate) struct SearchBudget {
+pub(crate) struct SearchLimits {
     is_short: bool,
     client: Option<Weak<()>>,
 }
@@ -21,7 +21,7 @@ pub(crate) struct SearchBudget {
 #[derive(Default)]
 pub struct Waiter(Arc<()>);
 
-impl SearchBudget {
+impl SearchLimits {
     pub fn rows_per_page(&self) -> usize {
         if self.is_short { MOST_EXAMINED_IN_SHORT_SEARCHES } else { MOST_EXAMINED }
     }
@@ -43,19 +43,19 @@ impl SearchBudget {
 impl Repo {
     /// Once the waiter is dropped, as when a client has left, its searches end where they are and no other begins.
     pub fn awaited_by(mut self, waiter: &Waiter) -> Self {
-        self.search_budget.client = Some(Arc::downgrade(&waiter.0));
+        self.search_limits.client = Some(Arc::downgrade(&waiter.0));
         self
     }
 
     /// For a person who waits for a page. Searches answer sooner, and so more often with a short page, and a sort of
     /// many records is refused.
     pub fn with_short_searches(mut self) -> Self {
-        self.search_budget.is_short = true;
+        self.search_limits.is_short = true;
         self
     }
 
     pub(crate) fn page_builder<C: ToString, T>(&self, paging: &Paging) -> Result<PageBuilder<C, T>> {
-        self.search_budget.check_is_awaited()?;
-        PageBuilder::new(paging, self.search_budget.clone())
+        self.search_limits.check_is_awaited()?;
+        PageBuilder::new(paging, self.search_limits.clone())
     }
 }

@@ -1,4 +1,4 @@
-//! The conventions by which a source writes its values.
+//! A source's locale: its time zone, and how it writes dates and numbers.
 
 use jiff::{
     civil::date,
@@ -8,9 +8,9 @@ use jiff::{
 
 /// How a source writes dates, times and numbers. The default is UTC, with nothing declared.
 #[derive(Clone, Debug)]
-pub struct Spelling {
+pub struct Locale {
     pub(crate) timezone: TimeZone,
-    /// In strftime's notation.
+    /// The format in strftime's notation, or the unit of a count since 1970.
     pub(crate) date_format: Option<String>,
     pub(crate) decimal_separator: Option<DecimalSeparator>,
 }
@@ -33,8 +33,8 @@ impl std::str::FromStr for DecimalSeparator {
     }
 }
 
-impl Spelling {
-    /// None unless a whole date can be read by it.
+impl Locale {
+    /// Returns `None` unless the format has a year, a month and a day.
     pub fn with_date_format(format: &str) -> Option<Self> {
         Some(Self { date_format: Some(date_format(format)?), ..Self::default() })
     }
@@ -44,18 +44,19 @@ impl Spelling {
     }
 }
 
-impl Default for Spelling {
+impl Default for Locale {
     fn default() -> Self {
         Self { timezone: TimeZone::UTC, date_format: None, decimal_separator: None }
     }
 }
 
-/// The bundled zones rather than the system's, so that every node reads a time alike.
+/// The bundled zones are used rather than the system's, so that every node reads a time in the same way.
 pub(crate) fn timezones() -> TimeZoneDatabase {
     TimeZoneDatabase::bundled()
 }
 
-/// Takes `%d/%m/%Y`, `DD/MM/YYYY` or the unit of a count since 1970. None unless a whole date can be read by it.
+/// Reads `%d/%m/%Y`, `DD/MM/YYYY` or the unit of a count since 1970. Returns `None` for a format that lacks
+/// the year, the month or the day.
 pub(crate) fn date_format(text: &str) -> Option<String> {
     if crate::input::calendar::UNITS.iter().any(|(unit, _)| *unit == text) {
         return Some(text.into());
