@@ -155,3 +155,30 @@ fn sigterm_answers_those_who_wait_and_exits_cleanly() {
         assert!(node.process.wait().unwrap().success(), "{}", node.log());
     });
 }
+
+/// Every value that an `enum` keyword lists, anywhere in a JSON document.
+fn enum_values(document: &serde_json::Value) -> Vec<&str> {
+    let own = document["enum"].as_array().into_iter().flatten().filter_map(|value| value.as_str());
+    let members = document.as_object().into_iter().flat_map(|members| members.values());
+    own.chain(members.chain(document.as_array().into_iter().flatten()).flat_map(enum_values)).collect()
+}
+
+#[test]
+fn the_openapi_document_spells_enum_values_as_the_api_does() {
+    let project = Project::on("crosstie.db");
+    let node = project.serve();
+    let document = node.client.ok("GET /openapi.json", "");
+    let capitalised: Vec<_> =
+        enum_values(&document).into_iter().filter(|value| value.contains(char::is_uppercase)).collect();
+    assert_eq!(capitalised, [""; 0]);
+
+    for (schema, route) in [
+        ("Queue", "GET S/erp/channel/requests?state"),
+        ("Cause", "GET D/quarantine?cause"),
+        ("Outcome", "GET R/transactions?outcome"),
+    ] {
+        let values = enum_values(&document["components"]["schemas"][schema]);
+        assert!(!values.is_empty(), "{schema}");
+        values.iter().for_each(|value| drop(node.client.ok(&format!("{route}={value}"), "")));
+    }
+}

@@ -43,8 +43,11 @@ pub use traffic::{Traffic, Volume};
 pub use verdict::{EventDetail, Nuance, Outcome, TransactionEvent, Verdict};
 
 /// An enum whose variants have names that scripts depend on, written out so that they survive a rename.
+///
+/// `$code` must be a `tt`. A `literal` reaches the derive macros wrapped in an invisible group, in which `utoipa`
+/// does not see the rename, and the OpenAPI document would list `InFlight` for `in_flight`.
 macro_rules! coded {
-    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $number:literal $code:literal,)+ }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $number:literal $code:tt,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(minicbor::Encode, minicbor::Decode, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
