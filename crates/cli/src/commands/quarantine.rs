@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use crosstie_hub::{
     Cause, EntryAction, EntryQuery, EntryState, Outcome, Repo,
-    view::{BulkReport, EntryView},
+    view::{BulkReport, EntryResult, EntryView},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -125,12 +125,24 @@ impl Quarantine {
         let again = done.result.entry.as_ref().map(|entry| repo.quarantine().entry(entry)).transpose()?;
         global.print(&done, |done| {
             let result = (done.result.outcome != Outcome::Ignored).then(|| journal::result(&done.result));
-            [format!("Entry {entry} was {}.", done.resolution)]
+            [format!("Entry {entry} was {}.", how_resolved(&action, done))]
                 .into_iter()
                 .chain(result)
                 .chain(again.iter().flat_map(lines))
                 .collect()
         })
+    }
+}
+
+/// The hub stores a link, a create and a restore all as `resubmitted`, since each sends the entity through again.
+/// The user is told of the action that they chose, unless the entity has only ended up in quarantine again.
+fn how_resolved(action: &EntryAction, done: &EntryResult) -> &'static str {
+    match action {
+        _ if done.result.outcome == Outcome::Quarantined => done.resolution.code(),
+        EntryAction::Link(_) => "resolved by linking its entity",
+        EntryAction::Create => "resolved by creating a record",
+        EntryAction::Restore => "resolved by restoring its record",
+        _ => done.resolution.code(),
     }
 }
 

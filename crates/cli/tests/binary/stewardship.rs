@@ -138,3 +138,18 @@ fn records_are_selected_sorted_and_acted_on_by_criteria_from_the_command_line_an
     assert_eq!(node.client.ok("POST D/records/end-date", old)["records"], 2);
     assert_eq!(names(&node.client.ok("GET D/records", "")), "Cy");
 }
+
+#[test]
+fn resolving_an_entry_reports_the_action_that_was_chosen() {
+    let project = Project::on("crosstie.db");
+    project.write("crm.csv", "id,name\nC1,Ana\nC2,Ana\nC3,Ana\n");
+    project.run("load people crm crm.csv");
+    let first_id = |list: &str| project.json(list)["items"][0]["id"].as_str().unwrap().to_string();
+    let (record, entry) = (first_id("records list people"), first_id("quarantine list people"));
+    assert_says(
+        &project.run(&format!("quarantine link {entry} --record {record}")),
+        &[&format!("Entry {entry} was resolved by linking its entity."), "C2 linked"],
+    );
+    let entry = first_id("quarantine list people");
+    assert_says(&project.run(&format!("quarantine create {entry}")), &["resolved by creating a record."]);
+}
