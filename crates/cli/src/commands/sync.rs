@@ -79,19 +79,19 @@ fn show(bar: &ProgressBar, event: Event) {
 
 fn tally(Counts { read, created, updated, deleted, skipped, discarded, deferred, failed }: Counts) -> String {
     let names = ["read", "unchanged", "discarded", "created", "updated", "deleted", "deferred", "failed"];
-    Some(tallied(names.iter().zip(&[read, skipped, discarded, created, updated, deleted, deferred, failed])))
-        .filter(|tally| !tally.is_empty())
-        .unwrap_or("nothing to do".into())
+    tallied(names.iter().zip(&[read, skipped, discarded, created, updated, deleted, deferred, failed]))
 }
 
+/// A run can change the hub without counting an item: a read that finds a table empty end-dates its records.
 pub fn describe(run: &RunView) -> String {
-    let news = tallied(run.outcomes.iter().filter(|(outcome, _)| **outcome != Outcome::Unchanged));
-    let news = if news.is_empty() { news } else { format!(" (in the hub: {news})") };
-    match run.error {
-        Some(_) if run.counts == Counts::default() => "stopped".into(),
-        Some(_) => format!("{}{news}, then stopped", tally(run.counts)),
-        None => format!("{}{news}", tally(run.counts)),
-    }
+    let in_hub = tallied(run.outcomes.iter().filter(|(outcome, _)| **outcome != Outcome::Unchanged));
+    let done = match (tally(run.counts).as_str(), in_hub.as_str()) {
+        ("", "") => return if run.error.is_some() { "stopped" } else { "nothing to do" }.into(),
+        ("", in_hub) => format!("in the hub: {in_hub}"),
+        (items, "") => items.into(),
+        (items, in_hub) => format!("{items} (in the hub: {in_hub})"),
+    };
+    if run.error.is_some() { format!("{done}, then stopped") } else { done }
 }
 
 pub fn summary(report: &Report) -> Vec<String> {

@@ -359,3 +359,26 @@ fn a_faulty_flow_is_told_first_and_those_that_it_stops_in_one_line() {
     assert_says(errors[0], &["faulty", "UNSET"]);
     assert_says(errors[1], &["f1 and 17 more flows", "not started"]);
 }
+
+#[test]
+fn a_sync_that_only_end_dates_records_does_not_say_that_it_had_nothing_to_do() {
+    let project = Project::empty();
+    let erp = rusqlite::Connection::open(project.path("erp.db")).unwrap();
+    erp.execute_batch(
+        "CREATE TABLE person (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO person VALUES (1, 'Ana'), (2, 'Ben')",
+    )
+    .unwrap();
+    let model = "
+domains: {people: {fields: {name: text}, sources: {erp: {}}}}
+connections: {erp: {sql: {url: 'sqlite:erp.db'}}}
+flows:
+  people: {domain: people, with: {connection: erp, table: person, id: id, missing: delete}, fields: {name: name}}
+";
+    project.write("crosstie.yaml", model);
+    project.run("apply");
+    project.run("sync");
+    erp.execute("DELETE FROM person", []).unwrap();
+    assert_says(&project.fail("sync", 1), &["--allow-mass-delete"]);
+    assert_eq!(project.run("sync --allow-mass-delete"), "people  in the hub: 2 end_dated\n");
+    assert_eq!(project.run("sync"), "people  nothing to do\n");
+}
