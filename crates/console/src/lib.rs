@@ -1,47 +1,35 @@
-//! The console: pages rendered on the server, as one more client of the service layer.
+//! The console: pages rendered on the server, as one more client of the hub.
 //!
-//! `gate` turns a request into a [`visit::Visit`], and each of `pages` is a plain, blocking function of that.
-//! A form posts to the page that shows it, so a refusal shows that page again with what was typed.
+//! `http` turns a request into a `PageContext`, and each page is a plain, blocking function of that. A form posts to
+//! the page that shows it, so a refused form is shown again with what was typed.
+//!
+//! The modules are declared in layers. Each uses only its own layer and those declared before it.
 
-mod assets;
-mod backlog;
-mod controls;
-mod drawing;
-mod entrance;
-mod frame;
-mod gate;
-mod input;
-mod names;
-mod pages;
-mod reply;
-mod routes;
-mod session;
-mod url;
-mod values;
-mod visit;
-mod widgets;
+// Text and errors.
+mod error;
+mod format;
 mod wording;
-mod words;
 
-use std::sync::Arc;
+// What a request carries, and what all requests share.
+mod assets;
+mod context;
+mod params;
+mod session;
+mod state;
+mod url;
 
-use crosstie_flow::RunRequests;
-use crosstie_hub::{FixedToken, Hub};
-use tokio::sync::Semaphore;
+// The parts that pages are made of.
+mod ui;
 
-pub use crate::routes::paths;
+// What a page returns, and what is drawn around it.
+mod layout;
+mod navigation;
+mod reply;
 
-#[derive(Clone)]
-pub struct Console {
-    hub: Hub,
-    runs: RunRequests,
-    token: Option<FixedToken>,
-    /// A file is held in memory, so few are taken at once.
-    uploads: Arc<Semaphore>,
-}
+// The pages of a repository.
+mod pages;
 
-impl Console {
-    pub fn new(hub: Hub, runs: RunRequests, token: Option<FixedToken>) -> Self {
-        Self { hub, runs, token, uploads: Arc::new(Semaphore::new(2)) }
-    }
-}
+// Routing, signing in, and HTTP responses.
+mod http;
+
+pub use crate::{http::routes::paths, state::Console};

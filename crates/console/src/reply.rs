@@ -1,22 +1,19 @@
-//! What a page answers with.
+//! What a page's function returns.
 
 use std::io::{self, Write};
 
-use axum::http::StatusCode;
-use crosstie_connect::files::ReadError;
-use crosstie_hub::{Error, ErrorKind};
 use maud::Markup;
 
-use crate::{frame::Screen, url::Url, wording::worded};
+use crate::{error::Result, navigation::Section, url::Url};
 
-pub(crate) type Result<T = Reply> = std::result::Result<T, Trouble>;
+pub(crate) type PageResult = Result<Reply>;
 pub(crate) type Writer = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
 
 pub(crate) enum Reply {
     Screen(Screen),
-    /// Another page, which first says what has been done.
-    Go(Url, Option<String>),
-    /// For a script to put into a page.
+    /// A redirect, with a notice for the next page to show.
+    Redirect(Url, Option<String>),
+    /// A piece of HTML that the script puts into a page.
     Fragment(Markup),
     Csv {
         name: String,
@@ -25,47 +22,44 @@ pub(crate) enum Reply {
 }
 
 impl Reply {
-    pub fn done(next: Url, notice: impl Into<String>) -> Result {
-        Ok(Self::Go(next, Some(notice.into())))
+    pub fn done(next: Url, notice: impl Into<String>) -> PageResult {
+        Ok(Self::Redirect(next, Some(notice.into())))
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Trouble {
-    pub status: StatusCode,
-    pub message: String,
+/// A page's own content. `layout` draws the side bar and the heading around it.
+pub(crate) struct Screen {
+    pub section: Option<Section>,
+    pub title: String,
+    /// The breadcrumbs: the pages that lead to this one.
+    pub trail: Vec<(String, Url)>,
+    pub lead: Markup,
+    pub tools: Markup,
+    pub body: Markup,
 }
 
-impl Trouble {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+impl Screen {
+    pub fn new(section: Section, title: impl Into<String>) -> Self {
+        let (trail, lead, tools, body) = Default::default();
+        Self { section: Some(section), title: title.into(), trail, lead, tools, body }
     }
 
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+    pub fn breadcrumb(mut self, name: impl ToString, page: Url) -> Self {
+        self.trail.push((name.to_string(), page));
+        self
     }
 
-    pub fn no_such_page() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "there is no such page. Check its address")
+    /// A line below the title.
+    pub fn lead(self, lead: Markup) -> Self {
+        Self { lead, ..self }
     }
 
-    pub fn no_such_action() -> Self {
-        Self::invalid("this page has no such action. Load it again")
+    /// The buttons beside the title.
+    pub fn tools(self, tools: Markup) -> Self {
+        Self { tools, ..self }
     }
-}
 
-impl From<Error> for Trouble {
-    fn from(error: Error) -> Self {
-        if error.kind() == ErrorKind::Internal {
-            tracing::error!("a page failed: {error}");
-        }
-        let status = StatusCode::from_u16(error.kind().http_status());
-        Self::new(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), worded(&error))
-    }
-}
-
-impl From<ReadError> for Trouble {
-    fn from(error: ReadError) -> Self {
-        Self::invalid(crate::words::in_the_forms_terms(&error.to_string()))
+    pub fn with_body(self, body: Markup) -> PageResult {
+        Ok(Reply::Screen(Self { body, ..self }))
     }
 }

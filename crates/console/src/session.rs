@@ -1,4 +1,4 @@
-//! The cookies, and the proof that a form came from one of our own pages.
+//! The session cookie, the notice cookie, and the defences against cross-site request forgery (CSRF).
 
 use std::sync::Arc;
 
@@ -8,18 +8,18 @@ use crosstie_hub::{Caller, Error, SESSION_LIFE, Unauthorized};
 use maud::{Markup, html};
 
 use crate::{
-    Console,
-    gate::blocking,
-    input::Input,
-    reply::{Result, Trouble},
+    error::{PageError, Result},
+    params::Params,
+    state::{Console, blocking},
     url::ROOT,
 };
 
 const SESSION: &str = "crosstie_session";
-/// What has just been done. In the address, anyone could make a page say anything.
+/// Carries a notice such as "Saved" across a redirect. It is a cookie because, in the URL, anyone could craft
+/// a link that makes a page say anything.
 const NOTICE: &str = "crosstie_notice";
-const LONGEST_NOTICE: usize = 400;
-pub(crate) const PROOF: &str = "_proof";
+const MAX_NOTICE_CHARS: usize = 400;
+pub(crate) const CSRF_FIELD: &str = "_proof";
 
 #[derive(Clone)]
 pub(crate) struct Session {
@@ -38,26 +38,27 @@ impl Session {
         Ok(Self { caller: console.hub.resume_session(&secret, console.token)?.into(), secret })
     }
 
-    fn digest(&self) -> blake3::Hash {
+    fn csrf_token(&self) -> blake3::Hash {
         blake3::derive_key("Crosstie console form proof", self.secret.as_bytes()).into()
     }
 
-    /// Every form that changes something has this in it.
-    pub fn proof(&self) -> Markup {
-        html! { input type="hidden" name=(PROOF) value=(self.digest()); }
+    /// The hidden field that every form which changes something must have.
+    pub fn csrf_field(&self) -> Markup {
+        html! { input type="hidden" name=(CSRF_FIELD) value=(self.csrf_token()); }
     }
 
-    pub fn check_proof(&self, form: &Input) -> Result<()> {
-        match form.get(PROOF).and_then(|proof| blake3::Hash::from_hex(proof).ok()) {
-            Some(proof) if proof == self.digest() => Ok(()),
-            _ => Err(Trouble::new(
+    pub fn check_csrf_token(&self, form: &Params) -> Result<()> {
+        match form.get(CSRF_FIELD).and_then(|token| blake3::Hash::from_hex(token).ok()) {
+            Some(token) if token == self.csrf_token() => Ok(()),
+            _ => Err(PageError::new(
                 StatusCode::FORBIDDEN,
                 "this form is from another session, so nothing was done. Check it, and send it again",
             )),
         }
     }
 
-    /// Behind a TLS proxy, only the browser knows that the address is https.
+    /// Behind a TLS proxy we see plain HTTP, so the browser's `Origin` header decides whether the cookie is
+    /// `Secure`.
     pub fn cookie(&self, request: &HeaderMap) -> HeaderValue {
         let is_https =
             request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
@@ -65,7 +66,8 @@ impl Session {
     }
 }
 
-/// Browsers say where a request comes from. One that says nothing is no browser, and has no cookie to abuse.
+/// Browsers say where a request comes from. A client that sends neither header is not a browser, so no other
+/// site can be making it send our cookie.
 pub(crate) fn is_from_own_page(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     match (text("sec-fetch-site"), text("origin")) {
@@ -83,9 +85,9 @@ pub(crate) fn notice_in(headers: &HeaderMap) -> Option<String> {
     cookie_in(headers, NOTICE)
 }
 
-/// None takes it away.
+/// Sets the notice, or with None deletes it.
 pub(crate) fn notice_cookie(notice: Option<&str>) -> HeaderValue {
-    let text: String = notice.unwrap_or_default().chars().take(LONGEST_NOTICE).collect();
+    let text: String = notice.unwrap_or_default().chars().take(MAX_NOTICE_CHARS).collect();
     set_cookie(NOTICE, &text, if notice.is_some() { 30 } else { 0 }, false)
 }
 
@@ -95,7 +97,8 @@ fn cookie_in(headers: &HeaderMap, name: &str) -> Option<String> {
     cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
 }
 
-/// Lax, so that a link to a record in a colleague's message opens it.
+/// `SameSite=Lax` and not `Strict`, so that a link to a record in a colleague's message opens without a new
+/// sign-in.
 fn set_cookie(name: &str, value: &str, seconds: u64, is_secure: bool) -> HeaderValue {
     let cookie =
         Cookie::build((name, value)).path(ROOT).http_only(true).same_site(SameSite::Lax).secure(is_secure);

@@ -1,10 +1,10 @@
-//! Addresses within the console. Whatever goes into one is encoded here.
+//! Builds URLs within the console. Every segment and parameter is encoded here.
 
 use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::input::Input;
+use crate::params::Params;
 
 pub(crate) const ROOT: &str = "/console";
 const IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -12,21 +12,22 @@ const IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remo
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Url {
     path: String,
-    pub query: Input,
+    pub query: Params,
 }
 
 impl Url {
     pub fn of(segments: &[&str]) -> Self {
-        segments.iter().fold(Self { path: ROOT.into(), query: Input::default() }, |url, next| url.join(next))
+        segments.iter().fold(Self { path: ROOT.into(), query: Params::default() }, |url, next| url.join(next))
     }
 
-    /// None for anything but a page of the console, so that no link can make it lead elsewhere.
+    /// None for anything but a page of the console. This keeps a link such as `sign-in?next=//example.com`
+    /// from sending the user to another site.
     pub fn parse(text: &str) -> Option<Self> {
         let (path, query) = text.split_once('?').unwrap_or((text, ""));
         let below = path.strip_prefix(ROOT).filter(|below| below.is_empty() || below.starts_with('/'))?;
         let is_plain = below.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_%".contains(&byte));
         (is_plain && !below.to_ascii_lowercase().contains("%2e"))
-            .then(|| Self { path: path.into(), query: Input::decode(query.as_bytes()) })
+            .then(|| Self { path: path.into(), query: Params::decode(query.as_bytes()) })
     }
 
     pub fn join(mut self, segment: &str) -> Self {
@@ -48,8 +49,8 @@ impl Url {
         self.with_any(name, None::<&str>)
     }
 
-    pub fn bare(self) -> Self {
-        Self { query: Input::default(), ..self }
+    pub fn without_query(self) -> Self {
+        Self { query: Params::default(), ..self }
     }
 }
 

@@ -1,4 +1,4 @@
-//! One quarantine entry, beside the records that it may be.
+//! One quarantine entry, beside the records that it may match.
 
 use crosstie_hub::{
     Cause, EntryAction, EntryQuery, Outcome, Paging, Scoring,
@@ -8,18 +8,22 @@ use crosstie_model::{Domain, RawEntity};
 use maud::{Markup, html};
 
 use crate::{
-    controls::{entity_control, entity_edits, entity_fixes, what_was_typed},
-    frame::Section,
-    names::{name_in, title_of},
-    reply::{Reply, Result, Trouble},
+    context::PageContext,
+    error::{PageError, Result},
+    format::humanized,
+    navigation::Section,
+    reply::{PageResult, Reply, Screen},
+    ui::{
+        causes::describe_cause,
+        controls::{entity_control, entity_edits, entity_fixes, what_was_typed},
+        record_names::{name_in, title_of},
+        values::{plain, value_in},
+        widgets::{Tone, badge, card, keyed_button, table_with_headings},
+    },
     url::Url,
-    values::{plain, value_in},
-    visit::Visit,
-    widgets::{Tone, badge, card, keyed_button, table_under},
-    words::{about, spoken},
 };
 
-/// One of the things that a steward can decide of an entry.
+/// An action on an entry, with its button's label and shortcut.
 pub(super) struct Decision {
     pub code: &'static str,
     pub label: &'static str,
@@ -28,7 +32,8 @@ pub(super) struct Decision {
     pub done: &'static str,
     /// None for a link, which needs a record.
     pub action: fn() -> Option<EntryAction>,
-    /// Whether it is offered for a cause. An entry's own page asks the hub too.
+    /// Whether the action is offered for entries with this cause. The page of one entry also asks the hub
+    /// whether it applies.
     pub suits: fn(Cause) -> bool,
 }
 
@@ -85,68 +90,68 @@ pub(super) const DECISIONS: [Decision; 7] = [
 
 impl Decision {
     pub fn named(code: &str) -> Result<&'static Self> {
-        DECISIONS.iter().find(|decision| decision.code == code).ok_or_else(Trouble::no_such_action)
+        DECISIONS.iter().find(|decision| decision.code == code).ok_or_else(PageError::no_such_action)
     }
 
-    fn fits(&self, case: &EntryReview) -> bool {
-        (self.suits)(case.entry.cause) && (self.action)().is_some_and(|action| case.actions.contains(&action))
+    fn fits(&self, review: &EntryReview) -> bool {
+        (self.suits)(review.entry.cause)
+            && (self.action)().is_some_and(|action| review.actions.contains(&action))
     }
 }
 
-fn its_list(visit: &Visit, domain: &str, cause: Cause) -> Url {
-    visit.url(&["quarantine", domain]).with("cause", cause)
+fn list_url(context: &PageContext, domain: &str, cause: Cause) -> Url {
+    context.url(&["quarantine", domain]).with("cause", cause)
 }
 
-/// The next open entry with the same cause, going round.
-fn next_after(visit: &Visit, domain: &str, entry: &EntryView) -> Result<Option<Url>> {
+/// The next open entry with the same cause. After the last one, that is the first.
+fn next_after(context: &PageContext, domain: &str, entry: &EntryView) -> Result<Option<Url>> {
     let query = EntryQuery { cause: Some(entry.cause), ..Default::default() };
     for cursor in [Some(entry.id.clone()), None] {
-        let found = visit.repo.quarantine().list(domain, &query, &Paging { limit: Some(1), cursor })?.items;
+        let found = context.repo.quarantine().list(domain, &query, &Paging { limit: Some(1), cursor })?.items;
         if let Some(next) = found.iter().find(|next| next.id != entry.id) {
-            return Ok(Some(visit.url(&["entry", &next.id])));
+            return Ok(Some(context.url(&["entry", &next.id])));
         }
     }
     Ok(None)
 }
 
-pub(crate) fn show(visit: &Visit) -> Result {
-    let case = visit.repo.quarantine().review(visit.at("id"))?;
-    let (domain, entry) = (visit.domain(&case.domain)?, &case.entry);
-    let (heading, advice) = about(entry.cause);
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    let review = context.repo.quarantine().review(context.path_param("id"))?;
+    let (domain, entry) = (context.domain(&review.domain)?, &review.entry);
+    let (heading, advice) = describe_cause(entry.cause);
     let name =
         entry.entity.as_object().and_then(|fields| name_in(domain, fields)).or(entry.entity_id.clone());
-    let next = next_after(visit, &case.domain, entry)?;
+    let next = next_after(context, &review.domain, entry)?;
     let closed_id = entry.entity_id.as_ref().filter(|_| entry.resolution.is_some());
-    let successor =
-        closed_id.and_then(|id| visit.repo.records(&case.domain).explain(&entry.source, id).ok()?.quarantine);
-    let fitting: Vec<_> = DECISIONS.iter().filter(|decision| decision.fits(&case)).collect();
-    Section::Quarantine
-        .screen(name.unwrap_or_else(|| entry.id.clone()))
-        .under("Quarantine", visit.url(&["quarantine"]))
-        .under(format!("{heading} in {}", domain.name), its_list(visit, &case.domain, entry.cause))
-        .lead(html! { code { (entry.id) } " · from " (entry.source) " · " (visit.ago(&entry.opened_at)) })
+    let successor = closed_id
+        .and_then(|id| context.repo.records(&review.domain).explain(&entry.source, id).ok()?.quarantine);
+    let fitting: Vec<_> = DECISIONS.iter().filter(|decision| decision.fits(&review)).collect();
+    Screen::new(Section::Quarantine, name.unwrap_or_else(|| entry.id.clone()))
+        .breadcrumb("Quarantine", context.url(&["quarantine"]))
+        .breadcrumb(format!("{heading} in {}", domain.name), list_url(context, &review.domain, entry.cause))
+        .lead(html! { code { (entry.id) } " · from " (entry.source) " · " (context.ago(&entry.opened_at)) })
         .tools(html! { @if let Some(next) = &next { a.button href=(next) aria-keyshortcuts="n" { "Next entry" kbd aria-hidden="true" { "n" } } } })
-        .showing(visit.naming(|| html! {
+        .with_body(context.with_record_names(|| html! {
             div.banner.(if entry.resolution.is_some() { Tone::Plain } else { Tone::Warn }.class()) {
-                p { b { (heading) ". " } (visit.prose(&entry.message)) }
+                p { b { (heading) ". " } (context.linked_sentence(&entry.message)) }
                 @match (entry.resolution, &entry.resolved_at) {
-                    (Some(how), Some(at)) => p { "This entry was " (spoken(how)) " " (visit.ago(at)) "."
-                        @if let Some(newer) = &successor { " " a href=(visit.url(&["entry", &newer.id])) { "The entity has a newer entry" } "." } },
+                    (Some(how), Some(at)) => p { "This entry was " (humanized(how)) " " (context.ago(at)) "."
+                        @if let Some(newer) = &successor { " " a href=(context.url(&["entry", &newer.id])) { "The entity has a newer entry" } "." } },
                     _ => p.hint { (advice) },
                 }
             }
-            @if let Some(typed) = what_was_typed(&visit.form).filter(|_| fitting.is_empty()) { (card("What you typed", typed)) }
+            @if let Some(typed) = what_was_typed(&context.form).filter(|_| fitting.is_empty()) { (card("What you typed", typed)) }
             form.stack method="post" {
-                // Enter in a box presses a form's first button, so Resubmit stands before any other.
+                // Enter in a text box presses the form's first button, so Resubmit must come first.
                 @if !fitting.is_empty() {
-                    (visit.proof())
-                    div.bar { @for decision in &fitting { (keyed_button(decision.code, decision.label, decision.key, is_usual(decision, &case))) }
-                        @if let ([first, second, ..], Cause::MultipleMatches) = (&case.candidates[..], entry.cause) {
-                            a.button href=(visit.url(&["record", &first.record.id, "merge"]).with("from", &second.record.id)) { "Merge the first two…" }
+                    (context.csrf_field())
+                    div.bar { @for decision in &fitting { (keyed_button(decision.code, decision.label, decision.key, is_usual(decision, &review))) }
+                        @if let ([first, second, ..], Cause::MultipleMatches) = (&review.candidates[..], entry.cause) {
+                            a.button href=(context.url(&["record", &first.record.id, "merge"]).with("from", &second.record.id)) { "Merge the first two…" }
                         }
                     }
                 }
-                (comparison(visit, domain, &case))
+                (comparison(context, domain, &review))
             }
             @if !fitting.is_empty() {
                 details.hint {
@@ -158,38 +163,38 @@ pub(crate) fn show(visit: &Visit) -> Result {
         }))
 }
 
-fn is_usual(decision: &Decision, case: &EntryReview) -> bool {
-    match case.entry.cause {
+fn is_usual(decision: &Decision, review: &EntryReview) -> bool {
+    match review.entry.cause {
         Cause::ApprovalRequired => decision.code == "approve",
         cause => decision.code == "resubmit" && !is_about_a_match(cause),
     }
 }
 
-fn comparison(visit: &Visit, domain: &Domain, case: &EntryReview) -> Markup {
-    let entry = &case.entry;
+fn comparison(context: &PageContext, domain: &Domain, review: &EntryReview) -> Markup {
+    let entry = &review.entry;
     let sent: Vec<&str> =
         entry.entity.as_object().into_iter().flat_map(|fields| fields.keys()).map(String::as_str).collect();
     let fields = domain.fields.iter().map(|field| field.name.as_str());
     let mut names: Vec<_> = ["id"].into_iter().chain(fields).collect();
     names.extend(sent.into_iter().filter(|name| *name != "id" && domain.field_named(name).is_none()));
-    let may_fix = case.actions.iter().any(|action| matches!(action, EntryAction::Resubmit(_)));
+    let may_fix = review.actions.iter().any(|action| matches!(action, EntryAction::Resubmit(_)));
     let headings = html! {
         th.field scope="col" { "Field" } th.golden scope="col" { "As " (entry.source) " sent it" }
-        @for (candidate, number) in case.candidates.iter().zip(1..) { (candidate_heading(visit, domain, candidate, number)) }
+        @for (candidate, number) in review.candidates.iter().zip(1..) { (candidate_heading(context, domain, candidate, number)) }
     };
-    table_under(
+    table_with_headings(
         headings,
         html! { @for name in names {
             @let (field, value) = (domain.field_named(name), &entry.entity[name]);
-            @let is_fixed = *value == MASK || field.is_some_and(|field| visit.hides(field)) || (name == "id" && entry.entity_id.is_some());
+            @let is_fixed = *value == MASK || field.is_some_and(|field| context.hides(field)) || (name == "id" && entry.entity_id.is_some());
             @let is_at_fault = entry.field.as_deref().is_some_and(|path| path.split(['.', '[']).next() == Some(name));
             tr {
                 th scope="row" { (name) @if is_at_fault { " " (badge(Tone::Bad, "at fault")) } }
-                td.golden.fault[is_at_fault] { @if may_fix && !is_fixed { (entity_control(&visit.form, name, value)) } @else { (plain(value)) } }
-                @for candidate in &case.candidates {
+                td.golden.fault[is_at_fault] { @if may_fix && !is_fixed { (entity_control(&context.form, name, value)) } @else { (plain(value)) } }
+                @for candidate in &review.candidates {
                     @let differs = candidate.differs.iter().any(|other| other == name);
                     td.differs[differs] {
-                        @if let Some(field) = field { (visit.golden(field, value_in(&candidate.record.fields, field))) }
+                        @if let Some(field) = field { (context.record_value(field, value_in(&candidate.record.fields, field))) }
                         @if name == "id" { @for link in &candidate.record.links { (badge(Tone::Plain, html! { (link.source) " " bdi { (link.entity_id) } })) " " } }
                         @if differs { span.unseen { " (differs)" } }
                         @if let Some(scoring) = &candidate.scoring { (score_of(scoring, name)) }
@@ -200,7 +205,7 @@ fn comparison(visit: &Visit, domain: &Domain, case: &EntryReview) -> Markup {
     )
 }
 
-/// What one field, or each of its members, adds to a candidate's score. The ID's row has the whole.
+/// What a field, or each of its members, adds to a candidate's score. The row for `id` shows the total.
 fn score_of(scoring: &Scoring, field: &str) -> Markup {
     html! {
         @if field == "id" { small.why { b { "Score " (scoring.total) " bits" } ", from " (scoring.start) " and what each field adds" } }
@@ -210,13 +215,13 @@ fn score_of(scoring: &Scoring, field: &str) -> Markup {
     }
 }
 
-fn candidate_heading(visit: &Visit, domain: &Domain, candidate: &Candidate, number: usize) -> Markup {
+fn candidate_heading(context: &PageContext, domain: &Domain, candidate: &Candidate, number: usize) -> Markup {
     let record = &candidate.record;
     html! {
         th scope="col" { div.spread {
             span {
                 @if candidate.is_own { "Its record: " } @else { "Candidate: " }
-                a href=(visit.url(&["record", &record.id])) { bdi { (title_of(domain, record)) } }
+                a href=(context.url(&["record", &record.id])) { bdi { (title_of(domain, record)) } }
                 @if record.end_dated { " " (badge(Tone::Bad, "end-dated")) }
             }
             @if candidate.can_link { (keyed_button(&format!("link/{}", record.id), "Link to this", &(number % 10).to_string(), true)) }
@@ -224,25 +229,25 @@ fn candidate_heading(visit: &Visit, domain: &Domain, candidate: &Candidate, numb
     }
 }
 
-pub(crate) fn act(visit: &Visit) -> Result {
-    let EntryReview { domain, entry, .. } = visit.repo.quarantine().review(visit.at("id"))?;
-    let (code, record) = visit.pressed().split_once('/').unwrap_or((visit.pressed(), ""));
+pub(crate) fn act(context: &PageContext) -> PageResult {
+    let EntryReview { domain, entry, .. } = context.repo.quarantine().review(context.path_param("id"))?;
+    let (code, record) = context.pressed_button().split_once('/').unwrap_or((context.pressed_button(), ""));
     let decision = Decision::named(code)?;
-    let action = match ((decision.action)(), entity_edits(&visit.form)) {
+    let action = match ((decision.action)(), entity_edits(&context.form)) {
         (Some(EntryAction::Resubmit(_)), _) => {
-            EntryAction::Resubmit(entity_fixes(&visit.form, visit.domain(&domain)?))
+            EntryAction::Resubmit(entity_fixes(&context.form, context.domain(&domain)?))
         }
         (_, Some(_)) => {
-            return Err(Trouble::invalid(
+            return Err(PageError::invalid(
                 "only Resubmit takes the values that you changed, so nothing was done. Resubmit, or load the page again",
             ));
         }
         (action, None) => action.unwrap_or(EntryAction::Link(record.into())),
     };
-    let result = visit.repo.quarantine().act(&entry.id, &action)?.result;
+    let result = context.repo.quarantine().act(&entry.id, &action)?.result;
     if let Some(again) = result.entry.filter(|_| result.outcome == Outcome::Quarantined) {
         return Reply::done(
-            visit.url(&["entry", &again]),
+            context.url(&["entry", &again]),
             format!("{}, and quarantined again", decision.done),
         );
     }
@@ -252,5 +257,5 @@ pub(crate) fn act(visit: &Visit) -> Result {
         decision.done,
         result.record.map(|id| format!(", whose record is {id}")).unwrap_or_default()
     );
-    Reply::done(next_after(visit, &domain, &entry)?.unwrap_or(visit.url(&["quarantine"])), notice)
+    Reply::done(next_after(context, &domain, &entry)?.unwrap_or(context.url(&["quarantine"])), notice)
 }

@@ -10,15 +10,20 @@ use maud::{Markup, html};
 
 use super::subscriptions;
 use crate::{
-    frame::Section,
-    reply::{Reply, Result, Trouble},
-    values::plain,
-    visit::Visit,
-    widgets::{Tab, Tone, badge, empty, hidden, outcomes, table, table_under, tabs, text_box, tick_box},
-    words::{capitalised, counted, number, period},
+    context::PageContext,
+    error::{PageError, Result},
+    format::{capitalised, counted, duration, number},
+    navigation::Section,
+    reply::{PageResult, Reply, Screen},
+    ui::{
+        values::plain,
+        widgets::{
+            Tab, Tone, badge, checkbox, empty, hidden, outcomes, table, table_with_headings, tabs, text_box,
+        },
+    },
 };
 
-/// Its part of an address, its name, how much it matters, and how many of the flow's items are in it.
+/// The state's name in a URL, its label, its colour, and how many of the flow's items are in it.
 fn state_of(flow: &FlowView, state: Waiting) -> (&'static str, &'static str, Tone, u64) {
     match state {
         Waiting::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
@@ -50,7 +55,7 @@ fn route_of(flow: &Flow) -> String {
         Some(Schedule::Every(gap)) if gap.as_secs() < 120 => {
             format!("{route}, every {}", counted(gap.as_secs(), "second", "seconds"))
         }
-        Some(Schedule::Every(gap)) => format!("{route}, every {}", period(gap.as_secs_f64())),
+        Some(Schedule::Every(gap)) => format!("{route}, every {}", duration(gap.as_secs_f64())),
         Some(Schedule::Cron(cron, _)) => format!("{route}, at {cron}"),
     }
 }
@@ -79,45 +84,45 @@ fn work_of(run: &RunView) -> String {
     format!("Read {}{}", number(counts.read), parts.collect::<String>())
 }
 
-pub(crate) fn list(visit: &Visit) -> Result {
-    let (flows, status) = (visit.repo.flows().list()?, visit.repo.monitor().status()?);
-    Section::Flows.screen("Flows and subscriptions").showing(html! {
+pub(crate) fn list(context: &PageContext) -> PageResult {
+    let (flows, status) = (context.repo.flows().list()?, context.repo.monitor().status()?);
+    Screen::new(Section::Flows, "Flows and subscriptions").with_body(html! {
         div #live .stack data-live {
             h2 { "Flows" }
             @if flows.is_empty() { (empty("No flows", "A flow reads and writes another system. An admin adds one to the model, under flows.")) } @else {
                 (table(&["Flow", "Last run", "Waiting", ""], html! { @for flow in &flows {
-                    @let page = visit.url(&["flows", &flow.name]);
+                    @let page = context.url(&["flows", &flow.name]);
                     tr data-row {
-                        th scope="row" { a href=(page) { (flow.name) } small.why { (visit.deployed.model.flow_named(&flow.name).map(route_of).unwrap_or_default()) } }
+                        th scope="row" { a href=(page) { (flow.name) } small.why { (context.deployed.model.flow_named(&flow.name).map(route_of).unwrap_or_default()) } }
                         td { @match &flow.last_run {
-                            Some(run) => { (run_badge(run)) " " (visit.ago(&run.started_at)) small.why { (work_of(run)) } },
+                            Some(run) => { (run_badge(run)) " " (context.ago(&run.started_at)) small.why { (work_of(run)) } },
                             None => span.nothing { "never" },
                         } }
                         td { @for (code, name, tone, count) in Waiting::ALL.map(|state| state_of(flow, state)) {
                             @if count > 0 { a href=(page.clone().with("state", code)) { (badge(tone, format!("{} {name}", number(count)))) } " " }
                         } }
-                        td.actions { @if visit.is_steward() {
-                            form.row.small method="post" { (visit.proof()) (hidden("flow", &flow.name)) button name="do" value="run" aria-label={ "Run now: " (flow.name) } { "Run now" } }
+                        td.actions { @if context.is_steward() {
+                            form.row.small method="post" { (context.csrf_field()) (hidden("flow", &flow.name)) button name="do" value="run" aria-label={ "Run now: " (flow.name) } { "Run now" } }
                         } }
                     }
                 } }))
             }
             h2 { "Subscriptions" }
-            (subscriptions::list(visit, &status))
+            (subscriptions::list(context, &status))
         }
     })
 }
 
-pub(crate) fn show(visit: &Visit) -> Result {
-    let (name, state) = (visit.at("flow"), visit.query().parsed::<Waiting>("state")?);
-    let flow = visit
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    let (name, state) = (context.path_param("flow"), context.query().parsed::<Waiting>("state")?);
+    let flow = context
         .repo
         .flows()
         .list()?
         .into_iter()
         .find(|flow| flow.name == name)
         .ok_or_else(|| Error::unknown_id("flow", name))?;
-    let page = visit.url(&["flows", name]);
+    let page = context.url(&["flows", name]);
     let states = Waiting::ALL.map(|one| {
         let (code, name, _, count) = state_of(&flow, one);
         Tab {
@@ -128,65 +133,64 @@ pub(crate) fn show(visit: &Visit) -> Result {
         }
     });
     let first = Tab { name: "Runs".into(), count: None, url: page.clone(), is_open: state.is_none() };
-    let list = state.map_or_else(|| runs(visit, name), |state| items(visit, name, state))?;
-    Section::Flows
-        .screen(name)
-        .under("Flows and subscriptions", visit.url(&["flows"]))
-        .lead(html! { (visit.deployed.model.flow_named(name).map(route_of).unwrap_or_default()) })
-        .tools(html! { @if visit.is_steward() {
+    let list = state.map_or_else(|| runs(context, name), |state| items(context, name, state))?;
+    Screen::new(Section::Flows, name)
+        .breadcrumb("Flows and subscriptions", context.url(&["flows"]))
+        .lead(html! { (context.deployed.model.flow_named(name).map(route_of).unwrap_or_default()) })
+        .tools(html! { @if context.is_steward() {
             form.row method="post" {
-                (visit.proof()) (hidden("flow", name))
-                (tick_box("Even what is unchanged", "force", false)) (tick_box("Allow a mass delete", "allow_mass_delete", false))
+                (context.csrf_field()) (hidden("flow", name))
+                (checkbox("Even what is unchanged", "force", false)) (checkbox("Allow a mass delete", "allow_mass_delete", false))
                 button.primary name="do" value="run" { "Run now" }
             }
         } })
-        .showing(html! { div #live .stack data-live[state.is_none()] { (tabs("Runs and items", [first].into_iter().chain(states))) (list) } })
+        .with_body(html! { div #live .stack data-live[state.is_none()] { (tabs("Runs and items", [first].into_iter().chain(states))) (list) } })
 }
 
-fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
-    let page = visit.repo.flows().runs(flow, &visit.paging(25))?;
+fn runs(context: &PageContext, flow: &str) -> Result<Markup> {
+    let page = context.repo.flows().runs(flow, &context.paging(25))?;
     let list = || {
         table(
             &["Run", "Started", "What came of its reads", "What it did"],
             html! { @for run in &page.items {
                 tr {
                     th.when scope="row" { (run.id) " " (run_badge(run)) }
-                    td.when { (visit.ago(&run.started_at)) }
+                    td.when { (context.ago(&run.started_at)) }
                     td { (outcomes(&run.outcomes)) }
                     td.wide {
                         (work_of(run))
-                        @for problem in run.error.iter().chain(&run.failures) { p.problem { (visit.prose(problem)) } }
-                        @for warning in &run.warnings { small.why { (visit.prose(warning)) } }
+                        @for problem in run.error.iter().chain(&run.failures) { p.problem { (context.linked_sentence(problem)) } }
+                        @for warning in &run.warnings { small.why { (context.linked_sentence(warning)) } }
                     }
                 }
             } },
         )
     };
-    Ok(visit.listing(
+    Ok(context.listing(
         &page,
         list,
         empty("It has not run yet", "Run it now, or give it a schedule in the model."),
     ))
 }
 
-fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
-    let page = visit.repo.flows().messages(flow, Some(state), &visit.paging(25))?;
-    let is_bulk = visit.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
+fn items(context: &PageContext, flow: &str, state: Waiting) -> Result<Markup> {
+    let page = context.repo.flows().messages(flow, Some(state), &context.paging(25))?;
+    let is_bulk = context.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
     let rows = || {
         let headings = html! {
             @if is_bulk { th.tick scope="col" { input type="checkbox" data-all aria-label="Select all on this page"; } }
             @for heading in ["Item", "Why it waits"] { th scope="col" { (heading) } }
         };
-        table_under(
+        table_with_headings(
             headings,
             html! { @for item in &page.items {
                 tr data-row {
                     @if is_bulk { td.tick { input type="checkbox" name="key" value=(item.key) aria-label={ "Select " (item.key) }; } }
-                    th scope="row" { @if item.received_at.is_some() { bdi { (item.key) } } @else { (visit.record_link(&item.key)) } }
+                    th scope="row" { @if item.received_at.is_some() { bdi { (item.key) } } @else { (context.record_link(&item.key)) } }
                     td.wide {
-                        @if let Some(reason) = &item.reason { (visit.prose(&capitalised(reason))) }
+                        @if let Some(reason) = &item.reason { (context.linked_sentence(&capitalised(reason))) }
                         details.hint { summary { "Its values" } (plain(item.sent.as_ref().unwrap_or(&item.item))) }
-                        @if state == Waiting::InDoubt && visit.is_steward() { (settling(visit, item)) }
+                        @if state == Waiting::InDoubt && context.is_steward() { (settle_form(context, item)) }
                     }
                 }
             } },
@@ -196,7 +200,7 @@ fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
         html! {
             @if is_bulk {
                 form.stack method="post" {
-                    (visit.proof())
+                    (context.csrf_field())
                     div.bar {
                         button name="do" value="retry" { "Retry selected" }
                         button name="do" value="drop" data-confirm="Send nothing of these until they change again?" { "Drop selected" }
@@ -206,48 +210,50 @@ fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
             } @else { (rows()) }
         }
     };
-    Ok(visit.listing(
+    Ok(context.listing(
         &page,
         list,
         empty("No such items", "The other tabs count what does wait in this flow."),
     ))
 }
 
-fn settling(visit: &Visit, item: &MessageView) -> Markup {
-    let typed = visit.form.typed("id").filter(|_| visit.form.typed("key") == Some(&item.key));
+fn settle_form(context: &PageContext, item: &MessageView) -> Markup {
+    let typed = context.form.typed("id").filter(|_| context.form.typed("key") == Some(&item.key));
     html! {
         form.filters method="post" {
-            (visit.proof()) (hidden("key", &item.key)) (text_box("Look in the destination. Its ID there", "id", typed))
+            (context.csrf_field()) (hidden("key", &item.key)) (text_box("Look in the destination. Its ID there", "id", typed))
             button name="do" value="made" { "It was created" }
             button name="do" value="not_made" data-confirm="If it is there after all, this makes a duplicate. Create it?" { "It is not there" }
         }
     }
 }
 
-pub(crate) fn act(visit: &Visit) -> Result {
-    let (action, done) = match visit.pressed() {
-        "run" => return run(visit),
+pub(crate) fn act(context: &PageContext) -> PageResult {
+    let (action, done) = match context.pressed_button() {
+        "run" => return run(context),
         "retry" => (MessageAction::Retry, "To go with the next run"),
         "drop" => (MessageAction::Drop, "Dropped"),
-        "made" => (MessageAction::Settle(Some(visit.form.need("id")?.into())), "Settled"),
+        "made" => (MessageAction::Settle(Some(context.form.required("id")?.into())), "Settled"),
         "not_made" => (MessageAction::Settle(None), "To be created by the next run"),
-        _ => return Err(Trouble::no_such_action()),
+        _ => return Err(PageError::no_such_action()),
     };
-    let keys: Vec<_> = visit.form.all("key").map(String::from).collect();
+    let keys: Vec<_> = context.form.all("key").map(String::from).collect();
     if keys.is_empty() {
-        return Err(Trouble::invalid("no item is selected. Tick some"));
+        return Err(PageError::invalid("no item is selected. Tick some"));
     }
-    visit.repo.flows().act_on_messages(visit.at("flow"), &keys, &action)?;
-    Reply::done(visit.here.clone(), format!("{done}: {}", counted(keys.len() as u64, "item", "items")))
+    context.repo.flows().act_on_messages(context.path_param("flow"), &keys, &action)?;
+    Reply::done(context.page_url.clone(), format!("{done}: {}", counted(keys.len() as u64, "item", "items")))
 }
 
-fn run(visit: &Visit) -> Result {
-    let flow = visit.form.need("flow")?;
-    let options =
-        Options { force: visit.form.has("force"), allow_mass_delete: visit.form.has("allow_mass_delete") };
-    visit.repo.flows().run(flow, &options.to_string(), |repo| {
-        visit.console.runs.start(repo.name(), flow, options);
+fn run(context: &PageContext) -> PageResult {
+    let flow = context.form.required("flow")?;
+    let options = Options {
+        force: context.form.has("force"),
+        allow_mass_delete: context.form.has("allow_mass_delete"),
+    };
+    context.repo.flows().run(flow, &options.to_string(), |repo| {
+        context.console.runs.start(repo.name(), flow, options);
         Ok(None)
     })?;
-    Reply::done(visit.here.clone().bare(), format!("Started {flow}. This page follows it"))
+    Reply::done(context.page_url.clone().without_query(), format!("Started {flow}. This page follows it"))
 }

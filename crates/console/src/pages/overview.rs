@@ -1,4 +1,4 @@
-//! Is everything in step?
+//! A repository's first page, which says whether everything is in step.
 
 use crosstie_hub::{
     Need, RunState, SourceState,
@@ -6,56 +6,59 @@ use crosstie_hub::{
 };
 use maud::{Markup, html};
 
-use super::{chart, diagram};
+use super::{model_diagram, traffic_chart};
 use crate::{
-    backlog::{Pile, list_of, oldest, place_of},
-    frame::Section,
-    reply::Result,
+    context::PageContext,
+    error::Result,
+    format::{age, counted, number},
+    navigation::Section,
+    reply::{PageResult, Screen},
+    ui::{
+        backlog::{BacklogGroup, label_of, list_url, oldest},
+        widgets::{Tone, card, empty},
+    },
     url::Url,
-    visit::Visit,
-    widgets::{Tone, card, empty},
-    words::{age, counted, number},
 };
 
 /// A tile names this many of its lists. Its page has them all.
 const LISTS_ON_A_TILE: usize = 3;
 
-/// Something that is amiss, or under way, and is in no pile.
+/// A problem or an activity that no tile counts, such as a flow whose last run failed.
 struct Concern {
     tone: Tone,
     text: String,
     page: Url,
 }
 
-pub(crate) fn show(visit: &Visit) -> Result {
-    let (status, backlogs, traffic) =
-        (visit.repo.monitor().status()?, visit.repo.monitor().backlogs()?, visit.repo.monitor().traffic()?);
-    let concerns = concerns(visit, &status)?;
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    let monitor = context.repo.monitor();
+    let (status, backlogs, traffic) = (monitor.status()?, monitor.backlogs()?, monitor.traffic()?);
+    let concerns = concerns(context, &status)?;
     let is_new =
         backlogs.is_empty() && status.domains.values().all(|domain| domain.records + domain.end_dated == 0);
-    Section::Overview.screen("Overview").showing(html! {
+    Screen::new(Section::Overview, "Overview").with_body(html! {
         div #live .stack data-live {
             @if is_new {
                 (empty("No records yet", html! {
-                    @if visit.is_steward() {
-                        "Check " a href=(visit.url(&["model"])) { "the model" } ", then " a href=(visit.url(&["load"])) { "load a file" } " or run a flow."
+                    @if context.is_steward() {
+                        "Check " a href=(context.url(&["model"])) { "the model" } ", then " a href=(context.url(&["load"])) { "load a file" } " or run a flow."
                     } @else { "They appear here once a source sends some." }
                 }))
             }
             @if !is_new || !concerns.is_empty() { (verdict(&backlogs, &concerns)) }
-            ul.tiles { @for pile in Pile::ALL { (tile(visit, pile, &backlogs)) } }
+            ul.tiles { @for group in BacklogGroup::ALL { (tile(context, group, &backlogs)) } }
             div.halves {
-                (card("Sources and domains", diagram::draw(visit, &status, &backlogs)))
-                (card("The last 24 hours", chart::draw(visit, &traffic)))
+                (card("Sources and domains", model_diagram::draw(context, &status, &backlogs)))
+                (card("The last 24 hours", traffic_chart::draw(context, &traffic)))
             }
         }
     })
 }
 
 fn verdict(backlogs: &[Backlog], concerns: &[Concern]) -> Markup {
-    let tones = backlogs.iter().map(|backlog| Pile::of(backlog).tone());
+    let tones = backlogs.iter().map(|backlog| BacklogGroup::of(backlog).tone());
     let tone = tones.chain(concerns.iter().map(|concern| concern.tone)).max().unwrap_or(Tone::Good);
-    let (headline, gloss) = match tone {
+    let (headline, explanation) = match tone {
         Tone::Plain | Tone::Good => {
             ("Everything is in step", "Nothing waits, and every system has been sent what it is due.")
         }
@@ -65,7 +68,7 @@ fn verdict(backlogs: &[Backlog], concerns: &[Concern]) -> Markup {
     };
     html! {
         section.verdict.(tone.class()) {
-            p { strong { (headline) "." } " " (gloss) }
+            p { strong { (headline) "." } " " (explanation) }
             @if !concerns.is_empty() {
                 ul { @for concern in concerns { li { a href=(concern.page) { (concern.text) } } } }
             }
@@ -73,28 +76,29 @@ fn verdict(backlogs: &[Backlog], concerns: &[Concern]) -> Markup {
     }
 }
 
-fn tile(visit: &Visit, pile: Pile, backlogs: &[Backlog]) -> Markup {
-    let (count, lists) = (pile.count(backlogs), pile.among(backlogs));
+fn tile(context: &PageContext, group: BacklogGroup, backlogs: &[Backlog]) -> Markup {
+    let (count, lists) = (group.count(backlogs), group.among(backlogs));
     let more = lists.clone().count().saturating_sub(LISTS_ON_A_TILE);
     html! {
-        li.tile.(if count == 0 { Tone::Plain } else { pile.tone() }.class()) {
-            a.total href=(pile.url(visit)) { span { (pile.name()) } " " strong { (number(count)) } }
+        li.tile.(if count == 0 { Tone::Plain } else { group.tone() }.class()) {
+            a.total href=(group.url(context)) { span { (group.name()) } " " strong { (number(count)) } }
             @if let Some(oldest) = oldest(lists.clone()) { small { "Oldest: " (age(oldest)) } }
             @for backlog in lists.take(LISTS_ON_A_TILE) {
-                a.part href=(list_of(visit, backlog)) { span { (place_of(backlog)) } " " b { (number(backlog.count)) } }
+                a.part href=(list_url(context, backlog)) { span { (label_of(backlog)) } " " b { (number(backlog.count)) } }
             }
-            @if more > 0 { a.part href=(pile.url(visit)) { "and " (more) " more" } }
+            @if more > 0 { a.part href=(group.url(context)) { "and " (more) " more" } }
         }
     }
 }
 
-fn concerns(visit: &Visit, status: &Status) -> Result<Vec<Concern>> {
+fn concerns(context: &PageContext, status: &Status) -> Result<Vec<Concern>> {
     let mut concerns = Vec::new();
-    let mut note = |tone, text, page: &[&str]| concerns.push(Concern { tone, text, page: visit.url(page) });
-    for flow in if visit.may(Need::ReadAll) { visit.repo.flows().list()? } else { Vec::new() } {
+    let mut note = |tone, text, page: &[&str]| concerns.push(Concern { tone, text, page: context.url(page) });
+    for flow in if context.may(Need::ReadAll) { context.repo.flows().list()? } else { Vec::new() } {
         let (name, page) = (&flow.name, ["flows", &flow.name]);
         // A hub flow's deferred and queued items are its channel's requests, which the tiles count.
-        let is_direct = visit.deployed.model.flow_named(name).is_some_and(|flow| flow.as_direct().is_some());
+        let is_direct =
+            context.deployed.model.flow_named(name).is_some_and(|flow| flow.as_direct().is_some());
         for (count, tone, state) in [
             (flow.in_doubt, Tone::Bad, "in doubt"),
             (flow.failed, Tone::Bad, "failing"),

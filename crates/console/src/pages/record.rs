@@ -1,4 +1,4 @@
-//! One record: its values beside what each source holds, and all that surrounds it.
+//! One record: its values beside what each source holds, its references, its destinations and its history.
 
 use crosstie_hub::{
     Queue,
@@ -7,74 +7,66 @@ use crosstie_hub::{
 use crosstie_model::{Domain, Field};
 use maud::{Markup, html};
 
-use super::{change::link_name, connections, requests, timeline};
+use super::{
+    record_graph,
+    record_screen::{link_name, screen_under},
+    requests, timeline,
+};
 use crate::{
-    frame::{Screen, Section},
-    names::title_of,
-    reply::Result,
-    values::{is_same, payload, plain, value_in, with_references},
-    visit::Visit,
-    widgets::{Tone, badge, card, empty, table, table_under},
-    words::{clock, source_name},
+    context::PageContext,
+    format::{source_name, utc_time},
+    navigation::Section,
+    reply::{PageResult, Screen},
+    ui::{
+        record_names::title_of,
+        values::{is_same, payload, plain, value_in, with_references},
+        widgets::{Tone, badge, card, empty, table, table_with_headings},
+    },
 };
 
-/// A record with more copies than this shows the first of them beside its values.
-const MOST_COPIES: usize = 8;
+/// How many linked entities get a column beside the record's values.
+const MAX_COPIES: usize = 8;
 
-/// The frame of a page that belongs to a record.
-pub(super) fn screen_under(
-    visit: &Visit,
-    domain: &Domain,
-    record: &RecordView,
-    title: impl Into<String>,
-) -> Screen {
-    let screen = Section::Records.screen(title).under(&domain.name, visit.url(&["records", &domain.name]));
-    screen.under(title_of(domain, record), visit.url(&["record", &record.id]))
-}
-
-pub(crate) fn show(visit: &Visit) -> Result {
-    let (asked, as_of) = (visit.at("id"), visit.query().get("as_of"));
-    let domain = visit.domain_of(asked)?;
-    let record = visit.repo.records(&domain.name).get(asked, as_of)?;
-    let screen = Section::Records
-        .screen(title_of(domain, &record))
-        .under(&domain.name, visit.url(&["records", &domain.name]));
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    let (asked, as_of) = (context.path_param("id"), context.query().get("as_of"));
+    let domain = context.domain_of(asked)?;
+    let records = context.repo.records(&domain.name);
+    let record = records.get(asked, as_of)?;
+    let screen = Screen::new(Section::Records, title_of(domain, &record))
+        .breadcrumb(&domain.name, context.url(&["records", &domain.name]));
     let screen = screen.lead(html! {
-        code { (record.id) } " · version " (record.version) " · changed " (visit.ago(&record.updated_at))
+        code { (record.id) } " · version " (record.version) " · changed " (context.ago(&record.updated_at))
         @if record.end_dated { " " (badge(Tone::Bad, "end-dated")) }
         @for tag in &record.tags { " " (badge(Tone::Busy, tag)) }
     });
     if let Some(time) = as_of {
-        return screen.showing(visit.naming(|| html! {
-            p.banner.busy { "This is the record as it was at " (clock(time)) ". " a href=(visit.url(&["record", &record.id])) { "See it as it is now" } "." }
+        return screen.with_body(context.with_record_names(|| html! {
+            p.banner.busy { "This is the record as it was at " (utc_time(time)) ". " a href=(context.url(&["record", &record.id])) { "See it as it is now" } "." }
             (table(&["Field", "Value"], html! { @for field in &domain.fields {
-                tr { th scope="row" { (field.name) } td { (visit.golden(field, value_in(&record.fields, field))) } }
+                tr { th scope="row" { (field.name) } td { (context.record_value(field, value_in(&record.fields, field))) } }
             } }))
         }));
     }
-    let (origins, due) = (
-        visit.repo.records(&domain.name).origins(&record.id)?,
-        visit.repo.records(&domain.name).due_requests(&record.id)?,
-    );
+    let (origins, due) = (records.origins(&record.id)?, records.due_requests(&record.id)?);
     let (neighbours, versions) =
-        (connections::read(visit, domain, &record)?, timeline::read(visit, domain, &record)?);
-    screen.tools(actions(visit, &record, &origins)).showing(visit.naming(|| html! {
+        (record_graph::read(context, domain, &record)?, timeline::read(context, domain, &record)?);
+    screen.tools(actions(context, &record, &origins)).with_body(context.with_record_names(|| html! {
         @if record.id != asked { p.banner.busy { code { (asked) } " was merged into this record." } }
-        (values(visit, domain, &record, &origins))
+        (values(context, domain, &record, &origins))
         div.halves {
             div.stack {
-                (card("References and relationships", connections::draw(visit, domain, &record, &neighbours)))
-                (card("Destinations", destinations(visit, &record, &origins.destinations, &due)))
+                (card("References and relationships", record_graph::draw(context, domain, &record, &neighbours)))
+                (card("Destinations", destinations(context, &record, &origins.destinations, &due)))
             }
-            (card("Timeline", timeline::draw(visit, domain, &record, &versions)))
+            (card("Timeline", timeline::draw(context, domain, &record, &versions)))
         }
     }))
 }
 
-fn actions(visit: &Visit, record: &RecordView, origins: &Origins) -> Markup {
-    let to = |action| visit.url(&["record", &record.id, action]);
+fn actions(context: &PageContext, record: &RecordView, origins: &Origins) -> Markup {
+    let to = |action| context.url(&["record", &record.id, action]);
     html! {
-        @if visit.is_steward() {
+        @if context.is_steward() {
             @if record.end_dated {
                 a.button.primary href=(to("restore")) { "Restore" }
                 a.button.danger href=(to("purge")) { "Purge" }
@@ -88,37 +80,37 @@ fn actions(visit: &Visit, record: &RecordView, origins: &Origins) -> Markup {
     }
 }
 
-fn values(visit: &Visit, domain: &Domain, record: &RecordView, origins: &Origins) -> Markup {
-    let copies = &origins.copies[..origins.copies.len().min(MOST_COPIES)];
+fn values(context: &PageContext, domain: &Domain, record: &RecordView, origins: &Origins) -> Markup {
+    let copies = &origins.copies[..origins.copies.len().min(MAX_COPIES)];
     let headings = html! {
         th.field scope="col" { "Field" } th.golden scope="col" { "Golden value" }
         @for copy in copies {
             th scope="col" {
                 (copy.source) " " bdi.id title=(copy.linked) { (copy.entity_id) }
-                @if visit.is_steward() {
-                    " " a.minor href=(visit.url(&["record", &record.id, "unlink"]).with("link", link_name(&copy.source, &copy.entity_id)))
+                @if context.is_steward() {
+                    " " a.minor href=(context.url(&["record", &record.id, "unlink"]).with("link", link_name(&copy.source, &copy.entity_id)))
                         aria-label={ "Unlink " (copy.source) " " (copy.entity_id) } { "Unlink" }
                 }
             }
         }
     };
     html! {
-        (table_under(headings, html! { @for field in &domain.fields {
+        (table_with_headings(headings, html! { @for field in &domain.fields {
             @let story = origins.fields.iter().find(|story| story.field == *field.name);
             tr {
                 th scope="row" { (field.name) }
-                td.golden { (visit.golden(field, value_in(&record.fields, field))) @if let Some(story) = story { small.why { (why(story)) } } }
-                @for copy in copies { (held(field, record, copy)) }
+                td.golden { (context.record_value(field, value_in(&record.fields, field))) @if let Some(story) = story { small.why { (why_it_won(story)) } } }
+                @for copy in copies { (source_value_cell(field, record, copy)) }
             }
         } }))
         details.hint {
             summary { "How each source was linked" @if origins.copies.len() > copies.len() { ", of " (origins.copies.len()) " links in all" } }
-            ul { @for copy in &origins.copies { li { b { (copy.source) " " bdi { (copy.entity_id) } } ": " (visit.prose(&copy.linked)) } } }
+            ul { @for copy in &origins.copies { li { b { (copy.source) " " bdi { (copy.entity_id) } } ": " (context.linked_sentence(&copy.linked)) } } }
         }
     }
 }
 
-fn why(story: &FieldStory) -> String {
+fn why_it_won(story: &FieldStory) -> String {
     let source = source_name(&story.source);
     match story.ranking.iter().position(|ranked| ranked == source) {
         _ if source != story.source => "Set by a steward".into(),
@@ -131,8 +123,9 @@ fn why(story: &FieldStory) -> String {
     }
 }
 
-/// A source spells a reference with its own IDs, so all that can be compared here is whether there is one.
-fn held(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
+/// The value that a source holds, marked if it differs from the record's. A source has its own IDs in a
+/// reference, so for a reference we can only compare whether there is one.
+fn source_value_cell(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
     let known = copy.holds.get(field.name.as_str()).or(copy.given.get(field.name.as_str()));
     let comparable = |value| with_references(field, value, &|_| true.into());
     let differs =
@@ -149,7 +142,7 @@ fn held(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
 }
 
 fn destinations(
-    visit: &Visit,
+    context: &PageContext,
     record: &RecordView,
     stories: &[DestinationStory],
     due: &[DueRequest],
@@ -164,12 +157,12 @@ fn destinations(
                         b { (story.source) } " " @if let Some(id) = &story.entity_id { bdi.id { (id) } " " }
                         @if let Some(due) = due { (requests::state(&due.request)) }
                     }
-                    (requests::buttons(visit, &record.id, &story.source, due.map(|due| &due.request)))
+                    (requests::buttons(context, &record.id, &story.source, due.map(|due| &due.request)))
                 }
                 p {
-                    (visit.prose(&story.waiting))
+                    (context.linked_sentence(&story.waiting))
                     @if due.is_some_and(|due| due.request.state == Queue::Held) {
-                        " " a href=(visit.url(&["record", &record.id, "waits", &story.source])) { "Find the root cause" }
+                        " " a href=(context.url(&["record", &record.id, "waits", &story.source])) { "Find the root cause" }
                     }
                 }
                 @if let Some(due) = due { (payload(&due.fields)) }
@@ -178,16 +171,17 @@ fn destinations(
     }
 }
 
-pub(crate) fn referrers(visit: &Visit) -> Result {
-    let domain = visit.domain_of(visit.at("id"))?;
-    let record = visit.repo.records(&domain.name).get(visit.at("id"), None)?;
-    let page = visit.repo.records(&domain.name).referrers(&record.id, &visit.paging(50))?;
+pub(crate) fn referrers(context: &PageContext) -> PageResult {
+    let domain = context.domain_of(context.path_param("id"))?;
+    let records = context.repo.records(&domain.name);
+    let record = records.get(context.path_param("id"), None)?;
+    let page = records.referrers(&record.id, &context.paging(50))?;
     let list = || {
         table(
             &["Record", "Domain", "By the field"],
             html! { @for referrer in &page.items {
                 tr data-row {
-                    th scope="row" { (visit.record_link(&referrer.record)) @if referrer.end_dated { " " (badge(Tone::Bad, "end-dated")) } }
+                    th scope="row" { (context.record_link(&referrer.record)) @if referrer.end_dated { " " (badge(Tone::Bad, "end-dated")) } }
                     td { (referrer.domain) } td { (referrer.fields.join(", ")) }
                 }
             } },
@@ -195,5 +189,6 @@ pub(crate) fn referrers(visit: &Visit) -> Result {
     };
     let nothing =
         empty("Nothing refers to it", "Records that name this one in a reference would be listed here.");
-    screen_under(visit, domain, &record, "What refers to it").showing(visit.listing(&page, list, nothing))
+    screen_under(context, domain, &record, "What refers to it")
+        .with_body(context.listing(&page, list, nothing))
 }

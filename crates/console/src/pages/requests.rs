@@ -1,4 +1,4 @@
-//! What a steward can do about a request, and the chain of what it waits for.
+//! The buttons that act on a request, and the chain of things that a held request waits for.
 
 use crosstie_hub::{
     Queue, RequestAction,
@@ -6,12 +6,13 @@ use crosstie_hub::{
 };
 use maud::{Markup, html};
 
-use super::record::screen_under;
+use super::record_screen::screen_under;
 use crate::{
-    reply::{Reply, Result, Trouble},
-    visit::Visit,
-    widgets::{Tone, badge, card, hidden},
-    words::{counted, spoken},
+    context::PageContext,
+    error::{PageError, Result},
+    format::{counted, humanized},
+    reply::{PageResult, Reply},
+    ui::widgets::{Tone, badge, card, hidden},
 };
 
 pub(super) fn state(request: &WaitingRequest) -> Markup {
@@ -20,10 +21,10 @@ pub(super) fn state(request: &WaitingRequest) -> Markup {
         Queue::Failed => Tone::Bad,
         Queue::Ready | Queue::InFlight | Queue::AwaitingLink => Tone::Busy,
     };
-    badge(tone, format!("{} {}", request.op, spoken(request.state)))
+    badge(tone, format!("{} {}", request.op, humanized(request.state)))
 }
 
-/// Its label, the question to ask first, and what is said afterwards.
+/// The button's label, any question that confirms it, and the notice afterwards.
 fn wording(action: RequestAction) -> (&'static str, Option<&'static str>, &'static str) {
     match action {
         RequestAction::Release => (
@@ -43,8 +44,13 @@ fn wording(action: RequestAction) -> (&'static str, Option<&'static str>, &'stat
     }
 }
 
-/// `request` is None for a destination that is due nothing.
-pub(super) fn buttons(visit: &Visit, record: &str, source: &str, request: Option<&WaitingRequest>) -> Markup {
+/// `request` is None if nothing is waiting to be sent to this destination.
+pub(super) fn buttons(
+    context: &PageContext,
+    record: &str,
+    source: &str,
+    request: Option<&WaitingRequest>,
+) -> Markup {
     use RequestAction::*;
     let may_release = |request: &WaitingRequest| {
         request.field.is_some() || request.reason.as_deref() == Some("required_by")
@@ -57,62 +63,66 @@ pub(super) fn buttons(visit: &Visit, record: &str, source: &str, request: Option
         Some((Queue::Ready | Queue::AwaitingLink, _)) | None => &[Resend],
     };
     html! {
-        @if visit.is_steward() && !actions.is_empty() {
+        @if context.is_steward() && !actions.is_empty() {
             form.row.small method="post" {
-                (visit.proof()) (hidden("source", source)) (hidden("record", record))
+                (context.csrf_field()) (hidden("source", source)) (hidden("record", record))
                 @for &action in actions { @let (label, question, _) = wording(action); button name="do" value=(action) data-confirm=[question] { (label) } }
             }
         }
     }
 }
 
-/// Each of several records is an action of its own, so one that has gone meanwhile does not stop the others.
-pub(crate) fn act(visit: &Visit) -> Result {
+/// Acts on each record separately, so that a request which has gone meanwhile does not stop the others.
+pub(crate) fn act(context: &PageContext) -> PageResult {
     let (source, action) =
-        (visit.form.need("source")?, visit.form.parsed("do")?.ok_or_else(Trouble::no_such_action)?);
+        (context.form.required("source")?, context.form.parsed("do")?.ok_or_else(PageError::no_such_action)?);
     let act_on = |record| {
-        Ok(visit.repo.channel(&visit.domain_of(record)?.name, source).act_on_request(record, action)?)
+        Ok(context.repo.channel(&context.domain_of(record)?.name, source).act_on_request(record, action)?)
     };
-    let (done, refused): (Vec<Result<()>>, _) = visit.form.all("record").map(act_on).partition(Result::is_ok);
+    let (done, refused): (Vec<Result<()>>, _) =
+        context.form.all("record").map(act_on).partition(Result::is_ok);
     let notice =
         format!("{}: {} to {source}", wording(action).2, counted(done.len() as u64, "request", "requests"));
     match refused.iter().find_map(|outcome| outcome.as_ref().err()) {
-        Some(trouble) if done.is_empty() => Err(trouble.clone()),
-        Some(trouble) => Reply::done(
-            visit.here.clone(),
-            format!("{notice}. {} stayed as they were: {}", refused.len(), trouble.message),
+        Some(error) if done.is_empty() => Err(error.clone()),
+        Some(error) => Reply::done(
+            context.page_url.clone(),
+            format!("{notice}. {} stayed as they were: {}", refused.len(), error.message),
         ),
-        None => Reply::done(visit.here.clone(), notice),
+        None => Reply::done(context.page_url.clone(), notice),
     }
 }
 
-/// Its requests are all to `source`. Without one, it is the chain of a pending reference.
-pub(super) fn steps(visit: &Visit, chain: &Chain, source: Option<&str>) -> Markup {
+/// Lists a chain of obstacles down to its root cause. `source` is the destination of the requests in it, and
+/// is None for the chain of a pending reference.
+pub(super) fn steps(context: &PageContext, chain: &Chain, source: Option<&str>) -> Markup {
     let last_request = chain.obstacles.iter().rev().find_map(|obstacle| obstacle.request.as_ref());
     html! {
         @if !chain.obstacles.is_empty() {
             ol.chain { @for (obstacle, step) in chain.obstacles.iter().zip(1..) {
                 @let is_root = chain.is_whole && step == chain.obstacles.len();
                 li.root[is_root] {
-                    span { @if is_root { b { "Root cause: " } } (visit.prose(&obstacle.message)) }
+                    span { @if is_root { b { "Root cause: " } } (context.linked_sentence(&obstacle.message)) }
                     @if let Some((request, source)) = obstacle.request.as_ref().zip(source).filter(|(request, _)| matches!(request.state, Queue::Held | Queue::Failed)) {
-                        (buttons(visit, &request.record, source, Some(request)))
+                        (buttons(context, &request.record, source, Some(request)))
                     }
                 }
             } }
         }
         @if !chain.is_whole && !chain.obstacles.is_empty() {
             @if let Some((request, source)) = last_request.zip(source) {
-                p.hint { a href=(visit.url(&["record", &request.record, "waits", source])) { "Follow it further" } }
+                p.hint { a href=(context.url(&["record", &request.record, "waits", source])) { "Follow it further" } }
             }
         }
     }
 }
 
-pub(crate) fn chain_page(visit: &Visit) -> Result {
-    let (domain, source) = (visit.domain_of(visit.at("id"))?, visit.at("source"));
-    let record = visit.repo.records(&domain.name).get(visit.at("id"), None)?;
-    let chain = visit.repo.channel(&domain.name, source).chain(&record.id)?;
-    screen_under(visit, domain, &record, format!("On its way to {source}"))
-        .showing(card("What it waits for", visit.naming(|| steps(visit, &chain, Some(source)))))
+pub(crate) fn chain_page(context: &PageContext) -> PageResult {
+    let (domain, source) = (context.domain_of(context.path_param("id"))?, context.path_param("source"));
+    let record = context.repo.records(&domain.name).get(context.path_param("id"), None)?;
+    let chain = context.repo.channel(&domain.name, source).chain(&record.id)?;
+    screen_under(context, domain, &record, format!("On its way to {source}")).with_body(card(
+        "What it waits for",
+        context.with_record_names(|| steps(context, &chain, Some(source))),
+    ))
 }

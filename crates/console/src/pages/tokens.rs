@@ -6,54 +6,56 @@ use crosstie_hub::{Need, NewToken, Role, TokenState, view::TokenView};
 use maud::{Markup, html};
 
 use crate::{
-    frame::Section,
-    input::Input,
-    reply::{Reply, Result, Trouble},
-    visit::Visit,
-    widgets::{Tone, badge, card, empty, hidden, hinted_box, menu, table, tick_box},
-    words::clock,
+    context::PageContext,
+    error::PageError,
+    format::utc_time,
+    navigation::Section,
+    params::Params,
+    reply::{PageResult, Reply, Screen},
+    ui::widgets::{Tone, badge, card, checkbox, empty, hidden, select_box, table, text_box_with_hint},
 };
 
 const EVERYWHERE: &str = "*";
 
-pub(crate) fn show(visit: &Visit) -> Result {
-    page(visit, &visit.form, None)
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    page(context, &context.form, None)
 }
 
-/// A new token's secret is in this one answer, and never in a cookie or an address.
-fn page(visit: &Visit, form: &Input, new: Option<TokenView>) -> Result {
-    visit.repo.check(Need::Admin)?;
-    let mut tokens = visit.console.hub.tokens(&visit.session.caller).list()?;
-    tokens.retain(|token| [EVERYWHERE, visit.repo.name()].contains(&token.repo.as_str()));
-    Section::Tokens.screen("Tokens").lead(html! { "Give each person and each program its own. The audit log names it." }).showing(html! {
+/// A new token is shown in the response to its form, with no redirect, so that its secret never goes into a
+/// cookie or a URL.
+fn page(context: &PageContext, form: &Params, new: Option<TokenView>) -> PageResult {
+    context.repo.check(Need::Admin)?;
+    let mut tokens = context.console.hub.tokens(&context.session.caller).list()?;
+    tokens.retain(|token| [EVERYWHERE, context.repo.name()].contains(&token.repo.as_str()));
+    Screen::new(Section::Tokens, "Tokens").lead(html! { "Give each person and each program its own. The audit log names it." }).with_body(html! {
         @if let Some(TokenView { name, token: Some(secret), .. }) = &new {
             div.banner.good role="status" { p { "This is the token of " b { (name) } ". Copy it now: it is not shown again." } code.secret { (secret) } }
         }
         div.aside {
             @if tokens.is_empty() { (empty("No tokens", "Make one for each steward, reader and source.")) } @else {
-                (table(&["Name", "Role", "State", ""], html! { @for token in &tokens { (row(visit, token)) } }))
+                (table(&["Name", "Role", "State", ""], html! { @for token in &tokens { (row(context, token)) } }))
             }
-            (card("New token", new_token_form(visit, form)))
+            (card("New token", new_token_form(context, form)))
         }
     })
 }
 
-fn row(visit: &Visit, token: &TokenView) -> Markup {
+fn row(context: &PageContext, token: &TokenView) -> Markup {
     let is_live = token.state == TokenState::Active;
     html! {
         tr data-row {
-            th scope="row" { (token.name) small.why { "Made " (visit.ago(&token.created_at)) } }
+            th scope="row" { (token.name) small.why { "Made " (context.ago(&token.created_at)) } }
             td { (token.role) @if let Some(source) = &token.source { " " (source) } small.why {
                 @if token.repo == EVERYWHERE { "Every repository" } @else if token.domains.is_empty() { "This repository" } @else { "Only " (token.domains.join(", ")) }
                 @if token.unmasked { ", unmasked" }
             } }
             td {
                 (badge(if is_live { Tone::Good } else { Tone::Plain }, token.state.code()))
-                @if let Some(at) = token.expires_at.as_ref().filter(|_| is_live) { small.why { "Until " (clock(at)) } }
+                @if let Some(at) = token.expires_at.as_ref().filter(|_| is_live) { small.why { "Until " (utc_time(at)) } }
             }
             td.actions { @if is_live {
                 form.row.small method="post" {
-                    (visit.proof()) (hidden("revoke", &token.name))
+                    (context.csrf_field()) (hidden("revoke", &token.name))
                     button.danger name="do" value="revoke" aria-label={ "Revoke " (token.name) } data-confirm={ "Revoke " (token.name) "? It stops working at once." } { "Revoke" }
                 }
             } }
@@ -61,39 +63,39 @@ fn row(visit: &Visit, token: &TokenView) -> Markup {
     }
 }
 
-fn new_token_form(visit: &Visit, form: &Input) -> Markup {
+fn new_token_form(context: &PageContext, form: &Params) -> Markup {
     let sources: BTreeSet<_> =
-        visit.domains().flat_map(|domain| &domain.sources).map(|source| &source.name).collect();
+        context.domains().flat_map(|domain| &domain.sources).map(|source| &source.name).collect();
     html! {
         form.stack method="post" {
-            (visit.proof())
-            (hinted_box("Name", "name", form.typed("name"), "who or what it is for"))
-            (menu("Role", "role", None, Role::ALL, form.get("role").or(Some(Role::Steward.code()))))
-            (menu("For the role source: which", "source", Some("None"), sources, form.get("source")))
-            (hinted_box("For a reader: only these domains", "domains", form.typed("domains"), "all"))
-            (hinted_box("Expires", "expires", form.typed("expires"), "never, or such as 90d"))
-            (tick_box("Sees masked fields", "unmasked", form.has("unmasked")))
-            @if visit.session.caller.check_reaches(None).is_ok() { (tick_box("For every repository", "everywhere", form.has("everywhere"))) }
+            (context.csrf_field())
+            (text_box_with_hint("Name", "name", form.typed("name"), "who or what it is for"))
+            (select_box("Role", "role", None, Role::ALL, form.get("role").or(Some(Role::Steward.code()))))
+            (select_box("For the role source: which", "source", Some("None"), sources, form.get("source")))
+            (text_box_with_hint("For a reader: only these domains", "domains", form.typed("domains"), "all"))
+            (text_box_with_hint("Expires", "expires", form.typed("expires"), "never, or such as 90d"))
+            (checkbox("Sees masked fields", "unmasked", form.has("unmasked")))
+            @if context.session.caller.check_reaches(None).is_ok() { (checkbox("For every repository", "everywhere", form.has("everywhere"))) }
             div { button.primary name="do" value="create" { "Create" } }
         }
     }
 }
 
-pub(crate) fn act(visit: &Visit) -> Result {
-    let (hub, caller, form) = (&visit.console.hub, &visit.session.caller, &visit.form);
-    if visit.pressed() == "revoke" {
-        let revoked = hub.tokens(caller).revoke(form.need("revoke")?)?;
-        return Reply::done(visit.here.clone(), format!("Revoked {}", revoked.name));
+pub(crate) fn act(context: &PageContext) -> PageResult {
+    let (hub, caller, form) = (&context.console.hub, &context.session.caller, &context.form);
+    if context.pressed_button() == "revoke" {
+        let revoked = hub.tokens(caller).revoke(form.required("revoke")?)?;
+        return Reply::done(context.page_url.clone(), format!("Revoked {}", revoked.name));
     }
     let domains = form.get("domains").unwrap_or_default().split([',', ' ']).filter(|name| !name.is_empty());
     let new = NewToken {
-        name: form.need("name")?.into(),
-        role: form.parsed("role")?.ok_or_else(Trouble::no_such_action)?,
-        repo: if form.has("everywhere") { EVERYWHERE } else { visit.repo.name() }.into(),
+        name: form.required("name")?.into(),
+        role: form.parsed("role")?.ok_or_else(PageError::no_such_action)?,
+        repo: if form.has("everywhere") { EVERYWHERE } else { context.repo.name() }.into(),
         source: form.get("source").map(String::from),
         domains: domains.map(String::from).collect(),
         unmasked: form.has("unmasked"),
         expires: form.get("expires").map(String::from),
     };
-    page(visit, &Input::default(), Some(hub.tokens(caller).create(&new)?))
+    page(context, &Params::default(), Some(hub.tokens(caller).create(&new)?))
 }

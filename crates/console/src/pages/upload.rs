@@ -1,4 +1,6 @@
-//! Loading a file: choose it, map its columns, and stage it. The hub keeps no file: the browser sends it for each step.
+//! Loading a file: choose it, map its columns, and stage it.
+//!
+//! The server keeps no file between requests, so the browser sends it again for each step.
 
 use std::io::Cursor;
 
@@ -11,13 +13,17 @@ use maud::{Markup, html};
 
 use super::staging;
 use crate::{
-    frame::Section,
-    input::Upload,
-    reply::{Reply, Result, Trouble},
-    values::as_line,
-    visit::Visit,
-    widgets::{empty, hidden, hinted_box, options, table},
-    words::{clipped, in_the_forms_terms},
+    context::PageContext,
+    error::{PageError, Result},
+    format::truncated,
+    navigation::Section,
+    params::Upload,
+    reply::{PageResult, Reply, Screen},
+    ui::{
+        values::as_line,
+        widgets::{empty, hidden, options, table, text_box_with_hint},
+    },
+    wording::with_form_labels,
 };
 
 const COLUMN_FOR: &str = "column.";
@@ -25,81 +31,87 @@ const DECIMAL_SEPARATORS: [(&str, &str); 3] =
     [("", "As the source says"), (".", "Point: 1,234.50"), (",", "Comma: 1.234,50")];
 const REPEATS: [(&str, &str); 2] = [("first", "The first stands"), ("last", "The last stands")];
 
-fn targets(visit: &Visit) -> impl Iterator<Item = (&Domain, &Source)> {
-    let pairs = visit.domains().flat_map(|domain| domain.sources.iter().map(move |source| (domain, source)));
-    pairs.filter(|(domain, source)| visit.deployed.sender(&domain.name, &source.name).is_ok())
+fn targets(context: &PageContext) -> impl Iterator<Item = (&Domain, &Source)> {
+    let pairs =
+        context.domains().flat_map(|domain| domain.sources.iter().map(move |source| (domain, source)));
+    pairs.filter(|(domain, source)| context.deployed.sender(&domain.name, &source.name).is_ok())
 }
 
-fn target(visit: &Visit) -> Result<(&Domain, &Source)> {
-    let named = visit.form.get("target").and_then(|target| target.split_once('/'));
+fn target(context: &PageContext) -> Result<(&Domain, &Source)> {
+    let named = context.form.get("target").and_then(|target| target.split_once('/'));
     let (domain, source) =
-        named.ok_or_else(|| Trouble::invalid("choose which domain and source the file is of"))?;
-    Ok(visit.deployed.sender(domain, source)?)
+        named.ok_or_else(|| PageError::invalid("choose which domain and source the file is of"))?;
+    Ok(context.deployed.sender(domain, source)?)
 }
 
 fn opened(upload: &Upload) -> File {
     File::named(&upload.name, Cursor::new(upload.bytes.clone()))
 }
 
-fn reading(visit: &Visit) -> Result<ReadOptions> {
-    fn option<T: std::str::FromStr<Err: std::fmt::Display>>(visit: &Visit, name: &str) -> Result<Option<T>> {
-        visit
+fn read_options(context: &PageContext) -> Result<ReadOptions> {
+    fn option<T: std::str::FromStr<Err: std::fmt::Display>>(
+        context: &PageContext,
+        name: &str,
+    ) -> Result<Option<T>> {
+        context
             .form
             .get(name)
             .map(str::parse)
             .transpose()
-            .map_err(|error| Trouble::invalid(format!("{name}: {error}")))
+            .map_err(|error| PageError::invalid(format!("{name}: {error}")))
     }
     Ok(ReadOptions {
-        encoding: option(visit, "encoding")?,
-        delimiter: option(visit, "separator")?,
-        decimal_separator: option(visit, "decimal_separator")?,
+        encoding: option(context, "encoding")?,
+        delimiter: option(context, "separator")?,
+        decimal_separator: option(context, "decimal_separator")?,
         option_names: OptionNames {
             decimal_separator: "Reading options › Decimal separator",
             last_repeat: "Reading options › Rows with one ID",
         },
-        repeats: option(visit, "repeats")?.unwrap_or_default(),
-        source: Some(target(visit)?.1.clone()),
-        sheet: visit.form.get("sheet").map(String::from),
-        nulls: visit
+        repeats: option(context, "repeats")?.unwrap_or_default(),
+        source: Some(target(context)?.1.clone()),
+        sheet: context.form.get("sheet").map(String::from),
+        nulls: context
             .form
             .get("nulls")
             .into_iter()
             .flat_map(|texts| texts.split(','))
             .map(|text| text.trim().into())
             .collect(),
-        limits: visit.console.hub.limits(),
+        limits: context.console.hub.limits(),
         ..Default::default()
     })
 }
 
-/// Choices of columns hold only for the columns and the domain that they were made for.
-fn layout_of(domain: &Domain, survey: &FilePreview) -> String {
-    let names: Vec<_> = survey.columns.iter().map(|column| &column.name).collect();
+/// A hash of the domain and the file's columns. If the user chooses another file, it shows that their mapping
+/// no longer applies.
+fn layout_digest(domain: &Domain, preview: &FilePreview) -> String {
+    let names: Vec<_> = preview.columns.iter().map(|column| &column.name).collect();
     blake3::hash(format!("{} {names:?}", domain.name).as_bytes()).to_string()
 }
 
-fn survey<'v>(visit: &'v Visit, upload: &Upload) -> Result<(&'v Domain, FilePreview)> {
-    let domain = target(visit)?.0;
-    Ok((domain, FilePreview::of(opened(upload), domain, &reading(visit)?)?))
+fn preview<'v>(context: &'v PageContext, upload: &Upload) -> Result<(&'v Domain, FilePreview)> {
+    let domain = target(context)?.0;
+    Ok((domain, FilePreview::of(opened(upload), domain, &read_options(context)?)?))
 }
 
-pub(crate) fn show(visit: &Visit) -> Result {
-    visit.repo.check(Need::Steward)?;
+pub(crate) fn show(context: &PageContext) -> PageResult {
+    context.repo.check(Need::Steward)?;
     let lead = html! { "CSV, Excel, JSON or JSON lines. You see what each row would do before anything is changed." };
-    let screen = Section::Load.screen("Load a file").lead(lead);
-    if targets(visit).next().is_none() {
+    let screen = Screen::new(Section::Load, "Load a file").lead(lead);
+    if targets(context).next().is_none() {
         return screen
-            .showing(empty("No source takes files", "An admin adds a source to a domain, in the model."));
+            .with_body(empty("No source takes files", "An admin adds a source to a domain, in the model."));
     }
-    let surveyed = visit.upload.as_ref().and_then(|upload| visit.tolerate(survey(visit, upload)));
-    let choices = targets(visit).map(|(domain, source)| {
+    let previewed =
+        context.upload.as_ref().and_then(|upload| context.ok_or_show_error(preview(context, upload)));
+    let choices = targets(context).map(|(domain, source)| {
         (format!("{}/{}", domain.name, source.name), format!("{} from {}", domain.name, source.name))
     });
-    let (areas, typed) = (staging::list(visit, targets(visit))?, |name| visit.form.typed(name));
-    screen.showing(html! {
+    let (areas, typed) = (staging::list(context, targets(context))?, |name| context.form.typed(name));
+    screen.with_body(html! {
         form.stack method="post" enctype="multipart/form-data" data-upload {
-            (visit.proof())
+            (context.csrf_field())
             section.card.stack {
                 h2 { "1. Choose a file" }
                 div.filters {
@@ -110,14 +122,14 @@ pub(crate) fn show(visit: &Visit) -> Result {
                 details {
                     summary { "Reading options" }
                     div.filters {
-                        (hinted_box("Encoding", "encoding", typed("encoding"), "utf-8")) (hinted_box("Separator", "separator", typed("separator"), "found by itself"))
-                        (hinted_box("Sheet", "sheet", typed("sheet"), "the first")) (hinted_box("Read as empty", "nulls", typed("nulls"), "NULL, n/a"))
+                        (text_box_with_hint("Encoding", "encoding", typed("encoding"), "utf-8")) (text_box_with_hint("Separator", "separator", typed("separator"), "found by itself"))
+                        (text_box_with_hint("Sheet", "sheet", typed("sheet"), "the first")) (text_box_with_hint("Read as empty", "nulls", typed("nulls"), "NULL, n/a"))
                         label { span { "Decimal separator" } select name="decimal_separator" { (options(DECIMAL_SEPARATORS, typed("decimal_separator"))) } }
                         label { span { "Rows with one ID" } select name="repeats" { (options(REPEATS, typed("repeats"))) } }
                     }
                 }
             }
-            div #mapping { @if let Some((domain, survey)) = &surveyed { (mapping(visit, domain, survey)) } }
+            div #mapping { @if let Some((domain, preview)) = &previewed { (mapping(context, domain, preview)) } }
         }
         (areas)
     })
@@ -125,28 +137,28 @@ pub(crate) fn show(visit: &Visit) -> Result {
 
 fn with_samples(column: &PreviewColumn) -> String {
     let samples: Vec<_> =
-        column.samples.iter().map(|sample| clipped(&as_line(&sample.to_json()), 24)).collect();
+        column.samples.iter().map(|sample| truncated(&as_line(&sample.to_json()), 24)).collect();
     format!(
         "{}  ({})",
-        clipped(&column.name, 40),
+        truncated(&column.name, 40),
         if samples.is_empty() { "empty".into() } else { samples.join(", ") }
     )
 }
 
-fn mapping(visit: &Visit, domain: &Domain, survey: &FilePreview) -> Markup {
-    let layout = layout_of(domain, survey);
+fn mapping(context: &PageContext, domain: &Domain, preview: &FilePreview) -> Markup {
+    let layout = layout_digest(domain, preview);
     html! {
         section.card.stack {
             h2 { "2. Say which column feeds each field" }
             (hidden("layout", &layout))
-            @for warning in &survey.warnings { p.banner.warn { (in_the_forms_terms(warning)) } }
-            (table(&["Field", "Column, with its first values"], html! { @for target in &survey.targets {
+            @for warning in &preview.warnings { p.banner.warn { (with_form_labels(warning)) } }
+            (table(&["Field", "Column, with its first values"], html! { @for target in &preview.targets {
                 @let name = format!("{COLUMN_FOR}{}", target.name);
-                @let chosen = visit.form.typed(&name).filter(|_| visit.form.get("layout") == Some(&layout)).or(target.column.as_deref());
+                @let chosen = context.form.typed(&name).filter(|_| context.form.get("layout") == Some(&layout)).or(target.column.as_deref());
                 tr {
                     th scope="row" { (target.name) @if target.name == "id" { small.why { "Its ID in the source" } } }
                     td.wide { select name=(name) aria-label={ "Column for " (target.name) } {
-                        option value="" { "None" } (options(survey.columns.iter().map(|column| (&column.name, with_samples(column))), chosen))
+                        option value="" { "None" } (options(preview.columns.iter().map(|column| (&column.name, with_samples(column))), chosen))
                     } }
                 }
             } }))
@@ -156,45 +168,45 @@ fn mapping(visit: &Visit, domain: &Domain, survey: &FilePreview) -> Markup {
     }
 }
 
-/// An area's name may have only some characters, and is never used twice.
+/// Names a staging area after the file, with only the characters that are allowed, and the time to make it
+/// unique.
 fn area_for(file: &str, now: Moment) -> String {
     let words: Vec<_> =
         file.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     format!("{:.40}-{}", words.join("-"), now.0).trim_start_matches('-').into()
 }
 
-pub(crate) fn act(visit: &Visit) -> Result {
-    visit.repo.check(Need::Steward)?;
-    let upload = visit.upload.as_ref().ok_or_else(|| Trouble::invalid("no file came. Choose one"))?;
-    if visit.pressed() != "stage" {
-        return show(visit);
+pub(crate) fn act(context: &PageContext) -> PageResult {
+    context.repo.check(Need::Steward)?;
+    let upload = context.upload.as_ref().ok_or_else(|| PageError::invalid("no file came. Choose one"))?;
+    if context.pressed_button() != "stage" {
+        return show(context);
     }
-    let ((domain, survey), source, mut options) = (survey(visit, upload)?, target(visit)?.1, reading(visit)?);
-    if visit.form.get("layout") != Some(&layout_of(domain, &survey)) {
-        return Err(Trouble::invalid("the file or the domain has changed. Check the columns, and go on"));
+    let ((domain, preview), source, mut options) =
+        (preview(context, upload)?, target(context)?.1, read_options(context)?);
+    if context.form.get("layout") != Some(&layout_digest(domain, &preview)) {
+        return Err(PageError::invalid("the file or the domain has changed. Check the columns, and go on"));
     }
-    for target in survey.targets {
-        match visit.form.typed(&format!("{COLUMN_FOR}{}", target.name)).filter(|column| !column.is_empty()) {
+    for target in preview.targets {
+        match context.form.typed(&format!("{COLUMN_FOR}{}", target.name)).filter(|column| !column.is_empty())
+        {
             Some(column) if target.name == "id" => options.id_column = Some(column.into()),
             Some(column) => {
                 options.mappings.push(ColumnMapping { field: target.name, column: column.into() })
             }
             None if target.name == "id" => {
-                return Err(Trouble::invalid(
+                return Err(PageError::invalid(
                     "each row needs its ID in the source. Choose a column for `id`",
                 ));
             }
             None => options.unfed.push(target.name),
         }
     }
-    let area = area_for(&upload.name, visit.repo.hub().now());
-    visit.repo.staging(&domain.name, &source.name).area(&area).add_all(EntityReader::open(
-        opened(upload),
-        domain,
-        &options,
-    )?)??;
+    let area = area_for(&upload.name, context.repo.hub().now());
+    let entities = EntityReader::open(opened(upload), domain, &options)?;
+    context.repo.staging(&domain.name, &source.name).area(&area).add_all(entities)??;
     Reply::done(
-        visit.url(&["staging", &domain.name, &source.name, &area]),
+        context.url(&["staging", &domain.name, &source.name, &area]),
         format!("Staged {}. Nothing has been changed yet", upload.name),
     )
 }

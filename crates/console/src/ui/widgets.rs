@@ -1,4 +1,4 @@
-//! The small parts that pages are made of.
+//! Small general parts of a page: badges, cards, tables, tabs, form controls and paged lists.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,11 @@ use crosstie_model::Moment;
 use maud::{Markup, Render, html};
 
 use crate::{
-    input::Input,
-    reply::Trouble,
+    context::PageContext,
+    error::PageError,
+    format::{duration, humanized, number, sentence, sentence_case, utc_time, with_code},
+    params::Params,
     url::Url,
-    visit::Visit,
-    words::{clock, number, opening, period, sentence, spoken, with_code},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,18 +48,18 @@ pub(crate) fn badge(tone: Tone, text: impl Render) -> Markup {
 }
 
 pub(crate) fn outcomes<N: Copy + Into<u64>>(counts: &BTreeMap<Outcome, N>) -> Markup {
-    html! { @for (&outcome, &count) in counts { (badge(Tone::of(outcome), format!("{} {}", number(count), spoken(outcome)))) " " } }
+    html! { @for (&outcome, &count) in counts { (badge(Tone::of(outcome), format!("{} {}", number(count), humanized(outcome)))) " " } }
 }
 
-pub(crate) fn alert(trouble: Option<&Trouble>) -> Markup {
+pub(crate) fn alert(error: Option<&PageError>) -> Markup {
     html! {
-        @if let Some(trouble) = trouble {
-            p.banner.bad role="alert" { (with_code(&sentence(&opening(&trouble.message)), |text| html! { (text) })) }
+        @if let Some(error) = error {
+            p.banner.bad role="alert" { (with_code(&sentence(&sentence_case(&error.message)), |text| html! { (text) })) }
         }
     }
 }
 
-/// What stands in the place of a list that has nothing, and what to do next.
+/// Shown in place of an empty list. `next` says what the user can do.
 pub(crate) fn empty(headline: &str, next: impl Render) -> Markup {
     html! { div.empty { strong { (headline) } p { (next) } } }
 }
@@ -68,15 +68,15 @@ pub(crate) fn card(title: &str, body: Markup) -> Markup {
     html! { section.card { h2 { (title) } (body) } }
 }
 
-/// An empty heading is that of a column of buttons.
+/// An empty heading marks the column of buttons.
 pub(crate) fn table(headings: &[&str], rows: Markup) -> Markup {
-    table_under(
+    table_with_headings(
         html! { @for heading in headings { th.field[*heading == "Field" && headings.len() == 2] scope="col" { @if heading.is_empty() { span.unseen { "Actions" } } (heading) } } },
         rows,
     )
 }
 
-pub(crate) fn table_under(headings: Markup, rows: Markup) -> Markup {
+pub(crate) fn table_with_headings(headings: Markup, rows: Markup) -> Markup {
     html! { div.scroll { table { thead { tr { (headings) } } tbody { (rows) } } } }
 }
 
@@ -103,20 +103,20 @@ pub(crate) fn tabs(label: &str, tabs: impl IntoIterator<Item = Tab>) -> Markup {
     choices("tabs", label, tabs)
 }
 
-/// The choices within a tab.
+/// A second, smaller row of choices within a tab.
 pub(crate) fn chips(label: &str, tabs: impl IntoIterator<Item = Tab>) -> Markup {
     choices("chips", label, tabs)
 }
 
 pub(crate) fn text_box(label: &str, name: &str, value: Option<&str>) -> Markup {
-    hinted_box(label, name, value, "")
+    text_box_with_hint(label, name, value, "")
 }
 
-pub(crate) fn hinted_box(label: &str, name: &str, value: Option<&str>, example: &str) -> Markup {
+pub(crate) fn text_box_with_hint(label: &str, name: &str, value: Option<&str>, example: &str) -> Markup {
     html! { label { span { (label) } input type="text" name=(name) value=[value] placeholder=(example) autocomplete="off" spellcheck="false"; } }
 }
 
-pub(crate) fn tick_box(label: impl Render, name: &str, is_ticked: bool) -> Markup {
+pub(crate) fn checkbox(label: impl Render, name: &str, is_ticked: bool) -> Markup {
     html! { label.tick { input type="checkbox" name=(name) value="true" checked[is_ticked]; span { (label) } } }
 }
 
@@ -133,8 +133,8 @@ pub(crate) fn options<V: ToString, L: Render>(
     }
 }
 
-/// With `any`, it can be left open, and that is what the open choice is called.
-pub(crate) fn menu(
+/// With `any`, the first choice is a blank value with that label.
+pub(crate) fn select_box(
     label: &str,
     name: &str,
     any: Option<&str>,
@@ -153,28 +153,30 @@ pub(crate) fn hidden(name: &str, value: impl ToString) -> Markup {
     html! { input type="hidden" name=(name) value=(value.to_string()); }
 }
 
-/// A form's values, on their way through one more page.
-pub(crate) fn carried(input: &Input) -> Markup {
+/// Carries a form's values through one more page.
+pub(crate) fn hidden_fields(input: &Params) -> Markup {
     html! { @for (name, value) in &input.0 { (hidden(name, value)) } }
 }
 
-/// The key moves to the button and Enter presses it, so that a stray key does nothing.
+/// A button with a shortcut. The key only moves the focus to it and Enter presses it, so a stray key does no
+/// harm.
 pub(crate) fn keyed_button(action: &str, label: &str, key: &str, is_primary: bool) -> Markup {
     html! { button.primary[is_primary] name="do" value=(action) aria-keyshortcuts=(key) { (label) kbd aria-hidden="true" { (key) } } }
 }
 
-impl Visit {
+impl PageContext {
     pub fn ago(&self, at: &str) -> Markup {
         let seconds = at.parse().map_or(0.0, |then: Moment| self.repo.hub().now().seconds_since(then));
-        html! { time datetime=(at) title=(clock(at)) { @if seconds < 60.0 { "just now" } @else { (period(seconds)) " ago" } } }
+        html! { time datetime=(at) title=(utc_time(at)) { @if seconds < 60.0 { "just now" } @else { (duration(seconds)) " ago" } } }
     }
 
-    /// A page of a list, or `nothing`, and the way on. A search that has found nothing so far goes on by itself.
+    /// Renders a page of a list and its pager, or `nothing` if the list is empty. A search can return an
+    /// empty page that has a next one, and the script then follows the link by itself.
     pub fn listing<T>(&self, page: &Page<T>, list: impl Fn() -> Markup, nothing: Markup) -> Markup {
-        self.listing_at(self.here.clone(), page, list, nothing)
+        self.listing_at(self.page_url.clone(), page, list, nothing)
     }
 
-    /// The same, where the page's own address leaves open which list it shows.
+    /// As `listing`, for a page that chose which list to show, so that its own URL does not name the list.
     pub fn listing_at<T>(
         &self,
         url: Url,
@@ -186,7 +188,7 @@ impl Visit {
         let is_later = self.query().has("cursor");
         html! {
             @match (&next, page.items.is_empty()) {
-                (_, false) => (self.naming(list)),
+                (_, false) => (self.with_record_names(list)),
                 (Some(next), true) => (empty("Still looking", html! { "Nothing so far. " a href=(next) data-continue { "Look further" } })),
                 (None, true) if is_later => (empty("Nothing more", "This is the end of the list.")),
                 (None, true) => (nothing),

@@ -1,4 +1,5 @@
-//! The kinds of thing that wait, as the console groups them, and where each is listed.
+//! Groups the hub's backlogs as the overview's tiles and the tabs of Waiting show them, and links to each
+//! list.
 
 use crosstie_hub::{
     Queue,
@@ -6,10 +7,10 @@ use crosstie_hub::{
 };
 use crosstie_model::{Domain, Source};
 
-use crate::{url::Url, visit::Visit, widgets::Tone};
+use crate::{context::PageContext, ui::widgets::Tone, url::Url};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Pile {
+pub(crate) enum BacklogGroup {
     Quarantined,
     Held,
     Pending,
@@ -19,7 +20,7 @@ pub(crate) enum Pile {
     Queued,
 }
 
-impl Pile {
+impl BacklogGroup {
     pub const ALL: [Self; 7] = [
         Self::Quarantined,
         Self::Held,
@@ -42,8 +43,8 @@ impl Pile {
         }
     }
 
-    /// Its part of an address, its name, and how much it matters.
-    fn entry(self) -> (&'static str, &'static str, Tone) {
+    /// Its name in a URL, its label, and its colour.
+    fn details(self) -> (&'static str, &'static str, Tone) {
         match self {
             Self::Quarantined => ("quarantined", "Quarantined", Tone::Warn),
             Self::Held => ("held", "Held", Tone::Warn),
@@ -56,15 +57,15 @@ impl Pile {
     }
 
     pub fn code(self) -> &'static str {
-        self.entry().0
+        self.details().0
     }
 
     pub fn name(self) -> &'static str {
-        self.entry().1
+        self.details().1
     }
 
     pub fn tone(self) -> Tone {
-        self.entry().2
+        self.details().2
     }
 
     pub fn among(self, backlogs: &[Backlog]) -> impl Iterator<Item = &Backlog> + Clone {
@@ -75,8 +76,12 @@ impl Pile {
         self.among(backlogs).map(|backlog| backlog.count).sum()
     }
 
-    pub fn url(self, visit: &Visit) -> Url {
-        visit.url(&if self == Self::Quarantined { vec!["quarantine"] } else { vec!["waiting", self.code()] })
+    pub fn url(self, context: &PageContext) -> Url {
+        context.url(&if self == Self::Quarantined {
+            vec!["quarantine"]
+        } else {
+            vec!["waiting", self.code()]
+        })
     }
 }
 
@@ -88,21 +93,21 @@ pub(crate) fn is_between(backlog: &Backlog, domain: &Domain, source: &Source) ->
     backlog.domain == *domain.name && backlog.source.as_deref() == Some(&source.name)
 }
 
-pub(crate) fn list_of(visit: &Visit, backlog: &Backlog) -> Url {
+pub(crate) fn list_url(context: &PageContext, backlog: &Backlog) -> Url {
     let (domain, source) = (&backlog.domain, backlog.source.as_ref());
     let list = match backlog.kind {
-        BacklogKind::Quarantine => visit.url(&["quarantine", domain]),
-        BacklogKind::Batches => visit.url(&["batches"]).with("domain", domain),
+        BacklogKind::Quarantine => context.url(&["quarantine", domain]),
+        BacklogKind::Batches => context.url(&["batches"]).with("domain", domain),
         BacklogKind::Requests(queue) => {
-            Pile::of(backlog).url(visit).with("domain", domain).with("state", queue)
+            BacklogGroup::of(backlog).url(context).with("domain", domain).with("state", queue)
         }
-        _ => Pile::of(backlog).url(visit).with("domain", domain),
+        _ => BacklogGroup::of(backlog).url(context).with("domain", domain),
     };
     list.with_any("source", source)
 }
 
-/// Which of its pile it is, as in "contacts to erp".
-pub(crate) fn place_of(backlog: &Backlog) -> String {
+/// Tells a backlog from the others of its group, as in "contacts to erp".
+pub(crate) fn label_of(backlog: &Backlog) -> String {
     let (domain, source) = (&backlog.domain, backlog.source.as_deref().unwrap_or_default());
     match backlog.kind {
         BacklogKind::Quarantine => format!("{domain} from {source}"),

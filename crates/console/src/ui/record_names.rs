@@ -1,25 +1,16 @@
-//! What records are called, so that a page need not show bare IDs.
-
-use std::collections::HashMap;
+//! Shows records by name, as links, so that a page need not show bare IDs.
 
 use crosstie_hub::view::{JsonFields, MASK, RecordView};
 use crosstie_model::{Domain, EntryId, FieldType, RecordId};
 use maud::{Markup, html};
 
 use crate::{
-    visit::Visit,
-    words::{clipped, sentence, with_code},
+    context::PageContext,
+    format::{sentence, truncated, with_code},
 };
 
-#[derive(Default)]
-pub(crate) struct Names {
-    /// None for a record that is gone, or that the caller may not read.
-    known: HashMap<RecordId, Option<String>>,
-    /// While a first pass gathers them: the records that were asked for.
-    wanted: Option<Vec<RecordId>>,
-}
-
-/// Its fields that are called a name or a title, or else its first text.
+/// Guesses a name: the field `name` or `title`, or else up to two fields such as `first_name`, or else the
+/// first text.
 pub(crate) fn name_in(domain: &Domain, fields: &JsonFields) -> Option<String> {
     let texts =
         domain.fields.iter().filter(|field| matches!(field.kind, FieldType::Text { .. }) && !field.masked);
@@ -35,16 +26,17 @@ pub(crate) fn name_in(domain: &Domain, fields: &JsonFields) -> Option<String> {
     named(&|name| ["name", "title"].contains(&name), 1)
         .or_else(|| named(&|name| name.contains("name"), 2))
         .or_else(|| named(&|_| true, 1))
-        .map(|name| clipped(&name, 60))
+        .map(|name| truncated(&name, 60))
 }
 
 pub(crate) fn title_of(domain: &Domain, record: &RecordView) -> String {
     name_in(domain, &record.fields).unwrap_or_else(|| record.id.clone())
 }
 
-impl Visit {
-    /// Renders twice, so that all the names that it needs are read at once.
-    pub fn naming(&self, render: impl Fn() -> Markup) -> Markup {
+impl PageContext {
+    /// Calls `render` twice. The first pass only collects the records that it names, so that they can be read
+    /// in one query and not one each.
+    pub fn with_record_names(&self, render: impl Fn() -> Markup) -> Markup {
         self.names.borrow_mut().wanted = Some(Vec::new());
         let draft = render();
         let mut wanted = self.names.borrow_mut().wanted.take().unwrap_or_default();
@@ -53,12 +45,12 @@ impl Visit {
         }
         wanted.sort_unstable();
         wanted.dedup();
-        self.learn(&wanted);
+        self.load_names(&wanted);
         render()
     }
 
-    /// A name is a nicety: without it the ID stands.
-    fn learn(&self, ids: &[RecordId]) {
+    /// A failed read is ignored, since the page can show IDs in place of names.
+    fn load_names(&self, ids: &[RecordId]) {
         let known = &mut self.names.borrow_mut().known;
         known.extend(ids.iter().map(|&id| (id, None)));
         for (id, record) in self.repo.records_by_id(ids).unwrap_or_default() {
@@ -73,7 +65,7 @@ impl Visit {
                 wanted.push(id);
                 return None;
             }
-            self.learn(&[id]);
+            self.load_names(&[id]);
         }
         self.names.borrow().known.get(&id)?.clone()
     }
@@ -87,12 +79,12 @@ impl Visit {
         }
     }
 
-    /// One of the hub's messages, in which records and entries become links.
-    pub fn prose(&self, message: &str) -> Markup {
-        self.linked(&sentence(message))
+    /// Renders one of the hub's messages as a sentence, with the IDs of records and entries as links.
+    pub fn linked_sentence(&self, message: &str) -> Markup {
+        self.linked_text(&sentence(message))
     }
 
-    pub fn linked(&self, text: &str) -> Markup {
+    pub fn linked_text(&self, text: &str) -> Markup {
         let is_ours = |domain| self.deployed.model.domain(domain).is_some();
         let word = |word: &str| {
             html! {

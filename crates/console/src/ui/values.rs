@@ -1,4 +1,5 @@
-//! Users' values on a page. Each is isolated, so that right-to-left text cannot reorder what is around it.
+//! Renders users' values. Each is in a `bdi` element, so that right-to-left text cannot reorder what is
+//! around it.
 
 use crosstie_hub::view::{JsonFields, MASK};
 use crosstie_model::{Domain, Field, FieldType};
@@ -6,18 +7,18 @@ use maud::{Markup, html};
 use serde_json::Value as Json;
 
 use crate::{
-    visit::Visit,
-    widgets::{Tone, badge},
-    words::clipped,
+    context::PageContext,
+    format::truncated,
+    ui::widgets::{Tone, badge},
 };
 
-const LONGEST: usize = 2000;
-const MOST_ITEMS: usize = 50;
+const MAX_VALUE_CHARS: usize = 2000;
+const MAX_ITEMS: usize = 50;
 
-/// On one line, with nothing of what is empty.
+/// The value on one line, without its empty parts.
 pub(crate) fn as_line(value: &Json) -> String {
     let joined = |parts: &mut dyn Iterator<Item = &Json>, between| {
-        parts.map(as_line).filter(|part| !part.is_empty()).take(MOST_ITEMS).collect::<Vec<_>>().join(between)
+        parts.map(as_line).filter(|part| !part.is_empty()).take(MAX_ITEMS).collect::<Vec<_>>().join(between)
     };
     match value {
         Json::Null => String::new(),
@@ -28,7 +29,7 @@ pub(crate) fn as_line(value: &Json) -> String {
     }
 }
 
-/// Whether two say the same. One may spell out empty members that the other leaves out.
+/// Whether two values are equal, taking a null member to equal a missing one.
 pub(crate) fn is_same(a: &Json, b: &Json) -> bool {
     match (a, b) {
         (Json::Array(a), Json::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b)),
@@ -65,7 +66,7 @@ fn nothing() -> Markup {
     html! { span.nothing { span aria-hidden="true" { "–" } span.unseen { "empty" } } }
 }
 
-/// A value of no known shape, such as one in a source's own terms.
+/// Renders a value whose field is not known, or which is as a source sent it.
 pub(crate) fn plain(value: &Json) -> Markup {
     nested(value, &|_, inner| plain(inner))
 }
@@ -77,15 +78,15 @@ fn nested(value: &Json, inner: &dyn Fn(Option<&str>, &Json) -> Markup) -> Markup
             Json::Null => (nothing()),
             Json::String(text) if text == MASK => (badge(Tone::Plain, "masked")),
             Json::Array(items) => ul.items {
-                @for item in items.iter().take(MOST_ITEMS) { li { (inner(None, item)) } }
-                @if items.len() > MOST_ITEMS { li.hint { "and " (items.len() - MOST_ITEMS) " more" } }
+                @for item in items.iter().take(MAX_ITEMS) { li { (inner(None, item)) } }
+                @if items.len() > MAX_ITEMS { li.hint { "and " (items.len() - MAX_ITEMS) " more" } }
             },
             Json::Object(members) => dl.members {
-                @for (name, member) in members.iter().filter(|(_, member)| !member.is_null()).take(MOST_ITEMS) {
+                @for (name, member) in members.iter().filter(|(_, member)| !member.is_null()).take(MAX_ITEMS) {
                     dt { (name) } dd { (inner(Some(name), member)) }
                 }
             },
-            scalar => bdi.value { (clipped(&as_line(scalar), LONGEST)) },
+            scalar => bdi.value { (truncated(&as_line(scalar), MAX_VALUE_CHARS)) },
         }
     }
 }
@@ -95,33 +96,33 @@ pub(crate) fn payload(fields: &JsonFields) -> Markup {
     html! { dl.members { @for (name, value) in fields { dt { (name) } dd { (plain(value)) } } } }
 }
 
-impl Visit {
+impl PageContext {
     /// A record's value. Its references are links.
-    pub fn golden(&self, field: &Field, value: &Json) -> Markup {
+    pub fn record_value(&self, field: &Field, value: &Json) -> Markup {
         let is_reference = matches!(field.kind, FieldType::Reference(_));
         match (value["record"].as_str(), value["pending"]["id"].as_str()) {
             (Some(record), _) if is_reference => self.record_link(record),
             (_, Some(id)) if is_reference => {
-                html! { bdi { (clipped(id, 80)) } " " (badge(Tone::Warn, "pending")) }
+                html! { bdi { (truncated(id, 80)) } " " (badge(Tone::Warn, "pending")) }
             }
             _ => nested(&with_references(field, value, &Json::clone), &|name, inner| match name
                 .map(|name| field.member(name))
             {
                 Some(None) => plain(inner),
-                member => self.golden(member.flatten().unwrap_or(field), inner),
+                member => self.record_value(member.flatten().unwrap_or(field), inner),
             }),
         }
     }
 
-    /// The same, for a row of a list.
-    pub fn brief(&self, field: &Field, value: &Json) -> Markup {
+    /// A record's value, shortened for a row of a list.
+    pub fn short_value(&self, field: &Field, value: &Json) -> Markup {
         match (&field.kind, value) {
             (FieldType::Reference(_), Json::Array(items)) => html! {
-                @for (place, item) in items.iter().take(3).enumerate() { @if place > 0 { ", " } (self.golden(field, item)) }
+                @for (index, item) in items.iter().take(3).enumerate() { @if index > 0 { ", " } (self.record_value(field, item)) }
                 @if items.len() > 3 { ", …" }
             },
-            (FieldType::Reference(_), _) | (_, Json::Null) => self.golden(field, value),
-            _ => plain(&clipped(&as_line(value), 60).into()),
+            (FieldType::Reference(_), _) | (_, Json::Null) => self.record_value(field, value),
+            _ => plain(&truncated(&as_line(value), 60).into()),
         }
     }
 
@@ -141,8 +142,8 @@ impl Visit {
             } @else if before != after {
                 dt { (path) }
                 dd.change {
-                    @if !before.is_null() { del { span.unseen { "was " } (self.golden(field, before)) } }
-                    ins { span.unseen { " now " } (self.golden(field, after)) }
+                    @if !before.is_null() { del { span.unseen { "was " } (self.record_value(field, before)) } }
+                    ins { span.unseen { " now " } (self.record_value(field, after)) }
                 }
             }
         }

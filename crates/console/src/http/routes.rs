@@ -1,4 +1,4 @@
-//! Every page's address, what shows it, and what takes its forms.
+//! The table of pages, and the console's router.
 
 use axum::{
     Router,
@@ -7,14 +7,13 @@ use axum::{
     routing::{any, get, post},
 };
 
-use crate::{
-    Console, assets, entrance,
-    gate::{self, Handler},
-    pages::*,
-    url::ROOT,
+use super::{
+    dispatch::{self, Handler},
+    repositories, security, sign_in,
 };
+use crate::{assets, error::PageError, pages::*, state::Console, url::ROOT};
 
-/// Below `/console/{repo}/`.
+/// Each page's path below `/console/{repo}/`, the function that shows it, and the one that takes its forms.
 const PAGES: &[(&str, Handler, Option<Handler>)] = &[
     ("overview", overview::show, None),
     ("records", records::first_domain, None),
@@ -52,19 +51,19 @@ pub fn paths() -> impl Iterator<Item = (&'static str, bool)> {
 impl Console {
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
         let pages = PAGES.iter().fold(Router::new(), |router, &(path, show, act)| {
-            router.route(&format!("{ROOT}/{{repo}}/{path}"), gate::page(show, act))
+            router.route(&format!("{ROOT}/{{repo}}/{path}"), dispatch::page(show, act))
         });
         let home = || get(async || Redirect::to(ROOT));
         pages
             .route("/", home())
             .route("/console/", home())
-            .route(ROOT, get(entrance::repositories).post(entrance::repositories))
-            .route("/console/sign-in", get(entrance::sign_in_form).post(entrance::sign_in))
-            .route("/console/sign-out", post(entrance::sign_out))
-            .route("/console/{repo}", get(assets::or_repository))
-            .route("/console/{repo}/", get(assets::or_repository))
-            .route("/console/{repo}/{*rest}", any(entrance::no_such_page))
-            .route_layer(from_fn(gate::protect))
+            .route(ROOT, get(repositories::choose).post(repositories::choose))
+            .route("/console/sign-in", get(sign_in::sign_in_form).post(sign_in::sign_in))
+            .route("/console/sign-out", post(sign_in::sign_out))
+            .route("/console/{repo}", get(assets::file_or_repository))
+            .route("/console/{repo}/", get(assets::file_or_repository))
+            .route("/console/{repo}/{*rest}", any(async || PageError::no_such_page()))
+            .route_layer(from_fn(security::protect))
             .with_state(self)
     }
 }

@@ -1,4 +1,4 @@
-//! What a browser sent: a query, or a form and perhaps a file.
+//! Reads what a browser sent: a query string, or a form and perhaps a file.
 
 use axum::{
     body::{Bytes, to_bytes},
@@ -9,19 +9,20 @@ use http_body_util::LengthLimitError;
 use multer::{Constraints, Multipart, SizeLimit};
 use serde::de::DeserializeOwned;
 
-use crate::reply::{Result, Trouble};
+use crate::error::{PageError, Result};
 
-/// Names and values, in order. A name may stand several times.
+/// The names and values of a query string or a form, in order. A name can occur several times.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Input(pub Vec<(String, String)>);
+pub(crate) struct Params(pub Vec<(String, String)>);
 
 pub(crate) struct Upload {
     pub name: String,
     pub bytes: Bytes,
 }
 
-impl Input {
-    /// Browsers send every line break as CRLF.
+impl Params {
+    /// Browsers send every line break as CRLF, which would make an untouched text of several lines look
+    /// edited.
     pub fn decode(bytes: &[u8]) -> Self {
         Self(
             form_urlencoded::parse(bytes)
@@ -34,18 +35,18 @@ impl Input {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 
-    /// As it was typed, even if blank.
+    /// The value exactly as it was typed, even if it is blank.
     pub fn typed(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
-    /// Trimmed. A blank one was not given.
+    /// The trimmed value, or None if it is blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.typed(name).map(str::trim).filter(|value| !value.is_empty())
     }
 
-    pub fn need(&self, name: &str) -> Result<&str> {
-        self.get(name).ok_or_else(|| Trouble::invalid(format!("`{name}` is empty. Fill it in")))
+    pub fn required(&self, name: &str) -> Result<&str> {
+        self.get(name).ok_or_else(|| PageError::invalid(format!("`{name}` is empty. Fill it in")))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -56,57 +57,61 @@ impl Input {
         self.0.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
+    /// A copy without the blank values.
     pub fn filled(&self) -> Self {
         Self(self.0.iter().filter(|(_, value)| !value.trim().is_empty()).cloned().collect())
     }
 
-    /// One of the service layer's queries.
+    /// Reads all of the values as one of the hub's query types, such as `EntryQuery`.
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
         serde_urlencoded::from_str(&self.filled().encode())
-            .map_err(|error| Trouble::invalid(format!("this address cannot be read: {error}")))
+            .map_err(|error| PageError::invalid(format!("this address cannot be read: {error}")))
     }
 
-    /// A number, or the code of one of the service layer's choices.
+    /// Reads one value as a number, or as the code of one of the hub's enums.
     pub fn parsed<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let read = |value: &str| {
             let alone = Self(vec![(name.into(), value.into())]).encode();
             let pairs: Option<Vec<(String, T)>> = serde_urlencoded::from_str(&alone).ok();
-            let misfit = || Trouble::invalid(format!("`{name}` cannot be `{value:.80}`"));
+            let misfit = || PageError::invalid(format!("`{name}` cannot be `{value:.80}`"));
             Ok(pairs.into_iter().flatten().next().ok_or_else(misfit)?.1)
         };
         self.get(name).map(read).transpose()
     }
 }
 
-fn too_large(limit: usize) -> Trouble {
+fn too_large(limit: usize) -> PageError {
     let remedy = "Send less at once, or use `crosstie load`, which takes a file of any size";
-    Trouble::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this is over the limit of {limit} bytes. {remedy}"))
+    PageError::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("this is over the limit of {limit} bytes. {remedy}"),
+    )
 }
 
 pub(crate) fn boundary_of(request: &Request) -> Option<String> {
     multer::parse_boundary(request.headers().get(header::CONTENT_TYPE)?.to_str().ok()?).ok()
 }
 
-pub(crate) async fn read_form(request: Request, limit: usize) -> Result<Input> {
+pub(crate) async fn read_form(request: Request, limit: usize) -> Result<Params> {
     let unreadable = |error: axum::Error| match error.into_inner() {
         error if error.is::<LengthLimitError>() => too_large(limit),
-        error => Trouble::invalid(format!("the form did not arrive whole ({error}). Send it again")),
+        error => PageError::invalid(format!("the form did not arrive whole ({error}). Send it again")),
     };
-    Ok(Input::decode(&to_bytes(request.into_body(), limit).await.map_err(unreadable)?))
+    Ok(Params::decode(&to_bytes(request.into_body(), limit).await.map_err(unreadable)?))
 }
 
 pub(crate) async fn read_upload(
     request: Request,
     boundary: String,
     limit: usize,
-) -> Result<(Input, Option<Upload>)> {
+) -> Result<(Params, Option<Upload>)> {
     let within = Constraints::new().size_limit(SizeLimit::new().whole_stream(limit as u64));
     let mut parts = Multipart::with_constraints(request.into_body().into_data_stream(), boundary, within);
     let unreadable = |error| match error {
         multer::Error::StreamSizeExceeded { .. } => too_large(limit),
-        error => Trouble::invalid(format!("the file did not arrive whole ({error}). Send it again")),
+        error => PageError::invalid(format!("the file did not arrive whole ({error}). Send it again")),
     };
-    let (mut form, mut upload) = (Input::default(), None);
+    let (mut form, mut upload) = (Params::default(), None);
     while let Some(part) = parts.next_field().await.map_err(unreadable)? {
         match (part.name().unwrap_or_default().to_string(), part.file_name().map(String::from)) {
             (_, Some(name)) => {

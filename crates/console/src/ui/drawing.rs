@@ -1,8 +1,9 @@
-//! The parts of a diagram. Its colours come from the style sheet, since the security policy allows no inline style.
+//! SVG shapes for diagrams. Colours come from the style sheet, since the security policy allows no inline
+//! style.
 
 use maud::{Markup, html};
 
-use crate::{url::Url, widgets::Tone, words::clipped};
+use crate::{format::truncated, ui::widgets::Tone, url::Url};
 
 pub(crate) const NODE_WIDTH: usize = 170;
 pub(crate) const NODE_HEIGHT: usize = 46;
@@ -24,9 +25,9 @@ pub(crate) struct Node {
 }
 
 impl Point {
-    /// The place of one of `count` boxes that stand in the middle of a column of `rows`.
-    pub fn in_column(x: usize, place: usize, count: usize, rows: usize) -> Self {
-        Self { x, y: (rows.saturating_sub(count) + 2 * place + 1) * ROW_HEIGHT / 2 }
+    /// The position of box `index` of `count`, which are centred in a column that is `rows` high.
+    pub fn in_column(x: usize, index: usize, count: usize, rows: usize) -> Self {
+        Self { x, y: (rows.saturating_sub(count) + 2 * index + 1) * ROW_HEIGHT / 2 }
     }
 
     pub fn right_side(self) -> Self {
@@ -40,8 +41,8 @@ impl Node {
         let shape = html! {
             title { (self.name) ": " (self.note) }
             rect x=(x) y=(y - NODE_HEIGHT / 2) width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" {}
-            text.name x=(x + 12) y=(y - 3) { (clipped(&self.name, 19)) }
-            text.note x=(x + 12) y=(y + 14) { (clipped(&self.note, 24)) }
+            text.name x=(x + 12) y=(y - 3) { (truncated(&self.name, 19)) }
+            text.note x=(x + 12) y=(y + 14) { (truncated(&self.note, 24)) }
         };
         html! {
             @match &self.url {

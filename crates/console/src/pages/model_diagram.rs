@@ -5,18 +5,20 @@ use crosstie_model::{Domain, Field, FieldType, Source};
 use maud::{Markup, html};
 
 use crate::{
-    backlog::{Pile, is_between},
-    drawing::{NODE_WIDTH, Node, Point, canvas, wire},
-    visit::Visit,
-    widgets::Tone,
-    words::counted,
+    context::PageContext,
+    format::counted,
+    ui::{
+        backlog::{BacklogGroup, is_between},
+        drawing::{NODE_WIDTH, Node, Point, canvas, wire},
+        widgets::Tone,
+    },
 };
 
 const DOMAINS_AT: usize = 300;
 const ROOM_FOR_ARCS: usize = 80;
 
-pub(super) fn draw(visit: &Visit, status: &Status, backlogs: &[Backlog]) -> Markup {
-    let domains: Vec<_> = visit.domains().collect();
+pub(super) fn draw(context: &PageContext, status: &Status, backlogs: &[Backlog]) -> Markup {
+    let domains: Vec<_> = context.domains().collect();
     let mut sources: Vec<&Source> = Vec::new();
     for source in domains.iter().flat_map(|domain| &domain.sources) {
         if sources.iter().all(|known| known.id != source.id) {
@@ -24,33 +26,33 @@ pub(super) fn draw(visit: &Visit, status: &Status, backlogs: &[Backlog]) -> Mark
         }
     }
     let rows = domains.len().max(sources.len());
-    let source_at = |place| Point::in_column(0, place, sources.len(), rows);
-    let domain_at = |place| Point::in_column(DOMAINS_AT, place, domains.len(), rows);
+    let source_at = |index| Point::in_column(0, index, sources.len(), rows);
+    let domain_at = |index| Point::in_column(DOMAINS_AT, index, domains.len(), rows);
     let content = html! {
-        @for (place, domain) in domains.iter().enumerate() {
+        @for (index, domain) in domains.iter().enumerate() {
             @for (from, source) in sources.iter().enumerate().filter_map(|(from, source)| Some((from, domain.source(source.id)?))) {
                 // Its wires fan out a little, so that their arrowheads can be told apart.
                 (connection(
-                    spread(source_at(from).right_side(), place, domains.len()),
-                    spread(domain_at(place), from, sources.len()),
+                    spread(source_at(from).right_side(), index, domains.len()),
+                    spread(domain_at(index), from, sources.len()),
                     (domain, source),
                     backlogs,
                 ))
             }
             @for (field, target) in references(&domain.fields) {
                 @if let Some(to) = domains.iter().position(|domain| &*domain.name == target) {
-                    (arc(domain_at(place).right_side(), domain_at(to).right_side(), &format!("{}.{field} refers to {target}", domain.name)))
+                    (arc(domain_at(index).right_side(), domain_at(to).right_side(), &format!("{}.{field} refers to {target}", domain.name)))
                 }
             }
         }
-        @for (place, source) in sources.iter().enumerate() {
+        @for (index, source) in sources.iter().enumerate() {
             @let links = status.domains.values().filter_map(|domain| domain.sources.get(source.name.as_str())).map(|own| own.links).sum();
-            (Node { at: source_at(place), name: source.name.to_string(), note: counted(links, "link", "links"), url: Some(visit.url(&["sources"])), is_main: false }.draw())
+            (Node { at: source_at(index), name: source.name.to_string(), note: counted(links, "link", "links"), url: Some(context.url(&["sources"])), is_main: false }.draw())
         }
-        @for (place, domain) in domains.iter().enumerate() {
+        @for (index, domain) in domains.iter().enumerate() {
             @let count = status.domains.get(domain.name.as_str()).map_or(0, |counts| counts.records);
             @let note = if domain.is_relationship() { counted(count, "relationship", "relationships") } else { counted(count, "record", "records") };
-            (Node { at: domain_at(place), name: domain.name.to_string(), note, url: Some(visit.url(&["records", &domain.name])), is_main: true }.draw())
+            (Node { at: domain_at(index), name: domain.name.to_string(), note, url: Some(context.url(&["records", &domain.name])), is_main: true }.draw())
         }
     };
     html! {
@@ -59,9 +61,9 @@ pub(super) fn draw(visit: &Visit, status: &Status, backlogs: &[Backlog]) -> Mark
     }
 }
 
-fn spread(side: Point, place: usize, count: usize) -> Point {
+fn spread(side: Point, index: usize, count: usize) -> Point {
     const SPAN: usize = 36;
-    Point { y: side.y - SPAN / 2 + SPAN * (2 * place + 1) / (2 * count), ..side }
+    Point { y: side.y - SPAN / 2 + SPAN * (2 * index + 1) / (2 * count), ..side }
 }
 
 fn connection(
@@ -71,8 +73,8 @@ fn connection(
     backlogs: &[Backlog],
 ) -> Markup {
     let own = backlogs.iter().filter(|backlog| is_between(backlog, domain, source));
-    let tone = own.map(|backlog| Pile::of(backlog).tone()).max().unwrap_or(Tone::Plain);
-    let title = format!("{} {} {}", source.name, super::sources::part_of(source), domain.name);
+    let tone = own.map(|backlog| BacklogGroup::of(backlog).tone()).max().unwrap_or(Tone::Plain);
+    let title = format!("{} {} {}", source.name, super::sources::role_of(source), domain.name);
     wire(left, right, (source.channel.is_some(), source.contributes), tone, &title)
 }
 

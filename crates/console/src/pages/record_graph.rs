@@ -9,15 +9,17 @@ use maud::{Markup, html};
 use serde_json::Value as Json;
 
 use crate::{
-    drawing::{NODE_WIDTH, Node, Point, canvas, wire},
-    names::title_of,
-    reply::Result,
-    values::value_in,
-    visit::Visit,
-    widgets::Tone,
+    context::PageContext,
+    error::Result,
+    ui::{
+        drawing::{NODE_WIDTH, Node, Point, canvas, wire},
+        record_names::title_of,
+        values::value_in,
+        widgets::Tone,
+    },
 };
 
-const MOST_A_SIDE: usize = 6;
+const MAX_PER_SIDE: usize = 6;
 const GAP: usize = 44;
 
 enum Neighbour {
@@ -32,11 +34,11 @@ pub(super) struct Neighbours {
     has_more: bool,
 }
 
-pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Result<Neighbours> {
-    let (model, few) = (&visit.deployed.model, Paging { limit: Some(2 * MOST_A_SIDE), cursor: None });
-    let referrers = visit.repo.records(&domain.name).referrers(&record.id, &few)?;
-    let relationships =
-        visit.repo.records(&domain.name).relationships(&record.id, &RelationshipQuery::default(), &few)?;
+pub(super) fn read(context: &PageContext, domain: &Domain, record: &RecordView) -> Result<Neighbours> {
+    let (model, few) = (&context.deployed.model, Paging { limit: Some(2 * MAX_PER_SIDE), cursor: None });
+    let records = context.repo.records(&domain.name);
+    let referrers = records.referrers(&record.id, &few)?;
+    let relationships = records.relationships(&record.id, &RelationshipQuery::default(), &few)?;
     let mut found = Neighbours {
         has_more: referrers.next.is_some() || relationships.next.is_some(),
         ..Default::default()
@@ -65,8 +67,8 @@ pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Resul
         found.incoming.push(Neighbour::Record { id: referrer.record, how });
     }
     for side in [&mut found.incoming, &mut found.outgoing] {
-        found.has_more |= side.len() > MOST_A_SIDE;
-        side.truncate(MOST_A_SIDE);
+        found.has_more |= side.len() > MAX_PER_SIDE;
+        side.truncate(MAX_PER_SIDE);
     }
     Ok(found)
 }
@@ -75,7 +77,7 @@ pub(super) fn read(visit: &Visit, domain: &Domain, record: &RecordView) -> Resul
 fn gather(field: &Field, path: &str, value: &Json, found: &mut Vec<Neighbour>) {
     match (&field.kind, value) {
         (_, Json::Array(items)) => {
-            items.iter().take(2 * MOST_A_SIDE).for_each(|item| gather(field, path, item, found))
+            items.iter().take(2 * MAX_PER_SIDE).for_each(|item| gather(field, path, item, found))
         }
         (FieldType::Reference(_), _) => {
             let is_new = |target: &&str| {
@@ -101,7 +103,12 @@ fn gather(field: &Field, path: &str, value: &Json, found: &mut Vec<Neighbour>) {
     }
 }
 
-pub(super) fn draw(visit: &Visit, domain: &Domain, record: &RecordView, neighbours: &Neighbours) -> Markup {
+pub(super) fn draw(
+    context: &PageContext,
+    domain: &Domain,
+    record: &RecordView,
+    neighbours: &Neighbours,
+) -> Markup {
     let Neighbours { incoming, outgoing, has_more } = neighbours;
     let (rows, step) = (incoming.len().max(outgoing.len()), NODE_WIDTH + GAP);
     if rows == 0 && !has_more {
@@ -111,23 +118,23 @@ pub(super) fn draw(visit: &Visit, domain: &Domain, record: &RecordView, neighbou
     let width = middle.right_side().x + if outgoing.is_empty() { 0 } else { step };
     let node = |at, neighbour: &Neighbour| match neighbour {
         Neighbour::Record { id, how } => {
-            let name = visit.name_of(id);
-            let url = name.as_ref().map(|_| visit.url(&["record", id]));
+            let name = context.name_of(id);
+            let url = name.as_ref().map(|_| context.url(&["record", id]));
             Node { at, name: name.unwrap_or_else(|| id.clone()), note: how.clone(), url, is_main: false }
         }
         Neighbour::Pending { id, field } => {
-            let url = visit.url(&["waiting", "pending"]).with("domain", &domain.name);
+            let url = context.url(&["waiting", "pending"]).with("domain", &domain.name);
             Node { at, name: id.clone(), note: format!("{field}, pending"), url: Some(url), is_main: false }
         }
     };
     let content = html! {
-        @for (place, neighbour) in incoming.iter().enumerate() {
-            @let node = node(Point::in_column(0, place, incoming.len(), rows), neighbour);
+        @for (index, neighbour) in incoming.iter().enumerate() {
+            @let node = node(Point::in_column(0, index, incoming.len(), rows), neighbour);
             (wire(node.at.right_side(), middle, (false, true), Tone::Plain, &node.note)) (node.draw())
         }
         (Node { at: middle, name: title_of(domain, record), note: domain.name.to_string(), url: None, is_main: true }.draw())
-        @for (place, neighbour) in outgoing.iter().enumerate() {
-            @let node = node(Point::in_column(middle.x + step, place, outgoing.len(), rows), neighbour);
+        @for (index, neighbour) in outgoing.iter().enumerate() {
+            @let node = node(Point::in_column(middle.x + step, index, outgoing.len(), rows), neighbour);
             @let tone = if matches!(neighbour, Neighbour::Pending { .. }) { Tone::Warn } else { Tone::Plain };
             (wire(middle.right_side(), node.at, (false, true), tone, &node.note)) (node.draw())
         }
@@ -135,7 +142,7 @@ pub(super) fn draw(visit: &Visit, domain: &Domain, record: &RecordView, neighbou
     html! {
         (canvas("The records around this one", width, rows, content))
         @if *has_more || !incoming.is_empty() {
-            p.hint { @if *has_more { "Only the first few are drawn. " } a href=(visit.url(&["record", &record.id, "referrers"])) { "List all that refers to it" } }
+            p.hint { @if *has_more { "Only the first few are drawn. " } a href=(context.url(&["record", &record.id, "referrers"])) { "List all that refers to it" } }
         }
     }
 }

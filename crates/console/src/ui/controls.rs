@@ -1,5 +1,8 @@
-//! The controls in which a steward types values, and what they made of them. Each carries the text that it started
-//! with, so only what was changed is sent, and never something that another has changed meanwhile.
+//! The form controls in which a steward edits values, and the reading of those edits.
+//!
+//! Each control has a hidden twin with the text that it started with, and only controls whose text differs
+//! from that become edits. So if Ana edits the phone while the CRM changes the email, saving her form does
+//! not put the old email back.
 
 use std::collections::HashMap;
 
@@ -9,28 +12,32 @@ use maud::{Markup, html};
 use serde_json::Value as Json;
 
 use crate::{
-    input::Input,
-    values::{as_line, value_in, with_references},
-    visit::Visit,
-    widgets::{hidden, options},
+    context::PageContext,
+    params::Params,
+    ui::{
+        values::{as_line, value_in, with_references},
+        widgets::{hidden, options},
+    },
 };
 
-const NOW: &str = "field.";
-const WAS: &str = "was.";
+const VALUE_PREFIX: &str = "field.";
+const ORIGINAL_PREFIX: &str = "was.";
 
-/// What was typed, and what the control started with.
-fn texts<'v>(form: &'v Input, path: &str, start: &'v str) -> (&'v str, &'v str) {
-    let typed = form.typed(&format!("{NOW}{path}")).zip(form.typed(&format!("{WAS}{path}")));
+/// The text to show in a control and the original to keep in its twin. An untouched control takes `start` for
+/// both, and so follows the record.
+fn texts<'v>(form: &'v Params, path: &str, start: &'v str) -> (&'v str, &'v str) {
+    let typed =
+        form.typed(&format!("{VALUE_PREFIX}{path}")).zip(form.typed(&format!("{ORIGINAL_PREFIX}{path}")));
     typed.filter(|(now, was)| now != was).unwrap_or((start, start))
 }
 
 /// Every control that was changed, with its new text.
-fn changes(form: &Input) -> impl Iterator<Item = (&str, &str)> {
+fn changes(form: &Params) -> impl Iterator<Item = (&str, &str)> {
     let with = |prefix| {
         form.0.iter().filter_map(move |(name, text)| Some((name.strip_prefix(prefix)?, text.as_str())))
     };
-    let started: HashMap<_, _> = with(WAS).collect();
-    with(NOW).filter(move |(path, text)| started.get(path) != Some(text))
+    let started: HashMap<_, _> = with(ORIGINAL_PREFIX).collect();
+    with(VALUE_PREFIX).filter(move |(path, text)| started.get(path) != Some(text))
 }
 
 fn text_or_null(text: &str) -> Json {
@@ -40,32 +47,36 @@ fn text_or_null(text: &str) -> Json {
 fn free_text(path: &str, label: &str, text: &str, is_tall: bool) -> Markup {
     html! {
         @if is_tall || text.contains(['\n', '\r']) {
-            textarea name={ (NOW) (path) } aria-label=(label) rows=(text.lines().count().clamp(2, 12)) spellcheck="false" { "\n" (text) }
+            textarea name={ (VALUE_PREFIX) (path) } aria-label=(label) rows=(text.lines().count().clamp(2, 12)) spellcheck="false" { "\n" (text) }
         } @else {
-            input type="text" name={ (NOW) (path) } aria-label=(label) value=(text) autocomplete="off" spellcheck="false";
+            input type="text" name={ (VALUE_PREFIX) (path) } aria-label=(label) value=(text) autocomplete="off" spellcheck="false";
         }
     }
 }
 
-/// For a field of an entity, in its source's own terms. The hub reads a list or a group from JSON in a text.
-pub(crate) fn entity_control(form: &Input, name: &str, value: &Json) -> Markup {
+/// The control for a field of a quarantined entity, which holds the value as its source sent it. A list or a
+/// group is edited as JSON, which the hub can read from text.
+pub(crate) fn entity_control(form: &Params, name: &str, value: &Json) -> Markup {
     let start = if value.is_array() || value.is_object() { format!("{value:#}") } else { as_line(value) };
     let (now, was) = texts(form, name, &start);
-    html! { (hidden(&format!("{WAS}{name}"), was)) (free_text(name, name, now, false)) }
+    html! { (hidden(&format!("{ORIGINAL_PREFIX}{name}"), was)) (free_text(name, name, now, false)) }
 }
 
 fn any_edits(edits: JsonFields) -> Option<RawEntity> {
     (!edits.is_empty()).then(|| edits.into())
 }
 
-pub(crate) fn entity_edits(form: &Input) -> Option<RawEntity> {
+pub(crate) fn entity_edits(form: &Params) -> Option<RawEntity> {
     any_edits(changes(form).map(|(name, text)| (name.to_string(), text_or_null(text))).collect())
 }
 
-/// The changed controls, and every empty one that is no field, since such a box cannot be made any emptier.
-pub(crate) fn entity_fixes(form: &Input, domain: &Domain) -> RawEntity {
+/// The edits, plus the removal of each unknown field whose box is empty. An unknown field that arrived empty
+/// cannot be changed by clearing it, and would otherwise keep the entity in quarantine.
+pub(crate) fn entity_fixes(form: &Params, domain: &Domain) -> RawEntity {
     let mut fixes = entity_edits(form).unwrap_or_default();
-    for (name, text) in form.0.iter().filter_map(|(name, text)| Some((name.strip_prefix(NOW)?, text))) {
+    for (name, text) in
+        form.0.iter().filter_map(|(name, text)| Some((name.strip_prefix(VALUE_PREFIX)?, text)))
+    {
         if text.trim().is_empty()
             && domain.field_named(name).is_none()
             && name != "id"
@@ -77,17 +88,17 @@ pub(crate) fn entity_fixes(form: &Input, domain: &Domain) -> RawEntity {
     fixes
 }
 
-/// For a form whose controls can no longer be shown.
-pub(crate) fn what_was_typed(form: &Input) -> Option<Markup> {
+/// Lists the edits as text, for when the entry was resolved meanwhile and its controls are gone.
+pub(crate) fn what_was_typed(form: &Params) -> Option<Markup> {
     changes(form).next().map(|_| html! { dl.members { @for (name, text) in changes(form) { dt { (name) } dd { bdi.value { (text) } } } } })
 }
 
-/// Tells one set of edits from another.
-pub(crate) fn digest_of_edits(form: &Input) -> String {
+/// A hash of the edits, which shows whether the user changed more after the preview.
+pub(crate) fn digest_of_edits(form: &Params) -> String {
     blake3::hash(format!("{:?}", changes(form).collect::<Vec<_>>()).as_bytes()).to_string()
 }
 
-/// A list of single lines is typed one a line, and any other as JSON.
+/// The text of a control. A list of simple values has one on each line, and any other list is JSON.
 fn text_of(field: &Field, value: &Json) -> String {
     let is_line = |item: &Json| !as_line(item).contains(['\n', '\r']) && !as_line(item).starts_with('[');
     match with_references(field, value, &bare_id) {
@@ -107,7 +118,7 @@ fn has_own_controls(field: &Field) -> bool {
     !field.list && !field.members().is_empty()
 }
 
-/// What was not touched is as the record now has it.
+/// A field's new value. Members of a group that were not edited keep the record's present values.
 fn edited_value(changed: &HashMap<&str, &str>, field: &Field, path: &str, present: &Json) -> Json {
     let member = |member: &Field| {
         let name = member.name.as_str();
@@ -124,7 +135,7 @@ fn edited_value(changed: &HashMap<&str, &str>, field: &Field, path: &str, presen
     }
 }
 
-pub(crate) fn record_edits(form: &Input, domain: &Domain, present: &JsonFields) -> Option<RawEntity> {
+pub(crate) fn record_edits(form: &Params, domain: &Domain, present: &JsonFields) -> Option<RawEntity> {
     let changed: HashMap<_, _> = changes(form).collect();
     let is_edited = |field: &&Field| changed.keys().any(|path| path.split('.').next() == Some(&field.name));
     let edit = |field: &Field| {
@@ -133,7 +144,7 @@ pub(crate) fn record_edits(form: &Input, domain: &Domain, present: &JsonFields) 
     any_edits(domain.fields.iter().filter(is_edited).map(edit).collect())
 }
 
-impl Visit {
+impl PageContext {
     pub fn record_control(&self, field: &Field, path: &str, value: &Json) -> Markup {
         if has_own_controls(field) {
             return html! {
@@ -142,7 +153,7 @@ impl Visit {
                 } }
             };
         }
-        let (name, start) = (format!("{NOW}{path}"), text_of(field, value));
+        let (name, start) = (format!("{VALUE_PREFIX}{path}"), text_of(field, value));
         let (now, was) = texts(&self.form, path, &start);
         let one_of = |values: Vec<&str>| {
             html! {
@@ -150,7 +161,7 @@ impl Visit {
             }
         };
         html! {
-            (hidden(&format!("{WAS}{path}"), was))
+            (hidden(&format!("{ORIGINAL_PREFIX}{path}"), was))
             label {
                 span { (field.name) " " small { (hint(field)) } }
                 @match &field.kind {
