@@ -1,4 +1,4 @@
-//! The bridge from async handlers to the blocking service layer.
+//! The server's shared state, and the bridge from async handlers to the hub, whose calls block.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,10 +16,11 @@ use tokio::{
 
 use crate::{budget::Budget, metrics::Latencies, problem::Problem};
 
-/// Time alone makes a failed request due again, and no commit announces that.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// A long poll also checks this often without a commit, because a failed request becomes due again just by
+/// waiting.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(crate) type Answer<T> = Result<Json<T>, Problem>;
+pub(crate) type JsonResult<T> = Result<Json<T>, Problem>;
 
 #[derive(Clone)]
 pub(crate) struct App {
@@ -29,33 +30,34 @@ pub(crate) struct App {
     pub token: Option<FixedToken>,
     pub stopping: watch::Receiver<bool>,
     pub budget: Arc<Budget>,
-    /// Each takes a core and a connection to the database, so few filters, sorts and counts run at once.
+    /// Limits the filters, sorts and counts that run at once. Each takes a core and a database connection.
     pub scans: Arc<Semaphore>,
-    /// An answer takes memory before its size is known, so only so many are made at once. A fetch may wait for a
-    /// writer, and must not keep a read waiting with it.
+    /// Limits the reads that run at once, because a response takes memory before its size is known.
     pub reads: Arc<Semaphore>,
+    /// The same limit for fetches. It is separate because a fetch may wait for a writer, and must not hold up
+    /// reads.
     pub fetches: Arc<Semaphore>,
     pub latencies: Latencies,
 }
 
-/// One request's way to the service layer, which decides what its caller may do.
+/// An authenticated caller, through which a handler calls the hub. The hub decides what the caller may do.
 #[derive(Clone)]
 pub(crate) struct Client {
     pub app: App,
     pub caller: Arc<Caller>,
-    /// Each of its calls waits for one of these, if its answer may be large.
-    pub turns: Option<Arc<Semaphore>>,
+    /// If set, each call first waits for a permit from this semaphore.
+    pub limiter: Option<Arc<Semaphore>>,
 }
 
 impl FromRequestParts<App> for Client {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let turns = (parts.method == Method::GET).then(|| app.reads.clone());
+        let limiter = (parts.method == Method::GET).then(|| app.reads.clone());
         Ok(Self {
             app: app.clone(),
             caller: parts.extensions.get().cloned().ok_or_else(Problem::bug)?,
-            turns,
+            limiter,
         })
     }
 }
@@ -67,16 +69,17 @@ pub(crate) async fn blocking<T: Send + 'static, E: Into<Problem>>(
     finished.unwrap_or_else(|_| Err(Problem::bug()))
 }
 
-/// The turn lasts as long as the call, even if its client leaves.
-pub(crate) async fn blocking_in_turn<T: Send + 'static, E: Into<Problem>>(
-    turns: Option<Arc<Semaphore>>,
+/// Runs a blocking call under a permit. The permit moves to the call's thread, so it is held until the call
+/// ends even if the client disconnects.
+pub(crate) async fn blocking_limited<T: Send + 'static, E: Into<Problem>>(
+    limiter: Option<Arc<Semaphore>>,
     call: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, Problem> {
-    let turn = match turns {
-        Some(turns) => turns.acquire_owned().await.ok(),
+    let permit = match limiter {
+        Some(limiter) => limiter.acquire_owned().await.ok(),
         None => None,
     };
-    blocking(move || call().map(|answer| (answer, turn))).await.map(|(answer, _)| answer)
+    blocking(move || call().map(|answer| (answer, permit))).await.map(|(answer, _)| answer)
 }
 
 impl Client {
@@ -86,14 +89,14 @@ impl Client {
 
     /// For a call that may read a whole domain.
     pub fn scanning(self) -> Self {
-        Self { turns: Some(self.app.scans.clone()), ..self }
+        Self { limiter: Some(self.app.scans.clone()), ..self }
     }
 
-    /// For what is not about one repository's data.
+    /// For a call that is not about one repository's data, such as listing tokens.
     pub async fn call_hub<T: Send + 'static>(
         self,
         call: impl FnOnce(&Hub, &Caller) -> crosstie_hub::Result<T> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> JsonResult<T> {
         blocking(move || call(&self.app.hub, &self.caller)).await.map(Json)
     }
 
@@ -101,32 +104,32 @@ impl Client {
         &self,
         repo: &str,
         call: impl FnOnce(&Repo) -> crosstie_hub::Result<T> + Send + 'static,
-    ) -> Answer<T> {
+    ) -> JsonResult<T> {
         let waiter = Waiter::default();
         let repo = self.repo(repo).awaited_by(&waiter);
-        blocking_in_turn(self.turns.clone(), move || call(&repo)).await.map(Json)
+        blocking_limited(self.limiter.clone(), move || call(&repo)).await.map(Json)
     }
 
-    /// Asks again after each commit, until the answer will do, the time is up or the server stops.
-    /// No thread or connection is held in between.
+    /// A long poll. It calls `ask` again after each commit, until the answer is ready, the time is up or the
+    /// server stops. It holds no thread or database connection in between.
     pub async fn poll<T: Send + 'static>(
         &self,
         repo: &str,
-        patience: Duration,
+        max_wait: Duration,
         ask: impl Fn(&Repo) -> crosstie_hub::Result<T> + Send + Sync + 'static,
-        will_do: impl Fn(&T) -> bool,
+        is_ready: impl Fn(&T) -> bool,
     ) -> Result<T, Problem> {
         let (ask, start) = (Arc::new(ask), Instant::now());
         loop {
             let (changed, ask) = (self.app.hub.changed(), ask.clone());
             let Json(answer) = self.call(repo, move |repo| ask(repo)).await?;
-            let left = patience.saturating_sub(start.elapsed());
-            if will_do(&answer) || left.is_zero() {
+            let left = max_wait.saturating_sub(start.elapsed());
+            if is_ready(&answer) || left.is_zero() {
                 return Ok(answer);
             }
             tokio::select! {
                 () = changed => {}
-                () = sleep(left.min(LOOK_AGAIN)) => {}
+                () = sleep(left.min(POLL_INTERVAL)) => {}
                 () = self.app.stopped() => return Ok(answer),
             }
         }
@@ -134,7 +137,7 @@ impl Client {
 }
 
 impl App {
-    pub async fn caller_with(&self, secret: String) -> Result<Arc<Caller>, Problem> {
+    pub async fn authenticate(&self, secret: String) -> Result<Arc<Caller>, Problem> {
         let hub = self.hub.clone();
         Ok(Arc::new(match self.token.and_then(|token| token.caller(&secret)) {
             Some(caller) => caller,

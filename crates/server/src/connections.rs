@@ -1,4 +1,4 @@
-//! Accepts connections, and closes those that hold a place without using it.
+//! Accepts connections up to a limit. When every slot is taken, it closes idle ones to let new ones in.
 
 use std::{
     collections::VecDeque,
@@ -27,72 +27,72 @@ use tokio_io_timeout::TimeoutStream;
 
 use crate::app::App;
 
-/// For a request's header, counted from the last answer, and for a client to take more of an answer.
-pub(crate) const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a client has to send its next request's header, or to read more of a response.
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEADER_BYTES: usize = 64 << 10;
-/// How long a connection that has been asked to close is given, before the next is asked.
-const EVICTION: Duration = Duration::from_millis(20);
+/// How long to wait for an evicted connection to close, before evicting another.
+const EVICTION_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a client that has had its last answer is given to close the connection.
 const LINGER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Connection {
-    has_asked: AtomicBool,
+    has_had_request: AtomicBool,
     /// Its requests that have yet to be answered.
-    in_hand: AtomicUsize,
+    active_requests: AtomicUsize,
     evict: Notify,
 }
 
 /// Returns once the server is stopping and every connection has ended.
 pub(crate) async fn accept(listener: TcpListener, router: Router, app: &App) {
-    let most = app.hub.limits().connections;
-    let (places, mut open) = (Arc::new(Semaphore::new(most)), VecDeque::new());
+    let max_connections = app.hub.limits().connections;
+    let (slots, mut open) = (Arc::new(Semaphore::new(max_connections)), VecDeque::new());
     let serve = async {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
-                // Such as for want of file descriptors.
+                // The process may have run out of file descriptors, so free one.
                 evict_one(&mut open);
-                sleep(EVICTION).await;
+                sleep(EVICTION_INTERVAL).await;
                 continue;
             };
-            let place = loop {
-                (places.available_permits() == 0).then(|| evict_one(&mut open));
-                if let Ok(place) = timeout(EVICTION, places.clone().acquire_owned()).await {
-                    break place;
+            let slot = loop {
+                (slots.available_permits() == 0).then(|| evict_one(&mut open));
+                if let Ok(slot) = timeout(EVICTION_INTERVAL, slots.clone().acquire_owned()).await {
+                    break slot;
                 }
                 app.budget.is_crowded.store(true, Relaxed);
             };
             app.budget.is_crowded.store(false, Relaxed);
-            if open.len() >= 2 * most {
+            if open.len() >= 2 * max_connections {
                 open.retain(|connection| connection.strong_count() > 0);
             }
             let connection = Arc::new(Connection::default());
             open.push_back(Arc::downgrade(&connection));
-            let conversation = converse(stream, router.clone(), connection, app.stopped());
-            tokio::spawn(async move { (conversation.await, place) });
+            let serving = serve_connection(stream, router.clone(), connection, app.stopped());
+            tokio::spawn(async move { (serving.await, slot) });
         }
     };
     tokio::select! {
         () = serve => {}
         () = app.stopped() => drop(listener),
     }
-    places.acquire_many(most as u32).await.ok();
+    slots.acquire_many(max_connections as u32).await.ok();
 }
 
-/// The oldest that has never made a request, or failing that the oldest that has none in hand.
+/// Closes the oldest connection that has never made a request, or else the oldest that has none under way.
 fn evict_one(open: &mut VecDeque<Weak<Connection>>) {
     let first = |is_wanted: fn(&Connection) -> bool| {
         open.iter()
             .position(|connection| connection.upgrade().is_some_and(|connection| is_wanted(&connection)))
     };
-    let place =
-        first(|one| !one.has_asked.load(Relaxed)).or_else(|| first(|one| one.in_hand.load(Relaxed) == 0));
-    if let Some(connection) = place.and_then(|place| open.remove(place)?.upgrade()) {
+    let index = first(|one| !one.has_had_request.load(Relaxed))
+        .or_else(|| first(|one| one.active_requests.load(Relaxed) == 0));
+    if let Some(connection) = index.and_then(|index| open.remove(index)?.upgrade()) {
         connection.evict.notify_one();
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     router: Router,
     connection: Arc<Connection>,
@@ -100,28 +100,30 @@ async fn converse(
 ) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request| {
-        connection.has_asked.store(true, Relaxed);
-        connection.in_hand.fetch_add(1, Relaxed);
+        connection.has_had_request.store(true, Relaxed);
+        connection.active_requests.fetch_add(1, Relaxed);
         let (answer, connection) = (router.call(request), connection.clone());
-        async move { answer.await.inspect(|_| _ = connection.in_hand.fetch_sub(1, Relaxed)) }
+        async move { answer.await.inspect(|_| _ = connection.active_requests.fetch_sub(1, Relaxed)) }
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(CLIENT_PATIENCE).max_buf_size(HEADER_BYTES);
-    // Otherwise an answer would be copied out of the room that it has in the budget.
+    http.timer(TokioTimer::new()).header_read_timeout(CLIENT_TIMEOUT).max_buf_size(HEADER_BYTES);
+    // Without vectored writes, hyper would copy a response into a buffer of its own, which the budget does
+    // not count.
     http.writev(true);
-    let Ok(mut stream) = impatient(stream) else { return };
-    let mut conversation = http.serve_connection(TokioIo::new(&mut stream), service);
+    let Ok(mut stream) = with_write_timeout(stream) else { return };
+    let mut serving = http.serve_connection(TokioIo::new(&mut stream), service);
     let has_ended = tokio::select! {
-        _ = &mut conversation => true,
+        _ = &mut serving => true,
         () = connection.evict.notified() => false,
         () = stopped => false,
     };
-    if !has_ended && connection.has_asked.load(Relaxed) {
-        Pin::new(&mut conversation).graceful_shutdown();
-        (&mut conversation).await.ok();
+    if !has_ended && connection.has_had_request.load(Relaxed) {
+        Pin::new(&mut serving).graceful_shutdown();
+        (&mut serving).await.ok();
     }
-    drop(conversation);
-    // A socket that is closed with unread bytes is reset, which loses the part of the answer that is still on its way.
+    drop(serving);
+    // Read and discard what the client still sends. Closing a socket that has unread bytes resets it, and the
+    // client could lose the end of our response.
     let (linger, mut nowhere) = (if has_ended { LINGER } else { Duration::ZERO }, sink());
     tokio::select! {
         _ = timeout(linger, copy(&mut stream, &mut nowhere)) => {}
@@ -129,9 +131,9 @@ async fn converse(
     }
 }
 
-fn impatient(stream: TcpStream) -> io::Result<Pin<Box<TimeoutStream<TcpStream>>>> {
+fn with_write_timeout(stream: TcpStream) -> io::Result<Pin<Box<TimeoutStream<TcpStream>>>> {
     stream.set_nodelay(true)?;
     let mut stream = TimeoutStream::new(stream);
-    stream.set_write_timeout(Some(CLIENT_PATIENCE));
+    stream.set_write_timeout(Some(CLIENT_TIMEOUT));
     Ok(Box::pin(stream))
 }

@@ -1,4 +1,4 @@
-//! Hands the calls under `/mdm` to the translation of DataHub's API.
+//! Authenticates the calls under `/mdm`, and passes them to the crate that implements DataHub's API.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,9 +13,9 @@ use crosstie_datahub::{Call, Reply, answer};
 use crosstie_hub::{Caller, Waiter};
 
 use crate::{
-    app::{App, blocking_in_turn},
+    app::{App, blocking_limited},
     extract::Body,
-    guard::credentials,
+    middleware::credentials,
     problem::Problem,
 };
 
@@ -23,9 +23,9 @@ const ROOT: &str = "/mdm";
 
 pub(crate) async fn call(State(app): State<App>, request: Request) -> Response {
     let Some((repo, secret)) = repo_and_secret(&request) else { return response(Ok(Reply::unauthorized())) };
-    match app.caller_with(secret).await {
+    match app.authenticate(secret).await {
         Ok(caller) => {
-            (Extension(caller.clone()), response(pass_on(app, &repo, caller, request).await)).into_response()
+            (Extension(caller.clone()), response(forward(app, &repo, caller, request).await)).into_response()
         }
         Err(problem) => response(Err(problem)),
     }
@@ -41,15 +41,15 @@ fn repo_and_secret(request: &Request) -> Option<(String, String)> {
     pair.split_once(':').map(|(repo, secret)| (repo.into(), secret.into()))
 }
 
-async fn pass_on(app: App, repo: &str, caller: Arc<Caller>, request: Request) -> Result<Reply, Problem> {
+async fn forward(app: App, repo: &str, caller: Arc<Caller>, request: Request) -> Result<Reply, Problem> {
     let (method, uri, base) = (request.method().clone(), request.uri().clone(), base_url(request.headers()));
     let (body, waiter) = (Body::from_request(request, &app).await?, Waiter::default());
     let repo = app.hub.repo(repo, caller).awaited_by(&waiter);
-    let turns = match uri.path() {
+    let limiter = match uri.path() {
         path if method == Method::GET || path.ends_with("/query") => Some(app.reads),
         path => path.contains("/updates").then_some(app.fetches),
     };
-    blocking_in_turn(turns, move || {
+    blocking_limited(limiter, move || {
         let (body, path, query) = (body, &uri.path()[ROOT.len()..], uri.query().unwrap_or_default());
         Ok::<_, Problem>(answer(
             &repo,
@@ -59,7 +59,8 @@ async fn pass_on(app: App, repo: &str, caller: Arc<Caller>, request: Request) ->
     .await
 }
 
-/// As the caller reached it, through a proxy or not. It is only ever told to that caller.
+/// The API's URL as the caller sees it, perhaps through a proxy. These headers can be forged, which is
+/// harmless because the URL is only sent back to that caller.
 fn base_url(headers: &HeaderMap) -> String {
     let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let is_secure = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");

@@ -1,4 +1,5 @@
-//! Extractors that refuse with a problem, where axum's own answer in plain text.
+//! Extractors for paths, queries and bodies. They reject with a `Problem`, where axum's own reject with plain
+//! text.
 
 use std::error::Error;
 
@@ -11,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     app::App,
-    budget::{Room, Stalled, TRAVELS_FREELY},
+    budget::{Reservation, Stalled, UNMETERED_TRANSFER_BYTES},
     problem::Problem,
 };
 
@@ -43,8 +44,8 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
 /// A request's body, within the limit.
 pub(crate) struct Body {
     pub bytes: Vec<u8>,
-    /// Work that goes on after its client has left must take this with it.
-    pub room: Room,
+    /// Move this into any work that can outlive the request, so that the body's memory stays counted.
+    pub reservation: Reservation,
 }
 
 impl FromRequest<App> for Body {
@@ -67,22 +68,23 @@ impl Body {
         if declared > Some(limit) {
             return Err(too_large());
         }
-        let (room, mut bytes) = (request.extensions().get().cloned().unwrap_or_default(), Vec::new());
+        let (reservation, mut bytes) = (request.extensions().get().cloned().unwrap_or_default(), Vec::new());
         let mut chunks = request.into_body().into_data_stream();
-        while let Some(chunk) = chunks.try_next().await.map_err(broken_off)? {
+        while let Some(chunk) = chunks.try_next().await.map_err(read_failure)? {
             if bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }
-            // By now it has its room in the budget. Growing step by step would leave each step's copy behind.
-            if bytes.len() > TRAVELS_FREELY {
+            // A body of this size has its reservation, so allocate it whole. Growing step by step would leave
+            // each step's copy behind.
+            if bytes.len() > UNMETERED_TRANSFER_BYTES {
                 bytes.reserve_exact(declared.unwrap_or(0).saturating_sub(bytes.len()));
             }
             bytes.extend_from_slice(&chunk);
         }
-        Ok(Self { bytes, room })
+        Ok(Self { bytes, reservation })
     }
 
-    /// For what is no larger than one entity. No body is the same as `{}`.
+    /// Parses a body that may be no larger than one entity. An empty body is read as `{}`.
     pub fn json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
         match app.hub.limits().entity_bytes {
             limit if self.bytes.len() > limit => Err(Problem::over_limit(format!(
@@ -92,7 +94,7 @@ impl Body {
         }
     }
 
-    /// For a list that may be as long as a batch.
+    /// Parses a body that may be as long as a batch.
     pub fn long_json<T: DeserializeOwned>(&self, app: &App) -> Result<T, Problem> {
         let limit = app.hub.limits().body_values / JSON_WEIGHT;
         if self.bytes.len() > limit && values_in(&self.bytes) > limit {
@@ -113,7 +115,7 @@ impl Body {
     }
 }
 
-fn broken_off(error: axum::Error) -> Problem {
+fn read_failure(error: axum::Error) -> Problem {
     if std::iter::successors(error.source(), |&cause| cause.source()).any(|cause| cause.is::<Stalled>()) {
         return Problem::new(
             StatusCode::REQUEST_TIMEOUT,
@@ -124,7 +126,7 @@ fn broken_off(error: axum::Error) -> Problem {
     Problem::unreadable(format!("the body did not arrive whole ({error}). Send it again"))
 }
 
-/// Counts them without making them. Each but the first follows a comma or an opening bracket.
+/// Counts the values in JSON without parsing it. Each but the first follows a comma or an opening bracket.
 fn values_in(json: &[u8]) -> usize {
     let (mut count, mut is_in_text, mut bytes) = (1, false, json.iter());
     while let Some(byte) = bytes.next() {

@@ -1,4 +1,5 @@
-//! What Prometheus scrapes. Counts are read from the database, so every node gives the same; times are this node's.
+//! The metrics for Prometheus. Counts come from the database, so every node reports the same. Timings are
+//! this node's own.
 
 use std::sync::atomic::AtomicU64;
 
@@ -115,7 +116,7 @@ impl Scrape {
     }
 }
 
-/// Of the repositories and domains that the caller may read.
+/// The metrics of the repositories and domains that the caller may read.
 pub(crate) fn scrape(client: &Client) -> Result<String> {
     let (hub, scrape) = (&client.app.hub, Scrape::default());
     for repo in hub.repositories_to_watch(&client.caller)? {

@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problems.
+//! The API's error responses, which are RFC 9457 problem details.
 
 use axum::{
     Json,
@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::wording::worded;
+use crate::wording::hub_error_message;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub(crate) struct Problem {
@@ -81,7 +81,7 @@ impl From<Error> for Problem {
             reason: fields.shift_remove("reason"),
             fields,
             problems,
-            ..Self::new(status, error.code(), worded(&error))
+            ..Self::new(status, error.code(), hub_error_message(&error))
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Starts the workers, the scheduler and the HTTP server, and stops them on a signal.
+
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
 use crosstie_flow::{Runner, Scheduler};
@@ -6,13 +8,13 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{app::App, connections, metrics, routes};
 
-/// How long a stopping server waits for the requests in hand.
+/// How long a stopping server waits for the requests that are under way.
 const GRACE: Duration = Duration::from_secs(10);
-const FILTERS_AT_ONCE: usize = 2;
+const SCANS_AT_ONCE: usize = 2;
 const READS_AT_ONCE: usize = 8;
 const FETCHES_AT_ONCE: usize = 4;
 
-/// Serves until SIGTERM or Ctrl-C, then finishes the requests and the chunks in hand.
+/// Serves until SIGTERM or Ctrl-C, then finishes the requests and the chunks that are under way.
 pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io::Result<()> {
     let _workers = Workers::start(hub);
     let runner = Runner::default();
@@ -25,7 +27,7 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         token,
         stopping,
         budget: Arc::default(),
-        scans: Arc::new(Semaphore::new(FILTERS_AT_ONCE)),
+        scans: Arc::new(Semaphore::new(SCANS_AT_ONCE)),
         reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
         fetches: Arc::new(Semaphore::new(FETCHES_AT_ONCE)),
         latencies: metrics::latencies(),
@@ -48,7 +50,8 @@ pub fn serve(hub: &Hub, listener: TcpListener, token: Option<FixedToken>) -> io:
         }
         Ok(())
     });
-    // What is left is waiting for a lock, and has answered nobody.
+    // Any blocking call that is left is waiting for a lock and has answered no client, so it can be
+    // abandoned.
     runtime.shutdown_timeout(Duration::from_secs(1));
     served
 }

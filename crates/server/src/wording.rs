@@ -1,8 +1,8 @@
-//! The hub's errors, with the remedies of someone who calls the JSON API.
+//! Rewords the hub's errors for a client of the JSON API, where a remedy is a route or a header.
 
 use crosstie_hub::{Error, Invalid, Unauthorized};
 
-pub(crate) fn worded(error: &Error) -> String {
+pub(crate) fn hub_error_message(error: &Error) -> String {
     match error {
         Error::NoRepository(name) => format!(
             "there is no repository `{name}`. Check its name, or make it by deploying a model with PUT /v1/repos/REPO/model"

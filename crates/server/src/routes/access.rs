@@ -1,3 +1,5 @@
+//! Routes for tokens and the audit log.
+
 use crosstie_hub::{
     AuditQuery, NewToken, Page, Paging,
     view::{AuditEntryView, TokenView},
@@ -7,13 +9,13 @@ use utoipa::IntoParams;
 
 use super::InRepo;
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
 };
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct Named {
+pub(super) struct TokenName {
     name: String,
 }
 
@@ -22,7 +24,7 @@ pub(super) struct Named {
     get, path = "/v1/tokens", tag = "access",
     responses((status = OK, body = Page<TokenView>)),
 )]
-pub(super) async fn tokens(client: Client) -> Answer<Page<TokenView>> {
+pub(super) async fn tokens(client: Client) -> JsonResult<Page<TokenView>> {
     client.call_hub(|hub, caller| Ok(Page { items: hub.tokens(caller).list()?, next: None })).await
 }
 
@@ -33,7 +35,7 @@ pub(super) async fn tokens(client: Client) -> Answer<Page<TokenView>> {
     post, path = "/v1/tokens", tag = "access",
     request_body = NewToken, responses((status = OK, body = TokenView)),
 )]
-pub(super) async fn create_token(client: Client, body: Body) -> Answer<TokenView> {
+pub(super) async fn create_token(client: Client, body: Body) -> JsonResult<TokenView> {
     let new: NewToken = body.json(&client.app)?;
     client.call_hub(move |hub, caller| hub.tokens(caller).create(&new)).await
 }
@@ -41,9 +43,12 @@ pub(super) async fn create_token(client: Client, body: Body) -> Answer<TokenView
 /// Revoke a token
 #[utoipa::path(
     delete, path = "/v1/tokens/{name}", tag = "access",
-    params(Named), responses((status = OK, body = TokenView)),
+    params(TokenName), responses((status = OK, body = TokenView)),
 )]
-pub(super) async fn revoke_token(client: Client, Path(Named { name }): Path<Named>) -> Answer<TokenView> {
+pub(super) async fn revoke_token(
+    client: Client,
+    Path(TokenName { name }): Path<TokenName>,
+) -> JsonResult<TokenView> {
     client.call_hub(move |hub, caller| hub.tokens(caller).revoke(&name)).await
 }
 
@@ -57,7 +62,7 @@ pub(super) async fn audit(
     Path(at): Path<InRepo>,
     Query(query): Query<AuditQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<AuditEntryView>> {
+) -> JsonResult<Page<AuditEntryView>> {
     client.call_hub(move |hub, caller| hub.audit(caller, Some(&at.repo), &query, &paging)).await
 }
 
@@ -70,6 +75,6 @@ pub(super) async fn hub_audit(
     client: Client,
     Query(query): Query<AuditQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<AuditEntryView>> {
+) -> JsonResult<Page<AuditEntryView>> {
     client.call_hub(move |hub, caller| hub.audit(caller, None, &query, &paging)).await
 }

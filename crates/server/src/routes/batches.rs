@@ -1,3 +1,5 @@
+//! Routes that send entities in, and tell what became of them.
+
 use std::time::Duration;
 
 use axum::{
@@ -15,14 +17,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Id, InRepo, InSource, Wait};
 use crate::{
-    app::{Answer, Client, blocking},
+    app::{Client, JsonResult, blocking},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Staging {
+pub(super) struct StagingQuery {
     /// Puts the batch in this staging area. It gets the outcomes that it would have had, and changes nothing.
     staging: Option<String>,
 }
@@ -32,7 +34,7 @@ pub(super) struct Staging {
 /// It is on disk before it is answered. Each entity is `id`, its fields, and perhaps `_op`, `_record`, `_merged_into` and `_at`.
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/batches", tag = "batches",
-    params(InSource, Wait, Staging, ("Idempotency-Key" = Option<String>, Header, description = "Makes it safe to send again")),
+    params(InSource, Wait, StagingQuery, ("Idempotency-Key" = Option<String>, Header, description = "Makes it safe to send again")),
     request_body(content((Vec<Object> = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"))),
     responses((status = ACCEPTED, body = BatchView), (status = OK, body = BatchView, description = "With `wait`, once it is done")),
 )]
@@ -40,7 +42,7 @@ pub(super) async fn submit(
     client: Client,
     Path(at): Path<InSource>,
     Query(Wait { wait }): Query<Wait>,
-    Query(Staging { staging }): Query<Staging>,
+    Query(StagingQuery { staging }): Query<StagingQuery>,
     request: Request,
 ) -> Result<(StatusCode, Json<BatchView>), Problem> {
     let (headers, app, repo) = (request.headers(), &client.app, client.repo(&at.repo));
@@ -49,8 +51,8 @@ pub(super) async fn submit(
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(String::from)).transpose();
     let key =
         key.map_err(|_| Problem::unreadable("the Idempotency-Key is not printable ASCII. A UUID will do"))?;
-    let Body { bytes: body, room } = Body::from_request(request, app).await?;
-    let held = room.clone();
+    let Body { bytes: body, reservation } = Body::from_request(request, app).await?;
+    let held = reservation.clone();
     let mut batch = blocking(move || -> Result<_, Problem> {
         let _held = held;
         let deployed = repo.model()?;
@@ -65,10 +67,13 @@ pub(super) async fn submit(
         })
     })
     .await?;
-    room.give_back();
+    reservation.release();
     if wait && batch.summary.state != BatchState::Done {
-        // The batch has been accepted, and an error now would have its sender think otherwise.
-        batch = awaited(&client, &at.repo, batch.summary.id.clone()).await.map_or(batch, |Json(done)| done);
+        // If the wait fails, answer 202 all the same. The batch is stored, and an error would make its sender
+        // think that it is not.
+        batch = wait_for_batch(&client, &at.repo, batch.summary.id.clone())
+            .await
+            .map_or(batch, |Json(done)| done);
     }
     Ok((
         if wait && batch.summary.state == BatchState::Done { StatusCode::OK } else { StatusCode::ACCEPTED },
@@ -92,7 +97,7 @@ fn format_of(headers: &HeaderMap) -> Result<BodyFormat, Problem> {
     }
 }
 
-async fn awaited(client: &Client, repo: &str, id: String) -> Answer<BatchView> {
+async fn wait_for_batch(client: &Client, repo: &str, id: String) -> JsonResult<BatchView> {
     let asked = id.clone();
     client.poll(repo, Duration::MAX, move |repo| repo.journal().is_batch_done(&asked), |&done| done).await?;
     client.call(repo, move |repo| repo.journal().batch(&id)).await
@@ -111,7 +116,7 @@ pub(super) struct Cancelled {
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/batches/cancel", tag = "batches",
     params(InSource), responses((status = OK, body = Cancelled)),
 )]
-pub(super) async fn cancel(client: Client, Path(at): Path<InSource>) -> Answer<Cancelled> {
+pub(super) async fn cancel(client: Client, Path(at): Path<InSource>) -> JsonResult<Cancelled> {
     client
         .call(&at.repo, move |repo| {
             Ok(Cancelled { batches: repo.intake(&at.domain, &at.source).cancel_batches()? })
@@ -143,7 +148,7 @@ pub(super) async fn swap(
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
     body: Body,
-) -> Answer<Swapped> {
+) -> JsonResult<Swapped> {
     let Swap { entity_id } = body.json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
@@ -162,9 +167,9 @@ pub(super) async fn batch(
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
     Query(Wait { wait }): Query<Wait>,
-) -> Answer<BatchView> {
+) -> JsonResult<BatchView> {
     if wait {
-        awaited(&client, &at.repo, id).await
+        wait_for_batch(&client, &at.repo, id).await
     } else {
         client.call(&at.repo, move |repo| repo.journal().batch(&id)).await
     }
@@ -179,7 +184,7 @@ pub(super) async fn transaction(
     client: Client,
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
-) -> Answer<TransactionView> {
+) -> JsonResult<TransactionView> {
     client.call(&at.repo, move |repo| repo.journal().transaction(&id)).await
 }
 
@@ -193,7 +198,7 @@ pub(super) async fn batches(
     Path(at): Path<InRepo>,
     Query(query): Query<JournalQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<BatchSummary>> {
+) -> JsonResult<Page<BatchSummary>> {
     client.call(&at.repo, move |repo| repo.journal().batches(&query, &paging)).await
 }
 
@@ -207,6 +212,6 @@ pub(super) async fn transactions(
     Path(at): Path<InRepo>,
     Query(query): Query<JournalQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<TransactionView>> {
+) -> JsonResult<Page<TransactionView>> {
     client.call(&at.repo, move |repo| repo.journal().transactions(&query, &paging)).await
 }

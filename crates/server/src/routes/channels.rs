@@ -1,3 +1,5 @@
+//! Routes by which a destination fetches and acknowledges its requests, and a steward acts on them.
+
 use axum::Json;
 use crosstie_hub::{
     Acknowledgement, Page, Paging, Queue, RecordQuery, Repo, RequestAction,
@@ -6,9 +8,9 @@ use crosstie_hub::{
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Done, InSource, patience};
+use super::{Done, InSource, parse_wait};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
 };
 
@@ -32,11 +34,11 @@ pub(super) async fn fetch(
     client: Client,
     Path(at): Path<InSource>,
     Query(query): Query<FetchQuery>,
-) -> Answer<DeliveryView> {
-    let (patience, client) =
-        (patience(query.wait)?, Client { turns: Some(client.app.fetches.clone()), ..client });
+) -> JsonResult<DeliveryView> {
+    let (max_wait, client) =
+        (parse_wait(query.wait)?, Client { limiter: Some(client.app.fetches.clone()), ..client });
     let fetch = move |repo: &Repo| repo.channel(&at.domain, &at.source).fetch(query.limit.unwrap_or(200));
-    client.poll(&at.repo, patience, fetch, |found| found.delivery.is_some()).await.map(Json)
+    client.poll(&at.repo, max_wait, fetch, |found| found.delivery.is_some()).await.map(Json)
 }
 
 /// Acknowledge a delivery
@@ -44,7 +46,7 @@ pub(super) async fn fetch(
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/ack", tag = "channels",
     params(InSource), request_body = Acknowledgement, responses((status = OK, body = Done)),
 )]
-pub(super) async fn acknowledge(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<Done> {
+pub(super) async fn acknowledge(client: Client, Path(at): Path<InSource>, body: Body) -> JsonResult<Done> {
     let acknowledgement = body.long_json(&client.app)?;
     client
         .call(&at.repo, move |repo| {
@@ -71,7 +73,7 @@ pub(super) async fn requests(
     Path(at): Path<InSource>,
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<WaitingRequest>> {
+) -> JsonResult<Page<WaitingRequest>> {
     client.call(&at.repo, move |repo| repo.channel(&at.domain, &at.source).requests(state, &paging)).await
 }
 
@@ -92,7 +94,7 @@ pub(super) async fn act_on_request(
     client: Client,
     Path(at): Path<InSource>,
     Path(Action { record, action }): Path<Action>,
-) -> Answer<Done> {
+) -> JsonResult<Done> {
     client
         .call(&at.repo, move |repo| {
             repo.channel(&at.domain, &at.source).act_on_request(&record, action).map(|()| Done {})
@@ -107,7 +109,11 @@ pub(super) async fn act_on_request(
     post, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/channel/resend", tag = "channels",
     params(InSource), request_body = RecordQuery, responses((status = OK, body = ResendReport)),
 )]
-pub(super) async fn resend_all(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<ResendReport> {
+pub(super) async fn resend_all(
+    client: Client,
+    Path(at): Path<InSource>,
+    body: Body,
+) -> JsonResult<ResendReport> {
     let query = body.json(&client.app)?;
     client
         .scanning()

@@ -1,24 +1,26 @@
+//! Routes that look up and edit cross-references.
+
 use crosstie_hub::{Between, Page, Paging, view::CrossReferenceView};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Done;
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct OfType {
+pub(super) struct InType {
     repo: String,
     r#type: String,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Of {
+pub(super) struct IdQuery {
     /// An ID in `from`.
     id: Option<String>,
 }
@@ -33,15 +35,15 @@ pub(super) enum Found {
 /// Look up one cross-reference, or without `id` list them all
 #[utoipa::path(
     get, path = "/v1/repos/{repo}/cross-references/{type}", tag = "cross-references", operation_id = "cross_references",
-    params(OfType, Between, Of, Paging), responses((status = OK, body = Found)),
+    params(InType, Between, IdQuery, Paging), responses((status = OK, body = Found)),
 )]
 pub(super) async fn get(
     client: Client,
-    Path(at): Path<OfType>,
+    Path(at): Path<InType>,
     Query(between): Query<Between>,
-    Query(Of { id }): Query<Of>,
+    Query(IdQuery { id }): Query<IdQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Found> {
+) -> JsonResult<Found> {
     client
         .call(&at.repo, move |repo| match id {
             Some(id) => repo.cross_references(&at.r#type, &between).get(&id).map(Found::One),
@@ -53,14 +55,14 @@ pub(super) async fn get(
 /// Add or replace cross-references, all or none
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/cross-references/{type}", tag = "cross-references", operation_id = "add_cross_references",
-    params(OfType, Between), request_body = Vec<CrossReferenceView>, responses((status = OK, body = Done)),
+    params(InType, Between), request_body = Vec<CrossReferenceView>, responses((status = OK, body = Done)),
 )]
 pub(super) async fn add(
     client: Client,
-    Path(at): Path<OfType>,
+    Path(at): Path<InType>,
     Query(between): Query<Between>,
     body: Body,
-) -> Answer<Done> {
+) -> JsonResult<Done> {
     let pairs: Vec<_> = body.long_json(&client.app)?;
     client
         .call(&at.repo, move |repo| repo.cross_references(&at.r#type, &between).add(&pairs).map(|()| Done {}))
@@ -70,14 +72,14 @@ pub(super) async fn add(
 /// Remove a cross-reference
 #[utoipa::path(
     delete, path = "/v1/repos/{repo}/cross-references/{type}", tag = "cross-references", operation_id = "remove_cross_reference",
-    params(OfType, Between, Of), responses((status = OK, body = Done)),
+    params(InType, Between, IdQuery), responses((status = OK, body = Done)),
 )]
 pub(super) async fn remove(
     client: Client,
-    Path(at): Path<OfType>,
+    Path(at): Path<InType>,
     Query(between): Query<Between>,
-    Query(Of { id }): Query<Of>,
-) -> Answer<Done> {
+    Query(IdQuery { id }): Query<IdQuery>,
+) -> JsonResult<Done> {
     let id = id.ok_or_else(|| {
         Problem::invalid("`id` is missing. Name the ID in `from` whose cross-reference is to go")
     })?;

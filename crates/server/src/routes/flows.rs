@@ -1,3 +1,5 @@
+//! Routes that show and run flows, and the one that takes their webhooks.
+
 use axum::{
     Json,
     extract::{Request, State},
@@ -14,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Done, InRepo, Wait};
 use crate::{
-    app::{Answer, App, Client},
+    app::{App, Client, JsonResult},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -31,13 +33,13 @@ pub(super) struct InFlow {
     get, path = "/v1/repos/{repo}/flows", tag = "flows", operation_id = "flows", params(InRepo),
     responses((status = OK, body = Page<FlowView>)),
 )]
-pub(super) async fn list(client: Client, Path(at): Path<InRepo>) -> Answer<Page<FlowView>> {
+pub(super) async fn list(client: Client, Path(at): Path<InRepo>) -> JsonResult<Page<FlowView>> {
     client.call(&at.repo, |repo| Ok(Page { items: repo.flows().list()?, next: None })).await
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct How {
+pub(super) struct RunQuery {
     /// Reads everything, and writes it whatever the digests say.
     #[serde(default)]
     #[param(required = false)]
@@ -52,14 +54,14 @@ pub(super) struct How {
 ///
 /// It starts once any run of the flow that is under way has ended. With `wait`, the answer is the finished run.
 #[utoipa::path(
-    post, path = "/v1/repos/{repo}/flows/{flow}/run", tag = "flows", params(InFlow, Wait, How),
+    post, path = "/v1/repos/{repo}/flows/{flow}/run", tag = "flows", params(InFlow, Wait, RunQuery),
     responses((status = ACCEPTED, body = Done), (status = OK, body = RunView)),
 )]
 pub(super) async fn run(
     client: Client,
     Path(at): Path<InFlow>,
     Query(Wait { wait }): Query<Wait>,
-    Query(How { force, allow_mass_delete }): Query<How>,
+    Query(RunQuery { force, allow_mass_delete }): Query<RunQuery>,
 ) -> Result<Response, Problem> {
     let (options, App { runner, runs, .. }) = (Options { force, allow_mass_delete }, client.app.clone());
     let start = move |repo: &Repo| {
@@ -90,7 +92,7 @@ pub(super) async fn runs(
     client: Client,
     Path(at): Path<InFlow>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<RunView>> {
+) -> JsonResult<Page<RunView>> {
     client.call(&at.repo, move |repo| repo.flows().runs(&at.flow, &paging)).await
 }
 
@@ -112,7 +114,7 @@ pub(super) async fn messages(
     Path(at): Path<InFlow>,
     Query(InState { state }): Query<InState>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<MessageView>> {
+) -> JsonResult<Page<MessageView>> {
     client.call(&at.repo, move |repo| repo.flows().messages(&at.flow, state, &paging)).await
 }
 
@@ -152,7 +154,7 @@ pub(super) async fn act_on_message(
     Path(at): Path<InFlow>,
     Path(Action { key, action }): Path<Action>,
     body: Body,
-) -> Answer<Done> {
+) -> JsonResult<Done> {
     let action = match (action, body.json(&client.app)?) {
         (Verb::Retry, _) => MessageAction::Retry,
         (Verb::Drop, _) => MessageAction::Drop,
@@ -188,12 +190,13 @@ pub(super) async fn webhook(
     State(app): State<App>,
     Path(at): Path<InFlow>,
     request: Request,
-) -> Answer<Taken> {
+) -> JsonResult<Taken> {
     let (headers, runner) = (request.headers().clone(), app.runner.clone());
-    // Anyone can call this, so it is given no more room than one entity.
+    // Anyone can call this route, and the signature is checked only after the body is read, so the limit is
+    // that of one entity.
     let body = Body::within(request, app.hub.limits().entity_bytes, "entity_bytes").await?;
     let header = move |name: &str| Some(headers.get(name)?.to_str().ok()?.into());
-    let client = Client { app, caller: Caller::operator("webhook").into(), turns: None };
+    let client = Client { app, caller: Caller::operator("webhook").into(), limiter: None };
     match client
         .call(&at.repo, move |repo| runner.take_webhook(repo, &at.flow, &header, &body.bytes))
         .await?

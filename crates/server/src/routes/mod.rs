@@ -32,8 +32,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::{
-    app::{Answer, App, Client, blocking},
-    budget, datahub, guard, metrics,
+    app::{App, Client, JsonResult, blocking},
+    budget, datahub, metrics, middleware,
     problem::Problem,
 };
 
@@ -108,13 +108,14 @@ pub(crate) fn router(app: &App) -> Router {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
     let description = with_responses(serde_json::json!(description));
-    // The page is the same for every hub and holds no data, and a browser cannot send a token for it.
+    // The documentation needs no token: it is the same for every hub and holds no data, and a browser could
+    // not send one.
     let docs = SwaggerUi::new("/docs")
         .external_url_unchecked("/docs/openapi.json", description.clone())
         .config(Config::default().validator_url("none"));
     let document = axum::body::Bytes::from(description.to_string());
     routes
-        .route_layer(from_fn_with_state(Arc::new(description), guard::check_parameters))
+        .route_layer(from_fn_with_state(Arc::new(description), middleware::check_parameters))
         .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route. /docs lists them")
@@ -126,15 +127,15 @@ pub(crate) fn router(app: &App) -> Router {
                 "the route takes another method. See /docs",
             )
         })
-        .layer(from_fn_with_state(app.clone(), guard::authenticate))
+        .layer(from_fn_with_state(app.clone(), middleware::authenticate))
         .route("/health", get(health))
         .route("/hooks/{repo}/{flow}", post(flows::webhook))
         .route("/mdm/{*path}", any(datahub::call))
         .merge(docs)
         .merge(Console::new(app.hub.clone(), app.runs.clone(), app.token).router())
         .layer(from_fn_with_state(app.clone(), budget::meter))
-        .layer(from_fn_with_state(app.clone(), guard::queue_reads))
-        .layer(from_fn_with_state(app.clone(), guard::observe))
+        .layer(from_fn_with_state(app.clone(), middleware::queue_reads))
+        .layer(from_fn_with_state(app.clone(), middleware::log_and_time))
         .with_state(app.clone())
 }
 
@@ -163,8 +164,8 @@ struct Health {
 
 /// Whether this node can reach its database
 #[utoipa::path(get, path = "/health", tag = "node", security(()), responses((status = OK, body = Health)))]
-async fn health(State(app): State<App>) -> Answer<Health> {
-    // The cause may name hosts and users, and this route has no token.
+async fn health(State(app): State<App>) -> JsonResult<Health> {
+    // The cause is left out because it may name hosts and users, and this route needs no token.
     let down = |_| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", "the database is not available")
     };
@@ -219,7 +220,7 @@ struct Wait {
     wait: bool,
 }
 
-fn patience(seconds: Option<f64>) -> Result<Duration, Problem> {
+fn parse_wait(seconds: Option<f64>) -> Result<Duration, Problem> {
     Duration::try_from_secs_f64(seconds.unwrap_or(0.0))
         .map_err(|_| Problem::invalid("`wait` is not a number of seconds. Give one such as 30"))
 }

@@ -1,3 +1,5 @@
+//! Routes that list and resolve quarantine entries.
+
 use std::time::Duration;
 
 use crosstie_hub::{
@@ -9,12 +11,12 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Id, InDomain, InRepo};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_PER_REQUEST: Duration = Duration::from_secs(5);
 
 /// List quarantine entries, oldest first
 #[utoipa::path(
@@ -26,7 +28,7 @@ pub(super) async fn entries(
     Path(at): Path<InDomain>,
     Query(query): Query<EntryQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<EntryView>> {
+) -> JsonResult<Page<EntryView>> {
     client.call(&at.repo, move |repo| repo.quarantine().list(&at.domain, &query, &paging)).await
 }
 
@@ -39,7 +41,7 @@ pub(super) async fn entry(
     client: Client,
     Path(at): Path<InRepo>,
     Path(Id { id }): Path<Id>,
-) -> Answer<EntryView> {
+) -> JsonResult<EntryView> {
     client.call(&at.repo, move |repo| repo.quarantine().entry(&id)).await
 }
 
@@ -102,14 +104,14 @@ pub(super) async fn act_on_entry(
     Path(Id { id }): Path<Id>,
     Path(action): Path<Action>,
     body: Body,
-) -> Answer<EntryResult> {
+) -> JsonResult<EntryResult> {
     let action = action.with(body.json(&client.app)?)?;
     client.call(&at.repo, move |repo| repo.quarantine().act(&id, &action)).await
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Resumption {
+pub(super) struct CursorQuery {
     /// The `next` of the call before.
     cursor: Option<String>,
 }
@@ -119,7 +121,7 @@ pub(super) struct Resumption {
 /// It works for about five seconds, and says how far it came. Repeat it with `cursor` until `next` is null.
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/domains/{domain}/quarantine/{action}", tag = "quarantine",
-    params(InDomain, Action, EntryQuery, Resumption), request_body = Option<Ruling>,
+    params(InDomain, Action, EntryQuery, CursorQuery), request_body = Option<Ruling>,
     responses((status = OK, body = BulkReport)),
 )]
 pub(super) async fn act_on_entries(
@@ -127,13 +129,13 @@ pub(super) async fn act_on_entries(
     Path(at): Path<InDomain>,
     Path(action): Path<Action>,
     Query(query): Query<EntryQuery>,
-    Query(Resumption { cursor }): Query<Resumption>,
+    Query(CursorQuery { cursor }): Query<CursorQuery>,
     body: Body,
-) -> Answer<BulkReport> {
+) -> JsonResult<BulkReport> {
     let action = action.with(body.json(&client.app)?)?;
     client
         .call(&at.repo, move |repo| {
-            repo.quarantine().act_on_all(&at.domain, &query, &action, cursor.as_deref(), PATIENCE)
+            repo.quarantine().act_on_all(&at.domain, &query, &action, cursor.as_deref(), TIME_PER_REQUEST)
         })
         .await
 }

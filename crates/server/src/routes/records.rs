@@ -1,3 +1,5 @@
+//! Routes that read records, with their history, origins, conflicts and disputes.
+
 use crosstie_hub::{
     CountedPage, Page, Paging, RecordParameters, RecordQuery, RelationshipQuery,
     view::{
@@ -9,7 +11,7 @@ use utoipa::IntoParams;
 
 use super::{Id, InDomain, InSource, stewardship::Versioned};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -26,7 +28,7 @@ pub(super) async fn records(
     Path(at): Path<InDomain>,
     Query(query): Query<RecordParameters>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<RecordView>> {
+) -> JsonResult<Page<RecordView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).list(&query.into(), &paging)).await
 }
 
@@ -40,7 +42,7 @@ pub(super) async fn query(
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
     body: Body,
-) -> Answer<CountedPage<RecordView>> {
+) -> JsonResult<CountedPage<RecordView>> {
     let query = body.json(&client.app)?;
     client.scanning().call(&at.repo, move |repo| repo.records(&at.domain).list_counted(&query, &paging)).await
 }
@@ -79,7 +81,7 @@ pub(super) async fn history(
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<VersionView>> {
+) -> JsonResult<Page<VersionView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).history(&id, &paging)).await
 }
 
@@ -105,11 +107,11 @@ pub(super) async fn story(
     client: Client,
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
-) -> Answer<Story> {
+) -> JsonResult<Story> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).explain(&at.source, &id)).await
 }
 
-/// List the edits that were replaced before their own source had seen the other's
+/// List the values that were replaced or not taken, although a user may have meant them
 #[utoipa::path(
     get, path = "/v1/repos/{repo}/domains/{domain}/conflicts", tag = "records", params(InDomain, Paging),
     responses((status = OK, body = Page<ConflictView>)),
@@ -118,7 +120,7 @@ pub(super) async fn conflicts(
     client: Client,
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<ConflictView>> {
+) -> JsonResult<Page<ConflictView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).conflicts(&paging)).await
 }
 
@@ -131,7 +133,7 @@ pub(super) async fn disputes(
     client: Client,
     Path(at): Path<InDomain>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<DisputeView>> {
+) -> JsonResult<Page<DisputeView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).disputes(&paging)).await
 }
 
@@ -144,7 +146,7 @@ pub(super) async fn origins(
     client: Client,
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
-) -> Answer<Origins> {
+) -> JsonResult<Origins> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).origins(&id)).await
 }
 
@@ -158,7 +160,7 @@ pub(super) async fn referrers(
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<ReferrerView>> {
+) -> JsonResult<Page<ReferrerView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).referrers(&id, &paging)).await
 }
 
@@ -173,6 +175,6 @@ pub(super) async fn relationships(
     Path(Id { id }): Path<Id>,
     Query(query): Query<RelationshipQuery>,
     Query(paging): Query<Paging>,
-) -> Answer<Page<RelationshipView>> {
+) -> JsonResult<Page<RelationshipView>> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).relationships(&id, &query, &paging)).await
 }

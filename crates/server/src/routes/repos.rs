@@ -1,3 +1,5 @@
+//! Routes for a repository as a whole: its model, its status and the states of its sources.
+
 use std::time::Duration;
 
 use axum::{Json, http::StatusCode};
@@ -10,14 +12,14 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{InRepo, InSource, Wait};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path, Query},
     problem::Problem,
 };
 
 /// List the repositories that the token is for
 #[utoipa::path(get, path = "/v1/repos", tag = "model", responses((status = OK, body = Page<String>)))]
-pub(super) async fn list(client: Client) -> Answer<Page<String>> {
+pub(super) async fn list(client: Client) -> JsonResult<Page<String>> {
     client.call_hub(|hub, caller| Ok(Page { items: hub.repositories_for(caller)?, next: None })).await
 }
 
@@ -30,7 +32,7 @@ pub(super) struct ModelText {
 
 /// Read the deployed model
 #[utoipa::path(get, path = "/v1/repos/{repo}/model", tag = "model", params(InRepo), responses((status = OK, body = ModelText)))]
-pub(super) async fn model(client: Client, Path(at): Path<InRepo>) -> Answer<ModelText> {
+pub(super) async fn model(client: Client, Path(at): Path<InRepo>) -> JsonResult<ModelText> {
     let Json(deployed) = client.call(&at.repo, Repo::model_to_show).await?;
     Ok(Json(ModelText { version: deployed.version(), text: deployed.text.clone() }))
 }
@@ -55,7 +57,7 @@ pub(super) async fn deploy(
     Path(at): Path<InRepo>,
     Query(query): Query<DeployQuery>,
     Body { bytes: body, .. }: Body,
-) -> Answer<Plan> {
+) -> JsonResult<Plan> {
     let text = String::from_utf8(body)
         .map_err(|error| Problem::unreadable(format!("the model is not text: {error}. Send it as UTF-8")))?;
     let how =
@@ -69,7 +71,7 @@ pub(super) async fn status(
     client: Client,
     Path(at): Path<InRepo>,
     Query(query): Query<Wait>,
-) -> Answer<Status> {
+) -> JsonResult<Status> {
     if query.wait && !client.poll(&at.repo, Duration::MAX, |repo| repo.work().is_idle(), |&idle| idle).await?
     {
         return Err(Problem::new(
@@ -92,7 +94,7 @@ pub(super) struct NewState {
     put, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/state", tag = "model", params(InSource),
     request_body = NewState, responses((status = OK, body = NewState)),
 )]
-pub(super) async fn set_state(client: Client, Path(at): Path<InSource>, body: Body) -> Answer<NewState> {
+pub(super) async fn set_state(client: Client, Path(at): Path<InSource>, body: Body) -> JsonResult<NewState> {
     let new: NewState = body.json(&client.app)?;
     client
         .call(&at.repo, move |repo| repo.intake(&at.domain, &at.source).set_state(new.state).map(|()| new))

@@ -1,10 +1,12 @@
+//! Routes for staging areas. The route for batches, with `?staging=`, is what fills one.
+
 use crosstie_hub::{Page, view::AreaView};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Done, InSource};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::Path,
 };
 
@@ -25,7 +27,7 @@ pub(super) struct Committed {
     get, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/staging", tag = "staging",
     params(InSource), responses((status = OK, body = Page<AreaView>)),
 )]
-pub(super) async fn areas(client: Client, Path(at): Path<InSource>) -> Answer<Page<AreaView>> {
+pub(super) async fn areas(client: Client, Path(at): Path<InSource>) -> JsonResult<Page<AreaView>> {
     client
         .call(&at.repo, move |repo| {
             repo.staging(&at.domain, &at.source).areas().map(|items| Page { items, next: None })
@@ -44,7 +46,7 @@ pub(super) async fn area(
     client: Client,
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
-) -> Answer<AreaView> {
+) -> JsonResult<AreaView> {
     client.call(&at.repo, move |repo| repo.staging(&at.domain, &at.source).area(&area).summary()).await
 }
 
@@ -57,7 +59,7 @@ pub(super) async fn run_area(
     client: Client,
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
-) -> Answer<AreaView> {
+) -> JsonResult<AreaView> {
     client.call(&at.repo, move |repo| repo.staging(&at.domain, &at.source).area(&area).run()).await
 }
 
@@ -70,7 +72,7 @@ pub(super) async fn commit_area(
     client: Client,
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
-) -> Answer<Committed> {
+) -> JsonResult<Committed> {
     client
         .call(&at.repo, move |repo| {
             repo.staging(&at.domain, &at.source).area(&area).commit().map(|batches| Committed { batches })
@@ -87,7 +89,7 @@ pub(super) async fn delete_area(
     client: Client,
     Path(at): Path<InSource>,
     Path(Area { area }): Path<Area>,
-) -> Answer<Done> {
+) -> JsonResult<Done> {
     client
         .call(&at.repo, move |repo| {
             repo.staging(&at.domain, &at.source).area(&area).delete().map(|()| Done {})

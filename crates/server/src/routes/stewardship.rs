@@ -1,3 +1,5 @@
+//! Routes for a steward's changes to records.
+
 use axum::{
     Json,
     http::{HeaderMap, header},
@@ -12,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Id, InDomain};
 use crate::{
-    app::{Answer, Client},
+    app::{Client, JsonResult},
     extract::{Body, Path},
     problem::Problem,
 };
@@ -26,7 +28,8 @@ impl IntoResponse for Versioned {
     }
 }
 
-/// A tag that the hub never gave out stands for version 0, which no record has.
+/// Reads `If-Match`. A tag that is not a number becomes version 0, which no record has, so the action is
+/// refused.
 fn expected_version(headers: &HeaderMap) -> Option<u32> {
     let tag = headers.get(header::IF_MATCH)?.to_str().unwrap_or_default().trim();
     (tag != "*").then(|| tag.trim_start_matches("W/").trim_matches('"').parse().unwrap_or(0))
@@ -147,7 +150,7 @@ pub(super) async fn act_on_record(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct Verdict {
+pub(super) struct ConflictVerb {
     #[param(inline)]
     action: ConflictAction,
 }
@@ -155,13 +158,13 @@ pub(super) struct Verdict {
 /// Put back the value that a conflict replaced, or dismiss the conflict
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/domains/{domain}/conflicts/{id}/{action}", tag = "stewardship",
-    params(InDomain, Id, Verdict), responses((status = OK, body = RecordView)),
+    params(InDomain, Id, ConflictVerb), responses((status = OK, body = RecordView)),
 )]
 pub(super) async fn settle_conflict(
     client: Client,
     Path(at): Path<InDomain>,
     Path(Id { id }): Path<Id>,
-    Path(Verdict { action }): Path<Verdict>,
+    Path(ConflictVerb { action }): Path<ConflictVerb>,
 ) -> Result<Versioned, Problem> {
     client
         .call(&at.repo, move |repo| repo.stewardship(&at.domain).settle_conflict(&id, action))
@@ -181,7 +184,11 @@ pub(super) struct EndDated {
     post, path = "/v1/repos/{repo}/domains/{domain}/records/end-date", tag = "stewardship",
     params(InDomain), request_body = RecordQuery, responses((status = OK, body = EndDated)),
 )]
-pub(super) async fn end_date_all(client: Client, Path(at): Path<InDomain>, body: Body) -> Answer<EndDated> {
+pub(super) async fn end_date_all(
+    client: Client,
+    Path(at): Path<InDomain>,
+    body: Body,
+) -> JsonResult<EndDated> {
     let query = body.json(&client.app)?;
     let end_date = move |repo: &Repo| {
         repo.stewardship(&at.domain).end_date_all(&query).map(|records| EndDated { records })
@@ -199,7 +206,7 @@ pub(super) struct Cleared {
     post, path = "/v1/repos/{repo}/domains/{domain}/clear", tag = "stewardship",
     params(InDomain), responses((status = OK, body = Cleared)),
 )]
-pub(super) async fn clear(client: Client, Path(at): Path<InDomain>) -> Answer<Cleared> {
+pub(super) async fn clear(client: Client, Path(at): Path<InDomain>) -> JsonResult<Cleared> {
     client
         .call(&at.repo, move |repo| repo.stewardship(&at.domain).clear().map(|records| Cleared { records }))
         .await

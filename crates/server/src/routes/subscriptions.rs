@@ -1,3 +1,5 @@
+//! Routes for both ends of a subscription: the publisher's feed and extracts, and the subscriber's controls.
+
 use axum::{Json, http::StatusCode};
 use crosstie_hub::{
     Enquiry, Extract, Paging, PostedEvent, PublishedId, Repo,
@@ -7,9 +9,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::IntoParams;
 
-use super::{InRepo, patience};
+use super::{InRepo, parse_wait};
 use crate::{
-    app::{Answer, Client, blocking},
+    app::{Client, JsonResult, blocking},
     extract::{Body, Path, Query},
     problem::Problem,
 };
@@ -33,17 +35,18 @@ pub(super) async fn events(
     Path(at): Path<InRepo>,
     Query(paging): Query<Paging>,
     Query(LongPoll { wait }): Query<LongPoll>,
-) -> Answer<EventPage> {
-    let (patience, limit) = (patience(wait)?, paging.limit);
+) -> JsonResult<EventPage> {
+    let (max_wait, limit) = (parse_wait(wait)?, paging.limit);
     let has_news = |page: &EventPage| !page.items.is_empty() || page.behind > 0;
     let Json(first) = client.call(&at.repo, move |repo| repo.publishing().events(&paging)).await?;
-    if has_news(&first) || patience.is_zero() {
+    if has_news(&first) || max_wait.is_zero() {
         return Ok(Json(first));
     }
-    // `latest` would move with every commit.
+    // Poll from the cursor that the first call returned. `latest` would move with each commit, and skip the
+    // very events that we wait for.
     let paging = Paging { limit, cursor: Some(first.next) };
     client
-        .poll(&at.repo, patience, move |repo: &Repo| repo.publishing().events(&paging), has_news)
+        .poll(&at.repo, max_wait, move |repo: &Repo| repo.publishing().events(&paging), has_news)
         .await
         .map(Json)
 }
@@ -55,9 +58,9 @@ pub(super) async fn events(
     post, path = "/v1/repos/{repo}/extract", tag = "subscriptions", params(InRepo),
     request_body = Enquiry, responses((status = OK, body = Extract)),
 )]
-pub(super) async fn extract(client: Client, Path(at): Path<InRepo>, body: Body) -> Answer<Extract> {
+pub(super) async fn extract(client: Client, Path(at): Path<InRepo>, body: Body) -> JsonResult<Extract> {
     let (enquiry, client) =
-        (body.json(&client.app)?, Client { turns: Some(client.app.reads.clone()), ..client });
+        (body.json(&client.app)?, Client { limiter: Some(client.app.reads.clone()), ..client });
     client.call(&at.repo, move |repo| repo.publishing().extract(&enquiry)).await
 }
 
@@ -73,7 +76,7 @@ pub(super) struct InSubscription {
     get, path = "/v1/repos/{repo}/subscriptions/{name}", tag = "subscriptions", params(InSubscription),
     responses((status = OK, body = SubscriptionView)),
 )]
-pub(super) async fn show(client: Client, Path(at): Path<InSubscription>) -> Answer<SubscriptionView> {
+pub(super) async fn show(client: Client, Path(at): Path<InSubscription>) -> JsonResult<SubscriptionView> {
     client.call(&at.repo, move |repo| repo.subscription(&at.name).status()).await
 }
 
@@ -90,9 +93,9 @@ pub(super) async fn post_events(
     let repo = client.repo(&at.repo);
     repo.check_may_send(&at.name)?;
     let post = move || {
-        let read = |(place, event): (usize, Box<RawValue>)| {
+        let read = |(index, event): (usize, Box<RawValue>)| {
             serde_json::from_str(event.get()).map_err(|error| {
-                Problem::invalid(format!("no event was stored, because the one at index {place} is not a type, a domain and a record: {error}"))
+                Problem::invalid(format!("no event was stored, because the one at index {index} is not a type, a domain and a record: {error}"))
             })
         };
         let events = body
@@ -115,7 +118,7 @@ pub(super) async fn subscribe(
     client: Client,
     Path(at): Path<InSubscription>,
     body: Body,
-) -> Answer<Subscribed> {
+) -> JsonResult<Subscribed> {
     let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.subscription(&at.name).subscribe(&record)).await
 }
@@ -129,7 +132,7 @@ pub(super) async fn unsubscribe(
     client: Client,
     Path(at): Path<InSubscription>,
     body: Body,
-) -> Answer<Subscribed> {
+) -> JsonResult<Subscribed> {
     let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.subscription(&at.name).unsubscribe(&record)).await
 }

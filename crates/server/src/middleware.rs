@@ -1,4 +1,5 @@
-//! What every request must pass before its handler sees it.
+//! What a request passes through before its handler: logging, queueing, authentication and a check of its
+//! parameters.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -13,7 +14,7 @@ use serde_json::Value as Json;
 
 use crate::{app::App, problem::Problem};
 
-/// Says who is calling. What they may do is for the service layer to decide.
+/// Finds out who is calling. The hub decides what they may do.
 pub(crate) async fn authenticate(
     State(app): State<App>,
     mut request: Request,
@@ -21,7 +22,7 @@ pub(crate) async fn authenticate(
 ) -> Result<Response, Problem> {
     let secret =
         credentials(request.headers(), "bearer").ok_or(Error::Unauthorized(Unauthorized::NoToken))?;
-    let caller = app.caller_with(secret.into()).await?;
+    let caller = app.authenticate(secret.into()).await?;
     request.extensions_mut().insert(caller.clone());
     let mut response = next.run(request).await;
     response.extensions_mut().insert(caller);
@@ -33,10 +34,11 @@ pub(crate) fn credentials<'h>(headers: &'h HeaderMap, scheme: &str) -> Option<&'
     given.eq_ignore_ascii_case(scheme).then_some(credentials.trim())
 }
 
-/// Logs and times a request by its route's pattern. Its path and its query may hold IDs and values.
-pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+/// Logs and times a request. It names only the route's pattern, because the path and the query may hold
+/// users' data.
+pub(crate) async fn log_and_time(State(app): State<App>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_string();
-    // Any word can be sent as a method, and each would be a series of its own.
+    // A client can send any word as a method, and each would add a series to the metrics.
     let known =
         ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|&known| request.method() == known);
     let (method, start) = (known.unwrap_or("other"), Instant::now());
@@ -81,10 +83,11 @@ pub(crate) async fn check_parameters(
     }
 }
 
-/// Queues filters and sorts, and the console's pages, which make their own calls. A request that waits here holds nothing, and
-/// is forgotten if its client leaves.
+/// Limits how many filtered or sorted lists, and how many of the console's pages, are made at once. The
+/// console calls the hub itself, and so is not covered by `Client`. A request that waits here holds nothing,
+/// and is dropped if its client leaves.
 pub(crate) async fn queue_reads(State(app): State<App>, request: Request, next: Next) -> Response {
-    // Any other could keep its turn by sending its body slowly.
+    // Only a GET is queued. A request with a body could keep its permit for long by sending slowly.
     if request.method() != Method::GET {
         return next.run(request).await;
     }
