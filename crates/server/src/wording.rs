@@ -5,7 +5,8 @@ use crosstie_hub::{Error, Invalid, Unauthorized};
 pub(crate) fn hub_error_message(error: &Error) -> String {
     match error {
         Error::NoRepository(name) => format!(
-            "there is no repository `{name}`. Check its name, or make it by deploying a model with PUT /v1/repos/REPO/model"
+            "there is no repository `{name}`. Check its name, or make it by deploying a model with \
+             PUT /v1/repos/REPO/model or `crosstie apply`"
         ),
         Error::Unauthorized(Unauthorized::NoToken) => {
             format!("{error}. Send the header `Authorization: Bearer TOKEN`")
