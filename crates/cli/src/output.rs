@@ -1,43 +1,13 @@
-//! Results go to standard output, and all else to standard error.
+//! Helpers for printing. Results go to standard output, and everything else to standard error.
 
 use std::{
     fmt::Display,
     io::{self, Write},
 };
 
-use anyhow::Result;
-use crosstie_hub::Page;
-use serde::Serialize;
-
-use crate::arguments::Global;
-
-impl Global {
-    /// Prints a result as JSON, or as these lines.
-    pub fn print<T: Serialize>(&self, result: &T, lines: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(result)? } else { harmless(&lines(result)) };
-        Ok(writeln!(io::stdout().lock(), "{text}")?)
-    }
-
-    /// Prints a list, and says how to go on if there is more.
-    pub fn print_page<T: Serialize, L: IntoIterator<Item = String>>(
-        &self,
-        page: &Page<T>,
-        lines: impl Fn(&T) -> L,
-    ) -> Result<()> {
-        self.print(page, |page| match page.items.is_empty() {
-            true => vec!["There are none.".into()],
-            false => page.items.iter().flat_map(lines).collect(),
-        })?;
-        page.next
-            .iter()
-            .filter(|_| !self.json)
-            .for_each(|next| note(format_args!("There is more: pass --cursor {next}")));
-        Ok(())
-    }
-}
-
-/// Control characters in users' text could move the cursor, or forge a line.
-fn harmless(lines: &[String]) -> String {
+/// Joins the lines and escapes their control characters, with which a stored value could move the cursor or
+/// forge a line of output.
+pub fn escape_control_characters(lines: &[String]) -> String {
     let mut text = String::new();
     for line in lines {
         line.chars()
@@ -49,21 +19,21 @@ fn harmless(lines: &[String]) -> String {
 
 pub fn note(message: impl Display) {
     let lines: Vec<_> = message.to_string().lines().map(String::from).collect();
-    // With standard error closed there is nobody to tell.
-    writeln!(io::stderr(), "{}", harmless(&lines)).ok();
+    // If standard error is closed, there is nowhere left to report that.
+    writeln!(io::stderr(), "{}", escape_control_characters(&lines)).ok();
 }
 
 pub fn warn(message: impl Display) {
     note(format_args!("warning: {message}"));
 }
 
-/// Such as `name="Ana" age=41`.
-pub fn pairs<'f>(fields: impl IntoIterator<Item = (&'f String, &'f serde_json::Value)>) -> String {
+/// Formats fields as `name="Ana" age=41`.
+pub fn field_pairs<'f>(fields: impl IntoIterator<Item = (&'f String, &'f serde_json::Value)>) -> String {
     fields.into_iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
 }
 
-/// A time, to the second.
-pub fn seconds(time: &str) -> String {
+/// Cuts the fraction of a second from an RFC 3339 time in UTC.
+pub fn to_the_second(time: &str) -> String {
     format!("{:.19}Z", time.trim_end_matches('Z'))
 }
 

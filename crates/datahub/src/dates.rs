@@ -3,7 +3,7 @@
 use crosstie_model::Moment;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-/// A time as the service layer's views have it.
+/// Formats a time that the hub gives either as a `Moment` or as RFC 3339 text.
 pub(crate) trait HubTime {
     fn moment(&self) -> Moment;
 
@@ -39,7 +39,7 @@ fn formatted(moment: Moment, format: &str) -> String {
     Timestamp::from_microsecond(moment.0).unwrap_or_default().strftime(format).to_string()
 }
 
-/// Clients leave the `Z` out too.
+/// Parses a time. Some clients leave the `Z` out, and such a time is read as UTC.
 pub(crate) fn read(text: &str) -> Option<Moment> {
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok().map(Moment::from);
     text.parse().ok().or_else(in_utc).filter(|_| text.contains('T'))

@@ -1,4 +1,4 @@
-//! The files that come out of a DataHub.
+//! Reads an XML file that was exported from DataHub.
 
 use std::{fmt::Display, fs::File, io::Read, path::Path};
 
@@ -6,8 +6,8 @@ use crosstie_model::Limits;
 
 use crate::xml::{Document, Element};
 
-/// Each is held in memory whole. A model or a page of records is far smaller.
-const MOST_BYTES: u64 = 16 << 20;
+/// A file is held in memory whole. A real model or page of records is far smaller than this.
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{file}: {cause}")]
@@ -22,16 +22,16 @@ impl FileError {
     }
 }
 
-/// Its root must be one of these. `remedy` says what to give instead.
+/// The root element must be one of `roots`. An error ends with `remedy`, which says what file to give.
 pub(crate) fn read(file: &Path, roots: &[&str], remedy: &str) -> Result<Element, FileError> {
     let mut bytes = Vec::new();
-    let read = File::open(file).and_then(|opened| opened.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    let read = File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| FileError::new(file, format!("it cannot be read: {error}. {remedy}")))? as u64
-        > MOST_BYTES
+        > MAX_FILE_BYTES
     {
         return Err(FileError::new(
             file,
-            format!("it is over the limit of {} MiB. {remedy}", MOST_BYTES >> 20),
+            format!("it is over the limit of {} MiB. {remedy}", MAX_FILE_BYTES >> 20),
         ));
     }
     let limits = Limits { entity_bytes: usize::MAX, ..Limits::default() };

@@ -1,4 +1,4 @@
-//! A domain under the names that DataHub's clients know.
+//! Maps a domain's fields to the element names and unique IDs that DataHub's clients know them by.
 
 use crosstie_hub::view::JsonFields;
 use crosstie_model::{Domain, Field, FieldType, Text, TitlePart};
@@ -9,48 +9,52 @@ use crate::xml::valid_name;
 #[derive(Clone)]
 pub(crate) struct Layout<'m> {
     pub domain: &'m Domain,
-    /// That of an entity.
+    /// The name of the element that holds an entity.
     pub element: Text,
-    pub nodes: Vec<Node<'m>>,
+    pub nodes: Vec<FieldLayout<'m>>,
 }
 
 /// A field, or a member of a group.
 #[derive(Clone)]
-pub(crate) struct Node<'m> {
+pub(crate) struct FieldLayout<'m> {
     pub field: &'m Field,
-    /// For a list, the one around the items.
+    /// The name of the field's element. For a list, it is the element around the items.
     pub element: Text,
-    /// For a list, that of each item.
+    /// For a list, the name of each item's element.
     pub item: Text,
     pub id: String,
-    /// As the service layer names it: `address.city`.
+    /// The field's path in the hub, such as `address.city`.
     pub path: String,
-    /// It is a list, or within one.
+    /// Whether it is a list, or within one.
     pub is_repeated: bool,
-    pub members: Vec<Node<'m>>,
+    pub members: Vec<FieldLayout<'m>>,
 }
 
 impl<'m> Layout<'m> {
     pub fn of(domain: &'m Domain) -> Self {
         let element = (*valid_name(domain.alias.element.as_ref().unwrap_or(&domain.name))).into();
-        Self { domain, element, nodes: domain.fields.iter().map(|field| Node::of(field, None)).collect() }
+        Self {
+            domain,
+            element,
+            nodes: domain.fields.iter().map(|field| FieldLayout::of(field, None)).collect(),
+        }
     }
 
     /// Each group comes before its members.
-    pub fn all(&self) -> Vec<&Node<'m>> {
-        self.nodes.iter().flat_map(Node::and_members).collect()
+    pub fn all(&self) -> Vec<&FieldLayout<'m>> {
+        self.nodes.iter().flat_map(FieldLayout::and_members).collect()
     }
 
-    pub fn identified(&self, id: &str) -> Option<&Node<'m>> {
+    pub fn field_with_id(&self, id: &str) -> Option<&FieldLayout<'m>> {
         self.all().into_iter().find(|node| node.is(id))
     }
 
-    /// With only the fields that have these IDs, and the groups on the way to them.
+    /// A copy with only the fields that have these IDs, and the groups that contain them.
     pub fn narrowed_to(&self, ids: &[&str]) -> Self {
         Self { nodes: narrowed(&self.nodes, ids), ..self.clone() }
     }
 
-    /// Without a title in the model, it is the first field that could be one.
+    /// What a record's title is made of. If the model declares none, it is the first plain field.
     pub fn title_parts(&self) -> Vec<TitlePart> {
         let first = self
             .nodes
@@ -79,7 +83,7 @@ impl<'m> Layout<'m> {
     }
 }
 
-impl<'m> Node<'m> {
+impl<'m> FieldLayout<'m> {
     fn of(field: &'m Field, group: Option<&Self>) -> Self {
         let path = group.map_or(field.name.to_string(), |group| format!("{}.{}", group.path, field.name));
         let mut node = Self {
@@ -111,7 +115,7 @@ impl<'m> Node<'m> {
         matches!(self.field.kind, FieldType::Reference(_))
     }
 
-    /// It holds one value of its own.
+    /// Whether it holds a single value, and is not a group, a reference or part of a list.
     pub fn is_plain(&self) -> bool {
         !self.is_repeated && !self.is_group() && !self.is_reference()
     }
@@ -121,13 +125,13 @@ impl<'m> Node<'m> {
     }
 }
 
-fn narrowed<'m>(nodes: &[Node<'m>], ids: &[&str]) -> Vec<Node<'m>> {
+fn narrowed<'m>(nodes: &[FieldLayout<'m>], ids: &[&str]) -> Vec<FieldLayout<'m>> {
     let kept = nodes.iter().filter_map(|node| {
         if ids.iter().any(|id| node.is(id)) {
             return Some(node.clone());
         }
         let members = narrowed(&node.members, ids);
-        (!members.is_empty()).then(|| Node { members, ..node.clone() })
+        (!members.is_empty()).then(|| FieldLayout { members, ..node.clone() })
     });
     kept.collect()
 }

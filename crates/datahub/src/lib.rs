@@ -1,5 +1,7 @@
-//! Boomi DataHub's XML, in Crosstie's terms: its Repository API, its models and its exported records.
-//! This is a client of the service layer, and decides nothing about any record.
+//! Compatibility with Boomi DataHub: its Repository API, and the import of its models and exported records.
+//!
+//! This crate only translates XML to and from calls to the hub, and decides nothing about any record. In
+//! DataHub's terms a domain is a universe, and a record's ID is a grid (golden record ID).
 
 mod api;
 mod dates;
@@ -7,11 +9,11 @@ mod entity;
 mod files;
 mod import;
 mod layout;
-mod move_in;
-mod words;
+mod migration;
+mod vocabulary;
 mod xml;
 
 pub use api::{Call, Reply, answer, routes};
 pub use files::FileError;
 pub use import::{Imported, Note, import_models};
-pub use move_in::{FORMER_HUB, MoveError, Step, move_in};
+pub use migration::{FORMER_HUB, MigrationError, MigrationStep, migrate_records};

@@ -1,52 +1,55 @@
-//! `token` and `audit`.
+//! `token`, which manages access, and `audit`, which shows who did what.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use crosstie_hub::{AuditQuery, NewToken, Page, Role, view::TokenView};
 
 use crate::{
-    arguments::{Global, Listing, code, local_user},
-    output::{note, seconds},
+    options::{GlobalOptions, ListOptions, local_user, parse_code},
+    output::{note, to_the_second},
 };
 
 #[derive(Subcommand)]
 pub enum Tokens {
-    /// Make a token for the repository, and show it this once
+    /// Create a token for the repository. Its secret is shown only this once
     Create {
-        /// Who or what it is for
+        /// A name that says who or what it is for. The audit log shows it
         name: String,
-        /// admin, steward, reader or source
-        #[arg(long, value_parser = code::<Role>, default_value = "admin")]
+        /// What it may do: admin, steward, reader or source
+        #[arg(long, value_parser = parse_code::<Role>, default_value = "admin")]
         role: Role,
-        /// With --role source: the one whose batches and channel it is for
+        /// With --role source: the source that it may send and fetch for
         #[arg(long)]
         source: Option<String>,
-        /// With --role reader: limit it to this domain, and any others so named
+        /// With --role reader: let it read only this domain. Repeat it for several
         #[arg(long = "domain", value_name = "DOMAIN")]
         domains: Vec<String>,
         /// Let a steward or a reader see masked fields
         #[arg(long)]
         unmasked: bool,
-        /// A period such as 90d, or an RFC 3339 time [default: never]
+        /// When it expires: a period such as 90d, or a time such as 2030-01-01T00:00:00Z [default: never]
         #[arg(long)]
         expires: Option<String>,
-        /// Make it for every repository
+        /// Make it valid in every repository
         #[arg(long)]
         all_repos: bool,
     },
     /// List the tokens of every repository, without their secrets
     List,
-    /// Stop a token at once, on every node
-    Revoke { name: String },
+    /// Revoke a token. It stops working at once, on every node
+    Revoke {
+        /// The token's name
+        name: String,
+    },
 }
 
 impl Tokens {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let (hub, user) = (global.open()?, local_user());
         match self {
             Self::Create { name, role, source, domains, unmasked, expires, all_repos } => {
                 let repo = if all_repos { "*".into() } else { global.repo.clone() };
-                let made = hub.tokens(&user).create(&NewToken {
+                let created = hub.tokens(&user).create(&NewToken {
                     name,
                     role,
                     repo,
@@ -55,8 +58,8 @@ impl Tokens {
                     unmasked,
                     expires,
                 })?;
-                note(describe(&made));
-                global.print(&made, |made| made.token.iter().cloned().collect())
+                note(describe(&created));
+                global.print(&created, |created| created.token.iter().cloned().collect())
             }
             Self::List => global
                 .print_page(&Page { items: hub.tokens(&user).list()?, next: None }, |token| {
@@ -74,49 +77,55 @@ fn describe(token: &TokenView) -> String {
     parts.extend(token.source.iter().chain(&token.domains).map(|name| format!("of {name}")));
     parts.push(if token.repo == "*" { "in every repository".into() } else { format!("in {}", token.repo) });
     let unmasked = if token.unmasked { ", unmasked" } else { "" };
-    let until = token.expires_at.as_ref().map(|at| format!(" (until {})", seconds(at))).unwrap_or_default();
+    let until =
+        token.expires_at.as_ref().map(|at| format!(" (until {})", to_the_second(at))).unwrap_or_default();
     format!("{}: {}{unmasked}; {}{until}", token.name, parts.join(" "), token.state)
 }
 
 #[derive(Args)]
 pub struct Audit {
-    /// A token's name, or local:USER
+    /// Only what was done with the token of this name, or on the command line by local:USER
     #[arg(long)]
     actor: Option<String>,
-    /// Such as merge
+    /// Only this action, such as merge
     #[arg(long)]
     action: Option<String>,
-    /// The ID of a record, or of anything else that was acted on
+    /// Only what was done to the record, or other thing, with this ID
     #[arg(long)]
     subject: Option<String>,
-    /// An RFC 3339 time
+    /// Only what was done at or after this time, such as 2024-05-01T10:00:00Z
     #[arg(long)]
     since: Option<String>,
+    /// Only what was done before this time
     #[arg(long)]
     until: Option<String>,
-    /// Show instead what concerns every repository: the tokens made with --all-repos
+    /// Show the hub's own log instead, which has the tokens made with --all-repos
     #[arg(long)]
     all_repos: bool,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListOptions,
 }
 
 impl Audit {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let Self { actor, action, subject, since, until, all_repos, listing } = self;
         let (hub, query) = (global.open()?, AuditQuery { actor, action, subject, since, until });
         let repo = (!all_repos).then_some(global.repo.as_str());
-        global.print_page(&listing.gather(|paging| hub.audit(&local_user(), repo, &query, paging))?, |deed| {
-            let mut words = vec![deed.action.clone()];
-            words.extend(deed.domain.iter().chain(deed.subjects.iter().take(4)).cloned());
-            words.extend(
-                deed.subjects
-                    .get(4..)
-                    .filter(|rest| !rest.is_empty())
-                    .map(|rest| format!("and {} more", rest.len())),
-            );
-            words.extend(deed.detail.as_ref().map(|detail| format!("({detail})")));
-            [format!("{}  {}  {}", seconds(&deed.at), deed.actor, words.join(" "))]
-        })
+        global.print_page(
+            &listing.collect_pages(|paging| hub.audit(&local_user(), repo, &query, paging))?,
+            |entry| {
+                let mut words = vec![entry.action.clone()];
+                words.extend(entry.domain.iter().chain(entry.subjects.iter().take(4)).cloned());
+                words.extend(
+                    entry
+                        .subjects
+                        .get(4..)
+                        .filter(|rest| !rest.is_empty())
+                        .map(|rest| format!("and {} more", rest.len())),
+                );
+                words.extend(entry.detail.as_ref().map(|detail| format!("({detail})")));
+                [format!("{}  {}  {}", to_the_second(&entry.at), entry.actor, words.join(" "))]
+            },
+        )
     }
 }

@@ -1,42 +1,44 @@
-//! `conflicts`.
+//! `conflicts`: values that were replaced, although a user may have meant them.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use crosstie_hub::{ConflictAction, view::ConflictView};
 
 use super::records;
-use crate::arguments::{Global, Listing};
+use crate::options::{GlobalOptions, ListOptions};
 
 #[derive(Subcommand)]
 pub enum Conflicts {
-    /// List them, oldest first
+    /// List a domain's conflicts, oldest first
     List {
+        /// The domain's name in the model
         domain: String,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListOptions,
     },
-    /// Give the record the value that was replaced
-    PutBack(Chosen),
-    /// Take one off the list, and leave the record as it is
-    Dismiss(Chosen),
+    /// Give the record the value that was replaced, and close the conflict
+    PutBack(ConflictArgs),
+    /// Close the conflict, and leave the record as it is
+    Dismiss(ConflictArgs),
 }
 
 #[derive(Args)]
-pub struct Chosen {
+pub struct ConflictArgs {
+    /// The domain's name in the model
     domain: String,
-    /// The conflict's ID
+    /// The conflict's ID, as `conflicts list` shows it
     id: String,
 }
 
 impl Conflicts {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let repo = global.open_repo()?;
-        let settle = |Chosen { domain, id }, action| {
+        let settle = |ConflictArgs { domain, id }, action| {
             global.print(&repo.stewardship(&domain).settle_conflict(&id, action)?, records::lines)
         };
         match self {
             Self::List { domain, listing } => {
-                let page = listing.gather(|paging| repo.records(&domain).conflicts(paging))?;
+                let page = listing.collect_pages(|paging| repo.records(&domain).conflicts(paging))?;
                 global.print_page(
                     &page,
                     |ConflictView { id, record, field, kept, replaced, message, .. }| {
@@ -49,8 +51,8 @@ impl Conflicts {
                     },
                 )
             }
-            Self::PutBack(chosen) => settle(chosen, ConflictAction::PutBack),
-            Self::Dismiss(chosen) => settle(chosen, ConflictAction::Dismiss),
+            Self::PutBack(conflict) => settle(conflict, ConflictAction::PutBack),
+            Self::Dismiss(conflict) => settle(conflict, ConflictAction::Dismiss),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `xref`.
+//! `xref`: which ID in one system is which in another.
 
 use std::{io, path::PathBuf};
 
@@ -11,57 +11,60 @@ use crosstie_hub::{Between, Page, Paging, view::CrossReferenceView};
 use crosstie_model::flow::id_in;
 use serde_json::{Value as Json, json};
 
-use crate::{arguments::Global, output::counted};
+use crate::{options::GlobalOptions, output::counted};
 
 const END_DATED: &str = "end_dated";
 
 #[derive(Subcommand)]
 pub enum CrossReferences {
-    /// Print the ID that TO has for one of FROM's
-    Get(One),
+    /// Look up an ID of the source FROM, and print the matching ID in the source TO
+    Get(MappedId),
     /// Add a cross-reference, or replace the one that the ID has
     Set {
         #[command(flatten)]
-        one: One,
+        mapped: MappedId,
         /// The ID in TO
         #[arg(allow_negative_numbers = true)]
         their_id: String,
     },
-    /// Remove one, so that a flow takes the item for new
-    Remove(One),
-    /// Write them all to standard output, as CSV with a column for each source
+    /// Remove a cross-reference. A flow then treats the item as new, and may create it again
+    Remove(MappedId),
+    /// Write all cross-references of a type to standard output, as CSV with a column for each source
     #[command(visible_alias = "list")]
-    Export(Kind),
-    /// Add those of a file that has a column for each source, all or none
+    Export(Mapping),
+    /// Add the cross-references in a file that has a column for each source. If one is refused, none is added
     Import {
         #[command(flatten)]
-        kind: Kind,
-        /// CSV, TSV, JSON, JSON Lines or xlsx; - is standard input
+        mapping: Mapping,
+        /// A CSV, TSV, JSON, JSON Lines or xlsx file, or - for standard input
         file: PathBuf,
-        /// Such as windows-1252 [default: UTF-8, or as a byte-order mark says]
+        /// The file's character encoding, such as windows-1252 [default: UTF-8, or what a byte-order mark
+        /// says]
         #[arg(long)]
         encoding: Option<Encoding>,
     },
 }
 
 #[derive(Args)]
-pub struct Kind {
-    /// A cross-reference's type, or a domain
+pub struct Mapping {
+    /// The type of cross-reference, as a flow names it, or the name of a domain
     r#type: String,
+    /// The source whose IDs you have
     from: String,
+    /// The source whose IDs you want
     to: String,
 }
 
 #[derive(Args)]
-pub struct One {
+pub struct MappedId {
     #[command(flatten)]
-    kind: Kind,
+    mapping: Mapping,
     /// The ID in FROM
     #[arg(allow_negative_numbers = true)]
     id: String,
 }
 
-impl Kind {
+impl Mapping {
     fn between(&self) -> Between {
         Between { from: self.from.clone(), to: self.to.clone() }
     }
@@ -93,37 +96,37 @@ impl Kind {
 }
 
 impl CrossReferences {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let repo = global.open_repo()?;
-        let add = |kind: &Kind, pairs: &[CrossReferenceView]| {
-            repo.cross_references(&kind.r#type, &kind.between()).add(pairs)?;
+        let add = |mapping: &Mapping, pairs: &[CrossReferenceView]| {
+            repo.cross_references(&mapping.r#type, &mapping.between()).add(pairs)?;
             repo.work().settle()?;
             let stored = counted(pairs.len() as u64, "cross-reference", "cross-references");
             global.print(&json!({"stored": pairs.len()}), |_| vec![format!("Stored {stored}.")])
         };
         match self {
-            Self::Get(One { kind, id }) => global
-                .print(&repo.cross_references(&kind.r#type, &kind.between()).get(&id)?, |found| {
+            Self::Get(MappedId { mapping, id }) => global
+                .print(&repo.cross_references(&mapping.r#type, &mapping.between()).get(&id)?, |found| {
                     vec![format!("{}{}", found.id, if found.end_dated { " (deleted)" } else { "" })]
                 }),
-            Self::Set { one: One { kind, id }, their_id } => {
-                add(&kind, &[CrossReferenceView { from_id: id, id: their_id, end_dated: false }])
+            Self::Set { mapped: MappedId { mapping, id }, their_id } => {
+                add(&mapping, &[CrossReferenceView { from_id: id, id: their_id, end_dated: false }])
             }
-            Self::Import { kind, file, encoding } => {
-                add(&kind, &kind.read(&file, encoding).with_context(|| file.display().to_string())?)
+            Self::Import { mapping, file, encoding } => {
+                add(&mapping, &mapping.read(&file, encoding).with_context(|| file.display().to_string())?)
             }
-            Self::Remove(One { kind, id }) => {
-                repo.cross_references(&kind.r#type, &kind.between()).remove(&id)?;
+            Self::Remove(MappedId { mapping, id }) => {
+                repo.cross_references(&mapping.r#type, &mapping.between()).remove(&id)?;
                 global.print(&json!({}), |_| vec!["Removed.".into()])
             }
-            Self::Export(kind) => {
+            Self::Export(mapping) => {
                 let items = Paging::through(|paging| {
-                    repo.cross_references(&kind.r#type, &kind.between()).list(paging)
+                    repo.cross_references(&mapping.r#type, &mapping.between()).list(paging)
                 })?;
                 if global.json {
                     return global.print(&Page { items, next: None }, |_| Vec::new());
                 }
-                let columns = [&kind.from, &kind.to, END_DATED].map(CsvColumn::numeric).into();
+                let columns = [&mapping.from, &mapping.to, END_DATED].map(CsvColumn::numeric).into();
                 let mut writer = CsvWriter::new(io::stdout().lock(), columns, Formulas::Escape)?;
                 for CrossReferenceView { from_id, id, end_dated } in items {
                     writer.write_row(&[Json::from(from_id), id.into(), end_dated.into()])?;

@@ -1,10 +1,10 @@
-//! `import-datahub` and `load-datahub`.
+//! `import-datahub` and `load-datahub`, which bring models and records over from Boomi DataHub.
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use crosstie_datahub::{FORMER_HUB, Imported, Step, import_models, move_in};
+use crosstie_datahub::{FORMER_HUB, Imported, MigrationStep, import_models, migrate_records};
 use crosstie_hub::LoadMode;
 use serde_json::json;
 
@@ -12,23 +12,23 @@ use super::{
     load::summary,
     model::{MODEL_FILE, check_may_write},
 };
-use crate::{arguments::Global, output::warn};
+use crate::{options::GlobalOptions, output::warn};
 
 #[derive(Args)]
 pub struct ImportDatahub {
-    /// Exported models. Give those that refer to each other together
+    /// The exported model files. Models that refer to each other must be given together
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// Attach the source that `load-datahub` needs
+    /// Add the source `datahub` to each domain, which `load-datahub` needs
     #[arg(long)]
     with_records: bool,
-    /// Replace the crosstie.yaml that is there
+    /// Overwrite crosstie.yaml if it exists
     #[arg(long)]
     force: bool,
 }
 
 impl ImportDatahub {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         check_may_write(self.force)?;
         let Imported { yaml, domains, notes } = import_models(&self.files, self.with_records)?;
         fs::write(MODEL_FILE, yaml).with_context(|| format!("cannot write {MODEL_FILE}"))?;
@@ -46,14 +46,14 @@ impl ImportDatahub {
     }
 }
 
-pub fn load(global: &Global, files: &[PathBuf]) -> Result<()> {
-    let (steps, warnings) = move_in(&global.open_repo()?, files)?;
+pub fn load(global: &GlobalOptions, files: &[PathBuf]) -> Result<()> {
+    let (steps, warnings) = migrate_records(&global.open_repo()?, files)?;
     warnings.iter().for_each(warn);
     let listed = steps
         .iter()
-        .map(|Step { domain, source, report }| json!({"domain": domain, "source": source, "report": report}));
+        .map(|MigrationStep { domain, source, report }| json!({"domain": domain, "source": source, "report": report}));
     global.print(&json!({"steps": listed.collect::<Vec<_>>(), "warnings": warnings}), |_| {
-        let lines = steps.iter().flat_map(|Step { domain, source, report }| {
+        let lines = steps.iter().flat_map(|MigrationStep { domain, source, report }| {
             let what = if source == FORMER_HUB { "records".into() } else { format!("links of {source}") };
             let mut lines = summary(report, LoadMode::Commit);
             lines[0].insert_str(0, &format!("{domain}, {what}. "));

@@ -1,9 +1,9 @@
-//! Puts the story of an entity or of a record into words.
+//! Formats the output of `explain` and of `records origins`.
 
 use crosstie_hub::view::{DestinationStory, EventView, FieldStory, JsonFields, Origins, Story};
 use serde_json::Value as Json;
 
-use crate::output::pairs;
+use crate::output::field_pairs;
 
 pub fn lines(story: &Story) -> Vec<String> {
     let mut lines = vec![match &story.record {
@@ -21,7 +21,7 @@ pub fn lines(story: &Story) -> Vec<String> {
     let arrivals = story
         .last_transaction
         .iter()
-        .flat_map(|last| last.events.iter().map(|event| happened(&last.id, event)));
+        .flat_map(|last| last.events.iter().map(|event| event_line(&last.id, event)));
     section("What arrived", values(&story.given).chain(arrivals).collect());
     if let Some(entry) = &story.quarantine {
         let why = format!("Entry {} ({}): {}", entry.id, entry.cause, entry.message);
@@ -34,7 +34,7 @@ pub fn lines(story: &Story) -> Vec<String> {
     let others = links.filter(|link| (&link.source, &link.entity_id) != (&story.source, &story.entity_id));
     let others = others.map(|link| format!("{} knows it as `{}`.", link.source, link.entity_id));
     section("How it was linked", story.linked.iter().map(|how| format!("{how}.")).chain(others).collect());
-    section("Who won each field", story.fields.iter().map(won).collect());
+    section("Who won each field", story.fields.iter().map(winner_line).collect());
     section("What each destination is waiting for", story.destinations.iter().map(waiting).collect());
     lines
 }
@@ -45,10 +45,10 @@ pub fn origins(origins: &Origins) -> Vec<String> {
         let fields = [("gave", &copy.given), ("holds", &copy.holds)]
             .into_iter()
             .filter(|(_, fields)| !fields.is_empty());
-        let fields = fields.map(|(verb, fields)| format!("  {verb} {}", pairs(fields)));
+        let fields = fields.map(|(verb, fields)| format!("  {verb} {}", field_pairs(fields)));
         [format!("{} `{}`: {}.", copy.source, copy.entity_id, copy.linked)].into_iter().chain(fields)
     });
-    add_section(&mut lines, "Who won each field", origins.fields.iter().map(won).collect());
+    add_section(&mut lines, "Who won each field", origins.fields.iter().map(winner_line).collect());
     add_section(&mut lines, "Its entities", copies.collect());
     add_section(
         &mut lines,
@@ -73,16 +73,16 @@ fn values(fields: &JsonFields) -> impl Iterator<Item = String> {
     fields.iter().map(|(name, value)| format!("{name} = {value}"))
 }
 
-pub fn happened(transaction: &str, event: &EventView) -> String {
+pub fn event_line(transaction: &str, event: &EventView) -> String {
     let what = match (event.outcome, event.cause, event.resolution) {
         (Some(outcome), Some(cause), _) => format!("{outcome} as {cause}"),
         (Some(outcome), None, _) => outcome.to_string(),
         (None, _, resolution) => format!("its entry was {}", resolution.map_or("closed", |how| how.code())),
     };
-    format!("Transaction {transaction}, {}: {what}.", crate::output::seconds(&event.at))
+    format!("Transaction {transaction}, {}: {what}.", crate::output::to_the_second(&event.at))
 }
 
-fn won(field: &FieldStory) -> String {
+fn winner_line(field: &FieldStory) -> String {
     let value = match (&field.value, &field.value["record"], &field.value["pending"]["id"]) {
         (Json::Null, ..) => "is empty".into(),
         (_, Json::String(record), _) => format!("refers to {record}"),

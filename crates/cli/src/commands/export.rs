@@ -1,3 +1,5 @@
+//! `export`: a domain's live records as CSV, JSON Lines or JSON.
+
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
@@ -5,14 +7,17 @@ use clap::{Args, ValueEnum};
 use crosstie_connect::files::{Formulas, RecordWriter};
 use crosstie_hub::{Repo, view::RecordView};
 
-use crate::arguments::Global;
+use crate::options::GlobalOptions;
 
 #[derive(Args)]
 pub struct Export {
+    /// The domain's name in the model
     domain: String,
+    /// The format to write
     #[arg(long, default_value = "csv", conflicts_with = "json")]
     format: Format,
-    /// In CSV, put no ' before text that a spreadsheet would run as a formula
+    /// Write CSV cells as they are. By default, text that a spreadsheet would run as a formula gets a '
+    /// before it
     #[arg(long)]
     raw: bool,
 }
@@ -24,7 +29,7 @@ enum Format {
 }
 
 impl Export {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let (repo, mut out) = (global.open_repo()?, BufWriter::new(io::stdout().lock()));
         let mut write = |before: &str, record: RecordView, after: &str| {
             write!(out, "{before}{}{after}", serde_json::to_string(&record)?)

@@ -1,4 +1,4 @@
-//! `flows`: history, and the items that wait.
+//! `flows`: each flow's runs, and the items that wait in it.
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
@@ -7,48 +7,54 @@ use serde_json::json;
 
 use super::sync::describe;
 use crate::{
-    arguments::Global,
-    output::{counted, seconds, tallied},
+    options::GlobalOptions,
+    output::{counted, tallied, to_the_second},
 };
 
 #[derive(Subcommand)]
 pub enum Flows {
     /// List a flow's runs, newest first
     Runs {
+        /// The flow's name in the model
         flow: String,
+        /// Show at most this many
         #[arg(long, default_value_t = 20)]
         limit: usize,
     },
     /// List the items that wait in a flow, each with its key and its reason
     Items {
+        /// The flow's name in the model
         flow: String,
+        /// Only the items in this state
         #[arg(long)]
         state: Option<State>,
     },
-    /// Have items tried again by the next run
-    Retry(Chosen),
-    /// Give items up, until their source has a newer version
-    Drop(Chosen),
-    /// Say what became of creates in doubt
+    /// Have the next run try these items again
+    Retry(ItemSelection),
+    /// Give up on these items, until their source has a newer version of them
+    Drop(ItemSelection),
+    /// Resolve a create that is in doubt, by saying whether the destination carried it out. Look there first
     #[command(group = clap::ArgGroup::new("outcome").required(true))]
     Settle {
         #[command(flatten)]
-        chosen: Chosen,
-        /// It made the record with this ID
+        selection: ItemSelection,
+        /// It was created, and has this ID in the destination
         #[arg(long, group = "outcome")]
         id: Option<String>,
-        /// It made nothing, and is to be sent again
+        /// It was not created, so send it again
         #[arg(long, group = "outcome")]
         not_created: bool,
     },
 }
 
 #[derive(Args)]
-pub struct Chosen {
+pub struct ItemSelection {
+    /// The flow's name in the model
     flow: String,
+    /// The keys of the items, as `flows items` shows them
     #[arg(required_unless_present = "all", allow_negative_numbers = true)]
     keys: Vec<String>,
-    /// Every item in this state
+    /// Act on every item in this state, in place of naming keys
     #[arg(long, value_name = "STATE", conflicts_with = "keys")]
     all: Option<State>,
 }
@@ -62,7 +68,7 @@ pub enum State {
     InDoubt,
 }
 
-pub fn run(global: &Global, command: Option<Flows>) -> Result<()> {
+pub fn run(global: &GlobalOptions, command: Option<Flows>) -> Result<()> {
     let repo = global.open_repo()?;
     match command {
         None => overview(global, &repo),
@@ -70,43 +76,48 @@ pub fn run(global: &Global, command: Option<Flows>) -> Result<()> {
             let runs = repo.flows().runs(&flow, &Paging { limit: Some(limit), cursor: None })?;
             global.print(&runs, |runs| {
                 let lines = runs.items.iter().flat_map(|run| {
-                    let line =
-                        format!("{}  {}  {}: {}", run.id, seconds(&run.started_at), run.state, describe(run));
+                    let line = format!(
+                        "{}  {}  {}: {}",
+                        run.id,
+                        to_the_second(&run.started_at),
+                        run.state,
+                        describe(run)
+                    );
                     [line].into_iter().chain(run.error.iter().map(|error| format!("    {error}")))
                 });
-                or_else(lines.collect(), "It has not run yet.")
+                lines_or(lines.collect(), "It has not run yet.")
             })
         }
         Some(Flows::Items { flow, state }) => {
             global.print(&Page { items: items(&repo, &flow, state)?, next: None }, |page| {
-                let lines = page.items.iter().flat_map(|one| {
+                let lines = page.items.iter().flat_map(|item| {
                     let (state, reason) =
-                        (json!(one.state), one.reason.as_deref().unwrap_or("it goes with the next run"));
+                        (json!(item.state), item.reason.as_deref().unwrap_or("it goes with the next run"));
                     [
-                        format!("{}  {}: {reason}", one.key, state.as_str().unwrap_or_default()),
-                        format!("    {}", one.sent.as_ref().unwrap_or(&one.item)),
+                        format!("{}  {}: {reason}", item.key, state.as_str().unwrap_or_default()),
+                        format!("    {}", item.sent.as_ref().unwrap_or(&item.item)),
                     ]
                 });
-                or_else(lines.collect(), "Nothing waits.")
+                lines_or(lines.collect(), "Nothing waits.")
             })
         }
-        Some(Flows::Retry(chosen)) => chosen.act(global, &repo, MessageAction::Retry, "Retrying"),
-        Some(Flows::Drop(chosen)) => chosen.act(global, &repo, MessageAction::Drop, "Dropped"),
-        Some(Flows::Settle { chosen, id, .. }) => {
-            chosen.act(global, &repo, MessageAction::Settle(id), "Settled")
+        Some(Flows::Retry(selection)) => selection.act(global, &repo, MessageAction::Retry, "Retrying"),
+        Some(Flows::Drop(selection)) => selection.act(global, &repo, MessageAction::Drop, "Dropped"),
+        Some(Flows::Settle { selection, id, .. }) => {
+            selection.act(global, &repo, MessageAction::Settle(id), "Settled")
         }
     }
 }
 
-fn or_else(lines: Vec<String>, nothing: &str) -> Vec<String> {
+fn lines_or(lines: Vec<String>, nothing: &str) -> Vec<String> {
     if lines.is_empty() { vec![nothing.into()] } else { lines }
 }
 
-fn overview(global: &Global, repo: &Repo) -> Result<()> {
+fn overview(global: &GlobalOptions, repo: &Repo) -> Result<()> {
     global.print(&Page { items: repo.flows().list()?, next: None }, |flows| {
         let lines = flows.items.iter().map(|flow| {
             let last = flow.last_run.as_ref().map_or("never run".into(), |run| {
-                format!("last run {}, {}", seconds(&run.started_at), run.state)
+                format!("last run {}, {}", to_the_second(&run.started_at), run.state)
             });
             let waiting = tallied([
                 ("queued", &flow.queued),
@@ -116,7 +127,7 @@ fn overview(global: &Global, repo: &Repo) -> Result<()> {
             ]);
             format!("{}: {last}; {}", flow.name, if waiting.is_empty() { "nothing waits" } else { &waiting })
         });
-        or_else(lines.collect(), "The model has no flows.")
+        lines_or(lines.collect(), "The model has no flows.")
     })
 }
 
@@ -130,8 +141,8 @@ fn items(repo: &Repo, flow: &str, state: Option<State>) -> Result<Vec<MessageVie
     Ok(Paging::through(|paging| repo.flows().messages(flow, state, paging))?)
 }
 
-impl Chosen {
-    fn act(mut self, global: &Global, repo: &Repo, action: MessageAction, verb: &str) -> Result<()> {
+impl ItemSelection {
+    fn act(mut self, global: &GlobalOptions, repo: &Repo, action: MessageAction, verb: &str) -> Result<()> {
         if self.all.is_some() {
             self.keys = items(repo, &self.flow, self.all)?.into_iter().map(|item| item.key).collect();
         }

@@ -1,4 +1,4 @@
-//! `batches` and `transactions`.
+//! `batches` and `transactions`: what sources have sent, and what became of it.
 
 use anyhow::Result;
 use clap::Args;
@@ -7,69 +7,71 @@ use crosstie_hub::{
     view::{BatchState, BatchSummary, ResultView, TransactionView},
 };
 
-use super::explain::happened;
+use super::explain::event_line;
 use crate::{
-    arguments::{Global, Listing, code},
-    output::{counted, seconds, tallied},
+    options::{GlobalOptions, ListOptions, parse_code},
+    output::{counted, tallied, to_the_second},
 };
 
 #[derive(Args)]
 pub struct Journal {
-    /// Show this one
+    /// Show only the one with this ID, in detail
     #[arg(conflicts_with_all = ["domain", "source", "outcome", "since", "until"])]
     id: Option<String>,
+    /// Only those of this domain
     #[arg(long)]
     domain: Option<String>,
+    /// Only those from this source
     #[arg(long)]
     source: Option<String>,
-    /// Such as quarantined
-    #[arg(long, value_parser = code::<Outcome>)]
+    /// Only those with this outcome, such as quarantined
+    #[arg(long, value_parser = parse_code::<Outcome>)]
     outcome: Option<Outcome>,
-    /// Received at or after this RFC 3339 time
+    /// Only those received at or after this time, such as 2024-05-01T10:00:00Z
     #[arg(long)]
     since: Option<String>,
-    /// Received before this one
+    /// Only those received before this time
     #[arg(long)]
     until: Option<String>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListOptions,
 }
 
 impl Journal {
-    fn parts(self) -> (Option<String>, JournalQuery, Listing) {
+    fn parts(self) -> (Option<String>, JournalQuery, ListOptions) {
         let Self { id, domain, source, outcome, since, until, listing } = self;
         (id, JournalQuery { domain, source, outcome, since, until }, listing)
     }
 
-    pub fn batches(self, global: &Global) -> Result<()> {
+    pub fn batches(self, global: &GlobalOptions) -> Result<()> {
         let (repo, (id, query, listing)) = (global.open_repo()?, self.parts());
         match id {
-            Some(id) => global.print(&repo.journal().batch(&id)?, |one| {
-                [batch(&one.summary)]
+            Some(id) => global.print(&repo.journal().batch(&id)?, |found| {
+                [batch(&found.summary)]
                     .into_iter()
-                    .chain(one.results.iter().map(|one| format!("  {}", result(one))))
+                    .chain(found.results.iter().map(|found| format!("  {}", result(found))))
                     .collect()
             }),
-            None => global
-                .print_page(&listing.gather(|paging| repo.journal().batches(&query, paging))?, |one| {
-                    [batch(one)]
-                }),
+            None => global.print_page(
+                &listing.collect_pages(|paging| repo.journal().batches(&query, paging))?,
+                |found| [batch(found)],
+            ),
         }
     }
 
-    pub fn transactions(self, global: &Global) -> Result<()> {
+    pub fn transactions(self, global: &GlobalOptions) -> Result<()> {
         let (repo, (id, query, listing)) = (global.open_repo()?, self.parts());
         match id {
-            Some(id) => global.print(&repo.journal().transaction(&id)?, |one| {
-                [transaction(one)]
+            Some(id) => global.print(&repo.journal().transaction(&id)?, |found| {
+                [transaction(found)]
                     .into_iter()
-                    .chain(one.events.iter().map(|event| format!("  {}", happened(&id, event))))
+                    .chain(found.events.iter().map(|event| format!("  {}", event_line(&id, event))))
                     .collect()
             }),
-            None => global
-                .print_page(&listing.gather(|paging| repo.journal().transactions(&query, paging))?, |one| {
-                    [transaction(one)]
-                }),
+            None => global.print_page(
+                &listing.collect_pages(|paging| repo.journal().transactions(&query, paging))?,
+                |found| [transaction(found)],
+            ),
         }
     }
 }
@@ -85,16 +87,17 @@ fn batch(batch: &BatchSummary) -> String {
         (_, BatchState::Processing) => ", so far: ".into(),
         (_, BatchState::Done) => ": ".into(),
     };
-    let (at, entities) = (seconds(&batch.received_at), counted(batch.entities.into(), "entity", "entities"));
+    let (at, entities) =
+        (to_the_second(&batch.received_at), counted(batch.entities.into(), "entity", "entities"));
     format!(
         "{}  {at}  {} of {}, by {}  {entities}{state}{outcomes}",
         batch.id, batch.domain, batch.source, batch.sent_by
     )
 }
 
-fn transaction(one: &TransactionView) -> String {
-    let at = one.events.first().map(|event| seconds(&event.at)).unwrap_or_default();
-    format!("{}  {at}  {} of {}  {}", one.id, one.domain, one.source, result(&one.result))
+fn transaction(found: &TransactionView) -> String {
+    let at = found.events.first().map(|event| to_the_second(&event.at)).unwrap_or_default();
+    format!("{}  {at}  {} of {}  {}", found.id, found.domain, found.source, result(&found.result))
 }
 
 pub fn result(result: &ResultView) -> String {

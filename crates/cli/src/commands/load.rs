@@ -1,3 +1,5 @@
+//! `load`: streams a file of entities into a domain.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
@@ -9,37 +11,42 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::staging;
 use crate::{
-    arguments::{Global, Reading},
+    options::{FileOptions, GlobalOptions},
     output::{counted, tallied, warn},
+    wording::hub_error_message,
 };
 
 #[derive(Args)]
 pub struct Load {
+    /// The domain's name in the model
     domain: String,
+    /// The source that the file comes from
     source: String,
-    /// CSV, TSV, JSON, JSON Lines or xlsx; - is standard input
+    /// A CSV, TSV, JSON, JSON Lines or xlsx file, or - for standard input
     file: PathBuf,
-    /// Feed a field from a column of another name
+    /// Read a field from a column that has another name. Repeat it for several
     #[arg(long = "map", value_name = "FIELD=COLUMN")]
     mappings: Vec<ColumnMapping>,
-    /// Which row of a repeated ID stands: first, which quarantines a later one that differs, or last
+    /// Which row counts when several have the same ID: first or last. With first, a later row that differs is
+    /// quarantined
     #[arg(long, value_name = "WHICH", default_value = "first")]
     repeats: Repeats,
-    /// What marks decimals, "." or "," [default: the source's decimal_separator]
+    /// The decimal separator in numbers, "." or "," [default: the source's decimal_separator]
     #[arg(long, value_name = "CHAR")]
     decimal_separator: Option<DecimalSeparator>,
     /// Report what would happen, and store nothing
     #[arg(long)]
     dry_run: bool,
-    /// Keep the entities in this staging area, with the outcomes that they would have
+    /// Make it a trial load: keep the entities in this staging area, with the outcomes that they would have,
+    /// until `staging commit`
     #[arg(long, value_name = "AREA", conflicts_with = "dry_run")]
     staging: Option<String>,
     #[command(flatten)]
-    reading: Reading,
+    reading: FileOptions,
 }
 
 impl Load {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let (repo, name) = (global.open_repo()?, self.file.display().to_string());
         let deployed = repo.model()?;
         let (domain, source) = deployed.contributor(&self.domain, &self.source)?;
@@ -84,7 +91,7 @@ impl Load {
                 counted(taken, "entity", "entities")
             )
         };
-        let loaded = loaded.map_err(|error| stopped(error.to_string()))?;
+        let loaded = loaded.map_err(|error| stopped(hub_error_message(&error)))?;
         global.print(&loaded.report, |report| summary(report, mode))?;
         let quarantined = loaded.report.quarantined.iter().map(|group| group.count).sum();
         if quarantined > 0 && !self.dry_run {

@@ -1,4 +1,4 @@
-//! `init`, `plan` and `apply`.
+//! `init`, `plan` and `apply`, which write and deploy the model.
 
 use std::{
     fs,
@@ -12,7 +12,7 @@ use crosstie_model::Impact;
 use serde_json::json;
 
 use crate::{
-    arguments::Global,
+    options::GlobalOptions,
     output::{counted, note, warn},
 };
 
@@ -26,7 +26,7 @@ pub fn check_may_write(force: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn init(global: &Global, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
+pub fn init(global: &GlobalOptions, files: &[PathBuf], force: bool, options: &ReadOptions) -> Result<()> {
     check_may_write(force)?;
     let inferred = infer_model(files, options)?;
     fs::write(MODEL_FILE, &inferred.model).with_context(|| format!("cannot write {MODEL_FILE}"))?;
@@ -38,12 +38,12 @@ pub fn init(global: &Global, files: &[PathBuf], force: bool, options: &ReadOptio
     })
 }
 
-pub fn deploy(global: &Global, file: &Path, how: Deploy) -> Result<()> {
+pub fn deploy(global: &GlobalOptions, file: &Path, options: Deploy) -> Result<()> {
     let name = file.display().to_string();
     let text = fs::read_to_string(file).map_err(|error| {
         anyhow!("cannot read {name}: {error}. Name a UTF-8 model file, or write one with `crosstie init`")
     })?;
-    let worded = |error| match error {
+    let explain_problems = |error| match error {
         Error::InvalidModel(errors) => {
             note(errors.render(&name, &text) + "\n");
             anyhow!(
@@ -53,39 +53,41 @@ pub fn deploy(global: &Global, file: &Path, how: Deploy) -> Result<()> {
         }
         other => other.into(),
     };
-    // Neither a plan nor an invalid model leaves a new database behind.
+    // With no database yet, try the model in memory first. A plan or an invalid model then leaves no new
+    // database behind.
     if !global.has_database()? {
         let plan = Hub::in_memory(Options::default())?
             .repo(&global.repo, Caller::system())
             .deployer()
-            .deploy(&text, how)
-            .map_err(worded)?;
-        if how.dry_run {
-            return report(global, &plan, how);
+            .deploy(&text, options)
+            .map_err(explain_problems)?;
+        if options.dry_run {
+            return report(global, &plan, options);
         }
     }
     let repo = global.repo_in(&global.create_or_open()?);
     let folder = std::path::absolute(file)?.parent().map(Path::canonicalize).transpose()?;
-    let plan = repo.deployer().in_folder(folder.as_deref()).deploy(&text, how).map_err(worded)?;
-    if !how.dry_run {
+    let plan =
+        repo.deployer().in_folder(folder.as_deref()).deploy(&text, options).map_err(explain_problems)?;
+    if !options.dry_run {
         repo.work().settle().context("the model was deployed, but the work that waits has not caught up")?;
     }
-    report(global, &plan, how)
+    report(global, &plan, options)
 }
 
-fn report(global: &Global, plan: &Plan, how: Deploy) -> Result<()> {
+fn report(global: &GlobalOptions, plan: &Plan, options: Deploy) -> Result<()> {
     plan.warnings.iter().for_each(warn);
     global.print(plan, |plan| {
         let mut lines: Vec<_> = plan.changes.iter().map(|change| format!("  {change}")).collect();
         lines.extend(plan.losses.iter().map(|loss| format!("  loses data: {loss}")));
-        if how.dry_run {
+        if options.dry_run {
             lines.extend(
                 plan.impact.iter().filter_map(|(domain, impact)| {
                     Some(format!("  Deploying {} {domain}.", work_of(*impact)?))
                 }),
             );
         }
-        lines.push(match (plan.changes.is_empty(), how.dry_run, plan.losses.is_empty()) {
+        lines.push(match (plan.changes.is_empty(), options.dry_run, plan.losses.is_empty()) {
             (true, ..) => "No changes.".into(),
             (_, false, _) => format!("Deployed version {} of `{}`.", plan.version, global.repo),
             (_, true, true) => "Run `crosstie apply` to deploy this.".into(),

@@ -1,4 +1,4 @@
-//! `quarantine`.
+//! `quarantine`: lists entries, and resolves one or many.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::journal;
 use crate::{
-    arguments::{Edits, Global, Listing, code},
+    options::{Edits, GlobalOptions, ListOptions, parse_code},
     output::{counted, tallied},
 };
 
@@ -20,101 +20,107 @@ const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Subcommand)]
 pub enum Quarantine {
-    /// List entries, oldest first
+    /// List a domain's quarantine entries, oldest first
     List {
+        /// The domain's name in the model
         domain: String,
         #[command(flatten)]
-        filter: Filter,
-        /// open, resolved or all
-        #[arg(long, value_parser = code::<EntryState>, default_value = "open")]
+        filter: EntryFilter,
+        /// Which entries to list: open, resolved or all
+        #[arg(long, value_parser = parse_code::<EntryState>, default_value = "open")]
         state: EntryState,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListOptions,
     },
-    /// Show one entry
-    Show { entry: String },
-    /// Try the entity again, as it is or with edited fields
+    /// Show one entry, with the entity as it was sent
+    Show {
+        /// The entry's ID, as `quarantine list` shows it
+        entry: String,
+    },
+    /// Process the entity again, as it is or with fields corrected by --set
     Resubmit {
         #[command(flatten)]
-        chosen: Chosen,
+        selection: EntrySelection,
         #[command(flatten)]
         edits: Edits,
     },
-    /// Link it to a record
+    /// Link the entity to an existing record
     Link {
         #[command(flatten)]
-        chosen: Chosen,
-        /// The record's ID
+        selection: EntrySelection,
+        /// The ID of the record to link it to
         #[arg(long)]
         record: String,
     },
-    /// Make a record for it, whatever it matches
-    Create(Chosen),
-    /// Restore its end-dated record, and try it again
-    Restore(Chosen),
-    /// Let a change that needs approval go on
-    Approve(Chosen),
-    /// Refuse it, and post the record's values back to its source
-    Reject(Chosen),
-    /// Close the entry, and do nothing else
-    Delete(Chosen),
+    /// Create a new record for the entity, even if it matches existing ones
+    Create(EntrySelection),
+    /// Restore the entity's end-dated record, and process the entity again
+    Restore(EntrySelection),
+    /// Approve a change that is waiting for approval
+    Approve(EntrySelection),
+    /// Reject the change, and send the record's values back to the source that made it
+    Reject(EntrySelection),
+    /// Close the entry and discard the entity. Its source is told nothing
+    Delete(EntrySelection),
 }
 
 #[derive(Args)]
-pub struct Filter {
-    /// Such as invalid_value
-    #[arg(long, value_parser = code::<Cause>)]
+pub struct EntryFilter {
+    /// Only the entries with this cause, such as invalid_value
+    #[arg(long, value_parser = parse_code::<Cause>)]
     cause: Option<Cause>,
+    /// Only the entries from this source
     #[arg(long)]
     source: Option<String>,
-    /// The field that the trouble is in
+    /// Only the entries whose problem is in this field
     #[arg(long)]
     field: Option<String>,
 }
 
 #[derive(Args)]
-pub struct Chosen {
-    /// The entry's ID
+pub struct EntrySelection {
+    /// The entry's ID, as `quarantine list` shows it
     #[arg(required_unless_present = "all", conflicts_with_all = ["all", "cause", "source", "field"])]
     entry: Option<String>,
-    /// Every open entry of this domain that --cause, --source and --field allow
+    /// Act on every open entry of this domain, in place of naming one. Narrow it with --cause, --source and
+    /// --field
     #[arg(long, value_name = "DOMAIN")]
     all: Option<String>,
     #[command(flatten)]
-    filter: Filter,
+    filter: EntryFilter,
 }
 
-impl Filter {
+impl EntryFilter {
     fn query(self, state: EntryState) -> EntryQuery {
         EntryQuery { state, cause: self.cause, source: self.source, field: self.field }
     }
 }
 
 impl Quarantine {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let repo = global.open_repo()?;
-        let (chosen, action) = match self {
+        let (selection, action) = match self {
             Self::List { domain, filter, state, listing } => {
                 let query = filter.query(state);
                 return global.print_page(
-                    &listing.gather(|paging| repo.quarantine().list(&domain, &query, paging))?,
+                    &listing.collect_pages(|paging| repo.quarantine().list(&domain, &query, paging))?,
                     lines,
                 );
             }
             Self::Show { entry } => return global.print(&repo.quarantine().entry(&entry)?, lines),
-            Self::Resubmit { chosen, edits } => (chosen, EntryAction::Resubmit(edits.into())),
-            Self::Link { chosen, record } => (chosen, EntryAction::Link(record)),
-            Self::Create(chosen) => (chosen, EntryAction::Create),
-            Self::Restore(chosen) => (chosen, EntryAction::Restore),
-            Self::Approve(chosen) => (chosen, EntryAction::Approve),
-            Self::Reject(chosen) => (chosen, EntryAction::Reject),
-            Self::Delete(chosen) => (chosen, EntryAction::Delete),
+            Self::Resubmit { selection, edits } => (selection, EntryAction::Resubmit(edits.into())),
+            Self::Link { selection, record } => (selection, EntryAction::Link(record)),
+            Self::Create(selection) => (selection, EntryAction::Create),
+            Self::Restore(selection) => (selection, EntryAction::Restore),
+            Self::Approve(selection) => (selection, EntryAction::Approve),
+            Self::Reject(selection) => (selection, EntryAction::Reject),
+            Self::Delete(selection) => (selection, EntryAction::Delete),
         };
-        let Some(entry) = chosen.entry else {
+        let Some(entry) = selection.entry else {
             let report = act_on_all(
                 &repo,
-                &chosen.all.unwrap_or_default(),
-                &chosen.filter.query(EntryState::Open),
+                &selection.all.unwrap_or_default(),
+                &selection.filter.query(EntryState::Open),
                 &action,
             )?;
             repo.work().settle()?;
@@ -122,13 +128,13 @@ impl Quarantine {
         };
         let done = repo.quarantine().act(&entry, &action)?;
         repo.work().settle()?;
-        let again = done.result.entry.as_ref().map(|entry| repo.quarantine().entry(entry)).transpose()?;
+        let new_entry = done.result.entry.as_ref().map(|entry| repo.quarantine().entry(entry)).transpose()?;
         global.print(&done, |done| {
             let result = (done.result.outcome != Outcome::Ignored).then(|| journal::result(&done.result));
             [format!("Entry {entry} was {}.", how_resolved(&action, done))]
                 .into_iter()
                 .chain(result)
-                .chain(again.iter().flat_map(lines))
+                .chain(new_entry.iter().flat_map(lines))
                 .collect()
         })
     }

@@ -1,4 +1,4 @@
-//! `records`.
+//! `records`: finds and reads records, and has a steward's actions on them.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::explain;
 use crate::{
-    arguments::{Edits, Global, Listing, Selection, code},
-    output::{counted, pairs, seconds},
+    options::{Edits, GlobalOptions, ListOptions, Selection, parse_code},
+    output::{counted, field_pairs, to_the_second},
 };
 
 #[derive(Subcommand)]
@@ -19,60 +19,64 @@ pub enum Records {
     /// List or search a domain's records
     #[command(visible_alias = "search")]
     List {
+        /// The domain's name in the model
         domain: String,
-        /// Fields, _created or _changed, separated by commas. A - before one sorts descending [default: oldest first]
+        /// What to sort by: field names, _created or _changed, separated by commas. Put - before one to sort
+        /// descending [default: oldest first]
         #[arg(long, value_name = "KEYS", value_delimiter = ',', allow_hyphen_values = true)]
         sort: Vec<String>,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListOptions,
         #[command(flatten)]
         selection: Selection,
     },
     /// Count the records that `list` would show
     Count {
+        /// The domain's name in the model
         domain: String,
         #[command(flatten)]
         selection: Selection,
     },
-    /// Show a record
+    /// Show a record's fields and links
     Show {
         #[command(flatten)]
-        record: Named,
-        /// Show its fields as they were at this RFC 3339 time
+        record: RecordArgs,
+        /// Show the fields as they were at this time, such as 2024-05-01T10:00:00Z
         #[arg(long, value_name = "TIME")]
         as_of: Option<String>,
     },
-    /// Tell where each value came from, what each source holds, and what each is due
-    Origins(Named),
-    /// List its versions, oldest first
-    History(Paged),
-    /// List the records that refer to it
-    Referrers(Paged),
-    /// List the live relationships that start or end at it
+    /// Show where each of a record's values came from, what each source holds, and what is still to be sent
+    Origins(RecordArgs),
+    /// List a record's versions, oldest first
+    History(RecordListArgs),
+    /// List the records that refer to a record
+    Referrers(RecordListArgs),
+    /// List the live relationships that start or end at a record
     Relationships {
         #[command(flatten)]
-        paged: Paged,
-        /// outgoing or incoming [default: both]
-        #[arg(long, value_parser = code::<Direction>)]
+        paged: RecordListArgs,
+        /// Only those in this direction: outgoing or incoming [default: both]
+        #[arg(long, value_parser = parse_code::<Direction>)]
         direction: Option<Direction>,
         /// Only those of this relationship domain
         #[arg(long = "type", value_name = "DOMAIN")]
         kind: Option<String>,
     },
-    /// Set fields. A reference is a record's ID
+    /// Change a record's fields. To set a reference, give the ID of the record that it refers to
     #[command(mut_arg("values", |values| values.required(true)))]
     Edit {
         #[command(flatten)]
-        target: Target,
+        target: RecordToChange,
         #[command(flatten)]
         edits: Edits,
     },
-    /// End it, and send deletes
-    EndDate(Target),
-    /// End every record that `list` would show, and send deletes
+    /// End-date a record: mark it as deleted, and send deletes to its destinations. `records restore` undoes it
+    EndDate(RecordToChange),
+    /// End-date every record that `list` would show, and send deletes to their destinations
     EndDateAll {
+        /// The domain's name in the model
         domain: String,
-        /// Confirm it. `records count` says how many there are
+        /// Confirm that you mean it. `records count` shows how many records are selected
         #[arg(long, required = true)]
         yes: bool,
         #[command(flatten)]
@@ -80,77 +84,82 @@ pub enum Records {
     },
     /// Send every record that `list` would show to one source again
     Resend {
+        /// The domain's name in the model
         domain: String,
+        /// The source to send them to
         source: String,
         #[command(flatten)]
         selection: Selection,
     },
-    /// Bring an end-dated record back
-    Restore(Target),
-    /// Erase an end-dated record's values everywhere
+    /// Make an end-dated record live again
+    Restore(RecordToChange),
+    /// Erase an end-dated record's values from the hub for good, including its history
     Purge {
         #[command(flatten)]
-        target: Target,
-        /// Confirm it. It cannot be undone
+        target: RecordToChange,
+        /// Confirm that you mean it. This cannot be undone
         #[arg(long, required = true)]
         yes: bool,
     },
-    /// Part an entity from it, for good
+    /// Remove the link between a record and one source's entity
     Unlink {
         #[command(flatten)]
-        target: Target,
-        #[arg(value_name = "SOURCE/ENTITY", value_parser = link)]
+        target: RecordToChange,
+        /// The entity to unlink, such as crm/C7
+        #[arg(value_name = "SOURCE/ENTITY", value_parser = parse_link)]
         link: LinkView,
     },
-    /// Take another record into this one
+    /// Merge another record into this one
     Merge {
         #[command(flatten)]
-        target: Target,
-        /// The record that goes
+        target: RecordToChange,
+        /// The ID of the record to merge into it
         from: String,
     },
-    /// Move some of its links to a new record
+    /// Split a record, by moving some of its entities to a new record
     Split {
         #[command(flatten)]
-        target: Target,
-        #[arg(value_name = "SOURCE/ENTITY", value_parser = link, required = true)]
+        target: RecordToChange,
+        /// The entities to move, such as crm/C7
+        #[arg(value_name = "SOURCE/ENTITY", value_parser = parse_link, required = true)]
         links: Vec<LinkView>,
     },
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct RecordArgs {
+    /// The domain's name in the model
     domain: String,
     /// The record's ID
     id: String,
 }
 
 #[derive(Args)]
-pub struct Paged {
+pub struct RecordListArgs {
     #[command(flatten)]
-    record: Named,
+    record: RecordArgs,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListOptions,
 }
 
 #[derive(Args)]
-pub struct Target {
+pub struct RecordToChange {
     #[command(flatten)]
-    record: Named,
+    record: RecordArgs,
     /// Do nothing unless the record is still at this version
     #[arg(long, value_name = "VERSION")]
     if_version: Option<u32>,
 }
 
-fn link(text: &str) -> Result<LinkView, &'static str> {
+fn parse_link(text: &str) -> Result<LinkView, &'static str> {
     let (source, entity_id) = text.split_once('/').ok_or("write it as SOURCE/ENTITY, such as crm/C7")?;
     Ok(LinkView { source: source.into(), entity_id: entity_id.into() })
 }
 
 impl Records {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let repo = global.open_repo()?;
-        let act = |target: Target, action, done| target.act(global, &repo, &action, done);
+        let act = |target: RecordToChange, action, done| target.act(global, &repo, &action, done);
         match self {
             Self::Count { domain, selection } => {
                 let first = Paging { limit: Some(1), cursor: None };
@@ -172,18 +181,18 @@ impl Records {
                 let query =
                     RecordQuery { sort: sort.into_iter().map(Order::from).collect(), ..selection.into() };
                 global.print_page(
-                    &listing.gather(|paging| repo.records(&domain).list(&query, paging))?,
-                    |record| [format!("{}  {}", heading(record), pairs(&record.fields))],
+                    &listing.collect_pages(|paging| repo.records(&domain).list(&query, paging))?,
+                    |record| [format!("{}  {}", heading(record), field_pairs(&record.fields))],
                 )
             }
             Self::Show { record, as_of } => {
                 global.print(&repo.records(&record.domain).get(&record.id, as_of.as_deref())?, lines)
             }
-            Self::Origins(Named { domain, id }) => {
+            Self::Origins(RecordArgs { domain, id }) => {
                 global.print(&repo.records(&domain).origins(&id)?, explain::origins)
             }
-            Self::History(Paged { record, listing }) => global.print_page(
-                &listing.gather(|paging| repo.records(&record.domain).history(&record.id, paging))?,
+            Self::History(RecordListArgs { record, listing }) => global.print_page(
+                &listing.collect_pages(|paging| repo.records(&record.domain).history(&record.id, paging))?,
                 |old| {
                     let (by, ended) = (
                         old.source.as_deref().unwrap_or("the hub"),
@@ -192,31 +201,32 @@ impl Records {
                     [format!(
                         "v{}  {}  by {by}{ended}  {}",
                         old.version,
-                        seconds(&old.at),
-                        pairs(&old.fields)
+                        to_the_second(&old.at),
+                        field_pairs(&old.fields)
                     )]
                 },
             ),
-            Self::Referrers(Paged { record, listing }) => global.print_page(
-                &listing.gather(|paging| repo.records(&record.domain).referrers(&record.id, paging))?,
-                |one| {
-                    let ended = if one.end_dated { " (end-dated)" } else { "" };
-                    [format!("{} {}{ended}, by {}", one.domain, one.record, one.fields.join(" and "))]
+            Self::Referrers(RecordListArgs { record, listing }) => global.print_page(
+                &listing
+                    .collect_pages(|paging| repo.records(&record.domain).referrers(&record.id, paging))?,
+                |found| {
+                    let ended = if found.end_dated { " (end-dated)" } else { "" };
+                    [format!("{} {}{ended}, by {}", found.domain, found.record, found.fields.join(" and "))]
                 },
             ),
-            Self::Relationships { paged: Paged { record, listing }, direction, kind } => {
+            Self::Relationships { paged: RecordListArgs { record, listing }, direction, kind } => {
                 let query = RelationshipQuery { direction, kind };
-                let page = listing.gather(|paging| {
+                let page = listing.collect_pages(|paging| {
                     repo.records(&record.domain).relationships(&record.id, &query, paging)
                 })?;
-                global.print_page(&page, |one| {
+                global.print_page(&page, |found| {
                     let direction =
-                        if one.direction == Direction::Outgoing { "outgoing" } else { "incoming" };
+                        if found.direction == Direction::Outgoing { "outgoing" } else { "incoming" };
                     [format!(
                         "{direction} {} {}  {}",
-                        one.domain,
-                        heading(&one.record),
-                        pairs(&one.record.fields)
+                        found.domain,
+                        heading(&found.record),
+                        field_pairs(&found.record.fields)
                     )]
                 })
             }
@@ -239,8 +249,8 @@ impl Records {
     }
 }
 
-impl Target {
-    fn act(self, global: &Global, repo: &Repo, action: &RecordAction, done: &str) -> Result<()> {
+impl RecordToChange {
+    fn act(self, global: &GlobalOptions, repo: &Repo, action: &RecordAction, done: &str) -> Result<()> {
         let record = repo.stewardship(&self.record.domain).act(&self.record.id, action, self.if_version)?;
         repo.work().settle()?;
         global.print(&record, |record| [vec![done.into()], lines(record)].concat())

@@ -1,3 +1,5 @@
+//! `status`: the counts of each domain and source, with an example of each thing that waits.
+
 use anyhow::Result;
 use crosstie_hub::{
     EntryQuery, Paging, Queue, Repo, SourceState, Waiting,
@@ -5,11 +7,11 @@ use crosstie_hub::{
 };
 
 use crate::{
-    arguments::Global,
+    options::GlobalOptions,
     output::{counted, tallied},
 };
 
-pub fn run(global: &Global) -> Result<()> {
+pub fn run(global: &GlobalOptions) -> Result<()> {
     let repo = global.open_repo()?;
     let mut status = repo.monitor().status()?;
     let mut lines = Vec::new();
@@ -35,7 +37,7 @@ pub fn run(global: &Global) -> Result<()> {
     global.print(&status, |_| lines)
 }
 
-/// Nothing for a flow that needs no person.
+/// Returns no lines for a flow that needs nobody's attention.
 fn flow_lines(repo: &Repo, flow: &FlowView) -> Result<Vec<String>> {
     let (first, mut lines) = (Paging { limit: Some(1), cursor: None }, Vec::new());
     let error = flow.last_run.as_ref().and_then(|run| run.error.as_ref());
@@ -81,7 +83,7 @@ fn source_line(counts: &SourceStatus) -> String {
     parts.join("; ")
 }
 
-/// Each kind of wait, with its oldest case.
+/// One line for each reason that things wait, with its count and its oldest example.
 fn reasons(repo: &Repo, domain: &str, source: &str, counts: &SourceStatus) -> Result<Vec<String>> {
     let (first, mut reasons) = (Paging { limit: Some(1), cursor: None }, Vec::new());
     for (&cause, count) in &counts.quarantined {

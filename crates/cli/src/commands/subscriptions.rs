@@ -1,4 +1,4 @@
-//! `subscriptions` and `events`.
+//! `subscriptions`, for what this repository imports, and `events`, for what it publishes.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -8,34 +8,35 @@ use crosstie_hub::{
 };
 
 use crate::{
-    arguments::Global,
-    output::{counted, note, seconds, tallied},
+    options::GlobalOptions,
+    output::{counted, note, tallied, to_the_second},
 };
 
 #[derive(Subcommand)]
 pub enum Subscriptions {
-    /// Import one of the publisher's records, whatever the filter and the action say
-    Subscribe(Published),
-    /// Drop the link to one of the publisher's records, and keep it out. Its values stay
-    Unsubscribe(Published),
+    /// Import one of the publisher's records, even if the subscription's filter or action would leave it out
+    Subscribe(PublishedRecord),
+    /// Stop importing one of the publisher's records. The values that were imported stay
+    Unsubscribe(PublishedRecord),
 }
 
 #[derive(Args)]
-pub struct Published {
+pub struct PublishedRecord {
+    /// The subscription's name in the model
     subscription: String,
-    /// The publisher's name for its domain
+    /// The name of the record's domain at the publisher
     domain: String,
-    /// The publisher's ID for it
+    /// The record's ID at the publisher
     record: String,
 }
 
-pub fn run(global: &Global, command: Option<Subscriptions>) -> Result<()> {
+pub fn run(global: &GlobalOptions, command: Option<Subscriptions>) -> Result<()> {
     let repo = global.open_repo()?;
     let done = match command {
-        Some(Subscriptions::Subscribe(Published { subscription, domain, record })) => {
+        Some(Subscriptions::Subscribe(PublishedRecord { subscription, domain, record })) => {
             repo.subscription(&subscription).subscribe(&PublishedId { domain, record })?
         }
-        Some(Subscriptions::Unsubscribe(Published { subscription, domain, record })) => {
+        Some(Subscriptions::Unsubscribe(PublishedRecord { subscription, domain, record })) => {
             repo.subscription(&subscription).unsubscribe(&PublishedId { domain, record })?
         }
         None => return list(global, &repo),
@@ -51,7 +52,7 @@ pub fn run(global: &Global, command: Option<Subscriptions>) -> Result<()> {
     Ok(())
 }
 
-fn list(global: &Global, repo: &Repo) -> Result<()> {
+fn list(global: &GlobalOptions, repo: &Repo) -> Result<()> {
     let views = repo
         .model()?
         .subscription_names()
@@ -80,15 +81,18 @@ pub fn lines(view: &SubscriptionView) -> Vec<String> {
     parts.extend(
         (view.queued > 0).then(|| counted(view.queued, "set of records queued", "sets of records queued")),
     );
-    let place = if view.remote { " in another hub" } else { "" };
+    let location = if view.remote { " in another hub" } else { "" };
     let mut lines =
-        vec![format!("subscription {}, to {}{place}: {}", view.name, view.publisher, parts.join(", "))];
+        vec![format!("subscription {}, to {}{location}: {}", view.name, view.publisher, parts.join(", "))];
     for (domain, counts) in &view.counts {
         let tally = tallied([("subscribed", &counts.subscribed), ("quarantined", &counts.quarantined)]);
         lines.push(format!("  {domain}: {}", if tally.is_empty() { "nothing yet" } else { &tally }));
     }
-    let since =
-        view.failing_since.as_deref().map(|time| format!(", since {}", seconds(time))).unwrap_or_default();
+    let since = view
+        .failing_since
+        .as_deref()
+        .map(|time| format!(", since {}", to_the_second(time)))
+        .unwrap_or_default();
     lines.extend(view.last_error.iter().map(|error| format!("  error{since}: {error}")));
     lines
 }
@@ -104,23 +108,30 @@ pub fn describe(run: &SubscriptionRun) -> String {
 
 #[derive(Args)]
 pub struct Events {
-    /// From 1 to 1,000
+    /// Show at most this many, from 1 to 1,000
     #[arg(long, default_value_t = 50)]
     limit: usize,
-    /// Go on from where an earlier call stopped, or from `latest`
+    /// Continue from the cursor that the previous call printed, or give `latest` to skip to the end
     #[arg(long)]
     cursor: Option<String>,
 }
 
 impl Events {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let page = global
             .open_repo()?
             .publishing()
             .events(&Paging { limit: Some(self.limit), cursor: self.cursor })?;
         global.print(&page, |page| {
-            let events = page.items.iter().map(|one| {
-                format!("{}  {} {} {} v{}", seconds(&one.at), one.kind, one.domain, one.record, one.version)
+            let events = page.items.iter().map(|event| {
+                format!(
+                    "{}  {} {} {} v{}",
+                    to_the_second(&event.at),
+                    event.kind,
+                    event.domain,
+                    event.record,
+                    event.version
+                )
             });
             events
                 .chain([format!(

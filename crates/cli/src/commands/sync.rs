@@ -1,3 +1,5 @@
+//! `sync`: runs flows and subscriptions, and reports what each did.
+
 use anyhow::{Result, bail};
 use clap::Args;
 use crosstie_flow::{Event, NOT_STARTED, Options, PlannedWrite, Report, Runner};
@@ -7,28 +9,29 @@ use serde_json::{Map, json};
 
 use super::subscriptions;
 use crate::{
-    arguments::Global,
+    options::GlobalOptions,
     output::{note, tallied, warn},
 };
 
 #[derive(Args)]
 pub struct Sync {
-    /// Flows and subscriptions [default: all]
+    /// The flows and subscriptions to run [default: all]
     #[arg(value_name = "NAMES")]
     flows: Vec<String>,
-    /// List the writes that it would make, and change nothing anywhere
+    /// Read the systems and list the writes that a sync would make, but change nothing anywhere
     #[arg(long)]
     dry_run: bool,
-    /// Read everything, and write it whatever the digests say
+    /// Read everything, and write items even if they have not changed since they were last written
     #[arg(long)]
     force: bool,
-    /// Confirm the deletes of a read that lacks most of what its source had
+    /// Go ahead with deletes that were held back, such as when most of a source's rows are missing from a
+    /// read
     #[arg(long)]
     allow_mass_delete: bool,
 }
 
 impl Sync {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let (repo, runner) = (global.open_repo()?, Runner::default());
         let options = Options { force: self.force, allow_mass_delete: self.allow_mass_delete };
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {msg}")?);
@@ -36,7 +39,7 @@ impl Sync {
         let done = match self.dry_run {
             true => runner.dry_run(&repo, &self.flows, options),
             false => runner
-                .sync(&repo, &self.flows, options, &|event| show(&bar, event))
+                .sync(&repo, &self.flows, options, &|event| show_progress(&bar, event))
                 .map(|report| (report, Vec::new())),
         };
         bar.finish_and_clear();
@@ -50,10 +53,10 @@ impl Sync {
         }
         global.print(&result, |_| {
             let end = self.dry_run.then(|| "This was a dry run. Nothing was changed.".into());
-            writes.iter().map(planned).chain(summary(&report)).chain(end).collect()
+            writes.iter().map(planned_line).chain(summary(&report)).chain(end).collect()
         })?;
-        complain(&report);
-        // A hub that only ever runs from cron has no server to do this.
+        print_problems(&report);
+        // A server prunes in the background, but a hub that only ever runs from cron has none.
         if !self.dry_run {
             repo.maintenance().prune()?;
         }
@@ -67,7 +70,7 @@ impl Sync {
     }
 }
 
-fn show(bar: &ProgressBar, event: Event) {
+fn show_progress(bar: &ProgressBar, event: Event) {
     match event {
         Event::Waiting(flow) => {
             bar.suspend(|| note(format_args!("{flow} is running elsewhere. Waiting for that to end.")))
@@ -106,12 +109,12 @@ pub fn summary(report: &Report) -> Vec<String> {
     }
 }
 
-fn planned(PlannedWrite { flow, connection, op, id, payload, .. }: &PlannedWrite) -> String {
+fn planned_line(PlannedWrite { flow, connection, op, id, payload, .. }: &PlannedWrite) -> String {
     let payload = if *op == Op::Delete { String::new() } else { format!(" {payload}") };
     format!("{flow} would {op} {id} in {connection}{payload}")
 }
 
-fn complain(report: &Report) {
+fn print_problems(report: &Report) {
     for (name, run) in &report.subscriptions {
         run.error.iter().for_each(|error| note(format_args!("error: {name}: {error}")));
     }
@@ -122,11 +125,12 @@ fn complain(report: &Report) {
             note(format_args!("`crosstie flows items {name}` lists what has failed or is in doubt."));
         }
     }
-    errors(report).into_iter().for_each(note);
+    error_lines(report).into_iter().for_each(note);
 }
 
-/// Each error once, however many flows have it, and causes before their effects.
-fn errors(report: &Report) -> Vec<String> {
+/// One line for each distinct error, naming the flows that had it. Flows that did not start because another
+/// one failed come last.
+fn error_lines(report: &Report) -> Vec<String> {
     let mut shared: Vec<(&str, Vec<&str>)> = Vec::new();
     for (name, error) in report.flows.iter().filter_map(|(name, run)| Some((name, run.error.as_deref()?))) {
         match shared.iter_mut().find(|(known, _)| *known == error) {

@@ -153,3 +153,18 @@ fn resolving_an_entry_reports_the_action_that_was_chosen() {
     let entry = first_id("quarantine list people");
     assert_says(&project.run(&format!("quarantine create {entry}")), &["resolved by creating a record."]);
 }
+
+#[test]
+fn an_error_names_flags_and_commands_and_no_parameter_of_the_api() {
+    let project = Project::on("crosstie.db");
+    for (line, remedy) in [
+        ("token create shop --expires soon", "--expires is `soon`"),
+        ("token create shop --role source", "--source goes with the role source"),
+        ("token revoke nobody", "`crosstie token list`"),
+        ("xref set people crm crm C1 C2", "FROM and TO are the same"),
+        ("events --limit 0", "--limit is 0. Ask for 1 or more"),
+        ("events --limit 5000", "--limit is 5000. Ask for 1 to 1000"),
+    ] {
+        assert_says(&project.fail(line, 1), &[remedy]);
+    }
+}

@@ -7,11 +7,11 @@ use crosstie_hub::{
 use crosstie_model::RawEntity;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Answer, Refusal, Reply, Request, paging::Asked, request::one_of};
+use super::{ApiError, ApiResult, Reply, Request, paging::PageRequest, request::one_of};
 use crate::{
     dates::HubTime,
     entity::read_entity,
-    words,
+    vocabulary,
     xml::{Document, Element},
 };
 
@@ -29,11 +29,12 @@ const STATES: &[&str] = &[
     "CANCELED",
 ];
 
-/// The source and the entities of the body. `may_send` is asked before any entity is read.
+/// Reads the source and the entities from a `<batch>`. `may_send` is checked first, so that a caller without
+/// the right costs no parsing.
 pub(super) fn read(
     request: &Request,
     may_send: impl Fn(&str) -> crosstie_hub::Result<()>,
-) -> Answer<(String, Vec<RawEntity>)> {
+) -> ApiResult<(String, Vec<RawEntity>)> {
     let (document, limits) = (Document::decode(request.call.body)?, request.repo.hub().limits());
     let (batch, elements) = document.open(limits)?;
     batch.expect_root("batch")?;
@@ -44,7 +45,7 @@ pub(super) fn read(
         let (element, expected) = (element?, &request.layout.element);
         let over = |what: &str, limit: &str, allowed: usize, remedy: &str| {
             let line = element.line;
-            Refusal::Plain(
+            ApiError::Plain(
                 413,
                 format!("line {line}: {what} is over the limit {limit} ({allowed}). {remedy}"),
             )
@@ -67,20 +68,21 @@ pub(super) fn read(
         }
         Ok(entity)
     });
-    Ok((source.into(), entities.collect::<Answer<_>>()?))
+    Ok((source.into(), entities.collect::<ApiResult<_>>()?))
 }
 
-pub(super) fn submit(request: &Request) -> Answer {
+pub(super) fn submit(request: &Request) -> ApiResult {
     let (repo, domain) = (request.repo, request.domain());
     let (is_awaited, has_entities) = (!request.flag("async", true)?, request.flag("returnEntities", false)?);
     let (source, entities) = read(request, |source| repo.check_may_send(source))?;
     let submission = Submission { entities, idempotency_key: None, is_awaited };
-    let mut batch = match request.optional_part("area") {
+    let mut batch = match request.optional_path_param("area") {
         Some(area) => repo.staging(domain, &source).area(area).add(submission)?,
         None => repo.intake(domain, &source).submit(submission)?,
     };
     if is_awaited && batch.summary.state != BatchState::Done {
-        // The batch has been accepted, and an error now would have its sender think otherwise.
+        // If the wait fails, report the batch as accepted. It is stored, and an error would make its sender
+        // think that it is not.
         batch = repo
             .intake(domain, &source)
             .finish_queue()
@@ -90,21 +92,21 @@ pub(super) fn submit(request: &Request) -> Answer {
     let universe = utf8_percent_encode(request.layout.domain.universe_id(), IN_PATH);
     let url = format!("{}/universes/{universe}/records/updates/{}", request.call.base, batch.summary.id);
     let reply = match is_awaited && has_entities && batch.summary.state == BatchState::Done {
-        true => described(request, &batch, true).into(),
+        true => batch_details(request, &batch, true).into(),
         false => Reply::accepted(url.clone()),
     };
     Ok(reply.with("location", url))
 }
 
-pub(super) fn status(request: &Request) -> Answer {
-    let batch = request.repo.journal().batch(request.part("batch"))?;
+pub(super) fn status(request: &Request) -> ApiResult {
+    let batch = request.repo.journal().batch(request.path_param("batch"))?;
     if batch.summary.domain != request.domain() {
-        return Err(Refusal::missing("batch", request.part("batch")));
+        return Err(ApiError::missing("batch", request.path_param("batch")));
     }
-    Ok(described(request, &batch, request.flag("includeEntities", false)?).into())
+    Ok(batch_details(request, &batch, request.flag("includeEntities", false)?).into())
 }
 
-pub(super) fn history(request: &Request) -> Answer {
+pub(super) fn history(request: &Request) -> ApiResult {
     let query = request.body("BatchHistoryQuery")?;
     query.expect_only(&["sourceId", "fromDate", "toDate", "state"])?;
     let span = query.span("fromDate", "toDate")?;
@@ -112,9 +114,9 @@ pub(super) fn history(request: &Request) -> Answer {
         .texts_at("state")
         .into_iter()
         .map(|state| one_of("a state", state, STATES))
-        .collect::<Answer<Vec<_>>>()?;
+        .collect::<ApiResult<Vec<_>>>()?;
     let journal = journal(request, &query, span.from);
-    let found = Asked::in_body(&query)?.gather(
+    let found = PageRequest::in_body(&query)?.read_page(
         |paging| request.repo.journal().batches(&journal, paging),
         |batch| {
             span.contains(batch.received_at.moment()) && (states.is_empty() || states.contains(&state(batch)))
@@ -122,12 +124,12 @@ pub(super) fn history(request: &Request) -> Answer {
         |batch| batch.id.clone(),
     )?;
     let brief = |batch: &BatchSummary| {
-        headed(batch)
+        batch_element(batch)
             .leaf("state", state(batch))
             .leaf("createdAt", batch.received_at.iso())
             .leaves("endedAt", ended(batch))
     };
-    Ok(found.written("BatchHistoryResponse", brief).into())
+    Ok(found.to_element("BatchHistoryResponse", brief).into())
 }
 
 /// This universe's batches, of the source that the query names if it names one.
@@ -140,8 +142,8 @@ pub(super) fn journal(request: &Request, query: &Element, since: Option<impl Hub
     }
 }
 
-pub(super) fn cancel(request: &Request) -> Answer {
-    request.repo.intake(request.domain(), request.part("source")).cancel_batches()?;
+pub(super) fn cancel(request: &Request) -> ApiResult {
+    request.repo.intake(request.domain(), request.path_param("source")).cancel_batches()?;
     Ok(Reply::empty(202))
 }
 
@@ -158,12 +160,13 @@ fn ended(batch: &BatchSummary) -> Option<String> {
     batch.finished_at.as_ref().map(HubTime::iso)
 }
 
-fn headed(batch: &BatchSummary) -> Element {
+fn batch_element(batch: &BatchSummary) -> Element {
     Element::new("batch").leaf("batchId", &batch.id).leaf("source", &batch.source)
 }
 
-/// The hub has no phases, so all but the last end when the batch arrives.
-fn described(
+/// DataHub reports phases of parsing and enriching, which the hub lacks. They are shown as ending when the
+/// batch arrived.
+fn batch_details(
     request: &Request,
     BatchView { summary: batch, results }: &BatchView,
     has_entities: bool,
@@ -176,12 +179,12 @@ fn described(
     let count = |words: &[&str]| {
         results
             .iter()
-            .map(words::state_of)
+            .map(vocabulary::state_of)
             .filter(|(state, detail)| words.contains(state) || words.contains(detail))
             .count()
     };
     let entity = |(result, number): (&ResultView, u32)| {
-        let (state, detail) = words::state_of(result);
+        let (state, detail) = vocabulary::state_of(result);
         Element::new("entity")
             .set("id", number)
             .leaf("createdAt", &received)
@@ -193,7 +196,7 @@ fn described(
             .leaves("recordId", &result.record)
             .leaves("transactionId", &result.transaction)
     };
-    headed(batch)
+    batch_element(batch)
         .leaf("createdByType", if batch.staging.is_some() { "STAGING" } else { "API" })
         .leaf("state", state(batch))
         .leaf("createdAt", &received)
@@ -211,7 +214,8 @@ fn described(
         )
 }
 
-/// Why it was quarantined. A caller who may not read the entry, or comes after it is gone, gets only the cause.
+/// Why an entity was quarantined. If the entry has been pruned or the caller may not read it, this is only
+/// the cause's code.
 pub(super) fn message(request: &Request, result: &ResultView) -> Option<String> {
     let of_entry = || request.repo.quarantine().entry(result.entry.as_ref()?).ok().map(|entry| entry.message);
     result.cause.map(|cause| result.message.clone().or_else(of_entry).unwrap_or_else(|| cause.to_string()))

@@ -1,4 +1,4 @@
-//! The loop of fetching and acknowledging.
+//! The calls by which a source fetches its updates and acknowledges them.
 
 use crosstie_hub::{
     Acknowledgement, Need, Op, SourceState,
@@ -6,7 +6,7 @@ use crosstie_hub::{
 };
 use crosstie_model::{Channel, ChannelFormat, DeliveryId, Source};
 
-use super::{Answer, Refusal, Reply, Request, paging::Asked, request::shown};
+use super::{ApiError, ApiResult, Reply, Request, paging::PageRequest, request::quoted};
 use crate::{
     dates::HubTime,
     entity::{Empties, Writer},
@@ -14,9 +14,12 @@ use crate::{
 };
 
 /// First acknowledges the delivery that the path names, if it names one.
-pub(super) fn fetch(request: &Request) -> Answer {
-    let ((source, channel), limit) = (channel(request)?, Asked::in_query(request)?.limit);
-    request.optional_part("update").map(|update| acknowledge_once(request, source, update)).transpose()?;
+pub(super) fn fetch(request: &Request) -> ApiResult {
+    let ((source, channel), limit) = (channel(request)?, PageRequest::in_query(request)?.limit);
+    request
+        .optional_path_param("update")
+        .map(|update| acknowledge_once(request, source, update))
+        .transpose()?;
     let DeliveryView { delivery, requests } =
         request.repo.channel(request.domain(), &source.name).fetch(limit)?;
     let Some(id) = delivery.and_then(|id| id.parse::<DeliveryId>().ok()) else {
@@ -40,43 +43,44 @@ pub(super) fn fetch(request: &Request) -> Answer {
     Ok(batch.with_all(requests.iter().map(item)).into())
 }
 
-pub(super) fn acknowledge(request: &Request) -> Answer {
-    acknowledge_once(request, channel(request)?.0, request.part("update")).map(|()| Reply::empty(200))
+pub(super) fn acknowledge(request: &Request) -> ApiResult {
+    acknowledge_once(request, channel(request)?.0, request.path_param("update")).map(|()| Reply::empty(200))
 }
 
 pub(super) fn format_of(channel: &Channel) -> &'static str {
     if channel.format == ChannelFormat::Full { "FULL" } else { "DIFF" }
 }
 
-fn channel<'r>(request: &Request<'r>) -> Answer<(&'r Source, &'r Channel)> {
-    request.repo.check(Need::Receive { source: request.part("source") })?;
+fn channel<'r>(request: &Request<'r>) -> ApiResult<(&'r Source, &'r Channel)> {
+    request.repo.check(Need::Receive { source: request.path_param("source") })?;
     let source = request.source()?;
     let channel =
         source.channel.as_ref().ok_or_else(|| crosstie_hub::Error::NoChannel(source.name.clone()))?;
-    // A source has one channel. A model file does not say which ID that had, so any of that form will do.
+    // A source has only one channel here. DataHub's model file does not say which UUID that had, so any UUID
+    // is accepted.
     let is_uuid = |id: &str| id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     if let Some(other) =
-        request.optional_part("channel").filter(|&id| id != source.name.as_str() && !is_uuid(id))
+        request.optional_path_param("channel").filter(|&id| id != source.name.as_str() && !is_uuid(id))
     {
-        return Err(Refusal::missing("channel", other));
+        return Err(ApiError::missing("channel", other));
     }
     match request.repo.intake(request.domain(), &source.name).state()? {
         SourceState::Active => Ok((source, channel)),
-        state => Err(Refusal::invalid(format!(
+        state => Err(ApiError::invalid(format!(
             "the channel is not STRAPPED, since {} is {state}. Make it active",
-            shown(&source.name)
+            quoted(&source.name)
         ))),
     }
 }
 
-/// Clients know a delivery by its number alone.
-fn acknowledge_once(request: &Request, source: &Source, number: &str) -> Answer<()> {
+/// DataHub's clients know a delivery only by its number, so the domain's prefix is put back to make its ID.
+fn acknowledge_once(request: &Request, source: &Source, number: &str) -> ApiResult<()> {
     let floor = DeliveryId::floor(request.layout.domain.id).to_string();
     let acknowledgement =
         Acknowledgement { delivery: format!("{}{number}", floor.trim_end_matches('0')), results: Vec::new() };
     match request.repo.channel(request.domain(), &source.name).acknowledge(acknowledgement)? {
         true => Ok(()),
-        false => Err(Refusal::invalid(format!(
+        false => Err(ApiError::invalid(format!(
             "update {number} has already been acknowledged. Fetch the next without an ID"
         ))),
     }

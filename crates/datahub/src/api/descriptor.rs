@@ -3,7 +3,7 @@
 use crosstie_model::{Condition, Domain, FieldPath, FieldType, Text, TitlePart};
 
 use crate::{
-    layout::{Layout, Node},
+    layout::{FieldLayout, Layout},
     xml::Element,
 };
 
@@ -28,7 +28,7 @@ pub(super) fn fields(layout: &Layout) -> Element {
         .with_all(layout.nodes.iter().flat_map(|node| flat(node, &root, None, &title)))
 }
 
-fn element(node: &Node, title: &[String]) -> Element {
+fn element(node: &FieldLayout, title: &[String]) -> Element {
     let named = Element::new("element").set("name", if node.field.list { &node.item } else { &node.element });
     let element = typed(named, node, title)
         .set("repeatable", node.field.list)
@@ -44,7 +44,7 @@ fn element(node: &Node, title: &[String]) -> Element {
         .set("collectionMatchKeys", keys(node).join(","))
 }
 
-fn flat(node: &Node, parent: &str, collection: Option<&str>, title: &[String]) -> Vec<Element> {
+fn flat(node: &FieldLayout, parent: &str, collection: Option<&str>, title: &[String]) -> Vec<Element> {
     let (mut fields, mut xpath, mut collection) =
         (Vec::new(), format!("{parent}/{}", node.element), collection);
     if node.field.list {
@@ -70,7 +70,7 @@ fn flat(node: &Node, parent: &str, collection: Option<&str>, title: &[String]) -
     fields
 }
 
-fn typed(element: Element, node: &Node, title: &[String]) -> Element {
+fn typed(element: Element, node: &FieldLayout, title: &[String]) -> Element {
     let (kind, values, is_enforced): (_, &[Text], _) = match &node.field.kind {
         FieldType::Text { .. } => ("STRING", &[], false),
         FieldType::Integer => ("INTEGER", &[], false),
@@ -93,17 +93,17 @@ fn typed(element: Element, node: &Node, title: &[String]) -> Element {
         .leaves("value", values)
 }
 
-/// An item that is no group is its own key.
-fn keys<'n>(node: &'n Node) -> Vec<&'n str> {
+/// The unique IDs of the fields that identify an item of a list. A simple value identifies itself.
+fn keys<'n>(node: &'n FieldLayout) -> Vec<&'n str> {
     let members = node.members.iter().filter(|member| node.field.key().contains(&member.field.name));
     if node.is_group() { members.map(|member| member.id.as_str()).collect() } else { vec![&node.id] }
 }
 
-fn identified_by(node: &Node) -> &'static str {
+fn identified_by(node: &FieldLayout) -> &'static str {
     if keys(node).is_empty() { "OCCURRENCE" } else { "KEY" }
 }
 
-fn schema(node: &Node) -> Element {
+fn schema(node: &FieldLayout) -> Element {
     let one = |name: &str| match node.is_group() {
         true => container(name, node.members.iter().map(schema)),
         false => Element::new("xs:element").set("name", name).set("type", "xs:string"),

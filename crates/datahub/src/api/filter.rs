@@ -1,4 +1,4 @@
-//! Reads the criteria and the order by which records are chosen.
+//! Translates a request's `<filter>` and `<sort>` into the hub's `RecordQuery`.
 
 use std::ops::RangeInclusive;
 
@@ -6,13 +6,13 @@ use crosstie_hub::{Criterion, Operator, Order, RecordQuery, SortKey};
 use crosstie_model::FieldType;
 
 use super::{
-    Answer, Request,
-    request::{meaning, shown},
+    ApiResult, Request,
+    request::{parse_keyword, quoted},
 };
-use crate::{layout::Node, words, xml::Element};
+use crate::{layout::FieldLayout, vocabulary, xml::Element};
 
-const MOST_IDS: usize = 100;
-const MOST_CRITERIA: usize = 200;
+const MAX_IDS: usize = 100;
+const MAX_CRITERIA: usize = 200;
 
 const CRITERIA: &[&str] = &[
     "createdDate",
@@ -42,69 +42,72 @@ const OPERATORS: &[(&str, Operator)] = &[
 ];
 
 /// The records that the body's `filter` chooses. Without one, that is all of them.
-pub(super) fn selection(request: &Request, body: &Element) -> Answer<RecordQuery> {
+pub(super) fn selection(request: &Request, body: &Element) -> ApiResult<RecordQuery> {
     let Some(filter) = body.single("filter")? else { return Ok(RecordQuery::default()) };
     filter.expect_only(CRITERIA)?;
     if let Some(ids) = filter.first("recordIds") {
         return Ok(RecordQuery { ids: Some(record_ids(ids)?), ..RecordQuery::default() });
     }
-    if filter.children.len() > MOST_CRITERIA {
-        return Err(filter.refuse(&format!("has over {MOST_CRITERIA} criteria. Ask in several requests")));
+    if filter.children.len() > MAX_CRITERIA {
+        return Err(filter.refuse(&format!("has over {MAX_CRITERIA} criteria. Ask in several requests")));
     }
     let criteria = filter.children.iter().filter_map(|element| criterion(request, element).transpose());
     Ok(RecordQuery {
         join: filter.join()?,
-        criteria: criteria.collect::<Answer<_>>()?,
+        criteria: criteria.collect::<ApiResult<_>>()?,
         ..RecordQuery::default()
     })
 }
 
-pub(super) fn record_ids(parent: &Element) -> Answer<Vec<String>> {
+pub(super) fn record_ids(parent: &Element) -> ApiResult<Vec<String>> {
     match parent.texts_at("recordId") {
-        ids if (1..=MOST_IDS).contains(&ids.len()) => Ok(ids.into_iter().map(String::from).collect()),
+        ids if (1..=MAX_IDS).contains(&ids.len()) => Ok(ids.into_iter().map(String::from).collect()),
         ids => {
-            Err(parent
-                .refuse(&format!("has {} record IDs. Give it 1 to {MOST_IDS} of <recordId>", ids.len())))
+            Err(parent.refuse(&format!("has {} record IDs. Give it 1 to {MAX_IDS} of <recordId>", ids.len())))
         }
     }
 }
 
-/// None for a period with neither end, which asks nothing.
-fn criterion(request: &Request, element: &Element) -> Answer<Option<Criterion>> {
+/// None for a range of dates with neither end, which restricts nothing.
+fn criterion(request: &Request, element: &Element) -> ApiResult<Option<Criterion>> {
     Ok(Some(match element.name.as_str() {
         "createdDate" => return Ok(element.range()?.map(Criterion::Created)),
         "updatedDate" => return Ok(element.range()?.map(Criterion::Changed)),
         "fieldValue" => field_value(request, element)?,
         "tags" => {
-            element.need("tagName")?;
-            Criterion::Tagged(element.texts_at("tagName").into_iter().map(words::own_name).collect())
+            element.required_text("tagName")?;
+            Criterion::Tagged(element.texts_at("tagName").into_iter().map(vocabulary::hub_name).collect())
         }
         "creatingSourceId" => Criterion::CreatedBy(
-            words::own_source(element.text().ok_or_else(|| element.refuse("is blank. Name a source"))?)
+            vocabulary::hub_source(element.text().ok_or_else(|| element.refuse("is blank. Name a source"))?)
                 .into(),
         ),
         "sourceLink" => {
-            let source = element.need("sourceId")?.into();
-            match meaning("linkType", element.need("linkType")?, &[("LINKED", true), ("NOT_LINKED", false)])?
-            {
+            let source = element.required_text("sourceId")?.into();
+            match parse_keyword(
+                "linkType",
+                element.required_text("linkType")?,
+                &[("LINKED", true), ("NOT_LINKED", false)],
+            )? {
                 true => Criterion::Linked(source),
                 false => Criterion::NotLinked(source),
             }
         }
         _ => {
-            let node = request.field(element.need("fieldId")?)?;
+            let node = request.field(element.required_text("fieldId")?)?;
             if !node.is_reference() {
-                return Err(element.refuse(&format!("names {}, which is no reference", shown(&node.id))));
+                return Err(element.refuse(&format!("names {}, which is no reference", quoted(&node.id))));
             }
-            let source = Some(element.need("sourceId")?).filter(|&source| source != "@all");
+            let source = Some(element.required_text("sourceId")?).filter(|&source| source != "@all");
             Criterion::Pending { field: node.path.clone(), source: source.map(String::from) }
         }
     }))
 }
 
-fn field_value(request: &Request, element: &Element) -> Answer<Criterion> {
-    let (node, word) = (request.field(element.need("fieldId")?)?, element.need("operator")?);
-    let operator = meaning("an operator", word, OPERATORS)?;
+fn field_value(request: &Request, element: &Element) -> ApiResult<Criterion> {
+    let (node, word) =
+        (request.field(element.required_text("fieldId")?)?, element.required_text("operator")?);
+    let operator = parse_keyword("an operator", word, OPERATORS)?;
     let counts = operand_counts(node, operator).ok_or_else(|| {
         let fitting = OPERATORS.iter().filter(|(_, operator)| operand_counts(node, *operator).is_some());
         let fitting = fitting.map(|&(word, _)| word).collect::<Vec<_>>().join(", ");
@@ -113,7 +116,7 @@ fn field_value(request: &Request, element: &Element) -> Answer<Criterion> {
         } else {
             format!("Use one of {fitting}")
         };
-        element.refuse(&format!("cannot apply {word} to {}. {remedy}", shown(&node.id)))
+        element.refuse(&format!("cannot apply {word} to {}. {remedy}", quoted(&node.id)))
     })?;
     let operands: Vec<_> = element.texts_at("value").into_iter().map(String::from).collect();
     if !counts.contains(&operands.len()) {
@@ -125,8 +128,8 @@ fn field_value(request: &Request, element: &Element) -> Answer<Criterion> {
     Ok(Criterion::Value { field: node.path.clone(), operator, values: operands })
 }
 
-/// None where the protocol has no such operator for the field.
-fn operand_counts(node: &Node, operator: Operator) -> Option<RangeInclusive<usize>> {
+/// How many values the operator takes, or None if DataHub does not allow it on this type of field.
+fn operand_counts(node: &FieldLayout, operator: Operator) -> Option<RangeInclusive<usize>> {
     use {FieldType as Type, Operator::*};
     Some(match (operator, &node.field.kind) {
         (_, Type::Group { .. }) => return None,
@@ -141,11 +144,11 @@ fn operand_counts(node: &Node, operator: Operator) -> Option<RangeInclusive<usiz
     })
 }
 
-pub(super) fn order(request: &Request, body: &Element) -> Answer<Vec<Order>> {
+pub(super) fn order(request: &Request, body: &Element) -> ApiResult<Vec<Order>> {
     let mut order: Vec<Order> = Vec::new();
     body.single("sort")?.map_or(Ok(()), |sort| sort.expect_only(&["sortField"]))?;
     for element in body.all("sort/sortField") {
-        let by = match element.need("fieldId")? {
+        let by = match element.required_text("fieldId")? {
             "@createdDate" => SortKey::Created,
             "@updatedDate" => SortKey::Changed,
             id => match request.field(id)? {
@@ -153,17 +156,17 @@ pub(super) fn order(request: &Request, body: &Element) -> Answer<Vec<Order>> {
                 _ => {
                     return Err(element.refuse(&format!(
                         "cannot sort by {}. Name a field that is no reference, and in no collection",
-                        shown(id)
+                        quoted(id)
                     )));
                 }
             },
         };
-        let is_descending = meaning(
+        let is_descending = parse_keyword(
             "a direction",
             element.text_at("direction").unwrap_or("ASC"),
             &[("ASC", false), ("DESC", true)],
         )?;
-        // A key that stands again decides nothing, and would lengthen every record's place.
+        // A repeated key cannot change the order, and would only lengthen every record's sort key.
         if order.iter().all(|earlier| earlier.by != by) {
             order.push(Order { by, is_descending });
         }

@@ -1,4 +1,4 @@
-//! Which records entities would be taken for.
+//! The `match` call, which previews the records that entities would match without storing anything.
 
 use crosstie_hub::{
     Cause, Likeness, Need,
@@ -6,22 +6,22 @@ use crosstie_hub::{
 };
 use crosstie_model::{RawEntity, Similarity};
 
-use super::{Answer, Refusal, Request, batches, request::shown};
-use crate::{words, xml::Element};
+use super::{ApiError, ApiResult, Request, batches, request::quoted};
+use crate::{vocabulary, xml::Element};
 
-/// From this many, DataHub lists none unless it is asked for a sample.
+/// With this many matches or more, DataHub lists none unless it is asked for a sample.
 const TOO_MANY: usize = 10;
 
-pub(super) fn preview(request: &Request) -> Answer {
+pub(super) fn preview(request: &Request) -> ApiResult {
     let (repo, domain) = (request.repo, request.domain());
     let sample = request.parameter("ambiguousMatchSampleSize").map_or(Ok(0), |size| {
         size.parse().map_err(|_| {
-            Refusal::invalid(format!("ambiguousMatchSampleSize is {}. Give a number", shown(&size)))
+            ApiError::invalid(format!("ambiguousMatchSampleSize is {}. Give a number", quoted(&size)))
         })
     })?;
     let (source, entities) = batches::read(request, |_| repo.check(Need::Read { domain }))?;
     if entities.is_empty() {
-        return Err(Refusal::invalid("the batch has no entity to match. Put one in it"));
+        return Err(ApiError::invalid("the batch has no entity to match. Put one in it"));
     }
     let results = entities.iter().zip(repo.matching(domain).preview(&source, &entities)?);
     let results = results.map(|(entity, prospect)| result(request, entity, &prospect, sample));
@@ -51,13 +51,13 @@ fn result(request: &Request, entity: &RawEntity, prospect: &ProspectView, sample
 
 fn details(request: &Request, likeness: &Likeness) -> Element {
     let field = request.layout.domain.field(likeness.field.field).map(|field| &field.name);
-    // Soundex is scored by how many of its four signs agree.
+    // DataHub scores soundex from 0 to 4, by how many characters of the two codes agree.
     let scale = if likeness.method == Similarity::Soundex { 4.0 } else { 1.0 };
     Element::new("fuzzyMatchDetails")
         .leaves("field", likeness.field.members.last().or(field))
         .leaf("first", likeness.entity.to_uppercase())
         .leaf("second", likeness.record.to_uppercase())
-        .leaf("method", words::method(likeness.method))
+        .leaf("method", vocabulary::method(likeness.method))
         .leaf("matchStrength", format!("{:?}", (likeness.score * scale * 1e6).round() / 1e6))
         .leaf("threshold", format!("{:?}", likeness.at_least * scale))
 }

@@ -1,10 +1,10 @@
-//! The Repository API. A call comes in as plain text and bytes, so this knows no HTTP library.
+//! DataHub's Repository API. A call comes in as plain text and bytes, so this needs no HTTP library.
 
 mod batches;
 mod channels;
 mod descriptor;
 mod filter;
-mod life;
+mod lifecycle;
 mod matching;
 mod outbound;
 mod paging;
@@ -21,7 +21,7 @@ mod wording;
 
 use crosstie_hub::{ErrorKind, Repo};
 pub use reply::Reply;
-use reply::{Answer, Refusal};
+use reply::{ApiError, ApiResult};
 use request::Request;
 pub use routes::routes;
 
@@ -29,13 +29,13 @@ pub struct Call<'c> {
     pub method: &'c str,
     /// What clients reach the API by, such as `https://hub.example/mdm`.
     pub base: &'c str,
-    /// What follows that, still percent-encoded.
+    /// The rest of the path after `base`, still percent-encoded.
     pub path: &'c str,
     pub query: &'c str,
     pub body: &'c [u8],
 }
 
-/// The repository is the one that the credentials name, and acts as their token.
+/// Answers one call. `repo` is the repository that the credentials name, and acts with their token's rights.
 pub fn answer(repo: &Repo, call: &Call) -> Reply {
     match repo.model() {
         Ok(deployed) => routes::dispatch(repo, &deployed, call),

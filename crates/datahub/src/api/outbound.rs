@@ -1,16 +1,16 @@
-//! The requests that wait for a source, and those that it has taken.
+//! Lists the requests that wait for a source, and those that were delivered to it.
 
 use crosstie_hub::{
     Op, Queue,
     view::{DeliveredRequest, WaitingRequest},
 };
 
-use super::{Answer, Refusal, Request, paging::Asked, request::meaning};
+use super::{ApiError, ApiResult, Request, paging::PageRequest, request::parse_keyword};
 use crate::{dates::HubTime, xml::Element};
 
 const RESPONSE: &str = "OutboundActivityQueryResponse";
 
-pub(super) fn query(request: &Request) -> Answer {
+pub(super) fn query(request: &Request) -> ApiResult {
     let body =
         if request.call.body.trim_ascii().is_empty() { Element::new("") } else { request.any_body()? };
     body.expect_only(&["queryType", "limit", "offsetToken"])?;
@@ -18,27 +18,27 @@ pub(super) fn query(request: &Request) -> Answer {
         body.attribute(name).or(body.text_at(name)).map(String::from).or_else(|| request.parameter(name))
     };
     let kind = given("queryType")
-        .ok_or_else(|| Refusal::invalid("there is no queryType. Give PENDING or HISTORY"))?;
-    let asked = Asked::of(given("limit").as_deref(), given("offsetToken").as_deref())?;
-    let (repo, domain, source) = (request.repo, request.domain(), request.part("source"));
-    let found = if meaning("queryType", &kind, &[("PENDING", false), ("HISTORY", true)])? {
-        asked
-            .gather(
+        .ok_or_else(|| ApiError::invalid("there is no queryType. Give PENDING or HISTORY"))?;
+    let page_request = PageRequest::of(given("limit").as_deref(), given("offsetToken").as_deref())?;
+    let (repo, domain, source) = (request.repo, request.domain(), request.path_param("source"));
+    let found = if parse_keyword("queryType", &kind, &[("PENDING", false), ("HISTORY", true)])? {
+        page_request
+            .read_page(
                 |paging| repo.channel(domain, source).delivered_requests(paging),
                 |_| true,
                 DeliveredRequest::cursor,
             )?
-            .written(RESPONSE, delivered)
+            .to_element(RESPONSE, delivered)
     } else {
-        // A create that waits for its link has been delivered.
+        // A create that awaits its link has been delivered, so it is not pending.
         let is_pending = |one: &WaitingRequest| one.state != Queue::AwaitingLink;
-        asked
-            .gather(
+        page_request
+            .read_page(
                 |paging| repo.channel(domain, source).requests(None, paging),
                 is_pending,
                 |one| one.cursor.clone(),
             )?
-            .written(RESPONSE, pending)
+            .to_element(RESPONSE, pending)
     };
     Ok(found.into())
 }

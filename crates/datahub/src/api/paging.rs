@@ -1,15 +1,15 @@
-//! Pages that say how many there are in all, made of the service layer's pages, which do not.
+//! Builds DataHub's pages, which have a total count, from the hub's pages, which do not.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use crosstie_hub::{PAGE_BYTES, Page, Paging};
 
-use super::{Answer, Refusal, Request, request::shown};
+use super::{ApiError, ApiResult, Request, request::quoted};
 use crate::xml::Element;
 
-const MOST: usize = 200;
+const MAX_PAGE_SIZE: usize = 200;
 
 /// The page that a client asks for.
-pub(super) struct Asked {
+pub(super) struct PageRequest {
     pub limit: usize,
     pub token: Option<String>,
 }
@@ -19,42 +19,47 @@ pub(super) struct Counted<T> {
     pub total: u64,
 }
 
-impl Asked {
-    pub fn in_body(body: &Element) -> Answer<Self> {
+impl PageRequest {
+    pub fn in_body(body: &Element) -> ApiResult<Self> {
         Self::of(body.attribute("limit"), body.attribute("offsetToken"))
     }
 
-    pub fn in_query(request: &Request) -> Answer<Self> {
+    pub fn in_query(request: &Request) -> ApiResult<Self> {
         Self::of(request.parameter("limit").as_deref(), request.parameter("offsetToken").as_deref())
     }
 
-    pub fn of(limit: Option<&str>, token: Option<&str>) -> Answer<Self> {
+    pub fn of(limit: Option<&str>, token: Option<&str>) -> ApiResult<Self> {
         let read = |text: &str| {
             let count = text.parse::<usize>().ok().filter(|&count| count > 0);
-            count
-                .ok_or_else(|| Refusal::invalid(format!("the limit is {}. Ask for 1 to {MOST}", shown(text))))
+            count.ok_or_else(|| {
+                ApiError::invalid(format!("the limit is {}. Ask for 1 to {MAX_PAGE_SIZE}", quoted(text)))
+            })
         };
-        Ok(Self { limit: limit.map_or(Ok(MOST), read)?.min(MOST), token: token.map(String::from) })
+        Ok(Self {
+            limit: limit.map_or(Ok(MAX_PAGE_SIZE), read)?.min(MAX_PAGE_SIZE),
+            token: token.map(String::from),
+        })
     }
 
-    /// The first page counts the whole list, and its token carries the count on. A plain number is how many to skip.
-    pub fn gather<T>(
+    /// The first call reads the whole list to count it, and the token that it returns carries the count to
+    /// later calls. A token that is a plain number says how many items to skip.
+    pub fn read_page<T>(
         &self,
         list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
         is_wanted: impl Fn(&T) -> bool,
         cursor_of: impl Fn(&T) -> String,
-    ) -> Answer<Counted<T>> {
-        self.gather_large(list, is_wanted, cursor_of, |_| 0)
+    ) -> ApiResult<Counted<T>> {
+        self.read_page_of_large_items(list, is_wanted, cursor_of, |_| 0)
     }
 
-    /// The same for items with values, of which a page holds only so many bytes.
-    pub fn gather_large<T>(
+    /// As `read_page`, but it also ends the page once its items add up to `PAGE_BYTES`.
+    pub fn read_page_of_large_items<T>(
         &self,
         mut list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
         is_wanted: impl Fn(&T) -> bool,
         cursor_of: impl Fn(&T) -> String,
         bytes_of: impl Fn(&T) -> usize,
-    ) -> Answer<Counted<T>> {
+    ) -> ApiResult<Counted<T>> {
         let skipped = self.token.as_deref().map_or(Some(0), |token| token.parse::<u64>().ok());
         let (known, cursor) =
             self.token.as_deref().filter(|_| skipped.is_none()).map(read_token).transpose()?.unzip();
@@ -84,19 +89,19 @@ impl Asked {
     }
 }
 
-fn read_token(token: &str) -> Answer<(u64, String)> {
+fn read_token(token: &str) -> ApiResult<(u64, String)> {
     let text = BASE64_URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let parts = text.as_deref().and_then(|text| text.split_once(' '));
     parts.and_then(|(total, cursor)| Some((total.parse().ok()?, cursor.into()))).ok_or_else(|| {
-        Refusal::invalid(format!(
+        ApiError::invalid(format!(
             "{} is no offsetToken of this list. Pass that of the page before",
-            shown(token)
+            quoted(token)
         ))
     })
 }
 
 impl<T> Counted<T> {
-    pub fn written(self, root: &str, write: impl FnMut(&T) -> Element) -> Element {
+    pub fn to_element(self, root: &str, write: impl FnMut(&T) -> Element) -> Element {
         Element::new(root)
             .set("resultCount", self.page.items.len())
             .set("totalCount", self.total)

@@ -1,11 +1,12 @@
-//! Sending records to one source again. It is all queued by the time that the call is answered.
+//! Sends records to one source again. DataHub does that in the background, but here it is complete when the
+//! call returns.
 
 use crosstie_hub::{RecordQuery, view::ResendReport};
 
-use super::{Answer, Refusal, Reply, Request, filter, request::meaning};
+use super::{ApiError, ApiResult, Reply, Request, filter, request::parse_keyword};
 use crate::{dates::HubTime, xml::Element};
 
-pub(super) fn start(request: &Request) -> Answer {
+pub(super) fn start(request: &Request) -> ApiResult {
     let body = request.body("RecordSourceUpdateRequest")?;
     body.expect_only(&["recordId", "filter"])?;
     let status = body.attribute("recordStatus").unwrap_or("ACTIVE");
@@ -14,20 +15,14 @@ pub(super) fn start(request: &Request) -> Answer {
         None => filter::selection(request, &body)?,
     };
     let selection = RecordQuery {
-        end_dated: meaning("recordStatus", status, &[("ACTIVE", false), ("END_DATED", true)])?,
+        end_dated: parse_keyword("recordStatus", status, &[("ACTIVE", false), ("END_DATED", true)])?,
         ..chosen
     };
-    Ok(Reply::accepted(
-        request
-            .repo
-            .channel(request.domain(), request.part("source"))
-            .resend_all(&selection)?
-            .number
-            .to_string(),
-    ))
+    let channel = request.repo.channel(request.domain(), request.path_param("source"));
+    Ok(Reply::accepted(channel.resend_all(&selection)?.number.to_string()))
 }
 
-pub(super) fn status(request: &Request) -> Answer {
+pub(super) fn status(request: &Request) -> ApiResult {
     let ResendReport { started_at, ended_at, records, refused, refused_records, .. } = report(request)?;
     Ok(Element::new("ChannelUpdatesStatus")
         .set("totalCount", records)
@@ -40,14 +35,12 @@ pub(super) fn status(request: &Request) -> Answer {
         .into())
 }
 
-pub(super) fn cancel(request: &Request) -> Answer {
+pub(super) fn cancel(request: &Request) -> ApiResult {
     let number = report(request)?.number;
-    Err(Refusal::invalid(format!("request {number} is complete, and can no longer be cancelled")))
+    Err(ApiError::invalid(format!("request {number} is complete, and can no longer be cancelled")))
 }
 
-fn report(request: &Request) -> Answer<ResendReport> {
-    Ok(request
-        .repo
-        .channel(request.domain(), request.part("source"))
-        .resend_report(request.part("request"))?)
+fn report(request: &Request) -> ApiResult<ResendReport> {
+    let channel = request.repo.channel(request.domain(), request.path_param("source"));
+    Ok(channel.resend_report(request.path_param("request"))?)
 }

@@ -5,18 +5,18 @@ use crosstie_model::EntryId;
 use serde_json::Value as Json;
 
 use super::{
-    Answer, Refusal, Reply, Request,
-    paging::Asked,
-    request::{meaning, one_of},
+    ApiError, ApiResult, Reply, Request,
+    paging::PageRequest,
+    request::{one_of, parse_keyword},
 };
-use crate::{dates::HubTime, layout::text_of, words, xml::Element};
+use crate::{dates::HubTime, layout::text_of, vocabulary, xml::Element};
 
 type Test<'t> = Box<dyn Fn(&EntryView) -> bool + 't>;
 
 const STATES: &[(&str, EntryState)] =
     &[("ACTIVE", EntryState::Open), ("RESOLVED", EntryState::Resolved), ("ALL", EntryState::All)];
 
-pub(super) fn query(request: &Request) -> Answer {
+pub(super) fn query(request: &Request) -> ApiResult {
     let body = if request.call.body.is_empty() {
         Element::default()
     } else {
@@ -24,23 +24,23 @@ pub(super) fn query(request: &Request) -> Answer {
     };
     body.expect_only(&["filter"])?;
     let (state, has_data) = (
-        meaning("type", body.attribute("type").unwrap_or("ACTIVE"), STATES)?,
+        parse_keyword("type", body.attribute("type").unwrap_or("ACTIVE"), STATES)?,
         body.flag("includeData", true)?,
     );
     let filter = body.single("filter")?.cloned().unwrap_or_default();
     let (join, tests) = (filter.join()?, tests(request, &filter, state)?);
     let source = filter.text_at("sourceId").filter(|_| join == Join::All).map(String::from);
     let query = EntryQuery { state, source, ..EntryQuery::default() };
-    let found = Asked::in_body(&body)?.gather_large(
+    let found = PageRequest::in_body(&body)?.read_page_of_large_items(
         |paging| request.repo.quarantine().list_newest_first(request.domain(), &query, paging),
         |entry| join.holds(tests.iter().map(|test| test(entry))),
         |entry| entry.id.clone(),
         |entry| entry.entity.to_string().len(),
     )?;
-    Ok(found.written("QuarantineQueryResponse", |entry| written(request, entry, has_data)).into())
+    Ok(found.to_element("QuarantineQueryResponse", |entry| to_element(request, entry, has_data)).into())
 }
 
-fn tests<'t>(request: &'t Request, filter: &'t Element, state: EntryState) -> Answer<Vec<Test<'t>>> {
+fn tests<'t>(request: &'t Request, filter: &'t Element, state: EntryState) -> ApiResult<Vec<Test<'t>>> {
     filter.expect_only(&[
         "sourceId",
         "sourceEntityId",
@@ -65,16 +65,17 @@ fn tests<'t>(request: &'t Request, filter: &'t Element, state: EntryState) -> An
             entry.resolved_at.as_ref().is_some_and(|at| span.contains(at.moment()))
         }));
     }
-    let known = |name, known| -> Answer<Vec<_>> {
+    let known = |name, known| -> ApiResult<Vec<_>> {
         filter
             .texts_at(name)
             .into_iter()
             .map(|word| one_of(&format!("a {name}"), &word.replace(' ', "_"), known))
             .collect()
     };
-    let (causes, resolutions) = (known("cause", words::CAUSES)?, known("resolution", words::RESOLUTIONS)?);
+    let (causes, resolutions) =
+        (known("cause", vocabulary::CAUSES)?, known("resolution", vocabulary::RESOLUTIONS)?);
     if !causes.is_empty() {
-        tests.push(Box::new(move |entry| causes.contains(&words::cause(entry.cause, entry.nuance))));
+        tests.push(Box::new(move |entry| causes.contains(&vocabulary::cause(entry.cause, entry.nuance))));
     }
     if !resolutions.is_empty() && state == EntryState::Resolved {
         tests.push(Box::new(move |entry| resolution(entry).is_some_and(|how| resolutions.contains(&how))));
@@ -95,41 +96,41 @@ fn values_at<'j>(entity: &'j Json, path: &str) -> Vec<&'j Json> {
         .fold(vec![entity], |found, name| found.into_iter().flat_map(|group| items(&group[name])).collect())
 }
 
-pub(super) fn one(request: &Request) -> Answer {
+pub(super) fn one(request: &Request) -> ApiResult {
     let entry = named(request)?;
-    // DataHub's pages give this attribute either name.
-    Ok(written(request, &entry, request.flag("includeData", true)?)
+    // DataHub's documentation calls this attribute both `sourceEntityId` and `entityId`, so both are written.
+    Ok(to_element(request, &entry, request.flag("includeData", true)?)
         .set_some("entityId", entry.entity_id)
         .into())
 }
 
 /// `reply` is the root of the answer, if the action has one.
-pub(super) fn act(request: &Request, action: &EntryAction, reply: Option<&str>) -> Answer {
+pub(super) fn act(request: &Request, action: &EntryAction, reply: Option<&str>) -> ApiResult {
     request.repo.check(Need::Steward)?;
     let entry = named(request)?;
     let done = request.repo.quarantine().act(&entry.id, action)?;
     let Some(root) = reply else { return Ok(Reply::empty(200)) };
-    let (state, detail) = words::state_of(&done.result);
+    let (state, detail) = vocabulary::state_of(&done.result);
     let transaction = Element::new("transaction")
         .set("id", transaction_id(&entry))
         .set("updatedDate", request.repo.hub().now().iso_with_milliseconds())
         .set("state", state)
         .set("stateDetail", detail);
     Ok(Element::new(root)
-        .set("resolution", words::resolution(done.resolution, entry.cause))
+        .set("resolution", vocabulary::resolution(done.resolution, entry.cause))
         .leaf("success", true)
         .with(transaction)
         .into())
 }
 
 /// The entry that the path names, by its entity or by its transaction.
-fn named(request: &Request) -> Answer<EntryView> {
+fn named(request: &Request) -> ApiResult<EntryView> {
     let (repo, domain) = (request.repo, request.layout.domain);
-    let Some(name) = request.optional_part("transaction") else {
+    let Some(name) = request.optional_path_param("transaction") else {
         return Ok(repo.quarantine().open_entry_of(
             &domain.name,
-            request.part("source"),
-            request.part("entity"),
+            request.path_param("source"),
+            request.path_param("entity"),
         )?);
     };
     let id = match name.parse::<EntryId>() {
@@ -138,20 +139,20 @@ fn named(request: &Request) -> Answer<EntryView> {
     };
     let id = id
         .filter(|id| id.domain() == domain.id)
-        .ok_or_else(|| Refusal::missing("quarantine entry for the transaction", name))?;
+        .ok_or_else(|| ApiError::missing("quarantine entry for the transaction", name))?;
     Ok(repo.quarantine().entry(&id.to_string())?)
 }
 
-/// An entry that comes from an acknowledgement has no transaction, and goes by its own ID.
+/// An entry that an acknowledgement caused has no transaction, so its own ID is used as one.
 fn transaction_id(entry: &EntryView) -> &str {
     entry.transaction.as_ref().unwrap_or(&entry.id)
 }
 
 fn resolution(entry: &EntryView) -> Option<&'static str> {
-    entry.resolution.map(|how| words::resolution(how, entry.cause))
+    entry.resolution.map(|how| vocabulary::resolution(how, entry.cause))
 }
 
-fn written(request: &Request, entry: &EntryView, has_data: bool) -> Element {
+fn to_element(request: &Request, entry: &EntryView, has_data: bool) -> Element {
     let is_about_field = !matches!(entry.cause, Cause::MissingId | Cause::UnknownField | Cause::QualityRule);
     let field =
         request.layout.nodes.iter().find(|node| is_about_field && entry.field.as_ref() == Some(&node.path));
@@ -161,10 +162,10 @@ fn written(request: &Request, entry: &EntryView, has_data: bool) -> Element {
         .set_some("sourceEntityId", entry.entity_id.as_ref())
         .set("createdDate", entry.opened_at.iso())
         .set_some("endDate", entry.resolved_at.as_ref().map(HubTime::iso))
-        .leaf("cause", words::cause(entry.cause, entry.nuance))
+        .leaf("cause", vocabulary::cause(entry.cause, entry.nuance))
         .leaf("reason", &entry.message)
         .leaves("fields", field.map(|node| &node.element))
-        .leaves("matchRule", entry.rule.map(|place| place + 1))
+        .leaves("matchRule", entry.rule.map(|index| index + 1))
         .leaves("resolution", resolution(entry))
         .with_all(has_data.then(|| request.as_sent(&entry.entity)))
 }

@@ -8,12 +8,12 @@ use crosstie_hub::{
 };
 
 use super::{
-    Answer, Refusal, Request, filter,
-    paging::{Asked, Counted},
+    ApiError, ApiResult, Request, filter,
+    paging::{Counted, PageRequest},
 };
-use crate::{dates::HubTime, entity::Writer, layout::Layout, words, xml::Element};
+use crate::{dates::HubTime, entity::Writer, layout::Layout, vocabulary, xml::Element};
 
-pub(super) fn query(request: &Request) -> Answer {
+pub(super) fn query(request: &Request) -> ApiResult {
     let body = request.body("RecordQueryRequest")?;
     if body.attribute("xmlns").is_some() {
         return Err(body.refuse("has a default namespace. Remove its xmlns"));
@@ -32,28 +32,34 @@ pub(super) fn query(request: &Request) -> Answer {
         RecordQuery { sort: filter::order(request, &body)?, ..filter::selection(request, &body)? };
     let (has_links, title_of) = (body.flag("includeSourceLinks", false)?, titles(request)?);
     let writer = Writer { layout: &layout, title_of: &title_of, ..request.writer() };
-    let page =
-        selected(request, &selection, Asked::in_body(&body)?)?.written("RecordQueryResponse", |record| {
+    let page = selected(request, &selection, PageRequest::in_body(&body)?)?.to_element(
+        "RecordQueryResponse",
+        |record| {
             listed(writer, record)
                 .set("createdDate", record.created_at.iso())
                 .set("updatedDate", record.updated_at.iso())
                 .set("recordTitle", request.layout.title(&record.fields))
                 .with_all(has_links.then(|| links(record)))
-        });
+        },
+    );
     Ok(page.into())
 }
 
-pub(super) fn end_dated(request: &Request) -> Answer {
+pub(super) fn end_dated(request: &Request) -> ApiResult {
     let found = selected(
         request,
         &RecordQuery { end_dated: true, ..RecordQuery::default() },
-        Asked::in_query(request)?,
+        PageRequest::in_query(request)?,
     )?;
-    Ok(found.written("RecordQueryResponse", |record| listed(request.writer(), record)).into())
+    Ok(found.to_element("RecordQueryResponse", |record| listed(request.writer(), record)).into())
 }
 
-fn selected(request: &Request, selection: &RecordQuery, asked: Asked) -> Answer<Counted<RecordDetails>> {
-    let paging = Paging { limit: Some(asked.limit), cursor: asked.token };
+fn selected(
+    request: &Request,
+    selection: &RecordQuery,
+    page_request: PageRequest,
+) -> ApiResult<Counted<RecordDetails>> {
+    let paging = Paging { limit: Some(page_request.limit), cursor: page_request.token };
     let CountedPage { items, next, total } =
         request.repo.records(request.domain()).list_details(selection, &paging)?;
     Ok(Counted { page: Page { items, next }, total })
@@ -75,7 +81,7 @@ fn links(record: &RecordDetails) -> Element {
 }
 
 /// Gives the title of a record that another refers to, if the call asks for it and the caller may read it.
-fn titles(request: &Request) -> Answer<impl Fn(&str) -> Option<String>> {
+fn titles(request: &Request) -> ApiResult<impl Fn(&str) -> Option<String>> {
     let is_asked = request.flag("includeReferenceTitle", false)?;
     Ok(move |id: &str| {
         let (id, record) =
@@ -84,27 +90,25 @@ fn titles(request: &Request) -> Answer<impl Fn(&str) -> Option<String>> {
     })
 }
 
-pub(super) fn one(request: &Request) -> Answer {
-    whole(request, request.part("grid"))
+pub(super) fn one(request: &Request) -> ApiResult {
+    whole(request, request.path_param("grid"))
 }
 
-pub(super) fn linked(request: &Request) -> Answer {
-    whole(
-        request,
-        &request.repo.records(request.domain()).linked(request.part("source"), request.part("entity"))?.id,
-    )
+pub(super) fn linked(request: &Request) -> ApiResult {
+    let records = request.repo.records(request.domain());
+    whole(request, &records.linked(request.path_param("source"), request.path_param("entity"))?.id)
 }
 
-pub(super) fn details(request: &Request, grid: &str) -> Answer<RecordDetails> {
-    request.repo.records(request.domain()).details(grid).map_err(Refusal::about_record)
+pub(super) fn details(request: &Request, grid: &str) -> ApiResult<RecordDetails> {
+    request.repo.records(request.domain()).details(grid).map_err(ApiError::about_record)
 }
 
-fn whole(request: &Request, grid: &str) -> Answer {
+fn whole(request: &Request, grid: &str) -> ApiResult {
     let (record, title_of) = (details(request, grid)?, titles(request)?);
     let entity = Writer { title_of: &title_of, ..request.writer() }
         .entity(Some(&record.id), &record.fields)
         .set("grid", &record.id)
-        .set("source", words::source(record.created_by.as_deref()));
+        .set("source", vocabulary::source(record.created_by.as_deref()));
     let last = if record.end_dated { periods(request, &record.id)?.pop() } else { None };
     Ok(match last {
         Some(period) => period.dated(entity),
@@ -115,8 +119,8 @@ fn whole(request: &Request, grid: &str) -> Answer {
     .into())
 }
 
-pub(super) fn meta(request: &Request) -> Answer {
-    let record = details(request, request.part("grid"))?;
+pub(super) fn meta(request: &Request) -> ApiResult {
+    let record = details(request, request.path_param("grid"))?;
     let ended = if record.end_dated {
         periods(request, &record.id)?.pop().and_then(|period| period.end)
     } else {
@@ -129,8 +133,8 @@ pub(super) fn meta(request: &Request) -> Answer {
         .into())
 }
 
-pub(super) fn history(request: &Request) -> Answer {
-    let grid = details(request, request.part("grid"))?.id;
+pub(super) fn history(request: &Request) -> ApiResult {
+    let grid = details(request, request.path_param("grid"))?.id;
     let mut periods = periods(request, &grid)?;
     if request.flag("latestFirst", false)? {
         periods.reverse();
@@ -140,28 +144,28 @@ pub(super) fn history(request: &Request) -> Answer {
         let passed = periods
             .iter()
             .position(|period| Some(number(&period)) == paging.cursor)
-            .map_or(0, |place| place + 1);
+            .map_or(0, |index| index + 1);
         Ok(Page { items: periods[passed..].iter().collect(), next: None })
     };
     let bytes = |period: &&Period| period.version.fields.values().map(|value| value.to_string().len()).sum();
-    let page = Asked::in_query(request)?.gather_large(after, |_| true, number, bytes)?.written(
-        "RecordHistoryResponse",
-        |period| {
+    let page = PageRequest::in_query(request)?
+        .read_page_of_large_items(after, |_| true, number, bytes)?
+        .to_element("RecordHistoryResponse", |period| {
             let entity = request.writer().entity(Some(&grid), &period.version.fields).set("grid", &grid);
-            period.dated(entity.set("source", words::source(period.version.source.as_deref())))
-        },
-    );
+            period.dated(entity.set("source", vocabulary::source(period.version.source.as_deref())))
+        });
     Ok(page.set("grid", grid).into())
 }
 
-/// The time for which a version stood. To DataHub an end-dating is no version, only the end of one.
+/// A version and the time for which it was current. In DataHub, end-dating makes no new version, and only
+/// ends the last one.
 struct Period {
     version: VersionView,
-    /// When, and by which source.
+    /// When it ended, and which source ended it.
     end: Option<(String, Option<String>)>,
 }
 
-fn periods(request: &Request, grid: &str) -> Answer<Vec<Period>> {
+fn periods(request: &Request, grid: &str) -> ApiResult<Vec<Period>> {
     let mut periods: Vec<Period> = Vec::new();
     for version in Paging::through(|paging| request.repo.records(request.domain()).history(grid, paging))? {
         if let Some(last) = periods.last_mut() {
@@ -179,6 +183,6 @@ impl Period {
             .set("startdate", self.version.at.month_first())
             .set_some("transactionId", self.version.transaction.as_ref())
             .set_some("enddate", self.end.as_ref().map(|(at, _)| at.month_first()))
-            .set_some("enddatesource", self.end.as_ref().map(|(_, by)| words::source(by.as_deref())))
+            .set_some("enddatesource", self.end.as_ref().map(|(_, by)| vocabulary::source(by.as_deref())))
     }
 }

@@ -1,11 +1,11 @@
-//! What a call is answered with.
+//! A call's response, and the errors that become one.
 
 use crosstie_hub::{Error, ErrorKind};
 
-use super::wording::worded;
+use super::wording::hub_error_message;
 use crate::xml::{Element, XmlError};
 
-pub(super) type Answer<T = Reply> = Result<T, Refusal>;
+pub(super) type ApiResult<T = Reply> = Result<T, ApiError>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
@@ -31,7 +31,7 @@ impl Reply {
         Self { status, ..Self::default() }
     }
 
-    /// Bare text, for work that has been taken on.
+    /// A 202 with a plain-text body.
     pub(super) fn accepted(text: String) -> Self {
         Self::of(202, "text/plain", text)
     }
@@ -53,13 +53,13 @@ impl From<Element> for Reply {
 }
 
 #[derive(Debug)]
-pub(super) enum Refusal {
+pub(super) enum ApiError {
     Plain(u16, String),
-    /// DataHub gives this one another shape.
+    /// DataHub reports an unknown record as `<errors><error>`, unlike any other error.
     UnknownRecord(String),
 }
 
-impl Refusal {
+impl ApiError {
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::Plain(400, message.into())
     }
@@ -78,27 +78,27 @@ impl Refusal {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         if error.kind() == ErrorKind::Internal {
             tracing::error!("a request failed: {error}");
         }
         let is_clients = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict);
-        Self::Plain(if is_clients { 400 } else { error.kind().http_status() }, worded(&error))
+        Self::Plain(if is_clients { 400 } else { error.kind().http_status() }, hub_error_message(&error))
     }
 }
 
-impl From<XmlError> for Refusal {
+impl From<XmlError> for ApiError {
     fn from(error: XmlError) -> Self {
         Self::Plain(if error.is_over_limit { 413 } else { 400 }, error.to_string())
     }
 }
 
-impl From<Refusal> for Reply {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for Reply {
+    fn from(refusal: ApiError) -> Self {
         match refusal {
-            Refusal::Plain(status, message) => Self::error(status, &message),
-            Refusal::UnknownRecord(message) => {
+            ApiError::Plain(status, message) => Self::error(status, &message),
+            ApiError::UnknownRecord(message) => {
                 Self { status: 404, ..Element::new("errors").leaf("error", message).into() }
             }
         }

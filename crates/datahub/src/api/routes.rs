@@ -6,31 +6,32 @@ use crosstie_hub::{Deployed, EntryAction, Repo};
 use percent_encoding::percent_decode_str;
 
 use super::{
-    Answer, Call, Refusal, Request, batches, channels, life, matching, outbound, propagation, quarantine,
-    records, request::shown, staging, transactions, universes,
+    ApiError, ApiResult, Call, Request, batches, channels, lifecycle, matching, outbound, propagation,
+    quarantine, records, request::quoted, staging, transactions, universes,
 };
 use crate::layout::Layout;
 
-type Handler = fn(&Request) -> Answer;
+type Handler = fn(&Request) -> ApiResult;
 
-/// Each follows `/universes/{universe}`. A word comes before an ID that could stand in its place.
+/// Each path follows `/universes/{universe}`. The first match wins, so a fixed segment must be listed before
+/// a parameter that would also match it.
 const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "", universes::one),
     ("POST", "records", batches::submit),
     ("POST", "records/updates", batches::history),
     ("GET", "records/updates/{batch}", batches::status),
     ("POST", "records/query", records::query),
-    ("POST", "records/enddate", life::end_date_many),
+    ("POST", "records/enddate", lifecycle::end_date_many),
     ("POST", "records/enddated", records::end_dated),
-    ("POST", "records/enddated/purge", life::purge_many),
+    ("POST", "records/enddated/purge", lifecycle::purge_many),
     ("GET", "records/sources/{source}/entities/{entity}", records::linked),
-    ("POST", "records/sources/{source}/entities/{entity}/restore", life::restore),
+    ("POST", "records/sources/{source}/entities/{entity}/restore", lifecycle::restore),
     ("GET", "records/{grid}", records::one),
     ("GET", "records/{grid}/history", records::history),
     ("GET", "records/{grid}/meta", records::meta),
-    ("POST", "records/{grid}/enddate", life::end_date),
-    ("POST", "records/{grid}/purge", life::purge),
-    ("DELETE", "records/{grid}/sources/{source}/unlink", life::unlink),
+    ("POST", "records/{grid}/enddate", lifecycle::end_date),
+    ("POST", "records/{grid}/purge", lifecycle::purge),
+    ("DELETE", "records/{grid}/sources/{source}/unlink", lifecycle::unlink),
     ("POST", "match", matching::preview),
     ("POST", "sources/{source}/updates", channels::fetch),
     ("POST", "sources/{source}/updates/{update}", channels::fetch),
@@ -43,7 +44,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("GET", "sources/{source}/records/updates/{request}", propagation::status),
     ("DELETE", "sources/{source}/records/updates/{request}", propagation::cancel),
     ("POST", "sources/{source}/cancelPendingBatches", batches::cancel),
-    ("POST", "sources/{source}/entities/{entity}/swap/{new}", life::swap),
+    ("POST", "sources/{source}/entities/{entity}/swap/{new}", lifecycle::swap),
     ("GET", "sources/{source}/staging/{area}/{staged}", staging::one),
     ("POST", "quarantine/query", quarantine::query),
     ("GET", "quarantine/sources/{source}/entities/{entity}", quarantine::one),
@@ -77,58 +78,61 @@ pub fn routes() -> impl Iterator<Item = (&'static str, &'static str)> {
     ROUTES.iter().map(|&(method, pattern, _)| (method, pattern))
 }
 
-pub(super) fn dispatch(repo: &Repo, deployed: &Deployed, call: &Call) -> Answer {
+pub(super) fn dispatch(repo: &Repo, deployed: &Deployed, call: &Call) -> ApiResult {
     let decoded =
         call.path.trim_start_matches('/').split('/').map(|segment| percent_decode_str(segment).decode_utf8());
     let decoded: Vec<Cow<str>> = decoded
         .collect::<Result<_, _>>()
-        .map_err(|_| Refusal::invalid("the path is not UTF-8. Percent-encode it as that"))?;
+        .map_err(|_| ApiError::invalid("the path is not UTF-8. Percent-encode it as that"))?;
     let segments: Vec<&str> = decoded.iter().map(|segment| segment.trim()).collect();
     let (universe, rest) = match segments[..] {
         ["universes"] | ["universes", ""] if call.method == "GET" => return universes::all(repo, deployed),
         ["universes", universe, ref rest @ ..] => (universe, rest),
         _ => return Err(no_route()),
     };
-    // A slash at the end is passed over, unless only a blank ID after it makes this a route.
+    // Try the path without a trailing slash first. Then try it as it is, so that a blank last ID is reported
+    // as such.
     let spellings = rest.strip_suffix(&[""]).into_iter().chain([rest]);
     let fitting = spellings
-        .flat_map(|path| ROUTES.iter().filter_map(move |route| Some((route, parts_of(route.1, path)?))));
+        .flat_map(|path| ROUTES.iter().filter_map(move |route| Some((route, match_path(route.1, path)?))));
     let mut fitting = fitting.peekable();
     let is_known = fitting.peek().is_some();
-    let Some((&(_, _, handler), parts)) = fitting.find(|((method, ..), _)| *method == call.method) else {
+    let Some((&(_, _, handler), path_params)) = fitting.find(|((method, ..), _)| *method == call.method)
+    else {
         return Err(if is_known {
-            Refusal::Plain(405, "this route takes another method".into())
+            ApiError::Plain(405, "this route takes another method".into())
         } else {
             no_route()
         });
     };
-    if let Some((name, _)) = [("universe", universe)].iter().chain(&parts).find(|(_, value)| value.is_empty())
+    if let Some((name, _)) =
+        [("universe", universe)].iter().chain(&path_params).find(|(_, value)| value.is_empty())
     {
-        return Err(Refusal::invalid(format!("the {name} ID in the path is blank. Give one")));
+        return Err(ApiError::invalid(format!("the {name} ID in the path is blank. Give one")));
     }
     let by_id = deployed.model.domains.iter().find(|domain| domain.universe_id() == universe);
     let domain = by_id.or_else(|| deployed.model.domain_named(universe)).ok_or_else(|| {
-        Refusal::Plain(
+        ApiError::Plain(
             404,
-            format!("there is no universe {}. GET /mdm/universes lists them", shown(universe)),
+            format!("there is no universe {}. GET /mdm/universes lists them", quoted(universe)),
         )
     })?;
-    handler(&Request { repo, deployed, call, layout: Layout::of(domain), parts })
+    handler(&Request { repo, deployed, call, layout: Layout::of(domain), path_params })
 }
 
-fn parts_of<'p>(pattern: &'static str, path: &[&'p str]) -> Option<Vec<(&'static str, &'p str)>> {
-    let (expected, mut parts) = (pattern.split_terminator('/'), Vec::new());
+fn match_path<'p>(pattern: &'static str, path: &[&'p str]) -> Option<Vec<(&'static str, &'p str)>> {
+    let (expected, mut path_params) = (pattern.split_terminator('/'), Vec::new());
     (expected.clone().count() == path.len()).then_some(())?;
     for (expected, &given) in expected.zip(path) {
         match expected.strip_prefix('{') {
-            Some(name) => parts.push((name.trim_end_matches('}'), given)),
+            Some(name) => path_params.push((name.trim_end_matches('}'), given)),
             None if expected == given => {}
             None => return None,
         }
     }
-    Some(parts)
+    Some(path_params)
 }
 
-fn no_route() -> Refusal {
-    Refusal::Plain(404, "the Repository API has no such route, and the Platform API is not served".into())
+fn no_route() -> ApiError {
+    ApiError::Plain(404, "the Repository API has no such route, and the Platform API is not served".into())
 }

@@ -1,14 +1,14 @@
-//! Each entity's way through the hub.
+//! The transaction query, which follows each entity through the hub.
 
 use crosstie_hub::{
     Outcome, Resolution, TimeRange,
     view::{EventView, TransactionView},
 };
 
-use super::{Answer, Request, batches, paging::Asked};
-use crate::{dates::HubTime, words, xml::Element};
+use super::{ApiResult, Request, batches, paging::PageRequest};
+use crate::{dates::HubTime, vocabulary, xml::Element};
 
-pub(super) fn query(request: &Request) -> Answer {
+pub(super) fn query(request: &Request) -> ApiResult {
     let query = request.body("TransactionQueryRequest")?;
     query.expect_only(&[
         "sourceId",
@@ -25,7 +25,7 @@ pub(super) fn query(request: &Request) -> Answer {
         span == TimeRange::default() || time.is_some_and(|at| span.contains(at.moment()))
     };
     let journal = batches::journal(request, &query, started.from);
-    let found = Asked::in_body(&query)?.gather(
+    let found = PageRequest::in_body(&query)?.read_page(
         |paging| request.repo.journal().transactions_oldest_first(&journal, paging),
         |one| {
             entity.is_none_or(|id| one.result.entity_id.as_deref() == Some(id))
@@ -34,7 +34,7 @@ pub(super) fn query(request: &Request) -> Answer {
         },
         |one| one.id.clone(),
     )?;
-    Ok(found.written("TransactionQueryResponse", |one| written(request, one, has_events)).into())
+    Ok(found.to_element("TransactionQueryResponse", |one| to_element(request, one, has_events)).into())
 }
 
 fn start(transaction: &TransactionView) -> Option<&String> {
@@ -49,8 +49,8 @@ fn end(transaction: &TransactionView) -> Option<&String> {
         .map(|event| &event.at)
 }
 
-fn written(request: &Request, transaction: &TransactionView, has_events: bool) -> Element {
-    let (state, detail) = words::state_of(&transaction.result);
+fn to_element(request: &Request, transaction: &TransactionView, has_events: bool) -> Element {
+    let (state, detail) = vocabulary::state_of(&transaction.result);
     let (state, detail) = match transaction.events.last().and_then(|event| event.resolution) {
         Some(Resolution::Deleted) => ("DELETED", detail),
         Some(_) => ("COMPLETED", "NOOP"),
@@ -76,7 +76,7 @@ fn events(request: &Request, transaction @ TransactionView { result, .. }: &Tran
             .leaves("data2", second)
     };
     let later = |EventView { at, outcome, cause, resolution, nuance }: &EventView| match outcome
-        .map(|outcome| words::state(outcome, *cause, *nuance))
+        .map(|outcome| vocabulary::state(outcome, *cause, *nuance))
     {
         Some(("QUARANTINED", detail)) => event(
             "QUARANTINE",
@@ -90,7 +90,8 @@ fn events(request: &Request, transaction @ TransactionView { result, .. }: &Tran
     };
     let submitted =
         start(transaction).map(|at| event("SUBMIT", at, &transaction.source, result.entity_id.clone()));
-    // An entry that closed because its entity was tried again is followed by what came of that.
+    // When an entry closes because its entity was tried again, the next event has the outcome, so the closing
+    // itself is not listed.
     let is_told = |event: &&EventView| {
         !matches!(event.resolution, Some(Resolution::Approved | Resolution::Resubmitted))
     };

@@ -6,11 +6,11 @@ use crosstie_hub::{
 };
 use crosstie_model::{ApprovalRule, Domain, Source};
 
-use super::{Answer, Refusal, Request, channels::format_of, descriptor};
+use super::{ApiError, ApiResult, Request, channels::format_of, descriptor};
 use crate::{dates::HubTime, layout::Layout, xml::Element};
 
-/// Those that the caller may read.
-pub(super) fn all(repo: &Repo, deployed: &Deployed) -> Answer {
+/// Lists the universes that the caller may read.
+pub(super) fn all(repo: &Repo, deployed: &Deployed) -> ApiResult {
     let status = repo.monitor().status()?;
     let readable = deployed
         .model
@@ -18,17 +18,17 @@ pub(super) fn all(repo: &Repo, deployed: &Deployed) -> Answer {
         .iter()
         .filter_map(|domain| Some((domain, status.domains.get(domain.name.as_str())?)));
     let universes = readable.map(|(domain, status)| described(repo, deployed, domain, status));
-    Ok(Element::new("universes").with_all(universes.collect::<Answer<Vec<_>>>()?).into())
+    Ok(Element::new("universes").with_all(universes.collect::<ApiResult<Vec<_>>>()?).into())
 }
 
-pub(super) fn one(request: &Request) -> Answer {
+pub(super) fn one(request: &Request) -> ApiResult {
     request.repo.check(Need::Read { domain: request.domain() })?;
     let status = request.repo.monitor().status()?.domains.remove(request.domain());
-    let status = status.ok_or_else(|| Refusal::missing("universe", request.domain()))?;
+    let status = status.ok_or_else(|| ApiError::missing("universe", request.domain()))?;
     Ok(described(request.repo, request.deployed, request.layout.domain, &status)?.into())
 }
 
-fn described(repo: &Repo, deployed: &Deployed, domain: &Domain, status: &DomainStatus) -> Answer<Element> {
+fn described(repo: &Repo, deployed: &Deployed, domain: &Domain, status: &DomainStatus) -> ApiResult<Element> {
     let sources =
         domain.sources.iter().filter_map(|source| Some((source, status.sources.get(source.name.as_str())?)));
     let counts = sources.clone().map(|(source, status)| {
@@ -46,11 +46,11 @@ fn described(repo: &Repo, deployed: &Deployed, domain: &Domain, status: &DomainS
         .set("activeRecords", status.records)
         .set("enddatedRecords", status.end_dated)
         .set("quarantinedRecords", status.quarantined)
-        .with_all(counts.collect::<Answer<Vec<_>>>()?);
+        .with_all(counts.collect::<ApiResult<Vec<_>>>()?);
     let layout = Layout::of(domain);
     Ok(Element::new("universe")
         .leaf("id", domain.universe_id())
-        // Clients take it for a UUID.
+        // Clients parse the version as a UUID.
         .leaf("version", format!("00000000-0000-4000-8000-{:012}", deployed.version()))
         .leaf("name", &domain.name)
         .with(stats)

@@ -1,8 +1,8 @@
-//! The hub's errors, in the terms of a client of DataHub's API.
+//! Rewords the hub's errors for a client of DataHub's API.
 
 use crosstie_hub::{Error, Invalid};
 
-pub(super) fn worded(error: &Error) -> String {
+pub(super) fn hub_error_message(error: &Error) -> String {
     match error {
         Error::Invalid(Invalid::BadCursor { cursor }) => {
             format!(

@@ -7,7 +7,9 @@ pub(crate) use read::read_entity;
 pub(crate) use write::{Empties, Writer};
 
 const OPERATION: &str = "_op";
-/// Where an item that is no group stands, when it comes with an operation.
+/// The key for a simple value in a list when it comes with an operation, as in `{"_op": "delete", "value":
+/// "red"}`.
 const ITEM: &str = "value";
-/// Parts an element's name from what is wrong with it. No element's name has a space.
+/// Separates an element's name from what is wrong with it, as in `phone (repeated)`. No element's name has a
+/// space.
 const FLAW: &str = " (";

@@ -1,5 +1,8 @@
-//! An element that does not fit the model is kept under a name that no field has. The hub then quarantines the
-//! entity whole, and the name says why.
+//! Reads an entity from XML.
+//!
+//! An element that does not fit the model is kept under a name that no field can have, such as `phone
+//! (repeated)`. The hub then quarantines the entity for an unknown field, and the name tells the steward what
+//! is wrong.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +10,18 @@ use crosstie_model::{Raw, RawEntity, Text};
 
 use super::{FLAW, ITEM, OPERATION};
 use crate::{
-    layout::{Layout, Node},
+    layout::{FieldLayout, Layout},
     xml::Element,
 };
 
 type Members = Vec<(Text, Raw)>;
 type Flaw = &'static str;
 
-/// What a group says of the members that it leaves out.
+/// What it means when a group's element leaves a member out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Absent {
     Unchanged,
-    /// In an item, which is replaced whole.
+    /// For an item of a list, which is replaced whole.
     Empty,
 }
 
@@ -26,11 +29,12 @@ pub(crate) fn read_entity(layout: &Layout, entity: &Element) -> RawEntity {
     let (ids, fields): (Vec<_>, Vec<_>) = entity.children.iter().partition(|child| child.is("id"));
     let mut read = match ids[..] {
         [] => Vec::new(),
-        [id] if id.children.is_empty() => vec![("id".into(), loose(id))],
-        [id] => vec![(flawed(id, "holds elements"), loose(id))],
+        [id] if id.children.is_empty() => vec![("id".into(), untyped(id))],
+        [id] => vec![(flawed(id, "holds elements"), untyped(id))],
         _ => gathered(ids.into_iter().map(|id| (flawed(id, "repeated"), id))),
     };
-    // A client may send back what a channel gave it.
+    // A client may send back what a channel gave it, with `op="UPDATE"` or `op="RESTORE"`. Those are plain
+    // upserts.
     let is_upsert =
         |op: &&str| ["UPSERT", "UPDATE", "RESTORE"].iter().any(|known| known.eq_ignore_ascii_case(op));
     read.extend(entity.attribute("op").filter(|op| !is_upsert(op)).map(operation));
@@ -40,17 +44,21 @@ pub(crate) fn read_entity(layout: &Layout, entity: &Element) -> RawEntity {
     RawEntity(read)
 }
 
-fn members<'e>(nodes: &[Node], elements: impl IntoIterator<Item = &'e Element>, absent: Absent) -> Members {
-    let (mut read, mut strays, mut is_seen) = (Vec::new(), Vec::new(), vec![false; nodes.len()]);
+fn members<'e>(
+    nodes: &[FieldLayout],
+    elements: impl IntoIterator<Item = &'e Element>,
+    absent: Absent,
+) -> Members {
+    let (mut read, mut unknown_fields, mut is_seen) = (Vec::new(), Vec::new(), vec![false; nodes.len()]);
     for element in elements {
-        let Some(place) = nodes.iter().position(|node| node.element == element.name) else {
+        let Some(index) = nodes.iter().position(|node| node.element == element.name) else {
             let is_taken =
                 element.name.starts_with('_') || nodes.iter().any(|node| node.field.name == element.name);
-            strays
+            unknown_fields
                 .push((if is_taken { flawed(element, "misplaced") } else { element.name.clone() }, element));
             continue;
         };
-        let (node, is_repeat) = (&nodes[place], std::mem::replace(&mut is_seen[place], true));
+        let (node, is_repeat) = (&nodes[index], std::mem::replace(&mut is_seen[index], true));
         let value = match node.field.list {
             _ if is_repeat => Err("repeated"),
             true => list(node, element),
@@ -58,14 +66,14 @@ fn members<'e>(nodes: &[Node], elements: impl IntoIterator<Item = &'e Element>, 
         };
         match value {
             Ok(value) => read.extend(value.map(|value| (node.field.name.clone(), value))),
-            Err(flaw) => strays.push((flawed(element, flaw), element)),
+            Err(flaw) => unknown_fields.push((flawed(element, flaw), element)),
         }
     }
-    read.extend(gathered(strays));
+    read.extend(gathered(unknown_fields));
     read
 }
 
-fn single(node: &Node, element: &Element, absent: Absent) -> Result<Raw, Flaw> {
+fn single(node: &FieldLayout, element: &Element, absent: Absent) -> Result<Raw, Flaw> {
     match (node.is_group(), element.text(), &element.children[..]) {
         (_, None, []) => Ok(Raw::Null),
         (false, Some(text), []) => Ok(Raw::Text(text.into())),
@@ -78,8 +86,8 @@ fn single(node: &Node, element: &Element, absent: Absent) -> Result<Raw, Flaw> {
     }
 }
 
-/// None where it has only empty items, which change nothing.
-fn list(node: &Node, wrapper: &Element) -> Result<Option<Raw>, Flaw> {
+/// None if the list has only empty items, which means that it is unchanged.
+fn list(node: &FieldLayout, wrapper: &Element) -> Result<Option<Raw>, Flaw> {
     let items = &wrapper.children;
     let operations: Vec<_> = items.iter().filter_map(|item| item.attribute("op")).collect();
     let is_known = |op: &&str| op.eq_ignore_ascii_case("UPSERT") || op.eq_ignore_ascii_case("DELETE");
@@ -87,7 +95,7 @@ fn list(node: &Node, wrapper: &Element) -> Result<Option<Raw>, Flaw> {
         _ if wrapper.text().is_some() => return Err("holds text"),
         _ if items.iter().any(|item| item.name != node.item) => return Err("holds other items"),
         _ if items.is_empty() => return Ok(Some(Raw::Null)),
-        0 if items.iter().all(is_hollow) => return Ok(None),
+        0 if items.iter().all(is_blank) => return Ok(None),
         0 => {}
         _ if node.is_group() && node.field.key().is_empty() => return Err("op needs a key"),
         count if count < items.len() => return Err("op on only some items"),
@@ -105,8 +113,8 @@ fn list(node: &Node, wrapper: &Element) -> Result<Option<Raw>, Flaw> {
     items.iter().map(read).collect::<Result<_, _>>().map(|items| Some(Raw::List(items)))
 }
 
-fn is_hollow(element: &Element) -> bool {
-    element.text().is_none() && element.children.iter().all(is_hollow)
+fn is_blank(element: &Element) -> bool {
+    element.text().is_none() && element.children.iter().all(is_blank)
 }
 
 fn operation(op: &str) -> (Text, Raw) {
@@ -118,17 +126,17 @@ fn flawed(element: &Element, flaw: Flaw) -> Text {
 }
 
 /// What an element holds, read without the model.
-fn loose(element: &Element) -> Raw {
+fn untyped(element: &Element) -> Raw {
     match &element.children[..] {
         [] => Raw::Text(element.text().unwrap_or_default().into()),
         children => Raw::Object(gathered(children.iter().map(|child| (child.name.clone(), child)))),
     }
 }
 
-/// Those of one name become a list.
+/// Reads elements without the model. Those that share a name become a list.
 fn gathered<'e>(named: impl IntoIterator<Item = (Text, &'e Element)>) -> Members {
     let mut by_name: BTreeMap<Text, Vec<Raw>> = BTreeMap::new();
-    named.into_iter().for_each(|(name, element)| by_name.entry(name).or_default().push(loose(element)));
+    named.into_iter().for_each(|(name, element)| by_name.entry(name).or_default().push(untyped(element)));
     let one_or_list = |values: Vec<Raw>| <[Raw; 1]>::try_from(values).map_or_else(Raw::List, |[only]| only);
     by_name.into_iter().map(|(name, values)| (name, one_or_list(values))).collect()
 }

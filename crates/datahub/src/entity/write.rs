@@ -6,14 +6,14 @@ use serde_json::Value as Json;
 
 use super::{FLAW, ITEM, OPERATION};
 use crate::{
-    layout::{Layout, Node, text_of},
+    layout::{FieldLayout, Layout, text_of},
     xml::{Element, valid_name},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Empties {
     LeftOut,
-    /// As empty elements, which clear.
+    /// They are written as empty elements, which tell the receiver to clear the field.
     Written,
 }
 
@@ -21,7 +21,7 @@ pub(crate) enum Empties {
 pub(crate) struct Writer<'w> {
     pub layout: &'w Layout<'w>,
     pub empties: Empties,
-    /// That of the record with this ID, for a reference to it.
+    /// Gives the title of the record with this ID, to be written on a reference to it.
     pub title_of: &'w dyn Fn(&str) -> Option<String>,
 }
 
@@ -38,19 +38,20 @@ impl<'w> Writer<'w> {
     pub fn as_sent(self, entity: &Json) -> Element {
         let fields = entity.as_object().cloned().unwrap_or_default();
         let attribute = |name| fields.get(name).filter(|value| !value.is_null()).map(text_of);
-        let is_stray = |name: &&String| !["id", OPERATION, "_record", "_at", "_via"].contains(&name.as_str());
-        let strays: JsonFields = fields
+        let is_unknown =
+            |name: &&String| !["id", OPERATION, "_record", "_at", "_via"].contains(&name.as_str());
+        let unknown_fields: JsonFields = fields
             .iter()
-            .filter(|(name, _)| is_stray(name))
+            .filter(|(name, _)| is_unknown(name))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
         self.entity(attribute("id").as_deref(), &fields)
             .set_some("op", attribute(OPERATION).map(|op| op.to_uppercase()))
             .set_some("grid", attribute("_record"))
-            .with_all(unknown(&self.layout.domain.fields, &strays))
+            .with_all(unknown(&self.layout.domain.fields, &unknown_fields))
     }
 
-    fn members(self, nodes: &[Node], values: &JsonFields) -> Vec<Element> {
+    fn members(self, nodes: &[FieldLayout], values: &JsonFields) -> Vec<Element> {
         let written = nodes.iter().filter_map(|node| match values.get(node.field.name.as_str())? {
             Json::Null => (self.empties == Empties::Written).then(|| Element::new(&node.element)),
             Json::Array(items) if node.field.list => {
@@ -63,14 +64,14 @@ impl<'w> Writer<'w> {
         written.collect()
     }
 
-    fn item(self, node: &Node, item: &Json) -> Option<Element> {
+    fn item(self, node: &FieldLayout, item: &Json) -> Option<Element> {
         let op = item.get(OPERATION).map(|op| text_of(op).to_uppercase());
         let value = item.get(ITEM).filter(|_| op.is_some() && !node.is_group()).unwrap_or(item);
         Some(self.value(node, &node.item, value)?.set_some("op", op))
     }
 
     /// None for a reference that is pending, and for a group with nothing to show.
-    fn value(self, node: &Node, name: &str, value: &Json) -> Option<Element> {
+    fn value(self, node: &FieldLayout, name: &str, value: &Json) -> Option<Element> {
         match value {
             Json::Object(members) if node.is_group() => {
                 let group = Element::new(name)
@@ -82,7 +83,7 @@ impl<'w> Writer<'w> {
                 let id = reference.get("record")?.as_str()?;
                 Some(Element::holding(name, id).set_some("recordTitle", (self.title_of)(id)))
             }
-            other => Some(loose(name, other)),
+            other => Some(untyped(name, other)),
         }
     }
 }
@@ -102,11 +103,11 @@ fn repeated(name: &str, value: &Json) -> Vec<Element> {
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice)
         .iter()
-        .map(|one| loose(&name, one))
+        .map(|one| untyped(&name, one))
         .collect()
 }
 
-fn loose(name: &str, value: &Json) -> Element {
+fn untyped(name: &str, value: &Json) -> Element {
     match value {
         Json::Object(members) => Element::new(name).with_all(unknown(&[], members)),
         Json::Array(_) => Element::new(name).with_all(repeated("item", value)),

@@ -1,14 +1,15 @@
-//! A business rule as a CEL expression. DataHub reads an absent field as empty text, where CEL has null.
+//! Translates a business rule into a CEL expression. DataHub reads an absent field as empty text where CEL
+//! has null, so most of the work is guarding against null.
 
 use crosstie_model::{FieldType, Moment};
 
 use super::{functions, quoted, yaml::literal};
 use crate::{
-    layout::{Layout, Node},
+    layout::{FieldLayout, Layout},
     xml::Element,
 };
 
-/// The cause, where there is no translation.
+/// The error says why there is no translation.
 pub(super) type Translated<T = String> = Result<T, String>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +38,7 @@ impl Term {
         Self::Computed { cel, kind: Kind::Text, nullable: Vec::new() }
     }
 
-    pub fn of_field(node: &Node) -> Translated<Self> {
+    pub fn of_field(node: &FieldLayout) -> Translated<Self> {
         let kind = match node.field.kind {
             _ if node.is_repeated || node.is_group() => {
                 return Err(format!("{} holds more than one value", quoted(&node.id)));
@@ -63,7 +64,7 @@ impl Term {
         }
     }
 
-    /// Never null.
+    /// An expression for the term as text, which is empty if the term is null.
     pub fn text(&self) -> String {
         match self {
             Self::Fixed(text) => literal(text),
@@ -72,7 +73,7 @@ impl Term {
         }
     }
 
-    /// `then`, unless something that it is made of is null.
+    /// An expression that gives `absent` if any field in the term is null, and `then` otherwise.
     pub fn or_else(&self, absent: &str, then: &str) -> String {
         if self.nullable().is_empty() {
             then.into()
@@ -81,7 +82,7 @@ impl Term {
         }
     }
 
-    /// As a double. Text that is no number fails when it is evaluated, which is reported.
+    /// An expression for the term as a double. Text that is not a number fails when it is evaluated.
     pub fn number(&self) -> Option<String> {
         match self {
             Self::Fixed(text) => text
@@ -100,7 +101,7 @@ impl Term {
         if let Self::Computed { kind, .. } = self { Some(*kind) } else { None }
     }
 
-    /// As it is written beside a value of this kind, if it can be one.
+    /// An expression for the term that can be compared with a value of kind `other`, if there is one.
     fn beside(&self, other: Kind) -> Option<String> {
         match (self, other) {
             (Self::Computed { cel, kind, .. }, _) if *kind == other => Some(cel.clone()),
@@ -128,7 +129,7 @@ fn none_null(names: &[String]) -> String {
     names.iter().map(|name| format!("{name} != null")).collect::<Vec<_>>().join(" && ")
 }
 
-/// Brackets a part only if it has the other connective in it.
+/// Joins conditions with `&&` or `||`. A part gets brackets only if it contains the other connective.
 pub(super) fn joined(parts: Vec<String>, connective: &str) -> String {
     let (other, is_alone) = (if connective == "&&" { " || " } else { " && " }, parts.len() == 1);
     let parts = parts
@@ -137,18 +138,19 @@ pub(super) fn joined(parts: Vec<String>, connective: &str) -> String {
     parts.collect::<Vec<_>>().join(&format!(" {connective} "))
 }
 
-pub(super) fn field<'l>(layout: &'l Layout, id: &str) -> Translated<&'l Node<'l>> {
-    layout.identified(id).ok_or_else(|| format!("no field has the unique ID {}", quoted(id)))
+pub(super) fn field<'l>(layout: &'l Layout, id: &str) -> Translated<&'l FieldLayout<'l>> {
+    layout.field_with_id(id).ok_or_else(|| format!("no field has the unique ID {}", quoted(id)))
 }
 
-/// That of the owner's `businessRule`. None if it has no condition.
+/// Translates the `businessRule` within `owner`. None if it has no condition.
 pub(super) fn condition_of(layout: &Layout, owner: &Element) -> Option<Translated> {
     let rule = owner.first("businessRule")?;
     let conditions = rule.first("conditions").filter(|conditions| !conditions.children.is_empty())?;
     Some(Rule { layout, rule }.group(conditions))
 }
 
-/// The conditions in a group of a rule that put text in order against a number, each with its field.
+/// Finds the conditions such as `zip > 100` on a text field, which compare as text and so may surprise. Each
+/// comes with its field's path.
 pub(super) fn ordering_text<'r>(
     layout: &Layout,
     rule: &'r Element,
@@ -209,11 +211,11 @@ impl Rule<'_> {
     }
 
     /// The field and the value, if the condition compares just those.
-    fn fixed_beside<'c>(&self, condition: &'c Element) -> Option<(&Node<'_>, &'c str)> {
+    fn fixed_beside<'c>(&self, condition: &'c Element) -> Option<(&FieldLayout<'_>, &'c str)> {
         let (fixed, other): (Vec<_>, Vec<_>) =
             condition.children.iter().partition(|side| side.attribute("type") == Some("Static"));
         let id = input(self.rule, other.first()?.attribute("key")?)?.attribute("fieldUniqueId")?;
-        Some((self.layout.identified(id)?, fixed.first()?.attribute("value")?))
+        Some((self.layout.field_with_id(id)?, fixed.first()?.attribute("value")?))
     }
 
     fn term(&self, condition: &Element, side: &str) -> Translated<Term> {
@@ -242,7 +244,8 @@ pub(super) fn unknown_operator(operator: &str) -> String {
     format!("the operator {} is not known", quoted(operator))
 }
 
-/// Values of one kind compare as that kind, and others as text. What is absent is below all else, as empty text is.
+/// Values of one kind compare as that kind, and others as text. An absent value is less than any other, as
+/// empty text is.
 fn compare(first: &Term, sign: &str, second: &Term) -> String {
     let (absent, is_blank) = (first.nullable(), matches!(second, Term::Fixed(text) if text.is_empty()));
     let as_text = format!("{} {sign} {}", first.text(), second.text());

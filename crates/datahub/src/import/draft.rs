@@ -1,5 +1,7 @@
-//! One domain in the making. Each piece is tried on the model's own reader before it is kept, so what is written
-//! can be deployed, and the reader's reasons become the notes.
+//! A domain while it is being converted.
+//!
+//! Each piece is tried on the model's own parser before it is kept. So the result can always be deployed, and
+//! the parser's errors become the notes.
 
 use crosstie_model::{DomainId, Model, Numbering};
 use serde_json::{Map, Value as Json, json};
@@ -7,15 +9,15 @@ use serde_json::{Map, Value as Json, json};
 use super::{Note, Universe, yaml};
 use crate::xml::Element;
 
-pub(super) struct Draft<'u> {
+pub(super) struct DomainDraft<'u> {
     pub universe: &'u Universe,
     pub universes: &'u [Universe],
-    /// What every piece is tried beside.
+    /// The keys of the domain that every piece is tried together with, which are its fields.
     pub base: Map<String, Json>,
     notes: Vec<Note>,
 }
 
-impl<'u> Draft<'u> {
+impl<'u> DomainDraft<'u> {
     pub fn new(universe: &'u Universe, universes: &'u [Universe]) -> Self {
         Self { universe, universes, base: Map::new(), notes: Vec::new() }
     }
@@ -58,7 +60,8 @@ impl<'u> Draft<'u> {
             })
     }
 
-    /// The piece, if it could be made and fits where `placed` puts it. Otherwise a note of `loss` and its cause.
+    /// Returns the piece if it was translated, and the domain is valid with it where `placed` puts it.
+    /// Otherwise it notes `loss` with the cause.
     pub fn keep<T>(
         &mut self,
         at: &Element,

@@ -1,11 +1,11 @@
-//! Fields, groups and collections.
+//! Converts a model's fields, groups and collections.
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Draft, names, quoted, without_blanks};
-use crate::{words::own_name, xml::Element};
+use super::{DomainDraft, names, quoted, without_blanks};
+use crate::{vocabulary::hub_name, xml::Element};
 
-pub(super) fn all(draft: &mut Draft, root: &Element) -> Map<String, Json> {
+pub(super) fn all(draft: &mut DomainDraft, root: &Element) -> Map<String, Json> {
     members(draft, root.all("fields").into_iter().flat_map(declared_in).collect(), None)
 }
 
@@ -23,7 +23,7 @@ pub(super) fn label(element: &Element) -> String {
 }
 
 /// `group` is the path of the group that they are in.
-fn members(draft: &mut Draft, elements: Vec<&Element>, group: Option<&str>) -> Map<String, Json> {
+fn members(draft: &mut DomainDraft, elements: Vec<&Element>, group: Option<&str>) -> Map<String, Json> {
     let (mut fields, mut taken) = (Map::new(), Vec::new());
     for element in elements {
         let Some(written) = element.attribute("name") else {
@@ -66,7 +66,7 @@ fn members(draft: &mut Draft, elements: Vec<&Element>, group: Option<&str>) -> M
     fields
 }
 
-/// A type with no option stands alone, and a group's members come last.
+/// Writes a field that has only a type in the short form `name: text`, and puts a group's members last.
 fn tidied(field: Json) -> Json {
     let Json::Object(mut options) = without_blanks(field) else { return Json::Null };
     let members = options.shift_remove_entry("fields");
@@ -74,7 +74,7 @@ fn tidied(field: Json) -> Json {
     if options.len() == 1 { options["type"].take() } else { options.into() }
 }
 
-fn typed(draft: &mut Draft, element: &Element, path: &str) -> Option<Json> {
+fn typed(draft: &mut DomainDraft, element: &Element, path: &str) -> Option<Json> {
     let mut field = match element.attribute("type").unwrap_or("STRING").to_uppercase().as_str() {
         _ if element.is("fieldGroup") => group(draft, element, path)?,
         "STRING" | "CLOB" => text(draft, element),
@@ -103,17 +103,18 @@ fn alone(field: &Json) -> Json {
     json!({"fields": {"tried": field}})
 }
 
-/// The least length that the field's pattern does not already ask for, since it has a pattern of its own.
+/// The `minLength` of a field that also has a `regex`. It needs a quality rule, since the regex takes the
+/// field's `pattern`.
 pub(super) fn least_length_beside_pattern(element: &Element) -> Option<&str> {
     least_length(element).filter(|_| element.attribute("regex").is_some())
 }
 
-/// Text that is not empty has one character anyway.
+/// A `minLength` of 0 or 1 is ignored, since any text that is not empty meets it.
 fn least_length(element: &Element) -> Option<&str> {
     element.attribute("minLength").filter(|length| !["0", "1"].contains(length))
 }
 
-fn text(draft: &mut Draft, element: &Element) -> Json {
+fn text(draft: &mut DomainDraft, element: &Element) -> Json {
     let unwrapped = |regex: &str| {
         regex.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(regex).to_string()
     };
@@ -133,7 +134,7 @@ fn text(draft: &mut Draft, element: &Element) -> Json {
     field
 }
 
-fn reference(draft: &mut Draft, element: &Element) -> Json {
+fn reference(draft: &mut DomainDraft, element: &Element) -> Json {
     let id = element.attribute("referenceUniverseId").unwrap_or("unknown");
     let target = draft.universes.iter().find(|universe| universe.root.text_at("id") == Some(id));
     if target.is_none() {
@@ -143,14 +144,14 @@ fn reference(draft: &mut Draft, element: &Element) -> Json {
     let flag = |name| (element.is_on(name) && target.is_some()).then_some(true);
     json!({
         "type": "reference",
-        "to": target.map_or_else(|| own_name(&format!("universe {id}")), |target| target.domain.clone()),
+        "to": target.map_or_else(|| hub_name(&format!("universe {id}")), |target| target.domain.clone()),
         "required": flag("required"),
         "enforce_incoming": flag("incomingReferenceIntegrity"),
         "enforce_outgoing": flag("outgoingReferenceIntegrity"),
     })
 }
 
-fn group(draft: &mut Draft, element: &Element, path: &str) -> Option<Json> {
+fn group(draft: &mut DomainDraft, element: &Element, path: &str) -> Option<Json> {
     let fields = members(draft, declared_in(element), Some(path));
     if fields.is_empty() {
         draft.note(element, format!("the group {} is left out, since it has no field", label(element)));
@@ -182,8 +183,9 @@ fn key(element: &Element, path: &str, fields: &Map<String, Json>) -> Result<Vec<
     named.collect()
 }
 
-/// A field is masked whole, and so is a group for the sake of any member.
-fn is_masked(draft: &mut Draft, element: &Element) -> bool {
+/// The hub masks only whole fields. So a partial mask, or a mask on one member of a group, hides the whole
+/// field and gets a note.
+fn is_masked(draft: &mut DomainDraft, element: &Element) -> bool {
     let masks = and_members(element).into_iter().filter_map(|one| Some((one, one.attribute("masked")?)));
     let masks: Vec<_> =
         masks.filter(|(_, how)| !["false", "none"].contains(&how.to_lowercase().as_str())).collect();

@@ -1,4 +1,5 @@
-//! The functions of a business rule. Those that count, format or read the clock have no translation.
+//! Translates the functions of a business rule. Those that count, format or read the clock have no
+//! translation.
 
 use super::{
     conditions::{Kind, Term, Translated, field},
@@ -7,8 +8,8 @@ use super::{
 };
 use crate::{layout::Layout, xml::Element};
 
-/// DataHub has been seen to export these in place of others.
-pub(super) const DOUBTFUL: &[&str] = &["MathSubtract", "LeftTrim"];
+/// DataHub has been seen to export other functions under these names.
+pub(super) const MISEXPORTED: &[&str] = &["MathSubtract", "LeftTrim"];
 
 struct Call<'c> {
     layout: &'c Layout<'c>,
@@ -63,7 +64,7 @@ impl Call<'_> {
         }
     }
 
-    /// One that is not given is empty.
+    /// The argument with this name. One that is not given is empty text.
     fn named(&self, name: &str) -> Translated<Term> {
         let input =
             self.function.all("inputs/input").into_iter().find(|input| input.attribute("name") == Some(name));
@@ -77,7 +78,8 @@ impl Call<'_> {
         }
     }
 
-    /// Whether DataHub takes this for a regular expression is not documented, so it must make no difference.
+    /// The text to search for. DataHub does not document whether it is a regular expression, so it is
+    /// translated only if that makes no difference.
     fn searched(&self, name: &str) -> Translated {
         let text = self.fixed(name)?;
         let may_be_pattern = text.is_empty() || text.contains(|c| r"\.[]{}()*+?^$|".contains(c));
@@ -131,16 +133,16 @@ impl Call<'_> {
                 )
             }
             ("StringSplit", None) if !delimiter.is_empty() => {
-                let place = self
+                let index = self
                     .function
                     .all("outputs/output")
                     .iter()
                     .position(|one| output.is_none() || one.attribute("name") == output);
-                let place = place.ok_or_else(|| {
+                let index = index.ok_or_else(|| {
                     format!("its split has no output {}", quoted(output.unwrap_or_default()))
                 })?;
                 let parts = format!("{text}.split({})", literal(delimiter));
-                format!("(size({parts}) > {place} ? {parts}[{place}] : \"\")")
+                format!("(size({parts}) > {index} ? {parts}[{index}] : \"\")")
             }
             (_, Some(_)) => {
                 return Err(format!("the function {} has no translation with a fixed length", quoted(name)));

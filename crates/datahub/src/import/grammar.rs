@@ -1,9 +1,10 @@
-//! All that a model file is known to hold. Whatever else it has is listed, so that nothing goes unnoticed.
+//! The elements and attributes that the importer knows. Any other gets a note, so that nothing is dropped
+//! unnoticed.
 
-use super::{Draft, ROOTS};
+use super::{DomainDraft, ROOTS};
 use crate::xml::Element;
 
-/// Elements, their attributes, and their children. One that is not here has neither.
+/// Element names, their attributes, and their children. An element that is not listed may have neither.
 const KNOWN: &[(&str, &str, &str)] = &[
     ("fields", "", "field fieldGroup"),
     ("field fieldGroup", FIELD, "value field fieldGroup"),
@@ -64,7 +65,7 @@ const FIELD: &str = "name uniqueId required repeatable type minLength maxLength 
     incomingReferenceIntegrity outgoingReferenceIntegrity collectionTag collectionUniqueId identifyBy collectionKeys masked \
     firstMaskCharsCount lastMaskCharsCount";
 
-pub(super) fn note_unknown(draft: &mut Draft, element: &Element) {
+pub(super) fn note_unknown(draft: &mut DomainDraft, element: &Element) {
     let has = |names: &str, name: &str| names.split(' ').any(|known| known == name);
     let (attributes, children) = match KNOWN.iter().find(|(names, ..)| has(names, &element.name)) {
         Some(&(_, attributes, children)) => (attributes, children),

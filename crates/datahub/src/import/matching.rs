@@ -1,20 +1,20 @@
-//! Match rules. A rule may come out stricter than it was, with a note. One that would come out looser is left out
-//! whole, since it would join the wrong records.
+//! Converts match rules. A rule may come out stricter than it was, with a note. One that would come out
+//! looser is left out whole, since it would link the wrong records.
 
 use crosstie_model::FieldType;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Draft,
+    DomainDraft,
     conditions::{Translated, field, unknown_operator},
     quoted, without_blanks,
 };
 use crate::{
-    layout::{Layout, Node},
+    layout::{FieldLayout, Layout},
     xml::Element,
 };
 
-pub(super) fn rules(draft: &mut Draft, layout: &Layout, root: &Element) -> Vec<Json> {
+pub(super) fn rules(draft: &mut DomainDraft, layout: &Layout, root: &Element) -> Vec<Json> {
     let rules = root.all("matchRules/matchRule").into_iter().zip(1..).filter_map(|(element, number)| {
         let mut rule = Rule { layout, is_negated: false, remarks: Vec::new(), repeated: Vec::new() };
         let conditions = rule.group(element).map(|whole| whole.get("all").cloned().unwrap_or(json!([whole])));
@@ -32,16 +32,16 @@ pub(super) fn rules(draft: &mut Draft, layout: &Layout, root: &Element) -> Vec<J
 
 struct Rule<'r> {
     layout: &'r Layout<'r>,
-    /// Within a NOT, where stricter turns into looser.
+    /// Whether we are within a NOT, where a stricter condition makes the rule looser.
     is_negated: bool,
     remarks: Vec<String>,
     /// The fields within collections that it names.
-    repeated: Vec<&'r Node<'r>>,
+    repeated: Vec<&'r FieldLayout<'r>>,
 }
 
 enum Input<'r> {
-    Incoming(&'r Node<'r>),
-    Existing(&'r Node<'r>),
+    Incoming(&'r FieldLayout<'r>),
+    Existing(&'r FieldLayout<'r>),
     Fixed(String),
 }
 
@@ -59,7 +59,7 @@ impl<'r> Rule<'r> {
                 other => return Err(format!("<{other}> is not known")),
             };
             let (earlier, own) = self.repeated[first..].split_at(named - first);
-            let is_beside = |node: &&&Node| {
+            let is_beside = |node: &&&FieldLayout| {
                 earlier.iter().any(|other| other.field.id == node.field.id && other.path != node.path)
             };
             if let Some(node) = own.iter().find(is_beside).filter(|_| operator == "AND") {
@@ -82,7 +82,7 @@ impl<'r> Rule<'r> {
         }
     }
 
-    fn field(&mut self, owner: &Element) -> Translated<&'r Node<'r>> {
+    fn field(&mut self, owner: &Element) -> Translated<&'r FieldLayout<'r>> {
         let node = field(
             self.layout,
             owner.text_at("fieldUniqueId").or(owner.text_at("fieldUniqueID")).unwrap_or_default(),

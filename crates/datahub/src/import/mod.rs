@@ -1,4 +1,5 @@
-//! Turns DataHub's model files into a `crosstie.yaml`, and lists all that does not come over as it was.
+//! Converts DataHub's model files into a `crosstie.yaml`, with a note for everything that is left out or
+//! changed.
 
 mod conditions;
 mod draft;
@@ -17,10 +18,10 @@ use std::{
 };
 
 use crosstie_model::shortened;
-use draft::Draft;
+use draft::DomainDraft;
 use serde_json::{Map, Value as Json, json};
 
-use crate::{FORMER_HUB, FileError, files, layout::Layout, words::own_name, xml::Element};
+use crate::{FORMER_HUB, FileError, files, layout::Layout, vocabulary::hub_name, xml::Element};
 
 const ROOTS: &[&str] = &["GetModelResponse", "CreateModelRequest", "UpdateModelRequest"];
 
@@ -51,7 +52,8 @@ struct Universe {
     domain: String,
 }
 
-/// Models that refer to each other come together. `with_records` attaches the source that [`crate::move_in`] needs.
+/// Models that refer to each other must be given together. `with_records` adds the source that
+/// [`crate::migrate_records`] needs.
 pub fn import_models(files: &[PathBuf], with_records: bool) -> Result<Imported, FileError> {
     let mut universes = Vec::new();
     for file in files {
@@ -59,7 +61,7 @@ pub fn import_models(files: &[PathBuf], with_records: bool) -> Result<Imported, 
     }
     let (mut domains, mut notes) = (Map::new(), Vec::new());
     for universe in &universes {
-        let mut draft = Draft::new(universe, &universes);
+        let mut draft = DomainDraft::new(universe, &universes);
         let domain =
             translate(&mut draft, with_records).map_err(|cause| FileError::new(&universe.file, cause))?;
         domains.insert(universe.domain.clone(), domain);
@@ -86,12 +88,12 @@ fn read(file: &Path, earlier: &[Universe]) -> Result<Universe, FileError> {
         return unfit(format!("{} has the same <id>. Give one version of each model", twin.file.display()));
     }
     let wanted =
-        Some(own_name(name).to_lowercase()).filter(|name| !name.is_empty()).unwrap_or("model".into());
+        Some(hub_name(name).to_lowercase()).filter(|name| !name.is_empty()).unwrap_or("model".into());
     let domain = names::unused(&wanted, |name| earlier.iter().any(|other| other.domain == name));
     Ok(Universe { file: file.into(), root, domain })
 }
 
-fn translate(draft: &mut Draft, with_records: bool) -> Result<Json, String> {
+fn translate(draft: &mut DomainDraft, with_records: bool) -> Result<Json, String> {
     let Universe { root, domain: name, .. } = draft.universe;
     grammar::note_unknown(draft, root);
     let fields = fields::all(draft, root);
@@ -99,7 +101,7 @@ fn translate(draft: &mut Draft, with_records: bool) -> Result<Json, String> {
     let model = draft.parse(&json!({}))?;
     let layout = Layout::of(model.domain_named(name).ok_or("it makes no domain")?);
 
-    rules::note_doubts(draft, &layout, root);
+    rules::note_ambiguities(draft, &layout, root);
     let tags = rules::tags(draft, &layout, root);
     let mut sources = sources::all(draft, &layout, root, &tags);
     if with_records {
@@ -119,7 +121,7 @@ fn translate(draft: &mut Draft, with_records: bool) -> Result<Json, String> {
     draft.parse(&domain).map(|_| domain)
 }
 
-fn alias(draft: &mut Draft, layout: &Layout) -> Json {
+fn alias(draft: &mut DomainDraft, layout: &Layout) -> Json {
     let Universe { root, domain, .. } = draft.universe;
     let label = root.text_at("name").unwrap_or_default();
     let element = names::root_element(label);
@@ -141,7 +143,7 @@ fn alias(draft: &mut Draft, layout: &Layout) -> Json {
     }))
 }
 
-/// A map without the keys that say nothing.
+/// Removes the keys whose values are null or empty.
 fn without_blanks(mut map: Json) -> Json {
     if let Json::Object(map) = &mut map {
         map.retain(|_, value| !value.is_null() && *value != json!([]) && *value != json!({}));

@@ -1,15 +1,15 @@
-//! Quality steps, tags and the title.
+//! Converts data quality steps, tags and the record title.
 
 use serde_json::{Value as Json, json};
 
 use super::{
-    Draft,
+    DomainDraft,
     conditions::{Term, Translated, condition_of, field, input, ordering_text},
     fields::{self, label},
-    functions::DOUBTFUL,
+    functions::MISEXPORTED,
     names, quoted,
 };
-use crate::{layout::Layout, words::own_name, xml::Element};
+use crate::{layout::Layout, vocabulary::hub_name, xml::Element};
 
 pub(super) struct Tag<'e> {
     pub element: &'e Element,
@@ -18,18 +18,24 @@ pub(super) struct Tag<'e> {
     pub condition: Option<String>,
 }
 
-/// The expression, if it could be made and can be read. Otherwise a note of `loss`.
-pub(super) fn checked(draft: &mut Draft, at: &Element, loss: &str, expression: Translated) -> Option<String> {
+/// Returns the expression if it was translated and is valid. Otherwise it notes `loss`.
+pub(super) fn checked(
+    draft: &mut DomainDraft,
+    at: &Element,
+    loss: &str,
+    expression: Translated,
+) -> Option<String> {
     draft.keep(at, loss, expression, |expression| json!({"tags": {"tried": expression}}))
 }
 
-/// Notes what may mean something else here, in every business rule within this element.
-pub(super) fn note_doubts(draft: &mut Draft, layout: &Layout, element: &Element) {
+/// Notes the parts of business rules that may not mean what their author intended, anywhere within this
+/// element.
+pub(super) fn note_ambiguities(draft: &mut DomainDraft, layout: &Layout, element: &Element) {
     if !element.is("businessRule") {
-        return element.children.iter().for_each(|child| note_doubts(draft, layout, child));
+        return element.children.iter().for_each(|child| note_ambiguities(draft, layout, child));
     }
     for function in element.all("inputs/input/function") {
-        if let Some(name) = function.attribute("type").filter(|name| DOUBTFUL.contains(name)) {
+        if let Some(name) = function.attribute("type").filter(|name| MISEXPORTED.contains(name)) {
             draft.note(function, format!("check that {name} is what was meant: DataHub has been seen to export it for other functions"));
         }
     }
@@ -42,10 +48,10 @@ fn needed_condition(layout: &Layout, owner: &Element) -> Translated {
     condition_of(layout, owner).unwrap_or_else(|| Err("it has no condition".into()))
 }
 
-pub(super) fn tags<'e>(draft: &mut Draft, layout: &Layout, root: &'e Element) -> Vec<Tag<'e>> {
+pub(super) fn tags<'e>(draft: &mut DomainDraft, layout: &Layout, root: &'e Element) -> Vec<Tag<'e>> {
     let mut tags: Vec<Tag> = Vec::new();
     for element in root.all("tags/tag") {
-        let wanted = own_name(element.attribute("name").unwrap_or_default());
+        let wanted = hub_name(element.attribute("name").unwrap_or_default());
         let name = names::unused(if wanted.is_empty() { "tag" } else { &wanted }, |name| {
             tags.iter().any(|tag| tag.name == name)
         });
@@ -66,7 +72,7 @@ pub(super) fn tags<'e>(draft: &mut Draft, layout: &Layout, root: &'e Element) ->
     tags
 }
 
-pub(super) fn quality(draft: &mut Draft, layout: &Layout, root: &Element) -> Vec<Json> {
+pub(super) fn quality(draft: &mut DomainDraft, layout: &Layout, root: &Element) -> Vec<Json> {
     let declared = root.all("fields").into_iter().flat_map(fields::and_members);
     let mut rules: Vec<_> = declared.filter_map(|element| long_enough(draft, layout, element)).collect();
     rules.extend(
@@ -75,7 +81,7 @@ pub(super) fn quality(draft: &mut Draft, layout: &Layout, root: &Element) -> Vec
     rules
 }
 
-fn long_enough(draft: &mut Draft, layout: &Layout, element: &Element) -> Option<Json> {
+fn long_enough(draft: &mut DomainDraft, layout: &Layout, element: &Element) -> Option<Json> {
     let length = fields::least_length_beside_pattern(element)?;
     let condition = field(layout, element.attribute("uniqueId").unwrap_or_default()).and_then(|node| {
         let length: u32 = length.parse().map_err(|_| "it is no number")?;
@@ -88,7 +94,7 @@ fn long_enough(draft: &mut Draft, layout: &Layout, element: &Element) -> Option<
     )
 }
 
-fn step(draft: &mut Draft, layout: &Layout, step: &Element) -> Option<Json> {
+fn step(draft: &mut DomainDraft, layout: &Layout, step: &Element) -> Option<Json> {
     let condition = match step.attribute("type") {
         Some("BUSINESS_RULE") if step.is_on("sourceCondition") || step.is_on("fieldCondition") => {
             Err("it runs for only some sources or changes".into())
@@ -132,7 +138,7 @@ fn step(draft: &mut Draft, layout: &Layout, step: &Element) -> Option<Json> {
     Some(json!({"require": condition, "message": format!("At data quality step '{name}': {message}")}))
 }
 
-pub(super) fn title(draft: &mut Draft, layout: &Layout, root: &Element) -> Vec<Json> {
+pub(super) fn title(draft: &mut DomainDraft, layout: &Layout, root: &Element) -> Vec<Json> {
     let parts = root.all("recordTitle/titleParameters/parameter").into_iter().filter_map(|parameter| {
         let part = match parameter.attribute("uniqueId") {
             Some(id) => field(layout, id).map(|node| json!(node.path)),

@@ -1,22 +1,29 @@
-//! Sources, with their channels, approvals and rankings. Where a condition has no translation, the choice is the one
-//! that lets nothing through unseen.
+//! Converts sources, with their channels, approvals and rankings.
+//!
+//! Where a condition has no translation, the cautious choice is made: every such change waits for approval,
+//! or the source is sent no new records.
 
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Draft,
+    DomainDraft,
     conditions::{Term, Translated, any_null, condition_of, field, joined},
     quoted,
     rules::{Tag, checked, tag_named},
     without_blanks,
 };
 use crate::{
-    layout::{Layout, Node},
-    words::own_name,
+    layout::{FieldLayout, Layout},
+    vocabulary::hub_name,
     xml::Element,
 };
 
-pub(super) fn all(draft: &mut Draft, layout: &Layout, root: &Element, tags: &[Tag]) -> Map<String, Json> {
+pub(super) fn all(
+    draft: &mut DomainDraft,
+    layout: &Layout,
+    root: &Element,
+    tags: &[Tag],
+) -> Map<String, Json> {
     let mut sources = Map::new();
     for element in root.all("sources/source") {
         let (id, name) = (element.attribute("id").unwrap_or_default(), name_of(element));
@@ -33,34 +40,38 @@ pub(super) fn all(draft: &mut Draft, layout: &Layout, root: &Element, tags: &[Ta
                 format!("the source {} is now `{name}`. Have its clients use that", quoted(id)),
             );
         }
-        let settings = Attachment { draft, layout, element, name: &name }.settings(tags);
+        let settings = SourceImporter { draft, layout, element, name: &name }.settings(tags);
         sources.insert(name, settings);
     }
     sources
 }
 
 fn name_of(source: &Element) -> String {
-    own_name(source.attribute("id").unwrap_or_default())
+    hub_name(source.attribute("id").unwrap_or_default())
 }
 
-pub(super) fn default(draft: &mut Draft, root: &Element, sources: &Map<String, Json>) -> Option<String> {
+pub(super) fn default(
+    draft: &mut DomainDraft,
+    root: &Element,
+    sources: &Map<String, Json>,
+) -> Option<String> {
     let marked = root.all("sources/source").into_iter().filter(|source| source.is_on("default"));
-    let kept = marked.zip(0..).filter_map(|(source, place)| {
-        let name = if place == 0 { Ok(name_of(source)) } else { Err("an earlier one is".into()) };
+    let kept = marked.zip(0..).filter_map(|(source, index)| {
+        let name = if index == 0 { Ok(name_of(source)) } else { Err("an earlier one is".into()) };
         let loss = format!("{} is not the default source", name_of(source));
         draft.keep(source, &loss, name, |name| json!({"sources": sources, "default_source": name}))
     });
     kept.last()
 }
 
-struct Attachment<'a, 'u> {
-    draft: &'a mut Draft<'u>,
+struct SourceImporter<'a, 'u> {
+    draft: &'a mut DomainDraft<'u>,
     layout: &'a Layout<'a>,
     element: &'a Element,
     name: &'a str,
 }
 
-impl Attachment<'_, '_> {
+impl SourceImporter<'_, '_> {
     fn settings(mut self, tags: &[Tag]) -> Json {
         let (source, name) = (self.element, self.name);
         let (contributes, accepts) = match source.attribute("type").unwrap_or("Both").to_lowercase().as_str()
@@ -101,9 +112,9 @@ impl Attachment<'_, '_> {
             "exclude": accepts.then(|| self.excluded()),
             "ignore": self.ignored(),
             "approval": without_blanks(json!({
-                "create": self.gate(self.asked("createApproval")),
-                "update": self.gate([self.asked("updateApproval"), self.watched()].concat()),
-                "delete": self.gate(self.asked("endDateApproval")),
+                "create": self.approval_condition(self.asked("createApproval")),
+                "update": self.approval_condition([self.asked("updateApproval"), self.watched()].concat()),
+                "delete": self.approval_condition(self.asked("endDateApproval")),
             })),
         }))
     }
@@ -139,8 +150,11 @@ impl Attachment<'_, '_> {
     }
 
     fn excluded(&mut self) -> Vec<String> {
-        let named =
-            Named::by(self.draft, self.layout, self.element.all("outbound/excludedFields/excludedField"));
+        let named = NamedField::by(
+            self.draft,
+            self.layout,
+            self.element.all("outbound/excludedFields/excludedField"),
+        );
         for one in named.iter().filter(|one| condition_of(self.layout, one.element).is_some()) {
             self.draft.note(
                 one.element,
@@ -161,7 +175,7 @@ impl Attachment<'_, '_> {
         let (conditional, always): (Vec<_>, Vec<_>) =
             listed.partition(|one| condition_of(self.layout, one).is_some());
         let (whole, parts): (Vec<_>, Vec<_>) =
-            Named::by(self.draft, self.layout, always).into_iter().partition(|one| one.is_whole);
+            NamedField::by(self.draft, self.layout, always).into_iter().partition(|one| one.is_whole);
         for element in conditional.into_iter().chain(parts.iter().map(|part| part.element)) {
             let id = quoted(element.attribute("uniqueId").unwrap_or_default());
             self.draft.note(
@@ -177,10 +191,10 @@ impl Attachment<'_, '_> {
 }
 
 /// One reason to wait for approval, and its condition unless it always holds.
-type Reason<'a> = (&'a Element, Option<Translated>);
+type ApprovalReason<'a> = (&'a Element, Option<Translated>);
 
-impl<'a> Attachment<'a, '_> {
-    fn asked(&self, setting: &str) -> Vec<Reason<'a>> {
+impl<'a> SourceImporter<'a, '_> {
+    fn asked(&self, setting: &str) -> Vec<ApprovalReason<'a>> {
         let asked = self
             .element
             .all(&format!("inbound/{setting}"))
@@ -189,7 +203,7 @@ impl<'a> Attachment<'a, '_> {
         asked.map(|element| (element, condition_of(self.layout, element))).collect()
     }
 
-    fn watched(&self) -> Vec<Reason<'a>> {
+    fn watched(&self) -> Vec<ApprovalReason<'a>> {
         let reason = |element: &'a Element| {
             let changed =
                 field(self.layout, element.attribute("uniqueId").unwrap_or_default()).map(has_changed);
@@ -199,7 +213,7 @@ impl<'a> Attachment<'a, '_> {
         self.element.all("inbound/updateApprovalFields/updateApprovalField").into_iter().map(reason).collect()
     }
 
-    fn gate(&mut self, reasons: Vec<Reason>) -> Json {
+    fn approval_condition(&mut self, reasons: Vec<ApprovalReason>) -> Json {
         let Some(&(first, _)) = reasons.first() else { return Json::Null };
         let loss = format!("every such change of {} waits for approval", self.name);
         let tried = |condition: &String| json!({"sources": {"tried": {"approval": {"update": condition}}}});
@@ -214,7 +228,7 @@ impl<'a> Attachment<'a, '_> {
 }
 
 /// For a field in a collection, any change to the collection counts.
-fn has_changed(node: &Node) -> String {
+fn has_changed(node: &FieldLayout) -> String {
     let root = node.path.split('.').next().unwrap_or_default();
     match Term::of_field(node) {
         Ok(term) if root != node.path => {
@@ -228,16 +242,16 @@ fn has_changed(node: &Node) -> String {
     }
 }
 
-/// A field of the domain, of which some elements name the whole or a part.
-struct Named<'a> {
-    field: &'a Node<'a>,
-    /// The first of them.
+/// A top-level field that some elements name, either whole or by some of its members.
+struct NamedField<'a> {
+    field: &'a FieldLayout<'a>,
+    /// The first element that names it.
     element: &'a Element,
     is_whole: bool,
 }
 
-impl<'a> Named<'a> {
-    fn by(draft: &mut Draft, layout: &'a Layout, elements: Vec<&'a Element>) -> Vec<Self> {
+impl<'a> NamedField<'a> {
+    fn by(draft: &mut DomainDraft, layout: &'a Layout, elements: Vec<&'a Element>) -> Vec<Self> {
         let nodes = elements.into_iter().filter_map(|element| {
             let id = element.attribute("uniqueId").or(element.text_at("uniqueId")).unwrap_or_default();
             let node = field(layout, id)
@@ -254,13 +268,13 @@ impl<'a> Named<'a> {
     }
 }
 
-fn is_covered(node: &Node, paths: &[&str]) -> bool {
+fn is_covered(node: &FieldLayout, paths: &[&str]) -> bool {
     paths.contains(&node.path.as_str())
         || node.is_group() && node.members.iter().all(|member| is_covered(member, paths))
 }
 
 pub(super) fn rankings(
-    draft: &mut Draft,
+    draft: &mut DomainDraft,
     layout: &Layout,
     root: &Element,
     sources: &Map<String, Json>,
@@ -270,15 +284,15 @@ pub(super) fn rankings(
         ranked.sort_by_key(|source| {
             source.attribute("rank").and_then(|rank| rank.parse().ok()).unwrap_or(u32::MAX)
         });
-        ranked.iter().map(|source| own_name(source.text().unwrap_or_default())).collect::<Vec<_>>()
+        ranked.iter().map(|source| hub_name(source.text().unwrap_or_default())).collect::<Vec<_>>()
     };
     let all = root.all("sources/sourceRankings/sourceRanking");
-    let rankings =
-        Named::by(draft, layout, all.clone()).into_iter().filter_map(|Named { field, element, is_whole }| {
+    let rankings = NamedField::by(draft, layout, all.clone()).into_iter().filter_map(
+        |NamedField { field, element, is_whole }| {
             let is_within = |other: &&Element| {
                 other
                     .text_at("uniqueId")
-                    .and_then(|id| layout.identified(id))
+                    .and_then(|id| layout.field_with_id(id))
                     .is_some_and(|node| node.field.id == field.field.id)
             };
             if !is_whole || all.iter().copied().filter(is_within).any(|other| order(other) != order(element))
@@ -288,9 +302,9 @@ pub(super) fn rankings(
                     format!("this ranking now holds for all of {}, which is ranked whole", field.path),
                 );
             }
-            let (known, strangers): (Vec<_>, Vec<_>) =
+            let (known, unknown): (Vec<_>, Vec<_>) =
                 order(element).into_iter().partition(|name| sources.contains_key(name));
-            strangers.iter().for_each(|name| {
+            unknown.iter().for_each(|name| {
                 draft.note(
                     element,
                     format!("{} is not ranked, since it is no source of the model", quoted(name)),
@@ -304,6 +318,7 @@ pub(super) fn rankings(
                 |order| json!({"sources": sources, "rankings": {&field.path: order}}),
             )?;
             Some((field.path.clone(), json!(kept)))
-        });
+        },
+    );
     rankings.collect()
 }

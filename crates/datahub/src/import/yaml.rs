@@ -1,4 +1,5 @@
-//! Writes a model as a person would: what fits on a line goes on one, and only what needs quotes has them.
+//! Writes a model as a person would: what fits on one line goes on one, and only text that needs quotes has
+//! them.
 
 use serde_json::Value as Json;
 
@@ -60,7 +61,7 @@ fn scalar(text: &str) -> String {
     }
 }
 
-/// In double quotes, as YAML and CEL both read it.
+/// Writes text in double quotes, with escapes that YAML and CEL both read.
 pub(super) fn literal(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),

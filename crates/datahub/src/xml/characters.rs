@@ -1,4 +1,4 @@
-//! Which characters XML 1.0 allows where, and how the others travel.
+//! Which characters XML 1.0 allows in text and in names, and the placeholders for those that it forbids.
 
 use std::borrow::Cow;
 
@@ -7,18 +7,19 @@ pub(super) fn is_allowed(c: char) -> bool {
     matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
 }
 
-/// What stands for a character that is not allowed.
-pub(super) fn stand_in(c: char) -> String {
+/// What is written for a forbidden character, such as `[U+0001]`.
+pub(super) fn placeholder(c: char) -> String {
     format!("[U+{:04X}]", u32::from(c))
 }
 
-/// Turns stand-ins back, so that a system that returns what it was sent has changed nothing.
+/// Turns placeholders back into their characters, so that a system which returns what it was sent is not
+/// taken to have edited it.
 pub(super) fn restored(text: String) -> String {
     if !text.contains("[U+") {
         return text;
     }
     let forbidden = ('\0'..' ').chain(['\u{fffe}', '\u{ffff}']).filter(|&c| !is_allowed(c));
-    forbidden.fold(text, |text, c| text.replace(&stand_in(c), c.encode_utf8(&mut [0; 4])))
+    forbidden.fold(text, |text, c| text.replace(&placeholder(c), c.encode_utf8(&mut [0; 4])))
 }
 
 fn starts_name(c: char) -> bool {

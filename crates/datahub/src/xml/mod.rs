@@ -60,12 +60,12 @@ impl Element {
         self.name.as_str() == name
     }
 
-    /// Trimmed, and None if that is blank.
+    /// The trimmed text, or None if it is blank.
     pub fn text(&self) -> Option<&str> {
         filled(&self.content)
     }
 
-    /// As it was written, spaces included.
+    /// An attribute's value with its spaces kept.
     pub fn exact_attribute(&self, name: &str) -> Option<&str> {
         self.attributes.iter().find(|(known, _)| known.as_str() == name).map(|(_, value)| value.as_str())
     }

@@ -1,4 +1,5 @@
-//! Reads a document one child of its root at a time, within the limits. Nothing is ever fetched or expanded.
+//! Reads a document one child of its root at a time, within the limits. A DOCTYPE is refused, so no XML
+//! entity is ever fetched or expanded.
 
 use std::{borrow::Cow, fmt::Display};
 
@@ -12,11 +13,12 @@ use quick_xml::{
 
 use super::{
     Element,
-    characters::{is_allowed, is_name, restored, stand_in},
+    characters::{is_allowed, is_name, placeholder, restored},
 };
 
-const MOST_ATTRIBUTES: usize = 64;
-/// An entity's leaves are elements too, and it stands in a batch or in a page of records.
+const MAX_ATTRIBUTES: usize = 64;
+/// How much deeper than an entity's values its XML may nest. Each value is an element too, and the entity is
+/// within a batch or a page of records.
 const WRAPPERS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +67,7 @@ impl<'b> Document<'b> {
         }
     }
 
-    /// The root without its children, and then those.
+    /// Returns the root without its children, and an iterator that parses those one by one.
     pub fn open(&self, limits: Limits) -> Result<(Element, Children<'_>), XmlError> {
         let mut reader = Reader::from_str(&self.0);
         (reader.config_mut().expand_empty_elements, reader.config_mut().check_comments) = (true, true);
@@ -140,7 +142,7 @@ impl<'d> Children<'d> {
         }
     }
 
-    /// Passes over what may stand before and after the root, up to an element or the end.
+    /// Skips the comments and blanks that may come before or after the root, up to an element or the end.
     fn outside(&mut self) -> Result<Option<Element>, XmlError> {
         loop {
             match self.event()? {
@@ -229,9 +231,9 @@ impl<'d> Children<'d> {
         checked(tag.name().into_inner())?;
         let mut element = Element { line: self.line, ..Element::new(tag.local_name().into_inner()) };
         for attribute in tag.attributes() {
-            if element.attributes.len() == MOST_ATTRIBUTES {
+            if element.attributes.len() == MAX_ATTRIBUTES {
                 return Err(
-                    self.refuse(format!("an element has over {MOST_ATTRIBUTES} attributes. Send fewer"))
+                    self.refuse(format!("an element has over {MAX_ATTRIBUTES} attributes. Send fewer"))
                 );
             }
             let attribute = attribute.map_err(|error| self.refuse(malformed(error)))?;
@@ -253,5 +255,5 @@ fn malformed(error: impl Display) -> String {
 }
 
 fn forbidden(c: char) -> String {
-    format!("XML cannot hold this character. Leave it out, or write it as {}", stand_in(c))
+    format!("XML cannot hold this character. Leave it out, or write it as {}", placeholder(c))
 }

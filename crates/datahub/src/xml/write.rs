@@ -2,7 +2,7 @@
 
 use super::{
     Element,
-    characters::{is_allowed, stand_in},
+    characters::{is_allowed, placeholder},
 };
 
 impl Element {
@@ -29,7 +29,8 @@ impl Element {
     }
 }
 
-/// A parser turns a bare carriage return into a line feed, and in an attribute any such space into a blank.
+/// A parser turns a bare carriage return into a line feed, and a tab or line feed in an attribute into a
+/// space. Those are written as character references so that they survive.
 fn escape(text: &str, also: &[char], out: &mut String) {
     for c in text.chars() {
         match c {
@@ -38,7 +39,7 @@ fn escape(text: &str, also: &[char], out: &mut String) {
             '>' => out.push_str("&gt;"),
             _ if c == '\r' || also.contains(&c) => out.push_str(&format!("&#{};", u32::from(c))),
             _ if is_allowed(c) => out.push(c),
-            _ => out.push_str(&stand_in(c)),
+            _ => out.push_str(&placeholder(c)),
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::{fs, path::PathBuf};
 
-use crosstie_datahub::move_in;
+use crosstie_datahub::migrate_records;
 
 use crate::support::*;
 
@@ -11,7 +11,7 @@ fn pages() -> [PathBuf; 2] {
 #[test]
 fn records_come_over_with_their_links_and_no_source_is_told_what_it_knows() {
     on_each_database(|client| {
-        assert_eq!(move_in(&client.repo, &pages()).unwrap().1, [""; 0]);
+        assert_eq!(migrate_records(&client.repo, &pages()).unwrap().1, [""; 0]);
         assert_eq!(
             attributes(&client.get("records/G1/meta"), "entityId"),
             ["c0a80002-0000-4000-8000-000000000001", "V-1", "heron", "s-71", "G1"]
@@ -22,7 +22,7 @@ fn records_come_over_with_their_links_and_no_source_is_told_what_it_knows() {
         client.call("POST sources/SHOP/updates", "", 204);
 
         assert_eq!(client.send("SHOP", &["<id>s-71</id><name>Heron Ltd</name><country/>"]), ["UPDATED"]);
-        move_in(&client.repo, &pages()).unwrap();
+        migrate_records(&client.repo, &pages()).unwrap();
         assert_says(
             &client.post("sources/ERP/updates", ""),
             "<id>V-1</id><name>Heron Ltd</name><country/></vendor>",
@@ -57,7 +57,7 @@ fn records_that_refer_to_each_other_come_over_too() {
     )
     .unwrap();
     assert_eq!(
-        move_in(&client.repo, &[file.path().into()]).unwrap().1,
+        migrate_records(&client.repo, &[file.path().into()]).unwrap().1,
         ["the files have 2 of the 3 records of person. A page may be missing"]
     );
     assert_eq!(texts(&client.get("records/sources/crm/entities/c1"), "partner"), ["bbbbc-2"]);
@@ -80,7 +80,10 @@ fn one_unfit_file_stops_the_move_before_anything_is_stored() {
             let file = tempfile::NamedTempFile::new().unwrap();
             fs::write(&file, text).unwrap();
             assert_says(
-                &move_in(&client.repo, &[pages()[1].clone(), file.path().into()]).err().unwrap().to_string(),
+                &migrate_records(&client.repo, &[pages()[1].clone(), file.path().into()])
+                    .err()
+                    .unwrap()
+                    .to_string(),
                 cause,
             );
         }
@@ -91,7 +94,7 @@ fn one_unfit_file_stops_the_move_before_anything_is_stored() {
 #[test]
 fn loading_again_leaves_alone_the_links_that_were_undone_since() {
     on_each_database(|client| {
-        move_in(&client.repo, &pages()).unwrap();
+        migrate_records(&client.repo, &pages()).unwrap();
         client.call("DELETE records/G1/sources/PORTAL/unlink", "", 200);
         client.call("DELETE records/G2/sources/SHOP/unlink", "", 200);
         client.call("DELETE records/G2/sources/ERP/unlink", "", 403);
@@ -101,7 +104,7 @@ fn loading_again_leaves_alone_the_links_that_were_undone_since() {
                 + &client.post("quarantine/query", "")
         };
         let before = everything();
-        move_in(&client.repo, &pages()).unwrap();
+        migrate_records(&client.repo, &pages()).unwrap();
         assert_eq!(everything(), before);
     });
 }

@@ -1,4 +1,4 @@
-//! A first look: a short story on the terminal, then a messier business in the console.
+//! `demo`: a short story on the terminal, then a larger example to explore in the console.
 
 mod story;
 mod wholesale;
@@ -8,29 +8,29 @@ use clap::Args;
 use crosstie_hub::{Caller, Hub};
 use serde_json::json;
 
-use super::serve::Listening;
+use super::serve::ListenOptions;
 use crate::{
-    arguments::{Global, hub_options, local_user},
+    options::{GlobalOptions, hub_options, local_user},
     output::note,
 };
 
 #[derive(Args)]
 pub struct Demo {
-    /// End after the story, as --json does, instead of serving the console
+    /// Exit after the sample sync, without serving the console. --json does so too
     #[arg(long)]
     no_serve: bool,
     #[command(flatten)]
-    listening: Listening,
+    listening: ListenOptions,
 }
 
 impl Demo {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         let listener = (!self.no_serve && !global.json).then(|| self.listening.bind()).transpose()?;
         let folder = tempfile::Builder::new().prefix("crosstie-demo-").tempdir()?.keep().canonicalize()?;
         let hub = Hub::open(&folder.join("crosstie.db").to_string_lossy(), hub_options())?;
         let repo = hub.repo("main", Caller::system());
-        let told = story::play(&folder, &repo)?;
-        global.print(&json!({"folder": folder, "status": repo.monitor().status()?}), |_| told)?;
+        let transcript = story::play(&folder, &repo)?;
+        global.print(&json!({"folder": folder, "status": repo.monitor().status()?}), |_| transcript)?;
         let Some(listener) = listener else { return Ok(()) };
 
         let business = folder.join(wholesale::NAME);

@@ -1,4 +1,4 @@
-//! Keeps two SQLite databases in step, by the same model and the same `sync` that real systems would have.
+//! The demo's story. It keeps two SQLite databases in step, with an ordinary model and an ordinary `sync`.
 
 use std::{fs, path::Path};
 
@@ -35,14 +35,14 @@ const EDITS: [(&str, &str); 3] = [
 struct Story<'d> {
     folder: &'d Path,
     repo: &'d Repo,
-    told: Vec<String>,
+    transcript: Vec<String>,
 }
 
 /// Returns the lines that say what happened.
 pub fn play(folder: &Path, repo: &Repo) -> Result<Vec<String>> {
     fs::write(folder.join("crosstie.yaml"), MODEL)?;
     repo.deployer().in_folder(Some(folder)).deploy(MODEL, Deploy::default())?;
-    let mut story = Story { folder, repo, told: Vec::new() };
+    let mut story = Story { folder, repo, transcript: Vec::new() };
     for (system, script, _) in SYSTEMS {
         story.open(system)?.execute_batch(script)?;
     }
@@ -54,19 +54,19 @@ pub fn play(folder: &Path, repo: &Repo) -> Result<Vec<String>> {
     story.step("3. People edit both, and the next sync carries each edit across.");
     for (system, edit) in EDITS {
         story.open(system)?.execute(edit, [])?;
-        story.told.push(format!("   {system}> {edit}"));
+        story.transcript.push(format!("   {system}> {edit}"));
     }
     story.sync()?;
     story.show_contacts()?;
     story.step("4. One more sync writes nothing: the hub knows its own echoes.");
     story.sync()?;
     story.step("5. `crosstie explain contacts crm 1` tells one contact's story.");
-    story.tell(explain::lines(&story.repo.records("contacts").explain("crm", "1")?));
+    story.add_lines(explain::lines(&story.repo.records("contacts").explain("crm", "1")?));
     story.step(&format!("The model, the hub and both databases are in {}.", folder.display()));
     story
-        .told
+        .transcript
         .push("There, edit crm.db or erp.db, and try `crosstie sync --dry-run` and `crosstie sync`.".into());
-    Ok(story.told)
+    Ok(story.transcript)
 }
 
 impl Story<'_> {
@@ -75,18 +75,18 @@ impl Story<'_> {
     }
 
     fn step(&mut self, heading: &str) {
-        self.told.extend((!self.told.is_empty()).then(String::new));
-        self.told.push(heading.into());
+        self.transcript.extend((!self.transcript.is_empty()).then(String::new));
+        self.transcript.push(heading.into());
     }
 
-    fn tell(&mut self, lines: Vec<String>) {
-        self.told.extend(lines.iter().map(|line| format!("   {line}")));
+    fn add_lines(&mut self, lines: Vec<String>) {
+        self.transcript.extend(lines.iter().map(|line| format!("   {line}")));
     }
 
     fn sync(&mut self) -> Result<()> {
         let report = Runner::default().sync(self.repo, &[], Default::default(), &|_| ())?;
         ensure!(!report.has_failed(), "the demo's sync failed: {report:?}");
-        self.tell(summary(&report));
+        self.add_lines(summary(&report));
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl Story<'_> {
                 .prepare(query)?
                 .query_map([], |row| row.get(0))?
                 .collect::<Result<Vec<String>, _>>()?;
-            self.tell(rows.iter().map(|row| format!("{system} | {row}")).collect());
+            self.add_lines(rows.iter().map(|row| format!("{system} | {row}")).collect());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The example of a wholesaler, played up to the morning on which its steward sits down.
+//! Sets up the wholesaler example, and syncs two days of its edits so that the console has work to show.
 
 use std::{fs, path::Path};
 
@@ -30,7 +30,7 @@ pub fn set_up(folder: &Path, hub: &Hub) -> Result<()> {
     for day in [MONDAY, TUESDAY] {
         systems.execute_batch(day.text)?;
         for (name, _) in MODELS {
-            // Some items fail, and are meant to. No flow is meant to stop.
+            // Some items fail on purpose, to give the steward work. A whole flow that stops is a real error.
             let report = Runner::default().sync(&repo(name), &[], Default::default(), &|_| ())?;
             ensure!(
                 report.flows.iter().all(|(_, run)| run.error.is_none()),

@@ -1,3 +1,5 @@
+//! `dedupe`: finds duplicates in files, without a hub.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -5,31 +7,32 @@ use clap::Args;
 use crosstie_connect::files::{Input, ReadOptions, TextTable};
 use crosstie_match::{Row, Sample, learn};
 
-use super::{Results, alignment::align, report::Report, with_progress};
+use super::{alignment::align, progress::with_progress, report::Report, results::ResultFiles};
 use crate::{
-    arguments::{Global, Reading},
+    options::{FileOptions, GlobalOptions},
     output::warn,
 };
 
 #[derive(Args)]
 pub struct Dedupe {
-    /// CSV, TSV, JSON, JSON Lines or xlsx. Two files are each taken to be free of duplicates
+    /// One or two CSV, TSV, JSON, JSON Lines or xlsx files. With two, only matches between the files are
+    /// looked for
     #[arg(required = true, num_args = 1..=2, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The second file's column of IDs, if --id is not its name
+    /// The column that holds the second file's IDs, if its name differs from --id
     #[arg(long, value_name = "COLUMN")]
     second_id: Option<String>,
-    /// Leave this column out
+    /// Do not compare this column. Repeat it for several
     #[arg(long = "ignore", value_name = "COLUMN")]
     ignored: Vec<String>,
     #[command(flatten)]
-    results: Results,
+    results: ResultFiles,
     #[command(flatten)]
-    reading: Reading,
+    reading: FileOptions,
 }
 
 impl Dedupe {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         self.results.check(self.files.iter())?;
         let options: ReadOptions = self.reading.into();
         let second =
@@ -54,10 +57,10 @@ impl Dedupe {
                 "there is no column `{name}` to ignore. Choose from {known}"
             );
         }
-        let columns = align(&tables[0], tables.get(1), |table, place| {
-            self.ignored.iter().any(|name| table.column_named(name) == Some(place))
+        let columns = align(&tables[0], tables.get(1), |table, index| {
+            self.ignored.iter().any(|name| table.column_named(name) == Some(index))
         });
-        for column in columns.iter().filter(|column| tables.len() == 2 && column.places.contains(&None)) {
+        for column in columns.iter().filter(|column| tables.len() == 2 && column.indexes.contains(&None)) {
             warn(format_args!(
                 "only one file has the column `{}`. If the other has it too, give both the same name",
                 column.name
@@ -71,7 +74,7 @@ impl Dedupe {
             ids.append(&mut table.ids);
             for mut row in table.rows.drain(..) {
                 let texts = columns.iter().map(|column| {
-                    column.places[usize::from(source)].map(|place| std::mem::take(&mut row[place]))
+                    column.indexes[usize::from(source)].map(|index| std::mem::take(&mut row[index]))
                 });
                 let texts = texts.map(|text| text.filter(|text| !placeholders.has_text(text)));
                 sample.rows.push(Row { source, texts: texts.map(Option::unwrap_or_default).collect() });
@@ -97,7 +100,7 @@ impl Dedupe {
         let rows = ids.iter().enumerate().map(|(row, id)| vec![file_of(row).into(), id.as_str().into()]);
         self.results.write(&report, &learned.fit.groups, &["file", "id"], rows)?;
         global.print(&report, |report| {
-            [report.lines(), vec![String::new(), self.results.whereabouts()]].concat()
+            [report.lines(), vec![String::new(), self.results.where_written()]].concat()
         })
     }
 }

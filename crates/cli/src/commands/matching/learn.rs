@@ -1,3 +1,5 @@
+//! `learn`: fits a matcher for a domain, and can write it into the model file.
+
 use std::{
     collections::{HashMap, HashSet},
     fs,
@@ -12,40 +14,42 @@ use crosstie_match::Reliability;
 use crosstie_model::{Domain, RawEntity, ScoreThresholds};
 use serde_json::json;
 
-use super::{Results, report::Report, with_progress};
+use super::{progress::with_progress, report::Report, results::ResultFiles};
 use crate::{
-    arguments::{Global, Reading},
+    options::{FileOptions, GlobalOptions},
     output::{counted, warn},
 };
 
 #[derive(Args)]
 pub struct Learn {
+    /// The domain's name in the model
     domain: String,
-    /// Learn from these instead of the domain's data. Two are each taken to be free of duplicates
+    /// One or two files to learn from, in place of the domain's data. With two, only matches between the
+    /// files are looked for
     #[arg(num_args = 0..=2, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Put the matcher into the model file. It takes effect with `crosstie apply`
+    /// Write the learned rule into the model file. It takes effect with `crosstie apply`
     #[arg(long)]
     write: bool,
-    /// The model file
+    /// The model file that --write changes
     #[arg(long, value_name = "FILE", default_value = "crosstie.yaml")]
     model: PathBuf,
-    /// Take each of the domain's sources to be free of duplicates
+    /// Assume that no source has duplicates of its own, and look only for matches between sources
     #[arg(long, conflicts_with = "files")]
     across_sources: bool,
-    /// Leave this field out
+    /// Do not compare this field. Repeat it for several
     #[arg(long = "ignore", value_name = "FIELD")]
     ignored: Vec<String>,
-    /// The source whose spelling of dates and numbers the files have [default: the first]
+    /// Read dates and numbers in the files as this source writes them [default: the first source]
     #[arg(long, requires = "files")]
     source: Option<String>,
-    /// Feed a field from a column of another name
+    /// Read a field from a column that has another name. Repeat it for several
     #[arg(long = "map", value_name = "FIELD=COLUMN", requires = "files")]
     mappings: Vec<ColumnMapping>,
     #[command(flatten)]
-    results: Results,
+    results: ResultFiles,
     #[command(flatten)]
-    reading: Reading,
+    reading: FileOptions,
 }
 
 fn read(file: &Path, domain: &Domain, options: &ReadOptions) -> Result<Vec<RawEntity>> {
@@ -71,33 +75,37 @@ fn read(file: &Path, domain: &Domain, options: &ReadOptions) -> Result<Vec<RawEn
 }
 
 impl Learn {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, global: &GlobalOptions) -> Result<()> {
         self.results.check(self.files.iter().chain([&self.model]))?;
         let repo = global.open_repo()?;
         let deployed = repo.model()?;
         let domain = deployed.domain(&self.domain)?;
         let options = ReadOptions { mappings: self.mappings, ..self.reading.into() };
-        let teaching = LearningOptions {
+        let learning = LearningOptions {
             files: self.files.iter().map(|file| read(file, domain, &options)).collect::<Result<_>>()?,
             source: self.source.as_deref(),
             ignored_fields: &self.ignored,
             across_sources: self.across_sources || self.files.len() == 2,
         };
-        let lesson = with_progress(|progress| repo.matching(&self.domain).learn(teaching, progress))?;
+        let result = with_progress(|progress| repo.matching(&self.domain).learn(learning, progress))?;
 
-        let LearningResult { rule, learned, sample, origins } = &lesson;
-        let whence = |row: usize| match self.files.get(usize::from(sample.rows[row].source)) {
+        let LearningResult { rule, learned, sample, origins } = &result;
+        let origin_name = |row: usize| match self.files.get(usize::from(sample.rows[row].source)) {
             Some(file) => file.display().to_string(),
             None => deployed.model.source_name(origins[row].source).into(),
         };
         let names: Vec<_> = rule.inputs.iter().map(|input| input.name.clone()).collect();
         let mut report = Report::of(self.domain.clone(), sample, learned, &names, &|row| {
-            format!("{} in {}", origins[row].id, whence(row))
+            format!("{} in {}", origins[row].id, origin_name(row))
         });
         report.mask(rule.inputs.iter().filter(|input| input.masked).map(|input| input.name.as_str()));
-        report.remarks = consequences(&lesson, domain.thresholds, self.files.is_empty());
+        report.remarks = consequences(&result, domain.thresholds, self.files.is_empty());
         let rows = origins.iter().enumerate().map(|(row, origin)| {
-            vec![whence(row).into(), origin.id.as_str().into(), json!(origin.record.map(|id| id.to_string()))]
+            vec![
+                origin_name(row).into(),
+                origin.id.as_str().into(),
+                json!(origin.record.map(|id| id.to_string())),
+            ]
         });
         self.results.write(&report, &learned.fit.groups, &["source", "id", "record"], rows)?;
         ensure!(
@@ -107,16 +115,16 @@ impl Learn {
             self.model.display()
         );
         let next = match self.write {
-            true => write(&repo, &lesson, &self.domain, &self.model)?,
+            true => write(&repo, &result, &self.domain, &self.model)?,
             false => format!("Nothing has changed. --write puts this matcher into {}.", self.model.display()),
         };
         global.print(&report, |report| {
-            [report.lines(), vec![String::new(), self.results.whereabouts(), next]].concat()
+            [report.lines(), vec![String::new(), self.results.where_written(), next]].concat()
         })
     }
 }
 
-/// What the hub would make of these scores.
+/// Remarks on what the hub would do with these scores, given the domain's thresholds.
 fn consequences(
     LearningResult { learned, sample, origins, .. }: &LearningResult,
     thresholds: ScoreThresholds,
@@ -137,12 +145,13 @@ fn consequences(
         rows(review_from..link_from),
     )];
     if is_own_data {
-        let homes: HashSet<_> = origins
+        let records_by_cluster: HashSet<_> = origins
             .iter()
             .zip(&learned.fit.groups)
             .filter_map(|(origin, group)| Some((group, origin.record?)))
             .collect();
-        let surplus = homes.len() - homes.iter().map(|(group, _)| group).collect::<HashSet<_>>().len();
+        let surplus = records_by_cluster.len()
+            - records_by_cluster.iter().map(|(group, _)| group).collect::<HashSet<_>>().len();
         remarks.push(format!(
             "{} a cluster with another. Applying the matcher merges none: --out lists them for a steward.",
             counted(surplus as u64, "record shares", "records share")
@@ -155,17 +164,17 @@ fn consequences(
     remarks
 }
 
-fn write(repo: &Repo, lesson: &LearningResult, domain: &str, file: &Path) -> Result<String> {
+fn write(repo: &Repo, result: &LearningResult, domain: &str, file: &Path) -> Result<String> {
     let name = file.display();
     let text = fs::read_to_string(file)
         .map_err(|error| anyhow!("cannot read {name}: {error}. Name the model file with --model"))?;
-    let text = lesson.rule.written_into(&text, domain);
+    let text = result.rule.written_into(&text, domain);
     repo.deployer().deploy(&text, Deploy { dry_run: true, allow_data_loss: false }).with_context(|| {
         format!("{name} was left as it is, because with the matcher it would not be a valid model")
     })?;
     fs::write(file, text).with_context(|| format!("cannot write {name}"))?;
     Ok(format!(
         "Wrote the matcher {} into {name}. `crosstie apply` puts it into effect.",
-        lesson.rule.edition
+        result.rule.edition
     ))
 }

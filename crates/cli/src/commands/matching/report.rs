@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::output::counted;
 
-const BAND: f32 = 2.0;
+const BAND_WIDTH: f32 = 2.0;
 const HIGHEST_BAND: f32 = 30.0;
-/// On each side of the threshold.
+/// How many example pairs are kept on each side of the threshold.
 const EXAMPLES: usize = 10;
 const EXAMPLES_IN_TERMINAL: usize = 2;
 
@@ -20,7 +20,7 @@ const EXAMPLES_IN_TERMINAL: usize = 2;
 pub struct Report {
     pub title: String,
     pub rows: usize,
-    /// With more than one row.
+    /// How many clusters have more than one row.
     pub clusters: usize,
     pub rows_in_clusters: usize,
     pub largest_cluster: usize,
@@ -28,16 +28,16 @@ pub struct Report {
     pub method: &'static str,
     pub warning: Option<&'static str>,
     pub remarks: Vec<String>,
-    /// The weightiest first.
+    /// The columns that gave the most evidence come first.
     pub columns: Vec<ColumnUse>,
     pub unused: Vec<UnusedColumn>,
     pub scores: Vec<Band>,
-    /// Those nearest to the threshold.
+    /// The pairs that scored nearest to the threshold, on each side of it.
     pub linked: Vec<Example>,
     pub not_linked: Vec<Example>,
 }
 
-/// Among the pairs that were linked.
+/// How much one column contributed to the pairs that were linked.
 #[derive(Serialize)]
 pub struct ColumnUse {
     pub name: String,
@@ -104,11 +104,11 @@ fn reason(unused: UnusedReason) -> &'static str {
 }
 
 fn bands(pairs: &[ScoredPair]) -> Vec<Band> {
-    let place = |score: f32| ((score.min(HIGHEST_BAND) - MIN_KEPT_SCORE) / BAND) as usize;
-    let mut bands: Vec<_> = (0..=place(pairs.first().map_or(0.0, |best| best.score.max(0.0))))
-        .map(|place| Band { from: MIN_KEPT_SCORE + place as f32 * BAND, pairs: 0 })
+    let index = |score: f32| ((score.min(HIGHEST_BAND) - MIN_KEPT_SCORE) / BAND_WIDTH) as usize;
+    let mut bands: Vec<_> = (0..=index(pairs.first().map_or(0.0, |best| best.score.max(0.0))))
+        .map(|index| Band { from: MIN_KEPT_SCORE + index as f32 * BAND_WIDTH, pairs: 0 })
         .collect();
-    pairs.iter().for_each(|pair| bands[place(pair.score)].pairs += 1);
+    pairs.iter().for_each(|pair| bands[index(pair.score)].pairs += 1);
     bands
 }
 
@@ -137,7 +137,8 @@ impl Report {
             let columns =
                 columns.filter(|column| column.values.iter().any(|value| !value.is_empty())).collect();
             Example {
-                // Away from 0, so that its sign says which side it is on.
+                // Rounded away from 0, so that -0.04 does not show as 0.0 and hide which side of the
+                // threshold it is on.
                 score: ((score.total.abs() * 10.0).ceil() / 10.0).copysign(score.total),
                 start: tenths(score.start),
                 rows: rows.map(label),
@@ -173,7 +174,7 @@ impl Report {
         }
     }
 
-    /// A report gets passed around.
+    /// Hides the values of these columns in the examples, because a report is a file that gets passed around.
     pub fn mask<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
         let names: Vec<_> = names.collect();
         let columns =
@@ -207,7 +208,8 @@ impl Report {
         }
     }
 
-    /// From 0 to 1, by the square root, so that a few pairs still show beside very many.
+    /// The length of a band's bar, from 0 to 1. It grows with the square root, so that a few pairs still show
+    /// beside very many.
     pub fn height(&self, band: &Band) -> f32 {
         (band.pairs as f32 / self.scores.iter().map(|band| band.pairs).max().unwrap_or(0).max(1) as f32)
             .sqrt()

@@ -1,5 +1,6 @@
 //! What must go on working in every later release: the interface, and the databases that earlier ones wrote.
 
+mod command_reference;
 mod specimen;
 
 use std::{fs, path::PathBuf};
@@ -26,23 +27,9 @@ fn assert_is_as_kept(name: &str, text: &str) {
     );
 }
 
-fn help(project: &Project, command: &str) -> String {
-    let text = project.run(format!("{command} --help").trim());
-    let listed =
-        text.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|name| !["", "help"].contains(name));
-    let within: String = names.map(|name| help(project, &format!("{command} {name}"))).collect();
-    // They are the same for all.
-    let own =
-        text.split("\nOptions of every command:").next().filter(|_| !command.is_empty()).unwrap_or(&text);
-    format!("# crosstie{command}\n{own}\n{within}")
-}
-
 #[test]
-fn the_commands_and_their_options_are_as_kept() {
-    assert_is_as_kept("help.txt", &help(&Project::empty(), ""));
+fn the_commands_and_their_options_are_as_the_manual_lists_them() {
+    assert_is_as_kept("../../../../docs/reference/commands.md", &command_reference::page());
 }
 
 #[test]

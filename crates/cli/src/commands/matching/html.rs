@@ -1,4 +1,4 @@
-//! The report as one HTML file, which loads nothing and runs nothing.
+//! Renders the report as one HTML file, with no scripts and no external resources.
 
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -41,7 +41,7 @@ fn example(example: &Example) -> Markup {
 }
 
 pub fn render(report: &Report) -> String {
-    let weightiest = report.columns.iter().map(|column| column.mean_bits.abs()).fold(0.1, f32::max);
+    let max_bits = report.columns.iter().map(|column| column.mean_bits.abs()).fold(0.1, f32::max);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -63,7 +63,7 @@ pub fn render(report: &Report) -> String {
                     tbody {
                         @for column in &report.columns { tr {
                             th { (column.name) } td { (column.percent_present) "%, " (column.percent_equal) "%" }
-                            td { (format!("{:+.1}", column.mean_bits)) } td { (bar(column.mean_bits.abs() / weightiest, column.mean_bits < 0.0)) }
+                            td { (format!("{:+.1}", column.mean_bits)) } td { (bar(column.mean_bits.abs() / max_bits, column.mean_bits < 0.0)) }
                         } }
                         @for column in &report.unused { tr { th { (column.name) } td.faint colspan="3" { "Not used: " (column.reason) } } }
                     }

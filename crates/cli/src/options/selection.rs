@@ -7,15 +7,16 @@ use serde_json::{Value as Json, json};
 
 #[derive(Args)]
 pub struct Selection {
-    /// Each must start a word of the record; or a record's or an entity's whole ID
+    /// Words to search for. Each must be the start of a word in the record. The whole ID of a record or of an
+    /// entity finds that record
     words: Vec<String>,
-    /// A CEL expression, such as 'city == "Lima" && age > 30'
+    /// Only the records for which this CEL expression is true, such as 'city == "Lima" && age > 30'
     #[arg(long)]
     filter: Option<String>,
     /// Only the records that have this tag
     #[arg(long)]
     tag: Option<String>,
-    /// Only this record. Repeat it for several
+    /// Only the record with this ID. Repeat it for several
     #[arg(long = "id", value_name = "RECORD")]
     ids: Vec<String>,
     /// Select among the end-dated records instead of the live ones
@@ -28,20 +29,22 @@ pub struct Selection {
 #[derive(Args)]
 #[command(next_help_heading = "Criteria")]
 struct Criteria {
-    /// Such as 'city equals Lima', 'email is_empty' or 'age between [18, 30]'. The operators are equals, not_equals, is_empty, is_not_empty, contains, starts_with, ends_with, greater_than, at_least, less_than, at_most, between and is_invalid
-    #[arg(long = "where", value_name = "FIELD OPERATOR VALUE", value_parser = value_criterion)]
+    /// A condition on a field, such as 'city equals Lima', 'email is_empty' or 'age between [18, 30]'. The
+    /// operators are equals, not_equals, is_empty, is_not_empty, contains, starts_with, ends_with,
+    /// greater_than, at_least, less_than, at_most, between and is_invalid
+    #[arg(long = "where", value_name = "FIELD OPERATOR VALUE", value_parser = parse_value_criterion)]
     values: Vec<Criterion>,
-    /// Created at or after this RFC 3339 time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    /// Created at or after this time, such as 2024-05-01T10:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     created_from: Option<Moment>,
     /// Created at or before this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     created_to: Option<Moment>,
     /// Last changed at or after this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     changed_from: Option<Moment>,
     /// Last changed at or before this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     changed_to: Option<Moment>,
     /// Created by an entity of this source
     #[arg(long, value_name = "SOURCE")]
@@ -52,10 +55,11 @@ struct Criteria {
     /// Linked to no entity of this source
     #[arg(long, value_name = "SOURCE")]
     not_linked: Vec<String>,
-    /// This reference has not resolved. With a source, only if it is in that source's IDs
+    /// This reference field is pending, because its target has not arrived. With /SOURCE, only where it holds
+    /// an ID of that source
     #[arg(long, value_name = "FIELD[/SOURCE]")]
     pending: Vec<String>,
-    /// Any one of these criteria is enough [default: all must hold]
+    /// Select a record if it meets any one of these criteria [default: it must meet all]
     #[arg(long)]
     any: bool,
 }
@@ -95,12 +99,12 @@ impl Criteria {
     }
 }
 
-fn time(text: &str) -> Result<Moment, &'static str> {
+fn parse_time(text: &str) -> Result<Moment, &'static str> {
     text.parse().map_err(|_| "give an RFC 3339 time, such as 2024-05-01T10:00:00Z")
 }
 
-/// All that follows the operator is one value, spaces included, unless it is a JSON list.
-fn value_criterion(text: &str) -> Result<Criterion, String> {
+/// Everything after the operator is one value, spaces included, unless it is a JSON list.
+fn parse_value_criterion(text: &str) -> Result<Criterion, String> {
     let (field, rest) = first_word(text);
     let (operator, value) = first_word(rest);
     if operator.is_empty() {

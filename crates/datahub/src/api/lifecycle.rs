@@ -2,23 +2,23 @@
 
 use crosstie_hub::{ErrorKind, Need, RecordAction, view::LinkView};
 
-use super::{Answer, Refusal, Reply, Request, filter, records::details, request::shown};
+use super::{ApiError, ApiResult, Reply, Request, filter, records::details, request::quoted};
 use crate::{FORMER_HUB, xml::Element};
 
-pub(super) fn end_date(request: &Request) -> Answer {
-    each(request, &RecordAction::EndDate, [request.part("grid")])
+pub(super) fn end_date(request: &Request) -> ApiResult {
+    each(request, &RecordAction::EndDate, [request.path_param("grid")])
 }
 
-pub(super) fn purge(request: &Request) -> Answer {
-    each(request, &RecordAction::Purge, [request.part("grid")])
+pub(super) fn purge(request: &Request) -> ApiResult {
+    each(request, &RecordAction::Purge, [request.path_param("grid")])
 }
 
-pub(super) fn purge_many(request: &Request) -> Answer {
+pub(super) fn purge_many(request: &Request) -> ApiResult {
     let ids = filter::record_ids(&request.body("RecordPurgeRequest")?)?;
     each(request, &RecordAction::Purge, ids.iter().map(String::as_str))
 }
 
-pub(super) fn end_date_many(request: &Request) -> Answer {
+pub(super) fn end_date_many(request: &Request) -> ApiResult {
     let body = request.body("RecordEndDateRequest")?;
     if body.first("recordId").is_some() || body.first("filter").is_none() {
         return each(request, &RecordAction::EndDate, filter::record_ids(&body)?.iter().map(String::as_str));
@@ -31,8 +31,9 @@ pub(super) fn end_date_many(request: &Request) -> Answer {
     Ok(Reply::empty(202))
 }
 
-/// A record that the action does not fit is a result, and no refusal.
-fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Item = &'i str>) -> Answer {
+/// Acts on each record. One that the action does not apply to gets a failed `<result>`, and does not fail the
+/// call.
+fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Item = &'i str>) -> ApiResult {
     let mut reply = Element::new(if *action == RecordAction::Purge {
         "RecordPurgeResponse"
     } else {
@@ -58,19 +59,21 @@ fn each<'i>(request: &Request, action: &RecordAction, ids: impl IntoIterator<Ite
     Ok(reply.into())
 }
 
-pub(super) fn restore(request: &Request) -> Answer {
+pub(super) fn restore(request: &Request) -> ApiResult {
     request.repo.check(Need::Steward)?;
-    let record =
-        request.repo.records(request.domain()).linked(request.part("source"), request.part("entity"))?;
+    let record = request
+        .repo
+        .records(request.domain())
+        .linked(request.path_param("source"), request.path_param("entity"))?;
     request.repo.stewardship(request.domain()).act(&record.id, &RecordAction::Restore, None)?;
     Ok(Reply::empty(200))
 }
 
-pub(super) fn unlink(request: &Request) -> Answer {
+pub(super) fn unlink(request: &Request) -> ApiResult {
     request.repo.check(Need::Steward)?;
     let (source, record, named) =
-        (request.source()?, details(request, request.part("grid"))?, request.parameter("entityId"));
-    let forbidden = |cause: &str| Err(Refusal::Plain(403, format!("{} {cause}", shown(&source.name))));
+        (request.source()?, details(request, request.path_param("grid"))?, request.parameter("entityId"));
+    let forbidden = |cause: &str| Err(ApiError::Plain(403, format!("{} {cause}", quoted(&source.name))));
     if !source.contributes {
         return forbidden("does not contribute, and is linked to every record");
     }
@@ -81,9 +84,13 @@ pub(super) fn unlink(request: &Request) -> Answer {
             link.source == source.name.as_str() && named.as_ref().is_none_or(|id| *id == link.entity_id)
         });
     if chosen.is_empty() {
-        return Err(Refusal::Plain(
+        return Err(ApiError::Plain(
             404,
-            format!("{} has no such link to record {}. Its /meta lists them", shown(&source.name), record.id),
+            format!(
+                "{} has no such link to record {}. Its /meta lists them",
+                quoted(&source.name),
+                record.id
+            ),
         ));
     }
     if others.iter().all(|link| link.source == FORMER_HUB) {
@@ -96,10 +103,8 @@ pub(super) fn unlink(request: &Request) -> Answer {
     Ok(Reply::empty(200))
 }
 
-pub(super) fn swap(request: &Request) -> Answer {
-    request
-        .repo
-        .intake(request.domain(), request.part("source"))
-        .swap_entity_id(request.part("entity"), request.part("new"))?;
+pub(super) fn swap(request: &Request) -> ApiResult {
+    let intake = request.repo.intake(request.domain(), request.path_param("source"));
+    intake.swap_entity_id(request.path_param("entity"), request.path_param("new"))?;
     Ok(Reply::empty(200))
 }

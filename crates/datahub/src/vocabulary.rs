@@ -1,9 +1,9 @@
-//! DataHub's words for the hub's outcomes, causes and resolutions.
+//! Translates the hub's outcomes, causes and resolutions into DataHub's keywords.
 
 use crosstie_hub::{Cause, Nuance, Outcome, Resolution, view::ResultView};
 use crosstie_model::Similarity;
 
-/// The source of what a person did.
+/// DataHub's name for the source of a change that a person made.
 const MANUAL: &str = "*MDM*";
 const STEWARD: &str = "_steward";
 
@@ -117,17 +117,17 @@ pub(crate) fn method(method: Similarity) -> &'static str {
     }
 }
 
-/// None is the hub itself.
+/// DataHub's name for a source. None stands for the hub itself.
 pub(crate) fn source(name: Option<&str>) -> &str {
     name.filter(|&name| name != STEWARD).unwrap_or(MANUAL)
 }
 
-pub(crate) fn own_source(name: &str) -> &str {
+pub(crate) fn hub_source(name: &str) -> &str {
     if name == MANUAL { STEWARD } else { name }
 }
 
-/// The name that a tag, a model or a source with this label has in the hub.
-pub(crate) fn own_name(label: &str) -> String {
+/// Turns the label of a tag, a model or a source into a name that is valid in the hub.
+pub(crate) fn hub_name(label: &str) -> String {
     let words = label
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_')
         .filter(|word| !word.is_empty());

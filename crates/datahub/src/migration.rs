@@ -1,7 +1,8 @@
-//! Brings a DataHub's golden records over with their source links, from the pages of a record query.
+//! Loads DataHub's golden records and their source links, from saved pages of a record query.
 //!
-//! The old hub is a source like any other, whose IDs are its grids. Its records go in first. Each real source then
-//! sends each record that it was linked to, so that the hub knows what it holds and has nothing to tell it.
+//! The old hub is treated as one more source, whose entity IDs are its grids. Its records are loaded first.
+//! Then, for each link, the real source is made to send the record's values under its own ID. The hub so
+//! learns that the source holds them already, and sends it nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -17,21 +18,21 @@ use crate::{FileError, entity::read_entity, files, layout::Layout, xml::Element}
 pub const FORMER_HUB: &str = "datahub";
 
 #[derive(Debug, thiserror::Error)]
-pub enum MoveError {
+pub enum MigrationError {
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
     Hub(#[from] crosstie_hub::Error),
 }
 
-/// What one source's entities came to in one domain.
-pub struct Step {
+/// The result of loading one source's entities into one domain.
+pub struct MigrationStep {
     pub domain: String,
     pub source: String,
     pub report: LoadReport,
 }
 
-/// Each is a grid, and the source's own ID for it.
+/// Pairs of a grid and the source's own ID for that record.
 type Links = Vec<(Text, Text)>;
 
 /// The files of one universe.
@@ -40,16 +41,22 @@ struct Export<'f> {
     files: Vec<&'f Path>,
     sources: BTreeSet<String>,
     grids: HashSet<Text>,
-    /// How many the query found, by its own word.
+    /// The query's `totalCount`, which shows whether a page is missing.
     expected: usize,
 }
 
-/// Every file is read once before anything is stored. Returns the steps, and warnings.
-pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>), MoveError> {
+/// Checks every file before it stores anything. Returns the steps and any warnings.
+pub fn migrate_records(
+    repo: &Repo,
+    files: &[PathBuf],
+) -> Result<(Vec<MigrationStep>, Vec<String>), MigrationError> {
     let deployed = repo.model()?;
-    let mover =
-        Mover { repo, deployed: &deployed, layouts: deployed.model.domains.iter().map(Layout::of).collect() };
-    let (exports, mut steps, mut warnings) = (mover.survey(files)?, Vec::new(), Vec::new());
+    let migration = Migration {
+        repo,
+        deployed: &deployed,
+        layouts: deployed.model.domains.iter().map(Layout::of).collect(),
+    };
+    let (exports, mut steps, mut warnings) = (migration.scan_files(files)?, Vec::new(), Vec::new());
     for (&domain, export) in &exports {
         if export.grids.len() < export.expected {
             warnings.push(format!(
@@ -58,20 +65,20 @@ pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>
                 export.expected
             ));
         }
-        let entities = export.files.iter().flat_map(|file| flattened(mover.records(file, entity_of)));
-        steps.push(mover.load(domain, FORMER_HUB, entities)?);
+        let entities = export.files.iter().flat_map(|file| flattened(migration.records(file, entity_of)));
+        steps.push(migration.load(domain, FORMER_HUB, entities)?);
     }
     let mut unfinished = Vec::new();
     for (&domain, export) in &exports {
         for source in &export.sources {
             let (mut partial, mut unlinked) = (Links::new(), 0);
             let entities = export.files.iter().flat_map(|file| {
-                let links = mover.records(file, |_, record| links_of(record, source));
+                let links = migration.records(file, |_, record| links_of(record, source));
                 flattened(links.and_then(|links| {
-                    mover.new_links((domain, source), links.concat(), &mut partial, &mut unlinked)
+                    migration.new_links((domain, source), links.concat(), &mut partial, &mut unlinked)
                 }))
             });
-            steps.push(mover.load(domain, source, entities)?);
+            steps.push(migration.load(domain, source, entities)?);
             unfinished.push((domain, source, partial));
             let remedy = "their records are in quarantine. Resolve those, and load the files again";
             warnings.extend(
@@ -80,11 +87,13 @@ pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>
             );
         }
     }
-    // Only now has every source an ID for all that its entities refer to.
+    // An entity spells its references in its source's own IDs, and some of those were not linked yet when it
+    // was sent. All are now, so send those entities again.
     for (domain, source, links) in unfinished.iter().filter(|(.., links)| !links.is_empty()) {
         let entities =
-            links.chunks(1000).flat_map(|links| flattened(mover.completed((domain, source), links)));
-        // What waited for want of a reference is about to be sent again with it.
+            links.chunks(1000).flat_map(|links| flattened(migration.completed((domain, source), links)));
+        // An entity that was quarantined for lack of a reference is about to be sent with it, so drop it from
+        // the earlier report.
         let has_references = |name: &String| {
             deployed
                 .model
@@ -95,19 +104,19 @@ pub fn move_in(repo: &Repo, files: &[PathBuf]) -> Result<(Vec<Step>, Vec<String>
         for step in steps.iter_mut().filter(|step| step.domain == *domain && step.source == **source) {
             step.report.quarantined.retain(|group| !group.field.as_ref().is_some_and(has_references));
         }
-        steps.push(mover.load(domain, source, entities)?);
+        steps.push(migration.load(domain, source, entities)?);
     }
     Ok((steps, warnings))
 }
 
-struct Mover<'m> {
+struct Migration<'m> {
     repo: &'m Repo,
     deployed: &'m Deployed,
     layouts: Vec<Layout<'m>>,
 }
 
-impl<'m> Mover<'m> {
-    fn survey<'f>(&self, files: &'f [PathBuf]) -> Result<BTreeMap<&'m str, Export<'f>>, MoveError> {
+impl<'m> Migration<'m> {
+    fn scan_files<'f>(&self, files: &'f [PathBuf]) -> Result<BTreeMap<&'m str, Export<'f>>, MigrationError> {
         let mut exports: BTreeMap<&str, Export> = BTreeMap::new();
         for file in files {
             let (page, mut domains) = (page(file)?, BTreeSet::new());
@@ -127,7 +136,7 @@ impl<'m> Mover<'m> {
                 export.files.extend(domains.insert(domain.id).then_some(file.as_path()));
             }
             if domains.len() > 1 {
-                return Err(unfit(
+                return Err(file_error(
                     file,
                     "it has records of several universes. Give each reply a file of its own".into(),
                 ));
@@ -136,8 +145,8 @@ impl<'m> Mover<'m> {
         Ok(exports)
     }
 
-    fn layout_of(&self, file: &Path, record: &Element) -> Result<&Layout<'m>, MoveError> {
-        let refuse = |cause: String| Err(unfit(file, format!("line {}: {cause}", record.line)));
+    fn layout_of(&self, file: &Path, record: &Element) -> Result<&Layout<'m>, MigrationError> {
+        let refuse = |cause: String| Err(file_error(file, format!("line {}: {cause}", record.line)));
         let (Some(entity), Some(_)) = (fields_of(record), record.attribute("recordId")) else {
             return refuse(
                 "this is no <Record> with a recordId and <Fields>. Give the reply as it came".into(),
@@ -160,22 +169,27 @@ impl<'m> Mover<'m> {
         }
     }
 
-    fn records<T>(&self, file: &Path, take: impl Fn(&Layout, &Element) -> T) -> Result<Vec<T>, MoveError> {
+    fn records<T>(
+        &self,
+        file: &Path,
+        take: impl Fn(&Layout, &Element) -> T,
+    ) -> Result<Vec<T>, MigrationError> {
         page(file)?.children.iter().map(|record| Ok(take(self.layout_of(file, record)?, record))).collect()
     }
 
-    /// A link that exists, or has been undone, is left alone: someone may have had their say since.
+    /// The entities that make these links. A link that exists or has been undone is skipped, so that loading
+    /// the files again does not override a steward or a later edit.
     fn new_links(
         &self,
-        into: (&str, &str),
+        (domain, source): (&str, &str),
         links: Links,
         partial: &mut Links,
         unlinked: &mut u64,
-    ) -> Result<Vec<RawEntity>, MoveError> {
+    ) -> Result<Vec<RawEntity>, MigrationError> {
         let entities = self
             .repo
-            .records(into.0)
-            .holdings(into.1, FORMER_HUB, &links)?
+            .records(domain)
+            .holdings(source, FORMER_HUB, &links)?
             .into_iter()
             .zip(links)
             .filter_map(|(holding, link)| {
@@ -187,8 +201,12 @@ impl<'m> Mover<'m> {
         Ok(entities.collect())
     }
 
-    fn completed(&self, into: (&str, &str), links: &[(Text, Text)]) -> Result<Vec<RawEntity>, MoveError> {
-        let holdings = self.repo.records(into.0).holdings(into.1, FORMER_HUB, links)?.into_iter();
+    fn completed(
+        &self,
+        (domain, source): (&str, &str),
+        links: &[(Text, Text)],
+    ) -> Result<Vec<RawEntity>, MigrationError> {
+        let holdings = self.repo.records(domain).holdings(source, FORMER_HUB, links)?.into_iter();
         Ok(holdings
             .filter_map(
                 |holding| if let Holding::Entity { entity, .. } = holding { Some(entity) } else { None },
@@ -200,25 +218,28 @@ impl<'m> Mover<'m> {
         &self,
         domain: &str,
         source: &str,
-        entities: impl Iterator<Item = Result<RawEntity, MoveError>> + Send,
-    ) -> Result<Step, MoveError> {
+        entities: impl Iterator<Item = Result<RawEntity, MigrationError>> + Send,
+    ) -> Result<MigrationStep, MigrationError> {
         let loaded = self.repo.intake(domain, source).load(entities, LoadMode::Commit, &mut |_| ())?;
-        loaded
-            .unreadable
-            .map_or(Ok(Step { domain: domain.into(), source: source.into(), report: loaded.report }), Err)
+        loaded.unreadable.map_or(
+            Ok(MigrationStep { domain: domain.into(), source: source.into(), report: loaded.report }),
+            Err,
+        )
     }
 }
 
-/// The stars would be stored, and then sent to other systems in place of the value.
-fn check_unmasked(file: &Path, layout: &Layout, record: &Element) -> Result<(), MoveError> {
+/// Refuses an export in which DataHub masked a value. Its `***` would be stored, and sent to other systems in
+/// place of the real one.
+fn check_unmasked(file: &Path, layout: &Layout, record: &Element) -> Result<(), MigrationError> {
     fn has_stars(element: &Element) -> bool {
         element.content.contains("***") || element.children.iter().any(has_stars)
     }
     let masked = layout.nodes.iter().filter(|node| node.field.masked);
     match masked.filter_map(|node| fields_of(record)?.first(&node.element)).find(|field| has_stars(field)) {
-        Some(Element { line, name, .. }) => {
-            Err(unfit(file, format!("line {line}: <{name}> is masked. Query with credentials that see it")))
-        }
+        Some(Element { line, name, .. }) => Err(file_error(
+            file,
+            format!("line {line}: <{name}> is masked. Query with credentials that see it"),
+        )),
         None => Ok(()),
     }
 }
@@ -227,7 +248,7 @@ fn fields_of(record: &Element) -> Option<&Element> {
     record.first("Fields")?.children.first()
 }
 
-/// It is a record of its own whatever it matches, as it was there.
+/// The entity is a forced create, so that two records that DataHub kept apart stay apart even if they match.
 fn entity_of(layout: &Layout, record: &Element) -> RawEntity {
     let mut entity = fields_of(record).map(|fields| read_entity(layout, fields)).unwrap_or_default();
     entity.set("id", Raw::Text(record.attribute("recordId").unwrap_or_default().into()));
@@ -241,7 +262,7 @@ fn links_of(record: &Element, source: &str) -> Links {
         .collect()
 }
 
-fn flattened<T>(items: Result<Vec<T>, MoveError>) -> Vec<Result<T, MoveError>> {
+fn flattened<T>(items: Result<Vec<T>, MigrationError>) -> Vec<Result<T, MigrationError>> {
     items.map_or_else(|error| vec![Err(error)], |items| items.into_iter().map(Ok).collect())
 }
 
@@ -249,6 +270,6 @@ fn page(file: &Path) -> Result<Element, FileError> {
     files::read(file, &["RecordQueryResponse"], "Give each reply to a record query as it came")
 }
 
-fn unfit(file: &Path, cause: String) -> MoveError {
+fn file_error(file: &Path, cause: String) -> MigrationError {
     FileError::new(file, cause).into()
 }

@@ -9,18 +9,19 @@ use serde::de::DeserializeOwned;
 
 /// How much of a list to show.
 #[derive(Args)]
-pub struct Listing {
-    /// Show no more than this many
+pub struct ListOptions {
+    /// Show at most this many
     #[arg(long, default_value_t = 50)]
     limit: usize,
-    /// Go on from where an earlier call stopped
+    /// Continue a list, with the cursor that the previous call printed
     #[arg(long)]
     cursor: Option<String>,
 }
 
-impl Listing {
-    /// Follows `next` until it has enough, since a search's pages may be short.
-    pub fn gather<T>(
+impl ListOptions {
+    /// Reads pages until it has `limit` items. One page may not do: a search can return a short page and
+    /// still have more.
+    pub fn collect_pages<T>(
         self,
         mut list: impl FnMut(&Paging) -> crosstie_hub::Result<Page<T>>,
     ) -> Result<Page<T>> {
@@ -37,20 +38,21 @@ impl Listing {
     }
 }
 
-/// Reads one of the hub's own words, such as a cause or a role. Its error lists them all.
-pub fn code<T: DeserializeOwned>(word: &str) -> Result<T, serde_json::Error> {
+/// Parses one of the hub's codes, such as a cause or a role. The error lists the valid ones.
+pub fn parse_code<T: DeserializeOwned>(word: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(word.into())
 }
 
 /// Values for fields.
 #[derive(Args)]
 pub struct Edits {
-    /// Nothing after the = clears the field. A list or a group is JSON
-    #[arg(long = "set", value_name = "FIELD=VALUE", value_parser = assignment)]
+    /// Set a field. Repeat it for several. An empty value clears the field, and a list or a group is written
+    /// as JSON
+    #[arg(long = "set", value_name = "FIELD=VALUE", value_parser = parse_assignment)]
     values: Vec<(String, String)>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(field, value)| (field.into(), value.into())).ok_or("write it as FIELD=VALUE")
 }
 
@@ -64,23 +66,23 @@ impl From<Edits> for RawEntity {
 
 /// How to read a file.
 #[derive(Args)]
-pub struct Reading {
+pub struct FileOptions {
     /// The column that holds the source's IDs [default: id]
     #[arg(long, value_name = "COLUMN")]
     id: Option<String>,
-    /// Read this text as an empty value
+    /// Treat this text, such as NULL, as an empty value. Repeat it for several
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Vec<String>,
-    /// Such as windows-1252 [default: UTF-8, or as a byte-order mark says]
+    /// The file's character encoding, such as windows-1252 [default: UTF-8, or what a byte-order mark says]
     #[arg(long)]
     encoding: Option<Encoding>,
-    /// One character, or `tab` [default: whichever fits]
+    /// What separates the columns: one character, or `tab` [default: detected]
     #[arg(long)]
     delimiter: Option<Delimiter>,
-    /// A workbook's sheet [default: the first that is visible]
+    /// The sheet to read from an Excel workbook [default: the first visible one]
     #[arg(long)]
     sheet: Option<String>,
-    /// csv, tsv, json, jsonl or xlsx [default: by the extension]
+    /// The file's format: csv, tsv, json, jsonl or xlsx [default: by the file's extension]
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten)]
@@ -89,14 +91,14 @@ pub struct Reading {
 
 #[derive(Args)]
 pub struct EntityLimits {
-    /// The limit on one entity
+    /// The largest entity to accept, in bytes
     #[arg(long, env = "CROSSTIE_ENTITY_BYTES", default_value_t = Limits::default().entity_bytes)]
     entity_bytes: usize,
-    /// The limit on nesting within an entity
+    /// How deeply the values in an entity may be nested, from 1 to 100
     #[arg(long, env = "CROSSTIE_DEPTH", default_value_t = Limits::default().depth as u8)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=100))]
     depth: u8,
-    /// The limit on an entity's ID
+    /// The longest entity ID to accept, in bytes
     #[arg(long, env = "CROSSTIE_ID_BYTES", default_value_t = Limits::default().id_bytes)]
     id_bytes: usize,
 }
@@ -107,8 +109,8 @@ impl From<EntityLimits> for Limits {
     }
 }
 
-impl From<Reading> for ReadOptions {
-    fn from(Reading { id, nulls, encoding, delimiter, sheet, format, limits }: Reading) -> Self {
+impl From<FileOptions> for ReadOptions {
+    fn from(FileOptions { id, nulls, encoding, delimiter, sheet, format, limits }: FileOptions) -> Self {
         Self {
             format,
             id_column: id,
