@@ -25,11 +25,11 @@ pub(crate) struct Problem {
     /// Tells the cases of one code apart, such as `unknown_field`. It is as stable as the code.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    reason: Option<Value>,
+    reason: Option<Box<Value>>,
     /// The names, IDs and numbers that `detail` speaks of.
     #[serde(skip_serializing_if = "Map::is_empty")]
     #[schema(value_type = Object, required = false)]
-    fields: Map<String, Value>,
+    fields: Box<Map<String, Value>>,
     /// For an invalid model, each `line`, `column`, `path`, `message` and `remedy`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Object>)]
@@ -45,7 +45,7 @@ impl Problem {
             code,
             detail: detail.into(),
             reason: None,
-            fields: Map::new(),
+            fields: Box::default(),
             problems: Vec::new(),
         }
     }
@@ -78,8 +78,8 @@ impl From<Error> for Problem {
             if let Error::InvalidModel(errors) = &error { errors.problems().into() } else { Vec::new() };
         let mut fields = error.facts();
         Self {
-            reason: fields.shift_remove("reason"),
-            fields,
+            reason: fields.shift_remove("reason").map(Box::new),
+            fields: Box::new(fields),
             problems,
             ..Self::new(status, error.code(), hub_error_message(&error))
         }

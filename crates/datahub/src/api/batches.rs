@@ -129,7 +129,7 @@ pub(super) fn history(request: &Request) -> ApiResult {
             .leaf("createdAt", batch.received_at.iso())
             .leaves("endedAt", ended(batch))
     };
-    Ok(found.to_element("BatchHistoryResponse", brief).into())
+    Ok(found.into_element("BatchHistoryResponse", brief).into())
 }
 
 /// This universe's batches, of the source that the query names if it names one.

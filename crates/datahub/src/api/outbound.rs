@@ -28,7 +28,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
                 |_| true,
                 DeliveredRequest::cursor,
             )?
-            .to_element(RESPONSE, delivered)
+            .into_element(RESPONSE, delivered)
     } else {
         // A create that awaits its link has been delivered, so it is not pending.
         let is_pending = |one: &WaitingRequest| one.state != Queue::AwaitingLink;
@@ -38,7 +38,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
                 is_pending,
                 |one| one.cursor.clone(),
             )?
-            .to_element(RESPONSE, pending)
+            .into_element(RESPONSE, pending)
     };
     Ok(found.into())
 }

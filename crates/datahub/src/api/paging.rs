@@ -101,7 +101,7 @@ fn read_token(token: &str) -> ApiResult<(u64, String)> {
 }
 
 impl<T> Counted<T> {
-    pub fn to_element(self, root: &str, write: impl FnMut(&T) -> Element) -> Element {
+    pub fn into_element(self, root: &str, write: impl FnMut(&T) -> Element) -> Element {
         Element::new(root)
             .set("resultCount", self.page.items.len())
             .set("totalCount", self.total)

@@ -37,7 +37,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
         |entry| entry.id.clone(),
         |entry| entry.entity.to_string().len(),
     )?;
-    Ok(found.to_element("QuarantineQueryResponse", |entry| to_element(request, entry, has_data)).into())
+    Ok(found.into_element("QuarantineQueryResponse", |entry| to_element(request, entry, has_data)).into())
 }
 
 fn tests<'t>(request: &'t Request, filter: &'t Element, state: EntryState) -> ApiResult<Vec<Test<'t>>> {

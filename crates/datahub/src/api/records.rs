@@ -32,7 +32,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
         RecordQuery { sort: filter::order(request, &body)?, ..filter::selection(request, &body)? };
     let (has_links, title_of) = (body.flag("includeSourceLinks", false)?, titles(request)?);
     let writer = Writer { layout: &layout, title_of: &title_of, ..request.writer() };
-    let page = selected(request, &selection, PageRequest::in_body(&body)?)?.to_element(
+    let page = selected(request, &selection, PageRequest::in_body(&body)?)?.into_element(
         "RecordQueryResponse",
         |record| {
             listed(writer, record)
@@ -51,7 +51,7 @@ pub(super) fn end_dated(request: &Request) -> ApiResult {
         &RecordQuery { end_dated: true, ..RecordQuery::default() },
         PageRequest::in_query(request)?,
     )?;
-    Ok(found.to_element("RecordQueryResponse", |record| listed(request.writer(), record)).into())
+    Ok(found.into_element("RecordQueryResponse", |record| listed(request.writer(), record)).into())
 }
 
 fn selected(
@@ -150,7 +150,7 @@ pub(super) fn history(request: &Request) -> ApiResult {
     let bytes = |period: &&Period| period.version.fields.values().map(|value| value.to_string().len()).sum();
     let page = PageRequest::in_query(request)?
         .read_page_of_large_items(after, |_| true, number, bytes)?
-        .to_element("RecordHistoryResponse", |period| {
+        .into_element("RecordHistoryResponse", |period| {
             let entity = request.writer().entity(Some(&grid), &period.version.fields).set("grid", &grid);
             period.dated(entity.set("source", vocabulary::source(period.version.source.as_deref())))
         });

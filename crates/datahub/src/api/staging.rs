@@ -134,7 +134,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
     if !body.flag("includeRecords", true)? {
         found.page = Page { items: Vec::new(), next: None };
     }
-    let mut reply = found.to_element("StagingQueryResponse", |staged| to_element(request, staged));
+    let mut reply = found.into_element("StagingQueryResponse", |staged| to_element(request, staged));
     if body.flag("includeSummary", false)? {
         let mut counts: BTreeMap<_, u64> = BTreeMap::new();
         selection.each(state_of)?.into_iter().for_each(|state| *counts.entry(state).or_default() += 1);

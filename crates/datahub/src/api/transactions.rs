@@ -34,7 +34,7 @@ pub(super) fn query(request: &Request) -> ApiResult {
         },
         |one| one.id.clone(),
     )?;
-    Ok(found.to_element("TransactionQueryResponse", |one| to_element(request, one, has_events)).into())
+    Ok(found.into_element("TransactionQueryResponse", |one| to_element(request, one, has_events)).into())
 }
 
 fn start(transaction: &TransactionView) -> Option<&String> {
