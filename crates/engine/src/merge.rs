@@ -133,7 +133,7 @@ impl Engine<'_> {
         };
 
         if self.repoint(field, &own.value)? == offered.value {
-            own.agreement = sorted_set([&own.agreement[..], &offered.agreement].concat());
+            survivorship::unite_agreement(own, &offered);
             return Ok(None);
         }
         let contest = survivorship::in_merge(field, own, &offered);

@@ -16,7 +16,7 @@ use std::cmp::Ordering;
 
 use crosstie_model::{Field, SourceId, Value};
 
-use crate::{Slot, references::has_pending};
+use crate::{Slot, index::sorted_set, references::has_pending};
 
 /// A value that competes for a field.
 #[derive(Clone, Copy)]
@@ -53,6 +53,11 @@ fn compare(first: Claim, second: Claim) -> Ordering {
 /// pending may yet turn out to mean anything.
 pub(crate) fn keeps_agreement(field: &Field, value: &Value) -> bool {
     field.ranking.is_some() && !has_pending(field, value)
+}
+
+/// For a merge or an echo in which both records have the same value: whoever agreed with either now agrees with it.
+pub(crate) fn unite_agreement(own: &mut Slot, other: &Slot) {
+    own.agreement = sorted_set([&own.agreement[..], &other.agreement].concat());
 }
 
 /// For an upsert: whether the record keeps its value against this one from a source.

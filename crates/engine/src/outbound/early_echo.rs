@@ -117,12 +117,15 @@ impl Engine<'_> {
             }
             return Ok(());
         }
-        let Some(own) = survivor.slots.get(field.id).filter(|own| own.value != offered.value) else {
-            if !survivor.slots.contains(field.id) {
-                survivor.slots.set(field.id, offered);
-            }
+        let Some(own) = survivor.slots.get_mut(field.id) else {
+            survivor.slots.set(field.id, offered);
             return Ok(());
         };
+        if own.value == offered.value {
+            survivorship::unite_agreement(own, &offered);
+            return Ok(());
+        }
+        let own = &*own;
         let was_sent_blank = create.view().get(field.id).is_some_and(|sent| sent.is_empty());
         let contest = survivorship::in_echo(field, own, &offered, was_sent_blank);
         if contest.takes_offer {

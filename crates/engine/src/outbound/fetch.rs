@@ -13,7 +13,7 @@ const DELIVERY_BYTES: usize = 16 << 20;
 /// Their size is not known before they are read, so this few are read first.
 const FIRST_READ: usize = 32;
 /// Later reads take as many as should fit, up to this many.
-const LARGEST_READ: usize = 256;
+const LARGEST_READ: usize = 128;
 
 /// Which of the requests that are offered to a fetch it takes.
 #[derive(Clone, Copy, Debug, Default)]
