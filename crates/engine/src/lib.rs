@@ -41,6 +41,6 @@ pub use outbound::{ChangePreview, FetchFilter, Receipt, Refused, RequestAction, 
 pub use quality::by_name;
 pub use references::{AwaitedTarget, references_in};
 pub use state::*;
-pub use steward::{ActionError, EntryAction, Erasure};
+pub use steward::{ActionBlocked, ActionError, EntryAction, Erasure, InvalidAction, QuotedText};
 pub use verify::Derived;
 pub use words::{Posting, Stem, WordChanges, WordPage, Words};

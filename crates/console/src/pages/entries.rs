@@ -134,9 +134,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
 fn act_on_selected(visit: &Visit, action: Option<&EntryAction>) -> Result<BulkReport> {
     let link = |id| match &visit.repo.quarantine().entry(id)?.candidates[..] {
         [only] => Ok(EntryAction::Link(only.clone())),
-        _ => Err(Error::from(WrongState::Action {
-            message: format!("{id} does not have just one candidate. Open it to choose"),
-        })),
+        _ => Err(Error::from(WrongState::NoSingleCandidate { entry: id.into() })),
     };
     let mut report = BulkReport::default();
     for id in visit.form.all("entry") {

@@ -280,11 +280,14 @@ pub(crate) fn as_held(field: &Field, source: &Source, raw: &Raw) -> Value {
     }
 }
 
+pub(crate) const MAX_SHOWN_CHARACTERS: usize = 80;
+
 /// A value for a message: as JSON, and no longer than a line.
 fn shown(value: &Raw) -> String {
-    const LONGEST: usize = 80;
     let json = value.to_json().to_string();
-    json.char_indices().nth(LONGEST).map_or_else(|| json.clone(), |(end, _)| format!("{}…", &json[..end]))
+    json.char_indices()
+        .nth(MAX_SHOWN_CHARACTERS)
+        .map_or_else(|| json.clone(), |(end, _)| format!("{}…", &json[..end]))
 }
 
 pub(crate) fn shown_text(text: &str) -> String {

@@ -2,10 +2,10 @@
 
 use crosstie_model::{Domain, EntryId, Fields, RawEntity, RecordId};
 
-use super::{Entity, IncomingEntity, Intent, is_directive, shown_text};
+use super::{Entity, IncomingEntity, Intent, is_directive};
 use crate::{
-    ActionError, Cause, Engine, EntityKey, Entry, EntryAction, Fault, Placement, Record, Replica, Resolution,
-    Verdict,
+    ActionBlocked, Cause, Engine, EntityKey, Entry, EntryAction, Fault, InvalidAction, Placement, QuotedText,
+    Record, Replica, Resolution, Verdict,
     steward::{ActionResult, no_such_field},
 };
 
@@ -15,10 +15,9 @@ impl<'a> Engine<'a> {
         let entry = self.set.entry(id)?;
         let cause = entry.problem.cause;
         if let Some(resolved) = entry.resolved {
-            let (how, at) = (resolved.how, resolved.at);
-            return Err(ActionError::Changed(format!("entry {id} is no longer open: it was {how} at {at}")));
+            let (resolution, resolved_at) = (resolved.how, resolved.at);
+            return Err(ActionBlocked::EntryResolved { entry: id, resolution, resolved_at }.into());
         }
-        let unfit = |needed: &str| Err(ActionError::Changed(format!("entry {id} is {cause}, and {needed}")));
         let incoming = match (action, self.incoming_from_entry(&entry)?) {
             // Such an entry asks whether the old record should be ended too. Resubmitting all entries at once must
             // not answer that unseen.
@@ -27,13 +26,13 @@ impl<'a> Engine<'a> {
                     && incoming.entity.intent == Intent::Delete
                     && entry.problem.nuance.is_some() =>
             {
-                return unfit("its row is gone, so it can only be deleted");
+                return Err(ActionBlocked::EntryRowGone { entry: id, cause }.into());
             }
             (EntryAction::Resubmit(edits), Some(incoming))
                 if edits.0.is_empty()
-                    && let Some(choice) = self.choice_needed(&incoming, &entry)? =>
+                    && let Some(refusal) = self.choice_needed(&incoming, &entry)? =>
             {
-                return unfit(&format!("needs a choice: {choice}"));
+                return Err(refusal.into());
             }
             (EntryAction::Resubmit(edits), _) => {
                 self.check_edits(&entry, edits)?;
@@ -42,8 +41,10 @@ impl<'a> Engine<'a> {
             (EntryAction::Delete, _) => {
                 return Ok(self.close_entry(&entry, Resolution::Deleted).map(|()| None)?);
             }
-            _ if cause == Cause::RepeatedId => return unfit("can only be resubmitted or deleted"),
-            (_, None) => return unfit("can only be resubmitted or deleted"),
+            _ if cause == Cause::RepeatedId => {
+                return Err(ActionBlocked::OnlyResubmitOrDelete { entry: id, cause }.into());
+            }
+            (_, None) => return Err(ActionBlocked::OnlyResubmitOrDelete { entry: id, cause }.into()),
             (EntryAction::Reject, Some(incoming)) => {
                 return Ok(self.reject(&entry, &incoming).map(|()| None)?);
             }
@@ -51,19 +52,21 @@ impl<'a> Engine<'a> {
                 incoming.decision.is_approved = true;
                 incoming
             }
-            (EntryAction::Approve, _) => return unfit("only one that is approval_required can be approved"),
+            (EntryAction::Approve, _) => {
+                return Err(ActionBlocked::NothingToApprove { entry: id, cause }.into());
+            }
             (EntryAction::Restore, Some(mut incoming)) => {
                 let record = match (cause, entry.problem.candidates.first()) {
                     (Cause::RecordEndDated, Some(&record)) => self.unpurged_survivor(record)?,
                     _ => None,
                 };
-                let Some(record) = record else { return unfit("has no end-dated record to restore") };
+                let Some(record) = record else {
+                    return Err(ActionBlocked::NothingToRestore { entry: id, cause }.into());
+                };
                 if !record.is_live()
                     && let Some(new) = self.recreated_record(&incoming)?
                 {
-                    return unfit(&format!(
-                        "matches the live record {new}, so a restore would double it. Link it to that"
-                    ));
+                    return Err(ActionBlocked::RestoreWouldDuplicate { entry: id, cause, record: new }.into());
                 }
                 if let Some(index) = incoming.key().and_then(|key| record.replica_index(key.source, &key.key))
                 {
@@ -105,9 +108,7 @@ impl<'a> Engine<'a> {
                 _ => return Err(no_such_field(domain, name)),
             };
             if is_fixed {
-                return Err(ActionError::Invalid(format!(
-                    "an entity's `{name}` cannot be edited. Have its source send it again"
-                )));
+                return Err(InvalidAction::NotEditable { name: name.clone() }.into());
             }
         }
         // An entity that is only now given an ID must not overwrite a later version of the entity with that ID.
@@ -120,11 +121,10 @@ impl<'a> Engine<'a> {
         };
         let linked = self.linked(&key)?.and_then(|(record, index)| record.replicas[index].link()?.last);
         match linked.max(self.open_entry(&key)?.and_then(|other| other.transaction)) {
-            Some(later) if Some(later) > entry.transaction => Err(ActionError::Changed(format!(
-                "{} has sent {} since. Delete this entry, and edit the record if need be",
-                source.name,
-                shown_text(&key.key)
-            ))),
+            Some(later) if Some(later) > entry.transaction => {
+                let (sender, id) = (source.name.clone(), QuotedText::new(&key.key));
+                Err(ActionBlocked::EntitySentSince { sender, id }.into())
+            }
             _ => Ok(()),
         }
     }
@@ -136,13 +136,11 @@ impl<'a> Engine<'a> {
         mut incoming: IncomingEntity<'a, 'static>,
         record: Option<RecordId>,
     ) -> ActionResult<IncomingEntity<'a, 'static>> {
-        let refuse =
-            |cause: String| Err(ActionError::Changed(format!("the entity of entry {} {cause}", entry.id)));
         let key = match incoming.key() {
             _ if incoming.entity.intent == Intent::Delete => {
-                return refuse("is a delete, and needs no record".into());
+                return Err(ActionBlocked::EntityIsDelete { entry: entry.id }.into());
             }
-            None => return refuse("has no ID. Resubmit it with one first".into()),
+            None => return Err(ActionBlocked::EntityLacksId { entry: entry.id }.into()),
             Some(key) => key,
         };
         incoming.decision.placement = match record {
@@ -152,24 +150,18 @@ impl<'a> Engine<'a> {
         match self.linked(&key)? {
             Some((own, _)) if record == Some(own.id) => {}
             Some((own, _)) if own.is_live() => {
-                return refuse(format!("is linked to record {}. Unlink or split it there first", own.id));
+                return Err(ActionBlocked::EntityLinkedElsewhere { entry: entry.id, record: own.id }.into());
             }
             // The echo of that delete would end the record that it went to.
             Some((ended, index))
                 if ended.replicas[index].is_deleted_since(entry, self.now)
                     && !ended.replicas[index].has_outlived_delete() =>
             {
-                return refuse(format!(
-                    "has been sent the delete of record {}. Restore that instead",
-                    ended.id
-                ));
+                return Err(ActionBlocked::EntityWasSentDelete { entry: entry.id, record: ended.id }.into());
             }
             // Its echo would pass for an edit of the other record.
             Some((ended, index)) if ended.replicas[index].outbox.in_flight.is_some() => {
-                return refuse(format!(
-                    "is being written for record {}. Try again once that is acknowledged",
-                    ended.id
-                ));
+                return Err(ActionBlocked::EntityBeingWritten { entry: entry.id, record: ended.id }.into());
             }
             Some((ended, index)) => {
                 incoming.decision.has_moved = true;

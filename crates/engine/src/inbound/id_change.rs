@@ -2,8 +2,9 @@
 
 use crosstie_model::{Domain, RecordId, Source};
 
-use super::shown_text;
-use crate::{ActionError, Engine, EntityKey, Identity, Record, Tombstone, steward::ActionResult};
+use crate::{
+    ActionBlocked, Engine, EntityKey, Identity, QuotedText, Record, Tombstone, steward::ActionResult,
+};
 
 impl Engine<'_> {
     /// Moves a link to the entity's new ID. References that use the old ID still resolve.
@@ -16,21 +17,18 @@ impl Engine<'_> {
     ) -> ActionResult<RecordId> {
         let [from, to] =
             [old, new].map(|one| EntityKey { domain: domain.id, source: source.id, key: one.key.clone() });
-        let refuse = |entity: &Identity, cause: String| {
-            Err(ActionError::Changed(format!("{} of {} {cause}", shown_text(&entity.id), source.name)))
-        };
+        let sender = source.name.clone();
         let Some((record, index)) = self.linked(&from)? else {
-            return refuse(old, "has no link. Check the ID, or send the entity first".into());
+            return Err(ActionBlocked::IdNotLinked { sender, id: QuotedText::new(&old.id) }.into());
         };
         if let Some(taken) = self.set.link(&to)?.filter(|_| to != from || new.id == old.id) {
-            return refuse(
-                new,
-                format!("is already linked to record {}. Merge the two, if they are one", taken.record),
-            );
+            let id = QuotedText::new(&new.id);
+            return Err(ActionBlocked::IdAlreadyLinked { sender, id, record: taken.record }.into());
         }
         for (entity, key) in [(old, &from), (new, &to)] {
             if let Some(entry) = self.open_entry(key)? {
-                return refuse(entity, format!("waits in quarantine entry {}. Resolve that first", entry.id));
+                let id = QuotedText::new(&entity.id);
+                return Err(ActionBlocked::IdInQuarantine { sender, id, entry: entry.id }.into());
             }
         }
         let mut record = Record::clone(&record);

@@ -32,7 +32,7 @@ use std::{borrow::Cow, cell::Cell, collections::BTreeMap, sync::Arc};
 use crosstie_model::{BatchId, Domain, FieldId, Raw, RawEntity, RecordId, Source, TransactionId};
 pub use entity::Entity;
 use entity::{Admission, Intent};
-pub(crate) use entity::{as_held, invalid_field, is_directive, shown_text};
+pub(crate) use entity::{MAX_SHOWN_CHARACTERS, as_held, invalid_field, is_directive, shown_text};
 pub(crate) use entry_cycles::EntryCycles;
 pub use identity::HeldBack;
 pub(crate) use identity::{note_remaining_copies, whole_row_key};

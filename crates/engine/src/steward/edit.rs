@@ -4,10 +4,10 @@ use crosstie_model::{
     Domain, Field, FieldUpdate, Fields, Locale, Raw, RawEntity, RecordId, Reference, SourceId, Value, nearest,
 };
 
-use super::{ActionError, ActionResult};
+use super::{ActionBlocked, ActionError, ActionResult, InvalidAction, QuotedText};
 use crate::{
     Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
-    inbound::{invalid_field, lacks_required, shown_text},
+    inbound::{invalid_field, lacks_required},
     quality::{Scope, clean},
     references::{only_live, references_in, rewrite_references},
     survivorship,
@@ -65,14 +65,11 @@ impl Engine<'_> {
             }
         }
         let mut record = Record::clone(&*self.live_record(id)?);
-        let refuse = |cause: String| {
-            ActionError::Changed(format!("{cause}. Edit the record, or dismiss the conflict"))
-        };
-        let field =
-            domain.field(conflict.field).ok_or_else(|| refuse("the field has been removed".into()))?;
+        let field = domain.field(conflict.field).ok_or(ActionBlocked::FieldRemoved)?;
         if self.repoint(field, &kept)? != self.repoint(field, record.value(field.id))? {
             let by = record.slots.get(field.id).map_or("a split", |slot| self.model.source_name(slot.source));
-            return Err(refuse(format!("`{}` of record {id} has been changed since, by {by}", field.name)));
+            let (field, changed_by) = (field.name.clone(), by.into());
+            return Err(ActionBlocked::FieldChanged { record: id, field, changed_by }.into());
         }
         // What lost may have been invalid all along, or the model may have changed.
         let (value, is_lossy) = field.convert(field, &self.repoint(field, &conflict.replaced.value)?);
@@ -83,7 +80,7 @@ impl Engine<'_> {
             }
         }
         if is_lossy || is_gone {
-            return Err(refuse(format!("the replaced value no longer fits `{}`", field.name)));
+            return Err(ActionBlocked::ValueNoLongerFits { field: field.name.clone() }.into());
         }
         record.set_for_steward(field, value);
         self.save_edited(domain, record)?;
@@ -122,9 +119,9 @@ impl Record {
 }
 
 pub(crate) fn no_such_field(domain: &Domain, name: &str) -> ActionError {
-    let meant = nearest(name, domain.fields.iter().map(|field| field.name.as_str()));
-    let remedy = meant.map_or("Leave it out.".into(), |meant| format!("Did you mean `{meant}`?"));
-    ActionError::Invalid(format!("{} has no field {}. {remedy}", domain.name, shown_text(name)))
+    let suggestion = nearest(name, domain.fields.iter().map(|field| field.name.as_str())).map(Into::into);
+    InvalidAction::NoSuchField { domain: domain.name.clone(), field: QuotedText::new(name), suggestion }
+        .into()
 }
 
 /// Keeps each reference that was already pending as it was. A steward may not add a pending one, so without this a
@@ -146,14 +143,11 @@ fn keeping_pending(field: &Field, edited: &Value, before: &Value) -> Value {
 /// may not.
 fn check_targets(field: &Field, value: &Value) -> ActionResult {
     let unknown = references_in(field, value).into_iter().find_map(|(kind, reference)| match reference {
-        Reference::Pending { source: SourceId::STEWARD, id } => Some((&kind.to, shown_text(id))),
+        Reference::Pending { source: SourceId::STEWARD, id } => Some((kind.to.clone(), QuotedText::new(id))),
         _ => None,
     });
-    unknown.map_or(Ok(()), |(to, id)| {
-        Err(ActionError::Invalid(format!(
-            "`{}` is {id}, which is not the ID of a live record of {to}. Correct it.",
-            field.name
-        )))
+    unknown.map_or(Ok(()), |(target_domain, id)| {
+        Err(InvalidAction::UnknownTarget { field: field.name.clone(), id, target_domain }.into())
     })
 }
 

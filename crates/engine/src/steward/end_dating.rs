@@ -2,7 +2,7 @@
 
 use crosstie_model::{Fields, RecordId, Reference, SourceId};
 
-use super::ActionResult;
+use super::{ActionBlocked, ActionResult};
 use crate::{
     Engine, Fault, Life, Record, Replica, Stamp,
     references::{IdScheme, Target, forgotten_reference, rewrite_references},
@@ -18,7 +18,7 @@ impl Engine<'_> {
     /// Makes an end-dated record live again. The sources that took its delete are then due a restore, and the
     /// others are no longer due the delete.
     pub fn restore(&mut self, id: RecordId) -> ActionResult {
-        let ended = self.ended_record(id, "There is nothing to restore")?;
+        let ended = self.ended_record(id, ActionBlocked::RestoreOfLiveRecord { record: id })?;
         Ok(self.restore_record(&ended, self.steward_stamp())?)
     }
 

@@ -2,37 +2,20 @@
 
 mod edit;
 mod end_dating;
+mod error;
 mod purge;
 mod split;
 
 use std::sync::Arc;
 
-use crosstie_model::{Domain, RawEntity, RecordId, SourceId};
+use crosstie_model::{Domain, Moment, RawEntity, RecordId, SourceId, Text};
 pub(crate) use edit::no_such_field;
+pub(crate) use error::ActionResult;
+pub use error::{ActionBlocked, ActionError, InvalidAction, QuotedText};
 pub(crate) use purge::ERASED;
 pub use purge::Erasure;
 
-use crate::{
-    Engine, EntityKey, Fault, IndexKey, Life, Problem, Record, Space, Stamp, inbound::shown_text,
-    index::sorted_set,
-};
-
-#[derive(Debug, thiserror::Error)]
-pub enum ActionError {
-    /// It would be wrong whatever the state of things.
-    #[error("{0}")]
-    Invalid(String),
-    /// The message may quote any value of the record, a masked one too.
-    #[error("{}", .0.message)]
-    BreaksRule(Box<Problem>),
-    /// Things are not as the action needs them. The message says how they are.
-    #[error("{0}")]
-    Changed(String),
-    #[error(transparent)]
-    Fault(#[from] Fault),
-}
-
-pub(crate) type ActionResult<T = ()> = Result<T, ActionError>;
+use crate::{Engine, EntityKey, Fault, IndexKey, Life, Record, Space, Stamp, index::sorted_set};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum EntryAction {
@@ -50,7 +33,7 @@ impl<'a> Engine<'a> {
     /// Moves the loser's links to the survivor, and repoints what refers to it.
     pub fn merge(&mut self, survivor: RecordId, loser: RecordId) -> ActionResult {
         if survivor == loser {
-            return Err(ActionError::Invalid("a record cannot be merged with itself. Name another".into()));
+            return Err(InvalidAction::MergeWithItself.into());
         }
         let (survivor, loser) = (self.live_record(survivor)?, self.live_record(loser)?);
         let domain = self.domain(survivor.id.domain())?;
@@ -74,27 +57,30 @@ impl<'a> Engine<'a> {
     /// The record, unless it has been merged into another or purged.
     fn live_or_ended_record(&mut self, id: RecordId) -> ActionResult<Arc<Record>> {
         let record = self.set.record(id)?;
-        let fate = match record.life {
-            Life::Live | Life::EndDated => return Ok(record),
-            Life::Merged(_) => format!("merged into {}", self.set.survivor(id)?.map_or(id, |into| into.id)),
-            Life::Purged => "purged".into(),
-        };
-        Err(ActionError::Changed(format!("record {id} was {fate} {}", self.describe(record.stamp))))
+        if matches!(record.life, Life::Live | Life::EndDated) {
+            return Ok(record);
+        }
+        let (changed_at, changed_by) = self.last_change(&record);
+        if record.life == Life::Purged {
+            return Err(ActionBlocked::RecordPurged { record: id, changed_at, changed_by }.into());
+        }
+        let survivor = self.set.survivor(id)?.map_or(id, |into| into.id);
+        Err(ActionBlocked::RecordMerged { record: id, survivor, changed_at, changed_by }.into())
     }
 
     pub(crate) fn live_record(&mut self, id: RecordId) -> ActionResult<Arc<Record>> {
         match self.live_or_ended_record(id)? {
             record if record.is_live() => Ok(record),
-            ended => Err(ActionError::Changed(format!(
-                "record {id} is end-dated: it last changed {}",
-                self.describe(ended.stamp)
-            ))),
+            ended => {
+                let (changed_at, changed_by) = self.last_change(&ended);
+                Err(ActionBlocked::RecordEndDated { record: id, changed_at, changed_by }.into())
+            }
         }
     }
 
-    fn ended_record(&mut self, id: RecordId, remedy: &str) -> ActionResult<Arc<Record>> {
+    fn ended_record(&mut self, id: RecordId, if_live: ActionBlocked) -> ActionResult<Arc<Record>> {
         match self.live_or_ended_record(id)? {
-            live if live.is_live() => Err(ActionError::Changed(format!("record {id} is live. {remedy}"))),
+            live if live.is_live() => Err(if_live.into()),
             ended => Ok(ended),
         }
     }
@@ -103,19 +89,16 @@ impl<'a> Engine<'a> {
         if let Some(index) = record.replica_index(entity.source, &entity.key) {
             return Ok(index);
         }
-        let now = self
-            .set
-            .link(entity)?
-            .map_or("has no link".into(), |link| format!("is linked to {}", link.record));
-        let (source, id) = (self.model.source_name(entity.source), shown_text(&entity.key));
-        Err(ActionError::Changed(format!("{id} of {source} is not linked to record {}: it {now}", record.id)))
+        let linked_to = self.set.link(entity)?.map(|link| link.record);
+        let (sender, id) = (self.model.source_name(entity.source).into(), QuotedText::new(&entity.key));
+        Err(ActionBlocked::NotLinkedToRecord { sender, id, record: record.id, linked_to }.into())
     }
 
-    fn describe(&self, stamp: Stamp) -> String {
-        format!(
-            "at {} by {}",
-            stamp.at,
-            stamp.source.map_or("the hub", |source| self.model.source_name(source))
+    /// When the record last changed, and by whom.
+    fn last_change(&self, record: &Record) -> (Moment, Text) {
+        (
+            record.stamp.at,
+            record.stamp.source.map_or("the hub", |source| self.model.source_name(source)).into(),
         )
     }
 

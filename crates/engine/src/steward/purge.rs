@@ -7,7 +7,7 @@ use crosstie_model::{
     TransactionId, Value,
 };
 
-use super::ActionResult;
+use super::{ActionBlocked, ActionResult};
 use crate::{
     Conflict, Engine, Entry, Fault, Identity, Life, Record, Replica, Resolution, SharedPeriod, Tombstone,
     Verdict,
@@ -108,7 +108,7 @@ impl Record {
 impl Engine<'_> {
     /// The first step of a purge. With its answer the caller finds the entries and conflicts that go too.
     pub fn erasure_of(&mut self, id: RecordId) -> ActionResult<Erasure> {
-        let record = self.ended_record(id, "End-date it before purging it")?;
+        let record = self.ended_record(id, ActionBlocked::PurgeOfLiveRecord { record: id })?;
         let (values, transactions, former_links) = Default::default();
         let mut erasure = Erasure {
             record: record.clone(),

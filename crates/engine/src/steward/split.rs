@@ -6,7 +6,7 @@ use crosstie_model::{
     Domain, Field, FieldId, FieldUpdate, Fields, RecordId, Reference, SourceId, TransactionId, Value,
 };
 
-use super::{ActionError, ActionResult};
+use super::{ActionResult, InvalidAction};
 use crate::{
     Engine, EntityKey, Fault, Life, LinkMove, LinkOrigin, Op, Record, SharedPeriod, Side, Slot, Version,
     index::sorted_set,
@@ -36,9 +36,7 @@ impl Engine<'_> {
             .collect::<ActionResult<Vec<_>>>()?;
         let indexes = sorted_set(indexes);
         if indexes.is_empty() || indexes.len() == before.links().count() {
-            let remedy =
-                "a split moves some of a record's links, and leaves at least one. Name the ones to move";
-            return Err(ActionError::Invalid(remedy.into()));
+            return Err(InvalidAction::SplitOfAllOrNone.into());
         }
         let new_id = RecordId::new(domain.id, next(&mut self.set.ledger(domain.id).serials.records));
         let (mut old, mut new) = (Record::clone(&before), Record::new(new_id, self.steward_stamp()));

@@ -1,5 +1,6 @@
 //! The cases of `invalid`: the call would be wrong whatever the state of things.
 
+use crosstie_engine::InvalidAction;
 use crosstie_model::{RecordId, Text};
 use serde::Serialize;
 
@@ -66,9 +67,6 @@ pub enum Invalid {
     AlreadyEndDated,
 
     // Stewards' actions.
-    /// The engine refused the action.
-    #[error("{message}")]
-    Action { message: String },
     #[error("{message}")]
     QualityRule { message: String },
     #[error("a purge has no preview")]
@@ -138,6 +136,11 @@ pub enum Invalid {
     UnknownName(UnknownName),
     #[error("`{domain}` holds {holds}, so it has no {event}")]
     UnfitEvent { domain: Text, holds: &'static str, event: String },
+
+    /// The engine refused a steward's action, and its refusal has the `reason`.
+    #[error(transparent)]
+    #[serde(untagged)]
+    Action(InvalidAction),
 }
 
 /// What is wrong with one result of an acknowledgement.

@@ -167,12 +167,12 @@ impl Error {
 impl From<ActionError> for Error {
     fn from(error: ActionError) -> Self {
         match error {
-            ActionError::Invalid(message) => Invalid::Action { message }.into(),
+            ActionError::Invalid(refusal) => Invalid::Action(refusal).into(),
             // The rule's own message may quote a masked value, so only a caller with a `Masker` passes it on.
             ActionError::BreaksRule(_) => {
                 Invalid::QualityRule { message: "a quality rule does not hold".into() }.into()
             }
-            ActionError::Changed(message) => WrongState::Action { message }.into(),
+            ActionError::WrongState(refusal) => WrongState::Action(refusal).into(),
             ActionError::Fault(fault) => fault.into(),
         }
     }
@@ -186,5 +186,24 @@ impl From<Fault> for Error {
                 .map_or_else(|other| Self::Internal(other.to_string()), |store| Self::Store(*store)),
             inconsistent => Self::Internal(inconsistent.to_string()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crosstie_engine::{ActionBlocked, InvalidAction};
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_of_the_engine_keeps_its_reason_and_fields() {
+        let blocked =
+            Error::from(ActionError::from(ActionBlocked::ValueNoLongerFits { field: "age".into() }));
+        assert_eq!(blocked.code(), "wrong_state");
+        assert_eq!(json!(blocked.facts()), json!({"reason": "value_no_longer_fits", "field": "age"}));
+
+        let invalid = Error::from(ActionError::from(InvalidAction::MergeWithItself));
+        assert_eq!(invalid.code(), "invalid");
+        assert_eq!(json!(invalid.facts()), json!({"reason": "merge_with_itself"}));
     }
 }

@@ -1,5 +1,6 @@
 //! The cases of `wrong_state` and of `outdated`: the call is well formed, but things are not as it needs them.
 
+use crosstie_engine::ActionBlocked;
 use crosstie_model::{ConflictId, DeliveryId, Moment, RecordId, Text};
 use serde::Serialize;
 
@@ -8,9 +9,8 @@ use super::UserText;
 #[derive(Debug, Serialize, thiserror::Error)]
 #[serde(tag = "reason", rename_all = "snake_case")]
 pub enum WrongState {
-    /// The engine refused a steward's action.
-    #[error("{message}")]
-    Action { message: String },
+    #[error("{entry} does not have just one candidate. Open it to choose")]
+    NoSingleCandidate { entry: UserText },
     #[error("conflict {conflict} has been settled already")]
     ConflictSettled { conflict: ConflictId },
     #[error("`{destination}` has no request for record {record} {lack}")]
@@ -58,6 +58,10 @@ pub enum WrongState {
     EndDatedAtPublisher { record: RecordId },
     #[error("the publisher has merged {record} into {survivor}. Subscribe to that")]
     MergedAtPublisher { record: RecordId, survivor: RecordId },
+    /// The engine refused a steward's action, and its refusal has the `reason`.
+    #[error(transparent)]
+    #[serde(untagged)]
+    Action(ActionBlocked),
 }
 
 /// The caller named the version that it had seen, and there is a newer one.

@@ -151,9 +151,9 @@ impl BulkReport {
                         .iter()
                         .for_each(|verdict| *self.outcomes.entry(verdict.outcome).or_default() += 1);
                 }
-                Err(ActionError::Changed(cause) | ActionError::Invalid(cause)) => {
+                Err(refusal @ (ActionError::WrongState(_) | ActionError::Invalid(_))) => {
                     self.skipped += 1;
-                    self.skipped_because.get_or_insert(cause);
+                    self.skipped_because.get_or_insert_with(|| refusal.to_string());
                 }
                 Err(other) => return Err(other.into()),
             }

@@ -7,7 +7,7 @@ use crosstie_model::{FieldId, Fields, RecordId, Value};
 
 use super::{is_match_key, lacks_match_keys};
 use crate::{
-    Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
+    ActionBlocked, Cause, Engine, EntityKey, Entry, Fault, Problem, Record,
     inbound::{IncomingEntity, find::MatchResult},
 };
 
@@ -54,24 +54,22 @@ impl<'a> Engine<'a> {
         &mut self,
         incoming: &IncomingEntity<'a, '_>,
         entry: &Entry,
-    ) -> Result<Option<String>, Fault> {
-        let Some(key) = incoming.key().filter(|_| entry.problem.cause == Cause::IdReused) else {
+    ) -> Result<Option<ActionBlocked>, Fault> {
+        let cause = entry.problem.cause;
+        let Some(key) = incoming.key().filter(|_| cause == Cause::IdReused) else {
             return Ok(None);
         };
         let found = self.find(incoming, &key)?;
         if matches!(found, Ok(MatchResult::Matched(..))) {
             return Ok(None);
         }
-        if let Some(old) = self.record_left_without_row(entry, &key)? {
-            return Ok(Some(format!(
-                "no key or rule settles what it is, and no other row is record {old}. \
-                 If it is the same thing, link it to that record, which must be live. If not, create one for it"
-            )));
+        if let Some(former_record) = self.record_left_without_row(entry, &key)? {
+            return Ok(Some(ActionBlocked::EntryMayBeFormerRecord { entry: entry.id, cause, former_record }));
         }
         let values = self.values_to_match(incoming.domain, key.source, &incoming.entity)?;
-        Ok((matches!(found, Ok(MatchResult::Nothing)) && lacks_match_keys(incoming.domain, &values)).then(|| {
-            "it has no value that a match rule compares. Link it to the record that it is, or create one for it".into()
-        }))
+        let cannot_match =
+            matches!(found, Ok(MatchResult::Nothing)) && lacks_match_keys(incoming.domain, &values);
+        Ok(cannot_match.then_some(ActionBlocked::EntryLacksMatchValues { entry: entry.id, cause }))
     }
 
     /// The entry's former record, if no other row is that record. In a reloaded table another row is, and a new
