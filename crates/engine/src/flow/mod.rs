@@ -34,10 +34,11 @@ pub use absence::{
 };
 pub use answer::{AcceptedWrite, WriteAttempts};
 pub use creates::{
-    BeforeCall, CallOutcome, ClaimedIds, CreateAttempts, CreateCall, CreateCheck, CreateRules, DoubtCause,
-    EchoSearch, ForeignRows, IdOwner, KeyCheck, LeftoverRow, LeftoverRows, MirrorStep, OldRow, ReadEvidence,
-    Recovery, RowAtId, SearchResult, Settlement, UnconfirmedDeletes, UnreadableRows, UnseenRows,
-    WaitingCreate, needs_complete_read, via_of_list,
+    BeforeCall, CallOutcome, ClaimedIds, CreateAttempts, CreateCall, CreateCheck, CreateRules, CreatingFlow,
+    DoubtCause, EchoSearch, ForeignRows, IdOwner, ItemRefusal, KeyCheck, LeftoverRow, LeftoverRows,
+    MirrorStep, OldRow, ReadEvidence, Recovery, RowAtId, SearchResult, Settlement, UnconfirmedDeletes,
+    UnreadableRows, UnseenRows, WaitingCreate, is_foreign_key, is_known_row, needs_complete_read,
+    record_still_given, via_of_list,
 };
 pub use cursor::Cursor;
 pub use direct::{

@@ -89,12 +89,12 @@ impl FlowBook {
     /// For each record, whether the source's copy has yet to be seen.
     pub fn are_unclaimed(&self, records: &[RecordId]) -> Result<Vec<bool>> {
         let source = self.channel()?.1;
-        let is_unclaimed = |record: Record| {
-            let mut replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
-            replicas.any(|replica| replica.unclaimed_create().is_some() || replica.is_mirror())
-        };
+
         let records = survivors(&mut self.reading()?, records.iter().copied().map(Some).collect())?;
-        Ok(records.into_iter().map(|record| record.is_some_and(is_unclaimed)).collect())
+        Ok(records
+            .into_iter()
+            .map(|record| record.is_some_and(|record| record.has_unclaimed_row(source.id)))
+            .collect())
     }
 
     /// For each entity, the records that its link, key or valid values point to.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crosstie_engine::{
     Facts, Tally,
-    flow::{Counterpart, IdOwner, MessageState, source_ids},
+    flow::{Counterpart, CreatingFlow, IdOwner, source_ids},
 };
 use crosstie_model::{Domain, Source, Text, flow::DirectFlow};
 use crosstie_store::FlowId;
@@ -77,6 +77,7 @@ impl FlowBook {
         Ok(Counterparts(all))
     }
 
+    /// Reads what flows have queued or in doubt for the IDs that have no counterpart yet.
     fn note_creates_on_the_way(
         &self,
         tx: &mut RepoTransaction<'_>,
@@ -90,32 +91,24 @@ impl FlowBook {
             .map(|(id, _)| id.clone())
             .collect();
         for other in self.model().flows.iter().filter(|_| !absent.is_empty()) {
-            let Some(creator) = other.as_direct().filter(|flow| flow.creates() == Some(&sides.domain.name))
-            else {
-                continue;
-            };
             let id = FlowId::of(self.deployed.deployment.repo, &other.name);
-            if is_subject && id == self.id {
-                continue;
-            }
-            if creator.to.connection.name == sides.from.name {
-                // Any item of the source that has no cross-reference may be what that create made.
-                if tx.message_count(id, MessageState::InDoubt, 1)?
-                    + tx.message_count(id, MessageState::Sending, 1)?
-                    > 0
-                {
-                    counterparts.extend(absent.iter().map(|id| (id.clone(), Counterpart::InDoubt)));
-                    break;
+            let ends = (&sides.from.name, &sides.to.name);
+            match other.as_direct().and_then(|flow| CreatingFlow::of(flow, &sides.domain.name, ends)) {
+                None => {}
+                // A flow's own message for its subject is the very item that is being decided.
+                Some(_) if is_subject && id == self.id => {}
+                Some(CreatingFlow::IntoSource) => {
+                    let counts = CreatingFlow::UNANSWERED.iter().map(|&state| tx.message_count(id, state, 1));
+                    if counts.sum::<Result<u64, _>>()? > 0 {
+                        counterparts.extend(absent.iter().map(|id| (id.clone(), Counterpart::InDoubt)));
+                        break;
+                    }
                 }
-            } else if creator.from.connection.name == sides.from.name
-                && creator.to.connection.name == sides.to.name
-            {
-                for message in tx.messages(id, &absent)?.into_iter().flatten() {
-                    let counterpart = counterparts.entry(message.key).or_insert(Counterpart::Absent);
-                    if message.doubt.is_some() && (is_subject || message.state != MessageState::Dropped) {
-                        *counterpart = Counterpart::InDoubt;
-                    } else if message.state != MessageState::Dropped && *counterpart == Counterpart::Absent {
-                        *counterpart = Counterpart::Expected;
+                Some(CreatingFlow::SameDirection) => {
+                    for message in tx.messages(id, &absent)?.into_iter().flatten() {
+                        let counterpart =
+                            counterparts.entry(message.key.clone()).or_insert(Counterpart::Absent);
+                        counterpart.note_waiting_create(&message, is_subject);
                     }
                 }
             }
@@ -131,14 +124,8 @@ impl FlowBook {
         let Some(&Sides { domain, from, to }) = self.sides(&self.deployed)?.first() else {
             return Ok(vec![None; ids.len()]);
         };
-        let owner = |record: crosstie_engine::Record| {
-            let link = record.links_of(from.id).next().filter(|_| record.is_live())?;
-            Some(IdOwner::Key(link.identity.id.trim().into()))
-        };
-        Ok(linked_records(&mut self.reading()?, domain, to, ids)?
-            .into_iter()
-            .map(|record| owner(record?))
-            .collect())
+        let records = linked_records(&mut self.reading()?, domain, to, ids)?;
+        Ok(records.into_iter().map(|record| IdOwner::of_cross_reference(&record?, from.id)).collect())
     }
 
     /// It changes when a cross-reference that the flow may be waiting for appears.

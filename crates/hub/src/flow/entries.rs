@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crosstie_engine::{
     Delivery, Engine, Need, Receipt, SourceEntity,
-    flow::{FlowState, Memo, Message, MessageState, Run},
+    flow::{FlowState, Memo, Message, Run},
 };
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
 use crosstie_store::Posted;
@@ -49,7 +49,7 @@ impl Entries {
 
     /// Ends a doubt: the create made this, or nothing. What is still to be sent then follows as usual.
     pub fn settle(&mut self, book: &FlowBook, mut message: Message, made: Option<Text>) {
-        let (key, digest) = (message.key.clone(), message.doubt.take().and_then(|doubt| doubt.digest));
+        let key = message.key.clone();
         match &book.flow().kind {
             FlowKind::Hub(flow) => {
                 made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id, None));
@@ -57,12 +57,10 @@ impl Entries {
                 self.remove(&key);
             }
             FlowKind::Direct(flow) => {
-                if let Some(id) = made {
-                    self.pairs.extend(flow.subject().map(|_| (0, key.clone(), Some(id.clone()))));
-                    self.memos
-                        .insert(key, Memo { id, digest, versions: None, has_key: false, made_at: None });
+                if let Some(memo) = message.settle_direct_create(made) {
+                    self.pairs.extend(flow.subject().map(|_| (0, key.clone(), Some(memo.id.clone()))));
+                    self.memos.insert(key, memo);
                 }
-                message.enter(MessageState::Queued, None);
                 self.keep(message);
             }
         }

@@ -1,8 +1,8 @@
 //! Whose row is whose in a system that only receives, and gives its rows IDs of its own.
 
 use crosstie_engine::{
-    Facts, Record, ReplicaState, RequestAction,
-    flow::{IdOwner, Memo},
+    Facts, Record, RequestAction,
+    flow::{IdOwner, Memo, record_still_given},
 };
 use crosstie_model::{Moment, RawEntity, RecordId, Text};
 use crosstie_store::memo_key_of_id;
@@ -37,10 +37,9 @@ impl FlowBook {
 
     pub(super) fn owners_in_mirror(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
         let given: Vec<_> = self.last_given(ids)?.into_iter().map(Option::unwrap_or_default).collect();
-        // A record that has been created again has left its old ID.
-        let records = (given.iter().zip(self.memos(&given)?).zip(ids))
-            .map(|((record, memo), id)| memo.filter(|memo| memo.id == *id).and(record.parse().ok()));
-        Ok(self.with_mirrored_rows(records.collect())?.into_iter().map(|id| id.map(owner)).collect())
+        let records = (ids.iter().zip(&given).zip(self.memos(&given)?))
+            .map(|((id, last_given), memo)| record_still_given(id, last_given, memo.as_ref()));
+        self.owners_of_mirrored_rows(records.collect())
     }
 
     /// For each record, with the fields that are asked about.
@@ -95,7 +94,7 @@ impl FlowBook {
 
     /// For each ID, whether it names the row of a record that has not been deleted there.
     pub fn are_in_use(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let by_record_id = self.with_mirrored_rows(ids.iter().map(|id| id.parse().ok()).collect())?;
+        let by_record_id = self.owners_of_mirrored_rows(ids.iter().map(|id| id.parse().ok()).collect())?;
         let owners = self.owners(ids)?.into_iter().zip(by_record_id);
         Ok(owners.map(|(owner, record)| owner.is_some() || record.is_some()).collect())
     }
@@ -103,7 +102,7 @@ impl FlowBook {
     /// Who has a row with this in its `key_field`. None unless the system only receives.
     pub fn owner_by_key(&self, key: &str) -> Result<Option<IdOwner>> {
         let record = key.parse().ok().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads));
-        Ok(self.with_mirrored_rows(vec![record])?.pop().flatten().map(owner))
+        Ok(self.owners_of_mirrored_rows(vec![record])?.pop().flatten())
     }
 
     /// The record whose row has this ID. It goes through all the flow's rows, since those of an earlier release
@@ -117,28 +116,30 @@ impl FlowBook {
             let Some((last, _)) = memos.into_iter().next_back() else { break };
             after = last;
         }
-        Ok(self.with_mirrored_rows(named)?.into_iter().flatten().next())
+        let mirror = self.channel()?.1.id;
+        let mut records = self.own_records(named)?.into_iter().flatten();
+        Ok(records.find(|record| record.has_mirrored_row(mirror)).map(|record| record.id))
     }
 
-    /// Keeps those of the records whose rows have been made and not deleted.
-    fn with_mirrored_rows(&self, mut records: Vec<Option<RecordId>>) -> Result<Vec<Option<RecordId>>> {
-        let ids: Vec<_> = records.iter().flatten().copied().collect();
-        if ids.is_empty() {
-            return Ok(records);
+    /// For each record, itself as an owner if its row has been made and not deleted.
+    fn owners_of_mirrored_rows(&self, records: Vec<Option<RecordId>>) -> Result<Vec<Option<IdOwner>>> {
+        // A direct flow asks too. It has no channel, and names no records.
+        if records.iter().all(Option::is_none) {
+            return Ok(vec![None; records.len()]);
         }
-        let (domain, source) = self.channel()?;
-        let has_row = |record: Record| {
-            let mut copies = record.replicas.iter().filter(|copy| copy.source == source.id);
-            record.id.domain() == domain.id && copies.any(|copy| copy.state() == ReplicaState::Mirrored)
-        };
-        let stored = self.reading()?.records(&ids)?;
-        for (record, stored) in records.iter_mut().filter(|record| record.is_some()).zip(stored) {
-            *record = record.filter(|_| stored.is_some_and(has_row));
-        }
-        Ok(records)
+        let mirror = self.channel()?.1.id;
+        Ok(self
+            .own_records(records)?
+            .into_iter()
+            .map(|record| IdOwner::of_mirrored_row(&record?, mirror))
+            .collect())
     }
-}
 
-fn owner(record: RecordId) -> IdOwner {
-    IdOwner::Unchecked(record.to_string().into())
+    /// The record with each ID, if that is one of the flow's domain. A merged one does not lead to its survivor.
+    fn own_records(&self, ids: Vec<Option<RecordId>>) -> Result<Vec<Option<Record>>> {
+        let domain = self.channel()?.0.id;
+        let mut stored = self.reading()?.records(&Vec::from_iter(ids.iter().flatten().copied()))?.into_iter();
+        let records = ids.iter().map(|id| id.and_then(|_| stored.next().flatten()));
+        Ok(records.map(|record| record.filter(|record| record.id.domain() == domain)).collect())
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use crosstie_engine::{
     Cause, Facts, Queue, Record,
-    flow::{CandidateOriginals, Fingerprint, LookalikeIndex},
+    flow::{CandidateOriginals, Fingerprint, LookalikeIndex, is_foreign_key},
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
 
@@ -93,10 +93,8 @@ impl FlowBook {
     /// For each key, whether no record of this hub has or had it. One of another domain is that domain's affair.
     pub fn are_foreign(&self, keys: &[RecordId]) -> Result<Vec<bool>> {
         let own = self.channel()?.0.id;
-        let is_foreign = |(key, record): (&RecordId, Option<_>)| match key.domain() == own {
-            true => record.is_none(),
-            false => self.model().domain(key.domain()).is_none(),
-        };
+        let is_foreign =
+            |(&key, record): (_, Option<Record>)| is_foreign_key(self.model(), own, key, record.is_some());
         Ok(keys.iter().zip(self.reading()?.records(keys)?).map(is_foreign).collect())
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Seen, Tally,
-    flow::{AbsentLink, IdOwner, KnownTimes, Listing},
+    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally,
+    flow::{AbsentLink, IdOwner, KnownTimes, Listing, is_known_row},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::EntryFilter;
@@ -287,36 +287,44 @@ impl FlowBook {
 
     /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
     pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let linked = self.of_links(ids, |_, copy, link| {
-            (!copy.is_deleted() || link.row.is_some_and(|row| row.seen == Seen::Deactivated)).then_some(())
-        })?;
-        let known = linked.into_iter().zip(self.owners_of_rows(ids)?);
-        Ok(known.map(|(link, owner)| link.is_some() || matches!(owner, Some(IdOwner::Entry(_)))).collect())
+        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let records = linked_records(&mut tx, domain, source, ids)?;
+        let owners = self.owners_among(&mut tx, ids, &records)?;
+        let known = ids.iter().zip(&records).zip(owners).map(|((id, record), owner)| {
+            is_known_row(
+                record.as_ref().and_then(|record| linked_replica(record, source, id)),
+                owner.as_ref(),
+            )
+        });
+        Ok(known.collect())
     }
 
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
-        let mut owners = self.of_links(ids, |record, copy, link| {
-            let (id, is_missing) = (record.id.to_string().into(), link.row.is_some_and(|row| row.is_missing));
-            match record.is_live() {
-                // A delete that waits for approval must not be settled by giving its ID away.
-                true => Some(if is_missing && link.quarantined.is_none() {
-                    IdOwner::Missing(id)
-                } else {
-                    IdOwner::Key(id)
-                }),
-                false => (!is_missing && !copy.is_deleted()).then_some(IdOwner::Unchecked(id)),
-            }
-        })?;
         let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let records = linked_records(&mut tx, domain, source, ids)?;
+        self.owners_among(&mut tx, ids, &records)
+    }
+
+    /// `records` has the linked record of each ID, if there is one.
+    fn owners_among(
+        &self,
+        tx: &mut RepoTransaction<'_>,
+        ids: &[Text],
+        records: &[Option<Record>],
+    ) -> Result<Vec<Option<IdOwner>>> {
+        let (domain, source) = self.channel()?;
+        let by_link = |(id, record): (&Text, &Option<Record>)| {
+            let record = record.as_ref()?;
+            IdOwner::of_link(record, linked_replica(record, source, id)?)
+        };
+        let mut owners: Vec<_> = ids.iter().zip(records).map(by_link).collect();
+        // Each entry is a query of its own, so the counts are asked first.
         let ledger = tx.ledger(domain.id)?;
-        let causes = [Cause::IdReused, Cause::UnknownOrigin];
-        if causes.iter().any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0) {
+        if IdOwner::ENTRY_CAUSES.iter().any(|&cause| ledger.count(Tally::Quarantined(source.id, cause)) > 0) {
             let mut engine = tx.engine(domain)?;
             for (id, owner) in ids.iter().zip(&mut owners).filter(|(_, owner)| owner.is_none()) {
                 let entry = engine.open_entry(&entity_key(domain, source, id))?;
-                *owner = entry
-                    .filter(|entry| causes.contains(&entry.problem.cause))
-                    .map(|entry| IdOwner::Entry(entry.id.to_string().into()));
+                *owner = entry.and_then(|entry| IdOwner::of_entry(&entry));
             }
         }
         Ok(owners)
@@ -330,13 +338,18 @@ impl FlowBook {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            let copy = &record.replicas[record.replica_index(source.id, &identity_of(source, id).key)?];
+            let copy = linked_replica(&record, source, id)?;
             read(&record, copy, copy.link()?)
         };
         Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())
     }
 }
 
+fn linked_replica<'r>(record: &'r Record, source: &Source, id: &str) -> Option<&'r Replica> {
+    record.replicas.get(record.replica_index(source.id, &identity_of(source, id).key)?)
+}
+
+/// The record's links to rows that the listing lacks, apart from those that were made after `settled`.
 fn unlisted(
     record: &Record,
     source: &Source,

@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_engine::{
     Need, Queue, RequestAction,
-    flow::{Message, MessageState, UnconfirmedWrite},
+    flow::{ItemRefusal, Message, MessageState},
 };
 use crosstie_model::Text;
 use crosstie_store::{AuditEntry, Lease};
@@ -147,37 +147,31 @@ impl FlowBook {
 
     fn act(&self, entries: &mut Entries, mut message: Message, action: &MessageAction) -> Result<()> {
         let key = UserText::from(&message.key);
-        match (action, message.doubt.is_some()) {
-            (MessageAction::Settle(made), true) => {
+        let refused = |refusal| {
+            let key = key.clone();
+            match refusal {
+                ItemRefusal::NotInDoubt => WrongState::ItemNotInDoubt { key },
+                ItemRefusal::InDoubt => WrongState::ItemInDoubt { key },
+                ItemRefusal::RowTaken { id, owner } => WrongState::RowTaken { key, id: (&id).into(), owner },
+            }
+        };
+        match action {
+            MessageAction::Retry => message.retry(self.flow()).map_err(refused)?,
+            MessageAction::Drop => message.give_up(),
+            MessageAction::Settle(made) => {
+                message.check_may_settle().map_err(refused)?;
                 let made = made.as_deref().map(|id| Text::from(id.trim()));
-                if made.as_ref().is_some_and(|id| id.is_empty() || id.len() > self.repo.hub.limits().id_bytes)
-                {
-                    return Err(Invalid::BadDestinationId.into());
-                }
-                // Two records with one row would overwrite each other, and either's delete would take it.
-                if let Some(id) =
-                    made.as_ref().filter(|_| self.flow().as_hub().is_some_and(|flow| !flow.reads))
-                    && let Some(other) =
-                        self.mirrored_under(id)?.filter(|other| other.to_string() != message.key.as_str())
-                {
-                    return Err(WrongState::RowTaken { key, id: id.into(), owner: other }.into());
+                if let Some(id) = &made {
+                    if id.is_empty() || id.len() > self.repo.hub.limits().id_bytes {
+                        return Err(Invalid::BadDestinationId.into());
+                    }
+                    if self.flow().as_hub().is_some_and(|flow| !flow.reads) {
+                        message.check_may_adopt(id, self.mirrored_under(id)?).map_err(refused)?;
+                    }
                 }
                 entries.settle(self, message, made);
                 return Ok(());
             }
-            (MessageAction::Settle(_), false) => return Err(WrongState::ItemNotInDoubt { key }.into()),
-            (MessageAction::Retry, true) => {
-                return Err(WrongState::ItemInDoubt { key }.into());
-            }
-            // Each run of a hub flow tries its unreadable rows again.
-            (MessageAction::Retry, false) if self.flow().as_hub().is_some() => {
-                message.state = MessageState::Failed;
-                if let Some(subject) = UnconfirmedWrite::of(&message) {
-                    message.item = UnconfirmedWrite { is_resent: false, ..subject }.to_item();
-                }
-            }
-            (MessageAction::Retry, false) => message.enter(MessageState::Queued, None),
-            (MessageAction::Drop, _) => message.state = MessageState::Dropped,
         }
         entries.keep(message);
         Ok(())

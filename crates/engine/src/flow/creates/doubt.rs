@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{CreateRules, SearchResult};
 use crate::{
     Digest,
-    flow::{CreateInDoubt, Message, MessageState},
+    flow::{CreateInDoubt, Memo, Message, MessageState},
 };
 
 /// What a create sends.
@@ -106,6 +106,15 @@ impl Message {
     pub fn inherit_doubt(&mut self, earlier: &Self) {
         self.doubt.clone_from(&earlier.doubt);
         self.enter(MessageState::InDoubt, earlier.reason.as_deref());
+    }
+
+    /// Ends the doubt about a direct flow's create, which made the row `made` or none, and returns the memo to keep for
+    /// that row. The item is queued again either way: with no row it is created, and with one it is sent as an update if
+    /// it has changed since the call.
+    pub fn settle_direct_create(&mut self, made: Option<Text>) -> Option<Memo> {
+        let digest = self.doubt.take().and_then(|doubt| doubt.digest);
+        self.enter(MessageState::Queued, None);
+        made.map(|id| Memo { id, digest, versions: None, has_key: false, made_at: None })
     }
 
     /// `why` completes the sentence that tells a steward why the doubt is not settled yet.

@@ -3,7 +3,7 @@
 //! If a hub is replaced by an empty one, its mirrors still hold the old hub's rows. The new hub gives the same things
 //! new record IDs, so a look-up by key finds nothing, and each create would add a second row.
 
-use crosstie_model::{Text, flow::HubFlow};
+use crosstie_model::{DomainId, Model, RecordId, Text, flow::HubFlow};
 use serde_json::Value as Json;
 
 use super::BeforeCall;
@@ -45,6 +45,12 @@ impl ForeignRows {
         self.rows[index] = None;
         BeforeCall::Adopt(id)
     }
+}
+
+/// Whether a key that a row of `domain` shows was given out by another hub. `is_stored` says whether this hub has or had
+/// a record with that ID. A key of another of the model's domains is not foreign: that domain's flow wrote it.
+pub fn is_foreign_key(model: &Model, domain: DomainId, key: RecordId, is_stored: bool) -> bool {
+    if key.domain() == domain { !is_stored } else { model.domain(key.domain()).is_none() }
 }
 
 fn fingerprint(flow: &HubFlow, row: &Json) -> Fingerprint {

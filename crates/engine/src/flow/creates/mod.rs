@@ -13,6 +13,7 @@
 //! | due | a look-up fails, or finds several rows or another's | due | [`CreateRules::before_call`] |
 //! | due | a row that another hub made has the same values | linked | [`ForeignRows`] |
 //! | due | such a row only has similar values | due | [`ForeignRows`] |
+//! | due | another direct flow has a create in doubt that may be the same | due | [`CreatingFlow`] |
 //! | due | a restored hub may have sent it already | in doubt | [`CreateRules::doubt_if_forgotten`] |
 //! | due | none of these | calling | [`CreateRules::before_call`] |
 //! | calling | the answer has an ID that has no other owner | linked | [`CreateRules::may_keep_id`] |
@@ -23,7 +24,7 @@
 //! | in doubt | the destination is idempotent | repeating | [`CreateRules::settle`] |
 //! | in doubt | a look-up or a read proves that there is no row | due | [`CreateRules::settle`], [`EchoSearch`] |
 //! | in doubt | anything else | in doubt | [`CreateRules::settle`] |
-//! | in doubt | a steward names its row, or says that there is none | linked, or due | the steward |
+//! | in doubt | a steward names its row, or says that there is none | linked, or due | `steward` |
 //! | repeating | the answer has an ID that has no other owner | linked | [`CallOutcome::of_repeat`] |
 //! | repeating | anything else | in doubt | [`CallOutcome::of_repeat`] |
 //! | linked | a mirror proves to have lost the row | due | `lost_rows` |
@@ -31,6 +32,7 @@
 //! "Calling" is on disk before the call is made, so that a crash cannot hide it: in a direct flow as a message in the
 //! state `Sending`, and in a hub flow as the delivery in flight. "In doubt" is a message with a [`CreateInDoubt`].
 //! A repeat has the body and the idempotency key of the first call, and is stored as still in doubt.
+//! `owners` says whether an ID has another owner.
 //!
 //! [`ReadGap::has_unread_rows`]: super::ReadGap::has_unread_rows
 //! [`CreateInDoubt`]: super::CreateInDoubt
@@ -41,6 +43,9 @@ mod foreign_rows;
 mod look_up;
 mod lost_rows;
 mod old_rows;
+mod other_flows;
+mod owners;
+mod steward;
 mod unreadable;
 
 use std::collections::HashSet;
@@ -48,13 +53,16 @@ use std::collections::HashSet;
 use crosstie_model::{Moment, Text, flow::Endpoint, shortened};
 pub use doubt::{CreateCall, DoubtCause, Recovery};
 pub use echo_search::{EchoSearch, ReadEvidence, needs_complete_read, via_of_list};
-pub use foreign_rows::ForeignRows;
+pub use foreign_rows::{ForeignRows, is_foreign_key};
 pub use look_up::{ClaimedIds, IdOwner, KeyCheck, SearchResult};
 pub use lost_rows::{MirrorStep, RowAtId};
 pub use old_rows::{
     CreateCheck, LeftoverRow, LeftoverRows, OldRow, UnconfirmedDeletes, UnseenRows, WaitingCreate,
 };
+pub use other_flows::CreatingFlow;
+pub use owners::{is_known_row, record_still_given};
 use serde_json::Value as Json;
+pub use steward::ItemRefusal;
 pub use unreadable::UnreadableRows;
 
 use super::{FlowState, KeyRetention, Message};
