@@ -58,10 +58,12 @@ impl FlowBook {
             return Ok(Fetched::End);
         }
         let channel = self.channel()?;
-        let (tx, deployed) = self.repo.write(Need::Admin, &channel.0.name)?;
+        // The model is compared before the group is locked, since a new one may not have the domain any more.
+        let (mut tx, deployed) = self.repo.write_ungrouped(Need::Admin)?;
         if deployed.deployment != self.deployed.deployment {
             return Ok(Fetched::End);
         }
+        tx.lock_group(channel.0)?;
         fetch_delivery(tx, channel, Pick::Along { walk, passed, unseen }, limit)
     }
 

@@ -134,10 +134,9 @@ impl FlowBook {
     ) -> Result<()> {
         let mut touched = self.sides(deployed)?.into_iter().enumerate().collect::<Vec<_>>();
         touched.retain(|(place, _)| pairs.iter().any(|pair| pair.0 == *place));
-        // Locks are taken in one order by everyone.
         touched.sort_by_key(|(_, sides)| sides.domain.id);
+        tx.lock_groups(touched.iter().map(|(_, sides)| sides.domain))?;
         for (place, Sides { domain, from, to }) in touched {
-            tx.lock_group(domain)?;
             let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == place))
                 .map(|(_, ours, theirs)| {
                     (identity_of(from, ours), theirs.as_ref().map(|id| identity_of(to, id)))

@@ -122,7 +122,15 @@ impl<'r> RepoTransaction<'r> {
         self.repo
     }
 
-    /// To rule out a deadlock, whoever locks several groups does so in the order of their first domains.
+    /// Locks the groups of several domains. Everyone does so in the order of the groups' first domains, which rules out
+    /// a deadlock.
+    pub fn lock_groups<'d>(&mut self, domains: impl IntoIterator<Item = &'d Domain>) -> Result<()> {
+        let mut domains = Vec::from_iter(domains);
+        domains.sort_by_key(|domain| group_of(domain));
+        domains.into_iter().try_for_each(|domain| self.lock_group(domain))
+    }
+
+    /// For more than one group, use [`Self::lock_groups`].
     pub fn lock_group(&mut self, domain: &Domain) -> Result<()> {
         self.try_lock_group(domain, Patience::Wait)?.then_some(()).ok_or_else(Error::bug)
     }

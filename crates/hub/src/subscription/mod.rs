@@ -90,7 +90,7 @@ impl Subscriber {
         if deployed.deployment != self.deployed.deployment {
             return Ok(None);
         }
-        groups.iter().try_for_each(|domain| tx.lock_group(domain))?;
+        tx.lock_groups(groups.iter().copied())?;
         lock_position(&mut tx, self.subscription())?;
         Ok(Some(tx))
     }
