@@ -6,7 +6,7 @@ use crosstie_engine::flow::{
     CallOutcome, ClaimedIds, CreateCall, CreateInDoubt, CreateRules, KeyCheck, KeyRetention, Message,
     MessageState, SearchResult, Settlement,
 };
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::{
     flow::{Endpoint, Path},
     shortened,
@@ -41,7 +41,7 @@ pub(crate) struct LookUp {
 }
 
 /// Called for each create in doubt that proves to have made a row, with that row or the answer to its repeat.
-pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut Entries, &Write, &Json);
+pub(crate) type OnCreated<'f> = &'f mut dyn FnMut(&mut Job, &mut FlowChanges, &Write, &Json);
 
 impl<'e> Destination<'e> {
     /// The rules hold a copy of what the flow has learnt, so ask for them again after a call.
@@ -94,10 +94,10 @@ impl<'e> Destination<'e> {
         });
         let (indexes, ids): (Vec<_>, Vec<_>) = found.unzip();
         let (rules, mut claimed) = (self.create_rules(job), ClaimedIds::default());
-        for ((at, id), owner) in indexes.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
+        for ((at, id), owner) in indexes.into_iter().zip(&ids).zip(job.store.owners(&ids)?) {
             let LookUp { result, row } = &mut look_ups[at];
             let owner = match (owner, rules.key_in(row)) {
-                (None, Some(key)) => job.book.owner_by_key(key)?,
+                (None, Some(key)) => job.store.owner_by_key(key)?,
                 (owner, _) => owner,
             };
             *result = rules.claim_found_row(&mut claimed, &creates[at].key, (id, row), owner);
@@ -160,7 +160,7 @@ impl<'e> Destination<'e> {
             creates.filter_map(|(write, result)| Some((write, result.as_mut().ok()?))).collect();
         let ids: Vec<_> = made.iter().map(|(_, written)| written.id.clone().unwrap_or_default()).collect();
         let (rules, mut claimed) = (self.create_rules(job), ClaimedIds::default());
-        for (((write, written), owner), id) in made.into_iter().zip(job.book.owners(&ids)?).zip(ids) {
+        for (((write, written), owner), id) in made.into_iter().zip(job.store.owners(&ids)?).zip(ids) {
             if !rules.may_keep_id(&mut claimed, &write.key, &id, owner) {
                 written.id = None;
             }
@@ -216,22 +216,23 @@ impl<'e> Destination<'e> {
                 .filter_map(|message| repeat_of(&message).map(|write| (message, write)))
                 .unzip();
             let look_ups = self.look_up(job, &repeats.iter().collect::<Vec<_>>())?;
-            let (rules, mut entries, mut repeated) = (self.create_rules(job), Entries::default(), Vec::new());
+            let (rules, mut changes, mut repeated) =
+                (self.create_rules(job), FlowChanges::default(), Vec::new());
             for ((mut message, write), LookUp { result, row }) in
                 messages.into_iter().zip(&repeats).zip(look_ups)
             {
                 match rules.settle(&message, result, seen(&message), &job.creates, job.now()) {
                     Settlement::Adopt(id) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, write, &row);
-                        entries.settle(&job.book, message, Some(id));
+                        on_created(job, &mut changes, write, &row);
+                        changes.settle(&job.store, message, Some(id));
                     }
-                    Settlement::NotCreated => entries.settle(&job.book, message, None),
+                    Settlement::NotCreated => changes.settle(&job.store, message, None),
                     Settlement::Repeat => repeated.push((message, write)),
                     Settlement::Wait(why) => {
                         let before = message.reason.clone();
                         message.keep_in_doubt(&why);
-                        (message.reason != before).then(|| entries.keep(message));
+                        (message.reason != before).then(|| changes.keep(message));
                     }
                 }
             }
@@ -241,16 +242,16 @@ impl<'e> Destination<'e> {
                 match outcome_of(&result).of_repeat() {
                     Ok((id, answer)) => {
                         job.run.counts.created += 1;
-                        on_created(job, &mut entries, write, answer);
-                        entries.settle(&job.book, message, Some(id.clone()));
+                        on_created(job, &mut changes, write, answer);
+                        changes.settle(&job.store, message, Some(id.clone()));
                     }
                     Err(why) => {
                         message.keep_in_doubt(&why);
-                        entries.keep(message);
+                        changes.keep(message);
                     }
                 }
             }
-            job.commit(entries)?;
+            job.commit(changes)?;
             stop.map_or(Ok(()), |fault| Err(fault.into()))
         })
     }

@@ -10,7 +10,7 @@ use crosstie_engine::flow::{
     Counts, CreateAttempts, FlowState, Message, MessageState, Recovery, Run, RunState, digest_of,
 };
 use crosstie_hub::{
-    Cause, Entries, FlowBook, Lease, Outcome, Paging, Waiting,
+    Cause, FlowChanges, FlowStore, ItemState, Lease, Outcome, Paging,
     view::{EntryView, RunView},
 };
 use crosstie_model::{Limits, Moment, Text, flow::FlowKind, shortened};
@@ -62,7 +62,7 @@ pub(crate) type RunResult<T = ()> = Result<T, RunError>;
 pub(crate) struct Job<'r> {
     pub sync: &'r SyncRun<'r>,
     lease: &'r Mutex<Box<dyn Lease>>,
-    pub book: FlowBook,
+    pub store: FlowStore,
     pub state: FlowState,
     pub run: Run,
     pub is_halted: bool,
@@ -83,10 +83,11 @@ impl<'r> Job<'r> {
     pub fn begin(
         sync: &'r SyncRun<'r>,
         lease: &'r Mutex<Box<dyn Lease>>,
-        book: FlowBook,
+        store: FlowStore,
     ) -> crosstie_hub::Result<Self> {
-        let (mut state, now, mut entries) = (book.state()?, book.repo().hub().now(), Entries::default());
-        let definition = Some(digest_of(definitions(&book)));
+        let (mut state, now, mut changes) =
+            (store.state()?, store.repo().hub().now(), FlowChanges::default());
+        let definition = Some(digest_of(definitions(&store)));
         // A changed flow may read other rows or other fields, so it starts with a complete read and learns its
         // system's behaviour again.
         if state.definition != definition {
@@ -109,13 +110,13 @@ impl<'r> Job<'r> {
         if state.runs == 0 {
             state.recovered_at = Some(now);
         }
-        let restored_at = book.restored_at()?;
+        let restored_at = store.restored_at()?;
         let is_recovering = restored_at > state.recovered_at;
         if sync.options.force {
             (state.suspension, state.paused_read) = (None, None);
         }
-        let unfinished = book.last_run()?.filter(|run| run.state == RunState::Running);
-        entries.runs.extend(unfinished.map(|run| Run { state: RunState::Interrupted, ..run }));
+        let unfinished = store.last_run()?.filter(|run| run.state == RunState::Running);
+        changes.runs.extend(unfinished.map(|run| Run { state: RunState::Interrupted, ..run }));
         let (counts, outcomes, error, failures, warnings, finished_at) = Default::default();
         let number = state.runs + 1;
         let run = Run {
@@ -134,14 +135,14 @@ impl<'r> Job<'r> {
         }
         if sync.kind != RunKind::Backlog {
             state.runs = number;
-            entries.runs.push(run.clone());
+            changes.runs.push(run.clone());
         }
-        state.retried = Some((now, book.links_awaited()?));
-        book.commit(entries, Some(&state))?;
+        state.retried = Some((now, store.links_awaited()?));
+        store.commit(changes, Some(&state))?;
         Ok(Self {
             sync,
             lease,
-            book,
+            store,
             state,
             run,
             is_halted: false,
@@ -155,7 +156,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn now(&self) -> Moment {
-        self.book.repo().hub().now()
+        self.store.repo().hub().now()
     }
 
     pub fn recovery(&self) -> Recovery {
@@ -174,7 +175,7 @@ impl<'r> Job<'r> {
     }
 
     pub fn limits(&self) -> Limits {
-        self.book.repo().hub().limits()
+        self.store.repo().hub().limits()
     }
 
     /// Call it before each set of calls. It fails if the server is stopping, the lease is lost, or a new model has
@@ -184,7 +185,7 @@ impl<'r> Job<'r> {
             return Err(RunError::Flow("the server is stopping. The next run goes on from here".into()));
         }
         self.check_lease()?;
-        Ok(self.book.check_is_current()?)
+        Ok(self.store.check_is_current()?)
     }
 
     fn check_lease(&self) -> crosstie_hub::Result<()> {
@@ -192,17 +193,17 @@ impl<'r> Job<'r> {
     }
 
     /// Stores one step of the run, together with the flow's state. With no entries, nothing is stored.
-    pub fn commit(&mut self, entries: Entries) -> RunResult {
+    pub fn commit(&mut self, changes: FlowChanges) -> RunResult {
         self.check_lease()?;
-        if !entries.is_empty() {
-            self.book.commit(entries, Some(&self.state))?;
+        if !changes.is_empty() {
+            self.store.commit(changes, Some(&self.state))?;
         }
         self.report_progress();
         Ok(())
     }
 
     pub fn report_progress(&self) {
-        (self.sync.listen)(Event::Progress(self.book.name(), self.run.counts));
+        (self.sync.listen)(Event::Progress(self.store.name(), self.run.counts));
     }
 
     pub fn new_message(&mut self, key: Text, item: Json) -> Message {
@@ -220,7 +221,7 @@ impl<'r> Job<'r> {
     ) -> RunResult {
         let (mut after, last) = (0, self.state.last_sequence);
         loop {
-            let mut messages = self.book.messages_in(state, after, page_size)?;
+            let mut messages = self.store.messages_in(state, after, page_size)?;
             messages.retain(|message| message.sequence <= last);
             let Some(message) = messages.last() else { return Ok(()) };
             after = message.sequence;
@@ -245,13 +246,13 @@ impl<'r> Job<'r> {
 
     pub fn finish(mut self) -> crosstie_hub::Result<RunView> {
         self.report_quarantined()?;
-        let (book, mut entries) = (&self.book, Entries::default());
+        let (store, mut changes) = (&self.store, FlowChanges::default());
         let has_news = self.run.counts != Counts::default() || self.run.error.is_some();
-        self.run.counts.deferred += book.waiting(Waiting::Deferred)?;
-        for state in [Waiting::InDoubt, Waiting::Failed] {
-            self.run.counts.failed += book.waiting(state)?;
-            let first = book.repo().flows().messages(
-                book.name(),
+        self.run.counts.deferred += store.waiting(ItemState::Deferred)?;
+        for state in [ItemState::InDoubt, ItemState::Failed] {
+            self.run.counts.failed += store.waiting(state)?;
+            let first = store.repo().flows().messages(
+                store.name(),
                 Some(state),
                 &Paging { limit: Some(FAILURES_REPORTED), cursor: None },
             )?;
@@ -261,13 +262,13 @@ impl<'r> Job<'r> {
                 .map(|one| format!("{}: {}", shortened(&one.key, 100), one.reason.unwrap_or_default()));
             self.run.failures.extend(told);
         }
-        let blocked = book.blocked_requests()?;
+        let blocked = store.blocked_requests()?;
         if blocked > 0 {
             self.run.counts.deferred = self.run.counts.deferred.saturating_sub(blocked);
             self.run.counts.failed += blocked;
             self.run.failures.push(format!(
                 "{blocked} held: a deleted parent still has live children. `crosstie flows items {}` names them",
-                book.name()
+                store.name()
             ));
         }
         self.run.state = if self.run.error.is_some() || self.run.counts.failed > 0 {
@@ -279,10 +280,10 @@ impl<'r> Job<'r> {
         // A backlog run that changed nothing is not stored, since it would only crowd the history.
         if has_news || self.sync.kind != RunKind::Backlog {
             self.state.runs = self.run.number;
-            entries.runs.push(self.run.clone());
+            changes.runs.push(self.run.clone());
         }
         self.check_lease()?;
-        book.commit(entries, Some(&self.state))?;
+        store.commit(changes, Some(&self.state))?;
         Ok(self.run.into())
     }
 
@@ -290,7 +291,7 @@ impl<'r> Job<'r> {
     /// a renumbered row that only waited for its old ID to be found missing.
     fn report_quarantined(&mut self) -> crosstie_hub::Result<()> {
         for (cause, count) in std::mem::take(&mut self.quarantined) {
-            let (open, newest) = self.book.open_entries(cause)?;
+            let (open, newest) = self.store.open_entries(cause)?;
             let waiting = count.min(open);
             if let Some(all) = self.run.outcomes.get_mut(&Outcome::Quarantined) {
                 *all = all.saturating_sub(count - waiting);
@@ -310,8 +311,8 @@ impl<'r> Job<'r> {
 }
 
 /// All the settings that decide what a read brings and what a key means.
-fn definitions(book: &FlowBook) -> Json {
-    let ends = match &book.flow().kind {
+fn definitions(store: &FlowStore) -> Json {
+    let ends = match &store.flow().kind {
         FlowKind::Hub(flow) => {
             let read = flow
                 .fields
@@ -324,7 +325,7 @@ fn definitions(book: &FlowBook) -> Json {
             vec![flow.from.connection.definition.as_str(), &flow.to.connection.definition]
         }
     };
-    ends.into_iter().chain([book.flow().definition.as_str()]).collect()
+    ends.into_iter().chain([store.flow().definition.as_str()]).collect()
 }
 
 /// Checks an item against the hub's limits. The error names the limit that it exceeds.

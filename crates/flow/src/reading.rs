@@ -51,7 +51,7 @@ impl<'r> EndpointRead<'r> {
         let is_time = |every| job.state.reconciled_at.is_none_or(|last| last.after(every) <= started_at);
         // A hub flow's `deletions` is another endpoint, which gets no daily complete read.
         let is_hub_flows_own =
-            job.book.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
+            job.store.flow().as_hub().is_some_and(|flow| std::ptr::eq(&flow.with, endpoint));
         let usual = RECONCILE_EVERY.max(job.state.slow_read.unwrap_or_default() * REST_AFTER_SLOW_READ);
         let every = endpoint.reconcile_every.or(is_hub_flows_own.then_some(usual));
         let is_complete = cursor.is_none() || job.sync.options.force || every.is_some_and(is_time);

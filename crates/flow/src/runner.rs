@@ -12,7 +12,7 @@ use crosstie_connect::{
     take_webhook,
 };
 use crosstie_hub::{
-    Caller, Counts, Error, FlowBook, Repo, Result, RunState,
+    Caller, Counts, Error, FlowStore, Repo, Result, RunState,
     view::{RunView, SubscriptionRun},
 };
 use crosstie_model::flow::Endpoint;
@@ -77,7 +77,7 @@ impl Report {
 }
 
 pub(crate) type OpenConnector<'o> =
-    dyn FnMut(&FlowBook, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
+    dyn FnMut(&FlowStore, &Endpoint, Needs) -> Result<Box<dyn Connector>, Fault> + 'o;
 
 impl Default for Runner {
     fn default() -> Self {
@@ -127,10 +127,10 @@ impl Runner {
         let (mut open, planned) =
             (self.opener(repo, repo.connections().folder()?), Arc::new(Mutex::new(Vec::new())));
         let copy = repo.hub().scratch_copy()?;
-        let mut pretend = |book: &FlowBook, endpoint: &Endpoint, needs| {
+        let mut pretend = |store: &FlowStore, endpoint: &Endpoint, needs| {
             Ok(Box::new(DryRunConnector::new(
-                open(book, endpoint, needs)?,
-                book.name(),
+                open(store, endpoint, needs)?,
+                store.name(),
                 endpoint,
                 planned.clone(),
             )) as _)
@@ -148,9 +148,14 @@ impl Runner {
     }
 
     fn opener(&self, repo: &Repo, folder: PathBuf) -> Box<OpenConnector<'_>> {
-        let (environment, store) = (self.environment.clone(), Arc::new(HubKeeper(repo.clone())));
-        let mut connections =
-            Connections::new(ConnectionContext { folder, environment, store, limits: repo.hub().limits() });
+        let (environment, connection_store) =
+            (self.environment.clone(), Arc::new(HubConnectionStore(repo.clone())));
+        let mut connections = Connections::new(ConnectionContext {
+            folder,
+            environment,
+            store: connection_store,
+            limits: repo.hub().limits(),
+        });
         Box::new(move |_, endpoint, needs| match &self.systems {
             Some(systems) => Ok(systems.open(endpoint)),
             None => connections.open(endpoint, needs),
@@ -167,15 +172,15 @@ impl Runner {
     ) -> Result<Result<usize, WebhookError>> {
         // The caller has no token, so the error must not reveal which repositories and flows exist.
         let absent = || Error::from(crosstie_hub::Missing::NoWebhook);
-        let book = repo.flows().book(flow).map_err(|error| {
+        let store = repo.flows().store(flow).map_err(|error| {
             if error.kind() == crosstie_hub::ErrorKind::NotFound { absent() } else { error }
         })?;
         let receiver =
-            book.flow().origin().and_then(|origin| Some((origin, origin.webhook()?))).ok_or_else(absent)?;
+            store.flow().origin().and_then(|origin| Some((origin, origin.webhook()?))).ok_or_else(absent)?;
         match take_webhook(receiver, self.environment.clone(), header, body) {
             Ok(items) => {
                 let count = items.len();
-                book.post(items).map(|()| Ok(count))
+                store.post(items).map(|()| Ok(count))
             }
             Err(rejection) => Ok(Err(rejection)),
         }
@@ -183,9 +188,9 @@ impl Runner {
 }
 
 /// Keeps what connectors must remember, such as the calls they have spent, in the hub's database.
-struct HubKeeper(Repo);
+struct HubConnectionStore(Repo);
 
-impl ConnectionStore for HubKeeper {
+impl ConnectionStore for HubConnectionStore {
     fn spend_call(&self, connection: &str, budget: u64) -> Result<bool, String> {
         self.0.connections().spend_call(connection, budget).map_err(|error| error.to_string())
     }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use crosstie_engine::flow::MessageState;
-use crosstie_hub::{Caller, FlowBook, Hub, Result};
+use crosstie_hub::{Caller, FlowStore, Hub, Result};
 use crosstie_model::{Moment, flow::Schedule};
 
 use crate::{Options, Report, Runner, job::RunKind, sync::LeasePolicy};
@@ -117,24 +117,24 @@ impl SchedulerLoop {
         let busy: HashSet<Name> =
             self.running.iter().flat_map(|run| run.flows.iter().map(|(name, _)| name.clone())).collect();
         let mut together = Vec::new();
-        for book in self.hub.repo(repo, Caller::system()).flows().books()? {
-            let name = (repo.to_string(), book.name().to_string());
-            let first_seen = *self.first_seen.entry(name.clone()).or_insert(book.repo().hub().now());
+        for store in self.hub.repo(repo, Caller::system()).flows().stores()? {
+            let name = (repo.to_string(), store.name().to_string());
+            let first_seen = *self.first_seen.entry(name.clone()).or_insert(store.repo().hub().now());
             if busy.contains(&name) {
                 continue;
             }
             if let Some(options) = self.requested.remove(&name) {
-                self.spawn(vec![(book, first_seen)], RunKind::Requested, options);
+                self.spawn(vec![(store, first_seen)], RunKind::Requested, options);
                 continue;
             }
-            match due(&book, first_seen)? {
+            match due(&store, first_seen)? {
                 // Hub flows that are due at once share a run, so that all are read before any is written to.
-                Some(RunKind::Scheduled) if book.flow().as_hub().is_some() => {
-                    together.push((book, first_seen))
+                Some(RunKind::Scheduled) if store.flow().as_hub().is_some() => {
+                    together.push((store, first_seen))
                 }
                 Some(RunKind::Backlog)
                     if self.backoff_until.get(&name).is_some_and(|until| Instant::now() < *until) => {}
-                Some(kind) => self.spawn(vec![(book, first_seen)], kind, Options::default()),
+                Some(kind) => self.spawn(vec![(store, first_seen)], kind, Options::default()),
                 None => {}
             }
         }
@@ -142,19 +142,19 @@ impl SchedulerLoop {
         Ok(())
     }
 
-    fn spawn(&mut self, flows: Vec<(FlowBook, Moment)>, kind: RunKind, options: Options) {
-        let Some(repo) = flows.first().map(|(book, _)| book.repo().clone()) else { return };
+    fn spawn(&mut self, flows: Vec<(FlowStore, Moment)>, kind: RunKind, options: Options) {
+        let Some(repo) = flows.first().map(|(store, _)| store.repo().clone()) else { return };
         let backoffs = flows
             .iter()
-            .map(|(book, _)| ((repo.name().into(), book.name().into()), book.flow().retry_every))
+            .map(|(store, _)| ((repo.name().into(), store.name().into()), store.flow().retry_every))
             .collect();
         let runner = self.runner.clone();
         let thread = thread::spawn(move || {
-            let names: Vec<String> = flows.iter().map(|(book, _)| book.name().into()).collect();
-            let is_due = |book: &FlowBook| {
+            let names: Vec<String> = flows.iter().map(|(store, _)| store.name().into()).collect();
+            let is_due = |store: &FlowStore| {
                 let first_seen =
-                    flows.iter().find(|(known, _)| known.name() == book.name()).map(|(_, at)| *at);
-                Ok(due(book, first_seen.unwrap_or_default())? == Some(kind))
+                    flows.iter().find(|(known, _)| known.name() == store.name()).map(|(_, at)| *at);
+                Ok(due(store, first_seen.unwrap_or_default())? == Some(kind))
             };
             let lease_policy =
                 if kind == RunKind::Requested { LeasePolicy::Wait } else { LeasePolicy::IfFree(&is_due) };
@@ -165,8 +165,8 @@ impl SchedulerLoop {
 }
 
 /// The kind of run that the flow is due, if any.
-fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
-    let (flow, state, now) = (book.flow(), book.state()?, book.repo().hub().now());
+fn due(store: &FlowStore, first_seen: Moment) -> Result<Option<RunKind>> {
+    let (flow, state, now) = (store.flow(), store.state()?, store.repo().hub().now());
     let next = match (&flow.schedule, state.started_at) {
         (None, _) => None,
         (Some(Schedule::Every(_)), None) => Some(now),
@@ -180,17 +180,17 @@ fn due(book: &FlowBook, first_seen: Moment) -> Result<Option<RunKind>> {
     let has_work = match flow.as_direct() {
         // A hub flow's webhooks may stay in the inbox for as long as a create is in doubt. They must not start a
         // run on every tick.
-        None => !book.inbox(1)?.is_empty() && (is_time || !book.has(MessageState::InDoubt)?),
+        None => !store.inbox(1)?.is_empty() && (is_time || !store.has(MessageState::InDoubt)?),
         Some(direct) => {
             // A flow that has only webhooks is never polled, so nothing else would try these items again.
             let needs_retry = |state| {
                 Ok::<_, crosstie_hub::Error>(
-                    is_time && !direct.from.capabilities().is_readable && book.has(state)?,
+                    is_time && !direct.from.capabilities().is_readable && store.has(state)?,
                 )
             };
-            !book.inbox(1)?.is_empty()
-                || book.has(MessageState::Queued)?
-                || book.has(MessageState::Deferred)? && (is_time || links != book.links_awaited()?)
+            !store.inbox(1)?.is_empty()
+                || store.has(MessageState::Queued)?
+                || store.has(MessageState::Deferred)? && (is_time || links != store.links_awaited()?)
                 || needs_retry(MessageState::Failed)?
                 || needs_retry(MessageState::InDoubt)?
                 || needs_retry(MessageState::Sending)?

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crosstie_connect::Fault;
-use crosstie_hub::{FlowBook, Lease, Repo, Result, view::SubscriptionRun};
+use crosstie_hub::{FlowStore, Lease, Repo, Result, view::SubscriptionRun};
 use crosstie_model::{Domain, Model, flow::FlowKind};
 
 use crate::{
@@ -40,7 +40,7 @@ pub(crate) enum LeasePolicy<'a> {
     Wait,
     /// Leave it out. Also leave out a flow that this function says is no longer due, since another node may have
     /// just run it.
-    IfFree(&'a dyn Fn(&FlowBook) -> Result<bool>),
+    IfFree(&'a dyn Fn(&FlowStore) -> Result<bool>),
 }
 
 /// The runs of one kind of flow, each with the index of its job.
@@ -53,16 +53,16 @@ impl SyncRun<'_> {
         lease_policy: LeasePolicy,
         open: &mut OpenConnector,
     ) -> Result<Report> {
-        let (books, lease) = self.take_leases(names, lease_policy)?;
+        let (stores, lease) = self.take_leases(names, lease_policy)?;
         let lease = Mutex::new(lease);
         let mut jobs =
-            books.iter().map(|book| Job::begin(self, &lease, book.clone())).collect::<Result<Vec<_>>>()?;
+            stores.iter().map(|store| Job::begin(self, &lease, store.clone())).collect::<Result<Vec<_>>>()?;
         let (mut hub_flows, mut direct_flows, mut misconfigured) = (Vec::new(), Vec::new(), None);
-        for (index, (job, book)) in jobs.iter_mut().zip(&books).enumerate() {
-            job.is_named = names.iter().any(|name| name == book.name());
-            let opened = match &book.flow().kind {
+        for (index, (job, store)) in jobs.iter_mut().zip(&stores).enumerate() {
+            job.is_named = names.iter().any(|name| name == store.name());
+            let opened = match &store.flow().kind {
                 FlowKind::Hub(flow) => {
-                    HubFlowRun::open(book, flow, open).map(|flow| hub_flows.push((index, flow)))
+                    HubFlowRun::open(store, flow, open).map(|flow| hub_flows.push((index, flow)))
                 }
                 FlowKind::Direct(flow) => {
                     DirectFlowRun::open(job, flow, open).map(|flow| direct_flows.push((index, flow)))
@@ -72,7 +72,7 @@ impl SyncRun<'_> {
                 opened.and(job.state.suspension.clone().map(RunError::Flow).map_or(Ok(()), Err))
             {
                 misconfigured = misconfigured
-                    .or(matches!(halt, RunError::System(Fault::Misconfigured(_))).then(|| book.name()));
+                    .or(matches!(halt, RunError::System(Fault::Misconfigured(_))).then(|| store.name()));
                 job.halt(halt);
             }
         }
@@ -80,12 +80,12 @@ impl SyncRun<'_> {
             jobs.iter_mut().for_each(|job| job.halt(format!("{NOT_STARTED}, because `{name}` cannot be")));
         }
         hub_flows.sort_by_key(|(index, _)| {
-            books[*index].channel().map_or(0, |(domain, _)| ancestors(books[*index].model(), domain))
+            stores[*index].channel().map_or(0, |(domain, _)| ancestors(stores[*index].model(), domain))
         });
         step_each(&mut jobs, hub_flows.iter_mut(), |flow, job| flow.read(job).map(|()| false));
         // Subscriptions run after the reads, which may bring the records that a publisher's records are to match.
         let subscriptions = self.subscribe(names)?;
-        step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.book.trace_origins().map(|()| false)?));
+        step_each(&mut jobs, hub_flows.iter_mut(), |_, job| Ok(job.store.trace_origins().map(|()| false)?));
         // The second pass sends the writes that prove not to have been made. The third sends the creates that
         // waited for those.
         for _ in 0..3 {
@@ -101,7 +101,7 @@ impl SyncRun<'_> {
         while made_progress {
             made_progress = step_each(&mut jobs, direct_flows.iter_mut(), DirectFlowRun::advance);
         }
-        let finished = jobs.into_iter().map(|job| Ok((job.book.name().into(), job.finish()?)));
+        let finished = jobs.into_iter().map(|job| Ok((job.store.name().into(), job.finish()?)));
         Ok(Report { flows: finished.collect::<Result<_>>()?, subscriptions })
     }
 
@@ -141,38 +141,38 @@ impl SyncRun<'_> {
         &self,
         names: &[String],
         lease_policy: LeasePolicy,
-    ) -> Result<(Vec<FlowBook>, Box<dyn Lease>)> {
+    ) -> Result<(Vec<FlowStore>, Box<dyn Lease>)> {
         let subscriptions = self.repo.model()?.subscription_names();
         names
             .iter()
             .filter(|name| !subscriptions.contains(name))
-            .try_for_each(|name| self.repo.flows().book(name).map(drop))?;
-        let (mut books, mut lease) = (self.repo.flows().books()?, self.repo.flows().lease()?);
-        books.retain(|book| names.is_empty() || names.iter().any(|name| name == book.name()));
+            .try_for_each(|name| self.repo.flows().store(name).map(drop))?;
+        let (mut stores, mut lease) = (self.repo.flows().stores()?, self.repo.flows().lease()?);
+        stores.retain(|store| names.is_empty() || names.iter().any(|name| name == store.name()));
         // Every run takes leases in the same order, so that no two runs wait for each other.
-        for name in books.iter().map(FlowBook::lease_name).collect::<BTreeSet<_>>() {
+        for name in stores.iter().map(FlowStore::lease_name).collect::<BTreeSet<_>>() {
             let mut is_told = false;
             while !lease.take(&name)? {
                 if let LeasePolicy::IfFree(_) = lease_policy {
-                    books.retain(|book| book.lease_name() != name);
+                    stores.retain(|store| store.lease_name() != name);
                     break;
                 }
                 if !std::mem::replace(&mut is_told, true) {
-                    books
+                    stores
                         .iter()
-                        .filter(|book| book.lease_name() == name)
-                        .for_each(|book| (self.listen)(Event::Waiting(book.name())));
+                        .filter(|store| store.lease_name() == name)
+                        .for_each(|store| (self.listen)(Event::Waiting(store.name())));
                 }
                 sleep(LEASE_POLL_INTERVAL);
             }
         }
         if let LeasePolicy::IfFree(is_due) = lease_policy {
-            books = books
+            stores = stores
                 .into_iter()
-                .filter_map(|book| is_due(&book).map(|is_due| is_due.then_some(book)).transpose())
+                .filter_map(|store| is_due(&store).map(|is_due| is_due.then_some(store)).transpose())
                 .collect::<Result<_>>()?;
         }
-        Ok((books, lease))
+        Ok((stores, lease))
     }
 }
 

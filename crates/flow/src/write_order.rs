@@ -12,7 +12,7 @@ use std::{
 };
 
 use crosstie_engine::Op;
-use crosstie_hub::{FlowBook, Lease};
+use crosstie_hub::{FlowStore, Lease};
 use crosstie_model::{Moment, flow::HubFlow};
 
 use crate::{
@@ -105,9 +105,9 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
     }
 
     /// Makes sure that the child flows have been read lately, and returns whether the flow's deletes may go.
-    fn read_children(&mut self, at: usize, children: Vec<FlowBook>) -> RunResult<bool> {
+    fn read_children(&mut self, at: usize, children: Vec<FlowStore>) -> RunResult<bool> {
         let (index, start) = (self.flows[at].0, self.sync.repo.hub().now());
-        for child in children.iter().filter(|book| book.flow().as_hub().is_some_and(|flow| flow.reads)) {
+        for child in children.iter().filter(|store| store.flow().as_hub().is_some_and(|flow| flow.reads)) {
             if let Err(cause) = self.read(child, index) {
                 self.jobs[index].note_error(format!(
                     "its deletes wait until `{}` has been read, since they may take its rows with them: {cause}",
@@ -125,16 +125,17 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
     }
 
     /// Reads a child flow, unless it has just been read or its read has already failed in this run.
-    fn read(&mut self, book: &FlowBook, for_job: usize) -> ReadOutcome {
+    fn read(&mut self, store: &FlowStore, for_job: usize) -> ReadOutcome {
         let now = self.sync.repo.hub().now();
         let is_stale = |read: &ReadOutcome| read.as_ref().is_ok_and(|ended| ended.after(FRESH_FOR) < now);
-        let Some(index) = self.jobs.iter().position(|job| job.book.name() == book.name()) else {
-            if self.outside_reads.get(book.name()).is_none_or(is_stale) {
-                let read = self.read_outside_flow(book, for_job).unwrap_or_else(|halt| Err(halt.to_string()));
-                self.outside_reads.insert(book.name().into(), read);
+        let Some(index) = self.jobs.iter().position(|job| job.store.name() == store.name()) else {
+            if self.outside_reads.get(store.name()).is_none_or(is_stale) {
+                let read =
+                    self.read_outside_flow(store, for_job).unwrap_or_else(|halt| Err(halt.to_string()));
+                self.outside_reads.insert(store.name().into(), read);
                 self.made_progress = true;
             }
-            return self.outside_reads[book.name()].clone();
+            return self.outside_reads[store.name()].clone();
         };
         let job = &mut self.jobs[index];
         let Some((_, flow)) = self.flows.iter_mut().find(|(its, _)| *its == index) else {
@@ -152,31 +153,31 @@ impl<'t, 'r, 'f, 'o> WriteOrder<'t, 'r, 'f, 'o> {
 
     /// Reads a flow that is not part of this run. It gets no options, since those such as `--allow-mass-delete`
     /// were meant for other flows.
-    fn read_outside_flow(&mut self, book: &FlowBook, for_job: usize) -> RunResult<ReadOutcome> {
+    fn read_outside_flow(&mut self, store: &FlowStore, for_job: usize) -> RunResult<ReadOutcome> {
         let sync =
             SyncRun { kind: RunKind::ReadOnly, options: Options::default(), listen: &|_| (), ..*self.sync };
-        let lease = Mutex::new(self.lease(book)?);
-        let mut job = Job::begin(&sync, &lease, book.clone())?;
+        let lease = Mutex::new(self.lease(store)?);
+        let mut job = Job::begin(&sync, &lease, store.clone())?;
         let mut read = |flow: &HubFlow| {
             job.state.suspension.clone().map(RunError::Flow).map_or(Ok(()), Err)?;
-            let mut flow = HubFlowRun::open(book, flow, self.open)?;
+            let mut flow = HubFlowRun::open(store, flow, self.open)?;
             flow.read(&mut job)?;
-            job.book.trace_origins()?;
+            job.store.trace_origins()?;
             Ok::<_, RunError>(flow.read_at())
         };
-        let ended = book.flow().as_hub().map_or(Ok(None), &mut read);
+        let ended = store.flow().as_hub().map_or(Ok(None), &mut read);
         let ended =
             ended.map_err(|halt| job.halt(halt)).unwrap_or_default().ok_or_else(|| last_problem(&job));
         for warning in job.finish()?.warnings {
             self.jobs[for_job]
-                .warn(format!("`{}` was read for these deletes, and says: {warning}", book.name()));
+                .warn(format!("`{}` was read for these deletes, and says: {warning}", store.name()));
         }
         Ok(ended)
     }
 
-    fn lease(&self, book: &FlowBook) -> RunResult<Box<dyn Lease>> {
+    fn lease(&self, store: &FlowStore) -> RunResult<Box<dyn Lease>> {
         let (mut lease, start) = (self.sync.repo.flows().lease()?, Instant::now());
-        while !lease.take(&book.lease_name()).map_err(crosstie_hub::Error::from)? {
+        while !lease.take(&store.lease_name()).map_err(crosstie_hub::Error::from)? {
             if start.elapsed() > LEASE_TIMEOUT {
                 return Err(RunError::Flow("another run has it. The next run tries again".into()));
             }

@@ -33,7 +33,7 @@ pub use crosstie_engine::{
     flow::{Counts, RunState},
     subscription::{Enquiry, Extract},
 };
-pub use crosstie_store::{Lease, Posted};
+pub use crosstie_store::{Lease, Webhook};
 pub use delivery::{Acknowledgement, Channel, Fetched, QueueWalk, RequestResult};
 pub use deploy::{Deploy, Deployer};
 pub use error::{
@@ -41,8 +41,8 @@ pub use error::{
     UserText, WrongState,
 };
 pub use flow::{
-    AbsentLinks, Belief, Between, Connections, Counterparts, CrossReferences, Entries, FlowBook, Flows,
-    KeptRow, MessageAction, ReadMark, Waiting,
+    AbsentLinks, Between, Connections, Counterparts, CrossReferences, ExpectedRow, FlowChanges, FlowStore,
+    Flows, ItemState, KeptRow, MessageAction, ReadMark,
 };
 pub use intake::{Intake, Journal, JournalQuery, LoadMode, Loaded, Submission};
 pub use maintenance::Maintenance;

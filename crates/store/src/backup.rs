@@ -6,7 +6,7 @@ use std::path::Path;
 use crosstie_draft::{Draft, Readers, folder_of};
 
 use crate::{
-    Lock, Patience, Result, Store, StoreError, Transaction,
+    Lock, LockWait, Result, Store, StoreError, Transaction,
     backend::{Access, Backend, Session, Sqlite},
     cell::Row,
     schema::{self, SCHEMA_VERSION, TABLES, Table, list, names},
@@ -68,7 +68,7 @@ impl Store {
             Err(other) => return Err(other),
         };
         let mut target = self.write()?;
-        target.lock(Lock::Schema, Patience::Wait)?;
+        target.lock(Lock::Schema, LockWait::Forever)?;
         if !target.repository_names()?.is_empty() {
             return Err(refused("the database already holds data. Name a new, empty one with --db"));
         }
@@ -88,7 +88,7 @@ fn open_backup(file: &Path) -> Result<Option<Box<dyn Session>>> {
     let mut backup = Sqlite::Backup(file.into()).connect()?;
     backup.begin(Access::Read)?;
     let is_whole =
-        schema::stored_version(&mut *backup)? == SCHEMA_VERSION && backup.physical_faults()?.is_empty();
+        schema::stored_version(&mut *backup)? == SCHEMA_VERSION && backup.integrity_faults()?.is_empty();
     Ok(is_whole.then_some(backup))
 }
 

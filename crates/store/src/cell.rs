@@ -57,26 +57,28 @@ impl Cells {
 
     pub fn int<N: TryFrom<i64>>(&mut self) -> Result<N> {
         match self.0.next() {
-            Some(Cell::Int(number)) => N::try_from(number).map_err(|_| misfit("a number in its range")),
-            _ => Err(misfit("a number")),
+            Some(Cell::Int(number)) => {
+                N::try_from(number).map_err(|_| unexpected_cell("a number in its range"))
+            }
+            _ => Err(unexpected_cell("a number")),
         }
     }
 
     pub fn text(&mut self) -> Result<String> {
         match self.0.next() {
             Some(Cell::Text(text)) => Ok(text),
-            _ => Err(misfit("text")),
+            _ => Err(unexpected_cell("text")),
         }
     }
 
     pub fn blob(&mut self) -> Result<Vec<u8>> {
         match self.0.next() {
             Some(Cell::Blob(bytes)) => Ok(bytes),
-            _ => Err(misfit("bytes")),
+            _ => Err(unexpected_cell("bytes")),
         }
     }
 }
 
-pub(crate) fn misfit(expected: &str) -> StoreError {
+pub(crate) fn unexpected_cell(expected: &str) -> StoreError {
     StoreError::Damaged(format!("a column that should hold {expected} does not"))
 }

@@ -6,10 +6,10 @@ use minicbor::{Decode, Encode};
 use crate::{Result, StoreError};
 
 /// LZ4 cannot shrink anything by more than this, so a longer stated length is damage, not an allocation to make.
-const BEST_RATIO: usize = 256;
+const MAX_COMPRESSION_RATIO: usize = 256;
 
 /// Fewer bodies than this are not worth handing to another thread.
-pub(crate) const WORTH_SHARING: usize = 32;
+pub(crate) const MIN_PARALLEL_BODIES: usize = 32;
 
 pub(crate) fn pack(body: &impl Encode<()>) -> Vec<u8> {
     let mut plain = Vec::with_capacity(2048);
@@ -19,7 +19,8 @@ pub(crate) fn pack(body: &impl Encode<()>) -> Vec<u8> {
 
 pub(crate) fn unpack<T: for<'b> Decode<'b, ()>>(packed: &[u8]) -> Result<T> {
     let (length, block) = lz4_flex::block::uncompressed_size(packed).map_err(unreadable)?;
-    let plain = lz4_flex::decompress(block, length.min(block.len() * BEST_RATIO)).map_err(unreadable)?;
+    let plain =
+        lz4_flex::decompress(block, length.min(block.len() * MAX_COMPRESSION_RATIO)).map_err(unreadable)?;
     minicbor::decode(&plain).map_err(unreadable)
 }
 

@@ -16,14 +16,14 @@ mod store;
 mod tables;
 mod transaction;
 
-pub use backend::{Lease, Lock, Patience, Watcher};
+pub use backend::{Lease, Lock, LockWait, Watcher};
 pub use error::StoreError;
 pub use location::exists;
 pub use schema::SCHEMA_VERSION;
 pub use store::Store;
 pub use tables::{
-    AuditEntry, Batch, BatchKind, Deployment, EntryFilter, FactReads, FeedPlace, FlowId, Part, Posted,
-    RepoId, Repository, RowCounts, SubscriptionTaskId, TokenDigest, memo_key_of_id,
+    AuditEntry, Batch, BatchKind, Deployment, EntryFilter, FactReads, FeedPosition, FlowId, Part, RepoId,
+    Repository, RowCounts, SubscriptionTaskId, TokenDigest, Webhook, memo_key_of_id,
 };
 pub use transaction::{Limit, Savepoint, Transaction};
 

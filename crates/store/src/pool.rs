@@ -12,9 +12,9 @@ use crate::{
     backend::{Access, Backend, Session},
 };
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(600);
 /// Writers that wait for one repository's locks must leave room for those of the others.
-const SEATS_PER_LANE: usize = 4;
+const MAX_WRITERS_PER_REPO: usize = 4;
 
 pub(crate) struct Pool {
     pub backend: Box<dyn Backend>,
@@ -30,14 +30,14 @@ struct State {
     lent: usize,
     writing: usize,
     /// The lane of each seat that has one.
-    lanes: Vec<String>,
+    repos: Vec<String>,
 }
 
 /// A place in the pool, which is given up when this is dropped.
-pub(crate) struct Seat<'p> {
+pub(crate) struct Permit<'p> {
     pool: &'p Pool,
     access: Access,
-    lane: Option<String>,
+    repo: Option<String>,
 }
 
 impl Pool {
@@ -54,56 +54,61 @@ impl Pool {
     }
 
     /// A session on which a transaction has begun.
-    pub fn begin(&self, access: Access, lane: Option<&str>) -> Result<(Box<dyn Session>, Seat<'_>)> {
-        let (idle, seat) = self.take_seat(access, lane)?;
+    pub fn begin(&self, access: Access, repo: Option<&str>) -> Result<(Box<dyn Session>, Permit<'_>)> {
+        let (idle, permit) = self.take_permit(access, repo)?;
         if let Some(mut session) = idle {
             match session.begin(access) {
                 // The server may have restarted since this one was last used.
                 Err(StoreError::Unavailable(_)) => {}
-                begun => return begun.map(|()| (session, seat)),
+                begun => return begun.map(|()| (session, permit)),
             }
         }
         let mut session = self.backend.connect()?;
         session.begin(access)?;
-        Ok((session, seat))
+        Ok((session, permit))
     }
 
-    fn take_seat(&self, access: Access, lane: Option<&str>) -> Result<(Option<Box<dyn Session>>, Seat<'_>)> {
-        let seats = self.backend.sessions();
+    fn take_permit(
+        &self,
+        access: Access,
+        repo: Option<&str>,
+    ) -> Result<(Option<Box<dyn Session>>, Permit<'_>)> {
+        let permits = self.backend.sessions();
         // Writers that wait for a lock must leave room for readers.
         let is_full = |state: &mut State| {
-            state.lent >= seats
-                || state.lanes.iter().filter(|taken| Some(taken.as_str()) == lane).count() >= SEATS_PER_LANE
-                || access == Access::Write && state.writing >= (seats * 3).div_ceil(4)
+            state.lent >= permits
+                || state.repos.iter().filter(|taken| Some(taken.as_str()) == repo).count()
+                    >= MAX_WRITERS_PER_REPO
+                || access == Access::Write && state.writing >= (permits * 3).div_ceil(4)
         };
         let (mut state, waited) = self
             .returned
-            .wait_timeout_while(self.state(), PATIENCE, is_full)
+            .wait_timeout_while(self.state(), PERMIT_TIMEOUT, is_full)
             .unwrap_or_else(PoisonError::into_inner);
         if waited.timed_out() {
             return Err(StoreError::Unavailable("every connection to it is busy".into()));
         }
         state.lent += 1;
         state.writing += usize::from(access == Access::Write);
-        state.lanes.extend(lane.map(String::from));
+        state.repos.extend(repo.map(String::from));
         let idle = if access == Access::Write { state.idle.pop_back() } else { state.idle.pop_front() };
-        Ok((idle, Seat { pool: self, access, lane: lane.map(String::from) }))
+        Ok((idle, Permit { pool: self, access, repo: repo.map(String::from) }))
     }
 }
 
-impl Seat<'_> {
+impl Permit<'_> {
     pub fn keep(&self, session: Box<dyn Session>) {
         let idle = &mut self.pool.state().idle;
         if self.access == Access::Write { idle.push_back(session) } else { idle.push_front(session) }
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state();
         state.lent -= 1;
-        if let Some(place) = state.lanes.iter().position(|taken| Some(taken) == self.lane.as_ref()) {
-            state.lanes.swap_remove(place);
+        if let Some(index) = state.repos.iter().position(|taken| Some(taken) == self.repo.as_ref()) {
+            state.repos.swap_remove(index);
         }
         state.writing -= usize::from(self.access == Access::Write);
         self.pool.returned.notify_all();

@@ -2,7 +2,7 @@
 
 use crate::{
     Result, StoreError,
-    backend::{Access, Lock, Patience, Session},
+    backend::{Access, Lock, LockWait, Session},
     cell::{Cells, row},
 };
 
@@ -62,7 +62,7 @@ tables! {
     IDEMPOTENCY = idempotency(scope: Int, name: Blob; digest: Blob, batch: Int);
     FEED = feed(repo: Text, last: Int; at: Int, body: Blob);
     SUBSCRIPTION = subscription(repo: Text, source: Int; body: Blob);
-    ERRAND = errand(id: Int; repo: Text, source: Int, body: Blob);
+    SUBSCRIPTION_TASK = errand(id: Int; repo: Text, source: Int, body: Blob);
     MARK = mark(scope: Int, entity: Blob; body: Blob);
     WANT = want(space: Int, term: Int, item: Int);
     TOKEN = token(digest: Blob; name: Text, body: Blob);
@@ -77,7 +77,7 @@ tables! {
 }
 
 /// The tables whose `id` comes from [`Session::next_id`].
-pub(crate) const NUMBERED: [&Table; 3] = [BATCH, AUDIT, ERRAND];
+pub(crate) const NUMBERED: [&Table; 3] = [BATCH, AUDIT, SUBSCRIPTION_TASK];
 
 impl Table {
     pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
@@ -116,7 +116,7 @@ pub(crate) fn migrate(session: &mut dyn Session) -> Result<()> {
         return Ok(());
     }
     session.begin(Access::Write)?;
-    session.lock(Lock::Schema, Patience::Wait)?;
+    session.lock(Lock::Schema, LockWait::Forever)?;
     let version = stored_version(session)?;
     for step in MIGRATIONS.iter().skip(usize::try_from(version).unwrap_or(0)) {
         session.migrate(step)?;

@@ -53,8 +53,8 @@ impl Store {
     }
 
     /// After a purge: drops what copies of replaced rows it can.
-    pub fn forget_old_pages(&self) -> Result<()> {
-        self.pool.backend.connect()?.forget_old_pages()
+    pub fn truncate_write_log(&self) -> Result<()> {
+        self.pool.backend.connect()?.truncate_write_log()
     }
 
     pub fn watch(&self) -> Result<Box<dyn Watcher>> {

@@ -1,35 +1,35 @@
 use minicbor::Decode;
 
 use crate::{
-    Lock, Patience, Result, StoreError,
+    Lock, LockWait, Result, StoreError,
     backend::{Access, Existing, Session},
     cell::{Cell, Cells, Row},
     codec::unpack,
-    pool::{Pool, Seat},
+    pool::{Permit, Pool},
     schema::Table,
-    tables::Unpublished,
+    tables::PendingEvents,
 };
 
 /// Rolled back if it is dropped. What can be read and written is in `tables`.
 pub struct Transaction<'s> {
     /// None once it has ended.
     session: Option<Box<dyn Session>>,
-    seat: Seat<'s>,
-    pub(crate) unpublished: Unpublished,
+    permit: Permit<'s>,
+    pub(crate) pending_events: PendingEvents,
 }
 
 /// A point within a transaction that it can go back to.
 #[must_use]
 pub struct Savepoint {
-    notices: usize,
+    events: usize,
 }
 
 impl<'s> Transaction<'s> {
-    pub(crate) fn begin(pool: &'s Pool, access: Access, lane: Option<&str>) -> Result<Self> {
-        pool.begin(access, lane).map(|(session, seat)| Self {
+    pub(crate) fn begin(pool: &'s Pool, access: Access, repo: Option<&str>) -> Result<Self> {
+        pool.begin(access, repo).map(|(session, permit)| Self {
             session: Some(session),
-            seat,
-            unpublished: Unpublished::default(),
+            permit,
+            pending_events: PendingEvents::default(),
         })
     }
 
@@ -37,39 +37,39 @@ impl<'s> Transaction<'s> {
     pub fn commit(mut self) -> Result<()> {
         self.publish()?;
         self.session()?.commit()?;
-        self.session.take().into_iter().for_each(|session| self.seat.keep(session));
+        self.session.take().into_iter().for_each(|session| self.permit.keep(session));
         Ok(())
     }
 
     /// Says whether the lock was taken.
-    pub fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool> {
-        self.session()?.lock(lock, patience)
+    pub fn lock(&mut self, lock: Lock<'_>, wait: LockWait) -> Result<bool> {
+        self.session()?.lock(lock, wait)
     }
 
     /// Says whether a long transaction makes a load cheaper.
-    pub fn make_room_for_a_load(&mut self) -> Result<bool> {
-        self.session()?.make_room_for_a_load()
+    pub fn prepare_for_load(&mut self) -> Result<bool> {
+        self.session()?.prepare_for_load()
     }
 
-    pub fn keeps_others_waiting(&mut self) -> Result<bool> {
-        self.session()?.keeps_others_waiting()
+    pub fn is_blocking_others(&mut self) -> Result<bool> {
+        self.session()?.is_blocking_others()
     }
 
     /// One at a time: a new one takes the place of the last.
     pub fn savepoint(&mut self) -> Result<Savepoint> {
         self.execute("SAVEPOINT trial", &[])?;
-        Ok(Savepoint { notices: self.unpublished.notices.len() })
+        Ok(Savepoint { events: self.pending_events.events.len() })
     }
 
     /// Undoes all that has been written since. The locks that were taken before it are kept.
     pub fn roll_back_to(&mut self, savepoint: Savepoint) -> Result<()> {
-        self.unpublished.notices.truncate(savepoint.notices);
+        self.pending_events.events.truncate(savepoint.events);
         self.execute("ROLLBACK TO SAVEPOINT trial", &[])
     }
 
     /// What the database's own check of its pages finds.
-    pub fn physical_faults(&mut self) -> Result<Vec<String>> {
-        self.session()?.physical_faults()
+    pub fn integrity_faults(&mut self) -> Result<Vec<String>> {
+        self.session()?.integrity_faults()
     }
 
     pub(crate) fn session(&mut self) -> Result<&mut (dyn Session + 'static)> {
@@ -168,7 +168,7 @@ impl Drop for Transaction<'_> {
         if let Some(mut session) = self.session.take()
             && session.rollback().is_ok()
         {
-            self.seat.keep(session);
+            self.permit.keep(session);
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::{thread, time::Duration};
 
-use crosstie_store::{Lock, Patience, Store};
+use crosstie_store::{Lock, LockWait, Store};
 
 #[test]
 fn a_writer_can_tell_that_another_waits_for_it() {
@@ -12,11 +12,11 @@ fn a_writer_can_tell_that_another_waits_for_it() {
         let [ours, theirs] = [(); 2].map(|()| Store::open(&location).unwrap());
         thread::scope(|scope| {
             let mut tx = ours.write().unwrap();
-            tx.lock(Lock::Name("one"), Patience::Wait).unwrap();
-            assert!(!tx.keeps_others_waiting().unwrap());
-            scope.spawn(|| theirs.write().unwrap().lock(Lock::Name("one"), Patience::Wait).unwrap());
+            tx.lock(Lock::Name("one"), LockWait::Forever).unwrap();
+            assert!(!tx.is_blocking_others().unwrap());
+            scope.spawn(|| theirs.write().unwrap().lock(Lock::Name("one"), LockWait::Forever).unwrap());
             let mut tries = (0..6000).inspect(|_| thread::sleep(Duration::from_millis(10)));
-            assert!(tries.any(|_| tx.keeps_others_waiting().unwrap()));
+            assert!(tries.any(|_| tx.is_blocking_others().unwrap()));
         });
     }
 }

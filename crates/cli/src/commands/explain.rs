@@ -1,11 +1,11 @@
 //! Puts the story of an entity or of a record into words.
 
-use crosstie_hub::view::{DestinationStory, EventView, FieldStory, JsonFields, Origins, Story};
+use crosstie_hub::view::{DestinationStatus, EntityExplanation, EventView, FieldOrigin, JsonFields, Origins};
 use serde_json::Value as Json;
 
 use crate::output::pairs;
 
-pub fn lines(story: &Story) -> Vec<String> {
+pub fn lines(story: &EntityExplanation) -> Vec<String> {
     let mut lines = vec![match &story.record {
         Some(record) => {
             let ended = if record.end_dated { ", end-dated" } else { "" };
@@ -65,7 +65,7 @@ fn add_section(lines: &mut Vec<String>, title: &str, body: Vec<String>) {
     }
 }
 
-fn waiting(to: &DestinationStory) -> String {
+fn waiting(to: &DestinationStatus) -> String {
     format!("{}: {}", to.source, to.waiting)
 }
 
@@ -82,7 +82,7 @@ pub fn happened(transaction: &str, event: &EventView) -> String {
     format!("Transaction {transaction}, {}: {what}.", crate::output::seconds(&event.at))
 }
 
-fn won(field: &FieldStory) -> String {
+fn won(field: &FieldOrigin) -> String {
     let value = match (&field.value, &field.value["record"], &field.value["pending"]["id"]) {
         (Json::Null, ..) => "is empty".into(),
         (_, Json::String(record), _) => format!("refers to {record}"),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use crosstie_hub::{MessageAction, Page, Paging, Repo, Waiting, view::MessageView};
+use crosstie_hub::{ItemState, MessageAction, Page, Paging, Repo, view::MessageView};
 use serde_json::json;
 
 use super::sync::describe;
@@ -122,10 +122,10 @@ fn overview(global: &Global, repo: &Repo) -> Result<()> {
 
 fn items(repo: &Repo, flow: &str, state: Option<State>) -> Result<Vec<MessageView>> {
     let state = state.map(|state| match state {
-        State::Queued => Waiting::Queued,
-        State::Deferred => Waiting::Deferred,
-        State::Failed => Waiting::Failed,
-        State::InDoubt => Waiting::InDoubt,
+        State::Queued => ItemState::Queued,
+        State::Deferred => ItemState::Deferred,
+        State::Failed => ItemState::Failed,
+        State::InDoubt => ItemState::InDoubt,
     });
     Ok(Paging::through(|paging| repo.flows().messages(flow, state, paging))?)
 }

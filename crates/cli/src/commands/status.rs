@@ -1,6 +1,6 @@
 use anyhow::Result;
 use crosstie_hub::{
-    EntryQuery, Paging, Queue, Repo, SourceState, Waiting,
+    EntryQuery, ItemState, Paging, Queue, Repo, SourceState,
     view::{DomainStatus, FlowView, SourceStatus},
 };
 
@@ -41,7 +41,7 @@ fn flow_lines(repo: &Repo, flow: &FlowView) -> Result<Vec<String>> {
     let error = flow.last_run.as_ref().and_then(|run| run.error.as_ref());
     lines.extend(error.map(|error| format!("  its last run did not finish: {error}")));
     for (state, count, word) in
-        [(Waiting::InDoubt, flow.in_doubt, "in doubt"), (Waiting::Failed, flow.failed, "failed")]
+        [(ItemState::InDoubt, flow.in_doubt, "in doubt"), (ItemState::Failed, flow.failed, "failed")]
     {
         for item in repo.flows().messages(&flow.name, Some(state), &first)?.items {
             lines.push(format!(

@@ -2,7 +2,7 @@
 
 use crosstie_flow::Options;
 use crosstie_hub::{
-    Error, MessageAction, RunState, Waiting,
+    Error, ItemState, MessageAction, RunState,
     view::{FlowView, MessageView, RunView},
 };
 use crosstie_model::flow::{Flow, FlowKind, Schedule};
@@ -19,12 +19,12 @@ use crate::{
 };
 
 /// Its part of an address, its name, how much it matters, and how many of the flow's items are in it.
-fn state_of(flow: &FlowView, state: Waiting) -> (&'static str, &'static str, Tone, u64) {
+fn state_of(flow: &FlowView, state: ItemState) -> (&'static str, &'static str, Tone, u64) {
     match state {
-        Waiting::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
-        Waiting::Failed => ("failed", "failed", Tone::Bad, flow.failed),
-        Waiting::Deferred => ("deferred", "deferred", Tone::Warn, flow.deferred),
-        Waiting::Queued => ("queued", "queued", Tone::Busy, flow.queued),
+        ItemState::InDoubt => ("in_doubt", "in doubt", Tone::Bad, flow.in_doubt),
+        ItemState::Failed => ("failed", "failed", Tone::Bad, flow.failed),
+        ItemState::Deferred => ("deferred", "deferred", Tone::Warn, flow.deferred),
+        ItemState::Queued => ("queued", "queued", Tone::Busy, flow.queued),
     }
 }
 
@@ -93,7 +93,7 @@ pub(crate) fn list(visit: &Visit) -> Result {
                             Some(run) => { (run_badge(run)) " " (visit.ago(&run.started_at)) small.why { (work_of(run)) } },
                             None => span.nothing { "never" },
                         } }
-                        td { @for (code, name, tone, count) in Waiting::ALL.map(|state| state_of(flow, state)) {
+                        td { @for (code, name, tone, count) in ItemState::ALL.map(|state| state_of(flow, state)) {
                             @if count > 0 { a href=(page.clone().with("state", code)) { (badge(tone, format!("{} {name}", number(count)))) } " " }
                         } }
                         td.actions { @if visit.is_steward() {
@@ -109,7 +109,7 @@ pub(crate) fn list(visit: &Visit) -> Result {
 }
 
 pub(crate) fn show(visit: &Visit) -> Result {
-    let (name, state) = (visit.at("flow"), visit.query().parsed::<Waiting>("state")?);
+    let (name, state) = (visit.at("flow"), visit.query().parsed::<ItemState>("state")?);
     let flow = visit
         .repo
         .flows()
@@ -118,7 +118,7 @@ pub(crate) fn show(visit: &Visit) -> Result {
         .find(|flow| flow.name == name)
         .ok_or_else(|| Error::unknown_id("flow", name))?;
     let page = visit.url(&["flows", name]);
-    let states = Waiting::ALL.map(|one| {
+    let states = ItemState::ALL.map(|one| {
         let (code, name, _, count) = state_of(&flow, one);
         Tab {
             name: capitalised(name),
@@ -169,9 +169,9 @@ fn runs(visit: &Visit, flow: &str) -> Result<Markup> {
     ))
 }
 
-fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
+fn items(visit: &Visit, flow: &str, state: ItemState) -> Result<Markup> {
     let page = visit.repo.flows().messages(flow, Some(state), &visit.paging(25))?;
-    let is_bulk = visit.is_steward() && matches!(state, Waiting::Failed | Waiting::Deferred);
+    let is_bulk = visit.is_steward() && matches!(state, ItemState::Failed | ItemState::Deferred);
     let rows = || {
         let headings = html! {
             @if is_bulk { th.tick scope="col" { input type="checkbox" data-all aria-label="Select all on this page"; } }
@@ -186,7 +186,7 @@ fn items(visit: &Visit, flow: &str, state: Waiting) -> Result<Markup> {
                     td.wide {
                         @if let Some(reason) = &item.reason { (visit.prose(&capitalised(reason))) }
                         details.hint { summary { "Its values" } (plain(item.sent.as_ref().unwrap_or(&item.item))) }
-                        @if state == Waiting::InDoubt && visit.is_steward() { (settling(visit, item)) }
+                        @if state == ItemState::InDoubt && visit.is_steward() { (settling(visit, item)) }
                     }
                 }
             } },

@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Queue,
-    view::{CopyStory, DestinationStory, DueRequest, FieldStory, Origins, RecordView},
+    view::{DestinationStatus, DueRequest, FieldOrigin, LinkedEntity, Origins, RecordView},
 };
 use crosstie_model::{Domain, Field};
 use maud::{Markup, html};
@@ -118,7 +118,7 @@ fn values(visit: &Visit, domain: &Domain, record: &RecordView, origins: &Origins
     }
 }
 
-fn why(story: &FieldStory) -> String {
+fn why(story: &FieldOrigin) -> String {
     let source = source_name(&story.source);
     match story.ranking.iter().position(|ranked| ranked == source) {
         _ if source != story.source => "Set by a steward".into(),
@@ -132,7 +132,7 @@ fn why(story: &FieldStory) -> String {
 }
 
 /// A source spells a reference with its own IDs, so all that can be compared here is whether there is one.
-fn held(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
+fn held(field: &Field, record: &RecordView, copy: &LinkedEntity) -> Markup {
     let known = copy.holds.get(field.name.as_str()).or(copy.given.get(field.name.as_str()));
     let comparable = |value| with_references(field, value, &|_| true.into());
     let differs =
@@ -151,7 +151,7 @@ fn held(field: &Field, record: &RecordView, copy: &CopyStory) -> Markup {
 fn destinations(
     visit: &Visit,
     record: &RecordView,
-    stories: &[DestinationStory],
+    stories: &[DestinationStatus],
     due: &[DueRequest],
 ) -> Markup {
     html! {

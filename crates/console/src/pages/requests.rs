@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Queue, RequestAction,
-    view::{Chain, WaitingRequest},
+    view::{WaitChain, WaitingRequest},
 };
 use maud::{Markup, html};
 
@@ -87,7 +87,7 @@ pub(crate) fn act(visit: &Visit) -> Result {
 }
 
 /// Its requests are all to `source`. Without one, it is the chain of a pending reference.
-pub(super) fn steps(visit: &Visit, chain: &Chain, source: Option<&str>) -> Markup {
+pub(super) fn steps(visit: &Visit, chain: &WaitChain, source: Option<&str>) -> Markup {
     let last_request = chain.obstacles.iter().rev().find_map(|obstacle| obstacle.request.as_ref());
     html! {
         @if !chain.obstacles.is_empty() {

@@ -2,7 +2,7 @@
 
 use crosstie_hub::{
     Cause, Likeness, Need,
-    view::{HitView, ProspectView},
+    view::{MatchHitView, MatchPreviewView},
 };
 use crosstie_model::{RawEntity, Similarity};
 
@@ -28,7 +28,7 @@ pub(super) fn preview(request: &Request) -> Answer {
     Ok(Element::new("MatchEntitiesResponse").with_all(results).into())
 }
 
-fn result(request: &Request, entity: &RawEntity, prospect: &ProspectView, sample: usize) -> Element {
+fn result(request: &Request, entity: &RawEntity, prospect: &MatchPreviewView, sample: usize) -> Element {
     let (status, message, listed) = match &prospect.problem {
         _ if prospect.is_linked => ("ALREADY_LINKED", None, 1),
         Some((Cause::MatchReferenceUnknown, message)) => ("MATCH_REFERENCE_FAILURE", Some(message), 0),
@@ -36,7 +36,7 @@ fn result(request: &Request, entity: &RawEntity, prospect: &ProspectView, sample
         _ if prospect.hits.len() >= TOO_MANY => ("TOO_MANY_MATCHES", None, sample),
         _ => ("SUCCESS", None, TOO_MANY),
     };
-    let hit = |HitView { record, is_taken, likenesses }: &HitView| {
+    let hit = |MatchHitView { record, is_taken, likenesses }: &MatchHitView| {
         Element::new(if *is_taken { "duplicate" } else { "match" })
             .with(request.writer().entity(Some(&record.id), &record.fields))
             .with_all(likenesses.iter().map(|likeness| details(request, likeness)))

@@ -6,7 +6,7 @@ use crosstie_model::{
 
 use super::{ActionBlocked, ActionError, ActionResult, InvalidAction, QuotedText};
 use crate::{
-    Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
+    Cause, Conflict, ConflictCause, Engine, Life, Problem, Record, Slot,
     inbound::{invalid_field, lacks_required},
     quality::{Scope, clean},
     references::{only_live, references_in, rewrite_references},
@@ -15,7 +15,12 @@ use crate::{
 
 impl From<Problem> for ActionError {
     fn from(problem: Problem) -> Self {
-        Self::Invalid(problem.message.to_string())
+        let Problem { cause, field, message, .. } = problem;
+        let message = message.to_string();
+        Self::Invalid(match cause {
+            Cause::RequiredField => InvalidAction::RequiredValue { field, message },
+            _ => InvalidAction::InvalidValue { field, message },
+        })
     }
 }
 

@@ -44,6 +44,12 @@ pub enum InvalidAction {
     NoSuchField { domain: Text, field: QuotedText, suggestion: Option<Text> },
     #[error("`{field}` is {id}, which is not the ID of a live record of {target_domain}. Correct it.")]
     UnknownTarget { field: Text, id: QuotedText, target_domain: Text },
+    /// An edit's value does not fit the type of its field. The model words the message, which names the field.
+    #[error("{message}")]
+    InvalidValue { field: Option<Text>, message: String },
+    /// An edit would leave a required field empty, or a required member of it.
+    #[error("{message}")]
+    RequiredValue { field: Option<Text>, message: String },
     #[error("an entity's `{name}` cannot be edited. Have its source send it again")]
     NotEditable { name: Text },
 }

@@ -11,7 +11,7 @@ use crosstie_engine::{
         WriteAction, decide_item, digest_of, is_set_aside, modified_at, subject_id,
     },
 };
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::Text;
 use serde_json::{Value as Json, json};
 
@@ -50,7 +50,7 @@ impl DirectFlowRun<'_> {
     pub(super) fn consume(&mut self, job: &mut Job) -> RunResult {
         loop {
             let mut messages =
-                job.book.messages_in(MessageState::Queued, 0, self.destination.set_size(false))?;
+                job.store.messages_in(MessageState::Queued, 0, self.destination.set_size(false))?;
             // The writes of one set are made at the same time, so the set ends before a second item for the same
             // row.
             let (mut subjects, subject) = (HashSet::new(), self.flow.subject());
@@ -64,24 +64,24 @@ impl DirectFlowRun<'_> {
                 return Ok(());
             }
             job.check_can_continue()?;
-            let mut entries = Entries::default();
-            let outgoing = self.prepare(job, messages, &mut entries)?;
-            let outgoing = self.preflight(job, outgoing, &mut entries)?;
-            job.commit(entries)?;
+            let mut changes = FlowChanges::default();
+            let outgoing = self.prepare(job, messages, &mut changes)?;
+            let outgoing = self.preflight(job, outgoing, &mut changes)?;
+            job.commit(changes)?;
             self.send(job, outgoing)?;
         }
     }
 
-    /// Returns the writes for these messages. What becomes of those that need none is put in `entries`.
+    /// Returns the writes for these messages. What becomes of those that need none is put in `changes`.
     fn prepare(
         &self,
         job: &mut Job,
         messages: Vec<Message>,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
     ) -> RunResult<Vec<Outgoing>> {
-        let counterparts = job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
+        let counterparts = job.store.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
         let memos =
-            job.book.memos(&messages.iter().map(|message| message.key.clone()).collect::<Vec<_>>())?;
+            job.store.memos(&messages.iter().map(|message| message.key.clone()).collect::<Vec<_>>())?;
         let mut outgoing = Vec::new();
         for (mut message, memo) in messages.into_iter().zip(memos) {
             let modified = modified_at(self.flow, &message.item, &self.locale, job.now());
@@ -90,7 +90,7 @@ impl DirectFlowRun<'_> {
             // of change.
             if let (Some(memo), None, Ok(modified @ Some(_))) = (&memo, versions, &modified) {
                 versions = Some(ItemVersions { modified: *modified, sent: None });
-                entries.memos.insert(message.key.clone(), Memo { versions, ..memo.clone() });
+                changes.memos.insert(message.key.clone(), Memo { versions, ..memo.clone() });
             }
             let decision = match modified {
                 _ if is_set_aside(&message) => {
@@ -116,7 +116,7 @@ impl DirectFlowRun<'_> {
                     // The idempotency key is a digest of these, so it is the same for each try of this version and
                     // differs for any other write.
                     let version = json!([
-                        job.book.lease_name(),
+                        job.store.lease_name(),
                         message.key.as_str(),
                         message.received_at.0,
                         format!("{change:?}"),
@@ -147,11 +147,11 @@ impl DirectFlowRun<'_> {
                     } else {
                         &mut counts.skipped
                     }) += 1;
-                    entries.remove(&message.key);
+                    changes.remove(&message.key);
                     continue;
                 }
             }
-            entries.keep(message);
+            changes.keep(message);
         }
         Ok(outgoing)
     }
@@ -162,7 +162,8 @@ impl DirectFlowRun<'_> {
         let results =
             self.destination.send(job, &outgoing.iter().map(|one| &one.write).collect::<Vec<_>>())?;
         job.state.late_writes.end(self.destination.connector.abandoned_calls() > abandoned, job.now());
-        let (mut entries, mut halt) = (Entries::default(), first_fatal_fault(&results).map(RunError::from));
+        let (mut changes, mut halt) =
+            (FlowChanges::default(), first_fatal_fault(&results).map(RunError::from));
         for (mut one, result) in outgoing.into_iter().zip(results) {
             if let (Some(key_field), Ok(written)) = (&self.flow.to.key_field, &result) {
                 job.state.note_keys_in(key_field, [&written.answer]);
@@ -179,7 +180,7 @@ impl DirectFlowRun<'_> {
                 job.now(),
             ) {
                 job.has_new_doubts = true;
-                entries.keep(message);
+                changes.keep(message);
                 continue;
             }
             match result {
@@ -190,7 +191,7 @@ impl DirectFlowRun<'_> {
                 Ok(written) => {
                     self.record_written(
                         job,
-                        &mut entries,
+                        &mut changes,
                         Outgoing { message, write, digest, versions, has_key },
                         written,
                     );
@@ -205,7 +206,7 @@ impl DirectFlowRun<'_> {
                 Err(fault) => {
                     // It may have been written, so the last digest no longer says what is there.
                     if let (Fault::Unanswered(..), Some(id)) = (&fault, write.id()) {
-                        entries.memos.insert(
+                        changes.memos.insert(
                             message.key.clone(),
                             Memo { id: id.clone(), digest: None, versions, has_key, made_at: None },
                         );
@@ -213,9 +214,9 @@ impl DirectFlowRun<'_> {
                     message.enter(MessageState::Failed, Some(&fault.to_string()));
                 }
             }
-            entries.keep(message);
+            changes.keep(message);
         }
-        job.commit(entries)?;
+        job.commit(changes)?;
         halt.map_or(Ok(()), Err)
     }
 
@@ -227,7 +228,7 @@ impl DirectFlowRun<'_> {
             Vec::from_iter(updates.map(|one| (one.message.key.clone(), one.write.idempotency_key.clone())));
         if !updates.is_empty() && self.flow.to.capabilities().write_may_outlive_sender {
             job.state.late_writes.begin(updates);
-            job.book.commit(Entries::default(), Some(&job.state))?;
+            job.store.commit(FlowChanges::default(), Some(&job.state))?;
         }
         Ok(())
     }
@@ -252,7 +253,7 @@ impl DirectFlowRun<'_> {
         }
     }
 
-    fn record_written(&self, job: &mut Job, entries: &mut Entries, sent: Outgoing, written: Written) {
+    fn record_written(&self, job: &mut Job, changes: &mut FlowChanges, sent: Outgoing, written: Written) {
         let Outgoing { mut message, write, digest, versions, has_key } = sent;
         let key = message.key.clone();
         let counts = &mut job.run.counts;
@@ -262,11 +263,11 @@ impl DirectFlowRun<'_> {
             Change::Delete(_) => (&mut counts.deleted, Some(None)),
         };
         *count += 1;
-        entries.pairs.extend(
+        changes.pairs.extend(
             subject_id(self.flow, &message.item).zip(pairing).map(|(ours, theirs)| (0, ours.into(), theirs)),
         );
         if !matches!(write.change, Change::Delete(_)) {
-            self.record_other_ids(job, entries, &write.item, &written.answer);
+            self.record_other_ids(job, changes, &write.item, &written.answer);
         }
         let may_be_undone =
             matches!(write.change, Change::Update(_)) && job.state.late_writes.is_overtaken(&key);
@@ -275,12 +276,12 @@ impl DirectFlowRun<'_> {
             // This changes its idempotency key. Under the old key, a server might only repeat its answer and not
             // write again.
             message.received_at.0 += 1;
-            entries.keep(message);
+            changes.keep(message);
         } else {
-            entries.remove(&key);
+            changes.remove(&key);
         }
         let digest = (!may_be_undone).then_some(digest);
-        entries.memos.extend(
+        changes.memos.extend(
             write
                 .id()
                 .cloned()
@@ -290,7 +291,13 @@ impl DirectFlowRun<'_> {
     }
 
     /// Records the cross-references, other than the subject, that this flow takes from an answer.
-    pub(super) fn record_other_ids(&self, job: &mut Job, entries: &mut Entries, item: &Json, answer: &Json) {
+    pub(super) fn record_other_ids(
+        &self,
+        job: &mut Job,
+        changes: &mut FlowChanges,
+        item: &Json,
+        answer: &Json,
+    ) {
         for (index, other) in self
             .flow
             .cross_references
@@ -300,7 +307,7 @@ impl DirectFlowRun<'_> {
             .filter(|(_, other)| other.created_by_this_flow)
         {
             match (other.source_field.exact_id(item), other.destination_field.exact_id(answer)) {
-                (Some(ours), Some(theirs)) => entries.pairs.push((index, ours.into(), Some(theirs.into()))),
+                (Some(ours), Some(theirs)) => changes.pairs.push((index, ours.into(), Some(theirs.into()))),
                 (Some(_), None) => job.warn(format!(
                     "an answer had no ID in `{}`, so no cross-reference of {} was stored. Check its destination_field",
                     other.destination_field, other.domain

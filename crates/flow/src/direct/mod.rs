@@ -13,7 +13,7 @@ use crosstie_connect::{Connector, Needs};
 use crosstie_engine::flow::{
     ItemDecision, Memo, MessageState, PreparedWrite, WriteAction, decide_item, is_set_aside,
 };
-use crosstie_hub::{Entries, FlowBook, SourceState};
+use crosstie_hub::{FlowChanges, FlowStore, SourceState};
 use crosstie_model::{
     Formula, Locale, Text,
     flow::{DirectFlow, Endpoint},
@@ -47,7 +47,7 @@ impl<'f> DirectFlowRun<'f> {
     pub fn open(job: &Job, flow: &'f DirectFlow, open: &mut OpenConnector) -> RunResult<Self> {
         let mut origin = None;
         if job.sync.kind != RunKind::Backlog && flow.from.capabilities().is_readable {
-            origin = Some(open_origin(&job.book, flow, open)?);
+            origin = Some(open_origin(&job.store, flow, open)?);
         }
         let mapped = flow.map.iter().flatten().map(|(field, _)| field.root());
         let added = flow.added_fields().filter(|name| {
@@ -56,9 +56,9 @@ impl<'f> DirectFlowRun<'f> {
                 .any(|one| one.destination_id_field.as_ref() == Some(name) && !one.source_field.is_many())
         });
         let written = flow.to.fields_written(mapped.chain(added.map(String::as_str)));
-        let locale = locale_of(&job.book, flow, &flow.to);
+        let locale = locale_of(&job.store, flow, &flow.to);
         let connector =
-            open(&job.book, &flow.to, Needs { written: Some(written), locale, ..Needs::default() })?;
+            open(&job.store, &flow.to, Needs { written: Some(written), locale, ..Needs::default() })?;
         origin.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let destination =
             Destination { endpoint: &flow.to, connector, is_mirror: false, defaults: Vec::new() };
@@ -67,7 +67,7 @@ impl<'f> DirectFlowRun<'f> {
             origin,
             destination,
             reverse_flows: ReverseFlow::open_all(job, flow, open)?,
-            locale: locale_of(&job.book, flow, &flow.from),
+            locale: locale_of(&job.store, flow, &flow.from),
             last_earlier_sequence: job.state.last_sequence,
             row_changes: HashMap::new(),
         })
@@ -77,12 +77,12 @@ impl<'f> DirectFlowRun<'f> {
     /// still sent.
     pub fn start(&mut self, job: &mut Job) -> RunResult {
         job.for_each_page(MessageState::Sending, MESSAGES_PER_PAGE, |job, messages| {
-            let mut entries = Entries::default();
+            let mut changes = FlowChanges::default();
             for mut message in messages {
                 message.doubt_interrupted_create(job.now());
-                entries.keep(message);
+                changes.keep(message);
             }
-            job.commit(entries)
+            job.commit(changes)
         })?;
         // Updates that are still noted as in flight were sent by a run that was killed, and may yet land.
         job.state.late_writes.end(true, job.now());
@@ -104,8 +104,8 @@ impl<'f> DirectFlowRun<'f> {
         self.decide_again(job, MessageState::Deferred)?;
         for _ in 0..SETTLE_ROUNDS {
             if job.has_new_doubts {
-                self.destination.settle_doubts(job, &|_| None, &mut |job, entries, create, answer| {
-                    self.record_other_ids(job, entries, &create.item, answer)
+                self.destination.settle_doubts(job, &|_| None, &mut |job, changes, create, answer| {
+                    self.record_other_ids(job, changes, &create.item, answer)
                 })?;
             }
             self.consume(job)?;
@@ -118,26 +118,26 @@ impl<'f> DirectFlowRun<'f> {
     /// Defers the whole queue while the destination is paused or loading as a source of any domain. Returns whether
     /// it is.
     fn waits_for_destination(&self, job: &mut Job) -> RunResult<bool> {
-        let (book, to) = (job.book.clone(), &self.flow.to.connection.name);
-        for domain in book.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
-            if book.repo().intake(&domain.name, to).state()? == SourceState::Active {
+        let (store, to) = (job.store.clone(), &self.flow.to.connection.name);
+        for domain in store.model().domains.iter().filter(|domain| domain.source_named(to).is_some()) {
+            if store.repo().intake(&domain.name, to).state()? == SourceState::Active {
                 continue;
             }
             let reason = format!("it waits for {to} to be active as a source of {}", domain.name);
             job.for_each_page(MessageState::Queued, MESSAGES_PER_PAGE, |job, messages| {
-                let mut entries = Entries::default();
+                let mut changes = FlowChanges::default();
                 let keys: Vec<_> = messages.iter().map(|message| message.key.clone()).collect();
-                for (mut message, memo) in messages.into_iter().zip(job.book.memos(&keys)?) {
+                for (mut message, memo) in messages.into_iter().zip(job.store.memos(&keys)?) {
                     // An earlier run may have written this item and died before storing that, so its memo may no
                     // longer say what the destination holds.
                     let doubted = memo.filter(|_| message.sequence <= self.last_earlier_sequence);
-                    entries
+                    changes
                         .memos
                         .extend(doubted.map(|memo| (message.key.clone(), Memo { digest: None, ..memo })));
                     message.enter(MessageState::Deferred, Some(&reason));
-                    entries.keep(message);
+                    changes.keep(message);
                 }
-                job.commit(entries)
+                job.commit(changes)
             })?;
             return Ok(true);
         }
@@ -148,8 +148,8 @@ impl<'f> DirectFlowRun<'f> {
     fn decide_again(&self, job: &mut Job, state: MessageState) -> RunResult {
         job.for_each_page(state, MESSAGES_PER_PAGE, |job, messages| {
             let counterparts =
-                job.book.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
-            let mut entries = Entries::default();
+                job.store.counterparts(self.flow, messages.iter().map(|message| &message.item))?;
+            let mut changes = FlowChanges::default();
             for mut message in messages.into_iter().filter(|message| !is_set_aside(message)) {
                 if state == MessageState::Deferred && job.state.late_writes.is_overtaken(&message.key) {
                     continue;
@@ -158,7 +158,7 @@ impl<'f> DirectFlowRun<'f> {
                 match decide_item(self.flow, &message.item, &|index, id| counterparts.get(index, id)) {
                     ItemDecision::Discard => {
                         job.run.counts.discarded += 1;
-                        entries.remove(&message.key);
+                        changes.remove(&message.key);
                         continue;
                     }
                     ItemDecision::Defer(reason) => message.enter(MessageState::Deferred, Some(&reason)),
@@ -173,10 +173,10 @@ impl<'f> DirectFlowRun<'f> {
                     self.destination.connector.expect_refusals(1);
                 }
                 if (message.state, &message.reason) != (before.0, &before.1) {
-                    entries.keep(message);
+                    changes.keep(message);
                 }
             }
-            job.commit(entries)
+            job.commit(changes)
         })
     }
 
@@ -197,11 +197,11 @@ impl<'f> DirectFlowRun<'f> {
 }
 
 fn open_origin(
-    book: &FlowBook,
+    store: &FlowStore,
     flow: &DirectFlow,
     open: &mut OpenConnector,
 ) -> RunResult<Box<dyn Connector>> {
-    let (mut from, locale) = (flow.from.clone(), locale_of(book, flow, &flow.from));
+    let (mut from, locale) = (flow.from.clone(), locale_of(store, flow, &flow.from));
     // Where the flow names no `id`, the subject's ID tells a table's rows apart. Rows may share that ID only if the
     // flow also stores another cross-reference, as two shipments of one order do.
     let subject =
@@ -224,15 +224,15 @@ fn open_origin(
             ["id", "key", "payload"].contains(&hole.root()) || read.iter().any(|name| name == hole.root())
         });
     Ok(open(
-        book,
+        store,
         &from,
         Needs { read: Some(read), names_every_field, one_row_per_id, locale, ..Needs::default() },
     )?)
 }
 
 /// How the endpoint's connection spells its values, as a source of the subject's domain.
-fn locale_of(book: &FlowBook, flow: &DirectFlow, endpoint: &Endpoint) -> Locale {
-    let domain = flow.subject().and_then(|subject| book.model().domain_named(&subject.domain));
+fn locale_of(store: &FlowStore, flow: &DirectFlow, endpoint: &Endpoint) -> Locale {
+    let domain = flow.subject().and_then(|subject| store.model().domain_named(&subject.domain));
     let source = domain.and_then(|domain| domain.source_named(&endpoint.connection.name));
     source.map(|source| source.locale.clone()).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use crosstie_connect::Change;
 use crosstie_engine::flow::{BeforeCall, KeyRetention, MessageState, TwoWayCheck, is_unrelated_row};
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 
 use super::{DirectFlowRun, consume::Outgoing};
 use crate::{
@@ -11,16 +11,16 @@ use crate::{
 };
 
 impl DirectFlowRun<'_> {
-    /// Returns the writes that may go. What became of the others is put in `entries`.
+    /// Returns the writes that may go. What became of the others is put in `changes`.
     pub(super) fn preflight(
         &self,
         job: &mut Job,
         outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
     ) -> RunResult<Vec<Outgoing>> {
-        let outgoing = self.check_keys(job, outgoing, entries)?;
-        let outgoing = self.check_updates(job, outgoing, entries)?;
-        self.check_creates(job, outgoing, entries)
+        let outgoing = self.check_keys(job, outgoing, changes)?;
+        let outgoing = self.check_updates(job, outgoing, changes)?;
+        self.check_creates(job, outgoing, changes)
     }
 
     /// Fails the updates and deletes whose ID the destination seems to have given to something else.
@@ -28,7 +28,7 @@ impl DirectFlowRun<'_> {
         &self,
         job: &mut Job,
         mut outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
     ) -> RunResult<Vec<Outgoing>> {
         let to = &self.flow.to;
         let can_tell = to.capabilities().can_reread
@@ -69,7 +69,7 @@ impl DirectFlowRun<'_> {
                 }
             };
             one.message.enter(MessageState::Failed, Some(&reason));
-            entries.keep(one.message);
+            changes.keep(one.message);
         }
         Ok(outgoing)
     }
@@ -79,7 +79,7 @@ impl DirectFlowRun<'_> {
         &self,
         job: &mut Job,
         mut outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
     ) -> RunResult<Vec<Outgoing>> {
         let to = &self.flow.to.connection.name;
         for reverse in &self.reverse_flows {
@@ -91,7 +91,7 @@ impl DirectFlowRun<'_> {
             }
             let writes: Vec<_> = updates.iter().map(|one| &one.write).collect();
             let sent = reverse.sent(writes.iter().filter_map(|write| Some(write.id()?.as_str())))?;
-            let (rows, other) = (reverse.rows(&writes)?, reverse.book.name());
+            let (rows, other) = (reverse.rows(&writes)?, reverse.store.name());
             first_fatal_fault(&rows).map_or(Ok(()), Err)?;
             for ((mut one, row), theirs) in updates.into_iter().zip(rows).zip(sent) {
                 // If the reverse flow does not see the row, it has no edit to carry.
@@ -109,7 +109,7 @@ impl DirectFlowRun<'_> {
                     }
                     Ok(TwoWayCheck::Outdated) => {
                         job.run.counts.skipped += 1;
-                        entries.remove(&one.message.key);
+                        changes.remove(&one.message.key);
                         continue;
                     }
                     Ok(TwoWayCheck::Waiting) => (
@@ -126,7 +126,7 @@ impl DirectFlowRun<'_> {
                     Err(fault) => (MessageState::Failed, format!("its row cannot be read first: {fault}")),
                 };
                 one.message.enter(state, Some(&reason));
-                entries.keep(one.message);
+                changes.keep(one.message);
             }
         }
         Ok(outgoing)
@@ -138,7 +138,7 @@ impl DirectFlowRun<'_> {
         &self,
         job: &mut Job,
         outgoing: Vec<Outgoing>,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
     ) -> RunResult<Vec<Outgoing>> {
         let creates: Vec<_> =
             outgoing.iter().map(|one| &one.write).filter(|write| write.id().is_none()).collect();
@@ -151,19 +151,19 @@ impl DirectFlowRun<'_> {
             };
             let (call, now) = (call_of(&one.write), job.now());
             if rules.doubt_if_forgotten(&mut one.message, call, &look_up.result, job.recovery(), now) {
-                entries.keep(one.message);
+                changes.keep(one.message);
                 continue;
             }
             match rules.before_call(look_up.result) {
                 // The item stays in the queue, and is decided again now that it has a cross-reference.
-                BeforeCall::Adopt(id) => entries.settle(&job.book, one.message, Some(id)),
+                BeforeCall::Adopt(id) => changes.settle(&job.store, one.message, Some(id)),
                 BeforeCall::Fail(reason) => {
                     one.message.enter(MessageState::Failed, Some(&reason));
-                    entries.keep(one.message);
+                    changes.keep(one.message);
                 }
                 BeforeCall::Call => {
                     one.message.begin_create(call, one.digest, now);
-                    entries.keep(one.message.clone());
+                    changes.keep(one.message.clone());
                     going.push(one);
                 }
             }

@@ -8,7 +8,7 @@ use crosstie_engine::flow::{
     ItemDecision, ItemVersions, Memo, MessageState, PendingUpdate, decide_item, digest_of, key_of,
     modified_at,
 };
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::{Moment, Raw, Text, flow::Path};
 use serde_json::Value as Json;
 
@@ -23,13 +23,13 @@ const WEBHOOKS_AT_ONCE: usize = 100;
 impl DirectFlowRun<'_> {
     pub(super) fn take_webhooks(&self, job: &mut Job) -> RunResult {
         loop {
-            let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
+            let taken = job.store.inbox(WEBHOOKS_AT_ONCE)?;
             if taken.is_empty() {
                 return Ok(());
             }
             let items = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
-            let entries = self.enqueue(job, items, None)?;
-            job.commit(Entries { taken, ..entries })?;
+            let changes = self.enqueue(job, items, None)?;
+            job.commit(FlowChanges { taken, ..changes })?;
         }
     }
 
@@ -89,10 +89,10 @@ impl DirectFlowRun<'_> {
         // total.
         let has_total = self.flow.from.capabilities().states_total;
         let mut distinct = HashSet::new();
-        let mut store = |job: &mut Job, items| {
+        let mut save = |job: &mut Job, items| {
             job.check_can_continue()?;
-            let entries = self.enqueue(job, items, Some(&mut seen))?;
-            job.commit(entries)
+            let changes = self.enqueue(job, items, Some(&mut seen))?;
+            job.commit(changes)
         };
         let read = reading.run(origin, &mut |reading, mut item| {
             self.unpack_columns(&mut item);
@@ -100,11 +100,11 @@ impl DirectFlowRun<'_> {
             distinct.extend(has_total.then(|| digest_of(item.clone()).0));
             items.push(item);
             if items.len() == MESSAGES_PER_PAGE {
-                stored = store(job, std::mem::take(&mut items));
+                stored = save(job, std::mem::take(&mut items));
             }
             if stored.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
-        stored.and_then(|()| store(job, items))?;
+        stored.and_then(|()| save(job, items))?;
         let mut summary = match read {
             Ok(summary) => summary,
             Err(fault) => {
@@ -136,7 +136,7 @@ impl DirectFlowRun<'_> {
     /// The memos of these keys. If a reverse flow has written to the source since, the digest is left out, so that
     /// the item does not count as unchanged.
     fn memos_of(&self, job: &Job, keys: &[Text]) -> RunResult<Vec<Option<Memo>>> {
-        let mut memos = job.book.memos(keys)?;
+        let mut memos = job.store.memos(keys)?;
         for reverse in &self.reverse_flows {
             let sent = reverse.sent(memos.iter().flatten().map(|memo| memo.id.as_str()))?;
             for (memo, theirs) in memos.iter_mut().flatten().zip(sent) {
@@ -155,7 +155,7 @@ impl DirectFlowRun<'_> {
         job: &mut Job,
         items: Vec<Json>,
         mut seen: Option<&mut VersionsSeen>,
-    ) -> RunResult<Entries> {
+    ) -> RunResult<FlowChanges> {
         let limits = job.limits();
         let keyed = |item: Json| {
             let key = key_of(self.flow, &item).unwrap_or_else(|(key, _)| key);
@@ -170,18 +170,18 @@ impl DirectFlowRun<'_> {
         };
         let items: Vec<_> = items.into_iter().map(keyed).collect();
         let keys: Vec<_> = items.iter().map(|(key, ..)| key.clone()).collect();
-        let (stored, memos, now) = (job.book.messages(&keys)?, self.memos_of(job, &keys)?, job.now());
-        let mut counterparts = job.book.counterparts(self.flow, items.iter().map(|(_, item, _)| item))?;
+        let (stored, memos, now) = (job.store.messages(&keys)?, self.memos_of(job, &keys)?, job.now());
+        let mut counterparts = job.store.counterparts(self.flow, items.iter().map(|(_, item, _)| item))?;
         // An item may refer to another of this same set, whose create is then on its way.
         for (index, reference) in self.flow.cross_references.iter().enumerate().skip(1) {
             if self.flow.creates() == Some(&reference.domain) {
                 keys.iter().for_each(|key| counterparts.expect(index, key));
             }
         }
-        let mut entries = Entries::default();
+        let mut changes = FlowChanges::default();
         for (((key, item, too_large), stored), memo) in items.into_iter().zip(stored).zip(memos) {
             job.run.counts.read += 1;
-            let mut memo = entries.memos.get(&key).cloned().or(memo);
+            let mut memo = changes.memos.get(&key).cloned().or(memo);
             let mut versions = memo.as_ref().and_then(|memo| memo.versions).unwrap_or_default();
             let modified = modified_at(self.flow, &item, &self.locale, now);
             if let Ok(Some(at)) = modified {
@@ -200,10 +200,10 @@ impl DirectFlowRun<'_> {
                 seen.iter_mut().for_each(|seen| _ = seen.current.insert(key.clone()));
                 if versions.modified != Some(at) {
                     versions.modified = Some(at);
-                    entries.memos.insert(key.clone(), remember(&mut memo, versions));
+                    changes.memos.insert(key.clone(), remember(&mut memo, versions));
                 }
             }
-            let earlier = entries.messages.get(&key).cloned().unwrap_or(stored);
+            let earlier = changes.messages.get(&key).cloned().unwrap_or(stored);
             if let Some(same) = earlier.as_ref().filter(|earlier| earlier.item == item) {
                 job.run.counts.discarded += u64::from(same.state == MessageState::Dropped);
                 continue;
@@ -213,12 +213,12 @@ impl DirectFlowRun<'_> {
             if earlier.as_ref().is_some_and(|earlier| {
                 earlier.sequence <= self.last_earlier_sequence && earlier.state != MessageState::Deferred
             }) {
-                entries.memos.extend(memo.take().map(|memo| (key.clone(), Memo { digest: None, ..memo })));
+                changes.memos.extend(memo.take().map(|memo| (key.clone(), Memo { digest: None, ..memo })));
             }
             if let Some(in_doubt) = earlier.as_ref().filter(|earlier| earlier.doubt.is_some()) {
                 let mut message = job.new_message(key, item);
                 message.inherit_doubt(in_doubt);
-                entries.keep(message);
+                changes.keep(message);
                 continue;
             }
             let decision = too_large.or(modified.err()).map_or_else(
@@ -231,7 +231,7 @@ impl DirectFlowRun<'_> {
                 ItemDecision::Send(prepared) if !self.is_unchanged(job, &prepared, memo.as_ref()) => {
                     let forgotten =
                         memo.filter(|memo| memo.digest.is_none() && !self.reverse_flows.is_empty());
-                    entries.memos.extend(forgotten.map(|memo| (key.clone(), memo)));
+                    changes.memos.extend(forgotten.map(|memo| (key.clone(), memo)));
                     (MessageState::Queued, None)
                 }
                 decision => {
@@ -247,7 +247,7 @@ impl DirectFlowRun<'_> {
                             last: None,
                         };
                         versions.sent = Some(reverse.shared.sent(&update, &Json::Null, Moment(0)));
-                        entries.memos.insert(key.clone(), remember(&mut memo, versions));
+                        changes.memos.insert(key.clone(), remember(&mut memo, versions));
                     }
                     let counts = &mut job.run.counts;
                     *(if decision == ItemDecision::Discard {
@@ -258,16 +258,16 @@ impl DirectFlowRun<'_> {
                     // If a late update may have undone the last version that was sent, that version's message
                     // stays, to be sent again.
                     if earlier.is_some() && !job.state.late_writes.is_overtaken(&key) {
-                        entries.remove(&key);
+                        changes.remove(&key);
                     }
                     continue;
                 }
             };
             let mut message = job.new_message(key, item);
             message.enter(state, reason.as_deref());
-            entries.keep(message);
+            changes.keep(message);
         }
-        Ok(entries)
+        Ok(changes)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 
 use crosstie_connect::{Connector, Fault, Row, Write};
 use crosstie_engine::flow::{LastSent, SharedFields};
-use crosstie_hub::FlowBook;
+use crosstie_hub::FlowStore;
 use crosstie_model::{Text, flow::DirectFlow};
 
 use super::open_origin;
@@ -16,7 +16,7 @@ use crate::{
 
 /// A flow in the other direction, with a way to read what it reads.
 pub(super) struct ReverseFlow {
-    pub book: FlowBook,
+    pub store: FlowStore,
     pub shared: SharedFields,
     /// It reads the very table that this flow writes, so an update can be made on condition that the row is still
     /// as it was read.
@@ -28,13 +28,13 @@ pub(super) struct ReverseFlow {
 impl ReverseFlow {
     pub fn open_all(job: &Job, flow: &DirectFlow, open: &mut OpenConnector) -> RunResult<Vec<Self>> {
         let mut all = Vec::new();
-        for named in &job.book.model().flows {
+        for named in &job.store.model().flows {
             let Some(other) = named.as_direct() else { continue };
             let Some(shared) = SharedFields::of(flow, other) else { continue };
             let reads_the_table = other.from.reads_table_of(&flow.to);
-            let (book, origin) =
-                (job.book.repo().flows().book(&named.name)?, open_origin(&job.book, other, open)?);
-            all.push(Self { book, shared, reads_the_table, flow: other.clone(), origin });
+            let (store, origin) =
+                (job.store.repo().flows().store(&named.name)?, open_origin(&job.store, other, open)?);
+            all.push(Self { store, shared, reads_the_table, flow: other.clone(), origin });
         }
         Ok(all)
     }
@@ -42,7 +42,7 @@ impl ReverseFlow {
     /// For each of these rows of our destination, the reverse flow's last write of it to our source.
     pub fn sent<'i>(&self, ids: impl Iterator<Item = &'i str>) -> RunResult<Vec<Option<LastSent>>> {
         let keys: Vec<Text> = ids.map(|id| id.trim().into()).collect();
-        Ok(self.book.memos(&keys)?.into_iter().map(|memo| memo?.versions?.sent).collect())
+        Ok(self.store.memos(&keys)?.into_iter().map(|memo| memo?.versions?.sent).collect())
     }
 
     /// The rows that these updates are for, as that flow would read them now.
@@ -56,7 +56,7 @@ impl ReverseFlow {
             return Err(RunError::Flow(format!(
                 "`{}` carries the same fields back and has only webhooks, so an update could undo an edit unseen. \
                  Give that flow a get, or use hub flows",
-                self.book.name()
+                self.store.name()
             )));
         }
         let ids = || updates.iter().map(|update| update.id().map_or("", |id| id.trim()));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use crosstie_connect::SetAside;
 use crosstie_engine::flow::{MessageState, is_set_aside, key_of, set_aside_key};
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::Text;
 use serde_json::Value as Json;
 
@@ -42,7 +42,7 @@ impl DirectFlowRun<'_> {
         let older = older.into_iter().filter(|(key, _)| !current.contains(key)).map(|(_, item)| (item, None));
         let reported = reported.into_iter().map(|SetAside { item, reason }| (item, Some(reason)));
         let shown: BTreeMap<_, _> = older.chain(reported).map(|one| (set_aside_key(&one.0), one)).collect();
-        let mut entries = Entries::default();
+        let mut changes = FlowChanges::default();
         for state in [MessageState::Deferred, MessageState::Failed] {
             job.for_each_page(state, MESSAGES_PER_PAGE, |_, messages| {
                 for mut message in
@@ -50,16 +50,16 @@ impl DirectFlowRun<'_> {
                 {
                     if is_complete || key_of(self.flow, &message.item).is_ok_and(|key| current.contains(&key))
                     {
-                        entries.remove(&message.key);
+                        changes.remove(&message.key);
                     } else if state == MessageState::Deferred {
                         message.enter(MessageState::Failed, Some(STILL_OLDER));
-                        entries.keep(message);
+                        changes.keep(message);
                     }
                 }
                 Ok(())
             })?;
         }
-        let stored = job.book.messages(&shown.keys().cloned().collect::<Vec<_>>())?;
+        let stored = job.store.messages(&shown.keys().cloned().collect::<Vec<_>>())?;
         for ((key, (item, reason)), stored) in shown.into_iter().zip(stored) {
             let (state, reason) = match (&stored, &reason) {
                 (Some(stored), _) if stored.state == MessageState::Dropped => continue,
@@ -70,8 +70,8 @@ impl DirectFlowRun<'_> {
             let item = if check_size(&item, &job.limits()).is_ok() { item } else { Json::Null };
             let mut message = stored.unwrap_or_else(|| job.new_message(key, item));
             message.enter(state, Some(reason));
-            entries.keep(message);
+            changes.keep(message);
         }
-        job.commit(entries)
+        job.commit(changes)
     }
 }

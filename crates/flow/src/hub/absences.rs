@@ -51,7 +51,7 @@ impl HubFlowRun<'_> {
         if !self.has_new_address(job) {
             return Ok(Vec::new());
         }
-        let mut links = job.book.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
+        let mut links = job.store.absent_links(&Listing::default(), Moment(i64::MAX))?.links;
         links.retain(|link| !link.is_known_missing());
         let is_rekeyed = job.state.id_field.as_deref() != Some(self.destination.endpoint.id.as_str())
             || self.lists_other_ids(&links)?;
@@ -59,7 +59,7 @@ impl HubFlowRun<'_> {
             (link.identity.key, RowEvidence { seen: Seen::Never, is_missing: true, is_rekeyed, ..link.row })
         };
         let rows: Vec<_> = links.into_iter().map(unconfirmed).collect();
-        job.book.note_unlisted_rows(&rows)?;
+        job.store.note_unlisted_rows(&rows)?;
         Ok(rows.into_iter().map(|(key, _)| key).collect())
     }
 
@@ -103,7 +103,7 @@ impl HubFlowRun<'_> {
     ) -> RunResult<bool> {
         let (endpoint, is_complete) = (self.destination.endpoint, reading.is_complete());
         let settled = self.visible_before(reading.started_at);
-        let rollback_signs = job.book.rollback_signs()?;
+        let rollback_signs = job.store.rollback_signs()?;
         let mut context = AbsenceContext {
             deletes: endpoint.deletes_missing && is_complete,
             gap: pass.gap.as_ref(),
@@ -113,13 +113,13 @@ impl HubFlowRun<'_> {
         if is_complete && pass.gap.is_none() && endpoint.deletes_missing {
             // Quarantined rows that have gone are dealt with first, so that no link is handed to a twin that is
             // gone too.
-            let vanished = job.book.vanished_rows(&pass.listing)?;
+            let vanished = job.store.vanished_rows(&pass.listing)?;
             self.submit(job, vanished.iter().map(|id| Mapper::deletion_of(id, Via::Loss)).collect())?;
         }
         let mut absent = match is_complete {
-            true => job.book.absent_links(&pass.listing, settled)?,
+            true => job.store.absent_links(&pass.listing, settled)?,
             false if endpoint.capabilities().can_reread => {
-                job.book.twinned_links(&pass.listing, settled, mark)?
+                job.store.twinned_links(&pass.listing, settled, mark)?
             }
             false => return Ok(false),
         };
@@ -129,7 +129,7 @@ impl HubFlowRun<'_> {
             for link in absent.links.iter_mut().filter(|link| !link.has_twin) {
                 link.may_have_cascaded = findings.contains_key(&FindingKind::Absent.key(&link.identity.id));
             }
-            job.book.mark_cascades(&mut absent.links)?;
+            job.store.mark_cascades(&mut absent.links)?;
         }
         let mut answered = self.ask_about(job, absent, &pass.listing, context)?;
         for (_, answer) in
@@ -185,7 +185,7 @@ impl HubFlowRun<'_> {
             return Ok(false);
         }
         // One whose record has been restored is judged as any other absence is.
-        let mut are_live = job.book.are_linked(rows.iter().map(|row| row.id.as_str()))?.into_iter();
+        let mut are_live = job.store.are_linked(rows.iter().map(|row| row.id.as_str()))?.into_iter();
         rows.retain(|_| are_live.next() == Some(false));
         let answers = self.reread_ids(job, &rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
         let gone = rows.iter().zip(answers).filter(|(row, answer)| match answer {
@@ -194,7 +194,7 @@ impl HubFlowRun<'_> {
         });
         let gone: Vec<_> = gone.map(|(row, _)| row.id.clone()).collect();
         self.submit(job, gone.iter().map(|id| Mapper::deletion_of(id, Via::Absence)).collect())?;
-        Ok(job.book.have_rows(&gone)?.contains(&false))
+        Ok(job.store.have_rows(&gone)?.contains(&false))
     }
 
     /// Asks for each absent row. It stops the flow as soon as too many are gone, so that an emptied list does not
@@ -298,7 +298,7 @@ impl HubFlowRun<'_> {
         // The findings are stored first. A row that is noted as missing is not looked into again, so a crash in
         // between would lose its finding.
         findings::keep(job, &findings)?;
-        job.book.note_unlisted_rows(&revised)?;
+        job.store.note_unlisted_rows(&revised)?;
         self.submit(job, deletes)
     }
 
@@ -397,12 +397,12 @@ impl HubFlowRun<'_> {
     ) -> RunResult {
         let id_of = |(entity, _): &(RawEntity, Json)| Text::from(entity.id().unwrap_or_default());
         let ids: Vec<_> = logged.iter().map(id_of).collect();
-        let linked = job.book.are_linked(ids.iter().map(Text::as_str))?;
+        let linked = job.store.are_linked(ids.iter().map(Text::as_str))?;
         // A merge is not checked by asking for the row, since many systems go on answering for the old ID.
         let is_asked = |at: &usize| linked[*at] && logged[*at].0.get("_merged_into").is_none();
         let asked: Vec<_> = (0..ids.len()).filter(is_asked).map(|at| ids[at].clone()).collect();
         let (mut answers, mut deletes) = (self.read_by_id(job, &asked)?.into_iter(), Vec::new());
-        let known = job.book.times_of_change(&ids)?;
+        let known = job.store.times_of_change(&ids)?;
         for (at, (entity, row)) in logged.iter().enumerate() {
             let is_listed = listing.has(&identity_of(self.mapper.source, &ids[at]).key);
             let Some((answer, found)) = is_asked(&at).then(|| answers.next()).flatten() else {

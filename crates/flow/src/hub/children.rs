@@ -12,7 +12,7 @@ use crosstie_engine::{
     Op, Request,
     flow::{FindingKind, Mapper, MessageState, Probe, ProbeResult},
 };
-use crosstie_hub::{FlowBook, KeptRow};
+use crosstie_hub::{FlowStore, KeptRow};
 use crosstie_model::{Field, Moment, RecordId, Text, shortened};
 
 use super::{HubFlowRun, findings, probe::probe_rows};
@@ -23,7 +23,7 @@ use crate::{
 
 /// A flow whose rows refer to those that are about to be deleted.
 pub(super) struct ChildFlow {
-    book: FlowBook,
+    store: FlowStore,
     /// None if there is unlikely to be a row to ask for, or if the connector cannot be opened.
     connector: Option<Box<dyn Connector>>,
     /// The rows that wait in quarantine or cannot be mapped, by each record that they depend on.
@@ -48,15 +48,15 @@ enum DependentKind {
 }
 
 impl ChildFlow {
-    fn of(book: FlowBook, open: &mut OpenConnector) -> RunResult<Self> {
+    fn of(store: FlowStore, open: &mut OpenConnector) -> RunResult<Self> {
         let (mut connector, mut not_loaded) = (None, HashMap::<_, Vec<_>>::new());
-        if let Some(flow) = book.flow().as_hub() {
-            let (domain, source) = book.channel()?;
-            let quarantined = book.quarantined_rows()?.into_iter();
+        if let Some(flow) = store.flow().as_hub() {
+            let (domain, source) = store.channel()?;
+            let quarantined = store.quarantined_rows()?.into_iter();
             let mut rows: Vec<_> = quarantined
                 .map(|(id, row)| (DependentRow { id, kind: DependentKind::NotLoaded }, row))
                 .collect();
-            for failed in findings::in_state(&book, FindingKind::Unreadable, MessageState::Failed)? {
+            for failed in findings::in_state(&store, FindingKind::Unreadable, MessageState::Failed)? {
                 let id = FindingKind::Unreadable.id_in(&failed.key);
                 let kind = if flow.with.id.id(&failed.item).is_some() {
                     DependentKind::NotLoaded
@@ -68,7 +68,7 @@ impl ChildFlow {
                     Mapper { flow, domain, source }.mappable_part(id, &failed.item),
                 ));
             }
-            let ancestors = book.ancestors_of(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())?;
+            let ancestors = store.ancestors_of(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())?;
             for ((dependent, _), ancestors) in rows.iter().zip(ancestors) {
                 ancestors
                     .into_iter()
@@ -76,10 +76,10 @@ impl ChildFlow {
             }
             let may_ask =
                 !not_loaded.is_empty() || source.channel.as_ref().is_none_or(|channel| !channel.deletes);
-            let opened = may_ask.then(|| HubFlowRun::open(&book, flow, open).ok());
+            let opened = may_ask.then(|| HubFlowRun::open(&store, flow, open).ok());
             connector = opened.flatten().map(|flow| flow.destination.connector);
         }
-        Ok(Self { book, connector, not_loaded })
+        Ok(Self { store, connector, not_loaded })
     }
 
     /// Asks for each row, and leaves out those that are gone or no longer depend on that record.
@@ -87,11 +87,11 @@ impl ChildFlow {
         &self,
         dependents: Vec<(RecordId, DependentRow)>,
     ) -> RunResult<Vec<(RecordId, DependentRow)>> {
-        let (Some(flow), Some(connector)) = (self.book.flow().as_hub(), &self.connector) else {
+        let (Some(flow), Some(connector)) = (self.store.flow().as_hub(), &self.connector) else {
             return Ok(dependents);
         };
         let Some(probe) = Probe::of(&flow.with, false) else { return Ok(dependents) };
-        let (domain, source) = self.book.channel()?;
+        let (domain, source) = self.store.channel()?;
         let asked: Vec<_> =
             dependents.iter().map(|(_, dependent)| Write::for_reading(&dependent.id)).collect();
         let rows = probe_rows(probe, &flow.with, &**connector, &asked.iter().collect::<Vec<_>>());
@@ -106,7 +106,7 @@ impl ChildFlow {
                         flow.fields.iter().map(|mapping| &mapping.field).filter(is_reference);
                     flow.reads
                         && references.all(|name| row.get(name).is_some())
-                        && !self.book.ancestors_of(&[&row])?.concat().contains(&record)
+                        && !self.store.ancestors_of(&[&row])?.concat().contains(&record)
                 }
                 Ok(ProbeResult::NotSearched) | Err(_) => false,
             };
@@ -117,10 +117,10 @@ impl ChildFlow {
 
     /// The IDs of those of the rows that are this flow's.
     fn ids_among(&self, rows: &[KeptRow]) -> RunResult<Vec<Text>> {
-        let domain = self.book.channel()?.0;
+        let domain = self.store.channel()?.0;
         let own: Vec<_> = rows.iter().filter(|row| row.record.domain() == domain.id).collect();
         let keys: Vec<Text> = own.iter().map(|row| row.record.to_string().into()).collect();
-        let memos = if keys.is_empty() { Vec::new() } else { self.book.memos(&keys)? };
+        let memos = if keys.is_empty() { Vec::new() } else { self.store.memos(&keys)? };
         let known = own.into_iter().zip(memos).map(|(row, memo)| row.id.clone().or(memo.map(|memo| memo.id)));
         Ok(known.zip(keys).map(|(id, key)| id.unwrap_or(key)).collect())
     }
@@ -129,16 +129,16 @@ impl ChildFlow {
 impl HubFlowRun<'_> {
     /// The flows whose rows depend on this flow's. It is empty unless delivering these kinds of request would send
     /// a delete.
-    pub fn flows_of_children(&self, job: &Job, ops: &[Op]) -> RunResult<Vec<FlowBook>> {
-        let children = job.book.flows_of_children()?;
+    pub fn flows_of_children(&self, job: &Job, ops: &[Op]) -> RunResult<Vec<FlowStore>> {
+        let children = job.store.flows_of_children()?;
         if children.is_empty() || !self.may_deliver(job)? {
             return Ok(Vec::new());
         }
-        let mut inherited = job.book.in_flight()?.into_iter().flat_map(|delivery| delivery.requests);
+        let mut inherited = job.store.in_flight()?.into_iter().flat_map(|delivery| delivery.requests);
         let is_to_delete = inherited.any(|request| request.op == Op::Delete)
             || ops.contains(&Op::Delete)
                 && job
-                    .book
+                    .store
                     .has_deletes_to_send(job.sync.kind == RunKind::Requested, &self.skipped_records)?;
         Ok(if is_to_delete { children } else { Vec::new() })
     }
@@ -146,12 +146,13 @@ impl HubFlowRun<'_> {
     /// Call it once these flows have been read. After `until`, they must be read again before more is deleted.
     pub fn open_child_flows(
         &mut self,
-        flows: Vec<FlowBook>,
+        flows: Vec<FlowStore>,
         until: Moment,
         open: &mut OpenConnector,
     ) -> RunResult {
         self.deletes_until = Some(until);
-        self.children = flows.into_iter().map(|book| ChildFlow::of(book, open)).collect::<RunResult<_>>()?;
+        self.children =
+            flows.into_iter().map(|store| ChildFlow::of(store, open)).collect::<RunResult<_>>()?;
         Ok(())
     }
 
@@ -171,7 +172,7 @@ impl HubFlowRun<'_> {
         if records.is_empty() || self.children.is_empty() || job.sync.options.force && job.is_named {
             return Ok(reasons);
         }
-        let kept = job.book.kept_descendants(&records)?;
+        let kept = job.store.kept_descendants(&records)?;
         for children in &self.children {
             let mut dependents = Vec::new();
             for (&record, kept) in records.iter().zip(&kept) {
@@ -187,7 +188,7 @@ impl HubFlowRun<'_> {
                     DependentKind::Kept => "is sent no deletes. Delete it there",
                     _ => "waits in quarantine or cannot be read. Correct, move or delete it",
                 };
-                let (id, theirs, own) = (shortened(&id, 100), children.book.name(), job.book.name());
+                let (id, theirs, own) = (shortened(&id, 100), children.store.name(), job.store.name());
                 let reason = format!(
                     "the row `{id}` of `{theirs}` depends on it, and could be lost with it. That row {state}, or run \
                      `crosstie sync {own} --force` to delete this one regardless"
@@ -197,7 +198,7 @@ impl HubFlowRun<'_> {
         }
         for (&record, reason) in &reasons {
             // A purged record stores no reason for its failures, so the reason is given as a warning of the run.
-            job.book.is_purged(record)?.then(|| job.warn(format!("{record}: {reason}")));
+            job.store.is_purged(record)?.then(|| job.warn(format!("{record}: {reason}")));
         }
         Ok(reasons)
     }

@@ -10,7 +10,9 @@ use crosstie_engine::{
     Delivery, FetchFilter, Op, Queue, Receipt, Request,
     flow::{AcceptedWrite, BeforeCall, CallOutcome, DELETE_WAITS, LONGEST_WRITE, RereadResult, UnseenRows},
 };
-use crosstie_hub::{Belief, Entries, Fetched, QueueWalk, SourceState, identity_of, view::plain_fields};
+use crosstie_hub::{
+    ExpectedRow, Fetched, FlowChanges, QueueWalk, SourceState, identity_of, view::plain_fields,
+};
 use crosstie_model::{RawEntity, RecordId, Text};
 use serde_json::Value as Json;
 
@@ -39,7 +41,7 @@ impl HubFlowRun<'_> {
         let mut waits = Vec::new();
         let mut made_progress = false;
         self.unreadable = self.unreadable_rows(job)?;
-        if let Some(delivery) = job.book.in_flight()? {
+        if let Some(delivery) = job.store.in_flight()? {
             job.check_can_continue()?;
             made_progress = self.send_delivery(job, delivery, true)?;
             job.has_new_doubts = true;
@@ -52,7 +54,7 @@ impl HubFlowRun<'_> {
         {
             let choice = FetchFilter { only: Some(op), is_early: job.sync.kind == RunKind::Requested };
             let mut line = QueueWalk::new(queue, choice, released.clone());
-            let has_creates = op == Op::Create && job.book.requests_in(queue)? > 0;
+            let has_creates = op == Op::Create && job.store.requests_in(queue)? > 0;
             let leftovers = if has_creates { self.leftovers(job)? } else { Default::default() };
             loop {
                 job.check_can_continue()?;
@@ -63,7 +65,7 @@ impl HubFlowRun<'_> {
                     leftovers: &leftovers,
                     unchanged_rows,
                 };
-                match job.book.fetch(&mut line, size, &self.skipped_records, unseen)? {
+                match job.store.fetch(&mut line, size, &self.skipped_records, unseen)? {
                     Fetched::NeedsCompleteRead => {
                         job.state.reconciled_at = None;
                         self.read(job)?;
@@ -107,7 +109,7 @@ impl HubFlowRun<'_> {
     pub(super) fn may_deliver(&self, job: &Job) -> RunResult<bool> {
         Ok(self.mapper.flow.writes
             && job.sync.kind.is_full_run()
-            && job.book.source_state()? == SourceState::Active)
+            && job.store.source_state()? == SourceState::Active)
     }
 
     pub(super) fn write_for(&self, request: &Request) -> Result<Write, String> {
@@ -191,7 +193,8 @@ impl HubFlowRun<'_> {
         self.report_shared_rows(job, &writes, &results)?;
         self.fail_ignored_deletes(job, &writes, &mut results);
         let mut read_back = self.read_back(&writes, &mut results).into_iter();
-        let (mut results, mut entries, mut receipts) = (results.into_iter(), Entries::default(), Vec::new());
+        let (mut results, mut changes, mut receipts) =
+            (results.into_iter(), FlowChanges::default(), Vec::new());
         for (index, (request, slot)) in delivery.requests.iter().zip(slots).enumerate() {
             let read_back = slot.as_ref().ok().and_then(|_| read_back.next()).unwrap_or_default();
             let outcome = slot.map(|write| (write, results.next().unwrap_or(Err(Fault::Changed))));
@@ -205,7 +208,7 @@ impl HubFlowRun<'_> {
                 }
                 _ if may_be_unseen => {
                     let still_working = if may_land_late { LONGEST_WRITE } else { Duration::ZERO };
-                    entries.unanswered.push((index, self.destination.endpoint.lag + still_working));
+                    changes.unanswered.push((index, self.destination.endpoint.lag + still_working));
                 }
                 _ => {}
             }
@@ -224,8 +227,8 @@ impl HubFlowRun<'_> {
                 }
                 Ok((write, result)) => {
                     let held = adopted.remove(&write.key).filter(|_| result.is_ok());
-                    entries.overwritten.extend(held.map(|held| (request.record, held)));
-                    self.receipt(job, &mut entries, &mut halt, (request, &write), (result, read_back))?
+                    changes.overwritten.extend(held.map(|held| (request.record, held)));
+                    self.receipt(job, &mut changes, &mut halt, (request, &write), (result, read_back))?
                 }
             };
             if matches!(receipt, Receipt::Failed(_)) {
@@ -233,9 +236,9 @@ impl HubFlowRun<'_> {
             }
             receipts.push(receipt);
         }
-        entries.settled.extend(lost.into_iter().map(|record| (record, None)));
+        changes.settled.extend(lost.into_iter().map(|record| (record, None)));
         let made_progress = receipts.iter().any(|receipt| !matches!(receipt, Receipt::Failed(_)));
-        job.commit(Entries { acknowledged: Some((delivery, receipts)), ..entries })?;
+        job.commit(FlowChanges { acknowledged: Some((delivery, receipts)), ..changes })?;
         halt.map_or(Ok(made_progress), Err)
     }
 
@@ -318,8 +321,8 @@ impl HubFlowRun<'_> {
             }
         }
         let overtaken = match self.destination.endpoint.capabilities().can_reread {
-            true => job.book.are_overtaken(requests)?,
-            false => job.book.are_withdrawn(requests)?,
+            true => job.store.are_outdated(requests)?,
+            false => job.store.are_withdrawn(requests)?,
         };
         for at in indexes.into_iter().filter(|&at| overtaken[at]) {
             // An earlier try deleted the row, and the record has been restored since. The delete must count as
@@ -345,7 +348,7 @@ impl HubFlowRun<'_> {
     fn receipt(
         &mut self,
         job: &mut Job,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
         halt: &mut Option<RunError>,
         (request, write): (&Request, &Write),
         (result, read_back): (Result<Written, Fault>, ReadBack),
@@ -356,7 +359,7 @@ impl HubFlowRun<'_> {
             _ => outcome_of(&result),
         };
         if let Some(cause) = write.id().is_none().then(|| rules.doubt_after_call(outcome)).flatten() {
-            entries.keep(message_in_doubt(job, write, cause, job.book.last_record()?));
+            changes.keep(message_in_doubt(job, write, cause, job.store.last_record()?));
             job.has_new_doubts = true;
             return Ok(Receipt::Written(Default::default()));
         }
@@ -367,7 +370,7 @@ impl HubFlowRun<'_> {
                 if let Some(reason) = rules.reason_not_to_create_again(made_at(job, &write.key)?, job.now()) {
                     return Ok(Receipt::Failed(format!("{gone}. {reason}").into()));
                 }
-                entries.settled.push((request.record, None));
+                changes.settled.push((request.record, None));
                 return Ok(self.retry_after_change(request));
             }
             Err(fault) if fault.stops_the_flow() => return Ok(Receipt::Unsent),
@@ -394,7 +397,7 @@ impl HubFlowRun<'_> {
         }
         let made = write.id().or(id.as_ref()).filter(|_| request.op == Op::Create);
         if let Some(own) = made.filter(|_| !self.mapper.flow.reads) {
-            self.note_mirrored_row(job, entries, &write.key, own);
+            self.note_mirrored_row(job, changes, &write.key, own);
         }
         let accepted = AcceptedWrite {
             endpoint,
@@ -405,11 +408,11 @@ impl HubFlowRun<'_> {
         let is_read_back = read_back == ReadBack::Found;
         let (at, stored) = match &write.change {
             Change::Delete(id) => {
-                self.check_delete_later(job, entries, &write.key, id)?;
+                self.check_delete_later(job, changes, &write.key, id)?;
                 Default::default()
             }
             _ if !self.mapper.flow.reads => {
-                (None, self.check_write(job, entries, write, accepted, is_read_back)?)
+                (None, self.check_write(job, changes, write, accepted, is_read_back)?)
             }
             _ if accepted.shows_row() => self.mapper.stored(&answer),
             _ => Default::default(),
@@ -434,18 +437,20 @@ fn merge_json(body: &mut Json, more: &Json) {
 /// Has a mirror sent those records again whose latest update may have been undone by an earlier one that landed
 /// late.
 fn resend_overtaken(job: &mut Job) -> RunResult {
-    let due = job.state.late_writes.take_due(job.book.repo().hub().now());
+    let due = job.state.late_writes.take_due(job.store.repo().hub().now());
     let asked = Vec::from_iter(due.iter().filter_map(|record| Some((record.parse().ok()?, Vec::new()))));
     if asked.is_empty() {
         return Ok(());
     }
-    let held =
-        asked.iter().zip(job.book.beliefs(&asked)?).filter(|(_, belief)| !matches!(belief, Belief::NoRow));
-    Ok(job.book.resend(&Vec::from_iter(held.map(|((record, _), _)| *record)))?)
+    let held = asked
+        .iter()
+        .zip(job.store.expected_rows(&asked)?)
+        .filter(|(_, expected)| !matches!(expected, ExpectedRow::NoRow));
+    Ok(job.store.resend(&Vec::from_iter(held.map(|((record, _), _)| *record)))?)
 }
 
 /// Acknowledges a delivery of which nothing was sent, so that its requests are due again.
 fn release_unsent(job: &mut Job, delivery: Delivery) -> RunResult {
     let unsent = vec![Receipt::Unsent; delivery.requests.len()];
-    job.commit(Entries { acknowledged: Some((delivery, unsent)), ..Entries::default() })
+    job.commit(FlowChanges { acknowledged: Some((delivery, unsent)), ..FlowChanges::default() })
 }

@@ -5,7 +5,7 @@ use crosstie_engine::{
     Op, Receipt, Written,
     flow::{AcceptedWrite, DoubtCause, Message, MessageState, ReadEvidence, SearchResult},
 };
-use crosstie_hub::{Entries, SourceState};
+use crosstie_hub::{FlowChanges, SourceState};
 use crosstie_model::{Moment, RecordId, Text};
 
 use super::{HubFlowRun, intake::Intake};
@@ -18,31 +18,31 @@ impl HubFlowRun<'_> {
     /// Puts in doubt the creates of a delivery that an earlier run did not acknowledge. This must come before the
     /// read, which may bring their echoes. With `may_call` it also tries to settle them.
     pub(super) fn recover(&mut self, job: &mut Job, may_call: bool) -> RunResult {
-        if let Some(delivery) = job.book.in_flight()?.filter(|_| self.mapper.flow.writes) {
+        if let Some(delivery) = job.store.in_flight()?.filter(|_| self.mapper.flow.writes) {
             let creates: Vec<_> = delivery
                 .requests
                 .iter()
                 .filter(|request| request.op == Op::Create && !request.is_erased)
                 .collect();
             let keys: Vec<Text> = creates.iter().map(|request| request.record.to_string().into()).collect();
-            let (mut entries, last_record) = (Entries::default(), job.book.last_record()?);
+            let (mut changes, last_record) = (FlowChanges::default(), job.store.last_record()?);
             for (request, _) in
-                creates.iter().zip(job.book.messages(&keys)?).filter(|(_, noted)| noted.is_none())
+                creates.iter().zip(job.store.messages(&keys)?).filter(|(_, noted)| noted.is_none())
             {
                 // A create whose payload cannot be built was never sent.
                 if let Ok(write) = self.write_for(request) {
-                    entries.keep(message_in_doubt(job, &write, DoubtCause::crash(), last_record));
+                    changes.keep(message_in_doubt(job, &write, DoubtCause::crash(), last_record));
                 }
             }
             if creates.len() == delivery.requests.len() {
                 let receipts = creates.iter().map(|request| {
                     self.write_for(request).map_or(Receipt::Unsent, |_| Receipt::Written(Written::default()))
                 });
-                entries.acknowledged = Some((delivery.clone(), receipts.collect()));
+                changes.acknowledged = Some((delivery.clone(), receipts.collect()));
             }
-            job.commit(entries)?;
+            job.commit(changes)?;
         }
-        if may_call && job.book.in_flight()?.is_none() { self.settle_doubts(job, &|_| None) } else { Ok(()) }
+        if may_call && job.store.in_flight()?.is_none() { self.settle_doubts(job, &|_| None) } else { Ok(()) }
     }
 
     /// Ends the doubts whose records have been linked to a row meanwhile, and then tries to settle the rest.
@@ -54,31 +54,31 @@ impl HubFlowRun<'_> {
         job.for_each_page(MessageState::InDoubt, MESSAGES_PER_PAGE, |job, messages| {
             let records: Vec<_> = messages.iter().filter_map(|message| message.key.parse().ok()).collect();
             if self.destination.endpoint.idempotent {
-                for record in job.book.outdated_creates(&records)? {
+                for record in job.store.outdated_creates(&records)? {
                     job.creates.forbid_repeat(record.to_string().into());
                 }
             }
-            let mut entries = Entries::default();
+            let mut changes = FlowChanges::default();
             for (message, _) in messages
                 .iter()
-                .zip(job.book.are_unclaimed(&records)?)
+                .zip(job.store.are_unclaimed(&records)?)
                 .filter(|(_, is_unclaimed)| !is_unclaimed)
             {
                 job.run.counts.created += 1;
-                entries.remove(&message.key);
+                changes.remove(&message.key);
             }
-            job.commit(entries)
+            job.commit(changes)
         })?;
         // Settling may repeat a create, which is not allowed for a source that is not active or in a run that only
         // reads.
-        if job.book.source_state()? != SourceState::Active || job.sync.kind == RunKind::ReadOnly {
+        if job.store.source_state()? != SourceState::Active || job.sync.kind == RunKind::ReadOnly {
             return Ok(());
         }
         let endpoint = self.destination.endpoint;
-        self.destination.settle_doubts(job, seen, &mut |job, entries, create, row| {
+        self.destination.settle_doubts(job, seen, &mut |job, changes, create, row| {
             let accepted = AcceptedWrite { endpoint, is_create: true, payload: &create.payload, answer: row };
             let key = accepted.evidence(false, job.state.key_retention).key;
-            entries.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
+            changes.keyed.extend(endpoint.id.id(row).map(Text::from).zip(key));
         })
     }
 
@@ -91,20 +91,20 @@ impl HubFlowRun<'_> {
         whole_since: Option<Moment>,
     ) -> RunResult {
         let oldest = job
-            .book
+            .store
             .messages_in(MessageState::InDoubt, 0, 1)?
             .pop()
             .and_then(|message| message.doubt?.last_record);
         let Some(oldest) = oldest else { return Ok(()) };
-        if job.book.in_flight()?.is_some() {
+        if job.store.in_flight()?.is_some() {
             return Ok(());
         }
         let found = intake.echoes.found_ids();
-        let owners = found.iter().zip(job.book.owners(&found)?);
+        let owners = found.iter().zip(job.store.owners(&found)?);
         let read = ReadEvidence {
             whole_since,
-            has_unlinked_entries: job.book.has_unlinked_entries()?,
-            newest_record: job.book.newest_record_of_source(oldest)?,
+            has_unlinked_entries: job.store.has_unlinked_entries()?,
+            newest_record: job.store.newest_record_of_source(oldest)?,
             owners: owners.filter_map(|(id, owner)| Some((id.clone(), owner?))).collect(),
         };
         self.settle_doubts(job, &|message| {

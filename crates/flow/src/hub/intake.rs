@@ -9,7 +9,7 @@ use crosstie_engine::{
         freshness,
     },
 };
-use crosstie_hub::{FlowBook, identity_of};
+use crosstie_hub::{FlowStore, identity_of};
 use crosstie_model::{Limits, Raw, RawEntity, Text, shortened};
 use serde_json::Value as Json;
 
@@ -21,7 +21,7 @@ const MAX_UNREADABLE: usize = 1000;
 /// What one read has held back so far, and what it needs to decide about its next rows.
 pub(super) struct Intake<'s> {
     pub mapper: Mapper<'s>,
-    pub book: &'s FlowBook,
+    pub store: &'s FlowStore,
     pub limits: Limits,
     pub echoes: EchoSearch,
     /// By message key: the row and why it cannot be read, or None for one that was unreadable and no longer is.
@@ -156,7 +156,7 @@ impl Intake<'_> {
         }
         let ids: Vec<Text> = rows.iter().map(|(_, entity)| entity.id().unwrap_or_default().into()).collect();
         let (known, now, mut current) =
-            (self.book.times_of_change(&ids)?, self.book.repo().hub().now(), Vec::new());
+            (self.store.times_of_change(&ids)?, self.store.repo().hub().now(), Vec::new());
         for (((row, mut entity), id), known) in rows.into_iter().zip(ids).zip(known) {
             let times = self.mapper.changed(with, &row).zip(known);
             match times.map(|(listed, known)| {
@@ -183,12 +183,15 @@ impl Intake<'_> {
         {
             return Ok(rows.into_iter().map(|(_, entity)| entity).collect());
         }
-        let linked = self.book.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
+        let linked = self.store.are_linked(rows.iter().map(|(_, entity)| entity.id().unwrap_or_default()))?;
         // A row that the hub already knows cannot be a create's echo, and must not be held back. Its record's
         // delete could otherwise go ahead without its edits, or its reactivation, being seen.
         let ids = rows.iter().map(|(_, entity)| Text::from(entity.id().unwrap_or_default()));
-        let known =
-            if self.echoes.is_over() { linked.clone() } else { self.book.are_known(&Vec::from_iter(ids))? };
+        let known = if self.echoes.is_over() {
+            linked.clone()
+        } else {
+            self.store.are_known(&Vec::from_iter(ids))?
+        };
         let mut entities = Vec::with_capacity(rows.len());
         for (((row, entity), is_linked), is_known) in rows.into_iter().zip(linked).zip(known) {
             let is_listed = Via::of(&entity).is_none_or(Via::is_present);

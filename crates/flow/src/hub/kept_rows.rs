@@ -7,7 +7,7 @@ use crosstie_engine::{
     Op, Receipt, Request,
     flow::{FindingKind, LeftoverRow, LeftoverRows, MessageState, Probe, ProbeResult, UnconfirmedWrite},
 };
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::Text;
 
 use super::{
@@ -61,7 +61,7 @@ impl HubFlowRun<'_> {
     pub(super) fn check_delete_later(
         &self,
         job: &mut Job,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
         record: &Text,
         id: &Text,
     ) -> RunResult {
@@ -69,7 +69,7 @@ impl HubFlowRun<'_> {
             let key = FindingKind::Kept.key(id);
             let is_resent = open_unconfirmed(job, &key)?
                 .is_some_and(|earlier| earlier.record == *record && earlier.is_resent);
-            entries.keep(queued(
+            changes.keep(queued(
                 job,
                 key,
                 &UnconfirmedWrite { record: record.clone(), is_resent, ..Default::default() },
@@ -84,7 +84,7 @@ impl HubFlowRun<'_> {
         let (finds_by_key, mut rows) = (self.destination.endpoint.capabilities().finds_by_key, Vec::new());
         let states = [MessageState::Queued, MessageState::Failed, MessageState::Dropped];
         for state in states.into_iter().filter(|_| self.probe_after_delete(job).is_some()) {
-            rows.extend(findings::in_state(&job.book, FindingKind::Kept, state)?.iter().filter_map(
+            rows.extend(findings::in_state(&job.store, FindingKind::Kept, state)?.iter().filter_map(
                 |message| {
                     let (id, unconfirmed_write) =
                         (FindingKind::Kept.id_in(&message.key).into(), UnconfirmedWrite::of(message)?);
@@ -96,7 +96,7 @@ impl HubFlowRun<'_> {
                 },
             ));
         }
-        Ok(job.book.index_leftover_rows(rows)?)
+        Ok(job.store.index_leftover_rows(rows)?)
     }
 
     /// Fails the writes that would bring a row back within the `lag` of its delete. The delete may yet take effect,
@@ -115,7 +115,7 @@ impl HubFlowRun<'_> {
             .filter_map(|(_, slot)| Some((FindingKind::Kept.key(slot.as_ref().ok()?.id()?), slot)))
             .unzip();
         let settled = self.visible_before(job.now());
-        for (slot, delete) in revivals.into_iter().zip(job.book.messages(&keys)?) {
+        for (slot, delete) in revivals.into_iter().zip(job.store.messages(&keys)?) {
             if delete.is_some_and(|delete| delete.received_at > settled) {
                 *slot = Err(Receipt::Failed(TOO_SOON.into()));
             }

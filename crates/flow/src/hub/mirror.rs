@@ -10,7 +10,7 @@ use crosstie_engine::{
     Receipt,
     flow::{BeforeCall, FindingKind, IdOwner, Memo, MessageState, MirrorStep, RowAtId},
 };
-use crosstie_hub::Entries;
+use crosstie_hub::FlowChanges;
 use crosstie_model::{Moment, RecordId, Text};
 use serde_json::{Value as Json, json};
 
@@ -37,7 +37,7 @@ impl HubFlowRun<'_> {
             job.warn("it writes to another place than it did, which is sent only the records that change from now on. \
                       Give it a key_field, and send the records again".into());
         } else if has_new_address || job.is_recovering {
-            job.book.resend_mirrored()?;
+            job.store.resend_mirrored()?;
         }
         self.note_address(job);
         job.note_recovery();
@@ -57,7 +57,8 @@ impl HubFlowRun<'_> {
         };
         let (mut keyed, mut foreign, mut sifted) = (Vec::new(), Vec::new(), Ok(()));
         let mut sift = |keyed: Vec<(RecordId, Json)>| {
-            let are_foreign = job.book.are_foreign(&keyed.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
+            let are_foreign =
+                job.store.are_foreign(&keyed.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
             foreign.extend(
                 keyed.into_iter().zip(are_foreign).filter_map(|(row, is_foreign)| is_foreign.then_some(row)),
             );
@@ -76,7 +77,7 @@ impl HubFlowRun<'_> {
         let ids: Vec<Text> =
             foreign.iter().map(|(_, row)| endpoint.id.id(row).unwrap_or_default().into()).collect();
         let keys: Vec<_> = ids.iter().map(|id| FindingKind::Foreign.key(id)).collect();
-        let stored = job.book.messages(&keys)?;
+        let stored = job.store.messages(&keys)?;
         for ((((key, row), id), message_key), stored) in foreign.into_iter().zip(ids).zip(keys).zip(stored) {
             let reason = format!(
                 "its key is {key}, which this hub did not give it, so the hub will never update or delete it. \
@@ -104,11 +105,17 @@ impl HubFlowRun<'_> {
     }
 
     /// Remembers the ID that the mirror gave a record's new row and, if the flow has a `lag`, when it did.
-    pub(super) fn note_mirrored_row(&self, job: &mut Job, entries: &mut Entries, record: &Text, id: &Text) {
+    pub(super) fn note_mirrored_row(
+        &self,
+        job: &mut Job,
+        changes: &mut FlowChanges,
+        record: &Text,
+        id: &Text,
+    ) {
         let made_at = (!self.destination.endpoint.lag.is_zero()).then(|| job.now());
         if id != record || made_at.is_some() {
-            entries.remove(&FindingKind::Foreign.key(id));
-            entries.note_mirrored_row(record, id, made_at);
+            changes.remove(&FindingKind::Foreign.key(id));
+            changes.note_mirrored_row(record, id, made_at);
         }
         if id != record && !self.mapper.domain.referrers.is_empty() {
             job.warn("it gives rows IDs of its own, but references to them are sent as record IDs, which are in key_field".into());
@@ -123,13 +130,13 @@ impl HubFlowRun<'_> {
         slots: &mut [WriteOrReceipt],
         lost: &mut Vec<RecordId>,
     ) -> RunResult {
-        let mut changes: Vec<_> = slots
+        let mut changing: Vec<_> = slots
             .iter_mut()
             .filter(|slot| slot.as_ref().is_ok_and(|write| write.id() == Some(&write.key)))
             .collect();
-        let keys: Vec<_> = changes.iter().filter_map(|slot| Some(slot.as_ref().ok()?.key.clone())).collect();
+        let keys: Vec<_> = changing.iter().filter_map(|slot| Some(slot.as_ref().ok()?.key.clone())).collect();
         for ((slot, memo), message) in
-            changes.iter_mut().zip(job.book.memos(&keys)?).zip(job.book.messages(&keys)?)
+            changing.iter_mut().zip(job.store.memos(&keys)?).zip(job.store.messages(&keys)?)
         {
             match (&mut **slot, memo) {
                 (slot, _) if message.is_some_and(|message| message.state == MessageState::InDoubt) => {
@@ -142,8 +149,8 @@ impl HubFlowRun<'_> {
                 _ => {}
             }
         }
-        changes.retain(|slot| slot.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
-        self.check_mirrored_keys(job, changes, lost)
+        changing.retain(|slot| slot.as_ref().is_ok_and(|write| write.id() != Some(&write.key)));
+        self.check_mirrored_keys(job, changing, lost)
     }
 
     /// Checks that each ID still names its record's row. A mirror that was restored, reloaded or replaced may have
@@ -151,24 +158,24 @@ impl HubFlowRun<'_> {
     fn check_mirrored_keys(
         &self,
         job: &mut Job,
-        changes: Vec<&mut WriteOrReceipt>,
+        changing: Vec<&mut WriteOrReceipt>,
         lost: &mut Vec<RecordId>,
     ) -> RunResult {
         let endpoint = self.destination.endpoint;
         let key_field = endpoint.key_field.as_ref().filter(|_| endpoint.capabilities().can_reread);
-        let writes: Vec<_> = changes.iter().filter_map(|slot| slot.as_ref().ok()).collect();
+        let writes: Vec<_> = changing.iter().filter_map(|slot| slot.as_ref().ok()).collect();
         if writes.is_empty() {
             return Ok(());
         }
         let ids: Vec<_> = writes.iter().map(|write| write.id().cloned().unwrap_or_default()).collect();
-        let mut last_given = job.book.last_given(&ids)?.into_iter();
+        let mut last_given = job.store.last_given(&ids)?.into_iter();
         let rows = key_field.map(|_| self.destination.connector.get(&writes)).unwrap_or_default();
         first_fatal_fault(&rows).map_or(Ok(()), Err)?;
         if let Some(key_field) = key_field {
             job.state.note_keys_in(key_field, rows.iter().flatten().flatten().map(|row| &row.fields));
         }
         let mut rows = rows.into_iter();
-        for slot in changes {
+        for slot in changing {
             let Ok(write) = &mut *slot else { continue };
             let is_given_away = last_given.next().flatten().is_some_and(|record| record != write.key);
             let at_id = match rows.next().zip(key_field) {
@@ -218,7 +225,7 @@ impl HubFlowRun<'_> {
             .filter_map(|(write, result)| Some((&write.key, result.as_ref().ok()?.id.clone()?)))
             .unzip();
         let mut findings = findings::Findings::new();
-        for ((record, id), owner) in records.into_iter().zip(&ids).zip(job.book.owners(&ids)?) {
+        for ((record, id), owner) in records.into_iter().zip(&ids).zip(job.store.owners(&ids)?) {
             if let Some(IdOwner::Unchecked(other)) =
                 owner.filter(|owner| *owner != IdOwner::Unchecked(record.clone()))
             {
@@ -244,5 +251,5 @@ impl HubFlowRun<'_> {
 
 /// When the mirror was sent this record's create. That is stored only if the flow has a `lag`.
 pub(super) fn made_at(job: &Job, record: &Text) -> RunResult<Option<Moment>> {
-    Ok(job.book.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at))
+    Ok(job.store.memos(std::slice::from_ref(record))?.pop().flatten().and_then(|memo| memo.made_at))
 }

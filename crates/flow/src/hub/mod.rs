@@ -24,7 +24,7 @@ use std::collections::HashSet;
 
 use crosstie_connect::{Connector, Fault, Needs};
 use crosstie_engine::flow::{ForeignRows, Mapper, UnreadableRows, WaitingCreate, WriteAttempts};
-use crosstie_hub::FlowBook;
+use crosstie_hub::FlowStore;
 use crosstie_model::{
     Formula, Moment, RecordId,
     flow::{FieldMapping, HubFlow},
@@ -63,12 +63,12 @@ pub(crate) struct HubFlowRun<'f> {
 }
 
 impl<'f> HubFlowRun<'f> {
-    pub fn open(book: &'f FlowBook, flow: &'f HubFlow, open: &mut OpenConnector) -> RunResult<Self> {
+    pub fn open(store: &'f FlowStore, flow: &'f HubFlow, open: &mut OpenConnector) -> RunResult<Self> {
         // `crosstie plan` refuses such a flow, but an earlier release may have deployed one.
         if let Some(overlap) = flow.overlapping_outputs() {
             return Err(Fault::Misconfigured(overlap).into());
         }
-        let ((domain, source), with) = (book.channel()?, &flow.with);
+        let ((domain, source), with) = (store.channel()?, &flow.with);
         let inbound = || flow.fields.iter().filter_map(|mapping| mapping.inbound.as_ref());
         let lists = flow
             .fields
@@ -101,12 +101,12 @@ impl<'f> HubFlowRun<'f> {
             let one_row_per_id = !deletions.0.capabilities().refuses_repeated_ids;
             let names_every_field = !deletions.0.reads_any_field(std::iter::empty());
             open(
-                book,
+                store,
                 &deletions.0,
                 Needs { read, written: None, names_every_field, one_row_per_id, ..needs.clone() },
             )
         });
-        let (deletions, connector) = (deletions.transpose()?, open(book, with, needs)?);
+        let (deletions, connector) = (deletions.transpose()?, open(store, with, needs)?);
         deletions.iter().chain([&connector]).try_for_each(|connector| connector.check())?;
         let (skipped_records, held_back, attempts, waits, unreadable, children, foreign) = Default::default();
         let mapper = Mapper { flow, domain, source };

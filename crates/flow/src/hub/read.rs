@@ -6,7 +6,7 @@ use crosstie_connect::{Fault, ReadSummary};
 use crosstie_engine::flow::{
     EchoSearch, FindingKind, Listing, MessageState, ReadGap, RereadResult, needs_complete_read, via_of_list,
 };
-use crosstie_hub::{Entries, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
+use crosstie_hub::{FlowChanges, LoadMode, Outcome, SourceState, identity_of, view::LoadReport};
 use crosstie_model::{Raw, RawEntity, RecordId, Text, flow::Path};
 use serde_json::{Value as Json, json};
 
@@ -35,7 +35,7 @@ impl HubFlowRun<'_> {
     /// write might overwrite an edit that was not read.
     pub fn read(&mut self, job: &mut Job) -> RunResult {
         self.read_at = None;
-        if job.book.source_state()? == SourceState::Paused {
+        if job.store.source_state()? == SourceState::Paused {
             job.warn(format!(
                 "the source `{}` is paused, so nothing was read or written",
                 self.mapper.source.name
@@ -49,14 +49,14 @@ impl HubFlowRun<'_> {
             return if is_polled { self.check_mirror(job) } else { Ok(()) };
         }
         let former_keys = self.unconfirm_links_if_moved(job)?;
-        let has_merges = self.destination.endpoint.merged_into.is_some() && job.book.has_links()?;
-        let (book, endpoint) = (job.book.clone(), self.destination.endpoint);
-        let doubts = book.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
+        let has_merges = self.destination.endpoint.merged_into.is_some() && job.store.has_links()?;
+        let (store, endpoint) = (job.store.clone(), self.destination.endpoint);
+        let doubts = store.messages_in(MessageState::InDoubt, 0, usize::MAX)?;
         let in_doubt: Vec<RecordId> = doubts.iter().filter_map(|message| message.key.parse().ok()).collect();
         let limits = job.limits();
         let new_intake = || Intake {
             mapper: self.mapper,
-            book: &book,
+            store: &store,
             limits,
             echoes: EchoSearch::new(endpoint, self.mapper.domain.has_match_rules(), doubts.clone()),
             unreadable: Default::default(),
@@ -112,7 +112,7 @@ impl HubFlowRun<'_> {
     /// Takes in the webhooks' rows, and returns whether it has held one back.
     fn take_webhooks(&self, job: &mut Job, intake: &mut Intake) -> RunResult<bool> {
         loop {
-            let taken = job.book.inbox(WEBHOOKS_AT_ONCE)?;
+            let taken = job.store.inbox(WEBHOOKS_AT_ONCE)?;
             let rows: Vec<_> = taken.iter().flat_map(|posted| &posted.items).map(Raw::to_json).collect();
             let (count, mut entities) = (rows.len() as u64, intake.reported(rows)?);
             entities.extend(intake.echoes.take_cleared_rows());
@@ -125,7 +125,7 @@ impl HubFlowRun<'_> {
             job.run.counts.read += count;
             self.submit(job, entities)?;
             keep_unreadable(job, intake)?;
-            job.commit(Entries { taken, ..Entries::default() })?;
+            job.commit(FlowChanges { taken, ..FlowChanges::default() })?;
         }
     }
 
@@ -156,7 +156,7 @@ impl HubFlowRun<'_> {
     /// Reads the list, and then acts on what only the whole list can show: deletes, absent rows and creates in
     /// doubt.
     fn poll(&mut self, job: &mut Job, intake: &mut Intake, mut reading: EndpointRead) -> RunResult {
-        let mark = job.book.mark()?;
+        let mark = job.store.mark()?;
         let mut listed = self.list(job, intake, &mut reading, None);
         job.run.counts.read += reading.count;
         let is_one_snapshot = self.destination.connector.reads_one_snapshot();
@@ -176,7 +176,7 @@ impl HubFlowRun<'_> {
             Err(halt) => return pause(job, intake, reading, halt),
         };
         self.reread_outdated(job, intake)?;
-        job.book.list_undone_edits(mark)?;
+        job.store.list_undone_edits(mark)?;
         if let Some(gap) = pass.gap.as_ref().filter(|gap| gap.has_unread_rows()) {
             job.note_error(format!("the read is not whole, so nothing was deleted or created: {gap}"));
             self.has_unread_rows = true;
@@ -191,14 +191,14 @@ impl HubFlowRun<'_> {
         }
         self.submit(job, std::mem::take(&mut intake.deletes))?;
         self.read_deletions(job, &pass.listing)?;
-        let mut blocking_rows = [job.book.outlived_rows()?, self.rows_waited_for(job)?].concat();
+        let mut blocking_rows = [job.store.outlived_rows()?, self.rows_waited_for(job)?].concat();
         let whole = Some(&pass.listing).filter(|_| reading.is_complete() && pass.gap.is_none());
         // A system that is sent no deletes keeps the rows of ended records, and direct flows go on referring to
         // them. So the hub must learn when one has gone.
         if let Some(listing) =
             whole.filter(|_| self.destination.endpoint.deletes_missing && self.mapper.source.keeps_rows())
         {
-            blocking_rows.extend(job.book.absent_kept_rows(listing)?);
+            blocking_rows.extend(job.store.absent_kept_rows(listing)?);
         }
         self.recheck_rows_of_ended(job, blocking_rows, whole)?;
         let hides_rows = self.follow_absences(job, intake, &mut reading, &pass, mark)?;
@@ -214,7 +214,7 @@ impl HubFlowRun<'_> {
             return Ok(());
         }
         if reading.is_complete() {
-            job.book.close_mended_repeats(mark)?;
+            job.store.close_mended_repeats(mark)?;
             job.state.reconciled_at = Some(reading.started_at);
             job.state.unconfirmed_deletes = Default::default();
         }
@@ -228,7 +228,7 @@ impl HubFlowRun<'_> {
             }
             _ => None,
         };
-        job.book.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
+        job.store.note_read(mark, intake.unreadable.values().all(Option::is_none), accounted)?;
         self.read_at = Some(job.now());
         Ok(())
     }
@@ -245,7 +245,7 @@ impl HubFlowRun<'_> {
         job.check_can_continue()?;
         let (connector, repo, via) = (
             &self.destination.connector,
-            job.book.repo().clone(),
+            job.store.repo().clone(),
             via_of_list(self.mapper, job.is_recovering),
         );
         let ((sender, receiver), mut listing) = (sync_channel(2), Listing::default());
@@ -313,12 +313,12 @@ impl HubFlowRun<'_> {
     ) -> RunResult<LoadReport> {
         let (names, mut counts) =
             ((self.mapper.domain.name.as_str(), self.mapper.source.name.as_str()), job.run.counts);
-        let loaded = job.book.repo().intake(names.0, names.1).load(
+        let loaded = job.store.repo().intake(names.0, names.1).load(
             entities.map(Ok::<_, Infallible>),
             LoadMode::Poll,
             &mut |report| {
                 counts.read = job.run.counts.read + report.entities;
-                (job.sync.listen)(Event::Progress(job.book.name(), counts));
+                (job.sync.listen)(Event::Progress(job.store.name(), counts));
             },
         );
         Ok(loaded?.report)

@@ -10,7 +10,7 @@ use crosstie_engine::flow::{
     AcceptedWrite, FindingKind, KeyRetention, Message, MessageState, Observation, Probe, ProbeResult,
     RowComparison, UnconfirmedWrite, has_key,
 };
-use crosstie_hub::{Belief, Entries};
+use crosstie_hub::{ExpectedRow, FlowChanges};
 use crosstie_model::{RawEntity, RecordId, Text};
 
 use super::{HubFlowRun, kept_rows::KEPT, probe::probe_rows};
@@ -43,7 +43,7 @@ impl HubFlowRun<'_> {
     pub(super) fn check_write(
         &self,
         job: &mut Job,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
         write: &Write,
         accepted: AcceptedWrite,
         is_read_back: bool,
@@ -85,16 +85,16 @@ impl HubFlowRun<'_> {
         unconfirmed_write.fields.retain(|name| write.item.get(name.as_str()).is_none());
         unconfirmed_write.fields.append(&mut held.differing);
         if unconfirmed_write.fields.is_empty() {
-            has_item.then(|| entries.remove(&key));
+            has_item.then(|| changes.remove(&key));
         } else if probe.is_some() {
-            entries.keep(queued(job, key, &unconfirmed_write));
+            changes.keep(queued(job, key, &unconfirmed_write));
         } else {
             let mut message = queued(job, key, &unconfirmed_write);
             message.enter(
                 MessageState::Failed,
                 Some(&differs(&unconfirmed_write.fields, "Check the row and the flow's fields, and")),
             );
-            entries.keep(message);
+            changes.keep(message);
         }
         Ok(held.same)
     }
@@ -108,7 +108,7 @@ impl HubFlowRun<'_> {
         }
         let page_size = if probe == Probe::InList { usize::MAX } else { MESSAGES_PER_PAGE };
         let (settled, awaited) = (self.visible_before(job.now()), self.awaited_deletes());
-        let before = job.book.messages(&awaited)?;
+        let before = job.store.messages(&awaited)?;
         let dropped = before.iter().flatten().filter(|message| message.state == MessageState::Dropped);
         let mut has_resent = self.confirm(job, probe, dropped.cloned().collect())?;
         for state in [MessageState::Failed, MessageState::Queued] {
@@ -120,19 +120,19 @@ impl HubFlowRun<'_> {
             })?;
         }
         let item = |message: Option<Message>| message.map(|message| message.item);
-        Ok(has_resent || job.book.messages(&awaited)?.into_iter().map(item).ne(before.into_iter().map(item)))
+        Ok(has_resent || job.store.messages(&awaited)?.into_iter().map(item).ne(before.into_iter().map(item)))
     }
 
     /// Probes the rows of these items. Returns whether any record is to be sent again.
     fn confirm(&self, job: &mut Job, probe: Probe, messages: Vec<Message>) -> RunResult<bool> {
-        let (endpoint, mut entries) = (self.destination.endpoint, Entries::default());
+        let (endpoint, mut changes) = (self.destination.endpoint, FlowChanges::default());
         let (deletes, writes): (Vec<_>, Vec<_>) = (messages.into_iter())
             .filter(|message| {
                 FindingKind::Kept.has(&message.key) || FindingKind::Unconfirmed.has(&message.key)
             })
             .partition(|message| FindingKind::Kept.has(&message.key));
-        let mut checks = self.checks_of_deletes(job, &mut entries, deletes)?;
-        checks.append(&mut self.checks_of_writes(job, probe, &mut entries, writes)?);
+        let mut checks = self.checks_of_deletes(job, &mut changes, deletes)?;
+        checks.append(&mut self.checks_of_writes(job, probe, &mut changes, writes)?);
         let rows = self.rows_of(job, probe, &checks)?;
         for found in &rows {
             if let Ok(ProbeResult::Row(row)) = found {
@@ -167,7 +167,7 @@ impl HubFlowRun<'_> {
                 }
             };
             let (Some(reason), Some(mut unconfirmed_write)) = (fault, UnconfirmedWrite::of(&message)) else {
-                entries.remove(&message.key);
+                changes.remove(&message.key);
                 continue;
             };
             unconfirmed_write.has_key = is_delete
@@ -178,19 +178,19 @@ impl HubFlowRun<'_> {
                 Ok(found) if !unconfirmed_write.is_resent => {
                     let is_lost = !is_delete
                         && self.destination.create_rules(job).is_row_lost(self.mapper, probe, &found);
-                    entries.settled.extend(is_lost.then_some((record, None)));
+                    changes.settled.extend(is_lost.then_some((record, None)));
                     to_resend.push(record);
                     message =
                         queued(job, message.key, &UnconfirmedWrite { is_resent: true, ..unconfirmed_write });
                 }
                 _ => message.enter(MessageState::Failed, Some(&reason)),
             }
-            entries.keep(message);
+            changes.keep(message);
         }
         // The items are committed last, so that after a crash they still say what is to be done.
-        job.book.note_altered(&altered)?;
-        job.book.resend(&to_resend)?;
-        job.commit(entries)?;
+        job.store.note_altered(&altered)?;
+        job.store.resend(&to_resend)?;
+        job.commit(changes)?;
         Ok(!to_resend.is_empty())
     }
 
@@ -203,7 +203,7 @@ impl HubFlowRun<'_> {
         let mut writes: Vec<_> = checks.iter().map(|check| check.write.clone()).collect();
         if probe == Probe::ByValues {
             let records: Vec<_> = checks.iter().map(|check| check.record).collect();
-            for (write, item) in writes.iter_mut().zip(job.book.row_values(&records)?) {
+            for (write, item) in writes.iter_mut().zip(job.store.row_values(&records)?) {
                 (write.payload, write.item) = (self.mapper.payload(&item).unwrap_or_default(), item);
             }
         }
@@ -220,13 +220,13 @@ impl HubFlowRun<'_> {
     fn checks_of_deletes(
         &self,
         job: &Job,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
         messages: Vec<Message>,
     ) -> RunResult<Vec<Check>> {
         let ids: Vec<Text> =
             messages.iter().map(|message| FindingKind::Kept.id_in(&message.key).into()).collect();
         let mut checks = Vec::new();
-        for ((message, id), is_in_use) in messages.into_iter().zip(&ids).zip(job.book.are_in_use(&ids)?) {
+        for ((message, id), is_in_use) in messages.into_iter().zip(&ids).zip(job.store.are_in_use(&ids)?) {
             match UnconfirmedWrite::of(&message).and_then(|unconfirmed_write| {
                 Some((unconfirmed_write.record.parse().ok()?, unconfirmed_write.record))
             }) {
@@ -234,7 +234,7 @@ impl HubFlowRun<'_> {
                     let write = Write { change: Change::Delete(id.clone()), key, ..Write::for_reading(id) };
                     checks.push(Check { message, record, write });
                 }
-                _ => entries.remove(&message.key),
+                _ => changes.remove(&message.key),
             }
         }
         Ok(checks)
@@ -244,7 +244,7 @@ impl HubFlowRun<'_> {
         &self,
         job: &Job,
         probe: Probe,
-        entries: &mut Entries,
+        changes: &mut FlowChanges,
         messages: Vec<Message>,
     ) -> RunResult<Vec<Check>> {
         let read = |message: Message| {
@@ -256,18 +256,18 @@ impl HubFlowRun<'_> {
         };
         let (asked, (keys, messages)): (Vec<(RecordId, _)>, (Vec<_>, Vec<_>)) =
             messages.into_iter().filter_map(read).unzip();
-        let known = job.book.beliefs(&asked)?.into_iter().zip(job.book.memos(&keys)?);
+        let known = job.store.expected_rows(&asked)?.into_iter().zip(job.store.memos(&keys)?);
         let mut checks = Vec::new();
-        for ((((record, _), key), message), (belief, memo)) in
+        for ((((record, _), key), message), (expected, memo)) in
             asked.into_iter().zip(keys).zip(messages).zip(known)
         {
-            match belief {
+            match expected {
                 // The record has been deleted since. But the search that missed its row for this write has missed
                 // it for the delete too, so the row may still be there, and the item stays.
-                Belief::NoRow if probe == Probe::ByValues && message.state == MessageState::Failed => {}
-                Belief::NoRow => entries.remove(&message.key),
-                Belief::Due => {}
-                Belief::Holds(item) => {
+                ExpectedRow::NoRow if probe == Probe::ByValues && message.state == MessageState::Failed => {}
+                ExpectedRow::NoRow => changes.remove(&message.key),
+                ExpectedRow::Due => {}
+                ExpectedRow::Holds(item) => {
                     let (id, payload) =
                         (memo.map_or_else(|| key.clone(), |memo| memo.id), self.mapper.payload(&item));
                     let write =
@@ -304,7 +304,7 @@ fn differs(fields: &[Text], remedy: &str) -> String {
 
 /// The unconfirmed write that is stored under this key, unless a steward has dropped it.
 pub(super) fn open_unconfirmed(job: &Job, key: &Text) -> RunResult<Option<UnconfirmedWrite>> {
-    let message = job.book.messages(std::slice::from_ref(key))?.pop().flatten();
+    let message = job.store.messages(std::slice::from_ref(key))?.pop().flatten();
     Ok(message
         .filter(|message| message.state != MessageState::Dropped)
         .as_ref()

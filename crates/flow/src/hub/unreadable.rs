@@ -16,9 +16,9 @@ impl HubFlowRun<'_> {
         let ids: Vec<Text> =
             failed.iter().map(|one| FindingKind::Unreadable.id_in(&one.key).into()).collect();
         let parts = failed.iter().zip(&ids).map(|(one, id)| self.mapper.mappable_part(id, &one.item));
-        let records = job.book.possible_records(parts.collect())?;
+        let records = job.store.possible_records(parts.collect())?;
         let mut rows = UnreadableRows::default();
-        for ((message, records), is_linked) in failed.into_iter().zip(records).zip(job.book.have_rows(&ids)?)
+        for ((message, records), is_linked) in failed.into_iter().zip(records).zip(job.store.have_rows(&ids)?)
         {
             rows.add(message.key, records, is_linked);
         }

@@ -17,7 +17,7 @@ use crate::job::{Job, RunResult};
 
 /// The records whose creates a steward has let go.
 pub(super) fn released(job: &Job) -> RunResult<HashSet<RecordId>> {
-    let dropped = findings::in_state(&job.book, FindingKind::WaitingCreate, MessageState::Dropped)?;
+    let dropped = findings::in_state(&job.store, FindingKind::WaitingCreate, MessageState::Dropped)?;
     Ok(dropped.iter().filter_map(|item| FindingKind::WaitingCreate.id_in(&item.key).parse().ok()).collect())
 }
 

@@ -72,7 +72,7 @@ impl<'m> Masker<'m> {
         for (name, value) in fields.iter_mut().filter(|(_, value)| !value.is_null()) {
             match self.domain.field_named(name) {
                 _ if self.hides_name(name) => *value = MASK.into(),
-                Some(field) if self.may_hide() => mask_strays(field, value),
+                Some(field) if self.may_hide() => mask_unknown_members(field, value),
                 _ => {}
             }
         }
@@ -99,13 +99,13 @@ impl<'m> Masker<'m> {
 }
 
 /// A member that the model lacks may be a masked field that was put in the wrong place.
-fn mask_strays(field: &Field, value: &mut Json) {
+fn mask_unknown_members(field: &Field, value: &mut Json) {
     match value {
-        Json::Array(items) => items.iter_mut().for_each(|item| mask_strays(field, item)),
+        Json::Array(items) => items.iter_mut().for_each(|item| mask_unknown_members(field, item)),
         Json::Object(members) => {
             for (name, value) in members {
                 match field.member(name) {
-                    Some(member) => mask_strays(member, value),
+                    Some(member) => mask_unknown_members(member, value),
                     None if name == "_op" || name == "value" && field.members().is_empty() => {}
                     None => *value = MASK.into(),
                 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crosstie_engine::{Need, Session};
-use crosstie_store::{AuditEntry, Lock, Patience, TokenDigest};
+use crosstie_store::{AuditEntry, Lock, LockWait, TokenDigest};
 
 use super::{
     caller::Caller,
@@ -24,7 +24,7 @@ impl Hub {
         };
         caller.check(Need::Overview)?;
         let mut tx = self.store().write()?;
-        tx.lock(Lock::Name("sessions"), Patience::Wait)?;
+        tx.lock(Lock::Name("sessions"), LockWait::Forever)?;
         tx.remove_expired_sessions(self.now())?;
         tx.add_session(TokenDigest::of(&secret), self.now().after(SESSION_LIFE), &session)?;
         self.commit_audited(tx, &caller, caller.grant.repo.as_deref(), AuditEntry::new("sign_in"))?;

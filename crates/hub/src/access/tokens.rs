@@ -1,8 +1,10 @@
 //! Tokens. The secret is shown once, and only its digest is stored.
 
+use std::collections::BTreeSet;
+
 use crosstie_engine::{Grant, Need, Role, Token, TokenState};
 use crosstie_model::{Moment, Text, is_valid_name};
-use crosstie_store::{AuditEntry, Lock, Patience, TokenDigest, Transaction};
+use crosstie_store::{AuditEntry, Lock, LockWait, TokenDigest, Transaction};
 use jiff::{Span, SpanRelativeTo};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::Deserialize;
@@ -133,7 +135,7 @@ impl Tokens<'_> {
             let deployed = self.hub.repo(&new.repo, self.caller.clone()).model()?;
             grant.domains.iter().try_for_each(|domain| deployed.domain(domain).map(drop))?;
             let sources = deployed.model.domains.iter().flat_map(|domain| &domain.sources);
-            let sources: std::collections::BTreeSet<_> = sources.map(|source| source.name.as_str()).collect();
+            let sources: BTreeSet<_> = sources.map(|source| source.name.as_str()).collect();
             if let Some(unknown) = grant.source.as_deref().filter(|source| !sources.contains(source)) {
                 return Err(Error::unknown_name(
                     NameKind::Source { domain: None },
@@ -187,7 +189,7 @@ impl Tokens<'_> {
 
     fn locking_tokens(&self) -> Result<Transaction<'_>> {
         let mut tx = self.hub.store().write()?;
-        tx.lock(Lock::Name("tokens"), Patience::Wait)?;
+        tx.lock(Lock::Name("tokens"), LockWait::Forever)?;
         Ok(tx)
     }
 

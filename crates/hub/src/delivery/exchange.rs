@@ -13,7 +13,7 @@ use crosstie_model::{DeliveryId, Domain, RecordId, Source};
 use crate::{Result, storage::RepoTransaction};
 
 /// Which requests a delivery is made of.
-pub(crate) enum Pick<'p> {
+pub(crate) enum RequestSelection<'p> {
     /// The failed ones whose time has come, and then the ready ones, oldest first.
     Due,
     /// The next ones of a flow's walk, apart from those of the records in `passed`.
@@ -107,29 +107,31 @@ pub(super) fn due_rows(
 pub(crate) fn fetch_delivery(
     mut tx: RepoTransaction<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    pick: Pick,
+    selection: RequestSelection,
     limit: usize,
 ) -> Result<Fetched> {
     if !matches!(channel_state(&mut tx, channel)?, ChannelState::Open) {
         // A client that another fetch has beaten looks again, and is given that delivery. A flow stops.
-        return Ok(if matches!(pick, Pick::Due) { Fetched::Nothing } else { Fetched::End });
+        return Ok(if matches!(selection, RequestSelection::Due) { Fetched::Nothing } else { Fetched::End });
     }
-    let mut rows = match &pick {
-        Pick::Due => due_rows(&mut tx, channel, limit)?,
-        Pick::Along { walk: QueueWalk { after: Some(after), .. }, .. } => tx.requests_after(*after, limit)?,
-        Pick::Along { walk, .. } => tx.requests(domain.id, source.id, walk.queue, limit)?,
+    let mut rows = match &selection {
+        RequestSelection::Due => due_rows(&mut tx, channel, limit)?,
+        RequestSelection::Along { walk: QueueWalk { after: Some(after), .. }, .. } => {
+            tx.requests_after(*after, limit)?
+        }
+        RequestSelection::Along { walk, .. } => tx.requests(domain.id, source.id, walk.queue, limit)?,
     };
     let Some(&last) = rows.last() else { return Ok(Fetched::End) };
-    if let Pick::Along { passed, .. } = &pick {
+    if let RequestSelection::Along { passed, .. } = &selection {
         rows.retain(|row| !passed.contains(&row.record));
     }
     let mut engine = tx.engine(domain)?;
     let room = engine.room_for(&rows)?;
     let reached = if room < rows.len() { rows[room - 1] } else { last };
     rows.truncate(room);
-    let (filter, has_moved_on) = match pick {
-        Pick::Due => (FetchFilter::default(), false),
-        Pick::Along { walk, unseen, .. } => {
+    let (filter, has_moved_on) = match selection {
+        RequestSelection::Due => (FetchFilter::default(), false),
+        RequestSelection::Along { walk, unseen, .. } => {
             walk.after = Some(reached);
             // This comes before the delivery is committed, since after a crash a create in flight may have been made.
             if walk.filter.only == Some(Op::Create)
@@ -155,7 +157,7 @@ pub(crate) fn fetch_delivery(
 }
 
 /// A delivery, and what its destination made of it.
-pub(crate) struct Answered {
+pub(crate) struct AnsweredDelivery {
     pub delivery: Delivery,
     /// One for each request.
     pub receipts: Vec<Receipt>,
@@ -167,15 +169,15 @@ pub(crate) struct Answered {
 pub(crate) fn acknowledge_delivery(
     engine: &mut Engine<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    Answered { delivery, receipts, unanswered }: Answered,
+    AnsweredDelivery { delivery, receipts, unanswered }: AnsweredDelivery,
 ) -> Result<()> {
     let made = receipts.iter().filter_map(|receipt| match receipt {
         Receipt::Written(Written { identity, .. }) => identity.as_ref(),
         _ => None,
     });
     free_reused_ids(engine, channel, made)?;
-    for (place, delay) in unanswered {
-        engine.await_late_echo(channel, &delivery.requests[place], delay)?;
+    for (index, delay) in unanswered {
+        engine.await_late_echo(channel, &delivery.requests[index], delay)?;
     }
     Ok(engine.acknowledge(domain, source, delivery, &receipts)?)
 }
@@ -187,7 +189,7 @@ pub(crate) fn free_reused_ids<'i>(
     (domain, source): (&Domain, &'i Source),
     made: impl Iterator<Item = &'i Identity> + Clone,
 ) -> Result<()> {
-    let mut parties = made.map(|identity| SourceEntity { source, identity });
-    engine.prefetch_for_pairing(domain, parties.clone())?;
-    Ok(parties.try_for_each(|party| engine.release_missing_id(domain, party))?)
+    let mut entities = made.map(|identity| SourceEntity { source, identity });
+    engine.prefetch_for_pairing(domain, entities.clone())?;
+    Ok(entities.try_for_each(|entity| engine.release_missing_id(domain, entity))?)
 }

@@ -6,7 +6,9 @@ mod requests;
 mod resend;
 
 use crate::Repo;
-pub(crate) use exchange::{Answered, Pick, acknowledge_delivery, fetch_delivery, free_reused_ids};
+pub(crate) use exchange::{
+    AnsweredDelivery, RequestSelection, acknowledge_delivery, fetch_delivery, free_reused_ids,
+};
 pub use exchange::{Fetched, QueueWalk};
 pub use polling::{Acknowledgement, RequestResult};
 pub(crate) use requests::RequestCursor;

@@ -12,7 +12,8 @@ use utoipa::ToSchema;
 use super::{
     Channel,
     exchange::{
-        Answered, ChannelState, Fetched, Pick, acknowledge_delivery, channel_state, due_rows, fetch_delivery,
+        AnsweredDelivery, ChannelState, Fetched, RequestSelection, acknowledge_delivery, channel_state,
+        due_rows, fetch_delivery,
     },
 };
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
     view::DeliveryView,
 };
 
-const LARGEST_DELIVERY: usize = 10_000;
+const MAX_DELIVERY: usize = 10_000;
 
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,8 +52,8 @@ impl Channel<'_> {
     /// The delivery in flight, or else a new one of the oldest requests that are due.
     pub fn fetch(&self, limit: usize) -> Result<DeliveryView> {
         let Self { repo, domain, source } = *self;
-        if !(1..=LARGEST_DELIVERY).contains(&limit) {
-            return Err(Invalid::BadLimit { limit, most: LARGEST_DELIVERY }.into());
+        if !(1..=MAX_DELIVERY).contains(&limit) {
+            return Err(Invalid::BadLimit { limit, most: MAX_DELIVERY }.into());
         }
         loop {
             // Most polls find nothing, and should not queue behind a writer to learn that.
@@ -67,7 +68,7 @@ impl Channel<'_> {
             }
             let (tx, deployed) = repo.write(Need::Receive { source }, domain)?;
             let channel = deployed.destination(domain, source)?;
-            match fetch_delivery(tx, channel, Pick::Due, limit)? {
+            match fetch_delivery(tx, channel, RequestSelection::Due, limit)? {
                 Fetched::Delivery(delivery) => return Ok(DeliveryView::of(channel.0, &delivery)),
                 // Another fetch came first, or the requests proved to be no longer due and there may be more behind them.
                 Fetched::Nothing => {}
@@ -93,7 +94,7 @@ impl Channel<'_> {
             acknowledge_delivery(
                 engine,
                 (domain, source),
-                Answered { delivery, receipts, unanswered: Vec::new() },
+                AnsweredDelivery { delivery, receipts, unanswered: Vec::new() },
             )
             .map(|()| true)
         })?;
@@ -115,10 +116,11 @@ impl Channel<'_> {
         let mut receipts = vec![Receipt::Written(Written::default()); delivery.requests.len()];
         for (index, result) in results.into_iter().enumerate() {
             let invalid = |problem| Invalid::BadResult { index, problem };
-            let place: usize = unnamed
+            let position: usize = unnamed
                 .remove(&result.key)
                 .ok_or_else(|| invalid(BadResult::UnknownKey { key: (&result.key).into() }))?;
-            receipts[place] = self.receipt(source, &delivery.requests[place], result).map_err(invalid)?;
+            receipts[position] =
+                self.receipt(source, &delivery.requests[position], result).map_err(invalid)?;
         }
         Ok(receipts)
     }

@@ -15,10 +15,10 @@ pub(super) fn common_values(
     model: &Model,
     (earlier, later): (&Domain, &Domain),
 ) -> Result<Vec<String>> {
-    let mut census = CommonValueCounter::new(model, later);
-    if census.is_needed(tx.ledger(later.id)?.count(Tally::Live)) {
+    let mut counter = CommonValueCounter::new(model, later);
+    if counter.is_needed(tx.ledger(later.id)?.count(Tally::Live)) {
         walk(tx, later.id, |_, records, _| {
-            records.iter().for_each(|record| census.count(&convert_record(earlier, later, record).0));
+            records.iter().for_each(|record| counter.count(&convert_record(earlier, later, record).0));
             Ok(())
         })?;
     }
@@ -31,5 +31,5 @@ pub(super) fn common_values(
             values.as_deref().unwrap_or("a value"),
         )
     };
-    Ok(census.finish().into_iter().map(warning).collect())
+    Ok(counter.finish().into_iter().map(warning).collect())
 }

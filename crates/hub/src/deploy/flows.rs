@@ -37,7 +37,7 @@ fn departures<'m>(earlier: &'m Model, later: &'m Model) -> Vec<(&'m Flow, Option
         let is_it = |new: &&Flow| {
             has_same_ends(old, new) && (old.as_hub().is_some() || old.definition == new.definition)
         };
-        arrivals.iter().position(is_it).map(|place| arrivals.remove(place))
+        arrivals.iter().position(is_it).map(|index| arrivals.remove(index))
     };
     earlier.flows.iter().filter(|old| !is_in(later, old)).map(|old| (old, successor(old))).collect()
 }

@@ -75,7 +75,7 @@ fn source_losses(
     old: &Source,
     new: Option<&Source>,
 ) -> Result<Vec<(u64, String)>> {
-    let (name, in_flight) = (&old.name, ledger.source(old.id).in_flight.map(|flight| flight.delivery));
+    let (name, in_flight) = (&old.name, ledger.source(old.id).in_flight.map(|in_flight| in_flight.delivery));
     match (new, in_flight) {
         (None, _) => {
             let is_its_entry = |tally: &Tally| matches!(*tally, Tally::Quarantined(of, _) if of == old.id);
@@ -170,7 +170,8 @@ fn describe(loss: &Loss) -> String {
         Loss::FieldRemoved(field) => format!("records would lose their value of `{field}`, which is removed"),
         Loss::ValueInvalid(field) => {
             format!(
-                "records would lose their value of `{field}`, which no longer fits, and `full` channels would be sent it as empty"
+                "records would lose their value of `{field}`, which no longer fits, and `full` channels \
+                 would be sent it as empty"
             )
         }
         Loss::RequiredEmpty(field) => {

@@ -13,7 +13,7 @@ use crate::{
 
 /// What a deployment has to do to a domain that it keeps. That may be more than the domain's own changes ask, since its
 /// references and requests depend on the domains that it refers to.
-pub(super) fn work_on(diff: &ModelDiff, domain: &Domain) -> Impact {
+pub(super) fn impact_with_inherited(diff: &ModelDiff, domain: &Domain) -> Impact {
     let targets = diff.later.domains.iter().filter(|target| target.referrers.contains(&domain.id));
     let inherited = targets.map(|target| match diff.impact_on(target.id) {
         // A domain's indexes are its own affair.
@@ -27,15 +27,17 @@ pub(super) fn work_on(diff: &ModelDiff, domain: &Domain) -> Impact {
 pub(super) fn migrate(tx: &mut RepoTransaction<'_>, diff: &ModelDiff) -> Result<()> {
     add_and_remove(tx, diff)?;
     for (old, new) in diff.kept_domains() {
-        match work_on(diff, new) {
+        match impact_with_inherited(diff, new) {
             Impact::Records => rewrite_records(tx, old, new)?,
             Impact::Indexes => rebuild_indexes(tx, diff.later, new)?,
             Impact::Requests | Impact::None => {}
         }
     }
     // Only now is every link in place for references to be looked up in.
-    let (changed, others): (Vec<_>, Vec<_>) =
-        diff.kept_domains().map(|(_, new)| new).partition(|new| work_on(diff, new) >= Impact::Requests);
+    let (changed, others): (Vec<_>, Vec<_>) = diff
+        .kept_domains()
+        .map(|(_, new)| new)
+        .partition(|new| impact_with_inherited(diff, new) >= Impact::Requests);
     let mut revisited = changed;
     for other in others {
         revisited.extend(may_be_unblocked(tx, diff, other)?.then_some(other));
@@ -113,7 +115,7 @@ pub(crate) fn rebuild_indexes(tx: &mut RepoTransaction<'_>, model: &Model, domai
         index_added.sort_unstable();
         index_added.iter().for_each(|(key, _)| ledger.add(Tally::Indexed(key.space), 1));
         words.sort_unstable();
-        tx.refile_words(&[], &words)?;
+        tx.update_word_index(&[], &words)?;
         tx.apply(domain, &Changes { index_added, ..Changes::default() })
     })?;
     Ok(tx.put_ledger(domain.id, &ledger)?)

@@ -10,7 +10,7 @@ use std::{path::Path, sync::Arc};
 
 use crosstie_engine::Need;
 use crosstie_model::{DomainId, Impact, Model, ModelDiff, is_valid_name};
-use crosstie_store::{AuditEntry, Deployment, Lock, Patience, RepoId, Repository};
+use crosstie_store::{AuditEntry, Deployment, Lock, LockWait, RepoId, Repository};
 
 use crate::{
     Deployed, Error, Invalid, Outdated, Repo, Result,
@@ -24,7 +24,7 @@ use common_values::common_values;
 use flows::{carry_flows_over, flow_losses};
 use losses::{queue_losses, stored_losses};
 pub(crate) use migrate::rebuild_indexes;
-use migrate::{migrate, work_on};
+use migrate::{impact_with_inherited, migrate};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Deploy {
@@ -101,7 +101,7 @@ impl<'r> Deployer<'r> {
             changes: diff.changes.iter().map(ToString::to_string).collect(),
             impact: diff
                 .kept_domains()
-                .map(|(_, new)| (new.name.to_string(), work_on(&diff, new)))
+                .map(|(_, new)| (new.name.to_string(), impact_with_inherited(&diff, new)))
                 .filter(|(_, impact)| *impact > Impact::None)
                 .collect(),
             warnings: [later.model.warnings.clone(), warnings].concat(),
@@ -166,7 +166,7 @@ fn install(tx: &mut RepoTransaction<'_>, later: &Deployed, diff: &ModelDiff, how
     let (name, deployment) = (tx.repo().name(), later.deployment);
     migrate(tx, diff)?;
     // Batches and webhooks have been accepted meanwhile, perhaps for a source or a flow that is about to go.
-    tx.lock(Lock::CloseIntake(name), Patience::Wait)?;
+    tx.lock(Lock::CloseIntake(name), LockWait::Forever)?;
     how.check_allows(&waiting_losses(tx, deployment.repo, diff)?)?;
     let numbering = serde_json::json!(later.model.numbering()).to_string();
     tx.put_repository(name, &Repository { deployment, model: later.text.clone(), numbering })?;

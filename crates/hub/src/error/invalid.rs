@@ -92,7 +92,8 @@ pub enum Invalid {
     )]
     PasswordInModel { connection: Text },
     #[error(
-        "the `id_key` of `{name}` in `{domain}` gives the entities `{first}` and `{second}` the same key. Change it to keep them apart"
+        "the `id_key` of `{name}` in `{domain}` gives the entities `{first}` and `{second}` the same key. Change \
+         it to keep them apart"
     )]
     IdKeyCollision { domain: Text, name: Text, first: UserText, second: UserText },
     #[error(

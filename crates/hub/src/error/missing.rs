@@ -24,7 +24,8 @@ pub enum Missing {
     #[error("record {record} was made after {time}")]
     NotYetCreated { record: RecordId, time: Moment },
     #[error(
-        "`{domain}` has no entity `{id}` of `{sender}`. IDs are compared exactly; if it was just sent, its batch may be queued"
+        "`{domain}` has no entity `{id}` of `{sender}`. IDs are compared exactly; if it was just sent, \
+         its batch may be queued"
     )]
     UnknownEntity {
         domain: Text,

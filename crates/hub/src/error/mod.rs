@@ -56,7 +56,8 @@ pub enum Error {
     #[error(transparent)]
     Forbidden(#[from] Forbidden),
     #[error(
-        "the events after this cursor are no longer kept, or it is of another feed. Take `cursor=latest`, read the records again, and go on from there"
+        "the events after this cursor are no longer kept, or it is of another feed. Take `cursor=latest`, read the records \
+         again, and go on from there"
     )]
     CursorExpired,
     #[error("the publisher cannot be read: {0}")]

@@ -69,7 +69,8 @@ pub enum WrongState {
 #[serde(tag = "reason", rename_all = "snake_case")]
 pub enum Outdated {
     #[error(
-        "the model is now at version {version}, and this is an edit of version {expected}. Applying it would undo what was deployed since"
+        "the model is now at version {version}, and this is an edit of version {expected}. Applying it would undo \
+         what was deployed since"
     )]
     ModelVersion { version: u32, expected: u32 },
     #[error(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-const MOST_CHARACTERS: usize = 100;
+const MAX_CHARACTERS: usize = 100;
 
 /// It is cut short, and displays with its line breaks and control characters escaped, so that it cannot forge a line
 /// of a log.
@@ -13,7 +13,7 @@ pub struct UserText(String);
 
 impl<T: AsRef<str> + ?Sized> From<&T> for UserText {
     fn from(text: &T) -> Self {
-        Self(text.as_ref().chars().take(MOST_CHARACTERS).collect())
+        Self(text.as_ref().chars().take(MAX_CHARACTERS).collect())
     }
 }
 

@@ -9,14 +9,14 @@ use crosstie_engine::{
 use crosstie_model::{Domain, EntryId, RawEntity, RecordId, Source};
 use crosstie_store::EntryFilter;
 
-use super::book::FlowBook;
+use super::store::FlowStore;
 use crate::{
     Fetched, Invalid, QueueWalk, Result,
-    delivery::{Pick, fetch_delivery},
+    delivery::{RequestSelection, fetch_delivery},
     storage::{ROWS_AT_ONCE, entity_key, survivors, walk_entries, walk_requests},
 };
 
-impl FlowBook {
+impl FlowStore {
     pub fn channel(&self) -> Result<(&Domain, &Source)> {
         let flow =
             self.flow().as_hub().ok_or_else(|| Invalid::NotAHubFlow { flow: self.flow().name.clone() })?;
@@ -25,25 +25,25 @@ impl FlowBook {
 
     pub fn source_state(&self) -> Result<SourceState> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.source(source.id).state)
+        Ok(self.read()?.ledger(domain.id)?.source(source.id).state)
     }
 
     pub fn requests_in(&self, queue: Queue) -> Result<u64> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.count(Tally::Requests(source.id, queue)))
+        Ok(self.read()?.ledger(domain.id)?.count(Tally::Requests(source.id, queue)))
     }
 
     /// How many of a hub flow's requests are held until a person acts.
     pub fn blocked_requests(&self) -> Result<u64> {
         let Ok((domain, source)) = self.channel() else { return Ok(0) };
-        Ok(self.reading()?.ledger(domain.id)?.count(Tally::Blocked(source.id)))
+        Ok(self.read()?.ledger(domain.id)?.count(Tally::Blocked(source.id)))
     }
 
     /// The delivery that an earlier run fetched, and did not acknowledge.
     pub fn in_flight(&self) -> Result<Option<Delivery>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let flight = tx.ledger(domain.id)?.source(source.id).in_flight;
-        Ok(flight.map(|flight| tx.delivery(flight.delivery)).transpose()?.flatten())
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let in_flight = tx.ledger(domain.id)?.source(source.id).in_flight;
+        Ok(in_flight.map(|in_flight| tx.delivery(in_flight.delivery)).transpose()?.flatten())
     }
 
     /// Makes a delivery of the walk's next requests, apart from those of the records in `passed`.
@@ -64,12 +64,12 @@ impl FlowBook {
             return Ok(Fetched::End);
         }
         tx.lock_group(channel.0)?;
-        fetch_delivery(tx, channel, Pick::Along { walk, passed, unseen }, limit)
+        fetch_delivery(tx, channel, RequestSelection::Along { walk, passed, unseen }, limit)
     }
 
     /// Files these rows, and those whose deletes are due.
     pub fn index_leftover_rows(&self, mut rows: Vec<(RecordId, LeftoverRow)>) -> Result<LeftoverRows> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let ledger = tx.ledger(domain.id)?;
         // In a first load every record is live, and none need be read once more.
         if ledger.serials.records > ledger.count(Tally::Live) {
@@ -85,14 +85,14 @@ impl FlowBook {
     pub fn are_linked<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<bool>> {
         let (domain, source) = self.channel()?;
         let keys: Vec<_> = ids.map(|id| entity_key(domain, source, id)).collect();
-        Ok(self.reading()?.links(&keys)?.iter().map(|link| link.is_some_and(|link| link.live)).collect())
+        Ok(self.read()?.links(&keys)?.iter().map(|link| link.is_some_and(|link| link.live)).collect())
     }
 
     /// For each record, whether the source's copy has yet to be seen.
     pub fn are_unclaimed(&self, records: &[RecordId]) -> Result<Vec<bool>> {
         let source = self.channel()?.1;
 
-        let records = survivors(&mut self.reading()?, records.iter().copied().map(Some).collect())?;
+        let records = survivors(&mut self.read()?, records.iter().copied().map(Some).collect())?;
         Ok(records
             .into_iter()
             .map(|record| record.is_some_and(|record| record.has_unclaimed_row(source.id)))
@@ -101,7 +101,7 @@ impl FlowBook {
 
     /// For each entity, the records that its link, key or valid values point to.
     pub fn possible_records(&self, entities: Vec<RawEntity>) -> Result<Vec<Vec<RecordId>>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let mut engine = tx.engine(domain)?;
         let entities = entities.into_iter().map(|raw| Entity::read(domain, source, raw));
         entities.map(|entity| Ok(engine.possible_records(domain, source, &entity)?)).collect()
@@ -109,7 +109,7 @@ impl FlowBook {
 
     /// Those of these records whose creates in doubt would go to another parent if they were repeated.
     pub fn outdated_creates(&self, records: &[RecordId]) -> Result<Vec<RecordId>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let (mut engine, mut outdated) = (tx.engine(domain)?, Vec::new());
         for &record in records {
             outdated.extend(engine.is_create_outdated(source, record)?.then_some(record));
@@ -118,7 +118,7 @@ impl FlowBook {
     }
 
     /// For each request, whether it has been outdated since the fetch: by a new version, or by an edit that waits in quarantine.
-    pub fn are_overtaken(&self, requests: &[Request]) -> Result<Vec<bool>> {
+    pub fn are_outdated(&self, requests: &[Request]) -> Result<Vec<bool>> {
         self.test_requests(requests, |record, request| record.is_write_outdated(request.key))
     }
 
@@ -134,12 +134,12 @@ impl FlowBook {
         is_outdated: impl Fn(&Record, &Request) -> bool,
     ) -> Result<Vec<bool>> {
         let records =
-            survivors(&mut self.reading()?, requests.iter().map(|request| Some(request.record)).collect())?;
+            survivors(&mut self.read()?, requests.iter().map(|request| Some(request.record)).collect())?;
         let test = |(request, record): (&Request, Option<Record>)| {
             record.is_none_or(|record| {
-                let mut flights =
+                let mut writes =
                     record.replicas.iter().filter_map(|replica| replica.outbox.in_flight.as_ref());
-                !flights.any(|flight| flight.key == request.key) || is_outdated(&record, request)
+                !writes.any(|in_flight| in_flight.key == request.key) || is_outdated(&record, request)
             })
         };
         Ok(requests.iter().zip(records).map(test).collect())
@@ -149,7 +149,7 @@ impl FlowBook {
     pub fn has_unlinked_entries(&self) -> Result<bool> {
         let ((domain, source), mut found) = (self.channel()?, false);
         let filter = EntryFilter { source: Some(source.id), ..EntryFilter::OPEN };
-        walk_entries(&mut self.reading()?, EntryId::floor(domain.id), filter, |_, entries| {
+        walk_entries(&mut self.read()?, EntryId::floor(domain.id), filter, |_, entries| {
             found |= entries.iter().any(|entry| entry.linked.is_none());
             Ok(())
         })?;
@@ -158,12 +158,12 @@ impl FlowBook {
 
     pub fn last_record(&self) -> Result<RecordId> {
         let domain = self.channel()?.0;
-        Ok(RecordId::new(domain.id, self.reading()?.ledger(domain.id)?.serials.records))
+        Ok(RecordId::new(domain.id, self.read()?.ledger(domain.id)?.serials.records))
     }
 
     /// The newest record that the source itself brought, if it is after this one.
     pub fn newest_record_of_source(&self, mut after: RecordId) -> Result<Option<RecordId>> {
-        let (source, mut tx, mut newest) = (self.channel()?.1, self.reading()?, None);
+        let (source, mut tx, mut newest) = (self.channel()?.1, self.read()?, None);
         loop {
             let records = tx.records_after(after, ROWS_AT_ONCE)?;
             let Some(last) = records.last() else { return Ok(newest) };

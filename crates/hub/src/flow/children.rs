@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 use crosstie_engine::{Facts, Life, Op, Queue, Record, RequestRow, Via};
 use crosstie_model::{EntryId, RawEntity, RecordId, Text};
 
-use super::book::FlowBook;
+use super::store::FlowStore;
 use crate::{
     Result,
     storage::{ROWS_AT_ONCE, walk_requests},
@@ -18,21 +18,21 @@ pub struct KeptRow {
     pub id: Option<Text>,
 }
 
-impl FlowBook {
+impl FlowStore {
     /// The flows, with the same system, of the rows that may go with one that this flow deletes.
-    pub fn flows_of_children(&self) -> Result<Vec<FlowBook>> {
+    pub fn flows_of_children(&self) -> Result<Vec<FlowStore>> {
         let (domain, source) = self.channel()?;
         if domain.descendants.is_empty()
             || !self.flow().as_hub().is_some_and(|flow| flow.with.capabilities().may_cascade)
         {
             return Ok(Vec::new());
         }
-        let has_children = |book: &FlowBook| {
-            book.channel().is_ok_and(|(children, theirs)| {
+        let has_children = |store: &FlowStore| {
+            store.channel().is_ok_and(|(children, theirs)| {
                 theirs.id == source.id && domain.descendants.contains(&children.id)
             })
         };
-        Ok(FlowBook::all(&self.repo, &self.deployed).into_iter().filter(has_children).collect())
+        Ok(FlowStore::all(&self.repo, &self.deployed).into_iter().filter(has_children).collect())
     }
 
     /// Whether a fetch would bring a delete, apart from those of the records in `passed`.
@@ -42,25 +42,15 @@ impl FlowBook {
             !passed.contains(&row.record) && (row.queue == Queue::Ready || row.rank <= latest_retry)
         };
         let (domain, source) = self.channel()?;
-        walk_requests(
-            &mut self.reading()?,
-            (domain, source),
-            &[Queue::Ready, Queue::Failed],
-            is_due,
-            |record| {
-                if record.is_due(source, Op::Delete) {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            },
-        )
+        walk_requests(&mut self.read()?, (domain, source), &[Queue::Ready, Queue::Failed], is_due, |record| {
+            if record.is_due(source, Op::Delete) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
     }
 
     /// The rows that wait in quarantine.
     pub fn quarantined_rows(&self) -> Result<Vec<(Text, RawEntity)>> {
         let (floor, mut rows) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, None, |entry| {
+        self.each_open_entry(&mut self.read()?, floor, None, |entry| {
             let is_row = Via::of(&entry.entity).is_some() && entry.entity.get("_op").is_none();
             rows.extend(
                 entry.identity.iter().filter(|_| is_row).map(|own| (own.id.clone(), entry.entity.clone())),
@@ -71,7 +61,7 @@ impl FlowBook {
 
     /// For each record, the rows that depend on its own.
     pub fn kept_descendants(&self, records: &[RecordId]) -> Result<Vec<Vec<KeptRow>>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let mut engine = tx.engine(domain)?;
         let row_of = |kept: Arc<Record>| KeptRow {
             record: kept.id,
@@ -85,7 +75,7 @@ impl FlowBook {
 
     /// For each of the source's rows, the records whose rows it depends on.
     pub fn ancestors_of(&self, rows: &[&RawEntity]) -> Result<Vec<Vec<RecordId>>> {
-        let ((domain, source), mut tx, mut ancestors) = (self.channel()?, self.reading()?, Vec::new());
+        let ((domain, source), mut tx, mut ancestors) = (self.channel()?, self.read()?, Vec::new());
         for rows in rows.chunks(ROWS_AT_ONCE) {
             let mut engine = tx.engine(domain)?;
             for row in rows {
@@ -96,6 +86,6 @@ impl FlowBook {
     }
 
     pub fn is_purged(&self, record: RecordId) -> Result<bool> {
-        Ok(self.reading()?.records(&[record])?.iter().flatten().any(|record| record.life == Life::Purged))
+        Ok(self.read()?.records(&[record])?.iter().flatten().any(|record| record.life == Life::Purged))
     }
 }

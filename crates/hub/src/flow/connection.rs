@@ -7,7 +7,7 @@ use std::{
 
 use crosstie_engine::Need;
 use crosstie_model::Moment;
-use crosstie_store::{Lock, Patience, RepoId};
+use crosstie_store::{Lock, LockWait, RepoId};
 
 use crate::{Repo, Result, node::RETRY_PAUSE, storage::RepoTransaction};
 
@@ -40,7 +40,7 @@ impl Connections<'_> {
     pub fn spend_call(&self, connection: &str, budget: u64) -> Result<bool> {
         let (repo, name) = (self.repo.model()?.deployment.repo, format!("calls {connection}"));
         let mut tx = self.repo.hub.store().write()?;
-        tx.lock(Lock::Name(&format!("{} {name}", repo.0)), Patience::Wait)?;
+        tx.lock(Lock::Name(&format!("{} {name}", repo.0)), LockWait::Forever)?;
         let today = self.repo.hub.now().0.div_euclid(MICROSECONDS_A_DAY);
         let spent = tx
             .note::<(i64, u64)>(repo, &name)?
@@ -57,7 +57,7 @@ impl Connections<'_> {
     pub fn book_calls(&self, connection: &str, span: Duration) -> Result<Duration> {
         let (repo, name) = (self.repo.model()?.deployment.repo, format!("rate {connection}"));
         let mut tx = self.repo.hub.store().write()?;
-        tx.lock(Lock::Name(&format!("{} {name}", repo.0)), Patience::Wait)?;
+        tx.lock(Lock::Name(&format!("{} {name}", repo.0)), LockWait::Forever)?;
         let (booked_at, booked_until) = tx.note::<(Moment, Moment)>(repo, &name)?.unwrap_or_default();
         // If a clock has gone back by an hour, that hour is no part of the wait.
         let now = self.repo.hub.now();

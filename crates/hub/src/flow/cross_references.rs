@@ -1,5 +1,7 @@
 //! Cross-references, as a steward looks them up and edits them.
 
+use std::collections::HashMap;
+
 use crosstie_engine::{Need, Record, SourceEntity, flow::Counterpart};
 use crosstie_model::RecordId;
 use crosstie_store::AuditEntry;
@@ -86,7 +88,7 @@ impl CrossReferences<'_> {
                 .iter()
                 .map(|pair| [identity_of(from, pair.from_id.trim()), identity_of(to, pair.id.trim())])
                 .collect();
-            let parties = || {
+            let entities = || {
                 identities.iter().map(|[ours, theirs]| {
                     [
                         SourceEntity { source: from, identity: ours },
@@ -95,8 +97,8 @@ impl CrossReferences<'_> {
                 })
             };
             tx.decide(domain, |engine| {
-                engine.prefetch_for_pairing(domain, parties().flatten())?;
-                for ([ours, theirs], pair) in parties().zip(some) {
+                engine.prefetch_for_pairing(domain, entities().flatten())?;
+                for ([ours, theirs], pair) in entities().zip(some) {
                     engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
                         from_id: (&pair.from_id).into(),
                         id: (&pair.id).into(),
@@ -117,7 +119,7 @@ impl CrossReferences<'_> {
         if self.between.from == self.between.to {
             return Err(Invalid::SameSource.into());
         }
-        let (limit, mut seen) = (self.repo.hub.limits().id_bytes, std::collections::HashMap::new());
+        let (limit, mut seen) = (self.repo.hub.limits().id_bytes, HashMap::new());
         for (CrossReferenceView { from_id, id, .. }, number) in pairs.iter().zip(1..) {
             if [from_id, id].iter().any(|id| id.trim().is_empty() || id.len() > limit) {
                 return Err(Invalid::BadCrossReference { number, limit }.into());

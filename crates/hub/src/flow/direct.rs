@@ -10,8 +10,11 @@ use crosstie_model::{Domain, Source, Text, flow::DirectFlow};
 use crosstie_store::FlowId;
 use serde_json::Value as Json;
 
-use super::book::FlowBook;
-use crate::{Deployed, Result, storage::RepoTransaction, storage::linked_records};
+use super::store::FlowStore;
+use crate::{
+    Deployed, Result,
+    storage::{RepoTransaction, linked_records},
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sides<'d> {
@@ -31,19 +34,19 @@ impl<'d> Sides<'d> {
 pub struct Counterparts(Vec<HashMap<Text, Counterpart>>);
 
 impl Counterparts {
-    pub fn get(&self, place: usize, id: &str) -> Counterpart {
-        self.0[place].get(id).cloned().unwrap_or(Counterpart::Absent)
+    pub fn get(&self, index: usize, id: &str) -> Counterpart {
+        self.0[index].get(id).cloned().unwrap_or(Counterpart::Absent)
     }
 
     /// An item that is about to be queued will create this.
-    pub fn expect(&mut self, place: usize, id: &str) {
-        if let Some(counterpart @ Counterpart::Absent) = self.0[place].get_mut(id) {
+    pub fn expect(&mut self, index: usize, id: &str) {
+        if let Some(counterpart @ Counterpart::Absent) = self.0[index].get_mut(id) {
             *counterpart = Counterpart::Expected;
         }
     }
 }
 
-impl FlowBook {
+impl FlowStore {
     pub(super) fn sides<'d>(&self, deployed: &'d Deployed) -> Result<Vec<Sides<'d>>> {
         let Some(flow) = self.flow().as_direct() else { return Ok(Vec::new()) };
         let (from, to) = (&flow.from.connection.name, &flow.to.connection.name);
@@ -59,7 +62,7 @@ impl FlowBook {
         flow: &DirectFlow,
         items: impl Iterator<Item = &'j Json> + Clone,
     ) -> Result<Counterparts> {
-        let (mut tx, mut all) = (self.reading()?, Vec::new());
+        let (mut tx, mut all) = (self.read()?, Vec::new());
         for (reference, sides) in flow.cross_references.iter().zip(self.sides(&self.deployed)?) {
             let ids: BTreeSet<_> =
                 items.clone().flat_map(|item| source_ids(reference, item)).flatten().collect();
@@ -124,13 +127,13 @@ impl FlowBook {
         let Some(&Sides { domain, from, to }) = self.sides(&self.deployed)?.first() else {
             return Ok(vec![None; ids.len()]);
         };
-        let records = linked_records(&mut self.reading()?, domain, to, ids)?;
+        let records = linked_records(&mut self.read()?, domain, to, ids)?;
         Ok(records.into_iter().map(|record| IdOwner::of_cross_reference(&record?, from.id)).collect())
     }
 
     /// It changes when a cross-reference that the flow may be waiting for appears.
     pub fn links_awaited(&self) -> Result<u64> {
-        let mut tx = self.reading()?;
+        let mut tx = self.read()?;
         let count = |sides: &Sides| {
             let ledger = tx.ledger(sides.domain.id)?;
             let links = [sides.from, sides.to].map(|source| ledger.count(Tally::Links(source.id)));

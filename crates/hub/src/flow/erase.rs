@@ -10,30 +10,33 @@ use crosstie_model::{Domain, Text, flow::FlowKind};
 use crosstie_store::Lease;
 use serde_json::Value as Json;
 
-use super::book::FlowBook;
-use crate::{Repo, Result, storage::ROWS_AT_ONCE, storage::RepoTransaction};
+use super::store::FlowStore;
+use crate::{
+    Repo, Result,
+    storage::{ROWS_AT_ONCE, RepoTransaction},
+};
 
 const ERASED: &str = "(purged)";
 
 /// The flows that carry or name a domain's things. None of them runs while this lasts, or it would write
 /// back what it has in memory.
 pub(crate) struct HeldFlows {
-    books: Vec<FlowBook>,
+    stores: Vec<FlowStore>,
     _lease: Option<Box<dyn Lease>>,
 }
 
 #[derive(PartialEq)]
-enum Concern {
+enum Involvement {
     None,
     /// The item is the purged thing, and goes.
-    Is,
+    Subject,
     /// It refers to it, as an order does to a customer, and loses only the values.
-    Names,
+    Referrer,
 }
 
 /// One flow, and what marks an item there as having to do with the purged record.
-struct Traces<'t> {
-    book: &'t FlowBook,
+struct FlowEraser<'t> {
+    store: &'t FlowStore,
     domain: &'t Domain,
     ids: BTreeSet<String>,
     texts: BTreeSet<&'t str>,
@@ -41,51 +44,54 @@ struct Traces<'t> {
 
 impl HeldFlows {
     pub fn take(repo: &Repo, domain: &str) -> Result<Self> {
-        let mut books = FlowBook::all(repo, &repo.model()?);
-        books.retain(|book| book.domains().any(|known| known.name.as_str() == domain));
-        let lease = (!books.is_empty()).then(|| repo.flows().lease_on(&books)).transpose()?;
-        Ok(Self { books, _lease: lease })
+        let mut stores = FlowStore::all(repo, &repo.model()?);
+        stores.retain(|store| store.domains().any(|known| known.name.as_str() == domain));
+        let lease = (!stores.is_empty()).then(|| repo.flows().lease_on(&stores)).transpose()?;
+        Ok(Self { stores, _lease: lease })
     }
 
     pub fn erase(&self, tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &Erasure) -> Result<()> {
-        for book in &self.books {
-            let origin = book.flow().origin().and_then(|origin| domain.source_named(&origin.connection.name));
+        for store in &self.stores {
+            let origin =
+                store.flow().origin().and_then(|origin| domain.source_named(&origin.connection.name));
             let own =
                 erasure.entity_ids().filter(|(source, _)| origin.is_some_and(|origin| origin.id == *source));
             let ids =
                 own.map(|(_, id)| id.to_string()).chain(erasure.records().iter().map(ToString::to_string));
-            let traces = Traces { book, domain, ids: ids.collect(), texts: erasure.texts() };
-            traces.erase_messages(tx)?;
-            traces.erase_webhooks(tx)?;
-            traces.erase_runs(tx)?;
+            let eraser = FlowEraser { store, domain, ids: ids.collect(), texts: erasure.texts() };
+            eraser.erase_messages(tx)?;
+            eraser.erase_webhooks(tx)?;
+            eraser.erase_runs(tx)?;
         }
         Ok(())
     }
 
     /// After the domain is cleared, the flows that carry its things forget all, and read everything again.
     pub fn start_over(&self, tx: &mut RepoTransaction<'_>, domain: &Domain) -> Result<()> {
-        let carries = |book: &&FlowBook| match &book.flow().kind {
+        let carries = |store: &&FlowStore| match &store.flow().kind {
             FlowKind::Hub(_) => true,
             FlowKind::Direct(flow) => flow.creates() == Some(&domain.name),
         };
-        self.books.iter().filter(carries).try_for_each(|book| Ok(tx.clear_flow(book.id)?))
+        self.stores.iter().filter(carries).try_for_each(|store| Ok(tx.clear_flow(store.id)?))
     }
 }
 
-impl Traces<'_> {
+impl FlowEraser<'_> {
     /// `key` is a message's. An item that no run has read yet has none.
-    fn concern(&self, item: &Json, key: Option<&str>) -> Concern {
+    fn involvement(&self, item: &Json, key: Option<&str>) -> Involvement {
         let is_ours = |id: Option<&str>| id.is_some_and(|id| self.ids.contains(id));
-        let flow = match &self.book.flow().kind {
-            FlowKind::Hub(flow) if is_ours(key) || is_ours(flow.with.id.id(item)) => return Concern::Is,
-            FlowKind::Hub(_) => return Concern::None,
+        let flow = match &self.store.flow().kind {
+            FlowKind::Hub(flow) if is_ours(key) || is_ours(flow.with.id.id(item)) => {
+                return Involvement::Subject;
+            }
+            FlowKind::Hub(_) => return Involvement::None,
             FlowKind::Direct(flow) => flow,
         };
         let names_it = |reference| source_ids(reference, item).into_iter().any(is_ours);
         match flow.cross_references.iter().position(|one| one.domain == self.domain.name && names_it(one)) {
-            Some(0) if !flow.from.has_explicit_id || is_ours(flow.from.id.id(item)) => Concern::Is,
-            Some(_) => Concern::Names,
-            None => Concern::None,
+            Some(0) if !flow.from.has_explicit_id || is_ours(flow.from.id.id(item)) => Involvement::Subject,
+            Some(_) => Involvement::Referrer,
+            None => Involvement::None,
         }
     }
 
@@ -108,11 +114,11 @@ impl Traces<'_> {
     fn erase_messages(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
         let mut changes: Vec<(Text, _)> = Vec::new();
         for &state in MessageState::ALL {
-            let mut messages = tx.messages_in(self.book.id, state, 0, ROWS_AT_ONCE)?;
+            let mut messages = tx.messages_in(self.store.id, state, 0, ROWS_AT_ONCE)?;
             while let Some(last) = messages.last().map(|message| message.sequence) {
                 for mut message in messages {
-                    let concern = self.concern(&message.item, Some(&message.key));
-                    if concern == Concern::Names {
+                    let involvement = self.involvement(&message.item, Some(&message.key));
+                    if involvement == Involvement::Referrer {
                         let sent =
                             message.doubt.iter_mut().flat_map(|doubt| [&mut doubt.payload, &mut doubt.item]);
                         sent.chain([&mut message.item]).for_each(|json| self.redact(json));
@@ -122,42 +128,45 @@ impl Traces<'_> {
                             .chain(message.doubt.iter_mut().map(|doubt| &mut doubt.cause));
                         said.filter(|text| self.is_quoted_in(text)).for_each(|text| *text = ERASED.into());
                     }
-                    if concern != Concern::None {
-                        changes.push((message.key.clone(), (concern == Concern::Names).then_some(message)));
+                    if involvement != Involvement::None {
+                        changes.push((
+                            message.key.clone(),
+                            (involvement == Involvement::Referrer).then_some(message),
+                        ));
                     }
                 }
-                messages = tx.messages_in(self.book.id, state, last, ROWS_AT_ONCE)?;
+                messages = tx.messages_in(self.store.id, state, last, ROWS_AT_ONCE)?;
             }
         }
-        Ok(tx.put_messages(self.book.id, changes.iter().map(|(key, message)| (key, message)))?)
+        Ok(tx.put_messages(self.store.id, changes.iter().map(|(key, message)| (key, message)))?)
     }
 
     fn erase_webhooks(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
-        for mut posted in tx.inbox(self.book.id, usize::MAX)? {
-            let before = posted.items.clone();
-            posted.items.retain_mut(|raw| {
+        for mut webhook in tx.inbox(self.store.id, usize::MAX)? {
+            let before = webhook.items.clone();
+            webhook.items.retain_mut(|raw| {
                 let mut item = raw.to_json();
-                let concern = self.concern(&item, None);
-                if concern == Concern::Names {
+                let involvement = self.involvement(&item, None);
+                if involvement == Involvement::Referrer {
                     self.redact(&mut item);
                     *raw = item.into();
                 }
-                concern != Concern::Is
+                involvement != Involvement::Subject
             });
-            if posted.items != before {
-                tx.put_posted(self.book.id, &posted)?;
+            if webhook.items != before {
+                tx.put_webhook(self.store.id, &webhook)?;
             }
         }
         Ok(())
     }
 
     fn erase_runs(&self, tx: &mut RepoTransaction<'_>) -> Result<()> {
-        for before in tx.runs_before(self.book.id, i64::MAX, usize::MAX)? {
+        for before in tx.runs_before(self.store.id, i64::MAX, usize::MAX)? {
             let mut run = before.clone();
             let said = run.error.iter_mut().chain(&mut run.failures).chain(&mut run.warnings);
             said.filter(|text| self.is_quoted_in(text)).for_each(|text| *text = ERASED.into());
             if run != before {
-                tx.put_run(self.book.id, &run)?;
+                tx.put_run(self.store.id, &run)?;
             }
         }
         Ok(())

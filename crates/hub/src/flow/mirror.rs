@@ -8,11 +8,11 @@ use crosstie_model::{Moment, RawEntity, RecordId, Text};
 use crosstie_store::memo_key_of_id;
 use serde_json::Value as Json;
 
-use super::{book::FlowBook, entries::Entries};
+use super::{changes::FlowChanges, store::FlowStore};
 use crate::{Result, storage::ROWS_AT_ONCE, view::plain_fields};
 
 /// What the hub believes of a record's row in a mirror.
-pub enum Belief {
+pub enum ExpectedRow {
     NoRow,
     /// A request for it is still to be sent.
     Due,
@@ -20,7 +20,7 @@ pub enum Belief {
     Holds(Json),
 }
 
-impl Entries {
+impl FlowChanges {
     /// Notes it both ways, so that a record finds its row and an ID the record that was last given it.
     pub fn note_mirrored_row(&mut self, record: &Text, id: &Text, made_at: Option<Moment>) {
         let memo = |id: &Text| Memo { id: id.clone(), digest: None, versions: None, has_key: false, made_at };
@@ -28,7 +28,7 @@ impl Entries {
     }
 }
 
-impl FlowBook {
+impl FlowStore {
     /// For each ID, the record whose create was last answered with it.
     pub fn last_given(&self, ids: &[Text]) -> Result<Vec<Option<Text>>> {
         let keys: Vec<_> = ids.iter().map(|id| memo_key_of_id(id)).collect();
@@ -43,32 +43,32 @@ impl FlowBook {
     }
 
     /// For each record, with the fields that are asked about.
-    pub fn beliefs(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<Belief>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+    pub fn expected_rows(&self, asked: &[(RecordId, Vec<Text>)]) -> Result<Vec<ExpectedRow>> {
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let records = tx.records(&asked.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
         let mut engine = tx.engine(domain)?;
-        let belief = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
-            let mut copies = record.iter().flat_map(|record| &record.replicas);
-            Ok(match copies.find(|copy| copy.source == source.id && !copy.is_deleted()) {
-                Some(copy) if copy.outbox.status.is_some() => Belief::Due,
-                Some(copy) if copy.is_mirror() => Belief::Holds(
-                    plain_fields(domain, &engine.expected_in_mirror(domain, copy, names)?).into(),
+        let expected = |((_, names), record): (&(_, Vec<Text>), Option<Record>)| {
+            let mut replicas = record.iter().flat_map(|record| &record.replicas);
+            Ok(match replicas.find(|replica| replica.source == source.id && !replica.is_deleted()) {
+                Some(replica) if replica.outbox.status.is_some() => ExpectedRow::Due,
+                Some(replica) if replica.is_mirror() => ExpectedRow::Holds(
+                    plain_fields(domain, &engine.expected_in_mirror(domain, replica, names)?).into(),
                 ),
-                _ => Belief::NoRow,
+                _ => ExpectedRow::NoRow,
             })
         };
-        asked.iter().zip(records).map(belief).collect()
+        asked.iter().zip(records).map(expected).collect()
     }
 
     /// For each record, all that its row holds or held, as a request has it.
     pub fn row_values(&self, records: &[RecordId]) -> Result<Vec<Json>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let records = tx.records(records)?;
         let mut engine = tx.engine(domain)?;
         let values = |record: Option<Record>| {
             let Some(record) = record else { return Ok(Json::Null) };
-            Ok(match record.replicas.iter().find(|copy| copy.source == source.id) {
-                Some(copy) => plain_fields(domain, &engine.row_values(domain, &record, copy)?).into(),
+            Ok(match record.replicas.iter().find(|replica| replica.source == source.id) {
+                Some(replica) => plain_fields(domain, &engine.row_values(domain, &record, replica)?).into(),
                 None => Json::Null,
             })
         };
@@ -110,7 +110,7 @@ impl FlowBook {
     pub(super) fn mirrored_under(&self, id: &Text) -> Result<Option<RecordId>> {
         let (mut named, mut after) = (vec![id.parse().ok()], Vec::new());
         loop {
-            let memos = self.reading()?.memos_after(self.id, &after, ROWS_AT_ONCE)?;
+            let memos = self.read()?.memos_after(self.id, &after, ROWS_AT_ONCE)?;
             let own = memos.iter().filter(|(_, memo)| memo.id == *id);
             named.extend(own.map(|(key, _)| str::from_utf8(key).ok()?.parse().ok()));
             let Some((last, _)) = memos.into_iter().next_back() else { break };
@@ -138,7 +138,7 @@ impl FlowBook {
     /// The record with each ID, if that is one of the flow's domain. A merged one does not lead to its survivor.
     fn own_records(&self, ids: Vec<Option<RecordId>>) -> Result<Vec<Option<Record>>> {
         let domain = self.channel()?.0.id;
-        let mut stored = self.reading()?.records(&Vec::from_iter(ids.iter().flatten().copied()))?.into_iter();
+        let mut stored = self.read()?.records(&Vec::from_iter(ids.iter().flatten().copied()))?.into_iter();
         let records = ids.iter().map(|id| id.and_then(|_| stored.next().flatten()));
         Ok(records.map(|record| record.filter(|record| record.id.domain() == domain)).collect())
     }

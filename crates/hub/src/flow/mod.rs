@@ -1,33 +1,33 @@
-//! What the hub keeps for flows. The runner works through a [`FlowBook`], and stewards through [`Flows`].
+//! What the hub keeps for flows. The runner works through a [`FlowStore`], and stewards through [`Flows`].
 
-mod book;
+mod changes;
 mod channel;
 mod children;
 mod connection;
 mod cross_references;
 mod direct;
-mod entries;
 mod erase;
 mod mirror;
 mod origins;
 mod rows;
 mod steward;
+mod store;
 
 use crosstie_engine::Need;
 use crosstie_store::Lease;
 
 use crate::{Repo, Result};
-pub use book::FlowBook;
+pub use changes::FlowChanges;
 pub use children::KeptRow;
 pub use connection::Connections;
 pub(crate) use connection::note_folder;
 pub use cross_references::{Between, CrossReferences};
 pub use direct::Counterparts;
-pub use entries::Entries;
 pub(crate) use erase::HeldFlows;
-pub use mirror::Belief;
+pub use mirror::ExpectedRow;
 pub use rows::{AbsentLinks, ReadMark};
-pub use steward::{MessageAction, Waiting};
+pub use steward::{ItemState, MessageAction};
+pub use store::FlowStore;
 
 /// A repository's flows.
 #[derive(Clone, Copy)]
@@ -37,17 +37,17 @@ pub struct Flows<'r> {
 
 impl Flows<'_> {
     /// For the runner, in the order of the model. A book hides nothing and checks nothing, so it is for an admin.
-    pub fn books(&self) -> Result<Vec<FlowBook>> {
+    pub fn stores(&self) -> Result<Vec<FlowStore>> {
         self.repo.check(Need::Admin)?;
-        Ok(FlowBook::all(self.repo, &self.repo.model()?))
+        Ok(FlowStore::all(self.repo, &self.repo.model()?))
     }
 
-    pub fn book(&self, name: &str) -> Result<FlowBook> {
+    pub fn store(&self, name: &str) -> Result<FlowStore> {
         self.repo.check(Need::Admin)?;
-        FlowBook::named(self.repo, name)
+        FlowStore::named(self.repo, name)
     }
 
-    /// It holds nothing yet. See [`FlowBook::lease_name`].
+    /// It holds nothing yet. See [`FlowStore::lease_name`].
     pub fn lease(&self) -> Result<Box<dyn Lease>> {
         Ok(self.repo.hub.store().lease()?)
     }

@@ -8,13 +8,13 @@ use crosstie_engine::{
 };
 use crosstie_model::{EntryId, FieldId, RecordId, Value};
 
-use super::book::FlowBook;
+use super::store::FlowStore;
 use crate::{
     Result,
     storage::{ROWS_AT_ONCE, walk_requests},
 };
 
-impl FlowBook {
+impl FlowStore {
     /// Run after every flow has read, since the original of such a row may come from any of them. The match
     /// rules are tried again, and what is left holds the creates of the records that it looks like.
     pub fn trace_origins(&self) -> Result<()> {
@@ -37,12 +37,12 @@ impl FlowBook {
     pub fn resend_mirrored(&self) -> Result<()> {
         let (domain, source) = self.channel()?;
         let is_held = |record: &&Record| {
-            let mut copies = record.replicas.iter().filter(|replica| replica.source == source.id);
-            record.is_live() && copies.any(|copy| copy.is_mirror())
+            let mut replicas = record.replicas.iter().filter(|replica| replica.source == source.id);
+            record.is_live() && replicas.any(|replica| replica.is_mirror())
         };
         let mut after = RecordId::floor(domain.id);
         loop {
-            let records = self.reading()?.records_after(after, ROWS_AT_ONCE)?;
+            let records = self.read()?.records_after(after, ROWS_AT_ONCE)?;
             let Some(last) = records.last() else { return Ok(()) };
             after = last.id;
             let ids: Vec<_> = records.iter().filter(is_held).map(|record| record.id).collect();
@@ -52,7 +52,7 @@ impl FlowBook {
 
     fn rows_of_unknown_origin(&self) -> Result<Vec<EntryId>> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::UnknownOrigin), |entry| {
+        self.each_open_entry(&mut self.read()?, floor, Some(Cause::UnknownOrigin), |entry| {
             ids.push(entry.id)
         })?;
         Ok(ids)
@@ -60,22 +60,22 @@ impl FlowBook {
 
     /// Among the records that the source is due.
     fn possible_originals(&self, entries: &[EntryId]) -> Result<BTreeMap<EntryId, CandidateOriginals>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
-        let (mut rows, mut places) = (LookalikeIndex::default(), Vec::new());
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
+        let (mut rows, mut entry_ids) = (LookalikeIndex::default(), Vec::new());
         for ids in entries.chunks(ROWS_AT_ONCE) {
             let stored = tx.entries(ids)?;
             let mut engine = tx.engine(domain)?;
             for entry in stored.iter().flatten() {
-                rows.add(features(engine.values_of_entry(entry)?.iter()));
-                places.push(entry.id);
+                rows.add(fingerprint(engine.values_of_entry(entry)?.iter()));
+                entry_ids.push(entry.id);
             }
         }
         let mut originals = BTreeMap::<_, CandidateOriginals>::new();
         let offer = |record: &Record| {
             if record.links_of(source.id).next().is_none() {
-                let values = features(record.values());
-                if let Some((_, place)) = rows.nearest(&values) {
-                    originals.entry(places[place]).or_default().offer(record.id, &values, rows.row(place));
+                let values = fingerprint(record.values());
+                if let Some((_, index)) = rows.nearest(&values) {
+                    originals.entry(entry_ids[index]).or_default().offer(record.id, &values, rows.row(index));
                 }
             }
             ControlFlow::Continue(())
@@ -95,10 +95,10 @@ impl FlowBook {
         let own = self.channel()?.0.id;
         let is_foreign =
             |(&key, record): (_, Option<Record>)| is_foreign_key(self.model(), own, key, record.is_some());
-        Ok(keys.iter().zip(self.reading()?.records(keys)?).map(is_foreign).collect())
+        Ok(keys.iter().zip(self.read()?.records(keys)?).map(is_foreign).collect())
     }
 }
 
-fn features<'v>(values: impl Iterator<Item = (FieldId, &'v Value)>) -> Fingerprint {
+fn fingerprint<'v>(values: impl Iterator<Item = (FieldId, &'v Value)>) -> Fingerprint {
     Fingerprint::of(values.map(|(field, value)| (field.0.to_string(), value.to_plain_json())))
 }

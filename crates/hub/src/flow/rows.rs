@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crosstie_engine::{
-    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally,
+    Cause, Engine, Entry, Facts, Identity, Link, Need, Outcome, Record, Replica, RowEvidence, Tally, Via,
     flow::{AbsentLink, IdOwner, KnownTimes, Listing, is_known_row},
 };
 use crosstie_model::{BatchId, ConflictId, Domain, EntryId, Moment, RecordId, Source, Text};
 use crosstie_store::EntryFilter;
 
-use super::book::FlowBook;
+use super::store::FlowStore;
 use crate::{
     EntryQuery, Paging, Result, identity_of,
     storage::{ROWS_AT_ONCE, RepoTransaction, entity_key, linked_records, walk_entries},
@@ -32,9 +32,9 @@ pub struct ReadMark {
     rollback_signs: u64,
 }
 
-impl FlowBook {
+impl FlowStore {
     pub fn mark(&self) -> Result<ReadMark> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let ledger = tx.ledger(domain.id)?;
         Ok(ReadMark {
             at: self.repo.hub.now(),
@@ -49,7 +49,7 @@ impl FlowBook {
     /// How many of the source's entries have this cause, and the newest of them.
     pub fn open_entries(&self, cause: Cause) -> Result<(u64, Option<EntryView>)> {
         let (domain, source) = self.channel()?;
-        let count = self.reading()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause));
+        let count = self.read()?.ledger(domain.id)?.count(Tally::Quarantined(source.id, cause));
         let query =
             EntryQuery { cause: Some(cause), source: Some(source.name.to_string()), ..EntryQuery::default() };
         let first = Paging { limit: Some(1), cursor: None };
@@ -58,17 +58,17 @@ impl FlowBook {
 
     pub fn has_links(&self) -> Result<bool> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.count(Tally::Links(source.id)) > 0)
+        Ok(self.read()?.ledger(domain.id)?.count(Tally::Links(source.id)) > 0)
     }
 
     pub fn rollback_signs(&self) -> Result<u64> {
         let (domain, source) = self.channel()?;
-        Ok(self.reading()?.ledger(domain.id)?.source(source.id).rollback_signs)
+        Ok(self.read()?.ledger(domain.id)?.source(source.id).rollback_signs)
     }
 
     /// The live entities whose keys a complete read did not show, apart from those linked after `settled`.
     pub fn absent_links(&self, listing: &Listing, settled: Moment) -> Result<AbsentLinks> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let twinned = self.twinned_records(&mut tx, EntryId::floor(domain.id))?;
         let mut links = Vec::new();
         let live_links = self.each_unlisted(&mut tx, true, listing, |record| {
@@ -89,7 +89,7 @@ impl FlowBook {
     /// The rows of end-dated records that a complete read did not show, though no delete of them is known.
     pub fn absent_kept_rows(&self, listing: &Listing) -> Result<Vec<Identity>> {
         let (source, mut links) = (self.channel()?.1, Vec::new());
-        self.each_unlisted(&mut self.reading()?, false, listing, |record| {
+        self.each_unlisted(&mut self.read()?, false, listing, |record| {
             links.extend(unlisted(record, source, listing, Moment(i64::MAX), false));
         })?;
         Ok(links.into_iter().map(|link| link.identity).collect())
@@ -109,9 +109,9 @@ impl FlowBook {
             let Some((last, _)) = links.last() else { return Ok(count) };
             (after, count) = (last.clone(), count + links.len());
             // A long key is stored as a hash, so only its record can tell.
-            let suspects =
+            let unlisted_links =
                 links.iter().filter(|(key, _)| !str::from_utf8(key).is_ok_and(|key| listing.has(key)));
-            tx.records(&suspects.map(|(_, record)| *record).collect::<Vec<_>>())?
+            tx.records(&unlisted_links.map(|(_, record)| *record).collect::<Vec<_>>())?
                 .iter()
                 .flatten()
                 .for_each(&mut visit);
@@ -119,7 +119,7 @@ impl FlowBook {
     }
 
     pub fn mark_cascades(&self, links: &mut [AbsentLink]) -> Result<()> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         for links in links.chunks_mut(ROWS_AT_ONCE) {
             tx.engine(domain)?.mark_cascades(domain, source, links)?;
         }
@@ -128,7 +128,7 @@ impl FlowBook {
 
     /// The links that an incremental read did not show, though it brought a new row that may be the same thing.
     pub fn twinned_links(&self, listing: &Listing, settled: Moment, mark: ReadMark) -> Result<AbsentLinks> {
-        let (source, mut tx) = (self.channel()?.1, self.reading()?);
+        let (source, mut tx) = (self.channel()?.1, self.read()?);
         let mut twinned = Vec::from_iter(self.twinned_records(&mut tx, mark.last_entry)?);
         twinned.sort_unstable();
         let mut links = Vec::new();
@@ -175,7 +175,7 @@ impl FlowBook {
     /// The IDs of rows that a list once brought, that wait in quarantine without a link, and that this one lacks.
     pub fn vanished_rows(&self, listing: &Listing) -> Result<Vec<Text>> {
         let (domain, mut ids) = (self.channel()?.0, Vec::new());
-        self.each_open_entry(&mut self.reading()?, EntryId::floor(domain.id), None, |entry| {
+        self.each_open_entry(&mut self.read()?, EntryId::floor(domain.id), None, |entry| {
             let absent =
                 entry.identity.as_ref().filter(|own| entry.is_unlinked_row() && !listing.has(&own.key));
             ids.extend(absent.map(|own| own.id.clone()));
@@ -186,22 +186,21 @@ impl FlowBook {
     /// The rows that wait in quarantine because they were read after their deletes.
     pub fn outlived_rows(&self) -> Result<Vec<Identity>> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RecordEndDated), |entry| {
+        self.each_open_entry(&mut self.read()?, floor, Some(Cause::RecordEndDated), |entry| {
             ids.extend(entry.identity.iter().filter(|_| entry.linked.is_some()).map(|own| own.id.clone()));
         })?;
-        let rows =
-            self.of_links(&ids, |_, copy, link| copy.has_outlived_delete().then(|| link.identity.clone()))?;
+        let rows = self.of_links(&ids, |_, replica, link| {
+            replica.has_outlived_delete().then(|| link.identity.clone())
+        })?;
         Ok(rows.into_iter().flatten().collect())
     }
 
     /// Closes the entries for repeated IDs that a complete read did not bring again.
     pub fn close_mended_repeats(&self, mark: ReadMark) -> Result<()> {
         let (floor, mut ids) = (EntryId::floor(self.channel()?.0.id), Vec::new());
-        self.each_open_entry(&mut self.reading()?, floor, Some(Cause::RepeatedId), |entry| {
+        self.each_open_entry(&mut self.read()?, floor, Some(Cause::RepeatedId), |entry| {
             let is_old = entry.sighting <= mark.last_sighting;
-            ids.extend(
-                (is_old && entry.entity.get(crosstie_engine::Via::DIRECTIVE).is_some()).then_some(entry.id),
-            );
+            ids.extend((is_old && entry.entity.get(Via::DIRECTIVE).is_some()).then_some(entry.id));
         })?;
         self.decide_in_steps(&ids, |engine, _, ids| Ok(engine.close_repeated_id_entries(ids)?))
     }
@@ -211,7 +210,7 @@ impl FlowBook {
         if self.rollback_signs()? == mark.rollback_signs {
             return Ok(());
         }
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let (mut updated, mut listed) = (BTreeSet::new(), HashMap::<_, Vec<_>>::new());
         let first = BatchId(mark.last_batch.map_or(0, |batch| batch.0 + 1));
         for batch in tx.batches_from(first, usize::MAX)? {
@@ -281,13 +280,13 @@ impl FlowBook {
 
     /// For each ID, whether it has a link whose row has not been deleted, though its record may have ended.
     pub fn have_rows(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let has_row = self.of_links(ids, |_, copy, _| Some(!copy.is_deleted()))?;
+        let has_row = self.of_links(ids, |_, replica, _| Some(!replica.is_deleted()))?;
         Ok(has_row.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// For each ID, whether the hub knows its row from before: by a link, even to a deactivated row, or as a reused ID.
     pub fn are_known(&self, ids: &[Text]) -> Result<Vec<bool>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let records = linked_records(&mut tx, domain, source, ids)?;
         let owners = self.owners_among(&mut tx, ids, &records)?;
         let known = ids.iter().zip(&records).zip(owners).map(|((id, record), owner)| {
@@ -300,7 +299,7 @@ impl FlowBook {
     }
 
     pub(super) fn owners_of_rows(&self, ids: &[Text]) -> Result<Vec<Option<IdOwner>>> {
-        let ((domain, source), mut tx) = (self.channel()?, self.reading()?);
+        let ((domain, source), mut tx) = (self.channel()?, self.read()?);
         let records = linked_records(&mut tx, domain, source, ids)?;
         self.owners_among(&mut tx, ids, &records)
     }
@@ -333,15 +332,15 @@ impl FlowBook {
     fn of_links<T>(
         &self,
         ids: &[Text],
-        read: impl Fn(&Record, &Replica, &Link) -> Option<T>,
+        pick: impl Fn(&Record, &Replica, &Link) -> Option<T>,
     ) -> Result<Vec<Option<T>>> {
         let (domain, source) = self.channel()?;
         let of = |(id, record): (&Text, Option<Record>)| {
             let record = record?;
-            let copy = linked_replica(&record, source, id)?;
-            read(&record, copy, copy.link()?)
+            let replica = linked_replica(&record, source, id)?;
+            pick(&record, replica, replica.link()?)
         };
-        Ok(ids.iter().zip(linked_records(&mut self.reading()?, domain, source, ids)?).map(of).collect())
+        Ok(ids.iter().zip(linked_records(&mut self.read()?, domain, source, ids)?).map(of).collect())
     }
 }
 
@@ -357,10 +356,10 @@ fn unlisted(
     settled: Moment,
     has_twin: bool,
 ) -> Vec<AbsentLink> {
-    let copies =
+    let replicas =
         record.replicas.iter().filter(|replica| replica.source == source.id && !replica.is_deleted());
-    let links = copies
-        .filter_map(|copy| copy.link())
+    let links = replicas
+        .filter_map(|replica| replica.link())
         .filter(|link| !listing.has(&link.identity.key) && link.since <= settled);
     let absent = |link: &Link| AbsentLink {
         identity: link.identity.clone(),

@@ -14,7 +14,7 @@ use crosstie_store::{AuditEntry, Lease};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Flows, book::FlowBook, entries::Entries};
+use super::{Flows, changes::FlowChanges, store::FlowStore};
 use crate::{
     Caller, Invalid, Missing, PAGE_BYTES, Page, Paging, Repo, Result, UserText, WrongState,
     node::RETRY_PAUSE,
@@ -23,11 +23,12 @@ use crate::{
 };
 
 /// How long an action waits for a run to end.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Waiting {
+#[schema(as = Waiting)]
+pub enum ItemState {
     Queued,
     Deferred,
     Failed,
@@ -42,7 +43,7 @@ pub enum MessageAction {
     Settle(Option<String>),
 }
 
-impl Waiting {
+impl ItemState {
     pub const ALL: [Self; 4] = [Self::InDoubt, Self::Failed, Self::Deferred, Self::Queued];
 
     /// Where a hub flow's channel keeps such requests.
@@ -65,13 +66,13 @@ impl Waiting {
     }
 }
 
-impl FlowBook {
+impl FlowStore {
     fn has_channel(&self) -> bool {
         self.flow().as_hub().is_some_and(|flow| flow.writes)
     }
 
     /// The flow's own items in this state, and its channel's requests.
-    pub fn waiting(&self, state: Waiting) -> Result<u64> {
+    pub fn waiting(&self, state: ItemState) -> Result<u64> {
         let requests =
             state.queue().filter(|_| self.has_channel()).map_or(Ok(0), |queue| self.requests_in(queue))?;
         Ok(self.count(state.states())? + requests)
@@ -86,7 +87,7 @@ impl FlowBook {
         if self.withholds() { run.into().withheld() } else { run.into() }
     }
 
-    fn own_messages(&self, state: Waiting, after: i64, limit: usize) -> Result<Vec<Message>> {
+    fn own_messages(&self, state: ItemState, after: i64, limit: usize) -> Result<Vec<Message>> {
         let mut found = Vec::new();
         for &state in state.states() {
             found.extend(self.messages_in(state, after, limit)?);
@@ -95,7 +96,7 @@ impl FlowBook {
         Ok(found)
     }
 
-    fn own_page(&self, state: Waiting, paging: &Paging) -> Result<Page<Message>> {
+    fn own_page(&self, state: ItemState, paging: &Paging) -> Result<Page<Message>> {
         let (mut after, limit) = (paging.after(|_| true)?.unwrap_or(0), paging.wanted()? - 1);
         let (mut found, mut bytes) = (Vec::new(), 0);
         loop {
@@ -115,7 +116,7 @@ impl FlowBook {
     }
 
     /// Its own items come first, then its channel's requests.
-    fn page(&self, state: Waiting, paging: &Paging) -> Result<Page<MessageView>> {
+    fn page(&self, state: ItemState, paging: &Paging) -> Result<Page<MessageView>> {
         let channel = state.queue().filter(|_| self.has_channel());
         let mut in_channel = paging.cursor.as_deref().and_then(|cursor| cursor.strip_prefix("request."));
         if in_channel.is_none() {
@@ -145,7 +146,7 @@ impl FlowBook {
         Ok(Page { items, next: next.map(|cursor| format!("request.{cursor}")) })
     }
 
-    fn act(&self, entries: &mut Entries, mut message: Message, action: &MessageAction) -> Result<()> {
+    fn act(&self, changes: &mut FlowChanges, mut message: Message, action: &MessageAction) -> Result<()> {
         let key = UserText::from(&message.key);
         let refused = |refusal| {
             let key = key.clone();
@@ -169,23 +170,25 @@ impl FlowBook {
                         message.check_may_adopt(id, self.mirrored_under(id)?).map_err(refused)?;
                     }
                 }
-                entries.settle(self, message, made);
+                changes.settle(self, message, made);
                 return Ok(());
             }
         }
-        entries.keep(message);
+        changes.keep(message);
         Ok(())
     }
 }
 
 impl Flows<'_> {
     /// Keeps these flows from running.
-    pub(super) fn lease_on(&self, books: &[FlowBook]) -> Result<Box<dyn Lease>> {
+    pub(super) fn lease_on(&self, stores: &[FlowStore]) -> Result<Box<dyn Lease>> {
         let (mut lease, start) = (self.lease()?, Instant::now());
-        for (name, book) in books.iter().map(|book| (book.lease_name(), book)).collect::<BTreeMap<_, _>>() {
+        for (name, store) in
+            stores.iter().map(|store| (store.lease_name(), store)).collect::<BTreeMap<_, _>>()
+        {
             while !lease.take(&name)? {
-                if start.elapsed() > PATIENCE {
-                    return Err(WrongState::FlowRunning { flow: book.flow().name.clone() }.into());
+                if start.elapsed() > LEASE_TIMEOUT {
+                    return Err(WrongState::FlowRunning { flow: store.flow().name.clone() }.into());
                 }
                 std::thread::sleep(RETRY_PAUSE);
             }
@@ -201,48 +204,53 @@ impl Flows<'_> {
         run: impl FnOnce(&Repo) -> Result<Option<RunView>>,
     ) -> Result<Option<RunView>> {
         self.repo.check(Need::Steward)?;
-        let book = FlowBook::named(self.repo, flow)?;
+        let store = FlowStore::named(self.repo, flow)?;
         self.repo
             .write_ungrouped(Need::Steward)?
             .0
             .commit_audited(AuditEntry::new("run_flow").to([flow]).with(how))?;
         Ok(run(&self.repo.hub.repo(&self.repo.name, Caller::operator(&self.repo.caller.name)))?
-            .map(|run| book.show(run)))
+            .map(|run| store.show(run)))
     }
 
     pub fn list(&self) -> Result<Vec<FlowView>> {
         self.repo.check(Need::ReadAll)?;
-        let show = |book: &FlowBook| {
+        let show = |store: &FlowStore| {
             Ok(FlowView {
-                name: book.name().into(),
-                last_run: book.last_run()?.map(|run| book.show(run)),
-                queued: book.waiting(Waiting::Queued)?,
-                deferred: book.waiting(Waiting::Deferred)?,
-                failed: book.waiting(Waiting::Failed)?,
-                in_doubt: book.waiting(Waiting::InDoubt)?,
+                name: store.name().into(),
+                last_run: store.last_run()?.map(|run| store.show(run)),
+                queued: store.waiting(ItemState::Queued)?,
+                deferred: store.waiting(ItemState::Deferred)?,
+                failed: store.waiting(ItemState::Failed)?,
+                in_doubt: store.waiting(ItemState::InDoubt)?,
             })
         };
-        FlowBook::all(self.repo, &self.repo.model()?).iter().map(show).collect()
+        FlowStore::all(self.repo, &self.repo.model()?).iter().map(show).collect()
     }
 
     /// Newest first.
     pub fn runs(&self, flow: &str, paging: &Paging) -> Result<Page<RunView>> {
         self.repo.check(Need::ReadAll)?;
-        let book = FlowBook::named(self.repo, flow)?;
-        let runs = book.reading()?.runs_before(
-            book.id,
+        let store = FlowStore::named(self.repo, flow)?;
+        let runs = store.read()?.runs_before(
+            store.id,
             paging.after(|_| true)?.unwrap_or(i64::MAX),
             paging.wanted()?,
         )?;
-        Ok(paging.page(runs, |run| run.number).map(|run| book.show(run)))
+        Ok(paging.page(runs, |run| run.number).map(|run| store.show(run)))
     }
 
     /// The items in one state, or in each state in turn.
-    pub fn messages(&self, flow: &str, state: Option<Waiting>, paging: &Paging) -> Result<Page<MessageView>> {
+    pub fn messages(
+        &self,
+        flow: &str,
+        state: Option<ItemState>,
+        paging: &Paging,
+    ) -> Result<Page<MessageView>> {
         self.repo.check(Need::ReadAll)?;
-        let book = FlowBook::named(self.repo, flow)?;
+        let store = FlowStore::named(self.repo, flow)?;
         let states: Vec<_> =
-            Waiting::ALL.into_iter().filter(|&one| state.is_none_or(|state| state == one)).collect();
+            ItemState::ALL.into_iter().filter(|&one| state.is_none_or(|state| state == one)).collect();
         let (mut at, mut cursor) = match paging.cursor.as_deref().and_then(|cursor| cursor.split_once(':')) {
             Some((at, rest)) => (
                 at.parse().unwrap_or(states.len()),
@@ -252,7 +260,7 @@ impl Flows<'_> {
         };
         let (room, mut items, mut bytes) = (paging.wanted()? - 1, Vec::new(), 0);
         while let Some(&state) = states.get(at).filter(|_| items.len() < room && bytes < PAGE_BYTES) {
-            let page = book.page(state, &Paging { limit: Some(room - items.len()), cursor })?;
+            let page = store.page(state, &Paging { limit: Some(room - items.len()), cursor })?;
             bytes += page.items.iter().map(|message| message.item.to_string().len()).sum::<usize>();
             items.extend(page.items);
             at += usize::from(page.next.is_none());
@@ -264,26 +272,26 @@ impl Flows<'_> {
     /// Acts on all of a direct flow's items, or on none. A retried or settled item goes with the next run.
     pub fn act_on_messages(&self, flow: &str, keys: &[String], action: &MessageAction) -> Result<()> {
         self.repo.check(Need::Steward)?;
-        let book = FlowBook::named(self.repo, flow)?;
+        let store = FlowStore::named(self.repo, flow)?;
         if keys.len() > 1 && matches!(action, MessageAction::Settle(Some(_))) {
             return Err(Invalid::OneIdForManyItems.into());
         }
-        let _lease = self.lease_on(std::slice::from_ref(&book))?;
+        let _lease = self.lease_on(std::slice::from_ref(&store))?;
         let keys: Vec<Text> = keys.iter().map(|key| key.as_str().into()).collect();
-        let mut entries = Entries::default();
-        for (key, message) in keys.iter().zip(book.messages(&keys)?) {
+        let mut changes = FlowChanges::default();
+        for (key, message) in keys.iter().zip(store.messages(&keys)?) {
             let request_action = match (message, action) {
                 (Some(message), _) => {
-                    book.act(&mut entries, message, action)?;
+                    store.act(&mut changes, message, action)?;
                     continue;
                 }
-                (None, MessageAction::Retry) if book.has_channel() => RequestAction::Retry,
-                (None, MessageAction::Drop) if book.has_channel() => RequestAction::Drop,
+                (None, MessageAction::Retry) if store.has_channel() => RequestAction::Retry,
+                (None, MessageAction::Drop) if store.has_channel() => RequestAction::Drop,
                 _ => {
                     return Err(Missing::UnknownItem { flow: flow.into(), key: key.into() }.into());
                 }
             };
-            let (domain, source) = book.channel()?;
+            let (domain, source) = store.channel()?;
             self.repo.channel(&domain.name, &source.name).act_on_request(key, request_action)?;
         }
         let verb = match action {
@@ -291,6 +299,6 @@ impl Flows<'_> {
             MessageAction::Drop => "drop_item",
             MessageAction::Settle(_) => "settle_item",
         };
-        book.enter(entries, None)?.commit_audited(AuditEntry::new(verb).to([flow]).to(keys))
+        store.write_changes(changes, None)?.commit_audited(AuditEntry::new(verb).to([flow]).to(keys))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crosstie_engine::{Facts, SourceState, Verdict};
 use crosstie_model::{Domain, Moment, Raw, RawEntity, Source, Text, TransactionId};
-use crosstie_store::{Batch, BatchKind, Lock, Part, Patience};
+use crosstie_store::{Batch, BatchKind, Lock, LockWait, Part};
 
 use crate::{Caller, Chunking, Error, Result, access::Masker, storage::RepoTransaction, view::BatchView};
 
@@ -21,8 +21,8 @@ pub(crate) fn sent_before(
     source: &Source,
     (key, digest): &IdempotencyKey,
 ) -> Result<Option<BatchView>> {
-    tx.lock(Lock::Name(&format!("{} {} {key}", masker.domain.id, source.name)), Patience::Wait)?;
-    match tx.batch_under(masker.domain.id, source.id, key)? {
+    tx.lock(Lock::Name(&format!("{} {} {key}", masker.domain.id, source.name)), LockWait::Forever)?;
+    match tx.batch_by_idempotency_key(masker.domain.id, source.id, key)? {
         Some((first, id)) if first != digest => Err(Error::KeyReused(id)),
         Some((_, id)) => {
             tx.batch(id)?.map(|batch| Ok(BatchView::of(masker, &batch, tx.verdicts(id)?))).transpose()

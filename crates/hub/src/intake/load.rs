@@ -67,7 +67,7 @@ impl Intake<'_> {
         let (last_entry, held) =
             (EntryId::new(domain.id, ledger.serials.entries), HeldBack::new(&ledger, source));
         drop(tx);
-        let loading = LoadState { held, idle: (mode == LoadMode::Poll).then(BTreeMap::new) };
+        let loading = LoadState { held, unchanged: (mode == LoadMode::Poll).then(BTreeMap::new) };
         let chunking = self.repo.hub.chunking();
         let (sender, parts) = sync_channel(chunking.chunk_parts);
         let (mut report, mut unreadable) = (LoadReport::default(), None);
@@ -108,7 +108,7 @@ impl Load<'_> {
                 deployed.deployment == self.read_under.deployment,
                 is_next_in_line(&mut tx, domain, source)?,
             );
-            let gains_by_length = tx.make_room_for_a_load()? && is_next;
+            let prefers_long_commits = tx.prepare_for_load()? && is_next;
             let reread = |entity: Entity| entity.reread(domain, source);
             let (mut batches, mut next, began) = (Vec::new(), Some(first), Instant::now());
             while let Some(first) = next {
@@ -124,12 +124,12 @@ impl Load<'_> {
                     enqueue(&mut tx, &self.repo.caller, (domain, source), raw)?
                 });
                 hub.note_contention(&mut tx)?;
-                next = (gains_by_length && hub.may_go_on(load_began, began))
+                next = (prefers_long_commits && hub.may_go_on(load_began, began))
                     .then(|| self.parts.recv_timeout(LINGER).ok())
                     .flatten();
             }
             tx.commit()?;
-            for (outcome, count) in loading.idle.as_mut().map(std::mem::take).unwrap_or_default() {
+            for (outcome, count) in loading.unchanged.as_mut().map(std::mem::take).unwrap_or_default() {
                 self.report.entities += count;
                 *self.report.outcomes.entry(outcome).or_default() += count;
             }

@@ -15,7 +15,7 @@ pub(crate) struct LoadState {
     /// The entities that must wait for its end.
     pub held: HeldBack,
     /// For a flow's read, how many rows said nothing new. They are in no batch.
-    pub idle: Option<BTreeMap<Outcome, u64>>,
+    pub unchanged: Option<BTreeMap<Outcome, u64>>,
 }
 
 /// A batch that is about to be processed without having been queued.
@@ -59,8 +59,8 @@ pub(super) fn process_together(
             if let Some(load) = load.as_deref_mut() {
                 entities = engine.hold_back(domain, source, entities, &mut load.held)?;
             }
-            let idle = load.as_deref_mut().and_then(|load| load.idle.as_mut());
-            let items = engine.ingest_with((domain, source), batch.next(), &entities, idle)?;
+            let unchanged = load.as_deref_mut().and_then(|load| load.unchanged.as_mut());
+            let items = engine.ingest_with((domain, source), batch.next(), &entities, unchanged)?;
             batch.size += items.len() as u32;
             decided.extend(Some(advance(batch, items, hub.now())).filter(|part| !part.items.is_empty()));
         }
@@ -70,7 +70,7 @@ pub(super) fn process_together(
     tx.apply(domain, &changes)?;
     tx.put_verdicts(verdicts.iter().flatten())?;
     // A flow's read in which no row said anything new leaves no batch behind.
-    if load.is_none_or(|load| load.idle.is_none()) || batches.iter().any(|batch| batch.size > 0) {
+    if load.is_none_or(|load| load.unchanged.is_none()) || batches.iter().any(|batch| batch.size > 0) {
         tx.put_batches(&[], &batches)?;
         hub.note_finished(&batches);
     }
@@ -93,15 +93,15 @@ pub(crate) fn process_queued(
     let parts = tx.input(&queued, chunking.chunk_parts)?;
     let (mut batches, mut verdicts, start) = (queued.clone(), Vec::new(), Instant::now());
     let mut engine = tx.engine(domain)?;
-    let mut place = 0;
+    let mut index = 0;
     for part in parts {
-        place += usize::from(batches[place].is_done());
-        if batches[place].next() != part.first {
+        index += usize::from(batches[index].is_done());
+        if batches[index].next() != part.first {
             break;
         }
         let entities: Vec<_> = part.items.into_iter().map(|raw| Entity::read(domain, source, raw)).collect();
         let items = engine.ingest(domain, source, part.first, &entities)?;
-        verdicts.push(advance(&mut batches[place], items, hub.now()));
+        verdicts.push(advance(&mut batches[index], items, hub.now()));
         if start.elapsed() > hub.chunk_time() {
             break;
         }
@@ -112,8 +112,8 @@ pub(crate) fn process_queued(
     let changes = engine.finish()?;
     tx.apply(domain, &changes)?;
     tx.add_verdicts(&verdicts)?;
-    tx.put_batches(&queued[..=place], &batches[..=place])?;
-    hub.note_finished(&batches[..=place]);
+    tx.put_batches(&queued[..=index], &batches[..=index])?;
+    hub.note_finished(&batches[..=index]);
     Ok(true)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crosstie_engine::Entity;
 use crosstie_model::RawEntity;
-use crosstie_store::{Patience, Transaction};
+use crosstie_store::{LockWait, Transaction};
 
 use super::{
     Intake,
@@ -89,17 +89,17 @@ impl Intake<'_> {
         let may_process = all.iter().any(|sent| sent.is_awaited && sent.parts.len() == 1);
         let (mut tx, deployed) = RepoTransaction::for_intake(self.repo, tx, may_process)?;
         let domain = deployed.domain(self.domain)?;
-        let at_once = tx.try_lock_group(domain, Patience::GiveUp)?;
+        let at_once = tx.try_lock_group(domain, LockWait::Never)?;
         let (mut answers, mut incoming, mut awaiting, mut are_next) =
             (BTreeMap::new(), Vec::new(), Vec::new(), BTreeMap::new());
-        for (place, Sent { repo, source, parts, key, .. }) in all.into_iter().enumerate() {
+        for (index, Sent { repo, source, parts, key, .. }) in all.into_iter().enumerate() {
             let (source, masker) =
                 (deployed.sender(&domain.name, &source)?.1, repo.masker(&deployed.model, domain));
             parts.iter().try_for_each(|part| repo.check_may_write(domain, part))?;
             if let Some(key) = &key
                 && let Some(first) = sent_before(&mut tx, masker, source, key)?
             {
-                answers.insert(place, first);
+                answers.insert(index, first);
                 continue;
             }
             if at_once && !are_next.contains_key(&source.id) {
@@ -110,19 +110,19 @@ impl Intake<'_> {
                     part.into_iter().map(|raw| Entity::read(domain, source, raw)).collect()
                 };
                 incoming.push(Incoming { sent_by: repo.caller, source, parts: parts.into_iter().map(read) });
-                awaiting.push((place, masker, key));
+                awaiting.push((index, masker, key));
             } else {
                 let batch = enqueue(&mut tx, &repo.caller, (domain, source), parts)?;
-                key.iter().try_for_each(|(key, digest)| tx.file_batch_under(&batch, key, digest))?;
-                answers.insert(place, BatchView::of(masker, &batch, []));
+                key.iter().try_for_each(|(key, digest)| tx.put_idempotency_key(&batch, key, digest))?;
+                answers.insert(index, BatchView::of(masker, &batch, []));
             }
         }
         let processed =
             if incoming.is_empty() { Vec::new() } else { process_together(&mut tx, domain, incoming, None)? };
-        for ((place, masker, key), (batch, verdicts)) in awaiting.into_iter().zip(processed) {
-            key.iter().try_for_each(|(key, digest)| tx.file_batch_under(&batch, key, digest))?;
+        for ((index, masker, key), (batch, verdicts)) in awaiting.into_iter().zip(processed) {
+            key.iter().try_for_each(|(key, digest)| tx.put_idempotency_key(&batch, key, digest))?;
             answers.insert(
-                place,
+                index,
                 BatchView::of(masker, &batch, verdicts.into_iter().flat_map(|part| part.items)),
             );
         }

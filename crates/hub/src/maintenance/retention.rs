@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crosstie_engine::Need;
 use crosstie_model::{DeliveryId, EntryId, Moment};
-use crosstie_store::{Lock, Patience, StoreError};
+use crosstie_store::{Lock, LockWait, StoreError};
 
 use super::Maintenance;
 use crate::{
@@ -45,7 +45,7 @@ impl Maintenance<'_> {
         })?;
         if pruned.quarantine > 0 {
             let mut tx = self.pruning()?;
-            tx.prune_stray_events()?;
+            tx.prune_orphaned_events()?;
             tx.commit()?;
         }
         Ok(pruned)
@@ -73,7 +73,7 @@ impl Maintenance<'_> {
     /// Two nodes that removed the same rows in different orders could deadlock.
     fn pruning(&self) -> Result<RepoTransaction<'_>> {
         let (mut tx, _) = self.repo.write_ungrouped(Need::Admin)?;
-        tx.lock(Lock::Name("pruning"), Patience::Wait)?;
+        tx.lock(Lock::Name("pruning"), LockWait::Forever)?;
         Ok(tx)
     }
 }

@@ -19,7 +19,7 @@ impl Maintenance<'_> {
     pub fn verify(&self) -> Result<Verification> {
         let (mut tx, deployed) = self.repo.read(Need::Admin)?;
         let mut found = Verification::default();
-        found.add("the database", tx.physical_faults()?);
+        found.add("the database", tx.integrity_faults()?);
         let cascading = tx.domains_with_wakes()?;
         for domain in &deployed.model.domains {
             // What an unfinished cascade has yet to reach is behind for a good reason.

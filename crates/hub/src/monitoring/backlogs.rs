@@ -10,7 +10,7 @@ use super::Monitor;
 use crate::{
     Result,
     storage::RepoTransaction,
-    view::{Age, Backlog, BacklogKind, HourOfTraffic, Wait},
+    view::{Age, Backlog, BacklogKind, HourOfTraffic, QueueAge},
 };
 
 /// A list that is not in the order of age has this many looked at.
@@ -43,7 +43,7 @@ impl Monitor<'_> {
     }
 
     /// For each queue that is in the order of age, and is not empty.
-    pub fn waits(&self) -> Result<Vec<Wait>> {
+    pub fn waits(&self) -> Result<Vec<QueueAge>> {
         let waits =
             self.backlogs()?.into_iter().filter_map(|Backlog { domain, source, kind, age, .. }| {
                 let queue = match kind {
@@ -54,7 +54,7 @@ impl Monitor<'_> {
                     }
                     _ => return None,
                 };
-                Some(Wait { domain, source: source?, queue, seconds: age?.seconds() })
+                Some(QueueAge { domain, source: source?, queue, seconds: age?.seconds() })
             });
         Ok(waits.collect())
     }
@@ -118,10 +118,10 @@ fn oldest(
         (BacklogKind::Requests(queue), Some(source)) => {
             let rows = tx.requests(domain, source, queue, if queue == Queue::Failed { SAMPLE } else { 1 })?;
             let records = tx.records(&rows.iter().map(|row| row.record).collect::<Vec<_>>())?;
-            let copies = rows.iter().zip(records).filter_map(|(row, record)| {
+            let replicas = rows.iter().zip(records).filter_map(|(row, record)| {
                 record?.replicas.into_iter().find(|replica| replica.number == row.replica)
             });
-            copies.filter_map(|copy| copy.outbox.status).map(|status| status.since).min()
+            replicas.filter_map(|replica| replica.outbox.status).map(|status| status.since).min()
         }
         (BacklogKind::Quarantine, _) => {
             let filter = EntryFilter { source, ..EntryFilter::OPEN };

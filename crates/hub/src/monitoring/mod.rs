@@ -1,7 +1,7 @@
 //! What a repository holds, what waits in it, and why.
 
 mod backlogs;
-mod obstacles;
+mod wait_chains;
 
 use std::collections::BTreeMap;
 

@@ -29,7 +29,7 @@ impl Hub {
     }
 
     pub(crate) fn note_contention(&self, tx: &mut Transaction<'_>) -> Result<()> {
-        if tx.keeps_others_waiting()? {
+        if tx.is_blocking_others()? {
             *locked(&self.0.last_contention) = Some(Instant::now());
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crosstie_engine::{Facts, SourceState};
 use crosstie_model::{DomainId, SourceId};
-use crosstie_store::{Lock, Patience, StoreError, Transaction};
+use crosstie_store::{Lock, LockWait, StoreError, Transaction};
 
 use super::{Hub, locked};
 use crate::{
@@ -70,11 +70,11 @@ impl Hub {
         bulk.rotate_left(served);
         let mut progressed = false;
         for job in small {
-            progressed |= self.attempt(job, Patience::Briefly)?;
+            progressed |= self.attempt(job, LockWait::Briefly)?;
         }
         for job in bulk {
             locked(&self.0.scheduler).last_bulk_job = Some(job);
-            if self.attempt(job, Patience::GiveUp)? {
+            if self.attempt(job, LockWait::Never)? {
                 return Ok(true);
             }
         }
@@ -82,11 +82,11 @@ impl Hub {
     }
 
     /// A job that fails is noted and passed over, so that it stops no other.
-    fn attempt(&self, job: Job, patience: Patience) -> Result<bool> {
+    fn attempt(&self, job: Job, wait: LockWait) -> Result<bool> {
         if !locked(&self.0.scheduler).busy.insert(job.domain) {
             return Ok(false);
         }
-        let run = std::panic::AssertUnwindSafe(|| self.run(job, patience));
+        let run = std::panic::AssertUnwindSafe(|| self.run(job, wait));
         let done = std::panic::catch_unwind(run).unwrap_or_else(|_| Err(Error::bug()));
         let SchedulerState { busy, stuck, .. } = &mut *locked(&self.0.scheduler);
         busy.remove(&job.domain);
@@ -110,15 +110,15 @@ impl Hub {
         locked(&self.0.scheduler).stuck.get(&domain).map_or(Ok(()), |cause| Err(Error::Stuck(cause.clone())))
     }
 
-    fn run(&self, job: Job, patience: Patience) -> Result<bool> {
+    fn run(&self, job: Job, wait: LockWait) -> Result<bool> {
         let mut tx = self.0.store.write()?;
         let repo = self.repo(&tx.owner_of(job.domain)?.unwrap_or_default(), Caller::system());
         let Some((mut tx, deployed)) = RepoTransaction::for_worker(&repo, tx)? else { return Ok(false) };
         let domain = deployed.model.domain(job.domain);
         let is_ours = match domain {
-            Some(domain) => tx.try_lock_group(domain, patience)?,
+            Some(domain) => tx.try_lock_group(domain, wait)?,
             // The domain has left the model, and only its queued batches remain to be closed.
-            None => tx.lock(Lock::Group(job.domain), patience)?,
+            None => tx.lock(Lock::Group(job.domain), wait)?,
         };
         let progressed = is_ours
             && match (job.task, domain) {

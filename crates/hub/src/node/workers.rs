@@ -15,7 +15,7 @@ use super::Hub;
 use crate::{Caller, Result, subscription::follow_all, view::Pruned};
 
 /// A node that dies announces nothing, so idle workers look for its work this often.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A worker that takes longer than this to stop is waiting for another process's lock, and has nothing to lose.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const WATCH_SLICE: Duration = Duration::from_millis(200);
@@ -63,7 +63,7 @@ fn work(hub: &Hub, stopping: &Arc<AtomicBool>) {
             return;
         }
         if outage.note(hub.work()) != Some(true) {
-            changed.wait_timeout(LOOK_AGAIN);
+            changed.wait_timeout(POLL_INTERVAL);
         }
     }
 }

@@ -6,10 +6,10 @@ use super::{Paging, builder::PageBuilder};
 use crate::{Repo, Result, WrongState};
 
 /// How many rows one page looks at before it answers with what it has.
-const MOST_EXAMINED: usize = 50_000;
+const MAX_EXAMINED: usize = 50_000;
 
 /// The same, while a person waits.
-const MOST_EXAMINED_IN_SHORT_SEARCHES: usize = 6000;
+const MAX_EXAMINED_IN_SHORT_SEARCHES: usize = 6000;
 
 #[derive(Clone, Default)]
 pub(crate) struct SearchLimits {
@@ -23,12 +23,12 @@ pub struct Waiter(Arc<()>);
 
 impl SearchLimits {
     pub fn rows_per_page(&self) -> usize {
-        if self.is_short { MOST_EXAMINED_IN_SHORT_SEARCHES } else { MOST_EXAMINED }
+        if self.is_short { MAX_EXAMINED_IN_SHORT_SEARCHES } else { MAX_EXAMINED }
     }
 
     /// A sort cannot answer with a short page, so it reads all that it must or gives up.
     pub fn rows_per_sort(&self) -> Option<usize> {
-        self.is_short.then_some(MOST_EXAMINED_IN_SHORT_SEARCHES)
+        self.is_short.then_some(MAX_EXAMINED_IN_SHORT_SEARCHES)
     }
 
     pub fn has_client_left(&self) -> bool {

@@ -17,7 +17,7 @@ pub use limits::Waiter;
 pub(crate) use period::{Period, parse_time};
 
 const DEFAULT_LIMIT: usize = 100;
-const MOST: usize = 1000;
+const MAX_LIMIT: usize = 1000;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -37,7 +37,7 @@ pub struct Page<T> {
 
 impl Paging {
     pub fn all() -> Self {
-        Self { limit: Some(MOST), cursor: None }
+        Self { limit: Some(MAX_LIMIT), cursor: None }
     }
 
     /// Follows a list to its end.
@@ -56,8 +56,8 @@ impl Paging {
     /// One more than the page holds, which shows whether there is another page.
     pub(crate) fn wanted(&self) -> Result<usize> {
         match self.limit.unwrap_or(DEFAULT_LIMIT) {
-            limit @ 1..=MOST => Ok(limit + 1),
-            limit => Err(Invalid::BadLimit { limit, most: MOST }.into()),
+            limit @ 1..=MAX_LIMIT => Ok(limit + 1),
+            limit => Err(Invalid::BadLimit { limit, most: MAX_LIMIT }.into()),
         }
     }
 

@@ -10,11 +10,14 @@ use crosstie_model::{Domain, DomainId, Expression, Field, RecordId, SearchBudget
 use serde_json::Value as Json;
 
 use super::Publishing;
-use crate::{Deployed, Error, Invalid, NameKind, Result, storage::RepoTransaction, storage::survivors};
+use crate::{
+    Deployed, Error, Invalid, NameKind, Result,
+    storage::{RepoTransaction, survivors},
+};
 
-const MOST_RECORDS: usize = 10_000;
+const MAX_RECORDS: usize = 10_000;
 /// About how much text an answer holds before it takes no further record.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// How many records are read at once, and how many records' relationships.
 const RECORDS_AT_ONCE: usize = 500;
 const ENDS_AT_ONCE: usize = 100;
@@ -34,8 +37,8 @@ type Selected = (usize, RecordId);
 impl Publishing<'_> {
     pub fn extract(&self, enquiry: &Enquiry) -> Result<Extract> {
         let (mut tx, deployed) = self.repo.read(Need::Overview)?;
-        if !(1..=MOST_RECORDS).contains(&enquiry.limit) {
-            return Err(Invalid::BadLimit { limit: enquiry.limit, most: MOST_RECORDS }.into());
+        if !(1..=MAX_RECORDS).contains(&enquiry.limit) {
+            return Err(Invalid::BadLimit { limit: enquiry.limit, most: MAX_RECORDS }.into());
         }
         let (mut extract, mut offers) = (Extract::default(), Offers::new());
         for (name, interest) in &enquiry.domains {
@@ -117,15 +120,15 @@ fn select(
         }
         Selection::Relationships { of, after } => {
             let mut probes = Vec::new();
-            for (place, end) in of.iter().enumerate() {
-                let after = after.filter(|_| place == 0).map_or(0, |id| id.0);
+            for (index, end) in of.iter().enumerate() {
+                let after = after.filter(|_| index == 0).map_or(0, |id| id.0);
                 let touches = |domain: &&Domain| {
                     domain.ends().iter().flatten().any(|(_, kind)| kind.target == Some(end.domain()))
                 };
                 let domains = offers.values().map(|offer| offer.domain).filter(touches);
                 probes.extend(
                     domains
-                        .map(|domain| (place, Probe { key: Space::Referrers.key(domain.id, end.0), after })),
+                        .map(|domain| (index, Probe { key: Space::Referrers.key(domain.id, end.0), after })),
                 );
             }
             let mut selected = Vec::new();
@@ -138,7 +141,7 @@ fn select(
                 let found = probes
                     .iter()
                     .zip(found)
-                    .flat_map(|(&(place, _), ids)| ids.into_iter().map(move |id| (place, RecordId(id))));
+                    .flat_map(|(&(index, _), ids)| ids.into_iter().map(move |id| (index, RecordId(id))));
                 selected.extend(found.take(room));
             }
             Ok(selected)
@@ -146,11 +149,11 @@ fn select(
     }
 }
 
-fn rest(selection: &Selection, (place, last): Selected) -> Selection {
+fn rest(selection: &Selection, (index, last): Selected) -> Selection {
     match selection {
-        Selection::Records(ids) => Selection::Records(ids[place + 1..].into()),
+        Selection::Records(ids) => Selection::Records(ids[index + 1..].into()),
         Selection::Relationships { of, .. } => {
-            Selection::Relationships { of: of[place..].into(), after: Some(last) }
+            Selection::Relationships { of: of[index..].into(), after: Some(last) }
         }
         Selection::All { domain, .. } => Selection::All { domain: domain.clone(), after: Some(last) },
     }
@@ -179,7 +182,7 @@ impl ExtractBuilder<'_> {
             }
             let mut targets = targets_of(tx, records.iter_mut().flatten())?;
             for record in records {
-                if self.bytes > MOST_BYTES {
+                if self.bytes > MAX_BYTES {
                     return Ok(taken);
                 }
                 if let Some(mut record) = record {
@@ -243,13 +246,13 @@ fn publish(
 ) -> Result<Option<Published>> {
     let Some(Offer { domain, fields, filter }) = offers.get(&id.domain()) else { return Ok(None) };
     let Some(record) = record else { return Ok(Some(Published::gone(id))) };
-    let kin = record.related_records();
-    let standing_for = survivors(tx, kin.iter().copied().map(Some).collect())?;
-    let absorbed = kin
+    let related = record.related_records();
+    let standing_for = survivors(tx, related.iter().copied().map(Some).collect())?;
+    let absorbed = related
         .into_iter()
         .zip(standing_for)
         .filter(|(_, survivor)| survivor.as_ref().is_some_and(|one| one.id == id));
-    let absorbed = absorbed.map(|(kin, _)| kin).collect();
+    let absorbed = absorbed.map(|(related, _)| related).collect();
     Ok(Some(Published { absorbed, ..Published::of(domain, record, fields, filter.as_ref()) }))
 }
 

@@ -9,8 +9,7 @@ use crosstie_store::AuditEntry;
 use super::{EntryQuery, EntryState, Quarantine, entry_named, stored_entry};
 use crate::{
     Error, Invalid, Result,
-    storage::RepoTransaction,
-    storage::exact_record,
+    storage::{RepoTransaction, exact_record},
     view::{BulkReport, EntryResult, ResultView},
 };
 
@@ -77,7 +76,7 @@ impl Quarantine<'_> {
         query: &EntryQuery,
         action: &EntryAction,
         cursor: Option<&str>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<BulkReport> {
         let (mut report, start) =
             (BulkReport { next: cursor.map(String::from), ..BulkReport::default() }, Instant::now());
@@ -93,7 +92,7 @@ impl Quarantine<'_> {
             let ids: Vec<_> =
                 entries.iter().filter(|entry| query.has_field(entry)).map(|entry| entry.id).collect();
             let done = tx.decide(domain, |engine| report.act(engine, &ids, &engine_action))?;
-            let is_stopping = reached.is_none() || start.elapsed() >= patience;
+            let is_stopping = reached.is_none() || start.elapsed() >= time_limit;
             if let Some(reached) = reached.filter(|_| is_stopping) {
                 report.remaining = tx.entry_count(reached, last, filter)?;
             }

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Deployed, Error, Page, Paging, Repo, Result, storage::RepoTransaction, storage::entity_key,
+    Deployed, Error, Page, Paging, Repo, Result,
+    storage::{RepoTransaction, entity_key},
     view::EntryView,
 };
 pub use actions::EntryAction;

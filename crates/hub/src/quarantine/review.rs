@@ -1,5 +1,7 @@
 //! What a steward needs to decide a quarantine entry.
 
+use std::collections::HashSet;
+
 use crosstie_engine::{self as engine, Need};
 use crosstie_model::RawEntity;
 
@@ -10,7 +12,7 @@ use crate::{
     view::{Candidate, EntryReview, EntryView, RecordView},
 };
 
-const MOST_CANDIDATES: usize = 10;
+const MAX_CANDIDATES: usize = 10;
 
 impl Quarantine<'_> {
     /// An entry beside the records that it may be, with the actions that the rules would now take.
@@ -19,10 +21,10 @@ impl Quarantine<'_> {
         let (domain, id) = entry_named(&deployed, name)?;
         self.repo.check(Need::Read { domain: &domain.name })?;
         let (masker, entry) = (self.repo.masker(&deployed.model, domain), stored_entry(&mut tx, id)?);
-        let ids = entry.linked.iter().chain(&entry.problem.candidates).take(MOST_CANDIDATES);
+        let ids = entry.linked.iter().chain(&entry.problem.candidates).take(MAX_CANDIDATES);
         let mut records: Vec<_> =
             survivors(&mut tx, ids.copied().map(Some).collect())?.into_iter().flatten().collect();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         records.retain(|record| record.life != engine::Life::Purged && seen.insert(record.id));
         // The source of a resolved entry may have left the model.
         let values = match domain.source(entry.source) {
@@ -44,7 +46,7 @@ impl Quarantine<'_> {
             candidates.push(Candidate {
                 record: RecordView::of(masker, record),
                 is_own,
-                scoring: crosstie_engine::score_against(domain, &values, record).filter(|_| !is_own),
+                scoring: engine::score_against(domain, &values, record).filter(|_| !is_own),
                 differs: differs.map(|field| field.name.to_string()).collect(),
                 can_link: !is_own && fits(engine::EntryAction::Link(record.id))?,
             });

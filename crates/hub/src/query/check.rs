@@ -203,8 +203,8 @@ impl Operator {
     }
 
     fn passes(self, field: &Field, values: &[&Value], operands: &[Value]) -> bool {
-        let stands = |value: &Value, place: usize, holds: fn(Ordering) -> bool| {
-            holds(compare_values(value, &operands[place]))
+        let stands = |value: &Value, index: usize, holds: fn(Ordering) -> bool| {
+            holds(compare_values(value, &operands[index]))
         };
         let any = |holds| values.iter().any(|value| stands(value, 0, holds));
         let any_text = |holds: fn(&str, &str) -> bool| {

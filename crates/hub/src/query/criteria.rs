@@ -9,11 +9,11 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{Invalid, Result};
 
-const LONGEST_SEARCH: usize = 1000;
-const MOST_CRITERIA: usize = 200;
+const MAX_SEARCH_BYTES: usize = 1000;
+const MAX_CRITERIA: usize = 200;
 /// For IDs, and for the values of all criteria together.
-const MOST_VALUES: usize = 1000;
-const MOST_SORT_KEYS: usize = 50;
+const MAX_VALUES: usize = 1000;
+const MAX_SORT_KEYS: usize = 50;
 
 /// A record is selected if it passes every part that is given.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, ToSchema)]
@@ -82,18 +82,18 @@ impl RecordQuery {
     }
 
     pub(crate) fn check_size(&self) -> Result<(), Invalid> {
-        if self.words().is_some_and(|words| words.len() > LONGEST_SEARCH) {
-            return Err(Invalid::SearchTooLong { limit: LONGEST_SEARCH });
+        if self.words().is_some_and(|words| words.len() > MAX_SEARCH_BYTES) {
+            return Err(Invalid::SearchTooLong { limit: MAX_SEARCH_BYTES });
         }
         let values = self.criteria.iter().map(|criterion| match criterion {
             Criterion::Value { values, .. } | Criterion::Tagged(values) => values.len(),
             _ => 0,
         });
         let sizes = [
-            ("criteria", self.criteria.len(), MOST_CRITERIA),
-            ("values", values.sum(), MOST_VALUES),
-            ("IDs", self.ids.as_ref().map_or(0, Vec::len), MOST_VALUES),
-            ("sort keys", self.sort.len(), MOST_SORT_KEYS),
+            ("criteria", self.criteria.len(), MAX_CRITERIA),
+            ("values", values.sum(), MAX_VALUES),
+            ("IDs", self.ids.as_ref().map_or(0, Vec::len), MAX_VALUES),
+            ("sort keys", self.sort.len(), MAX_SORT_KEYS),
         ];
         match sizes.into_iter().find(|(_, count, limit)| count > limit) {
             Some((kind, _, limit)) => Err(Invalid::QueryTooLarge { kind, limit }),

@@ -11,15 +11,15 @@ use crate::{
     access::Masker,
     error::quoted,
     intake::transaction_view,
-    storage::RepoTransaction,
-    storage::{entity_key, linked, surviving_record},
+    storage::{RepoTransaction, entity_key, linked, surviving_record},
     view::{
-        CopyStory, DestinationStory, EntryView, FieldStory, Origins, RecordView, Story, describe_progress,
+        DestinationStatus, EntityExplanation, EntryView, FieldOrigin, LinkedEntity, Origins, RecordView,
+        describe_progress,
     },
 };
 
 impl Records<'_> {
-    pub fn explain(&self, source: &str, entity_id: &str) -> Result<Story> {
+    pub fn explain(&self, source: &str, entity_id: &str) -> Result<EntityExplanation> {
         self.repo.check(Need::Read { domain: self.domain })?;
         let is_subscription = self.repo.model()?.source(self.domain, source)?.1.is_subscription;
         let subscription = if is_subscription {
@@ -50,7 +50,7 @@ impl Records<'_> {
             (None, None) => Some("Its record was purged".into()),
             (None, Some(_)) => None,
         });
-        Ok(Story {
+        Ok(EntityExplanation {
             source: source.name.to_string(),
             entity_id: entity_id.trim().into(),
             subscription,
@@ -74,7 +74,7 @@ impl Records<'_> {
         let record = surviving_record(&mut tx, masker.domain, id)?;
         let copy = |replica: &Replica| {
             let link = replica.link()?;
-            Some(CopyStory {
+            Some(LinkedEntity {
                 source: masker.model.source_name(replica.source).into(),
                 entity_id: link.identity.id.to_string(),
                 linked: how_linked(link),
@@ -102,13 +102,13 @@ fn destinations(
     tx: &mut RepoTransaction<'_>,
     masker: Masker,
     record: &Record,
-) -> Result<Vec<DestinationStory>> {
+) -> Result<Vec<DestinationStatus>> {
     let ledger = tx.ledger(masker.domain.id)?;
     Ok(masker
         .domain
         .sources
         .iter()
-        .flat_map(|to| destination_stories(masker, record, to, ledger.source(to.id).state))
+        .flat_map(|to| destination_statuses(masker, record, to, ledger.source(to.id).state))
         .collect())
 }
 
@@ -128,11 +128,11 @@ fn origin(origin: &LinkOrigin) -> String {
     }
 }
 
-fn fields(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Vec<FieldStory> {
+fn fields(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Vec<FieldOrigin> {
     let names = |sources: &[_]| sources.iter().map(|&source| model.source_name(source).to_string()).collect();
-    let story = |field: &Field| {
+    let describe = |field: &Field| {
         let slot = record.slots.get(field.id)?;
-        Some(FieldStory {
+        Some(FieldOrigin {
             field: field.name.to_string(),
             value: masker.value(field.id, &slot.value),
             source: model.source_name(slot.source).into(),
@@ -141,18 +141,18 @@ fn fields(masker @ Masker { model, domain, .. }: Masker, record: &Record) -> Vec
             agreement: names(&slot.agreement),
         })
     };
-    domain.fields.iter().filter_map(story).collect()
+    domain.fields.iter().filter_map(describe).collect()
 }
 
 /// One for each of the source's copies of the record, or one that says why there is none.
-pub(crate) fn destination_stories(
+pub(crate) fn destination_statuses(
     masker: Masker,
     record: &Record,
     to: &Source,
     state: SourceState,
-) -> Vec<DestinationStory> {
+) -> Vec<DestinationStatus> {
     let Some(channel) = &to.channel else { return Vec::new() };
-    let story = |entity_id, waiting| DestinationStory { source: to.name.to_string(), entity_id, waiting };
+    let describe = |entity_id, waiting| DestinationStatus { source: to.name.to_string(), entity_id, waiting };
     let absence = || match (record.is_live(), channel.creates, &channel.when) {
         (false, ..) => "It has no copy, and the record is end-dated.",
         (_, false, _) => "It has no copy, and takes no creates.",
@@ -180,9 +180,9 @@ pub(crate) fn destination_stories(
         for field in replica.disputes().filter_map(|(field, _)| masker.domain.field(field)) {
             waiting += &format!(" It will not hold `{}` as it is sent.", field.name);
         }
-        story(replica.link().map(|link| link.identity.id.to_string()), waiting)
+        describe(replica.link().map(|link| link.identity.id.to_string()), waiting)
     };
-    let stories: Vec<_> =
+    let statuses: Vec<_> =
         record.replicas.iter().filter(|replica| replica.source == to.id).map(of_replica).collect();
-    if stories.is_empty() { vec![story(None, absence().into())] } else { stories }
+    if statuses.is_empty() { vec![describe(None, absence().into())] } else { statuses }
 }

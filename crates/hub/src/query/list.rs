@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// How many positions one scan remembers for the pages that follow, if it sorts by one key. More keys share that room.
-const MOST_AHEAD: usize = 50_000;
+const MAX_CACHED_POSITIONS: usize = 50_000;
 const LISTS_KEPT: usize = 8;
 
 /// A page of a list, and the length of the whole.
@@ -161,8 +161,11 @@ impl<'l> List<'l> {
         let is_stored_order = self.sorter.is_oldest_first();
         let start =
             after.and_then(SortPosition::record).filter(|id| is_stored_order && id.domain() == domain);
-        let room =
-            if is_stored_order { limit + 1 } else { (MOST_AHEAD / self.query.sort.len()).max(limit + 1) };
+        let room = if is_stored_order {
+            limit + 1
+        } else {
+            (MAX_CACHED_POSITIONS / self.query.sort.len()).max(limit + 1)
+        };
         let (mut first, mut count) = (BinaryHeap::new(), 0);
         self.compiled.each_match(tx, start, |record| {
             count += 1;
@@ -180,7 +183,7 @@ impl<'l> List<'l> {
     fn cursor_prefix(&self) -> [u8; 4] {
         let digest =
             blake3::hash(format!("{} {:?}", self.compiled.masker.domain.id, self.query.sort).as_bytes());
-        std::array::from_fn(|place| digest.as_bytes()[place])
+        std::array::from_fn(|index| digest.as_bytes()[index])
     }
 
     fn write_cursor(&self, total: u64, after: &SortPosition) -> String {

@@ -21,7 +21,7 @@ use crate::{Repo, Result, storage::Opened};
 pub(crate) use compiled::CompiledQuery;
 pub use criteria::{Criterion, Join, Operator, Order, RecordParameters, RecordQuery, SortKey, TimeRange};
 pub(crate) use due::due_requests_of;
-pub(crate) use explain::destination_stories;
+pub(crate) use explain::destination_statuses;
 pub use holdings::Holding;
 pub use list::CountedPage;
 pub(crate) use list::SortCache;

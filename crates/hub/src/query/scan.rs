@@ -6,14 +6,19 @@ use crosstie_engine::{Facts, Probe, Record, Space, Stem, WordPage};
 use crosstie_model::{DomainId, RecordId};
 use crosstie_store::Limit;
 
-use crate::{Result, access::Masker, paging::FEW_ROWS, storage::RepoTransaction, storage::records_under};
+use crate::{
+    Result,
+    access::Masker,
+    paging::FEW_ROWS,
+    storage::{RepoTransaction, records_under},
+};
 
 /// So few records are read sooner than another word's pages.
-const FEW: usize = 4;
-const MOST_STEMS: usize = 6;
+const FEW_CANDIDATES: usize = 4;
+const MAX_STEMS: usize = 6;
 /// The first look at the search index takes in one block, so that a common word is answered from there. Each further
 /// look takes in four times as many, up to this.
-const MOST_BLOCKS_AT_ONCE: usize = 64;
+const MAX_BLOCKS_AT_ONCE: usize = 64;
 
 /// Where the records that can match are to be found.
 pub(super) enum Index {
@@ -33,10 +38,10 @@ pub(super) struct Scan<'m> {
     masker: Masker<'m>,
     /// The last record that was read.
     reached: RecordId,
-    way: Way,
+    mode: ScanMode,
 }
 
-enum Way {
+enum ScanMode {
     Ascending,
     Descending,
     Referrers(RecordId),
@@ -60,37 +65,41 @@ impl<'m> Scan<'m> {
         after: Option<RecordId>,
     ) -> Result<Self> {
         let after = after.unwrap_or(RecordId::floor(masker.domain.id));
-        let way = match index {
-            Index::None => Way::Ascending,
-            Index::Referrers(target) => Way::Referrers(target),
-            Index::Ids(ids) => Way::Ids(sorted_above(ids, after), None),
+        let mode = match index {
+            Index::None => ScanMode::Ascending,
+            Index::Referrers(target) => ScanMode::Referrers(target),
+            Index::Ids(ids) => ScanMode::Ids(sorted_above(ids, after), None),
             Index::Words { mut stems, named } => {
-                stems.truncate(MOST_STEMS);
+                stems.truncate(MAX_STEMS);
                 let mut unread = VecDeque::from(blocks_in_use(tx, masker.domain.id)?);
                 unread.retain(|&block| block >= WordPage::block_of(after));
-                Way::Ids(VecDeque::new(), Some(WordBlocks { stems, named, unread, width: 1 }))
+                ScanMode::Ids(VecDeque::new(), Some(WordBlocks { stems, named, unread, width: 1 }))
             }
         };
-        Ok(Self { masker, reached: after, way })
+        Ok(Self { masker, reached: after, mode })
     }
 
     /// No index is read backwards, so this goes through every record.
     pub fn descending(masker: Masker<'m>, before: Option<RecordId>) -> Self {
-        Self { masker, reached: before.unwrap_or(RecordId::ceiling(masker.domain.id)), way: Way::Descending }
+        Self {
+            masker,
+            reached: before.unwrap_or(RecordId::ceiling(masker.domain.id)),
+            mode: ScanMode::Descending,
+        }
     }
 
     /// None at the end.
     pub fn next(&mut self, tx: &mut RepoTransaction<'_>, limit: Limit) -> Result<Option<Vec<Record>>> {
         let (domain, few) = (self.masker.domain.id, limit.rows.min(FEW_ROWS));
-        let records = match &mut self.way {
-            Way::Ascending => tx.records_after(self.reached, limit)?,
-            Way::Descending => tx.records_before(self.reached, RecordId::floor(domain), limit)?,
-            Way::Referrers(target) => records_under(
+        let records = match &mut self.mode {
+            ScanMode::Ascending => tx.records_after(self.reached, limit)?,
+            ScanMode::Descending => tx.records_before(self.reached, RecordId::floor(domain), limit)?,
+            ScanMode::Referrers(target) => records_under(
                 tx,
                 Probe { key: Space::Referrers.key(domain, target.0), after: self.reached.0 },
                 few,
             )?,
-            Way::Ids(ids, blocks) => {
+            ScanMode::Ids(ids, blocks) => {
                 while let Some(blocks) =
                     blocks.as_mut().filter(|blocks| ids.is_empty() && !blocks.unread.is_empty())
                 {
@@ -111,7 +120,7 @@ impl<'m> Scan<'m> {
 impl WordBlocks {
     fn next_ids(&mut self, tx: &mut RepoTransaction<'_>, masker: Masker) -> Result<Vec<RecordId>> {
         let blocks: Vec<_> = self.unread.drain(..self.width.min(self.unread.len())).collect();
-        self.width = MOST_BLOCKS_AT_ONCE.min(self.width * 4);
+        self.width = MAX_BLOCKS_AT_ONCE.min(self.width * 4);
         let mut ids: Vec<_> =
             self.named.iter().copied().filter(|&id| blocks.contains(&WordPage::block_of(id))).collect();
         ids.extend(candidates(masker, tx, &mut self.stems, blocks)?);
@@ -141,21 +150,21 @@ fn candidates(
     mut blocks: Vec<u32>,
 ) -> Result<Vec<RecordId>> {
     let mut ids = Vec::new();
-    for place in 0..stems.len() {
-        let mut hits = tx.records_with(masker.domain.id, &stems[place], &blocks)?;
+    for index in 0..stems.len() {
+        let mut hits = tx.records_with(masker.domain.id, &stems[index], &blocks)?;
         if masker.visible_fields().any(|field| field.masked) {
-            hits.extend(tx.records_with(masker.domain.id, &stems[place].masked(), &blocks)?);
+            hits.extend(tx.records_with(masker.domain.id, &stems[index].masked(), &blocks)?);
             hits.sort_unstable();
         }
         if hits.len() < ids.len() {
-            stems[..=place].rotate_right(1);
+            stems[..=index].rotate_right(1);
         }
-        ids = if place == 0 {
+        ids = if index == 0 {
             hits
         } else {
             ids.into_iter().filter(|id| hits.binary_search(id).is_ok()).collect()
         };
-        if ids.len() <= FEW {
+        if ids.len() <= FEW_CANDIDATES {
             break;
         }
         blocks = ids.iter().copied().map(WordPage::block_of).collect();

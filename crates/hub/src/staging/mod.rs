@@ -99,7 +99,7 @@ impl StagingArea<'_> {
                 return Ok(first);
             }
             let batch = add_to(&mut tx, area, entities)?;
-            key.iter().try_for_each(|(key, digest)| tx.file_batch_under(&batch, key, digest))?;
+            key.iter().try_for_each(|(key, digest)| tx.put_idempotency_key(&batch, key, digest))?;
             let view = BatchView::of(area.masker, &batch, tx.verdicts(batch.id)?);
             tx.commit().map(|()| view)
         })

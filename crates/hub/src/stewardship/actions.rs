@@ -12,8 +12,7 @@ use crate::{
     access::Masker,
     flow::HeldFlows,
     quarantine::field_names,
-    storage::RepoTransaction,
-    storage::{entity_key, exact_record, surviving_record, versions},
+    storage::{RepoTransaction, entity_key, exact_record, surviving_record, versions},
     view::{LinkView, RecordView},
 };
 
@@ -112,7 +111,7 @@ impl Stewardship<'_> {
         let view = RecordView::of(masker, &exact_record(&mut tx, domain, &shown.to_string())?);
         tx.commit_audited(entry)?;
         if *action == RecordAction::Purge {
-            self.forget_old_pages();
+            self.truncate_write_log();
         }
         Ok(view)
     }

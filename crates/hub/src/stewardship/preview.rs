@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// How many of the records that refer to the one in hand are looked at.
-const MOST_FOLLOWED: usize = 200;
+const MAX_PREVIEWED_RECORDS: usize = 200;
 
 impl Stewardship<'_> {
     /// It is refused just as the action would be.
@@ -18,13 +18,13 @@ impl Stewardship<'_> {
         let (mut tx, deployed) = self.repo.read(Need::Steward)?;
         let masker = self.repo.masker(&deployed.model, deployed.domain(self.domain)?);
         let id = self.check_action(&mut tx, masker, id, action, None)?;
-        let mut engine = tx.engine(masker.domain)?.with_cascade_budget(MOST_FOLLOWED);
+        let mut engine = tx.engine(masker.domain)?.with_cascade_budget(MAX_PREVIEWED_RECORDS);
         let shown = action.run(&mut engine, &deployed, masker, id)?;
         let mut changes = engine.preview_changes()?;
         changes.records.sort_by_key(|record| record.id.domain() != id.domain());
-        let is_whole = changes.is_whole && changes.records.len() <= MOST_FOLLOWED;
+        let is_whole = changes.is_whole && changes.records.len() <= MAX_PREVIEWED_RECORDS;
         let mut requests = Vec::new();
-        for record in changes.records.iter().take(MOST_FOLLOWED) {
+        for record in changes.records.iter().take(MAX_PREVIEWED_RECORDS) {
             requests.extend(due_requests_of(self.repo, &mut engine, masker.model, record)?);
         }
         let mut view = |id| engine.record(id).map(|record| RecordView::of(masker, &record));

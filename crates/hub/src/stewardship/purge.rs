@@ -33,7 +33,7 @@ impl Stewardship<'_> {
         }
         walk(&mut tx, domain.id, |tx, records, _| {
             let live = records.iter().filter(|record| record.is_live());
-            tx.add_notices(
+            tx.add_record_events(
                 self.repo.hub.now(),
                 &live.map(|record| RecordEvent::of(domain, record, ChangeKind::Deleted)).collect::<Vec<_>>(),
             );
@@ -57,13 +57,13 @@ impl Stewardship<'_> {
             revisit_domain(&mut tx, referrer)?;
         }
         tx.commit_audited(AuditEntry::new("clear_domain").within(domain).with(format!("{records} records")))?;
-        self.forget_old_pages();
+        self.truncate_write_log();
         Ok(records)
     }
 
     /// The erasure has been committed, so a failure here is no reason to say that it was not.
-    pub(crate) fn forget_old_pages(&self) {
-        if let Err(error) = self.repo.hub.store().forget_old_pages() {
+    pub(crate) fn truncate_write_log(&self) {
+        if let Err(error) = self.repo.hub.store().truncate_write_log() {
             tracing::warn!("erased values may still be in the database's log: {error}");
         }
     }
@@ -81,8 +81,8 @@ fn erase_from_batches(tx: &mut RepoTransaction<'_>, domain: &Domain, erasure: &E
             let mut verdicts =
                 tx.verdicts_around(part.first)?.filter(|verdicts| verdicts.first == part.first);
             let mut is_changed = false;
-            for (place, entity) in part.items.iter_mut().enumerate() {
-                let verdict = verdicts.as_mut().and_then(|verdicts| verdicts.items.get_mut(place));
+            for (index, entity) in part.items.iter_mut().enumerate() {
+                let verdict = verdicts.as_mut().and_then(|verdicts| verdicts.items.get_mut(index));
                 let claims_it = erasure.is_named_by(entity)
                     && linked(tx, domain, source, entity.id().unwrap_or_default())?.is_none();
                 if claims_it || erasure.covers_entity(source, entity, verdict.as_deref()) {

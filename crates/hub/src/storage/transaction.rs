@@ -9,7 +9,7 @@ use std::{
 
 use crosstie_engine::{Changes, Engine, Need};
 use crosstie_model::{Domain, DomainId};
-use crosstie_store::{AuditEntry, Lock, Patience, Transaction};
+use crosstie_store::{AuditEntry, Lock, LockWait, Transaction};
 
 use crate::{Deployed, Error, Repo, Result};
 
@@ -71,7 +71,7 @@ impl Repo {
     pub(crate) fn write_ungrouped(&self, need: Need) -> Result<Opened<'_>> {
         self.check(need)?;
         let mut tx = self.hub.store().write_in(&self.name)?;
-        tx.lock(Lock::Model(self.valid_name()?), Patience::Wait)?;
+        tx.lock(Lock::Model(self.valid_name()?), LockWait::Forever)?;
         RepoTransaction::open(self, tx, Locks::Groups(Vec::new()))
     }
 }
@@ -84,15 +84,15 @@ impl<'r> RepoTransaction<'r> {
 
     /// For a worker. None while a model is being deployed: that may take long, and other repositories need the worker.
     pub fn for_worker(repo: &'r Repo, mut tx: Transaction<'r>) -> Result<Option<Opened<'r>>> {
-        let has_model = tx.lock(Lock::Model(&repo.name), Patience::GiveUp)?;
+        let has_model = tx.lock(Lock::Model(&repo.name), LockWait::Never)?;
         has_model.then(|| Self::open(repo, tx, Locks::Groups(Vec::new()))).transpose()
     }
 
     /// For accepting batches, which goes on during a deployment. With `may_process`, and no deployment under way, it can
     /// also lock a group.
     pub fn for_intake(repo: &'r Repo, mut tx: Transaction<'r>, may_process: bool) -> Result<Opened<'r>> {
-        let has_model = may_process && tx.lock(Lock::Model(&repo.name), Patience::GiveUp)?;
-        tx.lock(Lock::Intake(&repo.name), Patience::Wait)?;
+        let has_model = may_process && tx.lock(Lock::Model(&repo.name), LockWait::Never)?;
+        tx.lock(Lock::Intake(&repo.name), LockWait::Forever)?;
         Self::open(repo, tx, if has_model { Locks::Groups(Vec::new()) } else { Locks::None })
     }
 
@@ -104,7 +104,7 @@ impl<'r> RepoTransaction<'r> {
             false => (repo.hub.store().write_in(&repo.name)?, Locks::Deployment),
         };
         if !dry_run {
-            tx.lock(Lock::Deploy(&repo.name), Patience::Wait)?;
+            tx.lock(Lock::Deploy(&repo.name), LockWait::Forever)?;
         }
         let deployed = match tx.deployment(&repo.name)? {
             Some(_) => repo.deployed(&mut tx)?,
@@ -132,16 +132,16 @@ impl<'r> RepoTransaction<'r> {
 
     /// For more than one group, use [`Self::lock_groups`].
     pub fn lock_group(&mut self, domain: &Domain) -> Result<()> {
-        self.try_lock_group(domain, Patience::Wait)?.then_some(()).ok_or_else(Error::bug)
+        self.try_lock_group(domain, LockWait::Forever)?.then_some(()).ok_or_else(Error::bug)
     }
 
     /// Says whether the lock was taken.
-    pub fn try_lock_group(&mut self, domain: &Domain, patience: Patience) -> Result<bool> {
+    pub fn try_lock_group(&mut self, domain: &Domain, wait: LockWait) -> Result<bool> {
         if self.is_writer_of(domain) {
             return Ok(true);
         }
         let Locks::Groups(held) = &mut self.locks else { return Ok(false) };
-        let is_taken = self.tx.lock(Lock::Group(group_of(domain)), patience)?;
+        let is_taken = self.tx.lock(Lock::Group(group_of(domain)), wait)?;
         held.extend(is_taken.then(|| group_of(domain)));
         Ok(is_taken)
     }

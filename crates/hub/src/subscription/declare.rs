@@ -47,8 +47,8 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
     check_authority(repo, earlier, &later)?;
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     for subscription in declared(earlier, &later) {
-        if let Some(circle) = circle(repo, &later, subscription) {
-            errors.push(circle);
+        if let Some(import_cycle) = import_cycle(repo, &later, subscription) {
+            errors.push(import_cycle);
             continue;
         }
         let enquiry = Enquiry::of(subscription, Selection::Records(Vec::new()), 1);
@@ -76,7 +76,7 @@ pub(crate) fn check_subscriptions(repo: &Repo, text: &str) -> Result<Vec<String>
 }
 
 /// Records that came back to their own domain would come in as new ones, without end.
-fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
+fn import_cycle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<ModelProblem> {
     if subscription.remote.is_some() {
         return None;
     }
@@ -87,7 +87,7 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
         );
         let (mut seen, mut frontier) =
             (BTreeSet::new(), vec![(subscription.publisher.clone(), import.from.clone())]);
-        while let Some(place @ (name, domain)) = &frontier.pop() {
+        while let Some(upstream @ (name, domain)) = &frontier.pop() {
             let other: Option<Arc<Deployed>> = repo.hub.repo(name, Caller::system()).model().ok();
             let model = if name.as_str() == repo.name() {
                 Some(later)
@@ -96,9 +96,9 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
             };
             frontier.extend(
                 model
-                    .filter(|_| seen.insert(place.clone()))
+                    .filter(|_| seen.insert(upstream.clone()))
                     .into_iter()
-                    .flat_map(|model| feeders(model, domain)),
+                    .flat_map(|model| publishers_of(model, domain)),
             );
         }
         seen.contains(&home)
@@ -111,7 +111,7 @@ fn circle(repo: &Repo, later: &Model, subscription: &Subscription) -> Option<Mod
 }
 
 /// The repositories and domains of this hub that a domain imports from.
-fn feeders<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Text)> + use<'m> {
+fn publishers_of<'m>(model: &'m Model, domain: &str) -> impl Iterator<Item = (Text, Text)> + use<'m> {
     let into = model.domain_named(domain).map(|domain| domain.id);
     let local = model.subscriptions.iter().filter(|subscription| subscription.remote.is_none());
     local.flat_map(move |subscription| {

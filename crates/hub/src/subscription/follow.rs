@@ -25,10 +25,10 @@ use crate::{
 };
 
 /// How long a long poll lasts. Events that are posted meanwhile, and a stopping server, wait for its end.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two looks that find nothing, however busy the hub is with other things.
 const PAUSE: Duration = Duration::from_millis(100);
-const LOOK_FOR_NEW: Duration = Duration::from_millis(250);
+const DISCOVERY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Keeps a thread for each subscription, so that a publisher that does not answer holds up no other.
 pub(crate) fn follow_all(hub: &Hub, stopping: &Arc<AtomicBool>) {
@@ -46,7 +46,7 @@ pub(crate) fn follow_all(hub: &Hub, stopping: &Arc<AtomicBool>) {
                     .or_insert_with(|| thread::spawn(move || while follow(&repo, &name, &stopping) {}));
             }
         }
-        thread::sleep(LOOK_FOR_NEW);
+        thread::sleep(DISCOVERY_INTERVAL);
     }
     followers.into_values().for_each(|thread| drop(thread.join()));
 }
@@ -62,7 +62,7 @@ fn follow(repo: &Repo, name: &str, stopping: &AtomicBool) -> bool {
         Ok(Turn::Idle) if subscriber.wait_for_remote_events() => {}
         Ok(Turn::Idle) | Err(_) => {
             thread::sleep(PAUSE);
-            changed.wait_timeout(LOOK_AGAIN - PAUSE);
+            changed.wait_timeout(POLL_INTERVAL - PAUSE);
         }
     }
     !stopping.load(Ordering::SeqCst)
@@ -78,7 +78,7 @@ impl Subscriber {
                 return Ok(false);
             }
             let (paging, start) = (Paging { limit: Some(1), cursor: view.position }, Instant::now());
-            let page = repo.hub.publisher_of(subscription)?.events(&paging, LOOK_AGAIN)?;
+            let page = repo.hub.publisher_of(subscription)?.events(&paging, POLL_INTERVAL)?;
             Ok(!page.items.is_empty() || start.elapsed() > PAUSE)
         };
         subscription.remote.is_some() && poll().unwrap_or(false)
@@ -115,7 +115,7 @@ impl Subscribing<'_> {
                 Err(error) => return Err(error),
             }
         }
-        run.error = self.runner()?.position()?.failure.map(|trouble| trouble.message);
+        run.error = self.runner()?.position()?.failure.map(|failure| failure.message);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use crosstie_engine::{Need, subscription::Position};
 use crosstie_model::{Domain, DomainId, Model, Source, Subscription};
-use crosstie_store::{Lock, Patience};
+use crosstie_store::{Lock, LockWait};
 
 use crate::{Deployed, Error, NameKind, Repo, Result, storage::RepoTransaction};
 pub(crate) use declare::{check_authority, check_subscriptions, retire_imports};
@@ -28,7 +28,7 @@ pub use requests::{PostedEvent, PublishedId};
 struct Subscriber {
     repo: Repo,
     deployed: Arc<Deployed>,
-    place: usize,
+    index: usize,
 }
 
 /// One of a repository's subscriptions, by its name.
@@ -43,9 +43,9 @@ impl Subscribing<'_> {
         let name = self.subscription;
         let deployed = self.repo.read(need)?.1;
         let known = deployed.model.subscriptions.iter().map(|subscription| subscription.name.as_str());
-        let place = known.clone().position(|known| known == name);
-        let place = place.ok_or_else(|| Error::unknown_name(NameKind::Subscription, name, known))?;
-        Ok(Subscriber { repo: self.repo.clone(), deployed, place })
+        let index = known.clone().position(|known| known == name);
+        let index = index.ok_or_else(|| Error::unknown_name(NameKind::Subscription, name, known))?;
+        Ok(Subscriber { repo: self.repo.clone(), deployed, index })
     }
 }
 
@@ -55,7 +55,7 @@ impl Subscriber {
     }
 
     fn subscription(&self) -> &Subscription {
-        &self.deployed.model.subscriptions[self.place]
+        &self.deployed.model.subscriptions[self.index]
     }
 
     fn read(&self) -> Result<RepoTransaction<'_>> {
@@ -98,5 +98,5 @@ impl Subscriber {
 
 fn lock_position(tx: &mut RepoTransaction<'_>, subscription: &Subscription) -> Result<bool> {
     let repo = tx.repo();
-    Ok(tx.lock(Lock::Name(&format!("subscription {}/{}", repo.name, subscription.name)), Patience::Wait)?)
+    Ok(tx.lock(Lock::Name(&format!("subscription {}/{}", repo.name, subscription.name)), LockWait::Forever)?)
 }

@@ -8,8 +8,8 @@ use crosstie_model::{RemoteHub, Subscription};
 use crate::{Caller, Error, Hub, Paging, Repo, Result, view::EventPage};
 
 pub trait Publisher: Send + Sync {
-    /// If there are none, it may wait up to `patience` for one.
-    fn events(&self, paging: &Paging, patience: Duration) -> Result<EventPage>;
+    /// If there are none, it may wait up to `timeout` for one.
+    fn events(&self, paging: &Paging, timeout: Duration) -> Result<EventPage>;
     fn extract(&self, enquiry: &Enquiry) -> Result<Extract>;
 }
 
@@ -30,16 +30,16 @@ impl Remotes for NoRemotes {
 
 impl Publisher for Repo {
     fn events(&self, paging: &Paging, _: Duration) -> Result<EventPage> {
-        self.publishing().events(paging).map_err(absence)
+        self.publishing().events(paging).map_err(as_publisher_error)
     }
 
     fn extract(&self, enquiry: &Enquiry) -> Result<Extract> {
-        self.publishing().extract(enquiry).map_err(absence)
+        self.publishing().extract(enquiry).map_err(as_publisher_error)
     }
 }
 
 /// To the subscriber's callers, "no repository" would be about their own.
-fn absence(error: Error) -> Error {
+fn as_publisher_error(error: Error) -> Error {
     if let Error::NoRepository(_) = error { Error::Publisher(error.to_string()) } else { error }
 }
 

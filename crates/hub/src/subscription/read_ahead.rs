@@ -7,7 +7,7 @@ use crosstie_engine::subscription::{Enquiry, Extract, Position};
 use super::Subscriber;
 
 /// The feed would correct what is older, but only once the catch-up has ended.
-const FRESH: Duration = Duration::from_secs(5);
+const MAX_AGE: Duration = Duration::from_secs(5);
 
 /// Losing it costs only a second read.
 pub(crate) struct ReadAhead {
@@ -21,7 +21,7 @@ pub(crate) struct ReadAhead {
 impl ReadAhead {
     pub(super) fn answer_to(self, enquiry: &Enquiry, position: &Position) -> Option<Extract> {
         let is_next = self.after_turns == position.turns && self.enquiry == *enquiry;
-        (is_next && self.read_at.elapsed() < FRESH).then_some(self.extract)
+        (is_next && self.read_at.elapsed() < MAX_AGE).then_some(self.extract)
     }
 }
 

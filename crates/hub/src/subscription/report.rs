@@ -55,7 +55,7 @@ pub(crate) fn subscription_view(
     let position = tx.position(&repo.name, source)?;
     let state = match &position.failure {
         _ if is_paused(tx, subscription)? => SubscriptionState::Paused,
-        Some(trouble) if trouble.stops_all => SubscriptionState::Failing,
+        Some(failure) if failure.stops_all => SubscriptionState::Failing,
         _ if !subscription.follows => SubscriptionState::Listening,
         _ if position.cursor.is_none()
             || position.version == 0
@@ -80,9 +80,9 @@ pub(crate) fn subscription_view(
         lag,
         queued: tx.subscription_task_count(&repo.name, source)?,
         counts: counts.into_iter().collect(),
-        failing_since: position.failure.as_ref().map(|trouble| trouble.since.to_string()),
-        retry_at: position.failure.as_ref().map(|trouble| trouble.retry_at.to_string()),
-        last_error: position.failure.map(|trouble| trouble.message),
+        failing_since: position.failure.as_ref().map(|failure| failure.since.to_string()),
+        retry_at: position.failure.as_ref().map(|failure| failure.retry_at.to_string()),
+        last_error: position.failure.map(|failure| failure.message),
     })
 }
 

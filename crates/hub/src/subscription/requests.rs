@@ -15,10 +15,10 @@ use super::{Subscriber, Subscribing, turn::is_paused};
 use crate::{
     Error, Invalid, Missing, NameKind, Result, UnknownName, WrongState,
     storage::{RepoTransaction, entity_key},
-    view::{Accepted, Subscribed},
+    view::{AcceptedEvents, SubscribeResult},
 };
 
-/// In the publisher's plan. An event of its feed can be posted as it is.
+/// In the publisher's terms. An event of its feed can be posted as it is.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 pub struct PostedEvent {
     #[serde(rename = "type")]
@@ -27,7 +27,7 @@ pub struct PostedEvent {
     pub record: String,
 }
 
-/// A record, in the publisher's plan.
+/// A record, in the publisher's terms.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PublishedId {
@@ -37,7 +37,7 @@ pub struct PublishedId {
 
 impl Subscribing<'_> {
     /// They are on disk when this returns, or none is.
-    pub fn post_events(&self, events: &[PostedEvent]) -> Result<Accepted> {
+    pub fn post_events(&self, events: &[PostedEvent]) -> Result<AcceptedEvents> {
         let name = self.subscription;
         let subscriber = self.subscriber(Need::Send { source: name })?;
         let mut named = Vec::new();
@@ -45,7 +45,7 @@ impl Subscribing<'_> {
             let at = |cause| Invalid::BadEvent { index, cause: Box::new(cause) };
             named.extend(subscriber.record_named_by(event).map_err(at)?);
         }
-        let accepted = Accepted { accepted: named.len(), dropped: events.len() - named.len() };
+        let accepted = AcceptedEvents { accepted: named.len(), dropped: events.len() - named.len() };
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Send { source: name })?;
         let source = deployed.model.subscription_named(name).ok_or(WrongState::ModelChanged)?.source;
         tx.add_subscription_tasks(&self.repo.name, source, &SubscriptionTask::records(named))?;
@@ -53,11 +53,11 @@ impl Subscribing<'_> {
     }
 
     /// Imports a record whatever its filter, action or strategy says, and a relationship's ends with it.
-    pub fn subscribe(&self, wanted: &PublishedId) -> Result<Subscribed> {
+    pub fn subscribe(&self, wanted: &PublishedId) -> Result<SubscribeResult> {
         let name = self.subscription;
         let subscriber = self.subscriber(Need::Steward)?;
         let (import, id) = subscriber.locate(wanted)?;
-        let extract = subscriber.ask_about(id)?;
+        let extract = subscriber.extract_one(id)?;
         let mut tx = subscriber.write(&subscriber.groups())?.ok_or(WrongState::ModelChanged)?;
         let source = subscriber.subscription().source;
         let plan = subscriber.plan(&extract, &tx.position(&self.repo.name, source)?)?;
@@ -65,7 +65,7 @@ impl Subscribing<'_> {
             return Err(WrongState::SourcePaused { name: name.into() }.into());
         }
         check_is_live(&plan, &extract, import, id)?;
-        subscriber.take_in(&mut tx, &ImportContext::new(&plan, &extract, ImportTrigger::Request))?;
+        subscriber.import_records(&mut tx, &ImportContext::new(&plan, &extract, ImportTrigger::Request))?;
         // A turn may have brought a newer state since this one was read.
         let read = extract.records.iter().chain(&extract.related).map(|record| record.id);
         tx.add_subscription_tasks(&self.repo.name, source, &SubscriptionTask::records(read.collect()))?;
@@ -76,11 +76,11 @@ impl Subscribing<'_> {
         tx.commit_audited(
             AuditEntry::new("subscribe").within(domain).to(record).with(format!("{name}/{id}")),
         )?;
-        Ok(Subscribed { subscribed: record.is_some(), record: record.map(|id| id.to_string()), message })
+        Ok(SubscribeResult { subscribed: record.is_some(), record: record.map(|id| id.to_string()), message })
     }
 
     /// The link goes and the values stay. It needs no publisher, and works before the record was ever imported.
-    pub fn unsubscribe(&self, unwanted: &PublishedId) -> Result<Subscribed> {
+    pub fn unsubscribe(&self, unwanted: &PublishedId) -> Result<SubscribeResult> {
         let name = self.subscription;
         let subscriber = self.subscriber(Need::Steward)?;
         let (import, id) = subscriber.locate(unwanted)?;
@@ -96,7 +96,7 @@ impl Subscribing<'_> {
         )?;
         let kept = record.map(|record| format!("Record {record} keeps its values. ")).unwrap_or_default();
         let message = format!("{kept}Only `subscribe` brings {id} in again.");
-        Ok(Subscribed { subscribed: false, record: record.map(|id| id.to_string()), message })
+        Ok(SubscribeResult { subscribed: false, record: record.map(|id| id.to_string()), message })
     }
 
     /// Why a publisher's record is or is not in this domain, going by its state at the publisher now.
@@ -104,7 +104,7 @@ impl Subscribing<'_> {
         let subscriber = self.subscriber(Need::Read { domain })?;
         let Ok(id) = record.trim().parse() else { return Ok(None) };
         let explain = || {
-            let extract = subscriber.ask_about(id)?;
+            let extract = subscriber.extract_one(id)?;
             let mut tx = subscriber.read()?;
             let plan = subscriber
                 .plan(&extract, &tx.position(&self.repo.name, subscriber.subscription().source)?)?;
@@ -153,7 +153,7 @@ impl Subscriber {
         Ok((import, published.record.trim().parse().map_err(|_| not_in(import, &published.record))?))
     }
 
-    fn ask_about(&self, id: RecordId) -> Result<Extract> {
+    fn extract_one(&self, id: RecordId) -> Result<Extract> {
         let enquiry = Enquiry::of(self.subscription(), Selection::Records(vec![id]), 1);
         self.repo.hub.publisher_of(self.subscription())?.extract(&enquiry)
     }
@@ -166,8 +166,8 @@ impl Subscriber {
         id: RecordId,
     ) -> Result<Option<String>> {
         let Some(import) = plan.import_of(id) else { return Ok(None) };
-        let of = ImportContext::new(plan, extract, ImportTrigger::Event);
-        Ok(tx.engine(self.sender(import.into)?.0)?.explain_import(&of, id)?)
+        let context = ImportContext::new(plan, extract, ImportTrigger::Event);
+        Ok(tx.engine(self.sender(import.into)?.0)?.explain_import(&context, id)?)
     }
 }
 

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How many of the oldest errands a turn looks at, for those that it can do as one.
-const ERRANDS_IN_VIEW: usize = 100;
+const TASKS_PER_TURN: usize = 100;
 /// A failure that takes longer than this to show is not one to make a caller wait for twice.
 const SLOW: Duration = Duration::from_secs(1);
 
@@ -50,8 +50,8 @@ pub(super) enum Urgency {
 
 /// What a turn is about.
 #[derive(Default)]
-struct Task<'t> {
-    errand: Option<SubscriptionTask>,
+struct TurnWork<'t> {
+    task: Option<SubscriptionTask>,
     /// The stored errands that it replaces, and the work of theirs that it does not do.
     taken: Vec<SubscriptionTaskId>,
     left: Vec<SubscriptionTask>,
@@ -61,7 +61,7 @@ struct Task<'t> {
 impl Subscriber {
     /// A failure is stored with the position, where `status` finds it.
     pub(super) fn take_turn(&self, urgency: Urgency) -> Result<Turn> {
-        if urgency == Urgency::Awaited && self.position()?.failure.is_some_and(|trouble| trouble.is_slow) {
+        if urgency == Urgency::Awaited && self.position()?.failure.is_some_and(|failure| failure.is_slow) {
             return Ok(Turn::Idle);
         }
         let turn_lock = self.repo.hub.turn_lock(&self.repo.name, &self.subscription().name);
@@ -77,33 +77,33 @@ impl Subscriber {
         let (subscription, mut tx) = (self.subscription(), self.read()?);
         let stored = tx.position(&self.repo.name, subscription.source)?;
         let is_new_model = stored.version != self.deployed.version();
-        let is_retry = stored.failure.as_ref().is_some_and(|trouble| {
+        let is_retry = stored.failure.as_ref().is_some_and(|failure| {
             is_new_model
-                || trouble.retry_at <= self.repo.hub.now()
+                || failure.retry_at <= self.repo.hub.now()
                 || urgency == Urgency::Demanded
-                || urgency == Urgency::Awaited && !trouble.is_slow
+                || urgency == Urgency::Awaited && !failure.is_slow
         });
-        if !is_retry && stored.failure.as_ref().is_some_and(|trouble| trouble.stops_all)
+        if !is_retry && stored.failure.as_ref().is_some_and(|failure| failure.stops_all)
             || is_paused(&mut tx, self.subscription())?
         {
             return Ok(Turn::Idle);
         }
-        let mut task = self.next_task(&mut tx, &stored)?;
+        let mut work = self.next_work(&mut tx, &stored)?;
         drop(tx);
         let (publisher, mut position) = (self.repo.hub.publisher_of(subscription)?, stored.clone());
         if subscription.follows
-            && (task.errand.is_none() || stored.cursor.is_none() || task.catches_up.is_some())
+            && (work.task.is_none() || stored.cursor.is_none() || work.catches_up.is_some())
         {
-            self.read_feed(&*publisher, &mut position, &mut task)?;
+            self.read_feed(&*publisher, &mut position, &mut work)?;
         }
-        let is_moving = task.errand.is_some() || !task.taken.is_empty() || position.cursor != stored.cursor;
+        let is_moving = work.task.is_some() || !work.taken.is_empty() || position.cursor != stored.cursor;
         // Nothing announces that a token has come to allow more.
-        let may_have_new_terms =
+        let may_have_new_plan =
             position.published != stored.published || urgency == Urgency::Demanded && subscription.follows;
-        if !is_moving && !is_new_model && !is_retry && !may_have_new_terms {
+        if !is_moving && !is_new_model && !is_retry && !may_have_new_plan {
             return Ok(Turn::Idle);
         }
-        let selection = match &task.errand {
+        let selection = match &work.task {
             Some(SubscriptionTask::Consider(selection) | SubscriptionTask::FollowUp(selection)) => {
                 selection.clone()
             }
@@ -118,7 +118,7 @@ impl Subscriber {
             ));
         }
         let plan = self.plan(&extract, &position)?;
-        task.note_rest(&extract, &mut position);
+        work.note_rest(&extract, &mut position);
         position.adopt(&plan);
         position.version = self.deployed.version();
         match plan.problems.is_empty() {
@@ -129,11 +129,11 @@ impl Subscriber {
             return Ok(Turn::Idle);
         }
         position.turns += 1;
-        let rest = extract.rest.clone().filter(|_| task.catches_up.is_some());
+        let rest = extract.rest.clone().filter(|_| work.catches_up.is_some());
         let next = rest.map(|rest| Enquiry::of(subscription, rest, self.records_per_turn()));
         let turn = thread::scope(|scope| {
             let reading = next.map(|next| scope.spawn(|| self.read_ahead(next, &position)));
-            let turn = self.commit(&task, (&plan, &extract), (&stored, &position));
+            let turn = self.commit(&work, (&plan, &extract), (&stored, &position));
             let read = reading.and_then(|reading| reading.join().ok()?);
             *ahead = read.filter(|_| matches!(turn, Ok(Turn::Moved(_))));
             turn
@@ -147,33 +147,39 @@ impl Subscriber {
     }
 
     /// Errands come first, then catching up. With neither, it is the feed's turn.
-    fn next_task(&self, tx: &mut RepoTransaction<'_>, position: &Position) -> Result<Task<'_>> {
-        let (subscription, mut task) = (self.subscription(), Task::default());
+    fn next_work(&self, tx: &mut RepoTransaction<'_>, position: &Position) -> Result<TurnWork<'_>> {
+        let (subscription, mut work) = (self.subscription(), TurnWork::default());
         let follow_ups_are_needless = position.will_read_all_relationships(subscription);
-        for (id, errand) in tx.subscription_tasks(&self.repo.name, subscription.source, ERRANDS_IN_VIEW)? {
-            let is_taken = match &mut task.errand {
-                _ if follow_ups_are_needless && matches!(errand, SubscriptionTask::FollowUp(_)) => true,
-                Some(first) => first.absorb(&errand),
-                None => task.errand.replace(errand).is_none(),
+        for (id, task) in tx.subscription_tasks(&self.repo.name, subscription.source, TASKS_PER_TURN)? {
+            let is_taken = match &mut work.task {
+                _ if follow_ups_are_needless && matches!(task, SubscriptionTask::FollowUp(_)) => true,
+                Some(first) => first.absorb(&task),
+                None => work.task.replace(task).is_none(),
             };
-            task.taken.extend(is_taken.then_some(id));
+            work.taken.extend(is_taken.then_some(id));
         }
-        if let Some(SubscriptionTask::Rematch(domain, keys)) = &task.errand {
-            task.left = SubscriptionTask::records(tx.wanting(*domain, subscription.source, keys)?);
-            task.errand = task.left.pop();
+        if let Some(SubscriptionTask::Rematch(domain, keys)) = &work.task {
+            work.left =
+                SubscriptionTask::records(tx.records_awaiting_match(*domain, subscription.source, keys)?);
+            work.task = work.left.pop();
         }
-        if let (None, Some((import, selection))) = (&task.errand, position.catching_up(subscription)) {
-            (task.errand, task.catches_up) = (Some(SubscriptionTask::Consider(selection)), Some(import));
+        if let (None, Some((import, selection))) = (&work.task, position.catching_up(subscription)) {
+            (work.task, work.catches_up) = (Some(SubscriptionTask::Consider(selection)), Some(import));
         }
-        Ok(task)
+        Ok(work)
     }
 
     /// Takes the next events if the turn has nothing else to do. Otherwise it only sees how far behind it is.
-    fn read_feed(&self, publisher: &dyn Publisher, position: &mut Position, task: &mut Task) -> Result<()> {
+    fn read_feed(
+        &self,
+        publisher: &dyn Publisher,
+        position: &mut Position,
+        work: &mut TurnWork,
+    ) -> Result<()> {
         let read = |cursor: &str, limit| {
             publisher.events(&Paging { limit, cursor: Some(cursor.into()) }, Duration::ZERO)
         };
-        let limit = if task.errand.is_some() {
+        let limit = if work.task.is_some() {
             Some(1)
         } else {
             Paging::all().limit.min(Some(self.records_per_turn()))
@@ -181,17 +187,15 @@ impl Subscriber {
         match position.cursor.as_deref().map(|cursor| read(cursor, limit)) {
             None | Some(Err(Error::CursorExpired)) => {
                 position.start_from(read(LATEST, None)?.next);
-                task.errand.take_if(|_| task.catches_up.take().is_some());
+                work.task.take_if(|_| work.catches_up.take().is_some());
             }
             Some(Err(error)) => return Err(error),
-            Some(Ok(page)) if task.errand.is_some() => {
-                position.behind = page.behind + page.items.len() as u64
-            }
+            Some(Ok(page)) if work.task.is_some() => position.behind = page.behind + page.items.len() as u64,
             Some(Ok(page)) => {
-                task.left.extend(SubscriptionTask::records(
+                work.left.extend(SubscriptionTask::records(
                     page.items.iter().filter_map(|event| self.named_by(event)).collect(),
                 ));
-                task.errand = task.left.pop();
+                work.task = work.left.pop();
                 (position.cursor, position.behind, position.published) =
                     (Some(page.next), page.behind, page.model);
             }
@@ -227,7 +231,7 @@ impl Subscriber {
 
     fn commit(
         &self,
-        task: &Task,
+        work: &TurnWork,
         (plan, extract): (&ImportPlan, &Extract),
         (stored, position): (&Position, &Position),
     ) -> Result<Turn> {
@@ -238,15 +242,15 @@ impl Subscriber {
         {
             return Ok(Turn::Overtaken);
         }
-        let occasion = match &task.errand {
+        let trigger = match &work.task {
             Some(SubscriptionTask::FollowUp(Selection::Relationships { of, .. })) => {
                 ImportTrigger::FollowUp(of)
             }
             _ => ImportTrigger::Event,
         };
-        tx.remove_subscription_tasks(&task.taken)?;
-        tx.add_subscription_tasks(&repo.name, source, &task.left)?;
-        let outcomes = self.take_in(&mut tx, &ImportContext::new(plan, extract, occasion))?;
+        tx.remove_subscription_tasks(&work.taken)?;
+        tx.add_subscription_tasks(&repo.name, source, &work.left)?;
+        let outcomes = self.import_records(&mut tx, &ImportContext::new(plan, extract, trigger))?;
         tx.put_position(&repo.name, source, position)?;
         tx.commit()?;
         if stored.failure.is_some() && position.failure.is_none() {
@@ -256,12 +260,18 @@ impl Subscriber {
     }
 
     /// The transaction holds the locks of all its groups.
-    pub(super) fn take_in(&self, tx: &mut RepoTransaction<'_>, of: &ImportContext) -> Result<Outcomes> {
+    pub(super) fn import_records(
+        &self,
+        tx: &mut RepoTransaction<'_>,
+        context: &ImportContext,
+    ) -> Result<Outcomes> {
         let (repo, mut outcomes) = (&self.repo, Outcomes::new());
-        for (&stage, group) in
-            of.stages().iter().flat_map(|stage| self.groups().into_iter().map(move |group| (stage, group)))
+        for (&stage, group) in context
+            .stages()
+            .iter()
+            .flat_map(|stage| self.groups().into_iter().map(move |group| (stage, group)))
         {
-            for (domain, entities) in tx.decide(group, |engine| Ok(engine.import(of, stage)?))? {
+            for (domain, entities) in tx.decide(group, |engine| Ok(engine.import(context, stage)?))? {
                 let (domain, source) = self.sender(domain)?;
                 let parts = in_parts(repo.hub.chunking(), entities);
                 let parts =
@@ -282,10 +292,14 @@ impl Subscriber {
         let stored = tx.position(&repo.name, subscription.source)?;
         let mut position = stored.clone();
         position.version = self.deployed.version();
-        let trouble = position.note_failure(error.to_string(), repo.hub.now());
-        (trouble.stops_all, trouble.is_slow) = (true, is_slow);
+        let failure = position.note_failure(error.to_string(), repo.hub.now());
+        (failure.stops_all, failure.is_slow) = (true, is_slow);
         if stored.failure.is_none() {
-            tracing::warn!(repo = repo.name(), subscription = %subscription.name, "a subscription has stopped. `crosstie status` says why");
+            tracing::warn!(
+                repo = repo.name(),
+                subscription = %subscription.name,
+                "a subscription has stopped. `crosstie status` says why"
+            );
         }
         if position != stored {
             tx.put_position(&repo.name, subscription.source, &position)?;
@@ -295,9 +309,9 @@ impl Subscriber {
     }
 }
 
-impl Task<'_> {
+impl TurnWork<'_> {
     fn note_rest(&mut self, extract: &Extract, position: &mut Position) {
-        match (self.catches_up, &self.errand) {
+        match (self.catches_up, &self.task) {
             (Some(import), _) => position.note_caught_up(import, extract.rest.as_ref()),
             (None, Some(SubscriptionTask::FollowUp(_))) => {
                 self.left.extend(extract.rest.clone().map(SubscriptionTask::FollowUp))

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{WaitingRequest, shown};
 use crate::{
-    Waiting,
+    ItemState,
     access::{MASK, WITHHELD},
 };
 
@@ -45,7 +45,7 @@ pub struct RunView {
 pub struct MessageView {
     /// What to name it by: the source's ID, or in a hub flow the record's.
     pub key: String,
-    pub state: Waiting,
+    pub state: ItemState,
     /// What it waits for, or the destination's refusal.
     pub reason: Option<String>,
     pub item: Json,
@@ -94,7 +94,7 @@ impl MessageView {
         Self { item: MASK.into(), reason, sent, ..self }
     }
 
-    pub(crate) fn of(state: Waiting, message: Message) -> Self {
+    pub(crate) fn of(state: ItemState, message: Message) -> Self {
         Self {
             key: message.key.to_string(),
             state,
@@ -105,12 +105,12 @@ impl MessageView {
         }
     }
 
-    pub(crate) fn of_request(state: Waiting, request: WaitingRequest) -> Self {
+    pub(crate) fn of_request(state: ItemState, request: WaitingRequest) -> Self {
         Self {
             item: json!({"op": request.op, "record": request.record, "entity_id": request.entity_id}),
             key: request.record,
             state,
-            reason: request.reason.filter(|_| state == Waiting::Failed).or(Some(request.message)),
+            reason: request.reason.filter(|_| state == ItemState::Failed).or(Some(request.message)),
             sent: None,
             received_at: None,
         }

@@ -6,12 +6,12 @@ mod batch;
 mod channel;
 mod details;
 mod entry;
+mod explanation;
 mod flow;
 mod preview;
 mod record;
 mod report;
 mod status;
-mod story;
 mod subscription;
 mod waiting;
 
@@ -24,21 +24,20 @@ pub(crate) use channel::describe_progress;
 pub use channel::{DeliveredRequest, DeliveryView, RequestView, WaitingRequest};
 pub use details::{DatedLink, RecordDetails};
 pub use entry::{BulkReport, EntryResult, EntryView};
+pub use explanation::{DestinationStatus, EntityExplanation, FieldOrigin, LinkedEntity, Origins};
 pub use flow::{CrossReferenceView, FlowView, MessageView, RunView};
-pub use preview::{Candidate, DueRequest, EntryReview, HitView, Preview, ProspectView};
-pub use record::plain_fields;
+pub use preview::{Candidate, DueRequest, EntryReview, MatchHitView, MatchPreviewView, Preview};
 pub use record::{
     ConflictView, Direction, DisputeView, LinkView, RecordView, ReferrerView, RelationshipView, SideView,
-    VersionView,
+    VersionView, plain_fields,
 };
 pub use report::{LoadReport, Plan, Pruned, QuarantineGroup, ResendReport, Verification};
-pub use status::{DomainStatus, SourceStatus, Status, Wait};
-pub use story::{CopyStory, DestinationStory, FieldStory, Origins, Story};
+pub use status::{DomainStatus, QueueAge, SourceStatus, Status};
 pub use subscription::{
-    Accepted, EventPage, FeedEvent, ImportCounts, Subscribed, SubscriptionRun, SubscriptionState,
+    AcceptedEvents, EventPage, FeedEvent, ImportCounts, SubscribeResult, SubscriptionRun, SubscriptionState,
     SubscriptionView,
 };
-pub use waiting::{Age, Backlog, BacklogKind, Chain, HourOfTraffic, Obstacle, PendingReference};
+pub use waiting::{Age, Backlog, BacklogKind, HourOfTraffic, PendingReference, WaitChain, WaitReason};
 
 /// Field names and their values, in the order of the model.
 pub type JsonFields = serde_json::Map<String, serde_json::Value>;

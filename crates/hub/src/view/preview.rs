@@ -58,18 +58,18 @@ impl DueRequest {
 
 /// The records that an entity would be taken for.
 #[derive(Clone, Debug)]
-pub struct ProspectView {
+pub struct MatchPreviewView {
     /// Its one hit is then its own record.
     pub is_linked: bool,
     pub rule: Option<String>,
     /// Up to ten.
-    pub hits: Vec<HitView>,
+    pub hits: Vec<MatchHitView>,
     /// What its quarantine entry would say.
     pub problem: Option<(crate::Cause, String)>,
 }
 
 #[derive(Clone, Debug)]
-pub struct HitView {
+pub struct MatchHitView {
     pub record: RecordView,
     /// The source has another entity on it, and may not have two.
     pub is_taken: bool,

@@ -46,7 +46,7 @@ pub struct SourceStatus {
 
 /// How long the oldest thing in one queue has waited.
 #[derive(Clone, Debug)]
-pub struct Wait {
+pub struct QueueAge {
     pub domain: String,
     pub source: String,
     /// `batches`, `quarantine`, or a state of requests.

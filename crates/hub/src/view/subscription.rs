@@ -76,7 +76,8 @@ pub struct SubscriptionRun {
 
 /// What became of a publisher's record that was asked for, or given up.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Subscribed {
+#[schema(as = Subscribed)]
+pub struct SubscribeResult {
     pub subscribed: bool,
     /// The subscriber's record that it is or was linked to.
     pub record: Option<String>,
@@ -84,7 +85,8 @@ pub struct Subscribed {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Accepted {
+#[schema(as = Accepted)]
+pub struct AcceptedEvents {
     pub accepted: usize,
     /// Those of an ignored type, and those whose `record` cannot be an ID.
     pub dropped: usize,

@@ -4,14 +4,14 @@ use super::WaitingRequest;
 
 /// What something waits for, what that waits for, and so on.
 #[derive(Clone, Debug, Default)]
-pub struct Chain {
-    pub obstacles: Vec<Obstacle>,
+pub struct WaitChain {
+    pub obstacles: Vec<WaitReason>,
     /// Whether the last is the root cause. If not, the chain goes on from there.
     pub is_whole: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub struct WaitReason {
     pub message: String,
     /// If it is a request to the same destination.
     pub request: Option<WaitingRequest>,
@@ -23,7 +23,7 @@ pub struct PendingReference {
     pub field: String,
     /// The ID that it names.
     pub id: String,
-    pub chain: Chain,
+    pub chain: WaitChain,
 }
 
 /// One kind of thing that waits, in one domain.

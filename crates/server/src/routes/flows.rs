@@ -6,7 +6,7 @@ use axum::{
 };
 use crosstie_flow::{Options, WebhookError};
 use crosstie_hub::{
-    Caller, MessageAction, Page, Paging, Repo, Waiting,
+    Caller, ItemState, MessageAction, Page, Paging, Repo,
     view::{FlowView, MessageView, RunView},
 };
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,7 @@ pub(super) async fn runs(
 pub(super) struct InState {
     /// Without it, each state in turn.
     #[param(inline)]
-    state: Option<Waiting>,
+    state: Option<ItemState>,
 }
 
 /// List the items that wait in a flow

@@ -1,7 +1,8 @@
 use crosstie_hub::{
     CountedPage, Page, Paging, RecordParameters, RecordQuery, RelationshipQuery,
     view::{
-        ConflictView, DisputeView, Origins, RecordView, ReferrerView, RelationshipView, Story, VersionView,
+        ConflictView, DisputeView, EntityExplanation, Origins, RecordView, ReferrerView, RelationshipView,
+        VersionView,
     },
 };
 use serde::Deserialize;
@@ -99,13 +100,13 @@ pub(super) async fn entity(
 /// Explain an entity
 #[utoipa::path(
     get, path = "/v1/repos/{repo}/domains/{domain}/sources/{source}/entities/{id}/story", tag = "records",
-    params(InSource, Id), responses((status = OK, body = Story)),
+    params(InSource, Id), responses((status = OK, body = EntityExplanation)),
 )]
 pub(super) async fn story(
     client: Client,
     Path(at): Path<InSource>,
     Path(Id { id }): Path<Id>,
-) -> Answer<Story> {
+) -> Answer<EntityExplanation> {
     client.call(&at.repo, move |repo| repo.records(&at.domain).explain(&at.source, &id)).await
 }
 

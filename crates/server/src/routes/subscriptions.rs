@@ -1,7 +1,7 @@
 use axum::{Json, http::StatusCode};
 use crosstie_hub::{
     Enquiry, Extract, Paging, PostedEvent, PublishedId, Repo,
-    view::{Accepted, EventPage, Subscribed, SubscriptionView},
+    view::{AcceptedEvents, EventPage, SubscribeResult, SubscriptionView},
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -80,13 +80,13 @@ pub(super) async fn show(client: Client, Path(at): Path<InSubscription>) -> Answ
 /// Post a publisher's events, in any order
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/subscriptions/{name}/events", tag = "subscriptions", params(InSubscription),
-    request_body = Vec<PostedEvent>, responses((status = ACCEPTED, body = Accepted)),
+    request_body = Vec<PostedEvent>, responses((status = ACCEPTED, body = AcceptedEvents)),
 )]
 pub(super) async fn post_events(
     client: Client,
     Path(at): Path<InSubscription>,
     body: Body,
-) -> Result<(StatusCode, Json<Accepted>), Problem> {
+) -> Result<(StatusCode, Json<AcceptedEvents>), Problem> {
     let repo = client.repo(&at.repo);
     repo.check_may_send(&at.name)?;
     let post = move || {
@@ -109,13 +109,13 @@ pub(super) async fn post_events(
 /// Import one of the publisher's records, whatever the filter and the action say
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/subscriptions/{name}/subscribe", tag = "subscriptions", params(InSubscription),
-    request_body = PublishedId, responses((status = OK, body = Subscribed)),
+    request_body = PublishedId, responses((status = OK, body = SubscribeResult)),
 )]
 pub(super) async fn subscribe(
     client: Client,
     Path(at): Path<InSubscription>,
     body: Body,
-) -> Answer<Subscribed> {
+) -> Answer<SubscribeResult> {
     let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.subscription(&at.name).subscribe(&record)).await
 }
@@ -123,13 +123,13 @@ pub(super) async fn subscribe(
 /// Drop the link to one of the publisher's records, and keep it out
 #[utoipa::path(
     post, path = "/v1/repos/{repo}/subscriptions/{name}/unsubscribe", tag = "subscriptions", params(InSubscription),
-    request_body = PublishedId, responses((status = OK, body = Subscribed)),
+    request_body = PublishedId, responses((status = OK, body = SubscribeResult)),
 )]
 pub(super) async fn unsubscribe(
     client: Client,
     Path(at): Path<InSubscription>,
     body: Body,
-) -> Answer<Subscribed> {
+) -> Answer<SubscribeResult> {
     let record = body.json(&client.app)?;
     client.call(&at.repo, move |repo| repo.subscription(&at.name).unsubscribe(&record)).await
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt};
 
 use crosstie_hub::{
-    EntryQuery, Paging, Waiting,
+    EntryQuery, ItemState, Paging,
     view::{DisputeView, EntryView, MessageView, RecordView},
 };
 use serde_json::Value as Json;
@@ -43,7 +43,7 @@ impl HubReport {
     /// Whether a steward is expected to act on it. A request that is only held or queued is listed, but nobody is
     /// alerted.
     pub fn needs_a_person(&self) -> bool {
-        !matches!(&self.detail, ReportDetail::Message(message) if matches!(message.state, Waiting::Deferred | Waiting::Queued))
+        !matches!(&self.detail, ReportDetail::Message(message) if matches!(message.state, ItemState::Deferred | ItemState::Queued))
     }
 }
 
@@ -104,7 +104,7 @@ impl FlowWorld<'_> {
                     None => self.things_named(table, message.item["entity_id"].as_str(), Some(&message.key)),
                 };
                 things.extend(self.systems.get().truth.thing_tagged(&message.item["tag"]));
-                let is_blocked = message.state == Waiting::Deferred
+                let is_blocked = message.state == ItemState::Deferred
                     && self.failed_flows.contains(&table)
                     && message.reason.as_ref().is_some_and(|reason| reason.contains("has been deleted"));
                 let detail =

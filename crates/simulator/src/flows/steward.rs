@@ -1,8 +1,8 @@
 //! A steward who knows the truth, and acts only on what the hub has reported.
 
 use crosstie_hub::{
-    Cause, ConflictAction, ConflictCause, EntryAction, ErrorKind, MessageAction, Paging, RecordAction, Repo,
-    RequestAction, Waiting,
+    Cause, ConflictAction, ConflictCause, EntryAction, ErrorKind, ItemState, MessageAction, Paging,
+    RecordAction, Repo, RequestAction,
     view::{EntryView, LinkView, MessageView, RecordView},
 };
 use crosstie_model::RawEntity;
@@ -30,7 +30,7 @@ impl FlowWorld<'_> {
             self.unlock(report);
             match &report.detail {
                 ReportDetail::Entry(entry) => self.settle_entry(report.table, entry)?,
-                ReportDetail::Message(message) if message.state == Waiting::InDoubt => {
+                ReportDetail::Message(message) if message.state == ItemState::InDoubt => {
                     self.settle_doubt(report.table, message)?;
                 }
                 ReportDetail::Message(message) if let Some(id) = message.key.strip_prefix("absent:") => {

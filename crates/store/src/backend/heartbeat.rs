@@ -9,7 +9,7 @@ use std::{
 
 use crosstie_pgurl::Client;
 
-const EVERY: Duration = Duration::from_secs(2);
+const INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     pub client: Client,
@@ -17,9 +17,9 @@ pub(super) struct Connection {
 }
 
 /// A connection with a thread that beats for it, until this is dropped.
-pub(super) struct Beating(Arc<Mutex<Connection>>);
+pub(super) struct KeptAlive(Arc<Mutex<Connection>>);
 
-impl Beating {
+impl KeptAlive {
     pub fn new(client: Client) -> Self {
         let shared = Arc::new(Mutex::new(Connection { client, is_writing: false }));
         let watched = Arc::downgrade(&shared);
@@ -32,7 +32,7 @@ impl Beating {
                     connection.client.batch_execute("SELECT").ok();
                 }
                 drop(shared);
-                thread::sleep(EVERY);
+                thread::sleep(INTERVAL);
             }
         });
         Self(shared)

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Lock, Patience, Session, permissions};
+use super::{Lock, LockWait, Session, permissions};
 use crate::{Result, StoreError};
 
 pub trait Lease: Send {
@@ -22,11 +22,11 @@ pub trait Lease: Send {
 }
 
 /// The locks of a transaction that stays open and writes nothing.
-pub(super) struct InTransaction(pub Box<dyn Session>);
+pub(super) struct AdvisoryLease(pub Box<dyn Session>);
 
-impl Lease for InTransaction {
+impl Lease for AdvisoryLease {
     fn take(&mut self, name: &str) -> Result<bool> {
-        self.0.lock(Lock::Lease(name), Patience::GiveUp)
+        self.0.lock(Lock::Lease(name), LockWait::Never)
     }
 
     fn check(&mut self) -> Result<()> {
@@ -34,7 +34,7 @@ impl Lease for InTransaction {
     }
 }
 
-impl Drop for InTransaction {
+impl Drop for AdvisoryLease {
     fn drop(&mut self) {
         // Closing would free them too, but not before the next run may ask.
         self.0.rollback().ok();
@@ -42,13 +42,13 @@ impl Drop for InTransaction {
 }
 
 /// One locked file for each name.
-pub(super) struct OnFiles {
+pub(super) struct FileLease {
     pub database: PathBuf,
     pub folder: PathBuf,
     pub held: Vec<File>,
 }
 
-impl Lease for OnFiles {
+impl Lease for FileLease {
     fn take(&mut self, name: &str) -> Result<bool> {
         let unlockable =
             |error: io::Error| StoreError::Unavailable(format!("no file can be locked beside it ({error})"));
@@ -65,12 +65,12 @@ impl Lease for OnFiles {
 }
 
 /// For a database that no other process can open.
-pub(super) struct InProcess {
+pub(super) struct InProcessLease {
     pub all: Arc<Mutex<BTreeSet<String>>>,
     pub held: Vec<String>,
 }
 
-impl Lease for InProcess {
+impl Lease for InProcessLease {
     fn take(&mut self, name: &str) -> Result<bool> {
         let is_free = self.all.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
         self.held.extend(is_free.then(|| name.into()));
@@ -78,7 +78,7 @@ impl Lease for InProcess {
     }
 }
 
-impl Drop for InProcess {
+impl Drop for InProcessLease {
     fn drop(&mut self) {
         self.all.lock().unwrap_or_else(PoisonError::into_inner).retain(|name| !self.held.contains(name));
     }

@@ -67,11 +67,11 @@ pub enum Lock<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    Wait,
+pub enum LockWait {
+    Forever,
     /// Long enough for a chunk to end. If the lock is not had, the transaction can only be dropped.
     Briefly,
-    GiveUp,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,18 +89,18 @@ pub(crate) trait Session: Send {
     fn commit(&mut self) -> Result<()>;
     fn rollback(&mut self) -> Result<()>;
     /// Says whether the lock was taken.
-    fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool>;
+    fn lock(&mut self, lock: Lock<'_>, wait: LockWait) -> Result<bool>;
     /// A hint that many rows are coming, all over the indexes. Says whether a long transaction makes that cheaper.
-    fn make_room_for_a_load(&mut self) -> Result<bool> {
+    fn prepare_for_load(&mut self) -> Result<bool> {
         Ok(false)
     }
     /// Whether another writer waits for a lock that this transaction holds.
-    fn keeps_others_waiting(&mut self) -> Result<bool>;
+    fn is_blocking_others(&mut self) -> Result<bool>;
 
     fn has_schema(&mut self) -> Result<bool>;
     fn migrate(&mut self, script: &str) -> Result<()>;
     /// What the database's own check of its pages finds.
-    fn physical_faults(&mut self) -> Result<Vec<String>>;
+    fn integrity_faults(&mut self) -> Result<Vec<String>>;
 
     fn query(&mut self, sql: &str, parameters: &[Cell]) -> Result<Vec<Row>> {
         self.query_until(sql, parameters, &mut |_| false)
@@ -123,5 +123,5 @@ pub(crate) trait Session: Send {
     fn note_restored_ids(&mut self) -> Result<()>;
 
     /// Drops the copies of replaced rows that a log of writes keeps, if it can. Not within a transaction.
-    fn forget_old_pages(&mut self) -> Result<()>;
+    fn truncate_write_log(&mut self) -> Result<()>;
 }

@@ -8,8 +8,8 @@ use tokio_postgres::{
 };
 
 use super::{
-    Access, Backend, Existing, Lease, Lock, Patience, Session, Watcher, heartbeat::Beating,
-    lease::InTransaction,
+    Access, Backend, Existing, Lease, Lock, LockWait, Session, Watcher, heartbeat::KeptAlive,
+    lease::AdvisoryLease,
 };
 use crate::{
     Result, StoreError,
@@ -61,7 +61,7 @@ impl Postgres {
 
 impl Backend for Postgres {
     fn connect(&self) -> Result<Box<dyn Session>> {
-        Ok(Box::new(PostgresSession(Beating::new(self.open()?))))
+        Ok(Box::new(PostgresSession(KeptAlive::new(self.open()?))))
     }
 
     fn watch(&self) -> Result<Box<dyn Watcher>> {
@@ -73,7 +73,7 @@ impl Backend for Postgres {
     fn lease(&self) -> Result<Box<dyn Lease>> {
         let mut session = self.connect()?;
         session.begin(Access::Write)?;
-        Ok(Box::new(InTransaction(session)))
+        Ok(Box::new(AdvisoryLease(session)))
     }
 
     fn sessions(&self) -> usize {
@@ -85,7 +85,7 @@ impl Backend for Postgres {
     }
 }
 
-struct PostgresSession(Beating);
+struct PostgresSession(KeptAlive);
 
 type Parameter<'a> = (Box<dyn ToSql + Sync + 'a>, Type);
 
@@ -196,7 +196,7 @@ impl Session for PostgresSession {
         Ok(self.0.get().client.batch_execute("ROLLBACK")?)
     }
 
-    fn lock(&mut self, lock: Lock<'_>, patience: Patience) -> Result<bool> {
+    fn lock(&mut self, lock: Lock<'_>, wait: LockWait) -> Result<bool> {
         let (key, mode) = match lock {
             Lock::Schema => (advisory_key("schema", ""), ""),
             Lock::Deploy(repo) => (advisory_key("model", repo), ""),
@@ -208,8 +208,8 @@ impl Session for PostgresSession {
             Lock::Feed(repo) => (advisory_key("feed", repo), ""),
             Lock::Name(name) => (advisory_key("name", name), ""),
         };
-        let sql = match patience {
-            Patience::Briefly => {
+        let sql = match wait {
+            LockWait::Briefly => {
                 let sql = format!(
                     "SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock{mode}({key}); SET LOCAL lock_timeout = 0"
                 );
@@ -218,13 +218,13 @@ impl Session for PostgresSession {
                     taken => Ok(taken.map(|()| true)?),
                 };
             }
-            Patience::Wait => format!("SELECT true FROM pg_advisory_xact_lock{mode}(?1)"),
-            Patience::GiveUp => format!("SELECT pg_try_advisory_xact_lock{mode}(?1)"),
+            LockWait::Forever => format!("SELECT true FROM pg_advisory_xact_lock{mode}(?1)"),
+            LockWait::Never => format!("SELECT pg_try_advisory_xact_lock{mode}(?1)"),
         };
         Ok(self.number(&sql, &row![key])? == 1)
     }
 
-    fn keeps_others_waiting(&mut self) -> Result<bool> {
+    fn is_blocking_others(&mut self) -> Result<bool> {
         let sql = "SELECT count(*) FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
         Ok(self.number(sql, &[])? > 0)
     }
@@ -252,7 +252,7 @@ impl Session for PostgresSession {
         Ok(self.0.get().client.batch_execute(&script)?)
     }
 
-    fn physical_faults(&mut self) -> Result<Vec<String>> {
+    fn integrity_faults(&mut self) -> Result<Vec<String>> {
         // The server's checks of its pages are an extension, and an administrator's to run.
         Ok(Vec::new())
     }
@@ -276,8 +276,8 @@ impl Session for PostgresSession {
         let each =
             format!("SELECT {} FROM {} stored WHERE {}", names(table.rest), table.name, key_matches(table));
         let mut rows = vec![None; keys.len()];
-        for (place, row) in self.lateral(table.key, keys, &each)? {
-            rows[place] = Some(row);
+        for (index, row) in self.lateral(table.key, keys, &each)? {
+            rows[index] = Some(row);
         }
         Ok(rows)
     }
@@ -311,8 +311,8 @@ impl Session for PostgresSession {
             i64::try_from(limit).unwrap_or(i64::MAX)
         );
         let mut items = vec![Vec::new(); probes.len()];
-        for (place, row) in self.lateral(table.key, probes, &each)? {
-            items[place].push(Cells::of(row).int()?);
+        for (index, row) in self.lateral(table.key, probes, &each)? {
+            items[index].push(Cells::of(row).int()?);
         }
         items.iter_mut().for_each(|items| items.sort_unstable());
         Ok(items)
@@ -331,7 +331,7 @@ impl Session for PostgresSession {
         })
     }
 
-    fn forget_old_pages(&mut self) -> Result<()> {
+    fn truncate_write_log(&mut self) -> Result<()> {
         // Vacuuming and the server's log are its administrator's.
         Ok(())
     }

@@ -15,18 +15,18 @@ use rusqlite::{
 };
 
 use super::{
-    Access, Backend, Existing, Lease, Lock, Patience, Session, Watcher,
-    lease::{InProcess, OnFiles},
+    Access, Backend, Existing, Lease, Lock, LockWait, Session, Watcher,
+    lease::{FileLease, InProcessLease},
     permissions,
 };
 use crate::{
     Result, StoreError,
-    cell::{Cell, Cells, Row, misfit},
+    cell::{Cell, Cells, Row, unexpected_cell},
     schema::{Table, list, names},
 };
 
 /// How long a writer waits for another. Deploying a model over millions of records is the longest write.
-const PATIENCE: Duration = Duration::from_secs(600);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_EVERY: Duration = Duration::from_micros(500);
 const ROWS_AT_ONCE: usize = 64;
 const WATCH_EVERY: Duration = Duration::from_millis(20);
@@ -66,9 +66,9 @@ impl Backend for Sqlite {
     fn lease(&self) -> Result<Box<dyn Lease>> {
         Ok(match self {
             Self::Memory(all) | Self::Scratch(all) => {
-                Box::new(InProcess { all: all.clone(), held: Vec::new() })
+                Box::new(InProcessLease { all: all.clone(), held: Vec::new() })
             }
-            Self::Shared(path) | Self::NewBackup(path) | Self::Backup(path) => Box::new(OnFiles {
+            Self::Shared(path) | Self::NewBackup(path) | Self::Backup(path) => Box::new(FileLease {
                 database: path.clone(),
                 folder: beside(path, "-leases"),
                 held: Vec::new(),
@@ -111,13 +111,14 @@ impl Sqlite {
         // Otherwise a statement with a bound LIMIT is planned again each time that it runs.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_handler(Some(wait_for_writer))?;
-        let census = "SELECT count(*), count(*) FILTER (WHERE name = 'ledger') FROM sqlite_schema";
-        match connection.query_row(census, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))) {
+        let table_counts = "SELECT count(*), count(*) FILTER (WHERE name = 'ledger') FROM sqlite_schema";
+        match connection.query_row(table_counts, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?)))
+        {
             Ok((1.., 0)) => return Err(foreign("it holds another program's tables")),
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
                 return Err(foreign("it is not a SQLite database"));
             }
-            census => census?,
+            table_counts => table_counts?,
         };
         // Large pages spare a disk. In memory they only make each commit copy more.
         connection.pragma_update(
@@ -125,7 +126,7 @@ impl Sqlite {
             "page_size",
             if let Self::Memory(_) = self { 2048 } else { 16_384 },
         )?;
-        let mut session = SqliteSession { connection, turnstile: None, is_roomy: false };
+        let mut session = SqliteSession { connection, turnstile: None, has_load_cache: false };
         if let Self::Shared(path) = self {
             session.turnstile = Some(turnstile_of(path).map_err(|error| inaccessible(error.to_string()))?);
             // SQLite does not wait for the lock that the change to a log needs, so only one process may try.
@@ -146,7 +147,7 @@ impl Sqlite {
 
 fn wait_for_writer(attempts: i32) -> bool {
     sleep(RETRY_EVERY);
-    RETRY_EVERY * attempts.unsigned_abs() < PATIENCE
+    RETRY_EVERY * attempts.unsigned_abs() < BUSY_TIMEOUT
 }
 
 fn turnstile_of(database: &Path) -> std::io::Result<File> {
@@ -166,7 +167,7 @@ struct SqliteSession {
     /// Whoever is next holds this file's lock while it waits.
     turnstile: Option<File>,
     /// It has a load's cache, until it next reads.
-    is_roomy: bool,
+    has_load_cache: bool,
 }
 
 impl SqliteSession {
@@ -204,9 +205,9 @@ fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell], is_last: super::I
     let width = statement.column_count();
     let cell = |value: ValueRef<'_>| match value {
         ValueRef::Integer(number) => Ok(Cell::Int(number)),
-        ValueRef::Text(_) => value.as_str().map(Cell::from).map_err(|_| misfit("UTF-8")),
+        ValueRef::Text(_) => value.as_str().map(Cell::from).map_err(|_| unexpected_cell("UTF-8")),
         ValueRef::Blob(bytes) => Ok(Cell::Blob(bytes.into())),
-        ValueRef::Null | ValueRef::Real(_) => Err(misfit("a number, text or bytes")),
+        ValueRef::Null | ValueRef::Real(_) => Err(unexpected_cell("a number, text or bytes")),
     };
     let (mut found, mut rows) = (statement.query(params_from_iter(parameters))?, Vec::new());
     while !rows.last().is_some_and(&mut *is_last)
@@ -221,7 +222,7 @@ fn rows_of(statement: &mut Statement<'_>, parameters: &[Cell], is_last: super::I
 impl Session for SqliteSession {
     fn begin(&mut self, access: Access) -> Result<()> {
         match access {
-            Access::Read if std::mem::take(&mut self.is_roomy) => {
+            Access::Read if std::mem::take(&mut self.has_load_cache) => {
                 Ok(self.connection.execute_batch(&format!("{CACHE}; BEGIN"))?)
             }
             Access::Read => self.run("BEGIN"),
@@ -238,16 +239,16 @@ impl Session for SqliteSession {
         if self.connection.is_autocommit() { Ok(()) } else { self.run("ROLLBACK") }
     }
 
-    fn lock(&mut self, _: Lock<'_>, _: Patience) -> Result<bool> {
+    fn lock(&mut self, _: Lock<'_>, _: LockWait) -> Result<bool> {
         Ok(true)
     }
 
-    fn make_room_for_a_load(&mut self) -> Result<bool> {
-        self.is_roomy = true;
+    fn prepare_for_load(&mut self) -> Result<bool> {
+        self.has_load_cache = true;
         Ok(self.connection.execute_batch(CACHE_FOR_A_LOAD).map(|()| true)?)
     }
 
-    fn keeps_others_waiting(&mut self) -> Result<bool> {
+    fn is_blocking_others(&mut self) -> Result<bool> {
         Ok(self.turnstile.as_ref().is_some_and(|file| file.try_lock().map(|()| file.unlock()).is_err()))
     }
 
@@ -259,7 +260,7 @@ impl Session for SqliteSession {
         Ok(self.connection.execute_batch(script)?)
     }
 
-    fn physical_faults(&mut self) -> Result<Vec<String>> {
+    fn integrity_faults(&mut self) -> Result<Vec<String>> {
         let report = self.query("SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'", &[])?;
         report.into_iter().map(|row| Cells::of(row).text()).collect()
     }
@@ -318,7 +319,7 @@ impl Session for SqliteSession {
         Ok(())
     }
 
-    fn forget_old_pages(&mut self) -> Result<()> {
+    fn truncate_write_log(&mut self) -> Result<()> {
         // Writers wait while this waits for readers, so it gives up on a long one.
         self.connection.busy_timeout(Duration::from_secs(2))?;
         let emptied = self.number("PRAGMA wal_checkpoint(TRUNCATE)");

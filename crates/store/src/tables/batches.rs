@@ -257,7 +257,7 @@ impl Transaction<'_> {
     }
 
     /// The batch that was sent under an idempotency key, and the digest of its entities.
-    pub fn batch_under(
+    pub fn batch_by_idempotency_key(
         &mut self,
         domain: DomainId,
         source: SourceId,
@@ -268,7 +268,7 @@ impl Transaction<'_> {
         })
     }
 
-    pub fn file_batch_under(&mut self, batch: &Batch, key: &str, digest: &[u8]) -> Result<()> {
+    pub fn put_idempotency_key(&mut self, batch: &Batch, key: &str, digest: &[u8]) -> Result<()> {
         let scope = keys::scope(batch.domain, batch.source);
         self.add(IDEMPOTENCY, [row![scope, keys::name(key), digest.to_vec(), batch.id.0]])
     }

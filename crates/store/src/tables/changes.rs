@@ -8,7 +8,7 @@ use super::keys;
 use crate::{
     Result, Transaction,
     cell::{Row, row},
-    codec::{WORTH_SHARING, pack},
+    codec::{MIN_PARALLEL_BODIES, pack},
     schema::*,
 };
 
@@ -25,10 +25,14 @@ impl Prepared {
         let records = changes
             .records
             .par_iter()
-            .with_min_len(WORTH_SHARING)
+            .with_min_len(MIN_PARALLEL_BODIES)
             .map(|record| row![record.id.0, pack(&**record)]);
-        let (removed, added): (Vec<_>, Vec<_>) =
-            changes.word_changes.par_iter().with_min_len(WORTH_SHARING).map(WordChanges::postings).unzip();
+        let (removed, added): (Vec<_>, Vec<_>) = changes
+            .word_changes
+            .par_iter()
+            .with_min_len(MIN_PARALLEL_BODIES)
+            .map(WordChanges::postings)
+            .unzip();
         let sorted = |lists: Vec<Vec<Posting>>| {
             let mut all = lists.concat();
             all.par_sort_unstable();
@@ -41,21 +45,21 @@ impl Prepared {
 impl Transaction<'_> {
     pub fn apply(&mut self, changes: &Changes) -> Result<()> {
         let mut prepared = Prepared::default();
-        if changes.records.len() < WORTH_SHARING {
+        if changes.records.len() < MIN_PARALLEL_BODIES {
             prepared = Prepared::of(changes);
-            self.apply_the_rest(changes)?;
+            self.apply_other_rows(changes)?;
         } else {
             // Other threads encode the records while this one writes the rest.
             rayon::in_place_scope(|scope| {
                 scope.spawn(|_| prepared = Prepared::of(changes));
-                self.apply_the_rest(changes)
+                self.apply_other_rows(changes)
             })?;
         }
         self.put(RECORD, prepared.records)?;
-        self.refile_words(&prepared.words_removed, &prepared.words_added)
+        self.update_word_index(&prepared.words_removed, &prepared.words_added)
     }
 
-    fn apply_the_rest(&mut self, changes: &Changes) -> Result<()> {
+    fn apply_other_rows(&mut self, changes: &Changes) -> Result<()> {
         let version = |old: &Version| row![old.record.0, old.number, pack(old)];
         self.add(VERSION, changes.versions.iter().map(version))?;
         self.put(VERSION, changes.versions_scrubbed.iter().map(version))?;
@@ -94,7 +98,7 @@ impl Transaction<'_> {
                 row![event.transaction.batch.0, event.transaction.position, event.serial as i64, pack(event)]
             }),
         )?;
-        self.add_notices(changes.at, &changes.record_events);
+        self.add_record_events(changes.at, &changes.record_events);
         for (domain, source, task) in &changes.subscription_tasks {
             let repo = self.owner_of(*domain)?.unwrap_or_default();
             self.add_subscription_tasks(&repo, *source, std::slice::from_ref(task))?;

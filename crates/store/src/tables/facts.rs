@@ -13,7 +13,7 @@ use super::keys;
 use crate::{
     StoreError, Transaction,
     cell::{Cells, row},
-    codec::{WORTH_SHARING, unpack},
+    codec::{MIN_PARALLEL_BODIES, unpack},
     schema::{DELIVERY, ENTRY, LEDGER, LINK, LOOKUP, MARK, RECORD, TOMBSTONE},
     transaction::body,
 };
@@ -59,8 +59,10 @@ impl Facts for Transaction<'_> {
     fn records(&mut self, ids: &[RecordId]) -> Result<Vec<Option<Record>>, Fault> {
         FactReads::count(ids.len());
         let bodies = self.get(RECORD, ids.iter().map(|id| row![id.0]), |cells| cells.blob())?;
-        let records =
-            bodies.par_iter().with_min_len(WORTH_SHARING).map(|body| body.as_deref().map(unpack).transpose());
+        let records = bodies
+            .par_iter()
+            .with_min_len(MIN_PARALLEL_BODIES)
+            .map(|body| body.as_deref().map(unpack).transpose());
         Ok(records.collect::<Result<_, _>>()?)
     }
 

@@ -4,38 +4,38 @@
 use crosstie_engine::RecordEvent;
 use crosstie_model::Moment;
 
-use crate::{Lock, Patience, Result, Transaction, cell::row, codec::pack, schema::FEED, transaction::body};
+use crate::{Lock, LockWait, Result, Transaction, cell::row, codec::pack, schema::FEED, transaction::body};
 
 const BLOCK: usize = 1000;
 
 /// An event's number, and the time of its commit. The time tells this feed from one that was made anew or
 /// restored from a backup, and has since come as far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FeedPlace {
+pub struct FeedPosition {
     pub number: u64,
     pub at: Moment,
 }
 
 /// The events of a transaction that has yet to commit.
 #[derive(Default)]
-pub(crate) struct Unpublished {
-    pub notices: Vec<RecordEvent>,
+pub(crate) struct PendingEvents {
+    pub events: Vec<RecordEvent>,
     at: Moment,
 }
 
 impl Transaction<'_> {
     /// They are written at the commit. All of a transaction's are of one repository.
-    pub fn add_notices(&mut self, at: Moment, notices: &[RecordEvent]) {
-        self.unpublished.notices.extend(notices);
-        self.unpublished.at = self.unpublished.at.max(at);
+    pub fn add_record_events(&mut self, at: Moment, events: &[RecordEvent]) {
+        self.pending_events.events.extend(events);
+        self.pending_events.at = self.pending_events.at.max(at);
     }
 
     pub(crate) fn publish(&mut self) -> Result<()> {
-        let Unpublished { notices, at } = std::mem::take(&mut self.unpublished);
-        let Some(first) = notices.first() else { return Ok(()) };
+        let PendingEvents { events, at } = std::mem::take(&mut self.pending_events);
+        let Some(first) = events.first() else { return Ok(()) };
         let repo = self.owner_of(first.record.domain())?.unwrap_or_default();
-        let blocks: Vec<_> = notices.chunks(BLOCK).map(|block| (block.len() as i64, pack(&block))).collect();
-        self.lock(Lock::Feed(&repo), Patience::Wait)?;
+        let blocks: Vec<_> = events.chunks(BLOCK).map(|block| (block.len() as i64, pack(&block))).collect();
+        self.lock(Lock::Feed(&repo), LockWait::Forever)?;
         let mut last = self.feed_head(&repo)?.number as i64;
         let rows = blocks.into_iter().map(|(length, block)| {
             last += length;
@@ -45,10 +45,10 @@ impl Transaction<'_> {
     }
 
     /// The place of the last event, or zero.
-    pub fn feed_head(&mut self, repo: &str) -> Result<FeedPlace> {
+    pub fn feed_head(&mut self, repo: &str) -> Result<FeedPosition> {
         let sql = "SELECT last, at FROM feed WHERE repo = ?1 ORDER BY last DESC LIMIT 1";
         let found = self.select(sql, &row![repo], |cells| {
-            Ok(FeedPlace { number: cells.int()?, at: Moment(cells.int()?) })
+            Ok(FeedPosition { number: cells.int()?, at: Moment(cells.int()?) })
         });
         Ok(found?.pop().unwrap_or_default())
     }
@@ -59,20 +59,20 @@ impl Transaction<'_> {
         repo: &str,
         first: u64,
         limit: usize,
-    ) -> Result<Vec<(FeedPlace, RecordEvent)>> {
+    ) -> Result<Vec<(FeedPosition, RecordEvent)>> {
         let first = i64::try_from(first).unwrap_or(i64::MAX);
         let sql = "SELECT last, at, body FROM feed WHERE repo = ?1 AND last >= ?2
                    AND last < ?3 + (SELECT min(last) FROM feed WHERE repo = ?1 AND last >= ?2) ORDER BY last LIMIT ?4";
         let blocks = self.select(sql, &row![repo, first, limit + BLOCK, limit], |cells| {
-            let (last, at, notices): (u64, _, Vec<RecordEvent>) =
+            let (last, at, events): (u64, _, Vec<RecordEvent>) =
                 (cells.int()?, Moment(cells.int()?), body(cells)?);
-            let places = (last + 1 - notices.len() as u64..).map(move |number| FeedPlace { number, at });
-            Ok(places.zip(notices))
+            let positions = (last + 1 - events.len() as u64..).map(move |number| FeedPosition { number, at });
+            Ok(positions.zip(events))
         })?;
         Ok(blocks
             .into_iter()
             .flatten()
-            .filter(|(place, _)| place.number >= first as u64)
+            .filter(|(position, _)| position.number >= first as u64)
             .take(limit)
             .collect())
     }
@@ -85,7 +85,7 @@ impl Transaction<'_> {
             self.select(sql, &row![repo, limit], |cells| Ok((cells.int::<i64>()?, Moment(cells.int()?))))?;
         let old: Vec<_> = blocks.iter().take_while(|(_, at)| *at < before).map(|&(last, _)| last).collect();
         let [.., last, _] = old[..] else { return Ok((0, false)) };
-        let first = self.feed_from(repo, 0, 1)?.pop().map_or(1, |(place, _)| place.number);
+        let first = self.feed_from(repo, 0, 1)?.pop().map_or(1, |(position, _)| position.number);
         self.execute("DELETE FROM feed WHERE repo = ?1 AND last <= ?2", &row![repo, last])?;
         Ok(((last as u64 + 1 - first) as usize, old.len() == limit))
     }

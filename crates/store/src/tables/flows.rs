@@ -15,8 +15,8 @@ use crate::{
 
 const RUNS_KEPT: i64 = 1000;
 /// The first byte of a [`memo_key_of_id`].
-const OF_AN_ID: u8 = 0;
-const OF_A_FLOW: [&Table; 5] = [FLOW, MESSAGE, MEMO, RUN, INBOX];
+const ID_MEMO_PREFIX: u8 = 0;
+const FLOW_TABLES: [&Table; 5] = [FLOW, MESSAGE, MEMO, RUN, INBOX];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FlowId(i64);
@@ -34,15 +34,15 @@ impl FlowId {
 
 /// Where a memo is kept that leads from a destination's ID back to a record. These sort before all others.
 pub fn memo_key_of_id(id: &str) -> Text {
-    format!("{}{id}", char::from(OF_AN_ID)).into()
+    format!("{}{id}", char::from(ID_MEMO_PREFIX)).into()
 }
 
 /// The items of one webhook.
 #[derive(Clone, Debug)]
-pub struct Posted {
+pub struct Webhook {
     pub received_at: Moment,
     /// Tells apart two that came at once.
-    pub draw: i64,
+    pub nonce: i64,
     pub items: Vec<Raw>,
 }
 
@@ -127,15 +127,15 @@ impl Transaction<'_> {
         self.put(RUN, [row![flow.0, run.number, pack(run)]])
     }
 
-    pub fn put_posted(&mut self, flow: FlowId, posted: &Posted) -> Result<()> {
-        self.put(INBOX, [row![flow.0, posted.received_at.0, posted.draw, pack(&posted.items)]])
+    pub fn put_webhook(&mut self, flow: FlowId, webhook: &Webhook) -> Result<()> {
+        self.put(INBOX, [row![flow.0, webhook.received_at.0, webhook.nonce, pack(&webhook.items)]])
     }
 
     /// Oldest first.
-    pub fn inbox(&mut self, flow: FlowId, limit: usize) -> Result<Vec<Posted>> {
+    pub fn inbox(&mut self, flow: FlowId, limit: usize) -> Result<Vec<Webhook>> {
         let sql = "SELECT received, draw, body FROM inbox WHERE flow = ?1 ORDER BY received, draw LIMIT ?2";
         self.select(sql, &row![flow.0, limit], |cells| {
-            Ok(Posted { received_at: Moment(cells.int()?), draw: cells.int()?, items: body(cells)? })
+            Ok(Webhook { received_at: Moment(cells.int()?), nonce: cells.int()?, items: body(cells)? })
         })
     }
 
@@ -143,12 +143,12 @@ impl Transaction<'_> {
         self.count("inbox WHERE flow = ?1", &row![flow.0])
     }
 
-    pub fn remove_posted(&mut self, flow: FlowId, taken: &[Posted]) -> Result<()> {
-        self.remove(INBOX, taken.iter().map(|posted| row![flow.0, posted.received_at.0, posted.draw]))
+    pub fn remove_webhooks(&mut self, flow: FlowId, taken: &[Webhook]) -> Result<()> {
+        self.remove(INBOX, taken.iter().map(|webhook| row![flow.0, webhook.received_at.0, webhook.nonce]))
     }
 
     pub fn clear_flow(&mut self, flow: FlowId) -> Result<()> {
-        OF_A_FLOW.iter().try_for_each(|table| {
+        FLOW_TABLES.iter().try_for_each(|table| {
             self.execute(&format!("DELETE FROM {} WHERE {} = ?1", table.name, table.key[0].0), &row![flow.0])
         })
     }
@@ -156,7 +156,7 @@ impl Transaction<'_> {
     /// Gives one flow all that another has kept, in place of anything of its own.
     pub fn move_flow(&mut self, from: FlowId, to: FlowId) -> Result<()> {
         self.clear_flow(to)?;
-        OF_A_FLOW.iter().try_for_each(|table| {
+        FLOW_TABLES.iter().try_for_each(|table| {
             let sql =
                 format!("UPDATE {} SET {flow} = ?2 WHERE {flow} = ?1", table.name, flow = table.key[0].0);
             self.execute(&sql, &row![from.0, to.0])
@@ -165,7 +165,7 @@ impl Transaction<'_> {
 
     pub fn memo_count(&mut self, flow: FlowId) -> Result<u64> {
         // Without those under `memo_key_of_id`, which would count a row twice.
-        self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![OF_AN_ID + 1]])
+        self.count("memo WHERE flow = ?1 AND item >= ?2", &row![flow.0, vec![ID_MEMO_PREFIX + 1]])
     }
 
     pub fn note<T: for<'b> Decode<'b, ()>>(&mut self, repo: RepoId, name: &str) -> Result<Option<T>> {

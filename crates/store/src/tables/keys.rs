@@ -7,11 +7,11 @@ use crosstie_model::{DomainId, SourceId};
 
 use crate::{
     Result,
-    cell::{Row, misfit, row},
+    cell::{Row, row, unexpected_cell},
 };
 
 /// PostgreSQL cannot index more than about 2,700 bytes, and the limit on an ID's length can be raised.
-const LONGEST_NAME: usize = 512;
+const MAX_NAME_BYTES: usize = 512;
 /// Starts the hash of a longer name. No UTF-8 starts with this byte, so a hash never equals a short name.
 pub(super) const HASHED: u8 = 0xff;
 
@@ -48,13 +48,13 @@ pub(super) fn domain_of_space(space: i64) -> DomainId {
 }
 
 pub(super) fn index_key(space: i64, term: i64) -> Result<IndexKey> {
-    let kind = Space::ALL.get(space as usize & 0xff).ok_or_else(|| misfit("a kind of lookup"))?;
+    let kind = Space::ALL.get(space as usize & 0xff).ok_or_else(|| unexpected_cell("a kind of lookup"))?;
     Ok(kind.key(domain_of_space(space), term))
 }
 
 /// A user's text as a key. Bytes, because PostgreSQL's text takes no NUL and sorts by locale.
 pub(super) fn name(text: &str) -> Vec<u8> {
-    if text.len() <= LONGEST_NAME {
+    if text.len() <= MAX_NAME_BYTES {
         return text.into();
     }
     [&[HASHED][..], blake3::hash(text.as_bytes()).as_bytes()].concat()

@@ -80,7 +80,8 @@ impl Transaction<'_> {
         after: &[u8],
         limit: usize,
     ) -> Result<Vec<(Vec<u8>, RecordId)>> {
-        let sql = "SELECT entity, record FROM link WHERE scope = ?1 AND entity > ?2 AND is_live = ?3 ORDER BY entity LIMIT ?4";
+        let sql = "SELECT entity, record FROM link WHERE scope = ?1 AND entity > ?2 AND is_live = ?3
+                   ORDER BY entity LIMIT ?4";
         self.select(
             sql,
             &row![keys::scope(domain, source), after.to_vec(), i64::from(is_live), limit],

@@ -33,7 +33,7 @@ impl Transaction<'_> {
     }
 
     /// An entry can outlive its batch, and what then happens to it has no transaction to be shown with.
-    pub fn prune_stray_events(&mut self) -> Result<()> {
+    pub fn prune_orphaned_events(&mut self) -> Result<()> {
         self.execute("DELETE FROM event WHERE NOT EXISTS (SELECT 1 FROM batch WHERE id = event.batch)", &[])
     }
 

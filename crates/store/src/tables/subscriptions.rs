@@ -8,7 +8,7 @@ use crate::{
     Result, Transaction,
     cell::{Row, row},
     codec::pack,
-    schema::{ERRAND, SUBSCRIPTION, WANT},
+    schema::{SUBSCRIPTION, SUBSCRIPTION_TASK, WANT},
     transaction::body,
 };
 
@@ -40,8 +40,8 @@ impl Transaction<'_> {
         tasks: &[SubscriptionTask],
     ) -> Result<()> {
         tasks.iter().try_for_each(|task| {
-            let id = self.session()?.next_id(ERRAND)?;
-            self.add(ERRAND, [[row![id], key(repo, source), row![pack(task)]].concat()])
+            let id = self.session()?.next_id(SUBSCRIPTION_TASK)?;
+            self.add(SUBSCRIPTION_TASK, [[row![id], key(repo, source), row![pack(task)]].concat()])
         })
     }
 
@@ -62,11 +62,16 @@ impl Transaction<'_> {
     }
 
     pub fn remove_subscription_tasks(&mut self, ids: &[SubscriptionTaskId]) -> Result<()> {
-        self.remove(ERRAND, ids.iter().map(|id| row![id.0]))
+        self.remove(SUBSCRIPTION_TASK, ids.iter().map(|id| row![id.0]))
     }
 
     /// The publisher's records that await a match under any of these keys.
-    pub fn wanting(&mut self, domain: DomainId, source: SourceId, keys: &[i64]) -> Result<Vec<RecordId>> {
+    pub fn records_awaiting_match(
+        &mut self,
+        domain: DomainId,
+        source: SourceId,
+        keys: &[i64],
+    ) -> Result<Vec<RecordId>> {
         let probes = keys.iter().map(|&key| row![keys::scope(domain, source), key, 0_i64]);
         let found = self.unless_empty(probes, |session, probes| session.probe(WANT, probes, usize::MAX))?;
         Ok(found.into_iter().flatten().map(RecordId).collect())

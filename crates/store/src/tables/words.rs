@@ -38,7 +38,7 @@ impl Transaction<'_> {
     }
 
     /// Both lists are sorted.
-    pub fn refile_words(&mut self, removed: &[Posting], added: &[Posting]) -> Result<()> {
+    pub fn update_word_index(&mut self, removed: &[Posting], added: &[Posting]) -> Result<()> {
         let mut pages: Vec<_> = pages_of(removed).chain(pages_of(added)).collect();
         pages.sort_unstable();
         pages.dedup();

@@ -113,7 +113,7 @@ fn leave_work_unfinished(repo: &Repo) {
     repo.intake("people", "crm")
         .submit(Submission { is_awaited: false, idempotency_key: Some("once".into()), ..queued })
         .unwrap();
-    repo.flows().book("orders").unwrap().post(vec![json!({"id": "O3", "customer": "1"})]).unwrap();
+    repo.flows().store("orders").unwrap().post(vec![json!({"id": "O3", "customer": "1"})]).unwrap();
 }
 
 #[test]

@@ -50,8 +50,9 @@ pub fn record_still_given(id: &Text, last_given: &Text, memo: Option<&Memo>) -> 
     memo.filter(|memo| memo.id == *id).and(last_given.parse().ok())
 }
 
-/// Whether the hub knew the row with an ID before a create was answered with it. `replica` is the one whose link has
-/// the ID. A deactivated row counts, since it still exists, and so does a row that waits in quarantine.
+/// Whether the hub knows a row from before, so that it cannot be the echo of a create in doubt. `replica` is the one
+/// whose link has the row's ID. A deactivated row counts, since it still exists, and so does one that waits in
+/// quarantine.
 pub fn is_known_row(replica: Option<&Replica>, owner: Option<&IdOwner>) -> bool {
     let has_row = |replica: &Replica| {
         let is_deactivated = replica.row_evidence().is_some_and(|row| row.seen == Seen::Deactivated);
@@ -68,8 +69,8 @@ impl Record {
             .any(|replica| replica.source == mirror && replica.state() == ReplicaState::Mirrored)
     }
 
-    /// Whether the source has, or may have, a row for this record that no link names. A row that a read brings may
-    /// then be that one.
+    /// Whether the row that a create made for this record has yet to be identified. If not, a read has linked it
+    /// meanwhile, and the doubt about that create is over. No read ever links a mirror's row.
     pub fn has_unclaimed_row(&self, source: SourceId) -> bool {
         let mut replicas = self.replicas.iter().filter(|replica| replica.source == source);
         replicas.any(|replica| replica.unclaimed_create().is_some() || replica.is_mirror())

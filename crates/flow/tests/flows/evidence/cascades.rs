@@ -234,7 +234,7 @@ fn a_parents_flow_that_runs_alone_has_the_children_read_before_it_deletes() {
 #[test]
 fn that_read_moves_no_schedule_and_is_given_none_of_the_runs_options() {
     let scene = ada_due_a_delete(true);
-    let started_at = || scene.repo.flows().book("erp-lines").unwrap().state().unwrap().started_at;
+    let started_at = || scene.repo.flows().store("erp-lines").unwrap().state().unwrap().started_at;
     let before = started_at();
     scene.erp("DELETE FROM line");
     let report = scene.sync_with(&["erp-people"], Options { allow_mass_delete: true, force: false });

@@ -10,7 +10,7 @@ use crosstie_model::{
     Domain, Model, Moment, Raw, Text,
     flow::{Flow, FlowKind},
 };
-use crosstie_store::{FlowId, Posted};
+use crosstie_store::{FlowId, Webhook};
 use serde_json::Value as Json;
 
 use crate::{Deployed, Error, NameKind, Repo, Result, WrongState, storage::RepoTransaction};
@@ -18,29 +18,29 @@ use crate::{Deployed, Error, NameKind, Repo, Result, WrongState, storage::RepoTr
 /// One flow's books, under the model as it was when they were opened. Only the holder of the
 /// flow's lease writes in them, so what it has read stays true.
 #[derive(Clone)]
-pub struct FlowBook {
+pub struct FlowStore {
     pub(super) repo: Repo,
     pub(super) deployed: Arc<Deployed>,
     pub(super) id: FlowId,
-    place: usize,
+    index: usize,
 }
 
-impl FlowBook {
+impl FlowStore {
     /// One for each flow, in the order of the model.
     pub(super) fn all(repo: &Repo, deployed: &Arc<Deployed>) -> Vec<Self> {
-        let open = |(place, flow): (usize, &Flow)| Self {
+        let open = |(index, flow): (usize, &Flow)| Self {
             repo: repo.clone(),
             deployed: deployed.clone(),
             id: FlowId::of(deployed.deployment.repo, &flow.name),
-            place,
+            index,
         };
         deployed.model.flows.iter().enumerate().map(open).collect()
     }
 
     pub(super) fn named(repo: &Repo, name: &str) -> Result<Self> {
-        let books = Self::all(repo, &repo.model()?);
-        let found = books.iter().find(|book| book.name() == name);
-        found.cloned().ok_or_else(|| Error::unknown_name(NameKind::Flow, name, books.iter().map(Self::name)))
+        let stores = Self::all(repo, &repo.model()?);
+        let found = stores.iter().find(|store| store.name() == name);
+        found.cloned().ok_or_else(|| Error::unknown_name(NameKind::Flow, name, stores.iter().map(Self::name)))
     }
 
     pub fn repo(&self) -> &Repo {
@@ -52,7 +52,7 @@ impl FlowBook {
     }
 
     pub fn flow(&self) -> &Flow {
-        &self.deployed.model.flows[self.place]
+        &self.deployed.model.flows[self.index]
     }
 
     pub fn name(&self) -> &str {
@@ -90,57 +90,57 @@ impl FlowBook {
         Err(WrongState::ModelChangedDuringRun.into())
     }
 
-    pub(super) fn reading(&self) -> Result<RepoTransaction<'_>> {
+    pub(super) fn read(&self) -> Result<RepoTransaction<'_>> {
         self.repo.read_under(&self.deployed)
     }
 
     /// When the hub was last restored from a backup.
     pub fn restored_at(&self) -> Result<Option<Moment>> {
         let Some(domain) = self.domains().next() else { return Ok(None) };
-        Ok(self.reading()?.ledger(domain.id)?.restored_at)
+        Ok(self.read()?.ledger(domain.id)?.restored_at)
     }
 
     pub fn state(&self) -> Result<FlowState> {
-        Ok(self.reading()?.flow_state(self.id)?)
+        Ok(self.read()?.flow_state(self.id)?)
     }
 
     pub fn messages(&self, keys: &[Text]) -> Result<Vec<Option<Message>>> {
-        Ok(self.reading()?.messages(self.id, keys)?)
+        Ok(self.read()?.messages(self.id, keys)?)
     }
 
     /// In their order, from above a place.
     pub fn messages_in(&self, state: MessageState, after: i64, limit: usize) -> Result<Vec<Message>> {
-        Ok(self.reading()?.messages_in(self.id, state, after, limit)?)
+        Ok(self.read()?.messages_in(self.id, state, after, limit)?)
     }
 
     pub fn count(&self, states: &[MessageState]) -> Result<u64> {
-        let mut tx = self.reading()?;
+        let mut tx = self.read()?;
         states.iter().map(|&state| Ok(tx.message_count(self.id, state, usize::MAX)?)).sum()
     }
 
     pub fn has(&self, state: MessageState) -> Result<bool> {
-        Ok(self.reading()?.message_count(self.id, state, 1)? > 0)
+        Ok(self.read()?.message_count(self.id, state, 1)? > 0)
     }
 
     pub fn memos(&self, keys: &[Text]) -> Result<Vec<Option<Memo>>> {
-        Ok(self.reading()?.memos(self.id, keys)?)
+        Ok(self.read()?.memos(self.id, keys)?)
     }
 
     pub fn last_run(&self) -> Result<Option<Run>> {
-        Ok(self.reading()?.runs_before(self.id, i64::MAX, 1)?.pop())
+        Ok(self.read()?.runs_before(self.id, i64::MAX, 1)?.pop())
     }
 
     /// Oldest first.
-    pub fn inbox(&self, limit: usize) -> Result<Vec<Posted>> {
-        Ok(self.reading()?.inbox(self.id, limit)?)
+    pub fn inbox(&self, limit: usize) -> Result<Vec<Webhook>> {
+        Ok(self.read()?.inbox(self.id, limit)?)
     }
 
     /// Keeps a webhook's items for the next run. It needs no lease, and they are on disk when it returns.
     pub fn post(&self, items: Vec<Json>) -> Result<()> {
         let (hub, items) = (&self.repo.hub, items.into_iter().map(Raw::from).collect());
         let mut tx = hub.store().write()?;
-        let draw = hub.random() as i64;
-        tx.put_posted(self.id, &Posted { received_at: hub.now(), draw, items })?;
+        let nonce = hub.random() as i64;
+        tx.put_webhook(self.id, &Webhook { received_at: hub.now(), nonce, items })?;
         hub.commit(tx)
     }
 }

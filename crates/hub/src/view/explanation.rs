@@ -6,7 +6,8 @@ use super::{EntryView, JsonFields, RecordView, TransactionView};
 
 /// All that the hub knows of one entity.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Story {
+#[schema(as = Story)]
+pub struct EntityExplanation {
     pub source: String,
     pub entity_id: String,
     /// For a publisher's record: why it was imported, or was not.
@@ -21,22 +22,23 @@ pub struct Story {
     pub linked: Option<String>,
     pub quarantine: Option<EntryView>,
     pub record: Option<RecordView>,
-    pub fields: Vec<FieldStory>,
-    pub destinations: Vec<DestinationStory>,
+    pub fields: Vec<FieldOrigin>,
+    pub destinations: Vec<DestinationStatus>,
 }
 
 /// Where a record's values came from.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Origins {
     pub record: String,
-    pub fields: Vec<FieldStory>,
-    pub copies: Vec<CopyStory>,
-    pub destinations: Vec<DestinationStory>,
+    pub fields: Vec<FieldOrigin>,
+    pub copies: Vec<LinkedEntity>,
+    pub destinations: Vec<DestinationStatus>,
 }
 
 /// One linked entity.
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct CopyStory {
+#[schema(as = CopyStory)]
+pub struct LinkedEntity {
     pub source: String,
     pub entity_id: String,
     /// How it found the record.
@@ -50,7 +52,8 @@ pub struct CopyStory {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct FieldStory {
+#[schema(as = FieldStory)]
+pub struct FieldOrigin {
     pub field: String,
     pub value: Json,
     /// The source that won it, or `_steward`.
@@ -63,7 +66,8 @@ pub struct FieldStory {
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct DestinationStory {
+#[schema(as = DestinationStory)]
+pub struct DestinationStatus {
     pub source: String,
     pub entity_id: Option<String>,
     pub waiting: String,

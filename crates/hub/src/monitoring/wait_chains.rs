@@ -1,6 +1,6 @@
 //! Follows what a request or a reference waits for, down to the root cause.
 
-use std::{collections::HashSet, hash::Hash};
+use std::collections::HashSet;
 
 use crosstie_engine::{
     AwaitedTarget, EntityKey, Facts, Hold, Life, Need, Probe, Queue, Record, SourceState, Space,
@@ -12,9 +12,9 @@ use crate::{
     access::{MASK, Masker},
     error::quoted,
     paging::page_of_records,
-    query::destination_stories,
+    query::destination_statuses,
     storage::{RepoTransaction, exact_record, survivors},
-    view::{Chain, Obstacle, PendingReference, WaitingRequest},
+    view::{PendingReference, WaitChain, WaitReason, WaitingRequest},
 };
 
 /// How far a chain is followed for each item of a list, and for one alone.
@@ -24,13 +24,13 @@ const DEPTH_ALONE: usize = 100;
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Blocker {
     /// This record's copy in this destination.
-    Copy(RecordId, SourceId),
+    Replica(RecordId, SourceId),
     /// An entity that has no live record, and its ID as it was spelt.
     Entity(EntityKey, String),
     Entry(EntryId),
 }
 
-type Step = (Obstacle, Option<Blocker>);
+type Step = (WaitReason, Option<Blocker>);
 
 struct ChainTracer<'t, 's> {
     tx: &'t mut RepoTransaction<'s>,
@@ -43,7 +43,7 @@ impl Channel<'_> {
         &self,
         state: Option<Queue>,
         paging: &Paging,
-    ) -> Result<Page<(WaitingRequest, Chain)>> {
+    ) -> Result<Page<(WaitingRequest, WaitChain)>> {
         self.repo.check(Need::Read { domain: self.domain })?;
         let Page { items, next } = self.requests(state, paging)?;
         let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
@@ -51,7 +51,7 @@ impl Channel<'_> {
         let mut tracer = ChainTracer { tx: &mut tx, model: &deployed.model };
         let trace = |request: WaitingRequest| {
             let held = request.record.parse().ok().filter(|_| request.state == Queue::Held);
-            let mut chain = tracer.follow(held.map(|id| Blocker::Copy(id, to)), DEPTH_IN_A_LIST + 1)?;
+            let mut chain = tracer.follow(held.map(|id| Blocker::Replica(id, to)), DEPTH_IN_A_LIST + 1)?;
             chain.obstacles.drain(..chain.obstacles.len().min(1));
             Ok((request, chain))
         };
@@ -59,10 +59,10 @@ impl Channel<'_> {
     }
 
     /// How the record stands with one destination, and then what that waits for.
-    pub fn chain(&self, record: &str) -> Result<Chain> {
+    pub fn chain(&self, record: &str) -> Result<WaitChain> {
         let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
         let (domain, source) = deployed.source(self.domain, self.source)?;
-        let start = Blocker::Copy(exact_record(&mut tx, domain, record)?.id, source.id);
+        let start = Blocker::Replica(exact_record(&mut tx, domain, record)?.id, source.id);
         ChainTracer { tx: &mut tx, model: &deployed.model }.follow(Some(start), DEPTH_ALONE)
     }
 }
@@ -73,7 +73,7 @@ impl Records<'_> {
         let (mut tx, deployed) = self.repo.read(Need::Read { domain: self.domain })?;
         let masker @ Masker { model, domain, .. } =
             self.repo.masker(&deployed.model, deployed.domain(self.domain)?);
-        let (term, after) = self.place_among_pending(&mut tx, masker, paging)?;
+        let (term, after) = self.pending_cursor(&mut tx, masker, paging)?;
         let rows =
             tx.lookups_after(Probe { key: Space::Pending.key(domain.id, term), after }, paging.wanted()?)?;
         let ids = Vec::from_iter(rows.iter().take(paging.wanted()? - 1).map(|&(_, item)| RecordId(item)));
@@ -94,7 +94,7 @@ impl Records<'_> {
                 continue;
             };
             let (id, chain) = match masker.hides(awaited.field) {
-                true => (MASK.into(), Chain::of("What it refers to is masked.".into())),
+                true => (MASK.into(), WaitChain::of("What it refers to is masked.".into())),
                 false => (awaited.id.to_string(), tracer.follow_reference(&awaited)?),
             };
             items.push(PendingReference {
@@ -109,7 +109,7 @@ impl Records<'_> {
 
     /// A cursor names a record and one of its references. The index's own key is a hash of an ID that may be masked.
     /// If that reference has resolved since, the list starts again.
-    fn place_among_pending(
+    fn pending_cursor(
         &self,
         tx: &mut RepoTransaction<'_>,
         masker: Masker,
@@ -132,46 +132,46 @@ impl Records<'_> {
     }
 }
 
-impl Chain {
+impl WaitChain {
     fn of(root_cause: String) -> Self {
         Self { obstacles: vec![root(root_cause).0], is_whole: true }
     }
 }
 
 fn root(message: String) -> Step {
-    (Obstacle { message, request: None }, None)
+    (WaitReason { message, request: None }, None)
 }
 
 impl<'t> ChainTracer<'t, '_> {
-    fn follow(&mut self, mut next: Option<Blocker>, depth: usize) -> Result<Chain> {
+    fn follow(&mut self, mut next: Option<Blocker>, depth: usize) -> Result<WaitChain> {
         let (mut obstacles, mut seen) = (Vec::new(), HashSet::new());
         while let Some(blocker) = next.take_if(|_| obstacles.len() < depth) {
             let domain = match &blocker {
-                Blocker::Copy(record, _) => record.domain(),
+                Blocker::Replica(record, _) => record.domain(),
                 Blocker::Entity(key, _) => key.domain,
                 Blocker::Entry(entry) => entry.domain(),
             };
             let (obstacle, beyond) = match (self.masker_for(domain), &blocker) {
                 _ if !seen.insert(blocker.clone()) => root("These wait for each other, in a circle.".into()),
                 (None, _) => root("That is in a domain that this token does not read.".into()),
-                (Some(masker), Blocker::Copy(record, to)) => self.copy(masker, *record, *to)?,
+                (Some(masker), Blocker::Replica(record, to)) => self.replica(masker, *record, *to)?,
                 (Some(masker), Blocker::Entity(key, id)) => self.entity(masker, key, id)?,
                 (Some(masker), Blocker::Entry(entry)) => self.entry(masker, *entry)?,
             };
             obstacles.push(obstacle);
             next = beyond;
         }
-        Ok(Chain { obstacles, is_whole: next.is_none() })
+        Ok(WaitChain { obstacles, is_whole: next.is_none() })
     }
 
-    fn follow_reference(&mut self, awaited: &AwaitedTarget) -> Result<Chain> {
+    fn follow_reference(&mut self, awaited: &AwaitedTarget) -> Result<WaitChain> {
         let (to, id) = (&awaited.kind.to, quoted(awaited.id));
         match (&awaited.entity, awaited.kind.target) {
             (Some(key), _) => self.follow(Some(Blocker::Entity(key.clone(), id)), DEPTH_IN_A_LIST),
             (None, Some(_)) => {
-                Ok(Chain::of(format!("`{id}` names no live record of {to}. Correct it at its source.")))
+                Ok(WaitChain::of(format!("`{id}` names no live record of {to}. Correct it at its source.")))
             }
-            (None, None) => Ok(Chain::of(format!("The model has no domain `{to}` yet."))),
+            (None, None) => Ok(WaitChain::of(format!("The model has no domain `{to}` yet."))),
         }
     }
 
@@ -180,7 +180,7 @@ impl<'t> ChainTracer<'t, '_> {
         Some(self.tx.repo().masker(self.model, domain))
     }
 
-    fn copy(&mut self, masker: Masker, id: RecordId, to: SourceId) -> Result<Step> {
+    fn replica(&mut self, masker: Masker, id: RecordId, to: SourceId) -> Result<Step> {
         let (name, domain) = (self.model.source_name(to), &masker.domain.name);
         let Some(record) = self.tx.records(&[id])?.pop().flatten() else {
             return Ok(root(format!("Record {id} is gone.")));
@@ -190,22 +190,23 @@ impl<'t> ChainTracer<'t, '_> {
                 "{name} has no channel in {domain}, so it gets no ID for record {id} until it sends its own entity."
             )));
         };
-        let copies = || record.replicas.iter().filter(|replica| replica.source == to);
-        let waiting = copies().find(|copy| copy.outbox.hold().is_some()).into_iter().chain(copies());
+        let replicas = || record.replicas.iter().filter(|replica| replica.source == to);
+        let waiting =
+            replicas().find(|replica| replica.outbox.hold().is_some()).into_iter().chain(replicas());
         let waiting = waiting
-            .filter_map(|copy| Some((copy, WaitingRequest::of_replica(masker, &record, copy)?)))
+            .filter_map(|replica| Some((replica, WaitingRequest::of_replica(masker, &record, replica)?)))
             .next();
         let state = self.tx.ledger(masker.domain.id)?.source(to).state;
-        let Some((copy, request)) = waiting else {
-            let stories =
-                destination_stories(masker, &record, source, state).into_iter().map(|story| story.waiting);
-            return Ok(root(format!("Record {id} at {name}: {}", stories.collect::<Vec<_>>().join(" "))));
+        let Some((replica, request)) = waiting else {
+            let statuses =
+                destination_statuses(masker, &record, source, state).into_iter().map(|status| status.waiting);
+            return Ok(root(format!("Record {id} at {name}: {}", statuses.collect::<Vec<_>>().join(" "))));
         };
         let stopped = (request.state == Queue::Ready && state != SourceState::Active)
             .then(|| format!(" But {name} is {state}, and is handed nothing."));
         let message = format!("Record {id}: {}{}", request.message, stopped.unwrap_or_default());
-        let beyond = copy.outbox.hold().and_then(|hold| self.behind(masker, &record, to, hold));
-        Ok((Obstacle { message, request: Some(request) }, beyond))
+        let beyond = replica.outbox.hold().and_then(|hold| self.behind(masker, &record, to, hold));
+        Ok((WaitReason { message, request: Some(request) }, beyond))
     }
 
     fn behind(&self, masker: Masker, record: &Record, to: SourceId, hold: &Hold) -> Option<Blocker> {
@@ -217,7 +218,7 @@ impl<'t> ChainTracer<'t, '_> {
                 None
             }
             Hold::ReferenceUnlinked(_, Reference::Record(target))
-            | Hold::ReferenceDeleted(_, Reference::Record(target)) => Some(Blocker::Copy(*target, to)),
+            | Hold::ReferenceDeleted(_, Reference::Record(target)) => Some(Blocker::Replica(*target, to)),
             Hold::ReferenceUnlinked(field, reference) | Hold::ReferenceDeleted(field, reference) => {
                 let mut awaited = record.awaited(self.model, masker.domain).into_iter();
                 let awaited = awaited.find(|one| one.field.id == *field && one.reference == reference)?;
@@ -268,7 +269,7 @@ impl<'t> ChainTracer<'t, '_> {
         let message = format!("{source}'s {entity} is in quarantine, as entry {id}. {why}");
         let awaited = entry.problem.awaits.first().filter(|_| !masker.hides_any());
         Ok((
-            Obstacle { message, request: None },
+            WaitReason { message, request: None },
             awaited.map(|key| Blocker::Entity(key.clone(), quoted(&key.key))),
         ))
     }

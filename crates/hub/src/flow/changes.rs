@@ -7,18 +7,18 @@ use crosstie_engine::{
     flow::{FlowState, Memo, Message, Run},
 };
 use crosstie_model::{Domain, RawEntity, RecordId, Source, Text, flow::FlowKind};
-use crosstie_store::Posted;
+use crosstie_store::Webhook;
 
-use super::{book::FlowBook, direct::Sides};
+use super::{direct::Sides, store::FlowStore};
 use crate::{
     Deployed, Result, WrongState,
-    delivery::{Answered, acknowledge_delivery, free_reused_ids},
+    delivery::{AnsweredDelivery, acknowledge_delivery, free_reused_ids},
     identity_of,
     storage::RepoTransaction,
 };
 
 #[derive(Default)]
-pub struct Entries {
+pub struct FlowChanges {
     /// None removes a message.
     pub messages: BTreeMap<Text, Option<Message>>,
     pub memos: BTreeMap<Text, Memo>,
@@ -34,11 +34,11 @@ pub struct Entries {
     pub keyed: Vec<(Text, RecordId)>,
     /// For a hub flow: what an adopted row held in the fields that its record's create then overwrote.
     pub overwritten: Vec<(RecordId, RawEntity)>,
-    pub taken: Vec<Posted>,
+    pub taken: Vec<Webhook>,
     pub runs: Vec<Run>,
 }
 
-impl Entries {
+impl FlowChanges {
     pub fn keep(&mut self, message: Message) {
         self.messages.insert(message.key.clone(), Some(message));
     }
@@ -48,9 +48,9 @@ impl Entries {
     }
 
     /// Ends a doubt: the create made this, or nothing. What is still to be sent then follows as usual.
-    pub fn settle(&mut self, book: &FlowBook, mut message: Message, made: Option<Text>) {
+    pub fn settle(&mut self, store: &FlowStore, mut message: Message, made: Option<Text>) {
         let key = message.key.clone();
-        match &book.flow().kind {
+        match &store.flow().kind {
             FlowKind::Hub(flow) => {
                 made.iter().filter(|_| !flow.reads).for_each(|id| self.note_mirrored_row(&key, id, None));
                 self.settled.extend(key.parse().ok().map(|record| (record, made)));
@@ -73,37 +73,41 @@ impl Entries {
     }
 }
 
-impl FlowBook {
+impl FlowStore {
     /// With a state, even no entries are a commit.
-    pub fn commit(&self, entries: Entries, state: Option<&FlowState>) -> Result<()> {
-        if entries.is_empty() && state.is_none() {
+    pub fn commit(&self, changes: FlowChanges, state: Option<&FlowState>) -> Result<()> {
+        if changes.is_empty() && state.is_none() {
             return Ok(());
         }
-        self.enter(entries, state)?.commit()
+        self.write_changes(changes, state)?.commit()
     }
 
-    pub(super) fn enter(&self, entries: Entries, state: Option<&FlowState>) -> Result<RepoTransaction<'_>> {
+    pub(super) fn write_changes(
+        &self,
+        changes: FlowChanges,
+        state: Option<&FlowState>,
+    ) -> Result<RepoTransaction<'_>> {
         // What a destination has taken is a fact, so it is entered under whichever model there is now.
         let (mut tx, deployed) = self.repo.write_ungrouped(Need::Steward)?;
         if deployed.model.flow_named(self.name()).is_none() {
             return Err(WrongState::FlowRemoved.into());
         }
         match &self.flow().kind {
-            FlowKind::Direct(_) => self.enter_pairs(&mut tx, &deployed, &entries.pairs)?,
-            FlowKind::Hub(_) if entries.acknowledged.is_none() && entries.settled.is_empty() => {}
+            FlowKind::Direct(_) => self.write_pairs(&mut tx, &deployed, &changes.pairs)?,
+            FlowKind::Hub(_) if changes.acknowledged.is_none() && changes.settled.is_empty() => {}
             FlowKind::Hub(flow) => {
                 let channel = deployed.source(&flow.domain, &flow.with.connection.name)?;
-                let answered = entries.acknowledged.map(|(delivery, receipts)| Answered {
+                let answered = changes.acknowledged.map(|(delivery, receipts)| AnsweredDelivery {
                     delivery,
                     receipts,
-                    unanswered: entries.unanswered,
+                    unanswered: changes.unanswered,
                 });
                 tx.lock_group(channel.0)?;
-                tx.decide(channel.0, |engine| enter_answers(engine, channel, answered, &entries.settled))?;
-                if !entries.overwritten.is_empty() || !entries.keyed.is_empty() {
+                tx.decide(channel.0, |engine| apply_answers(engine, channel, answered, &changes.settled))?;
+                if !changes.overwritten.is_empty() || !changes.keyed.is_empty() {
                     let (domain, source) = channel;
                     tx.decide(domain, |engine| {
-                        for (id, key) in &entries.keyed {
+                        for (id, key) in &changes.keyed {
                             engine.note_made_row(
                                 domain,
                                 SourceEntity { source, identity: &identity_of(source, id) },
@@ -113,36 +117,36 @@ impl FlowBook {
                         let list = |(record, held): &(_, _)| {
                             engine.list_replaced_values(domain, (source, source.id), *record, held)
                         };
-                        Ok(entries.overwritten.iter().try_for_each(list)?)
+                        Ok(changes.overwritten.iter().try_for_each(list)?)
                     })?;
                 }
             }
         }
-        tx.put_messages(self.id, entries.messages.iter())?;
-        tx.put_memos(self.id, entries.memos.iter())?;
-        tx.remove_posted(self.id, &entries.taken)?;
-        entries.runs.iter().try_for_each(|run| tx.put_run(self.id, run))?;
+        tx.put_messages(self.id, changes.messages.iter())?;
+        tx.put_memos(self.id, changes.memos.iter())?;
+        tx.remove_webhooks(self.id, &changes.taken)?;
+        changes.runs.iter().try_for_each(|run| tx.put_run(self.id, run))?;
         state.into_iter().try_for_each(|state| tx.put_flow_state(self.id, state))?;
         Ok(tx)
     }
 
-    fn enter_pairs(
+    fn write_pairs(
         &self,
         tx: &mut RepoTransaction<'_>,
         deployed: &Deployed,
         pairs: &[(usize, Text, Option<Text>)],
     ) -> Result<()> {
         let mut touched = self.sides(deployed)?.into_iter().enumerate().collect::<Vec<_>>();
-        touched.retain(|(place, _)| pairs.iter().any(|pair| pair.0 == *place));
+        touched.retain(|(index, _)| pairs.iter().any(|pair| pair.0 == *index));
         touched.sort_by_key(|(_, sides)| sides.domain.id);
         tx.lock_groups(touched.iter().map(|(_, sides)| sides.domain))?;
-        for (place, Sides { domain, from, to }) in touched {
-            let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == place))
+        for (index, Sides { domain, from, to }) in touched {
+            let identities: Vec<_> = (pairs.iter().filter(|pair| pair.0 == index))
                 .map(|(_, ours, theirs)| {
                     (identity_of(from, ours), theirs.as_ref().map(|id| identity_of(to, id)))
                 })
                 .collect();
-            let parties: Vec<_> = (identities.iter())
+            let entities: Vec<_> = (identities.iter())
                 .map(|(ours, theirs)| {
                     (
                         SourceEntity { source: from, identity: ours },
@@ -153,9 +157,9 @@ impl FlowBook {
             tx.decide(domain, |engine| {
                 engine.prefetch_for_pairing(
                     domain,
-                    parties.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
+                    entities.iter().flat_map(|&(ours, theirs)| theirs.into_iter().chain([ours])),
                 )?;
-                for &(ours, theirs) in &parties {
+                for &(ours, theirs) in &entities {
                     match theirs {
                         Some(theirs) => {
                             engine.pair(domain, ours, theirs)?.map_err(|refused| WrongState::CannotPair {
@@ -175,10 +179,10 @@ impl FlowBook {
 }
 
 /// Enters what a hub flow's destination made of a delivery, and of the creates that were in doubt.
-fn enter_answers(
+fn apply_answers(
     engine: &mut Engine<'_>,
     channel @ (domain, source): (&Domain, &Source),
-    answered: Option<Answered>,
+    answered: Option<AnsweredDelivery>,
     settled: &[(RecordId, Option<Text>)],
 ) -> Result<()> {
     let settled: Vec<_> =
